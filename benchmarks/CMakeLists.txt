@@ -6,6 +6,9 @@ add_library(bench_portable OBJECT fusegrad.cpp)
 target_include_directories(bench_portable PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
 target_compile_definitions(bench_portable PRIVATE BENCH_PORTABLE FG_NO_XSIMD)
 
+add_executable(bench_tables tables.cpp)
+target_link_libraries(bench_tables PRIVATE fusegrad::fusegrad)
+
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
   target_sources(bench PRIVATE eigen.cpp autodiff_scalar.cpp)

@@ -1,12 +1,11 @@
 // What `fit` is asked to do. Shared with the program that finds the widths to build it for.
 #pragma once
 
-#include <cmath>
-#include <fusegrad/io/load_table.hpp>
 #include <stdexcept>
 #include <string>
 
 #include "support/command_line.hpp"
+#include "support/tables.hpp"
 
 inline constexpr const char* fit_usage =
     "usage: scripts/demo fit FILE --outputs K [--epochs N] [--gpu] [--seed N]\n"
@@ -28,20 +27,11 @@ struct FitRequest {
     const std::string path = line.positional("FILE");
     line.finish();
     if (outputs == 0) throw std::invalid_argument("--outputs K is missing; see --help");
-    table = fg::load_table<double>(path);
-    const auto refuse = [&](const std::string& why) {
-      throw std::invalid_argument(path + ": " + why);
-    };
+    table = demo::finite_table(path, 5);
     if (outputs >= table.cols()) {
-      refuse("--outputs " + std::to_string(outputs) + " leaves no inputs among its " +
-             std::to_string(table.cols()) + " columns");
-    }
-    if (table.rows() < 5)
-      refuse("at least 5 rows are needed, but it has " + std::to_string(table.rows()));
-    for (std::size_t i = 0; i < table.size(); ++i) {
-      if (std::isfinite(table.data()[i])) continue;
-      refuse("row " + std::to_string(i / table.cols() + 1) + ", column " +
-             std::to_string(i % table.cols() + 1) + " is NaN or infinite");
+      throw std::invalid_argument(path + ": --outputs " + std::to_string(outputs) +
+                                  " leaves no inputs among its " + std::to_string(table.cols()) +
+                                  " columns");
     }
   }
 

@@ -212,6 +212,9 @@ inline ErrorHandler set_error_handler(ErrorHandler handler) {
 
 namespace fg::detail {
 
+// Names the members of the library's classes for files, and is their friend.
+struct SavedState;
+
 template <class T>
 inline constexpr bool is_array = std::is_array_v<T>;
 template <class T, std::size_t N>
@@ -3352,6 +3355,9 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   on_integers              present if integer operands give an integer.
 //   costly                   present if it takes more than a handful of instructions.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
+//                            the suffix of float functions and literals.
+//   c_for_integers           the same for integers, where that differs.
 
 #include <array>
 
@@ -3387,18 +3393,21 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 
 struct Copy {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
 struct StopGradient {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
 struct Where {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
   FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);
@@ -3420,6 +3429,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Add {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
@@ -3428,6 +3438,7 @@ struct Add {
 
 struct Subtract {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
@@ -3436,12 +3447,14 @@ struct Subtract {
 
 struct Negate {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
   FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
 struct Multiply {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
@@ -3459,6 +3472,8 @@ struct NeedsDivisor {
 // Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
 struct Divide : NeedsDivisor {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -3473,6 +3488,7 @@ struct Divide : NeedsDivisor {
 
 struct Square {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
@@ -3486,6 +3502,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Less {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
@@ -3494,6 +3511,7 @@ struct Less {
 
 struct LessEqual {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
@@ -3502,6 +3520,7 @@ struct LessEqual {
 
 struct Equal {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
@@ -3510,6 +3529,7 @@ struct Equal {
 
 struct NotEqual {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
@@ -3518,6 +3538,7 @@ struct NotEqual {
 
 struct Not {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return Equal::value(x, V(0));
@@ -3526,6 +3547,7 @@ struct Not {
 
 struct And {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
@@ -3534,6 +3556,7 @@ struct And {
 
 struct Or {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));
@@ -3549,6 +3572,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Sign {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
@@ -3557,12 +3581,15 @@ struct Sign {
 
 struct Abs {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "fabs{f}({0})";
+  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
   FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
 struct LargerShare {
+  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
@@ -3575,6 +3602,8 @@ struct LargerShare {
 
 struct Max {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
@@ -3585,6 +3614,8 @@ struct Max {
 
 struct Min {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
@@ -3595,6 +3626,11 @@ struct Min {
 
 struct Clamp {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling =
+      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* c_for_integers =
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
@@ -3608,6 +3644,7 @@ struct Clamp {
 };
 
 struct ZeroIfInfinite {
+  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
@@ -8206,6 +8243,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct PassIfPositive {
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
@@ -8217,6 +8255,7 @@ struct PassIfPositive {
 };
 
 struct Relu {
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
@@ -8227,6 +8266,7 @@ struct Relu {
 };
 
 struct TanhSlope {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
@@ -8236,18 +8276,21 @@ struct TanhSlope {
 
 struct Tanh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
 struct Sigmoid {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y * (1 - y)); }
 };
 
 struct Softplus {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
@@ -8256,6 +8299,8 @@ inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
 
 struct SeluSlope {
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : {0} + 1.7580993408473768{f}";
   template <class V>
   FG_FORMULA static constexpr V value(V selu) {
     return simd::select(selu > V(0), V(selu_scale), selu + V(selu_depth));
@@ -8267,6 +8312,8 @@ struct SeluSlope {
 
 struct Selu {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     V bounded = simd::at_least(x, V(-40));
@@ -8333,12 +8380,14 @@ FG_FORMULA constexpr V erf(V x) {
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Sqrt {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
 
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct NormRoot {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
@@ -8347,30 +8396,35 @@ struct NormRoot {
 
 struct Exp {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
 
 struct Log {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
 
 struct Expm1 {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y + 1); }
 };
 
 struct Log1p {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
 
 struct Pow {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
   // At a base of 0 both formulas would multiply 0 by infinity.
   static constexpr auto derivative(auto g, auto y, auto base, auto power) {
@@ -8382,6 +8436,7 @@ struct Pow {
 
 struct Erf {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -9513,6 +9568,7 @@ auto dot(const A& a, const B& b) {
 
 #include <concepts>
 #include <cstddef>
+#include <exception>
 
 namespace fg::detail {
 
@@ -9520,6 +9576,22 @@ struct Job {
   void (*run)(const void* context, std::size_t share) = nullptr;
   const void* context = nullptr;
 };
+
+// Returns what the job threw.
+inline std::exception_ptr attempt(Job job, std::size_t share) {
+#if defined(__cpp_exceptions)
+  try {
+    job.run(job.context, share);
+  } catch (...) {
+    return std::current_exception();
+  }
+#else
+  job.run(job.context, share);
+#endif
+  return nullptr;
+}
+
+inline thread_local const void* pool_of_current_task = nullptr;
 
 // By default, the calling thread alone.
 struct Team {
@@ -10658,24 +10730,28 @@ struct Sin;
 
 struct Cos {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
 
 struct Sin {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
 
 struct Tan {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
 
 struct Asin {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
@@ -10684,12 +10760,14 @@ struct Asin {
 
 struct Acos {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
 
 struct Atan {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::atan2(x, V(1));
@@ -10699,6 +10777,7 @@ struct Atan {
 
 struct Atan2 {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
@@ -10713,24 +10792,28 @@ struct Sinh;
 
 struct Cosh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
 
 struct Sinh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
 
 struct Asinh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
 
 struct Acosh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
@@ -10739,6 +10822,7 @@ struct Acosh {
 
 struct Atanh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
@@ -12695,6 +12779,8 @@ class Batches {
   std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
 
  private:
+  friend detail::SavedState;
+
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
     order_.resize(count_);
@@ -12727,6 +12813,9 @@ class Batches {
 #include <mutex>
 #include <thread>
 #include <utility>
+
+// A standard library for a microcontroller has no threads.
+#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
 
 namespace fg {
 namespace detail {
@@ -12805,19 +12894,6 @@ class Helper {
     return std::exchange(failure_, nullptr);
   }
 
-  static std::exception_ptr attempt(Job job, std::size_t share) {
-#if defined(__cpp_exceptions)
-    try {
-      job.run(job.context, share);
-    } catch (...) {
-      return std::current_exception();
-    }
-#else
-    job.run(job.context, share);
-#endif
-    return nullptr;
-  }
-
  private:
   void serve() {
     for (std::uint64_t served = 1;; ++served) {
@@ -12836,8 +12912,6 @@ class Helper {
   std::exception_ptr failure_;
   std::thread thread_;
 };
-
-inline thread_local const void* pool_of_current_task = nullptr;
 
 }  // namespace detail
 
@@ -12871,7 +12945,7 @@ class Threads {
     const Threads& pool = *static_cast<const Threads*>(self);
     const std::lock_guard turn(pool.turn_);
     for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
-    std::exception_ptr failure = detail::Helper::attempt(job, 0);
+    std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
       const std::exception_ptr theirs = pool.helpers_[share - 1].finish();
       if (!failure) failure = theirs;
@@ -12884,37 +12958,9 @@ class Threads {
   mutable std::mutex turn_;
 };
 
-/// Calls task(0), ..., task(count - 1), spread over the threads. All are called even if some throw,
-/// and then the failure of the lowest is thrown again.
-template <detail::ExecutionPolicy Policy, std::integral Count, class Task>
-void parallel_for(const Policy& policy, Count count, const Task& task) {
-  if (count < 1) return;
-  const auto end = static_cast<std::size_t>(count);
-  const detail::Team team = team_of(policy);
-  const detail::Job job{[](const void* context, std::size_t i) {
-                          (*static_cast<const Task*>(context))(static_cast<Count>(i));
-                        },
-                        &task};
-  const std::size_t shares = team.size < end ? team.size : end;
-  std::atomic<std::size_t> next{shares};
-  std::mutex failing;
-  std::size_t lowest = end;
-  std::exception_ptr failure;
-  team.for_each_share(shares, [&](std::size_t share) {
-    const void* const outer = detail::pool_of_current_task;
-    if (shares > 1) detail::pool_of_current_task = team.pool;
-    for (std::size_t i = share; i < end; i = next++) {
-      std::exception_ptr thrown = detail::Helper::attempt(job, i);
-      if (!thrown) continue;
-      const std::lock_guard lock(failing);
-      if (i < lowest) lowest = i, failure = std::move(thrown);
-    }
-    detail::pool_of_current_task = outer;
-  });
-  if (failure) std::rethrow_exception(failure);
-}
-
 }  // namespace fg
+
+#endif
 
 // ---- fusegrad/expr/custom.hpp ----
 // Element-wise operations that users define.
@@ -13041,6 +13087,8 @@ inline namespace FG_ISA {
 ///   value(x...)              its result;
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
 ///                            result y and its adjoint g. Without it, no gradient passes.
+///
+/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>
 FG_INLINE constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,
@@ -13937,18 +13985,22 @@ FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Round {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct Floor {
+  static constexpr const char* c_spelling = "floor{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct Ceil {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct Trunc {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
@@ -13956,6 +14008,8 @@ struct Trunc {
 struct Fmod : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -13972,6 +14026,9 @@ struct Fmod : NeedsDivisor {
 // The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
 struct FloorQuotient {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
@@ -13983,6 +14040,9 @@ struct FloorQuotient {
 struct Remainder : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);
@@ -14051,6 +14111,7 @@ FG_FORMULA constexpr V unless_refused(V x) {
 // A pivot of an elimination must be positive. A NaN passes.
 struct PositivePivot {
   static constexpr Refusal refusal = Refusal::pivot;
+  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
   FG_FORMULA static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
   FG_FORMULA static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
@@ -14059,6 +14120,7 @@ struct PositivePivot {
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
   static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>
@@ -14185,9 +14247,36 @@ constexpr const char* spelling_of_type() {
   return __PRETTY_FUNCTION__;
 }
 
+// The type's own name, without namespaces or template arguments.
+template <class Op>
+constexpr std::string_view operation_name() {
+  if constexpr (requires { typename Op::Definition; }) {
+    return operation_name<typename Op::Definition>();
+  } else {
+    std::string_view name = spelling_of_type<Op>();
+    name.remove_suffix(1);
+    for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
+      depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
+    }
+    return last_identifier(name);
+  }
+}
+
+// Room for an object that is never made, because its members' initialisers may do anything.
+template <class T>
+union Unmade {
+  char nothing = 0;
+  T object;
+
+  constexpr Unmade() {}
+  ~Unmade() {}
+};
+template <class T>
+inline Unmade<T> unmade;
+
 template <class Object, std::size_t Position>
 constexpr auto address_of_member() {
-  return with_members(probe<Object>, [](auto&... members) {
+  return with_members(unmade<Object>.object, [](auto&... members) {
     auto& member = std::get<Position>(std::tie(members...));
     return AddressOf<Bare<decltype(member)>>{&member};
   });
@@ -14197,25 +14286,44 @@ template <class Object, std::size_t Position>
 inline constexpr std::string_view member_name =
     last_identifier(spelling_of<address_of_member<Object, Position>()>());
 
-// Calls visit(name, leaf). Names are PyTorch's: "fc1.weight", "blocks.0.bias".
+// Keys are PyTorch's: "fc1.weight", "blocks.0.bias".
+inline std::string joined(const std::string& key, std::string_view name) {
+  return message_of(key, key.empty() || name.empty() ? "" : ".", name);
+}
+
+// The empty part is the whole.
+inline bool is_within_part(std::string_view key, std::string_view part) {
+  return key.starts_with(part) &&
+         (part.empty() || key.size() == part.size() || key[part.size()] == '.');
+}
+
+// Calls visit(the member's key, member).
 template <class Object, class Visit>
-void for_each_named_leaf(Object& object, Visit&& visit, const std::string& name = {}) {
+void for_each_named_member(Object& object, const std::string& key, Visit visit) {
   using T = std::remove_cv_t<Object>;
-  const std::string prefix = name.empty() ? name : name + ".";
-  if constexpr (Leaf<T>) {
-    visit(name, object);
-  } else if constexpr (is_array<T> || is_tuple<T>) {
+  if constexpr (is_array<T> || is_tuple<T>) {
     std::size_t position = 0;
-    for_each_member(object, [&](auto& member) {
-      for_each_named_leaf(member, visit, prefix + std::to_string(position++));
-    });
+    for_each_member(object,
+                    [&](auto& member) { visit(joined(key, std::to_string(position++)), member); });
   } else if constexpr (requires { typename T::unnamed_members; }) {
-    for_each_member(object, [&](auto& member) { for_each_named_leaf(member, visit, name); });
-  } else if constexpr (is_reflectable<T>()) {
+    for_each_member(object, [&](auto& member) { visit(key, member); });
+  } else {
     with_members(object, [&](auto&... members) {
       [&]<std::size_t... Position>(std::index_sequence<Position...>) {
-        (for_each_named_leaf(members, visit, prefix + std::string(member_name<T, Position>)), ...);
+        (visit(joined(key, member_name<T, Position>), members), ...);
       }(std::index_sequence_for<decltype(members)...>{});
+    });
+  }
+}
+
+// Calls visit(key, leaf).
+template <class Object, class Visit>
+void for_each_named_leaf(Object& object, Visit&& visit, const std::string& key = {}) {
+  if constexpr (Leaf<Object>) {
+    visit(key, object);
+  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
+    for_each_named_member(object, key, [&](const std::string& name, auto& member) {
+      for_each_named_leaf(member, visit, name);
     });
   }
 }
@@ -14405,39 +14513,137 @@ GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
 }  // namespace FG_ISA
 }  // namespace fg
 
-// ---- fusegrad/io/file.hpp ----
-// Paths and whole-file reads and writes.
+// ---- fusegrad/io/unicode.hpp ----
+// Text in other encodings as UTF-8, names without their case, and excerpts for messages.
 
-#include <cerrno>
+#include <bit>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
 namespace fg::detail {
 
+inline void append_utf8(std::string& text, std::uint32_t point) {
+  const int extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  text += static_cast<char>((extra == 0 ? 0 : 0xFF80U >> extra) | point >> (6 * extra));
+  for (int left = extra; left-- > 0;)
+    text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
+}
+
+// unit(i) is a unit of UTF-16 or UTF-32. Half a surrogate pair becomes the replacement character.
+template <class Unit>
+std::string utf8_of_units(std::size_t count, Unit unit) {
+  std::string text;
+  text.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::uint32_t point = unit(i);
+    if (point >> 10 == 0x36 && i + 1 < count && unit(i + 1) >> 10 == 0x37) {
+      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(++i) & 0x3FF);
+    }
+    append_utf8(text, point >> 11 == 0x1B ? 0xFFFD : point);
+  }
+  return text;
+}
+
 template <class Char>
 std::string to_utf8(std::basic_string_view<Char> text) {
   if constexpr (sizeof(Char) == 1) return {text.begin(), text.end()};
-  const auto unit = [&](std::size_t i) -> std::uint32_t {
+  return utf8_of_units(text.size(), [&](std::size_t i) -> std::uint32_t {
     return static_cast<std::make_unsigned_t<Char>>(text[i]);
-  };
-  std::string utf8;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    auto point = unit(i);
-    if (sizeof(Char) == 2 && point >> 10 == 0x36 && i + 1 < text.size()) {  // a surrogate pair
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(++i) & 0x3FF);
-    }
-    const int extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    utf8 += static_cast<char>((extra == 0 ? 0 : 0xFF80U >> extra) | point >> (6 * extra));
-    for (int left = extra; left-- > 0;)
-      utf8 += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
-  }
-  return utf8;
+  });
 }
+
+inline constexpr std::uint32_t no_character = ~std::uint32_t{0};
+
+// Takes the first character off UTF-8 text, or one byte if it starts with none.
+inline std::uint32_t take_character(std::string_view& text) {
+  const auto byte = [&](int i) -> std::uint32_t { return static_cast<unsigned char>(text[i]); };
+  const int length = std::countl_one(static_cast<unsigned char>(text[0]));
+  std::uint32_t point = byte(0) & 0x7FU >> length;
+  bool valid = length != 1 && length <= 4 && static_cast<std::size_t>(length) <= text.size();
+  for (int i = 1; valid && i < length; ++i) {
+    valid = byte(i) >> 6 == 2;
+    point = point << 6 | (byte(i) & 0x3F);
+  }
+  constexpr std::uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  valid = valid && point >= least[length] && point <= 0x10FFFF && point >> 11 != 0x1B;
+  text.remove_prefix(valid && length > 0 ? length : 1);
+  return valid ? point : no_character;
+}
+
+inline bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    std::uint64_t eight = 0x80;
+    if (text.size() >= sizeof eight) std::memcpy(&eight, text.data(), sizeof eight);
+    if ((eight & 0x8080808080808080U) == 0) {
+      text.remove_prefix(sizeof eight);
+    } else if (take_character(text) == no_character) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline std::string utf8_of_windows_1252(std::string_view bytes) {
+  // 0x80 to 0x9F. All other bytes are their own code points.
+  constexpr std::u16string_view differing =
+      u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
+      u"\x90\u2018\u2019\u201C\u201D\u2022\u2013\u2014\u02DC\u2122\u0161\u203A\u0153\x9D\u017E"
+      u"\u0178";
+  return utf8_of_units(bytes.size(), [&](std::size_t i) -> std::uint32_t {
+    const auto byte = static_cast<unsigned char>(bytes[i]);
+    return byte >> 5 == 4 ? differing[byte - 0x80] : byte;
+  });
+}
+
+// For the Western European, Greek and Russian alphabets.
+inline std::string lower_case(std::string_view text) {
+  std::string lower;
+  while (!text.empty()) {
+    const std::uint32_t c = take_character(text);
+    const bool capital = (c >= 'A' && c <= 'Z') || (c >= 0xC0 && c <= 0xDE && c != 0xD7) ||
+                         (c >= 0x391 && c <= 0x3A9) || (c >= 0x410 && c <= 0x42F);
+    append_utf8(lower, c == no_character ? 0xFFFD : capital ? c + 0x20 : c);
+  }
+  return lower;
+}
+
+// A file's own text in a message: quoted, short, and without control characters.
+inline std::string excerpt(std::string_view text, std::size_t most = 60) {
+  std::string shown = "\"";
+  while (!text.empty() && shown.size() <= most) {
+    const std::uint32_t c = take_character(text);
+    append_utf8(shown, c == '\t' ? ' ' : c < ' ' || c == no_character ? '?' : c);
+  }
+  return shown + (text.empty() ? "\"" : "...\"");
+}
+
+// Items of a message, of which only the first are spelled out.
+template <class Items, class Spell>
+std::string listed(const Items& items, Spell spell, const char* separator = ", ") {
+  constexpr std::size_t most = 50;
+  std::string text;
+  for (std::size_t i = 0; i < items.size() && i < most; ++i)
+    text.append(i == 0 ? "" : separator).append(spell(items[i]));
+  return items.size() > most ? message_of(text, " and ", items.size() - most, " more") : text;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/file.hpp ----
+// Paths, and reading a whole file.
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
 
 // Takes what std::filesystem::path takes, without the time that including it costs every user.
 template <class Path>
@@ -14451,31 +14657,158 @@ std::string path_text(const Path& path) {
   }
 }
 
-template <class Path>
-std::string read_file(const Path& path) {
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-  const std::unique_ptr<std::FILE, Close> file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail("cannot open ", path, ": ", std::strerror(errno));
+class File {
+ public:
+  File() = default;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { close(); }
+
+  // These two set errno if they fail.
+  bool open(const std::string& path, const char* mode) {
+    return (handle_ = std::fopen(path.c_str(), mode)) != nullptr;
+  }
+  bool close() { return handle_ == nullptr || std::fclose(std::exchange(handle_, nullptr)) == 0; }
+
+  std::FILE* handle() const { return handle_; }
+
+ private:
+  std::FILE* handle_ = nullptr;
+};
+
+// check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
+template <class Check>
+std::string read_file(const std::string& path, Check check_start) {
+  File file;
+  if (!file.open(path, "rb")) fail("cannot open ", path, ": ", std::strerror(errno));
   constexpr std::size_t block = 1 << 16;
   std::string bytes;
-  for (std::size_t got = block; got == block;) {
+  const auto read_block = [&] {
     const std::size_t before = bytes.size();
     bytes.resize(before + block);
-    got = std::fread(bytes.data() + before, 1, block, file.get());
-    if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
+    const std::size_t got = std::fread(bytes.data() + before, 1, block, file.handle());
+    if (std::ferror(file.handle()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
     bytes.resize(before + got);
+    return got == block;
+  };
+  bool more = read_block();
+  check_start(std::string_view(bytes));
+  if (more && std::fseek(file.handle(), 0, SEEK_END) == 0) {  // A pipe has no size.
+    const long size = std::ftell(file.handle());
+    if (std::fseek(file.handle(), block, SEEK_SET) != 0)
+      fail("cannot read ", path, ": ", std::strerror(errno));
+    if (size > 0) bytes.reserve(static_cast<std::size_t>(size) + block);
   }
+  while (more) more = read_block();
   return bytes;
 }
 
 template <class Path>
-void write_file(const Path& path, std::string_view bytes) {
-  std::FILE* file = std::fopen(path.c_str(), "wb");
-  if (file == nullptr) fail("cannot create ", path, ": ", std::strerror(errno));
-  const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (std::fclose(file) != 0 || !written) fail("cannot write ", path, ": ", std::strerror(errno));
+std::string read_file(const Path& path) {
+  return read_file(path_text(path), [](std::string_view /*start*/) {});
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/replace_file.hpp ----
+// Writes a file so that, whatever happens meanwhile, its path holds the old bytes or the new ones.
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#if defined(__unix__) || defined(__APPLE__)
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+
+namespace fg::detail {
+
+// With its last slash.
+inline std::string folder_of(const std::string& path) {
+  return path.substr(0, path.rfind('/') + 1);
+}
+
+// What stands at a path before it is written.
+struct Destination {
+  std::string path;        // after following links
+  bool is_stream = false;  // a pipe or a device, which must not be replaced
+  int permissions = -1;    // of the old file
+};
+
+#if defined(__unix__) || defined(__APPLE__)
+
+inline Destination destination_of(const std::string& path) {
+  Destination found{path};
+  struct stat old{};
+  if (::stat(path.c_str(), &old) == 0) {
+    if (::access(path.c_str(), W_OK) != 0) fail("cannot write ", path, ": ", std::strerror(errno));
+    if (!S_ISREG(old.st_mode)) return {path, true};
+    found.permissions = static_cast<int>(old.st_mode & 0777);
+  } else if (errno != ENOENT) {
+    fail("cannot write ", path, ": ", std::strerror(errno));
+  }
+  char link[4096];
+  for (ssize_t size = 0; (size = ::readlink(found.path.c_str(), link, sizeof link)) > 0;) {
+    found.path = (link[0] == '/' ? "" : folder_of(found.path)).append(link, size);
+  }
+  return found;
+}
+
+inline long process_number() { return ::getpid(); }
+
+// Some file systems have no permissions, which is no reason to lose the data.
+inline void try_to_permit(const File& file, int permissions) {
+  if (permissions >= 0) ::fchmod(::fileno(file.handle()), static_cast<mode_t>(permissions));
+}
+
+// A file system that cannot do this says EINVAL.
+inline bool send_to_disk(const File& file) {
+  return ::fsync(::fileno(file.handle())) == 0 || errno == EINVAL;
+}
+
+#else
+
+inline Destination destination_of(const std::string& path) { return {path}; }
+inline long process_number() { return 0; }
+inline void try_to_permit(const File& /*file*/, int /*permissions*/) {}
+inline bool send_to_disk(const File& /*file*/) { return true; }
+
+#endif
+
+inline bool write_all(const File& file, std::string_view bytes) {
+  return std::fwrite(bytes.data(), 1, bytes.size(), file.handle()) == bytes.size() &&
+         std::fflush(file.handle()) == 0;
+}
+
+// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
+inline void replace_file(const std::string& path, std::string_view bytes) {
+  const Destination to = destination_of(path);
+  File file;
+  if (to.is_stream) {
+    if (file.open(path, "wb") && write_all(file, bytes) && file.close()) return;
+    fail("cannot write ", path, ": ", std::strerror(errno));
+  }
+  const std::string folder = folder_of(to.path);
+  std::string draft;
+  for (int attempt = 0; file.handle() == nullptr; ++attempt) {
+    draft = message_of(folder, ".fusegrad-", process_number(), "-", attempt, ".tmp");
+    if (!file.open(draft, "wbx") && errno != EEXIST)
+      fail("cannot create ", path, ": ", std::strerror(errno));
+  }
+  try_to_permit(file, to.permissions);
+  if (!write_all(file, bytes) || !send_to_disk(file) || !file.close() ||
+      std::rename(draft.c_str(), to.path.c_str()) != 0) {
+    const int cause = errno;
+    file.close();
+    std::remove(draft.c_str());
+    fail("cannot write ", path, ": ", std::strerror(cause), "; it is as it was");
+  }
+  if (file.open(folder + ".", "r") && !send_to_disk(file)) {
+    fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
+  }
 }
 
 }  // namespace fg::detail
@@ -14567,7 +14900,7 @@ struct Plan {
 
   template <class Path>
   void write_graphviz(const Path& path) const {
-    detail::write_file(detail::path_text(path), graphviz());
+    detail::replace_file(detail::path_text(path), graphviz());
   }
 
   template <class Char, class Traits>
@@ -14597,21 +14930,6 @@ struct Plan {
 #include <utility>
 
 namespace fg::detail::inline FG_ISA {
-
-// The type's own name, without namespaces or template arguments.
-template <class Op>
-constexpr std::string_view operation_name() {
-  if constexpr (requires { typename Op::Definition; }) {
-    return operation_name<typename Op::Definition>();
-  } else {
-    std::string_view name = spelling_of_type<Op>();
-    name.remove_suffix(1);
-    for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
-      depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
-    }
-    return last_identifier(name);
-  }
-}
 
 template <class P, int Id>
 constexpr std::string_view name_of_node() {
@@ -15382,405 +15700,131 @@ Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) 
 }  // namespace FG_ISA
 }  // namespace fg
 
-// ---- fusegrad/io/records.hpp ----
-// Cuts delimited text into records of cells, and reads a cell as a number.
+// ---- fusegrad/io/checksum.hpp ----
+// The CRC-32 of zlib and Ethernet.
 
-#include <charconv>
-#include <cmath>
-#include <cstdlib>
-#include <optional>
-#include <string>
+#include <array>
+#include <cstdint>
 #include <string_view>
-#include <vector>
 
 namespace fg::detail {
 
-constexpr std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
-  while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
-  return text;
+// Continues from the checksum of what came before.
+template <class Word = std::uint32_t>
+Word crc32_of(std::string_view bytes, Word before = 0) {
+  // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
+  static const auto tables = [] {
+    std::array<std::array<Word, 256>, 4> all{};
+    for (Word byte = 0; byte < 256; ++byte) {
+      Word rest = byte;
+      for (auto& table : all) {
+        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
+        table[byte] = rest;
+      }
+    }
+    return all;
+  }();
+  Word crc = ~before;
+  const auto entry = [&](int table, int i) {
+    return tables[table][(crc >> 8 * i ^ static_cast<unsigned char>(bytes[i])) & 0xFF];
+  };
+  for (; bytes.size() >= 4; bytes.remove_prefix(4))
+    crc = entry(3, 0) ^ entry(2, 1) ^ entry(1, 2) ^ entry(0, 3);
+  for (; !bytes.empty(); bytes.remove_prefix(1)) crc = entry(0, 0) ^ crc >> 8;
+  return ~crc;
 }
-
-// The whole cell as a decimal number. "nan" and "inf" are not numbers here.
-inline std::optional<double> parse_number(std::string_view cell) {
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  const std::size_t first = cell.starts_with('-') ? 1 : 0;
-  if (cell.size() <= first || (cell[first] != '.' && (cell[first] < '0' || cell[first] > '9')))
-    return {};
-  double value = 0;
-#if defined(__cpp_lib_to_chars)
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (end != cell.data() + cell.size()) return {};
-  if (error == std::errc{}) return value;
-#endif
-  // Out of range, or a standard library without from_chars for reals.
-  const std::string copy(cell);
-  char* stop = nullptr;
-  value = std::strtod(copy.c_str(), &stop);
-  if (stop != copy.c_str() + copy.size() || copy.find_first_of("xX") != copy.npos) return {};
-  return value;
-}
-
-// Follows RFC 4180, with any line ends and a comma, semicolon or tab. Blank lines are passed over.
-class Records {
- public:
-  Records(std::string path, std::string_view text) : path_(std::move(path)), text_(text) {
-    if (text_.starts_with("\xEF\xBB\xBF")) text_.remove_prefix(3);
-    if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
-      fail(path_, ": the text is UTF-16; save it as UTF-8");
-    }
-    if (text_.find('\0') != text_.npos)
-      fail(path_, ": neither text nor .npy: it holds binary data");
-    choose_delimiter();
-  }
-
-  // The line on which the last record began, counted from 1.
-  std::size_t line() const { return record_line_; }
-
-  // Cells lose their outer quotes and spaces. Returns false at the end of the text.
-  bool next(std::vector<std::string_view>& cells) {
-    while (at_ < text_.size()) {
-      record_line_ = line_;
-      const std::size_t start = at_;
-      cells.assign(1, read_cell());
-      while (skip(delimiter_)) cells.push_back(read_cell());
-      const bool blank = cells.size() == 1 && trimmed(text_.substr(start, at_ - start)).empty();
-      skip('\r');
-      skip('\n');
-      ++line_;
-      if (!blank) return true;
-    }
-    return false;
-  }
-
- private:
-  // A comma is the last choice, because it also serves as a decimal mark and in names.
-  void choose_delimiter() {
-    bool quoted = false;
-    bool started = false;
-    for (const char c : text_) {
-      quoted = quoted != (c == '"');
-      if (quoted) continue;
-      const bool line_end = c == '\n' || c == '\r';
-      if (line_end && started) return;
-      if (c == ';' || (c == '\t' && started && delimiter_ == ',')) delimiter_ = c;
-      started = started || (!line_end && c != ' ' && c != '\t');
-    }
-  }
-
-  bool skip(char c) {
-    if (at_ == text_.size() || text_[at_] != c) return false;
-    ++at_;
-    return true;
-  }
-
-  bool at_cell_end() const {
-    return at_ == text_.size() || text_[at_] == delimiter_ || text_[at_] == '\n' ||
-           text_[at_] == '\r';
-  }
-
-  std::string_view read_cell() {
-    while (skip(' ')) {
-    }
-    if (skip('"')) return read_quoted();
-    const std::size_t start = at_;
-    while (!at_cell_end()) ++at_;
-    return trimmed(text_.substr(start, at_ - start));
-  }
-
-  std::string_view read_quoted() {
-    const std::size_t start = at_;
-    for (bool closed = false; !closed;) {
-      if (at_ == text_.size()) fail(path_, ", line ", record_line_, ": a quote is never closed");
-      const char c = text_[at_++];
-      if (c == '\n') ++line_;
-      closed = c == '"' && !skip('"');
-    }
-    const std::string_view cell = text_.substr(start, at_ - 1 - start);
-    while (skip(' ')) {
-    }
-    if (!at_cell_end()) fail(path_, ", line ", line_, ": text follows a closing quote");
-    return trimmed(cell);
-  }
-
-  std::string path_;
-  std::string_view text_;
-  char delimiter_ = ',';
-  std::size_t at_ = 0;
-  std::size_t line_ = 1;
-  std::size_t record_line_ = 0;
-};
 
 }  // namespace fg::detail
 
-// ---- fusegrad/io/csv.hpp ----
-// Reads a table from delimited text. What could be misread is refused, with its line and column.
+// ---- fusegrad/io/elements.hpp ----
+// Numbers as binary files hold them.
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace fg {
-
-struct TableOptions {
-  /// The columns to read, by name and in this order. Others may hold anything. Empty means all.
-  std::vector<std::string> columns{};
-  /// Whether the first line holds names. By default that is read off its contents.
-  std::optional<bool> header{};
-};
-
-namespace detail {
-
-template <class T>
-class CsvReader {
- public:
-  CsvReader(const std::string& path, std::string_view text, const TableOptions& options)
-      : path_(path), records_(path, text) {
-    if (!records_.next(cells_)) fail(path_, ": the file is empty");
-    width_ = cells_.size();
-    if (width_ > 1 && cells_.back().empty()) --width_;  // a trailing delimiter
-    const bool header =
-        options.header ? *options.header : !options.columns.empty() || looks_like_header();
-    if (header) read_names();
-    choose(options.columns);
-    if (header && !records_.next(cells_)) fail(path_, ": the file has a header but no rows");
-  }
-
-  BasicTable<T> table() {
-    std::vector<T> values;
-    do {
-      check_width();
-      for (const std::size_t column : chosen_) values.push_back(number_in(column));
-    } while (records_.next(cells_));
-    std::vector<std::string> names;
-    for (const std::size_t column : chosen_) {
-      if (!names_.empty()) names.push_back(names_[column]);
-    }
-    const std::size_t rows = values.size() / chosen_.size();
-    return {rows, chosen_.size(), std::move(values), std::move(names)};
-  }
-
- private:
-  template <class... Parts>
-  [[noreturn]] void refuse(const Parts&... parts) const {
-    fail(path_, ", line ", records_.line(), parts...);
-  }
-
-  bool looks_like_header() const {
-    std::size_t numbers = 0;
-    std::size_t words = 0;
-    bool counts_up = width_ > 1;
-    for (std::size_t column = 0; column < width_; ++column) {
-      const std::string_view cell = cells_[column];
-      const bool numeric = parse_number(cell) || stands_for_a_number(cell);
-      (numeric ? numbers : words) += cell.empty() ? 0 : 1;
-      counts_up = counts_up && cell == std::to_string(column);
-    }
-    if ((numbers > 0 && words > 0) || (counts_up && next_row_is_decimal())) {
-      refuse(": cannot tell whether this line is a header or data; give .header or .columns");
-    }
-    return words > 0;
-  }
-
-  // Such a cell is a damaged value rather than a name, and must not cost the table its first row.
-  static bool stands_for_a_number(std::string_view cell) {
-    const std::string_view missing[] = {"nan", "NaN", "NAN", "NA", "inf", "-inf", "Inf", "-Inf"};
-    return std::find(std::begin(missing), std::end(missing), cell) != std::end(missing) ||
-           cell.find_first_not_of("0123456789+-., ") == cell.npos;
-  }
-
-  // pandas names its columns 0, 1, ... by default.
-  bool next_row_is_decimal() const {
-    Records ahead = records_;
-    std::vector<std::string_view> row;
-    return ahead.next(row) && std::all_of(row.begin(), row.end(), [](std::string_view cell) {
-             return cell.find('.') != cell.npos;
-           });
-  }
-
-  void read_names() {
-    for (std::size_t column = 0; column < width_; ++column) {
-      std::string& name = names_.emplace_back();
-      for (std::size_t i = 0; i < cells_[column].size(); ++i) {
-        name += cells_[column][i];
-        if (cells_[column].substr(i).starts_with("\"\"")) ++i;
-      }
-    }
-  }
-
-  void choose(const std::vector<std::string>& wanted) {
-    for (std::size_t column = 0; wanted.empty() && column < width_; ++column)
-      chosen_.push_back(column);
-    for (const std::string& name : wanted) {
-      const auto matches = std::count(names_.begin(), names_.end(), name);
-      if (matches > 1) fail(path_, ": ", matches, " columns are named \"", name, "\"");
-      if (matches == 0) fail(path_, ": no column is named \"", name, "\"; ", listed_names());
-      chosen_.push_back(std::find(names_.begin(), names_.end(), name) - names_.begin());
-    }
-  }
-
-  std::string listed_names() const {
-    constexpr std::size_t most = 40;
-    std::string list = names_.empty() ? "the file has no header" : "the header has";
-    for (std::size_t i = 0; i < names_.size() && i < most; ++i)
-      list += " \"" + names_[i].substr(0, most) + '"';
-    return names_.size() > most ? list + " and more" : list;
-  }
-
-  void check_width() const {
-    const bool trailing = cells_.size() == width_ + 1 && cells_.back().empty();
-    if (cells_.size() != width_ && !trailing) {
-      refuse(": ", cells_.size(), " cells, but the first line has ", width_);
-    }
-  }
-
-  T number_in(std::size_t column) const {
-    const std::string_view cell = cells_[column];
-    const std::optional<double> value = parse_number(cell);
-    if (value && std::fabs(*value) <= (std::numeric_limits<T>::max)())
-      return static_cast<T>(*value);
-    const std::string name = names_.empty() ? "" : " (\"" + names_[column] + "\")";
-    const std::string where = ", column " + std::to_string(column + 1) + name + ": ";
-    if (cell.empty())
-      refuse(where, "the cell is empty; fill it, or leave the column out with .columns");
-    refuse(where, '"' + std::string(cell.substr(0, 40)) + '"',
-           !value           ? " is not a number"
-           : sizeof(T) == 4 ? " is too large for float"
-                            : " is too large");
-  }
-
-  std::string path_;
-  Records records_;
-  std::vector<std::string_view> cells_;
-  std::size_t width_ = 0;
-  std::vector<std::string> names_;
-  std::vector<std::size_t> chosen_;
-};
-
-}  // namespace detail
-}  // namespace fg
-
-// ---- fusegrad/io/npy.hpp ----
-// Reads NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
-
-#include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <string>
-#include <string_view>
-#include <vector>
+#include <type_traits>
 
 namespace fg::detail {
 
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
+inline std::uint64_t unsigned_at(const char* bytes, std::size_t count, bool big_endian = false) {
+  std::uint64_t value = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    value = value << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
+  }
+  return value;
+}
 
-template <class T>
-class NpyReader {
- public:
-  NpyReader(std::string path, std::string_view bytes) : path_(std::move(path)), data_(bytes) {
-    split_header();
-    read_type();
-    read_shape();
+inline void append_little_endian(std::string& bytes, std::uint64_t value, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) bytes += static_cast<char>(value >> (8 * i));
+}
+
+inline constexpr bool host_is_big_endian = std::endian::native == std::endian::big;
+
+// By its bits, which -ffast-math cannot assume away.
+inline bool is_finite_bits(double value) {
+  return (std::bit_cast<std::uint64_t>(value) >> 52 & 0x7FF) != 0x7FF;
+}
+
+inline bool overflows_float(double value) {
+  return is_finite_bits(value) && std::fabs(value) >= 0x1.ffffffp127;  // which rounds up
+}
+
+struct Encoding {
+  enum Kind : unsigned char { unknown, boolean, natural, integer, real, brain_float };
+
+  Kind kind = unknown;
+  std::size_t bytes = 0;
+  bool big_endian = false;
+
+  template <class T>
+  static constexpr Encoding of() {
+    if constexpr (std::is_enum_v<T>) {
+      return of<std::underlying_type_t<T>>();
+    } else {
+      return {std::is_same_v<T, bool>       ? boolean
+              : std::is_floating_point_v<T> ? real
+              : std::is_signed_v<T>         ? integer
+                                            : natural,
+              sizeof(T), host_is_big_endian};
+    }
   }
 
-  BasicTable<T> table() const {
-    const std::size_t present = data_.size() / element_bytes_;
-    if (rows_ > present / cols_ || rows_ * cols_ * element_bytes_ != data_.size()) {
-      refuse("its header promises ", rows_, " x ", cols_, " elements of ", element_bytes_,
-             " bytes, but ", data_.size(), " bytes follow; the file is truncated or damaged");
-    }
-    const bool by_columns = value_of("fortran_order").starts_with("True");
-    if (!by_columns && !value_of("fortran_order").starts_with("False"))
-      refuse("its header is damaged");
-    std::vector<T> values(rows_ * cols_);
-    for (std::size_t row = 0; row < rows_; ++row) {
-      for (std::size_t col = 0; col < cols_; ++col) {
-        const double value = element(by_columns ? col * rows_ + row : row * cols_ + col);
-        if (std::isfinite(value) && std::fabs(value) > (std::numeric_limits<T>::max)()) {
-          refuse("element (", row, ", ", col, ") is ", value,
-                 ", too large for float; use load_table<double>");
-        }
-        values[row * cols_ + col] = static_cast<T>(value);
-      }
-    }
-    return {rows_, cols_, std::move(values)};
+  friend bool operator==(const Encoding&, const Encoding&) = default;
+  bool is_real() const { return kind >= real; }
+
+  // An integer's sign is extended.
+  std::uint64_t bits_at(const char* at) const {
+    const std::uint64_t bits = unsigned_at(at, bytes, big_endian);
+    if (kind != integer) return bits;
+    const std::size_t unused = 64 - 8 * bytes;
+    return static_cast<std::uint64_t>(static_cast<std::int64_t>(bits << unused) >> unused);
+  }
+
+  void store_bits(char* at, std::uint64_t bits) const {
+    for (std::size_t i = 0; i < bytes; ++i)
+      at[big_endian ? bytes - 1 - i : i] = static_cast<char>(bits >> (8 * i));
+  }
+
+  double value_at(const char* at) const {
+    if (bytes > sizeof(double)) return long_double_at(at);
+    const std::uint64_t bits = bits_at(at);
+    if (kind == integer) return static_cast<double>(static_cast<std::int64_t>(bits));
+    if (!is_real()) return static_cast<double>(bits);
+    if (bytes == 8) return std::bit_cast<double>(bits);
+    if (bytes == 2 && kind == real) return from_half(bits);
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits << (32 - 8 * bytes)));
   }
 
  private:
-  template <class... Parts>
-  [[noreturn]] void refuse(Parts... parts) const {
-    fail(path_, ": ", parts...);
-  }
-
-  static std::uint64_t unsigned_at(const char* bytes, std::size_t count, bool big_endian) {
-    std::uint64_t value = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      value = value << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
-    }
-    return value;
-  }
-
-  void split_header() {
-    if (!data_.starts_with(npy_magic)) refuse("not a .npy file: it lacks NumPy's magic string");
-    if (data_.size() < 12) refuse("the file is truncated within its header");
-    const int version = static_cast<unsigned char>(data_[6]);
-    if (version < 1 || version > 3)
-      refuse(".npy version ", version, " is unknown; 1 to 3 are read");
-    const std::size_t start = version == 1 ? 10 : 12;
-    const std::uint64_t length = unsigned_at(data_.data() + 8, start - 8, false);
-    if (length > data_.size() - start) refuse("the file is truncated within its header");
-    header_ = data_.substr(start, length);
-    data_.remove_prefix(start + length);
-  }
-
-  // The header from the value of `key` onwards.
-  std::string_view value_of(const char* key) const {
-    std::size_t at = header_.find(key);
-    if (at != header_.npos) at = header_.find(':', at);
-    if (at != header_.npos) at = header_.find_first_not_of(' ', at + 1);
-    if (at == header_.npos) refuse("its header is damaged: it has no '", key, "'");
-    return header_.substr(at);
-  }
-
-  void read_type() {
-    const std::string_view rest = value_of("descr");
-    if (rest.starts_with('[')) refuse("it holds a structured array; save a plain array of numbers");
-    const std::string_view type = rest.substr(1, rest.find(rest[0], 1) - 1);
-    if (type.size() == 3 && std::string_view("<>|").find(type[0]) != type.npos) {
-      big_endian_ = type[0] == '>';
-      kind_ = type[1];
-      element_bytes_ = static_cast<std::size_t>(type[2] - '0');
-    }
-    const bool sized = element_bytes_ <= 8 && std::has_single_bit(element_bytes_);
-    const bool known = kind_ == 'f'   ? element_bytes_ > 1
-                       : kind_ == 'b' ? element_bytes_ == 1
-                                      : kind_ == 'i' || kind_ == 'u';
-    if (!sized || !known) {
-      refuse("dtype '", type.substr(0, 16), "' is not a float, integer or bool of up to 64 bits");
-    }
-  }
-
-  void read_shape() {
-    std::string_view rest = value_of("shape");
-    if (!rest.starts_with('(') || rest.find(')') == rest.npos) refuse("its shape is damaged");
-    rest = rest.substr(1, rest.find(')') - 1);
-    std::size_t rank = 0;
-    for (std::size_t at = 0; (at = rest.find_first_not_of(" ,L", at)) != rest.npos; ++rank) {
-      const auto [end, error] =
-          std::from_chars(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
-      if (error != std::errc{}) refuse("its shape is damaged");
-      at = static_cast<std::size_t>(end - rest.data());
-    }
-    if (rank != 1 && rank != 2) refuse("a table has 1 or 2 dimensions, but this array has ", rank);
-    if (rows_ == 0 || cols_ == 0) refuse("the array is empty: its shape is ", rows_, " x ", cols_);
+  double long_double_at(const char* at) const {
+    char native[sizeof(long double)];
+    for (std::size_t i = 0; i < sizeof native; ++i)
+      native[i] = at[big_endian == host_is_big_endian ? i : sizeof native - 1 - i];
+    long double value = 0;
+    std::memcpy(&value, native, sizeof value);
+    return static_cast<double>(value);
   }
 
   static double from_half(std::uint64_t bits) {
@@ -15792,56 +15836,188 @@ class NpyReader {
                                              : std::ldexp(1024 + fraction, exponent - 25);
     return bits >> 15 != 0 ? -magnitude : magnitude;
   }
-
-  double element(std::size_t index) const {
-    const std::uint64_t bits =
-        unsigned_at(data_.data() + index * element_bytes_, element_bytes_, big_endian_);
-    if (kind_ == 'f') {
-      return element_bytes_ == 8   ? std::bit_cast<double>(bits)
-             : element_bytes_ == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
-                                   : from_half(bits);
-    }
-    if (kind_ != 'i') return static_cast<double>(bits);
-    const std::size_t unused = 64 - 8 * element_bytes_;
-    return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
-  }
-
-  std::string path_;
-  std::string_view data_;
-  std::string_view header_;
-  bool big_endian_ = false;
-  char kind_ = 0;
-  std::size_t element_bytes_ = 0;
-  std::size_t rows_ = 0;
-  std::size_t cols_ = 1;
 };
 
 }  // namespace fg::detail
 
-// ---- fusegrad/io/load_table.hpp ----
-// Reads a table of numbers from a file.
+// ---- fusegrad/io/tensors.hpp ----
+// A tensor in a safetensors file, and what fusegrad adds to that format.
 
+#include <cstdint>
+#include <cstdio>
 #include <string>
+#include <string_view>
+#include <vector>
 
-namespace fg {
+namespace fg::detail {
 
-/// Reads a .npy or CSV file. `load_table<double>` keeps double precision.
-template <detail::Real T = float, class Path>
-BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
-  const std::string name = detail::path_text(path);
-  const std::string bytes = detail::read_file(name);
-  if (!bytes.starts_with(detail::npy_magic) && !name.ends_with(".npy")) {
-    return detail::CsvReader<T>(name, bytes, options).table();
+inline constexpr int checkpoint_version = 1;
+inline constexpr std::string_view version_key = "fusegrad.version";
+inline constexpr std::string_view checksum_key = "fusegrad.crc32";
+inline constexpr std::uint64_t largest_tensor_header = 100'000'000;
+
+struct Dtype {
+  std::string_view name;
+  Encoding encoding;
+};
+
+inline constexpr Dtype dtypes[] = {
+    {"F32", {Encoding::real, 4}},    {"F64", {Encoding::real, 8}},
+    {"F16", {Encoding::real, 2}},    {"BF16", {Encoding::brain_float, 2}},
+    {"I8", {Encoding::integer, 1}},  {"I16", {Encoding::integer, 2}},
+    {"I32", {Encoding::integer, 4}}, {"I64", {Encoding::integer, 8}},
+    {"U8", {Encoding::natural, 1}},  {"U16", {Encoding::natural, 2}},
+    {"U32", {Encoding::natural, 4}}, {"U64", {Encoding::natural, 8}},
+    {"BOOL", {Encoding::boolean, 1}}};
+
+inline Encoding encoding_of(std::string_view dtype) {
+  for (const Dtype& known : dtypes) {
+    if (known.name == dtype) return known.encoding;
   }
-  if (!options.columns.empty()) {
-    detail::fail(name,
-                 ": a .npy file has no column names; load it whole, and view it with "
-                 ".columns<From, Count>()");
-  }
-  return detail::NpyReader<T>(name, bytes).table();
+  return {};
 }
 
-}  // namespace fg
+inline std::string_view dtype_of(Encoding encoding) {
+  for (const Dtype& known : dtypes) {
+    if (known.encoding.kind == encoding.kind && known.encoding.bytes == encoding.bytes)
+      return known.name;
+  }
+  return {};
+}
+
+using TensorShape = std::vector<std::uint64_t>;
+
+// "[3, 4]"
+inline std::string shape_text(const TensorShape& shape) {
+  std::string text = "[";
+  for (const std::uint64_t length : shape) text += message_of(text.size() > 1 ? ", " : "", length);
+  return text + "]";
+}
+
+struct StoredTensor {
+  std::string key;
+  std::string dtype;
+  TensorShape shape;
+  std::string_view bytes;  // little-endian and row-major
+};
+
+// Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
+// holds when another program writes them again with the metadata.
+template <class Tensors>
+std::string checksum_of(const Tensors& tensors) {
+  std::uint32_t crc = 0;
+  for (const StoredTensor& tensor : tensors) {
+    crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);
+    crc = crc32_of(tensor.bytes, crc);
+  }
+  char digits[9] = {};
+  std::snprintf(digits, sizeof digits, "%08lx", static_cast<unsigned long>(crc));
+  return digits;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/entry.hpp ----
+// One array or number of an object in memory, and its conversion from and to a file's tensor.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <string>
+
+namespace fg::detail {
+
+struct Entry {
+  std::string key;
+  Encoding encoding;
+  char* data = nullptr;
+  std::size_t count = 1;
+  TensorShape shape{};
+  bool column_major = false;
+  bool trained = false;
+  bool in_draft = false;  // It lies in a copy, which may be written before a load is certain.
+
+  // A std::vector takes its length from the file.
+  void* vector = nullptr;
+  char* (*resize)(void* vector, std::size_t count) = nullptr;
+
+  // By its position in a file, which is row-major.
+  char* element(std::size_t i) const {
+    return data + (column_major ? i % shape[1] * shape[0] + i / shape[1] : i) * encoding.bytes;
+  }
+
+  std::string file_bytes() const {
+    if (!column_major && !encoding.big_endian) return {data, count * encoding.bytes};
+    std::string bytes;
+    for (std::size_t i = 0; i < count; ++i)
+      append_little_endian(bytes, encoding.bits_at(element(i)), encoding.bytes);
+    return bytes;
+  }
+
+  // Why the tensor cannot be read into this, or nothing.
+  std::string objection_to(const StoredTensor& tensor) const {
+    const Encoding from = encoding_of(tensor.dtype);
+    if (!takes_shape(tensor.shape)) {
+      const bool transposed = shape.size() == 2 && tensor.shape == TensorShape{shape[1], shape[0]};
+      return message_of("is ", shape_text(tensor.shape), " in the file, but ",
+                        vector != nullptr ? "a list" : shape_text(shape), " here",
+                        transposed ? " (transposed)" : "");
+    }
+    if (from.kind == Encoding::unknown || (from.is_real() ? !encoding.is_real() : trained)) {
+      return message_of("has dtype ", excerpt(tensor.dtype, 16), ", which cannot be read as ",
+                        dtype_of(encoding));
+    }
+    if (encoding.is_real() && from.bytes <= encoding.bytes) return {};
+    for (std::size_t at = 0; at < tensor.bytes.size(); at += from.bytes) {
+      if (can_hold(from, &tensor.bytes[at])) continue;
+      return message_of("holds ", from.value_at(&tensor.bytes[at]), ", which is out of range for ",
+                        dtype_of(encoding));
+    }
+    return {};
+  }
+
+  // Only a tensor to which there is no objection.
+  void read(const StoredTensor& tensor) {
+    const Encoding from = encoding_of(tensor.dtype);
+    if (vector != nullptr) data = resize(vector, count = tensor.bytes.size() / from.bytes);
+    if (from == encoding && !column_major) {
+      std::copy(tensor.bytes.begin(), tensor.bytes.end(), data);
+      return;
+    }
+    for (std::size_t i = 0; i < count; ++i)
+      encoding.store_bits(element(i), converted(from, &tensor.bytes[i * from.bytes]));
+  }
+
+ private:
+  // PyTorch's scalars and vectors of one element stand for each other.
+  bool takes_shape(const TensorShape& stored) const {
+    if (vector != nullptr) return stored.size() == 1;
+    return stored == shape ||
+           (count == 1 && shape.size() <= 1 && (stored.empty() || stored == TensorShape{1}));
+  }
+
+  bool can_hold(Encoding from, const char* at) const {
+    if (encoding.is_real()) return !overflows_float(from.value_at(at));
+    const std::uint64_t bits = from.bits_at(at);
+    const bool negative = from.kind == Encoding::integer && bits >> 63 != 0;
+    const bool is_signed = encoding.kind == Encoding::integer;
+    const std::size_t digits =
+        encoding.kind == Encoding::boolean ? 1 : 8 * encoding.bytes - (is_signed ? 1 : 0);
+    const auto needed = static_cast<std::size_t>(std::bit_width(negative ? ~bits : bits));
+    return (is_signed || !negative) && needed <= digits;
+  }
+
+  // Equal types go by their bits, which no floating-point mode can change.
+  std::uint64_t converted(Encoding from, const char* at) const {
+    if (!encoding.is_real() || (from.kind == encoding.kind && from.bytes == encoding.bytes))
+      return from.bits_at(at);
+    const double value = from.value_at(at);
+    return encoding.bytes == 8 ? std::bit_cast<std::uint64_t>(value)
+                               : std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  }
+};
+
+}  // namespace fg::detail
 
 // ---- fusegrad/expr/axes.hpp ----
 // Reduces a matrix along one axis, and repeats a vector into a matrix.
@@ -16137,6 +16313,3550 @@ struct Conv1d {
 
 }  // namespace fg
 
+// ---- fusegrad/expr/update.hpp ----
+// Traces an optimizer's element-wise rule, and applies it to arrays as one fused pass.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+
+namespace fg::detail::inline FG_ISA {
+
+// Leaves: the gradient, the parameter, its moments, the coefficients.
+// Targets: the parameter and its moments.
+template <class Rule, class T, int Coefficients>
+struct UpdateProgram {
+  static constexpr int arrays = 2 + Rule::moments;
+  static constexpr Mode mode = Mode::one_sample;
+  static constexpr int fusion_limit = 1 << 20;
+  static constexpr Spaces spaces{arrays + Coefficients, arrays - 1};
+  static constexpr std::array<int, 1> target_widths{};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      using Elements = Var<stream_width, T>;
+      Tracer tracer;
+      const auto leaf = [&](int index) {
+        const Node node{Kind::argument,
+                        type_of<T>,
+                        index < arrays ? stream_width : 1,
+                        {none, none, none},
+                        index};
+        return Elements(tracer, tracer.widen(tracer.add(node), stream_width));
+      };
+      std::array<Elements, Coefficients> coefficients;
+      for (int i = 0; i < Coefficients; ++i) coefficients[i] = leaf(arrays + i);
+      std::array<Elements, Rule::moments> moments;
+      for (int i = 0; i < Rule::moments; ++i) moments[i] = leaf(2 + i);
+      const auto updated = std::apply(
+          [&](auto... moment) { return Rule::update(coefficients, leaf(1), leaf(0), moment...); },
+          moments);
+      int target = 0;
+      for_each_part(updated, [&](const Elements& part) {
+        tracer.add_result(Kind::output, target++, part.node_in(tracer));
+      });
+      return freeze<Capacity>(tracer);
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<Pass, 64>::graph;
+};
+
+// `state` is the parameter, and then its moments.
+template <class Rule, class T, std::size_t Coefficients>
+void apply_update(const std::array<double, Coefficients>& coefficients, const T* gradient,
+                  const std::array<T*, 1 + Rule::moments>& state, std::size_t length) {
+  using Program = UpdateProgram<Rule, T, Coefficients>;
+  std::array<T, Coefficients> numbers;
+  T* bases[Program::spaces.frame(0)] = {};
+  bases[Spaces::leaf(0)] = const_cast<T*>(gradient);
+  for (int i = 0; i <= Rule::moments; ++i) {
+    bases[Spaces::leaf(1 + i)] = bases[Program::spaces.target(i)] = state[i];
+  }
+  for (std::size_t i = 0; i < Coefficients; ++i) {
+    numbers[i] = static_cast<T>(coefficients[i]);
+    bases[Spaces::leaf(Program::arrays) + i] = &numbers[i];
+  }
+  constexpr const auto& fusion = Passes<Program>::fusion;
+  static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
+                "fg: an optimizer's update must be element-wise, in the parameter's own type");
+  run_stream<Program>(bases, {0, length});
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/expr/optimizer.hpp ----
+// Turns an element-wise update rule into an optimizer.
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+
+/// What a schedule does to a learning rate.
+struct LrChange {
+  double factor = 1;
+  double offset = 0;
+
+  double operator()(double lr) const { return factor * lr + offset; }
+};
+
+template <class T>
+class Device;
+
+/// An optimizer for a Model, from a Rule that has:
+///
+/// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
+/// - `moments`, how many numbers it keeps for each parameter. They start at 0.
+/// - `moment_names`, optional: their keys in a file.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+/// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
+///   traced, and `k` is a std::array of the coefficients.
+template <class Rule, class Model>
+class Optimizer {
+ public:
+  using Options = typename Rule::Options;
+
+  /// May be changed between steps.
+  Options options{};
+  /// Set by a schedule, for the sub-models' rates too.
+  LrChange lr_change;
+
+  Optimizer() = default;
+  Optimizer(const Options& initial) : options(initial) {}
+
+  /// The number of updates made.
+  std::int64_t steps() const { return steps_; }
+  /// The rate of the next update.
+  double lr() const { return lr_change(options.lr); }
+
+  // A sub-model or a parameter is named by its key, such as "encoder" or "blocks.0.bias".
+
+  void freeze(std::string_view name) {
+    for_each_named(name, [](Slot& slot) { slot.frozen = true; });
+  }
+  void unfreeze(std::string_view name) {
+    for_each_named(name, [](Slot& slot) { slot.frozen = false; });
+  }
+  /// These replace `options` for that part.
+  void set_options(std::string_view name, const Options& own) {
+    for_each_named(name, [&](Slot& slot) { slot.has_options = true, slot.options = own; });
+  }
+
+  /// Updates the model's parameters. If the gradient is not finite, nothing changes: it throws, or
+  /// with the option `skip_non_finite` returns false.
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  bool step(Target&& model, const Gradient& gradient) {
+    constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
+                          std::is_same_v<detail::Owned<Gradient>, State> &&
+                          !std::is_const_v<std::remove_reference_t<Target>>;
+    static_assert(
+        fits,
+        "fg: step needs a non-const model and a gradient of the optimizer's own Model "
+        "type on the host, but got another. Each model, or tuple of models, has its own optimizer");
+    detail::check_lasts<Target>();
+    if constexpr (fits) {
+      const auto coefficients = next_coefficients();
+      const Arrays gradients = detail::trained_arrays(gradient);
+      if (!is_finite<Isa>(gradients)) return false;
+      if (moments_.size() != Rule::moments) start_moments();
+      update<Isa>(detail::trained_arrays(model), gradients, coefficients);
+      count_steps(1);
+    }
+    return true;
+  }
+
+  /// Throws or returns as `step` would, and changes nothing.
+  template <class Gradient, class Isa = detail::ThisIsa>
+  bool accepts(const Gradient& gradient) const {
+    next_coefficients();
+    return is_finite<Isa>(detail::trained_arrays(gradient));
+  }
+
+ private:
+  friend Device<Optimizer>;
+  friend detail::SavedState;
+  using State = detail::Owned<Model>;
+  static constexpr std::size_t count = detail::census<State>.trained;
+  using Arrays = std::array<detail::UntypedArray, count>;
+
+  // Of one parameter array. These names are keys in files.
+  struct Slot {
+    std::int64_t steps = 0;
+    bool frozen = false;
+    bool has_options = false;
+    Options options{};
+  };
+
+  void for_each_named(std::string_view name, auto change) {
+    std::size_t position = 0;
+    bool found = false;
+    std::string known;
+    fg::for_each_parameter(detail::probe<State>, [&](const std::string& key, auto& /*parameter*/) {
+      const bool within = detail::is_within_part(key, name);
+      if (within) change(slots_[position]);
+      found = found || within;
+      known += (position++ == 0 ? "" : ", ") + key;
+    });
+    if (!found)
+      detail::fail("the model has no part named \"", name, "\"; its parameters are ", known);
+  }
+
+  auto next_coefficients() const {
+    std::array<decltype(Rule::coefficients(options, 1)), count> all;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Slot& slot = slots_[i];
+      if (i > 0 && !slot.has_options && !slots_[i - 1].has_options &&
+          slot.steps == slots_[i - 1].steps) {
+        all[i] = all[i - 1];
+        continue;
+      }
+      Options scheduled = slot.has_options ? slot.options : options;
+      if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
+      all[i] = Rule::coefficients(scheduled, slot.steps + 1);
+    }
+    return all;
+  }
+
+  template <class Isa>
+  bool is_finite(const Arrays& gradients) const {
+    for (std::size_t i = 0; i < count; ++i) {
+      bool finite = true;
+      gradients[i].template visit<State>(
+          [&](auto* values) { finite = detail::all_finite(values, gradients[i].size); });
+      if (finite || slots_[i].frozen) continue;
+      if constexpr (requires { options.skip_non_finite; }) {
+        if (options.skip_non_finite) return false;
+      }
+      detail::refuse(detail::Refusal::gradient, i + 1, count);
+    }
+    return true;
+  }
+
+  void count_steps(std::int64_t made) {
+    steps_ += made;
+    for (Slot& slot : slots_) slot.steps += slot.frozen ? 0 : made;
+  }
+
+  void start_moments() {
+    std::vector<State>(Rule::moments).swap(moments_);
+    for (const State& moment : moments_) {
+      for (const auto& array : detail::trained_arrays(moment)) {
+        std::memset(array.data, 0, array.size * array.element_bytes);
+      }
+    }
+  }
+
+  template <class Isa>
+  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+    std::array<Arrays, 1 + Rule::moments> all{weights};
+    for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
+    const detail::simd::KernelFloatMode mode;
+    for (std::size_t at = 0; at < gradients.size(); ++at) {
+      if (slots_[at].frozen) continue;
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        std::array<T*, 1 + Rule::moments> state{};
+        for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
+        detail::apply_update<Rule, T>(coefficients[at], gradient, state, gradients[at].size);
+      });
+    }
+  }
+
+  std::int64_t steps_ = 0;
+  std::array<Slot, count> slots_;
+  std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
+};
+
+}  // namespace fg
+
+// ---- fusegrad/optim/line_search.hpp ----
+// Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
+
+#include <algorithm>
+#include <cmath>
+
+namespace fg::detail {
+
+// The function along a line.
+struct LinePoint {
+  double step = 0;
+  double value = 0;
+  double slope = 0;
+  bool finite = true;
+};
+
+// The minimum of the cubic through two points, within the bounds; their middle if it has none.
+inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double low, double high) {
+  if (!a.finite || !b.finite) return (low + high) / 2;
+  const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
+  const double square = bend * bend - a.slope * b.slope;
+  const double root = std::copysign(std::sqrt((std::max)(square, 0.0)), b.step - a.step);
+  const double divisor = b.slope - a.slope + 2 * root;
+  if (!(square >= 0 && square < 1e300) || divisor == 0) return (low + high) / 2;
+  return std::clamp(b.step - (b.step - a.step) * (b.slope + root - bend) / divisor, low, high);
+}
+
+// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far, which is
+// also what this returns. A point that is not finite counts as too far.
+template <class Try, class Keep>
+LinePoint search_line(const LinePoint& start, double step, double least_width, Try try_step,
+                      Keep keep) {
+  constexpr double least_decrease = 1e-4;
+  constexpr double most_slope = 0.9;
+  constexpr int most_trials = 25;
+  LinePoint best = start;
+  LinePoint other;  // Once `bracketed`, an acceptable step lies between the two.
+  bool bracketed = false;
+  for (int trial = 0; trial < most_trials; ++trial) {
+    const LinePoint point = try_step(step);
+    if (!point.finite || point.value > start.value + least_decrease * step * start.slope ||
+        point.value >= best.value) {
+      other = point;
+      bracketed = true;
+    } else {
+      keep();
+      if (std::fabs(point.slope) <= -most_slope * start.slope) return point;
+      const bool passed_minimum = point.slope * (bracketed ? other.step - step : 1) >= 0;
+      if (passed_minimum || !bracketed) other = best;
+      bracketed = bracketed || passed_minimum;
+      best = point;
+    }
+    const double width = std::fabs(best.step - other.step);
+    if (!bracketed) {
+      step = cubic_minimum(other, best, best.step + width, 10 * best.step);
+    } else if (width < least_width) {
+      break;
+    } else {
+      const double low = (std::min)(best.step, other.step);
+      step = cubic_minimum(other, best, low + width / 10, low + width * 9 / 10);
+    }
+  }
+  return best;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/optim/options.hpp ----
+// Checks on optimizers' options. They run at every step, because options may change between steps.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+namespace fg::detail {
+
+// 0 <= value < limit. Compared as bits, which order non-negative doubles and which -ffast-math
+// cannot assume to be free of NaN.
+inline void check_option(const char* name, double value,
+                         double limit = (std::numeric_limits<double>::max)()) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  if (bits << 1 == 0 || bits < std::bit_cast<std::uint64_t>(limit)) return;
+  if (limit > 1) fail(name, " must be finite and not negative, but is ", value);
+  fail(name, " must be at least 0 and below ", limit, ", but is ", value);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/optim/lbfgs.hpp ----
+// Limited-memory BFGS, with PyTorch's options and defaults.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+
+enum class LineSearch : unsigned char { none, strong_wolfe };
+
+struct LBFGSOptions {
+  double lr = 1;
+  int max_iter = 20;
+  int max_eval = 0;  ///< 0 stands for 1.25 max_iter
+  double tolerance_grad = 1e-7;
+  double tolerance_change = 1e-9;
+  int history_size = 100;
+  LineSearch line_search_fn = LineSearch::none;
+};
+
+namespace detail {
+
+// All the parameters of a model in one vector of T, a parameter so that only its users compile it.
+template <class T = double>
+struct Flat : std::vector<T> {
+  T dot(const Flat& other) const {
+    T total = 0;
+    for (std::size_t i = 0; i < this->size(); ++i) total += (*this)[i] * other[i];
+    return total;
+  }
+
+  void add(T factor, const Flat& other) {
+    for (std::size_t i = 0; i < this->size(); ++i) (*this)[i] += factor * other[i];
+  }
+
+  void scale(T factor) {
+    for (T& element : *this) element *= factor;
+  }
+
+  T largest() const {
+    T most = 0;
+    for (const T element : *this) most = (std::max)(most, std::fabs(element));
+    return most;
+  }
+
+  void read(const auto& model) {
+    this->clear();
+    for_each_trained(model, [&](const auto& array) {
+      this->insert(this->end(), array.data(), array.data() + array.size());
+    });
+  }
+
+  void write(auto& model) const {
+    const T* next = this->data();
+    for_each_trained(model, [&]<class Array>(Array& array) {
+      for (auto& element : array.values) element = static_cast<typename Array::value_type>(*next++);
+    });
+  }
+};
+
+// The latest steps and the changes of gradient that they brought, which stand for the curvature.
+template <class Vector>
+struct CurvatureHistory {
+  struct Pair {
+    Vector step, change;
+    double product = 0;
+  };
+
+  std::vector<Pair> pairs;          // oldest first
+  Vector last_step, last_gradient;  // empty before the first iteration
+
+  void learn(const Vector& gradient, std::size_t most) {
+    Pair pair{last_step, gradient};
+    pair.change.add(-1, last_gradient);
+    pair.product = pair.change.dot(pair.step);
+    if (pair.product > 1e-10) pairs.push_back(std::move(pair));
+    if (pairs.size() > most)
+      pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
+  }
+
+  // Minus the inverse curvature times the gradient.
+  Vector descent(Vector direction) const {
+    direction.scale(-1);
+    std::vector<double> shares(pairs.size());
+    for (std::size_t i = pairs.size(); i-- > 0;) {
+      shares[i] = pairs[i].step.dot(direction) / pairs[i].product;
+      direction.add(-shares[i], pairs[i].change);
+    }
+    if (!pairs.empty())
+      direction.scale(pairs.back().product / pairs.back().change.dot(pairs.back().change));
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      direction.add(shares[i] - pairs[i].change.dot(direction) / pairs[i].product, pairs[i].step);
+    }
+    return direction;
+  }
+};
+
+}  // namespace detail
+
+/// A step is up to `max_iter` iterations on one function, so it suits a full batch.
+template <class Model>
+class LBFGS {
+ public:
+  using Options = LBFGSOptions;
+  using reevaluates = void;
+
+  Options options;
+  LrChange lr_change;
+
+  LBFGS() = default;
+  LBFGS(const Options& initial) : options(initial) {}
+
+  std::int64_t steps() const { return steps_; }
+  double lr() const { return lr_change(options.lr); }
+
+  /// `closure(gradient)` writes the gradient at the model as it is now, and returns the loss. This
+  /// returns the first loss. If it throws, neither the model nor the optimizer has changed.
+  template <class Target, class Closure, class Isa = detail::ThisIsa>
+  double step(Target&& model, Closure closure) {
+    static_assert(
+        std::is_same_v<detail::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
+        "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
+        "something else; fg::train_step makes the closure for you");
+    check_options();
+    std::vector<Gradient> gradient(1);  // on the heap, for big models
+    int evaluations = 0;
+    const auto evaluate = [&](Point& point) {
+      point.at.write(model);
+      point.loss = static_cast<double>(closure(gradient[0]));
+      point.gradient.read(gradient[0]);
+      ++evaluations;
+      return detail::all_finite(&point.loss, 1) &&
+             detail::all_finite(point.gradient.data(), point.gradient.size());
+    };
+
+    Point now;
+    now.at.read(model);
+    Restorer<Target> restorer{model, now.at};
+    History history = history_;
+    if (!evaluate(now)) refuse();
+    const double first_loss = now.loss;
+    const int most_evaluations =
+        options.max_eval > 0 ? options.max_eval : options.max_iter + options.max_iter / 4;
+    for (int left = options.max_iter;
+         left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
+      if (!iterate(now, history, left == 0, evaluate) || evaluations >= most_evaluations) break;
+    }
+    restorer.values = std::move(now.at);
+    history_ = std::move(history);
+    ++steps_;
+    return first_loss;
+  }
+
+ private:
+  friend detail::SavedState;
+  using Gradient = detail::Owned<Model>;
+  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
+  using History = detail::CurvatureHistory<Vector>;
+
+  struct Point {
+    Vector at, gradient;
+    double loss = 0;
+  };
+
+  template <class Target>
+  struct Restorer {
+    Target& model;
+    Vector values;
+
+    ~Restorer() { values.write(model); }
+  };
+
+  [[noreturn]] static void refuse() {
+    detail::fail(
+        "the loss or the gradient is not finite, so nothing was updated; a line search or a "
+        "smaller lr may avoid it");
+  }
+
+  void check_options() const {
+    detail::check_option("LBFGS's lr", lr());
+    detail::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+    detail::check_option("LBFGS's tolerance_change", options.tolerance_change);
+    if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
+      detail::fail(
+          "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they "
+          "are ",
+          options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+    }
+  }
+
+  // Returns whether it made enough progress to go on.
+  bool iterate(Point& now, History& history, bool last, const auto& evaluate) const {
+    double length = lr();
+    if (history.last_step.empty()) {
+      double size = 0;
+      for (const double element : now.gradient) size += std::fabs(element);
+      length /= (std::max)(1.0, size);
+    } else {
+      history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
+    }
+    const Vector direction = history.descent(now.gradient);
+    history.last_gradient = now.gradient;
+    const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
+
+    if (start.slope > -options.tolerance_change) {
+      length = 0;
+    } else if (options.line_search_fn == LineSearch::none) {
+      now.at.add(length, direction);
+      if (!last && !evaluate(now)) refuse();
+    } else {
+      const Vector origin = now.at;
+      Point trial;
+      const auto try_step = [&](double step) -> detail::LinePoint {
+        (trial.at = origin).add(step, direction);
+        const bool finite = evaluate(trial);
+        return {step, trial.loss, trial.gradient.dot(direction), finite};
+      };
+      length = detail::search_line(start, length, options.tolerance_change / direction.largest(),
+                                   try_step, [&] { now = trial; })
+                   .step;
+    }
+    (history.last_step = direction).scale(length);
+    return history.last_step.largest() > options.tolerance_change &&
+           std::fabs(now.loss - start.value) >= options.tolerance_change;
+  }
+
+  std::int64_t steps_ = 0;
+  History history_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/optim/schedules.hpp ----
+// Learning-rate schedules, with PyTorch's names, options and defaults.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+namespace fg {
+
+/// Sets an optimizer's `lr_change` from a position. It holds no reference to the optimizer.
+template <class Curve>
+class Schedule {
+ public:
+  Curve options{};
+  std::int64_t position = 0;
+
+  Schedule() = default;
+  template <class Optimizer>
+  Schedule(Optimizer& optimizer, const Curve& curve) : options(curve) {
+    apply(optimizer);
+  }
+
+  /// Moves on by one, after an update or an epoch.
+  template <class Optimizer>
+  void step(Optimizer& optimizer) {
+    optimizer.lr_change = options.at(position + 1);
+    ++position;
+  }
+
+  /// Sets the rate for `position`, as after changing that.
+  template <class Optimizer>
+  void apply(Optimizer& optimizer) const {
+    optimizer.lr_change = options.at(position);
+  }
+};
+
+namespace detail {
+
+inline double checked_length(const char* name, std::int64_t length) {
+  if (length < 1) fail(name, " must be at least 1, but is ", length);
+  return static_cast<double>(length);
+}
+
+template <class F>
+struct CalledCurve {
+  F factor;
+
+  LrChange at(std::int64_t position) const { return {static_cast<double>(factor(position))}; }
+};
+
+template <class First, class Second>
+struct JoinedCurve {
+  First first;
+  Second second;
+  std::int64_t milestone = 0;
+
+  LrChange at(std::int64_t position) const {
+    return position < milestone ? first.at(position) : second.at(position - milestone);
+  }
+};
+
+}  // namespace detail
+
+struct StepLROptions {
+  std::int64_t step_size = 0;
+  double gamma = 0.1;
+
+  LrChange at(std::int64_t position) const {
+    detail::check_option("StepLR's gamma", gamma);
+    const double length = detail::checked_length("StepLR's step_size", step_size);
+    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
+  }
+};
+
+struct ExponentialLROptions {
+  double gamma = 1;
+
+  LrChange at(std::int64_t position) const {
+    detail::check_option("ExponentialLR's gamma", gamma);
+    return {std::pow(gamma, static_cast<double>(position))};
+  }
+};
+
+struct CosineAnnealingLROptions {
+  std::int64_t T_max = 0;  // NOLINT(readability-identifier-naming): PyTorch's name
+  double eta_min = 0;
+
+  LrChange at(std::int64_t position) const {
+    detail::check_option("CosineAnnealingLR's eta_min", eta_min);
+    const double length = detail::checked_length("CosineAnnealingLR's T_max", T_max);
+    const double share =
+        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
+    return {share, (1 - share) * eta_min};
+  }
+};
+
+struct LinearLROptions {
+  double start_factor = 1.0 / 3;
+  double end_factor = 1;
+  std::int64_t total_iters = 5;
+
+  LrChange at(std::int64_t position) const {
+    detail::check_option("LinearLR's start_factor", start_factor);
+    detail::check_option("LinearLR's end_factor", end_factor);
+    const double length = detail::checked_length("LinearLR's total_iters", total_iters);
+    const double done = (std::min)(1.0, static_cast<double>(position) / length);
+    return {(1 - done) * start_factor + done * end_factor};
+  }
+};
+
+using StepLR = Schedule<StepLROptions>;
+using ExponentialLR = Schedule<ExponentialLROptions>;
+using CosineAnnealingLR = Schedule<CosineAnnealingLROptions>;
+using LinearLR = Schedule<LinearLROptions>;
+
+/// Multiplies the rate by factor(position).
+template <class F>
+struct LambdaLR : Schedule<detail::CalledCurve<F>> {
+  LambdaLR() = default;
+  template <class Optimizer>
+  LambdaLR(Optimizer& optimizer, F factor)
+      : Schedule<detail::CalledCurve<F>>(optimizer, {factor}) {}
+};
+
+/// The first schedule, such as a warm-up, and from `milestone` on the second, from its start.
+template <class First, class Second>
+struct SequentialLR : Schedule<detail::JoinedCurve<First, Second>> {
+  SequentialLR() = default;
+  template <class Optimizer>
+  SequentialLR(Optimizer& optimizer, const Schedule<First>& first, const Schedule<Second>& second,
+               std::int64_t milestone)
+      : Schedule<detail::JoinedCurve<First, Second>>(optimizer,
+                                                     {first.options, second.options, milestone}) {}
+};
+
+}  // namespace fg
+
+// ---- fusegrad/io/saved_state.hpp ----
+// What is saved of each of the library's classes, and under which keys. This is the file format:
+// keys may be added only with a new version.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+// Each `list` adds an object to a Contents. Those with invariants go through a copy.
+struct SavedState {
+  static void list(auto& contents, const std::string& key, Rng& rng) {
+    contents.add(joined(key, "seed"), rng.seed);
+    contents.add(joined(key, "counter"), rng.counter);
+  }
+
+  static void list(auto& contents, const std::string& key, Batches& batches) {
+    const auto members = [&](Batches& copy) {
+      contents.add(joined(key, "count"), copy.count_);
+      contents.add(joined(key, "batch_size"), copy.batch_size_);
+      contents.add(joined(key, "key"), copy.key_);
+      contents.add(joined(key, "epoch"), copy.epoch_);
+      contents.add(joined(key, "position"), copy.position_);
+    };
+    contents.add_copy(batches, batches, members, [&contents, key](Batches& copy) {
+      if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
+        contents.refuse(key, "has a batch size of 0, or a position beyond its count");
+      copy.order_.clear();
+      return std::move(copy);
+    });
+  }
+
+  template <int In, int Out, int KernelSize, Conv1dOptions Options, class T>
+  static void list(auto& contents, const std::string& key,
+                   Conv1d<In, Out, KernelSize, Options, T>& layer) {
+    contents.add(joined(key, "weight"), layer.weight);
+    contents.entries.back().shape = {Out, In, KernelSize};
+    contents.add(joined(key, "bias"), layer.bias);
+  }
+
+  template <class Curve>
+  static void list(auto& contents, const std::string& key, Schedule<Curve>& schedule) {
+    contents.add(joined(key, "options"), schedule.options);
+    contents.add(joined(key, "position"), schedule.position);
+  }
+
+  // A lambda or a function is code, and only a struct has state that can be found.
+  template <class F>
+  static void list(auto& contents, const std::string& key, CalledCurve<F>& curve) {
+    if constexpr (std::is_aggregate_v<F>) contents.add(key, curve.factor);
+  }
+
+  template <class First, class Second>
+  static void list(auto& contents, const std::string& key, JoinedCurve<First, Second>& curve) {
+    contents.add(joined(key, "first"), curve.first);
+    contents.add(joined(key, "second"), curve.second);
+    contents.add(joined(key, "milestone"), curve.milestone);
+  }
+
+  template <class Rule, class Model>
+  static void list(auto& contents, const std::string& key, Optimizer<Rule, Model>& optimizer) {
+    using Self = Optimizer<Rule, Model>;
+    const auto members = [&](Self& copy) {
+      list_settings(contents, key, copy);
+      auto slot = copy.slots_.begin();
+      fg::for_each_parameter(probe<typename Self::State>, [&](const std::string& name, auto&) {
+        contents.add(joined(joined(key, "parameters"), name), *slot++);
+      });
+      if (copy.moments_.size() != Rule::moments) copy.start_moments();
+      for (int i = 0; i < Rule::moments; ++i)
+        contents.add_trained(joined(key, moment_name<Rule>(i)), copy.moments_[i]);
+    };
+    contents.add_copy(optimizer, optimizer, members, [&contents, key](Self& copy) {
+      check_steps(contents, key, copy.steps_);
+      for (const auto& slot : copy.slots_) check_steps(contents, key, slot.steps);
+      return std::move(copy);
+    });
+  }
+
+  // Its pairs are laid end to end.
+  template <class Model>
+  static void list(auto& contents, const std::string& key, LBFGS<Model>& optimizer) {
+    using List = std::vector<double>;
+    struct Flattened {
+      LBFGS<Model> self;
+      List moves{}, changes{}, products{};
+    };
+    Flattened flat{optimizer};
+    for (const auto& pair : std::exchange(flat.self.history_.pairs, {})) {
+      flat.moves.insert(flat.moves.end(), pair.step.begin(), pair.step.end());
+      flat.changes.insert(flat.changes.end(), pair.change.begin(), pair.change.end());
+      flat.products.push_back(pair.product);
+    }
+    const auto members = [&](Flattened& copy) {
+      list_settings(contents, key, copy.self);
+      contents.add(joined(key, "moves"), copy.moves);
+      contents.add(joined(key, "changes"), copy.changes);
+      contents.add(joined(key, "products"), copy.products);
+      contents.add(joined(key, "last_move"), static_cast<List&>(copy.self.history_.last_step));
+      contents.add(joined(key, "last_gradient"),
+                   static_cast<List&>(copy.self.history_.last_gradient));
+    };
+    contents.add_copy(optimizer, std::move(flat), members, [&contents, key](Flattened& copy) {
+      auto& history = copy.self.history_;
+      std::size_t size = 0;
+      for (const auto& array : trained_arrays(probe<Owned<Model>>)) size += array.size;
+      if (history.last_step.empty()) size = 0;
+      if (history.last_step.size() != size || history.last_gradient.size() != size ||
+          copy.moves.size() != size * copy.products.size() ||
+          copy.changes.size() != copy.moves.size() || (size == 0 && !copy.products.empty())) {
+        contents.refuse(key, "has the history of a model of another size");
+      }
+      check_steps(contents, key, copy.self.steps_);
+      for (std::size_t i = 0; i < copy.products.size(); ++i) {
+        auto& pair = history.pairs.emplace_back();
+        pair.step.assign(&copy.moves[i * size], &copy.moves[i * size] + size);
+        pair.change.assign(&copy.changes[i * size], &copy.changes[i * size] + size);
+        pair.product = copy.products[i];
+      }
+      return std::move(copy.self);
+    });
+  }
+
+  // It is saved as it would be from the host, so a file can move between the two.
+  template <class T>
+  static void list(auto& contents, const std::string& key, Device<T>& resident) {
+    auto host = std::make_unique<T>();
+    to_host_into(*host, resident);
+    contents.add_copy(
+        resident, std::move(host), [&](auto& copy) { contents.add(key, *copy); },
+        [&resident](auto& copy) { return placed_beside(resident, *copy); });
+  }
+
+ private:
+  static void list_settings(auto& contents, const std::string& key, auto& optimizer) {
+    contents.add(joined(key, "options"), optimizer.options);
+    contents.add(joined(key, "lr_change"), optimizer.lr_change);
+    contents.add(joined(key, "steps"), optimizer.steps_);
+  }
+
+  static void check_steps(const auto& contents, const std::string& key, std::int64_t steps) {
+    if (steps < 0 || steps >> 62 != 0) contents.refuse(key, "has an impossible count of steps");
+  }
+
+  template <class Rule>
+  static std::string moment_name(int i) {
+    if constexpr (requires { Rule::moment_names; }) {
+      return Rule::moment_names[i];
+    } else {
+      return message_of("moment", i);
+    }
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/contents.hpp ----
+// Lists every array and number of an object under its key.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+template <class T>
+inline constexpr bool is_vector = false;
+template <class T, class Allocator>
+inline constexpr bool is_vector<std::vector<T, Allocator>> = !std::is_same_v<T, bool>;
+
+template <class T>
+concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
+
+// A copy that a load reads into, and that replaces its original when all has been checked.
+struct Draft {
+  bool within_another = false;
+
+  virtual ~Draft() = default;
+  virtual void check() = 0;
+  virtual void commit() = 0;
+};
+
+template <class Object, class Copy, class Finish>
+struct DraftOf final : Draft {
+  Object& original;
+  Copy copy;
+  Finish finish;
+  std::optional<Object> replacement;
+
+  DraftOf(Object& object, Copy start, Finish last)
+      : original(object), copy(std::move(start)), finish(std::move(last)) {}
+  void check() override { replacement.emplace(finish(copy)); }
+  void commit() override { original = std::move(*replacement); }  // NOLINT(*-optional-access)
+};
+
+template <bool Loads>
+class Contents {
+ public:
+  std::vector<Entry> entries;
+  std::vector<std::unique_ptr<Draft>> drafts;  // each after those within it
+
+  template <class Object>
+  Contents(std::string path, Object& object) : path_(std::move(path)) {
+    add("", object);
+  }
+  Contents(const Contents&) = delete;
+  Contents& operator=(const Contents&) = delete;
+
+  template <class Object>
+  void add(const std::string& key, Object& given) {
+    using T = std::remove_const_t<Object>;
+    static_assert(!Loads || !std::is_const_v<Object>,
+                  "fg: load changes its object, but that or a member of it is const");
+    T& object = const_cast<T&>(given);
+    if constexpr (SavedNumber<T> || ArrayLeaf<T>) {
+      if (!only_trained_ || TrainedArray<T>) add_leaf(key, object);
+    } else if constexpr (requires { SavedState::list(*this, key, object); }) {
+      SavedState::list(*this, key, object);
+    } else if constexpr (is_vector<T>) {
+      add_vector(key, object);
+    } else if constexpr (is_array<T> || is_tuple<T> ||
+                         (Composite<T> && std::is_default_constructible_v<T>)) {
+      for_each_named_member(object, key,
+                            [&](const auto& name, auto& member) { add(name, member); });
+    } else {
+      static_assert(never<T>,
+                    "fg: a file holds models, optimizers, schedules, Rngs, Batches, numbers, and "
+                    "aggregates, arrays, vectors or tuples of them, but this object holds another "
+                    "type. Join separate objects with std::tie, and not in a struct of references");
+    }
+  }
+
+  // What a gradient covers.
+  template <class Model>
+  void add_trained(const std::string& key, Model& model) {
+    only_trained_ = !ArrayLeaf<Model>;
+    add(key, model);
+    only_trained_ = false;
+  }
+
+  // members(copy) adds its members. After a load, finish(copy) checks it and gives the new object.
+  template <class Object, class Copy, class Members, class Finish>
+  void add_copy(Object& object, Copy copy, Members members, Finish finish) {
+    auto draft = std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), finish);
+    draft->within_another = std::exchange(in_copy_, true);
+    members(draft->copy);
+    in_copy_ = draft->within_another;
+    drafts.push_back(std::move(draft));
+  }
+
+  [[noreturn]] void refuse(const std::string& key, const char* why) const {
+    fail(path_, ": ", key.empty() ? "the object" : key, " ", why, "; nothing was loaded");
+  }
+
+ private:
+  template <class Element>
+  Entry& add_entry(const std::string& key, Element* data) {
+    static_assert(SavedNumber<Element>, "fg: a file cannot hold numbers of more than 64 bits");
+    entries.push_back(
+        {key.empty() ? "value" : key, Encoding::of<Element>(), reinterpret_cast<char*>(data)});
+    entries.back().in_draft = in_copy_;
+    return entries.back();
+  }
+
+  template <class T>
+  void add_leaf(const std::string& key, T& leaf) {
+    if constexpr (ArrayLeaf<T>) {
+      Entry& entry = add_entry(key, leaf.data());
+      entry.shape = {entry.count = T::size()};
+      entry.trained = TrainedArray<T>;
+      if constexpr (requires { T::rows(); }) entry.shape = {T::rows(), T::cols()};
+      if constexpr (requires { T::order; }) entry.column_major = T::order == Order::column_major;
+    } else {
+      add_entry(key, &leaf);
+    }
+  }
+
+  // One of numbers is one tensor. Any other has keys as a std::array has, and keeps its length.
+  template <class Vector>
+  void add_vector(const std::string& key, Vector& vector) {
+    if constexpr (SavedNumber<typename Vector::value_type>) {
+      const auto members = [&](Vector& copy) {
+        Entry& entry = add_entry(key, copy.data());
+        entry.shape = {entry.count = copy.size()};
+        entry.vector = &copy;
+        entry.resize = [](void* erased, std::size_t count) {
+          static_cast<Vector*>(erased)->resize(count);
+          return reinterpret_cast<char*>(static_cast<Vector*>(erased)->data());
+        };
+      };
+      if (!Loads) return members(vector);
+      add_copy(vector, vector, members, [](Vector& copy) { return std::move(copy); });
+    } else {
+      for (std::size_t i = 0; i < vector.size(); ++i) add(joined(key, message_of(i)), vector[i]);
+    }
+  }
+
+  std::string path_;
+  bool in_copy_ = false;
+  bool only_trained_ = false;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/keys.hpp ----
+// Finds the tensor of a file that belongs to each key of an object.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+/// A part is one or more whole names from the start of a key, such as "encoder" or "blocks.0".
+struct LoadOptions {
+  /// The part of the file to read. The rest is passed over.
+  std::string prefix{};
+  /// {the file's part, the object's part}, within `prefix`. The first that fits a key is used.
+  std::vector<std::pair<std::string, std::string>> rename{};
+  /// If false, keys that only the file or only the object has are reported, and are no error.
+  bool strict = true;
+};
+
+struct LoadReport {
+  std::vector<std::string> missing_keys;     ///< of the object, which keeps those values
+  std::vector<std::string> unexpected_keys;  ///< of the file
+};
+
+namespace detail {
+
+// Drops the names that DataParallel and torch.compile put before whatever they wrap.
+inline std::string unwrapped(std::string_view key) {
+  std::string plain;
+  for (std::size_t dot = 0; (dot = key.find('.')) != key.npos; key.remove_prefix(dot + 1)) {
+    const std::string_view name = key.substr(0, dot + 1);
+    if (name != "module." && name != "_orig_mod.") plain += name;
+  }
+  return plain.append(key);
+}
+
+inline std::string_view without_last_dot(std::string_view part) {
+  return part.substr(0, part.size() - (part.ends_with('.') ? 1 : 0));
+}
+
+// What follows the part, if the key lies within it.
+inline std::optional<std::string> rest_within(const std::string& key, std::string_view part) {
+  part = without_last_dot(part);
+  if (part.empty()) return key;
+  for (const std::string& spelling : {key, unwrapped(key)}) {
+    if (is_within_part(spelling, part))
+      return spelling.substr((std::min)(part.size() + 1, spelling.size()));
+  }
+  return {};
+}
+
+template <class Tensor = StoredTensor>
+class KeyMatcher {
+ public:
+  std::vector<const Tensor*> sources;  // for each entry, or null
+  LoadReport report;
+
+  KeyMatcher(const std::string& path, const std::vector<Tensor>& tensors,
+             const std::vector<Entry>& entries, const LoadOptions& options)
+      : sources(entries.size()) {
+    const std::vector<Key> offered = file_keys(path, tensors, options);
+    std::vector<Key> wanted;
+    for (const Entry& entry : entries) wanted.push_back(key_for(entry.key, wanted.size()));
+    std::sort(wanted.begin(), wanted.end());
+
+    std::vector<bool> used(tensors.size());
+    for (auto key = wanted.begin(); key != wanted.end(); ++key) {
+      const auto [first, last] = alike(wanted, *key);
+      const auto [first_offer, last_offer] = alike(offered, *key);
+      // Keys are alike only where a member has a wrapper's name. Wrapping keeps their order.
+      const auto offer = last - first == last_offer - first_offer
+                             ? first_offer + (key - first)
+                             : std::find_if(first_offer, last_offer, [&](const Key& other) {
+                                 return other.text == key->text;
+                               });
+      if (offer == last_offer) continue;
+      sources[key->position] = &tensors[offer->position];
+      used[offer->position] = true;
+    }
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if (sources[i] == nullptr) report.missing_keys.push_back(entries[i].key);
+    }
+    for (const Key& key : offered) {
+      if (!used[key.position]) report.unexpected_keys.push_back(tensors[key.position].key);
+    }
+  }
+
+ private:
+  struct Key {
+    std::string plain, text;
+    std::size_t position = 0;
+
+    bool operator<(const Key& other) const {
+      if (plain != other.plain) return plain < other.plain;
+      return text.size() != other.text.size() ? text.size() < other.text.size() : text < other.text;
+    }
+  };
+
+  static Key key_for(const std::string& text, std::size_t position) {
+    return {unwrapped(text), text, position};
+  }
+
+  static auto alike(const std::vector<Key>& keys, const Key& key) {
+    return std::equal_range(keys.begin(), keys.end(), key,
+                            [](const Key& a, const Key& b) { return a.plain < b.plain; });
+  }
+
+  static std::vector<Key> file_keys(const std::string& path, const std::vector<Tensor>& tensors,
+                                    const LoadOptions& options) {
+    const auto refuse_part = [&](const char* option, const std::string& part) {
+      fail(path, ": no key lies within ", excerpt(part), ", as .", option, " asks; the keys are ",
+           listed(tensors, [](const Tensor& tensor) { return excerpt(tensor.key, 200); }));
+    };
+    std::vector<Key> keys;
+    std::vector<bool> renamed(options.rename.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      std::optional<std::string> text = rest_within(tensors[i].key, options.prefix);
+      if (!text) continue;
+      for (std::size_t rule = 0; rule < renamed.size(); ++rule) {
+        const auto rest = rest_within(*text, options.rename[rule].first);
+        if (!rest) continue;
+        text = joined(std::string(without_last_dot(options.rename[rule].second)), *rest);
+        renamed[rule] = true;
+        break;
+      }
+      keys.push_back(key_for(text->empty() ? "value" : *text, i));
+    }
+    if (keys.empty() && !options.prefix.empty()) refuse_part("prefix", options.prefix);
+    for (std::size_t rule = 0; rule < renamed.size(); ++rule) {
+      if (!renamed[rule]) refuse_part("rename", options.rename[rule].first);
+    }
+    std::sort(keys.begin(), keys.end());
+    for (std::size_t i = 1; i < keys.size(); ++i) {
+      if (keys[i].text != keys[i - 1].text) continue;
+      fail(path, ": both ", excerpt(tensors[keys[i - 1].position].key), " and ",
+           excerpt(tensors[keys[i].position].key), " would be read as ", excerpt(keys[i].text));
+    }
+    return keys;
+  }
+};
+
+}  // namespace detail
+}  // namespace fg
+
+// ---- fusegrad/io/json.hpp ----
+// Reads JSON from front to back, and keeps nothing of what it passes over.
+
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace fg::detail {
+
+template <int DeepestNesting = 64>
+class JsonReader {
+ public:
+  // `what` starts each message.
+  JsonReader(std::string what, std::string_view text) : what_(std::move(what)), text_(text) {
+    if (!is_utf8(text)) fail(what_, " is damaged: it is not UTF-8");
+  }
+
+  // visit(name) reads or skips each member's value.
+  template <class Visit>
+  void object(Visit visit) {
+    sequence('{', '}', [&] {
+      std::string name = string();
+      expect(':');
+      visit(std::move(name));
+    });
+  }
+
+  template <class Visit>
+  void array(Visit visit) {
+    sequence('[', ']', visit);
+  }
+
+  std::string string() {
+    expect('"');
+    std::string value;
+    while (!take("\"")) {
+      if (at_ == text_.size() || static_cast<unsigned char>(text_[at_]) < ' ')
+        refuse("a closing quote");
+      if (text_.substr(at_).starts_with("\\u")) {
+        std::u16string units;
+        while (take("\\u")) units += static_cast<char16_t>(hexadecimal_unit());
+        value += to_utf8<char16_t>(units);
+      } else {
+        value += take("\\") ? escaped() : text_[at_++];
+      }
+    }
+    return value;
+  }
+
+  std::uint64_t natural() {
+    skip_spaces();
+    std::uint64_t value = 0;
+    const char* first = text_.data() + at_;
+    const auto [end, error] = std::from_chars(first, text_.data() + text_.size(), value);
+    if (error != std::errc{}) refuse("a whole number from 0 to 2^64 - 1");
+    at_ += static_cast<std::size_t>(end - first);
+    return value;
+  }
+
+  bool null() { return skip_spaces(), take("null"); }
+
+  void skip_value() {
+    if (null() || take("true") || take("false")) return;
+    const char first = at_ < text_.size() ? text_[at_] : ' ';
+    if (first == '{') return object([&](const std::string& /*name*/) { skip_value(); });
+    if (first == '[') return array([&] { skip_value(); });
+    if (first == '"') return static_cast<void>(string());
+    if (skip_any_of("0123456789+-.eE") == 0) refuse("a value");
+  }
+
+  void end() {
+    skip_spaces();
+    if (at_ != text_.size()) refuse("nothing but spaces");
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::string& expected) const {
+    fail(what_, " is damaged: ", expected, " should stand at its byte ", at_, ", but there is ",
+         excerpt(text_.substr(at_), 20));
+  }
+
+  std::size_t skip_any_of(std::string_view characters) {
+    const std::size_t start = at_;
+    while (at_ < text_.size() && characters.find(text_[at_]) != characters.npos) ++at_;
+    return at_ - start;
+  }
+  void skip_spaces() { skip_any_of(" \t\r\n"); }
+
+  bool take(std::string_view word) {
+    const bool found = text_.substr(at_).starts_with(word);
+    at_ += found ? word.size() : 0;
+    return found;
+  }
+
+  bool take_mark(char mark) { return skip_spaces(), take({&mark, 1}); }
+
+  void expect(char mark) {
+    if (!take_mark(mark)) refuse({'\'', mark, '\''});
+  }
+
+  template <class Item>
+  void sequence(char open, char close, Item item) {
+    expect(open);
+    if (++depth_ > DeepestNesting) fail(what_, " nests deeper than the limit of ", DeepestNesting);
+    if (!take_mark(close)) {
+      do {
+        item();
+      } while (take_mark(','));
+      expect(close);
+    }
+    --depth_;
+  }
+
+  char escaped() {
+    const std::size_t kind =
+        at_ < text_.size() ? std::string_view("\"\\/bfnrt").find(text_[at_]) : text_.npos;
+    if (kind == text_.npos) refuse("an escape");
+    ++at_;
+    return "\"\\/\b\f\n\r\t"[kind];
+  }
+
+  unsigned hexadecimal_unit() {
+    const std::string_view digits = text_.substr(at_, 4);
+    unsigned unit = 0;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
+    if (end - digits.data() != 4) refuse("four hexadecimal digits");
+    at_ += 4;
+    return unit;
+  }
+
+  std::string what_;
+  std::string_view text_;
+  std::size_t at_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/safetensors.hpp ----
+// The safetensors format: the length of a header, that header in JSON, and the tensors' bytes.
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+// Returns the header's length. The first bytes of the file are enough.
+inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
+  if (start.size() > 8 && start[8] == '{') {
+    const std::uint64_t length = unsigned_at(start.data(), 8);
+    if (length <= largest_tensor_header) return length;
+    fail(path, ": it claims a header of ", length, " bytes, but the limit is ",
+         largest_tensor_header);
+  }
+  if (start.starts_with("PK\3\4") || start.starts_with("\x80\x02\x8A")) {
+    fail(path, " is a pickled PyTorch file, which only Python can read. Convert its state_dict:\n",
+         "  import torch, safetensors.torch\n",
+         "  safetensors.torch.save_file({k: v.contiguous().clone() for k, v in torch.load(r\"",
+         path, "\", map_location=\"cpu\").items()}, r\"", path, ".safetensors\")");
+  }
+  if (start.starts_with("version https://git-lfs"))
+    fail(path, " is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+  if (start.size() <= 8)
+    fail(path, ": the file is empty or truncated, with ", start.size(), " bytes");
+  fail(path, " is not a safetensors file: its header does not start with '{'");
+}
+
+// Checks a whole file. Its tensors view `bytes`.
+template <class Tensor = StoredTensor>
+class SafetensorsReader {
+ public:
+  SafetensorsReader(std::string path, std::string_view bytes) : path_(std::move(path)) {
+    const std::uint64_t length = check_safetensors_start(path_, bytes);
+    if (length > bytes.size() - 8) refuse("the file is truncated within its header");
+    const std::string_view header = bytes.substr(8, length);
+    data_ = bytes.substr(8 + length);
+    // The metadata comes first, because a later version may mean something else by the rest.
+    read_members(header, true);
+    read_members(header, false);
+    check_coverage();
+    std::sort(tensors_.begin(), tensors_.end(),
+              [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
+    for (std::size_t i = 1; i < tensors_.size(); ++i) {
+      if (tensors_[i].key == tensors_[i - 1].key)
+        refuse("the key ", excerpt(tensors_[i].key), " stands twice");
+    }
+    if ((has_version_ || !checksum_.empty()) && checksum_ != checksum_of(tensors_)) {
+      refuse("the file is damaged: its tensors do not match its checksum. A program that changes ",
+             "them on purpose must leave out the metadata");
+    }
+  }
+
+  // In the order of their keys.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+
+ private:
+  static constexpr std::size_t most_dimensions = 64;
+
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    fail(path_, ": ", parts...);
+  }
+
+  void read_members(std::string_view header, bool metadata) {
+    JsonReader<> json(path_ + ": its header", header);
+    json.object([&](std::string key) {
+      if ((key == "__metadata__") != metadata) return json.skip_value();
+      metadata ? read_metadata(json) : read_tensor(json, std::move(key));
+    });
+    json.end();
+  }
+
+  void read_metadata(JsonReader<>& json) {
+    if (json.null()) return;
+    json.object([&](const std::string& name) {
+      const std::string value = json.string();
+      if (name == checksum_key) checksum_ = value;
+      if (name == version_key) check_version(value);
+    });
+  }
+
+  void check_version(const std::string& text) {
+    unsigned long long version = 0;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, version).ptr != end || version == 0)
+      refuse("its format version ", excerpt(text), " is unknown");
+    if (version > checkpoint_version) {
+      refuse("it has format version ", version, ", which is newer than this fusegrad's version ",
+             checkpoint_version, "; open it with a later release");
+    }
+    has_version_ = true;
+  }
+
+  void read_tensor(JsonReader<>& json, std::string key) {
+    Tensor& tensor = tensors_.emplace_back();
+    tensor.key = std::move(key);
+    const auto refuse_tensor = [&](const auto&... parts) {
+      refuse("the tensor ", excerpt(tensor.key), parts...);
+    };
+    TensorShape range;
+    int dtypes_met = 0;
+    int shapes_met = 0;
+    json.object([&](const std::string& field) {
+      if (field == "dtype") {
+        tensor.dtype = json.string();
+        ++dtypes_met;
+      } else if (field == "shape" || field == "data_offsets") {
+        shapes_met += field == "shape" ? 1 : 0;
+        TensorShape& numbers = field == "shape" ? tensor.shape : range;
+        json.array([&] {
+          if (numbers.size() == most_dimensions)
+            refuse_tensor(" has more dimensions than the limit of ", most_dimensions);
+          numbers.push_back(json.natural());
+        });
+      } else {
+        json.skip_value();
+      }
+    });
+    if (dtypes_met != 1 || shapes_met != 1 || range.size() != 2 || range[0] > range[1])
+      refuse_tensor(" needs one dtype, one shape and two ascending data_offsets");
+    if (range[1] > data_.size()) {
+      refuse_tensor(" ends at byte ", range[1], " of the data, but there are only ", data_.size(),
+                    "; the file is truncated");
+    }
+    tensor.bytes = data_.substr(range[0], range[1] - range[0]);
+    if (!has_its_size(tensor)) {
+      refuse_tensor(" has ", tensor.bytes.size(), " bytes, which do not fit its shape ",
+                    shape_text(tensor.shape), " and dtype ", tensor.dtype);
+    }
+  }
+
+  // A dtype that is unknown here is an error only if its tensor is wanted.
+  static bool has_its_size(const Tensor& tensor) {
+    std::uint64_t size = encoding_of(tensor.dtype).bytes;
+    if (size == 0) return true;
+    for (const std::uint64_t length : tensor.shape) {
+      if (__builtin_mul_overflow(size, length, &size)) return false;
+    }
+    return size == tensor.bytes.size();
+  }
+
+  void check_coverage() const {
+    std::vector<std::pair<const char*, std::size_t>> ranges;
+    for (const Tensor& tensor : tensors_)
+      ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
+    ranges.emplace_back(data_.data() + data_.size(), 0);
+    std::sort(ranges.begin(), ranges.end());
+    const char* covered = data_.data();
+    for (const auto& [first, size] : ranges) {
+      if (first != covered) {
+        refuse("the file is damaged: at byte ", (std::min)(first, covered) - data_.data(),
+               " of the data, ", first < covered ? "two tensors overlap" : "no tensor lies");
+      }
+      covered += size;
+    }
+  }
+
+  std::string path_;
+  std::string_view data_;
+  std::vector<Tensor> tensors_;
+  std::string checksum_;
+  bool has_version_ = false;
+};
+
+// The tensors are in the order of their keys, which hold nothing that JSON would escape.
+template <class Tensors>
+std::string safetensors_of(const Tensors& tensors) {
+  std::string header =
+      message_of(R"({"__metadata__":{"format":"pt",")", version_key, "\":\"", checkpoint_version,
+                 "\",\"", checksum_key, "\":\"", checksum_of(tensors), "\"}");
+  // Larger elements come first, so that all are aligned for readers that map the file.
+  std::vector<std::string_view> in_order;
+  std::size_t size = 0;
+  for (std::size_t element_bytes = 8; element_bytes > 0; element_bytes /= 2) {
+    for (const StoredTensor& tensor : tensors) {
+      if (encoding_of(tensor.dtype).bytes != element_bytes) continue;
+      header += message_of(",\"", tensor.key, R"(":{"dtype":")", tensor.dtype, R"(","shape":)",
+                           shape_text(tensor.shape), R"(,"data_offsets":)",
+                           shape_text({size, size + tensor.bytes.size()}), "}");
+      size += in_order.emplace_back(tensor.bytes).size();
+    }
+  }
+  header += '}';
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  if (header.size() > largest_tensor_header) {
+    fail("the keys of ", tensors.size(), " tensors exceed a header's limit of ",
+         largest_tensor_header, " bytes; save long lists as a std::vector of numbers");
+  }
+  std::string file;
+  file.reserve(8 + header.size() + size);
+  append_little_endian(file, header.size(), 8);
+  file += header;
+  for (const std::string_view bytes : in_order) file += bytes;
+  return file;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/checkpoint.hpp ----
+// Saves and loads models, and whole training runs.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+template <class Entries>
+std::string checkpoint_of(Entries& entries) {
+  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
+  std::vector<std::string> bytes(entries.size());
+  std::vector<StoredTensor> tensors;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& entry = entries[i];
+    bytes[i] = entry.file_bytes();
+    tensors.push_back({entry.key, std::string(dtype_of(entry.encoding)), entry.shape, bytes[i]});
+  }
+  return safetensors_of(tensors);
+}
+
+// Reports all that is wrong at once.
+template <class Matcher>
+void check_fit(const std::string& path, const std::vector<Entry>& entries, const Matcher& match,
+               bool strict) {
+  std::vector<std::string> objections;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const std::string why = match.sources[i] ? entries[i].objection_to(*match.sources[i]) : "";
+    if (!why.empty()) objections.push_back(entries[i].key + " " + why);
+  }
+  std::string faults;
+  const auto& [missing, unexpected] = match.report;
+  // A load that finds nothing at all is a mistake even where it need not be strict.
+  if (strict || (!entries.empty() && missing.size() == entries.size())) {
+    const auto spell = [](const std::string& key) { return excerpt(key, 200); };
+    if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
+    if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);
+    if (!faults.empty() && strict) faults += "\n  (see the options .prefix, .rename and .strict)";
+  }
+  if (!objections.empty())
+    faults += "\n  " + listed(objections, [](const std::string& line) { return line; }, "\n  ");
+  if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
+}
+
+template <class Loading>
+LoadReport load_into(Loading& contents, const std::string& path, std::string_view bytes,
+                     const LoadOptions& options) {
+  const SafetensorsReader<> file(path, bytes);
+  KeyMatcher<> match(path, file.tensors(), contents.entries, options);
+  check_fit(path, contents.entries, match, options.strict);
+  const auto read = [&](bool in_draft) {
+    for (std::size_t i = 0; i < contents.entries.size(); ++i) {
+      Entry& entry = contents.entries[i];
+      if (entry.in_draft == in_draft && match.sources[i] != nullptr) entry.read(*match.sources[i]);
+    }
+  };
+  read(true);
+  for (const auto& draft : contents.drafts) {
+    draft->check();
+    if (draft->within_another) draft->commit();
+  }
+  // Nothing of the object has changed so far, and nothing from here on is refused.
+  read(false);
+  for (const auto& draft : contents.drafts) {
+    if (!draft->within_another) draft->commit();
+  }
+  return std::move(match.report);
+}
+
+}  // namespace detail
+
+/// Writes a model, or any aggregate of models, optimizers, schedules, Rngs, Batches and numbers, as
+/// a safetensors file. If it fails or is killed, an earlier file stays whole.
+template <class Path, class Object>
+void save(const Path& path, const Object& object) {
+  const std::string name = detail::path_text(path);
+  detail::Contents<false> contents(name, object);
+  detail::replace_file(name, detail::checkpoint_of(contents.entries));
+}
+
+/// Reads what `save` or PyTorch's safetensors wrote. If it throws, the object has not changed.
+template <class Path, class Object>
+LoadReport load(const Path& path, Object&& object, const LoadOptions& options = {}) {
+  if constexpr (!detail::LivesOnDevice<Object>) detail::check_lasts<Object>();  // It may be a part.
+  const std::string name = detail::path_text(path);
+  const std::string bytes = detail::read_file(
+      name, [&](std::string_view start) { detail::check_safetensors_start(name, start); });
+  detail::Contents<true> contents(name, object);
+  return detail::load_into(contents, name, bytes, options);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/io/numbers.hpp ----
+// Numbers as text, whatever the locale.
+
+#include <charconv>
+#include <clocale>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// For what from_chars calls out of range, and for a standard library without it.
+[[gnu::cold]] inline std::optional<double> parse_by_strtod(std::string_view cell) {
+  if (cell.find_first_not_of("0123456789+-.eE") != cell.npos) return {};
+  std::string copy(cell);
+  if (const std::size_t point = copy.find('.'); point != copy.npos)
+    copy.replace(point, 1, std::localeconv()->decimal_point);
+  char* stop = nullptr;
+  const double value = std::strtod(copy.c_str(), &stop);
+  if (stop != copy.c_str() + copy.size()) return {};
+  return value;
+}
+
+// The whole cell as a number with a decimal point. "nan" and "inf" are not numbers here. It is
+// rounded to T, unless it is out of T's range.
+template <class T = double>
+std::optional<double> parse_number(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  const std::size_t first = cell.starts_with('-') ? 1 : 0;
+  if (cell.size() <= first || (cell[first] != '.' && !is_digit(cell[first]))) return {};
+#if defined(__cpp_lib_to_chars)
+  T value = 0;
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  if (end != cell.data() + cell.size()) return {};
+  if (error == std::errc{}) return value;
+#endif
+  return parse_by_strtod(cell);
+}
+
+// Whether the marks could separate thousands: 1,234 or -12.345.678.
+inline bool is_grouped(std::string_view cell, char mark) {
+  if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
+  if (cell.size() < 5 || cell.size() % 4 == 0 || cell[0] == '0') return false;
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    if ((cell.size() - i) % 4 == 0 ? cell[i] != mark : !is_digit(cell[i])) return false;
+  }
+  return true;
+}
+
+// Spells a cell as parse_number takes it, or as nothing. The other mark may separate thousands.
+inline void respell(std::string& spelling, std::string_view cell, char decimal) {
+  constexpr std::string_view minus = "\xE2\x88\x92";
+  spelling = cell.starts_with(minus) ? "-" : "";
+  cell.remove_prefix(spelling.size() * minus.size());
+  const char other = decimal == ',' ? '.' : ',';
+  const std::size_t whole =
+      is_grouped(cell.substr(0, cell.find(decimal)), other) ? cell.find(decimal) : 0;
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    if (cell[i] != other) {
+      spelling += cell[i] == decimal ? '.' : cell[i];
+    } else if (i >= whole) {
+      return spelling.clear();
+    }
+  }
+  if (cell.ends_with(',')) spelling.clear();
+}
+
+// With either decimal mark.
+inline bool reads_as_number(std::string_view cell) {
+  std::string spelling;
+  for (const char decimal : {'.', ','}) {
+    respell(spelling, cell, decimal);
+    if (parse_number(spelling)) return true;
+  }
+  return false;
+}
+
+// The shortest digits that read back as the same finite number, with a point or an exponent.
+template <class T>
+void append_number(std::string& text, T value) {
+  char digits[32];
+  const char* end = std::to_chars(digits, digits + sizeof digits, value).ptr;
+  const std::string_view spelling(digits, static_cast<std::size_t>(end - digits));
+  text.append(spelling).append(spelling.find_first_of(".e") == spelling.npos ? ".0" : "");
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/c_names.hpp ----
+// Which names an exported function may have.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+inline bool is_c_letter(char c) {
+  return is_identifier_part(c) && static_cast<unsigned char>(c) < 0x80;
+}
+
+inline bool is_reserved_in_c(const std::string& name) {
+  constexpr std::string_view words =
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
+      " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
+      " consteval constexpr constinit continue decltype default delete do double dynamic_cast else"
+      " enum explicit export extern false float for friend goto if inline int long mutable"
+      " namespace new noexcept not not_eq nullptr operator or or_eq private protected public"
+      " register reinterpret_cast requires restrict return short signed sizeof static static_assert"
+      " static_cast struct switch template this thread_local throw true try typedef typeid typename"
+      " typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq"
+      " main std linux unix errno NULL NAN INFINITY HUGE_VAL HUGE_VALF HUGE_VALL float_t double_t"
+      " size_t signgam math_errhandling fpclassify isfinite isnormal signbit isgreater isless"
+      " isgreaterequal islessequal islessgreater isunordered abs div free exit abort rand random"
+      " system select ";
+  // Each also with the suffixes f and l.
+  constexpr std::string_view functions =
+      " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh drem erf erfc exp exp2"
+      " exp10 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb isinf isnan"
+      " j0 j1 jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan"
+      " nearbyint nextafter nexttoward pow remainder remquo rint round scalb scalbln scalbn"
+      " significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn ";
+  const auto among = [](std::string_view list, const std::string& word) {
+    return list.find(' ' + word + ' ') != list.npos;
+  };
+  const bool suffixed = name.ends_with('f') || name.ends_with('l');
+  return among(words, name) || among(functions, name) ||
+         (suffixed && among(functions, name.substr(0, name.size() - 1))) || name.starts_with('_') ||
+         name.starts_with("M_") || name.starts_with("FP_");
+}
+
+inline void check_c_name(const std::string& name) {
+  if (name.empty() || is_digit(name[0]) || !std::all_of(name.begin(), name.end(), is_c_letter)) {
+    fail("export_c: the name ", excerpt(name), " is not a C identifier; use letters, digits and ",
+         "underscores, and start with a letter");
+  }
+  if (is_reserved_in_c(name)) {
+    fail("export_c: the name ", excerpt(name),
+         " is not a free C identifier: C, C++ or <math.h> reserves it");
+  }
+}
+
+// "fc1.weight" gives fc1_weight, and "0.bias" layer0_bias.
+inline std::string c_member_for(std::string key) {
+  std::replace_if(key.begin(), key.end(), [](char c) { return !is_c_letter(c); }, '_');
+  return is_digit(key[0]) || key[0] == '_' ? "layer" + key
+         : is_reserved_in_c(key)           ? key + "_"
+                                           : key;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/c_weights.hpp ----
+// A model's numbers as one constant C struct.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+inline const char* c_type(Type type) {
+  return type == Type::f32 ? "float" : type == Type::f64 ? "double" : "long long";
+}
+
+inline bool is_nan_bits(double value) {
+  return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
+}
+
+inline std::string c_literal(double value, Type type) {
+  if (type == Type::index) return message_of(static_cast<Index>(value), "LL");
+  if (is_nan_bits(value)) return "NAN";
+  if (!is_finite_bits(value) || (type == Type::f32 && overflows_float(value)))
+    return value < 0 ? "-INFINITY" : "INFINITY";
+  std::string text;
+  type == Type::f32 ? append_number(text, static_cast<float>(value)) : append_number(text, value);
+  return type == Type::f32 ? text + "f" : text;
+}
+
+// One struct, so that an export claims no names that another could have.
+template <class Leaf = Entry>
+class CWeights {
+ public:
+  explicit CWeights(const std::string& function) : name_(function + "_weights") {}
+
+  // Returns how C spells it. `row_major` reorders a matrix that is not.
+  std::string add(const Leaf& leaf, Type type, bool row_major) {
+    std::string member = c_member_for(leaf.key);
+    while (std::find(members_.begin(), members_.end(), member) != members_.end()) member += "_2";
+    members_.push_back(member);
+    declarations_ += message_of("  ", c_type(type), " ", member,
+                                leaf.count > 1 ? message_of("[", leaf.count, "];") : ";");
+    if (leaf.shape.size() > 1) {
+      declarations_ += message_of(" /* ", shape_text(leaf.shape),
+                                  leaf.column_major && !row_major ? ", by columns */" : " */");
+    }
+    declarations_ += '\n';
+
+    values_ += message_of("  /* ", member, " */", leaf.count > 1 ? " {" : "");
+    const std::size_t run = leaf.shape.size() < 2             ? leaf.count
+                            : leaf.column_major && !row_major ? leaf.shape[0]
+                                                              : leaf.count / leaf.shape[0];
+    for (std::size_t i = 0; i < leaf.count; ++i) {
+      const char* element = row_major ? leaf.element(i) : leaf.data + i * leaf.encoding.bytes;
+      values_ += leaf.count > 1 && i % run % 6 == 0 ? "\n    " : " ";
+      values_ += spelled(leaf, element, type) + ",";
+    }
+    values_ += leaf.count > 1 ? "\n  },\n" : "\n";
+    return name_ + "." + member;
+  }
+
+  std::string definition() const {
+    if (members_.empty()) return {};
+    return message_of("static const struct {\n", declarations_, "} ", name_, " = {\n", values_,
+                      "};\n\n");
+  }
+
+ private:
+  static std::string spelled(const Leaf& leaf, const char* element, Type type) {
+    if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
+    const double value = leaf.encoding.value_at(element);
+    if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
+      fail("export_c: ", leaf.key, " holds ", value, ", so nothing was written");
+    return c_literal(value, type);
+  }
+
+  std::string name_;
+  std::vector<std::string> members_;
+  std::string declarations_, values_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/io/c_storage.hpp ----
+// Decides where each value of a graph lives in C: in a loop's scalar, an array, or a tape.
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+// The leaves of the graph are the model's, and then the input.
+template <class Leaf = Entry>
+class CStorage {
+ public:
+  struct Value : Node {
+    int head = none;           // the first node of the C loop that computes it
+    bool is_shared = false;    // read outside that loop
+    bool is_taped = false;     // read by the reversal of a scan
+    bool is_reversed = false;  // a scan that has one
+    std::string name{};
+  };
+
+  std::vector<Value> values;
+  CWeights<> weights;
+  bool reads_input = false;
+
+  CStorage(const std::string& function, Nodes traced, const std::vector<Leaf>& leaves)
+      : weights(function), leaves_(leaves) {
+    const Arrangement arranged(traced, Mode::batch);  // Nothing is packed in this mode.
+    for (const Node& node : arranged.nodes()) {
+      values.push_back({node});
+      if (node.level == Level::once) values.back().scope = none;
+      if (node.is_reversed_loop()) values[node.in[0]].is_reversed = true;
+    }
+    join_loops();
+    for (int id = 0, named = 0; id < size(); ++id) {
+      Value& value = values[id];
+      if (value.kind == Kind::argument) {
+        value.name = name_of_leaf(id);
+      } else if (value.kind == Kind::loop || owns_memory(id)) {
+        value.name = message_of(value.kind == Kind::loop ? "t" : "v", named++);
+      }
+      for (const int operand : value.in) note_read(operand, id);
+    }
+  }
+
+  int size() const { return static_cast<int>(values.size()); }
+
+  // Each element follows from its position alone.
+  static bool is_formula(const Node& node) {
+    return node.kind == Kind::identity || (node.kind >= Kind::map && node.kind <= Kind::transpose &&
+                                           node.kind != Kind::slice && node.kind != Kind::insert);
+  }
+  bool is_step_number(int id) const {
+    return values[id].kind == Kind::carry && values[values[id].in[0]].kind == Kind::loop;
+  }
+  bool owns_memory(int id) const {
+    const Node& node = values[id];
+    return is_formula(node) || node.kind == Kind::cumulate || node.kind == Kind::state ||
+           (node.kind == Kind::carry && !is_step_number(id)) ||
+           (node.kind == Kind::insert && node.in[0] == none);
+  }
+  bool is_scalar(int id) const {
+    return values[id].width == 1 || (is_formula(values[id]) && !values[id].is_shared);
+  }
+
+  // Element `index` of a value, or its only one.
+  std::string at(int id, const std::string& index) const {
+    const Value& value = values[id];
+    if (value.kind == Kind::literal) {
+      const std::string text = c_literal(value.literal(), value.type);
+      return text[0] == '-' ? "(" + text + ")" : text;
+    }
+    if (is_step_number(id)) return values[value.in[0]].name;
+    if (value.kind == Kind::slice) {
+      const std::string first = message_of(value.attribute);
+      return at(value.in[0], value.width == 1 || index == "0" ? first
+                             : first == "0"                   ? index
+                                                              : first + " + " + index);
+    }
+    if (const int owner = owner_of(id); owner != id) return at(owner, index);
+    const std::string whole = value.name + tape_brackets(id, false);
+    if (value.name == "in") return "in[" + (value.width == 1 ? "0" : index) + "]";
+    return is_scalar(id) ? whole : whole + "[" + index + "]";
+  }
+
+  std::string declaration(int id) const {
+    const Value& value = values[id];
+    return message_of(c_type(value.type), " ", value.name, tape_brackets(id, true),
+                      is_scalar(id) ? "" : message_of("[", value.width, "]"));
+  }
+
+  // Of a scan with a reversal. Its tape has no heap to grow on.
+  Index fixed_steps(int loop) const {
+    int id = values[loop].in[0];
+    while (values[id].kind == Kind::map && values[id].bits == key_of<ops::Copy>)
+      id = values[id].in[0];
+    const Node& count = values[id];
+    if (values[loop].attribute == forward_loop) {
+      if (count.kind == Kind::literal) return static_cast<Index>(count.literal());
+      if (count.kind == Kind::argument) {
+        const Leaf& leaf = leaves_[count.attribute];
+        return static_cast<Index>(leaf.encoding.bits_at(leaf.data));
+      }
+    }
+    fail("export_c: a gradient through a checkpointed_scan, or through a scan whose step count is ",
+         "computed, needs the heap; use a scan whose count is a constant or a member of the model");
+  }
+
+ private:
+  int owner_of(int id) const {
+    const Node& node = values[id];
+    const bool is_view = node.kind == Kind::slice || node.kind == Kind::final ||
+                         (node.kind == Kind::insert && node.in[0] != none);
+    return is_view ? owner_of(node.in[0]) : id;
+  }
+
+  // An element-wise node joins the loop before it, unless it reads other elements of that loop's.
+  void join_loops() {
+    for (int id = 0, head = none; id < size(); ++id) {
+      Value& value = values[id];
+      if (value.kind == Kind::literal || value.kind == Kind::argument || value.kind == Kind::slice)
+        continue;
+      const bool joins = head != none && (value.kind == Kind::map || value.kind == Kind::convert) &&
+                         value.width == values[head].width &&
+                         std::none_of(value.in, value.in + 3, [&](int operand) {
+                           return operand != none && values[operand].head != head &&
+                                  values[owner_of(operand)].head == head;
+                         });
+      value.head = head = joins ? head : is_formula(value) ? id : none;
+    }
+  }
+
+  void note_read(int operand, int reader) {
+    if (operand == none || !owns_memory(owner_of(operand))) return;
+    Value& owner = values[owner_of(operand)];
+    if (values[reader].head != owner.head) owner.is_shared = true;
+    int scope = values[reader].scope;
+    while (scope != owner.scope && scope != none) scope = values[scope].scope;
+    if (scope != owner.scope) owner.is_taped = true;
+  }
+
+  // One index for each enclosing scan that is reversed: its step, or its number of steps.
+  std::string tape_brackets(int id, bool sizes) const {
+    std::string brackets;
+    for (int loop = values[id].scope; values[id].is_taped && loop != none;
+         loop = values[loop].scope) {
+      if (!values[loop].is_reversed) continue;
+      const std::string index =
+          sizes ? message_of((std::max)(fixed_steps(loop), Index{1})) : values[loop].name;
+      brackets.insert(0, "[" + index + "]");
+    }
+    return brackets;
+  }
+
+  // A Linear's weight is written by rows, as PyTorch has it and as flash memory is read fastest.
+  std::string name_of_leaf(int id) {
+    if (static_cast<std::size_t>(values[id].attribute) == leaves_.size()) {
+      reads_input = true;
+      return "in";
+    }
+    const Leaf& leaf = leaves_[values[id].attribute];
+    const auto can_turn = [&](const Node& user) {
+      if (std::find(user.in, user.in + 3, id) == user.in + 3) return true;
+      return user.kind == Kind::product && user.in[1] != id && user.attribute == input_major &&
+             static_cast<std::size_t>(user.width / user.columns()) == leaf.shape[0];
+    };
+    const bool turns = leaf.column_major && std::all_of(values.begin(), values.end(), can_turn);
+    for (Node& user : values) {
+      if (turns && user.in[0] == id) user.attribute = output_major;
+    }
+    return weights.add(leaf, values[id].type, turns);
+  }
+
+  const std::vector<Leaf>& leaves_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/io/c_writer.hpp ----
+// Spells a graph as the body of a C function.
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+struct CSpelling {
+  std::uint64_t key = 0;
+  std::string_view name{};
+  std::string_view for_reals{}, for_integers{};  // empty if it has none
+};
+
+template <class Storage = CStorage<>>
+class CWriter {
+ public:
+  std::string body;
+  int outputs = 0;
+
+  CWriter(const Storage& storage, std::span<const CSpelling> spellings)
+      : storage_(storage), spellings_(spellings) {
+    if (!storage.reads_input) line("(void)in;");
+    for (int id = 0; id < storage.size(); ++id) {
+      if (node(id).is_taped) line(storage.declaration(id), " = ", zeros_for(id), ";");
+    }
+    for (int id = 0; id < storage.size(); ++id) write(id);
+  }
+
+ private:
+  const auto& node(int id) const { return storage_.values[id]; }
+  std::string at(int id, const std::string& index = "0") const { return storage_.at(id, index); }
+
+  // Compilers cannot see that a tape is written before it is read.
+  std::string zeros_for(int id) const {
+    const std::string declaration = storage_.declaration(id);
+    const auto rank =
+        static_cast<std::size_t>(std::count(declaration.begin(), declaration.end(), '['));
+    return std::string(rank, '{') + "0" + std::string(rank, '}');
+  }
+
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    body += message_of(std::string(2 * depth_, ' '), parts..., "\n");
+  }
+
+  // Index arithmetic, without the terms that change nothing.
+  static std::string times(const std::string& index, int factor) {
+    return index == "0" || factor == 1 ? index : message_of(index, " * ", factor);
+  }
+  static std::string plus(const std::string& a, const std::string& b) {
+    return a == "0" ? b : b == "0" ? a : a + " + " + b;
+  }
+  static std::string over(const std::string& index, int divisor) {
+    return index == "0" || divisor == 1 ? index : message_of(index, " / ", divisor);
+  }
+  static std::string modulo(const std::string& index, int divisor) {
+    return index == "0" || divisor == 1 ? "0" : message_of(index, " % ", divisor);
+  }
+
+  void declare(int id) {
+    if (!node(id).is_taped) line(storage_.declaration(id), ";");
+  }
+
+  // statement(index) gives one line.
+  void for_each_element(int width, auto statement) {
+    if (width == 1) return line(statement("0"), ";");
+    line("for (int i = 0; i < ", width, "; ++i) ", statement("i"), ";");
+  }
+
+  void copy(int to, const std::string& first, int from, int width) {
+    for_each_element(
+        width, [&](const std::string& i) { return at(to, plus(first, i)) + " = " + at(from, i); });
+  }
+
+  void write(int id) {
+    const auto& value = node(id);
+    const int* in = value.in;
+    if (value.head == id) return write_formulas(id);
+    if (value.head != none) return;
+    if (storage_.owns_memory(id)) declare(id);
+    switch (value.kind) {
+      case Kind::insert:
+        return copy(id, message_of(value.attribute), in[1], node(in[1]).width);
+      case Kind::cumulate:
+        return write_cumulation(id);
+      case Kind::loop:
+        return open_scan(id);
+      case Kind::state:
+      case Kind::carry:
+        if (storage_.owns_memory(id)) copy(id, "0", in[0], value.width);
+        return;
+      case Kind::next:
+        return copy(node(in[0]).in[0], "0", in[1], value.width);
+      case Kind::record:
+        return copy(in[0], times(at(in[2]), node(in[1]).width), in[1], node(in[1]).width);
+      case Kind::end_loop:
+        --depth_;
+        return line("}");
+      case Kind::output:
+        for_each_element(value.width, [&](const std::string& i) {
+          return message_of("out[", plus(message_of(outputs), i),
+                            "] = ", value.type == Type::f32 ? "" : "(float)", at(in[0], i));
+        });
+        outputs += value.width;
+        return;
+      default:  // The others that a model can give only name memory.
+        return;
+    }
+  }
+
+  void open_scan(int id) {
+    const int operand = node(id).in[0];
+    if (node(id).is_reversed_loop()) {
+      const std::string& t = node(operand).name;
+      line("for (long long ", t, " = ", storage_.fixed_steps(operand) - 1, "; ", t, " >= 0; --", t,
+           ") {");
+    } else {
+      const std::string& t = node(id).name;
+      line("for (long long ", t, " = 0; ", t, " < ", at(operand), "; ++", t, ") {");
+    }
+    ++depth_;
+  }
+
+  void write_cumulation(int id) {
+    const int width = node(id).width;
+    const int columns = node(id).columns();
+    copy(id, "0", node(id).in[0], width);
+    if (node(id).attribute == 0) {
+      line("for (int i = ", columns, "; i < ", width, "; ++i) ", at(id, "i"),
+           " += ", at(id, message_of("i - ", columns)), ";");
+    } else {
+      line("for (int i = ", width - columns - 1, "; i >= 0; --i) ", at(id, "i"),
+           " += ", at(id, message_of("i + ", columns)), ";");
+    }
+  }
+
+  void write_formulas(int head) {
+    std::vector<int> members;
+    for (int id = head; id < storage_.size() && (node(id).head == head || node(id).head == none);
+         ++id) {
+      if (node(id).head == head) members.push_back(id);
+    }
+    const int width = node(head).width;
+    for (const int id : members) {
+      if (!storage_.is_scalar(id)) declare(id);
+    }
+    if (width > 1) line("for (int i = 0; i < ", width, "; ++i) {"), ++depth_;
+    for (const int id : members) write_formula(id, width > 1 ? "i" : "0");
+    if (width > 1) --depth_, line("}");
+  }
+
+  void write_formula(int id, const std::string& i) {
+    const auto& value = node(id);
+    const int* in = value.in;
+    const bool declares = storage_.is_scalar(id) && !value.is_taped;
+    const std::string self = at(id, i);
+    const std::string target = declares ? storage_.declaration(id) : self;
+    if (value.kind != Kind::product && value.kind != Kind::sum && value.kind != Kind::maximum)
+      return line(declares ? "const " : "", target, " = ", element(id, i), ";");
+
+    const int columns = value.kind == Kind::product ? value.columns() : value.width;
+    const int depth = node(in[value.kind == Kind::product ? 1 : 0]).width / columns;
+    const std::string for_k = message_of("for (int k = 0; k < ", depth, "; ++k) ");
+    if (value.kind == Kind::product) {
+      const std::string row = over(i, columns);
+      const std::string left = value.attribute == input_major
+                                   ? plus(times("k", value.width / columns), row)
+                                   : plus(times(row, depth), "k");
+      line(target, " = 0;");
+      return line(for_k, self, " += ", at(in[0], left), " * ",
+                  at(in[1], plus(times("k", columns), modulo(i, columns))), ";");
+    }
+    const std::string term = at(in[0], plus(times("k", columns), i));
+    line(target, " = ", value.kind == Kind::sum ? "0" : at(in[0], i), ";");
+    if (value.kind == Kind::sum) return line(for_k, self, " += ", term, ";");
+    line(for_k, "if (", term, " > ", self,
+         value.type == Type::index ? "" : " || isnan(" + term + ")", ") ", self, " = ", term, ";");
+  }
+
+  // C cannot throw, so an index that is out of range gives NaN.
+  std::string element(int id, const std::string& i) const {
+    const auto& value = node(id);
+    const int* in = value.in;
+    switch (value.kind) {
+      case Kind::identity:
+        return modulo(i, value.attribute + 1) + " == 0";
+      case Kind::convert: {
+        const std::string from = at(in[0], i);
+        if (value.type != Type::index) return message_of("(", c_type(value.type), ")", from);
+        const bool single = node(in[0]).type == Type::f32;
+        return message_of("(long long)(fabs", single ? "f(" : "(", from, ") < 9e18",
+                          single ? "f ? " : " ? ", from, single ? " : -9e18f)" : " : -9e18)");
+      }
+      case Kind::gather: {
+        const std::string row = at(in[1]);
+        return message_of(row, " >= 0 && ", row, " < ", value.attribute, " ? ",
+                          at(in[0], plus(times(row, value.width), i)),
+                          value.type == Type::index ? " : 0" : " : NAN");
+      }
+      case Kind::scatter: {
+        const int width = value.width / value.attribute;
+        return message_of(over(i, width), " == ", at(in[1]), " ? ", at(in[0], modulo(i, width)),
+                          " : 0");
+      }
+      case Kind::transpose: {
+        const int rows = value.attribute;
+        const int block = value.width / rows / value.columns();
+        const std::string row = times(modulo(over(i, block), rows), value.columns() * block);
+        return at(in[0], plus(plus(row, times(over(i, block * rows), block)), modulo(i, block)));
+      }
+      default:
+        return operation(id, i);
+    }
+  }
+
+  std::string operation(int id, const std::string& i) const {
+    const auto& value = node(id);
+    const CSpelling& found =
+        *std::find_if(spellings_.begin(), spellings_.end(),
+                      [&](const CSpelling& each) { return each.key == value.bits; });
+    std::string_view rest = value.type == Type::index ? found.for_integers : found.for_reals;
+    if (rest.empty()) {
+      fail("export_c: the operation ", found.name, " has no C spelling. Give it one, such as\n",
+           "  static constexpr const char* c_spelling = \"hypot{f}({0}, {1})\";");
+    }
+    std::string text;
+    for (std::size_t brace = 0; (brace = rest.find('{')) != rest.npos;
+         rest.remove_prefix(brace + 3)) {
+      text += rest.substr(0, brace);
+      const char field = rest.size() > brace + 2 && rest[brace + 2] == '}' ? rest[brace + 1] : ' ';
+      if (field == 'f') {
+        text += value.type == Type::f32 ? "f" : "";
+      } else if (field >= '0' && field <= '2' && value.in[field - '0'] != none) {
+        text += at(value.in[field - '0'], i);
+      } else {
+        fail("export_c: the C spelling of ", found.name, " has ", excerpt(rest.substr(brace, 3)),
+             ", which is neither {f} nor one of its operands");
+      }
+    }
+    return text.append(rest);
+  }
+
+  const Storage& storage_;
+  std::span<const CSpelling> spellings_;
+  std::size_t depth_ = 1;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/nn/linear.hpp ----
+// The fully connected layer.
+
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+namespace detail {
+
+struct NoBias {};
+
+}  // namespace detail
+
+/// y = weight * x + bias, with weight(out, in) and bias[out]. Of a matrix it maps each row.
+template <int In, int Out, class T = float, bool Bias = true>
+struct Linear {
+  // Column-major, so that one sample's outputs lie side by side for each input.
+  ParamMat<Out, In, T, Order::column_major> weight;
+  std::conditional_t<Bias, Param<Out, T>, detail::NoBias> bias;
+
+  template <class X, class Isa = detail::ThisIsa>
+  FG_INLINE constexpr auto operator()(X&& x) const {
+    constexpr bool is_value = detail::Operand<X>;  // A concept would list every reason.
+    static_assert(is_value,
+                  "fg: a layer takes one sample's value, but got something "
+                  "else; take a row of a series with .at(t), and run a batch with fg::map");
+    if constexpr (!detail::Operand<X>) {
+      return Vec<Out, T>{};
+    } else if constexpr (detail::Matrix<X>) {
+      return transpose(with_bias(weight * transpose(std::forward<X>(x))));
+    } else if constexpr (!detail::check_width<In, detail::width_of<X>>()) {
+      return sum(x) + Vec<Out, T>{};  // of the right width, so that no further errors follow
+    } else if constexpr (detail::Number<X>) {
+      return with_bias(weight * Vec<1, T>{static_cast<T>(x)});
+    } else {
+      return with_bias(weight * std::forward<X>(x));
+    }
+  }
+
+  /// PyTorch's default: everything uniform within 1 / sqrt(In).
+  constexpr void reset_parameters(Rng& rng) {
+    constexpr double bound = detail::inverse_root(In);
+    fill_uniform(weight, rng, bound);
+    if constexpr (Bias) fill_uniform(bias, rng, bound);
+  }
+
+ private:
+  template <class Y, class Isa = detail::ThisIsa>
+  FG_INLINE constexpr auto with_bias(const Y& y) const {
+    if constexpr (!Bias) {
+      return y;
+    } else if constexpr (detail::Matrix<Y>) {
+      return y + as_columns<detail::shape_of<Y>.cols>(bias);
+    } else {
+      return y + bias;
+    }
+  }
+};
+
+}  // namespace fg
+
+// ---- fusegrad/io/export_c.hpp ----
+// Writes a model as a C header that needs nothing of this library.
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <int In, int Out, class T, bool Bias>
+constexpr auto input_of(const Linear<In, Out, T, Bias>* /*layer*/) {
+  return Vec<In, T>{};
+}
+
+template <class First = void, class... Rest>
+constexpr auto first_found() {
+  if constexpr (!std::is_void_v<First> || sizeof...(Rest) == 0) {
+    return std::type_identity<First>{};
+  } else {
+    return first_found<Rest...>();
+  }
+}
+
+// The input of the first Linear among the members, or void.
+template <class Object>
+constexpr auto first_input() {
+  if constexpr (requires(Object* object) { input_of(object); }) {
+    return std::type_identity<decltype(input_of(std::declval<Object*>()))>{};
+  } else if constexpr (Leaf<Object> || !Composite<Object>) {
+    return std::type_identity<void>{};
+  } else if constexpr (is_array<Object>) {
+    return first_input<Bare<decltype(std::declval<Object&>()[0])>>();
+  } else {
+    const auto among = []<class... Member>(Member&... /*members*/) {
+      return first_found<typename decltype(first_input<Bare<Member>>())::type...>();
+    };
+    return decltype(with_members(std::declval<Object&>(), among)){};
+  }
+}
+
+template <class T>
+struct Forward {
+  constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
+};
+
+template <class Op>
+constexpr CSpelling c_spelling_of() {
+  if constexpr (requires { typename Op::Definition; }) {
+    return c_spelling_of<typename Op::Definition>();
+  } else {
+    CSpelling spelling{0, operation_name<Op>()};
+    if constexpr (requires { Op::c_spelling; })
+      spelling.for_reals = spelling.for_integers = Op::c_spelling;
+    if constexpr (requires { Op::c_for_integers; }) spelling.for_integers = Op::c_for_integers;
+    return spelling;
+  }
+}
+
+template <Kind Of, std::uint64_t Key>
+constexpr CSpelling c_spelling_of_node() {
+  CSpelling spelling;
+  if constexpr (Of == Kind::map) {
+    spelling = c_spelling_of<OperationOf<Key>>();
+    spelling.key = Key;
+  }
+  return spelling;
+}
+
+template <class T, int... Id>
+constexpr std::array<CSpelling, sizeof...(Id)> c_spellings_in(
+    std::integer_sequence<int, Id...> /*ids*/) {
+  return {c_spelling_of_node<traced_graph<T>.nodes[Id].kind, traced_graph<T>.nodes[Id].bits>()...};
+}
+
+template <class Leaves>
+std::string c_header(const std::string& name, int inputs, Nodes graph,
+                     std::span<const CSpelling> spellings, const Leaves& leaves) {
+  const CStorage<> storage(name, graph, leaves);
+  const CWriter<> writer(storage, spellings);
+  return message_of("/* ", name, "(in, out) reads ", inputs, " floats and writes ", writer.outputs,
+                    ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_", name,
+                    "\n#define FUSEGRAD_EXPORT_", name, "\n\n#include <math.h>\n\nenum { ", name,
+                    "_inputs = ", inputs, ", ", name, "_outputs = ", writer.outputs, " };\n\n",
+                    storage.weights.definition(), "static inline void ", name,
+                    "(const float* in, float* out) {\n", writer.body, "}\n\n#endif\n");
+}
+
+constexpr bool has_open_trajectory(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::output_step && graph.at[id].attribute != none) return true;
+  }
+  return false;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
+/// does. x has the width In, or else that of the model's first Linear.
+template <int In = 0, class Path, class Model>
+void export_c(const Path& path, std::string_view name, const Model& model) {
+  using namespace detail;
+  if constexpr (is_reflectable<Model>()) {
+    using First = typename decltype(first_input<Model>())::type;
+    constexpr bool has_width = In > 0 || (In == 0 && !std::is_void_v<First>);
+    static_assert(has_width,
+                  "fg: export_c takes the input's width from the first Linear, but this model has "
+                  "none; give it, as in fg::export_c<4>(path, name, model)");
+    using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
+    using F = Forward<typename Input::value_type>;
+    using Floats = Vec<(In > 0 ? In : Input::width)>;
+    if constexpr (requires { requires has_width && can_trace<F, Model, Floats>; }) {
+      using T = Trace<F, Model, Floats>;
+      static_assert(!has_open_trajectory(traced_graph<T>),
+                    "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
+                    "length; give its steps as a template argument");
+      static constexpr auto spellings =
+          c_spellings_in<T>(std::make_integer_sequence<int, traced_graph<T>.size>{});
+      const std::string file = path_text(path);
+      const std::string function(name);
+      check_c_name(function);
+      const Contents<false> contents(file, model);
+      replace_file(file,
+                   c_header(function, Floats::width, traced_graph<T>, spellings, contents.entries));
+    }
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/io/records.hpp ----
+// Cuts delimited text into records of cells.
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+inline constexpr std::size_t most_columns = 1'000'000;
+
+constexpr std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view hard_space = "\xC2\xA0";
+  for (;;) {
+    if (text.starts_with(' ') || text.starts_with('\t')) {
+      text.remove_prefix(1);
+    } else if (text.ends_with(' ') || text.ends_with('\t')) {
+      text.remove_suffix(1);
+    } else if (text.starts_with(hard_space)) {
+      text.remove_prefix(2);
+    } else if (text.ends_with(hard_space)) {
+      text.remove_suffix(2);
+    } else {
+      return text;
+    }
+  }
+}
+
+// The length of the mark that makes a line a comment, or 0.
+constexpr std::size_t comment_mark(std::string_view line) {
+  if (line.starts_with("//")) return 2;
+  if (line.starts_with('%')) return 1;
+  if (!line.starts_with('#') || line.starts_with("#N/A")) return 0;
+  // A spreadsheet's other errors, such as #DIV/0! and #NAME?, are cells too.
+  const std::size_t end = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ/0", 1);
+  return end > 2 && end < line.size() && (line[end] == '!' || line[end] == '?') ? 0 : 1;
+}
+
+struct Record {
+  std::vector<std::string_view> cells;  // without their outer quotes and spaces
+  std::size_t extent = 0;               // the cells up to the last that is not empty
+  std::size_t quoted = 0;               // how many were in quotes
+  std::size_t start = 0;                // in the text
+  std::size_t line = 0;                 // on which it begins, counted from 1
+  std::string_view mark;                // of a comment, whose cells are what follows it
+  bool after_gap = false;               // an empty row comes before it
+  const char* fault = nullptr;          // why the text cannot be read further
+};
+
+// Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
+class Records {
+ public:
+  Records(std::string_view text, char delimiter, bool comments)
+      : text_(text), delimiter_(delimiter), comments_(comments) {
+    for (const char end : {delimiter, '\n', '\r', delimiter == ' ' ? '\t' : '\n'})
+      ends_cell_[static_cast<unsigned char>(end)] = true;
+  }
+
+  std::size_t position() const { return at_; }
+  void go_to(const Record& record) { at_ = record.start, line_ = record.line; }
+
+  void skip_lines(std::size_t count) {
+    for (; count > 0 && at_ < text_.size(); --count) {
+      while (!at_line_end()) ++at_;
+      end_line();
+    }
+  }
+
+  // Passes over empty rows. Returns false at the end of the text.
+  bool next(Record& record) {
+    record.after_gap = false;
+    for (; at_ < text_.size(); record.after_gap = true) {
+      read(record);
+      if (record.fault != nullptr) at_ = text_.size();
+      if (record.extent > 0 || record.fault != nullptr) return true;
+    }
+    return false;
+  }
+
+ private:
+  void read(Record& record) {
+    record.cells.clear();
+    record.extent = record.quoted = 0;
+    record.start = at_;
+    record.line = line_;
+    skip_spaces();
+    record.mark = text_.substr(at_, comments_ ? comment_mark(text_.substr(at_, 16)) : 0);
+    at_ += record.mark.size();
+    do {
+      if (record.cells.size() == most_columns) {
+        record.fault = "it has more cells than the limit of 1,000,000";
+        return;
+      }
+      read_cell(record);
+    } while (skip(delimiter_) || (delimiter_ == ' ' && skip('\t')));
+    end_line();
+  }
+
+  bool skip(char c) {
+    if (at_ == text_.size() || text_[at_] != c) return false;
+    ++at_;
+    return true;
+  }
+
+  void skip_spaces() {
+    while (skip(' ') || (delimiter_ != '\t' && skip('\t'))) {
+    }
+  }
+
+  bool at_line_end() const {
+    return at_ == text_.size() || text_[at_] == '\n' || text_[at_] == '\r';
+  }
+
+  // Python's csv module on Windows writes \r\r\n.
+  void end_line() {
+    if (text_.substr(at_).starts_with("\r\r\n")) ++at_;
+    skip('\r');
+    skip('\n');
+    ++line_;
+  }
+
+  std::size_t cell_end(std::size_t from) const {
+    while (from < text_.size() && !ends_cell_[static_cast<unsigned char>(text_[from])]) ++from;
+    return from;
+  }
+
+  void read_cell(Record& record) {
+    skip_spaces();
+    const std::size_t start = at_;
+    if (!skip('"') || !read_quoted(record)) {
+      at_ = cell_end(start);
+      record.cells.push_back(trimmed({text_.data() + start, at_ - start}));
+      if (record.cells.back().empty()) return;
+    }
+    record.extent = record.cells.size();
+  }
+
+  // A quote that does not enclose its cell is plain text, unless it could swallow whole rows.
+  bool read_quoted(Record& record) {
+    const std::size_t start = at_;
+    std::size_t lines = 0;
+    for (bool closed = false; !closed;) {
+      if (!record.mark.empty() && at_line_end()) return false;
+      if (at_ == text_.size()) {
+        record.fault = "a quote is never closed";
+        return false;
+      }
+      const char c = text_[at_++];
+      if (c == '\n' || (c == '\r' && !text_.substr(at_).starts_with('\n'))) ++lines;
+      closed = c == '"' && !skip('"');
+    }
+    if (!trimmed(text_.substr(at_, cell_end(at_) - at_)).empty()) {
+      if (lines > 0) record.fault = "a quote is not closed within its cell";
+      return false;
+    }
+    record.cells.push_back(trimmed(text_.substr(start, at_ - 1 - start)));
+    ++record.quoted;
+    line_ += lines;
+    at_ = cell_end(at_);
+    return true;
+  }
+
+  std::string_view text_;
+  char delimiter_;
+  bool comments_;
+  std::array<bool, 256> ends_cell_{};
+  std::size_t at_ = 0;
+  std::size_t line_ = 1;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/table_options.hpp ----
+// What a caller can tell load_table about a text file.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fg {
+
+/// What is not given is read off the file, and an error says when one of these is needed.
+struct TableOptions {
+  /// The columns to read, by name and in this order. Others may hold anything. Empty means all.
+  std::vector<std::string> columns{};
+  /// Whether a line holds names.
+  std::optional<bool> header{};
+  /// ' ' stands for any run of spaces and tabs.
+  std::optional<char> delimiter{};
+  /// '.' or ','. The other may then separate thousands.
+  std::optional<char> decimal{};
+  /// Lines at the top to pass over.
+  std::size_t skip_lines = 0;
+  /// Whether to pass over the row below the header.
+  bool units = false;
+  /// Whether lines that start with #, % or // are comments.
+  std::optional<bool> comments{};
+};
+
+}  // namespace fg
+
+// ---- fusegrad/io/dialect.hpp ----
+// Finds a text table's delimiter, by cutting its first rows in each way.
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+// The first records of a text, as one delimiter cuts them.
+template <class Row = Record>
+class Sample {
+ public:
+  static constexpr std::size_t most_records = 2000;
+  static constexpr std::size_t enough_bytes = 1 << 18;
+
+  char delimiter;
+  Records records;
+  std::vector<Row> rows;
+  std::size_t width = 0;  // the most common extent of rows with numbers
+
+  Sample(std::string_view text, char mark, const TableOptions& options)
+      : delimiter(mark), records(text, mark, options.comments.value_or(true)) {
+    records.skip_lines(options.skip_lines);
+    const std::size_t end = records.position() + enough_bytes;
+    std::vector<std::size_t> extents;
+    for (Row row; rows.size() < most_records && (records.position() < end || extents.size() < 3) &&
+                  records.next(row);) {
+      if (!row.mark.empty() && rows.size() > most_records / 2 && !rows.back().mark.empty())
+        rows.pop_back();  // Of a long run of comments only the last can be a header.
+      rows.push_back(row);
+      if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number))
+        extents.push_back(row.extent);
+    }
+    std::sort(extents.begin(), extents.end());
+    std::ptrdiff_t most = 0;
+    for (auto run = extents.begin(); run != extents.end();) {
+      const auto next = std::upper_bound(run, extents.end(), *run);
+      if (next - run >= most) most = next - run, width = *run;
+      run = next;
+    }
+  }
+
+  static Sample best_of(std::string_view text, const TableOptions& options) {
+    if (options.delimiter) return {text, *options.delimiter, options};
+    // Spreadsheets take this line, and some programs write it for them.
+    if (text.starts_with("sep=") && text.find_first_of("\r\n") == 5) {
+      TableOptions below = options;
+      below.skip_lines = (std::max)(below.skip_lines, std::size_t{1});
+      return {text, text[4], below};
+    }
+    // Ties go to the earlier. A comma comes late, as it also serves as a decimal mark.
+    std::vector<Sample> candidates;
+    for (const char mark : {'\t', ';', '|', ',', ' '}) {
+      if (mark != ' ' || !candidates[0].needs_its_tabs())
+        candidates.emplace_back(text, mark, options);
+    }
+    Sample* best = &candidates[candidates.back().delimiter == ' ' ? 3 : 0];
+    Merit best_merit{};
+    for (Sample& candidate : candidates) {
+      const Merit merit = candidate.merit();
+      if (merit > best_merit) best = &candidate, best_merit = merit;
+    }
+    return std::move(*best);
+  }
+
+ private:
+  // How many rows agree on a width and hold numbers, and then the share of their cells that do.
+  using Merit = std::pair<std::size_t, double>;
+
+  Merit merit() const {
+    std::size_t agreeing = 0;
+    std::size_t numbers = 0;
+    std::size_t filled = 0;
+    for (const Row& row : rows) {
+      if (!row.mark.empty() || row.cells.size() < 2) continue;
+      const bool ends_in_delimiter = delimiter != ' ' && row.cells.size() > width;
+      if (width == 1 ? !ends_in_delimiter : row.extent != width && row.cells.size() < width)
+        continue;
+      if (delimiter == ' ' && row.extent != width) continue;
+      ++agreeing;
+      for (const std::string_view cell : row.cells) {
+        numbers += reads_as_number(cell) ? 1 : 0;
+        filled += cell.empty() ? 0 : 1;
+      }
+    }
+    if (numbers == 0) return {};
+    return {agreeing, static_cast<double>(numbers) / static_cast<double>(filled)};
+  }
+
+  // Taking tabs for spaces would close up an empty cell, or split a number such as 1 234.
+  bool needs_its_tabs() const {
+    for (const Row& row : rows) {
+      for (std::size_t i = 0; row.mark.empty() && row.extent > 1 && i < row.extent; ++i) {
+        const std::string_view cell = row.cells[i];
+        if (cell.empty() ? width > 1 : is_grouped(cell.substr(0, cell.find_first_of(".,")), ' '))
+          return true;
+      }
+    }
+    return false;
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/header.hpp ----
+// Finds where a text table's names and its data begin. A row that may be data is never passed over.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+// False for a number, and for what may be a missing or damaged one, such as a date.
+inline bool is_word(std::string_view cell) {
+  if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number(cell))
+    return false;
+  if (cell[0] == '#' && comment_mark(cell) == 0) return false;
+  const std::string lower = lower_case(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0, 16));
+  for (const char* missing : {"nan", "n/a", "null", "none", "inf", "infinity"}) {
+    if (lower == missing) return false;
+  }
+  return cell != "NA";  // but "Na" is sodium
+}
+
+template <class Row = Record>
+class TableHead {
+ public:
+  std::vector<std::string> names;  // of all columns, or none
+  std::vector<std::size_t> chosen;
+  std::size_t width = 0;
+
+  // Leaves the sample's records at the first row of data.
+  TableHead(const std::string& path, Sample<Row>& sample, const TableOptions& options)
+      : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
+    if (rows_.empty()) fail(path_, ": the file is empty");
+    const Row* header = options.header == false   ? nullptr
+                        : options.columns.empty() ? find_header()
+                                                  : find_named_header();
+    const Row* data = header != nullptr ? data_below(header) : data_without_header();
+    if (header != nullptr) names = names_in(*header);
+    width = header != nullptr ? names.size() : width_from(*data);
+    choose_columns();
+    sample.records.go_to(*data);
+  }
+
+ private:
+  template <class... Parts>
+  [[noreturn]] void refuse(const Row& row, const Parts&... parts) const {
+    if (row.fault != nullptr) fail(path_, ", line ", row.line, ": ", row.fault);
+    fail(path_, ", line ", row.line, ": ", parts...);
+  }
+
+  const Row* end() const { return rows_.data() + rows_.size(); }
+
+  // The first row from here on that is no comment and passes the test, or end().
+  const Row* first_from(const Row* from, auto test) const {
+    return std::find_if(from, end(), [&](const Row& row) { return row.mark.empty() && test(row); });
+  }
+  const Row* first_from(const Row* from) const {
+    return first_from(from, [](const Row& /*row*/) { return true; });
+  }
+
+  static bool any_cell(const Row& row, auto test) {
+    return std::any_of(row.cells.begin(), row.cells.end(),
+                       [&](std::string_view cell) { return !cell.empty() && test(cell); });
+  }
+  static bool all_cells(const Row& row, auto test) {
+    return !any_cell(row, [&](std::string_view cell) { return !test(cell); });
+  }
+  bool is_full(const Row& row) const { return row.extent >= sample_.width; }
+
+  // Above it is the header, or a title.
+  const Row* first_plain_row() const {
+    const Row* row = first_from(rows_.data(), [&](const Row& each) {
+      return is_full(each) && !any_cell(each, is_word) && any_cell(each, reads_as_number);
+    });
+    if (row != end()) return row;
+    return first_from(rows_.data(), [&](const Row& each) {
+      return is_full(each) && any_cell(each, reads_as_number) && all_data_from(&each);
+    });
+  }
+
+  bool all_data_from(const Row* row) const {
+    const Row* next = first_from(row + 1);
+    return next == end() || any_cell(*next, reads_as_number);
+  }
+
+  // A number with a unit, such as 12kg, may be data.
+  static bool holds_names(const Row& row) {
+    return all_cells(row, is_word) &&
+           any_cell(row, [](std::string_view cell) { return !is_digit(cell[0]); });
+  }
+
+  static bool holds_units(const Row& row) {
+    return all_cells(row, [](std::string_view cell) {
+      return (cell.starts_with('[') && cell.ends_with(']')) ||
+             (cell.starts_with('(') && cell.ends_with(')') &&
+              is_word(cell.substr(1, cell.size() - 2)));
+    });
+  }
+
+  const Row* find_header() const {
+    const Row* const data = first_plain_row();
+    std::vector<const Row*> candidates;
+    for (const Row* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
+      if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
+        candidates.push_back(row);
+    }
+    if (options_.units && candidates.size() > 1 && first_from(candidates.back() + 1) == data)
+      candidates.pop_back();
+    if (candidates.empty()) return header_without_words(data);
+    const Row* header = candidates.back();
+    const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
+    if (above != nullptr && first_from(above + 1) == header && !header->after_gap &&
+        above->extent == header->extent) {
+      refuse(*above, "cannot tell whether this line or line ", header->line,
+             " is the header, as neither has numbers; give .columns, .skip_lines or .units");
+    }
+    return header;
+  }
+
+  const Row* header_without_words(const Row* data) const {
+    const Row* first = first_from(rows_.data(), [&](const Row& row) { return is_full(row); });
+    if (first == end()) return nullptr;
+    if (options_.header == true) return first;
+    const Row* second = first_from(first + 1);
+    const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
+                                   return cell.find('.') != cell.npos;
+                                 });
+    if (decimals_follow && first->quoted == first->extent && second->quoted == 0) return first;
+    if ((any_cell(*first, is_word) && first < data) || has_default_names(*first, second)) {
+      refuse(*first, "cannot tell whether this line is a header or data; give .header or .columns");
+    }
+    // numpy.savetxt writes its header as a comment.
+    const Row* above = first == rows_.data() ? first : first - 1;
+    const bool named =
+        !above->mark.empty() && above->extent == width_from(*first) && holds_names(*above);
+    return named ? above : nullptr;
+  }
+
+  // pandas names its columns 0, 1, ... by default, and leaves its index unnamed.
+  bool has_default_names(const Row& row, const Row* next) const {
+    const std::size_t unnamed = row.cells[0].empty() ? 1 : 0;
+    for (std::size_t i = unnamed; i < row.extent; ++i) {
+      if (row.cells[i] != std::to_string(i - unnamed)) return false;
+    }
+    if (next == end() || row.extent < 2) return false;
+    return std::all_of(
+        next->cells.begin() + (next->extent > 1 ? unnamed : 0), next->cells.begin() + next->extent,
+        [](std::string_view cell) { return cell.find_first_of(".,eE") != cell.npos; });
+  }
+
+  // The row with the most of the wanted names. A comment serves only if no other row does.
+  const Row* find_named_header() const {
+    std::vector<std::string> wanted;
+    for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
+    std::sort(wanted.begin(), wanted.end());
+    const Row* const data = first_plain_row();
+    const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
+    const Row* best = nullptr;
+    std::size_t best_score = 0;
+    for (const Row* row = rows_.data(); row != last; ++row) {
+      std::size_t found = 0;
+      for (const std::string& name : names_in(*row))
+        found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
+      if (found == 0) continue;
+      const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
+                                (row->mark.empty() ? 1 : 0);
+      if (score > best_score) best = row, best_score = score;
+    }
+    return best != nullptr ? best : find_header();
+  }
+
+  std::vector<std::string> names_in(const Row& row) const {
+    std::vector<std::string> all;
+    for (std::size_t column = 0; column < row.extent; ++column) {
+      const std::string_view cell = row.cells[column];
+      std::string& name = all.emplace_back();
+      for (std::size_t i = 0; i < cell.size(); ++i) {
+        name += cell[i];
+        if (cell.substr(i).starts_with("\"\"")) ++i;
+      }
+    }
+    // In "#,u,y" and "%RH,T" the mark belongs to the first name.
+    if (!row.mark.empty() &&
+        (all[0].empty() || (row.mark == "%" && row.mark.end() == row.cells[0].begin())))
+      all[0].insert(0, row.mark);
+    return all;
+  }
+
+  const Row* data_below(const Row* header) const {
+    const Row* data = first_from(header + 1);
+    if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
+    if (data == end()) refuse(*header, "the file has a header but no rows");
+    return data - 1 > header && !data[-1].mark.empty() ? comments_before(data, header) : data;
+  }
+
+  // The reader decides whether they are comments indeed.
+  static const Row* comments_before(const Row* row, const Row* header) {
+    while (row - 1 > header && !row[-1].mark.empty()) --row;
+    return row;
+  }
+
+  // A title is narrower than the table, and starts with a word.
+  const Row* data_without_header() const {
+    const Row* data = first_from(rows_.data(), [&](const Row& row) {
+      return options_.header == false || is_full(row) || !is_word(row.cells[0]);
+    });
+    if (data == end()) fail(path_, ": the file has no rows of numbers");
+    const Row* above = data == rows_.data() ? nullptr : data - 1;
+    const bool adjoins = above != nullptr && above->mark.empty() && !data->after_gap;
+    if (adjoins && above->extent > 1) {
+      refuse(*above, above->extent, " names stand above rows of ", data->extent,
+             " cells; if they are a title, give .skip_lines");
+    }
+    check_not_one_column(data, above != nullptr && above->mark.empty() && above->extent == 1);
+    return data;
+  }
+
+  // 1,5 is two numbers or one. A single name above it, or the spelling 1,05 or -0,5, suggests one.
+  void check_not_one_column(const Row* data, bool has_one_name) const {
+    if (sample_.delimiter != ',' || sample_.width != 2 || options_.delimiter) return;
+    bool suggested = has_one_name;
+    for (const Row* row = data; row != end(); row = first_from(row + 1)) {
+      if (row->cells.size() == 1) continue;
+      const std::string_view whole = row->cells[0];
+      const std::string_view fraction = row->cells[1];
+      if (row->cells.size() > 2 || row->quoted > 0 || whole.find('.') != whole.npos ||
+          whole.data() + whole.size() + 1 != fraction.data() || fraction.empty() ||
+          !is_digit(fraction[0]) || fraction.find('.') != fraction.npos) {
+        return;
+      }
+      suggested = suggested || whole == "-0" || (fraction.size() > 1 && fraction[0] == '0');
+    }
+    if (!suggested) return;
+    refuse(*data, "cannot tell whether the comma is a delimiter or a decimal mark; ",
+           "give .delimiter = ',' or .decimal = ','");
+  }
+
+  // Columns that are empty throughout, as after a trailing delimiter, do not count.
+  std::size_t width_from(const Row& first) const {
+    std::size_t widest = 0;
+    for (const Row* row = &first; row != end(); row = first_from(row + 1)) {
+      if (row->cells.size() == first.cells.size()) widest = (std::max)(widest, row->extent);
+    }
+    return widest;
+  }
+
+  void choose_columns() {
+    for (std::size_t i = 0; options_.columns.empty() && i < width; ++i) chosen.push_back(i);
+    if (options_.columns.empty()) return;
+    std::vector<std::pair<std::string, std::size_t>> index;
+    for (const std::string& name : names) index.emplace_back(lower_case(name), index.size());
+    std::sort(index.begin(), index.end());
+    for (const std::string& wanted : options_.columns) {
+      const std::string lower = lower_case(trimmed(wanted));
+      std::vector<std::size_t> alike, exact;
+      for (auto at = std::lower_bound(index.begin(), index.end(), std::pair(lower, std::size_t{0}));
+           at != index.end() && at->first == lower; ++at) {
+        (names[at->second] == trimmed(wanted) ? exact : alike).push_back(at->second);
+      }
+      const std::vector<std::size_t>& found = exact.empty() ? alike : exact;
+      if (found.size() > 1) fail(path_, ": ", found.size(), " columns are named \"", wanted, "\"");
+      if (found.empty()) {
+        fail(path_, ": no column is named \"", wanted, "\"; ",
+             names.empty() ? "the file has no header" : "the header has ",
+             listed(names, [](const std::string& name) { return excerpt(name); }));
+      }
+      chosen.push_back(found[0]);
+    }
+  }
+
+  const std::string& path_;
+  const Sample<Row>& sample_;
+  const std::vector<Row>& rows_;
+  const TableOptions& options_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/csv.hpp ----
+// Reads a table from delimited text. What could be misread is refused, with its line and column.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+// The position of the zero byte in a UTF-16 file's ASCII characters, if it is one.
+inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
+  if (start.starts_with("\xFF\xFE")) return 1;
+  if (start.starts_with("\xFE\xFF")) return 0;
+  if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return {};
+  const std::size_t high = start[0] == 0 ? 0 : 1;
+  if (start[2 + high] != 0 || start[3 - high] == 0) return {};
+  return high;
+}
+
+inline void check_is_text(const std::string& path, std::string_view text) {
+  if (text.starts_with("PK\3\4"))
+    fail(path, ": it is a zip archive, such as .xlsx or .npz; save the table as CSV or .npy");
+  const std::size_t zero = text.find('\0');
+  if (zero == text.npos) return;
+  fail(path, ", line ", 1 + std::count(text.begin(), text.begin() + zero, '\n'),
+       ": neither text nor .npy: it holds binary data");
+}
+
+inline std::string decoded_text(const std::string& path, std::string bytes) {
+  if (const auto high = utf16_high_byte(bytes)) {
+    if (bytes.size() % 2 != 0) fail(path, ": the UTF-16 text ends within a character");
+    bytes = utf8_of_units(bytes.size() / 2, [&](std::size_t i) {
+      return static_cast<std::uint32_t>(unsigned_at(&bytes[2 * i], 2, *high == 0));
+    });
+  }
+  check_is_text(path, bytes);
+  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  if (bytes.ends_with('\x1A')) bytes.pop_back();  // DOS's end of file
+  return is_utf8(bytes) ? std::move(bytes) : utf8_of_windows_1252(bytes);
+}
+
+template <class T>
+class CsvReader {
+ public:
+  CsvReader(const std::string& path, std::string_view text, const TableOptions& options)
+      : path_(path),
+        options_(options),
+        sample_(sample_of(text, options)),
+        head_(path, sample_, options) {}
+
+  BasicTable<T> table() {
+    std::vector<T> values;
+    while (sample_.records.next(row_)) {
+      if (!row_.mark.empty()) {
+        check_comment();
+        continue;
+      }
+      check_width();
+      for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
+    }
+    check_marks();
+    std::vector<std::string> names;
+    for (const std::size_t column : head_.chosen) {
+      if (!head_.names.empty()) names.push_back(head_.names[column]);
+    }
+    const std::size_t cols = head_.chosen.size();
+    const std::size_t rows = values.size() / cols;
+    return {rows, cols, std::move(values), std::move(names)};
+  }
+
+ private:
+  struct Place {
+    std::size_t line = 0;  // 0 for none
+    std::size_t column = 0;
+    std::string_view cell;
+  };
+
+  // The first cell with a mark, and whether any shows that it separates no thousands.
+  struct MarkUse {
+    Place first;
+    bool is_decimal = false;
+  };
+
+  // A single column with decimal commas has no delimiter, so any other stands in for one.
+  static Sample<> sample_of(std::string_view text, const TableOptions& options) {
+    if (options.decimal.value_or('.') != '.' && options.decimal != ',')
+      fail("load_table's .decimal must be '.' or ','");
+    Sample<> sample = Sample<>::best_of(text, options);
+    if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
+    const auto named = [&](const Record& row) {
+      return row.cells.size() == 1 && options.columns.size() == 1 &&
+             lower_case(row.cells[0]) == lower_case(options.columns[0]);
+    };
+    const auto quoted = [](const Record& row) { return row.quoted > 0 && row.cells.size() > 1; };
+    const std::vector<Record>& rows = sample.rows;
+    const bool one_column =
+        (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
+        (sample.width == 2 && has_only_that_name(rows, named));
+    return one_column ? Sample<>(text, ';', options) : sample;
+  }
+
+  // A title may repeat a column's name, but then another line with words follows.
+  static bool has_only_that_name(const std::vector<Record>& rows, auto named) {
+    const auto name = std::find_if(rows.begin(), rows.end(), named);
+    return name != rows.end() && name + 1 != rows.end() && !is_word(name[1].cells[0]);
+  }
+
+  Place here(std::size_t column) const { return {row_.line, column, row_.cells[column]}; }
+
+  template <class... Parts>
+  [[noreturn]] void refuse(const Place& at, const Parts&... parts) const {
+    const bool named = !head_.names.empty() && !head_.names[at.column].empty();
+    fail(path_, ", line ", at.line, ", column ", at.column + 1,
+         named ? " (" + excerpt(head_.names[at.column]) + ")" : "", ": ", parts...);
+  }
+
+  bool has_its_width() const {
+    return row_.cells.size() >= head_.width && row_.extent <= head_.width;
+  }
+
+  void check_width() const {
+    if (row_.fault != nullptr) fail(path_, ", line ", row_.line, ": ", row_.fault);
+    if (has_its_width()) return;
+    fail(path_, ", line ", row_.line, ": ", row_.extent, row_.extent == 1 ? " cell" : " cells",
+         ", but the ", head_.names.empty() ? "first line" : "header", " has ", head_.width,
+         head_.width == 1 && sample_.delimiter == ',' ? "; for decimal commas, give .decimal = ','"
+                                                      : "");
+  }
+
+  // A first column that is not read could hold such names as #12.
+  void check_comment() const {
+    if (row_.fault != nullptr) check_width();
+    if (options_.comments || !has_its_width() || row_.mark.end() != row_.cells[0].begin()) return;
+    for (const std::size_t column : head_.chosen) {
+      if (column == 0 || !reads_as_number(row_.cells[column])) return;
+    }
+    refuse(here(0), "cannot tell whether this line is a comment or data; give .comments");
+  }
+
+  T number_in(std::size_t column) {
+    const std::string_view cell = row_.cells[column];
+    std::optional<double> value = options_.decimal == ',' ? std::nullopt : parse_number<T>(cell);
+    char mark = '.';
+    if (!value) {
+      mark = options_.decimal.value_or(cell.find(',') != cell.npos ? ',' : '.');
+      respell(spelling_, cell, mark);
+      value = parse_number<T>(spelling_);
+    }
+    if (!value || !is_finite_bits(*value) || (sizeof(T) == 4 && overflows_float(*value)))
+      refuse_cell(column, value.has_value());
+    if (!options_.decimal && !(mark == '.' ? points_ : commas_).is_decimal) note_mark(column, mark);
+    if (!options_.decimal && mark == ',' && cell.find('.') != cell.npos) refuse_doubt(here(column));
+    return static_cast<T>(*value);
+  }
+
+  void note_mark(std::size_t column, char mark) {
+    const std::string_view cell = row_.cells[column];
+    if (cell.find(mark) == cell.npos) return;
+    MarkUse& use = mark == '.' ? points_ : commas_;
+    if (use.first.line == 0) use.first = here(column);
+    use.is_decimal = !is_grouped(cell, mark);
+  }
+
+  void check_marks() const {
+    const Place& point = points_.first;
+    const Place& comma = commas_.first;
+    if (point.line != 0 && comma.line != 0) {
+      const bool comma_is_later =
+          std::pair(comma.line, comma.column) > std::pair(point.line, point.column);
+      const Place& later = comma_is_later ? comma : point;
+      const Place& earlier = comma_is_later ? point : comma;
+      refuse(later, excerpt(later.cell), " has another mark than ", excerpt(earlier.cell),
+             " in line ", earlier.line, "; if one of them separates thousands, give .decimal");
+    }
+    if (comma.line != 0 && !commas_.is_decimal) refuse_doubt(comma);
+    // Semicolons are written where a point separates thousands.
+    if (point.line != 0 && !points_.is_decimal && sample_.delimiter == ';') refuse_doubt(point);
+  }
+
+  [[noreturn]] void refuse_doubt(const Place& at) const {
+    refuse(at, "in ", excerpt(at.cell),
+           " a mark may separate thousands; give .decimal = '.' or ','");
+  }
+
+  [[noreturn]] void refuse_cell(std::size_t column, bool is_number) const {
+    const Place at = here(column);
+    if (at.cell.empty())
+      refuse(at, "the cell is empty; fill it, or leave the column out with .columns");
+    if (is_number)
+      refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
+    if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
+    const bool may_be_units =
+        !head_.names.empty() && std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
+    refuse(at, excerpt(at.cell), " is not a number",
+           may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
+                                           : "");
+  }
+
+  const std::string& path_;
+  const TableOptions& options_;
+  Sample<> sample_;
+  TableHead<> head_;
+  Record row_;
+  std::string spelling_;
+  MarkUse points_, commas_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/npy.hpp ----
+// NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
+
+#include <bit>
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+inline bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
+
+template <class T>
+class NpyReader {
+ public:
+  NpyReader(std::string path, std::string_view bytes) : path_(std::move(path)), data_(bytes) {
+    split_header();
+    read_type();
+    read_shape();
+  }
+
+  BasicTable<T> table() const {
+    const std::size_t present = data_.size() / encoding_.bytes;
+    if (rows_ > present / cols_ || rows_ * cols_ * encoding_.bytes != data_.size()) {
+      refuse("its header promises ", rows_, " x ", cols_, " elements of ", encoding_.bytes,
+             " bytes, but ", data_.size(), " bytes follow; the file is truncated or damaged");
+    }
+    const bool by_columns = value_of("fortran_order").starts_with("True");
+    if (!by_columns && !value_of("fortran_order").starts_with("False"))
+      refuse("its header is damaged");
+    std::vector<T> values(rows_ * cols_);
+    if (encoding_ == Encoding::of<T>() && !by_columns) {
+      std::memcpy(values.data(), data_.data(), data_.size());
+      return {rows_, cols_, std::move(values)};
+    }
+    for (std::size_t row = 0; row < rows_; ++row) {
+      for (std::size_t col = 0; col < cols_; ++col) {
+        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
+        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
+        if (sizeof(T) == 4 && overflows_float(value)) {
+          refuse("element (", row, ", ", col, ") is ", value,
+                 ", too large for float; use load_table<double>");
+        }
+        values[row * cols_ + col] = static_cast<T>(value);
+      }
+    }
+    return {rows_, cols_, std::move(values)};
+  }
+
+ private:
+  static constexpr std::uint64_t largest_header = 1 << 20;
+
+  template <class... Parts>
+  [[noreturn]] void refuse(Parts... parts) const {
+    fail(path_, ": ", parts...);
+  }
+
+  void split_header() {
+    if (!data_.starts_with(npy_magic)) refuse("not a .npy file: it lacks NumPy's magic string");
+    if (data_.size() < 12) refuse("the file is truncated within its header");
+    const int version = static_cast<unsigned char>(data_[6]);
+    if (version < 1 || version > 3)
+      refuse(".npy version ", version, " is unknown; 1 to 3 are read");
+    const std::size_t start = version == 1 ? 10 : 12;
+    const std::uint64_t length = unsigned_at(data_.data() + 8, start - 8);
+    if (length > largest_header)
+      refuse("it claims a header of ", length, " bytes, but the limit is ", largest_header);
+    if (length > data_.size() - start) refuse("the file is truncated within its header");
+    header_ = data_.substr(start, length);
+    data_.remove_prefix(start + length);
+  }
+
+  // The header from the value of `key` onwards.
+  std::string_view value_of(const char* key) const {
+    std::size_t at = header_.find(key);
+    if (at != header_.npos) at = header_.find(':', at);
+    if (at != header_.npos) at = header_.find_first_not_of(' ', at + 1);
+    if (at == header_.npos) refuse("its header is damaged: it has no '", key, "'");
+    return header_.substr(at);
+  }
+
+  void read_type() {
+    const std::string_view rest = value_of("descr");
+    if (rest.starts_with('[')) refuse("it holds a structured array; save a plain array of numbers");
+    const std::string_view type = rest.substr(1, rest.find(rest[0], 1) - 1);
+    if (type.size() >= 3 && std::string_view("<>|=").find(type[0]) != type.npos) {
+      encoding_.big_endian = type[0] == '>' || (type[0] != '<' && host_is_big_endian);
+      const char* end = type.data() + type.size();
+      if (std::from_chars(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
+      const std::size_t bytes = encoding_.bytes;
+      const bool sized = bytes <= 8 && std::has_single_bit(bytes);
+      if (type[1] == 'f' && ((sized && bytes > 1) || bytes == sizeof(long double)))
+        encoding_.kind = Encoding::real;
+      if (type[1] == 'i' && sized) encoding_.kind = Encoding::integer;
+      if (type[1] == 'u' && sized) encoding_.kind = Encoding::natural;
+      if (type[1] == 'b' && bytes == 1) encoding_.kind = Encoding::boolean;
+    }
+    if (encoding_.kind == Encoding::unknown)
+      refuse("dtype ", excerpt(type, 16), " is not a float, an integer or a bool");
+  }
+
+  void read_shape() {
+    std::string_view rest = value_of("shape");
+    if (!rest.starts_with('(') || rest.find(')') == rest.npos) refuse("its shape is damaged");
+    rest = rest.substr(1, rest.find(')') - 1);
+    std::size_t rank = 0;
+    for (std::size_t at = 0; (at = rest.find_first_not_of(" ,L", at)) != rest.npos; ++rank) {
+      const auto [end, error] =
+          std::from_chars(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
+      if (error != std::errc{}) refuse("its shape is damaged");
+      at = static_cast<std::size_t>(end - rest.data());
+    }
+    if (rank != 1 && rank != 2) refuse("a table has 1 or 2 dimensions, but this array has ", rank);
+    if (rows_ == 0 || cols_ == 0) refuse("the array is empty: its shape is ", rows_, " x ", cols_);
+  }
+
+  std::string path_;
+  std::string_view data_;
+  std::string_view header_;
+  Encoding encoding_;
+  std::size_t rows_ = 0;
+  std::size_t cols_ = 1;
+};
+
+// Version 1, with the data aligned to 64 bytes as NumPy does.
+template <class T>
+std::string npy_of(const BasicTable<T>& table) {
+  std::string header =
+      message_of("{'descr': '", host_is_big_endian ? ">f" : "<f", sizeof(T),
+                 "', 'fortran_order': False, 'shape': (", table.rows(), ", ", table.cols(), "), }");
+  header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
+  std::string bytes(npy_magic);
+  append_little_endian(bytes, 1, 2);
+  append_little_endian(bytes, header.size(), 2);
+  bytes += header;
+  bytes.append(reinterpret_cast<const char*>(table.data()), table.size() * sizeof(T));
+  return bytes;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/load_table.hpp ----
+// Reads a table of numbers from a file.
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace fg {
+namespace detail {
+
+template <class T>
+BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
+  if (!bytes.starts_with(npy_magic) && !has_npy_suffix(path))
+    return CsvReader<T>(path, decoded_text(path, std::move(bytes)), options).table();
+  if (!options.columns.empty()) {
+    fail(path, ": a .npy file has no column names; load it whole, and view it with ",
+         ".columns<From, Count>()");
+  }
+  return NpyReader<T>(path, bytes).table();
+}
+
+}  // namespace detail
+
+/// Reads a .npy or CSV file. `load_table<double>` keeps double precision.
+template <detail::Real T = float, class Path>
+BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
+  const std::string name = detail::path_text(path);
+  const auto check_start = [&](std::string_view start) {
+    if (!start.starts_with(detail::npy_magic) && !detail::has_npy_suffix(name) &&
+        !detail::utf16_high_byte(start)) {
+      detail::check_is_text(name, start);
+    }
+  };
+  return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/io/save_table.hpp ----
+// Writes a table of numbers to a file.
+
+#include <algorithm>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+// Names in quotes above decimals are a header to the reader, whatever they say.
+inline std::string csv_header(const std::vector<std::string>& names) {
+  const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
+    return is_word(name) && !is_digit(name[0]) &&
+           std::all_of(name.begin(), name.end(), is_identifier_part);
+  });
+  std::string line;
+  for (const std::string& name : names) {
+    line += plain ? "" : "\"";
+    for (const char c : name) line.append(c == '"' ? 2 : 1, c);
+    line += plain ? "," : "\",";
+  }
+  if (!line.empty()) line.back() = '\n';
+  return line;
+}
+
+template <class T>
+std::string csv_of(const std::string& path, const BasicTable<T>& table) {
+  std::string text = csv_header(table.names());
+  for (std::size_t i = 0; i < table.size(); ++i) {
+    if (!is_finite_bits(table.data()[i])) {
+      fail("cannot write ", path, ": element (", i / table.cols(), ", ", i % table.cols(),
+           ") is NaN or infinite, which load_table refuses in text; save it as .npy");
+    }
+    const std::size_t start = text.size();
+    append_number(text, table.data()[i]);
+    if (text.find('.', start) == text.npos) text.insert(text.find('e', start), ".0");
+    text += (i + 1) % table.cols() == 0 ? '\n' : ',';
+  }
+  return text;
+}
+
+}  // namespace detail
+
+/// Writes .npy if the path ends so, and otherwise CSV with the table's names. Every number reads
+/// back as it was. If it fails or is killed, an earlier file stays whole.
+template <class Path, detail::Real T>
+void save_table(const Path& path, const BasicTable<T>& table) {
+  const std::string name = detail::path_text(path);
+  if (table.size() == 0) detail::fail("cannot write ", name, ": the table is empty");
+  const bool binary = detail::has_npy_suffix(name);
+  if (!binary && table.cols() > detail::most_columns)
+    detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
+  detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+}
+
+/// Integers are written as doubles.
+template <class Path, int N, class Element>
+void save_table(const Path& path, const Rows<N, Element>& view) {
+  using T = std::conditional_t<std::is_same_v<const Element, const float>, float, double>;
+  const detail::Source& source = source_of(view);
+  BasicTable<T> table(view.size(), N);
+  for (std::size_t row = 0; row < view.size(); ++row) {
+    const Element* values = source.sample<Element>(row);
+    for (int i = 0; i < N; ++i) table(row, i) = static_cast<T>(values[i * source.column_stride]);
+  }
+  fg::save_table(path, table);
+}
+
+}  // namespace fg
+
 // ---- fusegrad/nn/distributions.hpp ----
 // Distributions whose parameters may be traced. `noise` is a function's noise source, or an Rng.
 // As in PyTorch, a normal distribution's log-density and entropy are element by element.
@@ -16341,67 +20061,6 @@ constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&
 }
 
 }  // namespace fg::inline FG_ISA
-
-// ---- fusegrad/nn/linear.hpp ----
-// The fully connected layer.
-
-#include <type_traits>
-#include <utility>
-
-namespace fg {
-namespace detail {
-
-struct NoBias {};
-
-}  // namespace detail
-
-/// y = weight * x + bias, with weight(out, in) and bias[out]. Of a matrix it maps each row.
-template <int In, int Out, class T = float, bool Bias = true>
-struct Linear {
-  // Column-major, so that one sample's outputs lie side by side for each input.
-  ParamMat<Out, In, T, Order::column_major> weight;
-  std::conditional_t<Bias, Param<Out, T>, detail::NoBias> bias;
-
-  template <class X, class Isa = detail::ThisIsa>
-  FG_INLINE constexpr auto operator()(X&& x) const {
-    constexpr bool is_value = detail::Operand<X>;  // A concept would list every reason.
-    static_assert(is_value,
-                  "fg: a layer takes one sample's value, but got something "
-                  "else; take a row of a series with .at(t), and run a batch with fg::map");
-    if constexpr (!detail::Operand<X>) {
-      return Vec<Out, T>{};
-    } else if constexpr (detail::Matrix<X>) {
-      return transpose(with_bias(weight * transpose(std::forward<X>(x))));
-    } else if constexpr (!detail::check_width<In, detail::width_of<X>>()) {
-      return sum(x) + Vec<Out, T>{};  // of the right width, so that no further errors follow
-    } else if constexpr (detail::Number<X>) {
-      return with_bias(weight * Vec<1, T>{static_cast<T>(x)});
-    } else {
-      return with_bias(weight * std::forward<X>(x));
-    }
-  }
-
-  /// PyTorch's default: everything uniform within 1 / sqrt(In).
-  constexpr void reset_parameters(Rng& rng) {
-    constexpr double bound = detail::inverse_root(In);
-    fill_uniform(weight, rng, bound);
-    if constexpr (Bias) fill_uniform(bias, rng, bound);
-  }
-
- private:
-  template <class Y, class Isa = detail::ThisIsa>
-  FG_INLINE constexpr auto with_bias(const Y& y) const {
-    if constexpr (!Bias) {
-      return y;
-    } else if constexpr (detail::Matrix<Y>) {
-      return y + as_columns<detail::shape_of<Y>.cols>(bias);
-    } else {
-      return y + bias;
-    }
-  }
-};
-
-}  // namespace fg
 
 // ---- fusegrad/nn/losses.hpp ----
 // Losses of one sample, or of whole arrays.
@@ -17072,288 +20731,6 @@ struct TransformerEncoderLayer {
 
 }  // namespace fg
 
-// ---- fusegrad/expr/update.hpp ----
-// Traces an optimizer's element-wise rule, and applies it to arrays as one fused pass.
-
-#include <array>
-#include <cstddef>
-#include <tuple>
-
-namespace fg::detail::inline FG_ISA {
-
-// Leaves: the gradient, the parameter, its moments, the coefficients.
-// Targets: the parameter and its moments.
-template <class Rule, class T, int Coefficients>
-struct UpdateProgram {
-  static constexpr int arrays = 2 + Rule::moments;
-  static constexpr Mode mode = Mode::one_sample;
-  static constexpr int fusion_limit = 1 << 20;
-  static constexpr Spaces spaces{arrays + Coefficients, arrays - 1};
-  static constexpr std::array<int, 1> target_widths{};
-
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      using Elements = Var<stream_width, T>;
-      Tracer tracer;
-      const auto leaf = [&](int index) {
-        const Node node{Kind::argument,
-                        type_of<T>,
-                        index < arrays ? stream_width : 1,
-                        {none, none, none},
-                        index};
-        return Elements(tracer, tracer.widen(tracer.add(node), stream_width));
-      };
-      std::array<Elements, Coefficients> coefficients;
-      for (int i = 0; i < Coefficients; ++i) coefficients[i] = leaf(arrays + i);
-      std::array<Elements, Rule::moments> moments;
-      for (int i = 0; i < Rule::moments; ++i) moments[i] = leaf(2 + i);
-      const auto updated = std::apply(
-          [&](auto... moment) { return Rule::update(coefficients, leaf(1), leaf(0), moment...); },
-          moments);
-      int target = 0;
-      for_each_part(updated, [&](const Elements& part) {
-        tracer.add_result(Kind::output, target++, part.node_in(tracer));
-      });
-      return freeze<Capacity>(tracer);
-    }
-  };
-
-  static constexpr const auto& graph = Frozen<Pass, 64>::graph;
-};
-
-// `state` is the parameter, and then its moments.
-template <class Rule, class T, std::size_t Coefficients>
-void apply_update(const std::array<double, Coefficients>& coefficients, const T* gradient,
-                  const std::array<T*, 1 + Rule::moments>& state, std::size_t length) {
-  using Program = UpdateProgram<Rule, T, Coefficients>;
-  std::array<T, Coefficients> numbers;
-  T* bases[Program::spaces.frame(0)] = {};
-  bases[Spaces::leaf(0)] = const_cast<T*>(gradient);
-  for (int i = 0; i <= Rule::moments; ++i) {
-    bases[Spaces::leaf(1 + i)] = bases[Program::spaces.target(i)] = state[i];
-  }
-  for (std::size_t i = 0; i < Coefficients; ++i) {
-    numbers[i] = static_cast<T>(coefficients[i]);
-    bases[Spaces::leaf(Program::arrays) + i] = &numbers[i];
-  }
-  constexpr const auto& fusion = Passes<Program>::fusion;
-  static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
-                "fg: an optimizer's update must be element-wise, in the parameter's own type");
-  run_stream<Program>(bases, {0, length});
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/expr/optimizer.hpp ----
-// Turns an element-wise update rule into an optimizer.
-
-#include <array>
-#include <cstdint>
-#include <cstring>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <vector>
-
-namespace fg {
-
-/// What a schedule does to a learning rate.
-struct LrChange {
-  double factor = 1;
-  double offset = 0;
-
-  double operator()(double lr) const { return factor * lr + offset; }
-};
-
-template <class T>
-class Device;
-
-/// An optimizer for a Model, from a Rule that has:
-///
-/// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
-/// - `moments`, how many numbers it keeps for each parameter. They start at 0.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
-/// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
-///   traced, and `k` is a std::array of the coefficients.
-template <class Rule, class Model>
-class Optimizer {
- public:
-  using Options = typename Rule::Options;
-
-  /// May be changed between steps.
-  Options options{};
-  /// Set by a schedule, for the sub-models' rates too.
-  LrChange lr_change;
-
-  Optimizer() = default;
-  Optimizer(const Options& initial) : options(initial) {}
-
-  /// The number of updates made.
-  std::int64_t steps() const { return steps_; }
-  /// The rate of the next update.
-  double lr() const { return lr_change(options.lr); }
-
-  // A sub-model or a parameter is named by its key, such as "encoder" or "blocks.0.bias".
-
-  void freeze(std::string_view name) {
-    for_each_named(name, [](Slot& slot) { slot.frozen = true; });
-  }
-  void unfreeze(std::string_view name) {
-    for_each_named(name, [](Slot& slot) { slot.frozen = false; });
-  }
-  /// These replace `options` for that part.
-  void set_options(std::string_view name, const Options& own) {
-    for_each_named(name, [&](Slot& slot) { slot.has_options = true, slot.options = own; });
-  }
-
-  /// Updates the model's parameters. If the gradient is not finite, nothing changes: it throws, or
-  /// with the option `skip_non_finite` returns false.
-  template <class Target, class Gradient, class Isa = detail::ThisIsa>
-  bool step(Target&& model, const Gradient& gradient) {
-    constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
-                          std::is_same_v<detail::Owned<Gradient>, State> &&
-                          !std::is_const_v<std::remove_reference_t<Target>>;
-    static_assert(
-        fits,
-        "fg: step needs a non-const model and a gradient of the optimizer's own Model "
-        "type on the host, but got another. Each model, or tuple of models, has its own optimizer");
-    detail::check_lasts<Target>();
-    if constexpr (fits) {
-      const auto coefficients = next_coefficients();
-      const Arrays gradients = detail::trained_arrays(gradient);
-      if (!is_finite<Isa>(gradients)) return false;
-      if (moments_.size() != Rule::moments) start_moments();
-      update<Isa>(detail::trained_arrays(model), gradients, coefficients);
-      count_steps(1);
-    }
-    return true;
-  }
-
-  /// Throws or returns as `step` would, and changes nothing.
-  template <class Gradient, class Isa = detail::ThisIsa>
-  bool accepts(const Gradient& gradient) const {
-    next_coefficients();
-    return is_finite<Isa>(detail::trained_arrays(gradient));
-  }
-
- private:
-  friend Device<Optimizer>;
-  using State = detail::Owned<Model>;
-  static constexpr std::size_t count = detail::census<State>.trained;
-  using Arrays = std::array<detail::UntypedArray, count>;
-
-  // Of one parameter array.
-  struct Slot {
-    std::int64_t steps = 0;
-    bool frozen = false;
-    bool has_options = false;
-    Options options{};
-  };
-
-  void for_each_named(std::string_view name, auto change) {
-    std::size_t position = 0;
-    bool found = false;
-    std::string known;
-    fg::for_each_parameter(detail::probe<State>, [&](const std::string& key, auto& /*parameter*/) {
-      const bool within = key.starts_with(name) &&
-                          (name.empty() || key.size() == name.size() || key[name.size()] == '.');
-      if (within) change(slots_[position]);
-      found = found || within;
-      known += (position++ == 0 ? "" : ", ") + key;
-    });
-    if (!found)
-      detail::fail("the model has no part named \"", name, "\"; its parameters are ", known);
-  }
-
-  auto next_coefficients() const {
-    std::array<decltype(Rule::coefficients(options, 1)), count> all;
-    for (std::size_t i = 0; i < count; ++i) {
-      const Slot& slot = slots_[i];
-      if (i > 0 && !slot.has_options && !slots_[i - 1].has_options &&
-          slot.steps == slots_[i - 1].steps) {
-        all[i] = all[i - 1];
-        continue;
-      }
-      Options scheduled = slot.has_options ? slot.options : options;
-      if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = Rule::coefficients(scheduled, slot.steps + 1);
-    }
-    return all;
-  }
-
-  template <class Isa>
-  bool is_finite(const Arrays& gradients) const {
-    for (std::size_t i = 0; i < count; ++i) {
-      bool finite = true;
-      gradients[i].template visit<State>(
-          [&](auto* values) { finite = detail::all_finite(values, gradients[i].size); });
-      if (finite || slots_[i].frozen) continue;
-      if constexpr (requires { options.skip_non_finite; }) {
-        if (options.skip_non_finite) return false;
-      }
-      detail::refuse(detail::Refusal::gradient, i + 1, count);
-    }
-    return true;
-  }
-
-  void count_steps(std::int64_t made) {
-    steps_ += made;
-    for (Slot& slot : slots_) slot.steps += slot.frozen ? 0 : made;
-  }
-
-  void start_moments() {
-    std::vector<State>(Rule::moments).swap(moments_);
-    for (const State& moment : moments_) {
-      for (const auto& array : detail::trained_arrays(moment)) {
-        std::memset(array.data, 0, array.size * array.element_bytes);
-      }
-    }
-  }
-
-  template <class Isa>
-  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
-    std::array<Arrays, 1 + Rule::moments> all{weights};
-    for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
-    const detail::simd::KernelFloatMode mode;
-    for (std::size_t at = 0; at < gradients.size(); ++at) {
-      if (slots_[at].frozen) continue;
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        std::array<T*, 1 + Rule::moments> state{};
-        for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-        detail::apply_update<Rule, T>(coefficients[at], gradient, state, gradients[at].size);
-      });
-    }
-  }
-
-  std::int64_t steps_ = 0;
-  std::array<Slot, count> slots_;
-  std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
-};
-
-}  // namespace fg
-
-// ---- fusegrad/optim/options.hpp ----
-// Checks on optimizers' options. They run at every step, because options may change between steps.
-
-#include <bit>
-#include <cstdint>
-#include <limits>
-
-namespace fg::detail {
-
-// 0 <= value < limit. Compared as bits, which order non-negative doubles and which -ffast-math
-// cannot assume to be free of NaN.
-inline void check_option(const char* name, double value,
-                         double limit = (std::numeric_limits<double>::max)()) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  if (bits << 1 == 0 || bits < std::bit_cast<std::uint64_t>(limit)) return;
-  if (limit > 1) fail(name, " must be finite and not negative, but is ", value);
-  fail(name, " must be at least 0 and below ", limit, ", but is ", value);
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/optim/adam.hpp ----
 // Adam (Kingma and Ba, 2015) and AdamW, with PyTorch's options and defaults.
 
@@ -17387,6 +20764,7 @@ namespace detail {
 struct AdamRule {
   using Options = AdamOptions;
   static constexpr int moments = 2;
+  static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
   // Both bias corrections are folded into the rate and eps.
   static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
@@ -17414,6 +20792,7 @@ struct AdamRule {
 struct AdamWRule {
   using Options = AdamWOptions;
   static constexpr int moments = 2;
+  static constexpr std::array moment_names = AdamRule::moment_names;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
   static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
@@ -17436,307 +20815,6 @@ using Adam = Optimizer<detail::AdamRule, Model>;
 
 template <class Model>
 using AdamW = Optimizer<detail::AdamWRule, Model>;
-
-}  // namespace fg
-
-// ---- fusegrad/optim/line_search.hpp ----
-// Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
-
-#include <algorithm>
-#include <cmath>
-
-namespace fg::detail {
-
-// The function along a line.
-struct LinePoint {
-  double step = 0;
-  double value = 0;
-  double slope = 0;
-  bool finite = true;
-};
-
-// The minimum of the cubic through two points, within the bounds; their middle if it has none.
-inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double low, double high) {
-  if (!a.finite || !b.finite) return (low + high) / 2;
-  const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
-  const double square = bend * bend - a.slope * b.slope;
-  const double root = std::copysign(std::sqrt((std::max)(square, 0.0)), b.step - a.step);
-  const double divisor = b.slope - a.slope + 2 * root;
-  if (!(square >= 0 && square < 1e300) || divisor == 0) return (low + high) / 2;
-  return std::clamp(b.step - (b.step - a.step) * (b.slope + root - bend) / divisor, low, high);
-}
-
-// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far, which is
-// also what this returns. A point that is not finite counts as too far.
-template <class Try, class Keep>
-LinePoint search_line(const LinePoint& start, double step, double least_width, Try try_step,
-                      Keep keep) {
-  constexpr double least_decrease = 1e-4;
-  constexpr double most_slope = 0.9;
-  constexpr int most_trials = 25;
-  LinePoint best = start;
-  LinePoint other;  // Once `bracketed`, an acceptable step lies between the two.
-  bool bracketed = false;
-  for (int trial = 0; trial < most_trials; ++trial) {
-    const LinePoint point = try_step(step);
-    if (!point.finite || point.value > start.value + least_decrease * step * start.slope ||
-        point.value >= best.value) {
-      other = point;
-      bracketed = true;
-    } else {
-      keep();
-      if (std::fabs(point.slope) <= -most_slope * start.slope) return point;
-      const bool passed_minimum = point.slope * (bracketed ? other.step - step : 1) >= 0;
-      if (passed_minimum || !bracketed) other = best;
-      bracketed = bracketed || passed_minimum;
-      best = point;
-    }
-    const double width = std::fabs(best.step - other.step);
-    if (!bracketed) {
-      step = cubic_minimum(other, best, best.step + width, 10 * best.step);
-    } else if (width < least_width) {
-      break;
-    } else {
-      const double low = (std::min)(best.step, other.step);
-      step = cubic_minimum(other, best, low + width / 10, low + width * 9 / 10);
-    }
-  }
-  return best;
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/optim/lbfgs.hpp ----
-// Limited-memory BFGS, with PyTorch's options and defaults.
-
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <type_traits>
-#include <vector>
-
-namespace fg {
-
-enum class LineSearch : unsigned char { none, strong_wolfe };
-
-struct LBFGSOptions {
-  double lr = 1;
-  int max_iter = 20;
-  int max_eval = 0;  ///< 0 stands for 1.25 max_iter
-  double tolerance_grad = 1e-7;
-  double tolerance_change = 1e-9;
-  int history_size = 100;
-  LineSearch line_search_fn = LineSearch::none;
-};
-
-namespace detail {
-
-// All the parameters of a model in one vector of T, a parameter so that only its users compile it.
-template <class T = double>
-struct Flat : std::vector<T> {
-  T dot(const Flat& other) const {
-    T total = 0;
-    for (std::size_t i = 0; i < this->size(); ++i) total += (*this)[i] * other[i];
-    return total;
-  }
-
-  void add(T factor, const Flat& other) {
-    for (std::size_t i = 0; i < this->size(); ++i) (*this)[i] += factor * other[i];
-  }
-
-  void scale(T factor) {
-    for (T& element : *this) element *= factor;
-  }
-
-  T largest() const {
-    T most = 0;
-    for (const T element : *this) most = (std::max)(most, std::fabs(element));
-    return most;
-  }
-
-  void read(const auto& model) {
-    this->clear();
-    for_each_trained(model, [&](const auto& array) {
-      this->insert(this->end(), array.data(), array.data() + array.size());
-    });
-  }
-
-  void write(auto& model) const {
-    const T* next = this->data();
-    for_each_trained(model, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element = static_cast<typename Array::value_type>(*next++);
-    });
-  }
-};
-
-// The latest steps and the changes of gradient that they brought, which stand for the curvature.
-template <class Vector>
-struct CurvatureHistory {
-  struct Pair {
-    Vector step, change;
-    double product = 0;
-  };
-
-  std::vector<Pair> pairs;          // oldest first
-  Vector last_step, last_gradient;  // empty before the first iteration
-
-  void learn(const Vector& gradient, std::size_t most) {
-    Pair pair{last_step, gradient};
-    pair.change.add(-1, last_gradient);
-    pair.product = pair.change.dot(pair.step);
-    if (pair.product > 1e-10) pairs.push_back(std::move(pair));
-    if (pairs.size() > most)
-      pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
-  }
-
-  // Minus the inverse curvature times the gradient.
-  Vector descent(Vector direction) const {
-    direction.scale(-1);
-    std::vector<double> shares(pairs.size());
-    for (std::size_t i = pairs.size(); i-- > 0;) {
-      shares[i] = pairs[i].step.dot(direction) / pairs[i].product;
-      direction.add(-shares[i], pairs[i].change);
-    }
-    if (!pairs.empty())
-      direction.scale(pairs.back().product / pairs.back().change.dot(pairs.back().change));
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-      direction.add(shares[i] - pairs[i].change.dot(direction) / pairs[i].product, pairs[i].step);
-    }
-    return direction;
-  }
-};
-
-}  // namespace detail
-
-/// A step is up to `max_iter` iterations on one function, so it suits a full batch.
-template <class Model>
-class LBFGS {
- public:
-  using Options = LBFGSOptions;
-  using reevaluates = void;
-
-  Options options;
-  LrChange lr_change;
-
-  LBFGS() = default;
-  LBFGS(const Options& initial) : options(initial) {}
-
-  std::int64_t steps() const { return steps_; }
-  double lr() const { return lr_change(options.lr); }
-
-  /// `closure(gradient)` writes the gradient at the model as it is now, and returns the loss. This
-  /// returns the first loss. If it throws, neither the model nor the optimizer has changed.
-  template <class Target, class Closure, class Isa = detail::ThisIsa>
-  double step(Target&& model, Closure closure) {
-    static_assert(
-        std::is_same_v<detail::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
-        "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
-        "something else; fg::train_step makes the closure for you");
-    check_options();
-    std::vector<Gradient> gradient(1);  // on the heap, for big models
-    int evaluations = 0;
-    const auto evaluate = [&](Point& point) {
-      point.at.write(model);
-      point.loss = static_cast<double>(closure(gradient[0]));
-      point.gradient.read(gradient[0]);
-      ++evaluations;
-      return detail::all_finite(&point.loss, 1) &&
-             detail::all_finite(point.gradient.data(), point.gradient.size());
-    };
-
-    Point now;
-    now.at.read(model);
-    Restorer<Target> restorer{model, now.at};
-    History history = history_;
-    if (!evaluate(now)) refuse();
-    const double first_loss = now.loss;
-    const int most_evaluations =
-        options.max_eval > 0 ? options.max_eval : options.max_iter + options.max_iter / 4;
-    for (int left = options.max_iter;
-         left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
-      if (!iterate(now, history, left == 0, evaluate) || evaluations >= most_evaluations) break;
-    }
-    restorer.values = std::move(now.at);
-    history_ = std::move(history);
-    ++steps_;
-    return first_loss;
-  }
-
- private:
-  using Gradient = detail::Owned<Model>;
-  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
-  using History = detail::CurvatureHistory<Vector>;
-
-  struct Point {
-    Vector at, gradient;
-    double loss = 0;
-  };
-
-  template <class Target>
-  struct Restorer {
-    Target& model;
-    Vector values;
-
-    ~Restorer() { values.write(model); }
-  };
-
-  [[noreturn]] static void refuse() {
-    detail::fail(
-        "the loss or the gradient is not finite, so nothing was updated; a line search or a "
-        "smaller lr may avoid it");
-  }
-
-  void check_options() const {
-    detail::check_option("LBFGS's lr", lr());
-    detail::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-    detail::check_option("LBFGS's tolerance_change", options.tolerance_change);
-    if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
-      detail::fail(
-          "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they "
-          "are ",
-          options.max_iter, ", ", options.history_size, " and ", options.max_eval);
-    }
-  }
-
-  // Returns whether it made enough progress to go on.
-  bool iterate(Point& now, History& history, bool last, const auto& evaluate) const {
-    double length = lr();
-    if (history.last_step.empty()) {
-      double size = 0;
-      for (const double element : now.gradient) size += std::fabs(element);
-      length /= (std::max)(1.0, size);
-    } else {
-      history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
-    }
-    const Vector direction = history.descent(now.gradient);
-    history.last_gradient = now.gradient;
-    const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
-
-    if (start.slope > -options.tolerance_change) {
-      length = 0;
-    } else if (options.line_search_fn == LineSearch::none) {
-      now.at.add(length, direction);
-      if (!last && !evaluate(now)) refuse();
-    } else {
-      const Vector origin = now.at;
-      Point trial;
-      const auto try_step = [&](double step) -> detail::LinePoint {
-        (trial.at = origin).add(step, direction);
-        const bool finite = evaluate(trial);
-        return {step, trial.loss, trial.gradient.dot(direction), finite};
-      };
-      length = detail::search_line(start, length, options.tolerance_change / direction.largest(),
-                                   try_step, [&] { now = trial; })
-                   .step;
-    }
-    (history.last_step = direction).scale(length);
-    return history.last_step.largest() > options.tolerance_change &&
-           std::fabs(now.loss - start.value) >= options.tolerance_change;
-  }
-
-  std::int64_t steps_ = 0;
-  History history_;
-};
 
 }  // namespace fg
 
@@ -17764,6 +20842,7 @@ namespace detail {
 struct RMSpropRule {
   using Options = RMSpropOptions;
   static constexpr int moments = 3;
+  static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
 
   static std::array<double, 7> coefficients(const Options& options, std::int64_t /*step*/) {
     const auto [lr, alpha, eps, decay, momentum, centered, skip] = options;
@@ -17795,145 +20874,6 @@ using RMSprop = Optimizer<detail::RMSpropRule, Model>;
 
 }  // namespace fg
 
-// ---- fusegrad/optim/schedules.hpp ----
-// Learning-rate schedules, with PyTorch's names, options and defaults.
-
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <numbers>
-#include <type_traits>
-
-namespace fg {
-
-/// Sets an optimizer's `lr_change` from a position. It holds no reference to the optimizer.
-template <class Curve>
-class Schedule {
- public:
-  Curve options{};
-  std::int64_t position = 0;
-
-  Schedule() = default;
-  template <class Optimizer>
-  Schedule(Optimizer& optimizer, const Curve& curve) : options(curve) {
-    apply(optimizer);
-  }
-
-  /// Moves on by one, after an update or an epoch.
-  template <class Optimizer>
-  void step(Optimizer& optimizer) {
-    optimizer.lr_change = options.at(position + 1);
-    ++position;
-  }
-
-  /// Sets the rate for `position`, as after changing that.
-  template <class Optimizer>
-  void apply(Optimizer& optimizer) const {
-    optimizer.lr_change = options.at(position);
-  }
-};
-
-namespace detail {
-
-inline double checked_length(const char* name, std::int64_t length) {
-  if (length < 1) fail(name, " must be at least 1, but is ", length);
-  return static_cast<double>(length);
-}
-
-template <class F>
-struct CalledCurve {
-  F factor;
-
-  LrChange at(std::int64_t position) const { return {static_cast<double>(factor(position))}; }
-};
-
-template <class First, class Second>
-struct JoinedCurve {
-  First first;
-  Second second;
-  std::int64_t milestone = 0;
-
-  LrChange at(std::int64_t position) const {
-    return position < milestone ? first.at(position) : second.at(position - milestone);
-  }
-};
-
-}  // namespace detail
-
-struct StepLROptions {
-  std::int64_t step_size = 0;
-  double gamma = 0.1;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("StepLR's gamma", gamma);
-    const double length = detail::checked_length("StepLR's step_size", step_size);
-    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
-  }
-};
-
-struct ExponentialLROptions {
-  double gamma = 1;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("ExponentialLR's gamma", gamma);
-    return {std::pow(gamma, static_cast<double>(position))};
-  }
-};
-
-struct CosineAnnealingLROptions {
-  std::int64_t T_max = 0;  // NOLINT(readability-identifier-naming): PyTorch's name
-  double eta_min = 0;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("CosineAnnealingLR's eta_min", eta_min);
-    const double length = detail::checked_length("CosineAnnealingLR's T_max", T_max);
-    const double share =
-        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
-    return {share, (1 - share) * eta_min};
-  }
-};
-
-struct LinearLROptions {
-  double start_factor = 1.0 / 3;
-  double end_factor = 1;
-  std::int64_t total_iters = 5;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("LinearLR's start_factor", start_factor);
-    detail::check_option("LinearLR's end_factor", end_factor);
-    const double length = detail::checked_length("LinearLR's total_iters", total_iters);
-    const double done = (std::min)(1.0, static_cast<double>(position) / length);
-    return {(1 - done) * start_factor + done * end_factor};
-  }
-};
-
-using StepLR = Schedule<StepLROptions>;
-using ExponentialLR = Schedule<ExponentialLROptions>;
-using CosineAnnealingLR = Schedule<CosineAnnealingLROptions>;
-using LinearLR = Schedule<LinearLROptions>;
-
-/// Multiplies the rate by factor(position).
-template <class F>
-struct LambdaLR : Schedule<detail::CalledCurve<F>> {
-  LambdaLR() = default;
-  template <class Optimizer>
-  LambdaLR(Optimizer& optimizer, F factor)
-      : Schedule<detail::CalledCurve<F>>(optimizer, {factor}) {}
-};
-
-/// The first schedule, such as a warm-up, and from `milestone` on the second, from its start.
-template <class First, class Second>
-struct SequentialLR : Schedule<detail::JoinedCurve<First, Second>> {
-  SequentialLR() = default;
-  template <class Optimizer>
-  SequentialLR(Optimizer& optimizer, const Schedule<First>& first, const Schedule<Second>& second,
-               std::int64_t milestone)
-      : Schedule<detail::JoinedCurve<First, Second>>(optimizer,
-                                                     {first.options, second.options, milestone}) {}
-};
-
-}  // namespace fg
-
 // ---- fusegrad/optim/sgd.hpp ----
 // Stochastic gradient descent with momentum, with PyTorch's options and defaults.
 
@@ -17957,6 +20897,7 @@ namespace detail {
 struct SGDRule {
   using Options = SGDOptions;
   static constexpr int moments = 1;
+  static constexpr std::array moment_names{"momentum_buffer"};
 
   // Every variant is a choice of how much of the gradient and of the velocity to use.
   static std::array<double, 5> coefficients(const Options& options, std::int64_t step) {
@@ -17986,6 +20927,51 @@ struct SGDRule {
 
 template <class Model>
 using SGD = Optimizer<detail::SGDRule, Model>;
+
+}  // namespace fg
+
+// ---- fusegrad/cpu/parallel_for.hpp ----
+// Spreads independent tasks over the threads of a policy.
+
+#include <atomic>
+#include <concepts>
+#include <cstddef>
+#include <exception>
+#include <utility>
+
+namespace fg {
+
+/// Calls task(0), ..., task(count - 1), spread over the threads. All are called even if some throw,
+/// and then the failure of the lowest is thrown again.
+template <detail::ExecutionPolicy Policy, std::integral Count, class Task>
+void parallel_for(const Policy& policy, Count count, const Task& task) {
+  if (count < 1) return;
+  const auto end = static_cast<std::size_t>(count);
+  const detail::Team team = team_of(policy);
+  const detail::Job job{[](const void* context, std::size_t i) {
+                          (*static_cast<const Task*>(context))(static_cast<Count>(i));
+                        },
+                        &task};
+  const std::size_t shares = team.size < end ? team.size : end;
+  std::atomic<std::size_t> next{shares};
+  std::atomic_flag failing;
+  std::size_t lowest = end;
+  std::exception_ptr failure;
+  team.for_each_share(shares, [&](std::size_t share) {
+    const void* const outer = detail::pool_of_current_task;
+    if (shares > 1) detail::pool_of_current_task = team.pool;
+    for (std::size_t i = share; i < end; i = next++) {
+      std::exception_ptr thrown = detail::attempt(job, i);
+      if (!thrown) continue;
+      while (failing.test_and_set()) {
+      }
+      if (i < lowest) lowest = i, failure = std::move(thrown);
+      failing.clear();
+    }
+    detail::pool_of_current_task = outer;
+  });
+  if (failure) std::rethrow_exception(failure);
+}
 
 }  // namespace fg
 
@@ -18755,6 +21741,10 @@ class Cuda {
 #include <utility>
 
 namespace fg {
+
+template <class T>
+class Device;
+
 namespace detail {
 
 template <class Part, class Whole>
@@ -18781,6 +21771,9 @@ struct Residence {
     return memory.get();
   }
 };
+
+template <class T>
+Device<T> copied_to(Stream& stream, const T& object);
 
 }  // namespace detail
 
@@ -18852,6 +21845,9 @@ class Device {
   }
 
   friend const detail::Residence& residence_of(const Device& object) { return object.residence_; }
+  friend Device placed_beside(const Device& other, const T& object) {
+    return detail::copied_to(other.residence_.stream(), object);
+  }
 
  private:
   bool is_shared() const { return residence_.memory.use_count() > 1; }
@@ -21178,8 +24174,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using typename Host::Options;
 
   Device() = default;
-  Device(const Cuda& gpu, const Host& host) : Host(host) {
-    detail::Stream& stream = stream_of(gpu);
+  Device(detail::Stream& stream, const Host& host) : Host(host) {
     if (this->moments_.size() != Rule::moments) this->start_moments();
     for (int i = 0; i < Rule::moments; ++i)
       resident_moments_[i] = detail::copied_to(stream, this->moments_[i]);
@@ -21215,6 +24210,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       Launch::run(stream, {&update, 1});
       count_step(skips());
     }
+  }
+
+  friend Device placed_beside(const Device& other, const Host& host) {
+    return {detail::home_of(other.ledger_), host};
   }
 
  private:
@@ -21343,7 +24342,7 @@ struct OptimizerAccess {
 /// Copies an optimizer to the GPU, with its moments, options and counts.
 template <class Rule, class Model>
 Device<Optimizer<Rule, Model>> to_device(const Cuda& gpu, const Optimizer<Rule, Model>& optimizer) {
-  return {gpu, optimizer};
+  return {stream_of(gpu), optimizer};
 }
 
 template <class Rule, class Model>

@@ -68,6 +68,34 @@ ensemble() {
   holds "$("$programs/ensemble" | tail -1)" 'v["same_bits"] == 1 && v["spread_outside"] > 3 * v["spread_inside"]'
 }
 
+autoencoder() {
+  "$programs/autoencoder" --seed 1 >"$work/log"
+  holds "$(tail -1 "$work/log")" 'v["explained"] > 0.9 && v["pca_explained"] > 0.5 && v["pca_explained"] < 0.9'
+  reduced=$(sed -n 's/^wrote \(.*\.npy\)$/\1/p' "$work/log")
+  [[ $("$programs/fit_widths" "$reduced" --outputs 2) == 18_2 ]] || fail "fit does not take the reduced table"
+  write_table
+  refuses "takes 54 columns, but the table has 4" "$programs/autoencoder" "$work/table.csv"
+}
+
+gan() {
+  unbroken=$("$programs/gan" | tail -1)
+  holds "$unbroken" 'v["modes"] == 8 && v["steps"] == 6000'
+  run=("$programs/gan" --checkpoint "$work/run")
+  holds "$("${run[@]}" --stop-at 37 | tail -1)" 'v["modes"] < 8 && v["steps"] == 37'
+  mkfifo "$work/progress"
+  "${run[@]}" >"$work/progress" &
+  { read -r _ && read -r _ && kill -INT $! && cat; } <"$work/progress" >"$work/log"
+  holds "$(tail -1 "$work/log")" 'v["steps"] >= 500'
+  [[ $("${run[@]}" | tail -1) == "$unbroken" ]] || fail "resuming changed the result"
+  echo "not a checkpoint" >"$work/run"
+  refuses "not a safetensors file" "${run[@]}"
+  grep -q "not a checkpoint" "$work/run" || fail "the file was overwritten"
+}
+
+deploy() {
+  holds "$("$programs/deploy" --ticks 200 | tail -1)" 'v["max_error"] < 1e-5 && v["median_ns"] > 0 && v["p99_ns"] >= v["median_ns"]'
+}
+
 # The tests build it for three inputs and one output. One input here is constant.
 write_table() {
   awk 'BEGIN { print "a,b,c,y"; for (i = 0; i < 1000; i++) { a = sin(i); b = cos(7 * i)

@@ -1,37 +1,30 @@
-// load_table. The .npy files were written by NumPy (see reference/generate.py).
-#include <filesystem>
-#include <fstream>
-#include <random>
-
+// load_table and save_table. The .npy files were written by NumPy (see reference/generate.py).
 #include "support/check.hpp"
+#include "support/files.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
 using Floats = std::vector<float>;
+using Names = std::vector<std::string>;
 
 Floats cells(const fg::Table& table) { return {table.data(), table.data() + table.size()}; }
 
-fs::path reference(const std::string& name) {
-  return fs::path(TEST_REFERENCE_DIR) / (name + ".npy");
-}
+const test::Folder folder;
 
-class TemporaryFile {
- public:
-  explicit TemporaryFile(const std::string& bytes, const std::string& suffix = ".csv")
-      : path(fs::temp_directory_path() /
-             ("fusegrad-" + std::to_string(std::random_device{}()) + suffix)) {
-    std::ofstream(path, std::ios::binary) << bytes;
-  }
-  ~TemporaryFile() { fs::remove(path); }
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-
-  fs::path path;
-};
+std::string reference(const std::string& name) { return test::reference_file(name + ".npy"); }
 
 fg::Table parsed(const std::string& text, const fg::TableOptions& options = {}) {
-  return fg::load_table(TemporaryFile(text).path, options);
+  return fg::load_table(folder.write("table.csv", text), options);
+}
+
+std::string utf16(std::u16string_view text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    for (const bool high : {big_endian, !big_endian})
+      bytes += static_cast<char>(high ? unit >> 8 : unit);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -51,22 +44,23 @@ TEST_CASE(".npy files of any real type, byte order and layout") {
 
 TEST_CASE("a .npy file that is no table is refused") {
   CHECK_FAILS(fg::load_table(reference("rank3")), "this array has 3");
-  CHECK_FAILS(fg::load_table(reference("complex")), "dtype '<c8'");
+  CHECK_FAILS(fg::load_table(reference("complex")), "dtype \"<c8\"");
   CHECK_FAILS(fg::load_table(reference("huge_value")), "too large for float");
   CHECK_FAILS(fg::load_table(reference("f4"), {.columns = {"u"}}), "no column names");
 
-  const std::string whole = fg::detail::read_file(reference("f4").string());
+  const std::string whole = test::bytes_of(reference("f4"));
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    CHECK_FAILS(fg::load_table(TemporaryFile(whole.substr(0, size), ".npy").path),
+    CHECK_FAILS(fg::load_table(folder.write("cut.npy", whole.substr(0, size))),
                 size < 6 ? "magic" : "truncated");
   }
   std::string boastful = whole;
   boastful.replace(boastful.find("(3, 2)"), 29, "(4611686018427387907, 2), }  ");
   CHECK_FAILS(parsed(boastful), "header promises");
+  CHECK_FAILS(parsed(std::string("\x93NUMPY\2\0\xFF\xFF\xFF\x7F{", 13)), "the limit is 1048576");
 }
 
 TEST_CASE("a damaged .npy header gives an error or the same numbers") {
-  const std::string whole = fg::detail::read_file(reference("f8_fortran").string());
+  const std::string whole = test::bytes_of(reference("f8_fortran"));
   for (std::size_t at = 6; at < 80; ++at) {
     for (const char damage : {'\0', '9', ')', '\'', '\xFF'}) {
       std::string bytes = whole;
@@ -105,7 +99,6 @@ TEST_CASE("CSV is never misread") {
   CHECK_FAILS(parsed("a,b\n2024-01-05,12\n"),
               "line 2, column 1 (\"a\"): \"2024-01-05\" is not a number");
   CHECK_FAILS(parsed("1,2\n3,12kg\n"), "line 2, column 2: \"12kg\" is not a number");
-  CHECK_FAILS(parsed("1,5;2,5\n3,5;4,5\n"), "line 1, column 1: \"1,5\" is not a number");
   CHECK_FAILS(parsed("1\n2,3,4\n5,6\n"), "line 2: 3 cells, but the first line has 1");
   CHECK_FAILS(parsed("1,2x\n3,4\n"), "cannot tell whether this line is a header");
   CHECK_FAILS(parsed("nan\n3\n"), "\"nan\" is not a number");
@@ -121,13 +114,166 @@ TEST_CASE("CSV is never misread") {
   CHECK(parsed(from_pandas, {.header = false}).rows() == 2);
 }
 
+TEST_CASE("tables as spreadsheets, loggers and people save them") {
+  for (const char* text : {
+           "u;y\r\n1;2,5\r\n-3;40\r\n",
+           "u\ty\n1,0\t2,5\n-3,0\t4,0E+01\n",
+           "   u     y\n 1.0   2.5  \n-3.0 \t 40\n",
+           "u y\n1 2,5\n-3 40\n",
+           "u,y\n1,\"2,5\"\n-3,40\n",
+           "u,\ty\n1,\t2.5\n-3,\t40\n",
+           "u|y\n1|2.5\n-3|40\n",
+           "sep=;\nu;y\n1;2.5\n-3;40\n",
+           "Tank experiment\nu,y\n1,2.5\n-3,40\n",
+           "Tank, second run\n\nu,y\n1,2.5\n-3,40\n",
+           "\"Run 5\" of 7;;;\n2024-01-05;;;\n;;;\nu;y;;\n1;2,5;;\n;;;\n-3;40;;\n",
+           "Rate,100\nOperator,none given\n\nu,y\n1,2.5\n-3,40\n",
+           "Log of run 5, tank 2\nu y\n1 2.5\n-3 40\n",
+           "# it's a \"log\nu,y\n# warm\n1,2.5\n% 7,7\n//8,8\n-3,40\n#9,9\n",
+           "# u y\n1.0e+00 2.5e+00\n-3.0e+00 4.0e+01\n",
+           "u,y\n[V],(m)\n1,2.5\n-3,40\n",
+           "u,y\r\r\n1,2.5\r\r\n\xE2\x88\x92"
+           "3,40\xC2\xA0\r\r\n\x1A",
+       }) {
+    CAPTURE(std::string(text));
+    CHECK(parsed(text).names() == Names{"u", "y"});
+    CHECK(cells(parsed(text)) == Floats{1, 2.5, -3, 40});
+    CHECK(cells(parsed(text, {.columns = {"Y", "u"}})) == Floats{2.5, 1, 40, -3});
+  }
+  CHECK(cells(parsed("1,5;2,5\n3,5;4,5\n")) == Floats{1.5, 2.5, 3.5, 4.5});
+  CHECK(cells(parsed("Tank experiment\n1,2.5\n-3,40\n")) == Floats{1, 2.5, -3, 40});
+  CHECK(parsed("flow rate\n1\n2\n").names() == Names{"flow rate"});
+  CHECK(cells(parsed("y;\n1,5;\n2,5;\n")) == Floats{1.5, 2.5});
+  CHECK(parsed("#,y\n1,2\n").names() == Names{"#", "y"});
+}
+
+TEST_CASE("names in any encoding and case") {
+  const std::u16string text = u"\uFEFFH\u00F6he\t\u20AC \U0001F4C8\r\n1\t2\r\n";
+  const Names names{"H\xC3\xB6he", "\xE2\x82\xAC \xF0\x9F\x93\x88"};
+  for (const bool big_endian : {false, true}) {
+    CHECK(parsed(utf16(text, big_endian)).names() == names);
+    CHECK(parsed(utf16(text.substr(1), big_endian)).names() == names);
+  }
+  CHECK(parsed("H\xF6he;\x80\n1;2\n").names() == Names{names[0], "\xE2\x82\xAC"});
+  CHECK(parsed("x;H\xF6he\n1;2\n", {.columns = {"H\xC3\x96HE"}})(0, 0) == 2);
+  CHECK(parsed("t,T\n1,2\n", {.columns = {"T"}})(0, 0) == 2);
+  CHECK_FAILS(parsed("ab,AB\n1,2\n", {.columns = {"Ab"}}), "2 columns are named");
+}
+
+TEST_CASE("an index, a date, a note or a half-empty column can be left out") {
+  for (const char* text :
+       {",u,y\n0,1,2.5\n1,-3,40\n", "time;u;y\n05.01.2024 12:00;1;2,5\n05.01.2024 12:01;-3;40\n",
+        "Log of u\ndate,u,y\nJan 5,1,2.5\nJan 6,-3,40\n", "u,y,Ts,\n1,2.5,4,\n-3,40,,\n",
+        "u\tTs\ty\n1\t\t2.5\n-3\t\t40\n",
+        "u,y,note\n1,2.5,took 3 4 5; then 6\n-3,40,a 5\" pipe\n"}) {
+    CAPTURE(std::string(text));
+    CHECK(cells(parsed(text, {.columns = {"u", "y"}})) == Floats{1, 2.5, -3, 40});
+  }
+}
+
+TEST_CASE("what is ambiguous is refused, and an option settles it") {
+  const auto settles = [](const std::string& text, const char* cause,
+                          const fg::TableOptions& options, const Floats& expected) {
+    CAPTURE(text);
+    CHECK_FAILS(parsed(text), cause);
+    CHECK(cells(parsed(text, options)) == expected);
+  };
+  settles("1,234\t5\n", "line 1, column 1: in \"1,234\" a mark may", {.decimal = '.'}, {1234, 5});
+  settles("1.234;5\n", "may separate thousands", {.decimal = ','}, {1234, 5});
+  settles("1.234,5;0,5\n", "may separate thousands", {.decimal = ','}, {1234.5, 0.5});
+  settles("a;b\n0,5;1\n2;1.250\n", "line 3, column 2 (\"b\"): \"1.250\" has another mark",
+          {.decimal = ','}, {0.5, 1, 2, 1250});
+  settles("y\n1,5\n2,25\n", "a delimiter or a decimal mark", {.decimal = ','}, {1.5, 2.25});
+  settles("y\n1,5\n2,25\n", "line 2", {.columns = {"y"}}, {1.5, 2.25});
+  settles("1,05\n2,25\n", "a delimiter or a decimal mark", {.delimiter = ','}, {1, 5, 2, 25});
+  settles("t,u\ns,V\n1,2\n", "this line or line 2 is the header", {.units = true}, {1, 2});
+  settles("Run,A\nt,u\n1,2\n", "is the header", {.skip_lines = 1}, {1, 2});
+  settles("1\t\t2\n3\t\t4\n", "line 1, column 2: the cell is empty", {.delimiter = ' '},
+          {1, 2, 3, 4});
+  CHECK_FAILS(parsed("id,y\n#1,5\nb,6\n", {.columns = {"y"}}),
+              "line 2, column 1 (\"id\"): cannot tell");
+  CHECK(cells(parsed("id,y\n#1,5\nb,6\n", {.columns = {"y"}, .comments = false})) == Floats{5, 6});
+  CHECK(cells(parsed("1,234;0,5\n")) == Floats{1.234F, 0.5});
+}
+
+TEST_CASE("no damaged row passes for a title or a comment") {
+  CHECK_FAILS(parsed("u,y\n#N/A,2\n3,4\n"), "line 2, column 1 (\"u\"): \"#N/A\" is not");
+  CHECK_FAILS(parsed("1,2\n#DIV/0!,2\n"), "line 2, column 1");
+  CHECK_FAILS(parsed("u,y\nNA,NA\n3,4\n"), "line 2, column 1");
+  CHECK_FAILS(parsed("u,y\n1\n3,4\n5,6\n"), "line 2: 1 cell, but the header has 2");
+  CHECK_FAILS(parsed("1,2\nu,y\n3,4\n"), "line 2, column 1");
+  CHECK_FAILS(parsed("y\noops\n1\n2\n"), "line 1: cannot tell");
+  CHECK_FAILS(parsed("12kg\n13\n"), "line 1: cannot tell");
+  CHECK_FAILS(parsed("y\n1\n\"\"\n2\n"), "line 3, column 1 (\"y\"): the cell is empty");
+  CHECK_FAILS(parsed("u,y\n1,5,2,5\n"), "2 names stand above rows of 4 cells");
+  CHECK_FAILS(parsed("1 234\t5 678\n"), "\"1 234\" is not a number");
+  CHECK_FAILS(parsed("y,note\n1,\"a\n2,\"b\n3,c\n", {.columns = {"y"}}),
+              "line 2: a quote is not closed");
+  CHECK_FAILS(parsed(std::string(1000000, ',') + "1\n"), "limit of 1,000,000");
+  CHECK_FAILS(parsed("\"u\n1 2\n"), "line 1: a quote is never closed");
+  CHECK_FAILS(parsed("PK\3\4"), ".xlsx");
+}
+
+TEST_CASE("random tables read back in every dialect, and a spoilt cell is found") {
+  fg::Rng rng{5};
+  for (int round = 0; round < 1000; ++round) {
+    const std::size_t rows = 2 + rng.below(4), cols = 2 + rng.below(4);
+    const char delimiter = ",;\t |"[rng.below(5)];
+    const bool quoted = rng.below(4) == 0,
+               commas = (quoted || delimiter != ',') && rng.below(2) == 0;
+    const std::string end =
+        std::string(rng.below(2), delimiter) + std::array{"\n", "\r\n", "\r"}[rng.below(3)];
+    const std::size_t spoilt = rng.below(2 * rows * cols);
+    std::string text =
+        std::array{"", "\xEF\xBB\xBF", "Results\n", "# made 5, 6; 7\n\n"}[rng.below(4)];
+    for (std::size_t col = 0; col < cols; ++col)
+      text += "x" + std::to_string(col) + (col + 1 < cols ? std::string(1, delimiter) : end);
+    Floats expected;
+    for (std::size_t i = 0; i < rows * cols; ++i) {
+      const int whole = static_cast<int>(rng.below(4000)) - 2000;
+      expected.push_back(static_cast<float>(whole) + (whole < 0 ? -0.25F : 0.25F));
+      const std::string cell =
+          std::to_string(whole) + (commas ? ",25" : ".25") + (i == spoilt ? "x" : "");
+      text += (quoted ? '"' + cell + '"' : cell) +
+              ((i + 1) % cols != 0 ? std::string(1, delimiter) : end);
+      if ((i + 1) % cols == 0 && rng.below(5) == 0) text += end;
+    }
+    CAPTURE(text);
+    if (spoilt < rows * cols) {
+      CHECK_FAILS(parsed(text), "(\"x" + std::to_string(spoilt % cols) + "\"): ");
+    } else {
+      CHECK(cells(parsed(text)) == expected);
+    }
+  }
+}
+
+TEST_CASE("save_table keeps every bit and every name") {
+  const Floats values{0, 1, -0.0F, 0.1F, 1e-42F, 3.4028235e38F, 7.038531e-26F, 1e20F};
+  for (const Names& names :
+       {Names{}, Names{"u", "y"}, Names{"100", "200"}, Names{"#a, \"b\"", ""}}) {
+    fg::save_table(folder / "out.csv", fg::Table(4, 2, values, names));
+    const fg::Table read = fg::load_table(folder / "out.csv");
+    CHECK(read.names() == names);
+    CHECK(cells(read) == values);
+    CHECK(std::signbit(read(1, 0)));
+  }
+  fg::save_table(folder / "out.csv", fg::BasicTable<double>(1, 2, {0.1, 2}, {"u", "y"}));
+  CHECK(test::bytes_of(folder / "out.csv") == "u,y\n0.1,2.0\n");
+  fg::save_table(folder / "out.npy", fg::rows<2>(Floats{1, -2, 3, 40, -5, 6}));
+  CHECK(test::bytes_of(folder / "out.npy") == test::bytes_of(reference("f4")));
+
+  CHECK_FAILS(fg::save_table(folder / "out.csv", fg::Table(1, 1, {NAN})), "save it as .npy");
+  CHECK_FAILS(fg::save_table(folder / "out.csv", fg::Table{}), "empty");
+  CHECK(fg::load_table(folder / "out.csv")(0, 1) == 2);
+}
+
 TEST_CASE("paths of every kind") {
-  const TemporaryFile file("7\n", "-\xC3\xA9\xF0\x9F\x93\x88.csv");
-  CHECK(fg::load_table(file.path.c_str())(0, 0) == 7);
-  CHECK(fg::load_table(file.path.u8string())(0, 0) == 7);
-  CHECK(fg::load_table(file.path.u16string())(0, 0) == 7);
-  CHECK(fg::load_table(fs::directory_entry(file.path))(0, 0) == 7);
+  const fs::path path = folder.write("\xC3\xA9\xF0\x9F\x93\x88.csv", "7\n");
+  CHECK(fg::load_table(path.c_str())(0, 0) == 7);
+  CHECK(fg::load_table(path.u8string())(0, 0) == 7);
+  CHECK(fg::load_table(path.u16string())(0, 0) == 7);
+  CHECK(fg::load_table(fs::directory_entry(path))(0, 0) == 7);
   CHECK_FAILS(fg::load_table("no-such-file.csv"), "cannot open no-such-file.csv: No such file");
   CHECK_FAILS(fg::load_table(fs::temp_directory_path()), "Is a directory");
-  CHECK_FAILS(fg::load_table(file.path)(0, 1), "outside a table of 1 x 1");
+  CHECK_FAILS(fg::load_table(path)(0, 1), "outside a table of 1 x 1");
 }

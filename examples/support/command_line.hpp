@@ -22,6 +22,19 @@ class CommandLine {
 
   bool flag(const std::string& name) { return std::erase(words_, name) > 0; }
 
+  // `--name VALUE` or `--name=VALUE`.
+  std::optional<std::string> take(const std::string& name) {
+    const auto word = std::find_if(words_.begin(), words_.end(), [&](const std::string& w) {
+      return w == name || w.starts_with(name + "=");
+    });
+    if (word == words_.end()) return std::nullopt;
+    const bool joined = *word != name;
+    if (!joined && word + 1 == words_.end()) throw std::invalid_argument(name + " needs a value");
+    std::string value = joined ? word->substr(name.size() + 1) : word[1];
+    words_.erase(word, word + (joined ? 1 : 2));
+    return value;
+  }
+
   std::string text(const std::string& name) {
     const std::optional<std::string> value = take(name);
     if (!value) throw std::invalid_argument(name + " is missing; see --help");
@@ -44,9 +57,10 @@ class CommandLine {
   long long seed() { return integer("--seed", 0, 0); }
 
   // Read after all options.
-  std::string positional(const std::string& what) {
+  std::string positional(const std::string& what, const char* otherwise = nullptr) {
     const auto word = std::find_if(words_.begin(), words_.end(),
                                    [](const std::string& w) { return !w.starts_with("--"); });
+    if (word == words_.end() && otherwise != nullptr) return otherwise;
     if (word == words_.end()) throw std::invalid_argument(what + " is missing; see --help");
     std::string value = *word;
     words_.erase(word);
@@ -59,19 +73,6 @@ class CommandLine {
   }
 
  private:
-  // `--name VALUE` or `--name=VALUE`.
-  std::optional<std::string> take(const std::string& name) {
-    const auto word = std::find_if(words_.begin(), words_.end(), [&](const std::string& w) {
-      return w == name || w.starts_with(name + "=");
-    });
-    if (word == words_.end()) return std::nullopt;
-    const bool joined = *word != name;
-    if (!joined && word + 1 == words_.end()) throw std::invalid_argument(name + " needs a value");
-    std::string value = joined ? word->substr(name.size() + 1) : word[1];
-    words_.erase(word, word + (joined ? 1 : 2));
-    return value;
-  }
-
   std::vector<std::string> words_;
 };
 

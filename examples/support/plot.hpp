@@ -78,6 +78,11 @@ class Axis {
   double high_ = -low_;
 };
 
+inline std::string output_path(const std::string& file) {
+  std::filesystem::create_directories(DEMO_OUTPUT_DIR);
+  return DEMO_OUTPUT_DIR "/" + file;
+}
+
 // Returns the file's path.
 inline std::string write_plot(const std::string& file, const std::string& title,
                               const std::string& x_label, const std::vector<Curve>& curves,
@@ -93,9 +98,8 @@ inline std::string write_plot(const std::string& file, const std::string& title,
     }
   }
 
-  const std::filesystem::path folder = DEMO_OUTPUT_DIR;
-  std::filesystem::create_directories(folder);
-  std::ofstream svg(folder / file);
+  std::string path = output_path(file);
+  std::ofstream svg(path);
   const auto text = [&](double at_x, double at_y, const char* anchor, const char* colour,
                         const auto& words) {
     svg << "<text x='" << at_x << "' y='" << at_y << "' text-anchor='" << anchor << "' fill='"
@@ -126,8 +130,8 @@ inline std::string write_plot(const std::string& file, const std::string& title,
     svg << "'/>\n";
   }
   svg << "</svg>\n" << std::flush;
-  if (!svg) throw std::runtime_error("cannot write " + (folder / file).string());
-  return (folder / file).string();
+  if (!svg) throw std::runtime_error("cannot write " + path);
+  return path;
 }
 
 inline void plot(const std::string& file, const std::string& title, const std::string& x_label,

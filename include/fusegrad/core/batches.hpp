@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/core/members.hpp"
 #include "fusegrad/core/random.hpp"
 #include "fusegrad/core/values.hpp"
 
@@ -46,6 +47,8 @@ class Batches {
   std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
 
  private:
+  friend detail::SavedState;
+
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
     order_.resize(count_);

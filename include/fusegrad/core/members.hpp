@@ -10,6 +10,9 @@
 
 namespace fg::detail {
 
+// Names the members of the library's classes for files, and is their friend.
+struct SavedState;
+
 template <class T>
 inline constexpr bool is_array = std::is_array_v<T>;
 template <class T, std::size_t N>

@@ -39,9 +39,36 @@ constexpr const char* spelling_of_type() {
   return __PRETTY_FUNCTION__;
 }
 
+// The type's own name, without namespaces or template arguments.
+template <class Op>
+constexpr std::string_view operation_name() {
+  if constexpr (requires { typename Op::Definition; }) {
+    return operation_name<typename Op::Definition>();
+  } else {
+    std::string_view name = spelling_of_type<Op>();
+    name.remove_suffix(1);
+    for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
+      depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
+    }
+    return last_identifier(name);
+  }
+}
+
+// Room for an object that is never made, because its members' initialisers may do anything.
+template <class T>
+union Unmade {
+  char nothing = 0;
+  T object;
+
+  constexpr Unmade() {}
+  ~Unmade() {}
+};
+template <class T>
+inline Unmade<T> unmade;
+
 template <class Object, std::size_t Position>
 constexpr auto address_of_member() {
-  return with_members(probe<Object>, [](auto&... members) {
+  return with_members(unmade<Object>.object, [](auto&... members) {
     auto& member = std::get<Position>(std::tie(members...));
     return AddressOf<Bare<decltype(member)>>{&member};
   });
@@ -51,25 +78,44 @@ template <class Object, std::size_t Position>
 inline constexpr std::string_view member_name =
     last_identifier(spelling_of<address_of_member<Object, Position>()>());
 
-// Calls visit(name, leaf). Names are PyTorch's: "fc1.weight", "blocks.0.bias".
+// Keys are PyTorch's: "fc1.weight", "blocks.0.bias".
+inline std::string joined(const std::string& key, std::string_view name) {
+  return message_of(key, key.empty() || name.empty() ? "" : ".", name);
+}
+
+// The empty part is the whole.
+inline bool is_within_part(std::string_view key, std::string_view part) {
+  return key.starts_with(part) &&
+         (part.empty() || key.size() == part.size() || key[part.size()] == '.');
+}
+
+// Calls visit(the member's key, member).
 template <class Object, class Visit>
-void for_each_named_leaf(Object& object, Visit&& visit, const std::string& name = {}) {
+void for_each_named_member(Object& object, const std::string& key, Visit visit) {
   using T = std::remove_cv_t<Object>;
-  const std::string prefix = name.empty() ? name : name + ".";
-  if constexpr (Leaf<T>) {
-    visit(name, object);
-  } else if constexpr (is_array<T> || is_tuple<T>) {
+  if constexpr (is_array<T> || is_tuple<T>) {
     std::size_t position = 0;
-    for_each_member(object, [&](auto& member) {
-      for_each_named_leaf(member, visit, prefix + std::to_string(position++));
-    });
+    for_each_member(object,
+                    [&](auto& member) { visit(joined(key, std::to_string(position++)), member); });
   } else if constexpr (requires { typename T::unnamed_members; }) {
-    for_each_member(object, [&](auto& member) { for_each_named_leaf(member, visit, name); });
-  } else if constexpr (is_reflectable<T>()) {
+    for_each_member(object, [&](auto& member) { visit(key, member); });
+  } else {
     with_members(object, [&](auto&... members) {
       [&]<std::size_t... Position>(std::index_sequence<Position...>) {
-        (for_each_named_leaf(members, visit, prefix + std::string(member_name<T, Position>)), ...);
+        (visit(joined(key, member_name<T, Position>), members), ...);
       }(std::index_sequence_for<decltype(members)...>{});
+    });
+  }
+}
+
+// Calls visit(key, leaf).
+template <class Object, class Visit>
+void for_each_named_leaf(Object& object, Visit&& visit, const std::string& key = {}) {
+  if constexpr (Leaf<Object>) {
+    visit(key, object);
+  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
+    for_each_named_member(object, key, [&](const std::string& name, auto& member) {
+      for_each_named_leaf(member, visit, name);
     });
   }
 }

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <exception>
 
 namespace fg::detail {
 
@@ -10,6 +11,22 @@ struct Job {
   void (*run)(const void* context, std::size_t share) = nullptr;
   const void* context = nullptr;
 };
+
+// Returns what the job threw.
+inline std::exception_ptr attempt(Job job, std::size_t share) {
+#if defined(__cpp_exceptions)
+  try {
+    job.run(job.context, share);
+  } catch (...) {
+    return std::current_exception();
+  }
+#else
+  job.run(job.context, share);
+#endif
+  return nullptr;
+}
+
+inline thread_local const void* pool_of_current_task = nullptr;
 
 // By default, the calling thread alone.
 struct Team {

@@ -16,6 +16,9 @@
 #include "fusegrad/cpu/team.hpp"
 #include "fusegrad/cpu/workspace.hpp"
 
+// A standard library for a microcontroller has no threads.
+#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+
 namespace fg {
 namespace detail {
 
@@ -93,19 +96,6 @@ class Helper {
     return std::exchange(failure_, nullptr);
   }
 
-  static std::exception_ptr attempt(Job job, std::size_t share) {
-#if defined(__cpp_exceptions)
-    try {
-      job.run(job.context, share);
-    } catch (...) {
-      return std::current_exception();
-    }
-#else
-    job.run(job.context, share);
-#endif
-    return nullptr;
-  }
-
  private:
   void serve() {
     for (std::uint64_t served = 1;; ++served) {
@@ -124,8 +114,6 @@ class Helper {
   std::exception_ptr failure_;
   std::thread thread_;
 };
-
-inline thread_local const void* pool_of_current_task = nullptr;
 
 }  // namespace detail
 
@@ -159,7 +147,7 @@ class Threads {
     const Threads& pool = *static_cast<const Threads*>(self);
     const std::lock_guard turn(pool.turn_);
     for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
-    std::exception_ptr failure = detail::Helper::attempt(job, 0);
+    std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
       const std::exception_ptr theirs = pool.helpers_[share - 1].finish();
       if (!failure) failure = theirs;
@@ -172,34 +160,6 @@ class Threads {
   mutable std::mutex turn_;
 };
 
-/// Calls task(0), ..., task(count - 1), spread over the threads. All are called even if some throw,
-/// and then the failure of the lowest is thrown again.
-template <detail::ExecutionPolicy Policy, std::integral Count, class Task>
-void parallel_for(const Policy& policy, Count count, const Task& task) {
-  if (count < 1) return;
-  const auto end = static_cast<std::size_t>(count);
-  const detail::Team team = team_of(policy);
-  const detail::Job job{[](const void* context, std::size_t i) {
-                          (*static_cast<const Task*>(context))(static_cast<Count>(i));
-                        },
-                        &task};
-  const std::size_t shares = team.size < end ? team.size : end;
-  std::atomic<std::size_t> next{shares};
-  std::mutex failing;
-  std::size_t lowest = end;
-  std::exception_ptr failure;
-  team.for_each_share(shares, [&](std::size_t share) {
-    const void* const outer = detail::pool_of_current_task;
-    if (shares > 1) detail::pool_of_current_task = team.pool;
-    for (std::size_t i = share; i < end; i = next++) {
-      std::exception_ptr thrown = detail::Helper::attempt(job, i);
-      if (!thrown) continue;
-      const std::lock_guard lock(failing);
-      if (i < lowest) lowest = i, failure = std::move(thrown);
-    }
-    detail::pool_of_current_task = outer;
-  });
-  if (failure) std::rethrow_exception(failure);
-}
-
 }  // namespace fg
+
+#endif

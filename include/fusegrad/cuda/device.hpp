@@ -12,6 +12,10 @@
 #include "fusegrad/cuda/stream.hpp"
 
 namespace fg {
+
+template <class T>
+class Device;
+
 namespace detail {
 
 template <class Part, class Whole>
@@ -38,6 +42,9 @@ struct Residence {
     return memory.get();
   }
 };
+
+template <class T>
+Device<T> copied_to(Stream& stream, const T& object);
 
 }  // namespace detail
 
@@ -109,6 +116,9 @@ class Device {
   }
 
   friend const detail::Residence& residence_of(const Device& object) { return object.residence_; }
+  friend Device placed_beside(const Device& other, const T& object) {
+    return detail::copied_to(other.residence_.stream(), object);
+  }
 
  private:
   bool is_shared() const { return residence_.memory.use_count() > 1; }

@@ -35,8 +35,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using typename Host::Options;
 
   Device() = default;
-  Device(const Cuda& gpu, const Host& host) : Host(host) {
-    detail::Stream& stream = stream_of(gpu);
+  Device(detail::Stream& stream, const Host& host) : Host(host) {
     if (this->moments_.size() != Rule::moments) this->start_moments();
     for (int i = 0; i < Rule::moments; ++i)
       resident_moments_[i] = detail::copied_to(stream, this->moments_[i]);
@@ -72,6 +71,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       Launch::run(stream, {&update, 1});
       count_step(skips());
     }
+  }
+
+  friend Device placed_beside(const Device& other, const Host& host) {
+    return {detail::home_of(other.ledger_), host};
   }
 
  private:
@@ -200,7 +203,7 @@ struct OptimizerAccess {
 /// Copies an optimizer to the GPU, with its moments, options and counts.
 template <class Rule, class Model>
 Device<Optimizer<Rule, Model>> to_device(const Cuda& gpu, const Optimizer<Rule, Model>& optimizer) {
-  return {gpu, optimizer};
+  return {stream_of(gpu), optimizer};
 }
 
 template <class Rule, class Model>

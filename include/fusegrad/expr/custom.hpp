@@ -125,6 +125,8 @@ inline namespace FG_ISA {
 ///   value(x...)              its result;
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
 ///                            result y and its adjoint g. Without it, no gradient passes.
+///
+/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>
 FG_INLINE constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,

@@ -30,6 +30,7 @@ class Device;
 ///
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
+/// - `moment_names`, optional: their keys in a file.
 /// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
@@ -96,11 +97,12 @@ class Optimizer {
 
  private:
   friend Device<Optimizer>;
+  friend detail::SavedState;
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
 
-  // Of one parameter array.
+  // Of one parameter array. These names are keys in files.
   struct Slot {
     std::int64_t steps = 0;
     bool frozen = false;
@@ -113,8 +115,7 @@ class Optimizer {
     bool found = false;
     std::string known;
     fg::for_each_parameter(detail::probe<State>, [&](const std::string& key, auto& /*parameter*/) {
-      const bool within = key.starts_with(name) &&
-                          (name.empty() || key.size() == name.size() || key[name.size()] == '.');
+      const bool within = detail::is_within_part(key, name);
       if (within) change(slots_[position]);
       found = found || within;
       known += (position++ == 0 ? "" : ", ") + key;

@@ -12,21 +12,6 @@
 
 namespace fg::detail::inline FG_ISA {
 
-// The type's own name, without namespaces or template arguments.
-template <class Op>
-constexpr std::string_view operation_name() {
-  if constexpr (requires { typename Op::Definition; }) {
-    return operation_name<typename Op::Definition>();
-  } else {
-    std::string_view name = spelling_of_type<Op>();
-    name.remove_suffix(1);
-    for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
-      depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
-    }
-    return last_identifier(name);
-  }
-}
-
 template <class P, int Id>
 constexpr std::string_view name_of_node() {
   constexpr Node node = P::graph.nodes[Id];

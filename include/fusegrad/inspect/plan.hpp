@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/io/file.hpp"
+#include "fusegrad/io/replace_file.hpp"
 
 namespace fg {
 
@@ -87,7 +87,7 @@ struct Plan {
 
   template <class Path>
   void write_graphviz(const Path& path) const {
-    detail::write_file(detail::path_text(path), graphviz());
+    detail::replace_file(detail::path_text(path), graphviz());
   }
 
   template <class Char, class Traits>

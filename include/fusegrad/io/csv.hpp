@@ -2,152 +2,214 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/core/table.hpp"
-#include "fusegrad/io/records.hpp"
+#include "fusegrad/io/elements.hpp"
+#include "fusegrad/io/header.hpp"
 
-namespace fg {
+namespace fg::detail {
 
-struct TableOptions {
-  /// The columns to read, by name and in this order. Others may hold anything. Empty means all.
-  std::vector<std::string> columns{};
-  /// Whether the first line holds names. By default that is read off its contents.
-  std::optional<bool> header{};
-};
+// The position of the zero byte in a UTF-16 file's ASCII characters, if it is one.
+inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
+  if (start.starts_with("\xFF\xFE")) return 1;
+  if (start.starts_with("\xFE\xFF")) return 0;
+  if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return {};
+  const std::size_t high = start[0] == 0 ? 0 : 1;
+  if (start[2 + high] != 0 || start[3 - high] == 0) return {};
+  return high;
+}
 
-namespace detail {
+inline void check_is_text(const std::string& path, std::string_view text) {
+  if (text.starts_with("PK\3\4"))
+    fail(path, ": it is a zip archive, such as .xlsx or .npz; save the table as CSV or .npy");
+  const std::size_t zero = text.find('\0');
+  if (zero == text.npos) return;
+  fail(path, ", line ", 1 + std::count(text.begin(), text.begin() + zero, '\n'),
+       ": neither text nor .npy: it holds binary data");
+}
+
+inline std::string decoded_text(const std::string& path, std::string bytes) {
+  if (const auto high = utf16_high_byte(bytes)) {
+    if (bytes.size() % 2 != 0) fail(path, ": the UTF-16 text ends within a character");
+    bytes = utf8_of_units(bytes.size() / 2, [&](std::size_t i) {
+      return static_cast<std::uint32_t>(unsigned_at(&bytes[2 * i], 2, *high == 0));
+    });
+  }
+  check_is_text(path, bytes);
+  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  if (bytes.ends_with('\x1A')) bytes.pop_back();  // DOS's end of file
+  return is_utf8(bytes) ? std::move(bytes) : utf8_of_windows_1252(bytes);
+}
 
 template <class T>
 class CsvReader {
  public:
   CsvReader(const std::string& path, std::string_view text, const TableOptions& options)
-      : path_(path), records_(path, text) {
-    if (!records_.next(cells_)) fail(path_, ": the file is empty");
-    width_ = cells_.size();
-    if (width_ > 1 && cells_.back().empty()) --width_;  // a trailing delimiter
-    const bool header =
-        options.header ? *options.header : !options.columns.empty() || looks_like_header();
-    if (header) read_names();
-    choose(options.columns);
-    if (header && !records_.next(cells_)) fail(path_, ": the file has a header but no rows");
-  }
+      : path_(path),
+        options_(options),
+        sample_(sample_of(text, options)),
+        head_(path, sample_, options) {}
 
   BasicTable<T> table() {
     std::vector<T> values;
-    do {
+    while (sample_.records.next(row_)) {
+      if (!row_.mark.empty()) {
+        check_comment();
+        continue;
+      }
       check_width();
-      for (const std::size_t column : chosen_) values.push_back(number_in(column));
-    } while (records_.next(cells_));
-    std::vector<std::string> names;
-    for (const std::size_t column : chosen_) {
-      if (!names_.empty()) names.push_back(names_[column]);
+      for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
     }
-    const std::size_t rows = values.size() / chosen_.size();
-    return {rows, chosen_.size(), std::move(values), std::move(names)};
+    check_marks();
+    std::vector<std::string> names;
+    for (const std::size_t column : head_.chosen) {
+      if (!head_.names.empty()) names.push_back(head_.names[column]);
+    }
+    const std::size_t cols = head_.chosen.size();
+    const std::size_t rows = values.size() / cols;
+    return {rows, cols, std::move(values), std::move(names)};
   }
 
  private:
+  struct Place {
+    std::size_t line = 0;  // 0 for none
+    std::size_t column = 0;
+    std::string_view cell;
+  };
+
+  // The first cell with a mark, and whether any shows that it separates no thousands.
+  struct MarkUse {
+    Place first;
+    bool is_decimal = false;
+  };
+
+  // A single column with decimal commas has no delimiter, so any other stands in for one.
+  static Sample<> sample_of(std::string_view text, const TableOptions& options) {
+    if (options.decimal.value_or('.') != '.' && options.decimal != ',')
+      fail("load_table's .decimal must be '.' or ','");
+    Sample<> sample = Sample<>::best_of(text, options);
+    if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
+    const auto named = [&](const Record& row) {
+      return row.cells.size() == 1 && options.columns.size() == 1 &&
+             lower_case(row.cells[0]) == lower_case(options.columns[0]);
+    };
+    const auto quoted = [](const Record& row) { return row.quoted > 0 && row.cells.size() > 1; };
+    const std::vector<Record>& rows = sample.rows;
+    const bool one_column =
+        (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
+        (sample.width == 2 && has_only_that_name(rows, named));
+    return one_column ? Sample<>(text, ';', options) : sample;
+  }
+
+  // A title may repeat a column's name, but then another line with words follows.
+  static bool has_only_that_name(const std::vector<Record>& rows, auto named) {
+    const auto name = std::find_if(rows.begin(), rows.end(), named);
+    return name != rows.end() && name + 1 != rows.end() && !is_word(name[1].cells[0]);
+  }
+
+  Place here(std::size_t column) const { return {row_.line, column, row_.cells[column]}; }
+
   template <class... Parts>
-  [[noreturn]] void refuse(const Parts&... parts) const {
-    fail(path_, ", line ", records_.line(), parts...);
+  [[noreturn]] void refuse(const Place& at, const Parts&... parts) const {
+    const bool named = !head_.names.empty() && !head_.names[at.column].empty();
+    fail(path_, ", line ", at.line, ", column ", at.column + 1,
+         named ? " (" + excerpt(head_.names[at.column]) + ")" : "", ": ", parts...);
   }
 
-  bool looks_like_header() const {
-    std::size_t numbers = 0;
-    std::size_t words = 0;
-    bool counts_up = width_ > 1;
-    for (std::size_t column = 0; column < width_; ++column) {
-      const std::string_view cell = cells_[column];
-      const bool numeric = parse_number(cell) || stands_for_a_number(cell);
-      (numeric ? numbers : words) += cell.empty() ? 0 : 1;
-      counts_up = counts_up && cell == std::to_string(column);
-    }
-    if ((numbers > 0 && words > 0) || (counts_up && next_row_is_decimal())) {
-      refuse(": cannot tell whether this line is a header or data; give .header or .columns");
-    }
-    return words > 0;
-  }
-
-  // Such a cell is a damaged value rather than a name, and must not cost the table its first row.
-  static bool stands_for_a_number(std::string_view cell) {
-    const std::string_view missing[] = {"nan", "NaN", "NAN", "NA", "inf", "-inf", "Inf", "-Inf"};
-    return std::find(std::begin(missing), std::end(missing), cell) != std::end(missing) ||
-           cell.find_first_not_of("0123456789+-., ") == cell.npos;
-  }
-
-  // pandas names its columns 0, 1, ... by default.
-  bool next_row_is_decimal() const {
-    Records ahead = records_;
-    std::vector<std::string_view> row;
-    return ahead.next(row) && std::all_of(row.begin(), row.end(), [](std::string_view cell) {
-             return cell.find('.') != cell.npos;
-           });
-  }
-
-  void read_names() {
-    for (std::size_t column = 0; column < width_; ++column) {
-      std::string& name = names_.emplace_back();
-      for (std::size_t i = 0; i < cells_[column].size(); ++i) {
-        name += cells_[column][i];
-        if (cells_[column].substr(i).starts_with("\"\"")) ++i;
-      }
-    }
-  }
-
-  void choose(const std::vector<std::string>& wanted) {
-    for (std::size_t column = 0; wanted.empty() && column < width_; ++column)
-      chosen_.push_back(column);
-    for (const std::string& name : wanted) {
-      const auto matches = std::count(names_.begin(), names_.end(), name);
-      if (matches > 1) fail(path_, ": ", matches, " columns are named \"", name, "\"");
-      if (matches == 0) fail(path_, ": no column is named \"", name, "\"; ", listed_names());
-      chosen_.push_back(std::find(names_.begin(), names_.end(), name) - names_.begin());
-    }
-  }
-
-  std::string listed_names() const {
-    constexpr std::size_t most = 40;
-    std::string list = names_.empty() ? "the file has no header" : "the header has";
-    for (std::size_t i = 0; i < names_.size() && i < most; ++i)
-      list += " \"" + names_[i].substr(0, most) + '"';
-    return names_.size() > most ? list + " and more" : list;
+  bool has_its_width() const {
+    return row_.cells.size() >= head_.width && row_.extent <= head_.width;
   }
 
   void check_width() const {
-    const bool trailing = cells_.size() == width_ + 1 && cells_.back().empty();
-    if (cells_.size() != width_ && !trailing) {
-      refuse(": ", cells_.size(), " cells, but the first line has ", width_);
+    if (row_.fault != nullptr) fail(path_, ", line ", row_.line, ": ", row_.fault);
+    if (has_its_width()) return;
+    fail(path_, ", line ", row_.line, ": ", row_.extent, row_.extent == 1 ? " cell" : " cells",
+         ", but the ", head_.names.empty() ? "first line" : "header", " has ", head_.width,
+         head_.width == 1 && sample_.delimiter == ',' ? "; for decimal commas, give .decimal = ','"
+                                                      : "");
+  }
+
+  // A first column that is not read could hold such names as #12.
+  void check_comment() const {
+    if (row_.fault != nullptr) check_width();
+    if (options_.comments || !has_its_width() || row_.mark.end() != row_.cells[0].begin()) return;
+    for (const std::size_t column : head_.chosen) {
+      if (column == 0 || !reads_as_number(row_.cells[column])) return;
     }
+    refuse(here(0), "cannot tell whether this line is a comment or data; give .comments");
   }
 
-  T number_in(std::size_t column) const {
-    const std::string_view cell = cells_[column];
-    const std::optional<double> value = parse_number(cell);
-    if (value && std::fabs(*value) <= (std::numeric_limits<T>::max)())
-      return static_cast<T>(*value);
-    const std::string name = names_.empty() ? "" : " (\"" + names_[column] + "\")";
-    const std::string where = ", column " + std::to_string(column + 1) + name + ": ";
-    if (cell.empty())
-      refuse(where, "the cell is empty; fill it, or leave the column out with .columns");
-    refuse(where, '"' + std::string(cell.substr(0, 40)) + '"',
-           !value           ? " is not a number"
-           : sizeof(T) == 4 ? " is too large for float"
-                            : " is too large");
+  T number_in(std::size_t column) {
+    const std::string_view cell = row_.cells[column];
+    std::optional<double> value = options_.decimal == ',' ? std::nullopt : parse_number<T>(cell);
+    char mark = '.';
+    if (!value) {
+      mark = options_.decimal.value_or(cell.find(',') != cell.npos ? ',' : '.');
+      respell(spelling_, cell, mark);
+      value = parse_number<T>(spelling_);
+    }
+    if (!value || !is_finite_bits(*value) || (sizeof(T) == 4 && overflows_float(*value)))
+      refuse_cell(column, value.has_value());
+    if (!options_.decimal && !(mark == '.' ? points_ : commas_).is_decimal) note_mark(column, mark);
+    if (!options_.decimal && mark == ',' && cell.find('.') != cell.npos) refuse_doubt(here(column));
+    return static_cast<T>(*value);
   }
 
-  std::string path_;
-  Records records_;
-  std::vector<std::string_view> cells_;
-  std::size_t width_ = 0;
-  std::vector<std::string> names_;
-  std::vector<std::size_t> chosen_;
+  void note_mark(std::size_t column, char mark) {
+    const std::string_view cell = row_.cells[column];
+    if (cell.find(mark) == cell.npos) return;
+    MarkUse& use = mark == '.' ? points_ : commas_;
+    if (use.first.line == 0) use.first = here(column);
+    use.is_decimal = !is_grouped(cell, mark);
+  }
+
+  void check_marks() const {
+    const Place& point = points_.first;
+    const Place& comma = commas_.first;
+    if (point.line != 0 && comma.line != 0) {
+      const bool comma_is_later =
+          std::pair(comma.line, comma.column) > std::pair(point.line, point.column);
+      const Place& later = comma_is_later ? comma : point;
+      const Place& earlier = comma_is_later ? point : comma;
+      refuse(later, excerpt(later.cell), " has another mark than ", excerpt(earlier.cell),
+             " in line ", earlier.line, "; if one of them separates thousands, give .decimal");
+    }
+    if (comma.line != 0 && !commas_.is_decimal) refuse_doubt(comma);
+    // Semicolons are written where a point separates thousands.
+    if (point.line != 0 && !points_.is_decimal && sample_.delimiter == ';') refuse_doubt(point);
+  }
+
+  [[noreturn]] void refuse_doubt(const Place& at) const {
+    refuse(at, "in ", excerpt(at.cell),
+           " a mark may separate thousands; give .decimal = '.' or ','");
+  }
+
+  [[noreturn]] void refuse_cell(std::size_t column, bool is_number) const {
+    const Place at = here(column);
+    if (at.cell.empty())
+      refuse(at, "the cell is empty; fill it, or leave the column out with .columns");
+    if (is_number)
+      refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
+    if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
+    const bool may_be_units =
+        !head_.names.empty() && std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
+    refuse(at, excerpt(at.cell), " is not a number",
+           may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
+                                           : "");
+  }
+
+  const std::string& path_;
+  const TableOptions& options_;
+  Sample<> sample_;
+  TableHead<> head_;
+  Record row_;
+  std::string spelling_;
+  MarkUse points_, commas_;
 };
 
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "fusegrad/core/values.hpp"
 #include "fusegrad/io/csv.hpp"
@@ -9,21 +11,32 @@
 #include "fusegrad/io/npy.hpp"
 
 namespace fg {
+namespace detail {
+
+template <class T>
+BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
+  if (!bytes.starts_with(npy_magic) && !has_npy_suffix(path))
+    return CsvReader<T>(path, decoded_text(path, std::move(bytes)), options).table();
+  if (!options.columns.empty()) {
+    fail(path, ": a .npy file has no column names; load it whole, and view it with ",
+         ".columns<From, Count>()");
+  }
+  return NpyReader<T>(path, bytes).table();
+}
+
+}  // namespace detail
 
 /// Reads a .npy or CSV file. `load_table<double>` keeps double precision.
 template <detail::Real T = float, class Path>
 BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
   const std::string name = detail::path_text(path);
-  const std::string bytes = detail::read_file(name);
-  if (!bytes.starts_with(detail::npy_magic) && !name.ends_with(".npy")) {
-    return detail::CsvReader<T>(name, bytes, options).table();
-  }
-  if (!options.columns.empty()) {
-    detail::fail(name,
-                 ": a .npy file has no column names; load it whole, and view it with "
-                 ".columns<From, Count>()");
-  }
-  return detail::NpyReader<T>(name, bytes).table();
+  const auto check_start = [&](std::string_view start) {
+    if (!start.starts_with(detail::npy_magic) && !detail::has_npy_suffix(name) &&
+        !detail::utf16_high_byte(start)) {
+      detail::check_is_text(name, start);
+    }
+  };
+  return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
 }
 
 }  // namespace fg

@@ -1,22 +1,23 @@
-// Reads NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
+// NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "fusegrad/core/table.hpp"
+#include "fusegrad/io/elements.hpp"
+#include "fusegrad/io/unicode.hpp"
 
 namespace fg::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+inline bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
 
 template <class T>
 class NpyReader {
@@ -28,19 +29,24 @@ class NpyReader {
   }
 
   BasicTable<T> table() const {
-    const std::size_t present = data_.size() / element_bytes_;
-    if (rows_ > present / cols_ || rows_ * cols_ * element_bytes_ != data_.size()) {
-      refuse("its header promises ", rows_, " x ", cols_, " elements of ", element_bytes_,
+    const std::size_t present = data_.size() / encoding_.bytes;
+    if (rows_ > present / cols_ || rows_ * cols_ * encoding_.bytes != data_.size()) {
+      refuse("its header promises ", rows_, " x ", cols_, " elements of ", encoding_.bytes,
              " bytes, but ", data_.size(), " bytes follow; the file is truncated or damaged");
     }
     const bool by_columns = value_of("fortran_order").starts_with("True");
     if (!by_columns && !value_of("fortran_order").starts_with("False"))
       refuse("its header is damaged");
     std::vector<T> values(rows_ * cols_);
+    if (encoding_ == Encoding::of<T>() && !by_columns) {
+      std::memcpy(values.data(), data_.data(), data_.size());
+      return {rows_, cols_, std::move(values)};
+    }
     for (std::size_t row = 0; row < rows_; ++row) {
       for (std::size_t col = 0; col < cols_; ++col) {
-        const double value = element(by_columns ? col * rows_ + row : row * cols_ + col);
-        if (std::isfinite(value) && std::fabs(value) > (std::numeric_limits<T>::max)()) {
+        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
+        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
+        if (sizeof(T) == 4 && overflows_float(value)) {
           refuse("element (", row, ", ", col, ") is ", value,
                  ", too large for float; use load_table<double>");
         }
@@ -51,17 +57,11 @@ class NpyReader {
   }
 
  private:
+  static constexpr std::uint64_t largest_header = 1 << 20;
+
   template <class... Parts>
   [[noreturn]] void refuse(Parts... parts) const {
     fail(path_, ": ", parts...);
-  }
-
-  static std::uint64_t unsigned_at(const char* bytes, std::size_t count, bool big_endian) {
-    std::uint64_t value = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      value = value << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
-    }
-    return value;
   }
 
   void split_header() {
@@ -71,7 +71,9 @@ class NpyReader {
     if (version < 1 || version > 3)
       refuse(".npy version ", version, " is unknown; 1 to 3 are read");
     const std::size_t start = version == 1 ? 10 : 12;
-    const std::uint64_t length = unsigned_at(data_.data() + 8, start - 8, false);
+    const std::uint64_t length = unsigned_at(data_.data() + 8, start - 8);
+    if (length > largest_header)
+      refuse("it claims a header of ", length, " bytes, but the limit is ", largest_header);
     if (length > data_.size() - start) refuse("the file is truncated within its header");
     header_ = data_.substr(start, length);
     data_.remove_prefix(start + length);
@@ -90,18 +92,20 @@ class NpyReader {
     const std::string_view rest = value_of("descr");
     if (rest.starts_with('[')) refuse("it holds a structured array; save a plain array of numbers");
     const std::string_view type = rest.substr(1, rest.find(rest[0], 1) - 1);
-    if (type.size() == 3 && std::string_view("<>|").find(type[0]) != type.npos) {
-      big_endian_ = type[0] == '>';
-      kind_ = type[1];
-      element_bytes_ = static_cast<std::size_t>(type[2] - '0');
+    if (type.size() >= 3 && std::string_view("<>|=").find(type[0]) != type.npos) {
+      encoding_.big_endian = type[0] == '>' || (type[0] != '<' && host_is_big_endian);
+      const char* end = type.data() + type.size();
+      if (std::from_chars(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
+      const std::size_t bytes = encoding_.bytes;
+      const bool sized = bytes <= 8 && std::has_single_bit(bytes);
+      if (type[1] == 'f' && ((sized && bytes > 1) || bytes == sizeof(long double)))
+        encoding_.kind = Encoding::real;
+      if (type[1] == 'i' && sized) encoding_.kind = Encoding::integer;
+      if (type[1] == 'u' && sized) encoding_.kind = Encoding::natural;
+      if (type[1] == 'b' && bytes == 1) encoding_.kind = Encoding::boolean;
     }
-    const bool sized = element_bytes_ <= 8 && std::has_single_bit(element_bytes_);
-    const bool known = kind_ == 'f'   ? element_bytes_ > 1
-                       : kind_ == 'b' ? element_bytes_ == 1
-                                      : kind_ == 'i' || kind_ == 'u';
-    if (!sized || !known) {
-      refuse("dtype '", type.substr(0, 16), "' is not a float, integer or bool of up to 64 bits");
-    }
+    if (encoding_.kind == Encoding::unknown)
+      refuse("dtype ", excerpt(type, 16), " is not a float, an integer or a bool");
   }
 
   void read_shape() {
@@ -119,37 +123,27 @@ class NpyReader {
     if (rows_ == 0 || cols_ == 0) refuse("the array is empty: its shape is ", rows_, " x ", cols_);
   }
 
-  static double from_half(std::uint64_t bits) {
-    const auto exponent = static_cast<int>(bits >> 10 & 31);
-    const auto fraction = static_cast<double>(bits & 1023);
-    const double special = std::bit_cast<double>(std::uint64_t{0x7FF} << 52 | (bits & 1023) << 42);
-    const double magnitude = exponent == 31  ? special
-                             : exponent == 0 ? std::ldexp(fraction, -24)
-                                             : std::ldexp(1024 + fraction, exponent - 25);
-    return bits >> 15 != 0 ? -magnitude : magnitude;
-  }
-
-  double element(std::size_t index) const {
-    const std::uint64_t bits =
-        unsigned_at(data_.data() + index * element_bytes_, element_bytes_, big_endian_);
-    if (kind_ == 'f') {
-      return element_bytes_ == 8   ? std::bit_cast<double>(bits)
-             : element_bytes_ == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
-                                   : from_half(bits);
-    }
-    if (kind_ != 'i') return static_cast<double>(bits);
-    const std::size_t unused = 64 - 8 * element_bytes_;
-    return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
-  }
-
   std::string path_;
   std::string_view data_;
   std::string_view header_;
-  bool big_endian_ = false;
-  char kind_ = 0;
-  std::size_t element_bytes_ = 0;
+  Encoding encoding_;
   std::size_t rows_ = 0;
   std::size_t cols_ = 1;
 };
+
+// Version 1, with the data aligned to 64 bytes as NumPy does.
+template <class T>
+std::string npy_of(const BasicTable<T>& table) {
+  std::string header =
+      message_of("{'descr': '", host_is_big_endian ? ">f" : "<f", sizeof(T),
+                 "', 'fortran_order': False, 'shape': (", table.rows(), ", ", table.cols(), "), }");
+  header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
+  std::string bytes(npy_magic);
+  append_little_endian(bytes, 1, 2);
+  append_little_endian(bytes, header.size(), 2);
+  bytes += header;
+  bytes.append(reinterpret_cast<const char*>(table.data()), table.size() * sizeof(T));
+  return bytes;
+}
 
 }  // namespace fg::detail

@@ -1,89 +1,99 @@
-// Cuts delimited text into records of cells, and reads a cell as a number.
+// Cuts delimited text into records of cells.
 #pragma once
 
-#include <charconv>
-#include <cmath>
-#include <cstdlib>
-#include <optional>
-#include <string>
+#include <array>
 #include <string_view>
 #include <vector>
 
-#include "fusegrad/core/error.hpp"
-
 namespace fg::detail {
 
+inline constexpr std::size_t most_columns = 1'000'000;
+
 constexpr std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
-  while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
-  return text;
+  constexpr std::string_view hard_space = "\xC2\xA0";
+  for (;;) {
+    if (text.starts_with(' ') || text.starts_with('\t')) {
+      text.remove_prefix(1);
+    } else if (text.ends_with(' ') || text.ends_with('\t')) {
+      text.remove_suffix(1);
+    } else if (text.starts_with(hard_space)) {
+      text.remove_prefix(2);
+    } else if (text.ends_with(hard_space)) {
+      text.remove_suffix(2);
+    } else {
+      return text;
+    }
+  }
 }
 
-// The whole cell as a decimal number. "nan" and "inf" are not numbers here.
-inline std::optional<double> parse_number(std::string_view cell) {
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  const std::size_t first = cell.starts_with('-') ? 1 : 0;
-  if (cell.size() <= first || (cell[first] != '.' && (cell[first] < '0' || cell[first] > '9')))
-    return {};
-  double value = 0;
-#if defined(__cpp_lib_to_chars)
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (end != cell.data() + cell.size()) return {};
-  if (error == std::errc{}) return value;
-#endif
-  // Out of range, or a standard library without from_chars for reals.
-  const std::string copy(cell);
-  char* stop = nullptr;
-  value = std::strtod(copy.c_str(), &stop);
-  if (stop != copy.c_str() + copy.size() || copy.find_first_of("xX") != copy.npos) return {};
-  return value;
+// The length of the mark that makes a line a comment, or 0.
+constexpr std::size_t comment_mark(std::string_view line) {
+  if (line.starts_with("//")) return 2;
+  if (line.starts_with('%')) return 1;
+  if (!line.starts_with('#') || line.starts_with("#N/A")) return 0;
+  // A spreadsheet's other errors, such as #DIV/0! and #NAME?, are cells too.
+  const std::size_t end = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ/0", 1);
+  return end > 2 && end < line.size() && (line[end] == '!' || line[end] == '?') ? 0 : 1;
 }
 
-// Follows RFC 4180, with any line ends and a comma, semicolon or tab. Blank lines are passed over.
+struct Record {
+  std::vector<std::string_view> cells;  // without their outer quotes and spaces
+  std::size_t extent = 0;               // the cells up to the last that is not empty
+  std::size_t quoted = 0;               // how many were in quotes
+  std::size_t start = 0;                // in the text
+  std::size_t line = 0;                 // on which it begins, counted from 1
+  std::string_view mark;                // of a comment, whose cells are what follows it
+  bool after_gap = false;               // an empty row comes before it
+  const char* fault = nullptr;          // why the text cannot be read further
+};
+
+// Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
 class Records {
  public:
-  Records(std::string path, std::string_view text) : path_(std::move(path)), text_(text) {
-    if (text_.starts_with("\xEF\xBB\xBF")) text_.remove_prefix(3);
-    if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
-      fail(path_, ": the text is UTF-16; save it as UTF-8");
-    }
-    if (text_.find('\0') != text_.npos)
-      fail(path_, ": neither text nor .npy: it holds binary data");
-    choose_delimiter();
+  Records(std::string_view text, char delimiter, bool comments)
+      : text_(text), delimiter_(delimiter), comments_(comments) {
+    for (const char end : {delimiter, '\n', '\r', delimiter == ' ' ? '\t' : '\n'})
+      ends_cell_[static_cast<unsigned char>(end)] = true;
   }
 
-  // The line on which the last record began, counted from 1.
-  std::size_t line() const { return record_line_; }
+  std::size_t position() const { return at_; }
+  void go_to(const Record& record) { at_ = record.start, line_ = record.line; }
 
-  // Cells lose their outer quotes and spaces. Returns false at the end of the text.
-  bool next(std::vector<std::string_view>& cells) {
-    while (at_ < text_.size()) {
-      record_line_ = line_;
-      const std::size_t start = at_;
-      cells.assign(1, read_cell());
-      while (skip(delimiter_)) cells.push_back(read_cell());
-      const bool blank = cells.size() == 1 && trimmed(text_.substr(start, at_ - start)).empty();
-      skip('\r');
-      skip('\n');
-      ++line_;
-      if (!blank) return true;
+  void skip_lines(std::size_t count) {
+    for (; count > 0 && at_ < text_.size(); --count) {
+      while (!at_line_end()) ++at_;
+      end_line();
+    }
+  }
+
+  // Passes over empty rows. Returns false at the end of the text.
+  bool next(Record& record) {
+    record.after_gap = false;
+    for (; at_ < text_.size(); record.after_gap = true) {
+      read(record);
+      if (record.fault != nullptr) at_ = text_.size();
+      if (record.extent > 0 || record.fault != nullptr) return true;
     }
     return false;
   }
 
  private:
-  // A comma is the last choice, because it also serves as a decimal mark and in names.
-  void choose_delimiter() {
-    bool quoted = false;
-    bool started = false;
-    for (const char c : text_) {
-      quoted = quoted != (c == '"');
-      if (quoted) continue;
-      const bool line_end = c == '\n' || c == '\r';
-      if (line_end && started) return;
-      if (c == ';' || (c == '\t' && started && delimiter_ == ',')) delimiter_ = c;
-      started = started || (!line_end && c != ' ' && c != '\t');
-    }
+  void read(Record& record) {
+    record.cells.clear();
+    record.extent = record.quoted = 0;
+    record.start = at_;
+    record.line = line_;
+    skip_spaces();
+    record.mark = text_.substr(at_, comments_ ? comment_mark(text_.substr(at_, 16)) : 0);
+    at_ += record.mark.size();
+    do {
+      if (record.cells.size() == most_columns) {
+        record.fault = "it has more cells than the limit of 1,000,000";
+        return;
+      }
+      read_cell(record);
+    } while (skip(delimiter_) || (delimiter_ == ' ' && skip('\t')));
+    end_line();
   }
 
   bool skip(char c) {
@@ -92,41 +102,70 @@ class Records {
     return true;
   }
 
-  bool at_cell_end() const {
-    return at_ == text_.size() || text_[at_] == delimiter_ || text_[at_] == '\n' ||
-           text_[at_] == '\r';
-  }
-
-  std::string_view read_cell() {
-    while (skip(' ')) {
+  void skip_spaces() {
+    while (skip(' ') || (delimiter_ != '\t' && skip('\t'))) {
     }
-    if (skip('"')) return read_quoted();
-    const std::size_t start = at_;
-    while (!at_cell_end()) ++at_;
-    return trimmed(text_.substr(start, at_ - start));
   }
 
-  std::string_view read_quoted() {
+  bool at_line_end() const {
+    return at_ == text_.size() || text_[at_] == '\n' || text_[at_] == '\r';
+  }
+
+  // Python's csv module on Windows writes \r\r\n.
+  void end_line() {
+    if (text_.substr(at_).starts_with("\r\r\n")) ++at_;
+    skip('\r');
+    skip('\n');
+    ++line_;
+  }
+
+  std::size_t cell_end(std::size_t from) const {
+    while (from < text_.size() && !ends_cell_[static_cast<unsigned char>(text_[from])]) ++from;
+    return from;
+  }
+
+  void read_cell(Record& record) {
+    skip_spaces();
     const std::size_t start = at_;
+    if (!skip('"') || !read_quoted(record)) {
+      at_ = cell_end(start);
+      record.cells.push_back(trimmed({text_.data() + start, at_ - start}));
+      if (record.cells.back().empty()) return;
+    }
+    record.extent = record.cells.size();
+  }
+
+  // A quote that does not enclose its cell is plain text, unless it could swallow whole rows.
+  bool read_quoted(Record& record) {
+    const std::size_t start = at_;
+    std::size_t lines = 0;
     for (bool closed = false; !closed;) {
-      if (at_ == text_.size()) fail(path_, ", line ", record_line_, ": a quote is never closed");
+      if (!record.mark.empty() && at_line_end()) return false;
+      if (at_ == text_.size()) {
+        record.fault = "a quote is never closed";
+        return false;
+      }
       const char c = text_[at_++];
-      if (c == '\n') ++line_;
+      if (c == '\n' || (c == '\r' && !text_.substr(at_).starts_with('\n'))) ++lines;
       closed = c == '"' && !skip('"');
     }
-    const std::string_view cell = text_.substr(start, at_ - 1 - start);
-    while (skip(' ')) {
+    if (!trimmed(text_.substr(at_, cell_end(at_) - at_)).empty()) {
+      if (lines > 0) record.fault = "a quote is not closed within its cell";
+      return false;
     }
-    if (!at_cell_end()) fail(path_, ", line ", line_, ": text follows a closing quote");
-    return trimmed(cell);
+    record.cells.push_back(trimmed(text_.substr(start, at_ - 1 - start)));
+    ++record.quoted;
+    line_ += lines;
+    at_ = cell_end(at_);
+    return true;
   }
 
-  std::string path_;
   std::string_view text_;
-  char delimiter_ = ',';
+  char delimiter_;
+  bool comments_;
+  std::array<bool, 256> ends_cell_{};
   std::size_t at_ = 0;
   std::size_t line_ = 1;
-  std::size_t record_line_ = 0;
 };
 
 }  // namespace fg::detail

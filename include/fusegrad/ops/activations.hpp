@@ -8,6 +8,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct PassIfPositive {
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
@@ -19,6 +20,7 @@ struct PassIfPositive {
 };
 
 struct Relu {
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
@@ -29,6 +31,7 @@ struct Relu {
 };
 
 struct TanhSlope {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
@@ -38,18 +41,21 @@ struct TanhSlope {
 
 struct Tanh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
 struct Sigmoid {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y * (1 - y)); }
 };
 
 struct Softplus {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
@@ -58,6 +64,8 @@ inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
 
 struct SeluSlope {
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : {0} + 1.7580993408473768{f}";
   template <class V>
   FG_FORMULA static constexpr V value(V selu) {
     return simd::select(selu > V(0), V(selu_scale), selu + V(selu_depth));
@@ -69,6 +77,8 @@ struct SeluSlope {
 
 struct Selu {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     V bounded = simd::at_least(x, V(-40));

@@ -10,6 +10,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Add {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
@@ -18,6 +19,7 @@ struct Add {
 
 struct Subtract {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
@@ -26,12 +28,14 @@ struct Subtract {
 
 struct Negate {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
   FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
 struct Multiply {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
@@ -49,6 +53,8 @@ struct NeedsDivisor {
 // Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
 struct Divide : NeedsDivisor {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -63,6 +69,7 @@ struct Divide : NeedsDivisor {
 
 struct Square {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };

@@ -15,6 +15,7 @@ FG_FORMULA constexpr V unless_refused(V x) {
 // A pivot of an elimination must be positive. A NaN passes.
 struct PositivePivot {
   static constexpr Refusal refusal = Refusal::pivot;
+  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
   FG_FORMULA static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
   FG_FORMULA static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
@@ -23,6 +24,7 @@ struct PositivePivot {
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
   static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>

@@ -10,12 +10,14 @@
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Sqrt {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
 
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct NormRoot {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
@@ -24,30 +26,35 @@ struct NormRoot {
 
 struct Exp {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
 
 struct Log {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
 
 struct Expm1 {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y + 1); }
 };
 
 struct Log1p {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
 
 struct Pow {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
   // At a base of 0 both formulas would multiply 0 by infinity.
   static constexpr auto derivative(auto g, auto y, auto base, auto power) {
@@ -59,6 +66,7 @@ struct Pow {
 
 struct Erf {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));

@@ -7,6 +7,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Less {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
@@ -15,6 +16,7 @@ struct Less {
 
 struct LessEqual {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
@@ -23,6 +25,7 @@ struct LessEqual {
 
 struct Equal {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
@@ -31,6 +34,7 @@ struct Equal {
 
 struct NotEqual {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
@@ -39,6 +43,7 @@ struct NotEqual {
 
 struct Not {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return Equal::value(x, V(0));
@@ -47,6 +52,7 @@ struct Not {
 
 struct And {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
@@ -55,6 +61,7 @@ struct And {
 
 struct Or {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));

@@ -9,6 +9,9 @@
 //   on_integers              present if integer operands give an integer.
 //   costly                   present if it takes more than a handful of instructions.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
+//                            the suffix of float functions and literals.
+//   c_for_integers           the same for integers, where that differs.
 #pragma once
 
 #include <array>
@@ -47,18 +50,21 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 
 struct Copy {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
 struct StopGradient {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
 struct Where {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
   FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);

@@ -7,6 +7,7 @@ namespace fg::detail::inline FG_ISA::ops {
 
 struct Sign {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
@@ -15,12 +16,15 @@ struct Sign {
 
 struct Abs {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "fabs{f}({0})";
+  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
   FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
 struct LargerShare {
+  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
@@ -33,6 +37,8 @@ struct LargerShare {
 
 struct Max {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
@@ -43,6 +49,8 @@ struct Max {
 
 struct Min {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
@@ -53,6 +61,11 @@ struct Min {
 
 struct Clamp {
   static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling =
+      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* c_for_integers =
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
@@ -66,6 +79,7 @@ struct Clamp {
 };
 
 struct ZeroIfInfinite {
+  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);

@@ -9,18 +9,22 @@
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Round {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct Floor {
+  static constexpr const char* c_spelling = "floor{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct Ceil {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct Trunc {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
@@ -28,6 +32,8 @@ struct Trunc {
 struct Fmod : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -44,6 +50,9 @@ struct Fmod : NeedsDivisor {
 // The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
 struct FloorQuotient {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
@@ -55,6 +64,9 @@ struct FloorQuotient {
 struct Remainder : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);

@@ -12,24 +12,28 @@ struct Sin;
 
 struct Cos {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
 
 struct Sin {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
 
 struct Tan {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
 
 struct Asin {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
@@ -38,12 +42,14 @@ struct Asin {
 
 struct Acos {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
 
 struct Atan {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::atan2(x, V(1));
@@ -53,6 +59,7 @@ struct Atan {
 
 struct Atan2 {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
@@ -67,24 +74,28 @@ struct Sinh;
 
 struct Cosh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
 
 struct Sinh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
 
 struct Asinh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
 
 struct Acosh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
@@ -93,6 +104,7 @@ struct Acosh {
 
 struct Atanh {
   static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };

@@ -35,6 +35,7 @@ namespace detail {
 struct AdamRule {
   using Options = AdamOptions;
   static constexpr int moments = 2;
+  static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
   // Both bias corrections are folded into the rate and eps.
   static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
@@ -62,6 +63,7 @@ struct AdamRule {
 struct AdamWRule {
   using Options = AdamWOptions;
   static constexpr int moments = 2;
+  static constexpr std::array moment_names = AdamRule::moment_names;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
   static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {

@@ -26,6 +26,7 @@ namespace detail {
 struct RMSpropRule {
   using Options = RMSpropOptions;
   static constexpr int moments = 3;
+  static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
 
   static std::array<double, 7> coefficients(const Options& options, std::int64_t /*step*/) {
     const auto [lr, alpha, eps, decay, momentum, centered, skip] = options;

@@ -25,6 +25,7 @@ namespace detail {
 struct SGDRule {
   using Options = SGDOptions;
   static constexpr int moments = 1;
+  static constexpr std::array moment_names{"momentum_buffer"};
 
   // Every variant is a choice of how much of the gradient and of the velocity to use.
   static std::array<double, 5> coefficients(const Options& options, std::int64_t step) {

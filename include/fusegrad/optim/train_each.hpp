@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "fusegrad/cpu/threads.hpp"
+#include "fusegrad/cpu/parallel_for.hpp"
 #include "fusegrad/optim/train_step.hpp"
 
 namespace fg {

@@ -1,0 +1,281 @@
+// Finds where a text table's names and its data begin. A row that may be data is never passed over.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fusegrad/core/error.hpp"
+#include "fusegrad/io/dialect.hpp"
+#include "fusegrad/io/unicode.hpp"
+
+namespace fg::detail {
+
+// False for a number, and for what may be a missing or damaged one, such as a date.
+inline bool is_word(std::string_view cell) {
+  if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number(cell))
+    return false;
+  if (cell[0] == '#' && comment_mark(cell) == 0) return false;
+  const std::string lower = lower_case(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0, 16));
+  for (const char* missing : {"nan", "n/a", "null", "none", "inf", "infinity"}) {
+    if (lower == missing) return false;
+  }
+  return cell != "NA";  // but "Na" is sodium
+}
+
+template <class Row = Record>
+class TableHead {
+ public:
+  std::vector<std::string> names;  // of all columns, or none
+  std::vector<std::size_t> chosen;
+  std::size_t width = 0;
+
+  // Leaves the sample's records at the first row of data.
+  TableHead(const std::string& path, Sample<Row>& sample, const TableOptions& options)
+      : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
+    if (rows_.empty()) fail(path_, ": the file is empty");
+    const Row* header = options.header == false   ? nullptr
+                        : options.columns.empty() ? find_header()
+                                                  : find_named_header();
+    const Row* data = header != nullptr ? data_below(header) : data_without_header();
+    if (header != nullptr) names = names_in(*header);
+    width = header != nullptr ? names.size() : width_from(*data);
+    choose_columns();
+    sample.records.go_to(*data);
+  }
+
+ private:
+  template <class... Parts>
+  [[noreturn]] void refuse(const Row& row, const Parts&... parts) const {
+    if (row.fault != nullptr) fail(path_, ", line ", row.line, ": ", row.fault);
+    fail(path_, ", line ", row.line, ": ", parts...);
+  }
+
+  const Row* end() const { return rows_.data() + rows_.size(); }
+
+  // The first row from here on that is no comment and passes the test, or end().
+  const Row* first_from(const Row* from, auto test) const {
+    return std::find_if(from, end(), [&](const Row& row) { return row.mark.empty() && test(row); });
+  }
+  const Row* first_from(const Row* from) const {
+    return first_from(from, [](const Row& /*row*/) { return true; });
+  }
+
+  static bool any_cell(const Row& row, auto test) {
+    return std::any_of(row.cells.begin(), row.cells.end(),
+                       [&](std::string_view cell) { return !cell.empty() && test(cell); });
+  }
+  static bool all_cells(const Row& row, auto test) {
+    return !any_cell(row, [&](std::string_view cell) { return !test(cell); });
+  }
+  bool is_full(const Row& row) const { return row.extent >= sample_.width; }
+
+  // Above it is the header, or a title.
+  const Row* first_plain_row() const {
+    const Row* row = first_from(rows_.data(), [&](const Row& each) {
+      return is_full(each) && !any_cell(each, is_word) && any_cell(each, reads_as_number);
+    });
+    if (row != end()) return row;
+    return first_from(rows_.data(), [&](const Row& each) {
+      return is_full(each) && any_cell(each, reads_as_number) && all_data_from(&each);
+    });
+  }
+
+  bool all_data_from(const Row* row) const {
+    const Row* next = first_from(row + 1);
+    return next == end() || any_cell(*next, reads_as_number);
+  }
+
+  // A number with a unit, such as 12kg, may be data.
+  static bool holds_names(const Row& row) {
+    return all_cells(row, is_word) &&
+           any_cell(row, [](std::string_view cell) { return !is_digit(cell[0]); });
+  }
+
+  static bool holds_units(const Row& row) {
+    return all_cells(row, [](std::string_view cell) {
+      return (cell.starts_with('[') && cell.ends_with(']')) ||
+             (cell.starts_with('(') && cell.ends_with(')') &&
+              is_word(cell.substr(1, cell.size() - 2)));
+    });
+  }
+
+  const Row* find_header() const {
+    const Row* const data = first_plain_row();
+    std::vector<const Row*> candidates;
+    for (const Row* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
+      if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
+        candidates.push_back(row);
+    }
+    if (options_.units && candidates.size() > 1 && first_from(candidates.back() + 1) == data)
+      candidates.pop_back();
+    if (candidates.empty()) return header_without_words(data);
+    const Row* header = candidates.back();
+    const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
+    if (above != nullptr && first_from(above + 1) == header && !header->after_gap &&
+        above->extent == header->extent) {
+      refuse(*above, "cannot tell whether this line or line ", header->line,
+             " is the header, as neither has numbers; give .columns, .skip_lines or .units");
+    }
+    return header;
+  }
+
+  const Row* header_without_words(const Row* data) const {
+    const Row* first = first_from(rows_.data(), [&](const Row& row) { return is_full(row); });
+    if (first == end()) return nullptr;
+    if (options_.header == true) return first;
+    const Row* second = first_from(first + 1);
+    const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
+                                   return cell.find('.') != cell.npos;
+                                 });
+    if (decimals_follow && first->quoted == first->extent && second->quoted == 0) return first;
+    if ((any_cell(*first, is_word) && first < data) || has_default_names(*first, second)) {
+      refuse(*first, "cannot tell whether this line is a header or data; give .header or .columns");
+    }
+    // numpy.savetxt writes its header as a comment.
+    const Row* above = first == rows_.data() ? first : first - 1;
+    const bool named =
+        !above->mark.empty() && above->extent == width_from(*first) && holds_names(*above);
+    return named ? above : nullptr;
+  }
+
+  // pandas names its columns 0, 1, ... by default, and leaves its index unnamed.
+  bool has_default_names(const Row& row, const Row* next) const {
+    const std::size_t unnamed = row.cells[0].empty() ? 1 : 0;
+    for (std::size_t i = unnamed; i < row.extent; ++i) {
+      if (row.cells[i] != std::to_string(i - unnamed)) return false;
+    }
+    if (next == end() || row.extent < 2) return false;
+    return std::all_of(
+        next->cells.begin() + (next->extent > 1 ? unnamed : 0), next->cells.begin() + next->extent,
+        [](std::string_view cell) { return cell.find_first_of(".,eE") != cell.npos; });
+  }
+
+  // The row with the most of the wanted names. A comment serves only if no other row does.
+  const Row* find_named_header() const {
+    std::vector<std::string> wanted;
+    for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
+    std::sort(wanted.begin(), wanted.end());
+    const Row* const data = first_plain_row();
+    const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
+    const Row* best = nullptr;
+    std::size_t best_score = 0;
+    for (const Row* row = rows_.data(); row != last; ++row) {
+      std::size_t found = 0;
+      for (const std::string& name : names_in(*row))
+        found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
+      if (found == 0) continue;
+      const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
+                                (row->mark.empty() ? 1 : 0);
+      if (score > best_score) best = row, best_score = score;
+    }
+    return best != nullptr ? best : find_header();
+  }
+
+  std::vector<std::string> names_in(const Row& row) const {
+    std::vector<std::string> all;
+    for (std::size_t column = 0; column < row.extent; ++column) {
+      const std::string_view cell = row.cells[column];
+      std::string& name = all.emplace_back();
+      for (std::size_t i = 0; i < cell.size(); ++i) {
+        name += cell[i];
+        if (cell.substr(i).starts_with("\"\"")) ++i;
+      }
+    }
+    // In "#,u,y" and "%RH,T" the mark belongs to the first name.
+    if (!row.mark.empty() &&
+        (all[0].empty() || (row.mark == "%" && row.mark.end() == row.cells[0].begin())))
+      all[0].insert(0, row.mark);
+    return all;
+  }
+
+  const Row* data_below(const Row* header) const {
+    const Row* data = first_from(header + 1);
+    if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
+    if (data == end()) refuse(*header, "the file has a header but no rows");
+    return data - 1 > header && !data[-1].mark.empty() ? comments_before(data, header) : data;
+  }
+
+  // The reader decides whether they are comments indeed.
+  static const Row* comments_before(const Row* row, const Row* header) {
+    while (row - 1 > header && !row[-1].mark.empty()) --row;
+    return row;
+  }
+
+  // A title is narrower than the table, and starts with a word.
+  const Row* data_without_header() const {
+    const Row* data = first_from(rows_.data(), [&](const Row& row) {
+      return options_.header == false || is_full(row) || !is_word(row.cells[0]);
+    });
+    if (data == end()) fail(path_, ": the file has no rows of numbers");
+    const Row* above = data == rows_.data() ? nullptr : data - 1;
+    const bool adjoins = above != nullptr && above->mark.empty() && !data->after_gap;
+    if (adjoins && above->extent > 1) {
+      refuse(*above, above->extent, " names stand above rows of ", data->extent,
+             " cells; if they are a title, give .skip_lines");
+    }
+    check_not_one_column(data, above != nullptr && above->mark.empty() && above->extent == 1);
+    return data;
+  }
+
+  // 1,5 is two numbers or one. A single name above it, or the spelling 1,05 or -0,5, suggests one.
+  void check_not_one_column(const Row* data, bool has_one_name) const {
+    if (sample_.delimiter != ',' || sample_.width != 2 || options_.delimiter) return;
+    bool suggested = has_one_name;
+    for (const Row* row = data; row != end(); row = first_from(row + 1)) {
+      if (row->cells.size() == 1) continue;
+      const std::string_view whole = row->cells[0];
+      const std::string_view fraction = row->cells[1];
+      if (row->cells.size() > 2 || row->quoted > 0 || whole.find('.') != whole.npos ||
+          whole.data() + whole.size() + 1 != fraction.data() || fraction.empty() ||
+          !is_digit(fraction[0]) || fraction.find('.') != fraction.npos) {
+        return;
+      }
+      suggested = suggested || whole == "-0" || (fraction.size() > 1 && fraction[0] == '0');
+    }
+    if (!suggested) return;
+    refuse(*data, "cannot tell whether the comma is a delimiter or a decimal mark; ",
+           "give .delimiter = ',' or .decimal = ','");
+  }
+
+  // Columns that are empty throughout, as after a trailing delimiter, do not count.
+  std::size_t width_from(const Row& first) const {
+    std::size_t widest = 0;
+    for (const Row* row = &first; row != end(); row = first_from(row + 1)) {
+      if (row->cells.size() == first.cells.size()) widest = (std::max)(widest, row->extent);
+    }
+    return widest;
+  }
+
+  void choose_columns() {
+    for (std::size_t i = 0; options_.columns.empty() && i < width; ++i) chosen.push_back(i);
+    if (options_.columns.empty()) return;
+    std::vector<std::pair<std::string, std::size_t>> index;
+    for (const std::string& name : names) index.emplace_back(lower_case(name), index.size());
+    std::sort(index.begin(), index.end());
+    for (const std::string& wanted : options_.columns) {
+      const std::string lower = lower_case(trimmed(wanted));
+      std::vector<std::size_t> alike, exact;
+      for (auto at = std::lower_bound(index.begin(), index.end(), std::pair(lower, std::size_t{0}));
+           at != index.end() && at->first == lower; ++at) {
+        (names[at->second] == trimmed(wanted) ? exact : alike).push_back(at->second);
+      }
+      const std::vector<std::size_t>& found = exact.empty() ? alike : exact;
+      if (found.size() > 1) fail(path_, ": ", found.size(), " columns are named \"", wanted, "\"");
+      if (found.empty()) {
+        fail(path_, ": no column is named \"", wanted, "\"; ",
+             names.empty() ? "the file has no header" : "the header has ",
+             listed(names, [](const std::string& name) { return excerpt(name); }));
+      }
+      chosen.push_back(found[0]);
+    }
+  }
+
+  const std::string& path_;
+  const Sample<Row>& sample_;
+  const std::vector<Row>& rows_;
+  const TableOptions& options_;
+};
+
+}  // namespace fg::detail

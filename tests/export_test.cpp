@@ -1,0 +1,217 @@
+// export_c. Each header is compiled as strict C99 and as C++, and run beside the library.
+#include "support/check.hpp"
+#include "support/files.hpp"
+
+namespace {
+
+const test::Folder folder;
+
+void shell(const std::string& command) {
+  REQUIRE_MESSAGE(std::system(command.c_str()) == 0, command);
+}
+
+void compile(const std::string& language, const std::string& files) {
+  shell("cd " + folder / "" +
+        " && " TEST_COMPILER " -O1 -pedantic -Wall -Wextra -Wshadow -Werror " + language + " " +
+        files);
+}
+
+// Runs the function `net` of net.h on each row.
+std::vector<double> run_export(const std::vector<float>& inputs) {
+  folder.write(
+      "main.c",
+      "#include <stdio.h>\n#include \"net.h\"\n"
+      "int main(void) {\n"
+      "  float in[net_inputs], out[net_outputs];\n"
+      "  while (fread(in, sizeof in, 1, stdin)) net(in, out), fwrite(out, sizeof out, 1, stdout);\n"
+      "  return 0;\n}\n");
+  compile("-x c++ -std=c++11 -fsyntax-only", "main.c");
+  const bool single = !test::mentions(test::bytes_of(folder / "net.h"), "double");
+  compile(single ? "-x c -std=c99 -Wdouble-promotion" : "-x c -std=c99", "main.c -lm -o main");
+  folder.write("in", {reinterpret_cast<const char*>(inputs.data()), inputs.size() * sizeof(float)});
+  shell(folder / "main" + " <" + folder / "in" + " >" + folder / "out");
+  const std::string bytes = test::bytes_of(folder / "out");
+  std::vector<float> outputs(bytes.size() / sizeof(float));
+  std::memcpy(outputs.data(), bytes.data(), bytes.size());
+  return {outputs.begin(), outputs.end()};
+}
+
+template <int In, class T = float, class Model>
+void check_export(Model model, std::vector<float> inputs = {}) {
+  fg::Rng rng{In};
+  test::randomise(model, rng);
+  if (inputs.empty()) inputs = test::random_values(20 * In, rng, -2, 2);
+  fg::export_c<In>(folder / "net.h", "net", model);
+  const std::vector<double> got = run_export(inputs);
+  const auto forward = [](const Model& net, auto x) { return net(x); };
+  std::size_t next = 0;
+  for (std::size_t first = 0; first < inputs.size(); first += In) {
+    fg::Vec<In, T> x;
+    std::copy_n(&inputs[first], In, x.data());
+    const auto y = fg::eval(forward, model, x);
+    for (const double expected : y.values) {
+      CAPTURE(next);
+      const double value = got.at(next++);
+      CHECK_MESSAGE(
+          (std::isnan(expected) ? std::isnan(value)
+                                : value == expected || value == test::near(expected, 1e-5)),
+          value, " for ", expected);
+    }
+  }
+  CHECK(next == got.size());
+}
+
+struct Hypot {
+  static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  static constexpr auto value(auto a, auto b) { return fg::sqrt(a * a + b * b); }
+};
+
+struct Unspelled {
+  static constexpr auto value(auto x) { return x + 1; }
+};
+
+struct Misspelled : Unspelled {
+  static constexpr const char* c_spelling = "{0} + {1}";
+};
+
+}  // namespace
+
+TEST_CASE("from PyTorch to firmware") {
+  fg::Linear<3, 2> layer;
+  fg::load(test::reference_file("linear_f32.safetensors"), layer, {.prefix = "fc"});
+  fg::export_c(folder / "net.h", "net", layer);
+  CHECK(run_export({1, 0, -1}) == std::vector<double>{-1.5, -2.5});
+  const std::string header = test::bytes_of(folder / "net.h");
+  CHECK(test::mentions(header, "1.0f, 2.0f, 3.0f,\n    4.0f, 5.0f, 6.0f,\n"));
+  CHECK(header.find("#include") == header.rfind("#include <math.h>"));
+}
+
+TEST_CASE("every element-wise operation, also at its edges") {
+  const auto all = [](auto v) {
+    const auto x = fg::slice<0, 1>(v), y = fg::slice<1, 1>(v);
+    return concat(x + y, x - y, -x, x * y, x / y, square(x), sqrt(x), pow(x, y), abs(x), sign(x),
+                  remainder(x, y), fmod(x, y), floor(x), ceil(x), trunc(x), round(x), exp(x),
+                  expm1(x), log(x), log1p(x), erf(x), sin(x), cos(x), tan(x), asin(x), acos(x),
+                  atan(x), atan2(x, y), sinh(x), cosh(x), tanh(x), asinh(x), acosh(x), atanh(x),
+                  sigmoid(x), softplus(x), relu(x), selu(x), leaky_relu(x), elu(x), gelu(x),
+                  silu(x), mish(x), softsign(x), hardtanh(x), 1.0 * (x < y), 1.0 * (x <= y),
+                  1.0 * (x == y), 1.0 * (x != y), 1.0 * (x && y), 1.0 * (x || y), 1.0 * !x,
+                  where(x, y, -1), min(x, y), max(x, y), clamp(x, y, 1), max(v), norm(v),
+                  logsumexp(v), stop_gradient(x), fg::apply<Hypot>(x, 2));
+  };
+  std::vector<float> pairs;
+  for (const float x : {-100.0F, -1.5F, -0.3F, 0.0F, 0.5F, 2.5F, 100.0F, INFINITY, NAN}) {
+    for (const float y : {-2.0F, 0.0F, 0.5F, 3.0F, NAN}) pairs.insert(pairs.end(), {x, y});
+  }
+  check_export<2>(all, pairs);
+}
+
+namespace {
+
+struct Layers {
+  fg::Conv1d<2, 3, 2, {.stride = 2, .padding = 1}> conv;
+  fg::TransformerEncoderLayer<4, 2, 5> encoder;
+  fg::GRU<4, 3> gru;
+  fg::LSTM<4, 2> lstm;
+  fg::Embedding<5, 2> embedding;
+  fg::RunningNorm<7> norm{{{1, 2}}, {{4, 0, 9}}, 10};
+  fg::Mlp<fg::SELU, 7, 6, 1> head;
+  float scale = 0.3F;
+
+  constexpr auto operator()(auto x) const {
+    const auto steps = encoder(conv(fg::reshape<2, 6>(x)));
+    const auto row = embedding(fg::slice<0, 1>(x) + 2.5);
+    return scale * head(norm(concat(gru(steps), std::get<0>(lstm(steps)), row)));
+  }
+};
+
+struct Matrices {
+  fg::ParamMat<3, 3, double> a;
+  fg::Linear<3, 3, double> tied;
+
+  constexpr auto operator()(auto x) const {
+    const auto m = a + outer(x, x);
+    return concat(solve(m * transpose(m) + fg::eye<3, double>(), x), cumsum(x), fg::amax<0>(m),
+                  flatten(softmax(m)), diagonal(m), matmul(tied(x), tied.weight));
+  }
+};
+
+struct Twice {
+  fg::Linear<1, 1> fc{{{2}}, {{1}}};
+  constexpr auto operator()(auto x) const { return fc(fc(x)); }
+};
+
+struct Rollout {
+  fg::Linear<2, 2> dynamics;
+  int steps = 4;
+
+  constexpr auto operator()(auto x) const {
+    const auto swap = [&](auto state, auto t) {
+      const auto [a, b] = state;
+      return std::tuple(b, tanh(dynamics(a)) + fg::remainder(t - 1, 2) + fg::max(t / 2, 1));
+    };
+    const auto [a, b] = fg::scan(steps, std::tuple(x, -x), swap);
+    const auto halve = [](auto s, auto) { return s / 2; };
+    return concat(a, b, flatten(fg::trajectory<3>(x, halve)),
+                  fg::checkpointed_scan(steps, x, halve));
+  }
+};
+
+struct Slopes {
+  fg::Linear<3, 3> layer;
+
+  constexpr auto operator()(auto x) const {
+    const auto energy = [&](auto start) {
+      const auto end = fg::scan(3, start, [&](auto s, auto t) {
+        return fg::scan(2, s, [&](auto r, auto) { return selu(tanh(layer(r))) * s[t]; });
+      });
+      return sum(square(end));
+    };
+    const auto kinks = [](auto v) {
+      return concat(max(relu(v), 0.5) * cumsum(v), max(v), remainder(v[0], v[1]));
+    };
+    return concat(fg::grad(energy, x), flatten(fg::jacobian(kinks, x)));
+  }
+};
+
+}  // namespace
+
+TEST_CASE("every layer") { check_export<12>(Layers{}); }
+TEST_CASE("matrices, in double") { check_export<3, double>(Matrices{}); }
+TEST_CASE("loops and integers") { check_export<2>(Rollout{}); }
+TEST_CASE("derivatives, also through nested loops") { check_export<3>(Slopes{}); }
+
+TEST_CASE("an index that is out of range gives NaN, and reads nothing") {
+  fg::export_c<1>(folder / "net.h", "net", fg::Embedding<2, 1>{{{7, 8}}});
+  const std::vector<double> got = run_export({1, 2, -1, NAN, 1e30F});
+  CHECK(got[0] == 8);
+  CHECK(std::count_if(got.begin(), got.end(), [](double x) { return std::isnan(x); }) == 4);
+}
+
+TEST_CASE("two exports link together, from two units") {
+  const Twice whole;
+  fg::export_c(folder / "a.h", "net", whole);
+  fg::export_c(folder / "b.h", "net_fc", whole.fc);
+  const std::string both = "#include \"a.h\"\n#include \"b.h\"\n#include \"a.h\"\n";
+  folder.write("one.c", both + "void once(float* x) { net_fc(x, x); }\n");
+  folder.write("two.c",
+               both +
+                   "void once(float* x);\n"
+                   "int main(void) { float x = 0; once(&x); net(&x, &x); return x != 7; }\n");
+  compile("-x c -std=c99", "one.c -x c two.c -o both && ./both");
+}
+
+TEST_CASE("what cannot be exported is refused by name, and the old file stays") {
+  const std::string path = folder.write("kept.h", "kept");
+  fg::Mlp<fg::ReLU, 1, 2, 1> net;
+  for (const char* name :
+       {"", "2fast", "my-policy", "a b", "pol\xC3\xAD", "int", "class", "tanhf", "_P", "main"})
+    CHECK_FAILS(fg::export_c(path, name, net), "C identifier");
+  CHECK_FAILS(fg::export_c<1>(path, "f", [](auto x) { return fg::apply<Unspelled>(x); }),
+              "the operation Unspelled has no C spelling");
+  CHECK_FAILS(fg::export_c<1>(path, "f", [](auto x) { return fg::apply<Misspelled>(x); }),
+              "Misspelled has \"{1}\"");
+  std::get<2>(net.layers).bias[0] = NAN;
+  CHECK_FAILS(fg::export_c(path, "f", net), "2.bias holds nan");
+  CHECK(test::bytes_of(path) == "kept");
+}

@@ -18997,6 +18997,8 @@ struct TableOptions {
   std::optional<char> decimal{};
   /// Lines at the top to pass over.
   std::size_t skip_lines = 0;
+  /// Lines at the end to pass over, not counting blank ones.
+  std::optional<std::size_t> skip_footer{};
   /// Whether to pass over the row below the header.
   bool units = false;
   /// Whether lines that start with #, % or // are comments.
@@ -19433,13 +19435,22 @@ inline std::string decoded_text(const std::string& path, std::string bytes) {
   return is_utf8(bytes) ? std::move(bytes) : utf8_of_windows_1252(bytes);
 }
 
+// Blank lines do not count.
+inline std::string_view without_last_lines(std::string_view text, std::size_t count) {
+  for (; count > 0 && !text.empty(); --count) {
+    text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+    text = text.substr(0, text.find_last_of("\r\n") + 1);
+  }
+  return text;
+}
+
 template <class T>
 class CsvReader {
  public:
   CsvReader(const std::string& path, std::string_view text, const TableOptions& options)
       : path_(path),
         options_(options),
-        sample_(sample_of(text, options)),
+        sample_(sample_of(without_last_lines(text, options.skip_footer.value_or(0)), options)),
         head_(path, sample_, options) {}
 
   BasicTable<T> table() {
@@ -19451,7 +19462,9 @@ class CsvReader {
       }
       check_width();
       for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
+      last_ = here(0);
     }
+    check_not_a_total();
     check_marks();
     std::vector<std::string> names;
     for (const std::size_t column : head_.chosen) {
@@ -19531,19 +19544,28 @@ class CsvReader {
     refuse(here(0), "cannot tell whether this line is a comment or data; give .comments");
   }
 
+  // Its label is noticed anyway if that column is read.
+  void check_not_a_total() const {
+    const std::string label = lower_case(last_.cell.substr(0, last_.cell.find(':')));
+    for (const char* word : {"total", "totals", "grand total", "sum", "mean", "average"}) {
+      if (options_.skip_footer || label != word) continue;
+      refuse(last_, "cannot tell whether the row ", excerpt(last_.cell),
+             " is data; give .skip_footer = 1 or 0");
+    }
+  }
+
   T number_in(std::size_t column) {
     const std::string_view cell = row_.cells[column];
     std::optional<double> value = options_.decimal == ',' ? std::nullopt : parse_number<T>(cell);
     char mark = '.';
     if (!value) {
-      mark = options_.decimal.value_or(cell.find(',') != cell.npos ? ',' : '.');
+      mark = options_.decimal.value_or(cell.rfind(',') + 1 > cell.rfind('.') + 1 ? ',' : '.');
       respell(spelling_, cell, mark);
       value = parse_number<T>(spelling_);
     }
     if (!value || !is_finite_bits(*value) || (sizeof(T) == 4 && overflows_float(*value)))
       refuse_cell(column, value.has_value());
     if (!options_.decimal && !(mark == '.' ? points_ : commas_).is_decimal) note_mark(column, mark);
-    if (!options_.decimal && mark == ',' && cell.find('.') != cell.npos) refuse_doubt(here(column));
     return static_cast<T>(*value);
   }
 
@@ -19595,6 +19617,7 @@ class CsvReader {
   Sample<> sample_;
   TableHead<> head_;
   Record row_;
+  Place last_;  // the first cell of the last row
   std::string spelling_;
   MarkUse points_, commas_;
 };

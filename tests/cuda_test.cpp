@@ -1,6 +1,7 @@
 // What only the GPU back end has: residence, launches, errors and many models. Values are compared
 // with the processor's, which the other groups check against closed forms and PyTorch.
 #include "support/check.hpp"
+#include "support/files.hpp"
 
 using test::flat;
 using test::largest_error;
@@ -392,3 +393,28 @@ TEST_CASE("all memory is given back") {
 }
 
 #endif
+
+TEST_CASE_FIXTURE(Problem, "a run on a GPU resumes exactly, and its file is the host's") {
+  const test::Folder folder;
+  auto model = fg::to_device(gpu, net), other = fg::to_device(gpu, Net{});
+  auto adam = fg::to_device(gpu, fg::Adam<Net>({.lr = 0.05, .skip_non_finite = true}));
+  auto other_adam = fg::to_device(gpu, fg::Adam<Net>{});
+  fg::train_step(gpu, loss, model, adam, gx, gy);
+  fg::train_step(gpu, loss, model, adam, gx, poisoned());
+  fg::save(folder / "run", std::tie(model, adam));
+  fg::load(folder / "run", std::tie(other, other_adam));
+  CHECK(other_adam.steps() == 1);
+
+  fg::Adam<Net> on_host;
+  fg::load(folder / "run", std::tie(net, on_host));
+  fg::save(folder / "host", std::tie(net, on_host));
+  CHECK(test::bytes_of(folder / "host") == test::bytes_of(folder / "run"));
+
+  fg::train_step(gpu, loss, model, adam, gx, gy);
+  fg::train_step(gpu, loss, other, other_adam, gx, gy);
+  CHECK(flat(fg::to_host(other)) == flat(fg::to_host(model)));
+
+  const auto first = [](auto& whole) -> auto& { return std::get<0>(whole.layers); };
+  fg::load(folder / "run", other.part(first), {.prefix = "0.0"});
+  CHECK(flat(fg::to_host(other.part(first))) == flat(first(net)));
+}

@@ -180,7 +180,11 @@ TEST_CASE("what is ambiguous is refused, and an option settles it") {
   };
   settles("1,234\t5\n", "line 1, column 1: in \"1,234\" a mark may", {.decimal = '.'}, {1234, 5});
   settles("1.234;5\n", "may separate thousands", {.decimal = ','}, {1234, 5});
-  settles("1.234,5;0,5\n", "may separate thousands", {.decimal = ','}, {1234.5, 0.5});
+  settles("1,2\n3,4\n5\n\n", "line 3: 1 cell", {.skip_footer = 1}, {1, 2, 3, 4});
+  CHECK_FAILS(parsed("day,y\nMon,2\nTotal,2\n", {.columns = {"y"}}), "the row \"Total\" is data");
+  CHECK(parsed("day,y\nMon,2\nTotal,2\n", {.columns = {"y"}, .skip_footer = 0}).rows() == 2);
+  CHECK(cells(parsed("1.234,5;0,5\n")) == Floats{1234.5, 0.5});
+  CHECK(cells(parsed("\"1,234.5\",0.5\n")) == Floats{1234.5, 0.5});
   settles("a;b\n0,5;1\n2;1.250\n", "line 3, column 2 (\"b\"): \"1.250\" has another mark",
           {.decimal = ','}, {0.5, 1, 2, 1250});
   settles("y\n1,5\n2,25\n", "a delimiter or a decimal mark", {.decimal = ','}, {1.5, 2.25});

@@ -151,5 +151,15 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect BIG_GRADIENT: fg::value_and_grad_into
 #elif defined(BIG_GRADIENT)
   fg::value_and_grad([](const Big& m) { return sum(m.layer.bias); }, big);
+// expect SAVED_REFERENCES: Join separate objects with std::tie
+#elif defined(SAVED_REFERENCES)
+  struct Both {
+    Layer& layer;
+    fg::Rng& rng;
+  };
+  fg::save("run", Both{layer, rng});
+// expect EXPORT_WIDTH: fg::export_c<4>
+#elif defined(EXPORT_WIDTH)
+  fg::export_c("net.h", "net", fg::LayerNorm<3>{});
 #endif
 }

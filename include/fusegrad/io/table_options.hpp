@@ -20,6 +20,8 @@ struct TableOptions {
   std::optional<char> decimal{};
   /// Lines at the top to pass over.
   std::size_t skip_lines = 0;
+  /// Lines at the end to pass over, not counting blank ones.
+  std::optional<std::size_t> skip_footer{};
   /// Whether to pass over the row below the header.
   bool units = false;
   /// Whether lines that start with #, % or // are comments.

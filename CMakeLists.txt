@@ -3,7 +3,8 @@ project(fusegrad DESCRIPTION "Autodiff and small neural networks on fused SIMD k
 
 option(FUSEGRAD_DEVELOP "Add the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEGRAD_XSIMD "Use xsimd's lanes where it is available" ON)
-option(FUSEGRAD_CUDA "Add the target fusegrad::cuda, which needs nvcc 13" OFF)
+option(FUSEGRAD_CUDA "Add the target fusegrad::cuda, which needs nvcc 13, and fusegrad::nccl if NCCL is found" OFF)
+option(FUSEGRAD_MPI "Add the target fusegrad::mpi" OFF)
 
 find_package(Threads REQUIRED)
 
@@ -40,6 +41,28 @@ if(FUSEGRAD_CUDA)
   else()  # before CMake 3.25.2
     target_compile_options(fusegrad_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   endif()
+
+  find_path(FUSEGRAD_NCCL_DIR nccl.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  find_library(FUSEGRAD_NCCL_LIBRARY nccl HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
+  if(FUSEGRAD_NCCL_DIR AND FUSEGRAD_NCCL_LIBRARY)
+    add_library(fusegrad_nccl INTERFACE)
+    add_library(fusegrad::nccl ALIAS fusegrad_nccl)
+    target_include_directories(fusegrad_nccl SYSTEM INTERFACE $<BUILD_INTERFACE:${FUSEGRAD_NCCL_DIR}>)
+    target_link_libraries(fusegrad_nccl INTERFACE fusegrad_cuda $<BUILD_INTERFACE:${FUSEGRAD_NCCL_LIBRARY}>)
+  endif()
+endif()
+
+if(FUSEGRAD_MPI)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+elseif(FUSEGRAD_DEVELOP AND NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+set(FUSEGRAD_HAS_MPI OFF CACHE INTERNAL "")
+if(TARGET MPI::MPI_CXX)
+  set(FUSEGRAD_HAS_MPI ON CACHE INTERNAL "")
+  add_library(fusegrad_mpi INTERFACE)
+  add_library(fusegrad::mpi ALIAS fusegrad_mpi)
+  target_link_libraries(fusegrad_mpi INTERFACE fusegrad MPI::MPI_CXX)
 endif()
 
 if(FUSEGRAD_DEVELOP)

@@ -9,6 +9,11 @@ target_compile_definitions(bench_portable PRIVATE BENCH_PORTABLE FG_NO_XSIMD)
 add_executable(bench_tables tables.cpp)
 target_link_libraries(bench_tables PRIVATE fusegrad::fusegrad)
 
+if(TARGET fusegrad::mpi)
+  add_executable(bench_ranks ranks.cpp)
+  target_link_libraries(bench_ranks PRIVATE fusegrad::mpi)
+endif()
+
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
   target_sources(bench PRIVATE eigen.cpp autodiff_scalar.cpp)

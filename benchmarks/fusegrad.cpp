@@ -34,13 +34,6 @@ std::shared_ptr<Model> random_model(fg::Rng& rng) {
   return model;
 }
 
-template <int Width>
-auto random_rows(std::size_t count, fg::Rng& rng) {
-  std::vector<float> values(count * Width);
-  for (float& value : values) value = static_cast<float>(rng.uniform(-1, 1));
-  return fg::rows<Width>(std::move(values));
-}
-
 template <class Model, int... Widths>
 Run training(auto loss, std::size_t batch, int threads) {
   fg::Rng rng{1};

@@ -5,6 +5,9 @@
 #include <fusegrad/fusegrad.hpp>
 #endif
 
+#include <utility>
+#include <vector>
+
 // Unnamed, so that units built with different flags keep their own copies.
 namespace {
 
@@ -36,6 +39,13 @@ struct Autoencoder {
   Coder<20, 54> decode;
   constexpr auto operator()(auto x) const { return decode(encode(x)); }
 };
+
+template <int Width>
+auto random_rows(std::size_t count, fg::Rng& rng) {
+  std::vector<float> values(count * Width);
+  for (float& value : values) value = static_cast<float>(rng.uniform(-1, 1));
+  return fg::rows<Width>(std::move(values));
+}
 
 using Control = ReluMlp<4, 64, 1>;
 using Wide = ReluMlp<32, 256, 8>;

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <fusegrad/fusegrad.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "support/command_line.hpp"
+#include "support/placement.hpp"
 #include "support/plot.hpp"
 #include "support/tables.hpp"
 
@@ -89,8 +89,10 @@ double principal_share(Covariance covariance, fg::Rng& rng) {
 void autoencoder(demo::CommandLine& line) {
   fg::Rng rng{line.seed()};
   const long long steps = line.integer("--steps", 10000, 1);
+  const std::vector<int> gpus = line.integers("--gpus");
   const std::string path = line.positional("FILE", "");
   line.finish();
+  const demo::Policy where = demo::make_policy({.gpus = gpus});
   const auto table = path.empty() ? curved_surface(rng) : demo::finite_table(path, 10);
   if (table.cols() != features) {
     throw std::invalid_argument(path + ": the network takes 54 columns, but the table has " +
@@ -103,17 +105,19 @@ void autoencoder(demo::CommandLine& line) {
   const double variance = fg::trace(covariance) / features;
   if (variance == 0) throw std::invalid_argument(path + ": the held-out rows are all the same");
 
-  auto net = fg::init<Autoencoder>(rng);
-  fg::Adam<Autoencoder> adam({.lr = 5e-3});
+  auto net = demo::placed(where, fg::init<Autoencoder>(rng));
+  auto adam = demo::placed(where, fg::Adam<Autoencoder>({.lr = 5e-3}));
+  const auto training_rows = demo::placed(where, fg::rows<features>(training));
+  const auto held_out_rows = demo::placed(where, fg::rows<features>(held_out));
   fg::CosineAnnealingLR schedule(adam, {.T_max = steps});
   fg::Batches batches(training.size(), 128, rng);
   demo::Curve curve{"held out"};
   for (long long step = 1; step <= steps; ++step) {
-    fg::train_step(loss, net, adam, fg::rows<features>(training).select(batches.next()));
+    fg::train_step(where, loss, net, adam, training_rows.select(batches.next()));
     schedule.step(adam);
     if (step % std::max(1LL, steps / 20) != 0 && step != steps) continue;
-    curve.add(static_cast<double>(step),
-              1 - fg::value(loss, net, fg::rows<features>(held_out)) / variance);
+    const float error = fg::value(where, loss, net, held_out_rows);
+    curve.add(static_cast<double>(step), 1 - error / variance);
     std::printf("step %5lld: %.4f of the held-out variance\n", step, curve.y.back());
   }
   demo::plot("autoencoder.svg", "The share of the variance that is reconstructed", "step", {curve});
@@ -137,7 +141,7 @@ void autoencoder(demo::CommandLine& line) {
 int main(int argc, char** argv) {
   return demo::run(
       argc, argv,
-      "usage: scripts/demo autoencoder [FILE] [--steps N] [--seed N]\n"
+      "usage: scripts/demo autoencoder [FILE] [--steps N] [--gpus 0,1,...] [--seed N]\n"
       "Reduces a .npy or CSV table of 54 columns, by default a generated one, to 20.\n"
       "Every fifth row is held out; explained is the share of their variance that is kept.",
       autoencoder);

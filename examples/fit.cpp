@@ -57,7 +57,7 @@ void fit(demo::CommandLine& line) {
 
   // Views copy nothing: they choose columns and rows of the table.
   const fg::Table table = standardised(request.table, training);
-  const demo::Policy where = demo::make_policy(request.gpu, 1);
+  const demo::Policy where = demo::make_policy({.gpus = demo::first_gpu_if(request.gpu)});
   const auto all = demo::placed(where, fg::rows<inputs + outputs>(table));
   const auto x = all.columns<0, inputs>();
   const auto y = all.columns<inputs, outputs>();

@@ -1,9 +1,7 @@
-// Trains the three networks of planner.hpp through all 150 periods, on several threads or a GPU.
+// Trains the three networks of planner.hpp through all 150 periods, on threads, ranks or a GPU.
 #include "planner.hpp"
 
-#include <cmath>
 #include <cstdio>
-#include <numbers>
 #include <tuple>
 #include <vector>
 
@@ -36,14 +34,16 @@ constexpr auto recovered_error = [](const Planner& planner, auto start) {
 Planner train(const demo::Policy& where, fg::Rng& rng) {
   constexpr int updates = 600;
   auto planner = demo::placed(where, fg::init<Planner>(rng));
-  auto adam = demo::placed(where, fg::Adam<Planner>());
+  auto adam = demo::placed(where, fg::Adam<Planner>({.lr = 3e-3}));
+  fg::CosineAnnealingLR schedule(adam, {.T_max = updates});
   std::vector<fg::Vec<3>> starts(128);
   for (int update = 0; update < updates; ++update) {
     draw_starts(starts, rng);
-    adam.options.lr = 3e-3 * (1 + std::cos(std::numbers::pi * update / updates)) / 2;
     const auto batch = demo::placed(where, fg::rows<3>(starts));
     const float loss = fg::train_step(where, planner_loss, planner, adam, batch, periods);
-    if (update % 50 == 0) std::printf("update %3d of %d: loss %.3f\n", update, updates, loss);
+    schedule.step(adam);
+    if (update % 50 == 0 && demo::reports(where))
+      std::printf("update %3d of %d: loss %.3f\n", update, updates, loss);
   }
   return demo::fetched(planner);
 }
@@ -73,9 +73,8 @@ void solve(demo::CommandLine& line) {
   const long long threads = line.integer("--threads", 0, 1);
   const bool gpu = line.flag("--gpu");
   line.finish();
-  const demo::Policy where = demo::make_policy(gpu, threads);
+  const demo::Policy where = demo::make_policy({threads, demo::first_gpu_if(gpu)});
   const Planner planner = train(where, rng);
-  plot_epidemic(planner);
 
   std::vector<fg::Vec<3>> fresh(2048);
   draw_starts(fresh, rng);
@@ -84,6 +83,8 @@ void solve(demo::CommandLine& line) {
   const float loss = fg::value(where, planner_loss, trained, starts, periods);
   const float constant_loss = fg::value(where, planner_loss, ConstantPlanner{}, starts, periods);
   const float cr_error = fg::value(where, recovered_error, trained, starts);
+  if (!demo::reports(where)) return;
+  plot_epidemic(planner);
   std::printf("result: loss=%.9g constant_loss=%.9g cr_error=%.9g\n", loss, constant_loss,
               cr_error);
 }
@@ -93,8 +94,8 @@ void solve(demo::CommandLine& line) {
 int main(int argc, char** argv) {
   return demo::run(
       argc, argv,
-      "usage: scripts/demo planner [--threads N | --gpu] [--seed N]\n"
+      "usage: scripts/demo planner [--threads N] [--ranks N | --gpu] [--seed N]\n"
       "Plans consumption through an epidemic. By default it uses every processor; the\n"
-      "result is the same on any number of threads.",
+      "result is the same on any number of threads and MPI ranks.",
       solve);
 }

@@ -38,6 +38,12 @@ configure_for_gpu() {
     -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-${capability/./}}"
 }
 
+# has_mpi FOLDER
+has_mpi() { grep -q '^FUSEGRAD_HAS_MPI:INTERNAL=ON' "$build/$1/CMakeCache.txt"; }
+no_mpi="CMake found no MPI; install Open MPI (Debian: libopenmpi-dev)"
+
+section() { printf '\n==== %s (%d s)\n' "$1" "$SECONDS"; }
+
 # build_target FOLDER TARGET
 build_target() {
   quietly cmake --build "$build/$1" --parallel "$jobs" --target "$2"

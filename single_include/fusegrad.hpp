@@ -212,8 +212,9 @@ inline ErrorHandler set_error_handler(ErrorHandler handler) {
 
 namespace fg::detail {
 
-// Names the members of the library's classes for files, and is their friend.
+// Friends of the library's classes: one names their members for files, and one hashes them.
 struct SavedState;
+class Fingerprint;
 
 template <class T>
 inline constexpr bool is_array = std::is_array_v<T>;
@@ -737,6 +738,7 @@ std::size_t checked_count(Count count, const char* what) {
 // Groups rows into sequences that start `hop` rows apart.
 inline Source sequences(Source rows, std::size_t length, std::size_t hop) {
   if (length == 0) fail("a sequence needs a positive length, but got 0");
+  if (rows.count == 0) return rows.length = length, rows;  // an empty shard
   if (hop == 1 ? rows.count < length : rows.count % length != 0) {
     fail("cannot cut ", rows.count, " rows into sequences of length ", length);
   }
@@ -834,6 +836,9 @@ inline constexpr bool is_series = false;
 template <int N, class T>
 inline constexpr bool is_series<Series<N, T>> = true;
 
+template <class V>
+concept View = is_rows<V> || is_series<V>;
+
 }  // namespace detail
 }  // namespace fg
 
@@ -880,7 +885,7 @@ Reach reach_of(const View& view) {
 // Selections are not examined.
 template <int N, class T, class Input>
 void check_overlap(const Rows<N, T>& out, const Input& input) {
-  if constexpr (is_rows<Input> || is_series<Input>) {
+  if constexpr (View<Input>) {
     const Source& to = source_of(out);
     const Source& from = source_of(input);
     if (!std::is_same_v<T, typename Input::value_type> || to.index_bytes + from.index_bytes != 0 ||
@@ -915,7 +920,7 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
     fail("map cannot write trajectories to windows, which overlap; use fg::series");
   }
   [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
-    if constexpr (is_rows<In> || is_series<In>) {
+    if constexpr (View<In>) {
       if (!reach_of(out).overlaps(reach_of(input))) return;
       fail("map would overwrite data that it reads; give the trajectories an array of their own");
     }
@@ -9617,6 +9622,13 @@ concept ExecutionPolicy = requires(const Policy& policy) {
   { team_of(policy) } -> std::same_as<Team>;
 };
 
+// An fg::Mpi. It runs a mean itself, by `run_on_ranks`.
+template <class Policy>
+concept Collective = requires { typename Policy::collective_policy; };
+
+template <class Policy>
+concept MeanPolicy = ExecutionPolicy<Policy> || Collective<Policy>;
+
 }  // namespace fg::detail
 
 // ---- fusegrad/cpu/workspace.hpp ----
@@ -9705,12 +9717,15 @@ struct PartialSum {
   std::byte* sums = nullptr;
 };
 
-// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
-struct alignas(64) Workspace {
-  Arena memory;
-  Shelf<Tape> tapes;
+struct Subtrees {
   PartialSum stack[32];  // two for each level of the tree
   std::size_t height = 0;
+};
+
+// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
+struct alignas(64) Workspace : Subtrees {
+  Arena memory;
+  Shelf<Tape> tapes;
   alignas(64) std::size_t extra_chunks =
       0;  // claimed by this thread or the next, after their first
 };
@@ -10174,21 +10189,56 @@ struct Target {
 
 class BatchRun {
  public:
-  BatchRun(const Executable& program, std::byte* const* leaves, std::size_t samples)
+  // With several `parts`, chunks shrink until each part has one. That changes the bits.
+  BatchRun(const Executable& program, std::byte* const* leaves, std::size_t samples,
+           std::size_t parts = 1)
       : program_(program),
         leaves_(leaves),
         samples_(samples),
-        chunk_(chunk_size(program, samples)),
+        chunk_(chunk_size(program, samples, parts)),
         chunks_((samples + chunk_ - 1) / chunk_) {}
 
   // Writes the targets only after every sample has succeeded.
   void run(const Team& team, std::span<const Target> targets) const {
     const simd::KernelFloatMode mode;
-    const std::size_t shares = (std::min)(team.size, chunks_);
+    const Subtrees& subtrees = sum(team, 0, chunks_);
+    if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
+  }
+
+  // The largest subtrees that cover the chunks from `first` to `end`, of which there is at least
+  // one.
+  const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
+    const std::size_t shares = (std::min)(team.size, end - first);
     const Shelf<Workspace>& all = workspaces(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
-    team.for_each_share(shares, [&](std::size_t share) { run_share(all, share, shares); });
-    if (program_.sum_bytes != 0) collect_into(targets, join(all, shares));
+    team.for_each_share(
+        shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
+    for (std::size_t share = 1; share < shares; ++share) {
+      const std::size_t height = all[share].height;
+      for (std::size_t i = 0; i < height; ++i) {
+        push(all[0], all[share].stack[share % 2 == 0 ? i : height - 1 - i]);
+      }
+    }
+    return all[0];
+  }
+
+  // Adds a subtree beside the top one, and merges them for as long as they are siblings.
+  void push(Subtrees& subtrees, PartialSum added) const {
+    for (; subtrees.height > 0; --subtrees.height) {
+      const PartialSum& top = subtrees.stack[subtrees.height - 1];
+      const std::size_t first = (std::min)(top.first, added.first);
+      if (top.count != added.count || first % (2 * added.count) != 0) break;
+      add(top.sums, added.sums);
+      added = {first, 2 * added.count, top.sums};
+    }
+    subtrees.stack[subtrees.height++] = added;
+  }
+
+  // It is made in the first subtree's memory.
+  std::byte* total_of(const Subtrees& subtrees) const {
+    const PartialSum* stack = subtrees.stack;
+    for (std::size_t i = subtrees.height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
+    return stack[0].sums;
   }
 
   std::size_t chunk() const { return chunk_; }
@@ -10224,30 +10274,32 @@ class BatchRun {
  private:
   // Clearing and adding a chunk's sums costs about as much as a few samples, or a few steps of one.
   // Beyond `most_chunks`, more chunks would not help any number of cores.
-  static std::size_t chunk_size(const Executable& program, std::size_t samples) {
+  static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     constexpr std::size_t most_chunks = 1024;
     const auto tile = static_cast<std::size_t>(program.tile);
     const std::size_t least =
         program.loops > 0 ? tile : std::clamp<std::size_t>(std::bit_floor(samples / 8), 256, 1024);
-    return (std::max)(least, samples / most_chunks / tile * tile);
+    const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
+    return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
-  void run_share(const Shelf<Workspace>& all, std::size_t share, std::size_t shares) const {
+  void run_share(const Shelf<Workspace>& all, std::size_t share, std::size_t shares,
+                 std::size_t start, std::size_t count) const {
     const simd::KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
     const std::size_t members = (std::min)(shares - pair, std::size_t{2});
-    const std::size_t first = chunks_ * pair / shares;
-    const std::size_t end = chunks_ * (pair + members) / shares;
+    const std::size_t first = start + count * pair / shares;
+    const std::size_t end = start + count * (pair + members) / shares;
     const auto claim_another = [&] {
       return members + __atomic_fetch_add(&all[pair].extra_chunks, 1, __ATOMIC_RELAXED) <
              end - first;
     };
 
     // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
-    const std::size_t depth = std::bit_width(end - first) * (share == 0 ? 1 : 2);
+    const std::size_t depth = std::bit_width(end - first) * (share + start == 0 ? 1 : 2);
     const auto sum_bytes = static_cast<std::size_t>(program_.sum_bytes);
     std::byte** bases = lay_out(
         workspace.memory.reserve(table_bytes() + program_.scratch_bytes + depth * sum_bytes));
@@ -10267,30 +10319,6 @@ class BatchRun {
       }
       push(workspace, {chunk, 1, bases[Spaces::sums]});
     }
-  }
-
-  // Adds a subtree beside the top one, and merges them for as long as they are siblings.
-  void push(Workspace& workspace, PartialSum added) const {
-    for (; workspace.height > 0; --workspace.height) {
-      const PartialSum& top = workspace.stack[workspace.height - 1];
-      const std::size_t first = (std::min)(top.first, added.first);
-      if (top.count != added.count || first % (2 * added.count) != 0) break;
-      add(top.sums, added.sums);
-      added = {first, 2 * added.count, top.sums};
-    }
-    workspace.stack[workspace.height++] = added;
-  }
-
-  const std::byte* join(const Shelf<Workspace>& all, std::size_t shares) const {
-    for (std::size_t share = 1; share < shares; ++share) {
-      const std::size_t height = all[share].height;
-      for (std::size_t i = 0; i < height; ++i) {
-        push(all[0], all[share].stack[share % 2 == 0 ? i : height - 1 - i]);
-      }
-    }
-    const PartialSum* stack = all[0].stack;
-    for (std::size_t i = all[0].height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
-    return stack[0].sums;
   }
 
   template <class T>
@@ -11214,23 +11242,34 @@ struct CanonicalType<Series<N, T>> {
 template <class A>
 using Canonical = typename CanonicalType<Bare<A>>::type;
 
-// The number of samples, on which all views and `samples` must agree.
-template <class... A>
+template <class A>
+constexpr bool holds_parameters() {
+  bool found = false;
+  if constexpr (!View<A> && !is_among<A, Rng, Samples>)
+    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
+  return found;
+}
+
+// The number of samples, on which all views and `samples` must agree. A shard may have none.
+template <bool MayBeEmpty = false, class... A>
 std::size_t batch_size(const A&... arguments) {
-  std::size_t size = 0;
+  std::size_t size = 1;
+  bool found = false;
   const auto agree = [&](std::size_t count) {
-    if (count == 0) fail("a batch needs at least one sample, but an argument has no rows");
-    if (size != 0 && count != size) {
+    if (count == 0 && !MayBeEmpty)
+      fail("a batch needs at least one sample, but an argument has no rows");
+    if (found && count != size) {
       fail("the arguments disagree on the batch size: one has ", size, " samples, another ", count);
     }
     size = count;
+    found = true;
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
-    if constexpr (is_rows<B> || is_series<B>) agree(argument.size());
+    if constexpr (View<B>) agree(argument.size());
     if constexpr (std::is_same_v<B, Samples>) agree(argument.count);
   };
   (visit(arguments), ...);
-  return size == 0 ? 1 : size;
+  return size;
 }
 
 }  // namespace detail::inline FG_ISA
@@ -11429,7 +11468,7 @@ constexpr bool is_sound() {
 template <class T, class A>
 constexpr bool holds_arrays_of() {
   bool found = false;
-  if constexpr (is_rows<A> || is_series<A>) {
+  if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
   } else if constexpr (!is_among<A, Rng, Samples>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
@@ -11517,7 +11556,7 @@ inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
 
 template <class A>
 constexpr bool is_argument() {
-  if constexpr (is_rows<A> || is_series<A> || is_among<A, Rng, Samples>) {
+  if constexpr (View<A> || is_among<A, Rng, Samples>) {
     return true;
   } else {
     return is_reflectable<Owned<A>>();
@@ -12059,14 +12098,14 @@ struct ValueAndGrad {
 namespace detail::inline FG_ISA {
 
 template <class F>
-concept AnyPolicy = ExecutionPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
+concept AnyPolicy = MeanPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
 
 template <class F>
 concept Function = !AnyPolicy<F> && !SelfApplying<F>;
 
 // One on a GPU is taken too, to be refused in a few words.
 template <class Out>
-concept OutputView = is_rows<Out> || is_series<Out> || LivesOnDevice<Out>;
+concept OutputView = View<Out> || LivesOnDevice<Out>;
 
 // Whole arrays have calls of their own.
 template <class... A>
@@ -12191,7 +12230,11 @@ auto run_mean(const Policy& policy, Gradient& gradient, A&... arguments) {
       if constexpr (trained) targets[next] = target_for(leaf);
       ++next;
     });
-    run_program<Program>(policy, targets, arguments...);
+    if constexpr (Collective<Policy>) {
+      run_on_ranks(policy, std::type_identity<Program>{}, targets, arguments...);
+    } else {
+      run_program<Program>(policy, targets, arguments...);
+    }
     return means;
   } else {
     return 0.0F;
@@ -12270,7 +12313,7 @@ auto run_eval(const Policy& policy, A&... arguments) {
 inline namespace FG_ISA {
 
 /// The mean of f over the batch.
-template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
+template <detail::MeanPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
 auto value(const Policy& policy, F /*f*/, A&&... arguments) {
   detail::NothingToDifferentiate nothing;
@@ -12285,7 +12328,7 @@ auto value(F /*f*/, A&&... arguments) {
 }
 
 /// Returns the mean of f, and overwrites the parameters of `gradient` with its gradient by `model`.
-template <detail::ExecutionPolicy Policy, class Gradient, class F, class Model, class... A>
+template <detail::MeanPolicy Policy, class Gradient, class F, class Model, class... A>
 auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
                          A&&... arguments) {
   constexpr bool differentiable = detail::check_differentiable<Model>();
@@ -12306,7 +12349,7 @@ auto value_and_grad_into(Gradient&& gradient, F f, const Model& model, A&&... ar
 }
 
 /// The mean of f over the batch, and its gradient by `model`, as an object of the same type.
-template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
+template <detail::MeanPolicy Policy, detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
 auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
   using Gradient = detail::Owned<Model>;
@@ -15485,6 +15528,16 @@ concept Steps = !requires { typename Bare<Optimizer>::reevaluates; } &&
                   optimizer.step(model, gradient);
                 };
 
+// Ranks compare their optimizers too.
+template <class Policy, class Optimizer>
+decltype(auto) for_step_of(const Policy& policy, [[maybe_unused]] const Optimizer& optimizer) {
+  if constexpr (Collective<Policy>) {
+    return comparing(policy, optimizer);
+  } else {
+    return policy;
+  }
+}
+
 // Every evaluation draws the noise of the first, which alone advances the Rng.
 template <class Policy, class F, class Model, class Optimizer, class... A>
 auto step_with_closure(const Policy& policy, F f, Model& model, Optimizer& optimizer,
@@ -15512,7 +15565,7 @@ inline namespace FG_ISA {
 
 /// Updates `model` with the gradient of the mean of f, and returns that mean. Tied models take one
 /// optimizer for all, or tied optimizers, one for each.
-template <detail::ExecutionPolicy Policy, class F, class Model, class Optimizer, class... A>
+template <detail::MeanPolicy Policy, class F, class Model, class Optimizer, class... A>
 auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   detail::check_lasts<Model>();
   if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
@@ -15522,11 +15575,12 @@ auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
   static_assert(steps,
                 "fg: train_step takes the function, the model, its optimizer and then the other "
                 "arguments, but what follows the model is no optimizer");
+  const auto& where = detail::for_step_of(policy, optimizer);
   if constexpr (reevaluates) {
-    return detail::step_with_closure(policy, f, model, optimizer, arguments...);
+    return detail::step_with_closure(where, f, model, optimizer, arguments...);
   } else if constexpr (steps) {
     auto& gradient = detail::reused_gradient<detail::Owned<Model>>();
-    const auto loss = fg::value_and_grad_into(policy, gradient, f, model, arguments...);
+    const auto loss = fg::value_and_grad_into(where, gradient, f, model, arguments...);
     if constexpr (tied) {
       detail::step_each(optimizer, model, gradient,
                         std::make_index_sequence<std::tuple_size_v<detail::Bare<Model>>>{});
@@ -16482,6 +16536,7 @@ class Optimizer {
  private:
   friend Device<Optimizer>;
   friend detail::SavedState;
+  friend detail::Fingerprint;
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
@@ -16821,6 +16876,7 @@ class LBFGS {
 
  private:
   friend detail::SavedState;
+  friend detail::Fingerprint;
   using Gradient = detail::Owned<Model>;
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
   using History = detail::CurvatureHistory<Vector>;
@@ -17165,9 +17221,9 @@ struct SavedState {
   }
 
   // It is saved as it would be from the host, so a file can move between the two.
-  template <class T>
-  static void list(auto& contents, const std::string& key, Device<T>& resident) {
-    auto host = std::make_unique<T>();
+  template <LivesOnDevice Resident>
+  static void list(auto& contents, const std::string& key, Resident& resident) {
+    auto host = std::make_unique<typename Resident::host_type>();
     to_host_into(*host, resident);
     contents.add_copy(
         resident, std::move(host), [&](auto& copy) { contents.add(key, *copy); },
@@ -17272,7 +17328,8 @@ class Contents {
       static_assert(never<T>,
                     "fg: a file holds models, optimizers, schedules, Rngs, Batches, numbers, and "
                     "aggregates, arrays, vectors or tuples of them, but this object holds another "
-                    "type. Join separate objects with std::tie, and not in a struct of references");
+                    "type (the T above), such as a string or a vector<bool>. Join separate objects "
+                    "with std::tie, and not in a struct of references");
     }
   }
 
@@ -17851,8 +17908,10 @@ std::string safetensors_of(const Tensors& tensors) {
 namespace fg {
 namespace detail {
 
-template <class Entries>
-std::string checkpoint_of(Entries& entries) {
+template <class Object>
+std::string checkpoint_of(const Object& object) {
+  Contents<false> contents({}, object);
+  std::vector<Entry>& entries = contents.entries;
   std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
   std::vector<std::string> bytes(entries.size());
   std::vector<StoredTensor> tensors;
@@ -17887,29 +17946,54 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
   if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
 }
 
-template <class Loading>
-LoadReport load_into(Loading& contents, const std::string& path, std::string_view bytes,
-                     const LoadOptions& options) {
-  const SafetensorsReader<> file(path, bytes);
-  KeyMatcher<> match(path, file.tensors(), contents.entries, options);
-  check_fit(path, contents.entries, match, options.strict);
-  const auto read = [&](bool in_draft) {
-    for (std::size_t i = 0; i < contents.entries.size(); ++i) {
-      Entry& entry = contents.entries[i];
-      if (entry.in_draft == in_draft && match.sources[i] != nullptr) entry.read(*match.sources[i]);
+// Making one checks everything, and changes nothing. `bytes` must outlive it.
+template <class Listed = Contents<true>>
+class PendingLoad {
+ public:
+  template <class Object>
+  PendingLoad(const std::string& path, std::string_view bytes, Object& object,
+              const LoadOptions& options)
+      : file_(path, bytes),
+        contents_(path, object),
+        match_(path, file_.tensors(), contents_.entries, options) {
+    check_fit(path, contents_.entries, match_, options.strict);
+    read(true);
+    for (const auto& draft : contents_.drafts) {
+      draft->check();
+      if (draft->within_another) draft->commit();
     }
-  };
-  read(true);
-  for (const auto& draft : contents.drafts) {
-    draft->check();
-    if (draft->within_another) draft->commit();
   }
-  // Nothing of the object has changed so far, and nothing from here on is refused.
-  read(false);
-  for (const auto& draft : contents.drafts) {
-    if (!draft->within_another) draft->commit();
+
+  LoadReport commit() {
+    read(false);
+    for (const auto& draft : contents_.drafts) {
+      if (!draft->within_another) draft->commit();
+    }
+    return std::move(match_.report);
   }
-  return std::move(match.report);
+
+ private:
+  void read(bool in_draft) {
+    for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
+      Entry& entry = contents_.entries[i];
+      if (entry.in_draft == in_draft && match_.sources[i] != nullptr)
+        entry.read(*match_.sources[i]);
+    }
+  }
+
+  SafetensorsReader<> file_;
+  Listed contents_;
+  KeyMatcher<> match_;
+};
+
+inline std::string read_checkpoint(const std::string& path) {
+  return read_file(path, [&](std::string_view start) { check_safetensors_start(path, start); });
+}
+
+// What lives on a GPU may be a temporary that shares its memory, as a part does.
+template <class Object>
+constexpr void check_loadable() {
+  if constexpr (!LivesOnDevice<Object>) check_lasts<Object>();
 }
 
 }  // namespace detail
@@ -17918,20 +18002,16 @@ LoadReport load_into(Loading& contents, const std::string& path, std::string_vie
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>
 void save(const Path& path, const Object& object) {
-  const std::string name = detail::path_text(path);
-  detail::Contents<false> contents(name, object);
-  detail::replace_file(name, detail::checkpoint_of(contents.entries));
+  detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
 }
 
 /// Reads what `save` or PyTorch's safetensors wrote. If it throws, the object has not changed.
 template <class Path, class Object>
 LoadReport load(const Path& path, Object&& object, const LoadOptions& options = {}) {
-  if constexpr (!detail::LivesOnDevice<Object>) detail::check_lasts<Object>();  // It may be a part.
+  detail::check_loadable<Object>();
   const std::string name = detail::path_text(path);
-  const std::string bytes = detail::read_file(
-      name, [&](std::string_view start) { detail::check_safetensors_start(name, start); });
-  detail::Contents<true> contents(name, object);
-  return detail::load_into(contents, name, bytes, options);
+  const std::string bytes = detail::read_checkpoint(name);
+  return detail::PendingLoad<>(name, bytes, object, options).commit();
 }
 
 }  // namespace fg
@@ -18053,7 +18133,7 @@ inline bool is_reserved_in_c(const std::string& name) {
       " main std linux unix errno NULL NAN INFINITY HUGE_VAL HUGE_VALF HUGE_VALL float_t double_t"
       " size_t signgam math_errhandling fpclassify isfinite isnormal signbit isgreater isless"
       " isgreaterequal islessequal islessgreater isunordered abs div free exit abort rand random"
-      " system select ";
+      " system select printf puts putchar scanf malloc time clock memcpy memset strlen index ";
   // Each also with the suffixes f and l.
   constexpr std::string_view functions =
       " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh drem erf erfc exp exp2"
@@ -19084,7 +19164,8 @@ class Sample {
     std::size_t filled = 0;
     for (const Row& row : rows) {
       if (!row.mark.empty() || row.cells.size() < 2) continue;
-      const bool ends_in_delimiter = delimiter != ' ' && row.cells.size() > width;
+      const bool ends_in_delimiter =
+          (delimiter == ';' || delimiter == '|') && row.cells.size() > width;
       if (width == 1 ? !ends_in_delimiter : row.extent != width && row.cells.size() < width)
         continue;
       if (delimiter == ' ' && row.extent != width) continue;
@@ -19119,6 +19200,7 @@ class Sample {
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace fg::detail {
@@ -19150,9 +19232,12 @@ class TableHead {
                         : options.columns.empty() ? find_header()
                                                   : find_named_header();
     const Row* data = header != nullptr ? data_below(header) : data_without_header();
-    if (header != nullptr) names = names_in(*header);
+    if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
     choose_columns();
+    // The reader decides whether the comments before the data are comments indeed.
+    while (data - (header != nullptr ? header + 1 : rows_.data()) > 0 && !data[-1].mark.empty())
+      --data;
     sample.records.go_to(*data);
   }
 
@@ -19205,11 +19290,13 @@ class TableHead {
   }
 
   static bool holds_units(const Row& row) {
-    return all_cells(row, [](std::string_view cell) {
+    const auto in_brackets = [](std::string_view cell) {
       return (cell.starts_with('[') && cell.ends_with(']')) ||
-             (cell.starts_with('(') && cell.ends_with(')') &&
-              is_word(cell.substr(1, cell.size() - 2)));
-    });
+             (cell.starts_with('(') && cell.ends_with(')'));
+    };
+    return all_cells(row, in_brackets) && any_cell(row, [](std::string_view cell) {
+             return std::none_of(cell.begin(), cell.end(), is_digit);
+           });
   }
 
   const Row* find_header() const {
@@ -19257,10 +19344,14 @@ class TableHead {
     for (std::size_t i = unnamed; i < row.extent; ++i) {
       if (row.cells[i] != std::to_string(i - unnamed)) return false;
     }
-    if (next == end() || row.extent < 2) return false;
-    return std::all_of(
-        next->cells.begin() + (next->extent > 1 ? unnamed : 0), next->cells.begin() + next->extent,
-        [](std::string_view cell) { return cell.find_first_of(".,eE") != cell.npos; });
+    // Beside a column that always has decimals, a whole number stands out.
+    for (std::size_t i = unnamed; next != end() && i < row.extent; ++i) {
+      const auto is_whole = [&](const Row& below) {
+        return i >= below.extent || below.cells[i].find_first_of(".,eE") == std::string_view::npos;
+      };
+      if (first_from(next, is_whole) == end()) return true;
+    }
+    return false;
   }
 
   // The row with the most of the wanted names. A comment serves only if no other row does.
@@ -19277,6 +19368,11 @@ class TableHead {
       for (const std::string& name : names_in(*row))
         found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
       if (found == 0) continue;
+      const Row* next = first_from(row + 1);
+      if (found >= wanted.size() && row->mark.empty() && row->extent > 1 && next != end() &&
+          next->extent == row->extent && any_cell(*next, reads_as_number)) {
+        return row;
+      }
       const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
                                 (row->mark.empty() ? 1 : 0);
       if (score > best_score) best = row, best_score = score;
@@ -19305,13 +19401,18 @@ class TableHead {
     const Row* data = first_from(header + 1);
     if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
     if (data == end()) refuse(*header, "the file has a header but no rows");
-    return data - 1 > header && !data[-1].mark.empty() ? comments_before(data, header) : data;
+    return data;
   }
 
-  // The reader decides whether they are comments indeed.
-  static const Row* comments_before(const Row* row, const Row* header) {
-    while (row - 1 > header && !row[-1].mark.empty()) --row;
-    return row;
+  // A lone number may be a title, such as a year or a count of rows.
+  void check_titles_above(const Row* header) const {
+    bool has_number = false;
+    for (const Row* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
+      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number)) continue;
+      if (row->cells.size() == 1 && !std::exchange(has_number, true)) continue;
+      refuse(*row, "this looks like data, but line ", header->line, " like the header; ",
+             "to start there, give .skip_lines = ", header->line - 1);
+    }
   }
 
   // A title is narrower than the table, and starts with a word.
@@ -19330,22 +19431,29 @@ class TableHead {
     return data;
   }
 
-  // 1,5 is two numbers or one. A single name above it, or the spelling 1,05 or -0,5, suggests one.
+  // 1,5 and 1 234 are two numbers or one. A single name above them suggests one, as do the
+  // spellings 1,05 and -0,5.
   void check_not_one_column(const Row* data, bool has_one_name) const {
-    if (sample_.delimiter != ',' || sample_.width != 2 || options_.delimiter) return;
+    const char mark = sample_.delimiter;
+    if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
-    for (const Row* row = data; row != end(); row = first_from(row + 1)) {
-      if (row->cells.size() == 1) continue;
-      const std::string_view whole = row->cells[0];
-      const std::string_view fraction = row->cells[1];
-      if (row->cells.size() > 2 || row->quoted > 0 || whole.find('.') != whole.npos ||
-          whole.data() + whole.size() + 1 != fraction.data() || fraction.empty() ||
-          !is_digit(fraction[0]) || fraction.find('.') != fraction.npos) {
+    Records records = sample_.records;
+    records.go_to(*data);
+    for (Row row; records.next(row);) {
+      if (row.cells.size() == 1 || !row.mark.empty()) continue;
+      if (row.cells.size() > 2 || row.quoted > 0) return;
+      const std::string_view whole(row.cells[0].data(), row.cells[1].end() - row.cells[0].begin());
+      if (mark == ',' ? !reads_as_number(whole) || whole.rfind('.') + 1 > whole.rfind(',') + 1
+                      : !is_grouped(whole.substr(0, whole.find_first_of(".,")), ' ')) {
         return;
       }
-      suggested = suggested || whole == "-0" || (fraction.size() > 1 && fraction[0] == '0');
+      suggested =
+          suggested || row.cells[0] == "-0" || (row.cells[1].size() > 1 && row.cells[1][0] == '0');
     }
     if (!suggested) return;
+    if (mark == ' ')
+      refuse(*data,
+             "cannot tell whether the space separates thousands; if not, give .delimiter = ' '");
     refuse(*data, "cannot tell whether the comma is a delimiter or a decimal mark; ",
            "give .delimiter = ',' or .decimal = ','");
   }
@@ -19462,7 +19570,7 @@ class CsvReader {
       }
       check_width();
       for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
-      last_ = here(0);
+      last_.start = row_.start, last_.line = row_.line;
     }
     check_not_a_total();
     check_marks();
@@ -19534,23 +19642,36 @@ class CsvReader {
                                                       : "");
   }
 
-  // A first column that is not read could hold such names as #12.
+  // It may be a row with a name such as #12 in a column that is not read, or with a spreadsheet's
+  // error in another language, such as #NV.
   void check_comment() const {
     if (row_.fault != nullptr) check_width();
-    if (options_.comments || !has_its_width() || row_.mark.end() != row_.cells[0].begin()) return;
+    if (options_.comments || !has_its_width()) return;
+    const std::string_view first = row_.cells[0];
+    const bool is_error =
+        row_.mark == "#" && row_.mark.end() == first.begin() && !first.empty() &&
+        first.find_first_not_of(head_.width > 1 ? "ABCDEFGHIJKLMNOPQRSTUVWXYZ_/#"
+                                                : "ABCDEFGHIJKLMNOPQRSTUVWXYZ_/") == first.npos;
     for (const std::size_t column : head_.chosen) {
-      if (column == 0 || !reads_as_number(row_.cells[column])) return;
+      const std::string_view cell = row_.cells[column];
+      if (column == 0 ? !is_error : !reads_as_number(cell) && !cell.starts_with('#')) return;
     }
     refuse(here(0), "cannot tell whether this line is a comment or data; give .comments");
   }
 
-  // Its label is noticed anyway if that column is read.
-  void check_not_a_total() const {
-    const std::string label = lower_case(last_.cell.substr(0, last_.cell.find(':')));
-    for (const char* word : {"total", "totals", "grand total", "sum", "mean", "average"}) {
-      if (options_.skip_footer || label != word) continue;
-      refuse(last_, "cannot tell whether the row ", excerpt(last_.cell),
-             " is data; give .skip_footer = 1 or 0");
+  // Its label is noticed anyway in a column that is read.
+  void check_not_a_total() {
+    if (options_.skip_footer || head_.chosen.size() == head_.width) return;
+    sample_.records.go_to(last_);
+    sample_.records.next(row_);
+    for (std::size_t column = 0; column < row_.extent; ++column) {
+      const std::string_view cell = row_.cells[column];
+      const std::string label = lower_case(cell.substr(0, cell.find(':')));
+      for (const char* word : {"total", "totals", "grand total", "sum", "mean", "average"}) {
+        if (label != word) continue;
+        refuse(here(column), "cannot tell whether the row ", excerpt(cell),
+               " is data; give .skip_footer = 1 or 0");
+      }
     }
   }
 
@@ -19605,8 +19726,8 @@ class CsvReader {
     if (is_number)
       refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
     if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
-    const bool may_be_units =
-        !head_.names.empty() && std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
+    const bool may_be_units = last_.line == 0 && !head_.names.empty() &&
+                              std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
     refuse(at, excerpt(at.cell), " is not a number",
            may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
                                            : "");
@@ -19617,7 +19738,7 @@ class CsvReader {
   Sample<> sample_;
   TableHead<> head_;
   Record row_;
-  Place last_;  // the first cell of the last row
+  Record last_;  // where the last row of data starts
   std::string spelling_;
   MarkUse points_, commas_;
 };
@@ -21117,6 +21238,7 @@ namespace fg::detail {
 // The first error that a stream's kernels have met. While it stands, no update is made.
 struct Verdict {
   unsigned refusal;
+  unsigned of_peers;  // not 0 if a GPU that shares the work has one
   Index first;
   Index second;
   double real;  // in place of `first`
@@ -21206,10 +21328,16 @@ FG_DEVICE void raise(Verdict* verdict, Refusal why, Number first, Index second =
 
 namespace fg::detail::inline FG_ISA::gpu {
 
+// The samples that one GPU takes of a batch, and the count by which it divides their sums.
+struct BatchShare {
+  std::size_t first, end;
+  std::size_t divisor;
+};
+
 struct alignas(16) CallHeader {
   std::byte* memory;  // in which each block has `block_bytes` of its own, starting with its sums
   std::size_t block_bytes;
-  std::size_t samples;
+  BatchShare share;
   Verdict* verdict;
   int blocks;
 };
@@ -21628,16 +21756,36 @@ class Stream : public std::enable_shared_from_this<Stream> {
     wait();
   }
 
-  // Waits, and throws what the kernels have refused. Later updates are then made again.
+  // Waits, and throws what the kernels have refused, on its peers too. Later updates are then made
+  // again.
   void finish() {
-    Verdict found{};
-    read(&found, verdict_, sizeof found);
-    if (found.refusal == 0) return;
-    clear(verdict_, sizeof found);
-    ++errors_thrown_;
+    Verdict found = take_verdict();
+    for (const std::weak_ptr<Stream>& link : peers_) {
+      const std::shared_ptr<Stream> peer = link.lock();
+      const Verdict theirs = peer ? peer->take_verdict() : Verdict{};
+      // A gradient that is not finite may only follow from another refusal.
+      const bool yields =
+          found.refusal == 0 || found.refusal == static_cast<unsigned>(Refusal::gradient);
+      if (yields && theirs.refusal != 0) found = theirs;
+    }
     const auto why = static_cast<Refusal>(found.refusal);
     if (why == Refusal::pivot) report_refusal(why, found.real, found.second);
     report_refusal(why, found.first, found.second);
+  }
+
+  // They share their errors. NCCL may reach into a peer's buffers, which a pool must allow.
+  void add_peer(const std::shared_ptr<Stream>& peer) {
+    peers_.push_back(peer);
+    int reaches = 0;
+    const auto joining = [&](cudaError_t status) {
+      check_cuda(status, "opening device ", device_, " to device ", peer->device_);
+    };
+    joining(cudaDeviceCanAccessPeer(&reaches, peer->device_, device_));
+    cudaMemAccessDesc access{};
+    access.location.type = cudaMemLocationTypeDevice;
+    access.location.id = peer->device_;
+    access.flags = cudaMemAccessFlagsProtReadWrite;
+    if (reaches != 0) joining(cudaMemPoolSetAccess(pool_, &access, 1));
   }
 
   template <class Call>
@@ -21694,6 +21842,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
  private:
   Stream() = default;
 
+  Verdict take_verdict() {
+    Verdict found{};
+    read(&found, verdict_, sizeof found);
+    if (found.refusal == 0 && found.of_peers == 0) return found;
+    clear(verdict_, sizeof found);
+    ++errors_thrown_;
+    return found;
+  }
+
   std::byte* take(std::size_t bytes) const {
     const OnDevice current(device_);
     void* memory = nullptr;
@@ -21720,6 +21877,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::uint64_t serial_ = 0;
   std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
+  std::vector<std::weak_ptr<Stream>> peers_;
 };
 
 }  // namespace detail
@@ -21921,6 +22079,10 @@ struct HostType<std::tuple<A...>> {
 template <class A>
 using OnHost = typename HostType<Bare<A>>::type;
 
+template <class A, class State>
+concept WritableResident = Resident<A> && std::is_same_v<Owned<OnHost<A>>, State> &&
+                           !std::is_const_v<std::remove_reference_t<A>>;
+
 // Calls visit(the leaf of a probe, its address on the GPU).
 template <Resident A, class Visit>
 void for_each_resident_leaf(const Stream& stream, const A& object, Visit&& visit) {
@@ -22012,12 +22174,6 @@ auto to_host(const std::tuple<Tied...>& objects) {
 #include <vector>
 
 namespace fg {
-namespace detail {
-
-template <class V>
-concept View = is_rows<V> || is_series<V>;
-
-}  // namespace detail
 
 /// Rows or a Series on a GPU. Copies view the same data, which every Cuda of that GPU may read.
 template <detail::View View>
@@ -22119,9 +22275,8 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
     const detail::OnDevice current(device);
     cudaDeviceSynchronize();
   });
-  detail::Source copy = detail::flat_rows(memory.get(), packed.size(), N);
-  if (!packed.empty()) copy = detail::sequences(copy, source.length, windows ? 1 : source.length);
-  copy.length = source.length;
+  const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
+                                                source.length, windows ? 1 : source.length);
   return Device<View<N, Element>>(View<N, Element>(copy, std::move(keeper)), stream.device());
 }
 
@@ -22236,11 +22391,7 @@ struct Leaves {
 
 template <class A>
 constexpr bool is_host_model() {
-  bool found = false;
-  if constexpr (!Resident<A> && !View<A> && !is_among<A, Rng, Samples>) {
-    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
-  }
-  return found;
+  return holds_parameters<std::conditional_t<Resident<A>, int, A>>();
 }
 
 // Numbers, Vecs and Rngs may stay on the host, unless they are differentiated.
@@ -22936,9 +23087,9 @@ struct Code {
     block.live = 1;
     Start::run(block);
     FG_DEVICE_UNROLL(1)
-    for (block.first = blockIdx.x * std::size_t{Tile}; block.first < header().samples;
-         block.first += header().blocks * std::size_t{Tile}) {
-      const std::size_t left = header().samples - block.first;
+    for (block.first = header().share.first + blockIdx.x * std::size_t{Tile};
+         block.first < header().share.end; block.first += header().blocks * std::size_t{Tile}) {
+      const std::size_t left = header().share.end - block.first;
       block.live = left < Tile ? static_cast<int>(left) : Tile;
       FG_DEVICE_UNROLL()
       for (int loop = 0; loop <= Loops; ++loop) block.taped[loop] = 0;
@@ -23589,7 +23740,7 @@ template <class T>
 FG_DEVICE void write_mean(const CallHeader& sums, const Checking& checking, const Total& total,
                           int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
-  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.samples);
+  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.share.divisor);
   constexpr auto exponent = simd::Format<T>::exponent;
   if ((simd::to_bits(mean) & exponent) != exponent) return;
   if (total.check == Check::raises)
@@ -23676,6 +23827,12 @@ template <class Program>
 inline constexpr bool can_lower =
     is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
 
+template <class... A>
+BatchShare whole_batch(const A&... arguments) {
+  const std::size_t samples = batch_size(as_on_host(arguments)...);
+  return {0, samples, samples};
+}
+
 template <class Program, class... A>
 class TileLaunch {
  public:
@@ -23685,8 +23842,7 @@ class TileLaunch {
 
   // Adds one model's call.
   template <class... Passed>
-  void add(Passed&... arguments) {
-    const std::size_t samples = batch_size(as_on_host(arguments)...);
+  void add(BatchShare share, Passed&... arguments) {
     const int capacity = stream_.capacity(kernel_, P::threads, P::shared.bytes);
     Arguments& call = calls_.emplace_back();
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
@@ -23701,10 +23857,11 @@ class TileLaunch {
       block_bytes += slot.bytes;
     }
     // The number of blocks fixes the order of the sums, so it depends on no passing state.
+    const std::size_t tiles = (share.end - share.first + P::tile - 1) / P::tile;
     const std::size_t affordable = budget() / (block_bytes + 1);
     const std::size_t blocks = (std::min)(
-        {(samples + P::tile - 1) / P::tile, static_cast<std::size_t>(capacity), affordable + 1});
-    call.header = {nullptr, block_bytes, samples, stream_.verdict(), static_cast<int>(blocks)};
+        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
+    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
   }
 
   // Runs the models from `first` on, as many as the memory allows. Returns the first that is left.
@@ -23753,19 +23910,19 @@ struct GradientArray {
 template <class F, class Model, class... A>
 class MeanLaunch {
   using T = Trace<F, Seen<A>...>;
-  using Program = MeanProgram<T, Model>;
-  using Tiles = TileLaunch<Program, A...>;
   static constexpr int arrays = census<Model>.trained;
 
  public:
+  using Program = MeanProgram<T, Model>;
   using Means = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
   explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream) {}
 
   template <class... Passed>
-  Device<Means> add(const GradientArray* gradient, Checking checking, Passed&... arguments) {
+  Device<Means> add(const GradientArray* gradient, Checking checking, BatchShare share,
+                    Passed&... arguments) {
     const DeviceMemory memory = stream_.allocate(sizeof(Means));
-    tiles_.add(arguments...);
+    tiles_.add(share, arguments...);
     auto& totals = totals_.emplace_back();
     totals.checking = {checking.ledger, checking.serial, arrays};
     Total* next = totals.of;
@@ -23793,7 +23950,24 @@ class MeanLaunch {
     }
   }
 
+  // For one model whose batch is shared out: run_share, then add up `targets` over all the shares,
+  // and then check.
+  void run_share() {
+    tiles_.run();
+    auto unchecked = totals_[0];
+    unchecked.sums = tiles_.header(0);
+    for (Total& total : unchecked.of) total.check = Check::nothing;
+    launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
+  }
+  std::span<const Total> targets() const { return totals_[0].of; }
+  void check() {
+    totals_[0].sums.verdict = stream_.verdict();
+    launch_totals<Program::parts + arrays>(stream_, totals_);
+  }
+
  private:
+  using Tiles = TileLaunch<Program, A...>;
+
   Stream& stream_;
   Tiles tiles_;
   std::vector<Totals<Program::parts + arrays>> totals_;
@@ -23821,6 +23995,26 @@ constexpr bool check_mean() {
 #include <array>
 #include <type_traits>
 
+namespace fg::detail::inline FG_ISA::gpu {
+
+template <class Gradient, class Model>
+auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& model) {
+  using State = Owned<OnHost<Model>>;
+  constexpr bool alike = WritableResident<Gradient, State>;
+  static_assert(alike,
+                "fg: the gradient must be a non-const fg::Device of the model's own type, such "
+                "as a copy of the model");
+  std::array<GradientArray, census<State>.trained> targets;
+  if constexpr (alike) {
+    const auto arrays = trained_arrays_on(stream, gradient);
+    check_own_gradient(arrays[0].data, trained_arrays_on(stream, model)[0].data);
+    for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
+  }
+  return targets;
+}
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 namespace fg::inline FG_ISA {
 
 template <class F, class... A>
@@ -23829,7 +24023,7 @@ auto value(const Cuda& gpu, F /*f*/, A&&... arguments) {
   using Nothing = detail::NothingToDifferentiate;
   if constexpr (detail::gpu::check_mean<F, Nothing, A...>()) {
     detail::gpu::MeanLaunch<F, Nothing, detail::Bare<A>...> launch(stream_of(gpu));
-    auto means = launch.add(nullptr, {}, arguments...);
+    auto means = launch.add(nullptr, {}, detail::gpu::whole_batch(arguments...), arguments...);
     launch.run();
     return means;
   } else {
@@ -23842,21 +24036,11 @@ auto value_and_grad_into(const Cuda& gpu, Gradient&& gradient, F /*f*/, const Mo
                          A&&... arguments) {
   using State = detail::Owned<detail::OnHost<Model>>;
   if constexpr (detail::gpu::check_mean<F, State, Model, A...>()) {
-    constexpr bool alike = detail::Resident<Gradient> &&
-                           std::is_same_v<detail::Owned<detail::OnHost<Gradient>>, State> &&
-                           !std::is_const_v<std::remove_reference_t<Gradient>>;
-    static_assert(alike,
-                  "fg: the gradient must be a non-const fg::Device of the model's own type, such "
-                  "as a copy of the model");
     detail::Stream& stream = stream_of(gpu);
-    std::array<detail::gpu::GradientArray, detail::census<State>.trained> targets;
-    if constexpr (alike) {
-      const auto arrays = detail::trained_arrays_on(stream, gradient);
-      detail::check_own_gradient(arrays[0].data, detail::trained_arrays_on(stream, model)[0].data);
-      for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
-    }
+    const auto targets = detail::gpu::gradient_arrays(stream, gradient, model);
     detail::gpu::MeanLaunch<F, State, Model, detail::Bare<A>...> launch(stream);
-    auto means = launch.add(targets.data(), {}, model, arguments...);
+    auto means =
+        launch.add(targets.data(), {}, detail::gpu::whole_batch(arguments...), model, arguments...);
     launch.run();
     return means;
   } else {
@@ -23881,7 +24065,7 @@ void map(const Cuda& gpu, F /*f*/, const Out& out, A&&... arguments) {
     if constexpr (gpu::can_lower<Program>) {
       check_output(addresses_of(out), gpu::as_on_host(arguments)...);
       gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(gpu));
-      launch.add(arguments..., out);
+      launch.add(gpu::whole_batch(arguments..., out), arguments..., out);
       launch.run();
     }
   }
@@ -23951,7 +24135,7 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
   int i = static_cast<int>(blockIdx.x) * update_threads + thread();
   const bool counted = call.ledger != nullptr;
-  if (call.verdict->refusal != 0 ||
+  if (call.verdict->refusal != 0 || call.verdict->of_peers != 0 ||
       (counted && call.checking.ledger->skipped_serial == call.checking.serial)) {
     if (counted && i == 0) ++call.ledger->refused;
     return;
@@ -24033,8 +24217,7 @@ struct ClampRule {
 
 template <class To, class From>
 constexpr bool check_alike() {
-  constexpr bool alike = Resident<From> && std::is_same_v<Owned<OnHost<To>>, Owned<OnHost<From>>> &&
-                         !std::is_const_v<To>;
+  constexpr bool alike = Resident<From> && WritableResident<To, Owned<OnHost<From>>>;
   static_assert(alike,
                 "fg: two models of one type on one GPU were needed, the first of them not const");
   return alike;
@@ -24226,7 +24409,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       const auto arrays = detail::trained_arrays_on(stream, gradient);
       const typename Launch::Call update =
           prepare(stream, model, arrays, {ledger(stream), stream.next_serial(), count});
-      detail::gpu::Totals<count> totals{{nullptr, 0, 0, stream.verdict(), 0}, update.checking, {}};
+      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
       for (int i = 0; i < count; ++i)
         totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
       detail::gpu::launch_totals<count>(stream, {&totals, 1});
@@ -24248,9 +24431,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using Launch = detail::gpu::UpdateLaunch<Rule, State, std::tuple_size_v<Coefficients>>;
 
   template <class A>
-  static constexpr bool takes =
-      detail::Resident<A> && std::is_same_v<detail::Owned<detail::OnHost<A>>, State> &&
-      !std::is_const_v<std::remove_reference_t<A>>;
+  static constexpr bool takes = detail::WritableResident<A, State>;
 
   Ledger* ledger(const detail::Stream& stream) const {
     return reinterpret_cast<Ledger*>(residence_of(ledger_).on(stream));
@@ -24357,6 +24538,11 @@ struct OptimizerAccess {
   }
   static bool skips(const auto& optimizer) { return optimizer.skips(); }
   static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
+  // Its options and counts, without its moments.
+  template <class O>
+  static const typename O::host_type& settings(const O& optimizer) {
+    return optimizer;
+  }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }
 };
 
@@ -24403,7 +24589,8 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
 
   // `parts` has a model for each optimizer.
   template <class Parts, class... Passed>
-  auto add(std::tuple<O&...> optimizers, const Parts& parts, Passed&... arguments) {
+  auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
+           Passed&... arguments) {
     const Checking checking{Access::ledger(stream_, std::get<0>(optimizers)), stream_.next_serial(),
                             0};
     std::array<GradientArray, census<State>.trained> gradient;
@@ -24412,14 +24599,17 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), checking, next)),
      ...);
     optimizers_.push_back(optimizers);
-    return means_.add(gradient.data(), checking, arguments...);
+    return means_.add(gradient.data(), checking, share, arguments...);
   }
 
   void run() {
     if (optimizers_.empty()) return;
     means_.run();
-    (update<I>(), ...);
+    update_all();
   }
+
+  auto& means() { return means_; }
+  void update_all() { (update<I>(), ...); }
 
  private:
   template <std::size_t Position>
@@ -24476,9 +24666,10 @@ struct Training {
   }
 
   template <class L>
-  static auto add(L& launch, Model& model, Optimizer& optimizer, A&... arguments) {
+  static auto add(L& launch, BatchShare share, Model& model, Optimizer& optimizer,
+                  A&... arguments) {
     const Pairs pairs = paired(model, optimizer);
-    return launch.add(pairs.first, pairs.second, model, arguments...);
+    return launch.add(pairs.first, pairs.second, share, model, arguments...);
   }
 };
 
@@ -24496,7 +24687,8 @@ auto train_step(const Cuda& gpu, F /*f*/, Model&& model, Optimizer&& optimizer, 
   if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
   if constexpr (decltype(Step::check())::value) {
     typename Step::Launch launch(stream_of(gpu));
-    auto loss = Step::add(launch, model, optimizer, arguments...);
+    auto loss =
+        Step::add(launch, detail::gpu::whole_batch(arguments...), model, optimizer, arguments...);
     launch.run();
     return loss;
   } else {
@@ -24516,7 +24708,8 @@ auto train_each(const Cuda& gpu, F /*f*/, Models& models, Optimizers& optimizers
   if constexpr (decltype(Step::check())::value) {
     typename Step::Launch launch(stream_of(gpu));
     const auto add = [&](std::size_t i) {
-      return Step::add(launch, models[i], optimizers[i], detail::item_of(arguments, i)...);
+      const auto share = detail::gpu::whole_batch(detail::item_of(arguments, i)...);
+      return Step::add(launch, share, models[i], optimizers[i], detail::item_of(arguments, i)...);
     };
     auto losses = detail::losses_for<decltype(add(0))>(models);
     for (std::size_t i = 0; i < count; ++i) losses[i] = add(i);
@@ -24769,6 +24962,1496 @@ auto value_and_grad(const Cuda& gpu, F f, const A&... arguments) {
   const auto mean = fg::value_and_grad(gpu, root);
   (detail::gpu::clear_if_unused(stream_of(gpu), root.operand, arguments), ...);
   return mean;
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+#endif
+
+// <fusegrad/mpi.hpp> and <fusegrad/nccl.hpp> add these. The single header needs the macros.
+#if defined(FG_MPI) || defined(FG_NCCL)
+// ---- fusegrad/distributed/draws.hpp ----
+// A call's arguments, with copies in place of its Rngs.
+
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+
+namespace fg::detail {
+
+// Copies serve several GPUs, and leave the Rngs as they were if the call fails on any rank.
+template <class... A>
+class WithOwnNoise {
+ public:
+  // An Rng that is passed twice gives two keys, so each is advanced here, and then set back.
+  explicit WithOwnNoise(A&... arguments) : own_{copy_of(arguments)...} {
+    (move_on(arguments, -1), ...);
+  }
+
+  // For a rank whose samples are numbered from 0, as every other's are.
+  void separate(int rank) {
+    apply([&](auto&... each) { (separate(each, rank), ...); });
+  }
+
+  template <class Use>
+  decltype(auto) apply(Use use) {
+    return std::apply(use, own_);
+  }
+
+  static void advance(A&... arguments) { (move_on(arguments, 1), ...); }
+
+ private:
+  template <class B>
+  using Own = std::conditional_t<std::is_same_v<B, Rng>, Rng, B&>;
+
+  template <class B>
+  static Own<B> copy_of(B& argument) {
+    Own<B> copy = argument;
+    move_on(argument, 1);
+    return copy;
+  }
+
+  static void move_on(Rng& rng, int draws) { rng.counter += static_cast<std::uint64_t>(draws); }
+  static void move_on(const auto& /*other*/, int /*draws*/) {}
+  static void separate(Rng& rng, int rank) { rng = Rng{random_bits(rng(), rank)}; }
+  static void separate(const auto& /*other*/, int /*rank*/) {}
+
+  std::tuple<Own<A>...> own_;
+};
+
+}  // namespace fg::detail
+
+#endif
+
+#if (defined(FG_MPI) || defined(FG_NCCL)) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
+// ---- fusegrad/distributed/gpu_calls.hpp ----
+// value, value_and_grad and train_step for the policies that share a batch among GPUs. Each call is
+// made on every GPU, and the policy's Sharing adds up their shares.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA::gpu {
+
+template <class Policy>
+concept SharesAmongGpus = requires { typename Policy::shares_among_gpus; };
+
+// Each such policy has one, with `run<Shared, F>(policy, arguments...)` and `zeros_like`.
+template <class Policy>
+struct Sharing;
+
+inline BatchShare share_of(std::size_t samples, std::size_t part, std::size_t parts,
+                           std::size_t divisor) {
+  return {samples * part / parts, samples * (part + 1) / parts, divisor};
+}
+
+// These take the arguments as one GPU has them. `means` is a MeanLaunch that has yet to run, and
+// `finish` follows once its targets hold the whole batch's means. `visit_parts` tells the optimizer
+// from the function's arguments.
+
+template <class F, class... A>
+struct SharedValue {
+  static constexpr bool is_valid = check_mean<F, NothingToDifferentiate, A...>();
+
+  struct Call {
+    MeanLaunch<F, NothingToDifferentiate, Bare<A>...> launch;
+    Device<typename decltype(launch)::Means> result;
+
+    Call(Stream& stream, BatchShare share, A&... arguments)
+        : launch(stream), result(launch.add(nullptr, {}, share, arguments...)) {}
+    auto& means() { return launch; }
+    void finish() {}
+  };
+
+  static void visit_parts(auto /*optimizer*/, auto argument, const A&... arguments) {
+    (argument(arguments), ...);
+  }
+};
+
+template <class F, class Gradient, class Model, class... A>
+struct SharedGradient {
+  using State = Owned<OnHost<Model>>;
+  static constexpr bool is_valid = check_mean<F, State, Model, A...>();
+
+  struct Call {
+    MeanLaunch<F, State, Bare<Model>, Bare<A>...> launch;
+    Device<typename decltype(launch)::Means> result;
+
+    Call(Stream& stream, BatchShare share, Gradient& gradient, Model& model, A&... arguments)
+        : launch(stream),
+          result(launch.add(gradient_arrays(stream, gradient, model).data(), {}, share, model,
+                            arguments...)) {}
+    auto& means() { return launch; }
+    void finish() {}
+  };
+
+  static void visit_parts(auto /*optimizer*/, auto argument, const Gradient& /*gradient*/,
+                          const Model& model, const A&... arguments) {
+    argument(model), (argument(arguments), ...);
+  }
+};
+
+template <class F, class Model, class Optimizer, class... A>
+struct SharedStep {
+  using Step = Training<F, Model, Optimizer, A...>;
+  static constexpr bool is_valid = decltype(Step::check())::value;
+
+  struct Call {
+    typename Step::Launch launch;
+    Device<typename Bare<decltype(launch.means())>::Means> result;
+
+    Call(Stream& stream, BatchShare share, Model& model, Optimizer& optimizer, A&... arguments)
+        : launch(stream), result(Step::add(launch, share, model, optimizer, arguments...)) {}
+    auto& means() { return launch.means(); }
+    void finish() { launch.means().check(), launch.update_all(); }
+  };
+
+  static void visit_parts(auto optimizer, auto argument, const Model& model, const Optimizer& steps,
+                          const A&... arguments) {
+    optimizer(steps), argument(model), (argument(arguments), ...);
+  }
+};
+
+}  // namespace detail::inline FG_ISA::gpu
+
+inline namespace FG_ISA {
+
+template <detail::gpu::SharesAmongGpus Policy, class F, class... A>
+auto value(const Policy& policy, F /*f*/, A&&... arguments) {
+  return detail::gpu::Sharing<Policy>::template run<detail::gpu::SharedValue, F>(policy,
+                                                                                 arguments...);
+}
+
+template <detail::gpu::SharesAmongGpus Policy, class Gradient, class F, class Model, class... A>
+auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
+                         A&&... arguments) {
+  return detail::gpu::Sharing<Policy>::template run<detail::gpu::SharedGradient, F>(
+      policy, gradient, model, arguments...);
+}
+
+template <detail::gpu::SharesAmongGpus Policy, class F, class Model, class... A>
+auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
+  auto gradient = detail::gpu::Sharing<Policy>::zeros_like(policy, model);
+  auto means = fg::value_and_grad_into(policy, gradient, f, model, arguments...);
+  return ValueAndGrad<decltype(means), decltype(gradient)>{std::move(means), std::move(gradient)};
+}
+
+template <detail::gpu::SharesAmongGpus Policy, class F, class Model, class Optimizer, class... A>
+auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
+                A&&... arguments) {
+  if constexpr (detail::is_tuple<Model>) detail::check_lasts<Model>();
+  if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
+  return detail::gpu::Sharing<Policy>::template run<detail::gpu::SharedStep, F>(
+      policy, model, optimizer, arguments...);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+#endif
+
+#if defined(FG_MPI)
+// ---- fusegrad/distributed/communicator.hpp ----
+// The MPI calls. Every exchange starts with the same message from each rank, which says what it
+// means to do and whether it has failed. So ranks that disagree get an error, and never wait.
+
+// Only the C interface is used, and Open MPI's C++ one draws warnings.
+#if !defined(OMPI_SKIP_MPICXX)
+#define OMPI_SKIP_MPICXX 1
+#endif
+#include <mpi.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <exception>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+inline void check_mpi(int status) {
+  if (status == MPI_SUCCESS) return;
+  char text[MPI_MAX_ERROR_STRING] = {};
+  int length = 0;
+  MPI_Error_string(status, text, &length);
+  fail("MPI failed: ", std::string(text));
+}
+
+inline bool mpi_has_ended() {
+  int ended = 0;
+  MPI_Finalized(&ended);
+  return ended != 0;
+}
+
+struct Intent {
+  enum Call : std::uint64_t { leave, mean, broadcast, save, load };
+
+  Call call = leave;
+  std::uint64_t failure_bytes = 0;  // of its message
+  std::uint64_t split = 0;
+  std::uint64_t parameters = 0;
+  std::uint64_t samples = 0;
+  std::uint64_t shard_samples = 0;  // which alone may differ
+  // Fingerprints.
+  std::uint64_t program = 0;
+  std::uint64_t models = 0;
+  std::uint64_t optimizer = 0;
+  std::uint64_t values = 0;
+  std::uint64_t data = 0;
+};
+
+class Communicator {
+ public:
+  Arena outgoing, incoming;  // kept, so that a repeated call allocates nothing
+
+  // Starts MPI unless the host program has, and then ends it when the program does.
+  static void start(int* argc, char*** argv) {
+    if (mpi_has_ended()) fail("fg::Mpi cannot be made after MPI_Finalize");
+    int started = 0;
+    MPI_Initialized(&started);
+    if (started != 0) return;
+    int provided = 0;
+    check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided));
+    struct Ending {
+      ~Ending() {
+        while (newest_ != nullptr) newest_->leave();  // std::exit destroys no local
+        if (!mpi_has_ended()) MPI_Finalize();
+      }
+    };
+    static const Ending ending;
+  }
+
+  // On a copy, so that its messages never meet the host program's.
+  explicit Communicator(MPI_Comm ranks) {
+    if (ranks == MPI_COMM_NULL) fail("fg::Mpi needs a communicator, but got MPI_COMM_NULL");
+    check_mpi(MPI_Comm_dup(ranks, &handle_));
+    check_mpi(MPI_Comm_rank(handle_, &rank_));
+    check_mpi(MPI_Comm_size(handle_, &size_));
+    intents_.resize(size_);
+    counts_.resize(size_);
+    offsets_.resize(size_);
+    MPI_Comm machine = MPI_COMM_NULL;
+    check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
+    MPI_Comm_rank(machine, &local_rank_);
+    MPI_Comm_free(&machine);
+    older_ = std::exchange(newest_, this);
+  }
+  ~Communicator() { leave(); }
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  int local_rank() const { return local_rank_; }
+
+  // Calls work(intent), which may fill that in. Then all ranks throw, or none does. Returns the
+  // sum of their shards' samples.
+  template <class Work>
+  std::size_t together(Intent::Call call, Work work) {
+    if (mpi_has_ended()) fail("this fg::Mpi cannot be used after MPI_Finalize");
+    Intent own{call};
+    std::string failure;
+#if defined(__cpp_exceptions)
+    try {
+      work(own);
+    } catch (const std::exception& error) {
+      failure = message_of("rank ", rank_, ": ", error.what());
+    }
+#else
+    work(own);
+#endif
+    own.failure_bytes = failure.size();
+    check_mpi(exchange(own));
+    for (int other = 0; other < size_; ++other) {
+      if (intents_[other].call != Intent::leave) continue;
+      fail("rank ", other,
+           " has dropped its fg::Mpi, as after an error of its own, while others go on");
+    }
+    for (int other = 0; other < size_; ++other) {
+      if (intents_[other].failure_bytes == 0) continue;
+      broadcast(failure, other);
+      fail(failure);
+    }
+    std::size_t samples = 0;
+    for (int other = 0; other < size_; ++other) {
+      compare(intents_[0], intents_[other], other);
+      samples += intents_[other].shard_samples;
+    }
+    return samples;
+  }
+
+  void broadcast(std::string& bytes, int root = 0) const {
+    std::uint64_t size = bytes.size();
+    check_mpi(MPI_Bcast(&size, 1, MPI_UINT64_T, root, handle_));
+    bytes.resize(size);
+    for (std::size_t at = 0; at < size; at += INT_MAX) {
+      const auto count = static_cast<int>(std::min<std::size_t>(size - at, INT_MAX));
+      check_mpi(MPI_Bcast(&bytes[at], count, MPI_BYTE, root, handle_));
+    }
+  }
+
+  // Each rank gives blocks_of(rank) blocks from `outgoing`. Returns them all, in the ranks' order.
+  template <class Count>
+  std::byte* gather(std::size_t block_bytes, Count blocks_of) {
+    std::size_t words = 0;
+    for (int other = 0; other < size_; ++other) {
+      offsets_[other] = static_cast<int>(words);
+      counts_[other] = static_cast<int>(blocks_of(other) * block_bytes / 8);
+      words += blocks_of(other) * block_bytes / 8;
+    }
+    if (words > INT_MAX) fail("the ranks' sums exceed 16 GiB together; use fg::Split::all_reduce");
+    std::byte* all = incoming.reserve(8 * words);
+    check_mpi(MPI_Allgatherv(outgoing.data(), counts_[rank_], MPI_UINT64_T, all, counts_.data(),
+                             offsets_.data(), MPI_UINT64_T, handle_));
+    return all;
+  }
+
+  // MPI_Allreduce need not give all ranks the same bits. Here one rank makes each sum.
+  template <class T>
+  void all_reduce(std::span<T> values) {
+    if (values.empty()) return;
+    const MPI_Datatype type = sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE;
+    for (int other = 0; other < size_; ++other) {
+      offsets_[other] = static_cast<int>(values.size() * other / size_);
+      counts_[other] = static_cast<int>(values.size() * (other + 1) / size_) - offsets_[other];
+    }
+    std::byte* own = incoming.reserve((counts_[rank_] + 1) * sizeof(T));
+    check_mpi(MPI_Reduce_scatter(values.data(), own, counts_.data(), type, MPI_SUM, handle_));
+    check_mpi(MPI_Allgatherv(own, counts_[rank_], type, values.data(), counts_.data(),
+                             offsets_.data(), type, handle_));
+  }
+
+ private:
+  int exchange(const Intent& own) {
+    return MPI_Allgather(&own, sizeof own, MPI_BYTE, intents_.data(), sizeof own, MPI_BYTE,
+                         handle_);
+  }
+
+  // It answers the others' calls, which then throw, until they have all left too.
+  void leave() {
+    if (handle_ == MPI_COMM_NULL) return;
+    const auto has_left = [](const Intent& intent) { return intent.call == Intent::leave; };
+    if (!mpi_has_ended()) {
+      while (exchange({}) == MPI_SUCCESS &&
+             !std::all_of(intents_.begin(), intents_.end(), has_left)) {
+      }
+      MPI_Comm_free(&handle_);
+    }
+    handle_ = MPI_COMM_NULL;
+    Communicator** link = &newest_;
+    while (*link != this) link = &(*link)->older_;
+    *link = older_;
+  }
+
+  static void compare(const Intent& first, const Intent& other, int rank) {
+    const auto differ = [&](const auto&... what) {
+      fail("ranks 0 and ", rank, " disagree on ", what..., "; nothing was changed");
+    };
+    constexpr const char* calls[] = {"", "a training call", "broadcast", "save", "load"};
+    if (first.call != other.call)
+      differ("the call: ", calls[first.call], " and ", calls[other.call]);
+    if (first.parameters != other.parameters)
+      differ("the model's shape: ", first.parameters, " and ", other.parameters, " parameters");
+    if (first.program != other.program)
+      differ("the function, the model's shape or the instruction set");
+    if (first.split != other.split) differ("the fg::Split");
+    if (first.samples != other.samples) {
+      differ("the batch size: ", first.samples, " and ", other.samples,
+             ". If each has its own samples, use fg::Split::shards");
+    }
+    if (first.models != other.models) differ("a model's numbers. fg::broadcast makes them equal");
+    if (first.optimizer != other.optimizer)
+      differ("the optimizer's options or state. fg::broadcast makes them equal");
+    if (first.values != other.values) differ("an argument that is a number, a Vec or an Rng");
+    if (first.data != other.data)
+      differ("the batch's data. If each has its own samples, use fg::Split::shards");
+  }
+
+  inline static Communicator* newest_ = nullptr;
+  Communicator* older_ = nullptr;
+  MPI_Comm handle_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 1;
+  int local_rank_ = 0;
+  std::vector<Intent> intents_;
+  std::vector<int> counts_, offsets_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/distributed/fingerprint.hpp ----
+// A quick hash, by which ranks find out that they differ.
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace fg::detail {
+
+class Fingerprint {
+ public:
+  constexpr std::uint64_t value() const {
+    return mixed(mixed(mixed(lanes_[0], lanes_[1]), lanes_[2]), lanes_[3]);
+  }
+
+  constexpr void add_word(std::uint64_t word) { lanes_[0] = mixed(lanes_[0], word); }
+
+  void add_bytes(const void* data, std::size_t size) {
+    const auto* bytes = static_cast<const std::byte*>(data);
+    const auto word = [&](std::size_t at, std::size_t count) {
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, bytes + at, count);
+      return bits;
+    };
+    auto [a, b, c, d] = lanes_;  // Four chains hide the latency of the products.
+    std::size_t at = 0;
+    for (; at + 32 <= size; at += 32) {
+      a = mixed(a, word(at, 8)), b = mixed(b, word(at + 8, 8));
+      c = mixed(c, word(at + 16, 8)), d = mixed(d, word(at + 24, 8));
+    }
+    for (; at + 8 <= size; at += 8) a = mixed(a, word(at, 8));
+    for (; at < size; ++at) b = mixed(b, word(at, 1));
+    lanes_[0] = a, lanes_[1] = b, lanes_[2] = c, lanes_[3] = d;
+  }
+
+  // Of a type that it cannot look into, such as a user's own optimizer, it takes nothing.
+  template <class T>
+  void add(const T& object) {
+    if constexpr (ArrayLeaf<T>) {
+      add_bytes(object.values, sizeof object.values);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      add_word(std::bit_cast<std::uint64_t>(static_cast<double>(object)));
+    } else if constexpr (Leaf<T>) {
+      add_word(static_cast<std::uint64_t>(object));
+    } else if constexpr (Composite<const T>) {
+      for_each_member(object, [&](const auto& member) { add(member); });
+    }
+  }
+
+  void add(const Rng& rng) { add_word(rng.seed), add_word(rng.counter); }
+
+  template <class Rule, class Model>
+  void add(const Optimizer<Rule, Model>& optimizer) {
+    add(optimizer.options), add(optimizer.lr_change), add(optimizer.slots_);
+    // Before the first step they are zeros, or not yet made.
+    for (std::size_t i = 0; optimizer.steps_ > 0 && i < optimizer.moments_.size(); ++i) {
+      for (const UntypedArray& array : trained_arrays(optimizer.moments_[i]))
+        add_bytes(array.data, array.size * array.element_bytes);
+    }
+  }
+
+  template <class Model>
+  void add(const LBFGS<Model>& optimizer) {
+    add(optimizer.options), add(optimizer.lr_change), add(optimizer.steps_);
+    for (const auto& pair : optimizer.history_.pairs) add(pair.product);
+  }
+
+  // Every `hop`-th sample. It does not depend on how they lie in memory.
+  template <View V>
+  void add_samples(const V& view, std::size_t hop) {
+    using T = typename V::value_type;
+    const Source& source = source_of(view);
+    add_word(source.length);
+    for (std::size_t sample = 0; sample < source.size(); sample += hop) {
+      const T* row = source.sample<T>(sample);
+      for (std::size_t step = 0; step < source.length; ++step) {
+        T values[V::width];
+        const T* first = row + static_cast<std::ptrdiff_t>(step) * source.row_stride;
+        for (int i = 0; source.column_stride != 1 && i < V::width; ++i)
+          values[i] = first[i * source.column_stride];
+        add_bytes(source.column_stride == 1 ? first : values, sizeof values);
+      }
+    }
+  }
+
+ private:
+  // For each state, no two words give the same result.
+  static constexpr std::uint64_t mixed(std::uint64_t state, std::uint64_t word) {
+    return std::rotl((state ^ word) * 0x9E3779B97F4A7C15U, 29);
+  }
+
+  std::uint64_t lanes_[4] = {1, 2, 3, 4};
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/distributed/mpi_policy.hpp ----
+// The execution policy that shares a batch among the ranks of an MPI job.
+
+#include <cstdint>
+#include <memory>
+
+namespace fg {
+
+/// How ranks share a batch.
+enum class Split : unsigned char {
+  same_bits,   ///< Each has the whole batch, and the result is that of one process, bit for bit.
+  all_reduce,  ///< Each has the whole batch. It scales further, and rounds otherwise.
+  shards,      ///< Each has samples of its own: any number, or none.
+};
+
+class Cuda;
+class MpiCuda;
+
+namespace detail {
+
+// What an fg::Mpi holds.
+struct Ranks {
+  std::shared_ptr<Communicator> all;
+  Team team{};
+  Split split = Split::same_bits;
+  std::uint64_t optimizer = 0;  // its fingerprint, within a train_step
+};
+
+}  // namespace detail
+
+/// All ranks make, use and drop theirs in the same order, each from one thread at a time. Copies
+/// share one communicator.
+class Mpi {
+ public:
+  using collective_policy = void;
+
+  /// All ranks of the job. It starts MPI unless the program has, and then ends it at exit.
+  Mpi() : Mpi(nullptr, nullptr, MPI_COMM_WORLD) {}
+  Mpi(int& argc, char**& argv) : Mpi(&argc, &argv, MPI_COMM_WORLD) {}
+  /// The ranks of the host program's communicator, which stays its own.
+  explicit Mpi(MPI_Comm communicator) : Mpi(nullptr, nullptr, communicator) {}
+  Mpi(const Mpi&) = default;  // and no move, which would leave an empty one
+  Mpi& operator=(const Mpi&) = default;
+
+  int rank() const { return ranks_.all->rank(); }
+  int size() const { return ranks_.all->size(); }
+  /// Among the ranks on this machine, as for choosing a GPU.
+  int local_rank() const { return ranks_.all->local_rank(); }
+
+  Mpi with(Split split) const {
+    Mpi changed = *this;
+    changed.ranks_.split = split;
+    return changed;
+  }
+
+  /// This rank's share runs on the pool or the GPU, which must outlive the result.
+  Mpi with(const Threads& pool) const {
+    Mpi changed = *this;
+    changed.ranks_.team = team_of(pool);
+    return changed;
+  }
+  template <class OnGpu = MpiCuda>
+  OnGpu with(const Cuda& gpu) const {
+    return {*this, gpu};
+  }
+  void with(const Threads&&) const = delete;
+  void with(const Cuda&&) const = delete;
+
+  friend const detail::Ranks& ranks_of(const Mpi& mpi) { return mpi.ranks_; }
+
+  template <class Optimizer>
+  friend Mpi comparing(Mpi mpi, const Optimizer& optimizer) {
+    detail::Fingerprint fingerprint;
+    fingerprint.add(optimizer);
+    mpi.ranks_.optimizer = fingerprint.value();
+    return mpi;
+  }
+
+ private:
+  Mpi(int* argc, char*** argv, MPI_Comm communicator) {
+    detail::Communicator::start(argc, argv);
+    ranks_.all = std::make_shared<detail::Communicator>(communicator);
+  }
+
+  detail::Ranks ranks_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/distributed/intents.hpp ----
+// What a rank tells the others of a mean that it is about to join.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// It covers the layout of the sums too, which follows from the graph and the lanes.
+template <class Program>
+constexpr std::uint64_t fingerprint_of_program() {
+  Fingerprint fingerprint;
+  fingerprint.add_word(FG_LANE_BYTES);
+  for (int id = 0; id < Program::graph.size; ++id) {
+    const Node& node = Program::graph.nodes[id];
+    for (const int field : {static_cast<int>(node.kind), static_cast<int>(node.type), node.width,
+                            node.attribute, node.in[0], node.in[1], node.in[2]}) {
+      fingerprint.add_word(static_cast<std::uint64_t>(field));
+    }
+    fingerprint.add_word(node.bits);
+  }
+  for (const int width : Program::target_widths) fingerprint.add_word(width);
+  return fingerprint.value();
+}
+
+template <class Program>
+class IntentWriter {
+ public:
+  IntentWriter(const Ranks& ranks, Intent& intent, std::size_t samples)
+      : intent_(intent),
+        shards_(ranks.split == Split::shards && Program::mode == Mode::batch),
+        // With many ranks, reading the whole batch on each would outweigh its share.
+        hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
+    constexpr std::uint64_t program = fingerprint_of_program<Program>();
+    intent.program = program;
+    intent.split = static_cast<std::uint64_t>(ranks.split);
+    intent.optimizer = ranks.optimizer;
+    (shards_ ? intent.shard_samples : intent.samples) = samples;
+    for (int leaf = 0; leaf < Program::gradients; ++leaf)
+      intent.parameters += Program::target_widths[leaf + 1];
+  }
+
+  // In the arguments' order. Beside shards, only models must be equal.
+  template <class A>
+  void add(const A& argument, bool is_model = holds_parameters<A>()) {
+    const bool differentiated = std::exchange(first_, false) && Program::gradients > 0;
+    if constexpr (View<A>) {
+      if (!shards_) data_.add_samples(argument, hop_);
+    } else if (differentiated || is_model) {
+      models_.add(argument);
+    } else if (!shards_) {
+      values_.add(argument);
+    }
+    intent_.models = models_.value();
+    intent_.values = values_.value();
+    intent_.data = data_.value();
+  }
+
+ private:
+  Intent& intent_;
+  bool shards_;
+  std::size_t hop_;
+  bool first_ = true;
+  Fingerprint models_, values_, data_;
+};
+
+inline void check_any_samples(const Ranks& ranks, std::size_t shard_samples) {
+  if (ranks.split == Split::shards && shard_samples == 0)
+    fail("a batch needs at least one sample, but the shards of all ranks are empty");
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/distributed/mpi_calls.hpp ----
+// Runs a mean on the processors of all ranks.
+
+#include <bit>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
+// together.
+class RankRun {
+ public:
+  RankRun(const Ranks& ranks, const Executable& program, std::byte* const* leaves)
+      : ranks_(ranks),
+        all_(*ranks.all),
+        program_(program),
+        leaves_(leaves),
+        sum_bytes_(static_cast<std::size_t>(program.sum_bytes)) {}
+
+  void sum_own(std::size_t samples) {
+    const simd::KernelFloatMode mode;
+    const bool shards = ranks_.split == Split::shards;
+    const BatchRun batch(program_, leaves_, samples_ = samples,
+                         ranks_.split == Split::all_reduce ? all_.size() : 1);
+    const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
+    const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
+    std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
+    if (first == end) return;
+    const Subtrees& own = batch.sum(ranks_.team, first, end);
+    const std::size_t count = ranks_.split == Split::same_bits ? own.height : 1;
+    if (ranks_.split != Split::same_bits) batch.total_of(own);
+    std::byte* const out = all_.outgoing.reserve(count * sum_bytes_);
+    for (std::size_t i = 0; i < count; ++i)
+      std::memcpy(out + i * sum_bytes_, own.stack[i].sums, sum_bytes_);
+  }
+
+  void finish(std::size_t shard_samples, std::span<const Target> targets) {
+    const BatchRun batch(program_, leaves_,
+                         ranks_.split == Split::shards ? shard_samples : samples_);
+    const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
+    const simd::KernelFloatMode mode;
+    batch.collect_into(targets, sums);
+  }
+
+ private:
+  std::size_t first_chunk(const BatchRun& batch, int rank) const {
+    return batch.chunks() * rank / all_.size();
+  }
+
+  // Calls visit(first, count) for the subtrees that BatchRun::sum gives on a rank.
+  void for_each_subtree(const BatchRun& batch, int rank, auto visit) const {
+    const std::size_t end = first_chunk(batch, rank + 1);
+    for (std::size_t first = first_chunk(batch, rank); first < end;) {
+      const std::size_t count = std::size_t{1}
+                                << std::countr_zero(first | std::bit_floor(end - first));
+      visit(std::exchange(first, first + count), count);
+    }
+  }
+
+  const std::byte* join_subtrees(const BatchRun& batch) {
+    std::byte* next = all_.gather(sum_bytes_, [&](int rank) {
+      std::size_t count = 0;
+      for_each_subtree(batch, rank, [&](std::size_t, std::size_t) { ++count; });
+      return count;
+    });
+    const simd::KernelFloatMode mode;
+    Subtrees subtrees;
+    for (int rank = 0; rank < all_.size(); ++rank) {
+      for_each_subtree(batch, rank, [&](std::size_t first, std::size_t count) {
+        batch.push(subtrees, {first, count, std::exchange(next, next + sum_bytes_)});
+      });
+    }
+    return batch.total_of(subtrees);
+  }
+
+  const std::byte* reduce() {
+    std::byte* const sums = all_.outgoing.data();
+    const auto double_bytes = static_cast<std::size_t>(program_.double_sum_bytes);
+    all_.all_reduce(std::span(reinterpret_cast<double*>(sums), double_bytes / sizeof(double)));
+    all_.all_reduce(std::span(reinterpret_cast<float*>(sums + double_bytes),
+                              (sum_bytes_ - double_bytes) / sizeof(float)));
+    return sums;
+  }
+
+  const Ranks& ranks_;
+  Communicator& all_;
+  const Executable& program_;
+  std::byte* const* leaves_;
+  std::size_t sum_bytes_;
+  std::size_t samples_ = 0;
+};
+
+template <class Program, class... A>
+std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
+  const std::size_t samples =
+      ranks.split == Split::shards ? batch_size<true>(arguments...) : batch_size(arguments...);
+  [[maybe_unused]] IntentWriter<Program> writer(ranks, intent, samples);
+  (writer.add(arguments), ...);
+  return samples;
+}
+
+// The calls find this by their Program's namespace.
+template <class Program, class... A>
+void run_on_ranks(const Mpi& mpi, std::type_identity<Program> /*program*/,
+                  std::span<const Target> targets, A&... arguments) {
+  const Ranks& ranks = ranks_of(mpi);
+  WithOwnNoise<A...> own(arguments...);
+  if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
+    ranks.all->together(Intent::mean, [&](Intent& intent) {
+      declare_mean<Program>(ranks, intent, arguments...);
+      own.apply([&](auto&... each) { run_program<Program>(Team{}, targets, each...); });
+    });
+  } else if constexpr (is_sound<Program::graph.fault>() &&
+                       is_sound<Passes<Program>::graph.fault>()) {
+    if (ranks.split == Split::shards) own.separate(mpi.rank());
+    Bindings<Program::spaces.leaves> bindings;
+    own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+    RankRun run(ranks, Lowered<Program>::executable, bindings.leaves());
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      run.sum_own(declare_mean<Program>(ranks, intent, arguments...));
+    });
+    check_any_samples(ranks, shard_samples);
+    run.finish(shard_samples, targets);
+  }
+  own.advance(arguments...);
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/distributed/mpi_files.hpp ----
+// Makes the ranks' objects equal: to rank 0's, or to a file that only rank 0 touches.
+
+#include <optional>
+#include <string>
+
+namespace fg {
+namespace detail {
+
+// Rank 0 calls produce() for the bytes. All ranks take them, or none does.
+template <class Object, class Produce>
+LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::string& name,
+                                Object& object, const LoadOptions& options, Produce produce) {
+  Communicator& all = *ranks_of(mpi).all;
+  std::string bytes;
+  all.together(call, [&](Intent& /*intent*/) {
+    if (mpi.rank() == 0) bytes = produce();
+  });
+  all.broadcast(bytes);
+  std::optional<PendingLoad<>> pending;
+  all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
+  return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
+}
+
+}  // namespace detail
+
+/// Makes every rank's objects equal to rank 0's. They may be anything that `save` takes.
+template <class... Object>
+void broadcast(const Mpi& mpi, Object&&... objects) {
+  (detail::check_loadable<Object>(), ...);
+  auto tied = std::tie(objects...);
+  detail::load_from_first_rank(mpi, detail::Intent::broadcast, "rank 0's object", tied, {},
+                               [&] { return detail::checkpoint_of(tied); });
+}
+
+/// Rank 0 writes its object. All ranks return once the file is whole, or all throw.
+template <class Path, class Object>
+void save(const Mpi& mpi, const Path& path, const Object& object) {
+  detail::Communicator& all = *ranks_of(mpi).all;
+  all.together(detail::Intent::save,
+               [](detail::Intent& /*intent*/) {});  // before the old file goes
+  all.together(detail::Intent::save, [&](detail::Intent& /*intent*/) {
+    if (mpi.rank() == 0) fg::save(path, object);
+  });
+}
+
+/// Rank 0 reads the file for all, so the others need not see it.
+template <class Path, class Object>
+LoadReport load(const Mpi& mpi, const Path& path, Object&& object,
+                const LoadOptions& options = {}) {
+  detail::check_loadable<Object>();
+  const std::string name = detail::path_text(path);
+  return detail::load_from_first_rank(mpi, detail::Intent::load, name, object, options,
+                                      [&] { return detail::read_checkpoint(name); });
+}
+
+}  // namespace fg
+
+#endif
+
+#if defined(FG_MPI) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
+// ---- fusegrad/distributed/mpi_cuda.hpp ----
+// Runs a mean on one GPU for each rank. The sums meet on the host.
+
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace fg {
+
+/// What `mpi.with(gpu)` gives. Its calls take what lives on that GPU, and wait for it.
+class MpiCuda {
+ public:
+  using device_policy = void;
+  using shares_among_gpus = void;
+
+  MpiCuda(const Mpi& mpi, const Cuda& gpu) : mpi_(mpi), gpu_(&gpu) {}
+
+  MpiCuda with(Split split) const { return {mpi_.with(split), *gpu_}; }
+  const Mpi& mpi() const { return mpi_; }
+  const Cuda& gpu() const { return *gpu_; }
+
+ private:
+  Mpi mpi_;
+  const Cuda* gpu_;
+};
+
+namespace detail::inline FG_ISA::gpu {
+
+// The targets of one type, end to end on the host.
+template <class T>
+class HostSums {
+ public:
+  HostSums(const Stream& stream, std::span<const Total> targets) : stream_(stream) {
+    for (const Total& target : targets) {
+      if (target.is_double != (sizeof(T) == 8)) continue;
+      targets_.emplace_back(static_cast<T*>(target.to), target.count);
+      values_.resize(values_.size() + target.count);
+    }
+    copy(cudaMemcpyDeviceToHost);
+  }
+
+  void average(Communicator& all, std::size_t samples) {
+    all.all_reduce(std::span(values_));
+    for (T& value : values_) value /= static_cast<T>(samples);
+    copy(cudaMemcpyHostToDevice);
+  }
+
+ private:
+  void copy(cudaMemcpyKind kind) {
+    T* host = values_.data();
+    const bool down = kind == cudaMemcpyDeviceToHost;
+    for (const std::span<T> target : targets_) {
+      stream_.copy(down ? host : target.data(), down ? target.data() : host, target.size_bytes(),
+                   kind);
+      host += target.size();
+    }
+    stream_.wait();
+  }
+
+  const Stream& stream_;
+  std::vector<std::span<T>> targets_;
+  std::vector<T> values_;
+};
+
+template <>
+struct Sharing<MpiCuda> {
+  template <template <class...> class Shared, class F, class... A>
+  static auto run(const MpiCuda& where, A&... arguments) {
+    if constexpr (Shared<F, A...>::is_valid) {
+      using Call = typename Shared<F, A...>::Call;
+      using Program = typename Bare<decltype(std::declval<Call&>().means())>::Program;
+      const Ranks& ranks = ranks_of(where.mpi());
+      Communicator& all = *ranks.all;
+      Stream& stream = stream_of(where.gpu());
+      const bool shards = ranks.split == Split::shards && Program::mode == Mode::batch;
+      WithOwnNoise<A...> own(arguments...);
+      if (shards) own.separate(all.rank());
+
+      std::optional<Call> call;
+      std::optional<HostSums<float>> floats;
+      std::optional<HostSums<double>> doubles;
+      std::size_t samples = 0;
+      const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
+        samples =
+            shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
+        const BatchShare share =
+            shards ? BatchShare{0, samples, 1} : share_of(samples, all.rank(), all.size(), 1);
+        own.apply([&](auto&... each) { call.emplace(stream, share, each...); });
+        call->means().run_share();
+        stream.finish();
+        floats.emplace(stream, call->means().targets());
+        doubles.emplace(stream, call->means().targets());
+        IntentWriter<Program> writer(ranks, intent, samples);
+        Shared<F, A...>::visit_parts(
+            [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer); },
+            [&](const auto& argument) { declare(writer, stream, argument); }, arguments...);
+      });
+      if (shards) check_any_samples(ranks, samples = shard_samples);
+      // NOLINTBEGIN(*-optional-access): it has thrown otherwise
+      floats->average(all, samples);
+      doubles->average(all, samples);
+      own.advance(arguments...);
+      call->finish();
+      stream.finish();  // Every rank has the same gradient, and so all throw or none.
+      return std::move(call->result);
+      // NOLINTEND(*-optional-access)
+    } else {
+      return Device<float>{};
+    }
+  }
+
+  template <class Model>
+  static auto zeros_like(const MpiCuda& where, const Model& /*model*/) {
+    return zeros_on<Owned<OnHost<Model>>>(stream_of(where.gpu()));
+  }
+
+ private:
+  // Of data on the GPU, only the size is compared.
+  template <class A>
+  static void declare(auto& writer, const Stream& stream, const A& argument) {
+    if constexpr (Resident<A> && !DeviceView<A>) {
+      Fingerprint fingerprint;
+      std::vector<std::byte> bytes;
+      for_each_resident_leaf(stream, argument,
+                             [&]<class L>(const L& leaf, const std::byte* address) {
+                               if constexpr (ArrayLeaf<L>) {
+                                 bytes.resize(sizeof leaf.values);
+                               } else {
+                                 bytes.resize(sizeof leaf);
+                               }
+                               stream.read(bytes.data(), address, bytes.size());
+                               fingerprint.add_bytes(bytes.data(), bytes.size());
+                             });
+      writer.add(fingerprint.value(), holds_parameters<Owned<OnHost<A>>>());
+    } else if constexpr (!DeviceView<A>) {
+      writer.add(argument);
+    }
+  }
+
+  template <class O>
+  static std::uint64_t settings_of(const O& optimizer) {
+    Fingerprint fingerprint;
+    if constexpr (is_tuple<O>) {
+      for_each_member(optimizer, [&](const auto& one) { fingerprint.add_word(settings_of(one)); });
+    } else {
+      fingerprint.add(OptimizerAccess::settings(optimizer));
+    }
+    return fingerprint.value();
+  }
+};
+
+}  // namespace detail::inline FG_ISA::gpu
+}  // namespace fg
+
+#endif
+
+#if defined(FG_NCCL)
+// ---- fusegrad/distributed/gpus.hpp ----
+// Several GPUs that one thread drives, and the NCCL calls between them.
+
+#if !defined(FG_CUDA_SHIM)
+#include <nccl.h>
+#endif
+
+#include <algorithm>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+inline void check_nccl(ncclResult_t status, const char* doing) {
+  if (status == ncclSuccess) return;
+  fail("NCCL failed: ", doing, " (", ncclGetErrorString(status), "); NCCL_DEBUG=WARN shows why");
+}
+
+class Clique {
+ public:
+  std::vector<Cuda> gpus;
+
+  explicit Clique(std::span<const int> devices) {
+    if (devices.empty()) fail("fg::Gpus needs at least one device");
+    for (const int device : devices) {
+      // NCCL does not support that, and may hang.
+      if (std::count(devices.begin(), devices.end(), device) > 1)
+        fail("fg::Gpus got device ", device, " twice");
+      gpus.emplace_back(device);
+    }
+    for (const Cuda& gpu : gpus) {
+      for (const Cuda& peer : gpus) {
+        if (&peer != &gpu) stream_of(gpu).add_peer(stream_of(peer).shared_from_this());
+      }
+    }
+    const OnDevice current(devices[0]);
+    std::vector<ncclComm_t> made(devices.size());
+    check_nccl(ncclCommInitAll(made.data(), static_cast<int>(made.size()), devices.data()),
+               "joining the GPUs");
+    communicators_ = std::move(made);
+  }
+
+  ~Clique() {
+    for (const Cuda& gpu : gpus) {
+      const OnDevice current(gpu.device());
+      cudaStreamSynchronize(gpu.stream());
+    }
+    for (ncclComm_t communicator : communicators_) ncclCommDestroy(communicator);
+  }
+  Clique(const Clique&) = delete;
+  Clique& operator=(const Clique&) = delete;
+
+  // Sums each array in place over the GPUs, on their streams, and tells each of the others'
+  // refusals. arrays_on(gpu) is a list of Totals.
+  template <class Arrays>
+  void all_reduce(Arrays arrays_on) const {
+    const std::size_t count = arrays_on(0).size();
+    const auto reduce = [&](std::size_t i, std::size_t gpu) {
+      const Stream& stream = stream_of(gpus[gpu]);
+      if (i == count) {
+        return ncclAllReduce(&stream.verdict()->refusal, &stream.verdict()->of_peers, 1, ncclUint32,
+                             ncclMax, communicators_[gpu], stream.handle());
+      }
+      const auto& array = arrays_on(gpu)[i];
+      return ncclAllReduce(array.to, array.to, array.count,
+                           array.is_double ? ncclFloat64 : ncclFloat32, ncclSum,
+                           communicators_[gpu], stream.handle());
+    };
+    // One thread must post an operation for all its GPUs within one group, which may hold 2,048.
+    const std::size_t per_group = 2048 / gpus.size();
+    for (std::size_t first = 0; first <= count; first += per_group) {
+      check_nccl(ncclGroupStart(), "starting a group");
+      ncclResult_t status = ncclSuccess;
+      for (std::size_t i = first; i <= count && i < first + per_group; ++i) {
+        for (std::size_t gpu = 0; gpu < gpus.size() && status == ncclSuccess; ++gpu)
+          status = reduce(i, gpu);
+      }
+      const ncclResult_t ended = ncclGroupEnd();  // also after a failure, or the group stays open
+      check_nccl(status != ncclSuccess ? status : ended, "adding the GPUs' gradients");
+    }
+  }
+
+ private:
+  std::vector<ncclComm_t> communicators_;
+};
+
+}  // namespace detail
+
+/// The execution policy for several GPUs of this machine, in any order. Each takes a share of every
+/// batch. One host thread at a time may use it, and what lives on it.
+class Gpus {
+ public:
+  using device_policy = void;
+  using shares_among_gpus = void;
+
+  explicit Gpus(std::span<const int> devices)
+      : clique_(std::make_shared<detail::Clique>(devices)) {}
+  Gpus(std::initializer_list<int> devices) : Gpus(std::span(devices.begin(), devices.size())) {}
+  Gpus(const Gpus&) = default;  // and no move, which would leave an empty one
+  Gpus& operator=(const Gpus&) = default;
+
+  std::size_t size() const { return clique_->gpus.size(); }
+
+  /// By its position in the list.
+  const Cuda& operator[](std::size_t position) const {
+    return detail::check_index(position, size()), clique_->gpus[position];
+  }
+
+  /// Waits for all calls so far, and throws the first error that they met.
+  void synchronize() const { clique_->gpus[0].synchronize(); }
+
+  friend const detail::Clique& clique_of(const Gpus& gpus) { return *gpus.clique_; }
+
+ private:
+  std::shared_ptr<detail::Clique> clique_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/distributed/replicated.hpp ----
+// Models and data with a copy on each of several GPUs, and the calls that run on them.
+
+#include <deque>
+#include <initializer_list>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+template <class T>
+class Replicated;
+
+namespace detail {
+
+template <class A>
+inline constexpr bool is_replicated = false;
+template <class T>
+inline constexpr bool is_replicated<Replicated<T>> = true;
+template <class... A>
+inline constexpr bool is_replicated<std::tuple<A...>> = sizeof...(A) > 0 &&
+                                                        (is_replicated<Bare<A>> && ...);
+
+// A Replicated, or several that are tied.
+template <class A>
+concept Replicas = is_replicated<Bare<A>>;
+
+template <class T>
+inline constexpr bool all_on_device<Replicated<T>> = false;
+
+// make(position) gives each GPU's copy.
+template <class Make>
+auto replicate(std::size_t count, Make make) {
+  std::vector<decltype(make(0))> copies;
+  copies.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) copies.push_back(make(i));
+  return Replicated<typename decltype(make(0))::host_type>(std::move(copies));
+}
+
+// An argument as the GPU at one position has it.
+template <class A>
+decltype(auto) replica_of(A& argument, [[maybe_unused]] std::size_t position) {
+  if constexpr (!Replicas<A>) {
+    return argument;
+  } else if constexpr (is_tuple<std::remove_const_t<A>>) {
+    return std::apply([&](auto&... each) { return std::tie(replica_of(each, position)...); },
+                      argument);
+  } else {
+    return copy_at(argument, position);
+  }
+}
+
+template <Replicas A>
+std::size_t count_replicas(const A& object) {
+  if constexpr (is_tuple<A>) {
+    return count_replicas(std::get<0>(object));
+  } else {
+    return object.replicas();
+  }
+}
+
+template <class T>
+class ReplicaList {
+ public:
+  using host_type = T;
+
+  ReplicaList() = default;
+  explicit ReplicaList(std::vector<Device<T>> copies) : copies_(std::move(copies)) {}
+
+  /// The number of GPUs.
+  std::size_t replicas() const { return copies_.size(); }
+  /// The copy on the GPU at a position of the list. Changing it alone makes the copies differ.
+  const Device<T>& operator[](std::size_t position) const {
+    if (position >= copies_.size()) {
+      fail("this fg::Replicated has copies on ", copies_.size(), " GPUs, but more are needed; ",
+           "assign it the result of fg::to_device for this fg::Gpus");
+    }
+    return copies_[position];
+  }
+
+  friend const Device<T>& copy_at(const ReplicaList& all, std::size_t position) {
+    return all[position];
+  }
+  friend Device<T>& copy_at(ReplicaList& all, std::size_t position) {
+    return const_cast<Device<T>&>(all[position]);
+  }
+
+  friend Replicated<T> placed_beside(const Replicated<T>& others, const T& object) {
+    return replicate(others.replicas(),
+                     [&](std::size_t i) { return placed_beside(others[i], object); });
+  }
+
+ protected:
+  template <class Change>
+  auto each(Change change) const {
+    return replicate(replicas(), [&](std::size_t i) { return change(copies_[i]); });
+  }
+
+  std::vector<Device<T>> copies_;  // NOLINT(readability-identifier-naming)
+};
+
+}  // namespace detail
+
+/// A model, a gradient or a view, with an equal copy on each GPU of an fg::Gpus.
+template <class T>
+class Replicated : public detail::ReplicaList<T> {
+ public:
+  using detail::ReplicaList<T>::ReplicaList;
+
+  /// As Device::part.
+  template <class Choose>
+  auto part(Choose choose) const {
+    return this->each([&](const Device<T>& copy) { return copy.part(choose); });
+  }
+};
+
+template <detail::View View>
+class Replicated<View> : public detail::ReplicaList<View> {
+ public:
+  using detail::ReplicaList<View>::ReplicaList;
+
+  std::size_t size() const { return (*this)[0].size(); }
+  std::size_t length() const { return (*this)[0].length(); }
+
+  template <detail::Contiguous Indices>
+  Replicated select(Indices&& indices) const {
+    // Each copy of the view keeps a copy of a temporary.
+    return this->each(
+        [&](const Device<View>& copy) { return copy.select(static_cast<Indices>(indices)); });
+  }
+  Replicated select(std::initializer_list<Index> indices) const {
+    return select(std::vector<Index>(indices));
+  }
+
+  template <int From, int Count>
+  auto columns() const {
+    return this->each(
+        [](const Device<View>& copy) { return copy.template columns<From, Count>(); });
+  }
+};
+
+/// Copies a model, an optimizer or a view to every GPU. Tied models give a tuple.
+template <class Object>
+auto to_device(const Gpus& gpus, const Object& object) {
+  if constexpr (!std::is_same_v<detail::Owned<Object>, Object>) {
+    return std::apply(
+        [&](const auto&... each) { return std::make_tuple(to_device(gpus, each)...); }, object);
+  } else {
+    return detail::replicate(gpus.size(),
+                             [&](std::size_t i) { return to_device(gpus[i], object); });
+  }
+}
+
+/// Waits for all the GPUs, and throws what their calls have met.
+template <class T>
+void to_host_into(T& out, const Replicated<T>& object) {
+  to_host_into(out, copy_at(object, 0));
+}
+
+template <class T>
+T to_host(const Replicated<T>& object) {
+  return to_host(copy_at(object, 0));
+}
+
+template <detail::Replicas... Tied>
+  requires(sizeof...(Tied) > 0)
+auto to_host(const std::tuple<Tied...>& objects) {
+  return std::apply([](const auto&... each) { return std::make_tuple(to_host(each)...); }, objects);
+}
+
+namespace detail::inline FG_ISA::gpu {
+
+template <>
+struct Sharing<Gpus> {
+  template <class A>
+  using OnOne = decltype(replica_of(std::declval<A&>(), 0));
+
+  // Nothing runs until every GPU's call is ready, and no update before all shares are added.
+  template <template <class...> class Shared, class F, class... A>
+  static auto run(const Gpus& gpus, A&... arguments) {
+    using Kind = Shared<F, std::remove_reference_t<OnOne<A>>...>;
+    constexpr bool replicated = !(Resident<A> || ...);
+    static_assert(replicated,
+                  "fg: this call runs on several GPUs, but got something that lives on one. Copy "
+                  "it to all of them: fg::to_device(gpus, object)");
+    if constexpr (replicated && Kind::is_valid) {
+      (check_replicas(gpus, arguments), ...);
+      const std::size_t samples = whole_batch(replica_of(arguments, 0)...).end;
+      std::deque<typename Kind::Call> calls;
+      for (std::size_t i = 0; i < gpus.size(); ++i) {
+        const auto add = [&](auto&&... own) {
+          calls.emplace_back(stream_of(gpus[i]), share_of(samples, i, gpus.size(), samples),
+                             own...);
+        };
+        WithOwnNoise<A...>(arguments...).apply([&](auto&... each) { add(replica_of(each, i)...); });
+      }
+      WithOwnNoise<A...>::advance(arguments...);
+      for (auto& call : calls) call.means().run_share();
+      clique_of(gpus).all_reduce([&](std::size_t i) { return calls[i].means().targets(); });
+      for (auto& call : calls) call.finish();
+      return std::move(calls[0].result);
+    } else {
+      return Device<float>{};
+    }
+  }
+
+  template <class Model>
+  static auto zeros_like(const Gpus& gpus, const Model& /*model*/) {
+    using State = Owned<OnHost<OnOne<const Model>>>;
+    return replicate(gpus.size(),
+                     [&](std::size_t i) { return zeros_on<State>(stream_of(gpus[i])); });
+  }
+
+ private:
+  template <class A>
+  static void check_replicas(const Gpus& gpus, const A& argument) {
+    if constexpr (Replicas<A>) {
+      const std::size_t count = count_replicas(argument);
+      if (count == gpus.size()) return;
+      fail("this call runs on ", gpus.size(), " GPUs, but an argument has copies on ", count,
+           "; move it with fg::to_device(gpus, object)");
+    }
+  }
+};
+
+}  // namespace detail::inline FG_ISA::gpu
+}  // namespace fg
+
+// ---- fusegrad/distributed/replicated_optimizer.hpp ----
+// Updates of replicated models. Each GPU makes the same one, so nothing passes between them.
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+// Calls use(each object's copy) for each GPU.
+template <class Use, class First, class... Rest>
+void for_each_replica(Use use, First& first, Rest&... rest) {
+  for (std::size_t i = 0; i < count_replicas(first); ++i)
+    use(replica_of(first, i), replica_of(rest, i)...);
+}
+
+}  // namespace detail
+
+/// Its options and schedules work as on the host.
+template <class Rule, class Model>
+class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<Rule, Model>> {
+  using Copy = Device<Optimizer<Rule, Model>>;
+
+ public:
+  using Options = typename Rule::Options;
+
+  Options options{};
+  LrChange lr_change;
+
+  Replicated() = default;
+  explicit Replicated(std::vector<Copy> copies)
+      : detail::ReplicaList<Optimizer<Rule, Model>>(std::move(copies)),
+        options((*this)[0].options),
+        lr_change((*this)[0].lr_change) {}
+
+  std::int64_t steps() const { return (*this)[0].steps(); }
+  double lr() const { return lr_change(options.lr); }
+
+  void freeze(std::string_view name) {
+    for (Copy& copy : this->copies_) copy.freeze(name);
+  }
+  void unfreeze(std::string_view name) {
+    for (Copy& copy : this->copies_) copy.unfreeze(name);
+  }
+  void set_options(std::string_view name, const Options& own) {
+    for (Copy& copy : this->copies_) copy.set_options(name, own);
+  }
+
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  void step(Target&& model, const Gradient& gradient) {
+    detail::for_each_replica(
+        [](Copy& copy, auto&& net, const auto& slopes) { copy.step(net, slopes); }, *this, model,
+        gradient);
+  }
+
+  // A copy learns of the options when it is used.
+  friend Copy& copy_at(const Replicated& all, std::size_t position) {
+    Copy& copy = const_cast<Copy&>(all[position]);
+    copy.options = all.options;
+    copy.lr_change = all.lr_change;
+    return copy;
+  }
+  friend Copy& copy_at(Replicated& all, std::size_t position) {
+    return copy_at(std::as_const(all), position);
+  }
+};
+
+inline namespace FG_ISA {
+
+template <class Total, class Gradient>
+  requires detail::Replicas<Total>
+void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
+  detail::for_each_replica([&](auto&& sum, const auto& term) { fg::accumulate(sum, term, weight); },
+                           total, gradient);
+}
+
+template <class Gradient>
+  requires detail::Replicas<Gradient>
+void zero_grad(Gradient&& gradient) {
+  detail::for_each_replica([](auto&& copy) { fg::zero_grad(copy); }, gradient);
+}
+
+template <class Target, class Source>
+  requires detail::Replicas<Target>
+void polyak(Target&& target, const Source& source, double tau) {
+  detail::for_each_replica([&](auto&& slow, const auto& fast) { fg::polyak(slow, fast, tau); },
+                           target, source);
+}
+
+template <class Gradient>
+  requires detail::Replicas<Gradient>
+void clip_grad_value(Gradient&& gradient, double clip_value) {
+  detail::for_each_replica([&](auto&& copy) { fg::clip_grad_value(copy, clip_value); }, gradient);
+}
+
+template <class Gradient>
+  requires detail::Replicas<Gradient>
+Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
+  Device<double> norm;
+  detail::for_each_replica([&](auto&& copy) { norm = fg::clip_grad_norm(copy, max_norm); },
+                           gradient);
+  return norm;
 }
 
 }  // namespace FG_ISA

@@ -1,7 +1,7 @@
 # Where the calls of the groups that tests/support/backend.hpp serves are run.
 set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host) or cuda")
 
-# These run on every back end, and `cuda` and `thrust` on the last two.
+# These run on every back end, and `cuda`, `gpus` and `thrust` on the last two.
 set(portable_groups arguments derivatives edges layers losses matrices modules nested noise
     optimizers outputs random_graphs scan transformer)
 
@@ -18,12 +18,15 @@ target_compile_options(shim INTERFACE "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/
 # Sets `backend` for a group, or leaves it empty if the group has no place in this build.
 function(backend_of group)
   set(backend ${FUSEGRAD_BACKEND})
-  if(group MATCHES "^(cuda|thrust)$")
+  if(group MATCHES "^(cuda|gpus|thrust)$")
     string(REPLACE cpu shim backend ${backend})
   elseif(NOT backend STREQUAL cpu AND NOT group IN_LIST portable_groups)
     set(backend "")
   endif()
   if(group STREQUAL thrust AND backend STREQUAL shim AND NOT FUSEGRAD_THRUST_DIR)
+    set(backend "")
+  endif()
+  if(group STREQUAL gpus AND backend STREQUAL cuda AND NOT TARGET fusegrad::nccl)
     set(backend "")
   endif()
   set(backend "${backend}" PARENT_SCOPE)
@@ -46,6 +49,9 @@ function(run_on backend group)
     # nvcc calls a template's constant unused if one instantiation does not read it.
     target_compile_options(${target} PRIVATE -diag-suppress=177)
     add_dependencies(gpu_programs ${target})
+    if(group STREQUAL gpus)
+      target_link_libraries(${target} PRIVATE fusegrad::nccl)
+    endif()
     set_tests_properties(${group} PROPERTIES SKIP_RETURN_CODE 77)
     add_test(NAME ${group}.kernels
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compile/kernels_exist.sh $<TARGET_FILE:${target}>)

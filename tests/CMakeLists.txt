@@ -30,6 +30,11 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+if_wanted(mpi)
+if(wanted AND TARGET fusegrad::mpi)
+  include(mpi/Tests.cmake)
+endif()
+
 if_wanted(docs)
 if(wanted AND NOT FUSEGRAD_BACKEND STREQUAL shim)
   include(Docs.cmake)

@@ -35,6 +35,11 @@ planner() {
   holds "$line" 'v["loss"] <= v["constant_loss"] - 0.5 && v["cr_error"] < 1e-3'
   holds "$line" 'v["constant_loss"] > 72.4 && v["constant_loss"] < 72.52'
   [[ $("$programs/planner" --threads 2 | tail -1) == "$line" ]] || fail "threads changed the result"
+  for ranks in 1 2 3 4; do
+    [[ -x $programs/planner_mpi ]] || break
+    [[ $("$(dirname "$0")/../scripts/ranks" $ranks "$programs/planner_mpi" | tail -1) == "$line" ]] ||
+      fail "$ranks ranks changed the result"
+  done
   refuses "at least 1" "$programs/planner" --threads 0
 }
 
@@ -119,10 +124,13 @@ on_gpu() {
   if ! nvidia-smi >/dev/null 2>&1; then
     refuses "no GPU" "$programs/planner_gpu" --gpu
     refuses "no GPU" "${fit[@]}"
+    [[ ! -x $programs/autoencoder_gpu ]] || refuses "no GPU" "$programs/autoencoder_gpu" --gpus 0,1,2,3
     exit 77
   fi
   holds "$("$programs/planner_gpu" --gpu | tail -1)" 'v["loss"] <= v["constant_loss"] - 0.5 && v["cr_error"] < 1e-3'
   holds "$("${fit[@]}" | tail -1)" 'v["test_mse"] < 0.01'
+  [[ ! -x $programs/autoencoder_gpu ]] ||
+    holds "$("$programs/autoencoder_gpu" --gpus "$(seq -s, 0 $(($(nvidia-smi -L | grep -c ^GPU) - 1)))" | tail -1)" 'v["explained"] > 0.9'
 }
 
 "$1"

@@ -215,6 +215,22 @@ TEST_CASE("no damaged row passes for a title or a comment") {
               "line 2: a quote is not closed");
   CHECK_FAILS(parsed(std::string(1000000, ',') + "1\n"), "limit of 1,000,000");
   CHECK_FAILS(parsed("\"u\n1 2\n"), "line 1: a quote is never closed");
+  CHECK_FAILS(parsed("t,a\n1,2\nt,a,b\n3,4,5\n6,7,8\n"), "line 2: this looks like data");
+  CHECK_FAILS(parsed("n,a\nx,2\nn,a,b\ny,4,5\nz,7,8\n", {.columns = {"a"}}), "line 3: 3 cells");
+  CHECK_FAILS(parsed("t,v\n0,ovf\nERR,ERR\n2,3.5\n"), "line 2: this looks like data");
+  for (const char* text : {"a;b\n#NV;2\n3;4\n", "a\n1\n#NV\n5\n", "#NV;2\n3;4\n", "1;2\n#NV;#NV\n"})
+    CHECK_FAILS(parsed(text), "a comment or data");
+  CHECK_FAILS(parsed("n,v\n% growth,1\nfoo,2\n", {.columns = {"v"}}), "a comment or data");
+  CHECK_FAILS(parsed("a,b\n($5),[6]\n1,2\n"), "line 2");
+  CHECK_FAILS(parsed("Preis\n345,75\n1.234,50\n"), "a delimiter or a decimal mark");
+  CHECK_FAILS(parsed("Preis\n1 234,50\n2 345,75\n"), "separates thousands");
+  for (const char* text : {"0\n0.5\n0.25\n", "0,1\n1,0.5\n2,0.25\n"})
+    CHECK_FAILS(parsed(text), "a header or data");
+  CHECK(parsed("0\n0.5\n1\n").rows() == 3);
+  CHECK(cells(parsed("ms,adc\t\n10,51\t\n20,49\t\n")) == Floats{10, 51, 20, 49});
+  std::string late;
+  for (int i = 0; i < 2500; ++i) late += "3,4\n";
+  CHECK_FAILS(parsed(late + "1,05\n"), "a delimiter or a decimal mark");
   CHECK_FAILS(parsed("PK\3\4"), ".xlsx");
 }
 

@@ -54,6 +54,22 @@ class CommandLine {
     return value;
   }
 
+  // `--name 0,2,3`
+  std::vector<int> integers(const std::string& name) {
+    const std::optional<std::string> given = take(name);
+    std::vector<int> values;
+    for (std::size_t at = 0; given && at <= given->size();) {
+      const std::size_t end = std::min(given->find(',', at), given->size());
+      const auto [stop, error] =
+          std::from_chars(given->data() + at, given->data() + end, values.emplace_back());
+      if (error != std::errc{} || stop != given->data() + end)
+        throw std::invalid_argument(name + " needs a list such as 0,1,2, but got \"" + *given +
+                                    "\"");
+      at = end + 1;
+    }
+    return values;
+  }
+
   long long seed() { return integer("--seed", 0, 0); }
 
   // Read after all options.

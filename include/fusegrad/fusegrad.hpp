@@ -57,4 +57,26 @@
 #include "fusegrad/cuda/arrays.hpp"
 #endif
 
+// <fusegrad/mpi.hpp> and <fusegrad/nccl.hpp> add these. The single header needs the macros.
+#if defined(FG_MPI) || defined(FG_NCCL)
+#include "fusegrad/distributed/draws.hpp"
+#endif
+
+#if (defined(FG_MPI) || defined(FG_NCCL)) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
+#include "fusegrad/distributed/gpu_calls.hpp"
+#endif
+
+#if defined(FG_MPI)
+#include "fusegrad/distributed/mpi_calls.hpp"
+#include "fusegrad/distributed/mpi_files.hpp"
+#endif
+
+#if defined(FG_MPI) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
+#include "fusegrad/distributed/mpi_cuda.hpp"
+#endif
+
+#if defined(FG_NCCL)
+#include "fusegrad/distributed/replicated_optimizer.hpp"
+#endif
+
 #endif

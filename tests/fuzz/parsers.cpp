@@ -46,10 +46,9 @@ void parse_safetensors(const std::string& bytes) {
     std::vector<float> losses;
   } run;
   fg::LBFGS<fg::Vec<2>> lbfgs;
-  const bool whole = bytes.size() % 2 == 0;
   auto both = std::tie(run, lbfgs);
-  Contents<true> contents = whole ? Contents<true>("in", both) : Contents<true>("in", run);
-  load_into(contents, "in", bytes, {.strict = false});
+  if (bytes.size() % 2 == 0) PendingLoad<>("in", bytes, both, {.strict = false}).commit();
+  PendingLoad<>("in", bytes, run, {.strict = false}).commit();
 }
 
 }  // namespace

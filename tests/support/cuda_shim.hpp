@@ -21,6 +21,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -70,6 +71,7 @@ enum {
   cudaMemAllocationTypePinned,
   cudaMemLocationTypeDevice,
   cudaMemPoolAttrReleaseThreshold,
+  cudaMemAccessFlagsProtReadWrite,
   cudaFuncAttributeMaxDynamicSharedMemorySize,
 };
 
@@ -78,6 +80,12 @@ struct cudaMemPoolProps {
   struct {
     int type, id;
   } location;
+};
+struct cudaMemAccessDesc {
+  struct {
+    int type, id;
+  } location;
+  int flags;
 };
 struct cudaPointerAttributes {
   int device;
@@ -108,6 +116,7 @@ struct Allocation {
   int device;
 };
 inline std::map<const std::byte*, Allocation> allocations;
+inline std::set<std::pair<int, int>> peer_access;  // from a device to another's pool
 inline thread_local int current_device = 0;
 
 inline const Allocation* allocation_of(const void* address, std::size_t bytes = 1) {
@@ -309,6 +318,14 @@ inline cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps
 inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) { return delete pool, cudaSuccess; }
 inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, int /*which*/, void* /*value*/) {
   return cudaSuccess;
+}
+
+inline cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return *can = device != peer ? 1 : 0, cudaSuccess;
+}
+inline cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* access,
+                                        std::size_t /*count*/) {
+  return shim::peer_access.emplace(access->location.id, *pool), cudaSuccess;
 }
 
 inline cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,

@@ -10,8 +10,9 @@
 
 namespace fg::detail {
 
-// Names the members of the library's classes for files, and is their friend.
+// Friends of the library's classes: one names their members for files, and one hashes them.
 struct SavedState;
+class Fingerprint;
 
 template <class T>
 inline constexpr bool is_array = std::is_array_v<T>;

@@ -43,7 +43,7 @@ Reach reach_of(const View& view) {
 // Selections are not examined.
 template <int N, class T, class Input>
 void check_overlap(const Rows<N, T>& out, const Input& input) {
-  if constexpr (is_rows<Input> || is_series<Input>) {
+  if constexpr (View<Input>) {
     const Source& to = source_of(out);
     const Source& from = source_of(input);
     if (!std::is_same_v<T, typename Input::value_type> || to.index_bytes + from.index_bytes != 0 ||
@@ -78,7 +78,7 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
     fail("map cannot write trajectories to windows, which overlap; use fg::series");
   }
   [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
-    if constexpr (is_rows<In> || is_series<In>) {
+    if constexpr (View<In>) {
       if (!reach_of(out).overlaps(reach_of(input))) return;
       fail("map would overwrite data that it reads; give the trajectories an array of their own");
     }

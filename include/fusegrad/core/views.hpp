@@ -95,6 +95,7 @@ std::size_t checked_count(Count count, const char* what) {
 // Groups rows into sequences that start `hop` rows apart.
 inline Source sequences(Source rows, std::size_t length, std::size_t hop) {
   if (length == 0) fail("a sequence needs a positive length, but got 0");
+  if (rows.count == 0) return rows.length = length, rows;  // an empty shard
   if (hop == 1 ? rows.count < length : rows.count % length != 0) {
     fail("cannot cut ", rows.count, " rows into sequences of length ", length);
   }
@@ -191,6 +192,9 @@ template <class V>
 inline constexpr bool is_series = false;
 template <int N, class T>
 inline constexpr bool is_series<Series<N, T>> = true;
+
+template <class V>
+concept View = is_rows<V> || is_series<V>;
 
 }  // namespace detail
 }  // namespace fg

@@ -26,21 +26,56 @@ struct Target {
 
 class BatchRun {
  public:
-  BatchRun(const Executable& program, std::byte* const* leaves, std::size_t samples)
+  // With several `parts`, chunks shrink until each part has one. That changes the bits.
+  BatchRun(const Executable& program, std::byte* const* leaves, std::size_t samples,
+           std::size_t parts = 1)
       : program_(program),
         leaves_(leaves),
         samples_(samples),
-        chunk_(chunk_size(program, samples)),
+        chunk_(chunk_size(program, samples, parts)),
         chunks_((samples + chunk_ - 1) / chunk_) {}
 
   // Writes the targets only after every sample has succeeded.
   void run(const Team& team, std::span<const Target> targets) const {
     const simd::KernelFloatMode mode;
-    const std::size_t shares = (std::min)(team.size, chunks_);
+    const Subtrees& subtrees = sum(team, 0, chunks_);
+    if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
+  }
+
+  // The largest subtrees that cover the chunks from `first` to `end`, of which there is at least
+  // one.
+  const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
+    const std::size_t shares = (std::min)(team.size, end - first);
     const Shelf<Workspace>& all = workspaces(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
-    team.for_each_share(shares, [&](std::size_t share) { run_share(all, share, shares); });
-    if (program_.sum_bytes != 0) collect_into(targets, join(all, shares));
+    team.for_each_share(
+        shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
+    for (std::size_t share = 1; share < shares; ++share) {
+      const std::size_t height = all[share].height;
+      for (std::size_t i = 0; i < height; ++i) {
+        push(all[0], all[share].stack[share % 2 == 0 ? i : height - 1 - i]);
+      }
+    }
+    return all[0];
+  }
+
+  // Adds a subtree beside the top one, and merges them for as long as they are siblings.
+  void push(Subtrees& subtrees, PartialSum added) const {
+    for (; subtrees.height > 0; --subtrees.height) {
+      const PartialSum& top = subtrees.stack[subtrees.height - 1];
+      const std::size_t first = (std::min)(top.first, added.first);
+      if (top.count != added.count || first % (2 * added.count) != 0) break;
+      add(top.sums, added.sums);
+      added = {first, 2 * added.count, top.sums};
+    }
+    subtrees.stack[subtrees.height++] = added;
+  }
+
+  // It is made in the first subtree's memory.
+  std::byte* total_of(const Subtrees& subtrees) const {
+    const PartialSum* stack = subtrees.stack;
+    for (std::size_t i = subtrees.height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
+    return stack[0].sums;
   }
 
   std::size_t chunk() const { return chunk_; }
@@ -76,30 +111,32 @@ class BatchRun {
  private:
   // Clearing and adding a chunk's sums costs about as much as a few samples, or a few steps of one.
   // Beyond `most_chunks`, more chunks would not help any number of cores.
-  static std::size_t chunk_size(const Executable& program, std::size_t samples) {
+  static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     constexpr std::size_t most_chunks = 1024;
     const auto tile = static_cast<std::size_t>(program.tile);
     const std::size_t least =
         program.loops > 0 ? tile : std::clamp<std::size_t>(std::bit_floor(samples / 8), 256, 1024);
-    return (std::max)(least, samples / most_chunks / tile * tile);
+    const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
+    return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
-  void run_share(const Shelf<Workspace>& all, std::size_t share, std::size_t shares) const {
+  void run_share(const Shelf<Workspace>& all, std::size_t share, std::size_t shares,
+                 std::size_t start, std::size_t count) const {
     const simd::KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
     const std::size_t members = (std::min)(shares - pair, std::size_t{2});
-    const std::size_t first = chunks_ * pair / shares;
-    const std::size_t end = chunks_ * (pair + members) / shares;
+    const std::size_t first = start + count * pair / shares;
+    const std::size_t end = start + count * (pair + members) / shares;
     const auto claim_another = [&] {
       return members + __atomic_fetch_add(&all[pair].extra_chunks, 1, __ATOMIC_RELAXED) <
              end - first;
     };
 
     // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
-    const std::size_t depth = std::bit_width(end - first) * (share == 0 ? 1 : 2);
+    const std::size_t depth = std::bit_width(end - first) * (share + start == 0 ? 1 : 2);
     const auto sum_bytes = static_cast<std::size_t>(program_.sum_bytes);
     std::byte** bases = lay_out(
         workspace.memory.reserve(table_bytes() + program_.scratch_bytes + depth * sum_bytes));
@@ -119,30 +156,6 @@ class BatchRun {
       }
       push(workspace, {chunk, 1, bases[Spaces::sums]});
     }
-  }
-
-  // Adds a subtree beside the top one, and merges them for as long as they are siblings.
-  void push(Workspace& workspace, PartialSum added) const {
-    for (; workspace.height > 0; --workspace.height) {
-      const PartialSum& top = workspace.stack[workspace.height - 1];
-      const std::size_t first = (std::min)(top.first, added.first);
-      if (top.count != added.count || first % (2 * added.count) != 0) break;
-      add(top.sums, added.sums);
-      added = {first, 2 * added.count, top.sums};
-    }
-    workspace.stack[workspace.height++] = added;
-  }
-
-  const std::byte* join(const Shelf<Workspace>& all, std::size_t shares) const {
-    for (std::size_t share = 1; share < shares; ++share) {
-      const std::size_t height = all[share].height;
-      for (std::size_t i = 0; i < height; ++i) {
-        push(all[0], all[share].stack[share % 2 == 0 ? i : height - 1 - i]);
-      }
-    }
-    const PartialSum* stack = all[0].stack;
-    for (std::size_t i = all[0].height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
-    return stack[0].sums;
   }
 
   template <class T>

@@ -52,4 +52,11 @@ concept ExecutionPolicy = requires(const Policy& policy) {
   { team_of(policy) } -> std::same_as<Team>;
 };
 
+// An fg::Mpi. It runs a mean itself, by `run_on_ranks`.
+template <class Policy>
+concept Collective = requires { typename Policy::collective_policy; };
+
+template <class Policy>
+concept MeanPolicy = ExecutionPolicy<Policy> || Collective<Policy>;
+
 }  // namespace fg::detail

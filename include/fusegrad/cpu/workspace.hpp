@@ -84,12 +84,15 @@ struct PartialSum {
   std::byte* sums = nullptr;
 };
 
-// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
-struct alignas(64) Workspace {
-  Arena memory;
-  Shelf<Tape> tapes;
+struct Subtrees {
   PartialSum stack[32];  // two for each level of the tree
   std::size_t height = 0;
+};
+
+// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
+struct alignas(64) Workspace : Subtrees {
+  Arena memory;
+  Shelf<Tape> tapes;
   alignas(64) std::size_t extra_chunks =
       0;  // claimed by this thread or the next, after their first
 };

@@ -70,11 +70,7 @@ struct Leaves {
 
 template <class A>
 constexpr bool is_host_model() {
-  bool found = false;
-  if constexpr (!Resident<A> && !View<A> && !is_among<A, Rng, Samples>) {
-    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
-  }
-  return found;
+  return holds_parameters<std::conditional_t<Resident<A>, int, A>>();
 }
 
 // Numbers, Vecs and Rngs may stay on the host, unless they are differentiated.

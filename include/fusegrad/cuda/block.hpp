@@ -9,10 +9,16 @@
 
 namespace fg::detail::inline FG_ISA::gpu {
 
+// The samples that one GPU takes of a batch, and the count by which it divides their sums.
+struct BatchShare {
+  std::size_t first, end;
+  std::size_t divisor;
+};
+
 struct alignas(16) CallHeader {
   std::byte* memory;  // in which each block has `block_bytes` of its own, starting with its sums
   std::size_t block_bytes;
-  std::size_t samples;
+  BatchShare share;
   Verdict* verdict;
   int blocks;
 };

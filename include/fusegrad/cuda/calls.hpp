@@ -7,6 +7,26 @@
 
 #include "fusegrad/cuda/launch.hpp"
 
+namespace fg::detail::inline FG_ISA::gpu {
+
+template <class Gradient, class Model>
+auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& model) {
+  using State = Owned<OnHost<Model>>;
+  constexpr bool alike = WritableResident<Gradient, State>;
+  static_assert(alike,
+                "fg: the gradient must be a non-const fg::Device of the model's own type, such "
+                "as a copy of the model");
+  std::array<GradientArray, census<State>.trained> targets;
+  if constexpr (alike) {
+    const auto arrays = trained_arrays_on(stream, gradient);
+    check_own_gradient(arrays[0].data, trained_arrays_on(stream, model)[0].data);
+    for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
+  }
+  return targets;
+}
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 namespace fg::inline FG_ISA {
 
 template <class F, class... A>
@@ -15,7 +35,7 @@ auto value(const Cuda& gpu, F /*f*/, A&&... arguments) {
   using Nothing = detail::NothingToDifferentiate;
   if constexpr (detail::gpu::check_mean<F, Nothing, A...>()) {
     detail::gpu::MeanLaunch<F, Nothing, detail::Bare<A>...> launch(stream_of(gpu));
-    auto means = launch.add(nullptr, {}, arguments...);
+    auto means = launch.add(nullptr, {}, detail::gpu::whole_batch(arguments...), arguments...);
     launch.run();
     return means;
   } else {
@@ -28,21 +48,11 @@ auto value_and_grad_into(const Cuda& gpu, Gradient&& gradient, F /*f*/, const Mo
                          A&&... arguments) {
   using State = detail::Owned<detail::OnHost<Model>>;
   if constexpr (detail::gpu::check_mean<F, State, Model, A...>()) {
-    constexpr bool alike = detail::Resident<Gradient> &&
-                           std::is_same_v<detail::Owned<detail::OnHost<Gradient>>, State> &&
-                           !std::is_const_v<std::remove_reference_t<Gradient>>;
-    static_assert(alike,
-                  "fg: the gradient must be a non-const fg::Device of the model's own type, such "
-                  "as a copy of the model");
     detail::Stream& stream = stream_of(gpu);
-    std::array<detail::gpu::GradientArray, detail::census<State>.trained> targets;
-    if constexpr (alike) {
-      const auto arrays = detail::trained_arrays_on(stream, gradient);
-      detail::check_own_gradient(arrays[0].data, detail::trained_arrays_on(stream, model)[0].data);
-      for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
-    }
+    const auto targets = detail::gpu::gradient_arrays(stream, gradient, model);
     detail::gpu::MeanLaunch<F, State, Model, detail::Bare<A>...> launch(stream);
-    auto means = launch.add(targets.data(), {}, model, arguments...);
+    auto means =
+        launch.add(targets.data(), {}, detail::gpu::whole_batch(arguments...), model, arguments...);
     launch.run();
     return means;
   } else {
@@ -67,7 +77,7 @@ void map(const Cuda& gpu, F /*f*/, const Out& out, A&&... arguments) {
     if constexpr (gpu::can_lower<Program>) {
       check_output(addresses_of(out), gpu::as_on_host(arguments)...);
       gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(gpu));
-      launch.add(arguments..., out);
+      launch.add(gpu::whole_batch(arguments..., out), arguments..., out);
       launch.run();
     }
   }

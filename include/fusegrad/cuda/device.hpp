@@ -169,6 +169,10 @@ struct HostType<std::tuple<A...>> {
 template <class A>
 using OnHost = typename HostType<Bare<A>>::type;
 
+template <class A, class State>
+concept WritableResident = Resident<A> && std::is_same_v<Owned<OnHost<A>>, State> &&
+                           !std::is_const_v<std::remove_reference_t<A>>;
+
 // Calls visit(the leaf of a probe, its address on the GPU).
 template <Resident A, class Visit>
 void for_each_resident_leaf(const Stream& stream, const A& object, Visit&& visit) {

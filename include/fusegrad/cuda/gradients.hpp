@@ -30,8 +30,7 @@ struct ClampRule {
 
 template <class To, class From>
 constexpr bool check_alike() {
-  constexpr bool alike = Resident<From> && std::is_same_v<Owned<OnHost<To>>, Owned<OnHost<From>>> &&
-                         !std::is_const_v<To>;
+  constexpr bool alike = Resident<From> && WritableResident<To, Owned<OnHost<From>>>;
   static_assert(alike,
                 "fg: two models of one type on one GPU were needed, the first of them not const");
   return alike;

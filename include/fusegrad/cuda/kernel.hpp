@@ -129,9 +129,9 @@ struct Code {
     block.live = 1;
     Start::run(block);
     FG_DEVICE_UNROLL(1)
-    for (block.first = blockIdx.x * std::size_t{Tile}; block.first < header().samples;
-         block.first += header().blocks * std::size_t{Tile}) {
-      const std::size_t left = header().samples - block.first;
+    for (block.first = header().share.first + blockIdx.x * std::size_t{Tile};
+         block.first < header().share.end; block.first += header().blocks * std::size_t{Tile}) {
+      const std::size_t left = header().share.end - block.first;
       block.live = left < Tile ? static_cast<int>(left) : Tile;
       FG_DEVICE_UNROLL()
       for (int loop = 0; loop <= Loops; ++loop) block.taped[loop] = 0;

@@ -17,6 +17,12 @@ template <class Program>
 inline constexpr bool can_lower =
     is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
 
+template <class... A>
+BatchShare whole_batch(const A&... arguments) {
+  const std::size_t samples = batch_size(as_on_host(arguments)...);
+  return {0, samples, samples};
+}
+
 template <class Program, class... A>
 class TileLaunch {
  public:
@@ -26,8 +32,7 @@ class TileLaunch {
 
   // Adds one model's call.
   template <class... Passed>
-  void add(Passed&... arguments) {
-    const std::size_t samples = batch_size(as_on_host(arguments)...);
+  void add(BatchShare share, Passed&... arguments) {
     const int capacity = stream_.capacity(kernel_, P::threads, P::shared.bytes);
     Arguments& call = calls_.emplace_back();
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
@@ -42,10 +47,11 @@ class TileLaunch {
       block_bytes += slot.bytes;
     }
     // The number of blocks fixes the order of the sums, so it depends on no passing state.
+    const std::size_t tiles = (share.end - share.first + P::tile - 1) / P::tile;
     const std::size_t affordable = budget() / (block_bytes + 1);
     const std::size_t blocks = (std::min)(
-        {(samples + P::tile - 1) / P::tile, static_cast<std::size_t>(capacity), affordable + 1});
-    call.header = {nullptr, block_bytes, samples, stream_.verdict(), static_cast<int>(blocks)};
+        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
+    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
   }
 
   // Runs the models from `first` on, as many as the memory allows. Returns the first that is left.
@@ -94,19 +100,19 @@ struct GradientArray {
 template <class F, class Model, class... A>
 class MeanLaunch {
   using T = Trace<F, Seen<A>...>;
-  using Program = MeanProgram<T, Model>;
-  using Tiles = TileLaunch<Program, A...>;
   static constexpr int arrays = census<Model>.trained;
 
  public:
+  using Program = MeanProgram<T, Model>;
   using Means = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
   explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream) {}
 
   template <class... Passed>
-  Device<Means> add(const GradientArray* gradient, Checking checking, Passed&... arguments) {
+  Device<Means> add(const GradientArray* gradient, Checking checking, BatchShare share,
+                    Passed&... arguments) {
     const DeviceMemory memory = stream_.allocate(sizeof(Means));
-    tiles_.add(arguments...);
+    tiles_.add(share, arguments...);
     auto& totals = totals_.emplace_back();
     totals.checking = {checking.ledger, checking.serial, arrays};
     Total* next = totals.of;
@@ -134,7 +140,24 @@ class MeanLaunch {
     }
   }
 
+  // For one model whose batch is shared out: run_share, then add up `targets` over all the shares,
+  // and then check.
+  void run_share() {
+    tiles_.run();
+    auto unchecked = totals_[0];
+    unchecked.sums = tiles_.header(0);
+    for (Total& total : unchecked.of) total.check = Check::nothing;
+    launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
+  }
+  std::span<const Total> targets() const { return totals_[0].of; }
+  void check() {
+    totals_[0].sums.verdict = stream_.verdict();
+    launch_totals<Program::parts + arrays>(stream_, totals_);
+  }
+
  private:
+  using Tiles = TileLaunch<Program, A...>;
+
   Stream& stream_;
   Tiles tiles_;
   std::vector<Totals<Program::parts + arrays>> totals_;

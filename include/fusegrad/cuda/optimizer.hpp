@@ -64,7 +64,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       const auto arrays = detail::trained_arrays_on(stream, gradient);
       const typename Launch::Call update =
           prepare(stream, model, arrays, {ledger(stream), stream.next_serial(), count});
-      detail::gpu::Totals<count> totals{{nullptr, 0, 0, stream.verdict(), 0}, update.checking, {}};
+      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
       for (int i = 0; i < count; ++i)
         totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
       detail::gpu::launch_totals<count>(stream, {&totals, 1});
@@ -86,9 +86,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using Launch = detail::gpu::UpdateLaunch<Rule, State, std::tuple_size_v<Coefficients>>;
 
   template <class A>
-  static constexpr bool takes =
-      detail::Resident<A> && std::is_same_v<detail::Owned<detail::OnHost<A>>, State> &&
-      !std::is_const_v<std::remove_reference_t<A>>;
+  static constexpr bool takes = detail::WritableResident<A, State>;
 
   Ledger* ledger(const detail::Stream& stream) const {
     return reinterpret_cast<Ledger*>(residence_of(ledger_).on(stream));
@@ -195,6 +193,11 @@ struct OptimizerAccess {
   }
   static bool skips(const auto& optimizer) { return optimizer.skips(); }
   static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
+  // Its options and counts, without its moments.
+  template <class O>
+  static const typename O::host_type& settings(const O& optimizer) {
+    return optimizer;
+  }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }
 };
 

@@ -26,6 +26,7 @@ namespace fg::detail {
 // The first error that a stream's kernels have met. While it stands, no update is made.
 struct Verdict {
   unsigned refusal;
+  unsigned of_peers;  // not 0 if a GPU that shares the work has one
   Index first;
   Index second;
   double real;  // in place of `first`

@@ -146,16 +146,36 @@ class Stream : public std::enable_shared_from_this<Stream> {
     wait();
   }
 
-  // Waits, and throws what the kernels have refused. Later updates are then made again.
+  // Waits, and throws what the kernels have refused, on its peers too. Later updates are then made
+  // again.
   void finish() {
-    Verdict found{};
-    read(&found, verdict_, sizeof found);
-    if (found.refusal == 0) return;
-    clear(verdict_, sizeof found);
-    ++errors_thrown_;
+    Verdict found = take_verdict();
+    for (const std::weak_ptr<Stream>& link : peers_) {
+      const std::shared_ptr<Stream> peer = link.lock();
+      const Verdict theirs = peer ? peer->take_verdict() : Verdict{};
+      // A gradient that is not finite may only follow from another refusal.
+      const bool yields =
+          found.refusal == 0 || found.refusal == static_cast<unsigned>(Refusal::gradient);
+      if (yields && theirs.refusal != 0) found = theirs;
+    }
     const auto why = static_cast<Refusal>(found.refusal);
     if (why == Refusal::pivot) report_refusal(why, found.real, found.second);
     report_refusal(why, found.first, found.second);
+  }
+
+  // They share their errors. NCCL may reach into a peer's buffers, which a pool must allow.
+  void add_peer(const std::shared_ptr<Stream>& peer) {
+    peers_.push_back(peer);
+    int reaches = 0;
+    const auto joining = [&](cudaError_t status) {
+      check_cuda(status, "opening device ", device_, " to device ", peer->device_);
+    };
+    joining(cudaDeviceCanAccessPeer(&reaches, peer->device_, device_));
+    cudaMemAccessDesc access{};
+    access.location.type = cudaMemLocationTypeDevice;
+    access.location.id = peer->device_;
+    access.flags = cudaMemAccessFlagsProtReadWrite;
+    if (reaches != 0) joining(cudaMemPoolSetAccess(pool_, &access, 1));
   }
 
   template <class Call>
@@ -212,6 +232,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
  private:
   Stream() = default;
 
+  Verdict take_verdict() {
+    Verdict found{};
+    read(&found, verdict_, sizeof found);
+    if (found.refusal == 0 && found.of_peers == 0) return found;
+    clear(verdict_, sizeof found);
+    ++errors_thrown_;
+    return found;
+  }
+
   std::byte* take(std::size_t bytes) const {
     const OnDevice current(device_);
     void* memory = nullptr;
@@ -238,6 +267,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::uint64_t serial_ = 0;
   std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
+  std::vector<std::weak_ptr<Stream>> peers_;
 };
 
 }  // namespace detail

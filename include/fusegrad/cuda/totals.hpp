@@ -49,7 +49,7 @@ template <class T>
 FG_DEVICE void write_mean(const CallHeader& sums, const Checking& checking, const Total& total,
                           int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
-  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.samples);
+  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.share.divisor);
   constexpr auto exponent = simd::Format<T>::exponent;
   if ((simd::to_bits(mean) & exponent) != exponent) return;
   if (total.check == Check::raises)

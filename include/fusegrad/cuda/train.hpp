@@ -29,7 +29,8 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
 
   // `parts` has a model for each optimizer.
   template <class Parts, class... Passed>
-  auto add(std::tuple<O&...> optimizers, const Parts& parts, Passed&... arguments) {
+  auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
+           Passed&... arguments) {
     const Checking checking{Access::ledger(stream_, std::get<0>(optimizers)), stream_.next_serial(),
                             0};
     std::array<GradientArray, census<State>.trained> gradient;
@@ -38,14 +39,17 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), checking, next)),
      ...);
     optimizers_.push_back(optimizers);
-    return means_.add(gradient.data(), checking, arguments...);
+    return means_.add(gradient.data(), checking, share, arguments...);
   }
 
   void run() {
     if (optimizers_.empty()) return;
     means_.run();
-    (update<I>(), ...);
+    update_all();
   }
+
+  auto& means() { return means_; }
+  void update_all() { (update<I>(), ...); }
 
  private:
   template <std::size_t Position>
@@ -102,9 +106,10 @@ struct Training {
   }
 
   template <class L>
-  static auto add(L& launch, Model& model, Optimizer& optimizer, A&... arguments) {
+  static auto add(L& launch, BatchShare share, Model& model, Optimizer& optimizer,
+                  A&... arguments) {
     const Pairs pairs = paired(model, optimizer);
-    return launch.add(pairs.first, pairs.second, model, arguments...);
+    return launch.add(pairs.first, pairs.second, share, model, arguments...);
   }
 };
 
@@ -122,7 +127,8 @@ auto train_step(const Cuda& gpu, F /*f*/, Model&& model, Optimizer&& optimizer, 
   if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
   if constexpr (decltype(Step::check())::value) {
     typename Step::Launch launch(stream_of(gpu));
-    auto loss = Step::add(launch, model, optimizer, arguments...);
+    auto loss =
+        Step::add(launch, detail::gpu::whole_batch(arguments...), model, optimizer, arguments...);
     launch.run();
     return loss;
   } else {
@@ -142,7 +148,8 @@ auto train_each(const Cuda& gpu, F /*f*/, Models& models, Optimizers& optimizers
   if constexpr (decltype(Step::check())::value) {
     typename Step::Launch launch(stream_of(gpu));
     const auto add = [&](std::size_t i) {
-      return Step::add(launch, models[i], optimizers[i], detail::item_of(arguments, i)...);
+      const auto share = detail::gpu::whole_batch(detail::item_of(arguments, i)...);
+      return Step::add(launch, share, models[i], optimizers[i], detail::item_of(arguments, i)...);
     };
     auto losses = detail::losses_for<decltype(add(0))>(models);
     for (std::size_t i = 0; i < count; ++i) losses[i] = add(i);

@@ -55,7 +55,7 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
   int i = static_cast<int>(blockIdx.x) * update_threads + thread();
   const bool counted = call.ledger != nullptr;
-  if (call.verdict->refusal != 0 ||
+  if (call.verdict->refusal != 0 || call.verdict->of_peers != 0 ||
       (counted && call.checking.ledger->skipped_serial == call.checking.serial)) {
     if (counted && i == 0) ++call.ledger->refused;
     return;

@@ -12,12 +12,6 @@
 #include "fusegrad/cuda/device.hpp"
 
 namespace fg {
-namespace detail {
-
-template <class V>
-concept View = is_rows<V> || is_series<V>;
-
-}  // namespace detail
 
 /// Rows or a Series on a GPU. Copies view the same data, which every Cuda of that GPU may read.
 template <detail::View View>
@@ -119,9 +113,8 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
     const detail::OnDevice current(device);
     cudaDeviceSynchronize();
   });
-  detail::Source copy = detail::flat_rows(memory.get(), packed.size(), N);
-  if (!packed.empty()) copy = detail::sequences(copy, source.length, windows ? 1 : source.length);
-  copy.length = source.length;
+  const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
+                                                source.length, windows ? 1 : source.length);
   return Device<View<N, Element>>(View<N, Element>(copy, std::move(keeper)), stream.device());
 }
 

@@ -214,23 +214,34 @@ struct CanonicalType<Series<N, T>> {
 template <class A>
 using Canonical = typename CanonicalType<Bare<A>>::type;
 
-// The number of samples, on which all views and `samples` must agree.
-template <class... A>
+template <class A>
+constexpr bool holds_parameters() {
+  bool found = false;
+  if constexpr (!View<A> && !is_among<A, Rng, Samples>)
+    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
+  return found;
+}
+
+// The number of samples, on which all views and `samples` must agree. A shard may have none.
+template <bool MayBeEmpty = false, class... A>
 std::size_t batch_size(const A&... arguments) {
-  std::size_t size = 0;
+  std::size_t size = 1;
+  bool found = false;
   const auto agree = [&](std::size_t count) {
-    if (count == 0) fail("a batch needs at least one sample, but an argument has no rows");
-    if (size != 0 && count != size) {
+    if (count == 0 && !MayBeEmpty)
+      fail("a batch needs at least one sample, but an argument has no rows");
+    if (found && count != size) {
       fail("the arguments disagree on the batch size: one has ", size, " samples, another ", count);
     }
     size = count;
+    found = true;
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
-    if constexpr (is_rows<B> || is_series<B>) agree(argument.size());
+    if constexpr (View<B>) agree(argument.size());
     if constexpr (std::is_same_v<B, Samples>) agree(argument.count);
   };
   (visit(arguments), ...);
-  return size == 0 ? 1 : size;
+  return size;
 }
 
 }  // namespace detail::inline FG_ISA

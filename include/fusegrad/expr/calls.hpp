@@ -22,14 +22,14 @@ struct ValueAndGrad {
 namespace detail::inline FG_ISA {
 
 template <class F>
-concept AnyPolicy = ExecutionPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
+concept AnyPolicy = MeanPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
 
 template <class F>
 concept Function = !AnyPolicy<F> && !SelfApplying<F>;
 
 // One on a GPU is taken too, to be refused in a few words.
 template <class Out>
-concept OutputView = is_rows<Out> || is_series<Out> || LivesOnDevice<Out>;
+concept OutputView = View<Out> || LivesOnDevice<Out>;
 
 // Whole arrays have calls of their own.
 template <class... A>
@@ -154,7 +154,11 @@ auto run_mean(const Policy& policy, Gradient& gradient, A&... arguments) {
       if constexpr (trained) targets[next] = target_for(leaf);
       ++next;
     });
-    run_program<Program>(policy, targets, arguments...);
+    if constexpr (Collective<Policy>) {
+      run_on_ranks(policy, std::type_identity<Program>{}, targets, arguments...);
+    } else {
+      run_program<Program>(policy, targets, arguments...);
+    }
     return means;
   } else {
     return 0.0F;
@@ -233,7 +237,7 @@ auto run_eval(const Policy& policy, A&... arguments) {
 inline namespace FG_ISA {
 
 /// The mean of f over the batch.
-template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
+template <detail::MeanPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
 auto value(const Policy& policy, F /*f*/, A&&... arguments) {
   detail::NothingToDifferentiate nothing;
@@ -248,7 +252,7 @@ auto value(F /*f*/, A&&... arguments) {
 }
 
 /// Returns the mean of f, and overwrites the parameters of `gradient` with its gradient by `model`.
-template <detail::ExecutionPolicy Policy, class Gradient, class F, class Model, class... A>
+template <detail::MeanPolicy Policy, class Gradient, class F, class Model, class... A>
 auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
                          A&&... arguments) {
   constexpr bool differentiable = detail::check_differentiable<Model>();
@@ -269,7 +273,7 @@ auto value_and_grad_into(Gradient&& gradient, F f, const Model& model, A&&... ar
 }
 
 /// The mean of f over the batch, and its gradient by `model`, as an object of the same type.
-template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
+template <detail::MeanPolicy Policy, detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
 auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
   using Gradient = detail::Owned<Model>;

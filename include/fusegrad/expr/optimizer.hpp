@@ -98,6 +98,7 @@ class Optimizer {
  private:
   friend Device<Optimizer>;
   friend detail::SavedState;
+  friend detail::Fingerprint;
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;

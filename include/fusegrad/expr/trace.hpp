@@ -34,7 +34,7 @@ constexpr bool is_sound() {
 template <class T, class A>
 constexpr bool holds_arrays_of() {
   bool found = false;
-  if constexpr (is_rows<A> || is_series<A>) {
+  if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
   } else if constexpr (!is_among<A, Rng, Samples>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
@@ -122,7 +122,7 @@ inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
 
 template <class A>
 constexpr bool is_argument() {
-  if constexpr (is_rows<A> || is_series<A> || is_among<A, Rng, Samples>) {
+  if constexpr (View<A> || is_among<A, Rng, Samples>) {
     return true;
   } else {
     return is_reflectable<Owned<A>>();

@@ -28,7 +28,7 @@ inline bool is_reserved_in_c(const std::string& name) {
       " main std linux unix errno NULL NAN INFINITY HUGE_VAL HUGE_VALF HUGE_VALL float_t double_t"
       " size_t signgam math_errhandling fpclassify isfinite isnormal signbit isgreater isless"
       " isgreaterequal islessequal islessgreater isunordered abs div free exit abort rand random"
-      " system select ";
+      " system select printf puts putchar scanf malloc time clock memcpy memset strlen index ";
   // Each also with the suffixes f and l.
   constexpr std::string_view functions =
       " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh drem erf erfc exp exp2"

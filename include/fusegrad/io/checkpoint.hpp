@@ -14,8 +14,10 @@
 namespace fg {
 namespace detail {
 
-template <class Entries>
-std::string checkpoint_of(Entries& entries) {
+template <class Object>
+std::string checkpoint_of(const Object& object) {
+  Contents<false> contents({}, object);
+  std::vector<Entry>& entries = contents.entries;
   std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
   std::vector<std::string> bytes(entries.size());
   std::vector<StoredTensor> tensors;
@@ -50,29 +52,54 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
   if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
 }
 
-template <class Loading>
-LoadReport load_into(Loading& contents, const std::string& path, std::string_view bytes,
-                     const LoadOptions& options) {
-  const SafetensorsReader<> file(path, bytes);
-  KeyMatcher<> match(path, file.tensors(), contents.entries, options);
-  check_fit(path, contents.entries, match, options.strict);
-  const auto read = [&](bool in_draft) {
-    for (std::size_t i = 0; i < contents.entries.size(); ++i) {
-      Entry& entry = contents.entries[i];
-      if (entry.in_draft == in_draft && match.sources[i] != nullptr) entry.read(*match.sources[i]);
+// Making one checks everything, and changes nothing. `bytes` must outlive it.
+template <class Listed = Contents<true>>
+class PendingLoad {
+ public:
+  template <class Object>
+  PendingLoad(const std::string& path, std::string_view bytes, Object& object,
+              const LoadOptions& options)
+      : file_(path, bytes),
+        contents_(path, object),
+        match_(path, file_.tensors(), contents_.entries, options) {
+    check_fit(path, contents_.entries, match_, options.strict);
+    read(true);
+    for (const auto& draft : contents_.drafts) {
+      draft->check();
+      if (draft->within_another) draft->commit();
     }
-  };
-  read(true);
-  for (const auto& draft : contents.drafts) {
-    draft->check();
-    if (draft->within_another) draft->commit();
   }
-  // Nothing of the object has changed so far, and nothing from here on is refused.
-  read(false);
-  for (const auto& draft : contents.drafts) {
-    if (!draft->within_another) draft->commit();
+
+  LoadReport commit() {
+    read(false);
+    for (const auto& draft : contents_.drafts) {
+      if (!draft->within_another) draft->commit();
+    }
+    return std::move(match_.report);
   }
-  return std::move(match.report);
+
+ private:
+  void read(bool in_draft) {
+    for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
+      Entry& entry = contents_.entries[i];
+      if (entry.in_draft == in_draft && match_.sources[i] != nullptr)
+        entry.read(*match_.sources[i]);
+    }
+  }
+
+  SafetensorsReader<> file_;
+  Listed contents_;
+  KeyMatcher<> match_;
+};
+
+inline std::string read_checkpoint(const std::string& path) {
+  return read_file(path, [&](std::string_view start) { check_safetensors_start(path, start); });
+}
+
+// What lives on a GPU may be a temporary that shares its memory, as a part does.
+template <class Object>
+constexpr void check_loadable() {
+  if constexpr (!LivesOnDevice<Object>) check_lasts<Object>();
 }
 
 }  // namespace detail
@@ -81,20 +108,16 @@ LoadReport load_into(Loading& contents, const std::string& path, std::string_vie
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>
 void save(const Path& path, const Object& object) {
-  const std::string name = detail::path_text(path);
-  detail::Contents<false> contents(name, object);
-  detail::replace_file(name, detail::checkpoint_of(contents.entries));
+  detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
 }
 
 /// Reads what `save` or PyTorch's safetensors wrote. If it throws, the object has not changed.
 template <class Path, class Object>
 LoadReport load(const Path& path, Object&& object, const LoadOptions& options = {}) {
-  if constexpr (!detail::LivesOnDevice<Object>) detail::check_lasts<Object>();  // It may be a part.
+  detail::check_loadable<Object>();
   const std::string name = detail::path_text(path);
-  const std::string bytes = detail::read_file(
-      name, [&](std::string_view start) { detail::check_safetensors_start(name, start); });
-  detail::Contents<true> contents(name, object);
-  return detail::load_into(contents, name, bytes, options);
+  const std::string bytes = detail::read_checkpoint(name);
+  return detail::PendingLoad<>(name, bytes, object, options).commit();
 }
 
 }  // namespace fg

@@ -77,7 +77,8 @@ class Contents {
       static_assert(never<T>,
                     "fg: a file holds models, optimizers, schedules, Rngs, Batches, numbers, and "
                     "aggregates, arrays, vectors or tuples of them, but this object holds another "
-                    "type. Join separate objects with std::tie, and not in a struct of references");
+                    "type (the T above), such as a string or a vector<bool>. Join separate objects "
+                    "with std::tie, and not in a struct of references");
     }
   }
 

@@ -73,7 +73,7 @@ class CsvReader {
       }
       check_width();
       for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
-      last_ = here(0);
+      last_.start = row_.start, last_.line = row_.line;
     }
     check_not_a_total();
     check_marks();
@@ -145,23 +145,36 @@ class CsvReader {
                                                       : "");
   }
 
-  // A first column that is not read could hold such names as #12.
+  // It may be a row with a name such as #12 in a column that is not read, or with a spreadsheet's
+  // error in another language, such as #NV.
   void check_comment() const {
     if (row_.fault != nullptr) check_width();
-    if (options_.comments || !has_its_width() || row_.mark.end() != row_.cells[0].begin()) return;
+    if (options_.comments || !has_its_width()) return;
+    const std::string_view first = row_.cells[0];
+    const bool is_error =
+        row_.mark == "#" && row_.mark.end() == first.begin() && !first.empty() &&
+        first.find_first_not_of(head_.width > 1 ? "ABCDEFGHIJKLMNOPQRSTUVWXYZ_/#"
+                                                : "ABCDEFGHIJKLMNOPQRSTUVWXYZ_/") == first.npos;
     for (const std::size_t column : head_.chosen) {
-      if (column == 0 || !reads_as_number(row_.cells[column])) return;
+      const std::string_view cell = row_.cells[column];
+      if (column == 0 ? !is_error : !reads_as_number(cell) && !cell.starts_with('#')) return;
     }
     refuse(here(0), "cannot tell whether this line is a comment or data; give .comments");
   }
 
-  // Its label is noticed anyway if that column is read.
-  void check_not_a_total() const {
-    const std::string label = lower_case(last_.cell.substr(0, last_.cell.find(':')));
-    for (const char* word : {"total", "totals", "grand total", "sum", "mean", "average"}) {
-      if (options_.skip_footer || label != word) continue;
-      refuse(last_, "cannot tell whether the row ", excerpt(last_.cell),
-             " is data; give .skip_footer = 1 or 0");
+  // Its label is noticed anyway in a column that is read.
+  void check_not_a_total() {
+    if (options_.skip_footer || head_.chosen.size() == head_.width) return;
+    sample_.records.go_to(last_);
+    sample_.records.next(row_);
+    for (std::size_t column = 0; column < row_.extent; ++column) {
+      const std::string_view cell = row_.cells[column];
+      const std::string label = lower_case(cell.substr(0, cell.find(':')));
+      for (const char* word : {"total", "totals", "grand total", "sum", "mean", "average"}) {
+        if (label != word) continue;
+        refuse(here(column), "cannot tell whether the row ", excerpt(cell),
+               " is data; give .skip_footer = 1 or 0");
+      }
     }
   }
 
@@ -216,8 +229,8 @@ class CsvReader {
     if (is_number)
       refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
     if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
-    const bool may_be_units =
-        !head_.names.empty() && std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
+    const bool may_be_units = last_.line == 0 && !head_.names.empty() &&
+                              std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
     refuse(at, excerpt(at.cell), " is not a number",
            may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
                                            : "");
@@ -228,7 +241,7 @@ class CsvReader {
   Sample<> sample_;
   TableHead<> head_;
   Record row_;
-  Place last_;  // the first cell of the last row
+  Record last_;  // where the last row of data starts
   std::string spelling_;
   MarkUse points_, commas_;
 };

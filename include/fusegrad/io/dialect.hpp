@@ -79,7 +79,8 @@ class Sample {
     std::size_t filled = 0;
     for (const Row& row : rows) {
       if (!row.mark.empty() || row.cells.size() < 2) continue;
-      const bool ends_in_delimiter = delimiter != ' ' && row.cells.size() > width;
+      const bool ends_in_delimiter =
+          (delimiter == ';' || delimiter == '|') && row.cells.size() > width;
       if (width == 1 ? !ends_in_delimiter : row.extent != width && row.cells.size() < width)
         continue;
       if (delimiter == ' ' && row.extent != width) continue;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/core/error.hpp"
@@ -39,9 +40,12 @@ class TableHead {
                         : options.columns.empty() ? find_header()
                                                   : find_named_header();
     const Row* data = header != nullptr ? data_below(header) : data_without_header();
-    if (header != nullptr) names = names_in(*header);
+    if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
     choose_columns();
+    // The reader decides whether the comments before the data are comments indeed.
+    while (data - (header != nullptr ? header + 1 : rows_.data()) > 0 && !data[-1].mark.empty())
+      --data;
     sample.records.go_to(*data);
   }
 
@@ -94,11 +98,13 @@ class TableHead {
   }
 
   static bool holds_units(const Row& row) {
-    return all_cells(row, [](std::string_view cell) {
+    const auto in_brackets = [](std::string_view cell) {
       return (cell.starts_with('[') && cell.ends_with(']')) ||
-             (cell.starts_with('(') && cell.ends_with(')') &&
-              is_word(cell.substr(1, cell.size() - 2)));
-    });
+             (cell.starts_with('(') && cell.ends_with(')'));
+    };
+    return all_cells(row, in_brackets) && any_cell(row, [](std::string_view cell) {
+             return std::none_of(cell.begin(), cell.end(), is_digit);
+           });
   }
 
   const Row* find_header() const {
@@ -146,10 +152,14 @@ class TableHead {
     for (std::size_t i = unnamed; i < row.extent; ++i) {
       if (row.cells[i] != std::to_string(i - unnamed)) return false;
     }
-    if (next == end() || row.extent < 2) return false;
-    return std::all_of(
-        next->cells.begin() + (next->extent > 1 ? unnamed : 0), next->cells.begin() + next->extent,
-        [](std::string_view cell) { return cell.find_first_of(".,eE") != cell.npos; });
+    // Beside a column that always has decimals, a whole number stands out.
+    for (std::size_t i = unnamed; next != end() && i < row.extent; ++i) {
+      const auto is_whole = [&](const Row& below) {
+        return i >= below.extent || below.cells[i].find_first_of(".,eE") == std::string_view::npos;
+      };
+      if (first_from(next, is_whole) == end()) return true;
+    }
+    return false;
   }
 
   // The row with the most of the wanted names. A comment serves only if no other row does.
@@ -166,6 +176,11 @@ class TableHead {
       for (const std::string& name : names_in(*row))
         found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
       if (found == 0) continue;
+      const Row* next = first_from(row + 1);
+      if (found >= wanted.size() && row->mark.empty() && row->extent > 1 && next != end() &&
+          next->extent == row->extent && any_cell(*next, reads_as_number)) {
+        return row;
+      }
       const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
                                 (row->mark.empty() ? 1 : 0);
       if (score > best_score) best = row, best_score = score;
@@ -194,13 +209,18 @@ class TableHead {
     const Row* data = first_from(header + 1);
     if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
     if (data == end()) refuse(*header, "the file has a header but no rows");
-    return data - 1 > header && !data[-1].mark.empty() ? comments_before(data, header) : data;
+    return data;
   }
 
-  // The reader decides whether they are comments indeed.
-  static const Row* comments_before(const Row* row, const Row* header) {
-    while (row - 1 > header && !row[-1].mark.empty()) --row;
-    return row;
+  // A lone number may be a title, such as a year or a count of rows.
+  void check_titles_above(const Row* header) const {
+    bool has_number = false;
+    for (const Row* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
+      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number)) continue;
+      if (row->cells.size() == 1 && !std::exchange(has_number, true)) continue;
+      refuse(*row, "this looks like data, but line ", header->line, " like the header; ",
+             "to start there, give .skip_lines = ", header->line - 1);
+    }
   }
 
   // A title is narrower than the table, and starts with a word.
@@ -219,22 +239,29 @@ class TableHead {
     return data;
   }
 
-  // 1,5 is two numbers or one. A single name above it, or the spelling 1,05 or -0,5, suggests one.
+  // 1,5 and 1 234 are two numbers or one. A single name above them suggests one, as do the
+  // spellings 1,05 and -0,5.
   void check_not_one_column(const Row* data, bool has_one_name) const {
-    if (sample_.delimiter != ',' || sample_.width != 2 || options_.delimiter) return;
+    const char mark = sample_.delimiter;
+    if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
-    for (const Row* row = data; row != end(); row = first_from(row + 1)) {
-      if (row->cells.size() == 1) continue;
-      const std::string_view whole = row->cells[0];
-      const std::string_view fraction = row->cells[1];
-      if (row->cells.size() > 2 || row->quoted > 0 || whole.find('.') != whole.npos ||
-          whole.data() + whole.size() + 1 != fraction.data() || fraction.empty() ||
-          !is_digit(fraction[0]) || fraction.find('.') != fraction.npos) {
+    Records records = sample_.records;
+    records.go_to(*data);
+    for (Row row; records.next(row);) {
+      if (row.cells.size() == 1 || !row.mark.empty()) continue;
+      if (row.cells.size() > 2 || row.quoted > 0) return;
+      const std::string_view whole(row.cells[0].data(), row.cells[1].end() - row.cells[0].begin());
+      if (mark == ',' ? !reads_as_number(whole) || whole.rfind('.') + 1 > whole.rfind(',') + 1
+                      : !is_grouped(whole.substr(0, whole.find_first_of(".,")), ' ')) {
         return;
       }
-      suggested = suggested || whole == "-0" || (fraction.size() > 1 && fraction[0] == '0');
+      suggested =
+          suggested || row.cells[0] == "-0" || (row.cells[1].size() > 1 && row.cells[1][0] == '0');
     }
     if (!suggested) return;
+    if (mark == ' ')
+      refuse(*data,
+             "cannot tell whether the space separates thousands; if not, give .delimiter = ' '");
     refuse(*data, "cannot tell whether the comma is a delimiter or a decimal mark; ",
            "give .delimiter = ',' or .decimal = ','");
   }

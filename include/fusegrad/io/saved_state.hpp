@@ -131,9 +131,9 @@ struct SavedState {
   }
 
   // It is saved as it would be from the host, so a file can move between the two.
-  template <class T>
-  static void list(auto& contents, const std::string& key, Device<T>& resident) {
-    auto host = std::make_unique<T>();
+  template <LivesOnDevice Resident>
+  static void list(auto& contents, const std::string& key, Resident& resident) {
+    auto host = std::make_unique<typename Resident::host_type>();
     to_host_into(*host, resident);
     contents.add_copy(
         resident, std::move(host), [&](auto& copy) { contents.add(key, *copy); },

@@ -160,6 +160,7 @@ class LBFGS {
 
  private:
   friend detail::SavedState;
+  friend detail::Fingerprint;
   using Gradient = detail::Owned<Model>;
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
   using History = detail::CurvatureHistory<Vector>;

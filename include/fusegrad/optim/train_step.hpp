@@ -36,6 +36,16 @@ concept Steps = !requires { typename Bare<Optimizer>::reevaluates; } &&
                   optimizer.step(model, gradient);
                 };
 
+// Ranks compare their optimizers too.
+template <class Policy, class Optimizer>
+decltype(auto) for_step_of(const Policy& policy, [[maybe_unused]] const Optimizer& optimizer) {
+  if constexpr (Collective<Policy>) {
+    return comparing(policy, optimizer);
+  } else {
+    return policy;
+  }
+}
+
 // Every evaluation draws the noise of the first, which alone advances the Rng.
 template <class Policy, class F, class Model, class Optimizer, class... A>
 auto step_with_closure(const Policy& policy, F f, Model& model, Optimizer& optimizer,
@@ -63,7 +73,7 @@ inline namespace FG_ISA {
 
 /// Updates `model` with the gradient of the mean of f, and returns that mean. Tied models take one
 /// optimizer for all, or tied optimizers, one for each.
-template <detail::ExecutionPolicy Policy, class F, class Model, class Optimizer, class... A>
+template <detail::MeanPolicy Policy, class F, class Model, class Optimizer, class... A>
 auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   detail::check_lasts<Model>();
   if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
@@ -73,11 +83,12 @@ auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
   static_assert(steps,
                 "fg: train_step takes the function, the model, its optimizer and then the other "
                 "arguments, but what follows the model is no optimizer");
+  const auto& where = detail::for_step_of(policy, optimizer);
   if constexpr (reevaluates) {
-    return detail::step_with_closure(policy, f, model, optimizer, arguments...);
+    return detail::step_with_closure(where, f, model, optimizer, arguments...);
   } else if constexpr (steps) {
     auto& gradient = detail::reused_gradient<detail::Owned<Model>>();
-    const auto loss = fg::value_and_grad_into(policy, gradient, f, model, arguments...);
+    const auto loss = fg::value_and_grad_into(where, gradient, f, model, arguments...);
     if constexpr (tied) {
       detail::step_each(optimizer, model, gradient,
                         std::make_index_sequence<std::tuple_size_v<detail::Bare<Model>>>{});

@@ -1,0 +1,135 @@
+// Runs a mean on the processors of all ranks.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "fusegrad/distributed/draws.hpp"
+#include "fusegrad/distributed/intents.hpp"
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
+// together.
+class RankRun {
+ public:
+  RankRun(const Ranks& ranks, const Executable& program, std::byte* const* leaves)
+      : ranks_(ranks),
+        all_(*ranks.all),
+        program_(program),
+        leaves_(leaves),
+        sum_bytes_(static_cast<std::size_t>(program.sum_bytes)) {}
+
+  void sum_own(std::size_t samples) {
+    const simd::KernelFloatMode mode;
+    const bool shards = ranks_.split == Split::shards;
+    const BatchRun batch(program_, leaves_, samples_ = samples,
+                         ranks_.split == Split::all_reduce ? all_.size() : 1);
+    const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
+    const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
+    std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
+    if (first == end) return;
+    const Subtrees& own = batch.sum(ranks_.team, first, end);
+    const std::size_t count = ranks_.split == Split::same_bits ? own.height : 1;
+    if (ranks_.split != Split::same_bits) batch.total_of(own);
+    std::byte* const out = all_.outgoing.reserve(count * sum_bytes_);
+    for (std::size_t i = 0; i < count; ++i)
+      std::memcpy(out + i * sum_bytes_, own.stack[i].sums, sum_bytes_);
+  }
+
+  void finish(std::size_t shard_samples, std::span<const Target> targets) {
+    const BatchRun batch(program_, leaves_,
+                         ranks_.split == Split::shards ? shard_samples : samples_);
+    const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
+    const simd::KernelFloatMode mode;
+    batch.collect_into(targets, sums);
+  }
+
+ private:
+  std::size_t first_chunk(const BatchRun& batch, int rank) const {
+    return batch.chunks() * rank / all_.size();
+  }
+
+  // Calls visit(first, count) for the subtrees that BatchRun::sum gives on a rank.
+  void for_each_subtree(const BatchRun& batch, int rank, auto visit) const {
+    const std::size_t end = first_chunk(batch, rank + 1);
+    for (std::size_t first = first_chunk(batch, rank); first < end;) {
+      const std::size_t count = std::size_t{1}
+                                << std::countr_zero(first | std::bit_floor(end - first));
+      visit(std::exchange(first, first + count), count);
+    }
+  }
+
+  const std::byte* join_subtrees(const BatchRun& batch) {
+    std::byte* next = all_.gather(sum_bytes_, [&](int rank) {
+      std::size_t count = 0;
+      for_each_subtree(batch, rank, [&](std::size_t, std::size_t) { ++count; });
+      return count;
+    });
+    const simd::KernelFloatMode mode;
+    Subtrees subtrees;
+    for (int rank = 0; rank < all_.size(); ++rank) {
+      for_each_subtree(batch, rank, [&](std::size_t first, std::size_t count) {
+        batch.push(subtrees, {first, count, std::exchange(next, next + sum_bytes_)});
+      });
+    }
+    return batch.total_of(subtrees);
+  }
+
+  const std::byte* reduce() {
+    std::byte* const sums = all_.outgoing.data();
+    const auto double_bytes = static_cast<std::size_t>(program_.double_sum_bytes);
+    all_.all_reduce(std::span(reinterpret_cast<double*>(sums), double_bytes / sizeof(double)));
+    all_.all_reduce(std::span(reinterpret_cast<float*>(sums + double_bytes),
+                              (sum_bytes_ - double_bytes) / sizeof(float)));
+    return sums;
+  }
+
+  const Ranks& ranks_;
+  Communicator& all_;
+  const Executable& program_;
+  std::byte* const* leaves_;
+  std::size_t sum_bytes_;
+  std::size_t samples_ = 0;
+};
+
+template <class Program, class... A>
+std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
+  const std::size_t samples =
+      ranks.split == Split::shards ? batch_size<true>(arguments...) : batch_size(arguments...);
+  [[maybe_unused]] IntentWriter<Program> writer(ranks, intent, samples);
+  (writer.add(arguments), ...);
+  return samples;
+}
+
+// The calls find this by their Program's namespace.
+template <class Program, class... A>
+void run_on_ranks(const Mpi& mpi, std::type_identity<Program> /*program*/,
+                  std::span<const Target> targets, A&... arguments) {
+  const Ranks& ranks = ranks_of(mpi);
+  WithOwnNoise<A...> own(arguments...);
+  if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
+    ranks.all->together(Intent::mean, [&](Intent& intent) {
+      declare_mean<Program>(ranks, intent, arguments...);
+      own.apply([&](auto&... each) { run_program<Program>(Team{}, targets, each...); });
+    });
+  } else if constexpr (is_sound<Program::graph.fault>() &&
+                       is_sound<Passes<Program>::graph.fault>()) {
+    if (ranks.split == Split::shards) own.separate(mpi.rank());
+    Bindings<Program::spaces.leaves> bindings;
+    own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+    RankRun run(ranks, Lowered<Program>::executable, bindings.leaves());
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      run.sum_own(declare_mean<Program>(ranks, intent, arguments...));
+    });
+    check_any_samples(ranks, shard_samples);
+    run.finish(shard_samples, targets);
+  }
+  own.advance(arguments...);
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg

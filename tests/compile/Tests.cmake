@@ -14,8 +14,11 @@ target_link_libraries(no_exceptions PRIVATE fusegrad::fusegrad)
 target_compile_options(no_exceptions PRIVATE -fno-exceptions -fno-rtti)
 add_test(NAME no_exceptions COMMAND no_exceptions)
 
+set(bare_compiler ${CMAKE_CXX_COMPILER} -std=c++20 -DFG_NO_XSIMD -I${PROJECT_SOURCE_DIR}/include)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp)
+
 function(add_misuse name source expected most_errors)
-  set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -DFG_NO_XSIMD -I${PROJECT_SOURCE_DIR}/include ${ARGN})
+  set(compile ${bare_compiler} ${ARGN})
   add_test(NAME misuse.${name}
            COMMAND ${CMAKE_COMMAND} "-DCOMPILE=${compile}" -DSOURCE=${source} "-DEXPECTED=${expected}"
                    -DMOST_ERRORS=${most_errors} -P ${here}/misuse.cmake)
@@ -28,7 +31,15 @@ function(add_misuses name)
   set(source ${here}/${name}.cpp)
   add_library(${name} OBJECT ${source})
   target_link_libraries(${name} PRIVATE fusegrad::fusegrad)
-  target_compile_options(${name} PRIVATE ${ARGN})
+  target_compile_options(${name} PRIVATE -O0 ${ARGN})
+
+  # Both compilers find HEADER.gch beside a header that -include names.
+  set(header ${CMAKE_CURRENT_BINARY_DIR}/${name}_headers.hpp)
+  file(CONFIGURE OUTPUT ${header} CONTENT "#include <fusegrad/fusegrad.hpp>\n")
+  add_custom_command(OUTPUT ${header}.gch DEPENDS ${headers} ${here}/../support/cuda_shim.hpp
+                     COMMAND ${bare_compiler} ${ARGN} -x c++-header ${header} -o ${header}.gch)
+  add_custom_target(${name}_headers ALL DEPENDS ${header}.gch)
+
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} cases REGEX "^ *// expect ")
   foreach(case IN LISTS cases)
@@ -37,7 +48,7 @@ function(add_misuses name)
     if(CMAKE_MATCH_1 STREQUAL "MODEL_BY_VALUE")  # Ours is followed by the compiler's, with the place.
       set(most_errors 2)
     endif()
-    add_misuse(${CMAKE_MATCH_1} ${source} "${CMAKE_MATCH_2}" ${most_errors} -D${CMAKE_MATCH_1} ${ARGN})
+    add_misuse(${CMAKE_MATCH_1} ${source} "${CMAKE_MATCH_2}" ${most_errors} -D${CMAKE_MATCH_1} -include ${header})
   endforeach()
 endfunction()
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "fusegrad/core/views.hpp"
 #include "fusegrad/optim/lbfgs.hpp"
@@ -75,16 +76,17 @@ class Fingerprint {
     using T = typename V::value_type;
     const Source& source = source_of(view);
     add_word(source.length);
+    T gathered[V::width + 256];  // Short rows would leave three of the chains idle.
+    std::size_t filled = 0;
     for (std::size_t sample = 0; sample < source.size(); sample += hop) {
-      const T* row = source.sample<T>(sample);
+      const T* first = source.sample<T>(sample);
       for (std::size_t step = 0; step < source.length; ++step) {
-        T values[V::width];
-        const T* first = row + static_cast<std::ptrdiff_t>(step) * source.row_stride;
-        for (int i = 0; source.column_stride != 1 && i < V::width; ++i)
-          values[i] = first[i * source.column_stride];
-        add_bytes(source.column_stride == 1 ? first : values, sizeof values);
+        const T* row = first + static_cast<std::ptrdiff_t>(step) * source.row_stride;
+        for (int i = 0; i < V::width; ++i) gathered[filled++] = row[i * source.column_stride];
+        if (filled >= 256) add_bytes(gathered, std::exchange(filled, 0) * sizeof(T));
       }
     }
+    add_bytes(gathered, filled * sizeof(T));
   }
 
  private:

@@ -18863,7 +18863,9 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
     using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
     using F = Forward<typename Input::value_type>;
     using Floats = Vec<(In > 0 ? In : Input::width)>;
-    if constexpr (requires { requires has_width && can_trace<F, Model, Floats>; }) {
+    if constexpr (!has_width) {
+      return;
+    } else if constexpr (can_trace<F, Model, Floats>) {
       using T = Trace<F, Model, Floats>;
       static_assert(!has_open_trajectory(traced_graph<T>),
                     "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
@@ -20783,9 +20785,9 @@ namespace detail::inline FG_ISA {
 template <class Scores, class First = Rng, class... Rest>
 constexpr auto without_padding(const Scores& scores, const First& first = {},
                                const Rest&... /*rest*/) {
-  if constexpr (requires {
-                  requires Operand<First> && check_width<shape_of<Scores>.cols, width_of<First>>();
-                }) {
+  if constexpr (!Operand<First>) {
+    return scores;
+  } else if constexpr (check_width<shape_of<Scores>.cols, width_of<First>>()) {
     return where(as_rows<shape_of<Scores>.rows>(first), -simd::Format<double>::infinity, scores);
   } else {
     return scores;

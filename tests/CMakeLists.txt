@@ -91,4 +91,5 @@ if(wanted)
     add_test(NAME example.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh ${name} ${CMAKE_CURRENT_BINARY_DIR}/examples)
   endforeach()
+  set_tests_properties(example.planner PROPERTIES PROCESSORS 4)  # Its threads and ranks wait actively.
 endif()

@@ -119,7 +119,9 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
     using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
     using F = Forward<typename Input::value_type>;
     using Floats = Vec<(In > 0 ? In : Input::width)>;
-    if constexpr (requires { requires has_width && can_trace<F, Model, Floats>; }) {
+    if constexpr (!has_width) {
+      return;
+    } else if constexpr (can_trace<F, Model, Floats>) {
       using T = Trace<F, Model, Floats>;
       static_assert(!has_open_trajectory(traced_graph<T>),
                     "fg: export_c needs a result of fixed width, but got a trajectory of run-time "

@@ -17344,7 +17344,8 @@ class Contents {
   // members(copy) adds its members. After a load, finish(copy) checks it and gives the new object.
   template <class Object, class Copy, class Members, class Finish>
   void add_copy(Object& object, Copy copy, Members members, Finish finish) {
-    auto draft = std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), finish);
+    auto draft =
+        std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), std::move(finish));
     draft->within_another = std::exchange(in_copy_, true);
     members(draft->copy);
     in_copy_ = draft->within_another;
@@ -17708,7 +17709,7 @@ namespace fg::detail {
 // Returns the header's length. The first bytes of the file are enough.
 inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
   if (start.size() > 8 && start[8] == '{') {
-    const std::uint64_t length = unsigned_at(start.data(), 8);
+    const std::uint64_t length = unsigned_at(&start[0], 8);
     if (length <= largest_tensor_header) return length;
     fail(path, ": it claims a header of ", length, " bytes, but the limit is ",
          largest_tensor_header);
@@ -19444,7 +19445,7 @@ class TableHead {
     for (Row row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
       if (row.cells.size() > 2 || row.quoted > 0) return;
-      const std::string_view whole(row.cells[0].data(), row.cells[1].end() - row.cells[0].begin());
+      const std::string_view whole(row.cells[0].begin(), row.cells[1].end());
       if (mark == ',' ? !reads_as_number(whole) || whole.rfind('.') + 1 > whole.rfind(',') + 1
                       : !is_grouped(whole.substr(0, whole.find_first_of(".,")), ' ')) {
         return;
@@ -19805,7 +19806,7 @@ class NpyReader {
   static constexpr std::uint64_t largest_header = 1 << 20;
 
   template <class... Parts>
-  [[noreturn]] void refuse(Parts... parts) const {
+  [[noreturn]] void refuse(const Parts&... parts) const {
     fail(path_, ": ", parts...);
   }
 
@@ -20785,9 +20786,9 @@ namespace detail::inline FG_ISA {
 template <class Scores, class First = Rng, class... Rest>
 constexpr auto without_padding(const Scores& scores, const First& first = {},
                                const Rest&... /*rest*/) {
-  if constexpr (!Operand<First>) {
-    return scores;
-  } else if constexpr (check_width<shape_of<Scores>.cols, width_of<First>>()) {
+  constexpr int length = shape_of<Scores>.cols;
+  using Mask = std::conditional_t<Operand<First>, First, Vec<length>>;  // clang 14 looks past &&
+  if constexpr (Operand<First> && check_width<length, width_of<Mask>>()) {
     return where(as_rows<shape_of<Scores>.rows>(first), -simd::Format<double>::infinity, scores);
   } else {
     return scores;
@@ -25192,9 +25193,9 @@ inline bool mpi_has_ended() {
 }
 
 struct Intent {
-  enum Call : std::uint64_t { leave, mean, broadcast, save, load };
+  enum Call : unsigned char { leave, mean, broadcast, save, load };
 
-  Call call = leave;
+  std::uint64_t call = leave;       // Whole words leave no padding to send.
   std::uint64_t failure_bytes = 0;  // of its message
   std::uint64_t split = 0;
   std::uint64_t parameters = 0;
@@ -25222,7 +25223,7 @@ class Communicator {
     check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided));
     struct Ending {
       ~Ending() {
-        while (newest_ != nullptr) newest_->leave();  // std::exit destroys no local
+        while (newest != nullptr) newest->leave();  // std::exit destroys no local
         if (!mpi_has_ended()) MPI_Finalize();
       }
     };
@@ -25242,7 +25243,7 @@ class Communicator {
     check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
-    older_ = std::exchange(newest_, this);
+    older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }
   Communicator(const Communicator&) = delete;
@@ -25318,7 +25319,7 @@ class Communicator {
   template <class T>
   void all_reduce(std::span<T> values) {
     if (values.empty()) return;
-    const MPI_Datatype type = sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE;
+    MPI_Datatype type = sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE;
     for (int other = 0; other < size_; ++other) {
       offsets_[other] = static_cast<int>(values.size() * other / size_);
       counts_[other] = static_cast<int>(values.size() * (other + 1) / size_) - offsets_[other];
@@ -25346,7 +25347,7 @@ class Communicator {
       MPI_Comm_free(&handle_);
     }
     handle_ = MPI_COMM_NULL;
-    Communicator** link = &newest_;
+    Communicator** link = &newest;
     while (*link != this) link = &(*link)->older_;
     *link = older_;
   }
@@ -25375,7 +25376,7 @@ class Communicator {
       differ("the batch's data. If each has its own samples, use fg::Split::shards");
   }
 
-  inline static Communicator* newest_ = nullptr;
+  inline static Communicator* newest = nullptr;
   Communicator* older_ = nullptr;
   MPI_Comm handle_ = MPI_COMM_NULL;
   int rank_ = 0;
@@ -26192,6 +26193,18 @@ class ReplicaList {
 
   ReplicaList() = default;
   explicit ReplicaList(std::vector<Device<T>> copies) : copies_(std::move(copies)) {}
+  ReplicaList(const ReplicaList&) = default;
+  ReplicaList(ReplicaList&&) noexcept = default;
+  ReplicaList& operator=(const ReplicaList&) = default;
+  ~ReplicaList() = default;
+
+  // Copy by copy, so that a part and its whole go on sharing their memory.
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor)
+  ReplicaList& operator=(ReplicaList&& other) {
+    copies_.resize(other.copies_.size());
+    for (std::size_t i = 0; i < copies_.size(); ++i) copies_[i] = std::move(other.copies_[i]);
+    return *this;
+  }
 
   /// The number of GPUs.
   std::size_t replicas() const { return copies_.size(); }

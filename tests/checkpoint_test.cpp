@@ -131,7 +131,7 @@ TEST_CASE("a load takes a part, renames keys, or allows a subset") {
 }
 
 TEST_CASE("numbers keep their bits, and change their type only if they fit") {
-  enum class Phase : short { late = -3 };
+  enum class Phase : short { late = -300 };
   const auto all = std::tuple(true, std::int8_t{-128}, ~std::uint64_t{0}, Phase::late, 1e-310,
                               1e-42F, std::array<fg::Index, 2>{1, -2}, std::vector<int>{});
   auto copy = std::remove_const_t<decltype(all)>{};

@@ -118,6 +118,9 @@ TEST_CASE_FIXTURE(Problem, "training leaves equal copies, and an ordinary model"
     fg::train_step(gpus, loss, model, steps, x, on_host);
     fg::train_step(gpus, loss, other, other_steps, x, rng);
     CHECK(flat(fg::to_host(other[gpus.size() - 1])) == flat(fg::to_host(model)));
+    fg::save(folder / "gain", fg::Param<1, double>{5});
+    fg::load(folder / "gain", other.part(&Net::gain));
+    CHECK(fg::to_host(other[gpus.size() - 1]).gain[0] == 5);
     fg::load(folder / "run", net, {.prefix = "0"});
     CHECK(net.encoder[1][0].shift[2] == 3);
   }

@@ -132,8 +132,7 @@ TEST_CASE("tables as spreadsheets, loggers and people save them") {
            "# it's a \"log\nu,y\n# warm\n1,2.5\n% 7,7\n//8,8\n-3,40\n#9,9\n",
            "# u y\n1.0e+00 2.5e+00\n-3.0e+00 4.0e+01\n",
            "u,y\n[V],(m)\n1,2.5\n-3,40\n",
-           "u,y\r\r\n1,2.5\r\r\n\xE2\x88\x92"
-           "3,40\xC2\xA0\r\r\n\x1A",
+           "u,y\r\r\n1,2.5\r\r\n\u22123,40\xC2\xA0\r\r\n\x1A",
        }) {
     CAPTURE(std::string(text));
     CHECK(parsed(text).names() == Names{"u", "y"});

@@ -37,9 +37,9 @@ inline bool mpi_has_ended() {
 }
 
 struct Intent {
-  enum Call : std::uint64_t { leave, mean, broadcast, save, load };
+  enum Call : unsigned char { leave, mean, broadcast, save, load };
 
-  Call call = leave;
+  std::uint64_t call = leave;       // Whole words leave no padding to send.
   std::uint64_t failure_bytes = 0;  // of its message
   std::uint64_t split = 0;
   std::uint64_t parameters = 0;
@@ -67,7 +67,7 @@ class Communicator {
     check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided));
     struct Ending {
       ~Ending() {
-        while (newest_ != nullptr) newest_->leave();  // std::exit destroys no local
+        while (newest != nullptr) newest->leave();  // std::exit destroys no local
         if (!mpi_has_ended()) MPI_Finalize();
       }
     };
@@ -87,7 +87,7 @@ class Communicator {
     check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
-    older_ = std::exchange(newest_, this);
+    older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }
   Communicator(const Communicator&) = delete;
@@ -163,7 +163,7 @@ class Communicator {
   template <class T>
   void all_reduce(std::span<T> values) {
     if (values.empty()) return;
-    const MPI_Datatype type = sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE;
+    MPI_Datatype type = sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE;
     for (int other = 0; other < size_; ++other) {
       offsets_[other] = static_cast<int>(values.size() * other / size_);
       counts_[other] = static_cast<int>(values.size() * (other + 1) / size_) - offsets_[other];
@@ -191,7 +191,7 @@ class Communicator {
       MPI_Comm_free(&handle_);
     }
     handle_ = MPI_COMM_NULL;
-    Communicator** link = &newest_;
+    Communicator** link = &newest;
     while (*link != this) link = &(*link)->older_;
     *link = older_;
   }
@@ -220,7 +220,7 @@ class Communicator {
       differ("the batch's data. If each has its own samples, use fg::Split::shards");
   }
 
-  inline static Communicator* newest_ = nullptr;
+  inline static Communicator* newest = nullptr;
   Communicator* older_ = nullptr;
   MPI_Comm handle_ = MPI_COMM_NULL;
   int rank_ = 0;

@@ -72,6 +72,18 @@ class ReplicaList {
 
   ReplicaList() = default;
   explicit ReplicaList(std::vector<Device<T>> copies) : copies_(std::move(copies)) {}
+  ReplicaList(const ReplicaList&) = default;
+  ReplicaList(ReplicaList&&) noexcept = default;
+  ReplicaList& operator=(const ReplicaList&) = default;
+  ~ReplicaList() = default;
+
+  // Copy by copy, so that a part and its whole go on sharing their memory.
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor)
+  ReplicaList& operator=(ReplicaList&& other) {
+    copies_.resize(other.copies_.size());
+    for (std::size_t i = 0; i < copies_.size(); ++i) copies_[i] = std::move(other.copies_[i]);
+    return *this;
+  }
 
   /// The number of GPUs.
   std::size_t replicas() const { return copies_.size(); }

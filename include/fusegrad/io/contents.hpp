@@ -93,7 +93,8 @@ class Contents {
   // members(copy) adds its members. After a load, finish(copy) checks it and gives the new object.
   template <class Object, class Copy, class Members, class Finish>
   void add_copy(Object& object, Copy copy, Members members, Finish finish) {
-    auto draft = std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), finish);
+    auto draft =
+        std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), std::move(finish));
     draft->within_another = std::exchange(in_copy_, true);
     members(draft->copy);
     in_copy_ = draft->within_another;

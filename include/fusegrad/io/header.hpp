@@ -250,7 +250,7 @@ class TableHead {
     for (Row row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
       if (row.cells.size() > 2 || row.quoted > 0) return;
-      const std::string_view whole(row.cells[0].data(), row.cells[1].end() - row.cells[0].begin());
+      const std::string_view whole(row.cells[0].begin(), row.cells[1].end());
       if (mark == ',' ? !reads_as_number(whole) || whole.rfind('.') + 1 > whole.rfind(',') + 1
                       : !is_grouped(whole.substr(0, whole.find_first_of(".,")), ' ')) {
         return;

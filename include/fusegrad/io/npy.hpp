@@ -60,7 +60,7 @@ class NpyReader {
   static constexpr std::uint64_t largest_header = 1 << 20;
 
   template <class... Parts>
-  [[noreturn]] void refuse(Parts... parts) const {
+  [[noreturn]] void refuse(const Parts&... parts) const {
     fail(path_, ": ", parts...);
   }
 

@@ -17,7 +17,7 @@ namespace fg::detail {
 // Returns the header's length. The first bytes of the file are enough.
 inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
   if (start.size() > 8 && start[8] == '{') {
-    const std::uint64_t length = unsigned_at(start.data(), 8);
+    const std::uint64_t length = unsigned_at(&start[0], 8);
     if (length <= largest_tensor_header) return length;
     fail(path, ": it claims a header of ", length, " bytes, but the limit is ",
          largest_tensor_header);

@@ -18,9 +18,9 @@ namespace detail::inline FG_ISA {
 template <class Scores, class First = Rng, class... Rest>
 constexpr auto without_padding(const Scores& scores, const First& first = {},
                                const Rest&... /*rest*/) {
-  if constexpr (!Operand<First>) {
-    return scores;
-  } else if constexpr (check_width<shape_of<Scores>.cols, width_of<First>>()) {
+  constexpr int length = shape_of<Scores>.cols;
+  using Mask = std::conditional_t<Operand<First>, First, Vec<length>>;  // clang 14 looks past &&
+  if constexpr (Operand<First> && check_width<length, width_of<Mask>>()) {
     return where(as_rows<shape_of<Scores>.rows>(first), -simd::Format<double>::infinity, scores);
   } else {
     return scores;

@@ -41,7 +41,9 @@ inline std::string decoded_text(const std::string& path, std::string bytes) {
     });
   }
   check_is_text(path, bytes);
-  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  std::size_t marks = 0;  // Converting a file can add a second.
+  while (std::string_view(bytes).substr(marks).starts_with("\xEF\xBB\xBF")) marks += 3;
+  bytes.erase(0, marks);
   if (bytes.ends_with('\x1A')) bytes.pop_back();  // DOS's end of file
   return is_utf8(bytes) ? std::move(bytes) : utf8_of_windows_1252(bytes);
 }

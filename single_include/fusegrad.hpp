@@ -16317,7 +16317,7 @@ struct Conv1dOptions {
 };
 
 /// Maps a matrix of In channels by any length to one of Out channels.
-template <int In, int Out, int KernelSize, Conv1dOptions Options = Conv1dOptions{}, class T = float>
+template <int In, int Out, int KernelSize, class T = float, Conv1dOptions Options = Conv1dOptions{}>
 struct Conv1d {
   static_assert(Options.stride > 0 && Options.padding >= 0 && Options.dilation > 0,
                 "fg: Conv1d needs a positive stride and dilation, and no negative padding");
@@ -17131,7 +17131,7 @@ struct SavedState {
 
   template <int In, int Out, int KernelSize, Conv1dOptions Options, class T>
   static void list(auto& contents, const std::string& key,
-                   Conv1d<In, Out, KernelSize, Options, T>& layer) {
+                   Conv1d<In, Out, KernelSize, T, Options>& layer) {
     contents.add(joined(key, "weight"), layer.weight);
     contents.entries.back().shape = {Out, In, KernelSize};
     contents.add(joined(key, "bias"), layer.bias);

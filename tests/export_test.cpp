@@ -109,7 +109,7 @@ TEST_CASE("every element-wise operation, also at its edges") {
 namespace {
 
 struct Layers {
-  fg::Conv1d<2, 3, 2, fg::Conv1dOptions{.stride = 2, .padding = 1}> conv;
+  fg::Conv1d<2, 3, 2, float, fg::Conv1dOptions{.stride = 2, .padding = 1}> conv;
   fg::TransformerEncoderLayer<4, 2, 5> encoder;
   fg::GRU<4, 3> gru;
   fg::LSTM<4, 2> lstm;

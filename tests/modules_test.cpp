@@ -34,7 +34,7 @@ TEST_CASE("containers, normalisation and embedding") {
 TEST_CASE("Conv1d, whose graph does not grow with the length") {
   using Net = fg::Sequential<
       fg::Conv1d<2, 3, 3>,
-      fg::Conv1d<3, 2, 2, fg::Conv1dOptions{.stride = 2, .padding = 2, .dilation = 3}>>;
+      fg::Conv1d<3, 2, 2, float, fg::Conv1dOptions{.stride = 2, .padding = 2, .dilation = 3}>>;
   constexpr auto convolve = [](const Net& net, auto x) {
     return net(fg::reshape<2, decltype(x)::width / 2>(x));
   };

@@ -41,7 +41,7 @@ struct SavedState {
 
   template <int In, int Out, int KernelSize, Conv1dOptions Options, class T>
   static void list(auto& contents, const std::string& key,
-                   Conv1d<In, Out, KernelSize, Options, T>& layer) {
+                   Conv1d<In, Out, KernelSize, T, Options>& layer) {
     contents.add(joined(key, "weight"), layer.weight);
     contents.entries.back().shape = {Out, In, KernelSize};
     contents.add(joined(key, "bias"), layer.bias);

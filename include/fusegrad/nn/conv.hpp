@@ -15,7 +15,7 @@ struct Conv1dOptions {
 };
 
 /// Maps a matrix of In channels by any length to one of Out channels.
-template <int In, int Out, int KernelSize, Conv1dOptions Options = Conv1dOptions{}, class T = float>
+template <int In, int Out, int KernelSize, class T = float, Conv1dOptions Options = Conv1dOptions{}>
 struct Conv1d {
   static_assert(Options.stride > 0 && Options.padding >= 0 && Options.dilation > 0,
                 "fg: Conv1d needs a positive stride and dilation, and no negative padding");

@@ -6411,13 +6411,13 @@ struct ArrayProgram {
 
 namespace fg {
 
-/// Whether optimizers change an array of a model.
-enum class Role : unsigned char { trained, fixed };
-
 /// How a ParamMat is stored. Its elements are addressed as (row, col) either way.
 enum class Order : unsigned char { row_major, column_major };
 
 namespace detail {
+
+// Whether optimizers change an array of a model.
+enum class Role : unsigned char { trained, fixed };
 
 // Large arrays start on a cache line, so that no vector load straddles two.
 template <class T, int Count>
@@ -6426,13 +6426,13 @@ inline constexpr std::size_t array_alignment = Count * sizeof(T) >= 64 ? 64 : al
 }  // namespace detail
 
 /// N trained numbers.
-template <int N, class T = float, Role R = Role::trained>
+template <int N, class T = float, detail::Role R = detail::Role::trained>
 struct Param {
   static_assert(N > 0, "fg: a Param or Buffer needs at least one element");
   static_assert(detail::Real<T>, "fg: a Param or Buffer holds float or double");
   using value_type = T;
   static constexpr int width = N;
-  static constexpr Role role = R;
+  static constexpr detail::Role role = R;
 
   alignas(detail::array_alignment<T, N>) T values[N]{};
 
@@ -6471,7 +6471,7 @@ struct Param {
 
 /// N numbers that belong to a model and are not trained.
 template <int N, class T = float>
-using Buffer = Param<N, T, Role::fixed>;
+using Buffer = Param<N, T, detail::Role::fixed>;
 
 /// A trained matrix of R rows and C columns. `data()` is in storage order.
 template <int R, int C, class T = float, Order O = Order::row_major>
@@ -6480,7 +6480,7 @@ struct ParamMat {
   static_assert(detail::Real<T>, "fg: a ParamMat holds float or double");
   using value_type = T;
   static constexpr int width = R * C;
-  static constexpr Role role = Role::trained;
+  static constexpr detail::Role role = detail::Role::trained;
   static constexpr Order order = O;
 
   alignas(detail::array_alignment<T, width>) T values[width]{};
@@ -11953,33 +11953,29 @@ constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body 
 #include <type_traits>
 
 namespace fg {
-inline namespace FG_ISA {
+namespace detail::inline FG_ISA {
 
-/// Rows of width N, as many as a run-time count. A function returns it, for `eval` or `map`.
+// Rows of width N, as many as a run-time count. A function returns it, for `eval` or `map`.
 template <int N, class T = float>
 class Trajectory {
  public:
   using recorded_scalar = T;
 
   constexpr Trajectory() = default;
-  constexpr Trajectory(detail::Tracer& tracer, int length, int step)
+  constexpr Trajectory(Tracer& tracer, int length, int step)
       : tracer_(&tracer), length_(length), step_(step) {}
 
   constexpr void send_to(int target) const {
-    if ((*tracer_)[length_].scope != detail::none) tracer_->report(detail::Fault::escaped_loop);
+    if ((*tracer_)[length_].scope != none) tracer_->report(Fault::escaped_loop);
     tracer_->send_to(length_, target);
     tracer_->send_to(step_, target);
   }
 
  private:
-  detail::Tracer* tracer_ = nullptr;
-  int length_ = detail::none;  // its two result nodes
-  int step_ = detail::none;
+  Tracer* tracer_ = nullptr;
+  int length_ = none;  // its two result nodes
+  int step_ = none;
 };
-
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
 
 // A row is the parts of the state C, one after another.
 template <class C>
@@ -12064,7 +12060,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
                                step = tracer.add_result(Kind::output_step, none, row,
                                                         tracer.step_number(tracer.current_loop()));
                              });
-    return Trajectory<Row::width, typename Row::Element>(tracer, length, step);
+    return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {
     const auto count = static_cast<Index>(steps);
     BasicTable<typename Row::Element> rows(count < 0 ? 0 : count, Row::width);
@@ -20029,6 +20025,9 @@ using HeldValue = decltype(mul(std::declval<const A&>(), 1.0));
 inline namespace FG_ISA {
 
 template <class Loc, class Scale>
+struct TanhNormal;
+
+template <class Loc, class Scale>
 struct Normal {
   detail::HeldValue<Loc> loc;
   detail::HeldValue<Scale> scale;
@@ -20043,12 +20042,15 @@ struct Normal {
   constexpr auto log_prob(const auto& x) const { return log_prob_of_standard((x - loc) / scale); }
   constexpr auto entropy() const { return 0.5 - log_prob_of_standard(mul(0, stop_gradient(loc))); }
 
-  /// A draw from the standard normal distribution, of this one's shape.
+ private:
+  friend TanhNormal<Loc, Scale>;
+
+  // A draw from the standard normal distribution, of this one's shape.
   constexpr auto standard(auto&& noise) const {
     return normal_like(decltype(loc + scale){}, noise);
   }
 
-  /// At loc + scale * z.
+  // At loc + scale * z.
   constexpr auto log_prob_of_standard(const auto& z) const {
     return -0.5 * square(z) - fg::log(scale) - detail::log_root_two_pi;
   }

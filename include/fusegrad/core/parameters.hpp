@@ -7,13 +7,13 @@
 
 namespace fg {
 
-/// Whether optimizers change an array of a model.
-enum class Role : unsigned char { trained, fixed };
-
 /// How a ParamMat is stored. Its elements are addressed as (row, col) either way.
 enum class Order : unsigned char { row_major, column_major };
 
 namespace detail {
+
+// Whether optimizers change an array of a model.
+enum class Role : unsigned char { trained, fixed };
 
 // Large arrays start on a cache line, so that no vector load straddles two.
 template <class T, int Count>
@@ -22,13 +22,13 @@ inline constexpr std::size_t array_alignment = Count * sizeof(T) >= 64 ? 64 : al
 }  // namespace detail
 
 /// N trained numbers.
-template <int N, class T = float, Role R = Role::trained>
+template <int N, class T = float, detail::Role R = detail::Role::trained>
 struct Param {
   static_assert(N > 0, "fg: a Param or Buffer needs at least one element");
   static_assert(detail::Real<T>, "fg: a Param or Buffer holds float or double");
   using value_type = T;
   static constexpr int width = N;
-  static constexpr Role role = R;
+  static constexpr detail::Role role = R;
 
   alignas(detail::array_alignment<T, N>) T values[N]{};
 
@@ -67,7 +67,7 @@ struct Param {
 
 /// N numbers that belong to a model and are not trained.
 template <int N, class T = float>
-using Buffer = Param<N, T, Role::fixed>;
+using Buffer = Param<N, T, detail::Role::fixed>;
 
 /// A trained matrix of R rows and C columns. `data()` is in storage order.
 template <int R, int C, class T = float, Order O = Order::row_major>
@@ -76,7 +76,7 @@ struct ParamMat {
   static_assert(detail::Real<T>, "fg: a ParamMat holds float or double");
   using value_type = T;
   static constexpr int width = R * C;
-  static constexpr Role role = Role::trained;
+  static constexpr detail::Role role = detail::Role::trained;
   static constexpr Order order = O;
 
   alignas(detail::array_alignment<T, width>) T values[width]{};

@@ -6,33 +6,29 @@
 #include "fusegrad/expr/scan.hpp"
 
 namespace fg {
-inline namespace FG_ISA {
+namespace detail::inline FG_ISA {
 
-/// Rows of width N, as many as a run-time count. A function returns it, for `eval` or `map`.
+// Rows of width N, as many as a run-time count. A function returns it, for `eval` or `map`.
 template <int N, class T = float>
 class Trajectory {
  public:
   using recorded_scalar = T;
 
   constexpr Trajectory() = default;
-  constexpr Trajectory(detail::Tracer& tracer, int length, int step)
+  constexpr Trajectory(Tracer& tracer, int length, int step)
       : tracer_(&tracer), length_(length), step_(step) {}
 
   constexpr void send_to(int target) const {
-    if ((*tracer_)[length_].scope != detail::none) tracer_->report(detail::Fault::escaped_loop);
+    if ((*tracer_)[length_].scope != none) tracer_->report(Fault::escaped_loop);
     tracer_->send_to(length_, target);
     tracer_->send_to(step_, target);
   }
 
  private:
-  detail::Tracer* tracer_ = nullptr;
-  int length_ = detail::none;  // its two result nodes
-  int step_ = detail::none;
+  Tracer* tracer_ = nullptr;
+  int length_ = none;  // its two result nodes
+  int step_ = none;
 };
-
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
 
 // A row is the parts of the state C, one after another.
 template <class C>
@@ -117,7 +113,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
                                step = tracer.add_result(Kind::output_step, none, row,
                                                         tracer.step_number(tracer.current_loop()));
                              });
-    return Trajectory<Row::width, typename Row::Element>(tracer, length, step);
+    return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {
     const auto count = static_cast<Index>(steps);
     BasicTable<typename Row::Element> rows(count < 0 ? 0 : count, Row::width);

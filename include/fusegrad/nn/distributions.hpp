@@ -25,6 +25,9 @@ using HeldValue = decltype(mul(std::declval<const A&>(), 1.0));
 inline namespace FG_ISA {
 
 template <class Loc, class Scale>
+struct TanhNormal;
+
+template <class Loc, class Scale>
 struct Normal {
   detail::HeldValue<Loc> loc;
   detail::HeldValue<Scale> scale;
@@ -39,12 +42,15 @@ struct Normal {
   constexpr auto log_prob(const auto& x) const { return log_prob_of_standard((x - loc) / scale); }
   constexpr auto entropy() const { return 0.5 - log_prob_of_standard(mul(0, stop_gradient(loc))); }
 
-  /// A draw from the standard normal distribution, of this one's shape.
+ private:
+  friend TanhNormal<Loc, Scale>;
+
+  // A draw from the standard normal distribution, of this one's shape.
   constexpr auto standard(auto&& noise) const {
     return normal_like(decltype(loc + scale){}, noise);
   }
 
-  /// At loc + scale * z.
+  // At loc + scale * z.
   constexpr auto log_prob_of_standard(const auto& z) const {
     return -0.5 * square(z) - fg::log(scale) - detail::log_root_two_pi;
   }

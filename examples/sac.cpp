@@ -108,7 +108,7 @@ void sac(demo::CommandLine& line) {
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
 
   const auto best_guess = [&](const fg::Vec<2>& state) {
-    return most_torque * tanh(actor(observe(state)).base.loc);
+    return most_torque * tanh(actor(observe(state)).base_dist.loc);
   };
   std::printf("result: return=%.17g seconds=%.17g\n", mean_return(best_guess, 100, rng),
               seconds.count());

@@ -79,6 +79,7 @@ TEST_CASE("log-densities and entropies") {
   CHECK(value == near(37.69477));
   CHECK(gradient[0] == 2);
   CHECK(std::isfinite(fg::TanhNormal(fg::Vec<1>{0}, 1).log_prob(fg::Vec<1>{1})[0]));
+  CHECK(fg::Categorical(fg::Vec<2>{3, 3}).log_probs()[1] == near(-std::log(2)));
   CHECK(fg::Normal(0, 2).log_prob(1) == near(-1.737086));
   CHECK_FAILS(fg::Categorical(fg::Vec<2>{0, static_cast<float>(test::nan)}).sample(fg::Rng{1}),
               "NaN");

@@ -59,22 +59,22 @@ struct Normal {
 /// The tanh of a normal draw, for actions within (-1, 1).
 template <class Loc, class Scale>
 struct TanhNormal {
-  Normal<Loc, Scale> base;
+  Normal<Loc, Scale> base_dist;
 
-  constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base(mean, deviation) {}
+  constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base_dist(mean, deviation) {}
 
-  constexpr auto rsample(auto&& noise) const { return tanh(base.rsample(noise)); }
+  constexpr auto rsample(auto&& noise) const { return tanh(base_dist.rsample(noise)); }
   constexpr auto sample(auto&& noise) const { return stop_gradient(rsample(noise)); }
 
   /// A tuple of a draw and its log-density, which stays exact where the draw rounds to ±1.
   constexpr auto rsample_with_log_prob(auto&& noise) const {
-    return from_standard(base.standard(noise));
+    return from_standard(base_dist.standard(noise));
   }
 
   /// The same for a given standard normal draw.
   constexpr auto from_standard(const auto& z) const {
-    const auto raw = base.loc + mul(base.scale, z);
-    return std::tuple(tanh(raw), base.log_prob_of_standard(z) - log_slope(raw));
+    const auto raw = base_dist.loc + mul(base_dist.scale, z);
+    return std::tuple(tanh(raw), base_dist.log_prob_of_standard(z) - log_slope(raw));
   }
 
   /// An action of ±1 counts as the nearest number inside.
@@ -83,7 +83,7 @@ struct TanhNormal {
     constexpr double edge =
         std::is_same_v<detail::CommonScalar<A, Loc, Scale>, float> ? 1 - 0x1p-24 : 1 - 0x1p-53;
     const auto raw = fg::atanh(clamp(action, -edge, edge));
-    return base.log_prob(raw) - log_slope(raw);
+    return base_dist.log_prob(raw) - log_slope(raw);
   }
 
  private:
@@ -96,13 +96,12 @@ struct TanhNormal {
 /// Over the positions of a vector of logits. A logit of -infinity rules its position out.
 template <class Logits>
 struct Categorical {
-  decltype(log_softmax(std::declval<const Logits&>())) log_probs;
-
-  constexpr explicit Categorical(const Logits& logits) : log_probs(log_softmax(logits)) {
+  constexpr explicit Categorical(const Logits& logits) : log_probs_(log_softmax(logits)) {
     detail::check_vector<Logits>();
   }
 
-  constexpr auto probs() const { return exp(log_probs); }
+  constexpr auto log_probs() const { return log_probs_; }
+  constexpr auto probs() const { return exp(log_probs_); }
 
   /// An index, of width 1.
   template <class Source>
@@ -114,8 +113,11 @@ struct Categorical {
     return cast<Index>(sum(below <= point && below < total));
   }
 
-  constexpr auto log_prob(const auto& index) const { return log_probs[index]; }
-  constexpr auto entropy() const { return -sum(where(probs() == 0, 0, probs() * log_probs)); }
+  constexpr auto log_prob(const auto& index) const { return log_probs_[index]; }
+  constexpr auto entropy() const { return -sum(where(probs() == 0, 0, probs() * log_probs_)); }
+
+ private:
+  decltype(log_softmax(std::declval<const Logits&>())) log_probs_;
 };
 
 }  // namespace FG_ISA

@@ -14863,32 +14863,32 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
 
 namespace fg {
 
-/// One fused loop. Flops and bytes are for one run, and count any element-wise operation as 1.
-struct KernelSummary {
-  std::string operations;  ///< in their order, such as "product 32x4, add, tanh"
-  std::string runs;        ///< such as "each sample", or "4096 elements"
-  bool backward = false;
-  int loop_depth = 0;
-  std::size_t width = 0;
-  std::size_t flops = 0;
-  std::size_t bytes = 0;           ///< read and written
-  std::size_t scratch_bytes = 0;   ///< of those, written for later kernels
-  std::vector<std::size_t> reads;  ///< the earlier kernels whose results it reads, by position
-};
-
-struct TemporarySummary {
-  std::string purpose;
-  std::string shape;
-  std::size_t bytes = 0;
-};
-
 /// How a call runs.
 struct Plan {
+  /// One fused loop. Flops and bytes are for one run, and count any element-wise operation as 1.
+  struct Kernel {
+    std::string operations;  ///< in their order, such as "product 32x4, add, tanh"
+    std::string runs;        ///< such as "each sample", or "4096 elements"
+    bool backward = false;
+    int loop_depth = 0;
+    std::size_t width = 0;
+    std::size_t flops = 0;
+    std::size_t bytes = 0;           ///< read and written
+    std::size_t scratch_bytes = 0;   ///< of those, written for later kernels
+    std::vector<std::size_t> reads;  ///< the earlier kernels whose results it reads, by position
+  };
+
+  struct Temporary {
+    std::string purpose;
+    std::string shape;
+    std::size_t bytes = 0;
+  };
+
   std::string title;
-  std::vector<KernelSummary> kernels;
-  std::vector<TemporarySummary> temporaries;  ///< of a whole-array expression
-  std::size_t scratch_bytes = 0;              ///< of each thread, at most
-  std::size_t tape_bytes = 0;                 ///< of each thread, for one step of each scan
+  std::vector<Kernel> kernels;
+  std::vector<Temporary> temporaries;  ///< of a whole-array expression
+  std::size_t scratch_bytes = 0;       ///< of each thread, at most
+  std::size_t tape_bytes = 0;          ///< of each thread, for one step of each scan
 
   // The members that build text are templates, so that only their users compile them.
 
@@ -14898,13 +14898,13 @@ struct Plan {
     String all = message_of(
         title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const KernelSummary& kernel = kernels[i];
+      const Kernel& kernel = kernels[i];
       all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
                  message_of(kernel.bytes), message_of(kernel.scratch_bytes));
       all += message_of(String(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
                         kernel.operations, "\n");
     }
-    for (const TemporarySummary& temporary : temporaries) {
+    for (const Temporary& temporary : temporaries) {
       all += message_of("temporary ", temporary.shape, ", ", temporary.bytes,
                         " bytes: ", temporary.purpose, "\n");
     }
@@ -14921,7 +14921,7 @@ struct Plan {
     String all =
         message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const KernelSummary& kernel = kernels[i];
+      const Kernel& kernel = kernels[i];
       all += message_of("  k", i, " [fillcolor=\"", kernel.backward ? "#fde3cf" : "#dbeafe",
                         "\", label=\"", i, ": ", kernel.runs, ", ", kernel.flops, " flops, ",
                         kernel.bytes, " bytes\\n");
@@ -14999,7 +14999,7 @@ PlanView view_of_plan() {
 }
 
 // A template, so that only its users compile it.
-template <class Summary = KernelSummary>
+template <class Summary = Plan::Kernel>
 class Describer {
  public:
   explicit Describer(const PlanView& plan) : plan_(plan), nodes_(plan.graph.at) {}
@@ -15218,7 +15218,7 @@ class ArrayDescriber {
   template <class Program, class T>
   void run(const Pass<T>& pass) {
     using Chosen = UnderPolicy<Policy, Program>;
-    std::vector<KernelSummary>& kernels = plan_.kernels;
+    std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
     Describer<>(view_of_plan<Chosen>()).append_to(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
@@ -15227,7 +15227,7 @@ class ArrayDescriber {
       for (std::size_t* figure : {&kernels[i].flops, &kernels[i].bytes, &kernels[i].scratch_bytes})
         *figure *= pass.size();
     }
-    KernelSummary& last = kernels.back();
+    Plan::Kernel& last = kernels.back();
     std::size_t buffers = Passes<Chosen>::memory.scratch_bytes / cache_line;
     std::size_t array_bytes = 0;
     for (const Port<T>& port : pass.ports()) {
@@ -15340,6 +15340,35 @@ Plan explain(const A&... arguments) {
 
 }  // namespace FG_ISA
 }  // namespace fg
+
+// ---- fusegrad/inspect/text_table.hpp ----
+// Lays out rows of text in columns.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace fg::detail {
+
+// The first column is aligned to the left, and the rest to the right.
+template <class Rows>
+std::string as_table(const Rows& rows) {
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    text += row[0] + std::string(widths[0] - row[0].size(), ' ');
+    for (std::size_t i = 1; i < row.size(); ++i)
+      text += std::string(2 + widths[i] - row[i].size(), ' ') + row[i];
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+}  // namespace fg::detail
 
 // ---- fusegrad/optim/averaging.hpp ----
 // Sums and averages of whole models and gradients.
@@ -15598,10 +15627,9 @@ auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
 }  // namespace FG_ISA
 }  // namespace fg
 
-// ---- fusegrad/inspect/parameters.hpp ----
-// A model's parameters by name: to visit, to list, and to see whether they learn.
+// ---- fusegrad/inspect/health.hpp ----
+// Reports whether a model's parameters learn.
 
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <iosfwd>
@@ -15610,73 +15638,26 @@ auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
 #include <vector>
 
 namespace fg {
-namespace detail {
-
-// The first column is aligned to the left, and the rest to the right.
-template <class Rows>
-std::string as_table(const Rows& rows) {
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    text += row[0] + std::string(widths[0] - row[0].size(), ' ');
-    for (std::size_t i = 1; i < row.size(); ++i)
-      text += std::string(2 + widths[i] - row[i].size(), ' ') + row[i];
-    text.erase(text.find_last_not_of(' ') + 1) += '\n';
-  }
-  return text;
-}
-
-template <class Array>
-std::string shape_text(const Array& /*array*/) {
-  if constexpr (requires { Array::rows(); }) return message_of(Array::rows(), " x ", Array::cols());
-  return message_of(Array::width);
-}
-
-}  // namespace detail
-
-/// A table of the parameters and buffers.
-template <class Model>
-std::string summary(const Model& model) {
-  std::vector<std::vector<std::conditional_t<true, std::string, Model>>> rows{
-      {"name", "shape", "type", "trained"}};
-  std::size_t total = 0;
-  detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, const L& leaf) {
-    if constexpr (detail::ModelArray<L>) {
-      const std::size_t trained = detail::TrainedArray<L> ? leaf.size() : 0;
-      const char* type = sizeof(typename L::value_type) == 4 ? "float" : "double";
-      rows.push_back({name, detail::shape_text(leaf), type, detail::message_of(trained)});
-      total += trained;
-    }
-  });
-  rows.push_back({"total", "", "", detail::message_of(total)});
-  return detail::as_table(rows);
-}
-
-struct ParameterHealth {
-  std::string name;
-  double norm = 0;
-  double gradient_norm = 0;
-  double change = 0;    ///< the norm of the last update
-  std::string warning;  ///< empty if all is well
-};
 
 struct Health {
-  std::vector<ParameterHealth> parameters;
+  struct Parameter {
+    std::string name;
+    double norm = 0;
+    double gradient_norm = 0;
+    double change = 0;    ///< the norm of the last update
+    std::string warning;  ///< empty if all is well
+  };
 
-  /// Whether no parameter has a warning.
-  bool ok() const {
-    return std::all_of(parameters.begin(), parameters.end(),
-                       [](const ParameterHealth& p) { return p.warning.empty(); });
-  }
+  bool ok = true;  ///< whether no parameter has a warning
+  std::vector<Parameter> parameters;
+
+  explicit operator bool() const { return ok; }
 
   template <class String = std::string>
   String text() const {
     using detail::message_of;
     std::vector<std::vector<String>> rows{{"name", "norm", "gradient", "change", ""}};
-    for (const ParameterHealth& p : parameters) {
+    for (const Parameter& p : parameters) {
       rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
                       p.warning});
     }
@@ -15719,6 +15700,7 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
          : !has_gradient ? "no gradient"
          : moved == 0    ? "unchanged"
                          : ""});
+    report.ok = report.ok && report.parameters.back().warning.empty();
   });
   return report;
 }
@@ -15748,6 +15730,45 @@ Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) 
 }
 
 }  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/inspect/summary.hpp ----
+// Lists a model's parameters and buffers.
+
+#include <cstddef>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+template <class Array>
+std::string shape_text(const Array& /*array*/) {
+  if constexpr (requires { Array::rows(); }) return message_of(Array::rows(), " x ", Array::cols());
+  return message_of(Array::width);
+}
+
+}  // namespace detail
+
+/// A table of the parameters and buffers.
+template <class Model>
+std::string summary(const Model& model) {
+  std::vector<std::vector<std::conditional_t<true, std::string, Model>>> rows{
+      {"name", "shape", "type", "trained"}};
+  std::size_t total = 0;
+  detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, const L& leaf) {
+    if constexpr (detail::ModelArray<L>) {
+      const std::size_t trained = detail::TrainedArray<L> ? leaf.size() : 0;
+      const char* type = sizeof(typename L::value_type) == 4 ? "float" : "double";
+      rows.push_back({name, detail::shape_text(leaf), type, detail::message_of(trained)});
+      total += trained;
+    }
+  });
+  rows.push_back({"total", "", "", detail::message_of(total)});
+  return detail::as_table(rows);
+}
+
 }  // namespace fg
 
 // ---- fusegrad/io/checksum.hpp ----

@@ -128,7 +128,7 @@ TEST_CASE("explain lists the kernels, with a user's operation fused into a produ
   const fg::Plan plan = fg::explain(loss, net, fg::rows<3>(data), rng);
   CHECK(rng.counter == 0);
   const auto first =
-      std::ranges::find(plan.kernels, "product 3x3, add, softsign", &fg::KernelSummary::operations);
+      std::ranges::find(plan.kernels, "product 3x3, add, softsign", &fg::Plan::Kernel::operations);
   REQUIRE(first != plan.kernels.end());
   CHECK(first->flops == 2 * 9 + 3 + 3);
   CHECK(first->bytes == sizeof(float) * (9 + 3 + 3 + 3));

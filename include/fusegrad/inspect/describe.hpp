@@ -41,7 +41,7 @@ PlanView view_of_plan() {
 }
 
 // A template, so that only its users compile it.
-template <class Summary = KernelSummary>
+template <class Summary = Plan::Kernel>
 class Describer {
  public:
   explicit Describer(const PlanView& plan) : plan_(plan), nodes_(plan.graph.at) {}

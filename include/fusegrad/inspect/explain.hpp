@@ -55,7 +55,7 @@ class ArrayDescriber {
   template <class Program, class T>
   void run(const Pass<T>& pass) {
     using Chosen = UnderPolicy<Policy, Program>;
-    std::vector<KernelSummary>& kernels = plan_.kernels;
+    std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
     Describer<>(view_of_plan<Chosen>()).append_to(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
@@ -64,7 +64,7 @@ class ArrayDescriber {
       for (std::size_t* figure : {&kernels[i].flops, &kernels[i].bytes, &kernels[i].scratch_bytes})
         *figure *= pass.size();
     }
-    KernelSummary& last = kernels.back();
+    Plan::Kernel& last = kernels.back();
     std::size_t buffers = Passes<Chosen>::memory.scratch_bytes / cache_line;
     std::size_t array_bytes = 0;
     for (const Port<T>& port : pass.ports()) {

@@ -11,32 +11,32 @@
 
 namespace fg {
 
-/// One fused loop. Flops and bytes are for one run, and count any element-wise operation as 1.
-struct KernelSummary {
-  std::string operations;  ///< in their order, such as "product 32x4, add, tanh"
-  std::string runs;        ///< such as "each sample", or "4096 elements"
-  bool backward = false;
-  int loop_depth = 0;
-  std::size_t width = 0;
-  std::size_t flops = 0;
-  std::size_t bytes = 0;           ///< read and written
-  std::size_t scratch_bytes = 0;   ///< of those, written for later kernels
-  std::vector<std::size_t> reads;  ///< the earlier kernels whose results it reads, by position
-};
-
-struct TemporarySummary {
-  std::string purpose;
-  std::string shape;
-  std::size_t bytes = 0;
-};
-
 /// How a call runs.
 struct Plan {
+  /// One fused loop. Flops and bytes are for one run, and count any element-wise operation as 1.
+  struct Kernel {
+    std::string operations;  ///< in their order, such as "product 32x4, add, tanh"
+    std::string runs;        ///< such as "each sample", or "4096 elements"
+    bool backward = false;
+    int loop_depth = 0;
+    std::size_t width = 0;
+    std::size_t flops = 0;
+    std::size_t bytes = 0;           ///< read and written
+    std::size_t scratch_bytes = 0;   ///< of those, written for later kernels
+    std::vector<std::size_t> reads;  ///< the earlier kernels whose results it reads, by position
+  };
+
+  struct Temporary {
+    std::string purpose;
+    std::string shape;
+    std::size_t bytes = 0;
+  };
+
   std::string title;
-  std::vector<KernelSummary> kernels;
-  std::vector<TemporarySummary> temporaries;  ///< of a whole-array expression
-  std::size_t scratch_bytes = 0;              ///< of each thread, at most
-  std::size_t tape_bytes = 0;                 ///< of each thread, for one step of each scan
+  std::vector<Kernel> kernels;
+  std::vector<Temporary> temporaries;  ///< of a whole-array expression
+  std::size_t scratch_bytes = 0;       ///< of each thread, at most
+  std::size_t tape_bytes = 0;          ///< of each thread, for one step of each scan
 
   // The members that build text are templates, so that only their users compile them.
 
@@ -46,13 +46,13 @@ struct Plan {
     String all = message_of(
         title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const KernelSummary& kernel = kernels[i];
+      const Kernel& kernel = kernels[i];
       all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
                  message_of(kernel.bytes), message_of(kernel.scratch_bytes));
       all += message_of(String(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
                         kernel.operations, "\n");
     }
-    for (const TemporarySummary& temporary : temporaries) {
+    for (const Temporary& temporary : temporaries) {
       all += message_of("temporary ", temporary.shape, ", ", temporary.bytes,
                         " bytes: ", temporary.purpose, "\n");
     }
@@ -69,7 +69,7 @@ struct Plan {
     String all =
         message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const KernelSummary& kernel = kernels[i];
+      const Kernel& kernel = kernels[i];
       all += message_of("  k", i, " [fillcolor=\"", kernel.backward ? "#fde3cf" : "#dbeafe",
                         "\", label=\"", i, ": ", kernel.runs, ", ", kernel.flops, " flops, ",
                         kernel.bytes, " bytes\\n");

@@ -1,7 +1,6 @@
-// A model's parameters by name: to visit, to list, and to see whether they learn.
+// Reports whether a model's parameters learn.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <iosfwd>
@@ -10,77 +9,31 @@
 #include <vector>
 
 #include "fusegrad/core/names.hpp"
+#include "fusegrad/inspect/text_table.hpp"
 #include "fusegrad/optim/clip.hpp"
 #include "fusegrad/optim/train_step.hpp"
 
 namespace fg {
-namespace detail {
-
-// The first column is aligned to the left, and the rest to the right.
-template <class Rows>
-std::string as_table(const Rows& rows) {
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    text += row[0] + std::string(widths[0] - row[0].size(), ' ');
-    for (std::size_t i = 1; i < row.size(); ++i)
-      text += std::string(2 + widths[i] - row[i].size(), ' ') + row[i];
-    text.erase(text.find_last_not_of(' ') + 1) += '\n';
-  }
-  return text;
-}
-
-template <class Array>
-std::string shape_text(const Array& /*array*/) {
-  if constexpr (requires { Array::rows(); }) return message_of(Array::rows(), " x ", Array::cols());
-  return message_of(Array::width);
-}
-
-}  // namespace detail
-
-/// A table of the parameters and buffers.
-template <class Model>
-std::string summary(const Model& model) {
-  std::vector<std::vector<std::conditional_t<true, std::string, Model>>> rows{
-      {"name", "shape", "type", "trained"}};
-  std::size_t total = 0;
-  detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, const L& leaf) {
-    if constexpr (detail::ModelArray<L>) {
-      const std::size_t trained = detail::TrainedArray<L> ? leaf.size() : 0;
-      const char* type = sizeof(typename L::value_type) == 4 ? "float" : "double";
-      rows.push_back({name, detail::shape_text(leaf), type, detail::message_of(trained)});
-      total += trained;
-    }
-  });
-  rows.push_back({"total", "", "", detail::message_of(total)});
-  return detail::as_table(rows);
-}
-
-struct ParameterHealth {
-  std::string name;
-  double norm = 0;
-  double gradient_norm = 0;
-  double change = 0;    ///< the norm of the last update
-  std::string warning;  ///< empty if all is well
-};
 
 struct Health {
-  std::vector<ParameterHealth> parameters;
+  struct Parameter {
+    std::string name;
+    double norm = 0;
+    double gradient_norm = 0;
+    double change = 0;    ///< the norm of the last update
+    std::string warning;  ///< empty if all is well
+  };
 
-  /// Whether no parameter has a warning.
-  bool ok() const {
-    return std::all_of(parameters.begin(), parameters.end(),
-                       [](const ParameterHealth& p) { return p.warning.empty(); });
-  }
+  bool ok = true;  ///< whether no parameter has a warning
+  std::vector<Parameter> parameters;
+
+  explicit operator bool() const { return ok; }
 
   template <class String = std::string>
   String text() const {
     using detail::message_of;
     std::vector<std::vector<String>> rows{{"name", "norm", "gradient", "change", ""}};
-    for (const ParameterHealth& p : parameters) {
+    for (const Parameter& p : parameters) {
       rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
                       p.warning});
     }
@@ -123,6 +76,7 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
          : !has_gradient ? "no gradient"
          : moved == 0    ? "unchanged"
                          : ""});
+    report.ok = report.ok && report.parameters.back().warning.empty();
   });
   return report;
 }

@@ -17146,7 +17146,7 @@ struct SavedState {
     });
   }
 
-  template <int In, int Out, int KernelSize, Conv1dOptions Options, class T>
+  template <int In, int Out, int KernelSize, class T, Conv1dOptions Options>
   static void list(auto& contents, const std::string& key,
                    Conv1d<In, Out, KernelSize, T, Options>& layer) {
     contents.add(joined(key, "weight"), layer.weight);

@@ -225,6 +225,8 @@ TEST_CASE("a model prints as a table, and a health report marks what does not le
   CHECK(health.parameters[1].warning == "no gradient");
   CHECK(health.parameters[2].warning == "unchanged");
   CHECK_FALSE(health.ok);
+  CHECK_FALSE(health);
+  CHECK(fg::health(fg::Vec<1>{0}, fg::Vec<1>{1}, fg::Vec<1>{-1}).ok);
   CHECK(mentions(fg::report_step(f, model, sgd, test::infinity).text(), "not finite"));
   CHECK(sgd.steps() == 1);
 }

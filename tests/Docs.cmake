@@ -1,6 +1,6 @@
-# Compiles and runs the C++ of the README and of each page of the manual. A block that starts with
-# #include is a whole program. Otherwise, blocks that start with struct, template or constexpr
-# stand outside main, and the rest inside it, in their order.
+# Compiles and runs the C++ of the README and of each page of the manual. A page whose first block
+# starts with #include is a whole program. Otherwise, blocks that start with struct, template or
+# constexpr stand outside main, and the rest inside it, in their order.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
@@ -45,7 +45,7 @@ foreach(page IN LISTS pages)
     set(rest "${CMAKE_MATCH_1}")
     string(FIND "${rest}" "```" end)
     string(SUBSTRING "${rest}" 0 ${end} block)
-    if(block MATCHES "^(#include|struct|template|constexpr)")
+    if(block MATCHES "^(#include|struct|template|constexpr|int main)")
       string(APPEND outside "${block}")
     else()
       string(APPEND inside "${block}")

@@ -43,6 +43,8 @@ struct OperationKey {
 template <class Op>
 struct Registration {
   static constexpr std::uint64_t key = hash_of_name<Op>();
+  // The declaration must come first: g++ refuses it once the return type has been deduced.
+  static_assert(std::is_empty_v<OperationKey<key>>);
   friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
 };
 

@@ -1,6 +1,7 @@
 // What a contender hands to the harness.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -24,6 +25,19 @@ void add_eigen(const std::string& workload, Forms& forms);
 void add_autodiff_scalar(const std::string& workload, Forms& forms);
 void add_hand_xsimd(const std::string& workload, Forms& forms);
 void add_xtensor(const std::string& workload, Forms& forms);
+
+// A step of a ReLU network. A batch above 256 must be a multiple of it.
+void add_eigen_mlp(const std::array<int, 4>& widths, int batch, Forms& forms);
+std::string eigen_build();
+
+// That of the calling unit.
+static inline std::string compiler() {
+#if defined(__clang__)
+  return "clang " + std::to_string(__clang_major__);
+#else
+  return "g++ " + std::to_string(__GNUC__);
+#endif
+}
 
 // Prints its own figures, and plots them.
 void sweep_chains(double peak_gflops, bool json);

@@ -158,11 +158,23 @@ struct Policy {
 
 }  // namespace
 
+void bench::add_eigen_mlp(const std::array<int, 4>& widths, int batch, Forms& forms) {
+  using enum Activation;
+  add_training({{widths.begin(), widths.end()}, {relu, relu, none}, batch}, forms);
+}
+
+std::string bench::eigen_build() {
+  // Before 5.0, the first number was the "world" version.
+  const int first = EIGEN_MAJOR_VERSION < 5 ? EIGEN_WORLD_VERSION : EIGEN_MAJOR_VERSION;
+  const int second = EIGEN_MAJOR_VERSION < 5 ? EIGEN_MAJOR_VERSION : EIGEN_MINOR_VERSION;
+  return "Eigen " + std::to_string(first) + "." + std::to_string(second) + " by " + compiler();
+}
+
 void bench::add_eigen(const std::string& workload, Forms& forms) {
   using enum Activation;
   if (workload == "tiny") add_training({{4, 32, 16, 4}, {tanh, tanh, none}, 4096}, forms);
-  if (workload == "control") add_training({{4, 64, 64, 1}, {relu, relu, none}, 256}, forms);
-  if (workload == "wide") add_training({{32, 256, 256, 8}, {relu, relu, none}, 256}, forms);
+  if (workload == "control") add_eigen_mlp({4, 64, 64, 1}, 256, forms);
+  if (workload == "wide") add_eigen_mlp({32, 256, 256, 8}, 256, forms);
   if (workload == "autoencoder") {
     add_training({{54, 40, 40, 40, 20, 40, 40, 40, 54},
                   {selu, selu, selu, tanh, selu, selu, selu, tanh},

@@ -1,11 +1,21 @@
 // fusegrad: automatic differentiation and small neural networks on fused SIMD kernels.
 #pragma once
 
+#include "fusegrad/version.hpp"
+
 #if !defined(__GNUC__) || (defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12)
 #error "fusegrad needs g++ 12 or clang 14, or a later version"
 #elif __cplusplus < 202002L
 #error "fusegrad needs C++20: compile with -std=c++20"
 #else
+
+// Keeps a host's warnings out of this library where no -isystem does: in the single header, and
+// through pkg-config.
+#if defined(FG_SYSTEM_HEADER) && FG_SYSTEM_HEADER && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
+#include "fusegrad/host/hide_macros.inc"
 
 #include "fusegrad/arrays/array.hpp"
 #include "fusegrad/core/batches.hpp"
@@ -79,5 +89,7 @@
 #if defined(FG_NCCL)
 #include "fusegrad/distributed/replicated_optimizer.hpp"
 #endif
+
+#include "fusegrad/host/restore_macros.inc"
 
 #endif

@@ -1,6 +1,12 @@
 // fusegrad on the ranks of an MPI job.
 #pragma once
 
+#if defined(FG_SYSTEM_HEADER) && FG_SYSTEM_HEADER && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
+#include "fusegrad/host/hide_macros.inc"
+
 #include "fusegrad/distributed/mpi_calls.hpp"
 #include "fusegrad/distributed/mpi_files.hpp"
 #include "fusegrad/fusegrad.hpp"
@@ -8,3 +14,5 @@
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
 #include "fusegrad/distributed/mpi_cuda.hpp"
 #endif
+
+#include "fusegrad/host/restore_macros.inc"

@@ -15,7 +15,7 @@ target_compile_options(no_exceptions PRIVATE -fno-exceptions -fno-rtti)
 add_test(NAME no_exceptions COMMAND no_exceptions)
 
 set(bare_compiler ${CMAKE_CXX_COMPILER} -std=c++20 -DFG_NO_XSIMD -I${PROJECT_SOURCE_DIR}/include)
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp ${PROJECT_SOURCE_DIR}/include/*.inc)
 
 function(add_misuse name source expected most_errors)
   set(compile ${bare_compiler} ${ARGN})

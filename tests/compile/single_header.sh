@@ -4,7 +4,7 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 check=$1
 shift
-compile=("$@" -std=c++20 -Wall -Wextra -Werror)
+compile=("$@" -std=c++20 -Wall -Wextra -Werror -DFG_SYSTEM_HEADER=0)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

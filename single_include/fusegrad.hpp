@@ -2,14 +2,80 @@
 #ifndef FG_SINGLE_HEADER
 #define FG_SINGLE_HEADER
 
+#if !defined(FG_SYSTEM_HEADER)
+#define FG_SYSTEM_HEADER 1
+#endif
+
 // ---- fusegrad/fusegrad.hpp ----
 // fusegrad: automatic differentiation and small neural networks on fused SIMD kernels.
+
+// ---- fusegrad/version.hpp ----
+// The library's version. CMake reads it from here.
+
+#define FG_VERSION_MAJOR 1
+#define FG_VERSION_MINOR 0
+#define FG_VERSION_PATCH 0
+
+/// For comparisons: 1.2.3 is 10203.
+#define FG_VERSION (FG_VERSION_MAJOR * 10000 + FG_VERSION_MINOR * 100 + FG_VERSION_PATCH)
 
 #if !defined(__GNUC__) || (defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12)
 #error "fusegrad needs g++ 12 or clang 14, or a later version"
 #elif __cplusplus < 202002L
 #error "fusegrad needs C++20: compile with -std=c++20"
 #else
+
+// Keeps a host's warnings out of this library where no -isystem does: in the single header, and
+// through pkg-config.
+#if defined(FG_SYSTEM_HEADER) && FG_SYSTEM_HEADER && __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
+// ---- fusegrad/host/hide_macros.inc ----
+// Sets aside the macros of common hosts whose names this library or xsimd uses. A public header
+// includes this before its parts, and restore_macros.inc after them.
+
+// <windows.h>
+#pragma push_macro("min")
+#undef min
+#pragma push_macro("max")
+#undef max
+#pragma push_macro("small")
+#undef small
+
+// X11
+#pragma push_macro("Bool")
+#undef Bool
+
+// <complex.h>
+#pragma push_macro("I")
+#undef I
+
+// Qt
+#pragma push_macro("emit")
+#undef emit
+#pragma push_macro("slots")
+#undef slots
+
+// Unreal Engine and Apple's <AssertMacros.h>
+#pragma push_macro("check")
+#undef check
+
+// Arduino
+#pragma push_macro("abs")
+#undef abs
+#pragma push_macro("round")
+#undef round
+#pragma push_macro("bit")
+#undef bit
+#pragma push_macro("F")
+#undef F
+#pragma push_macro("A0")
+#undef A0
+#pragma push_macro("A1")
+#undef A1
+#pragma push_macro("B1")
+#undef B1
 
 // ---- fusegrad/core/config.hpp ----
 // Compiler attributes, and the name of the instruction set that this unit is built for.
@@ -10052,6 +10118,22 @@ class Walk {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/core/foreign.hpp ----
+// Other libraries' types that a call must leave alone, because their functions share its name.
+
+#include <iterator>
+
+namespace fg::detail {
+
+template <class A>
+concept XtensorExpression = requires { typename A::expression_tag; };
+
+// std::accumulate and xt::accumulate take these as their second argument.
+template <class A>
+concept MayBeGradient = !std::input_iterator<A> && !XtensorExpression<A>;
+
+}  // namespace fg::detail
+
 // ---- fusegrad/cpu/runner.hpp ----
 // Runs an executable's stages on one tile.
 
@@ -12097,7 +12179,7 @@ template <class F>
 concept AnyPolicy = MeanPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
 
 template <class F>
-concept Function = !AnyPolicy<F> && !SelfApplying<F>;
+concept Function = !AnyPolicy<F> && !SelfApplying<F> && !XtensorExpression<F>;
 
 // One on a GPU is taken too, to be refused in a few words.
 template <class Out>
@@ -15409,7 +15491,7 @@ auto flat_array(Leaf& leaf) {
 inline namespace FG_ISA {
 
 /// total += weight * gradient, for each parameter.
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::check_lasts<Total>();
   detail::zip_leaves(total, gradient, [&]<class L>(L& sum, const L& term) {
@@ -24317,7 +24399,7 @@ __global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) 
 
 inline namespace FG_ISA {
 
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
   requires detail::Resident<Total>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::gpu::apply_rule<detail::gpu::AddRule>(total, gradient, weight);
@@ -26463,7 +26545,7 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
 
 inline namespace FG_ISA {
 
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
   requires detail::Replicas<Total>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::for_each_replica([&](auto&& sum, const auto& term) { fg::accumulate(sum, term, weight); },
@@ -26502,6 +26584,24 @@ Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
 }  // namespace fg
 
 #endif
+
+// ---- fusegrad/host/restore_macros.inc ----
+// Gives the host back what hide_macros.inc set aside.
+#pragma pop_macro("min")
+#pragma pop_macro("max")
+#pragma pop_macro("small")
+#pragma pop_macro("Bool")
+#pragma pop_macro("I")
+#pragma pop_macro("emit")
+#pragma pop_macro("slots")
+#pragma pop_macro("check")
+#pragma pop_macro("abs")
+#pragma pop_macro("round")
+#pragma pop_macro("bit")
+#pragma pop_macro("F")
+#pragma pop_macro("A0")
+#pragma pop_macro("A1")
+#pragma pop_macro("B1")
 
 #endif
 

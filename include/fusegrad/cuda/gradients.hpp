@@ -100,7 +100,7 @@ __global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) 
 
 inline namespace FG_ISA {
 
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
   requires detail::Resident<Total>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::gpu::apply_rule<detail::gpu::AddRule>(total, gradient, weight);

@@ -72,7 +72,7 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
 
 inline namespace FG_ISA {
 
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
   requires detail::Replicas<Total>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::for_each_replica([&](auto&& sum, const auto& term) { fg::accumulate(sum, term, weight); },

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/core/foreign.hpp"
 #include "fusegrad/core/overlap.hpp"
 #include "fusegrad/expr/programs.hpp"
 #include "fusegrad/expr/trajectory.hpp"
@@ -25,7 +26,7 @@ template <class F>
 concept AnyPolicy = MeanPolicy<Bare<F>> || requires { typename Bare<F>::device_policy; };
 
 template <class F>
-concept Function = !AnyPolicy<F> && !SelfApplying<F>;
+concept Function = !AnyPolicy<F> && !SelfApplying<F> && !XtensorExpression<F>;
 
 // One on a GPU is taken too, to be refused in a few words.
 template <class Out>

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "fusegrad/arrays/array.hpp"
+#include "fusegrad/core/foreign.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
@@ -39,7 +40,7 @@ auto flat_array(Leaf& leaf) {
 inline namespace FG_ISA {
 
 /// total += weight * gradient, for each parameter.
-template <class Total, class Gradient>
+template <class Total, detail::MayBeGradient Gradient>
 void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   detail::check_lasts<Total>();
   detail::zip_leaves(total, gradient, [&]<class L>(L& sum, const L& term) {

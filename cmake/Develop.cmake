@@ -1,6 +1,5 @@
 # The project's own programs. Nothing here reaches a project that uses the library.
 
-set(FUSEGRAD_PARTS "" CACHE STRING "Which of tests, examples and benchmarks to add")
 set(FUSEGRAD_FLAGS "-O2 -march=native" CACHE STRING "Optimisation and instruction set")
 set(FUSEGRAD_OUTPUT_DIR "${PROJECT_BINARY_DIR}/output" CACHE PATH "Where plots are written")
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -8,9 +7,25 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake)
+if(FUSEGRAD_XSIMD)
+  fusegrad_provide(xsimd FETCH ON)
+endif()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+set(FUSEGRAD_HAS_MPI OFF CACHE INTERNAL "")
+if(TARGET MPI::MPI_CXX)
+  set(FUSEGRAD_HAS_MPI ON CACHE INTERNAL "")
+  fusegrad_add_mpi(GLOBAL)
+endif()
+fusegrad_use_xsimd(fusegrad)
+
 separate_arguments(fusegrad_flags UNIX_COMMAND "${FUSEGRAD_FLAGS}")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fusegrad_flags};-Wall;-Wextra;-Werror>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+add_compile_definitions(FG_SYSTEM_HEADER=0)  # The single header shows its warnings too.
 add_link_options("$<$<LINK_LANGUAGE:CXX>:${fusegrad_flags}>")
 add_custom_target(gpu_programs)
 

@@ -1,0 +1,83 @@
+# What depends on the machine that builds a program: xsimd, CUDA, NCCL and MPI. The source tree and
+# the installed package both use this file.
+
+# Arguments are folders to search after CMAKE_PREFIX_PATH and before the system's.
+function(fusegrad_find_xsimd)
+  if(NOT TARGET xsimd AND (FUSEGRAD_XSIMD OR NOT DEFINED FUSEGRAD_XSIMD))
+    find_path(FUSEGRAD_XSIMD_DIR xsimd/xsimd.hpp HINTS ${ARGN} DOC "xsimd's include folder")
+  endif()
+endfunction()
+
+# BUILD_INTERFACE keeps this machine's choice out of an installed package.
+function(fusegrad_use_xsimd target)
+  if(DEFINED FUSEGRAD_XSIMD AND NOT FUSEGRAD_XSIMD)
+    target_compile_definitions(${target} INTERFACE $<BUILD_INTERFACE:FG_NO_XSIMD>)
+    return()
+  endif()
+  # The host may define its target later.
+  target_link_libraries(${target} INTERFACE $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:xsimd>>)
+  if(FUSEGRAD_XSIMD_DIR)
+    set(folder "$<BUILD_INTERFACE:$<$<NOT:$<TARGET_EXISTS:xsimd>>:${FUSEGRAD_XSIMD_DIR}>>")
+    target_include_directories(${target} SYSTEM INTERFACE "${folder}")
+  endif()
+endfunction()
+
+# Each fusegrad_add_NAME defines fusegrad::NAME, or else says in fusegrad_NAME_needs what is missing.
+# Its arguments go to add_library. The targets are imported, so a host can export its own that link them.
+
+function(fusegrad_add_cuda)
+  if(TARGET fusegrad::cuda)
+    return()
+  endif()
+  if(NOT CMAKE_CUDA_COMPILER_LOADED)
+    set(fusegrad_cuda_needs "the CUDA language, so call enable_language(CUDA) first" PARENT_SCOPE)
+    return()
+  endif()
+  if(NOT CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA" OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    set(fusegrad_cuda_needs
+        "nvcc 13 or later, but found ${CMAKE_CUDA_COMPILER_ID} ${CMAKE_CUDA_COMPILER_VERSION}" PARENT_SCOPE)
+    return()
+  endif()
+  add_library(fusegrad::cuda INTERFACE IMPORTED ${ARGN})
+  target_link_libraries(fusegrad::cuda INTERFACE fusegrad::fusegrad)
+  if(cuda_std_20 IN_LIST CMAKE_CUDA_COMPILE_FEATURES)
+    target_compile_features(fusegrad::cuda INTERFACE cuda_std_20)
+  else()  # before CMake 3.25.2
+    target_compile_options(fusegrad::cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  endif()
+endfunction()
+
+function(fusegrad_add_nccl)
+  if(TARGET fusegrad::nccl)
+    return()
+  endif()
+  fusegrad_add_cuda(${ARGN})
+  if(NOT TARGET fusegrad::cuda)
+    set(fusegrad_nccl_needs "${fusegrad_cuda_needs}" PARENT_SCOPE)
+    return()
+  endif()
+  find_path(FUSEGRAD_NCCL_DIR nccl.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  find_library(FUSEGRAD_NCCL_LIBRARY nccl HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
+  if(NOT FUSEGRAD_NCCL_DIR OR NOT FUSEGRAD_NCCL_LIBRARY)
+    set(fusegrad_nccl_needs "NCCL, so install it or set FUSEGRAD_NCCL_DIR and FUSEGRAD_NCCL_LIBRARY" PARENT_SCOPE)
+    return()
+  endif()
+  add_library(fusegrad::nccl INTERFACE IMPORTED ${ARGN})
+  target_include_directories(fusegrad::nccl INTERFACE "${FUSEGRAD_NCCL_DIR}")
+  target_link_libraries(fusegrad::nccl INTERFACE fusegrad::cuda "${FUSEGRAD_NCCL_LIBRARY}")
+endfunction()
+
+function(fusegrad_add_mpi)
+  if(TARGET fusegrad::mpi)
+    return()
+  endif()
+  if(NOT TARGET MPI::MPI_CXX)
+    find_package(MPI QUIET COMPONENTS CXX)
+  endif()
+  if(NOT TARGET MPI::MPI_CXX)
+    set(fusegrad_mpi_needs "MPI, which CMake did not find" PARENT_SCOPE)
+    return()
+  endif()
+  add_library(fusegrad::mpi INTERFACE IMPORTED ${ARGN})
+  target_link_libraries(fusegrad::mpi INTERFACE fusegrad::fusegrad MPI::MPI_CXX)
+endfunction()

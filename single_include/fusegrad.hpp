@@ -2024,13 +2024,14 @@ FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
 
 #if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
     !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // clang counts a message as a warning, which -Werror must not promote.
+#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote it.
 #pragma clang diagnostic push
-#pragma clang diagnostic warning "-W#pragma-messages"
-#endif
-#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpedantic"
+#pragma clang diagnostic warning "-W#warnings"
+#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
 #pragma clang diagnostic pop
+#else
+#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
 #endif
 #endif
 
@@ -2788,7 +2789,11 @@ constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const
 
 namespace fg::detail::inline FG_ISA {
 
-// The samples that are being computed. A short tile fills its unused lanes with its last sample.
+// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
+// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The samples that are being computed.
 struct Tile {
   std::byte* const* bases = nullptr;  // by space
   std::size_t first = 0;
@@ -3787,9 +3792,38 @@ FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish
   });
 }
 
+template <int Rows, GemmStrides Strides, class T>
+[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
+  gemm_block<Rows, 1, Strides>(left, right, depth,
+                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+                                 simd::store(sums + row * simd::lane_count<T>, sum);
+                               });
+}
+
+// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
+// of which the last overlaps the one before, and one copy of the epilogue.
+template <int Rows, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
+  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
+  for (int done = 0; done < Rows; done += size) {
+    const int first = done < Rows - size ? done : Rows - size;
+    for (int sample = 0; sample < span; sample += lanes) {
+      alignas(cache_line) T sums[size * lanes];
+      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
+                                         sums);
+      FG_NO_UNROLL
+      for (int row = done - first; row < size; ++row) {
+        finish(first + row, sample, simd::load(sums + row * lanes), {});
+      }
+    }
+  }
+}
+
 // A matrix that the samples share, such as a layer's weight, times one of each sample.
 template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) {
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finish finish) {
   constexpr int rows = S::width / S::columns;
   constexpr int pitch = S::columns * S::samples;
   constexpr GemmStrides strides =
@@ -3799,7 +3833,9 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) 
     const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
       finish(row * S::columns + column, sample, sum, run);
     };
-    if constexpr (vector_registers == 16 && Costly) {
+    if (span < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, span, place);
+    } else if constexpr (vector_registers == 16 && Costly) {
       gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
     } else {
       gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
@@ -3809,7 +3845,7 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) 
 
 // Each sample has its own left matrix.
 template <class S, class Left, class Right, class T, class Finish>
-FG_INLINE void multiply_each(const T* left, const T* right, Finish finish) {
+FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   constexpr int registers = S::samples / lanes;
@@ -3831,7 +3867,9 @@ FG_INLINE void multiply_each(const T* left, const T* right, Finish finish) {
         }
       }
       FG_UNROLL
-      for (int v = 0; v < registers; ++v) finish(row * S::columns + column, v * lanes, sums[v], {});
+      for (int v = 0; v < registers; ++v) {
+        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
+      }
     }
   }
 }
@@ -3847,18 +3885,18 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 
 // Calls finish(element, first sample, register, run).
 template <class S, bool Costly, class Code, class T, class Finish>
-FG_INLINE void head_per_sample(Code code, T* const* memory, Finish finish) {
+FG_INLINE void head_per_sample(Code code, T* const* memory, int span, Finish finish) {
   if constexpr (S::head == Kind::product) {
     using Left = decltype(step_at<1>(code));
     using Right = decltype(step_at<2>(code));
     if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], finish);
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], span, finish);
     } else {
-      multiply_each<S, Left, Right>(memory[1], memory[2], finish);
+      multiply_each<S, Left, Right>(memory[1], memory[2], span, finish);
     }
   } else {
     for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < S::samples; sample += simd::lane_count<T>) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
         simd::LanesOf<T> head(0);
         if constexpr (S::head != Kind::map) {
           const T* column = memory[1] + element * S::samples + sample;
@@ -4001,7 +4039,7 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
     registers[0] = head;
     execute_all<(S::width > 1)>(Code{}, memory, position, registers);
   };
-  head_per_sample<S, is_costly(Code{})>(Code{}, memory, finish);
+  head_per_sample<S, is_costly(Code{})>(Code{}, memory, span_of(live), finish);
 }
 
 template <class S, class Code, class T>
@@ -4265,11 +4303,11 @@ void noise_kernel(const Tile& tile, const Address* addresses) {
 namespace fg::detail::inline FG_ISA {
 
 // Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
-template <int Elements, int Samples, int Pitch, int Stride, class T>
-[[gnu::noinline]] void transpose_panel(const T* from, T* to) {
+template <int Elements, int Pitch, int Stride, class T>
+[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
   constexpr int lanes = simd::lane_count<T>;
   simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-    for (int sample = 0; sample < Samples; sample += lanes) {
+    for (int sample = 0; sample < live; sample += lanes) {
       simd::transpose_block<used(), lanes, T>(
           [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
           [&](int i, auto row)
@@ -4290,9 +4328,9 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     const int first = block * lanes;
     alignas(cache_line) T panel[Samples * stride];
     if (first + stride <= Columns) {
-      transpose_panel<stride, Samples, Pitch, stride>(right + first * Pitch, panel);
+      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
     } else {
-      transpose_panel<last_columns, Samples, Pitch, stride>(right + first * Pitch, panel);
+      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
     }
     gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
@@ -4510,11 +4548,11 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
 }
 
 template <class S, class T>
-void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, T* to) {
+void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int span, T* to) {
   if constexpr (std::is_floating_point_v<T> && S::width > 1) {
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
-      for (int s = 0; s < S::samples; s += lanes) {
+      for (int s = 0; s < span; s += lanes) {
         simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
           constexpr int count = decltype(used)::value;
           simd::transpose_block<lanes, count, T>(
@@ -4529,7 +4567,7 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, T* to
     }
   }
   for (int element = 0; element < S::width; ++element) {
-    for (int s = 0; s < S::samples; ++s) {
+    for (int s = 0; s < span; ++s) {
       to[element * S::samples + s] = read_stored<S::attribute, T>(rows[s], element * column_stride);
     }
   }
@@ -4540,7 +4578,7 @@ void row_kernel(const Tile& tile, const Address* addresses) {
   const Source& source = *tile.at<const Source>(addresses[1]);
   const std::byte* rows[S::samples];
   locate_samples(source, tile, simd::abs(S::attribute), rows);
-  read_rows<S>(rows, source.column_stride, tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S, class RowNumber>
@@ -4555,7 +4593,7 @@ void series_row_kernel(const Tile& tile, const Address* addresses) {
     check_index(number, source.length);
     rows[s] += number * source.row_stride * element_bytes;
   }
-  read_rows<S>(rows, source.column_stride, tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S>
@@ -4763,6 +4801,8 @@ struct OperationKey {
 template <class Op>
 struct Registration {
   static constexpr std::uint64_t key = hash_of_name<Op>();
+  // The declaration must come first: g++ refuses it once the return type has been deduced.
+  static_assert(std::is_empty_v<OperationKey<key>>);
   friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
 };
 
@@ -8190,11 +8230,22 @@ FG_FORMULA constexpr V expm1_saturating(V x) {
   return simd::fma(expm1_reduced(r), scale, rounded_here(scale - V(1)));
 }
 
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
-  const V magnitude = at_most(simd::abs(x), V(Format<V>::single ? 10 : 20));
-  const V e = expm1_saturating(magnitude + magnitude);
-  return with_sign_of(x, e / (e + V(2)));
+  using F = Format<V>;
+  const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
 }
 
 template <class V>

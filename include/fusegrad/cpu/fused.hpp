@@ -101,7 +101,7 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
     registers[0] = head;
     execute_all<(S::width > 1)>(Code{}, memory, position, registers);
   };
-  head_per_sample<S, is_costly(Code{})>(Code{}, memory, finish);
+  head_per_sample<S, is_costly(Code{})>(Code{}, memory, span_of(live), finish);
 }
 
 template <class S, class Code, class T>

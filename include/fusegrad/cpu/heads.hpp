@@ -30,9 +30,38 @@ FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish
   });
 }
 
+template <int Rows, GemmStrides Strides, class T>
+[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
+  gemm_block<Rows, 1, Strides>(left, right, depth,
+                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+                                 simd::store(sums + row * simd::lane_count<T>, sum);
+                               });
+}
+
+// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
+// of which the last overlaps the one before, and one copy of the epilogue.
+template <int Rows, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
+  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
+  for (int done = 0; done < Rows; done += size) {
+    const int first = done < Rows - size ? done : Rows - size;
+    for (int sample = 0; sample < span; sample += lanes) {
+      alignas(cache_line) T sums[size * lanes];
+      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
+                                         sums);
+      FG_NO_UNROLL
+      for (int row = done - first; row < size; ++row) {
+        finish(first + row, sample, simd::load(sums + row * lanes), {});
+      }
+    }
+  }
+}
+
 // A matrix that the samples share, such as a layer's weight, times one of each sample.
 template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) {
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finish finish) {
   constexpr int rows = S::width / S::columns;
   constexpr int pitch = S::columns * S::samples;
   constexpr GemmStrides strides =
@@ -42,7 +71,9 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) 
     const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
       finish(row * S::columns + column, sample, sum, run);
     };
-    if constexpr (vector_registers == 16 && Costly) {
+    if (span < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, span, place);
+    } else if constexpr (vector_registers == 16 && Costly) {
       gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
     } else {
       gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
@@ -52,7 +83,7 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, Finish finish) 
 
 // Each sample has its own left matrix.
 template <class S, class Left, class Right, class T, class Finish>
-FG_INLINE void multiply_each(const T* left, const T* right, Finish finish) {
+FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   constexpr int registers = S::samples / lanes;
@@ -74,7 +105,9 @@ FG_INLINE void multiply_each(const T* left, const T* right, Finish finish) {
         }
       }
       FG_UNROLL
-      for (int v = 0; v < registers; ++v) finish(row * S::columns + column, v * lanes, sums[v], {});
+      for (int v = 0; v < registers; ++v) {
+        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
+      }
     }
   }
 }
@@ -90,18 +123,18 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 
 // Calls finish(element, first sample, register, run).
 template <class S, bool Costly, class Code, class T, class Finish>
-FG_INLINE void head_per_sample(Code code, T* const* memory, Finish finish) {
+FG_INLINE void head_per_sample(Code code, T* const* memory, int span, Finish finish) {
   if constexpr (S::head == Kind::product) {
     using Left = decltype(step_at<1>(code));
     using Right = decltype(step_at<2>(code));
     if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], finish);
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], span, finish);
     } else {
-      multiply_each<S, Left, Right>(memory[1], memory[2], finish);
+      multiply_each<S, Left, Right>(memory[1], memory[2], span, finish);
     }
   } else {
     for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < S::samples; sample += simd::lane_count<T>) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
         simd::LanesOf<T> head(0);
         if constexpr (S::head != Kind::map) {
           const T* column = memory[1] + element * S::samples + sample;

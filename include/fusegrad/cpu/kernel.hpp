@@ -10,7 +10,11 @@
 
 namespace fg::detail::inline FG_ISA {
 
-// The samples that are being computed. A short tile fills its unused lanes with its last sample.
+// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
+// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The samples that are being computed.
 struct Tile {
   std::byte* const* bases = nullptr;  // by space
   std::size_t first = 0;

@@ -9,11 +9,11 @@
 namespace fg::detail::inline FG_ISA {
 
 // Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
-template <int Elements, int Samples, int Pitch, int Stride, class T>
-[[gnu::noinline]] void transpose_panel(const T* from, T* to) {
+template <int Elements, int Pitch, int Stride, class T>
+[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
   constexpr int lanes = simd::lane_count<T>;
   simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-    for (int sample = 0; sample < Samples; sample += lanes) {
+    for (int sample = 0; sample < live; sample += lanes) {
       simd::transpose_block<used(), lanes, T>(
           [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
           [&](int i, auto row)
@@ -34,9 +34,9 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     const int first = block * lanes;
     alignas(cache_line) T panel[Samples * stride];
     if (first + stride <= Columns) {
-      transpose_panel<stride, Samples, Pitch, stride>(right + first * Pitch, panel);
+      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
     } else {
-      transpose_panel<last_columns, Samples, Pitch, stride>(right + first * Pitch, panel);
+      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
     }
     gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {

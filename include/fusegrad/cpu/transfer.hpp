@@ -55,11 +55,11 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
 }
 
 template <class S, class T>
-void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, T* to) {
+void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int span, T* to) {
   if constexpr (std::is_floating_point_v<T> && S::width > 1) {
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
-      for (int s = 0; s < S::samples; s += lanes) {
+      for (int s = 0; s < span; s += lanes) {
         simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
           constexpr int count = decltype(used)::value;
           simd::transpose_block<lanes, count, T>(
@@ -74,7 +74,7 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, T* to
     }
   }
   for (int element = 0; element < S::width; ++element) {
-    for (int s = 0; s < S::samples; ++s) {
+    for (int s = 0; s < span; ++s) {
       to[element * S::samples + s] = read_stored<S::attribute, T>(rows[s], element * column_stride);
     }
   }
@@ -85,7 +85,7 @@ void row_kernel(const Tile& tile, const Address* addresses) {
   const Source& source = *tile.at<const Source>(addresses[1]);
   const std::byte* rows[S::samples];
   locate_samples(source, tile, simd::abs(S::attribute), rows);
-  read_rows<S>(rows, source.column_stride, tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S, class RowNumber>
@@ -100,7 +100,7 @@ void series_row_kernel(const Tile& tile, const Address* addresses) {
     check_index(number, source.length);
     rows[s] += number * source.row_stride * element_bytes;
   }
-  read_rows<S>(rows, source.column_stride, tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S>

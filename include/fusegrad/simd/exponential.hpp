@@ -82,11 +82,22 @@ FG_FORMULA constexpr V expm1_saturating(V x) {
   return simd::fma(expm1_reduced(r), scale, rounded_here(scale - V(1)));
 }
 
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
-  const V magnitude = at_most(simd::abs(x), V(Format<V>::single ? 10 : 20));
-  const V e = expm1_saturating(magnitude + magnitude);
-  return with_sign_of(x, e / (e + V(2)));
+  using F = Format<V>;
+  const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
 }
 
 template <class V>

@@ -7,13 +7,14 @@
 
 #if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
     !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // clang counts a message as a warning, which -Werror must not promote.
+#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote it.
 #pragma clang diagnostic push
-#pragma clang diagnostic warning "-W#pragma-messages"
-#endif
-#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpedantic"
+#pragma clang diagnostic warning "-W#warnings"
+#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
 #pragma clang diagnostic pop
+#else
+#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
 #endif
 #endif
 

@@ -25,8 +25,8 @@ struct AcrossSamples {
   }
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
-    running =
-        (run.first ? simd::load(sum) : running) + LiveLanes<T, Samples>(live).keep(value, sample);
+    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
+    running = (run.first ? simd::load(sum) : running) + value;
     if (run.last) simd::store(sum, running);
   }
 };
@@ -101,7 +101,7 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
     registers[0] = head;
     execute_all<(S::width > 1)>(Code{}, memory, position, registers);
   };
-  head_per_sample<S, is_costly(Code{})>(Code{}, memory, span_of(live), finish);
+  head_per_sample<S, is_costly(Code{})>(Code{}, memory, live, finish);
 }
 
 template <class S, class Code, class T>

@@ -41,13 +41,13 @@ template <int Rows, GemmStrides Strides, class T>
 // A short tile goes a register of samples at a time. To compile quickly it has one size of block,
 // of which the last overlaps the one before, and one copy of the epilogue.
 template <int Rows, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Finish finish) {
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
   constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
   for (int done = 0; done < Rows; done += size) {
     const int first = done < Rows - size ? done : Rows - size;
-    for (int sample = 0; sample < span; sample += lanes) {
+    for (int sample = 0; sample < span_of(live); sample += lanes) {
       alignas(cache_line) T sums[size * lanes];
       multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
                                          sums);
@@ -61,7 +61,7 @@ FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Fi
 
 // A matrix that the samples share, such as a layer's weight, times one of each sample.
 template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finish finish) {
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
   constexpr int rows = S::width / S::columns;
   constexpr int pitch = S::columns * S::samples;
   constexpr GemmStrides strides =
@@ -71,8 +71,8 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finis
     const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
       finish(row * S::columns + column, sample, sum, run);
     };
-    if (span < S::samples) [[unlikely]] {
-      gemm_short<rows, strides>(left, right, Depth, span, place);
+    if (live < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, live, place);
     } else if constexpr (vector_registers == 16 && Costly) {
       gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
     } else {
@@ -123,12 +123,13 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 
 // Calls finish(element, first sample, register, run).
 template <class S, bool Costly, class Code, class T, class Finish>
-FG_INLINE void head_per_sample(Code code, T* const* memory, int span, Finish finish) {
+FG_INLINE void head_per_sample(Code code, T* const* memory, int live, Finish finish) {
+  [[maybe_unused]] const int span = span_of(live);
   if constexpr (S::head == Kind::product) {
     using Left = decltype(step_at<1>(code));
     using Right = decltype(step_at<2>(code));
     if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], span, finish);
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
     } else {
       multiply_each<S, Left, Right>(memory[1], memory[2], span, finish);
     }

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "fusegrad/simd/scalar.hpp"
+#include "fusegrad/simd/avx512.hpp"
 
 namespace fg::detail::inline FG_ISA::simd {
 
@@ -43,7 +43,11 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
   const V rounder(F::rounder + (2 * F::bias - Halvings));
   const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V r = subtract_doublings(x, rounded_here(shifted - rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (shortcuts::serve<V> && Halvings == 0) {
+    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
   // 2^n is applied in two halves, which reach both infinity and the subnormals.
   const auto both = to_bits(shifted);
   const auto first = both >> 1;
@@ -86,6 +90,7 @@ FG_FORMULA constexpr V expm1_saturating(V x) {
 // with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
   using F = Format<V>;
   const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
   const V rounder(F::rounder + (F::bias - 1));

@@ -34,6 +34,7 @@ FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
 // The other cases would double the work, so only a register that has one pays for them.
 template <class V>
 FG_FORMULA constexpr V log(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
   using F = Format<V>;
   const V least(F::least), most(F::most);
   if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))

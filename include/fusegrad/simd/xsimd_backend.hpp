@@ -53,7 +53,15 @@ FG_INLINE Register<T> broadcast(T x) {
 
 template <class T>
 FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+#if FG_LANE_BYTES == 64  // There, xsimd 8 multiplies and then adds.
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a.data, b.data, c.data);
+  } else {
+    return _mm512_fmadd_pd(a.data, b.data, c.data);
+  }
+#else
   return xsimd::fma(a, b, c);
+#endif
 }
 
 template <class T>

@@ -60,15 +60,10 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
       for (int s = 0; s < span; s += lanes) {
-        simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-          constexpr int count = decltype(used)::value;
-          simd::transpose_block<lanes, count, T>(
-              [&](int i) FG_INLINE_LAMBDA {
-                return simd::load_first<count>(reinterpret_cast<const T*>(rows[s + i]) + first);
-              },
-              [&](int i, auto column)
-                  FG_INLINE_LAMBDA { simd::store(to + (first + i) * S::samples + s, column); });
-        });
+        simd::transpose_from_memory<lanes, S::width, T>(
+            [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
+            [&](int i, auto column)
+                FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
       }
       return;
     }

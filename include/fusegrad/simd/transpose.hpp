@@ -27,6 +27,24 @@ FG_INLINE Lanes<T> unzip_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<in
   return Lanes<T>::from(shuffle<((I / block * 2 + Odd) * block + I % block)...>(a.raw(), b.raw()));
 }
 
+// Transposes each block's square in as many registers as a block has lanes.
+template <class T>
+FG_INLINE void transpose_within_blocks(Lanes<T>* rows) {
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  Lanes<T> next[block];
+  FG_UNROLL
+  for (int round = 0; round < block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < block; i += 2) {
+      next[i] = zip_within_blocks<0>(rows[i / 2], rows[(i + block) / 2], each);
+      next[i + 1] = zip_within_blocks<1>(rows[i / 2], rows[(i + block) / 2], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < block; ++i) rows[i] = next[i];
+  }
+}
+
 template <class T>
 FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
   constexpr int lanes = lane_count<T>;
@@ -34,16 +52,7 @@ FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
   constexpr std::make_integer_sequence<int, lanes> each;
   Lanes<T> next[lanes];
   FG_UNROLL
-  for (int round = 0; round < block / 2; ++round) {
-    FG_UNROLL
-    for (int i = 0; i < lanes; i += 2) {
-      const int j = i / block * block + i % block / 2;
-      next[i] = zip_within_blocks<0>(rows[j], rows[j + block / 2], each);
-      next[i + 1] = zip_within_blocks<1>(rows[j], rows[j + block / 2], each);
-    }
-    FG_UNROLL
-    for (int i = 0; i < lanes; ++i) rows[i] = next[i];
-  }
+  for (int i = 0; i < lanes; i += block) transpose_within_blocks(rows + i);
   FG_UNROLL
   for (int round = 0; round < lanes / block / 2; ++round) {
     FG_UNROLL
@@ -66,6 +75,39 @@ FG_INLINE void transpose_block(Read read, Write write) {
   transpose(square);
   FG_UNROLL
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
+}
+
+// Count lanes of blocks, from the rows First, First + block, ... Those from Rows on are zero.
+template <int First, int Count, int Rows, int Used, class T, class Locate>
+FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+  if constexpr (First >= Rows) {
+    return Raw<T, Count>{};
+  } else if constexpr (Count == block_lanes<T>) {
+    return load_raw<Used, Count>(locate(First));
+  } else {
+    return join_halves(load_blocks<First, Count / 2, Rows, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Rows, Used, T>(locate),
+                       std::make_integer_sequence<int, Count>{});
+  }
+}
+
+// Transposes Rows rows of Columns elements, which start at locate(row), and calls
+// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
+template <int Rows, int Columns, class T, class Locate, class Write>
+FG_INLINE void transpose_from_memory(Locate locate, Write write) {
+  constexpr int block = block_lanes<T>;
+  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
+    Lanes<T> square[block];
+    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Rows, Used, T>(
+          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
+    });
+    transpose_within_blocks(square);
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
+  };
+  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
+  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
 }
 
 // Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.

@@ -34,6 +34,21 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
               return simd::load(sums + (at + i) * lanes);
             }));
     });
+  } else if constexpr (Layout == SumLayout::quartered) {
+    constexpr bool few_rows = Rows < Columns;
+    constexpr int few = few_rows ? Rows : Columns;
+    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
+      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
+    };
+    for (int j = 0; j < Rows * Columns / few; ++j) {
+      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < few; ++i) {
+        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
+        element = Overwrites ? mean[i] : element + mean[i];
+      }
+    }
   } else if constexpr (Layout == SumLayout::transposed) {
     constexpr int stride = round_up(Rows, lanes);
     simd::for_each_register<Rows, T>([&](int row, auto rows) FG_INLINE_LAMBDA {

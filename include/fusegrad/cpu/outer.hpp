@@ -84,6 +84,39 @@ void outer_per_lane(const T* few, const T* many, T* sums, int live) {
   });
 }
 
+// The same for up to four rows, whose sums for each lane are folded into one register.
+template <int Few, int Many, int Samples, int Pitch, class T>
+void outer_quartered(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  const LiveLanes<T, Samples> mask(live);
+  V held[Few][registers];
+  FG_UNROLL
+  for (int i = 0; i < Few; ++i) {
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+  }
+  for (int j = 0; j < Many; ++j, sums += lanes) {
+    V row[registers];
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
+    if (live < Samples) [[unlikely]] {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    }
+    V products[4] = {V(0), V(0), V(0), V(0)};
+    FG_UNROLL
+    for (int i = 0; i < Few; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+    }
+    simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
+  }
+}
+
 template <int Rows, int Columns, int Pitch, class T>
 void outer_shared(const T* left, const T* right, T* sums, int live) {
   T packed[Pitch == 1 ? 1 : Columns];
@@ -119,6 +152,10 @@ void outer_kernel(const Tile& tile, const Address* addresses) {
       outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
     } else if constexpr (layout == SumLayout::transposed) {
       outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+    } else if constexpr (layout == SumLayout::quartered && rows < columns) {
+      outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+    } else if constexpr (layout == SumLayout::quartered) {
+      outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
     } else if constexpr (rows <= columns) {
       outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
     } else {

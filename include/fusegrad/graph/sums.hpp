@@ -8,6 +8,7 @@ namespace fg::detail::inline FG_ISA {
 enum class SumLayout : unsigned char {
   dense,       // as the target itself
   per_lane,    // one partial sum for each lane, which needs no transposes
+  quartered,   // a register for each index of the longer side; its quarters each hold the other side
   padded,      // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
 };
@@ -30,7 +31,9 @@ constexpr int round_up(int count, int multiple) {
 
 // Transposing an operand costs about as much as four rows of the product.
 constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
-  if (rows == 1 || columns == 1 || rows * columns <= 128) return SumLayout::per_lane;
+  const int fewer = rows < columns ? rows : columns;
+  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
+  if (fewer == 1 || rows * columns <= 128) return SumLayout::per_lane;
   return (rows + 4) * round_up(columns, lanes) <= (columns + 4) * round_up(rows, lanes)
              ? SumLayout::padded
              : SumLayout::transposed;
@@ -39,6 +42,8 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
 constexpr int bytes_of(const SumSlot& slot, int lanes) {
   const int elements = slot.layout == SumLayout::dense      ? slot.rows * slot.columns
                        : slot.layout == SumLayout::per_lane ? slot.rows * slot.columns * lanes
+                       : slot.layout == SumLayout::quartered
+                           ? (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes
                        : slot.layout == SumLayout::padded
                            ? slot.rows * round_up(slot.columns, lanes)
                            : slot.columns * round_up(slot.rows, lanes);

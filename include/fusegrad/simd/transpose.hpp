@@ -110,6 +110,23 @@ FG_INLINE void transpose_from_memory(Locate locate, Write write) {
   if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
 }
 
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a transpose
+// that adds the two results of each shuffle, and so halves its work every round.
+template <class T>
+FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  FG_UNROLL
+  for (int round = 0; round < block_lanes<T> / 2; ++round) {
+    const int apart = block_lanes<T> >> (round + 1);
+    FG_UNROLL
+    for (int i = 0; i < apart; ++i) {
+      rows[i] = zip_within_blocks<0>(rows[i], rows[i + apart], each) +
+                zip_within_blocks<1>(rows[i], rows[i + apart], each);
+    }
+  }
+  return rows[0];
+}
+
 // Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.
 template <int Rows, class T, class Read>
 FG_INLINE Lanes<T> sum_each(Read read) {
@@ -119,17 +136,8 @@ FG_INLINE Lanes<T> sum_each(Read read) {
   Lanes<T> sums[lanes];
   FG_UNROLL
   for (int i = 0; i < lanes; ++i) sums[i] = i < Rows ? read(i) : Lanes<T>(0);
-  // A transpose that adds the two results of each shuffle, and so halves its work every round.
   FG_UNROLL
-  for (int round = 0; round < block / 2; ++round) {
-    const int apart = block >> (round + 1);
-    FG_UNROLL
-    for (int i = 0; i < lanes; ++i) {
-      if (i % block >= apart) continue;
-      sums[i] = zip_within_blocks<0>(sums[i], sums[i + apart], each) +
-                zip_within_blocks<1>(sums[i], sums[i + apart], each);
-    }
-  }
+  for (int i = 0; i < lanes; i += block) sums[i] = sum_within_blocks(sums + i);
   FG_UNROLL
   for (int round = 0; round < lanes / block / 2; ++round) {
     FG_UNROLL

@@ -1,5 +1,8 @@
-add_executable(bench main.cpp fusegrad.cpp peak.cpp sweep.cpp)
-target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\"")
+set(FUSEGRAD_BENCH_WIDTHS "3,8,13,17,32,47,64,100,129,256,333,512" CACHE STRING "The widths to sweep")
+
+add_executable(bench main.cpp fusegrad.cpp peak.cpp roofline.cpp)
+target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\""
+                           "BENCH_PEERS_SCRIPT=\"${CMAKE_CURRENT_SOURCE_DIR}/peers.py\"")
 target_link_libraries(bench PRIVATE fusegrad::fusegrad bench_portable)
 
 add_library(bench_portable OBJECT fusegrad.cpp)
@@ -14,25 +17,58 @@ if(TARGET fusegrad::mpi)
   target_link_libraries(bench_ranks PRIVATE fusegrad::mpi)
 endif()
 
+# The peers' AVX-512 code draws warnings from inside g++ 12's own headers.
+set(peer_flags -O3 -DNDEBUG -Wno-uninitialized)
+set(gnu_peer_flags $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds>)
+find_program(FUSEGRAD_PEER_CLANG NAMES clang++-19 clang++ DOC "Builds the peers that it suits best")
+
+# The library bench_NAME from NAME.cpp, by this build's compiler or, with CLANG, by that if it is found.
+function(add_peer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CLANG" "" "FLAGS")
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
+  list(APPEND arg_FLAGS ${peer_flags} -I${PROJECT_SOURCE_DIR}/include)
+  if(arg_CLANG AND FUSEGRAD_PEER_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp chain.hpp quadrotor.hpp
+                       COMMAND ${FUSEGRAD_PEER_CLANG} -std=c++20 -fPIE ${fusegrad_flags} ${arg_FLAGS}
+                               -c ${source} -o ${name}.o)
+    add_library(bench_${name} STATIC ${name}.o)
+    set_target_properties(bench_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  else()
+    add_library(bench_${name} STATIC ${source})
+    target_compile_options(bench_${name} PRIVATE ${arg_FLAGS} ${gnu_peer_flags})
+  endif()
+  string(TOUPPER BENCH_HAS_${name} macro)
+  target_compile_definitions(bench PRIVATE ${macro})
+  target_link_libraries(bench PRIVATE bench_${name})
+endfunction()
+
+# A system's own include folder must keep its place in the search.
+function(system_include result)
+  list(REMOVE_ITEM ARGN ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(TRANSFORM ARGN PREPEND -isystem)
+  set(${result} ${ARGN} PARENT_SCOPE)
+endfunction()
+
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
-  target_sources(bench PRIVATE eigen.cpp autodiff_scalar.cpp)
-  target_link_libraries(bench PRIVATE fusegrad_eigen)
-  target_compile_definitions(bench PRIVATE BENCH_HAS_EIGEN)
+  system_include(eigen ${FUSEGRAD_EIGEN_DIR})
+  add_peer(eigen CLANG FLAGS ${eigen} -DFG_NO_XSIMD)
+  add_peer(autodiff_scalar CLANG FLAGS ${eigen})
+  add_executable(bench_widths widths.cpp)
+  target_compile_definitions(bench_widths PRIVATE BENCH_WIDTHS=${FUSEGRAD_BENCH_WIDTHS})
+  target_link_libraries(bench_widths PRIVATE fusegrad::fusegrad bench_eigen)
 else()
   message(WARNING "Eigen was not found, so the benchmark runs without it")
 endif()
 
 if(TARGET fusegrad_xsimd)
-  target_sources(bench PRIVATE hand_xsimd.cpp)
-  target_compile_definitions(bench PRIVATE BENCH_HAS_XSIMD)
+  system_include(xsimd ${FUSEGRAD_XSIMD_DIR})
+  add_peer(hand_xsimd FLAGS ${xsimd})
 endif()
 
 fusegrad_provide_xtensor()
 if(TARGET fusegrad_xtensor)
-  target_sources(bench PRIVATE xtensor.cpp)
-  target_link_libraries(bench PRIVATE fusegrad_xtensor)
-  target_compile_definitions(bench PRIVATE BENCH_HAS_XTENSOR)
+  system_include(xtensor ${FUSEGRAD_XTENSOR_DIR})
   # Each xtensor vectorises only with some versions of xsimd.
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
   if(NOT DEFINED xtensor_takes_xsimd)
@@ -41,10 +77,7 @@ if(TARGET fusegrad_xtensor)
                 CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${FUSEGRAD_XTENSOR_DIR};${FUSEGRAD_XSIMD_DIR}")
   endif()
   if(xtensor_takes_xsimd)
-    set_source_files_properties(xtensor.cpp PROPERTIES COMPILE_DEFINITIONS XTENSOR_USE_XSIMD)
+    list(APPEND xtensor -DXTENSOR_USE_XSIMD ${xsimd})
   endif()
+  add_peer(xtensor FLAGS ${xtensor} ${fusegrad_xtensor_flags})
 endif()
-
-# The peers' AVX-512 code draws warnings from inside g++ 12's own headers.
-set_source_files_properties(eigen.cpp autodiff_scalar.cpp hand_xsimd.cpp xtensor.cpp PROPERTIES COMPILE_OPTIONS
-  "-O3;-DNDEBUG;-Wno-uninitialized;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-array-bounds>")

@@ -8,12 +8,16 @@
 
 namespace bench {
 
-// One way to do a workload. `run(n)` does it n times. The fastest of a contender's forms counts.
+// Makes that many calls.
+using Run = std::function<void(int)>;
+
+// One way to do a workload. The fastest of a contender's forms counts.
 struct Form {
   std::string contender;
-  std::function<void(int)> run;
+  Run run;
   bool threaded = false;
   std::function<double()> digest{};  // of its results, where all contenders have the same inputs
+  int repeats = 1;                   // of the workload, in one call
 };
 
 using Forms = std::vector<Form>;
@@ -25,6 +29,9 @@ void add_eigen(const std::string& workload, Forms& forms);
 void add_autodiff_scalar(const std::string& workload, Forms& forms);
 void add_hand_xsimd(const std::string& workload, Forms& forms);
 void add_xtensor(const std::string& workload, Forms& forms);
+
+// The workload as it is, and with its batch or its steps multiplied.
+void add_scaled(const std::string& workload, int times, Forms& forms);
 
 // A step of a ReLU network. A batch above 256 must be a multiple of it.
 void add_eigen_mlp(const std::array<int, 4>& widths, int batch, Forms& forms);

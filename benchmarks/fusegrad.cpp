@@ -13,8 +13,8 @@
 #include "../examples/planner.hpp"
 #include "chain.hpp"
 #include "contender.hpp"
-#include "models.hpp"
 #include "quadrotor.hpp"
+#include "training.hpp"
 
 namespace {
 
@@ -25,34 +25,19 @@ struct Policy {
   constexpr auto operator()(auto x) const { return tanh(c(tanh(b(tanh(a(x)))))); }
 };
 
-using Run = std::function<void(int)>;
+using bench::Run;
 
-template <class Model>
-std::shared_ptr<Model> random_model(fg::Rng& rng) {
-  auto model = std::make_shared<Model>();
-  fg::init(*model, rng);
-  return model;
-}
+constexpr std::size_t rollout_batch = 2048;
 
-template <class Model, int... Widths>
-Run training(auto loss, std::size_t batch, int threads) {
+Run rollout(std::size_t batch, int steps, int threads) {
   fg::Rng rng{1};
-  return [loss, model = random_model<Model>(rng), adam = fg::Adam<Model>({.lr = 1e-3}),
-          pool = std::make_shared<fg::Threads>(threads),
-          ... data = random_rows<Widths>(batch, rng)](int steps) mutable {
-    while (steps-- > 0) fg::train_step(*pool, loss, *model, adam, data...);
-  };
-}
-
-Run rollout(int threads) {
-  fg::Rng rng{1};
-  std::vector<fg::Vec<3>> starts(2048);
+  std::vector<fg::Vec<3>> starts(batch);
   draw_starts(starts, rng);
-  return [planner = random_model<Planner>(rng), starts,
+  return [planner = random_model<Planner>(rng), starts, steps,
           pool = std::make_shared<fg::Threads>(threads)](int calls) {
     while (calls-- > 0) {
       const auto result =
-          fg::value_and_grad(*pool, planner_loss, *planner, fg::rows<3>(starts), periods);
+          fg::value_and_grad(*pool, planner_loss, *planner, fg::rows<3>(starts), steps);
       bench::touch(&result);
     }
   };
@@ -119,14 +104,19 @@ bench::Form chain(std::size_t length, const char* name, std::shared_ptr<Policy> 
   return {name, run, threaded, [=] { return data->digest(); }};
 }
 
+// At `times` its own batch size. It is empty for a workload without a batch.
+Run batched(const std::string& workload, std::size_t times, int threads) {
+  if (workload == "tiny") return training<Tiny, 4, 4>(regression, times * 4096, threads);
+  if (workload == "control") return training<Control, 4, 1>(regression, times * 256, threads);
+  if (workload == "autoencoder")
+    return training<Autoencoder, 54>(reconstruction, times * 256, threads);
+  if (workload == "wide") return training<Wide, 32, 8>(regression, times * 256, threads);
+  if (workload == "rollout") return rollout(times * rollout_batch, periods, threads);
+  return {};
+}
+
 void add(const std::string& workload, const char* name, int threads, bench::Forms& forms) {
-  Run run;
-  if (workload == "tiny") run = training<Tiny, 4, 4>(regression, 4096, threads);
-  if (workload == "control") run = training<Control, 4, 1>(regression, 256, threads);
-  if (workload == "autoencoder") run = training<Autoencoder, 54>(reconstruction, 256, threads);
-  if (workload == "wide") run = training<Wide, 32, 8>(regression, 256, threads);
-  if (workload == "latency" && threads == 1) run = latency();
-  if (workload == "rollout") run = rollout(threads);
+  const Run run = workload == "latency" && threads == 1 ? latency() : batched(workload, 1, threads);
   if (run) forms.push_back({name, run, threads > 1});
   if (workload == "jacobian" && threads == 1) forms.push_back(jacobian(name));
   if (const std::size_t length = bench::chain_length(workload); length > 0) {
@@ -149,5 +139,15 @@ void bench::add_fusegrad(const std::string& workload, Forms& forms) {
         chain<false>(length, "fusegrad-expression", std::make_shared<fg::Threads>(1), false));
     forms.push_back(chain(length, "unfused", std::make_shared<fg::Unfused>(), false));
   }
+}
+
+void bench::add_scaled(const std::string& workload, int times, Forms& forms) {
+  const Run usual = batched(workload, 1, 1);
+  if (!usual) return;
+  const std::string prefix = std::to_string(times) + "x-";
+  forms.push_back({"fusegrad", usual});
+  forms.push_back({prefix + "batch", batched(workload, times, 1)});
+  if (workload == "rollout")
+    forms.push_back({prefix + "steps", rollout(rollout_batch, times * periods, 1)});
 }
 #endif

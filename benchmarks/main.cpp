@@ -2,11 +2,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "timing.hpp"
+
+#if defined(__linux__)
+#include "python_peers.hpp"
+#endif
 
 namespace {
 
@@ -35,7 +39,8 @@ std::vector<Workload> all_workloads() {
           {"jacobian", 0},
           {"chain-cache", 0},
           {"chain-memory", 0},
-          {"chain-sweep", 0}};
+          {"chain-sweep", 0},
+          {"scaling", 0}};
 }
 
 bench::Forms forms_of(const std::string& workload) {
@@ -44,9 +49,11 @@ bench::Forms forms_of(const std::string& workload) {
   bench::add_portable(workload, forms);
 #if defined(BENCH_HAS_EIGEN)
   bench::add_eigen(workload, forms);
+#endif
+#if defined(BENCH_HAS_AUTODIFF_SCALAR)
   bench::add_autodiff_scalar(workload, forms);
 #endif
-#if defined(BENCH_HAS_XSIMD)
+#if defined(BENCH_HAS_HAND_XSIMD)
   bench::add_hand_xsimd(workload, forms);
 #endif
 #if defined(BENCH_HAS_XTENSOR)
@@ -59,21 +66,12 @@ bool results_agree(const bench::Forms& forms) {
   if (!forms[0].digest) return true;
   const double ours = forms[0].digest();
   return std::all_of(forms.begin(), forms.end(), [&](const bench::Form& form) {
+    if (!form.digest) return true;
     const bool agrees = std::fabs(form.digest() - ours) <= 1e-5 * std::fabs(ours);
     if (!agrees)
       std::fprintf(stderr, "bench: %s computes something else\n", form.contender.c_str());
     return agrees;
   });
-}
-
-// The file has lines of workload, contender and microseconds.
-void add_external(const std::string& path, const std::string& workload,
-                  std::vector<Timing>& timings) {
-  std::ifstream file(path);
-  std::string name;
-  for (Timing timing; file >> name >> timing.contender >> timing.median_us;) {
-    if (name == workload) timings.push_back(timing);
-  }
 }
 
 void print(const Workload& workload, const std::vector<Timing>& timings, double peak_gflops,
@@ -84,21 +82,43 @@ void print(const Workload& workload, const std::vector<Timing>& timings, double 
     if (json) {
       std::printf(R"({"workload": "%s", "contender": "%s", "us": %.6g, )", workload.name.c_str(),
                   timing.contender.c_str(), timing.median_us);
-      if (timing.p10_us > 0) std::printf(R"("p10_us": %.6g, )", timing.p10_us);
+      std::printf(R"("p10_us": %.6g, )", timing.p10_us);
       if (gflops > 0)
         std::printf(R"("gflops": %.4g, "share_of_peak": %.3g, )", gflops, gflops / peak_gflops);
       std::printf("\"ratio\": %.3g}\n", ratio);
     } else if (gflops == 0) {
-      std::printf("%-12s %-19s %12.3f %26.2f\n", workload.name.c_str(), timing.contender.c_str(),
+      std::printf("%-19s %-19s %12.3f %26.2f\n", workload.name.c_str(), timing.contender.c_str(),
                   timing.median_us, ratio);
     } else {
-      std::printf("%-12s %-19s %12.3f %8.1f %7.0f%% %8.2f\n", workload.name.c_str(),
+      std::printf("%-19s %-19s %12.3f %8.1f %7.0f%% %8.2f\n", workload.name.c_str(),
                   timing.contender.c_str(), timing.median_us, gflops, 100 * gflops / peak_gflops,
                   ratio);
     }
   }
   if (!json) std::puts("");
   std::fflush(stdout);
+}
+
+// Returns whether the contenders agree.
+bool compare_peers(const Workload& workload, [[maybe_unused]] const std::string& python,
+                   double peak_gflops, bool json) {
+  bench::Forms forms = forms_of(workload.name);
+#if defined(__linux__)
+  std::optional<bench::PythonPeers> peers;
+  if (!python.empty()) peers.emplace(python, workload.name, forms);
+#endif
+  const std::vector<Timing> timings = time_in_turns(forms);
+  if (!results_agree(forms)) return false;
+  print(workload, timings, peak_gflops, json);
+  return true;
+}
+
+void compare_sizes(const std::vector<Workload>& workloads, bool json) {
+  for (const Workload& workload : workloads) {
+    bench::Forms forms;
+    bench::add_scaled(workload.name, 10, forms);
+    if (!forms.empty()) print({"scaling-" + workload.name, 0}, time_in_turns(forms, 5e5), 0, json);
+  }
 }
 
 }  // namespace
@@ -108,7 +128,7 @@ int main(int argc, char** argv) {
   std::vector<Workload> chosen;
   bool json = false;
   bool only_check = false;
-  std::string external;
+  std::string python;
   for (int i = 1; i < argc; ++i) {
     const std::string argument = argv[i];
     const auto named =
@@ -119,8 +139,8 @@ int main(int argc, char** argv) {
       json = true;
     } else if (argument == "--check-arguments") {
       only_check = true;
-    } else if (argument == "--with" && i + 1 < argc) {
-      external = argv[++i];
+    } else if (argument == "--python" && i + 1 < argc) {
+      python = argv[++i];
     } else {
       std::fprintf(stderr, "bench: \"%s\" is no option or workload. The workloads are:", argv[i]);
       for (const Workload& workload : known) std::fprintf(stderr, " %s", workload.name.c_str());
@@ -133,20 +153,22 @@ int main(int argc, char** argv) {
   const double peak_gflops =
       bench::fma_peak_flops / bench::time_in_turns({bench::fma_peak()})[0].p10_us / 1e3;
   if (!json) {
+#if defined(BENCH_HAS_EIGEN)
+    std::printf("fusegrad by %s, and %s.\n", bench::compiler().c_str(),
+                bench::eigen_build().c_str());
+#endif
     std::printf("FMA peak of one core: %.0f GFLOP/s. The ratio is a time over fusegrad's.\n\n",
                 peak_gflops);
-    std::printf("%-12s %-19s %12s %8s %8s %8s\n", "workload", "contender", "median us", "GFLOP/s",
+    std::printf("%-19s %-19s %12s %8s %8s %8s\n", "workload", "contender", "median us", "GFLOP/s",
                 "of peak", "ratio");
   }
   for (const Workload& workload : chosen.empty() ? known : chosen) {
     if (workload.name == "chain-sweep") {
       bench::sweep_chains(peak_gflops, json);
-      continue;
+    } else if (workload.name == "scaling") {
+      compare_sizes(known, json);
+    } else if (!compare_peers(workload, python, peak_gflops, json)) {
+      return 1;
     }
-    const bench::Forms forms = forms_of(workload.name);
-    std::vector<Timing> timings = time_in_turns(forms);
-    if (!results_agree(forms)) return 1;
-    add_external(external, workload.name, timings);
-    print(workload, timings, peak_gflops, json);
   }
 }

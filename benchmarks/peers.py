@@ -1,7 +1,7 @@
-"""Times PyTorch, torch.compile and JAX on the workloads, on one core (Linux).
+"""Runs one workload in PyTorch, torch.compile and JAX, on one core, for python_peers.hpp (Linux).
 
-Prints lines of workload, contender and median microseconds. A peer with several idiomatic forms is
-timed in each, and the fastest is kept; every form's time and warm-up go to stderr.
+It prints the number of forms and the core, and each form's contender and steps per call. Then it
+reads lines of a form's number and a count of calls, and prints that count when they are done.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import ctypes
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -35,8 +34,6 @@ MLPS = {  # widths, activation after each layer, batch
 }
 CHAINS = {"chain-cache": 4096, "chain-memory": 2**24}
 WORKLOADS = [*MLPS, "rollout", *CHAINS]
-CPP_ONLY = ["jacobian", "chain-sweep"]
-PEERS = ["jax", "torch.compile", "pytorch"]
 
 LR, BETA1, BETA2, EPS = 1e-3, 0.9, 0.999, 1e-8
 PLANNER_WIDTHS, PLANNER_ACTIVATIONS = [3, 32, 32, 32, 32, 1], ["tanh"] * 4 + ["none"]
@@ -115,13 +112,12 @@ def make_torch_mlp() -> Callable[[list[str], Layers, Array], Array]:
     return mlp
 
 
-def torch_forms(workload: str, compiled: bool) -> Iterator[Form]:
+def torch_forms(workload: str, compiled: bool, one_graph: bool = False) -> Iterator[Form]:
     import torch
     import torch._inductor.config
     import torch.nn.functional as F
     from torch.utils._pytree import tree_leaves, tree_map
 
-    torch.compiler.reset()
     torch.set_flush_denormal(True)  # as XLA does
     mlp = make_torch_mlp()
     options = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
@@ -131,7 +127,7 @@ def torch_forms(workload: str, compiled: bool) -> Iterator[Form]:
     params, data = tree_map(torch.tensor, make_problem(workload))
     leaves = tree_leaves(params)
 
-    if workload == "latency":
+    if workload == "latency" and not one_graph:
         x = data[0]
         feedback = jit(lambda: x[:, :4].copy_(mlp(MLPS[workload][1], params, x)))
         yield "forward", feedback, 1
@@ -140,10 +136,10 @@ def torch_forms(workload: str, compiled: bool) -> Iterator[Form]:
     def mlp_loss(layers: Layers) -> Array:
         return F.mse_loss(mlp(MLPS[workload][1], layers, data[0]), data[1])
 
-    if compiled and workload in CHAINS:
+    if one_graph and workload in CHAINS:
         value_and_grad = jit(torch.func.grad_and_value(partial(chain, torch), (0, 1, 2)))
         yield "one graph", partial(value_and_grad, *params), 1
-    if compiled and workload in MLPS:
+    if one_graph and workload in MLPS and workload != "latency":
         moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in leaves]
         t = torch.zeros(())
 
@@ -156,6 +152,8 @@ def torch_forms(workload: str, compiled: bool) -> Iterator[Form]:
             return loss
 
         yield "one graph", jit(whole_step), 1
+    if one_graph:
+        return
 
     for leaf in leaves:
         leaf.requires_grad_()
@@ -271,23 +269,25 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def median_us(label: str, form: Form) -> float:
-    name, call, steps = form
-    warm_up = sum(seconds(call) for _ in range(2))
-    samples: list[float] = []
-    deadline = time.perf_counter() + 1.5
-    while len(samples) < 5 or time.perf_counter() < deadline:
-        samples.append(seconds(call))
-    us = statistics.median(samples) / steps * 1e6
-    print(f"{label} [{name}]: {us:.2f} us, warm-up {warm_up:.1f} s", file=sys.stderr)
-    return us
+def all_forms(workload: str) -> list[tuple[str, Form]]:
+    if workload not in WORKLOADS:
+        return []
+    by_contender = [
+        ("jax", jax_forms(workload)),
+        ("torch.compile", torch_forms(workload, compiled=True, one_graph=True)),
+        ("torch.compile", torch_forms(workload, compiled=True)),
+        ("pytorch", torch_forms(workload, compiled=False)),
+    ]
+    return [(contender, form) for contender, forms in by_contender for form in forms]
 
 
-def use_one_core() -> None:
+def use_one_core() -> int:
     """Must precede the peers' imports. XLA ignores the variables, so the process is pinned too."""
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    core = min(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [core])
     for name in ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]:
         os.environ[name] = "1"
+    return core
 
 
 def keep_freed_memory() -> None:
@@ -299,23 +299,26 @@ def keep_freed_memory() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help=" ".join(WORKLOADS))
-    args = parser.parse_args()
-    if unknown := set(args.workloads) - {*WORKLOADS, *CPP_ONLY}:
-        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
-    use_one_core()
+    parser.add_argument("workload", help=" ".join(WORKLOADS))
+    workload = parser.parse_args().workload
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # What the peers print must not pass for an answer.
+    core = use_one_core()
     keep_freed_memory()
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
-    for workload in [name for name in args.workloads if name not in CPP_ONLY]:
-        for peer in PEERS:
-            forms = (
-                jax_forms(workload)
-                if peer == "jax"
-                else torch_forms(workload, compiled=peer == "torch.compile")
-            )
-            us = min(median_us(f"{workload} {peer}", form) for form in forms)
-            print(workload, peer, us, flush=True)
+    forms = all_forms(workload)
+    print(len(forms), core, file=answers)
+    for contender, (name, call, steps) in forms:
+        warm_up = sum(seconds(call) for _ in range(2))
+        print(f"{workload} {contender} [{name}]: warm-up {warm_up:.1f} s", file=sys.stderr)
+        print(contender, steps, file=answers)
+    for request in sys.stdin:
+        number, calls = map(int, request.split())
+        _, (_, call, _) = forms[number]
+        for _ in range(calls):
+            call()
+        print(calls, file=answers)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ namespace bench {
 struct Timing {
   std::string contender;
   double median_us = 0;
-  double p10_us = 0;  // 0 where a peer reports none
+  double p10_us = 0;
 };
 
 inline double microseconds(const Form& form, int calls) {
@@ -40,7 +40,7 @@ inline std::vector<Timing> time_in_turns(const Forms& forms, double us_per_form 
       // takes longer to regain its speed, which it never loses in a training loop.
       forms[i].run(forms[i].threaded && calls[i] > 1 ? 8 * calls[i] : calls[i] / 4);
       const double us = microseconds(forms[i], calls[i]);
-      samples[i].push_back(us / calls[i]);
+      samples[i].push_back(us / calls[i] / forms[i].repeats);
       spent += us;
     }
   }

@@ -1759,9 +1759,10 @@ constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, i
 namespace fg::detail::inline FG_ISA {
 
 enum class SumLayout : unsigned char {
-  dense,       // as the target itself
-  per_lane,    // one partial sum for each lane, which needs no transposes
-  padded,      // [row][column], with rows padded to whole registers
+  dense,      // as the target itself
+  per_lane,   // one partial sum for each lane, which needs no transposes
+  quartered,  // a register for each index of the longer side; its quarters each hold the other side
+  padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
 };
 
@@ -1783,7 +1784,9 @@ constexpr int round_up(int count, int multiple) {
 
 // Transposing an operand costs about as much as four rows of the product.
 constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
-  if (rows == 1 || columns == 1 || rows * columns <= 128) return SumLayout::per_lane;
+  const int fewer = rows < columns ? rows : columns;
+  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
+  if (fewer == 1 || rows * columns <= 128) return SumLayout::per_lane;
   return (rows + 4) * round_up(columns, lanes) <= (columns + 4) * round_up(rows, lanes)
              ? SumLayout::padded
              : SumLayout::transposed;
@@ -1792,6 +1795,8 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
 constexpr int bytes_of(const SumSlot& slot, int lanes) {
   const int elements = slot.layout == SumLayout::dense      ? slot.rows * slot.columns
                        : slot.layout == SumLayout::per_lane ? slot.rows * slot.columns * lanes
+                       : slot.layout == SumLayout::quartered
+                           ? (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes
                        : slot.layout == SumLayout::padded
                            ? slot.rows * round_up(slot.columns, lanes)
                            : slot.columns * round_up(slot.rows, lanes);
@@ -2024,7 +2029,8 @@ FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
 
 #if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
     !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote it.
+#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
+                        // it.
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpedantic"
 #pragma clang diagnostic warning "-W#warnings"
@@ -2173,7 +2179,15 @@ FG_INLINE Register<T> broadcast(T x) {
 
 template <class T>
 FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+#if FG_LANE_BYTES == 64  // There, xsimd 8 multiplies and then adds.
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a.data, b.data, c.data);
+  } else {
+    return _mm512_fmadd_pd(a.data, b.data, c.data);
+  }
+#else
   return xsimd::fma(a, b, c);
+#endif
 }
 
 template <class T>
@@ -2419,6 +2433,24 @@ FG_INLINE Lanes<T> unzip_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<in
   return Lanes<T>::from(shuffle<((I / block * 2 + Odd) * block + I % block)...>(a.raw(), b.raw()));
 }
 
+// Transposes each block's square in as many registers as a block has lanes.
+template <class T>
+FG_INLINE void transpose_within_blocks(Lanes<T>* rows) {
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  Lanes<T> next[block];
+  FG_UNROLL
+  for (int round = 0; round < block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < block; i += 2) {
+      next[i] = zip_within_blocks<0>(rows[i / 2], rows[(i + block) / 2], each);
+      next[i + 1] = zip_within_blocks<1>(rows[i / 2], rows[(i + block) / 2], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < block; ++i) rows[i] = next[i];
+  }
+}
+
 template <class T>
 FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
   constexpr int lanes = lane_count<T>;
@@ -2426,16 +2458,7 @@ FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
   constexpr std::make_integer_sequence<int, lanes> each;
   Lanes<T> next[lanes];
   FG_UNROLL
-  for (int round = 0; round < block / 2; ++round) {
-    FG_UNROLL
-    for (int i = 0; i < lanes; i += 2) {
-      const int j = i / block * block + i % block / 2;
-      next[i] = zip_within_blocks<0>(rows[j], rows[j + block / 2], each);
-      next[i + 1] = zip_within_blocks<1>(rows[j], rows[j + block / 2], each);
-    }
-    FG_UNROLL
-    for (int i = 0; i < lanes; ++i) rows[i] = next[i];
-  }
+  for (int i = 0; i < lanes; i += block) transpose_within_blocks(rows + i);
   FG_UNROLL
   for (int round = 0; round < lanes / block / 2; ++round) {
     FG_UNROLL
@@ -2460,6 +2483,56 @@ FG_INLINE void transpose_block(Read read, Write write) {
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
 }
 
+// Count lanes of blocks, from the rows First, First + block, ... Those from Rows on are zero.
+template <int First, int Count, int Rows, int Used, class T, class Locate>
+FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+  if constexpr (First >= Rows) {
+    return Raw<T, Count>{};
+  } else if constexpr (Count == block_lanes<T>) {
+    return load_raw<Used, Count>(locate(First));
+  } else {
+    return join_halves(load_blocks<First, Count / 2, Rows, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Rows, Used, T>(locate),
+                       std::make_integer_sequence<int, Count>{});
+  }
+}
+
+// Transposes Rows rows of Columns elements, which start at locate(row), and calls
+// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
+template <int Rows, int Columns, class T, class Locate, class Write>
+FG_INLINE void transpose_from_memory(Locate locate, Write write) {
+  constexpr int block = block_lanes<T>;
+  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
+    Lanes<T> square[block];
+    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Rows, Used, T>(
+          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
+    });
+    transpose_within_blocks(square);
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
+  };
+  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
+  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+}
+
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
+// transpose that adds the two results of each shuffle, and so halves its work every round.
+template <class T>
+FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  FG_UNROLL
+  for (int round = 0; round < block_lanes<T> / 2; ++round) {
+    const int apart = block_lanes<T> >> (round + 1);
+    FG_UNROLL
+    for (int i = 0; i < apart; ++i) {
+      rows[i] = zip_within_blocks<0>(rows[i], rows[i + apart], each) +
+                zip_within_blocks<1>(rows[i], rows[i + apart], each);
+    }
+  }
+  return rows[0];
+}
+
 // Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.
 template <int Rows, class T, class Read>
 FG_INLINE Lanes<T> sum_each(Read read) {
@@ -2469,17 +2542,8 @@ FG_INLINE Lanes<T> sum_each(Read read) {
   Lanes<T> sums[lanes];
   FG_UNROLL
   for (int i = 0; i < lanes; ++i) sums[i] = i < Rows ? read(i) : Lanes<T>(0);
-  // A transpose that adds the two results of each shuffle, and so halves its work every round.
   FG_UNROLL
-  for (int round = 0; round < block / 2; ++round) {
-    const int apart = block >> (round + 1);
-    FG_UNROLL
-    for (int i = 0; i < lanes; ++i) {
-      if (i % block >= apart) continue;
-      sums[i] = zip_within_blocks<0>(sums[i], sums[i + apart], each) +
-                zip_within_blocks<1>(sums[i], sums[i + apart], each);
-    }
-  }
+  for (int i = 0; i < lanes; i += block) sums[i] = sum_within_blocks(sums + i);
   FG_UNROLL
   for (int round = 0; round < lanes / block / 2; ++round) {
     FG_UNROLL
@@ -2541,6 +2605,21 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
               return simd::load(sums + (at + i) * lanes);
             }));
     });
+  } else if constexpr (Layout == SumLayout::quartered) {
+    constexpr bool few_rows = Rows < Columns;
+    constexpr int few = few_rows ? Rows : Columns;
+    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
+      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
+    };
+    for (int j = 0; j < Rows * Columns / few; ++j) {
+      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < few; ++i) {
+        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
+        element = Overwrites ? mean[i] : element + mean[i];
+      }
+    }
   } else if constexpr (Layout == SumLayout::transposed) {
     constexpr int stride = round_up(Rows, lanes);
     simd::for_each_register<Rows, T>([&](int row, auto rows) FG_INLINE_LAMBDA {
@@ -3803,13 +3882,13 @@ template <int Rows, GemmStrides Strides, class T>
 // A short tile goes a register of samples at a time. To compile quickly it has one size of block,
 // of which the last overlaps the one before, and one copy of the epilogue.
 template <int Rows, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Finish finish) {
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
   constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
   for (int done = 0; done < Rows; done += size) {
     const int first = done < Rows - size ? done : Rows - size;
-    for (int sample = 0; sample < span; sample += lanes) {
+    for (int sample = 0; sample < span_of(live); sample += lanes) {
       alignas(cache_line) T sums[size * lanes];
       multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
                                          sums);
@@ -3823,7 +3902,7 @@ FG_INLINE void gemm_short(const T* left, const T* right, int depth, int span, Fi
 
 // A matrix that the samples share, such as a layer's weight, times one of each sample.
 template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finish finish) {
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
   constexpr int rows = S::width / S::columns;
   constexpr int pitch = S::columns * S::samples;
   constexpr GemmStrides strides =
@@ -3833,8 +3912,8 @@ FG_INLINE void multiply_by_shared(const T* left, const T* right, int span, Finis
     const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
       finish(row * S::columns + column, sample, sum, run);
     };
-    if (span < S::samples) [[unlikely]] {
-      gemm_short<rows, strides>(left, right, Depth, span, place);
+    if (live < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, live, place);
     } else if constexpr (vector_registers == 16 && Costly) {
       gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
     } else {
@@ -3885,12 +3964,13 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 
 // Calls finish(element, first sample, register, run).
 template <class S, bool Costly, class Code, class T, class Finish>
-FG_INLINE void head_per_sample(Code code, T* const* memory, int span, Finish finish) {
+FG_INLINE void head_per_sample(Code code, T* const* memory, int live, Finish finish) {
+  [[maybe_unused]] const int span = span_of(live);
   if constexpr (S::head == Kind::product) {
     using Left = decltype(step_at<1>(code));
     using Right = decltype(step_at<2>(code));
     if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], span, finish);
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
     } else {
       multiply_each<S, Left, Right>(memory[1], memory[2], span, finish);
     }
@@ -3963,8 +4043,8 @@ struct AcrossSamples {
   }
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
-    running =
-        (run.first ? simd::load(sum) : running) + LiveLanes<T, Samples>(live).keep(value, sample);
+    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
+    running = (run.first ? simd::load(sum) : running) + value;
     if (run.last) simd::store(sum, running);
   }
 };
@@ -4039,7 +4119,7 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
     registers[0] = head;
     execute_all<(S::width > 1)>(Code{}, memory, position, registers);
   };
-  head_per_sample<S, is_costly(Code{})>(Code{}, memory, span_of(live), finish);
+  head_per_sample<S, is_costly(Code{})>(Code{}, memory, live, finish);
 }
 
 template <class S, class Code, class T>
@@ -4102,7 +4182,11 @@ void convert_kernel(const Tile& tile, const Address* addresses) {
   using T = typename S::Element;
   T* __restrict to = tile.at<T>(addresses[0]);
   const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
-  for (int i = 0; i < S::width * samples_or_one<S>; ++i) to[i] = convert_element<T>(from[i]);
+  constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
+  for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
+    if (at % samples_or_one<S> >= tile.live) continue;
+    for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+  }
 }
 
 // Unused lanes have noise of their own, so their numbers are not checked but replaced.
@@ -4378,6 +4462,39 @@ void outer_per_lane(const T* few, const T* many, T* sums, int live) {
   });
 }
 
+// The same for up to four rows, whose sums for each lane are folded into one register.
+template <int Few, int Many, int Samples, int Pitch, class T>
+void outer_quartered(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  const LiveLanes<T, Samples> mask(live);
+  V held[Few][registers];
+  FG_UNROLL
+  for (int i = 0; i < Few; ++i) {
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+  }
+  for (int j = 0; j < Many; ++j, sums += lanes) {
+    V row[registers];
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
+    if (live < Samples) [[unlikely]] {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    }
+    V products[4] = {V(0), V(0), V(0), V(0)};
+    FG_UNROLL
+    for (int i = 0; i < Few; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+    }
+    simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
+  }
+}
+
 template <int Rows, int Columns, int Pitch, class T>
 void outer_shared(const T* left, const T* right, T* sums, int live) {
   T packed[Pitch == 1 ? 1 : Columns];
@@ -4413,6 +4530,10 @@ void outer_kernel(const Tile& tile, const Address* addresses) {
       outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
     } else if constexpr (layout == SumLayout::transposed) {
       outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+    } else if constexpr (layout == SumLayout::quartered && rows < columns) {
+      outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+    } else if constexpr (layout == SumLayout::quartered) {
+      outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
     } else if constexpr (rows <= columns) {
       outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
     } else {
@@ -4553,15 +4674,10 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
       for (int s = 0; s < span; s += lanes) {
-        simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-          constexpr int count = decltype(used)::value;
-          simd::transpose_block<lanes, count, T>(
-              [&](int i) FG_INLINE_LAMBDA {
-                return simd::load_first<count>(reinterpret_cast<const T*>(rows[s + i]) + first);
-              },
-              [&](int i, auto column)
-                  FG_INLINE_LAMBDA { simd::store(to + (first + i) * S::samples + s, column); });
-        });
+        simd::transpose_from_memory<lanes, S::width, T>(
+            [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
+            [&](int i, auto column)
+                FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
       }
       return;
     }
@@ -4578,7 +4694,8 @@ void row_kernel(const Tile& tile, const Address* addresses) {
   const Source& source = *tile.at<const Source>(addresses[1]);
   const std::byte* rows[S::samples];
   locate_samples(source, tile, simd::abs(S::attribute), rows);
-  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live),
+               tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S, class RowNumber>
@@ -4593,7 +4710,8 @@ void series_row_kernel(const Tile& tile, const Address* addresses) {
     check_index(number, source.length);
     rows[s] += number * source.row_stride * element_bytes;
   }
-  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live),
+               tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S>
@@ -8148,6 +8266,113 @@ constexpr auto cast(A&& x) {
 }  // namespace FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/simd/avx512.hpp ----
+// AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
+// spare exp, log and tanh a quarter to a third of their work.
+
+#include <numbers>
+
+namespace fg::detail::inline FG_ISA::simd::shortcuts {
+
+#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float>>;
+#else
+template <class V>
+inline constexpr bool serve = false;
+#endif
+
+// x * 2^n, which reaches both infinity and the subnormals.
+template <class V>
+FG_INLINE V scaled(V x, V n) {
+  decltype(x.raw()) y;
+  asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
+  return V::from(y);
+}
+
+// floor(log2(|x|))
+template <class V>
+FG_INLINE V exponent(V x) {
+  decltype(x.raw()) y;
+  asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
+  return V::from(y);
+}
+
+// x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
+template <class V>
+FG_INLINE V mantissa(V x) {
+  decltype(x.raw()) y;
+  asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
+  return V::from(y);
+}
+
+// x less the nearest multiple of 1/2. It is 0 for infinity.
+template <class V>
+FG_INLINE V beyond_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The entries that the low five bits of each lane name.
+template <class V>
+FG_INLINE V look_up(const float (&table)[32], V index) {
+  using T = typename Format<V>::Element;
+  auto y = index.raw();
+  asm("vpermi2ps {%2, %1, %0|%0, %1, %2}"
+      : "+v"(y)
+      : "v"(load<T>(table).raw()), "v"(load<T>(table + 16).raw()));
+  return V::from(y);
+}
+
+// Of 0, 1/2, 1, ... 10.
+alignas(64) inline constexpr float tanh_of_halves[32] = {0,
+                                                         0.462117157F,
+                                                         0.761594156F,
+                                                         0.905148254F,
+                                                         0.96402758F,
+                                                         0.986614298F,
+                                                         0.995054754F,
+                                                         0.998177898F,
+                                                         0.9993293F,
+                                                         0.999753211F,
+                                                         0.999909204F,
+                                                         0.999966597F,
+                                                         0.999987712F,
+                                                         0.999995479F,
+                                                         0.999998337F,
+                                                         0.999999388F,
+                                                         0.999999775F,
+                                                         0.999999917F,
+                                                         0.99999997F,
+                                                         1,
+                                                         1};
+
+// tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
+template <class V>
+FG_INLINE V tanh(V x) {
+  const V magnitude = simd::abs(x);
+  const V r = beyond_halves(magnitude);
+  const V halves = rounded_here(at_most(magnitude, V(10)) + V(Format<V>::rounder / 2));
+  const V known = look_up(tanh_of_halves, halves);
+  const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
+  return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
+}
+
+// As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
+template <class V>
+FG_INLINE V log(V x) {
+  const V near_one = mantissa(x);
+  const V f = rounded_here(near_one - V(1));
+  const V s = f / (near_one + V(1));
+  const V z = s * s;
+  const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
+  const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
+  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd::shortcuts
+
 // ---- fusegrad/simd/exponential.hpp ----
 // exp, and the functions built on its range reduction.
 
@@ -8191,7 +8416,11 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
   const V rounder(F::rounder + (2 * F::bias - Halvings));
   const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V r = subtract_doublings(x, rounded_here(shifted - rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (shortcuts::serve<V> && Halvings == 0) {
+    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
   // 2^n is applied in two halves, which reach both infinity and the subnormals.
   const auto both = to_bits(shifted);
   const auto first = both >> 1;
@@ -8234,6 +8463,7 @@ FG_FORMULA constexpr V expm1_saturating(V x) {
 // with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
   using F = Format<V>;
   const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
   const V rounder(F::rounder + (F::bias - 1));
@@ -8290,6 +8520,7 @@ FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
 // The other cases would double the work, so only a register that has one pays for them.
 template <class V>
 FG_FORMULA constexpr V log(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
   using F = Format<V>;
   const V least(F::least), most(F::most);
   if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))

@@ -79,6 +79,26 @@ TEST_CASE("the unused lanes of a short tile add nothing") {
   }
 }
 
+TEST_CASE("a tile of any length neither checks nor adds what an earlier call left in it") {
+  using Layer = fg::Linear<3, 19>;
+  const auto f = [](const Layer& layer, auto x) {
+    const auto y = layer(x);
+    return sum(y) * fg::solve(fg::reshape<1, 1>(y[0]), x[2]) + y[fg::cast<int>(y[1])];
+  };
+  Layer layer{};
+  for (float& bias : layer.bias.values) bias = 2;
+  const std::vector<float> poison(64 * 200, test::nan);
+  for (int batch = 1; batch <= 65; ++batch) {
+    run::value([](auto x) { return sum(x * x); }, fg::rows<200>(poison));
+    std::vector<float> x;
+    for (int i = 0; i < batch; ++i) x.insert(x.end(), {static_cast<float>(i), 1, 4});
+    const auto [value, gradient] = run::value_and_grad(f, layer, fg::rows<3>(x));
+    CHECK(value == near(38 * 2 + 2));
+    CHECK(gradient.bias[2] == near(3));
+    CHECK(gradient.weight(18, 0) == near(batch - 1));
+  }
+}
+
 TEST_CASE("slopes at kinks") {
   CHECK(at([](auto x) { return relu(x); }, 0).slope == 0);
   CHECK(at([](auto x) { return abs(x); }, 0).slope == 0);

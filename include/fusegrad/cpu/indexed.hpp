@@ -24,7 +24,11 @@ void convert_kernel(const Tile& tile, const Address* addresses) {
   using T = typename S::Element;
   T* __restrict to = tile.at<T>(addresses[0]);
   const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
-  for (int i = 0; i < S::width * samples_or_one<S>; ++i) to[i] = convert_element<T>(from[i]);
+  constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
+  for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
+    if (at % samples_or_one<S> >= tile.live) continue;
+    for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+  }
 }
 
 // Unused lanes have noise of their own, so their numbers are not checked but replaced.

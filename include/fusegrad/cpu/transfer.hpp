@@ -80,7 +80,8 @@ void row_kernel(const Tile& tile, const Address* addresses) {
   const Source& source = *tile.at<const Source>(addresses[1]);
   const std::byte* rows[S::samples];
   locate_samples(source, tile, simd::abs(S::attribute), rows);
-  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live),
+               tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S, class RowNumber>
@@ -95,7 +96,8 @@ void series_row_kernel(const Tile& tile, const Address* addresses) {
     check_index(number, source.length);
     rows[s] += number * source.row_stride * element_bytes;
   }
-  read_rows<S>(rows, source.column_stride, span_of(tile.live), tile.at<typename S::Element>(addresses[0]));
+  read_rows<S>(rows, source.column_stride, span_of(tile.live),
+               tile.at<typename S::Element>(addresses[0]));
 }
 
 template <class S>

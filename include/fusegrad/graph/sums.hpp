@@ -6,10 +6,10 @@
 namespace fg::detail::inline FG_ISA {
 
 enum class SumLayout : unsigned char {
-  dense,       // as the target itself
-  per_lane,    // one partial sum for each lane, which needs no transposes
-  quartered,   // a register for each index of the longer side; its quarters each hold the other side
-  padded,      // [row][column], with rows padded to whole registers
+  dense,      // as the target itself
+  per_lane,   // one partial sum for each lane, which needs no transposes
+  quartered,  // a register for each index of the longer side; its quarters each hold the other side
+  padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
 };
 

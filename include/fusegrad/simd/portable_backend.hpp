@@ -7,7 +7,8 @@
 
 #if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
     !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote it.
+#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
+                        // it.
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpedantic"
 #pragma clang diagnostic warning "-W#warnings"

@@ -110,8 +110,8 @@ FG_INLINE void transpose_from_memory(Locate locate, Write write) {
   if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
 }
 
-// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a transpose
-// that adds the two results of each shuffle, and so halves its work every round.
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
+// transpose that adds the two results of each shuffle, and so halves its work every round.
 template <class T>
 FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
   constexpr std::make_integer_sequence<int, lane_count<T>> each;

@@ -39,13 +39,24 @@ FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x, Source& nois
   }
 }
 
-template <std::size_t Position, class Layers, class X, class... Noise>
-FG_INLINE constexpr auto call_from(const Layers& layers, const X& x, Noise&... noise) {
-  if constexpr (Position + 1 == std::tuple_size_v<Layers>) {
-    return call_layer(std::get<Position>(layers), x, noise...);
+// A layer of a deep network is a function of its own, which equal layers share. Inlined, they would
+// make one function so long that the time to compile it grew with the square of the depth.
+inline constexpr std::size_t most_inlined_layers = 9;
+
+template <class Layer, class X, class... Noise>
+[[gnu::noinline]] constexpr auto call_layer_apart(const Layer& layer, const X& x, Noise&... noise) {
+  return call_layer(layer, x, noise...);
+}
+
+template <std::size_t First, std::size_t Count, class Layers, class X, class... Noise>
+FG_INLINE constexpr auto call_layers(const Layers& layers, const X& x, Noise&... noise) {
+  if constexpr (Count > 1) {
+    return call_layers<First + Count / 2, Count - Count / 2>(
+        layers, call_layers<First, Count / 2>(layers, x, noise...), noise...);
+  } else if constexpr (std::tuple_size_v<Layers> > most_inlined_layers) {
+    return call_layer_apart(std::get<First>(layers), x, noise...);
   } else {
-    return call_from<Position + 1>(layers, call_layer(std::get<Position>(layers), x, noise...),
-                                   noise...);
+    return call_layer(std::get<First>(layers), x, noise...);
   }
 }
 
@@ -61,7 +72,7 @@ struct Sequential {
 
   template <class X, class... Noise, class Isa = detail::ThisIsa>
   FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
-    return detail::call_from<0>(layers, x, noise...);
+    return detail::call_layers<0, sizeof...(Layer)>(layers, x, noise...);
   }
 };
 

@@ -66,8 +66,9 @@ FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
 
 template <class T>
 FG_INLINE Register<T> sqrt(Register<T> x) {
-#if defined(__aarch64__)  // There, xsimd 8 refines an estimate, which is inexact and fails at
-                          // infinity.
+  // With NEON, xsimd 8 refines an estimate, which is inexact and fails at infinity. With AVX-512,
+  // g++ 12 warns of its own intrinsic wherever another header has declared that first.
+#if defined(__aarch64__) || FG_LANE_BYTES == 64
   return from_raw<T>(sqrt_raw<T>(to_raw<T>(x)));
 #else
   return xsimd::sqrt(x);

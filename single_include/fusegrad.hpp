@@ -13204,22 +13204,90 @@ class Batches {
 
 }  // namespace fg
 
+// ---- fusegrad/cpu/posix_threads.hpp ----
+// Threads and their locks. The standard's headers for them would add a tenth to the time that a
+// small program takes to compile.
+
+#include <cstddef>
+
+// A standard library for a microcontroller has no threads.
+#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+#define FG_HAS_THREADS
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace fg::detail {
+
+inline std::size_t processor_count() {
+  const long count = sysconf(_SC_NPROCESSORS_ONLN);
+  return count < 1 ? 1 : static_cast<std::size_t>(count);
+}
+
+// A mutex, with a condition to wait for under it.
+class Monitor {
+ public:
+  class Lock {
+   public:
+    explicit Lock(Monitor& monitor) : monitor_(monitor) { pthread_mutex_lock(&monitor_.mutex_); }
+    ~Lock() { pthread_mutex_unlock(&monitor_.mutex_); }
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+
+    void wait() const { pthread_cond_wait(&monitor_.changed_, &monitor_.mutex_); }
+    void notify() const { pthread_cond_signal(&monitor_.changed_); }
+
+   private:
+    Monitor& monitor_;
+  };
+
+  Monitor() = default;
+  ~Monitor() {
+    pthread_cond_destroy(&changed_);
+    pthread_mutex_destroy(&mutex_);
+  }
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+
+ private:
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t changed_ = PTHREAD_COND_INITIALIZER;
+};
+
+// Its destructor waits for it to end.
+class Thread {
+ public:
+  Thread(void* (*run)(void*), void* argument) {
+    const int error = pthread_create(&handle_, nullptr, run, argument);
+    if (error != 0) fail("a thread could not be started: ", std::strerror(error));
+  }
+  ~Thread() { pthread_join(handle_, nullptr); }
+  Thread(const Thread&) = delete;
+  Thread& operator=(const Thread&) = delete;
+
+ private:
+  pthread_t handle_{};
+};
+
+}  // namespace fg::detail
+
+#endif
+
 // ---- fusegrad/cpu/threads.hpp ----
 // The execution policy that spreads a batch over threads.
 
 #include <atomic>
 #include <concepts>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <exception>
-#include <mutex>
-#include <thread>
 #include <utility>
 
-// A standard library for a microcontroller has no threads.
-#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+#if defined(FG_HAS_THREADS)
 
 namespace fg {
 namespace detail {
@@ -13230,10 +13298,7 @@ class alignas(64) Signal {
  public:
   void raise() {
     count_.fetch_add(1);
-    if (sleeping_.load()) {
-      const std::lock_guard lock(mutex_);
-      changed_.notify_one();
-    }
+    if (sleeping_.load()) Monitor::Lock(monitor_).notify();
   }
 
   void await(std::uint64_t count) {
@@ -13244,11 +13309,11 @@ class alignas(64) Signal {
         if (reached()) return;
         relax();
       }
-      std::this_thread::yield();  // There may be more threads than cores.
+      sched_yield();  // There may be more threads than cores.
     } while (microseconds() - start < 500);
-    std::unique_lock lock(mutex_);
+    const Monitor::Lock lock(monitor_);
     sleeping_.store(true);
-    changed_.wait(lock, reached);
+    while (!reached()) lock.wait();
     sleeping_.store(false);
   }
 
@@ -13270,18 +13335,16 @@ class alignas(64) Signal {
 
   std::atomic<std::uint64_t> count_{0};
   std::atomic<bool> sleeping_{false};
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Monitor monitor_;
 };
 
 // One thread of a pool.
 class Helper {
  public:
-  Helper() : thread_([this] { serve(); }) {}
-  ~Helper() {
-    start({}, 0);
-    thread_.join();
-  }
+  Helper()
+      : thread_([](void* self) -> void* { return static_cast<Helper*>(self)->serve(), nullptr; },
+                this) {}
+  ~Helper() { start({}, 0); }
   Helper(const Helper&) = delete;
   Helper& operator=(const Helper&) = delete;
 
@@ -13314,7 +13377,7 @@ class Helper {
   std::size_t share_ = 0;
   std::uint64_t jobs_ = 0;
   std::exception_ptr failure_;
-  std::thread thread_;
+  Thread thread_;  // the last to be made, and the first to go
 };
 
 }  // namespace detail
@@ -13324,9 +13387,7 @@ class Helper {
 class Threads {
  public:
   /// One thread for each processor.
-  Threads()
-      : Threads(std::thread::hardware_concurrency() == 0 ? 1
-                                                         : std::thread::hardware_concurrency()) {}
+  Threads() : Threads(detail::processor_count()) {}
 
   template <std::integral Count>
   explicit Threads(Count count) {
@@ -13347,7 +13408,7 @@ class Threads {
   // Waits for every share, and then rethrows the failure of the lowest.
   static void run(const void* self, detail::Job job, std::size_t shares) {
     const Threads& pool = *static_cast<const Threads*>(self);
-    const std::lock_guard turn(pool.turn_);
+    const detail::Monitor::Lock turn(pool.turn_);
     for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
     std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
@@ -13359,7 +13420,7 @@ class Threads {
 
   std::size_t size_ = 1;
   detail::Shelf<detail::Helper> helpers_;
-  mutable std::mutex turn_;
+  mutable detail::Monitor turn_;
 };
 
 }  // namespace fg

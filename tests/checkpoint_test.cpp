@@ -1,5 +1,6 @@
 // The files of save and load. PyTorch wrote the references (see pytorch/write_fixtures.py).
 #include <sys/resource.h>
+#include <chrono>
 
 #include <csignal>
 #include <thread>

@@ -1,4 +1,5 @@
 // The same bits on any number of threads.
+#include <chrono>
 #include <memory>
 #include <thread>
 

@@ -3,21 +3,18 @@
 
 #include <atomic>
 #include <concepts>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <exception>
-#include <mutex>
-#include <thread>
 #include <utility>
 
 #include "fusegrad/core/error.hpp"
+#include "fusegrad/cpu/posix_threads.hpp"
 #include "fusegrad/cpu/team.hpp"
 #include "fusegrad/cpu/workspace.hpp"
 
-// A standard library for a microcontroller has no threads.
-#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+#if defined(FG_HAS_THREADS)
 
 namespace fg {
 namespace detail {
@@ -28,10 +25,7 @@ class alignas(64) Signal {
  public:
   void raise() {
     count_.fetch_add(1);
-    if (sleeping_.load()) {
-      const std::lock_guard lock(mutex_);
-      changed_.notify_one();
-    }
+    if (sleeping_.load()) Monitor::Lock(monitor_).notify();
   }
 
   void await(std::uint64_t count) {
@@ -42,11 +36,11 @@ class alignas(64) Signal {
         if (reached()) return;
         relax();
       }
-      std::this_thread::yield();  // There may be more threads than cores.
+      sched_yield();  // There may be more threads than cores.
     } while (microseconds() - start < 500);
-    std::unique_lock lock(mutex_);
+    const Monitor::Lock lock(monitor_);
     sleeping_.store(true);
-    changed_.wait(lock, reached);
+    while (!reached()) lock.wait();
     sleeping_.store(false);
   }
 
@@ -68,18 +62,16 @@ class alignas(64) Signal {
 
   std::atomic<std::uint64_t> count_{0};
   std::atomic<bool> sleeping_{false};
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Monitor monitor_;
 };
 
 // One thread of a pool.
 class Helper {
  public:
-  Helper() : thread_([this] { serve(); }) {}
-  ~Helper() {
-    start({}, 0);
-    thread_.join();
-  }
+  Helper()
+      : thread_([](void* self) -> void* { return static_cast<Helper*>(self)->serve(), nullptr; },
+                this) {}
+  ~Helper() { start({}, 0); }
   Helper(const Helper&) = delete;
   Helper& operator=(const Helper&) = delete;
 
@@ -112,7 +104,7 @@ class Helper {
   std::size_t share_ = 0;
   std::uint64_t jobs_ = 0;
   std::exception_ptr failure_;
-  std::thread thread_;
+  Thread thread_;  // the last to be made, and the first to go
 };
 
 }  // namespace detail
@@ -122,9 +114,7 @@ class Helper {
 class Threads {
  public:
   /// One thread for each processor.
-  Threads()
-      : Threads(std::thread::hardware_concurrency() == 0 ? 1
-                                                         : std::thread::hardware_concurrency()) {}
+  Threads() : Threads(detail::processor_count()) {}
 
   template <std::integral Count>
   explicit Threads(Count count) {
@@ -145,7 +135,7 @@ class Threads {
   // Waits for every share, and then rethrows the failure of the lowest.
   static void run(const void* self, detail::Job job, std::size_t shares) {
     const Threads& pool = *static_cast<const Threads*>(self);
-    const std::lock_guard turn(pool.turn_);
+    const detail::Monitor::Lock turn(pool.turn_);
     for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
     std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
@@ -157,7 +147,7 @@ class Threads {
 
   std::size_t size_ = 1;
   detail::Shelf<detail::Helper> helpers_;
-  mutable std::mutex turn_;
+  mutable detail::Monitor turn_;
 };
 
 }  // namespace fg

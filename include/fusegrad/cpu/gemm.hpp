@@ -50,10 +50,12 @@ constexpr int block_columns(int columns) {
   return most_block_columns == 3 && columns % 2 == 0 ? 2 : most_block_columns;
 }
 
-// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency.
+// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
+// matrices come from beyond the first cache, and a block that barely hides it would wait for them.
 constexpr int block_rows(int rows, int columns) {
   const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
-  for (int size = most; size * columns >= least_accumulators; --size) {
+  const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
+  for (int size = most; size * columns >= least; --size) {
     if (rows % size == 0) return size;
   }
   return most;
@@ -94,6 +96,10 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
       const V factor(left[i * Strides.left_row]);
       FG_UNROLL
       for (int j = 0; j < Columns; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+    }
+    // The processor does not follow a stride this long, so this fetches for a later block.
+    if constexpr (Strides.left_depth * sizeof(T) >= 2048) {
+      __builtin_prefetch(left + Rows - 1 + 64 / sizeof(T), 0, 2);
     }
     left += Strides.left_depth;
     right += Strides.right_depth;

@@ -27,7 +27,7 @@ function(add_peer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "CLANG" "" "FLAGS")
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
   list(APPEND arg_FLAGS ${peer_flags} -I${PROJECT_SOURCE_DIR}/include)
-  if(arg_CLANG AND FUSEGRAD_PEER_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  if(arg_CLANG AND FUSEGRAD_PEER_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CROSSCOMPILING)
     add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp chain.hpp quadrotor.hpp
                        COMMAND ${FUSEGRAD_PEER_CLANG} -std=c++20 -fPIE ${fusegrad_flags} ${arg_FLAGS}
                                -c ${source} -o ${name}.o)

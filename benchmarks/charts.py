@@ -88,11 +88,14 @@ def widths(records: list[Record]) -> str:
     top = 48
     for build in dict.fromkeys(record["build"] for record in records):
         points = [record for record in records if record["build"] == build]
-        judged = [point["ratio"] for point in points if point["batch"] >= LEAST_JUDGED_BATCH]
+        judged = [point for point in points if point["batch"] >= LEAST_JUDGED_BATCH]
+        # Only losses are timed again, so the mean takes no second timing.
+        mean = statistics.geometric_mean(point["first_ratio"] for point in judged)
+        least = min(point["ratio"] for point in judged)
         single = [point["ratio"] for point in points if point["batch"] == 1]
         summary = (
             f"{build}: from batch {LEAST_JUDGED_BATCH}, geometric mean "
-            f"{statistics.geometric_mean(judged):.2f} and least {min(judged):.2f}; "
+            f"{mean:.2f} and least {least:.2f}; "
             f"batch 1, {statistics.geometric_mean(single):.2f} and {min(single):.2f}"
         )
         print(summary)
@@ -105,7 +108,8 @@ def widths(records: list[Record]) -> str:
             x = left + cell * columns.index(point["width"])
             y = top + row * (batches.index(point["batch"]) + 2)
             shapes.append(box(x, y - 14, cell - 1, row - 1, shade(point["ratio"])))
-            shapes.append(text(x + cell / 2, y, f"{point['ratio']:.2f}", "middle"))
+            again = "*" if point["ratio"] != point["first_ratio"] else ""
+            shapes.append(text(x + cell / 2, y, f"{point['ratio']:.2f}{again}", "middle"))
         top += row * (len(batches) + 3)
     return picture(max(left + cell * len(columns) + 8, 640), top - row, shapes)
 

@@ -152,11 +152,11 @@ int main(int argc, char** argv) {
 
   const double peak_gflops =
       bench::fma_peak_flops / bench::time_in_turns({bench::fma_peak()})[0].p10_us / 1e3;
-  if (!json) {
 #if defined(BENCH_HAS_EIGEN)
-    std::printf("fusegrad by %s, and %s.\n", bench::compiler().c_str(),
-                bench::eigen_build().c_str());
+  std::fprintf(json ? stderr : stdout, "fusegrad by %s, and %s.\n", bench::compiler().c_str(),
+               bench::eigen_build().c_str());
 #endif
+  if (!json) {
     std::printf("FMA peak of one core: %.0f GFLOP/s. The ratio is a time over fusegrad's.\n\n",
                 peak_gflops);
     std::printf("%-19s %-19s %12s %8s %8s %8s\n", "workload", "contender", "median us", "GFLOP/s",

@@ -2484,29 +2484,27 @@ FG_INLINE void transpose_block(Read read, Write write) {
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
 }
 
-// Count lanes of blocks, from the rows First, First + block, ... Those from Rows on are zero.
-template <int First, int Count, int Rows, int Used, class T, class Locate>
+// Count lanes of blocks, from the rows First, First + block, ...
+template <int First, int Count, int Used, class T, class Locate>
 FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
-  if constexpr (First >= Rows) {
-    return Raw<T, Count>{};
-  } else if constexpr (Count == block_lanes<T>) {
+  if constexpr (Count == block_lanes<T>) {
     return load_raw<Used, Count>(locate(First));
   } else {
-    return join_halves(load_blocks<First, Count / 2, Rows, Used, T>(locate),
-                       load_blocks<First + Count / 2, Count / 2, Rows, Used, T>(locate),
+    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
                        std::make_integer_sequence<int, Count>{});
   }
 }
 
-// Transposes Rows rows of Columns elements, which start at locate(row), and calls
+// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
 // write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
-template <int Rows, int Columns, class T, class Locate, class Write>
+template <int Columns, class T, class Locate, class Write>
 FG_INLINE void transpose_from_memory(Locate locate, Write write) {
   constexpr int block = block_lanes<T>;
   const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
     Lanes<T> square[block];
     unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
-      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Rows, Used, T>(
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
           [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
     });
     transpose_within_blocks(square);
@@ -4613,6 +4611,7 @@ void cumulate_kernel(const Tile& tile, const Address* addresses) {
   T* to = tile.at<T>(addresses[0]);
   const T* from = tile.at<T>(addresses[1]);
   simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+    if (first % samples_or_one<S> >= span_of(tile.live)) return;
     simd::LanesOf<T> total(0);
     for (int i = 0; i < rows; ++i) {
       const int at = (S::attribute == 0 ? i : rows - 1 - i) * length + first;
@@ -4681,7 +4680,7 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
       for (int s = 0; s < span; s += lanes) {
-        simd::transpose_from_memory<lanes, S::width, T>(
+        simd::transpose_from_memory<S::width, T>(
             [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
             [&](int i, auto column)
                 FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
@@ -8281,13 +8280,23 @@ constexpr auto cast(A&& x) {
 
 namespace fg::detail::inline FG_ISA::simd::shortcuts {
 
-#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
-template <class V>
-inline constexpr bool serve = std::is_same_v<V, Lanes<float>>;
-#else
+#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+
 template <class V>
 inline constexpr bool serve = false;
-#endif
+
+// Named, but never called. clang would refuse the assembly of another processor even in a template.
+template <class V>
+V scaled(V x, V n);
+template <class V>
+V tanh(V x);
+template <class V>
+V log(V x);
+
+#else
+
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
 
 // x * 2^n, which reaches both infinity and the subnormals.
 template <class V>
@@ -8318,6 +8327,16 @@ template <class V>
 FG_INLINE V beyond_halves(V x) {
   decltype(x.raw()) y;
   asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
+template <class V>
+FG_INLINE V count_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
+      : "=v"(y)
+      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
   return V::from(y);
 }
 
@@ -8360,8 +8379,7 @@ template <class V>
 FG_INLINE V tanh(V x) {
   const V magnitude = simd::abs(x);
   const V r = beyond_halves(magnitude);
-  const V halves = rounded_here(at_most(magnitude, V(10)) + V(Format<V>::rounder / 2));
-  const V known = look_up(tanh_of_halves, halves);
+  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
   const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
   return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
 }
@@ -8377,6 +8395,8 @@ FG_INLINE V log(V x) {
   const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
   return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
 }
+
+#endif
 
 }  // namespace fg::detail::inline FG_ISA::simd::shortcuts
 
@@ -13217,7 +13237,7 @@ class Batches {
 #include <cstddef>
 
 // A standard library for a microcontroller has no threads.
-#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && __has_include(<pthread.h>)
 #define FG_HAS_THREADS
 
 #include <pthread.h>
@@ -13229,7 +13249,11 @@ class Batches {
 namespace fg::detail {
 
 inline std::size_t processor_count() {
+#if defined(_WIN32)
+  const long count = pthread_num_processors_np();
+#else
   const long count = sysconf(_SC_NPROCESSORS_ONLN);
+#endif
   return count < 1 ? 1 : static_cast<std::size_t>(count);
 }
 

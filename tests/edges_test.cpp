@@ -83,7 +83,7 @@ TEST_CASE("a tile of any length neither checks nor adds what an earlier call lef
   using Layer = fg::Linear<3, 19>;
   const auto f = [](const Layer& layer, auto x) {
     const auto y = layer(x);
-    return sum(y) * fg::solve(fg::reshape<1, 1>(y[0]), x[2]) + y[fg::cast<int>(y[1])];
+    return sum(y) * fg::solve(fg::reshape<1, 1>(y[0]), x[2]) + y[cumsum(fg::cast<int>(y))[3]];
   };
   Layer layer{};
   for (float& bias : layer.bias.values) bias = 2;

@@ -1,4 +1,5 @@
 // Elementary functions against the C library in long double.
+#include <cfenv>
 #include <numbers>
 
 #include "support/check.hpp"
@@ -91,6 +92,27 @@ TEST_CASE_TEMPLATE("elementary functions are within 4 ulp", T, float, double) {
   }
   CHECK(worst_ulps<T>([](auto x) { return fg::pow(x, T{-0.75}); },
                       [](long double x) { return std::pow(x, -0.75L); }, 0, 1e6) <= 1);
+}
+
+TEST_CASE("one sample's functions stay close under the caller's rounding mode") {
+  fg::Rng rng{3};
+  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    fg::Vec<64> x = 3 * fg::uniform<64>(rng);
+    std::array<fg::Vec<64>, 3> y;
+    // The compiler knows of no rounding mode, so it must be kept from moving the work.
+    const auto fence = [&] { asm volatile("" : : "r"(&x), "r"(&y) : "memory"); };
+    fence();
+    std::fesetround(mode);
+    fence();
+    y = {tanh(x), exp(x), log(x)};
+    fence();
+    std::fesetround(FE_TONEAREST);
+    for (int i = 0; i < 64; ++i) {
+      CHECK(y[0][i] == test::near(std::tanh(double{x[i]}), 1e-4));
+      CHECK(y[1][i] == test::near(std::exp(double{x[i]}), 1e-4));
+      CHECK(y[2][i] == test::near(std::log(double{x[i]}), 1e-4));
+    }
+  }
 }
 
 TEST_CASE_TEMPLATE("rounding and fmod are exact, and remainder rounds once", T, float, double) {

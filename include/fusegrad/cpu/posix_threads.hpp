@@ -5,7 +5,7 @@
 #include <cstddef>
 
 // A standard library for a microcontroller has no threads.
-#if !defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)
+#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && __has_include(<pthread.h>)
 #define FG_HAS_THREADS
 
 #include <pthread.h>
@@ -19,7 +19,11 @@
 namespace fg::detail {
 
 inline std::size_t processor_count() {
+#if defined(_WIN32)
+  const long count = pthread_num_processors_np();
+#else
   const long count = sysconf(_SC_NPROCESSORS_ONLN);
+#endif
   return count < 1 ? 1 : static_cast<std::size_t>(count);
 }
 

@@ -62,6 +62,7 @@ void cumulate_kernel(const Tile& tile, const Address* addresses) {
   T* to = tile.at<T>(addresses[0]);
   const T* from = tile.at<T>(addresses[1]);
   simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+    if (first % samples_or_one<S> >= span_of(tile.live)) return;
     simd::LanesOf<T> total(0);
     for (int i = 0; i < rows; ++i) {
       const int at = (S::attribute == 0 ? i : rows - 1 - i) * length + first;

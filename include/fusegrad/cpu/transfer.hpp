@@ -60,7 +60,7 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>;
       for (int s = 0; s < span; s += lanes) {
-        simd::transpose_from_memory<lanes, S::width, T>(
+        simd::transpose_from_memory<S::width, T>(
             [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
             [&](int i, auto column)
                 FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });

@@ -8,13 +8,23 @@
 
 namespace fg::detail::inline FG_ISA::simd::shortcuts {
 
-#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
-template <class V>
-inline constexpr bool serve = std::is_same_v<V, Lanes<float>>;
-#else
+#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+
 template <class V>
 inline constexpr bool serve = false;
-#endif
+
+// Named, but never called. clang would refuse the assembly of another processor even in a template.
+template <class V>
+V scaled(V x, V n);
+template <class V>
+V tanh(V x);
+template <class V>
+V log(V x);
+
+#else
+
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
 
 // x * 2^n, which reaches both infinity and the subnormals.
 template <class V>
@@ -45,6 +55,16 @@ template <class V>
 FG_INLINE V beyond_halves(V x) {
   decltype(x.raw()) y;
   asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
+template <class V>
+FG_INLINE V count_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
+      : "=v"(y)
+      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
   return V::from(y);
 }
 
@@ -87,8 +107,7 @@ template <class V>
 FG_INLINE V tanh(V x) {
   const V magnitude = simd::abs(x);
   const V r = beyond_halves(magnitude);
-  const V halves = rounded_here(at_most(magnitude, V(10)) + V(Format<V>::rounder / 2));
-  const V known = look_up(tanh_of_halves, halves);
+  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
   const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
   return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
 }
@@ -104,5 +123,7 @@ FG_INLINE V log(V x) {
   const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
   return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
 }
+
+#endif
 
 }  // namespace fg::detail::inline FG_ISA::simd::shortcuts

@@ -77,29 +77,27 @@ FG_INLINE void transpose_block(Read read, Write write) {
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
 }
 
-// Count lanes of blocks, from the rows First, First + block, ... Those from Rows on are zero.
-template <int First, int Count, int Rows, int Used, class T, class Locate>
+// Count lanes of blocks, from the rows First, First + block, ...
+template <int First, int Count, int Used, class T, class Locate>
 FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
-  if constexpr (First >= Rows) {
-    return Raw<T, Count>{};
-  } else if constexpr (Count == block_lanes<T>) {
+  if constexpr (Count == block_lanes<T>) {
     return load_raw<Used, Count>(locate(First));
   } else {
-    return join_halves(load_blocks<First, Count / 2, Rows, Used, T>(locate),
-                       load_blocks<First + Count / 2, Count / 2, Rows, Used, T>(locate),
+    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
                        std::make_integer_sequence<int, Count>{});
   }
 }
 
-// Transposes Rows rows of Columns elements, which start at locate(row), and calls
+// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
 // write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
-template <int Rows, int Columns, class T, class Locate, class Write>
+template <int Columns, class T, class Locate, class Write>
 FG_INLINE void transpose_from_memory(Locate locate, Write write) {
   constexpr int block = block_lanes<T>;
   const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
     Lanes<T> square[block];
     unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
-      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Rows, Used, T>(
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
           [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
     });
     transpose_within_blocks(square);

@@ -17879,6 +17879,52 @@ class Contents {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/io/sort.hpp ----
+// Sorting for keys and names. All types share one std::sort, as each copy is slow to compile.
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+using PositionsLess = bool (*)(const void* context, std::size_t a, std::size_t b);
+
+[[gnu::noinline]] inline std::vector<std::size_t> sorted_positions(std::size_t count,
+                                                                   const void* context,
+                                                                   PositionsLess less) {
+  std::vector<std::size_t> order(count);
+  for (std::size_t i = 0; i < count; ++i) order[i] = i;
+  std::sort(order.data(), order.data() + count,
+            [=](std::size_t a, std::size_t b) { return less(context, a, b); });
+  return order;
+}
+
+// `Less` captures nothing.
+template <class T, class Less>
+void sort_elements(std::vector<T>& elements, Less /*less*/) {
+  std::vector<std::size_t> order = sorted_positions(
+      elements.size(), elements.data(), [](const void* all, std::size_t a, std::size_t b) {
+        return Less{}(static_cast<const T*>(all)[a], static_cast<const T*>(all)[b]);
+      });
+  for (std::size_t start = 0; start < order.size(); ++start) {
+    // Each cycle of the permutation is followed once, and marked as done on the way.
+    std::size_t at = start;
+    for (; order[at] != start; at = std::exchange(order[at], at)) {
+      std::swap(elements[at], elements[order[at]]);
+    }
+    order[at] = at;
+  }
+}
+
+template <class T>
+void sort_elements(std::vector<T>& elements) {
+  sort_elements(elements, [](const T& a, const T& b) { return a < b; });
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/io/keys.hpp ----
 // Finds the tensor of a file that belongs to each key of an object.
 
@@ -17945,7 +17991,7 @@ class KeyMatcher {
     const std::vector<Key> offered = file_keys(path, tensors, options);
     std::vector<Key> wanted;
     for (const Entry& entry : entries) wanted.push_back(key_for(entry.key, wanted.size()));
-    std::sort(wanted.begin(), wanted.end());
+    sort_elements(wanted);
 
     std::vector<bool> used(tensors.size());
     for (auto key = wanted.begin(); key != wanted.end(); ++key) {
@@ -18013,7 +18059,7 @@ class KeyMatcher {
     for (std::size_t rule = 0; rule < renamed.size(); ++rule) {
       if (!renamed[rule]) refuse_part("rename", options.rename[rule].first);
     }
-    std::sort(keys.begin(), keys.end());
+    sort_elements(keys);
     for (std::size_t i = 1; i < keys.size(); ++i) {
       if (keys[i].text != keys[i - 1].text) continue;
       fail(path, ": both ", excerpt(tensors[keys[i - 1].position].key), " and ",
@@ -18213,8 +18259,7 @@ class SafetensorsReader {
     read_members(header, true);
     read_members(header, false);
     check_coverage();
-    std::sort(tensors_.begin(), tensors_.end(),
-              [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
+    sort_elements(tensors_, [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -18319,7 +18364,7 @@ class SafetensorsReader {
     for (const Tensor& tensor : tensors_)
       ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
     ranges.emplace_back(data_.data() + data_.size(), 0);
-    std::sort(ranges.begin(), ranges.end());
+    sort_elements(ranges);
     const char* covered = data_.data();
     for (const auto& [first, size] : ranges) {
       if (first != covered) {
@@ -18386,7 +18431,7 @@ template <class Object>
 std::string checkpoint_of(const Object& object) {
   Contents<false> contents({}, object);
   std::vector<Entry>& entries = contents.entries;
-  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
+  sort_elements(entries, [](auto& a, auto& b) { return a.key < b.key; });
   std::vector<std::string> bytes(entries.size());
   std::vector<StoredTensor> tensors;
   for (std::size_t i = 0; i < entries.size(); ++i) {
@@ -19598,7 +19643,7 @@ class Sample {
       if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number))
         extents.push_back(row.extent);
     }
-    std::sort(extents.begin(), extents.end());
+    sort_elements(extents);
     std::ptrdiff_t most = 0;
     for (auto run = extents.begin(); run != extents.end();) {
       const auto next = std::upper_bound(run, extents.end(), *run);
@@ -19834,7 +19879,7 @@ class TableHead {
   const Row* find_named_header() const {
     std::vector<std::string> wanted;
     for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
-    std::sort(wanted.begin(), wanted.end());
+    sort_elements(wanted);
     const Row* const data = first_plain_row();
     const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
     const Row* best = nullptr;
@@ -19948,7 +19993,7 @@ class TableHead {
     if (options_.columns.empty()) return;
     std::vector<std::pair<std::string, std::size_t>> index;
     for (const std::string& name : names) index.emplace_back(lower_case(name), index.size());
-    std::sort(index.begin(), index.end());
+    sort_elements(index);
     for (const std::string& wanted : options_.columns) {
       const std::string lower = lower_case(trimmed(wanted));
       std::vector<std::size_t> alike, exact;

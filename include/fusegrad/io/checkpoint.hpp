@@ -10,6 +10,7 @@
 #include "fusegrad/io/keys.hpp"
 #include "fusegrad/io/replace_file.hpp"
 #include "fusegrad/io/safetensors.hpp"
+#include "fusegrad/io/sort.hpp"
 
 namespace fg {
 namespace detail {
@@ -18,7 +19,7 @@ template <class Object>
 std::string checkpoint_of(const Object& object) {
   Contents<false> contents({}, object);
   std::vector<Entry>& entries = contents.entries;
-  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
+  sort_elements(entries, [](auto& a, auto& b) { return a.key < b.key; });
   std::vector<std::string> bytes(entries.size());
   std::vector<StoredTensor> tensors;
   for (std::size_t i = 0; i < entries.size(); ++i) {

@@ -8,6 +8,7 @@
 
 #include "fusegrad/io/numbers.hpp"
 #include "fusegrad/io/records.hpp"
+#include "fusegrad/io/sort.hpp"
 #include "fusegrad/io/table_options.hpp"
 
 namespace fg::detail {
@@ -37,7 +38,7 @@ class Sample {
       if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number))
         extents.push_back(row.extent);
     }
-    std::sort(extents.begin(), extents.end());
+    sort_elements(extents);
     std::ptrdiff_t most = 0;
     for (auto run = extents.begin(); run != extents.end();) {
       const auto next = std::upper_bound(run, extents.end(), *run);

@@ -9,6 +9,7 @@
 
 #include "fusegrad/core/error.hpp"
 #include "fusegrad/io/dialect.hpp"
+#include "fusegrad/io/sort.hpp"
 #include "fusegrad/io/unicode.hpp"
 
 namespace fg::detail {
@@ -166,7 +167,7 @@ class TableHead {
   const Row* find_named_header() const {
     std::vector<std::string> wanted;
     for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
-    std::sort(wanted.begin(), wanted.end());
+    sort_elements(wanted);
     const Row* const data = first_plain_row();
     const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
     const Row* best = nullptr;
@@ -280,7 +281,7 @@ class TableHead {
     if (options_.columns.empty()) return;
     std::vector<std::pair<std::string, std::size_t>> index;
     for (const std::string& name : names) index.emplace_back(lower_case(name), index.size());
-    std::sort(index.begin(), index.end());
+    sort_elements(index);
     for (const std::string& wanted : options_.columns) {
       const std::string lower = lower_case(trimmed(wanted));
       std::vector<std::size_t> alike, exact;

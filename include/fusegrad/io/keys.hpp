@@ -10,6 +10,7 @@
 
 #include "fusegrad/core/names.hpp"
 #include "fusegrad/io/entry.hpp"
+#include "fusegrad/io/sort.hpp"
 
 namespace fg {
 
@@ -67,7 +68,7 @@ class KeyMatcher {
     const std::vector<Key> offered = file_keys(path, tensors, options);
     std::vector<Key> wanted;
     for (const Entry& entry : entries) wanted.push_back(key_for(entry.key, wanted.size()));
-    std::sort(wanted.begin(), wanted.end());
+    sort_elements(wanted);
 
     std::vector<bool> used(tensors.size());
     for (auto key = wanted.begin(); key != wanted.end(); ++key) {
@@ -135,7 +136,7 @@ class KeyMatcher {
     for (std::size_t rule = 0; rule < renamed.size(); ++rule) {
       if (!renamed[rule]) refuse_part("rename", options.rename[rule].first);
     }
-    std::sort(keys.begin(), keys.end());
+    sort_elements(keys);
     for (std::size_t i = 1; i < keys.size(); ++i) {
       if (keys[i].text != keys[i - 1].text) continue;
       fail(path, ": both ", excerpt(tensors[keys[i - 1].position].key), " and ",

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fusegrad/io/json.hpp"
+#include "fusegrad/io/sort.hpp"
 #include "fusegrad/io/tensors.hpp"
 
 namespace fg::detail {
@@ -48,8 +49,7 @@ class SafetensorsReader {
     read_members(header, true);
     read_members(header, false);
     check_coverage();
-    std::sort(tensors_.begin(), tensors_.end(),
-              [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
+    sort_elements(tensors_, [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -154,7 +154,7 @@ class SafetensorsReader {
     for (const Tensor& tensor : tensors_)
       ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
     ranges.emplace_back(data_.data() + data_.size(), 0);
-    std::sort(ranges.begin(), ranges.end());
+    sort_elements(ranges);
     const char* covered = data_.data();
     for (const auto& [first, size] : ranges) {
       if (first != covered) {

@@ -94,7 +94,7 @@ TEST_CASE("a tile of any length neither checks nor adds what an earlier call lef
     for (int i = 0; i < batch; ++i) x.insert(x.end(), {static_cast<float>(i), 1, 4});
     const auto [value, gradient] = run::value_and_grad(f, layer, fg::rows<3>(x));
     CHECK(value == near(38 * 2 + 2));
-    CHECK(gradient.bias[2] == near(3));
+    CHECK(gradient.bias[8] == near(3));
     CHECK(gradient.weight(18, 0) == near(batch - 1));
   }
 }

@@ -38,11 +38,12 @@ constexpr auto residual = [](const Solution& u, auto noise) {
 Solution train(fg::Rng& rng) {
   constexpr int updates = 3000;
   auto u = fg::init<Solution>(rng);
-  fg::Adam<Solution> adam;
+  fg::Adam<Solution> adam({.lr = 0.01});
+  fg::CosineAnnealingLR schedule(adam, {.T_max = updates});
   demo::Curve progress{"log10 residual"};
   for (int update = 0; update < updates; ++update) {
-    adam.options.lr = 0.01 * (1 + std::cos(pi * update / updates)) / 2;
     const float loss = fg::train_step(residual, u, adam, rng, fg::samples(256));
+    schedule.step(adam);
     progress.y.push_back(std::log10(loss));
     if (update % 500 == 0) std::printf("update %4d of %d: residual %.2e\n", update, updates, loss);
   }

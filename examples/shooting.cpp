@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstdio>
 #include <fusegrad/fusegrad.hpp>
-#include <numbers>
 #include <tuple>
 
 #include "support/command_line.hpp"
@@ -67,10 +66,11 @@ void shooting(demo::CommandLine& line) {
 
   constexpr int updates = 2000;
   Plan plan;
-  fg::Adam<Plan> adam;
+  fg::Adam<Plan> adam({.lr = 0.1});
+  fg::CosineAnnealingLR schedule(adam, {.T_max = updates});
   for (int update = 0; update < updates; ++update) {
-    adam.options.lr = 0.1 * (1 + std::cos(std::numbers::pi * update / updates)) / 2;
     const double cost = fg::train_step(total_cost, plan, adam, start);
+    schedule.step(adam);
     if (update % 250 == 0) std::printf("update %4d of %d: cost %.6f\n", update, updates, cost);
   }
   plot_motion(plan, start);

@@ -10002,6 +10002,9 @@ template <class Policy>
 concept Collective = requires { typename Policy::collective_policy; };
 
 template <class Policy>
+concept SharesAmongGpus = requires { typename Policy::shares_among_gpus; };
+
+template <class Policy>
 concept MeanPolicy = ExecutionPolicy<Policy> || Collective<Policy>;
 
 }  // namespace fg::detail
@@ -12770,6 +12773,14 @@ void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
 template <detail::Function F, detail::OutputView Out, class... A>
 void map(F f, const Out& out, A&&... arguments) {
   fg::map(detail::Team{}, f, out, arguments...);
+}
+
+template <class Policy, class... A>
+  requires detail::Collective<Policy> || detail::SharesAmongGpus<Policy>
+void map(const Policy& /*policy*/, const A&... /*arguments*/) {
+  static_assert(detail::never<Policy>,
+                "fg: map does not share a batch among ranks or GPUs. Call it "
+                "on each rank without the fg::Mpi, or on one GPU: fg::map(gpus[0], ...)");
 }
 
 /// One sample's result: a Vec, a Mat, a Table for a trajectory, or a tuple of them. One sample has
@@ -25578,9 +25589,6 @@ class WithOwnNoise {
 namespace fg {
 namespace detail::inline FG_ISA::gpu {
 
-template <class Policy>
-concept SharesAmongGpus = requires { typename Policy::shares_among_gpus; };
-
 // Each such policy has one, with `run<Shared, F>(policy, arguments...)` and `zeros_like`.
 template <class Policy>
 struct Sharing;
@@ -25661,27 +25669,27 @@ struct SharedStep {
 
 inline namespace FG_ISA {
 
-template <detail::gpu::SharesAmongGpus Policy, class F, class... A>
+template <detail::SharesAmongGpus Policy, class F, class... A>
 auto value(const Policy& policy, F /*f*/, A&&... arguments) {
   return detail::gpu::Sharing<Policy>::template run<detail::gpu::SharedValue, F>(policy,
                                                                                  arguments...);
 }
 
-template <detail::gpu::SharesAmongGpus Policy, class Gradient, class F, class Model, class... A>
+template <detail::SharesAmongGpus Policy, class Gradient, class F, class Model, class... A>
 auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
                          A&&... arguments) {
   return detail::gpu::Sharing<Policy>::template run<detail::gpu::SharedGradient, F>(
       policy, gradient, model, arguments...);
 }
 
-template <detail::gpu::SharesAmongGpus Policy, class F, class Model, class... A>
+template <detail::SharesAmongGpus Policy, class F, class Model, class... A>
 auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
   auto gradient = detail::gpu::Sharing<Policy>::zeros_like(policy, model);
   auto means = fg::value_and_grad_into(policy, gradient, f, model, arguments...);
   return ValueAndGrad<decltype(means), decltype(gradient)>{std::move(means), std::move(gradient)};
 }
 
-template <detail::gpu::SharesAmongGpus Policy, class F, class Model, class Optimizer, class... A>
+template <detail::SharesAmongGpus Policy, class F, class Model, class Optimizer, class... A>
 auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
                 A&&... arguments) {
   if constexpr (detail::is_tuple<Model>) detail::check_lasts<Model>();

@@ -16,6 +16,7 @@ add_test(NAME no_exceptions COMMAND no_exceptions)
 
 set(bare_compiler ${CMAKE_CXX_COMPILER} -std=c++20 -DFG_NO_XSIMD -I${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp ${PROJECT_SOURCE_DIR}/include/*.inc)
+file(GLOB shims ${here}/../support/*_shim.hpp)
 
 function(add_misuse name source expected most_errors)
   set(compile ${bare_compiler} ${ARGN})
@@ -36,7 +37,7 @@ function(add_misuses name)
   # Both compilers find HEADER.gch beside a header that -include names.
   set(header ${CMAKE_CURRENT_BINARY_DIR}/${name}_headers.hpp)
   file(CONFIGURE OUTPUT ${header} CONTENT "#include <fusegrad/fusegrad.hpp>\n")
-  add_custom_command(OUTPUT ${header}.gch DEPENDS ${headers} ${here}/../support/cuda_shim.hpp
+  add_custom_command(OUTPUT ${header}.gch DEPENDS ${headers} ${shims}
                      COMMAND ${bare_compiler} ${ARGN} -x c++-header ${header} -o ${header}.gch)
   add_custom_target(${name}_headers ALL DEPENDS ${header}.gch)
 
@@ -53,4 +54,4 @@ function(add_misuses name)
 endfunction()
 
 add_misuses(misuse)
-add_misuses(gpu_misuse -include ${here}/../support/cuda_shim.hpp)
+add_misuses(gpu_misuse -include ${here}/../support/nccl_shim.hpp)

@@ -1,5 +1,5 @@
-// As misuse.cpp, for where things live. It is compiled against the shim.
-#include <fusegrad/cuda.hpp>
+// As misuse.cpp, for where things live. It is compiled against the shims.
+#include <fusegrad/nccl.hpp>
 #include <vector>
 
 using Layer = fg::Linear<3, 2>;
@@ -37,6 +37,10 @@ void misuse(const fg::Cuda& gpu, Layer& layer, std::vector<float>& data) {
 // expect DEVICE_VECTOR: fg::rows<N>(data)
 #elif defined(DEVICE_VECTOR)
   fg::to_device(gpu, data);
+// expect MAP_ON_GPUS: or on one GPU
+#elif defined(MAP_ON_GPUS)
+  const fg::Gpus gpus{0, 1};
+  fg::map(gpus, f, fg::to_device(gpus, fg::rows<1>(data)), fg::to_device(gpus, layer), gpu_x);
 // expect DEVICE_STEPS: step count must follow from numbers on the host
 #elif defined(DEVICE_STEPS)
   const auto power = [](auto a, auto n) {

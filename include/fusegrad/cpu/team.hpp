@@ -57,6 +57,9 @@ template <class Policy>
 concept Collective = requires { typename Policy::collective_policy; };
 
 template <class Policy>
+concept SharesAmongGpus = requires { typename Policy::shares_among_gpus; };
+
+template <class Policy>
 concept MeanPolicy = ExecutionPolicy<Policy> || Collective<Policy>;
 
 }  // namespace fg::detail

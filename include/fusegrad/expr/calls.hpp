@@ -310,6 +310,14 @@ void map(F f, const Out& out, A&&... arguments) {
   fg::map(detail::Team{}, f, out, arguments...);
 }
 
+template <class Policy, class... A>
+  requires detail::Collective<Policy> || detail::SharesAmongGpus<Policy>
+void map(const Policy& /*policy*/, const A&... /*arguments*/) {
+  static_assert(detail::never<Policy>,
+                "fg: map does not share a batch among ranks or GPUs. Call it "
+                "on each rank without the fg::Mpi, or on one GPU: fg::map(gpus[0], ...)");
+}
+
 /// One sample's result: a Vec, a Mat, a Table for a trajectory, or a tuple of them. One sample has
 /// nothing to share out, so it runs on the calling thread.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>

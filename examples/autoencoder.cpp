@@ -80,8 +80,12 @@ double principal_share(Covariance covariance, fg::Rng& rng) {
   const float whole = fg::trace(covariance);
   for (int component = 0; component < codes; ++component) {
     Row axis = fg::normal<features>(rng);
-    for (int i = 0; i < 500; ++i) axis = covariance * axis / (fg::norm(covariance * axis) + 1e-30F);
-    covariance -= fg::outer(covariance * axis, axis);
+    Row image;
+    for (int i = 0; i < 500; ++i) {
+      image = covariance * axis;
+      axis = image / (fg::norm(image) + 1e-30F);
+    }
+    covariance -= fg::outer(image, axis);
   }
   return 1 - fg::trace(covariance) / whole;
 }

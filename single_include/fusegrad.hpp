@@ -2581,6 +2581,15 @@ namespace fg::detail::inline FG_ISA {
 
 using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
 
+// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::transpose_block<lanes, lanes, T>(
+      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
+      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
+}
+
 template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
 void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
   using V = simd::Lanes<T>;
@@ -2621,14 +2630,15 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
     }
   } else if constexpr (Layout == SumLayout::transposed) {
     constexpr int stride = round_up(Rows, lanes);
-    simd::for_each_register<Rows, T>([&](int row, auto rows) FG_INLINE_LAMBDA {
-      simd::for_each_register<Columns, T>([&](int column, auto columns) FG_INLINE_LAMBDA {
-        simd::transpose_block<columns(), decltype(rows)::value, T>(
-            [&](int i) FG_INLINE_LAMBDA { return simd::load(sums + (column + i) * stride + row); },
-            [&](int i, V sum)
-                FG_INLINE_LAMBDA { write((row + i) * Columns + column, columns, sum); });
+    for (int row = 0; row < Rows; row += lanes) {
+      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+        alignas(cache_line) T square[lanes * lanes];
+        transpose_square(sums + column * stride + row, stride, used(), square);
+        for (int i = 0; i < lanes && row + i < Rows; ++i) {
+          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
+        }
       });
-    });
+    }
   } else {
     constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
     for (int row = 0; row < Rows; ++row) {
@@ -14316,6 +14326,27 @@ struct DiagonalMatrix {
   }
 };
 
+// Count elements that lie Stride apart.
+template <int Count, int Stride>
+struct Strided {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& whole) {
+    using S = ScalarOf<A>;
+    const int node = intern<S>(tracer, whole);
+    int elements[Count] = {};
+    for (int i = 0; i < Count; ++i) elements[i] = tracer.slice(node, i * Stride, 1);
+    return Var<Count, S>(tracer, tracer.concat(elements, Count));
+  }
+
+  template <class A>
+  FG_INLINE static constexpr auto plain(const A& whole) {
+    const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
+    PlainOf<Count, ScalarOf<A>> result;
+    for (int i = 0, at = 0; i < Count; ++i, at += Stride) result.values[i] = array.values[at];
+    return result;
+  }
+};
+
 template <class A>
 constexpr bool check_matrix() {
   static_assert(Matrix<A>,
@@ -14416,9 +14447,7 @@ constexpr auto diagonal(const A& matrix) {
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
                                                    : shape.cols;
-  return [&]<int... I>(std::integer_sequence<int, I...>) {
-    return concat(slice<I*(shape.cols + 1), 1>(matrix)...);
-  }(std::make_integer_sequence<int, count>{});
+  return detail::dispatch<detail::Strided<count, shape.cols + 1>>(detail::row_major(matrix));
 }
 
 template <detail::Operand A>
@@ -17792,8 +17821,9 @@ class Contents {
   Contents(const Contents&) = delete;
   Contents& operator=(const Contents&) = delete;
 
+  // Not inlined, so that equal layers are compiled once.
   template <class Object>
-  void add(const std::string& key, Object& given) {
+  [[gnu::noinline]] void add(const std::string& key, Object& given) {
     using T = std::remove_const_t<Object>;
     static_assert(!Loads || !std::is_const_v<Object>,
                   "fg: load changes its object, but that or a member of it is const");
@@ -19784,15 +19814,19 @@ class TableHead {
 
   // The first row from here on that is no comment and passes the test, or end().
   const Row* first_from(const Row* from, auto test) const {
-    return std::find_if(from, end(), [&](const Row& row) { return row.mark.empty() && test(row); });
+    while (from != end() && !(from->mark.empty() && test(*from))) ++from;
+    return from;
   }
   const Row* first_from(const Row* from) const {
     return first_from(from, [](const Row& /*row*/) { return true; });
   }
 
   static bool any_cell(const Row& row, auto test) {
-    return std::any_of(row.cells.begin(), row.cells.end(),
-                       [&](std::string_view cell) { return !cell.empty() && test(cell); });
+    // std::any_of is unrolled, and would compile each test seven times.
+    for (const std::string_view cell : row.cells) {  // NOLINT(readability-use-anyofallof)
+      if (!cell.empty() && test(cell)) return true;
+    }
+    return false;
   }
   static bool all_cells(const Row& row, auto test) {
     return !any_cell(row, [&](std::string_view cell) { return !test(cell); });

@@ -11,6 +11,15 @@ namespace fg::detail::inline FG_ISA {
 
 using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
 
+// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::transpose_block<lanes, lanes, T>(
+      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
+      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
+}
+
 template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
 void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
   using V = simd::Lanes<T>;
@@ -51,14 +60,15 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
     }
   } else if constexpr (Layout == SumLayout::transposed) {
     constexpr int stride = round_up(Rows, lanes);
-    simd::for_each_register<Rows, T>([&](int row, auto rows) FG_INLINE_LAMBDA {
-      simd::for_each_register<Columns, T>([&](int column, auto columns) FG_INLINE_LAMBDA {
-        simd::transpose_block<columns(), decltype(rows)::value, T>(
-            [&](int i) FG_INLINE_LAMBDA { return simd::load(sums + (column + i) * stride + row); },
-            [&](int i, V sum)
-                FG_INLINE_LAMBDA { write((row + i) * Columns + column, columns, sum); });
+    for (int row = 0; row < Rows; row += lanes) {
+      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+        alignas(cache_line) T square[lanes * lanes];
+        transpose_square(sums + column * stride + row, stride, used(), square);
+        for (int i = 0; i < lanes && row + i < Rows; ++i) {
+          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
+        }
       });
-    });
+    }
   } else {
     constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
     for (int row = 0; row < Rows; ++row) {

@@ -57,8 +57,9 @@ class Contents {
   Contents(const Contents&) = delete;
   Contents& operator=(const Contents&) = delete;
 
+  // Not inlined, so that equal layers are compiled once.
   template <class Object>
-  void add(const std::string& key, Object& given) {
+  [[gnu::noinline]] void add(const std::string& key, Object& given) {
     using T = std::remove_const_t<Object>;
     static_assert(!Loads || !std::is_const_v<Object>,
                   "fg: load changes its object, but that or a member of it is const");

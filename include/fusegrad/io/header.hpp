@@ -61,15 +61,19 @@ class TableHead {
 
   // The first row from here on that is no comment and passes the test, or end().
   const Row* first_from(const Row* from, auto test) const {
-    return std::find_if(from, end(), [&](const Row& row) { return row.mark.empty() && test(row); });
+    while (from != end() && !(from->mark.empty() && test(*from))) ++from;
+    return from;
   }
   const Row* first_from(const Row* from) const {
     return first_from(from, [](const Row& /*row*/) { return true; });
   }
 
   static bool any_cell(const Row& row, auto test) {
-    return std::any_of(row.cells.begin(), row.cells.end(),
-                       [&](std::string_view cell) { return !cell.empty() && test(cell); });
+    // std::any_of is unrolled, and would compile each test seven times.
+    for (const std::string_view cell : row.cells) {  // NOLINT(readability-use-anyofallof)
+      if (!cell.empty() && test(cell)) return true;
+    }
+    return false;
   }
   static bool all_cells(const Row& row, auto test) {
     return !any_cell(row, [&](std::string_view cell) { return !test(cell); });

@@ -70,7 +70,7 @@ class TableHead {
 
   static bool any_cell(const Row& row, auto test) {
     // std::any_of is unrolled, and would compile each test seven times.
-    for (const std::string_view cell : row.cells) {  // NOLINT(readability-use-anyofallof)
+    for (const std::string_view cell : row.cells) {
       if (!cell.empty() && test(cell)) return true;
     }
     return false;

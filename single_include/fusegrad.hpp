@@ -3017,6 +3017,272 @@ struct Executable {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/simd/scalar.hpp ----
+// The interface of Lanes on one plain number, so that each formula is written once and also runs
+// in constant expressions.
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+template <class T>
+concept Scalar = std::is_arithmetic_v<T>;
+
+template <Scalar T>
+FG_FORMULA constexpr T select(bool mask, T a, T b) {
+  return mask ? a : b;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T fma(T a, T b, T c) {
+  return a * b + c;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T sqrt(T x) {
+  return std::sqrt(x);
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_least(T x, T limit) {
+  return x < limit ? limit : x;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_most(T x, T limit) {
+  return limit < x ? limit : x;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
+  return __builtin_bit_cast(Unsigned<T>, x);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
+  return __builtin_bit_cast(T, bits);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T rounded_here(T x) {
+#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
+  return x;
+#else
+  return std::is_constant_evaluated() ? x : pinned(x);
+#endif
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <std::floating_point T, class Exact>
+FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
+  return wanted ? exact(a, b) : result;
+}
+
+// What formulas need to know of a lane type's floating-point format.
+template <class T>
+struct Format {
+  using Element = T;
+  using Bits = Unsigned<T>;
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int mantissa_bits = single ? 23 : 52;
+  static constexpr Bits bias = single ? 127 : 1023;
+  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
+  static constexpr T infinity = std::bit_cast<T>(exponent);
+  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T least = (std::numeric_limits<T>::min)();
+  static constexpr T most = (std::numeric_limits<T>::max)();
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+};
+template <class T>
+struct Format<Lanes<T>> : Format<T> {};
+
+// Whether `fma` is sure to round once.
+template <class V>
+inline constexpr bool fuses = !Scalar<V> && backend::fuses;
+
+template <class V>
+FG_FORMULA constexpr V abs(V x) {
+  if constexpr (std::integral<V>) {
+    return x < 0 ? -x : x;
+  } else {
+    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
+  }
+}
+
+// For a magnitude whose sign bit is clear, or a NaN.
+template <class V>
+FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
+  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
+}
+
+// c0 + c1 x + c2 x^2 + ...
+template <class V, class... Higher>
+FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return V(c0);
+  } else {
+    return simd::fma(polynomial(x, higher...), x, V(c0));
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/simd/avx512.hpp ----
+// AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
+// spare exp, log and tanh a quarter to a third of their work.
+
+#include <numbers>
+
+namespace fg::detail::inline FG_ISA::simd::shortcuts {
+
+#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+
+template <class V>
+inline constexpr bool serve = false;
+
+// Named, but never called. clang would refuse the assembly of another processor even in a template.
+template <class V>
+V scaled(V x, V n);
+template <class V>
+V tanh(V x);
+template <class V>
+V log(V x);
+template <class V>
+V fma_lower_half(V a, V b, V c);
+
+#else
+
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
+
+// x * 2^n, which reaches both infinity and the subnormals.
+template <class V>
+FG_INLINE V scaled(V x, V n) {
+  decltype(x.raw()) y;
+  asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
+  return V::from(y);
+}
+
+// Some processors take half as long over half a register. The upper half is arbitrary.
+template <class V>
+FG_INLINE V fma_lower_half(V a, V b, V c) {
+#if defined(__AVX512VL__) && !defined(__clang__)  // clang 19 misnames some half registers.
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
+  return simd::fma(a, b, c);
+#endif
+}
+
+// floor(log2(|x|))
+template <class V>
+FG_INLINE V exponent(V x) {
+  decltype(x.raw()) y;
+  asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
+  return V::from(y);
+}
+
+// x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
+template <class V>
+FG_INLINE V mantissa(V x) {
+  decltype(x.raw()) y;
+  asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
+  return V::from(y);
+}
+
+// x less the nearest multiple of 1/2. It is 0 for infinity.
+template <class V>
+FG_INLINE V beyond_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
+template <class V>
+FG_INLINE V count_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
+      : "=v"(y)
+      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
+  return V::from(y);
+}
+
+// The entries that the low five bits of each lane name.
+template <class V>
+FG_INLINE V look_up(const float (&table)[32], V index) {
+  using T = typename Format<V>::Element;
+  auto y = index.raw();
+  asm("vpermi2ps {%2, %1, %0|%0, %1, %2}"
+      : "+v"(y)
+      : "v"(load<T>(table).raw()), "v"(load<T>(table + 16).raw()));
+  return V::from(y);
+}
+
+// Of 0, 1/2, 1, ... 10.
+alignas(64) inline constexpr float tanh_of_halves[32] = {0,
+                                                         0.462117157F,
+                                                         0.761594156F,
+                                                         0.905148254F,
+                                                         0.96402758F,
+                                                         0.986614298F,
+                                                         0.995054754F,
+                                                         0.998177898F,
+                                                         0.9993293F,
+                                                         0.999753211F,
+                                                         0.999909204F,
+                                                         0.999966597F,
+                                                         0.999987712F,
+                                                         0.999995479F,
+                                                         0.999998337F,
+                                                         0.999999388F,
+                                                         0.999999775F,
+                                                         0.999999917F,
+                                                         0.99999997F,
+                                                         1,
+                                                         1};
+
+// tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
+template <class V>
+FG_INLINE V tanh(V x) {
+  const V magnitude = simd::abs(x);
+  const V r = beyond_halves(magnitude);
+  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
+  const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
+  return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
+}
+
+// As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
+template <class V>
+FG_INLINE V log(V x) {
+  const V near_one = mantissa(x);
+  const V f = rounded_here(near_one - V(1));
+  const V s = f / (near_one + V(1));
+  const V z = s * s;
+  const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
+  const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
+  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
+}
+
+#endif
+
+}  // namespace fg::detail::inline FG_ISA::simd::shortcuts
+
 // ---- fusegrad/cpu/gemm.hpp ----
 // The register-blocked matrix product behind every batched layer and weight gradient.
 
@@ -3091,9 +3357,11 @@ struct Run {
   bool last = true;
 };
 
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+// With HalfLast, the upper half of each row's last register is padding.
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
   using V = simd::Lanes<T>;
+  constexpr int whole = HalfLast && simd::shortcuts::serve<V> ? Columns - 1 : Columns;
   V sums[Rows][Columns];
   FG_UNROLL
   for (int i = 0; i < Rows; ++i) {
@@ -3112,7 +3380,10 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
     for (int i = 0; i < Rows; ++i) {
       const V factor(left[i * Strides.left_row]);
       FG_UNROLL
-      for (int j = 0; j < Columns; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      if constexpr (whole < Columns) {
+        sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
+      }
     }
     // The processor does not follow a stride this long, so this fetches for a later block.
     if constexpr (Strides.left_depth * sizeof(T) >= 2048) {
@@ -3131,13 +3402,13 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
 
 // For each row, and each of a few Columns of registers, calls
 // finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
   for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    gemm_block<rows(), Columns, Strides>(left + first * Strides.left_row, right, depth,
-                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
-                                           finish(first + i, lane, sum, run);
-                                         });
+    gemm_block<rows(), Columns, Strides, HalfLast>(
+        left + first * Strides.left_row, right, depth,
+        [&](int i, int lane, auto sum, Run run)
+            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
   });
 }
 
@@ -3388,130 +3659,6 @@ FG_HOST_DEVICE void refuse([[maybe_unused]] Refusal why, [[maybe_unused]] Number
 }
 
 }  // namespace fg::detail
-
-// ---- fusegrad/simd/scalar.hpp ----
-// The interface of Lanes on one plain number, so that each formula is written once and also runs
-// in constant expressions.
-
-#include <bit>
-#include <cmath>
-#include <concepts>
-#include <limits>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-template <class T>
-concept Scalar = std::is_arithmetic_v<T>;
-
-template <Scalar T>
-FG_FORMULA constexpr T select(bool mask, T a, T b) {
-  return mask ? a : b;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T fma(T a, T b, T c) {
-  return a * b + c;
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T sqrt(T x) {
-  return std::sqrt(x);
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T at_least(T x, T limit) {
-  return x < limit ? limit : x;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T at_most(T x, T limit) {
-  return limit < x ? limit : x;
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
-  return __builtin_bit_cast(Unsigned<T>, x);
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
-  return __builtin_bit_cast(T, bits);
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T rounded_here(T x) {
-#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
-  return x;
-#else
-  return std::is_constant_evaluated() ? x : pinned(x);
-#endif
-}
-
-template <Scalar T>
-FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
-  return mask;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
-  return mask;
-}
-
-template <std::floating_point T, class Exact>
-FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
-  return wanted ? exact(a, b) : result;
-}
-
-// What formulas need to know of a lane type's floating-point format.
-template <class T>
-struct Format {
-  using Element = T;
-  using Bits = Unsigned<T>;
-  static constexpr bool single = sizeof(T) == 4;
-  static constexpr int mantissa_bits = single ? 23 : 52;
-  static constexpr Bits bias = single ? 127 : 1023;
-  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
-  static constexpr T infinity = std::bit_cast<T>(exponent);
-  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
-  static constexpr T least = (std::numeric_limits<T>::min)();
-  static constexpr T most = (std::numeric_limits<T>::max)();
-  // Adding this rounds to an integer, and leaves that integer in the low bits.
-  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
-};
-template <class T>
-struct Format<Lanes<T>> : Format<T> {};
-
-// Whether `fma` is sure to round once.
-template <class V>
-inline constexpr bool fuses = !Scalar<V> && backend::fuses;
-
-template <class V>
-FG_FORMULA constexpr V abs(V x) {
-  if constexpr (std::integral<V>) {
-    return x < 0 ? -x : x;
-  } else {
-    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
-  }
-}
-
-// For a magnitude whose sign bit is clear, or a NaN.
-template <class V>
-FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
-  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
-}
-
-// c0 + c1 x + c2 x^2 + ...
-template <class V, class... Higher>
-FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
-  if constexpr (sizeof...(Higher) == 0) {
-    return V(c0);
-  } else {
-    return simd::fma(polynomial(x, higher...), x, V(c0));
-  }
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
 
 // ---- fusegrad/ops/operation.hpp ----
 // What an element-wise operation is, and the few that the others' derivatives are written in.
@@ -4431,7 +4578,8 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     } else {
       transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
     }
-    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}>(
+    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
+    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
           T* at = sums + row * registers * lanes + first + lane;
           simd::store(at, simd::load(at) + sum);
@@ -8281,134 +8429,6 @@ constexpr auto cast(A&& x) {
 
 }  // namespace FG_ISA
 }  // namespace fg
-
-// ---- fusegrad/simd/avx512.hpp ----
-// AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
-// spare exp, log and tanh a quarter to a third of their work.
-
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd::shortcuts {
-
-#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
-
-template <class V>
-inline constexpr bool serve = false;
-
-// Named, but never called. clang would refuse the assembly of another processor even in a template.
-template <class V>
-V scaled(V x, V n);
-template <class V>
-V tanh(V x);
-template <class V>
-V log(V x);
-
-#else
-
-template <class V>
-inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
-
-// x * 2^n, which reaches both infinity and the subnormals.
-template <class V>
-FG_INLINE V scaled(V x, V n) {
-  decltype(x.raw()) y;
-  asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
-  return V::from(y);
-}
-
-// floor(log2(|x|))
-template <class V>
-FG_INLINE V exponent(V x) {
-  decltype(x.raw()) y;
-  asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
-  return V::from(y);
-}
-
-// x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
-template <class V>
-FG_INLINE V mantissa(V x) {
-  decltype(x.raw()) y;
-  asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
-  return V::from(y);
-}
-
-// x less the nearest multiple of 1/2. It is 0 for infinity.
-template <class V>
-FG_INLINE V beyond_halves(V x) {
-  decltype(x.raw()) y;
-  asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
-  return V::from(y);
-}
-
-// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
-template <class V>
-FG_INLINE V count_halves(V x) {
-  decltype(x.raw()) y;
-  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
-      : "=v"(y)
-      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
-  return V::from(y);
-}
-
-// The entries that the low five bits of each lane name.
-template <class V>
-FG_INLINE V look_up(const float (&table)[32], V index) {
-  using T = typename Format<V>::Element;
-  auto y = index.raw();
-  asm("vpermi2ps {%2, %1, %0|%0, %1, %2}"
-      : "+v"(y)
-      : "v"(load<T>(table).raw()), "v"(load<T>(table + 16).raw()));
-  return V::from(y);
-}
-
-// Of 0, 1/2, 1, ... 10.
-alignas(64) inline constexpr float tanh_of_halves[32] = {0,
-                                                         0.462117157F,
-                                                         0.761594156F,
-                                                         0.905148254F,
-                                                         0.96402758F,
-                                                         0.986614298F,
-                                                         0.995054754F,
-                                                         0.998177898F,
-                                                         0.9993293F,
-                                                         0.999753211F,
-                                                         0.999909204F,
-                                                         0.999966597F,
-                                                         0.999987712F,
-                                                         0.999995479F,
-                                                         0.999998337F,
-                                                         0.999999388F,
-                                                         0.999999775F,
-                                                         0.999999917F,
-                                                         0.99999997F,
-                                                         1,
-                                                         1};
-
-// tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
-template <class V>
-FG_INLINE V tanh(V x) {
-  const V magnitude = simd::abs(x);
-  const V r = beyond_halves(magnitude);
-  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
-  const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
-  return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
-}
-
-// As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
-template <class V>
-FG_INLINE V log(V x) {
-  const V near_one = mantissa(x);
-  const V f = rounded_here(near_one - V(1));
-  const V s = f / (near_one + V(1));
-  const V z = s * s;
-  const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
-  const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
-  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
-}
-
-#endif
-
-}  // namespace fg::detail::inline FG_ISA::simd::shortcuts
 
 // ---- fusegrad/simd/exponential.hpp ----
 // exp, and the functions built on its range reduction.

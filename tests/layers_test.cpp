@@ -89,6 +89,9 @@ TEST_CASE("layers of width 1") { check_against_reference<Net<1, 1, 1, float>>();
 TEST_CASE("narrow layers") { check_against_reference<Net<3, 7, 2, float>>(); }
 TEST_CASE("layers of odd widths") { check_against_reference<Net<19, 83, 5, float>>(); }
 TEST_CASE("layers of whole registers") { check_against_reference<Net<4, 32, 144, float>>(); }
+TEST_CASE("layers that end in half a register") {
+  check_against_reference<Net<40, 40, 56, float>>();
+}
 TEST_CASE("outputs that divide a register") { check_against_reference<Net<21, 4, 8, float>>(); }
 TEST_CASE("a wide layer with few outputs") { check_against_reference<Net<5, 512, 3, float>>(); }
 TEST_CASE("layers in double") { check_against_reference<Net<13, 37, 6, double>>(); }

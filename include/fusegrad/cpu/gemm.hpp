@@ -1,6 +1,7 @@
 // The register-blocked matrix product behind every batched layer and weight gradient.
 #pragma once
 
+#include "fusegrad/simd/avx512.hpp"
 #include "fusegrad/simd/lanes.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -74,9 +75,11 @@ struct Run {
   bool last = true;
 };
 
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+// With HalfLast, the upper half of each row's last register is padding.
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
   using V = simd::Lanes<T>;
+  constexpr int whole = HalfLast && simd::shortcuts::serve<V> ? Columns - 1 : Columns;
   V sums[Rows][Columns];
   FG_UNROLL
   for (int i = 0; i < Rows; ++i) {
@@ -95,7 +98,10 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
     for (int i = 0; i < Rows; ++i) {
       const V factor(left[i * Strides.left_row]);
       FG_UNROLL
-      for (int j = 0; j < Columns; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      if constexpr (whole < Columns) {
+        sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
+      }
     }
     // The processor does not follow a stride this long, so this fetches for a later block.
     if constexpr (Strides.left_depth * sizeof(T) >= 2048) {
@@ -114,13 +120,13 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
 
 // For each row, and each of a few Columns of registers, calls
 // finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
   for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    gemm_block<rows(), Columns, Strides>(left + first * Strides.left_row, right, depth,
-                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
-                                           finish(first + i, lane, sum, run);
-                                         });
+    gemm_block<rows(), Columns, Strides, HalfLast>(
+        left + first * Strides.left_row, right, depth,
+        [&](int i, int lane, auto sum, Run run)
+            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
   });
 }
 

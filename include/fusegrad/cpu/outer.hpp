@@ -38,7 +38,8 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     } else {
       transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
     }
-    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}>(
+    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
+    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
           T* at = sums + row * registers * lanes + first + lane;
           simd::store(at, simd::load(at) + sum);

@@ -20,6 +20,8 @@ template <class V>
 V tanh(V x);
 template <class V>
 V log(V x);
+template <class V>
+V fma_lower_half(V a, V b, V c);
 
 #else
 
@@ -32,6 +34,18 @@ FG_INLINE V scaled(V x, V n) {
   decltype(x.raw()) y;
   asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
   return V::from(y);
+}
+
+// Some processors take half as long over half a register. The upper half is arbitrary.
+template <class V>
+FG_INLINE V fma_lower_half(V a, V b, V c) {
+#if defined(__AVX512VL__) && !defined(__clang__)  // clang 19 misnames some half registers.
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
+  return simd::fma(a, b, c);
+#endif
 }
 
 // floor(log2(|x|))

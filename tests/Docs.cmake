@@ -36,7 +36,6 @@ if(TARGET fusegrad::mpi)
            WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs)
 endif()
 
-file(COPY reference/log.csv DESTINATION docs)
 foreach(page IN LISTS pages)
   file(READ ${page} rest)
   set(outside "")
@@ -69,5 +68,19 @@ foreach(page IN LISTS pages)
     target_compile_options(docs_${name} PRIVATE -O0)
     share_headers(docs_${name} docs ${PROJECT_SOURCE_DIR}/single_include/fusegrad.hpp)
   endif()
-  add_test(NAME docs.${name} COMMAND docs_${name} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs)
+  # A folder for each page, as several write files of the same name.
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/docs/${name})
+  file(COPY reference/log.csv DESTINATION ${folder})
+  add_test(NAME docs.${name} COMMAND docs_${name} WORKING_DIRECTORY ${folder})
 endforeach()
+
+# The tutorial's C program includes the header that its C++ program exports.
+file(READ ${PROJECT_SOURCE_DIR}/docs/tutorial.md text)
+string(REGEX MATCH "```c\n([^`]*)```" block "${text}")
+file(CONFIGURE OUTPUT docs/tutorial/control.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_test(NAME docs.tutorial_in_c WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs/tutorial
+         COMMAND sh -c "\"$0\" -x c -std=c99 -Wall -Wextra -Werror control.c -o control -lm && ./control"
+                 ${CMAKE_CXX_COMPILER})
+set_tests_properties(docs.tutorial PROPERTIES FIXTURES_SETUP exported_policy)
+set_tests_properties(docs.tutorial_in_c PROPERTIES FIXTURES_REQUIRED exported_policy
+                     PASS_REGULAR_EXPRESSION "^torque -[0-9]")

@@ -8297,19 +8297,26 @@ FG_INLINE constexpr A& operator/=(A& a, const B& b) {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-template <int From, int Count>
+template <int From, int Count, int Stride = 1>
 struct Slice {
   template <class A>
   static constexpr auto traced(Tracer& tracer, const A& whole) {
     using S = ScalarOf<A>;
-    return Var<Count, S>(tracer, tracer.slice(intern<S>(tracer, whole), From, Count));
+    const int node = intern<S>(tracer, whole);
+    if constexpr (Stride == 1) {
+      return Var<Count, S>(tracer, tracer.slice(node, From, Count));
+    } else {
+      int elements[Count] = {};
+      for (int i = 0; i < Count; ++i) elements[i] = tracer.slice(node, From + i * Stride, 1);
+      return Var<Count, S>(tracer, tracer.concat(elements, Count));
+    }
   }
 
   template <class A>
   FG_INLINE static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
-    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i];
+    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
     return part;
   }
 };
@@ -12834,6 +12841,15 @@ auto eval(F f, A&&... arguments) {
   return fg::eval(detail::Team{}, f, arguments...);
 }
 
+template <class Policy, class... A>
+  requires detail::Collective<Policy> || detail::SharesAmongGpus<Policy>
+auto eval(const Policy& /*policy*/, const A&... /*arguments*/) {
+  static_assert(detail::never<Policy>,
+                "fg: eval does not share its work among ranks or GPUs. Call it without the fg::Mpi "
+                "or fg::Gpus, and fetch a model from GPUs with fg::to_host(model)");
+  return Vec<1>{};
+}
+
 }  // namespace FG_ISA
 }  // namespace fg
 
@@ -14346,27 +14362,6 @@ struct DiagonalMatrix {
   }
 };
 
-// Count elements that lie Stride apart.
-template <int Count, int Stride>
-struct Strided {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& whole) {
-    using S = ScalarOf<A>;
-    const int node = intern<S>(tracer, whole);
-    int elements[Count] = {};
-    for (int i = 0; i < Count; ++i) elements[i] = tracer.slice(node, i * Stride, 1);
-    return Var<Count, S>(tracer, tracer.concat(elements, Count));
-  }
-
-  template <class A>
-  FG_INLINE static constexpr auto plain(const A& whole) {
-    const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
-    PlainOf<Count, ScalarOf<A>> result;
-    for (int i = 0, at = 0; i < Count; ++i, at += Stride) result.values[i] = array.values[at];
-    return result;
-  }
-};
-
 template <class A>
 constexpr bool check_matrix() {
   static_assert(Matrix<A>,
@@ -14467,7 +14462,7 @@ constexpr auto diagonal(const A& matrix) {
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
                                                    : shape.cols;
-  return detail::dispatch<detail::Strided<count, shape.cols + 1>>(detail::row_major(matrix));
+  return detail::dispatch<detail::Slice<0, count, shape.cols + 1>>(detail::row_major(matrix));
 }
 
 template <detail::Operand A>

@@ -41,6 +41,10 @@ void misuse(const fg::Cuda& gpu, Layer& layer, std::vector<float>& data) {
 #elif defined(MAP_ON_GPUS)
   const fg::Gpus gpus{0, 1};
   fg::map(gpus, f, fg::to_device(gpus, fg::rows<1>(data)), fg::to_device(gpus, layer), gpu_x);
+// expect EVAL_ON_GPUS: eval does not share its work
+#elif defined(EVAL_ON_GPUS)
+  fg::Gpus gpus{0, 1};
+  fg::eval(gpus, f, fg::to_device(gpus, layer), fg::Vec<3>{});
 // expect DEVICE_STEPS: step count must follow from numbers on the host
 #elif defined(DEVICE_STEPS)
   const auto power = [](auto a, auto n) {

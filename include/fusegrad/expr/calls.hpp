@@ -339,5 +339,14 @@ auto eval(F f, A&&... arguments) {
   return fg::eval(detail::Team{}, f, arguments...);
 }
 
+template <class Policy, class... A>
+  requires detail::Collective<Policy> || detail::SharesAmongGpus<Policy>
+auto eval(const Policy& /*policy*/, const A&... /*arguments*/) {
+  static_assert(detail::never<Policy>,
+                "fg: eval does not share its work among ranks or GPUs. Call it without the fg::Mpi "
+                "or fg::Gpus, and fetch a model from GPUs with fg::to_host(model)");
+  return Vec<1>{};
+}
+
 }  // namespace FG_ISA
 }  // namespace fg

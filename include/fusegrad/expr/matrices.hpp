@@ -51,27 +51,6 @@ struct DiagonalMatrix {
   }
 };
 
-// Count elements that lie Stride apart.
-template <int Count, int Stride>
-struct Strided {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& whole) {
-    using S = ScalarOf<A>;
-    const int node = intern<S>(tracer, whole);
-    int elements[Count] = {};
-    for (int i = 0; i < Count; ++i) elements[i] = tracer.slice(node, i * Stride, 1);
-    return Var<Count, S>(tracer, tracer.concat(elements, Count));
-  }
-
-  template <class A>
-  FG_INLINE static constexpr auto plain(const A& whole) {
-    const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
-    PlainOf<Count, ScalarOf<A>> result;
-    for (int i = 0, at = 0; i < Count; ++i, at += Stride) result.values[i] = array.values[at];
-    return result;
-  }
-};
-
 template <class A>
 constexpr bool check_matrix() {
   static_assert(Matrix<A>,
@@ -172,7 +151,7 @@ constexpr auto diagonal(const A& matrix) {
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
                                                    : shape.cols;
-  return detail::dispatch<detail::Strided<count, shape.cols + 1>>(detail::row_major(matrix));
+  return detail::dispatch<detail::Slice<0, count, shape.cols + 1>>(detail::row_major(matrix));
 }
 
 template <detail::Operand A>

@@ -10,19 +10,26 @@
 namespace fg {
 namespace detail::inline FG_ISA {
 
-template <int From, int Count>
+template <int From, int Count, int Stride = 1>
 struct Slice {
   template <class A>
   static constexpr auto traced(Tracer& tracer, const A& whole) {
     using S = ScalarOf<A>;
-    return Var<Count, S>(tracer, tracer.slice(intern<S>(tracer, whole), From, Count));
+    const int node = intern<S>(tracer, whole);
+    if constexpr (Stride == 1) {
+      return Var<Count, S>(tracer, tracer.slice(node, From, Count));
+    } else {
+      int elements[Count] = {};
+      for (int i = 0; i < Count; ++i) elements[i] = tracer.slice(node, From + i * Stride, 1);
+      return Var<Count, S>(tracer, tracer.concat(elements, Count));
+    }
   }
 
   template <class A>
   FG_INLINE static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
-    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i];
+    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
     return part;
   }
 };

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "heap.hpp"
 #include "timing.hpp"
 
 #if defined(__linux__)
@@ -124,6 +125,7 @@ void compare_sizes(const std::vector<Workload>& workloads, bool json) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  bench::keep_freed_memory();
   const std::vector<Workload> known = all_workloads();
   std::vector<Workload> chosen;
   bool json = false;

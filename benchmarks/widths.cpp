@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "heap.hpp"
 #include "timing.hpp"
 #include "training.hpp"
 
@@ -45,4 +46,7 @@ void sweep() {
 
 }  // namespace
 
-int main() { sweep<BENCH_WIDTHS>(); }
+int main() {
+  bench::keep_freed_memory();
+  sweep<BENCH_WIDTHS>();
+}

@@ -3143,7 +3143,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 
 // ---- fusegrad/simd/avx512.hpp ----
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
-// spare exp, log and tanh a quarter to a third of their work.
+// spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
+// the lower half of a register.
 
 #include <numbers>
 
@@ -3357,6 +3358,26 @@ struct Run {
   bool last = true;
 };
 
+// The processor does not follow a stride this long by itself, and such a matrix tends to come from
+// beyond the second cache.
+template <class T>
+constexpr bool needs_prefetch(int stride) {
+  return stride * sizeof(T) >= 2048;
+}
+
+// Called at each step of a block's depth, with the start of the block and that step's elements.
+template <int Rows, GemmStrides Strides, class T>
+FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] const T* step) {
+  if constexpr (needs_prefetch<T>(Strides.left_depth)) {
+    constexpr int steps_ahead = 8;
+    __builtin_prefetch(step + Rows - 1 + steps_ahead * Strides.left_depth, 0, 3);
+    __builtin_prefetch(step + Rows - 1 + cache_line / sizeof(T), 0, 2);  // for a later block
+  } else if constexpr (needs_prefetch<T>(Strides.left_row) && Strides.left_depth == 1) {
+    // The next block's rows follow one another, so each step covers Rows of their elements.
+    __builtin_prefetch(block + Rows * (Strides.left_row + (step - block)), 0, 2);
+  }
+}
+
 // With HalfLast, the upper half of each row's last register is padding.
 template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
@@ -3368,6 +3389,7 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
     FG_UNROLL
     for (int j = 0; j < Columns; ++j) sums[i][j] = V(0);
   }
+  const T* const block = left;
   const T* const end = right + static_cast<std::ptrdiff_t>(depth) * Strides.right_depth;
   FG_UNROLL_TWICE
   do {
@@ -3385,10 +3407,7 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
         sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
       }
     }
-    // The processor does not follow a stride this long, so this fetches for a later block.
-    if constexpr (Strides.left_depth * sizeof(T) >= 2048) {
-      __builtin_prefetch(left + Rows - 1 + 64 / sizeof(T), 0, 2);
-    }
+    prefetch_left<Rows, Strides>(block, left);
     left += Strides.left_depth;
     right += Strides.right_depth;
   } while (right != end);
@@ -4582,6 +4601,9 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
           T* at = sums + row * registers * lanes + first + lane;
+          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
+            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
+          }
           simd::store(at, simd::load(at) + sum);
         });
   });

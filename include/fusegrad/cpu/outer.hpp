@@ -42,6 +42,9 @@ template <int Rows, int Columns, int Samples, int Pitch, class T>
     gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
         left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
           T* at = sums + row * registers * lanes + first + lane;
+          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
+            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
+          }
           simd::store(at, simd::load(at) + sum);
         });
   });

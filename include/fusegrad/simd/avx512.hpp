@@ -1,5 +1,6 @@
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
-// spare exp, log and tanh a quarter to a third of their work.
+// spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
+// the lower half of a register.
 #pragma once
 
 #include <numbers>

@@ -26,6 +26,7 @@ separate_arguments(fusegrad_flags UNIX_COMMAND "${FUSEGRAD_FLAGS}")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fusegrad_flags};-Wall;-Wextra;-Werror>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
 add_compile_definitions(FG_SYSTEM_HEADER=0)  # The single header shows its warnings too.
+add_compile_definitions(FG_VERIFY_PLANS)
 add_link_options("$<$<LINK_LANGUAGE:CXX>:${fusegrad_flags}>")
 add_custom_target(gpu_programs)
 

@@ -13,7 +13,7 @@
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 0
+#define FG_VERSION_MINOR 1
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -268,6 +268,46 @@ inline ErrorHandler set_error_handler(ErrorHandler handler) {
 
 }  // namespace fg
 
+// ---- fusegrad/core/limits.hpp ----
+// The limits on run-time sizes, which the manual states, and what happens when memory runs out.
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <stdexcept>
+
+namespace fg::detail {
+
+// Of a batch's samples, a table's or an array's elements, and a scan's steps. Products of it with
+// a width cannot overflow, and noise has 40 bits for a sample's number.
+inline constexpr std::int64_t most_items = 1'000'000'000'000;
+inline constexpr std::int64_t most_differentiated_steps = 100'000'000;
+inline constexpr std::size_t most_threads = 4096;
+
+// Refuses a product of sizes above the limit. A negative size arrives here as a huge one.
+template <class... Size>
+constexpr void check_size(const char* what, Size... sizes) {
+  const double count = (static_cast<double>(sizes) * ...);
+  if (count > most_items || count > static_cast<double>(PTRDIFF_MAX))
+    fail("too many ", what, ": ", count, ", but the limit is 10^12");
+}
+
+// Returns work(), and turns a failed allocation into an Error.
+template <class Work>
+decltype(auto) within_memory([[maybe_unused]] const char* purpose, Work work) {
+#if defined(__cpp_exceptions)
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail("out of memory for ", purpose);
+  }
+#else
+  return work();
+#endif
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/core/members.hpp ----
 // Reflection: visits the members of an aggregate, array or tuple in declaration order.
 
@@ -382,6 +422,38 @@ constexpr void for_each_member(Object& object, Visit&& visit) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/core/assignment.hpp ----
+// Refuses an assignment to a temporary, which would be lost without a word.
+
+namespace fg::detail {
+
+template <class Source>
+constexpr void refuse_lost_assignment() {
+  static_assert(never<Source>,
+                "fg: an assignment needs a named value, but got a copy, such as slice, block and "
+                "at give. Write to a named plain value's elements, as x[i] or m(row, col), or "
+                "build the new value with fg::concat, fg::stack or fg::where");
+}
+
+}  // namespace fg::detail
+
+// An aggregate cannot declare the copy constructor that clang wants beside a copy assignment.
+#if defined(__clang__)
+#define FG_WITH_IMPLICIT_COPY(...)                                                           \
+  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wdeprecated-copy\"") \
+      __VA_ARGS__ _Pragma("clang diagnostic pop")
+#else
+#define FG_WITH_IMPLICIT_COPY(...) __VA_ARGS__
+#endif
+
+// The assignments of a class whose values functions return.
+#define FG_ASSIGNED_BY_NAME(Class)                                            \
+  FG_WITH_IMPLICIT_COPY(constexpr Class& operator=(const Class&)& = default;) \
+  template <class Source = Class>                                             \
+  constexpr void operator=(const Source& /*lost*/)&& {                        \
+    ::fg::detail::refuse_lost_assignment<Source>();                           \
+  }
+
 // ---- fusegrad/core/values.hpp ----
 // Plain vectors and matrices.
 
@@ -425,8 +497,10 @@ struct Vec {
 
   T values[N]{};
 
-  constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
-  constexpr const T& operator[](std::ptrdiff_t i) const {
+  FG_ASSIGNED_BY_NAME(Vec)
+
+  constexpr T& operator[](std::ptrdiff_t i) & { return detail::check_index(i, N), values[i]; }
+  constexpr const T& operator[](std::ptrdiff_t i) const& {
     return detail::check_index(i, N), values[i];
   }
   template <detail::GraphIndex I>
@@ -445,7 +519,7 @@ struct Vec {
   /// A value of width 1 also serves as a number.
   template <detail::Number Source>
     requires(N == 1)
-  constexpr Vec& operator=(Source number) {
+  constexpr Vec& operator=(Source number) & {
     values[0] = static_cast<T>(number);
     return *this;
   }
@@ -465,10 +539,12 @@ struct Mat {
 
   T values[width]{};
 
-  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) {
+  FG_ASSIGNED_BY_NAME(Mat)
+
+  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) & {
     return values[offset(row, col)];
   }
-  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const {
+  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const& {
     return values[offset(row, col)];
   }
 
@@ -781,6 +857,7 @@ class BasicView {
   template <class Indices>
   std::vector<Index> resolve(const Indices& indices) const {
     std::vector<Index> resolved;
+    within_memory("the selected indices", [&] { resolved.reserve(std::size(indices)); });
     for (const auto index : indices) {
       check_index(index, size());
       resolved.push_back(static_cast<Index>(source_.selected(static_cast<std::size_t>(index))));
@@ -798,6 +875,8 @@ std::size_t checked_count(Count count, const char* what) {
   if constexpr (std::is_signed_v<Count>) {
     if (count < 0) fail(what, " must not be negative, but is ", count);
   }
+  if (static_cast<std::uint64_t>(count) > most_items)
+    fail(what, " is ", count, ", but the limit is 10^12");
   return static_cast<std::size_t>(count);
 }
 
@@ -1026,6 +1105,9 @@ struct Extents {
 
   bool operator==(const Extents&) const = default;
   std::size_t size() const { return of[0] * of[1] * of[2] * of[3]; }
+  void check_size() const {
+    detail::check_size("elements in an array", of[0], of[1], of[2], of[3]);
+  }
   int first_axis() const { return most_axes - rank; }
 
   [[gnu::cold]] std::string text() const {
@@ -1050,6 +1132,7 @@ FG_INLINE Extents extents_of(const Shape& shape) {
   Extents extents{static_cast<int>(shape.size())};
   int axis = extents.first_axis();
   for (const Extent extent : shape) extents.of[axis++] = extent.value;
+  if (shape.size() > 1) extents.check_size();
   return extents;
 }
 
@@ -1061,6 +1144,7 @@ FG_INLINE Extents extents_of(const Shape& shape) {
     }
     both.of[axis] = a.of[axis] == 1 ? b.of[axis] : a.of[axis];
   }
+  both.check_size();
   return both;
 }
 
@@ -1201,6 +1285,779 @@ class List {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/simd/raw.hpp ----
+// The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+template <class T, int Count>
+struct RawType {
+  using type [[gnu::vector_size(Count * sizeof(T))]] = T;
+};
+
+template <class T>
+inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
+
+template <class T, int Count = lanes_per_register<T>>
+using Raw = typename RawType<T, Count>::type;
+
+template <class T>
+using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+// The lanes I of a followed by b.
+template <int... I, class Vector>
+FG_INLINE auto shuffle(Vector a, Vector b) {
+#if defined(__NVCC__)  // It drops the expansion of a pack in the builtin's arguments.
+  constexpr int count = sizeof a / sizeof a[0];
+  return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
+      (I < count ? a : b)[I % count]...};
+#else
+  return __builtin_shufflevector(a, b, I...);
+#endif
+}
+
+template <class Half, int... I>
+FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>) {
+  return shuffle<I...>(low, high);
+}
+
+template <int From, class Whole, int... I>
+FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
+  return shuffle<(From + I)...>(whole, whole);
+}
+
+// Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
+// can forward a store to the load that follows it.
+template <int Used, int Count, class T>
+FG_INLINE Raw<T, Count> load_raw(const T* from) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, Count> all;
+  if constexpr (Used == Count) {
+    Raw<T, Count> whole;
+    __builtin_memcpy(&whole, from, sizeof whole);
+    return whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    Raw<T, Count> part = {from[0]};
+    FG_UNROLL
+    for (int i = 1; i < Used; ++i) part[i] = from[i];
+    return part;
+  } else if constexpr (Used <= half) {
+    return join_halves(load_raw<Used, half>(from), Raw<T, half>{}, all);
+  } else {
+    return join_halves(load_raw<half, half>(from), load_raw<Used - half, half>(from + half), all);
+  }
+}
+
+template <int Used, int Count, class T>
+FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, half> each;
+  if constexpr (Used == Count) {
+    // A typed store: after a memcpy the compiler would have to reload every pointer.
+    using Unaligned [[gnu::aligned(sizeof(T))]] = Raw<T, Count>;
+    *reinterpret_cast<Unaligned*>(to) = whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) to[i] = whole[i];
+  } else {
+    store_raw<(Used < half ? Used : half), half>(to, half_of<0>(whole, each));
+    if constexpr (Used > half) store_raw<Used - half, half>(to + half, half_of<half>(whole, each));
+  }
+}
+
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
+#if defined(__SSE2__)
+    asm("" : "+v"(value));
+#elif defined(__aarch64__)
+    asm("" : "+w"(value));
+#else
+    asm("" : "+m"(value));
+#endif
+  }
+  return value;
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/simd/instructions.hpp ----
+// Single instructions that neither back end reaches reliably.
+
+namespace fg::detail::inline FG_ISA::simd {
+
+// Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
+template <class T>
+FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
+#if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
+  for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
+#elif defined(__AVX__)
+  if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
+  if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
+#elif defined(__SSE2__)
+  if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(x));
+  if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(x));
+#else
+  if constexpr (sizeof(T) == 4) asm("fsqrt %0.4s, %0.4s" : "+w"(x));
+  if constexpr (sizeof(T) == 8) asm("fsqrt %0.2d, %0.2d" : "+w"(x));
+#endif
+  return x;
+}
+
+// x86's max and min give their second operand for NaN. g++ finds them only while the limit is not
+// a known constant, and never for AVX-512.
+template <class T>
+FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
+#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vmaxpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return x < limit ? limit : x;
+#endif
+}
+
+template <class T>
+FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
+#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vminpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return limit < x ? limit : x;
+#endif
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/simd/portable_backend.hpp ----
+// Registers and their primitive operations, from the compiler's vector types.
+
+#if !defined(FG_USES_XSIMD)
+
+#if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
+    !defined(FG_GENERIC_TARGET)
+#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
+                        // it.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpedantic"
+#pragma clang diagnostic warning "-W#warnings"
+#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
+#pragma clang diagnostic pop
+#else
+#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
+#endif
+#endif
+
+namespace fg::detail::inline FG_ISA::simd::backend {
+
+#if defined(__FMA__) && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
+#define FG_FMA_BUILTINS
+inline constexpr bool fuses = true;
+#else
+inline constexpr bool fuses = false;
+#endif
+
+template <class T>
+using Register = Raw<T>;
+
+template <class T>
+FG_INLINE Raw<T> to_raw(Register<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> from_raw(Raw<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> broadcast(T x) {
+  return x - Register<T>{};  // Unlike adding zero, this keeps the sign of -0.
+}
+
+template <class T>
+FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+  // Tuned for Zen, g++ declines to fuse a multiplication with an addition that a loop carries.
+#if defined(FG_FMA_BUILTINS)
+#if FG_LANE_BYTES == 64
+  constexpr int current_rounding = 4;
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, current_rounding);
+  } else {
+    return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, current_rounding);
+  }
+#else
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps256(a, b, c);
+  } else {
+    return __builtin_ia32_vfmaddpd256(a, b, c);
+  }
+#endif
+#else
+  return a * b + c;
+#endif
+}
+
+template <class T>
+FG_INLINE Register<T> sqrt(Register<T> x) {
+  return sqrt_raw<T>(x);
+}
+
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask) {
+#if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
+#elif defined(__AVX__) && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
+#else
+  std::uint64_t words[sizeof mask / 8];
+  __builtin_memcpy(words, &mask, sizeof words);
+  std::uint64_t bits = 0;
+  FG_UNROLL
+  for (const std::uint64_t word : words) bits |= word;
+  return bits != 0;
+#endif
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask) {
+  return !any<T>(~mask);
+}
+
+template <class T, class Mask>
+FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
+  return mask ? a : b;
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd::backend
+
+#endif
+
+// ---- fusegrad/simd/xsimd_backend.hpp ----
+// Registers and their primitive operations, from xsimd.
+
+#if defined(FG_USES_XSIMD)
+
+// g++ 12 reports the deliberately undefined operands in its own AVX-512 headers.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <xsimd/xsimd.hpp>
+
+namespace fg::detail::inline FG_ISA::simd::backend {
+
+// Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE, or lack the
+// processor's FMA, as with AVX-VNNI.
+#if FG_LANE_BYTES == 64
+using Architecture = xsimd::avx512dq;
+#elif defined(__aarch64__)
+using Architecture = xsimd::neon64;
+#elif defined(__AVX2__)
+using Architecture = xsimd::avx2;
+#else
+using Architecture = xsimd::default_arch;
+#endif
+
+#if defined(__aarch64__) || (defined(__AVX2__) && defined(__FMA__)) || FG_LANE_BYTES == 64
+inline constexpr bool fuses = true;
+#else
+inline constexpr bool fuses = false;
+#endif
+
+template <class T>
+using Register = xsimd::batch<T, Architecture>;
+
+template <class T>
+FG_INLINE Raw<T> to_raw(Register<T> x) {
+  return reinterpret_cast<Raw<T>>(x.data);
+}
+
+template <class T>
+FG_INLINE Register<T> from_raw(Raw<T> x) {
+  return reinterpret_cast<typename Register<T>::register_type>(x);
+}
+
+template <class T>
+FG_INLINE Register<T> broadcast(T x) {
+  return Register<T>(x);
+}
+
+template <class T>
+FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+#if FG_LANE_BYTES == 64  // There, xsimd 8 multiplies and then adds.
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a.data, b.data, c.data);
+  } else {
+    return _mm512_fmadd_pd(a.data, b.data, c.data);
+  }
+#elif defined(__AVX2__) && defined(__FMA__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(a.data, b.data, c.data);
+  } else {
+    return _mm256_fmadd_pd(a.data, b.data, c.data);
+  }
+#else
+  return xsimd::fma(a, b, c);
+#endif
+}
+
+template <class T>
+FG_INLINE Register<T> sqrt(Register<T> x) {
+  // With NEON, xsimd 8 refines an estimate, which is inexact and fails at infinity. With AVX-512,
+  // g++ 12 warns of its own intrinsic wherever another header has declared that first.
+#if defined(__aarch64__) || FG_LANE_BYTES == 64
+  return from_raw<T>(sqrt_raw<T>(to_raw<T>(x)));
+#else
+  return xsimd::sqrt(x);
+#endif
+}
+
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask) {
+  return xsimd::any(mask);
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask) {
+  return xsimd::all(mask);
+}
+
+template <class T, class Mask>
+FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
+  return xsimd::select(mask, a, b);
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd::backend
+
+#pragma GCC diagnostic pop
+#endif
+
+// ---- fusegrad/simd/lanes.hpp ----
+// One register of floats or doubles.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+// There is no `!=`: xsimd's versions disagree on what it gives for NaN.
+template <class T>
+struct Lanes {
+  using Register = backend::Register<T>;
+  Register data;
+
+  Lanes() = default;
+  FG_INLINE explicit Lanes(Register value) : data(value) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  FG_INLINE explicit Lanes(Number value) : data(backend::broadcast<T>(static_cast<T>(value))) {}
+
+  FG_INLINE static Lanes from(Raw<T> value) { return Lanes(backend::from_raw<T>(value)); }
+  FG_INLINE Raw<T> raw() const { return backend::to_raw<T>(data); }
+
+  FG_INLINE friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.data + b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.data - b.data); }
+  FG_INLINE friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.data * b.data); }
+  FG_INLINE friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.data / b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a) { return from(-a.raw()); }
+  FG_INLINE friend auto operator==(Lanes a, Lanes b) { return a.data == b.data; }
+  FG_INLINE friend auto operator<(Lanes a, Lanes b) { return a.data < b.data; }
+  FG_INLINE friend auto operator<=(Lanes a, Lanes b) { return a.data <= b.data; }
+  FG_INLINE friend auto operator>(Lanes a, Lanes b) { return b.data < a.data; }
+  FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
+};
+
+template <class T, class Mask>
+FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
+  return Lanes<T>(backend::select<T>(mask, a.data, b.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> fma(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
+  return Lanes<T>(backend::fma<T>(a.data, b.data, c.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> sqrt(Lanes<T> x) {
+  return Lanes<T>(backend::sqrt<T>(x.data));
+}
+
+// A mask, where g++ would make three instructions of a `select`.
+template <class T>
+FG_INLINE Lanes<T> zero_unless(Lanes<T> gate, Lanes<T> x) {
+  return Lanes<T>::from(gate.raw() != 0 ? x.raw() : Raw<T>{});
+}
+
+// at_least and at_most pass on a NaN in x, which xsimd's max and min do only in some versions.
+template <class T>
+FG_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_least_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_most_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Raw<Unsigned<T>> to_bits(Lanes<T> x) {
+  return reinterpret_cast<Raw<Unsigned<T>>>(x.raw());
+}
+
+template <class V, class Bits>
+  requires std::is_class_v<V>
+FG_INLINE V from_bits(Bits bits) {
+  return V::from(reinterpret_cast<decltype(V().raw())>(bits));
+}
+
+// Stops -ffast-math from regrouping a sum whose rounding matters.
+template <class T>
+FG_INLINE Lanes<T> rounded_here(Lanes<T> x) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__clang__)
+  return Lanes<T>::from(pinned(x.raw()));
+#else
+  return x;
+#endif
+}
+
+// g++ otherwise reloads an operand from memory in every multiply-add that uses it.
+template <class T>
+FG_INLINE Lanes<T> in_register(Lanes<T> x) {
+#if defined(__clang__)
+  return x;
+#else
+  return Lanes<T>::from(pinned(x.raw()));
+#endif
+}
+
+template <class T, class Exact>
+[[gnu::noinline]] Lanes<T> patch_lanes(Lanes<T> wanted, Lanes<T> result, Lanes<T> a, Lanes<T> b) {
+  Raw<T> patched = result.raw();
+  for (int i = 0; i < lanes_per_register<T>; ++i) {
+    if (wanted.raw()[i] != 0) patched[i] = Exact{}(a.raw()[i], b.raw()[i]);
+  }
+  return Lanes<T>::from(patched);
+}
+
+// Whether a comparison of lanes like `x` holds in any, or in all.
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask, Lanes<T> /*x*/) {
+  return backend::any<T>(mask);
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask, Lanes<T> /*x*/) {
+  return backend::all<T>(mask);
+}
+
+// Replaces the rare lanes that a fast formula cannot serve with exact(a, b).
+template <class T, class Mask, class Exact>
+FG_INLINE Lanes<T> patch(Mask mask, Lanes<T> result, Exact /*exact*/, Lanes<T> a, Lanes<T> b) {
+  if (__builtin_expect(!any(mask, a), 1)) return result;
+  return patch_lanes<T, Exact>(select(mask, Lanes<T>(1), Lanes<T>(0)), result, a, b);
+}
+
+// Kernels take floats and doubles a register at a time, and integers one by one.
+template <class T>
+using LanesOf = std::conditional_t<std::is_floating_point_v<T>, Lanes<T>, T>;
+
+template <class T>
+inline constexpr int lane_count = std::is_floating_point_v<T> ? lanes_per_register<T> : 1;
+
+template <class T>
+constexpr int registers_for(int elements) {
+  return (elements + lane_count<T> - 1) / lane_count<T>;
+}
+
+// Reads the first Used lanes, at any alignment. The rest are zero.
+template <int Used, class T>
+FG_INLINE LanesOf<T> load_first(const T* from) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Lanes<T>::from(load_raw<Used, lane_count<T>>(from));
+  } else {
+    return *from;
+  }
+}
+
+template <int Used, class T>
+FG_INLINE void store_first(T* to, LanesOf<T> value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    store_raw<Used, lane_count<T>>(to, value.raw());
+  } else {
+    *to = value;
+  }
+}
+
+template <class T>
+FG_INLINE LanesOf<T> load(const T* from) {
+  return load_first<lane_count<T>>(from);
+}
+
+template <class T>
+FG_INLINE void store(T* to, LanesOf<T> value) {
+  store_first<lane_count<T>>(to, value);
+}
+
+template <int N>
+using Int = std::integral_constant<int, N>;
+
+// Calls visit(Int<0>), ..., visit(Int<Count - 1>).
+template <int Count, class Visit>
+FG_INLINE void unrolled(Visit visit) {
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+}
+
+// Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
+// registers go without a loop, so that their values can stay out of memory.
+template <int Count, class T, int Unrolled = 0, class Visit>
+FG_INLINE void for_each_register(Visit visit) {
+  constexpr int lanes = lane_count<T>;
+  if constexpr (Count / lanes <= Unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < Count / lanes; ++i) visit(i * lanes, Int<lanes>{});
+  } else {
+    for (int at = 0; at + lanes <= Count; at += lanes) visit(at, Int<lanes>{});
+  }
+  if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/simd/scalar.hpp ----
+// The interface of Lanes on one plain number, so that each formula is written once and also runs
+// in constant expressions.
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+template <class T>
+concept Scalar = std::is_arithmetic_v<T>;
+
+template <Scalar T>
+FG_FORMULA constexpr T select(bool mask, T a, T b) {
+  return mask ? a : b;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T fma(T a, T b, T c) {
+  return a * b + c;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T sqrt(T x) {
+  return std::sqrt(x);
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T zero_unless(T gate, T x) {
+  return gate != 0 ? x : 0;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_least(T x, T limit) {
+  return x < limit ? limit : x;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_most(T x, T limit) {
+  return limit < x ? limit : x;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
+  return __builtin_bit_cast(Unsigned<T>, x);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
+  return __builtin_bit_cast(T, bits);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T rounded_here(T x) {
+#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
+  return x;
+#else
+  return std::is_constant_evaluated() ? x : pinned(x);
+#endif
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <std::floating_point T, class Exact>
+FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
+  return wanted ? exact(a, b) : result;
+}
+
+// What formulas need to know of a lane type's floating-point format.
+template <class T>
+struct Format {
+  using Element = T;
+  using Bits = Unsigned<T>;
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int mantissa_bits = single ? 23 : 52;
+  static constexpr Bits bias = single ? 127 : 1023;
+  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
+  static constexpr T infinity = std::bit_cast<T>(exponent);
+  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T least = (std::numeric_limits<T>::min)();
+  static constexpr T most = (std::numeric_limits<T>::max)();
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+};
+template <class T>
+struct Format<Lanes<T>> : Format<T> {};
+
+// Whether `fma` is sure to round once.
+template <class V>
+inline constexpr bool fuses = !Scalar<V> && backend::fuses;
+
+template <class V>
+FG_FORMULA constexpr V abs(V x) {
+  if constexpr (std::integral<V>) {
+    return x < 0 ? -x : x;
+  } else {
+    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
+  }
+}
+
+// For a magnitude whose sign bit is clear, or a NaN.
+template <class V>
+FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
+  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
+}
+
+// c0 + c1 x + c2 x^2 + ...
+template <class V, class... Higher>
+FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return V(c0);
+  } else {
+    return simd::fma(polynomial(x, higher...), x, V(c0));
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/ops/operation.hpp ----
+// What an element-wise operation is, and the few that the others' derivatives are written in.
+//
+// An operation is an empty struct with
+//
+//   value(x...)              its result on a lane type V: simd::Lanes or a plain number;
+//   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
+//                            std::array of them for several operands. `{}` means none. Terms take
+//                            + - * / and call<Op>(...). Without it, no gradient passes.
+//   on_integers              present if integer operands give an integer.
+//   costly                   present if it takes more than a handful of instructions.
+//   slope                    present if its Slope is not ordinary.
+//   Alongside                present if its derivative calls this other operation on its operands,
+//                            which shares work with it, and so is computed in the same kernel.
+//   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
+//                            the suffix of float functions and literals.
+//   c_for_integers           the same for integers, where that differs.
+
+#include <array>
+
+namespace fg::detail::inline FG_ISA::ops {
+
+// What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
+enum class Slope : unsigned char {
+  ordinary,
+  operand,  // infinite only where an operand is
+  pole,     // may be infinite at finite operands
+  choice,   // piecewise constant, and 0 by an operand that is rejected
+  gate,     // likewise, for an activation
+};
+
+template <class Op>
+concept OnIntegers = Op::on_integers;
+
+template <class Op>
+concept Costly = Op::costly;
+
+// The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
+// would need the rule's return type, and so recurse wherever a rule uses its own operation.
+struct NamesDerivative {
+  int derivative;
+};
+template <class Op>
+struct DerivativeLookup : Op, NamesDerivative {};
+
+template <class Op>
+concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
+
+// How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
+// formulas on vector types.
+template <class Op, class V, class... Same>
+FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
+#if defined(__CUDA_ARCH__)
+  return first;
+#else
+  return Op::value(first, rest...);
+#endif
+}
+
+struct Copy {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_FORMULA static constexpr auto value(auto x) { return x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+struct StopGradient {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_FORMULA static constexpr auto value(auto x) { return x; }
+};
+
+// Differentiation treats this one itself, because it must remember which branch was taken.
+struct Where {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
+    return simd::select(condition == V(0), otherwise, chosen);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*condition*/, Term, Term) {
+    return std::array<Term, 3>{{{}, g, g}};
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA::ops
+
 // ---- fusegrad/graph/node.hpp ----
 // The graph of one sample's computation: plain data, with operands before their users.
 
@@ -1296,6 +2153,7 @@ struct Node {
   Level level = Level::once;
   bool backward = false;  // added by differentiation
   bool costly = false;    // a map that takes more than a handful of instructions
+  ops::Slope slope = ops::Slope::ordinary;
 
   constexpr double literal() const { return std::bit_cast<double>(bits); }
   constexpr int columns() const { return static_cast<int>(bits); }
@@ -1563,6 +2421,8 @@ struct Spaces {
 struct Address {
   int space = Spaces::scratch;
   int offset = 0;  // in bytes
+
+  constexpr bool operator==(const Address&) const = default;
 };
 
 inline constexpr int cache_line = 64;
@@ -1864,549 +2724,6 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
 
 }  // namespace fg::detail::inline FG_ISA
 
-// ---- fusegrad/simd/raw.hpp ----
-// The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
-
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-template <class T, int Count>
-struct RawType {
-  using type [[gnu::vector_size(Count * sizeof(T))]] = T;
-};
-
-template <class T>
-inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
-
-template <class T, int Count = lanes_per_register<T>>
-using Raw = typename RawType<T, Count>::type;
-
-template <class T>
-using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-
-// The lanes I of a followed by b.
-template <int... I, class Vector>
-FG_INLINE auto shuffle(Vector a, Vector b) {
-#if defined(__NVCC__)  // It drops the expansion of a pack in the builtin's arguments.
-  constexpr int count = sizeof a / sizeof a[0];
-  return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
-      (I < count ? a : b)[I % count]...};
-#else
-  return __builtin_shufflevector(a, b, I...);
-#endif
-}
-
-template <class Half, int... I>
-FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>) {
-  return shuffle<I...>(low, high);
-}
-
-template <int From, class Whole, int... I>
-FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
-  return shuffle<(From + I)...>(whole, whole);
-}
-
-// Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
-// can forward a store to the load that follows it.
-template <int Used, int Count, class T>
-FG_INLINE Raw<T, Count> load_raw(const T* from) {
-  constexpr int half = Count / 2;
-  constexpr std::make_integer_sequence<int, Count> all;
-  if constexpr (Used == Count) {
-    Raw<T, Count> whole;
-    __builtin_memcpy(&whole, from, sizeof whole);
-    return whole;
-  } else if constexpr (Count * sizeof(T) == 16) {
-    Raw<T, Count> part = {from[0]};
-    FG_UNROLL
-    for (int i = 1; i < Used; ++i) part[i] = from[i];
-    return part;
-  } else if constexpr (Used <= half) {
-    return join_halves(load_raw<Used, half>(from), Raw<T, half>{}, all);
-  } else {
-    return join_halves(load_raw<half, half>(from), load_raw<Used - half, half>(from + half), all);
-  }
-}
-
-template <int Used, int Count, class T>
-FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
-  constexpr int half = Count / 2;
-  constexpr std::make_integer_sequence<int, half> each;
-  if constexpr (Used == Count) {
-    // A typed store: after a memcpy the compiler would have to reload every pointer.
-    using Unaligned [[gnu::aligned(sizeof(T))]] = Raw<T, Count>;
-    *reinterpret_cast<Unaligned*>(to) = whole;
-  } else if constexpr (Count * sizeof(T) == 16) {
-    FG_UNROLL
-    for (int i = 0; i < Used; ++i) to[i] = whole[i];
-  } else {
-    store_raw<(Used < half ? Used : half), half>(to, half_of<0>(whole, each));
-    if constexpr (Used > half) store_raw<Used - half, half>(to + half, half_of<half>(whole, each));
-  }
-}
-
-// Hides a value's origin from the optimiser and holds it in a register.
-template <class Vector>
-FG_INLINE Vector pinned(Vector value) {
-  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
-#if defined(__SSE2__)
-    asm("" : "+v"(value));
-#elif defined(__aarch64__)
-    asm("" : "+w"(value));
-#else
-    asm("" : "+m"(value));
-#endif
-  }
-  return value;
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/simd/instructions.hpp ----
-// Single instructions that neither back end reaches reliably.
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
-template <class T>
-FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
-#if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
-  for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
-#elif defined(__AVX__)
-  if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
-  if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
-#elif defined(__SSE2__)
-  if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(x));
-  if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(x));
-#else
-  if constexpr (sizeof(T) == 4) asm("fsqrt %0.4s, %0.4s" : "+w"(x));
-  if constexpr (sizeof(T) == 8) asm("fsqrt %0.2d, %0.2d" : "+w"(x));
-#endif
-  return x;
-}
-
-// x86's max and min give their second operand for NaN. g++ finds them only while the limit is not
-// a known constant, and never for AVX-512.
-template <class T>
-FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
-  Raw<T> y;
-  if constexpr (sizeof(T) == 4)
-    asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
-  if constexpr (sizeof(T) == 8)
-    asm("vmaxpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
-  return y;
-#else
-  limit = pinned(limit);
-  return x < limit ? limit : x;
-#endif
-}
-
-template <class T>
-FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
-  Raw<T> y;
-  if constexpr (sizeof(T) == 4)
-    asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
-  if constexpr (sizeof(T) == 8)
-    asm("vminpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
-  return y;
-#else
-  limit = pinned(limit);
-  return limit < x ? limit : x;
-#endif
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/simd/portable_backend.hpp ----
-// Registers and their primitive operations, from the compiler's vector types.
-
-#if !defined(FG_USES_XSIMD)
-
-#if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
-    !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
-                        // it.
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpedantic"
-#pragma clang diagnostic warning "-W#warnings"
-#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#pragma clang diagnostic pop
-#else
-#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#endif
-#endif
-
-namespace fg::detail::inline FG_ISA::simd::backend {
-
-#if defined(__FMA__) && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
-#define FG_FMA_BUILTINS
-inline constexpr bool fuses = true;
-#else
-inline constexpr bool fuses = false;
-#endif
-
-template <class T>
-using Register = Raw<T>;
-
-template <class T>
-FG_INLINE Raw<T> to_raw(Register<T> x) {
-  return x;
-}
-
-template <class T>
-FG_INLINE Register<T> from_raw(Raw<T> x) {
-  return x;
-}
-
-template <class T>
-FG_INLINE Register<T> broadcast(T x) {
-  return x - Register<T>{};  // Unlike adding zero, this keeps the sign of -0.
-}
-
-template <class T>
-FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
-  // Tuned for Zen, g++ declines to fuse a multiplication with an addition that a loop carries.
-#if defined(FG_FMA_BUILTINS)
-#if FG_LANE_BYTES == 64
-  constexpr int current_rounding = 4;
-  if constexpr (sizeof(T) == 4) {
-    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, current_rounding);
-  } else {
-    return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, current_rounding);
-  }
-#else
-  if constexpr (sizeof(T) == 4) {
-    return __builtin_ia32_vfmaddps256(a, b, c);
-  } else {
-    return __builtin_ia32_vfmaddpd256(a, b, c);
-  }
-#endif
-#else
-  return a * b + c;
-#endif
-}
-
-template <class T>
-FG_INLINE Register<T> sqrt(Register<T> x) {
-  return sqrt_raw<T>(x);
-}
-
-template <class T, class Mask>
-FG_INLINE bool any(Mask mask) {
-#if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
-  return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
-#elif defined(__AVX__) && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
-  return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
-#else
-  std::uint64_t words[sizeof mask / 8];
-  __builtin_memcpy(words, &mask, sizeof words);
-  std::uint64_t bits = 0;
-  FG_UNROLL
-  for (const std::uint64_t word : words) bits |= word;
-  return bits != 0;
-#endif
-}
-
-template <class T, class Mask>
-FG_INLINE bool all(Mask mask) {
-  return !any<T>(~mask);
-}
-
-template <class T, class Mask>
-FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
-  return mask ? a : b;
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd::backend
-
-#endif
-
-// ---- fusegrad/simd/xsimd_backend.hpp ----
-// Registers and their primitive operations, from xsimd.
-
-#if defined(FG_USES_XSIMD)
-
-// g++ 12 reports the deliberately undefined operands in its own AVX-512 headers.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <xsimd/xsimd.hpp>
-
-namespace fg::detail::inline FG_ISA::simd::backend {
-
-// Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE.
-#if FG_LANE_BYTES == 64
-using Architecture = xsimd::avx512dq;
-#elif defined(__aarch64__)
-using Architecture = xsimd::neon64;
-#elif defined(__AVX512F__)
-using Architecture = xsimd::avx2;
-#else
-using Architecture = xsimd::default_arch;
-#endif
-
-#if defined(__aarch64__) || (defined(__AVX2__) && defined(__FMA__) && !defined(__AVX512F__)) || \
-    FG_LANE_BYTES == 64
-inline constexpr bool fuses = true;
-#else
-inline constexpr bool fuses = false;
-#endif
-
-template <class T>
-using Register = xsimd::batch<T, Architecture>;
-
-template <class T>
-FG_INLINE Raw<T> to_raw(Register<T> x) {
-  return reinterpret_cast<Raw<T>>(x.data);
-}
-
-template <class T>
-FG_INLINE Register<T> from_raw(Raw<T> x) {
-  return reinterpret_cast<typename Register<T>::register_type>(x);
-}
-
-template <class T>
-FG_INLINE Register<T> broadcast(T x) {
-  return Register<T>(x);
-}
-
-template <class T>
-FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
-#if FG_LANE_BYTES == 64  // There, xsimd 8 multiplies and then adds.
-  if constexpr (sizeof(T) == 4) {
-    return _mm512_fmadd_ps(a.data, b.data, c.data);
-  } else {
-    return _mm512_fmadd_pd(a.data, b.data, c.data);
-  }
-#else
-  return xsimd::fma(a, b, c);
-#endif
-}
-
-template <class T>
-FG_INLINE Register<T> sqrt(Register<T> x) {
-  // With NEON, xsimd 8 refines an estimate, which is inexact and fails at infinity. With AVX-512,
-  // g++ 12 warns of its own intrinsic wherever another header has declared that first.
-#if defined(__aarch64__) || FG_LANE_BYTES == 64
-  return from_raw<T>(sqrt_raw<T>(to_raw<T>(x)));
-#else
-  return xsimd::sqrt(x);
-#endif
-}
-
-template <class T, class Mask>
-FG_INLINE bool any(Mask mask) {
-  return xsimd::any(mask);
-}
-
-template <class T, class Mask>
-FG_INLINE bool all(Mask mask) {
-  return xsimd::all(mask);
-}
-
-template <class T, class Mask>
-FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
-  return xsimd::select(mask, a, b);
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd::backend
-
-#pragma GCC diagnostic pop
-#endif
-
-// ---- fusegrad/simd/lanes.hpp ----
-// One register of floats or doubles.
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// There is no `!=`: xsimd's versions disagree on what it gives for NaN.
-template <class T>
-struct Lanes {
-  using Register = backend::Register<T>;
-  Register data;
-
-  Lanes() = default;
-  FG_INLINE explicit Lanes(Register value) : data(value) {}
-  template <class Number>
-    requires std::is_arithmetic_v<Number>
-  FG_INLINE explicit Lanes(Number value) : data(backend::broadcast<T>(static_cast<T>(value))) {}
-
-  FG_INLINE static Lanes from(Raw<T> value) { return Lanes(backend::from_raw<T>(value)); }
-  FG_INLINE Raw<T> raw() const { return backend::to_raw<T>(data); }
-
-  FG_INLINE friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.data + b.data); }
-  FG_INLINE friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.data - b.data); }
-  FG_INLINE friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.data * b.data); }
-  FG_INLINE friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.data / b.data); }
-  FG_INLINE friend Lanes operator-(Lanes a) { return from(-a.raw()); }
-  FG_INLINE friend auto operator==(Lanes a, Lanes b) { return a.data == b.data; }
-  FG_INLINE friend auto operator<(Lanes a, Lanes b) { return a.data < b.data; }
-  FG_INLINE friend auto operator<=(Lanes a, Lanes b) { return a.data <= b.data; }
-  FG_INLINE friend auto operator>(Lanes a, Lanes b) { return b.data < a.data; }
-  FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
-};
-
-template <class T, class Mask>
-FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
-  return Lanes<T>(backend::select<T>(mask, a.data, b.data));
-}
-
-template <class T>
-FG_INLINE Lanes<T> fma(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
-  return Lanes<T>(backend::fma<T>(a.data, b.data, c.data));
-}
-
-template <class T>
-FG_INLINE Lanes<T> sqrt(Lanes<T> x) {
-  return Lanes<T>(backend::sqrt<T>(x.data));
-}
-
-// at_least and at_most pass on a NaN in x, which xsimd's max and min do only in some versions.
-template <class T>
-FG_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> limit) {
-  return Lanes<T>::from(at_least_raw<T>(x.raw(), limit.raw()));
-}
-
-template <class T>
-FG_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> limit) {
-  return Lanes<T>::from(at_most_raw<T>(x.raw(), limit.raw()));
-}
-
-template <class T>
-FG_INLINE Raw<Unsigned<T>> to_bits(Lanes<T> x) {
-  return reinterpret_cast<Raw<Unsigned<T>>>(x.raw());
-}
-
-template <class V, class Bits>
-  requires std::is_class_v<V>
-FG_INLINE V from_bits(Bits bits) {
-  return V::from(reinterpret_cast<decltype(V().raw())>(bits));
-}
-
-// Stops -ffast-math from regrouping a sum whose rounding matters.
-template <class T>
-FG_INLINE Lanes<T> rounded_here(Lanes<T> x) {
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__clang__)
-  return Lanes<T>::from(pinned(x.raw()));
-#else
-  return x;
-#endif
-}
-
-// g++ otherwise reloads an operand from memory in every multiply-add that uses it.
-template <class T>
-FG_INLINE Lanes<T> in_register(Lanes<T> x) {
-#if defined(__clang__)
-  return x;
-#else
-  return Lanes<T>::from(pinned(x.raw()));
-#endif
-}
-
-template <class T, class Exact>
-[[gnu::noinline]] Lanes<T> patch_lanes(Lanes<T> wanted, Lanes<T> result, Lanes<T> a, Lanes<T> b) {
-  Raw<T> patched = result.raw();
-  for (int i = 0; i < lanes_per_register<T>; ++i) {
-    if (wanted.raw()[i] != 0) patched[i] = Exact{}(a.raw()[i], b.raw()[i]);
-  }
-  return Lanes<T>::from(patched);
-}
-
-// Whether a comparison of lanes like `x` holds in any, or in all.
-template <class T, class Mask>
-FG_INLINE bool any(Mask mask, Lanes<T> /*x*/) {
-  return backend::any<T>(mask);
-}
-
-template <class T, class Mask>
-FG_INLINE bool all(Mask mask, Lanes<T> /*x*/) {
-  return backend::all<T>(mask);
-}
-
-// Replaces the rare lanes that a fast formula cannot serve with exact(a, b).
-template <class T, class Mask, class Exact>
-FG_INLINE Lanes<T> patch(Mask mask, Lanes<T> result, Exact /*exact*/, Lanes<T> a, Lanes<T> b) {
-  if (__builtin_expect(!any(mask, a), 1)) return result;
-  return patch_lanes<T, Exact>(select(mask, Lanes<T>(1), Lanes<T>(0)), result, a, b);
-}
-
-// Kernels take floats and doubles a register at a time, and integers one by one.
-template <class T>
-using LanesOf = std::conditional_t<std::is_floating_point_v<T>, Lanes<T>, T>;
-
-template <class T>
-inline constexpr int lane_count = std::is_floating_point_v<T> ? lanes_per_register<T> : 1;
-
-template <class T>
-constexpr int registers_for(int elements) {
-  return (elements + lane_count<T> - 1) / lane_count<T>;
-}
-
-// Reads the first Used lanes, at any alignment. The rest are zero.
-template <int Used, class T>
-FG_INLINE LanesOf<T> load_first(const T* from) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return Lanes<T>::from(load_raw<Used, lane_count<T>>(from));
-  } else {
-    return *from;
-  }
-}
-
-template <int Used, class T>
-FG_INLINE void store_first(T* to, LanesOf<T> value) {
-  if constexpr (std::is_floating_point_v<T>) {
-    store_raw<Used, lane_count<T>>(to, value.raw());
-  } else {
-    *to = value;
-  }
-}
-
-template <class T>
-FG_INLINE LanesOf<T> load(const T* from) {
-  return load_first<lane_count<T>>(from);
-}
-
-template <class T>
-FG_INLINE void store(T* to, LanesOf<T> value) {
-  store_first<lane_count<T>>(to, value);
-}
-
-template <int N>
-using Int = std::integral_constant<int, N>;
-
-// Calls visit(Int<0>), ..., visit(Int<Count - 1>).
-template <int Count, class Visit>
-FG_INLINE void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>)
-      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
-}
-
-// Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
-// registers go without a loop, so that their values can stay out of memory.
-template <int Count, class T, int Unrolled = 0, class Visit>
-FG_INLINE void for_each_register(Visit visit) {
-  constexpr int lanes = lane_count<T>;
-  if constexpr (Count / lanes <= Unrolled) {
-    FG_UNROLL
-    for (int i = 0; i < Count / lanes; ++i) visit(i * lanes, Int<lanes>{});
-  } else {
-    for (int at = 0; at + lanes <= Count; at += lanes) visit(at, Int<lanes>{});
-  }
-  if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
 // ---- fusegrad/simd/transpose.hpp ----
 // Transposes a square of registers without touching memory.
 
@@ -2651,6 +2968,231 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/graph/registry.hpp ----
+// Leads from an operation's type to an integer key and back, so that nodes stay plain data while
+// the set of operations stays open.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// FNV-1a of this function's name, which spells out Op.
+template <class Op>
+constexpr std::uint64_t hash_of_name() {
+  std::uint64_t hash = 0xCBF29CE484222325U;
+  for (const char* c = __PRETTY_FUNCTION__; *c != 0; ++c) {
+    hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001B3U;
+  }
+  return hash;
+}
+
+// Declares a function for each key. Registration<Op> defines it, and its return type names Op.
+// Two operations with one key would define it twice, which does not compile.
+template <std::uint64_t Key>
+struct OperationKey {
+#if defined(__NVCC__)
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1301
+#endif
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+  friend constexpr auto operation_for(OperationKey);
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+#if defined(__NVCC__)
+#pragma nv_diagnostic pop
+#endif
+};
+
+template <class Op>
+struct Registration {
+  static constexpr std::uint64_t key = hash_of_name<Op>();
+  // The declaration must come first: g++ refuses it once the return type has been deduced.
+  static_assert(std::is_empty_v<OperationKey<key>>);
+  friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
+};
+
+template <class Op>
+inline constexpr std::uint64_t key_of = Registration<Op>::key;
+
+template <std::uint64_t Key>
+using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/core/refusal.hpp ----
+// The errors that kernels find. A GPU cannot throw, so it records one of these and two numbers.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+enum class Refusal : unsigned char {
+  none,
+  index,
+  division,
+  pivot,
+  tiny_pivot,
+  logits,
+  step_count,
+  tape,
+  trajectory,
+  gradient,
+  update,
+  vanished_moment
+};
+
+template <class Number>
+[[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
+  switch (why) {
+    case Refusal::none:
+      return;
+    case Refusal::index:
+      return check_index(static_cast<std::int64_t>(first), second);
+    case Refusal::division:
+      fail("integer division by zero: ", first, " / 0");
+    case Refusal::pivot:
+      fail("solve needs a positive-definite matrix, but met the pivot ", first);
+    case Refusal::tiny_pivot:
+      fail(
+          "solve met a pivot so tiny that its result misses the equations; put the largest "
+          "elements on the diagonal, or make the matrix symmetric");
+    case Refusal::logits:
+      fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
+    case Refusal::step_count:
+      if (first > 0) fail("a scan of ", first, " steps is too long: the limit is 10^12");
+      fail("a scan's step count must not be negative, but is ", first);
+    case Refusal::tape:
+      fail("a scan has ", first, " steps on the GPU, but ", second,
+           " by the host's rounding; compute the count beforehand, and pass it as an integer");
+    case Refusal::trajectory:
+      fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
+    case Refusal::gradient:
+      fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
+           "), so nothing was updated; set .skip_non_finite to pass over such steps");
+    case Refusal::update:
+      fail("the update of parameter array ", first, " of ", second, " or of its moments is not ",
+           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
+    case Refusal::vanished_moment:
+      fail("a gradient in parameter array ", first, " of ", second, " is above eps, but too small ",
+           "to be squared, so nothing was updated; raise eps, or scale the loss up");
+  }
+}
+
+// GPU kernels ask an operation's `refuses` first, and so never get here.
+template <class Number>
+FG_HOST_DEVICE void refuse([[maybe_unused]] Refusal why, [[maybe_unused]] Number first,
+                           [[maybe_unused]] std::size_t second = 0) {
+#if !defined(__CUDA_ARCH__)
+  report_refusal(why, first, static_cast<std::int64_t>(second));
+#endif
+  __builtin_unreachable();
+}
+
+FG_HOST_DEVICE constexpr bool is_step_count(std::int64_t steps) {
+  return steps >= 0 && steps <= most_items;
+}
+
+constexpr void check_step_count(std::int64_t steps) {
+  if (!is_step_count(steps)) refuse(Refusal::step_count, steps);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/ops/arithmetic.hpp ----
+// The arithmetic operators.
+
+#include <concepts>
+
+namespace fg::detail::inline FG_ISA::ops {
+
+struct Add {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, g};
+  }
+};
+
+struct Subtract {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, -g};
+  }
+};
+
+struct Negate {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
+  FG_FORMULA static constexpr auto value(auto x) { return -x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
+};
+
+struct Multiply {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g * b, g * a};
+  }
+};
+
+// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
+struct ScaleTangent {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
+    return tangent * simd::zero_unless(tangent, factor);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
+    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
+  }
+};
+
+struct NeedsDivisor {
+  static constexpr Refusal refusal = Refusal::division;
+  template <std::integral V>
+  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
+    return b == 0;
+  }
+};
+
+// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
+struct Divide : NeedsDivisor {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      if (refuses(a, b)) refuse(refusal, a);
+    }
+    return a / b;
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
+    return std::array{g / b, -(g / b * y)};
+  }
+};
+
+struct Square {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
+  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
+};
+
+}  // namespace fg::detail::inline FG_ISA::ops
+
 // ---- fusegrad/graph/code.hpp ----
 // Turns each group into straight-line register code. Addresses are kept apart from the code, so
 // kernels that differ only in their addresses are compiled once.
@@ -2676,6 +3218,7 @@ struct Instruction {
   int width = 0;
   int in[3] = {none, none, none};  // registers
   std::uint64_t bits = 0;          // a literal, or the key of an operation
+  int node = none;                 // whose value it gives or writes; no part of the code
 
   constexpr bool operator==(const Instruction& other) const {
     return bits == other.bits && action == other.action && in[0] == other.in[0] &&
@@ -2747,7 +3290,8 @@ class Emitter {
   }
 
  private:
-  constexpr int put(Instruction instruction, Address address = {}) {
+  constexpr int put(int id, Instruction instruction, Address address = {}) {
+    instruction.node = id;
     instructions_[size_] = instruction;
     addresses_[size_] = address;
     return size_++ - first_;
@@ -2755,7 +3299,7 @@ class Emitter {
 
   constexpr int put_memory(Action action, int id) {
     const Node& node = graph_.at[id];
-    return put({action, node.type, node.level == Level::per_sample, node.width},
+    return put(id, {action, node.type, node.level == Level::per_sample, node.width},
                places_[id].address);
   }
 
@@ -2766,9 +3310,10 @@ class Emitter {
     if (id == none) return none;
     if (registers_[id] <= first_) {
       const Node& node = graph_.at[id];
-      assign(id, node.kind == Kind::literal
-                     ? put({Action::literal, node.type, false, 1, {none, none, none}, node.bits})
-                     : put_memory(Action::load, id));
+      assign(id,
+             node.kind == Kind::literal
+                 ? put(id, {Action::literal, node.type, false, 1, {none, none, none}, node.bits})
+                 : put_memory(Action::load, id));
     }
     return registers_[id] - first_ - 1;
   }
@@ -2782,18 +3327,18 @@ class Emitter {
                                     0,
                                     {read(node.in[0]), read(node.in[1]), read(node.in[2])},
                                     node.bits};
-      assign(id, put(instruction));
+      assign(id, put(id, instruction));
     } else if (node.kind == Kind::carry) {
       assign(id, read(node.in[0]));
     } else if (is_sink(node.kind)) {
       read(written_value(node));
     } else {
-      assign(id, put({}, node.is_result() ? result_address(id) : places_[id].address));
+      assign(id, put(id, {}, node.is_result() ? result_address(id) : places_[id].address));
       for (const int operand : node.in) {
         if (operand != none) put_memory(Action::point, operand);
       }
       if (node.kind == Kind::row || node.kind == Kind::series_row) {
-        put({}, {Spaces::leaf(node.attribute), 0});
+        put(none, {}, {Spaces::leaf(node.attribute), 0});
       }
     }
   }
@@ -2805,11 +3350,28 @@ class Emitter {
   constexpr void write(int id) {
     const Node& node = graph_.at[id];
     if (!is_sink(node.kind) && !places_[id].stored) return;
+    if (node.kind == Kind::accumulate) return accumulate(id);
     Address address = node.is_result() ? result_address(id) : places_[id].address;
     if (node.kind == Kind::insert) address.offset += node.attribute * places_[id].element_bytes;
-    const Action action = node.kind == Kind::accumulate ? Action::accumulate : Action::store;
     const int value = read(is_sink(node.kind) ? written_value(node) : id);
-    put({action, node.type, false, 0, {value, none, none}}, address);
+    put(id, {Action::store, node.type, false, 0, {value, none, none}}, address);
+  }
+
+  // A kernel may keep a sum in a register, so all its terms of one sum make one write.
+  constexpr void accumulate(int id) {
+    const Type type = graph_.at[id].type;
+    const Address sum = result_address(id);
+    int total = none;
+    for (int term = fusion_.groups[fusion_.group_of[id]].first; term != none;
+         term = fusion_.following[term]) {
+      if (graph_.at[term].kind != Kind::accumulate || result_address(term) != sum) continue;
+      if (term < id) return;
+      const int value = read(graph_.at[term].in[0]);
+      const Instruction add{Action::compute, type, false, 0, {total, value, none},
+                            key_of<ops::Add>};
+      total = total == none ? value : put(none, add);
+    }
+    put(id, {Action::accumulate, type, false, 0, {total, none, none}}, sum);
   }
 
   constexpr Address result_address(int id) const {
@@ -2853,14 +3415,18 @@ constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const
                                            ResultPlaces results) {
   Code<Kernels, Instructions> code{};
   Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
-  List<int> distinct;
+  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
+  constexpr int chains = 61;
+  int latest[chains] = {};  // links count from 1, so that 0 ends a chain
+  List<int> earlier(Kernels);
   for (int index = 0; index < Kernels; ++index) {
     KernelCode& kernel = code.kernels[index] = emitter.emit(index);
-    for (int i = 0; i < distinct.size() && kernel.same_as == index; ++i) {
-      if (same_code(kernel, code.kernels[distinct[i]], code.instructions))
-        kernel.same_as = distinct[i];
-    }
-    if (kernel.same_as == index) distinct.push(index);
+    int& head = latest[(7 * kernel.count + kernel.width) % chains];
+    int link = head;
+    while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
+      link = earlier[link - 1];
+    if (link == 0) earlier[index] = std::exchange(head, index + 1);
+    if (link != 0) kernel.same_as = link - 1;
   }
   code.size = emitter.size();
   return code;
@@ -2989,7 +3555,9 @@ struct Stage {
   int body_end = 0;  // for a loop, as is the rest: the stage that ends it
   int loop_number = 0;
   int frame_bytes = 0;
+  int repeated_by = none;  // the stage of an enclosing loop, at each step of which it runs alike
   bool reversed = false;
+  bool has_reversal = false;
   bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
 };
 
@@ -3016,130 +3584,6 @@ struct Executable {
 };
 
 }  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/simd/scalar.hpp ----
-// The interface of Lanes on one plain number, so that each formula is written once and also runs
-// in constant expressions.
-
-#include <bit>
-#include <cmath>
-#include <concepts>
-#include <limits>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-template <class T>
-concept Scalar = std::is_arithmetic_v<T>;
-
-template <Scalar T>
-FG_FORMULA constexpr T select(bool mask, T a, T b) {
-  return mask ? a : b;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T fma(T a, T b, T c) {
-  return a * b + c;
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T sqrt(T x) {
-  return std::sqrt(x);
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T at_least(T x, T limit) {
-  return x < limit ? limit : x;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr T at_most(T x, T limit) {
-  return limit < x ? limit : x;
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
-  return __builtin_bit_cast(Unsigned<T>, x);
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
-  return __builtin_bit_cast(T, bits);
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T rounded_here(T x) {
-#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
-  return x;
-#else
-  return std::is_constant_evaluated() ? x : pinned(x);
-#endif
-}
-
-template <Scalar T>
-FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
-  return mask;
-}
-
-template <Scalar T>
-FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
-  return mask;
-}
-
-template <std::floating_point T, class Exact>
-FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
-  return wanted ? exact(a, b) : result;
-}
-
-// What formulas need to know of a lane type's floating-point format.
-template <class T>
-struct Format {
-  using Element = T;
-  using Bits = Unsigned<T>;
-  static constexpr bool single = sizeof(T) == 4;
-  static constexpr int mantissa_bits = single ? 23 : 52;
-  static constexpr Bits bias = single ? 127 : 1023;
-  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
-  static constexpr T infinity = std::bit_cast<T>(exponent);
-  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
-  static constexpr T least = (std::numeric_limits<T>::min)();
-  static constexpr T most = (std::numeric_limits<T>::max)();
-  // Adding this rounds to an integer, and leaves that integer in the low bits.
-  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
-};
-template <class T>
-struct Format<Lanes<T>> : Format<T> {};
-
-// Whether `fma` is sure to round once.
-template <class V>
-inline constexpr bool fuses = !Scalar<V> && backend::fuses;
-
-template <class V>
-FG_FORMULA constexpr V abs(V x) {
-  if constexpr (std::integral<V>) {
-    return x < 0 ? -x : x;
-  } else {
-    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
-  }
-}
-
-// For a magnitude whose sign bit is clear, or a NaN.
-template <class V>
-FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
-  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
-}
-
-// c0 + c1 x + c2 x^2 + ...
-template <class V, class... Higher>
-FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
-  if constexpr (sizeof...(Higher) == 0) {
-    return V(c0);
-  } else {
-    return simd::fma(polynomial(x, higher...), x, V(c0));
-  }
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
 
 // ---- fusegrad/simd/avx512.hpp ----
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
@@ -3622,215 +4066,6 @@ FG_INLINE void multiply(const T* left, const T* right, Finish finish) {
 
 }  // namespace fg::detail::inline FG_ISA
 
-// ---- fusegrad/core/refusal.hpp ----
-// The errors that kernels find. A GPU cannot throw, so it records one of these and two numbers.
-
-#include <cstdint>
-
-namespace fg::detail {
-
-enum class Refusal : unsigned char {
-  none,
-  index,
-  division,
-  pivot,
-  logits,
-  step_count,
-  tape,
-  trajectory,
-  gradient
-};
-
-template <class Number>
-[[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
-  switch (why) {
-    case Refusal::none:
-      return;
-    case Refusal::index:
-      return check_index(static_cast<std::int64_t>(first), second);
-    case Refusal::division:
-      fail("integer division by zero: ", first, " / 0");
-    case Refusal::pivot:
-      fail("solve needs a positive-definite matrix, but met the pivot ", first);
-    case Refusal::logits:
-      fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
-    case Refusal::step_count:
-      fail("a scan's step count must not be negative, but is ", first);
-    case Refusal::tape:
-      fail("a scan has ", first, " steps on the GPU, but ", second,
-           " by the host's rounding; compute the count beforehand, and pass it as an integer");
-    case Refusal::trajectory:
-      fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
-    case Refusal::gradient:
-      fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
-           "), so nothing was updated; set .skip_non_finite to pass over such steps");
-  }
-}
-
-// GPU kernels ask an operation's `refuses` first, and so never get here.
-template <class Number>
-FG_HOST_DEVICE void refuse([[maybe_unused]] Refusal why, [[maybe_unused]] Number first,
-                           [[maybe_unused]] std::size_t second = 0) {
-#if !defined(__CUDA_ARCH__)
-  report_refusal(why, first, static_cast<std::int64_t>(second));
-#endif
-  __builtin_unreachable();
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/ops/operation.hpp ----
-// What an element-wise operation is, and the few that the others' derivatives are written in.
-//
-// An operation is an empty struct with
-//
-//   value(x...)              its result on a lane type V: simd::Lanes or a plain number;
-//   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
-//                            std::array of them for several operands. `{}` means none. Terms take
-//                            + - * / and call<Op>(...). Without it, no gradient passes.
-//   on_integers              present if integer operands give an integer.
-//   costly                   present if it takes more than a handful of instructions.
-//   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
-//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
-//                            the suffix of float functions and literals.
-//   c_for_integers           the same for integers, where that differs.
-
-#include <array>
-
-namespace fg::detail::inline FG_ISA::ops {
-
-template <class Op>
-concept OnIntegers = Op::on_integers;
-
-template <class Op>
-concept Costly = Op::costly;
-
-// The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
-// would need the rule's return type, and so recurse wherever a rule uses its own operation.
-struct NamesDerivative {
-  int derivative;
-};
-template <class Op>
-struct DerivativeLookup : Op, NamesDerivative {};
-
-template <class Op>
-concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
-
-// How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
-// formulas on vector types.
-template <class Op, class V, class... Same>
-FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
-#if defined(__CUDA_ARCH__)
-  return first;
-#else
-  return Op::value(first, rest...);
-#endif
-}
-
-struct Copy {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-struct StopGradient {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x; }
-};
-
-// Differentiation treats this one itself, because it must remember which branch was taken.
-struct Where {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
-    return simd::select(condition == V(0), otherwise, chosen);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*condition*/, Term, Term) {
-    return std::array<Term, 3>{{{}, g, g}};
-  }
-};
-
-}  // namespace fg::detail::inline FG_ISA::ops
-
-// ---- fusegrad/ops/arithmetic.hpp ----
-// The arithmetic operators.
-
-#include <concepts>
-
-namespace fg::detail::inline FG_ISA::ops {
-
-struct Add {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} + {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
-    return std::array{g, g};
-  }
-};
-
-struct Subtract {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} - {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
-    return std::array{g, -g};
-  }
-};
-
-struct Negate {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "-{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return -x; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
-};
-
-struct Multiply {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} * {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g * b, g * a};
-  }
-};
-
-struct NeedsDivisor {
-  static constexpr Refusal refusal = Refusal::division;
-  template <std::integral V>
-  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
-    return b == 0;
-  }
-};
-
-// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
-struct Divide : NeedsDivisor {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} / {1}";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    if constexpr (std::integral<V>) {
-      if (refuses(a, b)) refuse(refusal, a);
-    }
-    return a / b;
-  }
-  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
-    return std::array{g / b, -(g / b * y)};
-  }
-};
-
-struct Square {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} * {0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
-};
-
-}  // namespace fg::detail::inline FG_ISA::ops
-
 // ---- fusegrad/ops/logic.hpp ----
 // Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
 
@@ -3902,7 +4137,7 @@ struct Or {
 }  // namespace fg::detail::inline FG_ISA::ops
 
 // ---- fusegrad/ops/piecewise.hpp ----
-// Functions with kinks. Slopes at the kinks are PyTorch's, and a NaN operand gives NaN.
+// Functions with kinks. A NaN operand gives NaN.
 
 namespace fg::detail::inline FG_ISA::ops {
 
@@ -3925,6 +4160,7 @@ struct Abs {
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
 struct LargerShare {
+  static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
@@ -3937,6 +4173,7 @@ struct LargerShare {
 };
 
 struct Max {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
@@ -3949,6 +4186,7 @@ struct Max {
 };
 
 struct Min {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
@@ -3961,6 +4199,7 @@ struct Min {
 };
 
 struct Clamp {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling =
       "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
@@ -4222,6 +4461,7 @@ struct AcrossSamples {
   FG_INLINE void store(T* to, V value) const {
     simd::store(to + element * Samples + sample, value);
   }
+  // The sum stays in a register over a run, so no other instruction may write it.
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
     if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
@@ -4960,8 +5200,7 @@ void output_length_kernel(const Tile& tile, const Address* addresses) {
     const std::size_t length = tile.at<const Source>(addresses[0])->length;
     if (static_cast<std::size_t>(steps) != length) refuse(Refusal::trajectory, steps, length);
   } else if (steps > 0) {  // The loop itself refuses a negative count.
-    if (steps > PTRDIFF_MAX / 8 / S::attribute)
-      fail("a trajectory of ", steps, " steps is too long");
+    check_step_count(steps);
     GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);
     out.values = out.resize(out.table, static_cast<std::size_t>(steps), S::attribute);
   }
@@ -5059,62 +5298,6 @@ class Packs {
 
   List<Member> members_;
 };
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/graph/registry.hpp ----
-// Leads from an operation's type to an integer key and back, so that nodes stay plain data while
-// the set of operations stays open.
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fg::detail::inline FG_ISA {
-
-// FNV-1a of this function's name, which spells out Op.
-template <class Op>
-constexpr std::uint64_t hash_of_name() {
-  std::uint64_t hash = 0xCBF29CE484222325U;
-  for (const char* c = __PRETTY_FUNCTION__; *c != 0; ++c) {
-    hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001B3U;
-  }
-  return hash;
-}
-
-// Declares a function for each key. Registration<Op> defines it, and its return type names Op.
-// Two operations with one key would define it twice, which does not compile.
-template <std::uint64_t Key>
-struct OperationKey {
-#if defined(__NVCC__)
-#pragma nv_diagnostic push
-#pragma nv_diag_suppress 1301
-#endif
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wnon-template-friend"
-#endif
-  friend constexpr auto operation_for(OperationKey);
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
-#if defined(__NVCC__)
-#pragma nv_diagnostic pop
-#endif
-};
-
-template <class Op>
-struct Registration {
-  static constexpr std::uint64_t key = hash_of_name<Op>();
-  // The declaration must come first: g++ refuses it once the return type has been deduced.
-  static_assert(std::is_empty_v<OperationKey<key>>);
-  friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
-};
-
-template <class Op>
-inline constexpr std::uint64_t key_of = Registration<Op>::key;
-
-template <std::uint64_t Key>
-using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
 
 }  // namespace fg::detail::inline FG_ISA
 
@@ -5218,7 +5401,8 @@ class Arrangement {
   constexpr void place(int id) {
     Node node = graph_.at[id];
     node.level = levels_[id];
-    if (node.scope != none) node.scope = renamed_[node.scope];
+    // What is computed once stands before all loops, even if a derivative inside one made it.
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
     const bool reads_samples = node.kind == Kind::accumulate_outer || node.kind == Kind::output_row;
     for (int& operand : node.in) {
       if (operand == none) continue;
@@ -5255,6 +5439,264 @@ class Arrangement {
 };
 
 }  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/graph/verify.hpp ----
+// Checks a finished plan by walking through its code, and keeping track of which value each byte
+// holds. It shares no reasoning with the passes that made the plan.
+//
+// With FG_VERIFY_PLANS, a program checks all its plans before `main`. The project's builds define
+// it.
+
+#if defined(FG_VERIFY_PLANS)
+
+namespace fg::detail::inline FG_ISA {
+
+struct WholePlan {
+  Nodes graph;
+  FusionView fusion;
+  const Placement* places;
+  const KernelCode* kernels;
+  const Instruction* instructions;
+  const Address* addresses;
+  Spaces spaces;
+  int pitch;  // the elements that a per-sample number takes
+  int scratch_bytes;
+};
+
+class PlanVerifier {
+ public:
+  explicit PlanVerifier(const WholePlan& plan) : plan_(plan), nodes_(plan.graph.at) {}
+
+  // Tiles and steps run twice, to show what one leaves of the memory that the next needs.
+  [[gnu::cold]] void run() {
+    int first_of_tile = 0;
+    while (first_of_tile < plan_.fusion.count && head(first_of_tile).level == Level::once)
+      ++first_of_tile;
+    run(0, first_of_tile);
+    for (int tile = 0; tile < 2; ++tile) {
+      run(first_of_tile, plan_.fusion.count);
+      for (int i = held_.size(); i-- > 0;) {
+        if (nodes_[held_[i].value].level != Level::once) held_.erase(i);
+      }
+    }
+  }
+
+ private:
+  // Some bytes of a value, whose element 0 lies at `origin`.
+  struct Span {
+    int space = 0;
+    int begin = 0;
+    int end = 0;
+    int value = none;
+    int origin = 0;
+    bool advanced = false;  // a state that already has its value for the next step
+
+    bool overlaps(const Span& other) const {
+      return space == other.space && begin < other.end && other.begin < end;
+    }
+  };
+
+  const Node& head(int kernel) const { return nodes_[plan_.fusion.groups[kernel].first]; }
+
+  void require(bool holds, int node, const char* fault) const {
+    if (!holds) fail("a plan is faulty: in kernel ", kernel_, ", node ", node, " ", fault);
+  }
+
+  [[gnu::cold]] void run(int first, int end) {
+    for (int kernel = first; kernel < end; ++kernel) {
+      run_kernel(kernel);
+      if (head(kernel).kind != Kind::loop) continue;
+      const int loop = plan_.fusion.groups[kernel].first;
+      const int body = kernel + 1;
+      while (head(kernel + 1).kind != Kind::end_loop || head(kernel + 1).in[0] != loop) ++kernel;
+      for (int step = 0; step < 2; ++step) {
+        forget(loop, true);
+        run(body, kernel + 1);
+        for (int id = loop; id < plan_.graph.size; ++id) {
+          if (nodes_[id].kind == Kind::next && nodes_[id].scope == loop)
+            settle(state_of(nodes_, id));
+        }
+      }
+      forget(loop, false);
+    }
+  }
+
+  // Of a loop's values, only those on a tape outlast it.
+  void forget(int loop, bool tapes_too) {
+    for (int i = held_.size(); i-- > 0;) {
+      if (is_within(nodes_, nodes_[held_[i].value].scope, loop) &&
+          (tapes_too || held_[i].space == Spaces::scratch)) {
+        held_.erase(i);
+      }
+    }
+  }
+
+  void settle(int state) {
+    for (int i = 0; i < held_.size(); ++i) {
+      if (held_[i].value == state) held_[i].advanced = false;
+    }
+  }
+
+  // What an instruction touches, if it covers `width` elements.
+  [[gnu::cold]] Span span_of(int position, int width) const {
+    int id = plan_.instructions[position].node;
+    const Node& own = nodes_[id];
+    const int bytes = size_of(own.type) * (own.level == Level::per_sample ? plan_.pitch : 1);
+    const bool is_store = plan_.instructions[position].action == Action::store;
+    int skipped = is_store && own.kind == Kind::insert ? own.attribute : 0;
+    if (own.writes_state()) id = state_of(nodes_, id);
+    while (nodes_[id].kind == Kind::slice || nodes_[id].kind == Kind::final ||
+           (nodes_[id].kind == Kind::insert && nodes_[id].in[0] != none)) {
+      if (nodes_[id].kind == Kind::slice) skipped += nodes_[id].attribute;
+      id = nodes_[id].in[0];
+    }
+    const auto [space, offset] = plan_.addresses[position];
+    return {space,
+            offset,
+            offset + width * bytes,
+            id,
+            offset - skipped * bytes,
+            own.kind == Kind::next};
+  }
+
+  [[gnu::cold]] void run_kernel(int kernel) {
+    kernel_ = kernel;
+    const KernelCode& code = plan_.kernels[kernel];
+    const int end = code.first + code.count;
+    const bool is_fused = code.head == Kind::map || is_head(code.head);
+    const bool writes_itself = !is_fused && !head(kernel).is_result() &&
+                               code.head != Kind::record && code.head != Kind::end_loop;
+    List<Span> written;
+    if (writes_itself) written.push(span_of(code.first, head(kernel).width));
+    for (int at = code.first; at < end; ++at) {
+      const Instruction& step = plan_.instructions[at];
+      check_registers(code, at);
+      if (step.action == Action::store) written.push(span_of(at, code.width));
+      for (int other = code.first; other < at && step.action == Action::accumulate; ++other) {
+        require(plan_.instructions[other].action != Action::accumulate ||
+                    plan_.addresses[other] != plan_.addresses[at],
+                step.node, "adds to the same sum as another");
+      }
+    }
+    for (int at = code.first + (code.head == Kind::map ? 0 : 1); at < end; ++at) {
+      const Instruction& step = plan_.instructions[at];
+      if (step.node == none || (step.action != Action::load && step.action != Action::point))
+        continue;
+      const Span read = span_of(at, nodes_[step.node].width);
+      check_held(read, step.node);
+      // A kernel loads an element before it stores that same element, and promises no more.
+      for (const Span& write : written) {
+        const bool in_step = step.action == Action::load && step.width == code.width &&
+                             read.begin == write.begin && read.end == write.end;
+        require(in_step || !read.overlaps(write), step.node, "is overwritten while it is read");
+      }
+    }
+    for (int i = 0; i < written.size(); ++i) {
+      for (int j = 0; j < i; ++j)
+        require(!written[i].overlaps(written[j]), written[i].value, "collides with another write");
+      if (!nodes_[written[i].value].is_result()) hold(written[i]);
+    }
+  }
+
+  // Each register that an instruction reads holds what the graph says.
+  [[gnu::cold]] void check_registers(const KernelCode& code, int at) const {
+    const Instruction& step = plan_.instructions[at];
+    for (int i = 0; i < 3 && step.in[i] != none; ++i) {
+      require(code.first + step.in[i] < at, step.node, "reads a register that is not yet written");
+      if (step.node == none) continue;
+      const Node& node = nodes_[step.node];
+      const int wanted = step.action == Action::compute ? node.in[i]
+                         : is_sink(node.kind)           ? node.in[reads_operand(node, 0) ? 0 : 1]
+                                                        : step.node;
+      const int found = plan_.instructions[code.first + step.in[i]].node;
+      const bool is_total = step.action == Action::accumulate && found == none;
+      const bool is_carried = nodes_[wanted].kind == Kind::carry && nodes_[wanted].in[0] == found;
+      require(found == wanted || is_total || is_carried, step.node, "reads the wrong register");
+    }
+  }
+
+  [[gnu::cold]] void check_held(const Span& read, int node) const {
+    const Node& value = nodes_[read.value];
+    if (value.kind == Kind::argument) {
+      return require(read.space == Spaces::leaf(value.attribute) && read.origin == 0, node,
+                     "is read from the wrong argument");
+    }
+    int bytes = 0;
+    for (const Span& span : held_) {
+      if (!span.overlaps(read)) continue;
+      require(span.value == read.value && span.origin == read.origin, node,
+              "is read after its memory is reused");
+      require(!span.advanced, node, "is read after its next value is written");
+      bytes += (span.end < read.end ? span.end : read.end) -
+               (span.begin > read.begin ? span.begin : read.begin);
+    }
+    require(bytes == read.end - read.begin, node, "is read before it is written");
+  }
+
+  [[gnu::cold]] void hold(const Span& write) {
+    int room = plan_.scratch_bytes;
+    if (write.space != Spaces::scratch) {
+      const int loop = nodes_[write.value].scope;
+      require(loop != none && nodes_[loop].kind == Kind::loop &&
+                  write.space == plan_.spaces.frame(plan_.places[loop].loop_number),
+              write.value, "is written to another's memory");
+      room = plan_.places[loop].frame_bytes;
+    }
+    require(write.begin >= 0 && write.end <= room, write.value, "is written out of bounds");
+    for (int i = held_.size(); i-- > 0;) {
+      if (held_[i].overlaps(write)) held_.erase(i);
+    }
+    held_.push(write);
+  }
+
+  const WholePlan& plan_;
+  const Node* nodes_;
+  List<Span> held_;
+  int kernel_ = 0;
+};
+
+[[gnu::cold, gnu::noinline]] inline bool verify(const WholePlan& plan) {
+  PlanVerifier(plan).run();
+  return true;
+}
+
+// Derivative rules stay behind, or they would all be compiled.
+template <int Size>
+constexpr Graph<Size> without_rules(Graph<Size> graph) {
+  for (Node& node : graph.nodes) node.rule = nullptr;
+  return graph;
+}
+
+template <class P>
+inline constexpr auto plain_graph = without_rules(P::graph);
+
+template <class P>
+WholePlan whole_plan() {
+  return {plain_graph<P>,    P::fusion, P::memory.of, P::code.kernels,        P::code.instructions,
+          P::code.addresses, P::spaces, P::pitch,     P::memory.scratch_bytes};
+}
+
+template <class P>
+inline const bool is_verified = verify(whole_plan<P>());
+
+// Whatever runs the plan P calls this.
+template <class P>
+constexpr void have_verified() {
+  [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+#else
+
+namespace fg::detail::inline FG_ISA {
+
+template <class P>
+constexpr void have_verified() {}
+
+}  // namespace fg::detail::inline FG_ISA
+
+#endif
 
 // ---- fusegrad/cpu/lower.hpp ----
 // Lowers a graph to kernels. Each pass is a constant expression of its own.
@@ -5306,11 +5748,13 @@ struct Passes : Arranged<Function> {
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
   static constexpr int tile = batched ? tile_for(graph) : 0;
-  static constexpr auto memory = allocate<size>(graph, fusion, Function::spaces, tile);
+  static constexpr int pitch = tile;
+  static constexpr Spaces spaces = Function::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
   static constexpr auto sums = lay_out_sums<size>({graph.nodes, batched ? size : 0},
                                                   Function::target_widths.data(), FG_LANE_BYTES);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {Function::spaces, sums.slots, sums.slot_of, !batched});
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, !batched});
 };
 
 template <class P, int Position>
@@ -5413,9 +5857,12 @@ constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* p
     stage.body_end = fusion.group_of[id];
     stage.reversed = graph.at[loop].is_reversed_loop();
     const int forward = stage.reversed ? graph.at[loop].in[0] : loop;
+    if (stage.reversed) stages[fusion.group_of[forward]].has_reversal = true;
     stage.loop_number = places[forward].loop_number;
     stage.frame_bytes = places[forward].frame_bytes;
     stage.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
+    if (stage.keeps_earlier_runs && graph.at[graph.at[forward].in[0]].scope == none)
+      stage.repeated_by = fusion.group_of[graph.at[forward].scope];
   }
 }
 
@@ -5605,21 +6052,22 @@ struct StreamLoop {
 template <class Function, class T>
 void run_stream(T* const* bases, const Stretch& stretch) {
   using P = Passes<Function>;
+  have_verified<P>();
   simd::unrolled<P::fusion.count>([&](auto number) FG_INLINE_LAMBDA {
     StreamLoop<P, decltype(number)::value>::run(bases, stretch);
   });
 }
 
-// Reads the bits, because -ffast-math lets the compiler assume that any test on the value passes.
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
 template <class T>
-bool all_finite(const T* values, std::size_t length) {
+bool all_below(int power, const T* values, std::size_t length) {
   using Bits = simd::Unsigned<T>;
   using F = simd::Format<T>;
   constexpr int lanes = simd::lane_count<T>;
-  // Adding one to a full exponent carries into the sign bit.
-  const auto overflow = [](auto bits) {
-    return (bits & F::exponent) + (Bits{1} << F::mantissa_bits);
-  };
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
   const std::size_t whole = length - length % lanes;
   for (std::size_t at = 0; at < whole; at += lanes) {
@@ -5631,6 +6079,11 @@ bool all_finite(const T* values, std::size_t length) {
   Bits any = 0;
   for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
   return (any & F::sign) == 0;
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
 }
 
 }  // namespace fg::detail::inline FG_ISA
@@ -6008,6 +6461,7 @@ template <class Op, class... Id>
 constexpr int add_map(Builder& builder, Id... operands) {
   Node node{Kind::map, Type::f32, 1, {none, none, none}, 0, key_of<Op>};
   node.costly = ops::Costly<Op>;
+  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
   int count = 0;
   for (const int operand : {operands...}) {
     node.in[count++] = operand;
@@ -6018,7 +6472,22 @@ constexpr int add_map(Builder& builder, Id... operands) {
     node.attribute = 1;
     node.rule = derivative_rule<Op, sizeof...(Id)>;
   }
-  return builder.add(node);
+  // A constant divisor is no pole.
+  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
+    node.slope = ops::Slope::ordinary;
+  const int id = builder.add(node);
+  // The derivative will find this node. Without one, it is dropped.
+  if constexpr (requires { typename Op::Alongside; })
+    add_map<typename Op::Alongside>(builder, operands...);
+  return id;
+}
+
+// The slope of an element-wise node by one operand, or none.
+constexpr int slope_of(Builder& builder, int id, int operand) {
+  const Node node = builder[id];
+  int slopes[3] = {none, none, none};
+  node.rule(builder, id, builder.literal(1, node.type), slopes);
+  return slopes[operand];
 }
 
 // Applies an operation to Terms and numbers.
@@ -6220,6 +6689,77 @@ class AdjointTable {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/graph/hazards.hpp ----
+// Finds the values behind which a derivative may meet an infinity. 0 times that is NaN, so there
+// a rejected operand must be masked, as `where` masks a branch. Elsewhere that would only cost
+// time.
+
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+class Hazards {
+ public:
+  constexpr explicit Hazards(const Builder& builder) : builder_(builder) {}
+
+  constexpr bool any(int id) { return of(id) != Hazard::none; }
+
+  // Whether a node can reject this operand, and must then keep it out of a derivative.
+  constexpr bool masks(const Node& node, int operand) {
+    if (node.kind == Kind::maximum || node.slope == ops::Slope::choice)
+      return any(node.in[operand]);
+    // Most gates follow a layer, whose products a mask would slow down.
+    return node.slope == ops::Slope::gate && of(node.in[operand]) == Hazard::pole;
+  }
+
+ private:
+  enum class Hazard : unsigned char { none, infinite_factor, pole_behind_product, pole };
+
+  constexpr Hazard of(int id) {
+    if (id >= found_.size()) extend();
+    return found_[id];
+  }
+
+  constexpr Hazard own(const Node& node) const {
+    if (node.slope == ops::Slope::pole) return Hazard::pole;
+    if (node.slope != ops::Slope::operand) return Hazard::none;
+    for (const int factor : node.in) {
+      if (factor != none && builder_[factor].kind == Kind::literal) return Hazard::none;
+    }
+    return Hazard::infinite_factor;
+  }
+
+  // A `next` feeds its state, which comes earlier, so the sweep repeats until stable.
+  constexpr void extend() {
+    const int first = found_.size();
+    while (found_.size() < builder_.size()) found_.push(Hazard::none);
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (int id = first; id < builder_.size(); ++id) {
+        const Node& node = builder_[id];
+        Hazard worst = node.kind == Kind::state ? found_[id] : own(node);
+        for (const int operand : node.in) {
+          if (operand != none && found_[operand] > worst) worst = found_[operand];
+        }
+        if (is_layer(node))
+          worst = worst >= Hazard::pole_behind_product ? Hazard::pole_behind_product : Hazard::none;
+        found_[id] = worst;
+        if (!node.writes_state()) continue;
+        Hazard& state = found_[state_of(builder_.graph().at, id)];
+        if (worst > state) state = worst, changed = true;
+      }
+    }
+  }
+
+  constexpr bool is_layer(const Node& node) const {
+    return node.kind == Kind::product && builder_[node.in[0]].kind == Kind::argument;
+  }
+
+  const Builder& builder_;
+  List<Hazard> found_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/graph/matrices.hpp ----
 // Adds the nodes that treat a value as a matrix.
 
@@ -6323,7 +6863,7 @@ constexpr Adjoint both_of(Adjoint g, auto rearrange) {
 class Propagator {
  protected:
   constexpr Propagator(Builder& builder, List<bool> active)
-      : builder_(builder), algebra_(builder), active_(std::move(active)) {}
+      : builder_(builder), algebra_(builder), hazards_(builder), active_(std::move(active)) {}
 
   constexpr void give(AdjointTable& table, int to, Adjoint adjoint, int first = 0, int width = 0) {
     if (adjoint.value == none || !active_[to]) return;
@@ -6383,6 +6923,7 @@ class Propagator {
 
   Builder& builder_;
   AdjointAlgebra algebra_;
+  Hazards hazards_;
   List<bool> active_;
 
  private:
@@ -6405,6 +6946,8 @@ class Propagator {
       taken[2] = algebra_.both(g.taken, add_map<ops::Not>(builder_, node.in[0]));
     }
     for (int i = 0; i < 3; ++i) {
+      if (values[i] == none || !active_[node.in[i]]) continue;
+      if (hazards_.masks(node, i)) taken[i] = algebra_.both(g.taken, slope_of(builder_, id, i));
       give_broadcast(table, node.in[i], {values[i], taken[i]}, node.width);
     }
   }
@@ -6421,7 +6964,9 @@ class Propagator {
     const int rows = builder_[node.in[0]].width / node.width;
     Adjoint each = both_of(g, [&](int x) { return repeat_as_rows(builder_, x, rows); });
     if (node.kind == Kind::maximum) {
-      each.value = (algebra_.term(each.value) * algebra_.term(slopes_of_maximum(builder_, id))).id;
+      const Term slopes = algebra_.term(slopes_of_maximum(builder_, id));
+      each.value = call<ops::ScaleTangent>(slopes, algebra_.term(each.value)).id;
+      if (hazards_.masks(node, 0)) each.taken = algebra_.both(each.taken, slopes.id);
     }
     give(table, node.in[0], each);
   }
@@ -6555,9 +7100,9 @@ class ReverseSweep : Propagator {
   }
 
   // The adjoint of a variable that was opened in the current loop.
-  constexpr int adjoint_of(int variable, int seed) {
+  constexpr int adjoint_of(int variable, Adjoint seed) {
     AdjointTable table(builder_, end_);
-    run(table, {seed}, variable);
+    run(table, seed, variable);
     const Node node = builder_[variable];
     const Adjoint zero{builder_.literal(0, node.type)};
     return whole(table.has(variable) ? table.of(variable) : zero, node.width);
@@ -6572,6 +7117,7 @@ class ReverseSweep : Propagator {
 
   constexpr void run(AdjointTable& table, Adjoint seed, int before_first) {
     const bool was_backward = builder_.mark_backward(true);
+    seed_is_conditional_ = seed.taken != always;
     give(table, root_, seed);
     sweep(table, builder_.current_loop(), before_first, end_);
     builder_.mark_backward(was_backward);
@@ -6590,15 +7136,22 @@ class ReverseSweep : Propagator {
     }
   }
 
-  // Predicates travel through a loop only if some `where` could reject what it computes. That may
-  // be one that comes before it, at the next step of an enclosing loop.
-  constexpr bool branches_after(int loop) const {
+  // Predicates travel through a loop only if some node could reject what it computes. That may be
+  // one that comes before it, at the next step of an enclosing loop.
+  constexpr bool branches_after(int loop) {
     while (builder_[loop].scope != none) loop = builder_[loop].scope;
     if (builder_[loop].is_reversed_loop()) loop = builder_[loop].in[0];
     for (int id = loop; id < end_; ++id) {
-      if (active_[id] && builder_[id].bits == key_of<ops::Where>) return true;
+      if (active_[id] && rejects(builder_[id])) return true;
     }
-    return false;
+    return seed_is_conditional_;
+  }
+
+  constexpr bool rejects(const Node& node) {
+    for (int i = 0; i < 3 && node.in[i] != none; ++i) {
+      if (active_[node.in[i]] && hazards_.masks(node, i)) return true;
+    }
+    return node.bits == key_of<ops::Where>;
   }
 
   constexpr Adjoint start_carry(int node, Adjoint initial, bool guarded) {
@@ -6703,6 +7256,7 @@ class ReverseSweep : Propagator {
 
   int root_;
   int end_;  // of the nodes that came before the sweep
+  bool seed_is_conditional_ = false;
 };
 
 // Accumulates the gradient of `root` by each argument whose leaf is `wanted`.
@@ -7133,8 +7687,10 @@ template <int N>
 struct WeakVec : Vec<N, double> {
   using weak = void;
 
+  FG_ASSIGNED_BY_NAME(WeakVec)
+
   template <Real T>
-  constexpr WeakVec& operator=(const Vec<N, T>& source) {
+  constexpr WeakVec& operator=(const Vec<N, T>& source) & {
     for (int i = 0; i < N; ++i) this->values[i] = source.values[i];
     return *this;
   }
@@ -7150,6 +7706,8 @@ template <int R, int C>
 struct WeakMat : Mat<R, C, double> {
   using weak = void;
 
+  FG_ASSIGNED_BY_NAME(WeakMat)
+
   constexpr operator Mat<R, C, float>() const {
     Mat<R, C, float> narrow;
     for (int i = 0; i < R * C; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
@@ -7163,6 +7721,8 @@ inline constexpr bool is_mat<WeakMat<R, C>> = true;
 // `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
 template <int N, class T, bool All>
 struct Comparison : Vec<N, T> {
+  FG_ASSIGNED_BY_NAME(Comparison)
+
   template <std::same_as<bool> Bool>
   constexpr operator Bool() const {
     for (const T element : this->values) {
@@ -7613,10 +8173,9 @@ class Var : public detail::TracedValue<N, T> {
   template <detail::Operand A>
   constexpr Var(const A& value) : Base(from(value)) {}
 
-  // Assigning to a temporary, as in `x[0] = 1`, would do nothing, so it does not compile.
   constexpr Var(const Var&) = default;
-  constexpr Var& operator=(const Var&) & = default;
   constexpr ~Var() = default;
+  FG_ASSIGNED_BY_NAME(Var)
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
@@ -7673,6 +8232,8 @@ template <int R, int C, class T = float, Order O = Order::row_major>
 class VarMat : public detail::TracedValue<R * C, T> {
  public:
   using detail::TracedValue<R * C, T>::TracedValue;
+
+  FG_ASSIGNED_BY_NAME(VarMat)
 
   static constexpr detail::MatrixShape shape{R, C, O};
   static constexpr int rows() { return R; }
@@ -7803,6 +8364,7 @@ class Lazy {
 
   constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
   constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Held<A>(operands)...) {}
+  FG_ASSIGNED_BY_NAME(Lazy)
 
   constexpr Recorded traced(Tracer& tracer) const {
     return std::apply(
@@ -8169,6 +8731,9 @@ namespace detail::inline FG_ISA {
 template <class A>
 concept Assignable = !std::is_const_v<A> && (PlainArray<A> || ModelArray<A> || Traced<A>);
 
+template <class A>
+concept Temporary = !std::is_reference_v<A> && Operand<A> && !Number<A>;
+
 template <bool All, class Result>
 constexpr auto as_comparison(const Result& result) {
   if constexpr (requires { requires PlainVec<Result> && Result::width > 1; }) {
@@ -8305,6 +8870,28 @@ FG_INLINE constexpr A& operator*=(A& a, const B& b) {
 template <detail::Assignable A, detail::Elemental B>
 FG_INLINE constexpr A& operator/=(A& a, const B& b) {
   return a = a / b;
+}
+
+// On a temporary, these would be lost.
+
+template <detail::Temporary A, class B>
+constexpr void operator+=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator-=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator*=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator/=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
 }
 
 }  // namespace FG_ISA
@@ -8534,15 +9121,16 @@ FG_FORMULA constexpr V expm1(V x) {
                 V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
 }
 
-// exp(x) - 1 for |x| <= 40. One part of ln 2 is enough for callers that flatten out as |x| grows.
-template <class V>
-FG_FORMULA constexpr V expm1_saturating(V x) {
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
   using F = Format<V>;
   const V rounder(F::rounder + F::bias);
   const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
   const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return simd::fma(expm1_reduced(r), scale, rounded_here(scale - V(1)));
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
 }
 
 // With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
@@ -8676,12 +9264,14 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 }  // namespace fg::detail::inline FG_ISA::simd
 
 // ---- fusegrad/ops/activations.hpp ----
-// Activations. Slopes are taken from the result where possible, so the input need not be stored.
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
 
 namespace fg::detail::inline FG_ISA::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct PassIfPositive {
+  static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
@@ -8694,6 +9284,7 @@ struct PassIfPositive {
 };
 
 struct Relu {
+  static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
@@ -8720,11 +9311,34 @@ struct Tanh {
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
+struct SigmoidSlope {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
 struct Sigmoid {
+  using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y * (1 - y)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct Softsign {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
 };
 
 struct Softplus {
@@ -8737,31 +9351,38 @@ struct Softplus {
 inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
 
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
 struct SeluSlope {
+  static constexpr bool costly = true;
   static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} : {0} + 1.7580993408473768{f}";
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
   template <class V>
-  FG_FORMULA static constexpr V value(V selu) {
-    return simd::select(selu > V(0), V(selu_scale), selu + V(selu_depth));
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
   }
-  static constexpr auto derivative(auto g, auto /*y*/, auto selu) {
-    return g - call<PassIfPositive>(g, selu);
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
   }
 };
 
 struct Selu {
+  using Alongside = SeluSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
-    V bounded = simd::at_least(x, V(-40));
-    // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
-    if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
-    return simd::select(x > V(0), x * V(selu_scale),
-                        V(selu_depth) * simd::expm1_saturating(bounded));
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
   }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<SeluSlope>(y); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
 };
 
 }  // namespace fg::detail::inline FG_ISA::ops
@@ -8819,6 +9440,7 @@ FG_FORMULA constexpr V erf(V x) {
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Sqrt {
+  static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
@@ -8834,6 +9456,7 @@ struct NormRoot {
 };
 
 struct Exp {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
@@ -8841,6 +9464,7 @@ struct Exp {
 };
 
 struct Log {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
@@ -8848,13 +9472,15 @@ struct Log {
 };
 
 struct Expm1 {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y + 1); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
 
 struct Log1p {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
@@ -8862,6 +9488,7 @@ struct Log1p {
 };
 
 struct Pow {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
@@ -9905,6 +10532,149 @@ class Evaluation {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/expr/reductions.hpp ----
+// Functions over all the elements of one sample's value.
+
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <Kind Reduction>
+struct Reduce {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& x) {
+    return Var<1, ScalarOf<A>>(tracer, tracer.reduce(Reduction, intern<ScalarOf<A>>(tracer, x)));
+  }
+
+  template <class A>
+  FG_INLINE static constexpr auto plain(const A& x) {
+    if constexpr (Number<A>) {
+      return x;
+    } else {
+      const auto& array = as_array<Stored<ScalarOf<A>>>(x);
+      if (!std::is_constant_evaluated()) return reduce_elements<Reduction, A::width>(array.values);
+      auto result = array.values[0];
+      for (int i = 1; i < A::width; ++i)
+        result = Combine<Reduction>::value(result, array.values[i]);
+      return result;
+    }
+  }
+};
+
+struct Cumulate {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& x) {
+    using S = ScalarOf<A>;
+    return Var<width_of<A>, S>(tracer, add_cumulation(tracer, intern<S>(tracer, x), 1, false));
+  }
+
+  template <class A>
+  static constexpr auto plain(const A& x) {
+    auto sums = Reshape<0>::plain(x);
+    for (int i = 1; i < width_of<A>; ++i) sums.values[i] += sums.values[i - 1];
+    return sums;
+  }
+};
+
+// Given their plain sum of squares, a power of two that brings numbers to where their squares
+// neither overflow nor vanish. It is 1 if they are there already.
+template <class T, class Squares>
+constexpr auto rescaling(const Squares& squares) {
+  constexpr bool single = std::is_same_v<T, float>;
+  using Element = std::conditional_t<single, float, double>;
+  constexpr Element large = single ? 0x1p126 : 0x1p1022, small = single ? 0x1p-100 : 0x1p-960;
+  constexpr Element factor = single ? 0x1p72 : 0x1p540;
+  return where(squares > large, 1 / factor, where(squares < small, factor, Element{1}));
+}
+
+template <class A>
+constexpr void check_vector() {
+  static_assert(!Matrix<A>,
+                "fg: this function runs along a vector, but got a matrix; take a row with "
+                ".at(row), or all elements with fg::flatten");
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+// These give width 1, or for plain operands a plain number.
+
+template <detail::Operand A>
+FG_INLINE constexpr auto sum(A&& x) {
+  return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
+}
+
+template <detail::Operand A>
+FG_INLINE constexpr auto mean(A&& x) {
+  using Count = std::conditional_t<std::is_same_v<detail::ScalarOf<A>, Index>, double, int>;
+  return sum(std::forward<A>(x)) / Count{detail::width_of<A>};
+}
+
+template <detail::Operand A, detail::Operand B>
+FG_INLINE constexpr auto dot(A&& a, B&& b) {
+  if constexpr (detail::check_width<detail::width_of<A>, detail::width_of<B>>()) {
+    return sum(mul(std::forward<A>(a), std::forward<B>(b)));
+  } else {
+    return sum(a);
+  }
+}
+
+/// The largest element. Equal ones share its gradient.
+template <detail::Operand A>
+FG_INLINE constexpr auto(max)(A&& x) {
+  return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
+}
+
+template <detail::Operand A>
+FG_INLINE constexpr auto(min)(A&& x) {
+  return -(fg::max)(-std::forward<A>(x));
+}
+
+/// The Euclidean norm, whose gradient at 0 is 0.
+template <detail::Operand A>
+FG_INLINE constexpr auto norm(A&& x) {
+  const auto own = +std::forward<A>(x);  // It owns a temporary parameter.
+  const auto scale = detail::rescaling<detail::ScalarOf<A>>(sum(square(own)));
+  return detail::elementwise<detail::ops::NormRoot>(sum(square(mul(own, scale)))) / scale;
+}
+
+/// log(sum(exp(x))), without overflow.
+template <detail::Operand A>
+constexpr auto logsumexp(const A& x) {
+  const auto most = stop_gradient((fg::max)(x));
+  const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(most);
+  return log(sum(exp(x - shift))) + shift;
+}
+
+// These keep their operand's width.
+
+template <detail::Operand A>
+  requires(!detail::Matrix<A>)
+constexpr auto softmax(const A& x) {
+  const auto weights = exp(x - stop_gradient((fg::max)(x)));
+  return weights / sum(weights);
+}
+
+template <detail::Operand A>
+  requires(!detail::Matrix<A>)
+constexpr auto log_softmax(const A& x) {
+  const auto shifted = x - stop_gradient((fg::max)(x));
+  return shifted - log(sum(exp(shifted)));
+}
+
+/// Element i is the sum of the elements up to i.
+template <detail::Operand A>
+constexpr auto cumsum(A&& x) {
+  detail::check_vector<A>();
+  return detail::dispatch<detail::Cumulate>(std::forward<A>(x));
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
 // ---- fusegrad/arrays/reductions.hpp ----
 // Reductions of whole-array expressions, over all elements or one axis.
 
@@ -9989,7 +10759,8 @@ auto amin(const E& x, int axis, bool keepdim = false) {
 
 template <detail::ArrayExpression E>
 auto norm(const E& x) {
-  return detail::elementwise<detail::ops::NormRoot>(sum(square(x)));
+  const auto scale = detail::rescaling<typename E::value_type>(sum(square(x)));
+  return detail::elementwise<detail::ops::NormRoot>(sum(square(x * scale))) / scale;
 }
 
 /// Unlike an operator, this refuses to broadcast.
@@ -10030,8 +10801,6 @@ inline std::exception_ptr attempt(Job job, std::size_t share) {
   return nullptr;
 }
 
-inline thread_local const void* pool_of_current_task = nullptr;
-
 // By default, the calling thread alone.
 struct Team {
   std::size_t size = 1;
@@ -10065,6 +10834,75 @@ concept SharesAmongGpus = requires { typename Policy::shares_among_gpus; };
 
 template <class Policy>
 concept MeanPolicy = ExecutionPolicy<Policy> || Collective<Policy>;
+
+}  // namespace fg::detail
+
+// ---- fusegrad/cpu/lease.hpp ----
+// An object that a thread's calls reuse, one after another.
+
+#include <utility>
+
+namespace fg::detail {
+
+// A call inside another, as from a user's operation, gets an object of its own. So does one from a
+// destructor that runs after the thread's objects have gone.
+template <class T>
+class Lease {
+ public:
+  Lease() : item_(spares().top) {
+    if (item_ == nullptr) item_ = make();
+    spares().top = item_->below;
+  }
+  ~Lease() {
+    if (spares().closed) {
+      destroy(item_);
+    } else {
+      item_->below = std::exchange(spares().top, item_);
+    }
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  T& operator*() const { return item_->object; }
+  T* operator->() const { return &item_->object; }
+
+ private:
+  struct Item {
+    T object;
+    Item* below = nullptr;
+  };
+
+  // It has no destructor, and so can be read until the thread's very end.
+  struct Spares {
+    Item* top = nullptr;
+    bool closed = false;
+  };
+
+  struct Closer {
+    ~Closer() {
+      spares().closed = true;
+      while (Item* item = spares().top) {
+        spares().top = item->below;
+        destroy(item);
+      }
+    }
+  };
+
+  static Spares& spares() {
+    thread_local Spares own;
+    return own;
+  }
+
+  [[gnu::noinline]] static Item* make() {
+    if (!spares().closed) {
+      [[maybe_unused]] thread_local const Closer closer;
+    }
+    return within_memory("a call's working memory", [] { return new Item(); });
+  }
+  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
+
+  Item* item_;
+};
 
 }  // namespace fg::detail
 
@@ -10106,7 +10944,8 @@ class Arena {
     } else if (size < 2 * capacity_) {
       size = 2 * capacity_;  // so that appending stays linear
     }
-    auto* larger = static_cast<std::byte*>(::operator new(size, alignment));
+    auto* larger = static_cast<std::byte*>(
+        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
     if (keep != 0) std::memcpy(larger, bytes_, keep);
     release(std::exchange(bytes_, larger));
     capacity_ = size;
@@ -10132,8 +10971,14 @@ class Shelf {
   void provide(std::size_t count) {
     for (; count_ < count; ++count_) {
       std::byte* pointers = pointers_.reserve(count * sizeof(void*), count_ * sizeof(void*));
-      reinterpret_cast<T**>(pointers)[count_] = new T();
+      reinterpret_cast<T**>(pointers)[count_] =
+          within_memory("a call's working memory", [] { return new T(); });
     }
+  }
+
+  // Frees the objects without destroying them.
+  void abandon() {
+    while (count_ > 0) ::operator delete(&(*this)[--count_], std::align_val_t{alignof(T)});
   }
 
  private:
@@ -10168,12 +11013,17 @@ struct alignas(64) Workspace : Subtrees {
 };
 
 // The calling thread owns the workspaces of its helpers too, so their results outlive the job.
-inline Shelf<Workspace>& workspaces(std::size_t count, std::size_t loops) {
-  thread_local Shelf<Workspace> shelf;
-  shelf.provide(count);
-  for (std::size_t i = 0; i < count; ++i) shelf[i].tapes.provide(loops);
-  return shelf;
-}
+class Workspaces {
+ public:
+  const Shelf<Workspace>& provide(std::size_t count, std::size_t loops) const {
+    shelf_->provide(count);
+    for (std::size_t i = 0; i < count; ++i) (*shelf_)[i].tapes.provide(loops);
+    return *shelf_;
+  }
+
+ private:
+  Lease<Shelf<Workspace>> shelf_;
+};
 
 }  // namespace fg::detail
 
@@ -10287,7 +11137,8 @@ class Walk {
   void run_chunks() {
     const std::size_t chunks = pass_.chunks();
     const std::size_t shares = (std::min)(team_.size, chunks);
-    const Shelf<Workspace>& all = workspaces(shares + 1, 0);
+    const Workspaces workspaces;
+    const Shelf<Workspace>& all = workspaces.provide(shares + 1, 0);
     partial_size_ = chunks == 1 ? 0 : pass_.partial_size(pass_.split_axis());
     partials_ =
         reinterpret_cast<T*>(all[shares].memory.reserve(chunks * partial_size_ * sizeof(T)));
@@ -10520,11 +11371,18 @@ struct LoopState {
   Index count;
 };
 
-inline std::size_t tape_bytes(Index steps, int frame_bytes) {
-  if (steps > PTRDIFF_MAX / 4 / frame_bytes) {
-    fail("a scan of ", steps, " steps is too long to differentiate: each needs ", frame_bytes,
-         " bytes");
-  }
+// `steps` includes those of a loop's earlier runs that are kept.
+inline void check_differentiated_steps(Index steps) {
+  if (steps <= most_differentiated_steps) return;
+  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
+       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
+}
+
+// The size of a tape that has `kept` bytes, after so many more steps.
+inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
+  steps += static_cast<Index>(kept) / frame_bytes;
+  check_differentiated_steps(steps);
+  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
   return static_cast<std::size_t>(steps * frame_bytes);
 }
 
@@ -10601,11 +11459,14 @@ class Runner {
   }
 
   LoopState start(const Stage& stage, Index count) {
-    if (count < 0) refuse(Refusal::step_count, count);
+    check_step_count(count);
+    if (stage.has_reversal) check_differentiated_steps(count);
+    if (stage.has_reversal && stage.repeated_by != none)  // before the tape has grown
+      check_differentiated_steps(count * state_of(program_.stages[stage.repeated_by]).count);
     if (stage.frame_bytes == 0) return {0, 0, count};
     Tape& tape = (*tapes_)[stage.loop_number];
     const std::size_t offset = stage.keeps_earlier_runs ? tape.used : 0;
-    tape.used = offset + tape_bytes(count, stage.frame_bytes);
+    tape.used = tape_bytes(offset, count, stage.frame_bytes);
     tape.frames.reserve(tape.used, offset);
     return {0, static_cast<Index>(offset), count};
   }
@@ -10662,7 +11523,7 @@ class BatchRun {
   // one.
   const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
     const std::size_t shares = (std::min)(team.size, end - first);
-    const Shelf<Workspace>& all = workspaces(shares, program_.loops);
+    const Shelf<Workspace>& all = workspaces_.provide(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
@@ -10787,6 +11648,7 @@ class BatchRun {
   std::size_t samples_;
   std::size_t chunk_;
   std::size_t chunks_;
+  Workspaces workspaces_;
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -10808,6 +11670,13 @@ inline constexpr int most_scratch_on_stack = 128 * 1024;
 constexpr bool accumulates(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::accumulate) return true;
+  }
+  return false;
+}
+
+constexpr bool writes_tape(std::span<const Placement> places) {
+  for (const Placement& place : places) {
+    if (place.frame_bytes > 0) return true;
   }
   return false;
 }
@@ -10850,19 +11719,17 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
     if constexpr (accumulates(P::graph)) targets[i].clear();
     bases[spaces.target(i)] = targets[i].data;
   }
+  constexpr bool has_tape = writes_tape({P::memory.of, P::size});
+  [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
   if constexpr (!on_stack)
-    bases[Spaces::scratch] = workspaces(1, 0)[0].memory.reserve(scratch_bytes);
+    bases[Spaces::scratch] = heap.provide(1, 0)[0].memory.reserve(scratch_bytes);
 
   constexpr bool fused = fusion_limit<Function> > 1;
   if constexpr (fused && P::memory.loops == 0 && P::code.size <= most_inlined_instructions) {
     run_inlined<P>(bases, std::make_integer_sequence<int, P::fusion.count>{});
   } else {
-    constexpr const auto& stages = Lowered<Function>::stages;
     const Shelf<Tape>* tapes = nullptr;
-    if constexpr (std::any_of(stages.begin(), stages.end(),
-                              [](const Stage& stage) { return stage.frame_bytes > 0; })) {
-      tapes = &workspaces(1, P::memory.loops)[0].tapes;
-    }
+    if constexpr (has_tape) tapes = &heap.provide(1, P::memory.loops)[0].tapes;
     Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
   }
 }
@@ -10934,8 +11801,8 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
     Shelf<Tapes> tapes;
     std::vector<std::conditional_t<true, Runner, Tapes>> runners;
   };
-  thread_local Memory own;
-  Memory& memory = own;  // The helpers must see the caller's.
+  const Lease<Memory> lease;
+  Memory& memory = *lease;
 
   const BatchRun batch(program, leaves, samples);
   const auto tile = static_cast<std::size_t>(program.tile);
@@ -10946,6 +11813,7 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   std::memset(sums, 0, batch.chunks() * sum_bytes);
   memory.tapes.provide(tiles);
   memory.runners.clear();
+  within_memory("a call's working memory", [&] { memory.runners.reserve(tiles); });
   for (std::size_t i = 0; i < tiles; ++i) {
     std::byte** bases = batch.lay_out(sums + batch.chunks() * sum_bytes + i * tile_bytes);
     bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;
@@ -11231,6 +12099,7 @@ struct Tan {
 };
 
 struct Asin {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
@@ -11240,6 +12109,7 @@ struct Asin {
 };
 
 struct Acos {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
@@ -11272,6 +12142,7 @@ struct Atan2 {
 struct Sinh;
 
 struct Cosh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
@@ -11279,6 +12150,7 @@ struct Cosh {
 };
 
 struct Sinh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
@@ -11293,6 +12165,7 @@ struct Asinh {
 };
 
 struct Acosh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
@@ -11302,6 +12175,7 @@ struct Acosh {
 };
 
 struct Atanh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
@@ -11719,7 +12593,8 @@ std::size_t batch_size(const A&... arguments) {
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
     if constexpr (View<B>) agree(argument.size());
-    if constexpr (std::is_same_v<B, Samples>) agree(argument.count);
+    if constexpr (std::is_same_v<B, Samples>)
+      agree(checked_count(argument.count, "a sample count"));
   };
   (visit(arguments), ...);
   return size;
@@ -11745,11 +12620,11 @@ class BasicTable {
   using value_type = T;
 
   BasicTable() = default;
-  BasicTable(std::size_t rows, std::size_t cols)
-      : BasicTable(rows, cols, std::vector<T>(rows * cols)) {}
+  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
   BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
              std::vector<std::string> names = {})
       : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
+    check_shape(rows, cols);
     if (values_.size() != rows * cols) {
       detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
     }
@@ -11769,6 +12644,15 @@ class BasicTable {
   const T* data() const { return values_.data(); }
 
  private:
+  static void check_shape(std::size_t rows, std::size_t cols) {
+    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
+  }
+
+  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
+    check_shape(rows, cols);
+    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
+  }
+
   std::size_t offset(std::size_t row, std::size_t col) const {
     if (row >= rows() || col >= cols_) {
       detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);
@@ -12180,6 +13064,7 @@ template <class Program, class Policy, class... A>
 void run_program(const Policy& policy, std::span<const Target> targets, A&... arguments) {
   using Chosen = UnderPolicy<Policy, Program>;
   if constexpr (is_sound<Program::graph.fault>() && is_sound<Passes<Chosen>::graph.fault>()) {
+    have_verified<Passes<Chosen>>();
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
@@ -12324,7 +13209,7 @@ constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep ke
   static_assert(plain,
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
-  if (steps < 0) fail("a scan's step count must not be negative, but is ", steps);
+  check_step_count(steps);
   const auto assign = []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
@@ -12381,9 +13266,10 @@ constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body 
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const Var<1, Index> count(tracer, detail::intern<Index>(tracer, steps));
-    const auto length = cast<Index>(sqrt(abs(count))) + 1;
-    // A negative count goes to the loop as it is, to be refused there.
-    const auto segments = where(count < 0, count, (count + length - 1) / length);
+    const auto allowed = clamp(count, 0, detail::most_items);
+    const auto length = cast<Index>(sqrt(allowed)) + 1;
+    // Any other count goes to the loop as it is, to be refused there.
+    const auto segments = where(count == allowed, (allowed + length - 1) / length, count);
     const auto run_segment = [&](const C& start, auto segment) {
       const auto first = segment * length;
       return detail::add_loop(
@@ -12516,7 +13402,8 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {
     const auto count = static_cast<Index>(steps);
-    BasicTable<typename Row::Element> rows(count < 0 ? 0 : count, Row::width);
+    detail::check_step_count(count);
+    BasicTable<typename Row::Element> rows(count, Row::width);
     detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
       Row::write(rows.data() + t * Row::width, state);
     });
@@ -12600,7 +13487,9 @@ constexpr bool check_differentiable() {
 
 inline void check_own_gradient(const void* gradient, const void* model) {
   if (gradient != model) return;
-  fail("value_and_grad_into would overwrite the model; give the gradient its own object");
+  fail(
+      "value_and_grad_into would overwrite the model or an argument; give the gradient its own "
+      "object");
 }
 
 template <class Result, int N, class T>
@@ -12786,6 +13675,11 @@ auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, con
   static_assert(alike, "fg: the gradient must be a non-const object of the model's own type");
   if constexpr (differentiable && alike) {
     detail::check_own_gradient(detail::address_of(gradient), detail::address_of(model));
+    if constexpr (!(detail::Argument<detail::Canonical<A>>::batched || ...)) {
+      // One sample's gradient is written while the arguments are still read.
+      (detail::check_own_gradient(detail::address_of(gradient), detail::address_of(arguments)),
+       ...);
+    }
     return detail::run_mean<F>(policy, gradient, model, arguments...);
   } else {
     return 0.0F;
@@ -12901,11 +13795,6 @@ class Temporaries {
   std::size_t used_ = 0;
 };
 
-inline Shelf<Arena>& reused_temporaries() {
-  thread_local Shelf<Arena> shelf;
-  return shelf;
-}
-
 template <class Policy>
 class ArrayExecutor {
  public:
@@ -12928,7 +13817,8 @@ class ArrayExecutor {
 
  private:
   Team team_;
-  Temporaries temporaries_{reused_temporaries()};
+  Lease<Shelf<Arena>> shelf_;
+  Temporaries temporaries_{*shelf_};
 };
 
 template <class Executor, class T, class E>
@@ -13074,7 +13964,8 @@ template <class Container = void, detail::ExecutionPolicy Policy, detail::ArrayE
 auto eval(const Policy& policy, const E& expression) {
   using T = typename E::value_type;
   using Result = std::conditional_t<std::is_void_v<Container>, std::vector<T>, Container>;
-  auto result = detail::container_for<Result>(expression);
+  auto result =
+      detail::within_memory("an array", [&] { return detail::container_for<Result>(expression); });
   auto out =
       detail::Layout<typename Result::value_type>::row_major(result.data(), expression.extents());
   if constexpr (detail::StridedArray<Result>)
@@ -13266,6 +14157,7 @@ class Batches {
       detail::fail("Batches needs a positive count and batch size, but got ", count, " and ",
                    batch_size);
     }
+    detail::check_size("samples", count);
     key_ = rng();
   }
 
@@ -13292,7 +14184,7 @@ class Batches {
 
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
-    order_.resize(count_);
+    detail::within_memory("the order of the samples", [&] { order_.resize(count_); });
     for (std::size_t i = 0; i < count_; ++i) {
       order_[i] = static_cast<Index>(i);
       std::swap(order_[i], order_[rng.below(i + 1)]);
@@ -13388,6 +14280,7 @@ class Thread {
 // ---- fusegrad/cpu/threads.hpp ----
 // The execution policy that spreads a batch over threads.
 
+#include <algorithm>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
@@ -13492,44 +14385,58 @@ class Helper {
 }  // namespace detail
 
 /// A pool of `count` threads, the caller's among them. Results do not depend on the count.
-/// Calls that share a pool from several threads take turns.
+/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
 class Threads {
  public:
   /// One thread for each processor.
-  Threads() : Threads(detail::processor_count()) {}
+  Threads() : Threads((std::min)(detail::processor_count(), detail::most_threads)) {}
 
   template <std::integral Count>
   explicit Threads(Count count) {
     if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
+    if (static_cast<std::uint64_t>(count) > detail::most_threads)
+      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
     size_ = static_cast<std::size_t>(count);
     helpers_.provide(size_ - 1);
   }
 
+  ~Threads() {
+    if (is_inherited()) helpers_.abandon();
+  }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+
   std::size_t size() const { return size_; }
 
-  // A task of this pool would wait for its own turn to end, so it does its work itself.
   friend detail::Team team_of(const Threads& pool) {
-    if (detail::pool_of_current_task == &pool) return {};
-    return {pool.size(), &pool, run};
+    return {pool.at_work_.load() ? 1 : pool.size(), &pool, run};
   }
 
  private:
-  // Waits for every share, and then rethrows the failure of the lowest.
+  // A child of fork has a copy of the pool, but none of its threads.
+  bool is_inherited() const { return getpid() != process_; }
+
+  // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
+  // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
   static void run(const void* self, detail::Job job, std::size_t shares) {
     const Threads& pool = *static_cast<const Threads*>(self);
-    const detail::Monitor::Lock turn(pool.turn_);
-    for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
+    const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
+    for (std::size_t share = 1; helped && share < shares; ++share)
+      pool.helpers_[share - 1].start(job, share);
     std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
-      const std::exception_ptr theirs = pool.helpers_[share - 1].finish();
+      const std::exception_ptr theirs =
+          helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
       if (!failure) failure = theirs;
     }
+    if (helped) pool.at_work_.store(false);
     if (failure) std::rethrow_exception(failure);
   }
 
   std::size_t size_ = 1;
   detail::Shelf<detail::Helper> helpers_;
-  mutable detail::Monitor turn_;
+  decltype(getpid()) process_ = getpid();
+  mutable std::atomic<bool> at_work_{false};
 };
 
 }  // namespace fg
@@ -13597,6 +14504,7 @@ template <class Op>
 struct CustomValue {
   using Definition = Op;
   static constexpr bool costly = true;
+  static constexpr ops::Slope slope = ops::Slope::pole;  // for all that is known
 
   template <class V, class... Same>
   FG_INLINE static constexpr V value(V first, Same... rest) {
@@ -13726,6 +14634,7 @@ class ForwardSweep {
         active_(active),
         variable_(variable),
         directions_(directions),
+        hazards_(builder),
         replay_(builder, variable, active.size()),
         tangents_(active.size() - variable) {}
 
@@ -13780,7 +14689,10 @@ class ForwardSweep {
         return builder_.slice(dense(operand), node.attribute * directions_, node.width);
       case Kind::maximum: {
         const int slopes = slopes_of_maximum(builder_, replay_[id]);
-        return builder_.sum(scaled(slopes, operand, builder_[operand].width), node.width);
+        const int each = hazards_.masks(original, 0)
+                             ? chosen(slopes, operand, builder_[operand].width)
+                             : scaled(slopes, operand, builder_[operand].width);
+        return builder_.sum(each, node.width);
       }
       case Kind::state:
         node.in[0] = spread(operand, width);
@@ -13812,6 +14724,18 @@ class ForwardSweep {
     return (term(factors) * term(spread(operand, width))).id;
   }
 
+  // The same, where a slope of 0 rejects a tangent that may be infinite.
+  constexpr int chosen(int slopes, int operand, int width) {
+    const Term factors = term(repeat_as_columns(builder_, slopes, directions_));
+    return call<ops::Where>(factors, factors * term(spread(operand, width)), 0).id;
+  }
+
+  // The same, where a slope may be infinite.
+  constexpr int steeply_scaled(int slopes, int operand, int width) {
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return add_map<ops::ScaleTangent>(builder_, spread(operand, width), factors);
+  }
+
   // An element-wise operation has a diagonal Jacobian, so its rule for adjoints serves tangents.
   constexpr int through_map(int id, const Node& original) {
     const Node node = builder_[id];
@@ -13821,21 +14745,31 @@ class ForwardSweep {
         return tangent(operand) == none ? builder_.literal(0, node.type)
                                         : spread(operand, node.width);
       };
-      const int chosen = branch(original.in[1]);
-      const int choice = add_map<ops::Where>(builder_, condition, chosen, branch(original.in[2]));
+      const int first = branch(original.in[1]);
+      const int choice = add_map<ops::Where>(builder_, condition, first, branch(original.in[2]));
       return builder_.widen(choice, node.width * directions_);
     }
     int total = none;
     for (int i = 0; i < 3; ++i) {
-      const int own = tangent(original.in[i]);
-      if (own == none) continue;
-      int parts[3] = {none, none, none};
-      node.rule(builder_, id, directions_ == 1 ? own : builder_.literal(1, node.type), parts);
-      if (parts[i] == none) continue;
-      total =
-          add(total, directions_ == 1 ? parts[i] : scaled(parts[i], original.in[i], node.width));
+      if (tangent(original.in[i]) != none) total = add(total, through_operand(id, original, i));
     }
     return total == none ? none : builder_.widen(total, node.width * directions_);
+  }
+
+  constexpr int through_operand(int id, const Node& original, int i) {
+    const int operand = original.in[i];
+    const bool steep = original.slope == ops::Slope::pole;
+    const bool masks = hazards_.masks(original, i);
+    if (directions_ == 1 && !steep && !masks) {
+      int parts[3] = {none, none, none};
+      original.rule(builder_, id, tangent(operand), parts);
+      return parts[i];
+    }
+    const int slopes = slope_of(builder_, id, i);
+    if (slopes == none) return none;
+    if (steep) return steeply_scaled(slopes, operand, original.width);
+    return masks ? chosen(slopes, operand, original.width)
+                 : scaled(slopes, operand, original.width);
   }
 
   constexpr int through_concat(int last) {
@@ -13872,6 +14806,7 @@ class ForwardSweep {
   const List<bool>& active_;
   int variable_;
   int directions_;
+  Hazards hazards_;
   Replay replay_;
   List<int> tangents_;
 };
@@ -13909,10 +14844,10 @@ class Differentiation {
     return ForwardSweep(builder_, active_, variable_, directions).run(tangent, root_);
   }
 
-  constexpr int pull_back(int adjoint) const {
+  constexpr int pull_back(int adjoint, int taken = always) const {
     List<bool> active(active_.size());
     for (int id = variable_; id < active.size(); ++id) active[id] = active_[id];
-    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, adjoint);
+    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, {adjoint, taken});
   }
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,
@@ -13922,7 +14857,9 @@ class Differentiation {
     const int outputs = builder_[root_].width;
     const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
-      return stack(root_, [&](int unit) { return pull_back(unit); });
+      // One output's infinite slope must stay out of the others' rows.
+      const bool masks = outputs > 1 && Hazards(builder_).any(root_);
+      return stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); });
     }
     if (inputs > most_separate_directions) {
       return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs).tangent;
@@ -14198,136 +15135,6 @@ constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
 template <class F, detail::Operand X, detail::Operand W, class... A>
 constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/expr/reductions.hpp ----
-// Functions over all the elements of one sample's value.
-
-#include <type_traits>
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-template <Kind Reduction>
-struct Reduce {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& x) {
-    return Var<1, ScalarOf<A>>(tracer, tracer.reduce(Reduction, intern<ScalarOf<A>>(tracer, x)));
-  }
-
-  template <class A>
-  FG_INLINE static constexpr auto plain(const A& x) {
-    if constexpr (Number<A>) {
-      return x;
-    } else {
-      const auto& array = as_array<Stored<ScalarOf<A>>>(x);
-      if (!std::is_constant_evaluated()) return reduce_elements<Reduction, A::width>(array.values);
-      auto result = array.values[0];
-      for (int i = 1; i < A::width; ++i)
-        result = Combine<Reduction>::value(result, array.values[i]);
-      return result;
-    }
-  }
-};
-
-struct Cumulate {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& x) {
-    using S = ScalarOf<A>;
-    return Var<width_of<A>, S>(tracer, add_cumulation(tracer, intern<S>(tracer, x), 1, false));
-  }
-
-  template <class A>
-  static constexpr auto plain(const A& x) {
-    auto sums = Reshape<0>::plain(x);
-    for (int i = 1; i < width_of<A>; ++i) sums.values[i] += sums.values[i - 1];
-    return sums;
-  }
-};
-
-template <class A>
-constexpr void check_vector() {
-  static_assert(!Matrix<A>,
-                "fg: this function runs along a vector, but got a matrix; take a row with "
-                ".at(row), or all elements with fg::flatten");
-}
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-// These give width 1, or for plain operands a plain number.
-
-template <detail::Operand A>
-FG_INLINE constexpr auto sum(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
-}
-
-template <detail::Operand A>
-FG_INLINE constexpr auto mean(A&& x) {
-  using Count = std::conditional_t<std::is_same_v<detail::ScalarOf<A>, Index>, double, int>;
-  return sum(std::forward<A>(x)) / Count{detail::width_of<A>};
-}
-
-template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto dot(A&& a, B&& b) {
-  if constexpr (detail::check_width<detail::width_of<A>, detail::width_of<B>>()) {
-    return sum(mul(std::forward<A>(a), std::forward<B>(b)));
-  } else {
-    return sum(a);
-  }
-}
-
-/// The largest element. Equal ones share its gradient.
-template <detail::Operand A>
-FG_INLINE constexpr auto(max)(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
-}
-
-template <detail::Operand A>
-FG_INLINE constexpr auto(min)(A&& x) {
-  return -(fg::max)(-std::forward<A>(x));
-}
-
-/// The Euclidean norm, whose gradient at 0 is 0.
-template <detail::Operand A>
-FG_INLINE constexpr auto norm(A&& x) {
-  return detail::elementwise<detail::ops::NormRoot>(sum(square(std::forward<A>(x))));
-}
-
-/// log(sum(exp(x))), without overflow.
-template <detail::Operand A>
-constexpr auto logsumexp(const A& x) {
-  const auto most = stop_gradient((fg::max)(x));
-  const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(most);
-  return log(sum(exp(x - shift))) + shift;
-}
-
-// These keep their operand's width.
-
-template <detail::Operand A>
-  requires(!detail::Matrix<A>)
-constexpr auto softmax(const A& x) {
-  const auto weights = exp(x - stop_gradient((fg::max)(x)));
-  return weights / sum(weights);
-}
-
-template <detail::Operand A>
-  requires(!detail::Matrix<A>)
-constexpr auto log_softmax(const A& x) {
-  const auto shifted = x - stop_gradient((fg::max)(x));
-  return shifted - log(sum(exp(shifted)));
-}
-
-/// Element i is the sum of the elements up to i.
-template <detail::Operand A>
-constexpr auto cumsum(A&& x) {
-  detail::check_vector<A>();
-  return detail::dispatch<detail::Cumulate>(std::forward<A>(x));
 }
 
 }  // namespace FG_ISA
@@ -14669,15 +15476,136 @@ FG_INLINE constexpr auto fmod(A&& a, B&& b) {
 
 }  // namespace fg::inline FG_ISA
 
+// ---- fusegrad/expr/axes.hpp ----
+// Reduces a matrix along one axis, and repeats a vector into a matrix.
+
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <Kind Reduction>
+struct ReduceColumns {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& matrix) {
+    using S = ScalarOf<A>;
+    constexpr int cols = shape_of<A>.cols;
+    return Var<cols, S>(tracer,
+                        tracer.reduce(Reduction, intern_row_major<S>(tracer, matrix), cols));
+  }
+
+  template <class A>
+  static constexpr auto plain(const A& matrix) {
+    constexpr int cols = shape_of<A>.cols;
+    const auto flat = Reshape<0>::plain(matrix);
+    PlainOf<cols, ScalarOf<A>> result;
+    for (int i = 0; i < width_of<A>; ++i) {
+      auto& own = result.values[i % cols];
+      own = i < cols ? flat.values[i] : Combine<Reduction>::value(own, flat.values[i]);
+    }
+    return result;
+  }
+};
+
+template <Kind Reduction, int Axis, class A>
+constexpr auto reduce_along(A&& matrix) {
+  static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
+  if constexpr (Axis == 0 && check_matrix<A>()) {
+    return dispatch<ReduceColumns<Reduction>>(std::forward<A>(matrix));
+  } else {
+    return dispatch<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
+  }
+}
+
+template <int Count, bool AsRows>
+struct Repeat {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& x) {
+    using S = ScalarOf<A>;
+    constexpr int width = Count * width_of<A>;
+    const int vector = intern_row_major<S>(tracer, x);
+    const int node =
+        AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
+    return TracedOf<width, AsRows ? Count : width_of<A>, Order::row_major, S>(
+        tracer, tracer.widen(node, width));
+  }
+
+  template <class A>
+  static constexpr auto plain(const A& x) {
+    const auto flat = Reshape<0>::plain(x);
+    PlainShaped<Count * width_of<A>, AsRows ? Count : width_of<A>, ScalarOf<A>> matrix;
+    for (int i = 0; i < matrix.width; ++i)
+      matrix.values[i] = flat.values[AsRows ? i % width_of<A> : i / Count];
+    return matrix;
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+// Axis 0 gives one result for each column, and axis 1 one for each row.
+
+template <int Axis, detail::Operand A>
+constexpr auto sum(A&& matrix) {
+  return detail::reduce_along<detail::Kind::sum, Axis>(std::forward<A>(matrix));
+}
+
+template <int Axis, detail::Operand A>
+constexpr auto mean(A&& matrix) {
+  constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
+  return sum<Axis>(std::forward<A>(matrix)) /
+         static_cast<double>(Axis == 0 ? shape.rows : shape.cols);
+}
+
+template <int Axis, detail::Operand A>
+constexpr auto amax(A&& matrix) {
+  return detail::reduce_along<detail::Kind::maximum, Axis>(std::forward<A>(matrix));
+}
+
+template <int Axis, detail::Operand A>
+constexpr auto amin(A&& matrix) {
+  return -amax<Axis>(-std::forward<A>(matrix));
+}
+
+/// The matrix with x as each of its Count rows.
+template <int Count, detail::Operand A>
+constexpr auto as_rows(A&& x) {
+  return detail::dispatch<detail::Repeat<Count, true>>(std::forward<A>(x));
+}
+
+template <int Count, detail::Operand A>
+constexpr auto as_columns(A&& x) {
+  return detail::dispatch<detail::Repeat<Count, false>>(std::forward<A>(x));
+}
+
+/// Of each row.
+template <detail::Matrix A>
+constexpr auto softmax(const A& matrix) {
+  constexpr int cols = detail::shape_of<A>.cols;
+  const auto weights = exp(matrix - as_columns<cols>(stop_gradient(amax<1>(matrix))));
+  return weights / as_columns<cols>(sum<1>(weights));
+}
+
+template <detail::Matrix A>
+constexpr auto log_softmax(const A& matrix) {
+  constexpr int cols = detail::shape_of<A>.cols;
+  const auto shifted = matrix - as_columns<cols>(stop_gradient(amax<1>(matrix)));
+  return shifted - as_columns<cols>(log(sum<1>(exp(shifted))));
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
 // ---- fusegrad/ops/checks.hpp ----
 // Operations that give their operand back, unless it is an error.
 
 namespace fg::detail::inline FG_ISA::ops {
 
-template <class Op, class V>
-FG_FORMULA constexpr V unless_refused(V x) {
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
   const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
-  return simd::patch(Op::refuses(x), x, stop, x, x);
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
 }
 
 // A pivot of an elimination must be positive. A NaN passes.
@@ -14687,6 +15615,22 @@ struct PositivePivot {
   FG_FORMULA static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
   FG_FORMULA static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+// An element of a solution, and whether a tiny pivot has spoiled that.
+struct AccurateSolution {
+  static constexpr Refusal refusal = Refusal::tiny_pivot;
+  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
+  FG_FORMULA static constexpr auto refuses(auto x, auto spoiled) {
+    return spoiled > decltype(x)(0);
+  }
+  FG_FORMULA static constexpr auto value(auto x, auto spoiled) {
+    return unless_refused<AccurateSolution>(x, spoiled);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
+    return std::array<Term, 2>{g, {}};
+  }
 };
 
 // The sum of the probabilities that a sample is drawn from must be finite.
@@ -14715,8 +15659,8 @@ struct TotalProbability {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Gauss-Jordan elimination on the rows of [a b]. A positive-definite matrix needs no pivoting, and
-// so no branch.
+// Gauss-Jordan elimination on the rows of [a b]. A symmetric positive-definite matrix needs no
+// pivoting, and so no branch.
 template <int N, int Columns>
 struct Solve {
   template <class A, class B>
@@ -14747,13 +15691,25 @@ struct Solve {
   static constexpr auto eliminate(const auto& a, const auto& b,
                                   std::integer_sequence<int, Row...> /*rows*/) {
     std::array rows{concat(a.at(Row), b.at(Row))...};
+    auto grew = concat(0 * a(0, 0));
     for (int pivot = 0; pivot < N; ++pivot) {
-      rows[pivot] = rows[pivot] / elementwise<ops::PositivePivot>(rows[pivot][pivot]);
+      const auto divisor = elementwise<ops::PositivePivot>(rows[pivot][pivot]);
+      if (pivot > 0) grew = grew + (divisor > 16 * fg::abs(a(pivot, pivot)));
+      rows[pivot] = rows[pivot] / divisor;
       for (int row = 0; row < N; ++row) {
         if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
       }
     }
-    return concat(slice<N, Columns>(rows[Row])...);
+    const auto x = concat(slice<N, Columns>(rows[Row])...);
+    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, Columns>(x), b));
+  }
+
+  // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
+  template <class X>
+  static constexpr auto misses(const auto& a, const X& x, const auto& b) {
+    constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
+    const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
+    return sum(fg::abs(matmul(a, x) - b) > as_columns<Columns>(allowed));
   }
 };
 
@@ -15011,32 +15967,27 @@ std::string element_name(const std::string& name, int i) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// Checks the gradient of the mean of f by every parameter of `model`. No argument changes.
-template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
-GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
-  using Copy = detail::Owned<Model>;
+// differentiate(gradient) writes the gradient that is checked, and returns the means.
+template <class Policy, class F, class Model, class... A>
+GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, const Model& model,
+                               const A&... arguments) {
+  using Copy = Owned<Model>;
   const auto copy = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
-  const auto means =
-      fg::value_and_grad_into(policy, *gradient, f, model, detail::unadvanced(arguments)...);
+  const auto means = differentiate(*gradient);
   const auto loss = [&] {
-    return detail::loss_among(
-        fg::value(policy, f, detail::seen_like<Model>(*copy), detail::unadvanced(arguments)...));
+    return loss_among(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
   };
 
-  bool single = detail::census<Copy>.floats;
-  detail::for_each_part(
-      means, [&]<class Part>(const Part&) { single = single || std::is_same_v<Part, float>; });
+  bool single = census<Copy>.floats;
+  for_each_part(means,
+                [&]<class Part>(const Part&) { single = single || std::is_same_v<Part, float>; });
   const double epsilon =
       single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
   const double tolerance = single ? 1e-2 : 1e-5;
   std::vector<double> derivatives;
   double largest = 0;
-  detail::for_each_trained(*gradient, [&](const auto& array) {
+  for_each_trained(*gradient, [&](const auto& array) {
     for (const double derivative : array.values) {
       derivatives.push_back(derivative);
       largest = (std::max)(largest, std::fabs(derivative));
@@ -15050,15 +16001,14 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
   fg::for_each_parameter(*copy, [&]<class L>(const std::string& name, L& leaf) {
     for (int i = 0; i < L::width; ++i) {
       const double derivative = derivatives[next++];
-      const detail::Slope slope =
-          detail::best_slope(leaf.values[i], at_centre, epsilon, tolerance, loss);
+      const Slope slope = best_slope(leaf.values[i], at_centre, epsilon, tolerance, loss);
       // A derivative that is small beside the others, or beside the uncertainty, is not held to
       // its own size.
       const double scale =
           (std::max)({std::fabs(derivative), std::fabs(slope.value), largest / 100,
                       2 * slope.uncertainty / tolerance, (std::numeric_limits<double>::min)()});
       double error = std::fabs(derivative - slope.value) / scale;
-      if (!detail::all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
+      if (!all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
       // A fault outranks a doubt, and a doubt an agreement.
       const bool vague =
           error <= tolerance && slope.uncertainty > (std::max)(largest, tolerance) / 4;
@@ -15068,13 +16018,27 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
       worst = {error <= tolerance && !vague,
                !vague,
                error,
-               detail::element_name<L>(name, i),
+               element_name<L>(name, i),
                derivative,
                slope.value,
                slope.uncertainty};
     }
   });
   return worst;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
+/// No argument changes.
+template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
+GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
+  const auto differentiate = [&](auto& gradient) {
+    return fg::value_and_grad_into(policy, gradient, f, model, detail::unadvanced(arguments)...);
+  };
+  return detail::compare_gradient(policy, differentiate, f, model, arguments...);
 }
 
 template <detail::Function F, class Model, class... A>
@@ -15236,10 +16200,11 @@ class File {
   File& operator=(const File&) = delete;
   ~File() { close(); }
 
-  // These two set errno if they fail.
+  // These set errno if they fail.
   bool open(const std::string& path, const char* mode) {
     return (handle_ = std::fopen(path.c_str(), mode)) != nullptr;
   }
+  bool adopt(std::FILE* opened) { return (handle_ = opened) != nullptr; }
   bool close() { return handle_ == nullptr || std::fclose(std::exchange(handle_, nullptr)) == 0; }
 
   std::FILE* handle() const { return handle_; }
@@ -15257,7 +16222,7 @@ std::string read_file(const std::string& path, Check check_start) {
   std::string bytes;
   const auto read_block = [&] {
     const std::size_t before = bytes.size();
-    bytes.resize(before + block);
+    within_memory(path.c_str(), [&] { bytes.resize(before + block); });
     const std::size_t got = std::fread(bytes.data() + before, 1, block, file.handle());
     if (std::ferror(file.handle()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
     bytes.resize(before + got);
@@ -15269,7 +16234,8 @@ std::string read_file(const std::string& path, Check check_start) {
     const long size = std::ftell(file.handle());
     if (std::fseek(file.handle(), block, SEEK_SET) != 0)
       fail("cannot read ", path, ": ", std::strerror(errno));
-    if (size > 0) bytes.reserve(static_cast<std::size_t>(size) + block);
+    if (size > 0)
+      within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
   }
   while (more) more = read_block();
   return bytes;
@@ -15282,18 +16248,21 @@ std::string read_file(const Path& path) {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/io/replace_file.hpp ----
-// Writes a file so that, whatever happens meanwhile, its path holds the old bytes or the new ones.
+// ---- fusegrad/io/destination.hpp ----
+// What stands at a path that is about to be written, and what a new file must take over from it.
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <string>
-#include <string_view>
 
 #if defined(__unix__) || defined(__APPLE__)
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
+#if defined(__linux__)
+#include <sys/xattr.h>
 #endif
 
 namespace fg::detail {
@@ -15303,38 +16272,78 @@ inline std::string folder_of(const std::string& path) {
   return path.substr(0, path.rfind('/') + 1);
 }
 
-// What stands at a path before it is written.
-struct Destination {
-  std::string path;        // after following links
-  bool is_stream = false;  // a pipe or a device, which must not be replaced
-  int permissions = -1;    // of the old file
-};
-
 #if defined(__unix__) || defined(__APPLE__)
 
-inline Destination destination_of(const std::string& path) {
-  Destination found{path};
-  struct stat old{};
-  if (::stat(path.c_str(), &old) == 0) {
-    if (::access(path.c_str(), W_OK) != 0) fail("cannot write ", path, ": ", std::strerror(errno));
-    if (!S_ISREG(old.st_mode)) return {path, true};
-    found.permissions = static_cast<int>(old.st_mode & 0777);
-  } else if (errno != ENOENT) {
-    fail("cannot write ", path, ": ", std::strerror(errno));
+class Destination {
+ public:
+  explicit Destination(const std::string& given) : path_(given) {
+    exists_ = ::stat(given.c_str(), &old_) == 0;
+    if (!exists_ && errno != ENOENT) fail("cannot write ", given, ": ", std::strerror(errno));
+    char link[4096];
+    for (ssize_t size = 0;
+         !names_descriptor() && (size = ::readlink(path_.c_str(), link, sizeof link)) > 0;) {
+      path_ = (link[0] == '/' ? "" : folder_of(path_)).append(link, size);
+    }
+    if (exists_ && !is_stream() && ::access(given.c_str(), W_OK) != 0)
+      fail("cannot write ", given, ": ", std::strerror(errno));
   }
-  char link[4096];
-  for (ssize_t size = 0; (size = ::readlink(found.path.c_str(), link, sizeof link)) > 0;) {
-    found.path = (link[0] == '/' ? "" : folder_of(found.path)).append(link, size);
+
+  // After following links.
+  const std::string& path() const { return path_; }
+
+  // A pipe, a device or an open file such as /dev/stdout, which is added to and never replaced.
+  bool is_stream() const { return exists_ && (!S_ISREG(old_.st_mode) || names_descriptor()); }
+
+  // The program's own descriptor is written where it stands, after what was printed to it.
+  bool open_stream(File& file) const {
+    struct stat own{};
+    const auto number = static_cast<int>(std::strtol(&path_[folder_of(path_).size()], nullptr, 10));
+    if (!names_descriptor() || ::fstat(number, &own) != 0 || own.st_dev != old_.st_dev ||
+        own.st_ino != old_.st_ino) {
+      return file.open(path_, "ab");
+    }
+    std::fflush(nullptr);
+    const int copy = ::dup(number);
+    if (copy < 0) return false;
+    if (file.adopt(::fdopen(copy, "wb"))) return true;
+    return ::close(copy), false;
   }
-  return found;
-}
+
+  // Returns whether the draft now has the old file's owner and group. Some file systems have no
+  // permissions, which is no reason to lose the data.
+  bool pass_rights_to(const File& draft) const {
+    if (!exists_) return true;
+    const int number = ::fileno(draft.handle());
+    struct stat made{};
+    const bool has_owner =
+        (::fstat(number, &made) == 0 && made.st_uid == old_.st_uid && made.st_gid == old_.st_gid) ||
+        ::fchown(number, old_.st_uid, old_.st_gid) == 0;
+    ::fchmod(number, has_owner ? old_.st_mode & 0777 : 0600);
+#if defined(__linux__)
+    constexpr const char* access_list = "system.posix_acl_access";
+    char entries[4096];
+    const ssize_t size = ::getxattr(path_.c_str(), access_list, entries, sizeof entries);
+    if (has_owner && size > 0) ::fsetxattr(number, access_list, entries, size, 0);
+#endif
+    return has_owner;
+  }
+
+ private:
+  // Whether the path is an entry of /dev/fd, or of another process's such folder.
+  bool names_descriptor() const {
+    struct stat folder{}, descriptors{};
+    const std::string parent = folder_of(path_);
+    return path_.find_first_not_of("0123456789", parent.size()) == path_.npos &&
+           ::stat((parent + ".").c_str(), &folder) == 0 && ::stat("/dev/fd", &descriptors) == 0 &&
+           folder.st_dev == descriptors.st_dev;
+  }
+
+  std::string path_;
+  bool exists_ = false;
+  struct stat old_{};
+};
 
 inline long process_number() { return ::getpid(); }
-
-// Some file systems have no permissions, which is no reason to lose the data.
-inline void try_to_permit(const File& file, int permissions) {
-  if (permissions >= 0) ::fchmod(::fileno(file.handle()), static_cast<mode_t>(permissions));
-}
 
 // A file system that cannot do this says EINVAL.
 inline bool send_to_disk(const File& file) {
@@ -15343,41 +16352,74 @@ inline bool send_to_disk(const File& file) {
 
 #else
 
-inline Destination destination_of(const std::string& path) { return {path}; }
+class Destination {
+ public:
+  explicit Destination(const std::string& given) : path_(given) {}
+  const std::string& path() const { return path_; }
+  bool is_stream() const { return false; }
+  bool open_stream(File& /*file*/) const { return false; }
+  bool pass_rights_to(const File& /*draft*/) const { return true; }
+
+ private:
+  std::string path_;
+};
+
 inline long process_number() { return 0; }
-inline void try_to_permit(const File& /*file*/, int /*permissions*/) {}
 inline bool send_to_disk(const File& /*file*/) { return true; }
 
 #endif
+
+}  // namespace fg::detail
+
+// ---- fusegrad/io/replace_file.hpp ----
+// Writes a file so that, whatever happens meanwhile, the old bytes or the new ones are on the disk.
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
 
 inline bool write_all(const File& file, std::string_view bytes) {
   return std::fwrite(bytes.data(), 1, bytes.size(), file.handle()) == bytes.size() &&
          std::fflush(file.handle()) == 0;
 }
 
+// Only root can give a draft to another user. Anyone else keeps the owner by writing into the old
+// file, while the draft holds a whole copy.
+inline void overwrite(const std::string& path, std::string_view bytes, const std::string& draft) {
+  File file;
+  if (!file.open(path, "wb") || !write_all(file, bytes) || !send_to_disk(file) || !file.close())
+    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ", draft);
+  std::remove(draft.c_str());
+}
+
 // The bytes go to a new file beside the old one, which takes its name once it is on the disk.
 inline void replace_file(const std::string& path, std::string_view bytes) {
-  const Destination to = destination_of(path);
+  const Destination to(path);
   File file;
-  if (to.is_stream) {
-    if (file.open(path, "wb") && write_all(file, bytes) && file.close()) return;
+  if (to.is_stream()) {
+    if (to.open_stream(file) && write_all(file, bytes) && file.close()) return;
     fail("cannot write ", path, ": ", std::strerror(errno));
   }
-  const std::string folder = folder_of(to.path);
+  const std::string folder = folder_of(to.path());
   std::string draft;
   for (int attempt = 0; file.handle() == nullptr; ++attempt) {
     draft = message_of(folder, ".fusegrad-", process_number(), "-", attempt, ".tmp");
     if (!file.open(draft, "wbx") && errno != EEXIST)
       fail("cannot create ", path, ": ", std::strerror(errno));
   }
-  try_to_permit(file, to.permissions);
+  const bool can_replace = to.pass_rights_to(file);
   if (!write_all(file, bytes) || !send_to_disk(file) || !file.close() ||
-      std::rename(draft.c_str(), to.path.c_str()) != 0) {
+      (can_replace && std::rename(draft.c_str(), to.path().c_str()) != 0)) {
     const int cause = errno;
     file.close();
     std::remove(draft.c_str());
     fail("cannot write ", path, ": ", std::strerror(cause), "; it is as it was");
   }
+  if (!can_replace) return overwrite(path, bytes, draft);
   if (file.open(folder + ".", "r") && !send_to_disk(file)) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
   }
@@ -15980,6 +17022,57 @@ void polyak(Target&& target, const Source& source, double tau) {
 }  // namespace FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/optim/squares.hpp ----
+// Sums of squares over a model's arrays, from which norms neither overflow nor vanish.
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg::detail::inline FG_ISA {
+
+// Of each value times `unit`. In double, where no float's square overflows.
+template <class T>
+double sum_of_squares(const T* values, std::size_t count, double unit) {
+  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
+  double sums[chains] = {};
+  const auto squared = [unit](double value) { return value *= unit, value * value; };
+  const std::size_t whole = count - count % chains;
+  for (std::size_t at = 0; at < whole; at += chains) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) sums[i] += squared(values[at + i]);
+  }
+  double total = 0;
+  for (std::size_t at = whole; at < count; ++at) total += squared(values[at]);
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
+// The unit in which to sum the squares again, given their sum in units of 1.
+FG_HOST_DEVICE inline double unit_for(double squares) {
+  return squares > 0x1p1000 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1;
+}
+
+// The norm of some numbers, each times `unit`.
+struct ScaledNorm {
+  double scaled;
+  double unit;
+
+  FG_HOST_DEVICE double value() const { return scaled / unit; }
+};
+
+ScaledNorm norm_from(auto squares_in_unit) {
+  const double squares = squares_in_unit(1.0);
+  const double unit = unit_for(squares);
+  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
+}
+
+template <class T>
+double norm_of(const T* values, std::size_t count) {
+  return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/optim/clip.hpp ----
 // Gradient clipping.
 
@@ -15990,30 +17083,31 @@ void polyak(Target&& target, const Source& source, double tau) {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// In double, so that a float gradient that is worth clipping does not overflow here.
-template <class T>
-double sum_of_squares(const T* values, std::size_t count) {
-  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
-  double sums[chains] = {};
-  const std::size_t whole = count - count % chains;
-  for (std::size_t at = 0; at < whole; at += chains) {
-    FG_UNROLL
-    for (std::size_t i = 0; i < chains; ++i) sums[i] += double{values[at + i]} * values[at + i];
-  }
-  double total = 0;
-  for (std::size_t at = whole; at < count; ++at) total += double{values[at]} * values[at];
-  for (const double sum : sums) total += sum;
-  return total;
-}
-
 inline void check_limit(const char* name, double limit) {
   if (!(limit >= 0)) fail(name, " must not be negative, but is ", limit);
 }
 
-FG_HOST_DEVICE inline double clipping_scale(double norm, double max_norm) {
-  const double scale = max_norm / (norm + 1e-6);  // PyTorch's guard against a norm of 0
-  return scale < 1 && norm <= simd::Format<double>::most ? scale : 1;
-}
+// What clipping to a norm does to each element.
+class Shrinking {
+ public:
+  FG_HOST_DEVICE Shrinking(ScaledNorm norm, double max_norm)
+      : unit_(norm.unit),
+        factor_(max_norm / (norm.scaled + guard * norm.unit)),
+        is_needed_(max_norm < norm.value() + guard && norm.scaled <= simd::Format<double>::most) {}
+
+  FG_HOST_DEVICE bool is_needed() const { return is_needed_; }
+
+  template <class T>
+  FG_HOST_DEVICE void apply(T& element) const {
+    element = static_cast<T>(element * unit_ * factor_);
+  }
+
+ private:
+  static constexpr double guard = 1e-6;  // PyTorch's, against a norm of 0
+  double unit_;
+  double factor_;
+  bool is_needed_;
+};
 
 }  // namespace detail::inline FG_ISA
 
@@ -16024,17 +17118,19 @@ inline namespace FG_ISA {
 template <class Gradient>
 double clip_grad_norm(Gradient&& gradient, double max_norm) {
   detail::check_limit("max_norm", max_norm);
-  double squares = 0;
-  detail::for_each_trained(gradient, [&](const auto& array) {
-    squares += detail::sum_of_squares(array.data(), array.size());
+  const detail::ScaledNorm norm = detail::norm_from([&](double unit) {
+    double squares = 0;
+    detail::for_each_trained(gradient, [&](const auto& array) {
+      squares += detail::sum_of_squares(array.data(), array.size(), unit);
+    });
+    return squares;
   });
-  const double norm = std::sqrt(squares);
-  if (const double scale = detail::clipping_scale(norm, max_norm); scale < 1) {
-    detail::for_each_trained(gradient, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element *= static_cast<typename Array::value_type>(scale);
+  if (const detail::Shrinking shrinking(norm, max_norm); shrinking.is_needed()) {
+    detail::for_each_trained(gradient, [&](auto& array) {
+      for (auto& element : array.values) shrinking.apply(element);
     });
   }
-  return norm;
+  return norm.value();
 }
 
 /// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.
@@ -16059,19 +17155,11 @@ void clip_grad_value(Gradient&& gradient, double clip_value) {
 namespace fg {
 namespace detail {
 
-// On the heap, once for each thread and type of model.
-template <class Gradient>
-Gradient& reused_gradient() {
-  thread_local Shelf<Gradient> shelf;
-  shelf.provide(1);
-  return shelf[0];
-}
-
 // Either all of them step, or none does.
 template <class Optimizers, class Models, class Gradients, std::size_t... I>
 void step_each(Optimizers& optimizers, Models& models, const Gradients& gradients,
                std::index_sequence<I...> /*positions*/) {
-  if ((std::get<I>(optimizers).accepts(std::get<I>(gradients)) && ...)) {
+  if ((std::get<I>(optimizers).accepts(std::get<I>(models), std::get<I>(gradients)) && ...)) {
     (std::get<I>(optimizers).step(std::get<I>(models), std::get<I>(gradients)), ...);
   }
 }
@@ -16137,7 +17225,8 @@ auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
   if constexpr (reevaluates) {
     return detail::step_with_closure(where, f, model, optimizer, arguments...);
   } else if constexpr (steps) {
-    auto& gradient = detail::reused_gradient<detail::Owned<Model>>();
+    const detail::Lease<detail::Owned<Model>> reused;  // on the heap, for big models
+    auto& gradient = *reused;
     const auto loss = fg::value_and_grad_into(where, gradient, f, model, arguments...);
     if constexpr (tied) {
       detail::step_each(optimizer, model, gradient,
@@ -16218,21 +17307,21 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
     using T = typename Array::value_type;
     const auto* was = static_cast<const T*>(earlier[report.parameters.size()].data);
     const auto* slope = static_cast<const T*>(slopes[report.parameters.size()].data);
-    double moved = 0;
+    std::vector<double> moved(Array::width);
     bool has_gradient = false;
     for (int i = 0; i < Array::width; ++i) {
-      moved += square(double{array.values[i]} - was[i]);
+      moved[i] = double{array.values[i]} - was[i];
       has_gradient = has_gradient || slope[i] != 0;
     }
     const bool finite =
         detail::all_finite(slope, array.size()) && detail::all_finite(array.data(), array.size());
-    report.parameters.push_back(
-        {name, std::sqrt(detail::sum_of_squares(array.data(), array.size())),
-         std::sqrt(detail::sum_of_squares(slope, array.size())), std::sqrt(moved),
-         !finite         ? "not finite"
-         : !has_gradient ? "no gradient"
-         : moved == 0    ? "unchanged"
-                         : ""});
+    const double change = detail::norm_of(moved.data(), moved.size());
+    report.parameters.push_back({name, detail::norm_of(array.data(), array.size()),
+                                 detail::norm_of(slope, array.size()), change,
+                                 !finite         ? "not finite"
+                                 : !has_gradient ? "no gradient"
+                                 : change == 0   ? "unchanged"
+                                                 : ""});
     report.ok = report.ok && report.parameters.back().warning.empty();
   });
   return report;
@@ -16623,127 +17712,6 @@ struct Entry {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/expr/axes.hpp ----
-// Reduces a matrix along one axis, and repeats a vector into a matrix.
-
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-template <Kind Reduction>
-struct ReduceColumns {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& matrix) {
-    using S = ScalarOf<A>;
-    constexpr int cols = shape_of<A>.cols;
-    return Var<cols, S>(tracer,
-                        tracer.reduce(Reduction, intern_row_major<S>(tracer, matrix), cols));
-  }
-
-  template <class A>
-  static constexpr auto plain(const A& matrix) {
-    constexpr int cols = shape_of<A>.cols;
-    const auto flat = Reshape<0>::plain(matrix);
-    PlainOf<cols, ScalarOf<A>> result;
-    for (int i = 0; i < width_of<A>; ++i) {
-      auto& own = result.values[i % cols];
-      own = i < cols ? flat.values[i] : Combine<Reduction>::value(own, flat.values[i]);
-    }
-    return result;
-  }
-};
-
-template <Kind Reduction, int Axis, class A>
-constexpr auto reduce_along(A&& matrix) {
-  static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
-  if constexpr (Axis == 0 && check_matrix<A>()) {
-    return dispatch<ReduceColumns<Reduction>>(std::forward<A>(matrix));
-  } else {
-    return dispatch<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
-  }
-}
-
-template <int Count, bool AsRows>
-struct Repeat {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& x) {
-    using S = ScalarOf<A>;
-    constexpr int width = Count * width_of<A>;
-    const int vector = intern_row_major<S>(tracer, x);
-    const int node =
-        AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
-    return TracedOf<width, AsRows ? Count : width_of<A>, Order::row_major, S>(
-        tracer, tracer.widen(node, width));
-  }
-
-  template <class A>
-  static constexpr auto plain(const A& x) {
-    const auto flat = Reshape<0>::plain(x);
-    PlainShaped<Count * width_of<A>, AsRows ? Count : width_of<A>, ScalarOf<A>> matrix;
-    for (int i = 0; i < matrix.width; ++i)
-      matrix.values[i] = flat.values[AsRows ? i % width_of<A> : i / Count];
-    return matrix;
-  }
-};
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-// Axis 0 gives one result for each column, and axis 1 one for each row.
-
-template <int Axis, detail::Operand A>
-constexpr auto sum(A&& matrix) {
-  return detail::reduce_along<detail::Kind::sum, Axis>(std::forward<A>(matrix));
-}
-
-template <int Axis, detail::Operand A>
-constexpr auto mean(A&& matrix) {
-  constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
-  return sum<Axis>(std::forward<A>(matrix)) /
-         static_cast<double>(Axis == 0 ? shape.rows : shape.cols);
-}
-
-template <int Axis, detail::Operand A>
-constexpr auto amax(A&& matrix) {
-  return detail::reduce_along<detail::Kind::maximum, Axis>(std::forward<A>(matrix));
-}
-
-template <int Axis, detail::Operand A>
-constexpr auto amin(A&& matrix) {
-  return -amax<Axis>(-std::forward<A>(matrix));
-}
-
-/// The matrix with x as each of its Count rows.
-template <int Count, detail::Operand A>
-constexpr auto as_rows(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, true>>(std::forward<A>(x));
-}
-
-template <int Count, detail::Operand A>
-constexpr auto as_columns(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, false>>(std::forward<A>(x));
-}
-
-/// Of each row.
-template <detail::Matrix A>
-constexpr auto softmax(const A& matrix) {
-  constexpr int cols = detail::shape_of<A>.cols;
-  const auto weights = exp(matrix - as_columns<cols>(stop_gradient(amax<1>(matrix))));
-  return weights / as_columns<cols>(sum<1>(weights));
-}
-
-template <detail::Matrix A>
-constexpr auto log_softmax(const A& matrix) {
-  constexpr int cols = detail::shape_of<A>.cols;
-  const auto shifted = matrix - as_columns<cols>(stop_gradient(amax<1>(matrix)));
-  return shifted - as_columns<cols>(log(sum<1>(exp(shifted))));
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
-
 // ---- fusegrad/nn/initializers.hpp ----
 // Random starting values for parameters, with PyTorch's formulas and defaults.
 
@@ -16920,8 +17888,10 @@ struct Conv1d {
 // ---- fusegrad/expr/update.hpp ----
 // Traces an optimizer's element-wise rule, and applies it to arrays as one fused pass.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <limits>
 #include <tuple>
 
 namespace fg::detail::inline FG_ISA {
@@ -16967,25 +17937,91 @@ struct UpdateProgram {
   static constexpr const auto& graph = Frozen<Pass, 64>::graph;
 };
 
-// `state` is the parameter, and then its moments.
+template <class T>
+inline constexpr T least_normal = (std::numeric_limits<T>::min)();
+
+// One that is too small for T, such as a tiny eps, still does not become 0.
+template <class T>
+FG_HOST_DEVICE T as_coefficient(double value) {
+  return value > 0 && value < least_normal<T> ? least_normal<T> : static_cast<T>(value);
+}
+
+// A rule that divides by a mean square says when rounding that to 0 would make its step absurd.
+template <class Rule>
+concept MayLoseMoment =
+    requires(const float* numbers) { Rule::loses_moment(numbers, 0.0F, numbers); };
+
+// One parameter array's update.
 template <class Rule, class T, std::size_t Coefficients>
-void apply_update(const std::array<double, Coefficients>& coefficients, const T* gradient,
-                  const std::array<T*, 1 + Rule::moments>& state, std::size_t length) {
-  using Program = UpdateProgram<Rule, T, Coefficients>;
-  std::array<T, Coefficients> numbers;
-  T* bases[Program::spaces.frame(0)] = {};
-  bases[Spaces::leaf(0)] = const_cast<T*>(gradient);
-  for (int i = 0; i <= Rule::moments; ++i) {
-    bases[Spaces::leaf(1 + i)] = bases[Program::spaces.target(i)] = state[i];
+class ArrayUpdate {
+ public:
+  using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
+
+  ArrayUpdate(const std::array<double, Coefficients>& coefficients, const T* gradient,
+              const State& state, std::size_t length)
+      : gradient_(gradient), state_(state), length_(length) {
+    for (std::size_t i = 0; i < Coefficients; ++i) numbers_[i] = as_coefficient<T>(coefficients[i]);
   }
-  for (std::size_t i = 0; i < Coefficients; ++i) {
-    numbers[i] = static_cast<T>(coefficients[i]);
-    bases[Spaces::leaf(Program::arrays) + i] = &numbers[i];
+
+  void apply() { run(0, length_, state_); }
+
+  // Computes it without keeping it, and says what is wrong.
+  [[gnu::cold]] Refusal trial() {
+    constexpr std::size_t block = 256;
+    T results[1 + Rule::moments][block];
+    State into;
+    for (int i = 0; i <= Rule::moments; ++i) into[i] = results[i];
+    for (std::size_t first = 0; first < length_; first += block) {
+      const std::size_t count = (std::min)(block, length_ - first);
+      run(first, count, into);
+      if constexpr (MayLoseMoment<Rule>) {
+        for (std::size_t at = 0; at < count; ++at) {
+          T moments[Rule::moments];
+          for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
+          if (Rule::loses_moment(numbers_.data(), gradient_[first + at], moments))
+            return Refusal::vanished_moment;
+        }
+      }
+      for (const T* result : into) {
+        if (!all_finite(result, count)) return Refusal::update;
+      }
+    }
+    return Refusal::none;
   }
-  constexpr const auto& fusion = Passes<Program>::fusion;
-  static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
-                "fg: an optimizer's update must be element-wise, in the parameter's own type");
-  run_stream<Program>(bases, {0, length});
+
+ private:
+  [[gnu::noinline]] void run(std::size_t first, std::size_t count, const State& into) {
+    using Program = UpdateProgram<Rule, T, Coefficients>;
+    T* bases[Program::spaces.frame(0)] = {};
+    bases[Spaces::leaf(0)] = const_cast<T*>(gradient_) + first;
+    for (int i = 0; i <= Rule::moments; ++i) {
+      bases[Spaces::leaf(1 + i)] = state_[i] + first;
+      bases[Program::spaces.target(i)] = into[i];
+    }
+    for (std::size_t i = 0; i < Coefficients; ++i)
+      bases[Spaces::leaf(Program::arrays) + i] = &numbers_[i];
+    constexpr const auto& fusion = Passes<Program>::fusion;
+    static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
+                  "fg: an optimizer's update must be element-wise, in the parameter's own type");
+    run_stream<Program>(bases, {0, count});
+  }
+
+  std::array<T, Coefficients> numbers_;
+  const T* gradient_;
+  State state_;
+  std::size_t length_;
+};
+
+// A trial doubles an update's time. A built-in rule's `is_tame(coefficients)` says that it needs
+// none while weights and gradients are below the first of these powers of two, and its moments
+// started below the second.
+inline constexpr int ordinary_power = 24;
+inline constexpr int ordinary_moment_power = 48;
+
+template <class Rule>
+constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
+  if constexpr (requires { Rule::is_tame(coefficients); }) return Rule::is_tame(coefficients);
+  return false;
 }
 
 }  // namespace fg::detail::inline FG_ISA
@@ -16993,6 +18029,7 @@ void apply_update(const std::array<double, Coefficients>& coefficients, const T*
 // ---- fusegrad/expr/optimizer.hpp ----
 // Turns an element-wise update rule into an optimizer.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -17053,8 +18090,8 @@ class Optimizer {
     for_each_named(name, [&](Slot& slot) { slot.has_options = true, slot.options = own; });
   }
 
-  /// Updates the model's parameters. If the gradient is not finite, nothing changes: it throws, or
-  /// with the option `skip_non_finite` returns false.
+  /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
+  /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
@@ -17067,20 +18104,20 @@ class Optimizer {
     detail::check_lasts<Target>();
     if constexpr (fits) {
       const auto coefficients = next_coefficients();
+      const Arrays weights = detail::trained_arrays(model);
       const Arrays gradients = detail::trained_arrays(gradient);
-      if (!is_finite<Isa>(gradients)) return false;
-      if (moments_.size() != Rule::moments) start_moments();
-      update<Isa>(detail::trained_arrays(model), gradients, coefficients);
+      if (!is_sound<Isa>(weights, gradients, coefficients)) return false;
+      update<Isa>(weights, gradients, coefficients);
       count_steps(1);
     }
     return true;
   }
 
   /// Throws or returns as `step` would, and changes nothing.
-  template <class Gradient, class Isa = detail::ThisIsa>
-  bool accepts(const Gradient& gradient) const {
-    next_coefficients();
-    return is_finite<Isa>(detail::trained_arrays(gradient));
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  bool accepts(const Target& model, const Gradient& gradient) {
+    return is_sound<Isa>(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                         next_coefficients());
   }
 
  private:
@@ -17129,28 +18166,56 @@ class Optimizer {
     return all;
   }
 
+  // Throws, unless such steps are skipped.
+  bool decline(detail::Refusal why, std::size_t array) const {
+    if constexpr (requires { options.skip_non_finite; }) {
+      if (options.skip_non_finite) return false;
+    }
+    detail::refuse(why, array + 1, count);
+    return false;
+  }
+
   template <class Isa>
-  bool is_finite(const Arrays& gradients) const {
-    for (std::size_t i = 0; i < count; ++i) {
-      bool finite = true;
-      gradients[i].template visit<State>(
-          [&](auto* values) { finite = detail::all_finite(values, gradients[i].size); });
-      if (finite || slots_[i].frozen) continue;
-      if constexpr (requires { options.skip_non_finite; }) {
-        if (options.skip_non_finite) return false;
-      }
-      detail::refuse(detail::Refusal::gradient, i + 1, count);
+  bool is_sound(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+    using detail::Refusal;
+    if (moments_.size() != Rule::moments) start_moments();
+    const auto all = with_moments(weights);
+    const detail::simd::KernelFloatMode mode;
+    for (std::size_t at = 0; at < count; ++at) {
+      if (slots_[at].frozen) continue;
+      Refusal why = Refusal::none;
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        const std::size_t size = gradients[at].size;
+        if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
+            detail::all_below(detail::ordinary_power, gradient, size) &&
+            detail::all_below(detail::ordinary_power, static_cast<T*>(weights[at].data), size)) {
+          return;
+        }
+        has_ordinary_moments_ = false;
+        why = detail::all_finite(gradient, size)
+                  ? update_of(all, at, gradient, coefficients[at]).trial()
+                  : Refusal::gradient;
+      });
+      if (why != Refusal::none) return decline(why, at);
     }
     return true;
   }
 
+  // A negative count takes back steps that a GPU refused.
   void count_steps(std::int64_t made) {
     steps_ += made;
-    for (Slot& slot : slots_) slot.steps += slot.frozen ? 0 : made;
+    for (Slot& slot : slots_) {
+      if constexpr (requires { Rule::starts_moments(options); }) {
+        if (slot.steps == 0 && !Rule::starts_moments(slot.has_options ? slot.options : options))
+          continue;
+      }
+      if (!slot.frozen) slot.steps = (std::max)(slot.steps + made, std::int64_t{0});
+    }
   }
 
   void start_moments() {
-    std::vector<State>(Rule::moments).swap(moments_);
+    detail::within_memory("an optimizer's moments",
+                          [&] { std::vector<State>(Rule::moments).swap(moments_); });
     for (const State& moment : moments_) {
       for (const auto& array : detail::trained_arrays(moment)) {
         std::memset(array.data, 0, array.size * array.element_bytes);
@@ -17158,21 +18223,40 @@ class Optimizer {
     }
   }
 
-  template <class Isa>
-  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+  auto with_moments(const Arrays& weights) const {
     std::array<Arrays, 1 + Rule::moments> all{weights};
     for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
-    const detail::simd::KernelFloatMode mode;
-    for (std::size_t at = 0; at < gradients.size(); ++at) {
-      if (slots_[at].frozen) continue;
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        std::array<T*, 1 + Rule::moments> state{};
-        for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-        detail::apply_update<Rule, T>(coefficients[at], gradient, state, gradients[at].size);
-      });
-    }
+    return all;
   }
 
+  template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
+  static auto update_of(const auto& all, std::size_t at, const T* gradient,
+                        const std::array<double, Coefficients>& coefficients) {
+    std::array<T*, 1 + Rule::moments> state{};
+    for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
+    return detail::ArrayUpdate<Rule, T, Coefficients>(coefficients, gradient, state,
+                                                      all[0][at].size);
+  }
+
+  template <class Isa>
+  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+    const auto all = with_moments(weights);
+    const detail::simd::KernelFloatMode mode;
+    bool ordinary = true;
+    for (std::size_t at = 0; at < count; ++at) {
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
+        for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
+          ordinary = detail::is_tame<Rule>(coefficients[at]) &&
+                     detail::all_below(detail::ordinary_moment_power,
+                                       static_cast<T*>(all[i][at].data), all[i][at].size);
+        }
+      });
+    }
+    has_ordinary_moments_ = ordinary;
+  }
+
+  bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.
   std::int64_t steps_ = 0;
   std::array<Slot, count> slots_;
   std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
@@ -17207,26 +18291,39 @@ inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double low, 
   return std::clamp(b.step - (b.step - a.step) * (b.slope + root - bend) / divisor, low, high);
 }
 
-// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far, which is
-// also what this returns. A point that is not finite counts as too far.
+struct SearchLimits {
+  int trials = 0;
+  double width = 0;  // of an interval of steps that is not worth dividing
+  double gain = 0;   // of the value, likewise
+};
+
+struct SearchResult {
+  double step = 0;        // the best, or 0 if no trial was better than the start
+  double unfinished = 0;  // the step to try next, if the trials ran out before any was better
+  bool met_finite = false;
+};
+
+// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far. A point
+// that is not finite counts as too far.
 template <class Try, class Keep>
-LinePoint search_line(const LinePoint& start, double step, double least_width, Try try_step,
-                      Keep keep) {
+SearchResult search_line(const LinePoint& start, double step, SearchLimits limits, Try try_step,
+                         Keep keep) {
   constexpr double least_decrease = 1e-4;
   constexpr double most_slope = 0.9;
-  constexpr int most_trials = 25;
   LinePoint best = start;
   LinePoint other;  // Once `bracketed`, an acceptable step lies between the two.
   bool bracketed = false;
-  for (int trial = 0; trial < most_trials; ++trial) {
+  bool met_finite = false;
+  for (int trial = 0; trial < limits.trials; ++trial) {
     const LinePoint point = try_step(step);
+    met_finite = met_finite || point.finite;
     if (!point.finite || point.value > start.value + least_decrease * step * start.slope ||
         point.value >= best.value) {
       other = point;
       bracketed = true;
     } else {
       keep();
-      if (std::fabs(point.slope) <= -most_slope * start.slope) return point;
+      if (std::fabs(point.slope) <= -most_slope * start.slope) return {step, 0, true};
       const bool passed_minimum = point.slope * (bracketed ? other.step - step : 1) >= 0;
       if (passed_minimum || !bracketed) other = best;
       bracketed = bracketed || passed_minimum;
@@ -17235,14 +18332,16 @@ LinePoint search_line(const LinePoint& start, double step, double least_width, T
     const double width = std::fabs(best.step - other.step);
     if (!bracketed) {
       step = cubic_minimum(other, best, best.step + width, 10 * best.step);
-    } else if (width < least_width) {
-      break;
+    } else if (best.step > 0 ? width < limits.width : -start.slope * width < limits.gain) {
+      return {best.step, 0, met_finite};
+    } else if (best.step == 0 && !other.finite) {
+      step = width / 10;  // The edge of the domain may be nearer by many powers of ten.
     } else {
       const double low = (std::min)(best.step, other.step);
       step = cubic_minimum(other, best, low + width / 10, low + width * 9 / 10);
     }
   }
-  return best;
+  return {best.step, best.step == 0 ? step : 0, met_finite};
 }
 
 }  // namespace fg::detail
@@ -17264,6 +18363,12 @@ inline void check_option(const char* name, double value,
   if (bits << 1 == 0 || bits < std::bit_cast<std::uint64_t>(limit)) return;
   if (limit > 1) fail(name, " must be finite and not negative, but is ", value);
   fail(name, " must be at least 0 and below ", limit, ", but is ", value);
+}
+
+// Within these bounds, ordinary numbers stay finite through any number of steps; see
+// `ordinary_power`.
+constexpr bool are_tame(double rate, double decay, double momentum = 0, double eps = 1) {
+  return rate <= 0x1p10 && decay >= -16 && decay <= 16 && momentum <= 1 && eps >= 0x1p-40;
 }
 
 }  // namespace fg::detail
@@ -17395,13 +18500,23 @@ class LBFGS {
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
         "something else; fg::train_step makes the closure for you");
     check_options();
+    return detail::within_memory("L-BFGS", [&] { return take_step<Isa>(model, closure); });
+  }
+
+ private:
+  template <class Isa, class Target, class Closure>
+  double take_step(Target& model, Closure& closure) {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
-    int evaluations = 0;
+    // A line search needs one beside the first.
+    const auto usual = std::int64_t{options.max_iter} * 5 / 4;
+    std::int64_t evaluations_left =
+        (std::max)(options.max_eval > 0 ? options.max_eval : usual,
+                   std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
     const auto evaluate = [&](Point& point) {
       point.at.write(model);
       point.loss = static_cast<double>(closure(gradient[0]));
       point.gradient.read(gradient[0]);
-      ++evaluations;
+      --evaluations_left;
       return detail::all_finite(&point.loss, 1) &&
              detail::all_finite(point.gradient.data(), point.gradient.size());
     };
@@ -17412,19 +18527,20 @@ class LBFGS {
     History history = history_;
     if (!evaluate(now)) refuse();
     const double first_loss = now.loss;
-    const int most_evaluations =
-        options.max_eval > 0 ? options.max_eval : options.max_iter + options.max_iter / 4;
     for (int left = options.max_iter;
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
-      if (!iterate(now, history, left == 0, evaluate) || evaluations >= most_evaluations) break;
+      if (!iterate(now, history, left == 0, evaluations_left, evaluate) || evaluations_left == 0)
+        break;
     }
+    now.at.write(model);
+    now.at.read(model);  // as rounded to the model's types
+    if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
     history_ = std::move(history);
     ++steps_;
     return first_loss;
   }
 
- private:
   friend detail::SavedState;
   friend detail::Fingerprint;
   using Gradient = detail::Owned<Model>;
@@ -17444,10 +18560,9 @@ class LBFGS {
     ~Restorer() { values.write(model); }
   };
 
-  [[noreturn]] static void refuse() {
-    detail::fail(
-        "the loss or the gradient is not finite, so nothing was updated; a line search or a "
-        "smaller lr may avoid it");
+  [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
+    detail::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
+                 "rescaled problem may avoid it");
   }
 
   void check_options() const {
@@ -17463,7 +18578,11 @@ class LBFGS {
   }
 
   // Returns whether it made enough progress to go on.
-  bool iterate(Point& now, History& history, bool last, const auto& evaluate) const {
+  bool iterate(Point& now, History& history, bool last, std::int64_t evaluations_left,
+               const auto& evaluate) const {
+    const bool searches = options.line_search_fn != LineSearch::none;
+    const bool resumes =
+        searches && history.last_gradient == now.gradient && history.last_step.largest() > 0;
     double length = lr();
     if (history.last_step.empty()) {
       double size = 0;
@@ -17473,30 +18592,48 @@ class LBFGS {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
     const Vector direction = history.descent(now.gradient);
+    if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
+    if (searches && !detail::all_finite(&start.slope, 1)) refuse("the gradient's square");
 
     if (start.slope > -options.tolerance_change) {
       length = 0;
-    } else if (options.line_search_fn == LineSearch::none) {
+    } else if (!searches) {
       now.at.add(length, direction);
-      if (!last && !evaluate(now)) refuse();
+      if (!last && evaluations_left > 0 && !evaluate(now)) refuse();
     } else {
-      const Vector origin = now.at;
-      Point trial;
-      const auto try_step = [&](double step) -> detail::LinePoint {
-        (trial.at = origin).add(step, direction);
-        const bool finite = evaluate(trial);
-        return {step, trial.loss, trial.gradient.dot(direction), finite};
-      };
-      length = detail::search_line(start, length, options.tolerance_change / direction.largest(),
-                                   try_step, [&] { now = trial; })
-                   .step;
+      const auto trials = static_cast<int>((std::min)(evaluations_left, most_trials));
+      const detail::SearchResult found = search(now, direction, start, length, trials, evaluate);
+      // The next step finds the gradient unchanged, and goes on with the search from this length.
+      length = found.step > 0 ? found.step : found.unfinished;
     }
     (history.last_step = direction).scale(length);
     return history.last_step.largest() > options.tolerance_change &&
            std::fabs(now.loss - start.value) >= options.tolerance_change;
   }
+
+  detail::SearchResult search(Point& now, const Vector& direction, const detail::LinePoint& start,
+                              double length, int trials, const auto& evaluate) const {
+    const Vector origin = now.at;
+    Point trial;
+    const auto try_step = [&](double step) -> detail::LinePoint {
+      (trial.at = origin).add(step, direction);
+      const bool finite = evaluate(trial);
+      return {step, trial.loss, trial.gradient.dot(direction), finite};
+    };
+    const double tolerance = options.tolerance_change;
+    const detail::SearchResult found =
+        detail::search_line(start, length, {trials, tolerance / direction.largest(), tolerance},
+                            try_step, [&] { now = trial; });
+    if (!found.met_finite && found.unfinished <= 1e-20 * length) {
+      detail::fail("L-BFGS's line search found no point downhill where the loss and its gradient ",
+                   "are finite, so nothing was updated");
+    }
+    return found;
+  }
+
+  static constexpr std::int64_t most_trials = 25;
 
   std::int64_t steps_ = 0;
   History history_;
@@ -17674,6 +18811,7 @@ struct SavedState {
     contents.add_copy(batches, batches, members, [&contents, key](Batches& copy) {
       if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
         contents.refuse(key, "has a batch size of 0, or a position beyond its count");
+      check_size("samples", copy.count_);
       copy.order_.clear();
       return std::move(copy);
     });
@@ -17720,6 +18858,7 @@ struct SavedState {
         contents.add_trained(joined(key, moment_name<Rule>(i)), copy.moments_[i]);
     };
     contents.add_copy(optimizer, optimizer, members, [&contents, key](Self& copy) {
+      copy.has_ordinary_moments_ = false;
       check_steps(contents, key, copy.steps_);
       for (const auto& slot : copy.slots_) check_steps(contents, key, slot.steps);
       return std::move(copy);
@@ -18305,7 +19444,9 @@ namespace fg::detail {
 
 // Returns the header's length. The first bytes of the file are enough.
 inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
-  if (start.size() > 8 && start[8] == '{') {
+  // JSON may start with white space, and even with more than is read at first.
+  const std::size_t first = start.find_first_not_of(" \t\r\n", 8);
+  if (start.size() > 8 && (first == start.npos || start[first] == '{')) {
     const std::uint64_t length = unsigned_at(&start[0], 8);
     if (length <= largest_tensor_header) return length;
     fail(path, ": it claims a header of ", length, " bytes, but the limit is ",
@@ -18599,7 +19740,9 @@ constexpr void check_loadable() {
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>
 void save(const Path& path, const Object& object) {
-  detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
+  detail::within_memory("the file that is saved", [&] {
+    detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
+  });
 }
 
 /// Reads what `save` or PyTorch's safetensors wrote. If it throws, the object has not changed.
@@ -18608,7 +19751,9 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
   detail::check_loadable<Object>();
   const std::string name = detail::path_text(path);
   const std::string bytes = detail::read_checkpoint(name);
-  return detail::PendingLoad<>(name, bytes, object, options).commit();
+  return detail::within_memory("the file that is loaded", [&] {
+    return detail::PendingLoad<>(name, bytes, object, options).commit();
+  });
 }
 
 }  // namespace fg
@@ -18882,7 +20027,6 @@ class CStorage {
     const Arrangement arranged(traced, Mode::batch);  // Nothing is packed in this mode.
     for (const Node& node : arranged.nodes()) {
       values.push_back({node});
-      if (node.level == Level::once) values.back().scope = none;
       if (node.is_reversed_loop()) values[node.in[0]].is_reversed = true;
     }
     join_loops();
@@ -18917,6 +20061,8 @@ class CStorage {
     return values[id].width == 1 || (is_formula(values[id]) && !values[id].is_shared);
   }
 
+  bool lies_in_input(int id) const { return values[owner_of(id)].name == "in"; }
+
   // Element `index` of a value, or its only one.
   std::string at(int id, const std::string& index) const {
     const Value& value = values[id];
@@ -18950,10 +20096,12 @@ class CStorage {
       id = values[id].in[0];
     const Node& count = values[id];
     if (values[loop].attribute == forward_loop) {
-      if (count.kind == Kind::literal) return static_cast<Index>(count.literal());
-      if (count.kind == Kind::argument) {
-        const Leaf& leaf = leaves_[count.attribute];
-        return static_cast<Index>(leaf.encoding.bits_at(leaf.data));
+      if (count.kind == Kind::literal || count.kind == Kind::argument) {
+        const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.attribute] : nullptr;
+        const auto steps = leaf != nullptr ? static_cast<Index>(leaf->encoding.bits_at(leaf->data))
+                                           : static_cast<Index>(count.literal());
+        check_differentiated_steps(steps);
+        return steps;
       }
     }
     fail("export_c: a gradient through a checkpointed_scan, or through a scan whose step count is ",
@@ -19061,6 +20209,7 @@ class CWriter {
       if (node(id).is_taped) line(storage.declaration(id), " = ", zeros_for(id), ";");
     }
     for (int id = 0; id < storage.size(); ++id) write(id);
+    write_outputs();
   }
 
  private:
@@ -19133,15 +20282,32 @@ class CWriter {
       case Kind::end_loop:
         --depth_;
         return line("}");
-      case Kind::output:
-        for_each_element(value.width, [&](const std::string& i) {
-          return message_of("out[", plus(message_of(outputs), i),
-                            "] = ", value.type == Type::f32 ? "" : "(float)", at(in[0], i));
-        });
-        outputs += value.width;
+      default:  // Outputs come last, and the others that a model can give only name memory.
         return;
-      default:  // The others that a model can give only name memory.
-        return;
+    }
+  }
+
+  // `out` may overlap `in`, so all of the input is read before any output is written.
+  void write_outputs() {
+    const auto kept = [](int id, const std::string& i) {
+      return message_of("kept", id, "[", i, "]");
+    };
+    for (int id = 0; id < storage_.size(); ++id) {
+      if (node(id).kind != Kind::output || !storage_.lies_in_input(node(id).in[0])) continue;
+      line("float ", kept(id, message_of(node(id).width)), ";");
+      for_each_element(node(id).width, [&](const std::string& i) {
+        return kept(id, i) + " = " + at(node(id).in[0], i);
+      });
+    }
+    for (int id = 0; id < storage_.size(); ++id) {
+      const auto& value = node(id);
+      if (value.kind != Kind::output) continue;
+      for_each_element(value.width, [&](const std::string& i) {
+        return message_of("out[", plus(message_of(outputs), i),
+                          "] = ", value.type == Type::f32 ? "" : "(float)",
+                          storage_.lies_in_input(value.in[0]) ? kept(id, i) : at(value.in[0], i));
+      });
+      outputs += value.width;
     }
   }
 
@@ -19486,6 +20652,7 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
 // Cuts delimited text into records of cells.
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19526,9 +20693,11 @@ struct Record {
   std::size_t quoted = 0;               // how many were in quotes
   std::size_t start = 0;                // in the text
   std::size_t line = 0;                 // on which it begins, counted from 1
-  std::string_view mark;                // of a comment, whose cells are what follows it
-  bool after_gap = false;               // an empty row comes before it
-  const char* fault = nullptr;          // why the text cannot be read further
+  std::size_t gap_start = 0;            // as these two, but with the empty rows before it
+  std::size_t gap_line = 0;
+  std::string_view mark;        // of a comment, whose cells are what follows it
+  bool after_gap = false;       // an empty row comes before it
+  const char* fault = nullptr;  // why the text cannot be read further
 };
 
 // Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
@@ -19541,7 +20710,17 @@ class Records {
   }
 
   std::size_t position() const { return at_; }
+  bool ends_within_line() const {
+    return at_ == text_.size() && !text_.ends_with('\n') && !text_.ends_with('\r');
+  }
   void go_to(const Record& record) { at_ = record.start, line_ = record.line; }
+  void go_to_gap_before(const Record& record) { at_ = record.gap_start, line_ = record.gap_line; }
+
+  // From now on, empty rows of so many cells are records, but for those at the end.
+  void keep_empty_rows(std::size_t cells) {
+    cells_of_kept_row_ = cells;
+    end_of_cells_ = text_.find_last_not_of(std::string(" \t\r\n") + delimiter_) + 1;
+  }
 
   void skip_lines(std::size_t count) {
     for (; count > 0 && at_ < text_.size(); --count) {
@@ -19553,10 +20732,15 @@ class Records {
   // Passes over empty rows. Returns false at the end of the text.
   bool next(Record& record) {
     record.after_gap = false;
+    record.gap_start = at_;
+    record.gap_line = line_;
     for (; at_ < text_.size(); record.after_gap = true) {
       read(record);
       if (record.fault != nullptr) at_ = text_.size();
       if (record.extent > 0 || record.fault != nullptr) return true;
+      if (record.cells.size() >= cells_of_kept_row_ && record.mark.empty() &&
+          record.start < end_of_cells_)
+        return true;
     }
     return false;
   }
@@ -19648,6 +20832,8 @@ class Records {
   char delimiter_;
   bool comments_;
   std::array<bool, 256> ends_cell_{};
+  std::size_t end_of_cells_ = 0;
+  std::size_t cells_of_kept_row_ = most_columns + 1;
   std::size_t at_ = 0;
   std::size_t line_ = 1;
 };
@@ -19655,7 +20841,7 @@ class Records {
 }  // namespace fg::detail
 
 // ---- fusegrad/io/table_options.hpp ----
-// What a caller can tell load_table about a text file.
+// What a caller can tell load_table about a file.
 
 #include <cstddef>
 #include <optional>
@@ -19682,8 +20868,28 @@ struct TableOptions {
   bool units = false;
   /// Whether lines that start with #, % or // are comments.
   std::optional<bool> comments{};
+  /// The columns to read, by their places from 0 and in this order, in place of `columns`.
+  std::vector<std::size_t> positions{};
+  /// Whether empty cells, and those such as NaN, NA or null, are read as NaN.
+  bool gaps_as_nan = false;
+  /// Rows of data to pass over, and then the most to read.
+  std::size_t skip_rows = 0;
+  std::optional<std::size_t> max_rows{};
 };
 
+namespace detail {
+
+inline void check_position(const std::string& path, std::size_t position, std::size_t columns) {
+  if (position < columns) return;
+  fail(path, ": .positions has ", position, ", but the table's columns are 0 to ", columns - 1);
+}
+
+inline void check_rows_are_left(const std::string& path, std::size_t skipped, std::size_t rows) {
+  if (skipped >= rows)
+    fail(path, ": .skip_rows is ", skipped, ", but the table has ", rows, " rows");
+}
+
+}  // namespace detail
 }  // namespace fg
 
 // ---- fusegrad/io/dialect.hpp ----
@@ -19804,16 +21010,32 @@ class Sample {
 
 namespace fg::detail {
 
+// How programs write a value that is missing.
+inline bool is_gap(std::string_view cell) {
+  const std::string lower =
+      lower_case(cell.substr(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0, 16));
+  for (const char* missing : {"nan", "n/a", "#n/a", "null", "none"}) {
+    if (lower == missing) return true;
+  }
+  return cell.empty() || cell == "NA";  // but "Na" is sodium
+}
+
 // False for a number, and for what may be a missing or damaged one, such as a date.
 inline bool is_word(std::string_view cell) {
   if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number(cell))
     return false;
   if (cell[0] == '#' && comment_mark(cell) == 0) return false;
   const std::string lower = lower_case(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0, 16));
-  for (const char* missing : {"nan", "n/a", "null", "none", "inf", "infinity"}) {
-    if (lower == missing) return false;
-  }
-  return cell != "NA";  // but "Na" is sodium
+  return lower != "inf" && lower != "infinity" && !is_gap(cell);
+}
+
+// A spreadsheet evaluates a name that starts like a formula, even in quotes. This makes it text.
+inline constexpr std::string_view text_mark = "' ";
+
+inline bool needs_text_mark(std::string_view name) {
+  while (name.starts_with(text_mark)) name.remove_prefix(text_mark.size());
+  const std::size_t first = name.find_first_not_of(" \t\r\n");
+  return first != name.npos && std::string_view("=+-@").find(name[first]) != name.npos;
 }
 
 template <class Row = Record>
@@ -19833,11 +21055,15 @@ class TableHead {
     const Row* data = header != nullptr ? data_below(header) : data_without_header();
     if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
-    choose_columns();
+    options.positions.empty() ? choose_columns() : choose_positions(*data);
     // The reader decides whether the comments before the data are comments indeed.
     while (data - (header != nullptr ? header + 1 : rows_.data()) > 0 && !data[-1].mark.empty())
       --data;
     sample.records.go_to(*data);
+    if (options.gaps_as_nan) {
+      if (!units_are_empty_) sample.records.go_to_gap_before(*data);
+      sample.records.keep_empty_rows(sample.delimiter == ' ' ? width : (width > 1 ? 2 : 1));
+    }
   }
 
  private:
@@ -19909,8 +21135,13 @@ class TableHead {
       if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
         candidates.push_back(row);
     }
-    if (options_.units && candidates.size() > 1 && first_from(candidates.back() + 1) == data)
-      candidates.pop_back();
+    if (options_.units && !candidates.empty() && first_from(candidates.back() + 1) == data) {
+      // The last words are the units, so the names above them may be anything.
+      const Row* units = candidates.back();
+      const bool has_names = units != rows_.data() && is_full(units[-1]);
+      if (has_names && units[-1].mark.empty() && !holds_names(units[-1])) return units - 1;
+      if (candidates.size() > 1) candidates.pop_back();
+    }
     if (candidates.empty()) return header_without_words(data);
     const Row* header = candidates.back();
     const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
@@ -19927,6 +21158,7 @@ class TableHead {
     if (first == end()) return nullptr;
     if (options_.header == true) return first;
     const Row* second = first_from(first + 1);
+    if (options_.units && second != end() && is_above_numbers(second)) return first;
     const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
                                    return cell.find('.') != cell.npos;
                                  });
@@ -19992,6 +21224,7 @@ class TableHead {
         name += cell[i];
         if (cell.substr(i).starts_with("\"\"")) ++i;
       }
+      if (name.starts_with(text_mark) && needs_text_mark(name)) name.erase(0, text_mark.size());
     }
     // In "#,u,y" and "%RH,T" the mark belongs to the first name.
     if (!row.mark.empty() &&
@@ -20000,9 +21233,27 @@ class TableHead {
     return all;
   }
 
-  const Row* data_below(const Row* header) const {
+  // Whether it has no numbers, or a word where the next row has a number.
+  bool is_above_numbers(const Row* row) const {
+    const Row* next = first_from(row + 1);
+    for (std::size_t i = 0; next != end() && i < row->extent && i < next->extent; ++i) {
+      if (is_word(row->cells[i]) && reads_as_number(next->cells[i])) return true;
+    }
+    return !any_cell(*row, reads_as_number);
+  }
+
+  const Row* data_below(const Row* header) {
     const Row* data = first_from(header + 1);
-    if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
+    if (data != end() && (holds_units(*data) || (options_.units && is_above_numbers(data)))) {
+      data = first_from(data + 1);
+    } else if (data != end() && options_.units) {
+      // Units may be an empty row, or look like a comment, as % does.
+      units_are_empty_ = data == header + 1;
+      if (units_are_empty_ && !data->after_gap) {
+        refuse(*data, "this looks like data, and not like units; leave .units out, and to pass ",
+               "over it all the same, give .skip_rows = 1");
+      }
+    }
     if (data == end()) refuse(*header, "the file has a header but no rows");
     return data;
   }
@@ -20070,6 +21321,12 @@ class TableHead {
     return widest;
   }
 
+  void choose_positions(const Row& first) {
+    chosen = options_.positions;
+    for (const std::size_t position : chosen)
+      check_position(path_, position, (std::max)(width, first.cells.size()));
+  }
+
   void choose_columns() {
     for (std::size_t i = 0; options_.columns.empty() && i < width; ++i) chosen.push_back(i);
     if (options_.columns.empty()) return;
@@ -20098,6 +21355,7 @@ class TableHead {
   const Sample<Row>& sample_;
   const std::vector<Row>& rows_;
   const TableOptions& options_;
+  bool units_are_empty_ = false;
 };
 
 }  // namespace fg::detail
@@ -20106,6 +21364,7 @@ class TableHead {
 // Reads a table from delimited text. What could be misread is refused, with its line and column.
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20164,28 +21423,38 @@ class CsvReader {
       : path_(path),
         options_(options),
         sample_(sample_of(without_last_lines(text, options.skip_footer.value_or(0)), options)),
-        head_(path, sample_, options) {}
+        head_(path, sample_, options) {
+    for (const std::size_t column : head_.chosen) needed_ = (std::max)(needed_, column + 1);
+  }
 
   BasicTable<T> table() {
     std::vector<T> values;
-    while (sample_.records.next(row_)) {
+    const std::size_t most_rows = options_.max_rows.value_or(SIZE_MAX);
+    std::size_t seen = 0;
+    std::size_t rows = 0;
+    while (rows < most_rows && sample_.records.next(row_)) {
       if (!row_.mark.empty()) {
         check_comment();
         continue;
       }
+      if (seen == 0 && options_.skip_rows > 0 && !options_.units && may_be_units())
+        refuse(here(0),
+               "cannot tell whether .skip_rows counts this row; give .units = true, and count from "
+               "below it");
+      if (seen++ < options_.skip_rows && row_.fault == nullptr) continue;
       check_width();
       for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
-      last_.start = row_.start, last_.line = row_.line;
+      last_.start = row_.start, last_.line = row_.line, last_.extent = row_.extent;
+      ++rows;
     }
-    check_not_a_total();
+    check_rows_are_left(path_, options_.skip_rows, seen);
+    if (rows < most_rows) check_not_a_total();
     check_marks();
     std::vector<std::string> names;
     for (const std::size_t column : head_.chosen) {
-      if (!head_.names.empty()) names.push_back(head_.names[column]);
+      if (!head_.names.empty()) names.push_back(name_of(column));
     }
-    const std::size_t cols = head_.chosen.size();
-    const std::size_t rows = values.size() / cols;
-    return {rows, cols, std::move(values), std::move(names)};
+    return {rows, head_.chosen.size(), std::move(values), std::move(names)};
   }
 
  private:
@@ -20225,22 +21494,41 @@ class CsvReader {
     return name != rows.end() && name + 1 != rows.end() && !is_word(name[1].cells[0]);
   }
 
+  std::string name_of(std::size_t column) const {
+    return column < head_.names.size() ? head_.names[column] : "";
+  }
+
   Place here(std::size_t column) const { return {row_.line, column, row_.cells[column]}; }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Place& at, const Parts&... parts) const {
-    const bool named = !head_.names.empty() && !head_.names[at.column].empty();
+    const std::string name = name_of(at.column);
     fail(path_, ", line ", at.line, ", column ", at.column + 1,
-         named ? " (" + excerpt(head_.names[at.column]) + ")" : "", ": ", parts...);
+         name.empty() ? "" : " (" + excerpt(name) + ")", ": ", parts...);
+  }
+
+  bool may_be_units() const {
+    return last_.line == 0 && !head_.names.empty() && head_.width > 1 && row_.extent > 0 &&
+           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
   }
 
   bool has_its_width() const {
-    return row_.cells.size() >= head_.width && row_.extent <= head_.width;
+    return row_.cells.size() >= (std::max)(head_.width, needed_) && row_.extent <= head_.width;
+  }
+
+  // Cells beyond the header may have shifted those that are wanted by name, and so may an empty
+  // cell among spaces.
+  bool has_wanted_cells() const {
+    if (sample_.delimiter == ' ' && !options_.delimiter) return false;
+    const bool is_cut_off = sample_.records.ends_within_line() && row_.cells.size() == needed_ &&
+                            needed_ < last_.extent;
+    return row_.cells.size() >= needed_ && !is_cut_off &&
+           (row_.extent <= head_.width || !options_.positions.empty());
   }
 
   void check_width() const {
     if (row_.fault != nullptr) fail(path_, ", line ", row_.line, ": ", row_.fault);
-    if (has_its_width()) return;
+    if (has_its_width() || has_wanted_cells()) return;
     fail(path_, ", line ", row_.line, ": ", row_.extent, row_.extent == 1 ? " cell" : " cells",
          ", but the ", head_.names.empty() ? "first line" : "header", " has ", head_.width,
          head_.width == 1 && sample_.delimiter == ',' ? "; for decimal commas, give .decimal = ','"
@@ -20251,7 +21539,8 @@ class CsvReader {
   // error in another language, such as #NV.
   void check_comment() const {
     if (row_.fault != nullptr) check_width();
-    if (options_.comments || !has_its_width()) return;
+    const bool is_like_rows = has_wanted_cells() && row_.extent == sample_.width;
+    if (options_.comments || !(has_its_width() || is_like_rows)) return;
     const std::string_view first = row_.cells[0];
     const bool is_error =
         row_.mark == "#" && row_.mark.end() == first.begin() && !first.empty() &&
@@ -20284,6 +21573,7 @@ class CsvReader {
     const std::string_view cell = row_.cells[column];
     std::optional<double> value = options_.decimal == ',' ? std::nullopt : parse_number<T>(cell);
     char mark = '.';
+    if (!value && options_.gaps_as_nan && is_gap(cell)) return std::numeric_limits<T>::quiet_NaN();
     if (!value) {
       mark = options_.decimal.value_or(cell.rfind(',') + 1 > cell.rfind('.') + 1 ? ',' : '.');
       respell(spelling_, cell, mark);
@@ -20327,21 +21617,23 @@ class CsvReader {
   [[noreturn]] void refuse_cell(std::size_t column, bool is_number) const {
     const Place at = here(column);
     if (at.cell.empty())
-      refuse(at, "the cell is empty; fill it, or leave the column out with .columns");
+      refuse(
+          at,
+          "the cell is empty; fill it, leave the column out with .columns, or give .gaps_as_nan");
+    if (is_gap(at.cell))
+      refuse(at, excerpt(at.cell), " is not a number; to read it as NaN, give .gaps_as_nan");
     if (is_number)
       refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
     if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
-    const bool may_be_units = last_.line == 0 && !head_.names.empty() &&
-                              std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
     refuse(at, excerpt(at.cell), " is not a number",
-           may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
-                                           : "");
+           may_be_units() ? "; a row of units below the header needs .units = true" : "");
   }
 
   const std::string& path_;
   const TableOptions& options_;
   Sample<> sample_;
   TableHead<> head_;
+  std::size_t needed_ = 0;  // the cells up to the last that is chosen
   Record row_;
   Record last_;  // where the last row of data starts
   std::string spelling_;
@@ -20507,14 +21799,33 @@ namespace fg {
 namespace detail {
 
 template <class T>
+BasicTable<T> part_of(const std::string& path, BasicTable<T> all, const TableOptions& options) {
+  const std::vector<std::size_t>& positions = options.positions;
+  for (const std::size_t position : positions) check_position(path, position, all.cols());
+  check_rows_are_left(path, options.skip_rows, all.rows());
+  const std::size_t rows =
+      (std::min)(all.rows() - options.skip_rows, options.max_rows.value_or(SIZE_MAX));
+  if (positions.empty() && rows == all.rows()) return all;
+  BasicTable<T> part(rows, positions.empty() ? all.cols() : positions.size());
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t col = 0; col < part.cols(); ++col)
+      part(row, col) = all(options.skip_rows + row, positions.empty() ? col : positions[col]);
+  }
+  return part;
+}
+
+template <class T>
 BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
+  if (!options.columns.empty() && !options.positions.empty())
+    fail("load_table takes .columns or .positions, but got both");
+  if (options.max_rows == 0U) fail("load_table's .max_rows must be positive, but is 0");
   if (!bytes.starts_with(npy_magic) && !has_npy_suffix(path))
     return CsvReader<T>(path, decoded_text(path, std::move(bytes)), options).table();
   if (!options.columns.empty()) {
-    fail(path, ": a .npy file has no column names; load it whole, and view it with ",
-         ".columns<From, Count>()");
+    fail(path, ": a .npy file has no column names; give .positions, or load it whole and ",
+         "view it with .columns<From, Count>()");
   }
-  return NpyReader<T>(path, bytes).table();
+  return part_of(path, NpyReader<T>(path, bytes).table(), options);
 }
 
 }  // namespace detail
@@ -20529,7 +21840,9 @@ BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
       detail::check_is_text(name, start);
     }
   };
-  return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
+  return detail::within_memory(name.c_str(), [&] {
+    return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
+  });
 }
 
 }  // namespace fg
@@ -20554,6 +21867,7 @@ inline std::string csv_header(const std::vector<std::string>& names) {
   std::string line;
   for (const std::string& name : names) {
     line += plain ? "" : "\"";
+    if (needs_text_mark(name)) line += text_mark;
     for (const char c : name) line.append(c == '"' ? 2 : 1, c);
     line += plain ? "," : "\",";
   }
@@ -20588,7 +21902,9 @@ void save_table(const Path& path, const BasicTable<T>& table) {
   const bool binary = detail::has_npy_suffix(name);
   if (!binary && table.cols() > detail::most_columns)
     detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
-  detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+  detail::within_memory(name.c_str(), [&] {
+    detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+  });
 }
 
 /// Integers are written as doubles.
@@ -21049,7 +22365,7 @@ constexpr auto mish(const A& x) {
 
 template <detail::Elemental A>
 constexpr auto softsign(const A& x) {
-  return x / (1 + fg::abs(x));
+  return detail::elementwise<detail::ops::Softsign>(x);
 }
 
 /// As clamp, but with slope 0 at the bounds.
@@ -21270,9 +22586,20 @@ constexpr bool check_features() {
   return check_width<N, Matrix<X> ? shape_of<X>.cols : width_of<X>>();
 }
 
+// The second mean removes the rounding error of the first, which would pass for variance.
+template <class X>
+constexpr auto centred(const X& x) {
+  const auto rough = x - stop_gradient(mean_of_each_row(x));
+  return rough - mean_of_each_row(rough);
+}
+
+// Rows whose squares overflow are scaled down first, or they would give 0.
 template <class X, class Weight>
 constexpr auto scale_to_unit(const X& x, double eps, const Weight& weight) {
-  return mul(x / fg::sqrt(mean_of_each_row(square(x)) + eps), for_each_row_of<X>(weight));
+  const auto scale = (fg::min)(rescaling<ScalarOf<X>>(mean_of_each_row(square(x))), 1);
+  const auto scaled = mul(x, scale);
+  const auto deviation = fg::sqrt(mean_of_each_row(square(scaled)) + mul(eps * scale, scale));
+  return mul(scaled / deviation, for_each_row_of<X>(weight));
 }
 
 }  // namespace detail::inline FG_ISA
@@ -21286,7 +22613,7 @@ struct LayerNorm {
   template <class X, class Isa = detail::ThisIsa>
   constexpr auto operator()(const X& x) const {
     if constexpr (detail::check_features<N, X>()) {
-      return detail::scale_to_unit(x - detail::mean_of_each_row(x), Eps.value, weight) +
+      return detail::scale_to_unit(detail::centred(x), Eps.value, weight) +
              detail::for_each_row_of<X>(bias);
     } else {
       return x;
@@ -21403,17 +22730,40 @@ struct RunningNorm {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// The scores have a row for each query.
-template <class Scores, class First = Rng, class... Rest>
-constexpr auto without_padding(const Scores& scores, const First& first = {},
-                               const Rest&... /*rest*/) {
-  constexpr int length = shape_of<Scores>.cols;
-  using Mask = std::conditional_t<Operand<First>, First, Vec<length>>;  // clang 14 looks past &&
-  if constexpr (Operand<First> && check_width<length, width_of<Mask>>()) {
-    return where(as_rows<shape_of<Scores>.rows>(first), -simd::Format<double>::infinity, scores);
+// Returns change(x, mask) if the arguments start with a mask, and otherwise x.
+template <int Length, class X, class Change, class First = Rng, class... Rest>
+constexpr auto if_masked(const X& x, Change change, const First& first = {},
+                         const Rest&... /*rest*/) {
+  using Mask = std::conditional_t<Operand<First>, First, Vec<Length>>;  // clang 14 looks past &&
+  if constexpr (Operand<First> && check_width<Length, width_of<Mask>>()) {
+    return change(x, first);
   } else {
-    return scores;
+    return x;
   }
+}
+
+// Padding gets a weight of 0, which does not remove a NaN or an overflow. Such numbers become 0.
+template <class X, class... Extra>
+constexpr auto with_harmless_padding(const X& sequence, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& x, const auto& mask) {
+    return where(as_columns<shape_of<X>.cols>(mask), where(fg::abs(x) < 1e12, x, 0), x);
+  };
+  return if_masked<shape_of<X>.rows>(+sequence, change, mask_and_noise...);
+}
+
+// The scores have a row for each query.
+template <class Scores, class... Extra>
+constexpr auto without_padding(const Scores& all_scores, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& scores, const auto& mask) {
+    return where(as_rows<shape_of<Scores>.rows>(mask), -simd::Format<double>::infinity, scores);
+  };
+  return if_masked<shape_of<Scores>.cols>(all_scores, change, mask_and_noise...);
+}
+
+template <class Y, class... Extra>
+constexpr auto zero_if_all_padding(const Y& result, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& y, const auto& mask) { return where(sum(!mask), y, 0); };
+  return if_masked<shape_of<Y>.rows>(result, change, mask_and_noise...);
 }
 
 template <class Layer, class X>
@@ -21441,7 +22791,8 @@ struct MultiheadAttention {
   Linear<Width, Width, T> out_proj;
 
   template <detail::Matrix X, class... Extra, class Isa = detail::ThisIsa>
-  constexpr auto operator()(const X& x, Extra&&... mask_and_noise) const {
+  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+    const auto x = detail::with_harmless_padding(sequence, mask_and_noise...);
     constexpr int length = detail::shape_of<X>.rows;
     constexpr int size = Width / Heads;
     // With a column for each position, each head's share is a run of rows.
@@ -21455,11 +22806,12 @@ struct MultiheadAttention {
       return values * transpose(detail::call_with_any_noise(Dropout<DropoutP>{}, weights,
                                                             mask_and_noise...));
     };
-    return [&]<int... Head>(std::integer_sequence<int, Head...>) {
+    const auto attended = [&]<int... Head>(std::integer_sequence<int, Head...>) {
       // A braced list, so that the heads draw their noise in one order under every compiler.
       const std::array heads{attend(std::integral_constant<int, Head>{})...};
       return out_proj(transpose(reshape<Width, length>(concat(heads[Head]...))));
     }(std::make_integer_sequence<int, Heads>{});
+    return detail::zero_if_all_padding(attended, mask_and_noise...);
   }
 
   void reset_parameters(Rng& rng) {
@@ -21479,7 +22831,7 @@ struct TransformerEncoderLayer {
   LayerNorm<Width, T> norm2;
 
   template <class X, class... Extra, class Isa = detail::ThisIsa>
-  constexpr auto operator()(const X& x, Extra&&... mask_and_noise) const {
+  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     const auto drop = [&](const auto& y) {
       return detail::call_with_any_noise(Dropout<DropoutP>{}, y, mask_and_noise...);
     };
@@ -21489,10 +22841,11 @@ struct TransformerEncoderLayer {
         "fg: a transformer layer takes a matrix with a row of its width for each position, "
         "but got another shape; make one with fg::reshape<Length, Width>(x)");
     if constexpr (fits) {
+      const auto x = detail::with_harmless_padding(sequence, mask_and_noise...);
       const auto mixed = norm1(x + drop(self_attn(x, mask_and_noise...)));
       return norm2(mixed + drop(linear2(drop(relu(linear1(mixed))))));
     } else {
-      return x;
+      return sequence;
     }
   }
 };
@@ -21535,7 +22888,7 @@ struct AdamRule {
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
   // Both bias corrections are folded into the rate and eps.
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
     const auto [beta1, beta2] = options.betas;
     check_option("Adam's lr", options.lr);
     check_option("Adam's betas[0]", beta1, 1);
@@ -21545,11 +22898,20 @@ struct AdamRule {
     const auto t = static_cast<double>(step);
     const double root = std::sqrt(1 - std::pow(beta2, t));
     const double rate = options.lr * root / (1 - std::pow(beta1, t));
-    return {rate, options.eps * root, options.weight_decay, beta1, 1 - beta1, beta2, 1 - beta2};
+    const double negligible_mean = options.eps * (1 - beta1) / 16;
+    return {rate,  options.eps * root, options.weight_decay, beta1, 1 - beta1,
+            beta2, 1 - beta2,          negligible_mean};
+  }
+
+  static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
+
+  template <class T>
+  FG_HOST_DEVICE static bool loses_moment(const T* k, T /*gradient*/, const T* moments) {
+    return moments[1] < least_normal<T> && (moments[0] > k[7] || moments[0] < -k[7]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto [rate, eps, decay, beta1, gain1, beta2, gain2] = k;
+    const auto [rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean] = k;
     const auto g = gradient + decay * weight;
     mean = beta1 * mean + gain1 * g;
     mean_square = beta2 * mean_square + gain2 * g * g;
@@ -21557,13 +22919,11 @@ struct AdamRule {
   }
 };
 
-struct AdamWRule {
+struct AdamWRule : AdamRule {
   using Options = AdamWOptions;
-  static constexpr int moments = 2;
-  static constexpr std::array moment_names = AdamRule::moment_names;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
     auto all = AdamRule::coefficients(
         {options.lr, options.betas, options.eps, options.weight_decay}, step);
     all[2] = 1 - options.lr * options.weight_decay;
@@ -21591,6 +22951,7 @@ using AdamW = Optimizer<detail::AdamWRule, Model>;
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <tuple>
 
 namespace fg {
@@ -21622,14 +22983,22 @@ struct RMSpropRule {
     return {lr, alpha, 1 - alpha, eps, decay, momentum, centered ? 1.0 : 0.0};
   }
 
+  static bool is_tame(const std::array<double, 7>& k) { return are_tame(k[0], k[4], k[5], k[3]); }
+
+  template <class T>
+  FG_HOST_DEVICE static bool loses_moment(const T* k, T gradient, const T* moments) {
+    return moments[0] < least_normal<T> && (16 * gradient > k[3] || 16 * gradient < -k[3]);
+  }
+
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean_square, auto mean,
                                auto velocity) {
     const auto [lr, keep, gain, eps, decay, momentum, centered] = k;
     const auto g = gradient + decay * weight;
     mean_square = keep * mean_square + gain * g * g;
     mean = keep * mean + gain * g;
-    // Rounding can make the variance of a steady gradient negative.
-    const auto variance = relu(mean_square - centered * mean * mean);
+    // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
+    constexpr auto rounding = std::numeric_limits<ScalarOf<decltype(weight)>>::epsilon();
+    const auto variance = (fg::max)(mean_square - centered * mean * mean, rounding * mean_square);
     velocity = momentum * velocity + g / (sqrt(variance) + eps);
     return std::tuple(weight - lr * velocity, mean_square, mean, velocity);
   }
@@ -21683,6 +23052,13 @@ struct SGDRule {
     return {decay, momentum, gain, nesterov ? lr : 0, nesterov ? lr * momentum : lr};
   }
 
+  // Steps count from the first with momentum, whose gradient is not dampened.
+  static bool starts_moments(const Options& options) { return options.momentum != 0; }
+
+  static bool is_tame(const std::array<double, 5>& k) {
+    return k[2] >= -1 && are_tame(k[3] + k[4], k[0], k[1]);
+  }
+
   static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
     const auto [decay, keep, gain, gradient_rate, velocity_rate] = k;
     const auto g = gradient + decay * weight;
@@ -21714,6 +23090,7 @@ namespace fg {
 template <detail::ExecutionPolicy Policy, std::integral Count, class Task>
 void parallel_for(const Policy& policy, Count count, const Task& task) {
   if (count < 1) return;
+  detail::check_size("tasks", count);
   const auto end = static_cast<std::size_t>(count);
   const detail::Team team = team_of(policy);
   const detail::Job job{[](const void* context, std::size_t i) {
@@ -21726,8 +23103,6 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
   std::size_t lowest = end;
   std::exception_ptr failure;
   team.for_each_share(shares, [&](std::size_t share) {
-    const void* const outer = detail::pool_of_current_task;
-    if (shares > 1) detail::pool_of_current_task = team.pool;
     for (std::size_t i = share; i < end; i = next++) {
       std::exception_ptr thrown = detail::attempt(job, i);
       if (!thrown) continue;
@@ -21736,7 +23111,6 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
       if (i < lowest) lowest = i, failure = std::move(thrown);
       failing.clear();
     }
-    detail::pool_of_current_task = outer;
   });
   if (failure) std::rethrow_exception(failure);
 }
@@ -23178,7 +24552,7 @@ constexpr auto spell_arithmetic() {
 template <class Program, class T>
 struct ElementSpelling {
   using P = Passes<Program>;
-  static constexpr int spaces = Program::spaces.frame(0);
+  static constexpr int spaces = (have_verified<P>(), Program::spaces.frame(0));
 
   template <int Position>
   static constexpr auto step() {
@@ -23635,8 +25009,10 @@ struct Loop {
       return *Operand::template data<LoopState>(block);
     } else {
       Index count = Operand::at(block, 0, 0);
-      if (count < 0 && thread() == 0) raise(header().verdict, Refusal::step_count, count);
-      if (count < 0) count = 0;
+      if (!is_step_count(count)) {
+        if (thread() == 0) raise(header().verdict, Refusal::step_count, count);
+        count = 0;
+      }
       const Index offset = KeepsEarlierRuns ? block.taped[Number] : 0;
       if constexpr (FrameBytes > 0) {
         // The host has sized the tape by its own arithmetic, which may round otherwise.
@@ -24254,10 +25630,11 @@ class TapeSizes {
     const Index count = (std::max)(value<P::graph.nodes[forward].in[0], 0>(), Index{0});
     if constexpr (Id == forward && place.frame_bytes > 0) {
       std::size_t& used = used_[place.loop_number];
-      used = (stages_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs ? used : 0) +
-             tape_bytes(count, place.frame_bytes);
+      const bool keeps = stages_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs;
+      used = tape_bytes(keeps ? used : 0, count, place.frame_bytes);
       most_[place.loop_number] = (std::max)(most_[place.loop_number], used);
     }
+    check_step_count(count);
     if constexpr (inside<Id>.count > 0) {
       for (Index& step = steps_[place.loop_number] = 0; step < count; ++step) walk<Id>();
     }
@@ -24323,6 +25700,7 @@ class TapeSizes {
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -24358,25 +25736,47 @@ struct Totals {
   Total of[Count];
 };
 
+// For a gradient that no update follows.
+struct NoTrial {
+  template <class T>
+  FG_DEVICE Refusal of(int /*array*/, int /*element*/) const {
+    return Refusal::none;
+  }
+};
+
+// Each element of the gradient also tries its update, so that none is made unless all are finite.
+template <int Count, class Trial>
+struct TriedTotals : Totals<Count> {
+  Trial trial;
+};
+
 inline constexpr int total_threads = 128;
 
 template <class T>
-FG_DEVICE void write_mean(const CallHeader& sums, const Checking& checking, const Total& total,
-                          int element, T sum) {
+FG_DEVICE bool is_finite(T value) {
+  return (simd::to_bits(value) & simd::Format<T>::exponent) != simd::Format<T>::exponent;
+}
+
+template <class T, class Call>
+FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
-  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.share.divisor);
-  constexpr auto exponent = simd::Format<T>::exponent;
-  if ((simd::to_bits(mean) & exponent) != exponent) return;
-  if (total.check == Check::raises)
-    raise(sums.verdict, Refusal::gradient, total.array, checking.arrays);
-  if (total.check == Check::skips) atomicExch(&checking.ledger->skipped_serial, checking.serial);
+  if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
+  if (total.check == Check::nothing) return;
+  const Refusal why =
+      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : Refusal::gradient;
+  if (why == Refusal::none) return;
+  if (total.check == Check::raises) {
+    raise(call.sums.verdict, why, total.array, call.checking.arrays);
+  } else {
+    atomicExch(&call.checking.ledger->skipped_serial, call.checking.serial);
+  }
 }
 
 // For `length` elements from `first` on. Where that is fewer than the threads, they divide the
 // blocks.
-template <class T>
-FG_DEVICE void add_up(const CallHeader& sums, const Checking& checking, const Total& total,
-                      int first, int length) {
+template <class T, class Call>
+FG_DEVICE void add_up(const Call& call, const Total& total, int first, int length) {
+  const CallHeader& sums = call.sums;
   const int element = first + thread() % length;
   T sum = 0;
   if (element < total.count && total.home != none) {
@@ -24393,16 +25793,16 @@ FG_DEVICE void add_up(const CallHeader& sums, const Checking& checking, const To
     for (int other = thread() + length; other < total_threads; other += length) sum += parts[other];
     __syncthreads();
   }
-  if (thread() < length && element < total.count) write_mean(sums, checking, total, element, sum);
+  if (thread() < length && element < total.count) write_mean(call, total, element, sum);
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
   return sums.blocks > 16 ? warp_size : total_threads;
 }
 
-template <int Count>
-__global__ void add_totals(const __grid_constant__ Calls<Totals<Count>> calls) {
-  const Totals<Count>& call = calls.own();
+template <class Call>
+__global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
+  const Call& call = calls.own();
   // The blocks take runs of elements in turn, through all the targets.
   const int length = run_length(call.sums);
   int run = static_cast<int>(blockIdx.x);
@@ -24411,9 +25811,9 @@ __global__ void add_totals(const __grid_constant__ Calls<Totals<Count>> calls) {
     const int runs = quotient_up(total.count, length);
     for (; run < runs; run += static_cast<int>(gridDim.x)) {
       if (total.is_double) {
-        add_up<double>(call.sums, call.checking, total, run * length, length);
+        add_up<double>(call, total, run * length, length);
       } else {
-        add_up<float>(call.sums, call.checking, total, run * length, length);
+        add_up<float>(call, total, run * length, length);
       }
     }
     run -= runs;
@@ -24426,13 +25826,20 @@ inline Total total_for(const UntypedArray& array, int home, int number = 0,
           number,     array.element_bytes == sizeof(double), check};
 }
 
-template <int Count>
-void launch_totals(Stream& stream, std::span<const Totals<Count>> calls) {
+struct NoTrials {
+  NoTrial operator()(std::size_t /*call*/) const { return {}; }
+};
+
+template <int Count, class Trials = NoTrials>
+void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials trial_of = {}) {
+  using Call = TriedTotals<Count, decltype(trial_of(0))>;
+  std::vector<Call> tried;
+  for (const Totals<Count>& call : calls) tried.push_back({call, trial_of(tried.size())});
   int runs = 0;
   for (const Total& total : calls[0].of)
     runs += quotient_up(total.count, run_length(calls[0].sums));
-  stream.launch(add_totals<Count>, calls, std::clamp(runs, 1, 8 * stream.multiprocessors()),
-                total_threads, total_threads * sizeof(double));
+  stream.launch<Call>(add_totals<Call>, tried, std::clamp(runs, 1, 8 * stream.multiprocessors()),
+                      total_threads, total_threads * sizeof(double));
 }
 
 }  // namespace fg::detail::inline FG_ISA::gpu
@@ -24462,7 +25869,7 @@ class TileLaunch {
  public:
   using P = Plan<Program, Leaves<A...>>;
 
-  explicit TileLaunch(Stream& stream) : stream_(stream) {}
+  explicit TileLaunch(Stream& stream) : stream_(stream) { have_verified<P>(); }
 
   // Adds one model's call.
   template <class... Passed>
@@ -24566,11 +25973,13 @@ class MeanLaunch {
     return Device<Means>({memory, &stream_});
   }
 
-  void run() {
+  template <class Trials = NoTrials>
+  void run(Trials trial_of = {}) {
     for (std::size_t first = 0, end = 0; first < totals_.size(); first = end) {
       end = tiles_.run(first);
       for (std::size_t i = first; i < end; ++i) totals_[i].sums = tiles_.header(i);
-      launch_totals<Program::parts + arrays>(stream_, {totals_.data() + first, end - first});
+      launch_totals<Program::parts + arrays>(stream_, {totals_.data() + first, end - first},
+                                             [&](std::size_t i) { return trial_of(first + i); });
     }
   }
 
@@ -24584,9 +25993,10 @@ class MeanLaunch {
     launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
   }
   std::span<const Total> targets() const { return totals_[0].of; }
-  void check() {
+  template <class Trials>
+  void check(Trials trial_of) {
     totals_[0].sums.verdict = stream_.verdict();
-    launch_totals<Program::parts + arrays>(stream_, totals_);
+    launch_totals<Program::parts + arrays>(stream_, totals_, trial_of);
   }
 
  private:
@@ -24637,6 +26047,16 @@ auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& mode
   return targets;
 }
 
+// Data and models are copied to the GPU, and other arguments travel with the call.
+template <class A>
+decltype(auto) copied_if_needed(const Cuda& gpu, A&& argument) {
+  if constexpr (View<Bare<A>> || is_host_model<Bare<A>>()) {
+    return fg::to_device(gpu, argument);
+  } else {
+    return std::forward<A>(argument);
+  }
+}
+
 }  // namespace fg::detail::inline FG_ISA::gpu
 
 namespace fg::inline FG_ISA {
@@ -24678,6 +26098,19 @@ auto value_and_grad(const Cuda& gpu, F f, const Model& model, A&&... arguments) 
   auto gradient = detail::zeros_on<detail::Owned<detail::OnHost<Model>>>(stream_of(gpu));
   auto means = fg::value_and_grad_into(gpu, gradient, f, model, arguments...);
   return ValueAndGrad<decltype(means), decltype(gradient)>{std::move(means), std::move(gradient)};
+}
+
+/// The model and the arguments are on the host, which takes the finite differences.
+template <class F, class Model, class... A>
+GradientCheck check_gradient(const Cuda& gpu, F f, const Model& model, const A&... arguments) {
+  const auto differentiate = [&](auto& gradient) {
+    const auto result =
+        fg::value_and_grad(gpu, f, fg::to_device(gpu, model),
+                           detail::gpu::copied_if_needed(gpu, detail::unadvanced(arguments))...);
+    fg::to_host_into(gradient, result.gradient);
+    return fg::to_host(result.value);
+  };
+  return detail::compare_gradient(detail::Team{}, differentiate, f, model, arguments...);
 }
 
 template <class F, class Out, class... A>
@@ -24734,22 +26167,69 @@ struct Update {
   UpdatedArray<Arrays, Coefficients> of[Count];
 };
 
+// One element's update, in registers.
+template <class C, int Arrays, int Coefficients>
+struct UpdatedElement {
+  using T = typename C::Element;
+  static constexpr int gradient = Spaces::leaf(0);
+  static constexpr int coefficients = gradient + Arrays;
+  static constexpr int results = coefficients + Coefficients;  // the parameter, and its moments
+
+  T cells[C::cells] = {};
+
+  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+    FG_DEVICE_UNROLL()
+    for (int a = 0; a < Arrays; ++a) cells[gradient + a] = static_cast<const T*>(array.data[a])[i];
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < Coefficients; ++k)
+      cells[coefficients + k] = as_coefficient<T>(array.coefficients[k]);
+    C::run(cells);
+  }
+};
+
 template <class C, int Arrays, int Coefficients>
 FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
   if constexpr (!std::is_void_v<C>) {
-    using T = typename C::Element;
-    constexpr int leaves = 2, targets = leaves + Arrays + Coefficients;  // as in Spaces
-    T cells[C::cells] = {};
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
     FG_DEVICE_UNROLL()
-    for (int a = 0; a < Arrays; ++a) cells[leaves + a] = static_cast<const T*>(array.data[a])[i];
-    FG_DEVICE_UNROLL()
-    for (int k = 0; k < Coefficients; ++k)
-      cells[leaves + Arrays + k] = static_cast<T>(array.coefficients[k]);
-    C::run(cells);
-    FG_DEVICE_UNROLL()
-    for (int a = 1; a < Arrays; ++a) static_cast<T*>(array.data[a])[i] = cells[targets + a - 1];
+    for (int a = 1; a < Arrays; ++a)
+      static_cast<typename C::Element*>(array.data[a])[i] = updated.cells[updated.results + a - 1];
   }
 }
+
+// Guard is the rule, if that may lose a moment, or else void.
+template <class C, class Guard, int Arrays, int Coefficients>
+FG_DEVICE Refusal try_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+  bool finite = true;
+  if constexpr (!std::is_void_v<C>) {
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const auto* const results = updated.cells + updated.results;
+    if constexpr (!std::is_void_v<Guard>) {
+      if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
+                              results + 1)) {
+        return Refusal::vanished_moment;
+      }
+    }
+    FG_DEVICE_UNROLL()
+    for (int a = 1; a < Arrays; ++a) finite = finite && is_finite(results[a - 1]);
+  }
+  return finite ? Refusal::none : Refusal::update;
+}
+
+// Rest tries the arrays of the optimizers that are tied to this one.
+template <class Floats, class Doubles, class Guard, class U, class Rest>
+struct Trial {
+  U update;
+  Rest rest;
+
+  template <class T>
+  FG_DEVICE Refusal of(int array, int element) const {
+    constexpr int count = sizeof update.of / sizeof update.of[0];
+    if (array >= count) return rest.template of<T>(array - count, element);
+    using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
+    return try_element<Code, Guard>(update.of[array], element);
+  }
+};
 
 inline constexpr int update_threads = 128;
 
@@ -24777,8 +26257,18 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   }
 }
 
+template <class Program, class T, bool Needed>
+auto code_if_needed() {
+  if constexpr (Needed) return ElementCodeOf<Program, T>{};
+}
+
 template <class Rule, class Model, int Coefficients>
 struct UpdateLaunch {
+  template <class T>
+  using Code = decltype(code_if_needed<UpdateProgram<Rule, T, Coefficients>, T,
+                                       (sizeof(T) == sizeof(float) ? census<Model>.floats
+                                                                   : census<Model>.doubles)>());
+
   static constexpr int count = census<Model>.trained;
   using Arrays = std::array<UntypedArray, count>;
   using Call = Update<2 + Rule::moments, Coefficients, count>;
@@ -24799,15 +26289,13 @@ struct UpdateLaunch {
     for (const auto& array : calls[0].of) elements += array.count;
     const int blocks =
         std::clamp(quotient_up(elements, update_threads), 1, 8 * stream.multiprocessors());
-    using Floats = decltype(code_for<float, census<Model>.floats>());
-    using Doubles = decltype(code_for<double, census<Model>.doubles>());
-    stream.launch(update_arrays<Floats, Doubles, Call>, calls, blocks, update_threads, 0);
+    stream.launch(update_arrays<Code<float>, Code<double>, Call>, calls, blocks, update_threads, 0);
   }
 
- private:
-  template <class T, bool Needed>
-  static auto code_for() {
-    if constexpr (Needed) return ElementCodeOf<UpdateProgram<Rule, T, Coefficients>, T>{};
+  template <class Rest = NoTrial>
+  static auto trial(const Call& call, const Rest& rest = {}) {
+    using Guard = std::conditional_t<MayLoseMoment<Rule>, Rule, void>;
+    return Trial<Code<float>, Code<double>, Guard, Call, Rest>{call, rest};
   }
 };
 
@@ -24869,42 +26357,54 @@ struct Clipping {
 inline constexpr int clip_threads = 256;
 
 template <class T>
-FG_DEVICE double own_squares(const Total& array) {
+FG_DEVICE double own_squares(const Total& array, double unit) {
   double sum = 0;
   for (int i = thread(); i < array.count; i += clip_threads) {
-    const double element = static_cast<const T*>(array.to)[i];
+    const double element = static_cast<const T*>(array.to)[i] * unit;
     sum += element * element;
   }
   return sum;
 }
 
-template <class T>
-FG_DEVICE void scale_own(const Total& array, double scale) {
-  for (int i = thread(); i < array.count; i += clip_threads)
-    static_cast<T*>(array.to)[i] *= static_cast<T>(scale);
-}
-
-// One block, which is enough for a small network.
+// Every thread gets the same sum.
 template <int Count>
-__global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) {
-  const Clipping<Count>& call = calls.own();
+FG_DEVICE double all_squares(const Clipping<Count>& call, double unit) {
   double squares = 0;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
-    squares += array.is_double ? own_squares<double>(array) : own_squares<float>(array);
+    squares += array.is_double ? own_squares<double>(array, unit) : own_squares<float>(array, unit);
   squares = across_lanes<warp_size, ops::Add>(squares);
   double* const warps = &in_shared<double>(0);
   if (thread() % warp_size == 0) warps[thread() / warp_size] = squares;
   __syncthreads();
   squares = 0;
   for (int warp = 0; warp < clip_threads / warp_size; ++warp) squares += warps[warp];
-  const double norm = simd::sqrt(squares);
-  if (thread() == 0) *call.norm = norm;
-  const double scale = clipping_scale(norm, call.most);
-  if (scale == 1) return;
+  return squares;
+}
+
+template <class T>
+FG_DEVICE void shrink_own(const Total& array, const Shrinking& shrinking) {
+  for (int i = thread(); i < array.count; i += clip_threads)
+    shrinking.apply(static_cast<T*>(array.to)[i]);
+}
+
+// One block, which is enough for a small network.
+template <int Count>
+__global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) {
+  const Clipping<Count>& call = calls.own();
+  double squares = all_squares(call, 1);
+  const double unit = unit_for(squares);
+  if (unit != 1) {
+    __syncthreads();
+    squares = all_squares(call, unit);
+  }
+  const ScaledNorm norm{simd::sqrt(squares), unit};
+  if (thread() == 0) *call.norm = norm.value();
+  const Shrinking shrinking(norm, call.most);
+  if (!shrinking.is_needed()) return;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
-    array.is_double ? scale_own<double>(array, scale) : scale_own<float>(array, scale);
+    array.is_double ? shrink_own<double>(array, shrinking) : shrink_own<float>(array, shrinking);
 }
 
 }  // namespace detail::inline FG_ISA::gpu
@@ -25020,7 +26520,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   void freeze(std::string_view name) { settle(), Host::freeze(name); }
   void unfreeze(std::string_view name) { settle(), Host::unfreeze(name); }
 
-  /// Two launches: one checks the gradient, and one updates.
+  /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   void step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = takes<Target> && takes<Gradient>;
@@ -25036,7 +26536,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
       for (int i = 0; i < count; ++i)
         totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
-      detail::gpu::launch_totals<count>(stream, {&totals, 1});
+      detail::gpu::launch_totals<count>(
+          stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
       count_step(skips());
     }
@@ -25114,6 +26615,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     detail::home_of(ledger_).finish();
     Host host = *this;
     host.count_steps(-newly_refused());
+    host.has_ordinary_moments_ = false;
     host.moments_.resize(Rule::moments);
     for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
     return host;
@@ -25228,14 +26730,28 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
 
   void run() {
     if (optimizers_.empty()) return;
-    means_.run();
-    update_all();
+    means_.run([&](std::size_t model) { return trial_from<0>(model); });
+    (update<I>(), ...);
   }
 
+  // For a batch that is shared out: `finish` follows once the targets of `means` are complete.
   auto& means() { return means_; }
-  void update_all() { (update<I>(), ...); }
+  void finish() {
+    means_.check([&](std::size_t model) { return trial_from<0>(model); });
+    (update<I>(), ...);
+  }
 
  private:
+  template <std::size_t Position>
+  auto trial_from(std::size_t model) const {
+    if constexpr (Position == sizeof...(O)) {
+      return NoTrial{};
+    } else {
+      return Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::trial(
+          std::get<Position>(updates_)[model], trial_from<Position + 1>(model));
+    }
+  }
+
   template <std::size_t Position>
   void update() {
     Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::run(
@@ -25727,7 +27243,7 @@ struct SharedStep {
     Call(Stream& stream, BatchShare share, Model& model, Optimizer& optimizer, A&... arguments)
         : launch(stream), result(Step::add(launch, share, model, optimizer, arguments...)) {}
     auto& means() { return launch.means(); }
-    void finish() { launch.means().check(), launch.update_all(); }
+    void finish() { launch.finish(); }
   };
 
   static void visit_parts(auto optimizer, auto argument, const Model& model, const Optimizer& steps,
@@ -25810,6 +27326,16 @@ inline bool mpi_has_ended() {
   return ended != 0;
 }
 
+// A host program that starts MPI itself may have asked for less than `start` does.
+inline void check_calling_thread() {
+  int level = 0, is_main = 0;
+  check_mpi(MPI_Query_thread(&level));
+  check_mpi(MPI_Is_thread_main(&is_main));
+  if (is_main != 0 || level >= MPI_THREAD_SERIALIZED) return;
+  fail("only the thread that started MPI may use this fg::Mpi; to use it from others, start MPI ",
+       "with MPI_THREAD_SERIALIZED");
+}
+
 struct Intent {
   enum Call : unsigned char { leave, mean, broadcast, save, load };
 
@@ -25838,7 +27364,7 @@ class Communicator {
     MPI_Initialized(&started);
     if (started != 0) return;
     int provided = 0;
-    check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided));
+    check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_SERIALIZED, &provided));
     struct Ending {
       ~Ending() {
         while (newest != nullptr) newest->leave();  // std::exit destroys no local
@@ -25851,7 +27377,9 @@ class Communicator {
   // On a copy, so that its messages never meet the host program's.
   explicit Communicator(MPI_Comm ranks) {
     if (ranks == MPI_COMM_NULL) fail("fg::Mpi needs a communicator, but got MPI_COMM_NULL");
+    check_calling_thread();
     check_mpi(MPI_Comm_dup(ranks, &handle_));
+    check_mpi(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN));  // The default aborts.
     check_mpi(MPI_Comm_rank(handle_, &rank_));
     check_mpi(MPI_Comm_size(handle_, &size_));
     intents_.resize(size_);
@@ -25876,6 +27404,7 @@ class Communicator {
   template <class Work>
   std::size_t together(Intent::Call call, Work work) {
     if (mpi_has_ended()) fail("this fg::Mpi cannot be used after MPI_Finalize");
+    check_calling_thread();
     Intent own{call};
     std::string failure;
 #if defined(__cpp_exceptions)
@@ -26384,6 +27913,7 @@ void run_on_ranks(const Mpi& mpi, std::type_identity<Program> /*program*/,
     });
   } else if constexpr (is_sound<Program::graph.fault>() &&
                        is_sound<Passes<Program>::graph.fault>()) {
+    have_verified<Passes<Program>>();
     if (ranks.split == Split::shards) own.separate(mpi.rank());
     Bindings<Program::spaces.leaves> bindings;
     own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });

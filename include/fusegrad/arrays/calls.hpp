@@ -29,11 +29,6 @@ class Temporaries {
   std::size_t used_ = 0;
 };
 
-inline Shelf<Arena>& reused_temporaries() {
-  thread_local Shelf<Arena> shelf;
-  return shelf;
-}
-
 template <class Policy>
 class ArrayExecutor {
  public:
@@ -56,7 +51,8 @@ class ArrayExecutor {
 
  private:
   Team team_;
-  Temporaries temporaries_{reused_temporaries()};
+  Lease<Shelf<Arena>> shelf_;
+  Temporaries temporaries_{*shelf_};
 };
 
 template <class Executor, class T, class E>
@@ -202,7 +198,8 @@ template <class Container = void, detail::ExecutionPolicy Policy, detail::ArrayE
 auto eval(const Policy& policy, const E& expression) {
   using T = typename E::value_type;
   using Result = std::conditional_t<std::is_void_v<Container>, std::vector<T>, Container>;
-  auto result = detail::container_for<Result>(expression);
+  auto result =
+      detail::within_memory("an array", [&] { return detail::container_for<Result>(expression); });
   auto out =
       detail::Layout<typename Result::value_type>::row_major(result.data(), expression.extents());
   if constexpr (detail::StridedArray<Result>)

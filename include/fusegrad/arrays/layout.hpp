@@ -7,6 +7,7 @@
 #include <string>
 
 #include "fusegrad/core/config.hpp"
+#include "fusegrad/core/limits.hpp"
 #include "fusegrad/core/overlap.hpp"
 
 namespace fg::detail {
@@ -31,6 +32,9 @@ struct Extents {
 
   bool operator==(const Extents&) const = default;
   std::size_t size() const { return of[0] * of[1] * of[2] * of[3]; }
+  void check_size() const {
+    detail::check_size("elements in an array", of[0], of[1], of[2], of[3]);
+  }
   int first_axis() const { return most_axes - rank; }
 
   [[gnu::cold]] std::string text() const {
@@ -55,6 +59,7 @@ FG_INLINE Extents extents_of(const Shape& shape) {
   Extents extents{static_cast<int>(shape.size())};
   int axis = extents.first_axis();
   for (const Extent extent : shape) extents.of[axis++] = extent.value;
+  if (shape.size() > 1) extents.check_size();
   return extents;
 }
 
@@ -66,6 +71,7 @@ FG_INLINE Extents extents_of(const Shape& shape) {
     }
     both.of[axis] = a.of[axis] == 1 ? b.of[axis] : a.of[axis];
   }
+  both.check_size();
   return both;
 }
 

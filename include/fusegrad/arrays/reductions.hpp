@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusegrad/arrays/nodes.hpp"
+#include "fusegrad/expr/reductions.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
@@ -84,7 +85,8 @@ auto amin(const E& x, int axis, bool keepdim = false) {
 
 template <detail::ArrayExpression E>
 auto norm(const E& x) {
-  return detail::elementwise<detail::ops::NormRoot>(sum(square(x)));
+  const auto scale = detail::rescaling<typename E::value_type>(sum(square(x)));
+  return detail::elementwise<detail::ops::NormRoot>(sum(square(x * scale))) / scale;
 }
 
 /// Unlike an operator, this refuses to broadcast.

@@ -66,7 +66,8 @@ class Walk {
   void run_chunks() {
     const std::size_t chunks = pass_.chunks();
     const std::size_t shares = (std::min)(team_.size, chunks);
-    const Shelf<Workspace>& all = workspaces(shares + 1, 0);
+    const Workspaces workspaces;
+    const Shelf<Workspace>& all = workspaces.provide(shares + 1, 0);
     partial_size_ = chunks == 1 ? 0 : pass_.partial_size(pass_.split_axis());
     partials_ =
         reinterpret_cast<T*>(all[shares].memory.reserve(chunks * partial_size_ * sizeof(T)));

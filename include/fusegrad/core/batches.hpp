@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/core/limits.hpp"
 #include "fusegrad/core/members.hpp"
 #include "fusegrad/core/random.hpp"
 #include "fusegrad/core/values.hpp"
@@ -25,6 +26,7 @@ class Batches {
       detail::fail("Batches needs a positive count and batch size, but got ", count, " and ",
                    batch_size);
     }
+    detail::check_size("samples", count);
     key_ = rng();
   }
 
@@ -51,7 +53,7 @@ class Batches {
 
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
-    order_.resize(count_);
+    detail::within_memory("the order of the samples", [&] { order_.resize(count_); });
     for (std::size_t i = 0; i < count_; ++i) {
       order_[i] = static_cast<Index>(i);
       std::swap(order_[i], order_[rng.below(i + 1)]);

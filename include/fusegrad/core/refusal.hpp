@@ -5,6 +5,7 @@
 
 #include "fusegrad/core/config.hpp"
 #include "fusegrad/core/error.hpp"
+#include "fusegrad/core/limits.hpp"
 
 namespace fg::detail {
 
@@ -13,11 +14,14 @@ enum class Refusal : unsigned char {
   index,
   division,
   pivot,
+  tiny_pivot,
   logits,
   step_count,
   tape,
   trajectory,
-  gradient
+  gradient,
+  update,
+  vanished_moment
 };
 
 template <class Number>
@@ -31,9 +35,14 @@ template <class Number>
       fail("integer division by zero: ", first, " / 0");
     case Refusal::pivot:
       fail("solve needs a positive-definite matrix, but met the pivot ", first);
+    case Refusal::tiny_pivot:
+      fail(
+          "solve met a pivot so tiny that its result misses the equations; put the largest "
+          "elements on the diagonal, or make the matrix symmetric");
     case Refusal::logits:
       fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
     case Refusal::step_count:
+      if (first > 0) fail("a scan of ", first, " steps is too long: the limit is 10^12");
       fail("a scan's step count must not be negative, but is ", first);
     case Refusal::tape:
       fail("a scan has ", first, " steps on the GPU, but ", second,
@@ -43,6 +52,12 @@ template <class Number>
     case Refusal::gradient:
       fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
            "), so nothing was updated; set .skip_non_finite to pass over such steps");
+    case Refusal::update:
+      fail("the update of parameter array ", first, " of ", second, " or of its moments is not ",
+           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
+    case Refusal::vanished_moment:
+      fail("a gradient in parameter array ", first, " of ", second, " is above eps, but too small ",
+           "to be squared, so nothing was updated; raise eps, or scale the loss up");
   }
 }
 
@@ -54,6 +69,14 @@ FG_HOST_DEVICE void refuse([[maybe_unused]] Refusal why, [[maybe_unused]] Number
   report_refusal(why, first, static_cast<std::int64_t>(second));
 #endif
   __builtin_unreachable();
+}
+
+FG_HOST_DEVICE constexpr bool is_step_count(std::int64_t steps) {
+  return steps >= 0 && steps <= most_items;
+}
+
+constexpr void check_step_count(std::int64_t steps) {
+  if (!is_step_count(steps)) refuse(Refusal::step_count, steps);
 }
 
 }  // namespace fg::detail

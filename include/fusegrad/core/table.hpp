@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fusegrad/core/error.hpp"
+#include "fusegrad/core/limits.hpp"
 
 namespace fg {
 
@@ -17,11 +18,11 @@ class BasicTable {
   using value_type = T;
 
   BasicTable() = default;
-  BasicTable(std::size_t rows, std::size_t cols)
-      : BasicTable(rows, cols, std::vector<T>(rows * cols)) {}
+  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
   BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
              std::vector<std::string> names = {})
       : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
+    check_shape(rows, cols);
     if (values_.size() != rows * cols) {
       detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
     }
@@ -41,6 +42,15 @@ class BasicTable {
   const T* data() const { return values_.data(); }
 
  private:
+  static void check_shape(std::size_t rows, std::size_t cols) {
+    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
+  }
+
+  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
+    check_shape(rows, cols);
+    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
+  }
+
   std::size_t offset(std::size_t row, std::size_t col) const {
     if (row >= rows() || col >= cols_) {
       detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fusegrad/core/assignment.hpp"
 #include "fusegrad/core/error.hpp"
 
 namespace fg {
@@ -43,8 +44,10 @@ struct Vec {
 
   T values[N]{};
 
-  constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
-  constexpr const T& operator[](std::ptrdiff_t i) const {
+  FG_ASSIGNED_BY_NAME(Vec)
+
+  constexpr T& operator[](std::ptrdiff_t i) & { return detail::check_index(i, N), values[i]; }
+  constexpr const T& operator[](std::ptrdiff_t i) const& {
     return detail::check_index(i, N), values[i];
   }
   template <detail::GraphIndex I>
@@ -63,7 +66,7 @@ struct Vec {
   /// A value of width 1 also serves as a number.
   template <detail::Number Source>
     requires(N == 1)
-  constexpr Vec& operator=(Source number) {
+  constexpr Vec& operator=(Source number) & {
     values[0] = static_cast<T>(number);
     return *this;
   }
@@ -83,10 +86,12 @@ struct Mat {
 
   T values[width]{};
 
-  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) {
+  FG_ASSIGNED_BY_NAME(Mat)
+
+  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) & {
     return values[offset(row, col)];
   }
-  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const {
+  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const& {
     return values[offset(row, col)];
   }
 

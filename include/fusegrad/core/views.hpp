@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/core/limits.hpp"
 #include "fusegrad/core/source.hpp"
 
 namespace fg {
@@ -72,6 +73,7 @@ class BasicView {
   template <class Indices>
   std::vector<Index> resolve(const Indices& indices) const {
     std::vector<Index> resolved;
+    within_memory("the selected indices", [&] { resolved.reserve(std::size(indices)); });
     for (const auto index : indices) {
       check_index(index, size());
       resolved.push_back(static_cast<Index>(source_.selected(static_cast<std::size_t>(index))));
@@ -89,6 +91,8 @@ std::size_t checked_count(Count count, const char* what) {
   if constexpr (std::is_signed_v<Count>) {
     if (count < 0) fail(what, " must not be negative, but is ", count);
   }
+  if (static_cast<std::uint64_t>(count) > most_items)
+    fail(what, " is ", count, ", but the limit is 10^12");
   return static_cast<std::size_t>(count);
 }
 

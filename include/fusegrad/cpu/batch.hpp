@@ -46,7 +46,7 @@ class BatchRun {
   // one.
   const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
     const std::size_t shares = (std::min)(team.size, end - first);
-    const Shelf<Workspace>& all = workspaces(shares, program_.loops);
+    const Shelf<Workspace>& all = workspaces_.provide(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
@@ -171,6 +171,7 @@ class BatchRun {
   std::size_t samples_;
   std::size_t chunk_;
   std::size_t chunks_;
+  Workspaces workspaces_;
 };
 
 }  // namespace fg::detail::inline FG_ISA

@@ -15,7 +15,9 @@ struct Stage {
   int body_end = 0;  // for a loop, as is the rest: the stage that ends it
   int loop_number = 0;
   int frame_bytes = 0;
+  int repeated_by = none;  // the stage of an enclosing loop, at each step of which it runs alike
   bool reversed = false;
+  bool has_reversal = false;
   bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
 };
 

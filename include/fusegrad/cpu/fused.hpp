@@ -23,6 +23,7 @@ struct AcrossSamples {
   FG_INLINE void store(T* to, V value) const {
     simd::store(to + element * Samples + sample, value);
   }
+  // The sum stays in a register over a run, so no other instruction may write it.
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
     if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);

@@ -13,6 +13,7 @@
 #include "fusegrad/cpu/trajectory.hpp"
 #include "fusegrad/cpu/transfer.hpp"
 #include "fusegrad/graph/arrange.hpp"
+#include "fusegrad/graph/verify.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -58,11 +59,13 @@ struct Passes : Arranged<Function> {
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
   static constexpr int tile = batched ? tile_for(graph) : 0;
-  static constexpr auto memory = allocate<size>(graph, fusion, Function::spaces, tile);
+  static constexpr int pitch = tile;
+  static constexpr Spaces spaces = Function::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
   static constexpr auto sums = lay_out_sums<size>({graph.nodes, batched ? size : 0},
                                                   Function::target_widths.data(), FG_LANE_BYTES);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {Function::spaces, sums.slots, sums.slot_of, !batched});
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, !batched});
 };
 
 template <class P, int Position>
@@ -165,9 +168,12 @@ constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* p
     stage.body_end = fusion.group_of[id];
     stage.reversed = graph.at[loop].is_reversed_loop();
     const int forward = stage.reversed ? graph.at[loop].in[0] : loop;
+    if (stage.reversed) stages[fusion.group_of[forward]].has_reversal = true;
     stage.loop_number = places[forward].loop_number;
     stage.frame_bytes = places[forward].frame_bytes;
     stage.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
+    if (stage.keeps_earlier_runs && graph.at[graph.at[forward].in[0]].scope == none)
+      stage.repeated_by = fusion.group_of[graph.at[forward].scope];
   }
 }
 

@@ -7,6 +7,7 @@
 #include <exception>
 #include <utility>
 
+#include "fusegrad/core/limits.hpp"
 #include "fusegrad/cpu/team.hpp"
 
 namespace fg {
@@ -16,6 +17,7 @@ namespace fg {
 template <detail::ExecutionPolicy Policy, std::integral Count, class Task>
 void parallel_for(const Policy& policy, Count count, const Task& task) {
   if (count < 1) return;
+  detail::check_size("tasks", count);
   const auto end = static_cast<std::size_t>(count);
   const detail::Team team = team_of(policy);
   const detail::Job job{[](const void* context, std::size_t i) {
@@ -28,8 +30,6 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
   std::size_t lowest = end;
   std::exception_ptr failure;
   team.for_each_share(shares, [&](std::size_t share) {
-    const void* const outer = detail::pool_of_current_task;
-    if (shares > 1) detail::pool_of_current_task = team.pool;
     for (std::size_t i = share; i < end; i = next++) {
       std::exception_ptr thrown = detail::attempt(job, i);
       if (!thrown) continue;
@@ -38,7 +38,6 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
       if (i < lowest) lowest = i, failure = std::move(thrown);
       failing.clear();
     }
-    detail::pool_of_current_task = outer;
   });
   if (failure) std::rethrow_exception(failure);
 }

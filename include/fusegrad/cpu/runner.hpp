@@ -17,11 +17,18 @@ struct LoopState {
   Index count;
 };
 
-inline std::size_t tape_bytes(Index steps, int frame_bytes) {
-  if (steps > PTRDIFF_MAX / 4 / frame_bytes) {
-    fail("a scan of ", steps, " steps is too long to differentiate: each needs ", frame_bytes,
-         " bytes");
-  }
+// `steps` includes those of a loop's earlier runs that are kept.
+inline void check_differentiated_steps(Index steps) {
+  if (steps <= most_differentiated_steps) return;
+  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
+       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
+}
+
+// The size of a tape that has `kept` bytes, after so many more steps.
+inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
+  steps += static_cast<Index>(kept) / frame_bytes;
+  check_differentiated_steps(steps);
+  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
   return static_cast<std::size_t>(steps * frame_bytes);
 }
 
@@ -98,11 +105,14 @@ class Runner {
   }
 
   LoopState start(const Stage& stage, Index count) {
-    if (count < 0) refuse(Refusal::step_count, count);
+    check_step_count(count);
+    if (stage.has_reversal) check_differentiated_steps(count);
+    if (stage.has_reversal && stage.repeated_by != none)  // before the tape has grown
+      check_differentiated_steps(count * state_of(program_.stages[stage.repeated_by]).count);
     if (stage.frame_bytes == 0) return {0, 0, count};
     Tape& tape = (*tapes_)[stage.loop_number];
     const std::size_t offset = stage.keeps_earlier_runs ? tape.used : 0;
-    tape.used = offset + tape_bytes(count, stage.frame_bytes);
+    tape.used = tape_bytes(offset, count, stage.frame_bytes);
     tape.frames.reserve(tape.used, offset);
     return {0, static_cast<Index>(offset), count};
   }

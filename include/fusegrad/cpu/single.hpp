@@ -22,6 +22,13 @@ constexpr bool accumulates(Nodes graph) {
   return false;
 }
 
+constexpr bool writes_tape(std::span<const Placement> places) {
+  for (const Placement& place : places) {
+    if (place.frame_bytes > 0) return true;
+  }
+  return false;
+}
+
 // As one function, short kernels pass their values in registers. g++ is slow on long functions.
 inline constexpr int most_inlined_instructions = 1500;
 
@@ -60,19 +67,17 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
     if constexpr (accumulates(P::graph)) targets[i].clear();
     bases[spaces.target(i)] = targets[i].data;
   }
+  constexpr bool has_tape = writes_tape({P::memory.of, P::size});
+  [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
   if constexpr (!on_stack)
-    bases[Spaces::scratch] = workspaces(1, 0)[0].memory.reserve(scratch_bytes);
+    bases[Spaces::scratch] = heap.provide(1, 0)[0].memory.reserve(scratch_bytes);
 
   constexpr bool fused = fusion_limit<Function> > 1;
   if constexpr (fused && P::memory.loops == 0 && P::code.size <= most_inlined_instructions) {
     run_inlined<P>(bases, std::make_integer_sequence<int, P::fusion.count>{});
   } else {
-    constexpr const auto& stages = Lowered<Function>::stages;
     const Shelf<Tape>* tapes = nullptr;
-    if constexpr (std::any_of(stages.begin(), stages.end(),
-                              [](const Stage& stage) { return stage.frame_bytes > 0; })) {
-      tapes = &workspaces(1, P::memory.loops)[0].tapes;
-    }
+    if constexpr (has_tape) tapes = &heap.provide(1, P::memory.loops)[0].tapes;
     Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
   }
 }

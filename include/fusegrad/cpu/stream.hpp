@@ -109,21 +109,22 @@ struct StreamLoop {
 template <class Function, class T>
 void run_stream(T* const* bases, const Stretch& stretch) {
   using P = Passes<Function>;
+  have_verified<P>();
   simd::unrolled<P::fusion.count>([&](auto number) FG_INLINE_LAMBDA {
     StreamLoop<P, decltype(number)::value>::run(bases, stretch);
   });
 }
 
-// Reads the bits, because -ffast-math lets the compiler assume that any test on the value passes.
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
 template <class T>
-bool all_finite(const T* values, std::size_t length) {
+bool all_below(int power, const T* values, std::size_t length) {
   using Bits = simd::Unsigned<T>;
   using F = simd::Format<T>;
   constexpr int lanes = simd::lane_count<T>;
-  // Adding one to a full exponent carries into the sign bit.
-  const auto overflow = [](auto bits) {
-    return (bits & F::exponent) + (Bits{1} << F::mantissa_bits);
-  };
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
   const std::size_t whole = length - length % lanes;
   for (std::size_t at = 0; at < whole; at += lanes) {
@@ -135,6 +136,11 @@ bool all_finite(const T* values, std::size_t length) {
   Bits any = 0;
   for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
   return (any & F::sign) == 0;
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
 }
 
 }  // namespace fg::detail::inline FG_ISA

@@ -26,8 +26,6 @@ inline std::exception_ptr attempt(Job job, std::size_t share) {
   return nullptr;
 }
 
-inline thread_local const void* pool_of_current_task = nullptr;
-
 // By default, the calling thread alone.
 struct Team {
   std::size_t size = 1;

@@ -1,6 +1,7 @@
 // The execution policy that spreads a batch over threads.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
@@ -110,44 +111,58 @@ class Helper {
 }  // namespace detail
 
 /// A pool of `count` threads, the caller's among them. Results do not depend on the count.
-/// Calls that share a pool from several threads take turns.
+/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
 class Threads {
  public:
   /// One thread for each processor.
-  Threads() : Threads(detail::processor_count()) {}
+  Threads() : Threads((std::min)(detail::processor_count(), detail::most_threads)) {}
 
   template <std::integral Count>
   explicit Threads(Count count) {
     if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
+    if (static_cast<std::uint64_t>(count) > detail::most_threads)
+      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
     size_ = static_cast<std::size_t>(count);
     helpers_.provide(size_ - 1);
   }
 
+  ~Threads() {
+    if (is_inherited()) helpers_.abandon();
+  }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+
   std::size_t size() const { return size_; }
 
-  // A task of this pool would wait for its own turn to end, so it does its work itself.
   friend detail::Team team_of(const Threads& pool) {
-    if (detail::pool_of_current_task == &pool) return {};
-    return {pool.size(), &pool, run};
+    return {pool.at_work_.load() ? 1 : pool.size(), &pool, run};
   }
 
  private:
-  // Waits for every share, and then rethrows the failure of the lowest.
+  // A child of fork has a copy of the pool, but none of its threads.
+  bool is_inherited() const { return getpid() != process_; }
+
+  // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
+  // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
   static void run(const void* self, detail::Job job, std::size_t shares) {
     const Threads& pool = *static_cast<const Threads*>(self);
-    const detail::Monitor::Lock turn(pool.turn_);
-    for (std::size_t share = 1; share < shares; ++share) pool.helpers_[share - 1].start(job, share);
+    const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
+    for (std::size_t share = 1; helped && share < shares; ++share)
+      pool.helpers_[share - 1].start(job, share);
     std::exception_ptr failure = detail::attempt(job, 0);
     for (std::size_t share = 1; share < shares; ++share) {
-      const std::exception_ptr theirs = pool.helpers_[share - 1].finish();
+      const std::exception_ptr theirs =
+          helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
       if (!failure) failure = theirs;
     }
+    if (helped) pool.at_work_.store(false);
     if (failure) std::rethrow_exception(failure);
   }
 
   std::size_t size_ = 1;
   detail::Shelf<detail::Helper> helpers_;
-  mutable detail::Monitor turn_;
+  decltype(getpid()) process_ = getpid();
+  mutable std::atomic<bool> at_work_{false};
 };
 
 }  // namespace fg

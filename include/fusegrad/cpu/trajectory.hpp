@@ -31,8 +31,7 @@ void output_length_kernel(const Tile& tile, const Address* addresses) {
     const std::size_t length = tile.at<const Source>(addresses[0])->length;
     if (static_cast<std::size_t>(steps) != length) refuse(Refusal::trajectory, steps, length);
   } else if (steps > 0) {  // The loop itself refuses a negative count.
-    if (steps > PTRDIFF_MAX / 8 / S::attribute)
-      fail("a trajectory of ", steps, " steps is too long");
+    check_step_count(steps);
     GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);
     out.values = out.resize(out.table, static_cast<std::size_t>(steps), S::attribute);
   }

@@ -65,8 +65,8 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
     Shelf<Tapes> tapes;
     std::vector<std::conditional_t<true, Runner, Tapes>> runners;
   };
-  thread_local Memory own;
-  Memory& memory = own;  // The helpers must see the caller's.
+  const Lease<Memory> lease;
+  Memory& memory = *lease;
 
   const BatchRun batch(program, leaves, samples);
   const auto tile = static_cast<std::size_t>(program.tile);
@@ -77,6 +77,7 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   std::memset(sums, 0, batch.chunks() * sum_bytes);
   memory.tapes.provide(tiles);
   memory.runners.clear();
+  within_memory("a call's working memory", [&] { memory.runners.reserve(tiles); });
   for (std::size_t i = 0; i < tiles; ++i) {
     std::byte** bases = batch.lay_out(sums + batch.chunks() * sum_bytes + i * tile_bytes);
     bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;

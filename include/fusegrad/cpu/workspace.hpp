@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "fusegrad/cpu/lease.hpp"
+
 namespace fg::detail {
 
 // Uninitialised bytes that start on a cache line.
@@ -36,7 +38,8 @@ class Arena {
     } else if (size < 2 * capacity_) {
       size = 2 * capacity_;  // so that appending stays linear
     }
-    auto* larger = static_cast<std::byte*>(::operator new(size, alignment));
+    auto* larger = static_cast<std::byte*>(
+        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
     if (keep != 0) std::memcpy(larger, bytes_, keep);
     release(std::exchange(bytes_, larger));
     capacity_ = size;
@@ -62,8 +65,14 @@ class Shelf {
   void provide(std::size_t count) {
     for (; count_ < count; ++count_) {
       std::byte* pointers = pointers_.reserve(count * sizeof(void*), count_ * sizeof(void*));
-      reinterpret_cast<T**>(pointers)[count_] = new T();
+      reinterpret_cast<T**>(pointers)[count_] =
+          within_memory("a call's working memory", [] { return new T(); });
     }
+  }
+
+  // Frees the objects without destroying them.
+  void abandon() {
+    while (count_ > 0) ::operator delete(&(*this)[--count_], std::align_val_t{alignof(T)});
   }
 
  private:
@@ -98,11 +107,16 @@ struct alignas(64) Workspace : Subtrees {
 };
 
 // The calling thread owns the workspaces of its helpers too, so their results outlive the job.
-inline Shelf<Workspace>& workspaces(std::size_t count, std::size_t loops) {
-  thread_local Shelf<Workspace> shelf;
-  shelf.provide(count);
-  for (std::size_t i = 0; i < count; ++i) shelf[i].tapes.provide(loops);
-  return shelf;
-}
+class Workspaces {
+ public:
+  const Shelf<Workspace>& provide(std::size_t count, std::size_t loops) const {
+    shelf_->provide(count);
+    for (std::size_t i = 0; i < count; ++i) (*shelf_)[i].tapes.provide(loops);
+    return *shelf_;
+  }
+
+ private:
+  Lease<Shelf<Workspace>> shelf_;
+};
 
 }  // namespace fg::detail

@@ -6,6 +6,8 @@
 #include <type_traits>
 
 #include "fusegrad/cuda/launch.hpp"
+#include "fusegrad/cuda/views.hpp"
+#include "fusegrad/inspect/check_gradient.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -23,6 +25,16 @@ auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& mode
     for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
   }
   return targets;
+}
+
+// Data and models are copied to the GPU, and other arguments travel with the call.
+template <class A>
+decltype(auto) copied_if_needed(const Cuda& gpu, A&& argument) {
+  if constexpr (View<Bare<A>> || is_host_model<Bare<A>>()) {
+    return fg::to_device(gpu, argument);
+  } else {
+    return std::forward<A>(argument);
+  }
 }
 
 }  // namespace fg::detail::inline FG_ISA::gpu
@@ -66,6 +78,19 @@ auto value_and_grad(const Cuda& gpu, F f, const Model& model, A&&... arguments) 
   auto gradient = detail::zeros_on<detail::Owned<detail::OnHost<Model>>>(stream_of(gpu));
   auto means = fg::value_and_grad_into(gpu, gradient, f, model, arguments...);
   return ValueAndGrad<decltype(means), decltype(gradient)>{std::move(means), std::move(gradient)};
+}
+
+/// The model and the arguments are on the host, which takes the finite differences.
+template <class F, class Model, class... A>
+GradientCheck check_gradient(const Cuda& gpu, F f, const Model& model, const A&... arguments) {
+  const auto differentiate = [&](auto& gradient) {
+    const auto result =
+        fg::value_and_grad(gpu, f, fg::to_device(gpu, model),
+                           detail::gpu::copied_if_needed(gpu, detail::unadvanced(arguments))...);
+    fg::to_host_into(gradient, result.gradient);
+    return fg::to_host(result.value);
+  };
+  return detail::compare_gradient(detail::Team{}, differentiate, f, model, arguments...);
 }
 
 template <class F, class Out, class... A>

@@ -87,7 +87,7 @@ constexpr auto spell_arithmetic() {
 template <class Program, class T>
 struct ElementSpelling {
   using P = Passes<Program>;
-  static constexpr int spaces = Program::spaces.frame(0);
+  static constexpr int spaces = (have_verified<P>(), Program::spaces.frame(0));
 
   template <int Position>
   static constexpr auto step() {

@@ -58,42 +58,54 @@ struct Clipping {
 inline constexpr int clip_threads = 256;
 
 template <class T>
-FG_DEVICE double own_squares(const Total& array) {
+FG_DEVICE double own_squares(const Total& array, double unit) {
   double sum = 0;
   for (int i = thread(); i < array.count; i += clip_threads) {
-    const double element = static_cast<const T*>(array.to)[i];
+    const double element = static_cast<const T*>(array.to)[i] * unit;
     sum += element * element;
   }
   return sum;
 }
 
-template <class T>
-FG_DEVICE void scale_own(const Total& array, double scale) {
-  for (int i = thread(); i < array.count; i += clip_threads)
-    static_cast<T*>(array.to)[i] *= static_cast<T>(scale);
-}
-
-// One block, which is enough for a small network.
+// Every thread gets the same sum.
 template <int Count>
-__global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) {
-  const Clipping<Count>& call = calls.own();
+FG_DEVICE double all_squares(const Clipping<Count>& call, double unit) {
   double squares = 0;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
-    squares += array.is_double ? own_squares<double>(array) : own_squares<float>(array);
+    squares += array.is_double ? own_squares<double>(array, unit) : own_squares<float>(array, unit);
   squares = across_lanes<warp_size, ops::Add>(squares);
   double* const warps = &in_shared<double>(0);
   if (thread() % warp_size == 0) warps[thread() / warp_size] = squares;
   __syncthreads();
   squares = 0;
   for (int warp = 0; warp < clip_threads / warp_size; ++warp) squares += warps[warp];
-  const double norm = simd::sqrt(squares);
-  if (thread() == 0) *call.norm = norm;
-  const double scale = clipping_scale(norm, call.most);
-  if (scale == 1) return;
+  return squares;
+}
+
+template <class T>
+FG_DEVICE void shrink_own(const Total& array, const Shrinking& shrinking) {
+  for (int i = thread(); i < array.count; i += clip_threads)
+    shrinking.apply(static_cast<T*>(array.to)[i]);
+}
+
+// One block, which is enough for a small network.
+template <int Count>
+__global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) {
+  const Clipping<Count>& call = calls.own();
+  double squares = all_squares(call, 1);
+  const double unit = unit_for(squares);
+  if (unit != 1) {
+    __syncthreads();
+    squares = all_squares(call, unit);
+  }
+  const ScaledNorm norm{simd::sqrt(squares), unit};
+  if (thread() == 0) *call.norm = norm.value();
+  const Shrinking shrinking(norm, call.most);
+  if (!shrinking.is_needed()) return;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
-    array.is_double ? scale_own<double>(array, scale) : scale_own<float>(array, scale);
+    array.is_double ? shrink_own<double>(array, shrinking) : shrink_own<float>(array, shrinking);
 }
 
 }  // namespace detail::inline FG_ISA::gpu

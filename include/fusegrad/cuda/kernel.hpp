@@ -53,8 +53,10 @@ struct Loop {
       return *Operand::template data<LoopState>(block);
     } else {
       Index count = Operand::at(block, 0, 0);
-      if (count < 0 && thread() == 0) raise(header().verdict, Refusal::step_count, count);
-      if (count < 0) count = 0;
+      if (!is_step_count(count)) {
+        if (thread() == 0) raise(header().verdict, Refusal::step_count, count);
+        count = 0;
+      }
       const Index offset = KeepsEarlierRuns ? block.taped[Number] : 0;
       if constexpr (FrameBytes > 0) {
         // The host has sized the tape by its own arithmetic, which may round otherwise.

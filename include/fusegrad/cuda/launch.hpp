@@ -28,7 +28,7 @@ class TileLaunch {
  public:
   using P = Plan<Program, Leaves<A...>>;
 
-  explicit TileLaunch(Stream& stream) : stream_(stream) {}
+  explicit TileLaunch(Stream& stream) : stream_(stream) { have_verified<P>(); }
 
   // Adds one model's call.
   template <class... Passed>
@@ -132,11 +132,13 @@ class MeanLaunch {
     return Device<Means>({memory, &stream_});
   }
 
-  void run() {
+  template <class Trials = NoTrials>
+  void run(Trials trial_of = {}) {
     for (std::size_t first = 0, end = 0; first < totals_.size(); first = end) {
       end = tiles_.run(first);
       for (std::size_t i = first; i < end; ++i) totals_[i].sums = tiles_.header(i);
-      launch_totals<Program::parts + arrays>(stream_, {totals_.data() + first, end - first});
+      launch_totals<Program::parts + arrays>(stream_, {totals_.data() + first, end - first},
+                                             [&](std::size_t i) { return trial_of(first + i); });
     }
   }
 
@@ -150,9 +152,10 @@ class MeanLaunch {
     launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
   }
   std::span<const Total> targets() const { return totals_[0].of; }
-  void check() {
+  template <class Trials>
+  void check(Trials trial_of) {
     totals_[0].sums.verdict = stream_.verdict();
-    launch_totals<Program::parts + arrays>(stream_, totals_);
+    launch_totals<Program::parts + arrays>(stream_, totals_, trial_of);
   }
 
  private:

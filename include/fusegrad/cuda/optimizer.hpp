@@ -51,7 +51,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   void freeze(std::string_view name) { settle(), Host::freeze(name); }
   void unfreeze(std::string_view name) { settle(), Host::unfreeze(name); }
 
-  /// Two launches: one checks the gradient, and one updates.
+  /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   void step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = takes<Target> && takes<Gradient>;
@@ -67,7 +67,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
       for (int i = 0; i < count; ++i)
         totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
-      detail::gpu::launch_totals<count>(stream, {&totals, 1});
+      detail::gpu::launch_totals<count>(
+          stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
       count_step(skips());
     }
@@ -145,6 +146,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     detail::home_of(ledger_).finish();
     Host host = *this;
     host.count_steps(-newly_refused());
+    host.has_ordinary_moments_ = false;
     host.moments_.resize(Rule::moments);
     for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
     return host;

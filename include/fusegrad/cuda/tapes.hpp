@@ -63,10 +63,11 @@ class TapeSizes {
     const Index count = (std::max)(value<P::graph.nodes[forward].in[0], 0>(), Index{0});
     if constexpr (Id == forward && place.frame_bytes > 0) {
       std::size_t& used = used_[place.loop_number];
-      used = (stages_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs ? used : 0) +
-             tape_bytes(count, place.frame_bytes);
+      const bool keeps = stages_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs;
+      used = tape_bytes(keeps ? used : 0, count, place.frame_bytes);
       most_[place.loop_number] = (std::max)(most_[place.loop_number], used);
     }
+    check_step_count(count);
     if constexpr (inside<Id>.count > 0) {
       for (Index& step = steps_[place.loop_number] = 0; step < count; ++step) walk<Id>();
     }

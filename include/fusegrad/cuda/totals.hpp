@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "fusegrad/core/leaves.hpp"
 #include "fusegrad/cuda/block.hpp"
@@ -43,25 +44,47 @@ struct Totals {
   Total of[Count];
 };
 
+// For a gradient that no update follows.
+struct NoTrial {
+  template <class T>
+  FG_DEVICE Refusal of(int /*array*/, int /*element*/) const {
+    return Refusal::none;
+  }
+};
+
+// Each element of the gradient also tries its update, so that none is made unless all are finite.
+template <int Count, class Trial>
+struct TriedTotals : Totals<Count> {
+  Trial trial;
+};
+
 inline constexpr int total_threads = 128;
 
 template <class T>
-FG_DEVICE void write_mean(const CallHeader& sums, const Checking& checking, const Total& total,
-                          int element, T sum) {
+FG_DEVICE bool is_finite(T value) {
+  return (simd::to_bits(value) & simd::Format<T>::exponent) != simd::Format<T>::exponent;
+}
+
+template <class T, class Call>
+FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
-  if (sums.blocks > 0) mean = sum / static_cast<T>(sums.share.divisor);
-  constexpr auto exponent = simd::Format<T>::exponent;
-  if ((simd::to_bits(mean) & exponent) != exponent) return;
-  if (total.check == Check::raises)
-    raise(sums.verdict, Refusal::gradient, total.array, checking.arrays);
-  if (total.check == Check::skips) atomicExch(&checking.ledger->skipped_serial, checking.serial);
+  if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
+  if (total.check == Check::nothing) return;
+  const Refusal why =
+      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : Refusal::gradient;
+  if (why == Refusal::none) return;
+  if (total.check == Check::raises) {
+    raise(call.sums.verdict, why, total.array, call.checking.arrays);
+  } else {
+    atomicExch(&call.checking.ledger->skipped_serial, call.checking.serial);
+  }
 }
 
 // For `length` elements from `first` on. Where that is fewer than the threads, they divide the
 // blocks.
-template <class T>
-FG_DEVICE void add_up(const CallHeader& sums, const Checking& checking, const Total& total,
-                      int first, int length) {
+template <class T, class Call>
+FG_DEVICE void add_up(const Call& call, const Total& total, int first, int length) {
+  const CallHeader& sums = call.sums;
   const int element = first + thread() % length;
   T sum = 0;
   if (element < total.count && total.home != none) {
@@ -78,16 +101,16 @@ FG_DEVICE void add_up(const CallHeader& sums, const Checking& checking, const To
     for (int other = thread() + length; other < total_threads; other += length) sum += parts[other];
     __syncthreads();
   }
-  if (thread() < length && element < total.count) write_mean(sums, checking, total, element, sum);
+  if (thread() < length && element < total.count) write_mean(call, total, element, sum);
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
   return sums.blocks > 16 ? warp_size : total_threads;
 }
 
-template <int Count>
-__global__ void add_totals(const __grid_constant__ Calls<Totals<Count>> calls) {
-  const Totals<Count>& call = calls.own();
+template <class Call>
+__global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
+  const Call& call = calls.own();
   // The blocks take runs of elements in turn, through all the targets.
   const int length = run_length(call.sums);
   int run = static_cast<int>(blockIdx.x);
@@ -96,9 +119,9 @@ __global__ void add_totals(const __grid_constant__ Calls<Totals<Count>> calls) {
     const int runs = quotient_up(total.count, length);
     for (; run < runs; run += static_cast<int>(gridDim.x)) {
       if (total.is_double) {
-        add_up<double>(call.sums, call.checking, total, run * length, length);
+        add_up<double>(call, total, run * length, length);
       } else {
-        add_up<float>(call.sums, call.checking, total, run * length, length);
+        add_up<float>(call, total, run * length, length);
       }
     }
     run -= runs;
@@ -111,13 +134,20 @@ inline Total total_for(const UntypedArray& array, int home, int number = 0,
           number,     array.element_bytes == sizeof(double), check};
 }
 
-template <int Count>
-void launch_totals(Stream& stream, std::span<const Totals<Count>> calls) {
+struct NoTrials {
+  NoTrial operator()(std::size_t /*call*/) const { return {}; }
+};
+
+template <int Count, class Trials = NoTrials>
+void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials trial_of = {}) {
+  using Call = TriedTotals<Count, decltype(trial_of(0))>;
+  std::vector<Call> tried;
+  for (const Totals<Count>& call : calls) tried.push_back({call, trial_of(tried.size())});
   int runs = 0;
   for (const Total& total : calls[0].of)
     runs += quotient_up(total.count, run_length(calls[0].sums));
-  stream.launch(add_totals<Count>, calls, std::clamp(runs, 1, 8 * stream.multiprocessors()),
-                total_threads, total_threads * sizeof(double));
+  stream.launch<Call>(add_totals<Call>, tried, std::clamp(runs, 1, 8 * stream.multiprocessors()),
+                      total_threads, total_threads * sizeof(double));
 }
 
 }  // namespace fg::detail::inline FG_ISA::gpu

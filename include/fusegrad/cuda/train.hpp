@@ -44,14 +44,28 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
 
   void run() {
     if (optimizers_.empty()) return;
-    means_.run();
-    update_all();
+    means_.run([&](std::size_t model) { return trial_from<0>(model); });
+    (update<I>(), ...);
   }
 
+  // For a batch that is shared out: `finish` follows once the targets of `means` are complete.
   auto& means() { return means_; }
-  void update_all() { (update<I>(), ...); }
+  void finish() {
+    means_.check([&](std::size_t model) { return trial_from<0>(model); });
+    (update<I>(), ...);
+  }
 
  private:
+  template <std::size_t Position>
+  auto trial_from(std::size_t model) const {
+    if constexpr (Position == sizeof...(O)) {
+      return NoTrial{};
+    } else {
+      return Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::trial(
+          std::get<Position>(updates_)[model], trial_from<Position + 1>(model));
+    }
+  }
+
   template <std::size_t Position>
   void update() {
     Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::run(

@@ -30,22 +30,69 @@ struct Update {
   UpdatedArray<Arrays, Coefficients> of[Count];
 };
 
+// One element's update, in registers.
+template <class C, int Arrays, int Coefficients>
+struct UpdatedElement {
+  using T = typename C::Element;
+  static constexpr int gradient = Spaces::leaf(0);
+  static constexpr int coefficients = gradient + Arrays;
+  static constexpr int results = coefficients + Coefficients;  // the parameter, and its moments
+
+  T cells[C::cells] = {};
+
+  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+    FG_DEVICE_UNROLL()
+    for (int a = 0; a < Arrays; ++a) cells[gradient + a] = static_cast<const T*>(array.data[a])[i];
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < Coefficients; ++k)
+      cells[coefficients + k] = as_coefficient<T>(array.coefficients[k]);
+    C::run(cells);
+  }
+};
+
 template <class C, int Arrays, int Coefficients>
 FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
   if constexpr (!std::is_void_v<C>) {
-    using T = typename C::Element;
-    constexpr int leaves = 2, targets = leaves + Arrays + Coefficients;  // as in Spaces
-    T cells[C::cells] = {};
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
     FG_DEVICE_UNROLL()
-    for (int a = 0; a < Arrays; ++a) cells[leaves + a] = static_cast<const T*>(array.data[a])[i];
-    FG_DEVICE_UNROLL()
-    for (int k = 0; k < Coefficients; ++k)
-      cells[leaves + Arrays + k] = static_cast<T>(array.coefficients[k]);
-    C::run(cells);
-    FG_DEVICE_UNROLL()
-    for (int a = 1; a < Arrays; ++a) static_cast<T*>(array.data[a])[i] = cells[targets + a - 1];
+    for (int a = 1; a < Arrays; ++a)
+      static_cast<typename C::Element*>(array.data[a])[i] = updated.cells[updated.results + a - 1];
   }
 }
+
+// Guard is the rule, if that may lose a moment, or else void.
+template <class C, class Guard, int Arrays, int Coefficients>
+FG_DEVICE Refusal try_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+  bool finite = true;
+  if constexpr (!std::is_void_v<C>) {
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const auto* const results = updated.cells + updated.results;
+    if constexpr (!std::is_void_v<Guard>) {
+      if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
+                              results + 1)) {
+        return Refusal::vanished_moment;
+      }
+    }
+    FG_DEVICE_UNROLL()
+    for (int a = 1; a < Arrays; ++a) finite = finite && is_finite(results[a - 1]);
+  }
+  return finite ? Refusal::none : Refusal::update;
+}
+
+// Rest tries the arrays of the optimizers that are tied to this one.
+template <class Floats, class Doubles, class Guard, class U, class Rest>
+struct Trial {
+  U update;
+  Rest rest;
+
+  template <class T>
+  FG_DEVICE Refusal of(int array, int element) const {
+    constexpr int count = sizeof update.of / sizeof update.of[0];
+    if (array >= count) return rest.template of<T>(array - count, element);
+    using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
+    return try_element<Code, Guard>(update.of[array], element);
+  }
+};
 
 inline constexpr int update_threads = 128;
 
@@ -73,8 +120,18 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   }
 }
 
+template <class Program, class T, bool Needed>
+auto code_if_needed() {
+  if constexpr (Needed) return ElementCodeOf<Program, T>{};
+}
+
 template <class Rule, class Model, int Coefficients>
 struct UpdateLaunch {
+  template <class T>
+  using Code = decltype(code_if_needed<UpdateProgram<Rule, T, Coefficients>, T,
+                                       (sizeof(T) == sizeof(float) ? census<Model>.floats
+                                                                   : census<Model>.doubles)>());
+
   static constexpr int count = census<Model>.trained;
   using Arrays = std::array<UntypedArray, count>;
   using Call = Update<2 + Rule::moments, Coefficients, count>;
@@ -95,15 +152,13 @@ struct UpdateLaunch {
     for (const auto& array : calls[0].of) elements += array.count;
     const int blocks =
         std::clamp(quotient_up(elements, update_threads), 1, 8 * stream.multiprocessors());
-    using Floats = decltype(code_for<float, census<Model>.floats>());
-    using Doubles = decltype(code_for<double, census<Model>.doubles>());
-    stream.launch(update_arrays<Floats, Doubles, Call>, calls, blocks, update_threads, 0);
+    stream.launch(update_arrays<Code<float>, Code<double>, Call>, calls, blocks, update_threads, 0);
   }
 
- private:
-  template <class T, bool Needed>
-  static auto code_for() {
-    if constexpr (Needed) return ElementCodeOf<UpdateProgram<Rule, T, Coefficients>, T>{};
+  template <class Rest = NoTrial>
+  static auto trial(const Call& call, const Rest& rest = {}) {
+    using Guard = std::conditional_t<MayLoseMoment<Rule>, Rule, void>;
+    return Trial<Code<float>, Code<double>, Guard, Call, Rest>{call, rest};
   }
 };
 

@@ -36,6 +36,16 @@ inline bool mpi_has_ended() {
   return ended != 0;
 }
 
+// A host program that starts MPI itself may have asked for less than `start` does.
+inline void check_calling_thread() {
+  int level = 0, is_main = 0;
+  check_mpi(MPI_Query_thread(&level));
+  check_mpi(MPI_Is_thread_main(&is_main));
+  if (is_main != 0 || level >= MPI_THREAD_SERIALIZED) return;
+  fail("only the thread that started MPI may use this fg::Mpi; to use it from others, start MPI ",
+       "with MPI_THREAD_SERIALIZED");
+}
+
 struct Intent {
   enum Call : unsigned char { leave, mean, broadcast, save, load };
 
@@ -64,7 +74,7 @@ class Communicator {
     MPI_Initialized(&started);
     if (started != 0) return;
     int provided = 0;
-    check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided));
+    check_mpi(MPI_Init_thread(argc, argv, MPI_THREAD_SERIALIZED, &provided));
     struct Ending {
       ~Ending() {
         while (newest != nullptr) newest->leave();  // std::exit destroys no local
@@ -77,7 +87,9 @@ class Communicator {
   // On a copy, so that its messages never meet the host program's.
   explicit Communicator(MPI_Comm ranks) {
     if (ranks == MPI_COMM_NULL) fail("fg::Mpi needs a communicator, but got MPI_COMM_NULL");
+    check_calling_thread();
     check_mpi(MPI_Comm_dup(ranks, &handle_));
+    check_mpi(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN));  // The default aborts.
     check_mpi(MPI_Comm_rank(handle_, &rank_));
     check_mpi(MPI_Comm_size(handle_, &size_));
     intents_.resize(size_);
@@ -102,6 +114,7 @@ class Communicator {
   template <class Work>
   std::size_t together(Intent::Call call, Work work) {
     if (mpi_has_ended()) fail("this fg::Mpi cannot be used after MPI_Finalize");
+    check_calling_thread();
     Intent own{call};
     std::string failure;
 #if defined(__cpp_exceptions)

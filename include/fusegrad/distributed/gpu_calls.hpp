@@ -79,7 +79,7 @@ struct SharedStep {
     Call(Stream& stream, BatchShare share, Model& model, Optimizer& optimizer, A&... arguments)
         : launch(stream), result(Step::add(launch, share, model, optimizer, arguments...)) {}
     auto& means() { return launch.means(); }
-    void finish() { launch.means().check(), launch.update_all(); }
+    void finish() { launch.finish(); }
   };
 
   static void visit_parts(auto optimizer, auto argument, const Model& model, const Optimizer& steps,

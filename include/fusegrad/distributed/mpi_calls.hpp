@@ -118,6 +118,7 @@ void run_on_ranks(const Mpi& mpi, std::type_identity<Program> /*program*/,
     });
   } else if constexpr (is_sound<Program::graph.fault>() &&
                        is_sound<Passes<Program>::graph.fault>()) {
+    have_verified<Passes<Program>>();
     if (ranks.split == Split::shards) own.separate(mpi.rank());
     Bindings<Program::spaces.leaves> bindings;
     own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });

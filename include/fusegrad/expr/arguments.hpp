@@ -238,7 +238,8 @@ std::size_t batch_size(const A&... arguments) {
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
     if constexpr (View<B>) agree(argument.size());
-    if constexpr (std::is_same_v<B, Samples>) agree(argument.count);
+    if constexpr (std::is_same_v<B, Samples>)
+      agree(checked_count(argument.count, "a sample count"));
   };
   (visit(arguments), ...);
   return size;

@@ -76,7 +76,9 @@ constexpr bool check_differentiable() {
 
 inline void check_own_gradient(const void* gradient, const void* model) {
   if (gradient != model) return;
-  fail("value_and_grad_into would overwrite the model; give the gradient its own object");
+  fail(
+      "value_and_grad_into would overwrite the model or an argument; give the gradient its own "
+      "object");
 }
 
 template <class Result, int N, class T>
@@ -262,6 +264,11 @@ auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, con
   static_assert(alike, "fg: the gradient must be a non-const object of the model's own type");
   if constexpr (differentiable && alike) {
     detail::check_own_gradient(detail::address_of(gradient), detail::address_of(model));
+    if constexpr (!(detail::Argument<detail::Canonical<A>>::batched || ...)) {
+      // One sample's gradient is written while the arguments are still read.
+      (detail::check_own_gradient(detail::address_of(gradient), detail::address_of(arguments)),
+       ...);
+    }
     return detail::run_mean<F>(policy, gradient, model, arguments...);
   } else {
     return 0.0F;

@@ -61,6 +61,7 @@ template <class Op>
 struct CustomValue {
   using Definition = Op;
   static constexpr bool costly = true;
+  static constexpr ops::Slope slope = ops::Slope::pole;  // for all that is known
 
   template <class V, class... Same>
   FG_INLINE static constexpr V value(V first, Same... rest) {

@@ -102,6 +102,7 @@ class Lazy {
 
   constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
   constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Held<A>(operands)...) {}
+  FG_ASSIGNED_BY_NAME(Lazy)
 
   constexpr Recorded traced(Tracer& tracer) const {
     return std::apply(

@@ -19,8 +19,10 @@ template <int N>
 struct WeakVec : Vec<N, double> {
   using weak = void;
 
+  FG_ASSIGNED_BY_NAME(WeakVec)
+
   template <Real T>
-  constexpr WeakVec& operator=(const Vec<N, T>& source) {
+  constexpr WeakVec& operator=(const Vec<N, T>& source) & {
     for (int i = 0; i < N; ++i) this->values[i] = source.values[i];
     return *this;
   }
@@ -36,6 +38,8 @@ template <int R, int C>
 struct WeakMat : Mat<R, C, double> {
   using weak = void;
 
+  FG_ASSIGNED_BY_NAME(WeakMat)
+
   constexpr operator Mat<R, C, float>() const {
     Mat<R, C, float> narrow;
     for (int i = 0; i < R * C; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
@@ -49,6 +53,8 @@ inline constexpr bool is_mat<WeakMat<R, C>> = true;
 // `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
 template <int N, class T, bool All>
 struct Comparison : Vec<N, T> {
+  FG_ASSIGNED_BY_NAME(Comparison)
+
   template <std::same_as<bool> Bool>
   constexpr operator Bool() const {
     for (const T element : this->values) {

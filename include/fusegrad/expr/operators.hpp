@@ -13,6 +13,9 @@ namespace detail::inline FG_ISA {
 template <class A>
 concept Assignable = !std::is_const_v<A> && (PlainArray<A> || ModelArray<A> || Traced<A>);
 
+template <class A>
+concept Temporary = !std::is_reference_v<A> && Operand<A> && !Number<A>;
+
 template <bool All, class Result>
 constexpr auto as_comparison(const Result& result) {
   if constexpr (requires { requires PlainVec<Result> && Result::width > 1; }) {
@@ -149,6 +152,28 @@ FG_INLINE constexpr A& operator*=(A& a, const B& b) {
 template <detail::Assignable A, detail::Elemental B>
 FG_INLINE constexpr A& operator/=(A& a, const B& b) {
   return a = a / b;
+}
+
+// On a temporary, these would be lost.
+
+template <detail::Temporary A, class B>
+constexpr void operator+=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator-=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator*=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
+}
+
+template <detail::Temporary A, class B>
+constexpr void operator/=(A&& /*a*/, const B& /*b*/) {
+  detail::refuse_lost_assignment<B>();
 }
 
 }  // namespace FG_ISA

@@ -1,6 +1,7 @@
 // Turns an element-wise update rule into an optimizer.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -65,8 +66,8 @@ class Optimizer {
     for_each_named(name, [&](Slot& slot) { slot.has_options = true, slot.options = own; });
   }
 
-  /// Updates the model's parameters. If the gradient is not finite, nothing changes: it throws, or
-  /// with the option `skip_non_finite` returns false.
+  /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
+  /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
@@ -79,20 +80,20 @@ class Optimizer {
     detail::check_lasts<Target>();
     if constexpr (fits) {
       const auto coefficients = next_coefficients();
+      const Arrays weights = detail::trained_arrays(model);
       const Arrays gradients = detail::trained_arrays(gradient);
-      if (!is_finite<Isa>(gradients)) return false;
-      if (moments_.size() != Rule::moments) start_moments();
-      update<Isa>(detail::trained_arrays(model), gradients, coefficients);
+      if (!is_sound<Isa>(weights, gradients, coefficients)) return false;
+      update<Isa>(weights, gradients, coefficients);
       count_steps(1);
     }
     return true;
   }
 
   /// Throws or returns as `step` would, and changes nothing.
-  template <class Gradient, class Isa = detail::ThisIsa>
-  bool accepts(const Gradient& gradient) const {
-    next_coefficients();
-    return is_finite<Isa>(detail::trained_arrays(gradient));
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  bool accepts(const Target& model, const Gradient& gradient) {
+    return is_sound<Isa>(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                         next_coefficients());
   }
 
  private:
@@ -141,28 +142,56 @@ class Optimizer {
     return all;
   }
 
+  // Throws, unless such steps are skipped.
+  bool decline(detail::Refusal why, std::size_t array) const {
+    if constexpr (requires { options.skip_non_finite; }) {
+      if (options.skip_non_finite) return false;
+    }
+    detail::refuse(why, array + 1, count);
+    return false;
+  }
+
   template <class Isa>
-  bool is_finite(const Arrays& gradients) const {
-    for (std::size_t i = 0; i < count; ++i) {
-      bool finite = true;
-      gradients[i].template visit<State>(
-          [&](auto* values) { finite = detail::all_finite(values, gradients[i].size); });
-      if (finite || slots_[i].frozen) continue;
-      if constexpr (requires { options.skip_non_finite; }) {
-        if (options.skip_non_finite) return false;
-      }
-      detail::refuse(detail::Refusal::gradient, i + 1, count);
+  bool is_sound(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+    using detail::Refusal;
+    if (moments_.size() != Rule::moments) start_moments();
+    const auto all = with_moments(weights);
+    const detail::simd::KernelFloatMode mode;
+    for (std::size_t at = 0; at < count; ++at) {
+      if (slots_[at].frozen) continue;
+      Refusal why = Refusal::none;
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        const std::size_t size = gradients[at].size;
+        if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
+            detail::all_below(detail::ordinary_power, gradient, size) &&
+            detail::all_below(detail::ordinary_power, static_cast<T*>(weights[at].data), size)) {
+          return;
+        }
+        has_ordinary_moments_ = false;
+        why = detail::all_finite(gradient, size)
+                  ? update_of(all, at, gradient, coefficients[at]).trial()
+                  : Refusal::gradient;
+      });
+      if (why != Refusal::none) return decline(why, at);
     }
     return true;
   }
 
+  // A negative count takes back steps that a GPU refused.
   void count_steps(std::int64_t made) {
     steps_ += made;
-    for (Slot& slot : slots_) slot.steps += slot.frozen ? 0 : made;
+    for (Slot& slot : slots_) {
+      if constexpr (requires { Rule::starts_moments(options); }) {
+        if (slot.steps == 0 && !Rule::starts_moments(slot.has_options ? slot.options : options))
+          continue;
+      }
+      if (!slot.frozen) slot.steps = (std::max)(slot.steps + made, std::int64_t{0});
+    }
   }
 
   void start_moments() {
-    std::vector<State>(Rule::moments).swap(moments_);
+    detail::within_memory("an optimizer's moments",
+                          [&] { std::vector<State>(Rule::moments).swap(moments_); });
     for (const State& moment : moments_) {
       for (const auto& array : detail::trained_arrays(moment)) {
         std::memset(array.data, 0, array.size * array.element_bytes);
@@ -170,21 +199,40 @@ class Optimizer {
     }
   }
 
-  template <class Isa>
-  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+  auto with_moments(const Arrays& weights) const {
     std::array<Arrays, 1 + Rule::moments> all{weights};
     for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
-    const detail::simd::KernelFloatMode mode;
-    for (std::size_t at = 0; at < gradients.size(); ++at) {
-      if (slots_[at].frozen) continue;
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        std::array<T*, 1 + Rule::moments> state{};
-        for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-        detail::apply_update<Rule, T>(coefficients[at], gradient, state, gradients[at].size);
-      });
-    }
+    return all;
   }
 
+  template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
+  static auto update_of(const auto& all, std::size_t at, const T* gradient,
+                        const std::array<double, Coefficients>& coefficients) {
+    std::array<T*, 1 + Rule::moments> state{};
+    for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
+    return detail::ArrayUpdate<Rule, T, Coefficients>(coefficients, gradient, state,
+                                                      all[0][at].size);
+  }
+
+  template <class Isa>
+  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+    const auto all = with_moments(weights);
+    const detail::simd::KernelFloatMode mode;
+    bool ordinary = true;
+    for (std::size_t at = 0; at < count; ++at) {
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
+        for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
+          ordinary = detail::is_tame<Rule>(coefficients[at]) &&
+                     detail::all_below(detail::ordinary_moment_power,
+                                       static_cast<T*>(all[i][at].data), all[i][at].size);
+        }
+      });
+    }
+    has_ordinary_moments_ = ordinary;
+  }
+
+  bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.
   std::int64_t steps_ = 0;
   std::array<Slot, count> slots_;
   std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack

@@ -133,6 +133,7 @@ template <class Program, class Policy, class... A>
 void run_program(const Policy& policy, std::span<const Target> targets, A&... arguments) {
   using Chosen = UnderPolicy<Policy, Program>;
   if constexpr (is_sound<Program::graph.fault>() && is_sound<Passes<Chosen>::graph.fault>()) {
+    have_verified<Passes<Chosen>>();
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);

@@ -47,6 +47,17 @@ struct Cumulate {
   }
 };
 
+// Given their plain sum of squares, a power of two that brings numbers to where their squares
+// neither overflow nor vanish. It is 1 if they are there already.
+template <class T, class Squares>
+constexpr auto rescaling(const Squares& squares) {
+  constexpr bool single = std::is_same_v<T, float>;
+  using Element = std::conditional_t<single, float, double>;
+  constexpr Element large = single ? 0x1p126 : 0x1p1022, small = single ? 0x1p-100 : 0x1p-960;
+  constexpr Element factor = single ? 0x1p72 : 0x1p540;
+  return where(squares > large, 1 / factor, where(squares < small, factor, Element{1}));
+}
+
 template <class A>
 constexpr void check_vector() {
   static_assert(!Matrix<A>,
@@ -94,7 +105,9 @@ FG_INLINE constexpr auto(min)(A&& x) {
 /// The Euclidean norm, whose gradient at 0 is 0.
 template <detail::Operand A>
 FG_INLINE constexpr auto norm(A&& x) {
-  return detail::elementwise<detail::ops::NormRoot>(sum(square(std::forward<A>(x))));
+  const auto own = +std::forward<A>(x);  // It owns a temporary parameter.
+  const auto scale = detail::rescaling<detail::ScalarOf<A>>(sum(square(own)));
+  return detail::elementwise<detail::ops::NormRoot>(sum(square(mul(own, scale)))) / scale;
 }
 
 /// log(sum(exp(x))), without overflow.

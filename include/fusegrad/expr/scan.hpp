@@ -128,7 +128,7 @@ constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep ke
   static_assert(plain,
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
-  if (steps < 0) fail("a scan's step count must not be negative, but is ", steps);
+  check_step_count(steps);
   const auto assign = []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
@@ -185,9 +185,10 @@ constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body 
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const Var<1, Index> count(tracer, detail::intern<Index>(tracer, steps));
-    const auto length = cast<Index>(sqrt(abs(count))) + 1;
-    // A negative count goes to the loop as it is, to be refused there.
-    const auto segments = where(count < 0, count, (count + length - 1) / length);
+    const auto allowed = clamp(count, 0, detail::most_items);
+    const auto length = cast<Index>(sqrt(allowed)) + 1;
+    // Any other count goes to the loop as it is, to be refused there.
+    const auto segments = where(count == allowed, (allowed + length - 1) / length, count);
     const auto run_segment = [&](const C& start, auto segment) {
       const auto first = segment * length;
       return detail::add_loop(

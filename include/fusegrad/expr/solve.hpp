@@ -4,14 +4,15 @@
 #include <array>
 #include <utility>
 
+#include "fusegrad/expr/axes.hpp"
 #include "fusegrad/expr/matrices.hpp"
 #include "fusegrad/ops/checks.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Gauss-Jordan elimination on the rows of [a b]. A positive-definite matrix needs no pivoting, and
-// so no branch.
+// Gauss-Jordan elimination on the rows of [a b]. A symmetric positive-definite matrix needs no
+// pivoting, and so no branch.
 template <int N, int Columns>
 struct Solve {
   template <class A, class B>
@@ -42,13 +43,25 @@ struct Solve {
   static constexpr auto eliminate(const auto& a, const auto& b,
                                   std::integer_sequence<int, Row...> /*rows*/) {
     std::array rows{concat(a.at(Row), b.at(Row))...};
+    auto grew = concat(0 * a(0, 0));
     for (int pivot = 0; pivot < N; ++pivot) {
-      rows[pivot] = rows[pivot] / elementwise<ops::PositivePivot>(rows[pivot][pivot]);
+      const auto divisor = elementwise<ops::PositivePivot>(rows[pivot][pivot]);
+      if (pivot > 0) grew = grew + (divisor > 16 * fg::abs(a(pivot, pivot)));
+      rows[pivot] = rows[pivot] / divisor;
       for (int row = 0; row < N; ++row) {
         if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
       }
     }
-    return concat(slice<N, Columns>(rows[Row])...);
+    const auto x = concat(slice<N, Columns>(rows[Row])...);
+    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, Columns>(x), b));
+  }
+
+  // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
+  template <class X>
+  static constexpr auto misses(const auto& a, const X& x, const auto& b) {
+    constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
+    const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
+    return sum(fg::abs(matmul(a, x) - b) > as_columns<Columns>(allowed));
   }
 };
 

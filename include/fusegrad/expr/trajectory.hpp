@@ -116,7 +116,8 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {
     const auto count = static_cast<Index>(steps);
-    BasicTable<typename Row::Element> rows(count < 0 ? 0 : count, Row::width);
+    detail::check_step_count(count);
+    BasicTable<typename Row::Element> rows(count, Row::width);
     detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
       Row::write(rows.data() + t * Row::width, state);
     });

@@ -59,10 +59,9 @@ class Var : public detail::TracedValue<N, T> {
   template <detail::Operand A>
   constexpr Var(const A& value) : Base(from(value)) {}
 
-  // Assigning to a temporary, as in `x[0] = 1`, would do nothing, so it does not compile.
   constexpr Var(const Var&) = default;
-  constexpr Var& operator=(const Var&) & = default;
   constexpr ~Var() = default;
+  FG_ASSIGNED_BY_NAME(Var)
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
@@ -119,6 +118,8 @@ template <int R, int C, class T = float, Order O = Order::row_major>
 class VarMat : public detail::TracedValue<R * C, T> {
  public:
   using detail::TracedValue<R * C, T>::TracedValue;
+
+  FG_ASSIGNED_BY_NAME(VarMat)
 
   static constexpr detail::MatrixShape shape{R, C, O};
   static constexpr int rows() { return R; }

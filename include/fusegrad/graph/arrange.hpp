@@ -103,7 +103,8 @@ class Arrangement {
   constexpr void place(int id) {
     Node node = graph_.at[id];
     node.level = levels_[id];
-    if (node.scope != none) node.scope = renamed_[node.scope];
+    // What is computed once stands before all loops, even if a derivative inside one made it.
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
     const bool reads_samples = node.kind == Kind::accumulate_outer || node.kind == Kind::output_row;
     for (int& operand : node.in) {
       if (operand == none) continue;

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 
+#include "fusegrad/graph/registry.hpp"
 #include "fusegrad/graph/sums.hpp"
+#include "fusegrad/ops/arithmetic.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -25,6 +27,7 @@ struct Instruction {
   int width = 0;
   int in[3] = {none, none, none};  // registers
   std::uint64_t bits = 0;          // a literal, or the key of an operation
+  int node = none;                 // whose value it gives or writes; no part of the code
 
   constexpr bool operator==(const Instruction& other) const {
     return bits == other.bits && action == other.action && in[0] == other.in[0] &&
@@ -96,7 +99,8 @@ class Emitter {
   }
 
  private:
-  constexpr int put(Instruction instruction, Address address = {}) {
+  constexpr int put(int id, Instruction instruction, Address address = {}) {
+    instruction.node = id;
     instructions_[size_] = instruction;
     addresses_[size_] = address;
     return size_++ - first_;
@@ -104,7 +108,7 @@ class Emitter {
 
   constexpr int put_memory(Action action, int id) {
     const Node& node = graph_.at[id];
-    return put({action, node.type, node.level == Level::per_sample, node.width},
+    return put(id, {action, node.type, node.level == Level::per_sample, node.width},
                places_[id].address);
   }
 
@@ -115,9 +119,10 @@ class Emitter {
     if (id == none) return none;
     if (registers_[id] <= first_) {
       const Node& node = graph_.at[id];
-      assign(id, node.kind == Kind::literal
-                     ? put({Action::literal, node.type, false, 1, {none, none, none}, node.bits})
-                     : put_memory(Action::load, id));
+      assign(id,
+             node.kind == Kind::literal
+                 ? put(id, {Action::literal, node.type, false, 1, {none, none, none}, node.bits})
+                 : put_memory(Action::load, id));
     }
     return registers_[id] - first_ - 1;
   }
@@ -131,18 +136,18 @@ class Emitter {
                                     0,
                                     {read(node.in[0]), read(node.in[1]), read(node.in[2])},
                                     node.bits};
-      assign(id, put(instruction));
+      assign(id, put(id, instruction));
     } else if (node.kind == Kind::carry) {
       assign(id, read(node.in[0]));
     } else if (is_sink(node.kind)) {
       read(written_value(node));
     } else {
-      assign(id, put({}, node.is_result() ? result_address(id) : places_[id].address));
+      assign(id, put(id, {}, node.is_result() ? result_address(id) : places_[id].address));
       for (const int operand : node.in) {
         if (operand != none) put_memory(Action::point, operand);
       }
       if (node.kind == Kind::row || node.kind == Kind::series_row) {
-        put({}, {Spaces::leaf(node.attribute), 0});
+        put(none, {}, {Spaces::leaf(node.attribute), 0});
       }
     }
   }
@@ -154,11 +159,28 @@ class Emitter {
   constexpr void write(int id) {
     const Node& node = graph_.at[id];
     if (!is_sink(node.kind) && !places_[id].stored) return;
+    if (node.kind == Kind::accumulate) return accumulate(id);
     Address address = node.is_result() ? result_address(id) : places_[id].address;
     if (node.kind == Kind::insert) address.offset += node.attribute * places_[id].element_bytes;
-    const Action action = node.kind == Kind::accumulate ? Action::accumulate : Action::store;
     const int value = read(is_sink(node.kind) ? written_value(node) : id);
-    put({action, node.type, false, 0, {value, none, none}}, address);
+    put(id, {Action::store, node.type, false, 0, {value, none, none}}, address);
+  }
+
+  // A kernel may keep a sum in a register, so all its terms of one sum make one write.
+  constexpr void accumulate(int id) {
+    const Type type = graph_.at[id].type;
+    const Address sum = result_address(id);
+    int total = none;
+    for (int term = fusion_.groups[fusion_.group_of[id]].first; term != none;
+         term = fusion_.following[term]) {
+      if (graph_.at[term].kind != Kind::accumulate || result_address(term) != sum) continue;
+      if (term < id) return;
+      const int value = read(graph_.at[term].in[0]);
+      const Instruction add{Action::compute, type, false, 0, {total, value, none},
+                            key_of<ops::Add>};
+      total = total == none ? value : put(none, add);
+    }
+    put(id, {Action::accumulate, type, false, 0, {total, none, none}}, sum);
   }
 
   constexpr Address result_address(int id) const {
@@ -202,14 +224,18 @@ constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const
                                            ResultPlaces results) {
   Code<Kernels, Instructions> code{};
   Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
-  List<int> distinct;
+  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
+  constexpr int chains = 61;
+  int latest[chains] = {};  // links count from 1, so that 0 ends a chain
+  List<int> earlier(Kernels);
   for (int index = 0; index < Kernels; ++index) {
     KernelCode& kernel = code.kernels[index] = emitter.emit(index);
-    for (int i = 0; i < distinct.size() && kernel.same_as == index; ++i) {
-      if (same_code(kernel, code.kernels[distinct[i]], code.instructions))
-        kernel.same_as = distinct[i];
-    }
-    if (kernel.same_as == index) distinct.push(index);
+    int& head = latest[(7 * kernel.count + kernel.width) % chains];
+    int link = head;
+    while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
+      link = earlier[link - 1];
+    if (link == 0) earlier[index] = std::exchange(head, index + 1);
+    if (link != 0) kernel.same_as = link - 1;
   }
   code.size = emitter.size();
   return code;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fusegrad/graph/activity.hpp"
+#include "fusegrad/graph/hazards.hpp"
 #include "fusegrad/graph/matrices.hpp"
 #include "fusegrad/graph/replay.hpp"
 
@@ -21,6 +22,7 @@ class ForwardSweep {
         active_(active),
         variable_(variable),
         directions_(directions),
+        hazards_(builder),
         replay_(builder, variable, active.size()),
         tangents_(active.size() - variable) {}
 
@@ -75,7 +77,10 @@ class ForwardSweep {
         return builder_.slice(dense(operand), node.attribute * directions_, node.width);
       case Kind::maximum: {
         const int slopes = slopes_of_maximum(builder_, replay_[id]);
-        return builder_.sum(scaled(slopes, operand, builder_[operand].width), node.width);
+        const int each = hazards_.masks(original, 0)
+                             ? chosen(slopes, operand, builder_[operand].width)
+                             : scaled(slopes, operand, builder_[operand].width);
+        return builder_.sum(each, node.width);
       }
       case Kind::state:
         node.in[0] = spread(operand, width);
@@ -107,6 +112,18 @@ class ForwardSweep {
     return (term(factors) * term(spread(operand, width))).id;
   }
 
+  // The same, where a slope of 0 rejects a tangent that may be infinite.
+  constexpr int chosen(int slopes, int operand, int width) {
+    const Term factors = term(repeat_as_columns(builder_, slopes, directions_));
+    return call<ops::Where>(factors, factors * term(spread(operand, width)), 0).id;
+  }
+
+  // The same, where a slope may be infinite.
+  constexpr int steeply_scaled(int slopes, int operand, int width) {
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return add_map<ops::ScaleTangent>(builder_, spread(operand, width), factors);
+  }
+
   // An element-wise operation has a diagonal Jacobian, so its rule for adjoints serves tangents.
   constexpr int through_map(int id, const Node& original) {
     const Node node = builder_[id];
@@ -116,21 +133,31 @@ class ForwardSweep {
         return tangent(operand) == none ? builder_.literal(0, node.type)
                                         : spread(operand, node.width);
       };
-      const int chosen = branch(original.in[1]);
-      const int choice = add_map<ops::Where>(builder_, condition, chosen, branch(original.in[2]));
+      const int first = branch(original.in[1]);
+      const int choice = add_map<ops::Where>(builder_, condition, first, branch(original.in[2]));
       return builder_.widen(choice, node.width * directions_);
     }
     int total = none;
     for (int i = 0; i < 3; ++i) {
-      const int own = tangent(original.in[i]);
-      if (own == none) continue;
-      int parts[3] = {none, none, none};
-      node.rule(builder_, id, directions_ == 1 ? own : builder_.literal(1, node.type), parts);
-      if (parts[i] == none) continue;
-      total =
-          add(total, directions_ == 1 ? parts[i] : scaled(parts[i], original.in[i], node.width));
+      if (tangent(original.in[i]) != none) total = add(total, through_operand(id, original, i));
     }
     return total == none ? none : builder_.widen(total, node.width * directions_);
+  }
+
+  constexpr int through_operand(int id, const Node& original, int i) {
+    const int operand = original.in[i];
+    const bool steep = original.slope == ops::Slope::pole;
+    const bool masks = hazards_.masks(original, i);
+    if (directions_ == 1 && !steep && !masks) {
+      int parts[3] = {none, none, none};
+      original.rule(builder_, id, tangent(operand), parts);
+      return parts[i];
+    }
+    const int slopes = slope_of(builder_, id, i);
+    if (slopes == none) return none;
+    if (steep) return steeply_scaled(slopes, operand, original.width);
+    return masks ? chosen(slopes, operand, original.width)
+                 : scaled(slopes, operand, original.width);
   }
 
   constexpr int through_concat(int last) {
@@ -167,6 +194,7 @@ class ForwardSweep {
   const List<bool>& active_;
   int variable_;
   int directions_;
+  Hazards hazards_;
   Replay replay_;
   List<int> tangents_;
 };

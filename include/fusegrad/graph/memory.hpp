@@ -22,6 +22,8 @@ struct Spaces {
 struct Address {
   int space = Spaces::scratch;
   int offset = 0;  // in bytes
+
+  constexpr bool operator==(const Address&) const = default;
 };
 
 inline constexpr int cache_line = 64;

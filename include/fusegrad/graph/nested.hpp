@@ -32,10 +32,10 @@ class Differentiation {
     return ForwardSweep(builder_, active_, variable_, directions).run(tangent, root_);
   }
 
-  constexpr int pull_back(int adjoint) const {
+  constexpr int pull_back(int adjoint, int taken = always) const {
     List<bool> active(active_.size());
     for (int id = variable_; id < active.size(); ++id) active[id] = active_[id];
-    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, adjoint);
+    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, {adjoint, taken});
   }
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,
@@ -45,7 +45,9 @@ class Differentiation {
     const int outputs = builder_[root_].width;
     const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
-      return stack(root_, [&](int unit) { return pull_back(unit); });
+      // One output's infinite slope must stay out of the others' rows.
+      const bool masks = outputs > 1 && Hazards(builder_).any(root_);
+      return stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); });
     }
     if (inputs > most_separate_directions) {
       return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs).tangent;

@@ -8,6 +8,7 @@
 #include "fusegrad/core/config.hpp"
 #include "fusegrad/core/values.hpp"
 #include "fusegrad/graph/list.hpp"
+#include "fusegrad/ops/operation.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -97,6 +98,7 @@ struct Node {
   Level level = Level::once;
   bool backward = false;  // added by differentiation
   bool costly = false;    // a map that takes more than a handful of instructions
+  ops::Slope slope = ops::Slope::ordinary;
 
   constexpr double literal() const { return std::bit_cast<double>(bits); }
   constexpr int columns() const { return static_cast<int>(bits); }

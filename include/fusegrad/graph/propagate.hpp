@@ -3,6 +3,7 @@
 
 #include "fusegrad/graph/activity.hpp"
 #include "fusegrad/graph/adjoints.hpp"
+#include "fusegrad/graph/hazards.hpp"
 #include "fusegrad/graph/matrices.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -16,7 +17,7 @@ constexpr Adjoint both_of(Adjoint g, auto rearrange) {
 class Propagator {
  protected:
   constexpr Propagator(Builder& builder, List<bool> active)
-      : builder_(builder), algebra_(builder), active_(std::move(active)) {}
+      : builder_(builder), algebra_(builder), hazards_(builder), active_(std::move(active)) {}
 
   constexpr void give(AdjointTable& table, int to, Adjoint adjoint, int first = 0, int width = 0) {
     if (adjoint.value == none || !active_[to]) return;
@@ -76,6 +77,7 @@ class Propagator {
 
   Builder& builder_;
   AdjointAlgebra algebra_;
+  Hazards hazards_;
   List<bool> active_;
 
  private:
@@ -98,6 +100,8 @@ class Propagator {
       taken[2] = algebra_.both(g.taken, add_map<ops::Not>(builder_, node.in[0]));
     }
     for (int i = 0; i < 3; ++i) {
+      if (values[i] == none || !active_[node.in[i]]) continue;
+      if (hazards_.masks(node, i)) taken[i] = algebra_.both(g.taken, slope_of(builder_, id, i));
       give_broadcast(table, node.in[i], {values[i], taken[i]}, node.width);
     }
   }
@@ -114,7 +118,9 @@ class Propagator {
     const int rows = builder_[node.in[0]].width / node.width;
     Adjoint each = both_of(g, [&](int x) { return repeat_as_rows(builder_, x, rows); });
     if (node.kind == Kind::maximum) {
-      each.value = (algebra_.term(each.value) * algebra_.term(slopes_of_maximum(builder_, id))).id;
+      const Term slopes = algebra_.term(slopes_of_maximum(builder_, id));
+      each.value = call<ops::ScaleTangent>(slopes, algebra_.term(each.value)).id;
+      if (hazards_.masks(node, 0)) each.taken = algebra_.both(each.taken, slopes.id);
     }
     give(table, node.in[0], each);
   }

@@ -20,9 +20,9 @@ class ReverseSweep : Propagator {
   }
 
   // The adjoint of a variable that was opened in the current loop.
-  constexpr int adjoint_of(int variable, int seed) {
+  constexpr int adjoint_of(int variable, Adjoint seed) {
     AdjointTable table(builder_, end_);
-    run(table, {seed}, variable);
+    run(table, seed, variable);
     const Node node = builder_[variable];
     const Adjoint zero{builder_.literal(0, node.type)};
     return whole(table.has(variable) ? table.of(variable) : zero, node.width);
@@ -37,6 +37,7 @@ class ReverseSweep : Propagator {
 
   constexpr void run(AdjointTable& table, Adjoint seed, int before_first) {
     const bool was_backward = builder_.mark_backward(true);
+    seed_is_conditional_ = seed.taken != always;
     give(table, root_, seed);
     sweep(table, builder_.current_loop(), before_first, end_);
     builder_.mark_backward(was_backward);
@@ -55,15 +56,22 @@ class ReverseSweep : Propagator {
     }
   }
 
-  // Predicates travel through a loop only if some `where` could reject what it computes. That may
-  // be one that comes before it, at the next step of an enclosing loop.
-  constexpr bool branches_after(int loop) const {
+  // Predicates travel through a loop only if some node could reject what it computes. That may be
+  // one that comes before it, at the next step of an enclosing loop.
+  constexpr bool branches_after(int loop) {
     while (builder_[loop].scope != none) loop = builder_[loop].scope;
     if (builder_[loop].is_reversed_loop()) loop = builder_[loop].in[0];
     for (int id = loop; id < end_; ++id) {
-      if (active_[id] && builder_[id].bits == key_of<ops::Where>) return true;
+      if (active_[id] && rejects(builder_[id])) return true;
     }
-    return false;
+    return seed_is_conditional_;
+  }
+
+  constexpr bool rejects(const Node& node) {
+    for (int i = 0; i < 3 && node.in[i] != none; ++i) {
+      if (active_[node.in[i]] && hazards_.masks(node, i)) return true;
+    }
+    return node.bits == key_of<ops::Where>;
   }
 
   constexpr Adjoint start_carry(int node, Adjoint initial, bool guarded) {
@@ -168,6 +176,7 @@ class ReverseSweep : Propagator {
 
   int root_;
   int end_;  // of the nodes that came before the sweep
+  bool seed_is_conditional_ = false;
 };
 
 // Accumulates the gradient of `root` by each argument whose leaf is `wanted`.

@@ -59,6 +59,7 @@ template <class Op, class... Id>
 constexpr int add_map(Builder& builder, Id... operands) {
   Node node{Kind::map, Type::f32, 1, {none, none, none}, 0, key_of<Op>};
   node.costly = ops::Costly<Op>;
+  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
   int count = 0;
   for (const int operand : {operands...}) {
     node.in[count++] = operand;
@@ -69,7 +70,22 @@ constexpr int add_map(Builder& builder, Id... operands) {
     node.attribute = 1;
     node.rule = derivative_rule<Op, sizeof...(Id)>;
   }
-  return builder.add(node);
+  // A constant divisor is no pole.
+  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
+    node.slope = ops::Slope::ordinary;
+  const int id = builder.add(node);
+  // The derivative will find this node. Without one, it is dropped.
+  if constexpr (requires { typename Op::Alongside; })
+    add_map<typename Op::Alongside>(builder, operands...);
+  return id;
+}
+
+// The slope of an element-wise node by one operand, or none.
+constexpr int slope_of(Builder& builder, int id, int operand) {
+  const Node node = builder[id];
+  int slopes[3] = {none, none, none};
+  node.rule(builder, id, builder.literal(1, node.type), slopes);
+  return slopes[operand];
 }
 
 // Applies an operation to Terms and numbers.

@@ -99,32 +99,27 @@ std::string element_name(const std::string& name, int i) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// Checks the gradient of the mean of f by every parameter of `model`. No argument changes.
-template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
-GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
-  using Copy = detail::Owned<Model>;
+// differentiate(gradient) writes the gradient that is checked, and returns the means.
+template <class Policy, class F, class Model, class... A>
+GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, const Model& model,
+                               const A&... arguments) {
+  using Copy = Owned<Model>;
   const auto copy = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
-  const auto means =
-      fg::value_and_grad_into(policy, *gradient, f, model, detail::unadvanced(arguments)...);
+  const auto means = differentiate(*gradient);
   const auto loss = [&] {
-    return detail::loss_among(
-        fg::value(policy, f, detail::seen_like<Model>(*copy), detail::unadvanced(arguments)...));
+    return loss_among(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
   };
 
-  bool single = detail::census<Copy>.floats;
-  detail::for_each_part(
-      means, [&]<class Part>(const Part&) { single = single || std::is_same_v<Part, float>; });
+  bool single = census<Copy>.floats;
+  for_each_part(means,
+                [&]<class Part>(const Part&) { single = single || std::is_same_v<Part, float>; });
   const double epsilon =
       single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
   const double tolerance = single ? 1e-2 : 1e-5;
   std::vector<double> derivatives;
   double largest = 0;
-  detail::for_each_trained(*gradient, [&](const auto& array) {
+  for_each_trained(*gradient, [&](const auto& array) {
     for (const double derivative : array.values) {
       derivatives.push_back(derivative);
       largest = (std::max)(largest, std::fabs(derivative));
@@ -138,15 +133,14 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
   fg::for_each_parameter(*copy, [&]<class L>(const std::string& name, L& leaf) {
     for (int i = 0; i < L::width; ++i) {
       const double derivative = derivatives[next++];
-      const detail::Slope slope =
-          detail::best_slope(leaf.values[i], at_centre, epsilon, tolerance, loss);
+      const Slope slope = best_slope(leaf.values[i], at_centre, epsilon, tolerance, loss);
       // A derivative that is small beside the others, or beside the uncertainty, is not held to
       // its own size.
       const double scale =
           (std::max)({std::fabs(derivative), std::fabs(slope.value), largest / 100,
                       2 * slope.uncertainty / tolerance, (std::numeric_limits<double>::min)()});
       double error = std::fabs(derivative - slope.value) / scale;
-      if (!detail::all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
+      if (!all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
       // A fault outranks a doubt, and a doubt an agreement.
       const bool vague =
           error <= tolerance && slope.uncertainty > (std::max)(largest, tolerance) / 4;
@@ -156,13 +150,27 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
       worst = {error <= tolerance && !vague,
                !vague,
                error,
-               detail::element_name<L>(name, i),
+               element_name<L>(name, i),
                derivative,
                slope.value,
                slope.uncertainty};
     }
   });
   return worst;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
+/// No argument changes.
+template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
+GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
+  const auto differentiate = [&](auto& gradient) {
+    return fg::value_and_grad_into(policy, gradient, f, model, detail::unadvanced(arguments)...);
+  };
+  return detail::compare_gradient(policy, differentiate, f, model, arguments...);
 }
 
 template <detail::Function F, class Model, class... A>

@@ -61,21 +61,21 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
     using T = typename Array::value_type;
     const auto* was = static_cast<const T*>(earlier[report.parameters.size()].data);
     const auto* slope = static_cast<const T*>(slopes[report.parameters.size()].data);
-    double moved = 0;
+    std::vector<double> moved(Array::width);
     bool has_gradient = false;
     for (int i = 0; i < Array::width; ++i) {
-      moved += square(double{array.values[i]} - was[i]);
+      moved[i] = double{array.values[i]} - was[i];
       has_gradient = has_gradient || slope[i] != 0;
     }
     const bool finite =
         detail::all_finite(slope, array.size()) && detail::all_finite(array.data(), array.size());
-    report.parameters.push_back(
-        {name, std::sqrt(detail::sum_of_squares(array.data(), array.size())),
-         std::sqrt(detail::sum_of_squares(slope, array.size())), std::sqrt(moved),
-         !finite         ? "not finite"
-         : !has_gradient ? "no gradient"
-         : moved == 0    ? "unchanged"
-                         : ""});
+    const double change = detail::norm_of(moved.data(), moved.size());
+    report.parameters.push_back({name, detail::norm_of(array.data(), array.size()),
+                                 detail::norm_of(slope, array.size()), change,
+                                 !finite         ? "not finite"
+                                 : !has_gradient ? "no gradient"
+                                 : change == 0   ? "unchanged"
+                                                 : ""});
     report.ok = report.ok && report.parameters.back().warning.empty();
   });
   return report;

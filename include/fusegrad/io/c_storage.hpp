@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/cpu/runner.hpp"
 #include "fusegrad/graph/arrange.hpp"
 #include "fusegrad/io/c_weights.hpp"
 
@@ -32,7 +33,6 @@ class CStorage {
     const Arrangement arranged(traced, Mode::batch);  // Nothing is packed in this mode.
     for (const Node& node : arranged.nodes()) {
       values.push_back({node});
-      if (node.level == Level::once) values.back().scope = none;
       if (node.is_reversed_loop()) values[node.in[0]].is_reversed = true;
     }
     join_loops();
@@ -67,6 +67,8 @@ class CStorage {
     return values[id].width == 1 || (is_formula(values[id]) && !values[id].is_shared);
   }
 
+  bool lies_in_input(int id) const { return values[owner_of(id)].name == "in"; }
+
   // Element `index` of a value, or its only one.
   std::string at(int id, const std::string& index) const {
     const Value& value = values[id];
@@ -100,10 +102,12 @@ class CStorage {
       id = values[id].in[0];
     const Node& count = values[id];
     if (values[loop].attribute == forward_loop) {
-      if (count.kind == Kind::literal) return static_cast<Index>(count.literal());
-      if (count.kind == Kind::argument) {
-        const Leaf& leaf = leaves_[count.attribute];
-        return static_cast<Index>(leaf.encoding.bits_at(leaf.data));
+      if (count.kind == Kind::literal || count.kind == Kind::argument) {
+        const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.attribute] : nullptr;
+        const auto steps = leaf != nullptr ? static_cast<Index>(leaf->encoding.bits_at(leaf->data))
+                                           : static_cast<Index>(count.literal());
+        check_differentiated_steps(steps);
+        return steps;
       }
     }
     fail("export_c: a gradient through a checkpointed_scan, or through a scan whose step count is ",

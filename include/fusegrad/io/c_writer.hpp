@@ -31,6 +31,7 @@ class CWriter {
       if (node(id).is_taped) line(storage.declaration(id), " = ", zeros_for(id), ";");
     }
     for (int id = 0; id < storage.size(); ++id) write(id);
+    write_outputs();
   }
 
  private:
@@ -103,15 +104,32 @@ class CWriter {
       case Kind::end_loop:
         --depth_;
         return line("}");
-      case Kind::output:
-        for_each_element(value.width, [&](const std::string& i) {
-          return message_of("out[", plus(message_of(outputs), i),
-                            "] = ", value.type == Type::f32 ? "" : "(float)", at(in[0], i));
-        });
-        outputs += value.width;
+      default:  // Outputs come last, and the others that a model can give only name memory.
         return;
-      default:  // The others that a model can give only name memory.
-        return;
+    }
+  }
+
+  // `out` may overlap `in`, so all of the input is read before any output is written.
+  void write_outputs() {
+    const auto kept = [](int id, const std::string& i) {
+      return message_of("kept", id, "[", i, "]");
+    };
+    for (int id = 0; id < storage_.size(); ++id) {
+      if (node(id).kind != Kind::output || !storage_.lies_in_input(node(id).in[0])) continue;
+      line("float ", kept(id, message_of(node(id).width)), ";");
+      for_each_element(node(id).width, [&](const std::string& i) {
+        return kept(id, i) + " = " + at(node(id).in[0], i);
+      });
+    }
+    for (int id = 0; id < storage_.size(); ++id) {
+      const auto& value = node(id);
+      if (value.kind != Kind::output) continue;
+      for_each_element(value.width, [&](const std::string& i) {
+        return message_of("out[", plus(message_of(outputs), i),
+                          "] = ", value.type == Type::f32 ? "" : "(float)",
+                          storage_.lies_in_input(value.in[0]) ? kept(id, i) : at(value.in[0], i));
+      });
+      outputs += value.width;
     }
   }
 

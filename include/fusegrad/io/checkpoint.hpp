@@ -109,7 +109,9 @@ constexpr void check_loadable() {
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>
 void save(const Path& path, const Object& object) {
-  detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
+  detail::within_memory("the file that is saved", [&] {
+    detail::replace_file(detail::path_text(path), detail::checkpoint_of(object));
+  });
 }
 
 /// Reads what `save` or PyTorch's safetensors wrote. If it throws, the object has not changed.
@@ -118,7 +120,9 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
   detail::check_loadable<Object>();
   const std::string name = detail::path_text(path);
   const std::string bytes = detail::read_checkpoint(name);
-  return detail::PendingLoad<>(name, bytes, object, options).commit();
+  return detail::within_memory("the file that is loaded", [&] {
+    return detail::PendingLoad<>(name, bytes, object, options).commit();
+  });
 }
 
 }  // namespace fg

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -64,28 +65,38 @@ class CsvReader {
       : path_(path),
         options_(options),
         sample_(sample_of(without_last_lines(text, options.skip_footer.value_or(0)), options)),
-        head_(path, sample_, options) {}
+        head_(path, sample_, options) {
+    for (const std::size_t column : head_.chosen) needed_ = (std::max)(needed_, column + 1);
+  }
 
   BasicTable<T> table() {
     std::vector<T> values;
-    while (sample_.records.next(row_)) {
+    const std::size_t most_rows = options_.max_rows.value_or(SIZE_MAX);
+    std::size_t seen = 0;
+    std::size_t rows = 0;
+    while (rows < most_rows && sample_.records.next(row_)) {
       if (!row_.mark.empty()) {
         check_comment();
         continue;
       }
+      if (seen == 0 && options_.skip_rows > 0 && !options_.units && may_be_units())
+        refuse(here(0),
+               "cannot tell whether .skip_rows counts this row; give .units = true, and count from "
+               "below it");
+      if (seen++ < options_.skip_rows && row_.fault == nullptr) continue;
       check_width();
       for (const std::size_t column : head_.chosen) values.push_back(number_in(column));
-      last_.start = row_.start, last_.line = row_.line;
+      last_.start = row_.start, last_.line = row_.line, last_.extent = row_.extent;
+      ++rows;
     }
-    check_not_a_total();
+    check_rows_are_left(path_, options_.skip_rows, seen);
+    if (rows < most_rows) check_not_a_total();
     check_marks();
     std::vector<std::string> names;
     for (const std::size_t column : head_.chosen) {
-      if (!head_.names.empty()) names.push_back(head_.names[column]);
+      if (!head_.names.empty()) names.push_back(name_of(column));
     }
-    const std::size_t cols = head_.chosen.size();
-    const std::size_t rows = values.size() / cols;
-    return {rows, cols, std::move(values), std::move(names)};
+    return {rows, head_.chosen.size(), std::move(values), std::move(names)};
   }
 
  private:
@@ -125,22 +136,41 @@ class CsvReader {
     return name != rows.end() && name + 1 != rows.end() && !is_word(name[1].cells[0]);
   }
 
+  std::string name_of(std::size_t column) const {
+    return column < head_.names.size() ? head_.names[column] : "";
+  }
+
   Place here(std::size_t column) const { return {row_.line, column, row_.cells[column]}; }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Place& at, const Parts&... parts) const {
-    const bool named = !head_.names.empty() && !head_.names[at.column].empty();
+    const std::string name = name_of(at.column);
     fail(path_, ", line ", at.line, ", column ", at.column + 1,
-         named ? " (" + excerpt(head_.names[at.column]) + ")" : "", ": ", parts...);
+         name.empty() ? "" : " (" + excerpt(name) + ")", ": ", parts...);
+  }
+
+  bool may_be_units() const {
+    return last_.line == 0 && !head_.names.empty() && head_.width > 1 && row_.extent > 0 &&
+           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
   }
 
   bool has_its_width() const {
-    return row_.cells.size() >= head_.width && row_.extent <= head_.width;
+    return row_.cells.size() >= (std::max)(head_.width, needed_) && row_.extent <= head_.width;
+  }
+
+  // Cells beyond the header may have shifted those that are wanted by name, and so may an empty
+  // cell among spaces.
+  bool has_wanted_cells() const {
+    if (sample_.delimiter == ' ' && !options_.delimiter) return false;
+    const bool is_cut_off = sample_.records.ends_within_line() && row_.cells.size() == needed_ &&
+                            needed_ < last_.extent;
+    return row_.cells.size() >= needed_ && !is_cut_off &&
+           (row_.extent <= head_.width || !options_.positions.empty());
   }
 
   void check_width() const {
     if (row_.fault != nullptr) fail(path_, ", line ", row_.line, ": ", row_.fault);
-    if (has_its_width()) return;
+    if (has_its_width() || has_wanted_cells()) return;
     fail(path_, ", line ", row_.line, ": ", row_.extent, row_.extent == 1 ? " cell" : " cells",
          ", but the ", head_.names.empty() ? "first line" : "header", " has ", head_.width,
          head_.width == 1 && sample_.delimiter == ',' ? "; for decimal commas, give .decimal = ','"
@@ -151,7 +181,8 @@ class CsvReader {
   // error in another language, such as #NV.
   void check_comment() const {
     if (row_.fault != nullptr) check_width();
-    if (options_.comments || !has_its_width()) return;
+    const bool is_like_rows = has_wanted_cells() && row_.extent == sample_.width;
+    if (options_.comments || !(has_its_width() || is_like_rows)) return;
     const std::string_view first = row_.cells[0];
     const bool is_error =
         row_.mark == "#" && row_.mark.end() == first.begin() && !first.empty() &&
@@ -184,6 +215,7 @@ class CsvReader {
     const std::string_view cell = row_.cells[column];
     std::optional<double> value = options_.decimal == ',' ? std::nullopt : parse_number<T>(cell);
     char mark = '.';
+    if (!value && options_.gaps_as_nan && is_gap(cell)) return std::numeric_limits<T>::quiet_NaN();
     if (!value) {
       mark = options_.decimal.value_or(cell.rfind(',') + 1 > cell.rfind('.') + 1 ? ',' : '.');
       respell(spelling_, cell, mark);
@@ -227,21 +259,23 @@ class CsvReader {
   [[noreturn]] void refuse_cell(std::size_t column, bool is_number) const {
     const Place at = here(column);
     if (at.cell.empty())
-      refuse(at, "the cell is empty; fill it, or leave the column out with .columns");
+      refuse(
+          at,
+          "the cell is empty; fill it, leave the column out with .columns, or give .gaps_as_nan");
+    if (is_gap(at.cell))
+      refuse(at, excerpt(at.cell), " is not a number; to read it as NaN, give .gaps_as_nan");
     if (is_number)
       refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
     if (!options_.decimal && reads_as_number(at.cell)) refuse_doubt(at);
-    const bool may_be_units = last_.line == 0 && !head_.names.empty() &&
-                              std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
     refuse(at, excerpt(at.cell), " is not a number",
-           may_be_units && head_.width > 1 ? "; a row of units below the header needs .units = true"
-                                           : "");
+           may_be_units() ? "; a row of units below the header needs .units = true" : "");
   }
 
   const std::string& path_;
   const TableOptions& options_;
   Sample<> sample_;
   TableHead<> head_;
+  std::size_t needed_ = 0;  // the cells up to the last that is chosen
   Record row_;
   Record last_;  // where the last row of data starts
   std::string spelling_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "fusegrad/core/error.hpp"
+#include "fusegrad/core/limits.hpp"
 #include "fusegrad/io/unicode.hpp"
 
 namespace fg::detail {
@@ -33,10 +34,11 @@ class File {
   File& operator=(const File&) = delete;
   ~File() { close(); }
 
-  // These two set errno if they fail.
+  // These set errno if they fail.
   bool open(const std::string& path, const char* mode) {
     return (handle_ = std::fopen(path.c_str(), mode)) != nullptr;
   }
+  bool adopt(std::FILE* opened) { return (handle_ = opened) != nullptr; }
   bool close() { return handle_ == nullptr || std::fclose(std::exchange(handle_, nullptr)) == 0; }
 
   std::FILE* handle() const { return handle_; }
@@ -54,7 +56,7 @@ std::string read_file(const std::string& path, Check check_start) {
   std::string bytes;
   const auto read_block = [&] {
     const std::size_t before = bytes.size();
-    bytes.resize(before + block);
+    within_memory(path.c_str(), [&] { bytes.resize(before + block); });
     const std::size_t got = std::fread(bytes.data() + before, 1, block, file.handle());
     if (std::ferror(file.handle()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
     bytes.resize(before + got);
@@ -66,7 +68,8 @@ std::string read_file(const std::string& path, Check check_start) {
     const long size = std::ftell(file.handle());
     if (std::fseek(file.handle(), block, SEEK_SET) != 0)
       fail("cannot read ", path, ": ", std::strerror(errno));
-    if (size > 0) bytes.reserve(static_cast<std::size_t>(size) + block);
+    if (size > 0)
+      within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
   }
   while (more) more = read_block();
   return bytes;

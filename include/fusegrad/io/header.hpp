@@ -14,16 +14,32 @@
 
 namespace fg::detail {
 
+// How programs write a value that is missing.
+inline bool is_gap(std::string_view cell) {
+  const std::string lower =
+      lower_case(cell.substr(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0, 16));
+  for (const char* missing : {"nan", "n/a", "#n/a", "null", "none"}) {
+    if (lower == missing) return true;
+  }
+  return cell.empty() || cell == "NA";  // but "Na" is sodium
+}
+
 // False for a number, and for what may be a missing or damaged one, such as a date.
 inline bool is_word(std::string_view cell) {
   if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number(cell))
     return false;
   if (cell[0] == '#' && comment_mark(cell) == 0) return false;
   const std::string lower = lower_case(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0, 16));
-  for (const char* missing : {"nan", "n/a", "null", "none", "inf", "infinity"}) {
-    if (lower == missing) return false;
-  }
-  return cell != "NA";  // but "Na" is sodium
+  return lower != "inf" && lower != "infinity" && !is_gap(cell);
+}
+
+// A spreadsheet evaluates a name that starts like a formula, even in quotes. This makes it text.
+inline constexpr std::string_view text_mark = "' ";
+
+inline bool needs_text_mark(std::string_view name) {
+  while (name.starts_with(text_mark)) name.remove_prefix(text_mark.size());
+  const std::size_t first = name.find_first_not_of(" \t\r\n");
+  return first != name.npos && std::string_view("=+-@").find(name[first]) != name.npos;
 }
 
 template <class Row = Record>
@@ -43,11 +59,15 @@ class TableHead {
     const Row* data = header != nullptr ? data_below(header) : data_without_header();
     if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
-    choose_columns();
+    options.positions.empty() ? choose_columns() : choose_positions(*data);
     // The reader decides whether the comments before the data are comments indeed.
     while (data - (header != nullptr ? header + 1 : rows_.data()) > 0 && !data[-1].mark.empty())
       --data;
     sample.records.go_to(*data);
+    if (options.gaps_as_nan) {
+      if (!units_are_empty_) sample.records.go_to_gap_before(*data);
+      sample.records.keep_empty_rows(sample.delimiter == ' ' ? width : (width > 1 ? 2 : 1));
+    }
   }
 
  private:
@@ -119,8 +139,13 @@ class TableHead {
       if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
         candidates.push_back(row);
     }
-    if (options_.units && candidates.size() > 1 && first_from(candidates.back() + 1) == data)
-      candidates.pop_back();
+    if (options_.units && !candidates.empty() && first_from(candidates.back() + 1) == data) {
+      // The last words are the units, so the names above them may be anything.
+      const Row* units = candidates.back();
+      const bool has_names = units != rows_.data() && is_full(units[-1]);
+      if (has_names && units[-1].mark.empty() && !holds_names(units[-1])) return units - 1;
+      if (candidates.size() > 1) candidates.pop_back();
+    }
     if (candidates.empty()) return header_without_words(data);
     const Row* header = candidates.back();
     const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
@@ -137,6 +162,7 @@ class TableHead {
     if (first == end()) return nullptr;
     if (options_.header == true) return first;
     const Row* second = first_from(first + 1);
+    if (options_.units && second != end() && is_above_numbers(second)) return first;
     const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
                                    return cell.find('.') != cell.npos;
                                  });
@@ -202,6 +228,7 @@ class TableHead {
         name += cell[i];
         if (cell.substr(i).starts_with("\"\"")) ++i;
       }
+      if (name.starts_with(text_mark) && needs_text_mark(name)) name.erase(0, text_mark.size());
     }
     // In "#,u,y" and "%RH,T" the mark belongs to the first name.
     if (!row.mark.empty() &&
@@ -210,9 +237,27 @@ class TableHead {
     return all;
   }
 
-  const Row* data_below(const Row* header) const {
+  // Whether it has no numbers, or a word where the next row has a number.
+  bool is_above_numbers(const Row* row) const {
+    const Row* next = first_from(row + 1);
+    for (std::size_t i = 0; next != end() && i < row->extent && i < next->extent; ++i) {
+      if (is_word(row->cells[i]) && reads_as_number(next->cells[i])) return true;
+    }
+    return !any_cell(*row, reads_as_number);
+  }
+
+  const Row* data_below(const Row* header) {
     const Row* data = first_from(header + 1);
-    if (data != end() && (options_.units || holds_units(*data))) data = first_from(data + 1);
+    if (data != end() && (holds_units(*data) || (options_.units && is_above_numbers(data)))) {
+      data = first_from(data + 1);
+    } else if (data != end() && options_.units) {
+      // Units may be an empty row, or look like a comment, as % does.
+      units_are_empty_ = data == header + 1;
+      if (units_are_empty_ && !data->after_gap) {
+        refuse(*data, "this looks like data, and not like units; leave .units out, and to pass ",
+               "over it all the same, give .skip_rows = 1");
+      }
+    }
     if (data == end()) refuse(*header, "the file has a header but no rows");
     return data;
   }
@@ -280,6 +325,12 @@ class TableHead {
     return widest;
   }
 
+  void choose_positions(const Row& first) {
+    chosen = options_.positions;
+    for (const std::size_t position : chosen)
+      check_position(path_, position, (std::max)(width, first.cells.size()));
+  }
+
   void choose_columns() {
     for (std::size_t i = 0; options_.columns.empty() && i < width; ++i) chosen.push_back(i);
     if (options_.columns.empty()) return;
@@ -308,6 +359,7 @@ class TableHead {
   const Sample<Row>& sample_;
   const std::vector<Row>& rows_;
   const TableOptions& options_;
+  bool units_are_empty_ = false;
 };
 
 }  // namespace fg::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -42,9 +43,11 @@ struct Record {
   std::size_t quoted = 0;               // how many were in quotes
   std::size_t start = 0;                // in the text
   std::size_t line = 0;                 // on which it begins, counted from 1
-  std::string_view mark;                // of a comment, whose cells are what follows it
-  bool after_gap = false;               // an empty row comes before it
-  const char* fault = nullptr;          // why the text cannot be read further
+  std::size_t gap_start = 0;            // as these two, but with the empty rows before it
+  std::size_t gap_line = 0;
+  std::string_view mark;        // of a comment, whose cells are what follows it
+  bool after_gap = false;       // an empty row comes before it
+  const char* fault = nullptr;  // why the text cannot be read further
 };
 
 // Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
@@ -57,7 +60,17 @@ class Records {
   }
 
   std::size_t position() const { return at_; }
+  bool ends_within_line() const {
+    return at_ == text_.size() && !text_.ends_with('\n') && !text_.ends_with('\r');
+  }
   void go_to(const Record& record) { at_ = record.start, line_ = record.line; }
+  void go_to_gap_before(const Record& record) { at_ = record.gap_start, line_ = record.gap_line; }
+
+  // From now on, empty rows of so many cells are records, but for those at the end.
+  void keep_empty_rows(std::size_t cells) {
+    cells_of_kept_row_ = cells;
+    end_of_cells_ = text_.find_last_not_of(std::string(" \t\r\n") + delimiter_) + 1;
+  }
 
   void skip_lines(std::size_t count) {
     for (; count > 0 && at_ < text_.size(); --count) {
@@ -69,10 +82,15 @@ class Records {
   // Passes over empty rows. Returns false at the end of the text.
   bool next(Record& record) {
     record.after_gap = false;
+    record.gap_start = at_;
+    record.gap_line = line_;
     for (; at_ < text_.size(); record.after_gap = true) {
       read(record);
       if (record.fault != nullptr) at_ = text_.size();
       if (record.extent > 0 || record.fault != nullptr) return true;
+      if (record.cells.size() >= cells_of_kept_row_ && record.mark.empty() &&
+          record.start < end_of_cells_)
+        return true;
     }
     return false;
   }
@@ -164,6 +182,8 @@ class Records {
   char delimiter_;
   bool comments_;
   std::array<bool, 256> ends_cell_{};
+  std::size_t end_of_cells_ = 0;
+  std::size_t cells_of_kept_row_ = most_columns + 1;
   std::size_t at_ = 0;
   std::size_t line_ = 1;
 };

@@ -17,7 +17,9 @@ namespace fg::detail {
 
 // Returns the header's length. The first bytes of the file are enough.
 inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
-  if (start.size() > 8 && start[8] == '{') {
+  // JSON may start with white space, and even with more than is read at first.
+  const std::size_t first = start.find_first_not_of(" \t\r\n", 8);
+  if (start.size() > 8 && (first == start.npos || start[first] == '{')) {
     const std::uint64_t length = unsigned_at(&start[0], 8);
     if (length <= largest_tensor_header) return length;
     fail(path, ": it claims a header of ", length, " bytes, but the limit is ",

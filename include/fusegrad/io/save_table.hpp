@@ -24,6 +24,7 @@ inline std::string csv_header(const std::vector<std::string>& names) {
   std::string line;
   for (const std::string& name : names) {
     line += plain ? "" : "\"";
+    if (needs_text_mark(name)) line += text_mark;
     for (const char c : name) line.append(c == '"' ? 2 : 1, c);
     line += plain ? "," : "\",";
   }
@@ -58,7 +59,9 @@ void save_table(const Path& path, const BasicTable<T>& table) {
   const bool binary = detail::has_npy_suffix(name);
   if (!binary && table.cols() > detail::most_columns)
     detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
-  detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+  detail::within_memory(name.c_str(), [&] {
+    detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+  });
 }
 
 /// Integers are written as doubles.

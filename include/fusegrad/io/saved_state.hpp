@@ -34,6 +34,7 @@ struct SavedState {
     contents.add_copy(batches, batches, members, [&contents, key](Batches& copy) {
       if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
         contents.refuse(key, "has a batch size of 0, or a position beyond its count");
+      check_size("samples", copy.count_);
       copy.order_.clear();
       return std::move(copy);
     });
@@ -80,6 +81,7 @@ struct SavedState {
         contents.add_trained(joined(key, moment_name<Rule>(i)), copy.moments_[i]);
     };
     contents.add_copy(optimizer, optimizer, members, [&contents, key](Self& copy) {
+      copy.has_ordinary_moments_ = false;
       check_steps(contents, key, copy.steps_);
       for (const auto& slot : copy.slots_) check_steps(contents, key, slot.steps);
       return std::move(copy);

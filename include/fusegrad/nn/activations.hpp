@@ -37,7 +37,7 @@ constexpr auto mish(const A& x) {
 
 template <detail::Elemental A>
 constexpr auto softsign(const A& x) {
-  return x / (1 + fg::abs(x));
+  return detail::elementwise<detail::ops::Softsign>(x);
 }
 
 /// As clamp, but with slope 0 at the bounds.

@@ -39,9 +39,20 @@ constexpr bool check_features() {
   return check_width<N, Matrix<X> ? shape_of<X>.cols : width_of<X>>();
 }
 
+// The second mean removes the rounding error of the first, which would pass for variance.
+template <class X>
+constexpr auto centred(const X& x) {
+  const auto rough = x - stop_gradient(mean_of_each_row(x));
+  return rough - mean_of_each_row(rough);
+}
+
+// Rows whose squares overflow are scaled down first, or they would give 0.
 template <class X, class Weight>
 constexpr auto scale_to_unit(const X& x, double eps, const Weight& weight) {
-  return mul(x / fg::sqrt(mean_of_each_row(square(x)) + eps), for_each_row_of<X>(weight));
+  const auto scale = (fg::min)(rescaling<ScalarOf<X>>(mean_of_each_row(square(x))), 1);
+  const auto scaled = mul(x, scale);
+  const auto deviation = fg::sqrt(mean_of_each_row(square(scaled)) + mul(eps * scale, scale));
+  return mul(scaled / deviation, for_each_row_of<X>(weight));
 }
 
 }  // namespace detail::inline FG_ISA
@@ -55,7 +66,7 @@ struct LayerNorm {
   template <class X, class Isa = detail::ThisIsa>
   constexpr auto operator()(const X& x) const {
     if constexpr (detail::check_features<N, X>()) {
-      return detail::scale_to_unit(x - detail::mean_of_each_row(x), Eps.value, weight) +
+      return detail::scale_to_unit(detail::centred(x), Eps.value, weight) +
              detail::for_each_row_of<X>(bias);
     } else {
       return x;

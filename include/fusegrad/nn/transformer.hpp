@@ -14,17 +14,40 @@
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// The scores have a row for each query.
-template <class Scores, class First = Rng, class... Rest>
-constexpr auto without_padding(const Scores& scores, const First& first = {},
-                               const Rest&... /*rest*/) {
-  constexpr int length = shape_of<Scores>.cols;
-  using Mask = std::conditional_t<Operand<First>, First, Vec<length>>;  // clang 14 looks past &&
-  if constexpr (Operand<First> && check_width<length, width_of<Mask>>()) {
-    return where(as_rows<shape_of<Scores>.rows>(first), -simd::Format<double>::infinity, scores);
+// Returns change(x, mask) if the arguments start with a mask, and otherwise x.
+template <int Length, class X, class Change, class First = Rng, class... Rest>
+constexpr auto if_masked(const X& x, Change change, const First& first = {},
+                         const Rest&... /*rest*/) {
+  using Mask = std::conditional_t<Operand<First>, First, Vec<Length>>;  // clang 14 looks past &&
+  if constexpr (Operand<First> && check_width<Length, width_of<Mask>>()) {
+    return change(x, first);
   } else {
-    return scores;
+    return x;
   }
+}
+
+// Padding gets a weight of 0, which does not remove a NaN or an overflow. Such numbers become 0.
+template <class X, class... Extra>
+constexpr auto with_harmless_padding(const X& sequence, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& x, const auto& mask) {
+    return where(as_columns<shape_of<X>.cols>(mask), where(fg::abs(x) < 1e12, x, 0), x);
+  };
+  return if_masked<shape_of<X>.rows>(+sequence, change, mask_and_noise...);
+}
+
+// The scores have a row for each query.
+template <class Scores, class... Extra>
+constexpr auto without_padding(const Scores& all_scores, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& scores, const auto& mask) {
+    return where(as_rows<shape_of<Scores>.rows>(mask), -simd::Format<double>::infinity, scores);
+  };
+  return if_masked<shape_of<Scores>.cols>(all_scores, change, mask_and_noise...);
+}
+
+template <class Y, class... Extra>
+constexpr auto zero_if_all_padding(const Y& result, const Extra&... mask_and_noise) {
+  const auto change = [](const auto& y, const auto& mask) { return where(sum(!mask), y, 0); };
+  return if_masked<shape_of<Y>.rows>(result, change, mask_and_noise...);
 }
 
 template <class Layer, class X>
@@ -52,7 +75,8 @@ struct MultiheadAttention {
   Linear<Width, Width, T> out_proj;
 
   template <detail::Matrix X, class... Extra, class Isa = detail::ThisIsa>
-  constexpr auto operator()(const X& x, Extra&&... mask_and_noise) const {
+  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+    const auto x = detail::with_harmless_padding(sequence, mask_and_noise...);
     constexpr int length = detail::shape_of<X>.rows;
     constexpr int size = Width / Heads;
     // With a column for each position, each head's share is a run of rows.
@@ -66,11 +90,12 @@ struct MultiheadAttention {
       return values * transpose(detail::call_with_any_noise(Dropout<DropoutP>{}, weights,
                                                             mask_and_noise...));
     };
-    return [&]<int... Head>(std::integer_sequence<int, Head...>) {
+    const auto attended = [&]<int... Head>(std::integer_sequence<int, Head...>) {
       // A braced list, so that the heads draw their noise in one order under every compiler.
       const std::array heads{attend(std::integral_constant<int, Head>{})...};
       return out_proj(transpose(reshape<Width, length>(concat(heads[Head]...))));
     }(std::make_integer_sequence<int, Heads>{});
+    return detail::zero_if_all_padding(attended, mask_and_noise...);
   }
 
   void reset_parameters(Rng& rng) {
@@ -90,7 +115,7 @@ struct TransformerEncoderLayer {
   LayerNorm<Width, T> norm2;
 
   template <class X, class... Extra, class Isa = detail::ThisIsa>
-  constexpr auto operator()(const X& x, Extra&&... mask_and_noise) const {
+  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     const auto drop = [&](const auto& y) {
       return detail::call_with_any_noise(Dropout<DropoutP>{}, y, mask_and_noise...);
     };
@@ -100,10 +125,11 @@ struct TransformerEncoderLayer {
         "fg: a transformer layer takes a matrix with a row of its width for each position, "
         "but got another shape; make one with fg::reshape<Length, Width>(x)");
     if constexpr (fits) {
+      const auto x = detail::with_harmless_padding(sequence, mask_and_noise...);
       const auto mixed = norm1(x + drop(self_attn(x, mask_and_noise...)));
       return norm2(mixed + drop(linear2(drop(relu(linear1(mixed))))));
     } else {
-      return x;
+      return sequence;
     }
   }
 };

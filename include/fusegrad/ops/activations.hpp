@@ -1,13 +1,17 @@
-// Activations. Slopes are taken from the result where possible, so the input need not be stored.
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
 #pragma once
 
+#include "fusegrad/ops/arithmetic.hpp"
 #include "fusegrad/ops/operation.hpp"
+#include "fusegrad/ops/piecewise.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
 namespace fg::detail::inline FG_ISA::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct PassIfPositive {
+  static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
@@ -20,6 +24,7 @@ struct PassIfPositive {
 };
 
 struct Relu {
+  static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
@@ -46,11 +51,34 @@ struct Tanh {
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
+struct SigmoidSlope {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
 struct Sigmoid {
+  using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y * (1 - y)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct Softsign {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
 };
 
 struct Softplus {
@@ -63,31 +91,38 @@ struct Softplus {
 inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
 
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
 struct SeluSlope {
+  static constexpr bool costly = true;
   static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} : {0} + 1.7580993408473768{f}";
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
   template <class V>
-  FG_FORMULA static constexpr V value(V selu) {
-    return simd::select(selu > V(0), V(selu_scale), selu + V(selu_depth));
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
   }
-  static constexpr auto derivative(auto g, auto /*y*/, auto selu) {
-    return g - call<PassIfPositive>(g, selu);
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
   }
 };
 
 struct Selu {
+  using Alongside = SeluSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
-    V bounded = simd::at_least(x, V(-40));
-    // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
-    if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
-    return simd::select(x > V(0), x * V(selu_scale),
-                        V(selu_depth) * simd::expm1_saturating(bounded));
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
   }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<SeluSlope>(y); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
 };
 
 }  // namespace fg::detail::inline FG_ISA::ops

@@ -34,11 +34,24 @@ struct Negate {
 };
 
 struct Multiply {
+  static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
+  }
+};
+
+// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
+struct ScaleTangent {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
+    return tangent * simd::zero_unless(tangent, factor);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
+    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
   }
 };
 
@@ -52,6 +65,7 @@ struct NeedsDivisor {
 
 // Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
 struct Divide : NeedsDivisor {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
@@ -68,6 +82,7 @@ struct Divide : NeedsDivisor {
 };
 
 struct Square {
+  static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }

@@ -6,10 +6,10 @@
 
 namespace fg::detail::inline FG_ISA::ops {
 
-template <class Op, class V>
-FG_FORMULA constexpr V unless_refused(V x) {
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
   const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
-  return simd::patch(Op::refuses(x), x, stop, x, x);
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
 }
 
 // A pivot of an elimination must be positive. A NaN passes.
@@ -19,6 +19,22 @@ struct PositivePivot {
   FG_FORMULA static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
   FG_FORMULA static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+// An element of a solution, and whether a tiny pivot has spoiled that.
+struct AccurateSolution {
+  static constexpr Refusal refusal = Refusal::tiny_pivot;
+  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
+  FG_FORMULA static constexpr auto refuses(auto x, auto spoiled) {
+    return spoiled > decltype(x)(0);
+  }
+  FG_FORMULA static constexpr auto value(auto x, auto spoiled) {
+    return unless_refused<AccurateSolution>(x, spoiled);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
+    return std::array<Term, 2>{g, {}};
+  }
 };
 
 // The sum of the probabilities that a sample is drawn from must be finite.

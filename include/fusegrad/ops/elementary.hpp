@@ -10,6 +10,7 @@
 namespace fg::detail::inline FG_ISA::ops {
 
 struct Sqrt {
+  static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
@@ -25,6 +26,7 @@ struct NormRoot {
 };
 
 struct Exp {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
@@ -32,6 +34,7 @@ struct Exp {
 };
 
 struct Log {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
@@ -39,13 +42,15 @@ struct Log {
 };
 
 struct Expm1 {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (y + 1); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
 
 struct Log1p {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
@@ -53,6 +58,7 @@ struct Log1p {
 };
 
 struct Pow {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }

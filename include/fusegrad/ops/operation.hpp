@@ -8,6 +8,9 @@
 //                            + - * / and call<Op>(...). Without it, no gradient passes.
 //   on_integers              present if integer operands give an integer.
 //   costly                   present if it takes more than a handful of instructions.
+//   slope                    present if its Slope is not ordinary.
+//   Alongside                present if its derivative calls this other operation on its operands,
+//                            which shares work with it, and so is computed in the same kernel.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
@@ -19,6 +22,15 @@
 #include "fusegrad/simd/scalar.hpp"
 
 namespace fg::detail::inline FG_ISA::ops {
+
+// What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
+enum class Slope : unsigned char {
+  ordinary,
+  operand,  // infinite only where an operand is
+  pole,     // may be infinite at finite operands
+  choice,   // piecewise constant, and 0 by an operand that is rejected
+  gate,     // likewise, for an activation
+};
 
 template <class Op>
 concept OnIntegers = Op::on_integers;

@@ -1,4 +1,4 @@
-// Functions with kinks. Slopes at the kinks are PyTorch's, and a NaN operand gives NaN.
+// Functions with kinks. A NaN operand gives NaN.
 #pragma once
 
 #include "fusegrad/ops/logic.hpp"
@@ -24,6 +24,7 @@ struct Abs {
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
 struct LargerShare {
+  static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
@@ -36,6 +37,7 @@ struct LargerShare {
 };
 
 struct Max {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
@@ -48,6 +50,7 @@ struct Max {
 };
 
 struct Min {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
@@ -60,6 +63,7 @@ struct Min {
 };
 
 struct Clamp {
+  static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling =
       "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "

@@ -32,6 +32,7 @@ struct Tan {
 };
 
 struct Asin {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
@@ -41,6 +42,7 @@ struct Asin {
 };
 
 struct Acos {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
@@ -73,6 +75,7 @@ struct Atan2 {
 struct Sinh;
 
 struct Cosh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
@@ -80,6 +83,7 @@ struct Cosh {
 };
 
 struct Sinh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
@@ -94,6 +98,7 @@ struct Asinh {
 };
 
 struct Acosh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
@@ -103,6 +108,7 @@ struct Acosh {
 };
 
 struct Atanh {
+  static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }

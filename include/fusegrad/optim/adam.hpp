@@ -38,7 +38,7 @@ struct AdamRule {
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
   // Both bias corrections are folded into the rate and eps.
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
     const auto [beta1, beta2] = options.betas;
     check_option("Adam's lr", options.lr);
     check_option("Adam's betas[0]", beta1, 1);
@@ -48,11 +48,20 @@ struct AdamRule {
     const auto t = static_cast<double>(step);
     const double root = std::sqrt(1 - std::pow(beta2, t));
     const double rate = options.lr * root / (1 - std::pow(beta1, t));
-    return {rate, options.eps * root, options.weight_decay, beta1, 1 - beta1, beta2, 1 - beta2};
+    const double negligible_mean = options.eps * (1 - beta1) / 16;
+    return {rate,  options.eps * root, options.weight_decay, beta1, 1 - beta1,
+            beta2, 1 - beta2,          negligible_mean};
+  }
+
+  static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
+
+  template <class T>
+  FG_HOST_DEVICE static bool loses_moment(const T* k, T /*gradient*/, const T* moments) {
+    return moments[1] < least_normal<T> && (moments[0] > k[7] || moments[0] < -k[7]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto [rate, eps, decay, beta1, gain1, beta2, gain2] = k;
+    const auto [rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean] = k;
     const auto g = gradient + decay * weight;
     mean = beta1 * mean + gain1 * g;
     mean_square = beta2 * mean_square + gain2 * g * g;
@@ -60,13 +69,11 @@ struct AdamRule {
   }
 };
 
-struct AdamWRule {
+struct AdamWRule : AdamRule {
   using Options = AdamWOptions;
-  static constexpr int moments = 2;
-  static constexpr std::array moment_names = AdamRule::moment_names;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
     auto all = AdamRule::coefficients(
         {options.lr, options.betas, options.eps, options.weight_decay}, step);
     all[2] = 1 - options.lr * options.weight_decay;

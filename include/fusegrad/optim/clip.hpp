@@ -6,34 +6,36 @@
 #include <type_traits>
 
 #include "fusegrad/optim/averaging.hpp"
+#include "fusegrad/optim/squares.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
-
-// In double, so that a float gradient that is worth clipping does not overflow here.
-template <class T>
-double sum_of_squares(const T* values, std::size_t count) {
-  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
-  double sums[chains] = {};
-  const std::size_t whole = count - count % chains;
-  for (std::size_t at = 0; at < whole; at += chains) {
-    FG_UNROLL
-    for (std::size_t i = 0; i < chains; ++i) sums[i] += double{values[at + i]} * values[at + i];
-  }
-  double total = 0;
-  for (std::size_t at = whole; at < count; ++at) total += double{values[at]} * values[at];
-  for (const double sum : sums) total += sum;
-  return total;
-}
 
 inline void check_limit(const char* name, double limit) {
   if (!(limit >= 0)) fail(name, " must not be negative, but is ", limit);
 }
 
-FG_HOST_DEVICE inline double clipping_scale(double norm, double max_norm) {
-  const double scale = max_norm / (norm + 1e-6);  // PyTorch's guard against a norm of 0
-  return scale < 1 && norm <= simd::Format<double>::most ? scale : 1;
-}
+// What clipping to a norm does to each element.
+class Shrinking {
+ public:
+  FG_HOST_DEVICE Shrinking(ScaledNorm norm, double max_norm)
+      : unit_(norm.unit),
+        factor_(max_norm / (norm.scaled + guard * norm.unit)),
+        is_needed_(max_norm < norm.value() + guard && norm.scaled <= simd::Format<double>::most) {}
+
+  FG_HOST_DEVICE bool is_needed() const { return is_needed_; }
+
+  template <class T>
+  FG_HOST_DEVICE void apply(T& element) const {
+    element = static_cast<T>(element * unit_ * factor_);
+  }
+
+ private:
+  static constexpr double guard = 1e-6;  // PyTorch's, against a norm of 0
+  double unit_;
+  double factor_;
+  bool is_needed_;
+};
 
 }  // namespace detail::inline FG_ISA
 
@@ -44,17 +46,19 @@ inline namespace FG_ISA {
 template <class Gradient>
 double clip_grad_norm(Gradient&& gradient, double max_norm) {
   detail::check_limit("max_norm", max_norm);
-  double squares = 0;
-  detail::for_each_trained(gradient, [&](const auto& array) {
-    squares += detail::sum_of_squares(array.data(), array.size());
+  const detail::ScaledNorm norm = detail::norm_from([&](double unit) {
+    double squares = 0;
+    detail::for_each_trained(gradient, [&](const auto& array) {
+      squares += detail::sum_of_squares(array.data(), array.size(), unit);
+    });
+    return squares;
   });
-  const double norm = std::sqrt(squares);
-  if (const double scale = detail::clipping_scale(norm, max_norm); scale < 1) {
-    detail::for_each_trained(gradient, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element *= static_cast<typename Array::value_type>(scale);
+  if (const detail::Shrinking shrinking(norm, max_norm); shrinking.is_needed()) {
+    detail::for_each_trained(gradient, [&](auto& array) {
+      for (auto& element : array.values) shrinking.apply(element);
     });
   }
-  return norm;
+  return norm.value();
 }
 
 /// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.

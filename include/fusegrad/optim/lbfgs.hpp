@@ -129,13 +129,23 @@ class LBFGS {
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
         "something else; fg::train_step makes the closure for you");
     check_options();
+    return detail::within_memory("L-BFGS", [&] { return take_step<Isa>(model, closure); });
+  }
+
+ private:
+  template <class Isa, class Target, class Closure>
+  double take_step(Target& model, Closure& closure) {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
-    int evaluations = 0;
+    // A line search needs one beside the first.
+    const auto usual = std::int64_t{options.max_iter} * 5 / 4;
+    std::int64_t evaluations_left =
+        (std::max)(options.max_eval > 0 ? options.max_eval : usual,
+                   std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
     const auto evaluate = [&](Point& point) {
       point.at.write(model);
       point.loss = static_cast<double>(closure(gradient[0]));
       point.gradient.read(gradient[0]);
-      ++evaluations;
+      --evaluations_left;
       return detail::all_finite(&point.loss, 1) &&
              detail::all_finite(point.gradient.data(), point.gradient.size());
     };
@@ -146,19 +156,20 @@ class LBFGS {
     History history = history_;
     if (!evaluate(now)) refuse();
     const double first_loss = now.loss;
-    const int most_evaluations =
-        options.max_eval > 0 ? options.max_eval : options.max_iter + options.max_iter / 4;
     for (int left = options.max_iter;
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
-      if (!iterate(now, history, left == 0, evaluate) || evaluations >= most_evaluations) break;
+      if (!iterate(now, history, left == 0, evaluations_left, evaluate) || evaluations_left == 0)
+        break;
     }
+    now.at.write(model);
+    now.at.read(model);  // as rounded to the model's types
+    if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
     history_ = std::move(history);
     ++steps_;
     return first_loss;
   }
 
- private:
   friend detail::SavedState;
   friend detail::Fingerprint;
   using Gradient = detail::Owned<Model>;
@@ -178,10 +189,9 @@ class LBFGS {
     ~Restorer() { values.write(model); }
   };
 
-  [[noreturn]] static void refuse() {
-    detail::fail(
-        "the loss or the gradient is not finite, so nothing was updated; a line search or a "
-        "smaller lr may avoid it");
+  [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
+    detail::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
+                 "rescaled problem may avoid it");
   }
 
   void check_options() const {
@@ -197,7 +207,11 @@ class LBFGS {
   }
 
   // Returns whether it made enough progress to go on.
-  bool iterate(Point& now, History& history, bool last, const auto& evaluate) const {
+  bool iterate(Point& now, History& history, bool last, std::int64_t evaluations_left,
+               const auto& evaluate) const {
+    const bool searches = options.line_search_fn != LineSearch::none;
+    const bool resumes =
+        searches && history.last_gradient == now.gradient && history.last_step.largest() > 0;
     double length = lr();
     if (history.last_step.empty()) {
       double size = 0;
@@ -207,30 +221,48 @@ class LBFGS {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
     const Vector direction = history.descent(now.gradient);
+    if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
+    if (searches && !detail::all_finite(&start.slope, 1)) refuse("the gradient's square");
 
     if (start.slope > -options.tolerance_change) {
       length = 0;
-    } else if (options.line_search_fn == LineSearch::none) {
+    } else if (!searches) {
       now.at.add(length, direction);
-      if (!last && !evaluate(now)) refuse();
+      if (!last && evaluations_left > 0 && !evaluate(now)) refuse();
     } else {
-      const Vector origin = now.at;
-      Point trial;
-      const auto try_step = [&](double step) -> detail::LinePoint {
-        (trial.at = origin).add(step, direction);
-        const bool finite = evaluate(trial);
-        return {step, trial.loss, trial.gradient.dot(direction), finite};
-      };
-      length = detail::search_line(start, length, options.tolerance_change / direction.largest(),
-                                   try_step, [&] { now = trial; })
-                   .step;
+      const auto trials = static_cast<int>((std::min)(evaluations_left, most_trials));
+      const detail::SearchResult found = search(now, direction, start, length, trials, evaluate);
+      // The next step finds the gradient unchanged, and goes on with the search from this length.
+      length = found.step > 0 ? found.step : found.unfinished;
     }
     (history.last_step = direction).scale(length);
     return history.last_step.largest() > options.tolerance_change &&
            std::fabs(now.loss - start.value) >= options.tolerance_change;
   }
+
+  detail::SearchResult search(Point& now, const Vector& direction, const detail::LinePoint& start,
+                              double length, int trials, const auto& evaluate) const {
+    const Vector origin = now.at;
+    Point trial;
+    const auto try_step = [&](double step) -> detail::LinePoint {
+      (trial.at = origin).add(step, direction);
+      const bool finite = evaluate(trial);
+      return {step, trial.loss, trial.gradient.dot(direction), finite};
+    };
+    const double tolerance = options.tolerance_change;
+    const detail::SearchResult found =
+        detail::search_line(start, length, {trials, tolerance / direction.largest(), tolerance},
+                            try_step, [&] { now = trial; });
+    if (!found.met_finite && found.unfinished <= 1e-20 * length) {
+      detail::fail("L-BFGS's line search found no point downhill where the loss and its gradient ",
+                   "are finite, so nothing was updated");
+    }
+    return found;
+  }
+
+  static constexpr std::int64_t most_trials = 25;
 
   std::int64_t steps_ = 0;
   History history_;

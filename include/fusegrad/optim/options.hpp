@@ -19,4 +19,10 @@ inline void check_option(const char* name, double value,
   fail(name, " must be at least 0 and below ", limit, ", but is ", value);
 }
 
+// Within these bounds, ordinary numbers stay finite through any number of steps; see
+// `ordinary_power`.
+constexpr bool are_tame(double rate, double decay, double momentum = 0, double eps = 1) {
+  return rate <= 0x1p10 && decay >= -16 && decay <= 16 && momentum <= 1 && eps >= 0x1p-40;
+}
+
 }  // namespace fg::detail

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <tuple>
 
 #include "fusegrad/expr/functions.hpp"
@@ -38,14 +39,22 @@ struct RMSpropRule {
     return {lr, alpha, 1 - alpha, eps, decay, momentum, centered ? 1.0 : 0.0};
   }
 
+  static bool is_tame(const std::array<double, 7>& k) { return are_tame(k[0], k[4], k[5], k[3]); }
+
+  template <class T>
+  FG_HOST_DEVICE static bool loses_moment(const T* k, T gradient, const T* moments) {
+    return moments[0] < least_normal<T> && (16 * gradient > k[3] || 16 * gradient < -k[3]);
+  }
+
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean_square, auto mean,
                                auto velocity) {
     const auto [lr, keep, gain, eps, decay, momentum, centered] = k;
     const auto g = gradient + decay * weight;
     mean_square = keep * mean_square + gain * g * g;
     mean = keep * mean + gain * g;
-    // Rounding can make the variance of a steady gradient negative.
-    const auto variance = relu(mean_square - centered * mean * mean);
+    // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
+    constexpr auto rounding = std::numeric_limits<ScalarOf<decltype(weight)>>::epsilon();
+    const auto variance = (fg::max)(mean_square - centered * mean * mean, rounding * mean_square);
     velocity = momentum * velocity + g / (sqrt(variance) + eps);
     return std::tuple(weight - lr * velocity, mean_square, mean, velocity);
   }

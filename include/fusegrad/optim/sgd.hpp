@@ -43,6 +43,13 @@ struct SGDRule {
     return {decay, momentum, gain, nesterov ? lr : 0, nesterov ? lr * momentum : lr};
   }
 
+  // Steps count from the first with momentum, whose gradient is not dampened.
+  static bool starts_moments(const Options& options) { return options.momentum != 0; }
+
+  static bool is_tame(const std::array<double, 5>& k) {
+    return k[2] >= -1 && are_tame(k[3] + k[4], k[0], k[1]);
+  }
+
   static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
     const auto [decay, keep, gain, gradient_rate, velocity_rate] = k;
     const auto g = gradient + decay * weight;

@@ -9,19 +9,11 @@
 namespace fg {
 namespace detail {
 
-// On the heap, once for each thread and type of model.
-template <class Gradient>
-Gradient& reused_gradient() {
-  thread_local Shelf<Gradient> shelf;
-  shelf.provide(1);
-  return shelf[0];
-}
-
 // Either all of them step, or none does.
 template <class Optimizers, class Models, class Gradients, std::size_t... I>
 void step_each(Optimizers& optimizers, Models& models, const Gradients& gradients,
                std::index_sequence<I...> /*positions*/) {
-  if ((std::get<I>(optimizers).accepts(std::get<I>(gradients)) && ...)) {
+  if ((std::get<I>(optimizers).accepts(std::get<I>(models), std::get<I>(gradients)) && ...)) {
     (std::get<I>(optimizers).step(std::get<I>(models), std::get<I>(gradients)), ...);
   }
 }
@@ -87,7 +79,8 @@ auto train_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
   if constexpr (reevaluates) {
     return detail::step_with_closure(where, f, model, optimizer, arguments...);
   } else if constexpr (steps) {
-    auto& gradient = detail::reused_gradient<detail::Owned<Model>>();
+    const detail::Lease<detail::Owned<Model>> reused;  // on the heap, for big models
+    auto& gradient = *reused;
     const auto loss = fg::value_and_grad_into(where, gradient, f, model, arguments...);
     if constexpr (tied) {
       detail::step_each(optimizer, model, gradient,

@@ -75,15 +75,16 @@ FG_FORMULA constexpr V expm1(V x) {
                 V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
 }
 
-// exp(x) - 1 for |x| <= 40. One part of ln 2 is enough for callers that flatten out as |x| grows.
-template <class V>
-FG_FORMULA constexpr V expm1_saturating(V x) {
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
   using F = Format<V>;
   const V rounder(F::rounder + F::bias);
   const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
   const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return simd::fma(expm1_reduced(r), scale, rounded_here(scale - V(1)));
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
 }
 
 // With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges

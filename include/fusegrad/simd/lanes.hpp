@@ -51,6 +51,12 @@ FG_INLINE Lanes<T> sqrt(Lanes<T> x) {
   return Lanes<T>(backend::sqrt<T>(x.data));
 }
 
+// A mask, where g++ would make three instructions of a `select`.
+template <class T>
+FG_INLINE Lanes<T> zero_unless(Lanes<T> gate, Lanes<T> x) {
+  return Lanes<T>::from(gate.raw() != 0 ? x.raw() : Raw<T>{});
+}
+
 // at_least and at_most pass on a NaN in x, which xsimd's max and min do only in some versions.
 template <class T>
 FG_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> limit) {

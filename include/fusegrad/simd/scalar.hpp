@@ -30,6 +30,11 @@ FG_FORMULA constexpr T sqrt(T x) {
 }
 
 template <Scalar T>
+FG_FORMULA constexpr T zero_unless(T gate, T x) {
+  return gate != 0 ? x : 0;
+}
+
+template <Scalar T>
 FG_FORMULA constexpr T at_least(T x, T limit) {
   return x < limit ? limit : x;
 }

@@ -15,19 +15,19 @@
 
 namespace fg::detail::inline FG_ISA::simd::backend {
 
-// Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE.
+// Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE, or lack the
+// processor's FMA, as with AVX-VNNI.
 #if FG_LANE_BYTES == 64
 using Architecture = xsimd::avx512dq;
 #elif defined(__aarch64__)
 using Architecture = xsimd::neon64;
-#elif defined(__AVX512F__)
+#elif defined(__AVX2__)
 using Architecture = xsimd::avx2;
 #else
 using Architecture = xsimd::default_arch;
 #endif
 
-#if defined(__aarch64__) || (defined(__AVX2__) && defined(__FMA__) && !defined(__AVX512F__)) || \
-    FG_LANE_BYTES == 64
+#if defined(__aarch64__) || (defined(__AVX2__) && defined(__FMA__)) || FG_LANE_BYTES == 64
 inline constexpr bool fuses = true;
 #else
 inline constexpr bool fuses = false;
@@ -58,6 +58,12 @@ FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
     return _mm512_fmadd_ps(a.data, b.data, c.data);
   } else {
     return _mm512_fmadd_pd(a.data, b.data, c.data);
+  }
+#elif defined(__AVX2__) && defined(__FMA__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(a.data, b.data, c.data);
+  } else {
+    return _mm256_fmadd_pd(a.data, b.data, c.data);
   }
 #else
   return xsimd::fma(a, b, c);

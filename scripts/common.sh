@@ -38,6 +38,21 @@ configure_for_gpu() {
     -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-${capability/./}}"
 }
 
+# Sets `pytorch` to a Python that has PyTorch, which it installs into the build folder.
+provide_pytorch() {
+  local prefix=$build/tools/torch
+  pytorch=$prefix/bin/python
+  ! "$pytorch" -c 'import numpy, safetensors, torch' 2>/dev/null || return 0
+  echo "Installing PyTorch into $prefix"
+  if command -v micromamba >/dev/null; then  # Its build for the processor is a tenth of PyPI's size.
+    quietly micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      'pytorch=*=cpu_generic*' safetensors numpy packaging
+  else
+    quietly python3 -m venv "$prefix"
+    quietly "$prefix/bin/pip" install torch safetensors numpy packaging
+  fi
+}
+
 # has_mpi FOLDER
 has_mpi() { grep -q '^FUSEGRAD_HAS_MPI:INTERNAL=ON' "$build/$1/CMakeCache.txt"; }
 no_mpi="CMake found no MPI; install Open MPI (Debian: libopenmpi-dev)"

@@ -1,0 +1,72 @@
+"""Shows that the seeded programs can fail: each fault below is put into a copy of the headers.
+
+    mutants.py FOLDER [ARGUMENTS OF run.py...]
+
+The exit status is 1 if a fault goes unnoticed.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+# The header, its right text, and the faulty one.
+FAULTS = {
+    "two writes to one sum": (
+        "graph/code.hpp",
+        "|| result_address(term) != sum) continue;",
+        "|| term != id) continue;",
+    ),
+    "nodes with different second operands are shared": (
+        "graph/builder.hpp",
+        "other.in[0] == node.in[0] && other.bits == node.bits && other.in[1] == node.in[1] &&",
+        "other.in[0] == node.in[0] && other.bits == node.bits &&",
+    ),
+    "a rejected operand is not masked": (
+        "graph/propagate.hpp",
+        "if (hazards_.masks(node, i)) taken[i]",
+        "if (false) taken[i]",
+    ),
+    "a tangent misses a product's left operand": (
+        "graph/forward.hpp",
+        "if (left == none) return total;",
+        "if (left == none || total != none) return total;",
+    ),
+    "a kernel reads what it has yet to write": (
+        "graph/fuse.hpp",
+        "in_register ? ready_[operand] : ready_[operand] + 1;",
+        "ready_[operand];",
+    ),
+    "memory is reused while a loop still reads it": (
+        "graph/memory.hpp",
+        "      group = lives_[scope].loop_end;\n",
+        "",
+    ),
+}
+
+
+def failures(include: Path, *arguments: str) -> list[str]:
+    command = [sys.executable, HERE / "run.py", "--include", include, "--folder", include.parent]
+    output = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+    return [line for line in output.stdout.splitlines() if line.startswith("FAILED")]
+
+
+def main() -> int:
+    include, missed = Path(sys.argv[1]) / "mutant/include", 0
+    for name, (header, right, faulty) in FAULTS.items():
+        shutil.rmtree(include, ignore_errors=True)
+        shutil.copytree(HERE.parents[1] / "include", include)
+        path = include / "fusegrad" / header
+        if path.read_text().count(right) != 1:
+            sys.exit(f"{header} has changed: mend the fault '{name}' in {__file__}")
+        path.write_text(path.read_text().replace(right, faulty))
+        found = failures(include, *sys.argv[2:])
+        missed += not found
+        print(f"{name}:", *(found or ["NOT CAUGHT"]), sep="\n  ", flush=True)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,265 @@
+"""One random function of a sample, with branches, loops and derivatives inside each other."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from statements import Statements
+from values import Scope, Shape, Value
+from vocabulary import STEADY
+
+# Beside a batch on one thread and on several.
+BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported")
+
+
+class Program(Statements):
+    """body(m, w, noise, x, y, k, s, length, v, c, n) gives a loss and a vector.
+
+    m and w are models, which may be tied. x, y and the integer k belong to the sample, as does the
+    series s. The samples share the vector v, the number c and the step count n.
+    """
+
+    def __init__(self, seed: int, attempt: int) -> None:
+        super().__init__(random.Random(f"{seed}/{attempt}"))
+        self.seed = seed
+        self.type = "float" if self.rng.random() < 0.3 else "double"
+        self.train = self.rng.random() < 0.9
+        self.tied = self.rng.random() < 0.5
+        self.noisy = self.rng.random() < 0.25
+        self.back_ends = set(BACK_ENDS)
+        self.features = {self.type, *["tied models"] * self.tied}
+        self.budget = self.rng.randint(4, 11)
+
+        values = [Value(name, (self.inputs[name],)) for name in "vyx"]
+        self.scope = Scope([Value("c", (1,)), *values], reversals=int(self.train), first_own=4)
+        x = values[-1]
+        gain = self.member(f"fg::Param<{x.width}, T>", {"": x.shape}, model="m")
+        self.binary(Value(gain, x.shape, traced=False), x)
+        while self.budget > 0:
+            self.statement()
+        self.finish()
+        if self.draws > 0:
+            self.back_ends -= {"plain", "exported"}  # They have no noise that a key decides.
+
+    def statement(self) -> None:
+        self.budget -= 1
+        nest = self.scope.depth < 3 and self.budget > 0
+        kinds: dict[Callable[[], None], float] = {
+            self.unary: 4,
+            self.combine: 5,
+            self.repeat: 1.5,
+            self.chain: 0.6,
+            self.hoard: 0.6,
+            self.where: 2,
+            self.pole: 1.2,
+            self.reduction: 2,
+            self.cut: 2,
+            self.product: 2.5,
+            self.spread: 0.6,
+            self.rearrange: 1.2,
+            self.gather: 2,
+            self.solve: 0.3,
+            self.noise: 6 * self.noisy,
+            self.dense: 1.5,
+            self.siamese: 1.2,
+            self.normalise: 0.7,
+            self.recur: 0.4,
+            self.embed: 0.5,
+            self.convolve: 0.3,
+            self.attend: 0.2,
+            self.guarded_elements: 0.7,
+            self.guarded_block: 1.8 * nest,
+            self.scan: 4 * (nest and self.scope.reversals <= 1),
+            self.derivative: 2.5 * (nest and self.scope.derivatives < 2),
+        }
+        kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
+        self.features.add(kind.__name__)
+        kind()
+
+    def block(self, shapes: list[Shape]) -> list[Value]:
+        """Some statements, and then results of these shapes, which use whatever is still unused."""
+        for _ in range(self.rng.randint(1, 3)):
+            self.statement()
+        own = self.scope.values[self.scope.first_own :]
+        results = [self.fit(self.rng.choice(own[-3:]), shape) for shape in shapes]
+        for value in own:
+            if value.name not in self.used and value not in results:
+                i = self.rng.randrange(len(shapes))
+                other = self.fit(value, self.rng.choice([shapes[i], (1,)]))
+                results[i] = self.binary(results[i], other)
+        return [self.traced(result) for result in results]
+
+    def open_function(self, name: str, parameters: list[str]) -> None:
+        cpp = ", ".join(f"[[maybe_unused]] auto {parameter}" for parameter in parameters)
+        self.line(f"const auto {name} = [&]({cpp}) {{", f"def {name}({', '.join(parameters)}):")
+        self.indent += 1
+
+    def close_function(self, cpp: str, py: str, outer: Scope) -> None:
+        self.line(f"return {cpp};", f"return {py}")
+        self.indent -= 1
+        self.line("};", None)
+        self.scope = outer
+
+    # Branches that hold NaN.
+
+    def poison(self, guard: Value) -> Value:
+        """A value that is NaN in C++, though not in Python, where the guard is not above 0.05."""
+        name = self.rng.choice(["sqrt", "log"])
+        self.scope = self.scope.inner()
+        py = f"torch.where({{0}} > 0.05, {{0}}, 1).{name}()"
+        value = self.let(guard.shape, f"fg::{name}({{0}})", py, guard)
+        self.scope.values[-1] = replace(value, poisoned=True)
+        return self.scope.values[-1]
+
+    def reject(self, outer: Scope, guard: Value, risky: Value) -> None:
+        self.scope = outer
+        test = f"{guard.name} > 0.05"
+        cpp = self.rng.choice([f"({test}, {{0}}, {{1}})", f"(!({test}), {{1}}, {{0}})"])
+        branches = replace(risky, poisoned=outer.poisoned), self.partner(risky.shape)
+        py = f"torch.where({test}, {{0}}, {{1}})"
+        self.let(risky.shape, "fg::where" + cpp, py, *branches, traced=True)
+
+    def guarded_elements(self) -> None:
+        guard, outer = self.traced(self.pick()), self.scope
+        partners = [self.partner(guard.shape) for _ in range(self.rng.randint(0, 2))]
+        risky = self.poison(guard)
+        for partner in partners:
+            risky = self.binary(risky, partner)
+        self.reject(outer, guard, risky)
+
+    def guarded_block(self) -> None:
+        guard, outer = self.traced(self.fit(self.pick(), (1,))), self.scope
+        self.binary(self.poison(guard), self.pick())
+        self.reject(outer, guard, self.block([self.rng.choice([(1,), self.pick().shape])])[0])
+
+    # Loops.
+
+    def scan_body(self, starts: list[Value]) -> tuple[str, list[Value]]:
+        outer, body, state, t = self.scope, self.fresh("body"), self.fresh("state"), self.fresh("t")
+        parts = [Value(self.fresh("h"), start.shape, poisoned=outer.poisoned) for start in starts]
+        self.open_function(body, [state, t])
+        for i, part in enumerate(parts):
+            self.line(
+                f"const auto {part.name} = std::get<{i}>({state});", f"{part.name} = {state}[{i}]"
+            )
+        self.scope = outer.inner(*parts)
+        self.scope.steps.append(t)
+        results = self.block([part.shape for part in parts])
+        for i, part in enumerate(parts):
+            chance = self.rng.random()
+            if chance < 0.25 and len(parts) > 1:  # a swap, a copy or a value from outside
+                alike = [v for v in [*parts * 3, *outer.values] if v.shape == part.shape]
+                results[i] = self.traced(self.rng.choice(alike))
+            elif chance < 0.75:
+                results[i] = self.let(part.shape, *self.rng.choice(STEADY), part, results[i])
+        names = ", ".join(result.name for result in results)
+        self.close_function(f"std::make_tuple({names})", f"({names},)", outer)
+        return body, parts
+
+    def scan(self) -> None:
+        starts = [self.traced(self.pick()) for _ in range(self.rng.choice([1, 1, 2, 2, 3]))]
+        body, parts = self.scan_body(starts)
+        names = ", ".join(start.name for start in starts)
+        self.used.update(start.name for start in starts)
+        cpp, py = f"std::make_tuple({names}), {body})", f"({names},), {body})"
+        width, steps = sum(start.width for start in starts), self.scope.steps
+        kinds = ["scan"] * 4 + ["checkpointed_scan"] * 2 + ["trajectory"] * (width <= 40)
+        kind = self.rng.choice(kinds)
+        self.features.add("nested scan" if steps else kind)
+        if kind == "trajectory":
+            rows = self.let((3, width), f"fg::trajectory<3>({cpp}", f"trajectory(3, {py}", *parts)
+            self.scope.values[-1] = replace(rows, recipe=None)
+            return
+        counts = ["n", "n", "length", "3", "n + 2", "0", "1", "2" if steps else "7", *steps * 3]
+        count, end = self.rng.choice(counts), self.fresh("end")
+        computed = kind == "checkpointed_scan" or count in ("n + 2", *steps)
+        if computed and self.scope.reversals > self.train:
+            self.back_ends.discard("exported")  # Its tapes have fixed sizes.
+        self.line(f"const auto {end} = fg::{kind}({count}, {cpp};", f"{end} = scan({count}, {py}")
+        for i, part in enumerate(parts):
+            if i == 0 or self.rng.random() < 0.7:
+                self.let(part.shape, f"std::get<{i}>({end})", f"{end}[{i}]", part)
+
+    def derivative(self) -> None:
+        kind = self.rng.choice("grad grad jacobian jacobian hessian jvp jvp vjp".split())
+        self.features.add(kind)
+        self.back_ends.discard("plain")  # At a plain point, a function may not capture.
+        point = self.pick()
+        if kind in ("jacobian", "hessian") and not 1 < point.width <= 9:
+            point = self.fit(point, (self.rng.choice([2, 3, 5, 9]),))
+        point = self.traced(point)
+        width = 1 if kind in ("grad", "hessian") else self.rng.choice([1, 2, 3, 5, 17])
+        forward = kind == "jvp" or (kind == "jacobian" and width > 1 and point.width <= 4 * width)
+        outer, f = self.scope, self.fresh("f")
+        variable = Value(self.fresh("z"), point.shape, poisoned=point.poisoned)
+        self.open_function(f, [variable.name])
+        self.scope = outer.inner(variable)
+        self.scope.reversals += not forward
+        self.scope.derivatives += 1 + (kind == "hessian")
+        self.binary(variable, self.partner(variable.shape))
+        result = self.let((width,), "fg::sin({0})", "torch.sin({0})", *self.block([(width,)]))
+        self.close_function(result.name, result.name, outer)
+
+        operands = [replace(point, poisoned=outer.poisoned)]
+        cpp, py = f"fg::{kind}({f}, {{0}})", f"jacrev({f})({{0}})"
+        shape = {"jacobian": (width, point.width), "jvp": (width,)}.get(kind, point.shape)
+        if kind == "hessian":
+            shape, py = (point.width, point.width), f"jacrev(jacrev({f}))({{0}})"
+        elif kind in ("jvp", "vjp"):
+            operands.append(self.shaped(point.shape if kind == "jvp" else (width,)))
+            cpp, py = f"fg::{kind}({f}, {{0}}, {{1}}).second", f"{py}.reshape({width}, -1)"
+            py = f"{py} @ {{1}}.flatten()" if kind == "jvp" else f"{{1}} @ {py}"
+        self.scope.values[-1] = replace(self.let(shape, cpp, py, *operands), recipe=None)
+
+    def finish(self) -> None:
+        loose = [value for value in self.scope.values[4:] if value.name not in self.used]
+        loose = [self.traced(value) for value in loose or self.scope.values[-1:]]
+        terms = []
+        for value in loose:
+            if value.width > 1 and self.rng.random() < 0.6:
+                gains = self.parameter(value.shape)
+                value = self.let(value.shape, "fg::mul({0}, {1})", "{0} * {1}", value, gains)
+            terms.append(self.let((1,), "fg::mean({0})", "{0}.mean()", value).name)
+        extra = self.rng.sample(loose, min(2, len(loose)))
+        self.outputs = 1 + sum(value.width for value in extra)
+        loss, names = " + ".join(terms), ", ".join(value.name for value in extra)
+        self.line(
+            f"return std::tuple({loss}, fg::concat({names}));", f"return cat({loss}, {names})"
+        )
+
+    def arrays(self, trained: bool = False) -> dict[str, Shape]:
+        return {
+            name + path: shape
+            for name, member in self.members.items()
+            for path, shape in member.arrays.items()
+            if not trained or ("Buffer" not in member.kind and (self.tied or name[0] == "m"))
+        }
+
+    def cpp_text(self) -> str:
+        sizes = {**{f"{name}_width": n for name, n in self.inputs.items()}, "outputs": self.outputs}
+        flags = {"train": self.train, "tied": self.tied}
+        flags |= {name: name in self.back_ends for name in BACK_ENDS}
+        lines = [f"struct P{self.seed} {{", f"  using T = {self.type};"]
+        lines += [f"  static constexpr int {name} = {size};" for name, size in sizes.items()]
+        lines += [f"  static constexpr bool {name} = {int(on)};" for name, on in flags.items()]
+        for model in "mw":
+            own = [
+                f"{it.kind} {name[2:]};" for name, it in self.members.items() if name[0] == model
+            ]
+            lines.append(
+                f"  struct {model.upper()} {{ {' '.join(own) or 'fg::Buffer<1, T> none;'} }};"
+            )
+        for visit, trained in (("each", False), ("each_trained", True)):
+            calls = "".join(f" visit({name});" for name in self.arrays(trained))
+            lines.append(f"  static void {visit}(M& m, W& w, auto visit) {{{calls} }}")
+        lines += [
+            "  static constexpr auto body(const M& m, const W& w, auto noise, auto x, auto y,",
+            "      auto k, auto s, auto length, auto v, auto number, auto n) {",
+            "    const auto c = computed(x, fg::cast<T>(number));",
+        ]
+        return "\n".join([*lines, *self.cpp, "  }", "};\n"])
+
+    def py_text(self) -> str:
+        return "\n".join(["def body(m, w, noise, x, y, k, s, length, v, c, n):", *self.py, ""])

@@ -1,0 +1,261 @@
+"""The statements of random programs that open no block."""
+
+from __future__ import annotations
+
+import random
+
+from values import SIDES, WIDTHS, Value, Writer
+from vocabulary import BOUNDED, LINEAR, LOGSUMEXP, POLES, REDUCTIONS, STEADY, UNARY
+
+MOST_WIDTH = 160
+
+
+class Statements(Writer):
+    def __init__(self, rng: random.Random) -> None:
+        super().__init__(rng)
+        self.inputs = {name: rng.choice(WIDTHS) for name in "xysv"}
+        self.draws = 0
+
+    def unary(self) -> None:
+        a = self.pick()
+        self.let(a.shape, *self.rng.choice(UNARY), a)
+
+    def combine(self) -> None:
+        a = self.pick()
+        self.binary(a, self.partner(a.shape))
+
+    def repeat(self) -> None:
+        """An earlier expression once more, for the graph to share, unless it draws noise."""
+        a = self.pick()
+        if a.recipe is None or "noise" in a.recipe[0] or a.poisoned:
+            self.binary(a, a)
+            return
+        cpp, py, operands = a.recipe
+        self.binary(self.let(a.shape, cpp, py, *operands, traced=a.traced), self.partner(a.shape))
+
+    def chain(self) -> None:
+        """Work of one width, up to and beyond what a kernel takes, alone or after a product."""
+        first = self.traced(self.vector())
+        if after_product := self.rng.random() < 0.7:
+            first = self.multiply(first, self.rng.choice([2, 5, 17]))
+        kept = [first, self.parameter(first.shape)]
+        for _ in range(self.rng.randint(7, 9) if after_product else self.rng.randint(31, 34)):
+            how = self.rng.choice(["(0.5 * {0} + {1})", "(0.5 * {1} - {0})"])
+            kept.append(self.let(first.shape, how, how, self.rng.choice(kept), kept[-1]))
+        self.let(first.shape, *self.rng.choice(BOUNDED), self.binary(kept[-1], first))
+
+    def hoard(self) -> None:
+        """Values of one size that live side by side and die in any order, so memory is reused."""
+        a = self.traced(self.fit(self.pick(), (self.rng.choice([2, 3, 8, 16]),)))
+        kept = [a]
+        for _ in range(self.rng.randint(2, 4)):
+            kept.append(self.multiply(self.rng.choice(kept), a.width))
+        self.rng.shuffle(kept)
+        total = kept.pop()
+        for value in kept:
+            turned = self.let(a.shape, "fg::cumsum({0})", "{0}.cumsum(0)", total)
+            total = self.let(a.shape, *self.rng.choice(STEADY), value, turned)
+
+    def where(self) -> None:
+        a = self.traced(self.pick())
+        branches = self.rng.sample([a, self.partner(a.shape)], 2)
+        cpp, py = self.condition(a.shape)
+        self.let(
+            a.shape,
+            f"fg::where({cpp}, {{0}}, {{1}})",
+            f"torch.where({py}, {{0}}, {{1}})",
+            *branches,
+        )
+
+    def pole(self) -> None:
+        a = self.traced(self.pick())
+        self.let(a.shape, *self.rng.choice(POLES), a, self.partner(a.shape))
+
+    def reduction(self) -> None:
+        chance = self.rng.random()
+        if chance < 0.35:
+            self.let((1,), *self.rng.choice([*REDUCTIONS, LOGSUMEXP]), self.pick())
+        elif chance < 0.5:
+            a = self.vector()
+            self.let((1,), "fg::dot({0}, {1})", "{0} @ {1}", a, self.shaped(a.shape))
+        elif chance < 0.7:
+            name, a = self.rng.choice(["softmax", "log_softmax"]), self.pick()
+            self.let(a.shape, f"fg::{name}({{0}})", f"{{0}}.{name}(-1)", a)
+        else:
+            name, axis = self.rng.choice(["sum", "mean", "amax", "amin"]), self.rng.randint(0, 1)
+            a = self.matrix()
+            self.let((a.shape[1 - axis],), f"fg::{name}<{axis}>({{0}})", f"{{0}}.{name}({axis})", a)
+
+    def cut(self) -> None:
+        parts = [self.pick() for _ in range(self.rng.randint(2, 3))]
+        if sum(part.width for part in parts) <= MOST_WIDTH and self.rng.random() < 0.5:
+            self.join(parts)
+        else:
+            self.fit(parts[0], (self.rng.choice(WIDTHS),))
+
+    def product(self) -> None:
+        chance, side = self.rng.random(), self.rng.choice([2, 3, 5])
+        if chance < 0.3:
+            a = self.vector()
+            self.multiply(a, self.rng.choice([w for w in WIDTHS if w * a.width > 1]))
+            return
+        if chance < 0.42:
+            a, b = self.shaped((self.rng.choice(SIDES),)), self.shaped((side,))
+            self.let((a.width, side), "fg::outer({0}, {1})", "torch.outer({0}, {1})", a, b)
+            return
+        a = self.matrix()
+        rows, cols = a.shape
+        if chance < 0.62:
+            self.matmul((rows,), a, self.shaped((cols,)))
+        elif chance < 0.72:
+            self.matmul((cols,), self.shaped((rows,)), a)
+        elif chance < 0.86:
+            self.matmul((rows, side), a, self.shaped((cols, side)))
+        else:
+            self.matmul((side, cols), self.shaped((side, rows)), a)
+
+    def spread(self) -> None:
+        chance, side = self.rng.random(), self.rng.choice([2, 3, 5])
+        a = self.fit(self.pick(), (side if chance < 0.25 else self.rng.choice(SIDES),))
+        rows = f"{{0}}.expand({side}, -1)"
+        if chance < 0.25:
+            self.let((side, side), "fg::diag({0})", "torch.diag({0})", a)
+        elif chance < 0.5:
+            self.let((side, a.width), f"fg::as_rows<{side}>({{0}})", rows, a)
+        elif chance < 0.75:
+            self.let((a.width, side), f"fg::as_columns<{side}>({{0}})", rows + ".T", a)
+        else:
+            self.let((2, a.width), "fg::stack({0}, {1})", "cat({0}, {1})", a, self.shaped(a.shape))
+
+    def rearrange(self) -> None:
+        chance, a = self.rng.random(), self.matrix()
+        rows, cols = a.shape
+        if chance < 0.5:
+            self.let((cols, rows), "fg::transpose({0})", "{0}.T", a)
+        elif chance < 0.65:
+            self.let((min(a.shape),), "fg::diagonal({0})", "{0}.diagonal()", a)
+        else:
+            r = self.rng.randint(min(2, rows), rows)
+            c = self.rng.randint(1 + (rows == 1 and cols > 1), cols)
+            i, j = self.rng.randint(0, rows - r), self.rng.randint(0, cols - c)
+            cpp = f"fg::block<{i}, {j}, {r}, {c}>({{0}})"
+            self.let((r, c), cpp, f"{{0}}[{i}:{i + r}, {j}:{j + c}]", a)
+
+    def gather(self) -> None:
+        chance = self.rng.random()
+        if chance < 0.3:
+            step = self.rng.choice(["n", *self.scope.steps * 3])
+            both = f"({step} + {self.rng.randint(0, 3)}) % length"
+            self.let((self.inputs["s"],), f"s.at({both})", f"s[{both}]", traced=True)
+        elif chance < 0.4:
+            both, a = self.rng.choice(["k", "n", *self.scope.steps * 3]), self.pick()
+            cpp = f"({{0}} + fg::cast<T>({both}) / 8)"
+            self.let(a.shape, cpp, f"{{0}} + ({both} + 0 * c) / 8", a, traced=True)
+        elif chance < 0.65:
+            a = self.vector() if chance < 0.58 else self.parameter((self.rng.choice(WIDTHS),))
+            cpp, py = self.index(a.width)
+            self.let((1,), f"{{0}}[{cpp}]", f"at({{0}}, {py})", a, traced=True)
+        else:
+            a = self.matrix()
+            cpp, py = self.index(a.shape[0])
+            self.let(a.shape[1:], f"{{0}}.at({cpp})", f"at({{0}}, {py})", a, traced=True)
+
+    def solve(self) -> None:
+        n = self.rng.choice([2, 3])
+        root = self.traced(self.shaped((n, n), clean=True))
+        b = self.shaped(self.rng.choice([(n,), (n, 2)]))
+        cpp = f"fg::solve({{0}} * fg::transpose({{0}}) + fg::eye<{n}, T>(), {{1}})"
+        py = f"torch.linalg.inv({{0}} @ {{0}}.T + torch.eye({n})) @ {{1}}"
+        self.let(b.shape, cpp, py, root, b)
+
+    def noise(self) -> None:
+        a = self.traced(self.pick())
+        steps = "".join(f"{step}, " for step in self.scope.steps)
+        place = f"{{0}}, {self.draws}, ({steps})"
+        kind = self.rng.choice(["uniform", "normal", "dropout"])
+        self.draws += 2 if kind == "normal" else 1
+        if kind == "dropout":
+            py = f"{{0}} * (noise.uniform({place}) >= 0.25) / 0.75"
+            self.let(a.shape, "fg::Dropout<0.25>()({0}, noise)", py, a)
+        else:
+            cpp = f"fg::{kind}_like({{0}}, noise)"
+            self.binary(a, self.let(a.shape, cpp, f"noise.{kind}({place})", a))
+
+    # Built-in layers.
+
+    def linear(self, inputs: int, outputs: int) -> str:
+        arrays = {".weight": (outputs, inputs), ".bias": (outputs,)}
+        return self.member(f"fg::Linear<{inputs}, {outputs}, T>", arrays)
+
+    def apply(self, layer: str, a: Value) -> Value:
+        shape = (*a.shape[:-1], self.members[layer].arrays[".bias"][0])
+        py = f"F.linear({{0}}, {layer}.weight, {layer}.bias)"
+        return self.let(shape, f"{layer}({{0}})", py, self.traced(a))
+
+    def dense(self) -> None:
+        a = self.pick()
+        self.apply(self.linear(a.shape[-1], self.rng.choice(SIDES if a.shape[1:] else WIDTHS)), a)
+
+    def siamese(self) -> None:
+        """One layer on several values, whose results meet and go into another."""
+        a, width = self.vector(), self.rng.choice(WIDTHS[2:-1])
+        encode = self.linear(a.width, width)
+        total = self.apply(encode, a)
+        for _ in range(self.rng.randint(1, 2)):
+            other = self.apply(encode, self.shaped(a.shape))
+            total = self.let(total.shape, *self.rng.choice([*LINEAR * 2, *STEADY]), total, other)
+        self.apply(self.linear(width, self.rng.choice(SIDES)), total)
+
+    def normalise(self) -> None:
+        a = self.traced(self.pick())
+        n = a.shape[-1]
+        if n > 2 and self.rng.random() < 0.6:
+            layer = self.member(f"fg::LayerNorm<{n}, T, 0.01>", {".weight": (n,), ".bias": (n,)})
+            py = f"layer_norm({{0}}, {layer})"
+        else:
+            layer = self.member(f"fg::RMSNorm<{n}, T, 0.01>", {".weight": (n,)})
+            py = f"rms_norm({{0}}, {layer})"
+        self.let(a.shape, f"{layer}({{0}})", py, a)
+
+    def recur(self) -> None:
+        a, hidden = self.traced(self.vector()), self.rng.choice([2, 3, 8])
+        name, gates = self.rng.choice([("GRU", 3), ("LSTM", 4)])
+        rows = gates * hidden
+        arrays = {".weight_ih_l0": (rows, a.width), ".weight_hh_l0": (rows, hidden)}
+        layer = self.member(
+            f"fg::{name}<{a.width}, {hidden}, T>",
+            {**arrays, ".bias_ih_l0": (rows,), ".bias_hh_l0": (rows,)},
+        )
+        state = [self.traced(self.shaped((hidden,))) for _ in range(gates - 2)]
+        if name == "GRU":
+            cpp, py = f"{layer}.step({{0}}, {{1}})", f"gru({{0}}, {{1}}, {layer})"
+        else:
+            cpp = f"std::get<0>({layer}.step({{0}}, std::tuple({{1}}, {{2}})))"
+            py = f"lstm({{0}}, {{1}}, {{2}}, {layer})"
+        self.let((hidden,), cpp, py, a, *state)
+
+    def embed(self) -> None:
+        count, width = self.rng.choice([2, 3, 17]), self.rng.choice(WIDTHS)
+        layer = self.member(f"fg::Embedding<{count}, {width}, T>", {".weight": (count, width)})
+        cpp, py = self.index(count)
+        self.let((width,), f"{layer}({cpp})", f"at({layer}.weight, {py})", traced=True)
+
+    def convolve(self) -> None:
+        a, out, stride = self.traced(self.matrix()), self.rng.randint(2, 3), self.rng.randint(1, 2)
+        channels, length = a.shape
+        layer = self.member(
+            f"fg::Conv1d<{channels}, {out}, 2, T, fg::Conv1dOptions{{{stride}, 1}}>",
+            {".weight": (out, 2 * channels), ".bias": (out,)},
+        )
+        py = f"F.conv1d({{0}}, {layer}.weight.reshape({out}, -1, 2), {layer}.bias, {stride}, 1)"
+        self.let((out, length // stride + 1), f"{layer}({{0}})", py, a)
+
+    def attend(self) -> None:
+        a, heads = self.traced(self.fit(self.pick(), (3, 4))), self.rng.randint(1, 2)
+        arrays = {".in_proj_weight": (12, 4), ".in_proj_bias": (12,)}
+        layer = self.member(
+            f"fg::MultiheadAttention<4, {heads}, T>",
+            {**arrays, ".out_proj.weight": (4, 4), ".out_proj.bias": (4,)},
+        )
+        py = f"attention({{0}}, {{1}} > 0.3, {heads}, {layer})"
+        self.let(a.shape, f"{layer}({{0}}, {{1}} > 0.3)", py, a, self.traced(self.shaped((3,))))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DEPTHS = [4, 8, 16, 32, 64]
-EXAMPLE_FLAGS = ['-DDEMO_OUTPUT_DIR="."', '-DDEMO_DATA_DIR="."', "-march=native"]
+EXAMPLE_FLAGS = ["-march=native"]
 FIT_FLAGS = ["-DFIT_INPUTS=21", "-DFIT_OUTPUTS=7"]
 
 

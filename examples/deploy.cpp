@@ -9,6 +9,10 @@
 #include "support/command_line.hpp"
 #include "support/plot.hpp"
 
+#if !defined(DEMO_DATA_DIR)  // CMake sets it.
+#define DEMO_DATA_DIR "examples/data"
+#endif
+
 namespace {
 
 using Clock = std::chrono::steady_clock;

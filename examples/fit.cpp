@@ -11,6 +11,11 @@
 #include "support/placement.hpp"
 #include "support/plot.hpp"
 
+#if !defined(FIT_INPUTS)  // scripts/demo sets both from the table.
+#define FIT_INPUTS 3
+#define FIT_OUTPUTS 1
+#endif
+
 namespace {
 
 constexpr int inputs = FIT_INPUTS;

@@ -31,19 +31,18 @@ constexpr auto recovered_error = [](const Planner& planner, auto start) {
   return total / periods;
 };
 
-Planner train(const demo::Policy& where, fg::Rng& rng) {
-  constexpr int updates = 600;
+Planner train(const demo::Policy& where, fg::Rng& rng, long long updates) {
   auto planner = demo::placed(where, fg::init<Planner>(rng));
   auto adam = demo::placed(where, fg::Adam<Planner>({.lr = 3e-3}));
   fg::CosineAnnealingLR schedule(adam, {.T_max = updates});
   std::vector<fg::Vec<3>> starts(128);
-  for (int update = 0; update < updates; ++update) {
+  for (long long update = 0; update < updates; ++update) {
     draw_starts(starts, rng);
     const auto batch = demo::placed(where, fg::rows<3>(starts));
     const float loss = fg::train_step(where, planner_loss, planner, adam, batch, periods);
     schedule.step(adam);
     if (update % 50 == 0 && demo::reports(where))
-      std::printf("update %3d of %d: loss %.3f\n", update, updates, loss);
+      std::printf("update %3lld of %lld: loss %.3f\n", update, updates, loss);
   }
   return demo::fetched(planner);
 }
@@ -71,10 +70,11 @@ void plot_epidemic(const Planner& planner) {
 void solve(demo::CommandLine& line) {
   fg::Rng rng{line.seed()};
   const long long threads = line.integer("--threads", 0, 1);
+  const auto updates = line.integer("--updates", 600, 1);
   const bool gpu = line.flag("--gpu");
   line.finish();
   const demo::Policy where = demo::make_policy({threads, demo::first_gpu_if(gpu)});
-  const Planner planner = train(where, rng);
+  const Planner planner = train(where, rng, updates);
 
   std::vector<fg::Vec<3>> fresh(2048);
   draw_starts(fresh, rng);
@@ -94,7 +94,7 @@ void solve(demo::CommandLine& line) {
 int main(int argc, char** argv) {
   return demo::run(
       argc, argv,
-      "usage: scripts/demo planner [--threads N] [--ranks N | --gpu] [--seed N]\n"
+      "usage: scripts/demo planner [--threads N] [--ranks N | --gpu] [--updates N] [--seed N]\n"
       "Plans consumption through an epidemic. By default it uses every processor; the\n"
       "result is the same on any number of threads and MPI ranks.",
       solve);

@@ -28,7 +28,7 @@ target_compile_definitions(test_main INTERFACE TEST_TRAINING_STEPS=${FUSEGRAD_TR
 include(Backend.cmake)
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint export gpus resume tables)
+set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -87,7 +87,7 @@ if_wanted(examples)
 if(wanted)
   set(FUSEGRAD_FIT_WIDTHS 3_1)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
-  foreach(name pendulum planner fit pinn mpc shooting sac sysid ensemble autoencoder gan deploy)
+  foreach(name checks pendulum planner fit pinn mpc shooting sac sysid ensemble autoencoder gan deploy)
     add_test(NAME example.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh ${name} ${CMAKE_CURRENT_BINARY_DIR}/examples)
   endforeach()

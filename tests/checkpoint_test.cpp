@@ -287,3 +287,13 @@ TEST_CASE("a save keeps a link and the file's permissions") {
   CHECK(fs::is_symlink(own / "latest"));
   CHECK((fs::status(own / "model").permissions() & fs::perms::others_read) == fs::perms::none);
 }
+
+TEST_CASE("a header may start with white space") {
+  const std::string header = R"(  {"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}})";
+  const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
+  struct {
+    fg::Param<1> w;
+  } model;
+  fg::load(folder.write("spaces", length + header + std::string("\0\0\0\x40", 4)), model);
+  CHECK(model.w[0] == 2);
+}

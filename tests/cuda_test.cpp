@@ -306,7 +306,11 @@ TEST_CASE_FIXTURE(Problem, "running out of memory is an error, after which the G
     return fg::scan(steps, a, [&](auto s, auto) { return a * s; });
   };
   const auto a = fg::to_device(gpu, fg::Vec<1>{2});
-  CHECK_FAILS(fg::value_and_grad(gpu, power, a, fg::Index{1} << 40), "out of memory");
+  CHECK_FAILS(fg::value_and_grad(gpu, power, a, fg::Index{1} << 40), "the limit is 10^8");
+  const auto wide = [](auto x, auto steps) {
+    return sum(fg::scan(steps, x + fg::Vec<4096>{}, [](auto s, auto) { return s * s; }));
+  };
+  CHECK_FAILS(fg::value_and_grad(gpu, wide, a, 100'000'000), "allocating");
   CHECK(fg::to_host(fg::value_and_grad(gpu, power, a, 2).gradient)[0] == 12);
 }
 
@@ -417,4 +421,31 @@ TEST_CASE_FIXTURE(Problem, "a run on a GPU resumes exactly, and its file is the 
   const auto first = [](auto& whole) -> auto& { return std::get<0>(whole.layers); };
   fg::load(folder / "run", other.part(first), {.prefix = "0.0"});
   CHECK(flat(fg::to_host(other.part(first))) == flat(first(net)));
+}
+
+TEST_CASE("check_gradient checks the GPU's gradient") {
+  const auto x = fg::rows<1>(std::vector<double>(70, 3));
+  const auto right = [](auto w, auto row) { return w * w * row; };
+  const auto wrong = [](auto w, auto row) { return w * stop_gradient(w) * row; };
+  CHECK(fg::check_gradient(run::gpu(), right, fg::Vec<1, double>{2}, x).derivative == 12);
+  CHECK(fg::check_gradient(run::gpu(), right, fg::Vec<1, double>{2}, x));
+  CHECK_FALSE(fg::check_gradient(run::gpu(), wrong, fg::Vec<1, double>{2}, x));
+}
+
+TEST_CASE("on a GPU too, huge gradients are clipped, and tied updates are refused together") {
+  struct One {
+    fg::Param<2, double> w;
+  };
+  const fg::Cuda& gpu = run::gpu();
+  auto a = fg::to_device(gpu, One{{3e160, 4e160}}), b = fg::to_device(gpu, One{});
+  CHECK(fg::to_host(fg::clip_grad_norm(a, 1)) / 1e160 == test::near(5));
+
+  auto slow = fg::to_device(gpu, fg::SGD<One>({.lr = 1}));
+  auto fast = fg::to_device(gpu, fg::SGD<One>({.lr = 1e300}));
+  const auto loss = [](const auto& both) {
+    return sum(std::get<0>(both).w + 1e20 * std::get<1>(both).w);
+  };
+  CHECK_FAILS(fg::to_host(fg::train_step(gpu, loss, std::tie(a, b), std::tie(slow, fast))),
+              "array 2 of 2 or of its moments");
+  CHECK(test::largest_error(test::flat(fg::to_host(a)), {0.6, 0.8}) < 1e-12);
 }

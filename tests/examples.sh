@@ -10,11 +10,23 @@ fail() {
   exit 1
 }
 
-# holds RESULT_LINE CONDITION, where the condition names keys as v["key"].
+# holds RESULT_LINE CONDITION, where the condition names keys as v["key"]. Each of them must be there,
+# as a finite number.
 holds() {
   echo "$1"
+  for key in $(grep -oE '"[a-z0-9_]+"' <<<"$2" | tr -d '"'); do
+    [[ "$1 " =~ \ $key=-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?\  ]] || fail "expected a number for $key"
+  done
   awk -F'[ =]' '{ for (i = 2; i < NF; i += 2) v[$i] = $(i + 1) + 0; exit !($1 == "result:" && '"$2"') }' <<<"$1" ||
     fail "expected $2"
+}
+
+# The check above, on lines that must not pass it.
+checks() {
+  holds "result: a=-1.5e-07 b=2" 'v["a"] < 1 && v["b"] == 2'
+  for line in "" "result: b=0" "result: ba=0" "result: a=nan" "result: a=-nan" "result: a=-inf" "result: a=" "result: a=2"; do
+    ! (holds "$line" 'v["a"] < 1') >/dev/null 2>&1 || fail "accepted: $line"
+  done
 }
 
 # refuses MESSAGE COMMAND...
@@ -31,13 +43,14 @@ pendulum() {
 }
 
 planner() {
-  line=$("$programs/planner" --threads 3 | tail -1)
+  line=$("$programs/planner" | tail -1)
   holds "$line" 'v["loss"] <= v["constant_loss"] - 0.5 && v["cr_error"] < 1e-3'
   holds "$line" 'v["constant_loss"] > 72.4 && v["constant_loss"] < 72.52'
-  [[ $("$programs/planner" --threads 2 | tail -1) == "$line" ]] || fail "threads changed the result"
+  line=$("$programs/planner" --threads 3 --updates 20 | tail -1)
+  [[ $("$programs/planner" --threads 2 --updates 20 | tail -1) == "$line" ]] || fail "threads changed the result"
   for ranks in 1 2 3 4; do
     [[ -x $programs/planner_mpi ]] || break
-    [[ $("$(dirname "$0")/../scripts/ranks" $ranks "$programs/planner_mpi" | tail -1) == "$line" ]] ||
+    [[ $("$(dirname "$0")/../scripts/ranks" $ranks "$programs/planner_mpi" --updates 20 | tail -1) == "$line" ]] ||
       fail "$ranks ranks changed the result"
   done
   refuses "at least 1" "$programs/planner" --threads 0

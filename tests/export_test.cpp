@@ -16,15 +16,15 @@ void compile(const std::string& language, const std::string& files) {
         files);
 }
 
-// Runs the function `net` of net.h on each row.
+// Runs the function `net` of net.h on each row, in place.
 std::vector<double> run_export(const std::vector<float>& inputs) {
-  folder.write(
-      "main.c",
-      "#include <stdio.h>\n#include \"net.h\"\n"
-      "int main(void) {\n"
-      "  float in[net_inputs], out[net_outputs];\n"
-      "  while (fread(in, sizeof in, 1, stdin)) net(in, out), fwrite(out, sizeof out, 1, stdout);\n"
-      "  return 0;\n}\n");
+  folder.write("main.c",
+               "#include <stdio.h>\n#include \"net.h\"\n"
+               "int main(void) {\n"
+               "  float io[net_inputs + net_outputs];\n"
+               "  while (fread(io, sizeof *io, net_inputs, stdin))\n"
+               "    net(io, io), fwrite(io, sizeof *io, net_outputs, stdout);\n"
+               "  return 0;\n}\n");
   compile("-x c++ -std=c++11 -fsyntax-only", "main.c");
   const bool single = !test::mentions(test::bytes_of(folder / "net.h"), "double");
   compile(single ? "-x c -std=c99 -Wdouble-promotion" : "-x c -std=c99", "main.c -lm -o main");
@@ -214,4 +214,20 @@ TEST_CASE("what cannot be exported is refused by name, and the old file stays") 
   std::get<2>(net.layers).bias[0] = NAN;
   CHECK_FAILS(fg::export_c(path, "f", net), "2.bias holds nan");
   CHECK(test::bytes_of(path) == "kept");
+}
+
+namespace {
+
+struct Delay {
+  fg::Linear<2, 1> predict;
+  constexpr auto operator()(auto x) const { return std::tuple(predict(x), x); }
+};
+
+}  // namespace
+
+TEST_CASE("an output may copy an input that an earlier output overwrites") {
+  Delay model;
+  model.predict.weight = fg::Mat<1, 2>{3, 1};
+  fg::export_c(folder / "net.h", "net", model);
+  CHECK(run_export({1, 2}) == std::vector<double>{5, 1, 2});
 }

@@ -190,3 +190,25 @@ TEST_CASE("without fusion, a function gives the same results, on any number of t
   CHECK(out[300] == test::near(net(fg::Vec<3>{1, 1, 1})));
   CHECK(fg::eval(fg::Unfused{}, call, net, fg::Vec<3>{1, 1, 1})[0] == test::near(out[0]));
 }
+
+TEST_CASE("check_gradient finds a fault that only one sample of a batch meets") {
+  const auto leaky = [](auto w, auto record) {
+    const auto x = record.at(1);
+    return where(x > 0, w * x, stop_gradient(w) * x);
+  };
+  std::vector<double> records(2 * 70, 1);
+  const auto batch = fg::series<1>(records, 2);
+  const fg::Vec<1, double> w{2};
+  CHECK(fg::check_gradient(fg::Threads{2}, leaky, w, batch));
+  records.back() = -1;
+  const fg::GradientCheck check = fg::check_gradient(fg::Threads{2}, leaky, w, batch);
+  CHECK_FALSE(check);
+  CHECK(check.finite_difference == test::near(68.0 / 70));
+}
+
+TEST_CASE("health's norms do not overflow") {
+  const fg::Vec<2, double> large{3e200, 4e200};
+  const fg::Health::Parameter found = fg::health(fg::Vec<2, double>{}, large, large).parameters[0];
+  for (const double norm : {found.norm, found.gradient_norm, found.change})
+    CHECK(norm / 1e200 == test::near(5));
+}

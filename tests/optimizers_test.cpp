@@ -123,3 +123,74 @@ TEST_CASE("clip_grad_norm returns the norm, and survives squares that overflow f
   CHECK(fg::clip_grad_norm(huge, 1) == test::near(5e30));
   CHECK(huge[1] == test::near(0.8));
 }
+
+namespace {
+
+// Its gradient is the second argument.
+constexpr auto tilted = [](auto weights, auto slopes) { return dot(weights, slopes); };
+using Pair = fg::Vec<2>;
+
+void check_refused(auto optimizer, float slope, const char* cause) {
+  Pair weights{0, 1};
+  CHECK_FAILS(run::train_step(tilted, weights, optimizer, Pair{1, slope}), cause);
+  optimizer.options.skip_non_finite = true;
+  run::train_step(tilted, weights, optimizer, Pair{1, slope});
+  CHECK(weights == Pair{0, 1});
+  CHECK(optimizer.steps() == 0);
+  run::train_step(tilted, weights, optimizer, Pair{1, 1});
+  CHECK(weights[1] == test::near(weights[0] + 1));
+  CHECK(weights[1] < 1);
+}
+
+}  // namespace
+
+TEST_CASE("an update that would overflow, or divide by a lost moment, changes nothing") {
+  check_refused(fg::Adam<Pair>{}, 1e23F, "moments is not finite");
+  check_refused(fg::Adam<Pair>({.eps = 0}), 0, "moments is not finite");
+  check_refused(fg::Adam<Pair>({.eps = 1e-20}), 1e-18F, "too small to be squared");
+  check_refused(fg::RMSprop<Pair>({.centered = true}), 1e22F, "moments is not finite");
+  check_refused(fg::RMSprop<Pair>({.eps = 1e-30}), 1e-20F, "too small to be squared");
+  check_refused(fg::SGD<Pair>({.lr = 10}), 1e38F, "moments is not finite");
+}
+
+TEST_CASE("large gradients and a tiny eps are no reason to refuse") {
+  Pair weights{1, 1};
+  fg::Adam<Pair> adam({.lr = 0.25, .eps = 1e-37});
+  run::train_step(tilted, weights, adam, Pair{1e15F, 0});
+  CHECK(test::largest_error(test::flat(weights), {0.75, 1}) < 1e-6);
+}
+
+TEST_CASE("a moment or a weight that is already huge stops an ordinary step") {
+  Pair weights{};
+  fg::SGD<Pair> sgd({.lr = 0, .momentum = 1});
+  sgd.step(weights, Pair{3e38F, 0});
+  sgd.options.lr = 2;
+  CHECK_FAILS(sgd.step(weights, Pair{1, 1}), "not finite");
+  weights[0] = 1e30F;
+  CHECK_FAILS(fg::Adam<Pair>({.weight_decay = 1}).step(weights, Pair{1, 1}), "not finite");
+}
+
+TEST_CASE("SGD does not dampen the first gradient that meets a momentum") {
+  Pair weights{};
+  fg::SGD<Pair> sgd({.lr = 1, .dampening = 0.5});
+  run::train_step(tilted, weights, sgd, Pair{1, 0});
+  sgd.options.momentum = 0.25;
+  for (int step = 0; step < 2; ++step) run::train_step(tilted, weights, sgd, Pair{1, 0});
+  CHECK(weights[0] == -1 - 1 - 0.75);
+}
+
+TEST_CASE("centered RMSprop's variance does not cancel to 0") {
+  Pair weights{};
+  fg::RMSprop<Pair> rmsprop({.lr = 1, .alpha = 0, .centered = true});
+  rmsprop.step(weights, Pair{3, 0});
+  CHECK(weights[0] == test::near(-1 / std::sqrt(0x1p-23), 1e-4));
+}
+
+TEST_CASE("a gradient is clipped even if its squares overflow") {
+  for (const double unit : {1e160, 4e307}) {
+    fg::Vec<2, double> gradient{3 * unit, 4 * unit};
+    CHECK(fg::clip_grad_norm(gradient, 1) >= 4.999 * unit);
+    CHECK(test::largest_error(test::flat(gradient), {0.6, 0.8}) < 1e-12);
+  }
+  CHECK(fg::clip_grad_norm(fg::Vec<2, double>{3e-200, 4e-200}, 1) / 1e-200 == test::near(5));
+}

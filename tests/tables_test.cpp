@@ -296,3 +296,101 @@ TEST_CASE("paths of every kind") {
   CHECK_FAILS(fg::load_table(fs::temp_directory_path()), "Is a directory");
   CHECK_FAILS(fg::load_table(path)(0, 1), "outside a table of 1 x 1");
 }
+
+TEST_CASE(".units never passes over a row of data") {
+  const fg::TableOptions units{.units = true};
+  for (const char* text : {"x,1\ns,V\n1,2\n3,4\n", "0,1\ns,V\n1,2\n3,4\n", "x,1\ns,1\n1,2\n3,4\n",
+                           "Scope,7\n\nx,1\n\ns,V\n1,2\n3,4\n"}) {
+    CAPTURE(std::string(text));
+    CHECK(cells(parsed(text, units)) == Floats{1, 2, 3, 4});
+    CHECK(parsed(text, units).names()[1] == "1");
+  }
+  for (const char* text : {"u,y\n%,%\n1,2\n3,4\n", "u,y\n,\n1,2\n3,4\n"})
+    CHECK(cells(parsed(text, units)) == Floats{1, 2, 3, 4});
+  CHECK_FAILS(parsed("u,y\n1,2\n3,4\n", units), "line 2: this looks like data");
+}
+
+TEST_CASE("only the wanted columns must be complete") {
+  CHECK(cells(parsed("t\tu\ty\tNote\n\t1\t2\n\t3\t4\n", {.columns = {"u", "y"}})) ==
+        Floats{1, 2, 3, 4});
+  CHECK(cells(parsed("X,CH1,Start,Step,\nSequence,Volt,-1e-3,1e-5,\n0,0.25,\n1,0.5,\n",
+                     {.columns = {"CH1"}, .units = true})) == Floats{0.25, 0.5});
+  CHECK_FAILS(parsed("u,y,z\n1,2\n3\n", {.columns = {"y"}}), "line 3: 1 cell");
+  CHECK_FAILS(parsed("u,y,z\n1,2.25,3\n4,5.", {.columns = {"y"}}), "line 3: 2 cells");
+  CHECK_FAILS(parsed("u y z\n1 2 3\n4 6\n7 8 9\n", {.columns = {"y"}}), "line 3: 2 cells");
+}
+
+TEST_CASE("columns by position, and a range of rows") {
+  const std::string scope = "Record Length,2,,0.0,0.25,\nSource,CH1,,0.1,0.5,\n,,,0.2,0.75,\n";
+  CHECK(cells(parsed(scope, {.header = false, .positions = {4, 3}})) ==
+        Floats{0.25, 0, 0.5, 0.1F, 0.75, 0.2F});
+  const std::string log = "u,y\n0,warming\n1,2\n3,4\nEnd of log\n";
+  const fg::Table part = parsed(log, {.positions = {1}, .skip_rows = 1, .max_rows = 2});
+  CHECK(cells(part) == Floats{2, 4});
+  CHECK(part.names() == Names{"y"});
+  CHECK(cells(fg::load_table(reference("f4"), {.positions = {1}, .skip_rows = 1})) ==
+        Floats{40, 6});
+
+  CHECK_FAILS(parsed(log, {.positions = {2}}), "columns are 0 to 1");
+  CHECK_FAILS(parsed(log, {.skip_rows = 9}), "has 4 rows");
+  CHECK_FAILS(parsed(log, {.columns = {"u"}, .positions = {0}}), "got both");
+  CHECK_FAILS(parsed("u,y\n-,-\n1,2\n3,4\n", {.skip_rows = 1}), "give .units = true");
+  CHECK_FAILS(parsed(log, {.max_rows = 0}), "must be positive");
+}
+
+TEST_CASE("gaps are read as NaN on request, and keep their rows") {
+  const auto marked = [](const std::string& text) {
+    Floats values = cells(parsed(text, {.gaps_as_nan = true}));
+    std::replace_if(values.begin(), values.end(), [](float x) { return std::isnan(x); }, -1);
+    return values;
+  };
+  const std::string log = "u,y\n,\n1,\nNaN,2\n\n,\n#N/A,NA\n3,4\n,\n";
+  CHECK(marked(log) == Floats{-1, -1, 1, -1, -1, 2, -1, -1, -1, -1, 3, 4});
+  CHECK(marked("y\n1\n\n\"\"\n2\n\n") == Floats{1, -1, -1, 2});
+  CHECK(marked("1 nan\n\n3 4\n") == Floats{1, -1, 3, 4});
+  CHECK_FAILS(parsed(log), ".gaps_as_nan");
+  CHECK_FAILS(marked("u,y\n1,2\n3,ovf\n"), "\"ovf\" is not a number");
+}
+
+TEST_CASE("a name that starts like a formula is saved as text, and reads back") {
+  const Names names{"=1+1", "@x", "-y", "' =z", "'=w"};
+  fg::save_table(folder / "out.csv", fg::Table(1, 5, {1, 2, 3, 4, 5}, names));
+  CHECK(test::bytes_of(folder / "out.csv").starts_with(R"("' =1+1","' @x","' -y","' ' =z","'=w")"));
+  CHECK(fg::load_table(folder / "out.csv").names() == names);
+  CHECK(fg::load_table(folder / "out.csv", {.columns = {"@x"}})(0, 0) == 2);
+}
+
+TEST_CASE("a table saved to /dev/stdout joins what is printed there") {
+  for (const char* mode : {"a", "w"}) {
+    const std::string log = folder.write("log.txt", "old\n");
+    std::fflush(stdout);
+    const pid_t child = test::start_process([&] {
+      if (std::freopen(log.c_str(), mode, stdout) == nullptr) return false;
+      std::puts("before");
+      fg::save_table("/dev/stdout", fg::Table(1, 1, {2}));
+      return std::puts("after") >= 0 && std::fflush(stdout) == 0;
+    });
+    CHECK(test::status_of(child) == 0);
+    CHECK(test::bytes_of(log) == std::string(*mode == 'a' ? "old\n" : "") + "before\n2.0\nafter\n");
+  }
+}
+
+TEST_CASE("a save keeps the file's owner" * doctest::skip(geteuid() != 0)) {
+  const auto owner = [](const std::string& path) {
+    struct stat found{};
+    stat(path.c_str(), &found);
+    return std::array{found.st_uid, found.st_gid, found.st_mode & 0777U};
+  };
+  const test::Folder open;
+  fs::permissions(open / "", fs::perms::all);
+  const std::string path = open.write("theirs.csv", "1\n");
+  REQUIRE((chown(path.c_str(), 1234, 5678) == 0 && chmod(path.c_str(), 0646) == 0));
+  for (const uid_t user : {0U, 4321U}) {
+    const fg::Table table(1, 1, {static_cast<float>(user)});
+    const auto save = [&] { return setuid(user) == 0 && (fg::save_table(path, table), true); };
+    CHECK(test::status_of(test::start_process(save)) == 0);
+    CHECK(owner(path) == std::array{1234U, 5678U, 0646U});
+    CHECK(cells(fg::load_table(path)) == cells(table));
+    CHECK(open.count() == 1);
+  }
+}

@@ -230,3 +230,47 @@ TEST_CASE("a model prints as a table, and a health report marks what does not le
   CHECK(mentions(fg::report_step(f, model, sgd, test::infinity).text(), "not finite"));
   CHECK(sgd.steps() == 1);
 }
+
+TEST_CASE("L-BFGS finds the domain at any scale, within max_eval, or says that it cannot") {
+  using Point = fg::Vec<1, double>;
+  for (const int most : {2, 25}) {
+    Point c{5e-8};
+    fg::LBFGS<Point> lbfgs({.max_eval = most, .line_search_fn = fg::LineSearch::strong_wolfe});
+    for (int step = 0; step < 40; ++step) {
+      int evaluations = 0;
+      lbfgs.step(c, [&](Point& gradient) {
+        ++evaluations;
+        gradient[0] = 1e8 - 1 / c[0];
+        return c[0] / 1e-8 - std::log(c[0] / 1e-8);
+      });
+      CHECK(evaluations <= most);
+    }
+    CHECK(c[0] / 1e-8 == test::near(1, 1e-3));
+
+    const auto cliff = [&](Point& gradient) { return gradient[0] = 1, c[0] < 0 ? test::nan : 0; };
+    c[0] = 0;
+    lbfgs = fg::LBFGS<Point>(lbfgs.options);
+    CHECK_FAILS(
+        [&] {
+          for (int step = 0; step < 40; ++step) lbfgs.step(c, cliff);
+        }(),
+        "no point");
+    CHECK(c[0] == 0);
+  }
+  fg::Vec<1> x{1};
+  fg::LBFGS<fg::Vec<1>> reckless({.lr = 1e40, .max_iter = 1});
+  CHECK_FAILS(fg::train_step([](auto v) { return v * v; }, x, reckless), "update is not finite");
+  CHECK(x[0] == 1);
+}
+
+TEST_CASE("tied optimizers make no update if one would overflow") {
+  struct One {
+    fg::Param<1> w;
+  } a{{1}}, b{{1}};
+  fg::SGD<One> slow({.lr = 1}), fast({.lr = 1e30});
+  const auto loss = [](const auto& both) {
+    return std::get<0>(both).w + 1e20 * std::get<1>(both).w;
+  };
+  CHECK_FAILS(fg::train_step(loss, std::tie(a, b), std::tie(slow, fast)), "not finite");
+  CHECK(a.w[0] == 1);
+}

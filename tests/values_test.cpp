@@ -159,3 +159,7 @@ TEST_CASE("what a trace may assign, plain values may too") {
   CHECK(f(p, copy)[0] == 7.5);
   CHECK(fg::eval(f, p, copy)[0] == 7.5);
 }
+
+static_assert(!std::is_assignable_v<decltype(fg::Mat<2, 2>{}.at(0)[1]), float>,
+              "an element of a copy cannot be written");
+static_assert(std::is_aggregate_v<fg::Vec<2>> && std::is_trivially_copyable_v<fg::Mat<2, 2>>);

@@ -13,6 +13,10 @@
 #include <utility>
 #include <vector>
 
+#if !defined(DEMO_OUTPUT_DIR)  // CMake sets it.
+#define DEMO_OUTPUT_DIR "build/output"
+#endif
+
 namespace demo {
 
 // The texts of a plot must need no XML escapes.

@@ -18,6 +18,10 @@ set(bare_compiler ${CMAKE_CXX_COMPILER} -std=c++20 -DFG_NO_XSIMD -I${PROJECT_SOU
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.hpp ${PROJECT_SOURCE_DIR}/include/*.inc)
 file(GLOB shims ${here}/../support/*_shim.hpp)
 
+# As the manual says, with nothing that CMake defines.
+add_test(NAME examples.plain_line WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND ${bare_compiler} -fsyntax-only examples/deploy.cpp examples/fit.cpp)
+
 function(add_misuse name source expected most_errors)
   set(compile ${bare_compiler} ${ARGN})
   add_test(NAME misuse.${name}

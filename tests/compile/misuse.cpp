@@ -158,6 +158,16 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
     fg::Rng& rng;
   };
   fg::save("run", Both{layer, rng});
+// expect LOST_ASSIGNMENT: needs a named value
+#elif defined(LOST_ASSIGNMENT)
+  fg::Mat<3, 3> a;
+  fg::block<1, 1, 2, 2>(a) = fg::Mat<2, 2>{};
+// expect LOST_ROW: needs a named value
+#elif defined(LOST_ROW)
+  layer.weight.at(0) = layer.weight.at(1);
+// expect LOST_TRACED_SUM: needs a named value
+#elif defined(LOST_TRACED_SUM)
+  run([](const auto& /*net*/, auto v) { return v[0] += 1, sum(v); });
 // expect EXPORT_WIDTH: fg::export_c<4>
 #elif defined(EXPORT_WIDTH)
   fg::export_c("net.h", "net", fg::LayerNorm<3>{});

@@ -21,9 +21,10 @@ alone() {
   "${compile[@]}" -O2 -DUNIT=second_unit -DFG_NO_XSIMD unit.cpp two_units.cpp first.o -o app 2>silence
   [[ ! -s silence ]] || fail "$(cat silence)"
   ! grep -E '(warning|note):' messages | grep -v 'xsimd not found' || fail "the compiler had more to say"
-  ./app | while read -r first second; do
-    [[ $(printf '%.4f' "$first") == $(printf '%.4f' "$second") ]] || fail "$first differs from $second"
-  done
+  ./app >printed
+  read -r first second <printed || fail "the program printed nothing"
+  [[ $first =~ ^-?[0-9] && $second =~ ^-?[0-9] ]] || fail "expected two numbers, but got: $first $second"
+  [[ $(printf '%.4f' "$first") == $(printf '%.4f' "$second") ]] || fail "$first differs from $second"
 }
 
 # At -O0 nothing is inlined, so the linker would swap any kernel that two units both name.

@@ -1,5 +1,6 @@
 // fg::Mpi, on any number of ranks. Each compares the job's result with what it computes alone.
 #include <fusegrad/mpi.hpp>
+#include <thread>
 
 #include "../support/allocations.hpp"
 #include "../support/check.hpp"
@@ -224,4 +225,17 @@ TEST_CASE_FIXTURE(Problem, "a repeated step allocates nothing") {
     step();
     CHECK(test::allocations_in(step).calls == 0);
   }
+}
+
+TEST_CASE_FIXTURE(Problem, "any one thread may call") {
+  const auto expected = fg::value(plain_loss, net, first(9));
+  int level = mpi().rank();  // That starts MPI.
+  MPI_Query_thread(&level);
+  CHECK(level >= MPI_THREAD_SERIALIZED);
+  std::thread([&] { CHECK(fg::value(mpi(), plain_loss, net, first(9)) == expected); }).join();
+}
+
+TEST_CASE("a failure of MPI is an Error") {
+  std::string bytes = "x";
+  CHECK_FAILS(ranks_of(mpi()).all->broadcast(bytes, mpi().size()), "MPI failed");
 }

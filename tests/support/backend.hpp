@@ -19,12 +19,7 @@ inline const fg::Cuda& gpu() {
 
 template <class A>
 decltype(auto) moved(A& argument) {
-  using B = std::remove_const_t<A>;
-  if constexpr (fg::detail::View<B> || fg::detail::gpu::is_host_model<B>()) {
-    return fg::to_device(gpu(), argument);
-  } else {
-    return argument;
-  }
+  return fg::detail::gpu::copied_if_needed(gpu(), argument);
 }
 
 template <fg::detail::Function F, class... A>

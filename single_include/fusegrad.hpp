@@ -447,12 +447,14 @@ constexpr void refuse_lost_assignment() {
 #endif
 
 // The assignments of a class whose values functions return.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
 #define FG_ASSIGNED_BY_NAME(Class)                                            \
   FG_WITH_IMPLICIT_COPY(constexpr Class& operator=(const Class&)& = default;) \
   template <class Source = Class>                                             \
   constexpr void operator=(const Source& /*lost*/)&& {                        \
     ::fg::detail::refuse_lost_assignment<Source>();                           \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // ---- fusegrad/core/values.hpp ----
 // Plain vectors and matrices.
@@ -26224,7 +26226,7 @@ struct Trial {
 
   template <class T>
   FG_DEVICE Refusal of(int array, int element) const {
-    constexpr int count = sizeof update.of / sizeof update.of[0];
+    constexpr int count = std::extent_v<decltype(U::of)>;
     if (array >= count) return rest.template of<T>(array - count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
     return try_element<Code, Guard>(update.of[array], element);

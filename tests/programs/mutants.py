@@ -5,7 +5,9 @@
 The exit status is 1 if a fault goes unnoticed.
 """
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -47,10 +49,17 @@ FAULTS = {
 }
 
 
-def failures(include: Path, *arguments: str) -> list[str]:
+def first_failure(include: Path, *arguments: str) -> str | None:
     command = [sys.executable, HERE / "run.py", "--include", include, "--folder", include.parent]
-    output = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
-    return [line for line in output.stdout.splitlines() if line.startswith("FAILED")]
+    command += [*arguments, "--per-unit", "1", "--build", "clang++-19 -O2 -march=native"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        for line in run.stdout or ():
+            if line.startswith("FAILED") and "does not compile" not in line:
+                os.killpg(run.pid, signal.SIGKILL)
+                return line.strip()
+    return None
 
 
 def main() -> int:
@@ -62,9 +71,9 @@ def main() -> int:
         if path.read_text().count(right) != 1:
             sys.exit(f"{header} has changed: mend the fault '{name}' in {__file__}")
         path.write_text(path.read_text().replace(right, faulty))
-        found = failures(include, *sys.argv[2:])
+        found = first_failure(include, *sys.argv[2:])
         missed += not found
-        print(f"{name}:", *(found or ["NOT CAUGHT"]), sep="\n  ", flush=True)
+        print(f"{name}:\n  {found or 'NOT CAUGHT'}", flush=True)
     return int(missed > 0)
 
 

@@ -85,7 +85,8 @@ class Trial:
             if "exported" in self.program.back_ends:
                 results["exported:mean:1"] = self.run_export(header)
         except subprocess.CalledProcessError as failure:
-            return [f"it ended with {failure.returncode}: {failure.stderr.decode()[-400:]}"]
+            said = " ".join(failure.stderr.decode().split())
+            return [f"it ended with {failure.returncode}: {said[-400:]}"]
         except subprocess.TimeoutExpired:
             return ["it does not end"]
         silent = {"batch", "threads", *self.program.back_ends} - {t.split(":")[0] for t in results}

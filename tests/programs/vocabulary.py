@@ -52,8 +52,8 @@ REDUCTIONS = [
 ]
 LOGSUMEXP = ("fg::logsumexp({0})", "{0}.flatten().logsumexp(0)")
 
-# In C++, these reject an infinite value or slope where {0} is negative. In Python there is none.
-_AWAY = "({0} + 0.25 * fg::sign({0}))"
+# In C++, these reject an infinite value or slope where {0} is not positive. Python has none.
+_AWAY = "({0} + 0.5 * ({0} > 0) - 0.25)"  # from 0, where the pole would be a tie
 _SAFE = "torch.where({0} > 0, {0} + 0.25, 1)"
 _LOG = f"fg::mul(fg::log(fg::relu({_AWAY})), 2 + fg::sin({{1}}))"
 _SAFE_LOG = f"torch.where({{0}} > 0, {_SAFE}.log() * (2 + torch.sin({{1}})), -9)"

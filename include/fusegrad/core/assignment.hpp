@@ -25,9 +25,11 @@ constexpr void refuse_lost_assignment() {
 #endif
 
 // The assignments of a class whose values functions return.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
 #define FG_ASSIGNED_BY_NAME(Class)                                            \
   FG_WITH_IMPLICIT_COPY(constexpr Class& operator=(const Class&)& = default;) \
   template <class Source = Class>                                             \
   constexpr void operator=(const Source& /*lost*/)&& {                        \
     ::fg::detail::refuse_lost_assignment<Source>();                           \
   }
+// NOLINTEND(bugprone-macro-parentheses)

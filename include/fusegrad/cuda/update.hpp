@@ -87,7 +87,7 @@ struct Trial {
 
   template <class T>
   FG_DEVICE Refusal of(int array, int element) const {
-    constexpr int count = sizeof update.of / sizeof update.of[0];
+    constexpr int count = std::extent_v<decltype(U::of)>;
     if (array >= count) return rest.template of<T>(array - count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
     return try_element<Code, Guard>(update.of[array], element);

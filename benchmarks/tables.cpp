@@ -2,7 +2,7 @@
 #include <chrono>
 #include <cstdio>
 #include <fstream>
-#include <fusegrad/io/load_table.hpp>
+#include <fusegrad/io/table/load_table.hpp>
 #include <numeric>
 #include <string>
 

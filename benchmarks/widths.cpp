@@ -29,8 +29,8 @@ void measure(int width, int batch, const bench::Run& ours) {
   const auto ratio = [&] { return timings[1].median_us / timings[0].median_us; };
   const double first_ratio = ratio();
   if (batch > 1 && first_ratio < cliff) timings = bench::time_in_turns(forms, us_per_form);
-  std::printf(R"({"build": "%s, %d-bit", "peer": "%s", "width": %d, "batch": %d, "us": %.6g, )"
-              R"("ratio": %.3f, "first_ratio": %.3f})"
+  std::printf(R"({"workload": "widths", "build": "%s, %d-bit", "peer": "%s", "width": %d, )"
+              R"("batch": %d, "us": %.6g, "ratio": %.3f, "first_ratio": %.3f})"
               "\n",
               bench::compiler().c_str(), 8 * FG_LANE_BYTES, bench::eigen_build().c_str(), width,
               batch, timings[0].median_us, ratio(), first_ratio);

@@ -209,3 +209,14 @@ TEST_CASE("empty arrays, and shapes that do not fit") {
   CHECK_FAILS(fg::value(fg::array(six)), "has shape (6,)");
   CHECK(three == Doubles{1, 2, 3});
 }
+
+TEST_CASE("a function of arrays is copied, and a tie shares an inner maximum's gradient") {
+  const std::vector<float> x{2, 2, 2, 1};
+  const auto counting = [calls = 0](auto v) mutable { return sum(v * ++calls); };
+  CHECK(fg::value(counting, fg::array(x)) == 7);
+  CHECK(fg::value(counting, fg::array(x)) == 7);
+
+  std::vector<float> slopes(4);
+  fg::value_and_grad(sum(6 * amax(fg::array(x, {1, 4}).grad_into(slopes), 1)));
+  CHECK(slopes == std::vector<float>{2, 2, 2, 0});
+}

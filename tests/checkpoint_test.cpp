@@ -297,3 +297,30 @@ TEST_CASE("a header may start with white space") {
   fg::load(folder.write("spaces", length + header + std::string("\0\0\0\x40", 4)), model);
   CHECK(model.w[0] == 2);
 }
+
+namespace {
+
+class Gain {
+ public:
+  explicit Gain(float first) : factors_{first, 2, 3, 4} {}
+  float first() const { return factors_[0]; }
+  void list_saved(auto file) { file.add("factors", factors_, {2, 2}); }
+
+ private:
+  fg::Vec<4> factors_;
+};
+
+}  // namespace
+
+TEST_CASE("a user's class says what it saves") {
+  const std::string path = folder / "gain.safetensors";
+  fg::save(path, Gain(7));
+  struct {
+    fg::Mat<2, 2> factors;
+  } plain;
+  fg::load(path, plain);
+  CHECK(plain.factors(1, 0) == 3);
+  Gain gain(0);
+  fg::load(path, gain);
+  CHECK(gain.first() == 7);
+}

@@ -231,3 +231,24 @@ TEST_CASE("an output may copy an input that an earlier output overwrites") {
   fg::export_c(folder / "net.h", "net", model);
   CHECK(run_export({1, 2}) == std::vector<double>{5, 1, 2});
 }
+
+namespace {
+
+struct SavedOtherwise {
+  fg::Param<2> scale, shift;
+
+  constexpr auto operator()(auto x) const {
+    const auto step = [&](auto state, auto /*t*/) {
+      const auto [kept, sum] = state;
+      return std::tuple(kept, sum * kept + scale);
+    };
+    return std::get<1>(fg::scan(3, std::tuple(x[0], x), step)) + shift;
+  }
+  void list_saved(auto file) { file.add("shift", shift); }
+};
+
+}  // namespace
+
+TEST_CASE("what a model saves does not change its export, nor does a state that stays as it is") {
+  check_export<2>(SavedOtherwise{});
+}

@@ -394,3 +394,21 @@ TEST_CASE("a save keeps the file's owner" * doctest::skip(geteuid() != 0)) {
     CHECK(open.count() == 1);
   }
 }
+
+TEST_CASE("a number beyond the range is too large or 0, wherever its digits stand") {
+  const std::string zeros(400, '0');
+  for (const std::string& huge :
+       {"1" + zeros, "1" + zeros + "e-5", std::string("0.001e+99999999999")})
+    CHECK_FAILS(parsed("1\n" + huge + "\n"), "too large");
+  for (const std::string& tiny :
+       {"0." + zeros + "1", "0." + zeros + "1e5", std::string("100e-99999999999")})
+    CHECK(parsed("1\n" + tiny + "\n")(1, 0) == 0);
+  CHECK(std::signbit(parsed("-1e-60\n")(0, 0)));
+}
+
+TEST_CASE("a wide path names the same file as its UTF-8") {
+  const std::string start = folder / "";
+  fg::save_table(std::wstring(start.begin(), start.end()) + L"\u00E4.csv", fg::Table(1, 1, {7}));
+  CHECK(cells(fg::load_table(start + "\xC3\xA4.csv")) == Floats{7});
+  CHECK_FAILS(fg::load_table(std::u16string{0xDC00}), "not valid Unicode");
+}

@@ -274,3 +274,11 @@ TEST_CASE("tied optimizers make no update if one would overflow") {
   CHECK_FAILS(fg::train_step(loss, std::tie(a, b), std::tie(slow, fast)), "not finite");
   CHECK(a.w[0] == 1);
 }
+
+TEST_CASE("a model may be a C array") {
+  const fg::Param<1> factors[2] = {{{2}}, {{3}}};
+  const auto product = [](const auto& f, auto x) { return f[0] * x * f[1]; };
+  const auto result = fg::value_and_grad(product, factors, fg::Vec<1>{5});
+  CHECK(result.gradient[0][0] == 15);
+  CHECK(result.gradient[1][0] == 10);
+}

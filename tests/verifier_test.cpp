@@ -22,7 +22,7 @@ std::string complaints(auto damage) {
   for (int at = 0; at < P::code.size; ++at) {
     auto code = P::code;
     damage(code.instructions, code.addresses, at);
-    WholePlan plan = whole_plan<P>();
+    PlanView plan = view_of<P>();
     plan.instructions = code.instructions;
     plan.addresses = code.addresses;
     all += test::error_of([&] { verify(plan); }) + "\n";

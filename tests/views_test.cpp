@@ -124,3 +124,11 @@ TEST_CASE("map may work in place, but not overwrite another sample's input") {
   fg::map(negate, fg::rows<2>(data).columns<0, 1>(), fg::rows<2>(data).columns<1, 1>());
   CHECK(Floats{data[0], data[1], data[598], data[599]} == Floats{1, -1, -1, 1});
 }
+
+TEST_CASE("at copies a sample's row, through selections and columns") {
+  const std::vector<int> data{1, 2, 3, 4, 5, 6};
+  const auto view = fg::rows<3>(data).select({1, 0}).columns<1, 2>();
+  CHECK(view.at(0)[0] == 5);
+  CHECK(view.at(1)[1] == 3);
+  CHECK_FAILS(view.at(2), "out of range");
+}

@@ -17,34 +17,34 @@
 
 #include "fusegrad/host/hide_macros.inc"
 
-#include "fusegrad/arrays/array.hpp"
+#include "fusegrad/arrays/calls.hpp"
+#include "fusegrad/calls/derivatives.hpp"
+#include "fusegrad/calls/train_step.hpp"
+#include "fusegrad/codegen/export_c.hpp"
 #include "fusegrad/core/batches.hpp"
+#include "fusegrad/core/init.hpp"
 #include "fusegrad/core/table.hpp"
 #include "fusegrad/core/views.hpp"
-#include "fusegrad/cpu/threads.hpp"
-#include "fusegrad/expr/calls.hpp"
-#include "fusegrad/expr/custom.hpp"
-#include "fusegrad/expr/derivatives.hpp"
-#include "fusegrad/expr/functions.hpp"
-#include "fusegrad/expr/lift.hpp"
-#include "fusegrad/expr/matrices.hpp"
-#include "fusegrad/expr/reductions.hpp"
-#include "fusegrad/expr/rounding.hpp"
-#include "fusegrad/expr/scan.hpp"
-#include "fusegrad/expr/solve.hpp"
+#include "fusegrad/cpu/runtime/threads.hpp"
+#include "fusegrad/functions/custom.hpp"
+#include "fusegrad/functions/elementwise.hpp"
+#include "fusegrad/functions/integrators.hpp"
+#include "fusegrad/functions/lift.hpp"
+#include "fusegrad/functions/matrices.hpp"
+#include "fusegrad/functions/noise.hpp"
+#include "fusegrad/functions/reductions.hpp"
+#include "fusegrad/functions/scan.hpp"
+#include "fusegrad/functions/solve.hpp"
 #include "fusegrad/inspect/check_gradient.hpp"
 #include "fusegrad/inspect/explain.hpp"
 #include "fusegrad/inspect/health.hpp"
 #include "fusegrad/inspect/summary.hpp"
-#include "fusegrad/io/checkpoint.hpp"
-#include "fusegrad/io/export_c.hpp"
-#include "fusegrad/io/load_table.hpp"
-#include "fusegrad/io/save_table.hpp"
+#include "fusegrad/io/checkpoint/checkpoint.hpp"
+#include "fusegrad/io/table/load_table.hpp"
+#include "fusegrad/io/table/save_table.hpp"
 #include "fusegrad/nn/conv.hpp"
 #include "fusegrad/nn/distributions.hpp"
 #include "fusegrad/nn/embedding.hpp"
-#include "fusegrad/nn/init.hpp"
-#include "fusegrad/nn/integrators.hpp"
 #include "fusegrad/nn/linear.hpp"
 #include "fusegrad/nn/losses.hpp"
 #include "fusegrad/nn/recurrent.hpp"
@@ -55,13 +55,10 @@
 #include "fusegrad/optim/rmsprop.hpp"
 #include "fusegrad/optim/schedules.hpp"
 #include "fusegrad/optim/sgd.hpp"
-#include "fusegrad/optim/train_each.hpp"
-#include "fusegrad/optim/train_step.hpp"
 
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
-#include "fusegrad/cuda/calls.hpp"
+#include "fusegrad/cuda/back_end.hpp"
 #include "fusegrad/cuda/gradients.hpp"
-#include "fusegrad/cuda/train.hpp"
 #endif
 
 #if defined(__CUDACC__) || (defined(FG_CUDA_SHIM) && defined(THRUST_DEVICE_SYSTEM))
@@ -71,10 +68,6 @@
 // <fusegrad/mpi.hpp> and <fusegrad/nccl.hpp> add these. The single header needs the macros.
 #if defined(FG_MPI) || defined(FG_NCCL)
 #include "fusegrad/distributed/draws.hpp"
-#endif
-
-#if (defined(FG_MPI) || defined(FG_NCCL)) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
-#include "fusegrad/distributed/gpu_calls.hpp"
 #endif
 
 #if defined(FG_MPI)

@@ -9,6 +9,8 @@ add_test(NAME single_header.mixed_flags
                  "$<IF:$<BOOL:${FUSEGRAD_XSIMD_DIR}>,-idirafter${FUSEGRAD_XSIMD_DIR},-DFG_NO_XSIMD>")
 set_tests_properties(single_header.mixed_flags PROPERTIES SKIP_RETURN_CODE 77)
 
+add_test(NAME new_kind COMMAND ${here}/new_kind.sh ${CMAKE_CXX_COMPILER})
+
 add_executable(no_exceptions ${here}/no_exceptions.cpp)
 target_link_libraries(no_exceptions PRIVATE fusegrad::fusegrad)
 target_compile_options(no_exceptions PRIVATE -fno-exceptions -fno-rtti)

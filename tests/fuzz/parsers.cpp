@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <fusegrad/io/checkpoint.hpp>
-#include <fusegrad/io/load_table.hpp>
-#include <fusegrad/io/save_table.hpp>
+#include <fusegrad/io/checkpoint/checkpoint.hpp>
+#include <fusegrad/io/table/load_table.hpp>
+#include <fusegrad/io/table/save_table.hpp>
 #include <fusegrad/nn/linear.hpp>
 #include <fusegrad/optim/adam.hpp>
 #include <string>

@@ -17,32 +17,32 @@ HERE = Path(__file__).resolve().parent
 # The header, its right text, and the faulty one.
 FAULTS = {
     "two writes to one sum": (
-        "graph/code.hpp",
+        "plan/code.hpp",
         "|| result_address(term) != sum) continue;",
         "|| term != id) continue;",
     ),
     "nodes with different second operands are shared": (
-        "graph/builder.hpp",
-        "other.in[0] == node.in[0] && other.bits == node.bits && other.in[1] == node.in[1] &&",
-        "other.in[0] == node.in[0] && other.bits == node.bits &&",
+        "graph/node.hpp",
+        "bits_ == other.bits_ && in[1] == other.in[1] &&",
+        "bits_ == other.bits_ &&",
     ),
     "a rejected operand is not masked": (
-        "graph/propagate.hpp",
+        "autodiff/propagate.hpp",
         "if (hazards_.masks(node, i)) taken[i]",
         "if (false) taken[i]",
     ),
     "a tangent misses a product's left operand": (
-        "graph/forward.hpp",
+        "autodiff/forward.hpp",
         "if (left == none) return total;",
         "if (left == none || total != none) return total;",
     ),
     "a kernel reads what it has yet to write": (
-        "graph/fuse.hpp",
+        "plan/fuse.hpp",
         "in_register ? ready_[operand] : ready_[operand] + 1;",
         "ready_[operand];",
     ),
     "memory is reused while a loop still reads it": (
-        "graph/memory.hpp",
+        "plan/memory.hpp",
         "      group = lives_[scope].loop_end;\n",
         "",
     ),

@@ -19,7 +19,7 @@ inline const fg::Cuda& gpu() {
 
 template <class A>
 decltype(auto) moved(A& argument) {
-  return fg::detail::gpu::copied_if_needed(gpu(), argument);
+  return fg::detail::BackEnd<fg::Cuda>(gpu()).placed(argument);
 }
 
 template <fg::detail::Function F, class... A>

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/arrays/calls.hpp"
+#include "fusegrad/arrays/roots.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -23,6 +23,7 @@ template <class T, bool Owning = false>
 class Array : public detail::LeafOfArray<T, Owning> {
  public:
   using Leaf = detail::LeafOfArray<T, Owning>;
+  static constexpr bool is_writable = !std::is_const_v<T>;
 
   explicit Array(Leaf viewed) : Leaf(std::move(viewed)) {}
   Array(const Array&) = default;
@@ -33,7 +34,8 @@ class Array : public detail::LeafOfArray<T, Owning> {
 
   template <detail::Elemental E>
   Array& operator=(const E& expression) {
-    assign(detail::Team{}, *this, expression);
+    using Executor = detail::ArrayExecutor<std::conditional_t<true, detail::Team, E>>;
+    Executor(detail::Team{}).assign(*this, expression);
     return *this;
   }
 
@@ -89,21 +91,6 @@ auto array(Container&& data, std::initializer_list<detail::Extent> shape) {
   return wrapped;
 }
 
-}  // namespace fg::inline FG_ISA
-
-namespace fg::detail::inline FG_ISA {
-
-template <class T, bool Owning>
-const auto& writable(const Array<T, Owning>& array) {
-  static_assert(!std::is_const_v<T>,
-                "fg: a result needs an array that may be written, but this one is const");
-  return array.values;
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
-namespace fg::inline FG_ISA {
-
 template <class T, bool Owning>
 template <class Container>
 FG_INLINE auto Array<T, Owning>::grad_into(Container&& gradient) const {
@@ -115,27 +102,6 @@ FG_INLINE auto Array<T, Owning>::grad_into(Container&& gradient) const {
   if (out.shape != this->extents()) out.take_shape("grad_into", this->extents());
   using Keep = decltype(this->values.keeper);
   return detail::LeafNode<Element, Keep, decltype(out)>{{}, this->values, std::move(out)};
-}
-
-/// Writes an expression, or a number, into an existing array, to whose shape it must broadcast.
-template <detail::ExecutionPolicy Policy, class Out, detail::Elemental E>
-void assign(const Policy& policy, Out&& out, const E& expression) {
-  const auto wrapped = fg::array(std::forward<Out>(out));
-  detail::assign_with(detail::ArrayExecutor(policy), detail::writable(wrapped), expression);
-}
-
-/// The same for the expression that f builds from the arguments, which is faster where an array is
-/// used several times.
-template <detail::ExecutionPolicy Policy, class Out, detail::Function F, class... A>
-  requires detail::TakesArrays<A...>
-void assign(const Policy& policy, Out&& out, F f, const A&... arguments) {
-  fg::assign(policy, std::forward<Out>(out), detail::expression_of(f, arguments...));
-}
-
-template <class Out, class... A>
-  requires(!detail::AnyPolicy<Out>)
-void assign(Out&& out, const A&... source) {
-  fg::assign(detail::Team{}, std::forward<Out>(out), source...);
 }
 
 }  // namespace fg::inline FG_ISA

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "fusegrad/arrays/layout.hpp"
-#include "fusegrad/cpu/reduce.hpp"
+#include "fusegrad/cpu/kernels/reduce.hpp"
 
 namespace fg::detail::inline FG_ISA {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "fusegrad/arrays/nodes.hpp"
+#include "fusegrad/arrays/adjoint.hpp"
 #include "fusegrad/arrays/pass.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -85,27 +85,25 @@ class Evaluation {
     Written adjoint;
   };
 
-  // Whether a node of E is its function's argument that is among `positions`, which it then joins.
+  // The bit of a node that is an argument of E's function, or else 0.
   template <class E, class N>
-  FG_INLINE static bool is_repeat(std::uint64_t& positions) {
-    if constexpr (requires {
-                    requires N::position !=
-                                 none&& std::is_same_v<typename N::Function, typename E::Function>;
-                  }) {
-      return (std::exchange(positions, positions | std::uint64_t{1} << N::position) >> N::position &
-              1) != 0;
+  static constexpr std::uint64_t bit_of() {
+    if constexpr (requires { N::position; }) {
+      if (N::position != none && std::is_same_v<typename N::Function, typename E::Function>)
+        return std::uint64_t{1} << (N::position & 63);
     }
-    return false;
+    return 0;
   }
 
   template <class E, class Visit>
   static void for_each_leaf_of(const E& expression, Visit visit) {
-    std::uint64_t positions = 0;
+    std::uint64_t met = 0;
     expression.visit([&]<class N>(const N& node) FG_INLINE_LAMBDA {
       if constexpr (ReductionExpression<N>) {
         for_each_leaf_of(node.operand, visit);
       } else if constexpr (N::arrays == 1) {
-        if (!is_repeat<E, N>(positions)) visit(node);
+        if ((met & bit_of<E, N>()) == 0) visit(node);
+        met |= bit_of<E, N>();
       }
     });
   }
@@ -151,9 +149,11 @@ class Evaluation {
     ports[spaces.target(value_target)] = value;
     int array = 0;
     int number = E::arrays + 1;
-    std::uint64_t positions = 0;
+    std::uint64_t met = 0;
     expression.visit([&]<class N>(const N& node) FG_INLINE_LAMBDA {
-      if (is_repeat<E, N>(positions)) {
+      const bool is_repeat = (met & bit_of<E, N>()) != 0;
+      met |= bit_of<E, N>();
+      if (is_repeat) {
         ++array;
       } else if constexpr (N::arrays == 0) {
         ports[Spaces::leaf(number++)] = number_port(node.value);
@@ -185,7 +185,7 @@ class Evaluation {
                             : N::how == Reduction::min ? Merge::smaller
                                                        : Merge::add;
     const Extents& shape = node.from;
-    if (N::how >= Reduction::max && N::gradients > 0 && kept != nullptr) {
+    if (is_extreme(N::how) && N::gradients > 0 && kept != nullptr) {
       *kept = executor_.template temporary<T>(shape, "the elements of a maximum or a minimum");
       run<true, Seed::absent>(node.operand, shape, first_inner, value_port(*kept, Merge::replace));
       return write(node.over_operand(out), leaf_for(*kept), merge);
@@ -224,14 +224,19 @@ class Evaluation {
   template <class N>
   Layout<T> seed_of(const N& node, const Inner& inner) {
     const Layout<T> adjoint = node.over_operand(inner.adjoint.layout);
-    if constexpr (N::how == Reduction::mean) write(adjoint, leaf_for(adjoint) / node.divisor());
-    if constexpr (N::how >= Reduction::max) {  // Ties share it, and so do NaNs.
-      const Layout<T> result = node.over_operand(inner.result);
+    const auto through = [&](const auto&... known) {
+      return adjoint_through<N::how, T>(leaf_for(adjoint), node.divisor(), known...);
+    };
+    if constexpr (is_extreme(N::how)) {
       const auto x = leaf_for(inner.elements);
-      write(inner.elements, x == leaf_for(result) || x != x);
-      write(result, x, Merge::add);
-      write(inner.elements, where(x, leaf_for(adjoint) / leaf_for(result), 0));
+      const auto result = leaf_for(node.over_operand(inner.result));
+      const Layout<T> ties = node.over_operand(
+          executor_.template temporary<T>(node.extents(), "the ties of a maximum or a minimum"));
+      write(ties, through(x, result), Merge::add);
+      write(inner.elements, through(x, result, leaf_for(ties)));
       return inner.elements;
+    } else if constexpr (N::how == Reduction::mean) {
+      write(adjoint, through(0, 0));  // It reads neither the elements nor their sum.
     }
     return adjoint;
   }

@@ -18,7 +18,7 @@
 
 #include "fusegrad/arrays/layout.hpp"
 #include "fusegrad/arrays/stream_graph.hpp"
-#include "fusegrad/expr/functions.hpp"
+#include "fusegrad/functions/elementwise.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -111,15 +111,9 @@ struct ArgumentNode : ArrayNode<ArgumentNode<F, Position, Leaf>, typename Leaf::
   FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
-template <class A, class B = void, class C = void>
-struct FirstNotVoid {
-  using type =
-      std::conditional_t<!std::is_void_v<A>, A, std::conditional_t<!std::is_void_v<B>, B, C>>;
-};
-
 template <class Op, class T, class... Operand>
 struct MapNode : ArrayNode<MapNode<Op, T, Operand...>, T> {
-  using Function = typename FirstNotVoid<typename Operand::Function...>::type;
+  using Function = typename decltype(first_not_void<typename Operand::Function...>())::type;
   static constexpr int arrays = (Operand::arrays + ...);
   static constexpr int numbers = (Operand::numbers + ...);
   static constexpr int reductions = (Operand::reductions + ...);
@@ -141,18 +135,19 @@ struct MapNode : ArrayNode<MapNode<Op, T, Operand...>, T> {
 
   template <class Caller>
   static constexpr int intern(StreamGraph& graph) {
-    const std::array nodes{Operand::template intern<Caller>(graph)...};
-    return std::apply([&](auto... node) { return add_map<Op>(graph, node...); }, nodes);
+    return add_map<Op>(graph, {Operand::template intern<Caller>(graph)...});
   }
 
   FG_INLINE void visit(auto&& f) const {
-    std::get<0>(operands).visit(f);
-    if constexpr (sizeof...(Operand) > 1) std::get<1>(operands).visit(f);
-    if constexpr (sizeof...(Operand) > 2) std::get<2>(operands).visit(f);
+    [&]<std::size_t... I>(std::index_sequence<I...>) FG_INLINE_LAMBDA {
+      (std::get<I>(operands).visit(f), ...);
+    }(std::index_sequence_for<Operand...>{});
   }
 };
 
 enum class Reduction : unsigned char { sum, mean, max, min };
+
+constexpr bool is_extreme(Reduction how) { return how == Reduction::max || how == Reduction::min; }
 
 template <Reduction How, class Operand>
 struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::value_type> {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fusegrad/arrays/nodes.hpp"
-#include "fusegrad/expr/reductions.hpp"
+#include "fusegrad/functions/reductions.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
@@ -10,7 +10,7 @@ namespace detail::inline FG_ISA {
 template <Reduction How, class E>
 auto reduce_all(const E& x) {
   const auto& operand = as_node<typename E::value_type>(x);
-  if (How >= Reduction::max && operand.size() == 0) {
+  if (is_extreme(How) && operand.size() == 0) {
     fail("an array of shape ", operand.extents().text(), " has no largest or smallest element");
   }
   return ReductionNode<How, Bare<decltype(operand)>>{{}, operand, operand.extents()};
@@ -24,7 +24,7 @@ auto reduce_axis(const E& x, int axis, bool keepdim) {
     fail("axis ", axis, " is out of range for an array of shape ", shape.text());
   }
   const int place = axis < 0 ? most_axes + axis : shape.first_axis() + axis;
-  if (How >= Reduction::max && shape.of[place] == 0) {
+  if (is_extreme(How) && shape.of[place] == 0) {
     fail("an array of shape ", shape.text(), " has no largest or smallest element along axis ",
          axis);
   }
@@ -94,6 +94,12 @@ template <detail::ArrayExpression A, detail::ArrayExpression B>
 auto dot(const A& a, const B& b) {
   detail::check_same_shape("dot", a.extents(), b.extents());
   return sum(a * b);
+}
+
+template <detail::ArrayExpression A, detail::ArrayExpression B>
+auto mse(const A& prediction, const B& target) {
+  detail::check_same_shape("mse", prediction.extents(), target.extents());
+  return mean(square(prediction - target));
 }
 
 }  // namespace FG_ISA

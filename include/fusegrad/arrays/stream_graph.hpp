@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "fusegrad/cpu/stream.hpp"
-#include "fusegrad/graph/reverse.hpp"
+#include "fusegrad/autodiff/reverse.hpp"
+#include "fusegrad/cpu/runtime/stream.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -13,9 +13,7 @@ class StreamGraph : public Builder {
  public:
   constexpr StreamGraph(Type type, int arrays) : type_(type), next_number_(arrays + 1) {}
 
-  constexpr int leaf(int index, int width) {
-    return add({Kind::argument, type_, width, {none, none, none}, index});
-  }
+  constexpr int leaf(int index, int width) { return add(Node::argument(type_, width, index)); }
   constexpr int number() { return leaf(next_number_++, 1); }
 
   // The later uses of a function's argument leave their leaves unused.
@@ -28,7 +26,7 @@ class StreamGraph : public Builder {
     }
     int node = leaf(uses_.size(), stream_width);
     // In a node of its own, the contributions to its gradient meet before they are stored.
-    if (differentiated && position != none) node = add_map<ops::Copy>(*this, node);
+    if (differentiated && position != none) node = add_map<ops::Copy>(*this, {node});
     uses_.push({differentiated, position, node});
     return node;
   }
@@ -40,13 +38,14 @@ class StreamGraph : public Builder {
                   [&](int index) { return index < uses_.size() && uses_[index].differentiated; });
     List<bool> reached(uses_.size());
     for (int id = 0; id < size(); ++id) {
-      if ((*this)[id].kind != Kind::accumulate) continue;
-      reached[(*this)[id].attribute - 1] = true;
-      change_kind(id, Kind::output);
+      const Node node = (*this)[id];
+      if (node.kind != Kind::accumulate) continue;
+      reached[node.target() - 1] = true;
+      replace(id, Node::output(node.target(), node.in[0]));
     }
     for (int index = 0; index < uses_.size(); ++index) {
       if (!uses_[index].differentiated || reached[index]) continue;
-      add_result(Kind::output, index + 1, widen(literal(0, type_), stream_width));
+      add_result(Node::output(index + 1, widen(literal(0, type_), stream_width)));
     }
   }
 
@@ -80,7 +79,7 @@ struct ArrayProgram {
     static constexpr Graph<Capacity> run() {
       StreamGraph graph(type_of<T>, E::arrays);
       const int root = graph.widen(E::template intern<typename E::Function>(graph), stream_width);
-      if (WritesValue) graph.add_result(Kind::output, value_target, root);
+      if (WritesValue) graph.add_result(Node::output(value_target, root));
       if (From != Seed::absent) {
         Adjoint seed{From == Seed::one
                          ? graph.literal(1, type_of<T>)

@@ -8,9 +8,9 @@
 #include <new>
 
 #include "fusegrad/arrays/pass.hpp"
-#include "fusegrad/cpu/stream.hpp"
-#include "fusegrad/cpu/team.hpp"
-#include "fusegrad/cpu/workspace.hpp"
+#include "fusegrad/cpu/runtime/stream.hpp"
+#include "fusegrad/cpu/runtime/team.hpp"
+#include "fusegrad/cpu/runtime/workspace.hpp"
 #include "fusegrad/simd/float_mode.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -67,7 +67,7 @@ class Walk {
     const std::size_t chunks = pass_.chunks();
     const std::size_t shares = (std::min)(team_.size, chunks);
     const Workspaces workspaces;
-    const Shelf<Workspace>& all = workspaces.provide(shares + 1, 0);
+    Workspace* const all = workspaces.get(shares + 1, 0);
     partial_size_ = chunks == 1 ? 0 : pass_.partial_size(pass_.split_axis());
     partials_ =
         reinterpret_cast<T*>(all[shares].memory.reserve(chunks * partial_size_ * sizeof(T)));

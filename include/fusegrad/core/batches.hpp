@@ -34,8 +34,8 @@ class Batches {
   std::span<const Index> next() {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
     if (position_ == 0 || order_.size() != count_) shuffle();
-    const auto batch = std::span<const Index>(order_).subspan(
-        position_, (std::min)(batch_size_, count_ - position_));
+    const std::span<const Index> batch(&order_[position_],
+                                       (std::min)(batch_size_, count_ - position_));
     position_ += batch.size();
     if (position_ == count_) {
       position_ = 0;
@@ -48,9 +48,24 @@ class Batches {
   std::size_t epoch() const { return epoch_; }
   std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
 
- private:
-  friend detail::SavedState;
+  void list_saved(auto file) {
+    const auto members = [](auto own, Batches& copy) {
+      own.add("count", copy.count_);
+      own.add("batch_size", copy.batch_size_);
+      own.add("key", copy.key_);
+      own.add("epoch", copy.epoch_);
+      own.add("position", copy.position_);
+    };
+    file.add_copy(*this, *this, members, [](auto own, Batches& copy) {
+      if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
+        own.refuse("has a batch size of 0, or a position beyond its count");
+      detail::check_size("samples", copy.count_);
+      copy.order_.clear();
+      return std::move(copy);
+    });
+  }
 
+ private:
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
     detail::within_memory("the order of the samples", [&] { order_.resize(count_); });

@@ -17,6 +17,9 @@
 #endif
 #define FG_FORMULA FG_INLINE FG_HOST_DEVICE
 
+// An operation is one type in every unit. The tag gives its formulas a symbol for each FG_ISA.
+#define FG_VALUE [[gnu::abi_tag(FG_TEXT(FG_ISA))]] FG_FORMULA
+
 #if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
 #define FG_UNROLL
 #define FG_UNROLL_TWICE
@@ -55,6 +58,8 @@
 #define FG_GENERIC_TARGET
 #endif
 
+#define FG_TOKENS_TEXT(a) #a
+#define FG_TEXT(a) FG_TOKENS_TEXT(a)
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 

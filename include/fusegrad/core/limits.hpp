@@ -24,6 +24,20 @@ constexpr void check_size(const char* what, Size... sizes) {
     fail("too many ", what, ": ", count, ", but the limit is 10^12");
 }
 
+// Returns work(), and turns the standard library's Failure into an Error.
+template <class Failure, class Work>
+decltype(auto) reporting([[maybe_unused]] const char* what, Work work) {
+#if defined(__cpp_exceptions)
+  try {
+    return work();
+  } catch (const Failure& failure) {
+    fail(what, ": ", failure.what());
+  }
+#else
+  return work();
+#endif
+}
+
 // Returns work(), and turns a failed allocation into an Error.
 template <class Work>
 decltype(auto) within_memory([[maybe_unused]] const char* purpose, Work work) {

@@ -10,10 +10,6 @@
 
 namespace fg::detail {
 
-// Friends of the library's classes: one names their members for files, and one hashes them.
-struct SavedState;
-class Fingerprint;
-
 template <class T>
 inline constexpr bool is_array = std::is_array_v<T>;
 template <class T, std::size_t N>
@@ -29,6 +25,15 @@ inline constexpr bool is_tuple<std::pair<A, B>> = true;
 template <class T>
 concept Composite = is_array<std::remove_cv_t<T>> || is_tuple<std::remove_cv_t<T>> ||
                     (std::is_class_v<T> && (std::is_aggregate_v<T> || std::is_empty_v<T>));
+
+template <class First = void, class... Rest>
+constexpr auto first_not_void() {
+  if constexpr (!std::is_void_v<First> || sizeof...(Rest) == 0) {
+    return std::type_identity<First>{};
+  } else {
+    return first_not_void<Rest...>();
+  }
+}
 
 // C++20 can neither count members nor bind a pack of them, so each count is spelled out.
 // FG_LIST_n(item) expands to item(1), ..., item(n).

@@ -40,18 +40,14 @@ constexpr const char* spelling_of_type() {
 }
 
 // The type's own name, without namespaces or template arguments.
-template <class Op>
-constexpr std::string_view operation_name() {
-  if constexpr (requires { typename Op::Definition; }) {
-    return operation_name<typename Op::Definition>();
-  } else {
-    std::string_view name = spelling_of_type<Op>();
-    name.remove_suffix(1);
-    for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
-      depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
-    }
-    return last_identifier(name);
+template <class T>
+constexpr std::string_view type_name() {
+  std::string_view name = spelling_of_type<T>();
+  name.remove_suffix(1);
+  for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
+    depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
   }
+  return last_identifier(name);
 }
 
 // Room for an object that is never made, because its members' initialisers may do anything.

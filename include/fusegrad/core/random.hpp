@@ -91,6 +91,11 @@ struct Rng {
   }
 
   friend constexpr bool operator==(const Rng&, const Rng&) = default;
+
+  void list_saved(auto file) {
+    file.add("seed", seed);
+    file.add("counter", counter);
+  }
 };
 
 }  // namespace fg

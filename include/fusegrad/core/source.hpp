@@ -55,6 +55,10 @@ struct Source {
   }
 };
 
+// Integer data keeps its own size in the view. This is that size, negative for a signed type.
+template <class T>
+inline constexpr int storage_code = std::is_signed_v<T> ? -int{sizeof(T)} : int{sizeof(T)};
+
 // Keeps a temporary container alive for as long as a view of it.
 using Keeper = std::shared_ptr<const void>;
 

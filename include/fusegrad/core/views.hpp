@@ -132,6 +132,16 @@ auto make_view(Container&& container, Group group) {
 template <int N, class T = const float>
 struct Rows : detail::BasicView<Rows, N, T> {
   using detail::BasicView<Rows, N, T>::BasicView;
+
+  /// A copy of one sample's row.
+  Vec<N, std::remove_const_t<T>> at(std::size_t sample) const {
+    detail::check_index(sample, this->size());
+    const detail::Source& source = source_of(*this);
+    const T* const first = source.sample<T>(sample);
+    Vec<N, std::remove_const_t<T>> row;
+    for (int i = 0; i < N; ++i) row.values[i] = first[i * source.column_stride];
+    return row;
+  }
 };
 
 /// One sequence of rows for each sample.

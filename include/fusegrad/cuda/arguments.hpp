@@ -9,7 +9,7 @@
 
 #include "fusegrad/cuda/plan.hpp"
 #include "fusegrad/cuda/views.hpp"
-#include "fusegrad/expr/trace.hpp"
+#include "fusegrad/trace/trace.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -87,9 +87,6 @@ constexpr auto check_residence() {
                 "auto x = fg::to_device(gpu, fg::rows<N>(data))");
   return std::bool_constant<(models && data)>{};
 }
-
-template <bool Differentiates, class... A>
-inline constexpr bool all_resident = decltype(check_residence<Differentiates, Bare<A>...>())::value;
 
 // Fills the slots of a Call in the order of the leaves.
 class Binder {

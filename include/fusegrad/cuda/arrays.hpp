@@ -1,20 +1,20 @@
 // Whole-array expressions over thrust::device_vectors of one length. Each is one Thrust call.
 #pragma once
 
-#include <thrust/execution_policy.h>
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
-#include <thrust/transform_reduce.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <new>
 #include <type_traits>
 
-#include "fusegrad/arrays/array.hpp"
+#include "fusegrad/arrays/calls.hpp"
+#include "fusegrad/cuda/back_end.hpp"
 #include "fusegrad/cuda/element.hpp"
-#include "fusegrad/cuda/views.hpp"
+
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/transform_reduce.h>
 
 namespace fg {
 inline namespace FG_ISA {
@@ -185,60 +185,47 @@ void clear_if_unused(const Stream& stream, const auto& operand, const A& argumen
   }
 }
 
+class ThrustArrays {
+ public:
+  explicit ThrustArrays(const Cuda& gpu) : stream_(stream_of(gpu)) {}
+
+  // It does not wait, as the other two do for their result.
+  template <class Out, class E>
+  void assign(Out&& out, const E& expression) const {
+    static_assert(DeviceVector<Out>,
+                  "fg: on a GPU, an expression is assigned to a thrust::device_vector");
+    const auto target = fg::array(std::forward<Out>(out));
+    using T = typename decltype(target)::value_type;
+    const auto& root = as_node<T>(expression);
+    static_assert(
+        std::is_same_v<typename Bare<decltype(root)>::value_type, T> &&
+            !std::is_const_v<std::remove_reference_t<Out>>,
+        "fg: an expression is assigned to a non-const array of its own element type, but this is "
+        "another");
+    const std::size_t length = target.size();
+    check_operand(stream_, target.values, length);
+    auto f = at_element<Seed::absent>(stream_, root, length);
+    f.out = target.values.data;
+    with_thrust(stream_,
+                [&](auto policy, auto first) { thrust::for_each_n(policy, first, length, f); });
+  }
+
+  template <class E>
+  auto value(const E& expression) const {
+    return reduce<false>(stream_, expression);
+  }
+
+  template <class E, class... A>
+  auto value_and_grad(const E& expression, const A&... arguments) const {
+    check_has_gradients<E::gradients>();
+    const auto result = reduce<true>(stream_, expression);
+    (clear_if_unused(stream_, expression.operand, arguments), ...);
+    return result;
+  }
+
+ private:
+  const Stream& stream_;
+};
+
 }  // namespace detail::inline FG_ISA::gpu
-
-inline namespace FG_ISA {
-
-/// Writes an expression, or a number, into a device_vector. It does not wait.
-template <detail::DeviceVector Out, detail::Elemental E>
-void assign(const Cuda& gpu, Out& out, const E& expression) {
-  const auto target = fg::array(out);
-  using T = typename decltype(target)::value_type;
-  const auto& root = detail::as_node<T>(expression);
-  static_assert(
-      std::is_same_v<typename detail::Bare<decltype(root)>::value_type, T> && !std::is_const_v<Out>,
-      "fg: an expression is assigned to a non-const array of its own element type, but this is "
-      "another");
-  const detail::Stream& stream = stream_of(gpu);
-  detail::gpu::check_operand(stream, target.values, out.size());
-  auto f = detail::gpu::at_element<detail::Seed::absent>(stream, root, out.size());
-  f.out = target.values.data;
-  detail::gpu::with_thrust(
-      stream, [&](auto policy, auto first) { thrust::for_each_n(policy, first, out.size(), f); });
-}
-
-/// A reduction of all elements. Like the calls below, it waits for its result.
-template <detail::ArrayExpression E>
-auto value(const Cuda& gpu, const E& expression) {
-  return detail::gpu::reduce<false>(stream_of(gpu), expression);
-}
-
-template <detail::ArrayExpression E>
-auto value_and_grad(const Cuda& gpu, const E& expression) {
-  detail::check_has_gradients<E::gradients>();
-  return detail::gpu::reduce<true>(stream_of(gpu), expression);
-}
-
-template <detail::DeviceVector Out, detail::Function F, class... A>
-  requires detail::TakesArrays<A...>
-void assign(const Cuda& gpu, Out& out, F f, const A&... arguments) {
-  fg::assign(gpu, out, detail::expression_of(f, arguments...));
-}
-
-template <detail::Function F, class... A>
-  requires detail::TakesArrays<A...>
-auto value(const Cuda& gpu, F f, const A&... arguments) {
-  return fg::value(gpu, detail::expression_of(f, arguments...));
-}
-
-template <detail::Function F, class... A>
-  requires detail::TakesArrays<A...>
-auto value_and_grad(const Cuda& gpu, F f, const A&... arguments) {
-  const auto root = detail::expression_of(f, arguments...);
-  const auto mean = fg::value_and_grad(gpu, root);
-  (detail::gpu::clear_if_unused(stream_of(gpu), root.operand, arguments), ...);
-  return mean;
-}
-
-}  // namespace FG_ISA
 }  // namespace fg

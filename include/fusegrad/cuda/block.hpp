@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/cpu/kernel.hpp"
 #include "fusegrad/cuda/platform.hpp"
+#include "fusegrad/plan/spell.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -79,7 +79,7 @@ struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
 template <class T, int Pitch, int Width, Where Lies, int Base, int Offset, bool Aligned>
 struct Ref {
   using Element = T;
-  static constexpr Action action = Action::point;
+
   static constexpr int pitch = Pitch;
   static constexpr int width = Width;
   static constexpr bool aligned = Aligned;  // to 16 bytes
@@ -115,13 +115,10 @@ struct Ref {
   }
 };
 
-// A load, a store or an accumulation of register From.
-template <Action Does, class Place, int From>
-struct Touch {
-  using Memory = Place;
-  static constexpr Action action = Does;
-  static constexpr int from = From;
-};
+// The GPU's rule for the kind of node that starts a stage. One that is a whole stage has
+// `run<Shape, result, operands...>(block)`. A head has what heads.hpp says.
+template <Kind Head>
+struct StageFor;
 
 FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
   return (count + divisor - 1) / divisor;

@@ -4,34 +4,15 @@
 #include <array>
 #include <utility>
 
-#include "fusegrad/cpu/stream.hpp"
+#include "fusegrad/cpu/runtime/stream.hpp"
 #include "fusegrad/cuda/platform.hpp"
-#include "fusegrad/expr/custom.hpp"
+#include "fusegrad/functions/custom.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// Calls Op with as many of the operands as the step has.
-template <class Step, class T>
-FG_DEVICE T compute(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
-  using Op = typename Step::Operation;
-  if constexpr (Step::b == none) {
-    return Op::value(a);
-  } else if constexpr (Step::c == none) {
-    return Op::value(a, b);
-  } else {
-    return Op::value(a, b, c);
-  }
-}
-
-// A register that exists, for an operand that may not.
-template <int Position>
-inline constexpr int or_first = Position == none ? 0 : Position;
-
-template <Action Does, int Number, int From>
+template <int Number>
 struct Cell {
-  static constexpr Action action = Does;
   static constexpr int number = Number;
-  static constexpr int from = From;
 };
 
 // A program's cells are one for each of its spaces, and then its scratch values.
@@ -43,17 +24,21 @@ struct ElementCode {
   FG_DEVICE static void run(T (&values)[Cells]) { (run(Kernels{}, values), ...); }
 
  private:
+  template <class Op, int... Register>
+  FG_DEVICE static T computed(Compute<Op, Register...> /*step*/, const T* registers) {
+    return Op::value(registers[Register]...);
+  }
+
   template <class Step>
   FG_DEVICE static void execute(T& result, const T* registers, T (&values)[Cells]) {
     if constexpr (Step::action == Action::literal) {
       result = static_cast<T>(Step::value);
     } else if constexpr (Step::action == Action::load) {
-      result = values[Step::number];
+      result = values[Step::Memory::number];
     } else if constexpr (Step::action == Action::store) {
-      values[Step::number] = registers[Step::from];
+      values[Step::Memory::number] = registers[Step::from];
     } else {
-      result = compute<Step>(registers[Step::a], registers[or_first<Step::b>],
-                             registers[or_first<Step::c>]);
+      result = computed(Step{}, registers);
     }
   }
 
@@ -71,57 +56,35 @@ struct ForDevice {
   using type = Op;
 };
 
-// A literal or a computation.
-template <class P, int Position>
-constexpr auto spell_arithmetic() {
-  constexpr Instruction code = P::code.instructions[Position];
-  if constexpr (code.action == Action::literal) {
-    return Literal<code.bits>{};
-  } else {
-    constexpr int arity = 1 + (code.in[1] != none) + (code.in[2] != none);
-    using Op = typename ForDevice<OperationOf<code.bits>, ElementOf<code.type>, arity>::type;
-    return Compute<Op, code.in[0], code.in[1], code.in[2]>{};
+struct DeviceOperations {
+  template <class Op, class T, int Arity>
+  using Operation = typename ForDevice<Op, T, Arity>::type;
+};
+
+struct InCells : DeviceOperations {
+  template <class P>
+  static constexpr int cell_at(Address address) {
+    return address.space == Spaces::scratch ? P::spaces.frame(0) + address.offset / cache_line
+                                            : address.space;
   }
+
+  template <class P, int Number, int At>
+  using Memory = Cell<cell_at<P>(P::code.addresses[At])>;
+};
+
+template <class P, class T, int... Number>
+auto spell_element(std::integer_sequence<int, Number...> /*kernels*/) {
+  have_verified<P>();
+  static_assert(
+      ((P::code.kernels[Number].head == Kind::map && P::code.kernels[Number].type == type_of<T>) &&
+       ...),
+      "fg: an optimizer's update must be element-wise, in the parameter's own type");
+  constexpr int cells = InCells::cell_at<P>({Spaces::scratch, P::memory.scratch_bytes});
+  return ElementCode<T, cells, typename Spelled<InCells, P, Number>::Code...>{};
 }
 
 template <class Program, class T>
-struct ElementSpelling {
-  using P = Passes<Program>;
-  static constexpr int spaces = (have_verified<P>(), Program::spaces.frame(0));
-
-  template <int Position>
-  static constexpr auto step() {
-    constexpr Instruction code = P::code.instructions[Position];
-    constexpr Address address = P::code.addresses[Position];
-    if constexpr (code.action == Action::literal || code.action == Action::compute) {
-      return spell_arithmetic<P, Position>();
-    } else {
-      constexpr bool scratch = address.space == Spaces::scratch;
-      return Cell<code.action, scratch ? spaces + address.offset / cache_line : address.space,
-                  code.in[0]>{};
-    }
-  }
-
-  template <int First, int... I>
-  static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions), decltype(step<First + I>())...>;
-
-  template <int Number>
-  static auto kernel() {
-    constexpr KernelCode code = P::code.kernels[Number];
-    static_assert(code.head == Kind::map && code.type == type_of<T>,
-                  "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    return decltype(body<code.first>(std::make_integer_sequence<int, code.count>{})){};
-  }
-
-  template <int... Number>
-  static auto all(std::integer_sequence<int, Number...> /*kernels*/)
-      -> ElementCode<T, spaces + P::memory.scratch_bytes / cache_line,
-                     decltype(kernel<Number>())...>;
-};
-
-template <class Program, class T>
-using ElementCodeOf = decltype(ElementSpelling<Program, T>::all(
+using ElementCodeOf = decltype(spell_element<Passes<Program>, T>(
     std::make_integer_sequence<int, Passes<Program>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
@@ -136,13 +99,12 @@ struct OperationProgram {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
       Builder builder;
-      const Term operands[] = {
-          {&builder, builder.add({Kind::argument, type_of<T>, 1, {none, none, none}, Operand})}...};
+      const Term operands[] = {{&builder, builder.add(Node::argument(type_of<T>, 1, Operand))}...};
       const auto result = Op::value(Handle<Term>{operands[Operand]}...);
       if constexpr (Number<decltype(result)>) {
-        builder.add_result(Kind::output, 0, operands[0].literal(result).id);
+        builder.add_result(Node::output(0, operands[0].literal(result).id));
       } else {
-        builder.add_result(Kind::output, 0, result.inner.id);
+        builder.add_result(Node::output(0, result.inner.id));
       }
       return freeze<Capacity>(builder);
     }

@@ -15,7 +15,7 @@ struct Share {
   int split = 1;  // threads that divide the terms of a value that the samples share
 };
 
-struct Work {
+struct Task {
   int tile;  // 0 if the samples share the value
   int rows;
   int columns;
@@ -26,7 +26,7 @@ struct Work {
 };
 
 // The share with which the block finishes first, by a count of instructions and loads.
-constexpr Share best_share(Work work, int threads) {
+constexpr Share best_share(Task work, int threads) {
   if (work.tile == 0) {
     int split = 1;
     while (split < warp_size && 8 * split <= work.depth &&
@@ -51,46 +51,33 @@ constexpr Share best_share(Work work, int threads) {
   return best;
 }
 
-template <class Step, class T>
-concept MayRefuse = requires(T x) { Step::Operation::refuses(x); } ||
-                    requires(T x) { Step::Operation::refuses(x, x); };
-
-template <class Step, class T>
-FG_DEVICE T compute_or_raise(T a, T b, T c) {
-  if constexpr (MayRefuse<Step, T>) {
-    using Op = typename Step::Operation;
-    bool refused = false;
-    if constexpr (Step::b == none) {
-      refused = Op::refuses(a);
-    } else {
-      refused = Op::refuses(a, b);
-    }
-    if (refused) return raise(header().verdict, Op::refusal, a), T{1};
+template <class Op, class T, class... Same>
+FG_DEVICE T compute_or_raise(T first, Same... rest) {
+  if constexpr (requires { Op::refuses(first, rest...); }) {
+    if (Op::refuses(first, rest...)) return raise(header().verdict, Op::refusal, first), T{1};
   }
-  return compute<Step>(a, b, c);
+  return Op::value(first, rest...);
 }
 
-// Left and Right are the head's operands, or void.
-template <class S, class Left, class Right, class Code>
-struct Fused;
-
-template <class S, class Left, class Right>
-constexpr Work work_of(int steps, bool accumulates) {
-  Work work{S::samples, S::width, 1, 0, 1, steps, accumulates};
+template <class S, class Code>
+constexpr Task task_of(bool accumulates) {
+  Task work{S::samples, S::width,   1,          StageFor<S::head>::template depth<S, Code>,
+            1,          Code::size, accumulates};
   if constexpr (S::head == Kind::product) {
-    work.depth = Right::width / S::columns;
-    if (Left::pitch == 0 && Right::pitch > 0) {
+    if (OperandOf<0, Code>::pitch == 0 && OperandOf<1, Code>::pitch > 0) {
       work.rows /= work.columns = S::columns;
       work.most_rows = 32 / sizeof(typename S::Element);
     }
-  } else if constexpr (S::head != Kind::map) {
-    work.depth = Left::width / S::width;
   }
   return work;
 }
 
-template <class S, class Left, class Right, int... I, class... Steps>
-struct Fused<S, Left, Right, Body<std::integer_sequence<int, I...>, Steps...>> {
+template <class S, class Code>
+struct Fused;
+
+template <class S, int... I, class... Steps>
+struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
+  using Code = Body<std::integer_sequence<int, I...>, Steps...>;
   using T = typename S::Element;
 
   template <class B>
@@ -104,11 +91,11 @@ struct Fused<S, Left, Right, Body<std::integer_sequence<int, I...>, Steps...>> {
       const int column = item % Mine::columns;
       Pack<T, Mine::samples> heads[Mine::rows] = {};
       if constexpr (Mine::blocked) {
-        BlockedProduct<S, Left, Right, Mine::rows, Mine::samples>::run(block, row, column, sample,
-                                                                       heads);
+        BlockedProduct<S, OperandOf<0, Code>, OperandOf<1, Code>, Mine::rows, Mine::samples>::run(
+            block, row, column, sample, heads);
       } else if constexpr (S::head != Kind::map) {
-        heads[0] = Reduced<S, Left, Right, Mine::depth, Mine::samples, Mine::split>::run(
-            block, item, sample, lane % Mine::split);
+        heads[0] = Reduced<S, Code, Mine::samples, Mine::split>::run(block, item, sample,
+                                                                     lane % Mine::split);
         if (lane % Mine::split != 0) continue;
       }
       FG_DEVICE_UNROLL()
@@ -123,11 +110,11 @@ struct Fused<S, Left, Right, Body<std::integer_sequence<int, I...>, Steps...>> {
   template <int Threads>
   struct Mapping {
     static constexpr bool does_accumulate[] = {(Steps::action == Action::accumulate)...};
-    static constexpr Work work = work_of<S, Left, Right>(
-        sizeof...(I), std::count(does_accumulate, does_accumulate + sizeof...(I), true) > 0);
+    static constexpr Task work =
+        task_of<S, Code>(std::count(does_accumulate, does_accumulate + sizeof...(I), true) > 0);
     static constexpr Share share = best_share(work, Threads);
     static constexpr int rows = share.rows, samples = share.samples, split = share.split;
-    static constexpr int columns = work.columns, depth = work.depth;
+    static constexpr int columns = work.columns;
     static constexpr int lanes = S::samples == 0 ? split : S::samples / samples;
     static constexpr int items = quotient_up(work.rows, rows) * columns;
     static constexpr bool blocked = work.most_rows > 1, whole = work.rows % rows == 0;
@@ -149,12 +136,7 @@ struct Fused<S, Left, Right, Body<std::integer_sequence<int, I...>, Steps...>> {
       FG_DEVICE_UNROLL()
       for (int s = 0; s < Samples; ++s) result.at[s] = static_cast<T>(Step::value);
     } else if constexpr (Step::action == Action::compute) {
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) {
-        result.at[s] = compute_or_raise<Step>(registers[Step::a].at[s],
-                                              registers[Step::b == none ? Step::a : Step::b].at[s],
-                                              registers[Step::c == none ? Step::a : Step::c].at[s]);
-      }
+      compute(Step{}, result, registers);
     } else if constexpr (Step::action == Action::load) {
       result = Step::Memory::template load<Samples>(block, Step::Memory::width > 1 ? element : 0,
                                                     sample);
@@ -164,6 +146,14 @@ struct Fused<S, Left, Right, Body<std::integer_sequence<int, I...>, Steps...>> {
     } else if constexpr (Step::action == Action::accumulate) {
       accumulate(Step::Memory::data(block) + element, registers[Step::from], sample, block.live);
     }
+  }
+
+  template <class Op, int... Register, int Samples>
+  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Pack<T, Samples>& result,
+                                const Pack<T, Samples>* registers) {
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Samples; ++s)
+      result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
   }
 
   // Unused samples may hold NaN, so they are left out and not multiplied by 0.

@@ -1,7 +1,7 @@
 // The start of a fused stage: a product, a reduction or nothing, for one thread's part of it.
 #pragma once
 
-#include "fusegrad/cpu/reduce.hpp"
+#include "fusegrad/cpu/kernels/reduce.hpp"
 #include "fusegrad/cuda/block.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
@@ -54,7 +54,7 @@ struct BlockedProduct {
     for (int t = 0; t < Terms; ++t) {
       inputs[t] = Right::template load<Samples>(block, (k + t) * S::columns + column, sample);
     }
-    if constexpr (S::attribute == input_major) {
+    if constexpr (S::inputs_first) {
       FG_DEVICE_UNROLL()
       for (int t = 0; t < Terms; ++t) {
         const auto weights =
@@ -75,42 +75,73 @@ struct BlockedProduct {
   }
 };
 
-// Any other product, or a reduction: the terms of one element, of which each of Split threads takes
-// its part. Only the first of them has the result.
-template <class S, class Left, class Right, int Depth, int Samples, int Split>
+// A head says how many terms each element has, what they are, and by which Op they are combined.
+template <>
+struct StageFor<Kind::product> {
+  using Op = ops::Add;
+
+  template <class S, class Code>
+  static constexpr int depth = OperandOf<1, Code>::width / S::columns;
+
+  template <class S, class Code, int Samples, class B>
+  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
+    const int row = element / S::columns;
+    const int at = S::inputs_first ? k * (S::width / S::columns) + row : row * depth<S, Code> + k;
+    auto product = OperandOf<0, Code>::template load<Samples>(block, at, sample);
+    const auto right = OperandOf<1, Code>::template load<Samples>(
+        block, k * S::columns + element % S::columns, sample);
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Samples; ++s) product.at[s] *= right.at[s];
+    return product;
+  }
+};
+
+template <Kind Reduction>
+struct ReducingHead {
+  using Op = Combine<Reduction>;
+
+  template <class S, class Code>
+  static constexpr int depth = OperandOf<0, Code>::width / S::width;
+
+  template <class S, class Code, int Samples, class B>
+  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
+    return OperandOf<0, Code>::template load<Samples>(block, k * S::width + element, sample);
+  }
+};
+
+template <>
+struct StageFor<Kind::sum> : ReducingHead<Kind::sum> {};
+
+template <>
+struct StageFor<Kind::maximum> : ReducingHead<Kind::maximum> {};
+
+template <>
+struct StageFor<Kind::map> {
+  template <class S, class Code>
+  static constexpr int depth = 0;
+};
+
+// Any head but a BlockedProduct: the terms of one element, of which each of Split threads takes its
+// part. Only the first of them has the result.
+template <class S, class Code, int Samples, int Split>
 struct Reduced {
   using T = typename S::Element;
-  using Op = std::conditional_t<S::head == Kind::maximum, ops::Max, ops::Add>;
+  using Head = StageFor<S::head>;
+  using Op = typename Head::Op;
+  static constexpr int depth = Head::template depth<S, Code>;
 
   template <class B>
   FG_DEVICE static Pack<T, Samples> run(const B& block, int element, int sample, int part) {
-    Pack<T, Samples> total = term(block, element, sample, part);
+    Pack<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
     FG_DEVICE_UNROLL(2)
-    for (int k = part + Split; k < Depth; k += Split) {
-      const Pack<T, Samples> next = term(block, element, sample, k);
+    for (int k = part + Split; k < depth; k += Split) {
+      const Pack<T, Samples> next =
+          Head::template term<S, Code, Samples>(block, element, sample, k);
       FG_DEVICE_UNROLL()
       for (int s = 0; s < Samples; ++s) total.at[s] = Op::value(total.at[s], next.at[s]);
     }
     total.at[0] = across_lanes<Split, Op>(total.at[0]);
     return total;
-  }
-
- private:
-  template <class B>
-  FG_DEVICE static Pack<T, Samples> term(const B& block, int element, int sample, int k) {
-    if constexpr (S::head == Kind::product) {
-      const int row = element / S::columns;
-      const int at =
-          S::attribute == input_major ? k * (S::width / S::columns) + row : row * Depth + k;
-      Pack<T, Samples> product = Left::template load<Samples>(block, at, sample);
-      const auto right =
-          Right::template load<Samples>(block, k * S::columns + element % S::columns, sample);
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) product.at[s] *= right.at[s];
-      return product;
-    } else {
-      return Left::template load<Samples>(block, k * S::width + element, sample);
-    }
   }
 };
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/cpu/runner.hpp"
 #include "fusegrad/cuda/block.hpp"
+#include "fusegrad/plan/loops.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -19,11 +19,34 @@ struct Stages {
   }
 };
 
-// Every thread counts the steps itself. State is the loop node's value, and Operand the step count
-// or the State of the loop to reverse. Tape is the offset of its TapeSlot.
-template <class State, class Operand, int Number, int FrameBytes, int Tape, bool Reversed,
-          bool KeepsEarlierRuns, class Body>
+template <class S, class... Memory>
+struct Alone {
+  template <class B>
+  FG_DEVICE static void run(B& block) {
+    StageFor<S::head>::template run<S, Memory...>(block);
+  }
+};
+
+// A loop holds the stages of its body, and so is spelled as the Loop below.
+template <>
+struct StageFor<Kind::loop> {};
+
+template <>
+struct StageFor<Kind::end_loop> {};
+
+// Tape is the offset of the loop's TapeSlot.
+template <int Number, int FrameBytes, int Tape>
+struct LoopPlace {
+  static constexpr int number = Number, frame_bytes = FrameBytes, tape = Tape;
+};
+
+// Every thread counts the steps itself. Start is the code of the loop's node: it names the
+// LoopState, and then the step count or the state of the loop to reverse.
+template <class Start, class Place, bool Reversed, bool KeepsEarlierRuns, class Steps>
 struct Loop {
+  using State = typename decltype(step_at<0>(Start{}))::Memory;
+  using Operand = OperandOf<0, Start>;
+
   template <class B>
   FG_DEVICE static void run(B& block) {
     LoopState loop = start(block);
@@ -31,13 +54,13 @@ struct Loop {
     FG_DEVICE_UNROLL(1)
     for (Index pass = 0; pass < loop.count; ++pass) {
       loop.step = Reversed ? loop.count - 1 - pass : pass;
-      if constexpr (FrameBytes > 0) {
-        block.frames[Number] = block.memory + in_shared<TapeSlot>(Tape).offset + loop.tape_offset +
-                               loop.step * FrameBytes;
+      if constexpr (Place::frame_bytes > 0) {
+        block.frames[Place::number] = block.memory + in_shared<TapeSlot>(Place::tape).offset +
+                                      loop.tape_offset + loop.step * Place::frame_bytes;
       }
       publish(block, loop);
       __syncthreads();
-      Body::run(block);
+      Steps::run(block);
     }
   }
 
@@ -57,15 +80,15 @@ struct Loop {
         if (thread() == 0) raise(header().verdict, Refusal::step_count, count);
         count = 0;
       }
-      const Index offset = KeepsEarlierRuns ? block.taped[Number] : 0;
-      if constexpr (FrameBytes > 0) {
+      const Index offset = KeepsEarlierRuns ? block.taped[Place::number] : 0;
+      if constexpr (Place::frame_bytes > 0) {
         // The host has sized the tape by its own arithmetic, which may round otherwise.
-        const Index room =
-            (static_cast<Index>(in_shared<TapeSlot>(Tape).bytes) - offset) / FrameBytes;
+        const Index room = (static_cast<Index>(in_shared<TapeSlot>(Place::tape).bytes) - offset) /
+                           Place::frame_bytes;
         if (count > room && thread() == 0) raise(header().verdict, Refusal::tape, count, room);
         if (count > room) count = 0;
       }
-      block.taped[Number] = offset + count * FrameBytes;
+      block.taped[Place::number] = offset + count * Place::frame_bytes;
       return {0, offset, count};
     }
   }

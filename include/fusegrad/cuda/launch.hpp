@@ -6,16 +6,13 @@
 #include <cstddef>
 #include <vector>
 
+#include "fusegrad/calls/checks.hpp"
 #include "fusegrad/cuda/arguments.hpp"
 #include "fusegrad/cuda/tapes.hpp"
 #include "fusegrad/cuda/totals.hpp"
-#include "fusegrad/expr/calls.hpp"
+#include "fusegrad/plan/verify.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
-
-template <class Program>
-inline constexpr bool can_lower =
-    is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
 
 template <class... A>
 BatchShare whole_batch(const A&... arguments) {
@@ -96,16 +93,13 @@ struct GradientArray {
   Check check = Check::nothing;
 };
 
-// Two launches: the tiles, and their totals. Model is NothingToDifferentiate for the value alone.
-template <class F, class Model, class... A>
+// Two launches of a MeanProgram: the tiles, and their totals.
+template <class Program, class... A>
 class MeanLaunch {
-  using T = Trace<F, Seen<A>...>;
-  static constexpr int arrays = census<Model>.trained;
+  static constexpr int arrays = census<typename Program::Differentiated>.trained;
+  using Means = typename Program::Results;
 
  public:
-  using Program = MeanProgram<T, Model>;
-  using Means = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
-
   explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream) {}
 
   template <class... Passed>
@@ -165,18 +159,5 @@ class MeanLaunch {
   Tiles tiles_;
   std::vector<Totals<Program::parts + arrays>> totals_;
 };
-
-// Reports each misuse once. Model is the first argument's host type, or NothingToDifferentiate.
-template <class F, class Model, class... A>
-constexpr bool check_mean() {
-  constexpr bool differentiates = !std::is_same_v<Model, NothingToDifferentiate>;
-  if constexpr (all_resident<differentiates, A...>) {
-    if constexpr (check_differentiable<std::conditional_t<differentiates, Model, Vec<1>>>()) {
-      if constexpr (gives_one_number<F, Seen<A>...>())
-        return can_lower<MeanProgram<Trace<F, Seen<A>...>, Model>>;
-    }
-  }
-  return false;
-}
 
 }  // namespace fg::detail::inline FG_ISA::gpu

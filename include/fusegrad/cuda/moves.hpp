@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/cpu/indexed.hpp"
-#include "fusegrad/cpu/noise.hpp"
-#include "fusegrad/cpu/transfer.hpp"
+#include "fusegrad/cpu/kernels/indexed.hpp"
+#include "fusegrad/cpu/kernels/noise.hpp"
+#include "fusegrad/cpu/kernels/transfer.hpp"
 #include "fusegrad/cuda/block.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
@@ -30,109 +30,192 @@ FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int s
   return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
 }
 
-// Out is the result, and A, B and C are the operands, or void.
-template <class S, class Out, class A, class B, class C>
-struct Move {
-  using T = typename S::Element;
+// Calls move(item, sample). Neighbouring threads take what lies side by side in the slower memory.
+template <int Items, int Samples, bool MeetsView = false, class B, class Move>
+FG_DEVICE void for_each_item(const B& /*block*/, Move move) {
+  FG_DEVICE_UNROLL(1)
+  for (int at = thread(); at < Items * Samples; at += B::threads)
+    move(MeetsView ? at % Items : at / Samples, MeetsView ? at / Items : at % Samples);
+}
 
-  template <class Block>
-  FG_DEVICE static void run(const Block& block) {
-    FG_DEVICE_UNROLL(1)
-    for (int at = thread(); at < items * samples; at += Block::threads) {
-      // Neighbouring threads take what lies side by side in the slower memory.
-      move(block, meets_view ? at % items : at / samples, meets_view ? at / items : at % samples);
-    }
+// Sets each element of each sample to value(element, sample).
+template <class S, class Out, bool MeetsView = false, class B, class Value>
+FG_DEVICE void fill(const B& block, Value value) {
+  for_each_item<S::width, samples_or_one<S>, MeetsView>(
+      block, [&](int i, int sample) { Out::at(block, i, sample) = value(i, sample); });
+}
+
+template <class View, class B>
+FG_DEVICE const Source& source_at(const B& block) {
+  return *View::template data<const Source>(block);
+}
+
+template <class S, class B>
+FG_DEVICE auto read_element(const Source& view, const B& block, int sample, Index row,
+                            int element) {
+  return read_stored<S::storage, typename S::Element>(
+      static_cast<const std::byte*>(view.data), position_in(view, block, sample, row, element));
+}
+
+template <class S, class View, class Row, class B>
+FG_DEVICE void write_row(const B& block, Index row) {
+  const Source& view = source_at<View>(block);
+  for_each_item<S::width, samples_or_one<S>, true>(block, [&](int i, int sample) {
+    if (sample >= block.live) return;
+    static_cast<typename S::Element*>(view.data)[position_in(view, block, sample, row, i)] =
+        Row::at(block, i, sample);
+  });
+}
+
+template <>
+struct StageFor<Kind::row> {
+  template <class S, class Out, class View, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out, true>(block, [&](int i, int sample) {
+      return read_element<S>(source_at<View>(block), block, sample, 0, i);
+    });
   }
+};
 
- private:
-  static constexpr Kind kind = S::head;
-  static constexpr bool meets_view = kind == Kind::row || kind == Kind::series_row ||
-                                     kind == Kind::output_row || kind == Kind::output_step;
-
-  static constexpr int count_items() {
-    if constexpr (kind == Kind::accumulate_at) return A::width;
-    if constexpr (kind == Kind::record) return B::width;
-    return kind == Kind::cumulate ? S::columns : S::width;
+template <>
+struct StageFor<Kind::series_row> {
+  template <class S, class Out, class RowNumber, class View, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out, true>(block, [&](int i, int sample) {
+      const Source& view = source_at<View>(block);
+      const int row = checked_row<RowNumber>(block, sample, static_cast<Index>(view.length));
+      return read_element<S>(view, block, sample, row, i);
+    });
   }
-  static constexpr int items = count_items();
-  // Several samples may add to one row, so one thread takes them in turn.
-  static constexpr int samples = kind == Kind::accumulate_at ? 1 : samples_or_one<S>;
+};
 
-  template <class View, class Block>
-  FG_DEVICE static const Source& source(const Block& block) {
-    return *View::template data<const Source>(block);
+template <>
+struct StageFor<Kind::noise> {
+  template <class S, class Out, class Key, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
+      return unit_interval<typename S::Element>(
+          random_bits(key, noise_counter(block.first + sample, i)));
+    });
   }
+};
 
-  template <class Block>
-  FG_DEVICE static T read(const Source& view, const Block& block, int sample, Index row,
-                          int element) {
-    return read_stored<S::attribute, T>(static_cast<const std::byte*>(view.data),
-                                        position_in(view, block, sample, row, element));
+template <>
+struct StageFor<Kind::identity> {
+  template <class S, class Out, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [](int i, int /*sample*/) {
+      return static_cast<typename S::Element>(i % (S::rows + 1) == 0);
+    });
   }
+};
 
-  template <class Block>
-  FG_DEVICE static void move(const Block& block, int i, int sample) {
-    if constexpr (kind == Kind::output_row || kind == Kind::output_step) {
-      const Source& view = source<Out>(block);
-      Index row = 0;
-      if constexpr (kind == Kind::output_step) row = B::at(block, 0, 0);
-      // A refused trajectory writes nothing.
-      if (sample >= block.live || (kind == Kind::output_step && block.refused)) return;
-      static_cast<T*>(view.data)[position_in(view, block, sample, row, i)] =
-          A::at(block, i, sample);
-    } else if constexpr (kind == Kind::accumulate_at) {
-      for (int s = 0; s < block.live; ++s) {
-        Out::data(block)[checked_row<B>(block, s, S::attribute) * items + i] += A::at(block, i, s);
-      }
-    } else if constexpr (kind == Kind::record) {
-      Out::at(block, static_cast<int>(C::at(block, 0, 0)) * items + i, sample) =
-          B::at(block, i, sample);
-    } else if constexpr (kind == Kind::cumulate) {
+template <>
+struct StageFor<Kind::convert> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      return convert_element<typename S::Element>(From::at(block, i, sample));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::gather> {
+  template <class S, class Out, class Table, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      return Table::at(block, checked_row<RowNumber>(block, sample, S::rows) * S::width + i,
+                       sample);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::scatter> {
+  template <class S, class Out, class Row, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      const bool chosen = checked_row<RowNumber>(block, sample, S::rows) == i / Row::width;
+      return chosen ? Row::at(block, i % Row::width, sample) : typename S::Element{0};
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::transpose> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      constexpr int length = S::width / S::rows / S::columns;
+      const int from = i / length % S::rows * S::columns + i / length / S::rows;
+      return From::at(block, from * length + i % length, sample);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::cumulate> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<S::columns, samples_or_one<S>>(block, [&](int column, int sample) {
       constexpr int rows = S::width / S::columns;
-      T total = 0;
+      typename S::Element total = 0;
       for (int k = 0; k < rows; ++k) {
-        const int element = (S::attribute == 0 ? k : rows - 1 - k) * S::columns + i;
-        Out::at(block, element, sample) = total += A::at(block, element, sample);
+        const int element = (S::from_last ? rows - 1 - k : k) * S::columns + column;
+        Out::at(block, element, sample) = total += From::at(block, element, sample);
       }
-    } else {
-      Out::at(block, i, sample) = value(block, i, sample);
-    }
+    });
   }
+};
 
-  template <class Block>
-  FG_DEVICE static T value(const Block& block, int i, [[maybe_unused]] int sample) {
-    if constexpr (kind == Kind::row) {
-      return read(source<A>(block), block, sample, 0, i);
-    } else if constexpr (kind == Kind::series_row) {
-      const Source& view = source<B>(block);
-      return read(view, block, sample,
-                  checked_row<A>(block, sample, static_cast<Index>(view.length)), i);
-    } else if constexpr (kind == Kind::noise) {
-      const auto key = static_cast<std::uint64_t>(A::at(block, 0, sample));
-      return unit_interval<T>(random_bits(key, noise_counter(block.first + sample, i)));
-    } else if constexpr (kind == Kind::identity) {
-      return i % (S::attribute + 1) == 0 ? 1 : 0;
-    } else if constexpr (kind == Kind::convert) {
-      return convert_element<T>(A::at(block, i, sample));
-    } else if constexpr (kind == Kind::gather) {
-      return A::at(block, checked_row<B>(block, sample, S::attribute) * S::width + i, sample);
-    } else if constexpr (kind == Kind::scatter) {
-      const bool chosen = checked_row<B>(block, sample, S::attribute) == i / A::width;
-      return chosen ? A::at(block, i % A::width, sample) : T{0};
-    } else {
-      static_assert(kind == Kind::transpose);
-      constexpr int rows = S::attribute, run = S::width / rows / S::columns;
-      return A::at(block, (i / run % rows * S::columns + i / run / rows) * run + i % run, sample);
-    }
+template <>
+struct StageFor<Kind::record> {
+  template <class S, class Out, class Table, class Row, class Step, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<Row::width, samples_or_one<S>>(block, [&](int i, int sample) {
+      Out::at(block, static_cast<int>(Step::at(block, 0, 0)) * Row::width + i, sample) =
+          Row::at(block, i, sample);
+    });
+  }
+};
+
+// Several samples may add to one row, so one thread takes them in turn.
+template <>
+struct StageFor<Kind::accumulate_at> {
+  template <class S, class Sums, class Row, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<Row::width, 1>(block, [&](int i, int /*sample*/) {
+      for (int s = 0; s < block.live; ++s)
+        Sums::data(block)[checked_row<RowNumber>(block, s, S::rows) * Row::width + i] +=
+            Row::at(block, i, s);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::output_row> {
+  template <class S, class View, class Row, class B>
+  FG_DEVICE static void run(const B& block) {
+    write_row<S, View, Row>(block, 0);
+  }
+};
+
+template <>
+struct StageFor<Kind::output_step> {
+  template <class S, class View, class Row, class Step, class B>
+  FG_DEVICE static void run(const B& block) {
+    if (!block.refused) write_row<S, View, Row>(block, Step::at(block, 0, 0));
   }
 };
 
 // Every thread learns whether the trajectory fits its view.
-template <class View, class Steps>
-struct CheckLength {
-  template <class Block>
-  FG_DEVICE static void run(Block& block) {
-    const auto length = static_cast<Index>(View::template data<const Source>(block)->length);
+template <>
+struct StageFor<Kind::output_length> {
+  template <class S, class View, class Steps, class B>
+  FG_DEVICE static void run(B& block) {
+    const auto length = static_cast<Index>(source_at<View>(block).length);
     const Index steps = Steps::at(block, 0, 0);
     block.refused = steps != length;
     if (block.refused && thread() == 0) raise(header().verdict, Refusal::trajectory, steps, length);

@@ -11,7 +11,7 @@
 
 #include "fusegrad/cuda/launch.hpp"
 #include "fusegrad/cuda/update.hpp"
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 
 namespace fg {
 namespace detail {

@@ -36,7 +36,7 @@ constexpr Patch best_patch(int rows, int columns, int tile, int threads, int mos
 template <class S, class Sums, class Left, class Right>
 struct Outer {
   using T = typename S::Element;
-  static constexpr int terms = S::attribute;
+  static constexpr int terms = S::columns;
   static constexpr int rows = Left::width / terms;
   static constexpr int columns = Right::width / terms;
 
@@ -121,6 +121,14 @@ struct Outer {
         for (int c = 0; c < Mine::width; ++c) sums[r][c] += left[r].at[s] * right[c].at[s];
       }
     }
+  }
+};
+
+template <>
+struct StageFor<Kind::accumulate_outer> {
+  template <class S, class Sums, class Left, class Right, class B>
+  FG_DEVICE static void run(const B& block) {
+    Outer<S, Sums, Left, Right>::run(block);
   }
 };
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "fusegrad/cpu/lower.hpp"
 #include "fusegrad/cuda/block.hpp"
+#include "fusegrad/plan/passes.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -72,7 +72,7 @@ struct Slots {
 
   constexpr Slots(Nodes graph, const LeafInfo* leaves, int loops) {
     for (int id = 0; id < graph.size; ++id) {
-      if (graph.at[id].kind == Kind::argument) used[graph.at[id].attribute] = true;
+      if (graph.at[id].kind == Kind::argument) used[graph.at[id].leaf()] = true;
     }
     for (int i = 0; i < Leaves; ++i) {
       of[i] = std::exchange(tapes, tapes + leaves[i].slot_bytes());

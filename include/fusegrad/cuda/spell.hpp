@@ -43,40 +43,24 @@ constexpr auto spell_ref() {
              (at.base_is_aligned && at.offset % 16 == 0)>{};
 }
 
-// The memory that instruction I of a kernel names, or void beyond its last. Results have the
-// kernel's own shape.
-template <class P, int Number, int I>
-constexpr auto spell_memory() {
-  constexpr KernelCode kernel = P::code.kernels[Number];
-  if constexpr (I < kernel.count) {
-    constexpr Instruction code = P::code.instructions[kernel.first + I];
-    constexpr Address address = P::code.addresses[kernel.first + I];
+struct InBlock : DeviceOperations {
+  // Results have their kernel's own shape.
+  template <class P, int Number, int At>
+  static constexpr auto memory() {
+    constexpr KernelCode kernel = P::code.kernels[Number];
+    constexpr Instruction code = P::code.instructions[At];
+    constexpr Address address = P::code.addresses[At];
     constexpr bool result = code.width == 0;
     return spell_ref<P, ElementOf<result ? kernel.type : code.type>,
                      (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
                      result ? kernel.width : code.width, address.space, address.offset>();
   }
-}
 
-template <class P, int Number, int I>
-using MemoryAt = decltype(spell_memory<P, Number, I>());
+  template <class P, int Number, int At>
+  using Memory = decltype(memory<P, Number, At>());
+};
 
-template <class P, int Number, int I>
-constexpr auto spell_step() {
-  constexpr int position = P::code.kernels[Number].first + I;
-  constexpr Instruction code = P::code.instructions[position];
-  if constexpr (code.action == Action::literal || code.action == Action::compute) {
-    return spell_arithmetic<P, position>();
-  } else if constexpr (code.action == Action::point) {
-    return Touch<Action::point, void, none>{};
-  } else {
-    return Touch<code.action, MemoryAt<P, Number, I>, code.in[0]>{};
-  }
-}
-
-template <class P, int Number, int... I>
-auto spell_steps(std::integer_sequence<int, I...> positions)
-    -> Body<decltype(positions), decltype(spell_step<P, Number, I>())...>;
+static_assert(has_every_kernel<StageFor>());
 
 // Up to Size numbers.
 template <int Size>
@@ -88,21 +72,11 @@ struct Chosen {
 };
 
 template <class P>
-constexpr auto describe_stages() {
-  std::array<Stage, P::fusion.count> stages{};
-  describe_loops(P::graph, P::fusion, P::memory.of, stages.data());
-  return stages;
-}
-
-template <class P>
-inline constexpr auto stages_of = describe_stages<P>();
-
-template <class P>
 constexpr auto outermost_stages(int first, int end) {
   Chosen<P::fusion.count> chosen;
   for (int at = first; at < end; ++at) {
     chosen.add(at);
-    if (stages_of<P>[at].body_end != 0) at = stages_of<P>[at].body_end;
+    if (loops_of<P>[at].body_end != 0) at = loops_of<P>[at].body_end;
   }
   return chosen;
 }
@@ -110,33 +84,22 @@ constexpr auto outermost_stages(int first, int end) {
 template <class P, int First, int End>
 struct Range;
 
-template <class P, int Number>
-constexpr auto spell_stage() {
-  constexpr KernelCode code = P::code.kernels[Number];
-  using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
-                  code.attribute, code.columns>;
-  if constexpr (code.head == Kind::map || is_head(code.head)) {
-    using Steps = decltype(spell_steps<P, Number>(std::make_integer_sequence<int, code.count>{}));
-    using Left = MemoryAt<P, Number, code.head == Kind::map ? code.count : 1>;
-    using Right = MemoryAt<P, Number, code.head == Kind::product ? 2 : code.count>;
-    return Fused<S, Left, Right, Steps>{};
+template <class P, int Number, class S, class Positions, class... Steps>
+constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
+  if constexpr (is_fused(S::head)) {
+    return Fused<S, Body<Positions, Steps...>>{};
+  } else if constexpr (S::head == Kind::loop) {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
+    return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
+                typename Range<P, Number + 1, loop.body_end>::type>{};
   } else {
-    using Out = MemoryAt<P, Number, 0>;
-    using First = MemoryAt<P, Number, 1>;
-    if constexpr (code.head == Kind::loop) {
-      constexpr Stage loop = stages_of<P>[Number];
-      return Loop<Out, First, loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number),
-                  loop.reversed, loop.keeps_earlier_runs,
-                  typename Range<P, Number + 1, loop.body_end>::type>{};
-    } else if constexpr (code.head == Kind::accumulate_outer) {
-      return Outer<S, Out, First, MemoryAt<P, Number, 2>>{};
-    } else if constexpr (code.head == Kind::output_length) {
-      return CheckLength<Out, First>{};
-    } else {
-      return Move<S, Out, First, MemoryAt<P, Number, 2>, MemoryAt<P, Number, 3>>{};
-    }
+    return Alone<S, typename Steps::Memory...>{};
   }
 }
+
+template <class P, int Number, class K = Spelled<InBlock, P, Number>>
+using StageAt = decltype(spell_stage<P, Number, typename K::S>(typename K::Code{}));
 
 template <class P, int First, int End>
 struct Range {
@@ -144,7 +107,7 @@ struct Range {
 
   template <int... I>
   static auto spell(std::integer_sequence<int, I...> /*stages*/)
-      -> Stages<decltype(spell_stage<P, chosen.at[I]>())...>;
+      -> Stages<StageAt<P, chosen.at[I]>...>;
 
   using type = decltype(spell(std::make_integer_sequence<int, chosen.count>{}));
 };

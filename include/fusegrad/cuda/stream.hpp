@@ -276,8 +276,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
 /// the host goes on. One host thread at a time may use it, and what lives on it.
 class Cuda {
  public:
-  using device_policy = void;
-
   /// Throws if there is no driver, or no such device.
   explicit Cuda(int device = 0) : stream_(std::make_shared<detail::Stream>(device)) {}
   Cuda(Cuda&&) = default;

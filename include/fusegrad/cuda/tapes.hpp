@@ -63,7 +63,7 @@ class TapeSizes {
     const Index count = (std::max)(value<P::graph.nodes[forward].in[0], 0>(), Index{0});
     if constexpr (Id == forward && place.frame_bytes > 0) {
       std::size_t& used = used_[place.loop_number];
-      const bool keeps = stages_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs;
+      const bool keeps = loops_of<P>[P::fusion.group_of[Id]].keeps_earlier_runs;
       used = tape_bytes(keeps ? used : 0, count, place.frame_bytes);
       most_[place.loop_number] = (std::max)(most_[place.loop_number], used);
     }
@@ -79,10 +79,15 @@ class TapeSizes {
     return value<id, (P::graph.nodes[id].width > 1 ? Element : 0)>();
   }
 
+  template <int Id, int Element, int... Operand>
+  auto computed(std::integer_sequence<int, Operand...> /*operands*/) const {
+    return OperationOf<P::graph.nodes[Id].operation()>::value(operand<Id, Element, Operand>()...);
+  }
+
   template <int Id>
   static constexpr bool is_on_host() {
     constexpr Node node = P::graph.nodes[Id];
-    if (node.kind == Kind::argument) return P::leaves[node.attribute].origin == Origin::value;
+    if (node.kind == Kind::argument) return P::leaves[node.leaf()].origin == Origin::value;
     if (node.kind == Kind::carry) return P::graph.nodes[node.in[0]].kind == Kind::loop;
     return node.kind == Kind::literal || node.kind == Kind::slice || node.kind == Kind::convert ||
            node.kind == Kind::map;
@@ -99,24 +104,19 @@ class TapeSizes {
     if constexpr (!is_on_host<Id>()) {
       return 0;
     } else if constexpr (node.kind == Kind::literal) {
-      return static_cast<T>(node.literal());
+      return static_cast<T>(node.number());
     } else if constexpr (node.kind == Kind::argument) {
       T number;
-      std::memcpy(&number, call_ + P::slots.of[node.attribute] + Element * sizeof(T), sizeof(T));
+      std::memcpy(&number, call_ + P::slots.of[node.leaf()] + Element * sizeof(T), sizeof(T));
       return number;
     } else if constexpr (node.kind == Kind::carry) {
       return steps_[P::memory.of[forward_loop_of<P>(node.in[0])].loop_number];
     } else if constexpr (node.kind == Kind::slice) {
-      return value<node.in[0], node.attribute + Element>();
+      return value<node.in[0], node.first() + Element>();
     } else if constexpr (node.kind == Kind::convert) {
       return convert_element<T>(operand<Id, Element, 0>());
-    } else if constexpr (node.in[1] == none) {
-      return OperationOf<node.bits>::value(operand<Id, Element, 0>());
-    } else if constexpr (node.in[2] == none) {
-      return OperationOf<node.bits>::value(operand<Id, Element, 0>(), operand<Id, Element, 1>());
     } else {
-      return OperationOf<node.bits>::value(operand<Id, Element, 0>(), operand<Id, Element, 1>(),
-                                           operand<Id, Element, 2>());
+      return computed<Id, Element>(std::make_integer_sequence<int, count_operands(node.in)>{});
     }
   }
 

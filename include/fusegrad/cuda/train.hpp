@@ -9,18 +9,17 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/calls/host_step.hpp"
 #include "fusegrad/cuda/optimizer.hpp"
-#include "fusegrad/optim/train_each.hpp"
 
-namespace fg {
-namespace detail::inline FG_ISA::gpu {
+namespace fg::detail::inline FG_ISA::gpu {
 
 // Each of the tied Optimizers has its own model, and its own update's launch.
-template <class F, class Optimizers, class Positions, class Model, class... A>
+template <class Program, class Optimizers, class Positions, class Model, class... A>
 class StepLaunch;
 
-template <class F, class... O, std::size_t... I, class Model, class... A>
-class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
+template <class Program, class... O, std::size_t... I, class Model, class... A>
+class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
   using Access = OptimizerAccess;
   using State = Owned<OnHost<Model>>;
 
@@ -76,7 +75,7 @@ class StepLaunch<F, std::tuple<O&...>, std::index_sequence<I...>, Model, A...> {
   }
 
   Stream& stream_;
-  MeanLaunch<F, State, Model, A...> means_;
+  MeanLaunch<Program, Model, A...> means_;
   std::tuple<std::vector<typename Access::Launch<O>::Call>...> updates_;
   std::vector<std::tuple<O&...>> optimizers_;
 };
@@ -98,81 +97,22 @@ constexpr bool all_fit(
   return (OptimizerAccess::fits<O, M>() && ...);
 }
 
-template <class F, class Model, class Optimizer, class... A>
+template <class Model, class Optimizer>
+using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
+
+template <class Program, class Model, class Optimizer, class... A>
 struct Training {
-  using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
-  using Tied = typename Pairs::first_type;
-  using Launch = StepLaunch<F, Tied, std::make_index_sequence<std::tuple_size_v<Tied>>, Bare<Model>,
-                            Bare<A>...>;
+  using Tied = typename Pairs<Model, Optimizer>::first_type;
+  StepLaunch<Program, Tied, std::make_index_sequence<std::tuple_size_v<Tied>>, Bare<Model>,
+             Bare<A>...>
+      launch;
 
-  static constexpr auto check() {
-    constexpr bool fit = all_fit(std::type_identity<Pairs>{});
-    static_assert(
-        fit || !Resident<Model>,
-        "fg: this call runs on a GPU, and needs a non-const model and its optimizer there, "
-        "but got another. Move it once: auto adam = fg::to_device(gpu, fg::Adam<Model>(...)). "
-        "L-BFGS runs on the host only");
-    if constexpr (fit || !Resident<Model>) {
-      return std::bool_constant<check_mean<F, Owned<OnHost<Model>>, Model, A...>()>{};
-    } else {
-      return std::false_type{};
-    }
-  }
+  explicit Training(Stream& stream) : launch(stream) {}
 
-  template <class L>
-  static auto add(L& launch, BatchShare share, Model& model, Optimizer& optimizer,
-                  A&... arguments) {
-    const Pairs pairs = paired(model, optimizer);
-    return launch.add(pairs.first, pairs.second, share, model, arguments...);
+  auto add(BatchShare share, Model& model, Optimizer& optimizer, A&... arguments) {
+    const auto [optimizers, models] = paired(model, optimizer);
+    return launch.add(optimizers, models, share, model, arguments...);
   }
 };
 
-}  // namespace detail::inline FG_ISA::gpu
-
-inline namespace FG_ISA {
-
-/// Returns at once. The result converts to the loss, and only that waits.
-template <class F, class Model, class Optimizer, class... A>
-auto train_step(const Cuda& gpu, F /*f*/, Model&& model, Optimizer&& optimizer, A&&... arguments) {
-  using Step =
-      detail::gpu::Training<F, std::remove_reference_t<Model>, std::remove_reference_t<Optimizer>,
-                            std::remove_reference_t<A>...>;
-  if constexpr (detail::is_tuple<Model>) detail::check_lasts<Model>();
-  if constexpr (detail::is_tuple<Optimizer>) detail::check_lasts<Optimizer>();
-  if constexpr (decltype(Step::check())::value) {
-    typename Step::Launch launch(stream_of(gpu));
-    auto loss =
-        Step::add(launch, detail::gpu::whole_batch(arguments...), model, optimizer, arguments...);
-    launch.run();
-    return loss;
-  } else {
-    return Device<float>{};
-  }
-}
-
-/// The models share the three launches.
-template <class F, class Models, class Optimizers, class... A>
-auto train_each(const Cuda& gpu, F /*f*/, Models& models, Optimizers& optimizers,
-                A&&... arguments) {
-  using Step =
-      detail::gpu::Training<F, std::remove_reference_t<decltype(models[0])>,
-                            std::remove_reference_t<decltype(optimizers[0])>,
-                            std::remove_reference_t<decltype(detail::item_of(arguments, 0))>...>;
-  const std::size_t count = detail::count_models(models, optimizers, arguments...);
-  if constexpr (decltype(Step::check())::value) {
-    typename Step::Launch launch(stream_of(gpu));
-    const auto add = [&](std::size_t i) {
-      const auto share = detail::gpu::whole_batch(detail::item_of(arguments, i)...);
-      return Step::add(launch, share, models[i], optimizers[i], detail::item_of(arguments, i)...);
-    };
-    auto losses = detail::losses_for<decltype(add(0))>(models);
-    for (std::size_t i = 0; i < count; ++i) losses[i] = add(i);
-    launch.run();
-    return losses;
-  } else {
-    return detail::losses_for<Device<float>>(models);
-  }
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
+}  // namespace fg::detail::inline FG_ISA::gpu

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "fusegrad/core/error.hpp"
-#include "fusegrad/cpu/workspace.hpp"
+#include "fusegrad/cpu/runtime/workspace.hpp"
 
 namespace fg::detail {
 

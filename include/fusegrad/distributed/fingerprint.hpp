@@ -7,8 +7,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/core/leaves.hpp"
+#include "fusegrad/core/random.hpp"
 #include "fusegrad/core/views.hpp"
-#include "fusegrad/optim/lbfgs.hpp"
 
 namespace fg::detail {
 
@@ -47,28 +48,14 @@ class Fingerprint {
       add_word(std::bit_cast<std::uint64_t>(static_cast<double>(object)));
     } else if constexpr (Leaf<T>) {
       add_word(static_cast<std::uint64_t>(object));
+    } else if constexpr (requires { add_state(*this, object); }) {
+      add_state(*this, object);
     } else if constexpr (Composite<const T>) {
       for_each_member(object, [&](const auto& member) { add(member); });
     }
   }
 
   void add(const Rng& rng) { add_word(rng.seed), add_word(rng.counter); }
-
-  template <class Rule, class Model>
-  void add(const Optimizer<Rule, Model>& optimizer) {
-    add(optimizer.options), add(optimizer.lr_change), add(optimizer.slots_);
-    // Before the first step they are zeros, or not yet made.
-    for (std::size_t i = 0; optimizer.steps_ > 0 && i < optimizer.moments_.size(); ++i) {
-      for (const UntypedArray& array : trained_arrays(optimizer.moments_[i]))
-        add_bytes(array.data, array.size * array.element_bytes);
-    }
-  }
-
-  template <class Model>
-  void add(const LBFGS<Model>& optimizer) {
-    add(optimizer.options), add(optimizer.lr_change), add(optimizer.steps_);
-    for (const auto& pair : optimizer.history_.pairs) add(pair.product);
-  }
 
   // Every `hop`-th sample. It does not depend on how they lie in memory.
   template <View V>

@@ -95,9 +95,6 @@ class Clique {
 /// batch. One host thread at a time may use it, and what lives on it.
 class Gpus {
  public:
-  using device_policy = void;
-  using shares_among_gpus = void;
-
   explicit Gpus(std::span<const int> devices)
       : clique_(std::make_shared<detail::Clique>(devices)) {}
   Gpus(std::initializer_list<int> devices) : Gpus(std::span(devices.begin(), devices.size())) {}

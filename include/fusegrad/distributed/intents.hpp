@@ -4,23 +4,23 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fusegrad/calls/programs.hpp"
 #include "fusegrad/distributed/mpi_policy.hpp"
-#include "fusegrad/expr/programs.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
-// It covers the layout of the sums too, which follows from the graph and the lanes.
+// It covers the layout of the sums too, which follows from the graph and the instruction set.
 template <class Program>
 constexpr std::uint64_t fingerprint_of_program() {
   Fingerprint fingerprint;
-  fingerprint.add_word(FG_LANE_BYTES);
+  for (const char c : FG_TEXT(FG_ISA)) fingerprint.add_word(static_cast<std::uint64_t>(c));
   for (int id = 0; id < Program::graph.size; ++id) {
     const Node& node = Program::graph.nodes[id];
     for (const int field : {static_cast<int>(node.kind), static_cast<int>(node.type), node.width,
-                            node.attribute, node.in[0], node.in[1], node.in[2]}) {
+                            node.in[0], node.in[1], node.in[2]}) {
       fingerprint.add_word(static_cast<std::uint64_t>(field));
     }
-    fingerprint.add_word(node.bits);
+    fingerprint.add_word(node.digest());
   }
   for (const int width : Program::target_widths) fingerprint.add_word(width);
   return fingerprint.value();

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <bit>
+#include <concepts>
 #include <cstring>
 #include <span>
 #include <type_traits>
 
+#include "fusegrad/calls/processor.hpp"
 #include "fusegrad/distributed/draws.hpp"
 #include "fusegrad/distributed/intents.hpp"
 
@@ -105,32 +107,43 @@ std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... argumen
   return samples;
 }
 
-// The calls find this by their Program's namespace.
-template <class Program, class... A>
-void run_on_ranks(const Mpi& mpi, std::type_identity<Program> /*program*/,
-                  std::span<const Target> targets, A&... arguments) {
-  const Ranks& ranks = ranks_of(mpi);
-  WithOwnNoise<A...> own(arguments...);
-  if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
-    ranks.all->together(Intent::mean, [&](Intent& intent) {
-      declare_mean<Program>(ranks, intent, arguments...);
-      own.apply([&](auto&... each) { run_program<Program>(Team{}, targets, each...); });
-    });
-  } else if constexpr (is_sound<Program::graph.fault>() &&
-                       is_sound<Passes<Program>::graph.fault>()) {
-    have_verified<Passes<Program>>();
-    if (ranks.split == Split::shards) own.separate(mpi.rank());
-    Bindings<Program::spaces.leaves> bindings;
-    own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
-    RankRun run(ranks, Lowered<Program>::executable, bindings.leaves());
-    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
-      run.sum_own(declare_mean<Program>(ranks, intent, arguments...));
-    });
-    check_any_samples(ranks, shard_samples);
-    run.finish(shard_samples, targets);
+template <std::derived_from<Mpi> Policy>
+struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
+  using OnProcessor<BackEnd, Mpi>::OnProcessor;
+
+  static constexpr bool is_collective = true;
+
+  // Ranks compare their optimizers too.
+  template <class Program, class... A>
+  auto step(auto& model, auto& optimizer, A&... arguments) const {
+    const Mpi mpi = comparing(this->policy, optimizer);
+    return step_on_host<Program>(BackEnd(mpi), model, optimizer, arguments...);
   }
-  own.advance(arguments...);
-}
+
+  template <class Program, class... A>
+  void run(std::span<const Target> targets, A&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    WithOwnNoise<A...> own(arguments...);
+    if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
+      ranks.all->together(Intent::mean, [&](Intent& intent) {
+        declare_mean<Program>(ranks, intent, arguments...);
+        own.apply([&](auto&... each) { BackEnd<Team>(Team{}).run<Program>(targets, each...); });
+      });
+    } else {
+      have_verified<Passes<Program>>();
+      if (ranks.split == Split::shards) own.separate(ranks.all->rank());
+      Bindings<Program::spaces.leaves> bindings;
+      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+      RankRun batch(ranks, Lowered<Program>::executable, bindings.leaves());
+      const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+        batch.sum_own(declare_mean<Program>(ranks, intent, arguments...));
+      });
+      check_any_samples(ranks, shard_samples);
+      batch.finish(shard_samples, targets);
+    }
+    own.advance(arguments...);
+  }
+};
 
 }  // namespace detail::inline FG_ISA
 }  // namespace fg

@@ -1,13 +1,14 @@
 // Runs a mean on one GPU for each rank. The sums meet on the host.
 #pragma once
 
+#include <concepts>
 #include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "fusegrad/cuda/back_end.hpp"
 #include "fusegrad/distributed/draws.hpp"
-#include "fusegrad/distributed/gpu_calls.hpp"
 #include "fusegrad/distributed/intents.hpp"
 
 namespace fg {
@@ -15,9 +16,6 @@ namespace fg {
 /// What `mpi.with(gpu)` gives. Its calls take what lives on that GPU, and wait for it.
 class MpiCuda {
  public:
-  using device_policy = void;
-  using shares_among_gpus = void;
-
   MpiCuda(const Mpi& mpi, const Cuda& gpu) : mpi_(mpi), gpu_(&gpu) {}
 
   MpiCuda with(Split split) const { return {mpi_.with(split), *gpu_}; }
@@ -67,63 +65,63 @@ class HostSums {
   std::vector<T> values_;
 };
 
-template <>
-struct Sharing<MpiCuda> {
-  template <template <class...> class Shared, class F, class... A>
-  static auto run(const MpiCuda& where, A&... arguments) {
-    if constexpr (Shared<F, A...>::is_valid) {
-      using Call = typename Shared<F, A...>::Call;
-      using Program = typename Bare<decltype(std::declval<Call&>().means())>::Program;
-      const Ranks& ranks = ranks_of(where.mpi());
-      Communicator& all = *ranks.all;
-      Stream& stream = stream_of(where.gpu());
-      const bool shards = ranks.split == Split::shards && Program::mode == Mode::batch;
-      WithOwnNoise<A...> own(arguments...);
-      if (shards) own.separate(all.rank());
+}  // namespace detail::inline FG_ISA::gpu
 
-      std::optional<Call> call;
-      std::optional<HostSums<float>> floats;
-      std::optional<HostSums<double>> doubles;
-      std::size_t samples = 0;
-      const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
-        samples =
-            shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
-        const BatchShare share =
-            shards ? BatchShare{0, samples, 1} : share_of(samples, all.rank(), all.size(), 1);
-        own.apply([&](auto&... each) { call.emplace(stream, share, each...); });
-        call->means().run_share();
-        stream.finish();
-        floats.emplace(stream, call->means().targets());
-        doubles.emplace(stream, call->means().targets());
-        IntentWriter<Program> writer(ranks, intent, samples);
-        Shared<F, A...>::visit_parts(
-            [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer); },
-            [&](const auto& argument) { declare(writer, stream, argument); }, arguments...);
-      });
-      if (shards) check_any_samples(ranks, samples = shard_samples);
-      // NOLINTBEGIN(*-optional-access): it has thrown otherwise
-      floats->average(all, samples);
-      doubles->average(all, samples);
-      own.advance(arguments...);
-      call->finish();
-      stream.finish();  // Every rank has the same gradient, and so all throw or none.
-      return std::move(call->result);
-      // NOLINTEND(*-optional-access)
-    } else {
-      return Device<float>{};
-    }
-  }
+namespace detail::inline FG_ISA {
 
-  template <class Model>
-  static auto zeros_like(const MpiCuda& where, const Model& /*model*/) {
-    return zeros_on<Owned<OnHost<Model>>>(stream_of(where.gpu()));
+template <std::derived_from<MpiCuda> Policy>
+struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
+  const MpiCuda& where;
+
+  explicit BackEnd(const MpiCuda& policy) : where(policy) {}
+
+  void make_room(auto& gradient) const { BackEnd<Cuda>(where.gpu()).make_room(gradient); }
+
+  template <template <class...> class Job, class Program, class... A>
+  auto run(A&... arguments) const {
+    using namespace gpu;
+    const Ranks& ranks = ranks_of(where.mpi());
+    Communicator& all = *ranks.all;
+    Stream& stream = stream_of(where.gpu());
+    const bool shards = ranks.split == Split::shards && Program::mode == Mode::batch;
+    WithOwnNoise<A...> own(arguments...);
+    if (shards) own.separate(all.rank());
+
+    std::optional<Job<Program, A...>> job;
+    std::optional<HostSums<float>> floats;
+    std::optional<HostSums<double>> doubles;
+    std::size_t samples = 0;
+    const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
+      samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
+      const BatchShare share =
+          shards ? BatchShare{0, samples, 1} : share_of(samples, all.rank(), all.size(), 1);
+      own.apply([&](auto&... each) { job.emplace(stream, share, each...); });
+      job->means().run_share();
+      stream.finish();
+      floats.emplace(stream, job->means().targets());
+      doubles.emplace(stream, job->means().targets());
+      IntentWriter<Program> writer(ranks, intent, samples);
+      Job<Program, A...>::visit_parts(
+          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer); },
+          [&](const auto& argument) { declare(writer, stream, argument); }, arguments...);
+    });
+    if (shards) check_any_samples(ranks, samples = shard_samples);
+
+    // NOLINTBEGIN(*-optional-access): it has thrown otherwise
+    floats->average(all, samples);
+    doubles->average(all, samples);
+    own.advance(arguments...);
+    job->finish();
+    stream.finish();  // Every rank has the same gradient, and so all throw or none.
+    return std::move(job->result);
+    // NOLINTEND(*-optional-access)
   }
 
  private:
   // Of data on the GPU, only the size is compared.
   template <class A>
   static void declare(auto& writer, const Stream& stream, const A& argument) {
-    if constexpr (Resident<A> && !DeviceView<A>) {
+    if constexpr (Resident<A> && !gpu::DeviceView<A>) {
       Fingerprint fingerprint;
       std::vector<std::byte> bytes;
       for_each_resident_leaf(stream, argument,
@@ -136,8 +134,8 @@ struct Sharing<MpiCuda> {
                                stream.read(bytes.data(), address, bytes.size());
                                fingerprint.add_bytes(bytes.data(), bytes.size());
                              });
-      writer.add(fingerprint.value(), holds_parameters<Owned<OnHost<A>>>());
-    } else if constexpr (!DeviceView<A>) {
+      writer.add(fingerprint.value(), holds_parameters<Owned<detail::OnHost<A>>>());
+    } else if constexpr (!gpu::DeviceView<A>) {
       writer.add(argument);
     }
   }
@@ -154,5 +152,5 @@ struct Sharing<MpiCuda> {
   }
 };
 
-}  // namespace detail::inline FG_ISA::gpu
+}  // namespace detail::inline FG_ISA
 }  // namespace fg

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "fusegrad/distributed/mpi_policy.hpp"
-#include "fusegrad/io/checkpoint.hpp"
+#include "fusegrad/io/checkpoint/checkpoint.hpp"
 
 namespace fg {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "fusegrad/cpu/threads.hpp"
+#include "fusegrad/cpu/runtime/threads.hpp"
 #include "fusegrad/distributed/communicator.hpp"
 #include "fusegrad/distributed/fingerprint.hpp"
 
@@ -36,8 +36,6 @@ struct Ranks {
 /// share one communicator.
 class Mpi {
  public:
-  using collective_policy = void;
-
   /// All ranks of the job. It starts MPI unless the program has, and then ends it at exit.
   Mpi() : Mpi(nullptr, nullptr, MPI_COMM_WORLD) {}
   Mpi(int& argc, char**& argv) : Mpi(&argc, &argv, MPI_COMM_WORLD) {}

@@ -1,6 +1,7 @@
 // Models and data with a copy on each of several GPUs, and the calls that run on them.
 #pragma once
 
+#include <concepts>
 #include <deque>
 #include <initializer_list>
 #include <tuple>
@@ -8,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/cuda/back_end.hpp"
 #include "fusegrad/distributed/draws.hpp"
-#include "fusegrad/distributed/gpu_calls.hpp"
 #include "fusegrad/distributed/gpus.hpp"
 
 namespace fg {
@@ -186,52 +187,52 @@ auto to_host(const std::tuple<Tied...>& objects) {
   return std::apply([](const auto&... each) { return std::make_tuple(to_host(each)...); }, objects);
 }
 
-namespace detail::inline FG_ISA::gpu {
+namespace detail::inline FG_ISA {
 
-template <>
-struct Sharing<Gpus> {
-  template <class A>
-  using OnOne = decltype(replica_of(std::declval<A&>(), 0));
+template <class A>
+using OneReplica = std::remove_reference_t<decltype(replica_of(std::declval<A&>(), 0))>;
 
-  // Nothing runs until every GPU's call is ready, and no update before all shares are added.
-  template <template <class...> class Shared, class F, class... A>
-  static auto run(const Gpus& gpus, A&... arguments) {
-    using Kind = Shared<F, std::remove_reference_t<OnOne<A>>...>;
-    constexpr bool replicated = !(Resident<A> || ...);
-    static_assert(replicated,
-                  "fg: this call runs on several GPUs, but got something that lives on one. Copy "
-                  "it to all of them: fg::to_device(gpus, object)");
-    if constexpr (replicated && Kind::is_valid) {
-      (check_replicas(gpus, arguments), ...);
-      const std::size_t samples = whole_batch(replica_of(arguments, 0)...).end;
-      std::deque<typename Kind::Call> calls;
-      for (std::size_t i = 0; i < gpus.size(); ++i) {
-        const auto add = [&](auto&&... own) {
-          calls.emplace_back(stream_of(gpus[i]), share_of(samples, i, gpus.size(), samples),
-                             own...);
-        };
-        WithOwnNoise<A...>(arguments...).apply([&](auto&... each) { add(replica_of(each, i)...); });
-      }
-      WithOwnNoise<A...>::advance(arguments...);
-      for (auto& call : calls) call.means().run_share();
-      clique_of(gpus).all_reduce([&](std::size_t i) { return calls[i].means().targets(); });
-      for (auto& call : calls) call.finish();
-      return std::move(calls[0].result);
-    } else {
-      return Device<float>{};
-    }
-  }
+template <std::derived_from<Gpus> Policy>
+struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>, OneReplica> {
+  template <class Model>
+  using Gradient = Replicated<Model>;
+
+  const Gpus& gpus;
+
+  explicit BackEnd(const Gpus& policy) : gpus(policy) {}
 
   template <class Model>
-  static auto zeros_like(const Gpus& gpus, const Model& /*model*/) {
-    using State = Owned<OnHost<OnOne<const Model>>>;
-    return replicate(gpus.size(),
-                     [&](std::size_t i) { return zeros_on<State>(stream_of(gpus[i])); });
+  void make_room(Replicated<Model>& gradient) const {
+    gradient =
+        replicate(gpus.size(), [&](std::size_t i) { return zeros_on<Model>(stream_of(gpus[i])); });
+  }
+
+  // Nothing runs until every GPU's job is ready, and no update before all shares are added.
+  template <template <class...> class Job, class Program, class... A>
+  auto run(A&... arguments) const {
+    static_assert(!(Resident<A> || ...),
+                  "fg: this call runs on several GPUs, but got something that lives on one. Copy "
+                  "it to all of them: fg::to_device(gpus, object)");
+    (check_replicas(arguments), ...);
+    const std::size_t samples = gpu::whole_batch(replica_of(arguments, 0)...).end;
+    std::deque<Job<Program, OneReplica<A>...>> jobs;
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      const auto add = [&](auto&&... own) {
+        jobs.emplace_back(stream_of(gpus[i]), gpu::share_of(samples, i, gpus.size(), samples),
+                          own...);
+      };
+      WithOwnNoise<A...>(arguments...).apply([&](auto&... each) { add(replica_of(each, i)...); });
+    }
+    WithOwnNoise<A...>::advance(arguments...);
+    for (auto& job : jobs) job.means().run_share();
+    clique_of(gpus).all_reduce([&](std::size_t i) { return jobs[i].means().targets(); });
+    for (auto& job : jobs) job.finish();
+    return std::move(jobs[0].result);
   }
 
  private:
   template <class A>
-  static void check_replicas(const Gpus& gpus, const A& argument) {
+  void check_replicas(const A& argument) const {
     if constexpr (Replicas<A>) {
       const std::size_t count = count_replicas(argument);
       if (count == gpus.size()) return;
@@ -241,5 +242,5 @@ struct Sharing<Gpus> {
   }
 };
 
-}  // namespace detail::inline FG_ISA::gpu
+}  // namespace detail::inline FG_ISA
 }  // namespace fg

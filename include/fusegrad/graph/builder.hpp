@@ -5,14 +5,19 @@
 #include <bit>
 #include <cstdint>
 
-#include "fusegrad/graph/node.hpp"
-#include "fusegrad/graph/registry.hpp"
-#include "fusegrad/ops/operation.hpp"
+#include "fusegrad/graph/graph.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 constexpr void copy_adjoint(Builder& /*builder*/, int /*node*/, int adjoint, int* operands) {
   operands[0] = adjoint;
+}
+
+constexpr Node copy_node(Type type, int width, int operand) {
+  Node node = Node::map(type, width, key_of<ops::Copy>, true);
+  node.in[0] = operand;
+  node.rule = copy_adjoint;
+  return node;
 }
 
 class Builder {
@@ -37,15 +42,9 @@ class Builder {
 
   // Returns an equal node if there is one.
   constexpr int add(Node node) {
-    node.scope = scope_for(node.in, 3);
+    node.scope = scope_for(node.in, most_operands);
     for (int link = buckets_[bucket_of(node)]; link != 0; link = chain_[link - 1]) {
-      const Node& other = nodes_[link - 1];
-      if (other.in[0] == node.in[0] && other.bits == node.bits && other.in[1] == node.in[1] &&
-          other.in[2] == node.in[2] && other.kind == node.kind && other.type == node.type &&
-          other.width == node.width && other.attribute == node.attribute &&
-          other.scope == node.scope) {
-        return link - 1;
-      }
+      if (nodes_[link - 1].computes_same(node)) return link - 1;
     }
     node.backward = backward_;
     return remember(node);
@@ -59,57 +58,43 @@ class Builder {
     return nodes_.push(node);
   }
 
-  constexpr int add_result(Kind kind, int target, int a, int b = none, int bits = 0) {
-    const Node node{kind,         nodes_[a].type, nodes_[a].width,
-                    {a, b, none}, target,         static_cast<std::uint64_t>(bits)};
-    scope_for(node.in, 2);
-    return add_distinct(node, loop_);
+  constexpr int add_result(Node result) {
+    result.type = nodes_[result.in[0]].type;
+    result.width = nodes_[result.in[0]].width;
+    scope_for(result.in, most_operands);
+    return add_distinct(result, loop_);
   }
 
   // A trajectory's results learn their target after they are added.
-  constexpr void send_to(int result, int target) { nodes_[result].attribute = target; }
+  constexpr void send_to(int result, int target) { nodes_[result].set_target(target); }
   constexpr void send_to_view(int result, int leaf) {
     send_to(result, leaf);
-    nodes_[result].bits = 0;
+    nodes_[result].set_columns(0);
   }
 
   // The point of a derivative is a node of its own. Shared with an equal value, it would draw that
   // value's uses into the derivative.
   constexpr int open_variable(int value) {
     const Node from = nodes_[stored(value)];
-    return add_distinct({Kind::map,
-                         from.type,
-                         from.width,
-                         {stored(value), none, none},
-                         1,
-                         key_of<ops::Copy>,
-                         copy_adjoint},
-                        loop_);
+    return add_distinct(copy_node(from.type, from.width, stored(value)), loop_);
   }
 
   // Once its derivative is taken, it needs no memory of its own.
   constexpr void close_variable(int variable) {
-    Node& node = nodes_[variable];
-    node.kind = Kind::slice;
-    node.attribute = 0;
-    node.bits = 0;
+    replace(variable, Node::slice({}, 0, nodes_[variable].in[0], 0));
   }
 
-  constexpr int literal(double value, Type type) {
-    return add(
-        {Kind::literal, type, 1, {none, none, none}, 0, std::bit_cast<std::uint64_t>(value)});
-  }
+  constexpr int literal(double value, Type type) { return add(Node::literal(type, value)); }
 
   constexpr bool is_literal(int id, double value) const {
     return nodes_[id].kind == Kind::literal &&
-           nodes_[id].bits == std::bit_cast<std::uint64_t>(value);
+           std::bit_cast<std::uint64_t>(nodes_[id].number()) == std::bit_cast<std::uint64_t>(value);
   }
 
   // A value of exactly this width that has an address, which a literal lacks.
   constexpr int widen(int id, int width) {
     if (nodes_[id].width == width && nodes_[id].kind != Kind::literal) return id;
-    return add(
-        {Kind::map, nodes_[id].type, width, {id, none, none}, 1, key_of<ops::Copy>, copy_adjoint});
+    return add(copy_node(nodes_[id].type, width, id));
   }
   constexpr int stored(int id) { return widen(id, nodes_[id].width); }
 
@@ -117,22 +102,22 @@ class Builder {
     const Node from = nodes_[id];
     if (from.type == type) return id;
     if (from.kind == Kind::literal && type != Type::index) {
-      const double value = from.literal();
+      const double value = from.number();
       return literal(from.type == Type::f32 ? static_cast<float>(value) : value, type);
     }
-    return add({Kind::convert, type, from.width, {stored(id), none, none}});
+    return add(Node::convert(type, from.width, stored(id)));
   }
 
   constexpr int slice(int id, int first, int width) {
     const Node whole = nodes_[id];
     if (width == whole.width) return id;
-    if (whole.kind == Kind::slice) return slice(whole.in[0], whole.attribute + first, width);
+    if (whole.kind == Kind::slice) return slice(whole.in[0], whole.first() + first, width);
     for (int at = id; at != none && nodes_[at].kind == Kind::insert; at = nodes_[at].in[0]) {
       const int part = nodes_[at].in[1];
-      const int within = first - nodes_[at].attribute;
+      const int within = first - nodes_[at].first();
       if (within >= 0 && within + width <= nodes_[part].width) return slice(part, within, width);
     }
-    return add({Kind::slice, whole.type, width, {id, none, none}, first});
+    return add(Node::slice(whole.type, width, id, first));
   }
 
   constexpr int concat(const int* parts, int count) {
@@ -143,7 +128,7 @@ class Builder {
     int whole = none;
     for (int i = 0, offset = 0; i < count; offset += nodes_[parts[i++]].width) {
       const Type type = nodes_[parts[i]].type;
-      whole = add_distinct({Kind::insert, type, width, {whole, parts[i], none}, offset}, scope);
+      whole = add_distinct(Node::insert(type, width, whole, parts[i], offset), scope);
     }
     return whole;
   }
@@ -151,16 +136,17 @@ class Builder {
   // A sum or a maximum, of each column.
   constexpr int reduce(Kind kind, int id, int columns = 1) {
     return nodes_[id].width == columns ? id
-                                       : add({kind, nodes_[id].type, columns, {id, none, none}});
+                                       : add(Node::reduction(kind, nodes_[id].type, columns, id));
   }
   constexpr int sum(int id, int columns = 1) { return reduce(Kind::sum, id, columns); }
 
   constexpr int gather(int table, int row, int width) {
     const int rows = nodes_[table].width / width;
     if (nodes_[row].kind != Kind::literal) {
-      return add({Kind::gather, nodes_[table].type, width, {stored(table), row, none}, rows});
+      const int kept = stored(table);
+      return add(Node::gather(nodes_[kept].type, width, kept, row, rows));
     }
-    const double number = nodes_[row].literal();
+    const double number = nodes_[row].number();
     if (number >= 0 && number < rows) return slice(table, static_cast<int>(number) * width, width);
     report(Fault::index_out_of_range);
     return slice(table, 0, width);
@@ -169,7 +155,7 @@ class Builder {
   // A loop is open_loop, then a `carry` and a `next` for each state, then close_loop.
   constexpr int open_loop(int count, LoopKind kind = forward_loop) {
     const int loop = open(stored(count), kind);
-    add_distinct({Kind::carry, Type::index, 1, {loop, none, none}}, loop);
+    add_distinct(Node::carry(Type::index, 1, loop), loop);
     return loop;
   }
   constexpr int open_reversed_loop(int forward) { return open(forward, reversed_loop); }
@@ -180,15 +166,13 @@ class Builder {
   // Starts a state of the open loop, and returns its value at the start of a step.
   constexpr int carry(int initial, int width) {
     const Type type = nodes_[initial].type;
-    const int state =
-        add_distinct({Kind::state, type, width, {initial, none, none}}, nodes_[loop_].scope);
-    return add_distinct({Kind::carry, type, width, {state, none, none}}, loop_);
+    const int state = add_distinct(Node::state(type, width, initial), nodes_[loop_].scope);
+    return add_distinct(Node::carry(type, width, state), loop_);
   }
 
   constexpr void set_next(int carry, int value) {
     scope_for(&value, 1);
-    add_distinct({Kind::next, nodes_[carry].type, nodes_[carry].width, {carry, value, none}},
-                 loop_);
+    add_distinct(Node::next(nodes_[carry].type, nodes_[carry].width, carry, value), loop_);
   }
 
   // Keeps this step's row in a table, and returns the node whose final value is that table.
@@ -196,19 +180,19 @@ class Builder {
     const int kept = stored(row);
     const Type type = nodes_[row].type;
     const int width = steps * nodes_[row].width;
-    const int table = add_distinct({Kind::state, type, width, {literal(0, type), none, none}},
-                                   nodes_[loop_].scope);
-    return add_distinct({Kind::record, type, width, {table, kept, step_number(loop_)}}, loop_);
+    const int zero = literal(0, type);
+    const int table = add_distinct(Node::state(type, width, zero), nodes_[loop_].scope);
+    return add_distinct(Node::record(type, width, table, kept, step_number(loop_)), loop_);
   }
 
   constexpr int close_loop() {
     const int loop = std::exchange(loop_, nodes_[loop_].scope);
-    return add_distinct({Kind::end_loop, Type::index, 1, {loop, none, none}}, loop_);
+    return add_distinct(Node::end_loop(loop), loop_);
   }
 
   constexpr int final_value(int carry, int end) {
     const Node from = nodes_[carry];
-    return add_distinct({Kind::final, from.type, from.width, {from.in[0], end, none}}, loop_);
+    return add_distinct(Node::final(from.type, from.width, from.in[0], end), loop_);
   }
 
   // Repeats a node as it is, and keeps track of the loop that it opens or closes.
@@ -221,14 +205,20 @@ class Builder {
   }
 
  protected:
-  constexpr void change_kind(int id, Kind kind) { nodes_[id].kind = kind; }
+  // The new node takes over the old one's type, width and place.
+  constexpr void replace(int id, Node node) {
+    const Node& old = nodes_[id];
+    node.type = old.type, node.width = old.width, node.scope = old.scope,
+    node.backward = old.backward;
+    nodes_[id] = node;
+  }
 
  private:
   static constexpr unsigned bucket_count = 251;
 
   static constexpr int bucket_of(const Node& node) {
-    const auto mixed = static_cast<unsigned>(node.in[0] * 31 + node.in[1] * 7 + node.attribute);
-    return static_cast<int>((mixed + (node.bits >> 32)) % bucket_count);
+    return static_cast<int>(
+        (node.digest() + static_cast<unsigned>(node.in[0] * 31 + node.in[1] * 7)) % bucket_count);
   }
 
   constexpr int remember(const Node& node) {
@@ -238,10 +228,9 @@ class Builder {
     return head - 1;
   }
 
-  // A loop's value is its step number, its place on the tape and its step count.
-  constexpr int open(int operand, int kind) {
+  constexpr int open(int operand, LoopKind kind) {
     scope_for(&operand, 1);
-    return loop_ = add_distinct({Kind::loop, Type::index, 3, {operand, none, none}, kind}, loop_);
+    return loop_ = add_distinct(Node::loop(operand, kind), loop_);
   }
 
   // The innermost open loop that an operand belongs to. A reversed loop sees the values that its
@@ -270,4 +259,4 @@ class Builder {
   Fault fault_ = Fault::none;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -1,45 +1,37 @@
 // Adds the nodes that treat a value as a matrix.
 #pragma once
 
-#include <cstdint>
-
 #include "fusegrad/graph/term.hpp"
 #include "fusegrad/ops/logic.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
-constexpr Major other_major(int major) { return major == input_major ? output_major : input_major; }
-
-constexpr int add_with_columns(Builder& builder, Node node, int columns) {
-  node.type = builder[node.in[0]].type;
-  node.bits = static_cast<std::uint64_t>(columns);
-  return builder.add(node);
+constexpr Major other_major(Major major) {
+  return major == input_major ? output_major : input_major;
 }
 
 // The blocks of a matrix of rows x columns equal blocks change places, and keep their contents.
 constexpr int add_transpose(Builder& builder, int matrix, int rows, int columns) {
   const Node from = builder[matrix];
   if (rows == 1 || columns == 1) return matrix;
-  if (from.kind == Kind::transpose && from.attribute == columns && from.columns() == rows) {
+  if (from.kind == Kind::transpose && from.rows() == columns && from.columns() == rows) {
     return from.in[0];
   }
-  return add_with_columns(builder, {Kind::transpose, {}, from.width, {matrix, none, none}, rows},
-                          columns);
+  return builder.add(Node::transpose(from.type, from.width, matrix, rows, columns));
 }
 
-constexpr int add_product(Builder& builder, int left, int right, int major, int columns = 1) {
+constexpr int add_product(Builder& builder, int left, int right, Major major, int columns = 1) {
   const Node matrix = builder[left];
   const int depth = builder[right].width / columns;
   const int rows = matrix.width / depth;
   // A transposed matrix is the same memory in the other order.
-  if (matrix.kind == Kind::transpose && matrix.attribute * matrix.columns() == matrix.width &&
+  if (matrix.kind == Kind::transpose && matrix.rows() * matrix.columns() == matrix.width &&
       matrix.columns() == (major == output_major ? rows : depth)) {
     return add_product(builder, matrix.in[0], right, other_major(major), columns);
   }
   const int operands[] = {builder.stored(left), builder.stored(right)};
-  return add_with_columns(
-      builder, {Kind::product, {}, rows * columns, {operands[0], operands[1], none}, major},
-      columns);
+  return builder.add(
+      Node::product(matrix.type, rows * columns, operands[0], operands[1], major, columns));
 }
 
 // Element (i, j) is left[i] * right[j].
@@ -69,23 +61,12 @@ constexpr int repeat_as_rows(Builder& builder, int value, int rows) {
 constexpr int add_cumulation(Builder& builder, int matrix, int columns, bool from_last) {
   const int width = builder[matrix].width;
   if (width == columns) return matrix;
-  return add_with_columns(
-      builder, {Kind::cumulate, {}, width, {matrix, none, none}, from_last ? 1 : 0}, columns);
+  return builder.add(Node::cumulate(builder[matrix].type, width, matrix, columns, from_last));
 }
 
 constexpr int add_identity(Builder& builder, int rows, Type type) {
   if (rows == 1) return builder.literal(1, type);
-  return builder.add({Kind::identity, type, rows * rows, {none, none, none}, rows});
+  return builder.add(Node::identity(type, rows));
 }
 
-// The slope of a maximum by each element of its operand. Ties share it, and so do NaNs.
-constexpr int slopes_of_maximum(Builder& builder, int maximum) {
-  const Node node = builder[maximum];
-  const Term x{&builder, node.in[0]};
-  const int rows = x.node().width / node.width;
-  const Term equal = call<ops::Equal>(x, Term{&builder, repeat_as_rows(builder, maximum, rows)});
-  const Term hit = call<ops::Or>(equal, call<ops::NotEqual>(x, x));
-  return (hit / Term{&builder, repeat_as_rows(builder, builder.sum(hit.id, node.width), rows)}).id;
-}
-
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

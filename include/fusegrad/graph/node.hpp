@@ -1,16 +1,16 @@
-// The graph of one sample's computation: plain data, with operands before their users.
+// One node of a graph: how each kind is made, and what can be asked of it.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 #include <type_traits>
 
-#include "fusegrad/core/config.hpp"
 #include "fusegrad/core/values.hpp"
-#include "fusegrad/graph/list.hpp"
+#include "fusegrad/graph/kinds.hpp"
+#include "fusegrad/graph/registry.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 inline constexpr int none = -1;
 
@@ -27,56 +27,11 @@ using ElementOf =
 
 constexpr int size_of(Type type) { return type == Type::f32 ? 4 : 8; }
 
-// Each comment gives the operands, then the meaning of `attribute`. A matrix is row-major unless a
-// Major says otherwise, and a vector is a matrix of one column.
-enum class Kind : unsigned char {
-  literal,     // width 1; the value is in `bits`
-  argument,    // an array or number shared by the batch; its position among the call's leaves
-  row,         // the sample's row; the view's position among the arguments
-  series_row,  // (row number); the view's position
-  noise,       // (key): uniform in [0, 1)
-  identity,    // a square matrix; its number of rows
-
-  map,      // (up to three, each of this width or of width 1); 1 if it has a derivative
-  convert,  // (value of another type)
-  slice,    // (whole); the first element taken
-  insert,   // (the insert before it or none, part): one part of a concatenation; its offset
-  sum,      // (matrix): of each column
-  maximum,  // (matrix): of each column
-  gather,   // (table, row number): a row of this width; the number of rows
-  scatter,  // (row, row number): a table of zeros but for that row; the number of rows
-
-  // `bits` is the number of columns of the last operand.
-  product,    // (matrix, matrix); the Major of the first
-  transpose,  // (matrix of equal blocks of elements); its number of rows
-  cumulate,   // (matrix): running sums along each column; 1 if from the last row
-
-  loop,      // (step count), or (the loop that it runs backwards); a LoopKind
-  state,     // (initial value): the memory that a loop carries from step to step
-  carry,     // (state or loop): the state's value at the start of a step, or the step number
-  next,      // (carry, value): the state's value at the end of a step
-  record,    // (state, row, step number): writes one row of a state that has no carry
-  end_loop,  // (loop)
-  final,     // (state, end_loop): the state's value after the last step
-
-  // Results. The attribute is the target that they add or write to, or none while unwanted.
-  accumulate,        // (value); `bits` is the first element added to
-  accumulate_outer,  // (left, right): adds left * right transposed; `bits` is their columns
-  accumulate_at,     // (row, row number); `bits` is the number of rows
-  output,            // (value): one sample's result
-  output_row,        // (value): each sample's result; the view's position
-  output_length,     // (step count): readies a trajectory; `bits` is its width, or 0 for a view
-  output_step,       // (row, step number): one row of a trajectory
-};
-
 // The reversal of a recomputed loop runs each step again, and so stores only the states.
 enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop };
 
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
-
-// How often a value is computed.
-enum class Level : unsigned char { once, per_tile, per_sample };
 
 // Target 0 is the function's value; the gradient of leaf i is target i + 1.
 inline constexpr int value_target = 0;
@@ -86,94 +41,225 @@ class Builder;
 // Writes the adjoint of each operand of `node`, given that of its result.
 using DerivativeRule = void (*)(Builder&, int node, int adjoint, int* operand_adjoints);
 
-struct Node {
+inline constexpr int most_operands = 3;
+
+constexpr int count_operands(const int (&in)[most_operands]) {
+  return (in[0] != none) + (in[1] != none) + (in[2] != none);
+}
+
+// A matrix is row-major unless a Major says otherwise, and a vector is a matrix of one column. A
+// leaf is an array, number or view among the call's arguments, counted in their order.
+class Node {
+ public:
   Kind kind = Kind::literal;
   Type type = Type::f32;
   int width = 1;
-  int in[3] = {none, none, none};
-  int attribute = 0;
-  std::uint64_t bits = 0;  // for a map, the key of its operation
-  DerivativeRule rule = nullptr;
+  int in[most_operands] = {none, none, none};
   int scope = none;  // the innermost loop that computes it
   Level level = Level::once;
   bool backward = false;  // added by differentiation
   bool costly = false;    // a map that takes more than a handful of instructions
   ops::Slope slope = ops::Slope::ordinary;
+  DerivativeRule rule = nullptr;
 
-  constexpr double literal() const { return std::bit_cast<double>(bits); }
-  constexpr int columns() const { return static_cast<int>(bits); }
-  constexpr bool is_result() const { return kind >= Kind::accumulate; }
-  constexpr bool writes_state() const { return kind == Kind::next || kind == Kind::record; }
-  constexpr bool is_reversed_loop() const {
-    return kind == Kind::loop && attribute == reversed_loop;
+  constexpr Node() = default;
+
+  static constexpr Node literal(Type type, double number) {
+    return {Kind::literal, type, 1, {}, 0, std::bit_cast<std::uint64_t>(number)};
   }
-};
-
-// Misuses that show only while a graph is built. Each becomes one static_assert.
-enum class Fault : unsigned char {
-  none,
-  foreign_parameter,
-  index_out_of_range,
-  escaped_loop,
-  varying_step_count,
-  derivative_of_reversed_loop,
-};
-
-// A pass's result, kept as a constant. If `size` exceeds the capacity, the pass is run again with
-// room for it.
-template <int Capacity>
-struct Graph {
-  Node nodes[Capacity];
-  int size;
-  Fault fault;
-
-  constexpr Graph(const List<Node>& list, Fault found) : size(list.size()), fault(found) {
-    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list[i];
+  // An array or a number that the batch shares.
+  static constexpr Node argument(Type type, int width, int leaf) {
+    return {Kind::argument, type, width, {}, 0, 0, leaf};
   }
-};
-
-// Through a variable: if a pass returned a large Graph directly, nvcc would skip its destructors.
-template <int Capacity>
-constexpr Graph<Capacity> freeze(const auto& pass) {
-  Graph<Capacity> graph{pass.nodes(), pass.fault()};
-  return graph;
-}
-
-// A graph without its capacity, so that passes are plain functions.
-struct Nodes {
-  const Node* at;
-  int size;
-
-  constexpr Nodes(const Node* first, int count) : at(first), size(count) {}
-  template <int Capacity>
-  constexpr Nodes(const Graph<Capacity>& graph) : at(graph.nodes), size(graph.size) {}
-};
-
-// Evaluates Pass::run<Capacity>() as a constant expression of its own, which keeps each pass
-// within the compilers' default limits.
-template <class Pass, int Guess>
-struct Frozen {
-  static constexpr Graph<Guess> attempt = Pass::template run<Guess>();
-  static constexpr const auto& choose() {
-    if constexpr (attempt.size <= Guess) {
-      return attempt;
-    } else {
-      return Frozen<Pass, attempt.size>::attempt;
-    }
+  // The sample's row of a view, or one row of its sequence. See `storage_code`.
+  static constexpr Node row(Type type, int width, int leaf, int storage) {
+    return {Kind::row, type, width, {}, storage, 0, leaf};
   }
-  static constexpr const auto& graph = choose();
+  static constexpr Node series_row(Type type, int width, int leaf, int storage, int row_number) {
+    return {Kind::series_row, type, width, {row_number}, storage, 0, leaf};
+  }
+  // Uniform in [0, 1).
+  static constexpr Node noise(Type type, int width, int key) {
+    return {Kind::noise, type, width, {key}};
+  }
+  static constexpr Node identity(Type type, int rows) {
+    return {Kind::identity, type, rows * rows, {}, rows};
+  }
+
+  // Its operands, which the caller sets, each have this width or width 1.
+  static constexpr Node map(Type type, int width, std::uint64_t operation, bool has_derivative) {
+    return {Kind::map, type, width, {}, has_derivative ? 1 : 0, operation};
+  }
+  static constexpr Node convert(Type to, int width, int value) {
+    return {Kind::convert, to, width, {value}};
+  }
+  static constexpr Node slice(Type type, int width, int whole, int first) {
+    return {Kind::slice, type, width, {whole}, first};
+  }
+  // One part of a concatenation of this width. `before` is the insert before it, or none.
+  static constexpr Node insert(Type type, int width, int before, int part, int first) {
+    return {Kind::insert, type, width, {before, part}, first};
+  }
+  // The sum or the maximum of each column.
+  static constexpr Node reduction(Kind kind, Type type, int columns, int matrix) {
+    return {kind, type, columns, {matrix}};
+  }
+  // One of a table's rows; and a table of zeros but for one.
+  static constexpr Node gather(Type type, int width, int table, int row_number, int rows) {
+    return {Kind::gather, type, width, {table, row_number}, rows};
+  }
+  static constexpr Node scatter(Type type, int width, int row, int row_number, int rows) {
+    return {Kind::scatter, type, width, {row, row_number}, rows};
+  }
+  static constexpr Node product(Type type, int width, int left, int right, Major major,
+                                int columns) {
+    return {Kind::product, type, width, {left, right}, major, as_bits(columns)};
+  }
+  // Of a matrix of rows x columns equal blocks of elements.
+  static constexpr Node transpose(Type type, int width, int matrix, int rows, int columns) {
+    return {Kind::transpose, type, width, {matrix}, rows, as_bits(columns)};
+  }
+  // Running sums along each column.
+  static constexpr Node cumulate(Type type, int width, int matrix, int columns, bool from_last) {
+    return {Kind::cumulate, type, width, {matrix}, from_last ? 1 : 0, as_bits(columns)};
+  }
+
+  // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
+  static constexpr Node loop(int operand, LoopKind kind) {
+    return {Kind::loop, Type::index, 3, {operand}, kind};
+  }
+  // The memory that a loop carries from step to step.
+  static constexpr Node state(Type type, int width, int initial) {
+    return {Kind::state, type, width, {initial}};
+  }
+  // A state's value at the start of a step, or of a loop the step number.
+  static constexpr Node carry(Type type, int width, int state) {
+    return {Kind::carry, type, width, {state}};
+  }
+  // A state's value at the end of a step.
+  static constexpr Node next(Type type, int width, int carry, int value) {
+    return {Kind::next, type, width, {carry, value}};
+  }
+  // Writes one row of a state that has no carry.
+  static constexpr Node record(Type type, int width, int state, int row, int step) {
+    return {Kind::record, type, width, {state, row, step}};
+  }
+  static constexpr Node end_loop(int loop) { return {Kind::end_loop, Type::index, 1, {loop}}; }
+  // A state's value after the last step.
+  static constexpr Node final(Type type, int width, int state, int end) {
+    return {Kind::final, type, width, {state, end}};
+  }
+
+  // Results take the type and width of their first operand when they are added. The target is none
+  // while they are unwanted, and for a batch's rows it is the leaf of a view.
+  static constexpr Node accumulate(int target, int value, int first = 0) {
+    return {Kind::accumulate, {}, 0, {value}, first, 0, target};
+  }
+  // Adds left * right transposed. Both have these columns.
+  static constexpr Node accumulate_outer(int target, int left, int right, int columns) {
+    return {Kind::accumulate_outer, {}, 0, {left, right}, 0, as_bits(columns), target};
+  }
+  static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
+    return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
+  }
+  // One sample's result, and each sample's.
+  static constexpr Node output(int target, int value) {
+    return {Kind::output, {}, 0, {value}, 0, 0, target};
+  }
+  static constexpr Node output_row(int target, int value) {
+    return {Kind::output_row, {}, 0, {value}, 0, 0, target};
+  }
+  // Readies a trajectory: a table of these columns, or with 0 a view. The next writes a row of it.
+  static constexpr Node output_length(int target, int steps, int columns) {
+    return {Kind::output_length, {}, 0, {steps}, 0, as_bits(columns), target};
+  }
+  static constexpr Node output_step(int target, int row, int step) {
+    return {Kind::output_step, {}, 0, {row, step}, 0, 0, target};
+  }
+
+  // Each gives what the constructors take by that name.
+  constexpr double number() const { return std::bit_cast<double>(bits_); }
+  constexpr std::uint64_t operation() const { return bits_; }
+  constexpr int columns() const { return static_cast<int>(bits_); }
+  constexpr int leaf() const { return place_; }
+  constexpr int target() const { return place_; }
+  constexpr int first() const { return option_; }
+  constexpr int rows() const { return option_; }
+  constexpr Major left_major() const { return static_cast<Major>(option_); }
+  constexpr LoopKind loop_kind() const { return static_cast<LoopKind>(option_); }
+  constexpr bool from_last() const { return option_ != 0; }
+  constexpr bool has_derivative() const { return option_ != 0; }
+
+  // Whichever of `rows`, `left_major`, `from_last` and `storage` it has, for its kernel's Shape.
+  constexpr int option() const { return option_; }
+
+  constexpr void set_target(int target) { place_ = target; }
+  constexpr void set_first(int first) { option_ = first; }
+  constexpr void set_columns(int columns) { bits_ = as_bits(columns); }
+
+  constexpr const KindTraits& traits() const { return kinds.of[static_cast<int>(kind)]; }
+  constexpr bool is(Form form) const { return kinds.of[static_cast<int>(kind)].form == form; }
+  constexpr bool lies(Home home) const { return kinds.of[static_cast<int>(kind)].home == home; }
+
+  constexpr bool is_result() const {
+    const Home home = kinds.of[static_cast<int>(kind)].home;
+    return home == Home::sum || home == Home::target;
+  }
+  constexpr bool is_elementwise() const {
+    const Form form = kinds.of[static_cast<int>(kind)].form;
+    return form == Form::formula || form == Form::load || form == Form::sink;
+  }
+  constexpr bool writes_state() const {
+    return kinds.of[static_cast<int>(kind)].home == Home::state;
+  }
+  constexpr bool lies_in_operand() const { return in[0] != none && lies(Home::operand); }
+  constexpr bool is_reversed_loop() const { return kind == Kind::loop && option_ == reversed_loop; }
+
+  template <class Op>
+  constexpr bool applies() const {
+    return bits_ == key_of<Op> && kind == Kind::map;
+  }
+
+  constexpr bool reads_operand(int i) const {
+    return in[i] != none && (i > 0 || kinds.of[static_cast<int>(kind)].quirk != follows_link);
+  }
+
+  // What a sink writes.
+  constexpr int written() const { return in[reads_operand(0) ? 0 : 1]; }
+
+  constexpr bool computes_same(const Node& other) const {
+    return in[0] == other.in[0] && bits_ == other.bits_ && in[1] == other.in[1] &&
+           in[2] == other.in[2] && kind == other.kind && type == other.type &&
+           width == other.width && option_ == other.option_ && place_ == other.place_ &&
+           scope == other.scope;
+  }
+
+  // Of all that only the accessors show.
+  constexpr std::uint64_t digest() const {
+    return bits_ + 8191 * as_bits(option_) + 524287 * as_bits(place_);
+  }
+
+ private:
+  struct Operands {
+    int a = none, b = none, c = none;
+  };
+
+  constexpr Node(Kind own_kind, Type own_type, int own_width, Operands operands, int option = 0,
+                 std::uint64_t bits = 0, int place = none)
+      : kind(own_kind),
+        type(own_type),
+        width(own_width),
+        in{operands.a, operands.b, operands.c},
+        option_(option),
+        place_(place),
+        bits_(bits) {}
+
+  static constexpr std::uint64_t as_bits(int count) { return static_cast<std::uint64_t>(count); }
+
+  // Kinds share these, as compilers are slow to copy a constant with many members.
+  int option_ = 0;
+  int place_ = none;
+  std::uint64_t bits_ = 0;
 };
 
-// The state that a `next` or a `record` writes to.
-constexpr int state_of(const Node* nodes, int writer) {
-  const int first = nodes[writer].in[0];
-  return nodes[writer].kind == Kind::next ? nodes[first].in[0] : first;
-}
-
-// Whether `scope` is `loop` or lies inside it. Every scope lies inside `none`.
-constexpr bool is_within(const Node* nodes, int scope, int loop) {
-  while (scope != loop && scope != none) scope = nodes[scope].scope;
-  return scope == loop;
-}
-
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

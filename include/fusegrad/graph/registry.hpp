@@ -5,9 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fusegrad/core/config.hpp"
-
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // FNV-1a of this function's name, which spells out Op.
 template <class Op>
@@ -54,4 +52,4 @@ inline constexpr std::uint64_t key_of = Registration<Op>::key;
 template <std::uint64_t Key>
 using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

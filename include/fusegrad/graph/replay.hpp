@@ -3,7 +3,7 @@
 
 #include "fusegrad/graph/builder.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 class Replay {
  public:
@@ -33,4 +33,4 @@ class Replay {
   List<int> copies_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -1,12 +1,16 @@
 // The handle in which derivative rules are written: a node of any width and type.
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "fusegrad/graph/builder.hpp"
 #include "fusegrad/ops/arithmetic.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 struct Term {
   Builder* builder = nullptr;
@@ -16,7 +20,8 @@ struct Term {
 
   // Whether it is a literal that can be folded with another without overflowing.
   constexpr bool is_small_literal() const {
-    return node().kind == Kind::literal && (node().bits << 1 >> 53) < 1023 + 32;
+    return node().kind == Kind::literal &&
+           (std::bit_cast<std::uint64_t>(node().number()) << 1 >> 53) < 1023 + 32;
   }
   constexpr Term literal(double value) const {
     return {builder, builder->literal(value, node().type)};
@@ -39,53 +44,38 @@ constexpr Term operator-(double a, Term b) { return b.literal(a) - b; }
 constexpr Term operator*(double a, Term b) { return b.literal(a) * b; }
 constexpr Term operator/(double a, Term b) { return b.literal(a) / b; }
 
-template <class Op, int Arity>
-constexpr void derivative_rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
-  const Term g{&builder, adjoint};
-  const Term y{&builder, node};
-  const auto operand = [&](int i) { return Term{&builder, builder[node].in[i]}; };
-  if constexpr (Arity == 1) {
-    operand_adjoints[0] = Op::derivative(g, y, operand(0)).id;
-  } else {
-    std::array<Term, Arity> adjoints;
-    if constexpr (Arity == 2) adjoints = Op::derivative(g, y, operand(0), operand(1));
-    if constexpr (Arity == 3) adjoints = Op::derivative(g, y, operand(0), operand(1), operand(2));
-    for (int i = 0; i < Arity; ++i) operand_adjoints[i] = adjoints[i].id;
+template <class Op, class Operands>
+struct AdjointsOf;
+
+template <class Op, int... I>
+struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
+  static constexpr void rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
+    const std::array<Term, sizeof...(I)> adjoints{Op::derivative(
+        Term{&builder, adjoint}, Term{&builder, node}, Term{&builder, builder[node].in[I]}...)};
+    ((operand_adjoints[I] = adjoints[I].id), ...);
   }
-}
+};
 
 // Adds one element-wise node. Operands of width 1 broadcast.
-template <class Op, class... Id>
-constexpr int add_map(Builder& builder, Id... operands) {
-  Node node{Kind::map, Type::f32, 1, {none, none, none}, 0, key_of<Op>};
+template <class Op, int Arity>
+constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
+  Node node = Node::map(builder[operands[Arity - 1]].type, 1, key_of<Op>, ops::Differentiable<Op>);
   node.costly = ops::Costly<Op>;
   if constexpr (requires { Op::slope; }) node.slope = Op::slope;
-  int count = 0;
-  for (const int operand : {operands...}) {
-    node.in[count++] = operand;
-    node.type = builder[operand].type;
-    if (builder[operand].width > node.width) node.width = builder[operand].width;
+  for (int i = 0; i < Arity; ++i) {
+    node.in[i] = operands[i];
+    if (builder[operands[i]].width > node.width) node.width = builder[operands[i]].width;
   }
-  if constexpr (ops::Differentiable<Op>) {
-    node.attribute = 1;
-    node.rule = derivative_rule<Op, sizeof...(Id)>;
-  }
+  if constexpr (ops::Differentiable<Op>)
+    node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
   // A constant divisor is no pole.
   if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
     node.slope = ops::Slope::ordinary;
   const int id = builder.add(node);
   // The derivative will find this node. Without one, it is dropped.
   if constexpr (requires { typename Op::Alongside; })
-    add_map<typename Op::Alongside>(builder, operands...);
+    add_map<typename Op::Alongside>(builder, operands);
   return id;
-}
-
-// The slope of an element-wise node by one operand, or none.
-constexpr int slope_of(Builder& builder, int id, int operand) {
-  const Node node = builder[id];
-  int slopes[3] = {none, none, none};
-  node.rule(builder, id, builder.literal(1, node.type), slopes);
-  return slopes[operand];
 }
 
 // Applies an operation to Terms and numbers.
@@ -103,7 +93,7 @@ constexpr Term call(Operand... operands) {
       return any.literal(operand).id;
     }
   };
-  return {any.builder, add_map<Op>(*any.builder, id_of(operands)...)};
+  return {any.builder, add_map<Op>(*any.builder, {id_of(operands)...})};
 }
 
 // Folding literals removes the seed of 1, and the chain of constant factors that follows it.
@@ -111,20 +101,20 @@ constexpr Term operator*(Term a, Term b) {
   if (a.builder->is_literal(a.id, 1)) return b;
   if (b.builder->is_literal(b.id, 1)) return a;
   if (a.is_small_literal() && b.is_small_literal()) {
-    return a.literal(a.node().literal() * b.node().literal());
+    return a.literal(a.node().number() * b.node().number());
   }
   return call<ops::Multiply>(a, b);
 }
 constexpr Term operator/(Term a, Term b) {
-  if (a.is_small_literal() && b.is_small_literal() && b.node().literal() >= 1) {
-    return a.literal(a.node().literal() / b.node().literal());
+  if (a.is_small_literal() && b.is_small_literal() && b.node().number() >= 1) {
+    return a.literal(a.node().number() / b.node().number());
   }
   return b.builder->is_literal(b.id, 1) ? a : call<ops::Divide>(a, b);
 }
 constexpr Term operator-(Term a) {
-  return a.is_small_literal() ? a.literal(-a.node().literal()) : call<ops::Negate>(a);
+  return a.is_small_literal() ? a.literal(-a.node().number()) : call<ops::Negate>(a);
 }
 constexpr Term operator+(Term a, Term b) { return call<ops::Add>(a, b); }
 constexpr Term operator-(Term a, Term b) { return call<ops::Subtract>(a, b); }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/calls/calls.hpp"
 #include "fusegrad/core/names.hpp"
-#include "fusegrad/cpu/stream.hpp"
-#include "fusegrad/expr/calls.hpp"
+#include "fusegrad/simd/finite.hpp"
 
 namespace fg {
 
@@ -164,13 +164,26 @@ GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, co
 inline namespace FG_ISA {
 
 /// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
-/// No argument changes.
+/// No argument changes. For a GPU too they are on the host, which takes the finite differences.
 template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
 GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
-  const auto differentiate = [&](auto& gradient) {
-    return fg::value_and_grad_into(policy, gradient, f, model, detail::unadvanced(arguments)...);
-  };
-  return detail::compare_gradient(policy, differentiate, f, model, arguments...);
+  using BackEnd = detail::BackEnd<Policy>;
+  static_assert(!BackEnd::is_collective, "fg: check_gradient runs on threads or on one GPU");
+  if constexpr (BackEnd::on_gpu) {
+    const auto differentiate = [&](auto& gradient) {
+      const auto result =
+          fg::value_and_grad(policy, f, to_device(policy, model),
+                             BackEnd(policy).placed(detail::unadvanced(arguments))...);
+      to_host_into(gradient, result.gradient);
+      return to_host(result.value);
+    };
+    return detail::compare_gradient(detail::Team{}, differentiate, f, model, arguments...);
+  } else {
+    const auto differentiate = [&](auto& gradient) {
+      return fg::value_and_grad_into(policy, gradient, f, model, detail::unadvanced(arguments)...);
+    };
+    return detail::compare_gradient(policy, differentiate, f, model, arguments...);
+  }
 }
 
 template <detail::Function F, class Model, class... A>

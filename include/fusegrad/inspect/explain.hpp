@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <type_traits>
+#include <vector>
 
-#include "fusegrad/arrays/array.hpp"
+#include "fusegrad/arrays/executor.hpp"
 #include "fusegrad/inspect/describe.hpp"
 
 namespace fg {
@@ -13,18 +14,18 @@ namespace detail::inline FG_ISA {
 
 template <class Policy, class Program, class... A>
 Plan plan_of_program(const char* call, const A&... arguments) {
-  using Chosen = UnderPolicy<Policy, Program>;
+  using Chosen = ProgramUnder<Policy, Program>;
   Plan plan;
-  if constexpr (is_sound<Program::graph.fault>() && is_sound<Passes<Chosen>::graph.fault>()) {
+  if constexpr (can_lower<Chosen>) {
     using P = Passes<Chosen>;
     const std::size_t samples = batch_size(arguments...);
-    constexpr bool unfused = std::is_same_v<Policy, Unfused>;
+    constexpr bool unfused = !BackEnd<Policy>::fuses;
     const std::size_t tiles =
         unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
     plan.title = message_of(
         call, unfused ? ", unfused: " : ": ",
         P::batched ? message_of(samples, " samples in tiles of ", P::tile) : "one sample");
-    Describer<>(view_of_plan<Chosen>()).append_to(plan.kernels);
+    Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(plan.kernels);
     plan.scratch_bytes = tiles * P::memory.scratch_bytes;
     for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
   }
@@ -54,10 +55,10 @@ class ArrayDescriber {
 
   template <class Program, class T>
   void run(const Pass<T>& pass) {
-    using Chosen = UnderPolicy<Policy, Program>;
+    using Chosen = ProgramUnder<Policy, Program>;
     std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
-    Describer<>(view_of_plan<Chosen>()).append_to(kernels);
+    Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
       if (kernels[i].runs == "once") continue;
       kernels[i].runs = message_of(pass.size(), " elements");
@@ -92,10 +93,10 @@ class ArrayDescriber {
   }
 
  private:
-  static constexpr bool fused = !std::is_same_v<Policy, Unfused>;
+  static constexpr bool fused = BackEnd<Policy>::fuses;
 
   Plan& plan_;
-  Shelf<Arena> memory_;
+  std::vector<Arena> memory_;
   Temporaries temporaries_{memory_};
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
@@ -105,7 +106,7 @@ class ArrayDescriber {
 inline namespace FG_ISA {
 
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
-template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
+template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
 Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
   if constexpr (detail::can_trace<F, detail::Canonical<A>...>) {
@@ -129,7 +130,7 @@ Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
 }
 
 /// How an expression would be assigned to `out`.
-template <detail::ExecutionPolicy Policy, class T, bool Owning, detail::ArrayExpression E>
+template <detail::ThreadPolicy Policy, class T, bool Owning, detail::ArrayExpression E>
 Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& expression) {
   Plan plan;
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "assign", out.extents()),
@@ -138,7 +139,7 @@ Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& exp
 }
 
 /// How value_and_grad would run an expression. Where that call does not apply, how eval would.
-template <detail::ExecutionPolicy Policy, detail::ArrayExpression E>
+template <detail::ThreadPolicy Policy, detail::ArrayExpression E>
 Plan plan_of(const Policy& /*policy*/, const E& expression) {
   Plan plan;
   const detail::Extents shape = expression.extents();
@@ -149,20 +150,20 @@ Plan plan_of(const Policy& /*policy*/, const E& expression) {
       return plan;
     }
   }
-  detail::Shelf<detail::Arena> memory;
+  std::vector<detail::Arena> memory;
   const auto out = detail::Temporaries(memory).next<typename E::value_type>(shape);
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "eval", shape), out, expression);
   return plan;
 }
 
-template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
+template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires detail::TakesArrays<A...>
 Plan plan_of(const Policy& policy, F f, const A&... arguments) {
   return fg::plan_of(policy, detail::expression_of(f, arguments...));
 }
 
 template <class First, class... A>
-  requires(!detail::ExecutionPolicy<First>)
+  requires(!detail::ThreadPolicy<First>)
 Plan plan_of(const First& first, const A&... arguments) {
   return fg::plan_of(detail::Team{}, first, arguments...);
 }

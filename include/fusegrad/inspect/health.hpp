@@ -8,10 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/calls/train_step.hpp"
 #include "fusegrad/core/names.hpp"
 #include "fusegrad/inspect/text_table.hpp"
 #include "fusegrad/optim/clip.hpp"
-#include "fusegrad/optim/train_step.hpp"
+#include "fusegrad/simd/finite.hpp"
 
 namespace fg {
 
@@ -83,7 +84,7 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
 
 /// Does what train_step does, and prints and returns the health of that step. Where the gradient is
 /// not finite, it reports that and makes no update.
-template <detail::ExecutionPolicy Policy, class F, class Model, class Optimizer, class... A>
+template <detail::ThreadPolicy Policy, class F, class Model, class Optimizer, class... A>
 Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
                    A&&... arguments) {
   using Copy = detail::Owned<Model>;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/io/replace_file.hpp"
+#include "fusegrad/core/files/replace_file.hpp"
 
 namespace fg {
 

@@ -34,14 +34,6 @@ std::string utf8_of_units(std::size_t count, Unit unit) {
   return text;
 }
 
-template <class Char>
-std::string to_utf8(std::basic_string_view<Char> text) {
-  if constexpr (sizeof(Char) == 1) return {text.begin(), text.end()};
-  return utf8_of_units(text.size(), [&](std::size_t i) -> std::uint32_t {
-    return static_cast<std::make_unsigned_t<Char>>(text[i]);
-  });
-}
-
 inline constexpr std::uint32_t no_character = ~std::uint32_t{0};
 
 // Takes the first character off UTF-8 text, or one byte if it starts with none.
@@ -71,18 +63,6 @@ inline bool is_utf8(std::string_view text) {
     }
   }
   return true;
-}
-
-inline std::string utf8_of_windows_1252(std::string_view bytes) {
-  // 0x80 to 0x9F. All other bytes are their own code points.
-  constexpr std::u16string_view differing =
-      u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
-      u"\x90\u2018\u2019\u201C\u201D\u2022\u2013\u2014\u02DC\u2122\u0161\u203A\u0153\x9D\u017E"
-      u"\u0178";
-  return utf8_of_units(bytes.size(), [&](std::size_t i) -> std::uint32_t {
-    const auto byte = static_cast<unsigned char>(bytes[i]);
-    return byte >> 5 == 4 ? differing[byte - 0x80] : byte;
-  });
 }
 
 // For the Western European, Greek and Russian alphabets.

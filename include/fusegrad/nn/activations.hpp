@@ -3,45 +3,40 @@
 
 #include <numbers>
 
-#include "fusegrad/expr/functions.hpp"
+#include "fusegrad/functions/kit.hpp"
 #include "fusegrad/nn/setting.hpp"
 
 namespace fg {
 inline namespace FG_ISA {
 
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
   return mul(x, where(x > 0, 1, negative_slope));
 }
 
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto elu(const A& x, double alpha = 1) {
   return where(x > 0, x, alpha * expm1(x));
 }
 
 /// The exact form, by the error function.
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto gelu(const A& x) {
   return mul(0.5 * x, 1 + erf(std::numbers::sqrt2 / 2 * x));
 }
 
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto silu(const A& x) {
   return mul(x, sigmoid(x));
 }
 
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto mish(const A& x) {
   return mul(x, tanh(softplus(x)));
 }
 
-template <detail::Elemental A>
-constexpr auto softsign(const A& x) {
-  return detail::elementwise<detail::ops::Softsign>(x);
-}
-
 /// As clamp, but with slope 0 at the bounds.
-template <detail::Elemental A>
+template <kit::Elemental A>
 constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
@@ -50,7 +45,7 @@ constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
 
 // The second template argument of a layer's call keeps units with different flags apart.
 #define FG_ACTIVATION(result)                             \
-  template <class X, class Isa = detail::ThisIsa>         \
+  template <class X, class Isa = kit::ThisIsa>            \
   FG_INLINE constexpr auto operator()(const X& x) const { \
     return result;                                        \
   }

@@ -11,25 +11,24 @@
 #include "fusegrad/nn/linear.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace kit::inline FG_ISA {
 
 template <class Layer, class X>
 FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x) {
   return layer(x);
 }
 
-template <class Layer, class X, class Source>
-concept TakesNoise = !Operand<Source> &&
-                     requires(const Layer& layer, const X& x, Source& noise) { layer(x, noise); };
-
-// Only a layer that takes noise is given it.
+/// layer(x, noise) if the layer takes noise, and otherwise layer(x).
 template <class Layer, class X, class Source>
 FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x, Source& noise) {
   constexpr bool is_value = Operand<Source>;
   static_assert(!is_value,
                 "fg: a container passes on a noise source only, but got a value; for a mask, keep "
                 "the layers in a std::array, and call them in a loop");
-  if constexpr (!TakesNoise<Layer, X, Source>) {
+  if constexpr (!requires {
+                  requires !is_value;
+                  layer(x, noise);
+                }) {
     return layer(x);
   } else if constexpr (std::is_same_v<Source, Rng>) {
     Rng own{noise()};  // The layer may take it by value, which would never advance the caller's.
@@ -39,28 +38,7 @@ FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x, Source& nois
   }
 }
 
-// A layer of a deep network is a function of its own, which equal layers share. Inlined, they would
-// make one function so long that the time to compile it grew with the square of the depth.
-inline constexpr std::size_t most_inlined_layers = 9;
-
-template <class Layer, class X, class... Noise>
-[[gnu::noinline]] constexpr auto call_layer_apart(const Layer& layer, const X& x, Noise&... noise) {
-  return call_layer(layer, x, noise...);
-}
-
-template <std::size_t First, std::size_t Count, class Layers, class X, class... Noise>
-FG_INLINE constexpr auto call_layers(const Layers& layers, const X& x, Noise&... noise) {
-  if constexpr (Count > 1) {
-    return call_layers<First + Count / 2, Count - Count / 2>(
-        layers, call_layers<First, Count / 2>(layers, x, noise...), noise...);
-  } else if constexpr (std::tuple_size_v<Layers> > most_inlined_layers) {
-    return call_layer_apart(std::get<First>(layers), x, noise...);
-  } else {
-    return call_layer(std::get<First>(layers), x, noise...);
-  }
-}
-
-}  // namespace detail::inline FG_ISA
+}  // namespace kit::inline FG_ISA
 
 /// Its layers, one after another. Their keys are their positions: "0.weight", "2.bias".
 template <class... Layer>
@@ -70,9 +48,32 @@ struct Sequential {
 
   std::tuple<Layer...> layers;
 
-  template <class X, class... Noise, class Isa = detail::ThisIsa>
+  template <class X, class... Noise, class Isa = kit::ThisIsa>
   FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
-    return detail::call_layers<0, sizeof...(Layer)>(layers, x, noise...);
+    return call<0, sizeof...(Layer), Isa>(x, noise...);
+  }
+
+ private:
+  // A layer of a deep network is a function of its own, which equal layers share. Inlined, they
+  // would make one function so long that the time to compile it grew with the square of the depth.
+  static constexpr std::size_t most_inlined_layers = 9;
+
+  template <class Isa, class One, class X, class... Noise>
+  [[gnu::noinline]] static constexpr auto call_apart(const One& layer, const X& x,
+                                                     Noise&... noise) {
+    return kit::call_layer(layer, x, noise...);
+  }
+
+  template <std::size_t First, std::size_t Count, class Isa, class X, class... Noise>
+  FG_INLINE constexpr auto call(const X& x, Noise&... noise) const {
+    if constexpr (Count > 1) {
+      return call<First + Count / 2, Count - Count / 2, Isa>(
+          call<First, Count / 2, Isa>(x, noise...), noise...);
+    } else if constexpr (sizeof...(Layer) > most_inlined_layers) {
+      return call_apart<Isa>(std::get<First>(layers), x, noise...);
+    } else {
+      return kit::call_layer(std::get<First>(layers), x, noise...);
+    }
   }
 };
 
@@ -81,9 +82,9 @@ template <class Layer>
 struct Residual {
   Layer inner;
 
-  template <class X, class... Noise, class Isa = detail::ThisIsa>
+  template <class X, class... Noise, class Isa = kit::ThisIsa>
   FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
-    return x + detail::call_layer(inner, x, noise...);
+    return x + kit::call_layer(inner, x, noise...);
   }
 };
 

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "fusegrad/expr/axes.hpp"
+#include "fusegrad/functions/axes.hpp"
 #include "fusegrad/nn/initializers.hpp"
 
 namespace fg {
@@ -25,19 +25,19 @@ struct Conv1d {
       weight;  ///< PyTorch's [out][in][k] is weight(out, in * KernelSize + k)
   Param<Out, T> bias;
 
-  template <class X, class Isa = detail::ThisIsa>
+  template <class X, class Isa = kit::ThisIsa>
   constexpr auto operator()(const X& x) const {
-    constexpr detail::MatrixShape shape = detail::shape_of<X>;
     constexpr int spare =
-        shape.cols + 2 * Options.padding - Options.dilation * (KernelSize - 1) - 1;
-    constexpr bool fits = shape.rows == In && spare >= 0;
+        kit::cols_of<X> + 2 * Options.padding - Options.dilation * (KernelSize - 1) - 1;
+    constexpr bool fits = kit::rows_of<X> == In && spare >= 0;
     static_assert(
         fits,
         "fg: Conv1d takes a matrix of In rows that is at least as long as its kernel, but "
         "got another shape; make one with fg::reshape<In, Length>(x)");
     if constexpr (fits) {
       constexpr int length = spare / Options.stride + 1;
-      return weight * patches<length>(transpose(x), std::make_integer_sequence<int, KernelSize>{}) +
+      return weight *
+                 patches<length, Isa>(transpose(x), std::make_integer_sequence<int, KernelSize>{}) +
              as_columns<length>(bias);
     } else {
       return x;
@@ -45,14 +45,19 @@ struct Conv1d {
   }
 
   constexpr void reset_parameters(Rng& rng) {
-    fill_uniform(weight, rng, detail::inverse_root(In * KernelSize));
-    fill_uniform(bias, rng, detail::inverse_root(In * KernelSize));
+    fill_uniform(weight, rng, kit::inverse_root(In * KernelSize));
+    fill_uniform(bias, rng, kit::inverse_root(In * KernelSize));
+  }
+
+  void list_saved(auto file) {
+    file.add("weight", weight, {Out, In, KernelSize});
+    file.add("bias", bias);
   }
 
  private:
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
-  template <int Length, class Steps, int... Tap>
+  template <int Length, class Isa, class Steps, int... Tap>
   static constexpr auto patches(const Steps& steps, std::integer_sequence<int, Tap...> /*taps*/) {
     constexpr int hop = In * Options.stride;
     const auto zeros = Vec<In * Options.padding + hop, T>{};

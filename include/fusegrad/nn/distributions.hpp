@@ -6,22 +6,9 @@
 #include <tuple>
 #include <utility>
 
-#include "fusegrad/expr/noise.hpp"
-#include "fusegrad/expr/reductions.hpp"
-#include "fusegrad/ops/checks.hpp"
+#include "fusegrad/functions/kit.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
-
-inline constexpr double log_root_two_pi = 0.91893853320467274178;
-
-// Of a parameter this is an expression that refers to it, because a copy would not be trained. An
-// integer becomes real.
-template <class A>
-using HeldValue = decltype(mul(std::declval<const A&>(), 1.0));
-
-}  // namespace detail::inline FG_ISA
-
 inline namespace FG_ISA {
 
 template <class Loc, class Scale>
@@ -29,8 +16,10 @@ struct TanhNormal;
 
 template <class Loc, class Scale>
 struct Normal {
-  detail::HeldValue<Loc> loc;
-  detail::HeldValue<Scale> scale;
+  // Of a parameter these are expressions that refer to it, because a copy would not be trained. An
+  // integer becomes real.
+  decltype(mul(std::declval<const Loc&>(), 1.0)) loc;
+  decltype(mul(std::declval<const Scale&>(), 1.0)) scale;
 
   constexpr Normal(const Loc& mean, const Scale& deviation)
       : loc(mul(mean, 1.0)), scale(mul(deviation, 1.0)) {}
@@ -45,6 +34,8 @@ struct Normal {
  private:
   friend TanhNormal<Loc, Scale>;
 
+  static constexpr double log_root_two_pi = 0.91893853320467274178;
+
   // A draw from the standard normal distribution, of this one's shape.
   constexpr auto standard(auto&& noise) const {
     return normal_like(decltype(loc + scale){}, noise);
@@ -52,7 +43,7 @@ struct Normal {
 
   // At loc + scale * z.
   constexpr auto log_prob_of_standard(const auto& z) const {
-    return -0.5 * square(z) - fg::log(scale) - detail::log_root_two_pi;
+    return -0.5 * square(z) - fg::log(scale) - log_root_two_pi;
   }
 };
 
@@ -81,7 +72,7 @@ struct TanhNormal {
   template <class A>
   constexpr auto log_prob(const A& action) const {
     constexpr double edge =
-        std::is_same_v<detail::CommonScalar<A, Loc, Scale>, float> ? 1 - 0x1p-24 : 1 - 0x1p-53;
+        std::is_same_v<kit::ElementOf<A, Loc, Scale>, float> ? 1 - 0x1p-24 : 1 - 0x1p-53;
     const auto raw = fg::atanh(clamp(action, -edge, edge));
     return base_dist.log_prob(raw) - log_slope(raw);
   }
@@ -97,7 +88,7 @@ struct TanhNormal {
 template <class Logits>
 struct Categorical {
   constexpr explicit Categorical(const Logits& logits) : log_probs_(log_softmax(logits)) {
-    detail::check_vector<Logits>();
+    kit::check_vector<Logits>();
   }
 
   constexpr auto log_probs() const { return log_probs_; }
@@ -106,11 +97,7 @@ struct Categorical {
   /// An index, of width 1.
   template <class Source>
   constexpr auto sample(Source&& noise) const {
-    const auto below = cumsum(probs());
-    const auto total =
-        detail::elementwise<detail::ops::TotalProbability>(slice<Logits::width - 1, 1>(below));
-    const auto point = uniform_like(total, noise) * total;
-    return cast<Index>(sum(below <= point && below < total));
+    return kit::draw_index(probs(), noise);
   }
 
   constexpr auto log_prob(const auto& index) const { return log_probs_[index]; }

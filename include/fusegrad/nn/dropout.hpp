@@ -1,7 +1,7 @@
 // The layer that drops elements while training.
 #pragma once
 
-#include "fusegrad/expr/noise.hpp"
+#include "fusegrad/functions/kit.hpp"
 #include "fusegrad/nn/setting.hpp"
 
 namespace fg {
@@ -12,12 +12,12 @@ template <Setting P = 0.5>
 struct Dropout {
   static_assert(P.value >= 0 && P.value <= 1, "fg: Dropout needs a probability from 0 to 1");
 
-  template <class X, class Isa = detail::ThisIsa>
+  template <class X, class Isa = kit::ThisIsa>
   constexpr auto operator()(const X& x) const {
     return +x;
   }
 
-  template <class X, class Source, class Isa = detail::ThisIsa>
+  template <class X, class Source, class Isa = kit::ThisIsa>
   constexpr auto operator()(const X& x, Source&& noise) const {
     if constexpr (P.value == 0) {
       return +x;

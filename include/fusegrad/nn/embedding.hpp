@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "fusegrad/expr/matrices.hpp"
+#include "fusegrad/functions/kit.hpp"
 #include "fusegrad/nn/initializers.hpp"
 
 namespace fg {
@@ -13,9 +13,9 @@ template <int Count, int Width, class T = float>
 struct Embedding {
   ParamMat<Count, Width, T> weight;
 
-  template <class I, class Isa = detail::ThisIsa>
+  template <class I, class Isa = kit::ThisIsa>
   constexpr auto operator()(const I& index) const {
-    if constexpr (detail::width_of<I> == 1) {
+    if constexpr (kit::width_of<I> == 1) {
       return weight.at(index);
     } else {
       return [&]<int... At>(std::integer_sequence<int, At...>) {

@@ -3,21 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
-#include "fusegrad/core/parameters.hpp"
-#include "fusegrad/core/random.hpp"
+#include "fusegrad/functions/kit.hpp"
 
 namespace fg {
-namespace detail {
+namespace kit {
 
-// 1 / sqrt(n) by Newton's method, because std::sqrt is not constexpr.
-constexpr double inverse_root(int n) {
-  double root = n;
-  for (int i = 0; i < 32; ++i) root = (root + n / root) / 2;
-  return 1 / root;
-}
-
+/// A layer's `weight`, or a matrix itself.
 template <class Target>
 constexpr auto& weight_of(Target& target) {
   if constexpr (requires { target.weight; }) {
@@ -27,6 +21,7 @@ constexpr auto& weight_of(Target& target) {
   }
 }
 
+/// The mean of its fan-in and its fan-out.
 template <class Target>
 double mean_fan(Target& target) {
   int taps = 1;
@@ -34,11 +29,7 @@ double mean_fan(Target& target) {
   return (weight_of(target).cols() + weight_of(target).rows() * taps) / 2.0;
 }
 
-inline double kaiming_deviation(int fan_in, double slope) {
-  return std::sqrt(2 / (1 + slope * slope) / fan_in);
-}
-
-}  // namespace detail
+}  // namespace kit
 
 /// Uniform within ±bound.
 template <class Array>
@@ -57,33 +48,34 @@ void fill_normal(Array& array, Rng& rng, double deviation = 1) {
 
 template <class Target>
 void xavier_uniform(Target& target, Rng& rng, double gain = 1) {
-  fill_uniform(detail::weight_of(target), rng, gain * std::sqrt(3 / detail::mean_fan(target)));
+  fill_uniform(kit::weight_of(target), rng, gain * std::sqrt(3 / kit::mean_fan(target)));
 }
 
 template <class Target>
 void xavier_normal(Target& target, Rng& rng, double gain = 1) {
-  fill_normal(detail::weight_of(target), rng, gain / std::sqrt(detail::mean_fan(target)));
+  fill_normal(kit::weight_of(target), rng, gain / std::sqrt(kit::mean_fan(target)));
 }
 
 /// By the fan-in, for a leaky ReLU of this slope.
 template <class Target>
 void kaiming_uniform(Target& target, Rng& rng, double negative_slope = 0) {
-  auto& weight = detail::weight_of(target);
-  fill_uniform(weight, rng,
-               std::sqrt(3.0) * detail::kaiming_deviation(weight.cols(), negative_slope));
+  auto& weight = kit::weight_of(target);
+  fill_uniform(
+      weight, rng,
+      std::sqrt(3.0) * std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
 }
 
 template <class Target>
 void kaiming_normal(Target& target, Rng& rng, double negative_slope = 0) {
-  auto& weight = detail::weight_of(target);
-  fill_normal(weight, rng, detail::kaiming_deviation(weight.cols(), negative_slope));
+  auto& weight = kit::weight_of(target);
+  fill_normal(weight, rng, std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
 }
 
 /// Orthonormal rows or columns, whichever are fewer, times `gain`.
 template <class Target>
 void orthogonal(Target& target, Rng& rng, double gain = 1) {
-  auto& weight = detail::weight_of(target);
-  using T = typename detail::Bare<decltype(weight)>::value_type;
+  auto& weight = kit::weight_of(target);
+  using T = typename std::remove_cvref_t<decltype(weight)>::value_type;
   const bool wide = weight.rows() < weight.cols();
   const int length = (std::max)(weight.rows(), weight.cols());
   std::vector<double> basis(weight.size());

@@ -3,68 +3,67 @@
 
 #include <utility>
 
-#include "fusegrad/arrays/reductions.hpp"
-#include "fusegrad/expr/functions.hpp"
-#include "fusegrad/expr/reductions.hpp"
+#include "fusegrad/functions/kit.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::kit::inline FG_ISA {
 
-// Only a plain number broadcasts, because a target of another width is nearly always a mistake.
+/// Only a plain number broadcasts, because a target of another width is nearly always a mistake.
 template <class A, class B>
-constexpr auto target_fits() {
+constexpr auto check_target() {
   return check_width<width_of<A>, Number<B> ? width_of<A> : width_of<B>>();
 }
 
+/// prediction - target, after that check.
 template <class A, class B>
 constexpr auto difference(A&& prediction, B&& target) {
-  if constexpr (target_fits<A, B>()) {
+  if constexpr (check_target<A, B>()) {
     return std::forward<A>(prediction) - std::forward<B>(target);
   } else {
     return prediction;
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::kit::inline FG_ISA
 
 namespace fg::inline FG_ISA {
 
 // Each is the mean over the elements, as in PyTorch.
 
-template <detail::Operand A, detail::Operand B>
+template <kit::Operand A, kit::Operand B>
 constexpr auto mse(A&& prediction, B&& target) {
-  return mean(square(detail::difference(std::forward<A>(prediction), std::forward<B>(target))));
+  return mean(square(kit::difference(std::forward<A>(prediction), std::forward<B>(target))));
 }
 
-template <detail::Operand A, detail::Operand B>
+template <kit::Operand A, kit::Operand B>
 constexpr auto l1_loss(const A& prediction, const B& target) {
-  return mean(fg::abs(detail::difference(prediction, target)));
+  return mean(fg::abs(kit::difference(prediction, target)));
 }
 
 /// Half the square of an error within `delta`, and linear beyond.
-template <detail::Operand A, detail::Operand B>
+template <kit::Operand A, kit::Operand B>
 constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1) {
-  const auto error = detail::difference(prediction, target);
+  const auto error = kit::difference(prediction, target);
   const auto inner = clamp(error, -delta, delta);
   return mean(mul(inner, error - 0.5 * inner));
 }
 
 /// The target is the right class's index, or a probability for each class.
-template <detail::Operand A, detail::Operand B>
+template <kit::Operand A, kit::Operand B>
 constexpr auto cross_entropy(const A& logits, const B& target) {
-  detail::check_vector<A>();
+  kit::check_vector<A>();
   const auto log_probs = log_softmax(logits);
-  if constexpr (detail::width_of<B> == 1) {
+  if constexpr (kit::width_of<B> == 1) {
     return -sum(log_probs[concat(target)]);
-  } else if constexpr (!detail::target_fits<A, B>()) {
+  } else if constexpr (!kit::check_target<A, B>()) {
     return sum(logits);
   } else {  // A class that is ruled out on both sides adds nothing.
     return -sum(where(target == 0 && log_probs < -1e38, 0, target * log_probs));
   }
 }
 
-template <detail::Operand A, detail::Operand B>
+template <kit::Operand A, kit::Operand B>
 constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target) {
-  if constexpr (detail::target_fits<A, B>()) {
+  if constexpr (kit::check_target<A, B>()) {
     return mean(mul(target, softplus(-logits)) + mul(1 - target, softplus(logits)));
   } else {
     return sum(logits);
@@ -72,17 +71,11 @@ constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target
 }
 
 /// Without the constant term. A variance below `eps` counts as `eps`, and still gets its gradient.
-template <detail::Operand A, detail::Operand B, detail::Operand C>
+template <kit::Operand A, kit::Operand B, kit::Operand C>
 constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& var,
                                  double eps = 1e-6) {
   const auto bounded = where(var < eps, eps + (var - stop_gradient(var)), var);
-  return 0.5 * mean(fg::log(bounded) + square(detail::difference(prediction, target)) / bounded);
-}
-
-template <detail::ArrayExpression A, detail::ArrayExpression B>
-auto mse(const A& prediction, const B& target) {
-  detail::check_same_shape("mse", prediction.extents(), target.extents());
-  return mean(square(prediction - target));
+  return 0.5 * mean(fg::log(bounded) + square(kit::difference(prediction, target)) / bounded);
 }
 
 }  // namespace fg::inline FG_ISA

@@ -3,26 +3,22 @@
 
 #include <tuple>
 
-#include "fusegrad/expr/lift.hpp"
-#include "fusegrad/expr/scan.hpp"
+#include "fusegrad/functions/lift.hpp"
+#include "fusegrad/functions/scan.hpp"
 #include "fusegrad/nn/initializers.hpp"
 
 namespace fg {
-namespace detail {
+namespace kit::inline FG_ISA {
 
-template <class Layer>
-constexpr void reset_recurrent(Layer& layer, int hidden, Rng& rng) {
-  for_each_trained(layer, [&](auto& array) { fill_uniform(array, rng, inverse_root(hidden)); });
-}
-
-// A sequence is what a function sees of a series, or a matrix with a row for each step.
-template <class Layer, class Steps, class State, class Isa = ThisIsa>
+/// Repeats state = layer.step(row, state) over what a function sees of a series, or over a matrix
+/// with a row for each step.
+template <class Layer, class Steps, class State>
 constexpr auto run_recurrent(const Layer& layer, const Steps& sequence, const State& start) {
   const auto step = [&](const auto& state, auto t) { return layer.step(sequence.at(t), state); };
   if constexpr (Matrix<Steps>) {
-    return scan(shape_of<Steps>.rows, lift(sequence, start), step);
+    return scan(kit::rows_of<Steps>, lift(sequence, start), step);
   } else if constexpr (Operand<Steps>) {
-    static_assert(never<Steps>,
+    static_assert(!Operand<Steps>,
                   "fg: a recurrent layer takes a series or a matrix, but got a vector; for one "
                   "input call step(x, state)");
     return start;
@@ -31,7 +27,7 @@ constexpr auto run_recurrent(const Layer& layer, const Steps& sequence, const St
   }
 }
 
-}  // namespace detail
+}  // namespace kit::inline FG_ISA
 
 /// One layer of gated recurrent units.
 template <int In, int Hidden, class T = float>
@@ -45,7 +41,7 @@ struct GRU {
   Param<3 * Hidden, T> bias_hh_l0;
 
   /// The state after one input.
-  template <class X, class H, class Isa = detail::ThisIsa>
+  template <class X, class H, class Isa = kit::ThisIsa>
   constexpr auto step(const X& x, const H& h) const {
     const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
     const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
@@ -56,13 +52,17 @@ struct GRU {
   }
 
   /// The state after a whole sequence.
-  template <class Steps, class H = State, class Isa = detail::ThisIsa>
-    requires detail::Operand<H> && (detail::width_of<H> == Hidden)
+  template <class Steps, class H = State, class Isa = kit::ThisIsa>
+    requires kit::Operand<H> && (kit::width_of<H> == Hidden)
   constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
-    return detail::run_recurrent(*this, sequence, start);
+    return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) { detail::reset_recurrent(*this, Hidden, rng); }
+  constexpr void reset_parameters(Rng& rng) {
+    constexpr double bound = kit::inverse_root(Hidden);
+    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
+    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
+  }
 };
 
 /// One layer of long short-term memory. Its state is a tuple of the output h and the cell c.
@@ -76,7 +76,7 @@ struct LSTM {
   Param<4 * Hidden, T> bias_ih_l0;
   Param<4 * Hidden, T> bias_hh_l0;
 
-  template <class X, class H, class C, class Isa = detail::ThisIsa>
+  template <class X, class H, class C, class Isa = kit::ThisIsa>
   constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
     const auto& [h, c] = state;
     const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
@@ -86,13 +86,17 @@ struct LSTM {
     return std::tuple(sigmoid(slice<3 * Hidden, Hidden>(z)) * tanh(cell), cell);
   }
 
-  template <class Steps, class Start = State, class Isa = detail::ThisIsa>
-    requires detail::is_tuple<Start>
+  template <class Steps, class Start = State, class Isa = kit::ThisIsa>
+    requires requires { std::tuple_size<Start>::value; }
   constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
-    return detail::run_recurrent(*this, sequence, start);
+    return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) { detail::reset_recurrent(*this, Hidden, rng); }
+  constexpr void reset_parameters(Rng& rng) {
+    constexpr double bound = kit::inverse_root(Hidden);
+    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
+    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
+  }
 };
 
 }  // namespace fg

@@ -7,14 +7,14 @@
 #include "fusegrad/ops/piecewise.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct PassIfPositive {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V x, V gate) {
+  FG_VALUE static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
   }
   template <class Term>
@@ -27,7 +27,7 @@ struct Relu {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::at_least(x, V(0));
   }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
@@ -38,7 +38,7 @@ struct Relu {
 struct TanhSlope {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V tanh) {
+  FG_VALUE static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
@@ -47,7 +47,7 @@ struct TanhSlope {
 struct Tanh {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
@@ -55,7 +55,7 @@ struct SigmoidSlope {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     const V e = simd::exp(-simd::abs(x));
     return e / Square::value(V(1) + e);
   }
@@ -66,14 +66,14 @@ struct Sigmoid {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 
 struct Softsign {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return x / (V(1) + simd::abs(x));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
@@ -84,12 +84,14 @@ struct Softsign {
 struct Softplus {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
 
 inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
+
+inline namespace FG_ISA {
 
 // exp(x) + Offset where x is negative, and anything elsewhere.
 template <int Offset, class V>
@@ -100,12 +102,14 @@ FG_FORMULA constexpr V selu_tail(V x) {
   return simd::short_exp_plus<Offset>(bounded);
 }
 
+}  // namespace FG_ISA
+
 struct SeluSlope {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
   }
   static constexpr auto derivative(auto g, auto y, auto x) {
@@ -119,10 +123,10 @@ struct Selu {
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

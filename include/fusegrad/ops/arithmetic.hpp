@@ -6,12 +6,12 @@
 #include "fusegrad/core/refusal.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Add {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
   }
@@ -20,7 +20,7 @@ struct Add {
 struct Subtract {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
   }
@@ -29,7 +29,7 @@ struct Subtract {
 struct Negate {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return -x; }
+  FG_VALUE static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
@@ -37,7 +37,7 @@ struct Multiply {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
   }
@@ -47,7 +47,7 @@ struct Multiply {
 struct ScaleTangent {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
-  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
+  FG_VALUE static constexpr auto value(auto tangent, auto factor) {
     return tangent * simd::zero_unless(tangent, factor);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
@@ -58,7 +58,7 @@ struct ScaleTangent {
 struct NeedsDivisor {
   static constexpr Refusal refusal = Refusal::division;
   template <std::integral V>
-  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
+  FG_VALUE static constexpr bool refuses(V /*a*/, V b) {
     return b == 0;
   }
 };
@@ -70,7 +70,7 @@ struct Divide : NeedsDivisor {
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
       if (refuses(a, b)) refuse(refusal, a);
     }
@@ -85,8 +85,8 @@ struct Square {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
+  FG_VALUE static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

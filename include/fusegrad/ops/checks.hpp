@@ -4,7 +4,9 @@
 #include "fusegrad/core/refusal.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
+
+inline namespace FG_ISA {
 
 template <class Op, class V, class... Same>
 FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
@@ -12,12 +14,14 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
   return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
 }
 
+}  // namespace FG_ISA
+
 // A pivot of an elimination must be positive. A NaN passes.
 struct PositivePivot {
   static constexpr Refusal refusal = Refusal::pivot;
   static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_FORMULA static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_FORMULA static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
+  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
@@ -25,10 +29,8 @@ struct PositivePivot {
 struct AccurateSolution {
   static constexpr Refusal refusal = Refusal::tiny_pivot;
   static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_FORMULA static constexpr auto refuses(auto x, auto spoiled) {
-    return spoiled > decltype(x)(0);
-  }
-  FG_FORMULA static constexpr auto value(auto x, auto spoiled) {
+  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
     return unless_refused<AccurateSolution>(x, spoiled);
   }
   template <class Term>
@@ -44,12 +46,12 @@ struct TotalProbability {
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>
-  FG_FORMULA static constexpr auto refuses(V x) {
+  FG_VALUE static constexpr auto refuses(V x) {
     using F = simd::Format<V>;
     return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
            V(simd::from_bits<typename F::Element>(F::exponent >> 1));
   }
-  FG_FORMULA static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

@@ -7,19 +7,19 @@
 #include "fusegrad/simd/error_function.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Sqrt {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
 
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct NormRoot {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
   }
@@ -29,7 +29,7 @@ struct Exp {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
 
@@ -37,7 +37,7 @@ struct Log {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
 
@@ -45,7 +45,7 @@ struct Expm1 {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
 
@@ -53,7 +53,7 @@ struct Log1p {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
 
@@ -61,7 +61,7 @@ struct Pow {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
-  FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
   // At a base of 0 both formulas would multiply 0 by infinity.
   static constexpr auto derivative(auto g, auto y, auto base, auto power) {
     const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
@@ -73,10 +73,10 @@ struct Pow {
 struct Erf {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erf{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

@@ -3,13 +3,13 @@
 
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Less {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
   }
 };
@@ -18,7 +18,7 @@ struct LessEqual {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
   }
 };
@@ -27,7 +27,7 @@ struct Equal {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
   }
 };
@@ -36,7 +36,7 @@ struct NotEqual {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
   }
 };
@@ -45,7 +45,7 @@ struct Not {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return Equal::value(x, V(0));
   }
 };
@@ -54,7 +54,7 @@ struct And {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
   }
 };
@@ -63,9 +63,9 @@ struct Or {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

@@ -2,7 +2,8 @@
 //
 // An operation is an empty struct with
 //
-//   value(x...)              its result on a lane type V: simd::Lanes or a plain number;
+//   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
+//                            marked FG_VALUE, as is `refuses`.
 //   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
 //                            std::array of them for several operands. `{}` means none. Terms take
 //                            + - * / and call<Op>(...). Without it, no gradient passes.
@@ -21,7 +22,7 @@
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 // What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
 enum class Slope : unsigned char {
@@ -49,6 +50,8 @@ struct DerivativeLookup : Op, NamesDerivative {};
 template <class Op>
 concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
 
+inline namespace FG_ISA {
+
 // How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
 // formulas on vector types.
 template <class Op, class V, class... Same>
@@ -60,17 +63,19 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 #endif
 }
 
+}  // namespace FG_ISA
+
 struct Copy {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x; }
+  FG_VALUE static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
 struct StopGradient {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x; }
+  FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
@@ -78,7 +83,7 @@ struct Where {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
-  FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
+  FG_VALUE static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);
   }
   template <class Term>
@@ -87,4 +92,4 @@ struct Where {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

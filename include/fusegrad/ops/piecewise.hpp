@@ -3,13 +3,13 @@
 
 #include "fusegrad/ops/logic.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Sign {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
   }
 };
@@ -18,7 +18,7 @@ struct Abs {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
 
@@ -27,7 +27,7 @@ struct LargerShare {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
+  FG_VALUE static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
   }
   template <class Term>
@@ -41,7 +41,7 @@ struct Max {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) {
+  FG_VALUE static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
@@ -54,7 +54,7 @@ struct Min {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) {
+  FG_VALUE static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
@@ -70,7 +70,7 @@ struct Clamp {
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   static constexpr const char* c_for_integers =
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
+  FG_VALUE static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
@@ -85,9 +85,9 @@ struct Clamp {
 struct ZeroIfInfinite {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

@@ -6,26 +6,26 @@
 #include "fusegrad/ops/arithmetic.hpp"
 #include "fusegrad/simd/rounding.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Round {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct Floor {
   static constexpr const char* c_spelling = "floor{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct Ceil {
   static constexpr const char* c_spelling = "ceil{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
+  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct Trunc {
   static constexpr const char* c_spelling = "trunc{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
 // Has the dividend's sign.
@@ -35,7 +35,7 @@ struct Fmod : NeedsDivisor {
   static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
       return a - Divide::value(a, b) * b;
     } else {
@@ -54,7 +54,7 @@ struct FloorQuotient {
       "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
       "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
     return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
   }
@@ -68,7 +68,7 @@ struct Remainder : NeedsDivisor {
       "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
   template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
+  FG_VALUE static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);
     return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
   }
@@ -77,4 +77,4 @@ struct Remainder : NeedsDivisor {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

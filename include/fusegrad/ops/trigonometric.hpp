@@ -6,28 +6,28 @@
 #include "fusegrad/simd/inverse_trigonometric.hpp"
 #include "fusegrad/simd/trigonometric.hpp"
 
-namespace fg::detail::inline FG_ISA::ops {
+namespace fg::detail::ops {
 
 struct Sin;
 
 struct Cos {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cos{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
 
 struct Sin {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sin{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
 
 struct Tan {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tan{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
 
@@ -35,7 +35,7 @@ struct Asin {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
   }
@@ -45,7 +45,7 @@ struct Acos {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
 
@@ -53,7 +53,7 @@ struct Atan {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan{f}({0})";
   template <class V>
-  FG_FORMULA static constexpr V value(V x) {
+  FG_VALUE static constexpr V value(V x) {
     return simd::atan2(x, V(1));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
@@ -62,7 +62,7 @@ struct Atan {
 struct Atan2 {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
-  FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
   static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
@@ -78,7 +78,7 @@ struct Cosh {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
 
@@ -86,14 +86,14 @@ struct Sinh {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
 
 struct Asinh {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asinh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
 
@@ -101,7 +101,7 @@ struct Acosh {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
   }
@@ -111,8 +111,8 @@ struct Atanh {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
+  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
 
-}  // namespace fg::detail::inline FG_ISA::ops
+}  // namespace fg::detail::ops

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
-#include "fusegrad/expr/functions.hpp"
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/functions/elementwise.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
 namespace fg {

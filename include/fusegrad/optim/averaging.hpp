@@ -5,7 +5,7 @@
 #include <span>
 #include <type_traits>
 
-#include "fusegrad/arrays/array.hpp"
+#include "fusegrad/arrays/executor.hpp"
 #include "fusegrad/core/foreign.hpp"
 
 namespace fg {

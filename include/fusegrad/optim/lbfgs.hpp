@@ -7,8 +7,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/optim/curvature.hpp"
 #include "fusegrad/optim/line_search.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
 namespace fg {
@@ -24,85 +25,6 @@ struct LBFGSOptions {
   int history_size = 100;
   LineSearch line_search_fn = LineSearch::none;
 };
-
-namespace detail {
-
-// All the parameters of a model in one vector of T, a parameter so that only its users compile it.
-template <class T = double>
-struct Flat : std::vector<T> {
-  T dot(const Flat& other) const {
-    T total = 0;
-    for (std::size_t i = 0; i < this->size(); ++i) total += (*this)[i] * other[i];
-    return total;
-  }
-
-  void add(T factor, const Flat& other) {
-    for (std::size_t i = 0; i < this->size(); ++i) (*this)[i] += factor * other[i];
-  }
-
-  void scale(T factor) {
-    for (T& element : *this) element *= factor;
-  }
-
-  T largest() const {
-    T most = 0;
-    for (const T element : *this) most = (std::max)(most, std::fabs(element));
-    return most;
-  }
-
-  void read(const auto& model) {
-    this->clear();
-    for_each_trained(model, [&](const auto& array) {
-      this->insert(this->end(), array.data(), array.data() + array.size());
-    });
-  }
-
-  void write(auto& model) const {
-    const T* next = this->data();
-    for_each_trained(model, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element = static_cast<typename Array::value_type>(*next++);
-    });
-  }
-};
-
-// The latest steps and the changes of gradient that they brought, which stand for the curvature.
-template <class Vector>
-struct CurvatureHistory {
-  struct Pair {
-    Vector step, change;
-    double product = 0;
-  };
-
-  std::vector<Pair> pairs;          // oldest first
-  Vector last_step, last_gradient;  // empty before the first iteration
-
-  void learn(const Vector& gradient, std::size_t most) {
-    Pair pair{last_step, gradient};
-    pair.change.add(-1, last_gradient);
-    pair.product = pair.change.dot(pair.step);
-    if (pair.product > 1e-10) pairs.push_back(std::move(pair));
-    if (pairs.size() > most)
-      pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
-  }
-
-  // Minus the inverse curvature times the gradient.
-  Vector descent(Vector direction) const {
-    direction.scale(-1);
-    std::vector<double> shares(pairs.size());
-    for (std::size_t i = pairs.size(); i-- > 0;) {
-      shares[i] = pairs[i].step.dot(direction) / pairs[i].product;
-      direction.add(-shares[i], pairs[i].change);
-    }
-    if (!pairs.empty())
-      direction.scale(pairs.back().product / pairs.back().change.dot(pairs.back().change));
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-      direction.add(shares[i] - pairs[i].change.dot(direction) / pairs[i].product, pairs[i].step);
-    }
-    return direction;
-  }
-};
-
-}  // namespace detail
 
 /// A step is up to `max_iter` iterations on one function, so it suits a full batch.
 template <class Model>
@@ -130,6 +52,30 @@ class LBFGS {
         "something else; fg::train_step makes the closure for you");
     check_options();
     return detail::within_memory("L-BFGS", [&] { return take_step<Isa>(model, closure); });
+  }
+
+  void list_saved(auto file) {
+    using Copy = std::pair<LBFGS, detail::SavedHistory<History>>;
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.first.options);
+      own.add("lr_change", copy.first.lr_change);
+      own.add("steps", copy.first.steps_);
+      own.add("", copy.second);
+    };
+    file.add_copy(*this, Copy(*this, history_), members, [](auto own, Copy& copy) {
+      std::size_t size = 0;
+      for (const auto& array : detail::trained_arrays(detail::probe<Gradient>)) size += array.size;
+      copy.first.history_ = copy.second.restored(own, size);
+      detail::check_loaded_steps(own, copy.first.steps_);
+      return std::move(copy.first);
+    });
+  }
+
+  // What ranks compare.
+  template <class Fingerprint>
+  friend void add_state(Fingerprint& fingerprint, const LBFGS& self) {
+    fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.steps_);
+    for (const auto& pair : self.history_.pairs) fingerprint.add(pair.product);
   }
 
  private:
@@ -170,8 +116,6 @@ class LBFGS {
     return first_loss;
   }
 
-  friend detail::SavedState;
-  friend detail::Fingerprint;
   using Gradient = detail::Owned<Model>;
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
   using History = detail::CurvatureHistory<Vector>;

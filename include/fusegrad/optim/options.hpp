@@ -19,6 +19,10 @@ inline void check_option(const char* name, double value,
   fail(name, " must be at least 0 and below ", limit, ", but is ", value);
 }
 
+void check_loaded_steps(const auto& file, std::int64_t steps) {
+  if (steps < 0 || steps >> 62 != 0) file.refuse("has an impossible count of steps");
+}
+
 // Within these bounds, ordinary numbers stay finite through any number of steps; see
 // `ordinary_power`.
 constexpr bool are_tame(double rate, double decay, double momentum = 0, double eps = 1) {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <tuple>
 
-#include "fusegrad/expr/functions.hpp"
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/functions/elementwise.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
 namespace fg {

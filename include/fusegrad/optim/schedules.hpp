@@ -7,7 +7,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
 namespace fg {
@@ -37,6 +37,11 @@ class Schedule {
   void apply(Optimizer& optimizer) const {
     optimizer.lr_change = options.at(position);
   }
+
+  void list_saved(auto file) {
+    file.add("options", options);
+    file.add("position", position);
+  }
 };
 
 namespace detail {
@@ -51,6 +56,11 @@ struct CalledCurve {
   F factor;
 
   LrChange at(std::int64_t position) const { return {static_cast<double>(factor(position))}; }
+
+  // A lambda or a function is code, and only a struct has state that can be found.
+  void list_saved([[maybe_unused]] auto file) {
+    if constexpr (std::is_aggregate_v<F>) file.add("", factor);
+  }
 };
 
 template <class First, class Second>
@@ -61,6 +71,13 @@ struct JoinedCurve {
 
   LrChange at(std::int64_t position) const {
     return position < milestone ? first.at(position) : second.at(position - milestone);
+  }
+
+  // A curve need not have a default, without which members cannot be found.
+  void list_saved(auto file) {
+    file.add("first", first);
+    file.add("second", second);
+    file.add("milestone", milestone);
   }
 };
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <tuple>
 
-#include "fusegrad/expr/operators.hpp"
-#include "fusegrad/expr/optimizer.hpp"
+#include "fusegrad/functions/operators.hpp"
+#include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
 namespace fg {

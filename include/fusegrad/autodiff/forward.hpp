@@ -1,0 +1,210 @@
+// Forward-mode differentiation along several directions at once. A node's tangent is a matrix with
+// a row for each element and a column for each direction, so the graph grows with neither.
+#pragma once
+
+#include "fusegrad/autodiff/activity.hpp"
+#include "fusegrad/autodiff/hazards.hpp"
+#include "fusegrad/autodiff/slopes.hpp"
+#include "fusegrad/graph/replay.hpp"
+
+namespace fg::detail {
+
+struct Dual {
+  int value = none;
+  int tangent = none;
+};
+
+class ForwardSweep {
+ public:
+  // `active` is what find_active gives for `variable`, which was opened in the current loop.
+  constexpr ForwardSweep(Builder& builder, const List<bool>& active, int variable, int directions)
+      : builder_(builder),
+        active_(active),
+        variable_(variable),
+        directions_(directions),
+        hazards_(builder),
+        replay_(builder, variable, active.size()),
+        tangents_(active.size() - variable) {}
+
+  // A loop has ended and can take no more states, so then everything is added again, with its
+  // tangents beside it. What only the first copy needs is pruned later.
+  constexpr Dual run(int seed, int root) {
+    bool has_loop = false;
+    for (int id = variable_; id < active_.size(); ++id) {
+      has_loop = has_loop || (active_[id] && builder_[id].kind == Kind::state);
+    }
+    tangents_[0] = seed;
+    for (int id = variable_ + 1; id < active_.size(); ++id) {
+      if (has_loop) replay_.copy(id);
+      const bool carried = builder_[id].kind == Kind::carry && active_[builder_[id].in[0]];
+      tangents_[id - variable_] = active_[id] || carried ? tangent_for(id) : none;
+    }
+    return {replay_[root], spread(root, builder_[root].width)};
+  }
+
+ private:
+  constexpr Term term(int id) const { return {&builder_, id}; }
+
+  // Takes an original node. Gives none for a tangent of zeros.
+  constexpr int tangent(int id) const { return id < variable_ ? none : tangents_[id - variable_]; }
+
+  // The tangent of a node that is broadcast to `width`, zeros included.
+  constexpr int spread(int id, int width) {
+    const int known = tangent(id);
+    const int rows = width / builder_[id].width;
+    return builder_.widen(known == none ? builder_.literal(0, builder_[id].type)
+                                        : repeat_as_rows(builder_, known, rows),
+                          width * directions_);
+  }
+  constexpr int dense(int id) { return spread(id, builder_[id].width); }
+
+  constexpr int add(int a, int b) { return a == none ? b : b == none ? a : (term(a) + term(b)).id; }
+
+  constexpr int tangent_for(int id) {
+    const Node original = builder_[id];
+    const int operand = original.in[0];
+    Node node = builder_[replay_[id]];
+    const int width = node.width;
+    node.width *= directions_;
+    switch (node.kind) {
+      case Kind::map:
+        return through_map(replay_[id], original);
+      case Kind::product:
+        return through_product(builder_[replay_[id]], original);
+      case Kind::insert:
+        return through_concat(id);
+      case Kind::slice:
+        return builder_.slice(dense(operand), node.first() * directions_, node.width);
+      case Kind::maximum: {
+        const int slopes = slopes_of_maximum(builder_, replay_[id]);
+        const int each = hazards_.masks(original, 0)
+                             ? chosen(slopes, operand, builder_[operand].width)
+                             : scaled(slopes, operand, builder_[operand].width);
+        return builder_.sum(each, node.width);
+      }
+      case Kind::state:
+        node.in[0] = spread(operand, width);
+        return builder_.add_copy(node);
+      case Kind::next:
+      case Kind::record:
+        node.in[1] =
+            node.kind == Kind::next ? spread(original.in[1], width) : dense(original.in[1]);
+        [[fallthrough]];
+      case Kind::carry:
+      case Kind::final:
+        node.in[0] = tangent(operand);
+        return builder_.add_copy(node);
+      case Kind::cumulate:
+        return add_cumulation(builder_, dense(operand), node.columns() * directions_,
+                              node.from_last());
+      // These are linear, and treat a row of the tangent as they treat an element.
+      case Kind::convert:
+      case Kind::sum:
+      case Kind::gather:
+      case Kind::scatter:
+      case Kind::transpose:
+        node.in[0] = dense(operand);
+        return builder_.add(node);
+      FG_KINDS_WITHOUT_DERIVATIVE:
+        break;
+    }
+    return none;
+  }
+
+  // Each row of an operand's tangent times that element's slope.
+  constexpr int scaled(int slopes, int operand, int width) {
+    if (builder_[operand].width < builder_[slopes].width) {
+      return add_outer(builder_, slopes, dense(operand));
+    }
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return (term(factors) * term(spread(operand, width))).id;
+  }
+
+  // The same, where a slope of 0 rejects a tangent that may be infinite.
+  constexpr int chosen(int slopes, int operand, int width) {
+    const Term factors = term(repeat_as_columns(builder_, slopes, directions_));
+    return call<ops::Where>(factors, factors * term(spread(operand, width)), 0).id;
+  }
+
+  // The same, where a slope may be infinite.
+  constexpr int steeply_scaled(int slopes, int operand, int width) {
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return add_map<ops::ScaleTangent>(builder_, {spread(operand, width), factors});
+  }
+
+  // An element-wise operation has a diagonal Jacobian, so its rule for adjoints serves tangents.
+  constexpr int through_map(int id, const Node& original) {
+    const Node node = builder_[id];
+    if (node.applies<ops::Where>()) {
+      const int condition = repeat_as_columns(builder_, node.in[0], directions_);
+      const auto branch = [&](int operand) {
+        return tangent(operand) == none ? builder_.literal(0, node.type)
+                                        : spread(operand, node.width);
+      };
+      const int first = branch(original.in[1]);
+      const int choice = add_map<ops::Where>(builder_, {condition, first, branch(original.in[2])});
+      return builder_.widen(choice, node.width * directions_);
+    }
+    int total = none;
+    for (int i = 0; i < most_operands; ++i) {
+      if (tangent(original.in[i]) != none) total = add(total, through_operand(id, original, i));
+    }
+    return total == none ? none : builder_.widen(total, node.width * directions_);
+  }
+
+  constexpr int through_operand(int id, const Node& original, int i) {
+    const int operand = original.in[i];
+    const bool steep = original.slope == ops::Slope::pole;
+    const bool masks = hazards_.masks(original, i);
+    if (directions_ == 1 && !steep && !masks) {
+      int parts[most_operands] = {none, none, none};
+      original.rule(builder_, id, tangent(operand), parts);
+      return parts[i];
+    }
+    const int slopes = slope_of(builder_, id, i);
+    if (slopes == none) return none;
+    if (steep) return steeply_scaled(slopes, operand, original.width);
+    return masks ? chosen(slopes, operand, original.width)
+                 : scaled(slopes, operand, original.width);
+  }
+
+  constexpr int through_concat(int last) {
+    const Node whole = builder_[last];
+    if (whole.first() + builder_[whole.in[1]].width < whole.width) return none;  // not yet whole
+    int count = 0;
+    for (int id = last; id != none; id = builder_[id].in[0]) ++count;
+    List<int> parts(count);
+    for (int id = last; id != none; id = builder_[id].in[0])
+      parts[--count] = dense(builder_[id].in[1]);
+    return builder_.concat(parts.begin(), parts.size());
+  }
+
+  constexpr int through_product(const Node node, const Node& original) {
+    const int columns = node.columns();
+    const int rows = node.width / columns;
+    const int depth = builder_[node.in[1]].width / columns;
+    int total = tangent(original.in[1]);
+    if (total != none) {
+      total = add_product(builder_, node.in[0], total, node.left_major(), columns * directions_);
+    }
+    int left = tangent(original.in[0]);
+    if (left == none) return total;
+    if (directions_ == 1) {
+      return add(total, add_product(builder_, left, node.in[1], node.left_major(), columns));
+    }
+    // The transposed product, which has the directions in its columns.
+    if (node.left_major() == output_major) left = add_transpose(builder_, left, rows, depth);
+    const int transposed = add_product(builder_, node.in[1], left, input_major, rows * directions_);
+    return add(total, add_transpose(builder_, transposed, columns, rows));
+  }
+
+  Builder& builder_;
+  const List<bool>& active_;
+  int variable_;
+  int directions_;
+  Hazards hazards_;
+  Replay replay_;
+  List<int> tangents_;
+};
+
+}  // namespace fg::detail

@@ -1,0 +1,73 @@
+// Paths, and reading a whole file.
+#pragma once
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+
+#include "fusegrad/core/error.hpp"
+#include "fusegrad/core/limits.hpp"
+
+namespace fg::detail {
+
+template <class Path>
+std::string path_text(const Path& path) {
+  if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
+                sizeof(wchar_t) == sizeof(char32_t)) {
+    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
+    return path_text(std::u32string(wide.begin(), wide.end()));
+  } else {
+    return reporting<std::system_error>("a path is not valid Unicode",
+                                        [&] { return std::filesystem::path(path).string(); });
+  }
+}
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+// This and the next set errno if they fail.
+inline File open_file(const std::string& path, const char* mode) {
+  return File(std::fopen(path.c_str(), mode));
+}
+
+inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
+
+// check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
+template <class Check>
+std::string read_file(const std::string& path, Check check_start) {
+  const File file = open_file(path, "rb");
+  if (!file) fail("cannot open ", path, ": ", std::strerror(errno));
+  constexpr std::size_t block = 1 << 16;
+  std::string bytes;
+  const auto read_block = [&] {
+    const std::size_t before = bytes.size();
+    within_memory(path.c_str(), [&] { bytes.resize(before + block); });
+    const std::size_t got = std::fread(bytes.data() + before, 1, block, file.get());
+    if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
+    bytes.resize(before + got);
+    return got == block;
+  };
+  bool more = read_block();
+  check_start(std::string_view(bytes));
+  std::error_code unknown;  // A pipe has no size.
+  if (const auto size = std::filesystem::file_size(path, unknown); more && !unknown)
+    within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
+  while (more) more = read_block();
+  return bytes;
+}
+
+template <class Path>
+std::string read_file(const Path& path) {
+  return read_file(path_text(path), [](std::string_view /*start*/) {});
+}
+
+}  // namespace fg::detail

@@ -1,0 +1,40 @@
+// A lowered function as plain tables. What runs it is not a template, and so is compiled once.
+#pragma once
+
+#include <span>
+
+#include "fusegrad/cpu/kernels/collect.hpp"
+#include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/plan/loops.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// A kernel, or the start of a loop.
+struct Stage : LoopPlan {
+  Kernel kernel = nullptr;
+  int first_address = 0;
+};
+
+struct Collection {
+  Collector collector = nullptr;
+  int target = 0;
+  int target_offset = 0;  // in bytes, as is the next
+  int sums_offset = 0;
+};
+
+struct Executable {
+  const Stage* stages = nullptr;
+  const Address* addresses = nullptr;
+  std::span<const Collection> collections;
+  std::span<const int> cleared_targets;  // those that no collection overwrites
+  int stage_count = 0;
+  int first_tile_stage = 0;  // the stages before it run once per call
+  Spaces spaces;
+  int loops = 0;
+  int tile = 0;
+  int scratch_bytes = 0;
+  int double_sum_bytes = 0;
+  int sum_bytes = 0;
+};
+
+}  // namespace fg::detail::inline FG_ISA

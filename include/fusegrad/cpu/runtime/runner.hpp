@@ -1,0 +1,104 @@
+// Runs an executable's stages on one tile.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fusegrad/core/refusal.hpp"
+#include "fusegrad/cpu/runtime/executable.hpp"
+#include "fusegrad/cpu/runtime/workspace.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+class Runner {
+ public:
+  // `tapes` may be null if no loop is reversed.
+  Runner(const Executable& program, std::byte** bases, Tape* tapes)
+      : program_(program), bases_(bases), tapes_(tapes), tile_{bases} {}
+
+  void run_once_per_call() { run(0, program_.first_tile_stage); }
+
+  void run_tile(std::size_t first, int live) {
+    start_tile(first, live);
+    run(program_.first_tile_stage, program_.stage_count);
+  }
+
+  void start_tile(std::size_t first, int live) {
+    tile_.first = first;
+    tile_.live = live;
+    for (int loop = 0; tapes_ != nullptr && loop < program_.loops; ++loop) tapes_[loop].used = 0;
+  }
+
+  void run_kernel(const Stage& stage) const {
+    stage.kernel(tile_, program_.addresses + stage.first_address);
+  }
+
+  // Returns the loop's step count.
+  Index enter_loop(const Stage& stage) {
+    const Address operand = program_.addresses[stage.first_address + 1];
+    LoopState& loop = state_of(stage);
+    loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
+    return loop.count;
+  }
+
+  // Readies the body for its pass number `pass`, and returns the frame of that step.
+  std::byte* enter_step(const Stage& stage, Index pass) {
+    LoopState& loop = state_of(stage);
+    loop.step = stage.reversed ? loop.count - 1 - pass : pass;
+    if (stage.frame_bytes == 0) return nullptr;
+    std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
+    return bases_[program_.spaces.frame(stage.loop_number)] =
+               frames + loop.step * stage.frame_bytes;
+  }
+
+ private:
+  // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
+  void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
+    for (int at = first; at < end; ++at) {
+      const Stage& stage = program_.stages[at];
+      for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
+      if (stage.body_end == 0) {
+        run_kernel(stage);
+      } else {
+        run_loop(stage, at + 1);
+        at = stage.body_end;
+      }
+    }
+  }
+
+  LoopState& state_of(const Stage& loop) const {
+    return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
+  }
+
+  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
+    const Index count = enter_loop(stage);
+    const int stages = stage.body_end - body;
+    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
+    for (Index pass = 0; pass < count; ++pass) {
+      const std::byte* frame = enter_step(stage, pass);
+      // A long tape has left the cache by the time it is read.
+      const bool has_upcoming = lines > 0 && pass + 1 < count;
+      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+    }
+  }
+
+  LoopState start(const Stage& stage, Index count) {
+    check_step_count(count);
+    if (stage.has_reversal) check_differentiated_steps(count);
+    if (stage.has_reversal && stage.repeated_by != none)  // before the tape has grown
+      check_differentiated_steps(count * state_of(program_.stages[stage.repeated_by]).count);
+    if (stage.frame_bytes == 0) return {0, 0, count};
+    Tape& tape = tapes_[stage.loop_number];
+    const std::size_t offset = stage.keeps_earlier_runs ? tape.used : 0;
+    tape.used = tape_bytes(offset, count, stage.frame_bytes);
+    tape.frames.reserve(tape.used, offset);
+    return {0, static_cast<Index>(offset), count};
+  }
+
+  const Executable& program_;
+  std::byte** bases_;
+  Tape* tapes_;
+  Tile tile_;
+};
+
+}  // namespace fg::detail::inline FG_ISA

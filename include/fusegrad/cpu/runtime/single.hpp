@@ -1,0 +1,84 @@
+// Runs one sample on the calling thread, with its elements across the lanes. It leaves the
+// floating-point mode alone, and works on the stack unless a loop needs a tape.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "fusegrad/cpu/runtime/batch.hpp"
+#include "fusegrad/cpu/runtime/lower.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// Beyond this, scratch memory is the thread's workspace, which the first call allocates.
+inline constexpr int most_scratch_on_stack = 128 * 1024;
+
+constexpr bool accumulates(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::accumulate) return true;
+  }
+  return false;
+}
+
+constexpr bool writes_tape(std::span<const Placement> places) {
+  for (const Placement& place : places) {
+    if (place.frame_bytes > 0) return true;
+  }
+  return false;
+}
+
+// As one function, short kernels pass their values in registers. g++ is slow on long functions.
+inline constexpr int most_inlined_instructions = 1500;
+
+template <class P, std::size_t Spaces, int... Number>
+FG_INLINE void run_inlined(const std::array<std::byte*, Spaces>& bases,
+                           std::integer_sequence<int, Number...> /*kernels*/) {
+  // The kernels that are called get a copy, so the compiler still knows where the others point.
+  const std::array<std::byte*, Spaces> copy = bases;
+  const auto run = [&]<int N>(simd::Int<N>) FG_INLINE_LAMBDA {
+    constexpr KernelCode code = P::code.kernels[N];
+    if constexpr (code.head == Kind::map) {
+      run_placed<P, N>({bases.data()});
+    } else if constexpr (code.head == Kind::identity) {
+      write_identity<Spelled<OnLanes, P, N>::S::rows>(
+          Tile{bases.data()}.at<ElementOf<code.type>>(P::code.addresses[code.first]));
+    } else {
+      kernel_at<P, code.same_as>({copy.data()}, P::code.addresses + code.first);
+    }
+  };
+  [[maybe_unused]] const bool in_order[] = {(run(simd::Int<Number>{}), true)...};
+}
+
+template <class Function>
+void run_single(std::byte* const* leaves, std::span<const Target> targets) {
+  using P = Passes<Function>;
+  constexpr Spaces spaces = Function::spaces;
+  constexpr int scratch_bytes = P::memory.scratch_bytes;
+  constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
+
+  alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
+  std::array<std::byte*, spaces.frame(P::memory.loops)> bases{scratch};
+  FG_UNROLL
+  for (int i = 0; i < spaces.leaves; ++i) bases[Spaces::leaf(i)] = leaves[i];
+  FG_UNROLL
+  for (int i = 0; i < spaces.targets; ++i) {
+    if constexpr (accumulates(P::graph)) targets[i].clear();
+    bases[spaces.target(i)] = targets[i].data;
+  }
+  constexpr bool has_tape = writes_tape({P::memory.of, P::size});
+  [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
+  if constexpr (!on_stack) bases[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
+
+  constexpr bool fused = fusion_limit<Function> > 1;
+  if constexpr (fused && P::memory.loops == 0 && P::code.size <= most_inlined_instructions) {
+    run_inlined<P>(bases, std::make_integer_sequence<int, P::fusion.count>{});
+  } else {
+    Tape* tapes = nullptr;
+    if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
+    Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA

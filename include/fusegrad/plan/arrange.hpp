@@ -1,0 +1,130 @@
+// Prunes a graph, finds how often each value must be computed, and puts the nodes in running order:
+// first what is computed once, then the rest, with each loop's body between its two markers.
+#pragma once
+
+#include "fusegrad/graph/builder.hpp"
+#include "fusegrad/plan/packs.hpp"
+
+namespace fg::detail {
+
+// What one run of a graph covers. In a stream, each value wider than 1 stands for a whole array.
+enum class Mode : unsigned char { one_sample, batch, stream };
+
+class Arrangement {
+ public:
+  constexpr Arrangement(Nodes graph, Mode mode)
+      : graph_(graph),
+        live_(graph.size),
+        levels_(graph.size),
+        renamed_(graph.size),
+        nodes_(0, graph.size + 16) {
+    mark_live();
+    while (raise_levels(mode)) {
+    }
+    if (mode == Mode::one_sample) packs_.find(graph, live_);
+    for (int id = 0; id < graph.size; ++id) {
+      if (live_[id] && levels_[id] == Level::once) place(id);
+    }
+    place_scope(none, graph.size);
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr Fault fault() const { return fault_; }
+
+ private:
+  // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
+  constexpr void mark_live() {
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        const Node& node = graph_.at[id];
+        if (node.writes_state()) live_[id] = live_[state_of(graph_.at, id)];
+        if (node.kind == Kind::end_loop && live_[node.in[0]]) live_[id] = true;
+        if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
+        live_[id] = true;
+        for (const int needed : {node.in[0], node.in[1], node.in[2], node.scope}) {
+          if (needed == none || live_[needed]) continue;
+          live_[needed] = true;
+          const Kind kind = graph_.at[needed].kind;
+          changed = changed || kind == Kind::state || kind == Kind::loop;
+        }
+      }
+    }
+  }
+
+  static constexpr Level own_level(const Node& node, Mode mode) {
+    if (mode == Mode::one_sample || (mode == Mode::stream && node.width > 1))
+      return Level::per_tile;
+    return node.traits().least;
+  }
+
+  // Nodes that share memory share a level, which makes it flow backwards too.
+  constexpr bool raise_levels(Mode mode) {
+    bool changed = false;
+    for (int id = 0; id < graph_.size; ++id) {
+      if (!live_[id]) continue;
+      const Node& node = graph_.at[id];
+      Level& level = levels_[id];
+      if (const Level own = own_level(node, mode); own > level) level = own;
+      for (const int operand : node.in) {
+        if (operand != none && levels_[operand] > level) level = levels_[operand];
+      }
+      int sharer = node.writes_state()         ? state_of(graph_.at, id)
+                   : node.kind == Kind::insert ? node.in[0]
+                                               : none;
+      for (; sharer != none && levels_[sharer] < level;) {
+        levels_[sharer] = level;
+        changed = true;
+        sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
+      }
+      if (node.kind == Kind::loop && level == Level::per_sample) fault_ = Fault::varying_step_count;
+    }
+    return changed;
+  }
+
+  // A loop is placed where it ends, after the values that were moved out of its body.
+  constexpr void place_scope(int scope, int end) {
+    for (int id = scope + 1; id < end; ++id) {
+      const Node& node = graph_.at[id];
+      if (node.scope != scope || !live_[id] || levels_[id] == Level::once) continue;
+      if (node.kind == Kind::end_loop) {
+        place(node.in[0]);
+        place_scope(node.in[0], id);
+      }
+      if (node.kind != Kind::loop) place(id);
+    }
+  }
+
+  constexpr void place(int id) {
+    Node node = graph_.at[id];
+    node.level = levels_[id];
+    // What is computed once stands before all loops, even if a derivative inside one made it.
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
+    const bool reads_samples =
+        node.level == Level::per_sample && node.traits().quirk == needs_samples;
+    for (int& operand : node.in) {
+      if (operand == none) continue;
+      operand = renamed_[operand];
+      if (reads_samples && nodes_[operand].level != node.level) {
+        operand = copy_per_sample(operand, node);
+      }
+    }
+    renamed_[id] =
+        node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
+  }
+
+  constexpr int copy_per_sample(int shared, const Node& user) {
+    Node copy = copy_node(nodes_[shared].type, nodes_[shared].width, shared);
+    copy.scope = user.scope, copy.level = user.level, copy.backward = user.backward;
+    return nodes_.push(copy);
+  }
+
+  Nodes graph_;
+  List<bool> live_;
+  List<Level> levels_;
+  List<int> renamed_;
+  List<Node> nodes_;
+  Packs packs_;
+  Fault fault_ = Fault::none;
+};
+
+}  // namespace fg::detail

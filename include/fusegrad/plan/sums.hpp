@@ -1,0 +1,111 @@
+// Lays out the running sums in which a batch's value and gradients are collected.
+#pragma once
+
+#include "fusegrad/plan/memory.hpp"
+
+namespace fg::detail {
+
+enum class SumLayout : unsigned char {
+  dense,      // as the target itself
+  per_lane,   // one partial sum for each lane, which needs no transposes
+  quartered,  // a register for each index of the longer side; its quarters each hold the other side
+  padded,     // [row][column], with rows padded to whole registers
+  transposed,  // [column][row], likewise
+};
+
+// The sums for rows x columns elements of a target, from element `first`.
+struct SumSlot {
+  int target = 0;
+  int first = 0;
+  int rows = 1;
+  int columns = 1;
+  Type type = Type::f32;
+  SumLayout layout = SumLayout::dense;
+  bool overwrites = false;  // it is the first of its target's slots, and covers all of it
+  int offset = 0;           // in bytes
+};
+
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+// Transposing an operand costs about as much as four rows of the product.
+constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
+  const int fewer = rows < columns ? rows : columns;
+  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
+  if (fewer == 1 || rows * columns <= 128) return SumLayout::per_lane;
+  return (rows + 4) * round_up(columns, lanes) <= (columns + 4) * round_up(rows, lanes)
+             ? SumLayout::padded
+             : SumLayout::transposed;
+}
+
+constexpr int bytes_of(const SumSlot& slot, int lanes) {
+  const int elements = slot.layout == SumLayout::dense      ? slot.rows * slot.columns
+                       : slot.layout == SumLayout::per_lane ? slot.rows * slot.columns * lanes
+                       : slot.layout == SumLayout::quartered
+                           ? (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes
+                       : slot.layout == SumLayout::padded
+                           ? slot.rows * round_up(slot.columns, lanes)
+                           : slot.columns * round_up(slot.rows, lanes);
+  return whole_lines(elements * size_of(slot.type));
+}
+
+// With 0 lanes, every slot is dense.
+constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
+  const bool per_sample = lanes > 0 && node.level == Level::per_sample;
+  SumSlot slot{node.target(), 0, 1, node.width, node.type};
+  if (node.kind == Kind::accumulate) {
+    slot.first = node.first();
+    if (per_sample) slot.layout = SumLayout::per_lane;
+  } else if (node.kind == Kind::accumulate_at) {
+    slot.rows = node.rows();
+  } else if (node.kind == Kind::accumulate_outer) {
+    slot.rows = node.width / node.columns();
+    slot.columns = nodes[node.in[1]].width / node.columns();
+    if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
+  }
+  return slot;
+}
+
+// All the doubles come first, so that two blocks of sums are added in two plain loops.
+template <int Size>
+struct Sums {
+  SumSlot slots[Size];
+  int slot_of[Size];  // by node
+  int count;
+  int double_bytes;
+  int bytes;
+};
+
+// `target_widths` has the number of elements of each target.
+template <int Size>
+constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes) {
+  Sums<Size> sums{};
+  for (const Type type : {Type::f64, Type::f32}) {
+    sums.double_bytes = sums.bytes;
+    const int lanes = register_bytes / size_of(type);
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      if (!node.lies(Home::sum) || node.type != type) continue;
+      SumSlot slot = slot_for(graph.at, node, lanes);
+      slot.overwrites = slot.rows * slot.columns == target_widths[slot.target];
+      int& index = sums.slot_of[id];
+      for (; index < sums.count; ++index) {
+        const SumSlot& other = sums.slots[index];
+        if (other.target != slot.target) continue;
+        if (other.first == slot.first && other.rows == slot.rows && other.columns == slot.columns &&
+            other.layout == slot.layout) {
+          break;
+        }
+        slot.overwrites = false;
+      }
+      if (index < sums.count) continue;
+      slot.offset = sums.bytes;
+      sums.bytes += bytes_of(slot, lanes);
+      sums.slots[sums.count++] = slot;
+    }
+  }
+  return sums;
+}
+
+}  // namespace fg::detail

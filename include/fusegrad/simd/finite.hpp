@@ -1,0 +1,39 @@
+// Checks that the numbers of an array are finite, or small.
+#pragma once
+
+#include <cstddef>
+
+#include "fusegrad/simd/lanes.hpp"
+#include "fusegrad/simd/scalar.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
+template <class T>
+bool all_below(int power, const T* values, std::size_t length) {
+  using Bits = simd::Unsigned<T>;
+  using F = simd::Format<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  simd::Raw<Bits> seen{};
+  const std::size_t whole = length - length % lanes;
+  for (std::size_t at = 0; at < whole; at += lanes) {
+    seen |= overflow(simd::pinned(simd::to_bits(simd::load(values + at))));
+  }
+  for (std::size_t at = whole; at < length; ++at) {
+    seen |= overflow(simd::pinned(simd::to_bits(simd::load_first<1>(values + at))));
+  }
+  Bits any = 0;
+  for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
+  return (any & F::sign) == 0;
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
+}
+
+}  // namespace fg::detail::inline FG_ISA

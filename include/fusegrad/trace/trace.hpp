@@ -1,0 +1,164 @@
+// Calls a function at compile time, and keeps the graph that it records.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "fusegrad/trace/arguments.hpp"
+#include "fusegrad/trace/parts.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+template <Fault Found>
+constexpr bool is_sound() {
+  static_assert(
+      Found != Fault::foreign_parameter,
+      "fg: every parameter and run-time value must belong to an argument, but the "
+      "function used one from elsewhere, such as a global or a local copy. Pass its model "
+      "as an argument, and take models and layers by const reference");
+  static_assert(Found != Fault::index_out_of_range,
+                "fg: an index must be below the value's width, but a constant one is out of range");
+  static_assert(Found != Fault::escaped_loop,
+                "fg: a value may leave a scan only through its state, but one from the body was "
+                "used after it; make it a part of the state");
+  static_assert(Found != Fault::varying_step_count,
+                "fg: a scan's step count must be the same for all samples, but this one depends on "
+                "the sample; run the longest count, and hold finished samples with fg::where");
+  static_assert(Found != Fault::derivative_of_reversed_loop,
+                "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
+                "is; take the inner derivative with fg::jvp, or inside the scan's body");
+  return Found == Fault::none;
+}
+
+template <class T, class A>
+constexpr bool holds_arrays_of() {
+  bool found = false;
+  if constexpr (View<A>) {
+    found = std::is_same_v<typename A::value_type, T>;
+  } else if constexpr (!is_among<A, Rng, Samples>) {
+    found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
+  }
+  return found;
+}
+
+// The element type of noise: double only where the call has doubles and no floats.
+template <class... A>
+using CallScalar = std::conditional_t<
+    (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
+
+// The graph ends with one `output` node for each part of the result but a trajectory.
+template <class F, class... A>
+struct Trace {
+  static constexpr int leaves = (0 + ... + Argument<A>::leaves);
+  static constexpr bool batched = (Argument<A>::batched || ...);
+
+  // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
+  using Probes = std::tuple<typename Argument<A>::Probe...>;
+
+  template <int... Position>
+  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
+                            std::integer_sequence<int, Position...> /*positions*/) {
+    using S [[maybe_unused]] = CallScalar<A...>;
+    // A braced list, so that leaves are declared from left to right.
+    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
+                                                             std::get<Position>(probes)))...>
+        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
+    return std::tuple_cat(std::get<Position>(each)...);
+  }
+
+  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
+  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
+
+  template <std::size_t... I>
+  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
+    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
+    static_assert(
+        callable,
+        "fg: the function must take one parameter for each argument but fg::samples, and "
+        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
+    if constexpr (callable) {
+      return F{}(std::get<I>(seen)...);
+    } else {
+      return Var<1>{};
+    }
+  }
+
+  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
+  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    if constexpr (local_probes) {
+      Probes probes{};
+      return record<Capacity>(probes);
+    } else {
+      return record<Capacity>(probe<Probes>);
+    }
+  }
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> record(const Probes& probes) {
+    Tracer tracer;
+    Seen seen = see(tracer, probes, Positions{});
+    const auto& result = call(seen, Parameters{});
+    List<int> parts;
+    for_each_part(result, [&]<class Part>(const Part& part) {
+      if constexpr (Recording<Part>) {
+        part.send_to(parts.push(none));
+      } else {
+        parts.push(intern_row_major<ScalarOf<Part>>(tracer, part));
+      }
+    });
+    for (int i = 0; i < parts.size(); ++i) {
+      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
+    }
+    return freeze<Capacity>(tracer);
+  }
+};
+
+template <class T>
+inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
+
+template <class A>
+constexpr bool is_argument() {
+  if constexpr (View<A> || is_among<A, Rng, Samples>) {
+    return true;
+  } else {
+    return is_reflectable<Owned<A>>();
+  }
+}
+
+template <class T>
+concept TracesAtCompileTime =
+    requires { typename std::bool_constant<T::template run<1>().size != 0>; };
+
+// Checks for the misuses that can be named before the compiler reports them in its own words.
+template <class F, class... A>
+auto check_function() {
+  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+  static_assert(captures_nothing,
+                "fg: the function must be a lambda or a struct that captures nothing, but this one "
+                "holds state or is a function pointer. Pass run-time values as arguments");
+  if constexpr (captures_nothing && (is_argument<A>() && ...)) {
+    constexpr bool constant = TracesAtCompileTime<Trace<F, A...>>;
+    static_assert(constant,
+                  "fg: the function must run at compile time, and this one does not (the next "
+                  "error says where). Make all that it calls constexpr; take models and structs by "
+                  "const reference; combine their plain numbers with a traced value, or pass them "
+                  "through fg::lift(any_traced_value, number)");
+    if constexpr (constant) {
+      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
+    } else {
+      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
+      return std::false_type{};
+    }
+  } else {
+    return std::false_type{};
+  }
+}
+
+template <class F, class... A>
+inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
+
+}  // namespace fg::detail::inline FG_ISA

@@ -25,10 +25,23 @@ fusegrad_use_xsimd(fusegrad)
 separate_arguments(fusegrad_flags UNIX_COMMAND "${FUSEGRAD_FLAGS}")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fusegrad_flags};-Wall;-Wextra;-Werror>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+# g++ would spend a tenth of its time collecting garbage.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1500000>")
 add_compile_definitions(FG_SYSTEM_HEADER=0)  # The single header shows its warnings too.
 add_compile_definitions(FG_VERIFY_PLANS)
 add_link_options("$<$<LINK_LANGUAGE:CXX>:${fusegrad_flags}>")
 add_custom_target(gpu_programs)
+
+# The targets of one family have the same flags, and use the header that the first precompiles.
+function(share_headers target family header)
+  get_property(first GLOBAL PROPERTY first_of_${family})
+  if(first)
+    target_precompile_headers(${target} REUSE_FROM ${first})
+  else()
+    target_precompile_headers(${target} PRIVATE ${header})
+    set_property(GLOBAL PROPERTY first_of_${family} ${target})
+  endif()
+endfunction()
 
 if("tests" IN_LIST FUSEGRAD_PARTS)
   enable_testing()

@@ -57,7 +57,12 @@ provide_pytorch() {
 has_mpi() { grep -q '^FUSEGRAD_HAS_MPI:INTERNAL=ON' "$build/$1/CMakeCache.txt"; }
 no_mpi="CMake found no MPI; install Open MPI (Debian: libopenmpi-dev)"
 
-section() { printf '\n==== %s (%d s)\n' "$1" "$SECONDS"; }
+# Starts a section of the output, and says how long the one before took.
+section() {
+  [[ -z ${section_name-} ]] || printf -- '---- %d s for %s\n' $((SECONDS - section_start)) "$section_name"
+  section_name=$1 section_start=$SECONDS
+  printf '\n==== %s (at %d s)\n' "$1" "$SECONDS"
+}
 
 # build_target FOLDER TARGET
 build_target() {

@@ -8,20 +8,10 @@ macro(if_wanted group)
   endif()
 endmacro()
 
-# The targets of one family have the same flags, and use the header that the first precompiles.
-function(share_headers target family header)
-  get_property(first GLOBAL PROPERTY first_of_${family})
-  if(first)
-    target_precompile_headers(${target} REUSE_FROM ${first})
-  else()
-    target_precompile_headers(${target} PRIVATE ${header})
-    set_property(GLOBAL PROPERTY first_of_${family} ${target})
-  endif()
-endfunction()
-
 fusegrad_provide(doctest FETCH ON REQUIRED)
 add_library(test_main STATIC support/main.cpp)
 target_link_libraries(test_main PUBLIC fusegrad_doctest fusegrad::fusegrad)
+target_compile_options(test_main PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(test_main INTERFACE TEST_TRAINING_STEPS=${FUSEGRAD_TRAINING_STEPS}
                            "TEST_REFERENCE_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/reference\"")
 
@@ -29,6 +19,11 @@ include(Backend.cmake)
 
 # These test no kernel, and compile in half the time this way.
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
+# These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
+if(NOT FUSEGRAD_TESTS)
+  list(APPEND unoptimised_groups arguments derivatives inspect losses matrices nested random_graphs
+       transformer views xtensor)
+endif()
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -41,10 +36,15 @@ foreach(source IN LISTS sources)
     target_link_libraries(${group}_test PRIVATE test_main)
     add_test(NAME ${group} COMMAND ${group}_test)
     run_on(${backend} ${group})
+    set(family ${backend})
     if(group IN_LIST unoptimised_groups AND NOT backend STREQUAL cuda)
       target_compile_options(${group}_test PRIVATE -O0)
-    elseif(backend STREQUAL cpu AND NOT group MATCHES "^(fast_math|xtensor)$")  # flags of their own
-      share_headers(${group}_test groups ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
+      set(family ${backend}_unoptimised)
+    endif()
+    # The others have flags or headers of their own.
+    if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
+       AND NOT group MATCHES "^(export|fast_math|gpus|thrust|xtensor)$")
+      share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
   endif()
 endforeach()

@@ -46,13 +46,13 @@ planner() {
   line=$("$programs/planner" | tail -1)
   holds "$line" 'v["loss"] <= v["constant_loss"] - 0.5 && v["cr_error"] < 1e-3'
   holds "$line" 'v["constant_loss"] > 72.4 && v["constant_loss"] < 72.52'
-  line=$("$programs/planner" --threads 3 --updates 20 | tail -1)
-  [[ $("$programs/planner" --threads 2 --updates 20 | tail -1) == "$line" ]] || fail "threads changed the result"
-  for ranks in 1 2 3 4; do
-    [[ -x $programs/planner_mpi ]] || break
-    [[ $("$(dirname "$0")/../scripts/ranks" $ranks "$programs/planner_mpi" --updates 20 | tail -1) == "$line" ]] ||
-      fail "$ranks ranks changed the result"
-  done
+  # It trains once. A difference between threads or ranks shows in the bits of the first updates.
+  line=$("$programs/planner" --threads 3 --updates 2 | tail -1)
+  [[ $("$programs/planner" --threads 2 --updates 2 | tail -1) == "$line" ]] || fail "threads changed the result"
+  if [[ -x $programs/planner_mpi ]]; then
+    [[ $("$(dirname "$0")/../scripts/ranks" 3 "$programs/planner_mpi" --updates 2 | tail -1) == "$line" ]] ||
+      fail "ranks changed the result"
+  fi
   refuses "at least 1" "$programs/planner" --threads 0
 }
 

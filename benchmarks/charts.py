@@ -11,6 +11,8 @@ Record = dict[str, Any]
 
 PEERS = {
     "eigen": "Eigen by hand",
+    "AutoDiffScalar": "AutoDiffScalar",
+    "hand-xsimd": "xsimd by hand",
     "xtensor": "xtensor",
     "jax": "JAX",
     "torch.compile": "torch.compile",
@@ -23,6 +25,7 @@ HEADLINES = {
     "wide": "Train 32-256-256-8, batch 256",
     "latency": "Run 13-64-64-4 on one sample",
     "rollout": "Differentiate 2,048 rollouts",
+    "jacobian": "A quadrotor's Jacobian, 12 × 16",
     "chain-cache": "Array gradients, 4,096 elements",
     "chain-memory": "Array gradients, 2²⁴ elements",
 }
@@ -50,7 +53,7 @@ def duration(us: float) -> str:
 
 
 def headline(records: list[Record]) -> str:
-    """A bar for each workload: the fastest peer's time over ours."""
+    """A bar for each workload: the fastest peer's time over ours. A loss is orange."""
     left, top, row, longest = 285, 32, 22, 270
     ours, best = {}, {}
     for name in HEADLINES:
@@ -64,13 +67,13 @@ def headline(records: list[Record]) -> str:
         shapes += [
             text(8, y + 13, HEADLINES[name]),
             text(left - 8, y + 13, duration(ours[name]["us"]), "end"),
-            box(left, y, length, row - 5, "#0072b2"),
+            box(left, y, length, row - 5, "#0072b2" if peer["ratio"] >= 1 else "#e69f00"),
             text(left + length + 6, y + 13, f"{peer['ratio']:.2f} × {PEERS[peer['contender']]}"),
         ]
     bottom = top + row * len(best)
     shapes += [box(left + unit, top - 4, 1, bottom - top + 4, "#d55e00")]
     shapes += [text(left + unit, bottom + 13, "1", "middle")]
-    return picture(700, bottom + 20, shapes)
+    return picture(720, bottom + 20, shapes)
 
 
 def shade(ratio: float) -> str:

@@ -1,6 +1,7 @@
-"""Times load_table and numpy.loadtxt in turns, on the same CSV files: tables.py PROGRAM."""
+"""Times load_table and numpy.loadtxt in turns, on the same files: tables.py PROGRAM [--json]."""
 
 import io
+import json
 import math
 import statistics
 import subprocess
@@ -22,7 +23,7 @@ def write(path: Path, megabytes: int, spelling: str) -> None:
     path.write_bytes(block.getvalue() * (megabytes * 10**6 // block.tell()))
 
 
-def compare(program: str, path: Path) -> str:
+def compare(program: str, path: Path) -> dict[str, float]:
     ours, theirs = [], []
     for _ in range(ROUNDS):
         seconds, peak, total = map(float, subprocess.check_output([program, path]).split())
@@ -33,17 +34,22 @@ def compare(program: str, path: Path) -> str:
         if not math.isclose(total, table.sum(dtype=np.float64), rel_tol=1e-6):
             sys.exit("the two read different numbers")
     own, other = statistics.median(ours), statistics.median(theirs)
-    return f"{1e3 * own:12.1f} {1e3 * other:12.1f} {other / own:6.2f} {peak * 1024 / 1e6:8.0f}"
+    return {"ms": 1e3 * own, "ratio": other / own, "mb": round(peak * 1024 / 1e6)}
 
 
 def main() -> None:
-    print("numbers     MB  fusegrad ms   loadtxt ms  ratio  peak MB")
+    as_json = "--json" in sys.argv
+    if not as_json:
+        print("numbers     MB  fusegrad ms  loadtxt over it  peak MB")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         for name, spelling in SPELLINGS.items():
             for megabytes in (10, 100):
                 write(path, megabytes, spelling)
-                print(f"{name:10} {megabytes:3} {compare(sys.argv[1], path)}", flush=True)
+                got = compare(sys.argv[1], path)
+                record = {"workload": "load_table", "numbers": name, "file_mb": megabytes, **got}
+                figures = f"{got['ms']:12.1f} {got['ratio']:16.2f} {got['mb']:8}"
+                print(json.dumps(record) if as_json else f"{name:10} {megabytes:3} {figures}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,122 @@
+"""Writes a benchmark run into the manual's tables and charts: report.py FIGURES.
+
+A table stands between the lines `<!-- figures: NAME -->` and `<!-- end -->` of its page.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import charts
+from charts import Record
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+OWN_FORMS = {
+    "fusegrad-2-threads": "2 threads",
+    "portable": "No xsimd",
+    "fusegrad-expression": "Bare expression",
+    "unfused": "Unfused",
+}
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = ["| " + " | ".join(cells) + " |" for cells in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def number(value: float) -> str:
+    """Three digits, without an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{value:.{2 if value < 10 else 1}f}"
+
+
+def workloads(records: list[Record]) -> str:
+    columns = OWN_FORMS | charts.PEERS
+    rows = []
+    for name in charts.HEADLINES:
+        own = {r["contender"]: r for r in records if r["workload"] == name and "ratio" in r}
+        ours = own["fusegrad"]
+        peak = f"{ours['share_of_peak']:.0%}" if "share_of_peak" in ours else ""
+        ratios = [number(own[key]["ratio"]) if key in own else "" for key in columns]
+        rows.append([f"`{name}`", number(ours["us"]), peak, *ratios])
+    return table(["Workload", "µs", "Of FMA peak", *columns.values()], rows)
+
+
+def scaling(records: list[Record]) -> str:
+    batch = [r["ratio"] for r in records if r.get("contender") == "10x-batch"]
+    steps = next(r["ratio"] for r in records if r.get("contender") == "10x-steps")
+    return (
+        f"Ten times the batch takes {min(batch):.1f} to {max(batch):.1f} times as long, and ten "
+        f"times the steps of `rollout` {steps:.1f} times."
+    )
+
+
+def compile_time(records: list[Record]) -> str:
+    programs = {
+        "the README's": "README$",
+        "with `-march=native`": "README,",
+        "with 4 to 64 hidden layers": r"\d+ hidden",
+        "the examples that train, with `-march=native`": r"(?!fit_widths).*\.cpp",
+    }
+    rows = []
+    for label, pattern in programs.items():
+        own = [r for r in records if re.match(pattern, r.get("program", "-"))]
+        ranges = [
+            " to ".join(
+                dict.fromkeys(format(pick(r[key] for r in own), form) for pick in (min, max))
+            )
+            for key, form in (("s", ".1f"), ("mb", "d"))
+        ]
+        rows.append([label, *ranges])
+    return table(["Program", "Seconds", "Peak MB"], rows)
+
+
+def ranks(records: list[Record]) -> str:
+    rows = []
+    for name in dict.fromkeys(r["workload"] for r in records if "speedup" in r):
+        one, *two = (r for r in records if r["workload"] == name and "speedup" in r)
+        speedups = [number(r["speedup"]) for r in two]
+        rows.append([f"`{name}`", number(one["us"]), *speedups, f"{two[-1]['message_bytes']:,}"])
+    exchanges = [
+        f"{r['message_bytes']:,} bytes in {number(r['us'])} µs"
+        for r in records
+        if "message_bytes" in r and "speedup" not in r
+    ]
+    header = ["Gradient of", "T, µs", "Speedup of two, `same_bits`", "`all_reduce`", "S, bytes"]
+    return f"{table(header, rows)}\n\nThe two exchange {', and '.join(exchanges)}."
+
+
+def tables(records: list[Record]) -> str:
+    rows = [
+        [r["numbers"], str(r["file_mb"]), number(r["ms"]), number(r["ratio"]), str(r["mb"])]
+        for r in records
+        if r["workload"] == "load_table"
+    ]
+    return table(["Numbers", "File, MB", "ms", "`numpy.loadtxt` over it", "Peak MB"], rows)
+
+
+def machine(records: list[Record]) -> str:
+    return " ".join(r["text"] for r in records if r["workload"] == "machine")
+
+
+def main() -> None:
+    records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
+    writers = {f.__name__: f for f in (workloads, scaling, compile_time, ranks, tables, machine)}
+    for page in DOCS.glob("*.md"):
+        text = re.sub(
+            r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)",
+            lambda found: f"{found[1]}{writers[found[2]](records)}\n{found[3]}",
+            page.read_text(encoding="utf-8"),
+            flags=re.DOTALL,
+        )
+        page.write_text(text, encoding="utf-8")
+    timed = [r for r in records if "ratio" in r]
+    (DOCS / "charts/headline.svg").write_text(charts.headline(timed), encoding="utf-8")
+    widths = [r for r in records if r["workload"] == "widths"]
+    (DOCS / "charts/widths.svg").write_text(charts.widths(widths), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -2474,8 +2474,8 @@ class Node {
   static constexpr Node output_length(int target, int steps, int columns) {
     return {Kind::output_length, {}, 0, {steps}, 0, as_bits(columns), target};
   }
-  static constexpr Node output_step(int target, int row, int step) {
-    return {Kind::output_step, {}, 0, {row, step}, 0, 0, target};
+  static constexpr Node output_step(int target, int row, int step, int columns) {
+    return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
   }
 
   // Each gives what the constructors take by that name.
@@ -2491,7 +2491,11 @@ class Node {
   constexpr bool from_last() const { return option_ != 0; }
   constexpr bool has_derivative() const { return option_ != 0; }
 
-  // Whichever of `rows`, `left_major`, `from_last` and `storage` it has, for its kernel's Shape.
+  // Whether an accumulate_outer only keeps its operands, to be multiplied after the last sample.
+  constexpr bool keeps_factors() const { return option_ != 0; }
+  constexpr void keep_factors() { option_ = 1; }
+
+  // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
 
   constexpr void set_target(int target) { place_ = target; }
@@ -3231,7 +3235,10 @@ constexpr Term operator/(Term a, Term b) {
   if (a.is_small_literal() && b.is_small_literal() && b.node().number() >= 1) {
     return a.literal(a.node().number() / b.node().number());
   }
-  return b.builder->is_literal(b.id, 1) ? a : call<ops::Divide>(a, b);
+  if (b.builder->is_literal(b.id, 1)) return a;
+  // Each step of a loop waits for the one before, so a fixed divisor is inverted outside it.
+  if (a.node().scope != none && b.node().scope == none) return a * (1 / b);
+  return call<ops::Divide>(a, b);
 }
 constexpr Term operator-(Term a) {
   return a.is_small_literal() ? a.literal(-a.node().number()) : call<ops::Negate>(a);
@@ -4233,7 +4240,11 @@ struct Address {
 
 inline constexpr int cache_line = 64;
 
-constexpr int whole_lines(int bytes) { return (bytes + cache_line - 1) / cache_line * cache_line; }
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
 
 struct Placement {
   Address address;
@@ -4367,13 +4378,8 @@ class Allocator {
   }
 
   constexpr void allocate(int id) {
+    if (lives_[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
-    if (lives_[id].taped) {
-      Placement& loop = places_[graph_.at[id].scope];
-      places_[id].address = {spaces_.frame(loop.loop_number), loop.frame_bytes};
-      loop.frame_bytes += bytes;
-      return;
-    }
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
       if (free_[i].bytes != bytes) continue;
@@ -4384,7 +4390,22 @@ class Allocator {
     scratch_bytes_ += bytes;
   }
 
+  // One sample's frames are packed, as a long record's tape comes from beyond the cache.
+  constexpr int frame_alignment(int bytes) const {
+    return tile_ == 0 && bytes < 2 * cache_line ? 8 : cache_line;
+  }
+
+  constexpr void add_to_frame(int id) {
+    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id]);
+    Placement& loop = places_[graph_.at[id].scope];
+    const int offset = round_up(loop.frame_bytes, frame_alignment(bytes));
+    places_[id].address = {spaces_.frame(loop.loop_number), offset};
+    loop.frame_bytes = offset + bytes;
+  }
+
   constexpr void resolve(int id) {
+    if (int& frame = places_[id].frame_bytes; frame > 0)
+      frame = round_up(frame, frame_alignment(frame));
     const Node& node = graph_.at[id];
     places_[id].element_bytes = element_bytes(node);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};
@@ -4427,6 +4448,7 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
+  factored,    // for each sample, the column and then the row whose product it adds
 };
 
 // The sums for rows x columns elements of a target, from element `first`.
@@ -4441,10 +4463,6 @@ struct SumSlot {
   int offset = 0;           // in bytes
 };
 
-constexpr int round_up(int count, int multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
 // Transposing an operand costs about as much as four rows of the product.
 constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
   const int fewer = rows < columns ? rows : columns;
@@ -4455,15 +4473,23 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
              : SumLayout::transposed;
 }
 
-constexpr int bytes_of(const SumSlot& slot, int lanes) {
-  const int elements = slot.layout == SumLayout::dense      ? slot.rows * slot.columns
-                       : slot.layout == SumLayout::per_lane ? slot.rows * slot.columns * lanes
-                       : slot.layout == SumLayout::quartered
-                           ? (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes
-                       : slot.layout == SumLayout::padded
-                           ? slot.rows * round_up(slot.columns, lanes)
-                           : slot.columns * round_up(slot.rows, lanes);
-  return whole_lines(elements * size_of(slot.type));
+// `samples` is the most that a factored slot must hold.
+constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
+  switch (slot.layout) {
+    case SumLayout::dense:
+      return slot.rows * slot.columns;
+    case SumLayout::per_lane:
+      return slot.rows * slot.columns * lanes;
+    case SumLayout::quartered:
+      return (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes;
+    case SumLayout::padded:
+      return slot.rows * round_up(slot.columns, lanes);
+    case SumLayout::transposed:
+      return slot.columns * round_up(slot.rows, lanes);
+    case SumLayout::factored:
+      return (slot.rows + slot.columns) * samples;
+  }
+  return 0;
 }
 
 // With 0 lanes, every slot is dense.
@@ -4479,6 +4505,7 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
     if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
+    if (node.keeps_factors()) slot.layout = SumLayout::factored;
   }
   return slot;
 }
@@ -4495,7 +4522,8 @@ struct Sums {
 
 // `target_widths` has the number of elements of each target.
 template <int Size>
-constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes) {
+constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes,
+                                  int most_singly = 0) {
   Sums<Size> sums{};
   for (const Type type : {Type::f64, Type::f32}) {
     sums.double_bytes = sums.bytes;
@@ -4510,14 +4538,14 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
         const SumSlot& other = sums.slots[index];
         if (other.target != slot.target) continue;
         if (other.first == slot.first && other.rows == slot.rows && other.columns == slot.columns &&
-            other.layout == slot.layout) {
+            other.layout == slot.layout && slot.layout != SumLayout::factored) {
           break;
         }
         slot.overwrites = false;
       }
       if (index < sums.count) continue;
       slot.offset = sums.bytes;
-      sums.bytes += bytes_of(slot, lanes);
+      sums.bytes += whole_lines(elements_of(slot, lanes, most_singly) * size_of(type));
       sums.slots[sums.count++] = slot;
     }
   }
@@ -4796,6 +4824,7 @@ struct Shape {
   static constexpr int rows = Option;
   static constexpr int storage = Option;
   static constexpr bool from_last = Option != 0;
+  static constexpr bool keeps_factors = Option != 0;
   static constexpr bool inputs_first = Option == input_major;
 };
 
@@ -5491,6 +5520,34 @@ FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
   run(before_last, simd::Int<Out - before_last>{});
 }
 
+// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// few whole rows at a time are added to sums in memory.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  alignas(cache_line) T sums[round_up(Out, simd::lane_count<T>)] = {};
+  for_each_block<In, 4>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    const T* const block = matrix + first * Out;
+    V factors[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) factors[i] = V(x[first + i]);
+    simd::for_each_register<Out, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      V sum = simd::load(sums + at);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i)
+        sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
+      simd::store(sums + at, sum);
+      const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+      FG_UNROLL
+      for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+        __builtin_prefetch(upcoming + i);
+    });
+  });
+  simd::for_each_register<Out, T>(
+      [&](int at, auto used) FG_INLINE_LAMBDA { finish(at, used, simd::load(sums + at)); });
+}
+
 // The matrix is [In][Out], and Out divides the lane count. A register then holds several rows, and
 // a shuffle repeats each input to match.
 template <int In, int Out, class T, class Finish, int... Lane>
@@ -5498,22 +5555,34 @@ FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
                              std::integer_sequence<int, Lane...> /*lanes*/) {
   using V = simd::Lanes<T>;
   constexpr int lanes = sizeof...(Lane);
-  V sums[Out];
+  // Where a register's inputs fit in one block, that is loaded into all, for a cheaper shuffle.
+  constexpr int block = lanes / Out <= simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
+  constexpr int needed = (In * Out + lanes - 1) / lanes;
+  constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;
+  constexpr int round = chains * lanes / Out;  // the inputs that take one register of each chain
+  V sums[chains];
   FG_UNROLL
-  for (int part = 0; part < Out; ++part) sums[part] = V(0);
-  simd::for_each_register<In, T>([&](int k, auto used) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(used)::value;
-    const auto inputs = simd::load_first<count>(x + k).raw();
-    simd::unrolled<Out>([&](auto part) FG_INLINE_LAMBDA {
-      constexpr int first = decltype(part)::value * lanes;
-      if constexpr (constexpr int left = count * Out - first; left > 0) {
-        const V repeated = V::from(simd::shuffle<((first + Lane) / Out)...>(inputs, inputs));
-        const V weights = simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + first);
-        sums[part] = simd::fma(repeated, weights, sums[part]);
-      }
-    });
-  });
-  auto total = sum_in_pairs<Out>(sums).raw();
+  for (V& sum : sums) sum = V(0);
+  const auto add = [&]<int Count>(int k, simd::Int<Count>) FG_INLINE_LAMBDA {
+    simd::unrolled<(Count * Out + lanes - 1) / lanes>(
+        [&]<int Chain>(simd::Int<Chain>) FG_INLINE_LAMBDA {
+          constexpr int from = Chain / parts * block;
+          constexpr int left = Count * Out - Chain * lanes;
+          const auto loaded =
+              simd::load_raw<(Count - from < block ? Count - from : block), block>(x + k + from);
+          const auto inputs = simd::shuffle<(Lane % block)...>(loaded, loaded);
+          const auto repeated =
+              simd::shuffle<(Lane / block * block + (Chain % parts * lanes + Lane) / Out)...>(
+                  inputs, inputs);
+          const V weights =
+              simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + Chain * lanes);
+          sums[Chain] = simd::fma(V::from(repeated), weights, sums[Chain]);
+        });
+  };
+  for (int k = 0; k + round <= In; k += round) add(k, simd::Int<round>{});
+  if constexpr (In % round != 0) add(In - In % round, simd::Int<In % round>{});
+  auto total = sum_in_pairs<chains>(sums).raw();
   simd::unrolled<std::countr_zero(unsigned{lanes / Out})>([&](auto level) FG_INLINE_LAMBDA {
     total += simd::shuffle<(Lane ^ (Out << decltype(level)::value))...>(total, total);
   });
@@ -5546,6 +5615,9 @@ FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
     matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
+                       sizeof(T) * In * Out > 64 * 1024) {
+    matvec_streamed<In, Out>(matrix, x, finish);
   } else if constexpr (In == 1 ||
                        (InputMajor && Out > 1)) {  // One row or column is both orders at once.
     matvec_input_major<In, Out>(matrix, x, finish);
@@ -5960,6 +6032,21 @@ struct AcrossElements {
   }
 };
 
+// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
+template <class T>
+struct OneElement {
+  int live;
+
+  template <class From>
+  FG_INLINE T load(const T* from, bool /*wide*/) const {
+    return *from;
+  }
+  FG_INLINE void store(T* to, T value) const { *to = value; }
+  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
+    *sum += value * static_cast<T>(live);
+  }
+};
+
 template <class Op, int... Register, class V>
 FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
   return ops::value<Op>(registers[Register]...);
@@ -5968,7 +6055,7 @@ FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
 template <class Step, bool Wide, class Position, class V, class T>
 FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
   if constexpr (Step::action == Action::literal) {
-    result = V(Step::value);
+    result = V(static_cast<T>(Step::value));
   } else if constexpr (Step::action == Action::load) {
     result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
   } else if constexpr (Step::action == Action::store) {
@@ -5981,9 +6068,9 @@ FG_INLINE void execute(V& result, const V* registers, T* memory, Position positi
 }
 
 // Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
-template <bool Wide, class T, class Position, int... I, class... Steps>
+template <bool Wide, class T, class Position, class V, int... I, class... Steps>
 FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
-                           T* const* memory, Position position, simd::LanesOf<T>* registers) {
+                           T* const* memory, Position position, V* registers) {
   // A braced list, because clang limits folds to 256 terms.
   [[maybe_unused]] const bool in_order[] = {
       (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
@@ -6013,10 +6100,15 @@ template <class S, class Code, class T>
 FG_INLINE void run_shared(T* const* memory, int live) {
   using V = simd::LanesOf<T>;
   const auto finish = [&](int element, auto used, V head) FG_INLINE_LAMBDA {
-    V registers[Code::size];
-    registers[0] = head;
-    execute_all<(S::width > 1)>(Code{}, memory, AcrossElements<T, used()>{element, live},
-                                registers);
+    if constexpr (S::width == 1) {
+      T numbers[Code::size];
+      simd::store_first<1>(numbers, head);
+      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
+    } else {
+      V registers[Code::size];
+      registers[0] = head;
+      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
+    }
   };
   // Without a loop, a short value's operands need not wait in memory.
   constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;
@@ -6067,7 +6159,7 @@ FG_FORMULA constexpr To convert_element(From value) {
 template <>
 struct KernelFor<Kind::convert> {
   template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     T* __restrict to = tile.at<T>(addresses[0]);
     const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
@@ -6257,7 +6349,7 @@ struct KernelFor<Kind::noise> {
     [[maybe_unused]] const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
     if constexpr (S::samples == 0) {
       for (int i = 0; i < S::width; ++i)
-        to[i] = unit_interval<T>(random_bits(key, noise_counter(0, i)));
+        to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
     } else {
       using Words = simd::Raw<std::uint32_t>;
       constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
@@ -6282,6 +6374,89 @@ struct KernelFor<Kind::noise> {
         }
       }
     }
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/kernels/rearrange.hpp ----
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+
+namespace fg::detail::inline FG_ISA {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::rows;
+    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block) {
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns;
+    constexpr int length = S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
   }
 };
 
@@ -6407,25 +6582,37 @@ void outer_quartered(const T* few, const T* many, T* sums, int live) {
 }
 
 template <int Rows, int Columns, int Pitch, class T>
-void outer_shared(const T* left, const T* right, T* sums, int live) {
+void outer_shared(const T* left, const T* right, T* __restrict sums, int live) {
   T packed[Pitch == 1 ? 1 : Columns];
   if constexpr (Pitch > 1) {
     for (int j = 0; j < Columns; ++j) packed[j] = right[j * Pitch];
     right = packed;
   }
-  for (int row = 0; row < Rows; ++row, sums += Columns) {
+  const auto add_row = [&](int row) FG_INLINE_LAMBDA {
     const simd::Lanes<T> factor(left[row * Pitch] * static_cast<T>(live));
-    simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-      const auto sum = simd::load_first<used()>(sums + at);
-      simd::store_first<used()>(sums + at,
-                                simd::fma(factor, simd::load_first<used()>(right + at), sum));
+    simd::for_each_register<Columns, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      T* sum = sums + row * Columns + at;
+      simd::store_first<used()>(sum, simd::fma(factor, simd::load_first<used()>(right + at),
+                                               simd::load_first<used()>(sum)));
     });
-  }
+  };
+  FG_UNROLL_TWICE
+  for (int row = 0; row < Rows; ++row) add_row(row);
 }
 
 template <>
 struct KernelFor<Kind::accumulate_outer> {
   template <class S, class Left, class Right>
+    requires(S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* factors = tile.at<T>(addresses[0]) + tile.first * (Left::width + Right::width);
+    copy_elements<Left::width>(factors, tile.at<T>(addresses[1]));
+    copy_elements<Right::width>(factors + Left::width, tile.at<T>(addresses[2]));
+  }
+
+  template <class S, class Left, class Right>
+    requires(!S::keeps_factors)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int terms = S::columns;
@@ -6453,89 +6640,6 @@ struct KernelFor<Kind::accumulate_outer> {
         outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
       }
     }
-  }
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/cpu/kernels/rearrange.hpp ----
-// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
-// to them a per-sample value is a matrix with longer rows.
-
-namespace fg::detail::inline FG_ISA {
-
-template <int Count, class T>
-FG_INLINE void copy_elements(T* to, const T* from) {
-  if constexpr (Count == 1) {
-    *to = *from;
-  } else {
-    simd::for_each_register<Count, T, 4>([&](int at, auto used) FG_INLINE_LAMBDA {
-      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
-    });
-  }
-}
-
-// Each row of an identity matrix is a window on this.
-template <int Rows, class T>
-struct OneAmongZeros {
-  T values[2 * Rows - 1]{};
-  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
-};
-
-template <int Rows, class T>
-inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
-
-template <int Rows, class T>
-FG_INLINE void write_identity(T* to) {
-  FG_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
-  }
-}
-
-template <>
-struct KernelFor<Kind::identity> {
-  template <class S>
-  static void run(const Tile& tile, const Address* addresses) {
-    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
-  }
-};
-
-template <>
-struct KernelFor<Kind::transpose> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::rows;
-    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    for (int column = 0; column < S::columns; ++column) {
-      for (int row = 0; row < rows; ++row, to += block) {
-        copy_elements<block>(to, from + (row * S::columns + column) * block);
-      }
-    }
-  }
-};
-
-template <>
-struct KernelFor<Kind::cumulate> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::width / S::columns;
-    constexpr int length = S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-      if (first % samples_or_one<S> >= span_of(tile.live)) return;
-      simd::LanesOf<T> total(0);
-      for (int i = 0; i < rows; ++i) {
-        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
-        total = total + simd::load_first<used()>(from + at);
-        simd::store_first<used()>(to + at, total);
-      }
-    });
   }
 };
 
@@ -6609,21 +6713,50 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
   }
 }
 
+// For a sample that runs alone.
+template <class S, class T>
+FG_INLINE void read_row(const Source& source, std::size_t sample, Index number, T* to) {
+  const std::ptrdiff_t start =
+      static_cast<std::ptrdiff_t>(source.selected(sample)) * source.sample_stride +
+      number * source.row_stride;
+  if constexpr (std::is_floating_point_v<T> && S::width > 2) {
+    if (source.column_stride == 1)
+      return copy_elements<S::width>(to, static_cast<const T*>(source.data) + start);
+  }
+  for (int i = 0; i < S::width; ++i)
+    to[i] = read_stored<S::storage, T>(static_cast<const std::byte*>(source.data),
+                                       start + i * source.column_stride);
+}
+
 template <>
 struct KernelFor<Kind::row> {
   template <class S, class View>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[1]);
-    const std::byte* rows[S::samples];
-    locate_samples(source, tile, simd::abs(S::storage), rows);
-    read_rows<S>(rows, source.column_stride, span_of(tile.live),
-                 tile.at<typename S::Element>(addresses[0]));
+    auto* const to = tile.at<typename S::Element>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      read_row<S>(source, tile.first, 0, to);
+    } else {
+      const std::byte* rows[S::samples];
+      locate_samples(source, tile, simd::abs(S::storage), rows);
+      read_rows<S>(rows, source.column_stride, span_of(tile.live), to);
+    }
   }
 };
 
 template <>
 struct KernelFor<Kind::series_row> {
   template <class S, class RowNumber, class View>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Index number = *tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    check_index(number, source.length);
+    read_row<S>(source, tile.first, number, tile.at<typename S::Element>(addresses[0]));
+  }
+
+  template <class S, class RowNumber, class View>
+    requires(S::samples > 0)
   static void run(const Tile& tile, const Address* addresses) {
     constexpr std::ptrdiff_t element_bytes = simd::abs(S::storage);
     const Index* numbers = tile.at<Index>(addresses[1]);
@@ -6643,6 +6776,16 @@ struct KernelFor<Kind::series_row> {
 template <>
 struct KernelFor<Kind::output_row> {
   template <class S, class Row>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    T* const row = source.sample<T>(tile.first);
+    for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = tile.at<T>(addresses[1])[i];
+  }
+
+  template <class S, class Row>
+    requires(S::samples > 0)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int lanes = simd::lane_count<T>;
@@ -6719,11 +6862,11 @@ struct KernelFor<Kind::output_length> {
 template <>
 struct KernelFor<Kind::output_step> {
   template <class S, class Row, class Step>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     const T* from = tile.at<T>(addresses[1]);
     const Index step = *tile.at<Index>(addresses[2]);
-    if constexpr (S::samples == 0) {
+    if constexpr (S::columns != 0) {
       T* values = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values);
       copy_elements<S::width>(values + step * S::width, from);
     } else {
@@ -6757,6 +6900,47 @@ template <class T>
       [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
 }
 
+// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
+// pass.
+template <class T, int Rows, int Columns, bool Overwrites>
+void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* const factors = reinterpret_cast<const T*>(slot);
+  const T* const end = factors + samples * (Rows + Columns);
+  const T share = 1 / static_cast<T>(samples);
+  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
+    const auto each = [](auto visit)
+                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
+    V leading[simd::registers_for<T>(Width)];
+    each([&](int at, auto used) FG_INLINE_LAMBDA {
+      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
+    });
+    T* target = reinterpret_cast<T*>(destination) + first;
+    for (int row = 0; row < Rows; ++row, target += Columns) {
+      V sums[simd::registers_for<T>(Width)];
+      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
+        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
+      });
+      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
+        const V factor(next[row] * share);
+        each([&](int at, auto used) FG_INLINE_LAMBDA {
+          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
+                                       sums[at / lanes]);
+        });
+      }
+      each([&](int at, auto used) FG_INLINE_LAMBDA {
+        const V mean = sums[at / lanes];
+        simd::store_first<used()>(target + at,
+                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
+      });
+    }
+  };
+  constexpr int width = 4 * lanes;
+  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
+  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
+}
+
 template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
 void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
   using V = simd::Lanes<T>;
@@ -6774,7 +6958,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
     simd::store_first<used()>(target + at, mean);
   };
 
-  if constexpr (Layout == SumLayout::per_lane) {
+  if constexpr (Layout == SumLayout::factored) {
+    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+  } else if constexpr (Layout == SumLayout::per_lane) {
     simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
       write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
               return simd::load(sums + (at + i) * lanes);
@@ -6817,6 +7003,169 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
 }
 
 }  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/runtime/lease.hpp ----
+// An object that a thread's calls reuse, one after another.
+
+#include <utility>
+
+namespace fg::detail {
+
+// A call inside another, as from a user's operation, gets an object of its own. So does one from a
+// destructor that runs after the thread's objects have gone.
+template <class T>
+class Lease {
+ public:
+  Lease() : item_(spares().top) {
+    if (item_ == nullptr) item_ = make();
+    spares().top = item_->below;
+  }
+  ~Lease() {
+    if (spares().closed) {
+      destroy(item_);
+    } else {
+      item_->below = std::exchange(spares().top, item_);
+    }
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  T& operator*() const { return item_->object; }
+  T* operator->() const { return &item_->object; }
+
+ private:
+  struct Item {
+    T object;
+    Item* below = nullptr;
+  };
+
+  // It has no destructor, and so can be read until the thread's very end.
+  struct Spares {
+    Item* top = nullptr;
+    bool closed = false;
+  };
+
+  struct Closer {
+    ~Closer() {
+      spares().closed = true;
+      while (Item* item = spares().top) {
+        spares().top = item->below;
+        destroy(item);
+      }
+    }
+  };
+
+  static Spares& spares() {
+    thread_local Spares own;
+    return own;
+  }
+
+  [[gnu::noinline]] static Item* make() {
+    if (!spares().closed) {
+      [[maybe_unused]] thread_local const Closer closer;
+    }
+    return within_memory("a call's working memory", [] { return new Item(); });
+  }
+  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
+
+  Item* item_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/cpu/runtime/workspace.hpp ----
+// Memory that calls reuse. It only grows, so a repeated call allocates nothing.
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace fg::detail {
+
+// Uninitialised bytes that start on a cache line.
+class Arena {
+ public:
+  std::byte* data() const { return bytes_.get(); }
+
+  // Keeps the first `keep` bytes when it has to move.
+  std::byte* reserve(std::size_t size, std::size_t keep = 0) {
+    if (size > capacity_) grow(size, keep);
+    return data();
+  }
+
+ private:
+  static constexpr std::align_val_t alignment{64};
+
+  struct Release {
+    void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
+  };
+
+  [[gnu::noinline]] void grow(std::size_t size, std::size_t keep) {
+    if (keep == 0) {
+      bytes_.reset();
+      capacity_ = 0;
+    } else if (size < 2 * capacity_) {
+      size = 2 * capacity_;  // so that appending stays linear
+    }
+    auto* larger = static_cast<std::byte*>(
+        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
+    if (keep != 0) std::memcpy(larger, data(), keep);
+    bytes_.reset(larger);
+    capacity_ = size;
+  }
+
+  std::unique_ptr<std::byte, Release> bytes_;
+  std::size_t capacity_ = 0;
+};
+
+template <class T>
+void provide(std::vector<T>& items, std::size_t count) {
+  if (items.size() < count) [[unlikely]]
+    within_memory("a call's working memory", [&] { items.resize(count); });
+}
+
+// The frames that a loop leaves for its reversal.
+struct Tape {
+  Arena frames;
+  std::size_t used = 0;
+};
+
+// The sums of the chunks [first, first + count), which are a subtree of the fixed tree.
+struct PartialSum {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  std::byte* sums = nullptr;
+};
+
+struct Subtrees {
+  PartialSum stack[32];  // two for each level of the tree
+  std::size_t height = 0;
+};
+
+// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
+struct alignas(64) Workspace : Subtrees {
+  Arena memory;
+  std::vector<Tape> tapes;
+  alignas(64) std::size_t extra_chunks =
+      0;  // claimed by this thread or the next, after their first
+};
+
+// The calling thread owns the workspaces of its helpers too, so their results outlive the job.
+class Workspaces {
+ public:
+  Workspace* get(std::size_t count, std::size_t loops) const {
+    provide(*all_, count);
+    for (std::size_t i = 0; i < count; ++i) provide((*all_)[i].tapes, loops);
+    return all_->data();
+  }
+
+ private:
+  Lease<std::vector<Workspace>> all_;
+};
+
+}  // namespace fg::detail
 
 // ---- fusegrad/plan/loops.hpp ----
 // What every back end must know of a loop, and of its tape.
@@ -6911,6 +7260,7 @@ struct Collection {
 };
 
 struct Executable {
+  void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   const Stage* stages = nullptr;
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
@@ -6920,6 +7270,7 @@ struct Executable {
   Spaces spaces;
   int loops = 0;
   int tile = 0;
+  int least_chunk = 0;
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
   int sum_bytes = 0;
@@ -7358,6 +7709,52 @@ void for_each_parameter(Model&& model, Visit visit) {
 
 }  // namespace fg
 
+// ---- fusegrad/plan/overlap.hpp ----
+// For one sample, a function's values wait for each other, while its Jacobian's tangents are plenty
+// of independent work. In one order with the values, they fill those waits.
+
+#include <utility>
+
+namespace fg::detail {
+
+// g++ is slow on long functions.
+inline constexpr int most_inlined_nodes = 1000;
+
+// The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
+// be inlined. For any other it is none, as the new order makes more and smaller kernels.
+constexpr int first_to_overlap(Nodes graph) {
+  int first = none;
+  for (int id = graph.size; id-- > 0;) {
+    if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;
+    if (graph.at[id].kind == Kind::identity) first = id;
+  }
+  return first;
+}
+
+// Calls visit(id) for all nodes. One from `first` on follows the next costly function after the
+// values that it needs, and so runs while that is computed.
+constexpr void in_overlapped_order(Nodes graph, int first, auto visit) {
+  List<int> anchors(graph.size);
+  List<int> following(graph.size);  // in the chain of each anchor; 0 ends it
+  List<int> last(first);
+  for (int id = first, wait = first - 1; id-- > 0;) {
+    anchors[id] = wait, last[id] = id;
+    if (graph.at[id].costly) wait = id;
+  }
+  for (int id = first; id < graph.size; ++id) {
+    for (const int operand : graph.at[id].in) {
+      if (operand != none && anchors[operand] > anchors[id]) anchors[id] = anchors[operand];
+    }
+    following[std::exchange(last[anchors[id]], id)] = id;
+  }
+  for (int anchor = 0; anchor < first; ++anchor) {
+    visit(anchor);
+    for (int id = following[anchor]; id != 0; id = following[id]) visit(id);
+  }
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/plan/packs.hpp ----
 // One sample has its elements across the lanes, so sin(x[3]), sin(x[4]) and sin(x[5]) can take the
 // time of one. This finds costly functions of neighbouring elements, and computes them together.
@@ -7440,25 +7837,39 @@ class Packs {
 
 namespace fg::detail {
 
-// What one run of a graph covers. In a stream, each value wider than 1 stands for a whole array.
-enum class Mode : unsigned char { one_sample, batch, stream };
+// What one run of a graph covers.
+enum class Mode : unsigned char {
+  one_sample,  // all of its call
+  singly,      // one of the few samples of a batch
+  batch,       // a tile of samples
+  stream,      // whole arrays, each of which is a value wider than 1
+};
+
+constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
 
 class Arrangement {
  public:
   constexpr Arrangement(Nodes graph, Mode mode)
       : graph_(graph),
+        mode_(mode),
         live_(graph.size),
         levels_(graph.size),
         renamed_(graph.size),
         nodes_(0, graph.size + 16) {
     mark_live();
-    while (raise_levels(mode)) {
+    while (raise_levels()) {
     }
-    if (mode == Mode::one_sample) packs_.find(graph, live_);
+    if (is_single(mode)) packs_.find(graph, live_);
     for (int id = 0; id < graph.size; ++id) {
       if (live_[id] && levels_[id] == Level::once) place(id);
     }
-    place_scope(none, graph.size);
+    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
+      in_overlapped_order(graph, first, [this](int id) {
+        if (live_[id]) place(id);
+      });
+    } else {
+      place_scope(none, graph.size);
+    }
   }
 
   constexpr const List<Node>& nodes() const { return nodes_; }
@@ -7484,20 +7895,19 @@ class Arrangement {
     }
   }
 
-  static constexpr Level own_level(const Node& node, Mode mode) {
-    if (mode == Mode::one_sample || (mode == Mode::stream && node.width > 1))
-      return Level::per_tile;
+  constexpr Level own_level(const Node& node) const {
+    if (is_single(mode_) || (mode_ == Mode::stream && node.width > 1)) return Level::per_tile;
     return node.traits().least;
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
-  constexpr bool raise_levels(Mode mode) {
+  constexpr bool raise_levels() {
     bool changed = false;
     for (int id = 0; id < graph_.size; ++id) {
       if (!live_[id]) continue;
       const Node& node = graph_.at[id];
       Level& level = levels_[id];
-      if (const Level own = own_level(node, mode); own > level) level = own;
+      if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
         if (operand != none && levels_[operand] > level) level = levels_[operand];
       }
@@ -7532,6 +7942,9 @@ class Arrangement {
     node.level = levels_[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
+    if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
+        node.columns() == 1)
+      node.keep_factors();
     const bool reads_samples =
         node.level == Level::per_sample && node.traits().quirk == needs_samples;
     for (int& operand : node.in) {
@@ -7552,6 +7965,7 @@ class Arrangement {
   }
 
   Nodes graph_;
+  Mode mode_;
   List<bool> live_;
   List<Level> levels_;
   List<int> renamed_;
@@ -7559,6 +7973,68 @@ class Arrangement {
   Packs packs_;
   Fault fault_ = Fault::none;
 };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/effort.hpp ----
+// Estimates the work in an arranged batch, to choose how it is shared out.
+
+#include <bit>
+
+namespace fg::detail {
+
+struct Effort {
+  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
+  long long registers = 0;  // for a sample alone, in multiply-adds on a register
+  bool has_loop = false;
+};
+
+constexpr long long operations_of(Nodes graph, const Node& node) {
+  const long long width = node.width;
+  switch (node.traits().work) {
+    case Work::product:
+      return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::operand:
+      return graph.at[node.in[0]].width;
+    case Work::result:
+      return node.costly ? 16 * width : width;
+    case Work::nothing:
+      break;
+  }
+  return width;
+}
+
+// A loop's body counts once.
+constexpr Effort effort_of(Nodes graph, int register_bytes) {
+  Effort effort;
+  for (int id = 0; id < graph.size; ++id) {
+    const Node& node = graph.at[id];
+    if (node.is(Form::view)) continue;
+    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    const long long operations = operations_of(graph, node);
+    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
+    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
+    effort.registers +=
+        operations / (node.width < lanes && operations < 16LL * lanes ? node.width : lanes) + 2;
+    if (node.level == Level::per_sample) effort.lanes += operations * (size_of(node.type) / 4);
+  }
+  return effort;
+}
+
+// The largest batch that is faster one sample at a time than in the first lanes of a register.
+constexpr int most_singly(Effort effort) {
+  const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
+  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
+  return count < least ? least : static_cast<int>(count);
+}
+
+// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
+constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
+  const long long wanted = ((sum_bytes > 8192 ? sum_bytes : 8192) * 48LL) / (effort.lanes + 1);
+  return wanted > 128
+             ? 256
+             : round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+}
 
 }  // namespace fg::detail
 
@@ -7589,6 +8065,17 @@ struct WithoutFusion : Function {
   static constexpr int fusion_limit = 1;
 };
 
+// A batch of at most Most samples, which run one after another.
+template <class Function, int Most>
+struct Singly : Function {
+  static constexpr Mode mode = Mode::singly;
+};
+
+template <class Function>
+inline constexpr int most_samples = 0;
+template <class Function, int Most>
+inline constexpr int most_samples<Singly<Function, Most>> = Most;
+
 // The passes that every back end shares. Function supplies `graph`, `mode`, `spaces` and
 // `target_widths`, and may set `fusion_limit`.
 template <class Function>
@@ -7614,14 +8101,16 @@ struct Planned : Arranged<Function> {
   using Arranged<Function>::fusion;
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
+  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
   static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
   static constexpr int pitch = tile;
   static constexpr Spaces spaces = Function::spaces;
   static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
-  static constexpr auto sums = lay_out_sums<size>({graph.nodes, batched ? size : 0},
-                                                  Function::target_widths.data(), RegisterBytes);
+  static constexpr auto sums =
+      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
+                         RegisterBytes, most_samples<Function>);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, !batched});
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
 };
 
 // The kernels that run once for a call come first.
@@ -7935,7 +8424,6 @@ constexpr void have_verified() {}
 // ---- fusegrad/cpu/runtime/lower.hpp ----
 // Lowers a plan to the processor's kernels.
 
-#include <array>
 #include <utility>
 
 namespace fg::detail::inline FG_ISA {
@@ -7974,6 +8462,16 @@ constexpr Kernel kernel_for(Body<Positions, First, Operands...> code) {
   }
 }
 
+template <class S, class Positions, class First, class... Operands>
+FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& tile,
+                        const Address* addresses) {
+  if constexpr (is_fused(S::head)) {
+    FusedKernel<S, decltype(code)>::run_inline(tile, addresses);
+  } else {
+    KernelFor<S::head>::template run<S, typename Operands::Memory...>(tile, addresses);
+  }
+}
+
 template <class P, int Number>
 inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Number>::S>(
     typename Spelled<OnLanes, P, Number>::Code{});
@@ -7982,90 +8480,8 @@ inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Numb
 template <class P, int Number>
 FG_INLINE void run_placed(const Tile& tile) {
   using K = Spelled<OnLanes, P, Number>;
-  FusedKernel<typename K::S, typename K::Code>::run_inline(tile, P::code.addresses + K::code.first);
+  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
 }
-
-template <class P, int Number>
-void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
-  run_placed<P, Number>(tile);
-}
-
-// Over a register or two, looking up the addresses would take longer than the work.
-template <class P, int Number>
-constexpr Kernel stage_kernel() {
-  if constexpr (!P::batched && P::code.kernels[Number].head == Kind::map) {
-    return placed_kernel<P, Number>;
-  } else {
-    return kernel_at<P, P::code.kernels[Number].same_as>;
-  }
-}
-
-template <class Function>
-struct Lowered {
-  using P = Passes<Function>;
-
-  template <int... Number>
-  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
-    return std::array<Stage, sizeof...(Number)>{
-        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
-  }
-
-  template <int Number>
-  static constexpr Collection collection() {
-    constexpr SumSlot slot = P::sums.slots[Number];
-    return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
-            slot.target, slot.first * size_of(slot.type), slot.offset};
-  }
-
-  template <int... Number>
-  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
-    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
-  }
-
-  static constexpr auto list_addresses() {
-    std::array<Address, P::code.size> list;
-    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
-    return list;
-  }
-
-  struct Cleared {
-    std::array<int, Function::spaces.targets + 1> targets{};
-    std::size_t count = 0;
-  };
-
-  static constexpr Cleared list_cleared() {
-    List<bool> overwritten(Function::spaces.targets);
-    for (int i = 0; i < P::sums.count; ++i) {
-      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
-    }
-    Cleared list;
-    for (int target = 0; target < overwritten.size(); ++target) {
-      if (!overwritten[target]) list.targets[list.count++] = target;
-    }
-    return list;
-  }
-
-  static constexpr auto stages = list_stages(std::make_integer_sequence<int, P::fusion.count>{});
-  static constexpr auto addresses = list_addresses();
-  static constexpr auto collections =
-      list_collections(std::make_integer_sequence<int, P::sums.count>{});
-
-  static constexpr Cleared cleared = list_cleared();
-
-  static constexpr Executable executable{
-      .stages = stages.data(),
-      .addresses = addresses.data(),
-      .collections = {collections.data(), collections.size() - 1},
-      .cleared_targets = {cleared.targets.data(), cleared.count},
-      .stage_count = P::fusion.count,
-      .first_tile_stage = count_once(P::fusion),
-      .spaces = Function::spaces,
-      .loops = P::memory.loops,
-      .tile = P::tile,
-      .scratch_bytes = P::memory.scratch_bytes,
-      .double_sum_bytes = P::sums.double_bytes,
-      .sum_bytes = P::sums.bytes};
-};
 
 }  // namespace fg::detail::inline FG_ISA
 
@@ -9696,7 +10112,15 @@ template <class V>
 FG_FORMULA constexpr V tanh(V x) {
   if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
   using F = Format<V>;
-  const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
   const V rounder(F::rounder + (F::bias - 1));
   const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
@@ -13004,7 +13428,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
           step = tracer.add_result(
-              Node::output_step(none, row, tracer.step_number(tracer.current_loop())));
+              Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });
     return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {
@@ -13251,75 +13675,6 @@ detail::Each<std::remove_reference_t<Container>> each(Container&& items) {
 
 }  // namespace fg
 
-// ---- fusegrad/cpu/runtime/lease.hpp ----
-// An object that a thread's calls reuse, one after another.
-
-#include <utility>
-
-namespace fg::detail {
-
-// A call inside another, as from a user's operation, gets an object of its own. So does one from a
-// destructor that runs after the thread's objects have gone.
-template <class T>
-class Lease {
- public:
-  Lease() : item_(spares().top) {
-    if (item_ == nullptr) item_ = make();
-    spares().top = item_->below;
-  }
-  ~Lease() {
-    if (spares().closed) {
-      destroy(item_);
-    } else {
-      item_->below = std::exchange(spares().top, item_);
-    }
-  }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-
-  T& operator*() const { return item_->object; }
-  T* operator->() const { return &item_->object; }
-
- private:
-  struct Item {
-    T object;
-    Item* below = nullptr;
-  };
-
-  // It has no destructor, and so can be read until the thread's very end.
-  struct Spares {
-    Item* top = nullptr;
-    bool closed = false;
-  };
-
-  struct Closer {
-    ~Closer() {
-      spares().closed = true;
-      while (Item* item = spares().top) {
-        spares().top = item->below;
-        destroy(item);
-      }
-    }
-  };
-
-  static Spares& spares() {
-    thread_local Spares own;
-    return own;
-  }
-
-  [[gnu::noinline]] static Item* make() {
-    if (!spares().closed) {
-      [[maybe_unused]] thread_local const Closer closer;
-    }
-    return within_memory("a call's working memory", [] { return new Item(); });
-  }
-  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
-
-  Item* item_;
-};
-
-}  // namespace fg::detail
-
 // ---- fusegrad/calls/host_step.hpp ----
 // A training step that is made of a gradient and an update, as on the processor.
 
@@ -13504,100 +13859,6 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
 
 }  // namespace fg
 
-// ---- fusegrad/cpu/runtime/workspace.hpp ----
-// Memory that calls reuse. It only grows, so a repeated call allocates nothing.
-
-#include <cstddef>
-#include <cstring>
-#include <memory>
-#include <new>
-#include <vector>
-
-namespace fg::detail {
-
-// Uninitialised bytes that start on a cache line.
-class Arena {
- public:
-  std::byte* data() const { return bytes_.get(); }
-
-  // Keeps the first `keep` bytes when it has to move.
-  std::byte* reserve(std::size_t size, std::size_t keep = 0) {
-    if (size > capacity_) grow(size, keep);
-    return data();
-  }
-
- private:
-  static constexpr std::align_val_t alignment{64};
-
-  struct Release {
-    void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
-  };
-
-  [[gnu::noinline]] void grow(std::size_t size, std::size_t keep) {
-    if (keep == 0) {
-      bytes_.reset();
-      capacity_ = 0;
-    } else if (size < 2 * capacity_) {
-      size = 2 * capacity_;  // so that appending stays linear
-    }
-    auto* larger = static_cast<std::byte*>(
-        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
-    if (keep != 0) std::memcpy(larger, data(), keep);
-    bytes_.reset(larger);
-    capacity_ = size;
-  }
-
-  std::unique_ptr<std::byte, Release> bytes_;
-  std::size_t capacity_ = 0;
-};
-
-template <class T>
-void provide(std::vector<T>& items, std::size_t count) {
-  if (items.size() < count) [[unlikely]]
-    within_memory("a call's working memory", [&] { items.resize(count); });
-}
-
-// The frames that a loop leaves for its reversal.
-struct Tape {
-  Arena frames;
-  std::size_t used = 0;
-};
-
-// The sums of the chunks [first, first + count), which are a subtree of the fixed tree.
-struct PartialSum {
-  std::size_t first = 0;
-  std::size_t count = 0;
-  std::byte* sums = nullptr;
-};
-
-struct Subtrees {
-  PartialSum stack[32];  // two for each level of the tree
-  std::size_t height = 0;
-};
-
-// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
-struct alignas(64) Workspace : Subtrees {
-  Arena memory;
-  std::vector<Tape> tapes;
-  alignas(64) std::size_t extra_chunks =
-      0;  // claimed by this thread or the next, after their first
-};
-
-// The calling thread owns the workspaces of its helpers too, so their results outlive the job.
-class Workspaces {
- public:
-  Workspace* get(std::size_t count, std::size_t loops) const {
-    provide(*all_, count);
-    for (std::size_t i = 0; i < count; ++i) provide((*all_)[i].tapes, loops);
-    return all_->data();
-  }
-
- private:
-  Lease<std::vector<Workspace>> all_;
-};
-
-}  // namespace fg::detail
-
 // ---- fusegrad/cpu/runtime/runner.hpp ----
 // Runs an executable's stages on one tile.
 
@@ -13605,6 +13866,22 @@ class Workspaces {
 #include <cstdint>
 
 namespace fg::detail::inline FG_ISA {
+
+// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
+// tape.
+inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
+  check_step_count(count);
+  if (loop.has_reversal) {
+    check_differentiated_steps(count);
+    check_differentiated_steps(count * repeats);  // before the tape has grown
+  }
+  if (loop.frame_bytes == 0) return 0;
+  Tape& tape = tapes[loop.loop_number];
+  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
+  tape.used = tape_bytes(offset, count, loop.frame_bytes);
+  tape.frames.reserve(tape.used, offset);
+  return static_cast<Index>(offset);
+}
 
 class Runner {
  public:
@@ -13616,6 +13893,7 @@ class Runner {
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
+    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
     run(program_.first_tile_stage, program_.stage_count);
   }
 
@@ -13679,16 +13957,9 @@ class Runner {
   }
 
   LoopState start(const Stage& stage, Index count) {
-    check_step_count(count);
-    if (stage.has_reversal) check_differentiated_steps(count);
-    if (stage.has_reversal && stage.repeated_by != none)  // before the tape has grown
-      check_differentiated_steps(count * state_of(program_.stages[stage.repeated_by]).count);
-    if (stage.frame_bytes == 0) return {0, 0, count};
-    Tape& tape = tapes_[stage.loop_number];
-    const std::size_t offset = stage.keeps_earlier_runs ? tape.used : 0;
-    tape.used = tape_bytes(offset, count, stage.frame_bytes);
-    tape.frames.reserve(tape.used, offset);
-    return {0, static_cast<Index>(offset), count};
+    const Index repeats =
+        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
+    return {0, start_loop(stage, count, repeats, tapes_), count};
   }
 
   const Executable& program_;
@@ -13854,13 +14125,15 @@ class BatchRun {
   }
 
  private:
-  // Clearing and adding a chunk's sums costs about as much as a few samples, or a few steps of one.
   // Beyond `most_chunks`, more chunks would not help any number of cores.
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     constexpr std::size_t most_chunks = 1024;
     const auto tile = static_cast<std::size_t>(program.tile);
+    // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0 ? tile : std::clamp<std::size_t>(std::bit_floor(samples / 8), 256, 1024);
+        program.loops > 0
+            ? tile
+            : std::clamp<std::size_t>(std::bit_floor(samples / 8), program.least_chunk, 1024);
     const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
@@ -13921,6 +14194,248 @@ class BatchRun {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/cpu/runtime/inlined.hpp ----
+// A short program for one sample as one function, in which values and loops' states stay in
+// registers.
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+template <class Function, class P = Passes<Function>>
+inline constexpr bool can_inline =
+    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+
+template <class P>
+class Inlined {
+ public:
+  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+
+  FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
+    Bases copy = bases;
+    Inlined{bases, copy, sample, tapes}.run_scope<none, 0>(
+        std::make_integer_sequence<int, P::fusion.count>{});
+  }
+
+  // As an Executable's.
+  static void run_tile(const Tile& tile, Tape* tapes) {
+    alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
+    Bases bases{scratch};
+    constexpr int end = P::spaces.target(0);
+    FG_UNROLL
+    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    run(bases, tile.first, tapes);
+  }
+
+  Bases& bases;
+  Bases&
+      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  std::size_t sample;
+  Tape* tapes;
+
+ private:
+  // A kernel that is called makes all scratch values live in memory, so short ones are not.
+  static constexpr bool is_short(int kernel) {
+    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+    return head.is_elementwise() || head.kind == Kind::identity ||
+           operations_of(P::graph, head) <= 32;
+  }
+
+  template <int Scope, int First, int... Offset>
+  FG_INLINE void run_scope(std::integer_sequence<int, Offset...> /*kernels*/) const {
+    [[maybe_unused]] const bool in_order[] = {true, (run_kernel<Scope, First + Offset>(), true)...};
+  }
+
+  template <int Scope, int Number>
+  FG_INLINE void run_kernel() const {
+    constexpr KernelCode code = P::code.kernels[Number];
+    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
+                  code.head == Kind::end_loop) {
+      return;
+    } else if constexpr (code.head == Kind::loop) {
+      run_loop<Number>();
+    } else if constexpr (is_short(Number)) {
+      run_placed<P, Number>({bases.data(), sample});
+    } else {
+      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+    }
+  }
+
+  // What instruction I of a kernel points to.
+  template <class T, int Number, int I>
+  FG_INLINE T& named() const {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    return *Tile{bases.data()}.at<T>(address);
+  }
+
+  template <int Number>
+  FG_INLINE LoopState enter_loop() const {
+    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    if constexpr (loop.reversed) {
+      return named<LoopState, Number, 1>();
+    } else {
+      const Index count = named<Index, Number, 1>();
+      Index repeats = 1;
+      if constexpr (loop.repeated_by != none)
+        repeats = named<LoopState, loop.repeated_by, 0>().count;
+      return {0, start_loop(loop, count, repeats, tapes), count};
+    }
+  }
+
+  template <int Number>
+  FG_INLINE void run_loop() const {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    const LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    [[maybe_unused]] std::byte* frames = nullptr;
+    if constexpr (loop.frame_bytes > 0)
+      frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
+    FG_NO_UNROLL
+    for (Index pass = 0; pass < start.count; ++pass) {
+      const Index step = loop.reversed ? start.count - 1 - pass : pass;
+      named<LoopState, Number, 0>().step = step;
+      if constexpr (loop.frame_bytes > 0) {
+        constexpr int space = P::spaces.frame(loop.loop_number);
+        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+      }
+      run_scope<P::fusion.groups[Number].first, Number + 1>(
+          std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+    }
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/runtime/lowered.hpp ----
+// Builds the Executable of a function.
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+template <class P, int Number>
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
+  run_placed<P, Number>(tile);
+}
+
+// Over a register or two, looking up the addresses would take longer than the work.
+template <class P, int Number>
+constexpr Kernel stage_kernel() {
+  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+    return placed_kernel<P, Number>;
+  } else {
+    return kernel_at<P, P::code.kernels[Number].same_as>;
+  }
+}
+
+template <class Function>
+struct Lowered {
+  using P = Passes<Function>;
+
+  template <int... Number>
+  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
+    return std::array<Stage, sizeof...(Number)>{
+        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
+  }
+
+  template <int Number>
+  static constexpr Collection collection() {
+    constexpr SumSlot slot = P::sums.slots[Number];
+    return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
+            slot.target, slot.first * size_of(slot.type), slot.offset};
+  }
+
+  template <int... Number>
+  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
+    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
+  }
+
+  static constexpr auto list_addresses() {
+    std::array<Address, P::code.size> list;
+    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
+    return list;
+  }
+
+  struct Cleared {
+    std::array<int, Function::spaces.targets + 1> targets{};
+    std::size_t count = 0;
+  };
+
+  static constexpr Cleared list_cleared() {
+    List<bool> overwritten(Function::spaces.targets);
+    for (int i = 0; i < P::sums.count; ++i) {
+      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
+    }
+    Cleared list;
+    for (int target = 0; target < overwritten.size(); ++target) {
+      if (!overwritten[target]) list.targets[list.count++] = target;
+    }
+    return list;
+  }
+
+  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
+  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
+  static constexpr auto addresses = list_addresses();
+  static constexpr auto collections =
+      list_collections(std::make_integer_sequence<int, P::sums.count>{});
+
+  static constexpr Cleared cleared = list_cleared();
+
+  static constexpr Executable build() {
+    Executable built{.collections = {collections.data(), collections.size() - 1},
+                     .cleared_targets = {cleared.targets.data(), cleared.count},
+                     .spaces = Function::spaces,
+                     .loops = P::memory.loops,
+                     .tile = P::batched ? P::tile : 1,
+                     .double_sum_bytes = P::sums.double_bytes,
+                     .sum_bytes = P::sums.bytes};
+    built.least_chunk =
+        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
+                   : most_samples<Function>;
+    // Outside a loop, inlining would save less than the rest of the call takes.
+    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
+                  P::memory.scratch_bytes <= 16 * 1024) {
+      built.inlined = Inlined<P>::run_tile;
+    } else {
+      built.stages = stages<>.data();
+      built.addresses = addresses.data();
+      built.stage_count = P::fusion.count;
+      built.first_tile_stage = count_once(P::fusion);
+      built.scratch_bytes = P::memory.scratch_bytes;
+    }
+    return built;
+  }
+
+  static constexpr Executable executable = build();
+};
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function>
+using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+
+template <class Function>
+inline constexpr bool may_run_singly =
+#if defined(FG_TILES_ONLY)
+    false;
+#else
+    fusion_limit<Function> > 1;
+#endif
+
+template <class Function>
+const Executable& executable_for([[maybe_unused]] std::size_t samples) {
+  have_verified<Passes<Function>>();
+  if constexpr (may_run_singly<Function>) {
+    using Few = SinglyOf<Function>;
+    have_verified<Passes<Few>>();
+    if (samples <= most_samples<Few>) return Lowered<Few>::executable;
+  }
+  return Lowered<Function>::executable;
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/cpu/runtime/single.hpp ----
 // Runs one sample on the calling thread, with its elements across the lanes. It leaves the
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
@@ -13949,28 +14464,6 @@ constexpr bool writes_tape(std::span<const Placement> places) {
   return false;
 }
 
-// As one function, short kernels pass their values in registers. g++ is slow on long functions.
-inline constexpr int most_inlined_instructions = 1500;
-
-template <class P, std::size_t Spaces, int... Number>
-FG_INLINE void run_inlined(const std::array<std::byte*, Spaces>& bases,
-                           std::integer_sequence<int, Number...> /*kernels*/) {
-  // The kernels that are called get a copy, so the compiler still knows where the others point.
-  const std::array<std::byte*, Spaces> copy = bases;
-  const auto run = [&]<int N>(simd::Int<N>) FG_INLINE_LAMBDA {
-    constexpr KernelCode code = P::code.kernels[N];
-    if constexpr (code.head == Kind::map) {
-      run_placed<P, N>({bases.data()});
-    } else if constexpr (code.head == Kind::identity) {
-      write_identity<Spelled<OnLanes, P, N>::S::rows>(
-          Tile{bases.data()}.at<ElementOf<code.type>>(P::code.addresses[code.first]));
-    } else {
-      kernel_at<P, code.same_as>({copy.data()}, P::code.addresses + code.first);
-    }
-  };
-  [[maybe_unused]] const bool in_order[] = {(run(simd::Int<Number>{}), true)...};
-}
-
 template <class Function>
 void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   using P = Passes<Function>;
@@ -13991,12 +14484,12 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
   if constexpr (!on_stack) bases[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
 
-  constexpr bool fused = fusion_limit<Function> > 1;
-  if constexpr (fused && P::memory.loops == 0 && P::code.size <= most_inlined_instructions) {
-    run_inlined<P>(bases, std::make_integer_sequence<int, P::fusion.count>{});
+  Tape* tapes = nullptr;
+  if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
+  if constexpr (can_inline<Function>) {
+    for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
+    Inlined<P>::run(bases, 0, tapes);
   } else {
-    Tape* tapes = nullptr;
-    if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
     Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
   }
 }
@@ -14159,8 +14652,6 @@ struct OnProcessor {
 
   const Policy& policy;
 
-  explicit OnProcessor(const Policy& given) : policy(given) {}
-
   // What lives on a GPU is refused when it is traced.
   template <bool Differentiates, class... A>
   static constexpr bool takes() {
@@ -14250,18 +14741,21 @@ struct OnProcessor {
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
   void run(std::span<const Target> targets, A&... arguments) const {
-    have_verified<Passes<Program>>();
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
     if constexpr (Program::mode == Mode::one_sample) {
+      have_verified<Passes<Program>>();
       run_single<Program>(bindings.leaves(), targets);
     } else {
-      self().run_batch(Lowered<Program>::executable, bindings.leaves(), samples, targets);
+      self().run_batch(executable_for<Program>(samples), bindings.leaves(), samples, targets);
     }
   }
 
  private:
+  friend Self;
+  explicit OnProcessor(const Policy& given) : policy(given) {}
+
   const Self& self() const { return static_cast<const Self&>(*this); }
 
   // One sample's gradient is written while the other arguments are still read.
@@ -14276,7 +14770,7 @@ struct OnProcessor {
 
 template <ThreadPolicy Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  using OnProcessor<BackEnd, Policy>::OnProcessor;
+  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
@@ -14288,7 +14782,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
 template <ThreadPolicy Policy>
   requires std::same_as<Policy, Unfused>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  using OnProcessor<BackEnd, Policy>::OnProcessor;
+  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   static constexpr bool fuses = false;
 
@@ -15077,6 +15571,133 @@ auto eval(F f, A&&... arguments) {
 
 }  // namespace fg
 
+// ---- fusegrad/autodiff/funnels.hpp ----
+// A funnel is a stretch of a function with one way in, that ends in a product with few results, as
+// a network does. Its Jacobian takes a direction for each of those, from the end, which may be far
+// fewer than the directions of the forward sweep around it.
+
+namespace fg::detail {
+
+class Funnels {
+ public:
+  // As for the ForwardSweep, whose copies of the nodes `replay` has.
+  constexpr Funnels(Builder& builder, const List<bool>& active, int variable, Hazards& hazards,
+                    const Replay& replay)
+      : builder_(builder),
+        active_(active),
+        variable_(variable),
+        hazards_(hazards),
+        replay_(replay) {}
+
+  // The start of the funnel that saves most, or none if none saves a quarter of its products.
+  constexpr int entry_to(int exit, int directions) {
+    const long long outputs = builder_[exit].width;
+    if (outputs >= directions || !can_hold(exit, false)) return none;
+    count_uses();
+    List<int> uses_within(exit + 1);
+    long long work = 0;
+    long long most_saved = 0;
+    int entry = none;
+    bool has_branched = false;
+    for (int id = exit, ways_in = 1; id >= variable_; --id) {
+      if (id != exit && uses_within[id] == 0) continue;
+      const Node& node = builder_[id];
+      const long long saved = work * (directions - outputs) - outputs * node.width * directions;
+      if (ways_in-- == 1 && saved > most_saved && 4 * saved > work * directions)
+        most_saved = saved, entry = id;
+      if (id == variable_ || !can_hold(id, has_branched) ||
+          (id != exit && uses_within[id] < uses_[id]))
+        break;
+      has_branched = has_branched || node.applies<ops::Where>();
+      if (node.kind == Kind::product) work += builder_[node.in[0]].width;
+      for (int i = 0; i < most_operands; ++i) {
+        if (varies(node, i) && uses_within[node.in[i]]++ == 0) ++ways_in;
+      }
+    }
+    return entry;
+  }
+
+  // A row for each element of the entry, and a column for each of the exit.
+  constexpr int transposed_jacobian(int entry, int exit) {
+    const int outputs = builder_[exit].width;
+    List<int> adjoints(exit + 1);  // 0 for none, as the variable comes after a node
+    adjoints[exit] = add_identity(builder_, outputs, builder_[exit].type);
+    bool has_branched = false;
+    for (int id = exit; id > entry; --id) {
+      if (adjoints[id] == 0) continue;
+      const Node node = builder_[id];
+      has_branched = has_branched || node.applies<ops::Where>();
+      for (int i = 0; i < most_operands; ++i) {
+        if (!varies(node, i)) continue;
+        const Term part = pulled(replay_[id], i, term(adjoints[id]), outputs, has_branched);
+        int& total = adjoints[node.in[i]];
+        total = builder_.widen(total == 0 ? part.id : (term(total) + part).id,
+                               builder_[node.in[i]].width * outputs);
+      }
+    }
+    return adjoints[entry];
+  }
+
+ private:
+  constexpr Term term(int id) const { return {&builder_, id}; }
+
+  constexpr bool varies(const Node& node, int operand) const {
+    return passes_gradient(node, operand) && active_[node.in[operand]];
+  }
+
+  constexpr void count_uses() {
+    if (uses_.size() > 0) return;
+    while (uses_.size() < active_.size()) uses_.push(0);
+    for (int id = variable_; id < active_.size(); ++id) {
+      for (int i = 0; i < most_operands && active_[id]; ++i) {
+        if (varies(builder_[id], i)) ++uses_[builder_[id].in[i]];
+      }
+    }
+  }
+
+  // The Jacobian meets the tangents in a plain product. So it must be finite where the function is,
+  // and must not be relied on to reject an infinite tangent.
+  constexpr bool can_hold(int id, bool has_branched) {
+    const Node node = builder_[id];
+    if (node.kind == Kind::product) return node.columns() == 1 && !varies(node, 0);
+    const bool is_elu_tail =
+        has_branched && node.applies<ops::Expm1>();  // rejected before it overflows
+    if (node.kind != Kind::map || (node.slope == ops::Slope::pole && !is_elu_tail)) return false;
+    for (int i = 0; i < most_operands; ++i) {
+      if (varies(node, i) && (builder_[node.in[i]].width != node.width || hazards_.masks(node, i)))
+        return false;
+    }
+    return !node.applies<ops::Where>() || (varies(node, 1) && varies(node, 2)) || !hazards_.any(id);
+  }
+
+  // Behind a `where`, a rejected adjoint is 0, and must stay so at any slope.
+  constexpr Term pulled(int id, int operand, Term adjoint, int outputs, bool has_branched) {
+    const Node node = builder_[id];
+    if (node.kind == Kind::product)
+      return term(
+          add_product(builder_, node.in[0], adjoint.id, other_major(node.left_major()), outputs));
+    if (node.applies<ops::Where>()) {
+      const Term condition = term(repeat_as_columns(builder_, node.in[0], outputs));
+      return operand == 1 ? call<ops::Where>(condition, adjoint, 0)
+                          : call<ops::Where>(condition, 0, adjoint);
+    }
+    const int slopes = slope_of(builder_, id, operand);
+    if (slopes == none) return adjoint.literal(0);
+    const Term factors = term(repeat_as_columns(builder_, slopes, outputs));
+    return has_branched && !factors.is_small_literal() ? call<ops::ScaleTangent>(adjoint, factors)
+                                                       : factors * adjoint;
+  }
+
+  Builder& builder_;
+  const List<bool>& active_;
+  int variable_;
+  Hazards& hazards_;
+  const Replay& replay_;
+  List<int> uses_;  // by active nodes
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/autodiff/forward.hpp ----
 // Forward-mode differentiation along several directions at once. A node's tangent is a matrix with
 // a row for each element and a column for each direction, so the graph grows with neither.
@@ -15098,6 +15719,7 @@ class ForwardSweep {
         directions_(directions),
         hazards_(builder),
         replay_(builder, variable, active.size()),
+        funnels_(builder, active, variable, hazards_, replay_),
         tangents_(active.size() - variable) {}
 
   // A loop has ended and can take no more states, so then everything is added again, with its
@@ -15144,6 +15766,10 @@ class ForwardSweep {
       case Kind::map:
         return through_map(replay_[id], original);
       case Kind::product:
+        if (const int entry = funnels_.entry_to(id, directions_); entry != none) {
+          const int slopes = funnels_.transposed_jacobian(entry, id);
+          return add_product(builder_, slopes, dense(entry), input_major, directions_);
+        }
         return through_product(builder_[replay_[id]], original);
       case Kind::insert:
         return through_concat(id);
@@ -15278,6 +15904,7 @@ class ForwardSweep {
   int directions_;
   Hazards hazards_;
   Replay replay_;
+  Funnels funnels_;
   List<int> tangents_;
 };
 
@@ -17610,7 +18237,7 @@ namespace fg::detail::inline FG_ISA {
 // Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
 // compiler assume that no value is NaN or infinite.
 template <class T>
-bool all_below(int power, const T* values, std::size_t length) {
+inline bool all_below(int power, const T* values, std::size_t length) {
   using Bits = simd::Unsigned<T>;
   using F = simd::Format<T>;
   constexpr int lanes = simd::lane_count<T>;
@@ -17628,6 +18255,31 @@ bool all_below(int power, const T* values, std::size_t length) {
   Bits any = 0;
   for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
   return (any & F::sign) == 0;
+}
+
+// True only if all magnitudes are below 2^power, and false for some arrays where they just are. A
+// sum of squares takes a third of the instructions of `all_below`.
+template <class T>
+bool are_small(int power, const T* values, std::size_t length) {
+  using V = simd::Lanes<T>;
+  constexpr std::size_t lanes = simd::lane_count<T>, chains = 8;
+  const std::size_t whole = length - length % (chains * lanes);
+  if (whole == 0) return all_below(power, values, length);
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  for (std::size_t at = 0; at < whole; at += chains * lanes) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) {
+      const V x = simd::in_register(simd::load(values + at + i * lanes));
+      sums[i] = simd::fma(x, x, sums[i]);
+    }
+  }
+  T totals[lanes];
+  simd::store(totals,
+              sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7])));
+  return all_below(2 * power, totals, lanes) &&
+         (whole == length || all_below(power, values + whole, length - whole));
 }
 
 template <class T>
@@ -18899,9 +19551,9 @@ class Describer {
     Summary kernel;
     kernel.backward = group.backward;
     kernel.width = mode_ == Mode::stream ? 1 : group.width;
-    kernel.runs = mode_ == Mode::one_sample || group.level == Level::once ? "once"
-                  : group.level == Level::per_tile                        ? "each tile"
-                                                                          : "each sample";
+    kernel.runs = is_single(mode_) || group.level == Level::once ? "once"
+                  : group.level == Level::per_tile               ? "each tile"
+                                                                 : "each sample";
     for (int scope = nodes_[group.first].scope; scope != none; scope = nodes_[scope].scope)
       ++kernel.loop_depth;
     std::vector<int> loaded;
@@ -18953,12 +19605,17 @@ Plan plan_of_program(const char* call, const A&... arguments) {
   if constexpr (can_lower<Chosen>) {
     using P = Passes<Chosen>;
     const std::size_t samples = batch_size(arguments...);
+    if constexpr (P::batched && may_run_singly<Chosen>) {
+      if (samples <= most_samples<SinglyOf<Chosen>>)
+        return plan_of_program<Policy, SinglyOf<Chosen>>(call, arguments...);
+    }
     constexpr bool unfused = !BackEnd<Policy>::fuses;
     const std::size_t tiles =
         unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
-    plan.title = message_of(
-        call, unfused ? ", unfused: " : ": ",
-        P::batched ? message_of(samples, " samples in tiles of ", P::tile) : "one sample");
+    plan.title = message_of(call, unfused ? ", unfused: " : ": ",
+                            P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
+                            : samples == 1 ? "one sample"
+                                           : message_of(samples, " samples, one at a time"));
     Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(plan.kernels);
     plan.scratch_bytes = tiles * P::memory.scratch_bytes;
     for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
@@ -22661,6 +23318,7 @@ constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace fg {
@@ -22729,10 +23387,10 @@ class Optimizer {
     detail::check_lasts<Target>();
     if constexpr (fits) {
       const auto coefficients = next_coefficients();
-      const Arrays weights = detail::trained_arrays(model);
+      const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
-      if (!is_sound<Isa>(weights, gradients, coefficients)) return false;
-      update<Isa>(weights, gradients, coefficients);
+      if (!is_sound<Isa>(all, gradients, coefficients)) return false;
+      update<Isa>(all, gradients, coefficients);
       count_steps(1);
     }
     return true;
@@ -22741,7 +23399,7 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool accepts(const Target& model, const Gradient& gradient) {
-    return is_sound<Isa>(detail::trained_arrays(model), detail::trained_arrays(gradient),
+    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient),
                          next_coefficients());
   }
 
@@ -22838,10 +23496,8 @@ class Optimizer {
   }
 
   template <class Isa>
-  bool is_sound(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+  bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::Refusal;
-    if (moments_.size() != Rule::moments) start_moments();
-    const auto all = with_moments(weights);
     const detail::simd::KernelFloatMode mode;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
@@ -22849,8 +23505,8 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
-            detail::all_below(detail::ordinary_power, gradient, size) &&
-            detail::all_below(detail::ordinary_power, static_cast<T*>(weights[at].data), size)) {
+            detail::are_small(detail::ordinary_power, gradient, size) &&
+            detail::are_small(detail::ordinary_power, static_cast<T*>(all[0][at].data), size)) {
           return;
         }
         has_ordinary_moments_ = false;
@@ -22885,10 +23541,12 @@ class Optimizer {
     }
   }
 
-  auto with_moments(const Arrays& weights) const {
-    std::array<Arrays, 1 + Rule::moments> all{weights};
-    for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
-    return all;
+  auto with_moments(const auto& model) {
+    if (moments_.size() != Rule::moments) start_moments();
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
+                                                   detail::trained_arrays(moments_[I])...};
+    }(std::make_integer_sequence<int, Rule::moments>{});
   }
 
   template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
@@ -22901,8 +23559,7 @@ class Optimizer {
   }
 
   template <class Isa>
-  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
-    const auto all = with_moments(weights);
+  void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
     const detail::simd::KernelFloatMode mode;
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {
@@ -28215,7 +28872,9 @@ inline void check_any_samples(const Ranks& ranks, std::size_t shard_samples) {
 
 #include <bit>
 #include <concepts>
+#include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <type_traits>
 
@@ -28317,7 +28976,7 @@ std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... argumen
 
 template <std::derived_from<Mpi> Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
-  using OnProcessor<BackEnd, Mpi>::OnProcessor;
+  explicit BackEnd(const Mpi& given) : OnProcessor<BackEnd, Mpi>(given) {}
 
   static constexpr bool is_collective = true;
 
@@ -28338,16 +28997,19 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
         own.apply([&](auto&... each) { BackEnd<Team>(Team{}).run<Program>(targets, each...); });
       });
     } else {
-      have_verified<Passes<Program>>();
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
       own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
-      RankRun batch(ranks, Lowered<Program>::executable, bindings.leaves());
+      std::optional<RankRun> batch;
       const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
-        batch.sum_own(declare_mean<Program>(ranks, intent, arguments...));
+        const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
+        // Shards differ in size, and their sums must have one layout.
+        const Executable& program =
+            executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+        batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
       });
       check_any_samples(ranks, shard_samples);
-      batch.finish(shard_samples, targets);
+      batch->finish(shard_samples, targets);
     }
     own.advance(arguments...);
   }

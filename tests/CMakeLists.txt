@@ -25,6 +25,9 @@ if(NOT FUSEGRAD_TESTS)
        transformer views xtensor)
 endif()
 
+# In the other groups, even a batch of one is a short tile.
+set(singly_groups resources singly threads training)
+
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 foreach(source IN LISTS sources)
@@ -40,6 +43,11 @@ foreach(source IN LISTS sources)
     if(group IN_LIST unoptimised_groups AND NOT backend STREQUAL cuda)
       target_compile_options(${group}_test PRIVATE -O0)
       set(family ${backend}_unoptimised)
+    endif()
+    if(group IN_LIST singly_groups)
+      set(family ${family}_singly)
+    else()
+      target_compile_definitions(${group}_test PRIVATE FG_TILES_ONLY)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda

@@ -68,7 +68,7 @@ foreach(page IN LISTS pages)
   target_include_directories(docs_${name} PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
   target_compile_options(docs_${name} PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable)
   if(NOT name STREQUAL README)
-    target_compile_options(docs_${name} PRIVATE -O0)
+    target_compile_options(docs_${name} PRIVATE -O0 -DFG_TILES_ONLY)
     share_headers(docs_${name} docs ${PROJECT_SOURCE_DIR}/single_include/fusegrad.hpp)
   endif()
   # A folder for each page, as several write files of the same name.

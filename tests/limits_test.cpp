@@ -74,8 +74,8 @@ TEST_CASE("a size past a limit is refused by name") {
 // A sanitizer's allocator ends the program instead.
 TEST_CASE("memory that runs out is an Error, and loses nothing" * doctest::skip(is_sanitized)) {
   CHECK(holds_in_child([] {
-    const rlimit gigabyte{1 << 30, 1 << 30};
-    setrlimit(RLIMIT_AS, &gigabyte);
+    const rlimit half_gigabyte{1 << 29, 1 << 29};
+    setrlimit(RLIMIT_AS, &half_gigabyte);
     fg::Rng rng;
     fg::Vec<1> rate{1};
     fg::SGD<fg::Vec<1>> sgd({.lr = 0.25});

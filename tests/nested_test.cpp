@@ -109,6 +109,44 @@ TEST_CASE("the Jacobian of a network, in each mode") {
   CHECK(jacobian_error(call, fg::normal<9, double>(rng), fg::init<Net<9, 2>>(rng)) < 1e-8);
 }
 
+TEST_CASE("a narrowing network inside a Jacobian is differentiated from its end") {
+  struct Narrowing {
+    fg::Linear<8, 24, double> first;
+    fg::Linear<24, 24, double> second;
+    fg::Linear<24, 2, double> last;
+  };
+  constexpr auto f = [](auto x, const Narrowing& net) {
+    const auto hidden = elu(net.first(x * x[0]));
+    return concat(sin(x), net.last(hidden + silu(net.second(hidden))) * x[1]);
+  };
+  constexpr auto stepped = [](auto x, const Narrowing& net) {
+    return fg::scan(2, x,
+                    [&](auto s, auto /*t*/) { return fg::slice<2, 8>(decltype(f){}(s, net)); });
+  };
+  constexpr auto slopes = [](const Narrowing& net, auto x) {
+    return sum(square(fg::jacobian(decltype(f){}, x, net)));
+  };
+  fg::Rng rng{3};
+  auto net = fg::init<Narrowing>(rng);
+  const auto x = fg::normal<8, double>(rng);
+  CHECK(jacobian_error(f, x, net) < 1e-8);
+  CHECK(jacobian_error(stepped, x, net) < 1e-8);
+  CHECK(test::gradient_error(slopes, net, fg::rows<8>(test::random_values<double>(8 * 19, rng))) <
+        1e-7);
+
+  std::size_t widest = 0;  // Forward mode alone would have 24 rows of 8 directions.
+  for (const auto& kernel :
+       fg::plan_of([](auto at, const Narrowing& m) { return fg::jacobian(decltype(f){}, at, m); },
+                   x, net)
+           .kernels)
+    widest = std::max(widest, kernel.width);
+  CHECK(widest == 10 * 8);
+
+  // elu's rejected branch overflows here.
+  net.first.bias.values[0] = 800;
+  CHECK(jacobian_error(f, x, net) < 1e-6);
+}
+
 TEST_CASE("forward mode through every kind of node") {
   const auto f = [](auto x) {
     const auto m = fg::reshape<2, 3>(x);

@@ -88,3 +88,21 @@ TEST_CASE("a user's threads may train at once, and share a pool") {
   CHECK(first == expected);
   CHECK(second == expected);
 }
+
+TEST_CASE("a layer's batch of 256 is shared by two threads, with the same bits") {
+  using Net = fg::Linear<64, 128>;
+  fg::Rng rng{5};
+  const auto net = fg::init<Net>(rng);
+  const auto x = fg::rows<64>(test::random_values(256 * 64, rng));
+  const auto y = fg::rows<128>(test::random_values(256 * 128, rng));
+  std::size_t shares = 0;
+  const fg::detail::Team backwards{2, &shares,
+                                   [](const void* seen, fg::detail::Job job, std::size_t count) {
+                                     *static_cast<std::size_t*>(const_cast<void*>(seen)) = count;
+                                     while (count-- > 0) job.run(job.context, count);
+                                   }};
+  const auto shared = fg::value_and_grad(backwards, regression, net, x, y);
+  CHECK(shares == 2);
+  CHECK(test::flat(shared.gradient) ==
+        test::flat(fg::value_and_grad(regression, net, x, y).gradient));
+}

@@ -13,7 +13,7 @@
 #include "../support/backend.hpp"
 
 // The batch and the step count. The reference has the same three lines.
-inline constexpr int cases[][2] = {{601, 2}, {1, 3}, {15, 0}, {64, 1}, {77, 4}};
+inline constexpr int cases[][2] = {{601, 2}, {1, 3}, {2, 2}, {3, 1}, {15, 0}, {64, 1}, {77, 4}};
 inline constexpr int length = 4;
 inline constexpr int noise_seed = 7;
 

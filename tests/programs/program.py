@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from statements import Statements
 from values import Scope, Shape, Value
-from vocabulary import STEADY
+from vocabulary import STEADY, UNARY
 
 # Beside a batch on one thread and on several.
 BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported")
@@ -39,6 +39,8 @@ class Program(Statements):
         self.binary(Value(gain, x.shape, traced=False), x)
         while self.budget > 0:
             self.statement()
+        if seed % 5 == 3:  # Chance alone would hardly make one.
+            self.funnel()
         self.finish()
         if self.draws > 0:
             self.back_ends -= {"plain", "exported"}  # They have no noise that a key decides.
@@ -212,6 +214,29 @@ class Program(Statements):
             cpp, py = f"fg::{kind}({f}, {{0}}, {{1}}).second", f"{py}.reshape({width}, -1)"
             py = f"{py} @ {{1}}.flatten()" if kind == "jvp" else f"{{1}} @ {py}"
         self.scope.values[-1] = replace(self.let(shape, cpp, py, *operands), recipe=None)
+
+    def funnel(self) -> None:
+        """A forward Jacobian around a network with few results, which is taken from its end."""
+        self.features.add("funnel")
+        self.back_ends.discard("plain")
+        point = self.traced(self.fit(self.pick(), (self.rng.choice([6, 8]),)))
+        outer, f, z = self.scope, self.fresh("f"), Value(self.fresh("z"), point.shape)
+        self.open_function(f, [z.name])
+        self.scope = outer.inner(z)
+        h = self.binary(z, self.partner(z.shape))
+        for _ in range(2):
+            before = h
+            h = self.apply(self.linear(h.width, 17), h)
+            h = self.let(h.shape, *self.rng.choice(UNARY), h)
+            if before.shape == h.shape and self.rng.random() < 0.5:
+                h = self.binary(h, before)
+        h = self.apply(self.linear(h.width, self.rng.choice([1, 2, 3])), h)
+        cpp, py = "fg::sin(fg::concat({0}, {1}[0], {1}[1]))", "torch.sin(cat({0}, {1}[:2]))"
+        result = self.let((h.width + 2,), cpp, py, h, z)
+        self.close_function(result.name, result.name, outer)
+        cpp, py = f"fg::jacobian({f}, {{0}})", f"jacrev({f})({{0}})"
+        slopes = self.let((result.width, point.width), cpp, py, point)
+        self.scope.values[-1] = replace(slopes, recipe=None)
 
     def finish(self) -> None:
         loose = [value for value in self.scope.values[4:] if value.name not in self.used]

@@ -21,7 +21,7 @@ State = tuple[Tensor, ...]
 
 # The batch and the step count: several chunks, one sample, and short and full tiles. The harness
 # has the same three lines.
-CASES = [(601, 2), (1, 3), (15, 0), (64, 1), (77, 4)]
+CASES = [(601, 2), (1, 3), (2, 2), (3, 1), (15, 0), (64, 1), (77, 4)]
 LENGTH = 4
 NOISE_SEED = 7
 

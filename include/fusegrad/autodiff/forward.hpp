@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fusegrad/autodiff/activity.hpp"
+#include "fusegrad/autodiff/funnels.hpp"
 #include "fusegrad/autodiff/hazards.hpp"
 #include "fusegrad/autodiff/slopes.hpp"
 #include "fusegrad/graph/replay.hpp"
@@ -24,6 +25,7 @@ class ForwardSweep {
         directions_(directions),
         hazards_(builder),
         replay_(builder, variable, active.size()),
+        funnels_(builder, active, variable, hazards_, replay_),
         tangents_(active.size() - variable) {}
 
   // A loop has ended and can take no more states, so then everything is added again, with its
@@ -70,6 +72,10 @@ class ForwardSweep {
       case Kind::map:
         return through_map(replay_[id], original);
       case Kind::product:
+        if (const int entry = funnels_.entry_to(id, directions_); entry != none) {
+          const int slopes = funnels_.transposed_jacobian(entry, id);
+          return add_product(builder_, slopes, dense(entry), input_major, directions_);
+        }
         return through_product(builder_[replay_[id]], original);
       case Kind::insert:
         return through_concat(id);
@@ -204,6 +210,7 @@ class ForwardSweep {
   int directions_;
   Hazards hazards_;
   Replay replay_;
+  Funnels funnels_;
   List<int> tangents_;
 };
 

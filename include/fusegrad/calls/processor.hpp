@@ -62,8 +62,6 @@ struct OnProcessor {
 
   const Policy& policy;
 
-  explicit OnProcessor(const Policy& given) : policy(given) {}
-
   // What lives on a GPU is refused when it is traced.
   template <bool Differentiates, class... A>
   static constexpr bool takes() {
@@ -153,18 +151,21 @@ struct OnProcessor {
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
   void run(std::span<const Target> targets, A&... arguments) const {
-    have_verified<Passes<Program>>();
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
     if constexpr (Program::mode == Mode::one_sample) {
+      have_verified<Passes<Program>>();
       run_single<Program>(bindings.leaves(), targets);
     } else {
-      self().run_batch(Lowered<Program>::executable, bindings.leaves(), samples, targets);
+      self().run_batch(executable_for<Program>(samples), bindings.leaves(), samples, targets);
     }
   }
 
  private:
+  friend Self;
+  explicit OnProcessor(const Policy& given) : policy(given) {}
+
   const Self& self() const { return static_cast<const Self&>(*this); }
 
   // One sample's gradient is written while the other arguments are still read.
@@ -179,7 +180,7 @@ struct OnProcessor {
 
 template <ThreadPolicy Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  using OnProcessor<BackEnd, Policy>::OnProcessor;
+  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
@@ -191,7 +192,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
 template <ThreadPolicy Policy>
   requires std::same_as<Policy, Unfused>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  using OnProcessor<BackEnd, Policy>::OnProcessor;
+  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   static constexpr bool fuses = false;
 

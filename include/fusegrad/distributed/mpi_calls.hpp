@@ -3,7 +3,9 @@
 
 #include <bit>
 #include <concepts>
+#include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <type_traits>
 
@@ -109,7 +111,7 @@ std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... argumen
 
 template <std::derived_from<Mpi> Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
-  using OnProcessor<BackEnd, Mpi>::OnProcessor;
+  explicit BackEnd(const Mpi& given) : OnProcessor<BackEnd, Mpi>(given) {}
 
   static constexpr bool is_collective = true;
 
@@ -130,16 +132,19 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
         own.apply([&](auto&... each) { BackEnd<Team>(Team{}).run<Program>(targets, each...); });
       });
     } else {
-      have_verified<Passes<Program>>();
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
       own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
-      RankRun batch(ranks, Lowered<Program>::executable, bindings.leaves());
+      std::optional<RankRun> batch;
       const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
-        batch.sum_own(declare_mean<Program>(ranks, intent, arguments...));
+        const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
+        // Shards differ in size, and their sums must have one layout.
+        const Executable& program =
+            executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+        batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
       });
       check_any_samples(ranks, shard_samples);
-      batch.finish(shard_samples, targets);
+      batch->finish(shard_samples, targets);
     }
     own.advance(arguments...);
   }

@@ -111,7 +111,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
           step = tracer.add_result(
-              Node::output_step(none, row, tracer.step_number(tracer.current_loop())));
+              Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });
     return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
   } else {

@@ -173,8 +173,8 @@ class Node {
   static constexpr Node output_length(int target, int steps, int columns) {
     return {Kind::output_length, {}, 0, {steps}, 0, as_bits(columns), target};
   }
-  static constexpr Node output_step(int target, int row, int step) {
-    return {Kind::output_step, {}, 0, {row, step}, 0, 0, target};
+  static constexpr Node output_step(int target, int row, int step, int columns) {
+    return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
   }
 
   // Each gives what the constructors take by that name.
@@ -190,7 +190,11 @@ class Node {
   constexpr bool from_last() const { return option_ != 0; }
   constexpr bool has_derivative() const { return option_ != 0; }
 
-  // Whichever of `rows`, `left_major`, `from_last` and `storage` it has, for its kernel's Shape.
+  // Whether an accumulate_outer only keeps its operands, to be multiplied after the last sample.
+  constexpr bool keeps_factors() const { return option_ != 0; }
+  constexpr void keep_factors() { option_ = 1; }
+
+  // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
 
   constexpr void set_target(int target) { place_ = target; }

@@ -109,7 +109,10 @@ constexpr Term operator/(Term a, Term b) {
   if (a.is_small_literal() && b.is_small_literal() && b.node().number() >= 1) {
     return a.literal(a.node().number() / b.node().number());
   }
-  return b.builder->is_literal(b.id, 1) ? a : call<ops::Divide>(a, b);
+  if (b.builder->is_literal(b.id, 1)) return a;
+  // Each step of a loop waits for the one before, so a fixed divisor is inverted outside it.
+  if (a.node().scope != none && b.node().scope == none) return a * (1 / b);
+  return call<ops::Divide>(a, b);
 }
 constexpr Term operator-(Term a) {
   return a.is_small_literal() ? a.literal(-a.node().number()) : call<ops::Negate>(a);

@@ -97,9 +97,9 @@ class Describer {
     Summary kernel;
     kernel.backward = group.backward;
     kernel.width = mode_ == Mode::stream ? 1 : group.width;
-    kernel.runs = mode_ == Mode::one_sample || group.level == Level::once ? "once"
-                  : group.level == Level::per_tile                        ? "each tile"
-                                                                          : "each sample";
+    kernel.runs = is_single(mode_) || group.level == Level::once ? "once"
+                  : group.level == Level::per_tile               ? "each tile"
+                                                                 : "each sample";
     for (int scope = nodes_[group.first].scope; scope != none; scope = nodes_[scope].scope)
       ++kernel.loop_depth;
     std::vector<int> loaded;

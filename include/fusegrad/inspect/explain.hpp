@@ -19,12 +19,17 @@ Plan plan_of_program(const char* call, const A&... arguments) {
   if constexpr (can_lower<Chosen>) {
     using P = Passes<Chosen>;
     const std::size_t samples = batch_size(arguments...);
+    if constexpr (P::batched && may_run_singly<Chosen>) {
+      if (samples <= most_samples<SinglyOf<Chosen>>)
+        return plan_of_program<Policy, SinglyOf<Chosen>>(call, arguments...);
+    }
     constexpr bool unfused = !BackEnd<Policy>::fuses;
     const std::size_t tiles =
         unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
-    plan.title = message_of(
-        call, unfused ? ", unfused: " : ": ",
-        P::batched ? message_of(samples, " samples in tiles of ", P::tile) : "one sample");
+    plan.title = message_of(call, unfused ? ", unfused: " : ": ",
+                            P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
+                            : samples == 1 ? "one sample"
+                                           : message_of(samples, " samples, one at a time"));
     Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(plan.kernels);
     plan.scratch_bytes = tiles * P::memory.scratch_bytes;
     for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/core/names.hpp"
@@ -81,10 +82,10 @@ class Optimizer {
     detail::check_lasts<Target>();
     if constexpr (fits) {
       const auto coefficients = next_coefficients();
-      const Arrays weights = detail::trained_arrays(model);
+      const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
-      if (!is_sound<Isa>(weights, gradients, coefficients)) return false;
-      update<Isa>(weights, gradients, coefficients);
+      if (!is_sound<Isa>(all, gradients, coefficients)) return false;
+      update<Isa>(all, gradients, coefficients);
       count_steps(1);
     }
     return true;
@@ -93,7 +94,7 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool accepts(const Target& model, const Gradient& gradient) {
-    return is_sound<Isa>(detail::trained_arrays(model), detail::trained_arrays(gradient),
+    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient),
                          next_coefficients());
   }
 
@@ -190,10 +191,8 @@ class Optimizer {
   }
 
   template <class Isa>
-  bool is_sound(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
+  bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::Refusal;
-    if (moments_.size() != Rule::moments) start_moments();
-    const auto all = with_moments(weights);
     const detail::simd::KernelFloatMode mode;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
@@ -201,8 +200,8 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
-            detail::all_below(detail::ordinary_power, gradient, size) &&
-            detail::all_below(detail::ordinary_power, static_cast<T*>(weights[at].data), size)) {
+            detail::are_small(detail::ordinary_power, gradient, size) &&
+            detail::are_small(detail::ordinary_power, static_cast<T*>(all[0][at].data), size)) {
           return;
         }
         has_ordinary_moments_ = false;
@@ -237,10 +236,12 @@ class Optimizer {
     }
   }
 
-  auto with_moments(const Arrays& weights) const {
-    std::array<Arrays, 1 + Rule::moments> all{weights};
-    for (int i = 0; i < Rule::moments; ++i) all[1 + i] = detail::trained_arrays(moments_[i]);
-    return all;
+  auto with_moments(const auto& model) {
+    if (moments_.size() != Rule::moments) start_moments();
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
+                                                   detail::trained_arrays(moments_[I])...};
+    }(std::make_integer_sequence<int, Rule::moments>{});
   }
 
   template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
@@ -253,8 +254,7 @@ class Optimizer {
   }
 
   template <class Isa>
-  void update(const Arrays& weights, const Arrays& gradients, const auto& coefficients) {
-    const auto all = with_moments(weights);
+  void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
     const detail::simd::KernelFloatMode mode;
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {

@@ -3,29 +3,44 @@
 #pragma once
 
 #include "fusegrad/graph/builder.hpp"
+#include "fusegrad/plan/overlap.hpp"
 #include "fusegrad/plan/packs.hpp"
 
 namespace fg::detail {
 
-// What one run of a graph covers. In a stream, each value wider than 1 stands for a whole array.
-enum class Mode : unsigned char { one_sample, batch, stream };
+// What one run of a graph covers.
+enum class Mode : unsigned char {
+  one_sample,  // all of its call
+  singly,      // one of the few samples of a batch
+  batch,       // a tile of samples
+  stream,      // whole arrays, each of which is a value wider than 1
+};
+
+constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
 
 class Arrangement {
  public:
   constexpr Arrangement(Nodes graph, Mode mode)
       : graph_(graph),
+        mode_(mode),
         live_(graph.size),
         levels_(graph.size),
         renamed_(graph.size),
         nodes_(0, graph.size + 16) {
     mark_live();
-    while (raise_levels(mode)) {
+    while (raise_levels()) {
     }
-    if (mode == Mode::one_sample) packs_.find(graph, live_);
+    if (is_single(mode)) packs_.find(graph, live_);
     for (int id = 0; id < graph.size; ++id) {
       if (live_[id] && levels_[id] == Level::once) place(id);
     }
-    place_scope(none, graph.size);
+    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
+      in_overlapped_order(graph, first, [this](int id) {
+        if (live_[id]) place(id);
+      });
+    } else {
+      place_scope(none, graph.size);
+    }
   }
 
   constexpr const List<Node>& nodes() const { return nodes_; }
@@ -51,20 +66,19 @@ class Arrangement {
     }
   }
 
-  static constexpr Level own_level(const Node& node, Mode mode) {
-    if (mode == Mode::one_sample || (mode == Mode::stream && node.width > 1))
-      return Level::per_tile;
+  constexpr Level own_level(const Node& node) const {
+    if (is_single(mode_) || (mode_ == Mode::stream && node.width > 1)) return Level::per_tile;
     return node.traits().least;
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
-  constexpr bool raise_levels(Mode mode) {
+  constexpr bool raise_levels() {
     bool changed = false;
     for (int id = 0; id < graph_.size; ++id) {
       if (!live_[id]) continue;
       const Node& node = graph_.at[id];
       Level& level = levels_[id];
-      if (const Level own = own_level(node, mode); own > level) level = own;
+      if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
         if (operand != none && levels_[operand] > level) level = levels_[operand];
       }
@@ -99,6 +113,9 @@ class Arrangement {
     node.level = levels_[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
+    if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
+        node.columns() == 1)
+      node.keep_factors();
     const bool reads_samples =
         node.level == Level::per_sample && node.traits().quirk == needs_samples;
     for (int& operand : node.in) {
@@ -119,6 +136,7 @@ class Arrangement {
   }
 
   Nodes graph_;
+  Mode mode_;
   List<bool> live_;
   List<Level> levels_;
   List<int> renamed_;

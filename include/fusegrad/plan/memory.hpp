@@ -28,7 +28,11 @@ struct Address {
 
 inline constexpr int cache_line = 64;
 
-constexpr int whole_lines(int bytes) { return (bytes + cache_line - 1) / cache_line * cache_line; }
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
 
 struct Placement {
   Address address;
@@ -162,13 +166,8 @@ class Allocator {
   }
 
   constexpr void allocate(int id) {
+    if (lives_[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
-    if (lives_[id].taped) {
-      Placement& loop = places_[graph_.at[id].scope];
-      places_[id].address = {spaces_.frame(loop.loop_number), loop.frame_bytes};
-      loop.frame_bytes += bytes;
-      return;
-    }
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
       if (free_[i].bytes != bytes) continue;
@@ -179,7 +178,22 @@ class Allocator {
     scratch_bytes_ += bytes;
   }
 
+  // One sample's frames are packed, as a long record's tape comes from beyond the cache.
+  constexpr int frame_alignment(int bytes) const {
+    return tile_ == 0 && bytes < 2 * cache_line ? 8 : cache_line;
+  }
+
+  constexpr void add_to_frame(int id) {
+    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id]);
+    Placement& loop = places_[graph_.at[id].scope];
+    const int offset = round_up(loop.frame_bytes, frame_alignment(bytes));
+    places_[id].address = {spaces_.frame(loop.loop_number), offset};
+    loop.frame_bytes = offset + bytes;
+  }
+
   constexpr void resolve(int id) {
+    if (int& frame = places_[id].frame_bytes; frame > 0)
+      frame = round_up(frame, frame_alignment(frame));
     const Node& node = graph_.at[id];
     places_[id].element_bytes = element_bytes(node);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};

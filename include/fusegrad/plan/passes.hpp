@@ -3,6 +3,7 @@
 
 #include "fusegrad/plan/arrange.hpp"
 #include "fusegrad/plan/code.hpp"
+#include "fusegrad/plan/effort.hpp"
 #include "fusegrad/plan/loops.hpp"
 
 namespace fg::detail {
@@ -29,6 +30,17 @@ struct WithoutFusion : Function {
   static constexpr int fusion_limit = 1;
 };
 
+// A batch of at most Most samples, which run one after another.
+template <class Function, int Most>
+struct Singly : Function {
+  static constexpr Mode mode = Mode::singly;
+};
+
+template <class Function>
+inline constexpr int most_samples = 0;
+template <class Function, int Most>
+inline constexpr int most_samples<Singly<Function, Most>> = Most;
+
 // The passes that every back end shares. Function supplies `graph`, `mode`, `spaces` and
 // `target_widths`, and may set `fusion_limit`.
 template <class Function>
@@ -54,14 +66,16 @@ struct Planned : Arranged<Function> {
   using Arranged<Function>::fusion;
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
+  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
   static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
   static constexpr int pitch = tile;
   static constexpr Spaces spaces = Function::spaces;
   static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
-  static constexpr auto sums = lay_out_sums<size>({graph.nodes, batched ? size : 0},
-                                                  Function::target_widths.data(), RegisterBytes);
+  static constexpr auto sums =
+      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
+                         RegisterBytes, most_samples<Function>);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, !batched});
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
 };
 
 // The kernels that run once for a call come first.

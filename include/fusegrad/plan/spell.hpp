@@ -24,6 +24,7 @@ struct Shape {
   static constexpr int rows = Option;
   static constexpr int storage = Option;
   static constexpr bool from_last = Option != 0;
+  static constexpr bool keeps_factors = Option != 0;
   static constexpr bool inputs_first = Option == input_major;
 };
 

@@ -11,6 +11,7 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
+  factored,    // for each sample, the column and then the row whose product it adds
 };
 
 // The sums for rows x columns elements of a target, from element `first`.
@@ -25,10 +26,6 @@ struct SumSlot {
   int offset = 0;           // in bytes
 };
 
-constexpr int round_up(int count, int multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
 // Transposing an operand costs about as much as four rows of the product.
 constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
   const int fewer = rows < columns ? rows : columns;
@@ -39,15 +36,23 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
              : SumLayout::transposed;
 }
 
-constexpr int bytes_of(const SumSlot& slot, int lanes) {
-  const int elements = slot.layout == SumLayout::dense      ? slot.rows * slot.columns
-                       : slot.layout == SumLayout::per_lane ? slot.rows * slot.columns * lanes
-                       : slot.layout == SumLayout::quartered
-                           ? (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes
-                       : slot.layout == SumLayout::padded
-                           ? slot.rows * round_up(slot.columns, lanes)
-                           : slot.columns * round_up(slot.rows, lanes);
-  return whole_lines(elements * size_of(slot.type));
+// `samples` is the most that a factored slot must hold.
+constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
+  switch (slot.layout) {
+    case SumLayout::dense:
+      return slot.rows * slot.columns;
+    case SumLayout::per_lane:
+      return slot.rows * slot.columns * lanes;
+    case SumLayout::quartered:
+      return (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes;
+    case SumLayout::padded:
+      return slot.rows * round_up(slot.columns, lanes);
+    case SumLayout::transposed:
+      return slot.columns * round_up(slot.rows, lanes);
+    case SumLayout::factored:
+      return (slot.rows + slot.columns) * samples;
+  }
+  return 0;
 }
 
 // With 0 lanes, every slot is dense.
@@ -63,6 +68,7 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
     if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
+    if (node.keeps_factors()) slot.layout = SumLayout::factored;
   }
   return slot;
 }
@@ -79,7 +85,8 @@ struct Sums {
 
 // `target_widths` has the number of elements of each target.
 template <int Size>
-constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes) {
+constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes,
+                                  int most_singly = 0) {
   Sums<Size> sums{};
   for (const Type type : {Type::f64, Type::f32}) {
     sums.double_bytes = sums.bytes;
@@ -94,14 +101,14 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
         const SumSlot& other = sums.slots[index];
         if (other.target != slot.target) continue;
         if (other.first == slot.first && other.rows == slot.rows && other.columns == slot.columns &&
-            other.layout == slot.layout) {
+            other.layout == slot.layout && slot.layout != SumLayout::factored) {
           break;
         }
         slot.overwrites = false;
       }
       if (index < sums.count) continue;
       slot.offset = sums.bytes;
-      sums.bytes += bytes_of(slot, lanes);
+      sums.bytes += whole_lines(elements_of(slot, lanes, most_singly) * size_of(type));
       sums.slots[sums.count++] = slot;
     }
   }

@@ -93,7 +93,15 @@ template <class V>
 FG_FORMULA constexpr V tanh(V x) {
   if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
   using F = Format<V>;
-  const V magnitude = at_most(simd::abs(x), V(F::single ? 10 : 20));
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
   const V rounder(F::rounder + (F::bias - 1));
   const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);

@@ -20,6 +20,47 @@ template <class T>
       [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
 }
 
+// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
+// pass.
+template <class T, int Rows, int Columns, bool Overwrites>
+void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* const factors = reinterpret_cast<const T*>(slot);
+  const T* const end = factors + samples * (Rows + Columns);
+  const T share = 1 / static_cast<T>(samples);
+  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
+    const auto each = [](auto visit)
+                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
+    V leading[simd::registers_for<T>(Width)];
+    each([&](int at, auto used) FG_INLINE_LAMBDA {
+      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
+    });
+    T* target = reinterpret_cast<T*>(destination) + first;
+    for (int row = 0; row < Rows; ++row, target += Columns) {
+      V sums[simd::registers_for<T>(Width)];
+      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
+        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
+      });
+      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
+        const V factor(next[row] * share);
+        each([&](int at, auto used) FG_INLINE_LAMBDA {
+          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
+                                       sums[at / lanes]);
+        });
+      }
+      each([&](int at, auto used) FG_INLINE_LAMBDA {
+        const V mean = sums[at / lanes];
+        simd::store_first<used()>(target + at,
+                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
+      });
+    }
+  };
+  constexpr int width = 4 * lanes;
+  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
+  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
+}
+
 template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
 void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
   using V = simd::Lanes<T>;
@@ -37,7 +78,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
     simd::store_first<used()>(target + at, mean);
   };
 
-  if constexpr (Layout == SumLayout::per_lane) {
+  if constexpr (Layout == SumLayout::factored) {
+    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+  } else if constexpr (Layout == SumLayout::per_lane) {
     simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
       write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
               return simd::load(sums + (at + i) * lanes);

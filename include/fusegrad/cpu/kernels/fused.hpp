@@ -49,6 +49,21 @@ struct AcrossElements {
   }
 };
 
+// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
+template <class T>
+struct OneElement {
+  int live;
+
+  template <class From>
+  FG_INLINE T load(const T* from, bool /*wide*/) const {
+    return *from;
+  }
+  FG_INLINE void store(T* to, T value) const { *to = value; }
+  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
+    *sum += value * static_cast<T>(live);
+  }
+};
+
 template <class Op, int... Register, class V>
 FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
   return ops::value<Op>(registers[Register]...);
@@ -57,7 +72,7 @@ FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
 template <class Step, bool Wide, class Position, class V, class T>
 FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
   if constexpr (Step::action == Action::literal) {
-    result = V(Step::value);
+    result = V(static_cast<T>(Step::value));
   } else if constexpr (Step::action == Action::load) {
     result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
   } else if constexpr (Step::action == Action::store) {
@@ -70,9 +85,9 @@ FG_INLINE void execute(V& result, const V* registers, T* memory, Position positi
 }
 
 // Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
-template <bool Wide, class T, class Position, int... I, class... Steps>
+template <bool Wide, class T, class Position, class V, int... I, class... Steps>
 FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
-                           T* const* memory, Position position, simd::LanesOf<T>* registers) {
+                           T* const* memory, Position position, V* registers) {
   // A braced list, because clang limits folds to 256 terms.
   [[maybe_unused]] const bool in_order[] = {
       (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
@@ -102,10 +117,15 @@ template <class S, class Code, class T>
 FG_INLINE void run_shared(T* const* memory, int live) {
   using V = simd::LanesOf<T>;
   const auto finish = [&](int element, auto used, V head) FG_INLINE_LAMBDA {
-    V registers[Code::size];
-    registers[0] = head;
-    execute_all<(S::width > 1)>(Code{}, memory, AcrossElements<T, used()>{element, live},
-                                registers);
+    if constexpr (S::width == 1) {
+      T numbers[Code::size];
+      simd::store_first<1>(numbers, head);
+      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
+    } else {
+      V registers[Code::size];
+      registers[0] = head;
+      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
+    }
   };
   // Without a loop, a short value's operands need not wait in memory.
   constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;

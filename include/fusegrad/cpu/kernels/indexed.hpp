@@ -22,7 +22,7 @@ FG_FORMULA constexpr To convert_element(From value) {
 template <>
 struct KernelFor<Kind::convert> {
   template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     T* __restrict to = tile.at<T>(addresses[0]);
     const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);

@@ -78,6 +78,34 @@ FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
   run(before_last, simd::Int<Out - before_last>{});
 }
 
+// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// few whole rows at a time are added to sums in memory.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  alignas(cache_line) T sums[round_up(Out, simd::lane_count<T>)] = {};
+  for_each_block<In, 4>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    const T* const block = matrix + first * Out;
+    V factors[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) factors[i] = V(x[first + i]);
+    simd::for_each_register<Out, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      V sum = simd::load(sums + at);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i)
+        sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
+      simd::store(sums + at, sum);
+      const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+      FG_UNROLL
+      for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+        __builtin_prefetch(upcoming + i);
+    });
+  });
+  simd::for_each_register<Out, T>(
+      [&](int at, auto used) FG_INLINE_LAMBDA { finish(at, used, simd::load(sums + at)); });
+}
+
 // The matrix is [In][Out], and Out divides the lane count. A register then holds several rows, and
 // a shuffle repeats each input to match.
 template <int In, int Out, class T, class Finish, int... Lane>
@@ -85,22 +113,34 @@ FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
                              std::integer_sequence<int, Lane...> /*lanes*/) {
   using V = simd::Lanes<T>;
   constexpr int lanes = sizeof...(Lane);
-  V sums[Out];
+  // Where a register's inputs fit in one block, that is loaded into all, for a cheaper shuffle.
+  constexpr int block = lanes / Out <= simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
+  constexpr int needed = (In * Out + lanes - 1) / lanes;
+  constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;
+  constexpr int round = chains * lanes / Out;  // the inputs that take one register of each chain
+  V sums[chains];
   FG_UNROLL
-  for (int part = 0; part < Out; ++part) sums[part] = V(0);
-  simd::for_each_register<In, T>([&](int k, auto used) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(used)::value;
-    const auto inputs = simd::load_first<count>(x + k).raw();
-    simd::unrolled<Out>([&](auto part) FG_INLINE_LAMBDA {
-      constexpr int first = decltype(part)::value * lanes;
-      if constexpr (constexpr int left = count * Out - first; left > 0) {
-        const V repeated = V::from(simd::shuffle<((first + Lane) / Out)...>(inputs, inputs));
-        const V weights = simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + first);
-        sums[part] = simd::fma(repeated, weights, sums[part]);
-      }
-    });
-  });
-  auto total = sum_in_pairs<Out>(sums).raw();
+  for (V& sum : sums) sum = V(0);
+  const auto add = [&]<int Count>(int k, simd::Int<Count>) FG_INLINE_LAMBDA {
+    simd::unrolled<(Count * Out + lanes - 1) / lanes>(
+        [&]<int Chain>(simd::Int<Chain>) FG_INLINE_LAMBDA {
+          constexpr int from = Chain / parts * block;
+          constexpr int left = Count * Out - Chain * lanes;
+          const auto loaded =
+              simd::load_raw<(Count - from < block ? Count - from : block), block>(x + k + from);
+          const auto inputs = simd::shuffle<(Lane % block)...>(loaded, loaded);
+          const auto repeated =
+              simd::shuffle<(Lane / block * block + (Chain % parts * lanes + Lane) / Out)...>(
+                  inputs, inputs);
+          const V weights =
+              simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + Chain * lanes);
+          sums[Chain] = simd::fma(V::from(repeated), weights, sums[Chain]);
+        });
+  };
+  for (int k = 0; k + round <= In; k += round) add(k, simd::Int<round>{});
+  if constexpr (In % round != 0) add(In - In % round, simd::Int<In % round>{});
+  auto total = sum_in_pairs<chains>(sums).raw();
   simd::unrolled<std::countr_zero(unsigned{lanes / Out})>([&](auto level) FG_INLINE_LAMBDA {
     total += simd::shuffle<(Lane ^ (Out << decltype(level)::value))...>(total, total);
   });
@@ -133,6 +173,9 @@ FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
     matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
+                       sizeof(T) * In * Out > 64 * 1024) {
+    matvec_streamed<In, Out>(matrix, x, finish);
   } else if constexpr (In == 1 ||
                        (InputMajor && Out > 1)) {  // One row or column is both orders at once.
     matvec_input_major<In, Out>(matrix, x, finish);

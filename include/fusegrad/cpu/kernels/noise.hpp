@@ -22,7 +22,7 @@ struct KernelFor<Kind::noise> {
     [[maybe_unused]] const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
     if constexpr (S::samples == 0) {
       for (int i = 0; i < S::width; ++i)
-        to[i] = unit_interval<T>(random_bits(key, noise_counter(0, i)));
+        to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
     } else {
       using Words = simd::Raw<std::uint32_t>;
       constexpr int lanes = simd::lanes_per_register<std::uint32_t>;

@@ -4,6 +4,7 @@
 
 #include "fusegrad/cpu/kernels/gemm.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/cpu/kernels/rearrange.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -122,25 +123,37 @@ void outer_quartered(const T* few, const T* many, T* sums, int live) {
 }
 
 template <int Rows, int Columns, int Pitch, class T>
-void outer_shared(const T* left, const T* right, T* sums, int live) {
+void outer_shared(const T* left, const T* right, T* __restrict sums, int live) {
   T packed[Pitch == 1 ? 1 : Columns];
   if constexpr (Pitch > 1) {
     for (int j = 0; j < Columns; ++j) packed[j] = right[j * Pitch];
     right = packed;
   }
-  for (int row = 0; row < Rows; ++row, sums += Columns) {
+  const auto add_row = [&](int row) FG_INLINE_LAMBDA {
     const simd::Lanes<T> factor(left[row * Pitch] * static_cast<T>(live));
-    simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-      const auto sum = simd::load_first<used()>(sums + at);
-      simd::store_first<used()>(sums + at,
-                                simd::fma(factor, simd::load_first<used()>(right + at), sum));
+    simd::for_each_register<Columns, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      T* sum = sums + row * Columns + at;
+      simd::store_first<used()>(sum, simd::fma(factor, simd::load_first<used()>(right + at),
+                                               simd::load_first<used()>(sum)));
     });
-  }
+  };
+  FG_UNROLL_TWICE
+  for (int row = 0; row < Rows; ++row) add_row(row);
 }
 
 template <>
 struct KernelFor<Kind::accumulate_outer> {
   template <class S, class Left, class Right>
+    requires(S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* factors = tile.at<T>(addresses[0]) + tile.first * (Left::width + Right::width);
+    copy_elements<Left::width>(factors, tile.at<T>(addresses[1]));
+    copy_elements<Right::width>(factors + Left::width, tile.at<T>(addresses[2]));
+  }
+
+  template <class S, class Left, class Right>
+    requires(!S::keeps_factors)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int terms = S::columns;

@@ -11,7 +11,7 @@ FG_INLINE void copy_elements(T* to, const T* from) {
   if constexpr (Count == 1) {
     *to = *from;
   } else {
-    simd::for_each_register<Count, T, 4>([&](int at, auto used) FG_INLINE_LAMBDA {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
       simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
     });
   }
@@ -38,7 +38,7 @@ FG_INLINE void write_identity(T* to) {
 template <>
 struct KernelFor<Kind::identity> {
   template <class S>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
   }
 };

@@ -46,11 +46,11 @@ struct KernelFor<Kind::output_length> {
 template <>
 struct KernelFor<Kind::output_step> {
   template <class S, class Row, class Step>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     const T* from = tile.at<T>(addresses[1]);
     const Index step = *tile.at<Index>(addresses[2]);
-    if constexpr (S::samples == 0) {
+    if constexpr (S::columns != 0) {
       T* values = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values);
       copy_elements<S::width>(values + step * S::width, from);
     } else {

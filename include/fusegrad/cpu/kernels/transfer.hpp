@@ -6,6 +6,7 @@
 
 #include "fusegrad/core/source.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/cpu/kernels/rearrange.hpp"
 #include "fusegrad/simd/scalar.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
@@ -71,21 +72,50 @@ void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int s
   }
 }
 
+// For a sample that runs alone.
+template <class S, class T>
+FG_INLINE void read_row(const Source& source, std::size_t sample, Index number, T* to) {
+  const std::ptrdiff_t start =
+      static_cast<std::ptrdiff_t>(source.selected(sample)) * source.sample_stride +
+      number * source.row_stride;
+  if constexpr (std::is_floating_point_v<T> && S::width > 2) {
+    if (source.column_stride == 1)
+      return copy_elements<S::width>(to, static_cast<const T*>(source.data) + start);
+  }
+  for (int i = 0; i < S::width; ++i)
+    to[i] = read_stored<S::storage, T>(static_cast<const std::byte*>(source.data),
+                                       start + i * source.column_stride);
+}
+
 template <>
 struct KernelFor<Kind::row> {
   template <class S, class View>
-  static void run(const Tile& tile, const Address* addresses) {
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[1]);
-    const std::byte* rows[S::samples];
-    locate_samples(source, tile, simd::abs(S::storage), rows);
-    read_rows<S>(rows, source.column_stride, span_of(tile.live),
-                 tile.at<typename S::Element>(addresses[0]));
+    auto* const to = tile.at<typename S::Element>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      read_row<S>(source, tile.first, 0, to);
+    } else {
+      const std::byte* rows[S::samples];
+      locate_samples(source, tile, simd::abs(S::storage), rows);
+      read_rows<S>(rows, source.column_stride, span_of(tile.live), to);
+    }
   }
 };
 
 template <>
 struct KernelFor<Kind::series_row> {
   template <class S, class RowNumber, class View>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Index number = *tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    check_index(number, source.length);
+    read_row<S>(source, tile.first, number, tile.at<typename S::Element>(addresses[0]));
+  }
+
+  template <class S, class RowNumber, class View>
+    requires(S::samples > 0)
   static void run(const Tile& tile, const Address* addresses) {
     constexpr std::ptrdiff_t element_bytes = simd::abs(S::storage);
     const Index* numbers = tile.at<Index>(addresses[1]);
@@ -105,6 +135,16 @@ struct KernelFor<Kind::series_row> {
 template <>
 struct KernelFor<Kind::output_row> {
   template <class S, class Row>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    T* const row = source.sample<T>(tile.first);
+    for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = tile.at<T>(addresses[1])[i];
+  }
+
+  template <class S, class Row>
+    requires(S::samples > 0)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int lanes = simd::lane_count<T>;

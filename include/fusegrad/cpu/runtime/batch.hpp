@@ -109,13 +109,15 @@ class BatchRun {
   }
 
  private:
-  // Clearing and adding a chunk's sums costs about as much as a few samples, or a few steps of one.
   // Beyond `most_chunks`, more chunks would not help any number of cores.
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     constexpr std::size_t most_chunks = 1024;
     const auto tile = static_cast<std::size_t>(program.tile);
+    // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0 ? tile : std::clamp<std::size_t>(std::bit_floor(samples / 8), 256, 1024);
+        program.loops > 0
+            ? tile
+            : std::clamp<std::size_t>(std::bit_floor(samples / 8), program.least_chunk, 1024);
     const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }

@@ -5,6 +5,7 @@
 
 #include "fusegrad/cpu/kernels/collect.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/cpu/runtime/workspace.hpp"
 #include "fusegrad/plan/loops.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -23,6 +24,7 @@ struct Collection {
 };
 
 struct Executable {
+  void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   const Stage* stages = nullptr;
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
@@ -32,6 +34,7 @@ struct Executable {
   Spaces spaces;
   int loops = 0;
   int tile = 0;
+  int least_chunk = 0;
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
   int sum_bytes = 0;

@@ -10,6 +10,22 @@
 
 namespace fg::detail::inline FG_ISA {
 
+// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
+// tape.
+inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
+  check_step_count(count);
+  if (loop.has_reversal) {
+    check_differentiated_steps(count);
+    check_differentiated_steps(count * repeats);  // before the tape has grown
+  }
+  if (loop.frame_bytes == 0) return 0;
+  Tape& tape = tapes[loop.loop_number];
+  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
+  tape.used = tape_bytes(offset, count, loop.frame_bytes);
+  tape.frames.reserve(tape.used, offset);
+  return static_cast<Index>(offset);
+}
+
 class Runner {
  public:
   // `tapes` may be null if no loop is reversed.
@@ -20,6 +36,7 @@ class Runner {
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
+    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
     run(program_.first_tile_stage, program_.stage_count);
   }
 
@@ -83,16 +100,9 @@ class Runner {
   }
 
   LoopState start(const Stage& stage, Index count) {
-    check_step_count(count);
-    if (stage.has_reversal) check_differentiated_steps(count);
-    if (stage.has_reversal && stage.repeated_by != none)  // before the tape has grown
-      check_differentiated_steps(count * state_of(program_.stages[stage.repeated_by]).count);
-    if (stage.frame_bytes == 0) return {0, 0, count};
-    Tape& tape = tapes_[stage.loop_number];
-    const std::size_t offset = stage.keeps_earlier_runs ? tape.used : 0;
-    tape.used = tape_bytes(offset, count, stage.frame_bytes);
-    tape.frames.reserve(tape.used, offset);
-    return {0, static_cast<Index>(offset), count};
+    const Index repeats =
+        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
+    return {0, start_loop(stage, count, repeats, tapes_), count};
   }
 
   const Executable& program_;

@@ -9,6 +9,7 @@
 
 #include "fusegrad/cpu/runtime/batch.hpp"
 #include "fusegrad/cpu/runtime/lower.hpp"
+#include "fusegrad/cpu/runtime/lowered.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -27,28 +28,6 @@ constexpr bool writes_tape(std::span<const Placement> places) {
     if (place.frame_bytes > 0) return true;
   }
   return false;
-}
-
-// As one function, short kernels pass their values in registers. g++ is slow on long functions.
-inline constexpr int most_inlined_instructions = 1500;
-
-template <class P, std::size_t Spaces, int... Number>
-FG_INLINE void run_inlined(const std::array<std::byte*, Spaces>& bases,
-                           std::integer_sequence<int, Number...> /*kernels*/) {
-  // The kernels that are called get a copy, so the compiler still knows where the others point.
-  const std::array<std::byte*, Spaces> copy = bases;
-  const auto run = [&]<int N>(simd::Int<N>) FG_INLINE_LAMBDA {
-    constexpr KernelCode code = P::code.kernels[N];
-    if constexpr (code.head == Kind::map) {
-      run_placed<P, N>({bases.data()});
-    } else if constexpr (code.head == Kind::identity) {
-      write_identity<Spelled<OnLanes, P, N>::S::rows>(
-          Tile{bases.data()}.at<ElementOf<code.type>>(P::code.addresses[code.first]));
-    } else {
-      kernel_at<P, code.same_as>({copy.data()}, P::code.addresses + code.first);
-    }
-  };
-  [[maybe_unused]] const bool in_order[] = {(run(simd::Int<Number>{}), true)...};
 }
 
 template <class Function>
@@ -71,12 +50,12 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
   if constexpr (!on_stack) bases[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
 
-  constexpr bool fused = fusion_limit<Function> > 1;
-  if constexpr (fused && P::memory.loops == 0 && P::code.size <= most_inlined_instructions) {
-    run_inlined<P>(bases, std::make_integer_sequence<int, P::fusion.count>{});
+  Tape* tapes = nullptr;
+  if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
+  if constexpr (can_inline<Function>) {
+    for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
+    Inlined<P>::run(bases, 0, tapes);
   } else {
-    Tape* tapes = nullptr;
-    if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
     Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
   }
 }

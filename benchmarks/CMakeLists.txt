@@ -1,6 +1,6 @@
 set(FUSEGRAD_BENCH_WIDTHS "3,8,13,17,32,47,64,100,129,256,333,512" CACHE STRING "The widths to sweep")
 
-add_executable(bench main.cpp fusegrad.cpp peak.cpp roofline.cpp)
+add_executable(bench main.cpp fusegrad.cpp robot.cpp peak.cpp roofline.cpp)
 target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\""
                            "BENCH_PEERS_SCRIPT=\"${CMAKE_CURRENT_SOURCE_DIR}/peers.py\"")
 target_link_libraries(bench PRIVATE fusegrad::fusegrad bench_portable)
@@ -48,6 +48,24 @@ function(system_include result)
   list(TRANSFORM ARGN PREPEND -isystem)
   set(${result} ${ARGN} PARENT_SCOPE)
 endfunction()
+
+add_peer(plain_loop FLAGS -fno-math-errno)
+
+# What generate_peers.py wrote.
+if(FUSEGRAD_GENERATED_PEERS)
+  add_peer(casadi)
+  foreach(name jacobian_float jacobian_double linearize)
+    target_sources(bench_casadi PRIVATE ${FUSEGRAD_GENERATED_PEERS}/${name}.cpp)
+    set_source_files_properties(${FUSEGRAD_GENERATED_PEERS}/${name}.cpp PROPERTIES COMPILE_OPTIONS "-w;-fno-math-errno")
+  endforeach()
+  if(EXISTS ${FUSEGRAD_ONNXRUNTIME_DIR}/lib/libonnxruntime.so)
+    add_peer(onnxruntime)
+    target_include_directories(bench_onnxruntime SYSTEM PRIVATE ${FUSEGRAD_ONNXRUNTIME_DIR}/include/onnxruntime/core/session)
+    target_compile_definitions(bench_onnxruntime PRIVATE "BENCH_POLICY_FILE=\"${FUSEGRAD_GENERATED_PEERS}/policy.onnx\"")
+    target_link_libraries(bench_onnxruntime PRIVATE ${FUSEGRAD_ONNXRUNTIME_DIR}/lib/libonnxruntime.so)
+    target_link_options(bench PRIVATE LINKER:--allow-shlib-undefined)  # It brings a newer libstdc++.
+  endif()
+endif()
 
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)

@@ -11,10 +11,14 @@ Record = dict[str, Any]
 
 PEERS = {
     "eigen": "Eigen by hand",
+    "eigen-fixed": "Eigen, fixed sizes",
     "AutoDiffScalar": "AutoDiffScalar",
+    "casadi": "CasADi",
+    "onnxruntime": "ONNX Runtime",
     "hand-xsimd": "xsimd by hand",
     "xtensor": "xtensor",
     "jax": "JAX",
+    "jax-0.4": "JAX 0.4",
     "torch.compile": "torch.compile",
     "pytorch": "PyTorch",
 }
@@ -25,7 +29,12 @@ HEADLINES = {
     "wide": "Train 32-256-256-8, batch 256",
     "latency": "Run 13-64-64-4 on one sample",
     "rollout": "Differentiate 2,048 rollouts",
+    "online": "Train 8-64-64-4 on one row",
+    "policy": "Run 48-512-256-128-12 once",
+    "record": "Fit a drive to one record",
+    "record-neural": "Fit a network to one record",
     "jacobian": "A quadrotor's Jacobian, 12 × 16",
+    "linearize": "40 Jacobians with a network",
     "chain-cache": "Array gradients, 4,096 elements",
     "chain-memory": "Array gradients, 2²⁴ elements",
 }
@@ -95,11 +104,11 @@ def widths(records: list[Record]) -> str:
         # Only losses are timed again, so the mean takes no second timing.
         mean = statistics.geometric_mean(point["first_ratio"] for point in judged)
         least = min(point["ratio"] for point in judged)
-        single = [point["ratio"] for point in points if point["batch"] == 1]
+        few = [point["ratio"] for point in points if point["batch"] < LEAST_JUDGED_BATCH]
         summary = (
             f"{build}: from batch {LEAST_JUDGED_BATCH}, geometric mean "
             f"{mean:.2f} and least {least:.2f}; "
-            f"batch 1, {statistics.geometric_mean(single):.2f} and {min(single):.2f}"
+            f"below it, {statistics.geometric_mean(few):.2f} and {min(few):.2f}"
         )
         print(summary)
         shapes.append(text(8, top, summary))

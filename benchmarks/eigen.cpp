@@ -156,6 +156,81 @@ struct Policy {
   }
 };
 
+// A step on one row, with every size fixed and no gradient to clear.
+struct Online {
+  template <class M>
+  struct Parameter {
+    M value = M::Random() / 8, mean = M::Zero(), square = M::Zero();
+
+    void adam(const M& gradient, float rate, float eps) {
+      mean = 0.9F * mean + 0.1F * gradient;
+      square.array() = 0.999F * square.array() + 0.001F * gradient.array().square();
+      value.array() -= rate * mean.array() / (square.array().sqrt() + eps);
+    }
+  };
+
+  template <int In, int Out>
+  struct Layer {
+    Parameter < Fixed<Out, In, Out<8 ? Eigen::RowMajor : Eigen::ColMajor>> weight;
+    Parameter<Fixed<Out, 1>> bias;
+    decltype(weight.value) gradient;
+
+    Fixed<Out, 1> operator()(const Fixed<In, 1>& x) const { return weight.value * x + bias.value; }
+
+    void update(const Fixed<In, 1>& x, const Fixed<Out, 1>& adjoint, float rate, float eps) {
+      gradient.noalias() = adjoint * x.transpose();
+      weight.adam(gradient, rate, eps);
+      bias.adam(adjoint, rate, eps);
+    }
+  };
+
+  Layer<8, 64> a;
+  Layer<64, 64> b;
+  Layer<64, 4> c;
+  Fixed<8, 1> x = Fixed<8, 1>::Random();
+  Fixed<4, 1> y = Fixed<4, 1>::Random();
+  float power1 = 1, power2 = 1, loss = 0;
+
+  [[gnu::noinline]] void step() {
+    const Fixed<64, 1> h1 = a(x).cwiseMax(0.F);
+    const Fixed<64, 1> h2 = b(h1).cwiseMax(0.F);
+    Fixed<4, 1> d3 = c(h2) - y;
+    loss = d3.squaredNorm() / 4;
+    d3 /= 2;
+    Fixed<64, 1> d2 = c.weight.value.transpose() * d3;
+    scale_by_slope(Activation::relu, h2.data(), d2.data(), 64);
+    Fixed<64, 1> d1 = b.weight.value.transpose() * d2;
+    scale_by_slope(Activation::relu, h1.data(), d1.data(), 64);
+    power1 *= 0.9F, power2 *= 0.999F;
+    const float root = std::sqrt(1 - power2), rate = 1e-3F * root / (1 - power1),
+                eps = 1e-8F * root;
+    a.update(x, d1, rate, eps), b.update(h1, d2, rate, eps), c.update(h2, d3, rate, eps);
+  }
+};
+
+// One call of an ELU network. Its matrices are too large for Eigen's fixed sizes.
+template <int Order>
+bench::Run elu_policy(const std::vector<int>& widths) {
+  std::vector<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Order>> weights(widths.size() -
+                                                                                   1);
+  std::vector<Eigen::VectorXf> biases, values{Eigen::VectorXf::Random(widths[0])};
+  for (std::size_t l = 0; l < weights.size(); ++l) {
+    const float bound = 1 / std::sqrt(static_cast<float>(widths[l]));
+    weights[l].setRandom(widths[l + 1], widths[l]) *= bound;
+    values.push_back(biases.emplace_back(Eigen::VectorXf::Random(widths[l + 1]) * bound));
+  }
+  return [=](int calls) mutable {
+    while (calls-- > 0) {
+      for (std::size_t l = 0; l < weights.size(); ++l) {
+        Eigen::VectorXf& h = values[l + 1] = biases[l];
+        h.noalias() += weights[l] * values[l];
+        if (l + 1 < weights.size()) h = h.array().max(0.F) + (h.array().min(0.F).exp() - 1.F);
+      }
+      bench::touch(values.back().data());
+    }
+  };
+}
+
 }  // namespace
 
 void bench::add_eigen_mlp(const std::array<int, 4>& widths, int batch, Forms& forms) {
@@ -180,6 +255,17 @@ void bench::add_eigen(const std::string& workload, Forms& forms) {
                   {selu, selu, selu, tanh, selu, selu, selu, tanh},
                   256},
                  forms);
+  }
+  if (workload == "online") {
+    add_eigen_mlp({8, 64, 64, 4}, 1, forms);
+    forms.push_back({"eigen-fixed", [online = std::make_shared<Online>()](int steps) {
+                       const fg::detail::simd::KernelFloatMode flush_subnormals;
+                       while (steps-- > 0) online->step();
+                     }});
+  }
+  if (workload == "policy") {
+    forms.push_back({"eigen", elu_policy<Eigen::ColMajor>({48, 512, 256, 128, 12})});
+    forms.push_back({"eigen", elu_policy<Eigen::RowMajor>({48, 512, 256, 128, 12})});
   }
   if (workload == "latency") {
     forms.push_back({"eigen", [policy = std::make_shared<Policy>()](int calls) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <optional>
+#include <forward_list>
 #include <string>
 #include <vector>
 
@@ -37,7 +37,12 @@ std::vector<Workload> all_workloads() {
           {"wide", 256 * product_flops({32, 256, 256, 8}, 3, false)},
           {"latency", product_flops({13, 64, 64, 4}, 1)},
           {"rollout", 2048 * 150 * 3 * product_flops({3, 32, 32, 32, 32, 1}, 3)},
+          {"online", product_flops({8, 64, 64, 4}, 3, false)},
+          {"policy", product_flops({48, 512, 256, 128, 12}, 1)},
+          {"record", 0},
+          {"record-neural", 0},
           {"jacobian", 0},
+          {"linearize", 0},
           {"chain-cache", 0},
           {"chain-memory", 0},
           {"chain-sweep", 0},
@@ -47,7 +52,16 @@ std::vector<Workload> all_workloads() {
 bench::Forms forms_of(const std::string& workload) {
   bench::Forms forms;
   bench::add_fusegrad(workload, forms);
+  bench::add_robot(workload, forms);
   bench::add_portable(workload, forms);
+  bench::add_plain_loop(workload, forms);
+#if defined(BENCH_HAS_CASADI)
+  bench::add_casadi(workload, forms);
+#endif
+#if defined(BENCH_HAS_ONNXRUNTIME)
+  bench::add_onnxruntime(workload, forms);
+#endif
+
 #if defined(BENCH_HAS_EIGEN)
   bench::add_eigen(workload, forms);
 #endif
@@ -101,12 +115,13 @@ void print(const Workload& workload, const std::vector<Timing>& timings, double 
 }
 
 // Returns whether the contenders agree.
-bool compare_peers(const Workload& workload, [[maybe_unused]] const std::string& python,
-                   double peak_gflops, bool json) {
+bool compare_peers(const Workload& workload,
+                   [[maybe_unused]] const std::vector<std::string>& pythons, double peak_gflops,
+                   bool json) {
   bench::Forms forms = forms_of(workload.name);
 #if defined(__linux__)
-  std::optional<bench::PythonPeers> peers;
-  if (!python.empty()) peers.emplace(python, workload.name, forms);
+  std::forward_list<bench::PythonPeers> peers;  // The last to start is the first to end.
+  for (const std::string& python : pythons) peers.emplace_front(python, workload.name, forms);
 #endif
   const std::vector<Timing> timings = time_in_turns(forms);
   if (!results_agree(forms)) return false;
@@ -130,7 +145,7 @@ int main(int argc, char** argv) {
   std::vector<Workload> chosen;
   bool json = false;
   bool only_check = false;
-  std::string python;
+  std::vector<std::string> pythons;
   for (int i = 1; i < argc; ++i) {
     const std::string argument = argv[i];
     const auto named =
@@ -142,7 +157,7 @@ int main(int argc, char** argv) {
     } else if (argument == "--check-arguments") {
       only_check = true;
     } else if (argument == "--python" && i + 1 < argc) {
-      python = argv[++i];
+      pythons.emplace_back(argv[++i]);
     } else {
       std::fprintf(stderr, "bench: \"%s\" is no option or workload. The workloads are:", argv[i]);
       for (const Workload& workload : known) std::fprintf(stderr, " %s", workload.name.c_str());
@@ -169,7 +184,7 @@ int main(int argc, char** argv) {
       bench::sweep_chains(peak_gflops, json);
     } else if (workload.name == "scaling") {
       compare_sizes(known, json);
-    } else if (!compare_peers(workload, python, peak_gflops, json)) {
+    } else if (!compare_peers(workload, pythons, peak_gflops, json)) {
       return 1;
     }
   }

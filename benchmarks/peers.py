@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import importlib.metadata
 import os
 import sys
 import time
@@ -30,10 +31,12 @@ MLPS = {  # widths, activation after each layer, batch
         256,
     ),
     "wide": ([32, 256, 256, 8], ["relu", "relu", "none"], 256),
+    "online": ([8, 64, 64, 4], ["relu", "relu", "none"], 1),
     "latency": ([13, 64, 64, 4], ["tanh"] * 3, 1),
 }
 CHAINS = {"chain-cache": 4096, "chain-memory": 2**24}
-WORKLOADS = [*MLPS, "rollout", *CHAINS]
+SEQUENCES = ["record", "record-neural", "linearize"]
+WORKLOADS = [*MLPS, "rollout", *CHAINS, *SEQUENCES]
 
 LR, BETA1, BETA2, EPS = 1e-3, 0.9, 0.999, 1e-8
 PLANNER_WIDTHS, PLANNER_ACTIVATIONS = [3, 32, 32, 32, 32, 1], ["tanh"] * 4 + ["none"]
@@ -270,7 +273,13 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def all_forms(workload: str) -> list[tuple[str, Form]]:
-    if workload not in WORKLOADS:
+    # The older JAX is there for its scans, which are faster over one sequence.
+    is_older = importlib.metadata.version("jax").startswith("0.4.")
+    if workload in SEQUENCES:
+        import sequence_peers
+
+        return [("jax-0.4" if is_older else "jax", form) for form in sequence_peers.forms(workload)]
+    if is_older or workload not in WORKLOADS:
         return []
     by_contender = [
         ("jax", jax_forms(workload)),

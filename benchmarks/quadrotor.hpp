@@ -3,6 +3,9 @@
 
 #include <array>
 #include <cmath>
+#include <random>
+#include <utility>
+#include <vector>
 
 namespace bench::quadrotor {
 
@@ -42,10 +45,31 @@ constexpr auto step(const auto& x, auto rates_at, auto add) {
   return add(add(add(add(x, dt / 6, k1), dt / 3, k2), dt / 3, k3), dt / 6, k4);
 }
 
-// A 12 x 16 Jacobian, row by row.
-inline double digest(const float* jacobian) {
+// The points of the linearize workload.
+inline constexpr int path_length = 40;
+
+inline std::vector<double> path() {
+  std::vector<double> points;
+  for (int i = 0; i < path_length * 16; ++i)
+    points.push_back(start[i % 16] + 0.2 * std::sin(0.37 * i));
+  return points;
+}
+
+// Of its 16-64-64-6 network: each layer's weights as [input][output], and then its biases.
+inline std::vector<double> residual_weights() {
+  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): all contenders get the same
+  std::vector<double> weights;
+  for (const auto& [in, out] : {std::pair(16, 64), {64, 64}, {64, 6}}) {
+    std::uniform_real_distribution uniform(-1 / std::sqrt(in), 1 / std::sqrt(in));
+    for (int i = 0; i < (in + 1) * out; ++i) weights.push_back(uniform(random));
+  }
+  return weights;
+}
+
+// Of 12 x 16 Jacobians, row by row.
+inline double digest(const auto* jacobians, int count = 1) {
   double total = 0;
-  for (int i = 0; i < 12 * 16; ++i) total += std::fabs(jacobian[i]) * (1.0 + i % 7);
+  for (int i = 0; i < count * 12 * 16; ++i) total += std::fabs(jacobians[i]) * (1.0 + i % 7);
   return total;
 }
 

@@ -15,9 +15,10 @@ from charts import Record
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 OWN_FORMS = {
     "fusegrad-2-threads": "2 threads",
-    "portable": "No xsimd",
-    "fusegrad-expression": "Bare expression",
-    "unfused": "Unfused",
+    "fusegrad-value": "value only",
+    "portable": "no xsimd",
+    "fusegrad-expression": "bare expression",
+    "unfused": "unfused",
 }
 
 
@@ -33,15 +34,17 @@ def number(value: float) -> str:
 
 
 def workloads(records: list[Record]) -> str:
-    columns = OWN_FORMS | charts.PEERS
     rows = []
     for name in charts.HEADLINES:
         own = {r["contender"]: r for r in records if r["workload"] == name and "ratio" in r}
         ours = own["fusegrad"]
         peak = f"{ours['share_of_peak']:.0%}" if "share_of_peak" in ours else ""
-        ratios = [number(own[key]["ratio"]) if key in own else "" for key in columns]
+        ratios = [
+            "; ".join(f"{names[key]} {number(own[key]['ratio'])}" for key in names if key in own)
+            for names in (OWN_FORMS, charts.PEERS | {"plain-loop": "plain loop"})
+        ]
         rows.append([f"`{name}`", number(ours["us"]), peak, *ratios])
-    return table(["Workload", "µs", "Of FMA peak", *columns.values()], rows)
+    return table(["Workload", "µs", "Of FMA peak", "fusegrad's other forms", "Peers"], rows)
 
 
 def scaling(records: list[Record]) -> str:

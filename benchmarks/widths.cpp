@@ -28,7 +28,7 @@ void measure(int width, int batch, const bench::Run& ours) {
   std::vector<bench::Timing> timings = bench::time_in_turns(forms, us_per_form);
   const auto ratio = [&] { return timings[1].median_us / timings[0].median_us; };
   const double first_ratio = ratio();
-  if (batch > 1 && first_ratio < cliff) timings = bench::time_in_turns(forms, us_per_form);
+  if (first_ratio < cliff) timings = bench::time_in_turns(forms, us_per_form);
   std::printf(R"({"workload": "widths", "build": "%s, %d-bit", "peer": "%s", "width": %d, )"
               R"("batch": %d, "us": %.6g, "ratio": %.3f, "first_ratio": %.3f})"
               "\n",
@@ -39,7 +39,7 @@ void measure(int width, int batch, const bench::Run& ours) {
 
 template <int... Width>
 void sweep() {
-  for (const int batch : {1, 16, 100, 256, 4096, 65536}) {
+  for (const int batch : {1, 2, 3, 5, 9, 15, 16, 100, 256, 4096, 65536}) {
     (measure(Width, batch, training<ReluMlp<8, Width, 4>, 8, 4>(regression, batch, 1)), ...);
   }
 }

@@ -38,6 +38,17 @@ configure_for_gpu() {
     -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-${capability/./}}"
 }
 
+# provide_conda FOLDER PACKAGE sets `prefix`, which stays empty without micromamba.
+provide_conda() {
+  prefix=$build/dependencies/$1
+  if [[ ! -d $prefix ]] && command -v micromamba >/dev/null; then
+    quietly micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      "$2" || echo "$2 could not be installed" >&2
+  fi
+}
+
+provide_onnxruntime() { provide_conda conda-onnxruntime 'onnxruntime-cpp=*=*cpu*'; }
+
 # Sets `pytorch` to a Python that has PyTorch, which it installs into the build folder.
 provide_pytorch() {
   local prefix=$build/tools/torch

@@ -6099,7 +6099,8 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
 template <class S, class Code, class T>
 FG_INLINE void run_shared(T* const* memory, int live) {
   using V = simd::LanesOf<T>;
-  const auto finish = [&](int element, auto used, V head) FG_INLINE_LAMBDA {
+  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
+                          V head) FG_INLINE_LAMBDA {
     if constexpr (S::width == 1) {
       T numbers[Code::size];
       simd::store_first<1>(numbers, head);
@@ -26880,10 +26881,14 @@ class TapeSizes {
   template <int Id>
   static constexpr bool is_on_host() {
     constexpr Node node = P::graph.nodes[Id];
-    if (node.kind == Kind::argument) return P::leaves[node.leaf()].origin == Origin::value;
-    if (node.kind == Kind::carry) return P::graph.nodes[node.in[0]].kind == Kind::loop;
-    return node.kind == Kind::literal || node.kind == Kind::slice || node.kind == Kind::convert ||
-           node.kind == Kind::map;
+    if constexpr (node.kind == Kind::argument) {
+      return P::leaves[node.leaf()].origin == Origin::value;
+    } else if constexpr (node.kind == Kind::carry) {
+      return P::graph.nodes[node.in[0]].kind == Kind::loop;
+    } else {
+      return node.kind == Kind::literal || node.kind == Kind::slice || node.kind == Kind::convert ||
+             node.kind == Kind::map;
+    }
   }
 
   template <int Id, int Element>

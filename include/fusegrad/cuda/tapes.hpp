@@ -87,10 +87,14 @@ class TapeSizes {
   template <int Id>
   static constexpr bool is_on_host() {
     constexpr Node node = P::graph.nodes[Id];
-    if (node.kind == Kind::argument) return P::leaves[node.leaf()].origin == Origin::value;
-    if (node.kind == Kind::carry) return P::graph.nodes[node.in[0]].kind == Kind::loop;
-    return node.kind == Kind::literal || node.kind == Kind::slice || node.kind == Kind::convert ||
-           node.kind == Kind::map;
+    if constexpr (node.kind == Kind::argument) {
+      return P::leaves[node.leaf()].origin == Origin::value;
+    } else if constexpr (node.kind == Kind::carry) {
+      return P::graph.nodes[node.in[0]].kind == Kind::loop;
+    } else {
+      return node.kind == Kind::literal || node.kind == Kind::slice || node.kind == Kind::convert ||
+             node.kind == Kind::map;
+    }
   }
 
   template <int Id, int Element>

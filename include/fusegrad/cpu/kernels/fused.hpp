@@ -116,7 +116,8 @@ FG_INLINE void run_per_sample(T* const* memory, int live) {
 template <class S, class Code, class T>
 FG_INLINE void run_shared(T* const* memory, int live) {
   using V = simd::LanesOf<T>;
-  const auto finish = [&](int element, auto used, V head) FG_INLINE_LAMBDA {
+  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
+                          V head) FG_INLINE_LAMBDA {
     if constexpr (S::width == 1) {
       T numbers[Code::size];
       simd::store_first<1>(numbers, head);

@@ -58,6 +58,10 @@ struct OnGpus {
   auto step(A&... arguments) const {
     return static_cast<const Self&>(*this).template run<StepJob, Program>(arguments...);
   }
+
+ private:
+  friend Self;
+  OnGpus() = default;
 };
 
 }  // namespace gpu

@@ -125,14 +125,15 @@ auto code_if_needed() {
   if constexpr (Needed) return ElementCodeOf<Program, T>{};
 }
 
-template <class Rule, class Model, int Coefficients>
-struct UpdateLaunch {
+// It does not name the model, as nvcc cannot spell a kernel's types through a function's own
+// struct.
+template <class Rule, int Coefficients, int Count, bool Floats, bool Doubles>
+struct ArraysLaunch {
   template <class T>
   using Code = decltype(code_if_needed<UpdateProgram<Rule, T, Coefficients>, T,
-                                       (sizeof(T) == sizeof(float) ? census<Model>.floats
-                                                                   : census<Model>.doubles)>());
+                                       (sizeof(T) == sizeof(float) ? Floats : Doubles)>());
 
-  static constexpr int count = census<Model>.trained;
+  static constexpr int count = Count;
   using Arrays = std::array<UntypedArray, count>;
   using Call = Update<2 + Rule::moments, Coefficients, count>;
 
@@ -161,5 +162,9 @@ struct UpdateLaunch {
     return Trial<Code<float>, Code<double>, Guard, Call, Rest>{call, rest};
   }
 };
+
+template <class Rule, class Model, int Coefficients>
+using UpdateLaunch = ArraysLaunch<Rule, Coefficients, census<Model>.trained, census<Model>.floats,
+                                  census<Model>.doubles>;
 
 }  // namespace fg::detail::inline FG_ISA::gpu

@@ -4997,6 +4997,8 @@ V tanh(V x);
 template <class V>
 V log(V x);
 template <class V>
+V near_sqrt(V x);
+template <class V>
 V fma_lower_half(V a, V b, V c);
 
 #else
@@ -5022,6 +5024,16 @@ FG_INLINE V fma_lower_half(V a, V b, V c) {
 #else
   return simd::fma(a, b, c);
 #endif
+}
+
+// Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
+template <class V>
+FG_INLINE V near_sqrt(V x) {
+  decltype(x.raw()) estimate;
+  asm("vrsqrt14ps {%1, %0|%0, %1}" : "=v"(estimate) : "v"(x.raw()));
+  const V inverse = at_most(V::from(estimate), V(0x1p100));  // finite at 0
+  const V root = rounded_here(x * inverse);
+  return simd::fma(simd::fma(-root, inverse, V(1)), V(0.5) * root, root);
 }
 
 // floor(log2(|x|))
@@ -5538,10 +5550,12 @@ FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
       for (int i = 0; i < count; ++i)
         sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
       simd::store(sums + at, sum);
-      const T* const upcoming = block + count * (Out + at);  // as far into the next rows
-      FG_UNROLL
-      for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
-        __builtin_prefetch(upcoming + i);
+      if constexpr (sizeof(V) < cache_line) {  // Whole lines are asked for early enough.
+        const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+        FG_UNROLL
+        for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+          __builtin_prefetch(upcoming + i);
+      }
     });
   });
   simd::for_each_register<Out, T>(
@@ -5555,8 +5569,8 @@ FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
                              std::integer_sequence<int, Lane...> /*lanes*/) {
   using V = simd::Lanes<T>;
   constexpr int lanes = sizeof...(Lane);
-  // Where a register's inputs fit in one block, that is loaded into all, for a cheaper shuffle.
-  constexpr int block = lanes / Out <= simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  // AVX2 shuffles cheaply only within each of its two blocks, so the inputs are loaded into both.
+  constexpr int block = lanes == 2 * simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
   constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
   constexpr int needed = (In * Out + lanes - 1) / lanes;
   constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;
@@ -10430,6 +10444,17 @@ struct Sqrt {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
+};
+
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct MomentRoot {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    return simd::sqrt(x);
+  }
 };
 
 // The root of a sum of squares, whose slope at 0 is taken as 0.
@@ -23647,7 +23672,8 @@ struct AdamRule {
     const auto g = gradient + decay * weight;
     mean = beta1 * mean + gain1 * g;
     mean_square = beta2 * mean_square + gain2 * g * g;
-    return std::tuple(weight - rate * mean / (sqrt(mean_square) + eps), mean, mean_square);
+    const auto root = elementwise<ops::MomentRoot>(mean_square);
+    return std::tuple(weight - rate * mean / (root + eps), mean, mean_square);
   }
 };
 
@@ -24154,7 +24180,7 @@ struct RMSpropRule {
     // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
     constexpr auto rounding = std::numeric_limits<ScalarOf<decltype(weight)>>::epsilon();
     const auto variance = (fg::max)(mean_square - centered * mean * mean, rounding * mean_square);
-    velocity = momentum * velocity + g / (sqrt(variance) + eps);
+    velocity = momentum * velocity + g / (elementwise<ops::MomentRoot>(variance) + eps);
     return std::tuple(weight - lr * velocity, mean_square, mean, velocity);
   }
 };

@@ -50,6 +50,16 @@ long double exact_selu(long double x) {
 #define WORST(name, exact, low, high) \
   worst_ulps<T>([](auto x) { return fg::name(x); }, [](long double x) { return exact; }, low, high)
 
+TEST_CASE_TEMPLATE("an optimizer's root is within an ulp", T, float, double) {
+  const auto root = [](auto x) { return fg::detail::elementwise<fg::detail::ops::MomentRoot>(x); };
+  const auto exact = [](long double x) { return std::sqrt(x); };
+  for (const double high : {0x1p-12, 4.0, double{std::numeric_limits<T>::max()}})
+    CHECK(worst_ulps<T>(root, exact, high / 1024, high) <= 1);
+  const fg::Vec<32, T> edges = root(fg::Vec<32, T>{0, -1});
+  CHECK(edges[0] == 0);
+  CHECK(std::isnan(edges[1]));
+}
+
 TEST_CASE_TEMPLATE("elementary functions are within 4 ulp", T, float, double) {
   constexpr bool single = sizeof(T) == 4;
   constexpr double largest = std::numeric_limits<T>::max();

@@ -16,6 +16,17 @@ struct Sqrt {
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
 
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct MomentRoot {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    return simd::sqrt(x);
+  }
+};
+
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct NormRoot {
   static constexpr const char* c_spelling = "sqrt{f}({0})";

@@ -65,7 +65,8 @@ struct AdamRule {
     const auto g = gradient + decay * weight;
     mean = beta1 * mean + gain1 * g;
     mean_square = beta2 * mean_square + gain2 * g * g;
-    return std::tuple(weight - rate * mean / (sqrt(mean_square) + eps), mean, mean_square);
+    const auto root = elementwise<ops::MomentRoot>(mean_square);
+    return std::tuple(weight - rate * mean / (root + eps), mean, mean_square);
   }
 };
 

@@ -55,7 +55,7 @@ struct RMSpropRule {
     // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
     constexpr auto rounding = std::numeric_limits<ScalarOf<decltype(weight)>>::epsilon();
     const auto variance = (fg::max)(mean_square - centered * mean * mean, rounding * mean_square);
-    velocity = momentum * velocity + g / (sqrt(variance) + eps);
+    velocity = momentum * velocity + g / (elementwise<ops::MomentRoot>(variance) + eps);
     return std::tuple(weight - lr * velocity, mean_square, mean, velocity);
   }
 };

@@ -22,6 +22,8 @@ V tanh(V x);
 template <class V>
 V log(V x);
 template <class V>
+V near_sqrt(V x);
+template <class V>
 V fma_lower_half(V a, V b, V c);
 
 #else
@@ -47,6 +49,16 @@ FG_INLINE V fma_lower_half(V a, V b, V c) {
 #else
   return simd::fma(a, b, c);
 #endif
+}
+
+// Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
+template <class V>
+FG_INLINE V near_sqrt(V x) {
+  decltype(x.raw()) estimate;
+  asm("vrsqrt14ps {%1, %0|%0, %1}" : "=v"(estimate) : "v"(x.raw()));
+  const V inverse = at_most(V::from(estimate), V(0x1p100));  // finite at 0
+  const V root = rounded_here(x * inverse);
+  return simd::fma(simd::fma(-root, inverse, V(1)), V(0.5) * root, root);
 }
 
 // floor(log2(|x|))

@@ -96,10 +96,12 @@ FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
       for (int i = 0; i < count; ++i)
         sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
       simd::store(sums + at, sum);
-      const T* const upcoming = block + count * (Out + at);  // as far into the next rows
-      FG_UNROLL
-      for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
-        __builtin_prefetch(upcoming + i);
+      if constexpr (sizeof(V) < cache_line) {  // Whole lines are asked for early enough.
+        const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+        FG_UNROLL
+        for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+          __builtin_prefetch(upcoming + i);
+      }
     });
   });
   simd::for_each_register<Out, T>(
@@ -113,8 +115,8 @@ FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
                              std::integer_sequence<int, Lane...> /*lanes*/) {
   using V = simd::Lanes<T>;
   constexpr int lanes = sizeof...(Lane);
-  // Where a register's inputs fit in one block, that is loaded into all, for a cheaper shuffle.
-  constexpr int block = lanes / Out <= simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  // AVX2 shuffles cheaply only within each of its two blocks, so the inputs are loaded into both.
+  constexpr int block = lanes == 2 * simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
   constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
   constexpr int needed = (In * Out + lanes - 1) / lanes;
   constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;

@@ -8040,7 +8040,8 @@ constexpr Effort effort_of(Nodes graph, int register_bytes) {
 constexpr int most_singly(Effort effort) {
   const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
   const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  return count < least ? least : static_cast<int>(count);
+  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
+  return count < least ? least : count > most ? most : static_cast<int>(count);
 }
 
 // The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
@@ -8597,6 +8598,11 @@ struct StreamLoop {
     for (; at + lanes <= end; at += lanes) {
       prefetch(at, lanes);
       execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
+    }
+    // An update's arrays are often short.
+    if constexpr (P::mode != Mode::stream && lanes > 4) {
+      for (; at + 4 <= end; at += 4)
+        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
     }
     for (; at < end; ++at) {
       execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
@@ -14174,7 +14180,8 @@ class BatchRun {
     const std::size_t members = (std::min)(shares - pair, std::size_t{2});
     const std::size_t first = start + count * pair / shares;
     const std::size_t end = start + count * (pair + members) / shares;
-    const auto claim_another = [&] {
+    const auto claim_another = [&](std::size_t taken) {
+      if (members == 1) return taken < end - first;
       return members + __atomic_fetch_add(&all[pair].extra_chunks, 1, __ATOMIC_RELAXED) <
              end - first;
     };
@@ -14190,7 +14197,7 @@ class BatchRun {
     Runner runner(program_, bases, workspace.tapes.data());
     runner.run_once_per_call();
     const auto tile = static_cast<std::size_t>(program_.tile);
-    for (std::size_t taken = 0; taken == 0 || claim_another(); ++taken) {
+    for (std::size_t taken = 0; taken == 0 || claim_another(taken); ++taken) {
       const std::size_t chunk = share == pair ? first + taken : end - 1 - taken;
       bases[Spaces::sums] = all_sums + workspace.height * sum_bytes;
       std::memset(bases[Spaces::sums], 0, sum_bytes);
@@ -18271,12 +18278,12 @@ inline bool all_below(int power, const T* values, std::size_t length) {
   const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
   const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
-  const std::size_t whole = length - length % lanes;
-  for (std::size_t at = 0; at < whole; at += lanes) {
-    seen |= overflow(simd::pinned(simd::to_bits(simd::load(values + at))));
-  }
-  for (std::size_t at = whole; at < length; ++at) {
-    seen |= overflow(simd::pinned(simd::to_bits(simd::load_first<1>(values + at))));
+  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  if (length >= lanes) {
+    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
+    see(simd::load(values + length - lanes));
+  } else {
+    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
   }
   Bits any = 0;
   for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
@@ -23415,6 +23422,7 @@ class Optimizer {
       const auto coefficients = next_coefficients();
       const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
+      const detail::simd::KernelFloatMode mode;
       if (!is_sound<Isa>(all, gradients, coefficients)) return false;
       update<Isa>(all, gradients, coefficients);
       count_steps(1);
@@ -23425,8 +23433,9 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool accepts(const Target& model, const Gradient& gradient) {
-    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient),
-                         next_coefficients());
+    const auto coefficients = next_coefficients();
+    const detail::simd::KernelFloatMode mode;
+    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient), coefficients);
   }
 
   void list_saved(auto file) {
@@ -23524,7 +23533,6 @@ class Optimizer {
   template <class Isa>
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::Refusal;
-    const detail::simd::KernelFloatMode mode;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
       Refusal why = Refusal::none;
@@ -23586,7 +23594,6 @@ class Optimizer {
 
   template <class Isa>
   void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    const detail::simd::KernelFloatMode mode;
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {

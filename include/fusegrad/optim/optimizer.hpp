@@ -84,6 +84,7 @@ class Optimizer {
       const auto coefficients = next_coefficients();
       const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
+      const detail::simd::KernelFloatMode mode;
       if (!is_sound<Isa>(all, gradients, coefficients)) return false;
       update<Isa>(all, gradients, coefficients);
       count_steps(1);
@@ -94,8 +95,9 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
   bool accepts(const Target& model, const Gradient& gradient) {
-    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient),
-                         next_coefficients());
+    const auto coefficients = next_coefficients();
+    const detail::simd::KernelFloatMode mode;
+    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient), coefficients);
   }
 
   void list_saved(auto file) {
@@ -193,7 +195,6 @@ class Optimizer {
   template <class Isa>
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::Refusal;
-    const detail::simd::KernelFloatMode mode;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
       Refusal why = Refusal::none;
@@ -255,7 +256,6 @@ class Optimizer {
 
   template <class Isa>
   void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    const detail::simd::KernelFloatMode mode;
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {

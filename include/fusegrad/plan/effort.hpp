@@ -49,7 +49,8 @@ constexpr Effort effort_of(Nodes graph, int register_bytes) {
 constexpr int most_singly(Effort effort) {
   const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
   const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  return count < least ? least : static_cast<int>(count);
+  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
+  return count < least ? least : count > most ? most : static_cast<int>(count);
 }
 
 // The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.

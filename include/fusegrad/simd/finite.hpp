@@ -19,12 +19,12 @@ inline bool all_below(int power, const T* values, std::size_t length) {
   const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
   const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
-  const std::size_t whole = length - length % lanes;
-  for (std::size_t at = 0; at < whole; at += lanes) {
-    seen |= overflow(simd::pinned(simd::to_bits(simd::load(values + at))));
-  }
-  for (std::size_t at = whole; at < length; ++at) {
-    seen |= overflow(simd::pinned(simd::to_bits(simd::load_first<1>(values + at))));
+  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  if (length >= lanes) {
+    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
+    see(simd::load(values + length - lanes));
+  } else {
+    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
   }
   Bits any = 0;
   for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];

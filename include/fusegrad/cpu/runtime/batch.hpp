@@ -132,7 +132,8 @@ class BatchRun {
     const std::size_t members = (std::min)(shares - pair, std::size_t{2});
     const std::size_t first = start + count * pair / shares;
     const std::size_t end = start + count * (pair + members) / shares;
-    const auto claim_another = [&] {
+    const auto claim_another = [&](std::size_t taken) {
+      if (members == 1) return taken < end - first;
       return members + __atomic_fetch_add(&all[pair].extra_chunks, 1, __ATOMIC_RELAXED) <
              end - first;
     };
@@ -148,7 +149,7 @@ class BatchRun {
     Runner runner(program_, bases, workspace.tapes.data());
     runner.run_once_per_call();
     const auto tile = static_cast<std::size_t>(program_.tile);
-    for (std::size_t taken = 0; taken == 0 || claim_another(); ++taken) {
+    for (std::size_t taken = 0; taken == 0 || claim_another(taken); ++taken) {
       const std::size_t chunk = share == pair ? first + taken : end - 1 - taken;
       bases[Spaces::sums] = all_sums + workspace.height * sum_bytes;
       std::memset(bases[Spaces::sums], 0, sum_bytes);

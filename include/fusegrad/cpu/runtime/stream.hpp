@@ -98,6 +98,11 @@ struct StreamLoop {
       prefetch(at, lanes);
       execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
     }
+    // An update's arrays are often short.
+    if constexpr (P::mode != Mode::stream && lanes > 4) {
+      for (; at + 4 <= end; at += 4)
+        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
+    }
     for (; at < end; ++at) {
       execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
     }

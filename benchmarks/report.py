@@ -88,7 +88,7 @@ def ranks(records: list[Record]) -> str:
         if "message_bytes" in r and "speedup" not in r
     ]
     header = ["Gradient of", "T, µs", "Speedup of two, `same_bits`", "`all_reduce`", "S, bytes"]
-    return f"{table(header, rows)}\n\nThe two exchange {', and '.join(exchanges)}."
+    return f"{table(header, rows)}\n\nThe two exchange {', '.join(exchanges)}."
 
 
 def tables(records: list[Record]) -> str:

@@ -455,8 +455,8 @@ template <class Source>
 constexpr void refuse_lost_assignment() {
   static_assert(never<Source>,
                 "fg: an assignment needs a named value, but got a copy, such as slice, block and "
-                "at give. Write to a named plain value's elements, as x[i] or m(row, col), or "
-                "build the new value with fg::concat, fg::stack or fg::where");
+                "at give. Write to its elements, as x[i] or m(row, col), or call fg::set_slice, "
+                "fg::set_row or fg::set_block");
 }
 
 }  // namespace fg::detail
@@ -2579,6 +2579,7 @@ enum class Fault : unsigned char {
   none,
   foreign_parameter,
   index_out_of_range,
+  lost_assignment,
   escaped_loop,
   varying_step_count,
   derivative_of_reversed_loop,
@@ -2843,10 +2844,20 @@ class Builder {
       const int kept = stored(table);
       return add(Node::gather(nodes_[kept].type, width, kept, row, rows));
     }
-    const double number = nodes_[row].number();
-    if (number >= 0 && number < rows) return slice(table, static_cast<int>(number) * width, width);
+    return slice(table, checked_row(row, rows) * width, width);
+  }
+
+  constexpr int checked_row(int literal, int rows) {
+    const double number = nodes_[literal].number();
+    if (number >= 0 && number < rows) return static_cast<int>(number);
     report(Fault::index_out_of_range);
-    return slice(table, 0, width);
+    return 0;
+  }
+
+  // A table of zeros, but for this row.
+  constexpr int scatter(int row, int row_number, int rows) {
+    const Node part = nodes_[row];
+    return add(Node::scatter(part.type, rows * part.width, stored(row), stored(row_number), rows));
   }
 
   // A loop is open_loop, then a `carry` and a `next` for each state, then close_loop.
@@ -8937,6 +8948,85 @@ inline constexpr bool widths_broadcast =
 }  // namespace detail::inline FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/trace/patches.hpp ----
+// Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
+// whole, so that writing N elements adds N nodes and not N squared.
+
+namespace fg::detail {
+
+// A version is a node, or a number below `none` that stands for a patched one.
+class Patches {
+ public:
+  static constexpr bool is_patched(int version) { return version < none; }
+
+  // The version that has the node `part` from element `first` on.
+  constexpr int add(int version, int first, int part) {
+    return none - 1 - patches_.push({version, first, part});
+  }
+
+  constexpr int slice(Builder& builder, int version, int first, int width) {
+    for (; is_open(version); version = patch(version).earlier) {
+      const Patch own = patch(version);
+      const int within = first - own.first, length = builder[own.part].width;
+      if (within >= 0 && within + width <= length) return cut(builder, own.part, within, width);
+      if (within < length && within + width > 0) break;
+    }
+    return cut(builder, whole(builder, version), first, width);
+  }
+
+  constexpr int whole(Builder& builder, int version) {
+    if (!is_patched(version)) return version;
+    if (is_open(version)) patch(version).joined = join(builder, version);
+    return patch(version).joined;
+  }
+
+ private:
+  struct Patch {
+    int earlier = none;
+    int first = 0;
+    int part = none;
+    int joined = none;
+  };
+
+  constexpr Patch& patch(int version) { return patches_[none - 1 - version]; }
+  constexpr bool is_open(int version) {
+    return is_patched(version) && patch(version).joined == none;
+  }
+
+  // Zeros that are partly overwritten need no memory of their own.
+  static constexpr int cut(Builder& builder, int id, int first, int width) {
+    const int number = builder[id].in[0];
+    if (!builder[id].applies<ops::Copy>() || builder[number].kind != Kind::literal)
+      return builder.slice(id, first, width);
+    return width == 1 ? number : builder.widen(number, width);
+  }
+
+  constexpr int join(Builder& builder, int latest) {
+    int base = latest;
+    while (is_open(base)) base = patch(base).earlier;
+    const int node = whole(builder, base);
+    const int width = builder[node].width;
+    List<int> writers(width);  // the version that wrote each element last, or 0
+    for (int version = latest; version != base; version = patch(version).earlier) {
+      const Patch own = patch(version);
+      for (int i = own.first; i < own.first + builder[own.part].width; ++i) {
+        if (writers[i] == 0) writers[i] = version;
+      }
+    }
+    List<int> runs;
+    for (int first = 0, end = 1; first < width; first = end++) {
+      while (end < width && writers[end] == writers[first]) ++end;
+      const Patch own = writers[first] == 0 ? Patch{none, 0, node} : patch(writers[first]);
+      runs.push(cut(builder, own.part, first - own.first, end - first));
+    }
+    return builder.concat(runs.begin(), runs.size());
+  }
+
+  List<Patch> patches_{0, 1};
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/trace/tracer.hpp ----
 // The graph under construction, and the addresses by which it recognises the call's arguments.
 
@@ -8959,6 +9049,12 @@ constexpr bool knows_variables() {
   return is_known(variable);
 }
 inline constexpr bool local_probes = !knows_variables();
+
+// The part of a value that is written: from element `first` on, or where a node is not 0.
+struct Spot {
+  int first = 0;
+  int mask = none;
+};
 
 class Tracer : public Builder {
  public:
@@ -8992,6 +9088,21 @@ class Tracer : public Builder {
 
   // The step numbers that the bodies of the open scans see, outermost first.
   constexpr List<int>& steps() { return steps_; }
+
+  constexpr Patches& patches() { return patches_; }
+
+  // Row `number` of a table whose rows have this width.
+  constexpr Spot locate(int number, int rows, int width) {
+    if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
+    return {0, scatter(widen(literal(1, Type::index), width), number, rows)};
+  }
+
+  // One element of such a row.
+  constexpr Spot locate(int number, int rows, int column, int width) {
+    if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
+      return {checked_row(number, rows) * width + checked_row(column, width)};
+    return {0, scatter(scatter(literal(1, Type::index), column, width), number, rows)};
+  }
 
   // Leaves are numbered in the order in which they are declared here.
   template <class L>
@@ -9083,6 +9194,7 @@ class Tracer : public Builder {
 
   List<Entry> leaves_;
   List<int> steps_;
+  Patches patches_;
   int last_found_ = 0;
   int draws_ = 0;
 };
@@ -9162,29 +9274,78 @@ constexpr Tracer& tracer_of(const A&... operands) {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/trace/symbol.hpp ----
+// What every traced value is, whatever its width and type.
+
+namespace fg::detail::inline FG_ISA {
+
+// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
+class Symbol {
+ public:
+  constexpr Symbol() = default;
+  constexpr Symbol(Tracer& tracer, int node) : tracer_(&tracer), version_(node) {}
+  constexpr explicit Symbol(double number) : number_(number) {}
+
+  constexpr bool has_graph() const { return version_ != none; }
+  constexpr Tracer& tracer() const { return *tracer_; }
+  constexpr double number() const { return number_; }
+
+  // Of a value with a graph.
+  constexpr int node() const {
+    return version_ >= 0 ? version_ : tracer_->patches().whole(*tracer_, version_);
+  }
+  constexpr int element(int position) const {
+    return version_ >= 0 ? tracer_->slice(version_, position, 1)
+                         : tracer_->patches().slice(*tracer_, version_, position, 1);
+  }
+
+  // The value has `width` elements. Under a mask, so has `part`, or one.
+  constexpr void overwrite(Tracer& tracer, int width, Spot spot, int part) {
+    const Type type = tracer[part].type;
+    if (!has_graph()) *this = {tracer, tracer.widen(tracer.literal(number_, type), width)};
+    if (spot.mask != none) {
+      version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
+    } else if (spot.first >= 0 && spot.first < width) {
+      version_ = tracer.patches().add(version_, spot.first, part);
+    } else {
+      tracer.report(Fault::index_out_of_range);
+    }
+  }
+
+ private:
+  Tracer* tracer_ = nullptr;
+  int version_ = none;
+  double number_ = 0;
+};
+
+// Where an element was read from, so that `x[i] = ...` can write there.
+struct Whence {
+  Symbol* whole = nullptr;
+  int width = 0;
+  Spot spot;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/trace/var.hpp ----
 // Traced values: what a function sees while its graph is being recorded.
+
+#include <utility>
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
 template <int N, class T>
-class TracedValue {
+class TracedValue : public Symbol {
  public:
   using traced_scalar = T;
   static constexpr int width = N;
 
-  constexpr TracedValue() = default;
-  constexpr TracedValue(Tracer& tracer, int node) : tracer_(&tracer), node_(node) {}
-  constexpr explicit TracedValue(double number) : number_(number) {}
+  using Symbol::Symbol;
 
-  constexpr bool has_graph() const { return node_ != none; }
-  constexpr Tracer& tracer() const { return *tracer_; }
-  constexpr double number() const { return number_; }
   constexpr int node_in(Tracer& tracer) const {
-    if (has_graph()) return node_;
-    const int literal = tracer.literal(number_, type_of<T>);
+    if (has_graph()) return node();
+    const int literal = tracer.literal(number(), type_of<T>);
     return N == 1 ? literal : tracer.widen(literal, N);
   }
 
@@ -9192,14 +9353,9 @@ class TracedValue {
     static_assert(never<T>,
                   "fg: a number was needed, as in `if`, `?:` or std::sin, but a traced value has "
                   "none until the kernel runs. Branch with fg::where(condition, a, b), loop with "
-                  "fg::scan, build a vector with fg::concat, and call fg:: functions");
+                  "fg::scan, start a vector with fg::zeros_like, and call fg:: functions");
     return 0;
   }
-
- private:
-  Tracer* tracer_ = nullptr;
-  int node_ = none;
-  double number_ = 0;
 };
 
 }  // namespace detail::inline FG_ISA
@@ -9217,13 +9373,14 @@ class Var : public detail::TracedValue<N, T> {
   /// Zeros.
   constexpr Var() = default;
   constexpr Var(detail::Tracer& tracer, int node) : Base(tracer, node) {}
+  constexpr Var(const Var& element, detail::Whence whence) : Base(element), whence_(whence) {}
 
   template <detail::Operand A>
   constexpr Var(const A& value) : Base(from(value)) {}
 
   constexpr Var(const Var&) = default;
   constexpr ~Var() = default;
-  FG_ASSIGNED_BY_NAME(Var)
+  constexpr Var& operator=(const Var&) & = default;
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
@@ -9233,11 +9390,44 @@ class Var : public detail::TracedValue<N, T> {
     return *this = Var(detail::tracer_of(*this, value), value, Interning{});
   }
 
+  /// Of all temporaries, only an element of a named value can be assigned to.
+  template <class A = Var>
+  constexpr Var operator=(const A& value) && {
+    if constexpr (N > 1) {
+      detail::refuse_lost_assignment<A>();
+    } else {
+      if (whence_.whole == nullptr) {
+        tracer_of(*this, value).report(detail::Fault::lost_assignment);
+        return *this;
+      }
+      const detail::Whence to = whence_;
+      *this = value;
+      detail::Tracer& tracer = to.whole->has_graph() ? to.whole->tracer() : tracer_of(*this);
+      to.whole->overwrite(tracer, to.width, to.spot, this->node_in(tracer));
+    }
+    return *this;
+  }
+
   /// One element, by a plain or a traced index.
   template <detail::Operand I>
-  constexpr Var<1, T> operator[](const I& index) const {
+  constexpr Var<1, T> operator[](const I& index) const& {
     if (!this->has_graph() && !detail::has_graph(index)) return this->number();
     return detail::Indexing<I>::template row<1>(*this, index);
+  }
+
+  template <detail::Operand I>
+    requires(detail::width_of<I> == 1)
+  constexpr Var<1, T> operator[](const I& index) & {
+    if (!this->has_graph() && !detail::has_graph(index)) {
+      if constexpr (detail::Number<I>)
+        return {this->number(), {this, N, {static_cast<int>(index)}}};
+      return this->number();
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, index);
+    const detail::Spot spot = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
+    if (spot.mask != detail::none || !this->has_graph())
+      return {std::as_const(*this)[index], {this, N, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, N, spot}};
   }
 
   static constexpr std::size_t size() { return N; }
@@ -9273,6 +9463,8 @@ class Var : public detail::TracedValue<N, T> {
       return {};
     }
   }
+
+  detail::Whence whence_;
 };
 
 /// A traced matrix, such as a function sees of a Mat argument.
@@ -9292,8 +9484,26 @@ class VarMat : public detail::TracedValue<R * C, T> {
     return detail::Indexing<I>::template row<C>(*this, row);
   }
   template <detail::Operand I, detail::Operand J>
-  constexpr Var<1, T> operator()(const I& row, const J& col) const {
+  constexpr Var<1, T> operator()(const I& row, const J& col) const& {
     return at(row)[col];
+  }
+
+  template <detail::Operand I, detail::Operand J>
+    requires(detail::width_of<I> == 1 && detail::width_of<J> == 1)
+  constexpr Var<1, T> operator()(const I& row, const J& col) & {
+    if constexpr (detail::Number<I> && detail::Number<J>) {
+      if (!this->has_graph()) {
+        const bool inside = row >= 0 && row < R && col >= 0 && col < C;
+        const int first = shape.position(static_cast<int>(row), static_cast<int>(col));
+        return {this->number(), {this, R * C, {inside ? first : detail::none}}};
+      }
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, row, col);
+    const int i = detail::intern<Index>(tracer, row), j = detail::intern<Index>(tracer, col);
+    const detail::Spot spot =
+        O == Order::row_major ? tracer.locate(i, R, j, C) : tracer.locate(j, C, i, R);
+    if (spot.mask != detail::none || !this->has_graph()) return {at(row)[col], {this, R * C, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, R * C, spot}};
   }
 };
 
@@ -9307,6 +9517,14 @@ using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ?
 
 template <class A, class S>
 using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
+
+// The node of a value that must have this width and element type.
+template <int Width, class S, class A>
+constexpr int node_of(Tracer& tracer, const A& value) {
+  Var<Width, S> checked(tracer, tracer.literal(0, Type::f32));
+  checked = value;
+  return checked.node_in(tracer);
+}
 
 }  // namespace detail::inline FG_ISA
 }  // namespace fg
@@ -9869,15 +10087,19 @@ FG_INLINE constexpr auto operator!=(A&& a, B&& b) {
 FG_OPERATOR(&&, And)
 FG_OPERATOR(||, Or)
 
-// On a temporary, an assignment would be lost.
-#define FG_ASSIGNMENT(symbol, plain)                           \
-  template <detail::Assignable A, detail::Elemental B>         \
-  FG_INLINE constexpr A& operator symbol(A & a, const B & b) { \
-    return a = a plain b;                                      \
-  }                                                            \
-  template <detail::Temporary A, class B>                      \
-  constexpr void operator symbol(A&& /*a*/, const B& /*b*/) {  \
-    detail::refuse_lost_assignment<B>();                       \
+// Of temporaries, only a traced element leads back to a named value.
+#define FG_ASSIGNMENT(symbol, plain)                               \
+  template <detail::Assignable A, detail::Elemental B>             \
+  FG_INLINE constexpr A& operator symbol(A & a, const B & b) {     \
+    return a = a plain b;                                          \
+  }                                                                \
+  template <detail::Temporary A, class B>                          \
+  constexpr void operator symbol(A&& a, const B& b) {              \
+    if constexpr (detail::Traced<A> && detail::width_of<A> == 1) { \
+      std::forward<A>(a) = a plain b;                              \
+    } else {                                                       \
+      detail::refuse_lost_assignment<B>();                         \
+    }                                                              \
   }
 
 FG_ASSIGNMENT(+=, +)
@@ -12772,6 +12994,9 @@ constexpr bool is_sound() {
       "as an argument, and take models and layers by const reference");
   static_assert(Found != Fault::index_out_of_range,
                 "fg: an index must be below the value's width, but a constant one is out of range");
+  static_assert(Found != Fault::lost_assignment,
+                "fg: a function assigns only to named values and their elements, as x[i] or "
+                "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
   static_assert(Found != Fault::escaped_loop,
                 "fg: a value may leave a scan only through its state, but one from the body was "
                 "used after it; make it a part of the state");
@@ -13218,9 +13443,7 @@ constexpr C as_state(Tracer& tracer, const Value& value) {
                 "has plain members; declare them as fg::Var<N>, or as template parameters");
   zip_parts(state, value, [&]<class Part, class From>(Part& part, const From& from) {
     check_rows<Part, From>();
-    Var<Part::width, ScalarOf<Part>> flat(tracer, tracer.literal(0, Type::f32));
-    flat = row_major(from);  // checks the width and the element type
-    part = Part(tracer, flat.node_in(tracer));
+    part = Part(tracer, node_of<Part::width, ScalarOf<Part>>(tracer, row_major(from)));
   });
   return state;
 }
@@ -15982,20 +16205,23 @@ class Differentiation {
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,
   // so reverse mode, with a sweep for each output, wins only where those are far fewer.
-  constexpr int jacobian() const {
+  constexpr Dual jacobian() const {
     const int inputs = builder_[variable_].width;
     const int outputs = builder_[root_].width;
     const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
       // One output's infinite slope must stay out of the others' rows.
       const bool masks = outputs > 1 && Hazards(builder_).any(root_);
-      return stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); });
+      return {root_,
+              stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); })};
     }
     if (inputs > most_separate_directions) {
-      return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs).tangent;
+      return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs);
     }
-    const int columns = stack(variable_, [&](int unit) { return push_forward(unit).tangent; });
-    return add_transpose(builder_, columns, inputs, outputs);
+    Dual last;
+    const int columns =
+        stack(variable_, [&](int unit) { return (last = push_forward(unit)).tangent; });
+    return {last.value, add_transpose(builder_, columns, inputs, outputs)};
   }
 
  private:
@@ -16095,9 +16321,11 @@ class TracedCall {
         root_(trace(f, Point(tracer_, variable_), arguments...)),
         derivative_(tracer_, variable_, root_) {}
 
-  constexpr auto jacobian() const {
-    const int matrix = tracer_.convert(derivative_.jacobian(), type_of<In>);
-    return VarMat<Value::width, Point::width, In>(tracer_, matrix);
+  constexpr auto value_and_jacobian() const {
+    const Dual both = derivative_.jacobian();
+    const int matrix = tracer_.convert(both.tangent, type_of<In>);
+    return std::pair(Value(tracer_, both.value),
+                     VarMat<Value::width, Point::width, In>(tracer_, matrix));
   }
 
   constexpr Point gradient() const {
@@ -16157,7 +16385,14 @@ struct GradientOf {
 struct JacobianOf {
   template <class F, class X, class... A>
   static constexpr auto of(F& f, const X& x, A&... arguments) {
-    return TracedCall<F, X, A...>(f, x, arguments...).jacobian();
+    return TracedCall<F, X, A...>(f, x, arguments...).value_and_jacobian().second;
+  }
+};
+
+struct ValueAndJacobianOf {
+  template <class F, class X, class... A>
+  static constexpr auto of(F& f, const X& x, A&... arguments) {
+    return TracedCall<F, X, A...>(f, x, arguments...).value_and_jacobian();
   }
 };
 
@@ -16233,6 +16468,12 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 template <class F, detail::Operand X, class... A>
 constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
+}
+
+/// The pair of f's value and that matrix, from one sweep.
+template <class F, detail::Operand X, class... A>
+constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
+  return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.
@@ -17911,6 +18152,28 @@ struct DiagonalMatrix {
   }
 };
 
+struct Cross {
+  template <class A, class B>
+  static constexpr auto traced(Tracer& tracer, const A& a, const B& b) {
+    using Vector = Var<3, CommonScalar<A, B>>;
+    const Vector left(tracer, intern<ScalarOf<Vector>>(tracer, a));
+    return of(left, Vector(tracer, intern<ScalarOf<Vector>>(tracer, b)));
+  }
+
+  template <class A, class B>
+  FG_INLINE static constexpr auto plain(const A& a, const B& b) {
+    using S = CommonScalar<A, B>;
+    PlainOf<3, S> result;
+    result = Vec<3, Stored<S>>(of(as_array<Stored<S>>(a), as_array<Stored<S>>(b)));
+    return result;
+  }
+
+ private:
+  FG_INLINE static constexpr auto of(const auto& a, const auto& b) {
+    return concat(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]);
+  }
+};
+
 template <class A>
 constexpr bool check_matrix() {
   static_assert(Matrix<A>,
@@ -17971,6 +18234,17 @@ template <detail::Operand A, detail::Operand B>
 FG_INLINE constexpr auto outer(A&& a, B&& b) {
   return matmul(reshape<detail::width_of<A>, 1>(std::forward<A>(a)),
                 reshape<1, detail::width_of<B>>(std::forward<B>(b)));
+}
+
+/// Of two vectors of width 3.
+template <detail::Operand A, detail::Operand B>
+FG_INLINE constexpr auto cross(A&& a, B&& b) {
+  if constexpr (detail::check_width<3, detail::width_of<A>>() &&
+                detail::check_width<3, detail::width_of<B>>()) {
+    return detail::dispatch<detail::Cross>(std::forward<A>(a), std::forward<B>(b));
+  } else {
+    return a;
+  }
 }
 
 /// Rows x Cols elements, starting at (Row, Col).
@@ -19102,6 +19376,73 @@ constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&
 
 }  // namespace fg::inline FG_ISA
 
+// ---- fusegrad/functions/interp.hpp ----
+// Reads a look-up table.
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+struct Interpolate {
+  template <class X, class Xs, class Ys>
+  static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
+    using S = Scalar<X, Xs, Ys>;
+    using Column = Var<width_of<Xs>, S>;
+    const Var<width_of<X>, S> points(tracer, intern_row_major<S>(tracer, x));
+    const Column knots(tracer, intern<S>(tracer, xs));
+    const Column values(tracer, intern<S>(tracer, ys));
+    int results[width_of<X>] = {};
+    for (int i = 0; i < width_of<X>; ++i) results[i] = at(points[i], knots, values).node();
+    return TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, S>(
+        tracer, tracer.concat(results, width_of<X>));
+  }
+
+  template <class X, class Xs, class Ys>
+  static constexpr auto plain(const X& x, const Xs& xs, const Ys& ys) {
+    using S = Scalar<X, Xs, Ys>;
+    using T = Stored<S>;
+    const auto points = flattened<T, MatrixShape{}>(Reshape<0>::plain(x));
+    const auto knots = flattened<T, MatrixShape{}>(Reshape<0>::plain(xs));
+    const auto values = flattened<T, MatrixShape{}>(Reshape<0>::plain(ys));
+    PlainShaped<width_of<X>, shape_of<X>.rows, S> result;
+    for (int i = 0; i < width_of<X>; ++i) result.values[i] = at(points[i], knots, values);
+    return result;
+  }
+
+ private:
+  template <class... A>
+  using Scalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
+
+  template <class Column>
+  static constexpr auto at(const auto& x, const Column& xs, const Column& ys) {
+    const auto left = cast<Index>(clamp(sum(xs <= x) - 1, 0, Column::width - 2));
+    const auto x0 = xs[left], x1 = xs[left + 1], y0 = ys[left], y1 = ys[left + 1];
+    // The table may end in a jump, where x0 equals x1.
+    const auto beyond = x > x1 || (x == x1 && x0 == x1);
+    return fg::where(x < x0, y0, fg::where(beyond, y1, y0 + (x - x0) / (x1 - x0) * (y1 - y0)));
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
+/// the last of ys. xs does not decrease.
+template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
+constexpr auto interp(X&& x, Xs&& xs, Ys&& ys) {
+  constexpr bool has_line = detail::width_of<Xs> > 1;
+  static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
+  if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
+    return detail::dispatch<detail::Interpolate>(std::forward<X>(x), std::forward<Xs>(xs),
+                                                 std::forward<Ys>(ys));
+  } else {
+    return x;
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
 // ---- fusegrad/functions/solve.hpp ----
 // Solves a small positive-definite system.
 
@@ -19182,6 +19523,115 @@ constexpr auto solve(A&& a, B&& b) {
                                                                              std::forward<B>(b));
   } else {
     return b;
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/writing.hpp ----
+// Writes a part of a named value, traced or plain.
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Whole, class... Given>
+constexpr bool can_hold() {
+  constexpr bool fits = Traced<Whole> || !(Traced<Given> || ...);
+  static_assert(fits,
+                "fg: a plain Vec or Mat cannot hold a traced value, or be written at a traced "
+                "index; start from fg::zeros_like(x), or from fg::lift(x, plain_value)");
+  return fits;
+}
+
+// `part` goes to the elements from `first` on, which are counted row by row.
+template <class Whole, class Part>
+constexpr void write_run(Whole& whole, int first, const Part& part) {
+  constexpr MatrixShape shape = shape_of<Whole>;
+  constexpr int count = width_of<Part>, run = ColumnMajor<Whole> ? 1 : count;
+  const auto position = [&](int i) {
+    if constexpr (ColumnMajor<Whole>) return shape.position(i / shape.cols, i % shape.cols);
+    return i;
+  };
+  if constexpr (Traced<Whole>) {
+    Tracer& tracer = tracer_of(whole, part);
+    const int node = node_of<count, ScalarOf<Whole>>(tracer, row_major(part));
+    for (int i = 0; i < count; i += run)
+      whole.overwrite(tracer, Whole::width, {position(first + i)}, tracer.slice(node, i, run));
+  } else {
+    using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
+    const auto copy = flattened<typename Whole::value_type, MatrixShape{}>(Reshape<0>::plain(part));
+    for (int i = 0; i < count; ++i) whole.values[position(first + i)] = copy.values[i];
+  }
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Zeros in the shape and type of x, which are traced if x is.
+template <detail::Operand A>
+constexpr auto zeros_like(const A& x) {
+  using S = detail::ScalarOf<A>;
+  constexpr int width = detail::width_of<A>, rows = detail::shape_of<A>.rows;
+  if constexpr (detail::Traced<A>) {
+    using Zeros = detail::TracedOf<width, rows, Order::row_major, S>;
+    return x.has_graph() ? Zeros(x.tracer(), Zeros().node_in(x.tracer())) : Zeros();
+  } else if constexpr (detail::Number<A>) {
+    return A{};
+  } else {
+    return detail::PlainShaped<width, rows, S>{};
+  }
+}
+
+/// Overwrites the elements of x from element From on.
+template <int From, detail::Assignable A, detail::Operand Part>
+constexpr void set_slice(A& x, const Part& part) {
+  constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
+  static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
+  if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
+}
+
+/// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
+template <int Row, int Col, detail::Assignable A, detail::Operand Part>
+constexpr void set_block(A& matrix, const Part& part) {
+  constexpr detail::MatrixShape shape = detail::shape_of<A>;
+  constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
+  constexpr int rows = detail::width_of<Part> / cols;
+  constexpr bool fits =
+      Row >= 0 && Col >= 0 && Row + rows <= shape.rows && Col + cols <= shape.cols;
+  static_assert(fits, "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
+  if constexpr (fits && detail::can_hold<A, Part>()) {
+    const auto values = detail::dispatch<detail::Reshape<rows>>(part);
+    for (int i = 0; i < rows; ++i)
+      detail::write_run(matrix, (Row + i) * shape.cols + Col, values.at(i));
+  }
+}
+
+/// Overwrites one row of a matrix, by a plain or a traced index.
+template <detail::Assignable A, detail::Operand I, detail::Operand Part>
+  requires detail::Matrix<A>
+constexpr void set_row(A& matrix, const I& row, const Part& values) {
+  using namespace detail;
+  constexpr MatrixShape shape = shape_of<A>;
+  if constexpr (!check_width<shape.cols, width_of<Part>>() || !check_width<1, width_of<I>>() ||
+                !can_hold<A, I, Part>()) {
+    return;
+  } else if constexpr (Traced<A>) {
+    Tracer& tracer = tracer_of(matrix, row, values);
+    const int number = intern<Index>(tracer, row);
+    const Spot spot = tracer.locate(number, shape.rows, shape.cols);
+    if (spot.mask == none) return write_run(matrix, spot.first, values);
+    const int node = node_of<shape.cols, ScalarOf<A>>(tracer, row_major(values));
+    const auto stored = [&](int table) {
+      return ColumnMajor<A> ? add_transpose(tracer, table, shape.rows, shape.cols) : table;
+    };
+    const int everywhere = tracer.scatter(node, number, shape.rows);
+    matrix.overwrite(tracer, A::width, {0, stored(spot.mask)}, stored(everywhere));
+  } else {
+    const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
+    check_index(number, shape.rows);
+    write_run(matrix, static_cast<int>(number) * shape.cols, values);
   }
 }
 

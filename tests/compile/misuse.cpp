@@ -167,7 +167,16 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
   layer.weight.at(0) = layer.weight.at(1);
 // expect LOST_TRACED_SUM: needs a named value
 #elif defined(LOST_TRACED_SUM)
-  run([](const auto& /*net*/, auto v) { return v[0] += 1, sum(v); });
+  run([](const auto& /*net*/, auto v) { return fg::slice<0, 2>(v) += 1, sum(v); });
+// expect LOST_TRACED_NUMBER: assigns only to named values
+#elif defined(LOST_TRACED_NUMBER)
+  run([](const auto& /*net*/, auto v) { return fg::slice<0, 1>(v) = v[1], sum(v); });
+// expect TRACED_INTO_PLAIN: start from fg::zeros_like
+#elif defined(TRACED_INTO_PLAIN)
+  run([](const auto& /*net*/, auto v) {
+    fg::Vec<9> plain;
+    return fg::set_slice<1>(plain, v), sum(v);
+  });
 // expect EXPORT_WIDTH: fg::export_c<4>
 #elif defined(EXPORT_WIDTH)
   fg::export_c("net.h", "net", fg::LayerNorm<3>{});

@@ -28,6 +28,7 @@ class Program(Statements):
         self.train = self.rng.random() < 0.9
         self.tied = self.rng.random() < 0.5
         self.noisy = self.rng.random() < 0.25
+        self.physical = (seed + 3) % 16 < 8  # In turns, so that the seeded set has both sorts.
         self.back_ends = set(BACK_ENDS)
         self.features = {self.type, *["tied models"] * self.tied}
         self.budget = self.rng.randint(4, 11)
@@ -75,6 +76,8 @@ class Program(Statements):
             self.guarded_block: 1.8 * nest,
             self.scan: 4 * (nest and self.scope.reversals <= 1),
             self.derivative: 2.5 * (nest and self.scope.derivatives < 2),
+            self.overwrite: 5 * self.physical,
+            self.look_up: 2 * self.physical,
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)

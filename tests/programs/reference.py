@@ -74,6 +74,20 @@ def cat(*parts: Tensor) -> Tensor:
     return torch.cat([part.flatten() for part in parts])
 
 
+def written(whole: Tensor, corner: tuple[int | Tensor, ...], part: Tensor) -> Tensor:
+    inside = torch.tensor(True)
+    for axis, first in enumerate(corner):
+        offsets = torch.arange(whole.shape[axis]) - first
+        kept = offsets.clamp(0, part.shape[axis] - 1)
+        inside, part = inside[..., None] & (kept == offsets), part.index_select(axis, kept)
+    return torch.where(inside, part, whole)
+
+
+def interp(x: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+    """As a sum of ramps."""
+    return ys[0] + ((x[:, None] - xs[:-1]) / xs.diff()).clamp(0, 1) @ ys.diff()
+
+
 def scan(steps: int, state: State, body: Callable[[State, int], State]) -> State:
     for t in range(steps):
         state = body(state, t)

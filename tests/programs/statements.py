@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 
 from values import SIDES, WIDTHS, Value, Writer
 from vocabulary import BOUNDED, LINEAR, LOGSUMEXP, POLES, REDUCTIONS, STEADY, UNARY
@@ -159,6 +160,48 @@ class Statements(Writer):
             a = self.matrix()
             cpp, py = self.index(a.shape[0])
             self.let(a.shape[1:], f"{{0}}.at({cpp})", f"at({{0}}, {py})", a, traced=True)
+
+    def overwrite(self) -> None:
+        """A copy of a value, with elements, slices, rows or blocks written one after another."""
+        a = self.traced(self.pick())
+        cpp, py, operands = "", "{0}", [a]
+        for _ in range(self.rng.randint(1, 3)):
+            sizes = [self.rng.randint(1, side) for side in a.shape]
+            starts = [self.rng.randint(0, n - size) for n, size in zip(a.shape, sizes, strict=True)]
+            at = [
+                self.index(n) if self.rng.random() < 0.4 else (str(start),) * 2
+                for n, start in zip(a.shape, starts, strict=True)
+            ]
+            part, chance = f"{{{len(operands)}}}", self.rng.random()
+            if chance < 0.5:
+                place = ", ".join(position for position, _ in at)
+                cpp += f"w{f'({place})' if a.shape[1:] else f'[{place}]'} = {part}; "
+                sizes = [1] * len(sizes)
+            elif chance < 0.75 and a.shape[1:]:
+                cpp += f"fg::set_row(w, {at[0][0]}, {part}); "
+                at[1], sizes = ("0", "0"), [1, a.shape[1]]
+            else:
+                name = "set_block" if a.shape[1:] else "set_slice"
+                cpp += f"fg::{name}<{', '.join(map(str, starts))}>(w, {part}); "
+                at = [(str(start),) * 2 for start in starts]
+            is_block = chance >= 0.75 and max(sizes) > 1
+            operands.append(self.shaped(tuple(sizes) if is_block else (sizes[-1],)))
+            corner = "".join(f"{position}, " for _, position in at)
+            py = f"written({py}, ({corner}), {part}.reshape({sizes}))"
+        name = self.fresh("copy")
+        cpp = re.sub(r"\bw\b(?!\.)", name, f"[&] {{{{ auto w = {{0}}; {cpp}return w; }}}}()")
+        self.let(a.shape, cpp, py, *operands)
+
+    def look_up(self) -> None:
+        if self.rng.random() < 0.5:
+            a, b = self.shaped((3,)), self.shaped((3,))
+            self.let((3,), "fg::cross({0}, {1})", "torch.linalg.cross({0}, {1})", a, b)
+            return
+        n, x = self.rng.choice([2, 5]), self.traced(self.fit(self.pick(), (self.rng.randint(1, 3),)))
+        knots = "(fg::cumsum(0.1 + fg::sigmoid({1})) - 1)"
+        py = "interp({0}, (0.1 + torch.sigmoid({1})).cumsum(0) - 1, {2})"
+        table = self.shaped((n,)), self.shaped((n,))
+        self.let(x.shape, f"fg::interp({{0}}, {knots}, {{2}})", py, x, *table)
 
     def solve(self) -> None:
         n = self.rng.choice([2, 3])

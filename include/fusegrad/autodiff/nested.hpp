@@ -40,20 +40,23 @@ class Differentiation {
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,
   // so reverse mode, with a sweep for each output, wins only where those are far fewer.
-  constexpr int jacobian() const {
+  constexpr Dual jacobian() const {
     const int inputs = builder_[variable_].width;
     const int outputs = builder_[root_].width;
     const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
       // One output's infinite slope must stay out of the others' rows.
       const bool masks = outputs > 1 && Hazards(builder_).any(root_);
-      return stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); });
+      return {root_,
+              stack(root_, [&](int unit) { return pull_back(unit, masks ? unit : always); })};
     }
     if (inputs > most_separate_directions) {
-      return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs).tangent;
+      return push_forward(add_identity(builder_, inputs, builder_[variable_].type), inputs);
     }
-    const int columns = stack(variable_, [&](int unit) { return push_forward(unit).tangent; });
-    return add_transpose(builder_, columns, inputs, outputs);
+    Dual last;
+    const int columns =
+        stack(variable_, [&](int unit) { return (last = push_forward(unit)).tangent; });
+    return {last.value, add_transpose(builder_, columns, inputs, outputs)};
   }
 
  private:

@@ -9,8 +9,8 @@ template <class Source>
 constexpr void refuse_lost_assignment() {
   static_assert(never<Source>,
                 "fg: an assignment needs a named value, but got a copy, such as slice, block and "
-                "at give. Write to a named plain value's elements, as x[i] or m(row, col), or "
-                "build the new value with fg::concat, fg::stack or fg::where");
+                "at give. Write to its elements, as x[i] or m(row, col), or call fg::set_slice, "
+                "fg::set_row or fg::set_block");
 }
 
 }  // namespace fg::detail

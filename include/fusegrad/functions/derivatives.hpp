@@ -40,9 +40,11 @@ class TracedCall {
         root_(trace(f, Point(tracer_, variable_), arguments...)),
         derivative_(tracer_, variable_, root_) {}
 
-  constexpr auto jacobian() const {
-    const int matrix = tracer_.convert(derivative_.jacobian(), type_of<In>);
-    return VarMat<Value::width, Point::width, In>(tracer_, matrix);
+  constexpr auto value_and_jacobian() const {
+    const Dual both = derivative_.jacobian();
+    const int matrix = tracer_.convert(both.tangent, type_of<In>);
+    return std::pair(Value(tracer_, both.value),
+                     VarMat<Value::width, Point::width, In>(tracer_, matrix));
   }
 
   constexpr Point gradient() const {
@@ -102,7 +104,14 @@ struct GradientOf {
 struct JacobianOf {
   template <class F, class X, class... A>
   static constexpr auto of(F& f, const X& x, A&... arguments) {
-    return TracedCall<F, X, A...>(f, x, arguments...).jacobian();
+    return TracedCall<F, X, A...>(f, x, arguments...).value_and_jacobian().second;
+  }
+};
+
+struct ValueAndJacobianOf {
+  template <class F, class X, class... A>
+  static constexpr auto of(F& f, const X& x, A&... arguments) {
+    return TracedCall<F, X, A...>(f, x, arguments...).value_and_jacobian();
   }
 };
 
@@ -178,6 +187,12 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 template <class F, detail::Operand X, class... A>
 constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
+}
+
+/// The pair of f's value and that matrix, from one sweep.
+template <class F, detail::Operand X, class... A>
+constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
+  return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.

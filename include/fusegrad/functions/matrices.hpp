@@ -51,6 +51,28 @@ struct DiagonalMatrix {
   }
 };
 
+struct Cross {
+  template <class A, class B>
+  static constexpr auto traced(Tracer& tracer, const A& a, const B& b) {
+    using Vector = Var<3, CommonScalar<A, B>>;
+    const Vector left(tracer, intern<ScalarOf<Vector>>(tracer, a));
+    return of(left, Vector(tracer, intern<ScalarOf<Vector>>(tracer, b)));
+  }
+
+  template <class A, class B>
+  FG_INLINE static constexpr auto plain(const A& a, const B& b) {
+    using S = CommonScalar<A, B>;
+    PlainOf<3, S> result;
+    result = Vec<3, Stored<S>>(of(as_array<Stored<S>>(a), as_array<Stored<S>>(b)));
+    return result;
+  }
+
+ private:
+  FG_INLINE static constexpr auto of(const auto& a, const auto& b) {
+    return concat(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]);
+  }
+};
+
 template <class A>
 constexpr bool check_matrix() {
   static_assert(Matrix<A>,
@@ -111,6 +133,17 @@ template <detail::Operand A, detail::Operand B>
 FG_INLINE constexpr auto outer(A&& a, B&& b) {
   return matmul(reshape<detail::width_of<A>, 1>(std::forward<A>(a)),
                 reshape<1, detail::width_of<B>>(std::forward<B>(b)));
+}
+
+/// Of two vectors of width 3.
+template <detail::Operand A, detail::Operand B>
+FG_INLINE constexpr auto cross(A&& a, B&& b) {
+  if constexpr (detail::check_width<3, detail::width_of<A>>() &&
+                detail::check_width<3, detail::width_of<B>>()) {
+    return detail::dispatch<detail::Cross>(std::forward<A>(a), std::forward<B>(b));
+  } else {
+    return a;
+  }
 }
 
 /// Rows x Cols elements, starting at (Row, Col).

@@ -111,15 +111,19 @@ FG_INLINE constexpr auto operator!=(A&& a, B&& b) {
 FG_OPERATOR(&&, And)
 FG_OPERATOR(||, Or)
 
-// On a temporary, an assignment would be lost.
-#define FG_ASSIGNMENT(symbol, plain)                           \
-  template <detail::Assignable A, detail::Elemental B>         \
-  FG_INLINE constexpr A& operator symbol(A & a, const B & b) { \
-    return a = a plain b;                                      \
-  }                                                            \
-  template <detail::Temporary A, class B>                      \
-  constexpr void operator symbol(A&& /*a*/, const B& /*b*/) {  \
-    detail::refuse_lost_assignment<B>();                       \
+// Of temporaries, only a traced element leads back to a named value.
+#define FG_ASSIGNMENT(symbol, plain)                               \
+  template <detail::Assignable A, detail::Elemental B>             \
+  FG_INLINE constexpr A& operator symbol(A & a, const B & b) {     \
+    return a = a plain b;                                          \
+  }                                                                \
+  template <detail::Temporary A, class B>                          \
+  constexpr void operator symbol(A&& a, const B& b) {              \
+    if constexpr (detail::Traced<A> && detail::width_of<A> == 1) { \
+      std::forward<A>(a) = a plain b;                              \
+    } else {                                                       \
+      detail::refuse_lost_assignment<B>();                         \
+    }                                                              \
   }
 
 FG_ASSIGNMENT(+=, +)

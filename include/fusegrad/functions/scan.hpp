@@ -74,9 +74,7 @@ constexpr C as_state(Tracer& tracer, const Value& value) {
                 "has plain members; declare them as fg::Var<N>, or as template parameters");
   zip_parts(state, value, [&]<class Part, class From>(Part& part, const From& from) {
     check_rows<Part, From>();
-    Var<Part::width, ScalarOf<Part>> flat(tracer, tracer.literal(0, Type::f32));
-    flat = row_major(from);  // checks the width and the element type
-    part = Part(tracer, flat.node_in(tracer));
+    part = Part(tracer, node_of<Part::width, ScalarOf<Part>>(tracer, row_major(from)));
   });
   return state;
 }

@@ -146,10 +146,20 @@ class Builder {
       const int kept = stored(table);
       return add(Node::gather(nodes_[kept].type, width, kept, row, rows));
     }
-    const double number = nodes_[row].number();
-    if (number >= 0 && number < rows) return slice(table, static_cast<int>(number) * width, width);
+    return slice(table, checked_row(row, rows) * width, width);
+  }
+
+  constexpr int checked_row(int literal, int rows) {
+    const double number = nodes_[literal].number();
+    if (number >= 0 && number < rows) return static_cast<int>(number);
     report(Fault::index_out_of_range);
-    return slice(table, 0, width);
+    return 0;
+  }
+
+  // A table of zeros, but for this row.
+  constexpr int scatter(int row, int row_number, int rows) {
+    const Node part = nodes_[row];
+    return add(Node::scatter(part.type, rows * part.width, stored(row), stored(row_number), rows));
   }
 
   // A loop is open_loop, then a `carry` and a `next` for each state, then close_loop.

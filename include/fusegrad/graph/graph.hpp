@@ -11,6 +11,7 @@ enum class Fault : unsigned char {
   none,
   foreign_parameter,
   index_out_of_range,
+  lost_assignment,
   escaped_loop,
   varying_step_count,
   derivative_of_reversed_loop,

@@ -19,6 +19,9 @@ constexpr bool is_sound() {
       "as an argument, and take models and layers by const reference");
   static_assert(Found != Fault::index_out_of_range,
                 "fg: an index must be below the value's width, but a constant one is out of range");
+  static_assert(Found != Fault::lost_assignment,
+                "fg: a function assigns only to named values and their elements, as x[i] or "
+                "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
   static_assert(Found != Fault::escaped_loop,
                 "fg: a value may leave a scan only through its state, but one from the body was "
                 "used after it; make it a part of the state");

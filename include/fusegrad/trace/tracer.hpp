@@ -5,6 +5,7 @@
 
 #include "fusegrad/core/leaves.hpp"
 #include "fusegrad/graph/term.hpp"
+#include "fusegrad/trace/patches.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -23,6 +24,12 @@ constexpr bool knows_variables() {
   return is_known(variable);
 }
 inline constexpr bool local_probes = !knows_variables();
+
+// The part of a value that is written: from element `first` on, or where a node is not 0.
+struct Spot {
+  int first = 0;
+  int mask = none;
+};
 
 class Tracer : public Builder {
  public:
@@ -56,6 +63,21 @@ class Tracer : public Builder {
 
   // The step numbers that the bodies of the open scans see, outermost first.
   constexpr List<int>& steps() { return steps_; }
+
+  constexpr Patches& patches() { return patches_; }
+
+  // Row `number` of a table whose rows have this width.
+  constexpr Spot locate(int number, int rows, int width) {
+    if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
+    return {0, scatter(widen(literal(1, Type::index), width), number, rows)};
+  }
+
+  // One element of such a row.
+  constexpr Spot locate(int number, int rows, int column, int width) {
+    if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
+      return {checked_row(number, rows) * width + checked_row(column, width)};
+    return {0, scatter(scatter(literal(1, Type::index), column, width), number, rows)};
+  }
 
   // Leaves are numbered in the order in which they are declared here.
   template <class L>
@@ -147,6 +169,7 @@ class Tracer : public Builder {
 
   List<Entry> leaves_;
   List<int> steps_;
+  Patches patches_;
   int last_found_ = 0;
   int draws_ = 0;
 };

@@ -1,28 +1,24 @@
 // Traced values: what a function sees while its graph is being recorded.
 #pragma once
 
-#include "fusegrad/trace/intern.hpp"
+#include <utility>
+
+#include "fusegrad/trace/symbol.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
 template <int N, class T>
-class TracedValue {
+class TracedValue : public Symbol {
  public:
   using traced_scalar = T;
   static constexpr int width = N;
 
-  constexpr TracedValue() = default;
-  constexpr TracedValue(Tracer& tracer, int node) : tracer_(&tracer), node_(node) {}
-  constexpr explicit TracedValue(double number) : number_(number) {}
+  using Symbol::Symbol;
 
-  constexpr bool has_graph() const { return node_ != none; }
-  constexpr Tracer& tracer() const { return *tracer_; }
-  constexpr double number() const { return number_; }
   constexpr int node_in(Tracer& tracer) const {
-    if (has_graph()) return node_;
-    const int literal = tracer.literal(number_, type_of<T>);
+    if (has_graph()) return node();
+    const int literal = tracer.literal(number(), type_of<T>);
     return N == 1 ? literal : tracer.widen(literal, N);
   }
 
@@ -30,14 +26,9 @@ class TracedValue {
     static_assert(never<T>,
                   "fg: a number was needed, as in `if`, `?:` or std::sin, but a traced value has "
                   "none until the kernel runs. Branch with fg::where(condition, a, b), loop with "
-                  "fg::scan, build a vector with fg::concat, and call fg:: functions");
+                  "fg::scan, start a vector with fg::zeros_like, and call fg:: functions");
     return 0;
   }
-
- private:
-  Tracer* tracer_ = nullptr;
-  int node_ = none;
-  double number_ = 0;
 };
 
 }  // namespace detail::inline FG_ISA
@@ -55,13 +46,14 @@ class Var : public detail::TracedValue<N, T> {
   /// Zeros.
   constexpr Var() = default;
   constexpr Var(detail::Tracer& tracer, int node) : Base(tracer, node) {}
+  constexpr Var(const Var& element, detail::Whence whence) : Base(element), whence_(whence) {}
 
   template <detail::Operand A>
   constexpr Var(const A& value) : Base(from(value)) {}
 
   constexpr Var(const Var&) = default;
   constexpr ~Var() = default;
-  FG_ASSIGNED_BY_NAME(Var)
+  constexpr Var& operator=(const Var&) & = default;
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
@@ -71,11 +63,44 @@ class Var : public detail::TracedValue<N, T> {
     return *this = Var(detail::tracer_of(*this, value), value, Interning{});
   }
 
+  /// Of all temporaries, only an element of a named value can be assigned to.
+  template <class A = Var>
+  constexpr Var operator=(const A& value) && {
+    if constexpr (N > 1) {
+      detail::refuse_lost_assignment<A>();
+    } else {
+      if (whence_.whole == nullptr) {
+        tracer_of(*this, value).report(detail::Fault::lost_assignment);
+        return *this;
+      }
+      const detail::Whence to = whence_;
+      *this = value;
+      detail::Tracer& tracer = to.whole->has_graph() ? to.whole->tracer() : tracer_of(*this);
+      to.whole->overwrite(tracer, to.width, to.spot, this->node_in(tracer));
+    }
+    return *this;
+  }
+
   /// One element, by a plain or a traced index.
   template <detail::Operand I>
-  constexpr Var<1, T> operator[](const I& index) const {
+  constexpr Var<1, T> operator[](const I& index) const& {
     if (!this->has_graph() && !detail::has_graph(index)) return this->number();
     return detail::Indexing<I>::template row<1>(*this, index);
+  }
+
+  template <detail::Operand I>
+    requires(detail::width_of<I> == 1)
+  constexpr Var<1, T> operator[](const I& index) & {
+    if (!this->has_graph() && !detail::has_graph(index)) {
+      if constexpr (detail::Number<I>)
+        return {this->number(), {this, N, {static_cast<int>(index)}}};
+      return this->number();
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, index);
+    const detail::Spot spot = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
+    if (spot.mask != detail::none || !this->has_graph())
+      return {std::as_const(*this)[index], {this, N, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, N, spot}};
   }
 
   static constexpr std::size_t size() { return N; }
@@ -111,6 +136,8 @@ class Var : public detail::TracedValue<N, T> {
       return {};
     }
   }
+
+  detail::Whence whence_;
 };
 
 /// A traced matrix, such as a function sees of a Mat argument.
@@ -130,8 +157,26 @@ class VarMat : public detail::TracedValue<R * C, T> {
     return detail::Indexing<I>::template row<C>(*this, row);
   }
   template <detail::Operand I, detail::Operand J>
-  constexpr Var<1, T> operator()(const I& row, const J& col) const {
+  constexpr Var<1, T> operator()(const I& row, const J& col) const& {
     return at(row)[col];
+  }
+
+  template <detail::Operand I, detail::Operand J>
+    requires(detail::width_of<I> == 1 && detail::width_of<J> == 1)
+  constexpr Var<1, T> operator()(const I& row, const J& col) & {
+    if constexpr (detail::Number<I> && detail::Number<J>) {
+      if (!this->has_graph()) {
+        const bool inside = row >= 0 && row < R && col >= 0 && col < C;
+        const int first = shape.position(static_cast<int>(row), static_cast<int>(col));
+        return {this->number(), {this, R * C, {inside ? first : detail::none}}};
+      }
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, row, col);
+    const int i = detail::intern<Index>(tracer, row), j = detail::intern<Index>(tracer, col);
+    const detail::Spot spot =
+        O == Order::row_major ? tracer.locate(i, R, j, C) : tracer.locate(j, C, i, R);
+    if (spot.mask != detail::none || !this->has_graph()) return {at(row)[col], {this, R * C, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, R * C, spot}};
   }
 };
 
@@ -145,6 +190,14 @@ using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ?
 
 template <class A, class S>
 using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
+
+// The node of a value that must have this width and element type.
+template <int Width, class S, class A>
+constexpr int node_of(Tracer& tracer, const A& value) {
+  Var<Width, S> checked(tracer, tracer.literal(0, Type::f32));
+  checked = value;
+  return checked.node_in(tracer);
+}
 
 }  // namespace detail::inline FG_ISA
 }  // namespace fg

@@ -1,0 +1,55 @@
+// What every traced value is, whatever its width and type.
+#pragma once
+
+#include "fusegrad/ops/logic.hpp"
+#include "fusegrad/trace/intern.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
+class Symbol {
+ public:
+  constexpr Symbol() = default;
+  constexpr Symbol(Tracer& tracer, int node) : tracer_(&tracer), version_(node) {}
+  constexpr explicit Symbol(double number) : number_(number) {}
+
+  constexpr bool has_graph() const { return version_ != none; }
+  constexpr Tracer& tracer() const { return *tracer_; }
+  constexpr double number() const { return number_; }
+
+  // Of a value with a graph.
+  constexpr int node() const {
+    return version_ >= 0 ? version_ : tracer_->patches().whole(*tracer_, version_);
+  }
+  constexpr int element(int position) const {
+    return version_ >= 0 ? tracer_->slice(version_, position, 1)
+                         : tracer_->patches().slice(*tracer_, version_, position, 1);
+  }
+
+  // The value has `width` elements. Under a mask, so has `part`, or one.
+  constexpr void overwrite(Tracer& tracer, int width, Spot spot, int part) {
+    const Type type = tracer[part].type;
+    if (!has_graph()) *this = {tracer, tracer.widen(tracer.literal(number_, type), width)};
+    if (spot.mask != none) {
+      version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
+    } else if (spot.first >= 0 && spot.first < width) {
+      version_ = tracer.patches().add(version_, spot.first, part);
+    } else {
+      tracer.report(Fault::index_out_of_range);
+    }
+  }
+
+ private:
+  Tracer* tracer_ = nullptr;
+  int version_ = none;
+  double number_ = 0;
+};
+
+// Where an element was read from, so that `x[i] = ...` can write there.
+struct Whence {
+  Symbol* whole = nullptr;
+  int width = 0;
+  Spot spot;
+};
+
+}  // namespace fg::detail::inline FG_ISA

@@ -1338,6 +1338,7 @@ namespace fg::detail {
 enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
+  factor, solve, pivots,
   loop, state, carry, next, record, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
@@ -1368,7 +1369,7 @@ enum class Home : unsigned char {
 enum class Level : unsigned char { once, per_tile, per_sample };
 
 // What `explain` counts as its arithmetic.
-enum class Work : unsigned char { nothing, result, operand, product };
+enum class Work : unsigned char { nothing, result, operand, product, elimination };
 
 enum Quirk : unsigned char {
   plain,
@@ -1409,6 +1410,9 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::product:          return {"product",         Form::head,    Home::own,     once,   Work::product};
     case Kind::transpose:        return {"transpose",       Form::alone,   Home::own,     once};
     case Kind::cumulate:         return {"cumsum",          Form::alone,   Home::own,     once,   Work::operand};
+    case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
     case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
@@ -2334,6 +2338,18 @@ enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop };
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
 
+enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
+
+// What a solve is given: LU factors, or a lower triangle.
+enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
+
+constexpr bool is_triangular(System with) { return with >= System::lower; }
+constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
+
+// Of the diagonal of LU factors; the last also of a triangle's.
+enum class Summary : unsigned char { determinant, log_determinant, any_zero };
+
 // Target 0 is the function's value; the gradient of leaf i is target i + 1.
 inline constexpr int value_target = 0;
 
@@ -2425,6 +2441,19 @@ class Node {
     return {Kind::cumulate, type, width, {matrix}, from_last ? 1 : 0, as_bits(columns)};
   }
 
+  // See graph/linear.hpp.
+  static constexpr Node factor(Type type, int width, int matrix, Factoring how, int order) {
+    return steep({Kind::factor, type, width, {matrix}, static_cast<int>(how), as_bits(order)});
+  }
+  static constexpr Node solve(Type type, int width, int factors, int sides, System with,
+                              int columns) {
+    return steep(
+        {Kind::solve, type, width, {factors, sides}, static_cast<int>(with), as_bits(columns)});
+  }
+  static constexpr Node pivots(Type type, int factors, Summary what, int order) {
+    return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
+  }
+
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
     return {Kind::loop, Type::index, 3, {operand}, kind};
@@ -2488,6 +2517,10 @@ class Node {
   constexpr int rows() const { return option_; }
   constexpr Major left_major() const { return static_cast<Major>(option_); }
   constexpr LoopKind loop_kind() const { return static_cast<LoopKind>(option_); }
+  constexpr Factoring factoring() const { return static_cast<Factoring>(option_); }
+  constexpr System system() const { return static_cast<System>(option_); }
+  constexpr Summary summary() const { return static_cast<Summary>(option_); }
+  constexpr int order() const { return kind == Kind::solve ? width / columns() : columns(); }
   constexpr bool from_last() const { return option_ != 0; }
   constexpr bool has_derivative() const { return option_ != 0; }
 
@@ -2558,6 +2591,11 @@ class Node {
         option_(option),
         place_(place),
         bits_(bits) {}
+
+  static constexpr Node steep(Node node) {
+    node.slope = ops::Slope::pole;
+    return node;
+  }
 
   static constexpr std::uint64_t as_bits(int count) { return static_cast<std::uint64_t>(count); }
 
@@ -2868,6 +2906,7 @@ class Builder {
   }
   constexpr int open_reversed_loop(int forward) { return open(forward, reversed_loop); }
   constexpr int current_loop() const { return loop_; }
+  constexpr bool is_open(int scope) const { return scope == none || loop_that_sees(scope) != none; }
 
   static constexpr int step_number(int forward) { return forward + 1; }
 
@@ -2941,18 +2980,23 @@ class Builder {
     return loop_ = add_distinct(Node::loop(operand, kind), loop_);
   }
 
-  // The innermost open loop that an operand belongs to. A reversed loop sees the values that its
-  // forward loop had at the same step.
+  // A reversed loop sees the values that its forward loop had at the same step.
+  constexpr int loop_that_sees(int scope) const {
+    int open = loop_;
+    while (open != none && open != scope &&
+           !(nodes_[open].is_reversed_loop() && nodes_[open].in[0] == scope)) {
+      open = nodes_[open].scope;
+    }
+    return open;
+  }
+
+  // The innermost open loop that an operand belongs to.
   constexpr int scope_for(const int* operands, int count) {
     int innermost = none;
     for (int i = 0; i < count; ++i) {
       const int home = operands[i] == none ? none : nodes_[operands[i]].scope;
       if (home == none) continue;
-      int open = loop_;
-      while (open != none && open != home &&
-             !(nodes_[open].is_reversed_loop() && nodes_[open].in[0] == home)) {
-        open = nodes_[open].scope;
-      }
+      const int open = loop_that_sees(home);
       if (open == none) report(Fault::escaped_loop);
       if (open > innermost) innermost = open;
     }
@@ -2982,6 +3026,7 @@ enum class Refusal : unsigned char {
   division,
   pivot,
   tiny_pivot,
+  matrix,
   logits,
   step_count,
   tape,
@@ -2990,6 +3035,8 @@ enum class Refusal : unsigned char {
   update,
   vanished_moment
 };
+
+enum class MatrixFlaw : unsigned char { singular = 1, indefinite };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -3006,6 +3053,12 @@ template <class Number>
       fail(
           "solve met a pivot so tiny that its result misses the equations; put the largest "
           "elements on the diagonal, or make the matrix symmetric");
+    case Refusal::matrix:
+      if (first == static_cast<Number>(MatrixFlaw::indefinite))
+        fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
+      fail(
+          "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
+          "logdet or derivative of det");
     case Refusal::logits:
       fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
     case Refusal::step_count:
@@ -3628,6 +3681,87 @@ constexpr int add_identity(Builder& builder, int rows, Type type) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/graph/linear.hpp ----
+// Adds the nodes of linear algebra.
+//
+// LU factors of order n are the n * n elements of L and U, then the row that each step took its
+// pivot from, and last a 1 if the matrix is singular. Only `solve` and `pivots` read them, and to
+// a derivative they stand for their matrix. A Cholesky factor is an ordinary matrix.
+
+namespace fg::detail {
+
+constexpr int width_of_factors(Factoring how, int order) {
+  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
+}
+
+constexpr int add_factors(Builder& builder, int matrix, Factoring how, int order) {
+  const int operand = builder.stored(matrix);
+  return builder.add(
+      Node::factor(builder[operand].type, width_of_factors(how, order), operand, how, order));
+}
+
+constexpr int add_solve(Builder& builder, int factors, int sides, System with, int columns) {
+  const int operands[] = {builder.stored(factors), builder.stored(sides)};
+  const Node b = builder[operands[1]];
+  return builder.add(Node::solve(b.type, b.width, operands[0], operands[1], with, columns));
+}
+
+constexpr int add_summary(Builder& builder, int factors, Summary what, int order) {
+  return builder.add(Node::pivots(builder[factors].type, factors, what, order));
+}
+
+// 1 if the factors, or the triangle, are singular.
+constexpr int add_singularity(Builder& builder, int factors, bool is_triangle, int order) {
+  const int flag = is_triangle ? add_summary(builder, factors, Summary::any_zero, order)
+                               : builder.slice(factors, builder[factors].width - 1, 1);
+  return add_map<ops::StopGradient>(builder, {flag});
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/autodiff/linear.hpp ----
+// What the derivatives of linear algebra share in both modes. An element of a matrix here may be a
+// row of tangents, one for each direction.
+
+namespace fg::detail {
+
+constexpr int lower_triangle(Builder& builder, int matrix, int order, int directions = 1) {
+  const int identity = add_identity(builder, order, builder[matrix].type);
+  const int ones = add_cumulation(builder, identity, order, false);
+  return call<ops::Where>(Term{&builder, repeat_as_columns(builder, ones, directions)},
+                          Term{&builder, matrix}, 0)
+      .id;
+}
+
+// The lower triangle, with half the diagonal. With its transpose it adds up to a symmetric matrix.
+constexpr int lower_half(Builder& builder, int matrix, int order, int directions = 1) {
+  const Term identity{&builder, add_identity(builder, order, builder[matrix].type)};
+  const Term weights{&builder, repeat_as_columns(builder, (1 - 0.5 * identity).id, directions)};
+  return (weights * Term{&builder, lower_triangle(builder, matrix, order, directions)}).id;
+}
+
+constexpr int plus_transpose(Builder& builder, int matrix, int order) {
+  return (Term{&builder, matrix} + Term{&builder, add_transpose(builder, matrix, order, order)}).id;
+}
+
+// L⁻¹ Mᵀ L⁻ᵀ, or the same with the transpose of L.
+constexpr int solve_both_sides(Builder& builder, int lower, int matrix, System with, int order) {
+  const int columns = builder[matrix].width / order;
+  const int half = add_solve(builder, lower, matrix, with, columns);
+  return add_solve(builder, lower, add_transpose(builder, half, order, order), with, columns);
+}
+
+// The slope of a determinant, or of its logarithm, by each element of its matrix.
+constexpr int slopes_of_determinant(Builder& builder, int id) {
+  const Node node = builder[id];
+  const int identity = add_identity(builder, node.order(), node.type);
+  const Term inverse{
+      &builder, add_solve(builder, node.in[0], identity, System::general_transposed, node.order())};
+  return node.summary() == Summary::determinant ? (Term{&builder, id} * inverse).id : inverse.id;
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/autodiff/slopes.hpp ----
 // The slopes that both modes of differentiation multiply by.
 
@@ -3652,6 +3786,85 @@ constexpr int slopes_of_maximum(Builder& builder, int maximum) {
 }
 
 }  // namespace fg::detail
+
+// ---- fusegrad/ops/checks.hpp ----
+// Operations that give their operand back, unless it is an error.
+
+namespace fg::detail::ops {
+
+inline namespace FG_ISA {
+
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
+  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
+}
+
+}  // namespace FG_ISA
+
+// A pivot of an elimination must be positive. A NaN passes.
+struct PositivePivot {
+  static constexpr Refusal refusal = Refusal::pivot;
+  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+// An element of a solution, and whether a tiny pivot has spoiled that.
+struct AccurateSolution {
+  static constexpr Refusal refusal = Refusal::tiny_pivot;
+  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
+    return unless_refused<AccurateSolution>(x, spoiled);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
+    return std::array<Term, 2>{g, {}};
+  }
+};
+
+// A result, after the flaw that it depends on; see graph/flaws.hpp.
+struct Checked {
+  static constexpr Refusal refusal = Refusal::matrix;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  template <class V>
+  FG_VALUE static constexpr V value(V flaw, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(flaw, x)) refuse(refusal, flaw);
+    } else {
+      unless_refused<Checked>(flaw, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// The 0 that a loop's worst flaw starts from. It tells that state from the others.
+struct Flawless : StopGradient {};
+
+// The sum of the probabilities that a sample is drawn from must be finite.
+struct TotalProbability {
+  static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+
+  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
+  template <class V>
+  FG_VALUE static constexpr auto refuses(V x) {
+    using F = simd::Format<V>;
+    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
+           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
+  }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+};
+
+}  // namespace fg::detail::ops
 
 // ---- fusegrad/autodiff/propagate.hpp ----
 // Passes an adjoint from a node to its operands, for each kind of node but a loop's.
@@ -3704,6 +3917,12 @@ class Propagator {
         return through_concat(table, id, g);
       case Kind::cumulate:
         return through_cumulation(table, node, g);
+      case Kind::factor:  // LU factors are passed over, so this is Cholesky's.
+        return through_cholesky(table, id, node, g);
+      case Kind::solve:
+        return through_solve(table, id, node, g);
+      case Kind::pivots:
+        return through_determinant(table, id, node, g);
       case Kind::scatter: {
         const int width = builder_[operand].width;
         const int row = builder_.gather(whole(g, node.width), node.in[1], width);
@@ -3737,6 +3956,7 @@ class Propagator {
   AdjointAlgebra algebra_;
   Hazards hazards_;
   List<bool> active_;
+  bool gives_results_ = false;  // and no values that the function could still reject
 
  private:
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
@@ -3835,9 +4055,54 @@ class Propagator {
       builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
       return;
     }
+    give(table, matrix, {times_transpose(a, b, columns), taken});
+  }
+
+  constexpr int times_transpose(int a, int b, int columns) {
     const int rows = builder_[b].width / columns;
-    const int transposed = add_transpose(builder_, b, rows, columns);
-    give(table, matrix, {add_product(builder_, a, transposed, output_major, rows), taken});
+    return add_product(builder_, a, add_transpose(builder_, b, rows, columns), output_major, rows);
+  }
+
+  // The right sides get A⁻ᵀ g, and A minus that times xᵀ. Each column is a system of its own.
+  constexpr void through_solve(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    const System with = node.system();
+    const int columns = node.columns();
+    const int taken = is_wide(g.taken)
+                          ? as_rows(builder_.sum(as_flags(g.taken), columns), node.order())
+                          : g.taken;
+    const int sides =
+        add_solve(builder_, node.in[0], whole(g, node.width), transposed(with), columns);
+    give(table, node.in[1], {sides, taken});
+    if (!active_[node.in[0]]) return;
+    int left = (-algebra_.term(algebra_.masked({sides, taken}))).id;
+    int right = algebra_.masked({id, taken});
+    if (is_transposed(with)) std::swap(left, right);
+    if (is_triangular(with)) {
+      const int square = times_transpose(left, right, columns);
+      give(table, node.in[0],
+           {lower_triangle(builder_, square, node.order()), algebra_.any(taken)});
+    } else {
+      give_outer(table, builder_[node.in[0]].in[0], left, right, columns, algebra_.any(taken));
+    }
+  }
+
+  constexpr void through_cholesky(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    const int n = node.order();
+    const int lower = lower_triangle(builder_, whole(g, node.width), n);
+    const int inner = lower_half(builder_, add_product(builder_, id, lower, input_major, n), n);
+    const int outer = solve_both_sides(builder_, id, inner, System::lower_transposed, n);
+    give(table, node.in[0],
+         {lower_half(builder_, plus_transpose(builder_, outer, n), n), algebra_.any(g.taken)});
+  }
+
+  constexpr void through_determinant(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    int slopes = slopes_of_determinant(builder_, id);
+    if (gives_results_ && node.summary() == Summary::determinant) {
+      const int singular = add_singularity(builder_, node.in[0], false, node.order());
+      slopes = add_map<ops::Checked>(builder_, {algebra_.masked({singular, g.taken}), slopes});
+    }
+    give(table, builder_[node.in[0]].in[0],
+         {(algebra_.term(g.value) * algebra_.term(slopes)).id, g.taken});
   }
 
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
@@ -3907,6 +4172,7 @@ class ReverseSweep : Propagator {
   // adjoint.
   constexpr void accumulate_gradients(Adjoint seed) {
     AdjointTable table(builder_, end_);
+    gives_results_ = true;
     run(table, seed, none);
   }
 
@@ -4836,6 +5102,9 @@ struct Shape {
   static constexpr int storage = Option;
   static constexpr bool from_last = Option != 0;
   static constexpr bool keeps_factors = Option != 0;
+  static constexpr auto factoring = static_cast<Factoring>(Option);
+  static constexpr auto system = static_cast<System>(Option);
+  static constexpr auto summary = static_cast<Summary>(Option);
   static constexpr bool inputs_first = Option == input_major;
 };
 
@@ -6250,6 +6519,521 @@ struct KernelFor<Kind::accumulate_at> {
       const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
       for (int i = 0; i < Row::width; ++i) sums[row * Row::width + i] += from[Row::offset(i, s)];
     }
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/simd/exponential.hpp ----
+// exp, and the functions built on its range reduction.
+
+#include <numbers>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+// ln 2 in two parts. The first is short, so its product with an exponent is exact.
+template <class V>
+inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
+template <class V>
+inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
+
+// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
+template <class V>
+FG_FORMULA constexpr V expm1_reduced(V r) {
+  const V r2 = r * r;
+  if constexpr (Format<V>::single) {
+    const V low = polynomial(r, 0.499999982, 0.166665437);
+    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
+    return simd::fma(simd::fma(high, r2, low), r2, r);
+  } else {
+    const V even =
+        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const V odd =
+        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    return simd::fma(simd::fma(odd, r, even), r2, r);
+  }
+}
+
+// x - n ln 2
+template <class V>
+FG_FORMULA constexpr V subtract_doublings(V x, V n) {
+  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
+}
+
+// exp(x) / 2^Halvings, which overflows only if the quotient does.
+template <int Halvings, class V>
+FG_FORMULA constexpr V exp_over_two_to(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
+  const V rounder(F::rounder + (2 * F::bias - Halvings));
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (shortcuts::serve<V> && Halvings == 0) {
+    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
+  // 2^n is applied in two halves, which reach both infinity and the subnormals.
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
+template <class V>
+FG_FORMULA constexpr V exp(V x) {
+  return exp_over_two_to<0>(x);
+}
+
+// Half of it is computed, because 2^n can overflow where the result does not.
+template <class V>
+FG_FORMULA constexpr V expm1(V x) {
+  using F = Format<V>;
+  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V small = expm1_reduced(subtract_doublings(bounded, n));
+  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return select(n == V(0), small,
+                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
+}
+
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
+  using F = Format<V>;
+  const V rounder(F::rounder + F::bias);
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
+  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
+}
+
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
+  using F = Format<V>;
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+}
+
+template <class V>
+FG_FORMULA constexpr V sigmoid(V x) {
+  const V e = simd::exp(-simd::abs(x));  // never overflows
+  return select(x < V(0), e, V(1)) / (V(1) + e);
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/simd/logarithm.hpp ----
+// log, and the functions built on it.
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::inline FG_ISA::simd {
+
+// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
+// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
+  using F = Format<V>;
+  using T = typename F::Element;
+  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
+  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
+  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
+
+  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
+  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
+  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
+  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
+  const V s = f / (f + V(2));
+  const V z = s * s;
+  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
+                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
+                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
+  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
+  return simd::fma(e, V(std::numbers::ln2), fraction);
+}
+
+// The other cases would double the work, so only a register that has one pays for them.
+template <class V>
+FG_FORMULA constexpr V log(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
+  using F = Format<V>;
+  const V least(F::least), most(F::most);
+  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
+    return log_of_normal(x, V(0));
+  const auto subnormal = x < least;
+  const V result =
+      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
+  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
+  return select(x > V(0), select(x > most, x, result), not_positive);
+}
+
+// For a finite x above -1. The last term restores what rounding 1 + x loses.
+template <class V>
+FG_FORMULA constexpr V log1p_inside(V x) {
+  const V sum = rounded_here(V(1) + x);
+  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
+}
+
+template <class V>
+FG_FORMULA constexpr V log1p(V x) {
+  using F = Format<V>;
+  const V inside =
+      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
+  return select(x > V(F::most), x, inside);
+}
+
+template <class V>
+FG_FORMULA constexpr V softplus(V x) {
+  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T pow(T base, T exponent) {
+  return std::pow(base, exponent);
+}
+
+// exp(exponent * log(base)) magnifies the error of log, so floats compute it in double. Doubles
+// have no wider type, and use the C library.
+template <class T>
+FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  using V = Lanes<T>;
+  const auto exact = [](T a, T b) { return std::pow(a, b); };
+  // A square and its slope are common, and an array's exponent is known only at run time.
+  if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
+    return select(exponent == V(1), base, base * base);
+  }
+  if constexpr (Format<T>::single) {
+    constexpr int half = lanes_per_register<double>;
+    const auto part = [&]<int From>(Int<From>) FG_INLINE_LAMBDA {
+      const auto widen = [](V x) FG_INLINE_LAMBDA {
+        const auto narrow = half_of<From>(x.raw(), std::make_integer_sequence<int, half>{});
+        return Lanes<double>::from(__builtin_convertvector(narrow, Raw<double>));
+      };
+      const auto wide = simd::exp(widen(exponent) * simd::log(widen(base)));
+      return __builtin_convertvector(wide.raw(), Raw<T, half>);
+    };
+    const V result = V::from(join_halves(part(Int<0>{}), part(Int<half>{}),
+                                         std::make_integer_sequence<int, 2 * half>{}));
+    // Negative bases and the limiting cases all come out as NaN.
+    const V is_number = select(result == result, V(1), V(0));
+    return patch(select(base > V(0), is_number, V(0)) == V(0), result, exact, base, exponent);
+  } else {
+    return patch_lanes<T, decltype(exact)>(V(1), base, base, exponent);
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA::simd
+
+// ---- fusegrad/cpu/kernels/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+
+namespace fg::detail::inline FG_ISA {
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V>) {
+    exchange(static_cast<int>(other), true);
+  } else if (!simd::all(other == V(k), other)) {
+    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  }
+}
+
+template <int N, class Grid>
+FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k));
+    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
+// comparison with the largest element, this does not depend on the units of rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+}
+
+// Lays its result out as graph/linear.hpp says.
+template <int N, bool Exchanges, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
+    if constexpr (Exchanges) {
+      exchange_rows<N, N>(f, k, f.get(N * N + k));
+      lost = simd::select(is_lost<N>(f, k), V(1), lost);
+    }
+    const V pivot = f.get(k * N + k);
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else {
+    factor_lu<N, How == Factoring::lu>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  } else {
+    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/kernels/linear.hpp ----
+// The kernels of linear algebra. A tile takes a register of samples at a time.
+
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// The grid of one matrix.
+template <class T>
+struct Numbers {
+  static constexpr int most_unrolled = 8;
+  static constexpr bool is_contiguous = true;
+
+  T* at;
+
+  FG_INLINE constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
+  FG_INLINE constexpr void set(int element, T value) const { at[element] = value; }
+
+  // It works from the end, so that each step loads the registers that the one before has stored.
+  // Returns the end of what is left.
+  FG_INLINE constexpr int subtract_in_registers(int to, int from, int first, int end,
+                                                T factor) const {
+    while (end - first >= simd::lane_count<T> && !std::is_constant_evaluated()) {
+      end -= simd::lane_count<T>;
+      simd::store(at + to + end, simd::fma(simd::Lanes<T>(-factor), simd::load(at + from + end),
+                                           simd::load(at + to + end)));
+    }
+    return end;
+  }
+};
+
+// The grid of a register of a tile's matrices, which may all be the same.
+template <class T, int Samples>
+struct Registers {
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+
+  T* at;
+
+  FG_INLINE simd::Lanes<T> get(int element) const {
+    if constexpr (Samples == 0) return simd::Lanes<T>(at[element]);
+    return simd::load(at + element * Samples);
+  }
+  FG_INLINE void set(int element, simd::Lanes<T> value) const {
+    simd::store(at + element * Samples, value);
+  }
+};
+
+// Calls work(the grid of the result, that of each operand).
+template <class S, class... Operand>
+FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
+  using T = typename S::Element;
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
+    } else {
+      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+        work(Registers<T, S::samples>{out + s},
+             Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
+                                            Operand::offset(0, s)}...);
+      }
+    }
+  }(std::make_integer_sequence<int, sizeof...(Operand)>{});
+}
+
+template <>
+struct KernelFor<Kind::factor> {
+  template <class S, class Matrix>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::columns>(out, a);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::solve> {
+  template <class S, class Factors, class Sides>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::pivots> {
+  template <class S, class Factors>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
+      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+    });
   }
 };
 
@@ -8020,6 +8804,8 @@ constexpr long long operations_of(Nodes graph, const Node& node) {
   switch (node.traits().work) {
     case Work::product:
       return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::elimination:
+      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
     case Work::operand:
       return graph.at[node.in[0]].width;
     case Work::result:
@@ -8916,6 +9702,10 @@ constexpr auto common_scalar() {
 template <class... A>
 using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
 
+// For a function that gives no integers.
+template <class... A>
+using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
+
 // The compiler prints both widths, as the arguments of this template.
 template <int Expected, int Given>
 constexpr void refuse_width() {
@@ -8947,6 +9737,119 @@ inline constexpr bool widths_broadcast =
 
 }  // namespace detail::inline FG_ISA
 }  // namespace fg
+
+// ---- fusegrad/graph/flaws.hpp ----
+// Follows an error that a node has found, such as a singular matrix, to the results that depend on
+// that node. It is raised only there, so a branch that `where` rejects raises none.
+
+namespace fg::detail {
+
+// A flaw is a node of width 1, whose value is a MatrixFlaw or 0; or it is none.
+class Flaws {
+ public:
+  // Until this is called, there is nothing to follow.
+  constexpr void watch() { watching_ = true; }
+
+  constexpr int of(Builder& builder, int id) {
+    if (!watching_) return none;
+    while (flaws_.size() <= id) flaws_.push(find(builder, flaws_.size()));
+    return flaws_[id];
+  }
+
+  constexpr int checked(Builder& builder, int value) {
+    const int flaw = of(builder, value);
+    if (flaw == none) return value;
+    return add_map<ops::Checked>(builder, {builder.convert(flaw, builder[value].type), value});
+  }
+
+  // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
+  // loop's results then share that flaw.
+  static constexpr int carry(Builder& builder, int flaw) {
+    const int start = add_map<ops::Flawless>(builder, {builder.literal(0, builder[flaw].type)});
+    const int worst = builder.carry(start, 1);
+    builder.set_next(worst, worse(builder, worst, flaw));
+    return worst;
+  }
+
+  static constexpr int worse(Builder& builder, int a, int b) {
+    if (b == none || covers(builder, a, b)) return a;
+    if (a == none || covers(builder, b, a)) return b;
+    return add_map<ops::Max>(builder, {a, builder.convert(b, builder[a].type)});
+  }
+
+ private:
+  // Spares most nodes a flaw of their own. Only the first operands are followed far, which keeps
+  // the search linear.
+  static constexpr bool covers(const Builder& builder, int a, int b) {
+    for (; a > b && builder[a].applies<ops::Max>(); a = builder[a].in[0]) {
+      if (builder[a].in[1] == b) return true;
+    }
+    return a == b;
+  }
+
+  constexpr int known(const Builder& builder, int id) const {
+    const int flaw = id == none ? none : flaws_[id];
+    return flaw != none && builder.is_open(builder[flaw].scope) ? flaw : none;
+  }
+
+  constexpr int find(Builder& builder, int id) {
+    const Node node = builder[id];
+    if (!builder.is_open(node.scope)) return none;
+    if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
+    if (node.applies<ops::Where>()) return of_choice(builder, node);
+    int flaw = own(builder, id);
+    for (const int operand : node.in) flaw = worse(builder, known(builder, operand), flaw);
+    return flaw;
+  }
+
+  static constexpr int own(Builder& builder, int id) {
+    const Node node = builder[id];
+    if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
+      const Term failed{&builder, add_singularity(builder, id, true, node.order())};
+      return (failed * static_cast<double>(MatrixFlaw::indefinite)).id;
+    }
+    if (node.kind == Kind::solve)
+      return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
+    if (node.kind == Kind::pivots && node.summary() == Summary::log_determinant)
+      return add_singularity(builder, node.in[0], false, node.order());
+    return none;
+  }
+
+  // A branch counts if any element takes it.
+  constexpr int of_choice(Builder& builder, const Node& choice) const {
+    int flaw = known(builder, choice.in[0]);
+    for (const int branch : {1, 2}) {
+      const int own = known(builder, choice.in[branch]);
+      if (own == none) continue;
+      const Term condition{&builder, choice.in[0]};
+      const Term taken =
+          branch == 1 ? call<ops::NotEqual>(condition, 0) : call<ops::Not>(condition);
+      const Term any{&builder, builder.convert(builder.sum(taken.id), builder[own].type)};
+      flaw = worse(builder, flaw, call<ops::Where>(any, Term{&builder, own}, 0).id);
+    }
+    return flaw;
+  }
+
+  // What a loop starts from, and what it has carried. A reversed one starts from its forward loop.
+  constexpr int of_loop(Builder& builder, int end) const {
+    const int loop = builder[end].in[0];
+    int flaw = known(builder, loop);
+    for (int id = loop; id < end; ++id) {
+      if (builder[id].kind == Kind::state && builder[id].scope == builder[end].scope)
+        flaw = worse(builder, flaw, known(builder, id));
+    }
+    for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
+      const int start = builder[builder[id].in[0]].in[0];
+      if (builder[start].applies<ops::Flawless>()) flaw = worse(builder, flaw, id);
+    }
+    return flaw;
+  }
+
+  List<int> flaws_{0, 1};  // by node
+  bool watching_ = false;
+};
+
+}  // namespace fg::detail
 
 // ---- fusegrad/trace/patches.hpp ----
 // Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
@@ -9090,6 +9993,7 @@ class Tracer : public Builder {
   constexpr List<int>& steps() { return steps_; }
 
   constexpr Patches& patches() { return patches_; }
+  constexpr Flaws& flaws() { return flaws_; }
 
   // Row `number` of a table whose rows have this width.
   constexpr Spot locate(int number, int rows, int width) {
@@ -9195,6 +10099,7 @@ class Tracer : public Builder {
   List<Entry> leaves_;
   List<int> steps_;
   Patches patches_;
+  Flaws flaws_;
   int last_found_ = 0;
   int draws_ = 0;
 };
@@ -9723,6 +10628,12 @@ struct Reshape {
     return result;
   }
 };
+
+// A plain operand's elements, row by row, as a vector of S.
+template <class S, class A>
+FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+}
 
 // The operand itself, unless it is a column-major matrix.
 template <class A>
@@ -10261,231 +11172,6 @@ constexpr auto cast(A&& x) {
 
 }  // namespace FG_ISA
 }  // namespace fg
-
-// ---- fusegrad/simd/exponential.hpp ----
-// exp, and the functions built on its range reduction.
-
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// ln 2 in two parts. The first is short, so its product with an exponent is exact.
-template <class V>
-inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
-template <class V>
-inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
-
-// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
-template <class V>
-FG_FORMULA constexpr V expm1_reduced(V r) {
-  const V r2 = r * r;
-  if constexpr (Format<V>::single) {
-    const V low = polynomial(r, 0.499999982, 0.166665437);
-    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
-    return simd::fma(simd::fma(high, r2, low), r2, r);
-  } else {
-    const V even =
-        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
-    const V odd =
-        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
-    return simd::fma(simd::fma(odd, r, even), r2, r);
-  }
-}
-
-// x - n ln 2
-template <class V>
-FG_FORMULA constexpr V subtract_doublings(V x, V n) {
-  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
-}
-
-// exp(x) / 2^Halvings, which overflows only if the quotient does.
-template <int Halvings, class V>
-FG_FORMULA constexpr V exp_over_two_to(V x) {
-  using F = Format<V>;
-  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
-  const V rounder(F::rounder + (2 * F::bias - Halvings));
-  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V n = rounded_here(shifted - rounder);
-  const V r = subtract_doublings(x, n);
-  if constexpr (shortcuts::serve<V> && Halvings == 0) {
-    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
-  }
-  // 2^n is applied in two halves, which reach both infinity and the subnormals.
-  const auto both = to_bits(shifted);
-  const auto first = both >> 1;
-  const V half = from_bits<V>(first << F::mantissa_bits);
-  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
-  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
-}
-
-template <class V>
-FG_FORMULA constexpr V exp(V x) {
-  return exp_over_two_to<0>(x);
-}
-
-// Half of it is computed, because 2^n can overflow where the result does not.
-template <class V>
-FG_FORMULA constexpr V expm1(V x) {
-  using F = Format<V>;
-  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
-  const V rounder(F::rounder + (F::bias - 1));
-  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
-  const V n = rounded_here(shifted - rounder);
-  const V small = expm1_reduced(subtract_doublings(bounded, n));
-  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return select(n == V(0), small,
-                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
-}
-
-// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
-// grows with |x|, as it would from rounding x.
-template <int Offset, class V>
-FG_FORMULA constexpr V short_exp_plus(V x) {
-  using F = Format<V>;
-  const V rounder(F::rounder + F::bias);
-  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
-  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
-}
-
-// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
-// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
-template <class V>
-FG_FORMULA constexpr V tanh(V x) {
-  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
-  using F = Format<V>;
-  const V saturated(F::single ? 10 : 20);
-#if !defined(__CUDA_ARCH__)
-  // In a loop over one number, what follows a predicted branch does not wait for x.
-  if constexpr (Scalar<V>) {
-    if (x > saturated) return 1;
-    if (x < -saturated) return -1;
-  }
-#endif
-  const V magnitude = at_most(simd::abs(x), saturated);
-  const V rounder(F::rounder + (F::bias - 1));
-  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
-  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
-  const V z = r * r;
-  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
-                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
-                                     -1382. / 638512875);
-  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
-  const V sum = rounded_here(d + r);
-  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
-}
-
-template <class V>
-FG_FORMULA constexpr V sigmoid(V x) {
-  const V e = simd::exp(-simd::abs(x));  // never overflows
-  return select(x < V(0), e, V(1)) / (V(1) + e);
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/simd/logarithm.hpp ----
-// log, and the functions built on it.
-
-#include <cmath>
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
-// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
-template <class V>
-FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
-  using F = Format<V>;
-  using T = typename F::Element;
-  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
-  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
-  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
-
-  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
-  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
-  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
-  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
-  const V s = f / (f + V(2));
-  const V z = s * s;
-  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
-                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
-                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
-  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
-  return simd::fma(e, V(std::numbers::ln2), fraction);
-}
-
-// The other cases would double the work, so only a register that has one pays for them.
-template <class V>
-FG_FORMULA constexpr V log(V x) {
-  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
-  using F = Format<V>;
-  const V least(F::least), most(F::most);
-  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
-    return log_of_normal(x, V(0));
-  const auto subnormal = x < least;
-  const V result =
-      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
-  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
-  return select(x > V(0), select(x > most, x, result), not_positive);
-}
-
-// For a finite x above -1. The last term restores what rounding 1 + x loses.
-template <class V>
-FG_FORMULA constexpr V log1p_inside(V x) {
-  const V sum = rounded_here(V(1) + x);
-  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
-}
-
-template <class V>
-FG_FORMULA constexpr V log1p(V x) {
-  using F = Format<V>;
-  const V inside =
-      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
-  return select(x > V(F::most), x, inside);
-}
-
-template <class V>
-FG_FORMULA constexpr V softplus(V x) {
-  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T pow(T base, T exponent) {
-  return std::pow(base, exponent);
-}
-
-// exp(exponent * log(base)) magnifies the error of log, so floats compute it in double. Doubles
-// have no wider type, and use the C library.
-template <class T>
-FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
-  using V = Lanes<T>;
-  const auto exact = [](T a, T b) { return std::pow(a, b); };
-  // A square and its slope are common, and an array's exponent is known only at run time.
-  if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
-    return select(exponent == V(1), base, base * base);
-  }
-  if constexpr (Format<T>::single) {
-    constexpr int half = lanes_per_register<double>;
-    const auto part = [&]<int From>(Int<From>) FG_INLINE_LAMBDA {
-      const auto widen = [](V x) FG_INLINE_LAMBDA {
-        const auto narrow = half_of<From>(x.raw(), std::make_integer_sequence<int, half>{});
-        return Lanes<double>::from(__builtin_convertvector(narrow, Raw<double>));
-      };
-      const auto wide = simd::exp(widen(exponent) * simd::log(widen(base)));
-      return __builtin_convertvector(wide.raw(), Raw<T, half>);
-    };
-    const V result = V::from(join_halves(part(Int<0>{}), part(Int<half>{}),
-                                         std::make_integer_sequence<int, 2 * half>{}));
-    // Negative bases and the limiting cases all come out as NaN.
-    const V is_number = select(result == result, V(1), V(0));
-    return patch(select(base > V(0), is_number, V(0)) == V(0), result, exact, base, exponent);
-  } else {
-    return patch_lanes<T, decltype(exact)>(V(1), base, base, exponent);
-  }
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
 
 // ---- fusegrad/ops/activations.hpp ----
 // Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
@@ -13089,7 +13775,8 @@ struct Trace {
       }
     });
     for (int i = 0; i < parts.size(); ++i) {
-      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
+      if (parts[i] == none) continue;
+      tracer.add_result(Node::output(i, tracer.flaws().checked(tracer, parts[i])));
     }
     return freeze<Capacity>(tracer);
   }
@@ -13468,13 +14155,17 @@ constexpr C add_loop(Tracer& tracer, int count, C state, Step step, LoopKind kin
   for_each_part(state, [&]<class Part>(Part& part) {
     part = Part(tracer, tracer.carry(part.node_in(tracer), Part::width));
   });
+  int flaw = none;
   zip_parts(state, step(state, number), [&](const auto& part, const auto& value) {
     tracer.set_next(part.node_in(tracer), value.node_in(tracer));
+    flaw = Flaws::worse(tracer, flaw, tracer.flaws().of(tracer, value.node_in(tracer)));
   });
+  if (flaw != none) flaw = Flaws::carry(tracer, flaw);
   const int end = tracer.close_loop();
   for_each_part(state, [&]<class Part>(Part& part) {
     part = Part(tracer, tracer.final_value(part.node_in(tracer), end));
   });
+  if (flaw != none) tracer.final_value(flaw, end);
   return state;
 }
 
@@ -13682,6 +14373,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     int step = none;
     detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
+          row = tracer.flaws().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });
@@ -16038,6 +16730,14 @@ class ForwardSweep {
                              : scaled(slopes, operand, builder_[operand].width);
         return builder_.sum(each, node.width);
       }
+      case Kind::factor:
+        if (node.factoring() != Factoring::cholesky) return dense(operand);
+        return through_cholesky(replay_[id], dense(operand));
+      case Kind::solve:
+        return through_solve(replay_[id], original);
+      case Kind::pivots:
+        return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
+                           output_major, directions_);
       case Kind::state:
         node.in[0] = spread(operand, width);
         return builder_.add_copy(node);
@@ -16137,21 +16837,46 @@ class ForwardSweep {
 
   constexpr int through_product(const Node node, const Node& original) {
     const int columns = node.columns();
-    const int rows = node.width / columns;
-    const int depth = builder_[node.in[1]].width / columns;
     int total = tangent(original.in[1]);
     if (total != none) {
       total = add_product(builder_, node.in[0], total, node.left_major(), columns * directions_);
     }
-    int left = tangent(original.in[0]);
+    const int left = tangent(original.in[0]);
     if (left == none) return total;
-    if (directions_ == 1) {
-      return add(total, add_product(builder_, left, node.in[1], node.left_major(), columns));
-    }
+    return add(total, tangent_times(left, node.in[1], node.left_major(), columns));
+  }
+
+  constexpr int tangent_times(int left, int right, Major major, int columns) {
+    if (directions_ == 1) return add_product(builder_, left, right, major, columns);
+    const int depth = builder_[right].width / columns;
+    const int rows = builder_[left].width / depth / directions_;
     // The transposed product, which has the directions in its columns.
-    if (node.left_major() == output_major) left = add_transpose(builder_, left, rows, depth);
-    const int transposed = add_product(builder_, node.in[1], left, input_major, rows * directions_);
-    return add(total, add_transpose(builder_, transposed, columns, rows));
+    if (major == output_major) left = add_transpose(builder_, left, rows, depth);
+    const int transposed = add_product(builder_, right, left, input_major, rows * directions_);
+    return add_transpose(builder_, transposed, columns, rows);
+  }
+
+  // dx = A⁻¹ (db - dA x)
+  constexpr int through_solve(int id, const Node& original) {
+    const System with = original.system();
+    int sides = tangent(original.in[1]);
+    if (int matrix = tangent(original.in[0]); matrix != none) {
+      if (is_triangular(with))
+        matrix = lower_triangle(builder_, matrix, original.order(), directions_);
+      const Major major = is_transposed(with) ? input_major : output_major;
+      sides = add(sides, (-term(tangent_times(matrix, id, major, original.columns()))).id);
+    }
+    if (sides == none) return none;
+    return add_solve(builder_, builder_[id].in[0], sides, with, original.columns() * directions_);
+  }
+
+  // dL = L half(L⁻¹ dA L⁻ᵀ), where dA is the symmetric matrix of the lower triangle.
+  constexpr int through_cholesky(int lower, int matrix) {
+    const int n = builder_[lower].order();
+    const int symmetric = plus_transpose(builder_, lower_half(builder_, matrix, n, directions_), n);
+    const int inner = solve_both_sides(builder_, lower, symmetric, System::lower, n);
+    return add_product(builder_, lower, lower_half(builder_, inner, n, directions_), output_major,
+                       n * directions_);
   }
 
   Builder& builder_;
@@ -16636,6 +17361,90 @@ auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
 }
 
 }  // namespace fg::inline FG_ISA
+
+// ---- fusegrad/codegen/c_linear.hpp ----
+// The C of linear algebra, which follows cpu/kernels/elimination.hpp. Each text writes `y` from `a`
+// and `b`, for matrices of order `n` and `m` right sides. T is the element type.
+
+#include <string>
+
+namespace fg::detail {
+
+inline constexpr const char* c_cholesky = R"(for (int j = 0; j < n; ++j) {
+  for (int i = 0; i < j; ++i) y[i * n + j] = 0;
+  for (int i = j; i < n; ++i) {
+    T rest = a[i * n + j];
+    for (int k = 0; k < j; ++k) rest -= y[i * n + k] * y[j * n + k];
+    y[i * n + j] = i > j ? rest / y[j * n + j] : rest < 0 ? 0 : sqrt{f}(rest);
+  }
+}
+)";
+
+inline constexpr const char* c_pivoting = R"(  T terms = 0;
+  for (int i = k + 1; i < n; ++i) if (fabs{f}(y[i * n + k]) > fabs{f}(y[p * n + k])) p = i;
+  for (int j = 0; j < n; ++j) { const T s = y[k * n + j]; y[k * n + j] = y[p * n + j]; y[p * n + j] = s; }
+  for (int j = 0; j < k; ++j) terms += fabs{f}(y[k * n + j] * y[j * n + k]);
+  if (fabs{f}(y[k * n + k]) <= terms / (T)(1LL << (sizeof(T) == 4 ? 21 : 50))) y[n * n + n] = 1;
+)";
+
+// Templates, so that only a program that exports compiles them.
+template <class Text = std::string>
+Text c_factor(Factoring how) {
+  if (how == Factoring::cholesky) return c_cholesky;
+  return Text(R"(for (int i = 0; i < n * n; ++i) y[i] = a[i];
+y[n * n + n] = 0;
+for (int k = 0; k < n; ++k) {
+  int p = k;
+)") + (how == Factoring::lu ? c_pivoting : "") +
+         R"(  y[n * n + k] = (T)p;
+  for (int i = k + 1; i < n && y[k * n + k] != 0; ++i) {
+    y[i * n + k] /= y[k * n + k];
+    for (int j = k + 1; j < n; ++j) y[i * n + j] -= y[i * n + k] * y[k * n + j];
+  }
+}
+)";
+}
+
+template <class Text = std::string>
+Text c_solve(System with) {
+  const bool transposed = is_transposed(with);
+  const Text down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
+  const Text up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
+  const auto substitute = [&](bool lower, bool divides) {
+    return (lower != transposed ? down + "  for (int k = 0; k < i; ++k)"
+                                : up + "  for (int k = n - 1; k > i; --k)") +
+           " y[i * m + j] -= " + (transposed ? "a[k * n + i]" : "a[i * n + k]") +
+           " * y[k * m + j];\n" + (divides ? "  y[i * m + j] /= a[i * n + i];\n}\n" : "}\n");
+  };
+  const char* exchange = R"(  const int p = (int)a[n * n + i];
+  const T s = y[i * m + j]; y[i * m + j] = y[p * m + j]; y[p * m + j] = s;
+}
+)";
+  const Text copy = "for (int i = 0; i < n * m; ++i) y[i] = b[i];\n";
+  if (is_triangular(with)) return copy + substitute(true, true);
+  return transposed ? copy + substitute(false, true) + substitute(true, false) + up + exchange
+                    : copy + down + exchange + substitute(true, false) + substitute(false, true);
+}
+
+constexpr const char* c_summary(Summary what) {
+  if (what == Summary::any_zero)
+    return "y[0] = 0;\nfor (int k = 0; k < n; ++k) if (a[k * n + k] == 0) y[0] = 1;\n";
+  if (what == Summary::determinant) {
+    return R"(y[0] = 1;
+for (int k = 0; k < n; ++k) y[0] *= (int)a[n * n + k] == k ? a[k * n + k] : -a[k * n + k];
+)";
+  }
+  return R"(int negative = 0;
+y[0] = 0;
+for (int k = 0; k < n; ++k) {
+  negative ^= (a[k * n + k] < 0) ^ ((int)a[n * n + k] != k);
+  y[0] += log{f}(fabs{f}(a[k * n + k]));
+}
+if (negative) y[0] = NAN;
+)";
+}
+
+}  // namespace fg::detail
 
 // ---- fusegrad/io/numbers.hpp ----
 // Numbers as text, whatever the locale.
@@ -17519,6 +18328,12 @@ class CWriter {
                              : message_of(head.columns(), "; i < ", head.width, "; ++i) "),
             at(out, "i"),
             " += ", at(out, message_of(head.from_last() ? "i + " : "i - ", head.columns())), ";");
+      case Kind::factor:
+        return write_block(out, c_factor(head.factoring()));
+      case Kind::solve:
+        return write_block(out, c_solve(head.system()));
+      case Kind::pivots:
+        return write_block(out, c_summary(head.summary()));
       case Kind::record:
         return for_each_element(node_at(b).width, [&](const std::string& i) {
           line(at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
@@ -17537,6 +18352,24 @@ class CWriter {
         // clang-format on
         fail("export_c cannot write the step \"", head.traits().name, "\"");
     }
+  }
+
+  // Gives a text of c_linear.hpp the names that it uses.
+  void write_block(int out, std::string text) {
+    const Node& head = node_at(out);
+    const bool has_sides = head.in[1] != none;
+    line("{"), ++depth_;
+    line("typedef ", c_type(head.type), " T;");
+    line("const int n = ", head.order(), has_sides ? message_of(", m = ", head.columns()) : "",
+         ";");
+    line("const T *a = &", at(out + 1), has_sides ? ", *b = &" + at(out + 2) : "", ";");
+    line("T *y = &", at(out), ";");
+    for (std::size_t field = 0; (field = text.find("{f}")) != text.npos;)
+      text.replace(field, 3, head.type == Type::f32 ? "f" : "");
+    for (std::size_t first = 0, end = 0; (end = text.find('\n', first)) != text.npos;
+         first = end + 1)
+      line(text.substr(first, end - first));
+    --depth_, line("}");
   }
 
   void open_scan(int position) {
@@ -18479,61 +19312,6 @@ constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
 
 }  // namespace fg::inline FG_ISA
 
-// ---- fusegrad/ops/checks.hpp ----
-// Operations that give their operand back, unless it is an error.
-
-namespace fg::detail::ops {
-
-inline namespace FG_ISA {
-
-template <class Op, class V, class... Same>
-FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
-  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
-  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
-}
-
-}  // namespace FG_ISA
-
-// A pivot of an elimination must be positive. A NaN passes.
-struct PositivePivot {
-  static constexpr Refusal refusal = Refusal::pivot;
-  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-// An element of a solution, and whether a tiny pivot has spoiled that.
-struct AccurateSolution {
-  static constexpr Refusal refusal = Refusal::tiny_pivot;
-  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
-    return unless_refused<AccurateSolution>(x, spoiled);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
-    return std::array<Term, 2>{g, {}};
-  }
-};
-
-// The sum of the probabilities that a sample is drawn from must be finite.
-struct TotalProbability {
-  static constexpr Refusal refusal = Refusal::logits;
-  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
-
-  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
-  template <class V>
-  FG_VALUE static constexpr auto refuses(V x) {
-    using F = simd::Format<V>;
-    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
-           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
-  }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
-};
-
-}  // namespace fg::detail::ops
-
 // ---- fusegrad/simd/finite.hpp ----
 // Checks that the numbers of an array are finite, or small.
 
@@ -19385,7 +20163,7 @@ namespace detail::inline FG_ISA {
 struct Interpolate {
   template <class X, class Xs, class Ys>
   static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
-    using S = Scalar<X, Xs, Ys>;
+    using S = RealScalar<X, Xs, Ys>;
     using Column = Var<width_of<Xs>, S>;
     const Var<width_of<X>, S> points(tracer, intern_row_major<S>(tracer, x));
     const Column knots(tracer, intern<S>(tracer, xs));
@@ -19398,20 +20176,17 @@ struct Interpolate {
 
   template <class X, class Xs, class Ys>
   static constexpr auto plain(const X& x, const Xs& xs, const Ys& ys) {
-    using S = Scalar<X, Xs, Ys>;
+    using S = RealScalar<X, Xs, Ys>;
     using T = Stored<S>;
-    const auto points = flattened<T, MatrixShape{}>(Reshape<0>::plain(x));
-    const auto knots = flattened<T, MatrixShape{}>(Reshape<0>::plain(xs));
-    const auto values = flattened<T, MatrixShape{}>(Reshape<0>::plain(ys));
+    const auto points = flat_as<T>(x);
+    const auto knots = flat_as<T>(xs);
+    const auto values = flat_as<T>(ys);
     PlainShaped<width_of<X>, shape_of<X>.rows, S> result;
     for (int i = 0; i < width_of<X>; ++i) result.values[i] = at(points[i], knots, values);
     return result;
   }
 
  private:
-  template <class... A>
-  using Scalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
-
   template <class Column>
   static constexpr auto at(const auto& x, const Column& xs, const Column& ys) {
     const auto left = cast<Index>(clamp(sum(xs <= x) - 1, 0, Column::width - 2));
@@ -19443,8 +20218,202 @@ constexpr auto interp(X&& x, Xs&& xs, Ys&& ys) {
 }  // namespace FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/functions/linear.hpp ----
+// Solves, inverses, determinants and the Cholesky factor. Each is a node or two, whatever its size.
+
+#include <tuple>
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// The next three take values that are all traced or all plain, flat, and of one real type.
+
+template <Factoring How, int N, class A>
+constexpr auto factors_of(const A& a) {
+  constexpr int width = width_of_factors(How, N);
+  if constexpr (Traced<A>) {
+    return Var<width, ScalarOf<A>>(a.tracer(), add_factors(a.tracer(), a.node(), How, N));
+  } else {
+    PlainOf<width, ScalarOf<A>> f;
+    factor<How, N>(Numbers{f.data()}, Numbers{a.data()});
+    return f;
+  }
+}
+
+template <System With, int N, class F, class B>
+constexpr B solved(const F& f, const B& b) {
+  if constexpr (Traced<B>) {
+    return B(b.tracer(), add_solve(b.tracer(), f.node(), b.node(), With, B::width / N));
+  } else {
+    B x;
+    solve_system<With, N, B::width / N>(Numbers{x.data()}, Numbers{f.data()}, Numbers{b.data()});
+    return x;
+  }
+}
+
+template <Summary What, int N, class F>
+constexpr auto summary_of(const F& f) {
+  if constexpr (Traced<F>) {
+    return Var<1, ScalarOf<F>>(f.tracer(), add_summary(f.tracer(), f.node(), What, N));
+  } else {
+    return PlainOf<1, ScalarOf<F>>{{summarise_pivots<What, N>(Numbers{f.data()})}};
+  }
+}
+
+// Plain factors are checked at once, and traced ones where their results are used.
+template <MatrixFlaw Flaw, int N, class F>
+constexpr const F& regular(const F& f) {
+  if constexpr (Traced<F>) {
+    f.tracer().flaws().watch();
+  } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
+                               : f[F::width - 1] != 0) {
+    refuse(Refusal::matrix, static_cast<int>(Flaw));
+  }
+  return f;
+}
+
+// Hands Formula its operands in that form. Its result gets these rows.
+template <class Formula, int Rows>
+struct OnFlatValues {
+  template <class... A>
+  static constexpr auto traced(Tracer& tracer, const A&... operands) {
+    using S = RealScalar<A...>;
+    // A braced list fixes the order of the nodes.
+    const std::tuple<Var<width_of<A>, S>...> flat{
+        {tracer, intern_row_major<S>(tracer, operands)}...};
+    return dispatch<Reshape<Rows>>(std::apply(Formula{}, flat));
+  }
+
+  template <class... A>
+  static constexpr auto plain(const A&... operands) {
+    return Reshape<Rows>::plain(Formula{}(flat_as<RealScalar<A...>>(operands)...));
+  }
+};
+
+template <int N>
+struct SolveGeneral {
+  constexpr auto operator()(const auto& a, const auto& b) const {
+    return solved<System::general, N>(
+        regular<MatrixFlaw::singular, N>(factors_of<Factoring::lu, N>(a)), b);
+  }
+};
+
+template <int N, System With>
+struct SolveTriangular {
+  constexpr auto operator()(const auto& l, const auto& b) const {
+    return solved<With, N>(regular<MatrixFlaw::singular, N>(l), b);
+  }
+};
+
+template <int N>
+struct Inverse {
+  template <class A>
+  constexpr auto operator()(const A& a) const {
+    if constexpr (Traced<A>) {
+      return SolveGeneral<N>{}(a, A(a.tracer(), add_identity(a.tracer(), N, type_of<ScalarOf<A>>)));
+    } else {
+      return SolveGeneral<N>{}(a, flat_as<ScalarOf<A>>(eye<N, typename A::value_type>()));
+    }
+  }
+};
+
+template <int N, Summary What>
+struct Determinant {
+  template <class A>
+  constexpr auto operator()(const A& a) const {
+    const auto f = factors_of<Factoring::lu, N>(a);
+    // A determinant of 0 is no error, but its derivative is one.
+    if constexpr (Traced<A> || What == Summary::log_determinant)
+      regular<MatrixFlaw::singular, N>(f);
+    return summary_of<What, N>(f);
+  }
+};
+
+template <int N>
+struct Cholesky {
+  constexpr auto operator()(const auto& a) const {
+    return regular<MatrixFlaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
+  }
+};
+
+template <class A>
+inline constexpr int order_of = shape_of<Bare<A>>.rows;
+
+// A square matrix, and right sides with as many rows.
+template <class A, class B = A>
+constexpr bool check_system() {
+  constexpr MatrixShape shape = shape_of<Bare<A>>;
+  constexpr bool square = shape.rows > 0 && shape.rows == shape.cols;
+  static_assert(square, "fg: a square matrix was needed first, but another shape came");
+  constexpr int rows = Matrix<B> ? order_of<B> : width_of<B>;
+  return square && check_width<square ? shape.rows : rows, rows>();
+}
+
+// Like is the operand whose shape the result has, or void for one number.
+template <class Formula, class Like, class... A>
+constexpr auto on_system(A&&... operands) {
+  if constexpr (check_system<A...>()) {
+    return dispatch<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
+  } else {
+    return (static_cast<void>(operands), ..., std::get<sizeof...(A) - 1>(std::tie(operands...)));
+  }
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The x with a * x = b, for any regular a and a vector or matrix b.
+template <detail::Operand A, detail::Operand B>
+constexpr auto solve_general(A&& a, B&& b) {
+  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                         std::forward<B>(b));
+}
+
+/// The same for the lower triangle of l; the rest of l is not read.
+template <detail::Operand L, detail::Operand B>
+constexpr auto solve_triangular(L&& l, B&& b) {
+  using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
+  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+}
+
+/// The x with transpose(l) * x = b, for the lower triangle of l.
+template <detail::Operand L, detail::Operand B>
+constexpr auto solve_triangular_transposed(L&& l, B&& b) {
+  using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
+  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+}
+
+template <detail::Operand A>
+constexpr auto inverse(A&& a) {
+  return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(std::forward<A>(a));
+}
+
+template <detail::Operand A>
+constexpr auto det(A&& a) {
+  using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
+  return detail::on_system<Formula, void>(std::forward<A>(a));
+}
+
+/// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
+template <detail::Operand A>
+constexpr auto logdet(A&& a) {
+  using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
+  return detail::on_system<Formula, void>(std::forward<A>(a));
+}
+
+/// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
+template <detail::Operand A>
+constexpr auto cholesky(A&& a) {
+  return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(std::forward<A>(a));
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
 // ---- fusegrad/functions/solve.hpp ----
-// Solves a small positive-definite system.
+// Solves a positive-definite system.
 
 #include <array>
 #include <utility>
@@ -19452,35 +20421,31 @@ constexpr auto interp(X&& x, Xs&& xs, Ys&& ys) {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Gauss-Jordan elimination on the rows of [a b]. A symmetric positive-definite matrix needs no
-// pivoting, and so no branch.
-template <int N, int Columns>
-struct Solve {
-  template <class A, class B>
-  static constexpr auto traced(Tracer& tracer, const A& a, const B& b) {
-    using S = Scalar<A, B>;
-    const VarMat<N, N, S> matrix(tracer, intern_row_major<S>(tracer, a));
-    const VarMat<N, Columns, S> sides(tracer, intern_row_major<S>(tracer, b));
-    return dispatch<Reshape<shape_of<B>.rows>>(eliminate(matrix, sides, each_row));
-  }
-
-  template <class A, class B>
-  static constexpr auto plain(const A& a, const B& b) {
-    using T = Stored<Scalar<A, B>>;
-    const auto solution = eliminate(reshape<N, N>(cast<T>(Reshape<0>::plain(a))),
-                                    reshape<N, Columns>(cast<T>(Reshape<0>::plain(b))), each_row);
-    PlainShaped<N * Columns, shape_of<B>.rows, Scalar<A, B>> result;
-    for (int i = 0; i < N * Columns; ++i) result.values[i] = solution.values[i];
-    return result;
+// A symmetric positive-definite matrix needs no pivoting, and so no branch.
+template <int N>
+class Solve {
+ public:
+  template <class B>
+  constexpr auto operator()(const auto& flat, const B& sides) const {
+    constexpr int columns = B::width / N;
+    const auto a = reshape<N, N>(flat);
+    const auto b = reshape<N, columns>(sides);
+    const auto [x, grew] = [&] {
+      if constexpr (N <= most_unrolled) {
+        return eliminate<columns>(a, b, std::make_integer_sequence<int, N>{});
+      } else {
+        return by_factors(flat, sides);
+      }
+    }();
+    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, columns>(x), b));
   }
 
  private:
-  static constexpr std::make_integer_sequence<int, N> each_row{};
+  // So few unknowns fuse with what is around them.
+  static constexpr int most_unrolled = 4;
 
-  template <class A, class B>
-  using Scalar = std::conditional_t<Real<CommonScalar<A, B>>, CommonScalar<A, B>, Weak>;
-
-  template <int... Row>
+  // Gauss-Jordan elimination on the rows of [a b].
+  template <int Columns, int... Row>
   static constexpr auto eliminate(const auto& a, const auto& b,
                                   std::integer_sequence<int, Row...> /*rows*/) {
     std::array rows{concat(a.at(Row), b.at(Row))...};
@@ -19493,8 +20458,15 @@ struct Solve {
         if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
       }
     }
-    const auto x = concat(slice<N, Columns>(rows[Row])...);
-    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, Columns>(x), b));
+    return std::pair(concat(slice<N, Columns>(rows[Row])...), grew);
+  }
+
+  static constexpr auto by_factors(const auto& a, const auto& b) {
+    const auto f = factors_of<Factoring::lu_without_exchanges, N>(a);
+    const auto pivots = stop_gradient(dispatch<Slice<0, N, N + 1>>(f));
+    const auto positive = elementwise<ops::PositivePivot>((fg::min)(pivots)) > 0;
+    const auto grew = sum(pivots > 16 * fg::abs(dispatch<Slice<0, N, N + 1>>(a)));
+    return std::pair(solved<System::general, N>(f, b), positive * grew);
   }
 
   // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
@@ -19502,7 +20474,7 @@ struct Solve {
   static constexpr auto misses(const auto& a, const X& x, const auto& b) {
     constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
     const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
-    return sum(fg::abs(matmul(a, x) - b) > as_columns<Columns>(allowed));
+    return sum(fg::abs(matmul(a, x) - b) > as_columns<X::cols()>(allowed));
   }
 };
 
@@ -19513,17 +20485,8 @@ inline namespace FG_ISA {
 /// The x with a * x = b, for a positive-definite a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
 constexpr auto solve(A&& a, B&& b) {
-  constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
-  constexpr int rows =
-      detail::Matrix<B> ? detail::shape_of<detail::Bare<B>>.rows : detail::width_of<B>;
-  constexpr bool square = shape.rows > 0 && shape.rows == shape.cols;
-  static_assert(square, "fg: solve needs a square matrix first, but got another shape");
-  if constexpr (square && detail::check_width<square ? shape.rows : rows, rows>()) {
-    return detail::dispatch<detail::Solve<rows, detail::width_of<B> / rows>>(std::forward<A>(a),
-                                                                             std::forward<B>(b));
-  } else {
-    return b;
-  }
+  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                  std::forward<B>(b));
 }
 
 }  // namespace FG_ISA
@@ -19560,7 +20523,7 @@ constexpr void write_run(Whole& whole, int first, const Part& part) {
       whole.overwrite(tracer, Whole::width, {position(first + i)}, tracer.slice(node, i, run));
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
-    const auto copy = flattened<typename Whole::value_type, MatrixShape{}>(Reshape<0>::plain(part));
+    const auto copy = flat_as<typename Whole::value_type>(part);
     for (int i = 0; i < count; ++i) whole.values[position(first + i)] = copy.values[i];
   }
 }
@@ -20000,6 +20963,8 @@ class Describer {
         return width_of(node.in[0]);
       case Work::product:
         return 2 * width_of(id) * width_of(node.in[1]) / node.columns();
+      case Work::elimination:
+        return 2 * static_cast<std::size_t>(operations_of(plan_.graph, node));
       case Work::nothing:
         break;
     }
@@ -26973,6 +27938,60 @@ struct StageFor<Kind::output_length> {
     const Index steps = Steps::at(block, 0, 0);
     block.refused = steps != length;
     if (block.refused && thread() == 0) raise(header().verdict, Refusal::trajectory, steps, length);
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/linear.hpp ----
+// The stages of linear algebra, in which a thread takes one sample's matrix.
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+template <class Memory>
+struct Grid {
+  using T = typename Memory::Element;
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+  static constexpr int stride = Memory::pitch == 0 ? 1 : Memory::pitch;
+
+  T* at;
+
+  template <class B>
+  FG_DEVICE Grid(const B& block, int sample) : at(&Memory::at(block, 0, sample)) {}
+
+  FG_FORMULA T get(int element) const { return at[element * stride]; }
+  FG_FORMULA void set(int element, T value) const { at[element * stride] = value; }
+};
+
+template <>
+struct StageFor<Kind::factor> {
+  template <class S, class Out, class Matrix, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
+      factor<S::factoring, S::columns>(Grid<Out>(block, s), Grid<Matrix>(block, s));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::solve> {
+  template <class S, class Out, class Factors, class Sides, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
+      solve_system<S::system, S::width / S::columns, S::columns>(
+          Grid<Out>(block, s), Grid<Factors>(block, s), Grid<Sides>(block, s));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::pivots> {
+  template <class S, class Out, class Factors, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int /*element*/, int s) {
+      return summarise_pivots<S::summary, S::columns>(Grid<Factors>(block, s));
+    });
   }
 };
 

@@ -21,7 +21,7 @@ include(Backend.cmake)
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 # These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
 if(NOT FUSEGRAD_TESTS)
-  list(APPEND unoptimised_groups arguments derivatives inspect losses matrices nested physics
+  list(APPEND unoptimised_groups arguments derivatives inspect linear losses matrices nested physics
        random_graphs transformer views xtensor)
 endif()
 

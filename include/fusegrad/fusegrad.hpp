@@ -31,6 +31,7 @@
 #include "fusegrad/functions/integrators.hpp"
 #include "fusegrad/functions/interp.hpp"
 #include "fusegrad/functions/lift.hpp"
+#include "fusegrad/functions/linear.hpp"
 #include "fusegrad/functions/matrices.hpp"
 #include "fusegrad/functions/noise.hpp"
 #include "fusegrad/functions/reductions.hpp"

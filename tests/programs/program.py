@@ -78,6 +78,7 @@ class Program(Statements):
             self.derivative: 2.5 * (nest and self.scope.derivatives < 2),
             self.overwrite: 5 * self.physical,
             self.look_up: 2 * self.physical,
+            self.decompose: 8 * self.physical,
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)

@@ -6,7 +6,7 @@ import random
 import re
 
 from values import SIDES, WIDTHS, Value, Writer
-from vocabulary import BOUNDED, LINEAR, LOGSUMEXP, POLES, REDUCTIONS, STEADY, UNARY
+from vocabulary import BOUNDED, LINEAR, LINEAR_ALGEBRA, LOGSUMEXP, POLES, REDUCTIONS, STEADY, UNARY
 
 MOST_WIDTH = 160
 
@@ -210,6 +210,26 @@ class Statements(Writer):
         cpp = f"fg::solve({{0}} * fg::transpose({{0}}) + fg::eye<{n}, T>(), {{1}})"
         py = f"torch.linalg.inv({{0}} @ {{0}}.T + torch.eye({n})) @ {{1}}"
         self.let(b.shape, cpp, py, root, b)
+
+    def decompose(self) -> None:
+        """Its matrix is regular, and has large elements off the diagonal, so rows change places."""
+        n = self.rng.choice([2, 3, 5, 9])
+        root = self.let((n, n), "fg::sin({0})", "torch.sin({0})", self.shaped((n, n), clean=True))
+        positive = f"{{0}} * fg::transpose({{0}}) / {n} + fg::eye<{n}, T>()"
+        skew = " + 2 * ({0} - fg::transpose({0}))", " + 2 * ({0} - {0}.T)"
+        py = f"{{0}} @ {{0}}.T / {n} + torch.eye({n})"
+        name = self.rng.choice(list(LINEAR_ALGEBRA))
+        self.features.add(name)
+        if name in ("solve_general", "inverse", "det", "logdet"):
+            positive, py = positive + skew[0], py + skew[1]
+        a = self.let((n, n), positive, py, self.traced(root))
+        if name.startswith("solve"):
+            b = self.shaped(self.rng.choice([(n,), (n, 2), (n, 9)]))
+            self.let(b.shape, f"fg::{name}({{0}}, {{1}})", LINEAR_ALGEBRA[name], a, b)
+        else:
+            cpp = f"fg::det({{0}} / {n**0.5:.1f})" if name == "det" else f"fg::{name}({{0}})"
+            py = LINEAR_ALGEBRA[name].replace("SCALE", f"{n**0.5:.1f}")
+            self.let((1,) if "det" in name else (n, n), cpp, py, a)
 
     def noise(self) -> None:
         a = self.traced(self.pick())

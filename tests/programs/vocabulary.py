@@ -50,6 +50,16 @@ REDUCTIONS = [
     ("fg::min({0})", "{0}.amin()"),
     ("fg::norm({0} + 0.3)", "(({0} + 0.3) ** 2).sum().sqrt()"),
 ]
+LINEAR_ALGEBRA = {
+    "solve": "torch.linalg.inv({0}) @ {1}",
+    "solve_general": "torch.linalg.inv({0}) @ {1}",
+    "solve_triangular": "torch.linalg.inv({0}.tril()) @ {1}",
+    "solve_triangular_transposed": "torch.linalg.inv({0}.tril().T) @ {1}",
+    "inverse": "torch.linalg.inv({0})",
+    "det": "torch.linalg.det({0} / SCALE)",
+    "logdet": "torch.linalg.det({0}).log()",
+    "cholesky": "torch.linalg.cholesky({0}.tril() + {0}.tril(-1).T)",
+}
 LOGSUMEXP = ("fg::logsumexp({0})", "{0}.flatten().logsumexp(0)")
 
 # In C++, these reject an infinite value or slope where {0} is not positive. Python has none.

@@ -5,6 +5,7 @@
 #include "fusegrad/autodiff/activity.hpp"
 #include "fusegrad/autodiff/funnels.hpp"
 #include "fusegrad/autodiff/hazards.hpp"
+#include "fusegrad/autodiff/linear.hpp"
 #include "fusegrad/autodiff/slopes.hpp"
 #include "fusegrad/graph/replay.hpp"
 
@@ -88,6 +89,14 @@ class ForwardSweep {
                              : scaled(slopes, operand, builder_[operand].width);
         return builder_.sum(each, node.width);
       }
+      case Kind::factor:
+        if (node.factoring() != Factoring::cholesky) return dense(operand);
+        return through_cholesky(replay_[id], dense(operand));
+      case Kind::solve:
+        return through_solve(replay_[id], original);
+      case Kind::pivots:
+        return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
+                           output_major, directions_);
       case Kind::state:
         node.in[0] = spread(operand, width);
         return builder_.add_copy(node);
@@ -187,21 +196,46 @@ class ForwardSweep {
 
   constexpr int through_product(const Node node, const Node& original) {
     const int columns = node.columns();
-    const int rows = node.width / columns;
-    const int depth = builder_[node.in[1]].width / columns;
     int total = tangent(original.in[1]);
     if (total != none) {
       total = add_product(builder_, node.in[0], total, node.left_major(), columns * directions_);
     }
-    int left = tangent(original.in[0]);
+    const int left = tangent(original.in[0]);
     if (left == none) return total;
-    if (directions_ == 1) {
-      return add(total, add_product(builder_, left, node.in[1], node.left_major(), columns));
-    }
+    return add(total, tangent_times(left, node.in[1], node.left_major(), columns));
+  }
+
+  constexpr int tangent_times(int left, int right, Major major, int columns) {
+    if (directions_ == 1) return add_product(builder_, left, right, major, columns);
+    const int depth = builder_[right].width / columns;
+    const int rows = builder_[left].width / depth / directions_;
     // The transposed product, which has the directions in its columns.
-    if (node.left_major() == output_major) left = add_transpose(builder_, left, rows, depth);
-    const int transposed = add_product(builder_, node.in[1], left, input_major, rows * directions_);
-    return add(total, add_transpose(builder_, transposed, columns, rows));
+    if (major == output_major) left = add_transpose(builder_, left, rows, depth);
+    const int transposed = add_product(builder_, right, left, input_major, rows * directions_);
+    return add_transpose(builder_, transposed, columns, rows);
+  }
+
+  // dx = A⁻¹ (db - dA x)
+  constexpr int through_solve(int id, const Node& original) {
+    const System with = original.system();
+    int sides = tangent(original.in[1]);
+    if (int matrix = tangent(original.in[0]); matrix != none) {
+      if (is_triangular(with))
+        matrix = lower_triangle(builder_, matrix, original.order(), directions_);
+      const Major major = is_transposed(with) ? input_major : output_major;
+      sides = add(sides, (-term(tangent_times(matrix, id, major, original.columns()))).id);
+    }
+    if (sides == none) return none;
+    return add_solve(builder_, builder_[id].in[0], sides, with, original.columns() * directions_);
+  }
+
+  // dL = L half(L⁻¹ dA L⁻ᵀ), where dA is the symmetric matrix of the lower triangle.
+  constexpr int through_cholesky(int lower, int matrix) {
+    const int n = builder_[lower].order();
+    const int symmetric = plus_transpose(builder_, lower_half(builder_, matrix, n, directions_), n);
+    const int inner = solve_both_sides(builder_, lower, symmetric, System::lower, n);
+    return add_product(builder_, lower, lower_half(builder_, inner, n, directions_), output_major,
+                       n * directions_);
   }
 
   Builder& builder_;

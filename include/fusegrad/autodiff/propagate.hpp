@@ -4,7 +4,9 @@
 #include "fusegrad/autodiff/activity.hpp"
 #include "fusegrad/autodiff/adjoints.hpp"
 #include "fusegrad/autodiff/hazards.hpp"
+#include "fusegrad/autodiff/linear.hpp"
 #include "fusegrad/autodiff/slopes.hpp"
+#include "fusegrad/ops/checks.hpp"
 
 namespace fg::detail {
 
@@ -54,6 +56,12 @@ class Propagator {
         return through_concat(table, id, g);
       case Kind::cumulate:
         return through_cumulation(table, node, g);
+      case Kind::factor:  // LU factors are passed over, so this is Cholesky's.
+        return through_cholesky(table, id, node, g);
+      case Kind::solve:
+        return through_solve(table, id, node, g);
+      case Kind::pivots:
+        return through_determinant(table, id, node, g);
       case Kind::scatter: {
         const int width = builder_[operand].width;
         const int row = builder_.gather(whole(g, node.width), node.in[1], width);
@@ -87,6 +95,7 @@ class Propagator {
   AdjointAlgebra algebra_;
   Hazards hazards_;
   List<bool> active_;
+  bool gives_results_ = false;  // and no values that the function could still reject
 
  private:
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
@@ -185,9 +194,54 @@ class Propagator {
       builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
       return;
     }
+    give(table, matrix, {times_transpose(a, b, columns), taken});
+  }
+
+  constexpr int times_transpose(int a, int b, int columns) {
     const int rows = builder_[b].width / columns;
-    const int transposed = add_transpose(builder_, b, rows, columns);
-    give(table, matrix, {add_product(builder_, a, transposed, output_major, rows), taken});
+    return add_product(builder_, a, add_transpose(builder_, b, rows, columns), output_major, rows);
+  }
+
+  // The right sides get A⁻ᵀ g, and A minus that times xᵀ. Each column is a system of its own.
+  constexpr void through_solve(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    const System with = node.system();
+    const int columns = node.columns();
+    const int taken = is_wide(g.taken)
+                          ? as_rows(builder_.sum(as_flags(g.taken), columns), node.order())
+                          : g.taken;
+    const int sides =
+        add_solve(builder_, node.in[0], whole(g, node.width), transposed(with), columns);
+    give(table, node.in[1], {sides, taken});
+    if (!active_[node.in[0]]) return;
+    int left = (-algebra_.term(algebra_.masked({sides, taken}))).id;
+    int right = algebra_.masked({id, taken});
+    if (is_transposed(with)) std::swap(left, right);
+    if (is_triangular(with)) {
+      const int square = times_transpose(left, right, columns);
+      give(table, node.in[0],
+           {lower_triangle(builder_, square, node.order()), algebra_.any(taken)});
+    } else {
+      give_outer(table, builder_[node.in[0]].in[0], left, right, columns, algebra_.any(taken));
+    }
+  }
+
+  constexpr void through_cholesky(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    const int n = node.order();
+    const int lower = lower_triangle(builder_, whole(g, node.width), n);
+    const int inner = lower_half(builder_, add_product(builder_, id, lower, input_major, n), n);
+    const int outer = solve_both_sides(builder_, id, inner, System::lower_transposed, n);
+    give(table, node.in[0],
+         {lower_half(builder_, plus_transpose(builder_, outer, n), n), algebra_.any(g.taken)});
+  }
+
+  constexpr void through_determinant(AdjointTable& table, int id, const Node& node, Adjoint g) {
+    int slopes = slopes_of_determinant(builder_, id);
+    if (gives_results_ && node.summary() == Summary::determinant) {
+      const int singular = add_singularity(builder_, node.in[0], false, node.order());
+      slopes = add_map<ops::Checked>(builder_, {algebra_.masked({singular, g.taken}), slopes});
+    }
+    give(table, builder_[node.in[0]].in[0],
+         {(algebra_.term(g.value) * algebra_.term(slopes)).id, g.taken});
   }
 
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {

@@ -16,6 +16,7 @@ class ReverseSweep : Propagator {
   // adjoint.
   constexpr void accumulate_gradients(Adjoint seed) {
     AdjointTable table(builder_, end_);
+    gives_results_ = true;
     run(table, seed, none);
   }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fusegrad/codegen/c_linear.hpp"
 #include "fusegrad/codegen/c_variables.hpp"
 
 namespace fg::detail {
@@ -132,6 +133,12 @@ class CWriter {
                              : message_of(head.columns(), "; i < ", head.width, "; ++i) "),
             at(out, "i"),
             " += ", at(out, message_of(head.from_last() ? "i + " : "i - ", head.columns())), ";");
+      case Kind::factor:
+        return write_block(out, c_factor(head.factoring()));
+      case Kind::solve:
+        return write_block(out, c_solve(head.system()));
+      case Kind::pivots:
+        return write_block(out, c_summary(head.summary()));
       case Kind::record:
         return for_each_element(node_at(b).width, [&](const std::string& i) {
           line(at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
@@ -150,6 +157,24 @@ class CWriter {
         // clang-format on
         fail("export_c cannot write the step \"", head.traits().name, "\"");
     }
+  }
+
+  // Gives a text of c_linear.hpp the names that it uses.
+  void write_block(int out, std::string text) {
+    const Node& head = node_at(out);
+    const bool has_sides = head.in[1] != none;
+    line("{"), ++depth_;
+    line("typedef ", c_type(head.type), " T;");
+    line("const int n = ", head.order(), has_sides ? message_of(", m = ", head.columns()) : "",
+         ";");
+    line("const T *a = &", at(out + 1), has_sides ? ", *b = &" + at(out + 2) : "", ";");
+    line("T *y = &", at(out), ";");
+    for (std::size_t field = 0; (field = text.find("{f}")) != text.npos;)
+      text.replace(field, 3, head.type == Type::f32 ? "f" : "");
+    for (std::size_t first = 0, end = 0; (end = text.find('\n', first)) != text.npos;
+         first = end + 1)
+      line(text.substr(first, end - first));
+    --depth_, line("}");
   }
 
   void open_scan(int position) {

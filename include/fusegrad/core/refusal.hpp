@@ -15,6 +15,7 @@ enum class Refusal : unsigned char {
   division,
   pivot,
   tiny_pivot,
+  matrix,
   logits,
   step_count,
   tape,
@@ -23,6 +24,8 @@ enum class Refusal : unsigned char {
   update,
   vanished_moment
 };
+
+enum class MatrixFlaw : unsigned char { singular = 1, indefinite };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -39,6 +42,12 @@ template <class Number>
       fail(
           "solve met a pivot so tiny that its result misses the equations; put the largest "
           "elements on the diagonal, or make the matrix symmetric");
+    case Refusal::matrix:
+      if (first == static_cast<Number>(MatrixFlaw::indefinite))
+        fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
+      fail(
+          "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
+          "logdet or derivative of det");
     case Refusal::logits:
       fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
     case Refusal::step_count:

@@ -7,6 +7,7 @@
 
 #include "fusegrad/cuda/fused.hpp"
 #include "fusegrad/cuda/kernel.hpp"
+#include "fusegrad/cuda/linear.hpp"
 #include "fusegrad/cuda/moves.hpp"
 #include "fusegrad/cuda/outer.hpp"
 #include "fusegrad/cuda/plan.hpp"

@@ -9,7 +9,7 @@ namespace detail::inline FG_ISA {
 struct Interpolate {
   template <class X, class Xs, class Ys>
   static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
-    using S = Scalar<X, Xs, Ys>;
+    using S = RealScalar<X, Xs, Ys>;
     using Column = Var<width_of<Xs>, S>;
     const Var<width_of<X>, S> points(tracer, intern_row_major<S>(tracer, x));
     const Column knots(tracer, intern<S>(tracer, xs));
@@ -22,20 +22,17 @@ struct Interpolate {
 
   template <class X, class Xs, class Ys>
   static constexpr auto plain(const X& x, const Xs& xs, const Ys& ys) {
-    using S = Scalar<X, Xs, Ys>;
+    using S = RealScalar<X, Xs, Ys>;
     using T = Stored<S>;
-    const auto points = flattened<T, MatrixShape{}>(Reshape<0>::plain(x));
-    const auto knots = flattened<T, MatrixShape{}>(Reshape<0>::plain(xs));
-    const auto values = flattened<T, MatrixShape{}>(Reshape<0>::plain(ys));
+    const auto points = flat_as<T>(x);
+    const auto knots = flat_as<T>(xs);
+    const auto values = flat_as<T>(ys);
     PlainShaped<width_of<X>, shape_of<X>.rows, S> result;
     for (int i = 0; i < width_of<X>; ++i) result.values[i] = at(points[i], knots, values);
     return result;
   }
 
  private:
-  template <class... A>
-  using Scalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
-
   template <class Column>
   static constexpr auto at(const auto& x, const Column& xs, const Column& ys) {
     const auto left = cast<Index>(clamp(sum(xs <= x) - 1, 0, Column::width - 2));

@@ -1,45 +1,40 @@
-// Solves a small positive-definite system.
+// Solves a positive-definite system.
 #pragma once
 
 #include <array>
 #include <utility>
 
 #include "fusegrad/functions/axes.hpp"
-#include "fusegrad/functions/matrices.hpp"
-#include "fusegrad/ops/checks.hpp"
+#include "fusegrad/functions/linear.hpp"
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Gauss-Jordan elimination on the rows of [a b]. A symmetric positive-definite matrix needs no
-// pivoting, and so no branch.
-template <int N, int Columns>
-struct Solve {
-  template <class A, class B>
-  static constexpr auto traced(Tracer& tracer, const A& a, const B& b) {
-    using S = Scalar<A, B>;
-    const VarMat<N, N, S> matrix(tracer, intern_row_major<S>(tracer, a));
-    const VarMat<N, Columns, S> sides(tracer, intern_row_major<S>(tracer, b));
-    return dispatch<Reshape<shape_of<B>.rows>>(eliminate(matrix, sides, each_row));
-  }
-
-  template <class A, class B>
-  static constexpr auto plain(const A& a, const B& b) {
-    using T = Stored<Scalar<A, B>>;
-    const auto solution = eliminate(reshape<N, N>(cast<T>(Reshape<0>::plain(a))),
-                                    reshape<N, Columns>(cast<T>(Reshape<0>::plain(b))), each_row);
-    PlainShaped<N * Columns, shape_of<B>.rows, Scalar<A, B>> result;
-    for (int i = 0; i < N * Columns; ++i) result.values[i] = solution.values[i];
-    return result;
+// A symmetric positive-definite matrix needs no pivoting, and so no branch.
+template <int N>
+class Solve {
+ public:
+  template <class B>
+  constexpr auto operator()(const auto& flat, const B& sides) const {
+    constexpr int columns = B::width / N;
+    const auto a = reshape<N, N>(flat);
+    const auto b = reshape<N, columns>(sides);
+    const auto [x, grew] = [&] {
+      if constexpr (N <= most_unrolled) {
+        return eliminate<columns>(a, b, std::make_integer_sequence<int, N>{});
+      } else {
+        return by_factors(flat, sides);
+      }
+    }();
+    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, columns>(x), b));
   }
 
  private:
-  static constexpr std::make_integer_sequence<int, N> each_row{};
+  // So few unknowns fuse with what is around them.
+  static constexpr int most_unrolled = 4;
 
-  template <class A, class B>
-  using Scalar = std::conditional_t<Real<CommonScalar<A, B>>, CommonScalar<A, B>, Weak>;
-
-  template <int... Row>
+  // Gauss-Jordan elimination on the rows of [a b].
+  template <int Columns, int... Row>
   static constexpr auto eliminate(const auto& a, const auto& b,
                                   std::integer_sequence<int, Row...> /*rows*/) {
     std::array rows{concat(a.at(Row), b.at(Row))...};
@@ -52,8 +47,15 @@ struct Solve {
         if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
       }
     }
-    const auto x = concat(slice<N, Columns>(rows[Row])...);
-    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, Columns>(x), b));
+    return std::pair(concat(slice<N, Columns>(rows[Row])...), grew);
+  }
+
+  static constexpr auto by_factors(const auto& a, const auto& b) {
+    const auto f = factors_of<Factoring::lu_without_exchanges, N>(a);
+    const auto pivots = stop_gradient(dispatch<Slice<0, N, N + 1>>(f));
+    const auto positive = elementwise<ops::PositivePivot>((fg::min)(pivots)) > 0;
+    const auto grew = sum(pivots > 16 * fg::abs(dispatch<Slice<0, N, N + 1>>(a)));
+    return std::pair(solved<System::general, N>(f, b), positive * grew);
   }
 
   // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
@@ -61,7 +63,7 @@ struct Solve {
   static constexpr auto misses(const auto& a, const X& x, const auto& b) {
     constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
     const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
-    return sum(fg::abs(matmul(a, x) - b) > as_columns<Columns>(allowed));
+    return sum(fg::abs(matmul(a, x) - b) > as_columns<X::cols()>(allowed));
   }
 };
 
@@ -72,17 +74,8 @@ inline namespace FG_ISA {
 /// The x with a * x = b, for a positive-definite a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
 constexpr auto solve(A&& a, B&& b) {
-  constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
-  constexpr int rows =
-      detail::Matrix<B> ? detail::shape_of<detail::Bare<B>>.rows : detail::width_of<B>;
-  constexpr bool square = shape.rows > 0 && shape.rows == shape.cols;
-  static_assert(square, "fg: solve needs a square matrix first, but got another shape");
-  if constexpr (square && detail::check_width<square ? shape.rows : rows, rows>()) {
-    return detail::dispatch<detail::Solve<rows, detail::width_of<B> / rows>>(std::forward<A>(a),
-                                                                             std::forward<B>(b));
-  } else {
-    return b;
-  }
+  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                  std::forward<B>(b));
 }
 
 }  // namespace FG_ISA

@@ -110,6 +110,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     int step = none;
     detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
+          row = tracer.flaws().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });

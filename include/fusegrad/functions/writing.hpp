@@ -32,7 +32,7 @@ constexpr void write_run(Whole& whole, int first, const Part& part) {
       whole.overwrite(tracer, Whole::width, {position(first + i)}, tracer.slice(node, i, run));
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
-    const auto copy = flattened<typename Whole::value_type, MatrixShape{}>(Reshape<0>::plain(part));
+    const auto copy = flat_as<typename Whole::value_type>(part);
     for (int i = 0; i < count; ++i) whole.values[position(first + i)] = copy.values[i];
   }
 }

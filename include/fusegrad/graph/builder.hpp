@@ -170,6 +170,7 @@ class Builder {
   }
   constexpr int open_reversed_loop(int forward) { return open(forward, reversed_loop); }
   constexpr int current_loop() const { return loop_; }
+  constexpr bool is_open(int scope) const { return scope == none || loop_that_sees(scope) != none; }
 
   static constexpr int step_number(int forward) { return forward + 1; }
 
@@ -243,18 +244,23 @@ class Builder {
     return loop_ = add_distinct(Node::loop(operand, kind), loop_);
   }
 
-  // The innermost open loop that an operand belongs to. A reversed loop sees the values that its
-  // forward loop had at the same step.
+  // A reversed loop sees the values that its forward loop had at the same step.
+  constexpr int loop_that_sees(int scope) const {
+    int open = loop_;
+    while (open != none && open != scope &&
+           !(nodes_[open].is_reversed_loop() && nodes_[open].in[0] == scope)) {
+      open = nodes_[open].scope;
+    }
+    return open;
+  }
+
+  // The innermost open loop that an operand belongs to.
   constexpr int scope_for(const int* operands, int count) {
     int innermost = none;
     for (int i = 0; i < count; ++i) {
       const int home = operands[i] == none ? none : nodes_[operands[i]].scope;
       if (home == none) continue;
-      int open = loop_;
-      while (open != none && open != home &&
-             !(nodes_[open].is_reversed_loop() && nodes_[open].in[0] == home)) {
-        open = nodes_[open].scope;
-      }
+      const int open = loop_that_sees(home);
       if (open == none) report(Fault::escaped_loop);
       if (open > innermost) innermost = open;
     }

@@ -11,6 +11,7 @@ namespace fg::detail {
 enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
+  factor, solve, pivots,
   loop, state, carry, next, record, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
@@ -41,7 +42,7 @@ enum class Home : unsigned char {
 enum class Level : unsigned char { once, per_tile, per_sample };
 
 // What `explain` counts as its arithmetic.
-enum class Work : unsigned char { nothing, result, operand, product };
+enum class Work : unsigned char { nothing, result, operand, product, elimination };
 
 enum Quirk : unsigned char {
   plain,
@@ -82,6 +83,9 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::product:          return {"product",         Form::head,    Home::own,     once,   Work::product};
     case Kind::transpose:        return {"transpose",       Form::alone,   Home::own,     once};
     case Kind::cumulate:         return {"cumsum",          Form::alone,   Home::own,     once,   Work::operand};
+    case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
     case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};

@@ -33,6 +33,18 @@ enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop };
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
 
+enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
+
+// What a solve is given: LU factors, or a lower triangle.
+enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
+
+constexpr bool is_triangular(System with) { return with >= System::lower; }
+constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
+
+// Of the diagonal of LU factors; the last also of a triangle's.
+enum class Summary : unsigned char { determinant, log_determinant, any_zero };
+
 // Target 0 is the function's value; the gradient of leaf i is target i + 1.
 inline constexpr int value_target = 0;
 
@@ -124,6 +136,19 @@ class Node {
     return {Kind::cumulate, type, width, {matrix}, from_last ? 1 : 0, as_bits(columns)};
   }
 
+  // See graph/linear.hpp.
+  static constexpr Node factor(Type type, int width, int matrix, Factoring how, int order) {
+    return steep({Kind::factor, type, width, {matrix}, static_cast<int>(how), as_bits(order)});
+  }
+  static constexpr Node solve(Type type, int width, int factors, int sides, System with,
+                              int columns) {
+    return steep(
+        {Kind::solve, type, width, {factors, sides}, static_cast<int>(with), as_bits(columns)});
+  }
+  static constexpr Node pivots(Type type, int factors, Summary what, int order) {
+    return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
+  }
+
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
     return {Kind::loop, Type::index, 3, {operand}, kind};
@@ -187,6 +212,10 @@ class Node {
   constexpr int rows() const { return option_; }
   constexpr Major left_major() const { return static_cast<Major>(option_); }
   constexpr LoopKind loop_kind() const { return static_cast<LoopKind>(option_); }
+  constexpr Factoring factoring() const { return static_cast<Factoring>(option_); }
+  constexpr System system() const { return static_cast<System>(option_); }
+  constexpr Summary summary() const { return static_cast<Summary>(option_); }
+  constexpr int order() const { return kind == Kind::solve ? width / columns() : columns(); }
   constexpr bool from_last() const { return option_ != 0; }
   constexpr bool has_derivative() const { return option_ != 0; }
 
@@ -257,6 +286,11 @@ class Node {
         option_(option),
         place_(place),
         bits_(bits) {}
+
+  static constexpr Node steep(Node node) {
+    node.slope = ops::Slope::pole;
+    return node;
+  }
 
   static constexpr std::uint64_t as_bits(int count) { return static_cast<std::uint64_t>(count); }
 

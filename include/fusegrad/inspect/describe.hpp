@@ -63,6 +63,8 @@ class Describer {
         return width_of(node.in[0]);
       case Work::product:
         return 2 * width_of(id) * width_of(node.in[1]) / node.columns();
+      case Work::elimination:
+        return 2 * static_cast<std::size_t>(operations_of(plan_.graph, node));
       case Work::nothing:
         break;
     }

@@ -39,6 +39,30 @@ struct AccurateSolution {
   }
 };
 
+// A result, after the flaw that it depends on; see graph/flaws.hpp.
+struct Checked {
+  static constexpr Refusal refusal = Refusal::matrix;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  template <class V>
+  FG_VALUE static constexpr V value(V flaw, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(flaw, x)) refuse(refusal, flaw);
+    } else {
+      unless_refused<Checked>(flaw, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// The 0 that a loop's worst flaw starts from. It tells that state from the others.
+struct Flawless : StopGradient {};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
   static constexpr Refusal refusal = Refusal::logits;

@@ -18,6 +18,8 @@ constexpr long long operations_of(Nodes graph, const Node& node) {
   switch (node.traits().work) {
     case Work::product:
       return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::elimination:
+      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
     case Work::operand:
       return graph.at[node.in[0]].width;
     case Work::result:

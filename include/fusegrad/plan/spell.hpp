@@ -25,6 +25,9 @@ struct Shape {
   static constexpr int storage = Option;
   static constexpr bool from_last = Option != 0;
   static constexpr bool keeps_factors = Option != 0;
+  static constexpr auto factoring = static_cast<Factoring>(Option);
+  static constexpr auto system = static_cast<System>(Option);
+  static constexpr auto summary = static_cast<Summary>(Option);
   static constexpr bool inputs_first = Option == input_major;
 };
 

@@ -196,6 +196,12 @@ struct Reshape {
   }
 };
 
+// A plain operand's elements, row by row, as a vector of S.
+template <class S, class A>
+FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+}
+
 // The operand itself, unless it is a column-major matrix.
 template <class A>
 FG_INLINE constexpr decltype(auto) row_major(A&& operand) {

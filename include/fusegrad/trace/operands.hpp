@@ -188,6 +188,10 @@ constexpr auto common_scalar() {
 template <class... A>
 using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
 
+// For a function that gives no integers.
+template <class... A>
+using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
+
 // The compiler prints both widths, as the arguments of this template.
 template <int Expected, int Given>
 constexpr void refuse_width() {

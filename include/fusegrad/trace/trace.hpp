@@ -114,7 +114,8 @@ struct Trace {
       }
     });
     for (int i = 0; i < parts.size(); ++i) {
-      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
+      if (parts[i] == none) continue;
+      tracer.add_result(Node::output(i, tracer.flaws().checked(tracer, parts[i])));
     }
     return freeze<Capacity>(tracer);
   }

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "fusegrad/core/leaves.hpp"
-#include "fusegrad/graph/term.hpp"
+#include "fusegrad/graph/flaws.hpp"
 #include "fusegrad/trace/patches.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -65,6 +65,7 @@ class Tracer : public Builder {
   constexpr List<int>& steps() { return steps_; }
 
   constexpr Patches& patches() { return patches_; }
+  constexpr Flaws& flaws() { return flaws_; }
 
   // Row `number` of a table whose rows have this width.
   constexpr Spot locate(int number, int rows, int width) {
@@ -170,6 +171,7 @@ class Tracer : public Builder {
   List<Entry> leaves_;
   List<int> steps_;
   Patches patches_;
+  Flaws flaws_;
   int last_found_ = 0;
   int draws_ = 0;
 };

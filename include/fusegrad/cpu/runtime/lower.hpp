@@ -5,6 +5,7 @@
 
 #include "fusegrad/cpu/kernels/fused.hpp"
 #include "fusegrad/cpu/kernels/indexed.hpp"
+#include "fusegrad/cpu/kernels/linear.hpp"
 #include "fusegrad/cpu/kernels/noise.hpp"
 #include "fusegrad/cpu/kernels/outer.hpp"
 #include "fusegrad/cpu/kernels/rearrange.hpp"

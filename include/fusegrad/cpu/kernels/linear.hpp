@@ -1,0 +1,100 @@
+// The kernels of linear algebra. A tile takes a register of samples at a time.
+#pragma once
+
+#include <type_traits>
+
+#include "fusegrad/cpu/kernels/elimination.hpp"
+#include "fusegrad/cpu/kernels/kernel.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// The grid of one matrix.
+template <class T>
+struct Numbers {
+  static constexpr int most_unrolled = 8;
+  static constexpr bool is_contiguous = true;
+
+  T* at;
+
+  FG_INLINE constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
+  FG_INLINE constexpr void set(int element, T value) const { at[element] = value; }
+
+  // It works from the end, so that each step loads the registers that the one before has stored.
+  // Returns the end of what is left.
+  FG_INLINE constexpr int subtract_in_registers(int to, int from, int first, int end,
+                                                T factor) const {
+    while (end - first >= simd::lane_count<T> && !std::is_constant_evaluated()) {
+      end -= simd::lane_count<T>;
+      simd::store(at + to + end, simd::fma(simd::Lanes<T>(-factor), simd::load(at + from + end),
+                                           simd::load(at + to + end)));
+    }
+    return end;
+  }
+};
+
+// The grid of a register of a tile's matrices, which may all be the same.
+template <class T, int Samples>
+struct Registers {
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+
+  T* at;
+
+  FG_INLINE simd::Lanes<T> get(int element) const {
+    if constexpr (Samples == 0) return simd::Lanes<T>(at[element]);
+    return simd::load(at + element * Samples);
+  }
+  FG_INLINE void set(int element, simd::Lanes<T> value) const {
+    simd::store(at + element * Samples, value);
+  }
+};
+
+// Calls work(the grid of the result, that of each operand).
+template <class S, class... Operand>
+FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
+  using T = typename S::Element;
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
+    } else {
+      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+        work(Registers<T, S::samples>{out + s},
+             Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
+                                            Operand::offset(0, s)}...);
+      }
+    }
+  }(std::make_integer_sequence<int, sizeof...(Operand)>{});
+}
+
+template <>
+struct KernelFor<Kind::factor> {
+  template <class S, class Matrix>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::columns>(out, a);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::solve> {
+  template <class S, class Factors, class Sides>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::pivots> {
+  template <class S, class Factors>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
+      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+    });
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA

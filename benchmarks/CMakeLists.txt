@@ -23,12 +23,13 @@ set(gnu_peer_flags $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-
 find_program(FUSEGRAD_PEER_CLANG NAMES clang++-19 clang++ DOC "Builds the peers that it suits best")
 
 # The library bench_NAME from NAME.cpp, by this build's compiler or, with CLANG, by that if it is found.
+# It goes into `bench`, or the program that FOR names.
 function(add_peer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "CLANG" "" "FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CLANG" "FOR" "FLAGS")
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
   list(APPEND arg_FLAGS ${peer_flags} -I${PROJECT_SOURCE_DIR}/include)
   if(arg_CLANG AND FUSEGRAD_PEER_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CROSSCOMPILING)
-    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp chain.hpp quadrotor.hpp
+    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp chain.hpp quadrotor.hpp solves.hpp
                        COMMAND ${FUSEGRAD_PEER_CLANG} -std=c++20 -fPIE ${fusegrad_flags} ${arg_FLAGS}
                                -c ${source} -o ${name}.o)
     add_library(bench_${name} STATIC ${name}.o)
@@ -37,9 +38,12 @@ function(add_peer name)
     add_library(bench_${name} STATIC ${source})
     target_compile_options(bench_${name} PRIVATE ${arg_FLAGS} ${gnu_peer_flags})
   endif()
+  if(NOT arg_FOR)
+    set(arg_FOR bench)
+  endif()
   string(TOUPPER BENCH_HAS_${name} macro)
-  target_compile_definitions(bench PRIVATE ${macro})
-  target_link_libraries(bench PRIVATE bench_${name})
+  target_compile_definitions(${arg_FOR} PRIVATE ${macro})
+  target_link_libraries(${arg_FOR} PRIVATE bench_${name})
 endfunction()
 
 # A system's own include folder must keep its place in the search.
@@ -75,6 +79,9 @@ if(TARGET fusegrad_eigen)
   add_executable(bench_widths widths.cpp)
   target_compile_definitions(bench_widths PRIVATE BENCH_WIDTHS=${FUSEGRAD_BENCH_WIDTHS})
   target_link_libraries(bench_widths PRIVATE fusegrad::fusegrad bench_eigen)
+  add_executable(bench_solves solves.cpp)
+  target_link_libraries(bench_solves PRIVATE fusegrad::fusegrad)
+  add_peer(eigen_solves CLANG FOR bench_solves FLAGS ${eigen})
 else()
   message(WARNING "Eigen was not found, so the benchmark runs without it")
 endif()

@@ -100,13 +100,23 @@ def tables(records: list[Record]) -> str:
     return table(["Numbers", "File, MB", "ms", "`numpy.loadtxt` over it", "Peak MB"], rows)
 
 
+def solves(records: list[Record]) -> str:
+    rows = [
+        [r["method"], r["size"], *(number(r[key]) for key in ("eigen_us", "alone", "batch"))]
+        for r in records
+        if r["workload"] == "solves"
+    ]
+    return table(["Method", "Unknowns", "Eigen, µs", "One at a time", "A batch"], rows)
+
+
 def machine(records: list[Record]) -> str:
     return " ".join(r["text"] for r in records if r["workload"] == "machine")
 
 
 def main() -> None:
     records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-    writers = {f.__name__: f for f in (workloads, scaling, compile_time, ranks, tables, machine)}
+    blocks = (workloads, scaling, compile_time, ranks, tables, solves, machine)
+    writers = {f.__name__: f for f in blocks}
     for page in DOCS.glob("*.md"):
         text = re.sub(
             r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)",

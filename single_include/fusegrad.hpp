@@ -1339,7 +1339,7 @@ enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
   factor, solve, pivots,
-  loop, state, carry, next, record, end_loop, final,
+  loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
 // clang-format on
@@ -1418,6 +1418,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
     case Kind::next:             return {"next state",      Form::sink,    Home::state,   tile,   Work::nothing, follows_link};
     case Kind::record:           return {"record",          Form::alone,   Home::state,   tile};
+    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, tile};
     case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, tile};
     case Kind::final:            return {"last state",      Form::view,    Home::operand, tile};
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
@@ -2333,7 +2334,7 @@ using ElementOf =
 constexpr int size_of(Type type) { return type == Type::f32 ? 4 : 8; }
 
 // The reversal of a recomputed loop runs each step again, and so stores only the states.
-enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop };
+enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
 
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
@@ -2473,6 +2474,10 @@ class Node {
   // Writes one row of a state that has no carry.
   static constexpr Node record(Type type, int width, int state, int row, int step) {
     return {Kind::record, type, width, {state, row, step}};
+  }
+  // Makes this step the loop's last, unless `going` is not 0 for some sample.
+  static constexpr Node stop(Type type, int loop, int going) {
+    return {Kind::stop, type, 1, {loop, going}};
   }
   static constexpr Node end_loop(int loop) { return {Kind::end_loop, Type::index, 1, {loop}}; }
   // A state's value after the last step.
@@ -2691,7 +2696,7 @@ namespace fg::detail {
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
-  case Kind::noise: case Kind::identity: case Kind::loop: case Kind::end_loop:                 \
+  case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step
 // clang-format on
@@ -2932,6 +2937,10 @@ class Builder {
     return add_distinct(Node::record(type, width, table, kept, step_number(loop_)), loop_);
   }
 
+  constexpr void stop_unless(int going) {
+    add_distinct(Node::stop(nodes_[going].type, loop_, going), loop_);
+  }
+
   constexpr int close_loop() {
     const int loop = std::exchange(loop_, nodes_[loop_].scope);
     return add_distinct(Node::end_loop(loop), loop_);
@@ -3026,7 +3035,7 @@ enum class Refusal : unsigned char {
   division,
   pivot,
   tiny_pivot,
-  matrix,
+  flaw,
   logits,
   step_count,
   tape,
@@ -3036,7 +3045,8 @@ enum class Refusal : unsigned char {
   vanished_moment
 };
 
-enum class MatrixFlaw : unsigned char { singular = 1, indefinite };
+// Those that count only where a result depends on them.
+enum class Flaw : unsigned char { singular = 1, indefinite, unfinished };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -3053,8 +3063,10 @@ template <class Number>
       fail(
           "solve met a pivot so tiny that its result misses the equations; put the largest "
           "elements on the diagonal, or make the matrix symmetric");
-    case Refusal::matrix:
-      if (first == static_cast<Number>(MatrixFlaw::indefinite))
+    case Refusal::flaw:
+      if (first == static_cast<Number>(Flaw::unfinished))
+        fail("a while_loop has not stopped within its max_steps");
+      if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(
           "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
@@ -3827,7 +3839,7 @@ struct AccurateSolution {
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct Checked {
-  static constexpr Refusal refusal = Refusal::matrix;
+  static constexpr Refusal refusal = Refusal::flaw;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
   FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
@@ -3846,8 +3858,8 @@ struct Checked {
   }
 };
 
-// The 0 that a loop's worst flaw starts from. It tells that state from the others.
-struct Flawless : StopGradient {};
+// Marks the start of a state whose last value is a flaw of its loop.
+struct LoopFlaw : StopGradient {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
@@ -7995,6 +8007,7 @@ struct LoopPlan {
   int repeated_by =
       0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
   bool reversed = false;
+  bool stops = false;  // it, or the loop that it reverses, may end before its count
   bool has_reversal = false;
   bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
 };
@@ -8010,10 +8023,12 @@ constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* p
     own.reversed = graph.at[loop].is_reversed_loop();
     const int forward = own.reversed ? graph.at[loop].in[0] : loop;
     if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
+    own.stops = graph.at[forward].loop_kind() == stopping_loop;
     own.loop_number = places[forward].loop_number;
     own.frame_bytes = places[forward].frame_bytes;
     own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
-    const bool repeats = own.keeps_earlier_runs && graph.at[graph.at[forward].in[0]].scope == none;
+    const bool repeats =
+        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
     own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
   }
 }
@@ -8133,6 +8148,11 @@ struct Param {
     Vec<N, T> plain;
     for (int i = 0; i < N; ++i) plain.values[i] = values[i];
     return plain;
+  }
+  constexpr operator T() const
+    requires(N == 1)
+  {
+    return values[0];
   }
 
   constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
@@ -8692,7 +8712,8 @@ class Arrangement {
       for (int id = graph_.size; id-- > 0;) {
         const Node& node = graph_.at[id];
         if (node.writes_state()) live_[id] = live_[state_of(graph_.at, id)];
-        if (node.kind == Kind::end_loop && live_[node.in[0]]) live_[id] = true;
+        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
+          live_[id] = live_[id] || live_[node.in[0]];
         if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
         live_[id] = true;
         for (const int needed : {node.in[0], node.in[1], node.in[2], node.scope}) {
@@ -9264,6 +9285,19 @@ struct KernelFor<Kind::loop> {
 template <>
 struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
 
+template <>
+struct KernelFor<Kind::stop> {
+  template <class S, class Loop, class Going>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const auto* going = tile.at<typename S::Element>(addresses[2]);
+    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+      if (going[s] != 0) return;
+    }
+    LoopState& loop = *tile.at<LoopState>(addresses[1]);
+    loop.count = loop.step + 1;
+  }
+};
+
 static_assert(has_every_kernel<KernelFor>());
 
 template <class S, class Positions, class First, class... Operands>
@@ -9744,7 +9778,7 @@ inline constexpr bool widths_broadcast =
 
 namespace fg::detail {
 
-// A flaw is a node of width 1, whose value is a MatrixFlaw or 0; or it is none.
+// A flaw is a node of width 1, whose value is a Flaw or 0; or it is none.
 class Flaws {
  public:
   // Until this is called, there is nothing to follow.
@@ -9765,7 +9799,7 @@ class Flaws {
   // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
   // loop's results then share that flaw.
   static constexpr int carry(Builder& builder, int flaw) {
-    const int start = add_map<ops::Flawless>(builder, {builder.literal(0, builder[flaw].type)});
+    const int start = add_map<ops::LoopFlaw>(builder, {builder.literal(0, builder[flaw].type)});
     const int worst = builder.carry(start, 1);
     builder.set_next(worst, worse(builder, worst, flaw));
     return worst;
@@ -9806,7 +9840,7 @@ class Flaws {
     const Node node = builder[id];
     if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
       const Term failed{&builder, add_singularity(builder, id, true, node.order())};
-      return (failed * static_cast<double>(MatrixFlaw::indefinite)).id;
+      return (failed * static_cast<double>(Flaw::indefinite)).id;
     }
     if (node.kind == Kind::solve)
       return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
@@ -9840,7 +9874,7 @@ class Flaws {
     }
     for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
       const int start = builder[builder[id].in[0]].in[0];
-      if (builder[start].applies<ops::Flawless>()) flaw = worse(builder, flaw, id);
+      if (builder[start].applies<ops::LoopFlaw>()) flaw = worse(builder, flaw, id);
     }
     return flaw;
   }
@@ -13771,12 +13805,11 @@ struct Trace {
       if constexpr (Recording<Part>) {
         part.send_to(parts.push(none));
       } else {
-        parts.push(intern_row_major<ScalarOf<Part>>(tracer, part));
+        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
       }
     });
     for (int i = 0; i < parts.size(); ++i) {
-      if (parts[i] == none) continue;
-      tracer.add_result(Node::output(i, tracer.flaws().checked(tracer, parts[i])));
+      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
     }
     return freeze<Capacity>(tracer);
   }
@@ -14178,6 +14211,20 @@ constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
   return next;
 }
 
+template <class C, class Next>
+constexpr void assign_state(C& state, const Next& next) {
+  zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
+    if constexpr (Number<Part>) {
+      part = as_array<Part>(value);
+    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
+      check_rows<Part, Value>();
+      const auto& ordered = row_major(value);
+      const auto& array = as_array<typename Part::value_type>(ordered);
+      for (int i = 0; i < Part::width; ++i) part.values[i] = array.values[Number<Value> ? 0 : i];
+    }
+  });
+}
+
 // Calls keep(state, t) after each step.
 template <class State, class Body, class Keep>
 constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
@@ -14187,22 +14234,12 @@ constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep ke
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
   check_step_count(steps);
-  const auto assign = []<class Part, class Value>(Part& part, const Value& value) {
-    if constexpr (Number<Part>) {
-      part = as_array<Part>(value);
-    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
-      check_rows<Part, Value>();
-      const auto& ordered = row_major(value);
-      const auto& array = as_array<typename Part::value_type>(ordered);
-      for (int i = 0; i < Part::width; ++i) part.values[i] = array.values[Number<Value> ? 0 : i];
-    }
-  };
   C state{};
   if constexpr (plain) {
-    zip_parts(state, initial, assign);
+    assign_state(state, initial);
     for (Index step = 0; step < steps; ++step) {
       auto seen = state;
-      zip_parts(state, body(seen, step), assign);
+      assign_state(state, body(seen, step));
       keep(state, step);
     }
   }
@@ -14830,6 +14867,12 @@ inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* 
   return static_cast<Index>(offset);
 }
 
+// A loop that has stopped early gives the rest of its frames back.
+inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
+  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
+  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
+}
+
 class Runner {
  public:
   // `tapes` may be null if no loop is reversed.
@@ -14872,6 +14915,20 @@ class Runner {
                frames + loop.step * stage.frame_bytes;
   }
 
+  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
+    enter_loop(stage);
+    const LoopState& loop = state_of(stage);
+    const int stages = stage.body_end - body;
+    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
+    for (Index pass = 0; pass < loop.count; ++pass) {
+      const std::byte* frame = enter_step(stage, pass);
+      // A long tape has left the cache by the time it is read.
+      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
+      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+    }
+    end_loop(stage, loop, tapes_);
+  }
+
  private:
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
   void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
@@ -14889,18 +14946,6 @@ class Runner {
 
   LoopState& state_of(const Stage& loop) const {
     return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
-  }
-
-  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
-    const Index count = enter_loop(stage);
-    const int stages = stage.body_end - body;
-    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
-    for (Index pass = 0; pass < count; ++pass) {
-      const std::byte* frame = enter_step(stage, pass);
-      // A long tape has left the cache by the time it is read.
-      const bool has_upcoming = lines > 0 && pass + 1 < count;
-      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
-    }
   }
 
   LoopState start(const Stage& stage, Index count) {
@@ -15234,7 +15279,7 @@ class Inlined {
   template <int Number>
   FG_INLINE void run_loop() const {
     constexpr LoopPlan loop = loops_of<P>[Number];
-    const LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
     [[maybe_unused]] std::byte* frames = nullptr;
     if constexpr (loop.frame_bytes > 0)
       frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
@@ -15248,7 +15293,9 @@ class Inlined {
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
     }
+    if constexpr (loop.stops) end_loop(loop, start, tapes);
   }
 };
 
@@ -15480,11 +15527,15 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
       for (const Runner& tile : tiles) tile.run_kernel(stage);
       continue;
     }
-    Index count = 0;
-    for (Runner& tile : tiles) count = tile.enter_loop(stage);
-    for (Index pass = 0; pass < count; ++pass) {
-      for (Runner& tile : tiles) tile.enter_step(stage, pass);
-      run_in_lockstep(program, tiles, at + 1, stage.body_end);
+    if (stage.stops) {  // Tiles then differ in their steps.
+      for (Runner& tile : tiles) tile.run_loop(stage, at + 1);
+    } else {
+      Index count = 0;
+      for (Runner& tile : tiles) count = tile.enter_loop(stage);
+      for (Index pass = 0; pass < count; ++pass) {
+        for (Runner& tile : tiles) tile.enter_step(stage, pass);
+        run_in_lockstep(program, tiles, at + 1, stage.body_end);
+      }
     }
     at = stage.body_end;
   }
@@ -18124,13 +18175,18 @@ class CVariables {
         "t", plan_.places[nodes_[loop].is_reversed_loop() ? nodes_[loop].in[0] : loop].loop_number);
   }
 
+  bool has_reversal(int loop) const {
+    return any_node(
+        [&](const Node& other) { return other.is_reversed_loop() && other.in[0] == loop; });
+  }
+
   // Of a scan with a reversal. Its tape has no heap to grow on.
   Index fixed_steps(int loop) const {
     int id = nodes_[loop].in[0];
     while (nodes_[id].template applies<ops::Copy>()) id = nodes_[id].in[0];
     const Node& count = nodes_[id];
     const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
-    if (nodes_[loop].loop_kind() != forward_loop ||
+    if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
       fail(
           "export_c: a gradient through a checkpointed_scan, or through a scan whose step count "
@@ -18179,9 +18235,7 @@ class CVariables {
         Variable{address, node.type, node.width, message_of("v", locals.size())});
     for (int loop = node.scope; address.space != Spaces::scratch && loop != none;
          loop = nodes_[loop].scope) {
-      if (!any_node(
-              [&](const Node& other) { return other.is_reversed_loop() && other.in[0] == loop; }))
-        continue;
+      if (!has_reversal(loop)) continue;
       own.steps.insert(0, message_of("[", step_of(loop), "]"));
       own.step_counts.insert(0, message_of("[", (std::max)(fixed_steps(loop), Index{1}), "]"));
     }
@@ -18340,6 +18394,9 @@ class CWriter {
         });
       case Kind::loop:
         return open_scan(out);
+      case Kind::stop:  // A reversed loop has a fixed count, so its forward loop then runs on.
+        if (variables_.has_reversal(head.in[0])) return;
+        return line("if (", at(b), " == 0) ", at(a), "_end = 0;");
       case Kind::end_loop:
         return --depth_, line("}");
         // clang-format off
@@ -20227,7 +20284,7 @@ constexpr auto interp(X&& x, Xs&& xs, Ys&& ys) {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// The next three take values that are all traced or all plain, flat, and of one real type.
+// The next five take values that are all traced or all plain, flat, and of one real type.
 
 template <Factoring How, int N, class A>
 constexpr auto factors_of(const A& a) {
@@ -20261,14 +20318,23 @@ constexpr auto summary_of(const F& f) {
   }
 }
 
+template <int N, class A>
+constexpr A identity_like(const A& a) {
+  if constexpr (Traced<A>) {
+    return A(a.tracer(), add_identity(a.tracer(), N, type_of<ScalarOf<A>>));
+  } else {
+    return flat_as<ScalarOf<A>>(eye<N, typename A::value_type>());
+  }
+}
+
 // Plain factors are checked at once, and traced ones where their results are used.
-template <MatrixFlaw Flaw, int N, class F>
+template <Flaw Found, int N, class F>
 constexpr const F& regular(const F& f) {
   if constexpr (Traced<F>) {
     f.tracer().flaws().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
                                : f[F::width - 1] != 0) {
-    refuse(Refusal::matrix, static_cast<int>(Flaw));
+    refuse(Refusal::flaw, static_cast<int>(Found));
   }
   return f;
 }
@@ -20294,27 +20360,22 @@ struct OnFlatValues {
 template <int N>
 struct SolveGeneral {
   constexpr auto operator()(const auto& a, const auto& b) const {
-    return solved<System::general, N>(
-        regular<MatrixFlaw::singular, N>(factors_of<Factoring::lu, N>(a)), b);
+    return solved<System::general, N>(regular<Flaw::singular, N>(factors_of<Factoring::lu, N>(a)),
+                                      b);
   }
 };
 
 template <int N, System With>
 struct SolveTriangular {
   constexpr auto operator()(const auto& l, const auto& b) const {
-    return solved<With, N>(regular<MatrixFlaw::singular, N>(l), b);
+    return solved<With, N>(regular<Flaw::singular, N>(l), b);
   }
 };
 
 template <int N>
 struct Inverse {
-  template <class A>
-  constexpr auto operator()(const A& a) const {
-    if constexpr (Traced<A>) {
-      return SolveGeneral<N>{}(a, A(a.tracer(), add_identity(a.tracer(), N, type_of<ScalarOf<A>>)));
-    } else {
-      return SolveGeneral<N>{}(a, flat_as<ScalarOf<A>>(eye<N, typename A::value_type>()));
-    }
+  constexpr auto operator()(const auto& a) const {
+    return SolveGeneral<N>{}(a, identity_like<N>(a));
   }
 };
 
@@ -20324,8 +20385,7 @@ struct Determinant {
   constexpr auto operator()(const A& a) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
-    if constexpr (Traced<A> || What == Summary::log_determinant)
-      regular<MatrixFlaw::singular, N>(f);
+    if constexpr (Traced<A> || What == Summary::log_determinant) regular<Flaw::singular, N>(f);
     return summary_of<What, N>(f);
   }
 };
@@ -20333,7 +20393,7 @@ struct Determinant {
 template <int N>
 struct Cholesky {
   constexpr auto operator()(const auto& a) const {
-    return regular<MatrixFlaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
+    return regular<Flaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
   }
 };
 
@@ -20407,6 +20467,125 @@ constexpr auto logdet(A&& a) {
 template <detail::Operand A>
 constexpr auto cholesky(A&& a) {
   return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(std::forward<A>(a));
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/while_loop.hpp ----
+// A loop that each sample leaves for itself.
+
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// Flaw::unfinished while a sample goes on, and then 0. What is left of it is the loop's flaw.
+template <class Condition>
+constexpr Term unfinished(Tracer& tracer, const Condition& going) {
+  check_width<1, width_of<Condition>>();
+  const Term condition{&tracer, intern<ScalarOf<Condition>>(tracer, going)};
+  return call<ops::Where>(condition, static_cast<double>(Flaw::unfinished), 0);
+}
+
+// A tile runs as long as any of its samples, and holds the state of the others.
+template <class C, class KeepGoing, class Body>
+constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& keep_going,
+                           Body& body) {
+  using Flag = Var<1>;  // Its node has the condition's type.
+  const auto step = [&](const std::pair<C, Flag>& now, auto t) {
+    const Term going{&tracer, now.second.node()};
+    C next = trace_body(body, now.first, t);
+    zip_parts(next, now.first, [&]<class Part>(Part& part, const Part& before) {
+      const int mask = tracer.convert(going.id, tracer[before.node()].type);
+      part = Part(tracer, add_map<ops::Where>(tracer, {mask, part.node(), before.node()}));
+    });
+    tracer.steps().push(t.node());
+    const Term still =
+        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next))), 0);
+    tracer.steps().pop();
+    tracer.stop_unless(still.id);
+    return std::pair(next, Flag(tracer, still.id));
+  };
+  tracer.flaws().watch();
+  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start))).id);
+  return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Repeats state = body(state, t) while keep_going(state), and returns the last state. It is an
+/// error to need more than max_steps.
+template <detail::Operand Steps, class State, class KeepGoing, class Body>
+constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
+                          Body body) {
+  if constexpr (detail::scan_is_traced<Steps, State>()) {
+    using C = detail::Carried<State, Body, true>;
+    detail::Tracer& tracer = detail::tracer_of_scan(max_steps, initial);
+    const C start = detail::as_state<C>(tracer, initial);
+    return detail::add_while_loop(tracer, detail::intern<Index>(tracer, max_steps), start,
+                                  keep_going, body);
+  } else {
+    const auto most = static_cast<Index>(max_steps);
+    detail::check_step_count(most);
+    auto state = fg::scan(0, initial, body);
+    for (Index t = 0; detail::flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
+      if (t == most)
+        detail::refuse(detail::Refusal::flaw, static_cast<int>(detail::Flaw::unfinished));
+      auto seen = state;
+      detail::assign_state(state, body(seen, t));
+    }
+    return state;
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/matrix_exp.hpp ----
+// The exponential of a matrix.
+
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// Halves the matrix until its norm is 1 at most, sums Taylor's series, and squares as often.
+template <int N>
+struct MatrixExp {
+  static constexpr int most_squarings = 64;
+
+  template <class A>
+  constexpr auto operator()(const A& flat) const {
+    constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
+    const auto a = reshape<N, N>(flat);
+    const auto norm = stop_gradient((fg::max)(sum<0>(fg::abs(a))));
+    const auto needed = fg::ceil(fg::log((fg::max)(norm, 1)) * 1.4426950408889634);
+    const auto squarings = where(needed > most_squarings, simd::Format<double>::nan, needed);
+    const auto halved = mul(a, fg::pow(0.5, squarings));
+
+    const auto identity = reshape<N, N>(identity_like<N>(flat));
+    const auto series = fg::scan(terms, identity, [&](const auto& rest, auto t) {
+      return identity + halved * rest / (terms - t);
+    });
+    const auto some_left = [](const auto& now) { return now.second > 0; };
+    const auto square = [](const auto& now, auto /*t*/) {
+      return std::pair(now.first * now.first, now.second - 1);
+    };
+    return fg::while_loop(most_squarings, std::pair(series, squarings), some_left, square).first;
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// It is NaN for a matrix whose norm is above 2^64.
+template <detail::Operand A>
+constexpr auto matrix_exp(A&& a) {
+  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(std::forward<A>(a));
 }
 
 }  // namespace FG_ISA
@@ -25998,6 +26177,7 @@ struct Block {
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
+  bool stopped;                  // the innermost loop ends with this step
 };
 
 enum class Where : unsigned char {
@@ -27588,6 +27768,17 @@ struct StageFor<Kind::loop> {};
 template <>
 struct StageFor<Kind::end_loop> {};
 
+// Every thread finds the same. No other loop runs between this and the end of the step.
+template <>
+struct StageFor<Kind::stop> {
+  template <class S, class Nothing, class State, class Going, class B>
+  FG_DEVICE static void run(B& block) {
+    block.stopped = true;
+    for (int s = 0; s < block.live && block.stopped; ++s)
+      block.stopped = Going::at(block, 0, s) == 0;
+  }
+};
+
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
 struct LoopPlace {
@@ -27615,6 +27806,11 @@ struct Loop {
       publish(block, loop);
       __syncthreads();
       Steps::run(block);
+      if (!block.stopped) continue;
+      block.stopped = false;
+      loop.count = pass + 1;
+      block.taped[Place::number] = loop.tape_offset + loop.count * Place::frame_bytes;
+      publish(block, loop);
     }
   }
 

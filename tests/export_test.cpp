@@ -136,6 +136,16 @@ struct Matrices {
   }
 };
 
+// Its Jacobian and gradient hold every kind of solve, and a reversed while_loop.
+constexpr auto decomposed = [](auto x) {
+  const auto f = [](auto z) {
+    const auto a = outer(z, sin(z)) - outer(sin(z), z) + fg::eye<3>();
+    return logdet(a) + det(a) + sum(cholesky(a * transpose(a))) +
+           sum(matrix_exp(a) * solve_general(a, z));
+  };
+  return concat(f(x), fg::grad(f, x), matrix_exp(diag(x)), inverse(diag(x + 3)));
+};
+
 struct Twice {
   fg::Linear<1, 1> fc{{{2}}, {{1}}};
   constexpr auto operator()(auto x) const { return fc(fc(x)); }
@@ -178,6 +188,10 @@ struct Slopes {
 
 TEST_CASE("every layer") { check_export<12>(Layers{}); }
 TEST_CASE("matrices, in double") { check_export<3, double>(Matrices{}); }
+TEST_CASE("linear algebra") {
+  check_export<3>(decomposed, {0.3F, -0.2F, 0.9F, 1, 2, -0.5F});
+  CHECK(std::isnan(run_export({-3, 0, 1}).back()));
+}
 TEST_CASE("loops and integers") { check_export<2>(Rollout{}); }
 TEST_CASE("derivatives, also through nested loops") { check_export<3>(Slopes{}); }
 

@@ -115,6 +115,8 @@ TEST_CASE("a singular matrix is an error, whatever its units") {
   CHECK_FAILS(run::value_and_grad(volume, flattened), "singular");
   CHECK_FAILS(fg::grad(volume, flattened), "singular");
   CHECK_FAILS(logdet(flattened), "singular");
+  const auto both = [](auto a) { return std::tuple(logdet(a + fg::eye<3>()), inverse(a)); };
+  CHECK_FAILS(run::value_and_grad(both, flattened), "singular");
   CHECK_FAILS(solve_triangular(flattened, fg::Vec<3>{}), "singular");
   CHECK_FAILS(cholesky(turned<float>), "cholesky needs a positive-definite");
   CHECK_FAILS(run::value([](auto a) { return sum(cholesky(a)) > 0; }, -flattened),
@@ -174,4 +176,25 @@ TEST_CASE("the graph of a solve does not grow with its size") {
   constexpr auto& small = fg::detail::traced_graph<fg::detail::Trace<decltype(f), fg::Mat<2, 2>>>;
   constexpr auto& large = fg::detail::traced_graph<fg::detail::Trace<decltype(f), fg::Mat<64, 64>>>;
   CHECK(large.size == small.size);
+}
+
+TEST_CASE_TEMPLATE("matrix_exp of a damped rotation, and of a matrix without eigenvectors", T,
+                   float, double) {
+  const auto exponential = [](auto a) { return matrix_exp(a); };
+  const auto check = [&](const fg::Mat<2, 2, T>& a, const Doubles& expected) {
+    CHECK(test::largest_error(flat(exponential(a)), expected) < test::tolerance<T>);
+    CHECK(test::largest_error(flat(run::eval(exponential, a)), expected) < test::tolerance<T>);
+  };
+  for (const T angle : {0.0, 0.25, 3.0, 40.0}) {
+    const double c = std::cos(double{angle}) / std::exp(0.5),
+                 s = std::sin(double{angle}) / std::exp(0.5);
+    check({-0.5, -angle, angle, -0.5}, {c, -s, s, c});
+  }
+  check({0, 7, 0, 0}, {1, 7, 0, 1});
+  CHECK(std::isnan(exponential(fg::Mat<2, 2, T>{1e30F})(1, 1)));
+}
+
+TEST_CASE("matrix_exp's gradient") {
+  check_gradients<3>(
+      [](const auto& w, auto x) { return dot(x, matrix_exp(w.m - outer(x, x)) * x); });
 }

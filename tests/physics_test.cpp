@@ -1,4 +1,5 @@
-// Dynamics as people write them: assigned elements, cross products and look-up tables.
+// Dynamics as people write them: assigned elements, cross products, look-up tables and loops that
+// stop.
 #include "support/check.hpp"
 
 using test::flat;
@@ -141,4 +142,53 @@ TEST_CASE("interp holds its ends, and has the slopes of its segment") {
   const auto summed = [](auto x, auto knots, auto values) { return sum(interp(x, knots, values)); };
   CHECK(flat(run::value_and_grad(summed, Column{-1, 0.5, 1, 3}, xs, ys).gradient) ==
         Doubles{0, 2, -0.5, 0});
+}
+
+TEST_CASE("each sample leaves a while_loop for itself") {
+  // x w^n, for the least n that takes it to 100
+  const auto grown = [](auto w, auto x, auto most) {
+    const auto going = [](auto now) { return now.first < 100; };
+    const auto step = [&](auto now, auto t) { return std::pair(now.first * w, t + 1); };
+    const auto [last, steps] = fg::while_loop(most, std::pair(x, 0), going, step);
+    return last + 1000 * steps;
+  };
+  const fg::Vec<1, double> w{2};
+  check_values(grown, {6192}, w, fg::Vec<1, double>{3}, 6);
+  check_values(grown, {100}, w, fg::Vec<1, double>{100}, 0);
+
+  Doubles xs;
+  double total = 0, slope = 0;
+  for (int i = 0; i < 77; ++i) {
+    const int n =
+        std::max(0, static_cast<int>(std::ceil(std::log2(100 / xs.emplace_back(0.3 + 2 * i)))));
+    total += std::ldexp(xs[i], n) + 1000 * n;
+    slope += n * std::ldexp(xs[i], n - 1);
+  }
+  const auto [mean, gradient] = run::value_and_grad(grown, w, fg::rows<1>(xs), 9);
+  CHECK(mean == test::near(total / 77, 1e-12));
+  CHECK(gradient[0] == test::near(slope / 77, 1e-12));
+  // This would take hours if a tile did not leave early.
+  CHECK(run::value(grown, w, fg::rows<1>(xs), fg::Index{1} << 39) == test::near(total / 77, 1e-12));
+
+  CHECK_FAILS(run::value(grown, w, fg::rows<1>(xs), 8), "has not stopped within its max_steps");
+  CHECK_FAILS(grown(w, fg::Vec<1, double>{3}, 5), "has not stopped within its max_steps");
+}
+
+TEST_CASE("a while_loop in a scan has first and second derivatives, and can be rejected") {
+  // Three square roots by Heron's method.
+  const auto eighth_root = [](auto x) {
+    const auto result = fg::scan(3, x, [](auto a, auto /*t*/) {
+      return fg::while_loop(
+          40, a, [&](auto r) { return fg::abs(r * r - a) > 1e-14 * a; },
+          [&](auto r, auto /*t*/) { return (r + a / r) / 2; });
+    });
+    return fg::where(x > 0, result, 0);
+  };
+  const auto scaled = [](auto w, auto x) { return decltype(eighth_root){}(w * x); };
+  const Doubles xs{256, -2, 6561};
+  const auto [mean, gradient] = run::value_and_grad(scaled, fg::Vec<1, double>{1}, fg::rows<1>(xs));
+  CHECK(mean == test::near(5. / 3, 1e-12));
+  CHECK(gradient[0] == test::near(5. / 24, 1e-12));
+  CHECK(fg::hessian(eighth_root, fg::Vec<1, double>{256})(0, 0) * 65536 ==
+        test::near(-7. / 32, 1e-9));
 }

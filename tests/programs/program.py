@@ -164,6 +164,19 @@ class Program(Statements):
         self.close_function(f"std::make_tuple({names})", f"({names},)", outer)
         return body, parts
 
+    def stopping(self, names: str, body: str) -> tuple[str, str]:
+        """The other arguments of a while_loop, whose state ends with a count that differs by sample."""
+        cpp, py = self.index(5)
+        start = f"std::make_tuple({names}, fg::cast<T>({cpp}) + 0 * c)"
+        going = f"[](auto now) {{ return std::get<{names.count(',') + 1}>(now) > 0; }}"
+        parts = [f"std::get<{i}>(now)" for i in range(names.count(",") + 2)]
+        inner = f"{body}(std::make_tuple({', '.join(parts[:-1])}), t)"
+        step = f"std::tuple_cat({inner}, std::make_tuple({parts[-1]} - 1))"
+        return (
+            f"{start}, {going}, [&](auto now, auto t) {{ return {step}; }})",
+            f"({names},), {body}, {py})",
+        )
+
     def scan(self) -> None:
         starts = [self.traced(self.pick()) for _ in range(self.rng.choice([1, 1, 2, 2, 3]))]
         body, parts = self.scan_body(starts)
@@ -172,7 +185,7 @@ class Program(Statements):
         cpp, py = f"std::make_tuple({names}), {body})", f"({names},), {body})"
         width, steps = sum(start.width for start in starts), self.scope.steps
         kinds = ["scan"] * 4 + ["checkpointed_scan"] * 2 + ["trajectory"] * (width <= 40)
-        kind = self.rng.choice(kinds)
+        kind = self.rng.choice(kinds + ["while_loop"] * 6 * self.physical)
         self.features.add("nested scan" if steps else kind)
         if kind == "trajectory":
             rows = self.let((3, width), f"fg::trajectory<3>({cpp}", f"trajectory(3, {py}", *parts)
@@ -180,10 +193,13 @@ class Program(Statements):
             return
         counts = ["n", "n", "length", "3", "n + 2", "0", "1", "2" if steps else "7", *steps * 3]
         count, end = self.rng.choice(counts), self.fresh("end")
+        if kind == "while_loop":
+            count, cpp, py = "6", *self.stopping(names, body)
         computed = kind == "checkpointed_scan" or count in ("n + 2", *steps)
         if computed and self.scope.reversals > self.train:
             self.back_ends.discard("exported")  # Its tapes have fixed sizes.
-        self.line(f"const auto {end} = fg::{kind}({count}, {cpp};", f"{end} = scan({count}, {py}")
+        loop = kind.removeprefix("checkpointed_")
+        self.line(f"const auto {end} = fg::{kind}({count}, {cpp};", f"{end} = {loop}({count}, {py}")
         for i, part in enumerate(parts):
             if i == 0 or self.rng.random() < 0.7:
                 self.let(part.shape, f"std::get<{i}>({end})", f"{end}[{i}]", part)

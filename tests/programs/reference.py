@@ -94,6 +94,15 @@ def scan(steps: int, state: State, body: Callable[[State, int], State]) -> State
     return state
 
 
+def while_loop(
+    most: int, state: State, body: Callable[[State, int], State], steps: int | Tensor
+) -> State:
+    for t in range(most):
+        going = torch.as_tensor(t < steps)
+        state = tuple(torch.where(going, *pair) for pair in zip(body(state, t), state, strict=True))
+    return state
+
+
 def trajectory(steps: int, state: State, body: Callable[[State, int], State]) -> Tensor:
     return torch.stack([cat(*(state := body(state, t))) for t in range(steps)])
 

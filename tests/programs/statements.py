@@ -197,7 +197,10 @@ class Statements(Writer):
             a, b = self.shaped((3,)), self.shaped((3,))
             self.let((3,), "fg::cross({0}, {1})", "torch.linalg.cross({0}, {1})", a, b)
             return
-        n, x = self.rng.choice([2, 5]), self.traced(self.fit(self.pick(), (self.rng.randint(1, 3),)))
+        n, x = (
+            self.rng.choice([2, 5]),
+            self.traced(self.fit(self.pick(), (self.rng.randint(1, 3),))),
+        )
         knots = "(fg::cumsum(0.1 + fg::sigmoid({1})) - 1)"
         py = "interp({0}, (0.1 + torch.sigmoid({1})).cumsum(0) - 1, {2})"
         table = self.shaped((n,)), self.shaped((n,))
@@ -218,9 +221,10 @@ class Statements(Writer):
         positive = f"{{0}} * fg::transpose({{0}}) / {n} + fg::eye<{n}, T>()"
         skew = " + 2 * ({0} - fg::transpose({0}))", " + 2 * ({0} - {0}.T)"
         py = f"{{0}} @ {{0}}.T / {n} + torch.eye({n})"
-        name = self.rng.choice(list(LINEAR_ALGEBRA))
+        loops = self.scope.reversals <= 1  # matrix_exp has some
+        name = self.rng.choice([name for name in LINEAR_ALGEBRA if loops or name != "matrix_exp"])
         self.features.add(name)
-        if name in ("solve_general", "inverse", "det", "logdet"):
+        if name in ("solve_general", "inverse", "det", "logdet", "matrix_exp"):
             positive, py = positive + skew[0], py + skew[1]
         a = self.let((n, n), positive, py, self.traced(root))
         if name.startswith("solve"):

@@ -58,6 +58,7 @@ LINEAR_ALGEBRA = {
     "inverse": "torch.linalg.inv({0})",
     "det": "torch.linalg.det({0} / SCALE)",
     "logdet": "torch.linalg.det({0}).log()",
+    "matrix_exp": "torch.linalg.matrix_exp({0})",
     "cholesky": "torch.linalg.cholesky({0}.tril() + {0}.tril(-1).T)",
 }
 LOGSUMEXP = ("fg::logsumexp({0})", "{0}.flatten().logsumexp(0)")

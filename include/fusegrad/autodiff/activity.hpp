@@ -9,7 +9,7 @@ namespace fg::detail {
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
-  case Kind::noise: case Kind::identity: case Kind::loop: case Kind::end_loop:                 \
+  case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step
 // clang-format on

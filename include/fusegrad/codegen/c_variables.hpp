@@ -92,13 +92,18 @@ class CVariables {
         "t", plan_.places[nodes_[loop].is_reversed_loop() ? nodes_[loop].in[0] : loop].loop_number);
   }
 
+  bool has_reversal(int loop) const {
+    return any_node(
+        [&](const Node& other) { return other.is_reversed_loop() && other.in[0] == loop; });
+  }
+
   // Of a scan with a reversal. Its tape has no heap to grow on.
   Index fixed_steps(int loop) const {
     int id = nodes_[loop].in[0];
     while (nodes_[id].template applies<ops::Copy>()) id = nodes_[id].in[0];
     const Node& count = nodes_[id];
     const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
-    if (nodes_[loop].loop_kind() != forward_loop ||
+    if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
       fail(
           "export_c: a gradient through a checkpointed_scan, or through a scan whose step count "
@@ -147,9 +152,7 @@ class CVariables {
         Variable{address, node.type, node.width, message_of("v", locals.size())});
     for (int loop = node.scope; address.space != Spaces::scratch && loop != none;
          loop = nodes_[loop].scope) {
-      if (!any_node(
-              [&](const Node& other) { return other.is_reversed_loop() && other.in[0] == loop; }))
-        continue;
+      if (!has_reversal(loop)) continue;
       own.steps.insert(0, message_of("[", step_of(loop), "]"));
       own.step_counts.insert(0, message_of("[", (std::max)(fixed_steps(loop), Index{1}), "]"));
     }

@@ -145,6 +145,9 @@ class CWriter {
         });
       case Kind::loop:
         return open_scan(out);
+      case Kind::stop:  // A reversed loop has a fixed count, so its forward loop then runs on.
+        if (variables_.has_reversal(head.in[0])) return;
+        return line("if (", at(b), " == 0) ", at(a), "_end = 0;");
       case Kind::end_loop:
         return --depth_, line("}");
         // clang-format off

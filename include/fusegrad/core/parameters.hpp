@@ -46,6 +46,11 @@ struct Param {
     for (int i = 0; i < N; ++i) plain.values[i] = values[i];
     return plain;
   }
+  constexpr operator T() const
+    requires(N == 1)
+  {
+    return values[0];
+  }
 
   constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
   constexpr const T& operator[](std::ptrdiff_t i) const {

@@ -15,7 +15,7 @@ enum class Refusal : unsigned char {
   division,
   pivot,
   tiny_pivot,
-  matrix,
+  flaw,
   logits,
   step_count,
   tape,
@@ -25,7 +25,8 @@ enum class Refusal : unsigned char {
   vanished_moment
 };
 
-enum class MatrixFlaw : unsigned char { singular = 1, indefinite };
+// Those that count only where a result depends on them.
+enum class Flaw : unsigned char { singular = 1, indefinite, unfinished };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -42,8 +43,10 @@ template <class Number>
       fail(
           "solve met a pivot so tiny that its result misses the equations; put the largest "
           "elements on the diagonal, or make the matrix symmetric");
-    case Refusal::matrix:
-      if (first == static_cast<Number>(MatrixFlaw::indefinite))
+    case Refusal::flaw:
+      if (first == static_cast<Number>(Flaw::unfinished))
+        fail("a while_loop has not stopped within its max_steps");
+      if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(
           "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",

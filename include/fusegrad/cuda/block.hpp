@@ -58,6 +58,7 @@ struct Block {
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
+  bool stopped;                  // the innermost loop ends with this step
 };
 
 enum class Where : unsigned char {

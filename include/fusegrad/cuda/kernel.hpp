@@ -34,6 +34,17 @@ struct StageFor<Kind::loop> {};
 template <>
 struct StageFor<Kind::end_loop> {};
 
+// Every thread finds the same. No other loop runs between this and the end of the step.
+template <>
+struct StageFor<Kind::stop> {
+  template <class S, class Nothing, class State, class Going, class B>
+  FG_DEVICE static void run(B& block) {
+    block.stopped = true;
+    for (int s = 0; s < block.live && block.stopped; ++s)
+      block.stopped = Going::at(block, 0, s) == 0;
+  }
+};
+
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
 struct LoopPlace {
@@ -61,6 +72,11 @@ struct Loop {
       publish(block, loop);
       __syncthreads();
       Steps::run(block);
+      if (!block.stopped) continue;
+      block.stopped = false;
+      loop.count = pass + 1;
+      block.taped[Place::number] = loop.tape_offset + loop.count * Place::frame_bytes;
+      publish(block, loop);
     }
   }
 

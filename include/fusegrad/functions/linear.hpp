@@ -10,7 +10,7 @@
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// The next three take values that are all traced or all plain, flat, and of one real type.
+// The next five take values that are all traced or all plain, flat, and of one real type.
 
 template <Factoring How, int N, class A>
 constexpr auto factors_of(const A& a) {
@@ -44,14 +44,23 @@ constexpr auto summary_of(const F& f) {
   }
 }
 
+template <int N, class A>
+constexpr A identity_like(const A& a) {
+  if constexpr (Traced<A>) {
+    return A(a.tracer(), add_identity(a.tracer(), N, type_of<ScalarOf<A>>));
+  } else {
+    return flat_as<ScalarOf<A>>(eye<N, typename A::value_type>());
+  }
+}
+
 // Plain factors are checked at once, and traced ones where their results are used.
-template <MatrixFlaw Flaw, int N, class F>
+template <Flaw Found, int N, class F>
 constexpr const F& regular(const F& f) {
   if constexpr (Traced<F>) {
     f.tracer().flaws().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
                                : f[F::width - 1] != 0) {
-    refuse(Refusal::matrix, static_cast<int>(Flaw));
+    refuse(Refusal::flaw, static_cast<int>(Found));
   }
   return f;
 }
@@ -77,27 +86,22 @@ struct OnFlatValues {
 template <int N>
 struct SolveGeneral {
   constexpr auto operator()(const auto& a, const auto& b) const {
-    return solved<System::general, N>(
-        regular<MatrixFlaw::singular, N>(factors_of<Factoring::lu, N>(a)), b);
+    return solved<System::general, N>(regular<Flaw::singular, N>(factors_of<Factoring::lu, N>(a)),
+                                      b);
   }
 };
 
 template <int N, System With>
 struct SolveTriangular {
   constexpr auto operator()(const auto& l, const auto& b) const {
-    return solved<With, N>(regular<MatrixFlaw::singular, N>(l), b);
+    return solved<With, N>(regular<Flaw::singular, N>(l), b);
   }
 };
 
 template <int N>
 struct Inverse {
-  template <class A>
-  constexpr auto operator()(const A& a) const {
-    if constexpr (Traced<A>) {
-      return SolveGeneral<N>{}(a, A(a.tracer(), add_identity(a.tracer(), N, type_of<ScalarOf<A>>)));
-    } else {
-      return SolveGeneral<N>{}(a, flat_as<ScalarOf<A>>(eye<N, typename A::value_type>()));
-    }
+  constexpr auto operator()(const auto& a) const {
+    return SolveGeneral<N>{}(a, identity_like<N>(a));
   }
 };
 
@@ -107,8 +111,7 @@ struct Determinant {
   constexpr auto operator()(const A& a) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
-    if constexpr (Traced<A> || What == Summary::log_determinant)
-      regular<MatrixFlaw::singular, N>(f);
+    if constexpr (Traced<A> || What == Summary::log_determinant) regular<Flaw::singular, N>(f);
     return summary_of<What, N>(f);
   }
 };
@@ -116,7 +119,7 @@ struct Determinant {
 template <int N>
 struct Cholesky {
   constexpr auto operator()(const auto& a) const {
-    return regular<MatrixFlaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
+    return regular<Flaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
   }
 };
 

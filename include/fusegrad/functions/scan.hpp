@@ -122,6 +122,20 @@ constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
   return next;
 }
 
+template <class C, class Next>
+constexpr void assign_state(C& state, const Next& next) {
+  zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
+    if constexpr (Number<Part>) {
+      part = as_array<Part>(value);
+    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
+      check_rows<Part, Value>();
+      const auto& ordered = row_major(value);
+      const auto& array = as_array<typename Part::value_type>(ordered);
+      for (int i = 0; i < Part::width; ++i) part.values[i] = array.values[Number<Value> ? 0 : i];
+    }
+  });
+}
+
 // Calls keep(state, t) after each step.
 template <class State, class Body, class Keep>
 constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
@@ -131,22 +145,12 @@ constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep ke
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
   check_step_count(steps);
-  const auto assign = []<class Part, class Value>(Part& part, const Value& value) {
-    if constexpr (Number<Part>) {
-      part = as_array<Part>(value);
-    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
-      check_rows<Part, Value>();
-      const auto& ordered = row_major(value);
-      const auto& array = as_array<typename Part::value_type>(ordered);
-      for (int i = 0; i < Part::width; ++i) part.values[i] = array.values[Number<Value> ? 0 : i];
-    }
-  };
   C state{};
   if constexpr (plain) {
-    zip_parts(state, initial, assign);
+    assign_state(state, initial);
     for (Index step = 0; step < steps; ++step) {
       auto seen = state;
-      zip_parts(state, body(seen, step), assign);
+      assign_state(state, body(seen, step));
       keep(state, step);
     }
   }

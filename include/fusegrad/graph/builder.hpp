@@ -196,6 +196,10 @@ class Builder {
     return add_distinct(Node::record(type, width, table, kept, step_number(loop_)), loop_);
   }
 
+  constexpr void stop_unless(int going) {
+    add_distinct(Node::stop(nodes_[going].type, loop_, going), loop_);
+  }
+
   constexpr int close_loop() {
     const int loop = std::exchange(loop_, nodes_[loop_].scope);
     return add_distinct(Node::end_loop(loop), loop_);

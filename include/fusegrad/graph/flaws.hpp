@@ -8,7 +8,7 @@
 
 namespace fg::detail {
 
-// A flaw is a node of width 1, whose value is a MatrixFlaw or 0; or it is none.
+// A flaw is a node of width 1, whose value is a Flaw or 0; or it is none.
 class Flaws {
  public:
   // Until this is called, there is nothing to follow.
@@ -29,7 +29,7 @@ class Flaws {
   // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
   // loop's results then share that flaw.
   static constexpr int carry(Builder& builder, int flaw) {
-    const int start = add_map<ops::Flawless>(builder, {builder.literal(0, builder[flaw].type)});
+    const int start = add_map<ops::LoopFlaw>(builder, {builder.literal(0, builder[flaw].type)});
     const int worst = builder.carry(start, 1);
     builder.set_next(worst, worse(builder, worst, flaw));
     return worst;
@@ -70,7 +70,7 @@ class Flaws {
     const Node node = builder[id];
     if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
       const Term failed{&builder, add_singularity(builder, id, true, node.order())};
-      return (failed * static_cast<double>(MatrixFlaw::indefinite)).id;
+      return (failed * static_cast<double>(Flaw::indefinite)).id;
     }
     if (node.kind == Kind::solve)
       return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
@@ -104,7 +104,7 @@ class Flaws {
     }
     for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
       const int start = builder[builder[id].in[0]].in[0];
-      if (builder[start].applies<ops::Flawless>()) flaw = worse(builder, flaw, id);
+      if (builder[start].applies<ops::LoopFlaw>()) flaw = worse(builder, flaw, id);
     }
     return flaw;
   }

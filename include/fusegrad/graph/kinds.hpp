@@ -12,7 +12,7 @@ enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
   factor, solve, pivots,
-  loop, state, carry, next, record, end_loop, final,
+  loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
 // clang-format on
@@ -91,6 +91,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
     case Kind::next:             return {"next state",      Form::sink,    Home::state,   tile,   Work::nothing, follows_link};
     case Kind::record:           return {"record",          Form::alone,   Home::state,   tile};
+    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, tile};
     case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, tile};
     case Kind::final:            return {"last state",      Form::view,    Home::operand, tile};
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};

@@ -28,7 +28,7 @@ using ElementOf =
 constexpr int size_of(Type type) { return type == Type::f32 ? 4 : 8; }
 
 // The reversal of a recomputed loop runs each step again, and so stores only the states.
-enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop };
+enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
 
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
@@ -168,6 +168,10 @@ class Node {
   // Writes one row of a state that has no carry.
   static constexpr Node record(Type type, int width, int state, int row, int step) {
     return {Kind::record, type, width, {state, row, step}};
+  }
+  // Makes this step the loop's last, unless `going` is not 0 for some sample.
+  static constexpr Node stop(Type type, int loop, int going) {
+    return {Kind::stop, type, 1, {loop, going}};
   }
   static constexpr Node end_loop(int loop) { return {Kind::end_loop, Type::index, 1, {loop}}; }
   // A state's value after the last step.

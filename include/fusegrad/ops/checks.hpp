@@ -41,7 +41,7 @@ struct AccurateSolution {
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct Checked {
-  static constexpr Refusal refusal = Refusal::matrix;
+  static constexpr Refusal refusal = Refusal::flaw;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
   FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
@@ -60,8 +60,8 @@ struct Checked {
   }
 };
 
-// The 0 that a loop's worst flaw starts from. It tells that state from the others.
-struct Flawless : StopGradient {};
+// Marks the start of a state whose last value is a flaw of its loop.
+struct LoopFlaw : StopGradient {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {

@@ -53,7 +53,8 @@ class Arrangement {
       for (int id = graph_.size; id-- > 0;) {
         const Node& node = graph_.at[id];
         if (node.writes_state()) live_[id] = live_[state_of(graph_.at, id)];
-        if (node.kind == Kind::end_loop && live_[node.in[0]]) live_[id] = true;
+        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
+          live_[id] = live_[id] || live_[node.in[0]];
         if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
         live_[id] = true;
         for (const int needed : {node.in[0], node.in[1], node.in[2], node.scope}) {

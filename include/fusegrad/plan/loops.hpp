@@ -19,6 +19,7 @@ struct LoopPlan {
   int repeated_by =
       0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
   bool reversed = false;
+  bool stops = false;  // it, or the loop that it reverses, may end before its count
   bool has_reversal = false;
   bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
 };
@@ -34,10 +35,12 @@ constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* p
     own.reversed = graph.at[loop].is_reversed_loop();
     const int forward = own.reversed ? graph.at[loop].in[0] : loop;
     if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
+    own.stops = graph.at[forward].loop_kind() == stopping_loop;
     own.loop_number = places[forward].loop_number;
     own.frame_bytes = places[forward].frame_bytes;
     own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
-    const bool repeats = own.keeps_earlier_runs && graph.at[graph.at[forward].in[0]].scope == none;
+    const bool repeats =
+        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
     own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
   }
 }

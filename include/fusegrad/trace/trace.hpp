@@ -110,12 +110,11 @@ struct Trace {
       if constexpr (Recording<Part>) {
         part.send_to(parts.push(none));
       } else {
-        parts.push(intern_row_major<ScalarOf<Part>>(tracer, part));
+        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
       }
     });
     for (int i = 0; i < parts.size(); ++i) {
-      if (parts[i] == none) continue;
-      tracer.add_result(Node::output(i, tracer.flaws().checked(tracer, parts[i])));
+      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
     }
     return freeze<Capacity>(tracer);
   }

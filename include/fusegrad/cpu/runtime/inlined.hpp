@@ -93,7 +93,7 @@ class Inlined {
   template <int Number>
   FG_INLINE void run_loop() const {
     constexpr LoopPlan loop = loops_of<P>[Number];
-    const LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
     [[maybe_unused]] std::byte* frames = nullptr;
     if constexpr (loop.frame_bytes > 0)
       frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
@@ -107,7 +107,9 @@ class Inlined {
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
     }
+    if constexpr (loop.stops) end_loop(loop, start, tapes);
   }
 };
 

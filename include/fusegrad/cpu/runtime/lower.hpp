@@ -39,6 +39,19 @@ struct KernelFor<Kind::loop> {
 template <>
 struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
 
+template <>
+struct KernelFor<Kind::stop> {
+  template <class S, class Loop, class Going>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const auto* going = tile.at<typename S::Element>(addresses[2]);
+    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+      if (going[s] != 0) return;
+    }
+    LoopState& loop = *tile.at<LoopState>(addresses[1]);
+    loop.count = loop.step + 1;
+  }
+};
+
 static_assert(has_every_kernel<KernelFor>());
 
 template <class S, class Positions, class First, class... Operands>

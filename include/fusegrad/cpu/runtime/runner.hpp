@@ -26,6 +26,12 @@ inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* 
   return static_cast<Index>(offset);
 }
 
+// A loop that has stopped early gives the rest of its frames back.
+inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
+  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
+  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
+}
+
 class Runner {
  public:
   // `tapes` may be null if no loop is reversed.
@@ -68,6 +74,20 @@ class Runner {
                frames + loop.step * stage.frame_bytes;
   }
 
+  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
+    enter_loop(stage);
+    const LoopState& loop = state_of(stage);
+    const int stages = stage.body_end - body;
+    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
+    for (Index pass = 0; pass < loop.count; ++pass) {
+      const std::byte* frame = enter_step(stage, pass);
+      // A long tape has left the cache by the time it is read.
+      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
+      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+    }
+    end_loop(stage, loop, tapes_);
+  }
+
  private:
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
   void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
@@ -85,18 +105,6 @@ class Runner {
 
   LoopState& state_of(const Stage& loop) const {
     return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
-  }
-
-  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
-    const Index count = enter_loop(stage);
-    const int stages = stage.body_end - body;
-    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
-    for (Index pass = 0; pass < count; ++pass) {
-      const std::byte* frame = enter_step(stage, pass);
-      // A long tape has left the cache by the time it is read.
-      const bool has_upcoming = lines > 0 && pass + 1 < count;
-      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
-    }
   }
 
   LoopState start(const Stage& stage, Index count) {

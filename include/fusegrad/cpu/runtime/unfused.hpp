@@ -36,11 +36,15 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
       for (const Runner& tile : tiles) tile.run_kernel(stage);
       continue;
     }
-    Index count = 0;
-    for (Runner& tile : tiles) count = tile.enter_loop(stage);
-    for (Index pass = 0; pass < count; ++pass) {
-      for (Runner& tile : tiles) tile.enter_step(stage, pass);
-      run_in_lockstep(program, tiles, at + 1, stage.body_end);
+    if (stage.stops) {  // Tiles then differ in their steps.
+      for (Runner& tile : tiles) tile.run_loop(stage, at + 1);
+    } else {
+      Index count = 0;
+      for (Runner& tile : tiles) count = tile.enter_loop(stage);
+      for (Index pass = 0; pass < count; ++pass) {
+        for (Runner& tile : tiles) tile.enter_step(stage, pass);
+        run_in_lockstep(program, tiles, at + 1, stage.body_end);
+      }
     }
     at = stage.body_end;
   }

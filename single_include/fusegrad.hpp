@@ -6984,6 +6984,9 @@ struct Numbers {
   }
 };
 
+template <class T>
+Numbers(T*) -> Numbers<T>;
+
 // The grid of a register of a tile's matrices, which may all be the same.
 template <class T, int Samples>
 struct Registers {
@@ -9639,6 +9642,11 @@ concept Elemental = Operand<A> || SelfApplying<A>;
 // For operators, which must leave arithmetic on numbers and on other libraries' types alone.
 template <class A, class B>
 concept OperandPair = Elemental<A> && Elemental<B> && !(Number<A> && Number<B>);
+
+// A last parameter `Yielding auto...` takes no argument. It makes a function lose against one of
+// the same name that a program already has, which argument-dependent lookup would find ambiguous.
+template <class A>
+concept Yielding = false;
 
 // A vector has no rows. A matrix's elements are numbered in storage order.
 struct MatrixShape {
@@ -19128,10 +19136,10 @@ FG_INLINE constexpr auto outer(A&& a, B&& b) {
 
 /// Of two vectors of width 3.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto cross(A&& a, B&& b) {
+FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
-    return detail::dispatch<detail::Cross>(std::forward<A>(a), std::forward<B>(b));
+    return detail::dispatch<detail::Cross>(a, b);
   } else {
     return a;
   }
@@ -20261,12 +20269,11 @@ inline namespace FG_ISA {
 /// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
 /// the last of ys. xs does not decrease.
 template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
-constexpr auto interp(X&& x, Xs&& xs, Ys&& ys) {
+constexpr auto interp(const X& x, const Xs& xs, const Ys& ys, detail::Yielding auto...) {
   constexpr bool has_line = detail::width_of<Xs> > 1;
   static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
   if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
-    return detail::dispatch<detail::Interpolate>(std::forward<X>(x), std::forward<Xs>(xs),
-                                                 std::forward<Ys>(ys));
+    return detail::dispatch<detail::Interpolate>(x, xs, ys);
   } else {
     return x;
   }
@@ -20426,47 +20433,46 @@ inline namespace FG_ISA {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve_general(A&& a, B&& b) {
-  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(std::forward<A>(a),
-                                                                         std::forward<B>(b));
+constexpr auto solve_general(const A& a, const B& b, detail::Yielding auto...) {
+  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(a, b);
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular(L&& l, B&& b) {
+constexpr auto solve_triangular(const L& l, const B& b, detail::Yielding auto...) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
-  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+  return detail::on_system<Formula, B>(l, b);
 }
 
 /// The x with transpose(l) * x = b, for the lower triangle of l.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular_transposed(L&& l, B&& b) {
+constexpr auto solve_triangular_transposed(const L& l, const B& b, detail::Yielding auto...) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
-  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+  return detail::on_system<Formula, B>(l, b);
 }
 
 template <detail::Operand A>
-constexpr auto inverse(A&& a) {
-  return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto inverse(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(a);
 }
 
 template <detail::Operand A>
-constexpr auto det(A&& a) {
+constexpr auto det(const A& a, detail::Yielding auto...) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
-  return detail::on_system<Formula, void>(std::forward<A>(a));
+  return detail::on_system<Formula, void>(a);
 }
 
 /// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
 template <detail::Operand A>
-constexpr auto logdet(A&& a) {
+constexpr auto logdet(const A& a, detail::Yielding auto...) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
-  return detail::on_system<Formula, void>(std::forward<A>(a));
+  return detail::on_system<Formula, void>(a);
 }
 
 /// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
 template <detail::Operand A>
-constexpr auto cholesky(A&& a) {
-  return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto cholesky(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 
 }  // namespace FG_ISA
@@ -20520,7 +20526,7 @@ inline namespace FG_ISA {
 /// error to need more than max_steps.
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
-                          Body body) {
+                          Body body, detail::Yielding auto...) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(max_steps, initial);
@@ -20584,8 +20590,8 @@ inline namespace FG_ISA {
 
 /// It is NaN for a matrix whose norm is above 2^64.
 template <detail::Operand A>
-constexpr auto matrix_exp(A&& a) {
-  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 
 }  // namespace FG_ISA
@@ -20713,7 +20719,7 @@ inline namespace FG_ISA {
 
 /// Zeros in the shape and type of x, which are traced if x is.
 template <detail::Operand A>
-constexpr auto zeros_like(const A& x) {
+constexpr auto zeros_like(const A& x, detail::Yielding auto...) {
   using S = detail::ScalarOf<A>;
   constexpr int width = detail::width_of<A>, rows = detail::shape_of<A>.rows;
   if constexpr (detail::Traced<A>) {
@@ -20728,7 +20734,7 @@ constexpr auto zeros_like(const A& x) {
 
 /// Overwrites the elements of x from element From on.
 template <int From, detail::Assignable A, detail::Operand Part>
-constexpr void set_slice(A& x, const Part& part) {
+constexpr void set_slice(A& x, const Part& part, detail::Yielding auto...) {
   constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
   static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
   if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
@@ -20736,7 +20742,7 @@ constexpr void set_slice(A& x, const Part& part) {
 
 /// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
 template <int Row, int Col, detail::Assignable A, detail::Operand Part>
-constexpr void set_block(A& matrix, const Part& part) {
+constexpr void set_block(A& matrix, const Part& part, detail::Yielding auto...) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
   constexpr int rows = detail::width_of<Part> / cols;
@@ -20753,7 +20759,7 @@ constexpr void set_block(A& matrix, const Part& part) {
 /// Overwrites one row of a matrix, by a plain or a traced index.
 template <detail::Assignable A, detail::Operand I, detail::Operand Part>
   requires detail::Matrix<A>
-constexpr void set_row(A& matrix, const I& row, const Part& values) {
+constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yielding auto...) {
   using namespace detail;
   constexpr MatrixShape shape = shape_of<A>;
   if constexpr (!check_width<shape.cols, width_of<Part>>() || !check_width<1, width_of<I>>() ||

@@ -165,7 +165,7 @@ class Program(Statements):
         return body, parts
 
     def stopping(self, names: str, body: str) -> tuple[str, str]:
-        """The other arguments of a while_loop, whose state ends with a count that differs by sample."""
+        """The rest of a while_loop's call. Its state ends with a count that differs by sample."""
         cpp, py = self.index(5)
         start = f"std::make_tuple({names}, fg::cast<T>({cpp}) + 0 * c)"
         going = f"[](auto now) {{ return std::get<{names.count(',') + 1}>(now) > 0; }}"

@@ -152,47 +152,46 @@ inline namespace FG_ISA {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve_general(A&& a, B&& b) {
-  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(std::forward<A>(a),
-                                                                         std::forward<B>(b));
+constexpr auto solve_general(const A& a, const B& b, detail::Yielding auto...) {
+  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(a, b);
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular(L&& l, B&& b) {
+constexpr auto solve_triangular(const L& l, const B& b, detail::Yielding auto...) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
-  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+  return detail::on_system<Formula, B>(l, b);
 }
 
 /// The x with transpose(l) * x = b, for the lower triangle of l.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular_transposed(L&& l, B&& b) {
+constexpr auto solve_triangular_transposed(const L& l, const B& b, detail::Yielding auto...) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
-  return detail::on_system<Formula, B>(std::forward<L>(l), std::forward<B>(b));
+  return detail::on_system<Formula, B>(l, b);
 }
 
 template <detail::Operand A>
-constexpr auto inverse(A&& a) {
-  return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto inverse(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(a);
 }
 
 template <detail::Operand A>
-constexpr auto det(A&& a) {
+constexpr auto det(const A& a, detail::Yielding auto...) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
-  return detail::on_system<Formula, void>(std::forward<A>(a));
+  return detail::on_system<Formula, void>(a);
 }
 
 /// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
 template <detail::Operand A>
-constexpr auto logdet(A&& a) {
+constexpr auto logdet(const A& a, detail::Yielding auto...) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
-  return detail::on_system<Formula, void>(std::forward<A>(a));
+  return detail::on_system<Formula, void>(a);
 }
 
 /// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
 template <detail::Operand A>
-constexpr auto cholesky(A&& a) {
-  return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto cholesky(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 
 }  // namespace FG_ISA

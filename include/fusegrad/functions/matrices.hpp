@@ -137,10 +137,10 @@ FG_INLINE constexpr auto outer(A&& a, B&& b) {
 
 /// Of two vectors of width 3.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto cross(A&& a, B&& b) {
+FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
-    return detail::dispatch<detail::Cross>(std::forward<A>(a), std::forward<B>(b));
+    return detail::dispatch<detail::Cross>(a, b);
   } else {
     return a;
   }

@@ -42,8 +42,8 @@ inline namespace FG_ISA {
 
 /// It is NaN for a matrix whose norm is above 2^64.
 template <detail::Operand A>
-constexpr auto matrix_exp(A&& a) {
-  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(std::forward<A>(a));
+constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 
 }  // namespace FG_ISA

@@ -48,7 +48,7 @@ inline namespace FG_ISA {
 /// error to need more than max_steps.
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
-                          Body body) {
+                          Body body, detail::Yielding auto...) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(max_steps, initial);

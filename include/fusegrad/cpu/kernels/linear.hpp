@@ -32,6 +32,9 @@ struct Numbers {
   }
 };
 
+template <class T>
+Numbers(T*) -> Numbers<T>;
+
 // The grid of a register of a tile's matrices, which may all be the same.
 template <class T, int Samples>
 struct Registers {

@@ -2344,8 +2344,8 @@ enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
 // What a solve is given: LU factors, or a lower triangle.
 enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
 
-constexpr bool is_triangular(System with) { return with >= System::lower; }
-constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
+FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
 constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
 
 // Of the diagonal of LU factors; the last also of a triangle's.
@@ -26573,7 +26573,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
       if (yields && theirs.refusal != 0) found = theirs;
     }
     const auto why = static_cast<Refusal>(found.refusal);
-    if (why == Refusal::pivot) report_refusal(why, found.real, found.second);
+    if (why == Refusal::pivot || (why == Refusal::flaw && found.real != 0))
+      report_refusal(why, found.real, found.second);
     report_refusal(why, found.first, found.second);
   }
 

@@ -449,3 +449,17 @@ TEST_CASE("on a GPU too, huge gradients are clipped, and tied updates are refuse
               "array 2 of 2 or of its moments");
   CHECK(test::largest_error(test::flat(fg::to_host(a)), {0.6, 0.8}) < 1e-12);
 }
+
+TEST_CASE_FIXTURE(Problem, "decompositions and a loop that stops follow the processor") {
+  const auto f = [](const fg::ParamMat<3, 3>& w, auto row) {
+    auto a = w + outer(row, row) + fg::eye<3>();
+    a(0, 1) += row[2] / 4;
+    const auto halved = fg::while_loop(
+        9, logdet(a), [](auto size) { return size > 0.25; },
+        [](auto size, auto /*t*/) { return size / 2; });
+    return halved + sum(solve_triangular(cholesky(a), row));
+  };
+  const fg::ParamMat<3, 3> w;
+  CHECK(largest_error(flat(run::value_and_grad(f, w, x).gradient),
+                      flat(fg::value_and_grad(f, w, x).gradient)) < 1e-5);
+}

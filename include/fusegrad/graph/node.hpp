@@ -38,8 +38,8 @@ enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
 // What a solve is given: LU factors, or a lower triangle.
 enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
 
-constexpr bool is_triangular(System with) { return with >= System::lower; }
-constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
+FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
 constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
 
 // Of the diagonal of LU factors; the last also of a triangle's.

@@ -53,8 +53,8 @@ void race() {
   const std::vector<bench::Timing> timings = bench::time_in_turns(forms);
 
   for (std::size_t i = 0; i < systems.size(); ++i) {
-    if (!(norm(alone[i] - theirs[i]) + norm(batch[i] - theirs[i]) < 0.01 * norm(theirs[i]))[0])
-      fg::kit::fail("the solutions of system ", i, " differ");
+    const double apart = norm(alone[i] - theirs[i]) + norm(batch[i] - theirs[i]);
+    if (!(apart < 0.01 * norm(theirs[i]))) fg::kit::fail("the solutions of system ", i, " differ");
   }
   const double eigen_us = timings[0].median_us;
   std::printf(R"({"workload": "solves", "method": "%s", "size": "%d, %s", "eigen_us": %.4g, )"

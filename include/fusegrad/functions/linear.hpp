@@ -55,14 +55,13 @@ constexpr A identity_like(const A& a) {
 
 // Plain factors are checked at once, and traced ones where their results are used.
 template <Flaw Found, int N, class F>
-constexpr const F& regular(const F& f) {
+constexpr void check_regular(const F& f) {
   if constexpr (Traced<F>) {
     f.tracer().flaws().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
                                : f[F::width - 1] != 0) {
     refuse(Refusal::flaw, static_cast<int>(Found));
   }
-  return f;
 }
 
 // Hands Formula its operands in that form. Its result gets these rows.
@@ -86,15 +85,17 @@ struct OnFlatValues {
 template <int N>
 struct SolveGeneral {
   constexpr auto operator()(const auto& a, const auto& b) const {
-    return solved<System::general, N>(regular<Flaw::singular, N>(factors_of<Factoring::lu, N>(a)),
-                                      b);
+    const auto f = factors_of<Factoring::lu, N>(a);
+    check_regular<Flaw::singular, N>(f);
+    return solved<System::general, N>(f, b);
   }
 };
 
 template <int N, System With>
 struct SolveTriangular {
   constexpr auto operator()(const auto& l, const auto& b) const {
-    return solved<With, N>(regular<Flaw::singular, N>(l), b);
+    check_regular<Flaw::singular, N>(l);
+    return solved<With, N>(l, b);
   }
 };
 
@@ -111,7 +112,8 @@ struct Determinant {
   constexpr auto operator()(const A& a) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
-    if constexpr (Traced<A> || What == Summary::log_determinant) regular<Flaw::singular, N>(f);
+    if constexpr (Traced<A> || What == Summary::log_determinant)
+      check_regular<Flaw::singular, N>(f);
     return summary_of<What, N>(f);
   }
 };
@@ -119,7 +121,9 @@ struct Determinant {
 template <int N>
 struct Cholesky {
   constexpr auto operator()(const auto& a) const {
-    return regular<Flaw::indefinite, N>(factors_of<Factoring::cholesky, N>(a));
+    auto l = factors_of<Factoring::cholesky, N>(a);
+    check_regular<Flaw::indefinite, N>(l);
+    return l;
   }
 };
 

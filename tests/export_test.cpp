@@ -232,6 +232,16 @@ TEST_CASE("an output may copy an input that an earlier output overwrites") {
   CHECK(run_export({1, 2}) == std::vector<double>{5, 1, 2});
 }
 
+TEST_CASE("outputs keep their order, though a later one is ready before a Jacobian") {
+  const auto slopes_first = [](auto x) {
+    const auto first = exp(x[0]);
+    return std::tuple(fg::jacobian([&](auto z) { return first * square(z) + sin(z); }, x).at(0),
+                      x[1]);
+  };
+  fg::export_c<3>(folder / "net.h", "net", slopes_first);
+  CHECK(run_export({0, 7, 0}) == std::vector<double>{1, 0, 0, 7});
+}
+
 namespace {
 
 struct SavedOtherwise {

@@ -54,8 +54,7 @@ class CVariables {
       const Node& node = nodes_[id];
       if (node.kind == Kind::argument) add_leaf(id, input);
       if (plan.places[id].stored && node.kind != Kind::loop) add_local(id);
-      if (node.kind == Kind::output)
-        first_output_.push_back(std::exchange(outputs, outputs + node.width));
+      if (node.kind == Kind::output) outputs += node.width;
     }
   }
 
@@ -66,7 +65,7 @@ class CVariables {
     if (node.kind == Kind::loop) return step_of(id);
     const std::string own = node.width == 1 ? "0" : index;
     if (node.is_result())
-      return message_of("out[", plus(message_of(first_output_[node.target()]), own), "]");
+      return message_of("out[", plus(message_of(first_output(node.target())), own), "]");
     const Variable& variable = find(position);
     const int first =
         (plan_.addresses[position].offset - variable.address.offset) / size_of(node.type);
@@ -115,6 +114,16 @@ class CVariables {
  private:
   bool any_node(auto test) const { return std::any_of(nodes_, nodes_ + plan_.graph.size, test); }
 
+  // The plan may compute the outputs in any order.
+  int first_output(int target) const {
+    int first = 0;
+    for (int id = 0; id < plan_.graph.size; ++id) {
+      if (nodes_[id].kind == Kind::output && nodes_[id].target() < target)
+        first += nodes_[id].width;
+    }
+    return first;
+  }
+
   // A Linear's weight is written by rows, as PyTorch has it and as flash memory is read fastest.
   void add_leaf(int id, const char* input) {
     const Node& node = nodes_[id];
@@ -159,7 +168,6 @@ class CVariables {
   const Node* nodes_;
   const std::vector<Leaf>& leaves_;
   std::vector<Variable> arguments_;
-  std::vector<int> first_output_;  // by target
 };
 
 }  // namespace fg::detail

@@ -21,10 +21,10 @@ FAULTS = {
         "|| result_address(term) != sum) continue;",
         "|| term != id) continue;",
     ),
-    "nodes with different second operands are shared": (
-        "graph/node.hpp",
-        "bits_ == other.bits_ && in[1] == other.in[1] &&",
-        "bits_ == other.bits_ &&",
+    "a slice of a concatenation starts at the wrong element of its part": (
+        "graph/builder.hpp",
+        "return slice(part, within, width);",
+        "return slice(part, 0, width);",
     ),
     "a rejected operand is not masked": (
         "autodiff/propagate.hpp",

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from statements import Statements
 from values import Scope, Shape, Value
-from vocabulary import STEADY, UNARY
+from vocabulary import POLES, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
 BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported")
@@ -41,6 +41,10 @@ class Program(Statements):
             self.statement()
         if seed % 5 == 3:  # Chance alone would hardly make one.
             self.funnel()
+        if seed % 10 == 2:  # Nor a rejected infinity that multiplies a trained value.
+            self.features.add("pole")
+            factor = Value(gain, x.shape, traced=False)
+            self.let(x.shape, *self.rng.choice(POLES[:4]), x, factor)
         self.finish()
         if self.draws > 0:
             self.back_ends -= {"plain", "exported"}  # They have no noise that a key decides.

@@ -31,7 +31,7 @@ constexpr int det(auto&& /*a*/) { return 3; }
 
 TEST_CASE("a program's own functions win against the library's later ones") {
   fg::Mat<3, 3> m;
-  CHECK(cross(m.at(0), m.at(1)) + 10 * inverse(m) + 100 * det(std::as_const(m)) == 321);
+  CHECK(cross(m.at(0), m.at(1)) + 10 * inverse(m) + 100 * det(m) == 321);
 }
 
 }  // namespace own

@@ -21,8 +21,8 @@ include(Backend.cmake)
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 # These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
 if(NOT FUSEGRAD_TESTS)
-  list(APPEND unoptimised_groups arguments derivatives inspect linear losses matrices nested physics
-       random_graphs transformer views xtensor)
+  list(APPEND unoptimised_groups arguments cuda derivatives inspect linear losses matrices modules nested noise
+       optimizers outputs physics pytorch_edges random_graphs slopes thrust transformer values views xtensor)
 endif()
 
 # In the other groups, even a batch of one is a short tile.

@@ -21,8 +21,8 @@ include(Backend.cmake)
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 # These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
 if(NOT FUSEGRAD_TESTS)
-  list(APPEND unoptimised_groups arguments cuda derivatives inspect linear losses matrices modules nested noise
-       optimizers outputs physics pytorch_edges random_graphs slopes thrust transformer values views xtensor)
+  list(APPEND unoptimised_groups arguments cuda derivatives eigen inspect linear losses matrices modules nested noise
+       optimizers outputs physics pytorch_edges random_graphs slopes solvers thrust transformer values views xtensor)
 endif()
 
 # In the other groups, even a batch of one is a short tile.
@@ -51,7 +51,7 @@ foreach(source IN LISTS sources)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
-       AND NOT group MATCHES "^(export|fast_math|gpus|thrust|xtensor)$")
+       AND NOT group MATCHES "^(eigen|export|fast_math|gpus|thrust|xtensor)$")
       share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
   endif()
@@ -80,6 +80,11 @@ endif()
 if(TARGET fast_math_test)
   target_compile_options(fast_math_test PRIVATE -ffast-math
                          $<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-warning-option -Wno-nan-infinity-disabled>)
+endif()
+if(TARGET eigen_test)
+  fusegrad_provide(eigen FETCH ON REQUIRED)
+  target_link_libraries(eigen_test PRIVATE fusegrad_eigen)
+  target_sources(eigen_test PRIVATE support/allocations.cpp)
 endif()
 if(TARGET xtensor_test)
   fusegrad_provide_xtensor(REQUIRED)

@@ -27,7 +27,9 @@
 #include "fusegrad/core/views.hpp"
 #include "fusegrad/cpu/runtime/threads.hpp"
 #include "fusegrad/functions/custom.hpp"
+#include "fusegrad/functions/custom_vjp.hpp"
 #include "fusegrad/functions/elementwise.hpp"
+#include "fusegrad/functions/find_root.hpp"
 #include "fusegrad/functions/integrators.hpp"
 #include "fusegrad/functions/interp.hpp"
 #include "fusegrad/functions/lift.hpp"
@@ -35,6 +37,7 @@
 #include "fusegrad/functions/matrices.hpp"
 #include "fusegrad/functions/matrix_exp.hpp"
 #include "fusegrad/functions/noise.hpp"
+#include "fusegrad/functions/odeint.hpp"
 #include "fusegrad/functions/reductions.hpp"
 #include "fusegrad/functions/scan.hpp"
 #include "fusegrad/functions/solve.hpp"
@@ -70,7 +73,11 @@
 #include "fusegrad/cuda/arrays.hpp"
 #endif
 
-// <fusegrad/mpi.hpp> and <fusegrad/nccl.hpp> add these. The single header needs the macros.
+// <fusegrad/eigen.hpp>, mpi.hpp and nccl.hpp add these. The single header needs the macros.
+#if defined(FG_EIGEN)
+#include "fusegrad/interop/eigen_external.hpp"
+#endif
+
 #if defined(FG_MPI) || defined(FG_NCCL)
 #include "fusegrad/distributed/draws.hpp"
 #endif

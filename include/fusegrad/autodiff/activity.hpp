@@ -5,18 +5,20 @@
 
 namespace fg::detail {
 
-// The labels of the kinds that are never active: sources, a loop's markers, and results.
+// The labels of the kinds that are never active: sources, a loop's markers, results, and a call,
+// which stands behind a rule.
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
-  case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step
+  case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
+  case Kind::external
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {
   if (node.in[operand] == none || node.type == Type::index) return false;
-  if (node.writes_state()) return operand == 1;
+  if (node.writes_state() || node.kind == Kind::ruled) return operand == 1;
   if (node.kind != Kind::map) return true;
   return node.has_derivative() && !(node.applies<ops::Where>() && operand == 0);
 }

@@ -97,6 +97,11 @@ class ForwardSweep {
       case Kind::pivots:
         return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
                            output_major, directions_);
+      case Kind::ruled: {
+        int slopes = none;
+        node.rule(builder_, replay_[id], none, &slopes);
+        return add_product(builder_, slopes, dense(original.in[1]), input_major, directions_);
+      }
       case Kind::state:
         node.in[0] = spread(operand, width);
         return builder_.add_copy(node);

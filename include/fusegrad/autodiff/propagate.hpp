@@ -62,6 +62,11 @@ class Propagator {
         return through_solve(table, id, node, g);
       case Kind::pivots:
         return through_determinant(table, id, node, g);
+      case Kind::ruled: {
+        int adjoint = none;
+        node.rule(builder_, id, whole(g, node.width), &adjoint);
+        return give(table, node.in[1], {adjoint, algebra_.any(g.taken)});
+      }
       case Kind::scatter: {
         const int width = builder_[operand].width;
         const int row = builder_.gather(whole(g, node.width), node.in[1], width);

@@ -29,7 +29,7 @@ constexpr bool gives_one_number() {
 
 template <class Model>
 constexpr bool is_differentiable() {
-  constexpr bool shared = !Argument<Canonical<Model>>::batched && !std::is_same_v<Bare<Model>, Rng>;
+  constexpr bool shared = !Argument<Canonical<Model>>::batched && !Opaque<Bare<Model>>;
   if constexpr (shared) {
     if (census<Owned<Model>>.trained > 0) return true;
   }

@@ -103,7 +103,7 @@ struct OnProcessor {
         if constexpr (trained) targets[next] = target_for(leaf);
         ++next;
       });
-      self().template run<Program>(targets, arguments...);
+      run_on<Program>(targets, adopted(arguments)...);
     }
     return means;
   }
@@ -127,7 +127,7 @@ struct OnProcessor {
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
     check_output(out, arguments...);
-    run<Program>({}, arguments..., out);
+    run_on<Program>({}, adopted(arguments)..., out);
   }
 
   template <class Program, class... A>
@@ -144,7 +144,7 @@ struct OnProcessor {
       }
       ++next;
     });
-    run<Program>(targets, arguments...);
+    run_on<Program>(targets, adopted(arguments)...);
     return results;
   }
 
@@ -167,6 +167,12 @@ struct OnProcessor {
   explicit OnProcessor(const Policy& given) : policy(given) {}
 
   const Self& self() const { return static_cast<const Self&>(*this); }
+
+  // Copies of Eigen's values last as long as this.
+  template <class Program, class... A>
+  void run_on(std::span<const Target> targets, A&&... arguments) const {
+    self().template run<Program>(targets, arguments...);
+  }
 
   // One sample's gradient is written while the other arguments are still read.
   template <Mode Of, class... A>

@@ -93,7 +93,7 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Builder builder(without_outputs(traced_graph<T>));
+      Tracer builder(without_outputs(traced_graph<T>));  // A user's rule is traced only now.
       int value = none;
       for (int part = parts; part-- > 0;) {
         const Node& output = output_of(traced_graph<T>, part);

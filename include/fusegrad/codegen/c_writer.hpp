@@ -154,7 +154,8 @@ class CWriter {
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
       case Kind::accumulate_at: case Kind::output_row: case Kind::output_length: case Kind::output_step:
-      // No kernel starts with these.
+      // The first is refused earlier, and no kernel starts with the rest.
+      case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:
       case Kind::carry: case Kind::next: case Kind::final: case Kind::accumulate: case Kind::output:
         // clang-format on

@@ -56,6 +56,13 @@ std::string c_header(const std::string& name, int inputs, const PlanView& plan,
                     "(const float* in, float* out) {\n", writer.body, "}\n\n#endif\n");
 }
 
+constexpr bool calls_external(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::external) return true;
+  }
+  return false;
+}
+
 constexpr bool has_open_trajectory(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
@@ -89,6 +96,9 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
                     "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                     "length; give its steps as a template argument");
       using P = Passes<EvalProgram<T>>;  // as fg::eval runs it
+      static_assert(!calls_external(P::graph),
+                    "fg: export_c cannot write fg::external, whose code it does not see; export "
+                    "the network alone, or write that function with fg's operations");
       if constexpr (can_lower<EvalProgram<T>>) {
         have_verified<P>();
         const std::string file = path_text(path);

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "fusegrad/core/foreign.hpp"
 #include "fusegrad/core/members.hpp"
 #include "fusegrad/core/parameters.hpp"
 
@@ -77,6 +78,10 @@ constexpr void for_each_trained(Object& object, Visit&& visit) {
 template <class T>
 struct OwnedType {
   using type = T;
+};
+template <FixedEigen T>
+struct OwnedType<T> {
+  using type = LikeEigen<T>;
 };
 template <class... T>
 struct OwnedType<std::tuple<T...>> {

@@ -26,7 +26,7 @@ enum class Refusal : unsigned char {
 };
 
 // Those that count only where a result depends on them.
-enum class Flaw : unsigned char { singular = 1, indefinite, unfinished };
+enum class Flaw : unsigned char { singular = 1, indefinite, unfinished, no_root, too_many_steps };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -46,6 +46,11 @@ template <class Number>
     case Refusal::flaw:
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");
+      if (first == static_cast<Number>(Flaw::no_root))
+        fail("find_root has not converged; there may be no root, or none near the guess");
+      if (first == static_cast<Number>(Flaw::too_many_steps))
+        fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
+             ".stiff), blow up or give NaN, or the tolerances may be too tight");
       if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(

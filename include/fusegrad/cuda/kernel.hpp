@@ -45,6 +45,16 @@ struct StageFor<Kind::stop> {
   }
 };
 
+template <>
+struct StageFor<Kind::external> {
+  template <class S, class... Memory, class B>
+  FG_DEVICE static void run(B& /*block*/) {
+    static_assert(never<S>,
+                  "fg: fg::external calls code on the host, so it cannot run on a GPU; write that "
+                  "function with fg's operations");
+  }
+};
+
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
 struct LoopPlace {

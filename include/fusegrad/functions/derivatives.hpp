@@ -141,6 +141,9 @@ struct VjpOf {
 template <class Derivative>
 struct AtPlainPoint;
 
+template <class X>
+concept OperandOrEigen = Operand<X> || FixedEigen<X>;
+
 template <class A>
 concept InTrace = requires(const Bare<A>& argument) { argument.tracer(); };
 
@@ -157,6 +160,8 @@ template <class Derivative, class F, class X, class... A>
 constexpr auto differentiate(F& f, const X& x, A&... arguments) {
   if constexpr (Traced<X>) {
     return Derivative::of(f, x, arguments...);
+  } else if constexpr (FixedEigen<X>) {
+    return differentiate<Derivative>(f, adopted(x), arguments...);
   } else if constexpr (std::is_integral_v<X>) {
     return differentiate<Derivative>(f, static_cast<double>(x), arguments...);
   } else if constexpr ((InTrace<A> || ...)) {
@@ -173,7 +178,7 @@ inline namespace FG_ISA {
 // Each calls f(x, arguments...), and differentiates by x alone.
 
 /// The gradient of a function of width 1, shaped like x.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto grad(const F& f, const X& x, A&&... arguments) {
   const auto gradient = detail::differentiate<detail::GradientOf>(f, x, arguments...);
   if constexpr (detail::Number<X> && !detail::Traced<decltype(gradient)>) {
@@ -184,31 +189,31 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 }
 
 /// The matrix whose element (i, j) is the slope of output i by input j.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and that matrix, from one sweep.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::HessianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and its Jacobian times `tangent`.
-template <class F, detail::Operand X, detail::Operand V, class... A>
+template <class F, detail::OperandOrEigen X, detail::OperandOrEigen V, class... A>
 constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
   return detail::differentiate<detail::JvpOf>(f, x, tangent, arguments...);
 }
 
 /// The pair of f's value and `adjoint` times its Jacobian.
-template <class F, detail::Operand X, detail::Operand W, class... A>
+template <class F, detail::OperandOrEigen X, detail::OperandOrEigen W, class... A>
 constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
 }

@@ -8,18 +8,18 @@
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Flaw::unfinished while a sample goes on, and then 0. What is left of it is the loop's flaw.
+// The flaw while a sample goes on, and then 0. What is left of it is the loop's flaw.
 template <class Condition>
-constexpr Term unfinished(Tracer& tracer, const Condition& going) {
+constexpr Term unfinished(Tracer& tracer, const Condition& going, Flaw flaw) {
   check_width<1, width_of<Condition>>();
   const Term condition{&tracer, intern<ScalarOf<Condition>>(tracer, going)};
-  return call<ops::Where>(condition, static_cast<double>(Flaw::unfinished), 0);
+  return call<ops::Where>(condition, static_cast<double>(flaw), 0);
 }
 
 // A tile runs as long as any of its samples, and holds the state of the others.
 template <class C, class KeepGoing, class Body>
 constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& keep_going,
-                           Body& body) {
+                           Body& body, Flaw flaw) {
   using Flag = Var<1>;  // Its node has the condition's type.
   const auto step = [&](const std::pair<C, Flag>& now, auto t) {
     const Term going{&tracer, now.second.node()};
@@ -30,14 +30,35 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
     });
     tracer.steps().push(t.node());
     const Term still =
-        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next))), 0);
+        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), flaw), 0);
     tracer.steps().pop();
     tracer.stop_unless(still.id);
     return std::pair(next, Flag(tracer, still.id));
   };
   tracer.flaws().watch();
-  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start))).id);
+  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start), flaw)).id);
   return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
+}
+
+// `flaw` is the error for a sample that needs more steps.
+template <class Steps, class State, class KeepGoing, class Body>
+constexpr auto loop_while(Flaw flaw, const Steps& max_steps, const State& initial,
+                          KeepGoing& keep_going, Body& body) {
+  if constexpr (scan_is_traced<Steps, State>()) {
+    Tracer& tracer = tracer_of_scan(max_steps, initial);
+    const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
+    return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, flaw);
+  } else {
+    const auto most = static_cast<Index>(max_steps);
+    check_step_count(most);
+    auto state = fg::scan(0, initial, body);
+    for (Index t = 0; flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
+      if (t == most) refuse(Refusal::flaw, static_cast<int>(flaw));
+      auto seen = state;
+      assign_state(state, body(seen, t));
+    }
+    return state;
+  }
 }
 
 }  // namespace detail::inline FG_ISA
@@ -49,24 +70,7 @@ inline namespace FG_ISA {
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
                           Body body, detail::Yielding auto...) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
-    using C = detail::Carried<State, Body, true>;
-    detail::Tracer& tracer = detail::tracer_of_scan(max_steps, initial);
-    const C start = detail::as_state<C>(tracer, initial);
-    return detail::add_while_loop(tracer, detail::intern<Index>(tracer, max_steps), start,
-                                  keep_going, body);
-  } else {
-    const auto most = static_cast<Index>(max_steps);
-    detail::check_step_count(most);
-    auto state = fg::scan(0, initial, body);
-    for (Index t = 0; detail::flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
-      if (t == most)
-        detail::refuse(detail::Refusal::flaw, static_cast<int>(detail::Flaw::unfinished));
-      auto seen = state;
-      detail::assign_state(state, body(seen, t));
-    }
-    return state;
-  }
+  return detail::loop_while(detail::Flaw::unfinished, max_steps, initial, keep_going, body);
 }
 
 }  // namespace FG_ISA

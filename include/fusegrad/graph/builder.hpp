@@ -76,13 +76,18 @@ class Builder {
   // value's uses into the derivative.
   constexpr int open_variable(int value) {
     const Node from = nodes_[stored(value)];
+    ++open_variables_;
     return add_distinct(copy_node(from.type, from.width, stored(value)), loop_);
   }
 
   // Once its derivative is taken, it needs no memory of its own.
   constexpr void close_variable(int variable) {
     replace(variable, Node::slice({}, 0, nodes_[variable].in[0], 0));
+    --open_variables_;
   }
+
+  // What is added now is differentiated once for each open variable, and once for a gradient.
+  constexpr int highest_order() const { return open_variables_ + 1; }
 
   constexpr int literal(double value, Type type) { return add(Node::literal(type, value)); }
 
@@ -275,6 +280,7 @@ class Builder {
   List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
   int loop_ = none;
+  int open_variables_ = 0;
   bool backward_ = false;
   Fault fault_ = Fault::none;
 };

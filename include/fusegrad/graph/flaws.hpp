@@ -58,7 +58,7 @@ class Flaws {
 
   constexpr int find(Builder& builder, int id) {
     const Node node = builder[id];
-    if (!builder.is_open(node.scope)) return none;
+    if (!builder.is_open(node.scope) || node.applies<ops::Unflawed>()) return none;
     if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
     if (node.applies<ops::Where>()) return of_choice(builder, node);
     int flaw = own(builder, id);

@@ -11,7 +11,7 @@ namespace fg::detail {
 enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
-  factor, solve, pivots,
+  factor, solve, pivots, ruled, external,
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
@@ -42,7 +42,7 @@ enum class Home : unsigned char {
 enum class Level : unsigned char { once, per_tile, per_sample };
 
 // What `explain` counts as its arithmetic.
-enum class Work : unsigned char { nothing, result, operand, product, elimination };
+enum class Work : unsigned char { nothing, result, operand, product, elimination, unknown };
 
 enum Quirk : unsigned char {
   plain,
@@ -86,6 +86,8 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::ruled:            return {"custom_vjp",      Form::view,    Home::operand, once};
+    case Kind::external:         return {"external",        Form::alone,   Home::own,     once,   Work::unknown};
     case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
     case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};

@@ -149,6 +149,18 @@ class Node {
     return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
   }
 
+  // `value`, with a rule for its derivative by `input`. For the adjoint none, the rule gives the
+  // transposed Jacobian.
+  static constexpr Node ruled(Type type, int width, int value, int input, DerivativeRule rule) {
+    Node node = steep({Kind::ruled, type, width, {value, input}});
+    node.rule = rule;
+    return node;
+  }
+  // Calls code that is not traced. `object` is an argument that it may use.
+  static constexpr Node external(Type type, int width, int input, int object, std::uint64_t key) {
+    return {Kind::external, type, width, {input, object}, static_cast<int>(key >> 32), key};
+  }
+
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
     return {Kind::loop, Type::index, 3, {operand}, kind};
@@ -229,6 +241,9 @@ class Node {
 
   // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
+
+  // Turns a `ruled` node into another name for its value.
+  constexpr void forget_rule() { kind = Kind::slice, in[1] = none; }
 
   constexpr void set_target(int target) { place_ = target; }
   constexpr void set_first(int first) { option_ = first; }

@@ -65,6 +65,7 @@ class Describer {
         return 2 * width_of(id) * width_of(node.in[1]) / node.columns();
       case Work::elimination:
         return 2 * static_cast<std::size_t>(operations_of(plan_.graph, node));
+      case Work::unknown:
       case Work::nothing:
         break;
     }

@@ -63,6 +63,9 @@ struct Checked {
 // Marks the start of a state whose last value is a flaw of its loop.
 struct LoopFlaw : StopGradient {};
 
+// Hides the flaws of a trial whose result is checked in another way.
+struct Unflawed : Copy {};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
   static constexpr Refusal refusal = Refusal::logits;

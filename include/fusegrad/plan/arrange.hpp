@@ -57,7 +57,8 @@ class Arrangement {
           live_[id] = live_[id] || live_[node.in[0]];
         if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
         live_[id] = true;
-        for (const int needed : {node.in[0], node.in[1], node.in[2], node.scope}) {
+        const int second = node.kind == Kind::ruled ? none : node.in[1];
+        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
           if (needed == none || live_[needed]) continue;
           live_[needed] = true;
           const Kind kind = graph_.at[needed].kind;
@@ -82,6 +83,7 @@ class Arrangement {
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
         if (operand != none && levels_[operand] > level) level = levels_[operand];
+        if (node.kind == Kind::ruled) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
@@ -111,6 +113,7 @@ class Arrangement {
 
   constexpr void place(int id) {
     Node node = graph_.at[id];
+    if (node.kind == Kind::ruled) node.forget_rule();
     node.level = levels_[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];

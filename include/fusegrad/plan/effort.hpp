@@ -20,6 +20,8 @@ constexpr long long operations_of(Nodes graph, const Node& node) {
       return width * (graph.at[node.in[1]].width / node.columns());
     case Work::elimination:
       return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
+    case Work::unknown:  // a guess, for code that takes one sample at a time
+      return 256 * width;
     case Work::operand:
       return graph.at[node.in[0]].width;
     case Work::result:

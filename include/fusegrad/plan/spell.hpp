@@ -28,6 +28,8 @@ struct Shape {
   static constexpr auto factoring = static_cast<Factoring>(Option);
   static constexpr auto system = static_cast<System>(Option);
   static constexpr auto summary = static_cast<Summary>(Option);
+  static constexpr std::uint64_t key =
+      static_cast<std::uint64_t>(Option) << 32 | static_cast<std::uint32_t>(Columns);
   static constexpr bool inputs_first = Option == input_major;
 };
 

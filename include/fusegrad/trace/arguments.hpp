@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <tuple>
 #include <type_traits>
 
@@ -185,6 +186,31 @@ struct Argument<Samples> {
   static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
 };
 
+// What a function sees of an object that came in std::cref. Only fg::external can use it.
+template <class Object>
+struct Borrowed {
+  Tracer* graph;
+  int leaf;
+};
+
+template <class Object>
+struct Argument<std::reference_wrapper<Object>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
+  }
+
+  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+};
+
+// An argument whose members are no leaves.
+template <class A>
+concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
+
 // Arguments that trace alike share one graph.
 template <class A>
 struct CanonicalType {
@@ -193,6 +219,10 @@ struct CanonicalType {
 template <Number A>
 struct CanonicalType<A> {
   using type = Stored<ScalarOf<A>>;
+};
+template <FixedEigen A>
+struct CanonicalType<A> {
+  using type = LikeEigen<A>;
 };
 template <int N, class T>
 struct CanonicalType<Rows<N, T>> {
@@ -209,7 +239,7 @@ using Canonical = typename CanonicalType<Bare<A>>::type;
 template <class A>
 constexpr bool holds_parameters() {
   bool found = false;
-  if constexpr (!View<A> && !is_among<A, Rng, Samples>)
+  if constexpr (!View<A> && !Opaque<A>)
     for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
   return found;
 }

@@ -31,6 +31,9 @@ constexpr bool is_sound() {
   static_assert(Found != Fault::derivative_of_reversed_loop,
                 "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
                 "is; take the inner derivative with fg::jvp, or inside the scan's body");
+  static_assert(Found != Fault::second_derivative_of_external,
+                "fg: fg::external has first derivatives only, but one of those is differentiated; "
+                "put fg::stop_gradient around it, or write the function with fg's operations");
   return Found == Fault::none;
 }
 
@@ -39,7 +42,7 @@ constexpr bool holds_arrays_of() {
   bool found = false;
   if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
-  } else if constexpr (!is_among<A, Rng, Samples>) {
+  } else if constexpr (!Opaque<A>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
   }
   return found;
@@ -125,7 +128,7 @@ inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
 
 template <class A>
 constexpr bool is_argument() {
-  if constexpr (View<A> || is_among<A, Rng, Samples>) {
+  if constexpr (View<A> || Opaque<A>) {
     return true;
   } else {
     return is_reflectable<Owned<A>>();

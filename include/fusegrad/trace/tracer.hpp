@@ -33,6 +33,8 @@ struct Spot {
 
 class Tracer : public Builder {
  public:
+  using Builder::Builder;
+
   // Whether a number is a constant of the function, and no part of an argument.
   template <class T>
   constexpr bool is_constant(const T& number) const {

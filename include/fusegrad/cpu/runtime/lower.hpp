@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "fusegrad/cpu/kernels/external.hpp"
 #include "fusegrad/cpu/kernels/fused.hpp"
 #include "fusegrad/cpu/kernels/indexed.hpp"
 #include "fusegrad/cpu/kernels/linear.hpp"

@@ -1,0 +1,205 @@
+// A derivative rule for a whole function, roots of equations, and adaptive integration.
+#include "support/reference.hpp"
+
+using test::Doubles;
+using test::flat;
+using test::largest_error;
+using Number = fg::Vec<1, double>;
+using Pair = fg::Vec<2, double>;
+
+namespace {
+
+// a * cumsum(exp(b)). Its value has no derivative of its own.
+struct Growth {
+  static constexpr auto value(auto a, auto b) { return stop_gradient(a * cumsum(fg::exp(b))); }
+  static constexpr auto derivative(auto g, auto y, auto a, auto b) {
+    return std::tuple(dot(g, y) / a, a * fg::exp(b) * (sum(g) - cumsum(g) + g));
+  }
+};
+
+struct ClippedAdjoint {
+  static constexpr auto value(auto x) { return x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return clamp(g, -1, 1); }
+};
+
+constexpr auto cubic = [](auto x, auto a) { return x * x * x - a; };
+constexpr auto cube_root = [](auto a) { return fg::find_root(cubic, 1, a); };
+
+constexpr fg::OdeOptions tight{.rtol = 1e-9, .atol = 1e-11};
+constexpr fg::OdeOptions stiff{.rtol = 1e-6, .atol = 1e-10, .stiff = true};
+
+constexpr auto van_der_pol = [](auto x, auto mu) {
+  return concat(x[1], mu * (1 - x[0] * x[0]) * x[1] - x[0]);
+};
+constexpr auto robertson = [](auto x, auto rate) {
+  const auto first = 1e4 * x[1] * x[2] - rate * x[0], second = 3e7 * x[1] * x[1];
+  return fg::concat(first, -first - second, second);
+};
+constexpr auto lorenz = [](auto x, auto rho) {
+  return fg::concat(10 * (x[1] - x[0]), x[0] * (rho - x[2]) - x[1], x[0] * x[1] - 8. / 3 * x[2]);
+};
+
+double relative_error(const Doubles& got, const Doubles& expected, std::size_t first = 0) {
+  Doubles ratios = got;
+  for (std::size_t i = 0; i < got.size(); ++i) ratios[i] /= expected.at(first + i);
+  return 2 * largest_error(ratios, Doubles(got.size(), 1));
+}
+
+// The last state, plain and traced, and its slopes in both modes.
+template <class Solve, class X>
+void check_against_scipy(const char* name, Solve solve, double parameter, const X& start,
+                         double tolerance) {
+  INFO(name);
+  const Doubles& expected = test::reference(name);
+  const Number p{parameter};
+  CHECK(relative_error(flat(solve(p, start)), expected) < tolerance);
+  const auto both = [](auto at, auto x) {
+    const auto [end, slopes] = fg::value_and_jacobian(Solve{}, at, x);
+    return concat(end, slopes);
+  };
+  CHECK(relative_error(flat(run::eval(both, p, start)), expected) < 10 * tolerance);
+  const auto first = [](auto at, auto x) { return Solve{}(at, x)[0]; };
+  CHECK(relative_error(flat(run::value_and_grad(first, p, start).gradient), expected, X::width) <
+        10 * tolerance);
+}
+
+}  // namespace
+
+TEST_CASE("custom_vjp serves both modes, and second derivatives") {
+  const auto ruled = [](auto z) { return fg::custom_vjp<Growth>(z[0], fg::slice<1, 2>(z)); };
+  const fg::Vec<3, double> z{2, 0, std::log(3.)};
+  CHECK(largest_error(flat(ruled(z)), {2, 8}) < 1e-12);
+  const auto slopes = [](auto at) { return fg::jacobian(decltype(ruled){}, at); };
+  CHECK(largest_error(flat(run::eval(slopes, z)), {1, 2, 0, 4, 2, 6}) < 1e-12);
+  const auto curvature = [](auto at) {
+    return fg::hessian([](auto v) { return decltype(ruled){}(v)[1]; }, at);
+  };
+  CHECK(largest_error(flat(run::eval(curvature, z)), {0, 1, 3, 1, 2, 0, 3, 0, 6}) < 1e-12);
+
+  const auto loss = [](const auto& w, auto x) {
+    return sum(fg::scan(3, x, [&](auto s, auto) { return sin(fg::custom_vjp<Growth>(w[0][0], s * w[1])); }));
+  };
+  const std::array<fg::Param<2, double>, 2> w{{{0.7, 0}, {0.3, -0.4}}};
+  CHECK(test::gradient_error(loss, w, fg::rows<2>(test::pattern(2 * 37, 1.3))) < 1e-6);
+}
+
+TEST_CASE("custom_vjp can clip an adjoint, and is left out where it is rejected") {
+  const auto f = [](auto w, auto x) {
+    return sum(fg::custom_vjp<ClippedAdjoint>(w) * x) + where(x[0] > 0, 0, fg::custom_vjp<Growth>(0 * w[0], w)[0]);
+  };
+  const Doubles xs{0.5, 3, 7, -4};
+  CHECK(flat(run::value_and_grad(f, Pair{1, 1}, fg::rows<2>(xs)).gradient) == Doubles{0.75, 0});
+}
+
+TEST_CASE("find_root has the derivatives of the root, of any order") {
+  CHECK(cube_root(27.0) == test::near(3, 1e-14));
+  CHECK(cube_root(fg::Vec<1>{-1e6})[0] == test::near(-100));
+  const auto orders = [](auto a) {
+    const auto second = [](auto at) { return flatten(fg::hessian(cube_root, at)); };
+    return concat(cube_root(a), fg::grad(cube_root, a), second(a), fg::grad(second, a));
+  };
+  CHECK(relative_error(flat(run::eval(orders, Number{8})), {2, 1. / 12, -1. / 144, 5. / 3456}) < 1e-12);
+
+  const auto scaled = [](auto w, auto a) { return cube_root(w * a); };
+  Doubles cubes;
+  for (int i = 1; i <= 37; ++i) cubes.push_back(i * i * i);
+  const auto [mean, gradient] = run::value_and_grad(scaled, Number{1}, fg::rows<1>(cubes));
+  CHECK(mean == test::near(19, 1e-14));
+  CHECK(gradient[0] == test::near(19. / 3, 1e-14));
+}
+
+TEST_CASE("find_root trains the layer whose fixed point it finds") {
+  using Layer = fg::Linear<3, 3, double>;
+  const auto loss = [](const Layer& layer, auto u) {
+    const auto settled = [](auto x, const Layer& own, auto input) { return tanh(own(x) / 2 + input) - x; };
+    return sum(square(fg::find_root(settled, fg::Vec<3, double>{}, layer, u)));
+  };
+  Layer layer;
+  fg::Rng rng{1};
+  test::randomise(layer, rng);
+  CHECK(test::gradient_error(loss, layer, fg::rows<3>(test::pattern(3 * 19, 0.7))) < 1e-6);
+}
+
+TEST_CASE("find_root halves a step that overshoots, finds a root at 0, and says when it has none") {
+  const auto solve = [](auto guess, auto a) {
+    return fg::find_root([](auto x, auto b) { return concat(atan(x[0] - b), exp(x[1]) - x[0] / b); }, guess, a);
+  };
+  CHECK(largest_error(flat(run::eval(solve, fg::Vec<2>{9, 1}, 3)), {3, 0}) < 1e-6);
+
+  const auto root = [](auto a) { return fg::find_root([](auto x, auto b) { return exp(x) + exp(-x) - b; }, 2, a); };
+  CHECK_FAILS(run::eval(root, Number{1}), "find_root has not converged");
+  CHECK_FAILS(root(test::nan), "find_root has not converged");
+  const auto guarded = [](auto w, auto a) { return where(a > 2, decltype(root){}(w * a), 0); };
+  const auto [mean, gradient] = run::value_and_grad(guarded, Number{1}, fg::rows<1>(Doubles{1, 2.5}));
+  CHECK(mean == test::near(std::log(2.) / 2, 1e-12));
+  CHECK(gradient[0] == test::near(5. / 6, 1e-12));
+}
+
+TEST_CASE_TEMPLATE("a step and its estimate have their orders", Method, fg::detail::DormandPrince,
+                   fg::detail::Rosenbrock) {
+  // (tan t, 1 / cos t)
+  const auto rate = [](const Pair& x) -> Pair { return x[1] * Pair{x[1], x[0]}; };
+  const auto exact = [](double t) { return Pair{std::tan(t), 1 / std::cos(t)}; };
+  const auto errors = [&](double h) {
+    const auto step = Method::attempt(rate, exact(0.5), rate(exact(0.5)), Number{h}, Number{1});
+    return Pair{norm(step.x - exact(0.5 + h)), norm(step.error)};
+  };
+  const Pair orders = fg::log(errors(0.02) / errors(0.01)) / std::log(2.);
+  CHECK(std::fabs(orders[0] - (Method::error_order + 1)) < 0.25);
+  CHECK(std::fabs(orders[1] - Method::error_order) < 0.25);
+}
+
+TEST_CASE("the stiff method damps a mode that is far faster than its step") {
+  const auto rate = [](const Number& x) -> Number { return -0x1p30 * x; };
+  const Number one{1};
+  CHECK(std::fabs(fg::detail::Rosenbrock::attempt(rate, one, rate(one), one, one).x[0]) < 1e-8);
+}
+
+TEST_CASE("odeint agrees with SciPy, and so do its derivatives") {
+  using Triple = fg::Vec<3, double>;
+  check_against_scipy("van_der_pol", [](auto p, auto x) { return fg::odeint(van_der_pol, x, 10, tight, p); }, 2, Pair{2, 0}, 1e-7);
+  check_against_scipy("lorenz", [](auto p, auto x) { return fg::odeint(lorenz, x, 3, tight, p); }, 28, Triple{1, 1, 1}, 1e-7);
+  check_against_scipy("stiff_van_der_pol", [](auto p, auto x) { return fg::odeint(van_der_pol, x, 1000, stiff, p); }, 1000, Pair{2, 0}, 1e-4);
+  check_against_scipy("robertson", [](auto p, auto x) { return fg::odeint(robertson, x, 1e4, stiff, p); }, 0.04, Triple{1, 0, 0}, 1e-4);
+  const auto in_float = fg::odeint(robertson, fg::Vec<3>{1}, 1e4, {.stiff = true}, 0.04F);
+  CHECK(relative_error(flat(in_float), test::reference("robertson")) < 1e-3);
+}
+
+TEST_CASE("each sample takes its own steps, for its own duration") {
+  // x' = -a x^2 gives x / (1 + a x t).
+  const auto end = [](const fg::Param<1>& a, auto x, auto duration) {
+    const auto rate = [](auto now, const auto& own) { return -own * now * now; };
+    return fg::odeint(rate, x, a * duration, {}, a);
+  };
+  std::vector<float> xs, durations;
+  double total = 0, slope = 0;
+  for (int i = 0; i < 45; ++i) {
+    const double x = xs.emplace_back(0.5F + i), t = durations.emplace_back((i - 1) / 16.F);
+    total += x / (1 + 4 * x * t);
+    slope -= 4 * x * x * t / std::pow(1 + 4 * x * t, 2);
+  }
+  const auto [mean, gradient] = run::value_and_grad(end, fg::Param<1>{2}, fg::rows<1>(xs), fg::rows<1>(durations));
+  CHECK(mean == test::near(total / 45, 2e-5));
+  CHECK(gradient[0] == test::near(slope / 45, 1e-4));
+}
+
+TEST_CASE_TEMPLATE("odeint is linearised rightly at rest, where no step has an error", Stiff, std::false_type, std::true_type) {
+  const auto linearised = [](auto at) {
+    const auto upright = [](auto x) { return concat(x[1], 25 * sin(x[0])); };
+    return fg::jacobian([&](auto x) { return fg::odeint(upright, x, 1, {.stiff = Stiff::value}); }, at);
+  };
+  const double c = std::cosh(5), s = std::sinh(5);
+  CHECK(relative_error(flat(run::eval(linearised, Pair{})), {c, s / 5, 5 * s, c}) < (Stiff::value ? 1e-2 : 1e-4));
+}
+
+TEST_CASE("odeint takes a matrix, has second derivatives, and says when it cannot finish") {
+  const auto turn = [](auto x) { return fg::Mat<2, 2>{0, -1, 1, 0} * x; };
+  const fg::Mat<2, 2> turned = fg::odeint(turn, fg::eye<2>(), std::acos(0.6));
+  CHECK(largest_error(flat(turned), {0.6, -0.8, 0.8, 0.6}) < 1e-5);
+
+  // x / (1 - x t)
+  const auto grown = [](auto x) { return fg::odeint([](auto now) { return now * now; }, x, 1, {.rtol = 1e-9, .max_steps = 200}); };
+  CHECK(fg::hessian(grown, Number{0.5})(0, 0) == test::near(16, 1e-6));
+  CHECK_FAILS(run::eval(grown, Number{2}), "odeint has not reached the end");
+  CHECK_FAILS(grown(2.0), "odeint has not reached the end");
+}

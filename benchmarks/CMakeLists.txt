@@ -71,6 +71,9 @@ if(FUSEGRAD_GENERATED_PEERS)
   endif()
 endif()
 
+add_executable(bench_ode ode.cpp)
+target_link_libraries(bench_ode PRIVATE fusegrad::fusegrad)
+
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
   system_include(eigen ${FUSEGRAD_EIGEN_DIR})

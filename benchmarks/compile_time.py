@@ -62,7 +62,8 @@ def main() -> None:
             source.write_text(re.sub(r"Mlp<.*?>", network, readme))
             report(f"{depth} hidden layers", source, [], rounds=1)
         for example in sorted((ROOT / "examples").glob("*.cpp")):
-            report(example.name, example, EXAMPLE_FLAGS + FIT_FLAGS, rounds=1)
+            if "<Eigen/" not in example.read_text():
+                report(example.name, example, EXAMPLE_FLAGS + FIT_FLAGS, rounds=1)
 
 
 if __name__ == "__main__":

@@ -109,13 +109,22 @@ def solves(records: list[Record]) -> str:
     return table(["Method", "Unknowns", "Eigen, µs", "One at a time", "A batch"], rows)
 
 
+def ode(records: list[Record]) -> str:
+    rows = [
+        [f"{r['rtol']:g}", number(r["ms"]), number(r["diffrax"])]
+        for r in records
+        if r["workload"] == "ode"
+    ]
+    return table(["`rtol`", "ms", "Diffrax over it"], rows)
+
+
 def machine(records: list[Record]) -> str:
     return " ".join(r["text"] for r in records if r["workload"] == "machine")
 
 
 def main() -> None:
     records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-    blocks = (workloads, scaling, compile_time, ranks, tables, solves, machine)
+    blocks = (workloads, scaling, compile_time, ranks, tables, solves, ode, machine)
     writers = {f.__name__: f for f in blocks}
     for page in DOCS.glob("*.md"):
         text = re.sub(

@@ -108,6 +108,9 @@ endfunction()
 # Defines the target fusegrad_<name> if the headers are found. To choose a copy, set
 # FUSEGRAD_<NAME>_DIR to its include folder.
 function(fusegrad_provide name)
+  if(TARGET fusegrad_${name})
+    return()
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRED" "FETCH" "")
   string(TOUPPER "FUSEGRAD_${name}_DIR" folder)
   set(fetched "${FUSEGRAD_DEPENDENCY_DIR}/${name}")
@@ -135,9 +138,7 @@ endfunction()
 
 # Also sets fusegrad_xtensor_flags: before 0.26, xtensor needs them under clang 19.
 macro(fusegrad_provide_xtensor)
-  if(NOT TARGET fusegrad_xtensor)
-    fusegrad_provide(xtensor FETCH ON ${ARGN})
-  endif()
+  fusegrad_provide(xtensor FETCH ON ${ARGN})
   if(TARGET fusegrad_xtensor AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang"
      AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19
      AND NOT EXISTS "${FUSEGRAD_XTENSOR_DIR}/xtensor/containers")

@@ -15,6 +15,16 @@ endforeach()
 add_example(deploy deploy.cpp "DEMO_DATA_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
 add_example(fit_widths fit_widths.cpp)
 
+# Only its own demo and the tests fetch Eigen.
+if(tests IN_LIST FUSEGRAD_PARTS)
+  set(FUSEGRAD_FETCH_EIGEN ON)
+endif()
+fusegrad_provide(eigen FETCH "${FUSEGRAD_FETCH_EIGEN}")
+if(TARGET fusegrad_eigen)
+  add_example(quadrotor quadrotor.cpp)
+  target_link_libraries(quadrotor PRIVATE fusegrad_eigen)
+endif()
+
 if(TARGET fusegrad::mpi)
   add_example(planner_mpi planner.cpp DEMO_MPI)
   target_link_libraries(planner_mpi PRIVATE fusegrad::mpi)

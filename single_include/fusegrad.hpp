@@ -1338,7 +1338,7 @@ namespace fg::detail {
 enum class Kind : unsigned char {
   literal, argument, row, series_row, noise, identity,
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
-  factor, solve, pivots,
+  factor, solve, pivots, ruled, external,
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
 };
@@ -1369,7 +1369,7 @@ enum class Home : unsigned char {
 enum class Level : unsigned char { once, per_tile, per_sample };
 
 // What `explain` counts as its arithmetic.
-enum class Work : unsigned char { nothing, result, operand, product, elimination };
+enum class Work : unsigned char { nothing, result, operand, product, elimination, unknown };
 
 enum Quirk : unsigned char {
   plain,
@@ -1413,6 +1413,8 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::ruled:            return {"custom_vjp",      Form::view,    Home::operand, once};
+    case Kind::external:         return {"external",        Form::alone,   Home::own,     once,   Work::unknown};
     case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
     case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
     case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
@@ -2455,6 +2457,18 @@ class Node {
     return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
   }
 
+  // `value`, with a rule for its derivative by `input`. For the adjoint none, the rule gives the
+  // transposed Jacobian.
+  static constexpr Node ruled(Type type, int width, int value, int input, DerivativeRule rule) {
+    Node node = steep({Kind::ruled, type, width, {value, input}});
+    node.rule = rule;
+    return node;
+  }
+  // Calls code that is not traced. `object` is an argument that it may use.
+  static constexpr Node external(Type type, int width, int input, int object, std::uint64_t key) {
+    return {Kind::external, type, width, {input, object}, static_cast<int>(key >> 32), key};
+  }
+
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
     return {Kind::loop, Type::index, 3, {operand}, kind};
@@ -2535,6 +2549,9 @@ class Node {
 
   // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
+
+  // Turns a `ruled` node into another name for its value.
+  constexpr void forget_rule() { kind = Kind::slice, in[1] = none; }
 
   constexpr void set_target(int target) { place_ = target; }
   constexpr void set_first(int first) { option_ = first; }
@@ -2626,6 +2643,7 @@ enum class Fault : unsigned char {
   escaped_loop,
   varying_step_count,
   derivative_of_reversed_loop,
+  second_derivative_of_external,
 };
 
 // A pass's result, kept as a constant. If `size` exceeds the capacity, the pass is run again with
@@ -2692,18 +2710,20 @@ constexpr bool is_within(const Node* nodes, int scope, int loop) {
 
 namespace fg::detail {
 
-// The labels of the kinds that are never active: sources, a loop's markers, and results.
+// The labels of the kinds that are never active: sources, a loop's markers, results, and a call,
+// which stands behind a rule.
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
-  case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step
+  case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
+  case Kind::external
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {
   if (node.in[operand] == none || node.type == Type::index) return false;
-  if (node.writes_state()) return operand == 1;
+  if (node.writes_state() || node.kind == Kind::ruled) return operand == 1;
   if (node.kind != Kind::map) return true;
   return node.has_derivative() && !(node.applies<ops::Where>() && operand == 0);
 }
@@ -2817,13 +2837,18 @@ class Builder {
   // value's uses into the derivative.
   constexpr int open_variable(int value) {
     const Node from = nodes_[stored(value)];
+    ++open_variables_;
     return add_distinct(copy_node(from.type, from.width, stored(value)), loop_);
   }
 
   // Once its derivative is taken, it needs no memory of its own.
   constexpr void close_variable(int variable) {
     replace(variable, Node::slice({}, 0, nodes_[variable].in[0], 0));
+    --open_variables_;
   }
+
+  // What is added now is differentiated once for each open variable, and once for a gradient.
+  constexpr int highest_order() const { return open_variables_ + 1; }
 
   constexpr int literal(double value, Type type) { return add(Node::literal(type, value)); }
 
@@ -3016,6 +3041,7 @@ class Builder {
   List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
   int loop_ = none;
+  int open_variables_ = 0;
   bool backward_ = false;
   Fault fault_ = Fault::none;
 };
@@ -3046,7 +3072,7 @@ enum class Refusal : unsigned char {
 };
 
 // Those that count only where a result depends on them.
-enum class Flaw : unsigned char { singular = 1, indefinite, unfinished };
+enum class Flaw : unsigned char { singular = 1, indefinite, unfinished, no_root, too_many_steps };
 
 template <class Number>
 [[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
@@ -3066,6 +3092,11 @@ template <class Number>
     case Refusal::flaw:
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");
+      if (first == static_cast<Number>(Flaw::no_root))
+        fail("find_root has not converged; there may be no root, or none near the guess");
+      if (first == static_cast<Number>(Flaw::too_many_steps))
+        fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
+             ".stiff), blow up or give NaN, or the tolerances may be too tight");
       if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(
@@ -3861,6 +3892,9 @@ struct Checked {
 // Marks the start of a state whose last value is a flaw of its loop.
 struct LoopFlaw : StopGradient {};
 
+// Hides the flaws of a trial whose result is checked in another way.
+struct Unflawed : Copy {};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct TotalProbability {
   static constexpr Refusal refusal = Refusal::logits;
@@ -3935,6 +3969,11 @@ class Propagator {
         return through_solve(table, id, node, g);
       case Kind::pivots:
         return through_determinant(table, id, node, g);
+      case Kind::ruled: {
+        int adjoint = none;
+        node.rule(builder_, id, whole(g, node.width), &adjoint);
+        return give(table, node.in[1], {adjoint, algebra_.any(g.taken)});
+      }
       case Kind::scatter: {
         const int width = builder_[operand].width;
         const int row = builder_.gather(whole(g, node.width), node.in[1], width);
@@ -5117,6 +5156,8 @@ struct Shape {
   static constexpr auto factoring = static_cast<Factoring>(Option);
   static constexpr auto system = static_cast<System>(Option);
   static constexpr auto summary = static_cast<Summary>(Option);
+  static constexpr std::uint64_t key =
+      static_cast<std::uint64_t>(Option) << 32 | static_cast<std::uint32_t>(Columns);
   static constexpr bool inputs_first = Option == input_major;
 };
 
@@ -5263,6 +5304,38 @@ class LiveLanes {
   }();
 
   const simd::Unsigned<T>* mask_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/kernels/external.hpp ----
+// Calls code that is not traced, for one sample at a time.
+
+namespace fg::detail::inline FG_ISA {
+
+// The node's key names a type with `run(const void* object, const Vec& input)`.
+template <>
+struct KernelFor<Kind::external> {
+  template <class S, class Input, class... Object>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    using Output = Values<T, S::samples, S::width>;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const void* object = nullptr;
+    if constexpr (sizeof...(Object) > 0) object = tile.at<std::byte>(addresses[2]);
+
+    const int live = S::samples == 0 ? 1 : tile.live;
+    Vec<Input::width, T> input;
+    Vec<S::width, T> output;
+    for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
+      if (s < live) {
+        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
+        output = OperationOf<S::key>::run(object, input);
+      }
+      for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
+    }
+  }
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -8106,6 +8179,44 @@ struct Executable {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/core/foreign.hpp ----
+// Other libraries' types, which are recognised without their headers.
+
+#include <iterator>
+#include <utility>
+
+namespace fg::detail {
+
+template <class A>
+concept XtensorExpression = requires { typename A::expression_tag; };
+
+// std::accumulate and xt::accumulate take these as their second argument.
+template <class A>
+concept MayBeGradient = !std::input_iterator<A> && !XtensorExpression<A>;
+
+template <class A>
+concept FixedEigen = Real<typename Bare<A>::Scalar> && Bare<A>::SizeAtCompileTime > 0;
+
+template <FixedEigen A, int Rows = A::RowsAtCompileTime, int Cols = A::ColsAtCompileTime>
+using LikeEigen = std::conditional_t<Rows == 1 || Cols == 1, Vec<Rows * Cols, typename A::Scalar>,
+                                     Mat<Rows, Cols, typename A::Scalar>>;
+
+// The argument itself, or of Eigen's a copy as a Vec or a Mat.
+template <class A>
+constexpr decltype(auto) adopted(A&& argument) {
+  if constexpr (FixedEigen<A>) {
+    constexpr int cols = Bare<A>::ColsAtCompileTime;
+    const auto& evaluated = argument.eval();
+    LikeEigen<Bare<A>> copy;
+    for (int i = 0; i < copy.width; ++i) copy.values[i] = evaluated.coeff(i / cols, i % cols);
+    return copy;
+  } else {
+    return std::forward<A>(argument);
+  }
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/core/parameters.hpp ----
 // The arrays that a model holds: trained parameters and untrained buffers.
 
@@ -8323,6 +8434,10 @@ constexpr void for_each_trained(Object& object, Visit&& visit) {
 template <class T>
 struct OwnedType {
   using type = T;
+};
+template <FixedEigen T>
+struct OwnedType<T> {
+  using type = LikeEigen<T>;
 };
 template <class... T>
 struct OwnedType<std::tuple<T...>> {
@@ -8719,7 +8834,8 @@ class Arrangement {
           live_[id] = live_[id] || live_[node.in[0]];
         if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
         live_[id] = true;
-        for (const int needed : {node.in[0], node.in[1], node.in[2], node.scope}) {
+        const int second = node.kind == Kind::ruled ? none : node.in[1];
+        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
           if (needed == none || live_[needed]) continue;
           live_[needed] = true;
           const Kind kind = graph_.at[needed].kind;
@@ -8744,6 +8860,7 @@ class Arrangement {
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
         if (operand != none && levels_[operand] > level) level = levels_[operand];
+        if (node.kind == Kind::ruled) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
@@ -8773,6 +8890,7 @@ class Arrangement {
 
   constexpr void place(int id) {
     Node node = graph_.at[id];
+    if (node.kind == Kind::ruled) node.forget_rule();
     node.level = levels_[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
@@ -8830,6 +8948,8 @@ constexpr long long operations_of(Nodes graph, const Node& node) {
       return width * (graph.at[node.in[1]].width / node.columns());
     case Work::elimination:
       return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
+    case Work::unknown:  // a guess, for code that takes one sample at a time
+      return 256 * width;
     case Work::operand:
       return graph.at[node.in[0]].width;
     case Work::result:
@@ -9836,7 +9956,7 @@ class Flaws {
 
   constexpr int find(Builder& builder, int id) {
     const Node node = builder[id];
-    if (!builder.is_open(node.scope)) return none;
+    if (!builder.is_open(node.scope) || node.applies<ops::Unflawed>()) return none;
     if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
     if (node.applies<ops::Where>()) return of_choice(builder, node);
     int flaw = own(builder, id);
@@ -10003,6 +10123,8 @@ struct Spot {
 
 class Tracer : public Builder {
  public:
+  using Builder::Builder;
+
   // Whether a number is a constant of the function, and no part of an argument.
   template <class T>
   constexpr bool is_constant(const T& number) const {
@@ -13304,6 +13426,7 @@ class Noise {
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <tuple>
 #include <type_traits>
 
@@ -13480,6 +13603,31 @@ struct Argument<Samples> {
   static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
 };
 
+// What a function sees of an object that came in std::cref. Only fg::external can use it.
+template <class Object>
+struct Borrowed {
+  Tracer* graph;
+  int leaf;
+};
+
+template <class Object>
+struct Argument<std::reference_wrapper<Object>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
+  }
+
+  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+};
+
+// An argument whose members are no leaves.
+template <class A>
+concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
+
 // Arguments that trace alike share one graph.
 template <class A>
 struct CanonicalType {
@@ -13488,6 +13636,10 @@ struct CanonicalType {
 template <Number A>
 struct CanonicalType<A> {
   using type = Stored<ScalarOf<A>>;
+};
+template <FixedEigen A>
+struct CanonicalType<A> {
+  using type = LikeEigen<A>;
 };
 template <int N, class T>
 struct CanonicalType<Rows<N, T>> {
@@ -13504,7 +13656,7 @@ using Canonical = typename CanonicalType<Bare<A>>::type;
 template <class A>
 constexpr bool holds_parameters() {
   bool found = false;
-  if constexpr (!View<A> && !is_among<A, Rng, Samples>)
+  if constexpr (!View<A> && !Opaque<A>)
     for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
   return found;
 }
@@ -13734,6 +13886,9 @@ constexpr bool is_sound() {
   static_assert(Found != Fault::derivative_of_reversed_loop,
                 "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
                 "is; take the inner derivative with fg::jvp, or inside the scan's body");
+  static_assert(Found != Fault::second_derivative_of_external,
+                "fg: fg::external has first derivatives only, but one of those is differentiated; "
+                "put fg::stop_gradient around it, or write the function with fg's operations");
   return Found == Fault::none;
 }
 
@@ -13742,7 +13897,7 @@ constexpr bool holds_arrays_of() {
   bool found = false;
   if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
-  } else if constexpr (!is_among<A, Rng, Samples>) {
+  } else if constexpr (!Opaque<A>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
   }
   return found;
@@ -13828,7 +13983,7 @@ inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
 
 template <class A>
 constexpr bool is_argument() {
-  if constexpr (View<A> || is_among<A, Rng, Samples>) {
+  if constexpr (View<A> || Opaque<A>) {
     return true;
   } else {
     return is_reflectable<Owned<A>>();
@@ -13852,7 +14007,9 @@ auto check_function() {
                   "fg: the function must run at compile time, and this one does not (the next "
                   "error says where). Make all that it calls constexpr; take models and structs by "
                   "const reference; combine their plain numbers with a traced value, or pass them "
-                  "through fg::lift(any_traced_value, number)");
+                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
+                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+                  "for clang");
     if constexpr (constant) {
       return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
     } else {
@@ -13960,7 +14117,7 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Builder builder(without_outputs(traced_graph<T>));
+      Tracer builder(without_outputs(traced_graph<T>));  // A user's rule is traced only now.
       int value = none;
       for (int part = parts; part-- > 0;) {
         const Node& output = output_of(traced_graph<T>, part);
@@ -14022,22 +14179,6 @@ inline constexpr bool can_lower =
     is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
 
 }  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/core/foreign.hpp ----
-// Other libraries' types that a call must leave alone, because their functions share its name.
-
-#include <iterator>
-
-namespace fg::detail {
-
-template <class A>
-concept XtensorExpression = requires { typename A::expression_tag; };
-
-// std::accumulate and xt::accumulate take these as their second argument.
-template <class A>
-concept MayBeGradient = !std::input_iterator<A> && !XtensorExpression<A>;
-
-}  // namespace fg::detail
 
 // ---- fusegrad/calls/back_end.hpp ----
 // What a back end implements. Each call is written once, on top of this.
@@ -14464,7 +14605,7 @@ constexpr bool gives_one_number() {
 
 template <class Model>
 constexpr bool is_differentiable() {
-  constexpr bool shared = !Argument<Canonical<Model>>::batched && !std::is_same_v<Bare<Model>, Rng>;
+  constexpr bool shared = !Argument<Canonical<Model>>::batched && !Opaque<Bare<Model>>;
   if constexpr (shared) {
     if (census<Owned<Model>>.trained > 0) return true;
   }
@@ -15700,7 +15841,7 @@ struct OnProcessor {
         if constexpr (trained) targets[next] = target_for(leaf);
         ++next;
       });
-      self().template run<Program>(targets, arguments...);
+      run_on<Program>(targets, adopted(arguments)...);
     }
     return means;
   }
@@ -15724,7 +15865,7 @@ struct OnProcessor {
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
     check_output(out, arguments...);
-    run<Program>({}, arguments..., out);
+    run_on<Program>({}, adopted(arguments)..., out);
   }
 
   template <class Program, class... A>
@@ -15741,7 +15882,7 @@ struct OnProcessor {
       }
       ++next;
     });
-    run<Program>(targets, arguments...);
+    run_on<Program>(targets, adopted(arguments)...);
     return results;
   }
 
@@ -15764,6 +15905,12 @@ struct OnProcessor {
   explicit OnProcessor(const Policy& given) : policy(given) {}
 
   const Self& self() const { return static_cast<const Self&>(*this); }
+
+  // Copies of Eigen's values last as long as this.
+  template <class Program, class... A>
+  void run_on(std::span<const Target> targets, A&&... arguments) const {
+    self().template run<Program>(targets, arguments...);
+  }
 
   // One sample's gradient is written while the other arguments are still read.
   template <Mode Of, class... A>
@@ -16797,6 +16944,11 @@ class ForwardSweep {
       case Kind::pivots:
         return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
                            output_major, directions_);
+      case Kind::ruled: {
+        int slopes = none;
+        node.rule(builder_, replay_[id], none, &slopes);
+        return add_product(builder_, slopes, dense(original.in[1]), input_major, directions_);
+      }
       case Kind::state:
         node.in[0] = spread(operand, width);
         return builder_.add_copy(node);
@@ -17206,6 +17358,9 @@ struct VjpOf {
 template <class Derivative>
 struct AtPlainPoint;
 
+template <class X>
+concept OperandOrEigen = Operand<X> || FixedEigen<X>;
+
 template <class A>
 concept InTrace = requires(const Bare<A>& argument) { argument.tracer(); };
 
@@ -17222,6 +17377,8 @@ template <class Derivative, class F, class X, class... A>
 constexpr auto differentiate(F& f, const X& x, A&... arguments) {
   if constexpr (Traced<X>) {
     return Derivative::of(f, x, arguments...);
+  } else if constexpr (FixedEigen<X>) {
+    return differentiate<Derivative>(f, adopted(x), arguments...);
   } else if constexpr (std::is_integral_v<X>) {
     return differentiate<Derivative>(f, static_cast<double>(x), arguments...);
   } else if constexpr ((InTrace<A> || ...)) {
@@ -17238,7 +17395,7 @@ inline namespace FG_ISA {
 // Each calls f(x, arguments...), and differentiates by x alone.
 
 /// The gradient of a function of width 1, shaped like x.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto grad(const F& f, const X& x, A&&... arguments) {
   const auto gradient = detail::differentiate<detail::GradientOf>(f, x, arguments...);
   if constexpr (detail::Number<X> && !detail::Traced<decltype(gradient)>) {
@@ -17249,31 +17406,31 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 }
 
 /// The matrix whose element (i, j) is the slope of output i by input j.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and that matrix, from one sweep.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.
-template <class F, detail::Operand X, class... A>
+template <class F, detail::OperandOrEigen X, class... A>
 constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::HessianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and its Jacobian times `tangent`.
-template <class F, detail::Operand X, detail::Operand V, class... A>
+template <class F, detail::OperandOrEigen X, detail::OperandOrEigen V, class... A>
 constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
   return detail::differentiate<detail::JvpOf>(f, x, tangent, arguments...);
 }
 
 /// The pair of f's value and `adjoint` times its Jacobian.
-template <class F, detail::Operand X, detail::Operand W, class... A>
+template <class F, detail::OperandOrEigen X, detail::OperandOrEigen W, class... A>
 constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
 }
@@ -18419,7 +18576,8 @@ class CWriter {
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
       case Kind::accumulate_at: case Kind::output_row: case Kind::output_length: case Kind::output_step:
-      // No kernel starts with these.
+      // The first is refused earlier, and no kernel starts with the rest.
+      case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:
       case Kind::carry: case Kind::next: case Kind::final: case Kind::accumulate: case Kind::output:
         // clang-format on
@@ -19710,6 +19868,13 @@ std::string c_header(const std::string& name, int inputs, const PlanView& plan,
                     "(const float* in, float* out) {\n", writer.body, "}\n\n#endif\n");
 }
 
+constexpr bool calls_external(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::external) return true;
+  }
+  return false;
+}
+
 constexpr bool has_open_trajectory(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
@@ -19743,6 +19908,9 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
                     "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                     "length; give its steps as a template argument");
       using P = Passes<EvalProgram<T>>;  // as fg::eval runs it
+      static_assert(!calls_external(P::graph),
+                    "fg: export_c cannot write fg::external, whose code it does not see; export "
+                    "the network alone, or write that function with fg's operations");
       if constexpr (can_lower<EvalProgram<T>>) {
         have_verified<P>();
         const std::string file = path_text(path);
@@ -20203,70 +20371,95 @@ FG_INLINE constexpr auto apply(A&&... operands) {
 }  // namespace FG_ISA
 }  // namespace fg
 
-// ---- fusegrad/functions/integrators.hpp ----
-// One step of dx/dt = dynamics(x, arguments...), with the arguments held over it.
+// ---- fusegrad/functions/custom_vjp.hpp ----
+// A whole function with a derivative rule of the user's own.
 
-namespace fg::inline FG_ISA {
-
-template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
-  return x + mul(dynamics(x, arguments...), dt);
-}
-
-/// The classic Runge-Kutta method, of fourth order.
-template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
-  // dt meets a traced value first, because a struct argument's member has no value of its own.
-  const auto change = [&](const auto& at) { return mul(dynamics(at, arguments...), dt); };
-  const auto k1 = change(x);
-  const auto k2 = change(x + 0.5 * k1);
-  const auto k3 = change(x + 0.5 * k2);
-  const auto k4 = change(x + k3);
-  return x + (k1 + 2 * (k2 + k3) + k4) / 6;
-}
-
-}  // namespace fg::inline FG_ISA
-
-// ---- fusegrad/functions/interp.hpp ----
-// Reads a look-up table.
+#include <tuple>
+#include <utility>
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-struct Interpolate {
-  template <class X, class Xs, class Ys>
-  static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
-    using S = RealScalar<X, Xs, Ys>;
-    using Column = Var<width_of<Xs>, S>;
-    const Var<width_of<X>, S> points(tracer, intern_row_major<S>(tracer, x));
-    const Column knots(tracer, intern<S>(tracer, xs));
-    const Column values(tracer, intern<S>(tracer, ys));
-    int results[width_of<X>] = {};
-    for (int i = 0; i < width_of<X>; ++i) results[i] = at(points[i], knots, values).node();
-    return TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, S>(
-        tracer, tracer.concat(results, width_of<X>));
+template <class A, class S>
+using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
+
+template <class... X>
+constexpr std::tuple<X...> cut_into(Tracer& tracer, int joined) {
+  int end = 0;
+  const auto next = [&](int width) {
+    return tracer.slice(joined, std::exchange(end, end + width), width);
+  };
+  return {X(tracer, next(X::width))...};
+}
+
+// The derivative of a `ruled` node of type Y, whose input is the X one after another.
+template <class Rule, class Y, class... X>
+struct OwnRule {
+  using S = ScalarOf<Y>;
+
+  template <class Like, class Given>
+  static constexpr int adjoint_like(Tracer& tracer, const Given& given) {
+    return node_of<Like::width, S>(tracer, row_major(given));
   }
 
-  template <class X, class Xs, class Ys>
-  static constexpr auto plain(const X& x, const Xs& xs, const Ys& ys) {
-    using S = RealScalar<X, Xs, Ys>;
-    using T = Stored<S>;
-    const auto points = flat_as<T>(x);
-    const auto knots = flat_as<T>(xs);
-    const auto values = flat_as<T>(ys);
-    PlainShaped<width_of<X>, shape_of<X>.rows, S> result;
-    for (int i = 0; i < width_of<X>; ++i) result.values[i] = at(points[i], knots, values);
-    return result;
+  static constexpr int pull_back(Tracer& tracer, int node, int adjoint) {
+    const int input = tracer[node].in[1];
+    const auto derivative = [&](auto... x) {
+      return Rule::derivative(Y(tracer, adjoint), Y(tracer, node), x...);
+    };
+    const auto adjoints = std::apply(derivative, cut_into<X...>(tracer, input));
+    constexpr bool one_each = sizeof...(X) == 1 || requires {
+      requires std::tuple_size<Bare<decltype(adjoints)>>::value == sizeof...(X);
+    };
+    static_assert(one_each,
+                  "fg: the derivative of an operation with several operands returns a std::tuple "
+                  "with an adjoint for each, but this one does not");
+    if constexpr (sizeof...(X) == 1) {
+      return tracer.stored(adjoint_like<X...>(tracer, adjoints));
+    } else if constexpr (one_each) {
+      const auto join = [&](const auto&... each) {
+        const int parts[] = {adjoint_like<X>(tracer, each)...};
+        return tracer.concat(parts, sizeof...(X));
+      };
+      return std::apply(join, adjoints);
+    }
+    return input;
   }
 
- private:
-  template <class Column>
-  static constexpr auto at(const auto& x, const Column& xs, const Column& ys) {
-    const auto left = cast<Index>(clamp(sum(xs <= x) - 1, 0, Column::width - 2));
-    const auto x0 = xs[left], x1 = xs[left + 1], y0 = ys[left], y1 = ys[left + 1];
-    // The table may end in a jump, where x0 equals x1.
-    const auto beyond = x > x1 || (x == x1 && x0 == x1);
-    return fg::where(x < x0, y0, fg::where(beyond, y1, y0 + (x - x0) / (x1 - x0) * (y1 - y0)));
+  static constexpr void apply(Builder& builder, int node, int adjoint, int* result) {
+    auto& tracer = static_cast<Tracer&>(builder);
+    if (adjoint != none) {
+      *result = pull_back(tracer, node, adjoint);
+      return;
+    }
+    // The rule is linear in the adjoint, so its slopes by that are the function's, transposed.
+    const int variable = tracer.open_variable(add_ones(tracer, node, Y::width));
+    *result =
+        Differentiation(tracer, variable, pull_back(tracer, node, variable)).jacobian().tangent;
+  }
+};
+
+template <class Rule>
+struct WithRule {
+  template <class... A>
+  static constexpr auto traced(Tracer& tracer, const A&... operands) {
+    using S = RealScalar<A...>;
+    const int parts[] = {intern_row_major<S>(tracer, operands)...};
+    const int input = tracer.stored(tracer.concat(parts, sizeof...(A)));
+    const auto value = std::apply([](auto... all) { return Rule::value(all...); },
+                                  cut_into<RowMajorLike<A, S>...>(tracer, input));
+    using Y = RowMajorLike<Bare<decltype(value)>, S>;
+    const int stored = tracer.stored(node_of<Y::width, S>(tracer, row_major(value)));
+    const Node node = Node::ruled(type_of<S>, Y::width, stored, input,
+                                  OwnRule<Rule, Y, RowMajorLike<A, S>...>::apply);
+    // Two rules may give one value, so it is not shared.
+    return Y(tracer, tracer.add_distinct(node, tracer.current_loop()));
+  }
+
+  template <class... A>
+  static constexpr auto plain(const A&... operands) {
+    using S = RealScalar<A...>;
+    return Rule::value(Reshape<shape_of<A>.rows>::plain(flat_as<S>(operands))...);
   }
 };
 
@@ -20274,17 +20467,12 @@ struct Interpolate {
 
 inline namespace FG_ISA {
 
-/// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
-/// the last of ys. xs does not decrease.
-template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
-constexpr auto interp(const X& x, const Xs& xs, const Ys& ys, detail::Yielding auto...) {
-  constexpr bool has_line = detail::width_of<Xs> > 1;
-  static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
-  if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
-    return detail::dispatch<detail::Interpolate>(x, xs, ys);
-  } else {
-    return x;
-  }
+/// Rule::value(x...), differentiated by Rule::derivative(g, y, x...). That gives the adjoint of x,
+/// or a tuple of one for each operand, from the result y and its adjoint g.
+template <class Rule, detail::Operand... A>
+  requires(sizeof...(A) > 0)
+constexpr auto custom_vjp(A&&... operands) {
+  return detail::dispatch<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 
 }  // namespace FG_ISA
@@ -20498,18 +20686,18 @@ constexpr auto cholesky(const A& a, detail::Yielding auto...) {
 namespace fg {
 namespace detail::inline FG_ISA {
 
-// Flaw::unfinished while a sample goes on, and then 0. What is left of it is the loop's flaw.
+// The flaw while a sample goes on, and then 0. What is left of it is the loop's flaw.
 template <class Condition>
-constexpr Term unfinished(Tracer& tracer, const Condition& going) {
+constexpr Term unfinished(Tracer& tracer, const Condition& going, Flaw flaw) {
   check_width<1, width_of<Condition>>();
   const Term condition{&tracer, intern<ScalarOf<Condition>>(tracer, going)};
-  return call<ops::Where>(condition, static_cast<double>(Flaw::unfinished), 0);
+  return call<ops::Where>(condition, static_cast<double>(flaw), 0);
 }
 
 // A tile runs as long as any of its samples, and holds the state of the others.
 template <class C, class KeepGoing, class Body>
 constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& keep_going,
-                           Body& body) {
+                           Body& body, Flaw flaw) {
   using Flag = Var<1>;  // Its node has the condition's type.
   const auto step = [&](const std::pair<C, Flag>& now, auto t) {
     const Term going{&tracer, now.second.node()};
@@ -20520,14 +20708,35 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
     });
     tracer.steps().push(t.node());
     const Term still =
-        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next))), 0);
+        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), flaw), 0);
     tracer.steps().pop();
     tracer.stop_unless(still.id);
     return std::pair(next, Flag(tracer, still.id));
   };
   tracer.flaws().watch();
-  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start))).id);
+  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start), flaw)).id);
   return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
+}
+
+// `flaw` is the error for a sample that needs more steps.
+template <class Steps, class State, class KeepGoing, class Body>
+constexpr auto loop_while(Flaw flaw, const Steps& max_steps, const State& initial,
+                          KeepGoing& keep_going, Body& body) {
+  if constexpr (scan_is_traced<Steps, State>()) {
+    Tracer& tracer = tracer_of_scan(max_steps, initial);
+    const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
+    return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, flaw);
+  } else {
+    const auto most = static_cast<Index>(max_steps);
+    check_step_count(most);
+    auto state = fg::scan(0, initial, body);
+    for (Index t = 0; flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
+      if (t == most) refuse(Refusal::flaw, static_cast<int>(flaw));
+      auto seen = state;
+      assign_state(state, body(seen, t));
+    }
+    return state;
+  }
 }
 
 }  // namespace detail::inline FG_ISA
@@ -20539,151 +20748,7 @@ inline namespace FG_ISA {
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
                           Body body, detail::Yielding auto...) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
-    using C = detail::Carried<State, Body, true>;
-    detail::Tracer& tracer = detail::tracer_of_scan(max_steps, initial);
-    const C start = detail::as_state<C>(tracer, initial);
-    return detail::add_while_loop(tracer, detail::intern<Index>(tracer, max_steps), start,
-                                  keep_going, body);
-  } else {
-    const auto most = static_cast<Index>(max_steps);
-    detail::check_step_count(most);
-    auto state = fg::scan(0, initial, body);
-    for (Index t = 0; detail::flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
-      if (t == most)
-        detail::refuse(detail::Refusal::flaw, static_cast<int>(detail::Flaw::unfinished));
-      auto seen = state;
-      detail::assign_state(state, body(seen, t));
-    }
-    return state;
-  }
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/functions/matrix_exp.hpp ----
-// The exponential of a matrix.
-
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-// Halves the matrix until its norm is 1 at most, sums Taylor's series, and squares as often.
-template <int N>
-struct MatrixExp {
-  static constexpr int most_squarings = 64;
-
-  template <class A>
-  constexpr auto operator()(const A& flat) const {
-    constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
-    const auto a = reshape<N, N>(flat);
-    const auto norm = stop_gradient((fg::max)(sum<0>(fg::abs(a))));
-    const auto needed = fg::ceil(fg::log((fg::max)(norm, 1)) * 1.4426950408889634);
-    const auto squarings = where(needed > most_squarings, simd::Format<double>::nan, needed);
-    const auto halved = mul(a, fg::pow(0.5, squarings));
-
-    const auto identity = reshape<N, N>(identity_like<N>(flat));
-    const auto series = fg::scan(terms, identity, [&](const auto& rest, auto t) {
-      return identity + halved * rest / (terms - t);
-    });
-    const auto some_left = [](const auto& now) { return now.second > 0; };
-    const auto square = [](const auto& now, auto /*t*/) {
-      return std::pair(now.first * now.first, now.second - 1);
-    };
-    return fg::while_loop(most_squarings, std::pair(series, squarings), some_left, square).first;
-  }
-};
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// It is NaN for a matrix whose norm is above 2^64.
-template <detail::Operand A>
-constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
-  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/functions/solve.hpp ----
-// Solves a positive-definite system.
-
-#include <array>
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-// A symmetric positive-definite matrix needs no pivoting, and so no branch.
-template <int N>
-class Solve {
- public:
-  template <class B>
-  constexpr auto operator()(const auto& flat, const B& sides) const {
-    constexpr int columns = B::width / N;
-    const auto a = reshape<N, N>(flat);
-    const auto b = reshape<N, columns>(sides);
-    const auto [x, grew] = [&] {
-      if constexpr (N <= most_unrolled) {
-        return eliminate<columns>(a, b, std::make_integer_sequence<int, N>{});
-      } else {
-        return by_factors(flat, sides);
-      }
-    }();
-    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, columns>(x), b));
-  }
-
- private:
-  // So few unknowns fuse with what is around them.
-  static constexpr int most_unrolled = 4;
-
-  // Gauss-Jordan elimination on the rows of [a b].
-  template <int Columns, int... Row>
-  static constexpr auto eliminate(const auto& a, const auto& b,
-                                  std::integer_sequence<int, Row...> /*rows*/) {
-    std::array rows{concat(a.at(Row), b.at(Row))...};
-    auto grew = concat(0 * a(0, 0));
-    for (int pivot = 0; pivot < N; ++pivot) {
-      const auto divisor = elementwise<ops::PositivePivot>(rows[pivot][pivot]);
-      if (pivot > 0) grew = grew + (divisor > 16 * fg::abs(a(pivot, pivot)));
-      rows[pivot] = rows[pivot] / divisor;
-      for (int row = 0; row < N; ++row) {
-        if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
-      }
-    }
-    return std::pair(concat(slice<N, Columns>(rows[Row])...), grew);
-  }
-
-  static constexpr auto by_factors(const auto& a, const auto& b) {
-    const auto f = factors_of<Factoring::lu_without_exchanges, N>(a);
-    const auto pivots = stop_gradient(dispatch<Slice<0, N, N + 1>>(f));
-    const auto positive = elementwise<ops::PositivePivot>((fg::min)(pivots)) > 0;
-    const auto grew = sum(pivots > 16 * fg::abs(dispatch<Slice<0, N, N + 1>>(a)));
-    return std::pair(solved<System::general, N>(f, b), positive * grew);
-  }
-
-  // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
-  template <class X>
-  static constexpr auto misses(const auto& a, const X& x, const auto& b) {
-    constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
-    const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
-    return sum(fg::abs(matmul(a, x) - b) > as_columns<X::cols()>(allowed));
-  }
-};
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// The x with a * x = b, for a positive-definite a and a vector or matrix b.
-template <detail::Operand A, detail::Operand B>
-constexpr auto solve(A&& a, B&& b) {
-  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
-                                                                  std::forward<B>(b));
+  return detail::loop_while(detail::Flaw::unfinished, max_steps, initial, keep_going, body);
 }
 
 }  // namespace FG_ISA
@@ -20793,6 +20858,561 @@ constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yiel
     check_index(number, shape.rows);
     write_run(matrix, static_cast<int>(number) * shape.cols, values);
   }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/iterate.hpp ----
+// What the iterative solvers share.
+
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// x as the first state of a solver for f(x, arguments...). It is traced if an argument is. Where
+// it has no element type, such as a number, it takes that of f, or else double.
+template <class F, class X, class... A>
+constexpr auto first_state(const F& f, const X& x, A&... arguments) {
+  if constexpr (!Traced<X> && (InTrace<A> || ...)) {
+    return first_state(f, fg::lift(first_in_trace(arguments...), x), arguments...);
+  } else if constexpr (Real<ScalarOf<X>> && Traced<X>) {
+    return row_major(x);
+  } else if constexpr (Real<ScalarOf<X>>) {
+    return Reshape<shape_of<X>.rows>::plain(x);
+  } else {
+    using Untyped = typename CarriedState<X, Weak, Traced<X>>::type;
+    using Given = ScalarOf<decltype(f(std::declval<Untyped>(), arguments...))>;
+    using S = std::conditional_t<Real<Given>, Given, double>;
+    if constexpr (Traced<X>)
+      return row_major(TracedLike<X, S>(fg::cast<S>(x)));
+    else
+      return Reshape<shape_of<X>.rows>::plain(flat_as<S>(x));
+  }
+}
+
+template <class Like, class Flat>
+constexpr auto shaped_like(const Flat& flat) {
+  return dispatch<Reshape<shape_of<Like>.rows>>(flat);
+}
+
+// `value`, which may be a member of an argument, as a vector of x's element type. It is traced if x
+// is.
+template <int Width, class X, class A>
+constexpr auto vector_like(const X& x, const A& value) {
+  using S = ScalarOf<X>;
+  if constexpr (Traced<X>) {
+    return Var<Width, S>(x.tracer(), node_of<Width, S>(x.tracer(), row_major(value)));
+  } else {
+    static_assert(!Traced<A>,
+                  "fg: this function gives traced values, but its start and its arguments have "
+                  "none; start from fg::lift(any_traced_value, x)");
+    Vec<Width, S> result;
+    if constexpr (!Traced<A> && Matrix<A>) assign_state(result, Reshape<0>::plain(value));
+    if constexpr (!Traced<A> && !Matrix<A>) assign_state(result, value);
+    return result;
+  }
+}
+
+template <class X>
+inline constexpr double root_of_epsilon = std::is_same_v<ScalarOf<X>, float> ? 0x1p-12 : 0x1p-26;
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/functions/find_root.hpp ----
+// Solves nonlinear equations, and differentiates the solution.
+
+#include <limits>
+#include <tuple>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Slopes, class Residual>
+constexpr auto newton_step(const Slopes& slopes, const Residual& residual) {
+  if constexpr (width_of<Residual> == 1) {
+    return -flatten(residual) / flatten(slopes);
+  } else {
+    return -fg::solve_general(slopes, flatten(residual));
+  }
+}
+
+// Newton's method, which halves a step until it lowers the residual. `linearise` gives the residual
+// and its Jacobian.
+template <class X, class Linearise>
+constexpr auto search_root(const X& guess, const Linearise& linearise) {
+  using S = ScalarOf<X>;
+  constexpr int n = width_of<X>, most_steps = 200;
+  // The last step, which is taken unchecked, squares this error.
+  constexpr double tolerance = root_of_epsilon<X>;
+  constexpr double unknown = std::numeric_limits<S>::max();
+
+  const auto keep_going = [&](const auto& now) {
+    const auto& [x, step, share, misfit] = now;
+    const auto each_settled = (fg::min)(fg::abs(step) <= tolerance * fg::abs(x));
+    // An element near 0 never settles, as the rounding of the others moves it.
+    const auto only_noise =
+        (fg::max)(fg::abs(step)) <= tolerance * ((fg::max)(fg::abs(x)) + 16 * tolerance);
+    return misfit == unknown || !(each_settled || (share < 1e-3 && only_noise));
+  };
+  const auto try_step = [&](const auto& now, auto /*t*/) {
+    const auto& [x, step, share, misfit] = now;
+    const auto trial = x + share * step;
+    const auto [residual, slopes] = linearise(trial);
+    const auto found = sum(fg::abs(residual));
+    const auto better = found < misfit;
+    const auto regular =
+        where(better && found > 0, slopes, reshape<n, n>(identity_like<n>(flatten(slopes))));
+    return std::tuple(where(better, trial, x), where(better, newton_step(regular, residual), step),
+                      where(better, 1, share / 2), where(better, found, misfit));
+  };
+  const std::tuple start(guess, fg::zeros_like(guess), 1.0, unknown);
+  const auto [x, step, share, misfit] =
+      loop_while(Flaw::no_root, most_steps, start, keep_going, try_step);
+  return x + step;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The x with f(x, arguments...) = 0 that Newton's method finds from `guess`. Its derivatives come
+/// from that equation, and not from the search.
+template <class F, detail::Operand X, class... A>
+constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
+  using namespace detail;
+  const auto start = first_state(f, guess, arguments...);
+  using State = Bare<decltype(start)>;
+  const auto linearise = [&](const auto& x) {
+    return fg::value_and_jacobian(f, shaped_like<State>(x), arguments...);
+  };
+  if constexpr (!check_width<State::width, width_of<decltype(linearise(start).first)>>()) {
+    return start;
+  } else if constexpr (Traced<State>) {
+    auto root = stop_gradient(search_root(flatten(start), linearise));
+    // More steps leave the value as it is, and each makes one more order of derivatives exact.
+    const auto [residual, slopes] = linearise(root);
+    root = root + newton_step(stop_gradient(slopes), residual);
+    for (int order = 1; order < root.tracer().highest_order(); ++order)
+      root = root + newton_step(stop_gradient(slopes), f(shaped_like<State>(root), arguments...));
+    return shaped_like<State>(root);
+  } else {
+    return shaped_like<State>(search_root(flatten(start), linearise));
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/integrators.hpp ----
+// One step of dx/dt = dynamics(x, arguments...), with the arguments held over it.
+
+namespace fg::inline FG_ISA {
+
+template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
+constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+  return x + mul(dynamics(x, arguments...), dt);
+}
+
+/// The classic Runge-Kutta method, of fourth order.
+template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
+constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+  // dt meets a traced value first, because a struct argument's member has no value of its own.
+  const auto change = [&](const auto& at) { return mul(dynamics(at, arguments...), dt); };
+  const auto k1 = change(x);
+  const auto k2 = change(x + 0.5 * k1);
+  const auto k3 = change(x + 0.5 * k2);
+  const auto k4 = change(x + k3);
+  return x + (k1 + 2 * (k2 + k3) + k4) / 6;
+}
+
+}  // namespace fg::inline FG_ISA
+
+// ---- fusegrad/functions/interp.hpp ----
+// Reads a look-up table.
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+struct Interpolate {
+  template <class X, class Xs, class Ys>
+  static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
+    using S = RealScalar<X, Xs, Ys>;
+    using Column = Var<width_of<Xs>, S>;
+    const Var<width_of<X>, S> points(tracer, intern_row_major<S>(tracer, x));
+    const Column knots(tracer, intern<S>(tracer, xs));
+    const Column values(tracer, intern<S>(tracer, ys));
+    int results[width_of<X>] = {};
+    for (int i = 0; i < width_of<X>; ++i) results[i] = at(points[i], knots, values).node();
+    return TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, S>(
+        tracer, tracer.concat(results, width_of<X>));
+  }
+
+  template <class X, class Xs, class Ys>
+  static constexpr auto plain(const X& x, const Xs& xs, const Ys& ys) {
+    using S = RealScalar<X, Xs, Ys>;
+    using T = Stored<S>;
+    const auto points = flat_as<T>(x);
+    const auto knots = flat_as<T>(xs);
+    const auto values = flat_as<T>(ys);
+    PlainShaped<width_of<X>, shape_of<X>.rows, S> result;
+    for (int i = 0; i < width_of<X>; ++i) result.values[i] = at(points[i], knots, values);
+    return result;
+  }
+
+ private:
+  template <class Column>
+  static constexpr auto at(const auto& x, const Column& xs, const Column& ys) {
+    const auto left = cast<Index>(clamp(sum(xs <= x) - 1, 0, Column::width - 2));
+    const auto x0 = xs[left], x1 = xs[left + 1], y0 = ys[left], y1 = ys[left + 1];
+    // The table may end in a jump, where x0 equals x1.
+    const auto beyond = x > x1 || (x == x1 && x0 == x1);
+    return fg::where(x < x0, y0, fg::where(beyond, y1, y0 + (x - x0) / (x1 - x0) * (y1 - y0)));
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
+/// the last of ys. xs does not decrease.
+template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
+constexpr auto interp(const X& x, const Xs& xs, const Ys& ys, detail::Yielding auto...) {
+  constexpr bool has_line = detail::width_of<Xs> > 1;
+  static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
+  if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
+    return detail::dispatch<detail::Interpolate>(x, xs, ys);
+  } else {
+    return x;
+  }
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/matrix_exp.hpp ----
+// The exponential of a matrix.
+
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// Halves the matrix until its norm is 1 at most, sums Taylor's series, and squares as often.
+template <int N>
+struct MatrixExp {
+  static constexpr int most_squarings = 64;
+
+  template <class A>
+  constexpr auto operator()(const A& flat) const {
+    constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
+    const auto a = reshape<N, N>(flat);
+    const auto norm = stop_gradient((fg::max)(sum<0>(fg::abs(a))));
+    const auto needed = fg::ceil(fg::log((fg::max)(norm, 1)) * 1.4426950408889634);
+    const auto squarings = where(needed > most_squarings, simd::Format<double>::nan, needed);
+    const auto halved = mul(a, fg::pow(0.5, squarings));
+
+    const auto identity = reshape<N, N>(identity_like<N>(flat));
+    const auto series = fg::scan(terms, identity, [&](const auto& rest, auto t) {
+      return identity + halved * rest / (terms - t);
+    });
+    const auto some_left = [](const auto& now) { return now.second > 0; };
+    const auto square = [](const auto& now, auto /*t*/) {
+      return std::pair(now.first * now.first, now.second - 1);
+    };
+    return fg::while_loop(most_squarings, std::pair(series, squarings), some_left, square).first;
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// It is NaN for a matrix whose norm is above 2^64.
+template <detail::Operand A>
+constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
+  return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/embedded_steps.hpp ----
+// Steps of dx/dt = rate(x) that estimate their own error. Each starts from x and its rate k1.
+
+namespace fg::detail::inline FG_ISA {
+
+template <class X>
+struct Attempt {
+  X x;
+  X rate;
+  X error;
+};
+
+// Dormand and Prince's explicit pair of orders 5 and 4.
+struct DormandPrince {
+  static constexpr int error_order = 5;
+  static constexpr double widening = 0;  // of the steps from rest, as a share of the time passed
+
+  template <class X>
+  static constexpr Attempt<X> attempt(const auto& rate, const X& x, const X& k1, const auto& h,
+                                      const auto& /*typical*/) {
+    const X k2 = rate(x + h * (1. / 5 * k1));
+    const X k3 = rate(x + h * (3. / 40 * k1 + 9. / 40 * k2));
+    const X k4 = rate(x + h * (44. / 45 * k1 - 56. / 15 * k2 + 32. / 9 * k3));
+    const X k5 = rate(
+        x + h * (19372. / 6561 * k1 - 25360. / 2187 * k2 + 64448. / 6561 * k3 - 212. / 729 * k4));
+    const X k6 = rate(x + h * (9017. / 3168 * k1 - 355. / 33 * k2 + 46732. / 5247 * k3 +
+                               49. / 176 * k4 - 5103. / 18656 * k5));
+    const X next = x + h * (35. / 384 * k1 + 500. / 1113 * k3 + 125. / 192 * k4 -
+                            2187. / 6784 * k5 + 11. / 84 * k6);
+    const X k7 = rate(next);
+    return {next, k7,
+            h * (71. / 57600 * k1 - 71. / 16695 * k3 + 71. / 1920 * k4 - 17253. / 339200 * k5 +
+                 22. / 525 * k6 - 1. / 40 * k7)};
+  }
+};
+
+// Rang and Angermann's ROS34PW2: linearly implicit, L-stable, and of orders 3 and 2. It keeps these
+// with any matrix for the Jacobian, so no derivative passes through that, and differences will do.
+struct Rosenbrock {
+  static constexpr int error_order = 3;
+  static constexpr double widening = 0.08;
+
+  template <class X>
+  static constexpr auto slopes(const auto& rate, const X& x, const X& k1, const auto& typical) {
+    if constexpr (Traced<X>) {
+      return fg::jacobian(rate, x);
+    } else {
+      Mat<X::width, X::width, ScalarOf<X>> matrix;
+      for (int j = 0; j < X::width; ++j) {
+        X moved = x;
+        moved[j] += static_cast<ScalarOf<X>>(root_of_epsilon<X>) * (fg::abs(x[j]) + typical[0]);
+        const X column = (rate(moved) - k1) / (moved[j] - x[j]);
+        for (int i = 0; i < X::width; ++i) matrix(i, j) = column[i];
+      }
+      return matrix;
+    }
+  }
+
+  template <class X>
+  static constexpr Attempt<X> attempt(const auto& rate, const X& x, const X& k1, const auto& h,
+                                      const auto& typical) {
+    constexpr int n = X::width;
+    const auto diagonal = 0.435866521508459 * h;
+    const auto jacobian = flatten(slopes(rate, x, k1, typical));
+    const auto factors = factors_of<Factoring::lu, n>(
+        stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
+    // A singular matrix only spoils this attempt.
+    const auto stage = [&](const X& side) -> X {
+      return elementwise<ops::Unflawed>(solved<System::general, n>(factors, side));
+    };
+    const X u1 = stage(diagonal * k1);
+    const X u2 = stage(diagonal * rate(x + 2 * u1) - 2 * u1);
+    const X u3 = stage(diagonal * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
+                       1.8239969947745138 * u1 + 0.12430565256672008 * u2);
+    const X last = x + (4.18476048231916 * u1 - 0.2851920173554959 * u2 + 2.294280360279042 * u3);
+    const X u4 = stage(diagonal * rate(last) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
+                       1.2509798950560604 * u3);
+    const X next = last + u4;
+    return {next, rate(next),
+            0.2777499476479678 * u1 - 1.4032398951759992 * u2 + 1.772630127667551 * u3 + 0.5 * u4};
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/functions/odeint.hpp ----
+// Integrates a differential equation by steps whose length follows their error.
+
+#include <tuple>
+#include <utility>
+
+namespace fg {
+
+/// A step's error in each element stays about below atol + rtol * |x|.
+struct OdeOptions {
+  double rtol = 1e-5;
+  double atol = 1e-7;
+  Index max_steps = 4096;  // rejected ones included
+  bool stiff = false;
+};
+
+namespace detail::inline FG_ISA {
+
+constexpr auto root_mean_square(const auto& x) { return fg::sqrt(mean(fg::square(x))); }
+
+// About the largest eigenvalue of the Jacobian, by two rounds of power iteration: one each for the
+// positions and the speeds of a mechanism.
+template <class X>
+constexpr auto fastest_rate(const auto& rate, const X& x, const X& k1, const X& nudge) {
+  Vec<X::width, ScalarOf<X>> uneven;
+  for (int i = 0; i < X::width; ++i) uneven.values[i] = (i * i * 7 + i * 3 + 6) % 11 * 0.25F - 0.3F;
+  const auto round = [&](const auto& now, auto /*t*/) {
+    const X direction = now.first / root_mean_square(now.first);
+    const X change = (rate(x + nudge * direction) - k1) / nudge;
+    return std::pair(change, now.second * root_mean_square(change));
+  };
+  return fg::sqrt(fg::scan(2, std::pair(fg::lift(x, uneven), 1.0), round).second);
+}
+
+// Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
+// steps.
+template <class Method, class X>
+constexpr X integrate(const auto& rate, const X& start, const auto& duration,
+                      const OdeOptions& options) {
+  constexpr double exponent = 1.0 / Method::error_order;
+  const auto rtol = vector_like<1>(start, options.rtol), atol = vector_like<1>(start, options.atol);
+  const auto in_tolerances = [&](const X& change, const X& size) {
+    return stop_gradient(root_mean_square(change / (atol + rtol * size + 1e-30)));
+  };
+  const auto accuracy = (fg::max)(rtol, atol);
+  const auto typical = (fg::max)(atol / accuracy, 1e-6);
+
+  const X k1 = rate(start);
+  const auto speed =
+      fg::abs(duration) * fastest_rate(rate, start, k1, X(1e-3 * (fg::abs(start) + typical)));
+  const auto safe = stop_gradient(4 * fg::pow(accuracy, exponent) / speed);
+  const auto first = where(safe < 1, safe, 1);
+  // At rest the error is 0 for any step, but that of a derivative is not.
+  const auto rests = in_tolerances(duration * k1, fg::abs(start)) * fg::sqrt(accuracy) < 1;
+
+  const auto unfinished = [](const auto& now) { return std::get<2>(now) < 1; };
+  const auto advance = [&](const auto& now, auto /*t*/) {
+    const auto& [x, k, time, proposed] = now;
+    const auto end = (fg::min)(time + proposed, 1);
+    const Attempt<X> next = Method::attempt(rate, x, k, duration * (end - time), typical);
+    const auto error = in_tolerances(next.error, (fg::max)(fg::abs(x), fg::abs(next.x)));
+    const auto good = error <= 1;
+    const auto growth =
+        where(error < 1e9, clamp(0.9 * fg::pow(error + 1e-9, -exponent), 0.2, 10), 0.2);
+    const auto longest = where(rests, first + Method::widening * end, 1);
+    return std::tuple(where(good, next.x, x), where(good, next.rate, k), where(good, end, time),
+                      (fg::min)(growth * (end - time), longest));
+  };
+  return std::get<0>(loop_while(Flaw::too_many_steps, options.max_steps,
+                                std::tuple(start, k1, 0.0, first), unfinished, advance));
+}
+
+// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
+inline void stiff_chooses_the_code_so_write_the_ode_options_inside_the_function() {}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own
+/// steps.
+template <class Dynamics, detail::Operand X, detail::Operand Duration, class... A>
+constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
+                      const OdeOptions& options, A&&... arguments) {
+  using namespace detail;
+  if constexpr (Traced<Duration> && !Traced<X>) {
+    return fg::odeint(dynamics, fg::lift(duration, x), duration, options, arguments...);
+  } else {
+    const auto shaped = first_state(dynamics, x, arguments...);
+    using Shaped = Bare<decltype(shaped)>;
+    const auto start = flatten(shaped);
+    using State = Bare<decltype(start)>;
+    const auto rate = [&](const State& at) {
+      return vector_like<State::width>(at, dynamics(shaped_like<Shaped>(at), arguments...));
+    };
+    if constexpr (Traced<State>) {
+      if (!start.tracer().is_constant(options.stiff))
+        stiff_chooses_the_code_so_write_the_ode_options_inside_the_function();
+    }
+    const auto span = vector_like<1>(start, duration);
+    return shaped_like<Shaped>(options.stiff
+                                   ? integrate<Rosenbrock>(rate, start, span, options)
+                                   : integrate<DormandPrince>(rate, start, span, options));
+  }
+}
+
+template <class Dynamics, detail::Operand X, detail::Operand Duration>
+constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
+                      detail::Yielding auto...) {
+  return fg::odeint(dynamics, x, duration, OdeOptions{});
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/functions/solve.hpp ----
+// Solves a positive-definite system.
+
+#include <array>
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// A symmetric positive-definite matrix needs no pivoting, and so no branch.
+template <int N>
+class Solve {
+ public:
+  template <class B>
+  constexpr auto operator()(const auto& flat, const B& sides) const {
+    constexpr int columns = B::width / N;
+    const auto a = reshape<N, N>(flat);
+    const auto b = reshape<N, columns>(sides);
+    const auto [x, grew] = [&] {
+      if constexpr (N <= most_unrolled) {
+        return eliminate<columns>(a, b, std::make_integer_sequence<int, N>{});
+      } else {
+        return by_factors(flat, sides);
+      }
+    }();
+    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, columns>(x), b));
+  }
+
+ private:
+  // So few unknowns fuse with what is around them.
+  static constexpr int most_unrolled = 4;
+
+  // Gauss-Jordan elimination on the rows of [a b].
+  template <int Columns, int... Row>
+  static constexpr auto eliminate(const auto& a, const auto& b,
+                                  std::integer_sequence<int, Row...> /*rows*/) {
+    std::array rows{concat(a.at(Row), b.at(Row))...};
+    auto grew = concat(0 * a(0, 0));
+    for (int pivot = 0; pivot < N; ++pivot) {
+      const auto divisor = elementwise<ops::PositivePivot>(rows[pivot][pivot]);
+      if (pivot > 0) grew = grew + (divisor > 16 * fg::abs(a(pivot, pivot)));
+      rows[pivot] = rows[pivot] / divisor;
+      for (int row = 0; row < N; ++row) {
+        if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
+      }
+    }
+    return std::pair(concat(slice<N, Columns>(rows[Row])...), grew);
+  }
+
+  static constexpr auto by_factors(const auto& a, const auto& b) {
+    const auto f = factors_of<Factoring::lu_without_exchanges, N>(a);
+    const auto pivots = stop_gradient(dispatch<Slice<0, N, N + 1>>(f));
+    const auto positive = elementwise<ops::PositivePivot>((fg::min)(pivots)) > 0;
+    const auto grew = sum(pivots > 16 * fg::abs(dispatch<Slice<0, N, N + 1>>(a)));
+    return std::pair(solved<System::general, N>(f, b), positive * grew);
+  }
+
+  // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
+  template <class X>
+  static constexpr auto misses(const auto& a, const X& x, const auto& b) {
+    constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
+    const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
+    return sum(fg::abs(matmul(a, x) - b) > as_columns<X::cols()>(allowed));
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The x with a * x = b, for a positive-definite a and a vector or matrix b.
+template <detail::Operand A, detail::Operand B>
+constexpr auto solve(A&& a, B&& b) {
+  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                  std::forward<B>(b));
 }
 
 }  // namespace FG_ISA
@@ -21162,6 +21782,7 @@ class Describer {
         return 2 * width_of(id) * width_of(node.in[1]) / node.columns();
       case Work::elimination:
         return 2 * static_cast<std::size_t>(operations_of(plan_.graph, node));
+      case Work::unknown:
       case Work::nothing:
         break;
     }
@@ -27798,6 +28419,16 @@ struct StageFor<Kind::stop> {
   }
 };
 
+template <>
+struct StageFor<Kind::external> {
+  template <class S, class... Memory, class B>
+  FG_DEVICE static void run(B& /*block*/) {
+    static_assert(never<S>,
+                  "fg: fg::external calls code on the host, so it cannot run on a GPU; write that "
+                  "function with fg's operations");
+  }
+};
+
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
 struct LoopPlace {
@@ -30053,7 +30684,214 @@ class ThrustArrays {
 
 #endif
 
-// <fusegrad/mpi.hpp> and <fusegrad/nccl.hpp> add these. The single header needs the macros.
+// <fusegrad/eigen.hpp>, mpi.hpp and nccl.hpp add these. The single header needs the macros.
+#if defined(FG_EIGEN)
+// ---- fusegrad/interop/eigen_values.hpp ----
+// Copies between Eigen's fixed-size values and ours.
+
+#include <Eigen/Core>
+
+namespace fg::inline FG_ISA {
+
+/// A Vec for a row or a column, and otherwise a Mat. It also takes an expression or a block.
+template <class Derived>
+auto from_eigen(const Eigen::DenseBase<Derived>& x) {
+  static_assert(detail::FixedEigen<Derived>,
+                "fg: from_eigen needs float or double, and a size that is fixed at compile time; "
+                "take a part such as x.head<3>(), or pass a batch as fg::rows<N>(matrix)");
+  if constexpr (detail::FixedEigen<Derived>)
+    return detail::adopted(x.derived());
+  else
+    return Vec<1>{};
+}
+
+/// An Eigen::Matrix, of one column for a vector.
+template <detail::Operand A>
+auto to_eigen(const A& x) {
+  static_assert(!detail::Traced<A>,
+                "fg: Eigen cannot hold a traced value; call Eigen code through fg::external");
+  using T = detail::Stored<detail::ScalarOf<A>>;
+  constexpr int width = detail::width_of<A>;
+  constexpr int rows = detail::Matrix<A> ? detail::shape_of<A>.rows : width, cols = width / rows;
+  Eigen::Matrix<T, rows, cols> result;
+  if constexpr (!detail::Traced<A>) {
+    const auto flat = detail::flat_as<T>(x);
+    for (int i = 0; i < width; ++i) result(i / cols, i % cols) = flat.values[i];
+  }
+  return result;
+}
+
+}  // namespace fg::inline FG_ISA
+
+// ---- fusegrad/interop/eigen_external.hpp ----
+// Calls a function that is written on Eigen, and differentiates it on Eigen's dual numbers.
+
+#include <Eigen/Core>
+#include <functional>
+#include <type_traits>
+#include <unsupported/Eigen/AutoDiff>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Result>
+struct NumberIn {
+  using type = Result;
+};
+template <class Result>
+  requires requires { typename Result::Scalar; }
+struct NumberIn<Result> {
+  using type = typename Result::Scalar;
+};
+
+// Functor, on values of T. One that is no template may compute in the other type.
+template <class Functor, int In, int Out, class T>
+struct EigenFunction {
+  using Own = typename NumberIn<
+      Bare<std::invoke_result_t<const Functor&, const Eigen::Vector<T, In>&>>>::type;
+  using Point = Eigen::Vector<Own, In>;
+  using Dual = Eigen::AutoDiffScalar<Point>;
+
+  static Point point_at(const Vec<In, T>& x) { return to_eigen(x).template cast<Own>(); }
+
+  // Eigen checks a size that is not fixed only in a debug build.
+  template <int Rows, int Cols, class Element, class Result>
+  static Eigen::Matrix<Element, Rows, Cols> sized(const Result& result) {
+    if constexpr (requires { result.rows(); }) {
+      constexpr int fixed = Result::SizeAtCompileTime;
+      if constexpr (!check_width<Rows * Cols, fixed == Eigen::Dynamic ? Rows * Cols : fixed>()) {
+        return {};
+      } else {
+        if (result.rows() == Rows && result.cols() == Cols) return result;
+        fail("fg::external expects ", Rows, " x ", Cols, " elements, but its function gave ",
+             result.rows(), " x ", result.cols());
+      }
+    } else {
+      check_width<Rows * Cols, 1>();
+      return Eigen::Matrix<Element, Rows, Cols>::Constant(result);
+    }
+  }
+
+  static Vec<Out, T> value(const Functor& f, const Vec<In, T>& x) {
+    return flat_as<T>(from_eigen(sized<Out, 1, Own>(f(point_at(x)))));
+  }
+
+  static Vec<In * Out, T> transposed_jacobian(const Functor& f, const Vec<In, T>& x) {
+    const Point point = point_at(x);
+    if constexpr (requires { f.jacobian(point); }) {
+      return flat_as<T>(from_eigen(sized<Out, In, Own>(f.jacobian(point)).transpose()));
+    } else if constexpr (requires { &Functor::operator(); }) {
+      static_assert(never<Functor>,
+                    "fg: to be differentiated, the function of fg::external is a template on its "
+                    "number type, or has a member jacobian(x), but this one is neither");
+      return {};
+    } else {
+      Eigen::Vector<Dual, In> duals;
+      for (int j = 0; j < In; ++j) duals[j] = Dual(point[j], In, j);
+      const auto result = sized<Out, 1, Dual>(f(duals));
+      Vec<In * Out, T> slopes;
+      for (int i = 0; i < Out; ++i) {
+        for (int j = 0; j < In; ++j) slopes.values[j * Out + i] = result[i].derivatives()[j];
+      }
+      return slopes;
+    }
+  }
+};
+
+// What the kernel runs. A plan that takes no derivative never instantiates that part.
+template <class Functor, bool Borrows, int In, int Out, class T, bool Slopes>
+struct ExternalCall {
+  static auto run(const void* object, const Vec<In, T>& x) {
+    using Function = EigenFunction<Functor, In, Out, T>;
+    const auto with = [&](const Functor& f) {
+      if constexpr (Slopes)
+        return Function::transposed_jacobian(f, x);
+      else
+        return Function::value(f, x);
+    };
+    if constexpr (Borrows)
+      return with(*static_cast<const Functor*>(object));
+    else
+      return with(Functor{});
+  }
+
+  static constexpr int add(Builder& builder, int input, int object) {
+    constexpr int width = Slopes ? In * Out : Out;
+    const int call =
+        builder.add(Node::external(type_of<T>, width, input, object, key_of<ExternalCall>));
+    return builder.add(Node::ruled(type_of<T>, width, call, input, Slopes ? refuse : pull_back));
+  }
+
+ private:
+  static constexpr void pull_back(Builder& builder, int node, int adjoint, int* result) {
+    const Node own = builder[builder[node].in[0]];
+    *result = ExternalCall<Functor, Borrows, In, Out, T, true>::add(builder, own.in[0], own.in[1]);
+    if (adjoint == none) return;
+    // An output that is not used may have infinite slopes.
+    const int used = repeat_as_rows(builder, adjoint, In);
+    *result =
+        add_product(builder, call<ops::Where>(Term{&builder, used}, Term{&builder, *result}, 0).id,
+                    adjoint, output_major);
+  }
+
+  static constexpr void refuse(Builder& builder, int /*node*/, int adjoint, int* result) {
+    builder.report(Fault::second_derivative_of_external);
+    *result = builder.widen(builder.literal(0, type_of<T>), adjoint == none ? In * In * Out : In);
+  }
+};
+
+// The functor of a call is made anew, or is the argument with the number `leaf`.
+template <int Out, class Functor, bool Borrows>
+struct External {
+  template <class X>
+  static constexpr auto traced(Tracer& tracer, const X& x, int leaf = none) {
+    using S = RealScalar<X>;
+    const int input = tracer.stored(intern_row_major<S>(tracer, x));
+    using Call = ExternalCall<Functor, Borrows, width_of<X>, Out, Stored<S>, false>;
+    return Var<Out, S>(tracer, Call::add(tracer, input, Borrows ? tracer.argument(leaf) : none));
+  }
+
+  template <class X>
+  static auto plain(const X& x, const Functor& f = {}) {
+    using T = Stored<RealScalar<X>>;
+    return PlainOf<Out, RealScalar<X>>{
+        EigenFunction<Functor, width_of<X>, Out, T>::value(f, flat_as<T>(x))};
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
+template <int Out, std::default_initializable Functor, detail::Operand X>
+constexpr auto external(X&& x) {
+  return detail::dispatch<detail::External<Out, Functor, false>>(std::forward<X>(x));
+}
+
+/// The same for a functor with run-time state, which the call was given as std::cref(functor).
+template <int Out, class Functor, detail::Operand X>
+constexpr auto external(detail::Borrowed<const Functor> functor, const X& x) {
+  return detail::External<Out, Functor, true>::traced(*functor.graph, x, functor.leaf);
+}
+
+template <int Out, class Functor, detail::Operand X>
+constexpr auto external(const Functor& functor, const X& x) {
+  static_assert(!detail::Traced<X>,
+                "fg: in a traced function, a functor with state is a parameter that was passed as "
+                "std::cref(functor); for one without, write fg::external<Out, Functor>(x)");
+  using Object = detail::Bare<std::unwrap_reference_t<Functor>>;
+  if constexpr (detail::Traced<X>)
+    return Var<Out, detail::RealScalar<X>>();
+  else
+    return detail::External<Out, Object, true>::plain(x, functor);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+#endif
+
 #if defined(FG_MPI) || defined(FG_NCCL)
 // ---- fusegrad/distributed/draws.hpp ----
 // A call's arguments, with copies in place of its Rngs.

@@ -100,7 +100,7 @@ if_wanted(examples)
 if(wanted)
   set(FUSEGRAD_FIT_WIDTHS 3_1)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
-  foreach(name checks pendulum planner fit pinn mpc shooting sac sysid ensemble autoencoder gan deploy)
+  foreach(name checks pendulum planner fit pinn mpc shooting quadrotor sac sysid ensemble autoencoder gan deploy)
     add_test(NAME example.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh ${name} ${CMAKE_CURRENT_BINARY_DIR}/examples)
   endforeach()

@@ -70,8 +70,10 @@ TEST_CASE("a call takes Eigen's fixed-size values as they are") {
   CHECK(flat(gradient) == Doubles{2, 0, 4, 1, 0, 2});
 
   Eigen::MatrixXd out(2, 1);
-  fg::map([](auto row, auto v) { return row[0] * sum(v); }, fg::rows<1>(out), fg::rows<2>(batch), x);
+  fg::map([](auto row, auto v) { return row[0] * sum(v); }, fg::rows<1>(out), fg::rows<2>(batch),
+          x);
   CHECK(out == Eigen::Vector2d(3, 9));
+  CHECK(fg::rows<2>(batch.transpose()).at(0) == fg::Vec<2, double>{1, 3});
 }
 
 TEST_CASE_TEMPLATE("external has a template's value and slopes", T, float, double) {
@@ -79,7 +81,8 @@ TEST_CASE_TEMPLATE("external has a template's value and slopes", T, float, doubl
   const fg::Vec<2, T> z{4, static_cast<T>(std::acos(0.6))};
   CHECK(largest_error(flat(f(z)), {2.4, 3.2, 2}) < test::tolerance<T>);
   CHECK(largest_error(flat(fg::eval(f, z)), {2.4, 3.2, 2}) < test::tolerance<T>);
-  CHECK(largest_error(flat(fg::jacobian(f, z)), {0.6, -3.2, 0.8, 2.4, 0.25, 0}) < test::tolerance<T>);
+  CHECK(largest_error(flat(fg::jacobian(f, z)), {0.6, -3.2, 0.8, 2.4, 0.25, 0}) <
+        test::tolerance<T>);
 
   // The root's infinite slope belongs to an output that is not used.
   const auto first = [](auto at) { return decltype(f){}(at)[0]; };
@@ -89,7 +92,9 @@ TEST_CASE_TEMPLATE("external has a template's value and slopes", T, float, doubl
 TEST_CASE("a network trains through Eigen code in a scan, on threads, with no allocation") {
   using Policy = fg::Linear<3, 1, double>;
   const auto loss = [](const Policy& policy, auto start) {
-    return sum(square(fg::scan(4, start, [&](auto x, auto) { return x + fg::external<3, Body>(concat(x, policy(x))) / 4; })));
+    return sum(square(fg::scan(4, start, [&](auto x, auto) {
+      return x + fg::external<3, Body>(concat(x, policy(x))) / 4;
+    })));
   };
   Policy policy{{{0.5, -0.3, 0.8}}, {{0.1}}};
   const Doubles starts = test::pattern(3 * 300, 0.9);
@@ -99,7 +104,9 @@ TEST_CASE("a network trains through Eigen code in a scan, on threads, with no al
   const fg::Threads pool(3);
   const Doubles alone = flat(fg::value_and_grad(loss, policy, fg::rows<3>(starts)).gradient);
   CHECK(flat(fg::value_and_grad(pool, loss, policy, fg::rows<3>(starts)).gradient) == alone);
-  CHECK(largest_error(flat(fg::value_and_grad(fg::Unfused{}, loss, policy, fg::rows<3>(starts)).gradient), alone) < 1e-12);
+  CHECK(largest_error(
+            flat(fg::value_and_grad(fg::Unfused{}, loss, policy, fg::rows<3>(starts)).gradient),
+            alone) < 1e-12);
 
   fg::Adam<Policy> adam;
   const auto step = [&] { return fg::train_step(pool, loss, policy, adam, fg::rows<3>(starts)); };
@@ -119,12 +126,14 @@ TEST_CASE("a functor brings its state and its own Jacobian") {
   CHECK(flat(fg::grad(f, w, w, std::cref(simulator))) == Doubles{18, 192});
 
   const Simulator narrow(Eigen::MatrixXd::Ones(2, 2));
-  CHECK_FAILS(fg::value(f, w, fg::rows<2>(xs), std::cref(narrow)), "expects 3 x 1 elements, but its function gave 2 x 1");
+  CHECK_FAILS(fg::value(f, w, fg::rows<2>(xs), std::cref(narrow)),
+              "expects 3 x 1 elements, but its function gave 2 x 1");
 }
 
 TEST_CASE("the solvers go through external") {
   const auto angle = [](auto height) {
-    return fg::find_root([](auto a, auto h) { return fg::external<3, Polar>(concat(1, a))[1] - h; }, 0, height);
+    return fg::find_root([](auto a, auto h) { return fg::external<3, Polar>(concat(1, a))[1] - h; },
+                         0, height);
   };
   const auto [root, slope] = fg::value_and_grad(angle, fg::Vec<1, double>{0.8});
   CHECK(root == test::near(std::asin(0.8), 1e-12));

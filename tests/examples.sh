@@ -68,6 +68,10 @@ shooting() {
   holds "$("$programs/shooting" --seed 1 | tail -1)" 'v["relative_error"] < 1e-3 && v["optimum"] > 0'
 }
 
+quadrotor() {
+  holds "$("$programs/quadrotor" --seed 1 | tail -1)" 'v["drift_mm"] < 0.15 * v["without_residual_mm"]'
+}
+
 sac() {
   holds "$("$programs/sac" --seed 1 | tail -1)" 'v["return"] >= -200 && v["return"] < -100 && v["seconds"] > 0'
 }

@@ -146,6 +146,21 @@ constexpr auto decomposed = [](auto x) {
   return concat(f(x), fg::grad(f, x), matrix_exp(diag(x)), inverse(diag(x + 3)));
 };
 
+struct Doubled {
+  static constexpr auto value(auto x) { return x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return 2 * g; }
+};
+
+constexpr auto solved = [](auto x) {
+  const auto f = [](auto a) {
+    const auto root = fg::find_root([&](auto z) { return z + tanh(z) - a; }, a);
+    const auto decay = [](auto z) { return -z * z * z; };
+    return sum(
+        fg::odeint(decay, fg::custom_vjp<Doubled>(root), 1, {.max_steps = 64, .stiff = true}));
+  };
+  return concat(f(x), fg::grad(f, x));
+};
+
 struct Twice {
   fg::Linear<1, 1> fc{{{2}}, {{1}}};
   constexpr auto operator()(auto x) const { return fc(fc(x)); }
@@ -192,6 +207,7 @@ TEST_CASE("linear algebra") {
   check_export<3>(decomposed, {0.3F, -0.2F, 0.9F, 1, 2, -0.5F});
   CHECK(std::isnan(run_export({-3, 0, 1}).back()));
 }
+TEST_CASE("solvers") { check_export<2>(solved, {0.3F, -0.2F, 0.9F, 0.5F}); }
 TEST_CASE("loops and integers") { check_export<2>(Rollout{}); }
 TEST_CASE("derivatives, also through nested loops") { check_export<3>(Slopes{}); }
 

@@ -61,3 +61,7 @@ endfunction()
 
 add_misuses(misuse)
 add_misuses(gpu_misuse -include ${here}/../support/nccl_shim.hpp)
+fusegrad_provide(eigen FETCH ON REQUIRED)
+list(APPEND bare_compiler -DFG_EIGEN -isystem${FUSEGRAD_EIGEN_DIR})
+add_misuses(eigen_misuse -include ${here}/../support/cuda_shim.hpp)
+target_link_libraries(eigen_misuse PRIVATE fusegrad_eigen)

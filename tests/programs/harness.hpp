@@ -27,6 +27,17 @@ constexpr auto computed(const X& x, const A& value) {
   }
 }
 
+// cumsum(sin(x)) * scale
+struct ScaledSums {
+  static constexpr auto value(auto x, auto scale) {
+    return fg::stop_gradient(fg::cumsum(fg::sin(x)) * scale);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x, auto scale) {
+    const auto later = fg::sum(g) - fg::cumsum(g) + g;
+    return std::tuple(later * fg::cos(x) * scale, fg::dot(later, fg::sin(x)));
+  }
+};
+
 template <class T>
 std::vector<T> take(std::size_t count) {
   std::vector<double> raw(count);

@@ -83,6 +83,10 @@ class Program(Statements):
             self.overwrite: 5 * self.physical,
             self.look_up: 2 * self.physical,
             self.decompose: 8 * self.physical,
+            self.own_rule: 3 * self.physical,
+            self.root: 3 * self.physical,
+            self.integrate: 2 * (self.physical and self.scope.reversals <= 1),
+            self.external: 3 * (self.physical and self.scope.derivatives == 0),
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)

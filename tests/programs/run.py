@@ -73,10 +73,14 @@ class Build:
             for seed in seeds
         )
         texts = [trial.program.cpp_text() for trial in trials]
+        eigen = []
+        if any("fg::external" in text for text in texts):
+            texts.insert(0, f'#include "{HERE / "external.hpp"}"')
+            eigen = subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True).split()
         source, binary = folder / "programs.cpp", folder / "programs"
         source.write_text("\n".join([*texts, f"int main(int, char** argv) {{\n{calls}}}\n"]))
         (folder / "programs.py").write_text("\n".join(it.program.py_text() for it in trials))
-        built = self.compile("-include", self.header, source, "-o", binary)
+        built = self.compile("-include", self.header, *eigen, source, "-o", binary)
         if built.returncode == 0:
             found = {trial.program.seed: trial.faults(binary) for trial in trials}
         else:

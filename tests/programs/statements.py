@@ -235,6 +235,35 @@ class Statements(Writer):
             py = LINEAR_ALGEBRA[name].replace("SCALE", f"{n**0.5:.1f}")
             self.let((1,) if "det" in name else (n, n), cpp, py, a)
 
+    def own_rule(self) -> None:
+        a = self.traced(self.vector())
+        py = "torch.sin({0}).cumsum(0) * {1}"
+        self.let(a.shape, "fg::custom_vjp<ScaledSums>({0}, {1})", py, a, self.shaped((1,)))
+
+    def root(self) -> None:
+        """Of cumsum(sinh(z)) = sin(a), where a is passed or captured."""
+        a = self.traced(self.shaped((self.rng.choice([1, 2, 5]),), clean=True))
+        f = "return fg::cumsum(fg::sinh(z_)) - fg::sin(a_);"
+        cpp = f"fg::find_root([](auto z_, auto a_) {{{{ {f} }}}}, fg::zeros_like({{0}}), {{0}})"
+        if self.rng.random() < 0.5:
+            self.back_ends.discard("plain")
+            f = f.replace("a_", "{0}")
+            cpp = f"fg::find_root([&](auto z_) {{{{ {f} }}}}, fg::tanh({{0}}))"
+        self.let(a.shape, cpp, "torch.sin({0}).diff(prepend=0 * {0}[:1]).asinh()", a)
+
+    def integrate(self) -> None:
+        """A throw under a constant force, which both methods follow exactly."""
+        x, a, t = (self.traced(self.shaped((n,), clean=True)) for n in (2, 1, 1))
+        rate = "[](auto z_, auto a_) {{ return fg::concat(z_[1], a_); }}"
+        options = f"{{{{.max_steps = 200, .stiff = {self.rng.choice(['true', 'false'])}}}}}"
+        py = "cat({0}[:1] + {0}[1] * {2} + {1} * {2} ** 2 / 2, {0}[1] + {1} * {2})"
+        self.let((2,), f"fg::odeint({rate}, {{0}}, {{2}}, {options}, {{1}})", py, x, a, t)
+
+    def external(self) -> None:
+        self.back_ends -= {"gpu", "exported"}
+        py = "cat(torch.sin({0}[0]) * {0}[1], ({0} ** 2).sum())"
+        self.let((2,), "fg::external<2, Twist>({0})", py, self.traced(self.shaped((3,))))
+
     def noise(self) -> None:
         a = self.traced(self.pick())
         steps = "".join(f"{step}, " for step in self.scope.steps)

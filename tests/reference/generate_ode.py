@@ -39,7 +39,8 @@ def solve(system: Callable[..., Any], start: list[float], parameter: float, end:
 def main() -> None:
     lines = {
         "van_der_pol": solve(van_der_pol, [2, 0], 2, 10),
-        "stiff_van_der_pol": solve(van_der_pol, [2, 0], 1000, 1000),
+        "stiff_van_der_pol": solve(van_der_pol, [2, 0], 1000, 500),
+        "past_the_jump": solve(van_der_pol, [2, 0], 1000, 1000),
         "robertson": solve(robertson, [1, 0, 0], 0.04, 1e4),
         "lorenz": solve(lorenz, [1, 1, 1], 28, 3),
     }

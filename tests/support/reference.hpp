@@ -1,4 +1,5 @@
-// The values that the scripts in reference/ have from PyTorch and SciPy, and the same inputs and parameters.
+// The values that the scripts in reference/ have from PyTorch and SciPy, and the same inputs and
+// parameters.
 #pragma once
 
 #include <fstream>
@@ -17,12 +18,12 @@ inline const std::map<std::string, Doubles>& references() {
   static const auto all = [] {
     std::map<std::string, Doubles> lines;
     for (const char* path : {TEST_REFERENCE_DIR "/nn.txt", TEST_REFERENCE_DIR "/ode.txt"}) {
-    std::ifstream file(path);
-    for (std::string name, rest; file >> name && std::getline(file, rest);) {
-      std::istringstream words(rest);
-      for (std::string word; words >> word;)
-        lines[name].push_back(std::strtod(word.c_str(), nullptr));
-    }
+      std::ifstream file(path);
+      for (std::string name, rest; file >> name && std::getline(file, rest);) {
+        std::istringstream words(rest);
+        for (std::string word; words >> word;)
+          lines[name].push_back(std::strtod(word.c_str(), nullptr));
+      }
     }
     return lines;
   }();

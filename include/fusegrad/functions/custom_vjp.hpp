@@ -64,7 +64,8 @@ struct OwnRule {
     }
     // The rule is linear in the adjoint, so its slopes by that are the function's, transposed.
     const int variable = tracer.open_variable(add_ones(tracer, node, Y::width));
-    *result = Differentiation(tracer, variable, pull_back(tracer, node, variable)).jacobian().tangent;
+    *result =
+        Differentiation(tracer, variable, pull_back(tracer, node, variable)).jacobian().tangent;
   }
 };
 

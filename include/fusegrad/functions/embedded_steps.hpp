@@ -15,7 +15,7 @@ struct Attempt {
 // Dormand and Prince's explicit pair of orders 5 and 4.
 struct DormandPrince {
   static constexpr int error_order = 5;
-  static constexpr double widening = 0;
+  static constexpr double widening = 0;  // of the steps from rest, as a share of the time passed
 
   template <class X>
   static constexpr Attempt<X> attempt(const auto& rate, const X& x, const X& k1, const auto& h,
@@ -23,8 +23,8 @@ struct DormandPrince {
     const X k2 = rate(x + h * (1. / 5 * k1));
     const X k3 = rate(x + h * (3. / 40 * k1 + 9. / 40 * k2));
     const X k4 = rate(x + h * (44. / 45 * k1 - 56. / 15 * k2 + 32. / 9 * k3));
-    const X k5 = rate(x + h * (19372. / 6561 * k1 - 25360. / 2187 * k2 + 64448. / 6561 * k3 -
-                               212. / 729 * k4));
+    const X k5 = rate(
+        x + h * (19372. / 6561 * k1 - 25360. / 2187 * k2 + 64448. / 6561 * k3 - 212. / 729 * k4));
     const X k6 = rate(x + h * (9017. / 3168 * k1 - 355. / 33 * k2 + 46732. / 5247 * k3 +
                                49. / 176 * k4 - 5103. / 18656 * k5));
     const X next = x + h * (35. / 384 * k1 + 500. / 1113 * k3 + 125. / 192 * k4 -
@@ -40,7 +40,7 @@ struct DormandPrince {
 // with any matrix for the Jacobian, so no derivative passes through that, and differences will do.
 struct Rosenbrock {
   static constexpr int error_order = 3;
-  static constexpr double widening = 0.25;
+  static constexpr double widening = 0.08;
 
   template <class X>
   static constexpr auto slopes(const auto& rate, const X& x, const X& k1, const auto& typical) {
@@ -64,8 +64,8 @@ struct Rosenbrock {
     constexpr int n = X::width;
     const auto diagonal = 0.435866521508459 * h;
     const auto jacobian = flatten(slopes(rate, x, k1, typical));
-    const auto factors =
-        factors_of<Factoring::lu, n>(stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
+    const auto factors = factors_of<Factoring::lu, n>(
+        stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
     // A singular matrix only spoils this attempt.
     const auto stage = [&](const X& side) -> X {
       return elementwise<ops::Unflawed>(solved<System::general, n>(factors, side));

@@ -42,7 +42,8 @@ constexpr auto search_root(const X& guess, const Linearise& linearise) {
     const auto [residual, slopes] = linearise(trial);
     const auto found = sum(fg::abs(residual));
     const auto better = found < misfit;
-    const auto regular = where(better && found > 0, slopes, reshape<n, n>(identity_like<n>(flatten(slopes))));
+    const auto regular =
+        where(better && found > 0, slopes, reshape<n, n>(identity_like<n>(flatten(slopes))));
     return std::tuple(where(better, trial, x), where(better, newton_step(regular, residual), step),
                       where(better, 1, share / 2), where(better, found, misfit));
   };

@@ -24,8 +24,10 @@ constexpr auto first_state(const F& f, const X& x, A&... arguments) {
     using Untyped = typename CarriedState<X, Weak, Traced<X>>::type;
     using Given = ScalarOf<decltype(f(std::declval<Untyped>(), arguments...))>;
     using S = std::conditional_t<Real<Given>, Given, double>;
-    if constexpr (Traced<X>) return row_major(TracedLike<X, S>(fg::cast<S>(x)));
-    else return Reshape<shape_of<X>.rows>::plain(flat_as<S>(x));
+    if constexpr (Traced<X>)
+      return row_major(TracedLike<X, S>(fg::cast<S>(x)));
+    else
+      return Reshape<shape_of<X>.rows>::plain(flat_as<S>(x));
   }
 }
 
@@ -34,7 +36,8 @@ constexpr auto shaped_like(const Flat& flat) {
   return dispatch<Reshape<shape_of<Like>.rows>>(flat);
 }
 
-// `value`, which may be a member of an argument, as a vector of x's element type. It is traced if x is.
+// `value`, which may be a member of an argument, as a vector of x's element type. It is traced if x
+// is.
 template <int Width, class X, class A>
 constexpr auto vector_like(const X& x, const A& value) {
   using S = ScalarOf<X>;

@@ -48,7 +48,8 @@ constexpr X integrate(const auto& rate, const X& start, const auto& duration,
   const auto typical = (fg::max)(atol / accuracy, 1e-6);
 
   const X k1 = rate(start);
-  const auto speed = fg::abs(duration) * fastest_rate(rate, start, k1, X(1e-3 * (fg::abs(start) + typical)));
+  const auto speed =
+      fg::abs(duration) * fastest_rate(rate, start, k1, X(1e-3 * (fg::abs(start) + typical)));
   const auto safe = stop_gradient(4 * fg::pow(accuracy, exponent) / speed);
   const auto first = where(safe < 1, safe, 1);
   // At rest the error is 0 for any step, but that of a derivative is not.
@@ -61,7 +62,8 @@ constexpr X integrate(const auto& rate, const X& start, const auto& duration,
     const Attempt<X> next = Method::attempt(rate, x, k, duration * (end - time), typical);
     const auto error = in_tolerances(next.error, (fg::max)(fg::abs(x), fg::abs(next.x)));
     const auto good = error <= 1;
-    const auto growth = where(error < 1e9, clamp(0.9 * fg::pow(error + 1e-9, -exponent), 0.2, 10), 0.2);
+    const auto growth =
+        where(error < 1e9, clamp(0.9 * fg::pow(error + 1e-9, -exponent), 0.2, 10), 0.2);
     const auto longest = where(rests, first + Method::widening * end, 1);
     return std::tuple(where(good, next.x, x), where(good, next.rate, k), where(good, end, time),
                       (fg::min)(growth * (end - time), longest));
@@ -77,7 +79,8 @@ inline void stiff_chooses_the_code_so_write_the_ode_options_inside_the_function(
 
 inline namespace FG_ISA {
 
-/// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own steps.
+/// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own
+/// steps.
 template <class Dynamics, detail::Operand X, detail::Operand Duration, class... A>
 constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
                       const OdeOptions& options, A&&... arguments) {
@@ -97,13 +100,15 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
         stiff_chooses_the_code_so_write_the_ode_options_inside_the_function();
     }
     const auto span = vector_like<1>(start, duration);
-    return shaped_like<Shaped>(options.stiff ? integrate<Rosenbrock>(rate, start, span, options)
-                                             : integrate<DormandPrince>(rate, start, span, options));
+    return shaped_like<Shaped>(options.stiff
+                                   ? integrate<Rosenbrock>(rate, start, span, options)
+                                   : integrate<DormandPrince>(rate, start, span, options));
   }
 }
 
 template <class Dynamics, detail::Operand X, detail::Operand Duration>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration, detail::Yielding auto...) {
+constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
+                      detail::Yielding auto...) {
   return fg::odeint(dynamics, x, duration, OdeOptions{});
 }
 

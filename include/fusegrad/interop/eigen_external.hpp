@@ -82,16 +82,21 @@ struct ExternalCall {
   static auto run(const void* object, const Vec<In, T>& x) {
     using Function = EigenFunction<Functor, In, Out, T>;
     const auto with = [&](const Functor& f) {
-      if constexpr (Slopes) return Function::transposed_jacobian(f, x);
-      else return Function::value(f, x);
+      if constexpr (Slopes)
+        return Function::transposed_jacobian(f, x);
+      else
+        return Function::value(f, x);
     };
-    if constexpr (Borrows) return with(*static_cast<const Functor*>(object));
-    else return with(Functor{});
+    if constexpr (Borrows)
+      return with(*static_cast<const Functor*>(object));
+    else
+      return with(Functor{});
   }
 
   static constexpr int add(Builder& builder, int input, int object) {
     constexpr int width = Slopes ? In * Out : Out;
-    const int call = builder.add(Node::external(type_of<T>, width, input, object, key_of<ExternalCall>));
+    const int call =
+        builder.add(Node::external(type_of<T>, width, input, object, key_of<ExternalCall>));
     return builder.add(Node::ruled(type_of<T>, width, call, input, Slopes ? refuse : pull_back));
   }
 
@@ -102,7 +107,9 @@ struct ExternalCall {
     if (adjoint == none) return;
     // An output that is not used may have infinite slopes.
     const int used = repeat_as_rows(builder, adjoint, In);
-    *result = add_product(builder, call<ops::Where>(Term{&builder, used}, Term{&builder, *result}, 0).id, adjoint, output_major);
+    *result =
+        add_product(builder, call<ops::Where>(Term{&builder, used}, Term{&builder, *result}, 0).id,
+                    adjoint, output_major);
   }
 
   static constexpr void refuse(Builder& builder, int /*node*/, int adjoint, int* result) {
@@ -125,7 +132,8 @@ struct External {
   template <class X>
   static auto plain(const X& x, const Functor& f = {}) {
     using T = Stored<RealScalar<X>>;
-    return PlainOf<Out, RealScalar<X>>{EigenFunction<Functor, width_of<X>, Out, T>::value(f, flat_as<T>(x))};
+    return PlainOf<Out, RealScalar<X>>{
+        EigenFunction<Functor, width_of<X>, Out, T>::value(f, flat_as<T>(x))};
   }
 };
 
@@ -151,8 +159,10 @@ constexpr auto external(const Functor& functor, const X& x) {
                 "fg: in a traced function, a functor with state is a parameter that was passed as "
                 "std::cref(functor); for one without, write fg::external<Out, Functor>(x)");
   using Object = detail::Bare<std::unwrap_reference_t<Functor>>;
-  if constexpr (detail::Traced<X>) return Var<Out, detail::RealScalar<X>>();
-  else return detail::External<Out, Object, true>::plain(x, functor);
+  if constexpr (detail::Traced<X>)
+    return Var<Out, detail::RealScalar<X>>();
+  else
+    return detail::External<Out, Object, true>::plain(x, functor);
 }
 
 }  // namespace FG_ISA

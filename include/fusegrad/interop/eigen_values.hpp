@@ -14,8 +14,10 @@ auto from_eigen(const Eigen::DenseBase<Derived>& x) {
   static_assert(detail::FixedEigen<Derived>,
                 "fg: from_eigen needs float or double, and a size that is fixed at compile time; "
                 "take a part such as x.head<3>(), or pass a batch as fg::rows<N>(matrix)");
-  if constexpr (detail::FixedEigen<Derived>) return detail::adopted(x.derived());
-  else return Vec<1>{};
+  if constexpr (detail::FixedEigen<Derived>)
+    return detail::adopted(x.derived());
+  else
+    return Vec<1>{};
 }
 
 /// An Eigen::Matrix, of one column for a vector.

@@ -152,7 +152,9 @@ auto check_function() {
                   "fg: the function must run at compile time, and this one does not (the next "
                   "error says where). Make all that it calls constexpr; take models and structs by "
                   "const reference; combine their plain numbers with a traced value, or pass them "
-                  "through fg::lift(any_traced_value, number)");
+                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
+                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+                  "for clang");
     if constexpr (constant) {
       return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
     } else {

@@ -71,6 +71,10 @@ if(FUSEGRAD_GENERATED_PEERS)
   endif()
 endif()
 
+add_executable(bench_links links.cpp)  # compile_time.py builds it at its full size.
+target_compile_definitions(bench_links PRIVATE LINKS=3)
+target_link_libraries(bench_links PRIVATE fusegrad::fusegrad)
+
 add_executable(bench_ode ode.cpp)
 target_link_libraries(bench_ode PRIVATE fusegrad::fusegrad)
 

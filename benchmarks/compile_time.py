@@ -1,4 +1,4 @@
-"""Times the compiler on the README's program, on networks of growing depth, and on each example."""
+"""Times the compiler on the README's program, on growing networks and graphs, and on examples."""
 
 import argparse
 import json
@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DEPTHS = [4, 8, 16, 32, 64]
+LINKS = [8, 12]
 EXAMPLE_FLAGS = ["-march=native"]
 FIT_FLAGS = ["-DFIT_INPUTS=21", "-DFIT_OUTPUTS=7"]
 
@@ -61,6 +62,8 @@ def main() -> None:
             network = f"Mlp<fg::Tanh, 2, {'32, ' * depth}1>"
             source.write_text(re.sub(r"Mlp<.*?>", network, readme))
             report(f"{depth} hidden layers", source, [], rounds=1)
+        for links in LINKS:
+            report(f"{links} links", ROOT / "benchmarks/links.cpp", [f"-DLINKS={links}"], rounds=1)
         for example in sorted((ROOT / "examples").glob("*.cpp")):
             if "<Eigen/" not in example.read_text():
                 report(example.name, example, EXAMPLE_FLAGS + FIT_FLAGS, rounds=1)

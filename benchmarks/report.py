@@ -61,6 +61,7 @@ def compile_time(records: list[Record]) -> str:
         "the README's": "README$",
         "with `-march=native`": "README,",
         "with 4 to 64 hidden layers": r"\d+ hidden",
+        "the Jacobian of 8 to 12 links": r"\d+ links",
         "the examples that train, with `-march=native`": r"(?!fit_widths).*\.cpp",
     }
     rows = []

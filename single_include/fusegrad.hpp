@@ -1283,44 +1283,47 @@ namespace fg::detail {
 template <class T>
 class List {
  public:
+  T* at;  // For the hottest loops, as each call costs a constant expression steps.
+
   constexpr List() : List(0) {}
   // `count` value-initialised items.
   constexpr explicit List(int count, int capacity = 16)
-      : capacity_(count > capacity ? count : capacity), size_(count), items_(new T[capacity_]()) {}
+      : at(new T[count > capacity ? count : capacity]()),
+        capacity_(count > capacity ? count : capacity),
+        size_(count) {}
   constexpr List(List&& other) noexcept
-      : capacity_(other.capacity_), size_(other.size_), items_(other.items_) {
-    other.items_ = nullptr;
+      : at(other.at), capacity_(other.capacity_), size_(other.size_) {
+    other.at = nullptr;
   }
   List& operator=(List&&) = delete;
-  constexpr ~List() { delete[] items_; }
+  constexpr ~List() { delete[] at; }
 
   constexpr int size() const { return size_; }
-  constexpr T& operator[](int i) { return items_[i]; }
-  constexpr const T& operator[](int i) const { return items_[i]; }
-  constexpr const T* begin() const { return items_; }
-  constexpr const T* end() const { return items_ + size_; }
+  constexpr T& operator[](int i) { return at[i]; }
+  constexpr const T& operator[](int i) const { return at[i]; }
+  constexpr const T* begin() const { return at; }
+  constexpr const T* end() const { return at + size_; }
 
   // Returns the new item's position. References to other items do not survive it.
   constexpr int push(T item) {
     if (size_ == capacity_) {
       T* larger = new T[capacity_ *= 4]();
-      for (int i = 0; i < size_; ++i) larger[i] = items_[i];
-      delete[] std::exchange(items_, larger);
+      for (int i = 0; i < size_; ++i) larger[i] = at[i];
+      delete[] std::exchange(at, larger);
     }
-    items_[size_] = item;
+    at[size_] = item;
     return size_++;
   }
 
   constexpr void pop() { --size_; }
 
   constexpr void erase(int position) {
-    for (--size_; position < size_; ++position) items_[position] = items_[position + 1];
+    for (--size_; position < size_; ++position) at[position] = at[position + 1];
   }
 
  private:
   int capacity_;
   int size_;
-  T* items_;
 };
 
 }  // namespace fg::detail
@@ -2594,9 +2597,9 @@ class Node {
            scope == other.scope;
   }
 
-  // Of all that only the accessors show.
   constexpr std::uint64_t digest() const {
-    return bits_ + 8191 * as_bits(option_) + 524287 * as_bits(place_);
+    return bits_ + static_cast<std::uint64_t>(8191LL * option_ + 524287LL * place_ + 131LL * in[0] +
+                                              7 * in[1]);
   }
 
  private:
@@ -2723,9 +2726,9 @@ namespace fg::detail {
 
 constexpr bool passes_gradient(const Node& node, int operand) {
   if (node.in[operand] == none || node.type == Type::index) return false;
-  if (node.writes_state() || node.kind == Kind::ruled) return operand == 1;
-  if (node.kind != Kind::map) return true;
-  return node.has_derivative() && !(node.applies<ops::Where>() && operand == 0);
+  if (node.kind == Kind::map)
+    return node.has_derivative() && (operand > 0 || !node.applies<ops::Where>());
+  return operand == 1 || !(node.writes_state() || node.kind == Kind::ruled);
 }
 
 // `varies` marks the variables on entry, none of which comes before `first`. Returns the nodes that
@@ -2735,23 +2738,26 @@ constexpr List<bool> find_active(Nodes graph, List<bool> varies, int root, int f
   for (bool changed = true; std::exchange(changed, false);) {
     for (int id = first; id < graph.size; ++id) {
       const Node& node = graph.at[id];
-      for (int i = 0; i < most_operands && !varies[id]; ++i) {
-        varies[id] = passes_gradient(node, i) && varies[node.in[i]];
-      }
-      if (node.writes_state() && varies[id] && !varies[state_of(graph.at, id)]) {
-        changed = varies[state_of(graph.at, id)] = true;
+      for (int i = 0; i < most_operands && !varies.at[id]; ++i)
+        varies.at[id] = node.in[i] != none && varies.at[node.in[i]] && passes_gradient(node, i);
+      if (node.scope != none && node.writes_state() && varies.at[id] &&
+          !varies.at[state_of(graph.at, id)]) {
+        changed = varies.at[state_of(graph.at, id)] = true;
       }
     }
   }
   List<bool> active(graph.size);
-  active[root] = varies[root];
+  active.at[root] = varies.at[root];
   for (bool changed = true; std::exchange(changed, false);) {
     for (int id = graph.size; id-- > first;) {
       const Node& node = graph.at[id];
-      if (node.writes_state()) active[id] = active[state_of(graph.at, id)];
-      for (int i = 0; i < most_operands && active[id]; ++i) {
-        if (!passes_gradient(node, i) || !varies[node.in[i]] || active[node.in[i]]) continue;
-        active[node.in[i]] = true;
+      if (node.scope != none && node.writes_state())
+        active.at[id] = active.at[state_of(graph.at, id)];
+      for (int i = 0; i < most_operands && active.at[id]; ++i) {
+        if (node.in[i] == none || active.at[node.in[i]] || !varies.at[node.in[i]] ||
+            !passes_gradient(node, i))
+          continue;
+        active.at[node.in[i]] = true;
         changed = changed || graph.at[node.in[i]].kind == Kind::state;
       }
     }
@@ -2786,10 +2792,14 @@ class Builder {
   constexpr Builder() = default;
   constexpr explicit Builder(Nodes existing)
       : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size) {
-    for (int i = 0; i < existing.size; ++i) remember(existing.at[i]);
+    for (int id = 0; id < existing.size; ++id) {
+      const Node& node = existing.at[id];
+      chain_.push(std::exchange(buckets_.at[node.digest() % bucket_count], nodes_.push(node) + 1));
+      has_loops_ = has_loops_ || node.kind == Kind::loop;
+    }
   }
 
-  constexpr const Node& operator[](int id) const { return nodes_[id]; }
+  constexpr const Node& operator[](int id) const { return nodes_.at[id]; }
   constexpr const List<Node>& nodes() const { return nodes_; }
   constexpr Nodes graph() const { return {nodes_.begin(), nodes_.size()}; }
   constexpr int size() const { return nodes_.size(); }
@@ -2803,12 +2813,14 @@ class Builder {
 
   // Returns an equal node if there is one.
   constexpr int add(Node node) {
-    node.scope = scope_for(node.in, most_operands);
-    for (int link = buckets_[bucket_of(node)]; link != 0; link = chain_[link - 1]) {
-      if (nodes_[link - 1].computes_same(node)) return link - 1;
-    }
+    node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
+    int& latest = buckets_.at[node.digest() % bucket_count];
+    for (int link = latest; link != 0; link = chain_.at[link - 1])
+      if (nodes_.at[link - 1].in[0] == node.in[0] && nodes_.at[link - 1].computes_same(node))
+        return link - 1;
     node.backward = backward_;
-    return remember(node);
+    chain_.push(latest);
+    return (latest = nodes_.push(node) + 1) - 1;
   }
 
   // For nodes that own memory or have an effect: never shared, and never moved out of `scope`.
@@ -2853,7 +2865,7 @@ class Builder {
   constexpr int literal(double value, Type type) { return add(Node::literal(type, value)); }
 
   constexpr bool is_literal(int id, double value) const {
-    return nodes_[id].kind == Kind::literal &&
+    return nodes_.at[id].kind == Kind::literal &&
            std::bit_cast<std::uint64_t>(nodes_[id].number()) == std::bit_cast<std::uint64_t>(value);
   }
 
@@ -2865,8 +2877,8 @@ class Builder {
   constexpr int stored(int id) { return widen(id, nodes_[id].width); }
 
   constexpr int convert(int id, Type type) {
+    if (nodes_.at[id].type == type) return id;
     const Node from = nodes_[id];
-    if (from.type == type) return id;
     if (from.kind == Kind::literal && type != Type::index) {
       const double value = from.number();
       return literal(from.type == Type::f32 ? static_cast<float>(value) : value, type);
@@ -2995,22 +3007,11 @@ class Builder {
   }
 
  private:
-  static constexpr unsigned bucket_count = 251;
-
-  static constexpr int bucket_of(const Node& node) {
-    return static_cast<int>(
-        (node.digest() + static_cast<unsigned>(node.in[0] * 31 + node.in[1] * 7)) % bucket_count);
-  }
-
-  constexpr int remember(const Node& node) {
-    int& head = buckets_[bucket_of(node)];
-    chain_.push(head);
-    head = nodes_.push(node) + 1;
-    return head - 1;
-  }
+  static constexpr unsigned bucket_count = 2039;
 
   constexpr int open(int operand, LoopKind kind) {
     scope_for(&operand, 1);
+    has_loops_ = true;
     return loop_ = add_distinct(Node::loop(operand, kind), loop_);
   }
 
@@ -3042,6 +3043,7 @@ class Builder {
   List<int> buckets_{bucket_count};
   int loop_ = none;
   int open_variables_ = 0;
+  bool has_loops_ = false;
   bool backward_ = false;
   Fault fault_ = Fault::none;
 };
@@ -3292,12 +3294,14 @@ struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
 // Adds one element-wise node. Operands of width 1 broadcast.
 template <class Op, int Arity>
 constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
-  Node node = Node::map(builder[operands[Arity - 1]].type, 1, key_of<Op>, ops::Differentiable<Op>);
+  const Node& last = builder[operands[Arity - 1]];
+  Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
   node.costly = ops::Costly<Op>;
   if constexpr (requires { Op::slope; }) node.slope = Op::slope;
-  for (int i = 0; i < Arity; ++i) {
+  node.in[Arity - 1] = operands[Arity - 1];
+  for (int i = 0; i < Arity - 1; ++i) {
     node.in[i] = operands[i];
-    if (builder[operands[i]].width > node.width) node.width = builder[operands[i]].width;
+    if (node.width == 1) node.width = builder[operands[i]].width;
   }
   if constexpr (ops::Differentiable<Op>)
     node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
@@ -4459,7 +4463,7 @@ class Fuser {
       const Node& node = graph_.at[id];
       group_of_[id] = following_[id] = none;
       if (node.is(Form::view)) {
-        ready_[id] = node.kind == Kind::slice ? ready_[node.in[0]] : none;
+        ready_.at[id] = node.kind == Kind::slice ? ready_.at[node.in[0]] : none;
         continue;
       }
       const int width = node.kind == Kind::insert ? graph_.at[node.in[1]].width : node.width;
@@ -4491,8 +4495,8 @@ class Fuser {
       if (!node.reads_operand(i)) continue;
       const int operand = node.in[i];
       const bool in_register = group_of_[operand] != none && !graph_.at[operand].is(Form::sink);
-      if (in_register && ready_[operand] > producer) producer = ready_[operand];
-      const int from = in_register ? ready_[operand] : ready_[operand] + 1;
+      if (in_register && ready_.at[operand] > producer) producer = ready_.at[operand];
+      const int from = in_register ? ready_.at[operand] : ready_.at[operand] + 1;
       if (from > earliest) earliest = from;
     }
     if (producer == earliest && accepts(producer, node, width) &&
@@ -4515,9 +4519,9 @@ class Fuser {
     (group.size++ == 0 ? group.first : following_[group.last]) = id;
     group.last = id;
     group.backward = group.backward || node.backward;
-    group_of_[id] = ready_[id] = index;
-    if (node.kind == Kind::insert && node.in[0] != none && ready_[node.in[0]] > index) {
-      ready_[id] = ready_[node.in[0]];
+    group_of_[id] = ready_.at[id] = index;
+    if (node.kind == Kind::insert && node.in[0] != none && ready_.at[node.in[0]] > index) {
+      ready_.at[id] = ready_.at[node.in[0]];
     }
   }
 
@@ -4603,9 +4607,9 @@ class Allocator {
     for (int id = 0; id < graph.size; ++id) find_owner(id);
     for (int id = 0; id < graph.size; ++id) note_uses(id);
     for (int id = 0; id < graph.size; ++id) {
-      Life& life = lives_[id];
+      Life& life = lives_.at[id];
       if (!places_[id].stored || life.taped) continue;
-      life.next_dying = std::exchange(first_dying_[life.last_use], id + 1);
+      life.next_dying = std::exchange(first_dying_.at[life.last_use], id + 1);
     }
     for (int group = 0; group < fusion.count; ++group) allocate_for(group);
     for (int id = 0; id < graph.size; ++id) resolve(id);
@@ -4640,12 +4644,12 @@ class Allocator {
 
   constexpr void find_owner(int id) {
     const Node& node = graph_.at[id];
-    Life& life = lives_[id];
-    life.owner = node.lies_in_operand() ? lives_[node.in[0]].owner
+    Life& life = lives_.at[id];
+    life.owner = node.lies_in_operand() ? lives_.at[node.in[0]].owner
                  : node.writes_state()  ? state_of(graph_.at, id)
                                         : id;
-    if (node.kind == Kind::slice) life.first = lives_[node.in[0]].first + node.first();
-    if (node.kind == Kind::end_loop) lives_[node.in[0]].loop_end = fusion_.group_of[id];
+    if (node.kind == Kind::slice) life.first = lives_.at[node.in[0]].first + node.first();
+    if (node.kind == Kind::end_loop) lives_.at[node.in[0]].loop_end = fusion_.group_of[id];
     if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops_++;
   }
 
@@ -4659,17 +4663,17 @@ class Allocator {
     for (int i = 0; i < most_operands; ++i) {
       const int operand = node.in[i];
       if (!node.reads_operand(i) || fusion_.group_of[operand] == group) continue;
-      const bool in_step = node.is_elementwise() && lives_[operand].owner == operand &&
+      const bool in_step = node.is_elementwise() && lives_.at[operand].owner == operand &&
                            graph_.at[operand].width == fusion_.groups[group].width;
       use(operand, node, group, in_step);
     }
   }
 
   constexpr void use(int id, const Node& user, int group, bool in_step) {
-    const int owner = lives_[id].owner;
+    const int owner = lives_.at[id].owner;
     const Node& value = graph_.at[owner];
     if (value.is(Form::view)) return;
-    Life& life = lives_[owner];
+    Life& life = lives_.at[owner];
     places_[owner].stored = true;
     if (!in_step && group > life.read_whole_in) life.read_whole_in = group;
     if (!is_within(graph_.at, user.scope, value.scope)) {
@@ -4679,7 +4683,7 @@ class Allocator {
     // What a loop reads from outside must last for all its steps, and a value computed once must
     // last for all tiles.
     for (int scope = user.scope; scope != value.scope; scope = graph_.at[scope].scope) {
-      group = lives_[scope].loop_end;
+      group = lives_.at[scope].loop_end;
     }
     if (value.level == Level::once && user.level != Level::once) group = fusion_.count;
     if (group > life.last_use) life.last_use = group;
@@ -4689,29 +4693,30 @@ class Allocator {
   // with it and dies there.
   constexpr void allocate_for(int group) {
     const auto release = [&](bool early) {
-      for (int link = first_dying_[group]; link != 0; link = lives_[link - 1].next_dying) {
+      for (int link = first_dying_.at[group]; link != 0; link = lives_.at[link - 1].next_dying) {
         const int id = link - 1;
         const bool overwritable =
-            lives_[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
+            lives_.at[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
             bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id]);
         if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id)});
       }
     };
     release(true);
     for (int id = fusion_.groups[group].first; id != none; id = fusion_.following[id]) {
-      const int owner = lives_[id].owner;
-      if (places_[owner].stored && !std::exchange(lives_[owner].allocated, true)) allocate(owner);
+      const int owner = lives_.at[id].owner;
+      if (places_[owner].stored && !std::exchange(lives_.at[owner].allocated, true))
+        allocate(owner);
     }
     release(false);
   }
 
   constexpr void allocate(int id) {
-    if (lives_[id].taped) return add_to_frame(id);
+    if (lives_.at[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
-      if (free_[i].bytes != bytes) continue;
-      places_[id].address.offset = free_[i].offset;
+      if (free_.at[i].bytes != bytes) continue;
+      places_[id].address.offset = free_.at[i].offset;
       return free_.erase(i);
     }
     places_[id].address.offset = scratch_bytes_;
@@ -4737,9 +4742,9 @@ class Allocator {
     const Node& node = graph_.at[id];
     places_[id].element_bytes = element_bytes(node);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};
-    if (lives_[id].owner == id) return;
-    places_[id].address = places_[lives_[id].owner].address;
-    places_[id].address.offset += lives_[id].first * element_bytes(node);
+    if (lives_.at[id].owner == id) return;
+    places_[id].address = places_[lives_.at[id].owner].address;
+    places_[id].address.offset += lives_.at[id].first * element_bytes(node);
   }
 
   Nodes graph_;
@@ -4996,11 +5001,11 @@ class Emitter {
   }
 
   // Registers are remembered by their position in the whole code plus one, so stale ones show.
-  constexpr void assign(int id, int position) { registers_[id] = first_ + position + 1; }
+  constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
 
   constexpr int read(int id) {
     if (id == none) return none;
-    if (registers_[id] <= first_) {
+    if (registers_.at[id] <= first_) {
       const Node& node = graph_.at[id];
       assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
                                                        node.type,
@@ -5010,7 +5015,7 @@ class Emitter {
                                                        std::bit_cast<std::uint64_t>(node.number())})
                                             : put_memory(Action::load, id));
     }
-    return registers_[id] - first_ - 1;
+    return registers_.at[id] - first_ - 1;
   }
 
   constexpr void compute(int id) {
@@ -8805,15 +8810,19 @@ class Arrangement {
         renamed_(graph.size),
         nodes_(0, graph.size + 16) {
     mark_live();
-    while (raise_levels()) {
+    if (is_single(mode)) {
+      for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
+      packs_.find(graph, live_);
+    } else {
+      while (raise_levels()) {
+      }
     }
-    if (is_single(mode)) packs_.find(graph, live_);
     for (int id = 0; id < graph.size; ++id) {
-      if (live_[id] && levels_[id] == Level::once) place(id);
+      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
     }
     if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
       in_overlapped_order(graph, first, [this](int id) {
-        if (live_[id]) place(id);
+        if (live_.at[id]) place(id);
       });
     } else {
       place_scope(none, graph.size);
@@ -8829,15 +8838,15 @@ class Arrangement {
     for (bool changed = true; std::exchange(changed, false);) {
       for (int id = graph_.size; id-- > 0;) {
         const Node& node = graph_.at[id];
-        if (node.writes_state()) live_[id] = live_[state_of(graph_.at, id)];
+        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
         if (node.kind == Kind::end_loop || node.kind == Kind::stop)
-          live_[id] = live_[id] || live_[node.in[0]];
-        if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
-        live_[id] = true;
+          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
+        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
+        live_.at[id] = true;
         const int second = node.kind == Kind::ruled ? none : node.in[1];
         for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
-          if (needed == none || live_[needed]) continue;
-          live_[needed] = true;
+          if (needed == none || live_.at[needed]) continue;
+          live_.at[needed] = true;
           const Kind kind = graph_.at[needed].kind;
           changed = changed || kind == Kind::state || kind == Kind::loop;
         }
@@ -8846,27 +8855,26 @@ class Arrangement {
   }
 
   constexpr Level own_level(const Node& node) const {
-    if (is_single(mode_) || (mode_ == Mode::stream && node.width > 1)) return Level::per_tile;
-    return node.traits().least;
+    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
   constexpr bool raise_levels() {
     bool changed = false;
     for (int id = 0; id < graph_.size; ++id) {
-      if (!live_[id]) continue;
+      if (!live_.at[id]) continue;
       const Node& node = graph_.at[id];
-      Level& level = levels_[id];
+      Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_[operand] > level) level = levels_[operand];
+        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
         if (node.kind == Kind::ruled) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
                                                : none;
-      for (; sharer != none && levels_[sharer] < level;) {
-        levels_[sharer] = level;
+      for (; sharer != none && levels_.at[sharer] < level;) {
+        levels_.at[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
       }
@@ -8879,7 +8887,7 @@ class Arrangement {
   constexpr void place_scope(int scope, int end) {
     for (int id = scope + 1; id < end; ++id) {
       const Node& node = graph_.at[id];
-      if (node.scope != scope || !live_[id] || levels_[id] == Level::once) continue;
+      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
       if (node.kind == Kind::end_loop) {
         place(node.in[0]);
         place_scope(node.in[0], id);
@@ -8891,9 +8899,9 @@ class Arrangement {
   constexpr void place(int id) {
     Node node = graph_.at[id];
     if (node.kind == Kind::ruled) node.forget_rule();
-    node.level = levels_[id];
+    node.level = levels_.at[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
-    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();
@@ -8901,12 +8909,12 @@ class Arrangement {
         node.level == Level::per_sample && node.traits().quirk == needs_samples;
     for (int& operand : node.in) {
       if (operand == none) continue;
-      operand = renamed_[operand];
+      operand = renamed_.at[operand];
       if (reads_samples && nodes_[operand].level != node.level) {
         operand = copy_per_sample(operand, node);
       }
     }
-    renamed_[id] =
+    renamed_.at[id] =
         node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
   }
 
@@ -10025,16 +10033,18 @@ class Patches {
   static constexpr bool is_patched(int version) { return version < none; }
 
   // The version that has the node `part` from element `first` on.
-  constexpr int add(int version, int first, int part) {
-    return none - 1 - patches_.push({version, first, part});
+  constexpr int add(const Builder& builder, int version, int first, int part) {
+    return none - 1 - patches_.push({version, first, first + builder[part].width, part});
   }
 
   constexpr int slice(Builder& builder, int version, int first, int width) {
-    for (; is_open(version); version = patch(version).earlier) {
-      const Patch own = patch(version);
-      const int within = first - own.first, length = builder[own.part].width;
-      if (within >= 0 && within + width <= length) return cut(builder, own.part, within, width);
-      if (within < length && within + width > 0) break;
+    while (version < none) {
+      const Patch& own = patches_.at[none - 1 - version];
+      if (own.joined != none || (first < own.end && own.first < first + width)) {
+        if (own.joined != none || first < own.first || first + width > own.end) break;
+        return cut(builder, own.part, first - own.first, width);
+      }
+      version = own.earlier;
     }
     return cut(builder, whole(builder, version), first, width);
   }
@@ -10049,6 +10059,7 @@ class Patches {
   struct Patch {
     int earlier = none;
     int first = 0;
+    int end = 0;
     int part = none;
     int joined = none;
   };
@@ -10074,14 +10085,14 @@ class Patches {
     List<int> writers(width);  // the version that wrote each element last, or 0
     for (int version = latest; version != base; version = patch(version).earlier) {
       const Patch own = patch(version);
-      for (int i = own.first; i < own.first + builder[own.part].width; ++i) {
+      for (int i = own.first; i < own.end; ++i) {
         if (writers[i] == 0) writers[i] = version;
       }
     }
     List<int> runs;
     for (int first = 0, end = 1; first < width; first = end++) {
       while (end < width && writers[end] == writers[first]) ++end;
-      const Patch own = writers[first] == 0 ? Patch{none, 0, node} : patch(writers[first]);
+      const Patch own = writers[first] == 0 ? Patch{none, 0, width, node} : patch(writers[first]);
       runs.push(cut(builder, own.part, first - own.first, end - first));
     }
     return builder.concat(runs.begin(), runs.size());
@@ -10375,7 +10386,7 @@ class Symbol {
     if (spot.mask != none) {
       version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
     } else if (spot.first >= 0 && spot.first < width) {
-      version_ = tracer.patches().add(version_, spot.first, part);
+      version_ = tracer.patches().add(tracer, version_, spot.first, part);
     } else {
       tracer.report(Fault::index_out_of_range);
     }
@@ -13978,8 +13989,22 @@ struct Trace {
   }
 };
 
+template <class T, int Size = T::template run<1>().size>
+constexpr int count_nodes(int /*preferred*/) {
+  return Size;
+}
 template <class T>
-inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
+constexpr int count_nodes(long /*otherwise*/) {
+  return none;
+}
+
+// Or none, if the function does not run at compile time.
+template <class T>
+inline constexpr int traced_size = count_nodes<T>(0);
+
+template <class T>
+inline constexpr const auto& traced_graph =
+    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
 
 template <class A>
 constexpr bool is_argument() {
@@ -13990,10 +14015,6 @@ constexpr bool is_argument() {
   }
 }
 
-template <class T>
-concept TracesAtCompileTime =
-    requires { typename std::bool_constant<T::template run<1>().size != 0>; };
-
 // Checks for the misuses that can be named before the compiler reports them in its own words.
 template <class F, class... A>
 auto check_function() {
@@ -14002,7 +14023,7 @@ auto check_function() {
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");
   if constexpr (captures_nothing && (is_argument<A>() && ...)) {
-    constexpr bool constant = TracesAtCompileTime<Trace<F, A...>>;
+    constexpr bool constant = traced_size<Trace<F, A...>> != none;
     static_assert(constant,
                   "fg: the function must run at compile time, and this one does not (the next "
                   "error says where). Make all that it calls constexpr; take models and structs by "
@@ -16880,14 +16901,16 @@ class ForwardSweep {
   // tangents beside it. What only the first copy needs is pruned later.
   constexpr Dual run(int seed, int root) {
     bool has_loop = false;
-    for (int id = variable_; id < active_.size(); ++id) {
-      has_loop = has_loop || (active_[id] && builder_[id].kind == Kind::state);
-    }
+    const int end = active_.size();
+    for (int id = variable_; id < end && !has_loop; ++id)
+      has_loop = active_.at[id] && builder_[id].kind == Kind::state;
     tangents_[0] = seed;
-    for (int id = variable_ + 1; id < active_.size(); ++id) {
+    for (int id = variable_ + 1; id < end; ++id) {
       if (has_loop) replay_.copy(id);
-      const bool carried = builder_[id].kind == Kind::carry && active_[builder_[id].in[0]];
-      tangents_[id - variable_] = active_[id] || carried ? tangent_for(id) : none;
+      const Node& node = builder_[id];
+      const bool wanted = active_.at[id] || (node.kind == Kind::carry && active_[node.in[0]]);
+      const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
+      tangents_.at[id - variable_] = wanted && simple == none ? tangent_for(id) : simple;
     }
     return {replay_[root], spread(root, builder_[root].width)};
   }
@@ -16896,7 +16919,9 @@ class ForwardSweep {
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   // Takes an original node. Gives none for a tangent of zeros.
-  constexpr int tangent(int id) const { return id < variable_ ? none : tangents_[id - variable_]; }
+  constexpr int tangent(int id) const {
+    return id < variable_ ? none : tangents_.at[id - variable_];
+  }
 
   // The tangent of a node that is broadcast to `width`, zeros included.
   constexpr int spread(int id, int width) {
@@ -16909,6 +16934,22 @@ class ForwardSweep {
   constexpr int dense(int id) { return spread(id, builder_[id].width); }
 
   constexpr int add(int a, int b) { return a == none ? b : b == none ? a : (term(a) + term(b)).id; }
+
+  // A mechanism's equations are mostly sums and products of single numbers. This gives their
+  // tangents in a fraction of the steps that the general rule takes the compiler, and none for
+  // other nodes.
+  constexpr int through_arithmetic(const Node node) {
+    const bool multiplies = node.applies<ops::Multiply>();
+    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
+    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
+    int a = tangent(node.in[0]), b = tangent(node.in[1]);
+    if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
+    if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});
+    if (b == none) return a;
+    if (a == none) return subtracts ? add_map<ops::Negate>(builder_, {b}) : b;
+    return subtracts ? add_map<ops::Subtract>(builder_, {a, b})
+                     : add_map<ops::Add>(builder_, {a, b});
+  }
 
   constexpr int tangent_for(int id) {
     const Node original = builder_[id];

@@ -18,9 +18,9 @@ namespace fg::detail {
 
 constexpr bool passes_gradient(const Node& node, int operand) {
   if (node.in[operand] == none || node.type == Type::index) return false;
-  if (node.writes_state() || node.kind == Kind::ruled) return operand == 1;
-  if (node.kind != Kind::map) return true;
-  return node.has_derivative() && !(node.applies<ops::Where>() && operand == 0);
+  if (node.kind == Kind::map)
+    return node.has_derivative() && (operand > 0 || !node.applies<ops::Where>());
+  return operand == 1 || !(node.writes_state() || node.kind == Kind::ruled);
 }
 
 // `varies` marks the variables on entry, none of which comes before `first`. Returns the nodes that
@@ -30,23 +30,26 @@ constexpr List<bool> find_active(Nodes graph, List<bool> varies, int root, int f
   for (bool changed = true; std::exchange(changed, false);) {
     for (int id = first; id < graph.size; ++id) {
       const Node& node = graph.at[id];
-      for (int i = 0; i < most_operands && !varies[id]; ++i) {
-        varies[id] = passes_gradient(node, i) && varies[node.in[i]];
-      }
-      if (node.writes_state() && varies[id] && !varies[state_of(graph.at, id)]) {
-        changed = varies[state_of(graph.at, id)] = true;
+      for (int i = 0; i < most_operands && !varies.at[id]; ++i)
+        varies.at[id] = node.in[i] != none && varies.at[node.in[i]] && passes_gradient(node, i);
+      if (node.scope != none && node.writes_state() && varies.at[id] &&
+          !varies.at[state_of(graph.at, id)]) {
+        changed = varies.at[state_of(graph.at, id)] = true;
       }
     }
   }
   List<bool> active(graph.size);
-  active[root] = varies[root];
+  active.at[root] = varies.at[root];
   for (bool changed = true; std::exchange(changed, false);) {
     for (int id = graph.size; id-- > first;) {
       const Node& node = graph.at[id];
-      if (node.writes_state()) active[id] = active[state_of(graph.at, id)];
-      for (int i = 0; i < most_operands && active[id]; ++i) {
-        if (!passes_gradient(node, i) || !varies[node.in[i]] || active[node.in[i]]) continue;
-        active[node.in[i]] = true;
+      if (node.scope != none && node.writes_state())
+        active.at[id] = active.at[state_of(graph.at, id)];
+      for (int i = 0; i < most_operands && active.at[id]; ++i) {
+        if (node.in[i] == none || active.at[node.in[i]] || !varies.at[node.in[i]] ||
+            !passes_gradient(node, i))
+          continue;
+        active.at[node.in[i]] = true;
         changed = changed || graph.at[node.in[i]].kind == Kind::state;
       }
     }

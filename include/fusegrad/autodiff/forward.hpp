@@ -33,14 +33,16 @@ class ForwardSweep {
   // tangents beside it. What only the first copy needs is pruned later.
   constexpr Dual run(int seed, int root) {
     bool has_loop = false;
-    for (int id = variable_; id < active_.size(); ++id) {
-      has_loop = has_loop || (active_[id] && builder_[id].kind == Kind::state);
-    }
+    const int end = active_.size();
+    for (int id = variable_; id < end && !has_loop; ++id)
+      has_loop = active_.at[id] && builder_[id].kind == Kind::state;
     tangents_[0] = seed;
-    for (int id = variable_ + 1; id < active_.size(); ++id) {
+    for (int id = variable_ + 1; id < end; ++id) {
       if (has_loop) replay_.copy(id);
-      const bool carried = builder_[id].kind == Kind::carry && active_[builder_[id].in[0]];
-      tangents_[id - variable_] = active_[id] || carried ? tangent_for(id) : none;
+      const Node& node = builder_[id];
+      const bool wanted = active_.at[id] || (node.kind == Kind::carry && active_[node.in[0]]);
+      const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
+      tangents_.at[id - variable_] = wanted && simple == none ? tangent_for(id) : simple;
     }
     return {replay_[root], spread(root, builder_[root].width)};
   }
@@ -49,7 +51,9 @@ class ForwardSweep {
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   // Takes an original node. Gives none for a tangent of zeros.
-  constexpr int tangent(int id) const { return id < variable_ ? none : tangents_[id - variable_]; }
+  constexpr int tangent(int id) const {
+    return id < variable_ ? none : tangents_.at[id - variable_];
+  }
 
   // The tangent of a node that is broadcast to `width`, zeros included.
   constexpr int spread(int id, int width) {
@@ -62,6 +66,22 @@ class ForwardSweep {
   constexpr int dense(int id) { return spread(id, builder_[id].width); }
 
   constexpr int add(int a, int b) { return a == none ? b : b == none ? a : (term(a) + term(b)).id; }
+
+  // A mechanism's equations are mostly sums and products of single numbers. This gives their
+  // tangents in a fraction of the steps that the general rule takes the compiler, and none for
+  // other nodes.
+  constexpr int through_arithmetic(const Node node) {
+    const bool multiplies = node.applies<ops::Multiply>();
+    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
+    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
+    int a = tangent(node.in[0]), b = tangent(node.in[1]);
+    if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
+    if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});
+    if (b == none) return a;
+    if (a == none) return subtracts ? add_map<ops::Negate>(builder_, {b}) : b;
+    return subtracts ? add_map<ops::Subtract>(builder_, {a, b})
+                     : add_map<ops::Add>(builder_, {a, b});
+  }
 
   constexpr int tangent_for(int id) {
     const Node original = builder_[id];

@@ -25,10 +25,14 @@ class Builder {
   constexpr Builder() = default;
   constexpr explicit Builder(Nodes existing)
       : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size) {
-    for (int i = 0; i < existing.size; ++i) remember(existing.at[i]);
+    for (int id = 0; id < existing.size; ++id) {
+      const Node& node = existing.at[id];
+      chain_.push(std::exchange(buckets_.at[node.digest() % bucket_count], nodes_.push(node) + 1));
+      has_loops_ = has_loops_ || node.kind == Kind::loop;
+    }
   }
 
-  constexpr const Node& operator[](int id) const { return nodes_[id]; }
+  constexpr const Node& operator[](int id) const { return nodes_.at[id]; }
   constexpr const List<Node>& nodes() const { return nodes_; }
   constexpr Nodes graph() const { return {nodes_.begin(), nodes_.size()}; }
   constexpr int size() const { return nodes_.size(); }
@@ -42,12 +46,14 @@ class Builder {
 
   // Returns an equal node if there is one.
   constexpr int add(Node node) {
-    node.scope = scope_for(node.in, most_operands);
-    for (int link = buckets_[bucket_of(node)]; link != 0; link = chain_[link - 1]) {
-      if (nodes_[link - 1].computes_same(node)) return link - 1;
-    }
+    node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
+    int& latest = buckets_.at[node.digest() % bucket_count];
+    for (int link = latest; link != 0; link = chain_.at[link - 1])
+      if (nodes_.at[link - 1].in[0] == node.in[0] && nodes_.at[link - 1].computes_same(node))
+        return link - 1;
     node.backward = backward_;
-    return remember(node);
+    chain_.push(latest);
+    return (latest = nodes_.push(node) + 1) - 1;
   }
 
   // For nodes that own memory or have an effect: never shared, and never moved out of `scope`.
@@ -92,7 +98,7 @@ class Builder {
   constexpr int literal(double value, Type type) { return add(Node::literal(type, value)); }
 
   constexpr bool is_literal(int id, double value) const {
-    return nodes_[id].kind == Kind::literal &&
+    return nodes_.at[id].kind == Kind::literal &&
            std::bit_cast<std::uint64_t>(nodes_[id].number()) == std::bit_cast<std::uint64_t>(value);
   }
 
@@ -104,8 +110,8 @@ class Builder {
   constexpr int stored(int id) { return widen(id, nodes_[id].width); }
 
   constexpr int convert(int id, Type type) {
+    if (nodes_.at[id].type == type) return id;
     const Node from = nodes_[id];
-    if (from.type == type) return id;
     if (from.kind == Kind::literal && type != Type::index) {
       const double value = from.number();
       return literal(from.type == Type::f32 ? static_cast<float>(value) : value, type);
@@ -234,22 +240,11 @@ class Builder {
   }
 
  private:
-  static constexpr unsigned bucket_count = 251;
-
-  static constexpr int bucket_of(const Node& node) {
-    return static_cast<int>(
-        (node.digest() + static_cast<unsigned>(node.in[0] * 31 + node.in[1] * 7)) % bucket_count);
-  }
-
-  constexpr int remember(const Node& node) {
-    int& head = buckets_[bucket_of(node)];
-    chain_.push(head);
-    head = nodes_.push(node) + 1;
-    return head - 1;
-  }
+  static constexpr unsigned bucket_count = 2039;
 
   constexpr int open(int operand, LoopKind kind) {
     scope_for(&operand, 1);
+    has_loops_ = true;
     return loop_ = add_distinct(Node::loop(operand, kind), loop_);
   }
 
@@ -281,6 +276,7 @@ class Builder {
   List<int> buckets_{bucket_count};
   int loop_ = none;
   int open_variables_ = 0;
+  bool has_loops_ = false;
   bool backward_ = false;
   Fault fault_ = Fault::none;
 };

@@ -8,44 +8,47 @@ namespace fg::detail {
 template <class T>
 class List {
  public:
+  T* at;  // For the hottest loops, as each call costs a constant expression steps.
+
   constexpr List() : List(0) {}
   // `count` value-initialised items.
   constexpr explicit List(int count, int capacity = 16)
-      : capacity_(count > capacity ? count : capacity), size_(count), items_(new T[capacity_]()) {}
+      : at(new T[count > capacity ? count : capacity]()),
+        capacity_(count > capacity ? count : capacity),
+        size_(count) {}
   constexpr List(List&& other) noexcept
-      : capacity_(other.capacity_), size_(other.size_), items_(other.items_) {
-    other.items_ = nullptr;
+      : at(other.at), capacity_(other.capacity_), size_(other.size_) {
+    other.at = nullptr;
   }
   List& operator=(List&&) = delete;
-  constexpr ~List() { delete[] items_; }
+  constexpr ~List() { delete[] at; }
 
   constexpr int size() const { return size_; }
-  constexpr T& operator[](int i) { return items_[i]; }
-  constexpr const T& operator[](int i) const { return items_[i]; }
-  constexpr const T* begin() const { return items_; }
-  constexpr const T* end() const { return items_ + size_; }
+  constexpr T& operator[](int i) { return at[i]; }
+  constexpr const T& operator[](int i) const { return at[i]; }
+  constexpr const T* begin() const { return at; }
+  constexpr const T* end() const { return at + size_; }
 
   // Returns the new item's position. References to other items do not survive it.
   constexpr int push(T item) {
     if (size_ == capacity_) {
       T* larger = new T[capacity_ *= 4]();
-      for (int i = 0; i < size_; ++i) larger[i] = items_[i];
-      delete[] std::exchange(items_, larger);
+      for (int i = 0; i < size_; ++i) larger[i] = at[i];
+      delete[] std::exchange(at, larger);
     }
-    items_[size_] = item;
+    at[size_] = item;
     return size_++;
   }
 
   constexpr void pop() { --size_; }
 
   constexpr void erase(int position) {
-    for (--size_; position < size_; ++position) items_[position] = items_[position + 1];
+    for (--size_; position < size_; ++position) at[position] = at[position + 1];
   }
 
  private:
   int capacity_;
   int size_;
-  T* items_;
 };
 
 }  // namespace fg::detail

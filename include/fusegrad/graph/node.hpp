@@ -286,9 +286,9 @@ class Node {
            scope == other.scope;
   }
 
-  // Of all that only the accessors show.
   constexpr std::uint64_t digest() const {
-    return bits_ + 8191 * as_bits(option_) + 524287 * as_bits(place_);
+    return bits_ + static_cast<std::uint64_t>(8191LL * option_ + 524287LL * place_ + 131LL * in[0] +
+                                              7 * in[1]);
   }
 
  private:

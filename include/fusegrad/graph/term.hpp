@@ -59,12 +59,14 @@ struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
 // Adds one element-wise node. Operands of width 1 broadcast.
 template <class Op, int Arity>
 constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
-  Node node = Node::map(builder[operands[Arity - 1]].type, 1, key_of<Op>, ops::Differentiable<Op>);
+  const Node& last = builder[operands[Arity - 1]];
+  Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
   node.costly = ops::Costly<Op>;
   if constexpr (requires { Op::slope; }) node.slope = Op::slope;
-  for (int i = 0; i < Arity; ++i) {
+  node.in[Arity - 1] = operands[Arity - 1];
+  for (int i = 0; i < Arity - 1; ++i) {
     node.in[i] = operands[i];
-    if (builder[operands[i]].width > node.width) node.width = builder[operands[i]].width;
+    if (node.width == 1) node.width = builder[operands[i]].width;
   }
   if constexpr (ops::Differentiable<Op>)
     node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;

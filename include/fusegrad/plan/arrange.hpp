@@ -28,15 +28,19 @@ class Arrangement {
         renamed_(graph.size),
         nodes_(0, graph.size + 16) {
     mark_live();
-    while (raise_levels()) {
+    if (is_single(mode)) {
+      for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
+      packs_.find(graph, live_);
+    } else {
+      while (raise_levels()) {
+      }
     }
-    if (is_single(mode)) packs_.find(graph, live_);
     for (int id = 0; id < graph.size; ++id) {
-      if (live_[id] && levels_[id] == Level::once) place(id);
+      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
     }
     if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
       in_overlapped_order(graph, first, [this](int id) {
-        if (live_[id]) place(id);
+        if (live_.at[id]) place(id);
       });
     } else {
       place_scope(none, graph.size);
@@ -52,15 +56,15 @@ class Arrangement {
     for (bool changed = true; std::exchange(changed, false);) {
       for (int id = graph_.size; id-- > 0;) {
         const Node& node = graph_.at[id];
-        if (node.writes_state()) live_[id] = live_[state_of(graph_.at, id)];
+        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
         if (node.kind == Kind::end_loop || node.kind == Kind::stop)
-          live_[id] = live_[id] || live_[node.in[0]];
-        if (!live_[id] && (!node.is_result() || node.target() == none)) continue;
-        live_[id] = true;
+          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
+        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
+        live_.at[id] = true;
         const int second = node.kind == Kind::ruled ? none : node.in[1];
         for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
-          if (needed == none || live_[needed]) continue;
-          live_[needed] = true;
+          if (needed == none || live_.at[needed]) continue;
+          live_.at[needed] = true;
           const Kind kind = graph_.at[needed].kind;
           changed = changed || kind == Kind::state || kind == Kind::loop;
         }
@@ -69,27 +73,26 @@ class Arrangement {
   }
 
   constexpr Level own_level(const Node& node) const {
-    if (is_single(mode_) || (mode_ == Mode::stream && node.width > 1)) return Level::per_tile;
-    return node.traits().least;
+    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
   constexpr bool raise_levels() {
     bool changed = false;
     for (int id = 0; id < graph_.size; ++id) {
-      if (!live_[id]) continue;
+      if (!live_.at[id]) continue;
       const Node& node = graph_.at[id];
-      Level& level = levels_[id];
+      Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_[operand] > level) level = levels_[operand];
+        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
         if (node.kind == Kind::ruled) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
                                                : none;
-      for (; sharer != none && levels_[sharer] < level;) {
-        levels_[sharer] = level;
+      for (; sharer != none && levels_.at[sharer] < level;) {
+        levels_.at[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
       }
@@ -102,7 +105,7 @@ class Arrangement {
   constexpr void place_scope(int scope, int end) {
     for (int id = scope + 1; id < end; ++id) {
       const Node& node = graph_.at[id];
-      if (node.scope != scope || !live_[id] || levels_[id] == Level::once) continue;
+      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
       if (node.kind == Kind::end_loop) {
         place(node.in[0]);
         place_scope(node.in[0], id);
@@ -114,9 +117,9 @@ class Arrangement {
   constexpr void place(int id) {
     Node node = graph_.at[id];
     if (node.kind == Kind::ruled) node.forget_rule();
-    node.level = levels_[id];
+    node.level = levels_.at[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
-    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_[node.scope];
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();
@@ -124,12 +127,12 @@ class Arrangement {
         node.level == Level::per_sample && node.traits().quirk == needs_samples;
     for (int& operand : node.in) {
       if (operand == none) continue;
-      operand = renamed_[operand];
+      operand = renamed_.at[operand];
       if (reads_samples && nodes_[operand].level != node.level) {
         operand = copy_per_sample(operand, node);
       }
     }
-    renamed_[id] =
+    renamed_.at[id] =
         node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
   }
 

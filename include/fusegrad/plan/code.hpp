@@ -115,11 +115,11 @@ class Emitter {
   }
 
   // Registers are remembered by their position in the whole code plus one, so stale ones show.
-  constexpr void assign(int id, int position) { registers_[id] = first_ + position + 1; }
+  constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
 
   constexpr int read(int id) {
     if (id == none) return none;
-    if (registers_[id] <= first_) {
+    if (registers_.at[id] <= first_) {
       const Node& node = graph_.at[id];
       assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
                                                        node.type,
@@ -129,7 +129,7 @@ class Emitter {
                                                        std::bit_cast<std::uint64_t>(node.number())})
                                             : put_memory(Action::load, id));
     }
-    return registers_[id] - first_ - 1;
+    return registers_.at[id] - first_ - 1;
   }
 
   constexpr void compute(int id) {

@@ -60,7 +60,7 @@ class Fuser {
       const Node& node = graph_.at[id];
       group_of_[id] = following_[id] = none;
       if (node.is(Form::view)) {
-        ready_[id] = node.kind == Kind::slice ? ready_[node.in[0]] : none;
+        ready_.at[id] = node.kind == Kind::slice ? ready_.at[node.in[0]] : none;
         continue;
       }
       const int width = node.kind == Kind::insert ? graph_.at[node.in[1]].width : node.width;
@@ -92,8 +92,8 @@ class Fuser {
       if (!node.reads_operand(i)) continue;
       const int operand = node.in[i];
       const bool in_register = group_of_[operand] != none && !graph_.at[operand].is(Form::sink);
-      if (in_register && ready_[operand] > producer) producer = ready_[operand];
-      const int from = in_register ? ready_[operand] : ready_[operand] + 1;
+      if (in_register && ready_.at[operand] > producer) producer = ready_.at[operand];
+      const int from = in_register ? ready_.at[operand] : ready_.at[operand] + 1;
       if (from > earliest) earliest = from;
     }
     if (producer == earliest && accepts(producer, node, width) &&
@@ -116,9 +116,9 @@ class Fuser {
     (group.size++ == 0 ? group.first : following_[group.last]) = id;
     group.last = id;
     group.backward = group.backward || node.backward;
-    group_of_[id] = ready_[id] = index;
-    if (node.kind == Kind::insert && node.in[0] != none && ready_[node.in[0]] > index) {
-      ready_[id] = ready_[node.in[0]];
+    group_of_[id] = ready_.at[id] = index;
+    if (node.kind == Kind::insert && node.in[0] != none && ready_.at[node.in[0]] > index) {
+      ready_.at[id] = ready_.at[node.in[0]];
     }
   }
 

@@ -63,9 +63,9 @@ class Allocator {
     for (int id = 0; id < graph.size; ++id) find_owner(id);
     for (int id = 0; id < graph.size; ++id) note_uses(id);
     for (int id = 0; id < graph.size; ++id) {
-      Life& life = lives_[id];
+      Life& life = lives_.at[id];
       if (!places_[id].stored || life.taped) continue;
-      life.next_dying = std::exchange(first_dying_[life.last_use], id + 1);
+      life.next_dying = std::exchange(first_dying_.at[life.last_use], id + 1);
     }
     for (int group = 0; group < fusion.count; ++group) allocate_for(group);
     for (int id = 0; id < graph.size; ++id) resolve(id);
@@ -100,12 +100,12 @@ class Allocator {
 
   constexpr void find_owner(int id) {
     const Node& node = graph_.at[id];
-    Life& life = lives_[id];
-    life.owner = node.lies_in_operand() ? lives_[node.in[0]].owner
+    Life& life = lives_.at[id];
+    life.owner = node.lies_in_operand() ? lives_.at[node.in[0]].owner
                  : node.writes_state()  ? state_of(graph_.at, id)
                                         : id;
-    if (node.kind == Kind::slice) life.first = lives_[node.in[0]].first + node.first();
-    if (node.kind == Kind::end_loop) lives_[node.in[0]].loop_end = fusion_.group_of[id];
+    if (node.kind == Kind::slice) life.first = lives_.at[node.in[0]].first + node.first();
+    if (node.kind == Kind::end_loop) lives_.at[node.in[0]].loop_end = fusion_.group_of[id];
     if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops_++;
   }
 
@@ -119,17 +119,17 @@ class Allocator {
     for (int i = 0; i < most_operands; ++i) {
       const int operand = node.in[i];
       if (!node.reads_operand(i) || fusion_.group_of[operand] == group) continue;
-      const bool in_step = node.is_elementwise() && lives_[operand].owner == operand &&
+      const bool in_step = node.is_elementwise() && lives_.at[operand].owner == operand &&
                            graph_.at[operand].width == fusion_.groups[group].width;
       use(operand, node, group, in_step);
     }
   }
 
   constexpr void use(int id, const Node& user, int group, bool in_step) {
-    const int owner = lives_[id].owner;
+    const int owner = lives_.at[id].owner;
     const Node& value = graph_.at[owner];
     if (value.is(Form::view)) return;
-    Life& life = lives_[owner];
+    Life& life = lives_.at[owner];
     places_[owner].stored = true;
     if (!in_step && group > life.read_whole_in) life.read_whole_in = group;
     if (!is_within(graph_.at, user.scope, value.scope)) {
@@ -139,7 +139,7 @@ class Allocator {
     // What a loop reads from outside must last for all its steps, and a value computed once must
     // last for all tiles.
     for (int scope = user.scope; scope != value.scope; scope = graph_.at[scope].scope) {
-      group = lives_[scope].loop_end;
+      group = lives_.at[scope].loop_end;
     }
     if (value.level == Level::once && user.level != Level::once) group = fusion_.count;
     if (group > life.last_use) life.last_use = group;
@@ -149,29 +149,30 @@ class Allocator {
   // with it and dies there.
   constexpr void allocate_for(int group) {
     const auto release = [&](bool early) {
-      for (int link = first_dying_[group]; link != 0; link = lives_[link - 1].next_dying) {
+      for (int link = first_dying_.at[group]; link != 0; link = lives_.at[link - 1].next_dying) {
         const int id = link - 1;
         const bool overwritable =
-            lives_[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
+            lives_.at[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
             bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id]);
         if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id)});
       }
     };
     release(true);
     for (int id = fusion_.groups[group].first; id != none; id = fusion_.following[id]) {
-      const int owner = lives_[id].owner;
-      if (places_[owner].stored && !std::exchange(lives_[owner].allocated, true)) allocate(owner);
+      const int owner = lives_.at[id].owner;
+      if (places_[owner].stored && !std::exchange(lives_.at[owner].allocated, true))
+        allocate(owner);
     }
     release(false);
   }
 
   constexpr void allocate(int id) {
-    if (lives_[id].taped) return add_to_frame(id);
+    if (lives_.at[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
-      if (free_[i].bytes != bytes) continue;
-      places_[id].address.offset = free_[i].offset;
+      if (free_.at[i].bytes != bytes) continue;
+      places_[id].address.offset = free_.at[i].offset;
       return free_.erase(i);
     }
     places_[id].address.offset = scratch_bytes_;
@@ -197,9 +198,9 @@ class Allocator {
     const Node& node = graph_.at[id];
     places_[id].element_bytes = element_bytes(node);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};
-    if (lives_[id].owner == id) return;
-    places_[id].address = places_[lives_[id].owner].address;
-    places_[id].address.offset += lives_[id].first * element_bytes(node);
+    if (lives_.at[id].owner == id) return;
+    places_[id].address = places_[lives_.at[id].owner].address;
+    places_[id].address.offset += lives_.at[id].first * element_bytes(node);
   }
 
   Nodes graph_;

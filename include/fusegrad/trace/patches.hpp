@@ -12,16 +12,18 @@ class Patches {
   static constexpr bool is_patched(int version) { return version < none; }
 
   // The version that has the node `part` from element `first` on.
-  constexpr int add(int version, int first, int part) {
-    return none - 1 - patches_.push({version, first, part});
+  constexpr int add(const Builder& builder, int version, int first, int part) {
+    return none - 1 - patches_.push({version, first, first + builder[part].width, part});
   }
 
   constexpr int slice(Builder& builder, int version, int first, int width) {
-    for (; is_open(version); version = patch(version).earlier) {
-      const Patch own = patch(version);
-      const int within = first - own.first, length = builder[own.part].width;
-      if (within >= 0 && within + width <= length) return cut(builder, own.part, within, width);
-      if (within < length && within + width > 0) break;
+    while (version < none) {
+      const Patch& own = patches_.at[none - 1 - version];
+      if (own.joined != none || (first < own.end && own.first < first + width)) {
+        if (own.joined != none || first < own.first || first + width > own.end) break;
+        return cut(builder, own.part, first - own.first, width);
+      }
+      version = own.earlier;
     }
     return cut(builder, whole(builder, version), first, width);
   }
@@ -36,6 +38,7 @@ class Patches {
   struct Patch {
     int earlier = none;
     int first = 0;
+    int end = 0;
     int part = none;
     int joined = none;
   };
@@ -61,14 +64,14 @@ class Patches {
     List<int> writers(width);  // the version that wrote each element last, or 0
     for (int version = latest; version != base; version = patch(version).earlier) {
       const Patch own = patch(version);
-      for (int i = own.first; i < own.first + builder[own.part].width; ++i) {
+      for (int i = own.first; i < own.end; ++i) {
         if (writers[i] == 0) writers[i] = version;
       }
     }
     List<int> runs;
     for (int first = 0, end = 1; first < width; first = end++) {
       while (end < width && writers[end] == writers[first]) ++end;
-      const Patch own = writers[first] == 0 ? Patch{none, 0, node} : patch(writers[first]);
+      const Patch own = writers[first] == 0 ? Patch{none, 0, width, node} : patch(writers[first]);
       runs.push(cut(builder, own.part, first - own.first, end - first));
     }
     return builder.concat(runs.begin(), runs.size());

@@ -33,7 +33,7 @@ class Symbol {
     if (spot.mask != none) {
       version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
     } else if (spot.first >= 0 && spot.first < width) {
-      version_ = tracer.patches().add(version_, spot.first, part);
+      version_ = tracer.patches().add(tracer, version_, spot.first, part);
     } else {
       tracer.report(Fault::index_out_of_range);
     }

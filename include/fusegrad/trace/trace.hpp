@@ -123,8 +123,22 @@ struct Trace {
   }
 };
 
+template <class T, int Size = T::template run<1>().size>
+constexpr int count_nodes(int /*preferred*/) {
+  return Size;
+}
 template <class T>
-inline constexpr const auto& traced_graph = Frozen<T, 96>::graph;
+constexpr int count_nodes(long /*otherwise*/) {
+  return none;
+}
+
+// Or none, if the function does not run at compile time.
+template <class T>
+inline constexpr int traced_size = count_nodes<T>(0);
+
+template <class T>
+inline constexpr const auto& traced_graph =
+    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
 
 template <class A>
 constexpr bool is_argument() {
@@ -135,10 +149,6 @@ constexpr bool is_argument() {
   }
 }
 
-template <class T>
-concept TracesAtCompileTime =
-    requires { typename std::bool_constant<T::template run<1>().size != 0>; };
-
 // Checks for the misuses that can be named before the compiler reports them in its own words.
 template <class F, class... A>
 auto check_function() {
@@ -147,7 +157,7 @@ auto check_function() {
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");
   if constexpr (captures_nothing && (is_argument<A>() && ...)) {
-    constexpr bool constant = TracesAtCompileTime<Trace<F, A...>>;
+    constexpr bool constant = traced_size<Trace<F, A...>> != none;
     static_assert(constant,
                   "fg: the function must run at compile time, and this one does not (the next "
                   "error says where). Make all that it calls constexpr; take models and structs by "

@@ -1,5 +1,10 @@
 set(FUSEGRAD_FIT_WIDTHS 21_7 CACHE STRING "INPUTS_OUTPUTS to build the fit example for")
 
+if(tests IN_LIST FUSEGRAD_PARTS)
+  add_compile_definitions(FG_TILES_ONLY)  # They compile a fifth faster.
+  set(FUSEGRAD_FETCH_EIGEN ON)  # Otherwise only the demo that needs Eigen sets this.
+endif()
+
 function(add_example target source)
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE fusegrad::fusegrad)
@@ -15,10 +20,6 @@ endforeach()
 add_example(deploy deploy.cpp "DEMO_DATA_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
 add_example(fit_widths fit_widths.cpp)
 
-# Only its own demo and the tests fetch Eigen.
-if(tests IN_LIST FUSEGRAD_PARTS)
-  set(FUSEGRAD_FETCH_EIGEN ON)
-endif()
 fusegrad_provide(eigen FETCH "${FUSEGRAD_FETCH_EIGEN}")
 if(TARGET fusegrad_eigen)
   add_example(quadrotor quadrotor.cpp)

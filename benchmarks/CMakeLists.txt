@@ -78,6 +78,18 @@ target_link_libraries(bench_links PRIVATE fusegrad::fusegrad)
 add_executable(bench_ode ode.cpp)
 target_link_libraries(bench_ode PRIVATE fusegrad::fusegrad)
 
+foreach(name control nist)
+  add_executable(bench_${name} ${name}.cpp)
+  target_link_libraries(bench_${name} PRIVATE fusegrad::fusegrad)
+endforeach()
+
+find_package(Ceres QUIET)
+if(Ceres_FOUND)
+  add_executable(bench_fits fits.cpp ceres.cpp)
+  set_source_files_properties(ceres.cpp PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG;-w")
+  target_link_libraries(bench_fits PRIVATE fusegrad::fusegrad Ceres::ceres)
+endif()
+
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
   system_include(eigen ${FUSEGRAD_EIGEN_DIR})

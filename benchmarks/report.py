@@ -119,13 +119,30 @@ def ode(records: list[Record]) -> str:
     return table(["`rtol`", "ms", "Diffrax over it"], rows)
 
 
+def races(records: list[Record], workload: str) -> str:
+    rows = [
+        [f"`{r['name']}`", number(r["us"]), "; ".join(f"{peer} {number(ratio)}" for peer, ratio in r["peers"].items())]
+        for r in records
+        if r["workload"] == workload
+    ]
+    return table(["Problem", "µs", "Peers' times over it"], rows)
+
+
+def fits(records: list[Record]) -> str:
+    return races(records, "fits")
+
+
+def controllers(records: list[Record]) -> str:
+    return races(records, "controllers")
+
+
 def machine(records: list[Record]) -> str:
     return " ".join(r["text"] for r in records if r["workload"] == "machine")
 
 
 def main() -> None:
     records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-    blocks = (workloads, scaling, compile_time, ranks, tables, solves, ode, machine)
+    blocks = (workloads, scaling, compile_time, ranks, tables, solves, ode, fits, controllers, machine)
     writers = {f.__name__: f for f in blocks}
     for page in DOCS.glob("*.md"):
         text = re.sub(

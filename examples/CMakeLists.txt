@@ -1,4 +1,5 @@
 set(FUSEGRAD_FIT_WIDTHS 21_7 CACHE STRING "INPUTS_OUTPUTS to build the fit example for")
+set(FUSEGRAD_SYSID_WIDTHS 1_1 CACHE STRING "The same for the sysid example")
 
 if(tests IN_LIST FUSEGRAD_PARTS)
   add_compile_definitions(FG_TILES_ONLY)  # They compile a fifth faster.
@@ -11,7 +12,7 @@ function(add_example target source)
   target_compile_definitions(${target} PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\"" ${ARGN})
 endfunction()
 
-foreach(name pendulum planner pinn mpc shooting sac sysid ensemble autoencoder gan)
+foreach(name pendulum planner pinn mpc shooting sac ensemble autoencoder gan)
   add_example(${name} ${name}.cpp)
   if(tests IN_LIST FUSEGRAD_PARTS AND NOT FUSEGRAD_CUDA)  # A demo builds only its own.
     share_headers(${name} examples ${PROJECT_SOURCE_DIR}/include/fusegrad/fusegrad.hpp)
@@ -30,6 +31,10 @@ if(TARGET fusegrad::mpi)
   add_example(planner_mpi planner.cpp DEMO_MPI)
   target_link_libraries(planner_mpi PRIVATE fusegrad::mpi)
 endif()
+
+string(REPLACE "_" ";" widths ${FUSEGRAD_SYSID_WIDTHS})
+list(POP_FRONT widths inputs outputs)
+add_example(sysid_${FUSEGRAD_SYSID_WIDTHS} sysid.cpp SYSID_INPUTS=${inputs} SYSID_OUTPUTS=${outputs})
 
 string(REPLACE "_" ";" widths ${FUSEGRAD_FIT_WIDTHS})
 list(POP_FRONT widths inputs outputs)

@@ -42,14 +42,14 @@ void mpc(demo::CommandLine& line) {
     times_us[t] =
         std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
     history[t] = concat(x, control);
-    x = dynamics(history[t]);
+    x = dynamics(x, control);
   }
 
   demo::Curve position{"position"}, height{"cos(angle)"}, force{"force"};
   for (int t = 0; t < steps; ++t) {
     position.add(t * dt, history[t][0]);
     height.add(t * dt, std::cos(history[t][1]));
-    force.add(t * dt, force_of(history[t][4]));
+    force.add(t * dt, history[t][4]);
   }
   demo::plot("mpc.svg", "A cart-pole swing-up", "seconds", {position, height, force});
   std::sort(times_us.begin(), times_us.end());

@@ -1,106 +1,136 @@
-// System identification: fits a neural state-space model to one measured record of an input and an
-// output, and lets it run freely over another.
+// System identification: fits a state-space model to one measured record, and lets it run freely
+// over another. A linear model comes first, and a network corrects it only if held-out rows gain.
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
-#include <fusegrad/fusegrad.hpp>
 #include <stdexcept>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "support/command_line.hpp"
 #include "support/plot.hpp"
+#include "sysid/records.hpp"
+#include "sysid/stages.hpp"
 
 namespace {
 
-constexpr int history = 8;  // the steps from which the state is estimated
-constexpr int window = 128;
+using namespace sysid;
+using Units = fg::RunningNorm<Row::width, double, 1e-30>;
 
-// A record's rows are the input and the output, in standard units.
-struct Model {
-  fg::RunningNorm<2> units;
-  fg::Mlp<fg::Tanh, 2 * history, 16, 2> encoder;
-  fg::Mlp<fg::Tanh, 3, 32, 32, 2> rates;
+// What is saved. It predicts the mean of the first `count` models' outputs.
+template <class Model>
+struct Identified {
+  Units units;
+  std::array<Model, 4> models{};
+  int count = 1;
 
-  constexpr auto first_state(const auto& record) const {
-    return [&]<int... T>(std::integer_sequence<int, T...>) {
-      return encoder(concat(record.at(T)...));
-    }(std::make_integer_sequence<int, history>{});
+  // In the record's own units. After its first rows, the models see the inputs alone.
+  double free_run_error(Record test, std::vector<demo::Curve>& curves) const {
+    const std::size_t seen = std::min(lead, test.size() / 2);
+    std::vector<Row> means(test.size());
+    for (int i = 0; i < count; ++i) {
+      run_freely(
+          started_on(test.first(seen), models[i]), test, [&](std::size_t t, const auto& next) {
+            fg::set_slice<inputs>(means[t], fg::slice<inputs, outputs>(means[t]) +
+                                                fg::slice<Model::states, outputs>(next) / count);
+          });
+    }
+    double squares = 0;
+    curves.clear();
+    for (int i = 0; i < outputs; ++i) {
+      demo::Curve measured{"measured " + std::to_string(i + 1)},
+          predicted{"predicted " + std::to_string(i + 1)};
+      for (std::size_t t = seen; t < test.size(); ++t) {
+        measured.add(static_cast<double>(t), units.restore(test[t])[inputs + i]);
+        predicted.add(static_cast<double>(t), units.restore(means[t])[inputs + i]);
+        squares += std::pow(predicted.y.back() - measured.y.back(), 2);
+      }
+      curves.insert(curves.end(), {measured, predicted});
+    }
+    return std::sqrt(squares / static_cast<double>((test.size() - seen) * outputs));
   }
-
-  // The output is element 0 of the state.
-  constexpr auto step(auto x, auto input) const { return x + 0.1 * rates(concat(x, input)); }
 };
 
-constexpr auto simulation_error = [](const Model& model, auto record) {
-  const auto steps = record.length() - history;
-  const auto [last, total] =
-      fg::scan(steps, std::tuple(model.first_state(record), 0), [&](auto carried, auto t) {
-        const auto [x, so_far] = carried;
-        const auto row = record.at(history + t);
-        return std::tuple(model.step(x, row[0]), so_far + square(x[0] - row[1]));
-      });
-  return total / steps;
+struct Job {
+  Units units;
+  std::vector<Row> record, test;
+  long long updates = 0;
+  std::string model_file;
+  fg::Rng rng;
+
+  // A short record is quick to fit and easy to misread, so it gets several starts, most with fewer
+  // states. The best come first.
+  template <int States>
+  auto networks(const Candidate<LinearModel>& linear, const auto& lower_orders) {
+    std::vector<Candidate<NeuralModel<States>>> all;
+    for (std::size_t start = 0; start < std::clamp<std::size_t>(16384 / record.size(), 1, 16);
+         ++start) {
+      const int order = start % 4 == 0 ? States : std::max(2, (linear.order + 1) / 2);
+      const auto& from = order >= linear.order ? linear : lower_orders[order - 1];
+      all.push_back(trained(with_network<States>(from, order, rng), order, record, updates));
+      if (linear.error < 1e-4 || updates < 50)
+        break;  // There is nothing to gain, or no time for it.
+    }
+    std::ranges::sort(all, {}, &Candidate<NeuralModel<States>>::error);
+    return all;
+  }
+
+  template <int States>
+  void finish(const Candidate<LinearModel>& linear, const auto& lower_orders) {
+    Identified<NeuralModel<States>> found{units, {with_network<States>(linear, linear.order, rng)}};
+    std::vector<demo::Curve> curves;
+    const double linear_error = found.free_run_error(test, curves);
+
+    const auto all = networks<States>(linear, lower_orders);
+    int kept = 0;
+    for (const auto& own : all) {
+      if (kept < 4 && own.error < std::min(0.9 * linear.error, 1.5 * all[0].error))
+        found.models[kept++] = own.model;
+    }
+    found.count = std::max(kept, 1);
+    if (kept == 0) std::puts("no network is clearly better, so the linear model stays");
+    const double error = found.free_run_error(test, curves);
+    std::printf("test error: %.6g of the linear model, %.6g with %d of the networks\n",
+                linear_error, error, kept);
+    demo::plot("sysid.svg", "A free run over the test record", "step", curves);
+    fg::save(model_file, found);
+    std::printf("wrote %s, an Identified<NeuralModel<%d>>\n", model_file.c_str(), States);
+    std::printf("result: rmse=%.17g\n", error);
+  }
 };
 
-using Record = std::vector<fg::Vec<2>>;
-
-Record read_record(const std::string& file, const std::string& input, const std::string& output,
-                   std::size_t least) {
-  const fg::Table table = fg::load_table(file, {.columns = {input, output}});
-  if (table.rows() < least) {
-    throw std::invalid_argument(file + " has " + std::to_string(table.rows()) + " rows, but " +
-                                std::to_string(least) + " are needed");
+void identify(demo::CommandLine& line) {
+  Job job;
+  job.rng = fg::Rng{line.seed()};
+  job.updates = line.integer("--updates", 500, 1);
+  job.model_file = line.take("--save").value_or(demo::output_path("sysid.safetensors"));
+  const auto [fitted, tested] = read_selections(line);
+  job.record = read_record(fitted, 136), job.test = read_record(tested, 9);
+  job.units.update(fg::rows<Row::width>(job.record));
+  for (int i = inputs; i < Row::width; ++i) {
+    if (job.units.running_var[i] == 0)
+      throw std::invalid_argument("output " + fitted.columns[i] +
+                                  " never changes, so there is nothing to fit");
   }
-  Record record;
-  for (std::size_t t = 0; t < table.rows(); ++t) record.push_back({table(t, 0), table(t, 1)});
-  return record;
-}
-
-Model train(Record record, long long updates, fg::Rng& rng) {
-  auto model = fg::init<Model>(rng);
-  model.units.update(fg::rows<2>(record));
-  for (auto& row : record) row = model.units(row);
-
-  const auto windows = fg::windows<2>(record, history + window);
-  std::vector<std::size_t> picks(64);
-  fg::Adam<Model> adam({.lr = 3e-3});
-  fg::CosineAnnealingLR schedule(adam, {.T_max = updates});
-  for (long long update = 0; update < updates; ++update) {
-    for (std::size_t& pick : picks) pick = rng.below(windows.size());
-    const float loss = fg::train_step(simulation_error, model, adam, windows.select(picks));
-    schedule.step(adam);
-    if (update % 500 == 0) std::printf("update %4lld of %lld: loss %.4f\n", update, updates, loss);
+  const Row varies = job.units.running_var > 0;
+  for (auto* rows : {&job.record, &job.test}) {
+    for (Row& row : *rows) row = varies * job.units(row);
   }
-  return model;
-}
 
-// After its first steps, it sees the record's inputs alone.
-double free_run_error(const Model& model, const Record& measured) {
-  Record record = measured;
-  for (auto& row : record) row = model.units(row);
-  demo::Curve measurement{"measured"}, prediction{"predicted"};
-  fg::Vec<2> x = model.first_state(record);
-  for (std::size_t t = history; t < record.size(); ++t) {
-    measurement.add(static_cast<double>(t), measured[t][1]);
-    prediction.add(static_cast<double>(t), model.units.restore(fg::Vec<2>{0, x[0]})[1]);
-    x = model.step(x, record[t][0]);
+  std::puts("Errors are shares of the outputs' deviation, until the last lines.");
+  const auto all = linear_models(job.record);
+  const double least = std::ranges::min(all, {}, &Candidate<LinearModel>::error).error;
+  auto linear =
+      *std::ranges::find_if(all, [&](const auto& own) { return own.error <= 1.2 * least; });
+  linear = refined(best_damped(linear.model, job.record), linear.order, job.record, 20);
+  std::printf("linear, order %d, on the whole record: held-out error %.3g\n", linear.order,
+              linear.error);
+  if (linear.order <= 4) {
+    job.finish<4>(linear, all);
+  } else {
+    job.finish<highest_order>(linear, all);
   }
-  demo::plot("sysid.svg", "A free run over the test record", "step", {measurement, prediction});
-  return std::sqrt(fg::value(mse(fg::array(prediction.y), fg::array(measurement.y))));
-}
-
-void sysid(demo::CommandLine& line) {
-  fg::Rng rng{line.seed()};
-  const long long updates = line.integer("--updates", 3000, 1);
-  const std::string input = line.text("--input"), output = line.text("--output");
-  const std::string test_input = line.text("--test-input"),
-                    test_output = line.text("--test-output");
-  const std::string file = line.positional("FILE");
-  line.finish();
-  const Record test = read_record(file, test_input, test_output, history + 1);
-  const Model model = train(read_record(file, input, output, history + window), updates, rng);
-  std::printf("result: rmse=%.17g\n", free_run_error(model, test));
 }
 
 }  // namespace
@@ -108,9 +138,20 @@ void sysid(demo::CommandLine& line) {
 int main(int argc, char** argv) {
   return demo::run(
       argc, argv,
-      "usage: scripts/demo sysid FILE --input NAME --output NAME --test-input NAME\n"
-      "                          --test-output NAME [--updates N] [--seed N]\n"
-      "Fits a state-space model to two columns of a CSV file, and reports the root mean\n"
-      "square error of its free run over two others.",
-      sysid);
+      "usage: scripts/demo sysid FILE --input NAME --output NAME --test-input NAME --test-output "
+      "NAME\n"
+      "       scripts/demo sysid FILE --input NAME --output NAME --rows A:B --test-rows A:B\n"
+      "Fits a state-space model to columns of a CSV or .npy file, and reports the root mean\n"
+      "square error of its free run over a test record, after that record's first 50 rows.\n"
+      "  --input, --output        a column; repeat them for several, up to 16 in all\n"
+      "  --test-input, --test-output   the test's; with --test-rows or --test-file, the same by "
+      "default\n"
+      "  --rows, --test-rows A:B  from row A to before row B, counted from 0; either may be left "
+      "out\n"
+      "  --test-file FILE         by default the same\n"
+      "  --by-position            columns are numbers from 0, as they always are for .npy\n"
+      "  --save FILE              for the model\n"
+      "  --updates N              the most for each network; 500 by default\n"
+      "  --seed N",
+      identify);
 }

@@ -260,6 +260,20 @@ constexpr void check_index(Index index, std::size_t count) {
   }
 }
 
+// For a search's trial points, where a singular matrix or its kin only means "too far".
+template <class Trial>
+bool succeeds(Trial trial) {
+#if defined(__cpp_exceptions)
+  try {
+    return trial();
+  } catch (const Error&) {
+    return false;
+  }
+#else
+  return trial();
+#endif
+}
+
 // Delays a static_assert until its template is used.
 template <class...>
 inline constexpr bool never = false;
@@ -1343,7 +1357,8 @@ enum class Kind : unsigned char {
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
   factor, solve, pivots, ruled, external,
   loop, state, carry, next, record, stop, end_loop, final,
-  accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
+  accumulate, accumulate_outer, accumulate_at, accumulate_squares,
+  output, output_row, output_length, output_step,
 };
 // clang-format on
 
@@ -1429,6 +1444,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
     case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
     case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
+    case Kind::accumulate_squares:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
     case Kind::output:           return {"write",           Form::sink,    Home::target,  tile};
     case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
     case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};
@@ -2514,6 +2530,13 @@ class Node {
   static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
     return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
   }
+  // Adds residuals to the normal equations; see cpu/kernels/squares.hpp. `slopes` has a row for
+  // each and a column for each parameter, or is none.
+  static constexpr Node accumulate_squares(int target, int residuals, int loss, int slopes,
+                                           int columns) {
+    return {Kind::accumulate_squares, {},    0, {residuals, loss, slopes}, 0,
+            as_bits(columns),         target};
+  }
   // One sample's result, and each sample's.
   static constexpr Node output(int target, int value) {
     return {Kind::output, {}, 0, {value}, 0, 0, target};
@@ -2641,6 +2664,7 @@ namespace fg::detail {
 enum class Fault : unsigned char {
   none,
   foreign_parameter,
+  marked_number,  // see trace/marks.hpp
   index_out_of_range,
   lost_assignment,
   escaped_loop,
@@ -2721,7 +2745,7 @@ namespace fg::detail {
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
-  case Kind::external
+  case Kind::accumulate_squares: case Kind::external
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {
@@ -3938,7 +3962,7 @@ class Propagator {
     if (width == 0) width = node.width;
     if (node.kind == Kind::slice) {
       give(table, node.in[0], adjoint, node.first() + first, width);
-    } else if (node.kind == Kind::argument) {
+    } else if (node.kind == Kind::argument && sums_arguments_) {
       builder_.add_result(Node::accumulate(node.leaf() + 1, whole(adjoint, width), first));
     } else {
       table.add(to, adjoint, first, width);
@@ -4012,6 +4036,7 @@ class Propagator {
   Hazards hazards_;
   List<bool> active_;
   bool gives_results_ = false;  // and no values that the function could still reject
+  bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
 
  private:
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
@@ -4106,11 +4131,12 @@ class Propagator {
 
   // Gives a * b transposed. A parameter has a kernel that sums it over the batch.
   constexpr void give_outer(AdjointTable& table, int matrix, int a, int b, int columns, int taken) {
-    if (builder_[matrix].kind == Kind::argument) {
+    const bool is_parameter = builder_[matrix].kind == Kind::argument;
+    if (is_parameter && sums_arguments_) {
       builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
       return;
     }
-    give(table, matrix, {times_transpose(a, b, columns), taken});
+    give(table, matrix, {times_transpose(a, b, columns), is_parameter ? always : taken});
   }
 
   constexpr int times_transpose(int a, int b, int columns) {
@@ -4163,7 +4189,7 @@ class Propagator {
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
-    if (source.kind == Kind::argument) {
+    if (source.kind == Kind::argument && sums_arguments_) {
       builder_.add_result(Node::accumulate_at(source.leaf() + 1, row, node.in[1], node.rows()));
       return;
     }
@@ -4782,6 +4808,7 @@ enum class SumLayout : unsigned char {
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
   factored,    // for each sample, the column and then the row whose product it adds
+  squares,     // a SquaresLayout, for `columns` parameters
 };
 
 // The sums for rows x columns elements of a target, from element `first`.
@@ -4806,6 +4833,32 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
              : SumLayout::transposed;
 }
 
+// The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
+// lower triangle of the sum of each row's outer product is kept.
+struct SquaresLayout {
+  int width;  // of a row
+  int lanes;
+  bool tiled;
+
+  // Narrow rows have a sum for each lane. Wider ones wait in a panel until they make a deep
+  // product, for which both the panel and the triangle are cut into strips.
+  constexpr bool per_lane() const { return tiled && width <= 16; }
+  static constexpr int panel_rows = 32;
+  constexpr int strip() const { return 3 * lanes; }
+  constexpr int strips() const { return (width + strip() - 1) / strip(); }
+
+  // Where each part starts. The costs come first, one for each lane.
+  constexpr int count() const { return lanes; }
+  constexpr int waiting() const { return lanes + 1; }
+  constexpr int triangle() const { return 2 * lanes; }
+  constexpr int panel() const {
+    return triangle() + (per_lane() ? packed(width) * lanes : packed(strips()) * strip() * strip());
+  }
+  constexpr int end() const { return panel() + (per_lane() ? 0 : panel_rows * strips() * strip()); }
+
+  static constexpr int packed(int row, int column = 0) { return row * (row + 1) / 2 + column; }
+};
+
 // `samples` is the most that a factored slot must hold.
 constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
   switch (slot.layout) {
@@ -4821,6 +4874,8 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
       return slot.columns * round_up(slot.rows, lanes);
     case SumLayout::factored:
       return (slot.rows + slot.columns) * samples;
+    case SumLayout::squares:
+      return SquaresLayout{slot.columns + 1, lanes, samples == 0}.end();
   }
   return 0;
 }
@@ -4834,6 +4889,9 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     if (per_sample) slot.layout = SumLayout::per_lane;
   } else if (node.kind == Kind::accumulate_at) {
     slot.rows = node.rows();
+  } else if (node.kind == Kind::accumulate_squares) {
+    slot.columns = node.columns();
+    slot.layout = SumLayout::squares;
   } else if (node.kind == Kind::accumulate_outer) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
@@ -6522,6 +6580,89 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
 
 }  // namespace fg::detail::inline FG_ISA
 
+// ---- fusegrad/cpu/kernels/rearrange.hpp ----
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+
+namespace fg::detail::inline FG_ISA {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::rows;
+    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block) {
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns;
+    constexpr int length = S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/cpu/kernels/indexed.hpp ----
 // Kernels that go element by element: conversions, and rows chosen by a run-time number.
 
@@ -6572,10 +6713,15 @@ struct KernelFor<Kind::gather> {
     constexpr int samples = samples_or_one<S>;
     T* to = tile.at<T>(addresses[0]);
     const T* table = tile.at<T>(addresses[1]);
-    for (int s = 0; s < samples; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < S::width; ++i)
-        to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
+      copy_elements<S::width * samples>(to, table + row * S::width * samples);
+    } else {
+      for (int s = 0; s < samples; ++s) {
+        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+        for (int i = 0; i < S::width; ++i)
+          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+      }
     }
   }
 };
@@ -7091,11 +7237,13 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
     if constexpr (S::samples == 0) {
       work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
     } else {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
       for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
         work(Registers<T, S::samples>{out + s},
              Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
                                             Operand::offset(0, s)}...);
       }
+#endif
     }
   }(std::make_integer_sequence<int, sizeof...(Operand)>{});
 }
@@ -7145,23 +7293,24 @@ namespace detail {
 
 // Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
 // vector of 32-bit words on any instruction set.
-template <class Word>
-FG_FORMULA constexpr void threefry(std::uint64_t key, Word& low, Word& high) {
+template <class Word, int Count>
+FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto key_low = static_cast<std::uint32_t>(key);
   const auto key_high = static_cast<std::uint32_t>(key >> 32);
   const std::uint32_t schedule[3] = {key_low, key_high, key_low ^ key_high ^ 0x1BD11BDAU};
-  low += key_low;
-  high += key_high;
   FG_UNROLL
-  for (std::uint32_t round = 0; round < 20; ++round) {
+  for (std::uint32_t round = 0; round <= 20; ++round) {
     const int by = rotations[round % 8];
-    low += high;
-    high = ((high << by) | (high >> (32 - by))) ^ low;
-    if (round % 4 == 3) {
-      const std::uint32_t injection = round / 4 + 1;
-      low += schedule[injection % 3];
-      high += schedule[(injection + 1) % 3] + injection;
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (round % 4 == 0) {
+        low[i] += schedule[round / 4 % 3];
+        high[i] += schedule[(round / 4 + 1) % 3] + round / 4;
+      }
+      if (round == 20) continue;
+      low[i] += high[i];
+      high[i] = ((high[i] << by) | (high[i] >> (32 - by))) ^ low[i];
     }
   }
 }
@@ -7169,10 +7318,10 @@ FG_FORMULA constexpr void threefry(std::uint64_t key, Word& low, Word& high) {
 // Not inlined: its 20 rounds would be compiled anew at every use.
 [[gnu::noinline]] FG_HOST_DEVICE constexpr std::uint64_t random_bits(std::uint64_t key,
                                                                      std::uint64_t counter) {
-  auto low = static_cast<std::uint32_t>(counter);
-  auto high = static_cast<std::uint32_t>(counter >> 32);
+  std::uint32_t low[] = {static_cast<std::uint32_t>(counter)};
+  std::uint32_t high[] = {static_cast<std::uint32_t>(counter >> 32)};
   threefry(key, low, high);
-  return std::uint64_t{high} << 32 | low;
+  return std::uint64_t{high[0]} << 32 | low[0];
 }
 
 // In [0, 1). A float takes the leading bits of the double that the same bits give.
@@ -7254,112 +7403,46 @@ struct KernelFor<Kind::noise> {
       for (int i = 0; i < S::width; ++i)
         to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
     } else {
-      using Words = simd::Raw<std::uint32_t>;
-      constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
-      Words lane_numbers{};
-      for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
-      for (int at = 0; at < S::width * S::samples; at += lanes) {
-        // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
-        const std::uint64_t counter = noise_counter(tile.first + at % S::samples, at / S::samples);
-        Words low = lane_numbers + static_cast<std::uint32_t>(counter);
-        Words high = Words{} + static_cast<std::uint32_t>(counter >> 32);
+      constexpr int count = S::width * S::samples / lanes;
+      constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
+      for (int at = 0; at < count * lanes; at += together * lanes)
+        draw<S, together>(key, tile.first, at, to);
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
+  using Words = simd::Raw<std::uint32_t>;
+
+  // Each round waits for the one before, so several registers take it in turn.
+  template <class S, int Together, class T>
+  FG_INLINE static void draw([[maybe_unused]] std::uint64_t key, std::size_t first, int start,
+                             T* to) {
+    Words lane_numbers{}, low[Together], high[Together];
+    for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
+      const int at = start + i * lanes;
+      const std::uint64_t counter = noise_counter(first + at % S::samples, at / S::samples);
+      low[i] = lane_numbers + static_cast<std::uint32_t>(counter);
+      high[i] = Words{} + static_cast<std::uint32_t>(counter >> 32);
+    }
 #if !defined(__CUDA_ARCH__)  // as in ops::value
-        threefry(key, low, high);
+    threefry(key, low, high);
 #endif
-        if constexpr (std::is_same_v<T, float>) {
-          const auto leading = reinterpret_cast<simd::Raw<std::int32_t>>(high >> 8);
-          simd::store_raw<lanes, lanes>(to + at,
-                                        __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
-        } else {
-          for (int lane = 0; lane < lanes; ++lane) {
-            to[at + lane] = unit_interval<T>(std::uint64_t{high[lane]} << 32 | low[lane]);
-          }
-        }
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      T* const out = to + start + i * lanes;
+      if constexpr (std::is_same_v<T, float>) {
+        const auto leading = reinterpret_cast<simd::Raw<std::int32_t>>(high[i] >> 8);
+        simd::store_raw<lanes, lanes>(out,
+                                      __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
+      } else {
+        for (int lane = 0; lane < lanes; ++lane)
+          out[lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
       }
     }
-  }
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/cpu/kernels/rearrange.hpp ----
-// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
-// to them a per-sample value is a matrix with longer rows.
-
-namespace fg::detail::inline FG_ISA {
-
-template <int Count, class T>
-FG_INLINE void copy_elements(T* to, const T* from) {
-  if constexpr (Count == 1) {
-    *to = *from;
-  } else {
-    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
-      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
-    });
-  }
-}
-
-// Each row of an identity matrix is a window on this.
-template <int Rows, class T>
-struct OneAmongZeros {
-  T values[2 * Rows - 1]{};
-  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
-};
-
-template <int Rows, class T>
-inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
-
-template <int Rows, class T>
-FG_INLINE void write_identity(T* to) {
-  FG_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
-  }
-}
-
-template <>
-struct KernelFor<Kind::identity> {
-  template <class S>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
-  }
-};
-
-template <>
-struct KernelFor<Kind::transpose> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::rows;
-    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    for (int column = 0; column < S::columns; ++column) {
-      for (int row = 0; row < rows; ++row, to += block) {
-        copy_elements<block>(to, from + (row * S::columns + column) * block);
-      }
-    }
-  }
-};
-
-template <>
-struct KernelFor<Kind::cumulate> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::width / S::columns;
-    constexpr int length = S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-      if (first % samples_or_one<S> >= span_of(tile.live)) return;
-      simd::LanesOf<T> total(0);
-      for (int i = 0; i < rows; ++i) {
-        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
-        total = total + simd::load_first<used()>(from + at);
-        simd::store_first<used()>(to + at, total);
-      }
-    });
   }
 };
 
@@ -7547,6 +7630,188 @@ struct KernelFor<Kind::accumulate_outer> {
 };
 
 }  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/kernels/squares.hpp ----
+// Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg {
+
+/// How a residual counts in a least-squares cost, as in SciPy.
+enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
+
+namespace detail::inline FG_ISA {
+
+// What a residual adds to twice the cost, and the factor of its row.
+struct Weighed {
+  double square, weight;
+};
+
+inline Weighed weigh(double residual, RobustLoss loss, double scale) {
+  const double square = residual * residual, unit = scale * scale, z = square / unit;
+  switch (loss) {
+    case RobustLoss::soft_l1:
+      return {2 * square / (std::sqrt(1 + z) + 1), 1 / std::sqrt(std::sqrt(1 + z))};
+    case RobustLoss::huber:
+      if (z <= 1) break;
+      return {unit * (2 * std::sqrt(z) - 1), 1 / std::sqrt(std::sqrt(z))};
+    case RobustLoss::cauchy:
+      return {unit * std::log1p(z), 1 / std::sqrt(1 + z)};
+    case RobustLoss::arctan:
+      return {unit * std::atan(z), 1 / std::sqrt(1 + z * z)};
+    case RobustLoss::linear:
+      break;
+  }
+  return {square, 1};
+}
+
+template <int Strip, int Rows = SquaresLayout::panel_rows>
+[[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
+  for (int left = 0; left < strips; ++left) {
+    for (int right = 0; right <= left; ++right, block += Strip * Strip) {
+      gemm_panel<Strip, Strip / simd::lane_count<double>, GemmStrides{1, Strip, Strip}>(
+          panel + left * Rows * Strip, panel + right * Rows * Strip, rows,
+          [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+            double* const at = block + row * Strip + lane;
+            simd::store(at, simd::load(at) + sum);
+          });
+    }
+  }
+}
+
+template <int Parameters, bool Tiled>
+struct Squares {
+  using V = simd::Lanes<double>;
+  static constexpr int lanes = simd::lane_count<double>;
+  static constexpr SquaresLayout layout{Parameters + 1, lanes, Tiled};
+  static constexpr int strip = layout.strip();
+
+  static void empty_panel(std::byte* slot) {
+    if constexpr (!layout.per_lane()) {
+      double* const sums = reinterpret_cast<double*>(slot);
+      const int rows = static_cast<int>(std::exchange(sums[layout.waiting()], 0));
+      if (rows > 0)
+        add_panel<strip>(sums + layout.panel(), layout.strips(), rows, sums + layout.triangle());
+    }
+  }
+
+  // The slopes lie Pitch apart.
+  template <int Pitch>
+  static void add_row(double* sums, const double* __restrict slopes, double residual,
+                      Weighed weighed) {
+    sums[0] += weighed.square;
+    if constexpr (Parameters > 0) {
+      double* __restrict const row =
+          sums + layout.panel() + static_cast<int>(sums[layout.waiting()]++) * strip;
+      constexpr int last = Parameters - Parameters % strip;
+      for (int first = 0; first < last; first += strip) {
+        for (int i = 0; i < strip; ++i)
+          row[first * layout.panel_rows + i] = weighed.weight * slopes[(first + i) * Pitch];
+      }
+      for (int i = 0; i < Parameters - last; ++i)
+        row[last * layout.panel_rows + i] = weighed.weight * slopes[(last + i) * Pitch];
+      row[last * layout.panel_rows + Parameters - last] = weighed.weight * residual;
+      if (sums[layout.waiting()] == layout.panel_rows)
+        empty_panel(reinterpret_cast<std::byte*>(sums));
+    }
+  }
+
+  // A row for each sample of a tile.
+  template <int Samples>
+  static void add_rows(double* sums, const double* slopes, const double* residuals, int live,
+                       RobustLoss loss, double scale) {
+    constexpr int registers = Samples / lanes;
+    const LiveLanes<double, Samples> mask(live);
+    V rows[layout.width][registers];
+    for (int i = 0; i <= Parameters; ++i) {
+      FG_UNROLL
+      for (int at = 0; at < Samples; at += lanes)
+        rows[i][at / lanes] =
+            mask.keep(simd::load((i < Parameters ? slopes + i * Samples : residuals) + at), at);
+    }
+    const auto add_products = [&](double* sum, int i, int j) FG_INLINE_LAMBDA {
+      V total = simd::load(sum);
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) total = simd::fma(rows[i][v], rows[j][v], total);
+      simd::store(sum, total);
+    };
+    if (loss == RobustLoss::linear) {
+      add_products(sums, Parameters, Parameters);
+    } else {
+      double weights[Samples] = {};
+      for (int s = 0; s < live; ++s) {
+        const Weighed weighed = weigh(residuals[s], loss, scale);
+        sums[s % lanes] += weighed.square;
+        weights[s] = weighed.weight;
+      }
+      for (auto& row : rows) {
+        for (int v = 0; v < registers; ++v) row[v] = row[v] * simd::load(weights + v * lanes);
+      }
+    }
+    double* sum = sums + layout.triangle();
+    for (int i = 0; Parameters > 0 && i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j, sum += lanes) add_products(sum, i, j);
+    }
+  }
+
+  // Writes the cost, the count of residuals, and then the triangle, row by row.
+  static void collect(const std::byte* slot, std::byte* destination, std::size_t /*samples*/) {
+    const double* const sums = reinterpret_cast<const double*>(slot);
+    const auto total = [&](int first) {
+      double sum = 0;
+      for (int lane = 0; lane < lanes; ++lane) sum += sums[first + lane];
+      return sum;
+    };
+    double* out = reinterpret_cast<double*>(destination);
+    *out++ = total(0) / 2;
+    *out++ = sums[layout.count()];
+    for (int i = 0; i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j) {
+        if constexpr (layout.per_lane()) {
+          *out++ = total(layout.triangle() + layout.packed(i, j) * lanes);
+        } else {
+          const int block = layout.packed(i / strip, j / strip);
+          *out++ = sums[layout.triangle() + (block * strip + i % strip) * strip + j % strip];
+        }
+      }
+    }
+  }
+};
+
+// The loss is a RobustLoss and its scale.
+template <>
+struct KernelFor<Kind::accumulate_squares> {
+  template <class S, class Residuals, class Loss, class... Slopes>
+  static void run(const Tile& tile, const Address* addresses) {
+    using Sums = Squares<S::columns, (S::samples > 0)>;
+    constexpr int pitch = samples_or_one<S>;
+    double* const sums = tile.at<double>(addresses[0]);
+    const double* residuals = tile.at<double>(addresses[1]);
+    const auto loss = static_cast<RobustLoss>(static_cast<int>(*tile.at<double>(addresses[2])));
+    const double scale = tile.at<double>(addresses[2])[pitch];
+    const double* slopes =
+        sizeof...(Slopes) > 0 ? tile.at<double>(addresses[2 + sizeof...(Slopes)]) : residuals;
+    const int live = S::samples == 0 ? 1 : tile.live;
+    sums[Sums::layout.count()] += live * S::width;
+    for (int i = 0; i < S::width; ++i, residuals += pitch, slopes += S::columns * pitch) {
+      if constexpr (Sums::layout.per_lane()) {
+        Sums::template add_rows<S::samples>(sums, slopes, residuals, live, loss, scale);
+      } else {
+        for (int s = 0; s < live; ++s) {
+          const double residual = residuals[s];
+          Sums::template add_row<pitch>(sums, slopes + s, residual,
+                                        loss == RobustLoss::linear ? Weighed{residual * residual, 1}
+                                                                   : weigh(residual, loss, scale));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
 
 // ---- fusegrad/cpu/kernels/transfer.hpp ----
 // Moves samples between a view and a tile.
@@ -7936,12 +8201,28 @@ class Lease {
   T& operator*() const { return item_->object; }
   T* operator->() const { return &item_->object; }
 
- private:
   struct Item {
     T object;
     Item* below = nullptr;
   };
 
+  // While it lasts, the thread's calls get an object that belongs to someone else.
+  class Loan {
+   public:
+    explicit Loan(Item& item) : item_(item) {
+      if (!spares().closed) item.below = std::exchange(spares().top, &item);
+    }
+    ~Loan() {
+      if (spares().top == &item_) spares().top = item_.below;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+
+   private:
+    Item& item_;
+  };
+
+ private:
   // It has no destructor, and so can be read until the thread's very end.
   struct Spares {
     Item* top = nullptr;
@@ -8167,6 +8448,7 @@ struct Collection {
 
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
+  void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
   const Stage* stages = nullptr;
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
@@ -8177,6 +8459,7 @@ struct Executable {
   int loops = 0;
   int tile = 0;
   int least_chunk = 0;
+  int most_chunks = 1024;  // More would not help any number of cores.
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
   int sum_bytes = 0;
@@ -10021,6 +10304,47 @@ class Flaws {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/trace/marks.hpp ----
+// g++ does not say on which line a function has computed with a probe's number. So a function that
+// fails is traced again on marks: NaNs that keep their payload through any arithmetic, and are
+// recognised where they meet a traced value.
+
+#include <bit>
+#include <cstdint>
+
+namespace fg::detail {
+
+inline constexpr std::uint32_t mark_bits = 0x7FE5A5A5;
+
+template <class T>
+constexpr bool is_marked(const T& number) {
+  if constexpr (Real<T>) {
+    return __builtin_isnan(number) &&
+           std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == mark_bits << 1;
+  } else {
+    return false;
+  }
+}
+
+template <class Object>
+constexpr void mark_numbers(Object& object) {
+  const auto mark = []<class T>(T& number) {
+    if constexpr (Real<T>) number = std::bit_cast<float>(mark_bits);
+  };
+  for_each_leaf(object, [&]<class L>(L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      for (auto& element : leaf.values) mark(element);
+    } else {
+      mark(leaf);
+    }
+  });
+}
+
+// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
+inline void computed_from_plain_members_so_wrap_the_first_in_fg_lift() {}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/trace/patches.hpp ----
 // Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
 // whole, so that writing N elements adds N nodes and not N squared.
@@ -10113,7 +10437,7 @@ namespace fg::detail::inline FG_ISA {
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value);
+  return __builtin_constant_p(value) && !is_marked(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -10160,6 +10484,8 @@ class Tracer : public Builder {
     }
     return false;
   }
+
+  constexpr void stop_at_marks() { stops_at_marks_ = true; }
 
   constexpr int leaf_count() const { return leaves_.size(); }
   constexpr int next_draw() { return draws_++; }
@@ -10214,6 +10540,7 @@ class Tracer : public Builder {
   constexpr int find_array(const Array& array) {
     const int leaf = find(&array);
     if (leaf != none) return argument(leaf);
+    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
     report(Fault::foreign_parameter);
     return widen(literal(0, type_of<typename Array::value_type>), Array::width);
   }
@@ -10224,6 +10551,7 @@ class Tracer : public Builder {
     if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
     if (const auto [leaf, i] = find_element(&number); leaf != none)
       return slice(argument(leaf), i, 1);
+    note_marked(number);
     report(Fault::foreign_parameter);
     return literal(0, type_of<T>);
   }
@@ -10249,6 +10577,13 @@ class Tracer : public Builder {
     int leaf = none;
     int position = 0;
   };
+
+  template <class T>
+  constexpr void note_marked(const T& number) {
+    if (!__builtin_constant_p(number) || !is_marked(number)) return;
+    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
+    report(Fault::marked_number);
+  }
 
   template <class T>
   constexpr Element find_element(const T* number) const {
@@ -10277,6 +10612,7 @@ class Tracer : public Builder {
   Flaws flaws_;
   int last_found_ = 0;
   int draws_ = 0;
+  bool stops_at_marks_ = false;
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -13969,9 +14305,16 @@ struct Trace {
     }
   }
 
+  static constexpr bool meets_mark(bool stops) {
+    Probes probes{};
+    mark_numbers(probes);
+    return record<1>(probes, stops).fault == Fault::marked_number;
+  }
+
   template <int Capacity>
-  static constexpr Graph<Capacity> record(const Probes& probes) {
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
     Tracer tracer;
+    if (stops_at_marks) tracer.stop_at_marks();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
     List<int> parts;
@@ -14006,6 +14349,10 @@ template <class T>
 inline constexpr const auto& traced_graph =
     Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
 
+template <class T>
+concept ComputesWithMembers =
+    traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+
 template <class A>
 constexpr bool is_argument() {
   if constexpr (View<A> || Opaque<A>) {
@@ -14022,7 +14369,12 @@ auto check_function() {
   static_assert(captures_nothing,
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");
-  if constexpr (captures_nothing && (is_argument<A>() && ...)) {
+  if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
+    return std::false_type{};
+  } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    return std::false_type{};
+  } else {
     constexpr bool constant = traced_size<Trace<F, A...>> != none;
     static_assert(constant,
                   "fg: the function must run at compile time, and this one does not (the next "
@@ -14037,8 +14389,6 @@ auto check_function() {
       [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
       return std::false_type{};
     }
-  } else {
-    return std::false_type{};
   }
 }
 
@@ -14225,6 +14575,8 @@ namespace fg::detail::inline FG_ISA {
 //   step_each<Program>(losses, models, optimizers, a...)
 //   map<Program>(out, a...)
 //   evaluate<Program>(a...)            on the processor only
+//
+// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program.
 //
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>
@@ -14528,12 +14880,23 @@ struct StateRow {
   }
 };
 
+struct WholeState {
+  constexpr auto operator()(const auto& state, const auto& /*t*/) const { return state; }
+};
+
+template <class C, class Observe, bool Tracing>
+using ObservedRow = StateRow<Bare<
+    std::invoke_result_t<Observe&, const C&, std::conditional_t<Tracing, Var<1, Index>, Index>>>>;
+
 // Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
-template <class C, class Body, class Keep>
-constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body, Keep keep) {
+template <class C, class Body, class Observe, class Keep>
+constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
+                               Observe& observe, Keep keep) {
   add_loop(tracer, count, start, [&](const C& state, auto t) {
     const C next = trace_body(body, state, t);
-    keep(StateRow<C>::traced(tracer, next));
+    tracer.steps().push(t.node_in(tracer));
+    keep(ObservedRow<C, Observe, true>::traced(tracer, observe(next, t)));
+    tracer.steps().pop();
     return next;
   });
   return tracer[tracer.size() - 1].in[1];
@@ -14543,35 +14906,37 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 
 inline namespace FG_ISA {
 
-/// A scan of Steps steps, as a matrix whose row t is the state after step t.
-template <int Steps, class State, class Body>
-constexpr auto trajectory(const State& initial, Body body) {
+/// A scan of Steps steps, as a matrix whose row t is the state after step t, or
+/// observe(that state, t).
+template <int Steps, class State, class Body, class Observe = detail::WholeState>
+constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
   constexpr bool traced = detail::scan_is_traced<int, State>();
   using C = detail::Carried<State, Body, traced>;
-  using Row = detail::StateRow<C>;
+  using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
     detail::Tracer& tracer = detail::tracer_of_scan(Steps, initial);
     int record = detail::none;
     const int end = detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
-                                             detail::as_state<C>(tracer, initial), body,
+                                             detail::as_state<C>(tracer, initial), body, observe,
                                              [&](int row) { record = tracer.record(row, Steps); });
     return VarMat<Steps, Row::width, typename Row::Scalar>(tracer, tracer.final_value(record, end));
   } else {
     detail::PlainShaped<Steps * Row::width, Steps, typename Row::Scalar> rows;
     detail::plain_scan(Steps, initial, body, [&](const C& state, Index t) {
-      Row::write(rows.values + t * Row::width, state);
+      Row::write(rows.values + t * Row::width, observe(state, t));
     });
     return rows;
   }
 }
 
 /// The same for a run-time count. On plain values it gives a table at once.
-template <detail::Operand Steps, class State, class Body>
-constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
+template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
+constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                          Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State>();
   using C = detail::Carried<State, Body, traced>;
-  using Row = detail::StateRow<C>;
+  using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
     using detail::Node, detail::none;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
@@ -14579,7 +14944,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     const int length = tracer.add_result(Node::output_length(none, count, Row::width));
     int step = none;
     detail::add_keeping_loop(
-        tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
+        tracer, count, detail::as_state<C>(tracer, initial), body, observe, [&](int row) {
           row = tracer.flaws().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
@@ -14590,7 +14955,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     detail::check_step_count(count);
     BasicTable<typename Row::Element> rows(count, Row::width);
     detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
-      Row::write(rows.data() + t * Row::width, state);
+      Row::write(rows.data() + t * Row::width, observe(state, t));
     });
     return rows;
   }
@@ -15287,9 +15652,8 @@ class BatchRun {
   }
 
  private:
-  // Beyond `most_chunks`, more chunks would not help any number of cores.
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
-    constexpr std::size_t most_chunks = 1024;
+    const auto most_chunks = static_cast<std::size_t>(program.most_chunks);
     const auto tile = static_cast<std::size_t>(program.tile);
     // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
@@ -15335,6 +15699,7 @@ class BatchRun {
       for (std::size_t sample = chunk * chunk_; sample < stop; sample += tile) {
         runner.run_tile(sample, static_cast<int>((std::min)(tile, stop - sample)));
       }
+      if (program_.end_chunk != nullptr) program_.end_chunk(bases[Spaces::sums]);
       push(workspace, {chunk, 1, bases[Spaces::sums]});
     }
   }
@@ -15507,8 +15872,12 @@ struct Lowered {
   template <int Number>
   static constexpr Collection collection() {
     constexpr SumSlot slot = P::sums.slots[Number];
-    return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
-            slot.target, slot.first * size_of(slot.type), slot.offset};
+    if constexpr (slot.layout == SumLayout::squares) {
+      return {Squares<slot.columns, P::batched>::collect, slot.target};
+    } else {
+      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
+              slot.target, slot.first * size_of(slot.type), slot.offset};
+    }
   }
 
   template <int... Number>
@@ -15558,6 +15927,10 @@ struct Lowered {
     built.least_chunk =
         P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
                    : most_samples<Function>;
+    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
+      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
+      built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
                   P::memory.scratch_bytes <= 16 * 1024) {
@@ -15753,6 +16126,8 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   });
 
   const simd::KernelFloatMode mode;
+  for (std::size_t chunk = 0; program.end_chunk != nullptr && chunk < batch.chunks(); ++chunk)
+    program.end_chunk(sums + chunk * sum_bytes);
   for (std::size_t apart = 1; apart < batch.chunks(); apart *= 2) {
     for (std::size_t left = 0; left + apart < batch.chunks(); left += 2 * apart) {
       batch.add(sums + left * sum_bytes, sums + (left + apart) * sum_bytes);
@@ -15907,6 +16282,12 @@ struct OnProcessor {
     return results;
   }
 
+  // Copies of Eigen's values last as long as this.
+  template <class Program, class... A>
+  void run_on(std::span<const Target> targets, A&&... arguments) const {
+    self().template run<Program>(targets, arguments...);
+  }
+
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
   void run(std::span<const Target> targets, A&... arguments) const {
@@ -15926,12 +16307,6 @@ struct OnProcessor {
   explicit OnProcessor(const Policy& given) : policy(given) {}
 
   const Self& self() const { return static_cast<const Self&>(*this); }
-
-  // Copies of Eigen's values last as long as this.
-  template <class Program, class... A>
-  void run_on(std::span<const Target> targets, A&&... arguments) const {
-    self().template run<Program>(targets, arguments...);
-  }
 
   // One sample's gradient is written while the other arguments are still read.
   template <Mode Of, class... A>
@@ -16915,7 +17290,7 @@ class ForwardSweep {
     return {replay_[root], spread(root, builder_[root].width)};
   }
 
- private:
+ protected:
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   // Takes an original node. Gives none for a tangent of zeros.
@@ -17558,6 +17933,427 @@ auto grad(const F& f, const Model& model, A&&... arguments) {
 
 }  // namespace FG_ISA
 
+}  // namespace fg
+
+// ---- fusegrad/autodiff/sensitivities.hpp ----
+// The Jacobian of one sample's values by all the parameters of a model, without a tape.
+//
+// It is a forward sweep with a direction for each parameter, so a loop carries its states'
+// tangents. But where a value is far narrower than the model, its tangent comes from reverse
+// sweeps, which go back no further than the start of the step. The tangents on the way are then
+// never used, and are pruned.
+
+namespace fg::detail {
+
+// A reverse sweep that enters no loop, and leaves the adjoints of what it stops at.
+class StepSweep : Propagator {
+ public:
+  constexpr StepSweep(Builder& builder, List<bool> active, int root, Adjoint seed)
+      : Propagator(builder, std::move(active)), table_(builder, active_.size()) {
+    sums_arguments_ = false;
+    give(table_, root, seed);
+  }
+
+  constexpr bool reaches(int id) const { return table_.has(id); }
+  constexpr Adjoint adjoint(int id) const { return table_.of(id); }
+  constexpr int whole_adjoint(int id) { return whole(table_.of(id), builder_[id].width); }
+  constexpr void pass(int id) { propagate(table_, id, Node(builder_[id]), table_.of(id)); }
+
+ private:
+  AdjointTable table_;
+};
+
+class Sensitivities : ForwardSweep {
+ public:
+  // `widths` has each leaf's count of parameters, or 0. `active` is what find_active gives.
+  constexpr Sensitivities(Builder& builder, const List<bool>& active, const List<int>& widths)
+      : ForwardSweep(builder, active, 0, first_of(widths, widths.size())),
+        widths_(widths),
+        wanted_(active.size()),
+        swept_(active.size()) {}
+
+  // Calls keep(result, its value, that value's tangent) for each result, inside its loop. With
+  // `apart`, one row's infinite slope stays out of the others.
+  constexpr void run(bool apart, auto keep) {
+    const int end = active_.size();
+    bool has_loop = false;
+    for (int id = 0; id < end; ++id) {
+      const Node& node = builder_[id];
+      has_loop = has_loop || node.kind == Kind::loop;
+      if (node.is_result() || (node.kind == Kind::state && active_[id])) wanted_[node.in[0]] = true;
+      if (node.writes_state() && active_[id]) wanted_[node.in[1]] = true;
+    }
+    for (int id = 0; id < end; ++id) {
+      if (has_loop) replay_.copy(id);
+      const Node node = builder_[id];
+      if (node.is_result()) {
+        keep(node, replay_[node.in[0]], dense(node.in[0]));
+      } else if (!active_[id] && !(node.kind == Kind::carry && active_[node.in[0]])) {
+        tangents_[id] = none;
+      } else if (node.kind == Kind::argument) {
+        const int units = add_identity(builder_, directions_, node.type);
+        tangents_[id] = builder_.slice(units, first_of(widths_, node.leaf()) * directions_,
+                                       node.width * directions_);
+      } else {
+        swept_[id] = wanted_[id] && !is_source(node) && 4 * node.width <= directions_ &&
+                     builder_[replay_[id]].scope == builder_.current_loop();
+        tangents_[id] = swept_[id] ? rows_in_reverse(id, apart) : tangent_for(id);
+      }
+    }
+  }
+
+ private:
+  static constexpr int first_of(const List<int>& widths, int leaf) {
+    int first = 0;
+    for (int i = 0; i < leaf; ++i) first += widths[i];
+    return first;
+  }
+
+  static constexpr bool is_source(const Node& node) {
+    return node.kind == Kind::carry || node.kind == Kind::final;
+  }
+
+  // The rows are the steps of a loop, so that the graph does not grow with them.
+  constexpr int rows_in_reverse(int id, bool apart) {
+    const Node node = builder_[id];
+    if (node.width == 1) return row_in_reverse(id, {builder_.literal(1, node.type)});
+    const int units = add_identity(builder_, node.width, node.type);
+    const int loop = builder_.open_loop(builder_.literal(node.width, Type::index));
+    const int unit = builder_.gather(units, Builder::step_number(loop), node.width);
+    const int row = row_in_reverse(id, {unit, apart && hazards_.any(id) ? unit : always});
+    const int rows = builder_.record(row, node.width);
+    return builder_.final_value(rows, builder_.close_loop());
+  }
+
+  constexpr int row_in_reverse(int root, Adjoint seed) {
+    const Type type = builder_[root].type;
+    List<bool> active(builder_.size());
+    for (int id = 0; id <= root; ++id) active[replay_[id]] = active_[id];
+    StepSweep sweep(builder_, std::move(active), replay_[root], seed);
+    List<int> by_leaf(widths_.size());  // 0 for none, as an adjoint comes after its node
+    bool meets_parameter = false;
+    int row = none;
+    for (int id = root; id >= 0; --id) {
+      const int copy = replay_[id];
+      if (!active_[id] || !sweep.reaches(copy)) continue;
+      if (builder_[id].kind == Kind::argument) {
+        const int leaf = builder_[id].leaf();
+        by_leaf[leaf] = builder_.convert(sweep.whole_adjoint(copy), type);
+        meets_parameter = true;
+      } else if (is_source(builder_[id]) || (swept_[id] && id != root)) {
+        row = add(row, builder_.convert(through_tangent(id, sweep.adjoint(copy)), type));
+      } else {
+        sweep.pass(copy);
+      }
+    }
+    if (!meets_parameter && row != none) return row;
+    List<int> parts;
+    for (int leaf = 0; leaf < widths_.size(); ++leaf) {
+      if (widths_[leaf] == 0) continue;
+      const int part = by_leaf[leaf] != 0 ? by_leaf[leaf] : builder_.literal(0, type);
+      parts.push(builder_.widen(part, widths_[leaf]));
+    }
+    return add(row, builder_.concat(parts.begin(), parts.size()));
+  }
+
+  // An adjoint times a known tangent, whose rejected rows may hold NaN.
+  constexpr int through_tangent(int id, Adjoint g) {
+    const AdjointAlgebra algebra(builder_);
+    const int taken =
+        g.taken == always ? always : repeat_as_columns(builder_, g.taken, directions_);
+    const int rows = algebra.masked({dense(id), taken});
+    const int factors = builder_.widen(algebra.masked(g), builder_[id].width);
+    if (builder_[id].width == 1) return (term(factors) * term(rows)).id;
+    return add_product(builder_, factors, rows, output_major, directions_);
+  }
+
+  const List<int>& widths_;
+  List<bool> wanted_;  // by a result or a loop
+  List<bool> swept_;
+};
+
+// The nodes between the leaves that have a width and the results.
+constexpr List<bool> find_sensitive(Nodes graph, const List<int>& widths) {
+  List<bool> active(graph.size);
+  for (int result = 0; result < graph.size; ++result) {
+    if (!graph.at[result].is_result()) continue;
+    List<bool> variables(graph.size);
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      variables[id] =
+          node.kind == Kind::argument && node.leaf() < widths.size() && widths[node.leaf()] > 0;
+    }
+    const List<bool> own = find_active(graph, std::move(variables), graph.at[result].in[0]);
+    for (int id = 0; id < graph.size; ++id) active[id] = active[id] || own[id];
+  }
+  return active;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/flat.hpp ----
+// A model's parameters as one vector.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+template <class Model>
+inline constexpr int parameter_count = [] {
+  int count = 0;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) { count += L::width; });
+  return count;
+}();
+
+template <class Model>
+constexpr bool trains_only(auto number) {
+  bool only = true;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
+    only = only && std::is_same_v<typename L::value_type, decltype(number)>;
+  });
+  return only;
+}
+
+template <class Model>
+using FlatElement = std::conditional_t<trains_only<Model>(float{}), float, double>;
+
+// Where an array stores the element that is number i when it is read row by row.
+template <class Array>
+constexpr int stored_at(int i) {
+  if constexpr (requires { requires Array::order == Order::column_major; }) {
+    return i % Array::cols() * Array::rows() + i / Array::cols();
+  } else {
+    return i;
+  }
+}
+
+// Users see the parameters row by row, and kernels as they are stored. This calls
+// visit(the position for users, the position for kernels) for each.
+template <class Model, class Visit>
+void for_each_position(Visit visit) {
+  int first = 0;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
+    for (int i = 0; i < L::width; ++i) visit(first + i, first + stored_at<L>(i));
+    first += L::width;
+  });
+}
+
+}  // namespace detail
+
+/// All the parameters, in the order of their declaration, with matrices row by row.
+template <class Model>
+auto parameters_to_vector(const Model& model) {
+  Vec<detail::parameter_count<Model>, detail::FlatElement<Model>> flat;
+  static_assert(sizeof flat <= detail::largest_by_value,
+                "fg: parameters_to_vector returns a Vec on the stack, but this model is larger "
+                "than 1 MiB; visit it with fg::for_each_parameter");
+  auto* next = flat.data();
+  detail::for_each_trained(model, [&]<class L>(const L& array) {
+    for (int i = 0; i < L::width; ++i) *next++ = array.values[detail::stored_at<L>(i)];
+  });
+  return flat;
+}
+
+/// The reverse, from any container of numbers.
+template <class Numbers, class Model>
+void vector_to_parameters(const Numbers& flat, Model&& model) {
+  detail::check_lasts<Model>();
+  constexpr int count = detail::parameter_count<Model>;
+  if (static_cast<std::size_t>(flat.size()) != count)
+    detail::fail("the model has ", count, " parameters, but the vector has ", flat.size());
+  auto next = flat.begin();
+  detail::for_each_trained(model, [&]<class L>(L& array) {
+    for (int i = 0; i < L::width; ++i)
+      array.values[detail::stored_at<L>(i)] = static_cast<typename L::value_type>(*next++);
+  });
+}
+
+}  // namespace fg
+
+// ---- fusegrad/calls/residuals.hpp ----
+// The programs that stand on each sample's Jacobian by a model.
+
+#include <array>
+
+namespace fg::detail::inline FG_ISA {
+
+// A Jacobian's kernels have a direction for each parameter, and a matrix of their square.
+inline constexpr int most_parameters = 2048;
+
+template <class Model>
+constexpr bool check_parameter_count() {
+  constexpr bool few = parameter_count<Model> <= most_parameters;
+  static_assert(few,
+                "fg: least_squares and a Jacobian by a model take at most 2048 parameters, but "
+                "this model has more. Use fg::minimize or fg::train_step, or pass the parts that "
+                "stay fixed as later arguments");
+  return few;
+}
+
+// Replaces each result of a trace by what keep(value, its Jacobian by Model) adds. Without a
+// Model, the Jacobian is none.
+template <class Model>
+constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
+  List<int> widths;
+  for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
+    if constexpr (trained)
+      widths.push(L::width);
+    else
+      widths.push(0);
+  });
+  const int end = builder.size();
+  const auto keep_wanted = [&](const Node& result, int value, int slopes) {
+    if (result.kind != Kind::output_length && result.target() != none) keep(value, slopes);
+  };
+  if constexpr (parameter_count<Model> > 0) {
+    const List<bool> active = find_sensitive(builder.graph(), widths);
+    Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
+  } else {
+    Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
+    for (int id = 0; id < end; ++id) {
+      replay.copy(id);
+      const Node node = builder[id];
+      if (node.is_result()) keep_wanted(node, replay[node.in[0]], none);
+    }
+  }
+  for (int id = 0; id < end; ++id) {
+    if (builder[id].is_result()) builder.send_to(id, none);
+  }
+}
+
+// Sums what Squares::collect writes, over all parts of the result. A Vec<2, double> for the loss is
+// bound after the arguments.
+template <class T, class Model = NothingToDifferentiate>
+struct SquaresProgram {
+  static constexpr Mode mode = Mode::batch;
+  static constexpr int parameters = parameter_count<Model>;
+  static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
+  static constexpr Spaces spaces{T::leaves + 1, 2};
+  static constexpr std::array target_widths{0, 2 + SquaresLayout::packed(parameters + 1)};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Tracer builder(traced_graph<T>);
+      const auto real = [&](int id) {
+        return id == none ? none : builder.stored(builder.convert(id, Type::f64));
+      };
+      replace_results<Model>(builder, false, [&](int value, int slopes) {
+        const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
+        const int residuals = real(value);
+        builder.add_result(Node::accumulate_squares(1, residuals, loss, real(slopes), parameters));
+      });
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph =
+      Frozen<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>::graph;
+};
+
+// Writes each sample's Jacobian to a view that is bound after the arguments.
+template <class T, class Model>
+struct JacobianProgram {
+  static constexpr Mode mode = Mode::batch;
+  static constexpr Spaces spaces{T::leaves + 1, 0};
+  static constexpr std::array<int, 1> target_widths{};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Tracer builder(traced_graph<T>);
+      replace_results<Model>(builder, true, [&](int /*value*/, int slopes) {
+        const int row = builder.convert(slopes, type_of<FlatElement<Model>>);
+        builder.add_result(Node::output_row(T::leaves, builder.stored(row)));
+      });
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<Pass, traced_graph<T>.size * 8 + 32>::graph;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/calls/model_jacobian.hpp ----
+// The Jacobian by a whole model.
+
+#include <algorithm>
+#include <type_traits>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Model>
+concept WholeModel = Composite<Model> && !Operand<Model> && !FixedEigen<Model>;
+
+template <class Policy, class F, class Model, class... A>
+constexpr bool has_jacobian() {
+  constexpr bool local = !BackEnd<Policy>::on_gpu && !BackEnd<Policy>::is_collective;
+  static_assert(local,
+                "fg: a Jacobian by a model runs on this machine's processor; call it without the "
+                "fg::Cuda, fg::Gpus or fg::Mpi");
+  if constexpr (local && check_differentiable<Model>() && check_parameter_count<Model>()) {
+    if constexpr (can_trace<F, Model, A...>) {
+      constexpr bool one_value = Operand<typename Trace<F, Model, A...>::Result>;
+      static_assert(one_value,
+                    "fg: a Jacobian by a model needs a function that returns one value; join "
+                    "parts with fg::concat, and give a trajectory its length as trajectory<Steps>");
+      return one_value;
+    }
+  }
+  return false;
+}
+
+template <class Model, class T>
+void order_columns_for_users(T* rows, std::size_t count) {
+  constexpr int width = parameter_count<Model>;
+  for (T* row = rows; row != rows + count * width; row += width) {
+    T stored[width];
+    std::copy_n(row, width, stored);
+    for_each_position<Model>([&](int seen, int kept) { row[seen] = stored[kept]; });
+  }
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// By a whole model, outside a function. It has a column for each element of parameters_to_vector.
+/// One sample gives a Mat, and a batch a table with the rows of all its samples.
+template <detail::ExecutionPolicy Policy, detail::Function F, detail::WholeModel Model, class... A>
+auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
+  using namespace detail;
+  if constexpr (has_jacobian<Policy, F, Canonical<Model>, Canonical<A>...>()) {
+    using Traced = Trace<F, Canonical<Model>, Canonical<A>...>;
+    using Program = ProgramUnder<Policy, JacobianProgram<Traced, Owned<Model>>>;
+    using T = FlatElement<Model>;
+    constexpr int outputs = width_of<typename Traced::Result>, columns = parameter_count<Model>;
+    const std::size_t samples = batch_size(arguments...);
+    std::conditional_t<Traced::batched, BasicTable<T>, Mat<outputs, columns, T>> result;
+    static_assert(sizeof result <= largest_by_value,
+                  "fg: one sample's Jacobian is returned on the stack, but this one is larger than "
+                  "1 MiB; add fg::samples(1) to get a table");
+    if constexpr (Traced::batched) result = BasicTable<T>(samples * outputs, columns);
+    if constexpr (can_lower<Program>) {
+      BackEnd<Policy>(policy).template map<Program>(
+          fg::rows<outputs * columns>(result.data(), samples), model, arguments...);
+    }
+    order_columns_for_users<Model>(result.data(), samples * outputs);
+    return result;
+  } else {
+    return BasicTable<float>{};
+  }
+}
+
+template <detail::Function F, detail::WholeModel Model, class... A>
+auto jacobian(const F& f, const Model& model, A&&... arguments) {
+  return fg::jacobian(detail::Team{}, f, model, arguments...);
+}
+
+}  // namespace FG_ISA
 }  // namespace fg
 
 // ---- fusegrad/calls/train_step.hpp ----
@@ -18616,7 +19412,8 @@ class CWriter {
         // clang-format off
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
-      case Kind::accumulate_at: case Kind::output_row: case Kind::output_length: case Kind::output_step:
+      case Kind::accumulate_at: case Kind::accumulate_squares:
+      case Kind::output_row: case Kind::output_length: case Kind::output_step:
       // The first is refused earlier, and no kernel starts with the rest.
       case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:
@@ -19675,6 +20472,7 @@ using detail::check_width;
 using detail::all_finite;
 using detail::fail;
 using detail::rescaling;
+using detail::succeeds;
 using detail::ThisIsa;
 
 /// 1 / sqrt(n) by Newton's method, because std::sqrt is not constexpr.
@@ -20272,6 +21070,50 @@ class Threads {
 }  // namespace fg
 
 #endif
+
+// ---- fusegrad/cpu/runtime/working_memory.hpp ----
+// Memory for calls that is allocated ahead of them.
+
+#include <cstddef>
+#include <vector>
+
+namespace fg {
+
+/// It has `bytes` for each of a call's threads, and grows only if a call needs more.
+class WorkingMemory {
+ public:
+  explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
+      : bytes_(bytes), threads_(threads) {
+    detail::check_size("bytes of working memory", bytes, threads);
+    detail::provide(own_.object, threads);
+    for (detail::Workspace& workspace : own_.object) {
+      workspace.memory.reserve(bytes);
+      detail::provide(workspace.tapes, usual_loops);
+    }
+  }
+  WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
+  WorkingMemory(WorkingMemory&&) = default;
+  WorkingMemory& operator=(const WorkingMemory& other) { return *this = WorkingMemory(other); }
+  WorkingMemory& operator=(WorkingMemory&&) = default;
+  ~WorkingMemory() = default;
+
+  /// Returns work(), whose calls on this thread use this memory in place of the thread's own.
+  template <class Work>
+  decltype(auto) lend(Work work) {
+    const Lease::Loan loan(own_);
+    return work();
+  }
+
+ private:
+  using Lease = detail::Lease<std::vector<detail::Workspace>>;
+  static constexpr std::size_t usual_loops = 64;
+
+  std::size_t bytes_;
+  std::size_t threads_;
+  Lease::Item own_;
+};
+
+}  // namespace fg
 
 // ---- fusegrad/functions/custom.hpp ----
 // Element-wise operations that users define.
@@ -21289,7 +22131,8 @@ constexpr auto root_mean_square(const auto& x) { return fg::sqrt(mean(fg::square
 template <class X>
 constexpr auto fastest_rate(const auto& rate, const X& x, const X& k1, const X& nudge) {
   Vec<X::width, ScalarOf<X>> uneven;
-  for (int i = 0; i < X::width; ++i) uneven.values[i] = (i * i * 7 + i * 3 + 6) % 11 * 0.25F - 0.3F;
+  for (int i = 0; i < X::width; ++i)
+    uneven.values[i] = static_cast<float>((i * i * 7 + i * 3 + 6) % 11) * 0.25F - 0.3F;
   const auto round = [&](const auto& now, auto /*t*/) {
     const X direction = now.first / root_mean_square(now.first);
     const X change = (rate(x + nudge * direction) - k1) / nudge;
@@ -25447,6 +26290,156 @@ struct TransformerEncoderLayer {
 
 }  // namespace fg
 
+// ---- fusegrad/core/solve_report.hpp ----
+// What a solver says of its run.
+
+#include <iosfwd>
+#include <string>
+
+namespace fg {
+
+struct SolveReport {
+  bool converged = false;
+  int iterations = 0;
+  double cost = 0;
+  const char* reason = "";  ///< why it stopped; the text lasts as long as the program
+
+  std::string text() const {
+    return detail::message_of(converged ? "converged" : "not converged", " after ", iterations,
+                              iterations == 1 ? " iteration" : " iterations", ", at a cost of ",
+                              cost, ": ", reason);
+  }
+
+  template <class Char, class Traits>
+  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
+                                                      const SolveReport& report) {
+    return out << report.text();
+  }
+};
+
+}  // namespace fg
+
+// ---- fusegrad/optim/constraints.hpp ----
+// Bounds and frozen parts, for the solvers that see a model as one vector.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
+// a part.
+template <class Model, class Visit>
+void for_each_array_of(std::string_view part, Visit visit) {
+  std::size_t number = 0, first = 0;
+  bool found = false;
+  std::string known;
+  fg::for_each_parameter(probe<Owned<Model>>, [&](const std::string& key, const auto& array) {
+    const bool within = is_within_part(key, part);
+    if (within) visit(number, first, array);
+    found = found || within;
+    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
+    first += array.size();
+  });
+  if (!found) fail("the model has no part named \"", part, "\"; its parameters are ", known);
+}
+
+// Of one parameter.
+struct Limits {
+  static constexpr double unbounded = (std::numeric_limits<double>::max)();
+
+  double lower = -unbounded;
+  double upper = unbounded;
+  bool frozen = false;
+
+  bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
+  double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
+
+  // Whether the parameter cannot go downhill.
+  bool holds(double value, double slope) const {
+    return frozen || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+  }
+};
+
+template <class Model>
+class Constrained {
+ public:
+  /// Called after each iteration, with the model at its new values. False stops the solver.
+  std::function<bool(const SolveReport&)> on_iteration;
+
+  // A sub-model or a parameter is named by its key, and the whole model by "".
+
+  void freeze(std::string_view part) { set_frozen(part, true); }
+  void unfreeze(std::string_view part) { set_frozen(part, false); }
+
+  void bound(std::string_view part, double lower, double upper) {
+    set_bounds(part, std::vector(size_of(part), lower), std::vector(size_of(part), upper));
+  }
+
+  /// A pair of bounds for each of the part's elements, in the order of parameters_to_vector.
+  template <class Numbers = std::initializer_list<double>>
+    requires requires(Numbers numbers) { numbers.begin(); }
+  void bound(std::string_view part, const Numbers& lower, const Numbers& upper) {
+    set_bounds(part, std::vector<double>(lower.begin(), lower.end()),
+               std::vector<double>(upper.begin(), upper.end()));
+  }
+
+  // In the order of storage.
+  friend std::vector<Limits> limits_of(const Constrained& self) {
+    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
+  }
+
+ protected:
+  std::vector<Limits> limits_;  // empty until one is set
+
+ private:
+  static std::size_t size_of(std::string_view part) {
+    std::size_t size = 0;
+    for_each_array_of<Model>(part, [&](auto, auto, const auto& array) { size += array.size(); });
+    return size;
+  }
+
+  void set_frozen(std::string_view part, bool frozen) {
+    for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
+      limits_.resize(parameter_count<Model>);
+      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
+    });
+  }
+
+  void set_bounds(std::string_view part, const std::vector<double>& lower,
+                  const std::vector<double>& upper) {
+    if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
+      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
+           upper.size(), " upper bounds");
+    }
+    for (std::size_t i = 0; i < lower.size(); ++i) {
+      if (!(lower[i] <= upper[i]) || lower[i] > Limits::unbounded || upper[i] < -Limits::unbounded)
+        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    limits_.resize(parameter_count<Model>);
+    std::size_t next = 0;
+    for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
+      using T = typename L::value_type;
+      // Rounded as the parameter is, so that it can lie on its bound.
+      const auto rounded = [](double bound) -> double {
+        if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
+        return std::copysign(Limits::unbounded, bound);
+      };
+      for (int i = 0; i < L::width; ++i, ++next) {
+        Limits& own = limits_[first + stored_at<L>(i)];
+        own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/optim/options.hpp ----
 // Checks on optimizers' options. They run at every step, because options may change between steps.
 
@@ -25766,17 +26759,8 @@ class Optimizer {
   }
 
   void for_each_named(std::string_view name, auto change) {
-    std::size_t position = 0;
-    bool found = false;
-    std::string known;
-    fg::for_each_parameter(detail::probe<State>, [&](const std::string& key, auto& /*parameter*/) {
-      const bool within = detail::is_within_part(key, name);
-      if (within) change(slots_[position]);
-      found = found || within;
-      known += (position++ == 0 ? "" : ", ") + key;
-    });
-    if (!found)
-      detail::fail("the model has no part named \"", name, "\"; its parameters are ", known);
+    detail::for_each_array_of<State>(name,
+                                     [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
   auto next_coefficients() const {
@@ -25985,6 +26969,391 @@ using AdamW = Optimizer<detail::AdamWRule, Model>;
 
 }  // namespace fg
 
+// ---- fusegrad/optim/normal_equations.hpp ----
+// The quadratic model of a least-squares cost at one point, and the linear systems made from it.
+
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+namespace fg::detail {
+
+// What a SquaresProgram writes.
+template <class T = double>
+struct NormalEquations {
+  std::size_t size = 0;
+  std::vector<T> sums = std::vector<T>(2 + (size + 1) * (size + 2) / 2);
+
+  T cost() const { return sums[0]; }
+  T residuals() const { return sums[1]; }
+  T curvature(std::size_t i, std::size_t j) const {
+    return i < j ? curvature(j, i) : sums[2 + i * (i + 1) / 2 + j];
+  }
+  T slope(std::size_t i) const { return curvature(size, i); }
+  T column_norm(std::size_t i) const { return std::sqrt(curvature(i, i)); }
+  T weighted_squares() const { return sums.back(); }
+};
+
+inline namespace FG_ISA {
+
+// The Cholesky factor of some parameters' curvature, in units of their `scales`, plus `damping`.
+template <class T = double>
+class DampedSystem {
+ public:
+  DampedSystem(const NormalEquations<T>& equations, const std::vector<std::size_t>& chosen,
+               const std::vector<T>& scales, T damping)
+      : size_(chosen.size()), lower_(size_ * (size_ + 1) / 2) {
+    for (const std::size_t i : chosen) inverse_scales_.push_back(scales[i] > 0 ? 1 / scales[i] : 0);
+    // Rounding may leave a singular matrix a little indefinite.
+    while (!factor(equations, chosen, damping)) damping *= 8;
+  }
+
+  void solve(std::vector<T>& x) const {
+    for (std::size_t i = 0; i < size_; ++i)
+      x[i] = (x[i] * inverse_scales_[i] - dot(row(i), x.data(), i)) * row(i)[i];
+    for (std::size_t i = size_; i-- > 0;) {
+      const T known = x[i] * row(i)[i];
+      for (std::size_t j = 0; j < i; ++j) x[j] -= row(i)[j] * known;
+      x[i] = known * inverse_scales_[i];
+    }
+  }
+
+ private:
+  const T* row(std::size_t i) const { return lower_.data() + i * (i + 1) / 2; }
+
+  static T dot(const T* a, const T* b, std::size_t count) {
+    using V = simd::Lanes<T>;
+    constexpr std::size_t lanes = simd::lane_count<T>;
+    V even(0), odd(0);
+    std::size_t at = 0;
+    for (; at + 2 * lanes <= count; at += 2 * lanes) {
+      even = simd::fma(simd::load(a + at), simd::load(b + at), even);
+      odd = simd::fma(simd::load(a + at + lanes), simd::load(b + at + lanes), odd);
+    }
+    const auto both = (even + odd).raw();
+    T total = 0;
+    for (std::size_t lane = 0; lane < lanes; ++lane) total += both[lane];
+    for (; at < count; ++at) total += a[at] * b[at];
+    return total;
+  }
+
+  // The diagonal is kept as its reciprocal.
+  bool factor(const NormalEquations<T>& equations, const std::vector<std::size_t>& chosen,
+              T damping) {
+    T* next = lower_.data();
+    for (std::size_t i = 0; i < size_; ++i) {
+      for (std::size_t j = 0; j <= i; ++j) {
+        const T rest =
+            equations.curvature(chosen[i], chosen[j]) * inverse_scales_[i] * inverse_scales_[j] -
+            dot(row(i), row(j), j);
+        if (j == i && !(rest + damping > damping / 4)) return false;
+        *next++ = j < i ? rest * row(j)[j] : 1 / std::sqrt(rest + damping);
+      }
+    }
+    return true;
+  }
+
+  std::size_t size_;
+  std::vector<T> lower_;
+  std::vector<T> inverse_scales_;
+};
+
+// Of the `chosen` parameters, and 0 for the rest. One that the residuals do not determine has an
+// infinite variance: it shows by depending on a damping at the level of the rounding, `least`.
+template <class T>
+BasicTable<T> covariance_of(const NormalEquations<T>& equations,
+                            const std::vector<std::size_t>& chosen, T least) {
+  std::vector<T> norms;
+  for (std::size_t i = 0; i < equations.size; ++i) norms.push_back(equations.column_norm(i));
+  const DampedSystem<T> system(equations, chosen, norms, least);
+  const T freedom = equations.residuals() - static_cast<T>(chosen.size());
+  BasicTable<T> covariance(equations.size, equations.size);
+  for (std::size_t k = 0; k < chosen.size(); ++k) {
+    std::vector<T> column(chosen.size());
+    column[k] = 1;
+    system.solve(column);
+    T by_damping = 0;
+    for (std::size_t j = 0; j < chosen.size(); ++j) {
+      by_damping += least * (column[j] * norms[chosen[j]]) * (column[j] * norms[chosen[j]]);
+      if (freedom > 0)
+        covariance(chosen[k], chosen[j]) = column[j] * equations.weighted_squares() / freedom;
+    }
+    if (freedom <= 0 || by_damping >= column[k] / 100)
+      covariance(chosen[k], chosen[k]) = std::numeric_limits<T>::infinity();
+  }
+  return covariance;
+}
+
+}  // namespace FG_ISA
+}  // namespace fg::detail
+
+// ---- fusegrad/optim/marquardt.hpp ----
+// The Levenberg-Marquardt iteration, within bounds, on a vector of parameters.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+struct LevenbergMarquardtOptions {
+  int max_iter = 1000;
+  /// It has converged when a full step would change the residuals by less than this share of them.
+  double tolerance = 1e-8;
+  RobustLoss loss = RobustLoss::linear;
+  double f_scale = 1;     ///< the residual from which a robust loss sets in
+  bool scaled = true;     ///< whether each parameter is damped in proportion to its effect
+  double damping = 1e-3;  ///< the first, as a share of the curvature; less suits a good start
+};
+
+namespace detail::inline FG_ISA {
+
+// A Problem has `Vector`, `epsilon` of its numbers, `move_to(x)`, which rounds x as the model does,
+// and for the point that it was moved to `cost()` and `linearise(equations)`.
+template <class Problem>
+class Marquardt {
+  using Vector = typename Problem::Vector;
+  using T = typename Vector::value_type;
+  using Equations = NormalEquations<T>;
+
+ public:
+  // The least damping that outweighs the rounding of the curvature.
+  static constexpr T least_damping = (std::max)(2e-15, 16 * Problem::epsilon * Problem::epsilon);
+
+  Marquardt(Problem& problem, const LevenbergMarquardtOptions& options, std::vector<Limits> limits,
+            Vector start)
+      : problem_(problem),
+        options_(options),
+        limits_(std::move(limits)),
+        x_(std::move(start)),
+        now_{x_.size()},
+        trial_{x_.size()},
+        largest_norms_(x_.size()) {
+    for (std::size_t i = 0; i < x_.size(); ++i) x_[i] = limits_[i].nearest(x_[i]);
+    problem_.move_to(x_);
+    start_ = x_;
+    cost_ = problem_.cost();
+    if (!all_finite(&cost_, 1))
+      fail(
+          "a residual is not finite at the start, so nothing was fitted; check the data and the "
+          "first values");
+    if (!linearise())
+      fail(
+          "a residual's slope is not finite at the start, so nothing was fitted; start from other "
+          "values");
+    take_trial();
+    first_rounding_ = rounding(start_);
+  }
+
+  SolveReport run(const auto& on_iteration) {
+    SolveReport report{false, 0, cost_};
+    const auto end = [&](bool converged, const char* reason) {
+      problem_.move_to(x_);
+      const bool lost = converged && has_lost_effect();
+      report.converged = converged && !lost;
+      report.reason =
+          lost ? "a parameter has lost its effect on the residuals; start nearer, or bound it"
+               : reason;
+      return report;
+    };
+    while (true) {
+      if (residuals_vanish()) return end(true, "the residuals vanish");
+      Vector next = step(scales(), damping_);
+      const T gain = gain_at(next);
+      const T enough =
+          (std::max)(options_.tolerance * options_.tolerance * cost_, rounding(x_) * rounding(x_));
+      if (gain <= enough && full_gain() <= enough)
+        return end(true, "a full step would change the residuals by less than the tolerance");
+      if (idle_ == most_idle || damping_ > 1e30) {
+        return full_gain() <= 1000 * noise() + 1e-12 * cost_
+                   ? end(true, "the cost is least to within its rounding")
+                   : end(false,
+                         "no step lowers the cost, as at a kink or where parameters are redundant");
+      }
+      if (report.iterations == options_.max_iter) return end(false, "max_iter was reached");
+      if (!try_step(next, gain)) continue;
+      report = {false, report.iterations + 1, cost_, "it is still running"};
+      if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
+    }
+  }
+
+  const Vector& point() const { return x_; }
+  Equations&& equations() && { return std::move(now_); }
+
+  std::vector<std::size_t> free_parameters() const {
+    std::vector<std::size_t> chosen;
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      if (!limits_[i].holds(x_[i], now_.slope(i))) chosen.push_back(i);
+    }
+    return chosen;
+  }
+
+ private:
+  static constexpr int most_idle = 20;
+
+  // A frozen parameter's slopes may be anything.
+  bool linearise() {
+    problem_.linearise(trial_);
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      const T own[] = {trial_.curvature(i, i), trial_.slope(i)};
+      if (!is_fixed(i) && !all_finite(own, 2)) return false;
+    }
+    return true;
+  }
+
+  bool is_fixed(std::size_t i) const {
+    return limits_[i].frozen || limits_[i].lower == limits_[i].upper;
+  }
+
+  void take_trial() {
+    std::swap(now_, trial_);
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      if (!is_fixed(i)) largest_norms_[i] = (std::max)(largest_norms_[i], now_.column_norm(i));
+    }
+  }
+
+  std::vector<T> scales() const {
+    if (options_.scaled) return largest_norms_;
+    return std::vector(x_.size(), *std::max_element(largest_norms_.begin(), largest_norms_.end()));
+  }
+
+  // A parameter that the step would take past a bound stays there, and the others are solved again.
+  Vector step(const std::vector<T>& scales, T damping) const {
+    Vector next = x_;
+    std::vector<std::size_t> chosen = free_parameters(), stopped;
+    while (!chosen.empty()) {
+      std::vector<T> change;
+      for (const std::size_t i : chosen) {
+        change.push_back(-now_.slope(i));
+        for (const std::size_t j : stopped)
+          change.back() -= now_.curvature(i, j) * (next[j] - x_[j]);
+      }
+      DampedSystem<T>(now_, chosen, scales, damping).solve(change);
+      const std::size_t count = chosen.size();
+      std::size_t kept = 0;
+      for (std::size_t k = 0; k < count; ++k) {
+        const std::size_t i = chosen[k];
+        next[i] = limits_[i].nearest(x_[i] + change[k]);
+        if (next[i] == x_[i] + change[k])
+          chosen[kept++] = i;
+        else
+          stopped.push_back(i);
+      }
+      chosen.resize(kept == count ? 0 : kept);
+    }
+    return next;
+  }
+
+  // By how much the quadratic model falls.
+  T gain_at(const Vector& next) const {
+    T change = 0;
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      const T move = next[i] - x_[i];
+      if (move == 0) continue;
+      T slope = now_.slope(i) + now_.curvature(i, i) * move / 2;
+      for (std::size_t j = 0; j < i; ++j) {
+        if (next[j] != x_[j]) slope += now_.curvature(i, j) * (next[j] - x_[j]);
+      }
+      change += slope * move;
+    }
+    return -change;
+  }
+
+  // That of an undamped step. A damped one is also short where the way is still long.
+  T full_gain() const {
+    const std::vector<std::size_t> chosen = free_parameters();
+    std::vector<T> norms(x_.size()), change;
+    for (const std::size_t i : chosen)
+      norms[i] = now_.column_norm(i), change.push_back(now_.slope(i));
+    DampedSystem<T>(now_, chosen, norms, least_damping).solve(change);
+    T gain = 0;
+    for (std::size_t k = 0; k < chosen.size(); ++k) gain += change[k] * now_.slope(chosen[k]) / 2;
+    return gain;
+  }
+
+  // How far the residuals move when parameters of this size are rounded.
+  T rounding(const Vector& sizes) const {
+    T squares = 0;
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      if (!is_fixed(i)) squares += now_.curvature(i, i) * sizes[i] * sizes[i];
+    }
+    return Problem::epsilon * std::sqrt(squares);
+  }
+
+  // Parameters that go to 0 lose no digits, so this counts from their size at the start.
+  bool residuals_vanish() const {
+    return std::sqrt(cost_) <= (std::min)(first_rounding_, rounding(start_));
+  }
+
+  // The rounding of the cost.
+  T noise() const { return 8 * rounding(x_) * std::sqrt(cost_ / now_.residuals()) + 1e-14 * cost_; }
+
+  // As when an exponential has died out: the cost is then flat, but need not be least.
+  bool has_lost_effect() const {
+    if (residuals_vanish()) return false;
+    const std::vector<std::size_t> chosen = free_parameters();
+    return std::any_of(chosen.begin(), chosen.end(), [&](std::size_t i) {
+      return now_.column_norm(i) * (std::max)(std::fabs(x_[i]), std::fabs(start_[i])) <
+                 1e-9 * std::sqrt(cost_) &&
+             x_[i] != start_[i];
+    });
+  }
+
+  // A long step that all but switches a parameter off could not be taken back.
+  bool leaps_to_plateau(const Vector& next) const {
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      if (std::fabs(next[i] - x_[i]) > std::fabs(x_[i]) &&
+          trial_.column_norm(i) < now_.column_norm(i) / 100)
+        return true;
+    }
+    return false;
+  }
+
+  bool try_step(Vector& next, T gain) {
+    // Where the cost cannot show a gain, the slopes still lead on.
+    const bool shows = gain > noise();
+    T cost = 0;
+    const bool taken = gain > 0 && succeeds([&] {
+                         problem_.move_to(next);
+                         cost = problem_.cost();
+                         return all_finite(&cost, 1) &&
+                                cost <= cost_ + (shows ? -gain / 1000 : noise()) && linearise() &&
+                                !leaps_to_plateau(next);
+                       });
+    if (!shows) ++idle_;
+    if (!taken) {
+      damping_ *= std::exchange(growth_, 2 * growth_);
+      return false;
+    }
+    const T ratio = shows ? 2 * (cost_ - cost) / gain - 1 : 1;  // Nielsen's rule
+    damping_ = (std::max)(least_damping,
+                          damping_ * (std::max)(shows ? 1 / 3.0 : 0.1, 1 - ratio * ratio * ratio));
+    growth_ = 2;
+    if (shows) idle_ = 0;
+    x_ = next, cost_ = cost;
+    take_trial();
+    return true;
+  }
+
+  Problem& problem_;
+  const LevenbergMarquardtOptions& options_;
+  std::vector<Limits> limits_;
+  Vector x_, start_;
+  Equations now_, trial_;
+  std::vector<T> largest_norms_;  // of each parameter's column, so far
+  T cost_ = 0;
+  T first_rounding_ = 0;
+  T damping_ = (std::max)(options_.damping, least_damping);
+  T growth_ = 2;
+  int idle_ = 0;  // steps since one that the cost could show
+};
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
+
 // ---- fusegrad/optim/curvature.hpp ----
 // What L-BFGS remembers of its steps.
 
@@ -26050,6 +27419,15 @@ struct CurvatureHistory {
     pair.change.add(-1, last_gradient);
     pair.product = pair.change.dot(pair.step);
     if (pair.product > 1e-10) pairs.push_back(std::move(pair));
+    forget(most);
+  }
+
+  void add(Pair pair, std::size_t most) {
+    pairs.push_back(std::move(pair));
+    forget(most);
+  }
+
+  void forget(std::size_t most) {
     if (pairs.size() > most)
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
   }
@@ -26114,6 +27492,261 @@ struct SavedHistory {
 };
 
 }  // namespace fg::detail
+
+// ---- fusegrad/optim/solving.hpp ----
+// What least_squares and minimize share: a model that is moved about, and put back after an error.
+
+#include <limits>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+template <class Model, class... A>
+class Solving {
+ public:
+  using Vector = Flat<std::conditional_t<true, double, Model>>;
+  static constexpr double epsilon =
+      std::numeric_limits<std::conditional_t<trains_only<Model>(0.0), double, float>>::epsilon();
+
+  explicit Solving(Model& model, A&... arguments)
+      : model_(model), arguments_(arguments...), unadvanced_(unadvanced(arguments)...) {
+    start_.read(model);
+  }
+  ~Solving() {
+    if (!keeps_) start_.write(model_);
+  }
+  Solving(const Solving&) = delete;
+  Solving& operator=(const Solving&) = delete;
+
+  const Vector& start() const { return start_; }
+  void keep() { keeps_ = true; }
+
+  void move_to(Vector& x) {
+    x.write(model_);
+    x.read(model_);
+  }
+
+ protected:
+  // Every evaluation draws the noise of the first, which alone advances the Rng.
+  template <class Use>
+  auto with_arguments(Use use) {
+    if (!std::exchange(started_, true))
+      return std::apply([&](auto&... given) { return use(std::as_const(model_), given...); },
+                        arguments_);
+    return std::apply(
+        [&](const auto&... same) { return use(std::as_const(model_), unadvanced(same)...); },
+        unadvanced_);
+  }
+
+ private:
+  Model& model_;
+  std::tuple<A&...> arguments_;
+  std::tuple<decltype(unadvanced(std::declval<A&>()))...> unadvanced_;
+  Vector start_;
+  bool started_ = false;
+  bool keeps_ = false;
+};
+
+// Model is as it is passed: a reference, or a temporary.
+template <class Model, class Solved>
+constexpr bool check_solved() {
+  check_lasts<Model>();
+  constexpr bool fits = std::is_same_v<Owned<Model>, Owned<Solved>> && !FixedEigen<Model> &&
+                        !std::is_const_v<std::remove_reference_t<Model>>;
+  static_assert(fits,
+                "fg: a solver needs a non-const model or Vec of its own Model type on the host, "
+                "but got another");
+  if constexpr (fits) return check_differentiable<Bare<Model>>();
+  return false;
+}
+
+// Ranks compare their solvers too.
+template <class Policy, class Solver>
+decltype(auto) comparing_solver(const Policy& policy, const Solver& solver) {
+  if constexpr (requires { comparing(policy, solver); }) {
+    return comparing(policy, solver);
+  } else {
+    return policy;
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/optim/least_squares.hpp ----
+// Fits a model by least squares.
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+
+/// The options, bounds and frozen parts of `least_squares`, and what its last run has learned.
+template <class Model>
+class LevenbergMarquardt : public detail::Constrained<Model> {
+ public:
+  using Options = LevenbergMarquardtOptions;
+
+  Options options;
+
+  LevenbergMarquardt() = default;
+  LevenbergMarquardt(const Options& initial) : options(initial) {}
+
+  /// Of the fitted parameters, in the order of parameters_to_vector.
+  template <class Isa = detail::ThisIsa>
+  BasicTable<double> covariance() const {
+    const BasicTable<double> stored = stored_covariance<Isa>();
+    BasicTable<double> ordered = stored;
+    detail::for_each_position<Model>([&](int row, int stored_row) {
+      detail::for_each_position<Model>(
+          [&](int col, int stored_col) { ordered(row, col) = stored(stored_row, stored_col); });
+    });
+    return ordered;
+  }
+
+  /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
+  /// held by a bound, and infinite for one that the data do not determine.
+  template <class Isa = detail::ThisIsa>
+  detail::Owned<Model> standard_errors() const {
+    const BasicTable<double> stored = stored_covariance<Isa>();
+    Vector deviations;
+    for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
+    detail::Owned<Model> errors{};
+    deviations.write(errors);
+    return errors;
+  }
+
+  template <class Problem>
+  friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
+    self.check_options();
+    detail::Marquardt<Problem> search(problem, self.options, limits_of(self), problem.start());
+    const SolveReport report = search.run(self.on_iteration);
+    self.least_damping_ = search.least_damping;
+    self.free_ = search.free_parameters();
+    self.last_ = std::move(search).equations();
+    problem.keep();
+    return report;
+  }
+
+  // What ranks compare.
+  template <class Fingerprint>
+  friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
+    fingerprint.add(self.options);
+    for (const auto& limits : self.limits_) fingerprint.add(limits);
+  }
+
+ private:
+  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
+
+  void check_options() const {
+    detail::check_option("LevenbergMarquardt's max_iter", options.max_iter);
+    detail::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
+    detail::check_option("LevenbergMarquardt's damping", options.damping);
+    detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
+    if (options.f_scale == 0)
+      detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
+  }
+
+  template <class Isa>
+  BasicTable<double> stored_covariance() const {
+    if (last_.size == 0) detail::fail("there are no standard errors before least_squares has run");
+    return detail::covariance_of(last_, free_, least_damping_);
+  }
+
+  detail::NormalEquations<typename Vector::value_type> last_;
+  std::vector<std::size_t> free_;
+  double least_damping_ = 0;
+};
+
+namespace detail::inline FG_ISA {
+
+template <class Policy, class Traced, class Model, class... A>
+class SquaresProblem : public Solving<Model, A...> {
+ public:
+  template <class Differentiated>
+  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
+
+  SquaresProblem(const Policy& policy, const LevenbergMarquardtOptions& options, Model& model,
+                 A&... arguments)
+      : Solving<Model, A...>(model, arguments...),
+        policy_(policy),
+        loss_{static_cast<double>(static_cast<int>(options.loss)), options.f_scale} {}
+
+  double cost() {
+    sum<NothingToDifferentiate>(cost_);
+    return cost_.cost();
+  }
+
+  void linearise(auto& equations) { sum<Owned<Model>>(equations); }
+
+ private:
+  template <class Differentiated>
+  void sum(auto& equations) {
+    const Target targets[] = {{},
+                              {reinterpret_cast<std::byte*>(equations.sums.data()),
+                               equations.sums.size() * sizeof(double)}};
+    this->with_arguments([&](auto&&... given) {
+      BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
+                                                                        loss_);
+    });
+  }
+
+  const Policy& policy_;
+  Vec<2, double> loss_;
+  NormalEquations<std::conditional_t<true, double, Model>> cost_;
+};
+
+template <class Policy, class F, class Model, class Solver, class... A>
+constexpr bool can_fit() {
+  static_assert(!BackEnd<Policy>::on_gpu,
+                "fg: least_squares runs on the processor, on threads or on ranks, but got a GPU; "
+                "fetch the model and the data with fg::to_host");
+  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solver>() &&
+                check_parameter_count<Bare<Model>>()) {
+    if constexpr (can_trace<F, Canonical<Model>, A...>) {
+      using Traced = Trace<F, Canonical<Model>, A...>;
+      return can_lower<ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>>>>;
+    }
+  }
+  return false;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Moves the model to where half the sum of the squares of all that `residual` returns, over all
+/// samples, is least. If it throws, the model is as it was.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
+SolveReport least_squares(const Policy& policy, F residual, Model&& model,
+                          LevenbergMarquardt<Solved>& solver, A&&... arguments) {
+  using namespace detail;
+  if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
+    return {};
+  } else if constexpr (!(Argument<Canonical<A>>::batched || ...) &&
+                       BackEnd<Policy>::is_collective) {
+    return least_squares(Team{}, residual, model, solver, arguments...);  // Each rank computes it.
+  } else {
+    const auto& own = comparing_solver(policy, solver);
+    SquaresProblem<Policy, Trace<F, Canonical<Model>, Canonical<A>...>,
+                   std::remove_reference_t<Model>, std::remove_reference_t<A>...>
+    problem(own, solver.options, model, arguments...);
+    return within_memory("least squares", [&] { return run_solver(solver, problem); });
+  }
+}
+
+template <detail::Function F, class Model, class Solved, class... A>
+SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
+                          A&&... arguments) {
+  return fg::least_squares(detail::Team{}, residual, std::forward<Model>(model), solver,
+                           arguments...);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
 
 // ---- fusegrad/optim/line_search.hpp ----
 // Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
@@ -26220,9 +27853,23 @@ struct LBFGSOptions {
   LineSearch line_search_fn = LineSearch::none;
 };
 
+namespace detail {
+
+inline void check_lbfgs_options(const LBFGSOptions& options) {
+  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  check_option("LBFGS's tolerance_change", options.tolerance_change);
+  if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
+    fail(
+        "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
+        options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+  }
+}
+
+}  // namespace detail
+
 /// A step is up to `max_iter` iterations on one function, so it suits a full batch.
 template <class Model>
-class LBFGS {
+class LBFGS : public detail::Constrained<Model> {
  public:
   using Options = LBFGSOptions;
   using reevaluates = void;
@@ -26270,6 +27917,7 @@ class LBFGS {
   friend void add_state(Fingerprint& fingerprint, const LBFGS& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.steps_);
     for (const auto& pair : self.history_.pairs) fingerprint.add(pair.product);
+    for (const auto& limits : self.limits_) fingerprint.add(limits);
   }
 
  private:
@@ -26285,6 +27933,7 @@ class LBFGS {
       point.at.write(model);
       point.loss = static_cast<double>(closure(gradient[0]));
       point.gradient.read(gradient[0]);
+      hold_frozen(point.gradient);
       --evaluations_left;
       return detail::all_finite(&point.loss, 1) &&
              detail::all_finite(point.gradient.data(), point.gradient.size());
@@ -26334,13 +27983,15 @@ class LBFGS {
 
   void check_options() const {
     detail::check_option("LBFGS's lr", lr());
-    detail::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-    detail::check_option("LBFGS's tolerance_change", options.tolerance_change);
-    if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
-      detail::fail(
-          "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they "
-          "are ",
-          options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+    detail::check_lbfgs_options(options);
+    for (const detail::Limits& limits : this->limits_) {
+      if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");
+    }
+  }
+
+  void hold_frozen(Vector& vector) const {
+    for (std::size_t i = 0; i < this->limits_.size(); ++i) {
+      if (this->limits_[i].frozen) vector[i] = 0;
     }
   }
 
@@ -26358,7 +28009,8 @@ class LBFGS {
     } else {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
-    const Vector direction = history.descent(now.gradient);
+    Vector direction = history.descent(now.gradient);
+    hold_frozen(direction);
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
@@ -26406,6 +28058,253 @@ class LBFGS {
   History history_;
 };
 
+}  // namespace fg
+
+// ---- fusegrad/optim/bounded_lbfgs.hpp ----
+// L-BFGS within bounds. No test in it depends on the scale of the loss.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+// A Problem has `Vector`, `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
+// model does, and for the point that it was moved to `evaluate(gradient)`.
+template <class Problem>
+class BoundedLbfgs {
+  using Vector = typename Problem::Vector;
+
+ public:
+  BoundedLbfgs(Problem& problem, const LBFGSOptions& options, std::vector<Limits> limits)
+      : problem_(problem), options_(options), limits_(std::move(limits)) {
+    now_.at = problem.start();
+    if (!evaluate(now_))
+      fail(
+          "the loss or its gradient is not finite at the start, so nothing was minimised; check "
+          "the data and the first values");
+    start_size_ = now_.at.largest();
+  }
+
+  SolveReport run(const auto& on_iteration) {
+    SolveReport report{false, 0, now_.loss};
+    const auto end = [&](bool converged, const char* reason) {
+      problem_.move_to(now_.at);
+      report.converged = converged, report.reason = reason;
+      return report;
+    };
+    for (bool at_rounding = false;;) {
+      const Vector slopes = free_part(now_.gradient);
+      if (slopes.largest() <= options_.tolerance_grad)
+        return end(true, "the gradient is within tolerance_grad");
+      const Vector direction = descent(slopes);
+      const double gain = -slopes.dot(direction);
+      const bool learned = !history_.pairs.empty();
+      if (learned) at_rounding = is_within_rounding(direction, gain, 1000);
+      if (learned && is_within_rounding(direction, gain, 0.01)) return end(true, least);
+      if (report.iterations == options_.max_iter) return end(false, "max_iter was reached");
+      if (is_spent()) return end(false, "max_eval was reached");
+
+      const Point before = now_;
+      if (!search(direction, gain)) {
+        history_.pairs.clear();  // The next try goes straight downhill.
+        if (learned || is_spent()) continue;
+        if (at_rounding || least_gain_ <= 1000 * Problem::epsilon * std::fabs(now_.loss))
+          return end(true, least);
+        return end(false,
+                   "no step lowers the loss, as at a kink, in noise or where it has no minimum");
+      }
+      learn(before);
+      report = {false, report.iterations + 1, now_.loss, "it is still running"};
+      problem_.move_to(now_.at);
+      if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
+      if (before.loss - now_.loss < options_.tolerance_change)
+        return end(true, "the loss changes by less than tolerance_change");
+    }
+  }
+
+ private:
+  static constexpr const char* least = "the loss is least to within its rounding";
+
+  struct Point {
+    Vector at, gradient;
+    double loss = 0;
+  };
+
+  bool is_spent() const { return options_.max_eval > 0 && evaluations_ >= options_.max_eval; }
+
+  bool evaluate(Point& point) {
+    ++evaluations_;
+    for (std::size_t i = 0; i < limits_.size(); ++i) point.at[i] = limits_[i].nearest(point.at[i]);
+    problem_.move_to(point.at);
+    point.loss = problem_.evaluate(point.gradient);
+    for (std::size_t i = 0; i < limits_.size(); ++i) {
+      if (limits_[i].frozen) point.gradient[i] = 0;
+    }
+    return all_finite(&point.loss, 1) && all_finite(point.gradient.data(), point.gradient.size()) &&
+           all_finite(point.at.data(), point.at.size());
+  }
+
+  // Zeroes the parameters that cannot go downhill.
+  Vector free_part(Vector vector) const {
+    for (std::size_t i = 0; i < limits_.size(); ++i) {
+      if (limits_[i].holds(now_.at[i], now_.gradient[i])) vector[i] = 0;
+    }
+    return vector;
+  }
+
+  // Without curvature, it has the length of the last step.
+  Vector descent(const Vector& slopes) const {
+    Vector direction = free_part(history_.descent(slopes));
+    if (history_.pairs.empty()) {
+      const double largest = direction.largest();
+      for (double& element : direction) element = element / largest * last_length_;
+    }
+    for (std::size_t i = 0; i < limits_.size(); ++i) {
+      if (limits_[i].holds(now_.at[i], -direction[i])) direction[i] = 0;
+    }
+    return direction;
+  }
+
+  bool is_within_rounding(const Vector& direction, double gain, double slack) const {
+    const double share = slack * Problem::epsilon;
+    return std::fabs(gain) <= share * std::fabs(now_.loss) ||
+           direction.largest() <= share * (now_.at.largest() + Problem::epsilon * start_size_);
+  }
+
+  // Along the direction, and along the bounds that it meets.
+  bool search(const Vector& direction, double gain) {
+    const Point origin = now_;
+    Point trial;
+    least_gain_ = (std::numeric_limits<double>::max)();
+    const auto try_step = [&](double step) -> LinePoint {
+      (trial.at = origin.at).add(step, direction);
+      if (!succeeds([&] { return evaluate(trial); })) return {step, 0, 0, false};
+      double slope = 0;
+      for (std::size_t i = 0; i < limits_.size(); ++i) {
+        if (!limits_[i].holds(trial.at[i], -direction[i]))
+          slope += trial.gradient[i] * direction[i];
+      }
+      if (slope > 0) least_gain_ = (std::min)(least_gain_, gain * step * gain / (gain + slope));
+      return {step, trial.loss, slope};
+    };
+    const int trials = options_.max_eval > 0
+                           ? (std::min)(most_trials, options_.max_eval - evaluations_)
+                           : most_trials;
+    const double width = Problem::epsilon * origin.at.largest() / direction.largest();
+    return gain > 0 &&
+           search_line(
+               {0, origin.loss, -gain}, 1,
+               {trials, width, Problem::epsilon * std::fabs(origin.loss) / 100}, try_step, [&] {
+                 now_ = trial;
+               }).step > 0;
+  }
+
+  void learn(const Point& before) {
+    typename CurvatureHistory<Vector>::Pair pair{now_.at, now_.gradient};
+    pair.step.add(-1, before.at);
+    pair.change.add(-1, before.gradient);
+    for (std::size_t i = 0; i < limits_.size(); ++i) {
+      if (pair.step[i] == 0 && limits_[i].holds(now_.at[i], now_.gradient[i])) pair.change[i] = 0;
+    }
+    last_length_ = pair.step.largest();
+    pair.product = pair.change.dot(pair.step);
+    const double most =
+        std::sqrt(pair.change.dot(pair.change)) * std::sqrt(pair.step.dot(pair.step));
+    if (most > 0 && pair.product > 1e-12 * most)
+      history_.add(std::move(pair), options_.history_size);
+  }
+
+  static constexpr int most_trials = 40;
+
+  Problem& problem_;
+  LBFGSOptions options_;
+  std::vector<Limits> limits_;
+  Point now_;
+  CurvatureHistory<Vector> history_;
+  double start_size_ = 0;
+  double last_length_ = 1;
+  double least_gain_ = 0;  // that the last search's slopes leave room for
+  int evaluations_ = 0;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/optim/minimize.hpp ----
+// Runs L-BFGS to its end.
+
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Policy, class Program, class Model, class... A>
+class LossProblem : public Solving<Model, A...> {
+ public:
+  LossProblem(const Policy& policy, Model& model, A&... arguments)
+      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
+
+  double evaluate(auto& slopes) {
+    const double loss = this->with_arguments([&](auto&&... given) {
+      return loss_among(BackEnd<Policy>(policy_).template mean<Program>(gradient_[0], given...));
+    });
+    slopes.read(gradient_[0]);
+    return loss;
+  }
+
+ private:
+  const Policy& policy_;
+  std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
+};
+
+// PyTorch's defaults suit one step among many. Each that was left gives way to one for a whole run.
+inline LBFGSOptions for_whole_run(LBFGSOptions options) {
+  constexpr LBFGSOptions usual;
+  if (options.max_iter == usual.max_iter) options.max_iter = 10000;
+  if (options.tolerance_grad == usual.tolerance_grad) options.tolerance_grad = 0;
+  if (options.tolerance_change == usual.tolerance_change) options.tolerance_change = 0;
+  return options;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
+SolveReport minimize(const Policy& policy, F /*loss*/, Model&& model, const LBFGS<Solved>& solver,
+                     A&&... arguments) {
+  using namespace detail;
+  static_assert(!BackEnd<Policy>::on_gpu,
+                "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
+                "the model and the data with fg::to_host");
+  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
+    using Program = GradientProgram<Policy, F, Model, A...>;
+    if constexpr (!std::is_void_v<Program>) {
+      check_lbfgs_options(solver.options);
+      const auto& own = comparing_solver(policy, solver);
+      return within_memory("L-BFGS", [&] {
+        LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
+        problem(own, model, arguments...);
+        const SolveReport report =
+            BoundedLbfgs(problem, for_whole_run(solver.options), limits_of(solver))
+                .run(solver.on_iteration);
+        problem.keep();
+        return report;
+      });
+    }
+  }
+  return {};
+}
+
+template <detail::Function F, class Model, class Solved, class... A>
+SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... arguments) {
+  return fg::minimize(detail::Team{}, loss, std::forward<Model>(model), solver, arguments...);
+}
+
+}  // namespace FG_ISA
 }  // namespace fg
 
 // ---- fusegrad/optim/rmsprop.hpp ----
@@ -28469,6 +30368,9 @@ struct StageFor<Kind::external> {
                   "function with fg's operations");
   }
 };
+
+template <>
+struct StageFor<Kind::accumulate_squares> {};  // least_squares refuses a GPU itself.
 
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
@@ -30725,7 +32627,1115 @@ class ThrustArrays {
 
 #endif
 
-// <fusegrad/eigen.hpp>, mpi.hpp and nccl.hpp add these. The single header needs the macros.
+// <fusegrad/control.hpp>, eigen.hpp, mpi.hpp and nccl.hpp add these. The single header needs the
+// macros.
+#if defined(FG_CONTROL)
+// ---- fusegrad/control/toolbox.hpp ----
+// What the controllers share. Like them, it uses the public interface alone.
+
+#include <cmath>
+#include <limits>
+
+namespace fg::detail::control {
+
+template <class T>
+inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
+
+// A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
+template <class T, class Isa, class Value>
+auto as_vec(const Value& value) {
+  return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
+}
+
+template <class Isa, class Array>
+bool is_finite(const Array& array) {
+  return kit::all_finite(array.data(), array.size());
+}
+
+template <int N, class T>
+constexpr Vec<N, T> filled(T value) {
+  Vec<N, T> all;
+  for (T& element : all) element = value;
+  return all;
+}
+
+// Each row takes the next one's values, and the last stays.
+template <int Rows, int Cols, class T>
+void shift_rows(Mat<Rows, Cols, T>& rows) {
+  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
+}
+
+// The part of a predictive controller that its user sees.
+template <int States, int Controls, int Horizon, class T>
+struct Planner {
+  /// The limits of the controls. By default there are none.
+  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
+  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
+
+  /// The plan, from which the next solve starts. Row 0 is the control to apply.
+  Mat<Horizon, Controls, T> controls;
+  /// Where it leads, from the state of the last solve.
+  Mat<Horizon + 1, States, T> states;
+
+ protected:
+  template <class Isa, class State>
+  Vec<States, T> checked_start(const State& state) const {
+    const auto x = as_vec<T, Isa>(state);
+    kit::check_width<States, kit::width_of<decltype(x)>>();
+    if (!is_finite<Isa>(x)) kit::fail("the state is not finite, so the last plan stays");
+    if (!is_finite<Isa>(controls))
+      kit::fail("the controls that the plan starts from are not finite");
+    for (int i = 0; i < Controls; ++i) {
+      if (!(lower[i] <= upper[i]))
+        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    return x;
+  }
+};
+
+}  // namespace fg::detail::control
+
+// ---- fusegrad/control/dlqr.hpp ----
+// The linear-quadratic regulator in discrete time.
+
+#include <algorithm>
+
+namespace fg {
+
+/// u = -gain * x, and the cost from x on is dot(x, cost_to_go * x).
+template <int States, int Controls, class T = float>
+struct Regulator {
+  Mat<Controls, States, T> gain;
+  Mat<States, States, T> cost_to_go;
+};
+
+namespace detail::control {
+
+template <int N, int M, class Isa>
+class Riccati {
+  using Square = Mat<N, N, double>;
+  using Gain = Mat<M, N, double>;
+
+ public:
+  Riccati(const Square& a, const Mat<N, M, double>& b, const Square& q, const Mat<M, M, double>& r)
+      : a_(a), b_(b), q_(symmetric(q)), r_(symmetric(r)) {
+    if (!is_finite<Isa>(concat(a, b, q, r))) kit::fail("dlqr got a matrix that is not finite");
+  }
+
+  // Newton's method (Hewer, 1971) keeps a stabilising gain so, even where q misses an unstable mode
+  // or r is singular.
+  Regulator<N, M, double> solve() const {
+    Regulator<N, M, double> now;
+    if (!kit::succeeds([&] { return find_stabilising(now.gain) && evaluate(now); })) {
+      kit::fail(
+          "dlqr found no stabilising solution: the controls cannot reach a mode that is not "
+          "stable");
+    }
+    for (int round = 0; round < 100; ++round) {
+      Regulator<N, M, double> next{best_gain(now.cost_to_go), {}};
+      if (!evaluate(next)) break;
+      const double change = largest(next.cost_to_go - now.cost_to_go);
+      now = next;
+      if (change <= 1e-9 * largest(now.cost_to_go) || largest(now.cost_to_go) < 1e-100)
+        return {best_gain(now.cost_to_go), now.cost_to_go};
+    }
+    kit::fail(
+        "dlqr found no stabilising solution: q misses a mode on the unit circle, or is not "
+        "positive semidefinite");
+  }
+
+ private:
+  static double largest(const auto& matrix) { return (fg::max)(fg::abs(matrix)); }
+  static auto symmetric(const auto& matrix) { return (matrix + transpose(matrix)) / 2; }
+
+  Gain best_gain(const Square& cost_to_go) const {
+    const Gain ahead = matmul(transpose(b_), cost_to_go);
+    Gain gain;
+    const bool convex = kit::succeeds([&] {
+      const auto root = fg::cholesky(r_ + matmul(ahead, b_));
+      gain = fg::solve_triangular_transposed(root, fg::solve_triangular(root, matmul(ahead, a_)));
+      return true;
+    });
+    if (!convex)
+      kit::fail(
+          "dlqr's cost has no minimum: r must be positive definite, and q positive semidefinite");
+    return gain;
+  }
+
+  // The regulator for unit weights, by doubling the horizon (Anderson, 1978).
+  bool find_stabilising(Gain& gain) const {
+    const Square unit = eye<N, double>();
+    const auto sizes = fg::amax<0>(fg::abs(b_));
+    const Mat<M, M, double> scales = diag(where(sizes > 0, 1 / sizes, 0));
+    const Mat<N, M, double> b = matmul(b_, scales);
+    Square a = a_, reach = matmul(b, transpose(b)), cost = unit;
+    for (int doubling = 0; doubling < 64 && largest(a) > 1e-12; ++doubling) {
+      const Square damped = fg::inverse(unit + matmul(reach, cost));
+      const Square closed = matmul(damped, a);
+      cost = symmetric(cost + matmul(transpose(a), matmul(cost, closed)));
+      reach = symmetric(reach + matmul(matmul(a, damped), matmul(reach, transpose(a))));
+      a = matmul(a, closed);
+    }
+    const Gain ahead = matmul(transpose(b), cost);
+    gain =
+        matmul(scales, fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
+    return true;
+  }
+
+  // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.
+  bool evaluate(Regulator<N, M, double>& regulator) const {
+    Square closed = a_ - matmul(b_, regulator.gain);
+    Square& cost = regulator.cost_to_go =
+        q_ + matmul(transpose(regulator.gain), matmul(r_, regulator.gain));
+    for (int doubling = 0; doubling <= 30 && is_finite<Isa>(closed); ++doubling) {
+      if (largest(closed) < 1e-16) return is_finite<Isa>(cost);
+      cost = symmetric(cost + matmul(transpose(closed), matmul(cost, closed)));
+      closed = matmul(closed, closed);
+    }
+    return false;
+  }
+
+  Square a_;
+  Mat<N, M, double> b_;
+  Square q_;
+  Mat<M, M, double> r_;
+};
+
+constexpr int side_of_square(int elements) {
+  int side = 1;
+  while (side * side < elements) ++side;
+  return side;
+}
+
+}  // namespace detail::control
+
+/// For x' = a x + b u, the feedback that makes the sum of xᵀ q x + uᵀ r u least. With one control,
+/// b may be a vector and r a number.
+template <class A, class B, class Q, class R, class Isa = kit::ThisIsa>
+auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
+  using namespace detail::control;
+  using T = kit::ElementOf<decltype(fg::eval([](auto x) { return 1.0 * x; }, a))>;
+  constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double, Isa>(a))>);
+  constexpr int m = side_of_square(kit::width_of<decltype(as_vec<double, Isa>(r))>);
+  static_assert(kit::rows_of<B> == 0 || kit::rows_of<B> == n,
+                "fg: dlqr's b has a row for each state, but this one has another shape");
+  const Riccati<n, m, Isa> riccati(
+      reshape<n, n>(as_vec<double, Isa>(a)), reshape<n, m>(as_vec<double, Isa>(b)),
+      reshape<n, n>(as_vec<double, Isa>(q)), reshape<m, m>(as_vec<double, Isa>(r)));
+  const auto [gain, cost_to_go] = riccati.solve();
+  return Regulator<n, m, T>{cast<T>(gain), cast<T>(cost_to_go)};
+}
+
+}  // namespace fg
+
+// ---- fusegrad/control/roots.hpp ----
+// Square roots of covariances, on plain and traced values alike.
+
+#include <tuple>
+
+namespace fg::detail::control {
+
+template <class Isa>
+struct Roots {
+  template <class A, class B>
+  static constexpr auto above(const A& a, const B& b) {
+    return reshape<kit::rows_of<A> + kit::rows_of<B>, kit::cols_of<A>>(concat(a, b));
+  }
+
+  static constexpr auto beside(const auto& a, const auto& b) {
+    return transpose(above(transpose(a), transpose(b)));
+  }
+
+  // The lower triangle whose columns `peel(rest, t, mask)` takes off a matrix, one by one. It gives
+  // the column, and the row whose product with it is taken off.
+  template <class A>
+  static constexpr auto peeled(const A& a, auto peel) {
+    using T = kit::ElementOf<A>;
+    constexpr int n = kit::rows_of<A>;
+    Vec<n, T> numbers;
+    for (int i = 0; i < n; ++i) numbers[i] = static_cast<T>(i);
+    const auto positions = fg::lift(a, numbers);
+    const auto body = [&](const auto& now, auto t) {
+      const auto [column, row] = peel(now.first, t, positions >= cast<T>(t));
+      return std::pair(now.first - outer(column, row), column);
+    };
+    return transpose(fg::trajectory<n>(std::pair(a, positions), body,
+                                       [](const auto& now, auto /*t*/) { return now.second; }));
+  }
+
+  // The lower triangle l with l lᵀ = a aᵀ, by Gram-Schmidt, which never forms that product.
+  static constexpr auto triangular(const auto& a) {
+    return peeled(a, [](const auto& rest, auto t, const auto& below) {
+      const auto row = rest.at(t);
+      const auto squares = dot(row, row);
+      const auto direction = where(squares == 0, 0, row / fg::sqrt(squares));
+      return std::pair(below * matmul(rest, direction), direction);
+    });
+  }
+
+  // Of a matrix that may be singular, of its diagonal, or of one variance for all. It is NaN for
+  // what is no covariance.
+  template <int N, class Like, class Covariance>
+  static constexpr auto root_of(const Like& like, const Covariance& given) {
+    using T = kit::ElementOf<Like>;
+    const auto covariance = cast<T>(fg::lift(like, given));
+    if constexpr (kit::Matrix<Covariance>) {
+      const auto matrix = reshape<N, N>(covariance + 0 * like[0]);
+      const auto variances = diagonal(matrix);
+      const auto root = peeled(matrix, [&](const auto& rest, auto t, const auto& below) {
+        const auto row = rest.at(t);
+        const auto column =
+            where(row[t] > 4 * N * epsilon<T> * variances[t], below * row / fg::sqrt(row[t]), 0);
+        return std::pair(column, column);
+      });
+      const auto missed = square(matmul(root, transpose(root)) - matrix);
+      const auto sound = sum(missed > 16 * N * epsilon<T> * outer(variances, variances)) == 0;
+      return root * fg::sqrt(2 * sound - 1);
+    } else {
+      return diag(fg::sqrt(covariance + Vec<N, T>{}));
+    }
+  }
+};
+
+}  // namespace fg::detail::control
+
+// ---- fusegrad/control/ekf.hpp ----
+// The extended Kalman filter and its smoother. They keep a square root of the covariance, which
+// rounding therefore cannot make indefinite.
+
+#include <cstddef>
+#include <utility>
+
+namespace fg {
+
+/// A normal distribution of the state. It may be the state of a scan.
+template <class Mean, class Root>
+struct Belief {
+  Mean mean;
+  Root root;  ///< of the covariance
+
+  template <class Isa = kit::ThisIsa>
+  constexpr auto covariance() const {
+    return matmul(root, transpose(root));
+  }
+};
+
+template <class Mean, class Root>
+Belief(Mean, Root) -> Belief<Mean, Root>;
+
+// These three take plain or traced values. A noise is a covariance matrix, its diagonal, or one
+// variance for all.
+
+/// The belief after x = step(x, arguments...) + noise.
+template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
+constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
+                           const A&... arguments) {
+  using R = detail::control::Roots<Isa>;
+  const auto [mean, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
+  const auto added = R::template root_of<kit::width_of<Mean>>(mean, noise);
+  return Belief{mean, R::triangular(R::beside(matmul(slopes, now.root), added))};
+}
+
+/// The pair of the belief after y = measure(x, arguments...) + noise was seen, and the logarithm of
+/// y's likelihood.
+template <class Mean, class Root, class Noise, class Measure, class Y, class... A,
+          class Isa = kit::ThisIsa>
+constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
+                          const Y& y, const A&... arguments) {
+  using R = detail::control::Roots<Isa>;
+  const auto [expected, slopes] = fg::value_and_jacobian(measure, now.mean, arguments...);
+  constexpr int n = kit::width_of<Mean>, m = kit::width_of<decltype(expected)>;
+  const auto joint = R::triangular(
+      R::above(R::beside(matmul(slopes, now.root), R::template root_of<m>(expected, noise)),
+               R::beside(now.root, Mat<n, m, kit::ElementOf<Mean>>{})));
+  const auto spread = block<0, 0, m, m>(joint);
+  const auto surprise = fg::solve_triangular(spread, -kit::difference(expected, y));
+  constexpr double log_two_pi = 1.8378770664093453;
+  return std::pair(
+      Belief{now.mean + matmul(block<m, 0, n, m>(joint), surprise), block<m, m, n, n>(joint)},
+      -(dot(surprise, surprise) + m * log_two_pi) / 2 - sum(fg::log(diagonal(spread))));
+}
+
+/// The filter's belief at a step, corrected by the smoothed one at the next (Rauch, Tung and
+/// Striebel).
+template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
+constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
+                          const Noise& noise, const Step& step, const A&... arguments) {
+  using R = detail::control::Roots<Isa>;
+  constexpr int n = kit::width_of<Mean>;
+  const auto [predicted, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
+  const auto joint = R::triangular(
+      R::above(R::beside(matmul(slopes, now.root), R::template root_of<n>(predicted, noise)),
+               R::beside(now.root, Mat<n, n, kit::ElementOf<Mean>>{})));
+  const auto spread = block<0, 0, n, n>(joint);
+  const auto regular =
+      spread + diag(diagonal(spread) == 0);  // What is known exactly tells nothing.
+  const auto back = [&](const auto& change) {
+    return matmul(block<n, 0, n, n>(joint), fg::solve_triangular(regular, change));
+  };
+  return Belief{now.mean + back(next.mean - predicted),
+                R::triangular(R::beside(block<n, n, n, n>(joint), back(next.root)))};
+}
+
+/// A filter for a control loop. If a call throws, the last estimate stays.
+template <int States, int Measurements, class T = float>
+class Ekf {
+ public:
+  using Estimate = Belief<Vec<States, T>, Mat<States, States, T>>;
+
+  Estimate belief{{}, eye<States, T>()};
+  /// Covariances, which may be singular.
+  Mat<States, States, T> process_noise = eye<States, T>();
+  Mat<Measurements, Measurements, T> measurement_noise = eye<Measurements, T>();
+
+  const Vec<States, T>& state() const { return belief.mean; }
+  template <class Isa = kit::ThisIsa>
+  Mat<States, States, T> covariance() const {
+    return belief.covariance();
+  }
+
+  template <class State, class Covariance, class Isa = kit::ThisIsa>
+  void reset(const State& mean, const Covariance& spread) {
+    const Vec<States, T> x = detail::control::as_vec<T, Isa>(mean);
+    belief = checked<Isa>({x, detail::control::Roots<Isa>::template root_of<States>(x, spread)},
+                          "the first state and its covariance");
+  }
+
+  /// With step(x, arguments...), of which the first usually is the control.
+  template <class Step, class... A, class Isa = kit::ThisIsa>
+  void predict(const Step& step, const A&... arguments) {
+    belief = checked<Isa>(
+        memory_.lend([&] { return ekf_predict(belief, process_noise, step, arguments...); }),
+        "the step's arguments and process_noise");
+  }
+
+  /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
+  template <class Measure, class Y, class... A, class Isa = kit::ThisIsa>
+  T update(const Measure& measure, const Y& y, const A&... arguments) {
+    const Vec<Measurements, T> seen = detail::control::as_vec<T, Isa>(y);
+    if (!detail::control::is_finite<Isa>(seen))
+      kit::fail("the measurement is not finite, so the last estimate stays");
+    const auto [next, likelihood] = memory_.lend(
+        [&] { return ekf_update(belief, measurement_noise, measure, seen, arguments...); });
+    belief = checked<Isa>(next, "the measuring function and measurement_noise");
+    return likelihood;
+  }
+
+  /// Gives each of a run's beliefs, kept after its update, the knowledge of the later ones.
+  /// controls[t] is the control that led from beliefs[t] to the next.
+  template <class Step, class Beliefs, class Controls, class... A, class Isa = kit::ThisIsa>
+  void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
+              const A&... arguments) {
+    const std::size_t count = std::size(beliefs);
+    if (std::size(controls) + 1 < count)
+      kit::fail("smoothing ", count, " beliefs needs ", count - 1, " controls, but got ",
+                std::size(controls));
+    memory_.lend([&] {
+      for (const bool writes : {false, true}) {  // A first pass finds any error.
+        Estimate next = count == 0 ? belief : beliefs[count - 1];
+        for (std::size_t t = count; t-- > 1;) {
+          next = checked<Isa>(
+              ekf_smooth(beliefs[t - 1], next, process_noise, step, controls[t - 1], arguments...),
+              "the controls and process_noise");
+          if (writes) beliefs[t - 1] = next;
+        }
+      }
+    });
+  }
+
+  void list_saved(auto file) {
+    file.add("belief", belief);
+    file.add("process_noise", process_noise);
+    file.add("measurement_noise", measurement_noise);
+  }
+
+ private:
+  template <class Isa>
+  static Estimate checked(const Estimate& next, const char* suspects) {
+    if (!detail::control::is_finite<Isa>(next.mean) ||
+        !detail::control::is_finite<Isa>(next.root)) {
+      kit::fail("the new estimate is not finite, so the last one stays; check ", suspects,
+                ". A covariance must be symmetric and positive semidefinite");
+    }
+    return next;
+  }
+
+  WorkingMemory memory_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/control/quadratic.hpp ----
+// Small quadratic problems: making one convex, and solving one within a box.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace fg::detail::control {
+
+// Raises the diagonal of a symmetric matrix where it keeps that from being positive semidefinite,
+// by Gill and Murray's modified Cholesky decomposition.
+template <class Isa, int N, class T>
+void make_convex(Mat<N, N, T>& matrix) {
+  Mat<N, N, T> rest = matrix;
+  const T size = (fg::max)(fg::abs(matrix));
+  for (int j = 0; j < N; ++j) {
+    T coupling = 0;
+    for (int i = j + 1; i < N; ++i) coupling = (std::max)(coupling, std::fabs(rest(j, i)));
+    const T pivot =
+        (std::max)(std::fabs(rest(j, j)), coupling > 0 ? coupling * coupling / size : 0);
+    matrix(j, j) += pivot - rest(j, j);
+    for (int i = j + 1; i < N && coupling > 0 && pivot > 0; ++i) {
+      const T factor = rest(j, i) / pivot;
+      for (int k = i; k < N; ++k) rest(i, k) -= factor * rest(j, k);
+    }
+  }
+}
+
+// Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
+// least. It is an active-set method, which holds or frees one element at a time.
+template <int N, class T, class Isa>
+class BoxProblem {
+ public:
+  Vec<N, T> x;
+
+  // Fails unless the curvature of the free elements is positive definite.
+  bool solve(const Mat<N, N, T>& curvature, const Vec<N, T>& slope, const Vec<N, T>& lower,
+             const Vec<N, T>& upper) {
+    for (int i = 0; i < N; ++i)
+      held_[i] = (lower[i] >= 0 && slope[i] >= 0) || (upper[i] <= 0 && slope[i] <= 0);
+    for (int changes_left = 4 * N;; --changes_left) {
+      if (!factor(curvature)) return false;
+      if (changes_left == 0) return true;
+      const Vec<N, T> step = descent(slope + matmul(curvature, x));
+      int changed = advance(step, lower, upper);
+      if (changed < 0) changed = worth_freeing(slope + matmul(curvature, x), lower, upper);
+      if (changed < 0) return true;
+      held_[changed] = !held_[changed];
+    }
+  }
+
+  // How the free elements answer a slope, or each column of slopes.
+  template <class Slopes>
+  Slopes descent(Slopes slopes) const {
+    constexpr int columns = Slopes::width / N;
+    T* const rows = slopes.data();
+    const auto eliminate = [&](int row, int known, T factor) {
+      for (int c = 0; c < columns; ++c)
+        rows[row * columns + c] -= factor * rows[known * columns + c];
+    };
+    for (int i = 0; i < N; ++i) {
+      for (int j = 0; j < i; ++j) eliminate(i, j, factors_(i, j));
+    }
+    for (int i = N; i-- > 0;) {
+      for (int c = 0; c < columns; ++c) rows[i * columns + c] *= -factors_(i, i);
+      for (int j = i + 1; j < N; ++j) eliminate(i, j, factors_(j, i));
+    }
+    return slopes;
+  }
+
+ private:
+  // L D Lᵀ, with the reciprocal of D on the diagonal. That is 0 for a held element.
+  bool factor(const Mat<N, N, T>& curvature) {
+    for (int i = 0; i < N; ++i) {
+      Vec<N, T> row = curvature.at(i);
+      for (int j = 0; j <= i; ++j) {
+        for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
+        if (j < i) factors_(i, j) = row[j] * factors_(j, j);
+      }
+      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return false;
+      factors_(i, i) = held_[i] ? 0 : 1 / row[i];
+    }
+    return true;
+  }
+
+  // Returns the element whose bound cuts the step short, or -1.
+  int advance(const Vec<N, T>& step, const Vec<N, T>& lower, const Vec<N, T>& upper) {
+    T share = 1;
+    int blocking = -1;
+    for (int i = 0; i < N; ++i) {
+      const T room = (step[i] < 0 ? lower[i] : upper[i]) - x[i];
+      if (std::fabs(room) < share * std::fabs(step[i]))
+        share = std::fabs(room / step[i]), blocking = i;
+    }
+    x = x + share * step;
+    if (blocking >= 0) x[blocking] = step[blocking] < 0 ? lower[blocking] : upper[blocking];
+    return blocking;
+  }
+
+  int worth_freeing(const Vec<N, T>& slope, const Vec<N, T>& lower, const Vec<N, T>& upper) const {
+    for (int i = 0; i < N; ++i) {
+      if (held_[i] && ((slope[i] < 0 && x[i] < upper[i]) || (slope[i] > 0 && x[i] > lower[i])))
+        return i;
+    }
+    return -1;
+  }
+
+  std::array<bool, N> held_{};
+  Mat<N, N, T> factors_;
+};
+
+}  // namespace fg::detail::control
+
+// ---- fusegrad/control/ilqr.hpp ----
+// Model-predictive control by the iterative linear-quadratic regulator, with limits on the controls
+// (Tassa, Mansard and Todorov, 2014).
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+struct IlqrOptions {
+  int max_iter = 100;
+  /// It has converged when an iteration would gain less than this share of the cost.
+  double tolerance = 1e-10;
+  int max_trials = 8;  ///< rollouts in an iteration's line search
+};
+
+namespace detail::control {
+
+// u = controls + share * corrections + gains (x - states), at each step.
+template <int N, int M, int H, class T>
+struct Policy {
+  Mat<H, M, T> controls, corrections;
+  Mat<H + 1, N, T> states;
+  Mat<H, M * N, T> gains;
+  Vec<M, T> lower, upper;
+};
+
+// The functions that are traced. A point is a state and then a control.
+template <int N, int M, int H, class Step, class StageCost, class FinalCost, class Isa>
+struct OptimalControl {
+  // The cost, and for each step its control and the state after it.
+  struct Rollout {
+    constexpr auto operator()(auto start, const auto& policy, auto share,
+                              const auto&... arguments) const {
+      const auto body = [&](const auto& now, auto t) {
+        const auto& [last, x, cost] = now;
+        const auto feedback = matmul(reshape<M, N>(policy.gains.at(t)), x - policy.states.at(t));
+        const auto u =
+            fg::clamp(policy.controls.at(t) + share * policy.corrections.at(t) + feedback,
+                      policy.lower, policy.upper);
+        return std::tuple(u, Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
+      };
+      const auto rows =
+          fg::trajectory<H>(std::tuple(fg::lift(start, policy.lower), start, 0), body);
+      const auto end = rows.at(H - 1);
+      return std::pair(end[M + N] + FinalCost{}(slice<M, N>(end), arguments...), rows);
+    }
+  };
+
+  // The step's Jacobian, the cost's gradient and Hessian, and the next state.
+  struct Expansion {
+    constexpr auto operator()(auto point, auto t, const auto&... arguments) const {
+      const auto step = [&](auto z) {
+        return Step{}(slice<0, N>(z), slice<N, M>(z), arguments...);
+      };
+      const auto cost = [&](auto z) {
+        return StageCost{}(slice<0, N>(z), slice<N, M>(z), t, arguments...);
+      };
+      const auto [slope, curvature] =
+          fg::value_and_jacobian([&](auto z) { return fg::grad(cost, z); }, point);
+      const auto [next, slopes] = fg::value_and_jacobian(step, point);
+      return concat(slopes, slope, curvature, next);
+    }
+  };
+
+  struct FinalSlope {
+    constexpr auto operator()(auto x, const auto&... arguments) const {
+      return fg::grad(FinalCost{}, x, arguments...);
+    }
+  };
+};
+
+}  // namespace detail::control
+
+template <int States, int Controls, int Horizon, class T = float>
+class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
+ public:
+  using Options = IlqrOptions;
+
+  Options options;
+
+  Ilqr() = default;
+  Ilqr(const Options& initial, WorkingMemory memory = WorkingMemory())
+      : options(initial), memory_(std::move(memory)) {}
+
+  /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
+  /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
+  template <class Step, class StageCost, class FinalCost, class State, class... A,
+            class Isa = kit::ThisIsa>
+  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                    const State& state, const A&... arguments) {
+    using Problem =
+        detail::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost, Isa>;
+    if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
+      kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
+    const Vec<States, T> x = this->template checked_start<Isa>(state);
+    const auto roll_out = [&](T share) {
+      return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
+    };
+    const auto expand = [&] {
+      fg::map(typename Problem::Expansion{}, fg::rows<expansion_width>(expansions_),
+              fg::rows<width>(points_), fg::rows<1>(steps_), arguments...);
+      return fg::value_and_jacobian(typename Problem::FinalSlope{}, policy_.states.at(Horizon),
+                                    arguments...);
+    };
+    const SolveReport report = memory_.lend([&] { return iterate<Isa>(x, roll_out, expand); });
+    this->controls = solved_controls_ = policy_.controls;
+    this->states = solved_states_ = policy_.states;
+    gains_ = policy_.gains;
+    has_solved_ = true;
+    return report;
+  }
+
+  /// Moves the plan on by a step, for the next solve.
+  void shift() {
+    for (auto* rows : {&this->controls, &solved_controls_}) detail::control::shift_rows(*rows);
+    for (auto* rows : {&this->states, &solved_states_}) detail::control::shift_rows(*rows);
+    detail::control::shift_rows(gains_);
+  }
+
+  /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
+  template <class Isa = kit::ThisIsa>
+  Mat<Controls, States, T> gain(int t) const {
+    return -reshape<Controls, States>(gains_.at(t));
+  }
+
+ private:
+  static constexpr int width = States + Controls;
+  static constexpr int expansion_width = (States + 1 + width) * width + States;
+  static constexpr T epsilon = detail::control::epsilon<T>;
+
+  // What the quadratic model expects of a share of the corrections.
+  struct Gain {
+    T linear = 0, quadratic = 0;
+
+    T at(T share) const { return -share * (linear + share * quadratic); }
+  };
+
+  template <class Isa>
+  SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+    SolveReport report{false, 0, start<Isa>(x, roll_out, expand)};
+    const auto end = [&](bool converged, const char* reason) {
+      return SolveReport{converged, report.iterations, report.cost, reason};
+    };
+    T damping = 0;
+    T least_gain = 0;  // expected at this plan, with the least damping
+    decltype(expand()) at_end;
+    for (bool moved = true; report.iterations < options.max_iter; ++report.iterations) {
+      if (moved) at_end = expand();
+      Gain gain;
+      if (!find_corrections<Isa>(at_end.first, at_end.second, damping, gain))
+        return end(false, "a derivative is not finite");
+      const double size = std::fabs(report.cost);
+      if (moved) least_gain = gain.at(1) * (1 + damping);
+      if (least_gain <= (options.tolerance + 4 * epsilon) * size)
+        return end(true, "an iteration would gain less than the tolerance");
+      moved = search_line<Isa>(x, roll_out, gain, report.cost);
+      if (!moved && least_gain <= 1000 * epsilon * size)
+        return end(true, "the cost is least to within its rounding");
+      if (!moved && damping > 1e6) return end(false, "no step lowers the cost, as at a kink");
+      damping = moved ? (damping > 1e-4 ? damping / 10 : 0) : (std::max)(100 * damping, T(0.1));
+    }
+    return end(false, "max_iter was reached");
+  }
+
+  // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or
+  // without a usable guess that of a plan which stands still, if it is cheaper than none.
+  template <class Isa>
+  T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+    const bool warm = has_solved_ && std::equal(solved_controls_.data(),
+                                                solved_controls_.data() + Horizon * Controls,
+                                                this->controls.data());
+    policy_ = {this->controls, {}, solved_states_, gains_, this->lower, this->upper};
+    T cost = 0;
+    const auto follow = [&](T share) {
+      const auto [total, rows] = roll_out(share);
+      return adopt<Isa>(x, cost = total, rows);
+    };
+    if (warm && kit::succeeds([&] { return follow(0); })) return cost;
+
+    constexpr T unusable = (std::numeric_limits<T>::max)();
+    policy_.gains = {};
+    const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
+    if (open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0) return cost;
+    const Mat<Horizon, Controls, T> given = policy_.controls;
+    policy_.states = as_rows<Horizon + 1>(x);
+    for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
+    const auto closes_loop = [&] {
+      const auto [slope, curvature] = expand();
+      Gain gain;
+      return find_corrections<Isa>(slope, curvature, 0, gain, true) && follow(1);
+    };
+    if (kit::succeeds(closes_loop) && cost < open_loop) return cost;
+    policy_.controls = given, policy_.corrections = {}, policy_.gains = {};
+    if (!follow(0))
+      kit::fail("the cost or a state of the first plan is not finite, so the last plan stays");
+    return cost;
+  }
+
+  template <class Isa>
+  bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
+    if (!kit::all_finite(&cost, 1) || !detail::control::is_finite<Isa>(rows)) return false;
+    for (int t = 0; t < Horizon; ++t) {
+      const auto row = rows.at(t);
+      set_row(policy_.states, t, x);
+      set_row(policy_.controls, t, slice<0, Controls>(row));
+      points_[t] = concat(x, slice<0, Controls>(row));
+      x = slice<Controls, States>(row);
+    }
+    set_row(policy_.states, Horizon, x);
+    return true;
+  }
+
+  template <class Isa>
+  bool search_line(const Vec<States, T>& x, const auto& roll_out, const Gain& gain, double& cost) {
+    T share = 1;
+    const auto attempt = [&] {
+      const auto [total, rows] = roll_out(share);
+      if (!(cost - total[0] > gain.at(share) / 10) || !adopt<Isa>(x, total, rows)) return false;
+      cost = total;
+      return true;
+    };
+    for (int trial = 0; trial < options.max_trials; ++trial, share /= 2) {
+      if (kit::succeeds(attempt)) return true;
+    }
+    return false;
+  }
+
+  // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
+  // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
+  // A plan that stands still does not obey the step, and its feedback must not stop at the limits.
+  template <class Isa>
+  bool find_corrections(Vec<States, T> v, Mat<States, States, T> vv, T damping, Gain& gain,
+                        bool stands_still = false) {
+    using namespace detail::control;
+    const Vec<Controls, T> wide = filled<Controls>((std::numeric_limits<T>::max)() / 2);
+    const Vec<Controls, T> least = stands_still ? -wide : policy_.lower,
+                           most = stands_still ? wide : policy_.upper;
+    make_convex<Isa>(vv);
+    for (int t = Horizon; t-- > 0;) {
+      const auto f = reshape<States, width>(slice<0, States * width>(expansions_[t]));
+      auto qq = reshape<width, width>(slice<(States + 1) * width, width * width>(expansions_[t]));
+      make_convex<Isa>(qq);
+      qq = qq + matmul(transpose(f), matmul(vv, f));
+      if (stands_still)
+        v = v + matmul(vv, slice<expansion_width - States, States>(expansions_[t]) -
+                               policy_.states.at(t + 1));
+      const auto q = slice<States * width, width>(expansions_[t]) + matmul(v, f);
+      const auto q_u = slice<States, Controls>(q);
+      const auto q_uu = block<States, States, Controls, Controls>(qq);
+      const auto q_ux = block<States, 0, Controls, States>(qq);
+      if (!is_finite<Isa>(q) || !is_finite<Isa>(qq)) return policy_.gains = {}, false;
+
+      const Vec<Controls, T> u = policy_.controls.at(t), sizes = fg::abs(diagonal(q_uu));
+      const auto unit = diag(where(sizes > 0, sizes, 1));
+      BoxProblem<Controls, T, Isa> box;
+      for (T own = damping; !box.solve(q_uu + own * unit, q_u, least - u, most - u); box = {})
+        own = (std::max)(10 * own, std::sqrt(epsilon));
+      const Mat<Controls, States, T> feedback = box.descent(q_ux);
+      set_row(policy_.corrections, t, box.x);
+      set_row(policy_.gains, t, flatten(feedback));
+
+      const auto bent = matmul(q_uu, box.x);
+      gain.linear += dot(box.x, q_u), gain.quadratic += dot(box.x, bent) / 2;
+      v = slice<0, States>(q) + matmul(q_u + bent, feedback) + matmul(box.x, q_ux);
+      vv = block<0, 0, States, States>(qq) +
+           matmul(transpose(feedback), matmul(q_uu, feedback) + 2 * q_ux);
+      vv = (vv + transpose(vv)) / 2;
+    }
+    return true;
+  }
+
+  static constexpr std::array<Index, Horizon> number_steps() {
+    std::array<Index, Horizon> steps{};
+    std::iota(steps.begin(), steps.end(), 0);
+    return steps;
+  }
+
+  // What the last solve gave, which the user may have overwritten since.
+  Mat<Horizon, Controls, T> solved_controls_;
+  Mat<Horizon + 1, States, T> solved_states_;
+  Mat<Horizon, Controls * States, T> gains_;
+  bool has_solved_ = false;
+
+  detail::control::Policy<States, Controls, Horizon, T> policy_;
+  std::array<Vec<width, T>, Horizon> points_;
+  std::array<Index, Horizon> steps_ = number_steps();
+  std::vector<Vec<expansion_width, T>> expansions_ = std::vector<Vec<expansion_width, T>>(Horizon);
+  WorkingMemory memory_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/control/mppi.hpp ----
+// Model-predictive control by path integrals: the plan moves to a mean of random ones, in which
+// the cheaper weigh more (Williams et al., 2017). It takes no derivative.
+
+#include <cstddef>
+#include <limits>
+#include <numbers>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+struct MppiOptions {
+  int samples = 1000;      ///< rollouts in an iteration
+  double temperature = 1;  ///< a rollout that costs this much more weighs 1 / e as much
+  int max_iter = 1;
+  /// It has converged when no control moves by more than this share of its deviation.
+  double tolerance = 0.05;
+};
+
+namespace detail::control {
+
+// The functions that are traced. A sample is a cost, and then the controls that have it.
+template <int M, int H, class T, class Step, class StageCost, class FinalCost, class Isa>
+struct PathIntegral {
+  static constexpr auto advance(const auto& plan, const auto&... arguments) {
+    return [&](const auto& now, auto t) {
+      const auto& [x, cost] = now;
+      const auto u = plan.at(t);
+      return std::tuple(Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
+    };
+  }
+
+  // Box and Muller's method makes two normal numbers from a radius and an angle. Random bits cost
+  // most here, so one draw gives both: 14 bits, which reach 4.5 deviations, and the rest.
+  static constexpr auto draw(auto noise) {
+    constexpr int radii = 1 << 14;
+    const auto bits = radii * fg::uniform<(H * M + 1) / 2, T>(noise);
+    const auto radius = fg::sqrt(-2 * fg::log((fg::floor(bits) + 0.5) * (1.0 / radii)));
+    const auto angle = 2 * std::numbers::pi * (bits - fg::floor(bits));
+    return slice<0, H * M>(concat(radius * fg::cos(angle), radius * fg::sin(angle)));
+  }
+
+  struct Sample {
+    constexpr auto operator()(auto start, auto plan, auto deviation, auto lower, auto upper,
+                              auto noise, const auto&... arguments) const {
+      const auto tried = fg::clamp(plan + mul(as_rows<H>(deviation), reshape<H, M>(draw(noise))),
+                                   as_rows<H>(lower), as_rows<H>(upper));
+      const auto [end, cost] = fg::scan(H, std::tuple(start, 0), advance(tried, arguments...));
+      return concat(cost + FinalCost{}(end, arguments...), tried);
+    }
+  };
+
+  // A cost that is not finite weighs nothing.
+  struct Weighted {
+    constexpr auto operator()(auto sample, auto lowest, auto temperature) const {
+      const auto excess = (sample[0] - lowest) / temperature;
+      const auto weight = where(fg::abs(excess) < 80, fg::exp(-excess), 0);
+      return std::tuple(weight, weight * slice<1, H * M>(sample));
+    }
+  };
+
+  // The cost, and the states after each step.
+  struct Rollout {
+    template <class X>
+    constexpr auto operator()(X start, auto plan, const auto&... arguments) const {
+      constexpr int n = kit::width_of<X>;
+      const auto rows = fg::trajectory<H>(std::tuple(start, 0), advance(plan, arguments...));
+      const auto end = rows.at(H - 1);
+      return std::pair(end[n] + FinalCost{}(slice<0, n>(end), arguments...),
+                       block<0, 0, H, n>(rows));
+    }
+  };
+};
+
+// The samples of an iteration, in the memory of what runs them: by default the calling thread.
+template <int Width, class T, class On>
+class SampleStore {
+ public:
+  SampleStore(const On* on, std::size_t count) : on_(on), samples_(count) {}
+
+  auto rows() { return fg::rows<Width>(samples_); }
+
+  auto run(auto call) const {
+    if constexpr (std::is_void_v<On>)
+      return call();
+    else
+      return call(*on_);
+  }
+
+  static auto fetched(const auto& result) { return result; }
+
+  template <class Isa>
+  void for_each_cost(auto visit) const {
+    for (const auto& sample : samples_) visit(sample[0]);
+  }
+
+ private:
+  const On* on_;
+  std::vector<Vec<Width, T>> samples_;
+};
+
+template <int Width, class T, class Gpu>
+  requires requires(const Gpu& gpu) { gpu.stream(); }
+class SampleStore<Width, T, Gpu> {
+  template <int N>
+  static auto zeros(const Gpu& gpu, std::size_t count) {
+    return to_device(gpu, fg::rows<N>(std::vector<T>(count * N)));
+  }
+
+ public:
+  SampleStore(const Gpu* gpu, std::size_t count)
+      : gpu_(gpu), samples_(zeros<Width>(*gpu, count)), costs_(zeros<1>(*gpu, count)) {}
+
+  const auto& rows() const { return samples_; }
+  auto run(auto call) const { return call(*gpu_); }
+  static auto fetched(const auto& result) { return to_host(result); }
+
+  template <class Isa>
+  void for_each_cost(auto visit) const {
+    fg::map(*gpu_, [](auto cost) { return cost; }, costs_, samples_.template columns<0, 1>());
+    const auto costs = to_host(*gpu_, costs_);
+    for (std::size_t i = 0; i < costs.size(); ++i) visit(costs.data()[i]);
+  }
+
+ private:
+  const Gpu* gpu_;
+  decltype(zeros<Width>(*gpu_, 0)) samples_;
+  decltype(zeros<1>(*gpu_, 0)) costs_;
+};
+
+}  // namespace detail::control
+
+/// `On` is fg::Threads or fg::Cuda, of which the constructor takes one that outlives it.
+template <int States, int Controls, int Horizon, class T = float, class On = void>
+class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
+ public:
+  using Options = MppiOptions;
+
+  /// `samples` is fixed by the constructor, and the rest may change.
+  Options options;
+  /// Of the noise on each control.
+  Vec<Controls, T> deviation = detail::control::filled<Controls>(T(1));
+  Rng rng;
+
+  Mppi(const Options& initial = {})
+    requires std::is_void_v<On>
+      : Mppi(nullptr, initial, 1) {}
+
+  template <std::same_as<On> Given>
+  explicit Mppi(const Given& on, const Options& initial = {})
+      : Mppi(&on, initial, threads_of(on)) {}
+  template <std::same_as<On> Given>
+  explicit Mppi(const Given&& on, const Options& initial = {}) = delete;
+
+  /// Takes the functions of Ilqr::solve. If it throws, the last plan stays.
+  template <class Step, class StageCost, class FinalCost, class State, class... A,
+            class Isa = kit::ThisIsa>
+  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                    const State& state, const A&... arguments) {
+    using Problem =
+        detail::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost, Isa>;
+    check_options<Isa>();
+    const Vec<States, T> x = this->template checked_start<Isa>(state);
+    return memory_.lend([&] {
+      SolveReport report{false, 0, 0, "max_iter was reached"};
+      Plan plan = this->controls;
+      Rng noise = rng;
+      for (; report.iterations < options.max_iter && !report.converged; ++report.iterations) {
+        const Plan next = improved<Problem, Isa>(x, plan, noise, arguments...);
+        report.converged =
+            sum(fg::abs(next - plan) > as_rows<Horizon>(options.tolerance * deviation)) == 0;
+        plan = next;
+      }
+      const auto [cost, path] =
+          fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
+      if (report.converged) report.reason = "the plan moves by less than the tolerance";
+      report.cost = cost;
+      this->controls = plan, rng = noise;
+      this->states = reshape<Horizon + 1, States>(concat(x, path));
+      return report;
+    });
+  }
+
+  /// Moves the plan on by a step, for the next solve.
+  void shift() {
+    detail::control::shift_rows(this->controls);
+    detail::control::shift_rows(this->states);
+  }
+
+ private:
+  using Plan = Mat<Horizon, Controls, T>;
+
+  Mppi(const On* on, const Options& initial, std::size_t threads)
+      : options(initial),
+        count_(checked_samples(initial.samples)),
+        samples_(on, count_),
+        memory_(std::size_t{4} << 20, threads) {}
+
+  static int checked_samples(int samples) {
+    if (samples < 1 || samples > 1e9 / (Horizon * Controls))
+      kit::fail("Mppi needs at least one sample, and at most 10^9 controls in all, but got ",
+                samples, " samples");
+    return samples;
+  }
+
+  static std::size_t threads_of(const auto& on) {
+    if constexpr (requires { on.size(); }) return on.size();
+    return 1;
+  }
+
+  static decltype(auto) on_host(const auto& argument) {
+    if constexpr (requires { to_host(argument); })
+      return to_host(argument);
+    else
+      return argument;
+  }
+
+  template <class Isa>
+  void check_options() const {
+    if (options.samples != count_)
+      kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
+                options.samples);
+    if (!(options.temperature > 0) || options.max_iter < 1 ||
+        !detail::control::is_finite<Isa>(deviation))
+      kit::fail("Mppi needs a positive temperature and max_iter, and a finite deviation");
+  }
+
+  template <class Problem, class Isa>
+  Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise, const auto&... arguments) {
+    samples_.run([&](const auto&... on) {
+      fg::map(on..., typename Problem::Sample{}, samples_.rows(), x, plan, deviation, this->lower,
+              this->upper, noise, arguments...);
+    });
+    constexpr T nothing = (std::numeric_limits<T>::max)();
+    T lowest = nothing;
+    samples_.template for_each_cost<Isa>([&](T cost) {
+      if (cost < lowest && kit::all_finite(&cost, 1)) lowest = cost;
+    });
+    if (lowest == nothing) kit::fail("no rollout has a finite cost, so the last plan stays");
+    const auto [weight, weighted] = samples_.fetched(samples_.run([&](const auto&... on) {
+      return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest,
+                       options.temperature);
+    }));
+    return fg::clamp(reshape<Horizon, Controls>(weighted / weight), as_rows<Horizon>(this->lower),
+                     as_rows<Horizon>(this->upper));
+  }
+
+  int count_;
+  detail::control::SampleStore<1 + Horizon * Controls, T, On> samples_;
+  WorkingMemory memory_;
+};
+
+}  // namespace fg
+
+#endif
+
 #if defined(FG_EIGEN)
 // ---- fusegrad/interop/eigen_values.hpp ----
 // Copies between Eigen's fixed-size values and ours.

@@ -2,7 +2,7 @@
 set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host) or cuda")
 
 # These run on every back end, and `cuda`, `gpus` and `thrust` on the last two.
-set(portable_groups arguments derivatives edges layers linear losses matrices modules nested noise
+set(portable_groups arguments derivatives edges layers linear losses matrices modules mppi nested noise
     optimizers outputs physics random_graphs scan slopes solvers transformer)
 
 find_program(FUSEGRAD_NVCC nvcc PATHS /usr/local/cuda/bin)

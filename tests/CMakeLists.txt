@@ -1,9 +1,14 @@
-set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; all if empty")
+set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; the usual ones if empty")
 set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test")
+
+# These take long, and are built only when they are named, or for a GPU.
+if(FUSEGRAD_BACKEND STREQUAL cpu)
+  set(named_groups cuda examples gpus thrust)
+endif()
 
 macro(if_wanted group)
   set(wanted OFF)
-  if(NOT FUSEGRAD_TESTS OR "${group}" IN_LIST FUSEGRAD_TESTS)
+  if((NOT FUSEGRAD_TESTS AND NOT "${group}" IN_LIST named_groups) OR "${group}" IN_LIST FUSEGRAD_TESTS)
     set(wanted ON)
   endif()
 endmacro()
@@ -21,12 +26,12 @@ include(Backend.cmake)
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 # These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
 if(NOT FUSEGRAD_TESTS)
-  list(APPEND unoptimised_groups arguments cuda derivatives eigen inspect linear losses matrices modules nested noise
-       optimizers outputs physics pytorch_edges random_graphs slopes solvers thrust transformer values views xtensor)
+  list(APPEND unoptimised_groups arguments derivatives eigen inspect least_squares linear losses matrices modules
+       mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers threads transformer values views xtensor)
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups resources singly threads training)
+set(singly_groups least_squares resources singly threads training)
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -51,9 +56,15 @@ foreach(source IN LISTS sources)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
-       AND NOT group MATCHES "^(eigen|export|fast_math|gpus|thrust|xtensor)$")
+       AND NOT group MATCHES "^(control|eigen|export|fast_math|gpus|thrust|xtensor)$")
       share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
+  endif()
+endforeach()
+
+foreach(group control eigen least_squares mppi resources)
+  if(TARGET ${group}_test AND NOT FUSEGRAD_BACKEND STREQUAL cuda)
+    target_sources(${group}_test PRIVATE support/allocations.cpp)
   endif()
 endforeach()
 
@@ -71,8 +82,8 @@ if(NOT FUSEGRAD_BACKEND STREQUAL cpu)
   return()
 endif()
 
-if(TARGET resources_test)
-  target_sources(resources_test PRIVATE support/allocations.cpp)
+if(TARGET control_test AND NOT FUSEGRAD_TESTS)
+  target_compile_options(control_test PRIVATE -Og)  # It filters a million steps.
 endif()
 if(TARGET export_test)
   target_compile_definitions(export_test PRIVATE "TEST_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
@@ -84,7 +95,6 @@ endif()
 if(TARGET eigen_test)
   fusegrad_provide(eigen FETCH ON REQUIRED)
   target_link_libraries(eigen_test PRIVATE fusegrad_eigen)
-  target_sources(eigen_test PRIVATE support/allocations.cpp)
 endif()
 if(TARGET xtensor_test)
   fusegrad_provide_xtensor(REQUIRED)
@@ -99,6 +109,7 @@ endif()
 if_wanted(examples)
 if(wanted)
   set(FUSEGRAD_FIT_WIDTHS 3_1)
+  set(FUSEGRAD_SYSID_WIDTHS 2_1)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
   foreach(name checks pendulum planner fit pinn mpc shooting quadrotor sac sysid ensemble autoencoder gan deploy)
     add_test(NAME example.${name}

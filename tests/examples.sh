@@ -76,14 +76,21 @@ sac() {
   holds "$("$programs/sac" --seed 1 | tail -1)" 'v["return"] >= -200 && v["return"] < -100 && v["seconds"] > 0'
 }
 
-# A first-order lag, whose output has a deviation of about 0.5.
+# The tests build it for two inputs. A lightly damped spring has one output that is linear, and one that
+# is not; each has a deviation of about 1.
 sysid() {
-  awk 'BEGIN { print "u,y,u2,y2"; for (t = 0; t < 400; t++) { u = sin(t / 7) + sin(t / 23); v = sin(t / 11) - cos(t / 5)
-    print u "," y + 5 "," v "," z + 5; y += (u - y) / 10; z += (v - z) / 10 } }' >"$work/record.csv"
-  columns=(--input u --output y --test-input u2)
-  holds "$("$programs/sysid" "$work/record.csv" "${columns[@]}" --test-output y2 --updates 500 | tail -1)" 'v["rmse"] < 0.05'
-  refuses "--test-output is missing" "$programs/sysid" "$work/record.csv" "${columns[@]}"
-  refuses "y3" "$programs/sysid" "$work/record.csv" "${columns[@]}" --test-output y3
+  awk 'BEGIN { srand(1); print "u,w,y,z"; for (t = 0; t < 900; t++) { u = 2 * rand() - 1; w = sin(t / 9)
+    print u "," w "," x + 5 + 0.02 * (rand() - 0.5) "," x + 0.3 * x * x; v += 0.3 * u + 0.1 * w - 0.05 * v - 0.2 * x; x += v } }' >"$work/record.csv"
+  run=("$programs/sysid_2_1" "$work/record.csv" --input u --input w --updates 49 --save "$work/model")
+  ranges=(--rows :600 --test-rows 600:)
+  "${run[@]}" --output y "${ranges[@]}" >"$work/log"
+  holds "$(tail -1 "$work/log")" 'v["rmse"] < 0.008'
+  grep -q "the linear model stays" "$work/log" || fail "a network was chosen for a linear system"
+  [[ -s $work/model ]] || fail "no model was saved"
+  holds "$("${run[@]}" --output z "${ranges[@]}" | tail -1)" 'v["rmse"] < 0.1'
+  refuses "--test-input is missing" "${run[@]}" --output y
+  refuses "y3" "${run[@]}" --output y --test-input u --test-input w --test-output y3
+  refuses "has 900 rows" "${run[@]}" --output y --rows 0:2000 --test-rows 600:
 }
 
 ensemble() {

@@ -194,7 +194,7 @@ TEST_CASE("each sample takes its own steps, for its own duration") {
   std::vector<float> xs, durations;
   double total = 0, slope = 0;
   for (int i = 0; i < 45; ++i) {
-    const double x = xs.emplace_back(0.5F + i), t = durations.emplace_back((i - 1) / 16.F);
+    const double x = xs.emplace_back(0.5 + i), t = durations.emplace_back((i - 1) / 16.0);
     total += x / (1 + 4 * x * t);
     slope -= 4 * x * x * t / std::pow(1 + 4 * x * t, 2);
   }

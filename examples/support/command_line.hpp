@@ -15,6 +15,16 @@
 
 namespace demo {
 
+inline long long whole_number(const std::string& name, const std::string& text, long long least) {
+  long long value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size() || value < least) {
+    throw std::invalid_argument(name + " needs a whole number of at least " +
+                                std::to_string(least) + ", but got \"" + text + "\"");
+  }
+  return value;
+}
+
 // Each read removes what it has used, so that `finish` can refuse the rest.
 class CommandLine {
  public:
@@ -43,15 +53,7 @@ class CommandLine {
 
   long long integer(const std::string& name, long long otherwise, long long least) {
     const std::optional<std::string> given = take(name);
-    if (!given) return otherwise;
-    const std::string& text = *given;
-    long long value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size() || value < least) {
-      throw std::invalid_argument(name + " needs a whole number of at least " +
-                                  std::to_string(least) + ", but got \"" + text + "\"");
-    }
-    return value;
+    return given ? whole_number(name, *given, least) : otherwise;
   }
 
   // `--name 0,2,3`

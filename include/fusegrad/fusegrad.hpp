@@ -19,6 +19,7 @@
 
 #include "fusegrad/arrays/calls.hpp"
 #include "fusegrad/calls/derivatives.hpp"
+#include "fusegrad/calls/model_jacobian.hpp"
 #include "fusegrad/calls/train_step.hpp"
 #include "fusegrad/codegen/export_c.hpp"
 #include "fusegrad/core/batches.hpp"
@@ -26,6 +27,7 @@
 #include "fusegrad/core/table.hpp"
 #include "fusegrad/core/views.hpp"
 #include "fusegrad/cpu/runtime/threads.hpp"
+#include "fusegrad/cpu/runtime/working_memory.hpp"
 #include "fusegrad/functions/custom.hpp"
 #include "fusegrad/functions/custom_vjp.hpp"
 #include "fusegrad/functions/elementwise.hpp"
@@ -59,7 +61,8 @@
 #include "fusegrad/nn/transformer.hpp"
 #include "fusegrad/optim/adam.hpp"
 #include "fusegrad/optim/clip.hpp"
-#include "fusegrad/optim/lbfgs.hpp"
+#include "fusegrad/optim/least_squares.hpp"
+#include "fusegrad/optim/minimize.hpp"
 #include "fusegrad/optim/rmsprop.hpp"
 #include "fusegrad/optim/schedules.hpp"
 #include "fusegrad/optim/sgd.hpp"
@@ -73,7 +76,15 @@
 #include "fusegrad/cuda/arrays.hpp"
 #endif
 
-// <fusegrad/eigen.hpp>, mpi.hpp and nccl.hpp add these. The single header needs the macros.
+// <fusegrad/control.hpp>, eigen.hpp, mpi.hpp and nccl.hpp add these. The single header needs the
+// macros.
+#if defined(FG_CONTROL)
+#include "fusegrad/control/dlqr.hpp"
+#include "fusegrad/control/ekf.hpp"
+#include "fusegrad/control/ilqr.hpp"
+#include "fusegrad/control/mppi.hpp"
+#endif
+
 #if defined(FG_EIGEN)
 #include "fusegrad/interop/eigen_external.hpp"
 #endif

@@ -52,10 +52,12 @@ function(add_misuses name)
   foreach(case IN LISTS cases)
     string(REGEX MATCH "expect ([A-Z_]+): (.*)" case "${case}")
     set(most_errors 1)
-    if(CMAKE_MATCH_1 STREQUAL "MODEL_BY_VALUE")  # Ours is followed by the compiler's, with the place.
+    set(expected "${CMAKE_MATCH_2}")
+    set(case ${CMAKE_MATCH_1})
+    if(case MATCHES "MODEL_BY_VALUE|_AT_LINE")  # Ours may be followed by the compiler's, with the place.
       set(most_errors 2)
     endif()
-    add_misuse(${CMAKE_MATCH_1} ${source} "${CMAKE_MATCH_2}" ${most_errors} -D${CMAKE_MATCH_1} -include ${header})
+    add_misuse(${case} ${source} "${expected}" ${most_errors} -D${case} -include ${header})
   endforeach()
 endfunction()
 

@@ -128,6 +128,26 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect SERIES_AS_VALUE: with .at(t)
 #elif defined(SERIES_AS_VALUE)
   fg::value([](const auto& net, auto s) { return sum(net(s)); }, layer, fg::series<3>(data, 2));
+// expect NEGATED_ELEMENT_AT_LINE: lift
+#elif defined(NEGATED_ELEMENT_AT_LINE)
+#line 1 "here.cpp"
+  run([](const auto& net, auto v) { return -net.bias[0] * sum(v); });
+// expect DIVIDED_MEMBERS_AT_LINE: lift
+#elif defined(DIVIDED_MEMBERS_AT_LINE)
+  struct Pendulum {
+    double g, l;
+  };
+  const auto swing = [](auto angle, const Pendulum& c) {
+#line 1 "here.cpp"
+    return c.g / c.l * fg::sin(angle);
+  };
+  fg::eval(swing, 0.5, Pendulum{9.8, 2});
+// expect MANY_PARAMETERS: at most 2048 parameters
+#elif defined(MANY_PARAMETERS)
+  fg::LevenbergMarquardt<fg::Linear<64, 64> > solver;
+  fg::Linear<64, 64> wide;
+  fg::least_squares([](const auto& net, auto v) { return net(v); }, wide, solver,
+                    fg::rows<64>(data));
 // expect NO_GRAPH: fg::lift
 #elif defined(NO_GRAPH)
   run([](const auto& net, auto v) {

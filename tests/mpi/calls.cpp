@@ -239,3 +239,22 @@ TEST_CASE("a failure of MPI is an Error") {
   std::string bytes = "x";
   CHECK_FAILS(ranks_of(mpi()).all->broadcast(bytes, mpi().size()), "MPI failed");
 }
+
+TEST_CASE_FIXTURE(Problem, "least squares has the bits of one process, and adds up shards") {
+  using Line = fg::Vec<2, double>;
+  const auto off = [](auto line, auto x) {
+    const auto row = fg::cast<double>(x);
+    return fg::exp(line[0] * row[0]) + line[1] - row[1];
+  };
+  fg::LevenbergMarquardt<Line> solver;
+  Line expected, together, sharded;
+  const double cost = fg::least_squares(off, expected, solver, first(2817)).cost;
+  CHECK(fg::least_squares(mpi(), off, together, solver, first(2817)).cost == cost);
+  CHECK(flat(together) == flat(expected));
+  const fg::Mpi shards = mpi().with(fg::Split::shards);
+  CHECK(fg::least_squares(shards, off, sharded, solver, first(2817)).cost ==
+        test::near(cost * mpi().size(), 1e-12));
+  if (alone()) return;
+  if (is_last()) solver.bound("", -1, 1);
+  CHECK_FAILS(fg::least_squares(mpi(), off, together, solver, first(2817)), "disagree");
+}

@@ -204,12 +204,38 @@ class Harness {
               s, length, v_, c_, n);
       Result("forward", "each", batch).add(out);
     }
+    if constexpr (P::by_model) run_jacobian(batch, x, y, k, s, length, v_, c_, n);
     if constexpr (P::gpu) {
       if (batch != 77) return;  // The host takes long over a GPU's threads.
       report(
           "gpu", batch, [](auto&&... all) { return run::value(all...); },
           [](auto&&... all) { return run::value_and_grad(all...); }, x, y, k, s, length, v_, c_, n);
     }
+  }
+
+  // The mean of the loss's rows of the Jacobian is its gradient.
+  void run_jacobian(int batch, const auto&... arguments) {
+    const auto joined = [](const auto&... all) {
+      const auto [loss, rest] = OfSample{}(all...);
+      return fg::concat(loss, fg::sum(rest));
+    };
+    M m;
+    W w;
+    const auto take_mean = [&](const auto& table, auto&& model) {
+      std::vector<double> mean(table.cols());
+      for (std::size_t i = 0; i < table.size(); ++i)
+        mean[i % table.cols()] +=
+            i / table.cols() % 2 == 0 ? table.data()[i] / static_cast<double>(batch) : 0;
+      fg::vector_to_parameters(mean, model);
+    };
+    fg::Rng rng{noise_seed};
+    if constexpr (P::tied) {
+      take_mean(fg::jacobian(joined, std::tie(m_, w_), rng, arguments...), std::tie(m, w));
+    } else {
+      take_mean(fg::jacobian(joined, m_, w_, rng, arguments...), m);
+    }
+    Result slopes("by_model", "grad", batch);
+    P::each_trained(m, w, [&](const auto& array) { slopes.add(array); });
   }
 
   void run_one(int n, const char* header) {

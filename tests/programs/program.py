@@ -11,7 +11,7 @@ from values import Scope, Shape, Value
 from vocabulary import POLES, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
-BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported")
+BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model")
 
 
 class Program(Statements):
@@ -47,6 +47,8 @@ class Program(Statements):
             factor = Value(gain, x.shape, traced=False)
             self.let(x.shape, *self.rng.choice(POLES[:4]), x, factor)
         self.finish()
+        if not self.train or seed % 3 != 0:  # It is slow to compile.
+            self.back_ends.discard("by_model")
         if self.draws > 0:
             self.back_ends -= {"plain", "exported"}  # They have no noise that a key decides.
 

@@ -17,7 +17,8 @@ using Doubles = std::vector<double>;
 inline const std::map<std::string, Doubles>& references() {
   static const auto all = [] {
     std::map<std::string, Doubles> lines;
-    for (const char* path : {TEST_REFERENCE_DIR "/nn.txt", TEST_REFERENCE_DIR "/ode.txt"}) {
+    for (const char* path : {TEST_REFERENCE_DIR "/nn.txt", TEST_REFERENCE_DIR "/ode.txt",
+                             TEST_REFERENCE_DIR "/solvers.txt"}) {
       std::ifstream file(path);
       for (std::string name, rest; file >> name && std::getline(file, rest);) {
         std::istringstream words(rest);

@@ -47,7 +47,7 @@ class ForwardSweep {
     return {replay_[root], spread(root, builder_[root].width)};
   }
 
- private:
+ protected:
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   // Takes an original node. Gives none for a tangent of zeros.

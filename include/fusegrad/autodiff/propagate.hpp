@@ -27,7 +27,7 @@ class Propagator {
     if (width == 0) width = node.width;
     if (node.kind == Kind::slice) {
       give(table, node.in[0], adjoint, node.first() + first, width);
-    } else if (node.kind == Kind::argument) {
+    } else if (node.kind == Kind::argument && sums_arguments_) {
       builder_.add_result(Node::accumulate(node.leaf() + 1, whole(adjoint, width), first));
     } else {
       table.add(to, adjoint, first, width);
@@ -101,6 +101,7 @@ class Propagator {
   Hazards hazards_;
   List<bool> active_;
   bool gives_results_ = false;  // and no values that the function could still reject
+  bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
 
  private:
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
@@ -195,11 +196,12 @@ class Propagator {
 
   // Gives a * b transposed. A parameter has a kernel that sums it over the batch.
   constexpr void give_outer(AdjointTable& table, int matrix, int a, int b, int columns, int taken) {
-    if (builder_[matrix].kind == Kind::argument) {
+    const bool is_parameter = builder_[matrix].kind == Kind::argument;
+    if (is_parameter && sums_arguments_) {
       builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
       return;
     }
-    give(table, matrix, {times_transpose(a, b, columns), taken});
+    give(table, matrix, {times_transpose(a, b, columns), is_parameter ? always : taken});
   }
 
   constexpr int times_transpose(int a, int b, int columns) {
@@ -252,7 +254,7 @@ class Propagator {
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
-    if (source.kind == Kind::argument) {
+    if (source.kind == Kind::argument && sums_arguments_) {
       builder_.add_result(Node::accumulate_at(source.leaf() + 1, row, node.in[1], node.rows()));
       return;
     }

@@ -26,6 +26,8 @@ namespace fg::detail::inline FG_ISA {
 //   map<Program>(out, a...)
 //   evaluate<Program>(a...)            on the processor only
 //
+// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program.
+//
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>
 struct BackEnd {};

@@ -148,6 +148,12 @@ struct OnProcessor {
     return results;
   }
 
+  // Copies of Eigen's values last as long as this.
+  template <class Program, class... A>
+  void run_on(std::span<const Target> targets, A&&... arguments) const {
+    self().template run<Program>(targets, arguments...);
+  }
+
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
   void run(std::span<const Target> targets, A&... arguments) const {
@@ -167,12 +173,6 @@ struct OnProcessor {
   explicit OnProcessor(const Policy& given) : policy(given) {}
 
   const Self& self() const { return static_cast<const Self&>(*this); }
-
-  // Copies of Eigen's values last as long as this.
-  template <class Program, class... A>
-  void run_on(std::span<const Target> targets, A&&... arguments) const {
-    self().template run<Program>(targets, arguments...);
-  }
 
   // One sample's gradient is written while the other arguments are still read.
   template <Mode Of, class... A>

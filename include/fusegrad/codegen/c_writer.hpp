@@ -153,7 +153,8 @@ class CWriter {
         // clang-format off
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
-      case Kind::accumulate_at: case Kind::output_row: case Kind::output_length: case Kind::output_step:
+      case Kind::accumulate_at: case Kind::accumulate_squares:
+      case Kind::output_row: case Kind::output_length: case Kind::output_step:
       // The first is refused earlier, and no kernel starts with the rest.
       case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:

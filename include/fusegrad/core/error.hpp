@@ -94,6 +94,20 @@ constexpr void check_index(Index index, std::size_t count) {
   }
 }
 
+// For a search's trial points, where a singular matrix or its kin only means "too far".
+template <class Trial>
+bool succeeds(Trial trial) {
+#if defined(__cpp_exceptions)
+  try {
+    return trial();
+  } catch (const Error&) {
+    return false;
+  }
+#else
+  return trial();
+#endif
+}
+
 // Delays a static_assert until its template is used.
 template <class...>
 inline constexpr bool never = false;

@@ -14,23 +14,24 @@ namespace detail {
 
 // Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
 // vector of 32-bit words on any instruction set.
-template <class Word>
-FG_FORMULA constexpr void threefry(std::uint64_t key, Word& low, Word& high) {
+template <class Word, int Count>
+FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto key_low = static_cast<std::uint32_t>(key);
   const auto key_high = static_cast<std::uint32_t>(key >> 32);
   const std::uint32_t schedule[3] = {key_low, key_high, key_low ^ key_high ^ 0x1BD11BDAU};
-  low += key_low;
-  high += key_high;
   FG_UNROLL
-  for (std::uint32_t round = 0; round < 20; ++round) {
+  for (std::uint32_t round = 0; round <= 20; ++round) {
     const int by = rotations[round % 8];
-    low += high;
-    high = ((high << by) | (high >> (32 - by))) ^ low;
-    if (round % 4 == 3) {
-      const std::uint32_t injection = round / 4 + 1;
-      low += schedule[injection % 3];
-      high += schedule[(injection + 1) % 3] + injection;
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (round % 4 == 0) {
+        low[i] += schedule[round / 4 % 3];
+        high[i] += schedule[(round / 4 + 1) % 3] + round / 4;
+      }
+      if (round == 20) continue;
+      low[i] += high[i];
+      high[i] = ((high[i] << by) | (high[i] >> (32 - by))) ^ low[i];
     }
   }
 }
@@ -38,10 +39,10 @@ FG_FORMULA constexpr void threefry(std::uint64_t key, Word& low, Word& high) {
 // Not inlined: its 20 rounds would be compiled anew at every use.
 [[gnu::noinline]] FG_HOST_DEVICE constexpr std::uint64_t random_bits(std::uint64_t key,
                                                                      std::uint64_t counter) {
-  auto low = static_cast<std::uint32_t>(counter);
-  auto high = static_cast<std::uint32_t>(counter >> 32);
+  std::uint32_t low[] = {static_cast<std::uint32_t>(counter)};
+  std::uint32_t high[] = {static_cast<std::uint32_t>(counter >> 32)};
   threefry(key, low, high);
-  return std::uint64_t{high} << 32 | low;
+  return std::uint64_t{high[0]} << 32 | low[0];
 }
 
 // In [0, 1). A float takes the leading bits of the double that the same bits give.

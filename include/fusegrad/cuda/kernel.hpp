@@ -55,6 +55,9 @@ struct StageFor<Kind::external> {
   }
 };
 
+template <>
+struct StageFor<Kind::accumulate_squares> {};  // least_squares refuses a GPU itself.
+
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
 struct LoopPlace {

@@ -32,6 +32,7 @@ using detail::check_width;
 using detail::all_finite;
 using detail::fail;
 using detail::rescaling;
+using detail::succeeds;
 using detail::ThisIsa;
 
 /// 1 / sqrt(n) by Newton's method, because std::sqrt is not constexpr.

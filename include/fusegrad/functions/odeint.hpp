@@ -25,7 +25,8 @@ constexpr auto root_mean_square(const auto& x) { return fg::sqrt(mean(fg::square
 template <class X>
 constexpr auto fastest_rate(const auto& rate, const X& x, const X& k1, const X& nudge) {
   Vec<X::width, ScalarOf<X>> uneven;
-  for (int i = 0; i < X::width; ++i) uneven.values[i] = (i * i * 7 + i * 3 + 6) % 11 * 0.25F - 0.3F;
+  for (int i = 0; i < X::width; ++i)
+    uneven.values[i] = static_cast<float>((i * i * 7 + i * 3 + 6) % 11) * 0.25F - 0.3F;
   const auto round = [&](const auto& now, auto /*t*/) {
     const X direction = now.first / root_mean_square(now.first);
     const X change = (rate(x + nudge * direction) - k1) / nudge;

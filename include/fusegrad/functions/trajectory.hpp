@@ -58,12 +58,23 @@ struct StateRow {
   }
 };
 
+struct WholeState {
+  constexpr auto operator()(const auto& state, const auto& /*t*/) const { return state; }
+};
+
+template <class C, class Observe, bool Tracing>
+using ObservedRow = StateRow<Bare<
+    std::invoke_result_t<Observe&, const C&, std::conditional_t<Tracing, Var<1, Index>, Index>>>>;
+
 // Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
-template <class C, class Body, class Keep>
-constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body, Keep keep) {
+template <class C, class Body, class Observe, class Keep>
+constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
+                               Observe& observe, Keep keep) {
   add_loop(tracer, count, start, [&](const C& state, auto t) {
     const C next = trace_body(body, state, t);
-    keep(StateRow<C>::traced(tracer, next));
+    tracer.steps().push(t.node_in(tracer));
+    keep(ObservedRow<C, Observe, true>::traced(tracer, observe(next, t)));
+    tracer.steps().pop();
     return next;
   });
   return tracer[tracer.size() - 1].in[1];
@@ -73,35 +84,37 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 
 inline namespace FG_ISA {
 
-/// A scan of Steps steps, as a matrix whose row t is the state after step t.
-template <int Steps, class State, class Body>
-constexpr auto trajectory(const State& initial, Body body) {
+/// A scan of Steps steps, as a matrix whose row t is the state after step t, or
+/// observe(that state, t).
+template <int Steps, class State, class Body, class Observe = detail::WholeState>
+constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
   constexpr bool traced = detail::scan_is_traced<int, State>();
   using C = detail::Carried<State, Body, traced>;
-  using Row = detail::StateRow<C>;
+  using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
     detail::Tracer& tracer = detail::tracer_of_scan(Steps, initial);
     int record = detail::none;
     const int end = detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
-                                             detail::as_state<C>(tracer, initial), body,
+                                             detail::as_state<C>(tracer, initial), body, observe,
                                              [&](int row) { record = tracer.record(row, Steps); });
     return VarMat<Steps, Row::width, typename Row::Scalar>(tracer, tracer.final_value(record, end));
   } else {
     detail::PlainShaped<Steps * Row::width, Steps, typename Row::Scalar> rows;
     detail::plain_scan(Steps, initial, body, [&](const C& state, Index t) {
-      Row::write(rows.values + t * Row::width, state);
+      Row::write(rows.values + t * Row::width, observe(state, t));
     });
     return rows;
   }
 }
 
 /// The same for a run-time count. On plain values it gives a table at once.
-template <detail::Operand Steps, class State, class Body>
-constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
+template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
+constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                          Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State>();
   using C = detail::Carried<State, Body, traced>;
-  using Row = detail::StateRow<C>;
+  using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
     using detail::Node, detail::none;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
@@ -109,7 +122,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     const int length = tracer.add_result(Node::output_length(none, count, Row::width));
     int step = none;
     detail::add_keeping_loop(
-        tracer, count, detail::as_state<C>(tracer, initial), body, [&](int row) {
+        tracer, count, detail::as_state<C>(tracer, initial), body, observe, [&](int row) {
           row = tracer.flaws().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
@@ -120,7 +133,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body) {
     detail::check_step_count(count);
     BasicTable<typename Row::Element> rows(count, Row::width);
     detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
-      Row::write(rows.data() + t * Row::width, state);
+      Row::write(rows.data() + t * Row::width, observe(state, t));
     });
     return rows;
   }

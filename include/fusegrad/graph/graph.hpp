@@ -10,6 +10,7 @@ namespace fg::detail {
 enum class Fault : unsigned char {
   none,
   foreign_parameter,
+  marked_number,  // see trace/marks.hpp
   index_out_of_range,
   lost_assignment,
   escaped_loop,

@@ -13,7 +13,8 @@ enum class Kind : unsigned char {
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
   factor, solve, pivots, ruled, external,
   loop, state, carry, next, record, stop, end_loop, final,
-  accumulate, accumulate_outer, accumulate_at, output, output_row, output_length, output_step,
+  accumulate, accumulate_outer, accumulate_at, accumulate_squares,
+  output, output_row, output_length, output_step,
 };
 // clang-format on
 
@@ -99,6 +100,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
     case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
     case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
+    case Kind::accumulate_squares:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
     case Kind::output:           return {"write",           Form::sink,    Home::target,  tile};
     case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
     case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};

@@ -65,6 +65,15 @@ struct CurvatureHistory {
     pair.change.add(-1, last_gradient);
     pair.product = pair.change.dot(pair.step);
     if (pair.product > 1e-10) pairs.push_back(std::move(pair));
+    forget(most);
+  }
+
+  void add(Pair pair, std::size_t most) {
+    pairs.push_back(std::move(pair));
+    forget(most);
+  }
+
+  void forget(std::size_t most) {
     if (pairs.size() > most)
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
   }

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "fusegrad/optim/constraints.hpp"
 #include "fusegrad/optim/curvature.hpp"
 #include "fusegrad/optim/line_search.hpp"
 #include "fusegrad/optim/optimizer.hpp"
@@ -26,9 +27,23 @@ struct LBFGSOptions {
   LineSearch line_search_fn = LineSearch::none;
 };
 
+namespace detail {
+
+inline void check_lbfgs_options(const LBFGSOptions& options) {
+  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  check_option("LBFGS's tolerance_change", options.tolerance_change);
+  if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
+    fail(
+        "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
+        options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+  }
+}
+
+}  // namespace detail
+
 /// A step is up to `max_iter` iterations on one function, so it suits a full batch.
 template <class Model>
-class LBFGS {
+class LBFGS : public detail::Constrained<Model> {
  public:
   using Options = LBFGSOptions;
   using reevaluates = void;
@@ -76,6 +91,7 @@ class LBFGS {
   friend void add_state(Fingerprint& fingerprint, const LBFGS& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.steps_);
     for (const auto& pair : self.history_.pairs) fingerprint.add(pair.product);
+    for (const auto& limits : self.limits_) fingerprint.add(limits);
   }
 
  private:
@@ -91,6 +107,7 @@ class LBFGS {
       point.at.write(model);
       point.loss = static_cast<double>(closure(gradient[0]));
       point.gradient.read(gradient[0]);
+      hold_frozen(point.gradient);
       --evaluations_left;
       return detail::all_finite(&point.loss, 1) &&
              detail::all_finite(point.gradient.data(), point.gradient.size());
@@ -140,13 +157,15 @@ class LBFGS {
 
   void check_options() const {
     detail::check_option("LBFGS's lr", lr());
-    detail::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-    detail::check_option("LBFGS's tolerance_change", options.tolerance_change);
-    if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
-      detail::fail(
-          "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they "
-          "are ",
-          options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+    detail::check_lbfgs_options(options);
+    for (const detail::Limits& limits : this->limits_) {
+      if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");
+    }
+  }
+
+  void hold_frozen(Vector& vector) const {
+    for (std::size_t i = 0; i < this->limits_.size(); ++i) {
+      if (this->limits_[i].frozen) vector[i] = 0;
     }
   }
 
@@ -164,7 +183,8 @@ class LBFGS {
     } else {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
-    const Vector direction = history.descent(now.gradient);
+    Vector direction = history.descent(now.gradient);
+    hold_frozen(direction);
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};

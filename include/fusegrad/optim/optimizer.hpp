@@ -13,6 +13,7 @@
 
 #include "fusegrad/core/names.hpp"
 #include "fusegrad/core/refusal.hpp"
+#include "fusegrad/optim/constraints.hpp"
 #include "fusegrad/optim/options.hpp"
 #include "fusegrad/optim/update.hpp"
 
@@ -154,17 +155,8 @@ class Optimizer {
   }
 
   void for_each_named(std::string_view name, auto change) {
-    std::size_t position = 0;
-    bool found = false;
-    std::string known;
-    fg::for_each_parameter(detail::probe<State>, [&](const std::string& key, auto& /*parameter*/) {
-      const bool within = detail::is_within_part(key, name);
-      if (within) change(slots_[position]);
-      found = found || within;
-      known += (position++ == 0 ? "" : ", ") + key;
-    });
-    if (!found)
-      detail::fail("the model has no part named \"", name, "\"; its parameters are ", known);
+    detail::for_each_array_of<State>(name,
+                                     [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
   auto next_coefficients() const {

@@ -12,6 +12,7 @@ enum class SumLayout : unsigned char {
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
   factored,    // for each sample, the column and then the row whose product it adds
+  squares,     // a SquaresLayout, for `columns` parameters
 };
 
 // The sums for rows x columns elements of a target, from element `first`.
@@ -36,6 +37,32 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
              : SumLayout::transposed;
 }
 
+// The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
+// lower triangle of the sum of each row's outer product is kept.
+struct SquaresLayout {
+  int width;  // of a row
+  int lanes;
+  bool tiled;
+
+  // Narrow rows have a sum for each lane. Wider ones wait in a panel until they make a deep
+  // product, for which both the panel and the triangle are cut into strips.
+  constexpr bool per_lane() const { return tiled && width <= 16; }
+  static constexpr int panel_rows = 32;
+  constexpr int strip() const { return 3 * lanes; }
+  constexpr int strips() const { return (width + strip() - 1) / strip(); }
+
+  // Where each part starts. The costs come first, one for each lane.
+  constexpr int count() const { return lanes; }
+  constexpr int waiting() const { return lanes + 1; }
+  constexpr int triangle() const { return 2 * lanes; }
+  constexpr int panel() const {
+    return triangle() + (per_lane() ? packed(width) * lanes : packed(strips()) * strip() * strip());
+  }
+  constexpr int end() const { return panel() + (per_lane() ? 0 : panel_rows * strips() * strip()); }
+
+  static constexpr int packed(int row, int column = 0) { return row * (row + 1) / 2 + column; }
+};
+
 // `samples` is the most that a factored slot must hold.
 constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
   switch (slot.layout) {
@@ -51,6 +78,8 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
       return slot.columns * round_up(slot.rows, lanes);
     case SumLayout::factored:
       return (slot.rows + slot.columns) * samples;
+    case SumLayout::squares:
+      return SquaresLayout{slot.columns + 1, lanes, samples == 0}.end();
   }
   return 0;
 }
@@ -64,6 +93,9 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     if (per_sample) slot.layout = SumLayout::per_lane;
   } else if (node.kind == Kind::accumulate_at) {
     slot.rows = node.rows();
+  } else if (node.kind == Kind::accumulate_squares) {
+    slot.columns = node.columns();
+    slot.layout = SumLayout::squares;
   } else if (node.kind == Kind::accumulate_outer) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();

@@ -103,9 +103,16 @@ struct Trace {
     }
   }
 
+  static constexpr bool meets_mark(bool stops) {
+    Probes probes{};
+    mark_numbers(probes);
+    return record<1>(probes, stops).fault == Fault::marked_number;
+  }
+
   template <int Capacity>
-  static constexpr Graph<Capacity> record(const Probes& probes) {
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
     Tracer tracer;
+    if (stops_at_marks) tracer.stop_at_marks();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
     List<int> parts;
@@ -140,6 +147,10 @@ template <class T>
 inline constexpr const auto& traced_graph =
     Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
 
+template <class T>
+concept ComputesWithMembers =
+    traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+
 template <class A>
 constexpr bool is_argument() {
   if constexpr (View<A> || Opaque<A>) {
@@ -156,7 +167,12 @@ auto check_function() {
   static_assert(captures_nothing,
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");
-  if constexpr (captures_nothing && (is_argument<A>() && ...)) {
+  if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
+    return std::false_type{};
+  } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    return std::false_type{};
+  } else {
     constexpr bool constant = traced_size<Trace<F, A...>> != none;
     static_assert(constant,
                   "fg: the function must run at compile time, and this one does not (the next "
@@ -171,8 +187,6 @@ auto check_function() {
       [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
       return std::false_type{};
     }
-  } else {
-    return std::false_type{};
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "fusegrad/core/leaves.hpp"
 #include "fusegrad/graph/flaws.hpp"
+#include "fusegrad/trace/marks.hpp"
 #include "fusegrad/trace/patches.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -12,7 +13,7 @@ namespace fg::detail::inline FG_ISA {
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value);
+  return __builtin_constant_p(value) && !is_marked(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -59,6 +60,8 @@ class Tracer : public Builder {
     }
     return false;
   }
+
+  constexpr void stop_at_marks() { stops_at_marks_ = true; }
 
   constexpr int leaf_count() const { return leaves_.size(); }
   constexpr int next_draw() { return draws_++; }
@@ -113,6 +116,7 @@ class Tracer : public Builder {
   constexpr int find_array(const Array& array) {
     const int leaf = find(&array);
     if (leaf != none) return argument(leaf);
+    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
     report(Fault::foreign_parameter);
     return widen(literal(0, type_of<typename Array::value_type>), Array::width);
   }
@@ -123,6 +127,7 @@ class Tracer : public Builder {
     if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
     if (const auto [leaf, i] = find_element(&number); leaf != none)
       return slice(argument(leaf), i, 1);
+    note_marked(number);
     report(Fault::foreign_parameter);
     return literal(0, type_of<T>);
   }
@@ -148,6 +153,13 @@ class Tracer : public Builder {
     int leaf = none;
     int position = 0;
   };
+
+  template <class T>
+  constexpr void note_marked(const T& number) {
+    if (!__builtin_constant_p(number) || !is_marked(number)) return;
+    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
+    report(Fault::marked_number);
+  }
 
   template <class T>
   constexpr Element find_element(const T* number) const {
@@ -176,6 +188,7 @@ class Tracer : public Builder {
   Flaws flaws_;
   int last_found_ = 0;
   int draws_ = 0;
+  bool stops_at_marks_ = false;
 };
 
 }  // namespace fg::detail::inline FG_ISA

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/cpu/kernels/rearrange.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -50,10 +51,15 @@ struct KernelFor<Kind::gather> {
     constexpr int samples = samples_or_one<S>;
     T* to = tile.at<T>(addresses[0]);
     const T* table = tile.at<T>(addresses[1]);
-    for (int s = 0; s < samples; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < S::width; ++i)
-        to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
+      copy_elements<S::width * samples>(to, table + row * S::width * samples);
+    } else {
+      for (int s = 0; s < samples; ++s) {
+        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+        for (int i = 0; i < S::width; ++i)
+          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+      }
     }
   }
 };

@@ -24,27 +24,44 @@ struct KernelFor<Kind::noise> {
       for (int i = 0; i < S::width; ++i)
         to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
     } else {
-      using Words = simd::Raw<std::uint32_t>;
-      constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
-      Words lane_numbers{};
-      for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
-      for (int at = 0; at < S::width * S::samples; at += lanes) {
-        // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
-        const std::uint64_t counter = noise_counter(tile.first + at % S::samples, at / S::samples);
-        Words low = lane_numbers + static_cast<std::uint32_t>(counter);
-        Words high = Words{} + static_cast<std::uint32_t>(counter >> 32);
+      constexpr int count = S::width * S::samples / lanes;
+      constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
+      for (int at = 0; at < count * lanes; at += together * lanes)
+        draw<S, together>(key, tile.first, at, to);
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
+  using Words = simd::Raw<std::uint32_t>;
+
+  // Each round waits for the one before, so several registers take it in turn.
+  template <class S, int Together, class T>
+  FG_INLINE static void draw([[maybe_unused]] std::uint64_t key, std::size_t first, int start,
+                             T* to) {
+    Words lane_numbers{}, low[Together], high[Together];
+    for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
+      const int at = start + i * lanes;
+      const std::uint64_t counter = noise_counter(first + at % S::samples, at / S::samples);
+      low[i] = lane_numbers + static_cast<std::uint32_t>(counter);
+      high[i] = Words{} + static_cast<std::uint32_t>(counter >> 32);
+    }
 #if !defined(__CUDA_ARCH__)  // as in ops::value
-        threefry(key, low, high);
+    threefry(key, low, high);
 #endif
-        if constexpr (std::is_same_v<T, float>) {
-          const auto leading = reinterpret_cast<simd::Raw<std::int32_t>>(high >> 8);
-          simd::store_raw<lanes, lanes>(to + at,
-                                        __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
-        } else {
-          for (int lane = 0; lane < lanes; ++lane) {
-            to[at + lane] = unit_interval<T>(std::uint64_t{high[lane]} << 32 | low[lane]);
-          }
-        }
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      T* const out = to + start + i * lanes;
+      if constexpr (std::is_same_v<T, float>) {
+        const auto leading = reinterpret_cast<simd::Raw<std::int32_t>>(high[i] >> 8);
+        simd::store_raw<lanes, lanes>(out,
+                                      __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
+      } else {
+        for (int lane = 0; lane < lanes; ++lane)
+          out[lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
       }
     }
   }

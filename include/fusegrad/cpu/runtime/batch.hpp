@@ -109,9 +109,8 @@ class BatchRun {
   }
 
  private:
-  // Beyond `most_chunks`, more chunks would not help any number of cores.
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
-    constexpr std::size_t most_chunks = 1024;
+    const auto most_chunks = static_cast<std::size_t>(program.most_chunks);
     const auto tile = static_cast<std::size_t>(program.tile);
     // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
@@ -157,6 +156,7 @@ class BatchRun {
       for (std::size_t sample = chunk * chunk_; sample < stop; sample += tile) {
         runner.run_tile(sample, static_cast<int>((std::min)(tile, stop - sample)));
       }
+      if (program_.end_chunk != nullptr) program_.end_chunk(bases[Spaces::sums]);
       push(workspace, {chunk, 1, bases[Spaces::sums]});
     }
   }

@@ -25,6 +25,7 @@ struct Collection {
 
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
+  void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
   const Stage* stages = nullptr;
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
@@ -35,6 +36,7 @@ struct Executable {
   int loops = 0;
   int tile = 0;
   int least_chunk = 0;
+  int most_chunks = 1024;  // More would not help any number of cores.
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
   int sum_bytes = 0;

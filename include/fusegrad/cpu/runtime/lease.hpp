@@ -29,12 +29,28 @@ class Lease {
   T& operator*() const { return item_->object; }
   T* operator->() const { return &item_->object; }
 
- private:
   struct Item {
     T object;
     Item* below = nullptr;
   };
 
+  // While it lasts, the thread's calls get an object that belongs to someone else.
+  class Loan {
+   public:
+    explicit Loan(Item& item) : item_(item) {
+      if (!spares().closed) item.below = std::exchange(spares().top, &item);
+    }
+    ~Loan() {
+      if (spares().top == &item_) spares().top = item_.below;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+
+   private:
+    Item& item_;
+  };
+
+ private:
   // It has no destructor, and so can be read until the thread's very end.
   struct Spares {
     Item* top = nullptr;

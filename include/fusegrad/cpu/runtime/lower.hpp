@@ -10,6 +10,7 @@
 #include "fusegrad/cpu/kernels/noise.hpp"
 #include "fusegrad/cpu/kernels/outer.hpp"
 #include "fusegrad/cpu/kernels/rearrange.hpp"
+#include "fusegrad/cpu/kernels/squares.hpp"
 #include "fusegrad/cpu/kernels/trajectory.hpp"
 #include "fusegrad/cpu/kernels/transfer.hpp"
 #include "fusegrad/cpu/runtime/executable.hpp"

@@ -92,6 +92,8 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   });
 
   const simd::KernelFloatMode mode;
+  for (std::size_t chunk = 0; program.end_chunk != nullptr && chunk < batch.chunks(); ++chunk)
+    program.end_chunk(sums + chunk * sum_bytes);
   for (std::size_t apart = 1; apart < batch.chunks(); apart *= 2) {
     for (std::size_t left = 0; left + apart < batch.chunks(); left += 2 * apart) {
       batch.add(sums + left * sum_bytes, sums + (left + apart) * sum_bytes);

@@ -1,0 +1,124 @@
+// Bounds and frozen parts, for the solvers that see a model as one vector.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fusegrad/core/flat.hpp"
+#include "fusegrad/core/names.hpp"
+#include "fusegrad/core/solve_report.hpp"
+
+namespace fg::detail {
+
+// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
+// a part.
+template <class Model, class Visit>
+void for_each_array_of(std::string_view part, Visit visit) {
+  std::size_t number = 0, first = 0;
+  bool found = false;
+  std::string known;
+  fg::for_each_parameter(probe<Owned<Model>>, [&](const std::string& key, const auto& array) {
+    const bool within = is_within_part(key, part);
+    if (within) visit(number, first, array);
+    found = found || within;
+    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
+    first += array.size();
+  });
+  if (!found) fail("the model has no part named \"", part, "\"; its parameters are ", known);
+}
+
+// Of one parameter.
+struct Limits {
+  static constexpr double unbounded = (std::numeric_limits<double>::max)();
+
+  double lower = -unbounded;
+  double upper = unbounded;
+  bool frozen = false;
+
+  bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
+  double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
+
+  // Whether the parameter cannot go downhill.
+  bool holds(double value, double slope) const {
+    return frozen || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+  }
+};
+
+template <class Model>
+class Constrained {
+ public:
+  /// Called after each iteration, with the model at its new values. False stops the solver.
+  std::function<bool(const SolveReport&)> on_iteration;
+
+  // A sub-model or a parameter is named by its key, and the whole model by "".
+
+  void freeze(std::string_view part) { set_frozen(part, true); }
+  void unfreeze(std::string_view part) { set_frozen(part, false); }
+
+  void bound(std::string_view part, double lower, double upper) {
+    set_bounds(part, std::vector(size_of(part), lower), std::vector(size_of(part), upper));
+  }
+
+  /// A pair of bounds for each of the part's elements, in the order of parameters_to_vector.
+  template <class Numbers = std::initializer_list<double>>
+    requires requires(Numbers numbers) { numbers.begin(); }
+  void bound(std::string_view part, const Numbers& lower, const Numbers& upper) {
+    set_bounds(part, std::vector<double>(lower.begin(), lower.end()),
+               std::vector<double>(upper.begin(), upper.end()));
+  }
+
+  // In the order of storage.
+  friend std::vector<Limits> limits_of(const Constrained& self) {
+    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
+  }
+
+ protected:
+  std::vector<Limits> limits_;  // empty until one is set
+
+ private:
+  static std::size_t size_of(std::string_view part) {
+    std::size_t size = 0;
+    for_each_array_of<Model>(part, [&](auto, auto, const auto& array) { size += array.size(); });
+    return size;
+  }
+
+  void set_frozen(std::string_view part, bool frozen) {
+    for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
+      limits_.resize(parameter_count<Model>);
+      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
+    });
+  }
+
+  void set_bounds(std::string_view part, const std::vector<double>& lower,
+                  const std::vector<double>& upper) {
+    if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
+      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
+           upper.size(), " upper bounds");
+    }
+    for (std::size_t i = 0; i < lower.size(); ++i) {
+      if (!(lower[i] <= upper[i]) || lower[i] > Limits::unbounded || upper[i] < -Limits::unbounded)
+        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    limits_.resize(parameter_count<Model>);
+    std::size_t next = 0;
+    for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
+      using T = typename L::value_type;
+      // Rounded as the parameter is, so that it can lie on its bound.
+      const auto rounded = [](double bound) -> double {
+        if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
+        return std::copysign(Limits::unbounded, bound);
+      };
+      for (int i = 0; i < L::width; ++i, ++next) {
+        Limits& own = limits_[first + stored_at<L>(i)];
+        own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail

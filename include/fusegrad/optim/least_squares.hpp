@@ -1,0 +1,179 @@
+// Fits a model by least squares.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+#include "fusegrad/calls/calls.hpp"
+#include "fusegrad/calls/residuals.hpp"
+#include "fusegrad/optim/marquardt.hpp"
+#include "fusegrad/optim/options.hpp"
+#include "fusegrad/optim/solving.hpp"
+
+namespace fg {
+
+/// The options, bounds and frozen parts of `least_squares`, and what its last run has learned.
+template <class Model>
+class LevenbergMarquardt : public detail::Constrained<Model> {
+ public:
+  using Options = LevenbergMarquardtOptions;
+
+  Options options;
+
+  LevenbergMarquardt() = default;
+  LevenbergMarquardt(const Options& initial) : options(initial) {}
+
+  /// Of the fitted parameters, in the order of parameters_to_vector.
+  template <class Isa = detail::ThisIsa>
+  BasicTable<double> covariance() const {
+    const BasicTable<double> stored = stored_covariance<Isa>();
+    BasicTable<double> ordered = stored;
+    detail::for_each_position<Model>([&](int row, int stored_row) {
+      detail::for_each_position<Model>(
+          [&](int col, int stored_col) { ordered(row, col) = stored(stored_row, stored_col); });
+    });
+    return ordered;
+  }
+
+  /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
+  /// held by a bound, and infinite for one that the data do not determine.
+  template <class Isa = detail::ThisIsa>
+  detail::Owned<Model> standard_errors() const {
+    const BasicTable<double> stored = stored_covariance<Isa>();
+    Vector deviations;
+    for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
+    detail::Owned<Model> errors{};
+    deviations.write(errors);
+    return errors;
+  }
+
+  template <class Problem>
+  friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
+    self.check_options();
+    detail::Marquardt<Problem> search(problem, self.options, limits_of(self), problem.start());
+    const SolveReport report = search.run(self.on_iteration);
+    self.least_damping_ = search.least_damping;
+    self.free_ = search.free_parameters();
+    self.last_ = std::move(search).equations();
+    problem.keep();
+    return report;
+  }
+
+  // What ranks compare.
+  template <class Fingerprint>
+  friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
+    fingerprint.add(self.options);
+    for (const auto& limits : self.limits_) fingerprint.add(limits);
+  }
+
+ private:
+  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
+
+  void check_options() const {
+    detail::check_option("LevenbergMarquardt's max_iter", options.max_iter);
+    detail::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
+    detail::check_option("LevenbergMarquardt's damping", options.damping);
+    detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
+    if (options.f_scale == 0)
+      detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
+  }
+
+  template <class Isa>
+  BasicTable<double> stored_covariance() const {
+    if (last_.size == 0) detail::fail("there are no standard errors before least_squares has run");
+    return detail::covariance_of(last_, free_, least_damping_);
+  }
+
+  detail::NormalEquations<typename Vector::value_type> last_;
+  std::vector<std::size_t> free_;
+  double least_damping_ = 0;
+};
+
+namespace detail::inline FG_ISA {
+
+template <class Policy, class Traced, class Model, class... A>
+class SquaresProblem : public Solving<Model, A...> {
+ public:
+  template <class Differentiated>
+  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
+
+  SquaresProblem(const Policy& policy, const LevenbergMarquardtOptions& options, Model& model,
+                 A&... arguments)
+      : Solving<Model, A...>(model, arguments...),
+        policy_(policy),
+        loss_{static_cast<double>(static_cast<int>(options.loss)), options.f_scale} {}
+
+  double cost() {
+    sum<NothingToDifferentiate>(cost_);
+    return cost_.cost();
+  }
+
+  void linearise(auto& equations) { sum<Owned<Model>>(equations); }
+
+ private:
+  template <class Differentiated>
+  void sum(auto& equations) {
+    const Target targets[] = {{},
+                              {reinterpret_cast<std::byte*>(equations.sums.data()),
+                               equations.sums.size() * sizeof(double)}};
+    this->with_arguments([&](auto&&... given) {
+      BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
+                                                                        loss_);
+    });
+  }
+
+  const Policy& policy_;
+  Vec<2, double> loss_;
+  NormalEquations<std::conditional_t<true, double, Model>> cost_;
+};
+
+template <class Policy, class F, class Model, class Solver, class... A>
+constexpr bool can_fit() {
+  static_assert(!BackEnd<Policy>::on_gpu,
+                "fg: least_squares runs on the processor, on threads or on ranks, but got a GPU; "
+                "fetch the model and the data with fg::to_host");
+  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solver>() &&
+                check_parameter_count<Bare<Model>>()) {
+    if constexpr (can_trace<F, Canonical<Model>, A...>) {
+      using Traced = Trace<F, Canonical<Model>, A...>;
+      return can_lower<ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>>>>;
+    }
+  }
+  return false;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Moves the model to where half the sum of the squares of all that `residual` returns, over all
+/// samples, is least. If it throws, the model is as it was.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
+SolveReport least_squares(const Policy& policy, F residual, Model&& model,
+                          LevenbergMarquardt<Solved>& solver, A&&... arguments) {
+  using namespace detail;
+  if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
+    return {};
+  } else if constexpr (!(Argument<Canonical<A>>::batched || ...) &&
+                       BackEnd<Policy>::is_collective) {
+    return least_squares(Team{}, residual, model, solver, arguments...);  // Each rank computes it.
+  } else {
+    const auto& own = comparing_solver(policy, solver);
+    SquaresProblem<Policy, Trace<F, Canonical<Model>, Canonical<A>...>,
+                   std::remove_reference_t<Model>, std::remove_reference_t<A>...>
+    problem(own, solver.options, model, arguments...);
+    return within_memory("least squares", [&] { return run_solver(solver, problem); });
+  }
+}
+
+template <detail::Function F, class Model, class Solved, class... A>
+SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
+                          A&&... arguments) {
+  return fg::least_squares(detail::Team{}, residual, std::forward<Model>(model), solver,
+                           arguments...);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg

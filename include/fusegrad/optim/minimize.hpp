@@ -1,0 +1,80 @@
+// Runs L-BFGS to its end.
+#pragma once
+
+#include <type_traits>
+#include <vector>
+
+#include "fusegrad/calls/calls.hpp"
+#include "fusegrad/optim/bounded_lbfgs.hpp"
+#include "fusegrad/optim/lbfgs.hpp"
+#include "fusegrad/optim/solving.hpp"
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <class Policy, class Program, class Model, class... A>
+class LossProblem : public Solving<Model, A...> {
+ public:
+  LossProblem(const Policy& policy, Model& model, A&... arguments)
+      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
+
+  double evaluate(auto& slopes) {
+    const double loss = this->with_arguments([&](auto&&... given) {
+      return loss_among(BackEnd<Policy>(policy_).template mean<Program>(gradient_[0], given...));
+    });
+    slopes.read(gradient_[0]);
+    return loss;
+  }
+
+ private:
+  const Policy& policy_;
+  std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
+};
+
+// PyTorch's defaults suit one step among many. Each that was left gives way to one for a whole run.
+inline LBFGSOptions for_whole_run(LBFGSOptions options) {
+  constexpr LBFGSOptions usual;
+  if (options.max_iter == usual.max_iter) options.max_iter = 10000;
+  if (options.tolerance_grad == usual.tolerance_grad) options.tolerance_grad = 0;
+  if (options.tolerance_change == usual.tolerance_change) options.tolerance_change = 0;
+  return options;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
+SolveReport minimize(const Policy& policy, F /*loss*/, Model&& model, const LBFGS<Solved>& solver,
+                     A&&... arguments) {
+  using namespace detail;
+  static_assert(!BackEnd<Policy>::on_gpu,
+                "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
+                "the model and the data with fg::to_host");
+  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
+    using Program = GradientProgram<Policy, F, Model, A...>;
+    if constexpr (!std::is_void_v<Program>) {
+      check_lbfgs_options(solver.options);
+      const auto& own = comparing_solver(policy, solver);
+      return within_memory("L-BFGS", [&] {
+        LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
+        problem(own, model, arguments...);
+        const SolveReport report =
+            BoundedLbfgs(problem, for_whole_run(solver.options), limits_of(solver))
+                .run(solver.on_iteration);
+        problem.keep();
+        return report;
+      });
+    }
+  }
+  return {};
+}
+
+template <detail::Function F, class Model, class Solved, class... A>
+SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... arguments) {
+  return fg::minimize(detail::Team{}, loss, std::forward<Model>(model), solver, arguments...);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg

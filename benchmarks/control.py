@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -48,15 +49,16 @@ def unicycle(_: str) -> Forms:
     model = crocoddyl.ActionModelUnicycle()
     model.u_lb, model.u_ub = np.array([-1.0, -2]), np.array([1.0, 2])
     start = np.array([-1.0, -1, 1])
+    shooting = crocoddyl.ShootingProblem(start, [model] * 50, model)
+    us = [np.zeros(2)] * 50
+    xs = shooting.rollout(us)
+
+    def solve(solver: Any) -> float:
+        solver.solve(xs, us, 100, True)
+        return solver.cost
+
     for method in [crocoddyl.SolverBoxDDP, crocoddyl.SolverBoxFDDP]:
-        shooting = crocoddyl.ShootingProblem(start, [model] * 50, model)
-        us = [np.zeros(2)] * 50
-
-        def solve(solver: Any = method(shooting), xs: Any = shooting.rollout(us), us: Any = us) -> float:  # noqa: B008
-            solver.solve(xs, us, 100, True)
-            return solver.cost
-
-        yield "Crocoddyl", solve
+        yield "Crocoddyl", partial(solve, method(shooting))
 
 
 def neural_step(z: Any, join: Any, constant: Any, tanh: Any) -> Any:
@@ -83,7 +85,9 @@ def neural_mpc(_: str) -> Forms:
     after = neural_step(z, casadi.vcat, casadi.DM, casadi.tanh)
     for flags in [["-O3"], ["-O3", "-ffast-math"]]:
         steps = casadi.Function("steps", [z], [after], compiled(*flags)).map(10)
-        slopes = casadi.Function("slopes", [z], [casadi.jacobian(after, z)], compiled(*flags)).map(10)
+        slopes = casadi.Function("slopes", [z], [casadi.jacobian(after, z)], compiled(*flags)).map(
+            10
+        )
 
         def generated(steps: Any = steps, slopes: Any = slopes) -> float:
             steps(points.T), steps(points.T)
@@ -123,10 +127,17 @@ def mppi(_: str) -> Forms:
         near = jax.nn.relu(0.25 - (x - 1) ** 2 - (y - 0.4) ** 2)
         cost += (x - 2) ** 2 + (y - 1) ** 2 + 100 * near + 0.1 * (u[0] ** 2 + u[1] ** 2)
         ahead = 0.05 * u[0]
-        return (x + ahead * jnp.cos(heading), y + ahead * jnp.sin(heading), heading + 0.05 * u[1], cost), None
+        return (
+            x + ahead * jnp.cos(heading),
+            y + ahead * jnp.sin(heading),
+            heading + 0.05 * u[1],
+            cost,
+        ), None
 
     def improve(key: Any, plan: Any, unroll: int) -> Any:
-        tried = jnp.clip(plan[..., None] + 0.5 * jax.random.normal(key, (56, 2, 1000)), -limits, limits)
+        tried = jnp.clip(
+            plan[..., None] + 0.5 * jax.random.normal(key, (56, 2, 1000)), -limits, limits
+        )
         (x, y, _, cost), _ = jax.lax.scan(advance, (jnp.zeros(1000),) * 4, tried, unroll=unroll)
         plan = tried @ jax.nn.softmax(-(cost + 10 * ((x - 2) ** 2 + (y - 1) ** 2)) / 50)
         return jax.lax.scan(advance, (0.0,) * 4, plan)[0][0]

@@ -121,7 +121,11 @@ def ode(records: list[Record]) -> str:
 
 def races(records: list[Record], workload: str) -> str:
     rows = [
-        [f"`{r['name']}`", number(r["us"]), "; ".join(f"{peer} {number(ratio)}" for peer, ratio in r["peers"].items())]
+        [
+            f"`{r['name']}`",
+            number(r["us"]),
+            "; ".join(f"{peer} {number(ratio)}" for peer, ratio in r["peers"].items()),
+        ]
         for r in records
         if r["workload"] == workload
     ]
@@ -142,7 +146,18 @@ def machine(records: list[Record]) -> str:
 
 def main() -> None:
     records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-    blocks = (workloads, scaling, compile_time, ranks, tables, solves, ode, fits, controllers, machine)
+    blocks = (
+        workloads,
+        scaling,
+        compile_time,
+        ranks,
+        tables,
+        solves,
+        ode,
+        fits,
+        controllers,
+        machine,
+    )
     writers = {f.__name__: f for f in blocks}
     for page in DOCS.glob("*.md"):
         text = re.sub(

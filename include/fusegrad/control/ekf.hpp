@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fusegrad/control/roots.hpp"
+#include "fusegrad/nn/losses.hpp"
 
 namespace fg {
 

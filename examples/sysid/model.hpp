@@ -103,7 +103,8 @@ double error_of(const Model& model, Record record, auto counts) {
 
 // The model, with the first state that explains the first rows of another record.
 template <class Model>
-Model started_on(Record first_rows, Model model) {
+Model started_on(Record first_rows, const Model& fitted) {
+  Model model = fitted;
   fg::LevenbergMarquardt<Model> solver({.max_iter = 50, .tolerance = 1e-4, .scaled = false});
   solver.freeze("");
   solver.unfreeze("start");

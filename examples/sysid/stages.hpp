@@ -42,7 +42,8 @@ inline LinearModel best_damped(const LinearModel& guess, Record record) {
 }
 
 // The same model, with states of mean 0 and variance 1 over the record.
-inline LinearModel in_standard_units(LinearModel model, Record record) {
+inline LinearModel in_standard_units(const LinearModel& given, Record record) {
+  LinearModel model = given;
   constexpr int n = highest_order;
   fg::RunningNorm<n, double, 1e-30> units;
   std::vector<fg::Vec<n, double>> states;
@@ -60,7 +61,9 @@ inline LinearModel in_standard_units(LinearModel model, Record record) {
   return model;
 }
 
-inline Candidate<LinearModel> refined(LinearModel model, int order, Record record, int iterations) {
+inline Candidate<LinearModel> refined(const LinearModel& first, int order, Record record,
+                                      int iterations) {
+  LinearModel model = first;
   fg::LevenbergMarquardt<LinearModel> solver({.max_iter = iterations, .tolerance = 3e-2});
   LinearModel stable = model;
   solver.on_iteration = [&](const fg::SolveReport& /*report*/) {
@@ -110,7 +113,8 @@ NeuralModel<States> with_network(const Candidate<LinearModel>& from, int order, 
 // The pull on the network's weights weakens stage by stage, for as long as the held-out rows gain.
 // The first stages see only the start of a long record.
 template <class Model>
-Candidate<Model> trained(Model model, int order, Record record, long long updates) {
+Candidate<Model> trained(const Model& first, int order, Record record, long long updates) {
+  Model model = first;
   const bool is_short = record.size() < long_record;
   fg::LevenbergMarquardt<Model> solver({.tolerance = 1e-2, .scaled = false});
   if (is_short) solver.freeze("linear.weight");  // Nothing else would keep it stable.

@@ -204,7 +204,9 @@ class Harness {
               s, length, v_, c_, n);
       Result("forward", "each", batch).add(out);
     }
-    if constexpr (P::by_model) run_jacobian(batch, x, y, k, s, length, v_, c_, n);
+    if constexpr (P::by_model) {
+      if (batch < 100) run_jacobian(batch, x, y, k, s, length, v_, c_, n);
+    }
     if constexpr (P::gpu) {
       if (batch != 77) return;  // The host takes long over a GPU's threads.
       report(

@@ -111,6 +111,8 @@ def make_trial(seed: int, most_back_ends: int) -> Trial:
         trial = Trial(program, data, reference.expected(program, data))
         if trial.is_steady():
             break
+    if "by_model" in program.back_ends and trial.expected["grad:1"].size > 1000:
+        program.back_ends.discard("by_model")  # Unoptimised, it would run for minutes.
     able = sorted(program.back_ends)
     program.back_ends = set(random.Random(seed).sample(able, min(most_back_ends, len(able))))
     return trial

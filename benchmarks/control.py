@@ -35,10 +35,11 @@ def compiled(*flags: str) -> dict[str, Any]:
 
 
 def nonlinear_programs(name: str) -> Forms:
-    for solver, own in {
+    solvers: dict[str, dict[str, Any]] = {
         "ipopt": {"ipopt": {"print_level": 0, "sb": "yes"}},
         "fatrop": {"fatrop": {"print_level": 0}, "structure_detection": "auto"},
-    }.items():
+    }
+    for solver, own in solvers.items():
         opti, _ = problem(name)
         opti.solver(solver, {"expand": True, "print_time": False, **own, **compiled("-O1")})
         solve = opti.to_function(name, [], [opti.f])

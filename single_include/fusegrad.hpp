@@ -33349,8 +33349,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     return end(false, "max_iter was reached");
   }
 
-  // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or
-  // without a usable guess that of a plan which stands still, if it is cheaper than none.
+  // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
+  // new controls that of a plan which stands still, if it is cheaper than none.
   template <class Isa>
   T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
     const bool warm = has_solved_ && std::equal(solved_controls_.data(),
@@ -33367,7 +33367,9 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     constexpr T unusable = (std::numeric_limits<T>::max)();
     policy_.gains = {};
     const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
-    if (open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0) return cost;
+    // A guess may be there to leave a saddle, so a small saving does not replace it.
+    const bool guessed = open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0;
+    const T to_beat = guessed ? open_loop - std::fabs(open_loop) / 2 : open_loop;
     const Mat<Horizon, Controls, T> given = policy_.controls;
     policy_.states = as_rows<Horizon + 1>(x);
     for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
@@ -33376,7 +33378,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       Gain gain;
       return find_corrections<Isa>(slope, curvature, 0, gain, true) && follow(1);
     };
-    if (kit::succeeds(closes_loop) && cost < open_loop) return cost;
+    if (kit::succeeds(closes_loop) && cost < to_beat) return cost;
     policy_.controls = given, policy_.corrections = {}, policy_.gains = {};
     if (!follow(0))
       kit::fail("the cost or a state of the first plan is not finite, so the last plan stays");

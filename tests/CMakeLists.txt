@@ -1,11 +1,6 @@
 set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; the usual ones if empty")
 set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test")
 
-# These take long, and are built only when they are named, or for a GPU.
-if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups cuda examples gpus thrust)
-endif()
-
 macro(if_wanted group)
   set(wanted OFF)
   if((NOT FUSEGRAD_TESTS AND NOT "${group}" IN_LIST named_groups) OR "${group}" IN_LIST FUSEGRAD_TESTS)
@@ -21,6 +16,11 @@ target_compile_definitions(test_main INTERFACE TEST_TRAINING_STEPS=${FUSEGRAD_TR
                            "TEST_REFERENCE_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/reference\"")
 
 include(Backend.cmake)
+
+# These take long, and are built only when they are named, or for a GPU.
+if(FUSEGRAD_BACKEND STREQUAL cpu)
+  set(named_groups cuda examples gpus thrust)
+endif()
 
 # These test no kernel, and compile in half the time this way.
 set(unoptimised_groups checkpoint export gpus limits resume tables verifier)

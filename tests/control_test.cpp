@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "support/allocations.hpp"
+#include "support/files.hpp"
 #include "support/plants.hpp"
 #include "support/reference.hpp"
 
@@ -156,6 +157,12 @@ TEST_CASE("the filter and the smoother are Kalman's on a linear plant, and alloc
   ekf.process_noise = {1, 2, 2, 1};
   CHECK_FAILS(ekf.predict(linear_step, 0.0), "positive semidefinite");
   CHECK(flat(ekf.state()) == last);
+
+  const test::Folder folder;
+  fg::Ekf<2, 1, double> loaded;
+  fg::save(folder / "filter", ekf);
+  fg::load(folder / "filter", loaded);
+  CHECK(flat(loaded.covariance()) == flat(ekf.covariance()));
 }
 
 TEST_CASE("in float, a precise sensor and a vague start leave the covariance positive definite") {

@@ -38,12 +38,12 @@ FAULTS = {
     ),
     "a kernel reads what it has yet to write": (
         "plan/fuse.hpp",
-        "in_register ? ready_[operand] : ready_[operand] + 1;",
-        "ready_[operand];",
+        "in_register ? ready_.at[operand] : ready_.at[operand] + 1;",
+        "ready_.at[operand];",
     ),
     "memory is reused while a loop still reads it": (
         "plan/memory.hpp",
-        "      group = lives_[scope].loop_end;\n",
+        "      group = lives_.at[scope].loop_end;\n",
         "",
     ),
 }

@@ -27,7 +27,7 @@ set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
 # These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
 if(NOT FUSEGRAD_TESTS)
   list(APPEND unoptimised_groups arguments derivatives eigen inspect least_squares linear losses matrices modules
-       mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers threads transformer values views xtensor)
+       mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer values views xtensor)
 endif()
 
 # In the other groups, even a batch of one is a short tile.

@@ -10314,11 +10314,17 @@ class Flaws {
 
 namespace fg::detail {
 
+#if defined(__clang__)
+inline constexpr bool needs_marks = false;
+#else
+inline constexpr bool needs_marks = true;
+#endif
+
 inline constexpr std::uint32_t mark_bits = 0x7FE5A5A5;
 
 template <class T>
 constexpr bool is_marked(const T& number) {
-  if constexpr (Real<T>) {
+  if constexpr (needs_marks && Real<T>) {
     return __builtin_isnan(number) &&
            std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == mark_bits << 1;
   } else {
@@ -14351,7 +14357,7 @@ inline constexpr const auto& traced_graph =
 
 template <class T>
 concept ComputesWithMembers =
-    traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
 
 template <class A>
 constexpr bool is_argument() {

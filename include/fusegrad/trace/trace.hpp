@@ -149,7 +149,7 @@ inline constexpr const auto& traced_graph =
 
 template <class T>
 concept ComputesWithMembers =
-    traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
 
 template <class A>
 constexpr bool is_argument() {

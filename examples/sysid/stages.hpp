@@ -124,8 +124,8 @@ Candidate<Model> trained(const Model& first, int order, Record record, long long
   for (int idle = 0; idle < (is_short ? 4 : 2) && updates > 0; solver.options.damping = 1e-6) {
     const Record part = record.first(rows = std::min(rows, record.size()));
     pull = std::min(pull / 2, 4 * error_of(model, part, every_row));
-    solver.options.max_iter =
-        static_cast<int>(std::min(updates, std::clamp<long long>(200000 / rows, 10, 50)));
+    solver.options.max_iter = static_cast<int>(
+        std::min(updates, std::clamp<long long>(200000 / std::ssize(part), 10, 50)));
     updates -= std::max(1, fit(model, solver, part, block_of(record), pull).iterations);
     const double error = validation_error(model, record);
     if (!is_short) std::printf("  after %zu rows: held-out error %.3g\n", rows, error);

@@ -56,7 +56,9 @@ struct KernelFor<Kind::noise> {
     for (int i = 0; i < Together; ++i) {
       T* const out = to + start + i * lanes;
       if constexpr (std::is_same_v<T, float>) {
-        const auto leading = reinterpret_cast<simd::Raw<std::int32_t>>(high[i] >> 8);
+        const Words bits = high[i] >> 8;
+        simd::Raw<std::int32_t> leading;  // Signed numbers convert in one instruction.
+        __builtin_memcpy(&leading, &bits, sizeof bits);
         simd::store_raw<lanes, lanes>(out,
                                       __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
       } else {

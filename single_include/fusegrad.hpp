@@ -7192,18 +7192,21 @@ struct Numbers {
 
   T* at;
 
-  FG_INLINE constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
-  FG_INLINE constexpr void set(int element, T value) const { at[element] = value; }
+  FG_FORMULA constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, T value) const { at[element] = value; }
 
   // It works from the end, so that each step loads the registers that the one before has stored.
   // Returns the end of what is left.
-  FG_INLINE constexpr int subtract_in_registers(int to, int from, int first, int end,
-                                                T factor) const {
+  FG_FORMULA constexpr int subtract_in_registers([[maybe_unused]] int to, [[maybe_unused]] int from,
+                                                 [[maybe_unused]] int first, int end,
+                                                 [[maybe_unused]] T factor) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
     while (end - first >= simd::lane_count<T> && !std::is_constant_evaluated()) {
       end -= simd::lane_count<T>;
       simd::store(at + to + end, simd::fma(simd::Lanes<T>(-factor), simd::load(at + from + end),
                                            simd::load(at + to + end)));
     }
+#endif
     return end;
   }
 };

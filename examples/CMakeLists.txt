@@ -1,5 +1,5 @@
 set(FUSEGRAD_FIT_WIDTHS 21_7 CACHE STRING "INPUTS_OUTPUTS to build the fit example for")
-set(FUSEGRAD_SYSID_WIDTHS 1_1 CACHE STRING "The same for the sysid example")
+set(FUSEGRAD_SYSID_WIDTHS 1_1 CACHE STRING "The same for the target sysid")
 
 if(tests IN_LIST FUSEGRAD_PARTS)
   add_compile_definitions(FG_TILES_ONLY)  # They compile a fifth faster.
@@ -34,7 +34,7 @@ endif()
 
 string(REPLACE "_" ";" widths ${FUSEGRAD_SYSID_WIDTHS})
 list(POP_FRONT widths inputs outputs)
-add_example(sysid_${FUSEGRAD_SYSID_WIDTHS} sysid.cpp SYSID_INPUTS=${inputs} SYSID_OUTPUTS=${outputs})
+add_example(sysid sysid.cpp SYSID_INPUTS=${inputs} SYSID_OUTPUTS=${outputs})
 
 string(REPLACE "_" ";" widths ${FUSEGRAD_FIT_WIDTHS})
 list(POP_FRONT widths inputs outputs)

@@ -108,7 +108,7 @@ TEST_CASE("iLQR is the regulator on a linear plant, and keeps its plan after a b
   CHECK_FAILS(solve({1e200, 0}), "last plan stays");
   CHECK(flat(mpc.controls) == plan);
 
-  // The warm start's feedback is already the optimum, from any state.
+  // One iteration reaches the optimum, so the next solve starts at it, from any state.
   mpc.shift();
   CHECK(mpc.controls(0, 0) == plan[1]);
   CHECK(solve({3, 1}).converged == false);

@@ -81,15 +81,18 @@ sac() {
 sysid() {
   awk 'BEGIN { srand(1); print "u,w,y,z"; for (t = 0; t < 900; t++) { u = 2 * rand() - 1; w = sin(t / 9)
     print u "," w "," x + 5 + 0.02 * (rand() - 0.5) "," x + 0.3 * x * x; v += 0.3 * u + 0.1 * w - 0.05 * v - 0.2 * x; x += v } }' >"$work/record.csv"
-  run=("$programs/sysid_2_1" "$work/record.csv" --input u --input w --updates 49 --save "$work/model")
+  run=("$programs/sysid" "$work/record.csv" --input u --input w --updates 49 --save "$work/model")
   ranges=(--rows :600 --test-rows 600:)
   "${run[@]}" --output y "${ranges[@]}" >"$work/log"
   holds "$(tail -1 "$work/log")" 'v["rmse"] < 0.008'
   grep -q "the linear model stays" "$work/log" || fail "a network was chosen for a linear system"
   [[ -s $work/model ]] || fail "no model was saved"
   holds "$("${run[@]}" --output z "${ranges[@]}" | tail -1)" 'v["rmse"] < 0.1'
+  tests=(--test-input u --test-input w)
+  holds "$("${run[@]}" --output y --rows :600 "${tests[@]}" --test-output y | tail -1)" 'v["rmse"] < 0.008'
   refuses "--test-input is missing" "${run[@]}" --output y
-  refuses "y3" "${run[@]}" --output y --test-input u --test-input w --test-output y3
+  refuses "--test-output is missing" "${run[@]}" --output y "${tests[@]}"
+  refuses "y3" "${run[@]}" --output y "${tests[@]}" --test-output y3
   refuses "has 900 rows" "${run[@]}" --output y --rows 0:2000 --test-rows 600:
 }
 

@@ -1,4 +1,4 @@
-// MPPI against the closed form of a linear plant, and in closed loop.
+// MPPI against the closed form of a linear plant.
 #include <fusegrad/control.hpp>
 
 #include "support/allocations.hpp"

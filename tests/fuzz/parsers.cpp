@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <fusegrad/core/batches.hpp>
 #include <fusegrad/io/checkpoint/checkpoint.hpp>
 #include <fusegrad/io/table/load_table.hpp>
 #include <fusegrad/io/table/save_table.hpp>
 #include <fusegrad/nn/linear.hpp>
 #include <fusegrad/optim/adam.hpp>
+#include <fusegrad/optim/lbfgs.hpp>
 #include <string>
 
 namespace {

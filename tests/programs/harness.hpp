@@ -215,26 +215,59 @@ class Harness {
     }
   }
 
+  // The slopes of the loss and of the other outputs' sum, with the values 1 and 0.
+  struct Residuals {
+    constexpr auto operator()(const auto&... all) const {
+      const auto [loss, rest] = OfSample{}(all...);
+      const auto both = fg::concat(loss, fg::sum(rest));
+      const auto zeros = both - fg::stop_gradient(both);
+      return fg::concat(zeros[0] + 1, zeros[1]);
+    }
+  };
+
+  // Least squares must sum the products of the columns of this Jacobian and of the residuals.
+  template <class Model, class... A>
+  void check_normal_equations(const auto& table, Model& model, const A&... arguments) {
+    using namespace fg::detail;
+    fg::Rng rng{noise_seed};
+    NormalEquations<> sums{table.cols()};
+    SquaresProblem<fg::Threads, Trace<Residuals, Canonical<Model>, fg::Rng, Canonical<A>...>, Model,
+                   fg::Rng, const A...>(pool_, {}, model, rng, arguments...)
+        .linearise(sums);
+    std::vector<std::size_t> stored(table.cols() + 1, table.cols());
+    for_each_position<Model>([&](int column, int place) { stored[column] = place; });
+    const auto at = [&](std::size_t row, std::size_t column) -> double {
+      return column < table.cols() ? table(row, column) : row % 2 == 0;
+    };
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      for (std::size_t j = 0; j <= i; ++j) {
+        double expected = 0;
+        for (std::size_t row = 0; row < table.rows(); ++row) expected += at(row, i) * at(row, j);
+        const double scale = (1 + sums.column_norm(stored[i])) * (1 + sums.column_norm(stored[j]));
+        if (std::abs(sums.curvature(stored[i], stored[j]) - expected) < 1e-4 * scale) continue;
+        std::fprintf(stderr, "the normal equations are wrong at %zu, %zu\n", i, j);
+        std::abort();
+      }
+    }
+  }
+
   // The mean of the loss's rows of the Jacobian is its gradient.
   void run_jacobian(int batch, const auto&... arguments) {
-    const auto joined = [](const auto&... all) {
-      const auto [loss, rest] = OfSample{}(all...);
-      return fg::concat(loss, fg::sum(rest));
-    };
     M m;
     W w;
-    const auto take_mean = [&](const auto& table, auto&& model) {
+    const auto take_mean = [&](auto&& given, auto&& model) {
+      const auto table = fg::jacobian(Residuals{}, given, fg::Rng{noise_seed}, arguments...);
+      check_normal_equations(table, given, arguments...);
       std::vector<double> mean(table.cols());
       for (std::size_t i = 0; i < table.size(); ++i)
         mean[i % table.cols()] +=
             i / table.cols() % 2 == 0 ? table.data()[i] / static_cast<double>(batch) : 0;
       fg::vector_to_parameters(mean, model);
     };
-    fg::Rng rng{noise_seed};
     if constexpr (P::tied) {
-      take_mean(fg::jacobian(joined, std::tie(m_, w_), rng, arguments...), std::tie(m, w));
+      take_mean(std::tie(m_, w_), std::tie(m, w));
     } else {
-      take_mean(fg::jacobian(joined, m_, w_, rng, arguments...), m);
+      take_mean(m_, m);
     }
     Result slopes("by_model", "grad", batch);
     P::each_trained(m, w, [&](const auto& array) { slopes.add(array); });

@@ -31,7 +31,7 @@ class Riccati {
   // or r is singular.
   Regulator<N, M, double> solve() const {
     Regulator<N, M, double> now;
-    if (!kit::succeeds([&] { return find_stabilising(now.gain) && evaluate(now); })) {
+    if (!kit::succeeds([&] { return evaluate(now = {stabilising_gain(), {}}); })) {
       kit::fail(
           "dlqr found no stabilising solution: the controls cannot reach a mode that is not "
           "stable");
@@ -68,7 +68,7 @@ class Riccati {
   }
 
   // The regulator for unit weights, by doubling the horizon (Anderson, 1978).
-  bool find_stabilising(Gain& gain) const {
+  Gain stabilising_gain() const {
     const Square unit = eye<N, double>();
     const auto sizes = fg::amax<0>(fg::abs(b_));
     const Mat<M, M, double> scales = diag(where(sizes > 0, 1 / sizes, 0));
@@ -82,9 +82,7 @@ class Riccati {
       a = matmul(a, closed);
     }
     const Gain ahead = matmul(transpose(b), cost);
-    gain =
-        matmul(scales, fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
-    return true;
+    return matmul(scales, fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
   }
 
   // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.

@@ -95,7 +95,6 @@ class Marquardt {
     }
   }
 
-  const Vector& point() const { return x_; }
   Equations&& equations() && { return std::move(now_); }
 
   std::vector<std::size_t> free_parameters() const {

@@ -9,6 +9,21 @@ add_library(bench_portable OBJECT fusegrad.cpp)
 target_include_directories(bench_portable PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
 target_compile_definitions(bench_portable PRIVATE BENCH_PORTABLE FG_NO_XSIMD)
 
+if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
+  add_executable(bench_builds builds.cpp)
+  set(native_flags -O2 -march=native)
+  set(plain_flags -O2)
+  set(debug_flags -O0 -g -UFG_OPTIMIZE_DEBUG)
+  foreach(build native plain debug)
+    add_library(${build}_build SHARED build.cpp fusegrad.cpp robot.cpp)
+    target_compile_options(${build}_build PRIVATE ${${build}_flags} -fvisibility=hidden -DBENCH_BUILD=${build}_build)
+    target_link_options(${build}_build PRIVATE LINKER:-Bsymbolic)
+    target_link_libraries(${build}_build PRIVATE fusegrad::fusegrad)
+    target_link_libraries(bench_builds PRIVATE ${build}_build)
+  endforeach()
+  return()
+endif()
+
 add_executable(bench_tables tables.cpp)
 target_link_libraries(bench_tables PRIVATE fusegrad::fusegrad)
 

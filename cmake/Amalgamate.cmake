@@ -4,13 +4,23 @@ cmake_minimum_required(VERSION 3.21)
 
 get_filename_component(root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
-# Replaces each first #include of one of our headers with its text.
+# Replaces each #include of one of our headers with its text, wherever the compiler would read that.
 function(expand header result)
   get_property(seen GLOBAL PROPERTY "seen ${header}")
-  set_property(GLOBAL PROPERTY "seen ${header}" ON)
+  get_property(copies GLOBAL PROPERTY copies)
+  file(READ "${root}/include/${header}" rest)
+  if(header MATCHES "/copy.inc$")  # It makes the compiler forget the headers' guards.
+    string(APPEND copies "+")
+    set_property(GLOBAL PROPERTY copies "${copies}")
+  endif()
+  set(now once)
+  if(NOT rest MATCHES "#pragma once")
+    set(now "copy${copies}")
+  endif()
+  set_property(GLOBAL PROPERTY "seen ${header}" "${now}")
+
   set(done "")
-  if(NOT seen)
-    file(READ "${root}/include/${header}" rest)
+  if(NOT "${seen}" STREQUAL "${now}")
     string(REPLACE "#pragma once\n" "" rest "${rest}")
     set(own "// ---- ${header} ----\n")
     while(rest MATCHES "#include \"(fusegrad/[a-z0-9_/]+\\.[a-z]+)\"\n")
@@ -21,7 +31,7 @@ function(expand header result)
       string(SUBSTRING "${rest}" 0 ${start} before)
       math(EXPR end "${start} + ${length}")
       string(SUBSTRING "${rest}" ${end} -1 rest)
-      if(header STREQUAL "fusegrad/fusegrad.hpp")  # Its includes stand inside the compiler check.
+      if(header MATCHES "/(fusegrad.hpp|dispatch.hpp|copy.inc)$")  # Their includes have conditions.
         string(APPEND own "${before}${included}")
       else()
         string(APPEND own "${before}")

@@ -1,5 +1,5 @@
-# What depends on the machine that builds a program: xsimd, CUDA, NCCL and MPI. The source tree and
-# the installed package both use this file.
+# What depends on the machine that builds a program: xsimd, CUDA, NCCL and MPI; and the functions for
+# its build. The source tree and the installed package both use this file.
 
 # Arguments are folders to search after CMAKE_PREFIX_PATH and before the system's.
 function(fusegrad_find_xsimd)
@@ -80,4 +80,18 @@ function(fusegrad_add_mpi)
   endif()
   add_library(fusegrad::mpi INTERFACE IMPORTED ${ARGN})
   target_link_libraries(fusegrad::mpi INTERFACE fusegrad::fusegrad MPI::MPI_CXX)
+endfunction()
+
+# fusegrad_optimize(SOURCE...) optimises those sources of this folder's targets in a Debug build too.
+function(fusegrad_optimize)
+  set(debug "$<OR:$<CONFIG:Debug>,$<CONFIG:>>")
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<${debug}:-O2>")
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)  # It would have other flags.
+endfunction()
+
+# fusegrad_precompile(TARGET [HEADER...]) reads the library once for all of the target's C++ sources.
+function(fusegrad_precompile target)
+  foreach(header fusegrad/fusegrad.hpp ${ARGN})
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
 endfunction()

@@ -29,6 +29,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fusegrad_flags};-Wall;-Wextra;-
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1500000>")
 add_compile_definitions(FG_SYSTEM_HEADER=0)  # The single header shows its warnings too.
 add_compile_definitions(FG_VERIFY_PLANS)
+if(NOT FUSEGRAD_FLAGS MATCHES FG_OPTIMIZE_DEBUG)  # Here -O0 is chosen to compile quickly.
+  add_compile_definitions(FG_OPTIMIZE_DEBUG=0)
+endif()
 add_link_options("$<$<LINK_LANGUAGE:CXX>:${fusegrad_flags}>")
 add_custom_target(gpu_programs)
 

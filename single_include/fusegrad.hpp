@@ -19,7 +19,7 @@
 /// For comparisons: 1.2.3 is 10203.
 #define FG_VERSION (FG_VERSION_MAJOR * 10000 + FG_VERSION_MINOR * 100 + FG_VERSION_PATCH)
 
-#if !defined(__GNUC__) || (defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12)
+#if !(defined(__clang__) && __clang_major__ >= 14) && !(defined(__GNUC__) && __GNUC__ >= 12)
 #error "fusegrad needs g++ 12 or clang 14, or a later version"
 #elif __cplusplus < 202002L
 #error "fusegrad needs C++20: compile with -std=c++20"
@@ -77,16 +77,62 @@
 #pragma push_macro("B1")
 #undef B1
 
+// ---- fusegrad/host/optimise.inc ----
+// In an unoptimised unit, g++ still optimises the library, up to stop_optimising.inc. Standard
+// headers come first, so that the host's own use of them stays as it asked.
+#if !defined(FG_OPTIMIZE_DEBUG)
+#define FG_OPTIMIZE_DEBUG 1
+#endif
+
+#if FG_OPTIMIZE_DEBUG && !defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
+#define FG_OPTIMIZES_ITSELF
+#endif
+
+#if defined(FG_OPTIMIZES_ITSELF)
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <cmath>
+#include <condition_variable>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#pragma GCC push_options
+#pragma GCC optimize("O2,inline")
+#endif
+
 // ---- fusegrad/core/config.hpp ----
 // Compiler attributes, and the name of the instruction set that this unit is built for.
 
-#if defined(__OPTIMIZE__)
-#define FG_INLINE [[gnu::always_inline]] inline
-#define FG_INLINE_LAMBDA __attribute__((always_inline))
-#else  // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks.
-#define FG_INLINE inline
-#define FG_INLINE_LAMBDA
+// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
+// goes for a user's function too, into which a front would be inlined.
+#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
+#define FG_OPTIMIZED 1
+#define FG_INLINE [[gnu::always_inline]] FG_TARGET inline
+#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
+#else
+#define FG_OPTIMIZED 0
+#define FG_INLINE FG_TARGET inline
+#define FG_INLINE_LAMBDA FG_TARGET
 #endif
+#if defined(__OPTIMIZE__)
+#define FG_FRONT FG_INLINE
+#else
+#define FG_FRONT inline
+#endif
+
+// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
+#define FG_TARGET
 
 // Marks code that GPU kernels call too.
 #if defined(__CUDACC__)
@@ -137,30 +183,85 @@
 #define FG_GENERIC_TARGET
 #endif
 
+#if defined(__FMA__)
+#define FG_HAS_FMA 1
+#else
+#define FG_HAS_FMA 0
+#endif
+#if defined(__AVX512VL__)
+#define FG_HAS_AVX512VL 1
+#else
+#define FG_HAS_AVX512VL 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH)
+#elif (defined(__AVX2__) && defined(__FMA__)) || (defined(_WIN32) && !defined(__clang__)) || \
+    !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
+#endif
+
+#if FG_WIDENS && FG_REGISTER_BYTES < 64
+#define FG_COPIES_AVX512 1
+#else
+#define FG_COPIES_AVX512 0
+#endif
+#if FG_COPIES_AVX512 && !(defined(__AVX2__) && defined(__FMA__))
+#define FG_COPIES_AVX2 1
+#else
+#define FG_COPIES_AVX2 0
+#endif
+
 #define FG_TOKENS_TEXT(a) #a
 #define FG_TEXT(a) FG_TOKENS_TEXT(a)
+#define FG_PRAGMA(a) _Pragma(FG_TEXT(a))
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 
-// FG_ISA names the inline namespace of all code that touches lanes. Units built with different
-// flags then have different symbols, and the linker cannot swap their kernels.
+// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
-#define FG_ISA FG_JOIN(emulated, FG_TEST_LANE_BYTES)
+#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
+#elif FG_COPIES_AVX512
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
 #elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
-    __has_include(<xsimd/xsimd.hpp>)
+    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
 #define FG_USES_XSIMD
-#define FG_ISA FG_ISA_BASE
-#define FG_LANE_BYTES FG_REGISTER_BYTES
+#define FG_LANES FG_ISA_BASE
 #else
-#define FG_ISA FG_JOIN(FG_ISA_BASE, _portable)
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
+#endif
+#if !defined(FG_LANE_BYTES)
 #define FG_LANE_BYTES FG_REGISTER_BYTES
 #endif
+
+// FG_ISA names the inline namespace of all code that leads to lanes. Units built with different
+// flags then have different symbols, and the linker cannot swap their kernels.
+#if defined(__OPTIMIZE__) || defined(__CUDACC__)
+#define FG_ISA FG_LANES
+#else
+#define FG_ISA FG_JOIN(FG_LANES, _debug)
+#endif
+
+// The namespaces of lanes and kernels, and of operations. cpu/dispatch/copy.inc redefines these.
+#define FG_SET inline FG_ISA::own
+#define FG_OPS ops
+#define FG_OPERATION(Name) Name
 
 namespace fg::detail::inline FG_ISA {
 
 // A default template argument for members of data types, which stand outside the inline namespace.
 struct ThisIsa {};
+
+// It is not inline, as argument-dependent lookup would then find it from the copies.
+namespace own {}
+using namespace own;
 
 }  // namespace fg::detail::inline FG_ISA
 
@@ -1129,6 +1230,75 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/cpu/kernels/strided.hpp ----
+// The part of a strided array that a kernel sees at a time.
+
+#include <cstddef>
+
+namespace fg::detail {
+
+inline constexpr int most_axes = 4;
+
+// A short expression would notice std::array's call of memcmp, and in a Debug build its other
+// calls.
+template <class T>
+struct PerAxis {
+  T along[most_axes];
+
+  FG_INLINE T& operator[](int axis) { return along[axis]; }
+  FG_INLINE const T& operator[](int axis) const { return along[axis]; }
+  FG_INLINE friend bool operator==(const PerAxis& a, const PerAxis& b) {
+    return a[3] == b[3] && a[2] == b[2] && a[1] == b[1] && a[0] == b[0];
+  }
+};
+
+using Box = PerAxis<std::size_t>;
+using Strides = PerAxis<std::ptrdiff_t>;
+
+inline namespace FG_ISA {
+
+// How new values meet those that an output has.
+enum class Merge : unsigned char { replace, add, larger, smaller };
+
+// `rows` consecutive rows of a box, from the element `at`: whole ones, or a part of one.
+struct Block {
+  Box at{};
+  std::size_t rows = 0;
+  std::size_t length = 0;
+
+  std::size_t size() const { return rows * length; }
+
+  std::ptrdiff_t offset(const Strides& strides) const {
+    std::ptrdiff_t total = 0;
+    FG_UNROLL
+    for (int axis = 0; axis < most_axes; ++axis)
+      total += static_cast<std::ptrdiff_t>(at[axis]) * strides[axis];
+    return total;
+  }
+
+  void skip_rows(const Box& box, std::size_t count) {
+    for (int axis = 2; axis > 0; --axis) {
+      at[axis] += count;
+      if (at[axis] < box[axis]) return;
+      count = at[axis] / box[axis];
+      at[axis] %= box[axis];
+    }
+    at[0] += count;
+  }
+};
+
+// One instruction set's; see blocks.hpp.
+template <class T>
+struct BlockKernels {
+  void (*gather)(const T* array, const Strides&, const Box&, const Block&, T* buffer);
+  void (*add)(T* to, const T* a, const T* b, const T* c, std::size_t size);
+  double (*fold)(Merge, double total, const T* values, std::size_t length);
+  void (*merge)(Merge, const T* buffer, const Box&, const Block&, T* array, const Strides&);
+};
+
+}  // namespace FG_ISA
+}  // namespace fg::detail
+
 // ---- fusegrad/arrays/layout.hpp ----
 // The shape of a run-time-sized array, and where its elements lie.
 
@@ -1138,19 +1308,6 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
 #include <string>
 
 namespace fg::detail {
-
-inline constexpr int most_axes = 4;
-
-// std::array would call memcmp, which a short expression would notice.
-template <class T>
-struct PerAxis : std::array<T, most_axes> {
-  FG_INLINE friend bool operator==(const PerAxis& a, const PerAxis& b) {
-    return a[3] == b[3] && a[2] == b[2] && a[1] == b[1] && a[0] == b[0];
-  }
-};
-
-using Box = PerAxis<std::size_t>;
-using Strides = PerAxis<std::ptrdiff_t>;
 
 // Axes are aligned at the end, as broadcasting aligns them; the unused ones before have extent 1.
 struct Extents {
@@ -1242,7 +1399,7 @@ struct Layout {
     }
     const std::ptrdiff_t step = strides[most_axes - 1];
     *this = row_major(data, other);
-    for (std::ptrdiff_t& stride : strides) stride *= step;
+    for (std::ptrdiff_t& stride : strides.along) stride *= step;
   }
 
   FG_INLINE Reach reach() const {
@@ -1554,12 +1711,14 @@ using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
 
 // ---- fusegrad/simd/raw.hpp ----
 // The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
+#ifndef FG_SIMD_RAW_HPP
+#define FG_SIMD_RAW_HPP
 
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 template <class T, int Count>
 struct RawType {
@@ -1651,19 +1810,23 @@ FG_INLINE Vector pinned(Vector value) {
   return value;
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/simd/instructions.hpp ----
 // Single instructions that neither back end reaches reliably.
+#ifndef FG_SIMD_INSTRUCTIONS_HPP
+#define FG_SIMD_INSTRUCTIONS_HPP
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
 template <class T>
 FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
 #if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
   for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
-#elif defined(__AVX__)
+#elif FG_REGISTER_BYTES > 16
   if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
   if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
 #elif defined(__SSE2__)
@@ -1680,7 +1843,7 @@ FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
 // a known constant, and never for AVX-512.
 template <class T>
 FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
   Raw<T> y;
   if constexpr (sizeof(T) == 4)
     asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
@@ -1695,7 +1858,7 @@ FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
 
 template <class T>
 FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
   Raw<T> y;
   if constexpr (sizeof(T) == 4)
     asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
@@ -1708,30 +1871,20 @@ FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
 #endif
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/simd/portable_backend.hpp ----
 // Registers and their primitive operations, from the compiler's vector types.
+#ifndef FG_SIMD_PORTABLE_BACKEND_HPP
+#define FG_SIMD_PORTABLE_BACKEND_HPP
 
 #if !defined(FG_USES_XSIMD)
 
-#if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
-    !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
-                        // it.
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpedantic"
-#pragma clang diagnostic warning "-W#warnings"
-#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#pragma clang diagnostic pop
-#else
-#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#endif
-#endif
+namespace fg::detail::FG_SET::simd::backend {
 
-namespace fg::detail::inline FG_ISA::simd::backend {
-
-#if defined(__FMA__) && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
 #define FG_FMA_BUILTINS
 inline constexpr bool fuses = true;
 #else
@@ -1788,7 +1941,7 @@ template <class T, class Mask>
 FG_INLINE bool any(Mask mask) {
 #if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
   return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
-#elif defined(__AVX__) && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
+#elif FG_REGISTER_BYTES >= 32 && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
   return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
 #else
   std::uint64_t words[sizeof mask / 8];
@@ -1810,7 +1963,9 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
   return mask ? a : b;
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd::backend
+}  // namespace fg::detail::FG_SET::simd::backend
+
+#endif
 
 #endif
 
@@ -1827,7 +1982,7 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
 #endif
 #include <xsimd/xsimd.hpp>
 
-namespace fg::detail::inline FG_ISA::simd::backend {
+namespace fg::detail::FG_SET::simd::backend {
 
 // Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE, or lack the
 // processor's FMA, as with AVX-VNNI.
@@ -1910,18 +2065,20 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
   return xsimd::select(mask, a, b);
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd::backend
+}  // namespace fg::detail::FG_SET::simd::backend
 
 #pragma GCC diagnostic pop
 #endif
 
 // ---- fusegrad/simd/lanes.hpp ----
 // One register of floats or doubles.
+#ifndef FG_SIMD_LANES_HPP
+#define FG_SIMD_LANES_HPP
 
 #include <cstdint>
 #include <type_traits>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // There is no `!=`: xsimd's versions disagree on what it gives for NaN.
 template <class T>
@@ -2105,18 +2262,22 @@ FG_INLINE void for_each_register(Visit visit) {
   if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/simd/scalar.hpp ----
 // The interface of Lanes on one plain number, so that each formula is written once and also runs
 // in constant expressions.
+#ifndef FG_SIMD_SCALAR_HPP
+#define FG_SIMD_SCALAR_HPP
 
 #include <bit>
 #include <cmath>
 #include <concepts>
 #include <limits>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T>;
@@ -2234,12 +2395,14 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/ops/operation.hpp ----
 // What an element-wise operation is, and the few that the others' derivatives are written in.
 //
-// An operation is an empty struct with
+// An operation is an empty struct, named through FG_OPERATION, with
 //
 //   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
 //                            marked FG_VALUE, as is `refuses`.
@@ -2255,10 +2418,12 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
+#ifndef FG_OPS_OPERATION_HPP
+#define FG_OPS_OPERATION_HPP
 
 #include <array>
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 // What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
 enum class Slope : unsigned char {
@@ -2301,21 +2466,67 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 
 }  // namespace FG_ISA
 
-struct Copy {
+// The form in which the kernels compute an operation of the graph.
+#if !defined(FG_COPY)
+
+template <class Op>
+struct Twin {
+  using type = Op;
+};
+
+inline namespace FG_ISA {
+
+template <class Op, int Count, class T, class... Same>
+[[gnu::noinline]] void values_into(T* to, const Same*... operands) {
+  for (int at = 0; at < Count; at += simd::lane_count<T>)
+    simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
+}
+
+}  // namespace FG_ISA
+
+#else
+
+// A user's function is compiled only with the unit's flags, so it gets narrower lanes in turn.
+template <class Op>
+struct InPieces {
+  static constexpr bool costly = true;
+
+  template <class V, class... Same>
+  FG_INLINE static V value(V first, Same... rest) {
+    if constexpr (simd::Scalar<V>) {
+      return Op::value(first, rest...);
+    } else {
+      using T = typename simd::Format<V>::Element;
+      const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
+      T result[simd::lane_count<T>];
+      detail::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
+      return simd::load(result);
+    }
+  }
+};
+
+template <class Op>
+struct Twin {
+  using type = InPieces<Op>;
+};
+
+#endif
+
+struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
   FG_VALUE static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
-struct StopGradient {
+struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
   FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
-struct Where {
+struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
@@ -2328,7 +2539,9 @@ struct Where {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif
 
 // ---- fusegrad/graph/node.hpp ----
 // One node of a graph: how each kind is made, and what can be asked of it.
@@ -3172,12 +3385,14 @@ constexpr void check_step_count(std::int64_t steps) {
 
 // ---- fusegrad/ops/arithmetic.hpp ----
 // The arithmetic operators.
+#ifndef FG_OPS_ARITHMETIC_HPP
+#define FG_OPS_ARITHMETIC_HPP
 
 #include <concepts>
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Add {
+struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
   FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
@@ -3186,7 +3401,7 @@ struct Add {
   }
 };
 
-struct Subtract {
+struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
   FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
@@ -3195,14 +3410,14 @@ struct Subtract {
   }
 };
 
-struct Negate {
+struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
   FG_VALUE static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
-struct Multiply {
+struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
@@ -3213,7 +3428,7 @@ struct Multiply {
 };
 
 // A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
-struct ScaleTangent {
+struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
   FG_VALUE static constexpr auto value(auto tangent, auto factor) {
@@ -3233,7 +3448,7 @@ struct NeedsDivisor {
 };
 
 // Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
-struct Divide : NeedsDivisor {
+struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
@@ -3250,7 +3465,7 @@ struct Divide : NeedsDivisor {
   }
 };
 
-struct Square {
+struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
@@ -3258,7 +3473,9 @@ struct Square {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif
 
 // ---- fusegrad/graph/term.hpp ----
 // The handle in which derivative rules are written: a node of any width and type.
@@ -3385,10 +3602,12 @@ constexpr Term operator-(Term a, Term b) { return call<ops::Subtract>(a, b); }
 
 // ---- fusegrad/ops/logic.hpp ----
 // Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
+#ifndef FG_OPS_LOGIC_HPP
+#define FG_OPS_LOGIC_HPP
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Less {
+struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
@@ -3397,7 +3616,7 @@ struct Less {
   }
 };
 
-struct LessEqual {
+struct FG_OPERATION(LessEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
@@ -3406,7 +3625,7 @@ struct LessEqual {
   }
 };
 
-struct Equal {
+struct FG_OPERATION(Equal) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
@@ -3415,7 +3634,7 @@ struct Equal {
   }
 };
 
-struct NotEqual {
+struct FG_OPERATION(NotEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
@@ -3424,7 +3643,7 @@ struct NotEqual {
   }
 };
 
-struct Not {
+struct FG_OPERATION(Not) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
@@ -3433,7 +3652,7 @@ struct Not {
   }
 };
 
-struct And {
+struct FG_OPERATION(And) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
@@ -3442,7 +3661,7 @@ struct And {
   }
 };
 
-struct Or {
+struct FG_OPERATION(Or) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
@@ -3451,7 +3670,9 @@ struct Or {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif
 
 // ---- fusegrad/autodiff/adjoints.hpp ----
 // Collects the contributions to each node's adjoint during a reverse sweep.
@@ -3860,8 +4081,10 @@ constexpr int slopes_of_maximum(Builder& builder, int maximum) {
 
 // ---- fusegrad/ops/checks.hpp ----
 // Operations that give their operand back, unless it is an error.
+#ifndef FG_OPS_CHECKS_HPP
+#define FG_OPS_CHECKS_HPP
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 inline namespace FG_ISA {
 
@@ -3874,7 +4097,7 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 }  // namespace FG_ISA
 
 // A pivot of an elimination must be positive. A NaN passes.
-struct PositivePivot {
+struct FG_OPERATION(PositivePivot) {
   static constexpr Refusal refusal = Refusal::pivot;
   static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
   FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
@@ -3883,7 +4106,7 @@ struct PositivePivot {
 };
 
 // An element of a solution, and whether a tiny pivot has spoiled that.
-struct AccurateSolution {
+struct FG_OPERATION(AccurateSolution) {
   static constexpr Refusal refusal = Refusal::tiny_pivot;
   static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
   FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
@@ -3897,7 +4120,7 @@ struct AccurateSolution {
 };
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
-struct Checked {
+struct FG_OPERATION(Checked) {
   static constexpr Refusal refusal = Refusal::flaw;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
@@ -3918,13 +4141,13 @@ struct Checked {
 };
 
 // Marks the start of a state whose last value is a flaw of its loop.
-struct LoopFlaw : StopGradient {};
+struct FG_OPERATION(LoopFlaw) : StopGradient {};
 
 // Hides the flaws of a trial whose result is checked in another way.
-struct Unflawed : Copy {};
+struct FG_OPERATION(Unflawed) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
-struct TotalProbability {
+struct FG_OPERATION(TotalProbability) {
   static constexpr Refusal refusal = Refusal::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
 
@@ -3938,7 +4161,9 @@ struct TotalProbability {
   FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif
 
 // ---- fusegrad/autodiff/propagate.hpp ----
 // Passes an adjoint from a node to its operands, for each kind of node but a loop's.
@@ -5301,16 +5526,12 @@ class Spelled {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/cpu/kernels/kernel.hpp ----
-// What every kernel receives.
+// ---- fusegrad/cpu/kernels/tile.hpp ----
+// What the kernels of every instruction set receive.
 
 #include <cstddef>
 
 namespace fg::detail::inline FG_ISA {
-
-// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
-// What lies beyond them is arbitrary, and may be moved or masked but never checked.
-constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
 
 // The samples that are being computed.
 struct Tile {
@@ -5325,6 +5546,36 @@ struct Tile {
 };
 
 using Kernel = void (*)(const Tile&, const Address*);
+using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
+
+// In the graph of a pass over whole arrays, each array is an argument or a target of this width,
+// and each number an argument of width 1. The arrays' true length comes at run time.
+inline constexpr int stream_width = 2;
+
+// The elements that one call of such a pass covers.
+struct Stretch {
+  std::size_t first = 0;
+  std::size_t end = 0;
+  std::size_t pitch = 0;  // between the arrays in the scratch memory
+  // The starts of the next stretch, in arrays that are too long for the cache.
+  const void* const* upcoming = nullptr;
+  std::size_t streams = 0;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/kernels/kernel.hpp ----
+// What all kernels share.
+#ifndef FG_KERNELS_KERNEL_HPP
+#define FG_KERNELS_KERNEL_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
+// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
@@ -5369,12 +5620,16 @@ class LiveLanes {
   const simd::Unsigned<T>* mask_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/external.hpp ----
 // Calls code that is not traced, for one sample at a time.
+#ifndef FG_KERNELS_EXTERNAL_HPP
+#define FG_KERNELS_EXTERNAL_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The node's key names a type with `run(const void* object, const Vec& input)`.
 template <>
@@ -5401,16 +5656,20 @@ struct KernelFor<Kind::external> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/simd/avx512.hpp ----
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
 // spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
 // the lower half of a register.
+#ifndef FG_SIMD_AVX512_HPP
+#define FG_SIMD_AVX512_HPP
 
 #include <numbers>
 
-namespace fg::detail::inline FG_ISA::simd::shortcuts {
+namespace fg::detail::FG_SET::simd::shortcuts {
 
 #if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
 
@@ -5445,7 +5704,7 @@ FG_INLINE V scaled(V x, V n) {
 // Some processors take half as long over half a register. The upper half is arbitrary.
 template <class V>
 FG_INLINE V fma_lower_half(V a, V b, V c) {
-#if defined(__AVX512VL__) && !defined(__clang__)  // clang 19 misnames some half registers.
+#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
   auto y = c.raw();
   asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
   return V::from(y);
@@ -5556,12 +5815,16 @@ FG_INLINE V log(V x) {
 
 #endif
 
-}  // namespace fg::detail::inline FG_ISA::simd::shortcuts
+}  // namespace fg::detail::FG_SET::simd::shortcuts
+
+#endif
 
 // ---- fusegrad/cpu/kernels/gemm.hpp ----
 // The register-blocked matrix product behind every batched layer and weight gradient.
+#ifndef FG_KERNELS_GEMM_HPP
+#define FG_KERNELS_GEMM_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 #if FG_LANE_BYTES == 64 || defined(__aarch64__)
 inline constexpr int vector_registers = 32;
@@ -5717,14 +5980,18 @@ FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
   });
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/simd/transpose.hpp ----
 // Transposes a square of registers without touching memory.
+#ifndef FG_SIMD_TRANSPOSE_HPP
+#define FG_SIMD_TRANSPOSE_HPP
 
 #include <utility>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
 template <class T>
@@ -5881,16 +6148,20 @@ FG_INLINE auto sum_lanes(V x) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/cpu/kernels/matvec.hpp ----
 // Products for one sample, with its elements across the lanes. Each reads exactly its
 // operands, so parameters need no padding.
+#ifndef FG_KERNELS_MATVEC_HPP
+#define FG_KERNELS_MATVEC_HPP
 
 #include <bit>
 #include <utility>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Independent sums needed to keep two multiply-add units busy.
 inline constexpr int chains_in_flight = 8;
@@ -6103,14 +6374,26 @@ FG_INLINE void multiply(const T* left, const T* right, Finish finish) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+template <int In, int Out, int Columns, bool InputMajor, class T>
+FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
+  multiply<In, Out, Columns, InputMajor>(left, right,
+                                         [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
+                                           simd::store_first<used()>(y + first, sums);
+                                         });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/ops/piecewise.hpp ----
 // Functions with kinks. A NaN operand gives NaN.
+#ifndef FG_OPS_PIECEWISE_HPP
+#define FG_OPS_PIECEWISE_HPP
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Sign {
+struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
@@ -6119,7 +6402,7 @@ struct Sign {
   }
 };
 
-struct Abs {
+struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
@@ -6128,7 +6411,7 @@ struct Abs {
 };
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
-struct LargerShare {
+struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
@@ -6141,7 +6424,7 @@ struct LargerShare {
   }
 };
 
-struct Max {
+struct FG_OPERATION(Max) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
@@ -6154,7 +6437,7 @@ struct Max {
   }
 };
 
-struct Min {
+struct FG_OPERATION(Min) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
@@ -6167,7 +6450,7 @@ struct Min {
   }
 };
 
-struct Clamp {
+struct FG_OPERATION(Clamp) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling =
@@ -6187,7 +6470,7 @@ struct Clamp {
   }
 };
 
-struct ZeroIfInfinite {
+struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
   FG_VALUE static constexpr V value(V x) {
@@ -6195,14 +6478,18 @@ struct ZeroIfInfinite {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif
 
 // ---- fusegrad/cpu/kernels/reduce.hpp ----
 // The sum or the maximum of one sample's elements.
+#ifndef FG_KERNELS_REDUCE_HPP
+#define FG_KERNELS_REDUCE_HPP
 
 #include <type_traits>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <Kind Reduction>
   requires(Reduction == Kind::sum || Reduction == Kind::maximum)
@@ -6231,7 +6518,9 @@ FG_INLINE T reduce_elements(const T* x) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/heads.hpp ----
 // The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
@@ -6239,8 +6528,10 @@ FG_INLINE T reduce_elements(const T* x) {
 //
 //   per_sample calls finish(element, first sample, register, run);
 //   shared calls finish(first element, Int<lanes used>, register).
+#ifndef FG_KERNELS_HEADS_HPP
+#define FG_KERNELS_HEADS_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
 // of sums waits in the cache, and one copy of the epilogue loops over it.
@@ -6424,12 +6715,16 @@ struct KernelFor<Kind::sum> : ReducingHead {};
 template <>
 struct KernelFor<Kind::maximum> : ReducingHead {};
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/fused.hpp ----
 // The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
+#ifndef FG_KERNELS_FUSED_HPP
+#define FG_KERNELS_FUSED_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Where one register of a per-sample kernel lies: one element of several samples.
 template <class T, int Samples>
@@ -6578,13 +6873,17 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/rearrange.hpp ----
 // Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
 // to them a per-sample value is a matrix with longer rows.
+#ifndef FG_KERNELS_REARRANGE_HPP
+#define FG_KERNELS_REARRANGE_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <int Count, class T>
 FG_INLINE void copy_elements(T* to, const T* from) {
@@ -6661,14 +6960,18 @@ struct KernelFor<Kind::cumulate> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/indexed.hpp ----
 // Kernels that go element by element: conversions, and rows chosen by a run-time number.
+#ifndef FG_KERNELS_INDEXED_HPP
+#define FG_KERNELS_INDEXED_HPP
 
 #include <limits>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class T>
 inline constexpr T lowest = (std::numeric_limits<T>::min)();
@@ -6758,14 +7061,18 @@ struct KernelFor<Kind::accumulate_at> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/simd/exponential.hpp ----
 // exp, and the functions built on its range reduction.
+#ifndef FG_SIMD_EXPONENTIAL_HPP
+#define FG_SIMD_EXPONENTIAL_HPP
 
 #include <numbers>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // ln 2 in two parts. The first is short, so its product with an exponent is exact.
 template <class V>
@@ -6880,15 +7187,19 @@ FG_FORMULA constexpr V sigmoid(V x) {
   return select(x < V(0), e, V(1)) / (V(1) + e);
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/simd/logarithm.hpp ----
 // log, and the functions built on it.
+#ifndef FG_SIMD_LOGARITHM_HPP
+#define FG_SIMD_LOGARITHM_HPP
 
 #include <cmath>
 #include <numbers>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
 // log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
@@ -6983,13 +7294,17 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
 
 // ---- fusegrad/cpu/kernels/elimination.hpp ----
 // Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
 // operand is a grid: it has get(element) and, if it is written, set(element, value).
+#ifndef FG_KERNELS_ELIMINATION_HPP
+#define FG_KERNELS_ELIMINATION_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
@@ -7175,14 +7490,18 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
   return simd::select(product < V(0), V(simd::Format<V>::nan), total);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/linear.hpp ----
 // The kernels of linear algebra. A tile takes a register of samples at a time.
+#ifndef FG_KERNELS_LINEAR_HPP
+#define FG_KERNELS_LINEAR_HPP
 
 #include <type_traits>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The grid of one matrix.
 template <class T>
@@ -7281,7 +7600,9 @@ struct KernelFor<Kind::pivots> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/core/random.hpp ----
 // Counter-based random numbers.
@@ -7385,10 +7706,12 @@ struct Rng {
 
 // ---- fusegrad/cpu/kernels/noise.hpp ----
 // Uniform noise, as a function of a key, the sample's number and the element.
+#ifndef FG_KERNELS_NOISE_HPP
+#define FG_KERNELS_NOISE_HPP
 
 #include <cstdint>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The counter has the element in its top 24 bits and the sample in the other 40.
 FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
@@ -7451,13 +7774,17 @@ struct KernelFor<Kind::noise> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/outer.hpp ----
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
 // may be columns of matrices, so their elements lie Pitch apart.
+#ifndef FG_KERNELS_OUTER_HPP
+#define FG_KERNELS_OUTER_HPP
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
 template <int Elements, int Pitch, int Stride, class T>
@@ -7634,20 +7961,29 @@ struct KernelFor<Kind::accumulate_outer> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
 
-// ---- fusegrad/cpu/kernels/squares.hpp ----
-// Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
+#endif
 
-#include <cmath>
-#include <cstddef>
+// ---- fusegrad/core/robust_loss.hpp ----
+// The losses of least squares.
 
 namespace fg {
 
 /// How a residual counts in a least-squares cost, as in SciPy.
 enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
 
-namespace detail::inline FG_ISA {
+}  // namespace fg
+
+// ---- fusegrad/cpu/kernels/squares.hpp ----
+// Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
+#ifndef FG_KERNELS_SQUARES_HPP
+#define FG_KERNELS_SQUARES_HPP
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
 
 // What a residual adds to twice the cost, and the factor of its row.
 struct Weighed {
@@ -7815,16 +8151,19 @@ struct KernelFor<Kind::accumulate_squares> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-}  // namespace fg
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/transfer.hpp ----
 // Moves samples between a view and a tile.
+#ifndef FG_KERNELS_TRANSFER_HPP
+#define FG_KERNELS_TRANSFER_HPP
 
 #include <cstdint>
 #include <type_traits>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <int Bytes>
 using SignedOf = std::conditional_t<
@@ -7989,14 +8328,18 @@ struct KernelFor<Kind::output_row> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/kernels/trajectory.hpp ----
 // Kernels that keep each step of a loop: in a table of the graph, or in the caller's memory.
+#ifndef FG_KERNELS_TRAJECTORY_HPP
+#define FG_KERNELS_TRAJECTORY_HPP
 
 #include <cstdint>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <>
 struct KernelFor<Kind::record> {
@@ -8052,130 +8395,9 @@ struct KernelFor<Kind::output_step> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
 
-// ---- fusegrad/cpu/kernels/collect.hpp ----
-// Turns a slot of sums into the mean over the batch, in its target's own layout.
-
-#include <bit>
-#include <cstddef>
-
-namespace fg::detail::inline FG_ISA {
-
-using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
-
-// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
-template <class T>
-[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
-  constexpr int lanes = simd::lane_count<T>;
-  simd::transpose_block<lanes, lanes, T>(
-      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
-      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
-}
-
-// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
-// pass.
-template <class T, int Rows, int Columns, bool Overwrites>
-void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  const T* const factors = reinterpret_cast<const T*>(slot);
-  const T* const end = factors + samples * (Rows + Columns);
-  const T share = 1 / static_cast<T>(samples);
-  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
-    const auto each = [](auto visit)
-                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
-    V leading[simd::registers_for<T>(Width)];
-    each([&](int at, auto used) FG_INLINE_LAMBDA {
-      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
-    });
-    T* target = reinterpret_cast<T*>(destination) + first;
-    for (int row = 0; row < Rows; ++row, target += Columns) {
-      V sums[simd::registers_for<T>(Width)];
-      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
-        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
-      });
-      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
-        const V factor(next[row] * share);
-        each([&](int at, auto used) FG_INLINE_LAMBDA {
-          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
-                                       sums[at / lanes]);
-        });
-      }
-      each([&](int at, auto used) FG_INLINE_LAMBDA {
-        const V mean = sums[at / lanes];
-        simd::store_first<used()>(target + at,
-                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
-      });
-    }
-  };
-  constexpr int width = 4 * lanes;
-  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
-  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
-}
-
-template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
-void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  const T* sums = reinterpret_cast<const T*>(slot);
-  T* target = reinterpret_cast<T*>(destination);
-
-  // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
-  const bool reciprocal_is_exact = std::has_single_bit(samples);
-  const V count(samples);
-  const V reciprocal(1 / static_cast<T>(samples));
-  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
-    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
-    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
-    simd::store_first<used()>(target + at, mean);
-  };
-
-  if constexpr (Layout == SumLayout::factored) {
-    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
-  } else if constexpr (Layout == SumLayout::per_lane) {
-    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
-              return simd::load(sums + (at + i) * lanes);
-            }));
-    });
-  } else if constexpr (Layout == SumLayout::quartered) {
-    constexpr bool few_rows = Rows < Columns;
-    constexpr int few = few_rows ? Rows : Columns;
-    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
-      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
-    };
-    for (int j = 0; j < Rows * Columns / few; ++j) {
-      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
-      const auto mean = sum / static_cast<T>(samples);
-      FG_UNROLL
-      for (int i = 0; i < few; ++i) {
-        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
-        element = Overwrites ? mean[i] : element + mean[i];
-      }
-    }
-  } else if constexpr (Layout == SumLayout::transposed) {
-    constexpr int stride = round_up(Rows, lanes);
-    for (int row = 0; row < Rows; row += lanes) {
-      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
-        alignas(cache_line) T square[lanes * lanes];
-        transpose_square(sums + column * stride + row, stride, used(), square);
-        for (int i = 0; i < lanes && row + i < Rows; ++i) {
-          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
-        }
-      });
-    }
-  } else {
-    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
-    for (int row = 0; row < Rows; ++row) {
-      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
-      });
-    }
-  }
-}
-
-}  // namespace fg::detail::inline FG_ISA
+#endif
 
 // ---- fusegrad/cpu/runtime/lease.hpp ----
 // An object that a thread's calls reuse, one after another.
@@ -9676,10 +9898,12 @@ constexpr void have_verified() {}
 
 // ---- fusegrad/cpu/runtime/lower.hpp ----
 // Lowers a plan to the processor's kernels.
+#ifndef FG_RUNTIME_LOWER_HPP
+#define FG_RUNTIME_LOWER_HPP
 
 #include <utility>
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class Function>
 using Passes = Planned<Function, FG_LANE_BYTES>;
@@ -9691,7 +9915,7 @@ struct OnLanes {
              P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
 
   template <class Op, class T, int Arity>
-  using Operation = Op;
+  using Operation = typename ops::Twin<Op>::type;
 };
 
 // The runner itself starts and ends a loop.
@@ -9749,29 +9973,19 @@ FG_INLINE void run_placed(const Tile& tile) {
   run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/cpu/runtime/stream.hpp ----
 // Runs an element-wise graph over whole arrays, as one fused pass.
+#ifndef FG_RUNTIME_STREAM_HPP
+#define FG_RUNTIME_STREAM_HPP
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 
-namespace fg::detail::inline FG_ISA {
-
-// In Function's graph, each array is an argument or a target of this width, and each number an
-// argument of width 1. The arrays' true length comes at run time.
-inline constexpr int stream_width = 2;
-
-// The elements that one call covers.
-struct Stretch {
-  std::size_t first = 0;
-  std::size_t end = 0;
-  std::size_t pitch = 0;  // between the arrays in the scratch memory
-  // The starts of the next stretch, in arrays that are too long for the cache.
-  std::span<const void* const> upcoming{};
-};
+namespace fg::detail::FG_SET {
 
 // One kernel, as a loop over a stretch. Its scratch values are arrays too.
 template <class P, int Number>
@@ -9783,7 +9997,7 @@ struct StreamLoop {
     const auto length =
         static_cast<std::ptrdiff_t>(S::width == 1 ? 1 : stretch.end - stretch.first);
     run(typename Spelled<OnLanes, P, Number>::Code{}, bases, stretch.first, length, stretch.pitch,
-        Number + 1 == P::fusion.count ? stretch.upcoming : std::span<const void* const>{});
+        stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
   }
 
  private:
@@ -9819,7 +10033,7 @@ struct StreamLoop {
   template <int... I, class... Steps>
   FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
                             std::size_t first, std::ptrdiff_t end, std::size_t pitch,
-                            std::span<const void* const> upcoming) {
+                            const void* const* upcoming, std::size_t streams) {
     constexpr int lanes = simd::lane_count<T>;
     // Local copies of the numbers cannot alias the arrays, so they stay in registers.
     T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
@@ -9828,10 +10042,10 @@ struct StreamLoop {
     simd::Lanes<T> registers[sizeof...(I)];
     const auto prefetch = [&](std::ptrdiff_t from, int count) FG_INLINE_LAMBDA {
       constexpr int line = cache_line / sizeof(T);
-      if (P::mode == Mode::stream && !upcoming.empty() && from % line == 0) {
-        for (const void* start : upcoming) {
+      if (P::mode == Mode::stream && streams > 0 && from % line == 0) {
+        for (std::size_t stream = 0; stream < streams; ++stream) {
           for (int i = 0; i < count; i += line)
-            __builtin_prefetch(static_cast<const T*>(start) + from + i, 0, 2);
+            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 2);
         }
       }
     };
@@ -9870,7 +10084,9 @@ void run_stream(T* const* bases, const Stretch& stretch) {
   });
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif
 
 // ---- fusegrad/arrays/stream_graph.hpp ----
 // The graph of one pass of an array expression.
@@ -9967,6 +10183,12576 @@ struct ArrayProgram {
 };
 
 }  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/dispatch/dispatch.hpp ----
+// Chooses at run time among the unit's own kernels and their copies for wider registers.
+
+// ---- fusegrad/core/instruction_set.hpp ----
+// The instruction sets by name, and the widest that this process may use.
+
+#include <atomic>
+#include <iosfwd>
+
+namespace fg {
+
+/// From the narrowest. `avx2` includes FMA.
+enum class InstructionSet : unsigned char { generic, neon, sse2, sse4, avx, avx2, avx512 };
+
+constexpr const char* name_of(InstructionSet set) {
+  constexpr const char* names[] = {"generic", "neon", "sse2", "sse4", "avx", "avx2", "avx512"};
+  return names[static_cast<int>(set)];
+}
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             InstructionSet set) {
+  return out << name_of(set);
+}
+
+namespace detail {
+
+// Shared libraries have one between them, even if they hide their symbols.
+#if !defined(_WIN32)
+[[gnu::visibility("default")]]
+#endif
+inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::avx512};
+
+// Of the sets that have a copy of the kernels. __builtin_cpu_supports needs a library that clang-cl
+// does not link, and <cpuid.h> clashes with Windows' headers.
+[[gnu::cold]] inline InstructionSet widest_supported() {
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  const auto ask = [&](unsigned leaf) {
+    asm volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(leaf), "c"(0));
+  };
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  constexpr unsigned fma = 1U << 12, xsave = 1U << 27, avx = 1U << 28, avx2 = 1U << 5;
+  constexpr unsigned avx512f = 1U << 16, avx512dq = 1U << 17, avx512vl = 1U << 31;
+  constexpr unsigned ymm = 0x06, zmm = 0xE0;  // registers that the system must save
+
+  if (ask(0); a < 7) return InstructionSet::sse2;
+  if (ask(1); !has(c, fma | xsave | avx)) return InstructionSet::sse2;
+  ask(7);
+  asm volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+  if (!has(a, ymm) || !has(b, avx2)) return InstructionSet::sse2;
+  return has(a, zmm) && has(b, avx512f | avx512dq | avx512vl) ? InstructionSet::avx512
+                                                              : InstructionSet::avx2;
+#else
+  return InstructionSet::generic;
+#endif
+}
+
+inline InstructionSet widest_allowed() {
+  static const InstructionSet supported = widest_supported();
+  const InstructionSet limit = instruction_set_limit.load(std::memory_order_relaxed);
+  return limit < supported ? limit : supported;
+}
+
+}  // namespace detail
+}  // namespace fg
+
+// ---- fusegrad/cpu/kernels/blocks.hpp ----
+// Moves a block of elements between a strided array and a contiguous buffer.
+#ifndef FG_KERNELS_BLOCKS_HPP
+#define FG_KERNELS_BLOCKS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+namespace fg::detail::FG_SET {
+
+template <class T>
+constexpr T neutral_for(Merge merge) {
+  constexpr T infinity = simd::Format<T>::infinity;
+  return merge == Merge::larger ? -infinity : merge == Merge::smaller ? infinity : T{0};
+}
+
+// Calls visit(the row's offset in the array, its offset in the buffer).
+template <class Visit>
+FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
+  for (std::size_t done = 0; done < rest.rows;) {
+    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    std::ptrdiff_t row = rest.offset(strides);
+    for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
+      visit(row, done * rest.length);
+    rest.skip_rows(box, count);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
+                                    const Block& block, T* buffer) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+    const T* from = array + row;
+    T* to = buffer + at;
+    std::size_t i = 0;
+    for (; (step == 0 || step == 1) && i + lanes <= length; i += lanes) {
+      simd::store(to + i, step == 0 ? simd::Lanes<T>(*from) : simd::load(from + i));
+    }
+    for (; i < length; ++i) to[i] = from[static_cast<std::ptrdiff_t>(i) * step];
+  });
+}
+
+// `to` may be one of the terms.
+template <class T>
+[[gnu::noinline]] void add_blocks(T* to, const T* a, const T* b, const T* c, std::size_t size) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  std::size_t i = 0;
+  if (c == nullptr) {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i];
+  } else {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i) + simd::load(c + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i] + c[i];
+  }
+}
+
+struct TakeSecond {
+  FG_INLINE static auto value(auto /*old*/, auto fresh) { return fresh; }
+};
+
+// Calls use(the operation that `merge` names).
+template <class Use>
+FG_INLINE void with_operation(Merge merge, Use use) {
+  switch (merge) {
+    case Merge::replace:
+      return use(TakeSecond{});
+    case Merge::add:
+      return use(ops::Add{});
+    case Merge::larger:
+      return use(ops::Max{});
+    case Merge::smaller:
+      return use(ops::Min{});
+  }
+}
+
+// Short runs are merged in registers, and the runs in double, which keeps a long sum accurate.
+template <class Op, class T>
+FG_INLINE double fold(double total, const T* values, std::size_t length) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  constexpr std::size_t group = 4 * lanes;
+  const auto merged = [](const T* at) FG_INLINE_LAMBDA {
+    return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
+                          ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
+  };
+  std::size_t i = 0;
+  while (i + group <= length) {
+    auto run = merged(values + i);
+    const std::size_t end = (std::min)(length, i + 32 * group);
+    for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
+    T each[lanes];
+    simd::store(each, run);
+    T part = each[0];
+    for (std::size_t lane = 1; lane < lanes; ++lane) part = Op::value(part, each[lane]);
+    total = Op::value(total, double{part});
+  }
+  for (; i < length; ++i) total = Op::value(total, double{values[i]});
+  return total;
+}
+
+template <class T>
+[[gnu::noinline]] double fold_block(Merge merge, double total, const T* values,
+                                    std::size_t length) {
+  with_operation(merge,
+                 [&]<class Op>(Op) FG_INLINE_LAMBDA { total = fold<Op>(total, values, length); });
+  return total;
+}
+
+// A stride of 0 merges several elements of the buffer into one of the array.
+template <class T>
+[[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
+                                   T* array, const Strides& strides) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
+    for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+      const T* from = buffer + at;
+      T* to = array + row;
+      if (step == 0) {
+        *to = static_cast<T>(fold<Op>(*to, from, length));
+        return;
+      }
+      std::size_t i = 0;
+      for (; step == 1 && i + lanes <= length; i += lanes) {
+        simd::store(to + i, ops::value<Op>(simd::load(to + i), simd::load(from + i)));
+      }
+      for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
+        *to = Op::value(*to, from[i]);
+    });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/collect.hpp ----
+// Turns a slot of sums into the mean over the batch, in its target's own layout.
+#ifndef FG_KERNELS_COLLECT_HPP
+#define FG_KERNELS_COLLECT_HPP
+
+#include <bit>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::transpose_block<lanes, lanes, T>(
+      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
+      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
+}
+
+// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
+// pass.
+template <class T, int Rows, int Columns, bool Overwrites>
+void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* const factors = reinterpret_cast<const T*>(slot);
+  const T* const end = factors + samples * (Rows + Columns);
+  const T share = 1 / static_cast<T>(samples);
+  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
+    const auto each = [](auto visit)
+                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
+    V leading[simd::registers_for<T>(Width)];
+    each([&](int at, auto used) FG_INLINE_LAMBDA {
+      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
+    });
+    T* target = reinterpret_cast<T*>(destination) + first;
+    for (int row = 0; row < Rows; ++row, target += Columns) {
+      V sums[simd::registers_for<T>(Width)];
+      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
+        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
+      });
+      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
+        const V factor(next[row] * share);
+        each([&](int at, auto used) FG_INLINE_LAMBDA {
+          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
+                                       sums[at / lanes]);
+        });
+      }
+      each([&](int at, auto used) FG_INLINE_LAMBDA {
+        const V mean = sums[at / lanes];
+        simd::store_first<used()>(target + at,
+                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
+      });
+    }
+  };
+  constexpr int width = 4 * lanes;
+  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
+  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
+}
+
+template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
+void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* sums = reinterpret_cast<const T*>(slot);
+  T* target = reinterpret_cast<T*>(destination);
+
+  // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
+  const bool reciprocal_is_exact = std::has_single_bit(samples);
+  const V count(samples);
+  const V reciprocal(1 / static_cast<T>(samples));
+  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
+    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
+    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
+    simd::store_first<used()>(target + at, mean);
+  };
+
+  if constexpr (Layout == SumLayout::factored) {
+    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+  } else if constexpr (Layout == SumLayout::per_lane) {
+    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
+              return simd::load(sums + (at + i) * lanes);
+            }));
+    });
+  } else if constexpr (Layout == SumLayout::quartered) {
+    constexpr bool few_rows = Rows < Columns;
+    constexpr int few = few_rows ? Rows : Columns;
+    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
+      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
+    };
+    for (int j = 0; j < Rows * Columns / few; ++j) {
+      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < few; ++i) {
+        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
+        element = Overwrites ? mean[i] : element + mean[i];
+      }
+    }
+  } else if constexpr (Layout == SumLayout::transposed) {
+    constexpr int stride = round_up(Rows, lanes);
+    for (int row = 0; row < Rows; row += lanes) {
+      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+        alignas(cache_line) T square[lanes * lanes];
+        transpose_square(sums + column * stride + row, stride, used(), square);
+        for (int i = 0; i < lanes && row + i < Rows; ++i) {
+          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
+        }
+      });
+    }
+  } else {
+    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    for (int row = 0; row < Rows; ++row) {
+      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
+      });
+    }
+  }
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/runner.hpp ----
+// Runs an executable's stages on one tile.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::inline FG_ISA {
+
+// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
+// tape.
+inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
+  check_step_count(count);
+  if (loop.has_reversal) {
+    check_differentiated_steps(count);
+    check_differentiated_steps(count * repeats);  // before the tape has grown
+  }
+  if (loop.frame_bytes == 0) return 0;
+  Tape& tape = tapes[loop.loop_number];
+  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
+  tape.used = tape_bytes(offset, count, loop.frame_bytes);
+  tape.frames.reserve(tape.used, offset);
+  return static_cast<Index>(offset);
+}
+
+// A loop that has stopped early gives the rest of its frames back.
+inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
+  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
+  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
+}
+
+class Runner {
+ public:
+  // `tapes` may be null if no loop is reversed.
+  Runner(const Executable& program, std::byte** bases, Tape* tapes)
+      : program_(program), bases_(bases), tapes_(tapes), tile_{bases} {}
+
+  void run_once_per_call() { run(0, program_.first_tile_stage); }
+
+  void run_tile(std::size_t first, int live) {
+    start_tile(first, live);
+    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
+    run(program_.first_tile_stage, program_.stage_count);
+  }
+
+  void start_tile(std::size_t first, int live) {
+    tile_.first = first;
+    tile_.live = live;
+    for (int loop = 0; tapes_ != nullptr && loop < program_.loops; ++loop) tapes_[loop].used = 0;
+  }
+
+  void run_kernel(const Stage& stage) const {
+    stage.kernel(tile_, program_.addresses + stage.first_address);
+  }
+
+  // Returns the loop's step count.
+  Index enter_loop(const Stage& stage) {
+    const Address operand = program_.addresses[stage.first_address + 1];
+    LoopState& loop = state_of(stage);
+    loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
+    return loop.count;
+  }
+
+  // Readies the body for its pass number `pass`, and returns the frame of that step.
+  std::byte* enter_step(const Stage& stage, Index pass) {
+    LoopState& loop = state_of(stage);
+    loop.step = stage.reversed ? loop.count - 1 - pass : pass;
+    if (stage.frame_bytes == 0) return nullptr;
+    std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
+    return bases_[program_.spaces.frame(stage.loop_number)] =
+               frames + loop.step * stage.frame_bytes;
+  }
+
+  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
+    enter_loop(stage);
+    const LoopState& loop = state_of(stage);
+    const int stages = stage.body_end - body;
+    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
+    for (Index pass = 0; pass < loop.count; ++pass) {
+      const std::byte* frame = enter_step(stage, pass);
+      // A long tape has left the cache by the time it is read.
+      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
+      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+    }
+    end_loop(stage, loop, tapes_);
+  }
+
+ private:
+  // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
+  void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
+    for (int at = first; at < end; ++at) {
+      const Stage& stage = program_.stages[at];
+      for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
+      if (stage.body_end == 0) {
+        run_kernel(stage);
+      } else {
+        run_loop(stage, at + 1);
+        at = stage.body_end;
+      }
+    }
+  }
+
+  LoopState& state_of(const Stage& loop) const {
+    return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
+  }
+
+  LoopState start(const Stage& stage, Index count) {
+    const Index repeats =
+        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
+    return {0, start_loop(stage, count, repeats, tapes_), count};
+  }
+
+  const Executable& program_;
+  std::byte** bases_;
+  Tape* tapes_;
+  Tile tile_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/cpu/runtime/inlined.hpp ----
+// A short program for one sample as one function, in which values and loops' states stay in
+// registers.
+#ifndef FG_RUNTIME_INLINED_HPP
+#define FG_RUNTIME_INLINED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class Function, class P = Passes<Function>>
+inline constexpr bool can_inline =
+    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+
+template <class P>
+class Inlined {
+ public:
+  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+
+  FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
+    Bases copy = bases;
+    Inlined{bases, copy, sample, tapes}.run_scope<none, 0>(
+        std::make_integer_sequence<int, P::fusion.count>{});
+  }
+
+  // As an Executable's.
+  static void run_tile(const Tile& tile, Tape* tapes) {
+    alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
+    Bases bases{scratch};
+    constexpr int end = P::spaces.target(0);
+    FG_UNROLL
+    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    run(bases, tile.first, tapes);
+  }
+
+  Bases& bases;
+  Bases&
+      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  std::size_t sample;
+  Tape* tapes;
+
+ private:
+  // A kernel that is called makes all scratch values live in memory, so short ones are not.
+  static constexpr bool is_short(int kernel) {
+    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+    return head.is_elementwise() || head.kind == Kind::identity ||
+           operations_of(P::graph, head) <= 32;
+  }
+
+  template <int Scope, int First, int... Offset>
+  FG_INLINE void run_scope(std::integer_sequence<int, Offset...> /*kernels*/) const {
+    [[maybe_unused]] const bool in_order[] = {true, (run_kernel<Scope, First + Offset>(), true)...};
+  }
+
+  template <int Scope, int Number>
+  FG_INLINE void run_kernel() const {
+    constexpr KernelCode code = P::code.kernels[Number];
+    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
+                  code.head == Kind::end_loop) {
+      return;
+    } else if constexpr (code.head == Kind::loop) {
+      run_loop<Number>();
+    } else if constexpr (is_short(Number)) {
+      run_placed<P, Number>({bases.data(), sample});
+    } else {
+      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+    }
+  }
+
+  // What instruction I of a kernel points to.
+  template <class T, int Number, int I>
+  FG_INLINE T& named() const {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    return *Tile{bases.data()}.at<T>(address);
+  }
+
+  template <int Number>
+  FG_INLINE LoopState enter_loop() const {
+    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    if constexpr (loop.reversed) {
+      return named<LoopState, Number, 1>();
+    } else {
+      const Index count = named<Index, Number, 1>();
+      Index repeats = 1;
+      if constexpr (loop.repeated_by != none)
+        repeats = named<LoopState, loop.repeated_by, 0>().count;
+      return {0, start_loop(loop, count, repeats, tapes), count};
+    }
+  }
+
+  template <int Number>
+  FG_INLINE void run_loop() const {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    [[maybe_unused]] std::byte* frames = nullptr;
+    if constexpr (loop.frame_bytes > 0)
+      frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
+    FG_NO_UNROLL
+    for (Index pass = 0; pass < start.count; ++pass) {
+      const Index step = loop.reversed ? start.count - 1 - pass : pass;
+      named<LoopState, Number, 0>().step = step;
+      if constexpr (loop.frame_bytes > 0) {
+        constexpr int space = P::spaces.frame(loop.loop_number);
+        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+      }
+      run_scope<P::fusion.groups[Number].first, Number + 1>(
+          std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
+    }
+    if constexpr (loop.stops) end_loop(loop, start, tapes);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/lowered.hpp ----
+// Builds the Executable of a function.
+#ifndef FG_RUNTIME_LOWERED_HPP
+#define FG_RUNTIME_LOWERED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class P, int Number>
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
+  run_placed<P, Number>(tile);
+}
+
+// Over a register or two, looking up the addresses would take longer than the work.
+template <class P, int Number>
+constexpr Kernel stage_kernel() {
+  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+    return placed_kernel<P, Number>;
+  } else {
+    return kernel_at<P, P::code.kernels[Number].same_as>;
+  }
+}
+
+template <class Function>
+struct Lowered {
+  using P = Passes<Function>;
+
+  template <int... Number>
+  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
+    return std::array<Stage, sizeof...(Number)>{
+        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
+  }
+
+  template <int Number>
+  static constexpr Collection collection() {
+    constexpr SumSlot slot = P::sums.slots[Number];
+    if constexpr (slot.layout == SumLayout::squares) {
+      return {Squares<slot.columns, P::batched>::collect, slot.target};
+    } else {
+      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
+              slot.target, slot.first * size_of(slot.type), slot.offset};
+    }
+  }
+
+  template <int... Number>
+  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
+    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
+  }
+
+  static constexpr auto list_addresses() {
+    std::array<Address, P::code.size> list;
+    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
+    return list;
+  }
+
+  struct Cleared {
+    std::array<int, Function::spaces.targets + 1> targets{};
+    std::size_t count = 0;
+  };
+
+  static constexpr Cleared list_cleared() {
+    List<bool> overwritten(Function::spaces.targets);
+    for (int i = 0; i < P::sums.count; ++i) {
+      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
+    }
+    Cleared list;
+    for (int target = 0; target < overwritten.size(); ++target) {
+      if (!overwritten[target]) list.targets[list.count++] = target;
+    }
+    return list;
+  }
+
+  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
+  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
+  static constexpr auto addresses = list_addresses();
+  static constexpr auto collections =
+      list_collections(std::make_integer_sequence<int, P::sums.count>{});
+
+  static constexpr Cleared cleared = list_cleared();
+
+  static constexpr Executable build() {
+    Executable built{.collections = {collections.data(), collections.size() - 1},
+                     .cleared_targets = {cleared.targets.data(), cleared.count},
+                     .spaces = Function::spaces,
+                     .loops = P::memory.loops,
+                     .tile = P::batched ? P::tile : 1,
+                     .double_sum_bytes = P::sums.double_bytes,
+                     .sum_bytes = P::sums.bytes};
+    built.least_chunk =
+        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
+                   : most_samples<Function>;
+    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
+      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
+      built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    // Outside a loop, inlining would save less than the rest of the call takes.
+    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
+                  P::memory.scratch_bytes <= 16 * 1024) {
+      built.inlined = Inlined<P>::run_tile;
+    } else {
+      built.stages = stages<>.data();
+      built.addresses = addresses.data();
+      built.stage_count = P::fusion.count;
+      built.first_tile_stage = count_once(P::fusion);
+      built.scratch_bytes = P::memory.scratch_bytes;
+    }
+    return built;
+  }
+
+  static constexpr Executable executable = build();
+};
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function>
+using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+
+template <class Function>
+inline constexpr bool may_run_singly =
+#if defined(FG_TILES_ONLY)
+    false;
+#else
+    fusion_limit<Function> > 1;
+#endif
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/ops/activations.hpp ----
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
+#ifndef FG_OPS_ACTIVATIONS_HPP
+#define FG_OPS_ACTIVATIONS_HPP
+
+namespace fg::detail::FG_OPS {
+
+// x where `gate` is positive or NaN, and 0 elsewhere.
+struct FG_OPERATION(PassIfPositive) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x, V gate) {
+    return simd::select(gate <= V(0), V(0), x);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
+    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
+  }
+};
+
+struct FG_OPERATION(Relu) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::at_least(x, V(0));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<PassIfPositive>(g, y);
+  }
+};
+
+struct FG_OPERATION(TanhSlope) {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V tanh) {
+    return simd::fma(-tanh, tanh, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
+};
+
+struct FG_OPERATION(Tanh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
+};
+
+struct FG_OPERATION(SigmoidSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
+struct FG_OPERATION(Sigmoid) {
+  using Alongside = SigmoidSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct FG_OPERATION(Softsign) {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
+};
+
+struct FG_OPERATION(Softplus) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
+};
+
+inline constexpr double selu_scale = 1.0507009873554804934;
+inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
+
+inline namespace FG_ISA {
+
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
+}  // namespace FG_ISA
+
+struct FG_OPERATION(SeluSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
+  }
+};
+
+struct FG_OPERATION(Selu) {
+  using Alongside = SeluSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/error_function.hpp ----
+// erf, from Chebyshev fits.
+#ifndef FG_SIMD_ERROR_FUNCTION_HPP
+#define FG_SIMD_ERROR_FUNCTION_HPP
+
+namespace fg::detail::FG_SET::simd {
+
+// erf(x) / x - 1 for |x| <= 1, in z = x^2.
+template <class V>
+FG_FORMULA constexpr V erf_centre(V z) {
+  if constexpr (Format<V>::single) {
+    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
+                      -0.000801686429, 7.87587506e-5);
+  } else {
+    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
+                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
+                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
+                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
+  }
+}
+
+// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc(V x) {
+  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
+  if constexpr (Format<V>::single) {
+    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
+                      -3.4323474);
+  } else {
+    return polynomial(
+        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
+        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
+        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
+        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V erf(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
+  const V z = a * a;
+  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
+  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/elementary.hpp ----
+// Roots, powers, logarithms and the error function.
+#ifndef FG_OPS_ELEMENTARY_HPP
+#define FG_OPS_ELEMENTARY_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Sqrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
+};
+
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct FG_OPERATION(MomentRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    return simd::sqrt(x);
+  }
+};
+
+// The root of a sum of squares, whose slope at 0 is taken as 0.
+struct FG_OPERATION(NormRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<Where>(y, g * 0.5 / y, 0);
+  }
+};
+
+struct FG_OPERATION(Exp) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
+};
+
+struct FG_OPERATION(Log) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
+};
+
+struct FG_OPERATION(Expm1) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
+};
+
+struct FG_OPERATION(Log1p) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
+};
+
+struct FG_OPERATION(Pow) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  // At a base of 0 both formulas would multiply 0 by infinity.
+  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
+    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
+    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
+                      call<Where>(flat, 0, g * y * call<Log>(base))};
+  }
+};
+
+struct FG_OPERATION(Erf) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/keys.hpp ----
+// Derives one noise key from another.
+#ifndef FG_OPS_KEYS_HPP
+#define FG_OPS_KEYS_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(DeriveKey) {
+  static constexpr bool on_integers = true;
+  FG_VALUE static constexpr Index value(Index key, Index number) {
+    return static_cast<Index>(
+        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#ifndef FG_SIMD_ROUNDING_HPP
+#define FG_SIMD_ROUNDING_HPP
+
+#include <cmath>
+#include <concepts>
+
+namespace fg::detail::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/rounding.hpp ----
+// Rounding, which passes no gradient, and remainders.
+#ifndef FG_OPS_ROUNDING_HPP
+#define FG_OPS_ROUNDING_HPP
+
+#include <concepts>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Round) {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
+};
+
+struct FG_OPERATION(Floor) {
+  static constexpr const char* c_spelling = "floor{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
+};
+
+struct FG_OPERATION(Ceil) {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
+};
+
+struct FG_OPERATION(Trunc) {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// Has the dividend's sign.
+struct FG_OPERATION(Fmod) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      return a - Divide::value(a, b) * b;
+    } else {
+      return simd::fmod(a, b);
+    }
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<Trunc>(a / b))};
+  }
+};
+
+// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
+struct FG_OPERATION(FloorQuotient) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
+    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
+  }
+};
+
+// Has the divisor's sign.
+struct FG_OPERATION(Remainder) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = Fmod::value(a, b);
+    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<FloorQuotient>(a, b))};
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/hyperbolic.hpp ----
+// sinh, cosh and the inverse hyperbolic functions.
+#ifndef FG_SIMD_HYPERBOLIC_HPP
+#define FG_SIMD_HYPERBOLIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class V>
+FG_FORMULA constexpr V cosh(V x) {
+  const V half = exp_over_two_to<1>(simd::abs(x));
+  return half + V(0.25) / half;
+}
+
+// The Taylor series serves below 1, where the difference would cancel.
+template <class V>
+FG_FORMULA constexpr V sinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  const V series = Format<V>::single
+                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
+                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
+                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
+  const V half = exp_over_two_to<1>(a);
+  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
+}
+
+// log(1 + excess) where x can be squared, and beyond that log(2x).
+template <class V>
+FG_FORMULA constexpr V log_near_double(V x, V excess) {
+  const auto huge = x > V(0x1p60);
+  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
+}
+
+template <class V>
+FG_FORMULA constexpr V asinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
+}
+
+template <class V>
+FG_FORMULA constexpr V acosh(V x) {
+  const V t = rounded_here(x - V(1));
+  return select(t < V(0), V(Format<V>::nan),
+                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
+}
+
+template <class V>
+FG_FORMULA constexpr V atanh(V x) {
+  const V a = simd::abs(x);
+  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/inverse_trigonometric.hpp ----
+// atan2, and the inverse functions built on it.
+#ifndef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#define FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
+template <class V>
+FG_FORMULA constexpr V atan_reduced(V t) {
+  const V z = t * t;
+  if constexpr (Format<V>::single) {
+    return simd::fma(
+        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
+                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
+        t * z, t);
+  } else {
+    return simd::fma(
+        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
+                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
+                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
+                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
+                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
+                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
+                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
+        t * z, t);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V atan2(V y, V x) {
+  const V rise = simd::abs(y);
+  const V run = simd::abs(x);
+  const auto steep = rise > run;
+  // Two zeros and two infinities have no quotient.
+  const V tie = select(run == V(0), V(0), V(1));
+  const V small =
+      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
+  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
+  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
+}
+
+// sqrt(1 - x^2), without cancellation near 1.
+template <class V>
+FG_FORMULA constexpr V other_leg(V x) {
+  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/trigonometric.hpp ----
+// sin, cos and tan.
+#ifndef FG_SIMD_TRIGONOMETRIC_HPP
+#define FG_SIMD_TRIGONOMETRIC_HPP
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
+template <class V>
+inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
+
+// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
+template <class V>
+struct QuarterTurns {
+  V turns;
+  V rest;
+  V lost;  // to the rounding of the rest
+};
+
+// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
+// then `lost` is wrong.
+template <bool LongParts, class V>
+FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
+  const V rounder(Format<V>::rounder);
+  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
+  const V n = rounded_here(turns - rounder);
+  V lost(0);
+  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
+    const V before = x;
+    x = rounded_here(simd::fma(n, V(-part), x));
+    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
+  };
+  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
+    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
+    (subtract_part(parts), ...);
+  };
+  if constexpr (Format<V>::single && LongParts) {
+    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
+  } else if constexpr (Format<V>::single) {
+    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
+  } else {
+    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
+  }
+  return {turns, x, lost};
+}
+
+template <class V>
+struct ReducedAngle {
+  V turns;
+  V sine;  // of the rest
+  V cosine;
+
+  // sin(angle + Quarters * pi/2)
+  template <unsigned Quarters>
+  FG_FORMULA constexpr V shifted_sin() const {
+    using F = Format<V>;
+    const auto quadrant = to_bits(turns) + Quarters;
+    const auto use_cosine = -(quadrant & 1U);
+    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
+    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
+  }
+};
+
+// sin and cos of one angle share this, where a kernel has both.
+template <class V>
+FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
+  using F = Format<V>;
+  const auto [shifted, r, lost] = quarter_turns<fuses<V>>(x);
+  const V z = r * r;
+  if constexpr (F::single) {  // Chebyshev fits
+    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
+    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
+    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
+  }
+  // Taylor series
+  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
+  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  return {shifted, simd::fma(odd, r * z, r), cosine};
+}
+
+template <class V>
+FG_FORMULA constexpr V sin(V x) {
+  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V cos(V x) {
+  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V tan(V x) {
+  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto [turns, r, lost] = quarter_turns<false>(x);
+  const V z = r * r;
+  const V odd =
+      Format<V>::single
+          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
+                       0.00117222086, 0.00385090632)  // Chebyshev fits
+          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
+                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
+                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
+                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
+                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
+  // The slope doubles the error of the rest, so what that has lost is put back.
+  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
+  const auto invert = -(to_bits(turns) & 1U);
+  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
+  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/trigonometric.hpp ----
+// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
+#ifndef FG_OPS_TRIGONOMETRIC_HPP
+#define FG_OPS_TRIGONOMETRIC_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct Sin;
+
+struct FG_OPERATION(Cos) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
+};
+
+struct FG_OPERATION(Sin) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
+};
+
+struct FG_OPERATION(Tan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
+};
+
+struct FG_OPERATION(Asin) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((1 - x) * (1 + x));
+  }
+};
+
+struct FG_OPERATION(Acos) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
+};
+
+struct FG_OPERATION(Atan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::atan2(x, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
+};
+
+struct FG_OPERATION(Atan2) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+
+  // At the origin both slopes are 0.
+  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
+    const auto square = rise * rise + run * run;
+    const auto scale = call<Where>(square, 1 / square, 0);
+    return std::array{g * (run * scale), -(g * (rise * scale))};
+  }
+};
+
+struct Sinh;
+
+struct FG_OPERATION(Cosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
+};
+
+struct FG_OPERATION(Sinh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
+};
+
+struct FG_OPERATION(Asinh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
+};
+
+struct FG_OPERATION(Acosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
+  }
+};
+
+struct FG_OPERATION(Atanh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/finite.hpp ----
+// Checks that the numbers of an array are finite, or small.
+#ifndef FG_SIMD_FINITE_HPP
+#define FG_SIMD_FINITE_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
+template <class T>
+inline bool all_below(int power, const T* values, std::size_t length) {
+  using Bits = simd::Unsigned<T>;
+  using F = simd::Format<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  simd::Raw<Bits> seen{};
+  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  if (length >= lanes) {
+    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
+    see(simd::load(values + length - lanes));
+  } else {
+    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
+  }
+  Bits any = 0;
+  for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
+  return (any & F::sign) == 0;
+}
+
+// True only if all magnitudes are below 2^power, and false for some arrays where they just are. A
+// sum of squares takes a third of the instructions of `all_below`.
+template <class T>
+bool are_small(int power, const T* values, std::size_t length) {
+  using V = simd::Lanes<T>;
+  constexpr std::size_t lanes = simd::lane_count<T>, chains = 8;
+  const std::size_t whole = length - length % (chains * lanes);
+  if (whole == 0) return all_below(power, values, length);
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  for (std::size_t at = 0; at < whole; at += chains * lanes) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) {
+      const V x = simd::in_register(simd::load(values + at + i * lanes));
+      sums[i] = simd::fma(x, x, sums[i]);
+    }
+  }
+  T totals[lanes];
+  simd::store(totals,
+              sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7])));
+  return all_below(2 * power, totals, lanes) &&
+         (whole == length || all_below(power, values + whole, length - whole));
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/dispatch/kernel_set.hpp ----
+// The ways into one instruction set's kernels.
+#ifndef FG_DISPATCH_KERNEL_SET_HPP
+#define FG_DISPATCH_KERNEL_SET_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// No register passes through these, so code for any instruction set may call them.
+struct KernelSet {
+  template <class Function>
+  using Plan = Passes<Function>;
+
+  // Calls use(std::type_identity<F>), with the form of Function that runs this many samples.
+  template <class Function>
+  static decltype(auto) with_form([[maybe_unused]] std::size_t samples, auto use) {
+    if constexpr (may_run_singly<Function>) {
+      if (samples <= most_samples<SinglyOf<Function>>)
+        return use(std::type_identity<SinglyOf<Function>>{});
+    }
+    return use(std::type_identity<Function>{});
+  }
+
+  template <class Function>
+  static const Executable& executable(std::size_t samples) {
+    return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
+      have_verified<Passes<F>>();
+      return Lowered<F>::executable;
+    });
+  }
+
+  template <class Function, class T>
+  static constexpr auto stream = run_stream<Function, T>;
+
+  template <class T>
+  static constexpr BlockKernels<T> blocks{gather_block<T>, add_blocks<T>, fold_block<T>,
+                                          merge_block<T>};
+
+  template <class T>
+  static constexpr auto screen = are_small<T>;
+
+  template <int In, int Out, int Columns, bool InputMajor, class T>
+  static void product(const T* left, const T* right, T* y) {
+    multiply_into<In, Out, Columns, InputMajor>(left, right, y);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+#if FG_COPIES_AVX2
+#define FG_COPY avx2
+#define FG_COPY_BYTES 32
+#define FG_COPY_TARGET "avx2,fma"
+// ---- fusegrad/cpu/dispatch/copy.inc ----
+// Compiles the lanes, the operations' formulas and the kernels once more, from their own headers.
+// FG_COPY names the instruction set and the namespace, FG_COPY_BYTES gives its registers' size, and
+// FG_COPY_TARGET its features. The headers that are not listed here are read only once.
+#undef FG_DISPATCH_KERNEL_SET_HPP
+#undef FG_KERNELS_BLOCKS_HPP
+#undef FG_KERNELS_COLLECT_HPP
+#undef FG_KERNELS_ELIMINATION_HPP
+#undef FG_KERNELS_EXTERNAL_HPP
+#undef FG_KERNELS_FUSED_HPP
+#undef FG_KERNELS_GEMM_HPP
+#undef FG_KERNELS_HEADS_HPP
+#undef FG_KERNELS_INDEXED_HPP
+#undef FG_KERNELS_KERNEL_HPP
+#undef FG_KERNELS_LINEAR_HPP
+#undef FG_KERNELS_MATVEC_HPP
+#undef FG_KERNELS_NOISE_HPP
+#undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_REARRANGE_HPP
+#undef FG_KERNELS_REDUCE_HPP
+#undef FG_KERNELS_SQUARES_HPP
+#undef FG_KERNELS_TRAJECTORY_HPP
+#undef FG_KERNELS_TRANSFER_HPP
+#undef FG_OPS_ACTIVATIONS_HPP
+#undef FG_OPS_ARITHMETIC_HPP
+#undef FG_OPS_CHECKS_HPP
+#undef FG_OPS_ELEMENTARY_HPP
+#undef FG_OPS_KEYS_HPP
+#undef FG_OPS_LOGIC_HPP
+#undef FG_OPS_OPERATION_HPP
+#undef FG_OPS_PIECEWISE_HPP
+#undef FG_OPS_ROUNDING_HPP
+#undef FG_OPS_TRIGONOMETRIC_HPP
+#undef FG_RUNTIME_INLINED_HPP
+#undef FG_RUNTIME_LOWERED_HPP
+#undef FG_RUNTIME_LOWER_HPP
+#undef FG_RUNTIME_STREAM_HPP
+#undef FG_SIMD_AVX512_HPP
+#undef FG_SIMD_ERROR_FUNCTION_HPP
+#undef FG_SIMD_EXPONENTIAL_HPP
+#undef FG_SIMD_FINITE_HPP
+#undef FG_SIMD_HYPERBOLIC_HPP
+#undef FG_SIMD_INSTRUCTIONS_HPP
+#undef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#undef FG_SIMD_LANES_HPP
+#undef FG_SIMD_LOGARITHM_HPP
+#undef FG_SIMD_PORTABLE_BACKEND_HPP
+#undef FG_SIMD_RAW_HPP
+#undef FG_SIMD_ROUNDING_HPP
+#undef FG_SIMD_SCALAR_HPP
+#undef FG_SIMD_TRANSPOSE_HPP
+#undef FG_SIMD_TRIGONOMETRIC_HPP
+
+#pragma push_macro("FG_SET")
+#pragma push_macro("FG_OPS")
+#pragma push_macro("FG_OPERATION")
+#pragma push_macro("FG_TARGET")
+#pragma push_macro("FG_REGISTER_BYTES")
+#pragma push_macro("FG_LANE_BYTES")
+#pragma push_macro("FG_HAS_FMA")
+#pragma push_macro("FG_HAS_AVX512VL")
+#undef FG_SET
+#undef FG_OPS
+#undef FG_OPERATION
+#undef FG_TARGET
+#undef FG_REGISTER_BYTES
+#undef FG_LANE_BYTES
+#undef FG_HAS_FMA
+#undef FG_HAS_AVX512VL
+
+#define FG_SET inline FG_ISA::FG_COPY
+#define FG_OPS FG_SET::ops
+// Completes `struct FG_OPERATION(Name) {`, after saying which of the graph's operations that is.
+#define FG_OPERATION(Name)         \
+  Name;                            \
+  template <>                      \
+  struct Twin<detail::ops::Name> { \
+    using type = Name;             \
+  };                               \
+  struct Name
+#define FG_TARGET __attribute__((target(FG_COPY_TARGET)))
+#define FG_REGISTER_BYTES FG_COPY_BYTES
+#define FG_LANE_BYTES FG_COPY_BYTES
+#define FG_HAS_FMA 1
+#define FG_HAS_AVX512VL (FG_COPY_BYTES == 64)
+
+#if defined(__clang__)
+FG_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
+#else
+#pragma GCC push_options
+FG_PRAGMA(GCC target(FG_COPY_TARGET))
+#endif
+
+// ---- fusegrad/simd/raw.hpp ----
+// The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
+#ifndef FG_SIMD_RAW_HPP
+#define FG_SIMD_RAW_HPP
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class T, int Count>
+struct RawType {
+  using type [[gnu::vector_size(Count * sizeof(T))]] = T;
+};
+
+template <class T>
+inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
+
+template <class T, int Count = lanes_per_register<T>>
+using Raw = typename RawType<T, Count>::type;
+
+template <class T>
+using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+// The lanes I of a followed by b.
+template <int... I, class Vector>
+FG_INLINE auto shuffle(Vector a, Vector b) {
+#if defined(__NVCC__)  // It drops the expansion of a pack in the builtin's arguments.
+  constexpr int count = sizeof a / sizeof a[0];
+  return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
+      (I < count ? a : b)[I % count]...};
+#else
+  return __builtin_shufflevector(a, b, I...);
+#endif
+}
+
+template <class Half, int... I>
+FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>) {
+  return shuffle<I...>(low, high);
+}
+
+template <int From, class Whole, int... I>
+FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
+  return shuffle<(From + I)...>(whole, whole);
+}
+
+// Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
+// can forward a store to the load that follows it.
+template <int Used, int Count, class T>
+FG_INLINE Raw<T, Count> load_raw(const T* from) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, Count> all;
+  if constexpr (Used == Count) {
+    Raw<T, Count> whole;
+    __builtin_memcpy(&whole, from, sizeof whole);
+    return whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    Raw<T, Count> part = {from[0]};
+    FG_UNROLL
+    for (int i = 1; i < Used; ++i) part[i] = from[i];
+    return part;
+  } else if constexpr (Used <= half) {
+    return join_halves(load_raw<Used, half>(from), Raw<T, half>{}, all);
+  } else {
+    return join_halves(load_raw<half, half>(from), load_raw<Used - half, half>(from + half), all);
+  }
+}
+
+template <int Used, int Count, class T>
+FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, half> each;
+  if constexpr (Used == Count) {
+    // A typed store: after a memcpy the compiler would have to reload every pointer.
+    using Unaligned [[gnu::aligned(sizeof(T))]] = Raw<T, Count>;
+    *reinterpret_cast<Unaligned*>(to) = whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) to[i] = whole[i];
+  } else {
+    store_raw<(Used < half ? Used : half), half>(to, half_of<0>(whole, each));
+    if constexpr (Used > half) store_raw<Used - half, half>(to + half, half_of<half>(whole, each));
+  }
+}
+
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
+#if defined(__SSE2__)
+    asm("" : "+v"(value));
+#elif defined(__aarch64__)
+    asm("" : "+w"(value));
+#else
+    asm("" : "+m"(value));
+#endif
+  }
+  return value;
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/instructions.hpp ----
+// Single instructions that neither back end reaches reliably.
+#ifndef FG_SIMD_INSTRUCTIONS_HPP
+#define FG_SIMD_INSTRUCTIONS_HPP
+
+namespace fg::detail::FG_SET::simd {
+
+// Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
+template <class T>
+FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
+#if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
+  for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
+#elif FG_REGISTER_BYTES > 16
+  if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
+  if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
+#elif defined(__SSE2__)
+  if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(x));
+  if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(x));
+#else
+  if constexpr (sizeof(T) == 4) asm("fsqrt %0.4s, %0.4s" : "+w"(x));
+  if constexpr (sizeof(T) == 8) asm("fsqrt %0.2d, %0.2d" : "+w"(x));
+#endif
+  return x;
+}
+
+// x86's max and min give their second operand for NaN. g++ finds them only while the limit is not
+// a known constant, and never for AVX-512.
+template <class T>
+FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vmaxpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return x < limit ? limit : x;
+#endif
+}
+
+template <class T>
+FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vminpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return limit < x ? limit : x;
+#endif
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/portable_backend.hpp ----
+// Registers and their primitive operations, from the compiler's vector types.
+#ifndef FG_SIMD_PORTABLE_BACKEND_HPP
+#define FG_SIMD_PORTABLE_BACKEND_HPP
+
+#if !defined(FG_USES_XSIMD)
+
+namespace fg::detail::FG_SET::simd::backend {
+
+#if FG_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
+#define FG_FMA_BUILTINS
+inline constexpr bool fuses = true;
+#else
+inline constexpr bool fuses = false;
+#endif
+
+template <class T>
+using Register = Raw<T>;
+
+template <class T>
+FG_INLINE Raw<T> to_raw(Register<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> from_raw(Raw<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> broadcast(T x) {
+  return x - Register<T>{};  // Unlike adding zero, this keeps the sign of -0.
+}
+
+template <class T>
+FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+  // Tuned for Zen, g++ declines to fuse a multiplication with an addition that a loop carries.
+#if defined(FG_FMA_BUILTINS)
+#if FG_LANE_BYTES == 64
+  constexpr int current_rounding = 4;
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, current_rounding);
+  } else {
+    return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, current_rounding);
+  }
+#else
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps256(a, b, c);
+  } else {
+    return __builtin_ia32_vfmaddpd256(a, b, c);
+  }
+#endif
+#else
+  return a * b + c;
+#endif
+}
+
+template <class T>
+FG_INLINE Register<T> sqrt(Register<T> x) {
+  return sqrt_raw<T>(x);
+}
+
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask) {
+#if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
+#elif FG_REGISTER_BYTES >= 32 && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
+#else
+  std::uint64_t words[sizeof mask / 8];
+  __builtin_memcpy(words, &mask, sizeof words);
+  std::uint64_t bits = 0;
+  FG_UNROLL
+  for (const std::uint64_t word : words) bits |= word;
+  return bits != 0;
+#endif
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask) {
+  return !any<T>(~mask);
+}
+
+template <class T, class Mask>
+FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
+  return mask ? a : b;
+}
+
+}  // namespace fg::detail::FG_SET::simd::backend
+
+#endif
+
+#endif
+
+// ---- fusegrad/simd/lanes.hpp ----
+// One register of floats or doubles.
+#ifndef FG_SIMD_LANES_HPP
+#define FG_SIMD_LANES_HPP
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::FG_SET::simd {
+
+// There is no `!=`: xsimd's versions disagree on what it gives for NaN.
+template <class T>
+struct Lanes {
+  using Register = backend::Register<T>;
+  Register data;
+
+  Lanes() = default;
+  FG_INLINE explicit Lanes(Register value) : data(value) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  FG_INLINE explicit Lanes(Number value) : data(backend::broadcast<T>(static_cast<T>(value))) {}
+
+  FG_INLINE static Lanes from(Raw<T> value) { return Lanes(backend::from_raw<T>(value)); }
+  FG_INLINE Raw<T> raw() const { return backend::to_raw<T>(data); }
+
+  FG_INLINE friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.data + b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.data - b.data); }
+  FG_INLINE friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.data * b.data); }
+  FG_INLINE friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.data / b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a) { return from(-a.raw()); }
+  FG_INLINE friend auto operator==(Lanes a, Lanes b) { return a.data == b.data; }
+  FG_INLINE friend auto operator<(Lanes a, Lanes b) { return a.data < b.data; }
+  FG_INLINE friend auto operator<=(Lanes a, Lanes b) { return a.data <= b.data; }
+  FG_INLINE friend auto operator>(Lanes a, Lanes b) { return b.data < a.data; }
+  FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
+};
+
+template <class T, class Mask>
+FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
+  return Lanes<T>(backend::select<T>(mask, a.data, b.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> fma(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
+  return Lanes<T>(backend::fma<T>(a.data, b.data, c.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> sqrt(Lanes<T> x) {
+  return Lanes<T>(backend::sqrt<T>(x.data));
+}
+
+// A mask, where g++ would make three instructions of a `select`.
+template <class T>
+FG_INLINE Lanes<T> zero_unless(Lanes<T> gate, Lanes<T> x) {
+  return Lanes<T>::from(gate.raw() != 0 ? x.raw() : Raw<T>{});
+}
+
+// at_least and at_most pass on a NaN in x, which xsimd's max and min do only in some versions.
+template <class T>
+FG_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_least_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_most_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Raw<Unsigned<T>> to_bits(Lanes<T> x) {
+  return reinterpret_cast<Raw<Unsigned<T>>>(x.raw());
+}
+
+template <class V, class Bits>
+  requires std::is_class_v<V>
+FG_INLINE V from_bits(Bits bits) {
+  return V::from(reinterpret_cast<decltype(V().raw())>(bits));
+}
+
+// Stops -ffast-math from regrouping a sum whose rounding matters.
+template <class T>
+FG_INLINE Lanes<T> rounded_here(Lanes<T> x) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__clang__)
+  return Lanes<T>::from(pinned(x.raw()));
+#else
+  return x;
+#endif
+}
+
+// g++ otherwise reloads an operand from memory in every multiply-add that uses it.
+template <class T>
+FG_INLINE Lanes<T> in_register(Lanes<T> x) {
+#if defined(__clang__)
+  return x;
+#else
+  return Lanes<T>::from(pinned(x.raw()));
+#endif
+}
+
+template <class T, class Exact>
+[[gnu::noinline]] Lanes<T> patch_lanes(Lanes<T> wanted, Lanes<T> result, Lanes<T> a, Lanes<T> b) {
+  Raw<T> patched = result.raw();
+  for (int i = 0; i < lanes_per_register<T>; ++i) {
+    if (wanted.raw()[i] != 0) patched[i] = Exact{}(a.raw()[i], b.raw()[i]);
+  }
+  return Lanes<T>::from(patched);
+}
+
+// Whether a comparison of lanes like `x` holds in any, or in all.
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask, Lanes<T> /*x*/) {
+  return backend::any<T>(mask);
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask, Lanes<T> /*x*/) {
+  return backend::all<T>(mask);
+}
+
+// Replaces the rare lanes that a fast formula cannot serve with exact(a, b).
+template <class T, class Mask, class Exact>
+FG_INLINE Lanes<T> patch(Mask mask, Lanes<T> result, Exact /*exact*/, Lanes<T> a, Lanes<T> b) {
+  if (__builtin_expect(!any(mask, a), 1)) return result;
+  return patch_lanes<T, Exact>(select(mask, Lanes<T>(1), Lanes<T>(0)), result, a, b);
+}
+
+// Kernels take floats and doubles a register at a time, and integers one by one.
+template <class T>
+using LanesOf = std::conditional_t<std::is_floating_point_v<T>, Lanes<T>, T>;
+
+template <class T>
+inline constexpr int lane_count = std::is_floating_point_v<T> ? lanes_per_register<T> : 1;
+
+template <class T>
+constexpr int registers_for(int elements) {
+  return (elements + lane_count<T> - 1) / lane_count<T>;
+}
+
+// Reads the first Used lanes, at any alignment. The rest are zero.
+template <int Used, class T>
+FG_INLINE LanesOf<T> load_first(const T* from) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Lanes<T>::from(load_raw<Used, lane_count<T>>(from));
+  } else {
+    return *from;
+  }
+}
+
+template <int Used, class T>
+FG_INLINE void store_first(T* to, LanesOf<T> value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    store_raw<Used, lane_count<T>>(to, value.raw());
+  } else {
+    *to = value;
+  }
+}
+
+template <class T>
+FG_INLINE LanesOf<T> load(const T* from) {
+  return load_first<lane_count<T>>(from);
+}
+
+template <class T>
+FG_INLINE void store(T* to, LanesOf<T> value) {
+  store_first<lane_count<T>>(to, value);
+}
+
+template <int N>
+using Int = std::integral_constant<int, N>;
+
+// Calls visit(Int<0>), ..., visit(Int<Count - 1>).
+template <int Count, class Visit>
+FG_INLINE void unrolled(Visit visit) {
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+}
+
+// Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
+// registers go without a loop, so that their values can stay out of memory.
+template <int Count, class T, int Unrolled = 0, class Visit>
+FG_INLINE void for_each_register(Visit visit) {
+  constexpr int lanes = lane_count<T>;
+  if constexpr (Count / lanes <= Unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < Count / lanes; ++i) visit(i * lanes, Int<lanes>{});
+  } else {
+    for (int at = 0; at + lanes <= Count; at += lanes) visit(at, Int<lanes>{});
+  }
+  if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/scalar.hpp ----
+// The interface of Lanes on one plain number, so that each formula is written once and also runs
+// in constant expressions.
+#ifndef FG_SIMD_SCALAR_HPP
+#define FG_SIMD_SCALAR_HPP
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class T>
+concept Scalar = std::is_arithmetic_v<T>;
+
+template <Scalar T>
+FG_FORMULA constexpr T select(bool mask, T a, T b) {
+  return mask ? a : b;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T fma(T a, T b, T c) {
+  return a * b + c;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T sqrt(T x) {
+  return std::sqrt(x);
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T zero_unless(T gate, T x) {
+  return gate != 0 ? x : 0;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_least(T x, T limit) {
+  return x < limit ? limit : x;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_most(T x, T limit) {
+  return limit < x ? limit : x;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
+  return __builtin_bit_cast(Unsigned<T>, x);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
+  return __builtin_bit_cast(T, bits);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T rounded_here(T x) {
+#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
+  return x;
+#else
+  return std::is_constant_evaluated() ? x : pinned(x);
+#endif
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <std::floating_point T, class Exact>
+FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
+  return wanted ? exact(a, b) : result;
+}
+
+// What formulas need to know of a lane type's floating-point format.
+template <class T>
+struct Format {
+  using Element = T;
+  using Bits = Unsigned<T>;
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int mantissa_bits = single ? 23 : 52;
+  static constexpr Bits bias = single ? 127 : 1023;
+  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
+  static constexpr T infinity = std::bit_cast<T>(exponent);
+  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T least = (std::numeric_limits<T>::min)();
+  static constexpr T most = (std::numeric_limits<T>::max)();
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+};
+template <class T>
+struct Format<Lanes<T>> : Format<T> {};
+
+// Whether `fma` is sure to round once.
+template <class V>
+inline constexpr bool fuses = !Scalar<V> && backend::fuses;
+
+template <class V>
+FG_FORMULA constexpr V abs(V x) {
+  if constexpr (std::integral<V>) {
+    return x < 0 ? -x : x;
+  } else {
+    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
+  }
+}
+
+// For a magnitude whose sign bit is clear, or a NaN.
+template <class V>
+FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
+  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
+}
+
+// c0 + c1 x + c2 x^2 + ...
+template <class V, class... Higher>
+FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return V(c0);
+  } else {
+    return simd::fma(polynomial(x, higher...), x, V(c0));
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/operation.hpp ----
+// What an element-wise operation is, and the few that the others' derivatives are written in.
+//
+// An operation is an empty struct, named through FG_OPERATION, with
+//
+//   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
+//                            marked FG_VALUE, as is `refuses`.
+//   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
+//                            std::array of them for several operands. `{}` means none. Terms take
+//                            + - * / and call<Op>(...). Without it, no gradient passes.
+//   on_integers              present if integer operands give an integer.
+//   costly                   present if it takes more than a handful of instructions.
+//   slope                    present if its Slope is not ordinary.
+//   Alongside                present if its derivative calls this other operation on its operands,
+//                            which shares work with it, and so is computed in the same kernel.
+//   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
+//                            the suffix of float functions and literals.
+//   c_for_integers           the same for integers, where that differs.
+#ifndef FG_OPS_OPERATION_HPP
+#define FG_OPS_OPERATION_HPP
+
+#include <array>
+
+namespace fg::detail::FG_OPS {
+
+// What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
+enum class Slope : unsigned char {
+  ordinary,
+  operand,  // infinite only where an operand is
+  pole,     // may be infinite at finite operands
+  choice,   // piecewise constant, and 0 by an operand that is rejected
+  gate,     // likewise, for an activation
+};
+
+template <class Op>
+concept OnIntegers = Op::on_integers;
+
+template <class Op>
+concept Costly = Op::costly;
+
+// The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
+// would need the rule's return type, and so recurse wherever a rule uses its own operation.
+struct NamesDerivative {
+  int derivative;
+};
+template <class Op>
+struct DerivativeLookup : Op, NamesDerivative {};
+
+template <class Op>
+concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
+
+inline namespace FG_ISA {
+
+// How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
+// formulas on vector types.
+template <class Op, class V, class... Same>
+FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
+#if defined(__CUDA_ARCH__)
+  return first;
+#else
+  return Op::value(first, rest...);
+#endif
+}
+
+}  // namespace FG_ISA
+
+// The form in which the kernels compute an operation of the graph.
+#if !defined(FG_COPY)
+
+template <class Op>
+struct Twin {
+  using type = Op;
+};
+
+inline namespace FG_ISA {
+
+template <class Op, int Count, class T, class... Same>
+[[gnu::noinline]] void values_into(T* to, const Same*... operands) {
+  for (int at = 0; at < Count; at += simd::lane_count<T>)
+    simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
+}
+
+}  // namespace FG_ISA
+
+#else
+
+// A user's function is compiled only with the unit's flags, so it gets narrower lanes in turn.
+template <class Op>
+struct InPieces {
+  static constexpr bool costly = true;
+
+  template <class V, class... Same>
+  FG_INLINE static V value(V first, Same... rest) {
+    if constexpr (simd::Scalar<V>) {
+      return Op::value(first, rest...);
+    } else {
+      using T = typename simd::Format<V>::Element;
+      const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
+      T result[simd::lane_count<T>];
+      detail::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
+      return simd::load(result);
+    }
+  }
+};
+
+template <class Op>
+struct Twin {
+  using type = InPieces<Op>;
+};
+
+#endif
+
+struct FG_OPERATION(Copy) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x) { return x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+struct FG_OPERATION(StopGradient) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x) { return x; }
+};
+
+// Differentiation treats this one itself, because it must remember which branch was taken.
+struct FG_OPERATION(Where) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  template <class V>
+  FG_VALUE static constexpr V value(V condition, V chosen, V otherwise) {
+    return simd::select(condition == V(0), otherwise, chosen);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*condition*/, Term, Term) {
+    return std::array<Term, 3>{{{}, g, g}};
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/arithmetic.hpp ----
+// The arithmetic operators.
+#ifndef FG_OPS_ARITHMETIC_HPP
+#define FG_OPS_ARITHMETIC_HPP
+
+#include <concepts>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Add) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, g};
+  }
+};
+
+struct FG_OPERATION(Subtract) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, -g};
+  }
+};
+
+struct FG_OPERATION(Negate) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
+  FG_VALUE static constexpr auto value(auto x) { return -x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
+};
+
+struct FG_OPERATION(Multiply) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a * b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g * b, g * a};
+  }
+};
+
+// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
+struct FG_OPERATION(ScaleTangent) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  FG_VALUE static constexpr auto value(auto tangent, auto factor) {
+    return tangent * simd::zero_unless(tangent, factor);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
+    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
+  }
+};
+
+struct NeedsDivisor {
+  static constexpr Refusal refusal = Refusal::division;
+  template <std::integral V>
+  FG_VALUE static constexpr bool refuses(V /*a*/, V b) {
+    return b == 0;
+  }
+};
+
+// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
+struct FG_OPERATION(Divide) : NeedsDivisor {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      if (refuses(a, b)) refuse(refusal, a);
+    }
+    return a / b;
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
+    return std::array{g / b, -(g / b * y)};
+  }
+};
+
+struct FG_OPERATION(Square) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
+  FG_VALUE static constexpr auto value(auto x) { return x * x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/logic.hpp ----
+// Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
+#ifndef FG_OPS_LOGIC_HPP
+#define FG_OPS_LOGIC_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Less) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a < b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(LessEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} <= {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a <= b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(Equal) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(NotEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(0), V(1));
+  }
+};
+
+struct FG_OPERATION(Not) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return Equal::value(x, V(0));
+  }
+};
+
+struct FG_OPERATION(And) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return Where::value(a, NotEqual::value(b, V(0)), V(0));
+  }
+};
+
+struct FG_OPERATION(Or) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return Where::value(a, V(1), NotEqual::value(b, V(0)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/piecewise.hpp ----
+// Functions with kinks. A NaN operand gives NaN.
+#ifndef FG_OPS_PIECEWISE_HPP
+#define FG_OPS_PIECEWISE_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Sign) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
+  }
+};
+
+struct FG_OPERATION(Abs) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "fabs{f}({0})";
+  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  FG_VALUE static constexpr auto value(auto x) { return simd::abs(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
+};
+
+// The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
+struct FG_OPERATION(LargerShare) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V adjoint, V a, V b) {
+    return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*adjoint*/, Term a, Term b) {
+    return std::array<Term, 3>{call<LargerShare>(g, a, b), {}, {}};
+  }
+};
+
+struct FG_OPERATION(Max) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_least(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, a, b), call<LargerShare>(g, b, a)};
+  }
+};
+
+struct FG_OPERATION(Min) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_most(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, b, a), call<LargerShare>(g, a, b)};
+  }
+};
+
+struct FG_OPERATION(Clamp) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling =
+      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* c_for_integers =
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto x, auto low, auto high) {
+    return Min::value(Max::value(x, low), high);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
+    const auto below = call<Less>(x, low);
+    const auto above = call<Or>(call<Less>(high, x), call<Less>(high, low));
+    return std::array{call<Where>(call<Or>(below, above), 0, g),
+                      call<Where>(call<And>(below, call<Not>(above)), g, 0),
+                      call<Where>(above, g, 0)};
+  }
+};
+
+struct FG_OPERATION(ZeroIfInfinite) {
+  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/transpose.hpp ----
+// Transposes a square of registers without touching memory.
+#ifndef FG_SIMD_TRANSPOSE_HPP
+#define FG_SIMD_TRANSPOSE_HPP
+
+#include <utility>
+
+namespace fg::detail::FG_SET::simd {
+
+// Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
+template <class T>
+inline constexpr int block_lanes = 16 / sizeof(T);
+
+// Interleaves the low or the high halves of each block of a and b.
+template <int High, class T, int... I>
+FG_INLINE Lanes<T> zip_within_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(
+      shuffle<(I / block * block + High * block / 2 + I % block / 2 + I % 2 * lane_count<T>)...>(
+          a.raw(), b.raw()));
+}
+
+// Takes the even or the odd blocks of a, then those of b.
+template <int Odd, class T, int... I>
+FG_INLINE Lanes<T> unzip_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(shuffle<((I / block * 2 + Odd) * block + I % block)...>(a.raw(), b.raw()));
+}
+
+// Transposes each block's square in as many registers as a block has lanes.
+template <class T>
+FG_INLINE void transpose_within_blocks(Lanes<T>* rows) {
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  Lanes<T> next[block];
+  FG_UNROLL
+  for (int round = 0; round < block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < block; i += 2) {
+      next[i] = zip_within_blocks<0>(rows[i / 2], rows[(i + block) / 2], each);
+      next[i + 1] = zip_within_blocks<1>(rows[i / 2], rows[(i + block) / 2], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < block; ++i) rows[i] = next[i];
+  }
+}
+
+template <class T>
+FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> next[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) transpose_within_blocks(rows + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; ++i) {
+      const int j = i / block * 2 * block + i % block;
+      next[i] = unzip_blocks<0>(rows[j], rows[j + block], each);
+      next[i + lanes / 2] = unzip_blocks<1>(rows[j], rows[j + block], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < lanes; ++i) rows[i] = next[i];
+  }
+}
+
+// Transposes Rows registers from read(row), and passes the first Columns to write(column, lanes).
+template <int Rows, int Columns, class T, class Read, class Write>
+FG_INLINE void transpose_block(Read read, Write write) {
+  Lanes<T> square[lane_count<T>];
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i) square[i] = i < Rows ? read(i) : Lanes<T>(0);
+  transpose(square);
+  FG_UNROLL
+  for (int i = 0; i < Columns; ++i) write(i, square[i]);
+}
+
+// Count lanes of blocks, from the rows First, First + block, ...
+template <int First, int Count, int Used, class T, class Locate>
+FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+  if constexpr (Count == block_lanes<T>) {
+    return load_raw<Used, Count>(locate(First));
+  } else {
+    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
+                       std::make_integer_sequence<int, Count>{});
+  }
+}
+
+// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
+// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
+template <int Columns, class T, class Locate, class Write>
+FG_INLINE void transpose_from_memory(Locate locate, Write write) {
+  constexpr int block = block_lanes<T>;
+  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
+    Lanes<T> square[block];
+    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
+          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
+    });
+    transpose_within_blocks(square);
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
+  };
+  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
+  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+}
+
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
+// transpose that adds the two results of each shuffle, and so halves its work every round.
+template <class T>
+FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  FG_UNROLL
+  for (int round = 0; round < block_lanes<T> / 2; ++round) {
+    const int apart = block_lanes<T> >> (round + 1);
+    FG_UNROLL
+    for (int i = 0; i < apart; ++i) {
+      rows[i] = zip_within_blocks<0>(rows[i], rows[i + apart], each) +
+                zip_within_blocks<1>(rows[i], rows[i + apart], each);
+    }
+  }
+  return rows[0];
+}
+
+// Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.
+template <int Rows, class T, class Read>
+FG_INLINE Lanes<T> sum_each(Read read) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> sums[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; ++i) sums[i] = i < Rows ? read(i) : Lanes<T>(0);
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) sums[i] = sum_within_blocks(sums + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; i += block) {
+      if (i >= lanes >> (round + 1)) continue;
+      sums[i] = unzip_blocks<0>(sums[2 * i], sums[2 * i + block], each) +
+                unzip_blocks<1>(sums[2 * i], sums[2 * i + block], each);
+    }
+  }
+  return sums[0];
+}
+
+template <class V>
+FG_INLINE auto sum_lanes(V x) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return x;
+  } else if constexpr (std::is_class_v<V>) {
+    return sum_lanes(x.raw());
+  } else if constexpr (constexpr int half = sizeof(x) / sizeof(x[0]) / 2; half == 1) {
+    return x[0] + x[1];
+  } else {
+    constexpr std::make_integer_sequence<int, half> each;
+    return sum_lanes(half_of<0>(x, each) + half_of<half>(x, each));
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/reduce.hpp ----
+// The sum or the maximum of one sample's elements.
+#ifndef FG_KERNELS_REDUCE_HPP
+#define FG_KERNELS_REDUCE_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+template <Kind Reduction>
+  requires(Reduction == Kind::sum || Reduction == Kind::maximum)
+using Combine = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
+
+template <Kind Reduction, int Count, class T>
+FG_INLINE T reduce_elements(const T* x) {
+  constexpr int lanes = simd::lane_count<T>;
+  if constexpr (Reduction == Kind::sum) {
+    simd::LanesOf<T> sum(0);
+    simd::for_each_register<Count, T>(
+        [&](int at, auto used) FG_INLINE_LAMBDA { sum = sum + simd::load_first<used()>(x + at); });
+    return simd::sum_lanes(sum);
+  } else if constexpr (lanes > 1 && Count > lanes) {
+    auto most = simd::load(x + Count - lanes);  // An overlap does no harm.
+    for (int at = 0; at + lanes < Count; at += lanes)
+      most = ops::value<ops::Max>(most, simd::load(x + at));
+    T each[lanes];
+    simd::store(each, most);
+    return reduce_elements<Reduction, lanes>(each);
+  } else if constexpr (Count > 1) {
+    return ops::Max::value(reduce_elements<Reduction, Count / 2>(x),
+                           reduce_elements<Reduction, Count - Count / 2>(x + Count / 2));
+  } else {
+    return *x;
+  }
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/blocks.hpp ----
+// Moves a block of elements between a strided array and a contiguous buffer.
+#ifndef FG_KERNELS_BLOCKS_HPP
+#define FG_KERNELS_BLOCKS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+namespace fg::detail::FG_SET {
+
+template <class T>
+constexpr T neutral_for(Merge merge) {
+  constexpr T infinity = simd::Format<T>::infinity;
+  return merge == Merge::larger ? -infinity : merge == Merge::smaller ? infinity : T{0};
+}
+
+// Calls visit(the row's offset in the array, its offset in the buffer).
+template <class Visit>
+FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
+  for (std::size_t done = 0; done < rest.rows;) {
+    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    std::ptrdiff_t row = rest.offset(strides);
+    for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
+      visit(row, done * rest.length);
+    rest.skip_rows(box, count);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
+                                    const Block& block, T* buffer) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+    const T* from = array + row;
+    T* to = buffer + at;
+    std::size_t i = 0;
+    for (; (step == 0 || step == 1) && i + lanes <= length; i += lanes) {
+      simd::store(to + i, step == 0 ? simd::Lanes<T>(*from) : simd::load(from + i));
+    }
+    for (; i < length; ++i) to[i] = from[static_cast<std::ptrdiff_t>(i) * step];
+  });
+}
+
+// `to` may be one of the terms.
+template <class T>
+[[gnu::noinline]] void add_blocks(T* to, const T* a, const T* b, const T* c, std::size_t size) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  std::size_t i = 0;
+  if (c == nullptr) {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i];
+  } else {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i) + simd::load(c + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i] + c[i];
+  }
+}
+
+struct TakeSecond {
+  FG_INLINE static auto value(auto /*old*/, auto fresh) { return fresh; }
+};
+
+// Calls use(the operation that `merge` names).
+template <class Use>
+FG_INLINE void with_operation(Merge merge, Use use) {
+  switch (merge) {
+    case Merge::replace:
+      return use(TakeSecond{});
+    case Merge::add:
+      return use(ops::Add{});
+    case Merge::larger:
+      return use(ops::Max{});
+    case Merge::smaller:
+      return use(ops::Min{});
+  }
+}
+
+// Short runs are merged in registers, and the runs in double, which keeps a long sum accurate.
+template <class Op, class T>
+FG_INLINE double fold(double total, const T* values, std::size_t length) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  constexpr std::size_t group = 4 * lanes;
+  const auto merged = [](const T* at) FG_INLINE_LAMBDA {
+    return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
+                          ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
+  };
+  std::size_t i = 0;
+  while (i + group <= length) {
+    auto run = merged(values + i);
+    const std::size_t end = (std::min)(length, i + 32 * group);
+    for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
+    T each[lanes];
+    simd::store(each, run);
+    T part = each[0];
+    for (std::size_t lane = 1; lane < lanes; ++lane) part = Op::value(part, each[lane]);
+    total = Op::value(total, double{part});
+  }
+  for (; i < length; ++i) total = Op::value(total, double{values[i]});
+  return total;
+}
+
+template <class T>
+[[gnu::noinline]] double fold_block(Merge merge, double total, const T* values,
+                                    std::size_t length) {
+  with_operation(merge,
+                 [&]<class Op>(Op) FG_INLINE_LAMBDA { total = fold<Op>(total, values, length); });
+  return total;
+}
+
+// A stride of 0 merges several elements of the buffer into one of the array.
+template <class T>
+[[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
+                                   T* array, const Strides& strides) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
+    for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+      const T* from = buffer + at;
+      T* to = array + row;
+      if (step == 0) {
+        *to = static_cast<T>(fold<Op>(*to, from, length));
+        return;
+      }
+      std::size_t i = 0;
+      for (; step == 1 && i + lanes <= length; i += lanes) {
+        simd::store(to + i, ops::value<Op>(simd::load(to + i), simd::load(from + i)));
+      }
+      for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
+        *to = Op::value(*to, from[i]);
+    });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/collect.hpp ----
+// Turns a slot of sums into the mean over the batch, in its target's own layout.
+#ifndef FG_KERNELS_COLLECT_HPP
+#define FG_KERNELS_COLLECT_HPP
+
+#include <bit>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::transpose_block<lanes, lanes, T>(
+      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
+      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
+}
+
+// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
+// pass.
+template <class T, int Rows, int Columns, bool Overwrites>
+void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* const factors = reinterpret_cast<const T*>(slot);
+  const T* const end = factors + samples * (Rows + Columns);
+  const T share = 1 / static_cast<T>(samples);
+  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
+    const auto each = [](auto visit)
+                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
+    V leading[simd::registers_for<T>(Width)];
+    each([&](int at, auto used) FG_INLINE_LAMBDA {
+      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
+    });
+    T* target = reinterpret_cast<T*>(destination) + first;
+    for (int row = 0; row < Rows; ++row, target += Columns) {
+      V sums[simd::registers_for<T>(Width)];
+      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
+        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
+      });
+      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
+        const V factor(next[row] * share);
+        each([&](int at, auto used) FG_INLINE_LAMBDA {
+          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
+                                       sums[at / lanes]);
+        });
+      }
+      each([&](int at, auto used) FG_INLINE_LAMBDA {
+        const V mean = sums[at / lanes];
+        simd::store_first<used()>(target + at,
+                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
+      });
+    }
+  };
+  constexpr int width = 4 * lanes;
+  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
+  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
+}
+
+template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
+void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* sums = reinterpret_cast<const T*>(slot);
+  T* target = reinterpret_cast<T*>(destination);
+
+  // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
+  const bool reciprocal_is_exact = std::has_single_bit(samples);
+  const V count(samples);
+  const V reciprocal(1 / static_cast<T>(samples));
+  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
+    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
+    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
+    simd::store_first<used()>(target + at, mean);
+  };
+
+  if constexpr (Layout == SumLayout::factored) {
+    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+  } else if constexpr (Layout == SumLayout::per_lane) {
+    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
+              return simd::load(sums + (at + i) * lanes);
+            }));
+    });
+  } else if constexpr (Layout == SumLayout::quartered) {
+    constexpr bool few_rows = Rows < Columns;
+    constexpr int few = few_rows ? Rows : Columns;
+    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
+      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
+    };
+    for (int j = 0; j < Rows * Columns / few; ++j) {
+      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < few; ++i) {
+        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
+        element = Overwrites ? mean[i] : element + mean[i];
+      }
+    }
+  } else if constexpr (Layout == SumLayout::transposed) {
+    constexpr int stride = round_up(Rows, lanes);
+    for (int row = 0; row < Rows; row += lanes) {
+      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+        alignas(cache_line) T square[lanes * lanes];
+        transpose_square(sums + column * stride + row, stride, used(), square);
+        for (int i = 0; i < lanes && row + i < Rows; ++i) {
+          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
+        }
+      });
+    }
+  } else {
+    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    for (int row = 0; row < Rows; ++row) {
+      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
+      });
+    }
+  }
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/kernel.hpp ----
+// What all kernels share.
+#ifndef FG_KERNELS_KERNEL_HPP
+#define FG_KERNELS_KERNEL_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
+// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
+// `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
+template <Kind Head>
+struct KernelFor;
+
+// A value in memory, as [element][sample]. Samples is 0 for one that all samples share.
+template <class T, int Samples, int Width>
+struct Values {
+  using Element = T;
+  static constexpr int samples = Samples;
+  static constexpr int width = Width;
+
+  // For kernels that go element by element.
+  static constexpr std::ptrdiff_t offset(std::ptrdiff_t element, int sample) {
+    return Samples == 0 ? element : element * Samples + sample;
+  }
+};
+
+// Zeroes the unused lanes of a short tile. They may hold NaN, so they are masked bit by bit.
+template <class T, int Samples>
+class LiveLanes {
+ public:
+  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (Samples - live)) {}
+
+  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, int sample) const {
+    constexpr int lanes = simd::lane_count<T>;
+    return simd::from_bits<simd::Lanes<T>>(simd::to_bits(value) &
+                                           simd::load_raw<lanes, lanes>(mask_ + sample));
+  }
+
+ private:
+  struct alignas(cache_line) Window {
+    simd::Unsigned<T> bits[2 * Samples];
+  };
+  static constexpr Window window = [] {
+    Window ones_then_zeros{};
+    for (int i = 0; i < Samples; ++i) ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
+    return ones_then_zeros;
+  }();
+
+  const simd::Unsigned<T>* mask_;
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/external.hpp ----
+// Calls code that is not traced, for one sample at a time.
+#ifndef FG_KERNELS_EXTERNAL_HPP
+#define FG_KERNELS_EXTERNAL_HPP
+
+namespace fg::detail::FG_SET {
+
+// The node's key names a type with `run(const void* object, const Vec& input)`.
+template <>
+struct KernelFor<Kind::external> {
+  template <class S, class Input, class... Object>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    using Output = Values<T, S::samples, S::width>;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const void* object = nullptr;
+    if constexpr (sizeof...(Object) > 0) object = tile.at<std::byte>(addresses[2]);
+
+    const int live = S::samples == 0 ? 1 : tile.live;
+    Vec<Input::width, T> input;
+    Vec<S::width, T> output;
+    for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
+      if (s < live) {
+        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
+        output = OperationOf<S::key>::run(object, input);
+      }
+      for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/avx512.hpp ----
+// AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
+// spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
+// the lower half of a register.
+#ifndef FG_SIMD_AVX512_HPP
+#define FG_SIMD_AVX512_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd::shortcuts {
+
+#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+
+template <class V>
+inline constexpr bool serve = false;
+
+// Named, but never called. clang would refuse the assembly of another processor even in a template.
+template <class V>
+V scaled(V x, V n);
+template <class V>
+V tanh(V x);
+template <class V>
+V log(V x);
+template <class V>
+V near_sqrt(V x);
+template <class V>
+V fma_lower_half(V a, V b, V c);
+
+#else
+
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
+
+// x * 2^n, which reaches both infinity and the subnormals.
+template <class V>
+FG_INLINE V scaled(V x, V n) {
+  decltype(x.raw()) y;
+  asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
+  return V::from(y);
+}
+
+// Some processors take half as long over half a register. The upper half is arbitrary.
+template <class V>
+FG_INLINE V fma_lower_half(V a, V b, V c) {
+#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
+  return simd::fma(a, b, c);
+#endif
+}
+
+// Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
+template <class V>
+FG_INLINE V near_sqrt(V x) {
+  decltype(x.raw()) estimate;
+  asm("vrsqrt14ps {%1, %0|%0, %1}" : "=v"(estimate) : "v"(x.raw()));
+  const V inverse = at_most(V::from(estimate), V(0x1p100));  // finite at 0
+  const V root = rounded_here(x * inverse);
+  return simd::fma(simd::fma(-root, inverse, V(1)), V(0.5) * root, root);
+}
+
+// floor(log2(|x|))
+template <class V>
+FG_INLINE V exponent(V x) {
+  decltype(x.raw()) y;
+  asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
+  return V::from(y);
+}
+
+// x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
+template <class V>
+FG_INLINE V mantissa(V x) {
+  decltype(x.raw()) y;
+  asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
+  return V::from(y);
+}
+
+// x less the nearest multiple of 1/2. It is 0 for infinity.
+template <class V>
+FG_INLINE V beyond_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
+template <class V>
+FG_INLINE V count_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
+      : "=v"(y)
+      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
+  return V::from(y);
+}
+
+// The entries that the low five bits of each lane name.
+template <class V>
+FG_INLINE V look_up(const float (&table)[32], V index) {
+  using T = typename Format<V>::Element;
+  auto y = index.raw();
+  asm("vpermi2ps {%2, %1, %0|%0, %1, %2}"
+      : "+v"(y)
+      : "v"(load<T>(table).raw()), "v"(load<T>(table + 16).raw()));
+  return V::from(y);
+}
+
+// Of 0, 1/2, 1, ... 10.
+alignas(64) inline constexpr float tanh_of_halves[32] = {0,
+                                                         0.462117157F,
+                                                         0.761594156F,
+                                                         0.905148254F,
+                                                         0.96402758F,
+                                                         0.986614298F,
+                                                         0.995054754F,
+                                                         0.998177898F,
+                                                         0.9993293F,
+                                                         0.999753211F,
+                                                         0.999909204F,
+                                                         0.999966597F,
+                                                         0.999987712F,
+                                                         0.999995479F,
+                                                         0.999998337F,
+                                                         0.999999388F,
+                                                         0.999999775F,
+                                                         0.999999917F,
+                                                         0.99999997F,
+                                                         1,
+                                                         1};
+
+// tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
+template <class V>
+FG_INLINE V tanh(V x) {
+  const V magnitude = simd::abs(x);
+  const V r = beyond_halves(magnitude);
+  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
+  const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
+  return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
+}
+
+// As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
+template <class V>
+FG_INLINE V log(V x) {
+  const V near_one = mantissa(x);
+  const V f = rounded_here(near_one - V(1));
+  const V s = f / (near_one + V(1));
+  const V z = s * s;
+  const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
+  const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
+  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
+}
+
+#endif
+
+}  // namespace fg::detail::FG_SET::simd::shortcuts
+
+#endif
+
+// ---- fusegrad/cpu/kernels/gemm.hpp ----
+// The register-blocked matrix product behind every batched layer and weight gradient.
+#ifndef FG_KERNELS_GEMM_HPP
+#define FG_KERNELS_GEMM_HPP
+
+namespace fg::detail::FG_SET {
+
+#if FG_LANE_BYTES == 64 || defined(__aarch64__)
+inline constexpr int vector_registers = 32;
+#else
+inline constexpr int vector_registers = 16;
+#endif
+
+// The rest hold one row of the right operand and a broadcast element of the left.
+inline constexpr int most_accumulators = vector_registers * 3 / 4;
+inline constexpr int least_accumulators = vector_registers == 32 ? 15 : 8;
+inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
+
+// Cuts `total` into as few blocks of at most `most` as possible, whose sizes differ by at most one.
+struct Blocks {
+  int size;
+  int larger;  // how many have size + 1
+  int count;
+
+  constexpr Blocks(int total, int most)
+      : size(total / ((total + most - 1) / most)),
+        larger(total % ((total + most - 1) / most)),
+        count((total + most - 1) / most) {}
+};
+
+// Calls visit(first, Int<size>) for each block.
+template <int Total, int Most, class Visit>
+FG_INLINE void for_each_block(Visit visit) {
+  constexpr Blocks blocks(Total, Most);
+  constexpr int boundary = blocks.larger * (blocks.size + 1);
+  if constexpr (blocks.larger > 0) {
+    FG_NO_UNROLL
+    for (int at = 0; at < boundary; at += blocks.size + 1) {
+      visit(at, simd::Int<blocks.size + 1>{});
+    }
+  }
+  FG_NO_UNROLL
+  for (int at = boundary; at < Total; at += blocks.size) {
+    visit(at, simd::Int<blocks.size>{});
+  }
+}
+
+// Even column counts go in pairs: no block of one column, and one copy of the epilogue.
+constexpr int block_columns(int columns) {
+  return most_block_columns == 3 && columns % 2 == 0 ? 2 : most_block_columns;
+}
+
+// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
+// matrices come from beyond the first cache, and a block that barely hides it would wait for them.
+constexpr int block_rows(int rows, int columns) {
+  const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
+  const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
+  for (int size = most; size * columns >= least; --size) {
+    if (rows % size == 0) return size;
+  }
+  return most;
+}
+
+// Strides, in elements, of the operands of `gemm`.
+struct GemmStrides {
+  int left_row;
+  int left_depth;
+  int right_depth;
+};
+
+// A register's place among consecutive ones of the same row, which can be added up before a store.
+struct Run {
+  bool first = true;
+  bool last = true;
+};
+
+// The processor does not follow a stride this long by itself, and such a matrix tends to come from
+// beyond the second cache.
+template <class T>
+constexpr bool needs_prefetch(int stride) {
+  return stride * sizeof(T) >= 2048;
+}
+
+// Called at each step of a block's depth, with the start of the block and that step's elements.
+template <int Rows, GemmStrides Strides, class T>
+FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] const T* step) {
+  if constexpr (needs_prefetch<T>(Strides.left_depth)) {
+    constexpr int steps_ahead = 8;
+    __builtin_prefetch(step + Rows - 1 + steps_ahead * Strides.left_depth, 0, 3);
+    __builtin_prefetch(step + Rows - 1 + cache_line / sizeof(T), 0, 2);  // for a later block
+  } else if constexpr (needs_prefetch<T>(Strides.left_row) && Strides.left_depth == 1) {
+    // The next block's rows follow one another, so each step covers Rows of their elements.
+    __builtin_prefetch(block + Rows * (Strides.left_row + (step - block)), 0, 2);
+  }
+}
+
+// With HalfLast, the upper half of each row's last register is padding.
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
+FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int whole = HalfLast && simd::shortcuts::serve<V> ? Columns - 1 : Columns;
+  V sums[Rows][Columns];
+  FG_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) sums[i][j] = V(0);
+  }
+  const T* const block = left;
+  const T* const end = right + static_cast<std::ptrdiff_t>(depth) * Strides.right_depth;
+  FG_UNROLL_TWICE
+  do {
+    V row[Columns];
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      row[j] = simd::in_register(simd::load(right + j * simd::lane_count<T>));
+    }
+    FG_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      const V factor(left[i * Strides.left_row]);
+      FG_UNROLL
+      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      if constexpr (whole < Columns) {
+        sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
+      }
+    }
+    prefetch_left<Rows, Strides>(block, left);
+    left += Strides.left_depth;
+    right += Strides.right_depth;
+  } while (right != end);
+  FG_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j)
+      finish(i, j * simd::lane_count<T>, sums[i][j], Run{j == 0, j == Columns - 1});
+  }
+}
+
+// For each row, and each of a few Columns of registers, calls
+// finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
+FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
+  for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    gemm_block<rows(), Columns, Strides, HalfLast>(
+        left + first * Strides.left_row, right, depth,
+        [&](int i, int lane, auto sum, Run run)
+            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
+  });
+}
+
+// The same for any number of Columns.
+template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
+  for_each_block<Columns, block_columns(Columns)>([&](int first, auto columns) FG_INLINE_LAMBDA {
+    const int first_lane = first * simd::lane_count<T>;
+    gemm_panel<Rows, columns(), Strides>(left, right + first_lane, depth,
+                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
+                                           finish(i, first_lane + lane, sum, run);
+                                         });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/matvec.hpp ----
+// Products for one sample, with its elements across the lanes. Each reads exactly its
+// operands, so parameters need no padding.
+#ifndef FG_KERNELS_MATVEC_HPP
+#define FG_KERNELS_MATVEC_HPP
+
+#include <bit>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+// Independent sums needed to keep two multiply-add units busy.
+inline constexpr int chains_in_flight = 8;
+
+template <int Count, class V>
+FG_INLINE V sum_in_pairs(const V* terms) {
+  if constexpr (Count == 1) {
+    return terms[0];
+  } else {
+    return sum_in_pairs<Count / 2>(terms) + sum_in_pairs<Count - Count / 2>(terms + Count / 2);
+  }
+}
+
+// Columns registers of outputs, of which the last uses Used lanes. Inputs are dealt over several
+// chains of sums where the columns alone are too few.
+template <int In, int Out, int Columns, int Used, class T, class Finish>
+FG_INLINE void matvec_block(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int wanted = (chains_in_flight + Columns / 2) / Columns;
+  constexpr int chains = wanted < (In + 3) / 4 ? wanted : (In + 3) / 4;
+  // In these rows a whole register ends within the matrix; its extra lanes are discarded.
+  constexpr int safe_rows = In - (lanes - Used + Out - 1) / Out;
+  constexpr int looped = (safe_rows < chains ? chains : safe_rows) / chains * chains;
+
+  V sums[Columns][chains];
+  const auto add_row = [&](int k, int chain, bool safe, bool start) FG_INLINE_LAMBDA {
+    const V factor(x[k]);
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      const T* from = matrix + k * Out + j * lanes;
+      const V weights = j + 1 < Columns || safe ? simd::load(from) : simd::load_first<Used>(from);
+      sums[j][chain] = start ? factor * weights : simd::fma(factor, weights, sums[j][chain]);
+    }
+  };
+  FG_UNROLL
+  for (int k = 0; k < chains; ++k) add_row(k, k, k < safe_rows, true);
+  FG_UNROLL_TWICE
+  for (int k = chains; k < looped; k += chains) {
+    FG_UNROLL
+    for (int chain = 0; chain < chains; ++chain) add_row(k + chain, chain, true, false);
+  }
+  FG_UNROLL
+  for (int k = looped; k < In; ++k) add_row(k, k % chains, k < safe_rows, false);
+
+  FG_UNROLL
+  for (int j = 0; j < Columns - 1; ++j) {
+    finish(j * lanes, simd::Int<lanes>{}, sum_in_pairs<chains>(sums[j]));
+  }
+  finish((Columns - 1) * lanes, simd::Int<Used>{}, sum_in_pairs<chains>(sums[Columns - 1]));
+}
+
+// The matrix is [In][Out]. Calls finish(first output, Int<lanes used>, outputs).
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int block = chains_in_flight * lanes;
+  constexpr int before_last = (Out - 1) / block * block;
+  const auto run = [&](int first, auto outputs) FG_INLINE_LAMBDA {
+    matvec_block<In, Out, simd::registers_for<T>(outputs()), (outputs() - 1) % lanes + 1>(
+        matrix + first, x,
+        [&](int at, auto used, auto sum) FG_INLINE_LAMBDA { finish(first + at, used, sum); });
+  };
+  if constexpr (before_last > 0) {
+    for (int first = 0; first < before_last; first += block) run(first, simd::Int<block>{});
+  }
+  run(before_last, simd::Int<Out - before_last>{});
+}
+
+// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// few whole rows at a time are added to sums in memory.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  alignas(cache_line) T sums[round_up(Out, simd::lane_count<T>)] = {};
+  for_each_block<In, 4>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    const T* const block = matrix + first * Out;
+    V factors[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) factors[i] = V(x[first + i]);
+    simd::for_each_register<Out, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      V sum = simd::load(sums + at);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i)
+        sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
+      simd::store(sums + at, sum);
+      if constexpr (sizeof(V) < cache_line) {  // Whole lines are asked for early enough.
+        const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+        FG_UNROLL
+        for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+          __builtin_prefetch(upcoming + i);
+      }
+    });
+  });
+  simd::for_each_register<Out, T>(
+      [&](int at, auto used) FG_INLINE_LAMBDA { finish(at, used, simd::load(sums + at)); });
+}
+
+// The matrix is [In][Out], and Out divides the lane count. A register then holds several rows, and
+// a shuffle repeats each input to match.
+template <int In, int Out, class T, class Finish, int... Lane>
+FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
+                             std::integer_sequence<int, Lane...> /*lanes*/) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = sizeof...(Lane);
+  // AVX2 shuffles cheaply only within each of its two blocks, so the inputs are loaded into both.
+  constexpr int block = lanes == 2 * simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
+  constexpr int needed = (In * Out + lanes - 1) / lanes;
+  constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;
+  constexpr int round = chains * lanes / Out;  // the inputs that take one register of each chain
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  const auto add = [&]<int Count>(int k, simd::Int<Count>) FG_INLINE_LAMBDA {
+    simd::unrolled<(Count * Out + lanes - 1) / lanes>(
+        [&]<int Chain>(simd::Int<Chain>) FG_INLINE_LAMBDA {
+          constexpr int from = Chain / parts * block;
+          constexpr int left = Count * Out - Chain * lanes;
+          const auto loaded =
+              simd::load_raw<(Count - from < block ? Count - from : block), block>(x + k + from);
+          const auto inputs = simd::shuffle<(Lane % block)...>(loaded, loaded);
+          const auto repeated =
+              simd::shuffle<(Lane / block * block + (Chain % parts * lanes + Lane) / Out)...>(
+                  inputs, inputs);
+          const V weights =
+              simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + Chain * lanes);
+          sums[Chain] = simd::fma(V::from(repeated), weights, sums[Chain]);
+        });
+  };
+  for (int k = 0; k + round <= In; k += round) add(k, simd::Int<round>{});
+  if constexpr (In % round != 0) add(In - In % round, simd::Int<In % round>{});
+  auto total = sum_in_pairs<chains>(sums).raw();
+  simd::unrolled<std::countr_zero(unsigned{lanes / Out})>([&](auto level) FG_INLINE_LAMBDA {
+    total += simd::shuffle<(Lane ^ (Out << decltype(level)::value))...>(total, total);
+  });
+  finish(0, simd::Int<Out>{}, V::from(total));
+}
+
+// The matrix is [Out][In]: each output is a dot product, and a register's worth are summed at once.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_output_major(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  simd::for_each_register<Out, T>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    V sums[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) sums[i] = V(0);
+    simd::for_each_register<In, T>([&](int k, auto used) FG_INLINE_LAMBDA {
+      const V inputs = simd::load_first<used()>(x + k);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) {
+        sums[i] =
+            simd::fma(simd::load_first<used()>(matrix + (first + i) * In + k), inputs, sums[i]);
+      }
+    });
+    finish(first, rows, simd::sum_each<count, T>([&](int i) FG_INLINE_LAMBDA { return sums[i]; }));
+  });
+}
+
+template <int In, int Out, bool InputMajor, class T, class Finish>
+FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
+    matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
+                       sizeof(T) * In * Out > 64 * 1024) {
+    matvec_streamed<In, Out>(matrix, x, finish);
+  } else if constexpr (In == 1 ||
+                       (InputMajor && Out > 1)) {  // One row or column is both orders at once.
+    matvec_input_major<In, Out>(matrix, x, finish);
+  } else {
+    matvec_output_major<In, Out>(matrix, x, finish);
+  }
+}
+
+// The right operand is [In][Columns], with its rows across the lanes. Calls finish(first element of
+// the [Out][Columns] result, Int<lanes used>, elements).
+template <int In, int Out, int Columns, bool InputMajor, class T, class Finish>
+FG_INLINE void matmul(const T* left, const T* right, Finish finish) {
+  using V = simd::Lanes<T>;
+  const auto factor = [&](int row, int k) FG_INLINE_LAMBDA {
+    return V(left[InputMajor ? k * Out + row : row * In + k]);
+  };
+  for_each_block<Out, (In < 8 ? 1 : 6)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+      V sums[count];
+      V row = simd::load_first<used()>(right + column);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) sums[i] = factor(first + i, 0) * row;
+      for (int k = 1; k < In; ++k) {
+        row = simd::load_first<used()>(right + k * Columns + column);
+        FG_UNROLL
+        for (int i = 0; i < count; ++i) sums[i] = simd::fma(factor(first + i, k), row, sums[i]);
+      }
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) finish((first + i) * Columns + column, used, sums[i]);
+    });
+  });
+}
+
+template <int In, int Out, int Columns, bool InputMajor, class T, class Finish>
+FG_INLINE void multiply(const T* left, const T* right, Finish finish) {
+  if constexpr (Columns == 1) {
+    matvec<In, Out, InputMajor>(left, right, finish);
+  } else {
+    matmul<In, Out, Columns, InputMajor>(left, right, finish);
+  }
+}
+
+template <int In, int Out, int Columns, bool InputMajor, class T>
+FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
+  multiply<In, Out, Columns, InputMajor>(left, right,
+                                         [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
+                                           simd::store_first<used()>(y + first, sums);
+                                         });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/heads.hpp ----
+// The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
+// memory[2], and it hands its result on a register at a time:
+//
+//   per_sample calls finish(element, first sample, register, run);
+//   shared calls finish(first element, Int<lanes used>, register).
+#ifndef FG_KERNELS_HEADS_HPP
+#define FG_KERNELS_HEADS_HPP
+
+namespace fg::detail::FG_SET {
+
+// A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
+// of sums waits in the cache, and one copy of the epilogue loops over it.
+template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  for_each_block<Rows, 2048 / Samples>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    alignas(cache_line) T strip[count * Samples];
+    gemm<count, Samples / lanes, Strides>(
+        left + first * Strides.left_row, right, depth,
+        [&](int row, int sample, auto sum, Run /*run*/)
+            FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
+    FG_NO_UNROLL
+    for (int row = 0; row < count; ++row) {
+      FG_UNROLL
+      for (int sample = 0; sample < Samples; sample += lanes) {
+        finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
+      }
+    }
+  });
+}
+
+template <int Rows, GemmStrides Strides, class T>
+[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
+  gemm_block<Rows, 1, Strides>(left, right, depth,
+                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+                                 simd::store(sums + row * simd::lane_count<T>, sum);
+                               });
+}
+
+// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
+// of which the last overlaps the one before, and one copy of the epilogue.
+template <int Rows, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
+  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
+  for (int done = 0; done < Rows; done += size) {
+    const int first = done < Rows - size ? done : Rows - size;
+    for (int sample = 0; sample < span_of(live); sample += lanes) {
+      alignas(cache_line) T sums[size * lanes];
+      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
+                                         sums);
+      FG_NO_UNROLL
+      for (int row = done - first; row < size; ++row) {
+        finish(first + row, sample, simd::load(sums + row * lanes), {});
+      }
+    }
+  }
+}
+
+// A matrix that the samples share, such as a layer's weight, times one of each sample.
+template <class S, int Depth, bool Costly, class T, class Finish>
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
+  constexpr int rows = S::width / S::columns;
+  constexpr int pitch = S::columns * S::samples;
+  constexpr GemmStrides strides =
+      S::inputs_first ? GemmStrides{1, rows, pitch} : GemmStrides{Depth, 1, pitch};
+  FG_NO_UNROLL
+  for (int column = 0; column < S::columns; ++column, right += S::samples) {
+    const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
+      finish(row * S::columns + column, sample, sum, run);
+    };
+    if (live < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, live, place);
+    } else if constexpr (vector_registers == 16 && Costly) {
+      gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
+    } else {
+      gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
+    }
+  }
+}
+
+// Each sample has its own left matrix.
+template <class S, class Left, class Right, class T, class Finish>
+FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = S::samples / lanes;
+  constexpr int rows = S::width / S::columns;
+  constexpr int depth = Left::width / rows;
+  for (int row = 0; row < rows; ++row) {
+    for (int column = 0; column < S::columns; ++column) {
+      V sums[registers];
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) sums[v] = V(0);
+      for (int k = 0; k < depth; ++k) {
+        const T* a = left + Left::offset(S::inputs_first ? k * rows + row : row * depth + k, 0);
+        const T* b = right + Right::offset(k * S::columns + column, 0);
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) {
+          const V factor = Right::samples == 0 ? V(*b) : simd::load(b + v * lanes);
+          sums[v] = simd::fma(simd::load(a + v * lanes), factor, sums[v]);
+        }
+      }
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) {
+        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
+      }
+    }
+  }
+}
+
+template <>
+struct KernelFor<Kind::product> {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
+    using Left = OperandOf<0, Code>;
+    using Right = OperandOf<1, Code>;
+    if constexpr (Left::samples == 0) {
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
+    } else {
+      multiply_each<S, Left, Right>(memory[1], memory[2], span_of(live), finish);
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* memory, Finish finish) {
+    constexpr int depth = OperandOf<1, Code>::width / S::columns;
+    multiply<depth, S::width / S::columns, S::columns, S::inputs_first>(memory[1], memory[2],
+                                                                        finish);
+  }
+};
+
+template <>
+struct KernelFor<Kind::map> {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* /*memory*/, int live, Finish finish) {
+    const int span = span_of(live);
+    for (int element = 0; element < S::width; ++element) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>)
+        finish(element, sample, simd::LanesOf<T>(0), {});
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* /*memory*/, Finish finish) {
+    simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
+      finish(element, used, simd::LanesOf<T>(0));
+    });
+  }
+};
+
+struct ReducingHead {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
+    const int span = span_of(live);
+    for (int element = 0; element < S::width; ++element) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
+        const T* column = memory[1] + element * S::samples + sample;
+        simd::LanesOf<T> head = simd::load(column);
+        for (int k = S::width; k < OperandOf<0, Code>::width; k += S::width)
+          head = ops::value<Combine<S::head>>(head, simd::load(column + k * S::samples));
+        finish(element, sample, head, {});
+      }
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* memory, Finish finish) {
+    using V = simd::LanesOf<T>;
+    constexpr int count = OperandOf<0, Code>::width;
+    if constexpr (S::width == 1) {
+      finish(0, simd::Int<1>{}, V(reduce_elements<S::head, count>(memory[1])));
+    } else {
+      simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
+        V head = simd::load_first<used()>(memory[1] + element);
+        for (int k = S::width; k < count; k += S::width)
+          head =
+              ops::value<Combine<S::head>>(head, simd::load_first<used()>(memory[1] + k + element));
+        finish(element, used, head);
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::sum> : ReducingHead {};
+
+template <>
+struct KernelFor<Kind::maximum> : ReducingHead {};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/fused.hpp ----
+// The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
+#ifndef FG_KERNELS_FUSED_HPP
+#define FG_KERNELS_FUSED_HPP
+
+namespace fg::detail::FG_SET {
+
+// Where one register of a per-sample kernel lies: one element of several samples.
+template <class T, int Samples>
+struct AcrossSamples {
+  using V = simd::LanesOf<T>;
+  int element;
+  int sample;
+  int live;
+  Run run;
+
+  template <class From>
+  FG_INLINE V load(const T* from, bool wide) const {
+    const int at = wide ? element : 0;
+    return From::samples == 0 ? V(from[at]) : simd::load(from + at * Samples + sample);
+  }
+  FG_INLINE void store(T* to, V value) const {
+    simd::store(to + element * Samples + sample, value);
+  }
+  // The sum stays in a register over a run, so no other instruction may write it.
+  FG_INLINE void accumulate(T* sums, V& running, V value) const {
+    T* sum = sums + element * simd::lane_count<T>;
+    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
+    running = (run.first ? simd::load(sum) : running) + value;
+    if (run.last) simd::store(sum, running);
+  }
+};
+
+// Where one register of a shared kernel lies: Used elements, the same for all samples.
+template <class T, int Used>
+struct AcrossElements {
+  using V = simd::LanesOf<T>;
+  std::ptrdiff_t element;
+  int live;
+
+  template <class From>
+  FG_INLINE V load(const T* from, bool wide) const {
+    return wide ? simd::load_first<Used>(from + element) : V(*from);
+  }
+  FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
+  FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
+    store(sums, simd::load_first<Used>(sums + element) + value * V(live));
+  }
+};
+
+// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
+template <class T>
+struct OneElement {
+  int live;
+
+  template <class From>
+  FG_INLINE T load(const T* from, bool /*wide*/) const {
+    return *from;
+  }
+  FG_INLINE void store(T* to, T value) const { *to = value; }
+  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
+    *sum += value * static_cast<T>(live);
+  }
+};
+
+template <class Op, int... Register, class V>
+FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
+  return ops::value<Op>(registers[Register]...);
+}
+
+template <class Step, bool Wide, class Position, class V, class T>
+FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
+  if constexpr (Step::action == Action::literal) {
+    result = V(static_cast<T>(Step::value));
+  } else if constexpr (Step::action == Action::load) {
+    result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
+  } else if constexpr (Step::action == Action::store) {
+    position.store(memory, registers[Step::from]);
+  } else if constexpr (Step::action == Action::accumulate) {
+    position.accumulate(memory, result, registers[Step::from]);
+  } else if constexpr (Step::action == Action::compute) {
+    result = computed(Step{}, registers);
+  }
+}
+
+// Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
+template <bool Wide, class T, class Position, class V, int... I, class... Steps>
+FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
+                           T* const* memory, Position position, V* registers) {
+  // A braced list, because clang limits folds to 256 terms.
+  [[maybe_unused]] const bool in_order[] = {
+      (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
+}
+
+template <class Step>
+concept CostlyStep = ops::Costly<typename Step::Operation>;
+
+template <class Positions, class... Steps>
+constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
+  return (CostlyStep<Steps> || ...);
+}
+
+template <class S, class Code, class T>
+FG_INLINE void run_per_sample(T* const* memory, int live) {
+  using V = simd::LanesOf<T>;
+  V registers[Code::size];
+  const auto finish = [&](int element, int sample, V head, Run run) FG_INLINE_LAMBDA {
+    const AcrossSamples<T, S::samples> position{element, sample, live, run};
+    registers[0] = head;
+    execute_all<(S::width > 1)>(Code{}, memory, position, registers);
+  };
+  KernelFor<S::head>::template per_sample<S, Code, is_costly(Code{})>(memory, live, finish);
+}
+
+template <class S, class Code, class T>
+FG_INLINE void run_shared(T* const* memory, int live) {
+  using V = simd::LanesOf<T>;
+  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
+                          V head) FG_INLINE_LAMBDA {
+    if constexpr (S::width == 1) {
+      T numbers[Code::size];
+      simd::store_first<1>(numbers, head);
+      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
+    } else {
+      V registers[Code::size];
+      registers[0] = head;
+      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
+    }
+  };
+  // Without a loop, a short value's operands need not wait in memory.
+  constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;
+  KernelFor<S::head>::template shared<S, Code, unrolled>(memory, finish);
+}
+
+template <class S, class Code>
+struct FusedKernel;
+
+template <class S, int... I, class... Steps>
+struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
+  using Code = Body<std::integer_sequence<int, I...>, Steps...>;
+
+  static void run(const Tile& tile, const Address* addresses) { run_inline(tile, addresses); }
+
+  FG_INLINE static void run_inline(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* const memory[] = {tile.at<T>(addresses[I])...};
+    if constexpr (S::samples == 0) {
+      run_shared<S, Code>(memory, tile.live);
+    } else {
+      run_per_sample<S, Code>(memory, tile.live);
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/rearrange.hpp ----
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+#ifndef FG_KERNELS_REARRANGE_HPP
+#define FG_KERNELS_REARRANGE_HPP
+
+namespace fg::detail::FG_SET {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::rows;
+    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block) {
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns;
+    constexpr int length = S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/indexed.hpp ----
+// Kernels that go element by element: conversions, and rows chosen by a run-time number.
+#ifndef FG_KERNELS_INDEXED_HPP
+#define FG_KERNELS_INDEXED_HPP
+
+#include <limits>
+
+namespace fg::detail::FG_SET {
+
+template <class T>
+inline constexpr T lowest = (std::numeric_limits<T>::min)();
+
+// What no integer can hold, NaN included, becomes a number that no index check accepts.
+template <class To, class From>
+FG_FORMULA constexpr To convert_element(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    if (!(value > From{-0x1p63} && value < From{0x1p63})) return lowest<To>;
+  }
+  return static_cast<To>(value);
+}
+
+template <>
+struct KernelFor<Kind::convert> {
+  template <class S, class From>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* __restrict to = tile.at<T>(addresses[0]);
+    const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
+    constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
+    for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
+      if (at % samples_or_one<S> >= tile.live) continue;
+      for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+    }
+  }
+};
+
+// Unused lanes have noise of their own, so their numbers are not checked but replaced.
+template <class RowNumber>
+FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
+  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  check_index(row, static_cast<std::size_t>(rows));
+  return row;
+}
+
+template <>
+struct KernelFor<Kind::gather> {
+  template <class S, class Table, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int samples = samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* table = tile.at<T>(addresses[1]);
+    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
+      copy_elements<S::width * samples>(to, table + row * S::width * samples);
+    } else {
+      for (int s = 0; s < samples; ++s) {
+        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+        for (int i = 0; i < S::width; ++i)
+          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::scatter> {
+  template <class S, class Row, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int samples = samples_or_one<S>;
+    T* table = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int i = 0; i < S::width * samples; ++i) table[i] = 0;
+    for (int s = 0; s < samples; ++s) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+      for (int i = 0; i < Row::width; ++i) {
+        table[(row * Row::width + i) * samples + s] = from[Row::offset(i, s)];
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::accumulate_at> {
+  template <class S, class Row, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* sums = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int s = 0; s < tile.live; ++s) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+      for (int i = 0; i < Row::width; ++i) sums[row * Row::width + i] += from[Row::offset(i, s)];
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/exponential.hpp ----
+// exp, and the functions built on its range reduction.
+#ifndef FG_SIMD_EXPONENTIAL_HPP
+#define FG_SIMD_EXPONENTIAL_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// ln 2 in two parts. The first is short, so its product with an exponent is exact.
+template <class V>
+inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
+template <class V>
+inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
+
+// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
+template <class V>
+FG_FORMULA constexpr V expm1_reduced(V r) {
+  const V r2 = r * r;
+  if constexpr (Format<V>::single) {
+    const V low = polynomial(r, 0.499999982, 0.166665437);
+    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
+    return simd::fma(simd::fma(high, r2, low), r2, r);
+  } else {
+    const V even =
+        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const V odd =
+        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    return simd::fma(simd::fma(odd, r, even), r2, r);
+  }
+}
+
+// x - n ln 2
+template <class V>
+FG_FORMULA constexpr V subtract_doublings(V x, V n) {
+  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
+}
+
+// exp(x) / 2^Halvings, which overflows only if the quotient does.
+template <int Halvings, class V>
+FG_FORMULA constexpr V exp_over_two_to(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
+  const V rounder(F::rounder + (2 * F::bias - Halvings));
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (shortcuts::serve<V> && Halvings == 0) {
+    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
+  // 2^n is applied in two halves, which reach both infinity and the subnormals.
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
+template <class V>
+FG_FORMULA constexpr V exp(V x) {
+  return exp_over_two_to<0>(x);
+}
+
+// Half of it is computed, because 2^n can overflow where the result does not.
+template <class V>
+FG_FORMULA constexpr V expm1(V x) {
+  using F = Format<V>;
+  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V small = expm1_reduced(subtract_doublings(bounded, n));
+  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return select(n == V(0), small,
+                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
+}
+
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
+  using F = Format<V>;
+  const V rounder(F::rounder + F::bias);
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
+  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
+}
+
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
+  using F = Format<V>;
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+}
+
+template <class V>
+FG_FORMULA constexpr V sigmoid(V x) {
+  const V e = simd::exp(-simd::abs(x));  // never overflows
+  return select(x < V(0), e, V(1)) / (V(1) + e);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/logarithm.hpp ----
+// log, and the functions built on it.
+#ifndef FG_SIMD_LOGARITHM_HPP
+#define FG_SIMD_LOGARITHM_HPP
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
+// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
+  using F = Format<V>;
+  using T = typename F::Element;
+  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
+  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
+  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
+
+  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
+  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
+  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
+  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
+  const V s = f / (f + V(2));
+  const V z = s * s;
+  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
+                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
+                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
+  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
+  return simd::fma(e, V(std::numbers::ln2), fraction);
+}
+
+// The other cases would double the work, so only a register that has one pays for them.
+template <class V>
+FG_FORMULA constexpr V log(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
+  using F = Format<V>;
+  const V least(F::least), most(F::most);
+  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
+    return log_of_normal(x, V(0));
+  const auto subnormal = x < least;
+  const V result =
+      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
+  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
+  return select(x > V(0), select(x > most, x, result), not_positive);
+}
+
+// For a finite x above -1. The last term restores what rounding 1 + x loses.
+template <class V>
+FG_FORMULA constexpr V log1p_inside(V x) {
+  const V sum = rounded_here(V(1) + x);
+  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
+}
+
+template <class V>
+FG_FORMULA constexpr V log1p(V x) {
+  using F = Format<V>;
+  const V inside =
+      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
+  return select(x > V(F::most), x, inside);
+}
+
+template <class V>
+FG_FORMULA constexpr V softplus(V x) {
+  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T pow(T base, T exponent) {
+  return std::pow(base, exponent);
+}
+
+// exp(exponent * log(base)) magnifies the error of log, so floats compute it in double. Doubles
+// have no wider type, and use the C library.
+template <class T>
+FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  using V = Lanes<T>;
+  const auto exact = [](T a, T b) { return std::pow(a, b); };
+  // A square and its slope are common, and an array's exponent is known only at run time.
+  if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
+    return select(exponent == V(1), base, base * base);
+  }
+  if constexpr (Format<T>::single) {
+    constexpr int half = lanes_per_register<double>;
+    const auto part = [&]<int From>(Int<From>) FG_INLINE_LAMBDA {
+      const auto widen = [](V x) FG_INLINE_LAMBDA {
+        const auto narrow = half_of<From>(x.raw(), std::make_integer_sequence<int, half>{});
+        return Lanes<double>::from(__builtin_convertvector(narrow, Raw<double>));
+      };
+      const auto wide = simd::exp(widen(exponent) * simd::log(widen(base)));
+      return __builtin_convertvector(wide.raw(), Raw<T, half>);
+    };
+    const V result = V::from(join_halves(part(Int<0>{}), part(Int<half>{}),
+                                         std::make_integer_sequence<int, 2 * half>{}));
+    // Negative bases and the limiting cases all come out as NaN.
+    const V is_number = select(result == result, V(1), V(0));
+    return patch(select(base > V(0), is_number, V(0)) == V(0), result, exact, base, exponent);
+  } else {
+    return patch_lanes<T, decltype(exact)>(V(1), base, base, exponent);
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+#ifndef FG_KERNELS_ELIMINATION_HPP
+#define FG_KERNELS_ELIMINATION_HPP
+
+namespace fg::detail::FG_SET {
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V>) {
+    exchange(static_cast<int>(other), true);
+  } else if (!simd::all(other == V(k), other)) {
+    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  }
+}
+
+template <int N, class Grid>
+FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k));
+    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
+// comparison with the largest element, this does not depend on the units of rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+}
+
+// Lays its result out as graph/linear.hpp says.
+template <int N, bool Exchanges, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
+    if constexpr (Exchanges) {
+      exchange_rows<N, N>(f, k, f.get(N * N + k));
+      lost = simd::select(is_lost<N>(f, k), V(1), lost);
+    }
+    const V pivot = f.get(k * N + k);
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else {
+    factor_lu<N, How == Factoring::lu>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  } else {
+    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/linear.hpp ----
+// The kernels of linear algebra. A tile takes a register of samples at a time.
+#ifndef FG_KERNELS_LINEAR_HPP
+#define FG_KERNELS_LINEAR_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+// The grid of one matrix.
+template <class T>
+struct Numbers {
+  static constexpr int most_unrolled = 8;
+  static constexpr bool is_contiguous = true;
+
+  T* at;
+
+  FG_FORMULA constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, T value) const { at[element] = value; }
+
+  // It works from the end, so that each step loads the registers that the one before has stored.
+  // Returns the end of what is left.
+  FG_FORMULA constexpr int subtract_in_registers([[maybe_unused]] int to, [[maybe_unused]] int from,
+                                                 [[maybe_unused]] int first, int end,
+                                                 [[maybe_unused]] T factor) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    while (end - first >= simd::lane_count<T> && !std::is_constant_evaluated()) {
+      end -= simd::lane_count<T>;
+      simd::store(at + to + end, simd::fma(simd::Lanes<T>(-factor), simd::load(at + from + end),
+                                           simd::load(at + to + end)));
+    }
+#endif
+    return end;
+  }
+};
+
+template <class T>
+Numbers(T*) -> Numbers<T>;
+
+// The grid of a register of a tile's matrices, which may all be the same.
+template <class T, int Samples>
+struct Registers {
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+
+  T* at;
+
+  FG_INLINE simd::Lanes<T> get(int element) const {
+    if constexpr (Samples == 0) return simd::Lanes<T>(at[element]);
+    return simd::load(at + element * Samples);
+  }
+  FG_INLINE void set(int element, simd::Lanes<T> value) const {
+    simd::store(at + element * Samples, value);
+  }
+};
+
+// Calls work(the grid of the result, that of each operand).
+template <class S, class... Operand>
+FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
+  using T = typename S::Element;
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
+    } else {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+        work(Registers<T, S::samples>{out + s},
+             Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
+                                            Operand::offset(0, s)}...);
+      }
+#endif
+    }
+  }(std::make_integer_sequence<int, sizeof...(Operand)>{});
+}
+
+template <>
+struct KernelFor<Kind::factor> {
+  template <class S, class Matrix>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::columns>(out, a);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::solve> {
+  template <class S, class Factors, class Sides>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::pivots> {
+  template <class S, class Factors>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
+      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/noise.hpp ----
+// Uniform noise, as a function of a key, the sample's number and the element.
+#ifndef FG_KERNELS_NOISE_HPP
+#define FG_KERNELS_NOISE_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_SET {
+
+// The counter has the element in its top 24 bits and the sample in the other 40.
+FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
+  return static_cast<std::uint64_t>(element) << 40 | sample;
+}
+
+template <>
+struct KernelFor<Kind::noise> {
+  template <class S, class Key>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* to = tile.at<T>(addresses[0]);
+    [[maybe_unused]] const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
+    if constexpr (S::samples == 0) {
+      for (int i = 0; i < S::width; ++i)
+        to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
+    } else {
+      constexpr int count = S::width * S::samples / lanes;
+      constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
+      for (int at = 0; at < count * lanes; at += together * lanes)
+        draw<S, together>(key, tile.first, at, to);
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
+  using Words = simd::Raw<std::uint32_t>;
+
+  // Each round waits for the one before, so several registers take it in turn.
+  template <class S, int Together, class T>
+  FG_INLINE static void draw([[maybe_unused]] std::uint64_t key, std::size_t first, int start,
+                             T* to) {
+    Words lane_numbers{}, low[Together], high[Together];
+    for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
+      const int at = start + i * lanes;
+      const std::uint64_t counter = noise_counter(first + at % S::samples, at / S::samples);
+      low[i] = lane_numbers + static_cast<std::uint32_t>(counter);
+      high[i] = Words{} + static_cast<std::uint32_t>(counter >> 32);
+    }
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    threefry(key, low, high);
+#endif
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      T* const out = to + start + i * lanes;
+      if constexpr (std::is_same_v<T, float>) {
+        const Words bits = high[i] >> 8;
+        simd::Raw<std::int32_t> leading;  // Signed numbers convert in one instruction.
+        __builtin_memcpy(&leading, &bits, sizeof bits);
+        simd::store_raw<lanes, lanes>(out,
+                                      __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
+      } else {
+        for (int lane = 0; lane < lanes; ++lane)
+          out[lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/outer.hpp ----
+// Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
+// may be columns of matrices, so their elements lie Pitch apart.
+#ifndef FG_KERNELS_OUTER_HPP
+#define FG_KERNELS_OUTER_HPP
+
+namespace fg::detail::FG_SET {
+
+// Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
+template <int Elements, int Pitch, int Stride, class T>
+[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+    for (int sample = 0; sample < live; sample += lanes) {
+      simd::transpose_block<used(), lanes, T>(
+          [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
+          [&](int i, auto row)
+              FG_INLINE_LAMBDA { simd::store(to + (sample + i) * Stride + first, row); });
+    }
+  });
+}
+
+// The samples become the depth of a product. `right` is transposed a panel at a time, so that the
+// buffer stays small whatever the width.
+template <int Rows, int Columns, int Samples, int Pitch, class T>
+[[gnu::noinline]] void outer_by_transposing(const T* left, const T* right, T* sums, int live) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = simd::registers_for<T>(Columns);
+  for_each_block<registers, block_columns(registers)>([&](int block, auto size) FG_INLINE_LAMBDA {
+    constexpr int stride = decltype(size)::value * lanes;
+    constexpr int last_columns = stride - (registers * lanes - Columns);
+    const int first = block * lanes;
+    alignas(cache_line) T panel[Samples * stride];
+    if (first + stride <= Columns) {
+      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
+    } else {
+      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
+    }
+    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
+    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
+        left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+          T* at = sums + row * registers * lanes + first + lane;
+          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
+            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
+          }
+          simd::store(at, simd::load(at) + sum);
+        });
+  });
+}
+
+// One partial sum for each lane. A few rows of the narrower operand stay in registers.
+template <int Few, int Many, int FewStride, int ManyStride, int Samples, int Pitch, class T>
+void outer_per_lane(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  constexpr int most_held = (vector_registers - 2) / registers - 1;
+  const LiveLanes<T, Samples> mask(live);
+  for_each_block<Few, (most_held > 0 ? most_held : 1)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    V held[count][registers];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) {
+        held[i][v] = mask.keep(simd::load(few + (first + i) * Pitch + v * lanes), v * lanes);
+      }
+    }
+    for (int j = 0; j < Many; ++j) {
+      V row[registers];
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = simd::load(many + j * Pitch + v * lanes);
+      if (live < Samples) [[unlikely]] {
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+      }
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) {
+        T* at = sums + ((first + i) * FewStride + j * ManyStride) * lanes;
+        V sum = simd::load(at);
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) sum = simd::fma(held[i][v], row[v], sum);
+        simd::store(at, sum);
+      }
+    }
+  });
+}
+
+// The same for up to four rows, whose sums for each lane are folded into one register.
+template <int Few, int Many, int Samples, int Pitch, class T>
+void outer_quartered(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  const LiveLanes<T, Samples> mask(live);
+  V held[Few][registers];
+  FG_UNROLL
+  for (int i = 0; i < Few; ++i) {
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+  }
+  for (int j = 0; j < Many; ++j, sums += lanes) {
+    V row[registers];
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
+    if (live < Samples) [[unlikely]] {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    }
+    V products[4] = {V(0), V(0), V(0), V(0)};
+    FG_UNROLL
+    for (int i = 0; i < Few; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+    }
+    simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
+  }
+}
+
+template <int Rows, int Columns, int Pitch, class T>
+void outer_shared(const T* left, const T* right, T* __restrict sums, int live) {
+  T packed[Pitch == 1 ? 1 : Columns];
+  if constexpr (Pitch > 1) {
+    for (int j = 0; j < Columns; ++j) packed[j] = right[j * Pitch];
+    right = packed;
+  }
+  const auto add_row = [&](int row) FG_INLINE_LAMBDA {
+    const simd::Lanes<T> factor(left[row * Pitch] * static_cast<T>(live));
+    simd::for_each_register<Columns, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      T* sum = sums + row * Columns + at;
+      simd::store_first<used()>(sum, simd::fma(factor, simd::load_first<used()>(right + at),
+                                               simd::load_first<used()>(sum)));
+    });
+  };
+  FG_UNROLL_TWICE
+  for (int row = 0; row < Rows; ++row) add_row(row);
+}
+
+template <>
+struct KernelFor<Kind::accumulate_outer> {
+  template <class S, class Left, class Right>
+    requires(S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* factors = tile.at<T>(addresses[0]) + tile.first * (Left::width + Right::width);
+    copy_elements<Left::width>(factors, tile.at<T>(addresses[1]));
+    copy_elements<Right::width>(factors + Left::width, tile.at<T>(addresses[2]));
+  }
+
+  template <class S, class Left, class Right>
+    requires(!S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int terms = S::columns;
+    constexpr int rows = Left::width / terms;
+    constexpr int columns = Right::width / terms;
+    constexpr int pitch = terms * samples_or_one<S>;
+    constexpr SumLayout layout = outer_layout(rows, columns, simd::lane_count<T>);
+    T* sums = tile.at<T>(addresses[0]);
+    for (int at = 0; at < pitch; at += samples_or_one<S>) {
+      const T* left = tile.at<T>(addresses[1]) + at;
+      const T* right = tile.at<T>(addresses[2]) + at;
+      if constexpr (S::samples == 0) {
+        outer_shared<rows, columns, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::padded) {
+        outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::transposed) {
+        outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+      } else if constexpr (layout == SumLayout::quartered && rows < columns) {
+        outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::quartered) {
+        outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+      } else if constexpr (rows <= columns) {
+        outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
+      } else {
+        outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/squares.hpp ----
+// Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
+#ifndef FG_KERNELS_SQUARES_HPP
+#define FG_KERNELS_SQUARES_HPP
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// What a residual adds to twice the cost, and the factor of its row.
+struct Weighed {
+  double square, weight;
+};
+
+inline Weighed weigh(double residual, RobustLoss loss, double scale) {
+  const double square = residual * residual, unit = scale * scale, z = square / unit;
+  switch (loss) {
+    case RobustLoss::soft_l1:
+      return {2 * square / (std::sqrt(1 + z) + 1), 1 / std::sqrt(std::sqrt(1 + z))};
+    case RobustLoss::huber:
+      if (z <= 1) break;
+      return {unit * (2 * std::sqrt(z) - 1), 1 / std::sqrt(std::sqrt(z))};
+    case RobustLoss::cauchy:
+      return {unit * std::log1p(z), 1 / std::sqrt(1 + z)};
+    case RobustLoss::arctan:
+      return {unit * std::atan(z), 1 / std::sqrt(1 + z * z)};
+    case RobustLoss::linear:
+      break;
+  }
+  return {square, 1};
+}
+
+template <int Strip, int Rows = SquaresLayout::panel_rows>
+[[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
+  for (int left = 0; left < strips; ++left) {
+    for (int right = 0; right <= left; ++right, block += Strip * Strip) {
+      gemm_panel<Strip, Strip / simd::lane_count<double>, GemmStrides{1, Strip, Strip}>(
+          panel + left * Rows * Strip, panel + right * Rows * Strip, rows,
+          [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+            double* const at = block + row * Strip + lane;
+            simd::store(at, simd::load(at) + sum);
+          });
+    }
+  }
+}
+
+template <int Parameters, bool Tiled>
+struct Squares {
+  using V = simd::Lanes<double>;
+  static constexpr int lanes = simd::lane_count<double>;
+  static constexpr SquaresLayout layout{Parameters + 1, lanes, Tiled};
+  static constexpr int strip = layout.strip();
+
+  static void empty_panel(std::byte* slot) {
+    if constexpr (!layout.per_lane()) {
+      double* const sums = reinterpret_cast<double*>(slot);
+      const int rows = static_cast<int>(std::exchange(sums[layout.waiting()], 0));
+      if (rows > 0)
+        add_panel<strip>(sums + layout.panel(), layout.strips(), rows, sums + layout.triangle());
+    }
+  }
+
+  // The slopes lie Pitch apart.
+  template <int Pitch>
+  static void add_row(double* sums, const double* __restrict slopes, double residual,
+                      Weighed weighed) {
+    sums[0] += weighed.square;
+    if constexpr (Parameters > 0) {
+      double* __restrict const row =
+          sums + layout.panel() + static_cast<int>(sums[layout.waiting()]++) * strip;
+      constexpr int last = Parameters - Parameters % strip;
+      for (int first = 0; first < last; first += strip) {
+        for (int i = 0; i < strip; ++i)
+          row[first * layout.panel_rows + i] = weighed.weight * slopes[(first + i) * Pitch];
+      }
+      for (int i = 0; i < Parameters - last; ++i)
+        row[last * layout.panel_rows + i] = weighed.weight * slopes[(last + i) * Pitch];
+      row[last * layout.panel_rows + Parameters - last] = weighed.weight * residual;
+      if (sums[layout.waiting()] == layout.panel_rows)
+        empty_panel(reinterpret_cast<std::byte*>(sums));
+    }
+  }
+
+  // A row for each sample of a tile.
+  template <int Samples>
+  static void add_rows(double* sums, const double* slopes, const double* residuals, int live,
+                       RobustLoss loss, double scale) {
+    constexpr int registers = Samples / lanes;
+    const LiveLanes<double, Samples> mask(live);
+    V rows[layout.width][registers];
+    for (int i = 0; i <= Parameters; ++i) {
+      FG_UNROLL
+      for (int at = 0; at < Samples; at += lanes)
+        rows[i][at / lanes] =
+            mask.keep(simd::load((i < Parameters ? slopes + i * Samples : residuals) + at), at);
+    }
+    const auto add_products = [&](double* sum, int i, int j) FG_INLINE_LAMBDA {
+      V total = simd::load(sum);
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) total = simd::fma(rows[i][v], rows[j][v], total);
+      simd::store(sum, total);
+    };
+    if (loss == RobustLoss::linear) {
+      add_products(sums, Parameters, Parameters);
+    } else {
+      double weights[Samples] = {};
+      for (int s = 0; s < live; ++s) {
+        const Weighed weighed = weigh(residuals[s], loss, scale);
+        sums[s % lanes] += weighed.square;
+        weights[s] = weighed.weight;
+      }
+      for (auto& row : rows) {
+        for (int v = 0; v < registers; ++v) row[v] = row[v] * simd::load(weights + v * lanes);
+      }
+    }
+    double* sum = sums + layout.triangle();
+    for (int i = 0; Parameters > 0 && i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j, sum += lanes) add_products(sum, i, j);
+    }
+  }
+
+  // Writes the cost, the count of residuals, and then the triangle, row by row.
+  static void collect(const std::byte* slot, std::byte* destination, std::size_t /*samples*/) {
+    const double* const sums = reinterpret_cast<const double*>(slot);
+    const auto total = [&](int first) {
+      double sum = 0;
+      for (int lane = 0; lane < lanes; ++lane) sum += sums[first + lane];
+      return sum;
+    };
+    double* out = reinterpret_cast<double*>(destination);
+    *out++ = total(0) / 2;
+    *out++ = sums[layout.count()];
+    for (int i = 0; i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j) {
+        if constexpr (layout.per_lane()) {
+          *out++ = total(layout.triangle() + layout.packed(i, j) * lanes);
+        } else {
+          const int block = layout.packed(i / strip, j / strip);
+          *out++ = sums[layout.triangle() + (block * strip + i % strip) * strip + j % strip];
+        }
+      }
+    }
+  }
+};
+
+// The loss is a RobustLoss and its scale.
+template <>
+struct KernelFor<Kind::accumulate_squares> {
+  template <class S, class Residuals, class Loss, class... Slopes>
+  static void run(const Tile& tile, const Address* addresses) {
+    using Sums = Squares<S::columns, (S::samples > 0)>;
+    constexpr int pitch = samples_or_one<S>;
+    double* const sums = tile.at<double>(addresses[0]);
+    const double* residuals = tile.at<double>(addresses[1]);
+    const auto loss = static_cast<RobustLoss>(static_cast<int>(*tile.at<double>(addresses[2])));
+    const double scale = tile.at<double>(addresses[2])[pitch];
+    const double* slopes =
+        sizeof...(Slopes) > 0 ? tile.at<double>(addresses[2 + sizeof...(Slopes)]) : residuals;
+    const int live = S::samples == 0 ? 1 : tile.live;
+    sums[Sums::layout.count()] += live * S::width;
+    for (int i = 0; i < S::width; ++i, residuals += pitch, slopes += S::columns * pitch) {
+      if constexpr (Sums::layout.per_lane()) {
+        Sums::template add_rows<S::samples>(sums, slopes, residuals, live, loss, scale);
+      } else {
+        for (int s = 0; s < live; ++s) {
+          const double residual = residuals[s];
+          Sums::template add_row<pitch>(sums, slopes + s, residual,
+                                        loss == RobustLoss::linear ? Weighed{residual * residual, 1}
+                                                                   : weigh(residual, loss, scale));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/transfer.hpp ----
+// Moves samples between a view and a tile.
+#ifndef FG_KERNELS_TRANSFER_HPP
+#define FG_KERNELS_TRANSFER_HPP
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+template <int Bytes>
+using SignedOf = std::conditional_t<
+    Bytes == 1, std::int8_t,
+    std::conditional_t<Bytes == 2, std::int16_t,
+                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+
+template <int Code>
+using StoredInteger =
+    std::conditional_t<(Code < 0), SignedOf<-Code>, std::make_unsigned_t<SignedOf<Code>>>;
+
+template <int Code, class T>
+FG_FORMULA T read_stored(const std::byte* row, std::ptrdiff_t element) {
+  std::conditional_t<std::is_floating_point_v<T>, T, StoredInteger<Code>> value;
+#if defined(__CUDA_ARCH__)  // A copy would go byte by byte.
+  value = reinterpret_cast<const decltype(value)*>(row)[element];
+#else
+  __builtin_memcpy(&value, row + element * std::ptrdiff_t{sizeof value}, sizeof value);
+#endif
+  return static_cast<T>(value);
+}
+
+// Finds the start of each sample of a tile.
+template <int Samples, class T>
+FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdiff_t element_bytes,
+                              T* (&starts)[Samples]) {
+  auto* const data = static_cast<std::byte*>(source.data);
+  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
+  if (source.index_bytes == 0 && tile.live == Samples) {
+    std::byte* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
+    FG_UNROLL
+    for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
+    return;
+  }
+  for (int s = 0; s < tile.live; ++s) {
+    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  }
+  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
+}
+
+template <class S, class T>
+void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int span, T* to) {
+  if constexpr (std::is_floating_point_v<T> && S::width > 1) {
+    if (column_stride == 1) {
+      constexpr int lanes = simd::lane_count<T>;
+      for (int s = 0; s < span; s += lanes) {
+        simd::transpose_from_memory<S::width, T>(
+            [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
+            [&](int i, auto column)
+                FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
+      }
+      return;
+    }
+  }
+  for (int element = 0; element < S::width; ++element) {
+    for (int s = 0; s < span; ++s) {
+      to[element * S::samples + s] = read_stored<S::storage, T>(rows[s], element * column_stride);
+    }
+  }
+}
+
+// For a sample that runs alone.
+template <class S, class T>
+FG_INLINE void read_row(const Source& source, std::size_t sample, Index number, T* to) {
+  const std::ptrdiff_t start =
+      static_cast<std::ptrdiff_t>(source.selected(sample)) * source.sample_stride +
+      number * source.row_stride;
+  if constexpr (std::is_floating_point_v<T> && S::width > 2) {
+    if (source.column_stride == 1)
+      return copy_elements<S::width>(to, static_cast<const T*>(source.data) + start);
+  }
+  for (int i = 0; i < S::width; ++i)
+    to[i] = read_stored<S::storage, T>(static_cast<const std::byte*>(source.data),
+                                       start + i * source.column_stride);
+}
+
+template <>
+struct KernelFor<Kind::row> {
+  template <class S, class View>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Source& source = *tile.at<const Source>(addresses[1]);
+    auto* const to = tile.at<typename S::Element>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      read_row<S>(source, tile.first, 0, to);
+    } else {
+      const std::byte* rows[S::samples];
+      locate_samples(source, tile, simd::abs(S::storage), rows);
+      read_rows<S>(rows, source.column_stride, span_of(tile.live), to);
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::series_row> {
+  template <class S, class RowNumber, class View>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Index number = *tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    check_index(number, source.length);
+    read_row<S>(source, tile.first, number, tile.at<typename S::Element>(addresses[0]));
+  }
+
+  template <class S, class RowNumber, class View>
+    requires(S::samples > 0)
+  static void run(const Tile& tile, const Address* addresses) {
+    constexpr std::ptrdiff_t element_bytes = simd::abs(S::storage);
+    const Index* numbers = tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    const std::byte* rows[S::samples];
+    locate_samples(source, tile, element_bytes, rows);
+    for (int s = 0; s < S::samples; ++s) {
+      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      check_index(number, source.length);
+      rows[s] += number * source.row_stride * element_bytes;
+    }
+    read_rows<S>(rows, source.column_stride, span_of(tile.live),
+                 tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::output_row> {
+  template <class S, class Row>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    T* const row = source.sample<T>(tile.first);
+    for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = tile.at<T>(addresses[1])[i];
+  }
+
+  template <class S, class Row>
+    requires(S::samples > 0)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int lanes = simd::lane_count<T>;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    std::byte* rows[S::samples];
+    locate_samples(source, tile, sizeof(T), rows);
+    int s = 0;
+    if constexpr (S::width > 1) {
+      for (; source.column_stride == 1 && s + lanes <= tile.live; s += lanes) {
+        simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+          constexpr int count = decltype(used)::value;
+          simd::transpose_block<count, lanes, T>(
+              [&](int i)
+                  FG_INLINE_LAMBDA { return simd::load(from + (first + i) * S::samples + s); },
+              [&](int i, auto row) FG_INLINE_LAMBDA {
+                simd::store_first<count>(reinterpret_cast<T*>(rows[s + i]) + first, row);
+              });
+        });
+      }
+    }
+    for (; s < tile.live; ++s) {
+      for (int element = 0; element < S::width; ++element) {
+        reinterpret_cast<T*>(rows[s])[element * source.column_stride] =
+            from[element * S::samples + s];
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/trajectory.hpp ----
+// Kernels that keep each step of a loop: in a table of the graph, or in the caller's memory.
+#ifndef FG_KERNELS_TRAJECTORY_HPP
+#define FG_KERNELS_TRAJECTORY_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_SET {
+
+template <>
+struct KernelFor<Kind::record> {
+  template <class S, class Table, class Row, class Step>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int count = Row::width * samples_or_one<Row>;
+    copy_elements<count>(tile.at<T>(addresses[0]) + *tile.at<Index>(addresses[3]) * count,
+                         tile.at<T>(addresses[2]));
+  }
+};
+
+// One sample's trajectory goes into a table, which is sized through this.
+struct GrowingTable {
+  void* table = nullptr;
+  void* (*resize)(void* table, std::size_t rows, std::size_t cols) = nullptr;
+  void* values = nullptr;
+};
+
+template <>
+struct KernelFor<Kind::output_length> {
+  template <class S, class Steps>
+  static void run(const Tile& tile, const Address* addresses) {
+    const Index steps = *tile.at<Index>(addresses[1]);
+    if constexpr (S::columns == 0) {
+      const std::size_t length = tile.at<const Source>(addresses[0])->length;
+      if (static_cast<std::size_t>(steps) != length) refuse(Refusal::trajectory, steps, length);
+    } else if (steps > 0) {  // The loop itself refuses a negative count.
+      check_step_count(steps);
+      GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);
+      out.values = out.resize(out.table, static_cast<std::size_t>(steps), S::columns);
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::output_step> {
+  template <class S, class Row, class Step>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const T* from = tile.at<T>(addresses[1]);
+    const Index step = *tile.at<Index>(addresses[2]);
+    if constexpr (S::columns != 0) {
+      T* values = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values);
+      copy_elements<S::width>(values + step * S::width, from);
+    } else {
+      const Source& source = *tile.at<const Source>(addresses[0]);
+      for (int s = 0; s < tile.live; ++s) {
+        T* row = source.sample<T>(tile.first + s) + step * source.row_stride;
+        for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = from[Row::offset(i, s)];
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/lower.hpp ----
+// Lowers a plan to the processor's kernels.
+#ifndef FG_RUNTIME_LOWER_HPP
+#define FG_RUNTIME_LOWER_HPP
+
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class Function>
+using Passes = Planned<Function, FG_LANE_BYTES>;
+
+struct OnLanes {
+  template <class P, int Number, int At>
+  using Memory =
+      Values<ElementOf<P::code.instructions[At].type>,
+             P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
+
+  template <class Op, class T, int Arity>
+  using Operation = typename ops::Twin<Op>::type;
+};
+
+// The runner itself starts and ends a loop.
+template <>
+struct KernelFor<Kind::loop> {
+  template <class S, class Operand>
+  static constexpr Kernel run = nullptr;
+};
+
+template <>
+struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
+
+template <>
+struct KernelFor<Kind::stop> {
+  template <class S, class Loop, class Going>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const auto* going = tile.at<typename S::Element>(addresses[2]);
+    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+      if (going[s] != 0) return;
+    }
+    LoopState& loop = *tile.at<LoopState>(addresses[1]);
+    loop.count = loop.step + 1;
+  }
+};
+
+static_assert(has_every_kernel<KernelFor>());
+
+template <class S, class Positions, class First, class... Operands>
+constexpr Kernel kernel_for(Body<Positions, First, Operands...> code) {
+  if constexpr (is_fused(S::head)) {
+    return FusedKernel<S, decltype(code)>::run;
+  } else {
+    return KernelFor<S::head>::template run<S, typename Operands::Memory...>;
+  }
+}
+
+template <class S, class Positions, class First, class... Operands>
+FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& tile,
+                        const Address* addresses) {
+  if constexpr (is_fused(S::head)) {
+    FusedKernel<S, decltype(code)>::run_inline(tile, addresses);
+  } else {
+    KernelFor<S::head>::template run<S, typename Operands::Memory...>(tile, addresses);
+  }
+}
+
+template <class P, int Number>
+inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Number>::S>(
+    typename Spelled<OnLanes, P, Number>::Code{});
+
+// A kernel with its addresses built in.
+template <class P, int Number>
+FG_INLINE void run_placed(const Tile& tile) {
+  using K = Spelled<OnLanes, P, Number>;
+  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/inlined.hpp ----
+// A short program for one sample as one function, in which values and loops' states stay in
+// registers.
+#ifndef FG_RUNTIME_INLINED_HPP
+#define FG_RUNTIME_INLINED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class Function, class P = Passes<Function>>
+inline constexpr bool can_inline =
+    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+
+template <class P>
+class Inlined {
+ public:
+  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+
+  FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
+    Bases copy = bases;
+    Inlined{bases, copy, sample, tapes}.run_scope<none, 0>(
+        std::make_integer_sequence<int, P::fusion.count>{});
+  }
+
+  // As an Executable's.
+  static void run_tile(const Tile& tile, Tape* tapes) {
+    alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
+    Bases bases{scratch};
+    constexpr int end = P::spaces.target(0);
+    FG_UNROLL
+    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    run(bases, tile.first, tapes);
+  }
+
+  Bases& bases;
+  Bases&
+      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  std::size_t sample;
+  Tape* tapes;
+
+ private:
+  // A kernel that is called makes all scratch values live in memory, so short ones are not.
+  static constexpr bool is_short(int kernel) {
+    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+    return head.is_elementwise() || head.kind == Kind::identity ||
+           operations_of(P::graph, head) <= 32;
+  }
+
+  template <int Scope, int First, int... Offset>
+  FG_INLINE void run_scope(std::integer_sequence<int, Offset...> /*kernels*/) const {
+    [[maybe_unused]] const bool in_order[] = {true, (run_kernel<Scope, First + Offset>(), true)...};
+  }
+
+  template <int Scope, int Number>
+  FG_INLINE void run_kernel() const {
+    constexpr KernelCode code = P::code.kernels[Number];
+    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
+                  code.head == Kind::end_loop) {
+      return;
+    } else if constexpr (code.head == Kind::loop) {
+      run_loop<Number>();
+    } else if constexpr (is_short(Number)) {
+      run_placed<P, Number>({bases.data(), sample});
+    } else {
+      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+    }
+  }
+
+  // What instruction I of a kernel points to.
+  template <class T, int Number, int I>
+  FG_INLINE T& named() const {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    return *Tile{bases.data()}.at<T>(address);
+  }
+
+  template <int Number>
+  FG_INLINE LoopState enter_loop() const {
+    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    if constexpr (loop.reversed) {
+      return named<LoopState, Number, 1>();
+    } else {
+      const Index count = named<Index, Number, 1>();
+      Index repeats = 1;
+      if constexpr (loop.repeated_by != none)
+        repeats = named<LoopState, loop.repeated_by, 0>().count;
+      return {0, start_loop(loop, count, repeats, tapes), count};
+    }
+  }
+
+  template <int Number>
+  FG_INLINE void run_loop() const {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    [[maybe_unused]] std::byte* frames = nullptr;
+    if constexpr (loop.frame_bytes > 0)
+      frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
+    FG_NO_UNROLL
+    for (Index pass = 0; pass < start.count; ++pass) {
+      const Index step = loop.reversed ? start.count - 1 - pass : pass;
+      named<LoopState, Number, 0>().step = step;
+      if constexpr (loop.frame_bytes > 0) {
+        constexpr int space = P::spaces.frame(loop.loop_number);
+        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+      }
+      run_scope<P::fusion.groups[Number].first, Number + 1>(
+          std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
+    }
+    if constexpr (loop.stops) end_loop(loop, start, tapes);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/lowered.hpp ----
+// Builds the Executable of a function.
+#ifndef FG_RUNTIME_LOWERED_HPP
+#define FG_RUNTIME_LOWERED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class P, int Number>
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
+  run_placed<P, Number>(tile);
+}
+
+// Over a register or two, looking up the addresses would take longer than the work.
+template <class P, int Number>
+constexpr Kernel stage_kernel() {
+  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+    return placed_kernel<P, Number>;
+  } else {
+    return kernel_at<P, P::code.kernels[Number].same_as>;
+  }
+}
+
+template <class Function>
+struct Lowered {
+  using P = Passes<Function>;
+
+  template <int... Number>
+  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
+    return std::array<Stage, sizeof...(Number)>{
+        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
+  }
+
+  template <int Number>
+  static constexpr Collection collection() {
+    constexpr SumSlot slot = P::sums.slots[Number];
+    if constexpr (slot.layout == SumLayout::squares) {
+      return {Squares<slot.columns, P::batched>::collect, slot.target};
+    } else {
+      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
+              slot.target, slot.first * size_of(slot.type), slot.offset};
+    }
+  }
+
+  template <int... Number>
+  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
+    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
+  }
+
+  static constexpr auto list_addresses() {
+    std::array<Address, P::code.size> list;
+    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
+    return list;
+  }
+
+  struct Cleared {
+    std::array<int, Function::spaces.targets + 1> targets{};
+    std::size_t count = 0;
+  };
+
+  static constexpr Cleared list_cleared() {
+    List<bool> overwritten(Function::spaces.targets);
+    for (int i = 0; i < P::sums.count; ++i) {
+      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
+    }
+    Cleared list;
+    for (int target = 0; target < overwritten.size(); ++target) {
+      if (!overwritten[target]) list.targets[list.count++] = target;
+    }
+    return list;
+  }
+
+  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
+  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
+  static constexpr auto addresses = list_addresses();
+  static constexpr auto collections =
+      list_collections(std::make_integer_sequence<int, P::sums.count>{});
+
+  static constexpr Cleared cleared = list_cleared();
+
+  static constexpr Executable build() {
+    Executable built{.collections = {collections.data(), collections.size() - 1},
+                     .cleared_targets = {cleared.targets.data(), cleared.count},
+                     .spaces = Function::spaces,
+                     .loops = P::memory.loops,
+                     .tile = P::batched ? P::tile : 1,
+                     .double_sum_bytes = P::sums.double_bytes,
+                     .sum_bytes = P::sums.bytes};
+    built.least_chunk =
+        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
+                   : most_samples<Function>;
+    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
+      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
+      built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    // Outside a loop, inlining would save less than the rest of the call takes.
+    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
+                  P::memory.scratch_bytes <= 16 * 1024) {
+      built.inlined = Inlined<P>::run_tile;
+    } else {
+      built.stages = stages<>.data();
+      built.addresses = addresses.data();
+      built.stage_count = P::fusion.count;
+      built.first_tile_stage = count_once(P::fusion);
+      built.scratch_bytes = P::memory.scratch_bytes;
+    }
+    return built;
+  }
+
+  static constexpr Executable executable = build();
+};
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function>
+using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+
+template <class Function>
+inline constexpr bool may_run_singly =
+#if defined(FG_TILES_ONLY)
+    false;
+#else
+    fusion_limit<Function> > 1;
+#endif
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/stream.hpp ----
+// Runs an element-wise graph over whole arrays, as one fused pass.
+#ifndef FG_RUNTIME_STREAM_HPP
+#define FG_RUNTIME_STREAM_HPP
+
+#include <algorithm>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// One kernel, as a loop over a stretch. Its scratch values are arrays too.
+template <class P, int Number>
+struct StreamLoop {
+  using S = typename Spelled<OnLanes, P, Number>::S;
+  using T = typename S::Element;
+
+  static void run(T* const* bases, const Stretch& stretch) {
+    const auto length =
+        static_cast<std::ptrdiff_t>(S::width == 1 ? 1 : stretch.end - stretch.first);
+    run(typename Spelled<OnLanes, P, Number>::Code{}, bases, stretch.first, length, stretch.pitch,
+        stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
+  }
+
+ private:
+  template <class Step>
+  static constexpr bool is_number() {
+    if constexpr (Step::action == Action::load) return Step::Memory::width == 1;
+    return false;
+  }
+
+  template <int I, class Step>
+  FG_INLINE static T* locate(T* const* bases, std::size_t first, std::size_t pitch) {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    if constexpr (Step::action == Action::compute || Step::action == Action::literal) {
+      return nullptr;
+    } else if constexpr (address.space == Spaces::scratch) {
+      return bases[Spaces::scratch] + address.offset / cache_line * pitch + first;
+    } else {
+      return bases[address.space] + (is_number<Step>() ? 0 : first);
+    }
+  }
+
+  template <class Step, class Registers>
+  FG_INLINE static void execute_four(int position, Registers (&each)[4], T* memory,
+                                     std::ptrdiff_t at) {
+    constexpr int lanes = simd::lane_count<T>;
+    FG_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      execute<Step, true>(each[i][position], each[i], memory,
+                          AcrossElements<T, lanes>{at + i * lanes, 1});
+    }
+  }
+
+  template <int... I, class... Steps>
+  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
+                            std::size_t first, std::ptrdiff_t end, std::size_t pitch,
+                            const void* const* upcoming, std::size_t streams) {
+    constexpr int lanes = simd::lane_count<T>;
+    // Local copies of the numbers cannot alias the arrays, so they stay in registers.
+    T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
+    T* const memory[] = {
+        (is_number<Steps>() ? &numbers[I] : locate<I, Steps>(bases, first, pitch))...};
+    simd::Lanes<T> registers[sizeof...(I)];
+    const auto prefetch = [&](std::ptrdiff_t from, int count) FG_INLINE_LAMBDA {
+      constexpr int line = cache_line / sizeof(T);
+      if (P::mode == Mode::stream && streams > 0 && from % line == 0) {
+        for (std::size_t stream = 0; stream < streams; ++stream) {
+          for (int i = 0; i < count; i += line)
+            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 2);
+        }
+      }
+    };
+    std::ptrdiff_t at = 0;
+    // Cheap operations wait for each other, so several registers take each step together.
+    if constexpr (P::mode == Mode::stream && !is_costly(decltype(code){}) && sizeof...(I) > 24) {
+      for (; at + 4 * lanes <= end; at += 4 * lanes) {
+        prefetch(at, 4 * lanes);
+        simd::Lanes<T> each[4][sizeof...(I)];
+        [[maybe_unused]] const bool in_order[] = {
+            (execute_four<Steps>(I, each, memory[I], at), true)...};
+      }
+    }
+    for (; at + lanes <= end; at += lanes) {
+      prefetch(at, lanes);
+      execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
+    }
+    // An update's arrays are often short.
+    if constexpr (P::mode != Mode::stream && lanes > 4) {
+      for (; at + 4 <= end; at += 4)
+        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
+    }
+    for (; at < end; ++at) {
+      execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
+    }
+  }
+};
+
+// `bases` is indexed by space. A target may be the same array as an argument.
+template <class Function, class T>
+void run_stream(T* const* bases, const Stretch& stretch) {
+  using P = Passes<Function>;
+  have_verified<P>();
+  simd::unrolled<P::fusion.count>([&](auto number) FG_INLINE_LAMBDA {
+    StreamLoop<P, decltype(number)::value>::run(bases, stretch);
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/ops/activations.hpp ----
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
+#ifndef FG_OPS_ACTIVATIONS_HPP
+#define FG_OPS_ACTIVATIONS_HPP
+
+namespace fg::detail::FG_OPS {
+
+// x where `gate` is positive or NaN, and 0 elsewhere.
+struct FG_OPERATION(PassIfPositive) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x, V gate) {
+    return simd::select(gate <= V(0), V(0), x);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
+    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
+  }
+};
+
+struct FG_OPERATION(Relu) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::at_least(x, V(0));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<PassIfPositive>(g, y);
+  }
+};
+
+struct FG_OPERATION(TanhSlope) {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V tanh) {
+    return simd::fma(-tanh, tanh, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
+};
+
+struct FG_OPERATION(Tanh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
+};
+
+struct FG_OPERATION(SigmoidSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
+struct FG_OPERATION(Sigmoid) {
+  using Alongside = SigmoidSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct FG_OPERATION(Softsign) {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
+};
+
+struct FG_OPERATION(Softplus) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
+};
+
+inline constexpr double selu_scale = 1.0507009873554804934;
+inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
+
+inline namespace FG_ISA {
+
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
+}  // namespace FG_ISA
+
+struct FG_OPERATION(SeluSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
+  }
+};
+
+struct FG_OPERATION(Selu) {
+  using Alongside = SeluSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/checks.hpp ----
+// Operations that give their operand back, unless it is an error.
+#ifndef FG_OPS_CHECKS_HPP
+#define FG_OPS_CHECKS_HPP
+
+namespace fg::detail::FG_OPS {
+
+inline namespace FG_ISA {
+
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
+  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
+}
+
+}  // namespace FG_ISA
+
+// A pivot of an elimination must be positive. A NaN passes.
+struct FG_OPERATION(PositivePivot) {
+  static constexpr Refusal refusal = Refusal::pivot;
+  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+// An element of a solution, and whether a tiny pivot has spoiled that.
+struct FG_OPERATION(AccurateSolution) {
+  static constexpr Refusal refusal = Refusal::tiny_pivot;
+  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
+    return unless_refused<AccurateSolution>(x, spoiled);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
+    return std::array<Term, 2>{g, {}};
+  }
+};
+
+// A result, after the flaw that it depends on; see graph/flaws.hpp.
+struct FG_OPERATION(Checked) {
+  static constexpr Refusal refusal = Refusal::flaw;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  template <class V>
+  FG_VALUE static constexpr V value(V flaw, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(flaw, x)) refuse(refusal, flaw);
+    } else {
+      unless_refused<Checked>(flaw, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// Marks the start of a state whose last value is a flaw of its loop.
+struct FG_OPERATION(LoopFlaw) : StopGradient {};
+
+// Hides the flaws of a trial whose result is checked in another way.
+struct FG_OPERATION(Unflawed) : Copy {};
+
+// The sum of the probabilities that a sample is drawn from must be finite.
+struct FG_OPERATION(TotalProbability) {
+  static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+
+  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
+  template <class V>
+  FG_VALUE static constexpr auto refuses(V x) {
+    using F = simd::Format<V>;
+    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
+           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
+  }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/error_function.hpp ----
+// erf, from Chebyshev fits.
+#ifndef FG_SIMD_ERROR_FUNCTION_HPP
+#define FG_SIMD_ERROR_FUNCTION_HPP
+
+namespace fg::detail::FG_SET::simd {
+
+// erf(x) / x - 1 for |x| <= 1, in z = x^2.
+template <class V>
+FG_FORMULA constexpr V erf_centre(V z) {
+  if constexpr (Format<V>::single) {
+    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
+                      -0.000801686429, 7.87587506e-5);
+  } else {
+    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
+                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
+                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
+                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
+  }
+}
+
+// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc(V x) {
+  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
+  if constexpr (Format<V>::single) {
+    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
+                      -3.4323474);
+  } else {
+    return polynomial(
+        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
+        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
+        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
+        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V erf(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
+  const V z = a * a;
+  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
+  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/elementary.hpp ----
+// Roots, powers, logarithms and the error function.
+#ifndef FG_OPS_ELEMENTARY_HPP
+#define FG_OPS_ELEMENTARY_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Sqrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
+};
+
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct FG_OPERATION(MomentRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    return simd::sqrt(x);
+  }
+};
+
+// The root of a sum of squares, whose slope at 0 is taken as 0.
+struct FG_OPERATION(NormRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<Where>(y, g * 0.5 / y, 0);
+  }
+};
+
+struct FG_OPERATION(Exp) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
+};
+
+struct FG_OPERATION(Log) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
+};
+
+struct FG_OPERATION(Expm1) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
+};
+
+struct FG_OPERATION(Log1p) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
+};
+
+struct FG_OPERATION(Pow) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  // At a base of 0 both formulas would multiply 0 by infinity.
+  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
+    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
+    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
+                      call<Where>(flat, 0, g * y * call<Log>(base))};
+  }
+};
+
+struct FG_OPERATION(Erf) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/keys.hpp ----
+// Derives one noise key from another.
+#ifndef FG_OPS_KEYS_HPP
+#define FG_OPS_KEYS_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(DeriveKey) {
+  static constexpr bool on_integers = true;
+  FG_VALUE static constexpr Index value(Index key, Index number) {
+    return static_cast<Index>(
+        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#ifndef FG_SIMD_ROUNDING_HPP
+#define FG_SIMD_ROUNDING_HPP
+
+#include <cmath>
+#include <concepts>
+
+namespace fg::detail::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/rounding.hpp ----
+// Rounding, which passes no gradient, and remainders.
+#ifndef FG_OPS_ROUNDING_HPP
+#define FG_OPS_ROUNDING_HPP
+
+#include <concepts>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Round) {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
+};
+
+struct FG_OPERATION(Floor) {
+  static constexpr const char* c_spelling = "floor{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
+};
+
+struct FG_OPERATION(Ceil) {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
+};
+
+struct FG_OPERATION(Trunc) {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// Has the dividend's sign.
+struct FG_OPERATION(Fmod) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      return a - Divide::value(a, b) * b;
+    } else {
+      return simd::fmod(a, b);
+    }
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<Trunc>(a / b))};
+  }
+};
+
+// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
+struct FG_OPERATION(FloorQuotient) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
+    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
+  }
+};
+
+// Has the divisor's sign.
+struct FG_OPERATION(Remainder) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = Fmod::value(a, b);
+    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<FloorQuotient>(a, b))};
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/hyperbolic.hpp ----
+// sinh, cosh and the inverse hyperbolic functions.
+#ifndef FG_SIMD_HYPERBOLIC_HPP
+#define FG_SIMD_HYPERBOLIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class V>
+FG_FORMULA constexpr V cosh(V x) {
+  const V half = exp_over_two_to<1>(simd::abs(x));
+  return half + V(0.25) / half;
+}
+
+// The Taylor series serves below 1, where the difference would cancel.
+template <class V>
+FG_FORMULA constexpr V sinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  const V series = Format<V>::single
+                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
+                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
+                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
+  const V half = exp_over_two_to<1>(a);
+  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
+}
+
+// log(1 + excess) where x can be squared, and beyond that log(2x).
+template <class V>
+FG_FORMULA constexpr V log_near_double(V x, V excess) {
+  const auto huge = x > V(0x1p60);
+  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
+}
+
+template <class V>
+FG_FORMULA constexpr V asinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
+}
+
+template <class V>
+FG_FORMULA constexpr V acosh(V x) {
+  const V t = rounded_here(x - V(1));
+  return select(t < V(0), V(Format<V>::nan),
+                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
+}
+
+template <class V>
+FG_FORMULA constexpr V atanh(V x) {
+  const V a = simd::abs(x);
+  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/inverse_trigonometric.hpp ----
+// atan2, and the inverse functions built on it.
+#ifndef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#define FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
+template <class V>
+FG_FORMULA constexpr V atan_reduced(V t) {
+  const V z = t * t;
+  if constexpr (Format<V>::single) {
+    return simd::fma(
+        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
+                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
+        t * z, t);
+  } else {
+    return simd::fma(
+        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
+                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
+                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
+                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
+                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
+                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
+                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
+        t * z, t);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V atan2(V y, V x) {
+  const V rise = simd::abs(y);
+  const V run = simd::abs(x);
+  const auto steep = rise > run;
+  // Two zeros and two infinities have no quotient.
+  const V tie = select(run == V(0), V(0), V(1));
+  const V small =
+      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
+  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
+  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
+}
+
+// sqrt(1 - x^2), without cancellation near 1.
+template <class V>
+FG_FORMULA constexpr V other_leg(V x) {
+  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/trigonometric.hpp ----
+// sin, cos and tan.
+#ifndef FG_SIMD_TRIGONOMETRIC_HPP
+#define FG_SIMD_TRIGONOMETRIC_HPP
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
+template <class V>
+inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
+
+// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
+template <class V>
+struct QuarterTurns {
+  V turns;
+  V rest;
+  V lost;  // to the rounding of the rest
+};
+
+// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
+// then `lost` is wrong.
+template <bool LongParts, class V>
+FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
+  const V rounder(Format<V>::rounder);
+  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
+  const V n = rounded_here(turns - rounder);
+  V lost(0);
+  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
+    const V before = x;
+    x = rounded_here(simd::fma(n, V(-part), x));
+    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
+  };
+  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
+    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
+    (subtract_part(parts), ...);
+  };
+  if constexpr (Format<V>::single && LongParts) {
+    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
+  } else if constexpr (Format<V>::single) {
+    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
+  } else {
+    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
+  }
+  return {turns, x, lost};
+}
+
+template <class V>
+struct ReducedAngle {
+  V turns;
+  V sine;  // of the rest
+  V cosine;
+
+  // sin(angle + Quarters * pi/2)
+  template <unsigned Quarters>
+  FG_FORMULA constexpr V shifted_sin() const {
+    using F = Format<V>;
+    const auto quadrant = to_bits(turns) + Quarters;
+    const auto use_cosine = -(quadrant & 1U);
+    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
+    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
+  }
+};
+
+// sin and cos of one angle share this, where a kernel has both.
+template <class V>
+FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
+  using F = Format<V>;
+  const auto [shifted, r, lost] = quarter_turns<fuses<V>>(x);
+  const V z = r * r;
+  if constexpr (F::single) {  // Chebyshev fits
+    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
+    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
+    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
+  }
+  // Taylor series
+  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
+  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  return {shifted, simd::fma(odd, r * z, r), cosine};
+}
+
+template <class V>
+FG_FORMULA constexpr V sin(V x) {
+  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V cos(V x) {
+  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V tan(V x) {
+  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto [turns, r, lost] = quarter_turns<false>(x);
+  const V z = r * r;
+  const V odd =
+      Format<V>::single
+          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
+                       0.00117222086, 0.00385090632)  // Chebyshev fits
+          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
+                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
+                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
+                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
+                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
+  // The slope doubles the error of the rest, so what that has lost is put back.
+  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
+  const auto invert = -(to_bits(turns) & 1U);
+  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
+  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/trigonometric.hpp ----
+// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
+#ifndef FG_OPS_TRIGONOMETRIC_HPP
+#define FG_OPS_TRIGONOMETRIC_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct Sin;
+
+struct FG_OPERATION(Cos) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
+};
+
+struct FG_OPERATION(Sin) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
+};
+
+struct FG_OPERATION(Tan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
+};
+
+struct FG_OPERATION(Asin) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((1 - x) * (1 + x));
+  }
+};
+
+struct FG_OPERATION(Acos) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
+};
+
+struct FG_OPERATION(Atan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::atan2(x, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
+};
+
+struct FG_OPERATION(Atan2) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+
+  // At the origin both slopes are 0.
+  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
+    const auto square = rise * rise + run * run;
+    const auto scale = call<Where>(square, 1 / square, 0);
+    return std::array{g * (run * scale), -(g * (rise * scale))};
+  }
+};
+
+struct Sinh;
+
+struct FG_OPERATION(Cosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
+};
+
+struct FG_OPERATION(Sinh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
+};
+
+struct FG_OPERATION(Asinh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
+};
+
+struct FG_OPERATION(Acosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
+  }
+};
+
+struct FG_OPERATION(Atanh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/finite.hpp ----
+// Checks that the numbers of an array are finite, or small.
+#ifndef FG_SIMD_FINITE_HPP
+#define FG_SIMD_FINITE_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
+template <class T>
+inline bool all_below(int power, const T* values, std::size_t length) {
+  using Bits = simd::Unsigned<T>;
+  using F = simd::Format<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  simd::Raw<Bits> seen{};
+  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  if (length >= lanes) {
+    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
+    see(simd::load(values + length - lanes));
+  } else {
+    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
+  }
+  Bits any = 0;
+  for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
+  return (any & F::sign) == 0;
+}
+
+// True only if all magnitudes are below 2^power, and false for some arrays where they just are. A
+// sum of squares takes a third of the instructions of `all_below`.
+template <class T>
+bool are_small(int power, const T* values, std::size_t length) {
+  using V = simd::Lanes<T>;
+  constexpr std::size_t lanes = simd::lane_count<T>, chains = 8;
+  const std::size_t whole = length - length % (chains * lanes);
+  if (whole == 0) return all_below(power, values, length);
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  for (std::size_t at = 0; at < whole; at += chains * lanes) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) {
+      const V x = simd::in_register(simd::load(values + at + i * lanes));
+      sums[i] = simd::fma(x, x, sums[i]);
+    }
+  }
+  T totals[lanes];
+  simd::store(totals,
+              sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7])));
+  return all_below(2 * power, totals, lanes) &&
+         (whole == length || all_below(power, values + whole, length - whole));
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/dispatch/kernel_set.hpp ----
+// The ways into one instruction set's kernels.
+#ifndef FG_DISPATCH_KERNEL_SET_HPP
+#define FG_DISPATCH_KERNEL_SET_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// No register passes through these, so code for any instruction set may call them.
+struct KernelSet {
+  template <class Function>
+  using Plan = Passes<Function>;
+
+  // Calls use(std::type_identity<F>), with the form of Function that runs this many samples.
+  template <class Function>
+  static decltype(auto) with_form([[maybe_unused]] std::size_t samples, auto use) {
+    if constexpr (may_run_singly<Function>) {
+      if (samples <= most_samples<SinglyOf<Function>>)
+        return use(std::type_identity<SinglyOf<Function>>{});
+    }
+    return use(std::type_identity<Function>{});
+  }
+
+  template <class Function>
+  static const Executable& executable(std::size_t samples) {
+    return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
+      have_verified<Passes<F>>();
+      return Lowered<F>::executable;
+    });
+  }
+
+  template <class Function, class T>
+  static constexpr auto stream = run_stream<Function, T>;
+
+  template <class T>
+  static constexpr BlockKernels<T> blocks{gather_block<T>, add_blocks<T>, fold_block<T>,
+                                          merge_block<T>};
+
+  template <class T>
+  static constexpr auto screen = are_small<T>;
+
+  template <int In, int Out, int Columns, bool InputMajor, class T>
+  static void product(const T* left, const T* right, T* y) {
+    multiply_into<In, Out, Columns, InputMajor>(left, right, y);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+#pragma pop_macro("FG_SET")
+#pragma pop_macro("FG_OPS")
+#pragma pop_macro("FG_OPERATION")
+#pragma pop_macro("FG_TARGET")
+#pragma pop_macro("FG_REGISTER_BYTES")
+#pragma pop_macro("FG_LANE_BYTES")
+#pragma pop_macro("FG_HAS_FMA")
+#pragma pop_macro("FG_HAS_AVX512VL")
+#undef FG_COPY
+#undef FG_COPY_BYTES
+#undef FG_COPY_TARGET
+
+#endif
+
+#if FG_COPIES_AVX512
+#define FG_COPY avx512
+#define FG_COPY_BYTES 64
+#define FG_COPY_TARGET "avx2,fma,avx512f,avx512dq,avx512vl"
+// ---- fusegrad/cpu/dispatch/copy.inc ----
+// Compiles the lanes, the operations' formulas and the kernels once more, from their own headers.
+// FG_COPY names the instruction set and the namespace, FG_COPY_BYTES gives its registers' size, and
+// FG_COPY_TARGET its features. The headers that are not listed here are read only once.
+#undef FG_DISPATCH_KERNEL_SET_HPP
+#undef FG_KERNELS_BLOCKS_HPP
+#undef FG_KERNELS_COLLECT_HPP
+#undef FG_KERNELS_ELIMINATION_HPP
+#undef FG_KERNELS_EXTERNAL_HPP
+#undef FG_KERNELS_FUSED_HPP
+#undef FG_KERNELS_GEMM_HPP
+#undef FG_KERNELS_HEADS_HPP
+#undef FG_KERNELS_INDEXED_HPP
+#undef FG_KERNELS_KERNEL_HPP
+#undef FG_KERNELS_LINEAR_HPP
+#undef FG_KERNELS_MATVEC_HPP
+#undef FG_KERNELS_NOISE_HPP
+#undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_REARRANGE_HPP
+#undef FG_KERNELS_REDUCE_HPP
+#undef FG_KERNELS_SQUARES_HPP
+#undef FG_KERNELS_TRAJECTORY_HPP
+#undef FG_KERNELS_TRANSFER_HPP
+#undef FG_OPS_ACTIVATIONS_HPP
+#undef FG_OPS_ARITHMETIC_HPP
+#undef FG_OPS_CHECKS_HPP
+#undef FG_OPS_ELEMENTARY_HPP
+#undef FG_OPS_KEYS_HPP
+#undef FG_OPS_LOGIC_HPP
+#undef FG_OPS_OPERATION_HPP
+#undef FG_OPS_PIECEWISE_HPP
+#undef FG_OPS_ROUNDING_HPP
+#undef FG_OPS_TRIGONOMETRIC_HPP
+#undef FG_RUNTIME_INLINED_HPP
+#undef FG_RUNTIME_LOWERED_HPP
+#undef FG_RUNTIME_LOWER_HPP
+#undef FG_RUNTIME_STREAM_HPP
+#undef FG_SIMD_AVX512_HPP
+#undef FG_SIMD_ERROR_FUNCTION_HPP
+#undef FG_SIMD_EXPONENTIAL_HPP
+#undef FG_SIMD_FINITE_HPP
+#undef FG_SIMD_HYPERBOLIC_HPP
+#undef FG_SIMD_INSTRUCTIONS_HPP
+#undef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#undef FG_SIMD_LANES_HPP
+#undef FG_SIMD_LOGARITHM_HPP
+#undef FG_SIMD_PORTABLE_BACKEND_HPP
+#undef FG_SIMD_RAW_HPP
+#undef FG_SIMD_ROUNDING_HPP
+#undef FG_SIMD_SCALAR_HPP
+#undef FG_SIMD_TRANSPOSE_HPP
+#undef FG_SIMD_TRIGONOMETRIC_HPP
+
+#pragma push_macro("FG_SET")
+#pragma push_macro("FG_OPS")
+#pragma push_macro("FG_OPERATION")
+#pragma push_macro("FG_TARGET")
+#pragma push_macro("FG_REGISTER_BYTES")
+#pragma push_macro("FG_LANE_BYTES")
+#pragma push_macro("FG_HAS_FMA")
+#pragma push_macro("FG_HAS_AVX512VL")
+#undef FG_SET
+#undef FG_OPS
+#undef FG_OPERATION
+#undef FG_TARGET
+#undef FG_REGISTER_BYTES
+#undef FG_LANE_BYTES
+#undef FG_HAS_FMA
+#undef FG_HAS_AVX512VL
+
+#define FG_SET inline FG_ISA::FG_COPY
+#define FG_OPS FG_SET::ops
+// Completes `struct FG_OPERATION(Name) {`, after saying which of the graph's operations that is.
+#define FG_OPERATION(Name)         \
+  Name;                            \
+  template <>                      \
+  struct Twin<detail::ops::Name> { \
+    using type = Name;             \
+  };                               \
+  struct Name
+#define FG_TARGET __attribute__((target(FG_COPY_TARGET)))
+#define FG_REGISTER_BYTES FG_COPY_BYTES
+#define FG_LANE_BYTES FG_COPY_BYTES
+#define FG_HAS_FMA 1
+#define FG_HAS_AVX512VL (FG_COPY_BYTES == 64)
+
+#if defined(__clang__)
+FG_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
+#else
+#pragma GCC push_options
+FG_PRAGMA(GCC target(FG_COPY_TARGET))
+#endif
+
+// ---- fusegrad/simd/raw.hpp ----
+// The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
+#ifndef FG_SIMD_RAW_HPP
+#define FG_SIMD_RAW_HPP
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class T, int Count>
+struct RawType {
+  using type [[gnu::vector_size(Count * sizeof(T))]] = T;
+};
+
+template <class T>
+inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
+
+template <class T, int Count = lanes_per_register<T>>
+using Raw = typename RawType<T, Count>::type;
+
+template <class T>
+using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+// The lanes I of a followed by b.
+template <int... I, class Vector>
+FG_INLINE auto shuffle(Vector a, Vector b) {
+#if defined(__NVCC__)  // It drops the expansion of a pack in the builtin's arguments.
+  constexpr int count = sizeof a / sizeof a[0];
+  return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
+      (I < count ? a : b)[I % count]...};
+#else
+  return __builtin_shufflevector(a, b, I...);
+#endif
+}
+
+template <class Half, int... I>
+FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>) {
+  return shuffle<I...>(low, high);
+}
+
+template <int From, class Whole, int... I>
+FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
+  return shuffle<(From + I)...>(whole, whole);
+}
+
+// Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
+// can forward a store to the load that follows it.
+template <int Used, int Count, class T>
+FG_INLINE Raw<T, Count> load_raw(const T* from) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, Count> all;
+  if constexpr (Used == Count) {
+    Raw<T, Count> whole;
+    __builtin_memcpy(&whole, from, sizeof whole);
+    return whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    Raw<T, Count> part = {from[0]};
+    FG_UNROLL
+    for (int i = 1; i < Used; ++i) part[i] = from[i];
+    return part;
+  } else if constexpr (Used <= half) {
+    return join_halves(load_raw<Used, half>(from), Raw<T, half>{}, all);
+  } else {
+    return join_halves(load_raw<half, half>(from), load_raw<Used - half, half>(from + half), all);
+  }
+}
+
+template <int Used, int Count, class T>
+FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
+  constexpr int half = Count / 2;
+  constexpr std::make_integer_sequence<int, half> each;
+  if constexpr (Used == Count) {
+    // A typed store: after a memcpy the compiler would have to reload every pointer.
+    using Unaligned [[gnu::aligned(sizeof(T))]] = Raw<T, Count>;
+    *reinterpret_cast<Unaligned*>(to) = whole;
+  } else if constexpr (Count * sizeof(T) == 16) {
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) to[i] = whole[i];
+  } else {
+    store_raw<(Used < half ? Used : half), half>(to, half_of<0>(whole, each));
+    if constexpr (Used > half) store_raw<Used - half, half>(to + half, half_of<half>(whole, each));
+  }
+}
+
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
+#if defined(__SSE2__)
+    asm("" : "+v"(value));
+#elif defined(__aarch64__)
+    asm("" : "+w"(value));
+#else
+    asm("" : "+m"(value));
+#endif
+  }
+  return value;
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/instructions.hpp ----
+// Single instructions that neither back end reaches reliably.
+#ifndef FG_SIMD_INSTRUCTIONS_HPP
+#define FG_SIMD_INSTRUCTIONS_HPP
+
+namespace fg::detail::FG_SET::simd {
+
+// Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
+template <class T>
+FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
+#if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
+  for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
+#elif FG_REGISTER_BYTES > 16
+  if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
+  if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
+#elif defined(__SSE2__)
+  if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(x));
+  if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(x));
+#else
+  if constexpr (sizeof(T) == 4) asm("fsqrt %0.4s, %0.4s" : "+w"(x));
+  if constexpr (sizeof(T) == 8) asm("fsqrt %0.2d, %0.2d" : "+w"(x));
+#endif
+  return x;
+}
+
+// x86's max and min give their second operand for NaN. g++ finds them only while the limit is not
+// a known constant, and never for AVX-512.
+template <class T>
+FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vmaxpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return x < limit ? limit : x;
+#endif
+}
+
+template <class T>
+FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+  Raw<T> y;
+  if constexpr (sizeof(T) == 4)
+    asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  if constexpr (sizeof(T) == 8)
+    asm("vminpd {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
+  return y;
+#else
+  limit = pinned(limit);
+  return limit < x ? limit : x;
+#endif
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/portable_backend.hpp ----
+// Registers and their primitive operations, from the compiler's vector types.
+#ifndef FG_SIMD_PORTABLE_BACKEND_HPP
+#define FG_SIMD_PORTABLE_BACKEND_HPP
+
+#if !defined(FG_USES_XSIMD)
+
+namespace fg::detail::FG_SET::simd::backend {
+
+#if FG_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
+#define FG_FMA_BUILTINS
+inline constexpr bool fuses = true;
+#else
+inline constexpr bool fuses = false;
+#endif
+
+template <class T>
+using Register = Raw<T>;
+
+template <class T>
+FG_INLINE Raw<T> to_raw(Register<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> from_raw(Raw<T> x) {
+  return x;
+}
+
+template <class T>
+FG_INLINE Register<T> broadcast(T x) {
+  return x - Register<T>{};  // Unlike adding zero, this keeps the sign of -0.
+}
+
+template <class T>
+FG_INLINE Register<T> fma(Register<T> a, Register<T> b, Register<T> c) {
+  // Tuned for Zen, g++ declines to fuse a multiplication with an addition that a loop carries.
+#if defined(FG_FMA_BUILTINS)
+#if FG_LANE_BYTES == 64
+  constexpr int current_rounding = 4;
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, current_rounding);
+  } else {
+    return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, current_rounding);
+  }
+#else
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_ia32_vfmaddps256(a, b, c);
+  } else {
+    return __builtin_ia32_vfmaddpd256(a, b, c);
+  }
+#endif
+#else
+  return a * b + c;
+#endif
+}
+
+template <class T>
+FG_INLINE Register<T> sqrt(Register<T> x) {
+  return sqrt_raw<T>(x);
+}
+
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask) {
+#if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
+#elif FG_REGISTER_BYTES >= 32 && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
+  return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
+#else
+  std::uint64_t words[sizeof mask / 8];
+  __builtin_memcpy(words, &mask, sizeof words);
+  std::uint64_t bits = 0;
+  FG_UNROLL
+  for (const std::uint64_t word : words) bits |= word;
+  return bits != 0;
+#endif
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask) {
+  return !any<T>(~mask);
+}
+
+template <class T, class Mask>
+FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
+  return mask ? a : b;
+}
+
+}  // namespace fg::detail::FG_SET::simd::backend
+
+#endif
+
+#endif
+
+// ---- fusegrad/simd/lanes.hpp ----
+// One register of floats or doubles.
+#ifndef FG_SIMD_LANES_HPP
+#define FG_SIMD_LANES_HPP
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::FG_SET::simd {
+
+// There is no `!=`: xsimd's versions disagree on what it gives for NaN.
+template <class T>
+struct Lanes {
+  using Register = backend::Register<T>;
+  Register data;
+
+  Lanes() = default;
+  FG_INLINE explicit Lanes(Register value) : data(value) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  FG_INLINE explicit Lanes(Number value) : data(backend::broadcast<T>(static_cast<T>(value))) {}
+
+  FG_INLINE static Lanes from(Raw<T> value) { return Lanes(backend::from_raw<T>(value)); }
+  FG_INLINE Raw<T> raw() const { return backend::to_raw<T>(data); }
+
+  FG_INLINE friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.data + b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.data - b.data); }
+  FG_INLINE friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.data * b.data); }
+  FG_INLINE friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.data / b.data); }
+  FG_INLINE friend Lanes operator-(Lanes a) { return from(-a.raw()); }
+  FG_INLINE friend auto operator==(Lanes a, Lanes b) { return a.data == b.data; }
+  FG_INLINE friend auto operator<(Lanes a, Lanes b) { return a.data < b.data; }
+  FG_INLINE friend auto operator<=(Lanes a, Lanes b) { return a.data <= b.data; }
+  FG_INLINE friend auto operator>(Lanes a, Lanes b) { return b.data < a.data; }
+  FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
+};
+
+template <class T, class Mask>
+FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
+  return Lanes<T>(backend::select<T>(mask, a.data, b.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> fma(Lanes<T> a, Lanes<T> b, Lanes<T> c) {
+  return Lanes<T>(backend::fma<T>(a.data, b.data, c.data));
+}
+
+template <class T>
+FG_INLINE Lanes<T> sqrt(Lanes<T> x) {
+  return Lanes<T>(backend::sqrt<T>(x.data));
+}
+
+// A mask, where g++ would make three instructions of a `select`.
+template <class T>
+FG_INLINE Lanes<T> zero_unless(Lanes<T> gate, Lanes<T> x) {
+  return Lanes<T>::from(gate.raw() != 0 ? x.raw() : Raw<T>{});
+}
+
+// at_least and at_most pass on a NaN in x, which xsimd's max and min do only in some versions.
+template <class T>
+FG_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_least_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> limit) {
+  return Lanes<T>::from(at_most_raw<T>(x.raw(), limit.raw()));
+}
+
+template <class T>
+FG_INLINE Raw<Unsigned<T>> to_bits(Lanes<T> x) {
+  return reinterpret_cast<Raw<Unsigned<T>>>(x.raw());
+}
+
+template <class V, class Bits>
+  requires std::is_class_v<V>
+FG_INLINE V from_bits(Bits bits) {
+  return V::from(reinterpret_cast<decltype(V().raw())>(bits));
+}
+
+// Stops -ffast-math from regrouping a sum whose rounding matters.
+template <class T>
+FG_INLINE Lanes<T> rounded_here(Lanes<T> x) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__clang__)
+  return Lanes<T>::from(pinned(x.raw()));
+#else
+  return x;
+#endif
+}
+
+// g++ otherwise reloads an operand from memory in every multiply-add that uses it.
+template <class T>
+FG_INLINE Lanes<T> in_register(Lanes<T> x) {
+#if defined(__clang__)
+  return x;
+#else
+  return Lanes<T>::from(pinned(x.raw()));
+#endif
+}
+
+template <class T, class Exact>
+[[gnu::noinline]] Lanes<T> patch_lanes(Lanes<T> wanted, Lanes<T> result, Lanes<T> a, Lanes<T> b) {
+  Raw<T> patched = result.raw();
+  for (int i = 0; i < lanes_per_register<T>; ++i) {
+    if (wanted.raw()[i] != 0) patched[i] = Exact{}(a.raw()[i], b.raw()[i]);
+  }
+  return Lanes<T>::from(patched);
+}
+
+// Whether a comparison of lanes like `x` holds in any, or in all.
+template <class T, class Mask>
+FG_INLINE bool any(Mask mask, Lanes<T> /*x*/) {
+  return backend::any<T>(mask);
+}
+
+template <class T, class Mask>
+FG_INLINE bool all(Mask mask, Lanes<T> /*x*/) {
+  return backend::all<T>(mask);
+}
+
+// Replaces the rare lanes that a fast formula cannot serve with exact(a, b).
+template <class T, class Mask, class Exact>
+FG_INLINE Lanes<T> patch(Mask mask, Lanes<T> result, Exact /*exact*/, Lanes<T> a, Lanes<T> b) {
+  if (__builtin_expect(!any(mask, a), 1)) return result;
+  return patch_lanes<T, Exact>(select(mask, Lanes<T>(1), Lanes<T>(0)), result, a, b);
+}
+
+// Kernels take floats and doubles a register at a time, and integers one by one.
+template <class T>
+using LanesOf = std::conditional_t<std::is_floating_point_v<T>, Lanes<T>, T>;
+
+template <class T>
+inline constexpr int lane_count = std::is_floating_point_v<T> ? lanes_per_register<T> : 1;
+
+template <class T>
+constexpr int registers_for(int elements) {
+  return (elements + lane_count<T> - 1) / lane_count<T>;
+}
+
+// Reads the first Used lanes, at any alignment. The rest are zero.
+template <int Used, class T>
+FG_INLINE LanesOf<T> load_first(const T* from) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Lanes<T>::from(load_raw<Used, lane_count<T>>(from));
+  } else {
+    return *from;
+  }
+}
+
+template <int Used, class T>
+FG_INLINE void store_first(T* to, LanesOf<T> value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    store_raw<Used, lane_count<T>>(to, value.raw());
+  } else {
+    *to = value;
+  }
+}
+
+template <class T>
+FG_INLINE LanesOf<T> load(const T* from) {
+  return load_first<lane_count<T>>(from);
+}
+
+template <class T>
+FG_INLINE void store(T* to, LanesOf<T> value) {
+  store_first<lane_count<T>>(to, value);
+}
+
+template <int N>
+using Int = std::integral_constant<int, N>;
+
+// Calls visit(Int<0>), ..., visit(Int<Count - 1>).
+template <int Count, class Visit>
+FG_INLINE void unrolled(Visit visit) {
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+}
+
+// Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
+// registers go without a loop, so that their values can stay out of memory.
+template <int Count, class T, int Unrolled = 0, class Visit>
+FG_INLINE void for_each_register(Visit visit) {
+  constexpr int lanes = lane_count<T>;
+  if constexpr (Count / lanes <= Unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < Count / lanes; ++i) visit(i * lanes, Int<lanes>{});
+  } else {
+    for (int at = 0; at + lanes <= Count; at += lanes) visit(at, Int<lanes>{});
+  }
+  if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/scalar.hpp ----
+// The interface of Lanes on one plain number, so that each formula is written once and also runs
+// in constant expressions.
+#ifndef FG_SIMD_SCALAR_HPP
+#define FG_SIMD_SCALAR_HPP
+
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <limits>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class T>
+concept Scalar = std::is_arithmetic_v<T>;
+
+template <Scalar T>
+FG_FORMULA constexpr T select(bool mask, T a, T b) {
+  return mask ? a : b;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T fma(T a, T b, T c) {
+  return a * b + c;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T sqrt(T x) {
+  return std::sqrt(x);
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T zero_unless(T gate, T x) {
+  return gate != 0 ? x : 0;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_least(T x, T limit) {
+  return x < limit ? limit : x;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr T at_most(T x, T limit) {
+  return limit < x ? limit : x;
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr Unsigned<T> to_bits(T x) {
+  return __builtin_bit_cast(Unsigned<T>, x);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
+  return __builtin_bit_cast(T, bits);
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T rounded_here(T x) {
+#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
+  return x;
+#else
+  return std::is_constant_evaluated() ? x : pinned(x);
+#endif
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool any(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <Scalar T>
+FG_FORMULA constexpr bool all(bool mask, T /*x*/) {
+  return mask;
+}
+
+template <std::floating_point T, class Exact>
+FG_FORMULA constexpr T patch(bool wanted, T result, Exact exact, T a, T b) {
+  return wanted ? exact(a, b) : result;
+}
+
+// What formulas need to know of a lane type's floating-point format.
+template <class T>
+struct Format {
+  using Element = T;
+  using Bits = Unsigned<T>;
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int mantissa_bits = single ? 23 : 52;
+  static constexpr Bits bias = single ? 127 : 1023;
+  static constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
+  static constexpr T infinity = std::bit_cast<T>(exponent);
+  static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T least = (std::numeric_limits<T>::min)();
+  static constexpr T most = (std::numeric_limits<T>::max)();
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+};
+template <class T>
+struct Format<Lanes<T>> : Format<T> {};
+
+// Whether `fma` is sure to round once.
+template <class V>
+inline constexpr bool fuses = !Scalar<V> && backend::fuses;
+
+template <class V>
+FG_FORMULA constexpr V abs(V x) {
+  if constexpr (std::integral<V>) {
+    return x < 0 ? -x : x;
+  } else {
+    return from_bits<V>(to_bits(x) & ~Format<V>::sign);
+  }
+}
+
+// For a magnitude whose sign bit is clear, or a NaN.
+template <class V>
+FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
+  return from_bits<V>(to_bits(magnitude) | (to_bits(source) & Format<V>::sign));
+}
+
+// c0 + c1 x + c2 x^2 + ...
+template <class V, class... Higher>
+FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return V(c0);
+  } else {
+    return simd::fma(polynomial(x, higher...), x, V(c0));
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/operation.hpp ----
+// What an element-wise operation is, and the few that the others' derivatives are written in.
+//
+// An operation is an empty struct, named through FG_OPERATION, with
+//
+//   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
+//                            marked FG_VALUE, as is `refuses`.
+//   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
+//                            std::array of them for several operands. `{}` means none. Terms take
+//                            + - * / and call<Op>(...). Without it, no gradient passes.
+//   on_integers              present if integer operands give an integer.
+//   costly                   present if it takes more than a handful of instructions.
+//   slope                    present if its Slope is not ordinary.
+//   Alongside                present if its derivative calls this other operation on its operands,
+//                            which shares work with it, and so is computed in the same kernel.
+//   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
+//                            the suffix of float functions and literals.
+//   c_for_integers           the same for integers, where that differs.
+#ifndef FG_OPS_OPERATION_HPP
+#define FG_OPS_OPERATION_HPP
+
+#include <array>
+
+namespace fg::detail::FG_OPS {
+
+// What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
+enum class Slope : unsigned char {
+  ordinary,
+  operand,  // infinite only where an operand is
+  pole,     // may be infinite at finite operands
+  choice,   // piecewise constant, and 0 by an operand that is rejected
+  gate,     // likewise, for an activation
+};
+
+template <class Op>
+concept OnIntegers = Op::on_integers;
+
+template <class Op>
+concept Costly = Op::costly;
+
+// The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
+// would need the rule's return type, and so recurse wherever a rule uses its own operation.
+struct NamesDerivative {
+  int derivative;
+};
+template <class Op>
+struct DerivativeLookup : Op, NamesDerivative {};
+
+template <class Op>
+concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
+
+inline namespace FG_ISA {
+
+// How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
+// formulas on vector types.
+template <class Op, class V, class... Same>
+FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
+#if defined(__CUDA_ARCH__)
+  return first;
+#else
+  return Op::value(first, rest...);
+#endif
+}
+
+}  // namespace FG_ISA
+
+// The form in which the kernels compute an operation of the graph.
+#if !defined(FG_COPY)
+
+template <class Op>
+struct Twin {
+  using type = Op;
+};
+
+inline namespace FG_ISA {
+
+template <class Op, int Count, class T, class... Same>
+[[gnu::noinline]] void values_into(T* to, const Same*... operands) {
+  for (int at = 0; at < Count; at += simd::lane_count<T>)
+    simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
+}
+
+}  // namespace FG_ISA
+
+#else
+
+// A user's function is compiled only with the unit's flags, so it gets narrower lanes in turn.
+template <class Op>
+struct InPieces {
+  static constexpr bool costly = true;
+
+  template <class V, class... Same>
+  FG_INLINE static V value(V first, Same... rest) {
+    if constexpr (simd::Scalar<V>) {
+      return Op::value(first, rest...);
+    } else {
+      using T = typename simd::Format<V>::Element;
+      const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
+      T result[simd::lane_count<T>];
+      detail::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
+      return simd::load(result);
+    }
+  }
+};
+
+template <class Op>
+struct Twin {
+  using type = InPieces<Op>;
+};
+
+#endif
+
+struct FG_OPERATION(Copy) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x) { return x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+struct FG_OPERATION(StopGradient) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x) { return x; }
+};
+
+// Differentiation treats this one itself, because it must remember which branch was taken.
+struct FG_OPERATION(Where) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  template <class V>
+  FG_VALUE static constexpr V value(V condition, V chosen, V otherwise) {
+    return simd::select(condition == V(0), otherwise, chosen);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*condition*/, Term, Term) {
+    return std::array<Term, 3>{{{}, g, g}};
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/arithmetic.hpp ----
+// The arithmetic operators.
+#ifndef FG_OPS_ARITHMETIC_HPP
+#define FG_OPS_ARITHMETIC_HPP
+
+#include <concepts>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Add) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, g};
+  }
+};
+
+struct FG_OPERATION(Subtract) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, -g};
+  }
+};
+
+struct FG_OPERATION(Negate) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
+  FG_VALUE static constexpr auto value(auto x) { return -x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
+};
+
+struct FG_OPERATION(Multiply) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
+  FG_VALUE static constexpr auto value(auto a, auto b) { return a * b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g * b, g * a};
+  }
+};
+
+// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
+struct FG_OPERATION(ScaleTangent) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  FG_VALUE static constexpr auto value(auto tangent, auto factor) {
+    return tangent * simd::zero_unless(tangent, factor);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
+    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
+  }
+};
+
+struct NeedsDivisor {
+  static constexpr Refusal refusal = Refusal::division;
+  template <std::integral V>
+  FG_VALUE static constexpr bool refuses(V /*a*/, V b) {
+    return b == 0;
+  }
+};
+
+// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
+struct FG_OPERATION(Divide) : NeedsDivisor {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      if (refuses(a, b)) refuse(refusal, a);
+    }
+    return a / b;
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
+    return std::array{g / b, -(g / b * y)};
+  }
+};
+
+struct FG_OPERATION(Square) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
+  FG_VALUE static constexpr auto value(auto x) { return x * x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/logic.hpp ----
+// Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
+#ifndef FG_OPS_LOGIC_HPP
+#define FG_OPS_LOGIC_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Less) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a < b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(LessEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} <= {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a <= b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(Equal) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(NotEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(0), V(1));
+  }
+};
+
+struct FG_OPERATION(Not) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return Equal::value(x, V(0));
+  }
+};
+
+struct FG_OPERATION(And) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return Where::value(a, NotEqual::value(b, V(0)), V(0));
+  }
+};
+
+struct FG_OPERATION(Or) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    return Where::value(a, V(1), NotEqual::value(b, V(0)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/piecewise.hpp ----
+// Functions with kinks. A NaN operand gives NaN.
+#ifndef FG_OPS_PIECEWISE_HPP
+#define FG_OPS_PIECEWISE_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Sign) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
+  }
+};
+
+struct FG_OPERATION(Abs) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "fabs{f}({0})";
+  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  FG_VALUE static constexpr auto value(auto x) { return simd::abs(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
+};
+
+// The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
+struct FG_OPERATION(LargerShare) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V adjoint, V a, V b) {
+    return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*adjoint*/, Term a, Term b) {
+    return std::array<Term, 3>{call<LargerShare>(g, a, b), {}, {}};
+  }
+};
+
+struct FG_OPERATION(Max) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_least(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, a, b), call<LargerShare>(g, b, a)};
+  }
+};
+
+struct FG_OPERATION(Min) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_most(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, b, a), call<LargerShare>(g, a, b)};
+  }
+};
+
+struct FG_OPERATION(Clamp) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling =
+      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* c_for_integers =
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  FG_VALUE static constexpr auto value(auto x, auto low, auto high) {
+    return Min::value(Max::value(x, low), high);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
+    const auto below = call<Less>(x, low);
+    const auto above = call<Or>(call<Less>(high, x), call<Less>(high, low));
+    return std::array{call<Where>(call<Or>(below, above), 0, g),
+                      call<Where>(call<And>(below, call<Not>(above)), g, 0),
+                      call<Where>(above, g, 0)};
+  }
+};
+
+struct FG_OPERATION(ZeroIfInfinite) {
+  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/transpose.hpp ----
+// Transposes a square of registers without touching memory.
+#ifndef FG_SIMD_TRANSPOSE_HPP
+#define FG_SIMD_TRANSPOSE_HPP
+
+#include <utility>
+
+namespace fg::detail::FG_SET::simd {
+
+// Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
+template <class T>
+inline constexpr int block_lanes = 16 / sizeof(T);
+
+// Interleaves the low or the high halves of each block of a and b.
+template <int High, class T, int... I>
+FG_INLINE Lanes<T> zip_within_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(
+      shuffle<(I / block * block + High * block / 2 + I % block / 2 + I % 2 * lane_count<T>)...>(
+          a.raw(), b.raw()));
+}
+
+// Takes the even or the odd blocks of a, then those of b.
+template <int Odd, class T, int... I>
+FG_INLINE Lanes<T> unzip_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(shuffle<((I / block * 2 + Odd) * block + I % block)...>(a.raw(), b.raw()));
+}
+
+// Transposes each block's square in as many registers as a block has lanes.
+template <class T>
+FG_INLINE void transpose_within_blocks(Lanes<T>* rows) {
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  Lanes<T> next[block];
+  FG_UNROLL
+  for (int round = 0; round < block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < block; i += 2) {
+      next[i] = zip_within_blocks<0>(rows[i / 2], rows[(i + block) / 2], each);
+      next[i + 1] = zip_within_blocks<1>(rows[i / 2], rows[(i + block) / 2], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < block; ++i) rows[i] = next[i];
+  }
+}
+
+template <class T>
+FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> next[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) transpose_within_blocks(rows + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; ++i) {
+      const int j = i / block * 2 * block + i % block;
+      next[i] = unzip_blocks<0>(rows[j], rows[j + block], each);
+      next[i + lanes / 2] = unzip_blocks<1>(rows[j], rows[j + block], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < lanes; ++i) rows[i] = next[i];
+  }
+}
+
+// Transposes Rows registers from read(row), and passes the first Columns to write(column, lanes).
+template <int Rows, int Columns, class T, class Read, class Write>
+FG_INLINE void transpose_block(Read read, Write write) {
+  Lanes<T> square[lane_count<T>];
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i) square[i] = i < Rows ? read(i) : Lanes<T>(0);
+  transpose(square);
+  FG_UNROLL
+  for (int i = 0; i < Columns; ++i) write(i, square[i]);
+}
+
+// Count lanes of blocks, from the rows First, First + block, ...
+template <int First, int Count, int Used, class T, class Locate>
+FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+  if constexpr (Count == block_lanes<T>) {
+    return load_raw<Used, Count>(locate(First));
+  } else {
+    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
+                       std::make_integer_sequence<int, Count>{});
+  }
+}
+
+// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
+// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
+template <int Columns, class T, class Locate, class Write>
+FG_INLINE void transpose_from_memory(Locate locate, Write write) {
+  constexpr int block = block_lanes<T>;
+  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
+    Lanes<T> square[block];
+    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
+          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
+    });
+    transpose_within_blocks(square);
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
+  };
+  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
+  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+}
+
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
+// transpose that adds the two results of each shuffle, and so halves its work every round.
+template <class T>
+FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  FG_UNROLL
+  for (int round = 0; round < block_lanes<T> / 2; ++round) {
+    const int apart = block_lanes<T> >> (round + 1);
+    FG_UNROLL
+    for (int i = 0; i < apart; ++i) {
+      rows[i] = zip_within_blocks<0>(rows[i], rows[i + apart], each) +
+                zip_within_blocks<1>(rows[i], rows[i + apart], each);
+    }
+  }
+  return rows[0];
+}
+
+// Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.
+template <int Rows, class T, class Read>
+FG_INLINE Lanes<T> sum_each(Read read) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> sums[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; ++i) sums[i] = i < Rows ? read(i) : Lanes<T>(0);
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) sums[i] = sum_within_blocks(sums + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; i += block) {
+      if (i >= lanes >> (round + 1)) continue;
+      sums[i] = unzip_blocks<0>(sums[2 * i], sums[2 * i + block], each) +
+                unzip_blocks<1>(sums[2 * i], sums[2 * i + block], each);
+    }
+  }
+  return sums[0];
+}
+
+template <class V>
+FG_INLINE auto sum_lanes(V x) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return x;
+  } else if constexpr (std::is_class_v<V>) {
+    return sum_lanes(x.raw());
+  } else if constexpr (constexpr int half = sizeof(x) / sizeof(x[0]) / 2; half == 1) {
+    return x[0] + x[1];
+  } else {
+    constexpr std::make_integer_sequence<int, half> each;
+    return sum_lanes(half_of<0>(x, each) + half_of<half>(x, each));
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/reduce.hpp ----
+// The sum or the maximum of one sample's elements.
+#ifndef FG_KERNELS_REDUCE_HPP
+#define FG_KERNELS_REDUCE_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+template <Kind Reduction>
+  requires(Reduction == Kind::sum || Reduction == Kind::maximum)
+using Combine = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
+
+template <Kind Reduction, int Count, class T>
+FG_INLINE T reduce_elements(const T* x) {
+  constexpr int lanes = simd::lane_count<T>;
+  if constexpr (Reduction == Kind::sum) {
+    simd::LanesOf<T> sum(0);
+    simd::for_each_register<Count, T>(
+        [&](int at, auto used) FG_INLINE_LAMBDA { sum = sum + simd::load_first<used()>(x + at); });
+    return simd::sum_lanes(sum);
+  } else if constexpr (lanes > 1 && Count > lanes) {
+    auto most = simd::load(x + Count - lanes);  // An overlap does no harm.
+    for (int at = 0; at + lanes < Count; at += lanes)
+      most = ops::value<ops::Max>(most, simd::load(x + at));
+    T each[lanes];
+    simd::store(each, most);
+    return reduce_elements<Reduction, lanes>(each);
+  } else if constexpr (Count > 1) {
+    return ops::Max::value(reduce_elements<Reduction, Count / 2>(x),
+                           reduce_elements<Reduction, Count - Count / 2>(x + Count / 2));
+  } else {
+    return *x;
+  }
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/blocks.hpp ----
+// Moves a block of elements between a strided array and a contiguous buffer.
+#ifndef FG_KERNELS_BLOCKS_HPP
+#define FG_KERNELS_BLOCKS_HPP
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+namespace fg::detail::FG_SET {
+
+template <class T>
+constexpr T neutral_for(Merge merge) {
+  constexpr T infinity = simd::Format<T>::infinity;
+  return merge == Merge::larger ? -infinity : merge == Merge::smaller ? infinity : T{0};
+}
+
+// Calls visit(the row's offset in the array, its offset in the buffer).
+template <class Visit>
+FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
+  for (std::size_t done = 0; done < rest.rows;) {
+    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    std::ptrdiff_t row = rest.offset(strides);
+    for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
+      visit(row, done * rest.length);
+    rest.skip_rows(box, count);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
+                                    const Block& block, T* buffer) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+    const T* from = array + row;
+    T* to = buffer + at;
+    std::size_t i = 0;
+    for (; (step == 0 || step == 1) && i + lanes <= length; i += lanes) {
+      simd::store(to + i, step == 0 ? simd::Lanes<T>(*from) : simd::load(from + i));
+    }
+    for (; i < length; ++i) to[i] = from[static_cast<std::ptrdiff_t>(i) * step];
+  });
+}
+
+// `to` may be one of the terms.
+template <class T>
+[[gnu::noinline]] void add_blocks(T* to, const T* a, const T* b, const T* c, std::size_t size) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  std::size_t i = 0;
+  if (c == nullptr) {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i];
+  } else {
+    for (; i + lanes <= size; i += lanes)
+      simd::store(to + i, simd::load(a + i) + simd::load(b + i) + simd::load(c + i));
+    for (; i < size; ++i) to[i] = a[i] + b[i] + c[i];
+  }
+}
+
+struct TakeSecond {
+  FG_INLINE static auto value(auto /*old*/, auto fresh) { return fresh; }
+};
+
+// Calls use(the operation that `merge` names).
+template <class Use>
+FG_INLINE void with_operation(Merge merge, Use use) {
+  switch (merge) {
+    case Merge::replace:
+      return use(TakeSecond{});
+    case Merge::add:
+      return use(ops::Add{});
+    case Merge::larger:
+      return use(ops::Max{});
+    case Merge::smaller:
+      return use(ops::Min{});
+  }
+}
+
+// Short runs are merged in registers, and the runs in double, which keeps a long sum accurate.
+template <class Op, class T>
+FG_INLINE double fold(double total, const T* values, std::size_t length) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  constexpr std::size_t group = 4 * lanes;
+  const auto merged = [](const T* at) FG_INLINE_LAMBDA {
+    return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
+                          ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
+  };
+  std::size_t i = 0;
+  while (i + group <= length) {
+    auto run = merged(values + i);
+    const std::size_t end = (std::min)(length, i + 32 * group);
+    for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
+    T each[lanes];
+    simd::store(each, run);
+    T part = each[0];
+    for (std::size_t lane = 1; lane < lanes; ++lane) part = Op::value(part, each[lane]);
+    total = Op::value(total, double{part});
+  }
+  for (; i < length; ++i) total = Op::value(total, double{values[i]});
+  return total;
+}
+
+template <class T>
+[[gnu::noinline]] double fold_block(Merge merge, double total, const T* values,
+                                    std::size_t length) {
+  with_operation(merge,
+                 [&]<class Op>(Op) FG_INLINE_LAMBDA { total = fold<Op>(total, values, length); });
+  return total;
+}
+
+// A stride of 0 merges several elements of the buffer into one of the array.
+template <class T>
+[[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
+                                   T* array, const Strides& strides) {
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  const std::ptrdiff_t step = strides[3];
+  const std::size_t length = block.length;
+  with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
+    for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+      const T* from = buffer + at;
+      T* to = array + row;
+      if (step == 0) {
+        *to = static_cast<T>(fold<Op>(*to, from, length));
+        return;
+      }
+      std::size_t i = 0;
+      for (; step == 1 && i + lanes <= length; i += lanes) {
+        simd::store(to + i, ops::value<Op>(simd::load(to + i), simd::load(from + i)));
+      }
+      for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
+        *to = Op::value(*to, from[i]);
+    });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/collect.hpp ----
+// Turns a slot of sums into the mean over the batch, in its target's own layout.
+#ifndef FG_KERNELS_COLLECT_HPP
+#define FG_KERNELS_COLLECT_HPP
+
+#include <bit>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::transpose_block<lanes, lanes, T>(
+      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
+      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
+}
+
+// Each sample has left Rows numbers and then Columns, and their products are formed here, in one
+// pass.
+template <class T, int Rows, int Columns, bool Overwrites>
+void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* const factors = reinterpret_cast<const T*>(slot);
+  const T* const end = factors + samples * (Rows + Columns);
+  const T share = 1 / static_cast<T>(samples);
+  const auto strip = [&]<int Width>(int first, simd::Int<Width>) FG_INLINE_LAMBDA {
+    const auto each = [](auto visit)
+                          FG_INLINE_LAMBDA { simd::for_each_register<Width, T, 6>(visit); };
+    V leading[simd::registers_for<T>(Width)];
+    each([&](int at, auto used) FG_INLINE_LAMBDA {
+      leading[at / lanes] = simd::load_first<used()>(factors + Rows + first + at);
+    });
+    T* target = reinterpret_cast<T*>(destination) + first;
+    for (int row = 0; row < Rows; ++row, target += Columns) {
+      V sums[simd::registers_for<T>(Width)];
+      each([&](int at, auto /*used*/) FG_INLINE_LAMBDA {
+        sums[at / lanes] = V(factors[row] * share) * leading[at / lanes];
+      });
+      for (const T* next = factors + Rows + Columns; next != end; next += Rows + Columns) {
+        const V factor(next[row] * share);
+        each([&](int at, auto used) FG_INLINE_LAMBDA {
+          sums[at / lanes] = simd::fma(factor, simd::load_first<used()>(next + Rows + first + at),
+                                       sums[at / lanes]);
+        });
+      }
+      each([&](int at, auto used) FG_INLINE_LAMBDA {
+        const V mean = sums[at / lanes];
+        simd::store_first<used()>(target + at,
+                                  Overwrites ? mean : mean + simd::load_first<used()>(target + at));
+      });
+    }
+  };
+  constexpr int width = 4 * lanes;
+  for (int first = 0; first + width <= Columns; first += width) strip(first, simd::Int<width>{});
+  if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
+}
+
+template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
+void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const T* sums = reinterpret_cast<const T*>(slot);
+  T* target = reinterpret_cast<T*>(destination);
+
+  // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
+  const bool reciprocal_is_exact = std::has_single_bit(samples);
+  const V count(samples);
+  const V reciprocal(1 / static_cast<T>(samples));
+  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
+    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
+    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
+    simd::store_first<used()>(target + at, mean);
+  };
+
+  if constexpr (Layout == SumLayout::factored) {
+    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+  } else if constexpr (Layout == SumLayout::per_lane) {
+    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
+              return simd::load(sums + (at + i) * lanes);
+            }));
+    });
+  } else if constexpr (Layout == SumLayout::quartered) {
+    constexpr bool few_rows = Rows < Columns;
+    constexpr int few = few_rows ? Rows : Columns;
+    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
+      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
+    };
+    for (int j = 0; j < Rows * Columns / few; ++j) {
+      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < few; ++i) {
+        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
+        element = Overwrites ? mean[i] : element + mean[i];
+      }
+    }
+  } else if constexpr (Layout == SumLayout::transposed) {
+    constexpr int stride = round_up(Rows, lanes);
+    for (int row = 0; row < Rows; row += lanes) {
+      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+        alignas(cache_line) T square[lanes * lanes];
+        transpose_square(sums + column * stride + row, stride, used(), square);
+        for (int i = 0; i < lanes && row + i < Rows; ++i) {
+          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
+        }
+      });
+    }
+  } else {
+    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    for (int row = 0; row < Rows; ++row) {
+      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
+      });
+    }
+  }
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/kernel.hpp ----
+// What all kernels share.
+#ifndef FG_KERNELS_KERNEL_HPP
+#define FG_KERNELS_KERNEL_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
+// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
+// `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
+template <Kind Head>
+struct KernelFor;
+
+// A value in memory, as [element][sample]. Samples is 0 for one that all samples share.
+template <class T, int Samples, int Width>
+struct Values {
+  using Element = T;
+  static constexpr int samples = Samples;
+  static constexpr int width = Width;
+
+  // For kernels that go element by element.
+  static constexpr std::ptrdiff_t offset(std::ptrdiff_t element, int sample) {
+    return Samples == 0 ? element : element * Samples + sample;
+  }
+};
+
+// Zeroes the unused lanes of a short tile. They may hold NaN, so they are masked bit by bit.
+template <class T, int Samples>
+class LiveLanes {
+ public:
+  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (Samples - live)) {}
+
+  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, int sample) const {
+    constexpr int lanes = simd::lane_count<T>;
+    return simd::from_bits<simd::Lanes<T>>(simd::to_bits(value) &
+                                           simd::load_raw<lanes, lanes>(mask_ + sample));
+  }
+
+ private:
+  struct alignas(cache_line) Window {
+    simd::Unsigned<T> bits[2 * Samples];
+  };
+  static constexpr Window window = [] {
+    Window ones_then_zeros{};
+    for (int i = 0; i < Samples; ++i) ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
+    return ones_then_zeros;
+  }();
+
+  const simd::Unsigned<T>* mask_;
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/external.hpp ----
+// Calls code that is not traced, for one sample at a time.
+#ifndef FG_KERNELS_EXTERNAL_HPP
+#define FG_KERNELS_EXTERNAL_HPP
+
+namespace fg::detail::FG_SET {
+
+// The node's key names a type with `run(const void* object, const Vec& input)`.
+template <>
+struct KernelFor<Kind::external> {
+  template <class S, class Input, class... Object>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    using Output = Values<T, S::samples, S::width>;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const void* object = nullptr;
+    if constexpr (sizeof...(Object) > 0) object = tile.at<std::byte>(addresses[2]);
+
+    const int live = S::samples == 0 ? 1 : tile.live;
+    Vec<Input::width, T> input;
+    Vec<S::width, T> output;
+    for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
+      if (s < live) {
+        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
+        output = OperationOf<S::key>::run(object, input);
+      }
+      for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/avx512.hpp ----
+// AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
+// spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
+// the lower half of a register.
+#ifndef FG_SIMD_AVX512_HPP
+#define FG_SIMD_AVX512_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd::shortcuts {
+
+#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+
+template <class V>
+inline constexpr bool serve = false;
+
+// Named, but never called. clang would refuse the assembly of another processor even in a template.
+template <class V>
+V scaled(V x, V n);
+template <class V>
+V tanh(V x);
+template <class V>
+V log(V x);
+template <class V>
+V near_sqrt(V x);
+template <class V>
+V fma_lower_half(V a, V b, V c);
+
+#else
+
+template <class V>
+inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
+
+// x * 2^n, which reaches both infinity and the subnormals.
+template <class V>
+FG_INLINE V scaled(V x, V n) {
+  decltype(x.raw()) y;
+  asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
+  return V::from(y);
+}
+
+// Some processors take half as long over half a register. The upper half is arbitrary.
+template <class V>
+FG_INLINE V fma_lower_half(V a, V b, V c) {
+#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
+  return simd::fma(a, b, c);
+#endif
+}
+
+// Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
+template <class V>
+FG_INLINE V near_sqrt(V x) {
+  decltype(x.raw()) estimate;
+  asm("vrsqrt14ps {%1, %0|%0, %1}" : "=v"(estimate) : "v"(x.raw()));
+  const V inverse = at_most(V::from(estimate), V(0x1p100));  // finite at 0
+  const V root = rounded_here(x * inverse);
+  return simd::fma(simd::fma(-root, inverse, V(1)), V(0.5) * root, root);
+}
+
+// floor(log2(|x|))
+template <class V>
+FG_INLINE V exponent(V x) {
+  decltype(x.raw()) y;
+  asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
+  return V::from(y);
+}
+
+// x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
+template <class V>
+FG_INLINE V mantissa(V x) {
+  decltype(x.raw()) y;
+  asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
+  return V::from(y);
+}
+
+// x less the nearest multiple of 1/2. It is 0 for infinity.
+template <class V>
+FG_INLINE V beyond_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vreduceps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1'1000));
+  return V::from(y);
+}
+
+// The nearest count of halves, in the low bits. Like the above, it ignores the rounding mode.
+template <class V>
+FG_INLINE V count_halves(V x) {
+  decltype(x.raw()) y;
+  asm("vaddps {%{rn-sae%}, %2, %1, %0|%0, %1, %2, %{rn-sae%}}"
+      : "=v"(y)
+      : "v"(x.raw()), "v"(V(Format<V>::rounder / 2).raw()));
+  return V::from(y);
+}
+
+// The entries that the low five bits of each lane name.
+template <class V>
+FG_INLINE V look_up(const float (&table)[32], V index) {
+  using T = typename Format<V>::Element;
+  auto y = index.raw();
+  asm("vpermi2ps {%2, %1, %0|%0, %1, %2}"
+      : "+v"(y)
+      : "v"(load<T>(table).raw()), "v"(load<T>(table + 16).raw()));
+  return V::from(y);
+}
+
+// Of 0, 1/2, 1, ... 10.
+alignas(64) inline constexpr float tanh_of_halves[32] = {0,
+                                                         0.462117157F,
+                                                         0.761594156F,
+                                                         0.905148254F,
+                                                         0.96402758F,
+                                                         0.986614298F,
+                                                         0.995054754F,
+                                                         0.998177898F,
+                                                         0.9993293F,
+                                                         0.999753211F,
+                                                         0.999909204F,
+                                                         0.999966597F,
+                                                         0.999987712F,
+                                                         0.999995479F,
+                                                         0.999998337F,
+                                                         0.999999388F,
+                                                         0.999999775F,
+                                                         0.999999917F,
+                                                         0.99999997F,
+                                                         1,
+                                                         1};
+
+// tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
+template <class V>
+FG_INLINE V tanh(V x) {
+  const V magnitude = simd::abs(x);
+  const V r = beyond_halves(magnitude);
+  const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
+  const V d = polynomial(r * r, 1, 0.333329807, -0.0220393629);
+  return with_sign_of(x, simd::fma(known, d, r) / simd::fma(known, r, d));
+}
+
+// As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
+template <class V>
+FG_INLINE V log(V x) {
+  const V near_one = mantissa(x);
+  const V f = rounded_here(near_one - V(1));
+  const V s = f / (near_one + V(1));
+  const V z = s * s;
+  const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
+  const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
+  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
+}
+
+#endif
+
+}  // namespace fg::detail::FG_SET::simd::shortcuts
+
+#endif
+
+// ---- fusegrad/cpu/kernels/gemm.hpp ----
+// The register-blocked matrix product behind every batched layer and weight gradient.
+#ifndef FG_KERNELS_GEMM_HPP
+#define FG_KERNELS_GEMM_HPP
+
+namespace fg::detail::FG_SET {
+
+#if FG_LANE_BYTES == 64 || defined(__aarch64__)
+inline constexpr int vector_registers = 32;
+#else
+inline constexpr int vector_registers = 16;
+#endif
+
+// The rest hold one row of the right operand and a broadcast element of the left.
+inline constexpr int most_accumulators = vector_registers * 3 / 4;
+inline constexpr int least_accumulators = vector_registers == 32 ? 15 : 8;
+inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
+
+// Cuts `total` into as few blocks of at most `most` as possible, whose sizes differ by at most one.
+struct Blocks {
+  int size;
+  int larger;  // how many have size + 1
+  int count;
+
+  constexpr Blocks(int total, int most)
+      : size(total / ((total + most - 1) / most)),
+        larger(total % ((total + most - 1) / most)),
+        count((total + most - 1) / most) {}
+};
+
+// Calls visit(first, Int<size>) for each block.
+template <int Total, int Most, class Visit>
+FG_INLINE void for_each_block(Visit visit) {
+  constexpr Blocks blocks(Total, Most);
+  constexpr int boundary = blocks.larger * (blocks.size + 1);
+  if constexpr (blocks.larger > 0) {
+    FG_NO_UNROLL
+    for (int at = 0; at < boundary; at += blocks.size + 1) {
+      visit(at, simd::Int<blocks.size + 1>{});
+    }
+  }
+  FG_NO_UNROLL
+  for (int at = boundary; at < Total; at += blocks.size) {
+    visit(at, simd::Int<blocks.size>{});
+  }
+}
+
+// Even column counts go in pairs: no block of one column, and one copy of the epilogue.
+constexpr int block_columns(int columns) {
+  return most_block_columns == 3 && columns % 2 == 0 ? 2 : most_block_columns;
+}
+
+// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
+// matrices come from beyond the first cache, and a block that barely hides it would wait for them.
+constexpr int block_rows(int rows, int columns) {
+  const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
+  const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
+  for (int size = most; size * columns >= least; --size) {
+    if (rows % size == 0) return size;
+  }
+  return most;
+}
+
+// Strides, in elements, of the operands of `gemm`.
+struct GemmStrides {
+  int left_row;
+  int left_depth;
+  int right_depth;
+};
+
+// A register's place among consecutive ones of the same row, which can be added up before a store.
+struct Run {
+  bool first = true;
+  bool last = true;
+};
+
+// The processor does not follow a stride this long by itself, and such a matrix tends to come from
+// beyond the second cache.
+template <class T>
+constexpr bool needs_prefetch(int stride) {
+  return stride * sizeof(T) >= 2048;
+}
+
+// Called at each step of a block's depth, with the start of the block and that step's elements.
+template <int Rows, GemmStrides Strides, class T>
+FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] const T* step) {
+  if constexpr (needs_prefetch<T>(Strides.left_depth)) {
+    constexpr int steps_ahead = 8;
+    __builtin_prefetch(step + Rows - 1 + steps_ahead * Strides.left_depth, 0, 3);
+    __builtin_prefetch(step + Rows - 1 + cache_line / sizeof(T), 0, 2);  // for a later block
+  } else if constexpr (needs_prefetch<T>(Strides.left_row) && Strides.left_depth == 1) {
+    // The next block's rows follow one another, so each step covers Rows of their elements.
+    __builtin_prefetch(block + Rows * (Strides.left_row + (step - block)), 0, 2);
+  }
+}
+
+// With HalfLast, the upper half of each row's last register is padding.
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
+FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int whole = HalfLast && simd::shortcuts::serve<V> ? Columns - 1 : Columns;
+  V sums[Rows][Columns];
+  FG_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) sums[i][j] = V(0);
+  }
+  const T* const block = left;
+  const T* const end = right + static_cast<std::ptrdiff_t>(depth) * Strides.right_depth;
+  FG_UNROLL_TWICE
+  do {
+    V row[Columns];
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      row[j] = simd::in_register(simd::load(right + j * simd::lane_count<T>));
+    }
+    FG_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      const V factor(left[i * Strides.left_row]);
+      FG_UNROLL
+      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
+      if constexpr (whole < Columns) {
+        sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
+      }
+    }
+    prefetch_left<Rows, Strides>(block, left);
+    left += Strides.left_depth;
+    right += Strides.right_depth;
+  } while (right != end);
+  FG_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j)
+      finish(i, j * simd::lane_count<T>, sums[i][j], Run{j == 0, j == Columns - 1});
+  }
+}
+
+// For each row, and each of a few Columns of registers, calls
+// finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
+template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
+FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
+  for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    gemm_block<rows(), Columns, Strides, HalfLast>(
+        left + first * Strides.left_row, right, depth,
+        [&](int i, int lane, auto sum, Run run)
+            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
+  });
+}
+
+// The same for any number of Columns.
+template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
+  for_each_block<Columns, block_columns(Columns)>([&](int first, auto columns) FG_INLINE_LAMBDA {
+    const int first_lane = first * simd::lane_count<T>;
+    gemm_panel<Rows, columns(), Strides>(left, right + first_lane, depth,
+                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
+                                           finish(i, first_lane + lane, sum, run);
+                                         });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/matvec.hpp ----
+// Products for one sample, with its elements across the lanes. Each reads exactly its
+// operands, so parameters need no padding.
+#ifndef FG_KERNELS_MATVEC_HPP
+#define FG_KERNELS_MATVEC_HPP
+
+#include <bit>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+// Independent sums needed to keep two multiply-add units busy.
+inline constexpr int chains_in_flight = 8;
+
+template <int Count, class V>
+FG_INLINE V sum_in_pairs(const V* terms) {
+  if constexpr (Count == 1) {
+    return terms[0];
+  } else {
+    return sum_in_pairs<Count / 2>(terms) + sum_in_pairs<Count - Count / 2>(terms + Count / 2);
+  }
+}
+
+// Columns registers of outputs, of which the last uses Used lanes. Inputs are dealt over several
+// chains of sums where the columns alone are too few.
+template <int In, int Out, int Columns, int Used, class T, class Finish>
+FG_INLINE void matvec_block(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int wanted = (chains_in_flight + Columns / 2) / Columns;
+  constexpr int chains = wanted < (In + 3) / 4 ? wanted : (In + 3) / 4;
+  // In these rows a whole register ends within the matrix; its extra lanes are discarded.
+  constexpr int safe_rows = In - (lanes - Used + Out - 1) / Out;
+  constexpr int looped = (safe_rows < chains ? chains : safe_rows) / chains * chains;
+
+  V sums[Columns][chains];
+  const auto add_row = [&](int k, int chain, bool safe, bool start) FG_INLINE_LAMBDA {
+    const V factor(x[k]);
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      const T* from = matrix + k * Out + j * lanes;
+      const V weights = j + 1 < Columns || safe ? simd::load(from) : simd::load_first<Used>(from);
+      sums[j][chain] = start ? factor * weights : simd::fma(factor, weights, sums[j][chain]);
+    }
+  };
+  FG_UNROLL
+  for (int k = 0; k < chains; ++k) add_row(k, k, k < safe_rows, true);
+  FG_UNROLL_TWICE
+  for (int k = chains; k < looped; k += chains) {
+    FG_UNROLL
+    for (int chain = 0; chain < chains; ++chain) add_row(k + chain, chain, true, false);
+  }
+  FG_UNROLL
+  for (int k = looped; k < In; ++k) add_row(k, k % chains, k < safe_rows, false);
+
+  FG_UNROLL
+  for (int j = 0; j < Columns - 1; ++j) {
+    finish(j * lanes, simd::Int<lanes>{}, sum_in_pairs<chains>(sums[j]));
+  }
+  finish((Columns - 1) * lanes, simd::Int<Used>{}, sum_in_pairs<chains>(sums[Columns - 1]));
+}
+
+// The matrix is [In][Out]. Calls finish(first output, Int<lanes used>, outputs).
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int block = chains_in_flight * lanes;
+  constexpr int before_last = (Out - 1) / block * block;
+  const auto run = [&](int first, auto outputs) FG_INLINE_LAMBDA {
+    matvec_block<In, Out, simd::registers_for<T>(outputs()), (outputs() - 1) % lanes + 1>(
+        matrix + first, x,
+        [&](int at, auto used, auto sum) FG_INLINE_LAMBDA { finish(first + at, used, sum); });
+  };
+  if constexpr (before_last > 0) {
+    for (int first = 0; first < before_last; first += block) run(first, simd::Int<block>{});
+  }
+  run(before_last, simd::Int<Out - before_last>{});
+}
+
+// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// few whole rows at a time are added to sums in memory.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  alignas(cache_line) T sums[round_up(Out, simd::lane_count<T>)] = {};
+  for_each_block<In, 4>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    const T* const block = matrix + first * Out;
+    V factors[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) factors[i] = V(x[first + i]);
+    simd::for_each_register<Out, T>([&](int at, auto used) FG_INLINE_LAMBDA {
+      V sum = simd::load(sums + at);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i)
+        sum = simd::fma(factors[i], simd::load_first<used()>(block + i * Out + at), sum);
+      simd::store(sums + at, sum);
+      if constexpr (sizeof(V) < cache_line) {  // Whole lines are asked for early enough.
+        const T* const upcoming = block + count * (Out + at);  // as far into the next rows
+        FG_UNROLL
+        for (int i = 0; i < count * simd::lane_count<T>; i += cache_line / sizeof(T))
+          __builtin_prefetch(upcoming + i);
+      }
+    });
+  });
+  simd::for_each_register<Out, T>(
+      [&](int at, auto used) FG_INLINE_LAMBDA { finish(at, used, simd::load(sums + at)); });
+}
+
+// The matrix is [In][Out], and Out divides the lane count. A register then holds several rows, and
+// a shuffle repeats each input to match.
+template <int In, int Out, class T, class Finish, int... Lane>
+FG_INLINE void matvec_narrow(const T* matrix, const T* x, Finish finish,
+                             std::integer_sequence<int, Lane...> /*lanes*/) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = sizeof...(Lane);
+  // AVX2 shuffles cheaply only within each of its two blocks, so the inputs are loaded into both.
+  constexpr int block = lanes == 2 * simd::block_lanes<T> ? simd::block_lanes<T> : lanes;
+  constexpr int parts = block * Out / lanes;  // the registers of weights for a block of inputs
+  constexpr int needed = (In * Out + lanes - 1) / lanes;
+  constexpr int chains = needed < chains_in_flight ? needed : chains_in_flight;
+  constexpr int round = chains * lanes / Out;  // the inputs that take one register of each chain
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  const auto add = [&]<int Count>(int k, simd::Int<Count>) FG_INLINE_LAMBDA {
+    simd::unrolled<(Count * Out + lanes - 1) / lanes>(
+        [&]<int Chain>(simd::Int<Chain>) FG_INLINE_LAMBDA {
+          constexpr int from = Chain / parts * block;
+          constexpr int left = Count * Out - Chain * lanes;
+          const auto loaded =
+              simd::load_raw<(Count - from < block ? Count - from : block), block>(x + k + from);
+          const auto inputs = simd::shuffle<(Lane % block)...>(loaded, loaded);
+          const auto repeated =
+              simd::shuffle<(Lane / block * block + (Chain % parts * lanes + Lane) / Out)...>(
+                  inputs, inputs);
+          const V weights =
+              simd::load_first<(left < lanes ? left : lanes)>(matrix + k * Out + Chain * lanes);
+          sums[Chain] = simd::fma(V::from(repeated), weights, sums[Chain]);
+        });
+  };
+  for (int k = 0; k + round <= In; k += round) add(k, simd::Int<round>{});
+  if constexpr (In % round != 0) add(In - In % round, simd::Int<In % round>{});
+  auto total = sum_in_pairs<chains>(sums).raw();
+  simd::unrolled<std::countr_zero(unsigned{lanes / Out})>([&](auto level) FG_INLINE_LAMBDA {
+    total += simd::shuffle<(Lane ^ (Out << decltype(level)::value))...>(total, total);
+  });
+  finish(0, simd::Int<Out>{}, V::from(total));
+}
+
+// The matrix is [Out][In]: each output is a dot product, and a register's worth are summed at once.
+template <int In, int Out, class T, class Finish>
+FG_INLINE void matvec_output_major(const T* matrix, const T* x, Finish finish) {
+  using V = simd::Lanes<T>;
+  simd::for_each_register<Out, T>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    V sums[count];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) sums[i] = V(0);
+    simd::for_each_register<In, T>([&](int k, auto used) FG_INLINE_LAMBDA {
+      const V inputs = simd::load_first<used()>(x + k);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) {
+        sums[i] =
+            simd::fma(simd::load_first<used()>(matrix + (first + i) * In + k), inputs, sums[i]);
+      }
+    });
+    finish(first, rows, simd::sum_each<count, T>([&](int i) FG_INLINE_LAMBDA { return sums[i]; }));
+  });
+}
+
+template <int In, int Out, bool InputMajor, class T, class Finish>
+FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
+    matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
+                       sizeof(T) * In * Out > 64 * 1024) {
+    matvec_streamed<In, Out>(matrix, x, finish);
+  } else if constexpr (In == 1 ||
+                       (InputMajor && Out > 1)) {  // One row or column is both orders at once.
+    matvec_input_major<In, Out>(matrix, x, finish);
+  } else {
+    matvec_output_major<In, Out>(matrix, x, finish);
+  }
+}
+
+// The right operand is [In][Columns], with its rows across the lanes. Calls finish(first element of
+// the [Out][Columns] result, Int<lanes used>, elements).
+template <int In, int Out, int Columns, bool InputMajor, class T, class Finish>
+FG_INLINE void matmul(const T* left, const T* right, Finish finish) {
+  using V = simd::Lanes<T>;
+  const auto factor = [&](int row, int k) FG_INLINE_LAMBDA {
+    return V(left[InputMajor ? k * Out + row : row * In + k]);
+  };
+  for_each_block<Out, (In < 8 ? 1 : 6)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
+      V sums[count];
+      V row = simd::load_first<used()>(right + column);
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) sums[i] = factor(first + i, 0) * row;
+      for (int k = 1; k < In; ++k) {
+        row = simd::load_first<used()>(right + k * Columns + column);
+        FG_UNROLL
+        for (int i = 0; i < count; ++i) sums[i] = simd::fma(factor(first + i, k), row, sums[i]);
+      }
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) finish((first + i) * Columns + column, used, sums[i]);
+    });
+  });
+}
+
+template <int In, int Out, int Columns, bool InputMajor, class T, class Finish>
+FG_INLINE void multiply(const T* left, const T* right, Finish finish) {
+  if constexpr (Columns == 1) {
+    matvec<In, Out, InputMajor>(left, right, finish);
+  } else {
+    matmul<In, Out, Columns, InputMajor>(left, right, finish);
+  }
+}
+
+template <int In, int Out, int Columns, bool InputMajor, class T>
+FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
+  multiply<In, Out, Columns, InputMajor>(left, right,
+                                         [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
+                                           simd::store_first<used()>(y + first, sums);
+                                         });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/heads.hpp ----
+// The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
+// memory[2], and it hands its result on a register at a time:
+//
+//   per_sample calls finish(element, first sample, register, run);
+//   shared calls finish(first element, Int<lanes used>, register).
+#ifndef FG_KERNELS_HEADS_HPP
+#define FG_KERNELS_HEADS_HPP
+
+namespace fg::detail::FG_SET {
+
+// A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
+// of sums waits in the cache, and one copy of the epilogue loops over it.
+template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  for_each_block<Rows, 2048 / Samples>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    alignas(cache_line) T strip[count * Samples];
+    gemm<count, Samples / lanes, Strides>(
+        left + first * Strides.left_row, right, depth,
+        [&](int row, int sample, auto sum, Run /*run*/)
+            FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
+    FG_NO_UNROLL
+    for (int row = 0; row < count; ++row) {
+      FG_UNROLL
+      for (int sample = 0; sample < Samples; sample += lanes) {
+        finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
+      }
+    }
+  });
+}
+
+template <int Rows, GemmStrides Strides, class T>
+[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
+  gemm_block<Rows, 1, Strides>(left, right, depth,
+                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+                                 simd::store(sums + row * simd::lane_count<T>, sum);
+                               });
+}
+
+// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
+// of which the last overlaps the one before, and one copy of the epilogue.
+template <int Rows, GemmStrides Strides, class T, class Finish>
+FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
+  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
+  for (int done = 0; done < Rows; done += size) {
+    const int first = done < Rows - size ? done : Rows - size;
+    for (int sample = 0; sample < span_of(live); sample += lanes) {
+      alignas(cache_line) T sums[size * lanes];
+      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
+                                         sums);
+      FG_NO_UNROLL
+      for (int row = done - first; row < size; ++row) {
+        finish(first + row, sample, simd::load(sums + row * lanes), {});
+      }
+    }
+  }
+}
+
+// A matrix that the samples share, such as a layer's weight, times one of each sample.
+template <class S, int Depth, bool Costly, class T, class Finish>
+FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
+  constexpr int rows = S::width / S::columns;
+  constexpr int pitch = S::columns * S::samples;
+  constexpr GemmStrides strides =
+      S::inputs_first ? GemmStrides{1, rows, pitch} : GemmStrides{Depth, 1, pitch};
+  FG_NO_UNROLL
+  for (int column = 0; column < S::columns; ++column, right += S::samples) {
+    const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
+      finish(row * S::columns + column, sample, sum, run);
+    };
+    if (live < S::samples) [[unlikely]] {
+      gemm_short<rows, strides>(left, right, Depth, live, place);
+    } else if constexpr (vector_registers == 16 && Costly) {
+      gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
+    } else {
+      gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
+    }
+  }
+}
+
+// Each sample has its own left matrix.
+template <class S, class Left, class Right, class T, class Finish>
+FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = S::samples / lanes;
+  constexpr int rows = S::width / S::columns;
+  constexpr int depth = Left::width / rows;
+  for (int row = 0; row < rows; ++row) {
+    for (int column = 0; column < S::columns; ++column) {
+      V sums[registers];
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) sums[v] = V(0);
+      for (int k = 0; k < depth; ++k) {
+        const T* a = left + Left::offset(S::inputs_first ? k * rows + row : row * depth + k, 0);
+        const T* b = right + Right::offset(k * S::columns + column, 0);
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) {
+          const V factor = Right::samples == 0 ? V(*b) : simd::load(b + v * lanes);
+          sums[v] = simd::fma(simd::load(a + v * lanes), factor, sums[v]);
+        }
+      }
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) {
+        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
+      }
+    }
+  }
+}
+
+template <>
+struct KernelFor<Kind::product> {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
+    using Left = OperandOf<0, Code>;
+    using Right = OperandOf<1, Code>;
+    if constexpr (Left::samples == 0) {
+      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
+    } else {
+      multiply_each<S, Left, Right>(memory[1], memory[2], span_of(live), finish);
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* memory, Finish finish) {
+    constexpr int depth = OperandOf<1, Code>::width / S::columns;
+    multiply<depth, S::width / S::columns, S::columns, S::inputs_first>(memory[1], memory[2],
+                                                                        finish);
+  }
+};
+
+template <>
+struct KernelFor<Kind::map> {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* /*memory*/, int live, Finish finish) {
+    const int span = span_of(live);
+    for (int element = 0; element < S::width; ++element) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>)
+        finish(element, sample, simd::LanesOf<T>(0), {});
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* /*memory*/, Finish finish) {
+    simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
+      finish(element, used, simd::LanesOf<T>(0));
+    });
+  }
+};
+
+struct ReducingHead {
+  template <class S, class Code, bool Costly, class T, class Finish>
+  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
+    const int span = span_of(live);
+    for (int element = 0; element < S::width; ++element) {
+      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
+        const T* column = memory[1] + element * S::samples + sample;
+        simd::LanesOf<T> head = simd::load(column);
+        for (int k = S::width; k < OperandOf<0, Code>::width; k += S::width)
+          head = ops::value<Combine<S::head>>(head, simd::load(column + k * S::samples));
+        finish(element, sample, head, {});
+      }
+    }
+  }
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* memory, Finish finish) {
+    using V = simd::LanesOf<T>;
+    constexpr int count = OperandOf<0, Code>::width;
+    if constexpr (S::width == 1) {
+      finish(0, simd::Int<1>{}, V(reduce_elements<S::head, count>(memory[1])));
+    } else {
+      simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
+        V head = simd::load_first<used()>(memory[1] + element);
+        for (int k = S::width; k < count; k += S::width)
+          head =
+              ops::value<Combine<S::head>>(head, simd::load_first<used()>(memory[1] + k + element));
+        finish(element, used, head);
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::sum> : ReducingHead {};
+
+template <>
+struct KernelFor<Kind::maximum> : ReducingHead {};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/fused.hpp ----
+// The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
+#ifndef FG_KERNELS_FUSED_HPP
+#define FG_KERNELS_FUSED_HPP
+
+namespace fg::detail::FG_SET {
+
+// Where one register of a per-sample kernel lies: one element of several samples.
+template <class T, int Samples>
+struct AcrossSamples {
+  using V = simd::LanesOf<T>;
+  int element;
+  int sample;
+  int live;
+  Run run;
+
+  template <class From>
+  FG_INLINE V load(const T* from, bool wide) const {
+    const int at = wide ? element : 0;
+    return From::samples == 0 ? V(from[at]) : simd::load(from + at * Samples + sample);
+  }
+  FG_INLINE void store(T* to, V value) const {
+    simd::store(to + element * Samples + sample, value);
+  }
+  // The sum stays in a register over a run, so no other instruction may write it.
+  FG_INLINE void accumulate(T* sums, V& running, V value) const {
+    T* sum = sums + element * simd::lane_count<T>;
+    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
+    running = (run.first ? simd::load(sum) : running) + value;
+    if (run.last) simd::store(sum, running);
+  }
+};
+
+// Where one register of a shared kernel lies: Used elements, the same for all samples.
+template <class T, int Used>
+struct AcrossElements {
+  using V = simd::LanesOf<T>;
+  std::ptrdiff_t element;
+  int live;
+
+  template <class From>
+  FG_INLINE V load(const T* from, bool wide) const {
+    return wide ? simd::load_first<Used>(from + element) : V(*from);
+  }
+  FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
+  FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
+    store(sums, simd::load_first<Used>(sums + element) + value * V(live));
+  }
+};
+
+// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
+template <class T>
+struct OneElement {
+  int live;
+
+  template <class From>
+  FG_INLINE T load(const T* from, bool /*wide*/) const {
+    return *from;
+  }
+  FG_INLINE void store(T* to, T value) const { *to = value; }
+  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
+    *sum += value * static_cast<T>(live);
+  }
+};
+
+template <class Op, int... Register, class V>
+FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
+  return ops::value<Op>(registers[Register]...);
+}
+
+template <class Step, bool Wide, class Position, class V, class T>
+FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
+  if constexpr (Step::action == Action::literal) {
+    result = V(static_cast<T>(Step::value));
+  } else if constexpr (Step::action == Action::load) {
+    result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
+  } else if constexpr (Step::action == Action::store) {
+    position.store(memory, registers[Step::from]);
+  } else if constexpr (Step::action == Action::accumulate) {
+    position.accumulate(memory, result, registers[Step::from]);
+  } else if constexpr (Step::action == Action::compute) {
+    result = computed(Step{}, registers);
+  }
+}
+
+// Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
+template <bool Wide, class T, class Position, class V, int... I, class... Steps>
+FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
+                           T* const* memory, Position position, V* registers) {
+  // A braced list, because clang limits folds to 256 terms.
+  [[maybe_unused]] const bool in_order[] = {
+      (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
+}
+
+template <class Step>
+concept CostlyStep = ops::Costly<typename Step::Operation>;
+
+template <class Positions, class... Steps>
+constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
+  return (CostlyStep<Steps> || ...);
+}
+
+template <class S, class Code, class T>
+FG_INLINE void run_per_sample(T* const* memory, int live) {
+  using V = simd::LanesOf<T>;
+  V registers[Code::size];
+  const auto finish = [&](int element, int sample, V head, Run run) FG_INLINE_LAMBDA {
+    const AcrossSamples<T, S::samples> position{element, sample, live, run};
+    registers[0] = head;
+    execute_all<(S::width > 1)>(Code{}, memory, position, registers);
+  };
+  KernelFor<S::head>::template per_sample<S, Code, is_costly(Code{})>(memory, live, finish);
+}
+
+template <class S, class Code, class T>
+FG_INLINE void run_shared(T* const* memory, int live) {
+  using V = simd::LanesOf<T>;
+  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
+                          V head) FG_INLINE_LAMBDA {
+    if constexpr (S::width == 1) {
+      T numbers[Code::size];
+      simd::store_first<1>(numbers, head);
+      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
+    } else {
+      V registers[Code::size];
+      registers[0] = head;
+      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
+    }
+  };
+  // Without a loop, a short value's operands need not wait in memory.
+  constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;
+  KernelFor<S::head>::template shared<S, Code, unrolled>(memory, finish);
+}
+
+template <class S, class Code>
+struct FusedKernel;
+
+template <class S, int... I, class... Steps>
+struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
+  using Code = Body<std::integer_sequence<int, I...>, Steps...>;
+
+  static void run(const Tile& tile, const Address* addresses) { run_inline(tile, addresses); }
+
+  FG_INLINE static void run_inline(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* const memory[] = {tile.at<T>(addresses[I])...};
+    if constexpr (S::samples == 0) {
+      run_shared<S, Code>(memory, tile.live);
+    } else {
+      run_per_sample<S, Code>(memory, tile.live);
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/rearrange.hpp ----
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+#ifndef FG_KERNELS_REARRANGE_HPP
+#define FG_KERNELS_REARRANGE_HPP
+
+namespace fg::detail::FG_SET {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::rows;
+    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block) {
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns;
+    constexpr int length = S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/indexed.hpp ----
+// Kernels that go element by element: conversions, and rows chosen by a run-time number.
+#ifndef FG_KERNELS_INDEXED_HPP
+#define FG_KERNELS_INDEXED_HPP
+
+#include <limits>
+
+namespace fg::detail::FG_SET {
+
+template <class T>
+inline constexpr T lowest = (std::numeric_limits<T>::min)();
+
+// What no integer can hold, NaN included, becomes a number that no index check accepts.
+template <class To, class From>
+FG_FORMULA constexpr To convert_element(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    if (!(value > From{-0x1p63} && value < From{0x1p63})) return lowest<To>;
+  }
+  return static_cast<To>(value);
+}
+
+template <>
+struct KernelFor<Kind::convert> {
+  template <class S, class From>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* __restrict to = tile.at<T>(addresses[0]);
+    const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
+    constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
+    for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
+      if (at % samples_or_one<S> >= tile.live) continue;
+      for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+    }
+  }
+};
+
+// Unused lanes have noise of their own, so their numbers are not checked but replaced.
+template <class RowNumber>
+FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
+  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  check_index(row, static_cast<std::size_t>(rows));
+  return row;
+}
+
+template <>
+struct KernelFor<Kind::gather> {
+  template <class S, class Table, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int samples = samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* table = tile.at<T>(addresses[1]);
+    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
+      copy_elements<S::width * samples>(to, table + row * S::width * samples);
+    } else {
+      for (int s = 0; s < samples; ++s) {
+        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+        for (int i = 0; i < S::width; ++i)
+          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::scatter> {
+  template <class S, class Row, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int samples = samples_or_one<S>;
+    T* table = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int i = 0; i < S::width * samples; ++i) table[i] = 0;
+    for (int s = 0; s < samples; ++s) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+      for (int i = 0; i < Row::width; ++i) {
+        table[(row * Row::width + i) * samples + s] = from[Row::offset(i, s)];
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::accumulate_at> {
+  template <class S, class Row, class RowNumber>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* sums = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int s = 0; s < tile.live; ++s) {
+      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
+      for (int i = 0; i < Row::width; ++i) sums[row * Row::width + i] += from[Row::offset(i, s)];
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/exponential.hpp ----
+// exp, and the functions built on its range reduction.
+#ifndef FG_SIMD_EXPONENTIAL_HPP
+#define FG_SIMD_EXPONENTIAL_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// ln 2 in two parts. The first is short, so its product with an exponent is exact.
+template <class V>
+inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
+template <class V>
+inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
+
+// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
+template <class V>
+FG_FORMULA constexpr V expm1_reduced(V r) {
+  const V r2 = r * r;
+  if constexpr (Format<V>::single) {
+    const V low = polynomial(r, 0.499999982, 0.166665437);
+    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
+    return simd::fma(simd::fma(high, r2, low), r2, r);
+  } else {
+    const V even =
+        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const V odd =
+        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    return simd::fma(simd::fma(odd, r, even), r2, r);
+  }
+}
+
+// x - n ln 2
+template <class V>
+FG_FORMULA constexpr V subtract_doublings(V x, V n) {
+  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
+}
+
+// exp(x) / 2^Halvings, which overflows only if the quotient does.
+template <int Halvings, class V>
+FG_FORMULA constexpr V exp_over_two_to(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
+  const V rounder(F::rounder + (2 * F::bias - Halvings));
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (shortcuts::serve<V> && Halvings == 0) {
+    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
+  // 2^n is applied in two halves, which reach both infinity and the subnormals.
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
+template <class V>
+FG_FORMULA constexpr V exp(V x) {
+  return exp_over_two_to<0>(x);
+}
+
+// Half of it is computed, because 2^n can overflow where the result does not.
+template <class V>
+FG_FORMULA constexpr V expm1(V x) {
+  using F = Format<V>;
+  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V small = expm1_reduced(subtract_doublings(bounded, n));
+  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return select(n == V(0), small,
+                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
+}
+
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
+  using F = Format<V>;
+  const V rounder(F::rounder + F::bias);
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
+  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
+}
+
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
+  using F = Format<V>;
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+}
+
+template <class V>
+FG_FORMULA constexpr V sigmoid(V x) {
+  const V e = simd::exp(-simd::abs(x));  // never overflows
+  return select(x < V(0), e, V(1)) / (V(1) + e);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/logarithm.hpp ----
+// log, and the functions built on it.
+#ifndef FG_SIMD_LOGARITHM_HPP
+#define FG_SIMD_LOGARITHM_HPP
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
+// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
+  using F = Format<V>;
+  using T = typename F::Element;
+  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
+  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
+  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
+
+  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
+  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
+  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
+  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
+  const V s = f / (f + V(2));
+  const V z = s * s;
+  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
+                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
+                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
+  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
+  return simd::fma(e, V(std::numbers::ln2), fraction);
+}
+
+// The other cases would double the work, so only a register that has one pays for them.
+template <class V>
+FG_FORMULA constexpr V log(V x) {
+  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
+  using F = Format<V>;
+  const V least(F::least), most(F::most);
+  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
+    return log_of_normal(x, V(0));
+  const auto subnormal = x < least;
+  const V result =
+      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
+  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
+  return select(x > V(0), select(x > most, x, result), not_positive);
+}
+
+// For a finite x above -1. The last term restores what rounding 1 + x loses.
+template <class V>
+FG_FORMULA constexpr V log1p_inside(V x) {
+  const V sum = rounded_here(V(1) + x);
+  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
+}
+
+template <class V>
+FG_FORMULA constexpr V log1p(V x) {
+  using F = Format<V>;
+  const V inside =
+      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
+  return select(x > V(F::most), x, inside);
+}
+
+template <class V>
+FG_FORMULA constexpr V softplus(V x) {
+  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T pow(T base, T exponent) {
+  return std::pow(base, exponent);
+}
+
+// exp(exponent * log(base)) magnifies the error of log, so floats compute it in double. Doubles
+// have no wider type, and use the C library.
+template <class T>
+FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  using V = Lanes<T>;
+  const auto exact = [](T a, T b) { return std::pow(a, b); };
+  // A square and its slope are common, and an array's exponent is known only at run time.
+  if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
+    return select(exponent == V(1), base, base * base);
+  }
+  if constexpr (Format<T>::single) {
+    constexpr int half = lanes_per_register<double>;
+    const auto part = [&]<int From>(Int<From>) FG_INLINE_LAMBDA {
+      const auto widen = [](V x) FG_INLINE_LAMBDA {
+        const auto narrow = half_of<From>(x.raw(), std::make_integer_sequence<int, half>{});
+        return Lanes<double>::from(__builtin_convertvector(narrow, Raw<double>));
+      };
+      const auto wide = simd::exp(widen(exponent) * simd::log(widen(base)));
+      return __builtin_convertvector(wide.raw(), Raw<T, half>);
+    };
+    const V result = V::from(join_halves(part(Int<0>{}), part(Int<half>{}),
+                                         std::make_integer_sequence<int, 2 * half>{}));
+    // Negative bases and the limiting cases all come out as NaN.
+    const V is_number = select(result == result, V(1), V(0));
+    return patch(select(base > V(0), is_number, V(0)) == V(0), result, exact, base, exponent);
+  } else {
+    return patch_lanes<T, decltype(exact)>(V(1), base, base, exponent);
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+#ifndef FG_KERNELS_ELIMINATION_HPP
+#define FG_KERNELS_ELIMINATION_HPP
+
+namespace fg::detail::FG_SET {
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V>) {
+    exchange(static_cast<int>(other), true);
+  } else if (!simd::all(other == V(k), other)) {
+    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  }
+}
+
+template <int N, class Grid>
+FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k));
+    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
+// comparison with the largest element, this does not depend on the units of rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+}
+
+// Lays its result out as graph/linear.hpp says.
+template <int N, bool Exchanges, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
+    if constexpr (Exchanges) {
+      exchange_rows<N, N>(f, k, f.get(N * N + k));
+      lost = simd::select(is_lost<N>(f, k), V(1), lost);
+    }
+    const V pivot = f.get(k * N + k);
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else {
+    factor_lu<N, How == Factoring::lu>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  } else {
+    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/linear.hpp ----
+// The kernels of linear algebra. A tile takes a register of samples at a time.
+#ifndef FG_KERNELS_LINEAR_HPP
+#define FG_KERNELS_LINEAR_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+// The grid of one matrix.
+template <class T>
+struct Numbers {
+  static constexpr int most_unrolled = 8;
+  static constexpr bool is_contiguous = true;
+
+  T* at;
+
+  FG_FORMULA constexpr std::remove_const_t<T> get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, T value) const { at[element] = value; }
+
+  // It works from the end, so that each step loads the registers that the one before has stored.
+  // Returns the end of what is left.
+  FG_FORMULA constexpr int subtract_in_registers([[maybe_unused]] int to, [[maybe_unused]] int from,
+                                                 [[maybe_unused]] int first, int end,
+                                                 [[maybe_unused]] T factor) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    while (end - first >= simd::lane_count<T> && !std::is_constant_evaluated()) {
+      end -= simd::lane_count<T>;
+      simd::store(at + to + end, simd::fma(simd::Lanes<T>(-factor), simd::load(at + from + end),
+                                           simd::load(at + to + end)));
+    }
+#endif
+    return end;
+  }
+};
+
+template <class T>
+Numbers(T*) -> Numbers<T>;
+
+// The grid of a register of a tile's matrices, which may all be the same.
+template <class T, int Samples>
+struct Registers {
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+
+  T* at;
+
+  FG_INLINE simd::Lanes<T> get(int element) const {
+    if constexpr (Samples == 0) return simd::Lanes<T>(at[element]);
+    return simd::load(at + element * Samples);
+  }
+  FG_INLINE void set(int element, simd::Lanes<T> value) const {
+    simd::store(at + element * Samples, value);
+  }
+};
+
+// Calls work(the grid of the result, that of each operand).
+template <class S, class... Operand>
+FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
+  using T = typename S::Element;
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
+    } else {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+        work(Registers<T, S::samples>{out + s},
+             Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
+                                            Operand::offset(0, s)}...);
+      }
+#endif
+    }
+  }(std::make_integer_sequence<int, sizeof...(Operand)>{});
+}
+
+template <>
+struct KernelFor<Kind::factor> {
+  template <class S, class Matrix>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::columns>(out, a);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::solve> {
+  template <class S, class Factors, class Sides>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
+    });
+  }
+};
+
+template <>
+struct KernelFor<Kind::pivots> {
+  template <class S, class Factors>
+  static void run(const Tile& tile, const Address* addresses) {
+    on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
+      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/noise.hpp ----
+// Uniform noise, as a function of a key, the sample's number and the element.
+#ifndef FG_KERNELS_NOISE_HPP
+#define FG_KERNELS_NOISE_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_SET {
+
+// The counter has the element in its top 24 bits and the sample in the other 40.
+FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
+  return static_cast<std::uint64_t>(element) << 40 | sample;
+}
+
+template <>
+struct KernelFor<Kind::noise> {
+  template <class S, class Key>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* to = tile.at<T>(addresses[0]);
+    [[maybe_unused]] const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
+    if constexpr (S::samples == 0) {
+      for (int i = 0; i < S::width; ++i)
+        to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
+    } else {
+      constexpr int count = S::width * S::samples / lanes;
+      constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
+      for (int at = 0; at < count * lanes; at += together * lanes)
+        draw<S, together>(key, tile.first, at, to);
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
+  using Words = simd::Raw<std::uint32_t>;
+
+  // Each round waits for the one before, so several registers take it in turn.
+  template <class S, int Together, class T>
+  FG_INLINE static void draw([[maybe_unused]] std::uint64_t key, std::size_t first, int start,
+                             T* to) {
+    Words lane_numbers{}, low[Together], high[Together];
+    for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
+      const int at = start + i * lanes;
+      const std::uint64_t counter = noise_counter(first + at % S::samples, at / S::samples);
+      low[i] = lane_numbers + static_cast<std::uint32_t>(counter);
+      high[i] = Words{} + static_cast<std::uint32_t>(counter >> 32);
+    }
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    threefry(key, low, high);
+#endif
+    FG_UNROLL
+    for (int i = 0; i < Together; ++i) {
+      T* const out = to + start + i * lanes;
+      if constexpr (std::is_same_v<T, float>) {
+        const Words bits = high[i] >> 8;
+        simd::Raw<std::int32_t> leading;  // Signed numbers convert in one instruction.
+        __builtin_memcpy(&leading, &bits, sizeof bits);
+        simd::store_raw<lanes, lanes>(out,
+                                      __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
+      } else {
+        for (int lane = 0; lane < lanes; ++lane)
+          out[lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/outer.hpp ----
+// Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
+// may be columns of matrices, so their elements lie Pitch apart.
+#ifndef FG_KERNELS_OUTER_HPP
+#define FG_KERNELS_OUTER_HPP
+
+namespace fg::detail::FG_SET {
+
+// Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
+template <int Elements, int Pitch, int Stride, class T>
+[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+    for (int sample = 0; sample < live; sample += lanes) {
+      simd::transpose_block<used(), lanes, T>(
+          [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
+          [&](int i, auto row)
+              FG_INLINE_LAMBDA { simd::store(to + (sample + i) * Stride + first, row); });
+    }
+  });
+}
+
+// The samples become the depth of a product. `right` is transposed a panel at a time, so that the
+// buffer stays small whatever the width.
+template <int Rows, int Columns, int Samples, int Pitch, class T>
+[[gnu::noinline]] void outer_by_transposing(const T* left, const T* right, T* sums, int live) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = simd::registers_for<T>(Columns);
+  for_each_block<registers, block_columns(registers)>([&](int block, auto size) FG_INLINE_LAMBDA {
+    constexpr int stride = decltype(size)::value * lanes;
+    constexpr int last_columns = stride - (registers * lanes - Columns);
+    const int first = block * lanes;
+    alignas(cache_line) T panel[Samples * stride];
+    if (first + stride <= Columns) {
+      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
+    } else {
+      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
+    }
+    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
+    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
+        left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+          T* at = sums + row * registers * lanes + first + lane;
+          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
+            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
+          }
+          simd::store(at, simd::load(at) + sum);
+        });
+  });
+}
+
+// One partial sum for each lane. A few rows of the narrower operand stay in registers.
+template <int Few, int Many, int FewStride, int ManyStride, int Samples, int Pitch, class T>
+void outer_per_lane(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  constexpr int most_held = (vector_registers - 2) / registers - 1;
+  const LiveLanes<T, Samples> mask(live);
+  for_each_block<Few, (most_held > 0 ? most_held : 1)>([&](int first, auto rows) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(rows)::value;
+    V held[count][registers];
+    FG_UNROLL
+    for (int i = 0; i < count; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) {
+        held[i][v] = mask.keep(simd::load(few + (first + i) * Pitch + v * lanes), v * lanes);
+      }
+    }
+    for (int j = 0; j < Many; ++j) {
+      V row[registers];
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = simd::load(many + j * Pitch + v * lanes);
+      if (live < Samples) [[unlikely]] {
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+      }
+      FG_UNROLL
+      for (int i = 0; i < count; ++i) {
+        T* at = sums + ((first + i) * FewStride + j * ManyStride) * lanes;
+        V sum = simd::load(at);
+        FG_UNROLL
+        for (int v = 0; v < registers; ++v) sum = simd::fma(held[i][v], row[v], sum);
+        simd::store(at, sum);
+      }
+    }
+  });
+}
+
+// The same for up to four rows, whose sums for each lane are folded into one register.
+template <int Few, int Many, int Samples, int Pitch, class T>
+void outer_quartered(const T* few, const T* many, T* sums, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int registers = Samples / lanes;
+  const LiveLanes<T, Samples> mask(live);
+  V held[Few][registers];
+  FG_UNROLL
+  for (int i = 0; i < Few; ++i) {
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+  }
+  for (int j = 0; j < Many; ++j, sums += lanes) {
+    V row[registers];
+    FG_UNROLL
+    for (int v = 0; v < registers; ++v)
+      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
+    if (live < Samples) [[unlikely]] {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    }
+    V products[4] = {V(0), V(0), V(0), V(0)};
+    FG_UNROLL
+    for (int i = 0; i < Few; ++i) {
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+    }
+    simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
+  }
+}
+
+template <int Rows, int Columns, int Pitch, class T>
+void outer_shared(const T* left, const T* right, T* __restrict sums, int live) {
+  T packed[Pitch == 1 ? 1 : Columns];
+  if constexpr (Pitch > 1) {
+    for (int j = 0; j < Columns; ++j) packed[j] = right[j * Pitch];
+    right = packed;
+  }
+  const auto add_row = [&](int row) FG_INLINE_LAMBDA {
+    const simd::Lanes<T> factor(left[row * Pitch] * static_cast<T>(live));
+    simd::for_each_register<Columns, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      T* sum = sums + row * Columns + at;
+      simd::store_first<used()>(sum, simd::fma(factor, simd::load_first<used()>(right + at),
+                                               simd::load_first<used()>(sum)));
+    });
+  };
+  FG_UNROLL_TWICE
+  for (int row = 0; row < Rows; ++row) add_row(row);
+}
+
+template <>
+struct KernelFor<Kind::accumulate_outer> {
+  template <class S, class Left, class Right>
+    requires(S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    T* factors = tile.at<T>(addresses[0]) + tile.first * (Left::width + Right::width);
+    copy_elements<Left::width>(factors, tile.at<T>(addresses[1]));
+    copy_elements<Right::width>(factors + Left::width, tile.at<T>(addresses[2]));
+  }
+
+  template <class S, class Left, class Right>
+    requires(!S::keeps_factors)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int terms = S::columns;
+    constexpr int rows = Left::width / terms;
+    constexpr int columns = Right::width / terms;
+    constexpr int pitch = terms * samples_or_one<S>;
+    constexpr SumLayout layout = outer_layout(rows, columns, simd::lane_count<T>);
+    T* sums = tile.at<T>(addresses[0]);
+    for (int at = 0; at < pitch; at += samples_or_one<S>) {
+      const T* left = tile.at<T>(addresses[1]) + at;
+      const T* right = tile.at<T>(addresses[2]) + at;
+      if constexpr (S::samples == 0) {
+        outer_shared<rows, columns, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::padded) {
+        outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::transposed) {
+        outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+      } else if constexpr (layout == SumLayout::quartered && rows < columns) {
+        outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
+      } else if constexpr (layout == SumLayout::quartered) {
+        outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
+      } else if constexpr (rows <= columns) {
+        outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
+      } else {
+        outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/squares.hpp ----
+// Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
+#ifndef FG_KERNELS_SQUARES_HPP
+#define FG_KERNELS_SQUARES_HPP
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// What a residual adds to twice the cost, and the factor of its row.
+struct Weighed {
+  double square, weight;
+};
+
+inline Weighed weigh(double residual, RobustLoss loss, double scale) {
+  const double square = residual * residual, unit = scale * scale, z = square / unit;
+  switch (loss) {
+    case RobustLoss::soft_l1:
+      return {2 * square / (std::sqrt(1 + z) + 1), 1 / std::sqrt(std::sqrt(1 + z))};
+    case RobustLoss::huber:
+      if (z <= 1) break;
+      return {unit * (2 * std::sqrt(z) - 1), 1 / std::sqrt(std::sqrt(z))};
+    case RobustLoss::cauchy:
+      return {unit * std::log1p(z), 1 / std::sqrt(1 + z)};
+    case RobustLoss::arctan:
+      return {unit * std::atan(z), 1 / std::sqrt(1 + z * z)};
+    case RobustLoss::linear:
+      break;
+  }
+  return {square, 1};
+}
+
+template <int Strip, int Rows = SquaresLayout::panel_rows>
+[[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
+  for (int left = 0; left < strips; ++left) {
+    for (int right = 0; right <= left; ++right, block += Strip * Strip) {
+      gemm_panel<Strip, Strip / simd::lane_count<double>, GemmStrides{1, Strip, Strip}>(
+          panel + left * Rows * Strip, panel + right * Rows * Strip, rows,
+          [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
+            double* const at = block + row * Strip + lane;
+            simd::store(at, simd::load(at) + sum);
+          });
+    }
+  }
+}
+
+template <int Parameters, bool Tiled>
+struct Squares {
+  using V = simd::Lanes<double>;
+  static constexpr int lanes = simd::lane_count<double>;
+  static constexpr SquaresLayout layout{Parameters + 1, lanes, Tiled};
+  static constexpr int strip = layout.strip();
+
+  static void empty_panel(std::byte* slot) {
+    if constexpr (!layout.per_lane()) {
+      double* const sums = reinterpret_cast<double*>(slot);
+      const int rows = static_cast<int>(std::exchange(sums[layout.waiting()], 0));
+      if (rows > 0)
+        add_panel<strip>(sums + layout.panel(), layout.strips(), rows, sums + layout.triangle());
+    }
+  }
+
+  // The slopes lie Pitch apart.
+  template <int Pitch>
+  static void add_row(double* sums, const double* __restrict slopes, double residual,
+                      Weighed weighed) {
+    sums[0] += weighed.square;
+    if constexpr (Parameters > 0) {
+      double* __restrict const row =
+          sums + layout.panel() + static_cast<int>(sums[layout.waiting()]++) * strip;
+      constexpr int last = Parameters - Parameters % strip;
+      for (int first = 0; first < last; first += strip) {
+        for (int i = 0; i < strip; ++i)
+          row[first * layout.panel_rows + i] = weighed.weight * slopes[(first + i) * Pitch];
+      }
+      for (int i = 0; i < Parameters - last; ++i)
+        row[last * layout.panel_rows + i] = weighed.weight * slopes[(last + i) * Pitch];
+      row[last * layout.panel_rows + Parameters - last] = weighed.weight * residual;
+      if (sums[layout.waiting()] == layout.panel_rows)
+        empty_panel(reinterpret_cast<std::byte*>(sums));
+    }
+  }
+
+  // A row for each sample of a tile.
+  template <int Samples>
+  static void add_rows(double* sums, const double* slopes, const double* residuals, int live,
+                       RobustLoss loss, double scale) {
+    constexpr int registers = Samples / lanes;
+    const LiveLanes<double, Samples> mask(live);
+    V rows[layout.width][registers];
+    for (int i = 0; i <= Parameters; ++i) {
+      FG_UNROLL
+      for (int at = 0; at < Samples; at += lanes)
+        rows[i][at / lanes] =
+            mask.keep(simd::load((i < Parameters ? slopes + i * Samples : residuals) + at), at);
+    }
+    const auto add_products = [&](double* sum, int i, int j) FG_INLINE_LAMBDA {
+      V total = simd::load(sum);
+      FG_UNROLL
+      for (int v = 0; v < registers; ++v) total = simd::fma(rows[i][v], rows[j][v], total);
+      simd::store(sum, total);
+    };
+    if (loss == RobustLoss::linear) {
+      add_products(sums, Parameters, Parameters);
+    } else {
+      double weights[Samples] = {};
+      for (int s = 0; s < live; ++s) {
+        const Weighed weighed = weigh(residuals[s], loss, scale);
+        sums[s % lanes] += weighed.square;
+        weights[s] = weighed.weight;
+      }
+      for (auto& row : rows) {
+        for (int v = 0; v < registers; ++v) row[v] = row[v] * simd::load(weights + v * lanes);
+      }
+    }
+    double* sum = sums + layout.triangle();
+    for (int i = 0; Parameters > 0 && i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j, sum += lanes) add_products(sum, i, j);
+    }
+  }
+
+  // Writes the cost, the count of residuals, and then the triangle, row by row.
+  static void collect(const std::byte* slot, std::byte* destination, std::size_t /*samples*/) {
+    const double* const sums = reinterpret_cast<const double*>(slot);
+    const auto total = [&](int first) {
+      double sum = 0;
+      for (int lane = 0; lane < lanes; ++lane) sum += sums[first + lane];
+      return sum;
+    };
+    double* out = reinterpret_cast<double*>(destination);
+    *out++ = total(0) / 2;
+    *out++ = sums[layout.count()];
+    for (int i = 0; i <= Parameters; ++i) {
+      for (int j = 0; j <= i; ++j) {
+        if constexpr (layout.per_lane()) {
+          *out++ = total(layout.triangle() + layout.packed(i, j) * lanes);
+        } else {
+          const int block = layout.packed(i / strip, j / strip);
+          *out++ = sums[layout.triangle() + (block * strip + i % strip) * strip + j % strip];
+        }
+      }
+    }
+  }
+};
+
+// The loss is a RobustLoss and its scale.
+template <>
+struct KernelFor<Kind::accumulate_squares> {
+  template <class S, class Residuals, class Loss, class... Slopes>
+  static void run(const Tile& tile, const Address* addresses) {
+    using Sums = Squares<S::columns, (S::samples > 0)>;
+    constexpr int pitch = samples_or_one<S>;
+    double* const sums = tile.at<double>(addresses[0]);
+    const double* residuals = tile.at<double>(addresses[1]);
+    const auto loss = static_cast<RobustLoss>(static_cast<int>(*tile.at<double>(addresses[2])));
+    const double scale = tile.at<double>(addresses[2])[pitch];
+    const double* slopes =
+        sizeof...(Slopes) > 0 ? tile.at<double>(addresses[2 + sizeof...(Slopes)]) : residuals;
+    const int live = S::samples == 0 ? 1 : tile.live;
+    sums[Sums::layout.count()] += live * S::width;
+    for (int i = 0; i < S::width; ++i, residuals += pitch, slopes += S::columns * pitch) {
+      if constexpr (Sums::layout.per_lane()) {
+        Sums::template add_rows<S::samples>(sums, slopes, residuals, live, loss, scale);
+      } else {
+        for (int s = 0; s < live; ++s) {
+          const double residual = residuals[s];
+          Sums::template add_row<pitch>(sums, slopes + s, residual,
+                                        loss == RobustLoss::linear ? Weighed{residual * residual, 1}
+                                                                   : weigh(residual, loss, scale));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/transfer.hpp ----
+// Moves samples between a view and a tile.
+#ifndef FG_KERNELS_TRANSFER_HPP
+#define FG_KERNELS_TRANSFER_HPP
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+template <int Bytes>
+using SignedOf = std::conditional_t<
+    Bytes == 1, std::int8_t,
+    std::conditional_t<Bytes == 2, std::int16_t,
+                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+
+template <int Code>
+using StoredInteger =
+    std::conditional_t<(Code < 0), SignedOf<-Code>, std::make_unsigned_t<SignedOf<Code>>>;
+
+template <int Code, class T>
+FG_FORMULA T read_stored(const std::byte* row, std::ptrdiff_t element) {
+  std::conditional_t<std::is_floating_point_v<T>, T, StoredInteger<Code>> value;
+#if defined(__CUDA_ARCH__)  // A copy would go byte by byte.
+  value = reinterpret_cast<const decltype(value)*>(row)[element];
+#else
+  __builtin_memcpy(&value, row + element * std::ptrdiff_t{sizeof value}, sizeof value);
+#endif
+  return static_cast<T>(value);
+}
+
+// Finds the start of each sample of a tile.
+template <int Samples, class T>
+FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdiff_t element_bytes,
+                              T* (&starts)[Samples]) {
+  auto* const data = static_cast<std::byte*>(source.data);
+  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
+  if (source.index_bytes == 0 && tile.live == Samples) {
+    std::byte* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
+    FG_UNROLL
+    for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
+    return;
+  }
+  for (int s = 0; s < tile.live; ++s) {
+    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  }
+  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
+}
+
+template <class S, class T>
+void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int span, T* to) {
+  if constexpr (std::is_floating_point_v<T> && S::width > 1) {
+    if (column_stride == 1) {
+      constexpr int lanes = simd::lane_count<T>;
+      for (int s = 0; s < span; s += lanes) {
+        simd::transpose_from_memory<S::width, T>(
+            [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
+            [&](int i, auto column)
+                FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
+      }
+      return;
+    }
+  }
+  for (int element = 0; element < S::width; ++element) {
+    for (int s = 0; s < span; ++s) {
+      to[element * S::samples + s] = read_stored<S::storage, T>(rows[s], element * column_stride);
+    }
+  }
+}
+
+// For a sample that runs alone.
+template <class S, class T>
+FG_INLINE void read_row(const Source& source, std::size_t sample, Index number, T* to) {
+  const std::ptrdiff_t start =
+      static_cast<std::ptrdiff_t>(source.selected(sample)) * source.sample_stride +
+      number * source.row_stride;
+  if constexpr (std::is_floating_point_v<T> && S::width > 2) {
+    if (source.column_stride == 1)
+      return copy_elements<S::width>(to, static_cast<const T*>(source.data) + start);
+  }
+  for (int i = 0; i < S::width; ++i)
+    to[i] = read_stored<S::storage, T>(static_cast<const std::byte*>(source.data),
+                                       start + i * source.column_stride);
+}
+
+template <>
+struct KernelFor<Kind::row> {
+  template <class S, class View>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Source& source = *tile.at<const Source>(addresses[1]);
+    auto* const to = tile.at<typename S::Element>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      read_row<S>(source, tile.first, 0, to);
+    } else {
+      const std::byte* rows[S::samples];
+      locate_samples(source, tile, simd::abs(S::storage), rows);
+      read_rows<S>(rows, source.column_stride, span_of(tile.live), to);
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::series_row> {
+  template <class S, class RowNumber, class View>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const Index number = *tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    check_index(number, source.length);
+    read_row<S>(source, tile.first, number, tile.at<typename S::Element>(addresses[0]));
+  }
+
+  template <class S, class RowNumber, class View>
+    requires(S::samples > 0)
+  static void run(const Tile& tile, const Address* addresses) {
+    constexpr std::ptrdiff_t element_bytes = simd::abs(S::storage);
+    const Index* numbers = tile.at<Index>(addresses[1]);
+    const Source& source = *tile.at<const Source>(addresses[2]);
+    const std::byte* rows[S::samples];
+    locate_samples(source, tile, element_bytes, rows);
+    for (int s = 0; s < S::samples; ++s) {
+      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      check_index(number, source.length);
+      rows[s] += number * source.row_stride * element_bytes;
+    }
+    read_rows<S>(rows, source.column_stride, span_of(tile.live),
+                 tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::output_row> {
+  template <class S, class Row>
+    requires(S::samples == 0)
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    T* const row = source.sample<T>(tile.first);
+    for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = tile.at<T>(addresses[1])[i];
+  }
+
+  template <class S, class Row>
+    requires(S::samples > 0)
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int lanes = simd::lane_count<T>;
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    std::byte* rows[S::samples];
+    locate_samples(source, tile, sizeof(T), rows);
+    int s = 0;
+    if constexpr (S::width > 1) {
+      for (; source.column_stride == 1 && s + lanes <= tile.live; s += lanes) {
+        simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+          constexpr int count = decltype(used)::value;
+          simd::transpose_block<count, lanes, T>(
+              [&](int i)
+                  FG_INLINE_LAMBDA { return simd::load(from + (first + i) * S::samples + s); },
+              [&](int i, auto row) FG_INLINE_LAMBDA {
+                simd::store_first<count>(reinterpret_cast<T*>(rows[s + i]) + first, row);
+              });
+        });
+      }
+    }
+    for (; s < tile.live; ++s) {
+      for (int element = 0; element < S::width; ++element) {
+        reinterpret_cast<T*>(rows[s])[element * source.column_stride] =
+            from[element * S::samples + s];
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/trajectory.hpp ----
+// Kernels that keep each step of a loop: in a table of the graph, or in the caller's memory.
+#ifndef FG_KERNELS_TRAJECTORY_HPP
+#define FG_KERNELS_TRAJECTORY_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_SET {
+
+template <>
+struct KernelFor<Kind::record> {
+  template <class S, class Table, class Row, class Step>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int count = Row::width * samples_or_one<Row>;
+    copy_elements<count>(tile.at<T>(addresses[0]) + *tile.at<Index>(addresses[3]) * count,
+                         tile.at<T>(addresses[2]));
+  }
+};
+
+// One sample's trajectory goes into a table, which is sized through this.
+struct GrowingTable {
+  void* table = nullptr;
+  void* (*resize)(void* table, std::size_t rows, std::size_t cols) = nullptr;
+  void* values = nullptr;
+};
+
+template <>
+struct KernelFor<Kind::output_length> {
+  template <class S, class Steps>
+  static void run(const Tile& tile, const Address* addresses) {
+    const Index steps = *tile.at<Index>(addresses[1]);
+    if constexpr (S::columns == 0) {
+      const std::size_t length = tile.at<const Source>(addresses[0])->length;
+      if (static_cast<std::size_t>(steps) != length) refuse(Refusal::trajectory, steps, length);
+    } else if (steps > 0) {  // The loop itself refuses a negative count.
+      check_step_count(steps);
+      GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);
+      out.values = out.resize(out.table, static_cast<std::size_t>(steps), S::columns);
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::output_step> {
+  template <class S, class Row, class Step>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    const T* from = tile.at<T>(addresses[1]);
+    const Index step = *tile.at<Index>(addresses[2]);
+    if constexpr (S::columns != 0) {
+      T* values = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values);
+      copy_elements<S::width>(values + step * S::width, from);
+    } else {
+      const Source& source = *tile.at<const Source>(addresses[0]);
+      for (int s = 0; s < tile.live; ++s) {
+        T* row = source.sample<T>(tile.first + s) + step * source.row_stride;
+        for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = from[Row::offset(i, s)];
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/lower.hpp ----
+// Lowers a plan to the processor's kernels.
+#ifndef FG_RUNTIME_LOWER_HPP
+#define FG_RUNTIME_LOWER_HPP
+
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class Function>
+using Passes = Planned<Function, FG_LANE_BYTES>;
+
+struct OnLanes {
+  template <class P, int Number, int At>
+  using Memory =
+      Values<ElementOf<P::code.instructions[At].type>,
+             P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
+
+  template <class Op, class T, int Arity>
+  using Operation = typename ops::Twin<Op>::type;
+};
+
+// The runner itself starts and ends a loop.
+template <>
+struct KernelFor<Kind::loop> {
+  template <class S, class Operand>
+  static constexpr Kernel run = nullptr;
+};
+
+template <>
+struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
+
+template <>
+struct KernelFor<Kind::stop> {
+  template <class S, class Loop, class Going>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const auto* going = tile.at<typename S::Element>(addresses[2]);
+    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+      if (going[s] != 0) return;
+    }
+    LoopState& loop = *tile.at<LoopState>(addresses[1]);
+    loop.count = loop.step + 1;
+  }
+};
+
+static_assert(has_every_kernel<KernelFor>());
+
+template <class S, class Positions, class First, class... Operands>
+constexpr Kernel kernel_for(Body<Positions, First, Operands...> code) {
+  if constexpr (is_fused(S::head)) {
+    return FusedKernel<S, decltype(code)>::run;
+  } else {
+    return KernelFor<S::head>::template run<S, typename Operands::Memory...>;
+  }
+}
+
+template <class S, class Positions, class First, class... Operands>
+FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& tile,
+                        const Address* addresses) {
+  if constexpr (is_fused(S::head)) {
+    FusedKernel<S, decltype(code)>::run_inline(tile, addresses);
+  } else {
+    KernelFor<S::head>::template run<S, typename Operands::Memory...>(tile, addresses);
+  }
+}
+
+template <class P, int Number>
+inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Number>::S>(
+    typename Spelled<OnLanes, P, Number>::Code{});
+
+// A kernel with its addresses built in.
+template <class P, int Number>
+FG_INLINE void run_placed(const Tile& tile) {
+  using K = Spelled<OnLanes, P, Number>;
+  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/inlined.hpp ----
+// A short program for one sample as one function, in which values and loops' states stay in
+// registers.
+#ifndef FG_RUNTIME_INLINED_HPP
+#define FG_RUNTIME_INLINED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class Function, class P = Passes<Function>>
+inline constexpr bool can_inline =
+    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+
+template <class P>
+class Inlined {
+ public:
+  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+
+  FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
+    Bases copy = bases;
+    Inlined{bases, copy, sample, tapes}.run_scope<none, 0>(
+        std::make_integer_sequence<int, P::fusion.count>{});
+  }
+
+  // As an Executable's.
+  static void run_tile(const Tile& tile, Tape* tapes) {
+    alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
+    Bases bases{scratch};
+    constexpr int end = P::spaces.target(0);
+    FG_UNROLL
+    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    run(bases, tile.first, tapes);
+  }
+
+  Bases& bases;
+  Bases&
+      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  std::size_t sample;
+  Tape* tapes;
+
+ private:
+  // A kernel that is called makes all scratch values live in memory, so short ones are not.
+  static constexpr bool is_short(int kernel) {
+    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+    return head.is_elementwise() || head.kind == Kind::identity ||
+           operations_of(P::graph, head) <= 32;
+  }
+
+  template <int Scope, int First, int... Offset>
+  FG_INLINE void run_scope(std::integer_sequence<int, Offset...> /*kernels*/) const {
+    [[maybe_unused]] const bool in_order[] = {true, (run_kernel<Scope, First + Offset>(), true)...};
+  }
+
+  template <int Scope, int Number>
+  FG_INLINE void run_kernel() const {
+    constexpr KernelCode code = P::code.kernels[Number];
+    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
+                  code.head == Kind::end_loop) {
+      return;
+    } else if constexpr (code.head == Kind::loop) {
+      run_loop<Number>();
+    } else if constexpr (is_short(Number)) {
+      run_placed<P, Number>({bases.data(), sample});
+    } else {
+      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+    }
+  }
+
+  // What instruction I of a kernel points to.
+  template <class T, int Number, int I>
+  FG_INLINE T& named() const {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    return *Tile{bases.data()}.at<T>(address);
+  }
+
+  template <int Number>
+  FG_INLINE LoopState enter_loop() const {
+    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    if constexpr (loop.reversed) {
+      return named<LoopState, Number, 1>();
+    } else {
+      const Index count = named<Index, Number, 1>();
+      Index repeats = 1;
+      if constexpr (loop.repeated_by != none)
+        repeats = named<LoopState, loop.repeated_by, 0>().count;
+      return {0, start_loop(loop, count, repeats, tapes), count};
+    }
+  }
+
+  template <int Number>
+  FG_INLINE void run_loop() const {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
+    [[maybe_unused]] std::byte* frames = nullptr;
+    if constexpr (loop.frame_bytes > 0)
+      frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
+    FG_NO_UNROLL
+    for (Index pass = 0; pass < start.count; ++pass) {
+      const Index step = loop.reversed ? start.count - 1 - pass : pass;
+      named<LoopState, Number, 0>().step = step;
+      if constexpr (loop.frame_bytes > 0) {
+        constexpr int space = P::spaces.frame(loop.loop_number);
+        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+      }
+      run_scope<P::fusion.groups[Number].first, Number + 1>(
+          std::make_integer_sequence<int, loop.body_end - Number - 1>{});
+      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
+    }
+    if constexpr (loop.stops) end_loop(loop, start, tapes);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/lowered.hpp ----
+// Builds the Executable of a function.
+#ifndef FG_RUNTIME_LOWERED_HPP
+#define FG_RUNTIME_LOWERED_HPP
+
+#include <array>
+#include <utility>
+
+namespace fg::detail::FG_SET {
+
+template <class P, int Number>
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
+  run_placed<P, Number>(tile);
+}
+
+// Over a register or two, looking up the addresses would take longer than the work.
+template <class P, int Number>
+constexpr Kernel stage_kernel() {
+  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+    return placed_kernel<P, Number>;
+  } else {
+    return kernel_at<P, P::code.kernels[Number].same_as>;
+  }
+}
+
+template <class Function>
+struct Lowered {
+  using P = Passes<Function>;
+
+  template <int... Number>
+  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
+    return std::array<Stage, sizeof...(Number)>{
+        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
+  }
+
+  template <int Number>
+  static constexpr Collection collection() {
+    constexpr SumSlot slot = P::sums.slots[Number];
+    if constexpr (slot.layout == SumLayout::squares) {
+      return {Squares<slot.columns, P::batched>::collect, slot.target};
+    } else {
+      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
+              slot.target, slot.first * size_of(slot.type), slot.offset};
+    }
+  }
+
+  template <int... Number>
+  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
+    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
+  }
+
+  static constexpr auto list_addresses() {
+    std::array<Address, P::code.size> list;
+    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
+    return list;
+  }
+
+  struct Cleared {
+    std::array<int, Function::spaces.targets + 1> targets{};
+    std::size_t count = 0;
+  };
+
+  static constexpr Cleared list_cleared() {
+    List<bool> overwritten(Function::spaces.targets);
+    for (int i = 0; i < P::sums.count; ++i) {
+      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
+    }
+    Cleared list;
+    for (int target = 0; target < overwritten.size(); ++target) {
+      if (!overwritten[target]) list.targets[list.count++] = target;
+    }
+    return list;
+  }
+
+  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
+  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
+  static constexpr auto addresses = list_addresses();
+  static constexpr auto collections =
+      list_collections(std::make_integer_sequence<int, P::sums.count>{});
+
+  static constexpr Cleared cleared = list_cleared();
+
+  static constexpr Executable build() {
+    Executable built{.collections = {collections.data(), collections.size() - 1},
+                     .cleared_targets = {cleared.targets.data(), cleared.count},
+                     .spaces = Function::spaces,
+                     .loops = P::memory.loops,
+                     .tile = P::batched ? P::tile : 1,
+                     .double_sum_bytes = P::sums.double_bytes,
+                     .sum_bytes = P::sums.bytes};
+    built.least_chunk =
+        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
+                   : most_samples<Function>;
+    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
+      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
+      built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    // Outside a loop, inlining would save less than the rest of the call takes.
+    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
+                  P::memory.scratch_bytes <= 16 * 1024) {
+      built.inlined = Inlined<P>::run_tile;
+    } else {
+      built.stages = stages<>.data();
+      built.addresses = addresses.data();
+      built.stage_count = P::fusion.count;
+      built.first_tile_stage = count_once(P::fusion);
+      built.scratch_bytes = P::memory.scratch_bytes;
+    }
+    return built;
+  }
+
+  static constexpr Executable executable = build();
+};
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function>
+using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+
+template <class Function>
+inline constexpr bool may_run_singly =
+#if defined(FG_TILES_ONLY)
+    false;
+#else
+    fusion_limit<Function> > 1;
+#endif
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/runtime/stream.hpp ----
+// Runs an element-wise graph over whole arrays, as one fused pass.
+#ifndef FG_RUNTIME_STREAM_HPP
+#define FG_RUNTIME_STREAM_HPP
+
+#include <algorithm>
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// One kernel, as a loop over a stretch. Its scratch values are arrays too.
+template <class P, int Number>
+struct StreamLoop {
+  using S = typename Spelled<OnLanes, P, Number>::S;
+  using T = typename S::Element;
+
+  static void run(T* const* bases, const Stretch& stretch) {
+    const auto length =
+        static_cast<std::ptrdiff_t>(S::width == 1 ? 1 : stretch.end - stretch.first);
+    run(typename Spelled<OnLanes, P, Number>::Code{}, bases, stretch.first, length, stretch.pitch,
+        stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
+  }
+
+ private:
+  template <class Step>
+  static constexpr bool is_number() {
+    if constexpr (Step::action == Action::load) return Step::Memory::width == 1;
+    return false;
+  }
+
+  template <int I, class Step>
+  FG_INLINE static T* locate(T* const* bases, std::size_t first, std::size_t pitch) {
+    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    if constexpr (Step::action == Action::compute || Step::action == Action::literal) {
+      return nullptr;
+    } else if constexpr (address.space == Spaces::scratch) {
+      return bases[Spaces::scratch] + address.offset / cache_line * pitch + first;
+    } else {
+      return bases[address.space] + (is_number<Step>() ? 0 : first);
+    }
+  }
+
+  template <class Step, class Registers>
+  FG_INLINE static void execute_four(int position, Registers (&each)[4], T* memory,
+                                     std::ptrdiff_t at) {
+    constexpr int lanes = simd::lane_count<T>;
+    FG_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      execute<Step, true>(each[i][position], each[i], memory,
+                          AcrossElements<T, lanes>{at + i * lanes, 1});
+    }
+  }
+
+  template <int... I, class... Steps>
+  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
+                            std::size_t first, std::ptrdiff_t end, std::size_t pitch,
+                            const void* const* upcoming, std::size_t streams) {
+    constexpr int lanes = simd::lane_count<T>;
+    // Local copies of the numbers cannot alias the arrays, so they stay in registers.
+    T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
+    T* const memory[] = {
+        (is_number<Steps>() ? &numbers[I] : locate<I, Steps>(bases, first, pitch))...};
+    simd::Lanes<T> registers[sizeof...(I)];
+    const auto prefetch = [&](std::ptrdiff_t from, int count) FG_INLINE_LAMBDA {
+      constexpr int line = cache_line / sizeof(T);
+      if (P::mode == Mode::stream && streams > 0 && from % line == 0) {
+        for (std::size_t stream = 0; stream < streams; ++stream) {
+          for (int i = 0; i < count; i += line)
+            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 2);
+        }
+      }
+    };
+    std::ptrdiff_t at = 0;
+    // Cheap operations wait for each other, so several registers take each step together.
+    if constexpr (P::mode == Mode::stream && !is_costly(decltype(code){}) && sizeof...(I) > 24) {
+      for (; at + 4 * lanes <= end; at += 4 * lanes) {
+        prefetch(at, 4 * lanes);
+        simd::Lanes<T> each[4][sizeof...(I)];
+        [[maybe_unused]] const bool in_order[] = {
+            (execute_four<Steps>(I, each, memory[I], at), true)...};
+      }
+    }
+    for (; at + lanes <= end; at += lanes) {
+      prefetch(at, lanes);
+      execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
+    }
+    // An update's arrays are often short.
+    if constexpr (P::mode != Mode::stream && lanes > 4) {
+      for (; at + 4 <= end; at += 4)
+        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
+    }
+    for (; at < end; ++at) {
+      execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
+    }
+  }
+};
+
+// `bases` is indexed by space. A target may be the same array as an argument.
+template <class Function, class T>
+void run_stream(T* const* bases, const Stretch& stretch) {
+  using P = Passes<Function>;
+  have_verified<P>();
+  simd::unrolled<P::fusion.count>([&](auto number) FG_INLINE_LAMBDA {
+    StreamLoop<P, decltype(number)::value>::run(bases, stretch);
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/ops/activations.hpp ----
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
+#ifndef FG_OPS_ACTIVATIONS_HPP
+#define FG_OPS_ACTIVATIONS_HPP
+
+namespace fg::detail::FG_OPS {
+
+// x where `gate` is positive or NaN, and 0 elsewhere.
+struct FG_OPERATION(PassIfPositive) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x, V gate) {
+    return simd::select(gate <= V(0), V(0), x);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
+    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
+  }
+};
+
+struct FG_OPERATION(Relu) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::at_least(x, V(0));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<PassIfPositive>(g, y);
+  }
+};
+
+struct FG_OPERATION(TanhSlope) {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
+  template <class V>
+  FG_VALUE static constexpr V value(V tanh) {
+    return simd::fma(-tanh, tanh, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
+};
+
+struct FG_OPERATION(Tanh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
+};
+
+struct FG_OPERATION(SigmoidSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
+struct FG_OPERATION(Sigmoid) {
+  using Alongside = SigmoidSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct FG_OPERATION(Softsign) {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
+};
+
+struct FG_OPERATION(Softplus) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
+};
+
+inline constexpr double selu_scale = 1.0507009873554804934;
+inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
+
+inline namespace FG_ISA {
+
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
+}  // namespace FG_ISA
+
+struct FG_OPERATION(SeluSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
+  }
+};
+
+struct FG_OPERATION(Selu) {
+  using Alongside = SeluSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/checks.hpp ----
+// Operations that give their operand back, unless it is an error.
+#ifndef FG_OPS_CHECKS_HPP
+#define FG_OPS_CHECKS_HPP
+
+namespace fg::detail::FG_OPS {
+
+inline namespace FG_ISA {
+
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
+  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
+}
+
+}  // namespace FG_ISA
+
+// A pivot of an elimination must be positive. A NaN passes.
+struct FG_OPERATION(PositivePivot) {
+  static constexpr Refusal refusal = Refusal::pivot;
+  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
+};
+
+// An element of a solution, and whether a tiny pivot has spoiled that.
+struct FG_OPERATION(AccurateSolution) {
+  static constexpr Refusal refusal = Refusal::tiny_pivot;
+  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
+  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
+  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
+    return unless_refused<AccurateSolution>(x, spoiled);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
+    return std::array<Term, 2>{g, {}};
+  }
+};
+
+// A result, after the flaw that it depends on; see graph/flaws.hpp.
+struct FG_OPERATION(Checked) {
+  static constexpr Refusal refusal = Refusal::flaw;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  template <class V>
+  FG_VALUE static constexpr V value(V flaw, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(flaw, x)) refuse(refusal, flaw);
+    } else {
+      unless_refused<Checked>(flaw, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// Marks the start of a state whose last value is a flaw of its loop.
+struct FG_OPERATION(LoopFlaw) : StopGradient {};
+
+// Hides the flaws of a trial whose result is checked in another way.
+struct FG_OPERATION(Unflawed) : Copy {};
+
+// The sum of the probabilities that a sample is drawn from must be finite.
+struct FG_OPERATION(TotalProbability) {
+  static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+
+  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
+  template <class V>
+  FG_VALUE static constexpr auto refuses(V x) {
+    using F = simd::Format<V>;
+    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
+           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
+  }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/error_function.hpp ----
+// erf, from Chebyshev fits.
+#ifndef FG_SIMD_ERROR_FUNCTION_HPP
+#define FG_SIMD_ERROR_FUNCTION_HPP
+
+namespace fg::detail::FG_SET::simd {
+
+// erf(x) / x - 1 for |x| <= 1, in z = x^2.
+template <class V>
+FG_FORMULA constexpr V erf_centre(V z) {
+  if constexpr (Format<V>::single) {
+    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
+                      -0.000801686429, 7.87587506e-5);
+  } else {
+    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
+                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
+                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
+                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
+  }
+}
+
+// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc(V x) {
+  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
+  if constexpr (Format<V>::single) {
+    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
+                      -3.4323474);
+  } else {
+    return polynomial(
+        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
+        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
+        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
+        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V erf(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
+  const V z = a * a;
+  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
+  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/elementary.hpp ----
+// Roots, powers, logarithms and the error function.
+#ifndef FG_OPS_ELEMENTARY_HPP
+#define FG_OPS_ELEMENTARY_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Sqrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
+};
+
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct FG_OPERATION(MomentRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    return simd::sqrt(x);
+  }
+};
+
+// The root of a sum of squares, whose slope at 0 is taken as 0.
+struct FG_OPERATION(NormRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<Where>(y, g * 0.5 / y, 0);
+  }
+};
+
+struct FG_OPERATION(Exp) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
+};
+
+struct FG_OPERATION(Log) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
+};
+
+struct FG_OPERATION(Expm1) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
+};
+
+struct FG_OPERATION(Log1p) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
+};
+
+struct FG_OPERATION(Pow) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  // At a base of 0 both formulas would multiply 0 by infinity.
+  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
+    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
+    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
+                      call<Where>(flat, 0, g * y * call<Log>(base))};
+  }
+};
+
+struct FG_OPERATION(Erf) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/ops/keys.hpp ----
+// Derives one noise key from another.
+#ifndef FG_OPS_KEYS_HPP
+#define FG_OPS_KEYS_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(DeriveKey) {
+  static constexpr bool on_integers = true;
+  FG_VALUE static constexpr Index value(Index key, Index number) {
+    return static_cast<Index>(
+        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#ifndef FG_SIMD_ROUNDING_HPP
+#define FG_SIMD_ROUNDING_HPP
+
+#include <cmath>
+#include <concepts>
+
+namespace fg::detail::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/rounding.hpp ----
+// Rounding, which passes no gradient, and remainders.
+#ifndef FG_OPS_ROUNDING_HPP
+#define FG_OPS_ROUNDING_HPP
+
+#include <concepts>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(Round) {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
+};
+
+struct FG_OPERATION(Floor) {
+  static constexpr const char* c_spelling = "floor{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
+};
+
+struct FG_OPERATION(Ceil) {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
+};
+
+struct FG_OPERATION(Trunc) {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// Has the dividend's sign.
+struct FG_OPERATION(Fmod) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      return a - Divide::value(a, b) * b;
+    } else {
+      return simd::fmod(a, b);
+    }
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<Trunc>(a / b))};
+  }
+};
+
+// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
+struct FG_OPERATION(FloorQuotient) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
+    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
+  }
+};
+
+// Has the divisor's sign.
+struct FG_OPERATION(Remainder) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  template <class V>
+  FG_VALUE static constexpr V value(V a, V b) {
+    const V rest = Fmod::value(a, b);
+    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<FloorQuotient>(a, b))};
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/hyperbolic.hpp ----
+// sinh, cosh and the inverse hyperbolic functions.
+#ifndef FG_SIMD_HYPERBOLIC_HPP
+#define FG_SIMD_HYPERBOLIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+template <class V>
+FG_FORMULA constexpr V cosh(V x) {
+  const V half = exp_over_two_to<1>(simd::abs(x));
+  return half + V(0.25) / half;
+}
+
+// The Taylor series serves below 1, where the difference would cancel.
+template <class V>
+FG_FORMULA constexpr V sinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  const V series = Format<V>::single
+                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
+                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
+                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
+  const V half = exp_over_two_to<1>(a);
+  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
+}
+
+// log(1 + excess) where x can be squared, and beyond that log(2x).
+template <class V>
+FG_FORMULA constexpr V log_near_double(V x, V excess) {
+  const auto huge = x > V(0x1p60);
+  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
+}
+
+template <class V>
+FG_FORMULA constexpr V asinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
+}
+
+template <class V>
+FG_FORMULA constexpr V acosh(V x) {
+  const V t = rounded_here(x - V(1));
+  return select(t < V(0), V(Format<V>::nan),
+                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
+}
+
+template <class V>
+FG_FORMULA constexpr V atanh(V x) {
+  const V a = simd::abs(x);
+  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/inverse_trigonometric.hpp ----
+// atan2, and the inverse functions built on it.
+#ifndef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#define FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
+template <class V>
+FG_FORMULA constexpr V atan_reduced(V t) {
+  const V z = t * t;
+  if constexpr (Format<V>::single) {
+    return simd::fma(
+        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
+                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
+        t * z, t);
+  } else {
+    return simd::fma(
+        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
+                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
+                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
+                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
+                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
+                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
+                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
+        t * z, t);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V atan2(V y, V x) {
+  const V rise = simd::abs(y);
+  const V run = simd::abs(x);
+  const auto steep = rise > run;
+  // Two zeros and two infinities have no quotient.
+  const V tie = select(run == V(0), V(0), V(1));
+  const V small =
+      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
+  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
+  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
+}
+
+// sqrt(1 - x^2), without cancellation near 1.
+template <class V>
+FG_FORMULA constexpr V other_leg(V x) {
+  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/simd/trigonometric.hpp ----
+// sin, cos and tan.
+#ifndef FG_SIMD_TRIGONOMETRIC_HPP
+#define FG_SIMD_TRIGONOMETRIC_HPP
+
+#include <cmath>
+#include <numbers>
+
+namespace fg::detail::FG_SET::simd {
+
+// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
+template <class V>
+inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
+
+// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
+template <class V>
+struct QuarterTurns {
+  V turns;
+  V rest;
+  V lost;  // to the rounding of the rest
+};
+
+// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
+// then `lost` is wrong.
+template <bool LongParts, class V>
+FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
+  const V rounder(Format<V>::rounder);
+  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
+  const V n = rounded_here(turns - rounder);
+  V lost(0);
+  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
+    const V before = x;
+    x = rounded_here(simd::fma(n, V(-part), x));
+    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
+  };
+  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
+    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
+    (subtract_part(parts), ...);
+  };
+  if constexpr (Format<V>::single && LongParts) {
+    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
+  } else if constexpr (Format<V>::single) {
+    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
+  } else {
+    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
+  }
+  return {turns, x, lost};
+}
+
+template <class V>
+struct ReducedAngle {
+  V turns;
+  V sine;  // of the rest
+  V cosine;
+
+  // sin(angle + Quarters * pi/2)
+  template <unsigned Quarters>
+  FG_FORMULA constexpr V shifted_sin() const {
+    using F = Format<V>;
+    const auto quadrant = to_bits(turns) + Quarters;
+    const auto use_cosine = -(quadrant & 1U);
+    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
+    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
+  }
+};
+
+// sin and cos of one angle share this, where a kernel has both.
+template <class V>
+FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
+  using F = Format<V>;
+  const auto [shifted, r, lost] = quarter_turns<fuses<V>>(x);
+  const V z = r * r;
+  if constexpr (F::single) {  // Chebyshev fits
+    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
+    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
+    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
+  }
+  // Taylor series
+  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
+  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  return {shifted, simd::fma(odd, r * z, r), cosine};
+}
+
+template <class V>
+FG_FORMULA constexpr V sin(V x) {
+  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V cos(V x) {
+  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V tan(V x) {
+  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto [turns, r, lost] = quarter_turns<false>(x);
+  const V z = r * r;
+  const V odd =
+      Format<V>::single
+          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
+                       0.00117222086, 0.00385090632)  // Chebyshev fits
+          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
+                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
+                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
+                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
+                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
+  // The slope doubles the error of the rest, so what that has lost is put back.
+  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
+  const auto invert = -(to_bits(turns) & 1U);
+  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
+  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/ops/trigonometric.hpp ----
+// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
+#ifndef FG_OPS_TRIGONOMETRIC_HPP
+#define FG_OPS_TRIGONOMETRIC_HPP
+
+namespace fg::detail::FG_OPS {
+
+struct Sin;
+
+struct FG_OPERATION(Cos) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
+};
+
+struct FG_OPERATION(Sin) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
+};
+
+struct FG_OPERATION(Tan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
+};
+
+struct FG_OPERATION(Asin) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((1 - x) * (1 + x));
+  }
+};
+
+struct FG_OPERATION(Acos) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
+};
+
+struct FG_OPERATION(Atan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
+  template <class V>
+  FG_VALUE static constexpr V value(V x) {
+    return simd::atan2(x, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
+};
+
+struct FG_OPERATION(Atan2) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+
+  // At the origin both slopes are 0.
+  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
+    const auto square = rise * rise + run * run;
+    const auto scale = call<Where>(square, 1 / square, 0);
+    return std::array{g * (run * scale), -(g * (rise * scale))};
+  }
+};
+
+struct Sinh;
+
+struct FG_OPERATION(Cosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
+};
+
+struct FG_OPERATION(Sinh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
+};
+
+struct FG_OPERATION(Asinh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
+};
+
+struct FG_OPERATION(Acosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
+  }
+};
+
+struct FG_OPERATION(Atanh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
+  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/simd/finite.hpp ----
+// Checks that the numbers of an array are finite, or small.
+#ifndef FG_SIMD_FINITE_HPP
+#define FG_SIMD_FINITE_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
+// compiler assume that no value is NaN or infinite.
+template <class T>
+inline bool all_below(int power, const T* values, std::size_t length) {
+  using Bits = simd::Unsigned<T>;
+  using F = simd::Format<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  // Added to an exponent at the limit or above, this carries into the sign bit.
+  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
+  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  simd::Raw<Bits> seen{};
+  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  if (length >= lanes) {
+    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
+    see(simd::load(values + length - lanes));
+  } else {
+    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
+  }
+  Bits any = 0;
+  for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
+  return (any & F::sign) == 0;
+}
+
+// True only if all magnitudes are below 2^power, and false for some arrays where they just are. A
+// sum of squares takes a third of the instructions of `all_below`.
+template <class T>
+bool are_small(int power, const T* values, std::size_t length) {
+  using V = simd::Lanes<T>;
+  constexpr std::size_t lanes = simd::lane_count<T>, chains = 8;
+  const std::size_t whole = length - length % (chains * lanes);
+  if (whole == 0) return all_below(power, values, length);
+  V sums[chains];
+  FG_UNROLL
+  for (V& sum : sums) sum = V(0);
+  for (std::size_t at = 0; at < whole; at += chains * lanes) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) {
+      const V x = simd::in_register(simd::load(values + at + i * lanes));
+      sums[i] = simd::fma(x, x, sums[i]);
+    }
+  }
+  T totals[lanes];
+  simd::store(totals,
+              sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7])));
+  return all_below(2 * power, totals, lanes) &&
+         (whole == length || all_below(power, values + whole, length - whole));
+}
+
+template <class T>
+bool all_finite(const T* values, std::size_t length) {
+  return all_below(simd::Format<T>::bias + 1, values, length);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/dispatch/kernel_set.hpp ----
+// The ways into one instruction set's kernels.
+#ifndef FG_DISPATCH_KERNEL_SET_HPP
+#define FG_DISPATCH_KERNEL_SET_HPP
+
+#include <cstddef>
+
+namespace fg::detail::FG_SET {
+
+// No register passes through these, so code for any instruction set may call them.
+struct KernelSet {
+  template <class Function>
+  using Plan = Passes<Function>;
+
+  // Calls use(std::type_identity<F>), with the form of Function that runs this many samples.
+  template <class Function>
+  static decltype(auto) with_form([[maybe_unused]] std::size_t samples, auto use) {
+    if constexpr (may_run_singly<Function>) {
+      if (samples <= most_samples<SinglyOf<Function>>)
+        return use(std::type_identity<SinglyOf<Function>>{});
+    }
+    return use(std::type_identity<Function>{});
+  }
+
+  template <class Function>
+  static const Executable& executable(std::size_t samples) {
+    return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
+      have_verified<Passes<F>>();
+      return Lowered<F>::executable;
+    });
+  }
+
+  template <class Function, class T>
+  static constexpr auto stream = run_stream<Function, T>;
+
+  template <class T>
+  static constexpr BlockKernels<T> blocks{gather_block<T>, add_blocks<T>, fold_block<T>,
+                                          merge_block<T>};
+
+  template <class T>
+  static constexpr auto screen = are_small<T>;
+
+  template <int In, int Out, int Columns, bool InputMajor, class T>
+  static void product(const T* left, const T* right, T* y) {
+    multiply_into<In, Out, Columns, InputMajor>(left, right, y);
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+#pragma pop_macro("FG_SET")
+#pragma pop_macro("FG_OPS")
+#pragma pop_macro("FG_OPERATION")
+#pragma pop_macro("FG_TARGET")
+#pragma pop_macro("FG_REGISTER_BYTES")
+#pragma pop_macro("FG_LANE_BYTES")
+#pragma pop_macro("FG_HAS_FMA")
+#pragma pop_macro("FG_HAS_AVX512VL")
+#undef FG_COPY
+#undef FG_COPY_BYTES
+#undef FG_COPY_TARGET
+
+#endif
+
+namespace fg::inline FG_ISA {
+
+/// The one with which this unit's batch calls, updates and whole arrays run now.
+inline InstructionSet instruction_set() {
+  constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
+  if constexpr (FG_COPIES_AVX512) {
+    if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
+      return widest;
+  }
+  return own;
+}
+
+/// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
+inline InstructionSet limit_instruction_set(InstructionSet widest) {
+  if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
+    detail::fail("this unit is compiled for ", name_of(own), ", so it cannot keep to ",
+                 name_of(widest), "; compile it without -march");
+  }
+  detail::instruction_set_limit = widest;
+  return instruction_set();
+}
+
+}  // namespace fg::inline FG_ISA
+
+namespace fg::detail {
+
+inline std::atomic_flag has_warned;
+
+inline namespace FG_ISA {
+
+// Calls use(the KernelSet of that choice).
+template <class Use>
+FG_INLINE decltype(auto) with_kernels(Use use) {
+  [[maybe_unused]] const InstructionSet chosen = fg::instruction_set();
+#if FG_COPIES_AVX512
+  if (chosen == InstructionSet::avx512) return use(avx512::KernelSet{});
+#endif
+#if FG_COPIES_AVX2
+  if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
+#endif
+  return use(KernelSet{});
+}
+
+inline void warn_if_unoptimised() {
+#if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG)
+  if (has_warned.test_and_set()) return;
+  print_error(
+      "this build is not optimised, so batches take about a hundred times as long. Compile the "
+      "files that train with -O2, or name them in CMake's fusegrad_optimize(...). "
+      "-DFG_OPTIMIZE_DEBUG=0 hides this note");
+#endif
+}
+
+template <class Function>
+const Executable& executable_for(std::size_t samples) {
+  warn_if_unoptimised();
+  return with_kernels([&]<class Set>(Set) -> const Executable& {
+    return Set::template executable<Function>(samples);
+  });
+}
+
+}  // namespace FG_ISA
+}  // namespace fg::detail
 
 // ---- fusegrad/trace/operands.hpp ----
 // The kinds of operand, and the rules that give a result its width and element type.
@@ -11198,7 +23984,7 @@ struct Product {
   }
 
   template <class M, class X>
-  FG_INLINE static constexpr auto plain(const M& matrix, const X& x) {
+  FG_FRONT static constexpr auto plain(const M& matrix, const X& x) {
     using R = Result<M, X>;
     constexpr MatrixShape shape = shape_of<M>;
     const auto& left = as_array<Stored<typename R::Scalar>>(matrix);
@@ -11211,6 +23997,11 @@ struct Product {
                          right.values[k * R::columns + i % R::columns];
         }
       }
+    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 1024) {  // worth a call
+      with_kernels([&]<class Set>(Set) {
+        Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
+            left.values, right.values, y.values);
+      });
     } else {
       multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(left.values, right.values,
                                                                         y.values);
@@ -11227,14 +24018,6 @@ struct Product {
     static constexpr int rows = Matrix<X> ? shape_of<M>.rows : 0;
     static constexpr int width = shape_of<M>.rows * columns;
   };
-
-  template <int In, int Out, int Columns, bool InputMajor, class T>
-  FG_INLINE static void multiply_into(const T* left, const T* right, T* y) {
-    multiply<In, Out, Columns, InputMajor>(left, right,
-                                           [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
-                                             simd::store_first<used()>(y + first, sums);
-                                           });
-  }
 };
 
 // A value of width 1 scales a matrix, unless their shapes allow a product.
@@ -11243,7 +24026,7 @@ concept FormsProduct =
     Matrix<A> && Operand<B> && !Number<B> && (width_of<B> > 1 || shape_of<Bare<A>>.cols == 1);
 
 template <class A, class B>
-FG_INLINE constexpr auto matrix_product(A&& a, B&& b) {
+FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
   constexpr MatrixShape left = shape_of<Bare<A>>;
   constexpr MatrixShape right = shape_of<Bare<B>>;
   if constexpr (check_width<left.cols, Matrix<B> ? right.rows : width_of<B>>()) {
@@ -11441,7 +24224,7 @@ inline namespace FG_ISA {
 #define FG_OPERATOR(symbol, Op)                                                          \
   template <class A, class B>                                                            \
     requires detail::OperandPair<A, B>                                                   \
-  FG_INLINE constexpr auto operator symbol(A&& a, B&& b) {                               \
+  FG_FRONT constexpr auto operator symbol(A&& a, B&& b) {                                \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
@@ -11451,7 +24234,7 @@ FG_OPERATOR(-, Subtract)
 /// Element-wise, except that a matrix times a vector or a matrix is their product.
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator*(A&& a, B&& b) {
+FG_FRONT constexpr auto operator*(A&& a, B&& b) {
   if constexpr (detail::FormsProduct<A, B>) {
     return detail::matrix_product(std::forward<A>(a), std::forward<B>(b));
   } else {
@@ -11464,24 +24247,24 @@ FG_OPERATOR(/, Divide)
 /// The remainder of integers, such as a step number, with the sign of `a`.
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator%(const A& a, const B& b) {
+FG_FRONT constexpr auto operator%(const A& a, const B& b) {
   static_assert(std::is_same_v<detail::CommonScalar<A, B>, Index>,
                 "fg: % needs integers, but got a real value; use fg::cast<int>");
   return a - a / b * b;
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator+(A&& a) {
+FG_FRONT constexpr auto operator+(A&& a) {
   return detail::elementwise<detail::ops::Copy>(std::forward<A>(a));
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator-(A&& a) {
+FG_FRONT constexpr auto operator-(A&& a) {
   return detail::elementwise<detail::ops::Negate>(std::forward<A>(a));
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator!(A&& a) {
+FG_FRONT constexpr auto operator!(A&& a) {
   return detail::elementwise<detail::ops::Not>(std::forward<A>(a));
 }
 
@@ -11491,7 +24274,7 @@ FG_OPERATOR(<, Less)
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator>(A&& a, B&& b) {
+FG_FRONT constexpr auto operator>(A&& a, B&& b) {
   return detail::elementwise<detail::ops::Less>(std::forward<B>(b), std::forward<A>(a));
 }
 
@@ -11499,20 +24282,20 @@ FG_OPERATOR(<=, LessEqual)
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator>=(A&& a, B&& b) {
+FG_FRONT constexpr auto operator>=(A&& a, B&& b) {
   return detail::elementwise<detail::ops::LessEqual>(std::forward<B>(b), std::forward<A>(a));
 }
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator==(A&& a, B&& b) {
+FG_FRONT constexpr auto operator==(A&& a, B&& b) {
   return detail::as_comparison<true>(
       detail::elementwise<detail::ops::Equal>(std::forward<A>(a), std::forward<B>(b)));
 }
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator!=(A&& a, B&& b) {
+FG_FRONT constexpr auto operator!=(A&& a, B&& b) {
   return detail::as_comparison<false>(
       detail::elementwise<detail::ops::NotEqual>(std::forward<A>(a), std::forward<B>(b)));
 }
@@ -11523,7 +24306,7 @@ FG_OPERATOR(||, Or)
 // Of temporaries, only a traced element leads back to a named value.
 #define FG_ASSIGNMENT(symbol, plain)                               \
   template <detail::Assignable A, detail::Elemental B>             \
-  FG_INLINE constexpr A& operator symbol(A & a, const B & b) {     \
+  FG_FRONT constexpr A& operator symbol(A & a, const B & b) {      \
     return a = a plain b;                                          \
   }                                                                \
   template <detail::Temporary A, class B>                          \
@@ -11571,7 +24354,7 @@ struct Slice {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& whole) {
+  FG_FRONT static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
     for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
@@ -11588,7 +24371,7 @@ struct Concat {
   }
 
   template <class... A>
-  FG_INLINE static constexpr auto plain(const A&... parts) {
+  FG_FRONT static constexpr auto plain(const A&... parts) {
     // Elements of a Vec<N, float> join to one again.
     constexpr bool floats = (Number<A> && ...) && is_among<float, A...> && !is_among<double, A...>;
     using S = std::conditional_t<floats, float, CommonScalar<A...>>;
@@ -11665,7 +24448,7 @@ inline namespace FG_ISA {
 
 /// Count elements of x, starting at element From.
 template <int From, int Count, detail::Operand A>
-FG_INLINE constexpr auto slice(A&& x) {
+FG_FRONT constexpr auto slice(A&& x) {
   constexpr bool fits = From >= 0 && Count > 0 && From + Count <= detail::width_of<A>;
   static_assert(fits,
                 "fg: slice<From, Count> must lie within its operand, but From + Count is "
@@ -11680,7 +24463,7 @@ FG_INLINE constexpr auto slice(A&& x) {
 /// The parts one after another. A number is a part of width 1.
 template <detail::Operand... A>
   requires(sizeof...(A) > 0)
-FG_INLINE constexpr auto concat(A&&... parts) {
+FG_FRONT constexpr auto concat(A&&... parts) {
   return detail::dispatch<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
 }
 
@@ -11694,741 +24477,6 @@ constexpr auto cast(A&& x) {
 
 }  // namespace FG_ISA
 }  // namespace fg
-
-// ---- fusegrad/ops/activations.hpp ----
-// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
-// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
-
-namespace fg::detail::ops {
-
-// x where `gate` is positive or NaN, and 0 elsewhere.
-struct PassIfPositive {
-  static constexpr Slope slope = Slope::gate;
-  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
-  template <class V>
-  FG_VALUE static constexpr V value(V x, V gate) {
-    return simd::select(gate <= V(0), V(0), x);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
-    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
-  }
-};
-
-struct Relu {
-  static constexpr Slope slope = Slope::gate;
-  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    return simd::at_least(x, V(0));
-  }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
-    return call<PassIfPositive>(g, y);
-  }
-};
-
-struct TanhSlope {
-  static constexpr const char* c_spelling = "1 - {0} * {0}";
-  template <class V>
-  FG_VALUE static constexpr V value(V tanh) {
-    return simd::fma(-tanh, tanh, V(1));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
-};
-
-struct Tanh {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "tanh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
-};
-
-struct SigmoidSlope {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    const V e = simd::exp(-simd::abs(x));
-    return e / Square::value(V(1) + e);
-  }
-  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
-};
-
-struct Sigmoid {
-  using Alongside = SigmoidSlope;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
-};
-
-struct Softsign {
-  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    return x / (V(1) + simd::abs(x));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g * call<Square>(1 / (1 + call<Abs>(x)));
-  }
-};
-
-struct Softplus {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
-  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
-};
-
-inline constexpr double selu_scale = 1.0507009873554804934;
-inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
-
-inline namespace FG_ISA {
-
-// exp(x) + Offset where x is negative, and anything elsewhere.
-template <int Offset, class V>
-FG_FORMULA constexpr V selu_tail(V x) {
-  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
-  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
-  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
-  return simd::short_exp_plus<Offset>(bounded);
-}
-
-}  // namespace FG_ISA
-
-struct SeluSlope {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
-  }
-  static constexpr auto derivative(auto g, auto y, auto x) {
-    return g * call<Where>(call<Less>(0, x), 0, y);
-  }
-};
-
-struct Selu {
-  using Alongside = SeluSlope;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
-};
-
-}  // namespace fg::detail::ops
-
-// ---- fusegrad/simd/error_function.hpp ----
-// erf, from Chebyshev fits.
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// erf(x) / x - 1 for |x| <= 1, in z = x^2.
-template <class V>
-FG_FORMULA constexpr V erf_centre(V z) {
-  if constexpr (Format<V>::single) {
-    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
-                      -0.000801686429, 7.87587506e-5);
-  } else {
-    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
-                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
-                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
-                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
-  }
-}
-
-// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
-template <class V>
-FG_FORMULA constexpr V scaled_erfc(V x) {
-  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
-  if constexpr (Format<V>::single) {
-    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
-                      -3.4323474);
-  } else {
-    return polynomial(
-        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
-        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
-        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
-        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
-  }
-}
-
-template <class V>
-FG_FORMULA constexpr V erf(V x) {
-  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
-  const V z = a * a;
-  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
-  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/ops/elementary.hpp ----
-// Roots, powers, logarithms and the error function.
-
-#include <numbers>
-
-namespace fg::detail::ops {
-
-struct Sqrt {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
-};
-
-// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
-// correctly, nor infinite at infinity, as no such update is kept.
-struct MomentRoot {
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
-    return simd::sqrt(x);
-  }
-};
-
-// The root of a sum of squares, whose slope at 0 is taken as 0.
-struct NormRoot {
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
-    return call<Where>(y, g * 0.5 / y, 0);
-  }
-};
-
-struct Exp {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "exp{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
-};
-
-struct Log {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "log{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
-};
-
-struct Expm1 {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "expm1{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
-};
-
-struct Log1p {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "log1p{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
-};
-
-struct Pow {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
-  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
-  // At a base of 0 both formulas would multiply 0 by infinity.
-  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
-    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
-    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
-                      call<Where>(flat, 0, g * y * call<Log>(base))};
-  }
-};
-
-struct Erf {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "erf{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
-  }
-};
-
-}  // namespace fg::detail::ops
-
-// ---- fusegrad/simd/rounding.hpp ----
-// Rounding to whole numbers, and exact remainders.
-
-#include <cmath>
-#include <concepts>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
-template <class V>
-FG_FORMULA constexpr V round(V x) {
-  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
-  const V a = simd::abs(x);
-  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
-}
-
-template <class V>
-FG_FORMULA constexpr V floor(V x) {
-  const V nearest = simd::round(x);
-  return select(nearest > x, nearest - V(1), nearest);
-}
-
-template <class V>
-FG_FORMULA constexpr V trunc(V x) {
-  return with_sign_of(x, simd::floor(simd::abs(x)));
-}
-
-// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
-// quotients and the limiting cases go to the C library.
-template <class V>
-FG_FORMULA constexpr V fmod(V x, V divisor) {
-  using F = Format<V>;
-  constexpr int cut = F::single ? 12 : 27;
-  const V a = simd::abs(x);
-  const V b = simd::abs(divisor);
-  const V high = from_bits<V>(to_bits(b) >> cut << cut);
-  const V quotient = simd::floor(a / b);
-  const V rest =
-      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
-  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
-  const V served =
-      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
-  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
-}
-
-// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
-template <class V>
-FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
-  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/ops/rounding.hpp ----
-// Rounding, which passes no gradient, and remainders.
-
-#include <concepts>
-
-namespace fg::detail::ops {
-
-struct Round {
-  static constexpr const char* c_spelling = "nearbyint{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
-};
-
-struct Floor {
-  static constexpr const char* c_spelling = "floor{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
-};
-
-struct Ceil {
-  static constexpr const char* c_spelling = "ceil{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
-};
-
-struct Trunc {
-  static constexpr const char* c_spelling = "trunc{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
-};
-
-// Has the dividend's sign.
-struct Fmod : NeedsDivisor {
-  static constexpr bool on_integers = true;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
-  template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
-    if constexpr (std::integral<V>) {
-      return a - Divide::value(a, b) * b;
-    } else {
-      return simd::fmod(a, b);
-    }
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g, -(g * call<Trunc>(a / b))};
-  }
-};
-
-// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
-struct FloorQuotient {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
-      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
-  template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
-    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
-    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
-  }
-};
-
-// Has the divisor's sign.
-struct Remainder : NeedsDivisor {
-  static constexpr bool on_integers = true;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
-  template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
-    const V rest = Fmod::value(a, b);
-    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g, -(g * call<FloorQuotient>(a, b))};
-  }
-};
-
-}  // namespace fg::detail::ops
-
-// ---- fusegrad/simd/hyperbolic.hpp ----
-// sinh, cosh and the inverse hyperbolic functions.
-
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-template <class V>
-FG_FORMULA constexpr V cosh(V x) {
-  const V half = exp_over_two_to<1>(simd::abs(x));
-  return half + V(0.25) / half;
-}
-
-// The Taylor series serves below 1, where the difference would cancel.
-template <class V>
-FG_FORMULA constexpr V sinh(V x) {
-  const V a = simd::abs(x);
-  const V z = a * a;
-  const V series = Format<V>::single
-                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
-                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
-                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
-  const V half = exp_over_two_to<1>(a);
-  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
-}
-
-// log(1 + excess) where x can be squared, and beyond that log(2x).
-template <class V>
-FG_FORMULA constexpr V log_near_double(V x, V excess) {
-  const auto huge = x > V(0x1p60);
-  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
-}
-
-template <class V>
-FG_FORMULA constexpr V asinh(V x) {
-  const V a = simd::abs(x);
-  const V z = a * a;
-  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
-}
-
-template <class V>
-FG_FORMULA constexpr V acosh(V x) {
-  const V t = rounded_here(x - V(1));
-  return select(t < V(0), V(Format<V>::nan),
-                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
-}
-
-template <class V>
-FG_FORMULA constexpr V atanh(V x) {
-  const V a = simd::abs(x);
-  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/simd/inverse_trigonometric.hpp ----
-// atan2, and the inverse functions built on it.
-
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
-template <class V>
-FG_FORMULA constexpr V atan_reduced(V t) {
-  const V z = t * t;
-  if constexpr (Format<V>::single) {
-    return simd::fma(
-        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
-                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
-        t * z, t);
-  } else {
-    return simd::fma(
-        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
-                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
-                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
-                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
-                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
-                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
-                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
-        t * z, t);
-  }
-}
-
-template <class V>
-FG_FORMULA constexpr V atan2(V y, V x) {
-  const V rise = simd::abs(y);
-  const V run = simd::abs(x);
-  const auto steep = rise > run;
-  // Two zeros and two infinities have no quotient.
-  const V tie = select(run == V(0), V(0), V(1));
-  const V small =
-      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
-  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
-  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
-}
-
-// sqrt(1 - x^2), without cancellation near 1.
-template <class V>
-FG_FORMULA constexpr V other_leg(V x) {
-  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/simd/trigonometric.hpp ----
-// sin, cos and tan.
-
-#include <cmath>
-#include <numbers>
-
-namespace fg::detail::inline FG_ISA::simd {
-
-// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
-template <class V>
-inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
-
-// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
-template <class V>
-struct QuarterTurns {
-  V turns;
-  V rest;
-  V lost;  // to the rounding of the rest
-};
-
-// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
-// then `lost` is wrong.
-template <bool LongParts, class V>
-FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
-  const V rounder(Format<V>::rounder);
-  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
-  const V n = rounded_here(turns - rounder);
-  V lost(0);
-  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
-    const V before = x;
-    x = rounded_here(simd::fma(n, V(-part), x));
-    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
-  };
-  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
-    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
-    (subtract_part(parts), ...);
-  };
-  if constexpr (Format<V>::single && LongParts) {
-    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
-  } else if constexpr (Format<V>::single) {
-    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
-  } else {
-    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
-  }
-  return {turns, x, lost};
-}
-
-template <class V>
-struct ReducedAngle {
-  V turns;
-  V sine;  // of the rest
-  V cosine;
-
-  // sin(angle + Quarters * pi/2)
-  template <unsigned Quarters>
-  FG_FORMULA constexpr V shifted_sin() const {
-    using F = Format<V>;
-    const auto quadrant = to_bits(turns) + Quarters;
-    const auto use_cosine = -(quadrant & 1U);
-    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
-    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
-  }
-};
-
-// sin and cos of one angle share this, where a kernel has both.
-template <class V>
-FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
-  using F = Format<V>;
-  const auto [shifted, r, lost] = quarter_turns<fuses<V>>(x);
-  const V z = r * r;
-  if constexpr (F::single) {  // Chebyshev fits
-    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
-    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
-    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
-  }
-  // Taylor series
-  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
-                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
-  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
-                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
-  return {shifted, simd::fma(odd, r * z, r), cosine};
-}
-
-template <class V>
-FG_FORMULA constexpr V sin(V x) {
-  const auto exact = [](auto angle, auto) { return std::sin(angle); };
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
-               exact, x, x);
-}
-
-template <class V>
-FG_FORMULA constexpr V cos(V x) {
-  const auto exact = [](auto angle, auto) { return std::cos(angle); };
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
-               exact, x, x);
-}
-
-template <class V>
-FG_FORMULA constexpr V tan(V x) {
-  const auto exact = [](auto angle, auto) { return std::tan(angle); };
-  const auto [turns, r, lost] = quarter_turns<false>(x);
-  const V z = r * r;
-  const V odd =
-      Format<V>::single
-          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
-                       0.00117222086, 0.00385090632)  // Chebyshev fits
-          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
-                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
-                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
-                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
-                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
-  // The slope doubles the error of the rest, so what that has lost is put back.
-  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
-  const auto invert = -(to_bits(turns) & 1U);
-  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
-  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
-}
-
-}  // namespace fg::detail::inline FG_ISA::simd
-
-// ---- fusegrad/ops/trigonometric.hpp ----
-// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
-
-namespace fg::detail::ops {
-
-struct Sin;
-
-struct Cos {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "cos{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
-};
-
-struct Sin {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "sin{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
-};
-
-struct Tan {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "tan{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
-};
-
-struct Asin {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "asin{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g / call<Sqrt>((1 - x) * (1 + x));
-  }
-};
-
-struct Acos {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "acos{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
-  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
-};
-
-struct Atan {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atan{f}({0})";
-  template <class V>
-  FG_VALUE static constexpr V value(V x) {
-    return simd::atan2(x, V(1));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
-};
-
-struct Atan2 {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
-  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
-
-  // At the origin both slopes are 0.
-  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
-    const auto square = rise * rise + run * run;
-    const auto scale = call<Where>(square, 1 / square, 0);
-    return std::array{g * (run * scale), -(g * (rise * scale))};
-  }
-};
-
-struct Sinh;
-
-struct Cosh {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "cosh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
-};
-
-struct Sinh {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "sinh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
-};
-
-struct Asinh {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "asinh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
-};
-
-struct Acosh {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "acosh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
-  }
-};
-
-struct Atanh {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atanh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
-};
-
-}  // namespace fg::detail::ops
 
 // ---- fusegrad/functions/elementwise.hpp ----
 // Element-wise functions. Each takes traced values, parameters, plain Vecs and plain numbers.
@@ -12453,13 +24501,13 @@ namespace fg::inline FG_ISA {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define FG_UNARY(name, Op)                                           \
   template <detail::Elemental A>                                     \
-  FG_INLINE constexpr auto name(A&& x) {                             \
+  FG_FRONT constexpr auto name(A&& x) {                              \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(x)); \
   }
 
 #define FG_BINARY(name, Op)                                                              \
   template <detail::Elemental A, detail::Elemental B>                                    \
-  FG_INLINE constexpr auto name(A&& a, B&& b) {                                          \
+  FG_FRONT constexpr auto name(A&& a, B&& b) {                                           \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(a), std::forward<B>(b)); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -12514,13 +24562,13 @@ FG_BINARY(fmod, Fmod)
 #undef FG_BINARY
 
 template <detail::Elemental A, detail::Elemental B, detail::Elemental C>
-FG_INLINE constexpr auto clamp(A&& x, B&& low, C&& high) {
+FG_FRONT constexpr auto clamp(A&& x, B&& low, C&& high) {
   return detail::elementwise<detail::ops::Clamp>(std::forward<A>(x), std::forward<B>(low),
                                                  std::forward<C>(high));
 }
 
 template <detail::Elemental A, detail::Elemental B>
-FG_INLINE constexpr auto pow(A&& base, B&& exponent) {
+FG_FRONT constexpr auto pow(A&& base, B&& exponent) {
   if constexpr (detail::Traced<A> && detail::Number<B>) {
     // Small whole powers are a few multiplications.
     const decltype(detail::elementwise<detail::ops::Pow>(base, exponent)) x = base;
@@ -12537,7 +24585,7 @@ FG_INLINE constexpr auto pow(A&& base, B&& exponent) {
 /// `chosen` where the condition is non-zero, else `otherwise`. The other branch adds nothing to a
 /// gradient, even if it is NaN.
 template <detail::Elemental A, detail::Elemental B, detail::Elemental C>
-FG_INLINE constexpr auto where(A&& condition, B&& chosen, C&& otherwise) {
+FG_FRONT constexpr auto where(A&& condition, B&& chosen, C&& otherwise) {
   if constexpr (detail::ConditionOfOtherType<A, B, C>) {
     return where(cast<detail::CommonScalar<B, C>>(std::forward<A>(condition) != 0),
                  std::forward<B>(chosen), std::forward<C>(otherwise));
@@ -12582,7 +24630,7 @@ struct ArrayNode {  // NOLINT(bugprone-crtp-constructor-accessibility): nodes ar
 
   std::vector<std::size_t> shape() const {
     const Extents all = static_cast<const Node&>(*this).extents();
-    return {all.of.begin() + all.first_axis(), all.of.end()};
+    return {all.of.along + all.first_axis(), all.of.along + most_axes};
   }
   std::size_t size() const { return static_cast<const Node&>(*this).extents().size(); }
 };
@@ -12831,175 +24879,6 @@ template <Reduction How, class T, class... A>
 auto adjoint_through(const A&... operands) {
   return AdjointNode<How, T, Bare<decltype(as_node<T>(operands))>...>{
       {{}, {as_node<T>(operands)...}}};
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/arrays/blocks.hpp ----
-// Moves a block of elements between a strided array and a contiguous buffer.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstring>
-
-namespace fg::detail::inline FG_ISA {
-
-// How new values meet those that an output has.
-enum class Merge : unsigned char { replace, add, larger, smaller };
-
-template <class T>
-constexpr T neutral_for(Merge merge) {
-  constexpr T infinity = simd::Format<T>::infinity;
-  return merge == Merge::larger ? -infinity : merge == Merge::smaller ? infinity : T{0};
-}
-
-// `rows` consecutive rows of a box, from the element `at`: whole ones, or a part of one.
-struct Block {
-  Box at{};
-  std::size_t rows = 0;
-  std::size_t length = 0;
-
-  std::size_t size() const { return rows * length; }
-
-  std::ptrdiff_t offset(const Strides& strides) const {
-    std::ptrdiff_t total = 0;
-    FG_UNROLL
-    for (int axis = 0; axis < most_axes; ++axis)
-      total += static_cast<std::ptrdiff_t>(at[axis]) * strides[axis];
-    return total;
-  }
-
-  // Calls visit(the row's offset in the array, its offset in the buffer).
-  template <class Visit>
-  FG_INLINE void for_each_row(const Box& box, const Strides& strides, Visit visit) const {
-    Block rest = *this;
-    for (std::size_t done = 0; done < rows;) {
-      const std::size_t count = (std::min)(rows - done, box[2] - rest.at[2]);
-      std::ptrdiff_t row = rest.offset(strides);
-      for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
-        visit(row, done * length);
-      rest.skip_rows(box, count);
-    }
-  }
-
-  void skip_rows(const Box& box, std::size_t count) {
-    for (int axis = 2; axis > 0; --axis) {
-      at[axis] += count;
-      if (at[axis] < box[axis]) return;
-      count = at[axis] / box[axis];
-      at[axis] %= box[axis];
-    }
-    at[0] += count;
-  }
-};
-
-template <class T>
-[[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
-                                    const Block& block, T* buffer) {
-  constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
-  const std::size_t length = block.length;
-  block.for_each_row(box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
-    const T* from = array + row;
-    T* to = buffer + at;
-    std::size_t i = 0;
-    for (; (step == 0 || step == 1) && i + lanes <= length; i += lanes) {
-      simd::store(to + i, step == 0 ? simd::Lanes<T>(*from) : simd::load(from + i));
-    }
-    for (; i < length; ++i) to[i] = from[static_cast<std::ptrdiff_t>(i) * step];
-  });
-}
-
-// `to` may be one of the terms.
-template <class T>
-[[gnu::noinline]] void add_blocks(T* to, const T* a, const T* b, const T* c, std::size_t size) {
-  constexpr std::size_t lanes = simd::lane_count<T>;
-  std::size_t i = 0;
-  if (c == nullptr) {
-    for (; i + lanes <= size; i += lanes)
-      simd::store(to + i, simd::load(a + i) + simd::load(b + i));
-    for (; i < size; ++i) to[i] = a[i] + b[i];
-  } else {
-    for (; i + lanes <= size; i += lanes)
-      simd::store(to + i, simd::load(a + i) + simd::load(b + i) + simd::load(c + i));
-    for (; i < size; ++i) to[i] = a[i] + b[i] + c[i];
-  }
-}
-
-struct TakeSecond {
-  FG_INLINE static auto value(auto /*old*/, auto fresh) { return fresh; }
-};
-
-// Calls use(the operation that `merge` names).
-template <class Use>
-FG_INLINE void with_operation(Merge merge, Use use) {
-  switch (merge) {
-    case Merge::replace:
-      return use(TakeSecond{});
-    case Merge::add:
-      return use(ops::Add{});
-    case Merge::larger:
-      return use(ops::Max{});
-    case Merge::smaller:
-      return use(ops::Min{});
-  }
-}
-
-// Short runs are merged in registers, and the runs in double, which keeps a long sum accurate.
-template <class Op, class T>
-FG_INLINE double fold(double total, const T* values, std::size_t length) {
-  constexpr std::size_t lanes = simd::lane_count<T>;
-  constexpr std::size_t group = 4 * lanes;
-  const auto merged = [](const T* at) FG_INLINE_LAMBDA {
-    return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
-                          ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
-  };
-  std::size_t i = 0;
-  while (i + group <= length) {
-    auto run = merged(values + i);
-    const std::size_t end = (std::min)(length, i + 32 * group);
-    for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
-    T each[lanes];
-    simd::store(each, run);
-    T part = each[0];
-    for (std::size_t lane = 1; lane < lanes; ++lane) part = Op::value(part, each[lane]);
-    total = Op::value(total, double{part});
-  }
-  for (; i < length; ++i) total = Op::value(total, double{values[i]});
-  return total;
-}
-
-template <class T>
-[[gnu::noinline]] double fold_block(Merge merge, double total, const T* values,
-                                    std::size_t length) {
-  with_operation(merge,
-                 [&]<class Op>(Op) FG_INLINE_LAMBDA { total = fold<Op>(total, values, length); });
-  return total;
-}
-
-// A stride of 0 merges several elements of the buffer into one of the array.
-template <class T>
-[[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
-                                   T* array, const Strides& strides) {
-  constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
-  const std::size_t length = block.length;
-  with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
-    block.for_each_row(box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
-      const T* from = buffer + at;
-      T* to = array + row;
-      if (step == 0) {
-        *to = static_cast<T>(fold<Op>(*to, from, length));
-        return;
-      }
-      std::size_t i = 0;
-      for (; step == 1 && i + lanes <= length; i += lanes) {
-        simd::store(to + i, ops::value<Op>(simd::load(to + i), simd::load(from + i)));
-      }
-      for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
-        *to = Op::value(*to, from[i]);
-    });
-  });
 }
 
 }  // namespace fg::detail::inline FG_ISA
@@ -13500,7 +25379,7 @@ struct Reduce {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& x) {
+  FG_FRONT static constexpr auto plain(const A& x) {
     if constexpr (Number<A>) {
       return x;
     } else {
@@ -13554,18 +25433,18 @@ inline namespace FG_ISA {
 // These give width 1, or for plain operands a plain number.
 
 template <detail::Operand A>
-FG_INLINE constexpr auto sum(A&& x) {
+FG_FRONT constexpr auto sum(A&& x) {
   return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto mean(A&& x) {
+FG_FRONT constexpr auto mean(A&& x) {
   using Count = std::conditional_t<std::is_same_v<detail::ScalarOf<A>, Index>, double, int>;
   return sum(std::forward<A>(x)) / Count{detail::width_of<A>};
 }
 
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto dot(A&& a, B&& b) {
+FG_FRONT constexpr auto dot(A&& a, B&& b) {
   if constexpr (detail::check_width<detail::width_of<A>, detail::width_of<B>>()) {
     return sum(mul(std::forward<A>(a), std::forward<B>(b)));
   } else {
@@ -13575,18 +25454,18 @@ FG_INLINE constexpr auto dot(A&& a, B&& b) {
 
 /// The largest element. Equal ones share its gradient.
 template <detail::Operand A>
-FG_INLINE constexpr auto(max)(A&& x) {
+FG_FRONT constexpr auto(max)(A&& x) {
   return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto(min)(A&& x) {
+FG_FRONT constexpr auto(min)(A&& x) {
   return -(fg::max)(-std::forward<A>(x));
 }
 
 /// The Euclidean norm, whose gradient at 0 is 0.
 template <detail::Operand A>
-FG_INLINE constexpr auto norm(A&& x) {
+FG_FRONT constexpr auto norm(A&& x) {
   const auto own = +std::forward<A>(x);  // It owns a temporary parameter.
   const auto scale = detail::rescaling<detail::ScalarOf<A>>(sum(square(own)));
   return detail::elementwise<detail::ops::NormRoot>(sum(square(mul(own, scale)))) / scale;
@@ -13729,23 +25608,6 @@ auto mse(const A& prediction, const B& target) {
 
 }  // namespace FG_ISA
 }  // namespace fg
-
-// ---- fusegrad/ops/keys.hpp ----
-// Derives one noise key from another.
-
-#include <cstdint>
-
-namespace fg::detail::ops {
-
-struct DeriveKey {
-  static constexpr bool on_integers = true;
-  FG_VALUE static constexpr Index value(Index key, Index number) {
-    return static_cast<Index>(
-        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
-  }
-};
-
-}  // namespace fg::detail::ops
 
 // ---- fusegrad/trace/noise.hpp ----
 // The source of random draws inside a function.
@@ -15389,131 +27251,12 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
 
 }  // namespace fg
 
-// ---- fusegrad/cpu/runtime/runner.hpp ----
-// Runs an executable's stages on one tile.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fg::detail::inline FG_ISA {
-
-// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
-// tape.
-inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
-  check_step_count(count);
-  if (loop.has_reversal) {
-    check_differentiated_steps(count);
-    check_differentiated_steps(count * repeats);  // before the tape has grown
-  }
-  if (loop.frame_bytes == 0) return 0;
-  Tape& tape = tapes[loop.loop_number];
-  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
-  tape.used = tape_bytes(offset, count, loop.frame_bytes);
-  tape.frames.reserve(tape.used, offset);
-  return static_cast<Index>(offset);
-}
-
-// A loop that has stopped early gives the rest of its frames back.
-inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
-  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
-  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
-}
-
-class Runner {
- public:
-  // `tapes` may be null if no loop is reversed.
-  Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(program), bases_(bases), tapes_(tapes), tile_{bases} {}
-
-  void run_once_per_call() { run(0, program_.first_tile_stage); }
-
-  void run_tile(std::size_t first, int live) {
-    start_tile(first, live);
-    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
-    run(program_.first_tile_stage, program_.stage_count);
-  }
-
-  void start_tile(std::size_t first, int live) {
-    tile_.first = first;
-    tile_.live = live;
-    for (int loop = 0; tapes_ != nullptr && loop < program_.loops; ++loop) tapes_[loop].used = 0;
-  }
-
-  void run_kernel(const Stage& stage) const {
-    stage.kernel(tile_, program_.addresses + stage.first_address);
-  }
-
-  // Returns the loop's step count.
-  Index enter_loop(const Stage& stage) {
-    const Address operand = program_.addresses[stage.first_address + 1];
-    LoopState& loop = state_of(stage);
-    loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
-    return loop.count;
-  }
-
-  // Readies the body for its pass number `pass`, and returns the frame of that step.
-  std::byte* enter_step(const Stage& stage, Index pass) {
-    LoopState& loop = state_of(stage);
-    loop.step = stage.reversed ? loop.count - 1 - pass : pass;
-    if (stage.frame_bytes == 0) return nullptr;
-    std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
-    return bases_[program_.spaces.frame(stage.loop_number)] =
-               frames + loop.step * stage.frame_bytes;
-  }
-
-  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
-    enter_loop(stage);
-    const LoopState& loop = state_of(stage);
-    const int stages = stage.body_end - body;
-    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
-    for (Index pass = 0; pass < loop.count; ++pass) {
-      const std::byte* frame = enter_step(stage, pass);
-      // A long tape has left the cache by the time it is read.
-      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
-      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
-    }
-    end_loop(stage, loop, tapes_);
-  }
-
- private:
-  // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
-  void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
-    for (int at = first; at < end; ++at) {
-      const Stage& stage = program_.stages[at];
-      for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
-      if (stage.body_end == 0) {
-        run_kernel(stage);
-      } else {
-        run_loop(stage, at + 1);
-        at = stage.body_end;
-      }
-    }
-  }
-
-  LoopState& state_of(const Stage& loop) const {
-    return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
-  }
-
-  LoopState start(const Stage& stage, Index count) {
-    const Index repeats =
-        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
-    return {0, start_loop(stage, count, repeats, tapes_), count};
-  }
-
-  const Executable& program_;
-  std::byte** bases_;
-  Tape* tapes_;
-  Tile tile_;
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
 // ---- fusegrad/simd/float_mode.hpp ----
 // The floating-point mode of batch calls and updates.
 
 #include <cstdint>
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // While it lives, subnormals are flushed (they are slow), rounding is to nearest and nothing traps.
 // Every thread thus computes alike, whatever mode it was started with.
@@ -15554,7 +27297,7 @@ class KernelFloatMode {
   Word callers_;
 };
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
 
 // ---- fusegrad/cpu/runtime/batch.hpp ----
 // Runs a batch. It is cut into chunks by its size and the graph alone, and the chunks' sums meet in
@@ -15730,258 +27473,6 @@ class BatchRun {
   std::size_t chunks_;
   Workspaces workspaces_;
 };
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/cpu/runtime/inlined.hpp ----
-// A short program for one sample as one function, in which values and loops' states stay in
-// registers.
-
-#include <array>
-#include <utility>
-
-namespace fg::detail::inline FG_ISA {
-
-template <class Function, class P = Passes<Function>>
-inline constexpr bool can_inline =
-    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
-
-template <class P>
-class Inlined {
- public:
-  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
-
-  FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
-    Bases copy = bases;
-    Inlined{bases, copy, sample, tapes}.run_scope<none, 0>(
-        std::make_integer_sequence<int, P::fusion.count>{});
-  }
-
-  // As an Executable's.
-  static void run_tile(const Tile& tile, Tape* tapes) {
-    alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
-    Bases bases{scratch};
-    constexpr int end = P::spaces.target(0);
-    FG_UNROLL
-    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
-    run(bases, tile.first, tapes);
-  }
-
-  Bases& bases;
-  Bases&
-      copy;  // for the kernels that are called, so the compiler still knows where the others point
-  std::size_t sample;
-  Tape* tapes;
-
- private:
-  // A kernel that is called makes all scratch values live in memory, so short ones are not.
-  static constexpr bool is_short(int kernel) {
-    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
-    return head.is_elementwise() || head.kind == Kind::identity ||
-           operations_of(P::graph, head) <= 32;
-  }
-
-  template <int Scope, int First, int... Offset>
-  FG_INLINE void run_scope(std::integer_sequence<int, Offset...> /*kernels*/) const {
-    [[maybe_unused]] const bool in_order[] = {true, (run_kernel<Scope, First + Offset>(), true)...};
-  }
-
-  template <int Scope, int Number>
-  FG_INLINE void run_kernel() const {
-    constexpr KernelCode code = P::code.kernels[Number];
-    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
-                  code.head == Kind::end_loop) {
-      return;
-    } else if constexpr (code.head == Kind::loop) {
-      run_loop<Number>();
-    } else if constexpr (is_short(Number)) {
-      run_placed<P, Number>({bases.data(), sample});
-    } else {
-      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
-    }
-  }
-
-  // What instruction I of a kernel points to.
-  template <class T, int Number, int I>
-  FG_INLINE T& named() const {
-    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
-    return *Tile{bases.data()}.at<T>(address);
-  }
-
-  template <int Number>
-  FG_INLINE LoopState enter_loop() const {
-    constexpr const LoopPlan& loop = loops_of<P>[Number];
-    if constexpr (loop.reversed) {
-      return named<LoopState, Number, 1>();
-    } else {
-      const Index count = named<Index, Number, 1>();
-      Index repeats = 1;
-      if constexpr (loop.repeated_by != none)
-        repeats = named<LoopState, loop.repeated_by, 0>().count;
-      return {0, start_loop(loop, count, repeats, tapes), count};
-    }
-  }
-
-  template <int Number>
-  FG_INLINE void run_loop() const {
-    constexpr LoopPlan loop = loops_of<P>[Number];
-    LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
-    [[maybe_unused]] std::byte* frames = nullptr;
-    if constexpr (loop.frame_bytes > 0)
-      frames = tapes[loop.loop_number].frames.data() + start.tape_offset;
-    FG_NO_UNROLL
-    for (Index pass = 0; pass < start.count; ++pass) {
-      const Index step = loop.reversed ? start.count - 1 - pass : pass;
-      named<LoopState, Number, 0>().step = step;
-      if constexpr (loop.frame_bytes > 0) {
-        constexpr int space = P::spaces.frame(loop.loop_number);
-        copy[space] = bases[space] = frames + step * loop.frame_bytes;
-      }
-      run_scope<P::fusion.groups[Number].first, Number + 1>(
-          std::make_integer_sequence<int, loop.body_end - Number - 1>{});
-      if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
-    }
-    if constexpr (loop.stops) end_loop(loop, start, tapes);
-  }
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/cpu/runtime/lowered.hpp ----
-// Builds the Executable of a function.
-
-#include <array>
-#include <utility>
-
-namespace fg::detail::inline FG_ISA {
-
-template <class P, int Number>
-void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
-  run_placed<P, Number>(tile);
-}
-
-// Over a register or two, looking up the addresses would take longer than the work.
-template <class P, int Number>
-constexpr Kernel stage_kernel() {
-  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
-    return placed_kernel<P, Number>;
-  } else {
-    return kernel_at<P, P::code.kernels[Number].same_as>;
-  }
-}
-
-template <class Function>
-struct Lowered {
-  using P = Passes<Function>;
-
-  template <int... Number>
-  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
-    return std::array<Stage, sizeof...(Number)>{
-        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
-  }
-
-  template <int Number>
-  static constexpr Collection collection() {
-    constexpr SumSlot slot = P::sums.slots[Number];
-    if constexpr (slot.layout == SumLayout::squares) {
-      return {Squares<slot.columns, P::batched>::collect, slot.target};
-    } else {
-      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
-              slot.target, slot.first * size_of(slot.type), slot.offset};
-    }
-  }
-
-  template <int... Number>
-  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
-    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
-  }
-
-  static constexpr auto list_addresses() {
-    std::array<Address, P::code.size> list;
-    for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
-    return list;
-  }
-
-  struct Cleared {
-    std::array<int, Function::spaces.targets + 1> targets{};
-    std::size_t count = 0;
-  };
-
-  static constexpr Cleared list_cleared() {
-    List<bool> overwritten(Function::spaces.targets);
-    for (int i = 0; i < P::sums.count; ++i) {
-      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
-    }
-    Cleared list;
-    for (int target = 0; target < overwritten.size(); ++target) {
-      if (!overwritten[target]) list.targets[list.count++] = target;
-    }
-    return list;
-  }
-
-  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
-  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
-  static constexpr auto addresses = list_addresses();
-  static constexpr auto collections =
-      list_collections(std::make_integer_sequence<int, P::sums.count>{});
-
-  static constexpr Cleared cleared = list_cleared();
-
-  static constexpr Executable build() {
-    Executable built{.collections = {collections.data(), collections.size() - 1},
-                     .cleared_targets = {cleared.targets.data(), cleared.count},
-                     .spaces = Function::spaces,
-                     .loops = P::memory.loops,
-                     .tile = P::batched ? P::tile : 1,
-                     .double_sum_bytes = P::sums.double_bytes,
-                     .sum_bytes = P::sums.bytes};
-    built.least_chunk =
-        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
-                   : most_samples<Function>;
-    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
-      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
-      built.most_chunks = 32;  // Each clears and adds a large triangle.
-    }
-    // Outside a loop, inlining would save less than the rest of the call takes.
-    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
-                  P::memory.scratch_bytes <= 16 * 1024) {
-      built.inlined = Inlined<P>::run_tile;
-    } else {
-      built.stages = stages<>.data();
-      built.addresses = addresses.data();
-      built.stage_count = P::fusion.count;
-      built.first_tile_stage = count_once(P::fusion);
-      built.scratch_bytes = P::memory.scratch_bytes;
-    }
-    return built;
-  }
-
-  static constexpr Executable executable = build();
-};
-
-// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
-// compile.
-template <class Function>
-using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
-
-template <class Function>
-inline constexpr bool may_run_singly =
-#if defined(FG_TILES_ONLY)
-    false;
-#else
-    fusion_limit<Function> > 1;
-#endif
-
-template <class Function>
-const Executable& executable_for([[maybe_unused]] std::size_t samples) {
-  have_verified<Passes<Function>>();
-  if constexpr (may_run_singly<Function>) {
-    using Few = SinglyOf<Function>;
-    have_verified<Passes<Few>>();
-    if (samples <= most_samples<Few>) return Lowered<Few>::executable;
-  }
-  return Lowered<Function>::executable;
-}
 
 }  // namespace fg::detail::inline FG_ISA
 
@@ -16414,7 +27905,7 @@ typename E::value_type differentiate_with(Executor&& executor, const E& expressi
 }
 
 template <class F, int Position, class A>
-FG_INLINE decltype(auto) as_argument(const A& argument) {
+FG_FRONT decltype(auto) as_argument(const A& argument) {
   static_assert(Position < 64, "fg: a function of whole arrays takes up to 64 arguments");
   if constexpr (requires { argument.leaf(); }) {
     return ArgumentNode<F, Position, Bare<decltype(argument.leaf())>>{{}, &argument.leaf()};
@@ -16425,13 +27916,13 @@ FG_INLINE decltype(auto) as_argument(const A& argument) {
 
 // An expression, a number, or what a function builds of its arguments, which it views.
 template <Elemental E>
-FG_INLINE const E& expression_of(const E& expression) {
+FG_FRONT const E& expression_of(const E& expression) {
   return expression;  // NOLINT(bugprone-return-const-ref-from-parameter): it is used at once
 }
 
 template <Function F, class... A>
   requires(sizeof...(A) > 0)
-FG_INLINE auto expression_of(F& f, const A&... arguments) {
+FG_FRONT auto expression_of(F& f, const A&... arguments) {
   return [&]<int... Position>(std::integer_sequence<int, Position...>) FG_INLINE_LAMBDA {
     return f(as_argument<F, Position>(arguments)...);
   }(std::make_integer_sequence<int, sizeof...(A)>{});
@@ -16497,7 +27988,7 @@ Array<T, Owning> array(const Array<T, Owning>& wrapped) {
 /// It keeps a temporary alive, and views anything else.
 template <class Container>
   requires(!detail::ArrayExpression<Container> && !detail::DeviceVector<Container>)
-FG_INLINE auto array(Container&& data) {
+FG_FRONT auto array(Container&& data) {
   if constexpr (detail::Contiguous<Container> &&
                 (detail::StridedArray<Container> || !requires { data.shape(); })) {
     detail::Keeper keeper;
@@ -16532,7 +28023,7 @@ auto array(Container&& data, std::initializer_list<detail::Extent> shape) {
 
 template <class T, bool Owning>
 template <class Container>
-FG_INLINE auto Array<T, Owning>::grad_into(Container&& gradient) const {
+FG_FRONT auto Array<T, Owning>::grad_into(Container&& gradient) const {
   using Element = std::remove_const_t<T>;
   const auto wrapped = fg::array(std::forward<Container>(gradient));
   static_assert(std::is_same_v<typename decltype(wrapped)::value_type, Element>,
@@ -16564,6 +28055,7 @@ struct ArrayKernel {
   void (*run)(T* const* bases, const Stretch& stretch) = nullptr;
   std::size_t scratch_slots = 0;  // arrays of `pitch` elements, for what passes between its loops
   bool fused = true;              // otherwise, a block is the whole pass
+  const BlockKernels<T>& blocks;
 };
 
 template <class T>
@@ -16599,7 +28091,7 @@ class Walk {
   void for_each_element(const Port<T>& port, auto change) const {
     const Box own = pass_.box_of(port);
     const Block all{{}, own[0] * own[1] * own[2], own[3]};
-    all.for_each_row(own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
+    for_each_row(all, own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
       for (std::size_t i = 0; i < own[3]; ++i, row += port.strides[3]) change(port.data[row]);
     });
   }
@@ -16730,10 +28222,10 @@ class Walk {
         if (cursor.direct) bases[i] = own;
         if (prefetches && streams < most_prefetched) upcoming[streams++] = own + size;
       } else if (cursor.role == PortRole::input && (first || !cursor.constant)) {
-        gather_block(cursor.data, cursor.strides, box, block, cursor.buffer);
+        kernel_.blocks.gather(cursor.data, cursor.strides, box, block, cursor.buffer);
       }
     }
-    run_kernel(bases, {0, size, pitch, {upcoming, streams}});
+    run_kernel(bases, {0, size, pitch, upcoming, streams});
     for (Cursor& cursor : cursors) {
       if (cursor.is_output() && cursor.walks() && !cursor.direct)
         deliver(cursor, cursors, box, block);
@@ -16741,8 +28233,8 @@ class Walk {
   }
 
   // Takes an output's block from the buffers to its array.
-  static void deliver(Cursor& cursor, std::span<const Cursor> cursors, const Box& box,
-                      const Block& block) {
+  void deliver(Cursor& cursor, std::span<const Cursor> cursors, const Box& box,
+               const Block& block) const {
     const std::size_t size = block.size();
     for (int next = cursor.next_summand; next != none;) {
       const auto take = [&] {
@@ -16752,24 +28244,24 @@ class Walk {
       const T* second = take();
       const T* third = take();
       const bool finishes = next == none && cursor.contiguous && cursor.fresh;
-      add_blocks(finishes ? cursor.data + block.offset(cursor.strides) : cursor.buffer,
-                 cursor.buffer, second, third, size);
+      kernel_.blocks.add(finishes ? cursor.data + block.offset(cursor.strides) : cursor.buffer,
+                         cursor.buffer, second, third, size);
       if (finishes) return;
     }
     if (cursor.single) {
-      cursor.total = fold_block(cursor.merge, cursor.total, cursor.buffer, size);
+      cursor.total = kernel_.blocks.fold(cursor.merge, cursor.total, cursor.buffer, size);
     } else if (cursor.constant && !cursor.fresh && block.rows > 1) {
       // Many short rows meet in one. Merged in halves, they lose less to rounding.
       for (std::size_t rows = block.rows; rows > 1; rows -= rows / 2) {
         const std::size_t half = rows / 2 * block.length;
-        merge_block(cursor.merge, cursor.buffer + (rows - rows / 2) * block.length,
-                    {{1, 1, 1, half}}, {{}, 1, half}, cursor.buffer, {{0, 0, 0, 1}});
+        kernel_.blocks.merge(cursor.merge, cursor.buffer + (rows - rows / 2) * block.length,
+                             {{1, 1, 1, half}}, {{}, 1, half}, cursor.buffer, {{0, 0, 0, 1}});
       }
-      merge_block(cursor.merge, cursor.buffer, box, {{}, 1, block.length}, cursor.data,
-                  cursor.strides);
+      kernel_.blocks.merge(cursor.merge, cursor.buffer, box, {{}, 1, block.length}, cursor.data,
+                           cursor.strides);
     } else {
-      merge_block(cursor.fresh ? Merge::replace : cursor.merge, cursor.buffer, box, block,
-                  cursor.data, cursor.strides);
+      kernel_.blocks.merge(cursor.fresh ? Merge::replace : cursor.merge, cursor.buffer, box, block,
+                           cursor.data, cursor.strides);
     }
   }
 
@@ -16793,8 +28285,8 @@ class Walk {
       for (const Port<T>& port : ports_) {
         if (partial_size(port) == 0) continue;
         const Box own = pass_.box_of(port);
-        merge_block(port.merge, partial, own, {{}, own[0] * own[1] * own[2], own[3]}, port.data,
-                    port.strides);
+        kernel_.blocks.merge(port.merge, partial, own, {{}, own[0] * own[1] * own[2], own[3]},
+                             port.data, port.strides);
         partial += partial_size(port);
       }
     }
@@ -16871,9 +28363,12 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    Walk<T>(pass, {run_stream<Chosen, T>, Passes<Chosen>::memory.scratch_bytes / cache_line, fused},
-            team_)
-        .run();
+    const ArrayKernel<T> kernel = with_kernels([]<class Set>(Set) {
+      using P = typename Set::template Plan<Chosen>;
+      return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
+                            fused, Set::template blocks<T>};
+    });
+    Walk<T>(pass, kernel, team_).run();
   }
 
  private:
@@ -18517,9 +30012,42 @@ if (negative) y[0] = NAN;
 #include <string>
 #include <string_view>
 
+// libc++ reads no real numbers before its version 20, nor on older versions of macOS.
+#if defined(_LIBCPP_VERSION) && (_LIBCPP_VERSION < 200000 || defined(__APPLE__))
+#define FG_READS_WITH_STRTOD
+#include <locale.h>
+#include <stdlib.h>
+#if defined(__APPLE__)
+#include <xlocale.h>
+#endif
+
+#include <cerrno>
+#endif
+
 namespace fg::detail {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// As std::from_chars, for a text that starts with a digit, a point or a minus.
+template <class T>
+std::from_chars_result read_number(std::string_view text, T& value) {
+#if !defined(FG_READS_WITH_STRTOD)
+  return std::from_chars(text.data(), text.data() + text.size(), value);
+#else
+  static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string digits(text.substr(0, text.find_first_not_of("0123456789+-.eE")));
+  char* end = nullptr;
+  errno = 0;
+  const auto read = static_cast<T>(sizeof(T) == 4 ? ::strtof_l(digits.c_str(), &end, plain)
+                                                  : ::strtod_l(digits.c_str(), &end, plain));
+  if (end == digits.c_str()) return {text.data(), std::errc::invalid_argument};
+  const char* const after = text.data() + (end - digits.c_str());
+  const bool is_subnormal = read != 0 && read > -1 && read < 1;
+  if (errno == ERANGE && !is_subnormal) return {after, std::errc::result_out_of_range};
+  value = read;
+  return {after, {}};
+#endif
+}
 
 // The shortest digits that read back as the same finite number, with a point or an exponent.
 template <class T>
@@ -19578,7 +31106,28 @@ class CWriter {
 #include <system_error>
 #include <type_traits>
 
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#endif
+
 namespace fg::detail {
+
+// On Windows a path's text is UTF-8, as a code page cannot spell every name.
+#if defined(_WIN32)
+inline std::string text_of(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+inline std::filesystem::path native_path(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+#else
+inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
+inline std::filesystem::path native_path(const std::string& text) { return text; }
+#endif
 
 template <class Path>
 std::string path_text(const Path& path) {
@@ -19588,7 +31137,7 @@ std::string path_text(const Path& path) {
     return path_text(std::u32string(wide.begin(), wide.end()));
   } else {
     return reporting<std::system_error>("a path is not valid Unicode",
-                                        [&] { return std::filesystem::path(path).string(); });
+                                        [&] { return text_of(std::filesystem::path(path)); });
   }
 }
 
@@ -19598,9 +31147,25 @@ struct CloseFile {
 
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
-// This and the next set errno if they fail.
+// This and the next two set errno if they fail.
 inline File open_file(const std::string& path, const char* mode) {
+#if defined(_WIN32)
+  const std::wstring wide_mode(mode, mode + std::strlen(mode));
+  return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
+#else
   return File(std::fopen(path.c_str(), mode));
+#endif
+}
+
+// Only if there is none of that name.
+inline File create_file(const std::string& path) {
+#if defined(_WIN32)  // Its older C library ignores the mode "x".
+  const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
+                              _S_IREAD | _S_IWRITE);
+  return File(number < 0 ? nullptr : ::_fdopen(number, "wb"));
+#else
+  return open_file(path, "wbx");
+#endif
 }
 
 inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
@@ -19623,7 +31188,7 @@ std::string read_file(const std::string& path, Check check_start) {
   bool more = read_block();
   check_start(std::string_view(bytes));
   std::error_code unknown;  // A pipe has no size.
-  if (const auto size = std::filesystem::file_size(path, unknown); more && !unknown)
+  if (const auto size = std::filesystem::file_size(native_path(path), unknown); more && !unknown)
     within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
   while (more) more = read_block();
   return bytes;
@@ -19646,6 +31211,7 @@ std::string read_file(const Path& path) {
 #include <string>
 
 #if defined(__unix__) || defined(__APPLE__)
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #endif
@@ -19732,10 +31298,11 @@ class Destination {
   struct stat old_{};
 };
 
-inline long process_number() { return ::getpid(); }
-
 // A file system that cannot do this says EINVAL.
 inline bool send_to_disk(const File& file) {
+#if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
+  if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
+#endif
   return ::fsync(::fileno(file.get())) == 0 || errno == EINVAL;
 }
 
@@ -19743,7 +31310,7 @@ inline bool send_to_disk(const File& file) {
 
 class Destination {
  public:
-  explicit Destination(const std::string& given) : path_(given) {}
+  explicit Destination(const std::string& given) : path_(native_path(given)) {}
   const std::filesystem::path& path() const { return path_; }
   bool is_stream() const { return false; }
   File open_stream() const { return {}; }
@@ -19753,10 +31320,38 @@ class Destination {
   std::filesystem::path path_;
 };
 
-inline long process_number() { return 0; }
-inline bool send_to_disk(const File& /*file*/) { return true; }
+inline bool send_to_disk([[maybe_unused]] const File& file) {
+#if defined(_WIN32)
+  return ::_commit(::_fileno(file.get())) == 0;
+#else
+  return true;
+#endif
+}
 
 #endif
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/process.hpp ----
+// This process's number, where the system has any.
+
+#if defined(_WIN32)
+#include <process.h>
+#elif defined(__unix__) || defined(__APPLE__)
+#include <unistd.h>
+#endif
+
+namespace fg::detail {
+
+inline long process_number() {
+#if defined(_WIN32)
+  return ::_getpid();
+#elif defined(__unix__) || defined(__APPLE__)
+  return ::getpid();
+#else
+  return 0;
+#endif
+}
 
 }  // namespace fg::detail
 
@@ -19797,20 +31392,25 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
   std::string draft;
   File file;
   for (int attempt = 0; !file; ++attempt) {
-    draft = (folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp")).string();
-    file = open_file(draft, "wbx");
+    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
+    file = create_file(draft);
     if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
   }
   const bool can_replace = to.pass_rights_to(file);
-  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file) ||
-      (can_replace && std::rename(draft.c_str(), to.path().string().c_str()) != 0)) {
-    const int cause = errno;
+  std::error_code error;
+  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
+    error.assign(errno, std::generic_category());
+  } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
+    std::filesystem::rename(native_path(draft), to.path(), error);
+  }
+  if (error) {
+    const std::string cause = error.message();
     file.reset();
-    std::remove(draft.c_str());
-    fail("cannot write ", path, ": ", std::strerror(cause), "; it is as it was");
+    std::filesystem::remove(native_path(draft), error);
+    fail("cannot write ", path, ": ", cause, "; it is as it was");
   }
   if (!can_replace) return overwrite(path, bytes, draft);
-  file = open_file((folder / ".").string(), "r");
+  file = open_file(text_of(folder / "."), "r");
   if (file && !send_to_disk(file)) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
   }
@@ -20032,7 +31632,7 @@ struct Transpose {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& matrix) {
+  FG_FRONT static constexpr auto plain(const A& matrix) {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(matrix);
     PlainShaped<width_of<A>, shape.cols, ScalarOf<A>> result;
@@ -20074,7 +31674,7 @@ struct Cross {
   }
 
   template <class A, class B>
-  FG_INLINE static constexpr auto plain(const A& a, const B& b) {
+  FG_FRONT static constexpr auto plain(const A& a, const B& b) {
     using S = CommonScalar<A, B>;
     PlainOf<3, S> result;
     result = Vec<3, Stored<S>>(of(as_array<Stored<S>>(a), as_array<Stored<S>>(b)));
@@ -20082,7 +31682,7 @@ struct Cross {
   }
 
  private:
-  FG_INLINE static constexpr auto of(const auto& a, const auto& b) {
+  FG_FRONT static constexpr auto of(const auto& a, const auto& b) {
     return concat(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]);
   }
 };
@@ -20101,20 +31701,20 @@ inline namespace FG_ISA {
 
 /// The elements of x, read row by row, as a matrix.
 template <int Rows, int Cols, detail::Operand A>
-FG_INLINE constexpr auto reshape(A&& x) {
+FG_FRONT constexpr auto reshape(A&& x) {
   constexpr bool fits = detail::check_width<Rows * Cols, detail::width_of<A>>();
   return detail::dispatch<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
 }
 
 /// The rows of a matrix, one after another.
 template <detail::Operand A>
-FG_INLINE constexpr auto flatten(A&& x) {
+FG_FRONT constexpr auto flatten(A&& x) {
   return detail::dispatch<detail::Reshape<0>>(std::forward<A>(x));
 }
 
 /// The matrix with these rows.
 template <detail::Operand First, detail::Operand... Rest>
-FG_INLINE constexpr auto stack(First&& first, Rest&&... rest) {
+FG_FRONT constexpr auto stack(First&& first, Rest&&... rest) {
   constexpr bool even =
       (detail::check_width<detail::width_of<First>, detail::width_of<Rest>>() && ...);
   return detail::dispatch<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
@@ -20122,7 +31722,7 @@ FG_INLINE constexpr auto stack(First&& first, Rest&&... rest) {
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto transpose(A&& matrix) {
+FG_FRONT constexpr auto transpose(A&& matrix) {
   if constexpr (detail::check_matrix<A>()) {
     return detail::dispatch<detail::Transpose>(std::forward<A>(matrix));
   } else {
@@ -20132,7 +31732,7 @@ FG_INLINE constexpr auto transpose(A&& matrix) {
 
 /// As `*`, but a vector may also stand on the left.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto matmul(A&& a, B&& b) {
+FG_FRONT constexpr auto matmul(A&& a, B&& b) {
   if constexpr (detail::Matrix<A>) {
     return detail::matrix_product(std::forward<A>(a), std::forward<B>(b));
   } else if constexpr (detail::Matrix<B>) {
@@ -20144,14 +31744,14 @@ FG_INLINE constexpr auto matmul(A&& a, B&& b) {
 
 /// Element (i, j) is a[i] * b[j].
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto outer(A&& a, B&& b) {
+FG_FRONT constexpr auto outer(A&& a, B&& b) {
   return matmul(reshape<detail::width_of<A>, 1>(std::forward<A>(a)),
                 reshape<1, detail::width_of<B>>(std::forward<B>(b)));
 }
 
 /// Of two vectors of width 3.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
+FG_FRONT constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
     return detail::dispatch<detail::Cross>(a, b);
@@ -20162,7 +31762,7 @@ FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...)
 
 /// Rows x Cols elements, starting at (Row, Col).
 template <int Row, int Col, int Rows, int Cols, detail::Operand A>
-FG_INLINE constexpr auto block(A&& matrix) {
+FG_FRONT constexpr auto block(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   constexpr bool fits = Row >= 0 && Col >= 0 && Rows > 0 && Cols > 0 && Row + Rows <= shape.rows &&
                         Col + Cols <= shape.cols;
@@ -20392,68 +31992,6 @@ constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
 
 }  // namespace fg::inline FG_ISA
 
-// ---- fusegrad/simd/finite.hpp ----
-// Checks that the numbers of an array are finite, or small.
-
-#include <cstddef>
-
-namespace fg::detail::inline FG_ISA {
-
-// Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
-// compiler assume that no value is NaN or infinite.
-template <class T>
-inline bool all_below(int power, const T* values, std::size_t length) {
-  using Bits = simd::Unsigned<T>;
-  using F = simd::Format<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  // Added to an exponent at the limit or above, this carries into the sign bit.
-  const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
-  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
-  simd::Raw<Bits> seen{};
-  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
-  if (length >= lanes) {
-    for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
-    see(simd::load(values + length - lanes));
-  } else {
-    for (std::size_t at = 0; at < length; ++at) see(simd::load_first<1>(values + at));
-  }
-  Bits any = 0;
-  for (int lane = 0; lane < lanes; ++lane) any |= seen[lane];
-  return (any & F::sign) == 0;
-}
-
-// True only if all magnitudes are below 2^power, and false for some arrays where they just are. A
-// sum of squares takes a third of the instructions of `all_below`.
-template <class T>
-bool are_small(int power, const T* values, std::size_t length) {
-  using V = simd::Lanes<T>;
-  constexpr std::size_t lanes = simd::lane_count<T>, chains = 8;
-  const std::size_t whole = length - length % (chains * lanes);
-  if (whole == 0) return all_below(power, values, length);
-  V sums[chains];
-  FG_UNROLL
-  for (V& sum : sums) sum = V(0);
-  for (std::size_t at = 0; at < whole; at += chains * lanes) {
-    FG_UNROLL
-    for (std::size_t i = 0; i < chains; ++i) {
-      const V x = simd::in_register(simd::load(values + at + i * lanes));
-      sums[i] = simd::fma(x, x, sums[i]);
-    }
-  }
-  T totals[lanes];
-  simd::store(totals,
-              sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7])));
-  return all_below(2 * power, totals, lanes) &&
-         (whole == length || all_below(power, values + whole, length - whole));
-}
-
-template <class T>
-bool all_finite(const T* values, std::size_t length) {
-  return all_below(simd::Format<T>::bias + 1, values, length);
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
 // ---- fusegrad/functions/kit.hpp ----
 // What the author of a layer or a loss needs beside the operations. `nn/` is written with nothing
 // else.
@@ -20627,7 +32165,7 @@ struct Linear {
   std::conditional_t<Bias, Param<Out, T>, std::tuple<>> bias;
 
   template <class X, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(X&& x) const {
+  FG_FRONT constexpr auto operator()(X&& x) const {
     constexpr bool is_value = kit::Operand<X>;  // A concept would list every reason.
     static_assert(is_value,
                   "fg: a layer takes one sample's value, but got something "
@@ -20654,7 +32192,7 @@ struct Linear {
 
  private:
   template <class Y, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto with_bias(const Y& y) const {
+  FG_FRONT constexpr auto with_bias(const Y& y) const {
     if constexpr (!Bias) {
       return y;
     } else if constexpr (kit::Matrix<Y>) {
@@ -20917,15 +32455,18 @@ constexpr Model init(Rng&& rng) {
 #include <utility>
 
 // A standard library for a microcontroller has no threads.
-#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && __has_include(<pthread.h>)
+#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \
+    (__has_include(<pthread.h>) || defined(_WIN32))
 
-#include <unistd.h>
-
-// These also declare steady_clock, for a fraction of the time that <chrono> takes to compile.
+// In libstdc++ these also declare steady_clock, for a fraction of the time that <chrono> takes to
+// compile.
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#if !defined(__GLIBCXX__)
+#include <chrono>
+#endif
 
 namespace fg {
 namespace detail {
@@ -21053,7 +32594,7 @@ class Threads {
 
  private:
   // A child of fork has a copy of the pool, but none of its threads.
-  bool is_inherited() const { return getpid() != process_; }
+  bool is_inherited() const { return detail::process_number() != process_; }
 
   // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
   // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
@@ -21074,7 +32615,7 @@ class Threads {
 
   std::size_t size_ = 1;
   std::unique_ptr<detail::Helper[]> helpers_;
-  decltype(getpid()) process_ = getpid();
+  long process_ = detail::process_number();
   mutable std::atomic<bool> at_work_{false};
 };
 
@@ -21155,7 +32696,7 @@ struct BasicHandle {
 
   struct applier {  // NOLINT(readability-identifier-naming): a member type, as SelfApplying asks
     template <class Op, class... A>
-    FG_INLINE static constexpr BasicHandle apply(const A&... operands) {
+    FG_FRONT static constexpr BasicHandle apply(const A&... operands) {
       if constexpr (!std::is_same_v<Inner, Term>) {
         return {Op::value(Inner(unwrap(operands))...)};
       } else if constexpr (std::is_same_v<Op, ops::Multiply>) {
@@ -21167,7 +32708,7 @@ struct BasicHandle {
   };
 
   template <Elemental A>
-  FG_INLINE static constexpr auto unwrap(const A& operand) {
+  FG_FRONT static constexpr auto unwrap(const A& operand) {
     static_assert(
         Number<A> || std::is_same_v<A, BasicHandle>,
         "fg: an operation's value and derivative work on its operands and on numbers, but "
@@ -21190,7 +32731,7 @@ struct CustomValue {
   static constexpr ops::Slope slope = ops::Slope::pole;  // for all that is known
 
   template <class V, class... Same>
-  FG_INLINE static constexpr V value(V first, Same... rest) {
+  FG_FRONT static constexpr V value(V first, Same... rest) {
     if constexpr (requires { Op::value(Handle<V>{first}, Handle<V>{rest}...); }) {
       return V(Handle<V>::unwrap(Op::value(Handle<V>{first}, Handle<V>{rest}...)));
     } else if constexpr (simd::Scalar<V>) {
@@ -21255,7 +32796,7 @@ inline namespace FG_ISA {
 ///
 /// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>
-FG_INLINE constexpr auto apply(A&&... operands) {
+FG_FRONT constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,
                 "fg: an operation takes one to three operands, but got another number; compose it "
                 "from several");
@@ -22759,29 +34300,37 @@ class Describer {
 namespace fg {
 namespace detail::inline FG_ISA {
 
+template <class P>
+Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
+  Plan plan;
+  const std::size_t tiles =
+      unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
+  plan.title = message_of(call, unfused ? ", unfused: " : ": ",
+                          P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
+                          : samples == 1 ? "one sample"
+                                         : message_of(samples, " samples, one at a time"));
+  Describer<>(std::type_identity<P>{}).append_to(plan.kernels);
+  plan.scratch_bytes = tiles * P::memory.scratch_bytes;
+  for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
+  return plan;
+}
+
 template <class Policy, class Program, class... A>
 Plan plan_of_program(const char* call, const A&... arguments) {
   using Chosen = ProgramUnder<Policy, Program>;
-  Plan plan;
-  if constexpr (can_lower<Chosen>) {
-    using P = Passes<Chosen>;
+  constexpr bool unfused = !BackEnd<Policy>::fuses;
+  if constexpr (!can_lower<Chosen>) {
+    return {};
+  } else if constexpr (Chosen::mode == Mode::one_sample) {
+    return describe_plan<Passes<Chosen>>(call, unfused, 1);
+  } else {
     const std::size_t samples = batch_size(arguments...);
-    if constexpr (P::batched && may_run_singly<Chosen>) {
-      if (samples <= most_samples<SinglyOf<Chosen>>)
-        return plan_of_program<Policy, SinglyOf<Chosen>>(call, arguments...);
-    }
-    constexpr bool unfused = !BackEnd<Policy>::fuses;
-    const std::size_t tiles =
-        unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
-    plan.title = message_of(call, unfused ? ", unfused: " : ": ",
-                            P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
-                            : samples == 1 ? "one sample"
-                                           : message_of(samples, " samples, one at a time"));
-    Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(plan.kernels);
-    plan.scratch_bytes = tiles * P::memory.scratch_bytes;
-    for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
+    return with_kernels([&]<class Set>(Set) {
+      return Set::template with_form<Chosen>(samples, [&]<class F>(std::type_identity<F>) {
+        return describe_plan<typename Set::template Plan<F>>(call, unfused, samples);
+      });
+    });
   }
-  return plan;
 }
 
 template <class... A>
@@ -24021,7 +35570,7 @@ Parsed<T> parse_number(std::string_view cell) {
   const std::size_t first = cell.starts_with('-') ? 1 : 0;
   if (cell.size() <= first || (cell[first] != '.' && !is_digit(cell[first]))) return {};
   T value = first == 0 ? T{0} : -T{0};  // It stays so if it is out of range.
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  const auto [end, error] = read_number(cell, value);
   if (end != cell.data() + cell.size()) return {};
   return {value, true, error != std::errc{} && is_huge(cell)};
 }
@@ -25822,10 +37371,10 @@ constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
 }  // namespace FG_ISA
 
 // The second template argument of a layer's call keeps units with different flags apart.
-#define FG_ACTIVATION(result)                             \
-  template <class X, class Isa = kit::ThisIsa>            \
-  FG_INLINE constexpr auto operator()(const X& x) const { \
-    return result;                                        \
+#define FG_ACTIVATION(result)                            \
+  template <class X, class Isa = kit::ThisIsa>           \
+  FG_FRONT constexpr auto operator()(const X& x) const { \
+    return result;                                       \
   }
 
 // clang-format off
@@ -25867,13 +37416,13 @@ namespace fg {
 namespace kit::inline FG_ISA {
 
 template <class Layer, class X>
-FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x) {
+FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x) {
   return layer(x);
 }
 
 /// layer(x, noise) if the layer takes noise, and otherwise layer(x).
 template <class Layer, class X, class Source>
-FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x, Source& noise) {
+FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x, Source& noise) {
   constexpr bool is_value = Operand<Source>;
   static_assert(!is_value,
                 "fg: a container passes on a noise source only, but got a value; for a mask, keep "
@@ -25902,7 +37451,7 @@ struct Sequential {
   std::tuple<Layer...> layers;
 
   template <class X, class... Noise, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
+  FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
     return call<0, sizeof...(Layer), Isa>(x, noise...);
   }
 
@@ -25918,7 +37467,7 @@ struct Sequential {
   }
 
   template <std::size_t First, std::size_t Count, class Isa, class X, class... Noise>
-  FG_INLINE constexpr auto call(const X& x, Noise&... noise) const {
+  FG_FRONT constexpr auto call(const X& x, Noise&... noise) const {
     if constexpr (Count > 1) {
       return call<First + Count / 2, Count - Count / 2, Isa>(
           call<First, Count / 2, Isa>(x, noise...), noise...);
@@ -25936,7 +37485,7 @@ struct Residual {
   Layer inner;
 
   template <class X, class... Noise, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
+  FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
     return x + kit::call_layer(inner, x, noise...);
   }
 };
@@ -26596,7 +38145,7 @@ class ArrayUpdate {
     constexpr const auto& fusion = Passes<Program>::fusion;
     static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                   "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    run_stream<Program>(bases, {0, count});
+    with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
   }
 
   std::array<T, Coefficients> numbers_;
@@ -26610,6 +38159,12 @@ class ArrayUpdate {
 // started below the second.
 inline constexpr int ordinary_power = 24;
 inline constexpr int ordinary_moment_power = 48;
+
+template <class T>
+bool are_ordinary(const T* values, std::size_t length) {
+  return with_kernels(
+      [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
+}
 
 template <class Rule>
 constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
@@ -26808,8 +38363,8 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
-            detail::are_small(detail::ordinary_power, gradient, size) &&
-            detail::are_small(detail::ordinary_power, static_cast<T*>(all[0][at].data), size)) {
+            detail::are_ordinary(gradient, size) &&
+            detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
           return;
         }
         has_ordinary_moments_ = false;
@@ -27191,7 +38746,6 @@ class Marquardt {
     }
   }
 
-  const Vector& point() const { return x_; }
   Equations&& equations() && { return std::move(now_); }
 
   std::vector<std::size_t> free_parameters() const {
@@ -32737,7 +44291,7 @@ class Riccati {
   // or r is singular.
   Regulator<N, M, double> solve() const {
     Regulator<N, M, double> now;
-    if (!kit::succeeds([&] { return find_stabilising(now.gain) && evaluate(now); })) {
+    if (!kit::succeeds([&] { return evaluate(now = {stabilising_gain(), {}}); })) {
       kit::fail(
           "dlqr found no stabilising solution: the controls cannot reach a mode that is not "
           "stable");
@@ -32774,7 +44328,7 @@ class Riccati {
   }
 
   // The regulator for unit weights, by doubling the horizon (Anderson, 1978).
-  bool find_stabilising(Gain& gain) const {
+  Gain stabilising_gain() const {
     const Square unit = eye<N, double>();
     const auto sizes = fg::amax<0>(fg::abs(b_));
     const Mat<M, M, double> scales = diag(where(sizes > 0, 1 / sizes, 0));
@@ -32788,9 +44342,8 @@ class Riccati {
       a = matmul(a, closed);
     }
     const Gain ahead = matmul(transpose(b), cost);
-    gain =
-        matmul(scales, fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
-    return true;
+    return matmul(scales,
+                  fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
   }
 
   // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.
@@ -33749,6 +45302,12 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
 
 #endif
 
+// ---- fusegrad/host/stop_optimising.inc ----
+// Ends what optimise.inc began.
+#if defined(FG_OPTIMIZES_ITSELF)
+#pragma GCC pop_options
+#endif
+
 #if defined(FG_EIGEN)
 // ---- fusegrad/interop/eigen_values.hpp ----
 // Copies between Eigen's fixed-size values and ours.
@@ -34109,6 +45668,10 @@ class Communicator {
     check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
+    // The layout of the sums follows from the instruction set, so all keep to the narrowest.
+    int widest = static_cast<int>(widest_allowed());
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &widest, 1, MPI_INT, MPI_MIN, handle_));
+    instruction_set_limit = static_cast<InstructionSet>(widest);
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }
@@ -34461,7 +46024,7 @@ class IntentWriter {
         // With many ranks, reading the whole batch on each would outweigh its share.
         hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
     constexpr std::uint64_t program = fingerprint_of_program<Program>();
-    intent.program = program;
+    intent.program = program + static_cast<std::uint64_t>(fg::instruction_set());
     intent.split = static_cast<std::uint64_t>(ranks.split);
     intent.optimizer = ranks.optimizer;
     (shards_ ? intent.shard_samples : intent.samples) = samples;

@@ -11,7 +11,7 @@ endmacro()
 fusegrad_provide(doctest FETCH ON REQUIRED)
 add_library(test_main STATIC support/main.cpp)
 target_link_libraries(test_main PUBLIC fusegrad_doctest fusegrad::fusegrad)
-target_compile_options(test_main PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(test_main INTERFACE TEST_TRAINING_STEPS=${FUSEGRAD_TRAINING_STEPS}
                            "TEST_REFERENCE_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/reference\"")
 
@@ -23,15 +23,15 @@ if(FUSEGRAD_BACKEND STREQUAL cpu)
 endif()
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint export gpus limits resume tables verifier)
-# These test the graph more than its kernels. CI's other configurations name them, and so optimise them.
+set(unoptimised_groups checkpoint export gpus hosts limits resume tables verifier)
+# These test the graph more than its kernels, and are optimised only when they are named.
 if(NOT FUSEGRAD_TESTS)
   list(APPEND unoptimised_groups arguments derivatives eigen inspect least_squares linear losses matrices modules
        mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer values views xtensor)
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups least_squares resources singly threads training)
+set(singly_groups dispatch least_squares resources singly threads training)
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -56,7 +56,7 @@ foreach(source IN LISTS sources)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
-       AND NOT group MATCHES "^(control|eigen|export|fast_math|gpus|thrust|xtensor)$")
+       AND NOT group MATCHES "^(control|dispatch|eigen|export|fast_math|gpus|thrust|xtensor)$")
       share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
   endif()
@@ -84,6 +84,16 @@ endif()
 
 if(TARGET control_test AND NOT FUSEGRAD_TESTS)
   target_compile_options(control_test PRIVATE -Og)  # It filters a million steps.
+endif()
+if(TARGET dispatch_test AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(dispatch_test PRIVATE -march=x86-64 -mno-sse3 -UFG_DISPATCH)
+  target_sources(dispatch_test PRIVATE support/main.cpp)  # The other copy is for this processor.
+  find_program(FUSEGRAD_QEMU qemu-x86_64)
+  if(FUSEGRAD_QEMU)  # It ends a program that uses an instruction which its processor lacks.
+    foreach(processor core2duo SandyBridge Haswell)
+      add_test(NAME dispatch.${processor} COMMAND ${FUSEGRAD_QEMU} -cpu ${processor} $<TARGET_FILE:dispatch_test>)
+    endforeach()
+  endif()
 endif()
 if(TARGET export_test)
   target_compile_definitions(export_test PRIVATE "TEST_COMPILER=\"${CMAKE_CXX_COMPILER}\"")

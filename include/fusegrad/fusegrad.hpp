@@ -3,7 +3,7 @@
 
 #include "fusegrad/version.hpp"
 
-#if !defined(__GNUC__) || (defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12)
+#if !(defined(__clang__) && __clang_major__ >= 14) && !(defined(__GNUC__) && __GNUC__ >= 12)
 #error "fusegrad needs g++ 12 or clang 14, or a later version"
 #elif __cplusplus < 202002L
 #error "fusegrad needs C++20: compile with -std=c++20"
@@ -16,6 +16,7 @@
 #endif
 
 #include "fusegrad/host/hide_macros.inc"
+#include "fusegrad/host/optimise.inc"
 
 #include "fusegrad/arrays/calls.hpp"
 #include "fusegrad/calls/derivatives.hpp"
@@ -84,6 +85,8 @@
 #include "fusegrad/control/ilqr.hpp"
 #include "fusegrad/control/mppi.hpp"
 #endif
+
+#include "fusegrad/host/stop_optimising.inc"
 
 #if defined(FG_EIGEN)
 #include "fusegrad/interop/eigen_external.hpp"

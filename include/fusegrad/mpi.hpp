@@ -5,11 +5,11 @@
 #pragma GCC system_header
 #endif
 
+#include "fusegrad/fusegrad.hpp"
 #include "fusegrad/host/hide_macros.inc"
 
 #include "fusegrad/distributed/mpi_calls.hpp"
 #include "fusegrad/distributed/mpi_files.hpp"
-#include "fusegrad/fusegrad.hpp"
 
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
 #include "fusegrad/distributed/mpi_cuda.hpp"

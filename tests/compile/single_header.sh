@@ -15,12 +15,11 @@ fail() {
   exit 1
 }
 
-# Several units link and agree, and the compiler says nothing but the note about xsimd.
+# Several units link and agree, and the compiler says nothing.
 alone() {
   "${compile[@]}" -O2 -DUNIT=first_unit -c unit.cpp -o first.o 2>messages || fail "$(cat messages)"
-  "${compile[@]}" -O2 -DUNIT=second_unit -DFG_NO_XSIMD unit.cpp two_units.cpp first.o -o app 2>silence
-  [[ ! -s silence ]] || fail "$(cat silence)"
-  ! grep -E '(warning|note):' messages | grep -v 'xsimd not found' || fail "the compiler had more to say"
+  "${compile[@]}" -O2 -DUNIT=second_unit -DFG_DISPATCH=0 unit.cpp two_units.cpp first.o -o app 2>>messages
+  [[ ! -s messages ]] || fail "$(cat messages)"
   ./app >printed
   read -r first second <printed || fail "the program printed nothing"
   [[ $first =~ ^-?[0-9] && $second =~ ^-?[0-9] ]] || fail "expected two numbers, but got: $first $second"
@@ -30,6 +29,8 @@ alone() {
 # At -O0 nothing is inlined, so the linker would swap any kernel that two units both name.
 mixed_flags() {
   grep -qw avx2 /proc/cpuinfo || exit 77
+  compile+=(-DFG_OPTIMIZE_DEBUG=0)
+  "${compile[@]}" -DUNIT=first_unit -DFG_DISPATCH=1 -c unit.cpp -o wider.o
   "${compile[@]}" -DUNIT=first_unit -c unit.cpp -o sse2.o
   "${compile[@]}" -DUNIT=second_unit -mavx2 -mfma -c unit.cpp -o avx2.o
   "${compile[@]}" -c two_units.cpp
@@ -40,15 +41,17 @@ mixed_flags() {
   [[ $first != "$second" ]] || fail "both units ran the same kernels"
 
   symbols() { nm --defined-only --extern-only "$1" | awk '{print $3}' | sort; }
-  comm -12 <(symbols sse2.o) <(symbols avx2.o) >shared
-  [[ -s shared ]] || fail "no symbols were read"
   # A shared function may neither compute on registers nor name an instruction set's code.
-  objdump --disassemble --reloc avx2.o | awk '
-    NR == FNR { shared["<" $1 ">:"]; next }
-    /^Disassembly/ { inside = "" }
-    /^[0-9a-f]+ </ { inside = $2 in shared ? $2 : "" }
-    inside != "" && /R_X86_64.*(4avx2|13avx2_portable)|v(fmadd[0-9]+|add|mul)p[sd]/ { print inside; found = 1 }
-    END { exit found }' shared - || fail "the units share these kernels"
+  for unit in avx2.o wider.o; do
+    comm -12 <(symbols sse2.o) <(symbols $unit) >shared
+    [[ -s shared ]] || fail "no symbols were read"
+    objdump --disassemble --reloc $unit | awk '
+      NR == FNR { shared["<" $1 ">:"]; next }
+      /^Disassembly/ { inside = "" }
+      /^[0-9a-f]+ </ { inside = $2 in shared ? $2 : "" }
+      inside != "" && /R_X86_64.*[0-9](avx2|sse2_and_wider)|v(fmadd[0-9]+|add|mul)p[sd]/ { print inside; found = 1 }
+      END { exit found }' shared - || fail "$unit shares these kernels"
+  done
 }
 
 "$check"

@@ -33,7 +33,12 @@
 static_assert(min(1, 2) == 1 && max(1, 2) == 2 && I == 7, "the host's macros must come back");
 #endif
 static_assert(FG_VERSION >= 10000);
+
+#if defined(FG_USES_XSIMD)
 static_assert(xsimd::is_batch<fg::detail::simd::Lanes<float>::Register>::value);
+#else
+#define XSIMD_ORIGIN "nowhere"
+#endif
 
 #if !defined(XSIMD_ORIGIN)  // The check's stand-ins for other copies of xsimd define it.
 #define XSIMD_ORIGIN "system"

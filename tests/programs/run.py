@@ -29,15 +29,16 @@ HERE = Path(__file__).resolve().parent
 
 
 def default_builds() -> list[str]:
-    """Both compilers, each with registers of 32, 16 and 64 bytes where the processor allows."""
+    """Both compilers with registers of 32, 16 and 64 bytes and with dispatch, and a Debug build."""
     info = Path("/proc/cpuinfo")
     flags = info.read_text().split() if info.exists() else []
     middle = "-mavx2 -mfma" if "avx2" in flags else "-DFG_TEST_LANE_BYTES=32"
     widest = "-march=skylake-avx512" if "avx512dq" in flags else f"{middle} -DFG_TEST_LANE_BYTES=64"
     if "avx2" not in flags:
         widest = "-DFG_TEST_LANE_BYTES=64"
-    sizes = itertools.cycle([middle, "", widest])
-    return [f"{compiler} -O2 {next(sizes)}".strip() for compiler in ["g++", "clang++-19"] * 3]
+    sizes = itertools.cycle([middle, "-DFG_DISPATCH=0", widest])
+    fixed = [f"{compiler} -O2 {next(sizes)}" for compiler in ["g++", "clang++-19"] * 3]
+    return [*fixed, "g++ -O2", "clang++-19 -O2", "g++ -O0"]
 
 
 @dataclass
@@ -117,7 +118,7 @@ def main() -> int:
     add = parser.add_argument
     add("--seed", type=int, default=secrets.randbelow(10**9), help="the first; by default fresh")
     add("--count", type=int, default=500)
-    add("--build", action="append", help="a compiler and its flags; by default six builds")
+    add("--build", action="append", help="a compiler and its flags; by default nine builds")
     add(
         "--back-ends",
         type=int,

@@ -58,7 +58,7 @@ Array<T, Owning> array(const Array<T, Owning>& wrapped) {
 /// It keeps a temporary alive, and views anything else.
 template <class Container>
   requires(!detail::ArrayExpression<Container> && !detail::DeviceVector<Container>)
-FG_INLINE auto array(Container&& data) {
+FG_FRONT auto array(Container&& data) {
   if constexpr (detail::Contiguous<Container> &&
                 (detail::StridedArray<Container> || !requires { data.shape(); })) {
     detail::Keeper keeper;
@@ -93,7 +93,7 @@ auto array(Container&& data, std::initializer_list<detail::Extent> shape) {
 
 template <class T, bool Owning>
 template <class Container>
-FG_INLINE auto Array<T, Owning>::grad_into(Container&& gradient) const {
+FG_FRONT auto Array<T, Owning>::grad_into(Container&& gradient) const {
   using Element = std::remove_const_t<T>;
   const auto wrapped = fg::array(std::forward<Container>(gradient));
   static_assert(std::is_same_v<typename decltype(wrapped)::value_type, Element>,

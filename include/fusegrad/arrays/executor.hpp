@@ -62,9 +62,12 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    Walk<T>(pass, {run_stream<Chosen, T>, Passes<Chosen>::memory.scratch_bytes / cache_line, fused},
-            team_)
-        .run();
+    const ArrayKernel<T> kernel = with_kernels([]<class Set>(Set) {
+      using P = typename Set::template Plan<Chosen>;
+      return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
+                            fused, Set::template blocks<T>};
+    });
+    Walk<T>(pass, kernel, team_).run();
   }
 
  private:

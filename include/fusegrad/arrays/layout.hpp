@@ -9,21 +9,9 @@
 #include "fusegrad/core/config.hpp"
 #include "fusegrad/core/limits.hpp"
 #include "fusegrad/core/overlap.hpp"
+#include "fusegrad/cpu/kernels/strided.hpp"
 
 namespace fg::detail {
-
-inline constexpr int most_axes = 4;
-
-// std::array would call memcmp, which a short expression would notice.
-template <class T>
-struct PerAxis : std::array<T, most_axes> {
-  FG_INLINE friend bool operator==(const PerAxis& a, const PerAxis& b) {
-    return a[3] == b[3] && a[2] == b[2] && a[1] == b[1] && a[0] == b[0];
-  }
-};
-
-using Box = PerAxis<std::size_t>;
-using Strides = PerAxis<std::ptrdiff_t>;
 
 // Axes are aligned at the end, as broadcasting aligns them; the unused ones before have extent 1.
 struct Extents {
@@ -115,7 +103,7 @@ struct Layout {
     }
     const std::ptrdiff_t step = strides[most_axes - 1];
     *this = row_major(data, other);
-    for (std::ptrdiff_t& stride : strides) stride *= step;
+    for (std::ptrdiff_t& stride : strides.along) stride *= step;
   }
 
   FG_INLINE Reach reach() const {

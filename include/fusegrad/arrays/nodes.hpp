@@ -35,7 +35,7 @@ struct ArrayNode {  // NOLINT(bugprone-crtp-constructor-accessibility): nodes ar
 
   std::vector<std::size_t> shape() const {
     const Extents all = static_cast<const Node&>(*this).extents();
-    return {all.of.begin() + all.first_axis(), all.of.end()};
+    return {all.of.along + all.first_axis(), all.of.along + most_axes};
   }
   std::size_t size() const { return static_cast<const Node&>(*this).extents().size(); }
 };

@@ -6,7 +6,8 @@
 #include <cstddef>
 #include <span>
 
-#include "fusegrad/arrays/blocks.hpp"
+#include "fusegrad/arrays/layout.hpp"
+#include "fusegrad/cpu/kernels/blocks.hpp"
 
 namespace fg::detail::inline FG_ISA {
 

@@ -61,7 +61,7 @@ typename E::value_type differentiate_with(Executor&& executor, const E& expressi
 }
 
 template <class F, int Position, class A>
-FG_INLINE decltype(auto) as_argument(const A& argument) {
+FG_FRONT decltype(auto) as_argument(const A& argument) {
   static_assert(Position < 64, "fg: a function of whole arrays takes up to 64 arguments");
   if constexpr (requires { argument.leaf(); }) {
     return ArgumentNode<F, Position, Bare<decltype(argument.leaf())>>{{}, &argument.leaf()};
@@ -72,13 +72,13 @@ FG_INLINE decltype(auto) as_argument(const A& argument) {
 
 // An expression, a number, or what a function builds of its arguments, which it views.
 template <Elemental E>
-FG_INLINE const E& expression_of(const E& expression) {
+FG_FRONT const E& expression_of(const E& expression) {
   return expression;  // NOLINT(bugprone-return-const-ref-from-parameter): it is used at once
 }
 
 template <Function F, class... A>
   requires(sizeof...(A) > 0)
-FG_INLINE auto expression_of(F& f, const A&... arguments) {
+FG_FRONT auto expression_of(F& f, const A&... arguments) {
   return [&]<int... Position>(std::integer_sequence<int, Position...>) FG_INLINE_LAMBDA {
     return f(as_argument<F, Position>(arguments)...);
   }(std::make_integer_sequence<int, sizeof...(A)>{});

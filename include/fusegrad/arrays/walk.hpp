@@ -23,6 +23,7 @@ struct ArrayKernel {
   void (*run)(T* const* bases, const Stretch& stretch) = nullptr;
   std::size_t scratch_slots = 0;  // arrays of `pitch` elements, for what passes between its loops
   bool fused = true;              // otherwise, a block is the whole pass
+  const BlockKernels<T>& blocks;
 };
 
 template <class T>
@@ -58,7 +59,7 @@ class Walk {
   void for_each_element(const Port<T>& port, auto change) const {
     const Box own = pass_.box_of(port);
     const Block all{{}, own[0] * own[1] * own[2], own[3]};
-    all.for_each_row(own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
+    for_each_row(all, own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
       for (std::size_t i = 0; i < own[3]; ++i, row += port.strides[3]) change(port.data[row]);
     });
   }
@@ -189,10 +190,10 @@ class Walk {
         if (cursor.direct) bases[i] = own;
         if (prefetches && streams < most_prefetched) upcoming[streams++] = own + size;
       } else if (cursor.role == PortRole::input && (first || !cursor.constant)) {
-        gather_block(cursor.data, cursor.strides, box, block, cursor.buffer);
+        kernel_.blocks.gather(cursor.data, cursor.strides, box, block, cursor.buffer);
       }
     }
-    run_kernel(bases, {0, size, pitch, {upcoming, streams}});
+    run_kernel(bases, {0, size, pitch, upcoming, streams});
     for (Cursor& cursor : cursors) {
       if (cursor.is_output() && cursor.walks() && !cursor.direct)
         deliver(cursor, cursors, box, block);
@@ -200,8 +201,8 @@ class Walk {
   }
 
   // Takes an output's block from the buffers to its array.
-  static void deliver(Cursor& cursor, std::span<const Cursor> cursors, const Box& box,
-                      const Block& block) {
+  void deliver(Cursor& cursor, std::span<const Cursor> cursors, const Box& box,
+               const Block& block) const {
     const std::size_t size = block.size();
     for (int next = cursor.next_summand; next != none;) {
       const auto take = [&] {
@@ -211,24 +212,24 @@ class Walk {
       const T* second = take();
       const T* third = take();
       const bool finishes = next == none && cursor.contiguous && cursor.fresh;
-      add_blocks(finishes ? cursor.data + block.offset(cursor.strides) : cursor.buffer,
-                 cursor.buffer, second, third, size);
+      kernel_.blocks.add(finishes ? cursor.data + block.offset(cursor.strides) : cursor.buffer,
+                         cursor.buffer, second, third, size);
       if (finishes) return;
     }
     if (cursor.single) {
-      cursor.total = fold_block(cursor.merge, cursor.total, cursor.buffer, size);
+      cursor.total = kernel_.blocks.fold(cursor.merge, cursor.total, cursor.buffer, size);
     } else if (cursor.constant && !cursor.fresh && block.rows > 1) {
       // Many short rows meet in one. Merged in halves, they lose less to rounding.
       for (std::size_t rows = block.rows; rows > 1; rows -= rows / 2) {
         const std::size_t half = rows / 2 * block.length;
-        merge_block(cursor.merge, cursor.buffer + (rows - rows / 2) * block.length,
-                    {{1, 1, 1, half}}, {{}, 1, half}, cursor.buffer, {{0, 0, 0, 1}});
+        kernel_.blocks.merge(cursor.merge, cursor.buffer + (rows - rows / 2) * block.length,
+                             {{1, 1, 1, half}}, {{}, 1, half}, cursor.buffer, {{0, 0, 0, 1}});
       }
-      merge_block(cursor.merge, cursor.buffer, box, {{}, 1, block.length}, cursor.data,
-                  cursor.strides);
+      kernel_.blocks.merge(cursor.merge, cursor.buffer, box, {{}, 1, block.length}, cursor.data,
+                           cursor.strides);
     } else {
-      merge_block(cursor.fresh ? Merge::replace : cursor.merge, cursor.buffer, box, block,
-                  cursor.data, cursor.strides);
+      kernel_.blocks.merge(cursor.fresh ? Merge::replace : cursor.merge, cursor.buffer, box, block,
+                           cursor.data, cursor.strides);
     }
   }
 
@@ -252,8 +253,8 @@ class Walk {
       for (const Port<T>& port : ports_) {
         if (partial_size(port) == 0) continue;
         const Box own = pass_.box_of(port);
-        merge_block(port.merge, partial, own, {{}, own[0] * own[1] * own[2], own[3]}, port.data,
-                    port.strides);
+        kernel_.blocks.merge(port.merge, partial, own, {{}, own[0] * own[1] * own[2], own[3]},
+                             port.data, port.strides);
         partial += partial_size(port);
       }
     }

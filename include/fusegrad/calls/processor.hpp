@@ -8,6 +8,7 @@
 #include "fusegrad/calls/checks.hpp"
 #include "fusegrad/calls/each.hpp"
 #include "fusegrad/calls/host_step.hpp"
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/cpu/runtime/parallel_for.hpp"
 #include "fusegrad/cpu/runtime/single.hpp"
 #include "fusegrad/cpu/runtime/unfused.hpp"

@@ -1,13 +1,25 @@
 // Compiler attributes, and the name of the instruction set that this unit is built for.
 #pragma once
 
-#if defined(__OPTIMIZE__)
-#define FG_INLINE [[gnu::always_inline]] inline
-#define FG_INLINE_LAMBDA __attribute__((always_inline))
-#else  // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks.
-#define FG_INLINE inline
-#define FG_INLINE_LAMBDA
+// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
+// goes for a user's function too, into which a front would be inlined.
+#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
+#define FG_OPTIMIZED 1
+#define FG_INLINE [[gnu::always_inline]] FG_TARGET inline
+#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
+#else
+#define FG_OPTIMIZED 0
+#define FG_INLINE FG_TARGET inline
+#define FG_INLINE_LAMBDA FG_TARGET
 #endif
+#if defined(__OPTIMIZE__)
+#define FG_FRONT FG_INLINE
+#else
+#define FG_FRONT inline
+#endif
+
+// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
+#define FG_TARGET
 
 // Marks code that GPU kernels call too.
 #if defined(__CUDACC__)
@@ -58,29 +70,84 @@
 #define FG_GENERIC_TARGET
 #endif
 
+#if defined(__FMA__)
+#define FG_HAS_FMA 1
+#else
+#define FG_HAS_FMA 0
+#endif
+#if defined(__AVX512VL__)
+#define FG_HAS_AVX512VL 1
+#else
+#define FG_HAS_AVX512VL 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH)
+#elif (defined(__AVX2__) && defined(__FMA__)) || (defined(_WIN32) && !defined(__clang__)) || \
+    !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
+#endif
+
+#if FG_WIDENS && FG_REGISTER_BYTES < 64
+#define FG_COPIES_AVX512 1
+#else
+#define FG_COPIES_AVX512 0
+#endif
+#if FG_COPIES_AVX512 && !(defined(__AVX2__) && defined(__FMA__))
+#define FG_COPIES_AVX2 1
+#else
+#define FG_COPIES_AVX2 0
+#endif
+
 #define FG_TOKENS_TEXT(a) #a
 #define FG_TEXT(a) FG_TOKENS_TEXT(a)
+#define FG_PRAGMA(a) _Pragma(FG_TEXT(a))
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 
-// FG_ISA names the inline namespace of all code that touches lanes. Units built with different
-// flags then have different symbols, and the linker cannot swap their kernels.
+// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
-#define FG_ISA FG_JOIN(emulated, FG_TEST_LANE_BYTES)
+#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
+#elif FG_COPIES_AVX512
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
 #elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
-    __has_include(<xsimd/xsimd.hpp>)
+    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
 #define FG_USES_XSIMD
-#define FG_ISA FG_ISA_BASE
-#define FG_LANE_BYTES FG_REGISTER_BYTES
+#define FG_LANES FG_ISA_BASE
 #else
-#define FG_ISA FG_JOIN(FG_ISA_BASE, _portable)
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
+#endif
+#if !defined(FG_LANE_BYTES)
 #define FG_LANE_BYTES FG_REGISTER_BYTES
 #endif
+
+// FG_ISA names the inline namespace of all code that leads to lanes. Units built with different
+// flags then have different symbols, and the linker cannot swap their kernels.
+#if defined(__OPTIMIZE__) || defined(__CUDACC__)
+#define FG_ISA FG_LANES
+#else
+#define FG_ISA FG_JOIN(FG_LANES, _debug)
+#endif
+
+// The namespaces of lanes and kernels, and of operations. cpu/dispatch/copy.inc redefines these.
+#define FG_SET inline FG_ISA::own
+#define FG_OPS ops
+#define FG_OPERATION(Name) Name
 
 namespace fg::detail::inline FG_ISA {
 
 // A default template argument for members of data types, which stand outside the inline namespace.
 struct ThisIsa {};
+
+// It is not inline, as argument-dependent lookup would then find it from the copies.
+namespace own {}
+using namespace own;
 
 }  // namespace fg::detail::inline FG_ISA

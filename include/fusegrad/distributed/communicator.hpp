@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "fusegrad/core/error.hpp"
+#include "fusegrad/core/instruction_set.hpp"
 #include "fusegrad/cpu/runtime/workspace.hpp"
 
 namespace fg::detail {
@@ -99,6 +100,10 @@ class Communicator {
     check_mpi(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
+    // The layout of the sums follows from the instruction set, so all keep to the narrowest.
+    int widest = static_cast<int>(widest_allowed());
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &widest, 1, MPI_INT, MPI_MIN, handle_));
+    instruction_set_limit = static_cast<InstructionSet>(widest);
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fusegrad/calls/programs.hpp"
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/distributed/mpi_policy.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -35,7 +36,7 @@ class IntentWriter {
         // With many ranks, reading the whole batch on each would outweigh its share.
         hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
     constexpr std::uint64_t program = fingerprint_of_program<Program>();
-    intent.program = program;
+    intent.program = program + static_cast<std::uint64_t>(fg::instruction_set());
     intent.split = static_cast<std::uint64_t>(ranks.split);
     intent.optimizer = ranks.optimizer;
     (shards_ ? intent.shard_samples : intent.samples) = samples;

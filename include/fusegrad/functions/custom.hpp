@@ -29,7 +29,7 @@ struct BasicHandle {
 
   struct applier {  // NOLINT(readability-identifier-naming): a member type, as SelfApplying asks
     template <class Op, class... A>
-    FG_INLINE static constexpr BasicHandle apply(const A&... operands) {
+    FG_FRONT static constexpr BasicHandle apply(const A&... operands) {
       if constexpr (!std::is_same_v<Inner, Term>) {
         return {Op::value(Inner(unwrap(operands))...)};
       } else if constexpr (std::is_same_v<Op, ops::Multiply>) {
@@ -41,7 +41,7 @@ struct BasicHandle {
   };
 
   template <Elemental A>
-  FG_INLINE static constexpr auto unwrap(const A& operand) {
+  FG_FRONT static constexpr auto unwrap(const A& operand) {
     static_assert(
         Number<A> || std::is_same_v<A, BasicHandle>,
         "fg: an operation's value and derivative work on its operands and on numbers, but "
@@ -64,7 +64,7 @@ struct CustomValue {
   static constexpr ops::Slope slope = ops::Slope::pole;  // for all that is known
 
   template <class V, class... Same>
-  FG_INLINE static constexpr V value(V first, Same... rest) {
+  FG_FRONT static constexpr V value(V first, Same... rest) {
     if constexpr (requires { Op::value(Handle<V>{first}, Handle<V>{rest}...); }) {
       return V(Handle<V>::unwrap(Op::value(Handle<V>{first}, Handle<V>{rest}...)));
     } else if constexpr (simd::Scalar<V>) {
@@ -129,7 +129,7 @@ inline namespace FG_ISA {
 ///
 /// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>
-FG_INLINE constexpr auto apply(A&&... operands) {
+FG_FRONT constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,
                 "fg: an operation takes one to three operands, but got another number; compose it "
                 "from several");

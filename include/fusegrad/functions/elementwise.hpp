@@ -29,13 +29,13 @@ namespace fg::inline FG_ISA {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define FG_UNARY(name, Op)                                           \
   template <detail::Elemental A>                                     \
-  FG_INLINE constexpr auto name(A&& x) {                             \
+  FG_FRONT constexpr auto name(A&& x) {                              \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(x)); \
   }
 
 #define FG_BINARY(name, Op)                                                              \
   template <detail::Elemental A, detail::Elemental B>                                    \
-  FG_INLINE constexpr auto name(A&& a, B&& b) {                                          \
+  FG_FRONT constexpr auto name(A&& a, B&& b) {                                           \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(a), std::forward<B>(b)); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -90,13 +90,13 @@ FG_BINARY(fmod, Fmod)
 #undef FG_BINARY
 
 template <detail::Elemental A, detail::Elemental B, detail::Elemental C>
-FG_INLINE constexpr auto clamp(A&& x, B&& low, C&& high) {
+FG_FRONT constexpr auto clamp(A&& x, B&& low, C&& high) {
   return detail::elementwise<detail::ops::Clamp>(std::forward<A>(x), std::forward<B>(low),
                                                  std::forward<C>(high));
 }
 
 template <detail::Elemental A, detail::Elemental B>
-FG_INLINE constexpr auto pow(A&& base, B&& exponent) {
+FG_FRONT constexpr auto pow(A&& base, B&& exponent) {
   if constexpr (detail::Traced<A> && detail::Number<B>) {
     // Small whole powers are a few multiplications.
     const decltype(detail::elementwise<detail::ops::Pow>(base, exponent)) x = base;
@@ -113,7 +113,7 @@ FG_INLINE constexpr auto pow(A&& base, B&& exponent) {
 /// `chosen` where the condition is non-zero, else `otherwise`. The other branch adds nothing to a
 /// gradient, even if it is NaN.
 template <detail::Elemental A, detail::Elemental B, detail::Elemental C>
-FG_INLINE constexpr auto where(A&& condition, B&& chosen, C&& otherwise) {
+FG_FRONT constexpr auto where(A&& condition, B&& chosen, C&& otherwise) {
   if constexpr (detail::ConditionOfOtherType<A, B, C>) {
     return where(cast<detail::CommonScalar<B, C>>(std::forward<A>(condition) != 0),
                  std::forward<B>(chosen), std::forward<C>(otherwise));

@@ -18,7 +18,7 @@ struct Transpose {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& matrix) {
+  FG_FRONT static constexpr auto plain(const A& matrix) {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(matrix);
     PlainShaped<width_of<A>, shape.cols, ScalarOf<A>> result;
@@ -60,7 +60,7 @@ struct Cross {
   }
 
   template <class A, class B>
-  FG_INLINE static constexpr auto plain(const A& a, const B& b) {
+  FG_FRONT static constexpr auto plain(const A& a, const B& b) {
     using S = CommonScalar<A, B>;
     PlainOf<3, S> result;
     result = Vec<3, Stored<S>>(of(as_array<Stored<S>>(a), as_array<Stored<S>>(b)));
@@ -68,7 +68,7 @@ struct Cross {
   }
 
  private:
-  FG_INLINE static constexpr auto of(const auto& a, const auto& b) {
+  FG_FRONT static constexpr auto of(const auto& a, const auto& b) {
     return concat(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]);
   }
 };
@@ -87,20 +87,20 @@ inline namespace FG_ISA {
 
 /// The elements of x, read row by row, as a matrix.
 template <int Rows, int Cols, detail::Operand A>
-FG_INLINE constexpr auto reshape(A&& x) {
+FG_FRONT constexpr auto reshape(A&& x) {
   constexpr bool fits = detail::check_width<Rows * Cols, detail::width_of<A>>();
   return detail::dispatch<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
 }
 
 /// The rows of a matrix, one after another.
 template <detail::Operand A>
-FG_INLINE constexpr auto flatten(A&& x) {
+FG_FRONT constexpr auto flatten(A&& x) {
   return detail::dispatch<detail::Reshape<0>>(std::forward<A>(x));
 }
 
 /// The matrix with these rows.
 template <detail::Operand First, detail::Operand... Rest>
-FG_INLINE constexpr auto stack(First&& first, Rest&&... rest) {
+FG_FRONT constexpr auto stack(First&& first, Rest&&... rest) {
   constexpr bool even =
       (detail::check_width<detail::width_of<First>, detail::width_of<Rest>>() && ...);
   return detail::dispatch<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
@@ -108,7 +108,7 @@ FG_INLINE constexpr auto stack(First&& first, Rest&&... rest) {
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto transpose(A&& matrix) {
+FG_FRONT constexpr auto transpose(A&& matrix) {
   if constexpr (detail::check_matrix<A>()) {
     return detail::dispatch<detail::Transpose>(std::forward<A>(matrix));
   } else {
@@ -118,7 +118,7 @@ FG_INLINE constexpr auto transpose(A&& matrix) {
 
 /// As `*`, but a vector may also stand on the left.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto matmul(A&& a, B&& b) {
+FG_FRONT constexpr auto matmul(A&& a, B&& b) {
   if constexpr (detail::Matrix<A>) {
     return detail::matrix_product(std::forward<A>(a), std::forward<B>(b));
   } else if constexpr (detail::Matrix<B>) {
@@ -130,14 +130,14 @@ FG_INLINE constexpr auto matmul(A&& a, B&& b) {
 
 /// Element (i, j) is a[i] * b[j].
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto outer(A&& a, B&& b) {
+FG_FRONT constexpr auto outer(A&& a, B&& b) {
   return matmul(reshape<detail::width_of<A>, 1>(std::forward<A>(a)),
                 reshape<1, detail::width_of<B>>(std::forward<B>(b)));
 }
 
 /// Of two vectors of width 3.
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
+FG_FRONT constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
     return detail::dispatch<detail::Cross>(a, b);
@@ -148,7 +148,7 @@ FG_INLINE constexpr auto cross(const A& a, const B& b, detail::Yielding auto...)
 
 /// Rows x Cols elements, starting at (Row, Col).
 template <int Row, int Col, int Rows, int Cols, detail::Operand A>
-FG_INLINE constexpr auto block(A&& matrix) {
+FG_FRONT constexpr auto block(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   constexpr bool fits = Row >= 0 && Col >= 0 && Rows > 0 && Cols > 0 && Row + Rows <= shape.rows &&
                         Col + Cols <= shape.cols;

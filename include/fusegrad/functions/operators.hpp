@@ -32,7 +32,7 @@ inline namespace FG_ISA {
 #define FG_OPERATOR(symbol, Op)                                                          \
   template <class A, class B>                                                            \
     requires detail::OperandPair<A, B>                                                   \
-  FG_INLINE constexpr auto operator symbol(A&& a, B&& b) {                               \
+  FG_FRONT constexpr auto operator symbol(A&& a, B&& b) {                                \
     return detail::elementwise<detail::ops::Op>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
@@ -42,7 +42,7 @@ FG_OPERATOR(-, Subtract)
 /// Element-wise, except that a matrix times a vector or a matrix is their product.
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator*(A&& a, B&& b) {
+FG_FRONT constexpr auto operator*(A&& a, B&& b) {
   if constexpr (detail::FormsProduct<A, B>) {
     return detail::matrix_product(std::forward<A>(a), std::forward<B>(b));
   } else {
@@ -55,24 +55,24 @@ FG_OPERATOR(/, Divide)
 /// The remainder of integers, such as a step number, with the sign of `a`.
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator%(const A& a, const B& b) {
+FG_FRONT constexpr auto operator%(const A& a, const B& b) {
   static_assert(std::is_same_v<detail::CommonScalar<A, B>, Index>,
                 "fg: % needs integers, but got a real value; use fg::cast<int>");
   return a - a / b * b;
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator+(A&& a) {
+FG_FRONT constexpr auto operator+(A&& a) {
   return detail::elementwise<detail::ops::Copy>(std::forward<A>(a));
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator-(A&& a) {
+FG_FRONT constexpr auto operator-(A&& a) {
   return detail::elementwise<detail::ops::Negate>(std::forward<A>(a));
 }
 
 template <detail::Elemental A>
-FG_INLINE constexpr auto operator!(A&& a) {
+FG_FRONT constexpr auto operator!(A&& a) {
   return detail::elementwise<detail::ops::Not>(std::forward<A>(a));
 }
 
@@ -82,7 +82,7 @@ FG_OPERATOR(<, Less)
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator>(A&& a, B&& b) {
+FG_FRONT constexpr auto operator>(A&& a, B&& b) {
   return detail::elementwise<detail::ops::Less>(std::forward<B>(b), std::forward<A>(a));
 }
 
@@ -90,20 +90,20 @@ FG_OPERATOR(<=, LessEqual)
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator>=(A&& a, B&& b) {
+FG_FRONT constexpr auto operator>=(A&& a, B&& b) {
   return detail::elementwise<detail::ops::LessEqual>(std::forward<B>(b), std::forward<A>(a));
 }
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator==(A&& a, B&& b) {
+FG_FRONT constexpr auto operator==(A&& a, B&& b) {
   return detail::as_comparison<true>(
       detail::elementwise<detail::ops::Equal>(std::forward<A>(a), std::forward<B>(b)));
 }
 
 template <class A, class B>
   requires detail::OperandPair<A, B>
-FG_INLINE constexpr auto operator!=(A&& a, B&& b) {
+FG_FRONT constexpr auto operator!=(A&& a, B&& b) {
   return detail::as_comparison<false>(
       detail::elementwise<detail::ops::NotEqual>(std::forward<A>(a), std::forward<B>(b)));
 }
@@ -114,7 +114,7 @@ FG_OPERATOR(||, Or)
 // Of temporaries, only a traced element leads back to a named value.
 #define FG_ASSIGNMENT(symbol, plain)                               \
   template <detail::Assignable A, detail::Elemental B>             \
-  FG_INLINE constexpr A& operator symbol(A & a, const B & b) {     \
+  FG_FRONT constexpr A& operator symbol(A & a, const B & b) {      \
     return a = a plain b;                                          \
   }                                                                \
   template <detail::Temporary A, class B>                          \

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "fusegrad/cpu/kernels/matvec.hpp"
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/trace/lazy.hpp"
 
 namespace fg::detail::inline FG_ISA {
@@ -21,7 +21,7 @@ struct Product {
   }
 
   template <class M, class X>
-  FG_INLINE static constexpr auto plain(const M& matrix, const X& x) {
+  FG_FRONT static constexpr auto plain(const M& matrix, const X& x) {
     using R = Result<M, X>;
     constexpr MatrixShape shape = shape_of<M>;
     const auto& left = as_array<Stored<typename R::Scalar>>(matrix);
@@ -34,6 +34,11 @@ struct Product {
                          right.values[k * R::columns + i % R::columns];
         }
       }
+    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 1024) {  // worth a call
+      with_kernels([&]<class Set>(Set) {
+        Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
+            left.values, right.values, y.values);
+      });
     } else {
       multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(left.values, right.values,
                                                                         y.values);
@@ -50,14 +55,6 @@ struct Product {
     static constexpr int rows = Matrix<X> ? shape_of<M>.rows : 0;
     static constexpr int width = shape_of<M>.rows * columns;
   };
-
-  template <int In, int Out, int Columns, bool InputMajor, class T>
-  FG_INLINE static void multiply_into(const T* left, const T* right, T* y) {
-    multiply<In, Out, Columns, InputMajor>(left, right,
-                                           [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
-                                             simd::store_first<used()>(y + first, sums);
-                                           });
-  }
 };
 
 // A value of width 1 scales a matrix, unless their shapes allow a product.
@@ -66,7 +63,7 @@ concept FormsProduct =
     Matrix<A> && Operand<B> && !Number<B> && (width_of<B> > 1 || shape_of<Bare<A>>.cols == 1);
 
 template <class A, class B>
-FG_INLINE constexpr auto matrix_product(A&& a, B&& b) {
+FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
   constexpr MatrixShape left = shape_of<Bare<A>>;
   constexpr MatrixShape right = shape_of<Bare<B>>;
   if constexpr (check_width<left.cols, Matrix<B> ? right.rows : width_of<B>>()) {

@@ -18,7 +18,7 @@ struct Reduce {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& x) {
+  FG_FRONT static constexpr auto plain(const A& x) {
     if constexpr (Number<A>) {
       return x;
     } else {
@@ -72,18 +72,18 @@ inline namespace FG_ISA {
 // These give width 1, or for plain operands a plain number.
 
 template <detail::Operand A>
-FG_INLINE constexpr auto sum(A&& x) {
+FG_FRONT constexpr auto sum(A&& x) {
   return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto mean(A&& x) {
+FG_FRONT constexpr auto mean(A&& x) {
   using Count = std::conditional_t<std::is_same_v<detail::ScalarOf<A>, Index>, double, int>;
   return sum(std::forward<A>(x)) / Count{detail::width_of<A>};
 }
 
 template <detail::Operand A, detail::Operand B>
-FG_INLINE constexpr auto dot(A&& a, B&& b) {
+FG_FRONT constexpr auto dot(A&& a, B&& b) {
   if constexpr (detail::check_width<detail::width_of<A>, detail::width_of<B>>()) {
     return sum(mul(std::forward<A>(a), std::forward<B>(b)));
   } else {
@@ -93,18 +93,18 @@ FG_INLINE constexpr auto dot(A&& a, B&& b) {
 
 /// The largest element. Equal ones share its gradient.
 template <detail::Operand A>
-FG_INLINE constexpr auto(max)(A&& x) {
+FG_FRONT constexpr auto(max)(A&& x) {
   return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-FG_INLINE constexpr auto(min)(A&& x) {
+FG_FRONT constexpr auto(min)(A&& x) {
   return -(fg::max)(-std::forward<A>(x));
 }
 
 /// The Euclidean norm, whose gradient at 0 is 0.
 template <detail::Operand A>
-FG_INLINE constexpr auto norm(A&& x) {
+FG_FRONT constexpr auto norm(A&& x) {
   const auto own = +std::forward<A>(x);  // It owns a temporary parameter.
   const auto scale = detail::rescaling<detail::ScalarOf<A>>(sum(square(own)));
   return detail::elementwise<detail::ops::NormRoot>(sum(square(mul(own, scale)))) / scale;

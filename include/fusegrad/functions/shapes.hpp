@@ -26,7 +26,7 @@ struct Slice {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& whole) {
+  FG_FRONT static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
     for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
@@ -43,7 +43,7 @@ struct Concat {
   }
 
   template <class... A>
-  FG_INLINE static constexpr auto plain(const A&... parts) {
+  FG_FRONT static constexpr auto plain(const A&... parts) {
     // Elements of a Vec<N, float> join to one again.
     constexpr bool floats = (Number<A> && ...) && is_among<float, A...> && !is_among<double, A...>;
     using S = std::conditional_t<floats, float, CommonScalar<A...>>;
@@ -120,7 +120,7 @@ inline namespace FG_ISA {
 
 /// Count elements of x, starting at element From.
 template <int From, int Count, detail::Operand A>
-FG_INLINE constexpr auto slice(A&& x) {
+FG_FRONT constexpr auto slice(A&& x) {
   constexpr bool fits = From >= 0 && Count > 0 && From + Count <= detail::width_of<A>;
   static_assert(fits,
                 "fg: slice<From, Count> must lie within its operand, but From + Count is "
@@ -135,7 +135,7 @@ FG_INLINE constexpr auto slice(A&& x) {
 /// The parts one after another. A number is a part of width 1.
 template <detail::Operand... A>
   requires(sizeof...(A) > 0)
-FG_INLINE constexpr auto concat(A&&... parts) {
+FG_FRONT constexpr auto concat(A&&... parts) {
   return detail::dispatch<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
 }
 

@@ -12,29 +12,37 @@
 namespace fg {
 namespace detail::inline FG_ISA {
 
+template <class P>
+Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
+  Plan plan;
+  const std::size_t tiles =
+      unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
+  plan.title = message_of(call, unfused ? ", unfused: " : ": ",
+                          P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
+                          : samples == 1 ? "one sample"
+                                         : message_of(samples, " samples, one at a time"));
+  Describer<>(std::type_identity<P>{}).append_to(plan.kernels);
+  plan.scratch_bytes = tiles * P::memory.scratch_bytes;
+  for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
+  return plan;
+}
+
 template <class Policy, class Program, class... A>
 Plan plan_of_program(const char* call, const A&... arguments) {
   using Chosen = ProgramUnder<Policy, Program>;
-  Plan plan;
-  if constexpr (can_lower<Chosen>) {
-    using P = Passes<Chosen>;
+  constexpr bool unfused = !BackEnd<Policy>::fuses;
+  if constexpr (!can_lower<Chosen>) {
+    return {};
+  } else if constexpr (Chosen::mode == Mode::one_sample) {
+    return describe_plan<Passes<Chosen>>(call, unfused, 1);
+  } else {
     const std::size_t samples = batch_size(arguments...);
-    if constexpr (P::batched && may_run_singly<Chosen>) {
-      if (samples <= most_samples<SinglyOf<Chosen>>)
-        return plan_of_program<Policy, SinglyOf<Chosen>>(call, arguments...);
-    }
-    constexpr bool unfused = !BackEnd<Policy>::fuses;
-    const std::size_t tiles =
-        unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
-    plan.title = message_of(call, unfused ? ", unfused: " : ": ",
-                            P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
-                            : samples == 1 ? "one sample"
-                                           : message_of(samples, " samples, one at a time"));
-    Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(plan.kernels);
-    plan.scratch_bytes = tiles * P::memory.scratch_bytes;
-    for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
+    return with_kernels([&]<class Set>(Set) {
+      return Set::template with_form<Chosen>(samples, [&]<class F>(std::type_identity<F>) {
+        return describe_plan<typename Set::template Plan<F>>(call, unfused, samples);
+      });
+    });
   }
-  return plan;
 }
 
 template <class... A>

@@ -44,10 +44,10 @@ constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
 }  // namespace FG_ISA
 
 // The second template argument of a layer's call keeps units with different flags apart.
-#define FG_ACTIVATION(result)                             \
-  template <class X, class Isa = kit::ThisIsa>            \
-  FG_INLINE constexpr auto operator()(const X& x) const { \
-    return result;                                        \
+#define FG_ACTIVATION(result)                            \
+  template <class X, class Isa = kit::ThisIsa>           \
+  FG_FRONT constexpr auto operator()(const X& x) const { \
+    return result;                                       \
   }
 
 // clang-format off

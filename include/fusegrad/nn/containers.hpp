@@ -14,13 +14,13 @@ namespace fg {
 namespace kit::inline FG_ISA {
 
 template <class Layer, class X>
-FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x) {
+FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x) {
   return layer(x);
 }
 
 /// layer(x, noise) if the layer takes noise, and otherwise layer(x).
 template <class Layer, class X, class Source>
-FG_INLINE constexpr auto call_layer(const Layer& layer, const X& x, Source& noise) {
+FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x, Source& noise) {
   constexpr bool is_value = Operand<Source>;
   static_assert(!is_value,
                 "fg: a container passes on a noise source only, but got a value; for a mask, keep "
@@ -49,7 +49,7 @@ struct Sequential {
   std::tuple<Layer...> layers;
 
   template <class X, class... Noise, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
+  FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
     return call<0, sizeof...(Layer), Isa>(x, noise...);
   }
 
@@ -65,7 +65,7 @@ struct Sequential {
   }
 
   template <std::size_t First, std::size_t Count, class Isa, class X, class... Noise>
-  FG_INLINE constexpr auto call(const X& x, Noise&... noise) const {
+  FG_FRONT constexpr auto call(const X& x, Noise&... noise) const {
     if constexpr (Count > 1) {
       return call<First + Count / 2, Count - Count / 2, Isa>(
           call<First, Count / 2, Isa>(x, noise...), noise...);
@@ -83,7 +83,7 @@ struct Residual {
   Layer inner;
 
   template <class X, class... Noise, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(const X& x, Noise&&... noise) const {
+  FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
     return x + kit::call_layer(inner, x, noise...);
   }
 };

@@ -17,7 +17,7 @@ struct Linear {
   std::conditional_t<Bias, Param<Out, T>, std::tuple<>> bias;
 
   template <class X, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto operator()(X&& x) const {
+  FG_FRONT constexpr auto operator()(X&& x) const {
     constexpr bool is_value = kit::Operand<X>;  // A concept would list every reason.
     static_assert(is_value,
                   "fg: a layer takes one sample's value, but got something "
@@ -44,7 +44,7 @@ struct Linear {
 
  private:
   template <class Y, class Isa = kit::ThisIsa>
-  FG_INLINE constexpr auto with_bias(const Y& y) const {
+  FG_FRONT constexpr auto with_bias(const Y& y) const {
     if constexpr (!Bias) {
       return y;
     } else if constexpr (kit::Matrix<Y>) {

@@ -1,16 +1,17 @@
 // Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
 // where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
-#pragma once
+#ifndef FG_OPS_ACTIVATIONS_HPP
+#define FG_OPS_ACTIVATIONS_HPP
 
 #include "fusegrad/ops/arithmetic.hpp"
 #include "fusegrad/ops/operation.hpp"
 #include "fusegrad/ops/piecewise.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
-struct PassIfPositive {
+struct FG_OPERATION(PassIfPositive) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
@@ -23,7 +24,7 @@ struct PassIfPositive {
   }
 };
 
-struct Relu {
+struct FG_OPERATION(Relu) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
@@ -35,7 +36,7 @@ struct Relu {
   }
 };
 
-struct TanhSlope {
+struct FG_OPERATION(TanhSlope) {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
   template <class V>
   FG_VALUE static constexpr V value(V tanh) {
@@ -44,14 +45,14 @@ struct TanhSlope {
   static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
 };
 
-struct Tanh {
+struct FG_OPERATION(Tanh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
-struct SigmoidSlope {
+struct FG_OPERATION(SigmoidSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
   template <class V>
@@ -62,7 +63,7 @@ struct SigmoidSlope {
   static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
 };
 
-struct Sigmoid {
+struct FG_OPERATION(Sigmoid) {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
@@ -70,7 +71,7 @@ struct Sigmoid {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 
-struct Softsign {
+struct FG_OPERATION(Softsign) {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
   template <class V>
   FG_VALUE static constexpr V value(V x) {
@@ -81,7 +82,7 @@ struct Softsign {
   }
 };
 
-struct Softplus {
+struct FG_OPERATION(Softplus) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
   FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
@@ -104,7 +105,7 @@ FG_FORMULA constexpr V selu_tail(V x) {
 
 }  // namespace FG_ISA
 
-struct SeluSlope {
+struct FG_OPERATION(SeluSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
@@ -117,7 +118,7 @@ struct SeluSlope {
   }
 };
 
-struct Selu {
+struct FG_OPERATION(Selu) {
   using Alongside = SeluSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
@@ -129,4 +130,6 @@ struct Selu {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

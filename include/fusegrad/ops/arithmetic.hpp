@@ -1,14 +1,15 @@
 // The arithmetic operators.
-#pragma once
+#ifndef FG_OPS_ARITHMETIC_HPP
+#define FG_OPS_ARITHMETIC_HPP
 
 #include <concepts>
 
 #include "fusegrad/core/refusal.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Add {
+struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
   FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
@@ -17,7 +18,7 @@ struct Add {
   }
 };
 
-struct Subtract {
+struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
   FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
@@ -26,14 +27,14 @@ struct Subtract {
   }
 };
 
-struct Negate {
+struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
   FG_VALUE static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
-struct Multiply {
+struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
@@ -44,7 +45,7 @@ struct Multiply {
 };
 
 // A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
-struct ScaleTangent {
+struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
   FG_VALUE static constexpr auto value(auto tangent, auto factor) {
@@ -64,7 +65,7 @@ struct NeedsDivisor {
 };
 
 // Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
-struct Divide : NeedsDivisor {
+struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
@@ -81,7 +82,7 @@ struct Divide : NeedsDivisor {
   }
 };
 
-struct Square {
+struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
@@ -89,4 +90,6 @@ struct Square {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,10 +1,11 @@
 // Operations that give their operand back, unless it is an error.
-#pragma once
+#ifndef FG_OPS_CHECKS_HPP
+#define FG_OPS_CHECKS_HPP
 
 #include "fusegrad/core/refusal.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 inline namespace FG_ISA {
 
@@ -17,7 +18,7 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 }  // namespace FG_ISA
 
 // A pivot of an elimination must be positive. A NaN passes.
-struct PositivePivot {
+struct FG_OPERATION(PositivePivot) {
   static constexpr Refusal refusal = Refusal::pivot;
   static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
   FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
@@ -26,7 +27,7 @@ struct PositivePivot {
 };
 
 // An element of a solution, and whether a tiny pivot has spoiled that.
-struct AccurateSolution {
+struct FG_OPERATION(AccurateSolution) {
   static constexpr Refusal refusal = Refusal::tiny_pivot;
   static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
   FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
@@ -40,7 +41,7 @@ struct AccurateSolution {
 };
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
-struct Checked {
+struct FG_OPERATION(Checked) {
   static constexpr Refusal refusal = Refusal::flaw;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
@@ -61,13 +62,13 @@ struct Checked {
 };
 
 // Marks the start of a state whose last value is a flaw of its loop.
-struct LoopFlaw : StopGradient {};
+struct FG_OPERATION(LoopFlaw) : StopGradient {};
 
 // Hides the flaws of a trial whose result is checked in another way.
-struct Unflawed : Copy {};
+struct FG_OPERATION(Unflawed) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
-struct TotalProbability {
+struct FG_OPERATION(TotalProbability) {
   static constexpr Refusal refusal = Refusal::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
 
@@ -81,4 +82,6 @@ struct TotalProbability {
   FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,5 +1,6 @@
 // Roots, powers, logarithms and the error function.
-#pragma once
+#ifndef FG_OPS_ELEMENTARY_HPP
+#define FG_OPS_ELEMENTARY_HPP
 
 #include <numbers>
 
@@ -7,9 +8,9 @@
 #include "fusegrad/simd/error_function.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Sqrt {
+struct FG_OPERATION(Sqrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
@@ -18,7 +19,7 @@ struct Sqrt {
 
 // For an optimizer's mean square, where the divider would set the pace. It need not be rounded
 // correctly, nor infinite at infinity, as no such update is kept.
-struct MomentRoot {
+struct FG_OPERATION(MomentRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   template <class V>
   FG_VALUE static constexpr V value(V x) {
@@ -28,7 +29,7 @@ struct MomentRoot {
 };
 
 // The root of a sum of squares, whose slope at 0 is taken as 0.
-struct NormRoot {
+struct FG_OPERATION(NormRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
@@ -36,7 +37,7 @@ struct NormRoot {
   }
 };
 
-struct Exp {
+struct FG_OPERATION(Exp) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
@@ -44,7 +45,7 @@ struct Exp {
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
 
-struct Log {
+struct FG_OPERATION(Log) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
@@ -52,7 +53,7 @@ struct Log {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
 
-struct Expm1 {
+struct FG_OPERATION(Expm1) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
@@ -60,7 +61,7 @@ struct Expm1 {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
 
-struct Log1p {
+struct FG_OPERATION(Log1p) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
@@ -68,7 +69,7 @@ struct Log1p {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
 
-struct Pow {
+struct FG_OPERATION(Pow) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
@@ -81,7 +82,7 @@ struct Pow {
   }
 };
 
-struct Erf {
+struct FG_OPERATION(Erf) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erf{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
@@ -90,4 +91,6 @@ struct Erf {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,14 +1,16 @@
 // Derives one noise key from another.
-#pragma once
+#ifndef FG_OPS_KEYS_HPP
+#define FG_OPS_KEYS_HPP
 
 #include <cstdint>
 
 #include "fusegrad/core/random.hpp"
 #include "fusegrad/core/values.hpp"
+#include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct DeriveKey {
+struct FG_OPERATION(DeriveKey) {
   static constexpr bool on_integers = true;
   FG_VALUE static constexpr Index value(Index key, Index number) {
     return static_cast<Index>(
@@ -16,4 +18,6 @@ struct DeriveKey {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,11 +1,12 @@
 // Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
-#pragma once
+#ifndef FG_OPS_LOGIC_HPP
+#define FG_OPS_LOGIC_HPP
 
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Less {
+struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
@@ -14,7 +15,7 @@ struct Less {
   }
 };
 
-struct LessEqual {
+struct FG_OPERATION(LessEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
@@ -23,7 +24,7 @@ struct LessEqual {
   }
 };
 
-struct Equal {
+struct FG_OPERATION(Equal) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
@@ -32,7 +33,7 @@ struct Equal {
   }
 };
 
-struct NotEqual {
+struct FG_OPERATION(NotEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
@@ -41,7 +42,7 @@ struct NotEqual {
   }
 };
 
-struct Not {
+struct FG_OPERATION(Not) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
@@ -50,7 +51,7 @@ struct Not {
   }
 };
 
-struct And {
+struct FG_OPERATION(And) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
@@ -59,7 +60,7 @@ struct And {
   }
 };
 
-struct Or {
+struct FG_OPERATION(Or) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
@@ -68,4 +69,6 @@ struct Or {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

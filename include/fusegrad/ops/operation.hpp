@@ -1,6 +1,6 @@
 // What an element-wise operation is, and the few that the others' derivatives are written in.
 //
-// An operation is an empty struct with
+// An operation is an empty struct, named through FG_OPERATION, with
 //
 //   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
 //                            marked FG_VALUE, as is `refuses`.
@@ -16,13 +16,14 @@
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
-#pragma once
+#ifndef FG_OPS_OPERATION_HPP
+#define FG_OPS_OPERATION_HPP
 
 #include <array>
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 // What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
 enum class Slope : unsigned char {
@@ -65,21 +66,67 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 
 }  // namespace FG_ISA
 
-struct Copy {
+// The form in which the kernels compute an operation of the graph.
+#if !defined(FG_COPY)
+
+template <class Op>
+struct Twin {
+  using type = Op;
+};
+
+inline namespace FG_ISA {
+
+template <class Op, int Count, class T, class... Same>
+[[gnu::noinline]] void values_into(T* to, const Same*... operands) {
+  for (int at = 0; at < Count; at += simd::lane_count<T>)
+    simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
+}
+
+}  // namespace FG_ISA
+
+#else
+
+// A user's function is compiled only with the unit's flags, so it gets narrower lanes in turn.
+template <class Op>
+struct InPieces {
+  static constexpr bool costly = true;
+
+  template <class V, class... Same>
+  FG_INLINE static V value(V first, Same... rest) {
+    if constexpr (simd::Scalar<V>) {
+      return Op::value(first, rest...);
+    } else {
+      using T = typename simd::Format<V>::Element;
+      const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
+      T result[simd::lane_count<T>];
+      detail::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
+      return simd::load(result);
+    }
+  }
+};
+
+template <class Op>
+struct Twin {
+  using type = InPieces<Op>;
+};
+
+#endif
+
+struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
   FG_VALUE static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
-struct StopGradient {
+struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
   FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
-struct Where {
+struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
@@ -92,4 +139,6 @@ struct Where {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

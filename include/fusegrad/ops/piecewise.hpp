@@ -1,11 +1,12 @@
 // Functions with kinks. A NaN operand gives NaN.
-#pragma once
+#ifndef FG_OPS_PIECEWISE_HPP
+#define FG_OPS_PIECEWISE_HPP
 
 #include "fusegrad/ops/logic.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Sign {
+struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
@@ -14,7 +15,7 @@ struct Sign {
   }
 };
 
-struct Abs {
+struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
@@ -23,7 +24,7 @@ struct Abs {
 };
 
 // The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
-struct LargerShare {
+struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
@@ -36,7 +37,7 @@ struct LargerShare {
   }
 };
 
-struct Max {
+struct FG_OPERATION(Max) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
@@ -49,7 +50,7 @@ struct Max {
   }
 };
 
-struct Min {
+struct FG_OPERATION(Min) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
@@ -62,7 +63,7 @@ struct Min {
   }
 };
 
-struct Clamp {
+struct FG_OPERATION(Clamp) {
   static constexpr Slope slope = Slope::choice;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling =
@@ -82,7 +83,7 @@ struct Clamp {
   }
 };
 
-struct ZeroIfInfinite {
+struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
   FG_VALUE static constexpr V value(V x) {
@@ -90,4 +91,6 @@ struct ZeroIfInfinite {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

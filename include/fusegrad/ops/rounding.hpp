@@ -1,35 +1,36 @@
 // Rounding, which passes no gradient, and remainders.
-#pragma once
+#ifndef FG_OPS_ROUNDING_HPP
+#define FG_OPS_ROUNDING_HPP
 
 #include <concepts>
 
 #include "fusegrad/ops/arithmetic.hpp"
 #include "fusegrad/simd/rounding.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
-struct Round {
+struct FG_OPERATION(Round) {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
 };
 
-struct Floor {
+struct FG_OPERATION(Floor) {
   static constexpr const char* c_spelling = "floor{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
-struct Ceil {
+struct FG_OPERATION(Ceil) {
   static constexpr const char* c_spelling = "ceil{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
-struct Trunc {
+struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
 // Has the dividend's sign.
-struct Fmod : NeedsDivisor {
+struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
@@ -48,7 +49,7 @@ struct Fmod : NeedsDivisor {
 };
 
 // The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
-struct FloorQuotient {
+struct FG_OPERATION(FloorQuotient) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
@@ -61,7 +62,7 @@ struct FloorQuotient {
 };
 
 // Has the divisor's sign.
-struct Remainder : NeedsDivisor {
+struct FG_OPERATION(Remainder) : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
@@ -77,4 +78,6 @@ struct Remainder : NeedsDivisor {
   }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,37 +1,38 @@
 // The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
-#pragma once
+#ifndef FG_OPS_TRIGONOMETRIC_HPP
+#define FG_OPS_TRIGONOMETRIC_HPP
 
 #include "fusegrad/ops/elementary.hpp"
 #include "fusegrad/simd/hyperbolic.hpp"
 #include "fusegrad/simd/inverse_trigonometric.hpp"
 #include "fusegrad/simd/trigonometric.hpp"
 
-namespace fg::detail::ops {
+namespace fg::detail::FG_OPS {
 
 struct Sin;
 
-struct Cos {
+struct FG_OPERATION(Cos) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cos{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
 
-struct Sin {
+struct FG_OPERATION(Sin) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sin{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
 
-struct Tan {
+struct FG_OPERATION(Tan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tan{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
 
-struct Asin {
+struct FG_OPERATION(Asin) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
@@ -41,7 +42,7 @@ struct Asin {
   }
 };
 
-struct Acos {
+struct FG_OPERATION(Acos) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
@@ -49,7 +50,7 @@ struct Acos {
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
 
-struct Atan {
+struct FG_OPERATION(Atan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan{f}({0})";
   template <class V>
@@ -59,7 +60,7 @@ struct Atan {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
 };
 
-struct Atan2 {
+struct FG_OPERATION(Atan2) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
   FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
@@ -74,7 +75,7 @@ struct Atan2 {
 
 struct Sinh;
 
-struct Cosh {
+struct FG_OPERATION(Cosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
@@ -82,7 +83,7 @@ struct Cosh {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
 
-struct Sinh {
+struct FG_OPERATION(Sinh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
@@ -90,14 +91,14 @@ struct Sinh {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
 
-struct Asinh {
+struct FG_OPERATION(Asinh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asinh{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
 
-struct Acosh {
+struct FG_OPERATION(Acosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
@@ -107,7 +108,7 @@ struct Acosh {
   }
 };
 
-struct Atanh {
+struct FG_OPERATION(Atanh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
@@ -115,4 +116,6 @@ struct Atanh {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
 
-}  // namespace fg::detail::ops
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/cpu/kernels/squares.hpp"
+#include "fusegrad/core/robust_loss.hpp"
 #include "fusegrad/optim/constraints.hpp"
 #include "fusegrad/optim/normal_equations.hpp"
 #include "fusegrad/simd/finite.hpp"

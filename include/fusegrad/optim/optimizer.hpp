@@ -193,8 +193,8 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
-            detail::are_small(detail::ordinary_power, gradient, size) &&
-            detail::are_small(detail::ordinary_power, static_cast<T*>(all[0][at].data), size)) {
+            detail::are_ordinary(gradient, size) &&
+            detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
           return;
         }
         has_ordinary_moments_ = false;

@@ -8,8 +8,7 @@
 #include <tuple>
 
 #include "fusegrad/core/refusal.hpp"
-#include "fusegrad/cpu/runtime/stream.hpp"
-#include "fusegrad/simd/finite.hpp"
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/simd/float_mode.hpp"
 #include "fusegrad/trace/parts.hpp"
 
@@ -118,7 +117,7 @@ class ArrayUpdate {
     constexpr const auto& fusion = Passes<Program>::fusion;
     static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                   "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    run_stream<Program>(bases, {0, count});
+    with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
   }
 
   std::array<T, Coefficients> numbers_;
@@ -132,6 +131,12 @@ class ArrayUpdate {
 // started below the second.
 inline constexpr int ordinary_power = 24;
 inline constexpr int ordinary_moment_power = 48;
+
+template <class T>
+bool are_ordinary(const T* values, std::size_t length) {
+  return with_kernels(
+      [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
+}
 
 template <class Rule>
 constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {

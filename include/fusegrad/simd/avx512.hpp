@@ -1,13 +1,14 @@
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
 // spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
 // the lower half of a register.
-#pragma once
+#ifndef FG_SIMD_AVX512_HPP
+#define FG_SIMD_AVX512_HPP
 
 #include <numbers>
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::simd::shortcuts {
+namespace fg::detail::FG_SET::simd::shortcuts {
 
 #if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
 
@@ -42,7 +43,7 @@ FG_INLINE V scaled(V x, V n) {
 // Some processors take half as long over half a register. The upper half is arbitrary.
 template <class V>
 FG_INLINE V fma_lower_half(V a, V b, V c) {
-#if defined(__AVX512VL__) && !defined(__clang__)  // clang 19 misnames some half registers.
+#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
   auto y = c.raw();
   asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
   return V::from(y);
@@ -153,4 +154,6 @@ FG_INLINE V log(V x) {
 
 #endif
 
-}  // namespace fg::detail::inline FG_ISA::simd::shortcuts
+}  // namespace fg::detail::FG_SET::simd::shortcuts
+
+#endif

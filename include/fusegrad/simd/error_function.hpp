@@ -1,9 +1,10 @@
 // erf, from Chebyshev fits.
-#pragma once
+#ifndef FG_SIMD_ERROR_FUNCTION_HPP
+#define FG_SIMD_ERROR_FUNCTION_HPP
 
 #include "fusegrad/simd/exponential.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // erf(x) / x - 1 for |x| <= 1, in z = x^2.
 template <class V>
@@ -43,4 +44,6 @@ FG_FORMULA constexpr V erf(V x) {
   return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

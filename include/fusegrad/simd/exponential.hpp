@@ -1,11 +1,12 @@
 // exp, and the functions built on its range reduction.
-#pragma once
+#ifndef FG_SIMD_EXPONENTIAL_HPP
+#define FG_SIMD_EXPONENTIAL_HPP
 
 #include <numbers>
 
 #include "fusegrad/simd/avx512.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // ln 2 in two parts. The first is short, so its product with an exponent is exact.
 template <class V>
@@ -120,4 +121,6 @@ FG_FORMULA constexpr V sigmoid(V x) {
   return select(x < V(0), e, V(1)) / (V(1) + e);
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

@@ -1,12 +1,13 @@
 // Checks that the numbers of an array are finite, or small.
-#pragma once
+#ifndef FG_SIMD_FINITE_HPP
+#define FG_SIMD_FINITE_HPP
 
 #include <cstddef>
 
 #include "fusegrad/simd/lanes.hpp"
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
 // compiler assume that no value is NaN or infinite.
@@ -61,4 +62,6 @@ bool all_finite(const T* values, std::size_t length) {
   return all_below(simd::Format<T>::bias + 1, values, length);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

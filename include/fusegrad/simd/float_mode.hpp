@@ -5,7 +5,7 @@
 
 #include "fusegrad/core/config.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // While it lives, subnormals are flushed (they are slow), rounding is to nearest and nothing traps.
 // Every thread thus computes alike, whatever mode it was started with.
@@ -46,4 +46,4 @@ class KernelFloatMode {
   Word callers_;
 };
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd

@@ -1,11 +1,12 @@
 // sinh, cosh and the inverse hyperbolic functions.
-#pragma once
+#ifndef FG_SIMD_HYPERBOLIC_HPP
+#define FG_SIMD_HYPERBOLIC_HPP
 
 #include <numbers>
 
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 template <class V>
 FG_FORMULA constexpr V cosh(V x) {
@@ -53,4 +54,6 @@ FG_FORMULA constexpr V atanh(V x) {
   return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

@@ -1,16 +1,17 @@
 // Single instructions that neither back end reaches reliably.
-#pragma once
+#ifndef FG_SIMD_INSTRUCTIONS_HPP
+#define FG_SIMD_INSTRUCTIONS_HPP
 
 #include "fusegrad/simd/raw.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
 template <class T>
 FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
 #if defined(FG_GENERIC_TARGET) || defined(FG_TEST_LANE_BYTES)
   for (int i = 0; i < lanes_per_register<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
-#elif defined(__AVX__)
+#elif FG_REGISTER_BYTES > 16
   if constexpr (sizeof(T) == 4) asm("vsqrtps %0, %0" : "+v"(x));
   if constexpr (sizeof(T) == 8) asm("vsqrtpd %0, %0" : "+v"(x));
 #elif defined(__SSE2__)
@@ -27,7 +28,7 @@ FG_INLINE Raw<T> sqrt_raw(Raw<T> x) {
 // a known constant, and never for AVX-512.
 template <class T>
 FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
   Raw<T> y;
   if constexpr (sizeof(T) == 4)
     asm("vmaxps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
@@ -42,7 +43,7 @@ FG_INLINE Raw<T> at_least_raw(Raw<T> x, Raw<T> limit) {
 
 template <class T>
 FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
-#if defined(__AVX512F__) && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_REGISTER_BYTES == 64 && !defined(__clang__) && !defined(FG_TEST_LANE_BYTES)
   Raw<T> y;
   if constexpr (sizeof(T) == 4)
     asm("vminps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(limit), "v"(x));
@@ -55,4 +56,6 @@ FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
 #endif
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

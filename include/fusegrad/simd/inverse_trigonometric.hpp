@@ -1,11 +1,12 @@
 // atan2, and the inverse functions built on it.
-#pragma once
+#ifndef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#define FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
 
 #include <numbers>
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
 template <class V>
@@ -48,4 +49,6 @@ FG_FORMULA constexpr V other_leg(V x) {
   return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

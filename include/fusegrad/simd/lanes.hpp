@@ -1,5 +1,6 @@
 // One register of floats or doubles.
-#pragma once
+#ifndef FG_SIMD_LANES_HPP
+#define FG_SIMD_LANES_HPP
 
 #include <cstdint>
 #include <type_traits>
@@ -7,7 +8,7 @@
 #include "fusegrad/simd/portable_backend.hpp"
 #include "fusegrad/simd/xsimd_backend.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // There is no `!=`: xsimd's versions disagree on what it gives for NaN.
 template <class T>
@@ -191,4 +192,6 @@ FG_INLINE void for_each_register(Visit visit) {
   if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

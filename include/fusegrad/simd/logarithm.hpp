@@ -1,12 +1,13 @@
 // log, and the functions built on it.
-#pragma once
+#ifndef FG_SIMD_LOGARITHM_HPP
+#define FG_SIMD_LOGARITHM_HPP
 
 #include <cmath>
 #include <numbers>
 
 #include "fusegrad/simd/exponential.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
 // log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
@@ -101,4 +102,6 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

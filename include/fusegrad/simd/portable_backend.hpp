@@ -1,27 +1,14 @@
 // Registers and their primitive operations, from the compiler's vector types.
-#pragma once
+#ifndef FG_SIMD_PORTABLE_BACKEND_HPP
+#define FG_SIMD_PORTABLE_BACKEND_HPP
 
 #include "fusegrad/simd/instructions.hpp"
 
 #if !defined(FG_USES_XSIMD)
 
-#if !defined(FG_NO_XSIMD) && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__) && \
-    !defined(FG_GENERIC_TARGET)
-#if defined(__clang__)  // Only #warning shows from a system header, and -Werror must not promote
-                        // it.
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wpedantic"
-#pragma clang diagnostic warning "-W#warnings"
-#warning "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#pragma clang diagnostic pop
-#else
-#pragma message "fusegrad: xsimd not found, so kernels use portable lanes (FG_NO_XSIMD hides this)"
-#endif
-#endif
+namespace fg::detail::FG_SET::simd::backend {
 
-namespace fg::detail::inline FG_ISA::simd::backend {
-
-#if defined(__FMA__) && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
+#if FG_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
 #define FG_FMA_BUILTINS
 inline constexpr bool fuses = true;
 #else
@@ -78,7 +65,7 @@ template <class T, class Mask>
 FG_INLINE bool any(Mask mask) {
 #if defined(__SSE2__) && FG_LANE_BYTES == 16 && !defined(__CUDACC__)
   return __builtin_ia32_movmskps(reinterpret_cast<Raw<float>>(mask)) != 0;
-#elif defined(__AVX__) && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
+#elif FG_REGISTER_BYTES >= 32 && FG_LANE_BYTES == 32 && !defined(__CUDACC__)
   return __builtin_ia32_movmskps256(reinterpret_cast<Raw<float>>(mask)) != 0;
 #else
   std::uint64_t words[sizeof mask / 8];
@@ -100,6 +87,8 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
   return mask ? a : b;
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd::backend
+}  // namespace fg::detail::FG_SET::simd::backend
+
+#endif
 
 #endif

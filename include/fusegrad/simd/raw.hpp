@@ -1,5 +1,6 @@
 // The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
-#pragma once
+#ifndef FG_SIMD_RAW_HPP
+#define FG_SIMD_RAW_HPP
 
 #include <cstdint>
 #include <type_traits>
@@ -7,7 +8,7 @@
 
 #include "fusegrad/core/config.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 template <class T, int Count>
 struct RawType {
@@ -99,4 +100,6 @@ FG_INLINE Vector pinned(Vector value) {
   return value;
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

@@ -1,12 +1,13 @@
 // Rounding to whole numbers, and exact remainders.
-#pragma once
+#ifndef FG_SIMD_ROUNDING_HPP
+#define FG_SIMD_ROUNDING_HPP
 
 #include <cmath>
 #include <concepts>
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
 template <class V>
@@ -52,4 +53,6 @@ FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
   return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

@@ -1,6 +1,7 @@
 // The interface of Lanes on one plain number, so that each formula is written once and also runs
 // in constant expressions.
-#pragma once
+#ifndef FG_SIMD_SCALAR_HPP
+#define FG_SIMD_SCALAR_HPP
 
 #include <bit>
 #include <cmath>
@@ -9,7 +10,7 @@
 
 #include "fusegrad/simd/lanes.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T>;
@@ -127,4 +128,6 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

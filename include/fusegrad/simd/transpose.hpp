@@ -1,11 +1,12 @@
 // Transposes a square of registers without touching memory.
-#pragma once
+#ifndef FG_SIMD_TRANSPOSE_HPP
+#define FG_SIMD_TRANSPOSE_HPP
 
 #include <utility>
 
 #include "fusegrad/simd/lanes.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
 template <class T>
@@ -162,4 +163,6 @@ FG_INLINE auto sum_lanes(V x) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

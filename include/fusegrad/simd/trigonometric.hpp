@@ -1,12 +1,13 @@
 // sin, cos and tan.
-#pragma once
+#ifndef FG_SIMD_TRIGONOMETRIC_HPP
+#define FG_SIMD_TRIGONOMETRIC_HPP
 
 #include <cmath>
 #include <numbers>
 
 #include "fusegrad/simd/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::simd {
+namespace fg::detail::FG_SET::simd {
 
 // Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
 template <class V>
@@ -119,4 +120,6 @@ FG_FORMULA constexpr V tan(V x) {
   return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
 }
 
-}  // namespace fg::detail::inline FG_ISA::simd
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

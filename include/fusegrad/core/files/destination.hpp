@@ -10,6 +10,7 @@
 #include "fusegrad/core/files/read_file.hpp"
 
 #if defined(__unix__) || defined(__APPLE__)
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #endif
@@ -96,10 +97,11 @@ class Destination {
   struct stat old_{};
 };
 
-inline long process_number() { return ::getpid(); }
-
 // A file system that cannot do this says EINVAL.
 inline bool send_to_disk(const File& file) {
+#if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
+  if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
+#endif
   return ::fsync(::fileno(file.get())) == 0 || errno == EINVAL;
 }
 
@@ -107,7 +109,7 @@ inline bool send_to_disk(const File& file) {
 
 class Destination {
  public:
-  explicit Destination(const std::string& given) : path_(given) {}
+  explicit Destination(const std::string& given) : path_(native_path(given)) {}
   const std::filesystem::path& path() const { return path_; }
   bool is_stream() const { return false; }
   File open_stream() const { return {}; }
@@ -117,8 +119,13 @@ class Destination {
   std::filesystem::path path_;
 };
 
-inline long process_number() { return 0; }
-inline bool send_to_disk(const File& /*file*/) { return true; }
+inline bool send_to_disk([[maybe_unused]] const File& file) {
+#if defined(_WIN32)
+  return ::_commit(::_fileno(file.get())) == 0;
+#else
+  return true;
+#endif
+}
 
 #endif
 

@@ -14,7 +14,28 @@
 #include "fusegrad/core/error.hpp"
 #include "fusegrad/core/limits.hpp"
 
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#endif
+
 namespace fg::detail {
+
+// On Windows a path's text is UTF-8, as a code page cannot spell every name.
+#if defined(_WIN32)
+inline std::string text_of(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+inline std::filesystem::path native_path(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+#else
+inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
+inline std::filesystem::path native_path(const std::string& text) { return text; }
+#endif
 
 template <class Path>
 std::string path_text(const Path& path) {
@@ -24,7 +45,7 @@ std::string path_text(const Path& path) {
     return path_text(std::u32string(wide.begin(), wide.end()));
   } else {
     return reporting<std::system_error>("a path is not valid Unicode",
-                                        [&] { return std::filesystem::path(path).string(); });
+                                        [&] { return text_of(std::filesystem::path(path)); });
   }
 }
 
@@ -34,9 +55,25 @@ struct CloseFile {
 
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
-// This and the next set errno if they fail.
+// This and the next two set errno if they fail.
 inline File open_file(const std::string& path, const char* mode) {
+#if defined(_WIN32)
+  const std::wstring wide_mode(mode, mode + std::strlen(mode));
+  return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
+#else
   return File(std::fopen(path.c_str(), mode));
+#endif
+}
+
+// Only if there is none of that name.
+inline File create_file(const std::string& path) {
+#if defined(_WIN32)  // Its older C library ignores the mode "x".
+  const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
+                              _S_IREAD | _S_IWRITE);
+  return File(number < 0 ? nullptr : ::_fdopen(number, "wb"));
+#else
+  return open_file(path, "wbx");
+#endif
 }
 
 inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
@@ -59,7 +96,7 @@ std::string read_file(const std::string& path, Check check_start) {
   bool more = read_block();
   check_start(std::string_view(bytes));
   std::error_code unknown;  // A pipe has no size.
-  if (const auto size = std::filesystem::file_size(path, unknown); more && !unknown)
+  if (const auto size = std::filesystem::file_size(native_path(path), unknown); more && !unknown)
     within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
   while (more) more = read_block();
   return bytes;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "fusegrad/core/files/destination.hpp"
+#include "fusegrad/core/process.hpp"
 
 namespace fg::detail {
 
@@ -37,20 +38,25 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
   std::string draft;
   File file;
   for (int attempt = 0; !file; ++attempt) {
-    draft = (folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp")).string();
-    file = open_file(draft, "wbx");
+    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
+    file = create_file(draft);
     if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
   }
   const bool can_replace = to.pass_rights_to(file);
-  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file) ||
-      (can_replace && std::rename(draft.c_str(), to.path().string().c_str()) != 0)) {
-    const int cause = errno;
+  std::error_code error;
+  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
+    error.assign(errno, std::generic_category());
+  } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
+    std::filesystem::rename(native_path(draft), to.path(), error);
+  }
+  if (error) {
+    const std::string cause = error.message();
     file.reset();
-    std::remove(draft.c_str());
-    fail("cannot write ", path, ": ", std::strerror(cause), "; it is as it was");
+    std::filesystem::remove(native_path(draft), error);
+    fail("cannot write ", path, ": ", cause, "; it is as it was");
   }
   if (!can_replace) return overwrite(path, bytes, draft);
-  file = open_file((folder / ".").string(), "r");
+  file = open_file(text_of(folder / "."), "r");
   if (file && !send_to_disk(file)) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
   }

@@ -1,5 +1,6 @@
 // Turns a slot of sums into the mean over the batch, in its target's own layout.
-#pragma once
+#ifndef FG_KERNELS_COLLECT_HPP
+#define FG_KERNELS_COLLECT_HPP
 
 #include <bit>
 #include <cstddef>
@@ -7,9 +8,7 @@
 #include "fusegrad/plan/sums.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
-namespace fg::detail::inline FG_ISA {
-
-using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
+namespace fg::detail::FG_SET {
 
 // Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
 template <class T>
@@ -122,4 +121,6 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,11 +1,12 @@
 // Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
 // operand is a grid: it has get(element) and, if it is written, set(element, value).
-#pragma once
+#ifndef FG_KERNELS_ELIMINATION_HPP
+#define FG_KERNELS_ELIMINATION_HPP
 
 #include "fusegrad/graph/linear.hpp"
 #include "fusegrad/simd/logarithm.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
@@ -191,4 +192,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
   return simd::select(product < V(0), V(simd::Format<V>::nan), total);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,9 +1,10 @@
 // Calls code that is not traced, for one sample at a time.
-#pragma once
+#ifndef FG_KERNELS_EXTERNAL_HPP
+#define FG_KERNELS_EXTERNAL_HPP
 
 #include "fusegrad/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The node's key names a type with `run(const void* object, const Vec& input)`.
 template <>
@@ -30,4 +31,6 @@ struct KernelFor<Kind::external> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

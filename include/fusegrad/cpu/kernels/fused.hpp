@@ -1,10 +1,11 @@
 // The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
-#pragma once
+#ifndef FG_KERNELS_FUSED_HPP
+#define FG_KERNELS_FUSED_HPP
 
 #include "fusegrad/cpu/kernels/heads.hpp"
 #include "fusegrad/ops/operation.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Where one register of a per-sample kernel lies: one element of several samples.
 template <class T, int Samples>
@@ -153,4 +154,6 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,11 +1,12 @@
 // The register-blocked matrix product behind every batched layer and weight gradient.
-#pragma once
+#ifndef FG_KERNELS_GEMM_HPP
+#define FG_KERNELS_GEMM_HPP
 
 #include "fusegrad/plan/memory.hpp"
 #include "fusegrad/simd/avx512.hpp"
 #include "fusegrad/simd/lanes.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 #if FG_LANE_BYTES == 64 || defined(__aarch64__)
 inline constexpr int vector_registers = 32;
@@ -161,4 +162,6 @@ FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
   });
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

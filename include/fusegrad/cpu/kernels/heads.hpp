@@ -3,13 +3,14 @@
 //
 //   per_sample calls finish(element, first sample, register, run);
 //   shared calls finish(first element, Int<lanes used>, register).
-#pragma once
+#ifndef FG_KERNELS_HEADS_HPP
+#define FG_KERNELS_HEADS_HPP
 
 #include "fusegrad/cpu/kernels/kernel.hpp"
 #include "fusegrad/cpu/kernels/matvec.hpp"
 #include "fusegrad/cpu/kernels/reduce.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
 // of sums waits in the cache, and one copy of the epilogue loops over it.
@@ -193,4 +194,6 @@ struct KernelFor<Kind::sum> : ReducingHead {};
 template <>
 struct KernelFor<Kind::maximum> : ReducingHead {};
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

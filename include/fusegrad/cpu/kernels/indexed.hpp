@@ -1,12 +1,13 @@
 // Kernels that go element by element: conversions, and rows chosen by a run-time number.
-#pragma once
+#ifndef FG_KERNELS_INDEXED_HPP
+#define FG_KERNELS_INDEXED_HPP
 
 #include <limits>
 
 #include "fusegrad/cpu/kernels/kernel.hpp"
 #include "fusegrad/cpu/kernels/rearrange.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class T>
 inline constexpr T lowest = (std::numeric_limits<T>::min)();
@@ -96,4 +97,6 @@ struct KernelFor<Kind::accumulate_at> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,30 +1,17 @@
-// What every kernel receives.
-#pragma once
+// What all kernels share.
+#ifndef FG_KERNELS_KERNEL_HPP
+#define FG_KERNELS_KERNEL_HPP
 
 #include <cstddef>
 
-#include "fusegrad/plan/spell.hpp"
+#include "fusegrad/cpu/kernels/tile.hpp"
 #include "fusegrad/simd/lanes.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The lanes that a short tile computes: whole registers, which it fills up with its last sample.
 // What lies beyond them is arbitrary, and may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
-
-// The samples that are being computed.
-struct Tile {
-  std::byte* const* bases = nullptr;  // by space
-  std::size_t first = 0;
-  int live = 1;
-
-  template <class T>
-  FG_INLINE T* at(Address address) const {
-    return reinterpret_cast<T*>(bases[address.space] + address.offset);
-  }
-};
-
-using Kernel = void (*)(const Tile&, const Address*);
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
@@ -69,4 +56,6 @@ class LiveLanes {
   const simd::Unsigned<T>* mask_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,12 +1,13 @@
 // The kernels of linear algebra. A tile takes a register of samples at a time.
-#pragma once
+#ifndef FG_KERNELS_LINEAR_HPP
+#define FG_KERNELS_LINEAR_HPP
 
 #include <type_traits>
 
 #include "fusegrad/cpu/kernels/elimination.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The grid of one matrix.
 template <class T>
@@ -105,4 +106,6 @@ struct KernelFor<Kind::pivots> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,6 +1,7 @@
 // Products for one sample, with its elements across the lanes. Each reads exactly its
 // operands, so parameters need no padding.
-#pragma once
+#ifndef FG_KERNELS_MATVEC_HPP
+#define FG_KERNELS_MATVEC_HPP
 
 #include <bit>
 #include <utility>
@@ -8,7 +9,7 @@
 #include "fusegrad/cpu/kernels/gemm.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Independent sums needed to keep two multiply-add units busy.
 inline constexpr int chains_in_flight = 8;
@@ -221,4 +222,14 @@ FG_INLINE void multiply(const T* left, const T* right, Finish finish) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+template <int In, int Out, int Columns, bool InputMajor, class T>
+FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
+  multiply<In, Out, Columns, InputMajor>(left, right,
+                                         [&](int first, auto used, auto sums) FG_INLINE_LAMBDA {
+                                           simd::store_first<used()>(y + first, sums);
+                                         });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,12 +1,13 @@
 // Uniform noise, as a function of a key, the sample's number and the element.
-#pragma once
+#ifndef FG_KERNELS_NOISE_HPP
+#define FG_KERNELS_NOISE_HPP
 
 #include <cstdint>
 
 #include "fusegrad/core/random.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // The counter has the element in its top 24 bits and the sample in the other 40.
 FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
@@ -69,4 +70,6 @@ struct KernelFor<Kind::noise> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,13 +1,14 @@
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
 // may be columns of matrices, so their elements lie Pitch apart.
-#pragma once
+#ifndef FG_KERNELS_OUTER_HPP
+#define FG_KERNELS_OUTER_HPP
 
 #include "fusegrad/cpu/kernels/gemm.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
 #include "fusegrad/cpu/kernels/rearrange.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
 template <int Elements, int Pitch, int Stride, class T>
@@ -184,4 +185,6 @@ struct KernelFor<Kind::accumulate_outer> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,10 +1,11 @@
 // Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
 // to them a per-sample value is a matrix with longer rows.
-#pragma once
+#ifndef FG_KERNELS_REARRANGE_HPP
+#define FG_KERNELS_REARRANGE_HPP
 
 #include "fusegrad/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <int Count, class T>
 FG_INLINE void copy_elements(T* to, const T* from) {
@@ -81,4 +82,6 @@ struct KernelFor<Kind::cumulate> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,5 +1,6 @@
 // The sum or the maximum of one sample's elements.
-#pragma once
+#ifndef FG_KERNELS_REDUCE_HPP
+#define FG_KERNELS_REDUCE_HPP
 
 #include <type_traits>
 
@@ -8,7 +9,7 @@
 #include "fusegrad/ops/piecewise.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <Kind Reduction>
   requires(Reduction == Kind::sum || Reduction == Kind::maximum)
@@ -37,4 +38,6 @@ FG_INLINE T reduce_elements(const T* x) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

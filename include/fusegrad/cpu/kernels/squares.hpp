@@ -1,18 +1,15 @@
 // Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
-#pragma once
+#ifndef FG_KERNELS_SQUARES_HPP
+#define FG_KERNELS_SQUARES_HPP
 
 #include <cmath>
 #include <cstddef>
 
+#include "fusegrad/core/robust_loss.hpp"
 #include "fusegrad/cpu/kernels/gemm.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
 
-namespace fg {
-
-/// How a residual counts in a least-squares cost, as in SciPy.
-enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
-
-namespace detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 // What a residual adds to twice the cost, and the factor of its row.
 struct Weighed {
@@ -180,5 +177,6 @@ struct KernelFor<Kind::accumulate_squares> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-}  // namespace fg
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,5 +1,6 @@
 // Kernels that keep each step of a loop: in a table of the graph, or in the caller's memory.
-#pragma once
+#ifndef FG_KERNELS_TRAJECTORY_HPP
+#define FG_KERNELS_TRAJECTORY_HPP
 
 #include <cstdint>
 
@@ -7,7 +8,7 @@
 #include "fusegrad/cpu/kernels/rearrange.hpp"
 #include "fusegrad/cpu/kernels/transfer.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <>
 struct KernelFor<Kind::record> {
@@ -63,4 +64,6 @@ struct KernelFor<Kind::output_step> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

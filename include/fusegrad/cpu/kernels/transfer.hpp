@@ -1,5 +1,6 @@
 // Moves samples between a view and a tile.
-#pragma once
+#ifndef FG_KERNELS_TRANSFER_HPP
+#define FG_KERNELS_TRANSFER_HPP
 
 #include <cstdint>
 #include <type_traits>
@@ -10,7 +11,7 @@
 #include "fusegrad/simd/scalar.hpp"
 #include "fusegrad/simd/transpose.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <int Bytes>
 using SignedOf = std::conditional_t<
@@ -175,4 +176,6 @@ struct KernelFor<Kind::output_row> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

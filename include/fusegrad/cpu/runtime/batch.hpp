@@ -11,6 +11,7 @@
 #include "fusegrad/cpu/runtime/runner.hpp"
 #include "fusegrad/cpu/runtime/team.hpp"
 #include "fusegrad/simd/float_mode.hpp"
+#include "fusegrad/simd/lanes.hpp"
 
 namespace fg::detail::inline FG_ISA {
 

@@ -3,8 +3,7 @@
 
 #include <span>
 
-#include "fusegrad/cpu/kernels/collect.hpp"
-#include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/cpu/kernels/tile.hpp"
 #include "fusegrad/cpu/runtime/workspace.hpp"
 #include "fusegrad/plan/loops.hpp"
 

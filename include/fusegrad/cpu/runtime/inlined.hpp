@@ -1,6 +1,7 @@
 // A short program for one sample as one function, in which values and loops' states stay in
 // registers.
-#pragma once
+#ifndef FG_RUNTIME_INLINED_HPP
+#define FG_RUNTIME_INLINED_HPP
 
 #include <array>
 #include <utility>
@@ -8,7 +9,7 @@
 #include "fusegrad/cpu/runtime/lower.hpp"
 #include "fusegrad/cpu/runtime/runner.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
@@ -113,4 +114,6 @@ class Inlined {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

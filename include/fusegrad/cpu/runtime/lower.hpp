@@ -1,5 +1,6 @@
 // Lowers a plan to the processor's kernels.
-#pragma once
+#ifndef FG_RUNTIME_LOWER_HPP
+#define FG_RUNTIME_LOWER_HPP
 
 #include <utility>
 
@@ -16,7 +17,7 @@
 #include "fusegrad/cpu/runtime/executable.hpp"
 #include "fusegrad/plan/verify.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class Function>
 using Passes = Planned<Function, FG_LANE_BYTES>;
@@ -28,7 +29,7 @@ struct OnLanes {
              P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
 
   template <class Op, class T, int Arity>
-  using Operation = Op;
+  using Operation = typename ops::Twin<Op>::type;
 };
 
 // The runner itself starts and ends a loop.
@@ -86,4 +87,6 @@ FG_INLINE void run_placed(const Tile& tile) {
   run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,13 +1,15 @@
 // Builds the Executable of a function.
-#pragma once
+#ifndef FG_RUNTIME_LOWERED_HPP
+#define FG_RUNTIME_LOWERED_HPP
 
 #include <array>
 #include <utility>
 
+#include "fusegrad/cpu/kernels/collect.hpp"
 #include "fusegrad/cpu/runtime/executable.hpp"
 #include "fusegrad/cpu/runtime/inlined.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail::FG_SET {
 
 template <class P, int Number>
 void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
@@ -126,15 +128,6 @@ inline constexpr bool may_run_singly =
     fusion_limit<Function> > 1;
 #endif
 
-template <class Function>
-const Executable& executable_for([[maybe_unused]] std::size_t samples) {
-  have_verified<Passes<Function>>();
-  if constexpr (may_run_singly<Function>) {
-    using Few = SinglyOf<Function>;
-    have_verified<Passes<Few>>();
-    if (samples <= most_samples<Few>) return Lowered<Few>::executable;
-  }
-  return Lowered<Function>::executable;
-}
+}  // namespace fg::detail::FG_SET
 
-}  // namespace fg::detail::inline FG_ISA
+#endif

@@ -1,26 +1,13 @@
 // Runs an element-wise graph over whole arrays, as one fused pass.
-#pragma once
+#ifndef FG_RUNTIME_STREAM_HPP
+#define FG_RUNTIME_STREAM_HPP
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 
 #include "fusegrad/cpu/runtime/lower.hpp"
 
-namespace fg::detail::inline FG_ISA {
-
-// In Function's graph, each array is an argument or a target of this width, and each number an
-// argument of width 1. The arrays' true length comes at run time.
-inline constexpr int stream_width = 2;
-
-// The elements that one call covers.
-struct Stretch {
-  std::size_t first = 0;
-  std::size_t end = 0;
-  std::size_t pitch = 0;  // between the arrays in the scratch memory
-  // The starts of the next stretch, in arrays that are too long for the cache.
-  std::span<const void* const> upcoming{};
-};
+namespace fg::detail::FG_SET {
 
 // One kernel, as a loop over a stretch. Its scratch values are arrays too.
 template <class P, int Number>
@@ -32,7 +19,7 @@ struct StreamLoop {
     const auto length =
         static_cast<std::ptrdiff_t>(S::width == 1 ? 1 : stretch.end - stretch.first);
     run(typename Spelled<OnLanes, P, Number>::Code{}, bases, stretch.first, length, stretch.pitch,
-        Number + 1 == P::fusion.count ? stretch.upcoming : std::span<const void* const>{});
+        stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
   }
 
  private:
@@ -68,7 +55,7 @@ struct StreamLoop {
   template <int... I, class... Steps>
   FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
                             std::size_t first, std::ptrdiff_t end, std::size_t pitch,
-                            std::span<const void* const> upcoming) {
+                            const void* const* upcoming, std::size_t streams) {
     constexpr int lanes = simd::lane_count<T>;
     // Local copies of the numbers cannot alias the arrays, so they stay in registers.
     T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
@@ -77,10 +64,10 @@ struct StreamLoop {
     simd::Lanes<T> registers[sizeof...(I)];
     const auto prefetch = [&](std::ptrdiff_t from, int count) FG_INLINE_LAMBDA {
       constexpr int line = cache_line / sizeof(T);
-      if (P::mode == Mode::stream && !upcoming.empty() && from % line == 0) {
-        for (const void* start : upcoming) {
+      if (P::mode == Mode::stream && streams > 0 && from % line == 0) {
+        for (std::size_t stream = 0; stream < streams; ++stream) {
           for (int i = 0; i < count; i += line)
-            __builtin_prefetch(static_cast<const T*>(start) + from + i, 0, 2);
+            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 2);
         }
       }
     };
@@ -119,4 +106,6 @@ void run_stream(T* const* bases, const Stretch& stretch) {
   });
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

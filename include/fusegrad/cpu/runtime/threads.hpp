@@ -12,18 +12,22 @@
 #include <utility>
 
 #include "fusegrad/core/limits.hpp"
+#include "fusegrad/core/process.hpp"
 #include "fusegrad/cpu/runtime/team.hpp"
 
 // A standard library for a microcontroller has no threads.
-#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && __has_include(<pthread.h>)
+#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \
+    (__has_include(<pthread.h>) || defined(_WIN32))
 
-#include <unistd.h>
-
-// These also declare steady_clock, for a fraction of the time that <chrono> takes to compile.
+// In libstdc++ these also declare steady_clock, for a fraction of the time that <chrono> takes to
+// compile.
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#if !defined(__GLIBCXX__)
+#include <chrono>
+#endif
 
 namespace fg {
 namespace detail {
@@ -151,7 +155,7 @@ class Threads {
 
  private:
   // A child of fork has a copy of the pool, but none of its threads.
-  bool is_inherited() const { return getpid() != process_; }
+  bool is_inherited() const { return detail::process_number() != process_; }
 
   // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
   // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
@@ -172,7 +176,7 @@ class Threads {
 
   std::size_t size_ = 1;
   std::unique_ptr<detail::Helper[]> helpers_;
-  decltype(getpid()) process_ = getpid();
+  long process_ = detail::process_number();
   mutable std::atomic<bool> at_work_{false};
 };
 

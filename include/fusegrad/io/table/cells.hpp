@@ -40,7 +40,7 @@ Parsed<T> parse_number(std::string_view cell) {
   const std::size_t first = cell.starts_with('-') ? 1 : 0;
   if (cell.size() <= first || (cell[first] != '.' && !is_digit(cell[first]))) return {};
   T value = first == 0 ? T{0} : -T{0};  // It stays so if it is out of range.
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  const auto [end, error] = read_number(cell, value);
   if (end != cell.data() + cell.size()) return {};
   return {value, true, error != std::errc{} && is_huge(cell)};
 }

@@ -1,17 +1,15 @@
 // Moves a block of elements between a strided array and a contiguous buffer.
-#pragma once
+#ifndef FG_KERNELS_BLOCKS_HPP
+#define FG_KERNELS_BLOCKS_HPP
 
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
 
-#include "fusegrad/arrays/layout.hpp"
 #include "fusegrad/cpu/kernels/reduce.hpp"
+#include "fusegrad/cpu/kernels/strided.hpp"
 
-namespace fg::detail::inline FG_ISA {
-
-// How new values meet those that an output has.
-enum class Merge : unsigned char { replace, add, larger, smaller };
+namespace fg::detail::FG_SET {
 
 template <class T>
 constexpr T neutral_for(Merge merge) {
@@ -19,45 +17,17 @@ constexpr T neutral_for(Merge merge) {
   return merge == Merge::larger ? -infinity : merge == Merge::smaller ? infinity : T{0};
 }
 
-// `rows` consecutive rows of a box, from the element `at`: whole ones, or a part of one.
-struct Block {
-  Box at{};
-  std::size_t rows = 0;
-  std::size_t length = 0;
-
-  std::size_t size() const { return rows * length; }
-
-  std::ptrdiff_t offset(const Strides& strides) const {
-    std::ptrdiff_t total = 0;
-    FG_UNROLL
-    for (int axis = 0; axis < most_axes; ++axis)
-      total += static_cast<std::ptrdiff_t>(at[axis]) * strides[axis];
-    return total;
+// Calls visit(the row's offset in the array, its offset in the buffer).
+template <class Visit>
+FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
+  for (std::size_t done = 0; done < rest.rows;) {
+    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    std::ptrdiff_t row = rest.offset(strides);
+    for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
+      visit(row, done * rest.length);
+    rest.skip_rows(box, count);
   }
-
-  // Calls visit(the row's offset in the array, its offset in the buffer).
-  template <class Visit>
-  FG_INLINE void for_each_row(const Box& box, const Strides& strides, Visit visit) const {
-    Block rest = *this;
-    for (std::size_t done = 0; done < rows;) {
-      const std::size_t count = (std::min)(rows - done, box[2] - rest.at[2]);
-      std::ptrdiff_t row = rest.offset(strides);
-      for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
-        visit(row, done * length);
-      rest.skip_rows(box, count);
-    }
-  }
-
-  void skip_rows(const Box& box, std::size_t count) {
-    for (int axis = 2; axis > 0; --axis) {
-      at[axis] += count;
-      if (at[axis] < box[axis]) return;
-      count = at[axis] / box[axis];
-      at[axis] %= box[axis];
-    }
-    at[0] += count;
-  }
-};
+}
 
 template <class T>
 [[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
@@ -65,7 +35,7 @@ template <class T>
   constexpr std::size_t lanes = simd::lane_count<T>;
   const std::ptrdiff_t step = strides[3];
   const std::size_t length = block.length;
-  block.for_each_row(box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+  for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
     const T* from = array + row;
     T* to = buffer + at;
     std::size_t i = 0;
@@ -151,7 +121,7 @@ template <class T>
   const std::ptrdiff_t step = strides[3];
   const std::size_t length = block.length;
   with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
-    block.for_each_row(box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
+    for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
       const T* from = buffer + at;
       T* to = array + row;
       if (step == 0) {
@@ -168,4 +138,6 @@ template <class T>
   });
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,0 +1,32 @@
+// In an unoptimised unit, g++ still optimises the library, up to stop_optimising.inc. Standard
+// headers come first, so that the host's own use of them stays as it asked.
+#if !defined(FG_OPTIMIZE_DEBUG)
+#define FG_OPTIMIZE_DEBUG 1
+#endif
+
+#if FG_OPTIMIZE_DEBUG && !defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
+#define FG_OPTIMIZES_ITSELF
+#endif
+
+#if defined(FG_OPTIMIZES_ITSELF)
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <cmath>
+#include <condition_variable>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#pragma GCC push_options
+#pragma GCC optimize("O2,inline")
+#endif

@@ -1,19 +1,10 @@
 set(FUSEGRAD_BENCH_WIDTHS "3,8,13,17,32,47,64,100,129,256,333,512" CACHE STRING "The widths to sweep")
 
-add_executable(bench main.cpp fusegrad.cpp robot.cpp peak.cpp roofline.cpp)
-target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\""
-                           "BENCH_PEERS_SCRIPT=\"${CMAKE_CURRENT_SOURCE_DIR}/peers.py\"")
-target_link_libraries(bench PRIVATE fusegrad::fusegrad bench_portable)
-
-add_library(bench_portable OBJECT fusegrad.cpp)
-target_include_directories(bench_portable PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
-target_compile_definitions(bench_portable PRIVATE BENCH_PORTABLE FG_NO_XSIMD)
-
 if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
   add_executable(bench_builds builds.cpp)
   set(native_flags -O2 -march=native)
   set(plain_flags -O2)
-  set(debug_flags -O0 -g -UFG_OPTIMIZE_DEBUG)
+  set(debug_flags -O0 -g -UFG_OPTIMIZE_DEBUG $<$<CXX_COMPILER_ID:Clang>:-O2>)  # as fusegrad_optimize does
   foreach(build native plain debug)
     add_library(${build}_build SHARED build.cpp fusegrad.cpp robot.cpp)
     target_compile_options(${build}_build PRIVATE ${${build}_flags} -fvisibility=hidden -DBENCH_BUILD=${build}_build)
@@ -23,6 +14,15 @@ if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
   endforeach()
   return()
 endif()
+
+add_executable(bench main.cpp fusegrad.cpp robot.cpp peak.cpp roofline.cpp)
+target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\""
+                           "BENCH_PEERS_SCRIPT=\"${CMAKE_CURRENT_SOURCE_DIR}/peers.py\"")
+target_link_libraries(bench PRIVATE fusegrad::fusegrad bench_portable)
+
+add_library(bench_portable OBJECT fusegrad.cpp)
+target_include_directories(bench_portable PRIVATE ${PROJECT_SOURCE_DIR}/single_include)
+target_compile_definitions(bench_portable PRIVATE BENCH_PORTABLE FG_NO_XSIMD)
 
 add_executable(bench_tables tables.cpp)
 target_link_libraries(bench_tables PRIVATE fusegrad::fusegrad)

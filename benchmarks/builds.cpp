@@ -20,7 +20,7 @@ int main() {
         "linearize", "chain-cache", "chain-memory", "policy", "latency", "jacobian"}) {
     bench::Forms forms;
     for (const auto& [name, build] :
-         {std::pair("native", native_build), {"plain", plain_build}, {"debug", debug_build}}) {
+         {std::pair("native", &native_build), {"plain", &plain_build}, {"debug", &debug_build}}) {
       forms.push_back(*std::unique_ptr<bench::Form>(build(workload)));
       forms.back().contender = name;
     }

@@ -19,11 +19,13 @@ EXAMPLE_FLAGS = ["-march=native"]
 FIT_FLAGS = ["-DFIT_INPUTS=21", "-DFIT_OUTPUTS=7"]
 
 
-def compile_once(source: Path, flags: list[str], folder: Path) -> tuple[float, float]:
+def compile_once(
+    source: Path, flags: list[str], folder: Path, output: str = "program"
+) -> tuple[float, float]:
     """Return the seconds and the peak megabytes of compiling and linking."""
     compiler = shlex.split(os.environ.get("CXX", "g++"))
     includes = [f"-I{ROOT / 'single_include'}", f"-I{ROOT / 'include'}"]
-    command = [*compiler, "-std=c++20", "-O2", *includes, *flags, str(source), "-o", "program"]
+    command = [*compiler, "-std=c++20", "-O2", *includes, *flags, str(source), "-o", output]
     start = time.perf_counter()
     child = subprocess.Popen(command, cwd=folder)
     _, status, usage = os.wait4(child.pid, 0)
@@ -56,6 +58,13 @@ def main() -> None:
         source.write_text(readme)
         report("README", source, [], rounds=5)
         report("README, -march=native", source, ["-march=native"], rounds=3)
+        report("README, Debug", source, ["-O0", "-g"], rounds=3)
+        header = folder / "fusegrad.hpp"  # It lies beside the program, and so is found first.
+        header.write_text("#include <fusegrad/fusegrad.hpp>\n")
+        compile_once(header, ["-march=native", "-c"], folder, "fusegrad.hpp.gch")
+        report("README, precompiled", source, ["-march=native", "-include", str(header)], rounds=3)
+        for made in folder.glob("fusegrad.hpp*"):
+            made.unlink()
         if args.readme_only:
             return
         for depth in DEPTHS:

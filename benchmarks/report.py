@@ -59,7 +59,9 @@ def scaling(records: list[Record]) -> str:
 def compile_time(records: list[Record]) -> str:
     programs = {
         "the README's": "README$",
-        "with `-march=native`": "README,",
+        "with `-O0 -g`": "README, Debug",
+        "with `-march=native`": "README, -march",
+        "with that and a precompiled header": "README, precompiled",
         "with 4 to 64 hidden layers": r"\d+ hidden",
         "the Jacobian of 8 to 12 links": r"\d+ links",
         "the examples that train, with `-march=native`": r"(?!fit_widths).*\.cpp",
@@ -75,6 +77,15 @@ def compile_time(records: list[Record]) -> str:
         ]
         rows.append([label, *ranges])
     return table(["Program", "Seconds", "Peak MB"], rows)
+
+
+def builds(records: list[Record]) -> str:
+    rows = [
+        [f"`{r['name']}`", number(r["plain"]), number(r["debug"])]
+        for r in records
+        if r["workload"] == "builds"
+    ]
+    return table(["Workload", "`-O2`", "`-O0 -g`"], rows)
 
 
 def ranks(records: list[Record]) -> str:
@@ -149,6 +160,7 @@ def main() -> None:
     blocks = (
         workloads,
         scaling,
+        builds,
         compile_time,
         ranks,
         tables,

@@ -10198,18 +10198,12 @@ namespace fg {
 /// From the narrowest. `avx2` includes FMA.
 enum class InstructionSet : unsigned char { generic, neon, sse2, sse4, avx, avx2, avx512 };
 
+namespace detail {
+
 constexpr const char* name_of(InstructionSet set) {
   constexpr const char* names[] = {"generic", "neon", "sse2", "sse4", "avx", "avx2", "avx512"};
   return names[static_cast<int>(set)];
 }
-
-template <class Traits>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
-                                             InstructionSet set) {
-  return out << name_of(set);
-}
-
-namespace detail {
 
 // Shared libraries have one between them, even if they hide their symbols.
 #if !defined(_WIN32)
@@ -10249,6 +10243,13 @@ inline InstructionSet widest_allowed() {
 }
 
 }  // namespace detail
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             InstructionSet set) {
+  return out << detail::name_of(set);
+}
+
 }  // namespace fg
 
 // ---- fusegrad/cpu/kernels/blocks.hpp ----
@@ -10386,6 +10387,36 @@ template <class T>
       for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
         *to = Op::value(*to, from[i]);
     });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/plain.hpp ----
+// One operation on plain values, a register at a time.
+#ifndef FG_KERNELS_PLAIN_HPP
+#define FG_KERNELS_PLAIN_HPP
+
+namespace fg::detail::FG_SET {
+
+// An array of width 1 is repeated.
+template <int Used, class Array>
+FG_INLINE auto read_register(const Array& array, int first) {
+  if constexpr (Array::width == 1) {
+    return simd::LanesOf<typename Array::value_type>(array.values[0]);
+  } else {
+    return simd::load_first<Used>(array.values + first);
+  }
+}
+
+template <class Op, int Width, class T, class... Array>
+FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
+  simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(used)::value;
+    simd::store_first<count>(result + first,
+                             ops::value<Op>(read_register<count>(arrays, first)...));
   });
 }
 
@@ -10643,7 +10674,6 @@ class Runner {
 #ifndef FG_RUNTIME_INLINED_HPP
 #define FG_RUNTIME_INLINED_HPP
 
-#include <array>
 #include <utility>
 
 namespace fg::detail::FG_SET {
@@ -10652,10 +10682,16 @@ template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
     !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
 
+// A Debug build would call std::array's members at every step.
+template <int Spaces>
+struct BaseTable {
+  std::byte* of[Spaces];
+};
+
 template <class P>
 class Inlined {
  public:
-  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+  using Bases = BaseTable<P::spaces.frame(P::memory.loops)>;
 
   FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
     Bases copy = bases;
@@ -10666,10 +10702,10 @@ class Inlined {
   // As an Executable's.
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
-    Bases bases{scratch};
+    Bases bases{{scratch}};
     constexpr int end = P::spaces.target(0);
     FG_UNROLL
-    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);
   }
 
@@ -10701,9 +10737,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(Number)) {
-      run_placed<P, Number>({bases.data(), sample});
+      run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
     }
   }
 
@@ -10711,7 +10747,7 @@ class Inlined {
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
     constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
-    return *Tile{bases.data()}.at<T>(address);
+    return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
@@ -10741,7 +10777,7 @@ class Inlined {
       named<LoopState, Number, 0>().step = step;
       if constexpr (loop.frame_bytes > 0) {
         constexpr int space = P::spaces.frame(loop.loop_number);
-        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+        copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
@@ -11786,6 +11822,11 @@ struct KernelSet {
   template <class T>
   static constexpr auto screen = are_small<T>;
 
+  template <class Op, int Width, class T, class... Array>
+  static void elementwise(T* result, const Array&... arrays) {
+    compute_in_registers<typename ops::Twin<Op>::type, Width>(result, arrays...);
+  }
+
   template <int In, int Out, int Columns, bool InputMajor, class T>
   static void product(const T* left, const T* right, T* y) {
     multiply_into<In, Out, Columns, InputMajor>(left, right, y);
@@ -11818,6 +11859,7 @@ struct KernelSet {
 #undef FG_KERNELS_MATVEC_HPP
 #undef FG_KERNELS_NOISE_HPP
 #undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_PLAIN_HPP
 #undef FG_KERNELS_REARRANGE_HPP
 #undef FG_KERNELS_REDUCE_HPP
 #undef FG_KERNELS_SQUARES_HPP
@@ -13233,6 +13275,36 @@ template <class T>
       for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
         *to = Op::value(*to, from[i]);
     });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/plain.hpp ----
+// One operation on plain values, a register at a time.
+#ifndef FG_KERNELS_PLAIN_HPP
+#define FG_KERNELS_PLAIN_HPP
+
+namespace fg::detail::FG_SET {
+
+// An array of width 1 is repeated.
+template <int Used, class Array>
+FG_INLINE auto read_register(const Array& array, int first) {
+  if constexpr (Array::width == 1) {
+    return simd::LanesOf<typename Array::value_type>(array.values[0]);
+  } else {
+    return simd::load_first<Used>(array.values + first);
+  }
+}
+
+template <class Op, int Width, class T, class... Array>
+FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
+  simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(used)::value;
+    simd::store_first<count>(result + first,
+                             ops::value<Op>(read_register<count>(arrays, first)...));
   });
 }
 
@@ -15873,7 +15945,6 @@ FG_INLINE void run_placed(const Tile& tile) {
 #ifndef FG_RUNTIME_INLINED_HPP
 #define FG_RUNTIME_INLINED_HPP
 
-#include <array>
 #include <utility>
 
 namespace fg::detail::FG_SET {
@@ -15882,10 +15953,16 @@ template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
     !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
 
+// A Debug build would call std::array's members at every step.
+template <int Spaces>
+struct BaseTable {
+  std::byte* of[Spaces];
+};
+
 template <class P>
 class Inlined {
  public:
-  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+  using Bases = BaseTable<P::spaces.frame(P::memory.loops)>;
 
   FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
     Bases copy = bases;
@@ -15896,10 +15973,10 @@ class Inlined {
   // As an Executable's.
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
-    Bases bases{scratch};
+    Bases bases{{scratch}};
     constexpr int end = P::spaces.target(0);
     FG_UNROLL
-    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);
   }
 
@@ -15931,9 +16008,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(Number)) {
-      run_placed<P, Number>({bases.data(), sample});
+      run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
     }
   }
 
@@ -15941,7 +16018,7 @@ class Inlined {
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
     constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
-    return *Tile{bases.data()}.at<T>(address);
+    return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
@@ -15971,7 +16048,7 @@ class Inlined {
       named<LoopState, Number, 0>().step = step;
       if constexpr (loop.frame_bytes > 0) {
         constexpr int space = P::spaces.frame(loop.loop_number);
-        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+        copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
@@ -17212,6 +17289,11 @@ struct KernelSet {
 
   template <class T>
   static constexpr auto screen = are_small<T>;
+
+  template <class Op, int Width, class T, class... Array>
+  static void elementwise(T* result, const Array&... arrays) {
+    compute_in_registers<typename ops::Twin<Op>::type, Width>(result, arrays...);
+  }
 
   template <int In, int Out, int Columns, bool InputMajor, class T>
   static void product(const T* left, const T* right, T* y) {
@@ -17265,6 +17347,7 @@ struct KernelSet {
 #undef FG_KERNELS_MATVEC_HPP
 #undef FG_KERNELS_NOISE_HPP
 #undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_PLAIN_HPP
 #undef FG_KERNELS_REARRANGE_HPP
 #undef FG_KERNELS_REDUCE_HPP
 #undef FG_KERNELS_SQUARES_HPP
@@ -18680,6 +18763,36 @@ template <class T>
       for (to += static_cast<std::ptrdiff_t>(i) * step; i < length; ++i, to += step)
         *to = Op::value(*to, from[i]);
     });
+  });
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/plain.hpp ----
+// One operation on plain values, a register at a time.
+#ifndef FG_KERNELS_PLAIN_HPP
+#define FG_KERNELS_PLAIN_HPP
+
+namespace fg::detail::FG_SET {
+
+// An array of width 1 is repeated.
+template <int Used, class Array>
+FG_INLINE auto read_register(const Array& array, int first) {
+  if constexpr (Array::width == 1) {
+    return simd::LanesOf<typename Array::value_type>(array.values[0]);
+  } else {
+    return simd::load_first<Used>(array.values + first);
+  }
+}
+
+template <class Op, int Width, class T, class... Array>
+FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
+  simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
+    constexpr int count = decltype(used)::value;
+    simd::store_first<count>(result + first,
+                             ops::value<Op>(read_register<count>(arrays, first)...));
   });
 }
 
@@ -21320,7 +21433,6 @@ FG_INLINE void run_placed(const Tile& tile) {
 #ifndef FG_RUNTIME_INLINED_HPP
 #define FG_RUNTIME_INLINED_HPP
 
-#include <array>
 #include <utility>
 
 namespace fg::detail::FG_SET {
@@ -21329,10 +21441,16 @@ template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
     !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
 
+// A Debug build would call std::array's members at every step.
+template <int Spaces>
+struct BaseTable {
+  std::byte* of[Spaces];
+};
+
 template <class P>
 class Inlined {
  public:
-  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+  using Bases = BaseTable<P::spaces.frame(P::memory.loops)>;
 
   FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
     Bases copy = bases;
@@ -21343,10 +21461,10 @@ class Inlined {
   // As an Executable's.
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
-    Bases bases{scratch};
+    Bases bases{{scratch}};
     constexpr int end = P::spaces.target(0);
     FG_UNROLL
-    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);
   }
 
@@ -21378,9 +21496,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(Number)) {
-      run_placed<P, Number>({bases.data(), sample});
+      run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
     }
   }
 
@@ -21388,7 +21506,7 @@ class Inlined {
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
     constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
-    return *Tile{bases.data()}.at<T>(address);
+    return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
@@ -21418,7 +21536,7 @@ class Inlined {
       named<LoopState, Number, 0>().step = step;
       if constexpr (loop.frame_bytes > 0) {
         constexpr int space = P::spaces.frame(loop.loop_number);
-        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+        copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
@@ -22660,6 +22778,11 @@ struct KernelSet {
   template <class T>
   static constexpr auto screen = are_small<T>;
 
+  template <class Op, int Width, class T, class... Array>
+  static void elementwise(T* result, const Array&... arrays) {
+    compute_in_registers<typename ops::Twin<Op>::type, Width>(result, arrays...);
+  }
+
   template <int In, int Out, int Columns, bool InputMajor, class T>
   static void product(const T* left, const T* right, T* y) {
     multiply_into<In, Out, Columns, InputMajor>(left, right, y);
@@ -22705,8 +22828,8 @@ inline InstructionSet instruction_set() {
 /// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
 inline InstructionSet limit_instruction_set(InstructionSet widest) {
   if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
-    detail::fail("this unit is compiled for ", name_of(own), ", so it cannot keep to ",
-                 name_of(widest), "; compile it without -march");
+    detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
+                 detail::name_of(widest), "; compile it without -march");
   }
   detail::instruction_set_limit = widest;
   return instruction_set();
@@ -23997,7 +24120,7 @@ struct Product {
                          right.values[k * R::columns + i % R::columns];
         }
       }
-    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 1024) {  // worth a call
+    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 256) {  // worth a call
       with_kernels([&]<class Set>(Set) {
         Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
             left.values, right.values, y.values);
@@ -24131,27 +24254,14 @@ struct Elementwise {
       for (int i = 0; i < Plain::width; ++i) {
         result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
       }
+    } else if constexpr (FG_COPIES_AVX512 && ops::Costly<Op> && Plain::width >= 32) {
+      with_kernels([&]<class Set>(Set) {
+        Set::template elementwise<Op, Plain::width>(result.values, arrays...);
+      });
     } else if constexpr (Plain::width > 1) {
-      compute_in_registers<Plain::width>(result.values, arrays...);
+      compute_in_registers<Op, Plain::width>(result.values, arrays...);
     }
     return result;
-  }
-
-  template <int Used, class Array>
-  FG_INLINE static auto read(const Array& array, int first) {
-    if constexpr (Array::width == 1) {
-      return simd::LanesOf<typename Array::value_type>(array.values[0]);
-    } else {
-      return simd::load_first<Used>(array.values + first);
-    }
-  }
-
-  template <int N, class T, class... Array>
-  FG_INLINE static void compute_in_registers(T* result, const Array&... arrays) {
-    simd::for_each_register<N, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
-      constexpr int count = decltype(used)::value;
-      simd::store_first<count>(result + first, ops::value<Op>(read<count>(arrays, first)...));
-    });
   }
 };
 
@@ -27481,7 +27591,6 @@ class BatchRun {
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <utility>
 
@@ -27512,17 +27621,18 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
-  std::array<std::byte*, spaces.frame(P::memory.loops)> bases{scratch};
+  BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
   FG_UNROLL
-  for (int i = 0; i < spaces.leaves; ++i) bases[Spaces::leaf(i)] = leaves[i];
+  for (int i = 0; i < spaces.leaves; ++i) bases.of[Spaces::leaf(i)] = leaves[i];
   FG_UNROLL
   for (int i = 0; i < spaces.targets; ++i) {
     if constexpr (accumulates(P::graph)) targets[i].clear();
-    bases[spaces.target(i)] = targets[i].data;
+    bases.of[spaces.target(i)] = targets[i].data;
   }
   constexpr bool has_tape = writes_tape({P::memory.of, P::size});
   [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
-  if constexpr (!on_stack) bases[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
+  if constexpr (!on_stack)
+    bases.of[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
@@ -27530,7 +27640,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
-    Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
+    Runner(Lowered<Function>::executable, bases.of, tapes).run_tile(0, 1);
   }
 }
 
@@ -31136,8 +31246,8 @@ std::string path_text(const Path& path) {
     const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
     return path_text(std::u32string(wide.begin(), wide.end()));
   } else {
-    return reporting<std::system_error>("a path is not valid Unicode",
-                                        [&] { return text_of(std::filesystem::path(path)); });
+    return reporting<std::runtime_error>("a path is not valid Unicode",
+                                         [&] { return text_of(std::filesystem::path(path)); });
   }
 }
 

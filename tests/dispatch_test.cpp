@@ -116,7 +116,7 @@ TEST_CASE("each set has kernels of its own, and a limit brings their bits back")
   CHECK(plans.size() == choices().size());
 }
 
-TEST_CASE("each set multiplies one sample, and runs whole arrays") {
+TEST_CASE("each set computes on plain values, and runs whole arrays") {
   const Problem problem;
   fg::Vec<inputs> x;
   std::copy_n(problem.xs.begin(), inputs, x.begin());
@@ -129,6 +129,12 @@ TEST_CASE("each set multiplies one sample, and runs whole arrays") {
   on_each([&](InstructionSet /*set*/) {
     const fg::Vec<outputs> y = problem.layer(x);
     for (int i = 0; i < outputs; ++i) CHECK(y[i] == test::near(problem.output(0, i), 1e-5));
+
+    const fg::Vec<inputs> bent = tanh(x), cubed = fg::apply<Cube>(x);
+    for (int i = 0; i < inputs; ++i) {
+      CHECK(bent[i] == test::near(std::tanh(x[i])));
+      CHECK(cubed[i] == test::near(std::pow(x[i], 3)));
+    }
 
     std::vector<float> slopes(problem.xs.size());
     const auto a = fg::array(problem.xs).grad_into(slopes);

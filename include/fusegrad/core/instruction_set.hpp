@@ -9,18 +9,12 @@ namespace fg {
 /// From the narrowest. `avx2` includes FMA.
 enum class InstructionSet : unsigned char { generic, neon, sse2, sse4, avx, avx2, avx512 };
 
+namespace detail {
+
 constexpr const char* name_of(InstructionSet set) {
   constexpr const char* names[] = {"generic", "neon", "sse2", "sse4", "avx", "avx2", "avx512"};
   return names[static_cast<int>(set)];
 }
-
-template <class Traits>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
-                                             InstructionSet set) {
-  return out << name_of(set);
-}
-
-namespace detail {
 
 // Shared libraries have one between them, even if they hide their symbols.
 #if !defined(_WIN32)
@@ -60,4 +54,11 @@ inline InstructionSet widest_allowed() {
 }
 
 }  // namespace detail
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             InstructionSet set) {
+  return out << detail::name_of(set);
+}
+
 }  // namespace fg

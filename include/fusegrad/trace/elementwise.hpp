@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/simd/lanes.hpp"
 #include "fusegrad/trace/lazy.hpp"
 
@@ -86,27 +87,14 @@ struct Elementwise {
       for (int i = 0; i < Plain::width; ++i) {
         result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
       }
+    } else if constexpr (FG_COPIES_AVX512 && ops::Costly<Op> && Plain::width >= 32) {
+      with_kernels([&]<class Set>(Set) {
+        Set::template elementwise<Op, Plain::width>(result.values, arrays...);
+      });
     } else if constexpr (Plain::width > 1) {
-      compute_in_registers<Plain::width>(result.values, arrays...);
+      compute_in_registers<Op, Plain::width>(result.values, arrays...);
     }
     return result;
-  }
-
-  template <int Used, class Array>
-  FG_INLINE static auto read(const Array& array, int first) {
-    if constexpr (Array::width == 1) {
-      return simd::LanesOf<typename Array::value_type>(array.values[0]);
-    } else {
-      return simd::load_first<Used>(array.values + first);
-    }
-  }
-
-  template <int N, class T, class... Array>
-  FG_INLINE static void compute_in_registers(T* result, const Array&... arrays) {
-    simd::for_each_register<N, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
-      constexpr int count = decltype(used)::value;
-      simd::store_first<count>(result + first, ops::value<Op>(read<count>(arrays, first)...));
-    });
   }
 };
 

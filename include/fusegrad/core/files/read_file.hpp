@@ -44,8 +44,8 @@ std::string path_text(const Path& path) {
     const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
     return path_text(std::u32string(wide.begin(), wide.end()));
   } else {
-    return reporting<std::system_error>("a path is not valid Unicode",
-                                        [&] { return text_of(std::filesystem::path(path)); });
+    return reporting<std::runtime_error>("a path is not valid Unicode",
+                                         [&] { return text_of(std::filesystem::path(path)); });
   }
 }
 

@@ -34,8 +34,8 @@ inline InstructionSet instruction_set() {
 /// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
 inline InstructionSet limit_instruction_set(InstructionSet widest) {
   if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
-    detail::fail("this unit is compiled for ", name_of(own), ", so it cannot keep to ",
-                 name_of(widest), "; compile it without -march");
+    detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
+                 detail::name_of(widest), "; compile it without -march");
   }
   detail::instruction_set_limit = widest;
   return instruction_set();

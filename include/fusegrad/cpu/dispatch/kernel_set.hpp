@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "fusegrad/cpu/kernels/blocks.hpp"
+#include "fusegrad/cpu/kernels/plain.hpp"
 #include "fusegrad/cpu/runtime/lowered.hpp"
 #include "fusegrad/cpu/runtime/stream.hpp"
 #include "fusegrad/ops/activations.hpp"
@@ -50,6 +51,11 @@ struct KernelSet {
 
   template <class T>
   static constexpr auto screen = are_small<T>;
+
+  template <class Op, int Width, class T, class... Array>
+  static void elementwise(T* result, const Array&... arrays) {
+    compute_in_registers<typename ops::Twin<Op>::type, Width>(result, arrays...);
+  }
 
   template <int In, int Out, int Columns, bool InputMajor, class T>
   static void product(const T* left, const T* right, T* y) {

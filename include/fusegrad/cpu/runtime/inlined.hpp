@@ -3,7 +3,6 @@
 #ifndef FG_RUNTIME_INLINED_HPP
 #define FG_RUNTIME_INLINED_HPP
 
-#include <array>
 #include <utility>
 
 #include "fusegrad/cpu/runtime/lower.hpp"
@@ -15,10 +14,16 @@ template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
     !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
 
+// A Debug build would call std::array's members at every step.
+template <int Spaces>
+struct BaseTable {
+  std::byte* of[Spaces];
+};
+
 template <class P>
 class Inlined {
  public:
-  using Bases = std::array<std::byte*, P::spaces.frame(P::memory.loops)>;
+  using Bases = BaseTable<P::spaces.frame(P::memory.loops)>;
 
   FG_INLINE static void run(Bases& bases, std::size_t sample, Tape* tapes) {
     Bases copy = bases;
@@ -29,10 +34,10 @@ class Inlined {
   // As an Executable's.
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
-    Bases bases{scratch};
+    Bases bases{{scratch}};
     constexpr int end = P::spaces.target(0);
     FG_UNROLL
-    for (int space = Spaces::sums; space < end; ++space) bases[space] = tile.bases[space];
+    for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);
   }
 
@@ -64,9 +69,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(Number)) {
-      run_placed<P, Number>({bases.data(), sample});
+      run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.data(), sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
     }
   }
 
@@ -74,7 +79,7 @@ class Inlined {
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
     constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
-    return *Tile{bases.data()}.at<T>(address);
+    return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
@@ -104,7 +109,7 @@ class Inlined {
       named<LoopState, Number, 0>().step = step;
       if constexpr (loop.frame_bytes > 0) {
         constexpr int space = P::spaces.frame(loop.loop_number);
-        copy[space] = bases[space] = frames + step * loop.frame_bytes;
+        copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
       run_scope<P::fusion.groups[Number].first, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});

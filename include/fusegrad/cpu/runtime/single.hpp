@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <utility>
 
@@ -38,17 +37,18 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
-  std::array<std::byte*, spaces.frame(P::memory.loops)> bases{scratch};
+  BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
   FG_UNROLL
-  for (int i = 0; i < spaces.leaves; ++i) bases[Spaces::leaf(i)] = leaves[i];
+  for (int i = 0; i < spaces.leaves; ++i) bases.of[Spaces::leaf(i)] = leaves[i];
   FG_UNROLL
   for (int i = 0; i < spaces.targets; ++i) {
     if constexpr (accumulates(P::graph)) targets[i].clear();
-    bases[spaces.target(i)] = targets[i].data;
+    bases.of[spaces.target(i)] = targets[i].data;
   }
   constexpr bool has_tape = writes_tape({P::memory.of, P::size});
   [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
-  if constexpr (!on_stack) bases[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
+  if constexpr (!on_stack)
+    bases.of[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
@@ -56,7 +56,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
-    Runner(Lowered<Function>::executable, bases.data(), tapes).run_tile(0, 1);
+    Runner(Lowered<Function>::executable, bases.of, tapes).run_tile(0, 1);
   }
 }
 

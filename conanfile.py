@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from conan import ConanFile
 from conan.tools.cmake import CMake, cmake_layout
@@ -11,7 +12,7 @@ class Fusegrad(ConanFile):
     name = "fusegrad"
     description = "Autodiff and small neural networks on fused SIMD kernels"
     package_type = "header-library"
-    settings = ("os", "arch", "compiler", "build_type")
+    settings: Any = ("os", "arch", "compiler", "build_type")
     exports_sources = (
         "CMakeLists.txt",
         "README.md",

@@ -30115,6 +30115,136 @@ if (negative) y[0] = NAN;
 
 }  // namespace fg::detail
 
+// ---- fusegrad/codegen/c_helpers.hpp ----
+// The C functions that make an export fast. In these texts, $ stands for the export's name, and @
+// for float or double.
+
+#include <string_view>
+
+namespace fg::detail {
+
+inline constexpr std::string_view c_register_size = R"(#if !defined(FUSEGRAD_LANE_BYTES)
+#if defined(__GNUC__) && defined(__AVX__) && !defined(_WIN32)
+#define FUSEGRAD_LANE_BYTES 32
+#elif defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__))
+#define FUSEGRAD_LANE_BYTES 16
+#else
+#define FUSEGRAD_LANE_BYTES 0
+#endif
+#endif
+
+#if FUSEGRAD_LANE_BYTES && defined(__OPTIMIZE__)
+#define FUSEGRAD_ALIGNED __attribute__((aligned(64)))
+#define FUSEGRAD_INLINE static inline __attribute__((always_inline, unused))
+#define FUSEGRAD_UNROLL _Pragma("GCC unroll 8")
+#else
+#define FUSEGRAD_ALIGNED
+#define FUSEGRAD_INLINE static inline
+#define FUSEGRAD_UNROLL
+#endif
+
+)";
+
+// A panel is up to eight registers of a matrix's rows, stored column by column.
+inline constexpr int c_register_bytes = 32;
+inline constexpr int c_panel_bytes = 8 * c_register_bytes;
+
+inline constexpr std::string_view c_product = R"(#if FUSEGRAD_LANE_BYTES
+typedef @ $_fg_@s __attribute__((vector_size(FUSEGRAD_LANE_BYTES), aligned(sizeof(@)), may_alias));
+#else
+typedef @ $_fg_@s;
+#endif
+
+/* Up to 8 registers of rows, for up to 3 columns, whose sums stay in registers. */
+FUSEGRAD_INLINE void $_fg_block_of_@s(@* y, int pitch, const @* panel, int rows, const @* x,
+    int depth, int columns, int registers, int together) {
+  const $_fg_@s zero = {0};
+  $_fg_@s sums[3][8];
+  FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
+    FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] = zero;
+  for (int k = 0; k < depth; ++k, panel += rows, x += columns)
+    FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
+      FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] += ((const $_fg_@s*)panel)[r] * x[c];
+  FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
+    FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) (($_fg_@s*)(y + c * pitch))[r] = sums[c][r];
+}
+
+FUSEGRAD_INLINE void $_fg_strip_of_@s(@* y, int pitch, const @* panel, int rows, const @* x,
+    int depth, int columns, int together) {
+  const int lanes = (int)(sizeof($_fg_@s) / sizeof *y), most = together == 1 ? 8 : 4;
+  const int rest = rows / lanes % most, whole = rows - rest * lanes;
+  for (int row = 0; row < whole; row += most * lanes)
+    $_fg_block_of_@s(y + row, pitch, panel + row, rows, x, depth, columns, most, together);
+  if (rest > 0) $_fg_block_of_@s(y + whole, pitch, panel + whole, rows, x, depth, columns, rest, together);
+}
+
+/* y[column * pitch + row] is the sum of panel[k * rows + row] * x[k * columns + column]. */
+FUSEGRAD_INLINE void $_fg_multiply_@s(@* y, int pitch, const @* panel, int rows, const @* x,
+    int depth, int columns) {
+  const int rest = columns % 3, whole = columns - rest;
+  for (int c = 0; c < whole; c += 3) $_fg_strip_of_@s(y + c * pitch, pitch, panel, rows, x + c, depth, columns, 3);
+  if (rest > 0) $_fg_strip_of_@s(y + whole * pitch, pitch, panel, rows, x + whole, depth, columns, rest);
+}
+
+)";
+
+// The compiler vectorises a loop over these, as it does none over <math.h>'s without fast math.
+inline constexpr std::string_view c_elementary = R"(#if FUSEGRAD_LANE_BYTES
+typedef union { float real; unsigned bits; } $_fg_word;
+
+/* By a mask, as a branch would keep its loop from being vectorised. */
+FUSEGRAD_INLINE float $_fg_where(int condition, float chosen, float otherwise) {
+  const unsigned mask = 0u - (unsigned)condition;
+  $_fg_word a = {chosen}, b = {otherwise};
+  a.bits = (a.bits & mask) | (b.bits & ~mask);
+  return a.real;
+}
+
+FUSEGRAD_INLINE float $_fg_two_to(int n) {
+  $_fg_word power;
+  power.bits = ((unsigned)n + 127u) << 23;
+  return power.real;
+}
+
+/* exp(x) is 2^n (1 + the result). */
+FUSEGRAD_INLINE float $_fg_reduce(float x, int* n) {
+  const $_fg_word shifted = {x * 1.44269504f + 12582912.0f};
+  *n = (int)(shifted.bits & 511u) - (int)(shifted.bits & 256u) * 2;
+  const float r = x - (float)*n * 0.693115234f - (float)*n * 3.19461849e-5f, square = r * r;
+  const float high = (0.0013882523f * r + 0.00836651411f) * r + 0.0416671996f;
+  return (high * square + (0.166665437f * r + 0.499999982f)) * square + r;
+}
+
+FUSEGRAD_INLINE float $_fg_expf(float x) {
+  int n;
+  const float rest = $_fg_reduce($_fg_where(x < -104, -104, $_fg_where(x > 89, 89, x)), &n);
+  return (1 + rest) * $_fg_two_to(n / 2) * $_fg_two_to(n - n / 2);
+}
+
+FUSEGRAD_INLINE float $_fg_expm1f(float x) {
+  int n;
+  const float rest = $_fg_reduce($_fg_where(x < -40, -40, $_fg_where(x > 89, 89, x)), &n);
+  const float half = $_fg_two_to(n - 1);
+  return 2 * (rest * half + (half - 0.5f));
+}
+
+FUSEGRAD_INLINE float $_fg_tanhf(float x) {
+  int n;
+  const float rest = $_fg_reduce($_fg_where(fabsf(x) > 10, 20, 2 * fabsf(x)), &n);
+  const float grown = rest * $_fg_two_to(n) + ($_fg_two_to(n) - 1);
+  return copysignf(grown / (grown + 2), x);
+}
+#else
+FUSEGRAD_INLINE float $_fg_where(int condition, float chosen, float otherwise) { return condition ? chosen : otherwise; }
+FUSEGRAD_INLINE float $_fg_expf(float x) { return expf(x); }
+FUSEGRAD_INLINE float $_fg_expm1f(float x) { return expm1f(x); }
+FUSEGRAD_INLINE float $_fg_tanhf(float x) { return tanhf(x); }
+#endif
+
+)";
+
+}  // namespace fg::detail
+
 // ---- fusegrad/io/numbers.hpp ----
 // Numbers as text, whatever the locale.
 
@@ -30681,36 +30811,60 @@ inline std::string c_literal(double value, Type type) {
   return type == Type::f32 ? text + "f" : text;
 }
 
+// How a large matrix of weights is stored: its rows are padded to whole registers and cut into
+// panels, and each panel goes column by column. A product then reads it from start to end.
+struct CPanels {
+  int rows, depth, height, padded_rows;
+  bool inputs_first;
+
+  constexpr CPanels(const Node& product, int elements, Type type)
+      : rows(product.width / product.columns()),
+        depth(elements / rows),
+        height(c_panel_bytes / size_of(type)),
+        padded_rows(round_up(rows, c_register_bytes / size_of(type))),
+        inputs_first(product.left_major() == input_major) {}
+
+  // Where the matrix has what the panels have at `position`, or none for padding.
+  constexpr int source_of(int position) const {
+    const int first = position / (height * depth) * height, within = position - first * depth;
+    const int own_height = (std::min)(height, padded_rows - first);
+    const int row = first + within % own_height, k = within / own_height;
+    return row >= rows ? none : inputs_first ? k * rows + row : row * depth + k;
+  }
+};
+
 // One struct, so that an export claims no names that another could have.
 template <class Leaf = Entry>
 class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
-  // Returns how C spells it. `row_major` reorders a matrix that is not.
+  // Each returns how C spells it. `row_major` reorders a matrix that is not.
   std::string add(const Leaf& leaf, Type type, bool row_major) {
-    std::string member = c_member_for(leaf.key);
-    while (std::find(members_.begin(), members_.end(), member) != members_.end()) member += "_2";
-    members_.push_back(member);
-    declarations_ += message_of("  ", c_type(type), " ", member,
-                                leaf.count > 1 ? message_of("[", leaf.count, "];") : ";");
-    if (leaf.shape.size() > 1) {
-      declarations_ += message_of(" /* ", shape_text(leaf.shape),
-                                  leaf.column_major && !row_major ? ", by columns */" : " */");
-    }
-    declarations_ += '\n';
+    const bool by_columns = leaf.column_major && !row_major;
+    const std::size_t run = leaf.shape.size() < 2 ? leaf.count
+                            : by_columns          ? leaf.shape[0]
+                                                  : leaf.count / leaf.shape[0];
+    const std::string note =
+        leaf.shape.size() < 2 ? "" : shape_text(leaf.shape) + (by_columns ? ", by columns" : "");
+    return add_member(leaf, type, leaf.count, run, note, [&](std::size_t i) {
+      return row_major ? leaf.element(i) : leaf.data + i * leaf.encoding.bytes;
+    });
+  }
 
-    values_ += message_of("  /* ", member, " */", leaf.count > 1 ? " {" : "");
-    const std::size_t run = leaf.shape.size() < 2             ? leaf.count
-                            : leaf.column_major && !row_major ? leaf.shape[0]
-                                                              : leaf.count / leaf.shape[0];
-    for (std::size_t i = 0; i < leaf.count; ++i) {
-      const char* element = row_major ? leaf.element(i) : leaf.data + i * leaf.encoding.bytes;
-      values_ += leaf.count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += spelled(leaf, element, type) + ",";
-    }
-    values_ += leaf.count > 1 ? "\n  },\n" : "\n";
-    return name_ + "." + member;
+  // The leaf as the left operand of a product.
+  std::string add(const Leaf& leaf, Type type, const CPanels& panels) {
+    const auto depth = static_cast<std::size_t>(panels.depth);
+    const std::string note = message_of(
+        panels.rows, " by ", depth, panels.inputs_first == leaf.column_major ? "" : ", transposed",
+        ", in panels of ", panels.height, " rows");
+    return add_member(
+        leaf, type, panels.padded_rows * depth, SIZE_MAX, note,
+        [&](std::size_t i) -> const char* {
+          const int at = panels.source_of(static_cast<int>(i));
+          return at == none ? nullptr : leaf.data + at * leaf.encoding.bytes;
+        },
+        "FUSEGRAD_ALIGNED ");
   }
 
   std::string definition() const {
@@ -30720,7 +30874,30 @@ class CWeights {
   }
 
  private:
+  // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
+  std::string add_member(const Leaf& leaf, Type type, std::size_t count, std::size_t run,
+                         const std::string& note, auto element, const char* attribute = "") {
+    const std::string form = message_of(leaf.key, "\n", note);
+    if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
+      return name_ + "." + members_[known - forms_.begin()];
+    std::string member = c_member_for(leaf.key);
+    while (std::find(members_.begin(), members_.end(), member) != members_.end()) member += "_2";
+    members_.push_back(member), forms_.push_back(form);
+    declarations_ += message_of("  ", attribute, c_type(type), " ", member,
+                                count > 1 ? message_of("[", count, "];") : ";",
+                                note.empty() ? "" : " /* " + note + " */", "\n");
+
+    values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
+    for (std::size_t i = 0; i < count; ++i) {
+      values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
+      values_ += spelled(leaf, element(i), type) + ",";
+    }
+    values_ += count > 1 ? "\n  },\n" : "\n";
+    return name_ + "." + member;
+  }
+
   static std::string spelled(const Leaf& leaf, const char* element, Type type) {
+    if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);
     if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
@@ -30729,8 +30906,67 @@ class CWeights {
   }
 
   std::string name_;
-  std::vector<std::string> members_;
+  std::vector<std::string> members_, forms_;
   std::string declarations_, values_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/codegen/c_file.hpp ----
+// What the functions of one exported file share: its weights, its helpers and its precision.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+template <class Leaf = Entry>
+class CFile {
+ public:
+  const std::vector<Leaf>& leaves;  // the model's
+  CWeights<Leaf> weights;
+
+  // With `all_double`, floats are written as doubles, in the interface too.
+  CFile(std::string name, const std::vector<Leaf>& model, bool all_double)
+      : leaves(model), weights(name), name_(std::move(name)), all_double_(all_double) {}
+
+  Type written(Type type) const { return all_double_ && type == Type::f32 ? Type::f64 : type; }
+  const char* type_name(Type type) const { return c_type(written(type)); }
+  const char* suffix(Type type) const { return written(type) == Type::f32 ? "f" : ""; }
+
+  // These two name a function of c_helpers.hpp, which the file then defines.
+  std::string product(Type type) {
+    multiplies_[written(type) == Type::f64] = true;
+    return message_of(name_, "_fg_multiply_", type_name(type), "s");
+  }
+
+  std::string elementary(std::string_view function) {
+    has_elementary_ = true;
+    return message_of(name_, "_fg_", function);
+  }
+
+  // All that precedes the functions.
+  std::string preamble() const {
+    std::string helpers;
+    if (multiplies_[0]) helpers += filled(c_product, "float");
+    if (multiplies_[1]) helpers += filled(c_product, "double");
+    if (has_elementary_) helpers += filled(c_elementary, "float");
+    return message_of(helpers.empty() ? "" : c_register_size, weights.definition(), helpers);
+  }
+
+  std::string filled(std::string_view text, std::string_view type) const {
+    std::string done;
+    for (const char& c : text) done += c == '$' ? name_ : c == '@' ? type : std::string_view(&c, 1);
+    return done;
+  }
+
+ private:
+  std::string name_;
+  bool all_double_;
+  bool multiplies_[2] = {};  // floats, doubles
+  bool has_elementary_ = false;
 };
 
 }  // namespace fg::detail
@@ -30778,12 +31014,10 @@ class CVariables {
   };
 
   std::vector<Variable> locals;
-  CWeights<> weights;
   int outputs = 0;
 
-  CVariables(const std::string& function, const PlanView& plan, const std::vector<Leaf>& leaves,
-             const char* input)
-      : weights(function), plan_(plan), nodes_(plan.graph.at), leaves_(leaves) {
+  CVariables(CFile<Leaf>& file, const PlanView& plan, const char* input)
+      : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
       if (node.kind == Kind::argument) add_leaf(id, input);
@@ -30817,6 +31051,14 @@ class CVariables {
       ++found;
     }
     return *found;
+  }
+
+  // Whether a node multiplies by a matrix of the model's that is large enough for panels.
+  bool takes_panels(const Node& node) const {
+    if (node.kind != Kind::product) return false;
+    const Node& left = nodes_[node.in[0]];
+    return left.kind == Kind::argument && static_cast<std::size_t>(left.leaf()) < leaves_.size() &&
+           left.width >= 48 && node.width / node.columns() >= 4;
   }
 
   // A reversed loop counts in the variable of its forward loop.
@@ -30863,7 +31105,8 @@ class CVariables {
     return first;
   }
 
-  // A Linear's weight is written by rows, as PyTorch has it and as flash memory is read fastest.
+  // A small Linear's weight is written by rows, as PyTorch has it and as flash memory is read
+  // fastest.
   void add_leaf(int id, const char* input) {
     const Node& node = nodes_[id];
     Variable& variable =
@@ -30872,15 +31115,19 @@ class CVariables {
       variable.width = (std::max)(node.width, 2);  // Even one number comes by a pointer.
       return;
     }
+    const auto reads_it = [&](const Node& user) {
+      return std::count(user.in + (takes_panels(user) ? 1 : 0), user.in + most_operands, id) > 0;
+    };
+    if (!any_node(reads_it)) return;
     const Leaf& leaf = leaves_[node.leaf()];
     variable.is_turned =
         leaf.column_major && !any_node([&](const Node& user) {
-          if (std::count(user.in, user.in + most_operands, id) == 0) return false;
+          if (!reads_it(user)) return false;
           return user.kind != Kind::product || user.in[1] == id ||
                  user.left_major() != input_major ||
                  static_cast<std::size_t>(user.width / user.columns()) != leaf.shape[0];
         });
-    variable.name = weights.add(leaf, node.type, variable.is_turned);
+    variable.name = file_.weights.add(leaf, file_.written(node.type), variable.is_turned);
   }
 
   void add_local(int id) {
@@ -30901,6 +31148,7 @@ class CVariables {
     }
   }
 
+  CFile<Leaf>& file_;
   const PlanView& plan_;
   const Node* nodes_;
   const std::vector<Leaf>& leaves_;
@@ -30924,16 +31172,16 @@ class CWriter {
  public:
   std::string body;
 
-  CWriter(const std::string& function, const PlanView& plan, const OperationText* texts,
-          const std::vector<Leaf>& leaves, int inputs)
-      : plan_(plan),
+  CWriter(CFile<Leaf>& file, const PlanView& plan, const OperationText* texts, int inputs)
+      : file_(file),
+        plan_(plan),
         texts_(texts),
         copies_input_(last_reader() >= first_writer()),
-        variables_(function, plan, leaves, copies_input_ ? "x" : "in") {
+        variables_(file, plan, copies_input_ ? "x" : "in") {
     if (last_reader() == none) line("(void)in;");
     for (const auto& variable : variables_.locals) declare(variable);
     if (copies_input_) {  // `out` may overlap `in`.
-      line("float x[", inputs, "];");
+      line(file_.type_name(Type::f32), " x[", inputs, "];");
       for_each_element(inputs, [&](const std::string& i) { line("x[", i, "] = in[", i, "];"); });
     }
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
@@ -30983,7 +31231,7 @@ class CWriter {
         variable.step_counts + (variable.width == 1 ? "" : message_of("[", variable.width, "]"));
     const auto rank = static_cast<std::size_t>(std::count(extents.begin(), extents.end(), '['));
     line(
-        c_type(variable.type), " ", variable.name, extents,
+        file_.type_name(variable.type), " ", variable.name, extents,
         variable.steps.empty() ? "" : " = " + std::string(rank, '{') + "0" + std::string(rank, '}'),
         ";");
   }
@@ -31009,7 +31257,7 @@ class CWriter {
       case Kind::product:
       case Kind::sum:
       case Kind::maximum:
-        return for_each_element(code.width, [&](const std::string& i) { write_fused(code, i); });
+        return write_fused(code);
       case Kind::identity:
         return fill([&](const auto& i) { return modulo(i, head.rows() + 1) + " == 0"; });
       case Kind::convert:
@@ -31077,13 +31325,13 @@ class CWriter {
     const Node& head = node_at(out);
     const bool has_sides = head.in[1] != none;
     line("{"), ++depth_;
-    line("typedef ", c_type(head.type), " T;");
+    line("typedef ", file_.type_name(head.type), " T;");
     line("const int n = ", head.order(), has_sides ? message_of(", m = ", head.columns()) : "",
          ";");
     line("const T *a = &", at(out + 1), has_sides ? ", *b = &" + at(out + 2) : "", ";");
     line("T *y = &", at(out), ";");
     for (std::size_t field = 0; (field = text.find("{f}")) != text.npos;)
-      text.replace(field, 3, head.type == Type::f32 ? "f" : "");
+      text.replace(field, 3, file_.suffix(head.type));
     for (std::size_t first = 0, end = 0; (end = text.find('\n', first)) != text.npos;
          first = end + 1)
       line(text.substr(first, end - first));
@@ -31103,26 +31351,63 @@ class CWriter {
     ++depth_;
   }
 
-  static std::string converted(const std::string& value, Type from, Type to) {
-    if (to != Type::index) return message_of("(", c_type(to), ")", value);
-    const char* f = from == Type::f32 ? "f" : "";
+  std::string converted(const std::string& value, Type from, Type to) const {
+    if (to != Type::index) return message_of("(", file_.type_name(to), ")", value);
+    const char* f = file_.suffix(from);
     return message_of("(long long)(fabs", f, "(", value, ") < 9e18", f, " ? ", value, " : -9e18", f,
                       ")");
   }
 
+  void write_fused(const KernelCode& code) {
+    const Node& head = node_at(code.first);
+    if (code.head != Kind::product || !variables_.takes_panels(head))
+      return for_each_element(code.width, [&](const std::string& i) { write_steps(code, i); });
+    line("{"), ++depth_;
+    const int pitch = write_panels(code.first), columns = head.columns();
+    for_each_element(code.width, [&](const std::string& i) {
+      write_steps(code, i, "p[" + plus(times(modulo(i, columns), pitch), over(i, columns)) + "]");
+    });
+    --depth_, line("}");
+  }
+
+  // Leaves a product in `p`, column by column, and returns how far those are apart.
+  int write_panels(int position) {
+    const Node& head = node_at(position);
+    const Node& left = plan_.graph.at[head.in[0]];
+    const CPanels panels(head, left.width, file_.written(head.type));
+    const std::string weights =
+        file_.weights.add(file_.leaves[left.leaf()], file_.written(head.type), panels);
+    const auto call = [&](const std::string& row, int height) {
+      return message_of(file_.product(head.type), "(", plus("p", row), ", ", panels.padded_rows,
+                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", &",
+                        at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
+    };
+    line("FUSEGRAD_ALIGNED ", file_.type_name(head.type), " p[",
+         panels.padded_rows * head.columns(), "];");
+    const int rest = panels.padded_rows % panels.height, whole = panels.padded_rows - rest;
+    if (whole > 0) {
+      line("for (int row = 0; row < ", whole, "; row += ", panels.height, ")");
+      line("  ", call("row", panels.height));
+    }
+    if (rest > 0) line(call(message_of(whole), rest));
+    return panels.padded_rows;
+  }
+
   // A load stands where it is used, unless a store could come between.
-  void write_fused(const KernelCode& code, const std::string& i) {
+  void write_steps(const KernelCode& code, const std::string& i, const std::string& head = {}) {
     std::vector<std::string> registers(code.count);
+    is_vectorised_ = false;
     const Instruction* const steps = plan_.instructions + code.first;
     for (int own = 0; own < code.count; ++own) {
       const Instruction& step = steps[own];
       const int position = code.first + own;
       const auto keep = [&](const std::string& value) {
-        line("const ", c_type(step.type), " ", registers[own] = message_of("r", position), " = ",
-             value, ";");
+        line("const ", file_.type_name(step.type), " ", registers[own] = message_of("r", position),
+             " = ", value, ";");
       };
       if (step.action == Action::literal) {
-        const std::string text = c_literal(std::bit_cast<double>(step.bits), step.type);
+        const std::string text =
+            c_literal(std::bit_cast<double>(step.bits), file_.written(step.type));
         registers[own] = text[0] == '-' ? "(" + text + ")" : text;
       } else if (step.action == Action::load) {
         registers[own] = at(position, i);
@@ -31132,11 +31417,16 @@ class CWriter {
         };
         if (std::any_of(steps, steps + code.count, stores_it_late)) keep(at(position, i));
       } else if (step.action == Action::compute) {
-        keep(operation(step, registers));
+        keep(operation(step, registers, code.width > 1));
       } else if (step.action == Action::store) {
-        const bool narrows = node_at(position).is_result() && step.type != Type::f32;
+        const bool narrows =
+            node_at(position).is_result() && file_.written(step.type) != file_.written(Type::f32);
         if (at(position, i) != registers[step.in[0]])  // A state may stay as it is.
-          line(at(position, i), " = ", narrows ? "(float)" : "", registers[step.in[0]], ";");
+          line(at(position, i), " = ",
+               narrows ? message_of("(", file_.type_name(Type::f32), ")") : "",
+               registers[step.in[0]], ";");
+      } else if (own == 0 && !head.empty()) {
+        keep(head);
       } else if (own == 0) {
         write_head(position, registers[0] = message_of("r", position), i);
       }
@@ -31152,8 +31442,8 @@ class CWriter {
     const std::string for_k = message_of("for (int k = 0; k < ", depth, "; ++k) ");
     const std::string term =
         at(terms, plus(times("k", columns), is_product ? modulo(i, columns) : i));
-    line(c_type(head.type), " ", total, " = ", head.kind == Kind::maximum ? at(terms, i) : "0",
-         ";");
+    line(file_.type_name(head.type), " ", total, " = ",
+         head.kind == Kind::maximum ? at(terms, i) : "0", ";");
     if (is_product) {
       const std::string row = over(i, columns);
       const bool inputs_first =
@@ -31170,9 +31460,28 @@ class CWriter {
     }
   }
 
-  std::string operation(const Instruction& step, const std::vector<std::string>& registers) const {
+  // The spelling with the helpers that let a compiler vectorise a loop over floats.
+  std::string vectorised(const OperationText& operation) {
+    std::string text(operation.c_for_reals);
+    if (is_vectorised_ && text == ops::Where::c_spelling)
+      return file_.elementary("where") + "({0} != 0, {1}, {2})";
+    for (const std::string function : {"exp", "expm1", "tanh"}) {
+      const std::size_t at = text.find(function + "{f}(");
+      if (at == text.npos || (at > 0 && is_c_letter(text[at - 1]))) continue;
+      text.replace(at, function.size(), file_.elementary(function));
+      is_vectorised_ = true;
+    }
+    return text;
+  }
+
+  std::string operation(const Instruction& step, const std::vector<std::string>& registers,
+                        bool in_loop) {
     const OperationText& found = texts_[step.node];
-    std::string_view rest = step.type == Type::index ? found.c_for_integers : found.c_for_reals;
+    const std::string spelling =
+        in_loop && file_.written(step.type) == Type::f32
+            ? vectorised(found)
+            : std::string(step.type == Type::index ? found.c_for_integers : found.c_for_reals);
+    std::string_view rest = spelling;
     if (rest.empty()) {
       fail("export_c: the operation ", found.name, " has no C spelling. Give it one, such as\n",
            "  static constexpr const char* c_spelling = \"hypot{f}({0}, {1})\";");
@@ -31183,7 +31492,7 @@ class CWriter {
       text += rest.substr(0, brace);
       const char field = rest.size() > brace + 2 && rest[brace + 2] == '}' ? rest[brace + 1] : ' ';
       if (field == 'f') {
-        text += step.type == Type::f32 ? "f" : "";
+        text += file_.suffix(step.type);
       } else if (field >= '0' && field < '0' + count_operands(step.in)) {
         text += registers[step.in[field - '0']];
       } else {
@@ -31194,337 +31503,14 @@ class CWriter {
     return text.append(rest);
   }
 
+  CFile<Leaf>& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
   CVariables<Leaf> variables_;
   std::size_t depth_ = 1;
+  bool is_vectorised_ = false;  // whether the present loop has called a helper
 };
-
-}  // namespace fg::detail
-
-// ---- fusegrad/core/files/read_file.hpp ----
-// Paths, and reading a whole file.
-
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <filesystem>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <type_traits>
-
-#if defined(_WIN32)
-#include <fcntl.h>
-#include <io.h>
-#include <sys/stat.h>
-#endif
-
-namespace fg::detail {
-
-// On Windows a path's text is UTF-8, as a code page cannot spell every name.
-#if defined(_WIN32)
-inline std::string text_of(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
-
-inline std::filesystem::path native_path(const std::string& text) {
-  return std::u8string(text.begin(), text.end());
-}
-#else
-inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
-inline std::filesystem::path native_path(const std::string& text) { return text; }
-#endif
-
-template <class Path>
-std::string path_text(const Path& path) {
-  if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
-                sizeof(wchar_t) == sizeof(char32_t)) {
-    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
-    return path_text(std::u32string(wide.begin(), wide.end()));
-  } else {
-    return reporting<std::runtime_error>("a path is not valid Unicode",
-                                         [&] { return text_of(std::filesystem::path(path)); });
-  }
-}
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
-// This and the next two set errno if they fail.
-inline File open_file(const std::string& path, const char* mode) {
-#if defined(_WIN32)
-  const std::wstring wide_mode(mode, mode + std::strlen(mode));
-  return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
-#else
-  return File(std::fopen(path.c_str(), mode));
-#endif
-}
-
-// Only if there is none of that name.
-inline File create_file(const std::string& path) {
-#if defined(_WIN32)  // Its older C library ignores the mode "x".
-  const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
-                              _S_IREAD | _S_IWRITE);
-  return File(number < 0 ? nullptr : ::_fdopen(number, "wb"));
-#else
-  return open_file(path, "wbx");
-#endif
-}
-
-inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
-
-// check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
-template <class Check>
-std::string read_file(const std::string& path, Check check_start) {
-  const File file = open_file(path, "rb");
-  if (!file) fail("cannot open ", path, ": ", std::strerror(errno));
-  constexpr std::size_t block = 1 << 16;
-  std::string bytes;
-  const auto read_block = [&] {
-    const std::size_t before = bytes.size();
-    within_memory(path.c_str(), [&] { bytes.resize(before + block); });
-    const std::size_t got = std::fread(bytes.data() + before, 1, block, file.get());
-    if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
-    bytes.resize(before + got);
-    return got == block;
-  };
-  bool more = read_block();
-  check_start(std::string_view(bytes));
-  std::error_code unknown;  // A pipe has no size.
-  if (const auto size = std::filesystem::file_size(native_path(path), unknown); more && !unknown)
-    within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
-  while (more) more = read_block();
-  return bytes;
-}
-
-template <class Path>
-std::string read_file(const Path& path) {
-  return read_file(path_text(path), [](std::string_view /*start*/) {});
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/core/files/destination.hpp ----
-// What stands at a path that is about to be written, and what a new file must take over from it.
-
-#include <cerrno>
-#include <charconv>
-#include <cstdio>
-#include <cstring>
-#include <string>
-
-#if defined(__unix__) || defined(__APPLE__)
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#endif
-#if defined(__linux__)
-#include <sys/xattr.h>
-#endif
-
-namespace fg::detail {
-
-#if defined(__unix__) || defined(__APPLE__)
-
-class Destination {
- public:
-  explicit Destination(const std::string& given) : path_(given) {
-    exists_ = ::stat(given.c_str(), &old_) == 0;
-    if (!exists_ && errno != ENOENT) fail("cannot write ", given, ": ", std::strerror(errno));
-    std::error_code no_link;
-    while (!names_descriptor()) {
-      const std::filesystem::path link = std::filesystem::read_symlink(path_, no_link);
-      if (no_link) break;
-      path_ = path_.parent_path() / link;
-    }
-    if (exists_ && !is_stream() && ::access(given.c_str(), W_OK) != 0)
-      fail("cannot write ", given, ": ", std::strerror(errno));
-  }
-
-  // After following links.
-  const std::filesystem::path& path() const { return path_; }
-
-  // A pipe, a device or an open file such as /dev/stdout, which is added to and never replaced.
-  bool is_stream() const { return exists_ && (!S_ISREG(old_.st_mode) || names_descriptor()); }
-
-  // The program's own descriptor is written where it stands, after what was printed to it.
-  File open_stream() const {
-    struct stat own{};
-    const int number = descriptor();
-    if (!names_descriptor() || ::fstat(number, &own) != 0 || own.st_dev != old_.st_dev ||
-        own.st_ino != old_.st_ino)
-      return open_file(path_, "ab");
-    std::fflush(nullptr);
-    const int copy = ::dup(number);
-    File file(copy < 0 ? nullptr : ::fdopen(copy, "wb"));
-    if (!file && copy >= 0) ::close(copy);
-    return file;
-  }
-
-  // Returns whether the draft now has the old file's owner and group. Some file systems have no
-  // permissions, which is no reason to lose the data.
-  bool pass_rights_to(const File& draft) const {
-    if (!exists_) return true;
-    const int number = ::fileno(draft.get());
-    struct stat made{};
-    const bool has_owner =
-        (::fstat(number, &made) == 0 && made.st_uid == old_.st_uid && made.st_gid == old_.st_gid) ||
-        ::fchown(number, old_.st_uid, old_.st_gid) == 0;
-    ::fchmod(number, has_owner ? old_.st_mode & 0777 : 0600);
-#if defined(__linux__)
-    constexpr const char* access_list = "system.posix_acl_access";
-    char entries[4096];
-    const ssize_t size = ::getxattr(path_.c_str(), access_list, entries, sizeof entries);
-    if (has_owner && size > 0) ::fsetxattr(number, access_list, entries, size, 0);
-#endif
-    return has_owner;
-  }
-
- private:
-  // The file's name as a number, or -1.
-  int descriptor() const {
-    const std::string name = path_.filename();
-    int number = -1;
-    const char* const end = name.data() + name.size();
-    return std::from_chars(name.data(), end, number).ptr == end ? number : -1;
-  }
-
-  // Whether the path is an entry of /dev/fd, or of another process's such folder.
-  bool names_descriptor() const {
-    struct stat folder{}, descriptors{};
-    return descriptor() >= 0 && ::stat((path_.parent_path() / ".").c_str(), &folder) == 0 &&
-           ::stat("/dev/fd", &descriptors) == 0 && folder.st_dev == descriptors.st_dev;
-  }
-
-  std::filesystem::path path_;
-  bool exists_ = false;
-  struct stat old_{};
-};
-
-// A file system that cannot do this says EINVAL.
-inline bool send_to_disk(const File& file) {
-#if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
-  if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
-#endif
-  return ::fsync(::fileno(file.get())) == 0 || errno == EINVAL;
-}
-
-#else
-
-class Destination {
- public:
-  explicit Destination(const std::string& given) : path_(native_path(given)) {}
-  const std::filesystem::path& path() const { return path_; }
-  bool is_stream() const { return false; }
-  File open_stream() const { return {}; }
-  bool pass_rights_to(const File& /*draft*/) const { return true; }
-
- private:
-  std::filesystem::path path_;
-};
-
-inline bool send_to_disk([[maybe_unused]] const File& file) {
-#if defined(_WIN32)
-  return ::_commit(::_fileno(file.get())) == 0;
-#else
-  return true;
-#endif
-}
-
-#endif
-
-}  // namespace fg::detail
-
-// ---- fusegrad/core/process.hpp ----
-// This process's number, where the system has any.
-
-#if defined(_WIN32)
-#include <process.h>
-#elif defined(__unix__) || defined(__APPLE__)
-#include <unistd.h>
-#endif
-
-namespace fg::detail {
-
-inline long process_number() {
-#if defined(_WIN32)
-  return ::_getpid();
-#elif defined(__unix__) || defined(__APPLE__)
-  return ::getpid();
-#else
-  return 0;
-#endif
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/core/files/replace_file.hpp ----
-// Writes a file so that, whatever happens meanwhile, the old bytes or the new ones are on the disk.
-
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <string>
-#include <string_view>
-
-namespace fg::detail {
-
-inline bool write_all(const File& file, std::string_view bytes) {
-  return std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
-         std::fflush(file.get()) == 0;
-}
-
-// Only root can give a draft to another user. Anyone else keeps the owner by writing into the old
-// file, while the draft holds a whole copy.
-inline void overwrite(const std::string& path, std::string_view bytes, const std::string& draft) {
-  File file = open_file(path, "wb");
-  if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
-    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ", draft);
-  std::remove(draft.c_str());
-}
-
-// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
-inline void replace_file(const std::string& path, std::string_view bytes) {
-  const Destination to(path);
-  if (to.is_stream()) {
-    File file = to.open_stream();
-    if (file && write_all(file, bytes) && close_file(file)) return;
-    fail("cannot write ", path, ": ", std::strerror(errno));
-  }
-  const std::filesystem::path folder = to.path().parent_path();
-  std::string draft;
-  File file;
-  for (int attempt = 0; !file; ++attempt) {
-    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
-    file = create_file(draft);
-    if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
-  }
-  const bool can_replace = to.pass_rights_to(file);
-  std::error_code error;
-  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
-    error.assign(errno, std::generic_category());
-  } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
-    std::filesystem::rename(native_path(draft), to.path(), error);
-  }
-  if (error) {
-    const std::string cause = error.message();
-    file.reset();
-    std::filesystem::remove(native_path(draft), error);
-    fail("cannot write ", path, ": ", cause, "; it is as it was");
-  }
-  if (!can_replace) return overwrite(path, bytes, draft);
-  file = open_file(text_of(folder / "."), "r");
-  if (file && !send_to_disk(file)) {
-    fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
-  }
-}
 
 }  // namespace fg::detail
 
@@ -32315,16 +32301,14 @@ struct Linear {
 
 }  // namespace fg
 
-// ---- fusegrad/codegen/export_c.hpp ----
-// Writes a model as a C header that needs nothing of this library.
+// ---- fusegrad/codegen/c_function.hpp ----
+// What the exports share: a model's input, and a function of it as C.
 
 #include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
-namespace fg {
-namespace detail::inline FG_ISA {
+namespace fg::detail::inline FG_ISA {
 
 template <int In, int Out, class T, bool Bias>
 constexpr auto input_of(const Linear<In, Out, T, Bias>* /*layer*/) {
@@ -32353,19 +32337,6 @@ struct Forward {
   constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
 };
 
-template <class Leaves>
-std::string c_header(const std::string& name, int inputs, const PlanView& plan,
-                     const OperationText* texts, const Leaves& leaves) {
-  const CWriter<typename Leaves::value_type> writer(name, plan, texts, leaves, inputs);
-  const int outputs = writer.variables().outputs;
-  return message_of("/* ", name, "(in, out) reads ", inputs, " floats and writes ", outputs,
-                    ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_", name,
-                    "\n#define FUSEGRAD_EXPORT_", name, "\n\n#include <math.h>\n\nenum { ", name,
-                    "_inputs = ", inputs, ", ", name, "_outputs = ", outputs, " };\n\n",
-                    writer.variables().weights.definition(), "static inline void ", name,
-                    "(const float* in, float* out) {\n", writer.body, "}\n\n#endif\n");
-}
-
 constexpr bool calls_external(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::external) return true;
@@ -32380,15 +32351,9 @@ constexpr bool has_open_trajectory(Nodes graph) {
   return false;
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
-/// does. x has the width In, or else that of the model's first Linear.
-template <int In = 0, class Path, class Model>
-void export_c(const Path& path, std::string_view name, const Model& model) {
-  using namespace detail;
+// The Vec that the model takes, or void after an error.
+template <int In, class Model>
+constexpr auto exported_input() {
   if constexpr (is_reflectable<Model>()) {
     using First = typename decltype(first_input<Model>())::type;
     constexpr bool has_width = In > 0 || (In == 0 && !std::is_void_v<First>);
@@ -32396,33 +32361,581 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
                   "fg: export_c takes the input's width from the first Linear, but this model has "
                   "none; give it, as in fg::export_c<4>(path, name, model)");
     using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
-    using F = Forward<typename Input::value_type>;
-    using Floats = Vec<(In > 0 ? In : Input::width)>;
-    if constexpr (!has_width) {
-      return;
-    } else if constexpr (can_trace<F, Model, Floats>) {
-      using T = Trace<F, Model, Floats>;
-      static_assert(!has_open_trajectory(traced_graph<T>),
-                    "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
-                    "length; give its steps as a template argument");
-      using P = Passes<EvalProgram<T>>;  // as fg::eval runs it
-      static_assert(!calls_external(P::graph),
-                    "fg: export_c cannot write fg::external, whose code it does not see; export "
-                    "the network alone, or write that function with fg's operations");
-      if constexpr (can_lower<EvalProgram<T>>) {
-        have_verified<P>();
-        const std::string file = path_text(path);
-        const std::string function(name);
-        check_c_name(function);
-        // By its members, as it is traced, and not as it may choose to be saved.
-        const std::tuple<> nothing;
-        Contents<false> contents(file, nothing);
-        for_each_named_leaf(
-            model, [&](const std::string& key, const auto& leaf) { contents.add(key, leaf); });
-        replace_file(file, c_header(function, Floats::width, view_of<P>(), texts_of<P>.data(),
-                                    contents.entries));
-      }
+    if constexpr (has_width) return Vec<(In > 0 ? In : Input::width), typename Input::value_type>{};
+  }
+}
+
+// By its members, as it is traced, and not as it may choose to be saved.
+template <class Model>
+auto leaves_of(const std::string& path, const Model& model) {
+  const std::tuple<> nothing;
+  Contents<false> contents(path, nothing);
+  for_each_named_leaf(model,
+                      [&](const std::string& key, const auto& leaf) { contents.add(key, leaf); });
+  return std::move(contents.entries);
+}
+
+struct CFunction {
+  std::string definition;
+  int outputs = 0;
+};
+
+// `name(in, out)` computes F(model, in), as fg::eval would.
+template <class F, class Model, class Input, class File>
+CFunction c_function(File& file, const std::string& name) {
+  if constexpr (can_trace<F, Model, Input>) {
+    using T = Trace<F, Model, Input>;
+    static_assert(!has_open_trajectory(traced_graph<T>),
+                  "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
+                  "length; give its steps as a template argument");
+    using P = Passes<EvalProgram<T>>;
+    static_assert(!calls_external(P::graph),
+                  "fg: export_c cannot write fg::external, whose code it does not see; export "
+                  "the network alone, or write that function with fg's operations");
+    if constexpr (can_lower<EvalProgram<T>>) {
+      have_verified<P>();
+      const PlanView plan = view_of<P>();
+      const CWriter writer(file, plan, texts_of<P>.data(), Input::width);
+      const char* real = file.type_name(Type::f32);
+      return {message_of("static inline void ", name, "(const ", real, "* in, ", real, "* out) {\n",
+                         writer.body, "}\n\n"),
+              writer.variables().outputs};
     }
+  }
+  return {};
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/core/files/read_file.hpp ----
+// Paths, and reading a whole file.
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+#endif
+
+namespace fg::detail {
+
+// On Windows a path's text is UTF-8, as a code page cannot spell every name.
+#if defined(_WIN32)
+inline std::string text_of(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+inline std::filesystem::path native_path(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+#else
+inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
+inline std::filesystem::path native_path(const std::string& text) { return text; }
+#endif
+
+template <class Path>
+std::string path_text(const Path& path) {
+  if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
+                sizeof(wchar_t) == sizeof(char32_t)) {
+    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
+    return path_text(std::u32string(wide.begin(), wide.end()));
+  } else {
+    return reporting<std::runtime_error>("a path is not valid Unicode",
+                                         [&] { return text_of(std::filesystem::path(path)); });
+  }
+}
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+// This and the next two set errno if they fail.
+inline File open_file(const std::string& path, const char* mode) {
+#if defined(_WIN32)
+  const std::wstring wide_mode(mode, mode + std::strlen(mode));
+  return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
+#else
+  return File(std::fopen(path.c_str(), mode));
+#endif
+}
+
+// Only if there is none of that name.
+inline File create_file(const std::string& path) {
+#if defined(_WIN32)  // Its older C library ignores the mode "x".
+  const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
+                              _S_IREAD | _S_IWRITE);
+  return File(number < 0 ? nullptr : ::_fdopen(number, "wb"));
+#else
+  return open_file(path, "wbx");
+#endif
+}
+
+inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
+
+// check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
+template <class Check>
+std::string read_file(const std::string& path, Check check_start) {
+  const File file = open_file(path, "rb");
+  if (!file) fail("cannot open ", path, ": ", std::strerror(errno));
+  constexpr std::size_t block = 1 << 16;
+  std::string bytes;
+  const auto read_block = [&] {
+    const std::size_t before = bytes.size();
+    within_memory(path.c_str(), [&] { bytes.resize(before + block); });
+    const std::size_t got = std::fread(bytes.data() + before, 1, block, file.get());
+    if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", std::strerror(errno));
+    bytes.resize(before + got);
+    return got == block;
+  };
+  bool more = read_block();
+  check_start(std::string_view(bytes));
+  std::error_code unknown;  // A pipe has no size.
+  if (const auto size = std::filesystem::file_size(native_path(path), unknown); more && !unknown)
+    within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
+  while (more) more = read_block();
+  return bytes;
+}
+
+template <class Path>
+std::string read_file(const Path& path) {
+  return read_file(path_text(path), [](std::string_view /*start*/) {});
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/files/destination.hpp ----
+// What stands at a path that is about to be written, and what a new file must take over from it.
+
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <cstring>
+#include <string>
+
+#if defined(__unix__) || defined(__APPLE__)
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+#if defined(__linux__)
+#include <sys/xattr.h>
+#endif
+
+namespace fg::detail {
+
+#if defined(__unix__) || defined(__APPLE__)
+
+class Destination {
+ public:
+  explicit Destination(const std::string& given) : path_(given) {
+    exists_ = ::stat(given.c_str(), &old_) == 0;
+    if (!exists_ && errno != ENOENT) fail("cannot write ", given, ": ", std::strerror(errno));
+    std::error_code no_link;
+    while (!names_descriptor()) {
+      const std::filesystem::path link = std::filesystem::read_symlink(path_, no_link);
+      if (no_link) break;
+      path_ = path_.parent_path() / link;
+    }
+    if (exists_ && !is_stream() && ::access(given.c_str(), W_OK) != 0)
+      fail("cannot write ", given, ": ", std::strerror(errno));
+  }
+
+  // After following links.
+  const std::filesystem::path& path() const { return path_; }
+
+  // A pipe, a device or an open file such as /dev/stdout, which is added to and never replaced.
+  bool is_stream() const { return exists_ && (!S_ISREG(old_.st_mode) || names_descriptor()); }
+
+  // The program's own descriptor is written where it stands, after what was printed to it.
+  File open_stream() const {
+    struct stat own{};
+    const int number = descriptor();
+    if (!names_descriptor() || ::fstat(number, &own) != 0 || own.st_dev != old_.st_dev ||
+        own.st_ino != old_.st_ino)
+      return open_file(path_, "ab");
+    std::fflush(nullptr);
+    const int copy = ::dup(number);
+    File file(copy < 0 ? nullptr : ::fdopen(copy, "wb"));
+    if (!file && copy >= 0) ::close(copy);
+    return file;
+  }
+
+  // Returns whether the draft now has the old file's owner and group. Some file systems have no
+  // permissions, which is no reason to lose the data.
+  bool pass_rights_to(const File& draft) const {
+    if (!exists_) return true;
+    const int number = ::fileno(draft.get());
+    struct stat made{};
+    const bool has_owner =
+        (::fstat(number, &made) == 0 && made.st_uid == old_.st_uid && made.st_gid == old_.st_gid) ||
+        ::fchown(number, old_.st_uid, old_.st_gid) == 0;
+    ::fchmod(number, has_owner ? old_.st_mode & 0777 : 0600);
+#if defined(__linux__)
+    constexpr const char* access_list = "system.posix_acl_access";
+    char entries[4096];
+    const ssize_t size = ::getxattr(path_.c_str(), access_list, entries, sizeof entries);
+    if (has_owner && size > 0) ::fsetxattr(number, access_list, entries, size, 0);
+#endif
+    return has_owner;
+  }
+
+ private:
+  // The file's name as a number, or -1.
+  int descriptor() const {
+    const std::string name = path_.filename();
+    int number = -1;
+    const char* const end = name.data() + name.size();
+    return std::from_chars(name.data(), end, number).ptr == end ? number : -1;
+  }
+
+  // Whether the path is an entry of /dev/fd, or of another process's such folder.
+  bool names_descriptor() const {
+    struct stat folder{}, descriptors{};
+    return descriptor() >= 0 && ::stat((path_.parent_path() / ".").c_str(), &folder) == 0 &&
+           ::stat("/dev/fd", &descriptors) == 0 && folder.st_dev == descriptors.st_dev;
+  }
+
+  std::filesystem::path path_;
+  bool exists_ = false;
+  struct stat old_{};
+};
+
+// A file system that cannot do this says EINVAL.
+inline bool send_to_disk(const File& file) {
+#if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
+  if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
+#endif
+  return ::fsync(::fileno(file.get())) == 0 || errno == EINVAL;
+}
+
+#else
+
+class Destination {
+ public:
+  explicit Destination(const std::string& given) : path_(native_path(given)) {}
+  const std::filesystem::path& path() const { return path_; }
+  bool is_stream() const { return false; }
+  File open_stream() const { return {}; }
+  bool pass_rights_to(const File& /*draft*/) const { return true; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+inline bool send_to_disk([[maybe_unused]] const File& file) {
+#if defined(_WIN32)
+  return ::_commit(::_fileno(file.get())) == 0;
+#else
+  return true;
+#endif
+}
+
+#endif
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/process.hpp ----
+// This process's number, where the system has any.
+
+#if defined(_WIN32)
+#include <process.h>
+#elif defined(__unix__) || defined(__APPLE__)
+#include <unistd.h>
+#endif
+
+namespace fg::detail {
+
+inline long process_number() {
+#if defined(_WIN32)
+  return ::_getpid();
+#elif defined(__unix__) || defined(__APPLE__)
+  return ::getpid();
+#else
+  return 0;
+#endif
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/files/replace_file.hpp ----
+// Writes a file so that, whatever happens meanwhile, the old bytes or the new ones are on the disk.
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+inline bool write_all(const File& file, std::string_view bytes) {
+  return std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
+         std::fflush(file.get()) == 0;
+}
+
+// Only root can give a draft to another user. Anyone else keeps the owner by writing into the old
+// file, while the draft holds a whole copy.
+inline void overwrite(const std::string& path, std::string_view bytes, const std::string& draft) {
+  File file = open_file(path, "wb");
+  if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
+    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ", draft);
+  std::remove(draft.c_str());
+}
+
+// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
+inline void replace_file(const std::string& path, std::string_view bytes) {
+  const Destination to(path);
+  if (to.is_stream()) {
+    File file = to.open_stream();
+    if (file && write_all(file, bytes) && close_file(file)) return;
+    fail("cannot write ", path, ": ", std::strerror(errno));
+  }
+  const std::filesystem::path folder = to.path().parent_path();
+  std::string draft;
+  File file;
+  for (int attempt = 0; !file; ++attempt) {
+    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
+    file = create_file(draft);
+    if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
+  }
+  const bool can_replace = to.pass_rights_to(file);
+  std::error_code error;
+  if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
+    error.assign(errno, std::generic_category());
+  } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
+    std::filesystem::rename(native_path(draft), to.path(), error);
+  }
+  if (error) {
+    const std::string cause = error.message();
+    file.reset();
+    std::filesystem::remove(native_path(draft), error);
+    fail("cannot write ", path, ": ", cause, "; it is as it was");
+  }
+  if (!can_replace) return overwrite(path, bytes, draft);
+  file = open_file(text_of(folder / "."), "r");
+  if (file && !send_to_disk(file)) {
+    fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/codegen/export_c.hpp ----
+// Writes a model as a C header that needs nothing of this library.
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace fg::inline FG_ISA {
+
+/// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
+/// does. x has the width In, or else that of the model's first Linear.
+template <int In = 0, class Path, class Model>
+void export_c(const Path& path, std::string_view name, const Model& model) {
+  using namespace detail;
+  using Input = decltype(exported_input<In, Model>());
+  if constexpr (!std::is_void_v<Input>) {
+    const std::string destination = path_text(path), own(name);
+    check_c_name(own);
+    const auto leaves = leaves_of(destination, model);
+    CFile file(own, leaves, false);
+    const auto [definition, outputs] =
+        c_function<Forward<typename Input::value_type>, Model, Vec<Input::width>>(file, own);
+    replace_file(
+        destination,
+        message_of("/* ", own, "(in, out) reads ", Input::width, " floats and writes ", outputs,
+                   ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_", own,
+                   "\n#define FUSEGRAD_EXPORT_", own, "\n\n#include <math.h>\n\nenum { ", own,
+                   "_inputs = ", Input::width, ", ", own, "_outputs = ", outputs, " };\n\n",
+                   file.preamble(), definition, "#endif\n"));
+  }
+}
+
+}  // namespace fg::inline FG_ISA
+
+// ---- fusegrad/codegen/export_casadi.hpp ----
+// Writes a model and its first two derivatives as C that casadi.external can load.
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// The parts of a model's result, one after another.
+inline constexpr struct AllOutputs {
+  constexpr auto operator()(auto x, const auto& model) const {
+    const auto result = model(x);
+    if constexpr (Operand<decltype(result)>) {
+      return concat(result);
+    } else {
+      return std::apply([](const auto&... parts) { return concat(parts...); }, result);
+    }
+  }
+} all_outputs;
+
+struct CasadiValue {
+  constexpr auto operator()(const auto& model, auto x) const { return all_outputs(x, model); }
+};
+
+// CasADi stores a matrix column by column.
+struct CasadiJacobian {
+  constexpr auto operator()(const auto& model, auto x) const {
+    return flatten(transpose(fg::jacobian(all_outputs, x, model)));
+  }
+};
+
+// Of the outputs' weighted sum. The weights follow x.
+template <int In, bool Second>
+struct CasadiWeighted {
+  constexpr auto operator()(const auto& model, auto both) const {
+    const auto weights = slice<In, decltype(both)::width - In>(both);
+    const auto total = [&](auto x) { return dot(weights, all_outputs(x, model)); };
+    if constexpr (Second) {
+      return flatten(fg::hessian(total, slice<0, In>(both)));
+    } else {
+      return fg::grad(total, slice<0, In>(both));
+    }
+  }
+};
+
+// A pattern is the rows, the columns, and then 1 if it is dense, or else where each column starts
+// among no entries. CasADi passes a null pointer for zeros, and for a result that it does not want.
+inline constexpr std::string_view casadi_interface = R"(#if defined(_WIN32)
+#define EXPORTED __declspec(dllexport)
+#elif defined(__GNUC__)
+#define EXPORTED __attribute__((visibility("default")))
+#else
+#define EXPORTED
+#endif
+#if !defined(casadi_int)
+#define casadi_int long long
+#endif
+
+static const casadi_int $_x[] = {$_inputs, 1, 1}, $_y[] = {$_outputs, 1, 1};
+static const casadi_int $_y_by_x[] = {$_outputs, $_inputs, 1}, $_x_by_y[] = {$_inputs, $_outputs, 1};
+static const casadi_int $_x_by_x[] = {$_inputs, $_inputs, 1};
+static const casadi_int $_no_x[4] = {$_inputs, 1}, $_no_y[4] = {$_outputs, 1};
+static const casadi_int $_no_x_by_y[3 + $_outputs] = {$_inputs, $_outputs};
+
+#define LIST(...) {__VA_ARGS__}
+#define DESCRIBE(f, ins, outs, patterns, names) \
+  static const casadi_int* const f##_patterns[] = LIST patterns; \
+  static const char* const f##_names[] = LIST names; \
+  EXPORTED casadi_int f##_n_in(void) { return ins; } \
+  EXPORTED casadi_int f##_n_out(void) { return outs; } \
+  EXPORTED const casadi_int* f##_sparsity_in(casadi_int i) { return i < ins ? f##_patterns[i] : 0; } \
+  EXPORTED const casadi_int* f##_sparsity_out(casadi_int i) { return i < outs ? f##_patterns[ins + i] : 0; } \
+  EXPORTED const char* f##_name_in(casadi_int i) { return i < ins ? f##_names[i] : 0; } \
+  EXPORTED const char* f##_name_out(casadi_int i) { return i < outs ? f##_names[ins + i] : 0; } \
+  EXPORTED int f##_work(casadi_int* args, casadi_int* results, casadi_int* integers, casadi_int* reals) { \
+    if (args) *args = ins; \
+    if (results) *results = outs; \
+    if (integers) *integers = 0; \
+    if (reals) *reals = 0; \
+    return 0; \
+  }
+#define DEFINE(f) \
+  EXPORTED int f(const double** arg, double** res, casadi_int* integers, double* reals, int memory)
+
+static void $_gather(double* both, const double* x, const double* weights) {
+  for (int i = 0; i < $_inputs; ++i) both[i] = x ? x[i] : 0;
+  for (int i = 0; i < $_outputs; ++i) both[$_inputs + i] = weights ? weights[i] : 0;
+}
+#define GATHER(weights) \
+  double both[$_inputs + $_outputs]; \
+  $_gather(both, arg[0], weights), (void)integers, (void)reals, (void)memory
+
+#if defined(__cplusplus)
+extern "C" {
+#endif
+
+DESCRIBE($, 1, 1, ($_x, $_y), ("x", "y"))
+DEFINE($) {
+  GATHER(0);
+  if (res[0]) $_value(both, res[0]);
+  return 0;
+}
+
+DESCRIBE(jac_$, 2, 1, ($_x, $_no_y, $_y_by_x), ("x", "out_y", "jac_y_x"))
+DEFINE(jac_$) {
+  GATHER(0);
+  if (res[0]) $_jacobian(both, res[0]);
+  return 0;
+}
+
+DESCRIBE(adj1_$, 3, 1, ($_x, $_no_y, $_y, $_x), ("x", "out_y", "adj_y", "adj_x"))
+DEFINE(adj1_$) {
+  GATHER(arg[2]);
+  if (res[0]) $_gradient(both, res[0]);
+  return 0;
+}
+
+DESCRIBE(jac_adj1_$, 4, 3, ($_x, $_no_y, $_y, $_no_x, $_x_by_x, $_no_x_by_y, $_x_by_y),
+         ("x", "out_y", "adj_y", "out_adj_x", "jac_adj_x_x", "jac_adj_x_out_y", "jac_adj_x_adj_y"))
+DEFINE(jac_adj1_$) {
+  GATHER(arg[2]);
+  if (res[0]) $_hessian(both, res[0]);
+  if (res[2]) {
+    double slopes[$_inputs * $_outputs];
+    $_jacobian(both, slopes);
+    for (int i = 0; i < $_inputs * $_outputs; ++i) res[2][i / $_outputs + i % $_outputs * $_inputs] = slopes[i];
+  }
+  return 0;
+}
+
+#if defined(__cplusplus)
+}
+#endif
+)";
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
+/// weighted sum of y, all in double. x has the width In, or else that of the model's first Linear.
+template <int In = 0, class Path, class Model>
+void export_casadi(const Path& path, std::string_view name, const Model& model) {
+  using namespace detail;
+  using X = decltype(exported_input<In, Model>());
+  if constexpr (std::is_void_v<X>) {
+    return;
+  } else if constexpr (can_trace<CasadiValue, Model, X>) {
+    constexpr int outputs = width_of<typename Trace<CasadiValue, Model, X>::Result>;
+    using Both = Vec<X::width + outputs, typename X::value_type>;
+    const std::string destination = path_text(path), own(name);
+    check_c_name(own);
+    if (own.find("__") != own.npos || own.ends_with('_'))
+      fail("export_casadi: CasADi takes no name with two underscores, or one at its end: ", own);
+    const auto leaves = leaves_of(destination, model);
+    CFile file(own, leaves, true);
+    std::string functions = c_function<CasadiValue, Model, X>(file, own + "_value").definition;
+    functions += c_function<CasadiJacobian, Model, X>(file, own + "_jacobian").definition;
+    functions += c_function<CasadiWeighted<X::width, false>, Model, Both>(file, own + "_gradient")
+                     .definition;
+    functions +=
+        c_function<CasadiWeighted<X::width, true>, Model, Both>(file, own + "_hessian").definition;
+    replace_file(
+        destination,
+        message_of("/* Exported by fusegrad. Compile it as a shared library for casadi.external(\"",
+                   own, "\", library). */\n#include <math.h>\n\nenum { ", own,
+                   "_inputs = ", X::width, ", ", own, "_outputs = ", outputs, " };\n\n",
+                   file.preamble(), functions, file.filled(casadi_interface, "double")));
   }
 }
 
@@ -35252,6 +35765,31 @@ class JsonReader {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/io/command.hpp ----
+// Points to the Python tool, for the formats that only it reads.
+
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+// The path is quoted for a POSIX shell.
+[[gnu::cold]] inline std::string command_for(const char* verb, const std::string& path) {
+  std::string quoted = path.starts_with('-') ? "./" : "";
+  for (const char& c : path) quoted += c == '\'' ? "'\\''" : std::string_view(&c, 1);
+  return message_of("With fusegrad's Python package, run:\n  fusegrad ", verb, " '", quoted, "'");
+}
+
+inline void check_needs_no_converting(const std::string& path, std::string_view start) {
+  const bool is_matlab = start.starts_with("MATLAB 5.0 MAT") || start.starts_with("MATLAB 7.3 MAT");
+  if (is_matlab || (start.starts_with("PK\3\4") && path.ends_with(".npz"))) {
+    fail(path, is_matlab ? " is a MATLAB file. " : " is a zip archive of arrays. ",
+         command_for("convert", path));
+  }
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/io/checkpoint/safetensors.hpp ----
 // The safetensors format: the length of a header, that header in JSON, and the tensors' bytes.
 
@@ -35276,11 +35814,11 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
          largest_tensor_header);
   }
   if (start.starts_with("PK\3\4") || start.starts_with("\x80\x02\x8A")) {
-    fail(path, " is a pickled PyTorch file, which only Python can read. Convert its state_dict:\n",
-         "  import torch, safetensors.torch\n",
-         "  safetensors.torch.save_file({k: v.contiguous().clone() for k, v in torch.load(r\"",
-         path, "\", map_location=\"cpu\").items()}, r\"", path, ".safetensors\")");
+    fail(path, " is a pickled PyTorch file or a zip of them, which only Python can read. ",
+         command_for("convert", path));
   }
+  if (start.starts_with('\x08') && path.ends_with(".onnx"))
+    fail(path, " is an ONNX file. ", command_for("import", path), " --name Policy");
   if (start.starts_with("version https://git-lfs"))
     fail(path, " is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   if (start.size() <= 8)
@@ -35616,8 +36154,9 @@ inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
 }
 
 inline void check_is_text(const std::string& path, std::string_view text) {
+  check_needs_no_converting(path, text);
   if (text.starts_with("PK\3\4"))
-    fail(path, ": it is a zip archive, such as .xlsx or .npz; save the table as CSV or .npy");
+    fail(path, ": it is a zip archive, such as .xlsx; save the table as CSV or .npy");
   const std::size_t zero = text.find('\0');
   if (zero == text.npos) return;
   fail(path, ", line ", 1 + std::count(text.begin(), text.begin() + zero, '\n'),

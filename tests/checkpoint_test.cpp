@@ -64,7 +64,9 @@ TEST_CASE("PyTorch's state_dict loads from any real type, and from within its wr
   CHECK_FAILS(fg::load(test::reference_file("linear_transposed.safetensors"), model),
               "fc.weight is [3, 2] in the file, but [2, 3] here (transposed)");
   for (const char* name : {"pickled.pt", "pickled_legacy.pt"})
-    CHECK_FAILS(fg::load(test::reference_file(name), model), "import torch, safetensors.torch\n");
+    CHECK_FAILS(fg::load(test::reference_file(name), model), "\n  fusegrad convert '");
+  CHECK_FAILS(fg::load(folder.write("it's.onnx", "\x08\x07\x12\x07pytorch"), model),
+              "fusegrad import '" + folder / "it'\\''s.onnx' --name");
 }
 
 TEST_CASE("a member may itself be named module") {

@@ -201,6 +201,52 @@ struct Slopes {
 
 }  // namespace
 
+TEST_CASE("loops over floats have exp, expm1 and tanh of their own, to the ends of the range") {
+  const auto all = [](auto x) { return concat(exp(x), expm1(x), tanh(x), elu(x), sigmoid(x)); };
+  std::vector<float> xs{0,    -0.0F, 1e-30F,   -1e-6F,    88.7F, 88.8F,
+                        -103, 1e30F, INFINITY, -INFINITY, NAN,   -NAN};
+  for (int i = -200; i < 200; ++i) xs.push_back(static_cast<float>(i * std::abs(i)) / 450);
+  fg::export_c<4>(folder / "net.h", "net", all);
+  CHECK(test::mentions(test::bytes_of(folder / "net.h"), "= net_fg_tanhf("));
+  const std::vector<double> got = run_export(xs);
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    const double x = xs[i];
+    const double exact[] = {std::exp(x), std::expm1(x), std::tanh(x), x > 0 ? x : std::expm1(x),
+                            1 / (1 + std::exp(-x))};
+    for (std::size_t f = 0; f < 5; ++f) {
+      const double value = got.at(i / 4 * 20 + f * 4 + i % 4),
+                   expected = static_cast<float>(exact[f]);
+      CHECK_MESSAGE((std::isnan(x) ? std::isnan(value)
+                                   : value == expected || std::abs(value - expected) <
+                                                              5e-7 * std::abs(expected) + 1e-38),
+                    f, " of ", x, " is ", value);
+    }
+  }
+}
+
+namespace {
+
+// Whole and short panels, padded rows, one to five columns, and the transposed matrix.
+template <class T>
+struct Panels {
+  fg::Linear<5, 75, T> a;
+  fg::Linear<75, 6, T> b;
+  fg::ParamMat<9, 6, T> c;
+
+  constexpr auto operator()(auto x) const {
+    const auto net = [&](auto z) { return c * b(tanh(a(z)) / 8); };
+    return concat(net(x), fg::jacobian(net, x), fg::grad([&](auto z) { return sum(net(z)); }, x));
+  }
+};
+
+}  // namespace
+
+TEST_CASE("large products, from panels") {
+  check_export<5>(Panels<float>{});
+  CHECK(test::mentions(test::bytes_of(folder / "net.h"), "75 by 5, in panels"));
+  check_export<5, double>(Panels<double>{});
+}
+
 TEST_CASE("every layer") { check_export<12>(Layers{}); }
 TEST_CASE("matrices, in double") { check_export<3, double>(Matrices{}); }
 TEST_CASE("linear algebra") {

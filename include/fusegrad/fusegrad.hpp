@@ -23,6 +23,7 @@
 #include "fusegrad/calls/model_jacobian.hpp"
 #include "fusegrad/calls/train_step.hpp"
 #include "fusegrad/codegen/export_c.hpp"
+#include "fusegrad/codegen/export_casadi.hpp"
 #include "fusegrad/core/batches.hpp"
 #include "fusegrad/core/init.hpp"
 #include "fusegrad/core/table.hpp"

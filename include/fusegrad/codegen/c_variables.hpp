@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/codegen/c_weights.hpp"
+#include "fusegrad/codegen/c_file.hpp"
 #include "fusegrad/plan/view.hpp"
 
 namespace fg::detail {
@@ -44,12 +44,10 @@ class CVariables {
   };
 
   std::vector<Variable> locals;
-  CWeights<> weights;
   int outputs = 0;
 
-  CVariables(const std::string& function, const PlanView& plan, const std::vector<Leaf>& leaves,
-             const char* input)
-      : weights(function), plan_(plan), nodes_(plan.graph.at), leaves_(leaves) {
+  CVariables(CFile<Leaf>& file, const PlanView& plan, const char* input)
+      : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
       if (node.kind == Kind::argument) add_leaf(id, input);
@@ -83,6 +81,14 @@ class CVariables {
       ++found;
     }
     return *found;
+  }
+
+  // Whether a node multiplies by a matrix of the model's that is large enough for panels.
+  bool takes_panels(const Node& node) const {
+    if (node.kind != Kind::product) return false;
+    const Node& left = nodes_[node.in[0]];
+    return left.kind == Kind::argument && static_cast<std::size_t>(left.leaf()) < leaves_.size() &&
+           left.width >= 48 && node.width / node.columns() >= 4;
   }
 
   // A reversed loop counts in the variable of its forward loop.
@@ -129,7 +135,8 @@ class CVariables {
     return first;
   }
 
-  // A Linear's weight is written by rows, as PyTorch has it and as flash memory is read fastest.
+  // A small Linear's weight is written by rows, as PyTorch has it and as flash memory is read
+  // fastest.
   void add_leaf(int id, const char* input) {
     const Node& node = nodes_[id];
     Variable& variable =
@@ -138,15 +145,19 @@ class CVariables {
       variable.width = (std::max)(node.width, 2);  // Even one number comes by a pointer.
       return;
     }
+    const auto reads_it = [&](const Node& user) {
+      return std::count(user.in + (takes_panels(user) ? 1 : 0), user.in + most_operands, id) > 0;
+    };
+    if (!any_node(reads_it)) return;
     const Leaf& leaf = leaves_[node.leaf()];
     variable.is_turned =
         leaf.column_major && !any_node([&](const Node& user) {
-          if (std::count(user.in, user.in + most_operands, id) == 0) return false;
+          if (!reads_it(user)) return false;
           return user.kind != Kind::product || user.in[1] == id ||
                  user.left_major() != input_major ||
                  static_cast<std::size_t>(user.width / user.columns()) != leaf.shape[0];
         });
-    variable.name = weights.add(leaf, node.type, variable.is_turned);
+    variable.name = file_.weights.add(leaf, file_.written(node.type), variable.is_turned);
   }
 
   void add_local(int id) {
@@ -167,6 +178,7 @@ class CVariables {
     }
   }
 
+  CFile<Leaf>& file_;
   const PlanView& plan_;
   const Node* nodes_;
   const std::vector<Leaf>& leaves_;

@@ -7,9 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/codegen/c_helpers.hpp"
 #include "fusegrad/codegen/c_names.hpp"
 #include "fusegrad/graph/node.hpp"
 #include "fusegrad/io/checkpoint/entry.hpp"
+#include "fusegrad/plan/memory.hpp"
 
 namespace fg::detail {
 
@@ -31,36 +33,60 @@ inline std::string c_literal(double value, Type type) {
   return type == Type::f32 ? text + "f" : text;
 }
 
+// How a large matrix of weights is stored: its rows are padded to whole registers and cut into
+// panels, and each panel goes column by column. A product then reads it from start to end.
+struct CPanels {
+  int rows, depth, height, padded_rows;
+  bool inputs_first;
+
+  constexpr CPanels(const Node& product, int elements, Type type)
+      : rows(product.width / product.columns()),
+        depth(elements / rows),
+        height(c_panel_bytes / size_of(type)),
+        padded_rows(round_up(rows, c_register_bytes / size_of(type))),
+        inputs_first(product.left_major() == input_major) {}
+
+  // Where the matrix has what the panels have at `position`, or none for padding.
+  constexpr int source_of(int position) const {
+    const int first = position / (height * depth) * height, within = position - first * depth;
+    const int own_height = (std::min)(height, padded_rows - first);
+    const int row = first + within % own_height, k = within / own_height;
+    return row >= rows ? none : inputs_first ? k * rows + row : row * depth + k;
+  }
+};
+
 // One struct, so that an export claims no names that another could have.
 template <class Leaf = Entry>
 class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
-  // Returns how C spells it. `row_major` reorders a matrix that is not.
+  // Each returns how C spells it. `row_major` reorders a matrix that is not.
   std::string add(const Leaf& leaf, Type type, bool row_major) {
-    std::string member = c_member_for(leaf.key);
-    while (std::find(members_.begin(), members_.end(), member) != members_.end()) member += "_2";
-    members_.push_back(member);
-    declarations_ += message_of("  ", c_type(type), " ", member,
-                                leaf.count > 1 ? message_of("[", leaf.count, "];") : ";");
-    if (leaf.shape.size() > 1) {
-      declarations_ += message_of(" /* ", shape_text(leaf.shape),
-                                  leaf.column_major && !row_major ? ", by columns */" : " */");
-    }
-    declarations_ += '\n';
+    const bool by_columns = leaf.column_major && !row_major;
+    const std::size_t run = leaf.shape.size() < 2 ? leaf.count
+                            : by_columns          ? leaf.shape[0]
+                                                  : leaf.count / leaf.shape[0];
+    const std::string note =
+        leaf.shape.size() < 2 ? "" : shape_text(leaf.shape) + (by_columns ? ", by columns" : "");
+    return add_member(leaf, type, leaf.count, run, note, [&](std::size_t i) {
+      return row_major ? leaf.element(i) : leaf.data + i * leaf.encoding.bytes;
+    });
+  }
 
-    values_ += message_of("  /* ", member, " */", leaf.count > 1 ? " {" : "");
-    const std::size_t run = leaf.shape.size() < 2             ? leaf.count
-                            : leaf.column_major && !row_major ? leaf.shape[0]
-                                                              : leaf.count / leaf.shape[0];
-    for (std::size_t i = 0; i < leaf.count; ++i) {
-      const char* element = row_major ? leaf.element(i) : leaf.data + i * leaf.encoding.bytes;
-      values_ += leaf.count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += spelled(leaf, element, type) + ",";
-    }
-    values_ += leaf.count > 1 ? "\n  },\n" : "\n";
-    return name_ + "." + member;
+  // The leaf as the left operand of a product.
+  std::string add(const Leaf& leaf, Type type, const CPanels& panels) {
+    const auto depth = static_cast<std::size_t>(panels.depth);
+    const std::string note = message_of(
+        panels.rows, " by ", depth, panels.inputs_first == leaf.column_major ? "" : ", transposed",
+        ", in panels of ", panels.height, " rows");
+    return add_member(
+        leaf, type, panels.padded_rows * depth, SIZE_MAX, note,
+        [&](std::size_t i) -> const char* {
+          const int at = panels.source_of(static_cast<int>(i));
+          return at == none ? nullptr : leaf.data + at * leaf.encoding.bytes;
+        },
+        "FUSEGRAD_ALIGNED ");
   }
 
   std::string definition() const {
@@ -70,7 +96,30 @@ class CWeights {
   }
 
  private:
+  // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
+  std::string add_member(const Leaf& leaf, Type type, std::size_t count, std::size_t run,
+                         const std::string& note, auto element, const char* attribute = "") {
+    const std::string form = message_of(leaf.key, "\n", note);
+    if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
+      return name_ + "." + members_[known - forms_.begin()];
+    std::string member = c_member_for(leaf.key);
+    while (std::find(members_.begin(), members_.end(), member) != members_.end()) member += "_2";
+    members_.push_back(member), forms_.push_back(form);
+    declarations_ += message_of("  ", attribute, c_type(type), " ", member,
+                                count > 1 ? message_of("[", count, "];") : ";",
+                                note.empty() ? "" : " /* " + note + " */", "\n");
+
+    values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
+    for (std::size_t i = 0; i < count; ++i) {
+      values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
+      values_ += spelled(leaf, element(i), type) + ",";
+    }
+    values_ += count > 1 ? "\n  },\n" : "\n";
+    return name_ + "." + member;
+  }
+
   static std::string spelled(const Leaf& leaf, const char* element, Type type) {
+    if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);
     if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
@@ -79,7 +128,7 @@ class CWeights {
   }
 
   std::string name_;
-  std::vector<std::string> members_;
+  std::vector<std::string> members_, forms_;
   std::string declarations_, values_;
 };
 

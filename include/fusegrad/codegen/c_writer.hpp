@@ -8,6 +8,7 @@
 
 #include "fusegrad/codegen/c_linear.hpp"
 #include "fusegrad/codegen/c_variables.hpp"
+#include "fusegrad/ops/operation.hpp"
 
 namespace fg::detail {
 
@@ -16,16 +17,16 @@ class CWriter {
  public:
   std::string body;
 
-  CWriter(const std::string& function, const PlanView& plan, const OperationText* texts,
-          const std::vector<Leaf>& leaves, int inputs)
-      : plan_(plan),
+  CWriter(CFile<Leaf>& file, const PlanView& plan, const OperationText* texts, int inputs)
+      : file_(file),
+        plan_(plan),
         texts_(texts),
         copies_input_(last_reader() >= first_writer()),
-        variables_(function, plan, leaves, copies_input_ ? "x" : "in") {
+        variables_(file, plan, copies_input_ ? "x" : "in") {
     if (last_reader() == none) line("(void)in;");
     for (const auto& variable : variables_.locals) declare(variable);
     if (copies_input_) {  // `out` may overlap `in`.
-      line("float x[", inputs, "];");
+      line(file_.type_name(Type::f32), " x[", inputs, "];");
       for_each_element(inputs, [&](const std::string& i) { line("x[", i, "] = in[", i, "];"); });
     }
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
@@ -75,7 +76,7 @@ class CWriter {
         variable.step_counts + (variable.width == 1 ? "" : message_of("[", variable.width, "]"));
     const auto rank = static_cast<std::size_t>(std::count(extents.begin(), extents.end(), '['));
     line(
-        c_type(variable.type), " ", variable.name, extents,
+        file_.type_name(variable.type), " ", variable.name, extents,
         variable.steps.empty() ? "" : " = " + std::string(rank, '{') + "0" + std::string(rank, '}'),
         ";");
   }
@@ -101,7 +102,7 @@ class CWriter {
       case Kind::product:
       case Kind::sum:
       case Kind::maximum:
-        return for_each_element(code.width, [&](const std::string& i) { write_fused(code, i); });
+        return write_fused(code);
       case Kind::identity:
         return fill([&](const auto& i) { return modulo(i, head.rows() + 1) + " == 0"; });
       case Kind::convert:
@@ -169,13 +170,13 @@ class CWriter {
     const Node& head = node_at(out);
     const bool has_sides = head.in[1] != none;
     line("{"), ++depth_;
-    line("typedef ", c_type(head.type), " T;");
+    line("typedef ", file_.type_name(head.type), " T;");
     line("const int n = ", head.order(), has_sides ? message_of(", m = ", head.columns()) : "",
          ";");
     line("const T *a = &", at(out + 1), has_sides ? ", *b = &" + at(out + 2) : "", ";");
     line("T *y = &", at(out), ";");
     for (std::size_t field = 0; (field = text.find("{f}")) != text.npos;)
-      text.replace(field, 3, head.type == Type::f32 ? "f" : "");
+      text.replace(field, 3, file_.suffix(head.type));
     for (std::size_t first = 0, end = 0; (end = text.find('\n', first)) != text.npos;
          first = end + 1)
       line(text.substr(first, end - first));
@@ -195,26 +196,63 @@ class CWriter {
     ++depth_;
   }
 
-  static std::string converted(const std::string& value, Type from, Type to) {
-    if (to != Type::index) return message_of("(", c_type(to), ")", value);
-    const char* f = from == Type::f32 ? "f" : "";
+  std::string converted(const std::string& value, Type from, Type to) const {
+    if (to != Type::index) return message_of("(", file_.type_name(to), ")", value);
+    const char* f = file_.suffix(from);
     return message_of("(long long)(fabs", f, "(", value, ") < 9e18", f, " ? ", value, " : -9e18", f,
                       ")");
   }
 
+  void write_fused(const KernelCode& code) {
+    const Node& head = node_at(code.first);
+    if (code.head != Kind::product || !variables_.takes_panels(head))
+      return for_each_element(code.width, [&](const std::string& i) { write_steps(code, i); });
+    line("{"), ++depth_;
+    const int pitch = write_panels(code.first), columns = head.columns();
+    for_each_element(code.width, [&](const std::string& i) {
+      write_steps(code, i, "p[" + plus(times(modulo(i, columns), pitch), over(i, columns)) + "]");
+    });
+    --depth_, line("}");
+  }
+
+  // Leaves a product in `p`, column by column, and returns how far those are apart.
+  int write_panels(int position) {
+    const Node& head = node_at(position);
+    const Node& left = plan_.graph.at[head.in[0]];
+    const CPanels panels(head, left.width, file_.written(head.type));
+    const std::string weights =
+        file_.weights.add(file_.leaves[left.leaf()], file_.written(head.type), panels);
+    const auto call = [&](const std::string& row, int height) {
+      return message_of(file_.product(head.type), "(", plus("p", row), ", ", panels.padded_rows,
+                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", &",
+                        at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
+    };
+    line("FUSEGRAD_ALIGNED ", file_.type_name(head.type), " p[",
+         panels.padded_rows * head.columns(), "];");
+    const int rest = panels.padded_rows % panels.height, whole = panels.padded_rows - rest;
+    if (whole > 0) {
+      line("for (int row = 0; row < ", whole, "; row += ", panels.height, ")");
+      line("  ", call("row", panels.height));
+    }
+    if (rest > 0) line(call(message_of(whole), rest));
+    return panels.padded_rows;
+  }
+
   // A load stands where it is used, unless a store could come between.
-  void write_fused(const KernelCode& code, const std::string& i) {
+  void write_steps(const KernelCode& code, const std::string& i, const std::string& head = {}) {
     std::vector<std::string> registers(code.count);
+    is_vectorised_ = false;
     const Instruction* const steps = plan_.instructions + code.first;
     for (int own = 0; own < code.count; ++own) {
       const Instruction& step = steps[own];
       const int position = code.first + own;
       const auto keep = [&](const std::string& value) {
-        line("const ", c_type(step.type), " ", registers[own] = message_of("r", position), " = ",
-             value, ";");
+        line("const ", file_.type_name(step.type), " ", registers[own] = message_of("r", position),
+             " = ", value, ";");
       };
       if (step.action == Action::literal) {
-        const std::string text = c_literal(std::bit_cast<double>(step.bits), step.type);
+        const std::string text =
+            c_literal(std::bit_cast<double>(step.bits), file_.written(step.type));
         registers[own] = text[0] == '-' ? "(" + text + ")" : text;
       } else if (step.action == Action::load) {
         registers[own] = at(position, i);
@@ -224,11 +262,16 @@ class CWriter {
         };
         if (std::any_of(steps, steps + code.count, stores_it_late)) keep(at(position, i));
       } else if (step.action == Action::compute) {
-        keep(operation(step, registers));
+        keep(operation(step, registers, code.width > 1));
       } else if (step.action == Action::store) {
-        const bool narrows = node_at(position).is_result() && step.type != Type::f32;
+        const bool narrows =
+            node_at(position).is_result() && file_.written(step.type) != file_.written(Type::f32);
         if (at(position, i) != registers[step.in[0]])  // A state may stay as it is.
-          line(at(position, i), " = ", narrows ? "(float)" : "", registers[step.in[0]], ";");
+          line(at(position, i), " = ",
+               narrows ? message_of("(", file_.type_name(Type::f32), ")") : "",
+               registers[step.in[0]], ";");
+      } else if (own == 0 && !head.empty()) {
+        keep(head);
       } else if (own == 0) {
         write_head(position, registers[0] = message_of("r", position), i);
       }
@@ -244,8 +287,8 @@ class CWriter {
     const std::string for_k = message_of("for (int k = 0; k < ", depth, "; ++k) ");
     const std::string term =
         at(terms, plus(times("k", columns), is_product ? modulo(i, columns) : i));
-    line(c_type(head.type), " ", total, " = ", head.kind == Kind::maximum ? at(terms, i) : "0",
-         ";");
+    line(file_.type_name(head.type), " ", total, " = ",
+         head.kind == Kind::maximum ? at(terms, i) : "0", ";");
     if (is_product) {
       const std::string row = over(i, columns);
       const bool inputs_first =
@@ -262,9 +305,28 @@ class CWriter {
     }
   }
 
-  std::string operation(const Instruction& step, const std::vector<std::string>& registers) const {
+  // The spelling with the helpers that let a compiler vectorise a loop over floats.
+  std::string vectorised(const OperationText& operation) {
+    std::string text(operation.c_for_reals);
+    if (is_vectorised_ && text == ops::Where::c_spelling)
+      return file_.elementary("where") + "({0} != 0, {1}, {2})";
+    for (const std::string function : {"exp", "expm1", "tanh"}) {
+      const std::size_t at = text.find(function + "{f}(");
+      if (at == text.npos || (at > 0 && is_c_letter(text[at - 1]))) continue;
+      text.replace(at, function.size(), file_.elementary(function));
+      is_vectorised_ = true;
+    }
+    return text;
+  }
+
+  std::string operation(const Instruction& step, const std::vector<std::string>& registers,
+                        bool in_loop) {
     const OperationText& found = texts_[step.node];
-    std::string_view rest = step.type == Type::index ? found.c_for_integers : found.c_for_reals;
+    const std::string spelling =
+        in_loop && file_.written(step.type) == Type::f32
+            ? vectorised(found)
+            : std::string(step.type == Type::index ? found.c_for_integers : found.c_for_reals);
+    std::string_view rest = spelling;
     if (rest.empty()) {
       fail("export_c: the operation ", found.name, " has no C spelling. Give it one, such as\n",
            "  static constexpr const char* c_spelling = \"hypot{f}({0}, {1})\";");
@@ -275,7 +337,7 @@ class CWriter {
       text += rest.substr(0, brace);
       const char field = rest.size() > brace + 2 && rest[brace + 2] == '}' ? rest[brace + 1] : ' ';
       if (field == 'f') {
-        text += step.type == Type::f32 ? "f" : "";
+        text += file_.suffix(step.type);
       } else if (field >= '0' && field < '0' + count_operands(step.in)) {
         text += registers[step.in[field - '0']];
       } else {
@@ -286,11 +348,13 @@ class CWriter {
     return text.append(rest);
   }
 
+  CFile<Leaf>& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
   CVariables<Leaf> variables_;
   std::size_t depth_ = 1;
+  bool is_vectorised_ = false;  // whether the present loop has called a helper
 };
 
 }  // namespace fg::detail

@@ -11,6 +11,7 @@
 
 #include "fusegrad/io/checkpoint/json.hpp"
 #include "fusegrad/io/checkpoint/tensors.hpp"
+#include "fusegrad/io/command.hpp"
 
 namespace fg::detail {
 
@@ -25,11 +26,11 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
          largest_tensor_header);
   }
   if (start.starts_with("PK\3\4") || start.starts_with("\x80\x02\x8A")) {
-    fail(path, " is a pickled PyTorch file, which only Python can read. Convert its state_dict:\n",
-         "  import torch, safetensors.torch\n",
-         "  safetensors.torch.save_file({k: v.contiguous().clone() for k, v in torch.load(r\"",
-         path, "\", map_location=\"cpu\").items()}, r\"", path, ".safetensors\")");
+    fail(path, " is a pickled PyTorch file or a zip of them, which only Python can read. ",
+         command_for("convert", path));
   }
+  if (start.starts_with('\x08') && path.ends_with(".onnx"))
+    fail(path, " is an ONNX file. ", command_for("import", path), " --name Policy");
   if (start.starts_with("version https://git-lfs"))
     fail(path, " is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   if (start.size() <= 8)

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "fusegrad/io/command.hpp"
 #include "fusegrad/io/elements.hpp"
 #include "fusegrad/io/unicode.hpp"
 
@@ -35,8 +36,9 @@ inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
 }
 
 inline void check_is_text(const std::string& path, std::string_view text) {
+  check_needs_no_converting(path, text);
   if (text.starts_with("PK\3\4"))
-    fail(path, ": it is a zip archive, such as .xlsx or .npz; save the table as CSV or .npy");
+    fail(path, ": it is a zip archive, such as .xlsx; save the table as CSV or .npy");
   const std::size_t zero = text.find('\0');
   if (zero == text.npos) return;
   fail(path, ", line ", 1 + std::count(text.begin(), text.begin() + zero, '\n'),

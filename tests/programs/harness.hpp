@@ -227,12 +227,11 @@ class Harness {
 
   // Least squares must sum the products of the columns of this Jacobian and of the residuals.
   template <class Model, class... A>
-  void check_normal_equations(const auto& table, Model& model, const A&... arguments) {
+  void check_normal_equations(const auto& table, Model& model, A&&... arguments) {
     using namespace fg::detail;
-    fg::Rng rng{noise_seed};
     NormalEquations<> sums{table.cols()};
-    SquaresProblem<fg::Threads, Trace<Residuals, Canonical<Model>, fg::Rng, Canonical<A>...>, Model,
-                   fg::Rng, const A...>(pool_, {}, model, rng, arguments...)
+    SquaresProblem<fg::Threads, Trace<Residuals, Canonical<Model>, Canonical<A>...>, Model,
+                   std::remove_reference_t<A>...>(pool_, {}, model, arguments...)
         .linearise(sums);
     std::vector<std::size_t> stored(table.cols() + 1, table.cols());
     for_each_position<Model>([&](int column, int place) { stored[column] = place; });
@@ -255,9 +254,10 @@ class Harness {
   void run_jacobian(int batch, const auto&... arguments) {
     M m;
     W w;
-    const auto take_mean = [&](auto&& given, auto&& model) {
-      const auto table = fg::jacobian(Residuals{}, given, fg::Rng{noise_seed}, arguments...);
-      check_normal_equations(table, given, arguments...);
+    const auto take_mean = [&](auto&& model, auto&& given, const auto&... fixed) {
+      const auto table =
+          fg::jacobian(Residuals{}, given, fixed..., fg::Rng{noise_seed}, arguments...);
+      check_normal_equations(table, given, fixed..., fg::Rng{noise_seed}, arguments...);
       std::vector<double> mean(table.cols());
       for (std::size_t i = 0; i < table.size(); ++i)
         mean[i % table.cols()] +=
@@ -265,9 +265,9 @@ class Harness {
       fg::vector_to_parameters(mean, model);
     };
     if constexpr (P::tied) {
-      take_mean(std::tie(m_, w_), std::tie(m, w));
+      take_mean(std::tie(m, w), std::tie(m_, w_));
     } else {
-      take_mean(m_, m);
+      take_mean(m, m_, w_);
     }
     Result slopes("by_model", "grad", batch);
     P::each_trained(m, w, [&](const auto& array) { slopes.add(array); });

@@ -151,6 +151,11 @@ def controllers(records: list[Record]) -> str:
     return races(records, "controllers")
 
 
+def exports(records: list[Record]) -> str:
+    seconds = next(r["compile_s"] for r in records if "compile_s" in r)
+    return f"{races(records, 'exports')}\n\nThe file for CasADi compiles in {seconds:.1f} s."
+
+
 def machine(records: list[Record]) -> str:
     return " ".join(r["text"] for r in records if r["workload"] == "machine")
 
@@ -168,6 +173,7 @@ def main() -> None:
         ode,
         fits,
         controllers,
+        exports,
         machine,
     )
     writers = {f.__name__: f for f in blocks}

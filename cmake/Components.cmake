@@ -95,3 +95,29 @@ function(fusegrad_precompile target)
     target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
   endforeach()
 endfunction()
+
+# fusegrad_import(TARGET MODEL.onnx [NAME Policy] [EMBED] [DIMS AXIS=EXTENT...]) runs `fusegrad import`
+# when the target is built. The target finds NAME.hpp, and the macro NAME_WEIGHTS is its weights' path.
+function(fusegrad_import target model)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "EMBED" "NAME" "DIMS")
+  find_program(FUSEGRAD_COMMAND fusegrad DOC "The command of fusegrad's Python package")
+  if(NOT FUSEGRAD_COMMAND)
+    message(FATAL_ERROR "fusegrad_import needs the command fusegrad: run `pip install` on fusegrad's "
+                        "folder python, or set FUSEGRAD_COMMAND")
+  elseif(arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "fusegrad_import does not know ${arg_UNPARSED_ARGUMENTS}")
+  elseif(NOT arg_NAME)
+    set(arg_NAME Policy)
+  endif()
+  list(TRANSFORM arg_DIMS PREPEND --dim=)
+  cmake_path(ABSOLUTE_PATH model)
+  file(GLOB beside "${model}?data")  # external data, by its usual names
+  set(out "${CMAKE_CURRENT_BINARY_DIR}/${target}_imported")
+  add_custom_command(OUTPUT "${out}/${arg_NAME}.hpp" "${out}/${arg_NAME}.safetensors"
+                     COMMAND "${FUSEGRAD_COMMAND}" import "${model}" --name ${arg_NAME} --out "${out}" ${arg_DIMS}
+                             "$<$<BOOL:${arg_EMBED}>:--embed>"
+                     DEPENDS "${model}" ${beside} "${FUSEGRAD_COMMAND}" VERBATIM COMMAND_EXPAND_LISTS)
+  target_sources(${target} PRIVATE "${out}/${arg_NAME}.hpp")
+  target_include_directories(${target} PRIVATE "${out}")
+  target_compile_definitions(${target} PRIVATE "${arg_NAME}_WEIGHTS=\"${out}/${arg_NAME}.safetensors\"")
+endfunction()

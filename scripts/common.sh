@@ -57,7 +57,7 @@ provide_pytorch() {
   echo "Installing PyTorch into $prefix"
   if command -v micromamba >/dev/null; then  # Its build for the processor is a tenth of PyPI's size.
     quietly micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      'pytorch=*=cpu_generic*' safetensors numpy packaging
+      'pytorch=*=cpu_generic*' safetensors numpy packaging pip
   else
     quietly python3 -m venv "$prefix"
     quietly "$prefix/bin/pip" install torch safetensors numpy packaging

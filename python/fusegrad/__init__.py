@@ -1,0 +1,1 @@
+"""The build-time tools of fusegrad. Their interface is the command `fusegrad`."""

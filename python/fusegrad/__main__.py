@@ -1,0 +1,3 @@
+from fusegrad.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,23 @@
+"""Chooses a converter. Each needs an optional package."""
+
+from pathlib import Path
+
+from fusegrad import checkpoints, records
+from fusegrad.files import Refusal
+
+
+def convert(path: Path, out: Path | None, keys: list[str]) -> dict[Path, bytes]:
+    kind = path.suffix.lower()
+    if kind == ".onnx":
+        raise Refusal("an ONNX file takes `fusegrad import`")
+    is_record = kind in (".mat", ".npz")
+    out = out or path.with_suffix(".csv" if is_record else ".safetensors")
+    if out.exists() and path.samefile(out):
+        raise Refusal("the result would replace it; name another with --out")
+    try:
+        if is_record:
+            return {out: records.table_of(path, keys, as_npy=out.suffix.lower() == ".npy")}
+        return {out: checkpoints.safetensors_of(path, keys)}
+    except ModuleNotFoundError as error:
+        extra = "mat" if is_record else "torch"
+        raise Refusal(f"it needs {error.name}: install this package as fusegrad[{extra}]") from None

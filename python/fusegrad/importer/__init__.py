@@ -1,0 +1,1 @@
+"""Turns an ONNX graph into a C++ header and its weights."""

@@ -1,0 +1,126 @@
+"""Files that are odd, hostile or beyond the importer."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from fusegrad.cli import main
+from harness import Case, imported, wrong_among
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+RNG = np.random.default_rng(0)
+Capture = pytest.CaptureFixture[str]
+
+
+def model_of(nodes: list, inputs: dict, outputs: list[str], **weights: object) -> onnx.ModelProto:
+    graph = helper.make_graph(
+        nodes,
+        "graph",
+        [helper.make_tensor_value_info(name, 1, shape) for name, shape in inputs.items()],
+        [onnx.ValueInfoProto(name=name) for name in outputs],
+        [onnx.numpy_helper.from_array(np.asarray(it), name) for name, it in weights.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def numbers(*shape: int) -> np.ndarray:
+    return RNG.normal(size=shape).astype("f")
+
+
+def layer(x: str = "x", y: str = "y", weight: str = "w", batch: object = 1) -> onnx.ModelProto:
+    nodes = [helper.make_node("MatMul", [x, weight], [y], name=weight)]
+    return model_of(nodes, {x: [batch, 3]}, [y], **{weight: numbers(3, 300)})
+
+
+def case_of(model: onnx.ModelProto, folder: Path, name: str, x: np.ndarray, *options: str) -> Case:
+    assert imported(model, folder, name, *options) == 0
+    return Case(name, [x], ReferenceEvaluator(model).run(None, {model.graph.input[0].name: x}))
+
+
+def test_odd_graphs_give_the_reference_results(tmp_path: Path) -> None:
+    code = '*/ "); \\\n#include <x>\n$0 {0} int main() {} // é'
+    hostile = layer(code, "class", f"{code}.weight")
+    helper.set_model_props(hostile, {code: code})
+    hostile.doc_string = code
+
+    tied = [helper.make_node("MatMul", [f"x{i}", f"w{i % 40}"], [f"x{i + 1}"]) for i in range(50)]
+    weights = {f"w{i}": numbers(2, 2) for i in range(40)}
+    orders = list(itertools.permutations(range(4)))
+    turns = [helper.make_node("Transpose", ["x"], [f"y{order}"], perm=order) for order in orders]
+    cases = [
+        case_of(hostile, tmp_path, "Hostile", numbers(1, 3)),
+        case_of(layer("NULL", "errno", "Linux"), tmp_path, "Macros", numbers(1, 3)),
+        case_of(layer(batch="n"), tmp_path, "Rows", numbers(4, 3), "--dim", "n=4"),
+        case_of(
+            model_of(tied, {"x0": [2]}, ["x50"], **weights), tmp_path, "Deep", numbers(2), "--embed"
+        ),
+        case_of(
+            model_of(turns, {"x": [2, 3, 4, 5]}, [f"y{order}" for order in orders]),
+            tmp_path,
+            "Turns",
+            numbers(2, 3, 4, 5),
+        ),
+    ]
+    assert "<x>" not in (tmp_path / "Hostile.hpp").read_text()
+    assert (tmp_path / "Deep.hpp").read_text().count("fg::Linear") == 40
+    assert wrong_among(cases, tmp_path, 1e-5) == []
+
+
+def refusal(file: Path, capsys: Capture, *options: str) -> str:
+    out = file.parent / "out"
+    assert main(["import", str(file), "--out", str(out), *options]) == 1
+    assert not out.exists()
+    return capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("node", "said"),
+    [
+        (helper.make_node("TopK", ["x", "k"], ["y"], "best"), "'TopK', in the node 'best'"),
+        (helper.make_node("Relu", ["x"], ["y"], domain="mine"), "'mine.Relu'"),
+        (helper.make_node("Reshape", ["k", "x"], ["y"]), "must be a constant"),
+        (helper.make_node("Expand", ["x", "k"], ["y"]), "past the limit"),
+        (helper.make_node("Add", ["x", "absent"], ["y"]), "'absent'"),
+        (helper.make_node("Transpose", ["x"], ["y"], perm=[0, 5]), "malformed"),
+    ],
+)
+def test_a_bad_node_is_named(
+    node: onnx.NodeProto, said: str, tmp_path: Path, capsys: Capture
+) -> None:
+    onnx.save(model_of([node], {"x": [1, 3]}, ["y"], k=[10**12, 3]), file := tmp_path / "bad.onnx")
+    assert said in refusal(file, capsys)
+
+
+def test_bad_files_and_options(tmp_path: Path, capsys: Capture) -> None:
+    file = tmp_path / "policy.onnx"
+    assert "No such file" in refusal(file, capsys)
+    whole = layer(batch="n").SerializeToString()
+    for data, said in (
+        (b"", "no whole"),
+        (whole[:900], "no whole"),
+        (b"version https://git-lfs", "LFS"),
+    ):
+        file.write_bytes(data)
+        assert said in refusal(file, capsys)
+    file.write_bytes(whole)
+    assert "no free C++ identifier" in refusal(file, capsys, "--name", "../x")
+    assert "no symbolic axis 'm', but ['n']" in refusal(file, capsys, "--dim", "m=2")
+
+
+def test_external_data_comes_only_from_the_folder(tmp_path: Path, capsys: Capture) -> None:
+    (folder := tmp_path / "model").mkdir()
+    file = folder / "policy.onnx"
+    onnx.save(layer(), file, save_as_external_data=True, location="policy.data")
+    assert main(["import", str(file), "--out", str(tmp_path)]) == 0
+
+    outside = (folder / "policy.data").rename(tmp_path / "outside.data")
+    assert "cannot be read" in refusal(file, capsys)
+    (folder / "link.data").symlink_to(outside)
+    model = onnx.load(file, load_external_data=False)
+    for location in "../outside.data", str(outside), "link.data":
+        model.graph.initializer[0].external_data[0].value = location
+        file.write_bytes(model.SerializeToString())
+        assert "outside the model's folder" in refusal(file, capsys)

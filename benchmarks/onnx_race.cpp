@@ -1,12 +1,11 @@
 // Compares an imported model with ONNX Runtime, on one thread, with its tensors made once.
 // onnx_race.py defines Policy and WIDTHS, the widths of its float inputs.
-#include <onnxruntime_cxx_api.h>
-
 #include <cmath>
 #include <cstdio>
 #include <fusegrad/fusegrad.hpp>
 
 #include "../tests/support/allocations.hpp"
+#include "onnxruntime.hpp"
 #include "timing.hpp"
 
 #if defined(WIDTHS)
@@ -18,9 +17,7 @@ using Policy = fg::Linear<2, 1>;
 
 class Runtime {
  public:
-  explicit Runtime(const char* file)
-      : session_(environment_, file,
-                 Ort::SessionOptions().SetIntraOpNumThreads(1).SetInterOpNumThreads(1)) {
+  explicit Runtime(const char* file) : session_(environment_, file, on_one_thread()) {
     for (const std::string& name : names_[0] = session_.GetInputNames())
       in_.push_back(name.c_str());
     for (const std::string& name : names_[1] = session_.GetOutputNames())
@@ -31,9 +28,7 @@ class Runtime {
   void bind(float* values, std::size_t count) {
     auto shape = session_.GetInputTypeInfo(inputs_.size()).GetTensorTypeAndShapeInfo().GetShape();
     for (std::int64_t& extent : shape) extent = std::abs(extent);  // A symbolic one is -1.
-    inputs_.push_back(
-        Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault),
-                                 values, count, shape.data(), shape.size()));
+    inputs_.push_back(tensor_of({values, count}, shape));
   }
 
   void run() {
@@ -70,15 +65,19 @@ void race(const char* file) {
   std::apply([&](auto&... x) { (runtime.bind(x.data(), x.size()), ...); }, inputs);
 
   fg::Rng rng{1};
-  double error = 0;
-  for (int trial = 0; trial < 100; ++trial) {
-    inputs = {(3 * fg::normal<Width>(rng))...};
-    runtime.run();
-    std::size_t output = 0;
-    auto results = std::apply(policy, inputs);
-    fg::detail::for_each_part(
-        results, [&](const auto& y) { error = std::max(error, runtime.error_of(output++, y)); });
-  }
+  const auto error_at = [&](double deviation) {
+    double error = 0;
+    for (int trial = 0; trial < 100; ++trial) {
+      inputs = {(deviation * fg::normal<Width>(rng))...};
+      runtime.run();
+      std::size_t output = 0;
+      auto results = std::apply(policy, inputs);
+      fg::detail::for_each_part(
+          results, [&](const auto& y) { error = std::max(error, runtime.error_of(output++, y)); });
+    }
+    return error;
+  };
+  const double wide_error = error_at(3), error = error_at(1);
   const auto ours = [&](int calls) {
     while (calls-- > 0) {
       bench::touch(&inputs), bench::touch(&policy);
@@ -90,9 +89,11 @@ void race(const char* file) {
     while (calls-- > 0) runtime.run();
   };
   const auto times = bench::time_in_turns({{"fusegrad", ours}, {"onnxruntime", theirs}});
-  std::printf("%s: %.3g us; ONNX Runtime takes %.2f times that; error %.1e; %zu heap calls\n", file,
-              times[0].median_us, times[1].median_us / times[0].median_us, error,
-              test::allocations_in([&] { ours(1); }).calls);
+  std::printf(
+      "%s: %.3g us; ONNX Runtime takes %.2f times that; error %.1e on standard normal inputs, "
+      "and %.1e on three times those; %zu heap calls\n",
+      file, times[0].median_us, times[1].median_us / times[0].median_us, error, wide_error,
+      test::allocations_in([&] { ours(1); }).calls);
 }
 
 int main(int /*argc*/, char** argv) { race<WIDTHS>(argv[1]); }

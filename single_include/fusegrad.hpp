@@ -2244,8 +2244,10 @@ using Int = std::integral_constant<int, N>;
 // Calls visit(Int<0>), ..., visit(Int<Count - 1>).
 template <int Count, class Visit>
 FG_INLINE void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>)
-      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    // A braced list, because clang limits folds to 256 terms.
+    [[maybe_unused]] const bool in_order[] = {true, (visit(Int<I>{}), true)...};
+  }(std::make_integer_sequence<int, Count>{});
 }
 
 // Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
@@ -6818,7 +6820,10 @@ concept CostlyStep = ops::Costly<typename Step::Operation>;
 
 template <class Positions, class... Steps>
 constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  return (CostlyStep<Steps> || ...);
+  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+    if (costly) return true;
+  }
+  return false;
 }
 
 template <class S, class Code, class T>
@@ -12369,8 +12374,10 @@ using Int = std::integral_constant<int, N>;
 // Calls visit(Int<0>), ..., visit(Int<Count - 1>).
 template <int Count, class Visit>
 FG_INLINE void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>)
-      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    // A braced list, because clang limits folds to 256 terms.
+    [[maybe_unused]] const bool in_order[] = {true, (visit(Int<I>{}), true)...};
+  }(std::make_integer_sequence<int, Count>{});
 }
 
 // Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
@@ -14387,7 +14394,10 @@ concept CostlyStep = ops::Costly<typename Step::Operation>;
 
 template <class Positions, class... Steps>
 constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  return (CostlyStep<Steps> || ...);
+  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+    if (costly) return true;
+  }
+  return false;
 }
 
 template <class S, class Code, class T>
@@ -17857,8 +17867,10 @@ using Int = std::integral_constant<int, N>;
 // Calls visit(Int<0>), ..., visit(Int<Count - 1>).
 template <int Count, class Visit>
 FG_INLINE void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>)
-      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    // A braced list, because clang limits folds to 256 terms.
+    [[maybe_unused]] const bool in_order[] = {true, (visit(Int<I>{}), true)...};
+  }(std::make_integer_sequence<int, Count>{});
 }
 
 // Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled
@@ -19875,7 +19887,10 @@ concept CostlyStep = ops::Costly<typename Step::Operation>;
 
 template <class Positions, class... Steps>
 constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  return (CostlyStep<Steps> || ...);
+  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+    if (costly) return true;
+  }
+  return false;
 }
 
 template <class S, class Code, class T>
@@ -30162,6 +30177,12 @@ FUSEGRAD_INLINE void $_fg_block_of_@s(@* y, int pitch, const @* panel, int rows,
   $_fg_@s sums[3][8];
   FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
     FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] = zero;
+  if (registers * together == 1) { /* One sum would wait for itself at every step. */
+    $_fg_@s parts[4] = {zero, zero, zero, zero};
+    for (; depth >= 4; depth -= 4)
+      FUSEGRAD_UNROLL for (int k = 0; k < 4; ++k, panel += rows, x += columns) parts[k] += *(const $_fg_@s*)panel * *x;
+    sums[0][0] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  }
   for (int k = 0; k < depth; ++k, panel += rows, x += columns)
     FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
       FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] += ((const $_fg_@s*)panel)[r] * x[c];
@@ -31953,8 +31974,16 @@ struct Repeat {
     using S = ScalarOf<A>;
     constexpr int width = Count * width_of<A>;
     const int vector = intern_row_major<S>(tracer, x);
-    const int node =
-        AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
+    int node = none;
+    if constexpr (std::is_same_v<S, Index>) {  // They have no product.
+      int copies[Count] = {};
+      for (int& copy : copies) copy = vector;
+      node = tracer.concat(copies, Count);
+      if constexpr (!AsRows) node = add_transpose(tracer, node, Count, width_of<A>);
+    } else {
+      node =
+          AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
+    }
     return TracedOf<width, AsRows ? Count : width_of<A>, Order::row_major, S>(
         tracer, tracer.widen(node, width));
   }
@@ -42075,7 +42104,9 @@ struct ElementCode {
   using Element = T;
   static constexpr int cells = Cells;
 
-  FG_DEVICE static void run(T (&values)[Cells]) { (run(Kernels{}, values), ...); }
+  FG_DEVICE static void run(T (&values)[Cells]) {
+    [[maybe_unused]] const bool in_order[] = {true, (run(Kernels{}, values), true)...};
+  }
 
  private:
   template <class Op, int... Register>
@@ -45086,6 +45117,13 @@ struct Roots {
     });
   }
 
+  // Of the joint covariance of slopes * x + noise and x, given the roots of x's and the noise's.
+  template <class Slopes, class Root>
+  static constexpr auto joint(const Slopes& slopes, const Root& root, const auto& noise) {
+    const Mat<kit::rows_of<Root>, kit::rows_of<Slopes>, kit::ElementOf<Root>> zeros{};
+    return triangular(above(beside(matmul(slopes, root), noise), beside(root, zeros)));
+  }
+
   // Of a matrix that may be singular, of its diagonal, or of one variance for all. It is NaN for
   // what is no covariance.
   template <int N, class Like, class Covariance>
@@ -45158,9 +45196,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   using R = detail::control::Roots<Isa>;
   const auto [expected, slopes] = fg::value_and_jacobian(measure, now.mean, arguments...);
   constexpr int n = kit::width_of<Mean>, m = kit::width_of<decltype(expected)>;
-  const auto joint = R::triangular(
-      R::above(R::beside(matmul(slopes, now.root), R::template root_of<m>(expected, noise)),
-               R::beside(now.root, Mat<n, m, kit::ElementOf<Mean>>{})));
+  const auto joint = R::joint(slopes, now.root, R::template root_of<m>(expected, noise));
   const auto spread = block<0, 0, m, m>(joint);
   const auto surprise = fg::solve_triangular(spread, -kit::difference(expected, y));
   constexpr double log_two_pi = 1.8378770664093453;
@@ -45177,9 +45213,7 @@ constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root
   using R = detail::control::Roots<Isa>;
   constexpr int n = kit::width_of<Mean>;
   const auto [predicted, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
-  const auto joint = R::triangular(
-      R::above(R::beside(matmul(slopes, now.root), R::template root_of<n>(predicted, noise)),
-               R::beside(now.root, Mat<n, n, kit::ElementOf<Mean>>{})));
+  const auto joint = R::joint(slopes, now.root, R::template root_of<n>(predicted, noise));
   const auto spread = block<0, 0, n, n>(joint);
   const auto regular =
       spread + diag(diagonal(spread) == 0);  // What is known exactly tells nothing.

@@ -154,3 +154,26 @@ TEST_CASE("one sample's gradient may not be one of its arguments") {
   CHECK_FAILS(fg::value_and_grad_into(factor, product, fg::Vec<1>{2}, factor), "an argument");
   CHECK(factor[0] == 3);
 }
+
+namespace {
+
+template <int Terms>
+auto geometric_series(const auto& x) {
+  if constexpr (Terms == 2) {
+    return x + 1;
+  } else {
+    return geometric_series<Terms - 1>(x) * x + 1;
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a pass over arrays may have more steps than clang has terms in a fold") {
+  const std::vector<double> ratio{0.5};
+  std::vector<double> slope(1);
+  const auto series = [](auto x) { return sum(geometric_series<60>(x)); };
+  CHECK(fg::value_and_grad(series, fg::array(ratio).grad_into(slope)) == test::near(2));
+  CHECK(slope[0] == test::near(4));
+  CHECK(fg::value_and_grad(fg::Unfused{}, series, fg::array(ratio).grad_into(slope)) ==
+        test::near(2));
+}

@@ -117,3 +117,16 @@ TEST_CASE("the rejected rows of a product and of a running sum add nothing to a 
   // sqrt(a) (a^2 + b^2) + sqrt(a)
   CHECK(fg::grad(f, fg::Vec<2>{4, -1}) == fg::Vec<2>{17.F / 4 + 16 + 0.25F, -4});
 }
+
+TEST_CASE("integers are repeated as rows and as columns") {
+  const auto repeated = [](auto x) {
+    const auto whole = fg::cast<fg::Index>(x);
+    return fg::cast<float>(concat(fg::as_rows<2>(whole), fg::as_columns<2>(whole)));
+  };
+  const std::vector<double> expected{1, -2, 3, 1, -2, 3, 1, 1, -2, -2, 3, 3};
+  const fg::Vec<3> x{1.5, -2, 3};
+  std::vector<float> batch(12);
+  run::map(repeated, fg::rows<12>(batch), fg::rows<3>(x.data(), 1));
+  CHECK(std::vector<double>(batch.begin(), batch.end()) == expected);
+  CHECK(test::flat(fg::eval(repeated, x)) == expected);
+}

@@ -45,6 +45,12 @@ FUSEGRAD_INLINE void $_fg_block_of_@s(@* y, int pitch, const @* panel, int rows,
   $_fg_@s sums[3][8];
   FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
     FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] = zero;
+  if (registers * together == 1) { /* One sum would wait for itself at every step. */
+    $_fg_@s parts[4] = {zero, zero, zero, zero};
+    for (; depth >= 4; depth -= 4)
+      FUSEGRAD_UNROLL for (int k = 0; k < 4; ++k, panel += rows, x += columns) parts[k] += *(const $_fg_@s*)panel * *x;
+    sums[0][0] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  }
   for (int k = 0; k < depth; ++k, panel += rows, x += columns)
     FUSEGRAD_UNROLL for (int c = 0; c < together; ++c)
       FUSEGRAD_UNROLL for (int r = 0; r < registers; ++r) sums[c][r] += ((const $_fg_@s*)panel)[r] * x[c];

@@ -47,9 +47,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   using R = detail::control::Roots<Isa>;
   const auto [expected, slopes] = fg::value_and_jacobian(measure, now.mean, arguments...);
   constexpr int n = kit::width_of<Mean>, m = kit::width_of<decltype(expected)>;
-  const auto joint = R::triangular(
-      R::above(R::beside(matmul(slopes, now.root), R::template root_of<m>(expected, noise)),
-               R::beside(now.root, Mat<n, m, kit::ElementOf<Mean>>{})));
+  const auto joint = R::joint(slopes, now.root, R::template root_of<m>(expected, noise));
   const auto spread = block<0, 0, m, m>(joint);
   const auto surprise = fg::solve_triangular(spread, -kit::difference(expected, y));
   constexpr double log_two_pi = 1.8378770664093453;
@@ -66,9 +64,7 @@ constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root
   using R = detail::control::Roots<Isa>;
   constexpr int n = kit::width_of<Mean>;
   const auto [predicted, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
-  const auto joint = R::triangular(
-      R::above(R::beside(matmul(slopes, now.root), R::template root_of<n>(predicted, noise)),
-               R::beside(now.root, Mat<n, n, kit::ElementOf<Mean>>{})));
+  const auto joint = R::joint(slopes, now.root, R::template root_of<n>(predicted, noise));
   const auto spread = block<0, 0, n, n>(joint);
   const auto regular =
       spread + diag(diagonal(spread) == 0);  // What is known exactly tells nothing.

@@ -45,6 +45,13 @@ struct Roots {
     });
   }
 
+  // Of the joint covariance of slopes * x + noise and x, given the roots of x's and the noise's.
+  template <class Slopes, class Root>
+  static constexpr auto joint(const Slopes& slopes, const Root& root, const auto& noise) {
+    const Mat<kit::rows_of<Root>, kit::rows_of<Slopes>, kit::ElementOf<Root>> zeros{};
+    return triangular(above(beside(matmul(slopes, root), noise), beside(root, zeros)));
+  }
+
   // Of a matrix that may be singular, of its diagonal, or of one variance for all. It is NaN for
   // what is no covariance.
   template <int N, class Like, class Covariance>

@@ -21,7 +21,9 @@ struct ElementCode {
   using Element = T;
   static constexpr int cells = Cells;
 
-  FG_DEVICE static void run(T (&values)[Cells]) { (run(Kernels{}, values), ...); }
+  FG_DEVICE static void run(T (&values)[Cells]) {
+    [[maybe_unused]] const bool in_order[] = {true, (run(Kernels{}, values), true)...};
+  }
 
  private:
   template <class Op, int... Register>

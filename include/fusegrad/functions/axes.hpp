@@ -48,8 +48,16 @@ struct Repeat {
     using S = ScalarOf<A>;
     constexpr int width = Count * width_of<A>;
     const int vector = intern_row_major<S>(tracer, x);
-    const int node =
-        AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
+    int node = none;
+    if constexpr (std::is_same_v<S, Index>) {  // They have no product.
+      int copies[Count] = {};
+      for (int& copy : copies) copy = vector;
+      node = tracer.concat(copies, Count);
+      if constexpr (!AsRows) node = add_transpose(tracer, node, Count, width_of<A>);
+    } else {
+      node =
+          AsRows ? repeat_as_rows(tracer, vector, Count) : repeat_as_columns(tracer, vector, Count);
+    }
     return TracedOf<width, AsRows ? Count : width_of<A>, Order::row_major, S>(
         tracer, tracer.widen(node, width));
   }

@@ -174,8 +174,10 @@ using Int = std::integral_constant<int, N>;
 // Calls visit(Int<0>), ..., visit(Int<Count - 1>).
 template <int Count, class Visit>
 FG_INLINE void unrolled(Visit visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>)
-      FG_INLINE_LAMBDA { (visit(Int<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    // A braced list, because clang limits folds to 256 terms.
+    [[maybe_unused]] const bool in_order[] = {true, (visit(Int<I>{}), true)...};
+  }(std::make_integer_sequence<int, Count>{});
 }
 
 // Covers Count elements with registers: visit(first element, Int<lanes used>). Up to Unrolled

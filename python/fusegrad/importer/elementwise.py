@@ -186,8 +186,8 @@ def with_axes_last(x: Tensor, axes: list[int]) -> tuple[Tensor, list[int]]:
 def reduced(x: Tensor, function: str, axes: list[int]) -> Tensor:
     """It keeps those axes, with an extent of 1."""
     shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape))
-    if math.prod(shape) == 1:
-        return Tensor(Code(f"fg::{function}($0)", (x.flat(),)), shape, x.element)
+    if math.prod(shape) == 1:  # On plain values it would be a number, and no vector.
+        return Tensor(Code(f"fg::concat(fg::{function}($0))", (x.flat(),)), shape, x.element)
     name = f"a{function}" if function in ("min", "max") else function
     rows = with_axes_last(x, axes)[0].matrix(math.prod(shape))
     return Tensor(Code(f"fg::{name}<1>($0)", (rows,)), shape, x.element)

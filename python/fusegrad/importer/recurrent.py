@@ -92,11 +92,10 @@ class Cell:
 
 def starts_of(node: Node, position: int, count: int, hidden: int) -> list[Tensor]:
     """For each direction, and within that for each sequence."""
-    given, element = node.optional(position), node.value(0).element
+    given, x = node.optional(position), node.tensor()
     if given is None or (isinstance(given, Constant) and not given.array.any()):
-        return [
-            Tensor(Code(template("Vec", hidden, element=element) + "{}"), (hidden,), element)
-        ] * count
+        zeros = Code(f"fg::lift($0, {template('Vec', hidden, element=x.element)}{{}})", (x.code,))
+        return [Tensor(zeros, (hidden,), x.element)] * count
     start = stored(given, "start", node.name)
     return rows_of(permuted(start, [1, 0, 2]) if node.get("layout") else start, count)
 

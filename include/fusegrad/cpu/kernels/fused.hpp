@@ -99,7 +99,10 @@ concept CostlyStep = ops::Costly<typename Step::Operation>;
 
 template <class Positions, class... Steps>
 constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  return (CostlyStep<Steps> || ...);
+  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+    if (costly) return true;
+  }
+  return false;
 }
 
 template <class S, class Code, class T>

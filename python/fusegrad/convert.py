@@ -11,9 +11,12 @@ def convert(path: Path, out: Path | None, keys: list[str]) -> dict[Path, bytes]:
     if kind == ".onnx":
         raise Refusal("an ONNX file takes `fusegrad import`")
     is_record = kind in (".mat", ".npz")
-    out = out or path.with_suffix(".csv" if is_record else ".safetensors")
-    if out.exists() and path.samefile(out):
-        raise Refusal("the result would replace it; name another with --out")
+    is_named, out = (
+        out is not None,
+        out or path.with_suffix(".csv" if is_record else ".safetensors"),
+    )
+    if out.exists() and (not is_named or path.samefile(out)):
+        raise Refusal(f"the result would replace {out}; name it with --out")
     try:
         if is_record:
             return {out: records.table_of(path, keys, as_npy=out.suffix.lower() == ".npy")}

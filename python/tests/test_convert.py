@@ -28,7 +28,9 @@ class Trap:
 
 def converted(file: Path, *options: str) -> dict[str, list]:
     assert main(["convert", str(file), *options]) == 0
-    tensors = safetensors.torch.load_file(file.with_suffix(".safetensors"))
+    tensors = safetensors.torch.load((result := file.with_suffix(".safetensors")).read_bytes())
+    assert main(["convert", str(file), *options]) == 1  # It replaces only what --out names.
+    result.unlink()
     return {key: tensor.tolist() for key, tensor in tensors.items()}
 
 
@@ -67,7 +69,7 @@ def test_no_pickle_runs(tmp_path: Path, capsys: Capture) -> None:
     trap, file = Trap(tmp_path / "ran"), tmp_path / "run.pt"
     for zipped in (True, False):
         torch.save({"w": torch.ones(1), "trap": trap}, file, _use_new_zipfile_serialization=zipped)
-        main(["convert", str(file)])
+        main(["convert", str(file), "--out", str(tmp_path / "out")])
     assert "before 1.6" in capsys.readouterr().err
     np.savez(record := tmp_path / "log.npz", u=np.array([trap], object))
     assert "cannot be read" in refusal(record, capsys)

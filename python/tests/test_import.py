@@ -50,7 +50,20 @@ def test_odd_graphs_give_the_reference_results(tmp_path: Path) -> None:
     weights = {f"w{i}": numbers(2, 2) for i in range(40)}
     orders = list(itertools.permutations(range(4)))
     turns = [helper.make_node("Transpose", ["x"], [f"y{order}"], perm=order) for order in orders]
+    looks = [
+        helper.make_node("Slice", ["x", "start", "end", "axes", "step"], ["odd"]),
+        helper.make_node("Gather", ["x", "axes"], ["time"]),
+        helper.make_node("Cast", ["time"], ["row"], to=onnx.TensorProto.INT64),
+        helper.make_node("Gather", ["motion", "row"], ["pose"]),
+    ]
+    cuts = {"start": [1], "end": [600], "axes": [0], "step": [2], "motion": numbers(700, 3)}
     cases = [
+        case_of(
+            model_of(looks, {"x": [600]}, ["odd", "pose"], **cuts),
+            tmp_path,
+            "Looks",
+            np.arange(-2, 598, dtype="f"),
+        ),
         case_of(hostile, tmp_path, "Hostile", numbers(1, 3)),
         case_of(layer("NULL", "errno", "Linux"), tmp_path, "Macros", numbers(1, 3)),
         case_of(layer(batch="n"), tmp_path, "Rows", numbers(4, 3), "--dim", "n=4"),

@@ -95,7 +95,7 @@ class Reader:
                 self.step(node, read)
             except Refusal as refusal:
                 raise Refusal(f"{described(node)}: {refusal}") from None
-            except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            except Exception as error:  # NumPy and the reference raise many kinds.
                 raise Refusal(f"{described(node)}, is malformed: {error!r}") from None
         return [self.value(output.name) for output in graph.output]
 

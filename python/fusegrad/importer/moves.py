@@ -13,13 +13,17 @@ from fusegrad.importer.values import Code, Constant, Shape, Tensor, Value, check
 MOST_PIECES = 256
 
 
+def check_pieces(count: int) -> None:
+    if count > MOST_PIECES:
+        raise Refusal(f"it would join more pieces than the limit of {MOST_PIECES}")
+
+
 def joined(parts: Sequence[Tensor]) -> Tensor:
     """One after another, as a vector."""
     size = sum(part.size for part in parts)
     if len(parts) == 1:
         return parts[0].reshaped([size])
-    if len(parts) > MOST_PIECES:
-        raise Refusal(f"it would join {len(parts)} pieces, but the limit is {MOST_PIECES}")
+    check_pieces(len(parts))
     text = f"fg::concat({', '.join(f'${i}' for i in range(len(parts)))})"
     return Tensor(Code(text, tuple(part.code for part in parts)), (size,), parts[0].element)
 
@@ -77,8 +81,11 @@ def taken(x: Tensor, positions: np.ndarray) -> Tensor:
             return found.reshaped(shape)
 
     flat = positions.ravel()
+    if flat.size > 2 and (found := as_block(x, flat[:, None])):  # every n-th
+        return found.reshaped(shape)
     runs = np.split(flat, np.flatnonzero(np.diff(flat) != 1)[: MOST_PIECES + 1] + 1)
     if positions.ndim == 1 or len(runs) <= max(4, min(positions.shape)):
+        check_pieces(len(runs))
         return joined([taken(x, run) for run in runs]).reshaped(shape)
     axis = int(np.argmin(positions.shape))  # It is cut along its shortest axis.
     front = positions.transpose([*range(axis, positions.ndim), *range(axis)])
@@ -104,6 +111,7 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 
 def rows_of(x: Value, count: int) -> list[Tensor]:
     """Its equal pieces, in order."""
+    check_pieces(count)
     whole = stored(x)
     return [taken(whole, row) for row in np.arange(whole.size).reshape(count, -1)]
 

@@ -19,7 +19,7 @@ include(Backend.cmake)
 
 # These take long, and are built only when they are named, or for a GPU.
 if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups cuda examples gpus thrust)
+  set(named_groups compile cuda examples gpus thrust)
 endif()
 
 # These test no kernel, and compile in half the time this way.

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ import numpy as np
 
 from fusegrad.files import Refusal
 
+NUMERIC = re.compile(rb"double|single|u?int\d+|logical")
+
 
 def arrays_in(item: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(item, Mapping):
         for key in item:
             if not key.startswith(("__", "#")):  # the readers' own entries
                 yield from arrays_in(item[key], f"{name}.{key}" if name else key)
+    elif not NUMERIC.fullmatch(getattr(item, "attrs", {}).get("MATLAB_class", b"double")):
+        yield name, np.array("")  # Version 7.3 keeps text and objects as integers.
     elif not isinstance(item, list):
         yield name, np.asarray(item)
 
@@ -55,6 +60,11 @@ def table_of(path: Path, keys: list[str], as_npy: bool) -> bytes:
     chosen = {name: signals[name] for name in keys or signals}
     if len({len(array) for array in chosen.values()}) > 1:
         raise Refusal(f"its rows differ in number, so choose among these with --key: {shapes}")
+    for name, array in chosen.items():
+        if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > 2**53:
+            raise Refusal(
+                f"{name!r} has integers that a double would round; leave it out with --key"
+            )
     if not keys and (rest := [name for name in variables if name not in chosen]):
         print(f"left out {rest}")
 

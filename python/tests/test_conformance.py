@@ -39,7 +39,7 @@ def prepared(case: object) -> tuple[onnx.ModelProto, list[np.ndarray], list[np.n
     operator, data = model.graph.node[0].op_type, []
     for position, (given, array) in enumerate(zip(model.graph.input, inputs, strict=True)):
         is_shape = array.dtype.kind == "i" and operator not in ON_INTEGERS
-        is_data = operator == "Gather" and array.size < 8 and len(case.name) % 2
+        is_data = operator.startswith("Gather") and array.size < 8 and len(case.name) % 2
         if position > 0 and (is_shape or operator in WEIGHTED or array.size == 0) and not is_data:
             model.graph.initializer.append(onnx.numpy_helper.from_array(array, given.name))
         else:

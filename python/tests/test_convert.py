@@ -90,6 +90,11 @@ def test_records_reach_load_table(tmp_path: Path, capsys: Capture) -> None:
     scipy.io.savemat(tmp_path / "b.mat", {"log": {"u": u, "y": y}, "note": "text"})
     with h5py.File(tmp_path / "c.mat", "w", userblock_size=512) as file:
         file["u"], file["y"], file["other"] = u[None], y.T, np.ones(9)
+        file["title"] = np.uint16([[97], [98], [99]])
+        file["title"].attrs["MATLAB_class"] = np.bytes_("char")
+    assert "'title'" not in refusal(tmp_path / "c.mat", capsys)
+    np.savez(tmp_path / "late.npz", t=[2**60 + 1, 2**60 + 2])
+    assert "would round" in refusal(tmp_path / "late.npz", capsys)
     assert "--key" in refusal(tmp_path / "c.mat", capsys)
     for name, *keys in ["a.npz"], ["b.mat"], ["c.mat", "--key", "u", "--key", "y"]:
         assert main(["convert", str(tmp_path / name), *keys]) == 0

@@ -82,6 +82,34 @@ def test_odd_graphs_give_the_reference_results(tmp_path: Path) -> None:
     assert wrong_among(cases, tmp_path, 1e-5) == []
 
 
+def test_types_and_layouts(tmp_path: Path) -> None:
+    node, x = helper.make_node, np.float32([[0.5, 1.5, 2.5], [-1, 0, 2], [3, 1, -2]])
+    nodes = [
+        node("Pow", ["x", "powers"], ["raised"]),
+        node("ReduceMean", ["raised"], ["mean"]),
+        node("Greater", ["x", "zero"], ["positive"]),
+        node("Where", ["positive", "odd", "even"], ["chosen"]),
+        node("Sub", ["chosen", "even"], ["ones"]),
+        node("LayerNormalization", ["x", "column", "column"], ["by_rows"]),
+        node("Reshape", ["x", "shape"], ["image"]),
+        node("Conv", ["image", "kernel"], ["keras"], pads=[0, 1, 0, 0], strides=[1, 2]),
+    ]
+    weights = {"powers": [1, 2, 3], "zero": np.float32(0), "odd": 2**24 + 1, "even": 2**24}
+    weights |= {"column": numbers(3, 1), "shape": [1, 3, 1, 3], "kernel": numbers(2, 3, 1, 2)}
+    model = model_of(nodes, {"x": [3, 3]}, ["mean", "ones", "by_rows", "keras"], **weights)
+
+    nodes = [
+        node("Softmax", ["logits"], ["soft"]),
+        node("Pad", ["x"], ["y"], pads=[0, 0, 0, 1], value=1.5),
+    ]
+    old = model_of(nodes, {"x": [3, 3]}, ["soft", "y"], logits=np.zeros((1, 2, 3), "f"))
+    old.opset_import[0].version = 9
+    assert imported(old, tmp_path, "Old") == 0
+    expected = [np.full(6, 1 / 6), np.hstack([x, np.full((3, 1), 1.5)])]
+    cases = [case_of(model, tmp_path, "Types", x), Case("Old", [x], expected)]
+    assert wrong_among(cases, tmp_path, 1e-5) == []
+
+
 def refusal(file: Path, capsys: Capture, *options: str) -> str:
     out = file.parent / "out"
     assert main(["import", str(file), "--out", str(out), *options]) == 1

@@ -30,7 +30,7 @@ alone() {
 mixed_flags() {
   grep -qw avx2 /proc/cpuinfo || exit 77
   compile+=(-DFG_OPTIMIZE_DEBUG=0)
-  "${compile[@]}" -DUNIT=first_unit -DFG_DISPATCH=1 -c unit.cpp -o wider.o
+  "${compile[@]}" -DUNIT=second_unit -DFG_DISPATCH=1 -c unit.cpp -o wider.o
   "${compile[@]}" -DUNIT=first_unit -c unit.cpp -o sse2.o
   "${compile[@]}" -DUNIT=second_unit -mavx2 -mfma -c unit.cpp -o avx2.o
   "${compile[@]}" -c two_units.cpp

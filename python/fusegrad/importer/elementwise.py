@@ -92,8 +92,9 @@ def tested(node: Node) -> Tensor:
 @rule("Where")
 def where(node: Node) -> Tensor:
     condition, chosen, otherwise = map(node.value, range(3))
-    result = applied(node, "fg::where($0, $1, $2)", condition, chosen, otherwise)
-    return cast(result, chosen.element, always=is_literal(chosen) and is_literal(otherwise))
+    if is_literal(chosen) and is_literal(otherwise):  # They would take the condition's type.
+        chosen = stored(chosen)
+    return applied(node, "fg::where($0, $1, $2)", condition, chosen, otherwise)
 
 
 @rule("Pow")
@@ -107,6 +108,8 @@ def power(node: Node) -> Tensor:
         raise Refusal("a power of integers is not supported")
     if isinstance(exponent, Tensor):
         exponent = cast(exponent, base.element)
+    else:
+        exponent = Constant(exponent.array.astype("d" if base.element == "double" else "f"))
     return applied(node, "fg::pow($0, $1)", base, exponent)
 
 
@@ -199,13 +202,17 @@ def without_axes(node: Node, kept: Tensor, axes: list[int]) -> Tensor:
     return kept.reshaped(extent for axis, extent in enumerate(kept.shape) if axis not in axes)
 
 
-@rule("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2")
+@rule("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2", "ReduceLogSumExp")
 def reduction(node: Node) -> Tensor:
     x, given = node.tensor(), node.integers("axes", 1)
     every = [] if node.get("noop_with_empty_axes") else range(len(x.shape))
     axes = axes_of(given or every, len(x.shape))
     if node.operator == "ReduceL2":
         kept = reduced(x.then("fg::square($0)"), "sum", axes).then("fg::sqrt($0)")
+    elif node.operator == "ReduceLogSumExp":
+        most = reduced(x, "max", axes).then("fg::stop_gradient($0)")
+        total = reduced(applied(node, "fg::exp($0 - $1)", x, most), "sum", axes)
+        kept = applied(node, "$0 + fg::log($1)", most, total)
     else:
         kept = reduced(x, node.operator.removeprefix("Reduce").lower(), axes)
     if node.operator == "ReduceMean" and x.element == "fg::Index":
@@ -218,11 +225,8 @@ def reduction(node: Node) -> Tensor:
 @rule("ArgMax")
 def argmax(node: Node) -> Tensor:
     node.require(select_last_index=[0])
-    x, axis = (
-        cast(node.tensor(), "float") if node.tensor().element == "fg::Index" else node.tensor(),
-        node.axis(0),
-    )
-    count = x.shape[axis]
+    x, axis = node.tensor(), node.axis(0)
+    x, count = cast(x, "double") if x.element == "fg::Index" else x, x.shape[axis]
     numbers = np.arange(count, dtype="f").reshape([count] + [1] * (len(x.shape) - axis - 1))
     most, places = reduced(x, "max", [axis]), Constant(numbers, "positions")
     found = applied(node, "fg::where($0 == $1, $2, $3)", x, most, places, count - 1)
@@ -230,9 +234,12 @@ def argmax(node: Node) -> Tensor:
 
 
 @rule("Softmax", "LogSoftmax")
-def softmax(node: Node) -> Tensor:
+def softmax(node: Node) -> Value:
     x = node.tensor()
     axes = [node.axis(-1)] if node.opset >= 13 else list(range(node.axis(1), len(x.shape)))
+    if isinstance(logits := node.value(0), Constant):
+        logs = logits.array - np.logaddexp.reduce(logits.array, tuple(axes), keepdims=True)
+        return Constant(np.exp(logs) if node.operator == "Softmax" else logs)
     turned, back = with_axes_last(x, axes)
     code, rows = turned.by_rows(math.prod(x.shape[axis] for axis in axes))
     name = "softmax" if node.operator == "Softmax" else "log_softmax"

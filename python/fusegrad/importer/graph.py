@@ -30,6 +30,11 @@ from fusegrad.importer.values import (
 ONLY_ON_CONSTANTS = {"Constant", "If", "Mod", "ReduceProd", "ScatterND", "Trilu"}
 # Their rules take constants too, and check a size before it is allocated.
 OWN_FOLDING = {"Cast", "CastLike", "ConstantOfShape", "Expand", "Identity", "Range", "Tile"}
+OWN_FOLDING |= {
+    "BatchNormalization",
+    "LogSoftmax",
+    "Softmax",
+}  # The reference lacks their old forms.
 KEEP_NAME = {"Concat", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -105,9 +106,28 @@ def pads_of(node: Node, length: int, reach: int, stride: int) -> tuple[int, int]
     return (less, more) if how == "SAME_UPPER" else (more, less)
 
 
+def along_one_axis(node: Node, flat: int) -> Tensor:
+    """Keras writes a convolution in one dimension as one in two."""
+    x, weight = node.tensor(), node.constant(1)
+    lists = {
+        name: it[1 - flat :: 2] for name, it in node.attributes.items() if isinstance(it, list)
+    }
+    inputs: list[Value] = [
+        x.reshaped(np.delete(x.shape, 2 + flat)),
+        Constant(weight.array.squeeze(2 + flat), weight.name),
+    ]
+    y = conv(replace(node, inputs=[*inputs, node.optional(2)], attributes=node.attributes | lists))
+    return y.reshaped(np.insert(y.shape, 2 + flat, 1))
+
+
 @rule("Conv")
 def conv(node: Node) -> Tensor:
     x = node.tensor()
+    for flat in range(2 if len(x.shape) == 4 else 0):
+        if x.shape[2 + flat] == node.value(1).shape[2 + flat] == 1 and not any(
+            node.get("pads", [])[flat::2]
+        ):
+            return along_one_axis(node, flat)
     if len(x.shape) != 3:
         raise Refusal(f"it has {len(x.shape) - 2} dimensions, and only one is supported")
     weight, groups = node.constant(1), node.get("group", 1)
@@ -161,10 +181,14 @@ def normalization(node: Node) -> Tensor:
     x, weight, bias = node.tensor(), node.value(1), node.optional(2)
     axis, eps, centres = node.axis(-1), node.get("epsilon", 1e-5), node.operator.startswith("Layer")
     width = math.prod(x.shape[axis:])
-    if isinstance(weight, Constant) and weight.size == width:
+
+    def fits(value: Value) -> bool:
+        return value.size == width and value.shape[axis - len(x.shape) :] == x.shape[axis:]
+
+    if isinstance(weight, Constant) and fits(weight):
         if not centres:
             return norm_layer(x, weight, None, eps, node.name)
-        if isinstance(bias, Constant) and bias.size == width:
+        if isinstance(bias, Constant) and fits(bias):
             return norm_layer(x, weight, bias, eps, node.name)
     axes = list(range(axis, len(x.shape)))
     if centres:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -62,10 +62,11 @@ def axes_of(axes: Sequence[int], rank: int) -> list[int]:
 
 Rule = Callable[[Node], Value | Sequence[Value | None]]
 RULES: dict[str, Rule] = {}
+AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
-def rule(*operators: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
+def rule(*operators: str) -> Callable[[AnyRule], AnyRule]:
+    def register(function: AnyRule) -> AnyRule:
         RULES.update(dict.fromkeys(operators, function))
         return function
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from fusegrad.files import Refusal
-from fusegrad.importer.elementwise import applied
+from fusegrad.importer.elementwise import applied, with_axes_last
 from fusegrad.importer.moves import concatenated, joined, moved, permuted, rows_of
 from fusegrad.importer.node import Node, axes_of, rule
 from fusegrad.importer.values import (
@@ -154,9 +154,9 @@ def padded(x: Tensor, axis: int, before: int, after: int, number: Constant | Non
 
 @rule("Pad")
 def pad(node: Node) -> Tensor:
-    node.require(mode=["constant"], value=[0])
+    node.require(mode=["constant"])
     x, pads = node.tensor(), node.integers("pads", 1) or []
-    number = node.constant(2) if node.optional(2) else None
+    number = node.constant(2) if node.optional(2) else Constant(np.array(node.get("value", 0), "f"))
     axes = axes_of(node.integers("axes", 3) or range(len(x.shape)), len(x.shape))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         x = padded(x, axis, before, after, number)
@@ -178,20 +178,42 @@ def table_of(node: Node, axis: int) -> tuple[str, Code | Member]:
     return "$0.at($1)", Member(matrix, {"": values}, hints, "table")
 
 
+def from_start(node: Node, indices: Tensor, count: int) -> Tensor:
+    """A negative index counts from the end."""
+    return applied(node, "fg::where($0 < 0, $0 + $1, $0)", indices, Constant(np.array(count)))
+
+
 @rule("Gather")
 def gather(node: Node) -> Value:
     data, indices, axis = node.value(0), node.value(1), node.axis(0)
     if isinstance(indices, Constant):
         return moved(data, lambda array: array.take(indices.array, axis))
     text, table = table_of(node, axis)
-    count = Constant(np.array(data.shape[axis]))
-    from_start = applied(node, "fg::where($0 < 0, $0 + $1, $0)", indices, count)
     others = data.shape[:axis] + data.shape[axis + 1 :]
     rows = [
         Tensor(Code(text, (table, index.flat())), others, data.element)
-        for index in rows_of(from_start, indices.size)
+        for index in rows_of(from_start(node, indices, data.shape[axis]), indices.size)
     ]
     taken = joined(rows).reshaped(
         [indices.size, math.prod(others[:axis]), math.prod(others[axis:])]
     )
     return permuted(taken, [1, 0, 2]).reshaped(others[:axis] + indices.shape + others[axis:])
+
+
+@rule("GatherElements")
+def gather_elements(node: Node) -> Tensor:
+    data, indices, axis = node.tensor(), node.tensor(1), node.axis(0)
+    count = data.shape[axis]
+    covered = tuple(slice(count if i == axis else n) for i, n in enumerate(indices.shape))
+    lines = with_axes_last(stored(moved(data, lambda array: array[covered])), [axis])[0]
+    wanted, back = with_axes_last(from_start(node, indices, count), [axis])
+    rows = rows_of(lines, lines.size // count)
+    elements = [
+        Tensor(
+            Code("$0.at($1)", (rows[i // wanted.shape[-1]].matrix(count), index.flat())),
+            (),
+            data.element,
+        )
+        for i, index in enumerate(rows_of(wanted, wanted.size))
+    ]
+    return permuted(joined(elements).reshaped(wanted.shape), back)

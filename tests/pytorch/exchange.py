@@ -1,10 +1,10 @@
 """Passes files both ways between the library and the real packages: exchange.py PROGRAM."""
 
 import copy
+import shlex
 import subprocess
 import sys
 import tempfile
-import textwrap
 import zlib
 from pathlib import Path
 
@@ -64,10 +64,10 @@ class Exchange:
 
     def the_advice_for_a_pickle_works(self) -> None:
         torch.save(self.zoo.state_dict(), self.folder / "zoo.pt")
-        _, *lines = self.run(self.folder / "zoo.pt").splitlines()
-        assert len(lines) == 2, lines
-        subprocess.run([sys.executable, "-c", textwrap.dedent("\n".join(lines))], check=True)
-        self.check_loads(self.folder / "zoo.pt.safetensors", self.zoo)
+        _, command = self.run(self.folder / "zoo.pt").splitlines()
+        package = Path(__file__).resolve().parents[2] / "python"
+        subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=package, check=True)
+        self.check_loads(self.folder / "zoo.safetensors", self.zoo)
 
     def ours_load_there(self) -> None:
         zoo = Zoo().eval()

@@ -2107,6 +2107,12 @@ struct Lanes {
   FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
 };
 
+// g++ settles how a class is passed where it is first completed. For a copy of the kernels that
+// must be under the copy's target, or a function that returns lanes clears their upper half.
+#if defined(FG_COPY)
+static_assert(sizeof(Lanes<float>) == FG_LANE_BYTES && sizeof(Lanes<double>) == FG_LANE_BYTES);
+#endif
+
 template <class T, class Mask>
 FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
   return Lanes<T>(backend::select<T>(mask, a.data, b.data));
@@ -12237,6 +12243,12 @@ struct Lanes {
   FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
 };
 
+// g++ settles how a class is passed where it is first completed. For a copy of the kernels that
+// must be under the copy's target, or a function that returns lanes clears their upper half.
+#if defined(FG_COPY)
+static_assert(sizeof(Lanes<float>) == FG_LANE_BYTES && sizeof(Lanes<double>) == FG_LANE_BYTES);
+#endif
+
 template <class T, class Mask>
 FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {
   return Lanes<T>(backend::select<T>(mask, a.data, b.data));
@@ -17729,6 +17741,12 @@ struct Lanes {
   FG_INLINE friend auto operator>(Lanes a, Lanes b) { return b.data < a.data; }
   FG_INLINE friend auto operator>=(Lanes a, Lanes b) { return b.data <= a.data; }
 };
+
+// g++ settles how a class is passed where it is first completed. For a copy of the kernels that
+// must be under the copy's target, or a function that returns lanes clears their upper half.
+#if defined(FG_COPY)
+static_assert(sizeof(Lanes<float>) == FG_LANE_BYTES && sizeof(Lanes<double>) == FG_LANE_BYTES);
+#endif
 
 template <class T, class Mask>
 FG_INLINE Lanes<T> select(Mask mask, Lanes<T> a, Lanes<T> b) {

@@ -131,8 +131,10 @@ TEST_CASE("each set computes on plain values, and runs whole arrays") {
     for (int i = 0; i < outputs; ++i) CHECK(y[i] == test::near(problem.output(0, i), 1e-5));
 
     const fg::Vec<inputs> bent = tanh(x), cubed = fg::apply<Cube>(x);
+    const fg::Vec<inputs> waves = sin(x * 1e20F);  // from a function that is not inlined
     for (int i = 0; i < inputs; ++i) {
       CHECK(bent[i] == test::near(std::tanh(x[i])));
+      CHECK(waves[i] == test::near(std::sin(x[i] * 1e20F)));
       CHECK(cubed[i] == test::near(std::pow(x[i], 3)));
     }
 

@@ -220,7 +220,7 @@
 
 #define FG_TOKENS_TEXT(a) #a
 #define FG_TEXT(a) FG_TOKENS_TEXT(a)
-#define FG_PRAGMA(a) _Pragma(FG_TEXT(a))
+#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 
@@ -11940,10 +11940,10 @@ struct KernelSet {
 #define FG_HAS_AVX512VL (FG_COPY_BYTES == 64)
 
 #if defined(__clang__)
-FG_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
+FG_EXPANDED_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
 #else
 #pragma GCC push_options
-FG_PRAGMA(GCC target(FG_COPY_TARGET))
+FG_EXPANDED_PRAGMA(GCC target(FG_COPY_TARGET))
 #endif
 
 // ---- fusegrad/simd/raw.hpp ----
@@ -17439,10 +17439,10 @@ struct KernelSet {
 #define FG_HAS_AVX512VL (FG_COPY_BYTES == 64)
 
 #if defined(__clang__)
-FG_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
+FG_EXPANDED_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
 #else
 #pragma GCC push_options
-FG_PRAGMA(GCC target(FG_COPY_TARGET))
+FG_EXPANDED_PRAGMA(GCC target(FG_COPY_TARGET))
 #endif
 
 // ---- fusegrad/simd/raw.hpp ----

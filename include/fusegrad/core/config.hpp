@@ -107,7 +107,7 @@
 
 #define FG_TOKENS_TEXT(a) #a
 #define FG_TEXT(a) FG_TOKENS_TEXT(a)
-#define FG_PRAGMA(a) _Pragma(FG_TEXT(a))
+#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 

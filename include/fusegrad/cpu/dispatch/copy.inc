@@ -85,10 +85,10 @@
 #define FG_HAS_AVX512VL (FG_COPY_BYTES == 64)
 
 #if defined(__clang__)
-FG_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
+FG_EXPANDED_PRAGMA(clang attribute push(FG_TARGET, apply_to = function))
 #else
 #pragma GCC push_options
-FG_PRAGMA(GCC target(FG_COPY_TARGET))
+FG_EXPANDED_PRAGMA(GCC target(FG_COPY_TARGET))
 #endif
 
 #include "fusegrad/cpu/dispatch/kernel_set.hpp"

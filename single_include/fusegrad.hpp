@@ -159,10 +159,16 @@
 #define FG_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
+#if defined(__AVX2__) && defined(__FMA__)
+#define FG_BUILT_FOR_AVX2 1
+#else
+#define FG_BUILT_FOR_AVX2 0
+#endif
+
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
 #define FG_ISA_BASE avx512
 #define FG_REGISTER_BYTES 64
-#elif defined(__AVX2__) && defined(__FMA__)
+#elif FG_BUILT_FOR_AVX2
 #define FG_ISA_BASE avx2
 #define FG_REGISTER_BYTES 32
 #elif defined(__AVX__)
@@ -196,26 +202,15 @@
 
 // Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
 // stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
 #define FG_WIDENS 0
 #elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH)
-#elif (defined(__AVX2__) && defined(__FMA__)) || (defined(_WIN32) && !defined(__clang__)) || \
-    !FG_OPTIMIZED
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
 #define FG_WIDENS 0
 #else
 #define FG_WIDENS 1
-#endif
-
-#if FG_WIDENS && FG_REGISTER_BYTES < 64
-#define FG_COPIES_AVX512 1
-#else
-#define FG_COPIES_AVX512 0
-#endif
-#if FG_COPIES_AVX512 && !(defined(__AVX2__) && defined(__FMA__))
-#define FG_COPIES_AVX2 1
-#else
-#define FG_COPIES_AVX2 0
 #endif
 
 #define FG_TOKENS_TEXT(a) #a
@@ -228,7 +223,7 @@
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
 #define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
-#elif FG_COPIES_AVX512
+#elif FG_WIDENS
 #define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
 #elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
     !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
@@ -11848,7 +11843,7 @@ struct KernelSet {
 
 #endif
 
-#if FG_COPIES_AVX2
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
 #define FG_COPY avx2
 #define FG_COPY_BYTES 32
 #define FG_COPY_TARGET "avx2,fma"
@@ -17347,7 +17342,7 @@ struct KernelSet {
 
 #endif
 
-#if FG_COPIES_AVX512
+#if FG_WIDENS
 #define FG_COPY avx512
 #define FG_COPY_BYTES 64
 #define FG_COPY_TARGET "avx2,fma,avx512f,avx512dq,avx512vl"
@@ -22851,7 +22846,7 @@ namespace fg::inline FG_ISA {
 /// The one with which this unit's batch calls, updates and whole arrays run now.
 inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
-  if constexpr (FG_COPIES_AVX512) {
+  if constexpr (FG_WIDENS) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
       return widest;
   }
@@ -22880,10 +22875,10 @@ inline namespace FG_ISA {
 template <class Use>
 FG_INLINE decltype(auto) with_kernels(Use use) {
   [[maybe_unused]] const InstructionSet chosen = fg::instruction_set();
-#if FG_COPIES_AVX512
+#if FG_WIDENS
   if (chosen == InstructionSet::avx512) return use(avx512::KernelSet{});
 #endif
-#if FG_COPIES_AVX2
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
   if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
 #endif
   return use(KernelSet{});
@@ -24153,7 +24148,7 @@ struct Product {
                          right.values[k * R::columns + i % R::columns];
         }
       }
-    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 256) {  // worth a call
+    } else if constexpr (FG_WIDENS && R::width * shape.cols >= 256) {  // worth a call
       with_kernels([&]<class Set>(Set) {
         Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
             left.values, right.values, y.values);
@@ -24287,7 +24282,7 @@ struct Elementwise {
       for (int i = 0; i < Plain::width; ++i) {
         result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
       }
-    } else if constexpr (FG_COPIES_AVX512 && ops::Costly<Op> && Plain::width >= 32) {
+    } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
       with_kernels([&]<class Set>(Set) {
         Set::template elementwise<Op, Plain::width>(result.values, arrays...);
       });
@@ -40867,8 +40862,7 @@ using SGD = Optimizer<detail::SGDRule, Model>;
 
 // Without a count, it unrolls the whole loop, which keeps the arrays that it indexes in registers.
 #if defined(__CUDA_ARCH__)
-#define FG_PRAGMA(text) _Pragma(#text)
-#define FG_DEVICE_UNROLL(count) FG_PRAGMA(unroll count)
+#define FG_DEVICE_UNROLL(count) FG_EXPANDED_PRAGMA(unroll count)
 #else
 #define FG_DEVICE_UNROLL(count)
 #endif

@@ -46,10 +46,16 @@
 #define FG_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
+#if defined(__AVX2__) && defined(__FMA__)
+#define FG_BUILT_FOR_AVX2 1
+#else
+#define FG_BUILT_FOR_AVX2 0
+#endif
+
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
 #define FG_ISA_BASE avx512
 #define FG_REGISTER_BYTES 64
-#elif defined(__AVX2__) && defined(__FMA__)
+#elif FG_BUILT_FOR_AVX2
 #define FG_ISA_BASE avx2
 #define FG_REGISTER_BYTES 32
 #elif defined(__AVX__)
@@ -83,26 +89,15 @@
 
 // Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
 // stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
 #define FG_WIDENS 0
 #elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH)
-#elif (defined(__AVX2__) && defined(__FMA__)) || (defined(_WIN32) && !defined(__clang__)) || \
-    !FG_OPTIMIZED
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
 #define FG_WIDENS 0
 #else
 #define FG_WIDENS 1
-#endif
-
-#if FG_WIDENS && FG_REGISTER_BYTES < 64
-#define FG_COPIES_AVX512 1
-#else
-#define FG_COPIES_AVX512 0
-#endif
-#if FG_COPIES_AVX512 && !(defined(__AVX2__) && defined(__FMA__))
-#define FG_COPIES_AVX2 1
-#else
-#define FG_COPIES_AVX2 0
 #endif
 
 #define FG_TOKENS_TEXT(a) #a
@@ -115,7 +110,7 @@
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
 #define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
-#elif FG_COPIES_AVX512
+#elif FG_WIDENS
 #define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
 #elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
     !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)

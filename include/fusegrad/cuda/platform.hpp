@@ -15,8 +15,7 @@
 
 // Without a count, it unrolls the whole loop, which keeps the arrays that it indexes in registers.
 #if defined(__CUDA_ARCH__)
-#define FG_PRAGMA(text) _Pragma(#text)
-#define FG_DEVICE_UNROLL(count) FG_PRAGMA(unroll count)
+#define FG_DEVICE_UNROLL(count) FG_EXPANDED_PRAGMA(unroll count)
 #else
 #define FG_DEVICE_UNROLL(count)
 #endif

@@ -34,7 +34,7 @@ struct Product {
                          right.values[k * R::columns + i % R::columns];
         }
       }
-    } else if constexpr (FG_COPIES_AVX512 && R::width * shape.cols >= 256) {  // worth a call
+    } else if constexpr (FG_WIDENS && R::width * shape.cols >= 256) {  // worth a call
       with_kernels([&]<class Set>(Set) {
         Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
             left.values, right.values, y.values);

@@ -87,7 +87,7 @@ struct Elementwise {
       for (int i = 0; i < Plain::width; ++i) {
         result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
       }
-    } else if constexpr (FG_COPIES_AVX512 && ops::Costly<Op> && Plain::width >= 32) {
+    } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
       with_kernels([&]<class Set>(Set) {
         Set::template elementwise<Op, Plain::width>(result.values, arrays...);
       });

@@ -5,14 +5,14 @@
 #include "fusegrad/core/instruction_set.hpp"
 #include "fusegrad/cpu/dispatch/kernel_set.hpp"
 
-#if FG_COPIES_AVX2
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
 #define FG_COPY avx2
 #define FG_COPY_BYTES 32
 #define FG_COPY_TARGET "avx2,fma"
 #include "fusegrad/cpu/dispatch/copy.inc"
 #endif
 
-#if FG_COPIES_AVX512
+#if FG_WIDENS
 #define FG_COPY avx512
 #define FG_COPY_BYTES 64
 #define FG_COPY_TARGET "avx2,fma,avx512f,avx512dq,avx512vl"
@@ -24,7 +24,7 @@ namespace fg::inline FG_ISA {
 /// The one with which this unit's batch calls, updates and whole arrays run now.
 inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
-  if constexpr (FG_COPIES_AVX512) {
+  if constexpr (FG_WIDENS) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
       return widest;
   }
@@ -53,10 +53,10 @@ inline namespace FG_ISA {
 template <class Use>
 FG_INLINE decltype(auto) with_kernels(Use use) {
   [[maybe_unused]] const InstructionSet chosen = fg::instruction_set();
-#if FG_COPIES_AVX512
+#if FG_WIDENS
   if (chosen == InstructionSet::avx512) return use(avx512::KernelSet{});
 #endif
-#if FG_COPIES_AVX2
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
   if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
 #endif
   return use(KernelSet{});

@@ -1511,6 +1511,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_squares,
   output, output_row, output_length, output_step,
+  pack, packed_product, accumulate_packed,
 };
 // clang-format on
 
@@ -1601,6 +1602,9 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
     case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};
     case Kind::output_step:      return {"write",           Form::alone,   Home::target,  sample};
+    case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
+    case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
+    case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on
@@ -2576,6 +2580,9 @@ enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, st
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
 
+// What a value is rounded for. The back end lays it out for that, within the value's own size.
+enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
+
 enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
 
 // What a solve is given: LU factors, or a lower triangle.
@@ -2768,6 +2775,15 @@ class Node {
     return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
   }
 
+  // See plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
+  static constexpr Node pack(int width, int value, Packing use, int columns) {
+    return {Kind::pack, Type::f32, width, {value}, static_cast<int>(use), as_bits(columns)};
+  }
+  // Its rows are padded, and its operands have their true widths.
+  static constexpr Node packed_product(int width, int left, int right, Major major, int columns) {
+    return {Kind::packed_product, Type::f32, width, {left, right}, major, as_bits(columns)};
+  }
+
   // Each gives what the constructors take by that name.
   constexpr double number() const { return std::bit_cast<double>(bits_); }
   constexpr std::uint64_t operation() const { return bits_; }
@@ -2953,15 +2969,16 @@ constexpr bool is_within(const Node* nodes, int scope, int loop) {
 
 namespace fg::detail {
 
-// The labels of the kinds that are never active: sources, a loop's markers, results, and a call,
-// which stands behind a rule.
+// The labels of the kinds that are never active: sources, a loop's markers, results, a call,
+// which stands behind a rule, and those that a later pass adds.
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
-  case Kind::accumulate_squares: case Kind::external
+  case Kind::accumulate_squares: case Kind::external:                                          \
+  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {
@@ -5035,9 +5052,13 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
+  blocks,      // [row][column], with both padded to a multiple of `packed_block`
   factored,    // for each sample, the column and then the row whose product it adds
   squares,     // a SquaresLayout, for `columns` parameters
 };
+
+// The side of the squares that AMX and tensor cores multiply.
+inline constexpr int packed_block = 16;
 
 // The sums for rows x columns elements of a target, from element `first`.
 struct SumSlot {
@@ -5100,6 +5121,8 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
       return slot.rows * round_up(slot.columns, lanes);
     case SumLayout::transposed:
       return slot.columns * round_up(slot.rows, lanes);
+    case SumLayout::blocks:
+      return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
     case SumLayout::factored:
       return (slot.rows + slot.columns) * samples;
     case SumLayout::squares:
@@ -5108,7 +5131,7 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
   return 0;
 }
 
-// With 0 lanes, every slot is dense.
+// With 0 lanes, every slot is dense or in blocks.
 constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   const bool per_sample = lanes > 0 && node.level == Level::per_sample;
   SumSlot slot{node.target(), 0, 1, node.width, node.type};
@@ -5120,11 +5143,12 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   } else if (node.kind == Kind::accumulate_squares) {
     slot.columns = node.columns();
     slot.layout = SumLayout::squares;
-  } else if (node.kind == Kind::accumulate_outer) {
+  } else if (node.traits().work == Work::product) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
     if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
     if (node.keeps_factors()) slot.layout = SumLayout::factored;
+    if (node.kind == Kind::accumulate_packed) slot.layout = SumLayout::blocks;
   }
   return slot;
 }
@@ -5445,6 +5469,7 @@ struct Shape {
   static constexpr bool from_last = Option != 0;
   static constexpr bool keeps_factors = Option != 0;
   static constexpr auto factoring = static_cast<Factoring>(Option);
+  static constexpr auto packing = static_cast<Packing>(Option);
   static constexpr auto system = static_cast<System>(Option);
   static constexpr auto summary = static_cast<Summary>(Option);
   static constexpr std::uint64_t key =
@@ -7205,6 +7230,11 @@ FG_FORMULA constexpr V sigmoid(V x) {
 #include <cmath>
 #include <numbers>
 
+// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
+#if defined(__CUDACC__)
+extern "C" __device__ float __nv_powf(float base, float exponent);
+#endif
+
 namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
@@ -7267,6 +7297,9 @@ FG_FORMULA constexpr V softplus(V x) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T pow(T base, T exponent) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
+#endif
   return std::pow(base, exponent);
 }
 
@@ -7971,6 +8004,1413 @@ struct KernelFor<Kind::accumulate_outer> {
 
 #endif
 
+// ---- fusegrad/core/instruction_set.hpp ----
+// The instruction sets by name, and the widest that this process may use.
+
+#include <atomic>
+#include <iosfwd>
+
+#if defined(__linux__) && defined(__x86_64__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#elif defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace fg {
+
+/// From the narrowest. `avx2` includes FMA. Only fg::Bfloat16 uses `amx` and the two with `bf16`.
+// clang-format off
+enum class InstructionSet : unsigned char {
+  generic, neon, neon_bf16, sse2, sse4, avx, avx2, avx512, avx512_bf16, amx
+};
+// clang-format on
+
+namespace detail {
+
+constexpr const char* name_of(InstructionSet set) {
+  constexpr const char* names[] = {"generic", "neon", "neon_bf16", "sse2",        "sse4",
+                                   "avx",     "avx2", "avx512",    "avx512_bf16", "amx"};
+  return names[static_cast<int>(set)];
+}
+
+// Shared libraries have one between them, even if they hide their symbols.
+#if !defined(_WIN32)
+[[gnu::visibility("default")]]
+#endif
+inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
+
+// Of the sets that are chosen at run time, and that are faster here than those before them.
+// __builtin_cpu_supports needs a library that clang-cl does not link, and <cpuid.h> clashes with
+// Windows' headers.
+[[gnu::cold]] inline InstructionSet widest_supported() {
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  unsigned a = 0, b = 0, c = 0, d = 0, saved = 0;
+  const auto ask = [&](unsigned leaf, unsigned part = 0) {
+    asm volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(leaf), "c"(part));
+  };
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  constexpr unsigned fma = 1U << 12, xsave = 1U << 27, avx = 1U << 28, avx2 = 1U << 5;
+  constexpr unsigned avx512f = 1U << 16, avx512dq = 1U << 17, avx512vl = 1U << 31;
+  constexpr unsigned avx512bw = 1U << 30, avx512_bf16 = 1U << 5;
+  constexpr unsigned amx_bf16 = 1U << 22, amx_tile = 1U << 24;
+  constexpr unsigned ymm = 0x06, zmm = 0xE0, tmm = 0x60000;  // registers that the system must save
+
+  if (ask(0); a < 7) return InstructionSet::sse2;
+  const bool is_amd = b == 0x68747541;  // "Auth"
+  if (ask(1); !has(c, fma | xsave | avx)) return InstructionSet::sse2;
+  asm volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  if (ask(7); !has(saved, ymm) || !has(b, avx2)) return InstructionSet::sse2;
+  if (!has(saved, zmm) || !has(b, avx512f | avx512dq | avx512vl)) return InstructionSet::avx2;
+  if (a < 1 || !has(b, avx512bw)) return InstructionSet::avx512;
+  const bool has_amx = has(saved, tmm) && has(d, amx_bf16 | amx_tile);
+  if (ask(7, 1); !has(a, avx512_bf16)) return InstructionSet::avx512;
+  if (has_amx) return InstructionSet::amx;
+  // Intel's vdpbf16ps does half the work of its float multiply-add in the same time.
+  return is_amd ? InstructionSet::avx512_bf16 : InstructionSet::avx512;
+#elif defined(__linux__) && defined(__aarch64__) && !defined(__CUDA_ARCH__)
+  constexpr unsigned long bf16 = 1UL << 14, readable_identity = 1UL << 11, apple = 0x61;
+  unsigned long identity = 0;
+  if ((getauxval(AT_HWCAP) & readable_identity) != 0)
+    asm volatile("mrs %0, midr_el1" : "=r"(identity));
+  // Apple's bfdot is slower than its float multiply-add.
+  const bool serves = (getauxval(AT_HWCAP2) & bf16) != 0 && (identity >> 24 & 0xFF) != apple;
+  return serves ? InstructionSet::neon_bf16 : InstructionSet::neon;
+#else
+  return InstructionSet::generic;
+#endif
+}
+
+inline InstructionSet widest_allowed() {
+  static const InstructionSet supported = widest_supported();
+  const InstructionSet limit = instruction_set_limit.load(std::memory_order_relaxed);
+  return limit < supported ? limit : supported;
+}
+
+// Linux enlarges the process's signal frames for it, so it is asked only when a product needs it.
+inline bool is_amx_granted() {
+#if defined(__linux__) && defined(__x86_64__)
+  constexpr long request_permission = 0x1023, tile_data = 18;
+  static const bool granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  return granted;
+#else
+  return false;
+#endif
+}
+
+// The widest if that multiplies in bfloat16, or else `generic`.
+inline InstructionSet bfloat16_set() {
+  const InstructionSet set = widest_allowed();
+  const bool serves = set == InstructionSet::neon_bf16 || set == InstructionSet::avx512_bf16 ||
+                      (set == InstructionSet::amx && is_amx_granted());
+  return serves ? set : InstructionSet::generic;
+}
+
+}  // namespace detail
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                             InstructionSet set) {
+  return out << detail::name_of(set);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/plan/overlap.hpp ----
+// For one sample, a function's values wait for each other, while its Jacobian's tangents are plenty
+// of independent work. In one order with the values, they fill those waits.
+
+#include <utility>
+
+namespace fg::detail {
+
+// g++ is slow on long functions.
+inline constexpr int most_inlined_nodes = 1000;
+
+// The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
+// be inlined. For any other it is none, as the new order makes more and smaller kernels.
+constexpr int first_to_overlap(Nodes graph) {
+  int first = none;
+  for (int id = graph.size; id-- > 0;) {
+    if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;
+    if (graph.at[id].kind == Kind::identity) first = id;
+  }
+  return first;
+}
+
+// Calls visit(id) for all nodes. One from `first` on follows the next costly function after the
+// values that it needs, and so runs while that is computed.
+constexpr void in_overlapped_order(Nodes graph, int first, auto visit) {
+  List<int> anchors(graph.size);
+  List<int> following(graph.size);  // in the chain of each anchor; 0 ends it
+  List<int> last(first);
+  for (int id = first, wait = first - 1; id-- > 0;) {
+    anchors[id] = wait, last[id] = id;
+    if (graph.at[id].costly) wait = id;
+  }
+  for (int id = first; id < graph.size; ++id) {
+    for (const int operand : graph.at[id].in) {
+      if (operand != none && anchors[operand] > anchors[id]) anchors[id] = anchors[operand];
+    }
+    following[std::exchange(last[anchors[id]], id)] = id;
+  }
+  for (int anchor = 0; anchor < first; ++anchor) {
+    visit(anchor);
+    for (int id = following[anchor]; id != 0; id = following[id]) visit(id);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/packs.hpp ----
+// One sample has its elements across the lanes, so sin(x[3]), sin(x[4]) and sin(x[5]) can take the
+// time of one. This finds costly functions of neighbouring elements, and computes them together.
+
+namespace fg::detail {
+
+class Packs {
+ public:
+  constexpr void find(Nodes graph, const List<bool>& live) {
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      if (!node.costly || !live[id] || node.width != 1 || node.in[1] != none) continue;
+      const Node& element = graph.at[node.in[0]];
+      if (element.kind != Kind::slice) continue;
+      members_.push({id, node.operation(), node.scope, element.in[0], element.first()});
+    }
+  }
+
+  constexpr bool has(int id) const {
+    for (const Member& member : members_) {
+      if (member.id == id) return beside(member, -1) != none || beside(member, 1) != none;
+    }
+    return false;
+  }
+
+  // Adds what stands for a node, whose operand is already in `nodes`.
+  constexpr int place(int id, Node node, List<Node>& nodes) {
+    int own = 0;
+    while (members_[own].id != id) ++own;
+    const Member member = members_[own];
+    int before = 0;
+    int after = 0;
+    while (beside(member, -before - 1) != none) ++before;
+    while (beside(member, after + 1) != none) ++after;
+
+    Node slice = nodes[node.in[0]];
+    slice.scope = node.scope;
+    int& packed = members_[beside(member, -before)].packed;
+    if (packed == none) {
+      slice.set_first(slice.first() - before);
+      slice.width = node.width = before + 1 + after;
+      node.in[0] = nodes.push(slice);
+      packed = nodes.push(node);
+    }
+    slice.in[0] = packed;
+    slice.set_first(before);
+    slice.width = 1;
+    return nodes.push(slice);
+  }
+
+ private:
+  struct Member {
+    int id = none;
+    std::uint64_t operation = 0;
+    int scope = none;
+    int whole = none;
+    int element = 0;
+    int packed = none;  // kept by the first of a pack
+  };
+
+  constexpr int beside(const Member& member, int distance) const {
+    for (int i = 0; i < members_.size(); ++i) {
+      const Member& other = members_[i];
+      if (other.whole == member.whole && other.element == member.element + distance &&
+          other.operation == member.operation && other.scope == member.scope) {
+        return i;
+      }
+    }
+    return none;
+  }
+
+  List<Member> members_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/arrange.hpp ----
+// Prunes a graph, finds how often each value must be computed, and puts the nodes in running order:
+// first what is computed once, then the rest, with each loop's body between its two markers.
+
+namespace fg::detail {
+
+// What one run of a graph covers.
+enum class Mode : unsigned char {
+  one_sample,  // all of its call
+  singly,      // one of the few samples of a batch
+  batch,       // a tile of samples
+  stream,      // whole arrays, each of which is a value wider than 1
+};
+
+constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
+
+class Arrangement {
+ public:
+  constexpr Arrangement(Nodes graph, Mode mode)
+      : graph_(graph),
+        mode_(mode),
+        live_(graph.size),
+        levels_(graph.size),
+        renamed_(graph.size),
+        nodes_(0, graph.size + 16) {
+    mark_live();
+    if (is_single(mode)) {
+      for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
+      packs_.find(graph, live_);
+    } else {
+      while (raise_levels()) {
+      }
+    }
+    for (int id = 0; id < graph.size; ++id) {
+      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
+    }
+    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
+      in_overlapped_order(graph, first, [this](int id) {
+        if (live_.at[id]) place(id);
+      });
+    } else {
+      place_scope(none, graph.size);
+    }
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr Fault fault() const { return fault_; }
+  // Of a node of the given graph. One that is dropped has `once`.
+  constexpr Level level_of(int id) const { return levels_[id]; }
+
+ private:
+  // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
+  constexpr void mark_live() {
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        const Node& node = graph_.at[id];
+        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
+        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
+          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
+        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
+        live_.at[id] = true;
+        const int second = node.kind == Kind::ruled ? none : node.in[1];
+        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
+          if (needed == none || live_.at[needed]) continue;
+          live_.at[needed] = true;
+          const Kind kind = graph_.at[needed].kind;
+          changed = changed || kind == Kind::state || kind == Kind::loop;
+        }
+      }
+    }
+  }
+
+  constexpr Level own_level(const Node& node) const {
+    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+  }
+
+  // Nodes that share memory share a level, which makes it flow backwards too.
+  constexpr bool raise_levels() {
+    bool changed = false;
+    for (int id = 0; id < graph_.size; ++id) {
+      if (!live_.at[id]) continue;
+      const Node& node = graph_.at[id];
+      Level& level = levels_.at[id];
+      if (const Level own = own_level(node); own > level) level = own;
+      for (const int operand : node.in) {
+        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
+        if (node.kind == Kind::ruled) break;
+      }
+      int sharer = node.writes_state()         ? state_of(graph_.at, id)
+                   : node.kind == Kind::insert ? node.in[0]
+                                               : none;
+      for (; sharer != none && levels_.at[sharer] < level;) {
+        levels_.at[sharer] = level;
+        changed = true;
+        sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
+      }
+      if (node.kind == Kind::loop && level == Level::per_sample) fault_ = Fault::varying_step_count;
+    }
+    return changed;
+  }
+
+  // A loop is placed where it ends, after the values that were moved out of its body.
+  constexpr void place_scope(int scope, int end) {
+    for (int id = scope + 1; id < end; ++id) {
+      const Node& node = graph_.at[id];
+      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
+      if (node.kind == Kind::end_loop) {
+        place(node.in[0]);
+        place_scope(node.in[0], id);
+      }
+      if (node.kind != Kind::loop) place(id);
+    }
+  }
+
+  constexpr void place(int id) {
+    Node node = graph_.at[id];
+    if (node.kind == Kind::ruled) node.forget_rule();
+    node.level = levels_.at[id];
+    // What is computed once stands before all loops, even if a derivative inside one made it.
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
+    if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
+        node.columns() == 1)
+      node.keep_factors();
+    const bool reads_samples =
+        node.level == Level::per_sample && node.traits().quirk == needs_samples;
+    for (int& operand : node.in) {
+      if (operand == none) continue;
+      operand = renamed_.at[operand];
+      if (reads_samples && nodes_[operand].level != node.level) {
+        operand = copy_per_sample(operand, node);
+      }
+    }
+    renamed_.at[id] =
+        node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
+  }
+
+  constexpr int copy_per_sample(int shared, const Node& user) {
+    Node copy = copy_node(nodes_[shared].type, nodes_[shared].width, shared);
+    copy.scope = user.scope, copy.level = user.level, copy.backward = user.backward;
+    return nodes_.push(copy);
+  }
+
+  Nodes graph_;
+  Mode mode_;
+  List<bool> live_;
+  List<Level> levels_;
+  List<int> renamed_;
+  List<Node> nodes_;
+  Packs packs_;
+  Fault fault_ = Fault::none;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/effort.hpp ----
+// Estimates the work in an arranged batch, to choose how it is shared out.
+
+#include <bit>
+
+namespace fg::detail {
+
+struct Effort {
+  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
+  long long registers = 0;  // for a sample alone, in multiply-adds on a register
+  bool has_loop = false;
+};
+
+constexpr long long operations_of(Nodes graph, const Node& node) {
+  const long long width = node.width;
+  switch (node.traits().work) {
+    case Work::product:
+      return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::elimination:
+      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
+    case Work::unknown:  // a guess, for code that takes one sample at a time
+      return 256 * width;
+    case Work::operand:
+      return graph.at[node.in[0]].width;
+    case Work::result:
+      return node.costly ? 16 * width : width;
+    case Work::nothing:
+      break;
+  }
+  return width;
+}
+
+// A loop's body counts once.
+constexpr Effort effort_of(Nodes graph, int register_bytes) {
+  Effort effort;
+  for (int id = 0; id < graph.size; ++id) {
+    const Node& node = graph.at[id];
+    if (node.is(Form::view)) continue;
+    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    const long long operations = operations_of(graph, node);
+    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
+    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
+    effort.registers +=
+        operations / (node.width < lanes && operations < 16LL * lanes ? node.width : lanes) + 2;
+    if (node.level == Level::per_sample) effort.lanes += operations * (size_of(node.type) / 4);
+  }
+  return effort;
+}
+
+// The largest batch that is faster one sample at a time than in the first lanes of a register.
+constexpr int most_singly(Effort effort) {
+  const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
+  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
+  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
+  return count < least ? least : count > most ? most : static_cast<int>(count);
+}
+
+// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
+constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
+  const long long wanted = ((sum_bytes > 8192 ? sum_bytes : 8192) * 48LL) / (effort.lanes + 1);
+  return wanted > 128
+             ? 256
+             : round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/loops.hpp ----
+// What every back end must know of a loop, and of its tape.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail {
+
+// Of the kernel that starts a loop. For any other all is 0; g++ 12 loses other defaults in a
+// constant std::array.
+struct LoopPlan {
+  int body_end = 0;  // the kernel that ends it
+  int loop_number = 0;
+  int frame_bytes = 0;
+  int repeated_by =
+      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
+  bool reversed = false;
+  bool stops = false;  // it, or the loop that it reverses, may end before its count
+  bool has_reversal = false;
+  bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
+};
+
+// `loops` is indexed by kernel.
+constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* places,
+                              LoopPlan* loops) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind != Kind::end_loop) continue;
+    const int loop = graph.at[id].in[0];
+    LoopPlan& own = loops[fusion.group_of[loop]];
+    own.body_end = fusion.group_of[id];
+    own.reversed = graph.at[loop].is_reversed_loop();
+    const int forward = own.reversed ? graph.at[loop].in[0] : loop;
+    if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
+    own.stops = graph.at[forward].loop_kind() == stopping_loop;
+    own.loop_number = places[forward].loop_number;
+    own.frame_bytes = places[forward].frame_bytes;
+    own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
+    const bool repeats =
+        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
+    own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
+  }
+}
+
+template <class P>
+inline constexpr auto loops_of = [] {
+  std::array<LoopPlan, P::fusion.count> loops{};
+  describe_loops(P::graph, P::fusion, P::memory.of, loops.data());
+  return loops;
+}();
+
+// The value of a loop node.
+struct LoopState {
+  Index step;
+  Index tape_offset;
+  Index count;
+};
+
+// `steps` includes those of a loop's earlier runs that are kept.
+inline void check_differentiated_steps(Index steps) {
+  if (steps <= most_differentiated_steps) return;
+  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
+       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
+}
+
+// The size of a tape that has `kept` bytes, after so many more steps.
+inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
+  steps += static_cast<Index>(kept) / frame_bytes;
+  check_differentiated_steps(steps);
+  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
+  return static_cast<std::size_t>(steps * frame_bytes);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/passes.hpp ----
+// The pipeline from a graph to its code. Each pass is a constant expression of its own.
+
+namespace fg::detail {
+
+// Four registers of samples, or two where a tape competes with the weights for the cache.
+constexpr int tile_for(Nodes graph, int register_bytes) {
+  bool has_floats = false;
+  bool has_tape = false;
+  for (int id = 0; id < graph.size; ++id) {
+    has_floats = has_floats || graph.at[id].type == Type::f32;
+    has_tape = has_tape || graph.at[id].is_reversed_loop();
+  }
+  return (has_tape ? 2 : 4) * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
+}
+
+template <class Function>
+inline constexpr int fusion_limit = most_fused;
+template <class Function>
+  requires(Function::fusion_limit > 0)
+inline constexpr int fusion_limit<Function> = Function::fusion_limit;
+
+template <class Function>
+struct WithoutFusion : Function {
+  static constexpr int fusion_limit = 1;
+};
+
+// A batch of at most Most samples, which run one after another.
+template <class Function, int Most>
+struct Singly : Function {
+  static constexpr Mode mode = Mode::singly;
+};
+
+template <class Function>
+inline constexpr int most_samples = 0;
+template <class Function, int Most>
+inline constexpr int most_samples<Singly<Function, Most>> = Most;
+
+// The passes that every back end shares. Function supplies `graph`, `mode`, `spaces` and
+// `target_widths`, and may set `fusion_limit`.
+template <class Function>
+struct Arranged {
+  struct ArrangePass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      const Arrangement arranged(Function::graph, Function::mode);
+      return freeze<Capacity>(arranged);
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<ArrangePass, Function::graph.size + 4>::graph;
+  static constexpr int size = graph.size;
+  static constexpr auto fusion = fuse<size>(graph, fusion_limit<Function>);
+};
+
+// The rest, for a processor. A GPU has its own choice of tile and sums.
+template <class Function, int RegisterBytes>
+struct Planned : Arranged<Function> {
+  using Arranged<Function>::graph;
+  using Arranged<Function>::size;
+  using Arranged<Function>::fusion;
+  static constexpr Mode mode = Function::mode;
+  static constexpr bool batched = mode == Mode::batch;
+  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
+  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
+  static constexpr int pitch = tile;
+  static constexpr Spaces spaces = Function::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
+  static constexpr auto sums =
+      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
+                         RegisterBytes, most_samples<Function>);
+  static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
+};
+
+// The kernels that run once for a call come first.
+constexpr int count_once(FusionView fusion) {
+  int count = 0;
+  while (count < fusion.count && fusion.groups[count].level == Level::once) ++count;
+  return count;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/plan/rounded.hpp ----
+// Rewrites a graph so that its large products take their operands in bfloat16.
+
+namespace fg::detail {
+
+// A thin matrix is a network's first or last, where states and actions need their digits, and is a
+// small part of its work.
+constexpr bool is_large(int rows, int columns) {
+  const int shorter = rows < columns ? rows : columns;
+  return shorter >= 64 || (shorter >= 32 && rows + columns < 5 * shorter);
+}
+
+// A matrix among a call's arguments, and the place of its rounded copy.
+struct PackedMatrix {
+  int leaf = none;
+  int first = 0;  // its first element there
+  int rows = 0;
+  int depth = 0;
+  Major major = output_major;
+  int offset = 0;  // in words of 4 bytes
+
+  constexpr bool is(const PackedMatrix& other) const {
+    return leaf == other.leaf && first == other.first && rows == other.rows &&
+           depth == other.depth && major == other.major;
+  }
+};
+
+// The copies lie in one more leaf, after the call's own. A Unit, which multiplies them, has
+//
+//   row_multiple          to which it pads the rows of a result
+//   reads_transposed      whether one copy serves a matrix and its transpose
+//   writes_by_columns     if it has this, a result is [column][row]
+//   words(rows, depth)    the size of a copy
+//   takes(matrix)         whether there is a copy of it
+template <class Unit>
+class Rounding {
+ public:
+  constexpr Rounding(Nodes graph, Mode mode, int leaves)
+      : graph_(graph),
+        in_floats_(graph, mode),
+        batched_(mode == Mode::batch),
+        renamed_(graph.size) {
+    const int copies = nodes_.push(Node::argument(Type::f32, 1, leaves));
+    for (int id = 0; id < graph.size; ++id) {
+      Node node = graph.at[id];
+      for (int& operand : node.in) operand = renamed(operand);
+      node.scope = renamed(node.scope);
+      const PackedMatrix matrix = matrix_of(id);
+      renamed_[id] = matrix.leaf != none  ? add_product(node, copies, matrix)
+                     : is_large_outer(id) ? add_outer(node)
+                                          : nodes_.push(node);
+    }
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr Fault fault() const { return Fault::none; }
+  constexpr const List<PackedMatrix>& matrices() const { return matrices_; }
+  constexpr int words() const { return words_; }
+
+ private:
+  constexpr int renamed(int id) const { return id == none ? none : renamed_[id]; }
+
+  // What the samples share is computed too seldom to be worth rounding.
+  constexpr bool is_candidate(int id, Kind kind) const {
+    const Node& node = graph_.at[id];
+    if (node.kind != kind || node.type != Type::f32) return false;
+    return batched_ ? in_floats_.level_of(id) == Level::per_sample : node.columns() == 1;
+  }
+
+  constexpr bool is_large_outer(int id) const {
+    const Node& node = graph_.at[id];
+    return batched_ && is_candidate(id, Kind::accumulate_outer) &&
+           is_large(node.width / node.columns(), graph_.at[node.in[1]].width / node.columns());
+  }
+
+  // Of a product that is rounded.
+  constexpr PackedMatrix matrix_of(int id) const {
+    if (!is_candidate(id, Kind::product)) return {};
+    const Node& node = graph_.at[id];
+    PackedMatrix matrix{none, 0, node.width / node.columns(),
+                        graph_.at[node.in[1]].width / node.columns(), node.left_major()};
+    const Node* source = graph_.at + node.in[0];
+    for (; source->kind == Kind::slice; source = graph_.at + source->in[0])
+      matrix.first += source->first();
+    if (source->kind != Kind::argument) return {};
+    matrix.leaf = source->leaf();
+    return Unit::takes(matrix) ? matrix : PackedMatrix{};
+  }
+
+  constexpr int offset_of(PackedMatrix matrix) {
+    if constexpr (requires { Unit::offset_of(matrix); }) return Unit::offset_of(matrix);
+    if (Unit::reads_transposed && matrix.major == input_major)
+      matrix = {matrix.leaf, matrix.first, matrix.depth, matrix.rows};
+    for (const PackedMatrix& known : matrices_) {
+      if (known.is(matrix)) return known.offset;
+    }
+    matrix.offset = std::exchange(words_, words_ + Unit::words(matrix.rows, matrix.depth));
+    matrices_.push(matrix);
+    return matrix.offset;
+  }
+
+  constexpr int add_beside(const Node& user, Node added) {
+    added.scope = user.scope, added.backward = user.backward;
+    return nodes_.push(added);
+  }
+
+  constexpr int add_pack(const Node& user, int operand, Packing use) {
+    const int value = user.in[operand];
+    return add_beside(user, Node::pack(nodes_[value].width, value, use, user.columns()));
+  }
+
+  constexpr int add_product(const Node& node, int copies, const PackedMatrix& matrix) {
+    const int left =
+        nodes_.push(Node::slice(Type::f32, matrix.rows * matrix.depth, copies, offset_of(matrix)));
+    const int right = batched_ ? add_pack(node, 1, Packing::factor) : node.in[1];
+    const int width = round_up(matrix.rows, Unit::row_multiple) * node.columns();
+    const int columns = node.columns();
+    int padded = add_beside(node, Node::packed_product(width, left, right, matrix.major, columns));
+    if (requires { Unit::writes_by_columns; } && columns > 1)
+      padded =
+          add_beside(node, Node::transpose(Type::f32, width, padded, columns, width / columns));
+    return width == node.width ? padded
+                               : add_beside(node, Node::slice(Type::f32, node.width, padded, 0));
+  }
+
+  constexpr int add_outer(Node node) {
+    node.in[0] = add_pack(node, 0, Packing::left_of_outer);
+    node.in[1] = add_pack(node, 1, Packing::right_of_outer);
+    node.kind = Kind::accumulate_packed;
+    return nodes_.push(node);
+  }
+
+  Nodes graph_;
+  Arrangement in_floats_;
+  bool batched_;
+  List<int> renamed_;
+  List<Node> nodes_;
+  List<PackedMatrix> matrices_;
+  int words_ = 0;
+};
+
+template <int Most>
+struct PackedMatrices {
+  PackedMatrix of[Most + 1];
+  int count = 0;
+  int words = 0;
+  bool changes_graph = false;
+};
+
+constexpr int count_products(Nodes graph) {
+  int count = 0;
+  for (int id = 0; id < graph.size; ++id) count += graph.at[id].traits().work == Work::product;
+  return count;
+}
+
+template <class Program, class Unit>
+struct Rounded : Program {
+  static constexpr Spaces spaces{Program::spaces.leaves + 1, Program::spaces.targets};
+  static constexpr int products = count_products(Program::graph);
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+      return freeze<Capacity>(rounding);
+    }
+  };
+
+  static constexpr auto list_matrices() {
+    const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+    PackedMatrices<products> list{};
+    for (const PackedMatrix& matrix : rounding.matrices()) list.of[list.count++] = matrix;
+    list.words = rounding.words();
+    list.changes_graph = rounding.nodes().size() > Program::graph.size + 1;
+    return list;
+  }
+
+  static constexpr const auto& graph = Frozen<Pass, Program::graph.size + 4 * products + 1>::graph;
+  static constexpr auto packed = list_matrices();
+};
+
+template <class Program>
+concept RoundsProducts = requires { Program::packed; };
+
+// Leaves it to the back end whether this runs Rounded.
+template <class Program>
+struct MayRound : Program {
+  using InFloats = Program;
+};
+
+template <class Program>
+struct Arranged<MayRound<Program>> : Arranged<Program> {};
+
+template <class Program>
+concept PermitsRounding = requires { typename Program::InFloats; };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/core/bfloat16.hpp ----
+// A bfloat16 is the upper half of a float.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+inline constexpr std::uint32_t upper_half = 0xFFFF0000;
+
+// From and to a float's bits. A tie goes to the even neighbour, and NaN stays NaN.
+constexpr std::uint32_t round_to_bfloat16(std::uint32_t bits) {
+  const bool is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
+  return (is_nan ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) & upper_half;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/simd/bfloat16.hpp ----
+// Registers of bfloat16 numbers. A lane holds a pair, with the first in its lower half.
+#ifndef FG_SIMD_BFLOAT16_HPP
+#define FG_SIMD_BFLOAT16_HPP
+
+#include <cstdint>
+#include <utility>
+
+// The instructions are spelled out, so that no flag of the unit's has to allow them.
+#undef FG_BFLOAT16_X86
+#undef FG_BFLOAT16_ARM
+#if defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+#elif FG_REGISTER_BYTES == 64
+#define FG_BFLOAT16_X86
+#elif defined(__aarch64__) && defined(__linux__)
+#define FG_BFLOAT16_ARM
+#endif
+
+namespace fg::detail::FG_SET::simd {
+
+// Whether a processor with these registers may have the instructions. The tests use formulas.
+#if defined(FG_BFLOAT16_X86) || defined(FG_BFLOAT16_ARM) || defined(FG_TEST_LANE_BYTES)
+inline constexpr bool may_have_bfloat16 = true;
+#else
+inline constexpr bool may_have_bfloat16 = false;
+#endif
+
+// They are stored and shuffled as floats, which keeps their bits.
+using Pairs = Lanes<float>;
+
+template <class V>
+FG_INLINE V first_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) << 16);
+}
+
+template <class V>
+FG_INLINE V second_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) & upper_half);
+}
+
+template <class V = Pairs>
+FG_INLINE V broadcast_pair(const float* pair) {
+  std::uint32_t bits = 0;
+  __builtin_memcpy(&bits, pair, sizeof bits);
+  return from_bits<V>(Raw<std::uint32_t>{} + bits);
+}
+
+template <class V>
+FG_INLINE V pair_by_formula(V a, V b) {
+  auto first = to_bits(a), second = to_bits(b);
+  for (int i = 0; i < lane_count<float>; ++i)
+    first[i] = round_to_bfloat16(first[i]) >> 16 | round_to_bfloat16(second[i]);
+  return from_bits<V>(first);
+}
+
+// Rounds the numbers of a and then of b, and keeps their order.
+template <class V>
+FG_INLINE V pair_neighbours(V a, V b) {
+  Raw<float> pairs;
+#if defined(FG_BFLOAT16_X86)
+  asm("vcvtne2ps2bf16 {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(b.raw()), "v"(a.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+      : "=&w"(pairs)
+      : "w"(a.raw()), "w"(b.raw()));
+#else
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    pairs = pair_by_formula(V::from(shuffle<(2 * I)...>(a.raw(), b.raw())),
+                            V::from(shuffle<(2 * I + 1)...>(a.raw(), b.raw())))
+                .raw();
+  }(std::make_integer_sequence<int, lane_count<float> >{});
+#endif
+  return V::from(pairs);
+}
+
+// Rounds both, and pairs their numbers of each lane.
+template <class V>
+FG_INLINE V pair_lanes(V a, V b) {
+#if defined(FG_BFLOAT16_X86)
+  const Raw<std::uint32_t> zip =
+      Raw<std::uint32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001U +
+      (16U << 16);
+  Raw<float> pairs;
+  asm("vpermw {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(zip), "v"(pair_neighbours(a, b).raw()));
+  return V::from(pairs);
+#elif defined(FG_BFLOAT16_ARM)
+  constexpr std::make_integer_sequence<int, 4> each;
+  return pair_neighbours(zip_within_blocks<0>(a, b, each), zip_within_blocks<1>(a, b, each));
+#else
+  return pair_by_formula(a, b);
+#endif
+}
+
+// Adds the products of each lane's first numbers and of its second.
+template <class V>
+FG_INLINE V add_products(V a, V b, V sums) {
+  Raw<float> raw = sums.raw();
+#if defined(FG_BFLOAT16_X86)
+  asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw()), "v"(b.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
+#else
+  raw = fma(first_of(a), first_of(b), fma(second_of(a), second_of(b), sums)).raw();
+#endif
+  return V::from(raw);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/pack.hpp ----
+// Rounds the operands of products to bfloat16, in pairs along the depth. Padding is zero.
+#ifndef FG_KERNELS_PACK_HPP
+#define FG_KERNELS_PACK_HPP
+
+namespace fg::detail::FG_SET {
+
+// A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
+struct InPairs {
+  static constexpr int row_multiple = packed_block;
+  static constexpr bool reads_transposed = false;
+
+  static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
+  static constexpr int words(int rows, int depth) {
+    return round_up(rows, packed_block) * pairs(depth);
+  }
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
+// The lanes that one pass of a product covers.
+inline constexpr int panel_lanes = 4 * simd::lane_count<float>;
+
+// A register of a matrix of Rows x Columns, which has zeros beyond its edges.
+template <int Rows, int Columns, class T>
+FG_INLINE simd::Lanes<T> load_padded(const T* matrix, int row, int column) {
+  constexpr int lanes = simd::lane_count<T>;
+  if (row >= Rows || column >= Columns) return simd::Lanes<T>(0);
+  const T* const from = matrix + row * Columns + column;
+  if constexpr (Columns % lanes != 0) {
+    if (column + lanes > Columns) return simd::load_first<Columns % lanes>(from);
+  }
+  return simd::load(from);
+}
+
+template <int Rows, int Depth, Major Order, class T = float>
+void pack_matrix(const T* from, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = round_up(Rows, packed_block), pairs = InPairs::pairs(Depth);
+  if constexpr (Order == output_major) {
+    for (int row = 0; row < rows; ++row) {
+      for (int pair = 0; pair < pairs; pair += lanes) {
+        simd::store(to + row * pairs + pair,
+                    simd::pair_neighbours(load_padded<Rows, Depth>(from, row, 2 * pair),
+                                          load_padded<Rows, Depth>(from, row, 2 * pair + lanes)));
+      }
+    }
+  } else {
+    for (int pair = 0; pair < pairs; pair += lanes) {
+      for (int row = 0; row < rows; row += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA {
+              return simd::pair_lanes(load_padded<Depth, Rows>(from, 2 * (pair + i), row),
+                                      load_padded<Depth, Rows>(from, 2 * (pair + i) + 1, row));
+            },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(to + (row + i) * pairs + pair, line); });
+      }
+    }
+  }
+}
+
+// A tile's value is [row][column][sample]. In a weight gradient, the depth is its columns' samples.
+template <>
+struct KernelFor<Kind::pack> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns, length = S::columns * S::samples;
+    const T* const from = tile.at<T>(addresses[1]);
+    T* const to = tile.at<T>(addresses[0]);
+    if constexpr (S::packing == Packing::factor) {
+      pair_rows<rows, length>(from, to);
+    } else {
+      const LiveLanes<T, S::samples> mask(tile.live);
+      const auto read = [&](int row, int at) FG_INLINE_LAMBDA {
+        return mask.keep(load_padded<rows, length>(from, row, at), at % S::samples);
+      };
+      const auto pairs_of = [&](int row, int pair) FG_INLINE_LAMBDA {
+        return simd::pair_neighbours(read(row, 2 * pair), read(row, 2 * pair + lanes));
+      };
+      if constexpr (S::packing == Packing::left_of_outer) {
+        write_rows<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      } else {
+        write_panels<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      }
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lane_count<float>;
+
+  // As [pair of rows][column][sample].
+  template <int Rows, int Length, class T>
+  FG_INLINE static void pair_rows(const T* from, T* to) {
+    for (int pair = 0; pair < InPairs::pairs(Rows); ++pair) {
+      for (int at = 0; at < Length; at += lanes) {
+        simd::store(to + pair * Length + at,
+                    simd::pair_lanes(load_padded<Rows, Length>(from, 2 * pair, at),
+                                     load_padded<Rows, Length>(from, 2 * pair + 1, at)));
+      }
+    }
+  }
+
+  // As [row][pair].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_rows(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; ++row) {
+      for (int pair = 0; pair < Pairs; pair += lanes)
+        simd::store(to + row * Pairs + pair, pairs_of(row, pair));
+    }
+  }
+
+  // As [panel of rows][pair][row].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_panels(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; row += lanes) {
+      T* const panel = to + row / panel_lanes * panel_lanes * Pairs + row % panel_lanes;
+      for (int pair = 0; pair < Pairs; pair += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA { return pairs_of(row + i, pair); },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(panel + (pair + i) * panel_lanes, line); });
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/cpu/kernels/strips.hpp ----
+// A matrix in bfloat16 for one sample, as [strip of rows][pair of columns][row]. A product reads it
+// in that order, on every instruction set.
+
+#include <bit>
+#include <cstdint>
+
+namespace fg::detail {
+
+struct InStrips {
+  static constexpr int row_multiple = 32;
+  static constexpr bool reads_transposed = false;
+
+  static constexpr int words(int rows, int depth) {
+    return round_up(rows, row_multiple) * ((depth + 1) / 2);
+  }
+
+  // It rounds the matrix itself too. `to` is zeros.
+  static void pack(auto& matrix, float* to) {
+    const auto round = [&](int row, int column) {
+      if (column == matrix.cols()) return std::uint32_t{0};
+      const auto bits = round_to_bfloat16(std::bit_cast<std::uint32_t>(matrix(row, column)));
+      matrix(row, column) = std::bit_cast<float>(bits);
+      return bits;
+    };
+    for (int row = 0; row < matrix.rows(); ++row) {
+      float* pair = to + words(row - row % row_multiple, matrix.cols()) + row % row_multiple;
+      for (int k = 0; k < matrix.cols(); k += 2, pair += row_multiple)
+        *pair = std::bit_cast<float>(round(row, k) >> 16 | round(row, k + 1));
+    }
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/simd/amx.hpp ----
+// Intel's matrix unit. Each of its eight registers is used as 16 rows of 16 floats or pairs.
+#ifndef FG_SIMD_AMX_HPP
+#define FG_SIMD_AMX_HPP
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::FG_SET::simd {
+
+inline constexpr bool may_have_amx = may_have_bfloat16 && lane_count<float> == 16;
+
+#if defined(FG_BFLOAT16_X86)
+
+// While it lives, the unit is set up. Other code on the thread may set it up in its own way.
+class Amx {
+ public:
+  FG_INLINE Amx() { asm volatile("ldtilecfg %0" : : "m"(shapes)); }
+  FG_INLINE ~Amx() { asm volatile("tilerelease"); }
+  Amx(const Amx&) = delete;
+  Amx& operator=(const Amx&) = delete;
+
+  template <int To>
+  FG_INLINE void clear() {
+    asm volatile("tilezero {%%}tmm%c0" : : "i"(To));
+  }
+  template <int To>
+  FG_INLINE void load(const float* from, std::ptrdiff_t pitch) {
+    asm volatile("tileloadd {(%1,%2), %%tmm%c0|tmm%c0, [%1+%2]}"
+                 :
+                 : "i"(To), "r"(from), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int From>
+  FG_INLINE void store(float* to, std::ptrdiff_t pitch) {
+    asm volatile("tilestored {%%tmm%c0, (%1,%2)|[%1+%2], tmm%c0}"
+                 :
+                 : "i"(From), "r"(to), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int Sums, int Left, int Right>
+  FG_INLINE void add_product() {
+    asm volatile("tdpbf16ps {%%tmm%c2, %%tmm%c1, %%tmm%c0|tmm%c0, tmm%c1, tmm%c2}"
+                 :
+                 : "i"(Sums), "i"(Left), "i"(Right));
+  }
+
+ private:
+  struct alignas(64) Shapes {
+    std::uint8_t palette[16];
+    std::uint16_t row_bytes[16];
+    std::uint8_t rows[16];
+  };
+  static constexpr Shapes shapes{
+      {1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+};
+
+#elif defined(FG_TEST_LANE_BYTES) && FG_TEST_LANE_BYTES == 64
+
+// The same in memory.
+class Amx {
+ public:
+  template <int To>
+  void clear() {
+    for (Pairs& row : registers_[To]) row = Pairs(0);
+  }
+  template <int To>
+  void load(const float* from, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) registers_[To][i] = simd::load(from + i * pitch);
+  }
+  template <int From>
+  void store(float* to, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) simd::store(to + i * pitch, registers_[From][i]);
+  }
+  template <int Sums, int Left, int Right>
+  void add_product() {
+    for (int i = 0; i < 16; ++i) {
+      float left[16];
+      simd::store(left, registers_[Left][i]);
+      Pairs& sums = registers_[Sums][i];
+      for (int k = 0; k < 16; ++k)
+        sums = add_products(broadcast_pair(left + k), registers_[Right][k], sums);
+    }
+  }
+
+ private:
+  Pairs registers_[8][16];
+};
+
+#else
+
+class Amx;
+
+#endif
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/packed.hpp ----
+// Products of operands that pack.hpp has rounded. The sums are floats.
+#ifndef FG_KERNELS_PACKED_HPP
+#define FG_KERNELS_PACKED_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+// sums(row, lane) is the sum over the pairs of left(row, pair) times right(pair, lane).
+struct PairProduct {
+  int rows;
+  int pairs;
+  int left_pitch;
+  int right_pitch;
+  int sums_pitch;
+  bool adds;
+};
+
+struct ByLanes {};
+
+// Blocks of 12 or 16 sums keep two units busy, and end within the padding of the rows.
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(ByLanes /*unit*/, const T* left, const T* right, T* sums) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = Registers > 2 ? 4 : packed_block / Registers;
+  FG_NO_UNROLL
+  for (int first = 0; first < P.rows; first += rows) {
+    V block[rows * Registers];
+    const auto place = [&](int at) FG_INLINE_LAMBDA {
+      return sums + (first + at / Registers) * P.sums_pitch + at % Registers * lanes;
+    };
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) block[at] = P.adds ? simd::load(place(at)) : V(0);
+    FG_NO_UNROLL
+    for (int pair = 0; pair < P.pairs; ++pair) {
+      V line[Registers];
+      FG_UNROLL
+      for (int j = 0; j < Registers; ++j)
+        line[j] = simd::load(right + pair * P.right_pitch + j * lanes);
+      FG_UNROLL
+      for (int i = 0; i < rows; ++i) {
+        const V factor = simd::broadcast_pair<V>(left + (first + i) * P.left_pitch + pair);
+        FG_UNROLL
+        for (int j = 0; j < Registers; ++j)
+          block[i * Registers + j] = simd::add_products(factor, line[j], block[i * Registers + j]);
+      }
+    }
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) simd::store(place(at), block[at]);
+  }
+}
+
+// Up to two squares down and two across. Registers 0 to 3 hold their sums, 4 and 5 the left
+// operand, and 6 and 7 the right.
+template <PairProduct P, int Down, int Across, class Unit, class T>
+FG_INLINE void multiply_squares(Unit& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  const auto place = [&](int square) FG_INLINE_LAMBDA {
+    return sums + square / Across * side * P.sums_pitch + square % Across * side;
+  };
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    P.adds ? amx.template load<Square>(place(Square), P.sums_pitch) : amx.template clear<Square>();
+  });
+  for (int pair = 0; pair < P.pairs; pair += side) {
+    simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+      constexpr int i = Square / Across, j = Square % Across;
+      if (j == 0) amx.template load<4 + i>(left + i * side * P.left_pitch + pair, P.left_pitch);
+      if (i == 0) amx.template load<6 + j>(right + pair * P.right_pitch + j * side, P.right_pitch);
+      amx.template add_product<Square, 4 + i, 6 + j>();
+    });
+  }
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    amx.template store<Square>(place(Square), P.sums_pitch);
+  });
+}
+
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(simd::Amx& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  for_each_block<round_up(P.rows, side) / side, 2>([&](int i, auto down) FG_INLINE_LAMBDA {
+    for_each_block<Registers, 2>([&](int j, auto across) FG_INLINE_LAMBDA {
+      multiply_squares<P, decltype(down)::value, decltype(across)::value>(
+          amx, left + i * side * P.left_pitch, right + j * side,
+          sums + i * side * P.sums_pitch + j * side);
+    });
+  });
+}
+
+// The set whose instructions multiply pairs now, or `generic`.
+inline InstructionSet set_for_pairs() {
+#if defined(FG_TEST_LANE_BYTES)
+  const InstructionSet limit = instruction_set_limit;
+  return limit > InstructionSet::avx512 ? limit : InstructionSet::generic;
+#else
+  return simd::may_have_bfloat16 ? bfloat16_set() : InstructionSet::generic;
+#endif
+}
+
+// Calls work(what multiply_pairs takes).
+template <class Work>
+FG_INLINE void with_pair_unit(Work work) {
+  if constexpr (simd::may_have_amx) {
+    if (set_for_pairs() == InstructionSet::amx) {
+      std::conditional_t<true, simd::Amx, Work> amx;
+      return work(amx);
+    }
+  }
+  work(ByLanes{});
+}
+
+// For one sample, which waits for memory and not for arithmetic, each pair becomes two floats.
+template <int Depth, class T>
+FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>, rows = InStrips::row_multiple;
+  constexpr int registers = rows / lanes, chains = chains_in_flight / registers, round = 4;
+  V sums[registers][chains];
+  FG_UNROLL
+  for (int at = 0; at < chains_in_flight; ++at) sums[at / chains][at % chains] = V(0);
+  const auto add_inputs = [&](int first, int count) FG_INLINE_LAMBDA {
+    FG_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const V factor(x[first + k]);
+      FG_UNROLL
+      for (int j = 0; j < registers; ++j) {
+        const V pairs =
+            simd::in_register(simd::load(strip + (first / 2 + k / 2) * rows + j * lanes));
+        V& sum = sums[j][k % chains];
+        sum = simd::fma(factor, k % 2 == 0 ? simd::first_of(pairs) : simd::second_of(pairs), sum);
+      }
+    }
+  };
+  FG_NO_UNROLL
+  for (int first = 0; first + round <= Depth; first += round) add_inputs(first, round);
+  add_inputs(Depth - Depth % round, Depth % round);
+  FG_UNROLL
+  for (int j = 0; j < registers; ++j) simd::store(y + j * lanes, sum_in_pairs<chains>(sums[j]));
+}
+
+template <>
+struct KernelFor<Kind::packed_product> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int depth = Right::width / S::columns, lanes = simd::lane_count<T>;
+    const T* const left = tile.at<T>(addresses[1]);
+    const T* const right = tile.at<T>(addresses[2]);
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      for (int row = 0; row < S::width; row += InStrips::row_multiple)
+        multiply_strip<depth>(left + InStrips::words(row, depth), right, out + row);
+    } else {
+      constexpr int length = S::columns * S::samples;
+      constexpr PairProduct shape{
+          Left::width / depth, (depth + 1) / 2, InPairs::pairs(depth), length, length, false};
+      const int span = span_of(tile.live);
+      with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+        for (int at = 0; at < length; at += S::samples) {
+          if (span == S::samples) {
+            multiply_pairs<shape, S::samples / lanes>(unit, left, right + at, out + at);
+            continue;
+          }
+          for (int sample = at; sample < at + span; sample += lanes)
+            multiply_pairs<shape, 1>(unit, left, right + sample, out + sample);
+        }
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::accumulate_packed> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int columns = Right::width / S::columns, pairs = S::columns * S::samples / 2;
+    constexpr int whole = columns / panel_lanes * panel_lanes;
+    constexpr PairProduct shape{Left::width / S::columns,        pairs, pairs, panel_lanes,
+                                round_up(columns, packed_block), true};
+    with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+      const auto add_panel = [&](int first, auto width) FG_INLINE_LAMBDA {
+        multiply_pairs<shape, simd::registers_for<T>(decltype(width)::value)>(
+            unit, tile.at<T>(addresses[1]), tile.at<T>(addresses[2]) + first * pairs,
+            tile.at<T>(addresses[0]) + first);
+      };
+      if constexpr (whole > 0) {
+        for (int first = 0; first < whole; first += panel_lanes)
+          add_panel(first, simd::Int<panel_lanes>{});
+      }
+      if constexpr (whole < columns) add_panel(whole, simd::Int<columns - whole>{});
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
 // ---- fusegrad/core/robust_loss.hpp ----
 // The losses of least squares.
 
@@ -8584,81 +10024,6 @@ class Workspaces {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/plan/loops.hpp ----
-// What every back end must know of a loop, and of its tape.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-namespace fg::detail {
-
-// Of the kernel that starts a loop. For any other all is 0; g++ 12 loses other defaults in a
-// constant std::array.
-struct LoopPlan {
-  int body_end = 0;  // the kernel that ends it
-  int loop_number = 0;
-  int frame_bytes = 0;
-  int repeated_by =
-      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
-  bool reversed = false;
-  bool stops = false;  // it, or the loop that it reverses, may end before its count
-  bool has_reversal = false;
-  bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
-};
-
-// `loops` is indexed by kernel.
-constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* places,
-                              LoopPlan* loops) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind != Kind::end_loop) continue;
-    const int loop = graph.at[id].in[0];
-    LoopPlan& own = loops[fusion.group_of[loop]];
-    own.body_end = fusion.group_of[id];
-    own.reversed = graph.at[loop].is_reversed_loop();
-    const int forward = own.reversed ? graph.at[loop].in[0] : loop;
-    if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
-    own.stops = graph.at[forward].loop_kind() == stopping_loop;
-    own.loop_number = places[forward].loop_number;
-    own.frame_bytes = places[forward].frame_bytes;
-    own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
-    const bool repeats =
-        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
-    own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
-  }
-}
-
-template <class P>
-inline constexpr auto loops_of = [] {
-  std::array<LoopPlan, P::fusion.count> loops{};
-  describe_loops(P::graph, P::fusion, P::memory.of, loops.data());
-  return loops;
-}();
-
-// The value of a loop node.
-struct LoopState {
-  Index step;
-  Index tape_offset;
-  Index count;
-};
-
-// `steps` includes those of a loop's earlier runs that are kept.
-inline void check_differentiated_steps(Index steps) {
-  if (steps <= most_differentiated_steps) return;
-  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
-       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
-}
-
-// The size of a tape that has `kept` bytes, after so many more steps.
-inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
-  steps += static_cast<Index>(kept) / frame_bytes;
-  check_differentiated_steps(steps);
-  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
-  return static_cast<std::size_t>(steps * frame_bytes);
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/cpu/runtime/executable.hpp ----
 // A lowered function as plain tables. What runs it is not a template, and so is compiled once.
 
@@ -8679,6 +10044,14 @@ struct Collection {
   int sums_offset = 0;
 };
 
+// Rounds one matrix of a leaf into the last leaf.
+struct Packer {
+  void (*pack)(const float* from, float* to) = nullptr;
+  int leaf = 0;
+  int first = 0;  // in floats, as is the next
+  int offset = 0;
+};
+
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
@@ -8686,6 +10059,8 @@ struct Executable {
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
   std::span<const int> cleared_targets;  // those that no collection overwrites
+  std::span<const Packer> packers{};
+  int packed_bytes = 0;
   int stage_count = 0;
   int first_tile_stage = 0;  // the stages before it run once per call
   Spaces spaces;
@@ -9177,431 +10552,6 @@ void for_each_parameter(Model&& model, Visit visit) {
 }
 
 }  // namespace fg
-
-// ---- fusegrad/plan/overlap.hpp ----
-// For one sample, a function's values wait for each other, while its Jacobian's tangents are plenty
-// of independent work. In one order with the values, they fill those waits.
-
-#include <utility>
-
-namespace fg::detail {
-
-// g++ is slow on long functions.
-inline constexpr int most_inlined_nodes = 1000;
-
-// The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
-// be inlined. For any other it is none, as the new order makes more and smaller kernels.
-constexpr int first_to_overlap(Nodes graph) {
-  int first = none;
-  for (int id = graph.size; id-- > 0;) {
-    if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;
-    if (graph.at[id].kind == Kind::identity) first = id;
-  }
-  return first;
-}
-
-// Calls visit(id) for all nodes. One from `first` on follows the next costly function after the
-// values that it needs, and so runs while that is computed.
-constexpr void in_overlapped_order(Nodes graph, int first, auto visit) {
-  List<int> anchors(graph.size);
-  List<int> following(graph.size);  // in the chain of each anchor; 0 ends it
-  List<int> last(first);
-  for (int id = first, wait = first - 1; id-- > 0;) {
-    anchors[id] = wait, last[id] = id;
-    if (graph.at[id].costly) wait = id;
-  }
-  for (int id = first; id < graph.size; ++id) {
-    for (const int operand : graph.at[id].in) {
-      if (operand != none && anchors[operand] > anchors[id]) anchors[id] = anchors[operand];
-    }
-    following[std::exchange(last[anchors[id]], id)] = id;
-  }
-  for (int anchor = 0; anchor < first; ++anchor) {
-    visit(anchor);
-    for (int id = following[anchor]; id != 0; id = following[id]) visit(id);
-  }
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/plan/packs.hpp ----
-// One sample has its elements across the lanes, so sin(x[3]), sin(x[4]) and sin(x[5]) can take the
-// time of one. This finds costly functions of neighbouring elements, and computes them together.
-
-namespace fg::detail {
-
-class Packs {
- public:
-  constexpr void find(Nodes graph, const List<bool>& live) {
-    for (int id = 0; id < graph.size; ++id) {
-      const Node& node = graph.at[id];
-      if (!node.costly || !live[id] || node.width != 1 || node.in[1] != none) continue;
-      const Node& element = graph.at[node.in[0]];
-      if (element.kind != Kind::slice) continue;
-      members_.push({id, node.operation(), node.scope, element.in[0], element.first()});
-    }
-  }
-
-  constexpr bool has(int id) const {
-    for (const Member& member : members_) {
-      if (member.id == id) return beside(member, -1) != none || beside(member, 1) != none;
-    }
-    return false;
-  }
-
-  // Adds what stands for a node, whose operand is already in `nodes`.
-  constexpr int place(int id, Node node, List<Node>& nodes) {
-    int own = 0;
-    while (members_[own].id != id) ++own;
-    const Member member = members_[own];
-    int before = 0;
-    int after = 0;
-    while (beside(member, -before - 1) != none) ++before;
-    while (beside(member, after + 1) != none) ++after;
-
-    Node slice = nodes[node.in[0]];
-    slice.scope = node.scope;
-    int& packed = members_[beside(member, -before)].packed;
-    if (packed == none) {
-      slice.set_first(slice.first() - before);
-      slice.width = node.width = before + 1 + after;
-      node.in[0] = nodes.push(slice);
-      packed = nodes.push(node);
-    }
-    slice.in[0] = packed;
-    slice.set_first(before);
-    slice.width = 1;
-    return nodes.push(slice);
-  }
-
- private:
-  struct Member {
-    int id = none;
-    std::uint64_t operation = 0;
-    int scope = none;
-    int whole = none;
-    int element = 0;
-    int packed = none;  // kept by the first of a pack
-  };
-
-  constexpr int beside(const Member& member, int distance) const {
-    for (int i = 0; i < members_.size(); ++i) {
-      const Member& other = members_[i];
-      if (other.whole == member.whole && other.element == member.element + distance &&
-          other.operation == member.operation && other.scope == member.scope) {
-        return i;
-      }
-    }
-    return none;
-  }
-
-  List<Member> members_;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/plan/arrange.hpp ----
-// Prunes a graph, finds how often each value must be computed, and puts the nodes in running order:
-// first what is computed once, then the rest, with each loop's body between its two markers.
-
-namespace fg::detail {
-
-// What one run of a graph covers.
-enum class Mode : unsigned char {
-  one_sample,  // all of its call
-  singly,      // one of the few samples of a batch
-  batch,       // a tile of samples
-  stream,      // whole arrays, each of which is a value wider than 1
-};
-
-constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
-
-class Arrangement {
- public:
-  constexpr Arrangement(Nodes graph, Mode mode)
-      : graph_(graph),
-        mode_(mode),
-        live_(graph.size),
-        levels_(graph.size),
-        renamed_(graph.size),
-        nodes_(0, graph.size + 16) {
-    mark_live();
-    if (is_single(mode)) {
-      for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
-      packs_.find(graph, live_);
-    } else {
-      while (raise_levels()) {
-      }
-    }
-    for (int id = 0; id < graph.size; ++id) {
-      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
-    }
-    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
-      in_overlapped_order(graph, first, [this](int id) {
-        if (live_.at[id]) place(id);
-      });
-    } else {
-      place_scope(none, graph.size);
-    }
-  }
-
-  constexpr const List<Node>& nodes() const { return nodes_; }
-  constexpr Fault fault() const { return fault_; }
-
- private:
-  // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
-  constexpr void mark_live() {
-    for (bool changed = true; std::exchange(changed, false);) {
-      for (int id = graph_.size; id-- > 0;) {
-        const Node& node = graph_.at[id];
-        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
-        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
-          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
-        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
-        live_.at[id] = true;
-        const int second = node.kind == Kind::ruled ? none : node.in[1];
-        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
-          if (needed == none || live_.at[needed]) continue;
-          live_.at[needed] = true;
-          const Kind kind = graph_.at[needed].kind;
-          changed = changed || kind == Kind::state || kind == Kind::loop;
-        }
-      }
-    }
-  }
-
-  constexpr Level own_level(const Node& node) const {
-    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
-  }
-
-  // Nodes that share memory share a level, which makes it flow backwards too.
-  constexpr bool raise_levels() {
-    bool changed = false;
-    for (int id = 0; id < graph_.size; ++id) {
-      if (!live_.at[id]) continue;
-      const Node& node = graph_.at[id];
-      Level& level = levels_.at[id];
-      if (const Level own = own_level(node); own > level) level = own;
-      for (const int operand : node.in) {
-        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
-        if (node.kind == Kind::ruled) break;
-      }
-      int sharer = node.writes_state()         ? state_of(graph_.at, id)
-                   : node.kind == Kind::insert ? node.in[0]
-                                               : none;
-      for (; sharer != none && levels_.at[sharer] < level;) {
-        levels_.at[sharer] = level;
-        changed = true;
-        sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
-      }
-      if (node.kind == Kind::loop && level == Level::per_sample) fault_ = Fault::varying_step_count;
-    }
-    return changed;
-  }
-
-  // A loop is placed where it ends, after the values that were moved out of its body.
-  constexpr void place_scope(int scope, int end) {
-    for (int id = scope + 1; id < end; ++id) {
-      const Node& node = graph_.at[id];
-      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
-      if (node.kind == Kind::end_loop) {
-        place(node.in[0]);
-        place_scope(node.in[0], id);
-      }
-      if (node.kind != Kind::loop) place(id);
-    }
-  }
-
-  constexpr void place(int id) {
-    Node node = graph_.at[id];
-    if (node.kind == Kind::ruled) node.forget_rule();
-    node.level = levels_.at[id];
-    // What is computed once stands before all loops, even if a derivative inside one made it.
-    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
-    if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
-        node.columns() == 1)
-      node.keep_factors();
-    const bool reads_samples =
-        node.level == Level::per_sample && node.traits().quirk == needs_samples;
-    for (int& operand : node.in) {
-      if (operand == none) continue;
-      operand = renamed_.at[operand];
-      if (reads_samples && nodes_[operand].level != node.level) {
-        operand = copy_per_sample(operand, node);
-      }
-    }
-    renamed_.at[id] =
-        node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
-  }
-
-  constexpr int copy_per_sample(int shared, const Node& user) {
-    Node copy = copy_node(nodes_[shared].type, nodes_[shared].width, shared);
-    copy.scope = user.scope, copy.level = user.level, copy.backward = user.backward;
-    return nodes_.push(copy);
-  }
-
-  Nodes graph_;
-  Mode mode_;
-  List<bool> live_;
-  List<Level> levels_;
-  List<int> renamed_;
-  List<Node> nodes_;
-  Packs packs_;
-  Fault fault_ = Fault::none;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/plan/effort.hpp ----
-// Estimates the work in an arranged batch, to choose how it is shared out.
-
-#include <bit>
-
-namespace fg::detail {
-
-struct Effort {
-  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
-  long long registers = 0;  // for a sample alone, in multiply-adds on a register
-  bool has_loop = false;
-};
-
-constexpr long long operations_of(Nodes graph, const Node& node) {
-  const long long width = node.width;
-  switch (node.traits().work) {
-    case Work::product:
-      return width * (graph.at[node.in[1]].width / node.columns());
-    case Work::elimination:
-      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
-    case Work::unknown:  // a guess, for code that takes one sample at a time
-      return 256 * width;
-    case Work::operand:
-      return graph.at[node.in[0]].width;
-    case Work::result:
-      return node.costly ? 16 * width : width;
-    case Work::nothing:
-      break;
-  }
-  return width;
-}
-
-// A loop's body counts once.
-constexpr Effort effort_of(Nodes graph, int register_bytes) {
-  Effort effort;
-  for (int id = 0; id < graph.size; ++id) {
-    const Node& node = graph.at[id];
-    if (node.is(Form::view)) continue;
-    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
-    const long long operations = operations_of(graph, node);
-    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
-    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
-    effort.registers +=
-        operations / (node.width < lanes && operations < 16LL * lanes ? node.width : lanes) + 2;
-    if (node.level == Level::per_sample) effort.lanes += operations * (size_of(node.type) / 4);
-  }
-  return effort;
-}
-
-// The largest batch that is faster one sample at a time than in the first lanes of a register.
-constexpr int most_singly(Effort effort) {
-  const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
-  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
-  return count < least ? least : count > most ? most : static_cast<int>(count);
-}
-
-// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
-constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
-  const long long wanted = ((sum_bytes > 8192 ? sum_bytes : 8192) * 48LL) / (effort.lanes + 1);
-  return wanted > 128
-             ? 256
-             : round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/plan/passes.hpp ----
-// The pipeline from a graph to its code. Each pass is a constant expression of its own.
-
-namespace fg::detail {
-
-// Four registers of samples, or two where a tape competes with the weights for the cache.
-constexpr int tile_for(Nodes graph, int register_bytes) {
-  bool has_floats = false;
-  bool has_tape = false;
-  for (int id = 0; id < graph.size; ++id) {
-    has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || graph.at[id].is_reversed_loop();
-  }
-  return (has_tape ? 2 : 4) * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
-}
-
-template <class Function>
-inline constexpr int fusion_limit = most_fused;
-template <class Function>
-  requires(Function::fusion_limit > 0)
-inline constexpr int fusion_limit<Function> = Function::fusion_limit;
-
-template <class Function>
-struct WithoutFusion : Function {
-  static constexpr int fusion_limit = 1;
-};
-
-// A batch of at most Most samples, which run one after another.
-template <class Function, int Most>
-struct Singly : Function {
-  static constexpr Mode mode = Mode::singly;
-};
-
-template <class Function>
-inline constexpr int most_samples = 0;
-template <class Function, int Most>
-inline constexpr int most_samples<Singly<Function, Most>> = Most;
-
-// The passes that every back end shares. Function supplies `graph`, `mode`, `spaces` and
-// `target_widths`, and may set `fusion_limit`.
-template <class Function>
-struct Arranged {
-  struct ArrangePass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      const Arrangement arranged(Function::graph, Function::mode);
-      return freeze<Capacity>(arranged);
-    }
-  };
-
-  static constexpr const auto& graph = Frozen<ArrangePass, Function::graph.size + 4>::graph;
-  static constexpr int size = graph.size;
-  static constexpr auto fusion = fuse<size>(graph, fusion_limit<Function>);
-};
-
-// The rest, for a processor. A GPU has its own choice of tile and sums.
-template <class Function, int RegisterBytes>
-struct Planned : Arranged<Function> {
-  using Arranged<Function>::graph;
-  using Arranged<Function>::size;
-  using Arranged<Function>::fusion;
-  static constexpr Mode mode = Function::mode;
-  static constexpr bool batched = mode == Mode::batch;
-  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
-  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
-  static constexpr int pitch = tile;
-  static constexpr Spaces spaces = Function::spaces;
-  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
-  static constexpr auto sums =
-      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
-                         RegisterBytes, most_samples<Function>);
-  static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
-};
-
-// The kernels that run once for a call come first.
-constexpr int count_once(FusionView fusion) {
-  int count = 0;
-  while (count < fusion.count && fusion.groups[count].level == Level::once) ++count;
-  return count;
-}
-
-}  // namespace fg::detail
 
 // ---- fusegrad/plan/view.hpp ----
 // A finished plan as plain tables, for what reads it at run time: the verifier, `explain` and the
@@ -10193,71 +11143,6 @@ struct ArrayProgram {
 // ---- fusegrad/cpu/dispatch/dispatch.hpp ----
 // Chooses at run time among the unit's own kernels and their copies for wider registers.
 
-// ---- fusegrad/core/instruction_set.hpp ----
-// The instruction sets by name, and the widest that this process may use.
-
-#include <atomic>
-#include <iosfwd>
-
-namespace fg {
-
-/// From the narrowest. `avx2` includes FMA.
-enum class InstructionSet : unsigned char { generic, neon, sse2, sse4, avx, avx2, avx512 };
-
-namespace detail {
-
-constexpr const char* name_of(InstructionSet set) {
-  constexpr const char* names[] = {"generic", "neon", "sse2", "sse4", "avx", "avx2", "avx512"};
-  return names[static_cast<int>(set)];
-}
-
-// Shared libraries have one between them, even if they hide their symbols.
-#if !defined(_WIN32)
-[[gnu::visibility("default")]]
-#endif
-inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::avx512};
-
-// Of the sets that have a copy of the kernels. __builtin_cpu_supports needs a library that clang-cl
-// does not link, and <cpuid.h> clashes with Windows' headers.
-[[gnu::cold]] inline InstructionSet widest_supported() {
-#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
-  unsigned a = 0, b = 0, c = 0, d = 0;
-  const auto ask = [&](unsigned leaf) {
-    asm volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(leaf), "c"(0));
-  };
-  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
-  constexpr unsigned fma = 1U << 12, xsave = 1U << 27, avx = 1U << 28, avx2 = 1U << 5;
-  constexpr unsigned avx512f = 1U << 16, avx512dq = 1U << 17, avx512vl = 1U << 31;
-  constexpr unsigned ymm = 0x06, zmm = 0xE0;  // registers that the system must save
-
-  if (ask(0); a < 7) return InstructionSet::sse2;
-  if (ask(1); !has(c, fma | xsave | avx)) return InstructionSet::sse2;
-  ask(7);
-  asm volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-  if (!has(a, ymm) || !has(b, avx2)) return InstructionSet::sse2;
-  return has(a, zmm) && has(b, avx512f | avx512dq | avx512vl) ? InstructionSet::avx512
-                                                              : InstructionSet::avx2;
-#else
-  return InstructionSet::generic;
-#endif
-}
-
-inline InstructionSet widest_allowed() {
-  static const InstructionSet supported = widest_supported();
-  const InstructionSet limit = instruction_set_limit.load(std::memory_order_relaxed);
-  return limit < supported ? limit : supported;
-}
-
-}  // namespace detail
-
-template <class Traits>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
-                                             InstructionSet set) {
-  return out << detail::name_of(set);
-}
-
-}  // namespace fg
-
 // ---- fusegrad/cpu/kernels/blocks.hpp ----
 // Moves a block of elements between a strided array and a contiguous buffer.
 #ifndef FG_KERNELS_BLOCKS_HPP
@@ -10542,7 +11427,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
       });
     }
   } else {
-    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
+                                             : Layout == SumLayout::blocks ? packed_block
+                                                                           : 1);
     for (int row = 0; row < Rows; ++row) {
       simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
         write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
@@ -10879,6 +11766,17 @@ struct Lowered {
 
   static constexpr Cleared cleared = list_cleared();
 
+  template <int... Number>
+  static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
+    constexpr const auto& of = Function::packed.of;
+    return std::array<Packer, sizeof...(Number)>{
+        Packer{pack_matrix<of[Number].rows, of[Number].depth, of[Number].major>, of[Number].leaf,
+               of[Number].first, of[Number].offset}...};
+  }
+
+  template <int Count>
+  static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
+
   static constexpr Executable build() {
     Executable built{.collections = {collections.data(), collections.size() - 1},
                      .cleared_targets = {cleared.targets.data(), cleared.count},
@@ -10893,6 +11791,10 @@ struct Lowered {
     if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
       built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
       built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    if constexpr (RoundsProducts<Function> && P::batched) {
+      built.packers = packers<Function::packed.count>;
+      built.packed_bytes = Function::packed.words * int{sizeof(float)};
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -10921,7 +11823,7 @@ inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && fusion_limit<Function> > 1;
 #endif
 
 }  // namespace fg::detail::FG_SET
@@ -11562,23 +12464,24 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
   return {shifted, simd::fma(odd, r * z, r), cosine};
 }
 
+// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =
@@ -11810,6 +12713,22 @@ struct KernelSet {
     return use(std::type_identity<Function>{});
   }
 
+  template <PermitsRounding Function>
+  static decltype(auto) with_form(std::size_t samples, auto use) {
+    using InFloats = typename Function::InFloats;
+    if constexpr (simd::may_have_bfloat16) {
+      using Form = Rounded<InFloats, InPairs>;
+      if constexpr (Form::packed.changes_graph) {
+        constexpr std::size_t worth_packing = 32;
+        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+          return use(std::type_identity<Form>{});
+      }
+    }
+    return with_form<InFloats>(samples, use);
+  }
+
+  static InstructionSet for_pairs() { return set_for_pairs(); }
+
   template <class Function>
   static const Executable& executable(std::size_t samples) {
     return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
@@ -11865,6 +12784,8 @@ struct KernelSet {
 #undef FG_KERNELS_MATVEC_HPP
 #undef FG_KERNELS_NOISE_HPP
 #undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_PACKED_HPP
+#undef FG_KERNELS_PACK_HPP
 #undef FG_KERNELS_PLAIN_HPP
 #undef FG_KERNELS_REARRANGE_HPP
 #undef FG_KERNELS_REDUCE_HPP
@@ -11885,7 +12806,9 @@ struct KernelSet {
 #undef FG_RUNTIME_LOWERED_HPP
 #undef FG_RUNTIME_LOWER_HPP
 #undef FG_RUNTIME_STREAM_HPP
+#undef FG_SIMD_AMX_HPP
 #undef FG_SIMD_AVX512_HPP
+#undef FG_SIMD_BFLOAT16_HPP
 #undef FG_SIMD_ERROR_FUNCTION_HPP
 #undef FG_SIMD_EXPONENTIAL_HPP
 #undef FG_SIMD_FINITE_HPP
@@ -13438,7 +14361,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
       });
     }
   } else {
-    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
+                                             : Layout == SumLayout::blocks ? packed_block
+                                                                           : 1);
     for (int row = 0; row < Rows; ++row) {
       simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
         write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
@@ -14785,6 +15710,11 @@ FG_FORMULA constexpr V sigmoid(V x) {
 #include <cmath>
 #include <numbers>
 
+// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
+#if defined(__CUDACC__)
+extern "C" __device__ float __nv_powf(float base, float exponent);
+#endif
+
 namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
@@ -14847,6 +15777,9 @@ FG_FORMULA constexpr V softplus(V x) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T pow(T base, T exponent) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
+#endif
   return std::pow(base, exponent);
 }
 
@@ -15444,6 +16377,549 @@ struct KernelFor<Kind::accumulate_outer> {
         outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
       }
     }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/bfloat16.hpp ----
+// Registers of bfloat16 numbers. A lane holds a pair, with the first in its lower half.
+#ifndef FG_SIMD_BFLOAT16_HPP
+#define FG_SIMD_BFLOAT16_HPP
+
+#include <cstdint>
+#include <utility>
+
+// The instructions are spelled out, so that no flag of the unit's has to allow them.
+#undef FG_BFLOAT16_X86
+#undef FG_BFLOAT16_ARM
+#if defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+#elif FG_REGISTER_BYTES == 64
+#define FG_BFLOAT16_X86
+#elif defined(__aarch64__) && defined(__linux__)
+#define FG_BFLOAT16_ARM
+#endif
+
+namespace fg::detail::FG_SET::simd {
+
+// Whether a processor with these registers may have the instructions. The tests use formulas.
+#if defined(FG_BFLOAT16_X86) || defined(FG_BFLOAT16_ARM) || defined(FG_TEST_LANE_BYTES)
+inline constexpr bool may_have_bfloat16 = true;
+#else
+inline constexpr bool may_have_bfloat16 = false;
+#endif
+
+// They are stored and shuffled as floats, which keeps their bits.
+using Pairs = Lanes<float>;
+
+template <class V>
+FG_INLINE V first_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) << 16);
+}
+
+template <class V>
+FG_INLINE V second_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) & upper_half);
+}
+
+template <class V = Pairs>
+FG_INLINE V broadcast_pair(const float* pair) {
+  std::uint32_t bits = 0;
+  __builtin_memcpy(&bits, pair, sizeof bits);
+  return from_bits<V>(Raw<std::uint32_t>{} + bits);
+}
+
+template <class V>
+FG_INLINE V pair_by_formula(V a, V b) {
+  auto first = to_bits(a), second = to_bits(b);
+  for (int i = 0; i < lane_count<float>; ++i)
+    first[i] = round_to_bfloat16(first[i]) >> 16 | round_to_bfloat16(second[i]);
+  return from_bits<V>(first);
+}
+
+// Rounds the numbers of a and then of b, and keeps their order.
+template <class V>
+FG_INLINE V pair_neighbours(V a, V b) {
+  Raw<float> pairs;
+#if defined(FG_BFLOAT16_X86)
+  asm("vcvtne2ps2bf16 {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(b.raw()), "v"(a.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+      : "=&w"(pairs)
+      : "w"(a.raw()), "w"(b.raw()));
+#else
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    pairs = pair_by_formula(V::from(shuffle<(2 * I)...>(a.raw(), b.raw())),
+                            V::from(shuffle<(2 * I + 1)...>(a.raw(), b.raw())))
+                .raw();
+  }(std::make_integer_sequence<int, lane_count<float> >{});
+#endif
+  return V::from(pairs);
+}
+
+// Rounds both, and pairs their numbers of each lane.
+template <class V>
+FG_INLINE V pair_lanes(V a, V b) {
+#if defined(FG_BFLOAT16_X86)
+  const Raw<std::uint32_t> zip =
+      Raw<std::uint32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001U +
+      (16U << 16);
+  Raw<float> pairs;
+  asm("vpermw {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(zip), "v"(pair_neighbours(a, b).raw()));
+  return V::from(pairs);
+#elif defined(FG_BFLOAT16_ARM)
+  constexpr std::make_integer_sequence<int, 4> each;
+  return pair_neighbours(zip_within_blocks<0>(a, b, each), zip_within_blocks<1>(a, b, each));
+#else
+  return pair_by_formula(a, b);
+#endif
+}
+
+// Adds the products of each lane's first numbers and of its second.
+template <class V>
+FG_INLINE V add_products(V a, V b, V sums) {
+  Raw<float> raw = sums.raw();
+#if defined(FG_BFLOAT16_X86)
+  asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw()), "v"(b.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
+#else
+  raw = fma(first_of(a), first_of(b), fma(second_of(a), second_of(b), sums)).raw();
+#endif
+  return V::from(raw);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/pack.hpp ----
+// Rounds the operands of products to bfloat16, in pairs along the depth. Padding is zero.
+#ifndef FG_KERNELS_PACK_HPP
+#define FG_KERNELS_PACK_HPP
+
+namespace fg::detail::FG_SET {
+
+// A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
+struct InPairs {
+  static constexpr int row_multiple = packed_block;
+  static constexpr bool reads_transposed = false;
+
+  static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
+  static constexpr int words(int rows, int depth) {
+    return round_up(rows, packed_block) * pairs(depth);
+  }
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
+// The lanes that one pass of a product covers.
+inline constexpr int panel_lanes = 4 * simd::lane_count<float>;
+
+// A register of a matrix of Rows x Columns, which has zeros beyond its edges.
+template <int Rows, int Columns, class T>
+FG_INLINE simd::Lanes<T> load_padded(const T* matrix, int row, int column) {
+  constexpr int lanes = simd::lane_count<T>;
+  if (row >= Rows || column >= Columns) return simd::Lanes<T>(0);
+  const T* const from = matrix + row * Columns + column;
+  if constexpr (Columns % lanes != 0) {
+    if (column + lanes > Columns) return simd::load_first<Columns % lanes>(from);
+  }
+  return simd::load(from);
+}
+
+template <int Rows, int Depth, Major Order, class T = float>
+void pack_matrix(const T* from, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = round_up(Rows, packed_block), pairs = InPairs::pairs(Depth);
+  if constexpr (Order == output_major) {
+    for (int row = 0; row < rows; ++row) {
+      for (int pair = 0; pair < pairs; pair += lanes) {
+        simd::store(to + row * pairs + pair,
+                    simd::pair_neighbours(load_padded<Rows, Depth>(from, row, 2 * pair),
+                                          load_padded<Rows, Depth>(from, row, 2 * pair + lanes)));
+      }
+    }
+  } else {
+    for (int pair = 0; pair < pairs; pair += lanes) {
+      for (int row = 0; row < rows; row += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA {
+              return simd::pair_lanes(load_padded<Depth, Rows>(from, 2 * (pair + i), row),
+                                      load_padded<Depth, Rows>(from, 2 * (pair + i) + 1, row));
+            },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(to + (row + i) * pairs + pair, line); });
+      }
+    }
+  }
+}
+
+// A tile's value is [row][column][sample]. In a weight gradient, the depth is its columns' samples.
+template <>
+struct KernelFor<Kind::pack> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns, length = S::columns * S::samples;
+    const T* const from = tile.at<T>(addresses[1]);
+    T* const to = tile.at<T>(addresses[0]);
+    if constexpr (S::packing == Packing::factor) {
+      pair_rows<rows, length>(from, to);
+    } else {
+      const LiveLanes<T, S::samples> mask(tile.live);
+      const auto read = [&](int row, int at) FG_INLINE_LAMBDA {
+        return mask.keep(load_padded<rows, length>(from, row, at), at % S::samples);
+      };
+      const auto pairs_of = [&](int row, int pair) FG_INLINE_LAMBDA {
+        return simd::pair_neighbours(read(row, 2 * pair), read(row, 2 * pair + lanes));
+      };
+      if constexpr (S::packing == Packing::left_of_outer) {
+        write_rows<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      } else {
+        write_panels<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      }
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lane_count<float>;
+
+  // As [pair of rows][column][sample].
+  template <int Rows, int Length, class T>
+  FG_INLINE static void pair_rows(const T* from, T* to) {
+    for (int pair = 0; pair < InPairs::pairs(Rows); ++pair) {
+      for (int at = 0; at < Length; at += lanes) {
+        simd::store(to + pair * Length + at,
+                    simd::pair_lanes(load_padded<Rows, Length>(from, 2 * pair, at),
+                                     load_padded<Rows, Length>(from, 2 * pair + 1, at)));
+      }
+    }
+  }
+
+  // As [row][pair].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_rows(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; ++row) {
+      for (int pair = 0; pair < Pairs; pair += lanes)
+        simd::store(to + row * Pairs + pair, pairs_of(row, pair));
+    }
+  }
+
+  // As [panel of rows][pair][row].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_panels(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; row += lanes) {
+      T* const panel = to + row / panel_lanes * panel_lanes * Pairs + row % panel_lanes;
+      for (int pair = 0; pair < Pairs; pair += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA { return pairs_of(row + i, pair); },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(panel + (pair + i) * panel_lanes, line); });
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/amx.hpp ----
+// Intel's matrix unit. Each of its eight registers is used as 16 rows of 16 floats or pairs.
+#ifndef FG_SIMD_AMX_HPP
+#define FG_SIMD_AMX_HPP
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::FG_SET::simd {
+
+inline constexpr bool may_have_amx = may_have_bfloat16 && lane_count<float> == 16;
+
+#if defined(FG_BFLOAT16_X86)
+
+// While it lives, the unit is set up. Other code on the thread may set it up in its own way.
+class Amx {
+ public:
+  FG_INLINE Amx() { asm volatile("ldtilecfg %0" : : "m"(shapes)); }
+  FG_INLINE ~Amx() { asm volatile("tilerelease"); }
+  Amx(const Amx&) = delete;
+  Amx& operator=(const Amx&) = delete;
+
+  template <int To>
+  FG_INLINE void clear() {
+    asm volatile("tilezero {%%}tmm%c0" : : "i"(To));
+  }
+  template <int To>
+  FG_INLINE void load(const float* from, std::ptrdiff_t pitch) {
+    asm volatile("tileloadd {(%1,%2), %%tmm%c0|tmm%c0, [%1+%2]}"
+                 :
+                 : "i"(To), "r"(from), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int From>
+  FG_INLINE void store(float* to, std::ptrdiff_t pitch) {
+    asm volatile("tilestored {%%tmm%c0, (%1,%2)|[%1+%2], tmm%c0}"
+                 :
+                 : "i"(From), "r"(to), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int Sums, int Left, int Right>
+  FG_INLINE void add_product() {
+    asm volatile("tdpbf16ps {%%tmm%c2, %%tmm%c1, %%tmm%c0|tmm%c0, tmm%c1, tmm%c2}"
+                 :
+                 : "i"(Sums), "i"(Left), "i"(Right));
+  }
+
+ private:
+  struct alignas(64) Shapes {
+    std::uint8_t palette[16];
+    std::uint16_t row_bytes[16];
+    std::uint8_t rows[16];
+  };
+  static constexpr Shapes shapes{
+      {1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+};
+
+#elif defined(FG_TEST_LANE_BYTES) && FG_TEST_LANE_BYTES == 64
+
+// The same in memory.
+class Amx {
+ public:
+  template <int To>
+  void clear() {
+    for (Pairs& row : registers_[To]) row = Pairs(0);
+  }
+  template <int To>
+  void load(const float* from, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) registers_[To][i] = simd::load(from + i * pitch);
+  }
+  template <int From>
+  void store(float* to, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) simd::store(to + i * pitch, registers_[From][i]);
+  }
+  template <int Sums, int Left, int Right>
+  void add_product() {
+    for (int i = 0; i < 16; ++i) {
+      float left[16];
+      simd::store(left, registers_[Left][i]);
+      Pairs& sums = registers_[Sums][i];
+      for (int k = 0; k < 16; ++k)
+        sums = add_products(broadcast_pair(left + k), registers_[Right][k], sums);
+    }
+  }
+
+ private:
+  Pairs registers_[8][16];
+};
+
+#else
+
+class Amx;
+
+#endif
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/packed.hpp ----
+// Products of operands that pack.hpp has rounded. The sums are floats.
+#ifndef FG_KERNELS_PACKED_HPP
+#define FG_KERNELS_PACKED_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+// sums(row, lane) is the sum over the pairs of left(row, pair) times right(pair, lane).
+struct PairProduct {
+  int rows;
+  int pairs;
+  int left_pitch;
+  int right_pitch;
+  int sums_pitch;
+  bool adds;
+};
+
+struct ByLanes {};
+
+// Blocks of 12 or 16 sums keep two units busy, and end within the padding of the rows.
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(ByLanes /*unit*/, const T* left, const T* right, T* sums) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = Registers > 2 ? 4 : packed_block / Registers;
+  FG_NO_UNROLL
+  for (int first = 0; first < P.rows; first += rows) {
+    V block[rows * Registers];
+    const auto place = [&](int at) FG_INLINE_LAMBDA {
+      return sums + (first + at / Registers) * P.sums_pitch + at % Registers * lanes;
+    };
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) block[at] = P.adds ? simd::load(place(at)) : V(0);
+    FG_NO_UNROLL
+    for (int pair = 0; pair < P.pairs; ++pair) {
+      V line[Registers];
+      FG_UNROLL
+      for (int j = 0; j < Registers; ++j)
+        line[j] = simd::load(right + pair * P.right_pitch + j * lanes);
+      FG_UNROLL
+      for (int i = 0; i < rows; ++i) {
+        const V factor = simd::broadcast_pair<V>(left + (first + i) * P.left_pitch + pair);
+        FG_UNROLL
+        for (int j = 0; j < Registers; ++j)
+          block[i * Registers + j] = simd::add_products(factor, line[j], block[i * Registers + j]);
+      }
+    }
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) simd::store(place(at), block[at]);
+  }
+}
+
+// Up to two squares down and two across. Registers 0 to 3 hold their sums, 4 and 5 the left
+// operand, and 6 and 7 the right.
+template <PairProduct P, int Down, int Across, class Unit, class T>
+FG_INLINE void multiply_squares(Unit& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  const auto place = [&](int square) FG_INLINE_LAMBDA {
+    return sums + square / Across * side * P.sums_pitch + square % Across * side;
+  };
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    P.adds ? amx.template load<Square>(place(Square), P.sums_pitch) : amx.template clear<Square>();
+  });
+  for (int pair = 0; pair < P.pairs; pair += side) {
+    simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+      constexpr int i = Square / Across, j = Square % Across;
+      if (j == 0) amx.template load<4 + i>(left + i * side * P.left_pitch + pair, P.left_pitch);
+      if (i == 0) amx.template load<6 + j>(right + pair * P.right_pitch + j * side, P.right_pitch);
+      amx.template add_product<Square, 4 + i, 6 + j>();
+    });
+  }
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    amx.template store<Square>(place(Square), P.sums_pitch);
+  });
+}
+
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(simd::Amx& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  for_each_block<round_up(P.rows, side) / side, 2>([&](int i, auto down) FG_INLINE_LAMBDA {
+    for_each_block<Registers, 2>([&](int j, auto across) FG_INLINE_LAMBDA {
+      multiply_squares<P, decltype(down)::value, decltype(across)::value>(
+          amx, left + i * side * P.left_pitch, right + j * side,
+          sums + i * side * P.sums_pitch + j * side);
+    });
+  });
+}
+
+// The set whose instructions multiply pairs now, or `generic`.
+inline InstructionSet set_for_pairs() {
+#if defined(FG_TEST_LANE_BYTES)
+  const InstructionSet limit = instruction_set_limit;
+  return limit > InstructionSet::avx512 ? limit : InstructionSet::generic;
+#else
+  return simd::may_have_bfloat16 ? bfloat16_set() : InstructionSet::generic;
+#endif
+}
+
+// Calls work(what multiply_pairs takes).
+template <class Work>
+FG_INLINE void with_pair_unit(Work work) {
+  if constexpr (simd::may_have_amx) {
+    if (set_for_pairs() == InstructionSet::amx) {
+      std::conditional_t<true, simd::Amx, Work> amx;
+      return work(amx);
+    }
+  }
+  work(ByLanes{});
+}
+
+// For one sample, which waits for memory and not for arithmetic, each pair becomes two floats.
+template <int Depth, class T>
+FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>, rows = InStrips::row_multiple;
+  constexpr int registers = rows / lanes, chains = chains_in_flight / registers, round = 4;
+  V sums[registers][chains];
+  FG_UNROLL
+  for (int at = 0; at < chains_in_flight; ++at) sums[at / chains][at % chains] = V(0);
+  const auto add_inputs = [&](int first, int count) FG_INLINE_LAMBDA {
+    FG_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const V factor(x[first + k]);
+      FG_UNROLL
+      for (int j = 0; j < registers; ++j) {
+        const V pairs =
+            simd::in_register(simd::load(strip + (first / 2 + k / 2) * rows + j * lanes));
+        V& sum = sums[j][k % chains];
+        sum = simd::fma(factor, k % 2 == 0 ? simd::first_of(pairs) : simd::second_of(pairs), sum);
+      }
+    }
+  };
+  FG_NO_UNROLL
+  for (int first = 0; first + round <= Depth; first += round) add_inputs(first, round);
+  add_inputs(Depth - Depth % round, Depth % round);
+  FG_UNROLL
+  for (int j = 0; j < registers; ++j) simd::store(y + j * lanes, sum_in_pairs<chains>(sums[j]));
+}
+
+template <>
+struct KernelFor<Kind::packed_product> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int depth = Right::width / S::columns, lanes = simd::lane_count<T>;
+    const T* const left = tile.at<T>(addresses[1]);
+    const T* const right = tile.at<T>(addresses[2]);
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      for (int row = 0; row < S::width; row += InStrips::row_multiple)
+        multiply_strip<depth>(left + InStrips::words(row, depth), right, out + row);
+    } else {
+      constexpr int length = S::columns * S::samples;
+      constexpr PairProduct shape{
+          Left::width / depth, (depth + 1) / 2, InPairs::pairs(depth), length, length, false};
+      const int span = span_of(tile.live);
+      with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+        for (int at = 0; at < length; at += S::samples) {
+          if (span == S::samples) {
+            multiply_pairs<shape, S::samples / lanes>(unit, left, right + at, out + at);
+            continue;
+          }
+          for (int sample = at; sample < at + span; sample += lanes)
+            multiply_pairs<shape, 1>(unit, left, right + sample, out + sample);
+        }
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::accumulate_packed> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int columns = Right::width / S::columns, pairs = S::columns * S::samples / 2;
+    constexpr int whole = columns / panel_lanes * panel_lanes;
+    constexpr PairProduct shape{Left::width / S::columns,        pairs, pairs, panel_lanes,
+                                round_up(columns, packed_block), true};
+    with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+      const auto add_panel = [&](int first, auto width) FG_INLINE_LAMBDA {
+        multiply_pairs<shape, simd::registers_for<T>(decltype(width)::value)>(
+            unit, tile.at<T>(addresses[1]), tile.at<T>(addresses[2]) + first * pairs,
+            tile.at<T>(addresses[0]) + first);
+      };
+      if constexpr (whole > 0) {
+        for (int first = 0; first < whole; first += panel_lanes)
+          add_panel(first, simd::Int<panel_lanes>{});
+      }
+      if constexpr (whole < columns) add_panel(whole, simd::Int<columns - whole>{});
+    });
   }
 };
 
@@ -16161,6 +17637,17 @@ struct Lowered {
 
   static constexpr Cleared cleared = list_cleared();
 
+  template <int... Number>
+  static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
+    constexpr const auto& of = Function::packed.of;
+    return std::array<Packer, sizeof...(Number)>{
+        Packer{pack_matrix<of[Number].rows, of[Number].depth, of[Number].major>, of[Number].leaf,
+               of[Number].first, of[Number].offset}...};
+  }
+
+  template <int Count>
+  static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
+
   static constexpr Executable build() {
     Executable built{.collections = {collections.data(), collections.size() - 1},
                      .cleared_targets = {cleared.targets.data(), cleared.count},
@@ -16175,6 +17662,10 @@ struct Lowered {
     if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
       built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
       built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    if constexpr (RoundsProducts<Function> && P::batched) {
+      built.packers = packers<Function::packed.count>;
+      built.packed_bytes = Function::packed.words * int{sizeof(float)};
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -16203,7 +17694,7 @@ inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && fusion_limit<Function> > 1;
 #endif
 
 }  // namespace fg::detail::FG_SET
@@ -17041,23 +18532,24 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
   return {shifted, simd::fma(odd, r * z, r), cosine};
 }
 
+// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =
@@ -17288,6 +18780,22 @@ struct KernelSet {
     }
     return use(std::type_identity<Function>{});
   }
+
+  template <PermitsRounding Function>
+  static decltype(auto) with_form(std::size_t samples, auto use) {
+    using InFloats = typename Function::InFloats;
+    if constexpr (simd::may_have_bfloat16) {
+      using Form = Rounded<InFloats, InPairs>;
+      if constexpr (Form::packed.changes_graph) {
+        constexpr std::size_t worth_packing = 32;
+        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+          return use(std::type_identity<Form>{});
+      }
+    }
+    return with_form<InFloats>(samples, use);
+  }
+
+  static InstructionSet for_pairs() { return set_for_pairs(); }
 
   template <class Function>
   static const Executable& executable(std::size_t samples) {
@@ -17364,6 +18872,8 @@ struct KernelSet {
 #undef FG_KERNELS_MATVEC_HPP
 #undef FG_KERNELS_NOISE_HPP
 #undef FG_KERNELS_OUTER_HPP
+#undef FG_KERNELS_PACKED_HPP
+#undef FG_KERNELS_PACK_HPP
 #undef FG_KERNELS_PLAIN_HPP
 #undef FG_KERNELS_REARRANGE_HPP
 #undef FG_KERNELS_REDUCE_HPP
@@ -17384,7 +18894,9 @@ struct KernelSet {
 #undef FG_RUNTIME_LOWERED_HPP
 #undef FG_RUNTIME_LOWER_HPP
 #undef FG_RUNTIME_STREAM_HPP
+#undef FG_SIMD_AMX_HPP
 #undef FG_SIMD_AVX512_HPP
+#undef FG_SIMD_BFLOAT16_HPP
 #undef FG_SIMD_ERROR_FUNCTION_HPP
 #undef FG_SIMD_EXPONENTIAL_HPP
 #undef FG_SIMD_FINITE_HPP
@@ -18937,7 +20449,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
       });
     }
   } else {
-    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
+                                             : Layout == SumLayout::blocks ? packed_block
+                                                                           : 1);
     for (int row = 0; row < Rows; ++row) {
       simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
         write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
@@ -20284,6 +21798,11 @@ FG_FORMULA constexpr V sigmoid(V x) {
 #include <cmath>
 #include <numbers>
 
+// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
+#if defined(__CUDACC__)
+extern "C" __device__ float __nv_powf(float base, float exponent);
+#endif
+
 namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
@@ -20346,6 +21865,9 @@ FG_FORMULA constexpr V softplus(V x) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T pow(T base, T exponent) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
+#endif
   return std::pow(base, exponent);
 }
 
@@ -20943,6 +22465,549 @@ struct KernelFor<Kind::accumulate_outer> {
         outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
       }
     }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/bfloat16.hpp ----
+// Registers of bfloat16 numbers. A lane holds a pair, with the first in its lower half.
+#ifndef FG_SIMD_BFLOAT16_HPP
+#define FG_SIMD_BFLOAT16_HPP
+
+#include <cstdint>
+#include <utility>
+
+// The instructions are spelled out, so that no flag of the unit's has to allow them.
+#undef FG_BFLOAT16_X86
+#undef FG_BFLOAT16_ARM
+#if defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
+#elif FG_REGISTER_BYTES == 64
+#define FG_BFLOAT16_X86
+#elif defined(__aarch64__) && defined(__linux__)
+#define FG_BFLOAT16_ARM
+#endif
+
+namespace fg::detail::FG_SET::simd {
+
+// Whether a processor with these registers may have the instructions. The tests use formulas.
+#if defined(FG_BFLOAT16_X86) || defined(FG_BFLOAT16_ARM) || defined(FG_TEST_LANE_BYTES)
+inline constexpr bool may_have_bfloat16 = true;
+#else
+inline constexpr bool may_have_bfloat16 = false;
+#endif
+
+// They are stored and shuffled as floats, which keeps their bits.
+using Pairs = Lanes<float>;
+
+template <class V>
+FG_INLINE V first_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) << 16);
+}
+
+template <class V>
+FG_INLINE V second_of(V pairs) {
+  return from_bits<V>(to_bits(pairs) & upper_half);
+}
+
+template <class V = Pairs>
+FG_INLINE V broadcast_pair(const float* pair) {
+  std::uint32_t bits = 0;
+  __builtin_memcpy(&bits, pair, sizeof bits);
+  return from_bits<V>(Raw<std::uint32_t>{} + bits);
+}
+
+template <class V>
+FG_INLINE V pair_by_formula(V a, V b) {
+  auto first = to_bits(a), second = to_bits(b);
+  for (int i = 0; i < lane_count<float>; ++i)
+    first[i] = round_to_bfloat16(first[i]) >> 16 | round_to_bfloat16(second[i]);
+  return from_bits<V>(first);
+}
+
+// Rounds the numbers of a and then of b, and keeps their order.
+template <class V>
+FG_INLINE V pair_neighbours(V a, V b) {
+  Raw<float> pairs;
+#if defined(FG_BFLOAT16_X86)
+  asm("vcvtne2ps2bf16 {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(b.raw()), "v"(a.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+      : "=&w"(pairs)
+      : "w"(a.raw()), "w"(b.raw()));
+#else
+  [&]<int... I>(std::integer_sequence<int, I...>) FG_INLINE_LAMBDA {
+    pairs = pair_by_formula(V::from(shuffle<(2 * I)...>(a.raw(), b.raw())),
+                            V::from(shuffle<(2 * I + 1)...>(a.raw(), b.raw())))
+                .raw();
+  }(std::make_integer_sequence<int, lane_count<float> >{});
+#endif
+  return V::from(pairs);
+}
+
+// Rounds both, and pairs their numbers of each lane.
+template <class V>
+FG_INLINE V pair_lanes(V a, V b) {
+#if defined(FG_BFLOAT16_X86)
+  const Raw<std::uint32_t> zip =
+      Raw<std::uint32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001U +
+      (16U << 16);
+  Raw<float> pairs;
+  asm("vpermw {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(zip), "v"(pair_neighbours(a, b).raw()));
+  return V::from(pairs);
+#elif defined(FG_BFLOAT16_ARM)
+  constexpr std::make_integer_sequence<int, 4> each;
+  return pair_neighbours(zip_within_blocks<0>(a, b, each), zip_within_blocks<1>(a, b, each));
+#else
+  return pair_by_formula(a, b);
+#endif
+}
+
+// Adds the products of each lane's first numbers and of its second.
+template <class V>
+FG_INLINE V add_products(V a, V b, V sums) {
+  Raw<float> raw = sums.raw();
+#if defined(FG_BFLOAT16_X86)
+  asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw()), "v"(b.raw()));
+#elif defined(FG_BFLOAT16_ARM)
+  asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
+#else
+  raw = fma(first_of(a), first_of(b), fma(second_of(a), second_of(b), sums)).raw();
+#endif
+  return V::from(raw);
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/pack.hpp ----
+// Rounds the operands of products to bfloat16, in pairs along the depth. Padding is zero.
+#ifndef FG_KERNELS_PACK_HPP
+#define FG_KERNELS_PACK_HPP
+
+namespace fg::detail::FG_SET {
+
+// A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
+struct InPairs {
+  static constexpr int row_multiple = packed_block;
+  static constexpr bool reads_transposed = false;
+
+  static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
+  static constexpr int words(int rows, int depth) {
+    return round_up(rows, packed_block) * pairs(depth);
+  }
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
+// The lanes that one pass of a product covers.
+inline constexpr int panel_lanes = 4 * simd::lane_count<float>;
+
+// A register of a matrix of Rows x Columns, which has zeros beyond its edges.
+template <int Rows, int Columns, class T>
+FG_INLINE simd::Lanes<T> load_padded(const T* matrix, int row, int column) {
+  constexpr int lanes = simd::lane_count<T>;
+  if (row >= Rows || column >= Columns) return simd::Lanes<T>(0);
+  const T* const from = matrix + row * Columns + column;
+  if constexpr (Columns % lanes != 0) {
+    if (column + lanes > Columns) return simd::load_first<Columns % lanes>(from);
+  }
+  return simd::load(from);
+}
+
+template <int Rows, int Depth, Major Order, class T = float>
+void pack_matrix(const T* from, T* to) {
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = round_up(Rows, packed_block), pairs = InPairs::pairs(Depth);
+  if constexpr (Order == output_major) {
+    for (int row = 0; row < rows; ++row) {
+      for (int pair = 0; pair < pairs; pair += lanes) {
+        simd::store(to + row * pairs + pair,
+                    simd::pair_neighbours(load_padded<Rows, Depth>(from, row, 2 * pair),
+                                          load_padded<Rows, Depth>(from, row, 2 * pair + lanes)));
+      }
+    }
+  } else {
+    for (int pair = 0; pair < pairs; pair += lanes) {
+      for (int row = 0; row < rows; row += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA {
+              return simd::pair_lanes(load_padded<Depth, Rows>(from, 2 * (pair + i), row),
+                                      load_padded<Depth, Rows>(from, 2 * (pair + i) + 1, row));
+            },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(to + (row + i) * pairs + pair, line); });
+      }
+    }
+  }
+}
+
+// A tile's value is [row][column][sample]. In a weight gradient, the depth is its columns' samples.
+template <>
+struct KernelFor<Kind::pack> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns, length = S::columns * S::samples;
+    const T* const from = tile.at<T>(addresses[1]);
+    T* const to = tile.at<T>(addresses[0]);
+    if constexpr (S::packing == Packing::factor) {
+      pair_rows<rows, length>(from, to);
+    } else {
+      const LiveLanes<T, S::samples> mask(tile.live);
+      const auto read = [&](int row, int at) FG_INLINE_LAMBDA {
+        return mask.keep(load_padded<rows, length>(from, row, at), at % S::samples);
+      };
+      const auto pairs_of = [&](int row, int pair) FG_INLINE_LAMBDA {
+        return simd::pair_neighbours(read(row, 2 * pair), read(row, 2 * pair + lanes));
+      };
+      if constexpr (S::packing == Packing::left_of_outer) {
+        write_rows<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      } else {
+        write_panels<round_up(rows, packed_block), length / 2>(pairs_of, to);
+      }
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lane_count<float>;
+
+  // As [pair of rows][column][sample].
+  template <int Rows, int Length, class T>
+  FG_INLINE static void pair_rows(const T* from, T* to) {
+    for (int pair = 0; pair < InPairs::pairs(Rows); ++pair) {
+      for (int at = 0; at < Length; at += lanes) {
+        simd::store(to + pair * Length + at,
+                    simd::pair_lanes(load_padded<Rows, Length>(from, 2 * pair, at),
+                                     load_padded<Rows, Length>(from, 2 * pair + 1, at)));
+      }
+    }
+  }
+
+  // As [row][pair].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_rows(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; ++row) {
+      for (int pair = 0; pair < Pairs; pair += lanes)
+        simd::store(to + row * Pairs + pair, pairs_of(row, pair));
+    }
+  }
+
+  // As [panel of rows][pair][row].
+  template <int Rows, int Pairs, class Read, class T>
+  FG_INLINE static void write_panels(Read pairs_of, T* to) {
+    for (int row = 0; row < Rows; row += lanes) {
+      T* const panel = to + row / panel_lanes * panel_lanes * Pairs + row % panel_lanes;
+      for (int pair = 0; pair < Pairs; pair += lanes) {
+        simd::transpose_block<lanes, lanes, T>(
+            [&](int i) FG_INLINE_LAMBDA { return pairs_of(row + i, pair); },
+            [&](int i, auto line)
+                FG_INLINE_LAMBDA { simd::store(panel + (pair + i) * panel_lanes, line); });
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif
+
+// ---- fusegrad/simd/amx.hpp ----
+// Intel's matrix unit. Each of its eight registers is used as 16 rows of 16 floats or pairs.
+#ifndef FG_SIMD_AMX_HPP
+#define FG_SIMD_AMX_HPP
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::FG_SET::simd {
+
+inline constexpr bool may_have_amx = may_have_bfloat16 && lane_count<float> == 16;
+
+#if defined(FG_BFLOAT16_X86)
+
+// While it lives, the unit is set up. Other code on the thread may set it up in its own way.
+class Amx {
+ public:
+  FG_INLINE Amx() { asm volatile("ldtilecfg %0" : : "m"(shapes)); }
+  FG_INLINE ~Amx() { asm volatile("tilerelease"); }
+  Amx(const Amx&) = delete;
+  Amx& operator=(const Amx&) = delete;
+
+  template <int To>
+  FG_INLINE void clear() {
+    asm volatile("tilezero {%%}tmm%c0" : : "i"(To));
+  }
+  template <int To>
+  FG_INLINE void load(const float* from, std::ptrdiff_t pitch) {
+    asm volatile("tileloadd {(%1,%2), %%tmm%c0|tmm%c0, [%1+%2]}"
+                 :
+                 : "i"(To), "r"(from), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int From>
+  FG_INLINE void store(float* to, std::ptrdiff_t pitch) {
+    asm volatile("tilestored {%%tmm%c0, (%1,%2)|[%1+%2], tmm%c0}"
+                 :
+                 : "i"(From), "r"(to), "r"(4 * pitch)
+                 : "memory");
+  }
+  template <int Sums, int Left, int Right>
+  FG_INLINE void add_product() {
+    asm volatile("tdpbf16ps {%%tmm%c2, %%tmm%c1, %%tmm%c0|tmm%c0, tmm%c1, tmm%c2}"
+                 :
+                 : "i"(Sums), "i"(Left), "i"(Right));
+  }
+
+ private:
+  struct alignas(64) Shapes {
+    std::uint8_t palette[16];
+    std::uint16_t row_bytes[16];
+    std::uint8_t rows[16];
+  };
+  static constexpr Shapes shapes{
+      {1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+};
+
+#elif defined(FG_TEST_LANE_BYTES) && FG_TEST_LANE_BYTES == 64
+
+// The same in memory.
+class Amx {
+ public:
+  template <int To>
+  void clear() {
+    for (Pairs& row : registers_[To]) row = Pairs(0);
+  }
+  template <int To>
+  void load(const float* from, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) registers_[To][i] = simd::load(from + i * pitch);
+  }
+  template <int From>
+  void store(float* to, std::ptrdiff_t pitch) {
+    for (int i = 0; i < 16; ++i) simd::store(to + i * pitch, registers_[From][i]);
+  }
+  template <int Sums, int Left, int Right>
+  void add_product() {
+    for (int i = 0; i < 16; ++i) {
+      float left[16];
+      simd::store(left, registers_[Left][i]);
+      Pairs& sums = registers_[Sums][i];
+      for (int k = 0; k < 16; ++k)
+        sums = add_products(broadcast_pair(left + k), registers_[Right][k], sums);
+    }
+  }
+
+ private:
+  Pairs registers_[8][16];
+};
+
+#else
+
+class Amx;
+
+#endif
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/cpu/kernels/packed.hpp ----
+// Products of operands that pack.hpp has rounded. The sums are floats.
+#ifndef FG_KERNELS_PACKED_HPP
+#define FG_KERNELS_PACKED_HPP
+
+#include <type_traits>
+
+namespace fg::detail::FG_SET {
+
+// sums(row, lane) is the sum over the pairs of left(row, pair) times right(pair, lane).
+struct PairProduct {
+  int rows;
+  int pairs;
+  int left_pitch;
+  int right_pitch;
+  int sums_pitch;
+  bool adds;
+};
+
+struct ByLanes {};
+
+// Blocks of 12 or 16 sums keep two units busy, and end within the padding of the rows.
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(ByLanes /*unit*/, const T* left, const T* right, T* sums) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int rows = Registers > 2 ? 4 : packed_block / Registers;
+  FG_NO_UNROLL
+  for (int first = 0; first < P.rows; first += rows) {
+    V block[rows * Registers];
+    const auto place = [&](int at) FG_INLINE_LAMBDA {
+      return sums + (first + at / Registers) * P.sums_pitch + at % Registers * lanes;
+    };
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) block[at] = P.adds ? simd::load(place(at)) : V(0);
+    FG_NO_UNROLL
+    for (int pair = 0; pair < P.pairs; ++pair) {
+      V line[Registers];
+      FG_UNROLL
+      for (int j = 0; j < Registers; ++j)
+        line[j] = simd::load(right + pair * P.right_pitch + j * lanes);
+      FG_UNROLL
+      for (int i = 0; i < rows; ++i) {
+        const V factor = simd::broadcast_pair<V>(left + (first + i) * P.left_pitch + pair);
+        FG_UNROLL
+        for (int j = 0; j < Registers; ++j)
+          block[i * Registers + j] = simd::add_products(factor, line[j], block[i * Registers + j]);
+      }
+    }
+    FG_UNROLL
+    for (int at = 0; at < rows * Registers; ++at) simd::store(place(at), block[at]);
+  }
+}
+
+// Up to two squares down and two across. Registers 0 to 3 hold their sums, 4 and 5 the left
+// operand, and 6 and 7 the right.
+template <PairProduct P, int Down, int Across, class Unit, class T>
+FG_INLINE void multiply_squares(Unit& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  const auto place = [&](int square) FG_INLINE_LAMBDA {
+    return sums + square / Across * side * P.sums_pitch + square % Across * side;
+  };
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    P.adds ? amx.template load<Square>(place(Square), P.sums_pitch) : amx.template clear<Square>();
+  });
+  for (int pair = 0; pair < P.pairs; pair += side) {
+    simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+      constexpr int i = Square / Across, j = Square % Across;
+      if (j == 0) amx.template load<4 + i>(left + i * side * P.left_pitch + pair, P.left_pitch);
+      if (i == 0) amx.template load<6 + j>(right + pair * P.right_pitch + j * side, P.right_pitch);
+      amx.template add_product<Square, 4 + i, 6 + j>();
+    });
+  }
+  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
+    amx.template store<Square>(place(Square), P.sums_pitch);
+  });
+}
+
+template <PairProduct P, int Registers, class T>
+[[gnu::noinline]] void multiply_pairs(simd::Amx& amx, const T* left, const T* right, T* sums) {
+  constexpr int side = packed_block;
+  for_each_block<round_up(P.rows, side) / side, 2>([&](int i, auto down) FG_INLINE_LAMBDA {
+    for_each_block<Registers, 2>([&](int j, auto across) FG_INLINE_LAMBDA {
+      multiply_squares<P, decltype(down)::value, decltype(across)::value>(
+          amx, left + i * side * P.left_pitch, right + j * side,
+          sums + i * side * P.sums_pitch + j * side);
+    });
+  });
+}
+
+// The set whose instructions multiply pairs now, or `generic`.
+inline InstructionSet set_for_pairs() {
+#if defined(FG_TEST_LANE_BYTES)
+  const InstructionSet limit = instruction_set_limit;
+  return limit > InstructionSet::avx512 ? limit : InstructionSet::generic;
+#else
+  return simd::may_have_bfloat16 ? bfloat16_set() : InstructionSet::generic;
+#endif
+}
+
+// Calls work(what multiply_pairs takes).
+template <class Work>
+FG_INLINE void with_pair_unit(Work work) {
+  if constexpr (simd::may_have_amx) {
+    if (set_for_pairs() == InstructionSet::amx) {
+      std::conditional_t<true, simd::Amx, Work> amx;
+      return work(amx);
+    }
+  }
+  work(ByLanes{});
+}
+
+// For one sample, which waits for memory and not for arithmetic, each pair becomes two floats.
+template <int Depth, class T>
+FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>, rows = InStrips::row_multiple;
+  constexpr int registers = rows / lanes, chains = chains_in_flight / registers, round = 4;
+  V sums[registers][chains];
+  FG_UNROLL
+  for (int at = 0; at < chains_in_flight; ++at) sums[at / chains][at % chains] = V(0);
+  const auto add_inputs = [&](int first, int count) FG_INLINE_LAMBDA {
+    FG_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const V factor(x[first + k]);
+      FG_UNROLL
+      for (int j = 0; j < registers; ++j) {
+        const V pairs =
+            simd::in_register(simd::load(strip + (first / 2 + k / 2) * rows + j * lanes));
+        V& sum = sums[j][k % chains];
+        sum = simd::fma(factor, k % 2 == 0 ? simd::first_of(pairs) : simd::second_of(pairs), sum);
+      }
+    }
+  };
+  FG_NO_UNROLL
+  for (int first = 0; first + round <= Depth; first += round) add_inputs(first, round);
+  add_inputs(Depth - Depth % round, Depth % round);
+  FG_UNROLL
+  for (int j = 0; j < registers; ++j) simd::store(y + j * lanes, sum_in_pairs<chains>(sums[j]));
+}
+
+template <>
+struct KernelFor<Kind::packed_product> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int depth = Right::width / S::columns, lanes = simd::lane_count<T>;
+    const T* const left = tile.at<T>(addresses[1]);
+    const T* const right = tile.at<T>(addresses[2]);
+    T* const out = tile.at<T>(addresses[0]);
+    if constexpr (S::samples == 0) {
+      for (int row = 0; row < S::width; row += InStrips::row_multiple)
+        multiply_strip<depth>(left + InStrips::words(row, depth), right, out + row);
+    } else {
+      constexpr int length = S::columns * S::samples;
+      constexpr PairProduct shape{
+          Left::width / depth, (depth + 1) / 2, InPairs::pairs(depth), length, length, false};
+      const int span = span_of(tile.live);
+      with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+        for (int at = 0; at < length; at += S::samples) {
+          if (span == S::samples) {
+            multiply_pairs<shape, S::samples / lanes>(unit, left, right + at, out + at);
+            continue;
+          }
+          for (int sample = at; sample < at + span; sample += lanes)
+            multiply_pairs<shape, 1>(unit, left, right + sample, out + sample);
+        }
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::accumulate_packed> {
+  template <class S, class Left, class Right>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int columns = Right::width / S::columns, pairs = S::columns * S::samples / 2;
+    constexpr int whole = columns / panel_lanes * panel_lanes;
+    constexpr PairProduct shape{Left::width / S::columns,        pairs, pairs, panel_lanes,
+                                round_up(columns, packed_block), true};
+    with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
+      const auto add_panel = [&](int first, auto width) FG_INLINE_LAMBDA {
+        multiply_pairs<shape, simd::registers_for<T>(decltype(width)::value)>(
+            unit, tile.at<T>(addresses[1]), tile.at<T>(addresses[2]) + first * pairs,
+            tile.at<T>(addresses[0]) + first);
+      };
+      if constexpr (whole > 0) {
+        for (int first = 0; first < whole; first += panel_lanes)
+          add_panel(first, simd::Int<panel_lanes>{});
+      }
+      if constexpr (whole < columns) add_panel(whole, simd::Int<columns - whole>{});
+    });
   }
 };
 
@@ -21660,6 +23725,17 @@ struct Lowered {
 
   static constexpr Cleared cleared = list_cleared();
 
+  template <int... Number>
+  static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
+    constexpr const auto& of = Function::packed.of;
+    return std::array<Packer, sizeof...(Number)>{
+        Packer{pack_matrix<of[Number].rows, of[Number].depth, of[Number].major>, of[Number].leaf,
+               of[Number].first, of[Number].offset}...};
+  }
+
+  template <int Count>
+  static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
+
   static constexpr Executable build() {
     Executable built{.collections = {collections.data(), collections.size() - 1},
                      .cleared_targets = {cleared.targets.data(), cleared.count},
@@ -21674,6 +23750,10 @@ struct Lowered {
     if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
       built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
       built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    if constexpr (RoundsProducts<Function> && P::batched) {
+      built.packers = packers<Function::packed.count>;
+      built.packed_bytes = Function::packed.words * int{sizeof(float)};
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -21702,7 +23782,7 @@ inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && fusion_limit<Function> > 1;
 #endif
 
 }  // namespace fg::detail::FG_SET
@@ -22540,23 +24620,24 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
   return {shifted, simd::fma(odd, r * z, r), cosine};
 }
 
+// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =
@@ -22788,6 +24869,22 @@ struct KernelSet {
     return use(std::type_identity<Function>{});
   }
 
+  template <PermitsRounding Function>
+  static decltype(auto) with_form(std::size_t samples, auto use) {
+    using InFloats = typename Function::InFloats;
+    if constexpr (simd::may_have_bfloat16) {
+      using Form = Rounded<InFloats, InPairs>;
+      if constexpr (Form::packed.changes_graph) {
+        constexpr std::size_t worth_packing = 32;
+        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+          return use(std::type_identity<Form>{});
+      }
+    }
+    return with_form<InFloats>(samples, use);
+  }
+
+  static InstructionSet for_pairs() { return set_for_pairs(); }
+
   template <class Function>
   static const Executable& executable(std::size_t samples) {
     return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
@@ -22848,7 +24945,7 @@ inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
   if constexpr (FG_WIDENS) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
-      return widest;
+      return widest < InstructionSet::avx512 ? widest : InstructionSet::avx512;
   }
   return own;
 }
@@ -22882,6 +24979,11 @@ FG_INLINE decltype(auto) with_kernels(Use use) {
   if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
 #endif
   return use(KernelSet{});
+}
+
+inline InstructionSet instruction_set_for_rounding() {
+  const InstructionSet set = with_kernels([]<class Set>(Set) { return Set::for_pairs(); });
+  return set != InstructionSet::generic ? set : fg::instruction_set();
 }
 
 inline void warn_if_unoptimised() {
@@ -26574,6 +28676,7 @@ namespace fg::detail::inline FG_ISA {
 //
 //   on_gpu, is_collective, fuses       whether it runs on GPUs; on several ranks or GPUs; fused
 //   OnHost<A>, Result<T>               an argument's type on the host; a result's type here
+//   Form<Program>                      that program, or a variant of it for the passes
 //   Arrays                             what runs whole-array expressions; see arrays/executor.hpp
 //   takes<Differentiates, A...>()      whether the arguments live where it needs them
 //   steps<Model, Optimizer>()          whether that optimizer can update that model here
@@ -26619,7 +28722,7 @@ template <class Policy, class T>
 using ResultUnder = typename BackEnd<Policy>::template Result<T>;
 
 template <class Policy, class Program>
-using ProgramUnder = std::conditional_t<BackEnd<Policy>::fuses, Program, WithoutFusion<Program>>;
+using ProgramUnder = typename BackEnd<Policy>::template Form<Program>;
 
 }  // namespace fg::detail::inline FG_ISA
 
@@ -27483,6 +29586,7 @@ class BatchRun {
     const std::size_t shares = (std::min)(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
+    if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
     for (std::size_t share = 1; share < shares; ++share) {
@@ -27523,7 +29627,9 @@ class BatchRun {
 
   std::byte** lay_out(std::byte* memory) const {
     auto** bases = reinterpret_cast<std::byte**>(memory);
-    for (int i = 0; i < program_.spaces.leaves; ++i) bases[Spaces::leaf(i)] = leaves_[i];
+    const int given = program_.spaces.leaves - (packed_ != nullptr ? 1 : 0);
+    for (int i = 0; i < given; ++i) bases[Spaces::leaf(i)] = leaves_[i];
+    if (packed_ != nullptr) bases[Spaces::leaf(given)] = packed_;
     bases[Spaces::scratch] = memory + table_bytes();
     return bases;
   }
@@ -27556,6 +29662,28 @@ class BatchRun {
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
 
+  // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
+  std::size_t share_bytes(std::size_t chunks, bool starts_tree) const {
+    const std::size_t depth = std::bit_width(chunks) * (starts_tree ? 1 : 2);
+    return table_bytes() + program_.scratch_bytes + depth * program_.sum_bytes;
+  }
+
+  // All threads read one copy of the rounded matrices, which follows the first one's own memory.
+  void pack(const Team& team, std::size_t shares, Workspace& first, std::size_t chunks) const {
+    const std::size_t own = share_bytes(chunks, false);
+    packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
+    const std::span packers = program_.packers;
+    const std::size_t helpers =
+        program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
+    team.for_each_share(helpers, [&](std::size_t share) {
+      const simd::KernelFloatMode mode;
+      for (std::size_t i = share; i < packers.size(); i += helpers) {
+        packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
+                        reinterpret_cast<float*>(packed_) + packers[i].offset);
+      }
+    });
+  }
+
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
   void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
@@ -27572,11 +29700,9 @@ class BatchRun {
              end - first;
     };
 
-    // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
-    const std::size_t depth = std::bit_width(end - first) * (share + start == 0 ? 1 : 2);
     const auto sum_bytes = static_cast<std::size_t>(program_.sum_bytes);
-    std::byte** bases = lay_out(
-        workspace.memory.reserve(table_bytes() + program_.scratch_bytes + depth * sum_bytes));
+    std::byte** bases =
+        lay_out(workspace.memory.reserve(share_bytes(end - first, share + start == 0)));
     std::byte* const all_sums = bases[Spaces::scratch] + program_.scratch_bytes;
 
     workspace.height = 0;
@@ -27610,6 +29736,7 @@ class BatchRun {
   std::size_t chunk_;
   std::size_t chunks_;
   Workspaces workspaces_;
+  mutable std::byte* packed_ = nullptr;  // in those
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -27664,7 +29791,9 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
-  if constexpr (can_inline<Function>) {
+  if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
+    Runner(executable_for<Function>(1), bases.of, tapes).run_tile(0, 1);
+  } else if constexpr (can_inline<Function>) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
@@ -27832,6 +29961,8 @@ struct OnProcessor {
   using Result = T;
   template <class Model>
   using Gradient = Model;
+  template <class Program>
+  using Form = Program;
   using Arrays = ArrayExecutor<Policy>;
 
   const Policy& policy;
@@ -27975,6 +30106,8 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   static constexpr bool fuses = false;
+  template <class Program>
+  using Form = WithoutFusion<Program>;
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
@@ -28634,6 +30767,80 @@ template <class Container = void, class... A>
   requires detail::IsArraySource<A...>
 auto eval(A&&... source) {
   return fg::eval<Container>(detail::Team{}, source...);
+}
+
+}  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/calls/bfloat16.hpp ----
+// The execution policy that lets large products round their operands.
+
+#include <concepts>
+#include <functional>
+#include <type_traits>
+
+namespace fg {
+
+/// Runs a call as `On` would, but permits a batch's large products to round their operands to
+/// bfloat16. Where that would not be faster, they stay float. A pool or a Cuda must outlive it.
+template <class On = detail::Team>
+class Bfloat16 {
+ public:
+  Bfloat16()
+    requires std::same_as<On, detail::Team>
+  = default;
+  explicit Bfloat16(const On& on) : on_(on) {}
+
+  template <detail::ThreadPolicy Pool>
+    requires std::same_as<On, detail::Team>
+  explicit Bfloat16(const Pool& pool) : on_(team_of(pool)) {
+    static_assert(!std::same_as<Pool, Unfused>,
+                  "fg: an unfused call has no bfloat16 products; pass the pool itself");
+  }
+
+  operator const On&() const { return on_; }
+
+  friend detail::Team team_of(const Bfloat16& policy)
+    requires std::same_as<On, detail::Team>
+  {
+    return policy.on_;
+  }
+
+ private:
+  std::conditional_t<std::copyable<On>, On, std::reference_wrapper<const On>> on_;
+};
+
+template <detail::ThreadPolicy Pool>
+Bfloat16(const Pool&) -> Bfloat16<>;
+
+namespace detail::inline FG_ISA {
+
+template <class On>
+struct BackEnd<Bfloat16<On>> : BackEnd<On> {
+  explicit BackEnd(const On& policy) : BackEnd<On>(policy) {}
+
+  template <class Program>
+  using Form = std::conditional_t<Program::mode == Mode::batch, MayRound<Program>, Program>;
+};
+
+// For the calls that need all their digits.
+template <class Policy>
+inline constexpr bool is_bfloat16 = false;
+template <class On>
+inline constexpr bool is_bfloat16<Bfloat16<On>> = true;
+
+template <class On>
+const On& in_floats(const Bfloat16<On>& policy) {
+  return policy;
+}
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// The one with which this unit's large products run under that policy now.
+inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
+  return detail::instruction_set_for_rounding();
 }
 
 }  // namespace FG_ISA
@@ -29970,7 +32177,9 @@ inline namespace FG_ISA {
 template <detail::ExecutionPolicy Policy, detail::Function F, detail::WholeModel Model, class... A>
 auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
   using namespace detail;
-  if constexpr (has_jacobian<Policy, F, Canonical<Model>, Canonical<A>...>()) {
+  if constexpr (is_bfloat16<Policy>) {
+    return jacobian(in_floats(policy), F{}, model, arguments...);
+  } else if constexpr (has_jacobian<Policy, F, Canonical<Model>, Canonical<A>...>()) {
     using Traced = Trace<F, Canonical<Model>, Canonical<A>...>;
     using Program = ProgramUnder<Policy, JacobianProgram<Traced, Owned<Model>>>;
     using T = FlatElement<Model>;
@@ -29998,6 +32207,105 @@ auto jacobian(const F& f, const Model& model, A&&... arguments) {
 }
 
 }  // namespace FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/calls/packed.hpp ----
+// A copy of a model for one sample at a time, whose large matrices take half the memory traffic.
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+template <class L>
+inline constexpr bool is_large_matrix = false;
+template <int R, int C, Order O>
+inline constexpr bool is_large_matrix<ParamMat<R, C, float, O>> = is_large(R, C);
+
+// The large matrices of a Model that is a call's first argument.
+template <class Model>
+struct LargeMatrices : InStrips {
+  static constexpr auto list() {
+    PackedMatrices<census<Model>.leaves> found{};
+    int leaf = 0;
+    for_each_leaf(probe<Model>, [&]<class L>(L& /*leaf*/) {
+      if constexpr (is_large_matrix<L>) {
+        const Major major = L::order == Order::column_major ? input_major : output_major;
+        found.of[leaf] = {leaf, 0, L::rows(), L::cols(), major, found.words};
+        found.words += words(L::rows(), L::cols());
+      }
+      ++leaf;
+    });
+    return found;
+  }
+  static constexpr auto by_leaf = list();
+
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return matrix.leaf < census<Model>.leaves && by_leaf.of[matrix.leaf].is(matrix);
+  }
+  static constexpr int offset_of(const PackedMatrix& matrix) {
+    return by_leaf.of[matrix.leaf].offset;
+  }
+};
+
+struct CallFirst {
+  constexpr auto operator()(const auto& model, const auto&... inputs) const {
+    return model(inputs...);
+  }
+};
+
+}  // namespace detail
+
+/// A model whose large matrices are rounded to bfloat16, and read in that form. Inputs and sums
+/// stay float. Nothing changes it, so its copies share their memory, and any threads may call it at
+/// once.
+template <class Model>
+class Packed {
+ public:
+  explicit Packed(const Model& model)
+      : contents_(detail::within_memory("a packed model",
+                                        [&] { return std::make_shared<const Contents>(model); })) {}
+  Packed(const Packed&) = default;  // and no move, which would leave an empty one
+  Packed& operator=(const Packed&) = default;
+
+  /// What fg::eval gives for `model()(inputs...)`.
+  template <class... X, class Isa = detail::ThisIsa>
+  auto operator()(X&&... inputs) const {
+    using namespace detail;
+    using InFloats = decltype(find_eval_program<Team, CallFirst, Model, Canonical<X>...>());
+    if constexpr (std::is_void_v<InFloats>) {
+      return Vec<1>{};
+    } else {
+      const auto strips = std::cref(contents_->strips);
+      return BackEnd<std::conditional_t<true, Team, Isa>>(Team{})
+          .template evaluate<Rounded<InFloats, Matrices>>(model(), inputs..., strips);
+    }
+  }
+
+  /// The rounded numbers, as floats.
+  const Model& model() const { return contents_->model; }
+
+ private:
+  using Matrices = detail::LargeMatrices<Model>;
+
+  struct Contents {
+    Model model;
+    alignas(detail::cache_line) float strips[Matrices::by_leaf.words + 1] = {};
+
+    explicit Contents(const Model& original) : model(original) {
+      const detail::PackedMatrix* place = Matrices::by_leaf.of;
+      detail::for_each_leaf(model, [&]<class L>(L& leaf) {
+        if constexpr (detail::is_large_matrix<L>) Matrices::pack(leaf, strips + place->offset);
+        ++place;
+      });
+    }
+  };
+
+  std::shared_ptr<const Contents> contents_;
+};
+
 }  // namespace fg
 
 // ---- fusegrad/calls/train_step.hpp ----
@@ -31345,6 +33653,7 @@ class CWriter {
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
       case Kind::accumulate_at: case Kind::accumulate_squares:
       case Kind::output_row: case Kind::output_length: case Kind::output_step:
+      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed:
       // The first is refused earlier, and no kernel starts with the rest.
       case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:
@@ -32996,6 +35305,9 @@ void export_casadi(const Path& path, std::string_view name, const Model& model) 
 
 namespace fg {
 
+template <class T>
+class Device;
+
 /// Each epoch deals every index below `count` once, in a new order. Its last batch may be short.
 /// The order is a function of the key and the epoch, so a few integers are the whole state.
 class Batches {
@@ -33047,6 +35359,8 @@ class Batches {
   }
 
  private:
+  friend Device<Batches>;
+
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
     detail::within_memory("the order of the samples", [&] { order_.resize(count_); });
@@ -34686,7 +37000,9 @@ template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
 GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective, "fg: check_gradient runs on threads or on one GPU");
-  if constexpr (BackEnd::on_gpu) {
+  if constexpr (detail::is_bfloat16<Policy>) {
+    return check_gradient(detail::in_floats(policy), f, model, arguments...);
+  } else if constexpr (BackEnd::on_gpu) {
     const auto differentiate = [&](auto& gradient) {
       const auto result =
           fg::value_and_grad(policy, f, to_device(policy, model),
@@ -34893,7 +37209,7 @@ class Describer {
   std::size_t bytes_written_by(int id) const {
     const Node& node = nodes_[id];
     if (node.kind == Kind::insert || node.kind == Kind::record) return bytes_of(node.in[1]);
-    if (node.kind == Kind::accumulate_outer)
+    if (node.is_result() && node.traits().work == Work::product)
       return flops_of(id) / 2 / node.columns() * size_of(node.type);
     return node.is_result() || node.is(Form::sink) || plan_.places[id].stored ? bytes_of(id) : 0;
   }
@@ -38779,6 +41095,24 @@ FG_HOST_DEVICE T as_coefficient(double value) {
   return value > 0 && value < least_normal<T> ? least_normal<T> : static_cast<T>(value);
 }
 
+template <class Rule>
+concept TakesStep = requires(const typename Rule::Options& options, std::int64_t step) {
+  Rule::coefficients(options, step);
+};
+
+template <class Rule>
+concept AdjustsToStep = !TakesStep<Rule> && requires(double* k) { Rule::at_step(k, 1); };
+
+// Before any `at_step`.
+template <class Rule>
+auto coefficients_of(const typename Rule::Options& options, [[maybe_unused]] std::int64_t step) {
+  if constexpr (TakesStep<Rule>) {
+    return Rule::coefficients(options, step);
+  } else {
+    return Rule::coefficients(options);
+  }
+}
+
 // A rule that divides by a mean square says when rounding that to 0 would make its step absurd.
 template <class Rule>
 concept MayLoseMoment =
@@ -38896,7 +41230,10 @@ class Device;
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
 /// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw. Or
+/// else
+///   `coefficients(options)`, and optionally `at_step(double* k, step)`, which adjusts them. A GPU
+///   runs that itself, and such a step can be captured.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
 template <class Rule, class Model>
@@ -38949,7 +41286,7 @@ class Optimizer {
       const detail::simd::KernelFloatMode mode;
       if (!is_sound<Isa>(all, gradients, coefficients)) return false;
       update<Isa>(all, gradients, coefficients);
-      count_steps(1);
+      count_step();
     }
     return true;
   }
@@ -38988,6 +41325,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
+  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<const Options&>(), 1));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -39020,8 +41358,9 @@ class Optimizer {
                                      [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
+  template <bool Adjusted = true>
   auto next_coefficients() const {
-    std::array<decltype(Rule::coefficients(options, 1)), count> all;
+    std::array<Coefficients, count> all;
     for (std::size_t i = 0; i < count; ++i) {
       const Slot& slot = slots_[i];
       if (i > 0 && !slot.has_options && !slots_[i - 1].has_options &&
@@ -39031,7 +41370,9 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = Rule::coefficients(scheduled, slot.steps + 1);
+      all[i] = detail::coefficients_of<Rule>(scheduled, slot.steps + 1);
+      if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
+        Rule::at_step(all[i].data(), slot.steps + 1);
     }
     return all;
   }
@@ -39068,15 +41409,18 @@ class Optimizer {
     return true;
   }
 
-  // A negative count takes back steps that a GPU refused.
-  void count_steps(std::int64_t made) {
-    steps_ += made;
+  bool starts_counting([[maybe_unused]] const Slot& slot) const {
+    if constexpr (requires { Rule::starts_moments(options); }) {
+      return Rule::starts_moments(slot.has_options ? slot.options : options);
+    } else {
+      return true;
+    }
+  }
+
+  void count_step() {
+    ++steps_;
     for (Slot& slot : slots_) {
-      if constexpr (requires { Rule::starts_moments(options); }) {
-        if (slot.steps == 0 && !Rule::starts_moments(slot.has_options ? slot.options : options))
-          continue;
-      }
-      if (!slot.frozen) slot.steps = (std::max)(slot.steps + made, std::int64_t{0});
+      if (!slot.frozen && (slot.steps > 0 || starts_counting(slot))) ++slot.steps;
     }
   }
 
@@ -39166,20 +41510,24 @@ struct AdamRule {
   static constexpr int moments = 2;
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
-  // Both bias corrections are folded into the rate and eps.
-  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options) {
     const auto [beta1, beta2] = options.betas;
     check_option("Adam's lr", options.lr);
     check_option("Adam's betas[0]", beta1, 1);
     check_option("Adam's betas[1]", beta2, 1);
     check_option("Adam's eps", options.eps);
     check_option("Adam's weight_decay", options.weight_decay);
-    const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(beta2, t));
-    const double rate = options.lr * root / (1 - std::pow(beta1, t));
     const double negligible_mean = options.eps * (1 - beta1) / 16;
-    return {rate,  options.eps * root, options.weight_decay, beta1, 1 - beta1,
-            beta2, 1 - beta2,          negligible_mean};
+    return {options.lr, options.eps, options.weight_decay, beta1, 1 - beta1,
+            beta2,      1 - beta2,   negligible_mean};
+  }
+
+  // Both bias corrections are folded into the rate and eps.
+  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
+    const auto t = static_cast<double>(step);
+    const double root = std::sqrt(1 - std::pow(k[5], t));
+    k[0] = k[0] * root / (1 - std::pow(k[3], t));
+    k[1] *= root;
   }
 
   static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
@@ -39203,9 +41551,9 @@ struct AdamWRule : AdamRule {
   using Options = AdamWOptions;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
-  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
-    auto all = AdamRule::coefficients(
-        {options.lr, options.betas, options.eps, options.weight_decay}, step);
+  static std::array<double, 8> coefficients(const Options& options) {
+    auto all =
+        AdamRule::coefficients({options.lr, options.betas, options.eps, options.weight_decay});
     all[2] = 1 - options.lr * options.weight_decay;
     return all;
   }
@@ -39980,7 +42328,10 @@ template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class
 SolveReport least_squares(const Policy& policy, F residual, Model&& model,
                           LevenbergMarquardt<Solved>& solver, A&&... arguments) {
   using namespace detail;
-  if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
+  if constexpr (is_bfloat16<Policy>) {
+    return least_squares(in_floats(policy), residual, std::forward<Model>(model), solver,
+                         arguments...);
+  } else if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
     return {};
   } else if constexpr (!(Argument<Canonical<A>>::batched || ...) &&
                        BackEnd<Policy>::is_collective) {
@@ -40530,13 +42881,15 @@ inline namespace FG_ISA {
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
-SolveReport minimize(const Policy& policy, F /*loss*/, Model&& model, const LBFGS<Solved>& solver,
-                     A&&... arguments) {
+SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
+                     const LBFGS<Solved>& solver, A&&... arguments) {
   using namespace detail;
   static_assert(!BackEnd<Policy>::on_gpu,
                 "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
                 "the model and the data with fg::to_host");
-  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
+  if constexpr (is_bfloat16<Policy> && !BackEnd<Policy>::on_gpu) {
+    return minimize(in_floats(policy), loss, std::forward<Model>(model), solver, arguments...);
+  } else if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
     using Program = GradientProgram<Policy, F, Model, A...>;
     if constexpr (!std::is_void_v<Program>) {
       check_lbfgs_options(solver.options);
@@ -40567,7 +42920,6 @@ SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... 
 // RMSprop, with PyTorch's options and defaults.
 
 #include <array>
-#include <cstdint>
 #include <limits>
 #include <tuple>
 
@@ -40590,7 +42942,7 @@ struct RMSpropRule {
   static constexpr int moments = 3;
   static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
 
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t /*step*/) {
+  static std::array<double, 7> coefficients(const Options& options) {
     const auto [lr, alpha, eps, decay, momentum, centered, skip] = options;
     check_option("RMSprop's lr", lr);
     check_option("RMSprop's alpha", alpha, 1);
@@ -40655,19 +43007,25 @@ class Schedule {
   /// Moves on by one, after an update or an epoch.
   template <class Optimizer>
   void step(Optimizer& optimizer) {
-    optimizer.lr_change = options.at(position + 1);
+    set(optimizer, position + 1);
     ++position;
   }
 
   /// Sets the rate for `position`, as after changing that.
   template <class Optimizer>
   void apply(Optimizer& optimizer) const {
-    optimizer.lr_change = options.at(position);
+    set(optimizer, position);
   }
 
   void list_saved(auto file) {
     file.add("options", options);
     file.add("position", position);
+  }
+
+ private:
+  void set(auto& optimizer, std::int64_t at) const {
+    optimizer.lr_change = options.at(at);
+    if constexpr (requires { tell_replays(optimizer); }) tell_replays(optimizer);  // on a GPU
   }
 };
 
@@ -40810,7 +43168,7 @@ struct SGDRule {
   static constexpr std::array moment_names{"momentum_buffer"};
 
   // Every variant is a choice of how much of the gradient and of the velocity to use.
-  static std::array<double, 5> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 6> coefficients(const Options& options) {
     const auto [lr, momentum, dampening, decay, nesterov, skip] = options;
     check_option("SGD's lr", lr);
     check_option("SGD's momentum", momentum);
@@ -40820,20 +43178,23 @@ struct SGDRule {
       fail("SGD's nesterov needs a momentum and no dampening, but they are ", momentum, " and ",
            dampening);
     }
-    if (momentum == 0) return {decay, 1, 0, lr, 0};
-    const double gain = step == 1 ? 1 : 1 - dampening;
-    return {decay, momentum, gain, nesterov ? lr : 0, nesterov ? lr * momentum : lr};
+    if (momentum == 0) return {decay, 1, 0, lr, 0, 0};
+    return {decay, momentum, 1 - dampening, nesterov ? lr : 0, nesterov ? lr * momentum : lr, 1};
+  }
+
+  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
+    if (step == 1) k[2] = k[5];
   }
 
   // Steps count from the first with momentum, whose gradient is not dampened.
   static bool starts_moments(const Options& options) { return options.momentum != 0; }
 
-  static bool is_tame(const std::array<double, 5>& k) {
+  static bool is_tame(const std::array<double, 6>& k) {
     return k[2] >= -1 && are_tame(k[3] + k[4], k[0], k[1]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
-    const auto [decay, keep, gain, gradient_rate, velocity_rate] = k;
+    const auto [decay, keep, gain, gradient_rate, velocity_rate, first_gain] = k;
     const auto g = gradient + decay * weight;
     velocity = keep * velocity + gain * g;
     return std::tuple(weight - (gradient_rate * g + velocity_rate * velocity), velocity);
@@ -40852,7 +43213,9 @@ using SGD = Optimizer<detail::SGDRule, Model>;
 // All that the kernels ask of CUDA. The tests supply the same names on the host (FG_CUDA_SHIM).
 
 #if !defined(FG_CUDA_SHIM)
+#include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
+#include <mma.h>
 #endif
 
 #include <cstddef>
@@ -40894,11 +43257,21 @@ constexpr int shared_memory_limit() {
 #endif
 }
 
+// Whether every GPU that this unit is compiled for multiplies in bfloat16.
+constexpr bool has_tensor_cores() {
+#if defined(__CUDA_ARCH_LIST__)
+  for (const int arch : {__CUDA_ARCH_LIST__}) {
+    if (arch < 800) return false;
+  }
+#endif
+  return true;
+}
+
 // A launch's arguments: one Call for each model, which is a row of the grid. A single small one
 // travels with the launch, and others are copied to the device.
 template <class Call>
 struct Calls {
-  static constexpr bool travels = sizeof(Call) <= 4000;
+  static constexpr bool travels = sizeof(Call) <= 32764 - 32;  // CUDA's limit, less `many`
 
   std::conditional_t<travels, Call, char> one;
   const Call* many;
@@ -40917,13 +43290,19 @@ namespace fg::detail::inline FG_ISA::gpu {
 
 inline constexpr int warp_size = 32;
 
+inline constexpr int shared_alignment = 32;  // as tensor cores need it
+
+namespace wmma = nvcuda::wmma;
+using Accumulator = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
+
 FG_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+FG_DEVICE int warp() { return thread() / warp_size; }
 
 FG_DEVICE std::byte* shared_memory() {
 #if defined(FG_CUDA_SHIM)
   return shim::shared_memory();
 #else
-  extern __shared__ __align__(16) std::byte fg_shared_memory[];
+  extern __shared__ __align__(shared_alignment) std::byte fg_shared_memory[];
   return fg_shared_memory;
 #endif
 }
@@ -41000,14 +43379,28 @@ using Word = std::uint32_t;
 
 FG_DEVICE const CallHeader& header() { return in_shared<CallHeader>(0); }
 
-// Each thread has its own copy, in registers. Unused samples repeat the last one's data.
-template <int Threads, int Loops>
-struct Block {
-  static constexpr int threads = Threads;
-
-  std::byte* memory;
+// Unused samples repeat the last one's data.
+struct TilePlace {
   std::size_t first;
   int live;
+};
+
+// Each thread has its own copy, in registers.
+template <int Threads, int Tile, int Loops, int Held>
+struct Block : TilePlace {
+  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_squares = Held;
+
+  // From one of its tiles to the next.
+  FG_DEVICE static std::size_t stride() { return header().blocks * std::size_t{Tile}; }
+
+  // Beyond the batch, no sample is live.
+  FG_DEVICE static TilePlace place_from(std::size_t sample) {
+    const std::size_t left = sample < header().share.end ? header().share.end - sample : 0;
+    return {sample, left < Tile ? static_cast<int>(left) : Tile};
+  }
+
+  std::byte* memory;
+  std::conditional_t<(Held > 0), Accumulator, char> held[Held > 0 ? Held : 1];
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
@@ -41026,6 +43419,8 @@ template <class T, int Count>
 struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
   T at[Count];
 };
+
+using Words = Pack<Word, 4>;
 
 // A value in memory, as [element][sample] with elements Pitch apart. Pitch is 0 for one that the
 // samples share. It is a little more than the tile, so that neighbouring elements lie in different
@@ -41081,8 +43476,9 @@ FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
 }  // namespace fg::detail::inline FG_ISA::gpu
 
 // ---- fusegrad/cuda/plan.hpp ----
-// Decides a kernel's tile, and what lives in shared memory: the activations first, then the
-// weights, then the sums. What does not fit stays in global memory.
+// Decides a kernel's tile, and what lives in shared memory: the activations first, then the sums,
+// the arriving rows and the weights. What does not fit stays in global memory, where weights at
+// least are served by the first cache, with one copy for all blocks.
 
 #include <array>
 
@@ -41103,47 +43499,77 @@ struct LeafInfo {
   bool is_signed = false;
 
   constexpr int slot_bytes() const { return round_up(origin == Origin::value ? bytes : 8, 8); }
-  constexpr int staged_bytes() const { return round_up(bytes, 16); }
+  constexpr int staged_bytes() const { return round_up(bytes, shared_alignment); }
 };
 
-// A block's sums start with a home for each target. A slot for a part of a target has memory of its
-// own, as it may overlap another in one stage, and is added to the home at the end.
+// A block's sums have a home for each target. A slot for a part of a target, or with padding, has
+// memory of its own, as it may overlap another in one stage, and is added to the home at the end.
+// What tensor cores add to comes first, and is never in shared memory.
 template <int Size, int Targets>
 struct BlockSums {
   Sums<Size> layout;
   int homes[Targets + 1];  // `none` where nothing is added
-  int home_bytes;
-  int bytes;
+  int far_bytes = 0;
+  int home_bytes = 0;
+  int bytes = 0;
 
   constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, 0)), homes(), home_bytes(0), bytes(0) {
+      : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
     for (int& home : homes) home = none;
-    for (int i = 0; i < layout.count; ++i) {
-      const SumSlot& slot = layout.slots[i];
-      if (homes[slot.target] == none) homes[slot.target] = take(widths[slot.target], slot.type);
-    }
-    home_bytes = bytes;
-    for (int i = 0; i < layout.count; ++i) {
-      SumSlot& slot = layout.slots[i];
-      const int count = slot.rows * slot.columns;
-      slot.offset = count == widths[slot.target] ? homes[slot.target] : take(count, slot.type);
+    for (const bool far : {true, false}) {
+      far_bytes = bytes;
+      for (int i = 0; i < layout.count; ++i) {
+        const SumSlot& slot = layout.slots[i];
+        if (is_far(slot) == far && homes[slot.target] == none)
+          homes[slot.target] = take(widths[slot.target], slot.type);
+      }
+      home_bytes = bytes;
+      for (int i = 0; i < layout.count; ++i) {
+        SumSlot& slot = layout.slots[i];
+        const int count = elements_of(slot, 0, 0);
+        const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
+        if (is_far(slot) == far)
+          slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
+      }
     }
   }
 
+  constexpr int near_bytes() const { return bytes - far_bytes; }
+
  private:
+  static constexpr bool is_far(const SumSlot& slot) { return slot.layout == SumLayout::blocks; }
+
   constexpr int take(int count, Type type) {
-    return std::exchange(bytes, bytes + round_up(count * size_of(type), 16));
+    return std::exchange(bytes, bytes + round_up(count * size_of(type), shared_alignment));
+  }
+};
+
+// The squares of sums that each warp keeps in registers.
+template <int Size>
+struct HeldSums {
+  int first[Size] = {};  // by slot, or `none`
+  int count = 0;
+
+  constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
+    for (int i = 0; i < sums.count; ++i) {
+      const int each =
+          quotient_up(elements_of(sums.slots[i], 0, 0), warps * packed_block * packed_block);
+      const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
+      first[i] = fits ? std::exchange(count, count + each) : none;
+    }
   }
 };
 
 constexpr int pitch_for(int tile) { return tile + 4; }
-inline constexpr int largest_tile = 64;
+inline constexpr int largest_tile = 64, smallest_tile = 16;
 
 // Offsets in shared memory, which starts with the Call.
 template <int Leaves>
 struct Slots {
   int of[Leaves + 1] = {};
   bool used[Leaves + 1] = {};
+  int row_bytes[Leaves + 1] = {};  // of a view whose rows can arrive by asynchronous copies
+  int all_row_bytes = 0;
   int tapes = sizeof(CallHeader);
   int end = 0;
   int number_bytes = 0;  // of the leaves that are used, as is the next
@@ -41151,38 +43577,73 @@ struct Slots {
 
   constexpr Slots(Nodes graph, const LeafInfo* leaves, int loops) {
     for (int id = 0; id < graph.size; ++id) {
-      if (graph.at[id].kind == Kind::argument) used[graph.at[id].leaf()] = true;
+      const Node& node = graph.at[id];
+      if (node.kind == Kind::argument) used[node.leaf()] = true;
+      const int size = node.option() < 0 ? -node.option() : node.option();
+      if (node.kind == Kind::row && size >= 4)
+        all_row_bytes += row_bytes[node.leaf()] = node.width * size;
     }
     for (int i = 0; i < Leaves; ++i) {
       of[i] = std::exchange(tapes, tapes + leaves[i].slot_bytes());
-      if (used[i] && leaves[i].origin == Origin::number) number_bytes += 16;
+      if (used[i] && leaves[i].origin == Origin::number) number_bytes += shared_alignment;
       if (used[i] && leaves[i].origin == Origin::array) array_bytes += leaves[i].staged_bytes();
     }
-    end = round_up(tape(loops) + 1, 16);
+    end = round_up(tape(loops) + 1, shared_alignment);
   }
 
   constexpr int tape(int loop) const { return tapes + loop * int{sizeof(TapeSlot)}; }
 };
 
-// The largest tile with which everything fits, or else one whose activations do.
-constexpr int choose_tile(int scratch_of_largest, int others, int room) {
-  const auto scratch = [&](int tile) {
+// The bytes that a kernel would like to have in shared memory.
+struct Needs {
+  int scratch_of_largest;
+  int each_sample;
+  int urgent;  // beside those two
+  int weights;
+
+  constexpr long scratch(int tile) const {
     return 1L * scratch_of_largest * pitch_for(tile) / pitch_for(largest_tile);
-  };
-  if (scratch(largest_tile) + others <= room) return largest_tile;
-  return scratch(32) > room && scratch(16) <= room ? 16 : 32;
+  }
+  constexpr long but_weights(int tile) const { return scratch(tile) + tile * each_sample + urgent; }
+};
+
+struct Footprint {
+  int tile;
+  int room;
+};
+
+// Two blocks on a multiprocessor hide each other's barriers. The system takes 1 KiB for each.
+constexpr Footprint choose_footprint(Needs needs, int call_bytes) {
+  constexpr int whole = shared_memory_limit(), half = (whole - 1024) / 2;
+  for (const int tile : {largest_tile, 32}) {
+    if (call_bytes + needs.but_weights(tile) <= half) return {tile, half};
+  }
+  const int room = whole - call_bytes;
+  if (needs.but_weights(largest_tile) + needs.weights <= room) return {largest_tile, whole};
+  return {needs.scratch(32) > room && needs.scratch(smallest_tile) <= room ? smallest_tile : 32,
+          whole};
 }
 
+// Each offset is `none` for what is not in shared memory.
 template <int Leaves>
 struct SharedLayout {
-  int staged[Leaves + 1] = {};  // `none` for what is not in shared memory, as for the next two
+  int staged[Leaves + 1] = {};
+  int inbox[Leaves + 1] = {};
   int scratch = none;
   int sums = none;
+  int packed = none;
   int bytes;
 
-  constexpr SharedLayout(const Slots<Leaves>& slots, const LeafInfo* leaves, int scratch_bytes,
-                         int sum_bytes)
+  struct Sizes {
+    int scratch, sums, packed;
+  };
+
+  constexpr SharedLayout(const Slots<Leaves>& slots, const LeafInfo* leaves, Footprint footprint,
+                         Sizes sizes)
       : bytes(slots.end) {
+    const auto take = [&](int wanted) {
+      return wanted > footprint.room - bytes ? none : std::exchange(bytes, bytes + wanted);
+    };
     const auto stage = [&](Origin origin) {
       for (int i = 0; i < Leaves; ++i) {
         if (leaves[i].origin == origin)
@@ -41190,20 +43651,25 @@ struct SharedLayout {
       }
     };
     stage(Origin::number);
-    scratch = take(scratch_bytes);
+    scratch = take(sizes.scratch);
+    sums = take(sizes.sums);
+    for (int i = 0; i < Leaves; ++i)
+      inbox[i] = slots.row_bytes[i] > 0 ? take(slots.row_bytes[i] * footprint.tile) : none;
+    packed = take(sizes.packed);
     stage(Origin::array);
-    sums = take(sum_bytes);
-  }
-
- private:
-  constexpr int take(int wanted) {
-    return wanted > shared_memory_limit() - bytes ? none : std::exchange(bytes, bytes + wanted);
   }
 };
 
-// Leaves::table has a LeafInfo for each leaf of the Program.
-template <class Program, class Leaves>
+template <class Program>
+inline constexpr int packed_bytes = 0;
+template <RoundsProducts Program>
+inline constexpr int packed_bytes<Program> = Program::packed.words * int{sizeof(float)};
+
+// Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
+// gives each multiprocessor no more than one of the smallest tiles.
+template <class Program, class Leaves, bool Narrow = false>
 struct Plan : Arranged<Program> {
+  using Function = Program;
   using Arranged<Program>::graph;
   using Arranged<Program>::size;
   using Arranged<Program>::fusion;
@@ -41218,44 +43684,50 @@ struct Plan : Arranged<Program> {
                 "them there once, with fg::to_device(gpu, values)");
   static constexpr BlockSums<size, spaces.targets> sums{graph, Program::target_widths.data()};
 
-  static constexpr int tile = choose_tile(largest.scratch_bytes, slots.array_bytes + sums.bytes,
-                                          shared_memory_limit() - slots.end - slots.number_bytes);
+  static constexpr Footprint footprint =
+      Narrow ? Footprint{smallest_tile, shared_memory_limit()}
+             : choose_footprint({largest.scratch_bytes, slots.all_row_bytes,
+                                 sums.near_bytes() + packed_bytes<Program>, slots.array_bytes},
+                                slots.end + slots.number_bytes);
+  static constexpr int tile = footprint.tile;
   static constexpr int pitch = pitch_for(tile);
   static constexpr auto memory =
       tile == largest_tile ? largest : allocate<size>(graph, fusion, spaces, pitch);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
       graph, fusion, memory.of, {spaces, sums.layout.slots, sums.layout.slot_of, false});
-  static constexpr SharedLayout<spaces.leaves> shared{slots, leaves.data(), memory.scratch_bytes,
-                                                      sums.bytes};
+  static constexpr SharedLayout<spaces.leaves> shared{
+      slots,
+      leaves.data(),
+      footprint,
+      {memory.scratch_bytes, sums.near_bytes(), packed_bytes<Program>}};
 
-  // A block's global memory: its sums, its scratch memory unless that is shared, and its tapes.
-  static constexpr int global_scratch =
-      whole_lines(shared.sums == none ? sums.bytes : sums.home_bytes);
-  static constexpr int global_tapes =
+  // A block's global memory: its sums; unless they are shared, its scratch memory and its rounded
+  // matrices; and its tapes.
+  static constexpr int global_scratch = whole_lines(sums.bytes);
+  static constexpr int global_packed =
       global_scratch + (shared.scratch == none ? memory.scratch_bytes : 0);
+  static constexpr int global_tapes =
+      global_packed + (shared.packed == none ? whole_lines(packed_bytes<Program>) : 0);
 
   // Where few blocks fit on a multiprocessor, each needs more warps to hide its waits.
-  static constexpr int fitting = shared_memory_limit() / shared.bytes;
-  static constexpr int threads = fitting >= 3 ? 128 : 256;
+  static constexpr int fitting =
+      Narrow ? 1 : (shared_memory_limit() + 1024) / (shared.bytes + 1024);
+  static constexpr int threads = fitting >= 3 && !RoundsProducts<Program> ? 128 : 256;
   static constexpr int resident = fitting * threads < 512 ? fitting : 512 / threads;
+
+  // A square takes 8 of a thread's registers, of which it has 255 or 128.
+  static constexpr HeldSums<size> held{sums.layout, threads / warp_size, resident == 1 ? 16 : 6};
 };
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
-// ---- fusegrad/cuda/stream.hpp ----
-// One GPU's stream, with its memory and its launches. Only `finish` and `read` wait.
+// ---- fusegrad/cuda/runtime.hpp ----
+// CUDA's errors, and the calling thread's current device.
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <span>
+#include <new>
 #include <string>
-#include <utility>
-#include <vector>
 
-namespace fg {
-namespace detail {
+namespace fg::detail {
 
 template <class... Part>
 void check_cuda(cudaError_t status, const Part&... doing) {
@@ -41265,9 +43737,9 @@ void check_cuda(cudaError_t status, const Part&... doing) {
        message_of(doing...), " (", cudaGetErrorString(status), ")");
 }
 
-// Why there is no such device, or nothing.
+// Why that device cannot be used, or nothing.
 inline std::string obstacle_to(int device) {
-  int count = 0;
+  int count = 0, has_pools = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess) {
     cudaGetLastError();
@@ -41276,26 +43748,199 @@ inline std::string obstacle_to(int device) {
         "no GPU: ", driver ? "no NVIDIA driver for this CUDA is installed" : "CUDA finds none",
         " (", cudaGetErrorString(status), ")");
   }
-  if (device >= 0 && device < count) return {};
-  return message_of("no GPU number ", device, ": this machine has ", count, ", numbered from 0");
+  if (device < 0 || device >= count)
+    return message_of("no GPU number ", device, ": this machine has ", count, ", numbered from 0");
+  cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, device);
+  return has_pools != 0 ? "" : message_of("no GPU: device ", device, " has no memory pools");
 }
 
-// The host program keeps its own current device.
+// Only the driver knows. The runtime hands out its function, so that no program has to link it.
+inline bool has_context(int device) {
+  using GetState = int (*)(int device, unsigned* flags, int* active);
+  static const auto get_state = [] {
+    void* found = nullptr;
+    cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &found, 12000,
+                                     cudaEnableDefault);
+    return reinterpret_cast<GetState>(found);
+  }();
+  unsigned flags = 0;
+  int active = 1;
+  if (get_state != nullptr) get_state(device, &flags, &active);
+  return active != 0;
+}
+
+// The host program keeps its own current device, if it has used that. Going back to any other would
+// open it, and take some hundred megabytes there.
 class OnDevice {
  public:
-  explicit OnDevice(int device) : own_(device) {
-    if (cudaGetDevice(&callers_) == cudaSuccess && callers_ != own_) cudaSetDevice(own_);
+  explicit OnDevice(int device) : OnDevice(device, std::nothrow) {
+    check_cuda(status_, "opening device ", device);
+  }
+  // For destructors.
+  OnDevice(int device, std::nothrow_t /*tag*/) : status_(cudaGetDevice(&callers_)) {
+    if (status_ != cudaSuccess || callers_ == device) return;
+    restores_ = has_context(callers_);
+    status_ = cudaSetDevice(device);
   }
   ~OnDevice() {
-    if (callers_ != own_) cudaSetDevice(callers_);
+    if (restores_) cudaSetDevice(callers_);
   }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
 
  private:
-  int own_;
   int callers_ = 0;
+  cudaError_t status_;
+  bool restores_ = false;
 };
+
+// Whether its work goes into a CUDA graph, and does not run now.
+inline bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(stream, &status);
+  return status != cudaStreamCaptureStatusNone;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/cuda/memory.hpp ----
+// The memory of one stream: on its GPU, and on the host for what is on its way there. What a CUDA
+// graph may have captured lasts as long as this.
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+// Its device is current in every call. It is destroyed after the stream's last work.
+class StreamMemory {
+ public:
+  StreamMemory(int device, cudaStream_t stream) : stream_(stream) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    check_cuda(cudaMemPoolCreate(&pool_, &properties), "opening device ", device);
+  }
+
+  ~StreamMemory() {
+    keep(workspace_);
+    for (void* memory : lasting_) cudaFree(memory);
+    for (const Source& source : sources_) cudaEventDestroy(source.read);
+    cudaMemPoolDestroy(pool_);
+  }
+  StreamMemory(const StreamMemory&) = delete;
+  StreamMemory& operator=(const StreamMemory&) = delete;
+
+  cudaMemPool_t pool() const { return pool_; }
+
+  std::byte* take(std::size_t bytes) {
+    void* memory = nullptr;
+    if (is_capturing(stream_)) {
+      // From the pool it would belong to the graph, which could then be launched only once.
+      cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+      cudaThreadExchangeStreamCaptureMode(&mode);
+      const cudaError_t status = cudaMalloc(&memory, bytes + 1);
+      cudaThreadExchangeStreamCaptureMode(&mode);
+      check_cuda(status, "allocating ", bytes, " bytes");
+      keep(memory);
+    } else {
+      check_cuda(cudaMallocFromPoolAsync(&memory, bytes == 0 ? 1 : bytes, pool_, stream_),
+                 "allocating ", bytes, " bytes");
+      set_live(live_bytes_ + bytes);
+    }
+    return static_cast<std::byte*>(memory);
+  }
+
+  void give_back(void* memory, std::size_t bytes) {
+    if (is_capturing(stream_)) keep(memory);
+    if (memory == nullptr || lasting_.contains(memory)) return;
+    cudaFreeAsync(memory, stream_);
+    set_live(live_bytes_ - bytes);
+  }
+
+  // Valid until the next call asks for it.
+  std::byte* workspace(std::size_t bytes) {
+    if (bytes > workspace_bytes_) {
+      give_back(std::exchange(workspace_, nullptr), std::exchange(workspace_bytes_, 0));
+      workspace_ = take(bytes);
+      workspace_bytes_ = bytes;
+    }
+    if (is_capturing(stream_)) keep(workspace_);
+    return workspace_;
+  }
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+  // CUDA may read the source of a copy at any time until the stream has come to it.
+  void send(void* to, const void* from, std::size_t bytes) {
+    const auto sending = [&](cudaError_t status) {
+      check_cuda(status, "copying ", bytes, " bytes");
+    };
+    const auto* const first = static_cast<const std::byte*>(from);
+    if (is_capturing(stream_)) {
+      const auto& source = captured_sources_.emplace_back(first, first + bytes);
+      return sending(cudaMemcpyAsync(to, source.data(), bytes, cudaMemcpyHostToDevice, stream_));
+    }
+    for (; !sources_.empty() && cudaEventQuery(sources_.front().read) == cudaSuccess;
+         sources_.pop_front()) {
+      cudaEventDestroy(sources_.front().read);
+    }
+    Source source{{first, first + bytes}};
+    sending(cudaEventCreateWithFlags(&source.read, cudaEventDisableTiming));
+    const Source& kept = sources_.emplace_back(std::move(source));
+    sending(cudaMemcpyAsync(to, kept.bytes.data(), bytes, cudaMemcpyHostToDevice, stream_));
+    sending(cudaEventRecord(kept.read, stream_));
+  }
+
+ private:
+  struct Source {
+    std::vector<std::byte> bytes;
+    cudaEvent_t read = nullptr;
+  };
+
+  void keep(void* memory) { lasting_.insert(memory); }
+
+  // At each wait, a pool unmaps what it holds beyond its threshold, counting what is in use.
+  void set_live(std::size_t bytes) {
+    constexpr std::uint64_t spare = std::uint64_t{64} << 20;
+    live_bytes_ = bytes;
+    std::uint64_t kept = (bytes / spare + 2) * spare;
+    if (std::exchange(threshold_, kept) != kept)
+      cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept);
+  }
+
+  cudaStream_t stream_;
+  cudaMemPool_t pool_ = nullptr;
+  std::size_t live_bytes_ = 0;
+  std::uint64_t threshold_ = 0;
+  std::byte* workspace_ = nullptr;
+  std::size_t workspace_bytes_ = 0;
+  std::set<void*> lasting_;
+  std::deque<Source> sources_;
+  std::deque<std::vector<std::byte>> captured_sources_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/cuda/stream.hpp ----
+// One GPU's stream, with its copies, launches and waits.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fg {
+namespace detail {
 
 // Keeps its stream alive, and is given back in the order of that stream's work.
 using DeviceMemory = std::shared_ptr<std::byte>;
@@ -41314,24 +43959,17 @@ class Stream : public std::enable_shared_from_this<Stream> {
     opening(cudaMemGetInfo(&unused, &memory_bytes_));
     // With the default flags, it takes turns with Thrust's work on the default stream.
     opening(cudaStreamCreate(&stream_));
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    properties.location.id = device;
-    opening(cudaMemPoolCreate(&pool_, &properties));
-    std::uint64_t kept = std::uint64_t{64} << 20;  // By default, every wait would unmap the pool.
-    opening(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept));
-    verdict_ = reinterpret_cast<Verdict*>(take(sizeof(Verdict)));
+    memory_ = std::make_unique<StreamMemory>(device, stream_);
+    verdict_ = reinterpret_cast<Verdict*>(memory_->take(sizeof(Verdict)));
     clear(verdict_, sizeof(Verdict));
   }
 
   ~Stream() {
     if (stream_ == nullptr) return;
-    give_back(workspace_);
-    give_back(verdict_);
-    const OnDevice current(device_);
+    const OnDevice current(device_, std::nothrow);
+    if (memory_) memory_->give_back(verdict_, sizeof(Verdict));
     cudaStreamSynchronize(stream_);
-    if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
+    memory_.reset();
     cudaStreamDestroy(stream_);
   }
   Stream(const Stream&) = delete;
@@ -41344,20 +43982,30 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict* verdict() const { return verdict_; }
   std::uint64_t errors_thrown() const { return errors_thrown_; }
 
+  bool is_capturing() const { return detail::is_capturing(stream_); }
+
   DeviceMemory allocate(std::size_t bytes) {
-    return {take(bytes),
-            [self = shared_from_this()](std::byte* memory) { self->give_back(memory); }};
+    const OnDevice current(device_);
+    return {memory_->take(bytes), [self = shared_from_this(), bytes](std::byte* memory) {
+              const OnDevice own(self->device_, std::nothrow);
+              self->memory_->give_back(memory, bytes);
+            }};
   }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
-    if (bytes > workspace_bytes_) {
-      give_back(std::exchange(workspace_, nullptr));
-      workspace_bytes_ = 0;
-      workspace_ = take(bytes);
-      workspace_bytes_ = bytes;
-    }
-    return workspace_;
+    const OnDevice current(device_);
+    return memory_->workspace(bytes);
+  }
+
+  // As much of `wanted` as leaves half of the free memory to others.
+  std::size_t affordable_workspace(std::size_t wanted) const {
+    const std::size_t held = memory_->workspace_bytes();
+    if (wanted <= held) return wanted;
+    const OnDevice current(device_);
+    std::size_t free = 0, total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    return (std::min)(wanted, (std::max)(held, (held + free) / 2));
   }
 
   void clear(void* memory, std::size_t bytes) const {
@@ -41371,19 +44019,42 @@ class Stream : public std::enable_shared_from_this<Stream> {
     check_cuda(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copying ", bytes, " bytes");
   }
 
-  // CUDA has read ordinary memory when this returns, but reads pinned memory later.
+  // The source may change as soon as this returns.
   DeviceMemory upload(const void* from, std::size_t bytes) {
     DeviceMemory memory = allocate(bytes);
-    copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
+    const OnDevice current(device_);
+    if (bytes != 0) memory_->send(memory.get(), from, bytes);
     return memory;
+  }
+
+  // The same without a copy on the host, for what is large.
+  DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
+    wait();
+    DeviceMemory memory = allocate(bytes);
+    copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
+    wait();
+    return memory;
+  }
+
+  // Before a wait, `watch` is asked for a failure until that is not empty or the stream is idle.
+  // A collective that has failed would never end.
+  void set_watch(std::function<std::string()> watch) { watch_ = std::move(watch); }
+
+  std::string watch_until_idle() const {
+    std::string failure;
+    while (watch_ && failure.empty() && cudaStreamQuery(stream_) == cudaErrorNotReady)
+      failure = watch_();
+    return failure;
   }
 
   void wait() const {
     const OnDevice current(device_);
+    prepare_to_wait();
     check_cuda(cudaStreamSynchronize(stream_), "running a kernel");
   }
 
   void read(void* to, const void* from, std::size_t bytes) const {
+    prepare_to_wait();  // A copy to ordinary memory waits too.
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
     wait();
   }
@@ -41418,7 +44089,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
     access.location.type = cudaMemLocationTypeDevice;
     access.location.id = peer->device_;
     access.flags = cudaMemAccessFlagsProtReadWrite;
-    if (reaches != 0) joining(cudaMemPoolSetAccess(pool_, &access, 1));
+    if (reaches != 0) joining(cudaMemPoolSetAccess(memory_->pool(), &access, 1));
   }
 
   template <class Call>
@@ -41452,9 +44123,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void launch(Kernel<Call> kernel, std::span<const Call> calls, int blocks, int threads,
               int shared_bytes) {
     constexpr std::size_t most_rows = 65535;
-    if (calls.size() > most_rows) {
-      fail("one launch takes ", most_rows, " models, but got ", calls.size());
-    }
+    for (; calls.size() > most_rows; calls = calls.subspan(most_rows))
+      launch(kernel, calls.first(most_rows), blocks, threads, shared_bytes);
     Calls<Call> arguments{};
     DeviceMemory table;
     if constexpr (Calls<Call>::travels) arguments.one = calls[0];
@@ -41469,9 +44139,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
                "launching a kernel");
   }
 
-  // A number that no earlier step of this stream had.
-  std::uint64_t next_serial() { return ++serial_; }
-
  private:
   Stream() = default;
 
@@ -41484,18 +44151,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
     return found;
   }
 
-  std::byte* take(std::size_t bytes) const {
-    const OnDevice current(device_);
-    void* memory = nullptr;
-    check_cuda(cudaMallocFromPoolAsync(&memory, bytes == 0 ? 1 : bytes, pool_, stream_),
-               "allocating ", bytes, " bytes");
-    return static_cast<std::byte*>(memory);
-  }
-
-  void give_back(void* memory) const {
-    if (memory == nullptr) return;
-    const OnDevice current(device_);
-    cudaFreeAsync(memory, stream_);
+  void prepare_to_wait() const {
+    if (is_capturing())
+      fail(
+          "a call cannot wait for the GPU while its stream is captured; make it outside the "
+          "capture");
+    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
   }
 
   int device_ = 0;
@@ -41503,11 +44164,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int shared_bytes_ = 0;
   std::size_t memory_bytes_ = 0;
   cudaStream_t stream_ = nullptr;
-  cudaMemPool_t pool_ = nullptr;
+  std::unique_ptr<StreamMemory> memory_;
   Verdict* verdict_ = nullptr;
-  std::byte* workspace_ = nullptr;
-  std::size_t workspace_bytes_ = 0;
-  std::uint64_t serial_ = 0;
+  std::function<std::string()> watch_;
   std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
   std::vector<std::weak_ptr<Stream>> peers_;
@@ -41678,9 +44337,7 @@ Device<T> zeros_on(Stream& stream) {
 
 template <class T>
 Device<T> copied_to(Stream& stream, const T& object) {
-  Device<T> copy({stream.upload(&object, sizeof object), &stream});
-  stream.wait();
-  return copy;
+  return Device<T>({stream.upload_and_wait(&object, sizeof object), &stream});
 }
 
 template <class A>
@@ -41795,11 +44452,205 @@ auto to_host(const std::tuple<Tied...>& objects) {
 
 }  // namespace fg
 
+// ---- fusegrad/cuda/random.hpp ----
+// Generators of noise and of mini-batches whose state is on a GPU, where a replay advances it.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace fg {
+namespace detail {
+
+// The indices of a batch, on a GPU.
+struct DealtIndices {
+  Residence indices;
+  std::size_t size = 0;
+  std::size_t count = 0;  // which they are all below
+};
+
+// As a ledger, it has a copy for the second of two kernels, which changes the original.
+struct DealingPlace {
+  unsigned long long epoch, position;
+  unsigned long long epoch_now, position_now;
+  unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
+};
+
+inline namespace FG_ISA {
+namespace gpu {
+
+struct KeyDraw {
+  Rng* rng;
+  std::uint64_t* key;
+};
+
+template <class Draw>
+__global__ void draw_key(const __grid_constant__ Calls<Draw> calls) {
+  Rng& rng = *calls.own().rng;
+  *calls.own().key = random_bits(rng.seed, rng.counter++);
+}
+
+// Batches shuffles by steps: step i puts i at `target(i)`, and what was there at i. So a position
+// holds the last step that aimed at it, or else what its own step found. With a list of the steps
+// that aim at each position, every thread finds its index by itself.
+struct Dealing {
+  using Link = unsigned long long;  // a step, plus `count` for each epoch so far and one more
+
+  DealingPlace* place;
+  Link* heads;
+  Link* links;
+  Index* indices;
+  std::uint64_t key, count, batch;
+
+  // Rng::below would draw again once in 2^64 / count draws, and the order would be another.
+  FG_DEVICE std::uint64_t target(std::uint64_t epoch, std::uint64_t step) const {
+    return random_bits(random_bits(key, epoch), step) % (step + 1);
+  }
+
+  FG_DEVICE std::uint64_t index_at(std::uint64_t epoch, std::uint64_t position) const {
+    const Link first = (epoch + 1) * count;
+    for (Link end = first + count;; position = target(epoch, position)) {
+      Link last = 0;
+      for (Link step = heads[position]; step >= first; step = links[step - first])
+        last = step < end && step > last ? step : last;
+      if (last != 0) return last - first;
+      end = first + position;
+    }
+  }
+};
+
+inline constexpr int dealing_threads = 128;
+
+template <class Visit>
+FG_DEVICE void across_grid(std::uint64_t count, Visit visit) {
+  for (std::uint64_t i = blockIdx.x * std::uint64_t{dealing_threads} + thread(); i < count;
+       i += gridDim.x * std::uint64_t{dealing_threads})
+    visit(i);
+}
+
+template <class D>
+__global__ void link_steps(const __grid_constant__ Calls<D> calls) {
+  const D& call = calls.own();
+  DealingPlace& place = *call.place;
+  across_grid(1, [&](std::uint64_t) {
+    place.epoch_now = place.epoch, place.position_now = place.position;
+  });
+  if (place.linked_epochs == place.epoch + 1) return;
+  across_grid(call.count, [&](std::uint64_t step) {
+    call.links[step] = atomicExch(call.heads + call.target(place.epoch, step),
+                                  (place.epoch + 1) * call.count + step);
+  });
+}
+
+template <class D>
+__global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
+  const D& call = calls.own();
+  DealingPlace& place = *call.place;
+  across_grid(call.batch, [&](std::uint64_t i) {
+    call.indices[i] = static_cast<Index>(call.index_at(place.epoch_now, place.position_now + i));
+  });
+  across_grid(1, [&](std::uint64_t) {
+    const bool is_last = place.position_now + 2 * call.batch > call.count;
+    place.linked_epochs = place.epoch_now + 1;
+    place.epoch = place.epoch_now + (is_last ? 1 : 0);
+    place.position = is_last ? 0 : place.position_now + call.batch;
+  });
+}
+
+}  // namespace gpu
+}  // namespace FG_ISA
+}  // namespace detail
+
+/// Deals in the order of Batches, but only full batches, as a replay cannot change its size. The
+/// samples that are left at the end of an epoch are passed over.
+template <>
+class Device<Batches> {
+ public:
+  using host_type = Batches;
+
+  Device() = default;
+  Device(detail::Stream& stream, const Batches& host)
+      : count_(host.count_), batch_size_(host.batch_size_), key_(host.key_) {
+    if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
+    const bool is_over = host.position_ + batch() > count_;
+    place_ = detail::copied_to(stream, detail::DealingPlace{host.epoch_ + (is_over ? 1 : 0),
+                                                            is_over ? 0 : host.position_, 0, 0, 0});
+    const std::size_t bytes = (2 * count_ + batch()) * sizeof(Index);
+    lists_ = stream.allocate(bytes);
+    stream.clear(lists_.get(), bytes);
+  }
+  Device(Device&&) = default;
+  Device& operator=(Device&&) = default;
+
+  /// What `select` takes, valid until the next call. Two launches, and no wait.
+  template <class Dealing = detail::gpu::Dealing>
+  detail::DealtIndices next() {
+    using namespace detail::gpu;
+    detail::Stream& stream = detail::home_of(place_);
+    auto* const heads = reinterpret_cast<typename Dealing::Link*>(lists_.get());
+    auto* const indices = reinterpret_cast<Index*>(heads + 2 * count_);
+    const Dealing call{reinterpret_cast<detail::DealingPlace*>(residence_of(place_).on(stream)),
+                       heads,
+                       heads + count_,
+                       indices,
+                       key_,
+                       count_,
+                       batch()};
+    const auto launch = [&](detail::Stream::Kernel<Dealing> kernel, std::size_t items) {
+      const auto blocks =
+          (std::min<std::size_t>)((items - 1) / dealing_threads + 1, stream.multiprocessors());
+      stream.launch<Dealing>(kernel, {&call, 1}, static_cast<int>(blocks), dealing_threads, 0);
+    };
+    launch(link_steps<Dealing>, count_);
+    launch(deal_indices<Dealing>, batch());
+    return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, batch(), count_};
+  }
+
+  /// The number of epochs completed. It waits for the GPU.
+  std::size_t epoch() const { return to_host(place_).epoch; }
+  std::size_t per_epoch() const { return count_ == 0 ? 0 : count_ / batch(); }
+
+  friend void to_host_into(Batches& out, const Device& batches) { out = batches.fetched(); }
+  friend Device placed_beside(const Device& other, const Batches& host) {
+    return {detail::home_of(other.place_), host};
+  }
+
+ private:
+  std::size_t batch() const { return (std::min)(batch_size_, count_); }
+
+  Batches fetched() const {
+    const detail::DealingPlace place = to_host(place_);
+    Batches host;
+    host.count_ = count_, host.batch_size_ = batch_size_, host.key_ = key_;
+    host.epoch_ = place.epoch, host.position_ = place.position;
+    return host;
+  }
+
+  std::size_t count_ = 0;
+  std::size_t batch_size_ = 0;
+  std::uint64_t key_ = 0;
+  Device<detail::DealingPlace> place_;
+  detail::DeviceMemory lists_;
+};
+
+inline Device<Batches> to_device(const Cuda& gpu, const Batches& batches) {
+  return {stream_of(gpu), batches};
+}
+
+/// A call draws its key from that as it would on the host, with one more launch.
+inline Device<Rng> to_device(const Cuda& gpu, const Rng& rng) {
+  return detail::copied_to(stream_of(gpu), rng);
+}
+
+}  // namespace fg
+
 // ---- fusegrad/cuda/views.hpp ----
 // Views of data that lives on a GPU.
 
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -41813,7 +44664,8 @@ class Device<View> {
   using host_type = View;
 
   Device() = default;
-  Device(View addresses, int device) : view_(std::move(addresses)), device_(device) {}
+  Device(View addresses, int device, const detail::Stream* dealer = nullptr)
+      : view_(std::move(addresses)), device_(device), dealer_(dealer) {}
 
   std::size_t size() const { return view_.size(); }
   std::size_t length() const { return view_.length(); }
@@ -41822,24 +44674,53 @@ class Device<View> {
   /// The indices are on the host. Each call copies them.
   template <detail::Contiguous Indices>
   Device select(Indices&& indices) const {
+    if (dealer_ != nullptr) refuse_second_selection();
     return {view_.select(std::forward<Indices>(indices)), device_};
   }
   Device select(std::initializer_list<Index> indices) const {
-    return {view_.select(indices), device_};
+    return select(std::vector<Index>(indices));
+  }
+
+  /// What a Device<Batches> has dealt stays on its GPU.
+  Device select(const detail::DealtIndices& dealt) const {
+    detail::Source chosen = source_of(view_);
+    if (chosen.index_bytes != 0) refuse_second_selection();
+    if (dealt.count > size())
+      detail::fail("select: these batches are of ", dealt.count, " samples, but the view has ",
+                   size());
+    chosen.indices = dealt.indices.memory.get();
+    chosen.index_count = dealt.size;
+    chosen.index_bytes = sizeof(Index);
+    return {View(chosen, std::make_shared<View>(view_), dealt.indices.memory), device_,
+            &dealt.indices.stream()};
   }
 
   template <int From, int Count>
   auto columns() const {
     auto part = view_.template columns<From, Count>();
-    return Device<decltype(part)>(std::move(part), device_);
+    return Device<decltype(part)>(std::move(part), device_, dealer_);
   }
 
   // Its addresses are the GPU's.
   friend const View& addresses_of(const Device& data) { return data.view_; }
 
+  // Whether its indices are on the GPU, for a call on `stream`.
+  friend bool is_dealt(const Device& data, const detail::Stream& stream) {
+    if (data.dealer_ != nullptr && data.dealer_ != &stream)
+      detail::fail("these samples were dealt by another fg::Cuda; move the Batches to this one");
+    return data.dealer_ != nullptr;
+  }
+
  private:
+  static void refuse_second_selection() {
+    detail::fail(
+        "select: batches that are dealt on a GPU cannot be joined with another selection; ",
+        "copy the selected samples there with fg::to_device");
+  }
+
   View view_;
   int device_ = 0;
+  const detail::Stream* dealer_ = nullptr;
 };
 
 namespace detail {
@@ -41899,11 +44780,13 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
   const std::vector<Byte> packed = detail::packed_rows<Byte>(source, N, windows);
 
   detail::Stream& stream = stream_of(gpu);
-  const detail::DeviceMemory memory = stream.upload(packed.data(), packed.size() * sizeof(T));
-  stream.wait();
+  const detail::DeviceMemory memory =
+      stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
-  detail::Keeper keeper(memory.get(), [memory, device = stream.device()](const void* /*data*/) {
-    const detail::OnDevice current(device);
+  detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
+    if (owner->is_capturing()) return;  // It then lasts as long as the stream.
+    const detail::OnDevice current(owner->device(), std::nothrow);
+    owner->watch_until_idle();
     cudaDeviceSynchronize();
   });
   const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
@@ -41925,6 +44808,11 @@ auto to_host(const Cuda& gpu, const Device<View>& data) {
                          (source.length - 1) * source.row_stride + View::width);
   stream.read(reached.data(), source.data, reached.size() * sizeof(T));
   source.data = reached.data();
+  std::vector<Index> indices(is_dealt(data, stream) ? source.size() : 0);
+  if (!indices.empty()) {
+    stream.read(indices.data(), source.indices, indices.size() * sizeof(Index));
+    source.indices = indices.data();
+  }
   const std::vector<T> packed = detail::packed_rows<T>(source, View::width, false);
   std::copy(packed.begin(), packed.end(), table.data());
   return table;
@@ -42001,6 +44889,8 @@ constexpr void describe_leaves(LeafInfo*& next) {
     if (is_series<OnHost<A>>) *next++ = describe_leaf<Index>(false);
   } else if constexpr (std::is_same_v<A, Rng>) {
     *next++ = describe_leaf<Index>(false);
+  } else if constexpr (std::is_same_v<A, Device<Rng>>) {
+    *next++ = describe_leaf<Index>(true);
   } else if constexpr (!std::is_same_v<A, Samples>) {
     for_each_leaf(probe<Owned<OnHost<A>>>,
                   [&]<class L>(L& /*leaf*/) { *next++ = describe_leaf<L>(Resident<A>); });
@@ -42050,13 +44940,19 @@ class Binder {
   template <class A>
   void bind(A& argument) {
     if constexpr (DeviceView<A>) {
-      check_device(argument.device(), stream_);
-      add_view(source_of(addresses_of(argument)));
+      const Source& source = source_of(addresses_of(argument));
+      if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
+      source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
+    } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
+      static_assert(!std::is_const_v<A>,
+                    "fg: a call advances its Rng, but this one is const; pass one that may change");
+      add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
     } else if constexpr (Resident<A>) {
       for_each_resident_leaf(stream_, argument,
                              [&](const auto& /*leaf*/, std::byte* address) { put(address); });
     } else {
+      if constexpr (std::is_same_v<A, Rng>) refuse_to_repeat("noise", "Rng");
       Argument<Canonical<A>>::bind(*this, argument);
     }
   }
@@ -42076,23 +44972,340 @@ class Binder {
     std::memcpy(call_ + *slots_++, static_cast<const void*>(&value), sizeof(T));
   }
 
-  void add_view(Source source) {
-    if (source.index_bytes != 0) {
-      std::vector<Index> indices(source.size());
-      for (std::size_t i = 0; i < indices.size(); ++i)
-        indices[i] = static_cast<Index>(source.selected(i));
-      source.index_bytes = sizeof(Index);
-      source.indices =
-          uploads_.emplace_back(stream_.upload(indices.data(), indices.size() * sizeof(Index)))
-              .get();
-    }
+  void refuse_to_repeat(const char* what, const char* type) const {
+    if (!stream_.is_capturing()) return;
+    fail("every replay of a captured call would have the same ", what, "; move the ", type,
+         " to the GPU with fg::to_device");
+  }
+
+  void add_selection(Source source) {
+    refuse_to_repeat("selected samples", "Batches or that selection");
+    std::vector<Index> indices(source.size());
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      indices[i] = static_cast<Index>(source.selected(i));
+    source.index_bytes = sizeof(Index);
+    source.indices =
+        uploads_.emplace_back(stream_.upload(indices.data(), indices.size() * sizeof(Index))).get();
     put(source);
+  }
+
+  template <class Draw = KeyDraw>
+  void add_key(Rng* rng) {
+    std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();
+    const Draw draw{rng, reinterpret_cast<std::uint64_t*>(key)};
+    stream_.launch<Draw>(draw_key<Draw>, {&draw, 1}, 1, 1, 0);
+    put(key);
   }
 
   Stream& stream_;
   std::byte* call_;
   const int* slots_;
   std::vector<DeviceMemory>& uploads_;
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/moves.hpp ----
+// The stages that move or make numbers one by one.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+// A row number that is out of range raises an error, and is replaced by one that is not. Unused
+// samples have noise of their own, so they take the first sample's number.
+template <class RowNumber, class B>
+FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
+  const Index row = RowNumber::at(block, 0, sample < block.live ? sample : 0);
+  if (row >= 0 && row < rows) return static_cast<int>(row);
+  raise(header().verdict, Refusal::index, row, rows);
+  return 0;
+}
+
+// An element's position in a view, whose indices the host has checked.
+template <class B>
+FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
+                                     int element) {
+  auto chosen = static_cast<Index>(block.first) + (sample < block.live ? sample : block.live - 1);
+  if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
+  return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
+}
+
+// Calls move(item, sample). Neighbouring threads take what lies side by side in the slower memory.
+template <int Items, int Samples, bool MeetsView = false, class B, class Move>
+FG_DEVICE void for_each_item(const B& /*block*/, Move move) {
+  FG_DEVICE_UNROLL(1)
+  for (int at = thread(); at < Items * Samples; at += B::threads)
+    move(MeetsView ? at % Items : at / Samples, MeetsView ? at / Items : at % Samples);
+}
+
+// Sets each element of each sample to value(element, sample).
+template <class S, class Out, bool MeetsView = false, class B, class Value>
+FG_DEVICE void fill(const B& block, Value value) {
+  for_each_item<S::width, samples_or_one<S>, MeetsView>(
+      block, [&](int i, int sample) { Out::at(block, i, sample) = value(i, sample); });
+}
+
+template <class View, class B>
+FG_DEVICE const Source& source_at(const B& block) {
+  return *View::template data<const Source>(block);
+}
+
+template <class S, class B>
+FG_DEVICE auto read_element(const Source& view, const B& block, int sample, Index row,
+                            int element) {
+  return read_stored<S::storage, typename S::Element>(
+      static_cast<const std::byte*>(view.data), position_in(view, block, sample, row, element));
+}
+
+template <class S, class View, class Row, class B>
+FG_DEVICE void write_row(const B& block, Index row) {
+  const Source& view = source_at<View>(block);
+  for_each_item<S::width, samples_or_one<S>, true>(block, [&](int i, int sample) {
+    if (sample >= block.live) return;
+    static_cast<typename S::Element*>(view.data)[position_in(view, block, sample, row, i)] =
+        Row::at(block, i, sample);
+  });
+}
+
+template <>
+struct StageFor<Kind::row> {
+  template <class S, class Out, class View, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out, true>(block, [&](int i, int sample) {
+      return read_element<S>(source_at<View>(block), block, sample, 0, i);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::series_row> {
+  template <class S, class Out, class RowNumber, class View, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out, true>(block, [&](int i, int sample) {
+      const Source& view = source_at<View>(block);
+      const int row = checked_row<RowNumber>(block, sample, static_cast<Index>(view.length));
+      return read_element<S>(view, block, sample, row, i);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::noise> {
+  template <class S, class Out, class Key, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
+      return unit_interval<typename S::Element>(
+          random_bits(key, noise_counter(block.first + sample, i)));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::identity> {
+  template <class S, class Out, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [](int i, int /*sample*/) {
+      return static_cast<typename S::Element>(i % (S::rows + 1) == 0);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::convert> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      return convert_element<typename S::Element>(From::at(block, i, sample));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::gather> {
+  template <class S, class Out, class Table, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      return Table::at(block, checked_row<RowNumber>(block, sample, S::rows) * S::width + i,
+                       sample);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::scatter> {
+  template <class S, class Out, class Row, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      const bool chosen = checked_row<RowNumber>(block, sample, S::rows) == i / Row::width;
+      return chosen ? Row::at(block, i % Row::width, sample) : typename S::Element{0};
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::transpose> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int i, int sample) {
+      constexpr int length = S::width / S::rows / S::columns;
+      const int from = i / length % S::rows * S::columns + i / length / S::rows;
+      return From::at(block, from * length + i % length, sample);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::cumulate> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<S::columns, samples_or_one<S>>(block, [&](int column, int sample) {
+      constexpr int rows = S::width / S::columns;
+      typename S::Element total = 0;
+      for (int k = 0; k < rows; ++k) {
+        const int element = (S::from_last ? rows - 1 - k : k) * S::columns + column;
+        Out::at(block, element, sample) = total += From::at(block, element, sample);
+      }
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::record> {
+  template <class S, class Out, class Table, class Row, class Step, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<Row::width, samples_or_one<S>>(block, [&](int i, int sample) {
+      Out::at(block, static_cast<int>(Step::at(block, 0, 0)) * Row::width + i, sample) =
+          Row::at(block, i, sample);
+    });
+  }
+};
+
+// Several samples may add to one row, so one thread takes them in turn.
+template <>
+struct StageFor<Kind::accumulate_at> {
+  template <class S, class Sums, class Row, class RowNumber, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<Row::width, 1>(block, [&](int i, int /*sample*/) {
+      for (int s = 0; s < block.live; ++s)
+        Sums::data(block)[checked_row<RowNumber>(block, s, S::rows) * Row::width + i] +=
+            Row::at(block, i, s);
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::output_row> {
+  template <class S, class View, class Row, class B>
+  FG_DEVICE static void run(const B& block) {
+    write_row<S, View, Row>(block, 0);
+  }
+};
+
+template <>
+struct StageFor<Kind::output_step> {
+  template <class S, class View, class Row, class Step, class B>
+  FG_DEVICE static void run(const B& block) {
+    if (!block.refused) write_row<S, View, Row>(block, Step::at(block, 0, 0));
+  }
+};
+
+// Every thread learns whether the trajectory fits its view.
+template <>
+struct StageFor<Kind::output_length> {
+  template <class S, class View, class Steps, class B>
+  FG_DEVICE static void run(B& block) {
+    const auto length = static_cast<Index>(source_at<View>(block).length);
+    const Index steps = Steps::at(block, 0, 0);
+    block.refused = steps != length;
+    if (block.refused && thread() == 0) raise(header().verdict, Refusal::trajectory, steps, length);
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/arrivals.hpp ----
+// Brings weights and the next tile's rows into shared memory, while the threads do other work.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+inline constexpr int widest_copy = 16;
+
+// Until all the thread's copies are there. A barrier must follow before others read them.
+struct AwaitCopies {
+  template <class B>
+  FG_DEVICE static void run(const B& /*block*/) {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+  }
+};
+
+template <class From, int To>
+struct RequestArray {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int words = widest_copy / sizeof(Word);
+    constexpr int whole = From::aligned ? From::width / words * words : 0;
+    Word* const to = &in_shared<Word>(To);
+    for (int at = words * thread(); at < whole; at += words * B::threads)
+      __pipeline_memcpy_async(to + at, From::data(block) + at, widest_copy);
+    for (int at = whole + thread(); at < From::width; at += B::threads)
+      __pipeline_memcpy_async(to + at, From::data(block) + at, sizeof(Word));
+  }
+};
+
+// A view's rows for one tile, as [sample][element] in its own type, at Offset in shared memory.
+template <int Offset, int Width, int Storage>
+struct Inbox {
+  static constexpr int offset = Offset, width = Width, size = Storage < 0 ? -Storage : Storage;
+};
+
+// For the tile that the block takes Ahead turns from now.
+template <class View, class To, int Ahead>
+struct RequestRows {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int size = To::size, width = To::width, together = widest_copy / size;
+    const Source& view = source_at<View>(block);
+    const TilePlace tile = B::place_from(block.first + Ahead * B::stride());
+    const bool is_dense = view.index_bytes == 0 && view.sample_stride == width;
+    const auto address = [&](int at) {
+      return static_cast<const std::byte*>(view.data) +
+             size * position_in(view, tile, at / width, 0, at % width);
+    };
+    const int count = tile.live * width;
+    std::byte* const to = shared_memory() + To::offset;
+    FG_DEVICE_UNROLL(1)
+    for (int first = together * thread(); first < count; first += together * B::threads) {
+      const std::byte* const from = address(first);
+      if (first + together <= count && (is_dense || first % width + together <= width) &&
+          view.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % widest_copy == 0) {
+        __pipeline_memcpy_async(to + size * first, from, widest_copy);
+        continue;
+      }
+      FG_DEVICE_UNROLL(1)
+      for (int at = first; at < first + together && at < count; ++at)
+        __pipeline_memcpy_async(to + size * at, address(at), size);
+    }
+  }
+};
+
+// It stands in for the stage that reads rows from their view.
+template <class S, class Out, class From>
+struct Unload {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out, true>(block, [&](int i, int sample) {
+      const int row = sample < block.live ? sample : block.live - 1;
+      return read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
+                                                          row * S::width + i);
+    });
+  }
 };
 
 }  // namespace fg::detail::inline FG_ISA::gpu
@@ -42694,17 +45907,25 @@ struct Loop {
   }
 };
 
-// Stages the arguments into shared memory, and the sums out of it.
-template <class From, class To, bool Adds = false>
+// Stages numbers into shared memory, and the sums out of it.
+template <class From, class To>
 struct Copy {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     const auto* from = From::data(block);
     auto* to = To::data(block);
-    for (int i = thread(); i < From::width; i += B::threads) {
-      const auto value = static_cast<typename To::Element>(from[i]);
-      to[i] = Adds ? to[i] + value : value;
-    }
+    for (int i = thread(); i < From::width; i += B::threads)
+      to[i] = static_cast<typename To::Element>(from[i]);
+  }
+};
+
+// From rows that lie Pitch apart.
+template <class From, class To, int Columns, int Pitch>
+struct AddRows {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for (int i = thread(); i < To::width; i += B::threads)
+      To::data(block)[i] += From::data(block)[i / Columns * Pitch + i % Columns];
   }
 };
 
@@ -42712,7 +45933,7 @@ template <class To>
 struct Clear {
   template <class B>
   FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = 0;
+    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = {};
   }
 };
 
@@ -42732,11 +45953,10 @@ __global__ void __launch_bounds__(C::threads, C::resident)
 }
 
 // A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
-template <int Threads, int Resident, int Tile, int Loops, int SlotBytes, class Start,
-          class EachTile, class End>
+template <class B, int Resident, int SlotBytes, class Start, class EachTile, class End>
 struct Code {
   using Arguments = Call<SlotBytes>;
-  static constexpr int threads = Threads;
+  static constexpr int threads = B::threads;
   static constexpr int resident = Resident;  // the blocks that should fit on a multiprocessor
 
   // Named here, as nvcc would spell out an alias by which a caller knows this type.
@@ -42744,246 +45964,28 @@ struct Code {
 
   FG_DEVICE static void run(const Arguments& call) {
     if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
-    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * Threads) {
+    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * threads) {
       in_shared<Word>(at) = reinterpret_cast<const Word*>(&call)[at / 4];
     }
     __syncthreads();
 
-    Block<Threads, Loops> block{};
+    B block{};
+    if constexpr (B::held_squares > 0) {
+      FG_DEVICE_UNROLL()
+      for (int i = 0; i < B::held_squares; ++i) wmma::fill_fragment(block.held[i], 0.F);
+    }
     block.memory = header().memory + blockIdx.x * header().block_bytes;
+    block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
     block.live = 1;
     Start::run(block);
     FG_DEVICE_UNROLL(1)
-    for (block.first = header().share.first + blockIdx.x * std::size_t{Tile};
-         block.first < header().share.end; block.first += header().blocks * std::size_t{Tile}) {
-      const std::size_t left = header().share.end - block.first;
-      block.live = left < Tile ? static_cast<int>(left) : Tile;
+    for (; block.first < header().share.end; block.first += B::stride()) {
+      block.live = B::place_from(block.first).live;
       FG_DEVICE_UNROLL()
-      for (int loop = 0; loop <= Loops; ++loop) block.taped[loop] = 0;
+      for (int loop = 0; loop <= B::loops; ++loop) block.taped[loop] = 0;
       EachTile::run(block);
     }
     End::run(block);
-  }
-};
-
-}  // namespace fg::detail::inline FG_ISA::gpu
-
-// ---- fusegrad/cuda/moves.hpp ----
-// The stages that move or make numbers one by one.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace fg::detail::inline FG_ISA::gpu {
-
-// A row number that is out of range raises an error, and is replaced by one that is not. Unused
-// samples have noise of their own, so they take the first sample's number.
-template <class RowNumber, class B>
-FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
-  const Index row = RowNumber::at(block, 0, sample < block.live ? sample : 0);
-  if (row >= 0 && row < rows) return static_cast<int>(row);
-  raise(header().verdict, Refusal::index, row, rows);
-  return 0;
-}
-
-// An element's position in a view, whose indices the host has checked.
-template <class B>
-FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
-                                     int element) {
-  auto chosen = static_cast<Index>(block.first) + (sample < block.live ? sample : block.live - 1);
-  if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
-  return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
-}
-
-// Calls move(item, sample). Neighbouring threads take what lies side by side in the slower memory.
-template <int Items, int Samples, bool MeetsView = false, class B, class Move>
-FG_DEVICE void for_each_item(const B& /*block*/, Move move) {
-  FG_DEVICE_UNROLL(1)
-  for (int at = thread(); at < Items * Samples; at += B::threads)
-    move(MeetsView ? at % Items : at / Samples, MeetsView ? at / Items : at % Samples);
-}
-
-// Sets each element of each sample to value(element, sample).
-template <class S, class Out, bool MeetsView = false, class B, class Value>
-FG_DEVICE void fill(const B& block, Value value) {
-  for_each_item<S::width, samples_or_one<S>, MeetsView>(
-      block, [&](int i, int sample) { Out::at(block, i, sample) = value(i, sample); });
-}
-
-template <class View, class B>
-FG_DEVICE const Source& source_at(const B& block) {
-  return *View::template data<const Source>(block);
-}
-
-template <class S, class B>
-FG_DEVICE auto read_element(const Source& view, const B& block, int sample, Index row,
-                            int element) {
-  return read_stored<S::storage, typename S::Element>(
-      static_cast<const std::byte*>(view.data), position_in(view, block, sample, row, element));
-}
-
-template <class S, class View, class Row, class B>
-FG_DEVICE void write_row(const B& block, Index row) {
-  const Source& view = source_at<View>(block);
-  for_each_item<S::width, samples_or_one<S>, true>(block, [&](int i, int sample) {
-    if (sample >= block.live) return;
-    static_cast<typename S::Element*>(view.data)[position_in(view, block, sample, row, i)] =
-        Row::at(block, i, sample);
-  });
-}
-
-template <>
-struct StageFor<Kind::row> {
-  template <class S, class Out, class View, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out, true>(block, [&](int i, int sample) {
-      return read_element<S>(source_at<View>(block), block, sample, 0, i);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::series_row> {
-  template <class S, class Out, class RowNumber, class View, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out, true>(block, [&](int i, int sample) {
-      const Source& view = source_at<View>(block);
-      const int row = checked_row<RowNumber>(block, sample, static_cast<Index>(view.length));
-      return read_element<S>(view, block, sample, row, i);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::noise> {
-  template <class S, class Out, class Key, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int i, int sample) {
-      const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
-      return unit_interval<typename S::Element>(
-          random_bits(key, noise_counter(block.first + sample, i)));
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::identity> {
-  template <class S, class Out, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [](int i, int /*sample*/) {
-      return static_cast<typename S::Element>(i % (S::rows + 1) == 0);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::convert> {
-  template <class S, class Out, class From, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int i, int sample) {
-      return convert_element<typename S::Element>(From::at(block, i, sample));
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::gather> {
-  template <class S, class Out, class Table, class RowNumber, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int i, int sample) {
-      return Table::at(block, checked_row<RowNumber>(block, sample, S::rows) * S::width + i,
-                       sample);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::scatter> {
-  template <class S, class Out, class Row, class RowNumber, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int i, int sample) {
-      const bool chosen = checked_row<RowNumber>(block, sample, S::rows) == i / Row::width;
-      return chosen ? Row::at(block, i % Row::width, sample) : typename S::Element{0};
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::transpose> {
-  template <class S, class Out, class From, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int i, int sample) {
-      constexpr int length = S::width / S::rows / S::columns;
-      const int from = i / length % S::rows * S::columns + i / length / S::rows;
-      return From::at(block, from * length + i % length, sample);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::cumulate> {
-  template <class S, class Out, class From, class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_item<S::columns, samples_or_one<S>>(block, [&](int column, int sample) {
-      constexpr int rows = S::width / S::columns;
-      typename S::Element total = 0;
-      for (int k = 0; k < rows; ++k) {
-        const int element = (S::from_last ? rows - 1 - k : k) * S::columns + column;
-        Out::at(block, element, sample) = total += From::at(block, element, sample);
-      }
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::record> {
-  template <class S, class Out, class Table, class Row, class Step, class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_item<Row::width, samples_or_one<S>>(block, [&](int i, int sample) {
-      Out::at(block, static_cast<int>(Step::at(block, 0, 0)) * Row::width + i, sample) =
-          Row::at(block, i, sample);
-    });
-  }
-};
-
-// Several samples may add to one row, so one thread takes them in turn.
-template <>
-struct StageFor<Kind::accumulate_at> {
-  template <class S, class Sums, class Row, class RowNumber, class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_item<Row::width, 1>(block, [&](int i, int /*sample*/) {
-      for (int s = 0; s < block.live; ++s)
-        Sums::data(block)[checked_row<RowNumber>(block, s, S::rows) * Row::width + i] +=
-            Row::at(block, i, s);
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::output_row> {
-  template <class S, class View, class Row, class B>
-  FG_DEVICE static void run(const B& block) {
-    write_row<S, View, Row>(block, 0);
-  }
-};
-
-template <>
-struct StageFor<Kind::output_step> {
-  template <class S, class View, class Row, class Step, class B>
-  FG_DEVICE static void run(const B& block) {
-    if (!block.refused) write_row<S, View, Row>(block, Step::at(block, 0, 0));
-  }
-};
-
-// Every thread learns whether the trajectory fits its view.
-template <>
-struct StageFor<Kind::output_length> {
-  template <class S, class View, class Steps, class B>
-  FG_DEVICE static void run(B& block) {
-    const auto length = static_cast<Index>(source_at<View>(block).length);
-    const Index steps = Steps::at(block, 0, 0);
-    block.refused = steps != length;
-    if (block.refused && thread() == 0) raise(header().verdict, Refusal::trajectory, steps, length);
   }
 };
 
@@ -43176,6 +46178,171 @@ struct StageFor<Kind::accumulate_outer> {
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
+// ---- fusegrad/cuda/tensor.hpp ----
+// Products on tensor cores. A warp multiplies squares of 16 x 16, from operands in bfloat16 whose
+// padding is zero.
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+using Half = __nv_bfloat16;
+inline constexpr int side = packed_block;
+
+// 16 bytes more put the rows of a square into different banks.
+FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
+FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
+
+// A matrix keeps its order.
+struct InFragments {
+  static constexpr int row_multiple = side;
+  static constexpr bool reads_transposed = true;
+  static constexpr bool writes_by_columns = true;  // or their squares would not be aligned
+
+  static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
+template <class Use, class Layout>
+using Fragment = wmma::fragment<Use, side, side, side, Half, Layout>;
+
+// Rounds a weight matrix, when a block starts.
+template <class From, class To, int Rows, int Depth>
+struct RoundMatrix {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int pairs = padded(Depth) / 2;
+    const auto element = [from = From::data(block)](int row, int k) {
+      return row < Rows && k < Depth ? from[row * Depth + k] : 0.F;
+    };
+    FG_DEVICE_UNROLL(8)
+    for (int at = thread(); at < padded(Rows) * pairs; at += B::threads) {
+      const int row = at / pairs, pair = at % pairs;
+      To::template data<__nv_bfloat162>(block)[row * half_pitch(Depth) / 2 + pair] =
+          __floats2bfloat162_rn(element(row, 2 * pair), element(row, 2 * pair + 1));
+    }
+  }
+};
+
+// As [row][column][sample]. A weight gradient sums over the samples, so there unused ones are zero.
+template <>
+struct StageFor<Kind::pack> {
+  template <class S, class Out, class From, class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int rows = S::width / S::columns, length = S::columns * S::samples;
+    const int live = S::packing == Packing::factor ? S::samples : block.live;
+    for (int at = 4 * thread(); at < padded(rows) * length; at += 4 * B::threads) {
+      const int row = at / length, sample = at % S::samples;
+      Pack<float, 4> four{};
+      if (row < rows) four = From::template load<4>(block, at / S::samples, sample);
+      const auto own = [&](int i) { return sample + i < live ? four.at[i] : 0.F; };
+      Out::template data<Pack<__nv_bfloat162, 2>>(
+          block)[(row * half_pitch(length) + at % length) / 4] = {
+          {__floats2bfloat162_rn(own(0), own(1)), __floats2bfloat162_rn(own(2), own(3))}};
+    }
+  }
+};
+
+// Adds the product of a strip of squares to the right, and one downwards.
+template <class LeftLayout, class RightLayout, int LeftPitch, int RightPitch, int Depth>
+FG_DEVICE void add_strips(Accumulator& sums, const Half* left, const Half* right) {
+  constexpr int left_step = std::is_same_v<LeftLayout, wmma::row_major> ? 1 : LeftPitch;
+  constexpr int right_step = std::is_same_v<RightLayout, wmma::row_major> ? RightPitch : 1;
+  FG_DEVICE_UNROLL(4)
+  for (int k = 0; k < Depth; k += side) {
+    Fragment<wmma::matrix_a, LeftLayout> a;
+    Fragment<wmma::matrix_b, RightLayout> b;
+    wmma::load_matrix_sync(a, left + k * left_step, LeftPitch);
+    wmma::load_matrix_sync(b, right + k * right_step, RightPitch);
+    wmma::mma_sync(sums, a, b, sums);
+  }
+}
+
+// The result is [column][row][sample].
+template <>
+struct StageFor<Kind::packed_product> {
+  template <class S, class Out, class Left, class Right, class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int rows = S::width / S::columns, depth = Right::width / S::columns;
+    constexpr int length = S::columns * S::samples, across = length / side;
+    constexpr int pitch = half_pitch(S::inputs_first ? rows : depth);
+    using Layout = std::conditional_t<S::inputs_first, wmma::col_major, wmma::row_major>;
+    FG_DEVICE_UNROLL(1)
+    for (int square = warp(); square < rows / side * across; square += B::threads / warp_size) {
+      const int row = square / across * side, lane = square % across * side;
+      Accumulator sums;
+      wmma::fill_fragment(sums, 0.F);
+      add_strips<Layout, wmma::row_major, pitch, half_pitch(length), depth>(
+          sums, Left::template data<Half>(block) + row * (S::inputs_first ? 1 : pitch),
+          Right::template data<Half>(block) + lane);
+      wmma::store_matrix_sync(&Out::at(block, lane / S::samples * rows + row, lane % S::samples),
+                              sums, Out::pitch, wmma::mem_row_major);
+    }
+  }
+};
+
+// The sums of a weight gradient, which lie in global memory. Each square belongs to one warp. If
+// Held is not `none`, the warps keep theirs in registers from there on, through all their tiles.
+template <class Sums, int Rows, int Columns, int Held>
+struct GradientSquares {
+  static constexpr int held = Held;
+
+  // Calls visit(the warp's turn, first row, first column).
+  template <class B, class Visit>
+  FG_DEVICE static void for_each_own(const B& /*block*/, Visit visit) {
+    constexpr int across = padded(Columns) / side, count = padded(Rows) / side * across;
+    constexpr int warps = B::threads / warp_size;
+    FG_DEVICE_UNROLL((Held == none ? 1 : 16))
+    for (int turn = 0; turn < quotient_up(count, warps); ++turn) {
+      const int square = turn * warps + warp();
+      if (square < count) visit(turn, square / across * side, square % across * side);
+    }
+  }
+
+  template <class B, class Change>
+  FG_DEVICE static void change(const B& block, int row, int column, Change add_to) {
+    float* const first = Sums::data(block) + row * padded(Columns) + column;
+    Accumulator sums;
+    wmma::load_matrix_sync(sums, first, padded(Columns), wmma::mem_row_major);
+    add_to(sums);
+    wmma::store_matrix_sync(first, sums, padded(Columns), wmma::mem_row_major);
+  }
+
+  // After a block's last tile.
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_own(block, [&](int turn, int row, int column) {
+      change(block, row, column, [&](Accumulator& sums) {
+        FG_DEVICE_UNROLL()
+        for (int i = 0; i < sums.num_elements; ++i) sums.x[i] += block.held[Held + turn].x[i];
+      });
+    });
+  }
+};
+
+// Its Sums are GradientSquares.
+template <>
+struct StageFor<Kind::accumulate_packed> {
+  template <class S, class Sums, class Left, class Right, class B>
+  FG_DEVICE static void run(B& block) {
+    constexpr int depth = S::columns * S::samples, pitch = half_pitch(depth);
+    Sums::for_each_own(block, [&]([[maybe_unused]] int turn, int row, int column) {
+      const auto add_to = [&](Accumulator& sums) {
+        add_strips<wmma::row_major, wmma::col_major, pitch, pitch, depth>(
+            sums, Left::template data<Half>(block) + row * pitch,
+            Right::template data<Half>(block) + column * pitch);
+      };
+      if constexpr (Sums::held == none) {
+        Sums::change(block, row, column, add_to);
+      } else {
+        add_to(block.held[Sums::held + turn]);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 // ---- fusegrad/cuda/spell.hpp ----
 // Spells a plan as the type of its kernel.
 
@@ -43199,10 +46366,16 @@ constexpr Location locate(Address address) {
                           : Location{Where::shared, 0, shared + address.offset};
   };
   if (address.space == Spaces::scratch) return either(P::shared.scratch, P::global_scratch);
-  if (address.space == Spaces::sums) return either(P::shared.sums, 0);
+  if (address.space == Spaces::sums) {
+    const bool is_near = address.offset >= P::sums.far_bytes && P::shared.sums != none;
+    return is_near ? Location{Where::shared, 0, P::shared.sums + address.offset - P::sums.far_bytes}
+                   : either(none, 0);
+  }
   if (address.space >= P::spaces.frame(0))
     return {Where::frame, address.space - P::spaces.frame(0), address.offset};
   const int leaf = address.space - Spaces::leaf(0);
+  if (RoundsProducts<typename P::Function> && leaf == P::spaces.leaves - 1)
+    return either(P::shared.packed, P::global_packed);
   if (P::leaves[leaf].origin == Origin::value) return either(P::slots.of[leaf], 0);
   if (P::shared.staged[leaf] != none) return either(P::shared.staged[leaf], 0);
   return {Where::leaf, P::slots.of[leaf], address.offset, P::leaves[leaf].aligned};
@@ -43253,6 +46426,27 @@ constexpr auto outermost_stages(int first, int end) {
   return chosen;
 }
 
+template <class P, class T, int Count, int Offset>
+using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
+
+template <class P, int Slot>
+constexpr auto spell_squares() {
+  constexpr SumSlot slot = P::sums.layout.slots[Slot];
+  return GradientSquares<SumsAt<P, float, 1, slot.offset>, slot.rows, slot.columns,
+                         P::held.first[Slot]>{};
+}
+
+// The leaf of the view whose inbox a stage unloads, or `none`.
+template <class P>
+constexpr int arrival_at(int stage) {
+  const Node& head = P::graph.nodes[P::fusion.groups[stage].first];
+  return head.kind == Kind::row && P::shared.inbox[head.leaf()] != none ? head.leaf() : none;
+}
+
+template <class P, int Number>
+using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
+                      P::code.kernels[Number].option>;
+
 template <class P, int First, int End>
 struct Range;
 
@@ -43265,6 +46459,13 @@ constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
     using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
     return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
                 typename Range<P, Number + 1, loop.body_end>::type>{};
+  } else if constexpr (S::head == Kind::accumulate_packed) {
+    using Code = Body<Positions, Steps...>;
+    constexpr int slot = P::sums.layout.slot_of[P::fusion.groups[Number].first];
+    return Alone<S, decltype(spell_squares<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
+  } else if constexpr (arrival_at<P>(Number) != none) {
+    return Unload<S, InBlock::Memory<P, Number, P::code.kernels[Number].first>,
+                  InboxAt<P, Number>>{};
   } else {
     return Alone<S, typename Steps::Memory...>{};
   }
@@ -43295,8 +46496,7 @@ constexpr auto spell_staging() {
   if constexpr (leaf.origin == Origin::value || staged == none) {
     return Together<>{};
   } else if constexpr (leaf.origin == Origin::array) {
-    return Copy<Ref<Word, 0, leaf.bytes / 4, Where::leaf, slot, 0, false>,
-                Ref<Word, 0, 1, Where::shared, 0, staged, true>>{};
+    return RequestArray<Ref<Word, 0, leaf.bytes / 4, Where::leaf, slot, 0, leaf.aligned>, staged>{};
   } else {
     return Copy<Ref<StoredNumber<leaf.bytes, leaf.is_real, leaf.is_signed>, 0, 1, Where::leaf, slot,
                     0, false>,
@@ -43305,8 +46505,62 @@ constexpr auto spell_staging() {
   }
 }
 
-template <class P, class T, int Count, int Offset>
-using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
+template <class P, int Number, int Ahead>
+constexpr auto spell_request() {
+  if constexpr (arrival_at<P>(Number) == none) {
+    return Together<>{};
+  } else {
+    using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P>(Number)], false>;
+    return RequestRows<View, InboxAt<P, Number>, Ahead>{};
+  }
+}
+
+template <class P, int Ahead, int... Number>
+auto spell_requests(std::integer_sequence<int, Number...> /*stages*/)
+    -> Together<decltype(spell_request<P, Number, Ahead>())...>;
+
+// The stage from which on the inboxes are free for the next tile.
+template <class P>
+constexpr int end_of_arrivals() {
+  int end = count_once(P::fusion);
+  for (int stage = end; stage < P::fusion.count; ++stage) {
+    if (arrival_at<P>(stage) != none) end = stage + 1;
+  }
+  return end;
+}
+
+template <class P, int Ahead>
+using Requests =
+    decltype(spell_requests<P, Ahead>(std::make_integer_sequence<int, end_of_arrivals<P>()>{}));
+
+template <class P, int Number>
+constexpr auto spell_rounding() {
+  constexpr PackedMatrix matrix = P::Function::packed.of[Number];
+  using From = decltype(spell_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first>());
+  using To =
+      decltype(spell_ref<P, float, 0, 1, Spaces::leaf(P::spaces.leaves - 1), 4 * matrix.offset>());
+  return RoundMatrix<From, To, matrix.rows, matrix.depth>{};
+}
+
+template <class P>
+constexpr auto spell_roundings() {
+  if constexpr (RoundsProducts<typename P::Function>) {
+    return []<int... Number>(std::integer_sequence<int, Number...>) {
+      return Stages<Together<decltype(spell_rounding<P, Number>())...>>{};
+    }(std::make_integer_sequence<int, P::Function::packed.count>{});
+  } else {
+    return Stages<>{};
+  }
+}
+
+template <class P, int Number>
+constexpr auto spell_release() {
+  if constexpr (P::held.first[Number] == none) {
+    return Stages<>{};
+  } else {
+    return Stages<decltype(spell_squares<P, Number>())>{};
+  }
+}
 
 template <class P, int Number>
 constexpr auto spell_homecoming() {
@@ -43314,26 +46568,34 @@ constexpr auto spell_homecoming() {
   using T = ElementOf<slot.type>;
   constexpr int count = slot.rows * slot.columns;
   constexpr int home = P::sums.homes[slot.target] + slot.first * size_of(slot.type);
+  constexpr int pitch = slot.layout == SumLayout::blocks ? padded(slot.columns) : slot.columns;
   if constexpr (slot.offset == home) {
     return Stages<>{};
   } else {
-    return Stages<Copy<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, true>>{};
+    return Stages<AddRows<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, slot.columns,
+                          pitch>>{};
   }
 }
 
 template <class P, int... Leaf, int... Slot>
 constexpr auto spell_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
-  constexpr int once = count_once(P::fusion);
-  using Start = Together<Stages<Together<Clear<SumsAt<P, Word, P::sums.bytes / 4, 0>>,
-                                         decltype(spell_staging<P, Leaf>())...>>,
-                         typename Range<P, 0, once>::type>;
-  constexpr int words = P::shared.sums == none ? 0 : P::sums.home_bytes / 4;
-  using End =
-      Together<decltype(spell_homecoming<P, Slot>())...,
-               Copy<SumsAt<P, Word, words, 0>, Ref<Word, 0, words, Where::block, 0, 0, true>>>;
-  return Code<P::threads, P::resident, P::tile, P::loops, P::slots.end - int{sizeof(CallHeader)},
-              Start, typename Range<P, once, P::fusion.count>::type, End>{};
+  constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
+  constexpr int far = P::sums.far_bytes, wide = sizeof(Words);
+  using Start = Together<
+      Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
+                      Clear<SumsAt<P, Words, far / wide, 0>>,
+                      Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, far>>, AwaitCopies>>,
+      decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
+  using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
+                            typename Range<P, arrived, P::fusion.count>::type,
+                            std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
+  constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - far) / wide;
+  using End = Together<
+      decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
+      Copy<SumsAt<P, Words, homes, far>, Ref<Words, 0, homes, Where::block, 0, far, true>>>;
+  return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
+              P::slots.end - int{sizeof(CallHeader)}, Start, EachTile, End>{};
 }
 
 template <class P>
@@ -43474,6 +46736,89 @@ class TapeSizes {
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
+// ---- fusegrad/cuda/ledger.hpp ----
+// What an optimizer keeps on its GPU beside its moments. No launch has any of it as an argument, so
+// a CUDA graph that replays a step goes on counting.
+//
+// A step's first kernel checks the gradient, and its second updates. Neither writes what its own
+// threads read: the first copies `next` to `now`, and the second makes `next` anew.
+
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+inline constexpr int step_threads = 128;  // in a block of either
+
+// What a number that is not finite does. An array that is not checked is frozen.
+enum class Check : unsigned char { nothing, raises, skips };
+
+// Numbers the steps that are tried. Tied optimizers use the first one's.
+struct Attempts {
+  unsigned long long ended, now, skipped;
+};
+
+// What the options say of one array.
+template <int Coefficients>
+struct Dial {
+  double coefficients[Coefficients + 1];
+  Check check;
+  bool starts_counting;
+
+  bool operator==(const Dial&) const = default;
+};
+
+template <int Coefficients, int Count>
+struct Ledger {
+  Index steps[Count + 1];  // of each array, and then of the optimizer
+  Attempts attempts;
+  Dial<Coefficients> dials[Count];
+  double next[Count][Coefficients + 1];
+  double now[Count][Coefficients + 1];
+
+  // Stepped is a rule with `at_step`, or void.
+  template <class Stepped>
+  FG_DEVICE void make_next(int array) {
+    for (int k = 0; k < Coefficients; ++k) next[array][k] = dials[array].coefficients[k];
+    if constexpr (!std::is_void_v<Stepped>) Stepped::at_step(next[array], steps[array] + 1);
+  }
+
+  // One block calls each of these.
+  FG_DEVICE void start_step() {
+    for (int array = thread(); array < Count; array += step_threads) {
+      for (int k = 0; k < Coefficients; ++k) now[array][k] = next[array][k];
+    }
+    if (thread() == 0) attempts.now = attempts.ended + 1;
+  }
+
+  template <class Stepped>
+  FG_DEVICE void end_step(bool made) {
+    if (thread() == 0) attempts.ended = attempts.now, steps[Count] += made ? 1 : 0;
+    for (int array = thread(); made && array < Count; array += step_threads) {
+      const Dial<Coefficients>& dial = dials[array];
+      if (dial.check == Check::nothing || (steps[array] == 0 && !dial.starts_counting)) continue;
+      ++steps[array];
+      make_next<Stepped>(array);
+    }
+  }
+};
+
+template <int Coefficients, int Count>
+struct Dials {
+  Ledger<Coefficients, Count>* ledger;
+  Dial<Coefficients> of[Count];
+};
+
+template <class Stepped, int Coefficients, int Count>
+__global__ void set_dials(const __grid_constant__ Calls<Dials<Coefficients, Count>> calls) {
+  const auto& call = calls.own();
+  for (int array = thread(); array < Count; array += warp_size) {
+    call.ledger->dials[array] = call.of[array];
+    call.ledger->template make_next<Stepped>(array);
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 // ---- fusegrad/cuda/totals.hpp ----
 // The kernel that turns the blocks' sums into means, in a fixed order, and checks the gradient.
 
@@ -43483,40 +46828,27 @@ class TapeSizes {
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// What a number that is not finite does.
-enum class Check : unsigned char { nothing, raises, skips };
-
-// The two counters that an optimizer keeps on its GPU.
-struct Ledger {
-  unsigned long long skipped_serial;  // of the last step that is passed over
-  Index refused;                      // the updates that were launched and not made
-};
-
 struct Total {
   void* to;
   int count;
   int home;   // in a block's sums; `none` gives zeros
-  int array;  // its number in an error, or 0
+  int array;  // its number in the gradient, from 1, or 0
   bool is_double;
-  Check check;
-};
-
-struct Checking {
-  Ledger* ledger;
-  unsigned long long serial;
-  int arrays;
 };
 
 // With no blocks, the targets are only checked.
 template <int Count>
 struct Totals {
   CallHeader sums;
-  Checking checking;
+  int arrays;  // of the gradient
   Total of[Count];
 };
 
 // For a gradient that no update follows.
 struct NoTrial {
+  FG_DEVICE void start_step() const {}
+  FG_DEVICE void skip_step() const {}
+  FG_DEVICE Check check(int /*array*/) const { return Check::nothing; }
   template <class T>
   FG_DEVICE Refusal of(int /*array*/, int /*element*/) const {
     return Refusal::none;
@@ -43529,8 +46861,6 @@ struct TriedTotals : Totals<Count> {
   Trial trial;
 };
 
-inline constexpr int total_threads = 128;
-
 template <class T>
 FG_DEVICE bool is_finite(T value) {
   return (simd::to_bits(value) & simd::Format<T>::exponent) != simd::Format<T>::exponent;
@@ -43540,14 +46870,15 @@ template <class T, class Call>
 FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
   if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
-  if (total.check == Check::nothing) return;
+  const Check check = total.array == 0 ? Check::nothing : call.trial.check(total.array - 1);
+  if (check == Check::nothing) return;
   const Refusal why =
       is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : Refusal::gradient;
   if (why == Refusal::none) return;
-  if (total.check == Check::raises) {
-    raise(call.sums.verdict, why, total.array, call.checking.arrays);
+  if (check == Check::raises) {
+    raise(call.sums.verdict, why, total.array, call.arrays);
   } else {
-    atomicExch(&call.checking.ledger->skipped_serial, call.checking.serial);
+    call.trial.skip_step();
   }
 }
 
@@ -43560,28 +46891,29 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   T sum = 0;
   if (element < total.count && total.home != none) {
     FG_DEVICE_UNROLL(8)
-    for (int block = thread() / length; block < sums.blocks; block += total_threads / length) {
+    for (int block = thread() / length; block < sums.blocks; block += step_threads / length) {
       sum +=
           reinterpret_cast<const T*>(sums.memory + block * sums.block_bytes + total.home)[element];
     }
   }
-  if (length < total_threads) {
+  if (length < step_threads) {
     T* const parts = &in_shared<T>(0);
     parts[thread()] = sum;
     __syncthreads();
-    for (int other = thread() + length; other < total_threads; other += length) sum += parts[other];
+    for (int other = thread() + length; other < step_threads; other += length) sum += parts[other];
     __syncthreads();
   }
   if (thread() < length && element < total.count) write_mean(call, total, element, sum);
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
-  return sums.blocks > 16 ? warp_size : total_threads;
+  return sums.blocks > 16 ? warp_size : step_threads;
 }
 
 template <class Call>
 __global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
   const Call& call = calls.own();
+  if (blockIdx.x == gridDim.x - 1) call.trial.start_step();
   // The blocks take runs of elements in turn, through all the targets.
   const int length = run_length(call.sums);
   int run = static_cast<int>(blockIdx.x);
@@ -43599,10 +46931,9 @@ __global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
   }
 }
 
-inline Total total_for(const UntypedArray& array, int home, int number = 0,
-                       Check check = Check::nothing) {
-  return {array.data, static_cast<int>(array.size),          home,
-          number,     array.element_bytes == sizeof(double), check};
+inline Total total_for(const UntypedArray& array, int home, int number = 0) {
+  return {array.data, static_cast<int>(array.size), home, number,
+          array.element_bytes == sizeof(double)};
 }
 
 struct NoTrials {
@@ -43618,7 +46949,7 @@ void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials 
   for (const Total& total : calls[0].of)
     runs += quotient_up(total.count, run_length(calls[0].sums));
   stream.launch<Call>(add_totals<Call>, tried, std::clamp(runs, 1, 8 * stream.multiprocessors()),
-                      total_threads, total_threads * sizeof(double));
+                      step_threads, step_threads * sizeof(double));
 }
 
 }  // namespace fg::detail::inline FG_ISA::gpu
@@ -43639,45 +46970,55 @@ BatchShare whole_batch(const A&... arguments) {
   return {0, samples, samples};
 }
 
+template <class Program>
+constexpr auto form_for_gpu() {
+  if constexpr (!PermitsRounding<Program>) {
+    return Program{};
+  } else if constexpr (!has_tensor_cores()) {
+    return typename Program::InFloats{};
+  } else {
+    using InFloats = typename Program::InFloats;
+    using Form = Rounded<InFloats, InFragments>;
+    return std::conditional_t<Form::packed.changes_graph, Form, InFloats>{};
+  }
+}
+
 template <class Program, class... A>
 class TileLaunch {
- public:
-  using P = Plan<Program, Leaves<A...>>;
+  using Form = decltype(form_for_gpu<Program>());
 
-  explicit TileLaunch(Stream& stream) : stream_(stream) { have_verified<P>(); }
+ public:
+  using P = Plan<Form, Leaves<A...>>;
+
+  explicit TileLaunch(Stream& stream) : stream_(stream) {}
 
   // Adds one model's call.
   template <class... Passed>
   void add(BatchShare share, Passed&... arguments) {
-    const int capacity = stream_.capacity(kernel_, P::threads, P::shared.bytes);
-    Arguments& call = calls_.emplace_back();
-    auto* const bytes = reinterpret_cast<std::byte*>(&call);
-    [[maybe_unused]] Binder binder(stream_, bytes, P::slots.of, uploads_);
-    (binder.bind(arguments), ...);
-
-    const TapeSizes<P> tapes(bytes);
-    std::size_t block_bytes = P::global_tapes;
-    for (int loop = 0; loop < P::loops; ++loop) {
-      const TapeSlot slot{block_bytes, tapes.bytes(loop)};
-      std::memcpy(bytes + P::slots.tape(loop), &slot, sizeof slot);
-      block_bytes += slot.bytes;
+#if !defined(FG_TILES_ONLY)
+    if constexpr (Program::mode == Mode::batch && P::tile > smallest_tile) {
+      if (share.end - share.first <= std::size_t{smallest_tile} * stream_.multiprocessors())
+        return add_as<Plan<Form, Leaves<A...>, true>>(share, arguments...);
     }
-    // The number of blocks fixes the order of the sums, so it depends on no passing state.
-    const std::size_t tiles = (share.end - share.first + P::tile - 1) / P::tile;
-    const std::size_t affordable = budget() / (block_bytes + 1);
-    const std::size_t blocks = (std::min)(
-        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
-    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
+#endif
+    add_as<P>(share, arguments...);
   }
 
-  // Runs the models from `first` on, as many as the memory allows. Returns the first that is left.
+  // Runs the models from `first` on, as many as have one kernel and fit in the memory. Returns the
+  // first that is left.
   std::size_t run(std::size_t first = 0) {
     const auto bytes_of = [](const Arguments& call) {
       return call.header.blocks * call.header.block_bytes;
     };
+    const Kernel kernel = kernels_[first];
+    const std::size_t room = first + 1 < calls_.size()
+                                 ? stream_.affordable_workspace(
+                                       (std::min)(budget(), (calls_.size() - first) * most_bytes_))
+                                 : 0;
     std::size_t bytes = bytes_of(calls_[first]);
     std::size_t end = first + 1;
-    while (end < calls_.size() && bytes + bytes_of(calls_[end]) <= budget())
+    while (end < calls_.size() && kernels_[end].code == kernel.code &&
+           bytes + bytes_of(calls_[end]) <= room)
       bytes += bytes_of(calls_[end++]);
 
     const std::span group(calls_.data() + first, end - first);
@@ -43687,29 +47028,56 @@ class TileLaunch {
       call.header.memory = std::exchange(memory, memory + bytes_of(call));
       widest = (std::max)(widest, call.header.blocks);
     }
-    stream_.launch<Arguments>(kernel_, group, widest, P::threads, P::shared.bytes);
+    stream_.launch<Arguments>(kernel.code, group, widest, kernel.threads, kernel.shared_bytes);
     return end;
   }
 
   const CallHeader& header(std::size_t model) const { return calls_[model].header; }
 
  private:
-  using C = CodeOf<P>;
-  using Arguments = typename C::Arguments;
+  using Arguments = typename CodeOf<P>::Arguments;
+
+  // Each unit has its own copy of a kernel, and the one that was readied must be launched.
+  struct Kernel {
+    Stream::Kernel<Arguments> code;
+    int threads;
+    int shared_bytes;
+  };
 
   std::size_t budget() const { return stream_.memory_bytes() / 4; }
 
-  Stream& stream_;
-  // Each unit has its own copy of a kernel, and the one that was readied must be launched.
-  Stream::Kernel<Arguments> kernel_ = C::kernel();
-  std::vector<Arguments> calls_;
-  std::vector<DeviceMemory> uploads_;
-};
+  template <class Q, class... Passed>
+  void add_as(BatchShare share, Passed&... arguments) {
+    have_verified<Q>();
+    const Kernel kernel{CodeOf<Q>::kernel(), Q::threads, Q::shared.bytes};
+    const int capacity = stream_.capacity(kernel.code, kernel.threads, kernel.shared_bytes);
+    kernels_.push_back(kernel);
+    Arguments& call = calls_.emplace_back();
+    auto* const bytes = reinterpret_cast<std::byte*>(&call);
+    [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
+    (binder.bind(arguments), ...);
 
-// Where one array of a gradient goes.
-struct GradientArray {
-  UntypedArray array;
-  Check check = Check::nothing;
+    const TapeSizes<Q> tapes(bytes);
+    std::size_t block_bytes = Q::global_tapes;
+    for (int loop = 0; loop < Q::loops; ++loop) {
+      const TapeSlot slot{block_bytes, tapes.bytes(loop)};
+      std::memcpy(bytes + Q::slots.tape(loop), &slot, sizeof slot);
+      block_bytes += slot.bytes;
+    }
+    // The number of blocks fixes the order of the sums, so it depends on no passing state.
+    const std::size_t tiles = (share.end - share.first + Q::tile - 1) / Q::tile;
+    const std::size_t affordable = budget() / (block_bytes + 1);
+    const std::size_t blocks = (std::min)(
+        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
+    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
+    most_bytes_ = (std::max)(most_bytes_, blocks * block_bytes);
+  }
+
+  Stream& stream_;
+  std::vector<Kernel> kernels_;
+  std::vector<Arguments> calls_;
+  std::size_t most_bytes_ = 0;  // of a call
+  std::vector<DeviceMemory> uploads_;
 };
 
 // Two launches of a MeanProgram: the tiles, and their totals.
@@ -43722,12 +47090,11 @@ class MeanLaunch {
   explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream) {}
 
   template <class... Passed>
-  Device<Means> add(const GradientArray* gradient, Checking checking, BatchShare share,
-                    Passed&... arguments) {
+  Device<Means> add(const UntypedArray* gradient, BatchShare share, Passed&... arguments) {
     const DeviceMemory memory = stream_.allocate(sizeof(Means));
     tiles_.add(share, arguments...);
     auto& totals = totals_.emplace_back();
-    totals.checking = {checking.ledger, checking.serial, arrays};
+    totals.arrays = arrays;
     Total* next = totals.of;
     int part = 0;
     for_each_part(probe<Means>, [&]<class Part>(const Part& mean) {
@@ -43739,8 +47106,8 @@ class MeanLaunch {
     });
     for (int leaf = 0, number = 0; leaf < Program::gradients; ++leaf) {
       if (Program::target_widths[leaf + 1] == 0) continue;
-      const GradientArray& own = gradient[number++];
-      *next++ = total_for(own.array, Tiles::P::sums.homes[leaf + 1], number, own.check);
+      const UntypedArray& own = gradient[number++];
+      *next++ = total_for(own, Tiles::P::sums.homes[leaf + 1], number);
     }
     return Device<Means>({memory, &stream_});
   }
@@ -43761,7 +47128,6 @@ class MeanLaunch {
     tiles_.run();
     auto unchecked = totals_[0];
     unchecked.sums = tiles_.header(0);
-    for (Total& total : unchecked.of) total.check = Check::nothing;
     launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
   }
   std::span<const Total> targets() const { return totals_[0].of; }
@@ -43791,22 +47157,24 @@ class MeanLaunch {
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// As UpdateProgram orders its leaves: the gradient, the parameter, its moments; the coefficients.
-template <int Arrays, int Coefficients>
+// As UpdateProgram orders its leaves: the gradient, the parameter, and its moments.
+template <int Arrays>
 struct UpdatedArray {
   void* data[Arrays];
-  double coefficients[Coefficients + 1];
-  int count;  // 0 if it is frozen
+  int count;
   bool is_double;
 };
 
-// Only an optimizer's has ledgers.
+// An optimizer has a ledger, and any other rule the coefficients here.
 template <int Arrays, int Coefficients, int Count>
 struct Update {
+  static constexpr int count = Count, each = Coefficients;
+
   const Verdict* verdict;
-  Checking checking;
-  Ledger* ledger;  // Tied optimizers share the one in `checking`, and count in their own.
-  UpdatedArray<Arrays, Coefficients> of[Count];
+  Ledger<Coefficients, Count>* ledger;
+  Attempts* attempts;
+  double coefficients[Coefficients + 1];
+  UpdatedArray<Arrays> of[Count];
 };
 
 // One element's update, in registers.
@@ -43819,20 +47187,19 @@ struct UpdatedElement {
 
   T cells[C::cells] = {};
 
-  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays>& array, const double* k, int i) {
     FG_DEVICE_UNROLL()
     for (int a = 0; a < Arrays; ++a) cells[gradient + a] = static_cast<const T*>(array.data[a])[i];
     FG_DEVICE_UNROLL()
-    for (int k = 0; k < Coefficients; ++k)
-      cells[coefficients + k] = as_coefficient<T>(array.coefficients[k]);
+    for (int c = 0; c < Coefficients; ++c) cells[coefficients + c] = as_coefficient<T>(k[c]);
     C::run(cells);
   }
 };
 
-template <class C, int Arrays, int Coefficients>
-FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+template <class C, int Coefficients, int Arrays>
+FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   if constexpr (!std::is_void_v<C>) {
-    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     FG_DEVICE_UNROLL()
     for (int a = 1; a < Arrays; ++a)
       static_cast<typename C::Element*>(array.data[a])[i] = updated.cells[updated.results + a - 1];
@@ -43840,11 +47207,11 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, i
 }
 
 // Guard is the rule, if that may lose a moment, or else void.
-template <class C, class Guard, int Arrays, int Coefficients>
-FG_DEVICE Refusal try_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+template <class C, class Guard, int Coefficients, int Arrays>
+FG_DEVICE Refusal try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
   if constexpr (!std::is_void_v<C>) {
-    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     const auto* const results = updated.cells + updated.results;
     if constexpr (!std::is_void_v<Guard>) {
       if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
@@ -43864,35 +47231,47 @@ struct Trial {
   U update;
   Rest rest;
 
+  FG_DEVICE void start_step() const { update.ledger->start_step(), rest.start_step(); }
+  FG_DEVICE void skip_step() const {
+    atomicExch(&update.attempts->skipped, update.attempts->ended + 1);
+  }
+
+  FG_DEVICE Check check(int array) const {
+    return array < U::count ? update.ledger->dials[array].check : rest.check(array - U::count);
+  }
+
   template <class T>
   FG_DEVICE Refusal of(int array, int element) const {
-    constexpr int count = std::extent_v<decltype(U::of)>;
-    if (array >= count) return rest.template of<T>(array - count, element);
+    if (array >= U::count) return rest.template of<T>(array - U::count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
-    return try_element<Code, Guard>(update.of[array], element);
+    return try_element<Code, Guard, U::each>(update.of[array], update.ledger->next[array], element);
   }
 };
 
-inline constexpr int update_threads = 128;
-
-// Floats and Doubles are the rule's code for each type, or void.
-template <class Floats, class Doubles, class U>
+// Floats and Doubles are the rule's code for each type, or void. The last block keeps the ledger,
+// whose powers take as long as the others' updates.
+template <class Floats, class Doubles, class Stepped, class U>
 __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
-  int i = static_cast<int>(blockIdx.x) * update_threads + thread();
+  const int blocks = static_cast<int>(gridDim.x) - 1;
   const bool counted = call.ledger != nullptr;
-  if (call.verdict->refusal != 0 || call.verdict->of_peers != 0 ||
-      (counted && call.checking.ledger->skipped_serial == call.checking.serial)) {
-    if (counted && i == 0) ++call.ledger->refused;
+  const bool made = call.verdict->refusal == 0 && call.verdict->of_peers == 0 &&
+                    !(counted && call.attempts->skipped == call.attempts->now);
+  if (static_cast<int>(blockIdx.x) == blocks) {
+    if (counted) call.ledger->template end_step<Stepped>(made);
     return;
   }
+  int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
-  for (const auto& array : call.of) {
-    for (; i < array.count; i += static_cast<int>(gridDim.x) * update_threads) {
+  for (int at = 0; made && at < U::count; ++at) {
+    if (counted && call.ledger->dials[at].check == Check::nothing) continue;
+    const auto& array = call.of[at];
+    const double* const k = counted ? call.ledger->now[at] : call.coefficients;
+    for (; i < array.count; i += blocks * step_threads) {
       if (array.is_double) {
-        update_element<Doubles>(array, i);
+        update_element<Doubles, U::each>(array, k, i);
       } else {
-        update_element<Floats>(array, i);
+        update_element<Floats, U::each>(array, k, i);
       }
     }
     i -= array.count;
@@ -43915,24 +47294,30 @@ struct ArraysLaunch {
   static constexpr int count = Count;
   using Arrays = std::array<UntypedArray, count>;
   using Call = Update<2 + Rule::moments, Coefficients, count>;
+  using Stepped = std::conditional_t<AdjustsToStep<Rule>, Rule, void>;
 
   // `arrays` has the gradients, the parameters, and each moment.
-  static void describe(Call& call, int position,
-                       const std::array<Arrays, 2 + Rule::moments>& arrays,
-                       const std::array<double, Coefficients>& coefficients) {
-    auto& own = call.of[position];
-    for (std::size_t a = 0; a < arrays.size(); ++a) own.data[a] = arrays[a][position].data;
-    std::copy(coefficients.begin(), coefficients.end(), own.coefficients);
-    own.count = static_cast<int>(arrays[0][position].size);
-    own.is_double = arrays[0][position].element_bytes == sizeof(double);
+  static void describe(Call& call, const std::array<Arrays, 2 + Rule::moments>& arrays) {
+    for (int at = 0; at < count; ++at) {
+      auto& own = call.of[at];
+      for (std::size_t a = 0; a < arrays.size(); ++a) own.data[a] = arrays[a][at].data;
+      own.count = static_cast<int>(arrays[0][at].size);
+      own.is_double = arrays[0][at].element_bytes == sizeof(double);
+    }
+  }
+
+  static void send(Stream& stream, const Dials<Coefficients, count>& dials) {
+    stream.launch<Dials<Coefficients, count>>(set_dials<Stepped, Coefficients, count>, {&dials, 1},
+                                              1, warp_size, 0);
   }
 
   static void run(Stream& stream, std::span<const Call> calls) {
     int elements = 0;
     for (const auto& array : calls[0].of) elements += array.count;
     const int blocks =
-        std::clamp(quotient_up(elements, update_threads), 1, 8 * stream.multiprocessors());
-    stream.launch(update_arrays<Code<float>, Code<double>, Call>, calls, blocks, update_threads, 0);
+        std::clamp(quotient_up(elements, step_threads), 1, 8 * stream.multiprocessors());
+    stream.launch(update_arrays<Code<float>, Code<double>, Stepped, Call>, calls, blocks + 1,
+                  step_threads, 0);
   }
 
   template <class Rest = NoTrial>
@@ -43949,15 +47334,18 @@ using UpdateLaunch = ArraysLaunch<Rule, Coefficients, census<Model>.trained, cen
 }  // namespace fg::detail::inline FG_ISA::gpu
 
 // ---- fusegrad/cuda/optimizer.hpp ----
-// An element-wise optimizer on a GPU. The host counts the steps that it launches and computes their
-// coefficients; the GPU counts those that it refuses.
+// An element-wise optimizer on a GPU, which counts its steps there. The host sends what its options
+// say whenever that has changed.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace fg {
 namespace detail {
@@ -43977,7 +47365,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using Host::lr;
   using Host::lr_change;
   using Host::options;
-  using Host::set_options;
   using typename Host::Options;
 
   Device() = default;
@@ -43988,14 +47375,46 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     this->moments_ = {};
     this->moments_.shrink_to_fit();
     gradient_ = detail::zeros_on<State>(stream);
-    ledger_ = detail::zeros_on<Ledger>(stream);
+    const auto start = std::make_unique<Ledger>();
+    for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
+    start->steps[count] = Host::steps();
+    ledger_ = detail::copied_to(stream, *start);
     errors_seen_ = stream.errors_thrown();
+    // A step refuses options that are out of range, which may be mended until then.
+    if constexpr (!detail::TakesStep<Rule>) detail::succeeds([&] { return send_options(), true; });
   }
 
-  /// The number of updates made. It waits for the GPU, as do the next two.
-  std::int64_t steps() const { return Host::steps() - newly_refused(); }
-  void freeze(std::string_view name) { settle(), Host::freeze(name); }
-  void unfreeze(std::string_view name) { settle(), Host::unfreeze(name); }
+  /// The number of updates made. It waits for the GPU.
+  std::int64_t steps() const { return counts()[count]; }
+
+  void freeze(std::string_view name) { Host::freeze(name), tell_replays(*this); }
+  void unfreeze(std::string_view name) { Host::unfreeze(name), tell_replays(*this); }
+  void set_options(std::string_view name, const Options& own) {
+    Host::set_options(name, own), tell_replays(*this);
+  }
+
+  /// Every step does this itself, but the replay of a captured one cannot.
+  template <class Isa = detail::ThisIsa>
+  void send_options() {
+    detail::Stream& stream = detail::home_of(ledger_);
+    const bool capturing = stream.is_capturing();
+    if constexpr (detail::TakesStep<Rule>) {
+      if (capturing) {
+        detail::fail(
+            "a step cannot be captured while its rule's coefficients take the step count; ",
+            "move that part into the rule's at_step");
+      }
+      if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
+    }
+    const Dials wanted = dials(stream);
+    if (std::equal(wanted.of, wanted.of + count, sent_.begin(), sent_.end())) return;
+    if (capturing) {
+      detail::fail("an optimizer's options have changed, and every replay would set them again; ",
+                   "call its send_options() before the capture, and step schedules outside it");
+    }
+    Launch::send(stream, wanted);
+    sent_.assign(wanted.of, wanted.of + count);
+  }
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
@@ -44009,10 +47428,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::Stream& stream = detail::home_of(ledger_);
       const auto arrays = detail::trained_arrays_on(stream, gradient);
       const typename Launch::Call update =
-          prepare(stream, model, arrays, {ledger(stream), stream.next_serial(), count});
-      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
+          prepare(stream, model, arrays, &ledger(stream)->attempts);
+      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, count, {}};
       for (int i = 0; i < count; ++i)
-        totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
+        totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1);
       detail::gpu::launch_totals<count>(
           stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
@@ -44024,13 +47443,18 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return {detail::home_of(other.ledger_), host};
   }
 
+  friend void tell_replays(Device& optimizer) {
+    if (optimizer.is_captured_) optimizer.send_options();
+  }
+
  private:
   friend detail::OptimizerAccess;
-  using Ledger = detail::gpu::Ledger;
-  using Check = detail::gpu::Check;
   static constexpr int count = Host::count;
-  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>(), 1));
-  using Launch = detail::gpu::UpdateLaunch<Rule, State, std::tuple_size_v<Coefficients>>;
+  static constexpr int coefficients = std::tuple_size_v<typename Host::Coefficients>;
+  using Launch = detail::gpu::UpdateLaunch<Rule, State, coefficients>;
+  using Ledger = detail::gpu::Ledger<coefficients, count>;
+  using Dials = detail::gpu::Dials<coefficients, count>;
+  using Counts = std::array<Index, count + 1>;
 
   template <class A>
   static constexpr bool takes = detail::WritableResident<A, State>;
@@ -44047,51 +47471,66 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     }
   }
 
-  Check check(int array) const {
-    return this->slots_[array].frozen ? Check::nothing : skips() ? Check::skips : Check::raises;
+  Dials dials(const detail::Stream& stream) const {
+    using detail::gpu::Check;
+    Dials all{ledger(stream), {}};
+    const auto given = this->template next_coefficients<false>();
+    for (int i = 0; i < count; ++i) {
+      const auto& slot = this->slots_[i];
+      std::copy(given[i].begin(), given[i].end(), all.of[i].coefficients);
+      all.of[i].check = slot.frozen ? Check::nothing : skips() ? Check::skips : Check::raises;
+      all.of[i].starts_counting = this->starts_counting(slot);
+    }
+    return all;
   }
 
-  // The coefficients depend on the count of updates, so it waits if one may have been refused.
   template <class Target>
   auto prepare(detail::Stream& stream, const Target& model, const typename Launch::Arrays& gradient,
-               detail::gpu::Checking checking) {
-    typename Launch::Call call{stream.verdict(), checking, ledger(stream), {}};
-    if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
-    const auto coefficients = this->next_coefficients();
+               detail::gpu::Attempts* attempts) {
+    typename Launch::Call call{stream.verdict(), ledger(stream), attempts, {}, {}};
     std::array<typename Launch::Arrays, 2 + Rule::moments> arrays{
         gradient, detail::trained_arrays_on(stream, model)};
     for (int i = 0; i < Rule::moments; ++i)
       arrays[2 + i] = detail::trained_arrays_on(stream, resident_moments_[i]);
-    for (int i = 0; i < count; ++i) {
-      if (!this->slots_[i].frozen) Launch::describe(call, i, arrays, coefficients[i]);
-    }
+    Launch::describe(call, arrays);
+    send_options();
+    is_captured_ = is_captured_ || stream.is_capturing();
     return call;
   }
 
+  // The host's counts serve a rule that takes the step. They are right until an update is refused.
   void count_step(bool may_skip) {
-    this->count_steps(1);
+    Host::count_step();
     may_have_skipped_ = may_skip;
   }
 
-  Index newly_refused() const {
-    detail::Stream& stream = detail::home_of(ledger_);
-    Ledger found{};
-    stream.read(&found, ledger(stream), sizeof found);
-    return found.refused - refused_;
-  }
-
   void settle() {
-    const Index refused = newly_refused();
-    this->count_steps(-refused);
-    refused_ += refused;
+    set_counts(*this, counts());
     may_have_skipped_ = false;
     errors_seen_ = detail::home_of(ledger_).errors_thrown();
   }
 
+  Counts counts() const {
+    detail::Stream& stream = detail::home_of(ledger_);
+    Counts found{};
+    stream.read(found.data(), ledger(stream)->steps, sizeof found);
+    return found;
+  }
+
+  static void set_counts(Host& host, const Counts& counts) {
+    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
+    host.steps_ = counts[count];
+  }
+
+  // Without its moments.
+  Host with_counts(const Counts& counts) const {
+    Host host = *this;
+    return set_counts(host, counts), host;
+  }
+
   Host fetched() const {
     detail::home_of(ledger_).finish();
-    Host host = *this;
-    host.count_steps(-newly_refused());
+    Host host = with_counts(counts());
     host.has_ordinary_moments_ = false;
     host.moments_.resize(Rule::moments);
     for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
@@ -44101,9 +47540,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::array<Device<State>, Rule::moments> resident_moments_;
   Device<State> gradient_;  // for train_step
   Device<Ledger> ledger_;
-  Index refused_ = 0;  // of the ledger's count, those that are no longer counted as steps
+  std::vector<detail::gpu::Dial<coefficients>> sent_;
   std::uint64_t errors_seen_ = 0;
   bool may_have_skipped_ = false;
+  bool is_captured_ = false;
 };
 
 namespace detail {
@@ -44129,23 +47569,20 @@ struct OptimizerAccess {
 
   // Also tells where the gradient goes.
   template <class O, class Model>
-  static auto prepare(Stream& stream, O& optimizer, const Model& model, gpu::Checking checking,
-                      gpu::GradientArray*& next) {
+  static auto prepare(Stream& stream, O& optimizer, const Model& model, gpu::Attempts* attempts,
+                      UntypedArray*& next) {
     const auto gradient = trained_arrays_on(stream, optimizer.gradient_);
-    for (int i = 0; i < O::count; ++i) *next++ = {gradient[i], optimizer.check(i)};
-    return optimizer.prepare(stream, model, gradient, checking);
+    next = std::copy(gradient.begin(), gradient.end(), next);
+    return optimizer.prepare(stream, model, gradient, attempts);
   }
 
-  static gpu::Ledger* ledger(const Stream& stream, const auto& optimizer) {
+  static auto* ledger(const Stream& stream, const auto& optimizer) {
     return optimizer.ledger(stream);
   }
   static bool skips(const auto& optimizer) { return optimizer.skips(); }
   static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
-  // Its options and counts, without its moments.
-  template <class O>
-  static const typename O::host_type& settings(const O& optimizer) {
-    return optimizer;
-  }
+  // Its options, without its counts and moments.
+  static auto settings(const auto& optimizer) { return optimizer.with_counts({}); }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }
 };
 
@@ -44193,15 +47630,14 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   template <class Parts, class... Passed>
   auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
            Passed&... arguments) {
-    const Checking checking{Access::ledger(stream_, std::get<0>(optimizers)), stream_.next_serial(),
-                            0};
-    std::array<GradientArray, census<State>.trained> gradient;
-    GradientArray* next = gradient.data();
+    Attempts* const attempts = &Access::ledger(stream_, std::get<0>(optimizers))->attempts;
+    std::array<UntypedArray, census<State>.trained> gradient;
+    UntypedArray* next = gradient.data();
     (std::get<I>(updates_).push_back(
-         Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), checking, next)),
+         Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
     optimizers_.push_back(optimizers);
-    return means_.add(gradient.data(), checking, share, arguments...);
+    return means_.add(gradient.data(), share, arguments...);
   }
 
   void run() {
@@ -44295,11 +47731,10 @@ auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& mode
   static_assert(alike,
                 "fg: the gradient must be a non-const fg::Device of the model's own type, such "
                 "as a copy of the model");
-  std::array<GradientArray, census<State>.trained> targets;
+  std::array<UntypedArray, census<State>.trained> targets;
   if constexpr (alike) {
-    const auto arrays = trained_arrays_on(stream, gradient);
-    check_own_gradient(arrays[0].data, trained_arrays_on(stream, model)[0].data);
-    for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
+    targets = trained_arrays_on(stream, gradient);
+    check_own_gradient(targets[0].data, trained_arrays_on(stream, model)[0].data);
   }
   return targets;
 }
@@ -44314,8 +47749,7 @@ struct MeanJob {
 
   MeanJob(Stream& stream, BatchShare share, Gradient& gradient, A&... arguments)
       : launch(stream),
-        result(launch.add(arrays_of(stream, gradient, arguments...).data(), {}, share,
-                          arguments...)) {}
+        result(launch.add(arrays_of(stream, gradient, arguments...).data(), share, arguments...)) {}
 
   void run() { launch.run(); }
   auto& means() { return launch; }
@@ -44331,7 +47765,7 @@ struct MeanJob {
     if constexpr (Program::gradients > 0) {
       return gradient_arrays(stream, gradient, std::get<0>(std::tie(arguments...)));
     } else {
-      return std::array<GradientArray, 0>{};
+      return std::array<UntypedArray, 0>{};
     }
   }
 };
@@ -44389,6 +47823,8 @@ struct OnGpus {
   using Result = Device<T>;
   template <class Model>
   using Gradient = Device<Model>;
+  template <class Program>
+  using Form = Program;
   using Arrays = ThrustArrays;
 
   template <bool Differentiates, class... A>
@@ -44521,8 +47957,8 @@ void apply_rule(To& to, const From& from, K... coefficients) {
     using Launch = UpdateLaunch<Rule, Owned<OnHost<To>>, sizeof...(K)>;
     Stream& stream = home_of(to);
     const std::array arrays{trained_arrays_on(stream, from), trained_arrays_on(stream, to)};
-    typename Launch::Call call{stream.verdict(), {}, nullptr, {}};
-    for (int i = 0; i < Launch::count; ++i) Launch::describe(call, i, arrays, {coefficients...});
+    typename Launch::Call call{stream.verdict(), nullptr, nullptr, {coefficients...}, {}};
+    Launch::describe(call, arrays);
     Launch::run(stream, {&call, 1});
   }
 }
@@ -46364,9 +49800,12 @@ class Communicator {
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
     // The layout of the sums follows from the instruction set, so all keep to the narrowest.
-    int widest = static_cast<int>(widest_allowed());
-    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &widest, 1, MPI_INT, MPI_MIN, handle_));
-    instruction_set_limit = static_cast<InstructionSet>(widest);
+    int least[] = {static_cast<int>(widest_allowed()), -static_cast<int>(widest_allowed())};
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, least, 2, MPI_INT, MPI_MIN, handle_));
+    const auto narrowest = static_cast<InstructionSet>(least[0]);
+    // Beside AMD's, Intel's processors would be slower in bfloat16 than in float.
+    const bool is_mixed = narrowest == InstructionSet::avx512_bf16 && least[0] != -least[1];
+    instruction_set_limit = is_mixed ? InstructionSet::avx512 : narrowest;
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }
@@ -46719,7 +50158,9 @@ class IntentWriter {
         // With many ranks, reading the whole batch on each would outweigh its share.
         hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
     constexpr std::uint64_t program = fingerprint_of_program<Program>();
-    intent.program = program + static_cast<std::uint64_t>(fg::instruction_set());
+    const InstructionSet set =
+        PermitsRounding<Program> ? instruction_set_for_rounding() : fg::instruction_set();
+    intent.program = program + static_cast<std::uint64_t>(set);
     intent.split = static_cast<std::uint64_t>(ranks.split);
     intent.optimizer = ranks.optimizer;
     (shards_ ? intent.shard_samples : intent.samples) = samples;
@@ -46970,11 +50411,104 @@ LoadReport load(const Mpi& mpi, const Path& path, Object&& object,
 #endif
 
 #if defined(FG_MPI) && (defined(__CUDACC__) || defined(FG_CUDA_SHIM))
+// ---- fusegrad/distributed/parcel.hpp ----
+// Brings many arrays of a GPU to the host in one copy, and back.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+struct Piece {
+  std::byte* own;
+  std::size_t bytes;
+  std::size_t offset;  // in the parcel
+  std::uint64_t salt;  // unless it is 0, only a hash of the bytes is added there
+  std::byte* parcel = nullptr;
+  bool returns = false;
+};
+
+inline constexpr int piece_threads = 128;
+
+template <class P>
+__global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
+  const P& piece = calls.own();
+  std::byte* const packed = piece.parcel + piece.offset;
+  unsigned long long hash = 0;
+  for (std::size_t at = blockIdx.x * piece_threads + thread(); at < piece.bytes;
+       at += gridDim.x * piece_threads) {
+    if (piece.salt != 0) {
+      hash += random_bits(piece.salt << 8 | static_cast<unsigned char>(piece.own[at]), at);
+    } else {
+      (piece.returns ? piece.own : packed)[at] = (piece.returns ? packed : piece.own)[at];
+    }
+  }
+  if (hash != 0) atomicAdd(reinterpret_cast<unsigned long long*>(packed), hash);
+}
+
+// What is added is named by its offset. The arrays that are copied come first, and lie end to end.
+template <class P = Piece>
+class Parcel {
+ public:
+  explicit Parcel(Stream& stream) : stream_(stream) {}
+
+  std::size_t size() const { return size_; }
+
+  void add_copy(void* array, std::size_t bytes) {
+    pieces_.push_back({static_cast<std::byte*>(array), bytes, size_, 0});
+    size_ += bytes;
+    copies_ = pieces_.size();
+  }
+
+  // Starts a hash, to which the next arrays are added.
+  std::size_t start_hash() { return (size_ = (size_ + 15) / 8 * 8) - 8; }
+  void add_to_hash(void* array, std::size_t bytes) {
+    pieces_.push_back({static_cast<std::byte*>(array), bytes, size_ - 8, pieces_.size() + 1});
+  }
+
+  void fetch() {
+    const DeviceMemory memory = stream_.allocate(size_);
+    stream_.clear(memory.get(), size_);
+    move(memory, false, pieces_);
+    host_.resize(size_);
+    stream_.read(host_.data(), memory.get(), size_);
+  }
+
+  template <class T>
+  T* at(std::size_t offset) {
+    return reinterpret_cast<T*>(host_.data() + offset);
+  }
+
+  // The copies, as they are now on the host.
+  void send_back() { move(stream_.upload(host_.data(), size_), true, {pieces_.data(), copies_}); }
+
+ private:
+  void move(const DeviceMemory& memory, bool returns, std::span<P> pieces) {
+    std::size_t longest = 0;
+    for (P& piece : pieces) {
+      piece.parcel = memory.get(), piece.returns = returns;
+      longest = piece.bytes > longest ? piece.bytes : longest;
+    }
+    const auto blocks = static_cast<int>(longest / (16 * piece_threads) + 1);
+    stream_.launch<P>(move_pieces<P>, pieces, blocks, piece_threads, 0);
+  }
+
+  Stream& stream_;
+  std::vector<P> pieces_;
+  std::size_t copies_ = 0;
+  std::size_t size_ = 0;
+  std::vector<std::byte> host_;
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 // ---- fusegrad/distributed/mpi_cuda.hpp ----
 // Runs a mean on one GPU for each rank. The sums meet on the host.
 
 #include <concepts>
-#include <cstring>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
@@ -46997,40 +50531,72 @@ class MpiCuda {
 
 namespace detail::inline FG_ISA::gpu {
 
-// The targets of one type, end to end on the host.
-template <class T>
-class HostSums {
+// All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
+// lives on the GPU.
+template <class Contents = Parcel<>>
+class RankParcel {
  public:
-  HostSums(const Stream& stream, std::span<const Total> targets) : stream_(stream) {
-    for (const Total& target : targets) {
-      if (target.is_double != (sizeof(T) == 8)) continue;
-      targets_.emplace_back(static_cast<T*>(target.to), target.count);
-      values_.resize(values_.size() + target.count);
+  RankParcel(Stream& stream, std::span<const Total> targets) : stream_(stream), parcel_(stream) {
+    for (const bool doubles : {true, false}) {
+      first_float_ = parcel_.size();
+      for (const Total& target : targets) {
+        if (target.is_double == doubles)
+          parcel_.add_copy(target.to, target.count * (doubles ? sizeof(double) : sizeof(float)));
+      }
     }
-    copy(cudaMemcpyDeviceToHost);
+    end_of_sums_ = parcel_.size();
   }
 
+  template <class A>
+  void add_argument(const A& argument) {
+    if constexpr (Resident<A> && !DeviceView<A>) {
+      hashes_.push_back(parcel_.start_hash());
+      for_each_resident_leaf(stream_, argument, [&]<class L>(const L& leaf, std::byte* address) {
+        if constexpr (ArrayLeaf<L>) {
+          parcel_.add_to_hash(address, sizeof leaf.values);
+        } else {
+          parcel_.add_to_hash(address, sizeof leaf);
+        }
+      });
+    }
+  }
+
+  template <class O>
+  void add_optimizer(const O& optimizer) {
+    if constexpr (is_tuple<O>) {
+      for_each_member(optimizer, [&](const auto& one) { add_optimizer(one); });
+    } else {
+      auto* const ledger = OptimizerAccess::ledger(stream_, optimizer);
+      hashes_.push_back(parcel_.start_hash());
+      parcel_.add_to_hash(ledger->steps, sizeof ledger->steps);
+    }
+  }
+
+  void fetch() { parcel_.fetch(); }
+
+  // In the order in which they were added.
+  std::uint64_t next_hash() { return *parcel_.template at<std::uint64_t>(hashes_[taken_++]); }
+
   void average(Communicator& all, std::size_t samples) {
-    all.all_reduce(std::span(values_));
-    for (T& value : values_) value /= static_cast<T>(samples);
-    copy(cudaMemcpyHostToDevice);
+    average<double>(all, samples, 0, first_float_);
+    average<float>(all, samples, first_float_, end_of_sums_);
+    parcel_.send_back();
   }
 
  private:
-  void copy(cudaMemcpyKind kind) {
-    T* host = values_.data();
-    const bool down = kind == cudaMemcpyDeviceToHost;
-    for (const std::span<T> target : targets_) {
-      stream_.copy(down ? host : target.data(), down ? target.data() : host, target.size_bytes(),
-                   kind);
-      host += target.size();
-    }
-    stream_.wait();
+  template <class T>
+  void average(Communicator& all, std::size_t samples, std::size_t first, std::size_t end) {
+    const std::span sums(parcel_.template at<T>(first), (end - first) / sizeof(T));
+    all.all_reduce(sums);
+    for (T& sum : sums) sum /= static_cast<T>(samples);
   }
 
-  const Stream& stream_;
-  std::vector<std::span<T>> targets_;
-  std::vector<T> values_;
+  Stream& stream_;
+  Contents parcel_;
+  std::size_t first_float_ = 0;
+  std::size_t end_of_sums_ = 0;
+  std::vector<std::size_t> hashes_;
+  std::size_t taken_ = 0;
 };
 
 }  // namespace detail::inline FG_ISA::gpu
@@ -47048,6 +50614,8 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
   template <template <class...> class Job, class Program, class... A>
   auto run(A&... arguments) const {
     using namespace gpu;
+    static_assert(!(std::is_same_v<Bare<A>, Device<Rng>> || ...),
+                  "fg: ranks take their noise from an Rng on the host; leave it there");
     const Ranks& ranks = ranks_of(where.mpi());
     Communicator& all = *ranks.all;
     Stream& stream = stream_of(where.gpu());
@@ -47056,8 +50624,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     if (shards) own.separate(all.rank());
 
     std::optional<Job<Program, A...>> job;
-    std::optional<HostSums<float>> floats;
-    std::optional<HostSums<double>> doubles;
+    std::optional<RankParcel<>> parcel;
     std::size_t samples = 0;
     const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
       samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
@@ -47066,18 +50633,20 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
       own.apply([&](auto&... each) { job.emplace(stream, share, each...); });
       job->means().run_share();
       stream.finish();
-      floats.emplace(stream, job->means().targets());
-      doubles.emplace(stream, job->means().targets());
+      parcel.emplace(stream, job->means().targets());
+      Job<Program, A...>::visit_parts(
+          [&](const auto& optimizer) { parcel->add_optimizer(optimizer); },
+          [&](const auto& argument) { parcel->add_argument(argument); }, arguments...);
+      parcel->fetch();
       IntentWriter<Program> writer(ranks, intent, samples);
       Job<Program, A...>::visit_parts(
-          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer); },
-          [&](const auto& argument) { declare(writer, stream, argument); }, arguments...);
+          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer, *parcel); },
+          [&](const auto& argument) { declare(writer, *parcel, argument); }, arguments...);
     });
     if (shards) check_any_samples(ranks, samples = shard_samples);
 
     // NOLINTBEGIN(*-optional-access): it has thrown otherwise
-    floats->average(all, samples);
-    doubles->average(all, samples);
+    parcel->average(all, samples);
     own.advance(arguments...);
     job->finish();
     stream.finish();  // Every rank has the same gradient, and so all throw or none.
@@ -47088,33 +50657,23 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
  private:
   // Of data on the GPU, only the size is compared.
   template <class A>
-  static void declare(auto& writer, const Stream& stream, const A& argument) {
+  static void declare(auto& writer, auto& parcel, const A& argument) {
     if constexpr (Resident<A> && !gpu::DeviceView<A>) {
-      Fingerprint fingerprint;
-      std::vector<std::byte> bytes;
-      for_each_resident_leaf(stream, argument,
-                             [&]<class L>(const L& leaf, const std::byte* address) {
-                               if constexpr (ArrayLeaf<L>) {
-                                 bytes.resize(sizeof leaf.values);
-                               } else {
-                                 bytes.resize(sizeof leaf);
-                               }
-                               stream.read(bytes.data(), address, bytes.size());
-                               fingerprint.add_bytes(bytes.data(), bytes.size());
-                             });
-      writer.add(fingerprint.value(), holds_parameters<Owned<detail::OnHost<A>>>());
+      writer.add(parcel.next_hash(), holds_parameters<Owned<detail::OnHost<A>>>());
     } else if constexpr (!gpu::DeviceView<A>) {
       writer.add(argument);
     }
   }
 
   template <class O>
-  static std::uint64_t settings_of(const O& optimizer) {
+  static std::uint64_t settings_of(const O& optimizer, auto& parcel) {
     Fingerprint fingerprint;
     if constexpr (is_tuple<O>) {
-      for_each_member(optimizer, [&](const auto& one) { fingerprint.add_word(settings_of(one)); });
+      for_each_member(optimizer,
+                      [&](const auto& one) { fingerprint.add_word(settings_of(one, parcel)); });
     } else {
       fingerprint.add(OptimizerAccess::settings(optimizer));
+      fingerprint.add_word(parcel.next_hash());
     }
     return fingerprint.value();
   }
@@ -47137,14 +50696,16 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace fg {
 namespace detail {
 
-inline void check_nccl(ncclResult_t status, const char* doing) {
-  if (status == ncclSuccess) return;
-  fail("NCCL failed: ", doing, " (", ncclGetErrorString(status), "); NCCL_DEBUG=WARN shows why");
+inline std::string nccl_failure(ncclResult_t status, const char* doing) {
+  return message_of("NCCL failed: ", doing, " (", ncclGetErrorString(status),
+                    "); NCCL_DEBUG=WARN shows why");
 }
 
 class Clique {
@@ -47166,15 +50727,17 @@ class Clique {
     }
     const OnDevice current(devices[0]);
     std::vector<ncclComm_t> made(devices.size());
-    check_nccl(ncclCommInitAll(made.data(), static_cast<int>(made.size()), devices.data()),
-               "joining the GPUs");
+    const ncclResult_t status =
+        ncclCommInitAll(made.data(), static_cast<int>(made.size()), devices.data());
+    if (status != ncclSuccess) fail(nccl_failure(status, "joining the GPUs"));
     communicators_ = std::move(made);
+    for (const Cuda& gpu : gpus) stream_of(gpu).set_watch([this] { return poll(); });
   }
 
   ~Clique() {
     for (const Cuda& gpu : gpus) {
-      const OnDevice current(gpu.device());
-      cudaStreamSynchronize(gpu.stream());
+      stream_of(gpu).watch_until_idle();
+      stream_of(gpu).set_watch({});
     }
     for (ncclComm_t communicator : communicators_) ncclCommDestroy(communicator);
   }
@@ -47184,7 +50747,8 @@ class Clique {
   // Sums each array in place over the GPUs, on their streams, and tells each of the others'
   // refusals. arrays_on(gpu) is a list of Totals.
   template <class Arrays>
-  void all_reduce(Arrays arrays_on) const {
+  void all_reduce(Arrays arrays_on) {
+    if (!failure_.empty()) fail(failure_);
     const std::size_t count = arrays_on(0).size();
     const auto reduce = [&](std::size_t i, std::size_t gpu) {
       const Stream& stream = stream_of(gpus[gpu]);
@@ -47200,19 +50764,38 @@ class Clique {
     // One thread must post an operation for all its GPUs within one group, which may hold 2,048.
     const std::size_t per_group = 2048 / gpus.size();
     for (std::size_t first = 0; first <= count; first += per_group) {
-      check_nccl(ncclGroupStart(), "starting a group");
-      ncclResult_t status = ncclSuccess;
+      ncclResult_t status = ncclGroupStart();
       for (std::size_t i = first; i <= count && i < first + per_group; ++i) {
         for (std::size_t gpu = 0; gpu < gpus.size() && status == ncclSuccess; ++gpu)
           status = reduce(i, gpu);
       }
       const ncclResult_t ended = ncclGroupEnd();  // also after a failure, or the group stays open
-      check_nccl(status != ncclSuccess ? status : ended, "adding the GPUs' gradients");
+      if (status != ncclSuccess || ended != ncclSuccess)
+        fail(give_up(status != ncclSuccess ? status : ended));
     }
   }
 
  private:
+  // A failure that NCCL has met since it was last asked, or nothing.
+  std::string poll() {
+    for (ncclComm_t communicator : communicators_) {
+      ncclResult_t status = ncclSuccess;
+      const ncclResult_t asked = ncclCommGetAsyncError(communicator, &status);
+      if (asked != ncclSuccess || status != ncclSuccess)
+        return give_up(asked != ncclSuccess ? asked : status);
+    }
+    return {};
+  }
+
+  // Only an abort ends the collectives that wait for one that has failed.
+  std::string give_up(ncclResult_t status) {
+    for (ncclComm_t communicator : std::exchange(communicators_, {})) ncclCommAbort(communicator);
+    return failure_ = nccl_failure(status, "adding the GPUs' gradients") +
+                      ". Make a new fg::Gpus, and load a checkpoint";
+  }
+
   std::vector<ncclComm_t> communicators_;
+  std::string failure_;
 };
 
 }  // namespace detail
@@ -47237,7 +50820,7 @@ class Gpus {
   /// Waits for all calls so far, and throws the first error that they met.
   void synchronize() const { clique_->gpus[0].synchronize(); }
 
-  friend const detail::Clique& clique_of(const Gpus& gpus) { return *gpus.clique_; }
+  friend detail::Clique& clique_of(const Gpus& gpus) { return *gpus.clique_; }
 
  private:
   std::shared_ptr<detail::Clique> clique_;
@@ -47404,6 +50987,8 @@ class Replicated<View> : public detail::ReplicaList<View> {
 /// Copies a model, an optimizer or a view to every GPU. Tied models give a tuple.
 template <class Object>
 auto to_device(const Gpus& gpus, const Object& object) {
+  static_assert(!std::is_same_v<Object, Batches>,
+                "fg: several GPUs take their batches from the host; leave the Batches there");
   if constexpr (!std::is_same_v<detail::Owned<Object>, Object>) {
     return std::apply(
         [&](const auto&... each) { return std::make_tuple(to_device(gpus, each)...); }, object);

@@ -1,8 +1,8 @@
 # Where the calls of the groups that tests/support/backend.hpp serves are run.
 set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host) or cuda")
 
-# These run on every back end, and `cuda`, `gpus` and `thrust` on the last two.
-set(portable_groups arguments derivatives edges layers linear losses matrices modules mppi nested noise
+# These run on every back end; `cuda`, `gpus`, `replay` and `thrust` on the last two; `driver` on the shim.
+set(portable_groups arguments bfloat16 derivatives edges layers linear losses matrices modules mppi nested noise
     optimizers outputs physics random_graphs scan slopes solvers transformer)
 
 find_program(FUSEGRAD_NVCC nvcc PATHS /usr/local/cuda/bin)
@@ -18,7 +18,7 @@ target_compile_options(shim INTERFACE "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/
 # Sets `backend` for a group, or leaves it empty if the group has no place in this build.
 function(backend_of group)
   set(backend ${FUSEGRAD_BACKEND})
-  if(group MATCHES "^(cuda|gpus|thrust)$")
+  if(group MATCHES "^(cuda|driver|gpus|replay|thrust)$")
     string(REPLACE cpu shim backend ${backend})
   elseif(NOT backend STREQUAL cpu AND NOT group IN_LIST portable_groups)
     set(backend "")
@@ -26,7 +26,7 @@ function(backend_of group)
   if(group STREQUAL thrust AND backend STREQUAL shim AND NOT FUSEGRAD_THRUST_DIR)
     set(backend "")
   endif()
-  if(group STREQUAL gpus AND backend STREQUAL cuda AND NOT TARGET fusegrad::nccl)
+  if(backend STREQUAL cuda AND (group STREQUAL driver OR (group STREQUAL gpus AND NOT TARGET fusegrad::nccl)))
     set(backend "")
   endif()
   set(backend "${backend}" PARENT_SCOPE)
@@ -61,6 +61,7 @@ endfunction()
 if(FUSEGRAD_BACKEND STREQUAL cuda)
   set_source_files_properties(support/main.cpp PROPERTIES LANGUAGE CUDA)
   target_link_libraries(test_main PUBLIC fusegrad::cuda)
+  add_test(NAME gpu_code COMMAND ${CMAKE_CURRENT_LIST_DIR}/compile/gpu_code.sh ${CMAKE_CUDA_COMPILER})
 elseif(NOT FUSEGRAD_BACKEND MATCHES "^(cpu|shim)$")
   message(FATAL_ERROR "FUSEGRAD_BACKEND is cpu, shim or cuda, but got ${FUSEGRAD_BACKEND}")
 endif()

@@ -19,11 +19,11 @@ include(Backend.cmake)
 
 # These take long, and are built only when they are named, or for a GPU.
 if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups compile cuda examples gpus thrust)
+  set(named_groups compile cuda driver examples gpus replay thrust)
 endif()
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint export gpus hosts limits resume tables verifier)
+set(unoptimised_groups checkpoint driver export gpus hosts limits resume tables verifier)
 # These test the graph more than its kernels, and are optimised only when they are named.
 if(NOT FUSEGRAD_TESTS)
   list(APPEND unoptimised_groups arguments derivatives eigen inspect least_squares linear losses matrices modules
@@ -31,7 +31,7 @@ if(NOT FUSEGRAD_TESTS)
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups dispatch least_squares resources singly threads training)
+set(singly_groups dispatch least_squares replay resources singly threads training)
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)

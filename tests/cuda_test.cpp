@@ -368,9 +368,9 @@ TEST_CASE_FIXTURE(Problem, "no driver, a failed launch, a small GPU and another 
   shim::machine.driver = cudaErrorInsufficientDriver;
   CHECK_FALSE(fg::Cuda::available());
   CHECK_FAILS(fg::Cuda{0}, "no NVIDIA driver");
-  shim::machine = {.next_launch = cudaErrorLaunchOutOfResources, .shared_bytes = 100};
   auto on_gpu = fg::to_device(gpu, net);
   auto adam = fg::to_device(gpu, fg::Adam<Net>());
+  shim::machine = {.next_launch = cudaErrorLaunchOutOfResources, .shared_bytes = 100};
   CHECK_FAILS(fg::train_step(gpu, loss, on_gpu, adam, gx, gy),
               "the GPU failed: launching a kernel");
   CHECK(adam.steps() == 0);
@@ -387,6 +387,7 @@ TEST_CASE_FIXTURE(Problem, "no driver, a failed launch, a small GPU and another 
 }
 
 TEST_CASE("all memory is given back") {
+  cudaDeviceSynchronize();
   const std::size_t before = shim::allocations.size();
   {
     Problem p;

@@ -176,9 +176,6 @@ TEST_CASE_FIXTURE(Problem, "a step never waits, and a failure of NCCL changes no
   const auto x = fg::to_device(gpus, fg::rows<3>(data));
   CHECK_FAILS(fg::train_step(pair, loss, model, steps, x, rng),
               "runs on 2 GPUs, but an argument has copies on 4");
-  shim::nccl.next_call = ncclSystemError;
-  CHECK_FAILS(fg::train_step(gpus, loss, model, steps, x, rng), "NCCL failed");
-  CHECK(flat(fg::to_host(model)) == flat(net));
 
   const shim::Machine before = shim::machine;
   const long groups = shim::nccl.groups;
@@ -186,5 +183,22 @@ TEST_CASE_FIXTURE(Problem, "a step never waits, and a failure of NCCL changes no
   CHECK(shim::machine.waits == before.waits);
   CHECK(shim::machine.launches == before.launches + 4 * 4L);
   CHECK(shim::nccl.groups == groups + 1);
+
+  const auto trained = flat(fg::to_host(model));
+  shim::nccl = {.next_call = ncclSystemError};
+  CHECK_FAILS(fg::train_step(gpus, loss, model, steps, x, rng), "NCCL failed");
+  CHECK(shim::nccl.aborts == 4);
+  CHECK(flat(fg::to_host(model)) == trained);
+}
+
+TEST_CASE_FIXTURE(Problem, "a collective that fails later is aborted, and no wait hangs") {
+  const fg::Gpus gpus{0, 1};
+  const auto model = fg::to_device(gpus, net);
+  const auto x = fg::to_device(gpus, fg::rows<3>(data));
+  shim::nccl = {.next_group = ncclSystemError};
+  const auto result = fg::value_and_grad(gpus, loss, model, x, rng);
+  CHECK_FAILS(fg::to_host(result.value), "NCCL failed");
+  CHECK(shim::nccl.aborts == 2);
+  CHECK_FAILS(fg::value_and_grad(gpus, loss, model, x, rng), "Make a new fg::Gpus");
 }
 #endif

@@ -21,6 +21,7 @@
 #include "fusegrad/arrays/calls.hpp"
 #include "fusegrad/calls/derivatives.hpp"
 #include "fusegrad/calls/model_jacobian.hpp"
+#include "fusegrad/calls/packed.hpp"
 #include "fusegrad/calls/train_step.hpp"
 #include "fusegrad/codegen/export_c.hpp"
 #include "fusegrad/codegen/export_casadi.hpp"

@@ -33,8 +33,14 @@ TEST_CASE("ranks train on a GPU each") {
 
   fg::Rng on_host = rng;
   const float expected = fg::train_step(loss, net, sgd, fg::rows<3>(data), 0.1, on_host);
+#if defined(FG_CUDA_SHIM)
+  shim::machine.waits = 0;
+#endif
   CHECK(float(fg::train_step(mpi.with(gpu), loss, model, steps, x, 0.1, rng)) ==
         test::near(expected, 1e-5));
+#if defined(FG_CUDA_SHIM)
+  CHECK(shim::machine.waits == 3 + 2);  // however many arrays there are; the conversion has two
+#endif
   CHECK(rng == on_host);
 
   // The first rank has one sample, the last has the rest, and any others have none.

@@ -1,61 +1,20 @@
-// As much of CUDA as the back end uses, on the host. A block is real threads, and blocks run one
-// after another. Only a barrier orders a block's accesses, so that TSan reports a missing one.
-// Under ASan, device memory can be touched only by kernels and copies.
+// As much of CUDA as the back end uses, on the host. A stream does its work as late as it may, so a
+// missing wait or a source that is freed too early shows. Under ASan, device memory can be touched
+// only by kernels and copies.
 #pragma once
 
 #define FG_CUDA_SHIM
 
 #include <sanitizer/asan_interface.h>
 
-#if defined(__linux__)
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
-
-#include <atomic>
-#include <climits>
-#include <cstdint>
-#include <cstdlib>
-#include <cstring>
-#include <functional>
-#include <map>
-#include <memory>
+#include <algorithm>
+#include <cstdio>
+#include <deque>
 #include <set>
-#include <thread>
-#include <utility>
-#include <vector>
+
+#include "wmma_shim.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming,performance-enum-size): CUDA's names
-
-#if defined(THRUST_DEVICE_SYSTEM)
-// Even for its host system, Thrust includes the toolkit's types and its runtime. Ours replaces
-// that.
-#include <vector_types.h>
-#define __CUDA_RUNTIME_API_H__
-#define CUDART_VERSION 13000
-#define CCCL_DISABLE_FP16_SUPPORT
-#undef __host__
-#undef __device__
-#undef __global__
-#undef __forceinline__
-#undef __grid_constant__
-#undef __launch_bounds__
-#else
-struct dim3 {
-  unsigned x, y;
-  dim3(unsigned columns = 1, unsigned rows = 1) : x(columns), y(rows) {}
-};
-#endif
-
-#define __host__
-#define __device__
-#define __global__
-#define __forceinline__ inline
-#define __grid_constant__
-#define __launch_bounds__(...)
-
-inline thread_local dim3 threadIdx, blockIdx, gridDim;
 
 enum cudaError_t {
   cudaSuccess,
@@ -64,15 +23,28 @@ enum cudaError_t {
   cudaErrorStubLibrary,
   cudaErrorInsufficientDriver,
   cudaErrorLaunchOutOfResources,
+  cudaErrorLaunchFailure,
+  cudaErrorDevicesUnavailable,
+  cudaErrorNotReady,
+  cudaErrorNotSupported,
+  cudaErrorStreamCaptureUnsupported,
 };
-enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin };
+enum cudaDeviceAttr {
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrMemoryPoolsSupported
+};
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
+enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeRelaxed };
 enum {
   cudaMemAllocationTypePinned,
   cudaMemLocationTypeDevice,
   cudaMemPoolAttrReleaseThreshold,
   cudaMemAccessFlagsProtReadWrite,
   cudaFuncAttributeMaxDynamicSharedMemorySize,
+  cudaEventDisableTiming,
+  cudaEnableDefault,
 };
 
 struct cudaMemPoolProps {
@@ -91,25 +63,30 @@ struct cudaPointerAttributes {
   int device;
 };
 
-// Each holds the number of its device.
-using cudaStream_t = int*;
-using cudaMemPool_t = int*;
-
 namespace shim {
 
 // What the tests may set, and what they may count.
 struct Machine {
   cudaError_t driver = cudaSuccess;
   cudaError_t next_launch = cudaSuccess;
+  cudaError_t next_wait = cudaSuccess;  // as a kernel that has crashed gives
   int devices = 2;
+  int busy_device = -1;
+  bool has_pools = true;
   int multiprocessors = 2;
   int shared_bytes = 227 * 1024;
   std::size_t memory_bytes = std::size_t{1} << 30;
+  std::size_t free_bytes = memory_bytes;
+  bool runs_kernels = true;
 
   long launches = 0;
+  long blocks = 0;  // of the largest launch
   long waits = 0;
+  long uploads = 0;
+  std::uint64_t release_threshold = 0;
 };
 inline Machine machine;
+inline std::set<int> open_devices;
 
 struct Allocation {
   std::size_t bytes;
@@ -142,144 +119,92 @@ class Reachable {
   Reachable& operator=(const Reachable&) = delete;
 };
 
-// All ones, which read as NaN: memory on a GPU starts with anything.
-inline std::byte* garbage(std::size_t bytes) {
-  return static_cast<std::byte*>(
-      std::memset(::operator new(bytes, std::align_val_t{256}), 0xFF, bytes));
-}
-inline void release(void* memory) { ::operator delete(memory, std::align_val_t{256}); }
-
-// The standard's barriers spin, and share state through which TSan would see more order than there
-// is.
-class Barrier {
- public:
-  explicit Barrier(unsigned threads) : threads_(threads) {}
-
-  void arrive_and_wait() {
-    const unsigned phase = phase_.load(std::memory_order_relaxed);
-    const bool last = arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 == threads_;
-    if (last) {
-      arrived_.store(0, std::memory_order_relaxed);
-      phase_.store(phase + 1, std::memory_order_release);
-    }
-#if defined(__linux__)
-    if (last) syscall(SYS_futex, &phase_, FUTEX_WAKE_PRIVATE, INT_MAX);
-    while (phase_.load(std::memory_order_acquire) == phase)
-      syscall(SYS_futex, &phase_, FUTEX_WAIT_PRIVATE, phase, nullptr);
-#else
-    while (phase_.load(std::memory_order_acquire) == phase) std::this_thread::yield();
-#endif
-  }
-
- private:
-  unsigned threads_;
-  std::atomic<unsigned> arrived_ = 0;
-  std::atomic<unsigned> phase_ = 0;
-};
-
-struct Block {
-  Block(unsigned threads, std::size_t shared_bytes)
-      : barrier(threads), shared(garbage(shared_bytes), release), mail(threads * 32) {}
-
-  Barrier barrier;
-  std::unique_ptr<std::byte, void (*)(void*)> shared;
-  std::vector<std::atomic<std::uint64_t>> mail;  // by receiver and distance; 0 while empty
-};
-inline thread_local Block* block = nullptr;
-
-inline std::byte* shared_memory() { return block->shared.get(); }
-
-// Relaxed, as a shuffle orders no other access.
-inline std::uint32_t exchange(std::uint32_t word, int apart) {
-  constexpr auto relaxed = std::memory_order_relaxed;
-  auto& out = block->mail[(threadIdx.x ^ apart) * 32 + apart];
-  auto& in = block->mail[threadIdx.x * 32 + apart];
-  while (out.load(relaxed) != 0) std::this_thread::yield();
-  out.store(std::uint64_t{1} << 32 | word, relaxed);
-  while (in.load(relaxed) == 0) std::this_thread::yield();
-  return static_cast<std::uint32_t>(in.exchange(0, relaxed));
-}
-
-// Threads that outlive a launch, as starting hundreds takes longer than most kernels.
-class Crew {
- public:
-  explicit Crew(unsigned threads) : gate_(threads + 1) {
-    for (unsigned thread = 0; thread < threads; ++thread) {
-      threads_.emplace_back([this, thread] {
-        for (threadIdx = thread; gate_.arrive_and_wait(), work_; gate_.arrive_and_wait()) work_();
-      });
-    }
-  }
-  ~Crew() {
-    gate_.arrive_and_wait();
-    for (std::thread& thread : threads_) thread.join();
-  }
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-
-  void run(std::function<void()> work) {
-    work_ = std::move(work);
-    gate_.arrive_and_wait();
-    gate_.arrive_and_wait();
-    work_ = nullptr;
-  }
-
- private:
-  Barrier gate_;
-  std::function<void()> work_;
-  std::vector<std::thread> threads_;
-};
-
-inline void run_grid(dim3 grid, unsigned threads, std::size_t shared_bytes,
-                     const std::function<void()>& kernel) {
-  static std::map<unsigned, Crew> crews;
-  Crew& crew = crews.try_emplace(threads, threads).first->second;
-  // Last to first, as nothing may rely on their order.
-  for (unsigned index = grid.x * grid.y; index-- > 0;) {
-    Block own(threads, shared_bytes);
-    crew.run([&] {
-      block = &own;
-      gridDim = grid;
-      blockIdx = {index % grid.x, index / grid.x};
-      kernel();
-    });
-  }
-}
-
 // Beyond 48 KiB, a kernel must have asked for its shared memory.
 inline std::map<std::uintptr_t, std::size_t> granted_bytes;
 
+using Work = std::function<void()>;
+using Graph = std::vector<Work>;
+
+struct Stream {
+  int device = current_device;
+  std::deque<Work> waiting{};
+  std::size_t done = 0;
+  bool is_stuck = false;  // in a collective that has failed
+  std::unique_ptr<Graph> capture{};
+
+  std::size_t end() const { return done + waiting.size(); }
+
+  cudaError_t add(Work work) {
+    capture ? capture->push_back(std::move(work)) : waiting.push_back(std::move(work));
+#if defined(THRUST_DEVICE_SYSTEM)  // Its host system would not wait for its turn.
+    run_until(end());
+#endif
+    return cudaSuccess;
+  }
+
+  void run_until(std::size_t position) {
+    if (is_stuck) std::fputs("shim: this wait would never end\n", stderr), std::abort();
+    while (done < position) {
+      const Work work = std::move(waiting.front());
+      waiting.pop_front();
+      ++done;
+      work();
+    }
+  }
+};
+inline std::set<Stream*> streams;
+inline cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+inline bool forbids_unsafe_calls() {
+  return capture_mode != cudaStreamCaptureModeRelaxed &&
+         std::ranges::any_of(streams,
+                             [](const Stream* stream) { return stream->capture != nullptr; });
+}
+
+inline cudaError_t allocate(void** memory, std::size_t bytes, int device) {
+  if (bytes > machine.free_bytes) return cudaErrorMemoryAllocation;
+  std::byte* first = garbage(bytes);
+  allocations[first] = {bytes, device};
+  ASAN_POISON_MEMORY_REGION(first, bytes);
+  return *memory = first, cudaSuccess;
+}
+
+inline void deallocate(void* memory) {
+  if (allocations.erase(static_cast<std::byte*>(memory)) == 0) std::abort();
+  release(memory);
+}
+
+struct Event {
+  const Stream* stream = nullptr;
+  std::size_t position = 0;
+};
+
 }  // namespace shim
 
-inline void __syncthreads() { shim::block->barrier.arrive_and_wait(); }
-
-template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int apart) {
-  const unsigned lane = threadIdx.x % 32;
-  if (apart >= 32 || (mask >> lane & mask >> (lane ^ apart) & 1) == 0) std::abort();
-  std::uint32_t words[sizeof(T) / 4];
-  std::memcpy(words, &value, sizeof value);
-  for (std::uint32_t& word : words) word = shim::exchange(word, apart);
-  std::memcpy(&value, words, sizeof value);
-  return value;
-}
-
-inline unsigned atomicCAS(unsigned* address, unsigned expected, unsigned desired) {
-  __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_RELAXED,
-                              __ATOMIC_RELAXED);
-  return expected;
-}
-
-inline unsigned long long atomicExch(unsigned long long* address, unsigned long long value) {
-  return __atomic_exchange_n(address, value, __ATOMIC_RELAXED);
-}
+using cudaStream_t = shim::Stream*;
+using cudaEvent_t = shim::Event*;
+using cudaGraph_t = shim::Graph*;
+using cudaGraphExec_t = shim::Graph*;
+using cudaMemPool_t = int*;  // the number of its device
 
 inline const char* cudaGetErrorString(cudaError_t /*status*/) { return "simulated"; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline cudaError_t cudaGetDevice(int* device) {
   return *device = shim::current_device, cudaSuccess;
 }
-inline cudaError_t cudaSetDevice(int device) { return shim::current_device = device, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int device) {
+  if (device == shim::machine.busy_device) return cudaErrorDevicesUnavailable;
+  return shim::open_devices.insert(shim::current_device = device), cudaSuccess;
+}
+
+// The one function of the driver's that is asked for.
+inline cudaError_t cudaGetDriverEntryPointByVersion(const char* /*name*/, void** function,
+                                                    unsigned /*version*/, int /*flags*/) {
+  *function = reinterpret_cast<void*>(+[](int device, unsigned* /*flags*/, int* active) {
+    return *active = shim::open_devices.contains(device) ? 1 : 0, 0;
+  });
+  return cudaSuccess;
+}
 
 inline cudaError_t cudaGetDeviceCount(int* count) {
   if (shim::machine.driver == cudaSuccess) *count = shim::machine.devices;
@@ -287,13 +212,13 @@ inline cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*device*/) {
-  *value = which == cudaDevAttrMultiProcessorCount ? shim::machine.multiprocessors
-                                                   : shim::machine.shared_bytes;
-  return cudaSuccess;
+  const int values[] = {shim::machine.multiprocessors, shim::machine.shared_bytes,
+                        shim::machine.has_pools ? 1 : 0};
+  return *value = values[which], cudaSuccess;
 }
 
 inline cudaError_t cudaMemGetInfo(std::size_t* unused, std::size_t* total) {
-  return *unused = *total = shim::machine.memory_bytes, cudaSuccess;
+  return *unused = shim::machine.free_bytes, *total = shim::machine.memory_bytes, cudaSuccess;
 }
 
 // What Thrust's host system allocates counts as device 0's.
@@ -304,20 +229,74 @@ inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes,
 }
 
 inline cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  return *stream = new int(shim::current_device), cudaSuccess;
+  shim::open_devices.insert(shim::current_device);
+  return shim::streams.insert(*stream = new shim::Stream), cudaSuccess;
 }
-inline cudaError_t cudaStreamDestroy(cudaStream_t stream) { return delete stream, cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+inline cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  stream->run_until(stream->end());
+  shim::streams.erase(stream);
+  return delete stream, cudaSuccess;
+}
+inline cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  if (stream->is_stuck) return cudaErrorNotReady;
+  return stream->run_until(stream->end()), cudaSuccess;
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream->capture) return cudaErrorStreamCaptureUnsupported;
+  ++shim::machine.waits;
+  stream->run_until(stream->end());
+  return std::exchange(shim::machine.next_wait, cudaSuccess);
+}
+inline cudaError_t cudaDeviceSynchronize() {
+  if (shim::forbids_unsafe_calls()) std::abort();  // It would spoil the capture.
+  for (shim::Stream* stream : shim::streams) {
+    if (stream->device == shim::current_device) stream->run_until(stream->end());
+  }
   return ++shim::machine.waits, cudaSuccess;
 }
-inline cudaError_t cudaDeviceSynchronize() { return ++shim::machine.waits, cudaSuccess; }
+
+inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, int /*flags*/) {
+  return *event = new shim::Event, cudaSuccess;
+}
+inline cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
+inline cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return *event = {stream, stream->end()}, cudaSuccess;
+}
+inline cudaError_t cudaEventQuery(cudaEvent_t event) {
+  const bool has_passed = event->stream == nullptr || event->stream->done >= event->position;
+  return has_passed ? cudaSuccess : cudaErrorNotReady;
+}
+
+inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  *status = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}
+inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return std::swap(*mode, shim::capture_mode), cudaSuccess;
+}
+inline cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  return stream->capture = std::make_unique<shim::Graph>(), cudaSuccess;
+}
+inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return *graph = stream->capture.release(), cudaSuccess;
+}
+inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph) {
+  return *instance = new shim::Graph(*graph), cudaSuccess;
+}
+inline cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
+  for (const shim::Work& work : *instance) stream->add(work);
+  return cudaSuccess;
+}
+inline cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }
+inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) { return delete graph, cudaSuccess; }
 
 inline cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  if (!shim::machine.has_pools) return cudaErrorNotSupported;
   return *pool = new int(properties->location.id), cudaSuccess;
 }
 inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) { return delete pool, cudaSuccess; }
-inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, int /*which*/, void* /*value*/) {
-  return cudaSuccess;
+inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, int /*which*/, void* value) {
+  return shim::machine.release_threshold = *static_cast<std::uint64_t*>(value), cudaSuccess;
 }
 
 inline cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
@@ -328,33 +307,44 @@ inline cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessD
   return shim::peer_access.emplace(access->location.id, *pool), cudaSuccess;
 }
 
-inline cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,
-                                           cudaStream_t /*stream*/) {
-  if (bytes > shim::machine.memory_bytes) return cudaErrorMemoryAllocation;
-  std::byte* first = shim::garbage(bytes);
-  shim::allocations[first] = {bytes, *pool};
-  ASAN_POISON_MEMORY_REGION(first, bytes);
-  return *memory = first, cudaSuccess;
+inline cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
+  if (shim::forbids_unsafe_calls()) return cudaErrorStreamCaptureUnsupported;
+  return shim::allocate(memory, bytes, shim::current_device);
+}
+inline cudaError_t cudaFree(void* memory) {
+  if (memory != nullptr) shim::deallocate(memory);
+  return cudaSuccess;
 }
 
-inline cudaError_t cudaFreeAsync(void* memory, cudaStream_t /*stream*/) {
-  if (shim::allocations.erase(static_cast<std::byte*>(memory)) == 0) std::abort();
-  return shim::release(memory), cudaSuccess;
+// A graph's own allocations are not imitated.
+inline cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,
+                                           cudaStream_t stream) {
+  return stream->capture ? cudaErrorStreamCaptureUnsupported : shim::allocate(memory, bytes, *pool);
+}
+inline cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
+  if (stream->capture) std::abort();
+  return stream->add([memory] { shim::deallocate(memory); });
 }
 
 inline cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes,
                                    cudaStream_t stream) {
-  const shim::Reachable reachable(*stream);
-  return std::memset(memory, value, bytes), cudaSuccess;
+  return stream->add([=] {
+    const shim::Reachable reachable(stream->device);
+    std::memset(memory, value, bytes);
+  });
 }
 
+// Even one to ordinary memory only might wait.
 inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
                                    cudaMemcpyKind kind, cudaStream_t stream) {
   if ((shim::allocation_of(to, bytes) != nullptr) == (kind == cudaMemcpyDeviceToHost))
     return cudaErrorInvalidValue;
-  shim::machine.waits += kind == cudaMemcpyDeviceToHost ? 1 : 0;
-  const shim::Reachable reachable(*stream);
-  return std::memcpy(to, from, bytes), cudaSuccess;
+  if (kind == cudaMemcpyDeviceToHost && stream->is_stuck) stream->run_until(0);
+  shim::machine.uploads += kind == cudaMemcpyHostToDevice ? 1 : 0;
+  return stream->add([=] {
+    const shim::Reachable reachable(stream->device);
+    std::memcpy(to, from, bytes);
+  });
 }
 
 template <class Arguments>
@@ -373,19 +363,21 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks,
 template <class Arguments>
 cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads, void** parameters,
                              std::size_t shared_bytes, cudaStream_t stream) {
-  static_assert(sizeof(Arguments) <= 4096 && std::is_trivially_copyable_v<Arguments>);
+  static_assert(sizeof(Arguments) <= 32764 && std::is_trivially_copyable_v<Arguments>);
   const std::size_t granted = shim::granted_bytes[reinterpret_cast<std::uintptr_t>(kernel)];
-  if (grid.x == 0 || grid.y == 0 || *stream != shim::current_device ||
+  if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || stream->device != shim::current_device ||
       shared_bytes > std::max<std::size_t>(granted, 48 * 1024)) {
     return cudaErrorInvalidValue;
   }
   if (shim::machine.next_launch != cudaSuccess)
     return std::exchange(shim::machine.next_launch, cudaSuccess);
   ++shim::machine.launches;
-  const shim::Reachable reachable(*stream);
-  shim::run_grid(grid, threads.x, shared_bytes,
-                 [&] { kernel(*static_cast<Arguments*>(parameters[0])); });
-  return cudaSuccess;
+  shim::machine.blocks = std::max<long>(shim::machine.blocks, grid.x);
+  if (!shim::machine.runs_kernels) return cudaSuccess;
+  return stream->add([=, arguments = *static_cast<Arguments*>(parameters[0])] {
+    const shim::Reachable reachable(stream->device);
+    shim::run_grid(grid, threads.x, shared_bytes, [&] { kernel(arguments); });
+  });
 }
 
 // NOLINTEND(readability-identifier-naming,performance-enum-size)

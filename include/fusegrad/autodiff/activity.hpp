@@ -5,15 +5,16 @@
 
 namespace fg::detail {
 
-// The labels of the kinds that are never active: sources, a loop's markers, results, and a call,
-// which stands behind a rule.
+// The labels of the kinds that are never active: sources, a loop's markers, results, a call,
+// which stands behind a rule, and those that a later pass adds.
 // clang-format off
 #define FG_KINDS_WITHOUT_DERIVATIVE                                                            \
   case Kind::literal: case Kind::argument: case Kind::row: case Kind::series_row:              \
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
-  case Kind::accumulate_squares: case Kind::external
+  case Kind::accumulate_squares: case Kind::external:                                          \
+  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {

@@ -13,6 +13,7 @@ namespace fg::detail::inline FG_ISA {
 //
 //   on_gpu, is_collective, fuses       whether it runs on GPUs; on several ranks or GPUs; fused
 //   OnHost<A>, Result<T>               an argument's type on the host; a result's type here
+//   Form<Program>                      that program, or a variant of it for the passes
 //   Arrays                             what runs whole-array expressions; see arrays/executor.hpp
 //   takes<Differentiates, A...>()      whether the arguments live where it needs them
 //   steps<Model, Optimizer>()          whether that optimizer can update that model here
@@ -58,6 +59,6 @@ template <class Policy, class T>
 using ResultUnder = typename BackEnd<Policy>::template Result<T>;
 
 template <class Policy, class Program>
-using ProgramUnder = std::conditional_t<BackEnd<Policy>::fuses, Program, WithoutFusion<Program>>;
+using ProgramUnder = typename BackEnd<Policy>::template Form<Program>;
 
 }  // namespace fg::detail::inline FG_ISA

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "fusegrad/calls/processor.hpp"
+#include "fusegrad/calls/bfloat16.hpp"
 
 namespace fg {
 

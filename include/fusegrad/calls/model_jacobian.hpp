@@ -50,7 +50,9 @@ inline namespace FG_ISA {
 template <detail::ExecutionPolicy Policy, detail::Function F, detail::WholeModel Model, class... A>
 auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
   using namespace detail;
-  if constexpr (has_jacobian<Policy, F, Canonical<Model>, Canonical<A>...>()) {
+  if constexpr (is_bfloat16<Policy>) {
+    return jacobian(in_floats(policy), F{}, model, arguments...);
+  } else if constexpr (has_jacobian<Policy, F, Canonical<Model>, Canonical<A>...>()) {
     using Traced = Trace<F, Canonical<Model>, Canonical<A>...>;
     using Program = ProgramUnder<Policy, JacobianProgram<Traced, Owned<Model>>>;
     using T = FlatElement<Model>;

@@ -59,6 +59,8 @@ struct OnProcessor {
   using Result = T;
   template <class Model>
   using Gradient = Model;
+  template <class Program>
+  using Form = Program;
   using Arrays = ArrayExecutor<Policy>;
 
   const Policy& policy;
@@ -202,6 +204,8 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
   static constexpr bool fuses = false;
+  template <class Program>
+  using Form = WithoutFusion<Program>;
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {

@@ -15,6 +15,9 @@
 
 namespace fg {
 
+template <class T>
+class Device;
+
 /// Each epoch deals every index below `count` once, in a new order. Its last batch may be short.
 /// The order is a function of the key and the epoch, so a few integers are the whole state.
 class Batches {
@@ -66,6 +69,8 @@ class Batches {
   }
 
  private:
+  friend Device<Batches>;
+
   void shuffle() {
     Rng rng{detail::random_bits(key_, epoch_)};
     detail::within_memory("the order of the samples", [&] { order_.resize(count_); });

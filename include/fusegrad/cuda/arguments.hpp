@@ -49,6 +49,8 @@ constexpr void describe_leaves(LeafInfo*& next) {
     if (is_series<OnHost<A>>) *next++ = describe_leaf<Index>(false);
   } else if constexpr (std::is_same_v<A, Rng>) {
     *next++ = describe_leaf<Index>(false);
+  } else if constexpr (std::is_same_v<A, Device<Rng>>) {
+    *next++ = describe_leaf<Index>(true);
   } else if constexpr (!std::is_same_v<A, Samples>) {
     for_each_leaf(probe<Owned<OnHost<A>>>,
                   [&]<class L>(L& /*leaf*/) { *next++ = describe_leaf<L>(Resident<A>); });
@@ -98,13 +100,19 @@ class Binder {
   template <class A>
   void bind(A& argument) {
     if constexpr (DeviceView<A>) {
-      check_device(argument.device(), stream_);
-      add_view(source_of(addresses_of(argument)));
+      const Source& source = source_of(addresses_of(argument));
+      if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
+      source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
+    } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
+      static_assert(!std::is_const_v<A>,
+                    "fg: a call advances its Rng, but this one is const; pass one that may change");
+      add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
     } else if constexpr (Resident<A>) {
       for_each_resident_leaf(stream_, argument,
                              [&](const auto& /*leaf*/, std::byte* address) { put(address); });
     } else {
+      if constexpr (std::is_same_v<A, Rng>) refuse_to_repeat("noise", "Rng");
       Argument<Canonical<A>>::bind(*this, argument);
     }
   }
@@ -124,17 +132,29 @@ class Binder {
     std::memcpy(call_ + *slots_++, static_cast<const void*>(&value), sizeof(T));
   }
 
-  void add_view(Source source) {
-    if (source.index_bytes != 0) {
-      std::vector<Index> indices(source.size());
-      for (std::size_t i = 0; i < indices.size(); ++i)
-        indices[i] = static_cast<Index>(source.selected(i));
-      source.index_bytes = sizeof(Index);
-      source.indices =
-          uploads_.emplace_back(stream_.upload(indices.data(), indices.size() * sizeof(Index)))
-              .get();
-    }
+  void refuse_to_repeat(const char* what, const char* type) const {
+    if (!stream_.is_capturing()) return;
+    fail("every replay of a captured call would have the same ", what, "; move the ", type,
+         " to the GPU with fg::to_device");
+  }
+
+  void add_selection(Source source) {
+    refuse_to_repeat("selected samples", "Batches or that selection");
+    std::vector<Index> indices(source.size());
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      indices[i] = static_cast<Index>(source.selected(i));
+    source.index_bytes = sizeof(Index);
+    source.indices =
+        uploads_.emplace_back(stream_.upload(indices.data(), indices.size() * sizeof(Index))).get();
     put(source);
+  }
+
+  template <class Draw = KeyDraw>
+  void add_key(Rng* rng) {
+    std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();
+    const Draw draw{rng, reinterpret_cast<std::uint64_t*>(key)};
+    stream_.launch<Draw>(draw_key<Draw>, {&draw, 1}, 1, 1, 0);
+    put(key);
   }
 
   Stream& stream_;

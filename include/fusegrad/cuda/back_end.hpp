@@ -29,6 +29,8 @@ struct OnGpus {
   using Result = Device<T>;
   template <class Model>
   using Gradient = Device<Model>;
+  template <class Program>
+  using Form = Program;
   using Arrays = ThrustArrays;
 
   template <bool Differentiates, class... A>

@@ -47,14 +47,28 @@ using Word = std::uint32_t;
 
 FG_DEVICE const CallHeader& header() { return in_shared<CallHeader>(0); }
 
-// Each thread has its own copy, in registers. Unused samples repeat the last one's data.
-template <int Threads, int Loops>
-struct Block {
-  static constexpr int threads = Threads;
-
-  std::byte* memory;
+// Unused samples repeat the last one's data.
+struct TilePlace {
   std::size_t first;
   int live;
+};
+
+// Each thread has its own copy, in registers.
+template <int Threads, int Tile, int Loops, int Held>
+struct Block : TilePlace {
+  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_squares = Held;
+
+  // From one of its tiles to the next.
+  FG_DEVICE static std::size_t stride() { return header().blocks * std::size_t{Tile}; }
+
+  // Beyond the batch, no sample is live.
+  FG_DEVICE static TilePlace place_from(std::size_t sample) {
+    const std::size_t left = sample < header().share.end ? header().share.end - sample : 0;
+    return {sample, left < Tile ? static_cast<int>(left) : Tile};
+  }
+
+  std::byte* memory;
+  std::conditional_t<(Held > 0), Accumulator, char> held[Held > 0 ? Held : 1];
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
@@ -73,6 +87,8 @@ template <class T, int Count>
 struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
   T at[Count];
 };
+
+using Words = Pack<Word, 4>;
 
 // A value in memory, as [element][sample] with elements Pitch apart. Pitch is 0 for one that the
 // samples share. It is a little more than the tile, so that neighbouring elements lie in different

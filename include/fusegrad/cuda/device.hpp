@@ -137,9 +137,7 @@ Device<T> zeros_on(Stream& stream) {
 
 template <class T>
 Device<T> copied_to(Stream& stream, const T& object) {
-  Device<T> copy({stream.upload(&object, sizeof object), &stream});
-  stream.wait();
-  return copy;
+  return Device<T>({stream.upload_and_wait(&object, sizeof object), &stream});
 }
 
 template <class A>

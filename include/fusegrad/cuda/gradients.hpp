@@ -42,8 +42,8 @@ void apply_rule(To& to, const From& from, K... coefficients) {
     using Launch = UpdateLaunch<Rule, Owned<OnHost<To>>, sizeof...(K)>;
     Stream& stream = home_of(to);
     const std::array arrays{trained_arrays_on(stream, from), trained_arrays_on(stream, to)};
-    typename Launch::Call call{stream.verdict(), {}, nullptr, {}};
-    for (int i = 0; i < Launch::count; ++i) Launch::describe(call, i, arrays, {coefficients...});
+    typename Launch::Call call{stream.verdict(), nullptr, nullptr, {coefficients...}, {}};
+    Launch::describe(call, arrays);
     Launch::run(stream, {&call, 1});
   }
 }

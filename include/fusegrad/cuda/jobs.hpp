@@ -15,11 +15,10 @@ auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& mode
   static_assert(alike,
                 "fg: the gradient must be a non-const fg::Device of the model's own type, such "
                 "as a copy of the model");
-  std::array<GradientArray, census<State>.trained> targets;
+  std::array<UntypedArray, census<State>.trained> targets;
   if constexpr (alike) {
-    const auto arrays = trained_arrays_on(stream, gradient);
-    check_own_gradient(arrays[0].data, trained_arrays_on(stream, model)[0].data);
-    for (std::size_t i = 0; i < arrays.size(); ++i) targets[i] = {arrays[i]};
+    targets = trained_arrays_on(stream, gradient);
+    check_own_gradient(targets[0].data, trained_arrays_on(stream, model)[0].data);
   }
   return targets;
 }
@@ -34,8 +33,7 @@ struct MeanJob {
 
   MeanJob(Stream& stream, BatchShare share, Gradient& gradient, A&... arguments)
       : launch(stream),
-        result(launch.add(arrays_of(stream, gradient, arguments...).data(), {}, share,
-                          arguments...)) {}
+        result(launch.add(arrays_of(stream, gradient, arguments...).data(), share, arguments...)) {}
 
   void run() { launch.run(); }
   auto& means() { return launch; }
@@ -51,7 +49,7 @@ struct MeanJob {
     if constexpr (Program::gradients > 0) {
       return gradient_arrays(stream, gradient, std::get<0>(std::tie(arguments...)));
     } else {
-      return std::array<GradientArray, 0>{};
+      return std::array<UntypedArray, 0>{};
     }
   }
 };

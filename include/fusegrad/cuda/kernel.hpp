@@ -123,17 +123,25 @@ struct Loop {
   }
 };
 
-// Stages the arguments into shared memory, and the sums out of it.
-template <class From, class To, bool Adds = false>
+// Stages numbers into shared memory, and the sums out of it.
+template <class From, class To>
 struct Copy {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     const auto* from = From::data(block);
     auto* to = To::data(block);
-    for (int i = thread(); i < From::width; i += B::threads) {
-      const auto value = static_cast<typename To::Element>(from[i]);
-      to[i] = Adds ? to[i] + value : value;
-    }
+    for (int i = thread(); i < From::width; i += B::threads)
+      to[i] = static_cast<typename To::Element>(from[i]);
+  }
+};
+
+// From rows that lie Pitch apart.
+template <class From, class To, int Columns, int Pitch>
+struct AddRows {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for (int i = thread(); i < To::width; i += B::threads)
+      To::data(block)[i] += From::data(block)[i / Columns * Pitch + i % Columns];
   }
 };
 
@@ -141,7 +149,7 @@ template <class To>
 struct Clear {
   template <class B>
   FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = 0;
+    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = {};
   }
 };
 
@@ -161,11 +169,10 @@ __global__ void __launch_bounds__(C::threads, C::resident)
 }
 
 // A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
-template <int Threads, int Resident, int Tile, int Loops, int SlotBytes, class Start,
-          class EachTile, class End>
+template <class B, int Resident, int SlotBytes, class Start, class EachTile, class End>
 struct Code {
   using Arguments = Call<SlotBytes>;
-  static constexpr int threads = Threads;
+  static constexpr int threads = B::threads;
   static constexpr int resident = Resident;  // the blocks that should fit on a multiprocessor
 
   // Named here, as nvcc would spell out an alias by which a caller knows this type.
@@ -173,22 +180,25 @@ struct Code {
 
   FG_DEVICE static void run(const Arguments& call) {
     if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
-    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * Threads) {
+    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * threads) {
       in_shared<Word>(at) = reinterpret_cast<const Word*>(&call)[at / 4];
     }
     __syncthreads();
 
-    Block<Threads, Loops> block{};
+    B block{};
+    if constexpr (B::held_squares > 0) {
+      FG_DEVICE_UNROLL()
+      for (int i = 0; i < B::held_squares; ++i) wmma::fill_fragment(block.held[i], 0.F);
+    }
     block.memory = header().memory + blockIdx.x * header().block_bytes;
+    block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
     block.live = 1;
     Start::run(block);
     FG_DEVICE_UNROLL(1)
-    for (block.first = header().share.first + blockIdx.x * std::size_t{Tile};
-         block.first < header().share.end; block.first += header().blocks * std::size_t{Tile}) {
-      const std::size_t left = header().share.end - block.first;
-      block.live = left < Tile ? static_cast<int>(left) : Tile;
+    for (; block.first < header().share.end; block.first += B::stride()) {
+      block.live = B::place_from(block.first).live;
       FG_DEVICE_UNROLL()
-      for (int loop = 0; loop <= Loops; ++loop) block.taped[loop] = 0;
+      for (int loop = 0; loop <= B::loops; ++loop) block.taped[loop] = 0;
       EachTile::run(block);
     }
     End::run(block);

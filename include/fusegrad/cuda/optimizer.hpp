@@ -1,13 +1,16 @@
-// An element-wise optimizer on a GPU. The host counts the steps that it launches and computes their
-// coefficients; the GPU counts those that it refuses.
+// An element-wise optimizer on a GPU, which counts its steps there. The host sends what its options
+// say whenever that has changed.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "fusegrad/cuda/launch.hpp"
 #include "fusegrad/cuda/update.hpp"
@@ -31,7 +34,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   using Host::lr;
   using Host::lr_change;
   using Host::options;
-  using Host::set_options;
   using typename Host::Options;
 
   Device() = default;
@@ -42,14 +44,46 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     this->moments_ = {};
     this->moments_.shrink_to_fit();
     gradient_ = detail::zeros_on<State>(stream);
-    ledger_ = detail::zeros_on<Ledger>(stream);
+    const auto start = std::make_unique<Ledger>();
+    for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
+    start->steps[count] = Host::steps();
+    ledger_ = detail::copied_to(stream, *start);
     errors_seen_ = stream.errors_thrown();
+    // A step refuses options that are out of range, which may be mended until then.
+    if constexpr (!detail::TakesStep<Rule>) detail::succeeds([&] { return send_options(), true; });
   }
 
-  /// The number of updates made. It waits for the GPU, as do the next two.
-  std::int64_t steps() const { return Host::steps() - newly_refused(); }
-  void freeze(std::string_view name) { settle(), Host::freeze(name); }
-  void unfreeze(std::string_view name) { settle(), Host::unfreeze(name); }
+  /// The number of updates made. It waits for the GPU.
+  std::int64_t steps() const { return counts()[count]; }
+
+  void freeze(std::string_view name) { Host::freeze(name), tell_replays(*this); }
+  void unfreeze(std::string_view name) { Host::unfreeze(name), tell_replays(*this); }
+  void set_options(std::string_view name, const Options& own) {
+    Host::set_options(name, own), tell_replays(*this);
+  }
+
+  /// Every step does this itself, but the replay of a captured one cannot.
+  template <class Isa = detail::ThisIsa>
+  void send_options() {
+    detail::Stream& stream = detail::home_of(ledger_);
+    const bool capturing = stream.is_capturing();
+    if constexpr (detail::TakesStep<Rule>) {
+      if (capturing) {
+        detail::fail(
+            "a step cannot be captured while its rule's coefficients take the step count; ",
+            "move that part into the rule's at_step");
+      }
+      if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
+    }
+    const Dials wanted = dials(stream);
+    if (std::equal(wanted.of, wanted.of + count, sent_.begin(), sent_.end())) return;
+    if (capturing) {
+      detail::fail("an optimizer's options have changed, and every replay would set them again; ",
+                   "call its send_options() before the capture, and step schedules outside it");
+    }
+    Launch::send(stream, wanted);
+    sent_.assign(wanted.of, wanted.of + count);
+  }
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient, class Isa = detail::ThisIsa>
@@ -63,10 +97,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::Stream& stream = detail::home_of(ledger_);
       const auto arrays = detail::trained_arrays_on(stream, gradient);
       const typename Launch::Call update =
-          prepare(stream, model, arrays, {ledger(stream), stream.next_serial(), count});
-      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, update.checking, {}};
+          prepare(stream, model, arrays, &ledger(stream)->attempts);
+      detail::gpu::Totals<count> totals{{nullptr, 0, {}, stream.verdict(), 0}, count, {}};
       for (int i = 0; i < count; ++i)
-        totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1, check(i));
+        totals.of[i] = detail::gpu::total_for(arrays[i], detail::none, i + 1);
       detail::gpu::launch_totals<count>(
           stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
@@ -78,13 +112,18 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return {detail::home_of(other.ledger_), host};
   }
 
+  friend void tell_replays(Device& optimizer) {
+    if (optimizer.is_captured_) optimizer.send_options();
+  }
+
  private:
   friend detail::OptimizerAccess;
-  using Ledger = detail::gpu::Ledger;
-  using Check = detail::gpu::Check;
   static constexpr int count = Host::count;
-  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>(), 1));
-  using Launch = detail::gpu::UpdateLaunch<Rule, State, std::tuple_size_v<Coefficients>>;
+  static constexpr int coefficients = std::tuple_size_v<typename Host::Coefficients>;
+  using Launch = detail::gpu::UpdateLaunch<Rule, State, coefficients>;
+  using Ledger = detail::gpu::Ledger<coefficients, count>;
+  using Dials = detail::gpu::Dials<coefficients, count>;
+  using Counts = std::array<Index, count + 1>;
 
   template <class A>
   static constexpr bool takes = detail::WritableResident<A, State>;
@@ -101,51 +140,66 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     }
   }
 
-  Check check(int array) const {
-    return this->slots_[array].frozen ? Check::nothing : skips() ? Check::skips : Check::raises;
+  Dials dials(const detail::Stream& stream) const {
+    using detail::gpu::Check;
+    Dials all{ledger(stream), {}};
+    const auto given = this->template next_coefficients<false>();
+    for (int i = 0; i < count; ++i) {
+      const auto& slot = this->slots_[i];
+      std::copy(given[i].begin(), given[i].end(), all.of[i].coefficients);
+      all.of[i].check = slot.frozen ? Check::nothing : skips() ? Check::skips : Check::raises;
+      all.of[i].starts_counting = this->starts_counting(slot);
+    }
+    return all;
   }
 
-  // The coefficients depend on the count of updates, so it waits if one may have been refused.
   template <class Target>
   auto prepare(detail::Stream& stream, const Target& model, const typename Launch::Arrays& gradient,
-               detail::gpu::Checking checking) {
-    typename Launch::Call call{stream.verdict(), checking, ledger(stream), {}};
-    if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
-    const auto coefficients = this->next_coefficients();
+               detail::gpu::Attempts* attempts) {
+    typename Launch::Call call{stream.verdict(), ledger(stream), attempts, {}, {}};
     std::array<typename Launch::Arrays, 2 + Rule::moments> arrays{
         gradient, detail::trained_arrays_on(stream, model)};
     for (int i = 0; i < Rule::moments; ++i)
       arrays[2 + i] = detail::trained_arrays_on(stream, resident_moments_[i]);
-    for (int i = 0; i < count; ++i) {
-      if (!this->slots_[i].frozen) Launch::describe(call, i, arrays, coefficients[i]);
-    }
+    Launch::describe(call, arrays);
+    send_options();
+    is_captured_ = is_captured_ || stream.is_capturing();
     return call;
   }
 
+  // The host's counts serve a rule that takes the step. They are right until an update is refused.
   void count_step(bool may_skip) {
-    this->count_steps(1);
+    Host::count_step();
     may_have_skipped_ = may_skip;
   }
 
-  Index newly_refused() const {
-    detail::Stream& stream = detail::home_of(ledger_);
-    Ledger found{};
-    stream.read(&found, ledger(stream), sizeof found);
-    return found.refused - refused_;
-  }
-
   void settle() {
-    const Index refused = newly_refused();
-    this->count_steps(-refused);
-    refused_ += refused;
+    set_counts(*this, counts());
     may_have_skipped_ = false;
     errors_seen_ = detail::home_of(ledger_).errors_thrown();
   }
 
+  Counts counts() const {
+    detail::Stream& stream = detail::home_of(ledger_);
+    Counts found{};
+    stream.read(found.data(), ledger(stream)->steps, sizeof found);
+    return found;
+  }
+
+  static void set_counts(Host& host, const Counts& counts) {
+    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
+    host.steps_ = counts[count];
+  }
+
+  // Without its moments.
+  Host with_counts(const Counts& counts) const {
+    Host host = *this;
+    return set_counts(host, counts), host;
+  }
+
   Host fetched() const {
     detail::home_of(ledger_).finish();
-    Host host = *this;
-    host.count_steps(-newly_refused());
+    Host host = with_counts(counts());
     host.has_ordinary_moments_ = false;
     host.moments_.resize(Rule::moments);
     for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
@@ -155,9 +209,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::array<Device<State>, Rule::moments> resident_moments_;
   Device<State> gradient_;  // for train_step
   Device<Ledger> ledger_;
-  Index refused_ = 0;  // of the ledger's count, those that are no longer counted as steps
+  std::vector<detail::gpu::Dial<coefficients>> sent_;
   std::uint64_t errors_seen_ = 0;
   bool may_have_skipped_ = false;
+  bool is_captured_ = false;
 };
 
 namespace detail {
@@ -183,23 +238,20 @@ struct OptimizerAccess {
 
   // Also tells where the gradient goes.
   template <class O, class Model>
-  static auto prepare(Stream& stream, O& optimizer, const Model& model, gpu::Checking checking,
-                      gpu::GradientArray*& next) {
+  static auto prepare(Stream& stream, O& optimizer, const Model& model, gpu::Attempts* attempts,
+                      UntypedArray*& next) {
     const auto gradient = trained_arrays_on(stream, optimizer.gradient_);
-    for (int i = 0; i < O::count; ++i) *next++ = {gradient[i], optimizer.check(i)};
-    return optimizer.prepare(stream, model, gradient, checking);
+    next = std::copy(gradient.begin(), gradient.end(), next);
+    return optimizer.prepare(stream, model, gradient, attempts);
   }
 
-  static gpu::Ledger* ledger(const Stream& stream, const auto& optimizer) {
+  static auto* ledger(const Stream& stream, const auto& optimizer) {
     return optimizer.ledger(stream);
   }
   static bool skips(const auto& optimizer) { return optimizer.skips(); }
   static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
-  // Its options and counts, without its moments.
-  template <class O>
-  static const typename O::host_type& settings(const O& optimizer) {
-    return optimizer;
-  }
+  // Its options, without its counts and moments.
+  static auto settings(const auto& optimizer) { return optimizer.with_counts({}); }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }
 };
 

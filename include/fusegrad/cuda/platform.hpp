@@ -2,7 +2,9 @@
 #pragma once
 
 #if !defined(FG_CUDA_SHIM)
+#include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
+#include <mma.h>
 #endif
 
 #include <cstddef>
@@ -47,11 +49,21 @@ constexpr int shared_memory_limit() {
 #endif
 }
 
+// Whether every GPU that this unit is compiled for multiplies in bfloat16.
+constexpr bool has_tensor_cores() {
+#if defined(__CUDA_ARCH_LIST__)
+  for (const int arch : {__CUDA_ARCH_LIST__}) {
+    if (arch < 800) return false;
+  }
+#endif
+  return true;
+}
+
 // A launch's arguments: one Call for each model, which is a row of the grid. A single small one
 // travels with the launch, and others are copied to the device.
 template <class Call>
 struct Calls {
-  static constexpr bool travels = sizeof(Call) <= 4000;
+  static constexpr bool travels = sizeof(Call) <= 32764 - 32;  // CUDA's limit, less `many`
 
   std::conditional_t<travels, Call, char> one;
   const Call* many;
@@ -70,13 +82,19 @@ namespace fg::detail::inline FG_ISA::gpu {
 
 inline constexpr int warp_size = 32;
 
+inline constexpr int shared_alignment = 32;  // as tensor cores need it
+
+namespace wmma = nvcuda::wmma;
+using Accumulator = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
+
 FG_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+FG_DEVICE int warp() { return thread() / warp_size; }
 
 FG_DEVICE std::byte* shared_memory() {
 #if defined(FG_CUDA_SHIM)
   return shim::shared_memory();
 #else
-  extern __shared__ __align__(16) std::byte fg_shared_memory[];
+  extern __shared__ __align__(shared_alignment) std::byte fg_shared_memory[];
   return fg_shared_memory;
 #endif
 }

@@ -1,59 +1,20 @@
-// One GPU's stream, with its memory and its launches. Only `finish` and `read` wait.
+// One GPU's stream, with its copies, launches and waits.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "fusegrad/cuda/platform.hpp"
+#include "fusegrad/cuda/memory.hpp"
 
 namespace fg {
 namespace detail {
-
-template <class... Part>
-void check_cuda(cudaError_t status, const Part&... doing) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // so that the host program does not meet it again
-  fail(status == cudaErrorMemoryAllocation ? "the GPU is out of memory: " : "the GPU failed: ",
-       message_of(doing...), " (", cudaGetErrorString(status), ")");
-}
-
-// Why there is no such device, or nothing.
-inline std::string obstacle_to(int device) {
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status != cudaSuccess) {
-    cudaGetLastError();
-    const bool driver = status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary;
-    return message_of(
-        "no GPU: ", driver ? "no NVIDIA driver for this CUDA is installed" : "CUDA finds none",
-        " (", cudaGetErrorString(status), ")");
-  }
-  if (device >= 0 && device < count) return {};
-  return message_of("no GPU number ", device, ": this machine has ", count, ", numbered from 0");
-}
-
-// The host program keeps its own current device.
-class OnDevice {
- public:
-  explicit OnDevice(int device) : own_(device) {
-    if (cudaGetDevice(&callers_) == cudaSuccess && callers_ != own_) cudaSetDevice(own_);
-  }
-  ~OnDevice() {
-    if (callers_ != own_) cudaSetDevice(callers_);
-  }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-
- private:
-  int own_;
-  int callers_ = 0;
-};
 
 // Keeps its stream alive, and is given back in the order of that stream's work.
 using DeviceMemory = std::shared_ptr<std::byte>;
@@ -72,24 +33,17 @@ class Stream : public std::enable_shared_from_this<Stream> {
     opening(cudaMemGetInfo(&unused, &memory_bytes_));
     // With the default flags, it takes turns with Thrust's work on the default stream.
     opening(cudaStreamCreate(&stream_));
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    properties.location.id = device;
-    opening(cudaMemPoolCreate(&pool_, &properties));
-    std::uint64_t kept = std::uint64_t{64} << 20;  // By default, every wait would unmap the pool.
-    opening(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept));
-    verdict_ = reinterpret_cast<Verdict*>(take(sizeof(Verdict)));
+    memory_ = std::make_unique<StreamMemory>(device, stream_);
+    verdict_ = reinterpret_cast<Verdict*>(memory_->take(sizeof(Verdict)));
     clear(verdict_, sizeof(Verdict));
   }
 
   ~Stream() {
     if (stream_ == nullptr) return;
-    give_back(workspace_);
-    give_back(verdict_);
-    const OnDevice current(device_);
+    const OnDevice current(device_, std::nothrow);
+    if (memory_) memory_->give_back(verdict_, sizeof(Verdict));
     cudaStreamSynchronize(stream_);
-    if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
+    memory_.reset();
     cudaStreamDestroy(stream_);
   }
   Stream(const Stream&) = delete;
@@ -102,20 +56,30 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict* verdict() const { return verdict_; }
   std::uint64_t errors_thrown() const { return errors_thrown_; }
 
+  bool is_capturing() const { return detail::is_capturing(stream_); }
+
   DeviceMemory allocate(std::size_t bytes) {
-    return {take(bytes),
-            [self = shared_from_this()](std::byte* memory) { self->give_back(memory); }};
+    const OnDevice current(device_);
+    return {memory_->take(bytes), [self = shared_from_this(), bytes](std::byte* memory) {
+              const OnDevice own(self->device_, std::nothrow);
+              self->memory_->give_back(memory, bytes);
+            }};
   }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
-    if (bytes > workspace_bytes_) {
-      give_back(std::exchange(workspace_, nullptr));
-      workspace_bytes_ = 0;
-      workspace_ = take(bytes);
-      workspace_bytes_ = bytes;
-    }
-    return workspace_;
+    const OnDevice current(device_);
+    return memory_->workspace(bytes);
+  }
+
+  // As much of `wanted` as leaves half of the free memory to others.
+  std::size_t affordable_workspace(std::size_t wanted) const {
+    const std::size_t held = memory_->workspace_bytes();
+    if (wanted <= held) return wanted;
+    const OnDevice current(device_);
+    std::size_t free = 0, total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    return (std::min)(wanted, (std::max)(held, (held + free) / 2));
   }
 
   void clear(void* memory, std::size_t bytes) const {
@@ -129,19 +93,42 @@ class Stream : public std::enable_shared_from_this<Stream> {
     check_cuda(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copying ", bytes, " bytes");
   }
 
-  // CUDA has read ordinary memory when this returns, but reads pinned memory later.
+  // The source may change as soon as this returns.
   DeviceMemory upload(const void* from, std::size_t bytes) {
     DeviceMemory memory = allocate(bytes);
-    copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
+    const OnDevice current(device_);
+    if (bytes != 0) memory_->send(memory.get(), from, bytes);
     return memory;
+  }
+
+  // The same without a copy on the host, for what is large.
+  DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
+    wait();
+    DeviceMemory memory = allocate(bytes);
+    copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
+    wait();
+    return memory;
+  }
+
+  // Before a wait, `watch` is asked for a failure until that is not empty or the stream is idle.
+  // A collective that has failed would never end.
+  void set_watch(std::function<std::string()> watch) { watch_ = std::move(watch); }
+
+  std::string watch_until_idle() const {
+    std::string failure;
+    while (watch_ && failure.empty() && cudaStreamQuery(stream_) == cudaErrorNotReady)
+      failure = watch_();
+    return failure;
   }
 
   void wait() const {
     const OnDevice current(device_);
+    prepare_to_wait();
     check_cuda(cudaStreamSynchronize(stream_), "running a kernel");
   }
 
   void read(void* to, const void* from, std::size_t bytes) const {
+    prepare_to_wait();  // A copy to ordinary memory waits too.
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
     wait();
   }
@@ -176,7 +163,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
     access.location.type = cudaMemLocationTypeDevice;
     access.location.id = peer->device_;
     access.flags = cudaMemAccessFlagsProtReadWrite;
-    if (reaches != 0) joining(cudaMemPoolSetAccess(pool_, &access, 1));
+    if (reaches != 0) joining(cudaMemPoolSetAccess(memory_->pool(), &access, 1));
   }
 
   template <class Call>
@@ -210,9 +197,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void launch(Kernel<Call> kernel, std::span<const Call> calls, int blocks, int threads,
               int shared_bytes) {
     constexpr std::size_t most_rows = 65535;
-    if (calls.size() > most_rows) {
-      fail("one launch takes ", most_rows, " models, but got ", calls.size());
-    }
+    for (; calls.size() > most_rows; calls = calls.subspan(most_rows))
+      launch(kernel, calls.first(most_rows), blocks, threads, shared_bytes);
     Calls<Call> arguments{};
     DeviceMemory table;
     if constexpr (Calls<Call>::travels) arguments.one = calls[0];
@@ -227,9 +213,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
                "launching a kernel");
   }
 
-  // A number that no earlier step of this stream had.
-  std::uint64_t next_serial() { return ++serial_; }
-
  private:
   Stream() = default;
 
@@ -242,18 +225,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
     return found;
   }
 
-  std::byte* take(std::size_t bytes) const {
-    const OnDevice current(device_);
-    void* memory = nullptr;
-    check_cuda(cudaMallocFromPoolAsync(&memory, bytes == 0 ? 1 : bytes, pool_, stream_),
-               "allocating ", bytes, " bytes");
-    return static_cast<std::byte*>(memory);
-  }
-
-  void give_back(void* memory) const {
-    if (memory == nullptr) return;
-    const OnDevice current(device_);
-    cudaFreeAsync(memory, stream_);
+  void prepare_to_wait() const {
+    if (is_capturing())
+      fail(
+          "a call cannot wait for the GPU while its stream is captured; make it outside the "
+          "capture");
+    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
   }
 
   int device_ = 0;
@@ -261,11 +238,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int shared_bytes_ = 0;
   std::size_t memory_bytes_ = 0;
   cudaStream_t stream_ = nullptr;
-  cudaMemPool_t pool_ = nullptr;
+  std::unique_ptr<StreamMemory> memory_;
   Verdict* verdict_ = nullptr;
-  std::byte* workspace_ = nullptr;
-  std::size_t workspace_bytes_ = 0;
-  std::uint64_t serial_ = 0;
+  std::function<std::string()> watch_;
   std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
   std::vector<std::weak_ptr<Stream>> peers_;

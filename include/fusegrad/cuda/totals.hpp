@@ -6,46 +6,33 @@
 #include <vector>
 
 #include "fusegrad/core/leaves.hpp"
-#include "fusegrad/cuda/block.hpp"
+#include "fusegrad/cuda/ledger.hpp"
 #include "fusegrad/cuda/stream.hpp"
 #include "fusegrad/simd/scalar.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// What a number that is not finite does.
-enum class Check : unsigned char { nothing, raises, skips };
-
-// The two counters that an optimizer keeps on its GPU.
-struct Ledger {
-  unsigned long long skipped_serial;  // of the last step that is passed over
-  Index refused;                      // the updates that were launched and not made
-};
-
 struct Total {
   void* to;
   int count;
   int home;   // in a block's sums; `none` gives zeros
-  int array;  // its number in an error, or 0
+  int array;  // its number in the gradient, from 1, or 0
   bool is_double;
-  Check check;
-};
-
-struct Checking {
-  Ledger* ledger;
-  unsigned long long serial;
-  int arrays;
 };
 
 // With no blocks, the targets are only checked.
 template <int Count>
 struct Totals {
   CallHeader sums;
-  Checking checking;
+  int arrays;  // of the gradient
   Total of[Count];
 };
 
 // For a gradient that no update follows.
 struct NoTrial {
+  FG_DEVICE void start_step() const {}
+  FG_DEVICE void skip_step() const {}
+  FG_DEVICE Check check(int /*array*/) const { return Check::nothing; }
   template <class T>
   FG_DEVICE Refusal of(int /*array*/, int /*element*/) const {
     return Refusal::none;
@@ -58,8 +45,6 @@ struct TriedTotals : Totals<Count> {
   Trial trial;
 };
 
-inline constexpr int total_threads = 128;
-
 template <class T>
 FG_DEVICE bool is_finite(T value) {
   return (simd::to_bits(value) & simd::Format<T>::exponent) != simd::Format<T>::exponent;
@@ -69,14 +54,15 @@ template <class T, class Call>
 FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T sum) {
   T& mean = static_cast<T*>(total.to)[element];
   if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
-  if (total.check == Check::nothing) return;
+  const Check check = total.array == 0 ? Check::nothing : call.trial.check(total.array - 1);
+  if (check == Check::nothing) return;
   const Refusal why =
       is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : Refusal::gradient;
   if (why == Refusal::none) return;
-  if (total.check == Check::raises) {
-    raise(call.sums.verdict, why, total.array, call.checking.arrays);
+  if (check == Check::raises) {
+    raise(call.sums.verdict, why, total.array, call.arrays);
   } else {
-    atomicExch(&call.checking.ledger->skipped_serial, call.checking.serial);
+    call.trial.skip_step();
   }
 }
 
@@ -89,28 +75,29 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   T sum = 0;
   if (element < total.count && total.home != none) {
     FG_DEVICE_UNROLL(8)
-    for (int block = thread() / length; block < sums.blocks; block += total_threads / length) {
+    for (int block = thread() / length; block < sums.blocks; block += step_threads / length) {
       sum +=
           reinterpret_cast<const T*>(sums.memory + block * sums.block_bytes + total.home)[element];
     }
   }
-  if (length < total_threads) {
+  if (length < step_threads) {
     T* const parts = &in_shared<T>(0);
     parts[thread()] = sum;
     __syncthreads();
-    for (int other = thread() + length; other < total_threads; other += length) sum += parts[other];
+    for (int other = thread() + length; other < step_threads; other += length) sum += parts[other];
     __syncthreads();
   }
   if (thread() < length && element < total.count) write_mean(call, total, element, sum);
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
-  return sums.blocks > 16 ? warp_size : total_threads;
+  return sums.blocks > 16 ? warp_size : step_threads;
 }
 
 template <class Call>
 __global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
   const Call& call = calls.own();
+  if (blockIdx.x == gridDim.x - 1) call.trial.start_step();
   // The blocks take runs of elements in turn, through all the targets.
   const int length = run_length(call.sums);
   int run = static_cast<int>(blockIdx.x);
@@ -128,10 +115,9 @@ __global__ void add_totals(const __grid_constant__ Calls<Call> calls) {
   }
 }
 
-inline Total total_for(const UntypedArray& array, int home, int number = 0,
-                       Check check = Check::nothing) {
-  return {array.data, static_cast<int>(array.size),          home,
-          number,     array.element_bytes == sizeof(double), check};
+inline Total total_for(const UntypedArray& array, int home, int number = 0) {
+  return {array.data, static_cast<int>(array.size), home, number,
+          array.element_bytes == sizeof(double)};
 }
 
 struct NoTrials {
@@ -147,7 +133,7 @@ void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials 
   for (const Total& total : calls[0].of)
     runs += quotient_up(total.count, run_length(calls[0].sums));
   stream.launch<Call>(add_totals<Call>, tried, std::clamp(runs, 1, 8 * stream.multiprocessors()),
-                      total_threads, total_threads * sizeof(double));
+                      step_threads, step_threads * sizeof(double));
 }
 
 }  // namespace fg::detail::inline FG_ISA::gpu

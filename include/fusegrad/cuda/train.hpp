@@ -30,15 +30,14 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   template <class Parts, class... Passed>
   auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
            Passed&... arguments) {
-    const Checking checking{Access::ledger(stream_, std::get<0>(optimizers)), stream_.next_serial(),
-                            0};
-    std::array<GradientArray, census<State>.trained> gradient;
-    GradientArray* next = gradient.data();
+    Attempts* const attempts = &Access::ledger(stream_, std::get<0>(optimizers))->attempts;
+    std::array<UntypedArray, census<State>.trained> gradient;
+    UntypedArray* next = gradient.data();
     (std::get<I>(updates_).push_back(
-         Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), checking, next)),
+         Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
     optimizers_.push_back(optimizers);
-    return means_.add(gradient.data(), checking, share, arguments...);
+    return means_.add(gradient.data(), share, arguments...);
   }
 
   void run() {

@@ -12,22 +12,24 @@
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// As UpdateProgram orders its leaves: the gradient, the parameter, its moments; the coefficients.
-template <int Arrays, int Coefficients>
+// As UpdateProgram orders its leaves: the gradient, the parameter, and its moments.
+template <int Arrays>
 struct UpdatedArray {
   void* data[Arrays];
-  double coefficients[Coefficients + 1];
-  int count;  // 0 if it is frozen
+  int count;
   bool is_double;
 };
 
-// Only an optimizer's has ledgers.
+// An optimizer has a ledger, and any other rule the coefficients here.
 template <int Arrays, int Coefficients, int Count>
 struct Update {
+  static constexpr int count = Count, each = Coefficients;
+
   const Verdict* verdict;
-  Checking checking;
-  Ledger* ledger;  // Tied optimizers share the one in `checking`, and count in their own.
-  UpdatedArray<Arrays, Coefficients> of[Count];
+  Ledger<Coefficients, Count>* ledger;
+  Attempts* attempts;
+  double coefficients[Coefficients + 1];
+  UpdatedArray<Arrays> of[Count];
 };
 
 // One element's update, in registers.
@@ -40,20 +42,19 @@ struct UpdatedElement {
 
   T cells[C::cells] = {};
 
-  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+  FG_DEVICE UpdatedElement(const UpdatedArray<Arrays>& array, const double* k, int i) {
     FG_DEVICE_UNROLL()
     for (int a = 0; a < Arrays; ++a) cells[gradient + a] = static_cast<const T*>(array.data[a])[i];
     FG_DEVICE_UNROLL()
-    for (int k = 0; k < Coefficients; ++k)
-      cells[coefficients + k] = as_coefficient<T>(array.coefficients[k]);
+    for (int c = 0; c < Coefficients; ++c) cells[coefficients + c] = as_coefficient<T>(k[c]);
     C::run(cells);
   }
 };
 
-template <class C, int Arrays, int Coefficients>
-FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+template <class C, int Coefficients, int Arrays>
+FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   if constexpr (!std::is_void_v<C>) {
-    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     FG_DEVICE_UNROLL()
     for (int a = 1; a < Arrays; ++a)
       static_cast<typename C::Element*>(array.data[a])[i] = updated.cells[updated.results + a - 1];
@@ -61,11 +62,11 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays, Coefficients>& array, i
 }
 
 // Guard is the rule, if that may lose a moment, or else void.
-template <class C, class Guard, int Arrays, int Coefficients>
-FG_DEVICE Refusal try_element(const UpdatedArray<Arrays, Coefficients>& array, int i) {
+template <class C, class Guard, int Coefficients, int Arrays>
+FG_DEVICE Refusal try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
   if constexpr (!std::is_void_v<C>) {
-    const UpdatedElement<C, Arrays, Coefficients> updated(array, i);
+    const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     const auto* const results = updated.cells + updated.results;
     if constexpr (!std::is_void_v<Guard>) {
       if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
@@ -85,35 +86,47 @@ struct Trial {
   U update;
   Rest rest;
 
+  FG_DEVICE void start_step() const { update.ledger->start_step(), rest.start_step(); }
+  FG_DEVICE void skip_step() const {
+    atomicExch(&update.attempts->skipped, update.attempts->ended + 1);
+  }
+
+  FG_DEVICE Check check(int array) const {
+    return array < U::count ? update.ledger->dials[array].check : rest.check(array - U::count);
+  }
+
   template <class T>
   FG_DEVICE Refusal of(int array, int element) const {
-    constexpr int count = std::extent_v<decltype(U::of)>;
-    if (array >= count) return rest.template of<T>(array - count, element);
+    if (array >= U::count) return rest.template of<T>(array - U::count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
-    return try_element<Code, Guard>(update.of[array], element);
+    return try_element<Code, Guard, U::each>(update.of[array], update.ledger->next[array], element);
   }
 };
 
-inline constexpr int update_threads = 128;
-
-// Floats and Doubles are the rule's code for each type, or void.
-template <class Floats, class Doubles, class U>
+// Floats and Doubles are the rule's code for each type, or void. The last block keeps the ledger,
+// whose powers take as long as the others' updates.
+template <class Floats, class Doubles, class Stepped, class U>
 __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
-  int i = static_cast<int>(blockIdx.x) * update_threads + thread();
+  const int blocks = static_cast<int>(gridDim.x) - 1;
   const bool counted = call.ledger != nullptr;
-  if (call.verdict->refusal != 0 || call.verdict->of_peers != 0 ||
-      (counted && call.checking.ledger->skipped_serial == call.checking.serial)) {
-    if (counted && i == 0) ++call.ledger->refused;
+  const bool made = call.verdict->refusal == 0 && call.verdict->of_peers == 0 &&
+                    !(counted && call.attempts->skipped == call.attempts->now);
+  if (static_cast<int>(blockIdx.x) == blocks) {
+    if (counted) call.ledger->template end_step<Stepped>(made);
     return;
   }
+  int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
-  for (const auto& array : call.of) {
-    for (; i < array.count; i += static_cast<int>(gridDim.x) * update_threads) {
+  for (int at = 0; made && at < U::count; ++at) {
+    if (counted && call.ledger->dials[at].check == Check::nothing) continue;
+    const auto& array = call.of[at];
+    const double* const k = counted ? call.ledger->now[at] : call.coefficients;
+    for (; i < array.count; i += blocks * step_threads) {
       if (array.is_double) {
-        update_element<Doubles>(array, i);
+        update_element<Doubles, U::each>(array, k, i);
       } else {
-        update_element<Floats>(array, i);
+        update_element<Floats, U::each>(array, k, i);
       }
     }
     i -= array.count;
@@ -136,24 +149,30 @@ struct ArraysLaunch {
   static constexpr int count = Count;
   using Arrays = std::array<UntypedArray, count>;
   using Call = Update<2 + Rule::moments, Coefficients, count>;
+  using Stepped = std::conditional_t<AdjustsToStep<Rule>, Rule, void>;
 
   // `arrays` has the gradients, the parameters, and each moment.
-  static void describe(Call& call, int position,
-                       const std::array<Arrays, 2 + Rule::moments>& arrays,
-                       const std::array<double, Coefficients>& coefficients) {
-    auto& own = call.of[position];
-    for (std::size_t a = 0; a < arrays.size(); ++a) own.data[a] = arrays[a][position].data;
-    std::copy(coefficients.begin(), coefficients.end(), own.coefficients);
-    own.count = static_cast<int>(arrays[0][position].size);
-    own.is_double = arrays[0][position].element_bytes == sizeof(double);
+  static void describe(Call& call, const std::array<Arrays, 2 + Rule::moments>& arrays) {
+    for (int at = 0; at < count; ++at) {
+      auto& own = call.of[at];
+      for (std::size_t a = 0; a < arrays.size(); ++a) own.data[a] = arrays[a][at].data;
+      own.count = static_cast<int>(arrays[0][at].size);
+      own.is_double = arrays[0][at].element_bytes == sizeof(double);
+    }
+  }
+
+  static void send(Stream& stream, const Dials<Coefficients, count>& dials) {
+    stream.launch<Dials<Coefficients, count>>(set_dials<Stepped, Coefficients, count>, {&dials, 1},
+                                              1, warp_size, 0);
   }
 
   static void run(Stream& stream, std::span<const Call> calls) {
     int elements = 0;
     for (const auto& array : calls[0].of) elements += array.count;
     const int blocks =
-        std::clamp(quotient_up(elements, update_threads), 1, 8 * stream.multiprocessors());
-    stream.launch(update_arrays<Code<float>, Code<double>, Call>, calls, blocks, update_threads, 0);
+        std::clamp(quotient_up(elements, step_threads), 1, 8 * stream.multiprocessors());
+    stream.launch(update_arrays<Code<float>, Code<double>, Stepped, Call>, calls, blocks + 1,
+                  step_threads, 0);
   }
 
   template <class Rest = NoTrial>

@@ -3,13 +3,14 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "fusegrad/core/table.hpp"
 #include "fusegrad/core/views.hpp"
-#include "fusegrad/cuda/device.hpp"
+#include "fusegrad/cuda/random.hpp"
 
 namespace fg {
 
@@ -20,7 +21,8 @@ class Device<View> {
   using host_type = View;
 
   Device() = default;
-  Device(View addresses, int device) : view_(std::move(addresses)), device_(device) {}
+  Device(View addresses, int device, const detail::Stream* dealer = nullptr)
+      : view_(std::move(addresses)), device_(device), dealer_(dealer) {}
 
   std::size_t size() const { return view_.size(); }
   std::size_t length() const { return view_.length(); }
@@ -29,24 +31,53 @@ class Device<View> {
   /// The indices are on the host. Each call copies them.
   template <detail::Contiguous Indices>
   Device select(Indices&& indices) const {
+    if (dealer_ != nullptr) refuse_second_selection();
     return {view_.select(std::forward<Indices>(indices)), device_};
   }
   Device select(std::initializer_list<Index> indices) const {
-    return {view_.select(indices), device_};
+    return select(std::vector<Index>(indices));
+  }
+
+  /// What a Device<Batches> has dealt stays on its GPU.
+  Device select(const detail::DealtIndices& dealt) const {
+    detail::Source chosen = source_of(view_);
+    if (chosen.index_bytes != 0) refuse_second_selection();
+    if (dealt.count > size())
+      detail::fail("select: these batches are of ", dealt.count, " samples, but the view has ",
+                   size());
+    chosen.indices = dealt.indices.memory.get();
+    chosen.index_count = dealt.size;
+    chosen.index_bytes = sizeof(Index);
+    return {View(chosen, std::make_shared<View>(view_), dealt.indices.memory), device_,
+            &dealt.indices.stream()};
   }
 
   template <int From, int Count>
   auto columns() const {
     auto part = view_.template columns<From, Count>();
-    return Device<decltype(part)>(std::move(part), device_);
+    return Device<decltype(part)>(std::move(part), device_, dealer_);
   }
 
   // Its addresses are the GPU's.
   friend const View& addresses_of(const Device& data) { return data.view_; }
 
+  // Whether its indices are on the GPU, for a call on `stream`.
+  friend bool is_dealt(const Device& data, const detail::Stream& stream) {
+    if (data.dealer_ != nullptr && data.dealer_ != &stream)
+      detail::fail("these samples were dealt by another fg::Cuda; move the Batches to this one");
+    return data.dealer_ != nullptr;
+  }
+
  private:
+  static void refuse_second_selection() {
+    detail::fail(
+        "select: batches that are dealt on a GPU cannot be joined with another selection; ",
+        "copy the selected samples there with fg::to_device");
+  }
+
   View view_;
   int device_ = 0;
+  const detail::Stream* dealer_ = nullptr;
 };
 
 namespace detail {
@@ -106,11 +137,13 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
   const std::vector<Byte> packed = detail::packed_rows<Byte>(source, N, windows);
 
   detail::Stream& stream = stream_of(gpu);
-  const detail::DeviceMemory memory = stream.upload(packed.data(), packed.size() * sizeof(T));
-  stream.wait();
+  const detail::DeviceMemory memory =
+      stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
-  detail::Keeper keeper(memory.get(), [memory, device = stream.device()](const void* /*data*/) {
-    const detail::OnDevice current(device);
+  detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
+    if (owner->is_capturing()) return;  // It then lasts as long as the stream.
+    const detail::OnDevice current(owner->device(), std::nothrow);
+    owner->watch_until_idle();
     cudaDeviceSynchronize();
   });
   const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
@@ -132,6 +165,11 @@ auto to_host(const Cuda& gpu, const Device<View>& data) {
                          (source.length - 1) * source.row_stride + View::width);
   stream.read(reached.data(), source.data, reached.size() * sizeof(T));
   source.data = reached.data();
+  std::vector<Index> indices(is_dealt(data, stream) ? source.size() : 0);
+  if (!indices.empty()) {
+    stream.read(indices.data(), source.indices, indices.size() * sizeof(Index));
+    source.indices = indices.data();
+  }
   const std::vector<T> packed = detail::packed_rows<T>(source, View::width, false);
   std::copy(packed.begin(), packed.end(), table.data());
   return table;

@@ -101,9 +101,12 @@ class Communicator {
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_free(&machine);
     // The layout of the sums follows from the instruction set, so all keep to the narrowest.
-    int widest = static_cast<int>(widest_allowed());
-    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &widest, 1, MPI_INT, MPI_MIN, handle_));
-    instruction_set_limit = static_cast<InstructionSet>(widest);
+    int least[] = {static_cast<int>(widest_allowed()), -static_cast<int>(widest_allowed())};
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, least, 2, MPI_INT, MPI_MIN, handle_));
+    const auto narrowest = static_cast<InstructionSet>(least[0]);
+    // Beside AMD's, Intel's processors would be slower in bfloat16 than in float.
+    const bool is_mixed = narrowest == InstructionSet::avx512_bf16 && least[0] != -least[1];
+    instruction_set_limit = is_mixed ? InstructionSet::avx512 : narrowest;
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }

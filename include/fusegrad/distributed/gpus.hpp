@@ -9,6 +9,8 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/cuda/stream.hpp"
@@ -16,9 +18,9 @@
 namespace fg {
 namespace detail {
 
-inline void check_nccl(ncclResult_t status, const char* doing) {
-  if (status == ncclSuccess) return;
-  fail("NCCL failed: ", doing, " (", ncclGetErrorString(status), "); NCCL_DEBUG=WARN shows why");
+inline std::string nccl_failure(ncclResult_t status, const char* doing) {
+  return message_of("NCCL failed: ", doing, " (", ncclGetErrorString(status),
+                    "); NCCL_DEBUG=WARN shows why");
 }
 
 class Clique {
@@ -40,15 +42,17 @@ class Clique {
     }
     const OnDevice current(devices[0]);
     std::vector<ncclComm_t> made(devices.size());
-    check_nccl(ncclCommInitAll(made.data(), static_cast<int>(made.size()), devices.data()),
-               "joining the GPUs");
+    const ncclResult_t status =
+        ncclCommInitAll(made.data(), static_cast<int>(made.size()), devices.data());
+    if (status != ncclSuccess) fail(nccl_failure(status, "joining the GPUs"));
     communicators_ = std::move(made);
+    for (const Cuda& gpu : gpus) stream_of(gpu).set_watch([this] { return poll(); });
   }
 
   ~Clique() {
     for (const Cuda& gpu : gpus) {
-      const OnDevice current(gpu.device());
-      cudaStreamSynchronize(gpu.stream());
+      stream_of(gpu).watch_until_idle();
+      stream_of(gpu).set_watch({});
     }
     for (ncclComm_t communicator : communicators_) ncclCommDestroy(communicator);
   }
@@ -58,7 +62,8 @@ class Clique {
   // Sums each array in place over the GPUs, on their streams, and tells each of the others'
   // refusals. arrays_on(gpu) is a list of Totals.
   template <class Arrays>
-  void all_reduce(Arrays arrays_on) const {
+  void all_reduce(Arrays arrays_on) {
+    if (!failure_.empty()) fail(failure_);
     const std::size_t count = arrays_on(0).size();
     const auto reduce = [&](std::size_t i, std::size_t gpu) {
       const Stream& stream = stream_of(gpus[gpu]);
@@ -74,19 +79,38 @@ class Clique {
     // One thread must post an operation for all its GPUs within one group, which may hold 2,048.
     const std::size_t per_group = 2048 / gpus.size();
     for (std::size_t first = 0; first <= count; first += per_group) {
-      check_nccl(ncclGroupStart(), "starting a group");
-      ncclResult_t status = ncclSuccess;
+      ncclResult_t status = ncclGroupStart();
       for (std::size_t i = first; i <= count && i < first + per_group; ++i) {
         for (std::size_t gpu = 0; gpu < gpus.size() && status == ncclSuccess; ++gpu)
           status = reduce(i, gpu);
       }
       const ncclResult_t ended = ncclGroupEnd();  // also after a failure, or the group stays open
-      check_nccl(status != ncclSuccess ? status : ended, "adding the GPUs' gradients");
+      if (status != ncclSuccess || ended != ncclSuccess)
+        fail(give_up(status != ncclSuccess ? status : ended));
     }
   }
 
  private:
+  // A failure that NCCL has met since it was last asked, or nothing.
+  std::string poll() {
+    for (ncclComm_t communicator : communicators_) {
+      ncclResult_t status = ncclSuccess;
+      const ncclResult_t asked = ncclCommGetAsyncError(communicator, &status);
+      if (asked != ncclSuccess || status != ncclSuccess)
+        return give_up(asked != ncclSuccess ? asked : status);
+    }
+    return {};
+  }
+
+  // Only an abort ends the collectives that wait for one that has failed.
+  std::string give_up(ncclResult_t status) {
+    for (ncclComm_t communicator : std::exchange(communicators_, {})) ncclCommAbort(communicator);
+    return failure_ = nccl_failure(status, "adding the GPUs' gradients") +
+                      ". Make a new fg::Gpus, and load a checkpoint";
+  }
+
   std::vector<ncclComm_t> communicators_;
+  std::string failure_;
 };
 
 }  // namespace detail
@@ -111,7 +135,7 @@ class Gpus {
   /// Waits for all calls so far, and throws the first error that they met.
   void synchronize() const { clique_->gpus[0].synchronize(); }
 
-  friend const detail::Clique& clique_of(const Gpus& gpus) { return *gpus.clique_; }
+  friend detail::Clique& clique_of(const Gpus& gpus) { return *gpus.clique_; }
 
  private:
   std::shared_ptr<detail::Clique> clique_;

@@ -36,7 +36,9 @@ class IntentWriter {
         // With many ranks, reading the whole batch on each would outweigh its share.
         hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
     constexpr std::uint64_t program = fingerprint_of_program<Program>();
-    intent.program = program + static_cast<std::uint64_t>(fg::instruction_set());
+    const InstructionSet set =
+        PermitsRounding<Program> ? instruction_set_for_rounding() : fg::instruction_set();
+    intent.program = program + static_cast<std::uint64_t>(set);
     intent.split = static_cast<std::uint64_t>(ranks.split);
     intent.optimizer = ranks.optimizer;
     (shards_ ? intent.shard_samples : intent.samples) = samples;

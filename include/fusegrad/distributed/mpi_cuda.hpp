@@ -2,7 +2,7 @@
 #pragma once
 
 #include <concepts>
-#include <cstring>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,6 +10,7 @@
 #include "fusegrad/cuda/back_end.hpp"
 #include "fusegrad/distributed/draws.hpp"
 #include "fusegrad/distributed/intents.hpp"
+#include "fusegrad/distributed/parcel.hpp"
 
 namespace fg {
 
@@ -29,40 +30,72 @@ class MpiCuda {
 
 namespace detail::inline FG_ISA::gpu {
 
-// The targets of one type, end to end on the host.
-template <class T>
-class HostSums {
+// All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
+// lives on the GPU.
+template <class Contents = Parcel<>>
+class RankParcel {
  public:
-  HostSums(const Stream& stream, std::span<const Total> targets) : stream_(stream) {
-    for (const Total& target : targets) {
-      if (target.is_double != (sizeof(T) == 8)) continue;
-      targets_.emplace_back(static_cast<T*>(target.to), target.count);
-      values_.resize(values_.size() + target.count);
+  RankParcel(Stream& stream, std::span<const Total> targets) : stream_(stream), parcel_(stream) {
+    for (const bool doubles : {true, false}) {
+      first_float_ = parcel_.size();
+      for (const Total& target : targets) {
+        if (target.is_double == doubles)
+          parcel_.add_copy(target.to, target.count * (doubles ? sizeof(double) : sizeof(float)));
+      }
     }
-    copy(cudaMemcpyDeviceToHost);
+    end_of_sums_ = parcel_.size();
   }
 
+  template <class A>
+  void add_argument(const A& argument) {
+    if constexpr (Resident<A> && !DeviceView<A>) {
+      hashes_.push_back(parcel_.start_hash());
+      for_each_resident_leaf(stream_, argument, [&]<class L>(const L& leaf, std::byte* address) {
+        if constexpr (ArrayLeaf<L>) {
+          parcel_.add_to_hash(address, sizeof leaf.values);
+        } else {
+          parcel_.add_to_hash(address, sizeof leaf);
+        }
+      });
+    }
+  }
+
+  template <class O>
+  void add_optimizer(const O& optimizer) {
+    if constexpr (is_tuple<O>) {
+      for_each_member(optimizer, [&](const auto& one) { add_optimizer(one); });
+    } else {
+      auto* const ledger = OptimizerAccess::ledger(stream_, optimizer);
+      hashes_.push_back(parcel_.start_hash());
+      parcel_.add_to_hash(ledger->steps, sizeof ledger->steps);
+    }
+  }
+
+  void fetch() { parcel_.fetch(); }
+
+  // In the order in which they were added.
+  std::uint64_t next_hash() { return *parcel_.template at<std::uint64_t>(hashes_[taken_++]); }
+
   void average(Communicator& all, std::size_t samples) {
-    all.all_reduce(std::span(values_));
-    for (T& value : values_) value /= static_cast<T>(samples);
-    copy(cudaMemcpyHostToDevice);
+    average<double>(all, samples, 0, first_float_);
+    average<float>(all, samples, first_float_, end_of_sums_);
+    parcel_.send_back();
   }
 
  private:
-  void copy(cudaMemcpyKind kind) {
-    T* host = values_.data();
-    const bool down = kind == cudaMemcpyDeviceToHost;
-    for (const std::span<T> target : targets_) {
-      stream_.copy(down ? host : target.data(), down ? target.data() : host, target.size_bytes(),
-                   kind);
-      host += target.size();
-    }
-    stream_.wait();
+  template <class T>
+  void average(Communicator& all, std::size_t samples, std::size_t first, std::size_t end) {
+    const std::span sums(parcel_.template at<T>(first), (end - first) / sizeof(T));
+    all.all_reduce(sums);
+    for (T& sum : sums) sum /= static_cast<T>(samples);
   }
 
-  const Stream& stream_;
-  std::vector<std::span<T>> targets_;
-  std::vector<T> values_;
+  Stream& stream_;
+  Contents parcel_;
+  std::size_t first_float_ = 0;
+  std::size_t end_of_sums_ = 0;
+  std::vector<std::size_t> hashes_;
+  std::size_t taken_ = 0;
 };
 
 }  // namespace detail::inline FG_ISA::gpu
@@ -80,6 +113,8 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
   template <template <class...> class Job, class Program, class... A>
   auto run(A&... arguments) const {
     using namespace gpu;
+    static_assert(!(std::is_same_v<Bare<A>, Device<Rng>> || ...),
+                  "fg: ranks take their noise from an Rng on the host; leave it there");
     const Ranks& ranks = ranks_of(where.mpi());
     Communicator& all = *ranks.all;
     Stream& stream = stream_of(where.gpu());
@@ -88,8 +123,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     if (shards) own.separate(all.rank());
 
     std::optional<Job<Program, A...>> job;
-    std::optional<HostSums<float>> floats;
-    std::optional<HostSums<double>> doubles;
+    std::optional<RankParcel<>> parcel;
     std::size_t samples = 0;
     const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
       samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
@@ -98,18 +132,20 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
       own.apply([&](auto&... each) { job.emplace(stream, share, each...); });
       job->means().run_share();
       stream.finish();
-      floats.emplace(stream, job->means().targets());
-      doubles.emplace(stream, job->means().targets());
+      parcel.emplace(stream, job->means().targets());
+      Job<Program, A...>::visit_parts(
+          [&](const auto& optimizer) { parcel->add_optimizer(optimizer); },
+          [&](const auto& argument) { parcel->add_argument(argument); }, arguments...);
+      parcel->fetch();
       IntentWriter<Program> writer(ranks, intent, samples);
       Job<Program, A...>::visit_parts(
-          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer); },
-          [&](const auto& argument) { declare(writer, stream, argument); }, arguments...);
+          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer, *parcel); },
+          [&](const auto& argument) { declare(writer, *parcel, argument); }, arguments...);
     });
     if (shards) check_any_samples(ranks, samples = shard_samples);
 
     // NOLINTBEGIN(*-optional-access): it has thrown otherwise
-    floats->average(all, samples);
-    doubles->average(all, samples);
+    parcel->average(all, samples);
     own.advance(arguments...);
     job->finish();
     stream.finish();  // Every rank has the same gradient, and so all throw or none.
@@ -120,33 +156,23 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
  private:
   // Of data on the GPU, only the size is compared.
   template <class A>
-  static void declare(auto& writer, const Stream& stream, const A& argument) {
+  static void declare(auto& writer, auto& parcel, const A& argument) {
     if constexpr (Resident<A> && !gpu::DeviceView<A>) {
-      Fingerprint fingerprint;
-      std::vector<std::byte> bytes;
-      for_each_resident_leaf(stream, argument,
-                             [&]<class L>(const L& leaf, const std::byte* address) {
-                               if constexpr (ArrayLeaf<L>) {
-                                 bytes.resize(sizeof leaf.values);
-                               } else {
-                                 bytes.resize(sizeof leaf);
-                               }
-                               stream.read(bytes.data(), address, bytes.size());
-                               fingerprint.add_bytes(bytes.data(), bytes.size());
-                             });
-      writer.add(fingerprint.value(), holds_parameters<Owned<detail::OnHost<A>>>());
+      writer.add(parcel.next_hash(), holds_parameters<Owned<detail::OnHost<A>>>());
     } else if constexpr (!gpu::DeviceView<A>) {
       writer.add(argument);
     }
   }
 
   template <class O>
-  static std::uint64_t settings_of(const O& optimizer) {
+  static std::uint64_t settings_of(const O& optimizer, auto& parcel) {
     Fingerprint fingerprint;
     if constexpr (is_tuple<O>) {
-      for_each_member(optimizer, [&](const auto& one) { fingerprint.add_word(settings_of(one)); });
+      for_each_member(optimizer,
+                      [&](const auto& one) { fingerprint.add_word(settings_of(one, parcel)); });
     } else {
       fingerprint.add(OptimizerAccess::settings(optimizer));
+      fingerprint.add_word(parcel.next_hash());
     }
     return fingerprint.value();
   }

@@ -161,6 +161,8 @@ class Replicated<View> : public detail::ReplicaList<View> {
 /// Copies a model, an optimizer or a view to every GPU. Tied models give a tuple.
 template <class Object>
 auto to_device(const Gpus& gpus, const Object& object) {
+  static_assert(!std::is_same_v<Object, Batches>,
+                "fg: several GPUs take their batches from the host; leave the Batches there");
   if constexpr (!std::is_same_v<detail::Owned<Object>, Object>) {
     return std::apply(
         [&](const auto&... each) { return std::make_tuple(to_device(gpus, each)...); }, object);

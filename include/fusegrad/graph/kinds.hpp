@@ -15,6 +15,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_squares,
   output, output_row, output_length, output_step,
+  pack, packed_product, accumulate_packed,
 };
 // clang-format on
 
@@ -105,6 +106,9 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
     case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};
     case Kind::output_step:      return {"write",           Form::alone,   Home::target,  sample};
+    case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
+    case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
+    case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on

@@ -33,6 +33,9 @@ enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, st
 // Which index of a product's matrix moves slowest in memory.
 enum Major : unsigned char { input_major, output_major };
 
+// What a value is rounded for. The back end lays it out for that, within the value's own size.
+enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
+
 enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
 
 // What a solve is given: LU factors, or a lower triangle.
@@ -223,6 +226,15 @@ class Node {
   }
   static constexpr Node output_step(int target, int row, int step, int columns) {
     return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
+  }
+
+  // See plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
+  static constexpr Node pack(int width, int value, Packing use, int columns) {
+    return {Kind::pack, Type::f32, width, {value}, static_cast<int>(use), as_bits(columns)};
+  }
+  // Its rows are padded, and its operands have their true widths.
+  static constexpr Node packed_product(int width, int left, int right, Major major, int columns) {
+    return {Kind::packed_product, Type::f32, width, {left, right}, major, as_bits(columns)};
   }
 
   // Each gives what the constructors take by that name.

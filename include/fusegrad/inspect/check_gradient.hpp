@@ -169,7 +169,9 @@ template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
 GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective, "fg: check_gradient runs on threads or on one GPU");
-  if constexpr (BackEnd::on_gpu) {
+  if constexpr (detail::is_bfloat16<Policy>) {
+    return check_gradient(detail::in_floats(policy), f, model, arguments...);
+  } else if constexpr (BackEnd::on_gpu) {
     const auto differentiate = [&](auto& gradient) {
       const auto result =
           fg::value_and_grad(policy, f, to_device(policy, model),

@@ -75,7 +75,7 @@ class Describer {
   std::size_t bytes_written_by(int id) const {
     const Node& node = nodes_[id];
     if (node.kind == Kind::insert || node.kind == Kind::record) return bytes_of(node.in[1]);
-    if (node.kind == Kind::accumulate_outer)
+    if (node.is_result() && node.traits().work == Work::product)
       return flops_of(id) / 2 / node.columns() * size_of(node.type);
     return node.is_result() || node.is(Form::sink) || plan_.places[id].stored ? bytes_of(id) : 0;
   }

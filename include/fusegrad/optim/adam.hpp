@@ -37,20 +37,24 @@ struct AdamRule {
   static constexpr int moments = 2;
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
 
-  // Both bias corrections are folded into the rate and eps.
-  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 8> coefficients(const Options& options) {
     const auto [beta1, beta2] = options.betas;
     check_option("Adam's lr", options.lr);
     check_option("Adam's betas[0]", beta1, 1);
     check_option("Adam's betas[1]", beta2, 1);
     check_option("Adam's eps", options.eps);
     check_option("Adam's weight_decay", options.weight_decay);
-    const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(beta2, t));
-    const double rate = options.lr * root / (1 - std::pow(beta1, t));
     const double negligible_mean = options.eps * (1 - beta1) / 16;
-    return {rate,  options.eps * root, options.weight_decay, beta1, 1 - beta1,
-            beta2, 1 - beta2,          negligible_mean};
+    return {options.lr, options.eps, options.weight_decay, beta1, 1 - beta1,
+            beta2,      1 - beta2,   negligible_mean};
+  }
+
+  // Both bias corrections are folded into the rate and eps.
+  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
+    const auto t = static_cast<double>(step);
+    const double root = std::sqrt(1 - std::pow(k[5], t));
+    k[0] = k[0] * root / (1 - std::pow(k[3], t));
+    k[1] *= root;
   }
 
   static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
@@ -74,9 +78,9 @@ struct AdamWRule : AdamRule {
   using Options = AdamWOptions;
 
   // Adam's, with the share of a weight that is kept in place of the decay.
-  static std::array<double, 8> coefficients(const Options& options, std::int64_t step) {
-    auto all = AdamRule::coefficients(
-        {options.lr, options.betas, options.eps, options.weight_decay}, step);
+  static std::array<double, 8> coefficients(const Options& options) {
+    auto all =
+        AdamRule::coefficients({options.lr, options.betas, options.eps, options.weight_decay});
     all[2] = 1 - options.lr * options.weight_decay;
     return all;
   }

@@ -154,7 +154,10 @@ template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class
 SolveReport least_squares(const Policy& policy, F residual, Model&& model,
                           LevenbergMarquardt<Solved>& solver, A&&... arguments) {
   using namespace detail;
-  if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
+  if constexpr (is_bfloat16<Policy>) {
+    return least_squares(in_floats(policy), residual, std::forward<Model>(model), solver,
+                         arguments...);
+  } else if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
     return {};
   } else if constexpr (!(Argument<Canonical<A>>::batched || ...) &&
                        BackEnd<Policy>::is_collective) {

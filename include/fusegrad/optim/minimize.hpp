@@ -46,13 +46,15 @@ inline namespace FG_ISA {
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
-SolveReport minimize(const Policy& policy, F /*loss*/, Model&& model, const LBFGS<Solved>& solver,
-                     A&&... arguments) {
+SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
+                     const LBFGS<Solved>& solver, A&&... arguments) {
   using namespace detail;
   static_assert(!BackEnd<Policy>::on_gpu,
                 "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
                 "the model and the data with fg::to_host");
-  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
+  if constexpr (is_bfloat16<Policy> && !BackEnd<Policy>::on_gpu) {
+    return minimize(in_floats(policy), loss, std::forward<Model>(model), solver, arguments...);
+  } else if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
     using Program = GradientProgram<Policy, F, Model, A...>;
     if constexpr (!std::is_void_v<Program>) {
       check_lbfgs_options(solver.options);

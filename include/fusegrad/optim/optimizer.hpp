@@ -35,7 +35,10 @@ class Device;
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
 /// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw. Or
+/// else
+///   `coefficients(options)`, and optionally `at_step(double* k, step)`, which adjusts them. A GPU
+///   runs that itself, and such a step can be captured.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
 template <class Rule, class Model>
@@ -88,7 +91,7 @@ class Optimizer {
       const detail::simd::KernelFloatMode mode;
       if (!is_sound<Isa>(all, gradients, coefficients)) return false;
       update<Isa>(all, gradients, coefficients);
-      count_steps(1);
+      count_step();
     }
     return true;
   }
@@ -127,6 +130,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
+  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<const Options&>(), 1));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -159,8 +163,9 @@ class Optimizer {
                                      [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
+  template <bool Adjusted = true>
   auto next_coefficients() const {
-    std::array<decltype(Rule::coefficients(options, 1)), count> all;
+    std::array<Coefficients, count> all;
     for (std::size_t i = 0; i < count; ++i) {
       const Slot& slot = slots_[i];
       if (i > 0 && !slot.has_options && !slots_[i - 1].has_options &&
@@ -170,7 +175,9 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = Rule::coefficients(scheduled, slot.steps + 1);
+      all[i] = detail::coefficients_of<Rule>(scheduled, slot.steps + 1);
+      if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
+        Rule::at_step(all[i].data(), slot.steps + 1);
     }
     return all;
   }
@@ -207,15 +214,18 @@ class Optimizer {
     return true;
   }
 
-  // A negative count takes back steps that a GPU refused.
-  void count_steps(std::int64_t made) {
-    steps_ += made;
+  bool starts_counting([[maybe_unused]] const Slot& slot) const {
+    if constexpr (requires { Rule::starts_moments(options); }) {
+      return Rule::starts_moments(slot.has_options ? slot.options : options);
+    } else {
+      return true;
+    }
+  }
+
+  void count_step() {
+    ++steps_;
     for (Slot& slot : slots_) {
-      if constexpr (requires { Rule::starts_moments(options); }) {
-        if (slot.steps == 0 && !Rule::starts_moments(slot.has_options ? slot.options : options))
-          continue;
-      }
-      if (!slot.frozen) slot.steps = (std::max)(slot.steps + made, std::int64_t{0});
+      if (!slot.frozen && (slot.steps > 0 || starts_counting(slot))) ++slot.steps;
     }
   }
 

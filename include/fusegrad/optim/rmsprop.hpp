@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <limits>
 #include <tuple>
 
@@ -29,7 +28,7 @@ struct RMSpropRule {
   static constexpr int moments = 3;
   static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
 
-  static std::array<double, 7> coefficients(const Options& options, std::int64_t /*step*/) {
+  static std::array<double, 7> coefficients(const Options& options) {
     const auto [lr, alpha, eps, decay, momentum, centered, skip] = options;
     check_option("RMSprop's lr", lr);
     check_option("RMSprop's alpha", alpha, 1);

@@ -28,19 +28,25 @@ class Schedule {
   /// Moves on by one, after an update or an epoch.
   template <class Optimizer>
   void step(Optimizer& optimizer) {
-    optimizer.lr_change = options.at(position + 1);
+    set(optimizer, position + 1);
     ++position;
   }
 
   /// Sets the rate for `position`, as after changing that.
   template <class Optimizer>
   void apply(Optimizer& optimizer) const {
-    optimizer.lr_change = options.at(position);
+    set(optimizer, position);
   }
 
   void list_saved(auto file) {
     file.add("options", options);
     file.add("position", position);
+  }
+
+ private:
+  void set(auto& optimizer, std::int64_t at) const {
+    optimizer.lr_change = options.at(at);
+    if constexpr (requires { tell_replays(optimizer); }) tell_replays(optimizer);  // on a GPU
   }
 };
 

@@ -28,7 +28,7 @@ struct SGDRule {
   static constexpr std::array moment_names{"momentum_buffer"};
 
   // Every variant is a choice of how much of the gradient and of the velocity to use.
-  static std::array<double, 5> coefficients(const Options& options, std::int64_t step) {
+  static std::array<double, 6> coefficients(const Options& options) {
     const auto [lr, momentum, dampening, decay, nesterov, skip] = options;
     check_option("SGD's lr", lr);
     check_option("SGD's momentum", momentum);
@@ -38,20 +38,23 @@ struct SGDRule {
       fail("SGD's nesterov needs a momentum and no dampening, but they are ", momentum, " and ",
            dampening);
     }
-    if (momentum == 0) return {decay, 1, 0, lr, 0};
-    const double gain = step == 1 ? 1 : 1 - dampening;
-    return {decay, momentum, gain, nesterov ? lr : 0, nesterov ? lr * momentum : lr};
+    if (momentum == 0) return {decay, 1, 0, lr, 0, 0};
+    return {decay, momentum, 1 - dampening, nesterov ? lr : 0, nesterov ? lr * momentum : lr, 1};
+  }
+
+  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
+    if (step == 1) k[2] = k[5];
   }
 
   // Steps count from the first with momentum, whose gradient is not dampened.
   static bool starts_moments(const Options& options) { return options.momentum != 0; }
 
-  static bool is_tame(const std::array<double, 5>& k) {
+  static bool is_tame(const std::array<double, 6>& k) {
     return k[2] >= -1 && are_tame(k[3] + k[4], k[0], k[1]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
-    const auto [decay, keep, gain, gradient_rate, velocity_rate] = k;
+    const auto [decay, keep, gain, gradient_rate, velocity_rate, first_gain] = k;
     const auto g = gradient + decay * weight;
     velocity = keep * velocity + gain * g;
     return std::tuple(weight - (gradient_rate * g + velocity_rate * velocity), velocity);

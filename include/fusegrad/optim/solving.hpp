@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/calls/checks.hpp"
+#include "fusegrad/calls/bfloat16.hpp"
 #include "fusegrad/calls/host_step.hpp"
 #include "fusegrad/core/flat.hpp"
 #include "fusegrad/optim/curvature.hpp"

@@ -49,6 +49,8 @@ class Arrangement {
 
   constexpr const List<Node>& nodes() const { return nodes_; }
   constexpr Fault fault() const { return fault_; }
+  // Of a node of the given graph. One that is dropped has `once`.
+  constexpr Level level_of(int id) const { return levels_[id]; }
 
  private:
   // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.

@@ -26,6 +26,7 @@ struct Shape {
   static constexpr bool from_last = Option != 0;
   static constexpr bool keeps_factors = Option != 0;
   static constexpr auto factoring = static_cast<Factoring>(Option);
+  static constexpr auto packing = static_cast<Packing>(Option);
   static constexpr auto system = static_cast<System>(Option);
   static constexpr auto summary = static_cast<Summary>(Option);
   static constexpr std::uint64_t key =

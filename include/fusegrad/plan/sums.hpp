@@ -11,9 +11,13 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
+  blocks,      // [row][column], with both padded to a multiple of `packed_block`
   factored,    // for each sample, the column and then the row whose product it adds
   squares,     // a SquaresLayout, for `columns` parameters
 };
+
+// The side of the squares that AMX and tensor cores multiply.
+inline constexpr int packed_block = 16;
 
 // The sums for rows x columns elements of a target, from element `first`.
 struct SumSlot {
@@ -76,6 +80,8 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
       return slot.rows * round_up(slot.columns, lanes);
     case SumLayout::transposed:
       return slot.columns * round_up(slot.rows, lanes);
+    case SumLayout::blocks:
+      return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
     case SumLayout::factored:
       return (slot.rows + slot.columns) * samples;
     case SumLayout::squares:
@@ -84,7 +90,7 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
   return 0;
 }
 
-// With 0 lanes, every slot is dense.
+// With 0 lanes, every slot is dense or in blocks.
 constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   const bool per_sample = lanes > 0 && node.level == Level::per_sample;
   SumSlot slot{node.target(), 0, 1, node.width, node.type};
@@ -96,11 +102,12 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   } else if (node.kind == Kind::accumulate_squares) {
     slot.columns = node.columns();
     slot.layout = SumLayout::squares;
-  } else if (node.kind == Kind::accumulate_outer) {
+  } else if (node.traits().work == Work::product) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
     if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
     if (node.keeps_factors()) slot.layout = SumLayout::factored;
+    if (node.kind == Kind::accumulate_packed) slot.layout = SumLayout::blocks;
   }
   return slot;
 }

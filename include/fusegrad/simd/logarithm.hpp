@@ -7,6 +7,11 @@
 
 #include "fusegrad/simd/exponential.hpp"
 
+// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
+#if defined(__CUDACC__)
+extern "C" __device__ float __nv_powf(float base, float exponent);
+#endif
+
 namespace fg::detail::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
@@ -69,6 +74,9 @@ FG_FORMULA constexpr V softplus(V x) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T pow(T base, T exponent) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
+#endif
   return std::pow(base, exponent);
 }
 

@@ -84,23 +84,24 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
   return {shifted, simd::fma(odd, r * z, r), cosine};
 }
 
+// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = [](auto angle, auto) { return std::sin(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = [](auto angle, auto) { return std::cos(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = [](auto angle, auto) { return std::tan(angle); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =

@@ -26,7 +26,7 @@ inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
   if constexpr (FG_WIDENS) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
-      return widest;
+      return widest < InstructionSet::avx512 ? widest : InstructionSet::avx512;
   }
   return own;
 }
@@ -60,6 +60,11 @@ FG_INLINE decltype(auto) with_kernels(Use use) {
   if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
 #endif
   return use(KernelSet{});
+}
+
+inline InstructionSet instruction_set_for_rounding() {
+  const InstructionSet set = with_kernels([]<class Set>(Set) { return Set::for_pairs(); });
+  return set != InstructionSet::generic ? set : fg::instruction_set();
 }
 
 inline void warn_if_unoptimised() {

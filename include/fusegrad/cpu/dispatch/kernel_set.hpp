@@ -34,6 +34,22 @@ struct KernelSet {
     return use(std::type_identity<Function>{});
   }
 
+  template <PermitsRounding Function>
+  static decltype(auto) with_form(std::size_t samples, auto use) {
+    using InFloats = typename Function::InFloats;
+    if constexpr (simd::may_have_bfloat16) {
+      using Form = Rounded<InFloats, InPairs>;
+      if constexpr (Form::packed.changes_graph) {
+        constexpr std::size_t worth_packing = 32;
+        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+          return use(std::type_identity<Form>{});
+      }
+    }
+    return with_form<InFloats>(samples, use);
+  }
+
+  static InstructionSet for_pairs() { return set_for_pairs(); }
+
   template <class Function>
   static const Executable& executable(std::size_t samples) {
     return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {

@@ -112,7 +112,9 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
       });
     }
   } else {
-    constexpr int stride = Layout == SumLayout::padded ? round_up(Columns, lanes) : Columns;
+    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
+                                             : Layout == SumLayout::blocks ? packed_block
+                                                                           : 1);
     for (int row = 0; row < Rows; ++row) {
       simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
         write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));

@@ -49,6 +49,7 @@ class BatchRun {
     const std::size_t shares = (std::min)(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
+    if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
     for (std::size_t share = 1; share < shares; ++share) {
@@ -89,7 +90,9 @@ class BatchRun {
 
   std::byte** lay_out(std::byte* memory) const {
     auto** bases = reinterpret_cast<std::byte**>(memory);
-    for (int i = 0; i < program_.spaces.leaves; ++i) bases[Spaces::leaf(i)] = leaves_[i];
+    const int given = program_.spaces.leaves - (packed_ != nullptr ? 1 : 0);
+    for (int i = 0; i < given; ++i) bases[Spaces::leaf(i)] = leaves_[i];
+    if (packed_ != nullptr) bases[Spaces::leaf(given)] = packed_;
     bases[Spaces::scratch] = memory + table_bytes();
     return bases;
   }
@@ -122,6 +125,28 @@ class BatchRun {
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
 
+  // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
+  std::size_t share_bytes(std::size_t chunks, bool starts_tree) const {
+    const std::size_t depth = std::bit_width(chunks) * (starts_tree ? 1 : 2);
+    return table_bytes() + program_.scratch_bytes + depth * program_.sum_bytes;
+  }
+
+  // All threads read one copy of the rounded matrices, which follows the first one's own memory.
+  void pack(const Team& team, std::size_t shares, Workspace& first, std::size_t chunks) const {
+    const std::size_t own = share_bytes(chunks, false);
+    packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
+    const std::span packers = program_.packers;
+    const std::size_t helpers =
+        program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
+    team.for_each_share(helpers, [&](std::size_t share) {
+      const simd::KernelFloatMode mode;
+      for (std::size_t i = share; i < packers.size(); i += helpers) {
+        packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
+                        reinterpret_cast<float*>(packed_) + packers[i].offset);
+      }
+    });
+  }
+
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
   void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
@@ -138,11 +163,9 @@ class BatchRun {
              end - first;
     };
 
-    // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
-    const std::size_t depth = std::bit_width(end - first) * (share + start == 0 ? 1 : 2);
     const auto sum_bytes = static_cast<std::size_t>(program_.sum_bytes);
-    std::byte** bases = lay_out(
-        workspace.memory.reserve(table_bytes() + program_.scratch_bytes + depth * sum_bytes));
+    std::byte** bases =
+        lay_out(workspace.memory.reserve(share_bytes(end - first, share + start == 0)));
     std::byte* const all_sums = bases[Spaces::scratch] + program_.scratch_bytes;
 
     workspace.height = 0;
@@ -176,6 +199,7 @@ class BatchRun {
   std::size_t chunk_;
   std::size_t chunks_;
   Workspaces workspaces_;
+  mutable std::byte* packed_ = nullptr;  // in those
 };
 
 }  // namespace fg::detail::inline FG_ISA

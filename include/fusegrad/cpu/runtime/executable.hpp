@@ -22,6 +22,14 @@ struct Collection {
   int sums_offset = 0;
 };
 
+// Rounds one matrix of a leaf into the last leaf.
+struct Packer {
+  void (*pack)(const float* from, float* to) = nullptr;
+  int leaf = 0;
+  int first = 0;  // in floats, as is the next
+  int offset = 0;
+};
+
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
@@ -29,6 +37,8 @@ struct Executable {
   const Address* addresses = nullptr;
   std::span<const Collection> collections;
   std::span<const int> cleared_targets;  // those that no collection overwrites
+  std::span<const Packer> packers{};
+  int packed_bytes = 0;
   int stage_count = 0;
   int first_tile_stage = 0;  // the stages before it run once per call
   Spaces spaces;

@@ -10,6 +10,7 @@
 #include "fusegrad/cpu/kernels/linear.hpp"
 #include "fusegrad/cpu/kernels/noise.hpp"
 #include "fusegrad/cpu/kernels/outer.hpp"
+#include "fusegrad/cpu/kernels/packed.hpp"
 #include "fusegrad/cpu/kernels/rearrange.hpp"
 #include "fusegrad/cpu/kernels/squares.hpp"
 #include "fusegrad/cpu/kernels/trajectory.hpp"

@@ -83,6 +83,17 @@ struct Lowered {
 
   static constexpr Cleared cleared = list_cleared();
 
+  template <int... Number>
+  static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
+    constexpr const auto& of = Function::packed.of;
+    return std::array<Packer, sizeof...(Number)>{
+        Packer{pack_matrix<of[Number].rows, of[Number].depth, of[Number].major>, of[Number].leaf,
+               of[Number].first, of[Number].offset}...};
+  }
+
+  template <int Count>
+  static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
+
   static constexpr Executable build() {
     Executable built{.collections = {collections.data(), collections.size() - 1},
                      .cleared_targets = {cleared.targets.data(), cleared.count},
@@ -97,6 +108,10 @@ struct Lowered {
     if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
       built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
       built.most_chunks = 32;  // Each clears and adds a large triangle.
+    }
+    if constexpr (RoundsProducts<Function> && P::batched) {
+      built.packers = packers<Function::packed.count>;
+      built.packed_bytes = Function::packed.words * int{sizeof(float)};
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -125,7 +140,7 @@ inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && fusion_limit<Function> > 1;
 #endif
 
 }  // namespace fg::detail::FG_SET

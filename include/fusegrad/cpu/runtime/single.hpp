@@ -6,9 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "fusegrad/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/cpu/runtime/batch.hpp"
-#include "fusegrad/cpu/runtime/lower.hpp"
-#include "fusegrad/cpu/runtime/lowered.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -52,7 +51,9 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
-  if constexpr (can_inline<Function>) {
+  if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
+    Runner(executable_for<Function>(1), bases.of, tapes).run_tile(0, 1);
+  } else if constexpr (can_inline<Function>) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {

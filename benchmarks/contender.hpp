@@ -34,6 +34,9 @@ void add_autodiff_scalar(const std::string& workload, Forms& forms);
 void add_hand_xsimd(const std::string& workload, Forms& forms);
 void add_xtensor(const std::string& workload, Forms& forms);
 
+void add_bfloat16(const std::string& workload, Forms& forms);
+Run packed_policy();
+
 // The workload as it is, and with its batch or its steps multiplied.
 void add_scaled(const std::string& workload, int times, Forms& forms);
 

@@ -6,6 +6,7 @@
 #include <fusegrad/fusegrad.hpp>
 #endif
 
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <vector>
@@ -139,6 +140,17 @@ void bench::add_fusegrad(const std::string& workload, Forms& forms) {
         chain<false>(length, "fusegrad-expression", std::make_shared<fg::Threads>(1), false));
     forms.push_back(chain(length, "unfused", std::make_shared<fg::Unfused>(), false));
   }
+}
+
+void bench::add_bfloat16(const std::string& workload, Forms& forms) {
+  const auto policy = std::make_shared<fg::Bfloat16<>>();
+  const auto add = [&](const Run& run) { forms.push_back({"fusegrad-bfloat16", run}); };
+  if (workload == "control") add(training_under<Control, 4, 1>(policy, regression, 256));
+  if (workload == "autoencoder") add(training_under<Autoencoder, 54>(policy, reconstruction, 256));
+  if (workload == "wide") add(training_under<Wide, 32, 8>(policy, regression, 256));
+  if (workload == "policy") return add(packed_policy());
+  if (fg::instruction_set(*policy) == fg::instruction_set())
+    std::fputs("bench: on this processor, fg::Bfloat16 multiplies in float\n", stderr);
 }
 
 void bench::add_scaled(const std::string& workload, int times, Forms& forms) {

@@ -45,12 +45,22 @@ std::vector<Workload> all_workloads() {
           {"linearize", 0},
           {"chain-cache", 0},
           {"chain-memory", 0},
+          {"control-bfloat16", 0},
+          {"autoencoder-bfloat16", 0},
+          {"wide-bfloat16", 0},
+          {"policy-bfloat16", 0},
           {"chain-sweep", 0},
           {"scaling", 0}};
 }
 
 bench::Forms forms_of(const std::string& workload) {
   bench::Forms forms;
+  if (workload.ends_with("-bfloat16")) {  // Of those in float, only our own stands beside them.
+    const std::string in_floats = workload.substr(0, workload.rfind('-'));
+    forms.push_back(forms_of(in_floats).front());
+    bench::add_bfloat16(in_floats, forms);
+    return forms;
+  }
   bench::add_fusegrad(workload, forms);
   bench::add_robot(workload, forms);
   bench::add_portable(workload, forms);

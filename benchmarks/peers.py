@@ -102,27 +102,39 @@ def adam(xp: Ops, p: Array, g: Array, m: Array, v: Array, t: Array) -> tuple[Arr
     return p - LR / (1 - BETA1**t) * m / (xp.sqrt(v / (1 - BETA2**t)) + EPS), m, v
 
 
-def make_torch_mlp() -> Callable[[list[str], Layers, Array], Array]:
+def is_rounded(weight: Array, precision: str) -> bool:
+    """Under "large", as in fusegrad. Under "all", a peer casts less often, and may be faster."""
+    shorter, longer = sorted(weight.shape)
+    is_large = shorter >= 64 or (shorter >= 32 and longer < 4 * shorter)
+    return precision == "all" or (precision == "large" and is_large)
+
+
+def make_torch_mlp(precision: str = "float") -> Callable[[list[str], Layers, Array], Array]:
     import torch
 
     functions = {"tanh": torch.tanh, "relu": torch.relu, "selu": torch.selu, "none": lambda x: x}
 
     def mlp(activations: list[str], layers: Layers, x: Array) -> Array:
         for name, (weight, bias) in zip(activations, layers, strict=True):
+            if precision != "float":
+                kind = torch.bfloat16 if is_rounded(weight, precision) else torch.float32
+                bias, x, weight = bias.to(kind), x.to(kind), weight.to(kind)
             x = functions[name](torch.addmm(bias, x, weight))
-        return x
+        return x if precision == "float" else x.float()
 
     return mlp
 
 
-def torch_forms(workload: str, compiled: bool, one_graph: bool = False) -> Iterator[Form]:
+def torch_forms(
+    workload: str, compiled: bool, one_graph: bool = False, precision: str = "float"
+) -> Iterator[Form]:
     import torch
     import torch._inductor.config
     import torch.nn.functional as F
     from torch.utils._pytree import tree_leaves, tree_map
 
     torch.set_flush_denormal(True)  # as XLA does
-    mlp = make_torch_mlp()
+    mlp = make_torch_mlp(precision)
     options = {"cpp_wrapper": True, "cpp.use_decompose_tanh": True}
     jit = partial(
         torch.compile, fullgraph=True, dynamic=False, options=options, disable=not compiled
@@ -185,18 +197,20 @@ def torch_forms(workload: str, compiled: bool, one_graph: bool = False) -> Itera
         yield "autograd + fused Adam", step, 1
 
 
-def jax_forms(workload: str) -> Iterator[Form]:
+def jax_forms(workload: str, precision: str = "float", batch: int | None = None) -> Iterator[Form]:
     import jax
     import jax.numpy as jnp
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     functions = {"tanh": jnp.tanh, "relu": jax.nn.relu, "selu": jax.nn.selu, "none": lambda x: x}
-    params, data = jax.tree.map(jnp.asarray, make_problem(workload))
+    params, data = jax.tree.map(jnp.asarray, make_problem(workload, batch))
     zeros = jax.tree.map(jnp.zeros_like, params)
 
     def mlp(activations: list[str], layers: Layers, x: Array) -> Array:
         for name, (weight, bias) in zip(activations, layers, strict=True):
-            x = functions[name](x @ weight + bias)
+            if is_rounded(weight, precision):
+                x, weight = x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16)
+            x = functions[name](jnp.matmul(x, weight, preferred_element_type=jnp.float32) + bias)
         return x
 
     def iterated(name: str, step: Callable, state: Any, fixed: Any, *, steps: int) -> Form:
@@ -279,14 +293,18 @@ def all_forms(workload: str) -> list[tuple[str, Form]]:
         import sequence_peers
 
         return [("jax-0.4" if is_older else "jax", form) for form in sequence_peers.forms(workload)]
+    precisions = ["large", "all"] if workload.endswith("-bfloat16") else ["float"]
+    workload = workload.removesuffix("-bfloat16")
     if is_older or workload not in WORKLOADS:
         return []
-    by_contender = [
-        ("jax", jax_forms(workload)),
-        ("torch.compile", torch_forms(workload, compiled=True, one_graph=True)),
-        ("torch.compile", torch_forms(workload, compiled=True)),
-        ("pytorch", torch_forms(workload, compiled=False)),
-    ]
+    by_contender = []
+    for it in precisions:
+        by_contender += [
+            ("jax", jax_forms(workload, it)),
+            ("torch.compile", torch_forms(workload, compiled=True, one_graph=True, precision=it)),
+            ("torch.compile", torch_forms(workload, compiled=True, precision=it)),
+            ("pytorch", torch_forms(workload, compiled=False, precision=it)),
+        ]
     return [(contender, form) for contender, forms in by_contender for form in forms]
 
 

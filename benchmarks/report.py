@@ -56,6 +56,14 @@ def scaling(records: list[Record]) -> str:
     )
 
 
+def packed(records: list[Record]) -> str:
+    plain, rounded = (r["us"] for r in records if r["workload"] == "policy-bfloat16")
+    return (
+        f"`policy` takes {number(rounded)} µs packed and {number(plain)} µs in float: it is "
+        f"{plain / rounded:.1f} times as fast."
+    )
+
+
 def compile_time(records: list[Record]) -> str:
     programs = {
         "the README's": "README$",
@@ -166,6 +174,7 @@ def main() -> None:
         workloads,
         scaling,
         builds,
+        packed,
         compile_time,
         ranks,
         tables,

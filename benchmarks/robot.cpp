@@ -19,10 +19,10 @@ struct Walker {
   constexpr auto operator()(auto x) const { return d(elu(c(elu(b(elu(a(x))))))); }
 };
 
-bench::Run policy() {
+bench::Run policy(auto prepare) {
   fg::Rng rng{1};
   const fg::Vec<48> x = 2 * fg::uniform<48>(rng) - 1;
-  return [walker = random_model<Walker>(rng), x](int calls) {
+  return [walker = prepare(random_model<Walker>(rng)), x](int calls) {
     while (calls-- > 0) {
       bench::touch(&x);
       const fg::Vec<12> y = (*walker)(x);
@@ -136,10 +136,15 @@ bench::Form linearize() {
 
 }  // namespace
 
+bench::Run bench::packed_policy() {
+  return policy([](const auto& walker) { return std::make_shared<fg::Packed<Walker>>(*walker); });
+}
+
 void bench::add_robot(const std::string& workload, Forms& forms) {
   if (workload == "online")
     forms.push_back({"fusegrad", training<ReluMlp<8, 64, 4>, 8, 4>(regression, 1, 1)});
-  if (workload == "policy") forms.push_back({"fusegrad", policy()});
+  if (workload == "policy")
+    forms.push_back({"fusegrad", policy([](auto walker) { return walker; })});
   if (workload == "record")
     forms.insert(forms.end(), {record<true>("fusegrad"), record<false>("fusegrad-value")});
   if (workload == "record-neural") forms.push_back({"fusegrad", record_neural()});

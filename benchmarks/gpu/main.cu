@@ -1,5 +1,6 @@
-// Times the workloads on a GPU beside the cuBLAS baseline, after checking that both give one loss.
+// Times the workloads on a GPU beside the cuBLAS baseline, after checking that all give one loss.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <fusegrad/cuda.hpp>
@@ -34,22 +35,50 @@ auto random_model(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
   return fg::to_device(gpu, *model);
 }
 
-GpuRun repeated(auto step) {
-  return [step](int steps) mutable -> float {
-    while (--steps > 0) step();
-    return step();
-  };
+// A step as it is, and as the replay of a CUDA graph.
+using Runs = std::array<GpuRun, 2>;
+
+Runs repeated(const fg::Cuda& gpu, auto step) {
+  const auto own = std::make_shared<decltype(step)>(step);  // A graph needs its memory to stay.
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t instance = nullptr;
+  cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeGlobal);
+  const auto loss = std::make_shared<fg::Device<float>>((*own)());
+  cudaStreamEndCapture(gpu.stream(), &graph);
+  if (cudaGraphInstantiate(&instance, graph) != cudaSuccess)
+    throw std::runtime_error("a step could not be captured");
+  cudaGraphDestroy(graph);
+  const std::shared_ptr<CUgraphExec_st> replay(instance, cudaGraphExecDestroy);
+  return {[step](int steps) mutable -> float {
+            while (--steps > 0) step();
+            return step();
+          },
+          [&gpu, own, loss, replay](int steps) -> float {
+            while (steps-- > 0) cudaGraphLaunch(replay.get(), gpu.stream());
+            return *loss;
+          }};
+}
+
+// Those in float, and those in bfloat16. make(policy) gives a step.
+using Contenders = std::array<Runs, 2>;
+
+Contenders in_both_precisions(const fg::Cuda& gpu, auto make) {
+  const auto rounded = std::make_shared<const fg::Bfloat16<fg::Cuda>>(gpu);
+  return {repeated(gpu, make(&gpu)), repeated(gpu, make(rounded))};
 }
 
 // These fill in the problem, for the baseline. Out is 0 for a model that reconstructs its input.
 template <class Model, int In, int Out>
-GpuRun training(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
+Contenders training(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
   problem.inputs = random_values(problem.batch * In, rng);
   problem.targets = random_values(problem.batch * Out, rng);
+  const auto start = random_model<Model>(gpu, problem, rng);
   const auto on = [&](auto loss, auto... data) {
-    return repeated([&gpu, loss, data..., model = random_model<Model>(gpu, problem, rng),
-                     adam = fg::to_device(gpu, fg::Adam<Model>({.lr = 1e-3}))]() mutable {
-      return fg::train_step(gpu, loss, model, adam, data...);
+    return in_both_precisions(gpu, [&](auto policy) {
+      return [policy, loss, data..., model = start,
+              adam = fg::to_device(gpu, fg::Adam<Model>({.lr = 1e-3}))]() mutable {
+        return fg::train_step(*policy, loss, model, adam, data...);
+      };
     });
   };
   const auto x = fg::to_device(gpu, fg::rows<In>(problem.inputs));
@@ -60,56 +89,58 @@ GpuRun training(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
   }
 }
 
-GpuRun rollout(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
+Contenders rollout(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
   std::vector<fg::Vec<3>> starts(problem.batch);
   draw_starts(starts, rng);
   for (const auto& start : starts)
     problem.inputs.insert(problem.inputs.end(), start.begin(), start.end());
   const auto planner = random_model<Planner>(gpu, problem, rng);
-  return repeated(
-      [&gpu, planner, gradient = planner, x = fg::to_device(gpu, fg::rows<3>(starts))]() mutable {
-        return fg::value_and_grad_into(gpu, gradient, planner_loss, planner, x, periods);
-      });
+  const auto x = fg::to_device(gpu, fg::rows<3>(starts));
+  return in_both_precisions(gpu, [&](auto policy) {
+    return [policy, planner, gradient = planner, x]() mutable {
+      return fg::value_and_grad_into(*policy, gradient, planner_loss, planner, x, periods);
+    };
+  });
 }
 
 struct Workload {
   const char* name;
-  std::size_t batch;
-  GpuRun (*make)(const fg::Cuda&, GpuProblem&, fg::Rng&);
-  bool has_target;  // of 3 times the baseline's speed, at the large batches
+  Contenders (*make)(const fg::Cuda&, GpuProblem&, fg::Rng&);
 };
 
-constexpr Workload workloads[] = {{"tiny", 4096, training<Tiny, 4, 4>, true},
-                                  {"control", 256, training<Control, 4, 1>, true},
-                                  {"autoencoder", 256, training<Autoencoder, 54, 0>, true},
-                                  {"wide", 256, training<Wide, 32, 8>, false},
-                                  {"rollout", 2048, rollout, true}};
+constexpr Workload workloads[] = {{"tiny", training<Tiny, 4, 4>},
+                                  {"control", training<Control, 4, 1>},
+                                  {"autoencoder", training<Autoencoder, 54, 0>},
+                                  {"wide", training<Wide, 32, 8>},
+                                  {"rollout", rollout}};
 
 void measure(const Workload& workload, std::size_t batch) {
   const fg::Cuda gpu{0};
   fg::Rng rng{1};
   GpuProblem problem{workload.name, batch, {}, {}, {}};
-  const GpuRun ours = workload.make(gpu, problem, rng);
+  const Contenders ours = workload.make(gpu, problem, rng);
   const GpuRun baseline = bench::cublas_baseline(problem);
-  const float loss = ours(2), expected = baseline(2);
-  if (!(std::fabs(loss - expected) <= 1e-3 * std::fabs(expected))) {
-    throw std::runtime_error(problem.workload + ": the second loss is " + std::to_string(loss) +
-                             ", but the baseline's is " + std::to_string(expected));
-  }
-  const auto form = [](const char* name, const GpuRun& run) {
-    return bench::Form{name, [&run](int steps) {
-                         if (steps > 0) run(steps);
-                       }};
+  const float expected = baseline(2);
+  bench::Forms forms;
+  const auto add = [&](const char* name, const GpuRun& run) {
+    forms.push_back({name, [&run](int steps) {
+                       if (steps > 0) run(steps);
+                     }});
   };
-  const auto timings =
-      bench::time_in_turns({form("fusegrad", ours), form("cublas", baseline)}, 5e5);
-  const double ratio = timings[1].median_us / timings[0].median_us;
-  const bool judged = workload.has_target && batch != workload.batch;
-  std::printf("%-12s %8zu %12.1f %12.1f %6.2f  %s\n", workload.name, batch, timings[0].median_us,
-              timings[1].median_us, ratio,
-              !judged      ? ""
-              : ratio >= 3 ? "met"
-                           : "missed");
+  for (const bool rounds : {false, true}) {
+    for (const GpuRun& run : ours[rounds ? 1 : 0]) {
+      const float loss = run(2);
+      if (!(std::fabs(loss - expected) <= (rounds ? 2e-2 : 1e-3) * std::fabs(expected))) {
+        throw std::runtime_error(problem.workload + ": the second loss is " + std::to_string(loss) +
+                                 ", but the baseline's is " + std::to_string(expected));
+      }
+      add(rounds ? "bfloat16" : "float", run);
+    }
+  }
+  add("cublas", baseline);
+  const auto timings = bench::time_in_turns(forms, 5e5);
+  std::printf("%-12s %8zu %12.1f %12.1f %12.1f\n", workload.name, batch, timings[0].median_us,
+              timings[1].median_us, timings[2].median_us);
 }
 
 void measure_all(demo::CommandLine& line) {
@@ -119,12 +150,11 @@ void measure_all(demo::CommandLine& line) {
   }
   line.finish();
   fg::Cuda{0}.synchronize();  // Without a GPU, it fails before the heading.
-  std::printf("%-12s %8s %12s %12s %6s  %s\n", "workload", "batch", "fusegrad_us", "cublas_us",
-              "ratio", "target_3x");
+  std::printf("%-12s %8s %12s %12s %12s\n", "workload", "batch", "float_us", "bfloat16_us",
+              "cublas_us");
   for (const Workload& workload : workloads) {
     if (!chosen.empty() && std::count(chosen.begin(), chosen.end(), &workload) == 0) continue;
-    for (const std::size_t batch : {workload.batch, std::size_t{1} << 16, std::size_t{1} << 20})
-      measure(workload, batch);
+    for (const std::size_t batch : {256, 1 << 16}) measure(workload, batch);
   }
 }
 

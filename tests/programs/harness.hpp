@@ -186,6 +186,20 @@ class Harness {
         [&](auto&&... all) { return fg::value_and_grad(policy, all...); }, arguments...);
   }
 
+  void report_on_gpu(const auto& policy, const char* name, int batch, const auto&... arguments) {
+    report(
+        name, batch,
+        [&](auto f, auto&&... all) {
+          return fg::to_host(fg::value(policy, f, run::moved(all)...));
+        },
+        [&](auto f, const auto& model, auto&&... all) {
+          const auto [means, slopes] =
+              fg::value_and_grad(policy, f, fg::to_device(run::gpu(), model), run::moved(all)...);
+          return std::pair(fg::to_host(means), fg::to_host(slopes));
+        },
+        arguments...);
+  }
+
   void run_batch(int batch, int n) {
     std::vector<fg::Index> chosen(batch);
     std::iota(chosen.begin(), chosen.end(), 0);
@@ -198,6 +212,13 @@ class Harness {
       report_on(*pool, pool == &alone_ ? "batch" : "threads", batch, x, y, k, s, length, v_, c_, n);
     if constexpr (P::unfused)
       report_on(fg::Unfused{}, "unfused", batch, x, y, k, s, length, v_, c_, n);
+    if constexpr (P::bfloat16)
+      report_on(fg::Bfloat16{pool_}, "bfloat16", batch, x, y, k, s, length, v_, c_, n);
+    if constexpr (P::bfloat16_gpu) {
+      if (batch == 77)
+        report_on_gpu(fg::Bfloat16{run::gpu()}, "bfloat16_gpu", batch, x, y, k, s, length, v_, c_,
+                      n);
+    }
     if constexpr (P::forward) {
       std::vector<T> out(batch * (P::outputs + 1));
       fg::map(pool_, Forward{}, fg::rows<P::outputs + 1>(out), m_, w_, fg::Rng{noise_seed}, x, y, k,
@@ -207,11 +228,9 @@ class Harness {
     if constexpr (P::by_model) {
       if (batch < 100) run_jacobian(batch, x, y, k, s, length, v_, c_, n);
     }
-    if constexpr (P::gpu) {
-      if (batch != 77) return;  // The host takes long over a GPU's threads.
-      report(
-          "gpu", batch, [](auto&&... all) { return run::value(all...); },
-          [](auto&&... all) { return run::value_and_grad(all...); }, x, y, k, s, length, v_, c_, n);
+    if constexpr (P::gpu) {  // The host takes long over a GPU's threads.
+      if (batch == 15 || batch == 77)
+        report_on_gpu(run::gpu(), "gpu", batch, x, y, k, s, length, v_, c_, n);
     }
   }
 

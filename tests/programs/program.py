@@ -11,7 +11,8 @@ from values import Scope, Shape, Value
 from vocabulary import POLES, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
-BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model")
+ROUNDED = ("bfloat16", "bfloat16_gpu")
+BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model", *ROUNDED)
 
 
 class Program(Statements):
@@ -29,7 +30,9 @@ class Program(Statements):
         self.tied = self.rng.random() < 0.5
         self.noisy = self.rng.random() < 0.25
         self.physical = (seed + 3) % 16 < 8  # In turns, so that the seeded set has both sorts.
-        self.back_ends = set(BACK_ENDS)
+        self.wide = seed > 1000 and seed % 4 == 1  # with layers that bfloat16 would round
+        self.type = "float" if self.wide else self.type
+        self.back_ends = set(BACK_ENDS) - set(() if self.wide else ROUNDED)
         self.features = {self.type, *["tied models"] * self.tied}
         self.budget = self.rng.randint(4, 11)
 
@@ -38,6 +41,8 @@ class Program(Statements):
         x = values[-1]
         gain = self.member(f"fg::Param<{x.width}, T>", {"": x.shape}, model="m")
         self.binary(Value(gain, x.shape, traced=False), x)
+        if self.wide:
+            self.widen()
         while self.budget > 0:
             self.statement()
         if seed % 5 == 3:  # Chance alone would hardly make one.
@@ -89,6 +94,7 @@ class Program(Statements):
             self.root: 3 * self.physical,
             self.integrate: 2 * (self.physical and self.scope.reversals <= 1),
             self.external: 3 * (self.physical and self.scope.derivatives == 0),
+            self.widen: 6 * self.wide,
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)

@@ -292,6 +292,20 @@ class Statements(Writer):
         a = self.pick()
         self.apply(self.linear(a.shape[-1], self.rng.choice(SIDES if a.shape[1:] else WIDTHS)), a)
 
+    def widen(self) -> None:
+        """A large matrix between two thin ones: once or twice, on a vector or a matrix's rows."""
+        a, width = self.pick(), self.rng.choice([32, 33, 48, 70])
+        a = a if a.shape[1:] and a.shape[0] <= 3 else self.reshape(a, (a.width,))
+        h = self.apply(self.linear(a.shape[-1], width), a)
+        outputs = self.rng.choice([width, 35])
+        large = self.linear(width, outputs)
+        for _ in range(self.rng.randint(1, 2) if outputs == width else 1):
+            h = self.let(h.shape, *self.rng.choice(BOUNDED), h)
+            if outputs == width and not h.shape[1:] and self.rng.random() < 0.3:
+                h = self.multiply(h, width)
+            h = self.apply(large, h)
+        self.apply(self.linear(outputs, self.rng.choice(SIDES)), h)
+
     def siamese(self) -> None:
         """One layer on several values, whose results meet and go into another."""
         a, width = self.vector(), self.rng.choice(WIDTHS[2:-1])

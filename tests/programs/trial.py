@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import reference
 from array_program import ArrayProgram
-from program import Program
+from program import ROUNDED, Program
 from reference import Numbers, Results
 
 MOST_LINES = 75  # It keeps a program well within the compilers' default limits.
+
+ROUNDED_TOLERANCE = 0.03
 
 # In place, which a caller may do.
 C_DRIVER = """#include <stdio.h>
@@ -33,6 +35,13 @@ def error(got: Numbers, expected: Numbers) -> float:
     if got.shape != expected.shape or not np.isfinite(got).all():
         return math.inf
     return float((abs(got - expected) / (1 + abs(expected) + abs(expected).max() / 100)).max())
+
+
+def rounding_error(got: Numbers, expected: Numbers) -> float:
+    """The difference's norm, relative to the whole."""
+    if got.shape != expected.shape or not np.isfinite(got).all():
+        return math.inf
+    return float(np.linalg.norm(got - expected) / (1e-3 + np.linalg.norm(expected)))
 
 
 def parse_results(output: bytes) -> Results:
@@ -70,6 +79,13 @@ class Trial:
                 return False
         return True
 
+    def bears_rounding(self) -> bool:
+        moved = reference.expected(self.program, self.data, 2**-9)
+        return all(
+            rounding_error(moved[key], it) < ROUNDED_TOLERANCE / 2
+            for key, it in self.expected.items()
+        )
+
     def run_export(self, header: Path) -> Numbers:
         inputs = np.concatenate([self.data[name][0].ravel() for name in "xyks"])
         source, binary = header.with_suffix(".c"), header.with_suffix(".out")
@@ -94,7 +110,10 @@ class Trial:
         for tag, got in results.items():
             back_end, key = tag.split(":", 1)
             worst = error(got, self.expected[key])
-            if worst > max(self.tolerance, 1e-6 * (back_end == "exported")):  # It writes floats.
+            if back_end in ROUNDED:
+                if (off := rounding_error(got, self.expected[key])) > ROUNDED_TOLERANCE:
+                    faults.append(f"{tag} is off by {off:.2g} of its norm")
+            elif worst > max(self.tolerance, 1e-6 * (back_end == "exported")):  # It writes floats.
                 faults.append(f"{tag} is off by {worst:.2g}")
             elif back_end == "threads" and got.tobytes() != results[f"batch:{key}"].tobytes():
                 faults.append(f"{tag} has other bits than one thread gives")
@@ -113,6 +132,10 @@ def make_trial(seed: int, most_back_ends: int) -> Trial:
             break
     if "by_model" in program.back_ends and trial.expected["grad:1"].size > 1000:
         program.back_ends.discard("by_model")  # Unoptimised, it would run for minutes.
-    able = sorted(program.back_ends)
-    program.back_ends = set(random.Random(seed).sample(able, min(most_back_ends, len(able))))
+    rounded = program.back_ends & set(ROUNDED)
+    able = sorted(program.back_ends - rounded)
+    if rounded and not trial.bears_rounding():  # Few programs can, so those always do.
+        rounded = set()
+    drawn = random.Random(seed).sample(able, min(most_back_ends, len(able)))
+    program.back_ends = {*drawn, *(it for it in rounded if it == "bfloat16" or "gpu" in able)}
     return trial

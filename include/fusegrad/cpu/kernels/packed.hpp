@@ -120,26 +120,29 @@ template <int Depth, class T>
 FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>, rows = InStrips::row_multiple;
-  constexpr int registers = rows / lanes, chains = chains_in_flight / registers, round = 4;
+  constexpr int registers = rows / lanes, chains = chains_in_flight / registers;
+  constexpr int round = chains < 2 ? 2 : chains;
   V sums[registers][chains];
   FG_UNROLL
   for (int at = 0; at < chains_in_flight; ++at) sums[at / chains][at % chains] = V(0);
-  const auto add_inputs = [&](int first, int count) FG_INLINE_LAMBDA {
+  const auto add_inputs = [&](int count) FG_INLINE_LAMBDA {
     FG_UNROLL
-    for (int k = 0; k < count; ++k) {
-      const V factor(x[first + k]);
+    for (int k = 0; k < count; k += 2, strip += rows) {
+      const V first(*x++), second(k + 1 < count ? *x++ : 0);
+      constexpr int ahead = 32 * rows;  // Some of a large model is beyond the second cache.
+      __builtin_prefetch(strip + ahead), __builtin_prefetch(strip + ahead + rows / 2);
       FG_UNROLL
       for (int j = 0; j < registers; ++j) {
-        const V pairs =
-            simd::in_register(simd::load(strip + (first / 2 + k / 2) * rows + j * lanes));
-        V& sum = sums[j][k % chains];
-        sum = simd::fma(factor, k % 2 == 0 ? simd::first_of(pairs) : simd::second_of(pairs), sum);
+        const V pairs = simd::in_register(simd::load(strip + j * lanes));
+        V &even = sums[j][k % chains], &odd = sums[j][(k + 1) % chains];
+        even = simd::fma(first, simd::first_of(pairs), even);
+        odd = simd::fma(second, simd::second_of(pairs), odd);
       }
     }
   };
   FG_NO_UNROLL
-  for (int first = 0; first + round <= Depth; first += round) add_inputs(first, round);
-  add_inputs(Depth - Depth % round, Depth % round);
+  for (int turn = 0; turn < Depth / round; ++turn) add_inputs(round);
+  add_inputs(Depth % round);
   FG_UNROLL
   for (int j = 0; j < registers; ++j) simd::store(y + j * lanes, sum_in_pairs<chains>(sums[j]));
 }

@@ -137,7 +137,8 @@ bench::Form linearize() {
 }  // namespace
 
 bench::Run bench::packed_policy() {
-  return policy([](const auto& walker) { return std::make_shared<fg::Packed<Walker>>(*walker); });
+  return policy(
+      [](const auto& walker) { return std::make_shared<fg::PackedBfloat16<Walker>>(*walker); });
 }
 
 void bench::add_robot(const std::string& workload, Forms& forms) {

@@ -32271,13 +32271,13 @@ struct CallFirst {
 /// stay float. Nothing changes it, so its copies share their memory, and any threads may call it at
 /// once.
 template <class Model>
-class Packed {
+class PackedBfloat16 {
  public:
-  explicit Packed(const Model& model)
+  explicit PackedBfloat16(const Model& model)
       : contents_(detail::within_memory("a packed model",
                                         [&] { return std::make_shared<const Contents>(model); })) {}
-  Packed(const Packed&) = default;  // and no move, which would leave an empty one
-  Packed& operator=(const Packed&) = default;
+  PackedBfloat16(const PackedBfloat16&) = default;  // and no move, which would leave an empty one
+  PackedBfloat16& operator=(const PackedBfloat16&) = default;
 
   /// What fg::eval gives for `model()(inputs...)`.
   template <class... X, class Isa = detail::ThisIsa>
@@ -43525,11 +43525,11 @@ struct BlockSums {
   constexpr BlockSums(Nodes graph, const int* widths)
       : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
     for (int& home : homes) home = none;
-    for (const bool far : {true, false}) {
+    for (const bool in_far : {true, false}) {
       far_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         const SumSlot& slot = layout.slots[i];
-        if (is_far(slot) == far && homes[slot.target] == none)
+        if (is_far(slot) == in_far && homes[slot.target] == none)
           homes[slot.target] = take(widths[slot.target], slot.type);
       }
       home_bytes = bytes;
@@ -43537,7 +43537,7 @@ struct BlockSums {
         SumSlot& slot = layout.slots[i];
         const int count = elements_of(slot, 0, 0);
         const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
-        if (is_far(slot) == far)
+        if (is_far(slot) == in_far)
           slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
       }
     }
@@ -43746,6 +43746,11 @@ void check_cuda(cudaError_t status, const Part&... doing) {
        message_of(doing...), " (", cudaGetErrorString(status), ")");
 }
 
+// Of a query's answer, which the host program must not meet as an error.
+inline bool is_pending(cudaError_t status) {
+  return status == cudaErrorNotReady && (cudaGetLastError(), true);
+}
+
 // Why that device cannot be used, or nothing.
 inline std::string obstacle_to(int device) {
   int count = 0, has_pools = 0;
@@ -43894,7 +43899,7 @@ class StreamMemory {
       const auto& source = captured_sources_.emplace_back(first, first + bytes);
       return sending(cudaMemcpyAsync(to, source.data(), bytes, cudaMemcpyHostToDevice, stream_));
     }
-    for (; !sources_.empty() && cudaEventQuery(sources_.front().read) == cudaSuccess;
+    for (; !sources_.empty() && !is_pending(cudaEventQuery(sources_.front().read));
          sources_.pop_front()) {
       cudaEventDestroy(sources_.front().read);
     }
@@ -43956,6 +43961,8 @@ using DeviceMemory = std::shared_ptr<std::byte>;
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
+  bool has_captured_step = false;
+
   // It delegates, so that a failure here runs the destructor.
   explicit Stream(int device) : Stream() {
     if (const std::string why = obstacle_to(device); !why.empty()) fail(why);
@@ -44051,8 +44058,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   std::string watch_until_idle() const {
     std::string failure;
-    while (watch_ && failure.empty() && cudaStreamQuery(stream_) == cudaErrorNotReady)
-      failure = watch_();
+    while (watch_ && failure.empty() && is_pending(cudaStreamQuery(stream_))) failure = watch_();
     return failure;
   }
 
@@ -46590,19 +46596,21 @@ template <class P, int... Leaf, int... Slot>
 constexpr auto spell_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
   constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
-  constexpr int far = P::sums.far_bytes, wide = sizeof(Words);
-  using Start = Together<
-      Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
-                      Clear<SumsAt<P, Words, far / wide, 0>>,
-                      Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, far>>, AwaitCopies>>,
-      decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
+  constexpr int first_near = P::sums.far_bytes, wide = sizeof(Words);
+  using Start =
+      Together<Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
+                               Clear<SumsAt<P, Words, first_near / wide, 0>>,
+                               Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, first_near>>,
+                               AwaitCopies>>,
+               decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
   using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
                             typename Range<P, arrived, P::fusion.count>::type,
                             std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
-  constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - far) / wide;
-  using End = Together<
-      decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
-      Copy<SumsAt<P, Words, homes, far>, Ref<Words, 0, homes, Where::block, 0, far, true>>>;
+  constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - first_near) / wide;
+  using End =
+      Together<decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
+               Copy<SumsAt<P, Words, homes, first_near>,
+                    Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
   return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
               P::slots.end - int{sizeof(CallHeader)}, Start, EachTile, End>{};
 }
@@ -47453,7 +47461,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   }
 
   friend void tell_replays(Device& optimizer) {
-    if (optimizer.is_captured_) optimizer.send_options();
+    const detail::Residence& home = residence_of(optimizer.ledger_);
+    if (home.memory && home.stream().has_captured_step) optimizer.send_options();
   }
 
  private:
@@ -47503,7 +47512,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       arrays[2 + i] = detail::trained_arrays_on(stream, resident_moments_[i]);
     Launch::describe(call, arrays);
     send_options();
-    is_captured_ = is_captured_ || stream.is_capturing();
+    if (stream.is_capturing()) stream.has_captured_step = true;
     return call;
   }
 
@@ -47552,7 +47561,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::vector<detail::gpu::Dial<coefficients>> sent_;
   std::uint64_t errors_seen_ = 0;
   bool may_have_skipped_ = false;
-  bool is_captured_ = false;
 };
 
 namespace detail {

@@ -189,6 +189,11 @@ TEST_CASE("any number of threads has the same bits, and a run resumes exactly") 
     train(fg::Bfloat16{}, alone, adam);
     train(fg::Bfloat16{pool}, resumed, resumed_adam);
     CHECK(flat(resumed) == flat(alone));
+    std::vector nets(2, start);
+    std::vector<fg::Adam<Wide>> adams(2);
+    for (int step = 0; step < 2; ++step)
+      fg::train_each(fg::Bfloat16{pool}, loss, nets, adams, x, y);
+    CHECK(flat(nets[1]) == flat(alone));
     for (int step = 0; step < 2; ++step) train(pool, in_floats, float_adam);
     CHECK((flat(in_floats) != flat(alone)) == rounds);
   });
@@ -214,6 +219,17 @@ TEST_CASE("small batches, one sample and the checks stay float, and a plan shows
   });
   CHECK(fg::check_gradient(policy, regression, net, x, y));
   CHECK(fg::value(policy, sum(fg::array(std::vector{1.001F, 2.F}))) == 1.001F + 2);
+}
+
+TEST_CASE("the solvers take the policy") {
+  const auto residual = [](auto p) { return p - 3; };
+  fg::Vec<1, double> fitted, least;
+  fg::LevenbergMarquardt<fg::Vec<1, double>> marquardt;
+  fg::least_squares(fg::Bfloat16{}, residual, fitted, marquardt);
+  fg::minimize(
+      fg::Bfloat16{}, [](auto p) { return square(p - 3); }, least, fg::LBFGS<fg::Vec<1, double>>{});
+  CHECK(fitted[0] == test::near(3));
+  CHECK(least[0] == test::near(3));
 }
 
 TEST_CASE("the set for bfloat16 is the processor's") {
@@ -242,7 +258,7 @@ TEST_CASE("a packed model is the model with its large matrices rounded") {
   TwoResults expected = *model;
   for (float& weight : expected.hidden.weight.values) weight = static_cast<float>(rounded(weight));
   for (float& weight : expected.by_rows.values) weight = static_cast<float>(rounded(weight));
-  const fg::Packed packed(*model);
+  const fg::PackedBfloat16 packed(*model);
   model.reset();
   CHECK(flat(packed.model()) == flat(expected));
 

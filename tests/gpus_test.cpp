@@ -162,6 +162,16 @@ TEST_CASE("what one GPU refuses stops the update on all, of tied models too") {
   }
 }
 
+TEST_CASE("several GPUs multiply on their tensor cores") {
+  const fg::Gpus gpus(device_lists()[0]);
+  fg::Linear<32, 32> layer;
+  layer.weight(0, 0) = 1;
+  const auto x = fg::to_device(gpus, fg::rows<32>(std::vector(32 * 8, 1 + 0x1p-10F)));
+  const auto total = [](const auto& model, auto in) { return sum(model(in)); };
+  CHECK(fg::to_host(fg::value(fg::Bfloat16{gpus}, total, fg::to_device(gpus, layer), x)) ==
+        (fg::detail::has_tensor_cores() ? 1 : 1 + 0x1p-10F));
+}
+
 TEST_CASE("a bad list of devices is refused") {
   CHECK_FAILS(fg::Gpus({0, 0}), "device 0 twice");
   CHECK_FAILS(fg::Gpus({0, 99}), "no GPU number 99");

@@ -3,6 +3,16 @@
 
 #include "../support/check.hpp"
 
+TEST_CASE("ranks round as one process does") {
+  const fg::Mpi mpi;
+  const auto x = fg::rows<32>(std::vector(32 * 600, 1 + 0x1p-10F));
+  const auto total = [](const auto& layer, auto in) { return sum(layer(in)); };
+  fg::Linear<32, 32> layer;
+  layer.weight(0, 0) = 1;
+  CHECK(fg::value(fg::Bfloat16{mpi}, total, layer, x) ==
+        fg::value(fg::Bfloat16{}, total, layer, x));
+}
+
 TEST_CASE("ranks keep to the narrowest of their instruction sets, and say if one leaves it") {
   const fg::InstructionSet widest = fg::instruction_set();
   const fg::Mpi first;

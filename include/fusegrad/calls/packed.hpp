@@ -53,13 +53,13 @@ struct CallFirst {
 /// stay float. Nothing changes it, so its copies share their memory, and any threads may call it at
 /// once.
 template <class Model>
-class Packed {
+class PackedBfloat16 {
  public:
-  explicit Packed(const Model& model)
+  explicit PackedBfloat16(const Model& model)
       : contents_(detail::within_memory("a packed model",
                                         [&] { return std::make_shared<const Contents>(model); })) {}
-  Packed(const Packed&) = default;  // and no move, which would leave an empty one
-  Packed& operator=(const Packed&) = default;
+  PackedBfloat16(const PackedBfloat16&) = default;  // and no move, which would leave an empty one
+  PackedBfloat16& operator=(const PackedBfloat16&) = default;
 
   /// What fg::eval gives for `model()(inputs...)`.
   template <class... X, class Isa = detail::ThisIsa>

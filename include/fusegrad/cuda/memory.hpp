@@ -82,7 +82,7 @@ class StreamMemory {
       const auto& source = captured_sources_.emplace_back(first, first + bytes);
       return sending(cudaMemcpyAsync(to, source.data(), bytes, cudaMemcpyHostToDevice, stream_));
     }
-    for (; !sources_.empty() && cudaEventQuery(sources_.front().read) == cudaSuccess;
+    for (; !sources_.empty() && !is_pending(cudaEventQuery(sources_.front().read));
          sources_.pop_front()) {
       cudaEventDestroy(sources_.front().read);
     }

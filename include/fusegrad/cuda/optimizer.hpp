@@ -113,7 +113,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   }
 
   friend void tell_replays(Device& optimizer) {
-    if (optimizer.is_captured_) optimizer.send_options();
+    const detail::Residence& home = residence_of(optimizer.ledger_);
+    if (home.memory && home.stream().has_captured_step) optimizer.send_options();
   }
 
  private:
@@ -163,7 +164,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       arrays[2 + i] = detail::trained_arrays_on(stream, resident_moments_[i]);
     Launch::describe(call, arrays);
     send_options();
-    is_captured_ = is_captured_ || stream.is_capturing();
+    if (stream.is_capturing()) stream.has_captured_step = true;
     return call;
   }
 
@@ -212,7 +213,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::vector<detail::gpu::Dial<coefficients>> sent_;
   std::uint64_t errors_seen_ = 0;
   bool may_have_skipped_ = false;
-  bool is_captured_ = false;
 };
 
 namespace detail {

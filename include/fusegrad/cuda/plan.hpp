@@ -42,11 +42,11 @@ struct BlockSums {
   constexpr BlockSums(Nodes graph, const int* widths)
       : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
     for (int& home : homes) home = none;
-    for (const bool far : {true, false}) {
+    for (const bool in_far : {true, false}) {
       far_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         const SumSlot& slot = layout.slots[i];
-        if (is_far(slot) == far && homes[slot.target] == none)
+        if (is_far(slot) == in_far && homes[slot.target] == none)
           homes[slot.target] = take(widths[slot.target], slot.type);
       }
       home_bytes = bytes;
@@ -54,7 +54,7 @@ struct BlockSums {
         SumSlot& slot = layout.slots[i];
         const int count = elements_of(slot, 0, 0);
         const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
-        if (is_far(slot) == far)
+        if (is_far(slot) == in_far)
           slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
       }
     }

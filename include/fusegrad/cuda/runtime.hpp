@@ -16,6 +16,11 @@ void check_cuda(cudaError_t status, const Part&... doing) {
        message_of(doing...), " (", cudaGetErrorString(status), ")");
 }
 
+// Of a query's answer, which the host program must not meet as an error.
+inline bool is_pending(cudaError_t status) {
+  return status == cudaErrorNotReady && (cudaGetLastError(), true);
+}
+
 // Why that device cannot be used, or nothing.
 inline std::string obstacle_to(int device) {
   int count = 0, has_pools = 0;

@@ -244,19 +244,21 @@ template <class P, int... Leaf, int... Slot>
 constexpr auto spell_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
   constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
-  constexpr int far = P::sums.far_bytes, wide = sizeof(Words);
-  using Start = Together<
-      Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
-                      Clear<SumsAt<P, Words, far / wide, 0>>,
-                      Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, far>>, AwaitCopies>>,
-      decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
+  constexpr int first_near = P::sums.far_bytes, wide = sizeof(Words);
+  using Start =
+      Together<Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
+                               Clear<SumsAt<P, Words, first_near / wide, 0>>,
+                               Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, first_near>>,
+                               AwaitCopies>>,
+               decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
   using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
                             typename Range<P, arrived, P::fusion.count>::type,
                             std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
-  constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - far) / wide;
-  using End = Together<
-      decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
-      Copy<SumsAt<P, Words, homes, far>, Ref<Words, 0, homes, Where::block, 0, far, true>>>;
+  constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - first_near) / wide;
+  using End =
+      Together<decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
+               Copy<SumsAt<P, Words, homes, first_near>,
+                    Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
   return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
               P::slots.end - int{sizeof(CallHeader)}, Start, EachTile, End>{};
 }

@@ -21,6 +21,8 @@ using DeviceMemory = std::shared_ptr<std::byte>;
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
+  bool has_captured_step = false;
+
   // It delegates, so that a failure here runs the destructor.
   explicit Stream(int device) : Stream() {
     if (const std::string why = obstacle_to(device); !why.empty()) fail(why);
@@ -116,8 +118,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   std::string watch_until_idle() const {
     std::string failure;
-    while (watch_ && failure.empty() && cudaStreamQuery(stream_) == cudaErrorNotReady)
-      failure = watch_();
+    while (watch_ && failure.empty() && is_pending(cudaStreamQuery(stream_))) failure = watch_();
     return failure;
   }
 

@@ -79,7 +79,7 @@ def compare(example: Example, flags: list[str], is_timed: bool, folder: Path) ->
     for name in programs:
         reached = [both[name].first_within(both["float"].goal()) for both in runs]
         arrivals = [it for it in reached if it]
-        record = {
+        record: dict[str, object] = {
             "workload": "precision",
             "example": example.name,
             "products": name,

@@ -209,6 +209,7 @@ TEST_CASE("no damaged row passes for a title or a comment") {
   CHECK_FAILS(parsed("12kg\n13\n"), "line 1: cannot tell");
   CHECK_FAILS(parsed("y\n1\n\"\"\n2\n"), "line 3, column 1 (\"y\"): the cell is empty");
   CHECK_FAILS(parsed("u,y\n1,5,2,5\n"), "2 names stand above rows of 4 cells");
+  CHECK_FAILS(parsed("u,y\n1,2\n3,4,5\n"), "2 names stand above rows of 3 cells");
   CHECK_FAILS(parsed("1 234\t5 678\n"), "\"1 234\" is not a number");
   CHECK_FAILS(parsed("y,note\n1,\"a\n2,\"b\n3,c\n", {.columns = {"y"}}),
               "line 2: a quote is not closed");

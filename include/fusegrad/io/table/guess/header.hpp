@@ -250,7 +250,7 @@ class TableHead : public CsvLayout {
     const Row* above = data == rows_.data() ? nullptr : data - 1;
     const bool adjoins = above != nullptr && above->mark.empty() && !data->after_gap;
     if (adjoins && above->extent > 1) {
-      refuse(*above, above->extent, " names stand above rows of ", data->extent,
+      refuse(*above, above->extent, " names stand above rows of ", sample_.width,
              " cells; if they are a title, give .skip_lines");
     }
     check_not_one_column(data, above != nullptr && above->mark.empty() && above->extent == 1);

@@ -39,7 +39,7 @@ struct Nccl {
   long aborts = 0;
   bool in_group = false;
   long groups = 0;
-  Group posted;
+  Group posted{};
 };
 inline Nccl nccl;
 

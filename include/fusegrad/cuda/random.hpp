@@ -131,6 +131,7 @@ class Device<Batches> {
     stream.clear(lists_.get(), bytes);
   }
   Device(Device&&) = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): as that of its member
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.

@@ -8,6 +8,7 @@
 
 #include "fusegrad/cuda/element.hpp"
 #include "fusegrad/cuda/totals.hpp"
+#include "fusegrad/optim/options.hpp"
 #include "fusegrad/optim/update.hpp"
 
 namespace fg::detail::inline FG_ISA::gpu {

@@ -1,4 +1,5 @@
-// Checks on optimizers' options. They run at every step, because options may change between steps.
+// Checks on optimizers' options, and what a rule makes of them. Both run at every step, because
+// options may change between steps.
 #pragma once
 
 #include <bit>
@@ -27,6 +28,24 @@ void check_loaded_steps(const auto& file, std::int64_t steps) {
 // `ordinary_power`.
 constexpr bool are_tame(double rate, double decay, double momentum = 0, double eps = 1) {
   return rate <= 0x1p10 && decay >= -16 && decay <= 16 && momentum <= 1 && eps >= 0x1p-40;
+}
+
+template <class Rule>
+concept TakesStep = requires(const typename Rule::Options& options, std::int64_t step) {
+  Rule::coefficients(options, step);
+};
+
+template <class Rule>
+concept AdjustsToStep = !TakesStep<Rule> && requires(double* k) { Rule::at_step(k, 1); };
+
+// Before any `at_step`.
+template <class Rule>
+auto coefficients_of(const typename Rule::Options& options, [[maybe_unused]] std::int64_t step) {
+  if constexpr (TakesStep<Rule>) {
+    return Rule::coefficients(options, step);
+  } else {
+    return Rule::coefficients(options);
+  }
 }
 
 }  // namespace fg::detail

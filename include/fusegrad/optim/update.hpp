@@ -60,24 +60,6 @@ FG_HOST_DEVICE T as_coefficient(double value) {
   return value > 0 && value < least_normal<T> ? least_normal<T> : static_cast<T>(value);
 }
 
-template <class Rule>
-concept TakesStep = requires(const typename Rule::Options& options, std::int64_t step) {
-  Rule::coefficients(options, step);
-};
-
-template <class Rule>
-concept AdjustsToStep = !TakesStep<Rule> && requires(double* k) { Rule::at_step(k, 1); };
-
-// Before any `at_step`.
-template <class Rule>
-auto coefficients_of(const typename Rule::Options& options, [[maybe_unused]] std::int64_t step) {
-  if constexpr (TakesStep<Rule>) {
-    return Rule::coefficients(options, step);
-  } else {
-    return Rule::coefficients(options);
-  }
-}
-
 // A rule that divides by a mean square says when rounding that to 0 would make its step absurd.
 template <class Rule>
 concept MayLoseMoment =

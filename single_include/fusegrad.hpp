@@ -8645,6 +8645,12 @@ struct PackedMatrix {
   }
 };
 
+struct TakesLarge {
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
 // The copies lie in one more leaf, after the call's own. A Unit, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
@@ -8802,6 +8808,11 @@ struct Rounded : Program {
 template <class Program>
 concept RoundsProducts = requires { Program::packed; };
 
+template <class Program>
+inline constexpr int packed_bytes = 0;
+template <RoundsProducts Program>
+inline constexpr int packed_bytes<Program> = Program::packed.words * int{sizeof(float)};
+
 // Leaves it to the back end whether this runs Rounded.
 template <class Program>
 struct MayRound : Program {
@@ -8952,16 +8963,13 @@ FG_INLINE V add_products(V a, V b, V sums) {
 namespace fg::detail::FG_SET {
 
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
-struct InPairs {
+struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
   static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {
     return round_up(rows, packed_block) * pairs(depth);
-  }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
   }
 };
 
@@ -11797,7 +11805,7 @@ struct Lowered {
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
-      built.packed_bytes = Function::packed.words * int{sizeof(float)};
+      built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -16506,16 +16514,13 @@ FG_INLINE V add_products(V a, V b, V sums) {
 namespace fg::detail::FG_SET {
 
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
-struct InPairs {
+struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
   static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {
     return round_up(rows, packed_block) * pairs(depth);
-  }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
   }
 };
 
@@ -17671,7 +17676,7 @@ struct Lowered {
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
-      built.packed_bytes = Function::packed.words * int{sizeof(float)};
+      built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -22597,16 +22602,13 @@ FG_INLINE V add_products(V a, V b, V sums) {
 namespace fg::detail::FG_SET {
 
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
-struct InPairs {
+struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
   static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {
     return round_up(rows, packed_block) * pairs(depth);
-  }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
   }
 };
 
@@ -23762,7 +23764,7 @@ struct Lowered {
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
-      built.packed_bytes = Function::packed.words * int{sizeof(float)};
+      built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -28039,6 +28041,13 @@ struct Argument<Series<N, T>> {
   }
 };
 
+template <class Source>
+constexpr bool can_advance() {
+  static_assert(!std::is_const_v<Source>,
+                "fg: a call advances its Rng, but this one is const; pass one that may change");
+  return !std::is_const_v<Source>;
+}
+
 template <>
 struct Argument<Rng> {
   static constexpr int leaves = 1;
@@ -28052,9 +28061,7 @@ struct Argument<Rng> {
 
   template <class Source>
   static void bind(auto& bindings, Source& rng) {
-    static_assert(!std::is_const_v<Source>,
-                  "fg: a call advances its Rng, but this one is const; pass one that may change");
-    if constexpr (!std::is_const_v<Source>) bindings.add(rng());
+    if constexpr (can_advance<Source>()) bindings.add(rng());
   }
 };
 
@@ -41240,10 +41247,9 @@ class Device;
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
 /// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw. Or
-/// else
-///   `coefficients(options)`, and optionally `at_step(double* k, step)`, which adjusts them. A GPU
-///   runs that itself, and such a step can be captured.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+///   In its place may stand `coefficients(options)`, and optionally `at_step(double* k, step)` to
+///   adjust them. A GPU runs that itself, so such a step can be captured.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
 template <class Rule, class Model>
@@ -43485,12 +43491,12 @@ FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
-// ---- fusegrad/cuda/plan.hpp ----
+// ---- fusegrad/cuda/shared_layout.hpp ----
 // Decides a kernel's tile, and what lives in shared memory: the activations first, then the sums,
 // the arriving rows and the weights. What does not fit stays in global memory, where weights at
 // least are served by the first cache, with one copy for all blocks.
 
-#include <array>
+#include <utility>
 
 namespace fg::detail::inline FG_ISA::gpu {
 
@@ -43510,64 +43516,6 @@ struct LeafInfo {
 
   constexpr int slot_bytes() const { return round_up(origin == Origin::value ? bytes : 8, 8); }
   constexpr int staged_bytes() const { return round_up(bytes, shared_alignment); }
-};
-
-// A block's sums have a home for each target. A slot for a part of a target, or with padding, has
-// memory of its own, as it may overlap another in one stage, and is added to the home at the end.
-// What tensor cores add to comes first, and is never in shared memory.
-template <int Size, int Targets>
-struct BlockSums {
-  Sums<Size> layout;
-  int homes[Targets + 1];  // `none` where nothing is added
-  int far_bytes = 0;
-  int home_bytes = 0;
-  int bytes = 0;
-
-  constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
-    for (int& home : homes) home = none;
-    for (const bool in_far : {true, false}) {
-      far_bytes = bytes;
-      for (int i = 0; i < layout.count; ++i) {
-        const SumSlot& slot = layout.slots[i];
-        if (is_far(slot) == in_far && homes[slot.target] == none)
-          homes[slot.target] = take(widths[slot.target], slot.type);
-      }
-      home_bytes = bytes;
-      for (int i = 0; i < layout.count; ++i) {
-        SumSlot& slot = layout.slots[i];
-        const int count = elements_of(slot, 0, 0);
-        const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
-        if (is_far(slot) == in_far)
-          slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
-      }
-    }
-  }
-
-  constexpr int near_bytes() const { return bytes - far_bytes; }
-
- private:
-  static constexpr bool is_far(const SumSlot& slot) { return slot.layout == SumLayout::blocks; }
-
-  constexpr int take(int count, Type type) {
-    return std::exchange(bytes, bytes + round_up(count * size_of(type), shared_alignment));
-  }
-};
-
-// The squares of sums that each warp keeps in registers.
-template <int Size>
-struct HeldSums {
-  int first[Size] = {};  // by slot, or `none`
-  int count = 0;
-
-  constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
-    for (int i = 0; i < sums.count; ++i) {
-      const int each =
-          quotient_up(elements_of(sums.slots[i], 0, 0), warps * packed_block * packed_block);
-      const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
-      first[i] = fits ? std::exchange(count, count + each) : none;
-    }
-  }
 };
 
 constexpr int pitch_for(int tile) { return tile + 4; }
@@ -43670,10 +43618,79 @@ struct SharedLayout {
   }
 };
 
-template <class Program>
-inline constexpr int packed_bytes = 0;
-template <RoundsProducts Program>
-inline constexpr int packed_bytes<Program> = Program::packed.words * int{sizeof(float)};
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/sums.hpp ----
+// Where a block keeps its sums: in shared or global memory, or in its warps' registers.
+
+#include <utility>
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+// A block's sums have a home for each target. A slot for a part of a target, or with padding, has
+// memory of its own, as it may overlap another in one stage, and is added to the home at the end.
+// What tensor cores add to comes first, and is never in shared memory.
+template <int Size, int Targets>
+struct BlockSums {
+  Sums<Size> layout;
+  int homes[Targets + 1];  // `none` where nothing is added
+  int far_bytes = 0;
+  int home_bytes = 0;
+  int bytes = 0;
+
+  constexpr BlockSums(Nodes graph, const int* widths)
+      : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
+    for (int& home : homes) home = none;
+    for (const bool in_far : {true, false}) {
+      far_bytes = bytes;
+      for (int i = 0; i < layout.count; ++i) {
+        const SumSlot& slot = layout.slots[i];
+        if (is_far(slot) == in_far && homes[slot.target] == none)
+          homes[slot.target] = take(widths[slot.target], slot.type);
+      }
+      home_bytes = bytes;
+      for (int i = 0; i < layout.count; ++i) {
+        SumSlot& slot = layout.slots[i];
+        const int count = elements_of(slot, 0, 0);
+        const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
+        if (is_far(slot) == in_far)
+          slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
+      }
+    }
+  }
+
+  constexpr int near_bytes() const { return bytes - far_bytes; }
+
+ private:
+  static constexpr bool is_far(const SumSlot& slot) { return slot.layout == SumLayout::blocks; }
+
+  constexpr int take(int count, Type type) {
+    return std::exchange(bytes, bytes + round_up(count * size_of(type), shared_alignment));
+  }
+};
+
+// The squares of sums that each warp keeps in registers.
+template <int Size>
+struct HeldSums {
+  int first[Size] = {};  // by slot, or `none`
+  int count = 0;
+
+  constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
+    for (int i = 0; i < sums.count; ++i) {
+      const int each =
+          quotient_up(elements_of(sums.slots[i], 0, 0), warps * packed_block * packed_block);
+      const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
+      first[i] = fits ? std::exchange(count, count + each) : none;
+    }
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/plan.hpp ----
+// Plans a program's memory and code for a block, and chooses the block's threads.
+
+namespace fg::detail::inline FG_ISA::gpu {
 
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
@@ -44047,7 +44064,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The same without a copy on the host, for what is large.
   DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
-    wait();
+    prepare_to_wait();
     DeviceMemory memory = allocate(bytes);
     copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
     wait();
@@ -44963,9 +44980,8 @@ class Binder {
       source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
-      static_assert(!std::is_const_v<A>,
-                    "fg: a call advances its Rng, but this one is const; pass one that may change");
-      add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
+      if constexpr (can_advance<A>())
+        add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
     } else if constexpr (Resident<A>) {
       for_each_resident_leaf(stream_, argument,
                              [&](const auto& /*leaf*/, std::byte* address) { put(address); });
@@ -46063,6 +46079,69 @@ struct StageFor<Kind::pivots> {
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
+// ---- fusegrad/cuda/locate.hpp ----
+// Spells a plan's addresses as places in shared or global memory.
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+struct Location {
+  Where lies = Where::shared;
+  int base = 0;
+  int offset = 0;
+  bool base_is_aligned = true;
+};
+
+template <class P>
+constexpr Location locate(Address address) {
+  const auto either = [&](int shared, int global) {
+    return shared == none ? Location{Where::block, 0, global + address.offset}
+                          : Location{Where::shared, 0, shared + address.offset};
+  };
+  if (address.space == Spaces::scratch) return either(P::shared.scratch, P::global_scratch);
+  if (address.space == Spaces::sums) {
+    const bool is_near = address.offset >= P::sums.far_bytes && P::shared.sums != none;
+    return is_near ? Location{Where::shared, 0, P::shared.sums + address.offset - P::sums.far_bytes}
+                   : either(none, 0);
+  }
+  if (address.space >= P::spaces.frame(0))
+    return {Where::frame, address.space - P::spaces.frame(0), address.offset};
+  const int leaf = address.space - Spaces::leaf(0);
+  if (RoundsProducts<typename P::Function> && leaf == P::spaces.leaves - 1)
+    return either(P::shared.packed, P::global_packed);
+  if (P::leaves[leaf].origin == Origin::value) return either(P::slots.of[leaf], 0);
+  if (P::shared.staged[leaf] != none) return either(P::shared.staged[leaf], 0);
+  return {Where::leaf, P::slots.of[leaf], address.offset, P::leaves[leaf].aligned};
+}
+
+template <class P, class T, int Pitch, int Width, int Space, int Offset>
+constexpr auto spell_ref() {
+  constexpr Location at = locate<P>({Space, Offset});
+  return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
+             (at.base_is_aligned && at.offset % 16 == 0)>{};
+}
+
+struct InBlock : DeviceOperations {
+  // Results have their kernel's own shape.
+  template <class P, int Number, int At>
+  static constexpr auto memory() {
+    constexpr KernelCode kernel = P::code.kernels[Number];
+    constexpr Instruction code = P::code.instructions[At];
+    constexpr Address address = P::code.addresses[At];
+    constexpr bool result = code.width == 0;
+    return spell_ref<P, ElementOf<result ? kernel.type : code.type>,
+                     (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
+                     result ? kernel.width : code.width, address.space, address.offset>();
+  }
+
+  template <class P, int Number, int At>
+  using Memory = decltype(memory<P, Number, At>());
+};
+
+template <class P, class T, int Count, int Offset>
+using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
 // ---- fusegrad/cuda/outer.hpp ----
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. Each sum
 // belongs to one thread, so no atomic operation is needed and the order is fixed.
@@ -46205,20 +46284,18 @@ namespace fg::detail::inline FG_ISA::gpu {
 using Half = __nv_bfloat16;
 inline constexpr int side = packed_block;
 
-// 16 bytes more put the rows of a square into different banks.
 FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
+
+// 16 bytes more put the rows of a square into different banks.
 FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
 
 // A matrix keeps its order.
-struct InFragments {
+struct InFragments : TakesLarge {
   static constexpr int row_multiple = side;
   static constexpr bool reads_transposed = true;
   static constexpr bool writes_by_columns = true;  // or their squares would not be aligned
 
   static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
-  }
 };
 
 template <class Use, class Layout>
@@ -46361,67 +46438,12 @@ struct StageFor<Kind::accumulate_packed> {
 
 }  // namespace fg::detail::inline FG_ISA::gpu
 
-// ---- fusegrad/cuda/spell.hpp ----
-// Spells a plan as the type of its kernel.
+// ---- fusegrad/cuda/spell_stages.hpp ----
+// Spells each of a plan's fused kernels as a stage.
 
-#include <array>
-#include <cstdint>
 #include <utility>
 
 namespace fg::detail::inline FG_ISA::gpu {
-
-struct Location {
-  Where lies = Where::shared;
-  int base = 0;
-  int offset = 0;
-  bool base_is_aligned = true;
-};
-
-template <class P>
-constexpr Location locate(Address address) {
-  const auto either = [&](int shared, int global) {
-    return shared == none ? Location{Where::block, 0, global + address.offset}
-                          : Location{Where::shared, 0, shared + address.offset};
-  };
-  if (address.space == Spaces::scratch) return either(P::shared.scratch, P::global_scratch);
-  if (address.space == Spaces::sums) {
-    const bool is_near = address.offset >= P::sums.far_bytes && P::shared.sums != none;
-    return is_near ? Location{Where::shared, 0, P::shared.sums + address.offset - P::sums.far_bytes}
-                   : either(none, 0);
-  }
-  if (address.space >= P::spaces.frame(0))
-    return {Where::frame, address.space - P::spaces.frame(0), address.offset};
-  const int leaf = address.space - Spaces::leaf(0);
-  if (RoundsProducts<typename P::Function> && leaf == P::spaces.leaves - 1)
-    return either(P::shared.packed, P::global_packed);
-  if (P::leaves[leaf].origin == Origin::value) return either(P::slots.of[leaf], 0);
-  if (P::shared.staged[leaf] != none) return either(P::shared.staged[leaf], 0);
-  return {Where::leaf, P::slots.of[leaf], address.offset, P::leaves[leaf].aligned};
-}
-
-template <class P, class T, int Pitch, int Width, int Space, int Offset>
-constexpr auto spell_ref() {
-  constexpr Location at = locate<P>({Space, Offset});
-  return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
-             (at.base_is_aligned && at.offset % 16 == 0)>{};
-}
-
-struct InBlock : DeviceOperations {
-  // Results have their kernel's own shape.
-  template <class P, int Number, int At>
-  static constexpr auto memory() {
-    constexpr KernelCode kernel = P::code.kernels[Number];
-    constexpr Instruction code = P::code.instructions[At];
-    constexpr Address address = P::code.addresses[At];
-    constexpr bool result = code.width == 0;
-    return spell_ref<P, ElementOf<result ? kernel.type : code.type>,
-                     (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
-                     result ? kernel.width : code.width, address.space, address.offset>();
-  }
-
-  template <class P, int Number, int At>
-  using Memory = decltype(memory<P, Number, At>());
-};
 
 static_assert(has_every_kernel<StageFor>());
 
@@ -46443,9 +46465,6 @@ constexpr auto outermost_stages(int first, int end) {
   }
   return chosen;
 }
-
-template <class P, class T, int Count, int Offset>
-using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
 
 template <class P, int Slot>
 constexpr auto spell_squares() {
@@ -46502,6 +46521,16 @@ struct Range {
 
   using type = decltype(spell(std::make_integer_sequence<int, chosen.count>{}));
 };
+
+}  // namespace fg::detail::inline FG_ISA::gpu
+
+// ---- fusegrad/cuda/spell.hpp ----
+// Spells a plan as the type of its kernel: the stages, and what a block does around them.
+
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA::gpu {
 
 template <int Bytes, bool IsReal, bool IsSigned>
 using StoredNumber = std::conditional_t<IsReal, std::conditional_t<Bytes == 4, float, double>,

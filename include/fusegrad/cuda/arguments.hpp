@@ -105,9 +105,8 @@ class Binder {
       source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
-      static_assert(!std::is_const_v<A>,
-                    "fg: a call advances its Rng, but this one is const; pass one that may change");
-      add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
+      if constexpr (can_advance<A>())
+        add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
     } else if constexpr (Resident<A>) {
       for_each_resident_leaf(stream_, argument,
                              [&](const auto& /*leaf*/, std::byte* address) { put(address); });

@@ -105,7 +105,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The same without a copy on the host, for what is large.
   DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
-    wait();
+    prepare_to_wait();
     DeviceMemory memory = allocate(bytes);
     copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
     wait();

@@ -10,20 +10,18 @@ namespace fg::detail::inline FG_ISA::gpu {
 using Half = __nv_bfloat16;
 inline constexpr int side = packed_block;
 
-// 16 bytes more put the rows of a square into different banks.
 FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
+
+// 16 bytes more put the rows of a square into different banks.
 FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
 
 // A matrix keeps its order.
-struct InFragments {
+struct InFragments : TakesLarge {
   static constexpr int row_multiple = side;
   static constexpr bool reads_transposed = true;
   static constexpr bool writes_by_columns = true;  // or their squares would not be aligned
 
   static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
-  }
 };
 
 template <class Use, class Layout>

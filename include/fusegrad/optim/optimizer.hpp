@@ -35,10 +35,9 @@ class Device;
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
 /// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw. Or
-/// else
-///   `coefficients(options)`, and optionally `at_step(double* k, step)`, which adjusts them. A GPU
-///   runs that itself, and such a step can be captured.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+///   In its place may stand `coefficients(options)`, and optionally `at_step(double* k, step)` to
+///   adjust them. A GPU runs that itself, so such a step can be captured.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
 template <class Rule, class Model>

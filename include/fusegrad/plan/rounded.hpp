@@ -27,6 +27,12 @@ struct PackedMatrix {
   }
 };
 
+struct TakesLarge {
+  static constexpr bool takes(const PackedMatrix& matrix) {
+    return is_large(matrix.rows, matrix.depth);
+  }
+};
+
 // The copies lie in one more leaf, after the call's own. A Unit, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
@@ -183,6 +189,11 @@ struct Rounded : Program {
 
 template <class Program>
 concept RoundsProducts = requires { Program::packed; };
+
+template <class Program>
+inline constexpr int packed_bytes = 0;
+template <RoundsProducts Program>
+inline constexpr int packed_bytes<Program> = Program::packed.words * int{sizeof(float)};
 
 // Leaves it to the back end whether this runs Rounded.
 template <class Program>

@@ -153,6 +153,13 @@ struct Argument<Series<N, T>> {
   }
 };
 
+template <class Source>
+constexpr bool can_advance() {
+  static_assert(!std::is_const_v<Source>,
+                "fg: a call advances its Rng, but this one is const; pass one that may change");
+  return !std::is_const_v<Source>;
+}
+
 template <>
 struct Argument<Rng> {
   static constexpr int leaves = 1;
@@ -166,9 +173,7 @@ struct Argument<Rng> {
 
   template <class Source>
   static void bind(auto& bindings, Source& rng) {
-    static_assert(!std::is_const_v<Source>,
-                  "fg: a call advances its Rng, but this one is const; pass one that may change");
-    if constexpr (!std::is_const_v<Source>) bindings.add(rng());
+    if constexpr (can_advance<Source>()) bindings.add(rng());
   }
 };
 

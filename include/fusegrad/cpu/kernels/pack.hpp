@@ -9,16 +9,13 @@
 namespace fg::detail::FG_SET {
 
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
-struct InPairs {
+struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
   static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {
     return round_up(rows, packed_block) * pairs(depth);
-  }
-  static constexpr bool takes(const PackedMatrix& matrix) {
-    return is_large(matrix.rows, matrix.depth);
   }
 };
 

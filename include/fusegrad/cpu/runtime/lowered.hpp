@@ -111,7 +111,7 @@ struct Lowered {
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
-      built.packed_bytes = Function::packed.words * int{sizeof(float)};
+      built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&

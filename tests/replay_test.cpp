@@ -136,6 +136,7 @@ TEST_CASE_FIXTURE(Problem, "what a replay would repeat or miss cannot be capture
   refusal([&] { fg::value(gpu, denoising, model, x.select(batches.next()), noise); },
           "the same selected samples");
   refusal([&] { fg::to_host(model); }, "cannot wait");
+  refusal([&] { fg::to_device(gpu, net); }, "cannot wait");
 
   auto point = fg::to_device(gpu, Point{0});
   auto on_host = fg::to_device(gpu, fg::Optimizer<HarmonicOnHost, Point>{});

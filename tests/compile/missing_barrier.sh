@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Shows that the shim catches a missing barrier: each one is removed in turn from a copy of the
-# headers, and the tests must fail under TSan. It takes minutes, so it is run by hand:
+# headers, and the tests must fail under TSan. Among 256 threads TSan now and then misses a race, so
+# repeat a run that reports a miss. It takes minutes, so it is run by hand:
 # missing_barrier.sh [COMPILER]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-compile=("${1-clang++-19}" -std=c++20 -O1 -fsanitize=thread -DFG_NO_XSIMD -DTEST_ON_GPU)
+compile=("${1-clang++-19}" -std=c++20 -O0 -fsanitize=thread -DFG_NO_XSIMD -DTEST_ON_GPU
+  -DFG_TILES_ONLY -DTEST_REFERENCE_DIR="\"$root/tests/reference\"")
 "${compile[@]}" -c "$root/tests/support/main.cpp" -o "$work/main.o"
 
 missed=0

@@ -49,8 +49,14 @@ inline std::vector<Timing> time_in_turns(const Forms& forms, double us_per_form 
     std::sort(samples[i].begin(), samples[i].end());
     const Timing timing{forms[i].contender, samples[i][samples[i].size() / 2],
                         samples[i][samples[i].size() / 10]};
-    if (timings.empty() || timings.back().contender != timing.contender) timings.push_back(timing);
-    if (timing.median_us < timings.back().median_us) timings.back() = timing;
+    const auto known = std::find_if(timings.begin(), timings.end(), [&](const Timing& other) {
+      return other.contender == timing.contender;
+    });
+    if (known == timings.end()) {
+      timings.push_back(timing);
+    } else if (timing.median_us < known->median_us) {
+      *known = timing;
+    }
   }
   return timings;
 }

@@ -152,3 +152,11 @@ TEST_CASE_TEMPLATE("products for one sample, narrow or beyond the cache", T, flo
   check(Int<3>{}, Int<2>{}), check(Int<71>{}, Int<2>{}), check(Int<2>{}, Int<4>{});
   check(Int<37>{}, Int<4>{}), check(Int<21>{}, Int<8>{}), check(Int<127>{}, Int<135>{});
 }
+
+TEST_CASE("a loop squares a matrix whose rows fill half of the narrowest register") {
+  const auto f = [](auto w, auto x) { return sum(matrix_exp(fg::reshape<2, 2>(w * x))); };
+  const auto [value, gradient] =
+      fg::value_and_grad(f, fg::Vec<4>{0, 1, -1, 0}, fg::rows<1>(std::vector{2.F}));
+  CHECK(value == test::near(2 * std::cos(2.0), 1e-5));  // of a rotation by 2
+  CHECK(gradient[1] - gradient[2] == test::near(-4 * std::sin(2.0), 1e-5));
+}

@@ -46,6 +46,21 @@ FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
   return shuffle<(From + I)...>(whole, whole);
 }
 
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
+#if defined(__SSE2__)
+    asm("" : "+v"(value));
+#elif defined(__aarch64__)
+    asm("" : "+w"(value));
+#else
+    asm("" : "+m"(value));
+#endif
+  }
+  return value;
+}
+
 // Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
 // can forward a store to the load that follows it.
 template <int Used, int Count, class T>
@@ -60,6 +75,10 @@ FG_INLINE Raw<T, Count> load_raw(const T* from) {
     Raw<T, Count> part = {from[0]};
     FG_UNROLL
     for (int i = 1; i < Used; ++i) part[i] = from[i];
+#if defined(__clang__) && __clang_major__ >= 19
+    // Seeing through this, clang 19 takes a broadcast of the first element for all the elements.
+    if constexpr (Used > 1) part = pinned(part);
+#endif
     return part;
   } else if constexpr (Used <= half) {
     return join_halves(load_raw<Used, half>(from), Raw<T, half>{}, all);
@@ -83,21 +102,6 @@ FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
     store_raw<(Used < half ? Used : half), half>(to, half_of<0>(whole, each));
     if constexpr (Used > half) store_raw<Used - half, half>(to + half, half_of<half>(whole, each));
   }
-}
-
-// Hides a value's origin from the optimiser and holds it in a register.
-template <class Vector>
-FG_INLINE Vector pinned(Vector value) {
-  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
-#if defined(__SSE2__)
-    asm("" : "+v"(value));
-#elif defined(__aarch64__)
-    asm("" : "+w"(value));
-#else
-    asm("" : "+m"(value));
-#endif
-  }
-  return value;
 }
 
 }  // namespace fg::detail::FG_SET::simd

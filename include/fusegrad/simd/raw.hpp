@@ -75,7 +75,7 @@ FG_INLINE Raw<T, Count> load_raw(const T* from) {
     Raw<T, Count> part = {from[0]};
     FG_UNROLL
     for (int i = 1; i < Used; ++i) part[i] = from[i];
-#if defined(__clang__) && __clang_major__ >= 19
+#if defined(__clang__)  // of any version, as vendors number theirs differently
     // Seeing through this, clang 19 takes a broadcast of the first element for all the elements.
     if constexpr (Used > 1) part = pinned(part);
 #endif

@@ -17,7 +17,7 @@ struct Solver {
     const auto a = fg::reshape<N, N>(fg::slice<0, N * N>(system));
     const auto b = fg::slice<N * N, N>(system);
     if constexpr (How == Method::lu) {
-      return solve_general(a, b);
+      return solve(a, b);
     } else {
       const auto l = cholesky(a);
       return solve_triangular_transposed(l, solve_triangular(l, b));

@@ -77,6 +77,9 @@
 #pragma push_macro("B1")
 #undef B1
 
+// An element of a plain Vec is a float. Without this, an unqualified abs of it is C's, for int.
+#include <stdlib.h>  // NOLINT(modernize-deprecated-headers)
+
 // ---- fusegrad/host/optimise.inc ----
 // In an unoptimised unit, g++ still optimises the library, up to stop_optimising.inc. Standard
 // headers come first, so that the host's own use of them stays as it asked.
@@ -567,6 +570,13 @@ constexpr void refuse_lost_assignment() {
                 "fg: an assignment needs a named value, but got a copy, such as slice, block and "
                 "at give. Write to its elements, as x[i] or m(row, col), or call fg::set_slice, "
                 "fg::set_row or fg::set_block");
+}
+
+template <class Source>
+constexpr void refuse_write_through_reference() {
+  static_assert(never<Source>,
+                "fg: an assignment needs a value that can change, but got a const one, or a "
+                "reference to an element of a traced value, which is a copy. Write x[i] = f(x[i])");
 }
 
 }  // namespace fg::detail
@@ -2451,6 +2461,10 @@ concept OnIntegers = Op::on_integers;
 template <class Op>
 concept Costly = Op::costly;
 
+template <class Op, class T, int Arity>
+concept CanRefuse = (Arity == 1 && requires(T x) { Op::refuses(x); }) ||
+                    (Arity == 2 && requires(T x) { Op::refuses(x, x); });
+
 // The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
 // would need the rule's return type, and so recurse wherever a rule uses its own operation.
 struct NamesDerivative {
@@ -2587,7 +2601,7 @@ enum Major : unsigned char { input_major, output_major };
 // What a value is rounded for. The back end lays it out for that, within the value's own size.
 enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
 
-enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
+enum class Factoring : unsigned char { lu, cholesky };
 
 // What a solve is given: LU factors, or a lower triangle.
 enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
@@ -2907,6 +2921,7 @@ enum class Fault : unsigned char {
   varying_step_count,
   derivative_of_reversed_loop,
   second_derivative_of_external,
+  missing_derivative,
 };
 
 // A pass's result, kept as a constant. If `size` exceeds the capacity, the pass is run again with
@@ -3322,8 +3337,6 @@ enum class Refusal : unsigned char {
   none,
   index,
   division,
-  pivot,
-  tiny_pivot,
   flaw,
   logits,
   step_count,
@@ -3346,12 +3359,6 @@ template <class Number>
       return check_index(static_cast<std::int64_t>(first), second);
     case Refusal::division:
       fail("integer division by zero: ", first, " / 0");
-    case Refusal::pivot:
-      fail("solve needs a positive-definite matrix, but met the pivot ", first);
-    case Refusal::tiny_pivot:
-      fail(
-          "solve met a pivot so tiny that its result misses the equations; put the largest "
-          "elements on the diagonal, or make the matrix symmetric");
     case Refusal::flaw:
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");
@@ -4006,7 +4013,7 @@ constexpr int add_identity(Builder& builder, int rows, Type type) {
 
 namespace fg::detail {
 
-constexpr int width_of_factors(Factoring how, int order) {
+FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
   return order * order + (how == Factoring::cholesky ? 0 : order + 1);
 }
 
@@ -4119,29 +4126,6 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 }
 
 }  // namespace FG_ISA
-
-// A pivot of an elimination must be positive. A NaN passes.
-struct FG_OPERATION(PositivePivot) {
-  static constexpr Refusal refusal = Refusal::pivot;
-  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-// An element of a solution, and whether a tiny pivot has spoiled that.
-struct FG_OPERATION(AccurateSolution) {
-  static constexpr Refusal refusal = Refusal::tiny_pivot;
-  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
-    return unless_refused<AccurateSolution>(x, spoiled);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
-    return std::array<Term, 2>{g, {}};
-  }
-};
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct FG_OPERATION(Checked) {
@@ -5605,9 +5589,15 @@ struct Stretch {
 
 namespace fg::detail::FG_SET {
 
-// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
-// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
+// may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
+// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
+FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
+  return lane < live ? lane : live - 1;
+}
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
@@ -7035,10 +7025,9 @@ struct KernelFor<Kind::convert> {
   }
 };
 
-// Unused lanes have noise of their own, so their numbers are not checked but replaced.
 template <class RowNumber>
 FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
   check_index(row, static_cast<std::size_t>(rows));
   return row;
 }
@@ -7349,6 +7338,35 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 
 namespace fg::detail::FG_SET {
 
+// Up to this order, a whole matrix stays in registers.
+inline constexpr int most_in_registers = 4;
+
+// A grid of local variables. Every loop over it is unrolled, so that no index is left at run time.
+template <class V>
+struct Locals {
+  static constexpr int most_unrolled = most_in_registers;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+// The same, for loops that are not unrolled.
+template <class V>
+struct Indexed : Locals<V> {};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
 template <int N, class Grid>
@@ -7385,19 +7403,70 @@ FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
       grid.set(i * Columns + j, simd::select(wanted, upper, lower));
     });
   };
-  if constexpr (simd::Scalar<V>) {
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
     exchange(static_cast<int>(other), true);
-  } else if (!simd::all(other == V(k), other)) {
-    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
   }
 }
 
-template <int N, class Grid>
-FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N];
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k));
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
     row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
     largest = simd::at_least(largest, size);
   });
@@ -7418,17 +7487,21 @@ FG_FORMULA constexpr auto is_lost(Grid f, int k) {
 }
 
 // Lays its result out as graph/linear.hpp says.
-template <int N, bool Exchanges, class Out, class In>
+template <int N, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
-  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V row_factors[N];
+  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
+      {row_factors}};
+  copy_grid<N * N>(f, a);
+  weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
-    if constexpr (Exchanges) {
-      exchange_rows<N, N>(f, k, f.get(N * N + k));
-      lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    }
+    const V row = pivot_row<N>(f, weights, k);
+    f.set(N * N + k, row);
+    exchange_rows<N, N>(f, k, row);
+    exchange_rows<N, 1>(weights, k, row);
+    lost = simd::select(is_lost<N>(f, k), V(1), lost);
     const V pivot = f.get(k * N + k);
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
@@ -7465,8 +7538,13 @@ template <Factoring How, int N, class Out, class In>
 FG_FORMULA constexpr void factor(Out out, In a) {
   if constexpr (How == Factoring::cholesky) {
     factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_in_registers) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    factor_lu<N>(Locals<V>{f}, a);
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
-    factor_lu<N, How == Factoring::lu>(out, a);
+    factor_lu<N>(out, a);
   }
 }
 
@@ -7499,19 +7577,39 @@ FG_FORMULA constexpr void substitute(Out x, In f) {
   }
 }
 
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
   if constexpr (is_triangular(With)) {
     substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
   } else if constexpr (is_transposed(With)) {
     substitute<Triangle::upper, true, N, Columns>(x, f);
     substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
   } else {
-    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(0, N - 1, exchange);
     substitute<Triangle::unit_lower, false, N, Columns>(x, f);
     substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_in_registers) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
   }
 }
 
@@ -7570,6 +7668,30 @@ struct Numbers {
     }
 #endif
     return end;
+  }
+
+  // What weigh_rows gives. Returns whether it could.
+  template <int N>
+  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    if (!std::is_constant_evaluated()) {
+      using V = simd::Lanes<T>;
+      V totals[N];
+      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+        const auto size = [&](int i) FG_INLINE_LAMBDA {
+          return simd::abs(simd::load_first<used()>(at + i * N + j));
+        };
+        V column = size(0);
+        for (int i = 1; i < N; ++i) column = column + size(i);
+        column = rough_reciprocal(column);
+        for (int i = 0; i < N; ++i)
+          totals[i] = simd::fma(size(i), column, j == 0 ? V(0) : totals[i]);
+      });
+      for (int i = 0; i < N; ++i) weights[i] = rough_reciprocal(simd::sum_lanes(totals[i]));
+      return true;
+    }
+#endif
+    return false;
   }
 };
 
@@ -7776,6 +7898,10 @@ struct KernelFor<Kind::noise> {
       constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
       for (int at = 0; at < count * lanes; at += together * lanes)
         draw<S, together>(key, tile.first, at, to);
+      for (int s = tile.live; s < span_of(tile.live); ++s) {
+        for (T* row = to; row < to + S::width * S::samples; row += S::samples)
+          row[s] = row[sample_in_lane(s, tile.live)];
+      }
     }
   }
 
@@ -9659,10 +9785,12 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
     for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
     return;
   }
-  for (int s = 0; s < tile.live; ++s) {
-    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  std::byte* start = data;
+  for (int s = 0; s < Samples; ++s) {
+    if (s < tile.live)
+      start = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+    starts[s] = start;
   }
-  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
 }
 
 template <class S, class T>
@@ -9737,7 +9865,7 @@ struct KernelFor<Kind::series_row> {
     const std::byte* rows[S::samples];
     locate_samples(source, tile, element_bytes, rows);
     for (int s = 0; s < S::samples; ++s) {
-      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      const Index number = numbers[RowNumber::offset(0, sample_in_lane(s, tile.live))];
       check_index(number, source.length);
       rows[s] += number * source.row_stride * element_bytes;
     }
@@ -11059,6 +11187,1963 @@ void run_stream(T* const* bases, const Stretch& stretch) {
 
 #endif
 
+// ---- fusegrad/trace/operands.hpp ----
+// The kinds of operand, and the rules that give a result its width and element type.
+
+#include <concepts>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+// The element type of a number that, like a literal, takes the type of what it is combined with.
+// Until then it is a double.
+struct Weak {};
+
+// A plain value of that type, such as a concatenation of numbers.
+template <int N>
+struct WeakVec : Vec<N, double> {
+  using weak = void;
+
+  FG_ASSIGNED_BY_NAME(WeakVec)
+
+  template <Real T>
+  constexpr WeakVec& operator=(const Vec<N, T>& source) & {
+    for (int i = 0; i < N; ++i) this->values[i] = source.values[i];
+    return *this;
+  }
+
+  constexpr operator Vec<N, float>() const {
+    Vec<N, float> narrow;
+    for (int i = 0; i < N; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
+    return narrow;
+  }
+};
+
+template <int R, int C>
+struct WeakMat : Mat<R, C, double> {
+  using weak = void;
+
+  FG_ASSIGNED_BY_NAME(WeakMat)
+
+  constexpr operator Mat<R, C, float>() const {
+    Mat<R, C, float> narrow;
+    for (int i = 0; i < R * C; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
+    return narrow;
+  }
+};
+
+template <int R, int C>
+inline constexpr bool is_mat<WeakMat<R, C>> = true;
+
+// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
+template <int N, class T, bool All>
+struct Comparison : Vec<N, T> {
+  FG_ASSIGNED_BY_NAME(Comparison)
+
+  template <std::same_as<bool> Bool>
+  constexpr operator Bool() const {
+    for (const T element : this->values) {
+      if ((element != 0) != All) return !All;
+    }
+    return All;
+  }
+};
+
+}  // namespace detail
+
+namespace detail::inline FG_ISA {
+
+template <class A>
+concept Traced = requires { typename Bare<A>::traced_scalar; };
+
+template <class A>
+concept LazyExpression = requires { typename Bare<A>::lazy_scalar; };
+
+// Waits to learn whether it will meet a traced or a plain value.
+template <class A>
+concept Deferred = LazyExpression<A> || ModelArray<A>;
+
+template <class A>
+concept Operand = Number<A> || PlainArray<A> || Deferred<A> || Traced<A>;
+
+// Brings its own way to apply an element-wise operation: `applier::apply<Op>(operands...)`.
+template <class A>
+concept SelfApplying = requires { typename Bare<A>::applier; };
+
+template <class A>
+concept Elemental = Operand<A> || SelfApplying<A>;
+
+// For operators, which must leave arithmetic on numbers and on other libraries' types alone.
+template <class A, class B>
+concept OperandPair = Elemental<A> && Elemental<B> && !(Number<A> && Number<B>);
+
+// A last parameter `Yielding auto...` takes no argument. It makes a function lose against one of
+// the same name that a program already has, which argument-dependent lookup would find ambiguous.
+template <class A>
+concept Yielding = false;
+
+// A vector has no rows. A matrix's elements are numbered in storage order.
+struct MatrixShape {
+  int rows = 0;
+  int cols = 0;
+  Order order = Order::row_major;
+
+  constexpr bool operator==(const MatrixShape&) const = default;
+  constexpr int position(int row, int col) const {
+    return order == Order::row_major ? row * cols + col : col * rows + row;
+  }
+};
+
+template <class A>
+inline constexpr MatrixShape shape_of{};
+template <int R, int C, class T>
+inline constexpr MatrixShape shape_of<Mat<R, C, T>>{R, C};
+template <int R, int C>
+inline constexpr MatrixShape shape_of<WeakMat<R, C>>{R, C};
+template <int R, int C, class T, Order O>
+inline constexpr MatrixShape shape_of<ParamMat<R, C, T, O>>{R, C, O};
+template <class A>
+  requires std::same_as<decltype(A::shape), const MatrixShape>
+inline constexpr MatrixShape shape_of<A> = A::shape;
+
+template <class A>
+concept Matrix = shape_of<Bare<A>>.rows > 0;
+
+template <class A>
+concept ColumnMajor = shape_of<Bare<A>>.order == Order::column_major;
+
+template <class A>
+inline constexpr int width_of = Bare<A>::width;
+template <Number A>
+inline constexpr int width_of<A> = 1;
+
+template <class T>
+using ScalarOfElement = std::conditional_t<std::is_integral_v<T>, Index, T>;
+
+template <class A>
+constexpr auto scalar_tag() {
+  if constexpr (Number<A>) {
+    return std::conditional_t<std::is_integral_v<A>, Index, Weak>{};
+  } else if constexpr (Traced<A>) {
+    return typename A::traced_scalar{};
+  } else if constexpr (LazyExpression<A>) {
+    return typename A::lazy_scalar{};
+  } else if constexpr (requires { typename A::weak; }) {
+    return Weak{};
+  } else {
+    return ScalarOfElement<typename A::value_type>{};
+  }
+}
+
+// float, double, Index or Weak.
+template <class A>
+using ScalarOf = decltype(scalar_tag<Bare<A>>());
+
+template <class S>
+using Stored = std::conditional_t<std::is_same_v<S, Weak>, double, S>;
+
+template <int N, class S>
+using PlainOf = std::conditional_t<std::is_same_v<S, Weak>, WeakVec<N>, Vec<N, Stored<S>>>;
+
+// A matrix if it has rows, and otherwise a vector.
+template <int Width, int Rows, class S, int R = (Rows > 0 ? Rows : 1)>
+using PlainShaped =
+    std::conditional_t<Rows == 0, PlainOf<Width, S>,
+                       std::conditional_t<std::is_same_v<S, Weak>, WeakMat<R, Width / R>,
+                                          Mat<R, Width / R, Stored<S>>>>;
+
+template <class T, class... S>
+inline constexpr bool is_among = (std::is_same_v<T, S> || ...);
+
+// A refusal has a function of its own, which constant expressions name but never run. Its caller
+// then stays valid, and no further errors follow from the first.
+template <class... S>
+constexpr void refuse_mixed_types() {
+  static_assert(never<S...>,
+                "fg: operands must have one element type, but float met double; convert one with "
+                "fg::cast<float> or fg::cast<double>");
+}
+
+// Integers yield to weak numbers, and both yield to float or double.
+template <class... S>
+constexpr auto common_scalar() {
+  if constexpr (is_among<float, S...> && is_among<double, S...>) {
+    if (!std::is_constant_evaluated()) refuse_mixed_types<S...>();
+  }
+  using Lesser = std::conditional_t<is_among<Weak, S...>, Weak, Index>;
+  return std::conditional_t<is_among<float, S...>, float,
+                            std::conditional_t<is_among<double, S...>, double, Lesser>>{};
+}
+
+template <class... A>
+using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
+
+// For a function that gives no integers.
+template <class... A>
+using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
+
+// The compiler prints both widths, as the arguments of this template.
+template <int Expected, int Given>
+constexpr void refuse_width() {
+  static_assert(Expected == Given,
+                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
+                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
+                "fg::slice or fg::concat to change a width");
+}
+
+// The return type is deduced, so that the check is made where it is called and not later.
+template <int Expected, int Given>
+constexpr auto check_width() {
+  if constexpr (Expected != Given) {
+    if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
+  }
+  return Expected == Given;
+}
+
+template <int... Widths>
+inline constexpr int first_wide = [] {
+  int first = 1;
+  ((first = first == 1 ? Widths : first), ...);
+  return first;
+}();
+
+template <int... Widths>
+inline constexpr bool widths_broadcast =
+    (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/graph/flaws.hpp ----
+// Follows an error that a node has found, such as a singular matrix, to the results that depend on
+// that node. It is raised only there, so a branch that `where` rejects raises none.
+
+namespace fg::detail {
+
+// A flaw is a node of width 1, whose value is a Flaw or 0; or it is none.
+class Flaws {
+ public:
+  // Until this is called, there is nothing to follow.
+  constexpr void watch() { watching_ = true; }
+
+  constexpr int of(Builder& builder, int id) {
+    if (!watching_) return none;
+    while (flaws_.size() <= id) flaws_.push(find(builder, flaws_.size()));
+    return flaws_[id];
+  }
+
+  constexpr int checked(Builder& builder, int value) {
+    const int flaw = of(builder, value);
+    if (flaw == none) return value;
+    return add_map<ops::Checked>(builder, {builder.convert(flaw, builder[value].type), value});
+  }
+
+  // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
+  // loop's results then share that flaw.
+  static constexpr int carry(Builder& builder, int flaw) {
+    const int start = add_map<ops::LoopFlaw>(builder, {builder.literal(0, builder[flaw].type)});
+    const int worst = builder.carry(start, 1);
+    builder.set_next(worst, worse(builder, worst, flaw));
+    return worst;
+  }
+
+  static constexpr int worse(Builder& builder, int a, int b) {
+    if (b == none || covers(builder, a, b)) return a;
+    if (a == none || covers(builder, b, a)) return b;
+    return add_map<ops::Max>(builder, {a, builder.convert(b, builder[a].type)});
+  }
+
+ private:
+  // Spares most nodes a flaw of their own. Only the first operands are followed far, which keeps
+  // the search linear.
+  static constexpr bool covers(const Builder& builder, int a, int b) {
+    for (; a > b && builder[a].applies<ops::Max>(); a = builder[a].in[0]) {
+      if (builder[a].in[1] == b) return true;
+    }
+    return a == b;
+  }
+
+  constexpr int known(const Builder& builder, int id) const {
+    const int flaw = id == none ? none : flaws_[id];
+    return flaw != none && builder.is_open(builder[flaw].scope) ? flaw : none;
+  }
+
+  constexpr int find(Builder& builder, int id) {
+    const Node node = builder[id];
+    if (!builder.is_open(node.scope) || node.applies<ops::Unflawed>()) return none;
+    if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
+    if (node.applies<ops::Where>()) return of_choice(builder, node);
+    int flaw = own(builder, id);
+    for (const int operand : node.in) flaw = worse(builder, known(builder, operand), flaw);
+    return flaw;
+  }
+
+  static constexpr int own(Builder& builder, int id) {
+    const Node node = builder[id];
+    if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
+      const Term failed{&builder, add_singularity(builder, id, true, node.order())};
+      return (failed * static_cast<double>(Flaw::indefinite)).id;
+    }
+    if (node.kind == Kind::solve)
+      return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
+    if (node.kind == Kind::pivots && node.summary() == Summary::log_determinant)
+      return add_singularity(builder, node.in[0], false, node.order());
+    return none;
+  }
+
+  // A branch counts if any element takes it.
+  constexpr int of_choice(Builder& builder, const Node& choice) const {
+    int flaw = known(builder, choice.in[0]);
+    for (const int branch : {1, 2}) {
+      const int own = known(builder, choice.in[branch]);
+      if (own == none) continue;
+      const Term condition{&builder, choice.in[0]};
+      const Term taken =
+          branch == 1 ? call<ops::NotEqual>(condition, 0) : call<ops::Not>(condition);
+      const Term any{&builder, builder.convert(builder.sum(taken.id), builder[own].type)};
+      flaw = worse(builder, flaw, call<ops::Where>(any, Term{&builder, own}, 0).id);
+    }
+    return flaw;
+  }
+
+  // What a loop starts from, and what it has carried. A reversed one starts from its forward loop.
+  constexpr int of_loop(Builder& builder, int end) const {
+    const int loop = builder[end].in[0];
+    int flaw = known(builder, loop);
+    for (int id = loop; id < end; ++id) {
+      if (builder[id].kind == Kind::state && builder[id].scope == builder[end].scope)
+        flaw = worse(builder, flaw, known(builder, id));
+    }
+    for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
+      const int start = builder[builder[id].in[0]].in[0];
+      if (builder[start].applies<ops::LoopFlaw>()) flaw = worse(builder, flaw, id);
+    }
+    return flaw;
+  }
+
+  List<int> flaws_{0, 1};  // by node
+  bool watching_ = false;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/trace/marks.hpp ----
+// g++ does not say on which line a function has computed with a probe's number. So a function that
+// fails is traced again on marks: NaNs that keep their payload through any arithmetic, and are
+// recognised where they meet a traced value.
+
+#include <bit>
+#include <cstdint>
+
+namespace fg::detail {
+
+#if defined(__clang__)
+inline constexpr bool needs_marks = false;
+#else
+inline constexpr bool needs_marks = true;
+#endif
+
+inline constexpr std::uint32_t mark_bits = 0x7FE5A5A5;
+
+template <class T>
+constexpr bool is_marked(const T& number) {
+  if constexpr (needs_marks && Real<T>) {
+    return __builtin_isnan(number) &&
+           std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == mark_bits << 1;
+  } else {
+    return false;
+  }
+}
+
+template <class Object>
+constexpr void mark_numbers(Object& object) {
+  const auto mark = []<class T>(T& number) {
+    if constexpr (Real<T>) number = std::bit_cast<float>(mark_bits);
+  };
+  for_each_leaf(object, [&]<class L>(L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      for (auto& element : leaf.values) mark(element);
+    } else {
+      mark(leaf);
+    }
+  });
+}
+
+// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
+inline void computed_from_plain_members_so_wrap_the_first_in_fg_lift() {}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/trace/patches.hpp ----
+// Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
+// whole, so that writing N elements adds N nodes and not N squared.
+
+namespace fg::detail {
+
+// A version is a node, or a number below `none` that stands for a patched one.
+class Patches {
+ public:
+  static constexpr bool is_patched(int version) { return version < none; }
+
+  // The version that has the node `part` from element `first` on.
+  constexpr int add(const Builder& builder, int version, int first, int part) {
+    return none - 1 - patches_.push({version, first, first + builder[part].width, part});
+  }
+
+  constexpr int slice(Builder& builder, int version, int first, int width) {
+    while (version < none) {
+      const Patch& own = patches_.at[none - 1 - version];
+      if (own.joined != none || (first < own.end && own.first < first + width)) {
+        if (own.joined != none || first < own.first || first + width > own.end) break;
+        return cut(builder, own.part, first - own.first, width);
+      }
+      version = own.earlier;
+    }
+    return cut(builder, whole(builder, version), first, width);
+  }
+
+  constexpr int whole(Builder& builder, int version) {
+    if (!is_patched(version)) return version;
+    if (is_open(version)) patch(version).joined = join(builder, version);
+    return patch(version).joined;
+  }
+
+ private:
+  struct Patch {
+    int earlier = none;
+    int first = 0;
+    int end = 0;
+    int part = none;
+    int joined = none;
+  };
+
+  constexpr Patch& patch(int version) { return patches_[none - 1 - version]; }
+  constexpr bool is_open(int version) {
+    return is_patched(version) && patch(version).joined == none;
+  }
+
+  // Zeros that are partly overwritten need no memory of their own.
+  static constexpr int cut(Builder& builder, int id, int first, int width) {
+    const int number = builder[id].in[0];
+    if (!builder[id].applies<ops::Copy>() || builder[number].kind != Kind::literal)
+      return builder.slice(id, first, width);
+    return width == 1 ? number : builder.widen(number, width);
+  }
+
+  constexpr int join(Builder& builder, int latest) {
+    int base = latest;
+    while (is_open(base)) base = patch(base).earlier;
+    const int node = whole(builder, base);
+    const int width = builder[node].width;
+    List<int> writers(width);  // the version that wrote each element last, or 0
+    for (int version = latest; version != base; version = patch(version).earlier) {
+      const Patch own = patch(version);
+      for (int i = own.first; i < own.end; ++i) {
+        if (writers[i] == 0) writers[i] = version;
+      }
+    }
+    List<int> runs;
+    for (int first = 0, end = 1; first < width; first = end++) {
+      while (end < width && writers[end] == writers[first]) ++end;
+      const Patch own = writers[first] == 0 ? Patch{none, 0, width, node} : patch(writers[first]);
+      runs.push(cut(builder, own.part, first - own.first, end - first));
+    }
+    return builder.concat(runs.begin(), runs.size());
+  }
+
+  List<Patch> patches_{0, 1};
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/trace/tracer.hpp ----
+// The graph under construction, and the addresses by which it recognises the call's arguments.
+
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// Whether a constant expression may read `value`. It may not read a probe.
+template <class T>
+constexpr bool is_known(const T& value) {
+  return __builtin_constant_p(value) && !is_marked(value);
+}
+
+// nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
+// arrays. So its probes are local variables, which the tracer tells from others by address. The
+// host compiler then traces the function again, and refuses one that reads a probe.
+template <class T = int>
+constexpr bool knows_variables() {
+  T variable = 0;
+  return is_known(variable);
+}
+inline constexpr bool local_probes = !knows_variables();
+
+// The part of a value that is written: from element `first` on, or where a node is not 0.
+struct Spot {
+  int first = 0;
+  int mask = none;
+};
+
+class Tracer : public Builder {
+ public:
+  using Builder::Builder;
+
+  // Whether a number is a constant of the function, and no part of an argument.
+  template <class T>
+  constexpr bool is_constant(const T& number) const {
+    if constexpr (local_probes) {
+      return !declares(&number);
+    } else {
+      return is_known(number);
+    }
+  }
+
+  // The difference of two pointers is known only within one array. Every literal is looked for
+  // here, so the loop makes no calls, of which nvcc allows a constant expression few.
+  template <class T>
+  constexpr bool declares(const T* number) const {
+    for (const Entry& entry : leaves_) {
+      bool found = entry.address == number;
+      if constexpr (std::is_same_v<T, float>) found |= __builtin_constant_p(number - entry.floats);
+      if constexpr (std::is_same_v<T, double>)
+        found |= __builtin_constant_p(number - entry.doubles);
+      if constexpr (std::is_same_v<T, Index>) found |= __builtin_constant_p(number - entry.indices);
+      if (found) return true;
+    }
+    return false;
+  }
+
+  constexpr void stop_at_marks() { stops_at_marks_ = true; }
+
+  constexpr int leaf_count() const { return leaves_.size(); }
+  constexpr int next_draw() { return draws_++; }
+
+  // The step numbers that the bodies of the open scans see, outermost first.
+  constexpr List<int>& steps() { return steps_; }
+
+  // A tile runs a loop's body until its last sample has stopped. Inside one, this node is not 0 for
+  // the samples that go on. Returns the earlier one.
+  constexpr int set_running(int running) { return std::exchange(running_, running); }
+
+  // An operand that a kernel checks, with a harmless number for the samples that have stopped.
+  constexpr int while_running(int id, double harmless) {
+    if (running_ == none || is_shared(id)) return id;
+    const Type type = (*this)[id].type;
+    const int running = convert(running_, type);
+    return add_map<ops::Where>(*this, {running, id, literal(harmless, type)});
+  }
+
+  constexpr Patches& patches() { return patches_; }
+  constexpr Flaws& flaws() { return flaws_; }
+
+  // Row `number` of a table whose rows have this width.
+  constexpr Spot locate(int number, int rows, int width) {
+    if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
+    return {0, scatter(widen(literal(1, Type::index), width), while_running(number, 0), rows)};
+  }
+
+  // One element of such a row.
+  constexpr Spot locate(int number, int rows, int column, int width) {
+    if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
+      return {checked_row(number, rows) * width + checked_row(column, width)};
+    const int row = scatter(literal(1, Type::index), while_running(column, 0), width);
+    return {0, scatter(row, while_running(number, 0), rows)};
+  }
+
+  // Leaves are numbered in the order in which they are declared here.
+  template <class L>
+  constexpr int declare(const L& leaf) {
+    Entry entry{true, &leaf};
+    if constexpr (ArrayLeaf<L>) {
+      using T = typename L::value_type;
+      static_assert(Real<T> || std::is_same_v<T, Index>,
+                    "fg: a Vec or Mat argument holds float, double or fg::Index");
+      entry.type = type_of<T>;
+      entry.width = L::width;
+      if constexpr (std::is_same_v<T, float>) entry.floats = leaf.values;
+      if constexpr (std::is_same_v<T, double>) entry.doubles = leaf.values;
+      if constexpr (std::is_same_v<T, Index>) entry.indices = leaf.values;
+    } else {
+      entry.type = std::is_floating_point_v<L> ? Type::f64 : Type::index;
+    }
+    return leaves_.push(entry);
+  }
+
+  // A leaf that the function never sees by its address.
+  constexpr int declare_unnamed(Type type) { return leaves_.push({false, nullptr, type}); }
+
+  constexpr int argument(int leaf) {
+    const Entry& entry = leaves_[leaf];
+    return add(Node::argument(entry.type, entry.width == 0 ? 1 : entry.width, leaf));
+  }
+
+  template <class Array>
+  constexpr int find_array(const Array& array) {
+    const int leaf = find(&array);
+    if (leaf != none) return argument(leaf);
+    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
+    report(Fault::foreign_parameter);
+    return widen(literal(0, type_of<typename Array::value_type>), Array::width);
+  }
+
+  // A number that is a leaf itself, or one element of a leaf.
+  template <class T>
+  constexpr int find_number(const T& number) {
+    if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
+    if (const auto [leaf, i] = find_element(&number); leaf != none)
+      return slice(argument(leaf), i, 1);
+    note_marked(number);
+    report(Fault::foreign_parameter);
+    return literal(0, type_of<T>);
+  }
+
+ private:
+  struct Entry {
+    bool named = false;
+    const void* address = nullptr;
+    Type type = Type::f32;
+    int width = 0;  // 0 for a number
+    const float* floats = nullptr;
+    const double* doubles = nullptr;
+    const Index* indices = nullptr;
+
+    constexpr const void* element(int i) const {
+      if (type == Type::f32) return floats + i;
+      if (type == Type::f64) return doubles + i;
+      return indices + i;
+    }
+  };
+
+  struct Element {
+    int leaf = none;
+    int position = 0;
+  };
+
+  // Whether a few steps lead to it from constants, shared arguments and step numbers alone.
+  constexpr bool is_shared(int id, int depth = 6) const {
+    if (id == none) return true;
+    const Node& node = (*this)[id];
+    if (node.kind == Kind::carry) return (*this)[node.in[0]].kind == Kind::loop;
+    return depth > 0 && node.traits().least == Level::once && is_shared(node.in[0], depth - 1) &&
+           is_shared(node.in[1], depth - 1) && is_shared(node.in[2], depth - 1);
+  }
+
+  template <class T>
+  constexpr void note_marked(const T& number) {
+    if (!__builtin_constant_p(number) || !is_marked(number)) return;
+    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
+    report(Fault::marked_number);
+  }
+
+  template <class T>
+  constexpr Element find_element(const T* number) const {
+    for (int leaf = 0; leaf < leaves_.size(); ++leaf) {
+      const Entry entry = leaves_[leaf];
+      if (entry.type != type_of<T>) continue;
+      for (int i = 0; i < entry.width; ++i) {
+        if (entry.element(i) == number) return {leaf, i};
+      }
+    }
+    return {};
+  }
+
+  // Starts at the last hit, because layers are mostly used in the order of their declaration.
+  constexpr int find(const void* address) {
+    for (int tried = 0; tried < leaves_.size(); ++tried) {
+      if (leaves_[last_found_].named && leaves_[last_found_].address == address) return last_found_;
+      last_found_ = (last_found_ + 1) % leaves_.size();
+    }
+    return none;
+  }
+
+  List<Entry> leaves_;
+  List<int> steps_;
+  Patches patches_;
+  Flaws flaws_;
+  int running_ = none;
+  int last_found_ = 0;
+  int draws_ = 0;
+  bool stops_at_marks_ = false;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/trace/intern.hpp ----
+// Turns any operand into a node of the graph.
+
+namespace fg::detail::inline FG_ISA {
+
+// A literal holds a double, so an integer with more digits is the sum of two.
+template <class T>
+constexpr int intern_constant(Tracer& tracer, T number, Type type) {
+  if constexpr (std::is_integral_v<T>) {
+    constexpr Index exact = Index{1} << 53;
+    if (const auto whole = static_cast<Index>(number);
+        type == Type::index && (whole > exact || whole < -exact)) {
+      const Index low = whole % exact;
+      const int high = tracer.literal(static_cast<double>(whole - low), type);
+      return add_map<ops::Add>(tracer, {high, tracer.literal(static_cast<double>(low), type)});
+    }
+  }
+  return tracer.literal(static_cast<double>(number), type);
+}
+
+// Each run of equal numbers is one part of a concatenation.
+template <class Array>
+constexpr int intern_constants(Tracer& tracer, const Array& array, Type type) {
+  const auto literal = [&](int i) { return intern_constant(tracer, array.values[i], type); };
+  List<int> runs;
+  for (int first = 0, end = 1; first < Array::width; first = end++) {
+    const int value = literal(first);
+    while (end < Array::width && literal(end) == value) ++end;
+    runs.push(end - first == 1 ? value : tracer.widen(value, end - first));
+  }
+  return tracer.concat(runs.begin(), runs.size());
+}
+
+// The operand as a node of element type S.
+template <class S, class A>
+constexpr int intern(Tracer& tracer, const A& operand) {
+  constexpr Type type = type_of<S>;
+  if constexpr (Traced<A>) {
+    return tracer.convert(operand.node_in(tracer), type);
+  } else if constexpr (LazyExpression<A>) {
+    return intern<S>(tracer, operand.traced(tracer));
+  } else if constexpr (ModelArray<A>) {
+    return tracer.convert(tracer.find_array(operand), type);
+  } else if constexpr (Number<A>) {
+    if (!tracer.is_constant(operand)) return tracer.convert(tracer.find_number(operand), type);
+    return tracer.convert(intern_constant(tracer, operand, Real<A> ? type_of<A> : type), type);
+  } else {
+    if (!tracer.is_constant(operand.values[0]))
+      return tracer.convert(tracer.find_array(operand), type);
+    constexpr Type own = type_of<typename A::value_type>;
+    return tracer.convert(intern_constants(tracer, operand, Real<ScalarOf<A>> ? own : type), type);
+  }
+}
+
+// The graph of the first operand that has one, or null.
+template <class... A>
+constexpr Tracer* find_tracer(const A&... operands) {
+  Tracer* found = nullptr;
+  [[maybe_unused]] const auto look = [&]<class B>(const B& operand) {
+    if constexpr (Traced<B>) {
+      if (operand.has_graph()) found = &operand.tracer();
+    }
+  };
+  (look(operands), ...);
+  return found;
+}
+
+template <class A>
+constexpr bool has_graph(const A& operand) {
+  if constexpr (Traced<A>) return operand.has_graph();
+  return false;
+}
+
+// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
+inline void no_operand_is_traced_yet_so_start_from_fg_lift() {}
+
+template <class... A>
+constexpr Tracer& tracer_of(const A&... operands) {
+  if (!(has_graph(operands) || ...)) no_operand_is_traced_yet_so_start_from_fg_lift();
+  return *find_tracer(operands...);
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/trace/symbol.hpp ----
+// What every traced value is, whatever its width and type.
+
+namespace fg::detail::inline FG_ISA {
+
+// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
+class Symbol {
+ public:
+  constexpr Symbol() = default;
+  constexpr Symbol(Tracer& tracer, int node) : tracer_(&tracer), version_(node) {}
+  template <Number T>
+  constexpr explicit Symbol(T number) : number_(static_cast<double>(number)) {
+    if constexpr (std::is_integral_v<T>) integer_ = static_cast<Index>(number), is_integer_ = true;
+  }
+
+  constexpr bool has_graph() const { return version_ != none; }
+  constexpr Tracer& tracer() const { return *tracer_; }
+  // Of a value without a graph.
+  template <class T>
+  constexpr T number() const {
+    return is_integer_ ? static_cast<T>(integer_) : static_cast<T>(number_);
+  }
+  constexpr int constant(Tracer& tracer, Type type) const {
+    return is_integer_ ? intern_constant(tracer, integer_, type) : tracer.literal(number_, type);
+  }
+
+  // Of a value with a graph.
+  constexpr int node() const {
+    return version_ >= 0 ? version_ : tracer_->patches().whole(*tracer_, version_);
+  }
+  constexpr int element(int position) const {
+    return version_ >= 0 ? tracer_->slice(version_, position, 1)
+                         : tracer_->patches().slice(*tracer_, version_, position, 1);
+  }
+
+  // The value has `width` elements. Under a mask, so has `part`, or one.
+  constexpr void overwrite(Tracer& tracer, int width, Spot spot, int part) {
+    const Type type = tracer[part].type;
+    if (!has_graph()) *this = {tracer, tracer.widen(constant(tracer, type), width)};
+    if (spot.mask != none) {
+      version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
+    } else if (spot.first >= 0 && spot.first < width) {
+      version_ = tracer.patches().add(tracer, version_, spot.first, part);
+    } else {
+      tracer.report(Fault::index_out_of_range);
+    }
+  }
+
+ private:
+  Tracer* tracer_ = nullptr;
+  int version_ = none;
+  double number_ = 0;
+  Index integer_ = 0;  // the same number, which may have more digits than a double
+  bool is_integer_ = false;
+};
+
+// Where an element was read from, so that `x[i] = ...` can write there.
+struct Whence {
+  Symbol* whole = nullptr;
+  int width = 0;
+  Spot spot;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/trace/var.hpp ----
+// Traced values: what a function sees while its graph is being recorded.
+
+#include <utility>
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+template <int N, class T>
+class TracedValue : public Symbol {
+ public:
+  using traced_scalar = T;
+  static constexpr int width = N;
+
+  using Symbol::Symbol;
+
+  constexpr int node_in(Tracer& tracer) const {
+    if (has_graph()) return node();
+    const int literal = constant(tracer, type_of<T>);
+    return N == 1 ? literal : tracer.widen(literal, N);
+  }
+
+  constexpr auto number() const {
+    return Symbol::number<std::conditional_t<std::is_same_v<T, Index>, Index, double>>();
+  }
+
+  constexpr operator double() const {
+    static_assert(never<T>,
+                  "fg: a number was needed, as in `if`, `?:` or std::sin, but a traced value has "
+                  "none until the kernel runs. Branch with fg::where(condition, a, b), loop with "
+                  "fg::scan, start a vector with fg::zeros_like, and call fg:: functions");
+    return 0;
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+
+inline namespace FG_ISA {
+
+/// N numbers of one sample. Operators on it are recorded, and nothing is computed yet.
+template <int N, class T = float>
+class Var : public detail::TracedValue<N, T> {
+  using Base = detail::TracedValue<N, T>;
+
+ public:
+  using graph_index = void;
+
+  /// Zeros.
+  constexpr Var() = default;
+  constexpr Var(detail::Tracer& tracer, int node) : Base(tracer, node) {}
+  constexpr Var(const Var& element, detail::Whence whence) : Base(element), whence_(whence) {}
+
+  template <detail::Operand A>
+  constexpr Var(const A& value) : Base(from(value)) {}
+
+  constexpr Var(const Var&) = default;
+  constexpr ~Var() = default;
+  constexpr Var& operator=(const Var&) & = default;
+
+  template <detail::Operand A>
+  constexpr Var& operator=(const A& value) & {
+    if constexpr (detail::Number<A> || detail::Traced<A>) {
+      if (!this->has_graph()) return *this = Var(value);
+    }
+    return *this = Var(detail::tracer_of(*this, value), value, Interning{});
+  }
+
+  /// An element comes as a const copy, so that a write through a reference to it is refused here.
+  template <class A = Var>
+  constexpr void operator=(const A& /*lost*/) const& {
+    detail::refuse_write_through_reference<A>();
+  }
+
+  /// Of all temporaries, only an element of a named value can be assigned to.
+  template <class A = Var>
+  constexpr Var operator=(const A& value) const&& {
+    if constexpr (N > 1) {
+      detail::refuse_lost_assignment<A>();
+    } else if (whence_.whole == nullptr) {
+      tracer_of(*this, value).report(detail::Fault::lost_assignment);
+    } else {
+      Var element = *this;
+      element = value;
+      detail::Symbol& whole = *whence_.whole;
+      detail::Tracer& tracer = whole.has_graph() ? whole.tracer() : tracer_of(element);
+      whole.overwrite(tracer, whence_.width, whence_.spot, element.node_in(tracer));
+      return element;
+    }
+    return *this;
+  }
+
+  /// One element, by a plain or a traced index.
+  template <detail::Operand I>
+  constexpr Var<1, T> operator[](const I& index) const& {
+    if (!this->has_graph() && !detail::has_graph(index)) return this->number();
+    return detail::Indexing<I>::template row<1>(*this, index);
+  }
+
+  template <detail::Operand I>
+    requires(detail::width_of<I> == 1)
+  constexpr const Var<1, T> operator[](const I& index) & {
+    if (!this->has_graph() && !detail::has_graph(index)) {
+      if constexpr (detail::Number<I>)
+        return {this->number(), {this, N, {static_cast<int>(index)}}};
+      return this->number();
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, index);
+    const detail::Spot spot = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
+    if (spot.mask != detail::none || !this->has_graph())
+      return {std::as_const(*this)[index], {this, N, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, N, spot}};
+  }
+
+  static constexpr std::size_t size() { return N; }
+
+ private:
+  struct Interning {};
+
+  template <class A>
+  constexpr Var(detail::Tracer& tracer, const A& value, Interning /*tag*/)
+      : Base(tracer, detail::intern<T>(tracer, value)) {
+    using Given = detail::ScalarOf<A>;
+    static_assert(!detail::Real<T> || !detail::Real<Given> || std::is_same_v<T, Given>,
+                  "fg: a traced value keeps its element type, but float met double; use fg::cast");
+    static_assert(!std::is_same_v<T, Index> || std::is_same_v<Given, Index>,
+                  "fg: an integer was needed, but a real value came; use fg::cast<int>");
+    if constexpr (detail::Number<A>) {
+      if (N > 1) *this = Var(tracer, tracer.widen(this->node_in(tracer), N));
+    } else {
+      detail::check_width<N, detail::width_of<A>>();
+    }
+  }
+
+  template <class A>
+  static constexpr Base from(const A& value) {
+    if constexpr (detail::Number<A>) {
+      return Base(value);
+    } else if constexpr (detail::Traced<A>) {
+      return value.has_graph() ? Var(value.tracer(), value, Interning{}) : Base(value.number());
+    } else {
+      static_assert(detail::never<A>,
+                    "fg: a Var was needed, but this value has no traced operand; give it one with "
+                    "fg::lift(any_traced_value, value)");
+      return {};
+    }
+  }
+
+  detail::Whence whence_;
+};
+
+/// A traced matrix, such as a function sees of a Mat argument.
+template <int R, int C, class T = float, Order O = Order::row_major>
+class VarMat : public detail::TracedValue<R * C, T> {
+ public:
+  using detail::TracedValue<R * C, T>::TracedValue;
+
+  FG_ASSIGNED_BY_NAME(VarMat)
+
+  static constexpr detail::MatrixShape shape{R, C, O};
+  static constexpr int rows() { return R; }
+  static constexpr int cols() { return C; }
+
+  template <detail::Operand I>
+  constexpr Var<C, T> at(const I& row) const {
+    return detail::Indexing<I>::template row<C>(*this, row);
+  }
+  template <detail::Operand I, detail::Operand J>
+  constexpr Var<1, T> operator()(const I& row, const J& col) const& {
+    return at(row)[col];
+  }
+
+  template <detail::Operand I, detail::Operand J>
+    requires(detail::width_of<I> == 1 && detail::width_of<J> == 1)
+  constexpr const Var<1, T> operator()(const I& row, const J& col) & {
+    if constexpr (detail::Number<I> && detail::Number<J>) {
+      if (!this->has_graph()) {
+        const bool inside = row >= 0 && row < R && col >= 0 && col < C;
+        const int first = shape.position(static_cast<int>(row), static_cast<int>(col));
+        return {this->number(), {this, R * C, {inside ? first : detail::none}}};
+      }
+    }
+    detail::Tracer& tracer = detail::tracer_of(*this, row, col);
+    const int i = detail::intern<Index>(tracer, row), j = detail::intern<Index>(tracer, col);
+    const detail::Spot spot =
+        O == Order::row_major ? tracer.locate(i, R, j, C) : tracer.locate(j, C, i, R);
+    if (spot.mask != detail::none || !this->has_graph()) return {at(row)[col], {this, R * C, spot}};
+    return {Var<1, T>(tracer, this->element(spot.first)), {this, R * C, spot}};
+  }
+};
+
+}  // namespace FG_ISA
+
+namespace detail::inline FG_ISA {
+
+template <int Width, int Rows, Order O, class S>
+using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ? Rows : 1), S, O>,
+                                    Var<Width, S>>;
+
+template <class A, class S>
+using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
+
+// The node of a value that must have this width and element type.
+template <int Width, class S, class A>
+constexpr int node_of(Tracer& tracer, const A& value) {
+  Var<Width, S> checked(tracer, tracer.literal(0, Type::f32));
+  checked = value;
+  return checked.node_in(tracer);
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/trace/lazy.hpp ----
+// Expression templates over parameters, and the choice among the three ways to apply a function.
+//
+// A function is a struct with `traced(tracer, operands...)`, which records it, and
+// `plain(operands...)`, which computes it at once.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+// Sub-expressions and temporaries are owned, so an expression kept in an `auto` cannot dangle.
+template <class A>
+struct Held {
+  Bare<A> value{};
+  constexpr Held() = default;
+  constexpr explicit Held(const Bare<A>& operand) : value(operand) {}
+  constexpr const Bare<A>& get(Tracer* /*tracer*/ = nullptr) const { return value; }
+};
+
+template <ModelArray A>
+struct Held<A&> {
+  const A* named = nullptr;
+  constexpr Held() = default;
+  constexpr explicit Held(const A& operand) : named(&operand) {}
+  constexpr const A& get(Tracer* /*tracer*/ = nullptr) const { return *named; }
+};
+
+// While tracing, a number that belongs to an argument is known by its address alone.
+template <Number A>
+struct Held<A> {
+  bool by_address = false;
+  Bare<A> value{};
+  const Bare<A>* address = nullptr;
+  constexpr Held() = default;
+  constexpr explicit Held(const Bare<A>& operand)
+      : by_address(std::is_constant_evaluated() && (local_probes || !is_known(operand))),
+        value(by_address && !local_probes ? Bare<A>{} : operand),
+        address(by_address ? &operand : nullptr) {}
+  constexpr const Bare<A>& get(Tracer* tracer = nullptr) const {
+    const bool is_variable = local_probes && (tracer == nullptr || !tracer->declares(address));
+    return by_address && !is_variable ? *address : value;
+  }
+};
+
+// A plain value's elements, in the storage order of Shape.
+template <class T, MatrixShape Shape, class Plain>
+constexpr auto flattened(const Plain& plain) {
+  Vec<width_of<Plain>, T> flat;
+  for (int i = 0; i < width_of<Plain>; ++i) {
+    if constexpr (Number<Plain>) {
+      flat.values[i] = static_cast<T>(plain);
+    } else if constexpr (is_mat<Plain>) {
+      flat.values[Shape.position(i / Shape.cols, i % Shape.cols)] = static_cast<T>(plain.values[i]);
+    } else {
+      flat.values[i] = static_cast<T>(plain.values[i]);
+    }
+  }
+  return flat;
+}
+
+// The reverse, for a Shape that is a matrix's.
+template <MatrixShape Shape, class Flat>
+constexpr auto as_matrix(const Flat& flat) {
+  PlainShaped<Flat::width, Shape.rows, ScalarOf<Flat>> matrix;
+  for (int i = 0; i < Flat::width; ++i) {
+    matrix.values[i] = flat.values[Shape.position(i / Shape.cols, i % Shape.cols)];
+  }
+  return matrix;
+}
+
+// The operand as an array of T: itself where possible, and otherwise a converted copy.
+template <class T, class A>
+FG_INLINE constexpr decltype(auto) as_array(const A& operand) {
+  if constexpr (Number<A>) {
+    return Vec<1, T>{static_cast<T>(operand)};
+  } else if constexpr (LazyExpression<A>) {
+    return flattened<T, A::shape>(operand.plain());
+  } else if constexpr (std::is_same_v<typename A::value_type, T>) {
+    return operand;
+  } else {
+    return flattened<T, shape_of<A>>(operand);
+  }
+}
+
+// A function of parameters and numbers. It joins the graph when it meets a traced value, and is
+// computed when it meets a plain one or is read.
+template <class Function, class... A>
+class Lazy {
+  using Recorded =
+      decltype(Function::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
+
+ public:
+  using lazy_scalar = ScalarOf<Recorded>;
+  using value_type = Stored<lazy_scalar>;
+  static constexpr int width = Recorded::width;
+  static constexpr MatrixShape shape = shape_of<Recorded>;
+
+  constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
+  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Held<A>(operands)...) {}
+  FG_ASSIGNED_BY_NAME(Lazy)
+
+  constexpr Recorded traced(Tracer& tracer) const {
+    return std::apply(
+        [&](const auto&... held) { return Function::traced(tracer, held.get(&tracer)...); },
+        operands_);
+  }
+  constexpr auto plain() const {
+    return std::apply([](const auto&... held) { return Function::plain(held.get()...); },
+                      operands_);
+  }
+
+  constexpr operator Vec<width, value_type>() const
+    requires(shape.rows == 0)
+  {
+    return as_array<value_type>(*this);
+  }
+  template <int R, int C>
+    requires(R == shape.rows && C == shape.cols)
+  constexpr operator Mat<R, C, value_type>() const {
+    return plain();
+  }
+  constexpr operator value_type() const
+    requires(width == 1)
+  {
+    return as_array<value_type>(*this).values[0];
+  }
+
+  // Another expression, so that it can be traced as well as read.
+  template <Operand I>
+  constexpr auto operator[](const I& index) const {
+    return Indexing<I>::template row<1>(*this, index);
+  }
+  template <Operand I>
+    requires(shape.rows > 0)
+  constexpr auto at(const I& row) const {
+    return Indexing<I>::template row<shape.cols>(*this, row);
+  }
+
+  template <Operand I, Operand J>
+    requires(shape.rows > 0)
+  constexpr auto operator()(const I& row, const J& col) const {
+    return at(row)[col];
+  }
+
+  static constexpr std::size_t size() { return width; }
+
+ private:
+  std::tuple<Held<A>...> operands_;
+};
+
+template <class A>
+using HeldAs =
+    std::conditional_t<ModelArray<A> && std::is_lvalue_reference_v<A>, const Bare<A>&, Bare<A>>;
+
+template <class Function, class... A>
+FG_INLINE constexpr auto dispatch(A&&... operands) {
+  if constexpr ((Traced<A> || ...)) {
+    return Function::traced(tracer_of(operands...), operands...);
+  } else if constexpr ((Deferred<A> || ...) && !(PlainArray<A> || ...)) {
+    return Lazy<Function, HeldAs<A>...>(operands...);
+  } else {
+    return Function::plain(operands...);
+  }
+}
+
+// Gives a value, read row by row, this many rows; 0 makes it a vector.
+template <int Rows>
+struct Reshape {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& value) {
+    using S = ScalarOf<A>;
+    int node = intern<S>(tracer, value);
+    if constexpr (ColumnMajor<A>)
+      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
+    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
+  }
+
+  template <class A>
+  FG_INLINE static constexpr auto plain(const A& value) {
+    constexpr MatrixShape shape = shape_of<A>;
+    const auto& array = as_array<Stored<ScalarOf<A>>>(value);
+    PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
+    for (int i = 0; i < width_of<A>; ++i) {
+      if constexpr (ColumnMajor<A>) {
+        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
+      } else {
+        result.values[i] = array.values[i];
+      }
+    }
+    return result;
+  }
+};
+
+// A plain operand's elements, row by row, as a vector of S.
+template <class S, class A>
+FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+}
+
+// The operand itself, unless it is a column-major matrix.
+template <class A>
+FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
+  if constexpr (ColumnMajor<A>) {
+    return dispatch<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
+  } else {
+    return std::forward<A>(operand);
+  }
+}
+
+template <class S, class A>
+constexpr int intern_row_major(Tracer& tracer, const A& operand) {
+  if constexpr (ColumnMajor<A>) {
+    return intern<S>(tracer, Reshape<0>::traced(tracer, operand));
+  } else {
+    return intern<S>(tracer, operand);
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/ops/keys.hpp ----
+// Derives one noise key from another.
+#ifndef FG_OPS_KEYS_HPP
+#define FG_OPS_KEYS_HPP
+
+#include <cstdint>
+
+namespace fg::detail::FG_OPS {
+
+struct FG_OPERATION(DeriveKey) {
+  static constexpr bool on_integers = true;
+  FG_VALUE static constexpr Index value(Index key, Index number) {
+    return static_cast<Index>(
+        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
+  }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif
+
+// ---- fusegrad/trace/noise.hpp ----
+// The source of random draws inside a function.
+
+namespace fg::inline FG_ISA {
+
+/// What a function sees of an Rng. T is the element type of the call's model.
+template <class T = float>
+class Noise {
+ public:
+  constexpr Noise(detail::Tracer& tracer, int key) : tracer_(&tracer), key_(key) {}
+  constexpr detail::Tracer& tracer() const { return *tracer_; }
+
+  // The graph numbers the draws, so two copies of a source never repeat one. The step of every
+  // enclosing scan joins the key, so a body draws afresh each time.
+  template <int N, class Element>
+  constexpr Var<N, Element> draw() const {
+    using namespace detail;
+    Tracer& tracer = *tracer_;
+    int key =
+        add_map<ops::DeriveKey>(tracer, {key_, tracer.literal(tracer.next_draw(), Type::index)});
+    for (const int step : tracer.steps()) key = add_map<ops::DeriveKey>(tracer, {key, step});
+    return {tracer, tracer.add(Node::noise(type_of<Element>, N, key))};
+  }
+
+ private:
+  detail::Tracer* tracer_;
+  int key_;
+};
+
+}  // namespace fg::inline FG_ISA
+
+// ---- fusegrad/trace/arguments.hpp ----
+// The kinds of argument. For each: the leaves it declares while tracing, what the function sees of
+// it, and the memory that those leaves are bound to at run time, in the same order.
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+
+namespace fg {
+inline namespace FG_ISA {
+
+/// What a function sees of a Series: one sample's sequence of rows.
+template <int N, class Element = float>
+class Sequence {
+  using T = detail::ScalarOfElement<Element>;
+
+ public:
+  constexpr Sequence(detail::Tracer& tracer, int leaf) : tracer_(&tracer), leaf_(leaf) {}
+  constexpr detail::Tracer& tracer() const { return *tracer_; }
+
+  template <detail::Operand I>
+  constexpr Var<N, T> at(const I& row) const {
+    using namespace detail;
+    check_width<1, width_of<I>>();
+    const int number = tracer_->stored(tracer_->while_running(intern<Index>(*tracer_, row), 0));
+    return {*tracer_,
+            tracer_->add(Node::series_row(type_of<T>, N, leaf_, storage_code<Element>, number))};
+  }
+
+  /// The number of rows, which can be a scan's step count.
+  constexpr Var<1, Index> length() const { return {*tracer_, tracer_->argument(leaf_ + 1)}; }
+
+ private:
+  detail::Tracer* tracer_;
+  int leaf_;
+};
+
+}  // namespace FG_ISA
+
+namespace detail::inline FG_ISA {
+
+// The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
+template <int Leaves>
+class Bindings {
+ public:
+  Bindings() = default;
+  Bindings(const Bindings&) = delete;
+  Bindings& operator=(const Bindings&) = delete;
+
+  std::byte* const* leaves() const { return leaves_; }
+
+  void add_address(const void* address) {
+    leaves_[count_++] = static_cast<std::byte*>(const_cast<void*>(address));
+  }
+
+  template <class L>
+  void add(const L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      add_address(leaf.data());
+    } else if constexpr (std::is_floating_point_v<L>) {
+      add_address(&(reals_[count_] = static_cast<double>(leaf)));
+    } else {
+      add_address(&(integers_[count_] = static_cast<Index>(leaf)));
+    }
+  }
+
+ private:
+  std::byte* leaves_[Leaves + 1];
+  double reals_[Leaves + 1];
+  Index integers_[Leaves + 1];
+  int count_ = 0;
+};
+
+// A tuple of references is seen as one again, so that a structured binding copies no model.
+template <class A, class Object>
+constexpr decltype(auto) seen_like(const Object& object) {
+  if constexpr (std::is_same_v<A, Object>) {
+    return object;
+  } else {
+    return std::apply([](const auto&... members) { return std::tie(members...); }, object);
+  }
+}
+
+using NoProbe = char;
+
+// `trace` returns a tuple of what the function sees, which is empty for `samples`.
+// By default: a model, or an aggregate of run-time values, which is seen as it is.
+template <class A>
+struct Argument {
+  static constexpr int leaves = census<Owned<A>>.leaves;
+  static constexpr bool batched = false;
+  using Probe = Owned<A>;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& object) {
+    for_each_leaf(object, [&](const auto& leaf) { tracer.declare(leaf); });
+    if constexpr (Operand<A> && !ModelArray<A>) {
+      const int node = tracer.argument(tracer.leaf_count() - 1);
+      if constexpr (Matrix<A>) {
+        return std::tuple(VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node));
+      } else {
+        return std::tuple(Var<width_of<A>, ScalarOf<A>>(tracer, node));
+      }
+    } else {
+      return std::tuple<decltype(seen_like<A>(object))>(seen_like<A>(object));
+    }
+  }
+
+  static void bind(auto& bindings, const auto& object) {
+    for_each_leaf(object, [&](const auto& leaf) { bindings.add(leaf); });
+  }
+};
+
+template <int N, class T>
+struct Argument<Rows<N, T>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    using S = ScalarOfElement<T>;
+    const Node row = Node::row(type_of<S>, N, tracer.declare_unnamed(type_of<S>), storage_code<T>);
+    return std::tuple(Var<N, S>(tracer, tracer.add(row)));
+  }
+
+  static void bind(auto& bindings, const auto& view) { bindings.add_address(&source_of(view)); }
+};
+
+template <int N, class T>
+struct Argument<Series<N, T>> {
+  static constexpr int leaves = 2;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    const int source = tracer.declare_unnamed(type_of<T>);
+    tracer.declare_unnamed(Type::index);
+    return std::tuple(Sequence<N, T>(tracer, source));
+  }
+
+  static void bind(auto& bindings, const auto& view) {
+    bindings.add_address(&source_of(view));
+    bindings.add(view.length());
+  }
+};
+
+template <class Source>
+constexpr bool can_advance() {
+  static_assert(!std::is_const_v<Source>,
+                "fg: a call advances its Rng, but this one is const; pass one that may change");
+  return !std::is_const_v<Source>;
+}
+
+template <>
+struct Argument<Rng> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
+  }
+
+  template <class Source>
+  static void bind(auto& bindings, Source& rng) {
+    if constexpr (can_advance<Source>()) bindings.add(rng());
+  }
+};
+
+template <>
+struct Argument<Samples> {
+  static constexpr int leaves = 0;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
+    return {};
+  }
+
+  static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
+};
+
+// What a function sees of an object that came in std::cref. Only fg::external can use it.
+template <class Object>
+struct Borrowed {
+  Tracer* graph;
+  int leaf;
+};
+
+template <class Object>
+struct Argument<std::reference_wrapper<Object>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
+  }
+
+  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+};
+
+// An argument whose members are no leaves.
+template <class A>
+concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
+
+// Arguments that trace alike share one graph.
+template <class A>
+struct CanonicalType {
+  using type = A;
+};
+template <Number A>
+struct CanonicalType<A> {
+  using type = Stored<ScalarOf<A>>;
+};
+template <FixedEigen A>
+struct CanonicalType<A> {
+  using type = LikeEigen<A>;
+};
+template <int N, class T>
+struct CanonicalType<Rows<N, T>> {
+  using type = Rows<N, std::remove_const_t<T>>;
+};
+template <int N, class T>
+struct CanonicalType<Series<N, T>> {
+  using type = Series<N, std::remove_const_t<T>>;
+};
+
+template <class A>
+using Canonical = typename CanonicalType<Bare<A>>::type;
+
+template <class A>
+constexpr bool holds_parameters() {
+  bool found = false;
+  if constexpr (!View<A> && !Opaque<A>)
+    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
+  return found;
+}
+
+// The number of samples, on which all views and `samples` must agree. Only a mean needs one.
+template <bool MayBeEmpty = false, class... A>
+std::size_t batch_size(const A&... arguments) {
+  std::size_t size = 1;
+  bool found = false;
+  const auto agree = [&](std::size_t count) {
+    if (count == 0 && !MayBeEmpty)
+      fail("a batch needs at least one sample, but an argument has no rows");
+    if (found && count != size) {
+      fail("the arguments disagree on the batch size: one has ", size, " samples, another ", count);
+    }
+    size = count;
+    found = true;
+  };
+  [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
+    if constexpr (View<B>) agree(argument.size());
+    if constexpr (std::is_same_v<B, Samples>)
+      agree(checked_count(argument.count, "a sample count"));
+  };
+  (visit(arguments), ...);
+  return size;
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg
+
+// ---- fusegrad/core/table.hpp ----
+// A run-time-sized table of numbers.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+/// Row-major numbers, with a name for each column where the file had a header.
+template <class T>
+class BasicTable {
+ public:
+  using value_type = T;
+
+  BasicTable() = default;
+  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
+  BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
+             std::vector<std::string> names = {})
+      : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
+    check_shape(rows, cols);
+    if (values_.size() != rows * cols) {
+      detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
+    }
+    if (!names_.empty() && names_.size() != cols) {
+      detail::fail("a table of ", cols, " columns cannot have ", names_.size(), " names");
+    }
+  }
+
+  std::size_t rows() const { return cols_ == 0 ? 0 : values_.size() / cols_; }
+  std::size_t cols() const { return cols_; }
+  std::size_t size() const { return values_.size(); }
+  const std::vector<std::string>& names() const { return names_; }
+
+  T& operator()(std::size_t row, std::size_t col) { return values_[offset(row, col)]; }
+  const T& operator()(std::size_t row, std::size_t col) const { return values_[offset(row, col)]; }
+  T* data() { return values_.data(); }
+  const T* data() const { return values_.data(); }
+
+ private:
+  static void check_shape(std::size_t rows, std::size_t cols) {
+    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
+  }
+
+  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
+    check_shape(rows, cols);
+    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
+  }
+
+  std::size_t offset(std::size_t row, std::size_t col) const {
+    if (row >= rows() || col >= cols_) {
+      detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);
+    }
+    return row * cols_ + col;
+  }
+
+  std::size_t cols_ = 0;
+  std::vector<T> values_;
+  std::vector<std::string> names_;
+};
+
+using Table = BasicTable<float>;
+
+}  // namespace fg
+
+// ---- fusegrad/trace/parts.hpp ----
+// Values made of several parts, such as a scan's state: tuples, arrays and aggregates of operands.
+
+#include <array>
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::detail::inline FG_ISA {
+
+// A trajectory of run-time length: in the graph, or as the table that it becomes.
+template <class A>
+concept Recording = requires { typename Bare<A>::recorded_scalar; };
+template <class A>
+inline constexpr bool is_table = false;
+template <class T>
+inline constexpr bool is_table<BasicTable<T>> = true;
+
+template <class A>
+concept SinglePart = Operand<A> || Recording<A> || is_table<Bare<A>>;
+
+template <class Whole, class Visit>
+constexpr void for_each_part(Whole& whole, Visit&& visit) {
+  if constexpr (SinglePart<Whole>) {
+    visit(whole);
+  } else if constexpr (Composite<Whole>) {
+    for_each_member(whole, [&](auto& member) { for_each_part(member, visit); });
+  } else {
+    static_assert(never<Whole>,
+                  "fg: a value, or a tuple, array or aggregate of values, was needed, but another "
+                  "type came");
+  }
+}
+
+// Calls visit(part of `to`, the same part of `from`).
+template <class To, class From, class Visit>
+constexpr void zip_parts(To& to, const From& from, Visit&& visit) {
+  if constexpr (Operand<To> && Operand<From>) {
+    visit(to, from);
+  } else if constexpr (is_array<To> && is_array<From>) {
+    static_assert(sizeof to / sizeof to[0] == sizeof from / sizeof from[0],
+                  "fg: a scan's body must return as many parts as its state has");
+    for (std::size_t i = 0; i < std::size(to); ++i) zip_parts(to[i], from[i], visit);
+  } else if constexpr (!Operand<To> && !Operand<From> && Composite<From>) {
+    with_members(to, [&](auto&... targets) {
+      with_members(from, [&](const auto&... sources) {
+        constexpr bool alike = sizeof...(targets) == sizeof...(sources);
+        static_assert(alike, "fg: a scan's body must return as many parts as its state has");
+        if constexpr (alike) (zip_parts(targets, sources, visit), ...);
+      });
+    });
+  } else {
+    static_assert(never<To>, "fg: a scan's body must return a value shaped like its state");
+  }
+}
+
+template <class... Part>
+struct PartList {
+  template <class... More>
+  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
+    return {};
+  }
+};
+
+// The types of the parts; an array's element type stands once.
+template <class Whole>
+constexpr auto list_parts() {
+  if constexpr (Operand<Whole> || !Composite<Whole>) {
+    return PartList<Whole>{};
+  } else if constexpr (is_array<Whole>) {
+    return list_parts<Bare<decltype(std::declval<Whole&>()[0])>>();
+  } else {
+    const auto join = []<class... M>(M&... /*members*/) {
+      return (PartList<>{} + ... + list_parts<Bare<M>>());
+    };
+    return decltype(with_members(std::declval<Whole&>(), join)){};
+  }
+}
+
+template <class Whole>
+using PartsOf = decltype(list_parts<Bare<Whole>>());
+
+// Whole, with each part's type replaced by Replace<part>. This reaches the parts that are template
+// arguments; a struct that names its members' types stays as it is.
+template <class Whole, template <class> class Replace>
+struct ReplacedParts {
+  using type = Whole;
+};
+template <SinglePart Part, template <class> class Replace>
+struct ReplacedParts<Part, Replace> {
+  using type = Replace<Part>;
+};
+template <class Element, std::size_t N, template <class> class Replace>
+struct ReplacedParts<std::array<Element, N>, Replace> {
+  using type = std::array<typename ReplacedParts<Element, Replace>::type, N>;
+};
+template <template <class...> class Whole, class... Member, template <class> class Replace>
+  requires(!SinglePart<Whole<Member...>> && (is_tuple<Whole<Member...>> || !(Real<Member> && ...)))
+struct ReplacedParts<Whole<Member...>, Replace> {
+  using type = Whole<typename ReplacedParts<Bare<Member>, Replace>::type...>;
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/trace/trace.hpp ----
+// Calls a function at compile time, and keeps the graph that it records.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail::inline FG_ISA {
+
+template <Fault Found>
+constexpr bool is_sound() {
+  static_assert(
+      Found != Fault::foreign_parameter,
+      "fg: every parameter and run-time value must belong to an argument, but the "
+      "function used one from elsewhere, such as a global or a local copy. Pass its model "
+      "as an argument, and take models and layers by const reference");
+  static_assert(Found != Fault::index_out_of_range,
+                "fg: an index must be below the value's width, but a constant one is out of range");
+  static_assert(Found != Fault::lost_assignment,
+                "fg: a function assigns only to named values and their elements, as x[i] or "
+                "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
+  static_assert(Found != Fault::escaped_loop,
+                "fg: a value may leave a scan only through its state, but one from the body was "
+                "used after it; make it a part of the state");
+  static_assert(Found != Fault::varying_step_count,
+                "fg: a scan's step count must be the same for all samples, but this one depends on "
+                "the sample; run the longest count, and hold finished samples with fg::where");
+  static_assert(Found != Fault::derivative_of_reversed_loop,
+                "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
+                "is; take the inner derivative with fg::jvp, or inside the scan's body");
+  static_assert(Found != Fault::second_derivative_of_external,
+                "fg: fg::external has first derivatives only, but one of those is differentiated; "
+                "put fg::stop_gradient around it, or write the function with fg's operations");
+  static_assert(
+      Found != Fault::missing_derivative,
+      "fg: a derivative passes through an operation of fg::apply, but its struct has no "
+      "static function named derivative. Add one, or put fg::stop_gradient around the call");
+  return Found == Fault::none;
+}
+
+template <class T, class A>
+constexpr bool holds_arrays_of() {
+  bool found = false;
+  if constexpr (View<A>) {
+    found = std::is_same_v<typename A::value_type, T>;
+  } else if constexpr (!Opaque<A>) {
+    found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
+  }
+  return found;
+}
+
+// The element type of noise: double only where the call has doubles and no floats.
+template <class... A>
+using CallScalar = std::conditional_t<
+    (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
+
+// The graph ends with one `output` node for each part of the result but a trajectory.
+template <class F, class... A>
+struct Trace {
+  static constexpr int leaves = (0 + ... + Argument<A>::leaves);
+  static constexpr bool batched = (Argument<A>::batched || ...);
+
+  // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
+  using Probes = std::tuple<typename Argument<A>::Probe...>;
+
+  template <int... Position>
+  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
+                            std::integer_sequence<int, Position...> /*positions*/) {
+    using S [[maybe_unused]] = CallScalar<A...>;
+    // A braced list, so that leaves are declared from left to right.
+    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
+                                                             std::get<Position>(probes)))...>
+        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
+    return std::tuple_cat(std::get<Position>(each)...);
+  }
+
+  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
+  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
+
+  template <std::size_t... I>
+  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
+    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
+    static_assert(
+        callable,
+        "fg: the function must take one parameter for each argument but fg::samples, and "
+        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
+    if constexpr (callable) {
+      return F{}(std::get<I>(seen)...);
+    } else {
+      return Var<1>{};
+    }
+  }
+
+  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
+  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    if constexpr (local_probes) {
+      Probes probes{};
+      return record<Capacity>(probes);
+    } else {
+      return record<Capacity>(probe<Probes>);
+    }
+  }
+
+  static constexpr bool meets_mark(bool stops) {
+    Probes probes{};
+    mark_numbers(probes);
+    return record<1>(probes, stops).fault == Fault::marked_number;
+  }
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
+    Tracer tracer;
+    if (stops_at_marks) tracer.stop_at_marks();
+    Seen seen = see(tracer, probes, Positions{});
+    const auto& result = call(seen, Parameters{});
+    List<int> parts;
+    for_each_part(result, [&]<class Part>(const Part& part) {
+      if constexpr (Recording<Part>) {
+        part.send_to(parts.push(none));
+      } else {
+        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
+      }
+    });
+    for (int i = 0; i < parts.size(); ++i) {
+      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
+    }
+    return freeze<Capacity>(tracer);
+  }
+};
+
+template <class T, int Size = T::template run<1>().size>
+constexpr int count_nodes(int /*preferred*/) {
+  return Size;
+}
+template <class T>
+constexpr int count_nodes(long /*otherwise*/) {
+  return none;
+}
+
+// Or none, if the function does not run at compile time.
+template <class T>
+inline constexpr int traced_size = count_nodes<T>(0);
+
+template <class T>
+inline constexpr const auto& traced_graph =
+    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
+
+template <class T>
+concept ComputesWithMembers =
+    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+
+template <class A>
+constexpr bool is_argument() {
+  if constexpr (View<A> || Opaque<A>) {
+    return true;
+  } else {
+    return is_reflectable<Owned<A>>();
+  }
+}
+
+// Checks for the misuses that can be named before the compiler reports them in its own words.
+template <class F, class... A>
+auto check_function() {
+  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+  static_assert(captures_nothing,
+                "fg: the function must be a lambda or a struct that captures nothing, but this one "
+                "holds state or is a function pointer. Pass run-time values as arguments");
+  if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
+    return std::false_type{};
+  } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    return std::false_type{};
+  } else {
+    constexpr bool constant = traced_size<Trace<F, A...>> != none;
+    static_assert(constant,
+                  "fg: the function must run at compile time, and this one does not (the next "
+                  "error says where). Make all that it calls constexpr; take models and structs by "
+                  "const reference; combine their plain numbers with a traced value, or pass them "
+                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
+                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+                  "for clang");
+    if constexpr (constant) {
+      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
+    } else {
+      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
+      return std::false_type{};
+    }
+  }
+}
+
+template <class F, class... A>
+inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
+
+}  // namespace fg::detail::inline FG_ISA
+
 // ---- fusegrad/arrays/stream_graph.hpp ----
 // The graph of one pass of an array expression.
 
@@ -11151,6 +13236,7 @@ struct ArrayProgram {
   };
 
   static constexpr const auto& graph = Frozen<Tracing, 96>::graph;
+  using Sound = std::bool_constant<is_sound<graph.fault>()>;  // An alias is never lazy.
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -12113,27 +14199,6 @@ struct FG_OPERATION(Erf) {
   FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
-  }
-};
-
-}  // namespace fg::detail::FG_OPS
-
-#endif
-
-// ---- fusegrad/ops/keys.hpp ----
-// Derives one noise key from another.
-#ifndef FG_OPS_KEYS_HPP
-#define FG_OPS_KEYS_HPP
-
-#include <cstdint>
-
-namespace fg::detail::FG_OPS {
-
-struct FG_OPERATION(DeriveKey) {
-  static constexpr bool on_integers = true;
-  FG_VALUE static constexpr Index value(Index key, Index number) {
-    return static_cast<Index>(
-        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
   }
 };
 
@@ -13521,6 +15586,10 @@ concept OnIntegers = Op::on_integers;
 template <class Op>
 concept Costly = Op::costly;
 
+template <class Op, class T, int Arity>
+concept CanRefuse = (Arity == 1 && requires(T x) { Op::refuses(x); }) ||
+                    (Arity == 2 && requires(T x) { Op::refuses(x, x); });
+
 // The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
 // would need the rule's return type, and so recurse wherever a rule uses its own operation.
 struct NamesDerivative {
@@ -14404,9 +16473,15 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
 
 namespace fg::detail::FG_SET {
 
-// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
-// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
+// may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
+// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
+FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
+  return lane < live ? lane : live - 1;
+}
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
@@ -15530,10 +17605,9 @@ struct KernelFor<Kind::convert> {
   }
 };
 
-// Unused lanes have noise of their own, so their numbers are not checked but replaced.
 template <class RowNumber>
 FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
   check_index(row, static_cast<std::size_t>(rows));
   return row;
 }
@@ -15844,6 +17918,35 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 
 namespace fg::detail::FG_SET {
 
+// Up to this order, a whole matrix stays in registers.
+inline constexpr int most_in_registers = 4;
+
+// A grid of local variables. Every loop over it is unrolled, so that no index is left at run time.
+template <class V>
+struct Locals {
+  static constexpr int most_unrolled = most_in_registers;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+// The same, for loops that are not unrolled.
+template <class V>
+struct Indexed : Locals<V> {};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
 template <int N, class Grid>
@@ -15880,19 +17983,70 @@ FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
       grid.set(i * Columns + j, simd::select(wanted, upper, lower));
     });
   };
-  if constexpr (simd::Scalar<V>) {
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
     exchange(static_cast<int>(other), true);
-  } else if (!simd::all(other == V(k), other)) {
-    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
   }
 }
 
-template <int N, class Grid>
-FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N];
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k));
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
     row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
     largest = simd::at_least(largest, size);
   });
@@ -15913,17 +18067,21 @@ FG_FORMULA constexpr auto is_lost(Grid f, int k) {
 }
 
 // Lays its result out as graph/linear.hpp says.
-template <int N, bool Exchanges, class Out, class In>
+template <int N, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
-  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V row_factors[N];
+  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
+      {row_factors}};
+  copy_grid<N * N>(f, a);
+  weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
-    if constexpr (Exchanges) {
-      exchange_rows<N, N>(f, k, f.get(N * N + k));
-      lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    }
+    const V row = pivot_row<N>(f, weights, k);
+    f.set(N * N + k, row);
+    exchange_rows<N, N>(f, k, row);
+    exchange_rows<N, 1>(weights, k, row);
+    lost = simd::select(is_lost<N>(f, k), V(1), lost);
     const V pivot = f.get(k * N + k);
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
@@ -15960,8 +18118,13 @@ template <Factoring How, int N, class Out, class In>
 FG_FORMULA constexpr void factor(Out out, In a) {
   if constexpr (How == Factoring::cholesky) {
     factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_in_registers) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    factor_lu<N>(Locals<V>{f}, a);
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
-    factor_lu<N, How == Factoring::lu>(out, a);
+    factor_lu<N>(out, a);
   }
 }
 
@@ -15994,19 +18157,39 @@ FG_FORMULA constexpr void substitute(Out x, In f) {
   }
 }
 
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
   if constexpr (is_triangular(With)) {
     substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
   } else if constexpr (is_transposed(With)) {
     substitute<Triangle::upper, true, N, Columns>(x, f);
     substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
   } else {
-    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(0, N - 1, exchange);
     substitute<Triangle::unit_lower, false, N, Columns>(x, f);
     substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_in_registers) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
   }
 }
 
@@ -16065,6 +18248,30 @@ struct Numbers {
     }
 #endif
     return end;
+  }
+
+  // What weigh_rows gives. Returns whether it could.
+  template <int N>
+  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    if (!std::is_constant_evaluated()) {
+      using V = simd::Lanes<T>;
+      V totals[N];
+      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+        const auto size = [&](int i) FG_INLINE_LAMBDA {
+          return simd::abs(simd::load_first<used()>(at + i * N + j));
+        };
+        V column = size(0);
+        for (int i = 1; i < N; ++i) column = column + size(i);
+        column = rough_reciprocal(column);
+        for (int i = 0; i < N; ++i)
+          totals[i] = simd::fma(size(i), column, j == 0 ? V(0) : totals[i]);
+      });
+      for (int i = 0; i < N; ++i) weights[i] = rough_reciprocal(simd::sum_lanes(totals[i]));
+      return true;
+    }
+#endif
+    return false;
   }
 };
 
@@ -16171,6 +18378,10 @@ struct KernelFor<Kind::noise> {
       constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
       for (int at = 0; at < count * lanes; at += together * lanes)
         draw<S, together>(key, tile.first, at, to);
+      for (int s = tile.live; s < span_of(tile.live); ++s) {
+        for (T* row = to; row < to + S::width * S::samples; row += S::samples)
+          row[s] = row[sample_in_lane(s, tile.live)];
+      }
     }
   }
 
@@ -17169,10 +19380,12 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
     for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
     return;
   }
-  for (int s = 0; s < tile.live; ++s) {
-    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  std::byte* start = data;
+  for (int s = 0; s < Samples; ++s) {
+    if (s < tile.live)
+      start = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+    starts[s] = start;
   }
-  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
 }
 
 template <class S, class T>
@@ -17247,7 +19460,7 @@ struct KernelFor<Kind::series_row> {
     const std::byte* rows[S::samples];
     locate_samples(source, tile, element_bytes, rows);
     for (int s = 0; s < S::samples; ++s) {
-      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      const Index number = numbers[RowNumber::offset(0, sample_in_lane(s, tile.live))];
       check_index(number, source.length);
       rows[s] += number * source.row_stride * element_bytes;
     }
@@ -17979,29 +20192,6 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 }
 
 }  // namespace FG_ISA
-
-// A pivot of an elimination must be positive. A NaN passes.
-struct FG_OPERATION(PositivePivot) {
-  static constexpr Refusal refusal = Refusal::pivot;
-  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-// An element of a solution, and whether a tiny pivot has spoiled that.
-struct FG_OPERATION(AccurateSolution) {
-  static constexpr Refusal refusal = Refusal::tiny_pivot;
-  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
-    return unless_refused<AccurateSolution>(x, spoiled);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
-    return std::array<Term, 2>{g, {}};
-  }
-};
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct FG_OPERATION(Checked) {
@@ -19613,6 +21803,10 @@ concept OnIntegers = Op::on_integers;
 template <class Op>
 concept Costly = Op::costly;
 
+template <class Op, class T, int Arity>
+concept CanRefuse = (Arity == 1 && requires(T x) { Op::refuses(x); }) ||
+                    (Arity == 2 && requires(T x) { Op::refuses(x, x); });
+
 // The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
 // would need the rule's return type, and so recurse wherever a rule uses its own operation.
 struct NamesDerivative {
@@ -20496,9 +22690,15 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
 
 namespace fg::detail::FG_SET {
 
-// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
-// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
+// may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
+// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
+FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
+  return lane < live ? lane : live - 1;
+}
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
@@ -21622,10 +23822,9 @@ struct KernelFor<Kind::convert> {
   }
 };
 
-// Unused lanes have noise of their own, so their numbers are not checked but replaced.
 template <class RowNumber>
 FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
   check_index(row, static_cast<std::size_t>(rows));
   return row;
 }
@@ -21936,6 +24135,35 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 
 namespace fg::detail::FG_SET {
 
+// Up to this order, a whole matrix stays in registers.
+inline constexpr int most_in_registers = 4;
+
+// A grid of local variables. Every loop over it is unrolled, so that no index is left at run time.
+template <class V>
+struct Locals {
+  static constexpr int most_unrolled = most_in_registers;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+// The same, for loops that are not unrolled.
+template <class V>
+struct Indexed : Locals<V> {};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
 template <int N, class Grid>
@@ -21972,19 +24200,70 @@ FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
       grid.set(i * Columns + j, simd::select(wanted, upper, lower));
     });
   };
-  if constexpr (simd::Scalar<V>) {
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
     exchange(static_cast<int>(other), true);
-  } else if (!simd::all(other == V(k), other)) {
-    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
   }
 }
 
-template <int N, class Grid>
-FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N];
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k));
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
     row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
     largest = simd::at_least(largest, size);
   });
@@ -22005,17 +24284,21 @@ FG_FORMULA constexpr auto is_lost(Grid f, int k) {
 }
 
 // Lays its result out as graph/linear.hpp says.
-template <int N, bool Exchanges, class Out, class In>
+template <int N, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
-  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V row_factors[N];
+  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
+      {row_factors}};
+  copy_grid<N * N>(f, a);
+  weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
-    if constexpr (Exchanges) {
-      exchange_rows<N, N>(f, k, f.get(N * N + k));
-      lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    }
+    const V row = pivot_row<N>(f, weights, k);
+    f.set(N * N + k, row);
+    exchange_rows<N, N>(f, k, row);
+    exchange_rows<N, 1>(weights, k, row);
+    lost = simd::select(is_lost<N>(f, k), V(1), lost);
     const V pivot = f.get(k * N + k);
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
@@ -22052,8 +24335,13 @@ template <Factoring How, int N, class Out, class In>
 FG_FORMULA constexpr void factor(Out out, In a) {
   if constexpr (How == Factoring::cholesky) {
     factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_in_registers) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    factor_lu<N>(Locals<V>{f}, a);
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
-    factor_lu<N, How == Factoring::lu>(out, a);
+    factor_lu<N>(out, a);
   }
 }
 
@@ -22086,19 +24374,39 @@ FG_FORMULA constexpr void substitute(Out x, In f) {
   }
 }
 
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
   if constexpr (is_triangular(With)) {
     substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
   } else if constexpr (is_transposed(With)) {
     substitute<Triangle::upper, true, N, Columns>(x, f);
     substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
   } else {
-    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(0, N - 1, exchange);
     substitute<Triangle::unit_lower, false, N, Columns>(x, f);
     substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_in_registers) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
   }
 }
 
@@ -22157,6 +24465,30 @@ struct Numbers {
     }
 #endif
     return end;
+  }
+
+  // What weigh_rows gives. Returns whether it could.
+  template <int N>
+  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    if (!std::is_constant_evaluated()) {
+      using V = simd::Lanes<T>;
+      V totals[N];
+      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+        const auto size = [&](int i) FG_INLINE_LAMBDA {
+          return simd::abs(simd::load_first<used()>(at + i * N + j));
+        };
+        V column = size(0);
+        for (int i = 1; i < N; ++i) column = column + size(i);
+        column = rough_reciprocal(column);
+        for (int i = 0; i < N; ++i)
+          totals[i] = simd::fma(size(i), column, j == 0 ? V(0) : totals[i]);
+      });
+      for (int i = 0; i < N; ++i) weights[i] = rough_reciprocal(simd::sum_lanes(totals[i]));
+      return true;
+    }
+#endif
+    return false;
   }
 };
 
@@ -22263,6 +24595,10 @@ struct KernelFor<Kind::noise> {
       constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
       for (int at = 0; at < count * lanes; at += together * lanes)
         draw<S, together>(key, tile.first, at, to);
+      for (int s = tile.live; s < span_of(tile.live); ++s) {
+        for (T* row = to; row < to + S::width * S::samples; row += S::samples)
+          row[s] = row[sample_in_lane(s, tile.live)];
+      }
     }
   }
 
@@ -23261,10 +25597,12 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
     for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
     return;
   }
-  for (int s = 0; s < tile.live; ++s) {
-    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  std::byte* start = data;
+  for (int s = 0; s < Samples; ++s) {
+    if (s < tile.live)
+      start = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+    starts[s] = start;
   }
-  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
 }
 
 template <class S, class T>
@@ -23339,7 +25677,7 @@ struct KernelFor<Kind::series_row> {
     const std::byte* rows[S::samples];
     locate_samples(source, tile, element_bytes, rows);
     for (int s = 0; s < S::samples; ++s) {
-      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      const Index number = numbers[RowNumber::offset(0, sample_in_lane(s, tile.live))];
       check_index(number, source.length);
       rows[s] += number * source.row_stride * element_bytes;
     }
@@ -24071,29 +26409,6 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 }
 
 }  // namespace FG_ISA
-
-// A pivot of an elimination must be positive. A NaN passes.
-struct FG_OPERATION(PositivePivot) {
-  static constexpr Refusal refusal = Refusal::pivot;
-  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-// An element of a solution, and whether a tiny pivot has spoiled that.
-struct FG_OPERATION(AccurateSolution) {
-  static constexpr Refusal refusal = Refusal::tiny_pivot;
-  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
-    return unless_refused<AccurateSolution>(x, spoiled);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
-    return std::array<Term, 2>{g, {}};
-  }
-};
 
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct FG_OPERATION(Checked) {
@@ -25030,1216 +27345,6 @@ const Executable& executable_for(std::size_t samples) {
 }  // namespace FG_ISA
 }  // namespace fg::detail
 
-// ---- fusegrad/trace/operands.hpp ----
-// The kinds of operand, and the rules that give a result its width and element type.
-
-#include <concepts>
-#include <type_traits>
-
-namespace fg {
-namespace detail {
-
-// The element type of a number that, like a literal, takes the type of what it is combined with.
-// Until then it is a double.
-struct Weak {};
-
-// A plain value of that type, such as a concatenation of numbers.
-template <int N>
-struct WeakVec : Vec<N, double> {
-  using weak = void;
-
-  FG_ASSIGNED_BY_NAME(WeakVec)
-
-  template <Real T>
-  constexpr WeakVec& operator=(const Vec<N, T>& source) & {
-    for (int i = 0; i < N; ++i) this->values[i] = source.values[i];
-    return *this;
-  }
-
-  constexpr operator Vec<N, float>() const {
-    Vec<N, float> narrow;
-    for (int i = 0; i < N; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
-    return narrow;
-  }
-};
-
-template <int R, int C>
-struct WeakMat : Mat<R, C, double> {
-  using weak = void;
-
-  FG_ASSIGNED_BY_NAME(WeakMat)
-
-  constexpr operator Mat<R, C, float>() const {
-    Mat<R, C, float> narrow;
-    for (int i = 0; i < R * C; ++i) narrow.values[i] = static_cast<float>(this->values[i]);
-    return narrow;
-  }
-};
-
-template <int R, int C>
-inline constexpr bool is_mat<WeakMat<R, C>> = true;
-
-// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
-template <int N, class T, bool All>
-struct Comparison : Vec<N, T> {
-  FG_ASSIGNED_BY_NAME(Comparison)
-
-  template <std::same_as<bool> Bool>
-  constexpr operator Bool() const {
-    for (const T element : this->values) {
-      if ((element != 0) != All) return !All;
-    }
-    return All;
-  }
-};
-
-}  // namespace detail
-
-namespace detail::inline FG_ISA {
-
-template <class A>
-concept Traced = requires { typename Bare<A>::traced_scalar; };
-
-template <class A>
-concept LazyExpression = requires { typename Bare<A>::lazy_scalar; };
-
-// Waits to learn whether it will meet a traced or a plain value.
-template <class A>
-concept Deferred = LazyExpression<A> || ModelArray<A>;
-
-template <class A>
-concept Operand = Number<A> || PlainArray<A> || Deferred<A> || Traced<A>;
-
-// Brings its own way to apply an element-wise operation: `applier::apply<Op>(operands...)`.
-template <class A>
-concept SelfApplying = requires { typename Bare<A>::applier; };
-
-template <class A>
-concept Elemental = Operand<A> || SelfApplying<A>;
-
-// For operators, which must leave arithmetic on numbers and on other libraries' types alone.
-template <class A, class B>
-concept OperandPair = Elemental<A> && Elemental<B> && !(Number<A> && Number<B>);
-
-// A last parameter `Yielding auto...` takes no argument. It makes a function lose against one of
-// the same name that a program already has, which argument-dependent lookup would find ambiguous.
-template <class A>
-concept Yielding = false;
-
-// A vector has no rows. A matrix's elements are numbered in storage order.
-struct MatrixShape {
-  int rows = 0;
-  int cols = 0;
-  Order order = Order::row_major;
-
-  constexpr bool operator==(const MatrixShape&) const = default;
-  constexpr int position(int row, int col) const {
-    return order == Order::row_major ? row * cols + col : col * rows + row;
-  }
-};
-
-template <class A>
-inline constexpr MatrixShape shape_of{};
-template <int R, int C, class T>
-inline constexpr MatrixShape shape_of<Mat<R, C, T>>{R, C};
-template <int R, int C>
-inline constexpr MatrixShape shape_of<WeakMat<R, C>>{R, C};
-template <int R, int C, class T, Order O>
-inline constexpr MatrixShape shape_of<ParamMat<R, C, T, O>>{R, C, O};
-template <class A>
-  requires std::same_as<decltype(A::shape), const MatrixShape>
-inline constexpr MatrixShape shape_of<A> = A::shape;
-
-template <class A>
-concept Matrix = shape_of<Bare<A>>.rows > 0;
-
-template <class A>
-concept ColumnMajor = shape_of<Bare<A>>.order == Order::column_major;
-
-template <class A>
-inline constexpr int width_of = Bare<A>::width;
-template <Number A>
-inline constexpr int width_of<A> = 1;
-
-template <class T>
-using ScalarOfElement = std::conditional_t<std::is_integral_v<T>, Index, T>;
-
-template <class A>
-constexpr auto scalar_tag() {
-  if constexpr (Number<A>) {
-    return std::conditional_t<std::is_integral_v<A>, Index, Weak>{};
-  } else if constexpr (Traced<A>) {
-    return typename A::traced_scalar{};
-  } else if constexpr (LazyExpression<A>) {
-    return typename A::lazy_scalar{};
-  } else if constexpr (requires { typename A::weak; }) {
-    return Weak{};
-  } else {
-    return ScalarOfElement<typename A::value_type>{};
-  }
-}
-
-// float, double, Index or Weak.
-template <class A>
-using ScalarOf = decltype(scalar_tag<Bare<A>>());
-
-template <class S>
-using Stored = std::conditional_t<std::is_same_v<S, Weak>, double, S>;
-
-template <int N, class S>
-using PlainOf = std::conditional_t<std::is_same_v<S, Weak>, WeakVec<N>, Vec<N, Stored<S>>>;
-
-// A matrix if it has rows, and otherwise a vector.
-template <int Width, int Rows, class S, int R = (Rows > 0 ? Rows : 1)>
-using PlainShaped =
-    std::conditional_t<Rows == 0, PlainOf<Width, S>,
-                       std::conditional_t<std::is_same_v<S, Weak>, WeakMat<R, Width / R>,
-                                          Mat<R, Width / R, Stored<S>>>>;
-
-template <class T, class... S>
-inline constexpr bool is_among = (std::is_same_v<T, S> || ...);
-
-// A refusal has a function of its own, which constant expressions name but never run. Its caller
-// then stays valid, and no further errors follow from the first.
-template <class... S>
-constexpr void refuse_mixed_types() {
-  static_assert(never<S...>,
-                "fg: operands must have one element type, but float met double; convert one with "
-                "fg::cast<float> or fg::cast<double>");
-}
-
-// Integers yield to weak numbers, and both yield to float or double.
-template <class... S>
-constexpr auto common_scalar() {
-  if constexpr (is_among<float, S...> && is_among<double, S...>) {
-    if (!std::is_constant_evaluated()) refuse_mixed_types<S...>();
-  }
-  using Lesser = std::conditional_t<is_among<Weak, S...>, Weak, Index>;
-  return std::conditional_t<is_among<float, S...>, float,
-                            std::conditional_t<is_among<double, S...>, double, Lesser>>{};
-}
-
-template <class... A>
-using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
-
-// For a function that gives no integers.
-template <class... A>
-using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
-
-// The compiler prints both widths, as the arguments of this template.
-template <int Expected, int Given>
-constexpr void refuse_width() {
-  static_assert(Expected == Given,
-                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
-                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
-                "fg::slice or fg::concat to change a width");
-}
-
-// The return type is deduced, so that the check is made where it is called and not later.
-template <int Expected, int Given>
-constexpr auto check_width() {
-  if constexpr (Expected != Given) {
-    if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
-  }
-  return Expected == Given;
-}
-
-template <int... Widths>
-inline constexpr int first_wide = [] {
-  int first = 1;
-  ((first = first == 1 ? Widths : first), ...);
-  return first;
-}();
-
-template <int... Widths>
-inline constexpr bool widths_broadcast =
-    (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
-
-}  // namespace detail::inline FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/graph/flaws.hpp ----
-// Follows an error that a node has found, such as a singular matrix, to the results that depend on
-// that node. It is raised only there, so a branch that `where` rejects raises none.
-
-namespace fg::detail {
-
-// A flaw is a node of width 1, whose value is a Flaw or 0; or it is none.
-class Flaws {
- public:
-  // Until this is called, there is nothing to follow.
-  constexpr void watch() { watching_ = true; }
-
-  constexpr int of(Builder& builder, int id) {
-    if (!watching_) return none;
-    while (flaws_.size() <= id) flaws_.push(find(builder, flaws_.size()));
-    return flaws_[id];
-  }
-
-  constexpr int checked(Builder& builder, int value) {
-    const int flaw = of(builder, value);
-    if (flaw == none) return value;
-    return add_map<ops::Checked>(builder, {builder.convert(flaw, builder[value].type), value});
-  }
-
-  // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
-  // loop's results then share that flaw.
-  static constexpr int carry(Builder& builder, int flaw) {
-    const int start = add_map<ops::LoopFlaw>(builder, {builder.literal(0, builder[flaw].type)});
-    const int worst = builder.carry(start, 1);
-    builder.set_next(worst, worse(builder, worst, flaw));
-    return worst;
-  }
-
-  static constexpr int worse(Builder& builder, int a, int b) {
-    if (b == none || covers(builder, a, b)) return a;
-    if (a == none || covers(builder, b, a)) return b;
-    return add_map<ops::Max>(builder, {a, builder.convert(b, builder[a].type)});
-  }
-
- private:
-  // Spares most nodes a flaw of their own. Only the first operands are followed far, which keeps
-  // the search linear.
-  static constexpr bool covers(const Builder& builder, int a, int b) {
-    for (; a > b && builder[a].applies<ops::Max>(); a = builder[a].in[0]) {
-      if (builder[a].in[1] == b) return true;
-    }
-    return a == b;
-  }
-
-  constexpr int known(const Builder& builder, int id) const {
-    const int flaw = id == none ? none : flaws_[id];
-    return flaw != none && builder.is_open(builder[flaw].scope) ? flaw : none;
-  }
-
-  constexpr int find(Builder& builder, int id) {
-    const Node node = builder[id];
-    if (!builder.is_open(node.scope) || node.applies<ops::Unflawed>()) return none;
-    if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
-    if (node.applies<ops::Where>()) return of_choice(builder, node);
-    int flaw = own(builder, id);
-    for (const int operand : node.in) flaw = worse(builder, known(builder, operand), flaw);
-    return flaw;
-  }
-
-  static constexpr int own(Builder& builder, int id) {
-    const Node node = builder[id];
-    if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
-      const Term failed{&builder, add_singularity(builder, id, true, node.order())};
-      return (failed * static_cast<double>(Flaw::indefinite)).id;
-    }
-    if (node.kind == Kind::solve)
-      return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
-    if (node.kind == Kind::pivots && node.summary() == Summary::log_determinant)
-      return add_singularity(builder, node.in[0], false, node.order());
-    return none;
-  }
-
-  // A branch counts if any element takes it.
-  constexpr int of_choice(Builder& builder, const Node& choice) const {
-    int flaw = known(builder, choice.in[0]);
-    for (const int branch : {1, 2}) {
-      const int own = known(builder, choice.in[branch]);
-      if (own == none) continue;
-      const Term condition{&builder, choice.in[0]};
-      const Term taken =
-          branch == 1 ? call<ops::NotEqual>(condition, 0) : call<ops::Not>(condition);
-      const Term any{&builder, builder.convert(builder.sum(taken.id), builder[own].type)};
-      flaw = worse(builder, flaw, call<ops::Where>(any, Term{&builder, own}, 0).id);
-    }
-    return flaw;
-  }
-
-  // What a loop starts from, and what it has carried. A reversed one starts from its forward loop.
-  constexpr int of_loop(Builder& builder, int end) const {
-    const int loop = builder[end].in[0];
-    int flaw = known(builder, loop);
-    for (int id = loop; id < end; ++id) {
-      if (builder[id].kind == Kind::state && builder[id].scope == builder[end].scope)
-        flaw = worse(builder, flaw, known(builder, id));
-    }
-    for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
-      const int start = builder[builder[id].in[0]].in[0];
-      if (builder[start].applies<ops::LoopFlaw>()) flaw = worse(builder, flaw, id);
-    }
-    return flaw;
-  }
-
-  List<int> flaws_{0, 1};  // by node
-  bool watching_ = false;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/trace/marks.hpp ----
-// g++ does not say on which line a function has computed with a probe's number. So a function that
-// fails is traced again on marks: NaNs that keep their payload through any arithmetic, and are
-// recognised where they meet a traced value.
-
-#include <bit>
-#include <cstdint>
-
-namespace fg::detail {
-
-#if defined(__clang__)
-inline constexpr bool needs_marks = false;
-#else
-inline constexpr bool needs_marks = true;
-#endif
-
-inline constexpr std::uint32_t mark_bits = 0x7FE5A5A5;
-
-template <class T>
-constexpr bool is_marked(const T& number) {
-  if constexpr (needs_marks && Real<T>) {
-    return __builtin_isnan(number) &&
-           std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == mark_bits << 1;
-  } else {
-    return false;
-  }
-}
-
-template <class Object>
-constexpr void mark_numbers(Object& object) {
-  const auto mark = []<class T>(T& number) {
-    if constexpr (Real<T>) number = std::bit_cast<float>(mark_bits);
-  };
-  for_each_leaf(object, [&]<class L>(L& leaf) {
-    if constexpr (ArrayLeaf<L>) {
-      for (auto& element : leaf.values) mark(element);
-    } else {
-      mark(leaf);
-    }
-  });
-}
-
-// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
-inline void computed_from_plain_members_so_wrap_the_first_in_fg_lift() {}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/trace/patches.hpp ----
-// Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
-// whole, so that writing N elements adds N nodes and not N squared.
-
-namespace fg::detail {
-
-// A version is a node, or a number below `none` that stands for a patched one.
-class Patches {
- public:
-  static constexpr bool is_patched(int version) { return version < none; }
-
-  // The version that has the node `part` from element `first` on.
-  constexpr int add(const Builder& builder, int version, int first, int part) {
-    return none - 1 - patches_.push({version, first, first + builder[part].width, part});
-  }
-
-  constexpr int slice(Builder& builder, int version, int first, int width) {
-    while (version < none) {
-      const Patch& own = patches_.at[none - 1 - version];
-      if (own.joined != none || (first < own.end && own.first < first + width)) {
-        if (own.joined != none || first < own.first || first + width > own.end) break;
-        return cut(builder, own.part, first - own.first, width);
-      }
-      version = own.earlier;
-    }
-    return cut(builder, whole(builder, version), first, width);
-  }
-
-  constexpr int whole(Builder& builder, int version) {
-    if (!is_patched(version)) return version;
-    if (is_open(version)) patch(version).joined = join(builder, version);
-    return patch(version).joined;
-  }
-
- private:
-  struct Patch {
-    int earlier = none;
-    int first = 0;
-    int end = 0;
-    int part = none;
-    int joined = none;
-  };
-
-  constexpr Patch& patch(int version) { return patches_[none - 1 - version]; }
-  constexpr bool is_open(int version) {
-    return is_patched(version) && patch(version).joined == none;
-  }
-
-  // Zeros that are partly overwritten need no memory of their own.
-  static constexpr int cut(Builder& builder, int id, int first, int width) {
-    const int number = builder[id].in[0];
-    if (!builder[id].applies<ops::Copy>() || builder[number].kind != Kind::literal)
-      return builder.slice(id, first, width);
-    return width == 1 ? number : builder.widen(number, width);
-  }
-
-  constexpr int join(Builder& builder, int latest) {
-    int base = latest;
-    while (is_open(base)) base = patch(base).earlier;
-    const int node = whole(builder, base);
-    const int width = builder[node].width;
-    List<int> writers(width);  // the version that wrote each element last, or 0
-    for (int version = latest; version != base; version = patch(version).earlier) {
-      const Patch own = patch(version);
-      for (int i = own.first; i < own.end; ++i) {
-        if (writers[i] == 0) writers[i] = version;
-      }
-    }
-    List<int> runs;
-    for (int first = 0, end = 1; first < width; first = end++) {
-      while (end < width && writers[end] == writers[first]) ++end;
-      const Patch own = writers[first] == 0 ? Patch{none, 0, width, node} : patch(writers[first]);
-      runs.push(cut(builder, own.part, first - own.first, end - first));
-    }
-    return builder.concat(runs.begin(), runs.size());
-  }
-
-  List<Patch> patches_{0, 1};
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/trace/tracer.hpp ----
-// The graph under construction, and the addresses by which it recognises the call's arguments.
-
-#include <type_traits>
-
-namespace fg::detail::inline FG_ISA {
-
-// Whether a constant expression may read `value`. It may not read a probe.
-template <class T>
-constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value) && !is_marked(value);
-}
-
-// nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
-// arrays. So its probes are local variables, which the tracer tells from others by address. The
-// host compiler then traces the function again, and refuses one that reads a probe.
-template <class T = int>
-constexpr bool knows_variables() {
-  T variable = 0;
-  return is_known(variable);
-}
-inline constexpr bool local_probes = !knows_variables();
-
-// The part of a value that is written: from element `first` on, or where a node is not 0.
-struct Spot {
-  int first = 0;
-  int mask = none;
-};
-
-class Tracer : public Builder {
- public:
-  using Builder::Builder;
-
-  // Whether a number is a constant of the function, and no part of an argument.
-  template <class T>
-  constexpr bool is_constant(const T& number) const {
-    if constexpr (local_probes) {
-      return !declares(&number);
-    } else {
-      return is_known(number);
-    }
-  }
-
-  // The difference of two pointers is known only within one array. Every literal is looked for
-  // here, so the loop makes no calls, of which nvcc allows a constant expression few.
-  template <class T>
-  constexpr bool declares(const T* number) const {
-    for (const Entry& entry : leaves_) {
-      bool found = entry.address == number;
-      if constexpr (std::is_same_v<T, float>) found |= __builtin_constant_p(number - entry.floats);
-      if constexpr (std::is_same_v<T, double>)
-        found |= __builtin_constant_p(number - entry.doubles);
-      if constexpr (std::is_same_v<T, Index>) found |= __builtin_constant_p(number - entry.indices);
-      if (found) return true;
-    }
-    return false;
-  }
-
-  constexpr void stop_at_marks() { stops_at_marks_ = true; }
-
-  constexpr int leaf_count() const { return leaves_.size(); }
-  constexpr int next_draw() { return draws_++; }
-
-  // The step numbers that the bodies of the open scans see, outermost first.
-  constexpr List<int>& steps() { return steps_; }
-
-  constexpr Patches& patches() { return patches_; }
-  constexpr Flaws& flaws() { return flaws_; }
-
-  // Row `number` of a table whose rows have this width.
-  constexpr Spot locate(int number, int rows, int width) {
-    if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
-    return {0, scatter(widen(literal(1, Type::index), width), number, rows)};
-  }
-
-  // One element of such a row.
-  constexpr Spot locate(int number, int rows, int column, int width) {
-    if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
-      return {checked_row(number, rows) * width + checked_row(column, width)};
-    return {0, scatter(scatter(literal(1, Type::index), column, width), number, rows)};
-  }
-
-  // Leaves are numbered in the order in which they are declared here.
-  template <class L>
-  constexpr int declare(const L& leaf) {
-    Entry entry{true, &leaf};
-    if constexpr (ArrayLeaf<L>) {
-      using T = typename L::value_type;
-      static_assert(Real<T> || std::is_same_v<T, Index>,
-                    "fg: a Vec or Mat argument holds float, double or fg::Index");
-      entry.type = type_of<T>;
-      entry.width = L::width;
-      if constexpr (std::is_same_v<T, float>) entry.floats = leaf.values;
-      if constexpr (std::is_same_v<T, double>) entry.doubles = leaf.values;
-      if constexpr (std::is_same_v<T, Index>) entry.indices = leaf.values;
-    } else {
-      entry.type = std::is_floating_point_v<L> ? Type::f64 : Type::index;
-    }
-    return leaves_.push(entry);
-  }
-
-  // A leaf that the function never sees by its address.
-  constexpr int declare_unnamed(Type type) { return leaves_.push({false, nullptr, type}); }
-
-  constexpr int argument(int leaf) {
-    const Entry& entry = leaves_[leaf];
-    return add(Node::argument(entry.type, entry.width == 0 ? 1 : entry.width, leaf));
-  }
-
-  template <class Array>
-  constexpr int find_array(const Array& array) {
-    const int leaf = find(&array);
-    if (leaf != none) return argument(leaf);
-    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
-    report(Fault::foreign_parameter);
-    return widen(literal(0, type_of<typename Array::value_type>), Array::width);
-  }
-
-  // A number that is a leaf itself, or one element of a leaf.
-  template <class T>
-  constexpr int find_number(const T& number) {
-    if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
-    if (const auto [leaf, i] = find_element(&number); leaf != none)
-      return slice(argument(leaf), i, 1);
-    note_marked(number);
-    report(Fault::foreign_parameter);
-    return literal(0, type_of<T>);
-  }
-
- private:
-  struct Entry {
-    bool named = false;
-    const void* address = nullptr;
-    Type type = Type::f32;
-    int width = 0;  // 0 for a number
-    const float* floats = nullptr;
-    const double* doubles = nullptr;
-    const Index* indices = nullptr;
-
-    constexpr const void* element(int i) const {
-      if (type == Type::f32) return floats + i;
-      if (type == Type::f64) return doubles + i;
-      return indices + i;
-    }
-  };
-
-  struct Element {
-    int leaf = none;
-    int position = 0;
-  };
-
-  template <class T>
-  constexpr void note_marked(const T& number) {
-    if (!__builtin_constant_p(number) || !is_marked(number)) return;
-    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
-    report(Fault::marked_number);
-  }
-
-  template <class T>
-  constexpr Element find_element(const T* number) const {
-    for (int leaf = 0; leaf < leaves_.size(); ++leaf) {
-      const Entry entry = leaves_[leaf];
-      if (entry.type != type_of<T>) continue;
-      for (int i = 0; i < entry.width; ++i) {
-        if (entry.element(i) == number) return {leaf, i};
-      }
-    }
-    return {};
-  }
-
-  // Starts at the last hit, because layers are mostly used in the order of their declaration.
-  constexpr int find(const void* address) {
-    for (int tried = 0; tried < leaves_.size(); ++tried) {
-      if (leaves_[last_found_].named && leaves_[last_found_].address == address) return last_found_;
-      last_found_ = (last_found_ + 1) % leaves_.size();
-    }
-    return none;
-  }
-
-  List<Entry> leaves_;
-  List<int> steps_;
-  Patches patches_;
-  Flaws flaws_;
-  int last_found_ = 0;
-  int draws_ = 0;
-  bool stops_at_marks_ = false;
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/trace/intern.hpp ----
-// Turns any operand into a node of the graph.
-
-namespace fg::detail::inline FG_ISA {
-
-// Each run of equal numbers is one part of a concatenation.
-template <class Array>
-constexpr int intern_constants(Tracer& tracer, const Array& array, Type type) {
-  const auto literal = [&](int i) {
-    return tracer.literal(static_cast<double>(array.values[i]), type);
-  };
-  List<int> runs;
-  for (int first = 0, end = 1; first < Array::width; first = end++) {
-    const int value = literal(first);
-    while (end < Array::width && literal(end) == value) ++end;
-    runs.push(end - first == 1 ? value : tracer.widen(value, end - first));
-  }
-  return tracer.concat(runs.begin(), runs.size());
-}
-
-// The operand as a node of element type S.
-template <class S, class A>
-constexpr int intern(Tracer& tracer, const A& operand) {
-  constexpr Type type = type_of<S>;
-  if constexpr (Traced<A>) {
-    return tracer.convert(operand.node_in(tracer), type);
-  } else if constexpr (LazyExpression<A>) {
-    return intern<S>(tracer, operand.traced(tracer));
-  } else if constexpr (ModelArray<A>) {
-    return tracer.convert(tracer.find_array(operand), type);
-  } else if constexpr (Number<A>) {
-    return tracer.convert(tracer.is_constant(operand)
-                              ? tracer.literal(static_cast<double>(operand), type_of<A>)
-                              : tracer.find_number(operand),
-                          type);
-  } else {
-    if (!tracer.is_constant(operand.values[0]))
-      return tracer.convert(tracer.find_array(operand), type);
-    constexpr Type own = type_of<typename A::value_type>;
-    return tracer.convert(intern_constants(tracer, operand, Real<ScalarOf<A>> ? own : type), type);
-  }
-}
-
-// The graph of the first operand that has one, or null.
-template <class... A>
-constexpr Tracer* find_tracer(const A&... operands) {
-  Tracer* found = nullptr;
-  [[maybe_unused]] const auto look = [&]<class B>(const B& operand) {
-    if constexpr (Traced<B>) {
-      if (operand.has_graph()) found = &operand.tracer();
-    }
-  };
-  (look(operands), ...);
-  return found;
-}
-
-template <class A>
-constexpr bool has_graph(const A& operand) {
-  if constexpr (Traced<A>) return operand.has_graph();
-  return false;
-}
-
-// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
-inline void no_operand_is_traced_yet_so_start_from_fg_lift() {}
-
-template <class... A>
-constexpr Tracer& tracer_of(const A&... operands) {
-  if (!(has_graph(operands) || ...)) no_operand_is_traced_yet_so_start_from_fg_lift();
-  return *find_tracer(operands...);
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/trace/symbol.hpp ----
-// What every traced value is, whatever its width and type.
-
-namespace fg::detail::inline FG_ISA {
-
-// A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
-class Symbol {
- public:
-  constexpr Symbol() = default;
-  constexpr Symbol(Tracer& tracer, int node) : tracer_(&tracer), version_(node) {}
-  constexpr explicit Symbol(double number) : number_(number) {}
-
-  constexpr bool has_graph() const { return version_ != none; }
-  constexpr Tracer& tracer() const { return *tracer_; }
-  constexpr double number() const { return number_; }
-
-  // Of a value with a graph.
-  constexpr int node() const {
-    return version_ >= 0 ? version_ : tracer_->patches().whole(*tracer_, version_);
-  }
-  constexpr int element(int position) const {
-    return version_ >= 0 ? tracer_->slice(version_, position, 1)
-                         : tracer_->patches().slice(*tracer_, version_, position, 1);
-  }
-
-  // The value has `width` elements. Under a mask, so has `part`, or one.
-  constexpr void overwrite(Tracer& tracer, int width, Spot spot, int part) {
-    const Type type = tracer[part].type;
-    if (!has_graph()) *this = {tracer, tracer.widen(tracer.literal(number_, type), width)};
-    if (spot.mask != none) {
-      version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
-    } else if (spot.first >= 0 && spot.first < width) {
-      version_ = tracer.patches().add(tracer, version_, spot.first, part);
-    } else {
-      tracer.report(Fault::index_out_of_range);
-    }
-  }
-
- private:
-  Tracer* tracer_ = nullptr;
-  int version_ = none;
-  double number_ = 0;
-};
-
-// Where an element was read from, so that `x[i] = ...` can write there.
-struct Whence {
-  Symbol* whole = nullptr;
-  int width = 0;
-  Spot spot;
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/trace/var.hpp ----
-// Traced values: what a function sees while its graph is being recorded.
-
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-template <int N, class T>
-class TracedValue : public Symbol {
- public:
-  using traced_scalar = T;
-  static constexpr int width = N;
-
-  using Symbol::Symbol;
-
-  constexpr int node_in(Tracer& tracer) const {
-    if (has_graph()) return node();
-    const int literal = tracer.literal(number(), type_of<T>);
-    return N == 1 ? literal : tracer.widen(literal, N);
-  }
-
-  constexpr operator double() const {
-    static_assert(never<T>,
-                  "fg: a number was needed, as in `if`, `?:` or std::sin, but a traced value has "
-                  "none until the kernel runs. Branch with fg::where(condition, a, b), loop with "
-                  "fg::scan, start a vector with fg::zeros_like, and call fg:: functions");
-    return 0;
-  }
-};
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// N numbers of one sample. Operators on it are recorded, and nothing is computed yet.
-template <int N, class T = float>
-class Var : public detail::TracedValue<N, T> {
-  using Base = detail::TracedValue<N, T>;
-
- public:
-  using graph_index = void;
-
-  /// Zeros.
-  constexpr Var() = default;
-  constexpr Var(detail::Tracer& tracer, int node) : Base(tracer, node) {}
-  constexpr Var(const Var& element, detail::Whence whence) : Base(element), whence_(whence) {}
-
-  template <detail::Operand A>
-  constexpr Var(const A& value) : Base(from(value)) {}
-
-  constexpr Var(const Var&) = default;
-  constexpr ~Var() = default;
-  constexpr Var& operator=(const Var&) & = default;
-
-  template <detail::Operand A>
-  constexpr Var& operator=(const A& value) & {
-    if constexpr (detail::Number<A> || detail::Traced<A>) {
-      if (!this->has_graph()) return *this = Var(value);
-    }
-    return *this = Var(detail::tracer_of(*this, value), value, Interning{});
-  }
-
-  /// Of all temporaries, only an element of a named value can be assigned to.
-  template <class A = Var>
-  constexpr Var operator=(const A& value) && {
-    if constexpr (N > 1) {
-      detail::refuse_lost_assignment<A>();
-    } else {
-      if (whence_.whole == nullptr) {
-        tracer_of(*this, value).report(detail::Fault::lost_assignment);
-        return *this;
-      }
-      const detail::Whence to = whence_;
-      *this = value;
-      detail::Tracer& tracer = to.whole->has_graph() ? to.whole->tracer() : tracer_of(*this);
-      to.whole->overwrite(tracer, to.width, to.spot, this->node_in(tracer));
-    }
-    return *this;
-  }
-
-  /// One element, by a plain or a traced index.
-  template <detail::Operand I>
-  constexpr Var<1, T> operator[](const I& index) const& {
-    if (!this->has_graph() && !detail::has_graph(index)) return this->number();
-    return detail::Indexing<I>::template row<1>(*this, index);
-  }
-
-  template <detail::Operand I>
-    requires(detail::width_of<I> == 1)
-  constexpr Var<1, T> operator[](const I& index) & {
-    if (!this->has_graph() && !detail::has_graph(index)) {
-      if constexpr (detail::Number<I>)
-        return {this->number(), {this, N, {static_cast<int>(index)}}};
-      return this->number();
-    }
-    detail::Tracer& tracer = detail::tracer_of(*this, index);
-    const detail::Spot spot = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
-    if (spot.mask != detail::none || !this->has_graph())
-      return {std::as_const(*this)[index], {this, N, spot}};
-    return {Var<1, T>(tracer, this->element(spot.first)), {this, N, spot}};
-  }
-
-  static constexpr std::size_t size() { return N; }
-
- private:
-  struct Interning {};
-
-  template <class A>
-  constexpr Var(detail::Tracer& tracer, const A& value, Interning /*tag*/)
-      : Base(tracer, detail::intern<T>(tracer, value)) {
-    using Given = detail::ScalarOf<A>;
-    static_assert(!detail::Real<T> || !detail::Real<Given> || std::is_same_v<T, Given>,
-                  "fg: a traced value keeps its element type, but float met double; use fg::cast");
-    static_assert(!std::is_same_v<T, Index> || std::is_same_v<Given, Index>,
-                  "fg: an integer was needed, but a real value came; use fg::cast<int>");
-    if constexpr (detail::Number<A>) {
-      if (N > 1) *this = Var(tracer, tracer.widen(this->node_in(tracer), N));
-    } else {
-      detail::check_width<N, detail::width_of<A>>();
-    }
-  }
-
-  template <class A>
-  static constexpr Base from(const A& value) {
-    if constexpr (detail::Number<A>) {
-      return Base(static_cast<double>(value));
-    } else if constexpr (detail::Traced<A>) {
-      return value.has_graph() ? Var(value.tracer(), value, Interning{}) : Base(value.number());
-    } else {
-      static_assert(detail::never<A>,
-                    "fg: a Var was needed, but this value has no traced operand; give it one with "
-                    "fg::lift(any_traced_value, value)");
-      return {};
-    }
-  }
-
-  detail::Whence whence_;
-};
-
-/// A traced matrix, such as a function sees of a Mat argument.
-template <int R, int C, class T = float, Order O = Order::row_major>
-class VarMat : public detail::TracedValue<R * C, T> {
- public:
-  using detail::TracedValue<R * C, T>::TracedValue;
-
-  FG_ASSIGNED_BY_NAME(VarMat)
-
-  static constexpr detail::MatrixShape shape{R, C, O};
-  static constexpr int rows() { return R; }
-  static constexpr int cols() { return C; }
-
-  template <detail::Operand I>
-  constexpr Var<C, T> at(const I& row) const {
-    return detail::Indexing<I>::template row<C>(*this, row);
-  }
-  template <detail::Operand I, detail::Operand J>
-  constexpr Var<1, T> operator()(const I& row, const J& col) const& {
-    return at(row)[col];
-  }
-
-  template <detail::Operand I, detail::Operand J>
-    requires(detail::width_of<I> == 1 && detail::width_of<J> == 1)
-  constexpr Var<1, T> operator()(const I& row, const J& col) & {
-    if constexpr (detail::Number<I> && detail::Number<J>) {
-      if (!this->has_graph()) {
-        const bool inside = row >= 0 && row < R && col >= 0 && col < C;
-        const int first = shape.position(static_cast<int>(row), static_cast<int>(col));
-        return {this->number(), {this, R * C, {inside ? first : detail::none}}};
-      }
-    }
-    detail::Tracer& tracer = detail::tracer_of(*this, row, col);
-    const int i = detail::intern<Index>(tracer, row), j = detail::intern<Index>(tracer, col);
-    const detail::Spot spot =
-        O == Order::row_major ? tracer.locate(i, R, j, C) : tracer.locate(j, C, i, R);
-    if (spot.mask != detail::none || !this->has_graph()) return {at(row)[col], {this, R * C, spot}};
-    return {Var<1, T>(tracer, this->element(spot.first)), {this, R * C, spot}};
-  }
-};
-
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
-
-template <int Width, int Rows, Order O, class S>
-using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ? Rows : 1), S, O>,
-                                    Var<Width, S>>;
-
-template <class A, class S>
-using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
-
-// The node of a value that must have this width and element type.
-template <int Width, class S, class A>
-constexpr int node_of(Tracer& tracer, const A& value) {
-  Var<Width, S> checked(tracer, tracer.literal(0, Type::f32));
-  checked = value;
-  return checked.node_in(tracer);
-}
-
-}  // namespace detail::inline FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/trace/lazy.hpp ----
-// Expression templates over parameters, and the choice among the three ways to apply a function.
-//
-// A function is a struct with `traced(tracer, operands...)`, which records it, and
-// `plain(operands...)`, which computes it at once.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail::inline FG_ISA {
-
-// Sub-expressions and temporaries are owned, so an expression kept in an `auto` cannot dangle.
-template <class A>
-struct Held {
-  Bare<A> value{};
-  constexpr Held() = default;
-  constexpr explicit Held(const Bare<A>& operand) : value(operand) {}
-  constexpr const Bare<A>& get(Tracer* /*tracer*/ = nullptr) const { return value; }
-};
-
-template <ModelArray A>
-struct Held<A&> {
-  const A* named = nullptr;
-  constexpr Held() = default;
-  constexpr explicit Held(const A& operand) : named(&operand) {}
-  constexpr const A& get(Tracer* /*tracer*/ = nullptr) const { return *named; }
-};
-
-// While tracing, a number that belongs to an argument is known by its address alone.
-template <Number A>
-struct Held<A> {
-  bool by_address = false;
-  Bare<A> value{};
-  const Bare<A>* address = nullptr;
-  constexpr Held() = default;
-  constexpr explicit Held(const Bare<A>& operand)
-      : by_address(std::is_constant_evaluated() && (local_probes || !is_known(operand))),
-        value(by_address && !local_probes ? Bare<A>{} : operand),
-        address(by_address ? &operand : nullptr) {}
-  constexpr const Bare<A>& get(Tracer* tracer = nullptr) const {
-    const bool is_variable = local_probes && (tracer == nullptr || !tracer->declares(address));
-    return by_address && !is_variable ? *address : value;
-  }
-};
-
-// A plain value's elements, in the storage order of Shape.
-template <class T, MatrixShape Shape, class Plain>
-constexpr auto flattened(const Plain& plain) {
-  Vec<width_of<Plain>, T> flat;
-  for (int i = 0; i < width_of<Plain>; ++i) {
-    if constexpr (Number<Plain>) {
-      flat.values[i] = static_cast<T>(plain);
-    } else if constexpr (is_mat<Plain>) {
-      flat.values[Shape.position(i / Shape.cols, i % Shape.cols)] = static_cast<T>(plain.values[i]);
-    } else {
-      flat.values[i] = static_cast<T>(plain.values[i]);
-    }
-  }
-  return flat;
-}
-
-// The reverse, for a Shape that is a matrix's.
-template <MatrixShape Shape, class Flat>
-constexpr auto as_matrix(const Flat& flat) {
-  PlainShaped<Flat::width, Shape.rows, ScalarOf<Flat>> matrix;
-  for (int i = 0; i < Flat::width; ++i) {
-    matrix.values[i] = flat.values[Shape.position(i / Shape.cols, i % Shape.cols)];
-  }
-  return matrix;
-}
-
-// The operand as an array of T: itself where possible, and otherwise a converted copy.
-template <class T, class A>
-FG_INLINE constexpr decltype(auto) as_array(const A& operand) {
-  if constexpr (Number<A>) {
-    return Vec<1, T>{static_cast<T>(operand)};
-  } else if constexpr (LazyExpression<A>) {
-    return flattened<T, A::shape>(operand.plain());
-  } else if constexpr (std::is_same_v<typename A::value_type, T>) {
-    return operand;
-  } else {
-    return flattened<T, shape_of<A>>(operand);
-  }
-}
-
-// A function of parameters and numbers. It joins the graph when it meets a traced value, and is
-// computed when it meets a plain one or is read.
-template <class Function, class... A>
-class Lazy {
-  using Recorded =
-      decltype(Function::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
-
- public:
-  using lazy_scalar = ScalarOf<Recorded>;
-  using value_type = Stored<lazy_scalar>;
-  static constexpr int width = Recorded::width;
-  static constexpr MatrixShape shape = shape_of<Recorded>;
-
-  constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
-  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Held<A>(operands)...) {}
-  FG_ASSIGNED_BY_NAME(Lazy)
-
-  constexpr Recorded traced(Tracer& tracer) const {
-    return std::apply(
-        [&](const auto&... held) { return Function::traced(tracer, held.get(&tracer)...); },
-        operands_);
-  }
-  constexpr auto plain() const {
-    return std::apply([](const auto&... held) { return Function::plain(held.get()...); },
-                      operands_);
-  }
-
-  constexpr operator Vec<width, value_type>() const
-    requires(shape.rows == 0)
-  {
-    return as_array<value_type>(*this);
-  }
-  template <int R, int C>
-    requires(R == shape.rows && C == shape.cols)
-  constexpr operator Mat<R, C, value_type>() const {
-    return plain();
-  }
-  constexpr operator value_type() const
-    requires(width == 1)
-  {
-    return as_array<value_type>(*this).values[0];
-  }
-
-  // Another expression, so that it can be traced as well as read.
-  template <Operand I>
-  constexpr auto operator[](const I& index) const {
-    return Indexing<I>::template row<1>(*this, index);
-  }
-  template <Operand I>
-    requires(shape.rows > 0)
-  constexpr auto at(const I& row) const {
-    return Indexing<I>::template row<shape.cols>(*this, row);
-  }
-
-  template <Operand I, Operand J>
-    requires(shape.rows > 0)
-  constexpr auto operator()(const I& row, const J& col) const {
-    return at(row)[col];
-  }
-
-  static constexpr std::size_t size() { return width; }
-
- private:
-  std::tuple<Held<A>...> operands_;
-};
-
-template <class A>
-using HeldAs =
-    std::conditional_t<ModelArray<A> && std::is_lvalue_reference_v<A>, const Bare<A>&, Bare<A>>;
-
-template <class Function, class... A>
-FG_INLINE constexpr auto dispatch(A&&... operands) {
-  if constexpr ((Traced<A> || ...)) {
-    return Function::traced(tracer_of(operands...), operands...);
-  } else if constexpr ((Deferred<A> || ...) && !(PlainArray<A> || ...)) {
-    return Lazy<Function, HeldAs<A>...>(operands...);
-  } else {
-    return Function::plain(operands...);
-  }
-}
-
-// Gives a value, read row by row, this many rows; 0 makes it a vector.
-template <int Rows>
-struct Reshape {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& value) {
-    using S = ScalarOf<A>;
-    int node = intern<S>(tracer, value);
-    if constexpr (ColumnMajor<A>)
-      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
-    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
-  }
-
-  template <class A>
-  FG_INLINE static constexpr auto plain(const A& value) {
-    constexpr MatrixShape shape = shape_of<A>;
-    const auto& array = as_array<Stored<ScalarOf<A>>>(value);
-    PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
-    for (int i = 0; i < width_of<A>; ++i) {
-      if constexpr (ColumnMajor<A>) {
-        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
-      } else {
-        result.values[i] = array.values[i];
-      }
-    }
-    return result;
-  }
-};
-
-// A plain operand's elements, row by row, as a vector of S.
-template <class S, class A>
-FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
-  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
-}
-
-// The operand itself, unless it is a column-major matrix.
-template <class A>
-FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
-  if constexpr (ColumnMajor<A>) {
-    return dispatch<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
-  } else {
-    return std::forward<A>(operand);
-  }
-}
-
-template <class S, class A>
-constexpr int intern_row_major(Tracer& tracer, const A& operand) {
-  if constexpr (ColumnMajor<A>) {
-    return intern<S>(tracer, Reshape<0>::traced(tracer, operand));
-  } else {
-    return intern<S>(tracer, operand);
-  }
-}
-
-}  // namespace fg::detail::inline FG_ISA
-
 // ---- fusegrad/functions/product.hpp ----
 // The product of a matrix with a vector or a matrix.
 
@@ -26372,7 +27477,10 @@ struct Elementwise {
   static constexpr auto traced(Tracer& tracer, const A&... operands) {
     using R = Result<A...>;
     // A braced list fixes the order of the nodes, whatever the compiler.
-    const int nodes[] = {intern<typename R::Scalar>(tracer, operands)...};
+    int nodes[] = {intern<typename R::Scalar>(tracer, operands)...};
+    // An operation that can refuse does so for its last operand, and takes a 1 there.
+    if constexpr (ops::CanRefuse<Op, Stored<typename R::Scalar>, sizeof...(A)>)
+      nodes[sizeof...(A) - 1] = tracer.while_running(nodes[sizeof...(A) - 1], 1);
     if constexpr (is_among<Op, ops::Multiply, ops::Divide>) {
       if (tracer.is_literal(nodes[1], 1)) return typename R::Recorded(tracer, nodes[0]);
     }
@@ -26419,11 +27527,11 @@ struct Elementwise {
 };
 
 template <class A>
-constexpr double number_in(const A& operand) {
+constexpr auto number_in(const A& operand) {
   if constexpr (Traced<A>) {
     return operand.number();
   } else {
-    return static_cast<double>(operand);
+    return operand;
   }
 }
 
@@ -26579,6 +27687,10 @@ FG_OPERATOR(||, Or)
     } else {                                                       \
       detail::refuse_lost_assignment<B>();                         \
     }                                                              \
+  }                                                                \
+  template <detail::Traced A, class B>                             \
+  constexpr void operator symbol(const A& /*a*/, const B& /*b*/) { \
+    detail::refuse_write_through_reference<B>();                   \
   }
 
 FG_ASSIGNMENT(+=, +)
@@ -26655,7 +27767,8 @@ struct RowOf {
   static constexpr auto traced(Tracer& tracer, const A& table, const I& index) {
     using S = ScalarOf<A>;
     const int rows = intern<S>(tracer, table);
-    return Var<Width, S>(tracer, tracer.gather(rows, intern<Index>(tracer, index), Width));
+    const int number = tracer.while_running(intern<Index>(tracer, index), 0);
+    return Var<Width, S>(tracer, tracer.gather(rows, number, Width));
   }
 
   template <class A, class I>
@@ -27871,672 +28984,6 @@ auto mse(const A& prediction, const B& target) {
 
 }  // namespace FG_ISA
 }  // namespace fg
-
-// ---- fusegrad/trace/noise.hpp ----
-// The source of random draws inside a function.
-
-namespace fg::inline FG_ISA {
-
-/// What a function sees of an Rng. T is the element type of the call's model.
-template <class T = float>
-class Noise {
- public:
-  constexpr Noise(detail::Tracer& tracer, int key) : tracer_(&tracer), key_(key) {}
-  constexpr detail::Tracer& tracer() const { return *tracer_; }
-
-  // The graph numbers the draws, so two copies of a source never repeat one. The step of every
-  // enclosing scan joins the key, so a body draws afresh each time.
-  template <int N, class Element>
-  constexpr Var<N, Element> draw() const {
-    using namespace detail;
-    Tracer& tracer = *tracer_;
-    int key =
-        add_map<ops::DeriveKey>(tracer, {key_, tracer.literal(tracer.next_draw(), Type::index)});
-    for (const int step : tracer.steps()) key = add_map<ops::DeriveKey>(tracer, {key, step});
-    return {tracer, tracer.add(Node::noise(type_of<Element>, N, key))};
-  }
-
- private:
-  detail::Tracer* tracer_;
-  int key_;
-};
-
-}  // namespace fg::inline FG_ISA
-
-// ---- fusegrad/trace/arguments.hpp ----
-// The kinds of argument. For each: the leaves it declares while tracing, what the function sees of
-// it, and the memory that those leaves are bound to at run time, in the same order.
-
-#include <array>
-#include <cstddef>
-#include <functional>
-#include <tuple>
-#include <type_traits>
-
-namespace fg {
-inline namespace FG_ISA {
-
-/// What a function sees of a Series: one sample's sequence of rows.
-template <int N, class Element = float>
-class Sequence {
-  using T = detail::ScalarOfElement<Element>;
-
- public:
-  constexpr Sequence(detail::Tracer& tracer, int leaf) : tracer_(&tracer), leaf_(leaf) {}
-  constexpr detail::Tracer& tracer() const { return *tracer_; }
-
-  template <detail::Operand I>
-  constexpr Var<N, T> at(const I& row) const {
-    using namespace detail;
-    check_width<1, width_of<I>>();
-    const int number = tracer_->stored(intern<Index>(*tracer_, row));
-    return {*tracer_,
-            tracer_->add(Node::series_row(type_of<T>, N, leaf_, storage_code<Element>, number))};
-  }
-
-  /// The number of rows, which can be a scan's step count.
-  constexpr Var<1, Index> length() const { return {*tracer_, tracer_->argument(leaf_ + 1)}; }
-
- private:
-  detail::Tracer* tracer_;
-  int leaf_;
-};
-
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
-
-// The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
-template <int Leaves>
-class Bindings {
- public:
-  Bindings() = default;
-  Bindings(const Bindings&) = delete;
-  Bindings& operator=(const Bindings&) = delete;
-
-  std::byte* const* leaves() const { return leaves_; }
-
-  void add_address(const void* address) {
-    leaves_[count_++] = static_cast<std::byte*>(const_cast<void*>(address));
-  }
-
-  template <class L>
-  void add(const L& leaf) {
-    if constexpr (ArrayLeaf<L>) {
-      add_address(leaf.data());
-    } else if constexpr (std::is_floating_point_v<L>) {
-      add_address(&(reals_[count_] = static_cast<double>(leaf)));
-    } else {
-      add_address(&(integers_[count_] = static_cast<Index>(leaf)));
-    }
-  }
-
- private:
-  std::byte* leaves_[Leaves + 1];
-  double reals_[Leaves + 1];
-  Index integers_[Leaves + 1];
-  int count_ = 0;
-};
-
-// A tuple of references is seen as one again, so that a structured binding copies no model.
-template <class A, class Object>
-constexpr decltype(auto) seen_like(const Object& object) {
-  if constexpr (std::is_same_v<A, Object>) {
-    return object;
-  } else {
-    return std::apply([](const auto&... members) { return std::tie(members...); }, object);
-  }
-}
-
-using NoProbe = char;
-
-// `trace` returns a tuple of what the function sees, which is empty for `samples`.
-// By default: a model, or an aggregate of run-time values, which is seen as it is.
-template <class A>
-struct Argument {
-  static constexpr int leaves = census<Owned<A>>.leaves;
-  static constexpr bool batched = false;
-  using Probe = Owned<A>;
-
-  template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& object) {
-    for_each_leaf(object, [&](const auto& leaf) { tracer.declare(leaf); });
-    if constexpr (Operand<A> && !ModelArray<A>) {
-      const int node = tracer.argument(tracer.leaf_count() - 1);
-      if constexpr (Matrix<A>) {
-        return std::tuple(VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node));
-      } else {
-        return std::tuple(Var<width_of<A>, ScalarOf<A>>(tracer, node));
-      }
-    } else {
-      return std::tuple<decltype(seen_like<A>(object))>(seen_like<A>(object));
-    }
-  }
-
-  static void bind(auto& bindings, const auto& object) {
-    for_each_leaf(object, [&](const auto& leaf) { bindings.add(leaf); });
-  }
-};
-
-template <int N, class T>
-struct Argument<Rows<N, T>> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
-  template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    using S = ScalarOfElement<T>;
-    const Node row = Node::row(type_of<S>, N, tracer.declare_unnamed(type_of<S>), storage_code<T>);
-    return std::tuple(Var<N, S>(tracer, tracer.add(row)));
-  }
-
-  static void bind(auto& bindings, const auto& view) { bindings.add_address(&source_of(view)); }
-};
-
-template <int N, class T>
-struct Argument<Series<N, T>> {
-  static constexpr int leaves = 2;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
-  template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    const int source = tracer.declare_unnamed(type_of<T>);
-    tracer.declare_unnamed(Type::index);
-    return std::tuple(Sequence<N, T>(tracer, source));
-  }
-
-  static void bind(auto& bindings, const auto& view) {
-    bindings.add_address(&source_of(view));
-    bindings.add(view.length());
-  }
-};
-
-template <class Source>
-constexpr bool can_advance() {
-  static_assert(!std::is_const_v<Source>,
-                "fg: a call advances its Rng, but this one is const; pass one that may change");
-  return !std::is_const_v<Source>;
-}
-
-template <>
-struct Argument<Rng> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
-  template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
-  }
-
-  template <class Source>
-  static void bind(auto& bindings, Source& rng) {
-    if constexpr (can_advance<Source>()) bindings.add(rng());
-  }
-};
-
-template <>
-struct Argument<Samples> {
-  static constexpr int leaves = 0;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
-  template <class Scalar>
-  static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
-    return {};
-  }
-
-  static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
-};
-
-// What a function sees of an object that came in std::cref. Only fg::external can use it.
-template <class Object>
-struct Borrowed {
-  Tracer* graph;
-  int leaf;
-};
-
-template <class Object>
-struct Argument<std::reference_wrapper<Object>> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
-  template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
-  }
-
-  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
-};
-
-// An argument whose members are no leaves.
-template <class A>
-concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
-
-// Arguments that trace alike share one graph.
-template <class A>
-struct CanonicalType {
-  using type = A;
-};
-template <Number A>
-struct CanonicalType<A> {
-  using type = Stored<ScalarOf<A>>;
-};
-template <FixedEigen A>
-struct CanonicalType<A> {
-  using type = LikeEigen<A>;
-};
-template <int N, class T>
-struct CanonicalType<Rows<N, T>> {
-  using type = Rows<N, std::remove_const_t<T>>;
-};
-template <int N, class T>
-struct CanonicalType<Series<N, T>> {
-  using type = Series<N, std::remove_const_t<T>>;
-};
-
-template <class A>
-using Canonical = typename CanonicalType<Bare<A>>::type;
-
-template <class A>
-constexpr bool holds_parameters() {
-  bool found = false;
-  if constexpr (!View<A> && !Opaque<A>)
-    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
-  return found;
-}
-
-// The number of samples, on which all views and `samples` must agree. A shard may have none.
-template <bool MayBeEmpty = false, class... A>
-std::size_t batch_size(const A&... arguments) {
-  std::size_t size = 1;
-  bool found = false;
-  const auto agree = [&](std::size_t count) {
-    if (count == 0 && !MayBeEmpty)
-      fail("a batch needs at least one sample, but an argument has no rows");
-    if (found && count != size) {
-      fail("the arguments disagree on the batch size: one has ", size, " samples, another ", count);
-    }
-    size = count;
-    found = true;
-  };
-  [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
-    if constexpr (View<B>) agree(argument.size());
-    if constexpr (std::is_same_v<B, Samples>)
-      agree(checked_count(argument.count, "a sample count"));
-  };
-  (visit(arguments), ...);
-  return size;
-}
-
-}  // namespace detail::inline FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/core/table.hpp ----
-// A run-time-sized table of numbers.
-
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace fg {
-
-/// Row-major numbers, with a name for each column where the file had a header.
-template <class T>
-class BasicTable {
- public:
-  using value_type = T;
-
-  BasicTable() = default;
-  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
-  BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
-             std::vector<std::string> names = {})
-      : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
-    check_shape(rows, cols);
-    if (values_.size() != rows * cols) {
-      detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
-    }
-    if (!names_.empty() && names_.size() != cols) {
-      detail::fail("a table of ", cols, " columns cannot have ", names_.size(), " names");
-    }
-  }
-
-  std::size_t rows() const { return cols_ == 0 ? 0 : values_.size() / cols_; }
-  std::size_t cols() const { return cols_; }
-  std::size_t size() const { return values_.size(); }
-  const std::vector<std::string>& names() const { return names_; }
-
-  T& operator()(std::size_t row, std::size_t col) { return values_[offset(row, col)]; }
-  const T& operator()(std::size_t row, std::size_t col) const { return values_[offset(row, col)]; }
-  T* data() { return values_.data(); }
-  const T* data() const { return values_.data(); }
-
- private:
-  static void check_shape(std::size_t rows, std::size_t cols) {
-    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
-  }
-
-  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
-    check_shape(rows, cols);
-    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
-  }
-
-  std::size_t offset(std::size_t row, std::size_t col) const {
-    if (row >= rows() || col >= cols_) {
-      detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);
-    }
-    return row * cols_ + col;
-  }
-
-  std::size_t cols_ = 0;
-  std::vector<T> values_;
-  std::vector<std::string> names_;
-};
-
-using Table = BasicTable<float>;
-
-}  // namespace fg
-
-// ---- fusegrad/trace/parts.hpp ----
-// Values made of several parts, such as a scan's state: tuples, arrays and aggregates of operands.
-
-#include <array>
-#include <cstddef>
-#include <type_traits>
-
-namespace fg::detail::inline FG_ISA {
-
-// A trajectory of run-time length: in the graph, or as the table that it becomes.
-template <class A>
-concept Recording = requires { typename Bare<A>::recorded_scalar; };
-template <class A>
-inline constexpr bool is_table = false;
-template <class T>
-inline constexpr bool is_table<BasicTable<T>> = true;
-
-template <class A>
-concept SinglePart = Operand<A> || Recording<A> || is_table<Bare<A>>;
-
-template <class Whole, class Visit>
-constexpr void for_each_part(Whole& whole, Visit&& visit) {
-  if constexpr (SinglePart<Whole>) {
-    visit(whole);
-  } else if constexpr (Composite<Whole>) {
-    for_each_member(whole, [&](auto& member) { for_each_part(member, visit); });
-  } else {
-    static_assert(never<Whole>,
-                  "fg: a value, or a tuple, array or aggregate of values, was needed, but another "
-                  "type came");
-  }
-}
-
-// Calls visit(part of `to`, the same part of `from`).
-template <class To, class From, class Visit>
-constexpr void zip_parts(To& to, const From& from, Visit&& visit) {
-  if constexpr (Operand<To> && Operand<From>) {
-    visit(to, from);
-  } else if constexpr (is_array<To> && is_array<From>) {
-    static_assert(sizeof to / sizeof to[0] == sizeof from / sizeof from[0],
-                  "fg: a scan's body must return as many parts as its state has");
-    for (std::size_t i = 0; i < std::size(to); ++i) zip_parts(to[i], from[i], visit);
-  } else if constexpr (!Operand<To> && !Operand<From> && Composite<From>) {
-    with_members(to, [&](auto&... targets) {
-      with_members(from, [&](const auto&... sources) {
-        constexpr bool alike = sizeof...(targets) == sizeof...(sources);
-        static_assert(alike, "fg: a scan's body must return as many parts as its state has");
-        if constexpr (alike) (zip_parts(targets, sources, visit), ...);
-      });
-    });
-  } else {
-    static_assert(never<To>, "fg: a scan's body must return a value shaped like its state");
-  }
-}
-
-template <class... Part>
-struct PartList {
-  template <class... More>
-  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
-    return {};
-  }
-};
-
-// The types of the parts; an array's element type stands once.
-template <class Whole>
-constexpr auto list_parts() {
-  if constexpr (Operand<Whole> || !Composite<Whole>) {
-    return PartList<Whole>{};
-  } else if constexpr (is_array<Whole>) {
-    return list_parts<Bare<decltype(std::declval<Whole&>()[0])>>();
-  } else {
-    const auto join = []<class... M>(M&... /*members*/) {
-      return (PartList<>{} + ... + list_parts<Bare<M>>());
-    };
-    return decltype(with_members(std::declval<Whole&>(), join)){};
-  }
-}
-
-template <class Whole>
-using PartsOf = decltype(list_parts<Bare<Whole>>());
-
-// Whole, with each part's type replaced by Replace<part>. This reaches the parts that are template
-// arguments; a struct that names its members' types stays as it is.
-template <class Whole, template <class> class Replace>
-struct ReplacedParts {
-  using type = Whole;
-};
-template <SinglePart Part, template <class> class Replace>
-struct ReplacedParts<Part, Replace> {
-  using type = Replace<Part>;
-};
-template <class Element, std::size_t N, template <class> class Replace>
-struct ReplacedParts<std::array<Element, N>, Replace> {
-  using type = std::array<typename ReplacedParts<Element, Replace>::type, N>;
-};
-template <template <class...> class Whole, class... Member, template <class> class Replace>
-  requires(!SinglePart<Whole<Member...>> && (is_tuple<Whole<Member...>> || !(Real<Member> && ...)))
-struct ReplacedParts<Whole<Member...>, Replace> {
-  using type = Whole<typename ReplacedParts<Bare<Member>, Replace>::type...>;
-};
-
-}  // namespace fg::detail::inline FG_ISA
-
-// ---- fusegrad/trace/trace.hpp ----
-// Calls a function at compile time, and keeps the graph that it records.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail::inline FG_ISA {
-
-template <Fault Found>
-constexpr bool is_sound() {
-  static_assert(
-      Found != Fault::foreign_parameter,
-      "fg: every parameter and run-time value must belong to an argument, but the "
-      "function used one from elsewhere, such as a global or a local copy. Pass its model "
-      "as an argument, and take models and layers by const reference");
-  static_assert(Found != Fault::index_out_of_range,
-                "fg: an index must be below the value's width, but a constant one is out of range");
-  static_assert(Found != Fault::lost_assignment,
-                "fg: a function assigns only to named values and their elements, as x[i] or "
-                "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
-  static_assert(Found != Fault::escaped_loop,
-                "fg: a value may leave a scan only through its state, but one from the body was "
-                "used after it; make it a part of the state");
-  static_assert(Found != Fault::varying_step_count,
-                "fg: a scan's step count must be the same for all samples, but this one depends on "
-                "the sample; run the longest count, and hold finished samples with fg::where");
-  static_assert(Found != Fault::derivative_of_reversed_loop,
-                "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
-                "is; take the inner derivative with fg::jvp, or inside the scan's body");
-  static_assert(Found != Fault::second_derivative_of_external,
-                "fg: fg::external has first derivatives only, but one of those is differentiated; "
-                "put fg::stop_gradient around it, or write the function with fg's operations");
-  return Found == Fault::none;
-}
-
-template <class T, class A>
-constexpr bool holds_arrays_of() {
-  bool found = false;
-  if constexpr (View<A>) {
-    found = std::is_same_v<typename A::value_type, T>;
-  } else if constexpr (!Opaque<A>) {
-    found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
-  }
-  return found;
-}
-
-// The element type of noise: double only where the call has doubles and no floats.
-template <class... A>
-using CallScalar = std::conditional_t<
-    (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
-
-// The graph ends with one `output` node for each part of the result but a trajectory.
-template <class F, class... A>
-struct Trace {
-  static constexpr int leaves = (0 + ... + Argument<A>::leaves);
-  static constexpr bool batched = (Argument<A>::batched || ...);
-
-  // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
-  using Probes = std::tuple<typename Argument<A>::Probe...>;
-
-  template <int... Position>
-  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
-                            std::integer_sequence<int, Position...> /*positions*/) {
-    using S [[maybe_unused]] = CallScalar<A...>;
-    // A braced list, so that leaves are declared from left to right.
-    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
-                                                             std::get<Position>(probes)))...>
-        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
-    return std::tuple_cat(std::get<Position>(each)...);
-  }
-
-  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
-  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
-
-  template <std::size_t... I>
-  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
-    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
-    static_assert(
-        callable,
-        "fg: the function must take one parameter for each argument but fg::samples, and "
-        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
-    if constexpr (callable) {
-      return F{}(std::get<I>(seen)...);
-    } else {
-      return Var<1>{};
-    }
-  }
-
-  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
-  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
-
-  template <int Capacity>
-  static constexpr Graph<Capacity> run() {
-    if constexpr (local_probes) {
-      Probes probes{};
-      return record<Capacity>(probes);
-    } else {
-      return record<Capacity>(probe<Probes>);
-    }
-  }
-
-  static constexpr bool meets_mark(bool stops) {
-    Probes probes{};
-    mark_numbers(probes);
-    return record<1>(probes, stops).fault == Fault::marked_number;
-  }
-
-  template <int Capacity>
-  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
-    Tracer tracer;
-    if (stops_at_marks) tracer.stop_at_marks();
-    Seen seen = see(tracer, probes, Positions{});
-    const auto& result = call(seen, Parameters{});
-    List<int> parts;
-    for_each_part(result, [&]<class Part>(const Part& part) {
-      if constexpr (Recording<Part>) {
-        part.send_to(parts.push(none));
-      } else {
-        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
-      }
-    });
-    for (int i = 0; i < parts.size(); ++i) {
-      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
-    }
-    return freeze<Capacity>(tracer);
-  }
-};
-
-template <class T, int Size = T::template run<1>().size>
-constexpr int count_nodes(int /*preferred*/) {
-  return Size;
-}
-template <class T>
-constexpr int count_nodes(long /*otherwise*/) {
-  return none;
-}
-
-// Or none, if the function does not run at compile time.
-template <class T>
-inline constexpr int traced_size = count_nodes<T>(0);
-
-template <class T>
-inline constexpr const auto& traced_graph =
-    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
-
-template <class T>
-concept ComputesWithMembers =
-    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
-
-template <class A>
-constexpr bool is_argument() {
-  if constexpr (View<A> || Opaque<A>) {
-    return true;
-  } else {
-    return is_reflectable<Owned<A>>();
-  }
-}
-
-// Checks for the misuses that can be named before the compiler reports them in its own words.
-template <class F, class... A>
-auto check_function() {
-  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
-  static_assert(captures_nothing,
-                "fg: the function must be a lambda or a struct that captures nothing, but this one "
-                "holds state or is a function pointer. Pass run-time values as arguments");
-  if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
-    return std::false_type{};
-  } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
-    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
-    return std::false_type{};
-  } else {
-    constexpr bool constant = traced_size<Trace<F, A...>> != none;
-    static_assert(constant,
-                  "fg: the function must run at compile time, and this one does not (the next "
-                  "error says where). Make all that it calls constexpr; take models and structs by "
-                  "const reference; combine their plain numbers with a traced value, or pass them "
-                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
-                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
-                  "for clang");
-    if constexpr (constant) {
-      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
-    } else {
-      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
-      return std::false_type{};
-    }
-  }
-}
-
-template <class F, class... A>
-inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
-
-}  // namespace fg::detail::inline FG_ISA
 
 // ---- fusegrad/calls/programs.hpp ----
 // What each kind of call adds to a traced graph before it is lowered.
@@ -30059,6 +30506,7 @@ struct OnProcessor {
 
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
+    if (batch_size<true>(arguments..., out) == 0) return;
     check_output(out, arguments...);
     run_on<Program>({}, adopted(arguments)..., out);
   }
@@ -32413,31 +32861,35 @@ inline constexpr const char* c_cholesky = R"(for (int j = 0; j < n; ++j) {
 }
 )";
 
-inline constexpr const char* c_pivoting = R"(  T terms = 0;
-  for (int i = k + 1; i < n; ++i) if (fabs{f}(y[i * n + k]) > fabs{f}(y[p * n + k])) p = i;
+inline constexpr const char* c_lu = R"(T* const weight = y + n * n;
+for (int i = 0; i <= n; ++i) weight[i] = 0;
+for (int j = 0; j < n; ++j) {
+  T column = 0;
+  for (int i = 0; i < n; ++i) column += fabs{f}(y[i * n + j] = a[i * n + j]);
+  for (int i = 0; i < n && column > 0; ++i) weight[i] += fabs{f}(a[i * n + j]) / column;
+}
+for (int k = 0; k < n; ++k) {
+  int p = k;
+  T terms = 0, best = 0;
+  for (int i = k; i < n; ++i) {
+    const T size = weight[i] > 0 ? fabs{f}(y[i * n + k]) / weight[i] : fabs{f}(y[i * n + k]);
+    if (size > best) { best = size; p = i; }
+  }
   for (int j = 0; j < n; ++j) { const T s = y[k * n + j]; y[k * n + j] = y[p * n + j]; y[p * n + j] = s; }
   for (int j = 0; j < k; ++j) terms += fabs{f}(y[k * n + j] * y[j * n + k]);
   if (fabs{f}(y[k * n + k]) <= terms / (T)(1LL << (sizeof(T) == 4 ? 21 : 50))) y[n * n + n] = 1;
-)";
-
-// Templates, so that only a program that exports compiles them.
-template <class Text = std::string>
-Text c_factor(Factoring how) {
-  if (how == Factoring::cholesky) return c_cholesky;
-  return Text(R"(for (int i = 0; i < n * n; ++i) y[i] = a[i];
-y[n * n + n] = 0;
-for (int k = 0; k < n; ++k) {
-  int p = k;
-)") + (how == Factoring::lu ? c_pivoting : "") +
-         R"(  y[n * n + k] = (T)p;
+  weight[p] = weight[k];
+  y[n * n + k] = (T)p;
   for (int i = k + 1; i < n && y[k * n + k] != 0; ++i) {
     y[i * n + k] /= y[k * n + k];
     for (int j = k + 1; j < n; ++j) y[i * n + j] -= y[i * n + k] * y[k * n + j];
   }
 }
 )";
-}
 
+constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
+
+// A template, so that only a program that exports compiles it.
 template <class Text = std::string>
 Text c_solve(System with) {
   const bool transposed = is_transposed(with);
@@ -35754,7 +36206,13 @@ struct CustomValue {
 };
 
 template <class Op>
-struct Custom : CustomValue<Op> {};
+struct Custom : CustomValue<Op> {
+  template <class... Same>
+  static constexpr std::array<Term, sizeof...(Same)> derivative(Term g, Term /*y*/, Same... /*x*/) {
+    g.builder->report(Fault::missing_derivative);
+    return {};
+  }
+};
 
 template <ops::Differentiable Op>
 struct Custom<Op> : CustomValue<Op> {
@@ -35799,7 +36257,7 @@ inline namespace FG_ISA {
 ///
 ///   value(x...)              its result;
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
-///                            result y and its adjoint g. Without it, no gradient passes.
+///                            result y and its adjoint g. Only a gradient needs it.
 ///
 /// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>
@@ -36002,7 +36460,7 @@ struct OnFlatValues {
 };
 
 template <int N>
-struct SolveGeneral {
+struct Solve {
   constexpr auto operator()(const auto& a, const auto& b) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     check_regular<Flaw::singular, N>(f);
@@ -36020,9 +36478,7 @@ struct SolveTriangular {
 
 template <int N>
 struct Inverse {
-  constexpr auto operator()(const auto& a) const {
-    return SolveGeneral<N>{}(a, identity_like<N>(a));
-  }
+  constexpr auto operator()(const auto& a) const { return Solve<N>{}(a, identity_like<N>(a)); }
 };
 
 template <int N, Summary What>
@@ -36075,8 +36531,9 @@ inline namespace FG_ISA {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve_general(const A& a, const B& b, detail::Yielding auto...) {
-  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(a, b);
+constexpr auto solve(A&& a, B&& b) {
+  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                  std::forward<B>(b));
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.
@@ -36143,6 +36600,7 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
   using Flag = Var<1>;  // Its node has the condition's type.
   const auto step = [&](const std::pair<C, Flag>& now, auto t) {
     const Term going{&tracer, now.second.node()};
+    const int outer = tracer.set_running(going.id);
     C next = trace_body(body, now.first, t);
     zip_parts(next, now.first, [&]<class Part>(Part& part, const Part& before) {
       const int mask = tracer.convert(going.id, tracer[before.node()].type);
@@ -36152,11 +36610,13 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
     const Term still =
         call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), flaw), 0);
     tracer.steps().pop();
+    tracer.set_running(outer);
     tracer.stop_unless(still.id);
     return std::pair(next, Flag(tracer, still.id));
   };
   tracer.flaws().watch();
-  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start), flaw)).id);
+  const int starts = tracer.while_running(unfinished(tracer, keep_going(start), flaw).id, 0);
+  const Flag going(tracer, add_map<ops::LoopFlaw>(tracer, {starts}));
   return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
 }
 
@@ -36293,7 +36753,7 @@ constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yiel
     const auto stored = [&](int table) {
       return ColumnMajor<A> ? add_transpose(tracer, table, shape.rows, shape.cols) : table;
     };
-    const int everywhere = tracer.scatter(node, number, shape.rows);
+    const int everywhere = tracer.scatter(node, tracer.while_running(number, 0), shape.rows);
     matrix.overwrite(tracer, A::width, {0, stored(spot.mask)}, stored(everywhere));
   } else {
     const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
@@ -36375,7 +36835,7 @@ constexpr auto newton_step(const Slopes& slopes, const Residual& residual) {
   if constexpr (width_of<Residual> == 1) {
     return -flatten(residual) / flatten(slopes);
   } else {
-    return -fg::solve_general(slopes, flatten(residual));
+    return -fg::solve(slopes, flatten(residual));
   }
 }
 
@@ -36776,86 +37236,6 @@ template <class Dynamics, detail::Operand X, detail::Operand Duration>
 constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
                       detail::Yielding auto...) {
   return fg::odeint(dynamics, x, duration, OdeOptions{});
-}
-
-}  // namespace FG_ISA
-}  // namespace fg
-
-// ---- fusegrad/functions/solve.hpp ----
-// Solves a positive-definite system.
-
-#include <array>
-#include <utility>
-
-namespace fg {
-namespace detail::inline FG_ISA {
-
-// A symmetric positive-definite matrix needs no pivoting, and so no branch.
-template <int N>
-class Solve {
- public:
-  template <class B>
-  constexpr auto operator()(const auto& flat, const B& sides) const {
-    constexpr int columns = B::width / N;
-    const auto a = reshape<N, N>(flat);
-    const auto b = reshape<N, columns>(sides);
-    const auto [x, grew] = [&] {
-      if constexpr (N <= most_unrolled) {
-        return eliminate<columns>(a, b, std::make_integer_sequence<int, N>{});
-      } else {
-        return by_factors(flat, sides);
-      }
-    }();
-    return elementwise<ops::AccurateSolution>(x, grew * misses(a, reshape<N, columns>(x), b));
-  }
-
- private:
-  // So few unknowns fuse with what is around them.
-  static constexpr int most_unrolled = 4;
-
-  // Gauss-Jordan elimination on the rows of [a b].
-  template <int Columns, int... Row>
-  static constexpr auto eliminate(const auto& a, const auto& b,
-                                  std::integer_sequence<int, Row...> /*rows*/) {
-    std::array rows{concat(a.at(Row), b.at(Row))...};
-    auto grew = concat(0 * a(0, 0));
-    for (int pivot = 0; pivot < N; ++pivot) {
-      const auto divisor = elementwise<ops::PositivePivot>(rows[pivot][pivot]);
-      if (pivot > 0) grew = grew + (divisor > 16 * fg::abs(a(pivot, pivot)));
-      rows[pivot] = rows[pivot] / divisor;
-      for (int row = 0; row < N; ++row) {
-        if (row != pivot) rows[row] = rows[row] - rows[row][pivot] * rows[pivot];
-      }
-    }
-    return std::pair(concat(slice<N, Columns>(rows[Row])...), grew);
-  }
-
-  static constexpr auto by_factors(const auto& a, const auto& b) {
-    const auto f = factors_of<Factoring::lu_without_exchanges, N>(a);
-    const auto pivots = stop_gradient(dispatch<Slice<0, N, N + 1>>(f));
-    const auto positive = elementwise<ops::PositivePivot>((fg::min)(pivots)) > 0;
-    const auto grew = sum(pivots > 16 * fg::abs(dispatch<Slice<0, N, N + 1>>(a)));
-    return std::pair(solved<System::general, N>(f, b), positive * grew);
-  }
-
-  // Without symmetry, a tiny pivot makes a later one grow, and rounding may then lose an equation.
-  template <class X>
-  static constexpr auto misses(const auto& a, const X& x, const auto& b) {
-    constexpr double tolerance = std::is_same_v<ScalarOf<X>, float> ? 1e-4 : 1e-9;
-    const auto allowed = sum<1>(fg::abs(a)) * concat(sum(fg::abs(x))) * tolerance;
-    return sum(fg::abs(matmul(a, x) - b) > as_columns<X::cols()>(allowed));
-  }
-};
-
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
-
-/// The x with a * x = b, for a positive-definite a and a vector or matrix b.
-template <detail::Operand A, detail::Operand B>
-constexpr auto solve(A&& a, B&& b) {
-  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
-                                                                  std::forward<B>(b));
 }
 
 }  // namespace FG_ISA
@@ -44118,8 +44498,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
       if (yields && theirs.refusal != 0) found = theirs;
     }
     const auto why = static_cast<Refusal>(found.refusal);
-    if (why == Refusal::pivot || (why == Refusal::flaw && found.real != 0))
-      report_refusal(why, found.real, found.second);
+    if (why == Refusal::flaw && found.real != 0) report_refusal(why, found.real, found.second);
     report_refusal(why, found.first, found.second);
   }
 
@@ -45059,11 +45438,10 @@ class Binder {
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// A row number that is out of range raises an error, and is replaced by one that is not. Unused
-// samples have noise of their own, so they take the first sample's number.
+// A row number that is out of range raises an error, and is replaced by one that is not.
 template <class RowNumber, class B>
 FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
-  const Index row = RowNumber::at(block, 0, sample < block.live ? sample : 0);
+  const Index row = RowNumber::at(block, 0, sample_in_lane(sample, block.live));
   if (row >= 0 && row < rows) return static_cast<int>(row);
   raise(header().verdict, Refusal::index, row, rows);
   return 0;
@@ -45073,7 +45451,7 @@ FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
 template <class B>
 FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
                                      int element) {
-  auto chosen = static_cast<Index>(block.first) + (sample < block.live ? sample : block.live - 1);
+  auto chosen = static_cast<Index>(block.first) + sample_in_lane(sample, block.live);
   if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
   return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
 }
@@ -45144,7 +45522,7 @@ struct StageFor<Kind::noise> {
     fill<S, Out>(block, [&](int i, int sample) {
       const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
       return unit_interval<typename S::Element>(
-          random_bits(key, noise_counter(block.first + sample, i)));
+          random_bits(key, noise_counter(block.first + sample_in_lane(sample, block.live), i)));
     });
   }
 };
@@ -45347,7 +45725,7 @@ struct Unload {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out, true>(block, [&](int i, int sample) {
-      const int row = sample < block.live ? sample : block.live - 1;
+      const int row = sample_in_lane(sample, block.live);
       return read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
                                                           row * S::width + i);
     });
@@ -47969,6 +48347,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
+    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(out)) == 0) return;
     check_output(addresses_of(out), gpu::as_on_host(arguments)...);
     gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(device));
     launch.add(gpu::whole_batch(arguments..., out), arguments..., out);
@@ -48531,8 +48910,7 @@ class Riccati {
       a = matmul(a, closed);
     }
     const Gain ahead = matmul(transpose(b), cost);
-    return matmul(scales,
-                  fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
+    return matmul(scales, fg::solve(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
   }
 
   // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.

@@ -140,8 +140,7 @@ struct Matrices {
 constexpr auto decomposed = [](auto x) {
   const auto f = [](auto z) {
     const auto a = outer(z, sin(z)) - outer(sin(z), z) + fg::eye<3>();
-    return logdet(a) + det(a) + sum(cholesky(a * transpose(a))) +
-           sum(matrix_exp(a) * solve_general(a, z));
+    return logdet(a) + det(a) + sum(cholesky(a * transpose(a))) + sum(matrix_exp(a) * solve(a, z));
   };
   return concat(f(x), fg::grad(f, x), matrix_exp(diag(x)), inverse(diag(x + 3)));
 };

@@ -193,7 +193,7 @@ TEST_CASE("one undamped step solves a linear problem of many parameters, at any 
     for (int i = 0; i < batch; ++i)
       sums = sums + outer(rows.at(i), rows.at(i)) + 0.01 * fg::eye<28, double>();
     const Doubles expected =
-        flat(fg::solve_general(fg::block<0, 0, 27, 27>(sums), fg::slice<0, 27>(sums.at(27))));
+        flat(fg::solve(fg::block<0, 0, 27, 27>(sums), fg::slice<0, 27>(sums.at(27))));
     fg::LevenbergMarquardt<Weights> solver({.max_iter = 1, .damping = 0});
     Weights fused, unfused;
     fg::least_squares(off, fused, solver, rows);

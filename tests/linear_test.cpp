@@ -38,7 +38,7 @@ constexpr auto regular(const auto& m, auto x) {
 constexpr auto every_function(const auto& m, auto x) {
   const auto a = regular(m, x);
   const auto l = cholesky(a * transpose(a));
-  return concat(solve_general(a, x), trace(inverse(a) * m), log(det(a)) * logdet(a),
+  return concat(solve(a, x), trace(inverse(a) * m), log(det(a)) * logdet(a),
                 solve_triangular(a, cos(x)), solve_triangular_transposed(l, m) * x, l * x);
 }
 
@@ -46,7 +46,7 @@ constexpr auto every_function(const auto& m, auto x) {
 
 TEST_CASE_TEMPLATE("linear algebra in closed form", T, float, double) {
   const auto all = [](auto a, auto s) {
-    return concat(solve_general(a, s.at(0)), 6 * inverse(a), det(a), logdet(-a), cholesky(s),
+    return concat(solve(a, s.at(0)), 6 * inverse(a), det(a), logdet(-a), cholesky(s),
                   solve_triangular(s, a.at(2)), solve_triangular_transposed(s, a.at(2)));
   };
   // The upper triangle is read only as a right side.
@@ -65,14 +65,14 @@ TEST_CASE("every function's gradient") {
   check_gradients<3>([](const auto& w, auto x) { return sum(sin(every_function(w.m, x))); });
   check_gradients<1>([](const auto& w, auto x) {
     const auto a = fg::reshape<1, 1>(1 + square(x + flatten(w.m)));
-    return solve_general(a, x) + logdet(a) + det(a) + flatten(cholesky(a));
+    return solve(a, x) + logdet(a) + det(a) + flatten(cholesky(a));
   });
 }
 
 TEST_CASE("a matrix that the samples share, and one with more columns than a register") {
   check_gradients<11>([](const auto& w, auto x) {
     const auto a = regular(w.m, x);
-    return dot(x, sin(solve_general(w.m, x) / 50)) + trace(solve_general(a, w.m)) +
+    return dot(x, sin(solve(w.m, x) / 50)) + trace(solve(a, w.m)) +
            dot(x, solve(a + transpose(a), x));
   });
 }
@@ -127,7 +127,7 @@ TEST_CASE("but not in a branch that where rejects") {
   // w / x + log(x) + x + sqrt(x) where x is above the bound
   const auto f = [](auto w, auto x, auto bound) {
     const auto a = diag(concat(x, 1)) * w[1];
-    const auto risky = solve_general(a, w)[0] + logdet(a) + det(a) + cholesky(a)(0, 0);
+    const auto risky = solve(a, w)[0] + logdet(a) + det(a) + cholesky(a)(0, 0);
     return where(x > bound, risky, w[0]);
   };
   const std::vector<float> xs{4, 0, -1, 0};
@@ -142,7 +142,7 @@ TEST_CASE("a flaw leaves a scan, and can be rejected inside or after it") {
   const auto f = [](auto start, auto inside, auto after) {
     const auto divided = [&](auto x) {
       return fg::scan(3, x, [&](auto s, auto t) {
-        return where(t == inside, s, solve_general(diag(concat(start - t, 1)), s));
+        return where(t == inside, s, solve(diag(concat(start - t, 1)), s));
       });
     };
     const auto slopes = fg::grad([&](auto x) { return divided(x)[0]; }, concat(start, start));
@@ -160,19 +160,8 @@ TEST_CASE("a flaw leaves a scan, and can be rejected inside or after it") {
   CHECK_FAILS(fg::eval(path, fg::Vec<2>{2, 3}, 2), "singular");
 }
 
-TEST_CASE("solve keeps its contract where it is not unrolled") {
-  const auto last = [](auto a) { return solve(a, a.at(0))[4]; };
-  fg::Mat<5, 5> a = fg::eye<5>();
-  a(4, 4) = -3;
-  CHECK_FAILS(last(a), "met the pivot -3");
-  CHECK_FAILS(run::value(last, a), "met the pivot -3");
-  a(4, 4) = a(0, 4) = a(4, 0) = 1;
-  a(0, 0) = 1e-9F, a(0, 4) = -1;
-  CHECK_FAILS(run::value([](auto m) { return sum(solve(m, m.at(4))); }, a), "so tiny");
-}
-
 TEST_CASE("the graph of a solve does not grow with its size") {
-  const auto f = [](auto a) { return logdet(a) + sum(solve_general(a, a) + cholesky(a)); };
+  const auto f = [](auto a) { return logdet(a) + sum(solve(a, a) + cholesky(a)); };
   constexpr auto& small = fg::detail::traced_graph<fg::detail::Trace<decltype(f), fg::Mat<2, 2>>>;
   constexpr auto& large = fg::detail::traced_graph<fg::detail::Trace<decltype(f), fg::Mat<64, 64>>>;
   CHECK(large.size == small.size);

@@ -85,9 +85,8 @@ TEST_CASE("solve") {
 
   const auto inverse = [](auto m) { return solve(fg::reshape<2, 2>(m), fg::Vec<2>{1, 1})[0]; };
   const std::vector<float> matrices{4, 1, 1, 3, 1, 2, 2, 1};
-  CHECK_FAILS(run::value(inverse, fg::rows<4>(matrices)),
-              "positive-definite matrix, but met the pivot -3");
-  CHECK_FAILS(inverse(fg::Vec<4>{}), "positive-definite");
+  CHECK(run::value(inverse, fg::rows<4>(matrices)) == test::near((2. / 11 + 1. / 3) / 2));
+  CHECK_FAILS(inverse(fg::Vec<4>{}), "singular");
 }
 
 TEST_CASE("a matrix of plain numbers takes the type of what it meets") {

@@ -160,11 +160,11 @@ TEST_CASE("what padding holds reaches neither the result nor the gradient") {
   CHECK(attention(fg::Mat<2, 2, double>{1, 2, 3, 4}, fg::Vec<2>{1, 1})(0, 0) == 0);
 }
 
-TEST_CASE("solve refuses a result that a tiny pivot has spoiled, and no other") {
+TEST_CASE("solve exchanges a row whose pivot is tiny") {
   const auto solved = [](auto a, auto b) { return solve(a, b); };
   const fg::Mat<2, 2> tiny{1e-18F, 1, -1, 1};
-  CHECK_FAILS(solved(tiny, fg::Vec<2>{1, 2}), "pivot so tiny");
-  CHECK_FAILS(run::eval(solved, tiny, fg::Vec<2>{1, 2}), "pivot so tiny");
+  CHECK(largest_error(elements(solved(tiny, fg::Vec<2>{1, 2})), {-1, 1}) < 1e-6);
+  CHECK(largest_error(elements(run::eval(solved, tiny, fg::Vec<2>{1, 2})), {-1, 1}) < 1e-6);
   const auto stiff = run::eval(solved, fg::Mat<2, 2>{1, 1e6, -1, 1}, fg::Vec<2>{1, 2});
   CHECK(largest_error(elements(stiff), {-1.999997, 3e-6}) < 1e-5);
 }

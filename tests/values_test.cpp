@@ -163,3 +163,19 @@ TEST_CASE("what a trace may assign, plain values may too") {
 static_assert(!std::is_assignable_v<decltype(fg::Mat<2, 2>{}.at(0)[1]), float>,
               "an element of a copy cannot be written");
 static_assert(std::is_aggregate_v<fg::Vec<2>> && std::is_trivially_copyable_v<fg::Mat<2, 2>>);
+
+TEST_CASE("abs of a plain element is not the one for integers") {
+  const auto drag = [](auto v) { return v * abs(v[0]); };
+  CHECK(drag(fg::Vec<1>{-0.5F})[0] == -0.25);
+  CHECK(fg::eval(drag, fg::Vec<1>{-0.5F})[0] == -0.25);
+}
+
+TEST_CASE("an integer literal keeps all its digits") {
+  const auto last_digits = [](auto i) {
+    fg::Var<1, fg::Index> start = -9007199254740995LL;
+    return concat(i + 9007199254740993LL, start - i,
+                  i * fg::Vec<2, fg::Index>{1, (1LL << 60) + 1}) %
+           1000;
+  };
+  CHECK(fg::eval(last_digits, 3) == fg::Vec<4, fg::Index>{996, -998, 3, 931});
+}

@@ -43,8 +43,8 @@ class Subspace {
     };
     const auto from = used(fg::Vec<causes, double>{});
     const auto ridge = 1e-12 * trace(squares_) * fg::eye<causes, double>();
-    const auto weights = transpose(fg::solve_general(
-        from * squares_ * from + ridge, from * products_ * used(fg::Vec<effects, double>{})));
+    const auto weights = transpose(fg::solve(from * squares_ * from + ridge,
+                                             from * products_ * used(fg::Vec<effects, double>{})));
     LinearModel model;
     model.linear.weight = fg::block<0, 0, effects, causes - 1>(weights);
     model.linear.bias = flatten(fg::block<0, causes - 1, effects, 1>(weights));

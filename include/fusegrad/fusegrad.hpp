@@ -16,6 +16,10 @@
 #endif
 
 #include "fusegrad/host/hide_macros.inc"
+
+// An element of a plain Vec is a float. Without this, an unqualified abs of it is C's, for int.
+#include <stdlib.h>  // NOLINT(modernize-deprecated-headers)
+
 #include "fusegrad/host/optimise.inc"
 
 #include "fusegrad/arrays/calls.hpp"
@@ -45,7 +49,6 @@
 #include "fusegrad/functions/odeint.hpp"
 #include "fusegrad/functions/reductions.hpp"
 #include "fusegrad/functions/scan.hpp"
-#include "fusegrad/functions/solve.hpp"
 #include "fusegrad/functions/while_loop.hpp"
 #include "fusegrad/functions/writing.hpp"
 #include "fusegrad/inspect/check_gradient.hpp"

@@ -10,6 +10,10 @@ struct Big {
   fg::Linear<1024, 1024> layer;
 };
 
+struct Cube {
+  static constexpr auto value(auto x) { return x * x * x; }
+};
+
 void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rng& rng) {
   const auto x = fg::rows<3>(data);
   const auto run = [&](auto f) { fg::value_and_grad(f, layer, x); };
@@ -191,6 +195,24 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect LOST_TRACED_NUMBER: assigns only to named values
 #elif defined(LOST_TRACED_NUMBER)
   run([](const auto& /*net*/, auto v) { return fg::slice<0, 1>(v) = v[1], sum(v); });
+// expect ELEMENT_REFERENCE: Write x[i] = f(x[i])
+#elif defined(ELEMENT_REFERENCE)
+  run([](const auto& /*net*/, auto v) {
+    [](auto&& element) { element = fg::min(element, 1); }(v[0]);
+    return sum(v);
+  });
+// expect ELEMENT_REFERENCE_SUM: Write x[i] = f(x[i])
+#elif defined(ELEMENT_REFERENCE_SUM)
+  run([](const auto& /*net*/, auto v) {
+    auto&& element = v[0];
+    return element += 1, sum(v);
+  });
+// expect NO_DERIVATIVE: no static function named derivative
+#elif defined(NO_DERIVATIVE)
+  run([](const auto& net, auto v) { return sum(fg::apply<Cube>(net(v))); });
+// expect NO_INNER_DERIVATIVE: no static function named derivative
+#elif defined(NO_INNER_DERIVATIVE)
+  fg::jacobian([](auto v) { return fg::apply<Cube>(v); }, fg::Vec<2>{});
 // expect TRACED_INTO_PLAIN: start from fg::zeros_like
 #elif defined(TRACED_INTO_PLAIN)
   run([](const auto& /*net*/, auto v) {
@@ -200,5 +222,9 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect EXPORT_WIDTH: fg::export_c<4>
 #elif defined(EXPORT_WIDTH)
   fg::export_c("net.h", "net", fg::LayerNorm<3>{});
+#else
+  run([](const auto& net, auto v) {
+    return sum(net(fg::apply<Cube>(v)) * stop_gradient(fg::apply<Cube>(net(v))));
+  });
 #endif
 }

@@ -224,7 +224,7 @@ class Statements(Writer):
         loops = self.scope.reversals <= 1  # matrix_exp has some
         name = self.rng.choice([name for name in LINEAR_ALGEBRA if loops or name != "matrix_exp"])
         self.features.add(name)
-        if name in ("solve_general", "inverse", "det", "logdet", "matrix_exp"):
+        if name in ("solve", "inverse", "det", "logdet", "matrix_exp"):
             positive, py = positive + skew[0], py + skew[1]
         a = self.let((n, n), positive, py, self.traced(root))
         if name.startswith("solve"):

@@ -52,7 +52,6 @@ REDUCTIONS = [
 ]
 LINEAR_ALGEBRA = {
     "solve": "torch.linalg.inv({0}) @ {1}",
-    "solve_general": "torch.linalg.inv({0}) @ {1}",
     "solve_triangular": "torch.linalg.inv({0}.tril()) @ {1}",
     "solve_triangular_transposed": "torch.linalg.inv({0}.tril().T) @ {1}",
     "inverse": "torch.linalg.inv({0})",

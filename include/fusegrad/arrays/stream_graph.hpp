@@ -5,6 +5,7 @@
 
 #include "fusegrad/autodiff/reverse.hpp"
 #include "fusegrad/cpu/runtime/stream.hpp"
+#include "fusegrad/trace/trace.hpp"
 
 namespace fg::detail::inline FG_ISA {
 
@@ -93,6 +94,7 @@ struct ArrayProgram {
   };
 
   static constexpr const auto& graph = Frozen<Tracing, 96>::graph;
+  using Sound = std::bool_constant<is_sound<graph.fault>()>;  // An alias is never lazy.
 };
 
 }  // namespace fg::detail::inline FG_ISA

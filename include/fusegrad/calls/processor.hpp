@@ -129,6 +129,7 @@ struct OnProcessor {
 
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
+    if (batch_size<true>(arguments..., out) == 0) return;
     check_output(out, arguments...);
     run_on<Program>({}, adopted(arguments)..., out);
   }

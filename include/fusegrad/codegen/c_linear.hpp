@@ -18,31 +18,35 @@ inline constexpr const char* c_cholesky = R"(for (int j = 0; j < n; ++j) {
 }
 )";
 
-inline constexpr const char* c_pivoting = R"(  T terms = 0;
-  for (int i = k + 1; i < n; ++i) if (fabs{f}(y[i * n + k]) > fabs{f}(y[p * n + k])) p = i;
+inline constexpr const char* c_lu = R"(T* const weight = y + n * n;
+for (int i = 0; i <= n; ++i) weight[i] = 0;
+for (int j = 0; j < n; ++j) {
+  T column = 0;
+  for (int i = 0; i < n; ++i) column += fabs{f}(y[i * n + j] = a[i * n + j]);
+  for (int i = 0; i < n && column > 0; ++i) weight[i] += fabs{f}(a[i * n + j]) / column;
+}
+for (int k = 0; k < n; ++k) {
+  int p = k;
+  T terms = 0, best = 0;
+  for (int i = k; i < n; ++i) {
+    const T size = weight[i] > 0 ? fabs{f}(y[i * n + k]) / weight[i] : fabs{f}(y[i * n + k]);
+    if (size > best) { best = size; p = i; }
+  }
   for (int j = 0; j < n; ++j) { const T s = y[k * n + j]; y[k * n + j] = y[p * n + j]; y[p * n + j] = s; }
   for (int j = 0; j < k; ++j) terms += fabs{f}(y[k * n + j] * y[j * n + k]);
   if (fabs{f}(y[k * n + k]) <= terms / (T)(1LL << (sizeof(T) == 4 ? 21 : 50))) y[n * n + n] = 1;
-)";
-
-// Templates, so that only a program that exports compiles them.
-template <class Text = std::string>
-Text c_factor(Factoring how) {
-  if (how == Factoring::cholesky) return c_cholesky;
-  return Text(R"(for (int i = 0; i < n * n; ++i) y[i] = a[i];
-y[n * n + n] = 0;
-for (int k = 0; k < n; ++k) {
-  int p = k;
-)") + (how == Factoring::lu ? c_pivoting : "") +
-         R"(  y[n * n + k] = (T)p;
+  weight[p] = weight[k];
+  y[n * n + k] = (T)p;
   for (int i = k + 1; i < n && y[k * n + k] != 0; ++i) {
     y[i * n + k] /= y[k * n + k];
     for (int j = k + 1; j < n; ++j) y[i * n + j] -= y[i * n + k] * y[k * n + j];
   }
 }
 )";
-}
 
+constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
+
+// A template, so that only a program that exports compiles it.
 template <class Text = std::string>
 Text c_solve(System with) {
   const bool transposed = is_transposed(with);

@@ -82,8 +82,7 @@ class Riccati {
       a = matmul(a, closed);
     }
     const Gain ahead = matmul(transpose(b), cost);
-    return matmul(scales,
-                  fg::solve_general(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
+    return matmul(scales, fg::solve(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
   }
 
   // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.

@@ -13,6 +13,13 @@ constexpr void refuse_lost_assignment() {
                 "fg::set_row or fg::set_block");
 }
 
+template <class Source>
+constexpr void refuse_write_through_reference() {
+  static_assert(never<Source>,
+                "fg: an assignment needs a value that can change, but got a const one, or a "
+                "reference to an element of a traced value, which is a copy. Write x[i] = f(x[i])");
+}
+
 }  // namespace fg::detail
 
 // An aggregate cannot declare the copy constructor that clang wants beside a copy assignment.

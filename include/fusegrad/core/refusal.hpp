@@ -13,8 +13,6 @@ enum class Refusal : unsigned char {
   none,
   index,
   division,
-  pivot,
-  tiny_pivot,
   flaw,
   logits,
   step_count,
@@ -37,12 +35,6 @@ template <class Number>
       return check_index(static_cast<std::int64_t>(first), second);
     case Refusal::division:
       fail("integer division by zero: ", first, " / 0");
-    case Refusal::pivot:
-      fail("solve needs a positive-definite matrix, but met the pivot ", first);
-    case Refusal::tiny_pivot:
-      fail(
-          "solve met a pivot so tiny that its result misses the equations; put the largest "
-          "elements on the diagonal, or make the matrix symmetric");
     case Refusal::flaw:
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");

@@ -114,6 +114,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
+    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(out)) == 0) return;
     check_output(addresses_of(out), gpu::as_on_host(arguments)...);
     gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(device));
     launch.add(gpu::whole_batch(arguments..., out), arguments..., out);

@@ -11,11 +11,10 @@
 
 namespace fg::detail::inline FG_ISA::gpu {
 
-// A row number that is out of range raises an error, and is replaced by one that is not. Unused
-// samples have noise of their own, so they take the first sample's number.
+// A row number that is out of range raises an error, and is replaced by one that is not.
 template <class RowNumber, class B>
 FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
-  const Index row = RowNumber::at(block, 0, sample < block.live ? sample : 0);
+  const Index row = RowNumber::at(block, 0, sample_in_lane(sample, block.live));
   if (row >= 0 && row < rows) return static_cast<int>(row);
   raise(header().verdict, Refusal::index, row, rows);
   return 0;
@@ -25,7 +24,7 @@ FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
 template <class B>
 FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
                                      int element) {
-  auto chosen = static_cast<Index>(block.first) + (sample < block.live ? sample : block.live - 1);
+  auto chosen = static_cast<Index>(block.first) + sample_in_lane(sample, block.live);
   if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
   return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
 }
@@ -96,7 +95,7 @@ struct StageFor<Kind::noise> {
     fill<S, Out>(block, [&](int i, int sample) {
       const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
       return unit_interval<typename S::Element>(
-          random_bits(key, noise_counter(block.first + sample, i)));
+          random_bits(key, noise_counter(block.first + sample_in_lane(sample, block.live), i)));
     });
   }
 };

@@ -147,8 +147,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
       if (yields && theirs.refusal != 0) found = theirs;
     }
     const auto why = static_cast<Refusal>(found.refusal);
-    if (why == Refusal::pivot || (why == Refusal::flaw && found.real != 0))
-      report_refusal(why, found.real, found.second);
+    if (why == Refusal::flaw && found.real != 0) report_refusal(why, found.real, found.second);
     report_refusal(why, found.first, found.second);
   }
 

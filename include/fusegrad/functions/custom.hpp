@@ -80,7 +80,13 @@ struct CustomValue {
 };
 
 template <class Op>
-struct Custom : CustomValue<Op> {};
+struct Custom : CustomValue<Op> {
+  template <class... Same>
+  static constexpr std::array<Term, sizeof...(Same)> derivative(Term g, Term /*y*/, Same... /*x*/) {
+    g.builder->report(Fault::missing_derivative);
+    return {};
+  }
+};
 
 template <ops::Differentiable Op>
 struct Custom<Op> : CustomValue<Op> {
@@ -125,7 +131,7 @@ inline namespace FG_ISA {
 ///
 ///   value(x...)              its result;
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
-///                            result y and its adjoint g. Without it, no gradient passes.
+///                            result y and its adjoint g. Only a gradient needs it.
 ///
 /// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
 template <class Op, detail::Elemental... A>

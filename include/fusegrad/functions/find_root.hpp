@@ -14,7 +14,7 @@ constexpr auto newton_step(const Slopes& slopes, const Residual& residual) {
   if constexpr (width_of<Residual> == 1) {
     return -flatten(residual) / flatten(slopes);
   } else {
-    return -fg::solve_general(slopes, flatten(residual));
+    return -fg::solve(slopes, flatten(residual));
   }
 }
 

@@ -83,7 +83,7 @@ struct OnFlatValues {
 };
 
 template <int N>
-struct SolveGeneral {
+struct Solve {
   constexpr auto operator()(const auto& a, const auto& b) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     check_regular<Flaw::singular, N>(f);
@@ -101,9 +101,7 @@ struct SolveTriangular {
 
 template <int N>
 struct Inverse {
-  constexpr auto operator()(const auto& a) const {
-    return SolveGeneral<N>{}(a, identity_like<N>(a));
-  }
+  constexpr auto operator()(const auto& a) const { return Solve<N>{}(a, identity_like<N>(a)); }
 };
 
 template <int N, Summary What>
@@ -156,8 +154,9 @@ inline namespace FG_ISA {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve_general(const A& a, const B& b, detail::Yielding auto...) {
-  return detail::on_system<detail::SolveGeneral<detail::order_of<A>>, B>(a, b);
+constexpr auto solve(A&& a, B&& b) {
+  return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
+                                                                  std::forward<B>(b));
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.

@@ -124,6 +124,10 @@ FG_OPERATOR(||, Or)
     } else {                                                       \
       detail::refuse_lost_assignment<B>();                         \
     }                                                              \
+  }                                                                \
+  template <detail::Traced A, class B>                             \
+  constexpr void operator symbol(const A& /*a*/, const B& /*b*/) { \
+    detail::refuse_write_through_reference<B>();                   \
   }
 
 FG_ASSIGNMENT(+=, +)

@@ -64,7 +64,8 @@ struct RowOf {
   static constexpr auto traced(Tracer& tracer, const A& table, const I& index) {
     using S = ScalarOf<A>;
     const int rows = intern<S>(tracer, table);
-    return Var<Width, S>(tracer, tracer.gather(rows, intern<Index>(tracer, index), Width));
+    const int number = tracer.while_running(intern<Index>(tracer, index), 0);
+    return Var<Width, S>(tracer, tracer.gather(rows, number, Width));
   }
 
   template <class A, class I>

@@ -23,6 +23,7 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
   using Flag = Var<1>;  // Its node has the condition's type.
   const auto step = [&](const std::pair<C, Flag>& now, auto t) {
     const Term going{&tracer, now.second.node()};
+    const int outer = tracer.set_running(going.id);
     C next = trace_body(body, now.first, t);
     zip_parts(next, now.first, [&]<class Part>(Part& part, const Part& before) {
       const int mask = tracer.convert(going.id, tracer[before.node()].type);
@@ -32,11 +33,13 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
     const Term still =
         call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), flaw), 0);
     tracer.steps().pop();
+    tracer.set_running(outer);
     tracer.stop_unless(still.id);
     return std::pair(next, Flag(tracer, still.id));
   };
   tracer.flaws().watch();
-  const Flag going(tracer, call<ops::LoopFlaw>(unfinished(tracer, keep_going(start), flaw)).id);
+  const int starts = tracer.while_running(unfinished(tracer, keep_going(start), flaw).id, 0);
+  const Flag going(tracer, add_map<ops::LoopFlaw>(tracer, {starts}));
   return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
 }
 

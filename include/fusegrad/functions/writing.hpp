@@ -98,7 +98,7 @@ constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yiel
     const auto stored = [&](int table) {
       return ColumnMajor<A> ? add_transpose(tracer, table, shape.rows, shape.cols) : table;
     };
-    const int everywhere = tracer.scatter(node, number, shape.rows);
+    const int everywhere = tracer.scatter(node, tracer.while_running(number, 0), shape.rows);
     matrix.overwrite(tracer, A::width, {0, stored(spot.mask)}, stored(everywhere));
   } else {
     const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);

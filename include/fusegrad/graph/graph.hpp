@@ -17,6 +17,7 @@ enum class Fault : unsigned char {
   varying_step_count,
   derivative_of_reversed_loop,
   second_derivative_of_external,
+  missing_derivative,
 };
 
 // A pass's result, kept as a constant. If `size` exceeds the capacity, the pass is run again with

@@ -9,7 +9,7 @@
 
 namespace fg::detail {
 
-constexpr int width_of_factors(Factoring how, int order) {
+FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
   return order * order + (how == Factoring::cholesky ? 0 : order + 1);
 }
 

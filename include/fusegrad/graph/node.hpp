@@ -36,7 +36,7 @@ enum Major : unsigned char { input_major, output_major };
 // What a value is rounded for. The back end lays it out for that, within the value's own size.
 enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
 
-enum class Factoring : unsigned char { lu, lu_without_exchanges, cholesky };
+enum class Factoring : unsigned char { lu, cholesky };
 
 // What a solve is given: LU factors, or a lower triangle.
 enum class System : unsigned char { general, general_transposed, lower, lower_transposed };

@@ -17,29 +17,6 @@ FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
 
 }  // namespace FG_ISA
 
-// A pivot of an elimination must be positive. A NaN passes.
-struct FG_OPERATION(PositivePivot) {
-  static constexpr Refusal refusal = Refusal::pivot;
-  static constexpr const char* c_spelling = "{0} <= 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x) { return x <= decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<PositivePivot>(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-// An element of a solution, and whether a tiny pivot has spoiled that.
-struct FG_OPERATION(AccurateSolution) {
-  static constexpr Refusal refusal = Refusal::tiny_pivot;
-  static constexpr const char* c_spelling = "{1} != 0 ? NAN : {0}";
-  FG_VALUE static constexpr auto refuses(auto x, auto spoiled) { return spoiled > decltype(x)(0); }
-  FG_VALUE static constexpr auto value(auto x, auto spoiled) {
-    return unless_refused<AccurateSolution>(x, spoiled);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*spoiled*/) {
-    return std::array<Term, 2>{g, {}};
-  }
-};
-
 // A result, after the flaw that it depends on; see graph/flaws.hpp.
 struct FG_OPERATION(Checked) {
   static constexpr Refusal refusal = Refusal::flaw;

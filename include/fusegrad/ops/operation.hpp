@@ -40,6 +40,10 @@ concept OnIntegers = Op::on_integers;
 template <class Op>
 concept Costly = Op::costly;
 
+template <class Op, class T, int Arity>
+concept CanRefuse = (Arity == 1 && requires(T x) { Op::refuses(x); }) ||
+                    (Arity == 2 && requires(T x) { Op::refuses(x, x); });
+
 // The name is ambiguous in a class with both bases exactly when Op declares it. Asking by a call
 // would need the rule's return type, and so recurse wherever a rule uses its own operation.
 struct NamesDerivative {

@@ -29,7 +29,7 @@ class Sequence {
   constexpr Var<N, T> at(const I& row) const {
     using namespace detail;
     check_width<1, width_of<I>>();
-    const int number = tracer_->stored(intern<Index>(*tracer_, row));
+    const int number = tracer_->stored(tracer_->while_running(intern<Index>(*tracer_, row), 0));
     return {*tracer_,
             tracer_->add(Node::series_row(type_of<T>, N, leaf_, storage_code<Element>, number))};
   }
@@ -249,7 +249,7 @@ constexpr bool holds_parameters() {
   return found;
 }
 
-// The number of samples, on which all views and `samples` must agree. A shard may have none.
+// The number of samples, on which all views and `samples` must agree. Only a mean needs one.
 template <bool MayBeEmpty = false, class... A>
 std::size_t batch_size(const A&... arguments) {
   std::size_t size = 1;

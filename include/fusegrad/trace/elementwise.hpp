@@ -52,7 +52,10 @@ struct Elementwise {
   static constexpr auto traced(Tracer& tracer, const A&... operands) {
     using R = Result<A...>;
     // A braced list fixes the order of the nodes, whatever the compiler.
-    const int nodes[] = {intern<typename R::Scalar>(tracer, operands)...};
+    int nodes[] = {intern<typename R::Scalar>(tracer, operands)...};
+    // An operation that can refuse does so for its last operand, and takes a 1 there.
+    if constexpr (ops::CanRefuse<Op, Stored<typename R::Scalar>, sizeof...(A)>)
+      nodes[sizeof...(A) - 1] = tracer.while_running(nodes[sizeof...(A) - 1], 1);
     if constexpr (is_among<Op, ops::Multiply, ops::Divide>) {
       if (tracer.is_literal(nodes[1], 1)) return typename R::Recorded(tracer, nodes[0]);
     }
@@ -99,11 +102,11 @@ struct Elementwise {
 };
 
 template <class A>
-constexpr double number_in(const A& operand) {
+constexpr auto number_in(const A& operand) {
   if constexpr (Traced<A>) {
     return operand.number();
   } else {
-    return static_cast<double>(operand);
+    return operand;
   }
 }
 

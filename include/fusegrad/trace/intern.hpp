@@ -6,12 +6,25 @@
 
 namespace fg::detail::inline FG_ISA {
 
+// A literal holds a double, so an integer with more digits is the sum of two.
+template <class T>
+constexpr int intern_constant(Tracer& tracer, T number, Type type) {
+  if constexpr (std::is_integral_v<T>) {
+    constexpr Index exact = Index{1} << 53;
+    if (const auto whole = static_cast<Index>(number);
+        type == Type::index && (whole > exact || whole < -exact)) {
+      const Index low = whole % exact;
+      const int high = tracer.literal(static_cast<double>(whole - low), type);
+      return add_map<ops::Add>(tracer, {high, tracer.literal(static_cast<double>(low), type)});
+    }
+  }
+  return tracer.literal(static_cast<double>(number), type);
+}
+
 // Each run of equal numbers is one part of a concatenation.
 template <class Array>
 constexpr int intern_constants(Tracer& tracer, const Array& array, Type type) {
-  const auto literal = [&](int i) {
-    return tracer.literal(static_cast<double>(array.values[i]), type);
-  };
+  const auto literal = [&](int i) { return intern_constant(tracer, array.values[i], type); };
   List<int> runs;
   for (int first = 0, end = 1; first < Array::width; first = end++) {
     const int value = literal(first);
@@ -32,10 +45,8 @@ constexpr int intern(Tracer& tracer, const A& operand) {
   } else if constexpr (ModelArray<A>) {
     return tracer.convert(tracer.find_array(operand), type);
   } else if constexpr (Number<A>) {
-    return tracer.convert(tracer.is_constant(operand)
-                              ? tracer.literal(static_cast<double>(operand), type_of<A>)
-                              : tracer.find_number(operand),
-                          type);
+    if (!tracer.is_constant(operand)) return tracer.convert(tracer.find_number(operand), type);
+    return tracer.convert(intern_constant(tracer, operand, Real<A> ? type_of<A> : type), type);
   } else {
     if (!tracer.is_constant(operand.values[0]))
       return tracer.convert(tracer.find_array(operand), type);

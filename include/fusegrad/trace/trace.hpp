@@ -34,6 +34,10 @@ constexpr bool is_sound() {
   static_assert(Found != Fault::second_derivative_of_external,
                 "fg: fg::external has first derivatives only, but one of those is differentiated; "
                 "put fg::stop_gradient around it, or write the function with fg's operations");
+  static_assert(
+      Found != Fault::missing_derivative,
+      "fg: a derivative passes through an operation of fg::apply, but its struct has no "
+      "static function named derivative. Add one, or put fg::stop_gradient around the call");
   return Found == Fault::none;
 }
 

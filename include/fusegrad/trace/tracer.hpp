@@ -69,20 +69,33 @@ class Tracer : public Builder {
   // The step numbers that the bodies of the open scans see, outermost first.
   constexpr List<int>& steps() { return steps_; }
 
+  // A tile runs a loop's body until its last sample has stopped. Inside one, this node is not 0 for
+  // the samples that go on. Returns the earlier one.
+  constexpr int set_running(int running) { return std::exchange(running_, running); }
+
+  // An operand that a kernel checks, with a harmless number for the samples that have stopped.
+  constexpr int while_running(int id, double harmless) {
+    if (running_ == none || is_shared(id)) return id;
+    const Type type = (*this)[id].type;
+    const int running = convert(running_, type);
+    return add_map<ops::Where>(*this, {running, id, literal(harmless, type)});
+  }
+
   constexpr Patches& patches() { return patches_; }
   constexpr Flaws& flaws() { return flaws_; }
 
   // Row `number` of a table whose rows have this width.
   constexpr Spot locate(int number, int rows, int width) {
     if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
-    return {0, scatter(widen(literal(1, Type::index), width), number, rows)};
+    return {0, scatter(widen(literal(1, Type::index), width), while_running(number, 0), rows)};
   }
 
   // One element of such a row.
   constexpr Spot locate(int number, int rows, int column, int width) {
     if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
       return {checked_row(number, rows) * width + checked_row(column, width)};
-    return {0, scatter(scatter(literal(1, Type::index), column, width), number, rows)};
+    const int row = scatter(literal(1, Type::index), while_running(column, 0), width);
+    return {0, scatter(row, while_running(number, 0), rows)};
   }
 
   // Leaves are numbered in the order in which they are declared here.
@@ -154,6 +167,15 @@ class Tracer : public Builder {
     int position = 0;
   };
 
+  // Whether a few steps lead to it from constants, shared arguments and step numbers alone.
+  constexpr bool is_shared(int id, int depth = 6) const {
+    if (id == none) return true;
+    const Node& node = (*this)[id];
+    if (node.kind == Kind::carry) return (*this)[node.in[0]].kind == Kind::loop;
+    return depth > 0 && node.traits().least == Level::once && is_shared(node.in[0], depth - 1) &&
+           is_shared(node.in[1], depth - 1) && is_shared(node.in[2], depth - 1);
+  }
+
   template <class T>
   constexpr void note_marked(const T& number) {
     if (!__builtin_constant_p(number) || !is_marked(number)) return;
@@ -186,6 +208,7 @@ class Tracer : public Builder {
   List<int> steps_;
   Patches patches_;
   Flaws flaws_;
+  int running_ = none;
   int last_found_ = 0;
   int draws_ = 0;
   bool stops_at_marks_ = false;

@@ -18,8 +18,12 @@ class TracedValue : public Symbol {
 
   constexpr int node_in(Tracer& tracer) const {
     if (has_graph()) return node();
-    const int literal = tracer.literal(number(), type_of<T>);
+    const int literal = constant(tracer, type_of<T>);
     return N == 1 ? literal : tracer.widen(literal, N);
+  }
+
+  constexpr auto number() const {
+    return Symbol::number<std::conditional_t<std::is_same_v<T, Index>, Index, double>>();
   }
 
   constexpr operator double() const {
@@ -63,20 +67,26 @@ class Var : public detail::TracedValue<N, T> {
     return *this = Var(detail::tracer_of(*this, value), value, Interning{});
   }
 
+  /// An element comes as a const copy, so that a write through a reference to it is refused here.
+  template <class A = Var>
+  constexpr void operator=(const A& /*lost*/) const& {
+    detail::refuse_write_through_reference<A>();
+  }
+
   /// Of all temporaries, only an element of a named value can be assigned to.
   template <class A = Var>
-  constexpr Var operator=(const A& value) && {
+  constexpr Var operator=(const A& value) const&& {
     if constexpr (N > 1) {
       detail::refuse_lost_assignment<A>();
+    } else if (whence_.whole == nullptr) {
+      tracer_of(*this, value).report(detail::Fault::lost_assignment);
     } else {
-      if (whence_.whole == nullptr) {
-        tracer_of(*this, value).report(detail::Fault::lost_assignment);
-        return *this;
-      }
-      const detail::Whence to = whence_;
-      *this = value;
-      detail::Tracer& tracer = to.whole->has_graph() ? to.whole->tracer() : tracer_of(*this);
-      to.whole->overwrite(tracer, to.width, to.spot, this->node_in(tracer));
+      Var element = *this;
+      element = value;
+      detail::Symbol& whole = *whence_.whole;
+      detail::Tracer& tracer = whole.has_graph() ? whole.tracer() : tracer_of(element);
+      whole.overwrite(tracer, whence_.width, whence_.spot, element.node_in(tracer));
+      return element;
     }
     return *this;
   }
@@ -90,7 +100,7 @@ class Var : public detail::TracedValue<N, T> {
 
   template <detail::Operand I>
     requires(detail::width_of<I> == 1)
-  constexpr Var<1, T> operator[](const I& index) & {
+  constexpr const Var<1, T> operator[](const I& index) & {
     if (!this->has_graph() && !detail::has_graph(index)) {
       if constexpr (detail::Number<I>)
         return {this->number(), {this, N, {static_cast<int>(index)}}};
@@ -126,7 +136,7 @@ class Var : public detail::TracedValue<N, T> {
   template <class A>
   static constexpr Base from(const A& value) {
     if constexpr (detail::Number<A>) {
-      return Base(static_cast<double>(value));
+      return Base(value);
     } else if constexpr (detail::Traced<A>) {
       return value.has_graph() ? Var(value.tracer(), value, Interning{}) : Base(value.number());
     } else {
@@ -163,7 +173,7 @@ class VarMat : public detail::TracedValue<R * C, T> {
 
   template <detail::Operand I, detail::Operand J>
     requires(detail::width_of<I> == 1 && detail::width_of<J> == 1)
-  constexpr Var<1, T> operator()(const I& row, const J& col) & {
+  constexpr const Var<1, T> operator()(const I& row, const J& col) & {
     if constexpr (detail::Number<I> && detail::Number<J>) {
       if (!this->has_graph()) {
         const bool inside = row >= 0 && row < R && col >= 0 && col < C;

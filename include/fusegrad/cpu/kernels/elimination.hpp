@@ -8,6 +8,35 @@
 
 namespace fg::detail::FG_SET {
 
+// Up to this order, a whole matrix stays in registers.
+inline constexpr int most_in_registers = 4;
+
+// A grid of local variables. Every loop over it is unrolled, so that no index is left at run time.
+template <class V>
+struct Locals {
+  static constexpr int most_unrolled = most_in_registers;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+// The same, for loops that are not unrolled.
+template <class V>
+struct Indexed : Locals<V> {};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
 // Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
 // length would cost more than the arithmetic, so they are unrolled.
 template <int N, class Grid>
@@ -44,19 +73,70 @@ FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
       grid.set(i * Columns + j, simd::select(wanted, upper, lower));
     });
   };
-  if constexpr (simd::Scalar<V>) {
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
     exchange(static_cast<int>(other), true);
-  } else if (!simd::all(other == V(k), other)) {
-    for (int i = k + 1; i < Rows; ++i) exchange(i, other == V(i));
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
   }
 }
 
-template <int N, class Grid>
-FG_FORMULA constexpr auto row_of_largest(Grid f, int k) {
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N];
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)), row = V(k);
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k));
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
     row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
     largest = simd::at_least(largest, size);
   });
@@ -77,17 +157,21 @@ FG_FORMULA constexpr auto is_lost(Grid f, int k) {
 }
 
 // Lays its result out as graph/linear.hpp says.
-template <int N, bool Exchanges, class Out, class In>
+template <int N, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
-  for (int i = 0; i < N * N; ++i) f.set(i, a.get(i));
+  V row_factors[N];
+  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
+      {row_factors}};
+  copy_grid<N * N>(f, a);
+  weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    f.set(N * N + k, Exchanges ? row_of_largest<N>(f, k) : V(k));
-    if constexpr (Exchanges) {
-      exchange_rows<N, N>(f, k, f.get(N * N + k));
-      lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    }
+    const V row = pivot_row<N>(f, weights, k);
+    f.set(N * N + k, row);
+    exchange_rows<N, N>(f, k, row);
+    exchange_rows<N, 1>(weights, k, row);
+    lost = simd::select(is_lost<N>(f, k), V(1), lost);
     const V pivot = f.get(k * N + k);
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
@@ -124,8 +208,13 @@ template <Factoring How, int N, class Out, class In>
 FG_FORMULA constexpr void factor(Out out, In a) {
   if constexpr (How == Factoring::cholesky) {
     factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_in_registers) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    factor_lu<N>(Locals<V>{f}, a);
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
-    factor_lu<N, How == Factoring::lu>(out, a);
+    factor_lu<N>(out, a);
   }
 }
 
@@ -158,19 +247,39 @@ FG_FORMULA constexpr void substitute(Out x, In f) {
   }
 }
 
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  for (int i = 0; i < N * Columns; ++i) x.set(i, b.get(i));
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
   if constexpr (is_triangular(With)) {
     substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
   } else if constexpr (is_transposed(With)) {
     substitute<Triangle::upper, true, N, Columns>(x, f);
     substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for (int k = N - 1; k-- > 0;) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
   } else {
-    for (int k = 0; k < N - 1; ++k) exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+    for_range<N, Out>(0, N - 1, exchange);
     substitute<Triangle::unit_lower, false, N, Columns>(x, f);
     substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_in_registers) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
   }
 }
 

@@ -36,10 +36,9 @@ struct KernelFor<Kind::convert> {
   }
 };
 
-// Unused lanes have noise of their own, so their numbers are not checked but replaced.
 template <class RowNumber>
 FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample < tile.live ? sample : 0)];
+  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
   check_index(row, static_cast<std::size_t>(rows));
   return row;
 }

@@ -9,9 +9,15 @@
 
 namespace fg::detail::FG_SET {
 
-// The lanes that a short tile computes: whole registers, which it fills up with its last sample.
-// What lies beyond them is arbitrary, and may be moved or masked but never checked.
+// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
+// may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
+
+// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
+// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
+FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
+  return lane < live ? lane : live - 1;
+}
 
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.

@@ -6,6 +6,7 @@
 
 #include "fusegrad/cpu/kernels/elimination.hpp"
 #include "fusegrad/cpu/kernels/kernel.hpp"
+#include "fusegrad/simd/transpose.hpp"
 
 namespace fg::detail::FG_SET {
 
@@ -33,6 +34,30 @@ struct Numbers {
     }
 #endif
     return end;
+  }
+
+  // What weigh_rows gives. Returns whether it could.
+  template <int N>
+  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+#if !defined(__CUDA_ARCH__)  // as in ops::value
+    if (!std::is_constant_evaluated()) {
+      using V = simd::Lanes<T>;
+      V totals[N];
+      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+        const auto size = [&](int i) FG_INLINE_LAMBDA {
+          return simd::abs(simd::load_first<used()>(at + i * N + j));
+        };
+        V column = size(0);
+        for (int i = 1; i < N; ++i) column = column + size(i);
+        column = rough_reciprocal(column);
+        for (int i = 0; i < N; ++i)
+          totals[i] = simd::fma(size(i), column, j == 0 ? V(0) : totals[i]);
+      });
+      for (int i = 0; i < N; ++i) weights[i] = rough_reciprocal(simd::sum_lanes(totals[i]));
+      return true;
+    }
+#endif
+    return false;
   }
 };
 

@@ -29,6 +29,10 @@ struct KernelFor<Kind::noise> {
       constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
       for (int at = 0; at < count * lanes; at += together * lanes)
         draw<S, together>(key, tile.first, at, to);
+      for (int s = tile.live; s < span_of(tile.live); ++s) {
+        for (T* row = to; row < to + S::width * S::samples; row += S::samples)
+          row[s] = row[sample_in_lane(s, tile.live)];
+      }
     }
   }
 

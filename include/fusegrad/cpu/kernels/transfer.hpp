@@ -46,10 +46,12 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
     for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
     return;
   }
-  for (int s = 0; s < tile.live; ++s) {
-    starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  std::byte* start = data;
+  for (int s = 0; s < Samples; ++s) {
+    if (s < tile.live)
+      start = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+    starts[s] = start;
   }
-  for (int s = tile.live; s < Samples; ++s) starts[s] = starts[tile.live - 1];
 }
 
 template <class S, class T>
@@ -124,7 +126,7 @@ struct KernelFor<Kind::series_row> {
     const std::byte* rows[S::samples];
     locate_samples(source, tile, element_bytes, rows);
     for (int s = 0; s < S::samples; ++s) {
-      const Index number = numbers[RowNumber::offset(0, s < tile.live ? s : tile.live - 1)];
+      const Index number = numbers[RowNumber::offset(0, sample_in_lane(s, tile.live))];
       check_index(number, source.length);
       rows[s] += number * source.row_stride * element_bytes;
     }

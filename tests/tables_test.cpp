@@ -98,7 +98,9 @@ TEST_CASE(".columns picks by name, and ignores what the others hold") {
 TEST_CASE("CSV is never misread") {
   CHECK_FAILS(parsed("a,b\n2024-01-05,12\n"),
               "line 2, column 1 (\"a\"): \"2024-01-05\" is not a number");
-  CHECK_FAILS(parsed("1,2\n3,12kg\n"), "line 2, column 2: \"12kg\" is not a number");
+  CHECK_FAILS(parsed("1,2\n3,12kg\n"),
+              "line 2, column 2: \"12kg\" is not a number; correct it, or leave the column out "
+              "with .positions");
   CHECK_FAILS(parsed("1\n2,3,4\n5,6\n"), "line 2: 3 cells, but the first line has 1");
   CHECK_FAILS(parsed("1,2x\n3,4\n"), "cannot tell whether this line is a header");
   CHECK_FAILS(parsed("nan\n3\n"), "\"nan\" is not a number");
@@ -351,6 +353,43 @@ TEST_CASE("gaps are read as NaN on request, and keep their rows") {
   CHECK(marked("1 nan\n\n3 4\n") == Floats{1, -1, 3, 4});
   CHECK_FAILS(parsed(log), ".gaps_as_nan");
   CHECK_FAILS(marked("u,y\n1,2\n3,ovf\n"), "\"ovf\" is not a number");
+}
+
+TEST_CASE("a column that float would merge is refused, in text and in .npy") {
+  const auto check = [](double (*value_at)(int), bool is_refused) {
+    fg::BasicTable<double> log(100, 2, std::vector<double>(200), {"y", "t"});
+    for (int i = 0; i < 100; ++i) log(i, 0) = i % 7, log(i, 1) = value_at(i);
+    for (const char* name : {"stamps.csv", "stamps.npy"}) {
+      CAPTURE(name);
+      const auto path = folder.write(name, "");
+      fg::save_table(path, log);
+      CHECK(fg::load_table<double>(path)(99, 1) == value_at(99));
+      CHECK(fg::load_table(path, {.positions = {0}})(99, 0) == 1);
+      CHECK(fg::load_table(path, {.skip_rows = 99}).rows() == 1);
+      if (is_refused) {
+        CHECK_FAILS(fg::load_table(path), "use load_table<double>, or leave the column out");
+      } else {
+        CHECK(fg::load_table(path)(99, 1) == static_cast<float>(value_at(99)));
+      }
+    }
+  };
+  check([](int i) { return 1.7e9 + i; }, true);
+  check([](int i) { return -1.7e9 + 100 * i; }, true);                      // Only some merge.
+  check([](int i) { return 1.7e9 - i; }, true);                             // the newest first
+  check([](int i) { return 1.7e12 + std::floor(i / 3.0); }, true);          // a coarse clock
+  check([](int i) { return i < 99 ? i : 98 + 1e-9; }, true);                // only the last two
+  check([](int i) { return 1.7e9 + 0.01 * (i ^ 1); }, true);                // out of order
+  check([](int i) { return 1.7e9 + i % 50 + 1e6 * (i / 50 == 0); }, true);  // the later run first
+  check([](int i) { return 2e7 + 1e3 * std::sin(i) + 0.1; }, false);        // a pressure
+  check([](int i) { return 2e9 + 1e-6 * (i % 3); }, false);                 // rounding errors
+  check([](int i) { return 1.7e9 + 3600 * i; }, false);                     // Hours stay apart.
+  check([](int i) { return 20 + std::exp(-0.2 * i); }, false);              // It settles.
+  check([](int i) { return i < 50 ? 0.3 : 0.1 + 0.2; }, false);             // a constant
+  check([](int i) { return 1 + 1e-9 * (i % 2) + (i == 9); }, false);        // no order
+
+  CHECK_FAILS(parsed("y;t\n1;16777215,0\n0;16777216,0\n2;16777216,5\n"),
+              "line 4, column 2 (\"t\")");
+  CHECK_FAILS(parsed("t,y\n1e9,1\n,2\n1000000001,3\n", {.gaps_as_nan = true}), "line 4, column 1");
 }
 
 TEST_CASE("a name that starts like a formula is saved as text, and reads back") {

@@ -11,6 +11,7 @@
 
 #include "fusegrad/core/table.hpp"
 #include "fusegrad/io/table/cells.hpp"
+#include "fusegrad/io/table/float_resolution.hpp"
 #include "fusegrad/io/table/options.hpp"
 #include "fusegrad/io/table/records.hpp"
 
@@ -44,6 +45,7 @@ class CsvReader {
             const TableOptions& options)
       : path_(path), records_(records), layout_(layout), options_(options) {
     for (const std::size_t column : layout.chosen) needed_ = (std::max)(needed_, column + 1);
+    if constexpr (is_float) resolutions_.resize(layout.chosen.size());
   }
 
   BasicTable<T> table(auto& front) {
@@ -58,7 +60,8 @@ class CsvReader {
         if (seen == 1) front.check_skipped();
       } else {
         check_width();
-        for (const std::size_t column : layout_.chosen) values.push_back(number_in(column, front));
+        for (std::size_t i = 0; i < layout_.chosen.size(); ++i)
+          values.push_back(chosen_number(i, front));
         last.start = row.start, last.line = row.line, last.extent = row.extent;
         ++rows;
       }
@@ -70,6 +73,15 @@ class CsvReader {
       if (!layout_.names.empty()) names.push_back(name_of(column));
     }
     return {rows, layout_.chosen.size(), std::move(values), std::move(names)};
+  }
+
+  // For when the front has found nothing wrong with the table.
+  void check_resolution() const {
+    for (std::size_t i = 0; i < resolutions_.size(); ++i) {
+      if (!resolutions_[i].is_lost()) continue;
+      refuse({resolutions_[i].first_merged(), layout_.chosen[i], {}},
+             FloatResolution::complaint(choosing_option()));
+    }
   }
 
   CellPlace here(std::size_t column) const { return {row.line, column, row.cells[column]}; }
@@ -96,6 +108,10 @@ class CsvReader {
   }
 
  private:
+  static constexpr bool is_float = sizeof(T) == 4;
+
+  const char* choosing_option() const { return layout_.names.empty() ? ".positions" : ".columns"; }
+
   std::string name_of(std::size_t column) const {
     return column < layout_.names.size() ? layout_.names[column] : "";
   }
@@ -108,18 +124,25 @@ class CsvReader {
          may_be_decimals ? "; for decimal commas, give .decimal = ','" : "");
   }
 
-  T number_in(std::size_t column, auto& front) {
-    const std::string_view cell = row.cells[column];
+  T chosen_number(std::size_t choice, auto& front) {
+    const std::size_t column = layout_.chosen[choice];
+    std::string_view cell = row.cells[column];
     Parsed<T> found = options_.decimal == ',' ? Parsed<T>{} : parse_number<T>(cell);
     char mark = '.';
     if (!found.is_number) {
       if (options_.gaps_as_nan && is_gap(cell)) return std::numeric_limits<T>::quiet_NaN();
       mark = front.decimal_of(cell);
       respell(spelling_, cell, mark);
-      found = parse_number<T>(spelling_);
+      cell = spelling_;
+      found = parse_number<T>(cell);
     }
     if (!found.is_number || found.is_too_large) refuse_cell(column, found.is_number, front);
     front.note(column, mark);
+    if constexpr (is_float) {
+      FloatResolution& resolution = resolutions_[choice];
+      if (resolution.needs(found.value))
+        resolution.add(parse_number<double>(cell).value, found.value, row.line);
+    }
     return found.value;
   }
 
@@ -132,9 +155,10 @@ class CsvReader {
     if (is_gap(at.cell))
       refuse(at, excerpt(at.cell), " is not a number; to read it as NaN, give .gaps_as_nan");
     if (is_number)
-      refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
+      refuse(at, excerpt(at.cell), is_float ? " is too large for float" : " is too large");
     front.explain(column);
-    refuse(at, excerpt(at.cell), " is not a number");
+    refuse(at, excerpt(at.cell), " is not a number; correct it, or leave the column out with ",
+           choosing_option());
   }
 
   const std::string& path_;
@@ -143,6 +167,7 @@ class CsvReader {
   const TableOptions& options_;
   std::size_t needed_ = 0;  // the cells up to the last that is chosen
   std::string spelling_;
+  std::vector<FloatResolution> resolutions_;  // of the chosen columns, in a table of floats
 };
 
 }  // namespace fg::detail

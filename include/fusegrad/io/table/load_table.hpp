@@ -15,22 +15,6 @@ namespace fg {
 namespace detail {
 
 template <class T>
-BasicTable<T> part_of(const std::string& path, BasicTable<T> all, const TableOptions& options) {
-  const std::vector<std::size_t>& positions = options.positions;
-  for (const std::size_t position : positions) check_position(path, position, all.cols());
-  check_rows_are_left(path, options.skip_rows, all.rows());
-  const std::size_t rows =
-      (std::min)(all.rows() - options.skip_rows, options.max_rows.value_or(SIZE_MAX));
-  if (positions.empty() && rows == all.rows()) return all;
-  BasicTable<T> part(rows, positions.empty() ? all.cols() : positions.size());
-  for (std::size_t row = 0; row < rows; ++row) {
-    for (std::size_t col = 0; col < part.cols(); ++col)
-      part(row, col) = all(options.skip_rows + row, positions.empty() ? col : positions[col]);
-  }
-  return part;
-}
-
-template <class T>
 BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
   if (!options.columns.empty() && !options.positions.empty())
     fail("load_table takes .columns or .positions, but got both");
@@ -41,7 +25,7 @@ BasicTable<T> parse_table(const std::string& path, std::string bytes, const Tabl
     fail(path, ": a .npy file has no column names; give .positions, or load it whole and ",
          "view it with .columns<From, Count>()");
   }
-  return part_of(path, NpyReader<T>(path, bytes).table(), options);
+  return NpyReader<T>(path, bytes).table(options);
 }
 
 }  // namespace detail

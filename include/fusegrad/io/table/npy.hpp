@@ -1,6 +1,7 @@
 // NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstdint>
@@ -11,6 +12,8 @@
 
 #include "fusegrad/core/table.hpp"
 #include "fusegrad/io/elements.hpp"
+#include "fusegrad/io/table/float_resolution.hpp"
+#include "fusegrad/io/table/options.hpp"
 #include "fusegrad/io/unicode.hpp"
 
 namespace fg::detail {
@@ -28,7 +31,7 @@ class NpyReader {
     read_shape();
   }
 
-  BasicTable<T> table() const {
+  BasicTable<T> table(const TableOptions& options) const {
     const std::size_t present = data_.size() / encoding_.bytes;
     if (rows_ > present / cols_ || rows_ * cols_ * encoding_.bytes != data_.size()) {
       refuse("its header promises ", rows_, " x ", cols_, " elements of ", encoding_.bytes,
@@ -37,23 +40,20 @@ class NpyReader {
     const bool by_columns = value_of("fortran_order").starts_with("True");
     if (!by_columns && !value_of("fortran_order").starts_with("False"))
       refuse("its header is damaged");
-    std::vector<T> values(rows_ * cols_);
-    if (encoding_ == Encoding::of<T>() && !by_columns) {
-      std::memcpy(values.data(), data_.data(), data_.size());
-      return {rows_, cols_, std::move(values)};
+
+    const std::vector<std::size_t>& positions = options.positions;
+    for (const std::size_t position : positions) check_position(path_, position, cols_);
+    check_rows_are_left(path_, options.skip_rows, rows_);
+    const std::size_t rows =
+        (std::min)(rows_ - options.skip_rows, options.max_rows.value_or(SIZE_MAX));
+    BasicTable<T> table(rows, positions.empty() ? cols_ : positions.size());
+    if (encoding_ == Encoding::of<T>() && !by_columns && positions.empty()) {
+      std::memcpy(table.data(), &data_[options.skip_rows * cols_ * sizeof(T)],
+                  table.size() * sizeof(T));
+    } else {
+      convert(table, options, by_columns);
     }
-    for (std::size_t row = 0; row < rows_; ++row) {
-      for (std::size_t col = 0; col < cols_; ++col) {
-        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
-        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
-        if (sizeof(T) == 4 && overflows_float(value)) {
-          refuse("element (", row, ", ", col, ") is ", value,
-                 ", too large for float; use load_table<double>");
-        }
-        values[row * cols_ + col] = static_cast<T>(value);
-      }
-    }
-    return {rows_, cols_, std::move(values)};
+    return table;
   }
 
  private:
@@ -62,6 +62,35 @@ class NpyReader {
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
     fail(path_, ": ", parts...);
+  }
+
+  void convert(BasicTable<T>& table, const TableOptions& options, bool by_columns) const {
+    const auto column_of = [&](std::size_t i) {
+      return options.positions.empty() ? i : options.positions[i];
+    };
+    const std::size_t end = options.skip_rows + table.rows();
+    std::vector<FloatResolution> resolutions(sizeof(T) == 4 && table.rows() > 1 ? table.cols() : 0);
+    T* next = table.data();
+    for (std::size_t row = options.skip_rows; row < end; ++row) {
+      for (std::size_t i = 0; i < table.cols(); ++i) {
+        const std::size_t col = column_of(i);
+        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
+        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
+        if (sizeof(T) == 4 && overflows_float(value)) {
+          refuse("element (", row, ", ", col, ") is ", value,
+                 ", too large for float; use load_table<double>");
+        }
+        *next++ = static_cast<T>(value);
+        if (resolutions.empty()) continue;
+        if (const auto rounded = static_cast<float>(value); resolutions[i].needs(rounded))
+          resolutions[i].add(value, rounded, row);
+      }
+    }
+    for (std::size_t i = 0; i < resolutions.size(); ++i) {
+      if (!resolutions[i].is_lost()) continue;
+      refuse("element (", resolutions[i].first_merged(), ", ", column_of(i),
+             "): ", FloatResolution::complaint(".positions"));
+    }
   }
 
   void split_header() {

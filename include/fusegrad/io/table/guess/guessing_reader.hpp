@@ -33,6 +33,7 @@ class GuessingReader {
     BasicTable<T> all = reader_.table(*this);
     if (all.rows() != options_.max_rows) check_not_a_total();
     check_marks();
+    reader_.check_resolution();
     return all;
   }
 

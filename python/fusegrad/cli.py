@@ -4,17 +4,24 @@ import argparse
 import sys
 from pathlib import Path
 
-from fusegrad.convert import convert
+from fusegrad.converter.convert import convert
 from fusegrad.files import Refusal, write_all
 from fusegrad.importer.graph import read_model
 from fusegrad.importer.header import Header
+from fusegrad.importer.stamp import check_nothing_is_lost, stamped
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def dimension(text: str) -> tuple[str, int]:
     name, _, extent = text.rpartition("=")
-    if not name or int(extent) < 1:
+    if not name:
         raise ValueError(text)
-    return name, int(extent)
+    return name, count(extent)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -26,6 +33,8 @@ def parser() -> argparse.ArgumentParser:
     add("--name", default="Policy", help="of the struct and its two files; by default Policy")
     add("--out", type=Path, default=Path(), help="the folder; by default this one")
     add("--embed", action="store_true", help="also put the weights into the header")
+    add("--untie", action="store_true", help="give layers that share a weight a copy each")
+    add("--force", action="store_true", help="replace the two files even if they were changed")
     add(
         "--dim",
         type=dimension,
@@ -45,19 +54,26 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         help="the entry of a checkpoint, or each variable of a record, that is wanted",
     )
+    add("--rows", type=count, help="take a record's signals that have this many samples")
     return top
+
+
+def imported(options: argparse.Namespace) -> dict[Path, bytes]:
+    header = Header(options.name, read_model(options.file, dict(options.dim), options.untie))
+    weights, source = (options.out / f"{options.name}.{kind}" for kind in ("safetensors", "hpp"))
+    files = {weights: header.weights(), source: header.text(options.embed).encode()}
+    if not options.force:
+        check_nothing_is_lost(files)
+    return {path: stamped(path, data) for path, data in files.items()}
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
         if options.command == "convert":
-            write_all(convert(options.file, options.out, options.key))
+            write_all(convert(options.file, options.out, options.key, options.rows))
         else:
-            header = Header(options.name, read_model(options.file, dict(options.dim)))
-            weights = options.out / f"{options.name}.safetensors"
-            text = header.text(options.embed).encode()
-            write_all({weights: header.weights(), weights.with_suffix(".hpp"): text})
+            write_all(imported(options))
     except Refusal as refusal:
         print(f"fusegrad: {options.file}: {refusal}; nothing was written", file=sys.stderr)
         return 1

@@ -34,11 +34,12 @@ class Case:
     inputs: list[np.ndarray]
     expected: list[np.ndarray]
     traced: bool = True
+    by_elements: bool = False  # Each is compared by its own size, and integers exactly.
 
 
 def vec_of(array: np.ndarray) -> str:
-    element = {"int32": "fg::Index", "int64": "fg::Index", "float64": "double"}
-    return f"fg::Vec<{array.size}, {element.get(array.dtype.name, 'float')}>"
+    real = "double" if array.dtype == np.float64 else "float"
+    return f"fg::Vec<{array.size}, {'fg::Index' if array.dtype.kind in 'iu' else real}>"
 
 
 def wrong_among(cases: list[Case], folder: Path, tolerance: float) -> list[str]:
@@ -61,6 +62,8 @@ def wrong_among(cases: list[Case], folder: Path, tolerance: float) -> list[str]:
             for expected in case.expected:
                 got, wanted = np.array(next(results).split(), "d"), expected.ravel().astype("d")
                 scale = max(abs(wanted[np.isfinite(wanted)]), default=0) + 1e-30
+                if case.by_elements:
+                    scale = (np.nan_to_num(abs(wanted)) + 1e-9) * (expected.dtype.kind == "f")
                 agrees = got.shape == wanted.shape and np.allclose(
                     got, wanted, 0, tolerance * scale, equal_nan=True
                 )

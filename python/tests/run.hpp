@@ -43,3 +43,15 @@ void run(const char* weights) {
     print(std::apply([&](const auto&... x) { return fg::eval(call, *model, x...); }, inputs));
   }
 }
+
+// Prints its output after one step of SGD on the sum of that output's squares.
+template <class Model, int Inputs>
+void step(const char* weights, double rate) {
+  Model model;
+  fg::load(weights, model);
+  const auto x = read_vector<fg::Vec<Inputs>>();
+  fg::SGD<Model> sgd({.lr = rate});
+  const auto loss = [](const Model& net, auto row) { return sum(square(net(row))); };
+  fg::train_step(loss, model, sgd, fg::rows<Inputs>(x.data(), 1));
+  print(model(x));
+}

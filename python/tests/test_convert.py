@@ -65,6 +65,27 @@ def test_weights(tmp_path: Path) -> None:
     assert converted(agent) == weights
 
 
+def test_tensors_beside_a_model(tmp_path: Path, capsys: Capture) -> None:
+    model, file = {"w": torch.ones(1)}, tmp_path / "run.pt"
+    torch.save({"model": model, "mean": torch.zeros(1), "critics": [model, model]}, file)
+    assert converted(file) == {"model.w": [1], "mean": [0], "critics.0.w": [1], "critics.1.w": [1]}
+    torch.save({"model": model, "loss": torch.tensor(0.5), "rng_state": torch.ones(9)}, file)
+    assert converted(file) == {"w": [1]}
+    assert "left out ['loss']: convert it with --key=loss" in capsys.readouterr().out
+    assert converted(file, "--key=loss") == {"value": 0.5}
+
+
+def test_sparse_complex_and_meta_tensors(tmp_path: Path, capsys: Capture) -> None:
+    eye, meta, file = torch.eye(2), torch.ones(2, device="meta"), tmp_path / "run.pt"
+    odd = {"coo": eye.to_sparse(), "csr": eye.to_sparse_csr(), "z": torch.tensor([1 + 2j]).conj()}
+    torch.save(odd | {"meta": meta}, file)
+    dense = dict.fromkeys(["coo", "csr"], eye.tolist())
+    assert converted(file) == dense | {"z.real": [1], "z.imag": [-2]}
+    assert "left out ['meta']: meta tensors have no values" in capsys.readouterr().out
+    torch.save({"meta": meta}, file)
+    assert "no tensors with values" in refusal(file, capsys)
+
+
 def test_no_pickle_runs(tmp_path: Path, capsys: Capture) -> None:
     trap, file = Trap(tmp_path / "ran"), tmp_path / "run.pt"
     for zipped in (True, False):
@@ -72,7 +93,7 @@ def test_no_pickle_runs(tmp_path: Path, capsys: Capture) -> None:
         main(["convert", str(file), "--out", str(tmp_path / "out")])
     assert "before 1.6" in capsys.readouterr().err
     np.savez(record := tmp_path / "log.npz", u=np.array([trap], object))
-    assert "cannot be read" in refusal(record, capsys)
+    assert "could run code" in refusal(record, capsys)
     assert not trap.folder.exists()
 
 

@@ -165,3 +165,27 @@ def test_external_data_comes_only_from_the_folder(tmp_path: Path, capsys: Captur
         model.graph.initializer[0].external_data[0].value = location
         file.write_bytes(model.SerializeToString())
         assert "outside the model's folder" in refusal(file, capsys)
+
+
+@pytest.mark.parametrize("name", ["EOF", "NULL", "FILE", "time", "y0", "FG_VERSION", "module"])
+def test_a_name_that_cpp_has_is_refused(name: str, tmp_path: Path, capsys: Capture) -> None:
+    onnx.save(layer(), file := tmp_path / "policy.onnx")
+    assert "no free C++ identifier" in refusal(file, capsys, "--name", name)
+
+
+def test_only_its_own_unchanged_files_are_replaced(tmp_path: Path, capsys: Capture) -> None:
+    header, weights = tmp_path / "Policy.hpp", tmp_path / "Policy.safetensors"
+    assert imported(layer(), tmp_path) == 0
+    header.write_bytes(header.read_bytes().replace(b"\n", b"\r\n"))
+    assert imported(layer(), tmp_path, "Policy", "--embed") == 0
+    header.unlink()  # as CMake does when a rule changes
+    assert imported(layer(), tmp_path) == 0
+
+    for file in header, weights:
+        file.write_bytes(file.read_bytes()[:-4] + b"mine")
+        before = header.read_bytes(), weights.read_bytes()
+        assert imported(layer(), tmp_path) == 1
+        assert f"replace {file}, which" in capsys.readouterr().err
+        assert (header.read_bytes(), weights.read_bytes()) == before
+        assert imported(layer(), tmp_path, "Policy", "--force") == 0
+        assert not file.read_bytes().endswith(b"mine")

@@ -7,9 +7,9 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
 from fusegrad.files import Refusal
+from fusegrad.importer.integers import converts_to
 from fusegrad.importer.moves import broadcast, permuted
 from fusegrad.importer.node import Node, axes_of, rule
 from fusegrad.importer.values import Code, Constant, Tensor, Value, element_of, literal, stored
@@ -80,11 +80,18 @@ def cast(x: Tensor, element: str, always: bool = False) -> Tensor:
 @rule(*SPELLINGS)
 def spelled(node: Node) -> Tensor:
     node.require(axis=[])  # Opsets before 7 broadcast in another way.
+    if node.operator == "PRelu" and node.opset < 7 and len(node.value(0).shape) > 2:
+        raise Refusal("before opset 7, its slopes lie along another axis")
+    if node.value(0).element == "fg::Index" and node.operator == "Erf":
+        raise Refusal("it is not supported on integers")
+    if node.value(0).element == "fg::Index" and node.operator == "Relu":
+        return node.tensor().then("fg::max($0, 0)")
     return applied(node, SPELLINGS[node.operator], *map(node.value, range(len(node.inputs))))
 
 
 @rule(*TESTS)
 def tested(node: Node) -> Tensor:
+    node.require(axis=[])
     operands = map(node.value, range(len(node.inputs)))
     return cast(applied(node, TESTS[node.operator], *operands), "float", always=True)
 
@@ -99,6 +106,7 @@ def where(node: Node) -> Tensor:
 
 @rule("Pow")
 def power(node: Node) -> Tensor:
+    node.require(axis=[])
     base, exponent = node.value(0), node.value(1)
     if isinstance(exponent, Constant) and exponent.size == 1 and exponent.array.item() == 2:
         square = applied(node, "fg::square($0)", base)
@@ -124,6 +132,10 @@ def of_several(node: Node) -> Value:
 def clip(node: Node) -> Tensor:
     x = node.tensor()
     low, high = node.optional(1) or node.get("min"), node.optional(2) or node.get("max")
+    if x.element != "fg::Index":  # A missing bound is the largest number, and not infinity.
+        largest = np.array(np.finfo("d" if x.element == "double" else "f").max)
+        low = Constant(np.asarray(-largest)) if low is None else low
+        high = Constant(largest) if high is None else high
     if low is not None and high is not None:
         return applied(node, "fg::clamp($0, $1, $2)", x, low, high)
     if low is not None:
@@ -164,16 +176,11 @@ def swish(node: Node) -> Tensor:
 
 @rule("Cast", "CastLike")
 def converted(node: Node) -> Value:
-    x = node.value(0)
-    if node.operator == "Cast":
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(node.get("to"))
-    elif isinstance(like := node.value(1), Constant):
-        dtype = like.array.dtype
-    else:
-        dtype = np.dtype({"float": "f4", "double": "f8"}.get(like.element, "i8"))
+    x, dtype = node.value(0), converts_to(node)
     if isinstance(x, Constant):
-        return Constant(x.array.astype(dtype), x.name)
-    if dtype.name not in ("bool", "int32", "int64", "float16", "float32", "float64"):
+        cells = None if dtype.kind in "iub" else x.cells
+        return replace(x, array=x.array.astype(dtype), cells=cells)
+    if dtype.kind not in "iub" and dtype.name not in ("float16", "float32", "float64"):
         raise Refusal(f"a cast to {dtype.name} is not supported")
     if dtype.name == "bool":
         return cast(applied(node, "$0 != 0", x), "float", always=True)
@@ -207,10 +214,13 @@ def reduction(node: Node) -> Tensor:
     x, given = node.tensor(), node.integers("axes", 1)
     every = [] if node.get("noop_with_empty_axes") else range(len(x.shape))
     axes = axes_of(given or every, len(x.shape))
+    if x.element == "fg::Index" and node.operator in ("ReduceL2", "ReduceLogSumExp"):
+        raise Refusal("it is not supported on integers")
     if node.operator == "ReduceL2":
         kept = reduced(x.then("fg::square($0)"), "sum", axes).then("fg::sqrt($0)")
     elif node.operator == "ReduceLogSumExp":
         most = reduced(x, "max", axes).then("fg::stop_gradient($0)")
+        most = applied(node, "fg::where(fg::abs($0) < $1, $0, 0)", most, math.inf)
         total = reduced(applied(node, "fg::exp($0 - $1)", x, most), "sum", axes)
         kept = applied(node, "$0 + fg::log($1)", most, total)
     else:
@@ -226,9 +236,13 @@ def reduction(node: Node) -> Tensor:
 def argmax(node: Node) -> Tensor:
     node.require(select_last_index=[0])
     x, axis = node.tensor(), node.axis(0)
-    x, count = cast(x, "double") if x.element == "fg::Index" else x, x.shape[axis]
+    count = x.shape[axis]
     numbers = np.arange(count, dtype="f").reshape([count] + [1] * (len(x.shape) - axis - 1))
-    most, places = reduced(x, "max", [axis]), Constant(numbers, "positions")
+    places = Constant(numbers, "positions")
+    if x.element != "fg::Index":  # As in ONNX Runtime, a NaN counts only in the first place.
+        stand_in = cast(applied(node, "fg::where($0 == 0, $1, -$1)", places, math.inf), x.element)
+        x = applied(node, "fg::where($0 == $0, $0, $1)", x, stand_in)
+    most = reduced(x, "max", [axis])
     found = applied(node, "fg::where($0 == $1, $2, $3)", x, most, places, count - 1)
     return without_axes(node, cast(reduced(found, "min", [axis]), "fg::Index"), [axis])
 
@@ -238,7 +252,8 @@ def softmax(node: Node) -> Value:
     x = node.tensor()
     axes = [node.axis(-1)] if node.opset >= 13 else list(range(node.axis(1), len(x.shape)))
     if isinstance(logits := node.value(0), Constant):
-        logs = logits.array - np.logaddexp.reduce(logits.array, tuple(axes), keepdims=True)
+        shifted = logits.array - logits.array.max(tuple(axes), keepdims=True)
+        logs = shifted - np.log(np.exp(shifted).sum(tuple(axes), keepdims=True))
         return Constant(np.exp(logs) if node.operator == "Softmax" else logs)
     turned, back = with_axes_last(x, axes)
     code, rows = turned.by_rows(math.prod(x.shape[axis] for axis in axes))

@@ -14,9 +14,13 @@ from onnx.reference import ReferenceEvaluator
 
 from fusegrad.files import Refusal
 from fusegrad.importer import recurrent  # noqa: F401 (It and its imports fill RULES.)
-from fusegrad.importer.elementwise import cast
+from fusegrad.importer.elementwise import TESTS, cast
+from fusegrad.importer.exporters import restore_parameters
+from fusegrad.importer.expressions import members_in, without_repeats
+from fusegrad.importer.integers import converts_to, wrapped
 from fusegrad.importer.node import RULES, Node
 from fusegrad.importer.patterns import recognised
+from fusegrad.importer.ties import Ties
 from fusegrad.importer.values import (
     Code,
     Constant,
@@ -30,18 +34,17 @@ from fusegrad.importer.values import (
 ONLY_ON_CONSTANTS = {"Constant", "If", "Mod", "ReduceProd", "ScatterND", "Trilu"}
 # Their rules take constants too, and check a size before it is allocated.
 OWN_FOLDING = {"Cast", "CastLike", "ConstantOfShape", "Expand", "Identity", "Range", "Tile"}
-OWN_FOLDING |= {
-    "BatchNormalization",
-    "LogSoftmax",
-    "Softmax",
-}  # The reference lacks their old forms.
+# The reference lacks their old forms.
+OWN_FOLDING |= {"BatchNormalization", "LogSoftmax", "Softmax"}
 KEEP_NAME = {"Concat", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
+MOVES = KEEP_NAME | {"Flatten", "Gather"}
 
 
 @dataclass
 class Model:
     inputs: list[tuple[str, Tensor, Code]]  # a name, its value, and the argument that gives it
     outputs: list[tuple[str, Tensor]]
+    results: list[Code]  # the outputs as flat vectors, without repeated expressions
 
 
 def described(node: onnx.NodeProto) -> str:
@@ -59,10 +62,48 @@ def needed(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
     return nodes[::-1], read
 
 
+def type_of_results(node: Node) -> np.dtype:
+    if node.operator in ("Cast", "CastLike"):
+        return converts_to(node)
+    if node.operator == "ArgMax" or node.operator in TESTS:
+        return np.dtype(bool if node.operator in TESTS else np.int64)
+    return node.types[1 if node.operator == "Where" else 0]
+
+
+def folded(node: Node, proto: onnx.NodeProto) -> list[Constant]:
+    inputs = {name: node.constant(i) for i, name in enumerate(proto.input) if name}
+    outputs = [onnx.ValueInfoProto(name=name) for name in proto.output if name]
+    alone = onnx.helper.make_graph([proto], "", [], outputs)
+    evaluator = ReferenceEvaluator(alone, opsets={proto.domain: node.opset})
+
+    def run(changed: dict[str, Any]) -> list[np.ndarray]:
+        feeds = {name: it.array for name, it in inputs.items()} | changed
+        return [np.asarray(array) for array in evaluator.run(None, feeds)]
+
+    name = node.constant(0).name if node.operator in KEEP_NAME else ""
+    results = [Constant(array, name) for array in run({})]
+    sources = {name: it for name, it in inputs.items() if it.cells is not None}
+    data = proto.input if node.operator == "Concat" else proto.input[:1]
+    if node.operator in MOVES and sources.keys() >= set(data):
+        moved = run({name: it.cells for name, it in sources.items()})
+        for result, cells in zip(results, moved, strict=True):
+            result.cells = cells
+    elif results[0].array.dtype.kind not in "iub":  # A weight that is scaled or masked stays one.
+        alike = (it.cells for it in sources.values() if it.shape == results[0].shape != ())
+        results[0].cells = next(alike, None)
+    for result in results:
+        result.is_trained = result.cells is not None and any(
+            it.is_trained for it in sources.values()
+        )
+    return results
+
+
 class Reader:
     def __init__(self, folder: Path, opset: int) -> None:
         self.folder, self.opset = folder.resolve(), opset
         self.values: dict[str, Value] = {}
+        self.types: dict[str, np.dtype] = {}  # of those that are no constants
+        self.ties = Ties()
 
     def array_of(self, tensor: onnx.TensorProto) -> np.ndarray:
         checked_shape(tensor.dims)
@@ -84,7 +125,18 @@ class Reader:
             return self.array_of(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    def run(self, graph: onnx.GraphProto) -> list[Value]:
+    def arrays_of(self, graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+        return {tensor.name: self.array_of(tensor) for tensor in graph.initializer}
+
+    def type_of(self, name: str) -> np.dtype:
+        value = self.values.get(name)
+        return (
+            value.array.dtype
+            if isinstance(value, Constant)
+            else self.types.get(name, np.dtype("f"))
+        )
+
+    def run(self, graph: onnx.GraphProto, arrays: dict[str, np.ndarray]) -> list[Value]:
         nodes, read = needed(graph)
         known = RULES.keys() | ONLY_ON_CONSTANTS
         foreign = [
@@ -93,11 +145,13 @@ class Reader:
         if foreign:
             firsts = {node.op_type: described(node) for node in reversed(foreign)}
             raise Refusal(f"fusegrad does not support {'; nor '.join(reversed(firsts.values()))}")
-        for tensor in graph.initializer:
-            self.values[tensor.name] = Constant(self.array_of(tensor), tensor.name)
+        for name, array in arrays.items():
+            self.values[name] = self.ties.value_of(name, Constant(array, name))
+            self.types[name] = array.dtype
         for node in nodes:
             try:
-                self.step(node, read)
+                with np.errstate(all="ignore"):
+                    self.step(node, read)
             except Refusal as refusal:
                 raise Refusal(f"{described(node)}: {refusal}") from None
             except Exception as error:  # NumPy and the reference raise many kinds.
@@ -113,9 +167,10 @@ class Reader:
         node = Node(
             proto.op_type,
             proto.name,
-            proto.output[0],
+            list(proto.output),
             self.opset,
             [self.value(name) if name else None for name in proto.input],
+            [self.type_of(name) for name in proto.input],
             {
                 it.name: self.attribute(onnx.helper.get_attribute_value(it))
                 for it in proto.attribute
@@ -131,29 +186,32 @@ class Reader:
 
     def results(self, node: Node, proto: onnx.NodeProto) -> Iterable[Value | None]:
         if node.operator == "If":
-            return self.run(
-                node.get("then_branch" if node.constant(0).array.item() else "else_branch")
+            branch = node.get("then_branch" if node.constant(0).array.item() else "else_branch")
+            results = self.run(branch, self.arrays_of(branch))
+            self.types.update(
+                zip(node.outputs, (self.type_of(it.name) for it in branch.output), strict=False)
             )
+            return results
         if node.operator == "Constant" and "value" in node.attributes:
-            return [Constant(node.get("value"))]
+            self.types[node.outputs[0]] = node.get("value").dtype
+            return [self.ties.value_of(node.outputs[0], Constant(node.get("value")))]
         on_constants = not any(isinstance(value, Tensor) for value in node.inputs)
         if node.operator in ONLY_ON_CONSTANTS or (
             on_constants and node.operator not in OWN_FOLDING
         ):
-            feeds = {name: node.constant(i).array for i, name in enumerate(proto.input) if name}
-            outputs = [onnx.ValueInfoProto(name=name) for name in proto.output if name]
-            alone = onnx.helper.make_graph([proto], "", [], outputs)
-            with np.errstate(all="ignore"):
-                arrays = ReferenceEvaluator(alone, opsets={proto.domain: self.opset}).run(
-                    None, feeds
-                )
-            name = node.constant(0).name if node.operator in KEEP_NAME else ""
-            return [Constant(np.asarray(array), name) for array in arrays]
-        result = RULES[node.operator](node)
+            return folded(node, proto)
+        result, dtype = RULES[node.operator](node), type_of_results(node)
+        self.types.update(dict.fromkeys(node.outputs, dtype))
         if isinstance(result, Tensor) and result not in node.inputs:
             origin = result.origin or (node.operator, *node.inputs)
-            return [recognised(replace(result, origin=origin), node.name)]
-        return [result] if isinstance(result, Tensor | Constant) else result
+            result = recognised(replace(result, origin=origin), node.name)
+        if isinstance(result, Tensor):
+            return [wrapped(result, node, dtype)]
+        return [result] if isinstance(result, Constant) else result
+
+
+def type_of_input(given: onnx.ValueInfoProto) -> np.dtype:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type))
 
 
 def input_of(given: onnx.ValueInfoProto, extents: dict[str, int]) -> tuple[str, Tensor, Code]:
@@ -163,12 +221,12 @@ def input_of(given: onnx.ValueInfoProto, extents: dict[str, int]) -> tuple[str, 
     shape = checked_shape(
         max(it.dim_value, 0) or extents.get(it.dim_param, 1) for it in kind.shape.dim
     )
-    element = element_of(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    element = element_of(type_of_input(given))
     tensor = Tensor(argument := Code(""), shape, element)
     return given.name, cast(tensor, element, always=element == "fg::Index"), argument
 
 
-def read_model(path: Path, extents: dict[str, int]) -> Model:
+def read_model(path: Path, extents: dict[str, int], untie: bool) -> Model:
     data = path.read_bytes()
     if data.startswith(b"version https://git-lfs"):
         raise Refusal("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
@@ -186,13 +244,36 @@ def read_model(path: Path, extents: dict[str, int]) -> Model:
         raise Refusal(f"it has no symbolic axis {min(unknown)!r}, but {sorted(symbols)}")
     if not given or not model.graph.output:
         raise Refusal("it has no input or no output")
+    if silent := [node for node in model.graph.node if not node.output]:
+        raise Refusal(f"{described(silent[0])}, has no output")
     inputs = [input_of(value, extents) for value in given]
     reader = Reader(path.parent, opset)
-    reader.values = {name: tensor for name, tensor, _ in inputs}
-    outputs = [
-        value if isinstance(value, Tensor) else stored(value).then("fg::lift($1, $0)", inputs[0][2])
-        for value in reader.run(model.graph)
-    ]
+    arrays = reader.arrays_of(model.graph)
+    restore_parameters(model, arrays)
+
+    def run() -> Model:
+        reader.values = {name: tensor for name, tensor, _ in inputs}
+        reader.types = {value.name: type_of_input(value) for value in given}
+        outputs = [
+            it if isinstance(it, Tensor) else stored(it).then("fg::lift($1, $0)", inputs[0][2])
+            for it in reader.run(model.graph, arrays)
+        ]
+        named = list(zip((it.name for it in model.graph.output), outputs, strict=True))
+        return Model(inputs, named, without_repeats([tensor.flat() for tensor in outputs]))
+
+    result = run()
+    if not untie and reader.ties.find(members_in(result.results)):
+        shared = f"layers share {reader.ties.shared_names()}"
+        try:
+            result = run()
+        except Refusal as refusal:
+            raise Refusal(
+                f"{shared}, which cannot stay one weight for {refusal}. --untie gives each a copy, "
+                "which computes the same but trains apart"
+            ) from None
+        print(f"{shared}; each is one member")
+    if any(it.name in ("float16", "bfloat16") for it in reader.types.values()):
+        print("half precision becomes float, and is not rounded")
     for symbol in sorted(symbols - extents.keys()):
         print(f"the axis {symbol!r} is taken as 1; --dim gives another extent")
-    return Model(inputs, list(zip((it.name for it in model.graph.output), outputs, strict=True)))
+    return result

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from fusegrad.files import Refusal
+from fusegrad.importer.expressions import in_order
 from fusegrad.importer.graph import Model
 from fusegrad.importer.names import Names, check_struct_name
 from fusegrad.importer.values import Code, Member, Tensor, literal
@@ -29,37 +29,6 @@ PREAMBLE = """// Written by `fusegrad import`. fg::load reads its weights from {
 #include "fusegrad.hpp"
 #endif
 """
-
-
-def in_order(results: list[Code]) -> list[Code | Member]:
-    """All that they need, each after its parts. A graph may be deeper than Python's stack."""
-    done: dict[Code | Member, None] = {}
-    waiting: list[Code | Member] = [*reversed(results)]
-    while waiting:
-        top = waiting[-1]
-        missing = [part for part in getattr(top, "parts", ()) if part not in done]
-        if missing:
-            waiting += reversed(missing)
-        else:
-            done[waiting.pop()] = None
-    return list(done)
-
-
-def identity_of(item: Code | Member) -> tuple[object, ...]:
-    if isinstance(item, Code):
-        return (item.text, *item.parts) if item.text else (item,)
-    return item.type, item.hints[0], *(array.tobytes() for array in item.arrays.values())
-
-
-def without_repeats(results: list[Code]) -> list[Code]:
-    """Equal expressions become one, and so does a layer that the graph calls twice."""
-    firsts: dict[tuple[object, ...], Any] = {}
-    same: dict[Code | Member, Any] = {}
-    for item in in_order(results):
-        if isinstance(item, Code):
-            item.parts = tuple(same[part] for part in item.parts)
-        same[item] = firsts.setdefault(identity_of(item), item)
-    return [same[code] for code in results]
 
 
 def is_computed(item: Code | Member) -> bool:
@@ -82,7 +51,7 @@ class Header:
     def __init__(self, name: str, model: Model) -> None:
         check_struct_name(name)
         self.name, self.model, self.names = name, model, Names(name)
-        self.results = without_repeats([tensor.flat() for _, tensor in model.outputs])
+        self.results = model.results
         self.codes = [it for it in in_order(self.results) if isinstance(it, Code) and it.text]
         self.spelling: dict[Code | Member, str] = {
             argument: self.names.claim(own, "input") for own, _, argument in model.inputs

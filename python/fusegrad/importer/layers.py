@@ -12,7 +12,16 @@ from fusegrad.importer.elementwise import applied, reduced
 from fusegrad.importer.moves import joined, moved, rows_of
 from fusegrad.importer.node import Node, rule
 from fusegrad.importer.shapes import padded
-from fusegrad.importer.values import Code, Constant, Member, Tensor, Value, literal, template
+from fusegrad.importer.values import (
+    Code,
+    Constant,
+    Member,
+    Tensor,
+    Value,
+    cells_of,
+    literal,
+    template,
+)
 
 
 def on_rows(layer: Member, x: Tensor, inputs: int, outputs: int) -> Tensor:
@@ -41,7 +50,8 @@ def linear(x: Tensor, weight: Constant, bias: Constant | None, scope: str) -> Te
         "Linear", inputs, outputs, element=x.element, options="" if bias else "false"
     )
     hints = (weight.name, bias.name if bias else "", scope)
-    result = on_rows(Member(declared, arrays, hints, "linear", by_columns=True), x, inputs, outputs)
+    layer = Member(declared, arrays, hints, "linear", cells_of(weight, bias), by_columns=True)
+    result = on_rows(layer, x, inputs, outputs)
     result.origin = ("Product" if bias is None else "Linear", x, weight)
     return result
 
@@ -84,11 +94,11 @@ def gemm(node: Node) -> Tensor:
     alpha, beta = node.get("alpha", 1), node.get("beta", 1)
     c = node.optional(2) if beta != 0 else None
     if isinstance(c, Constant):
-        c = Constant(c.array * c.array.dtype.type(beta), c.name)
+        c = replace(c, array=c.array * c.array.dtype.type(beta))
     elif c and beta != 1:
         c = applied(node, "$0 * $1", beta, c)
     if isinstance(a, Tensor) and isinstance(b, Constant):
-        b, alpha = Constant(b.array * b.array.dtype.type(alpha), b.name), 1
+        b, alpha = replace(b, array=b.array * b.array.dtype.type(alpha)), 1
         if isinstance(c, Constant) and is_row(c, b.shape[1], len(a.shape)):
             return linear(a, b, c, node.name)
     y = product(node, a, b)
@@ -114,7 +124,7 @@ def along_one_axis(node: Node, flat: int) -> Tensor:
     }
     inputs: list[Value] = [
         x.reshaped(np.delete(x.shape, 2 + flat)),
-        Constant(weight.array.squeeze(2 + flat), weight.name),
+        weight.moved(lambda array: array.squeeze(2 + flat)),
     ]
     y = conv(replace(node, inputs=[*inputs, node.optional(2)], attributes=node.attributes | lists))
     return y.reshaped(np.insert(y.shape, 2 + flat, 1))
@@ -131,7 +141,7 @@ def conv(node: Node) -> Tensor:
     if len(x.shape) != 3:
         raise Refusal(f"it has {len(x.shape) - 2} dimensions, and only one is supported")
     weight, groups = node.constant(1), node.get("group", 1)
-    bias = node.constant(2).reals() if node.optional(2) else np.zeros_like(weight.reals()[:, 0, 0])
+    bias = node.bias(2, np.zeros_like(weight.reals()[:, 0, 0]))
     outputs, inputs, taps = weight.shape
     (stride,), (dilation,) = node.get("strides", [1]), node.get("dilations", [1])
     reach = dilation * (taps - 1) + 1
@@ -146,10 +156,15 @@ def conv(node: Node) -> Tensor:
     declared = template(
         "Conv1d", inputs, outputs // groups, taps, element=x.element, options=options
     )
-    layers = [
-        Member(declared, {"weight": own, "bias": shift}, (weight.name, node.name), "conv")
-        for own, shift in zip(np.split(weight.reals(), groups), np.split(bias, groups), strict=True)
-    ]
+
+    def layer_of(group: int) -> Member:
+        own, shift = (
+            it.moved(lambda array: np.split(array, groups)[group]) for it in (weight, bias)
+        )
+        arrays = {"weight": own.reals(), "bias": shift.reals()}
+        return Member(declared, arrays, (weight.name, node.name), "conv", cells_of(own, shift))
+
+    layers = [layer_of(group) for group in range(groups)]
     rows = outputs // groups
     parts = [
         Tensor(
@@ -172,7 +187,7 @@ def norm_layer(
     option = "" if is_usual else repr(float(literal(np.float32(eps))))
     arrays = {"weight": weight.reals().ravel()} | ({"bias": bias.reals().ravel()} if bias else {})
     declared = template(kind, weight.size, element=x.element, options=option)
-    layer = Member(declared, arrays, (weight.name, scope), "norm")
+    layer = Member(declared, arrays, (weight.name, scope), "norm", cells_of(weight, bias))
     return on_rows(layer, x, weight.size, weight.size)
 
 
@@ -200,15 +215,17 @@ def normalization(node: Node) -> Tensor:
 
 @rule("BatchNormalization")
 def batch_normalization(node: Node) -> Tensor:
-    node.require(training_mode=[0], spatial=[1])
+    node.require(spatial=[1])
+    if node.is_training or any(node.outputs[1:]):  # Before opset 14, the outputs tell the mode.
+        raise Refusal("it is in training mode; export the model after calling eval()")
     x = node.tensor()
     shape = [-1] + [1] * (len(x.shape) - 2)
-    weight, bias, mean, variance = (
-        Constant(own.array.reshape(shape), own.name or name)
-        for own, name in zip(
-            map(node.constant, range(1, 5)), ["weight", "bias", "mean", "var"], strict=True
-        )
-    )
+
+    def per_channel(position: int, name: str) -> Value:
+        own = moved(node.value(position), lambda array: array.reshape(shape))
+        return replace(own, name=own.name or name) if isinstance(own, Constant) else own
+
+    weight, bias, mean, variance = map(per_channel, range(1, 5), ["weight", "bias", "mean", "var"])
     centred = applied(node, "$0 - $1", x, mean)
     standard = applied(node, "$0 / fg::sqrt($1 + $2)", centred, variance, node.get("epsilon", 1e-5))
     return applied(node, "$0 + $1", applied(node, "$0 * $1", standard, weight), bias)

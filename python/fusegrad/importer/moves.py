@@ -96,7 +96,7 @@ def taken(x: Tensor, positions: np.ndarray) -> Tensor:
 def moved(x: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
     """What `move` would make of it."""
     if isinstance(x, Constant):
-        return Constant(np.asarray(move(x.array)), x.name)
+        return x.moved(move)
     positions = np.asarray(move(np.arange(x.size).reshape(x.shape)))
     return taken(x, positions) if positions.size else Constant(np.zeros(positions.shape, "f"))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from fusegrad.files import Refusal
 from fusegrad.importer.node import RULES
@@ -23,6 +24,13 @@ RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case c
     applier data fg list_saved reset_parameters role size state std t unnamed_members value_type
     values width Isa""".split()
 
+# The macros of the standard headers, and their other global names; see tests/list_c_names.py.
+C_NAMES = Path(__file__).with_name("c_names.txt")
+MACROS, C_GLOBALS = (set(part.split()) for part in C_NAMES.read_text().split("\n\n"))
+LIBRARY_PREFIXES = ("FG_", "SYS_", "XSIMD_")
+NO_STRUCTS = {"fusegrad", "import", "module", "xsimd"}  # but a member may be called so
+IDENTIFIER = re.compile(r"[A-Za-z](_?[A-Za-z0-9])*")
+
 # What exporters add to a name.
 FILLER = {"weight", "bias", "kernel", "readvariableop", "biasadd", "constant", "constantfolding"}
 FILLER |= {"val", "output"}
@@ -30,8 +38,10 @@ ARITHMETIC = {"add", "sub", "mul", "div", "truediv", "truediv_recip"}
 
 
 def check_struct_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name, re.ASCII) or name in RESERVED:
+    if not IDENTIFIER.fullmatch(name) or name in (*RESERVED, *NO_STRUCTS):
         raise Refusal(f"the name {name!r} is no free C++ identifier")
+    if name in MACROS or name in C_GLOBALS or name.startswith(LIBRARY_PREFIXES):
+        raise Refusal(f"the name {name!r} is no free C++ identifier: included headers define it")
 
 
 def plain(text: str) -> str:
@@ -59,7 +69,7 @@ def words_of(hint: str, is_layer: bool) -> list[str]:
 
 class Names:
     def __init__(self, *taken: str) -> None:
-        self.taken = {*RESERVED, *taken}
+        self.taken = {*RESERVED, *MACROS, *taken}
 
     def claim(self, wish: str, otherwise: str) -> str:
         first = plain(wish)

@@ -16,11 +16,24 @@ from fusegrad.importer.values import Constant, Tensor, Value, stored
 class Node:
     operator: str
     name: str
-    output: str  # the first one's name
+    outputs: list[str]
     opset: int
     inputs: list[Value | None]
+    types: list[np.dtype]  # of the inputs, as the file has them
     attributes: dict[str, Any]
     wanted: list[bool]  # of each output, whether anything reads it
+
+    @property
+    def is_training(self) -> bool:
+        """Before opset 7, that is the default of the operators that have a mode."""
+        return bool(self.get("training_mode", self.opset < 7 and not self.get("is_test")))
+
+    def bias(self, position: int, zeros: np.ndarray) -> Constant:
+        """For a layer that the library has only with a bias."""
+        if self.optional(position):
+            return self.constant(position)
+        print(f"{self.name or self.outputs[0]!r} gets a bias of zeros; freeze it to train without")
+        return Constant(zeros)
 
     def optional(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -35,7 +48,7 @@ class Node:
 
     def constant(self, position: int) -> Constant:
         if not isinstance(value := self.value(position), Constant):
-            raise Refusal(f"its input {position} must be a constant, but depends on the data")
+            raise Refusal(f"its input {position} must be a constant, but is computed")
         return value
 
     def get(self, name: str, default: Any = None) -> Any:

@@ -39,7 +39,7 @@ def matches(pattern: Any, value: Any, found: Found) -> Iterator[Found]:
         if found.get(pattern, value) is value:
             yield found | {pattern: value}
     elif not isinstance(pattern, tuple):
-        if is_number(value) and math.isclose(value.array.item(), pattern, rel_tol=1e-7):
+        if is_number(value) and value.array.item() == value.array.dtype.type(pattern).item():
             yield found
     elif isinstance(value, Tensor) and value.origin[:1] == pattern[:1]:
         inputs = value.origin[1:]
@@ -71,7 +71,7 @@ def candidates(y: Tensor, scope: str) -> Iterator[Tensor]:
 
 def recognised(y: Tensor, scope: str) -> Tensor:
     """It keeps its origin, as it may be a part of a larger pattern."""
-    for better in candidates(y, scope):
+    for better in candidates(y, scope) if y.element != "fg::Index" else []:
         if better.shape == y.shape:
             better.origin = y.origin
             return better

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fusegrad.importer.elementwise import applied
 from fusegrad.importer.layers import linear
 from fusegrad.importer.moves import joined, moved, permuted, rows_of
 from fusegrad.importer.node import Node, rule
-from fusegrad.importer.values import Code, Constant, Member, Tensor, stored, template
+from fusegrad.importer.values import Code, Constant, Member, Tensor, cells_of, stored, template
 
 GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}  # where ONNX has each of PyTorch's
 ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"]}
@@ -23,26 +23,29 @@ class Cell:
 
     node: Node
     layer: Member
+    weights: dict[str, Constant]
     hidden: int
 
     @staticmethod
     def of(node: Node, direction: int) -> Cell:
         order = GATES[node.operator]
         w, r = node.constant(1), node.constant(2)
-        b = node.constant(3).reals()[direction] if node.optional(3) else np.zeros(2 * w.shape[1])
-        given = [
-            w.reals()[direction],
-            r.reals()[direction],
-            *np.split(b.astype(w.reals().dtype), 2),
-        ]
-        names = ["weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"]
-        arrays = {
-            name: np.concatenate([np.split(array, len(order))[gate] for gate in order])
-            for name, array in zip(names, given, strict=True)
+        b = node.bias(3, np.zeros((w.shape[0], 2 * w.shape[1]), w.array.dtype))
+
+        def gates_of(array: np.ndarray) -> np.ndarray:
+            return np.concatenate([np.split(array[direction], len(order))[gate] for gate in order])
+
+        weights = {
+            "weight_ih_l0": w.moved(gates_of),
+            "weight_hh_l0": r.moved(gates_of),
+            "bias_ih_l0": b.moved(lambda array: gates_of(array[:, : w.shape[1]])),
+            "bias_hh_l0": b.moved(lambda array: gates_of(array[:, w.shape[1] :])),
         }
+        arrays = {name: weight.reals() for name, weight in weights.items()}
         declared = template(node.operator, w.shape[2], r.shape[2], element=w.element)
-        layer = Member(declared, arrays, (node.name,), node.operator.lower(), by_columns=True)
-        return Cell(node, layer, r.shape[2])
+        role, cells = node.operator.lower(), cells_of(*weights.values())
+        layer = Member(declared, arrays, (node.name,), role, cells, by_columns=True)
+        return Cell(node, layer, weights, r.shape[2])
 
     def run(self, steps: Tensor, start: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         if self.node.operator == "GRU" and not self.node.get("linear_before_reset"):
@@ -76,10 +79,12 @@ class Cell:
         def gate(number: int, source: str, value: Tensor) -> Tensor:
             name = f"{['reset', 'update', 'candidate'][number]}_{source}"
             weight, bias = (
-                Constant(np.split(self.layer.arrays[f"{kind}_{source}_l0"], 3)[number].T, name)
+                self.weights[f"{kind}_{source}_l0"].moved(
+                    lambda array: np.split(array, 3)[number].T
+                )
                 for kind in ("weight", "bias")
             )
-            return linear(value, weight, bias, self.node.name)
+            return linear(value, replace(weight, name=name), bias, self.node.name)
 
         reset, update = (
             applied(self.node, "fg::sigmoid($0 + $1)", gate(i, "ih", x), gate(i, "hh", h))

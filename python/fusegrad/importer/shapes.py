@@ -16,6 +16,7 @@ from fusegrad.importer.values import (
     Member,
     Tensor,
     Value,
+    cells_of,
     checked_shape,
     stored,
     template,
@@ -29,7 +30,7 @@ def identity(node: Node) -> Value:
 
 @rule("Dropout")
 def dropout(node: Node) -> Value:
-    if node.optional(2) and node.constant(2).array.any():
+    if node.is_training or (node.optional(2) and node.constant(2).array.any()):
         raise Refusal("it is in training mode; export the model after calling eval()")
     return node.value(0)
 
@@ -154,9 +155,10 @@ def padded(x: Tensor, axis: int, before: int, after: int, number: Constant | Non
 
 @rule("Pad")
 def pad(node: Node) -> Tensor:
-    node.require(mode=["constant"])
+    node.require(mode=["constant"], paddings=[])
     x, pads = node.tensor(), node.integers("pads", 1) or []
-    number = node.constant(2) if node.optional(2) else Constant(np.array(node.get("value", 0), "f"))
+    usual = Constant(np.array(np.float32(node.get("value", 0)), node.types[0]))
+    number = node.constant(2) if node.optional(2) else usual
     axes = axes_of(node.integers("axes", 3) or range(len(x.shape)), len(x.shape))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         x = padded(x, axis, before, after, number)
@@ -170,12 +172,12 @@ def table_of(node: Node, axis: int) -> tuple[str, Code | Member]:
     if not isinstance(data, Constant) or data.element == "fg::Index":
         return "$0.at($1)", permuted(stored(data), order).matrix(rows)
     values = data.reals().transpose(order).reshape(rows, -1)
-    hints = (data.name, node.name, node.output)
-    if data.name.split(".")[-1] == "weight":
+    hints = (data.name, node.name, node.outputs[0])
+    if data.is_trained or data.name.split(".")[-1] == "weight":
         layer = template("Embedding", *values.shape, element=data.element)
-        return "$0($1)", Member(layer, {"weight": values}, hints, "embedding")
+        return "$0($1)", Member(layer, {"weight": values}, hints, "embedding", cells_of(data))
     matrix = template("Mat", *values.shape, element=data.element)
-    return "$0.at($1)", Member(matrix, {"": values}, hints, "table")
+    return "$0.at($1)", Member(matrix, {"": values}, hints, "table", cells_of(data))
 
 
 def from_start(node: Node, indices: Tensor, count: int) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,7 +38,12 @@ class Member:
     arrays: dict[str, np.ndarray]
     hints: tuple[str, ...]  # texts from which it may be named
     role: str  # its name if they say nothing
+    cells: np.ndarray  # the numbers of the file's elements that it holds
     by_columns: bool = False
+
+    @property
+    def is_trained(self) -> bool:
+        return not self.type.startswith(("fg::Buffer<", "fg::Mat<"))
 
 
 @dataclass(eq=False)
@@ -53,6 +59,8 @@ class Code:
 class Constant:
     array: np.ndarray
     name: str = ""  # of the initializer that it comes from
+    cells: np.ndarray | None = None  # for each element, the number of the one that it comes from
+    is_trained: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -65,6 +73,10 @@ class Constant:
     @property
     def element(self) -> str:
         return element_of(self.array.dtype)
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Constant:
+        cells = None if self.cells is None else np.asarray(move(self.cells))
+        return replace(self, array=np.asarray(move(self.array)), cells=cells)
 
     def reals(self) -> np.ndarray:
         return self.array.astype(np.float64 if self.element == "double" else np.float32)
@@ -111,10 +123,17 @@ class Tensor:
 Value = Tensor | Constant
 
 
+def cells_of(*constants: Constant | None) -> np.ndarray:
+    known = [it.cells.ravel() for it in constants if it and it.cells is not None]
+    return np.concatenate([np.zeros(0, np.int64), *known])
+
+
 def literal(number: Any) -> str:
     """The shortest digits for its own type."""
     number = np.asarray(number).reshape(())[()]
     if number.dtype.kind in "iub":
+        if int(number) >= 2**63:
+            raise Refusal(f"the integer {number} does not fit 64 bits with a sign")
         return str(max(int(number), 1 - 2**63))  # The least integer has no literal.
     if np.isfinite(number):
         text = str(number if number.dtype == np.float64 else np.float32(number))
@@ -138,8 +157,9 @@ def stored(value: Value, role: str = "constant", scope: str = "") -> Tensor:
         numbers = ", ".join(map(literal, value.array.ravel()))
         code = Code(f"fg::Vec<{value.size}, fg::Index>{{{numbers}}}")
     else:
-        kind = "Param" if value.name.split(".")[-1] in ("weight", "bias") else "Buffer"
+        is_trained = value.is_trained or value.name.split(".")[-1] in ("weight", "bias")
+        kind = "Param" if is_trained else "Buffer"
         arrays = {"": value.reals().ravel()}
         declared = template(kind, value.size, element=value.element)
-        code = Code("$0", (Member(declared, arrays, (value.name, scope), role),))
+        code = Code("$0", (Member(declared, arrays, (value.name, scope), role, cells_of(value)),))
     return Tensor(code, value.shape, value.element)

@@ -2,15 +2,17 @@
 
 from pathlib import Path
 
-from fusegrad import checkpoints, records
+from fusegrad.converter import checkpoints, records
 from fusegrad.files import Refusal
 
 
-def convert(path: Path, out: Path | None, keys: list[str]) -> dict[Path, bytes]:
+def convert(path: Path, out: Path | None, keys: list[str], rows: int | None) -> dict[Path, bytes]:
     kind = path.suffix.lower()
     if kind == ".onnx":
         raise Refusal("an ONNX file takes `fusegrad import`")
     is_record = kind in (".mat", ".npz")
+    if rows and not is_record:
+        raise Refusal("--rows is for .mat and .npz files")
     is_named, out = (
         out is not None,
         out or path.with_suffix(".csv" if is_record else ".safetensors"),
@@ -19,7 +21,7 @@ def convert(path: Path, out: Path | None, keys: list[str]) -> dict[Path, bytes]:
         raise Refusal(f"the result would replace {out}; name it with --out")
     try:
         if is_record:
-            return {out: records.table_of(path, keys, as_npy=out.suffix.lower() == ".npy")}
+            return {out: records.table_of(path, keys, rows, as_npy=out.suffix.lower() == ".npy")}
         return {out: checkpoints.safetensors_of(path, keys)}
     except ModuleNotFoundError as error:
         extra = "mat" if is_record else "torch"

@@ -136,11 +136,11 @@ def mppi(_: str) -> Forms:
         ), None
 
     def improve(key: Any, plan: Any, unroll: int) -> Any:
-        tried = jnp.clip(
-            plan[..., None] + 0.5 * jax.random.normal(key, (56, 2, 1000)), -limits, limits
-        )
+        drawn = plan[..., None] + 0.5 * jax.random.normal(key, (56, 2, 1000))
+        tried = jnp.clip(drawn, -limits, limits)
         (x, y, _, cost), _ = jax.lax.scan(advance, (jnp.zeros(1000),) * 4, tried, unroll=unroll)
-        plan = tried @ jax.nn.softmax(-(cost + 10 * ((x - 2) ** 2 + (y - 1) ** 2)) / 50)
+        plan = drawn @ jax.nn.softmax(-(cost + 10 * ((x - 2) ** 2 + (y - 1) ** 2)) / 50)
+        plan = jnp.clip(plan, -limits[:, 0], limits[:, 0])
         return jax.lax.scan(advance, (0.0,) * 4, plan)[0][0]
 
     jitted = jax.jit(improve, static_argnums=2)

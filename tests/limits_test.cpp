@@ -1,6 +1,7 @@
 // Sizes past the stated limits, memory that runs out, and calls from unusual places.
 #include <sys/resource.h>
 
+#include <fusegrad/control.hpp>
 #include <thread>
 
 #include "support/check.hpp"
@@ -84,6 +85,7 @@ TEST_CASE("memory that runs out is an Error, and loses nothing" * doctest::skip(
     std::filesystem::resize_file(folder.write("large.npy", "\x93NUMPY"), 1LL << 31);
     const std::string messages[] = {
         test::error_of([] { return fg::Table(1 << 20, 1 << 15); }),
+        test::error_of([] { return fg::Mppi<1, 2, 50>({.samples = 9'000'000}); }),
         test::error_of([&] { fg::Batches(1LL << 35, 8, rng).next(); }),
         test::error_of([&] { fg::train_step(decay, rate, sgd, 90'000'000); }),
         test::error_of([&] { fg::eval(fg::array(line, {100'000, 1}) + fg::array(line)); }),

@@ -60,3 +60,24 @@ TEST_CASE("it keeps to its limits, and keeps its plan after a bad state") {
   CHECK(flat(mppi.controls) == plan);
   CHECK_FAILS((fg::Mppi<1, 1, 3>({.samples = 0})), "at least one sample");
 }
+
+TEST_CASE("it settles on a limit where the best control lies") {
+  fg::Mppi<1, 1, 3> mppi({.samples = 300, .temperature = 0.3, .max_iter = 30, .tolerance = 0});
+  mppi.lower = 0, mppi.upper = 1, mppi.deviation = 0.2F;
+  mppi.solve(walk, effort, miss, 0, 3.0);  // The cost is flat there, so nothing pushes against it.
+  CHECK(min(mppi.controls) > 0.97F);
+}
+
+TEST_CASE("a temperature that float cannot hold gives the cheapest sample, or the plain mean") {
+  const auto planned = [](double temperature) {
+    fg::Mppi<1, 1, 3> mppi({.samples = 200, .temperature = temperature});
+    mppi.deviation = 0.5F;
+    mppi.solve(walk, effort, miss, 0, 2.0);
+    return mppi.controls;
+  };
+  CHECK(sum(planned(1e-20)) == test::near(2, 0.05));
+  for (const double cold : {1e-39, 1e-300}) CHECK(flat(planned(cold)) == flat(planned(1e-20)));
+  for (const double hot : {1e39, test::infinity})
+    CHECK(largest_error(flat(planned(hot)), flat(planned(1e20))) < 1e-6);
+  CHECK_FAILS(planned(0), "positive temperature");
+}

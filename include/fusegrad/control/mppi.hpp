@@ -2,15 +2,16 @@
 // the cheaper weigh more (Williams et al., 2017). It takes no derivative.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <numbers>
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "fusegrad/control/toolbox.hpp"
+#include "fusegrad/core/table.hpp"
 
 namespace fg {
 
@@ -24,15 +25,13 @@ struct MppiOptions {
 
 namespace detail::control {
 
-// The functions that are traced. A sample is a cost, and then the controls that have it.
+// The functions that are traced. A sample is a cost, and then its controls before the limits: a
+// mean of clamped ones would always lie inside those.
 template <int M, int H, class T, class Step, class StageCost, class FinalCost, class Isa>
 struct PathIntegral {
-  static constexpr auto advance(const auto& plan, const auto&... arguments) {
-    return [&](const auto& now, auto t) {
-      const auto& [x, cost] = now;
-      const auto u = plan.at(t);
-      return std::tuple(Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
-    };
+  static constexpr auto advance(const auto& now, const auto& u, auto t, const auto&... arguments) {
+    const auto& [x, cost] = now;
+    return std::tuple(Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
   }
 
   // Box and Muller's method makes two normal numbers from a radius and an angle. Random bits cost
@@ -48,10 +47,12 @@ struct PathIntegral {
   struct Sample {
     constexpr auto operator()(auto start, auto plan, auto deviation, auto lower, auto upper,
                               auto noise, const auto&... arguments) const {
-      const auto tried = fg::clamp(plan + mul(as_rows<H>(deviation), reshape<H, M>(draw(noise))),
-                                   as_rows<H>(lower), as_rows<H>(upper));
-      const auto [end, cost] = fg::scan(H, std::tuple(start, 0), advance(tried, arguments...));
-      return concat(cost + FinalCost{}(end, arguments...), tried);
+      const auto drawn = plan + mul(as_rows<H>(deviation), reshape<H, M>(draw(noise)));
+      const auto body = [&](const auto& now, auto t) {
+        return advance(now, fg::clamp(drawn.at(t), lower, upper), t, arguments...);
+      };
+      const auto [end, cost] = fg::scan(H, std::tuple(start, 0), body);
+      return concat(cost + FinalCost{}(end, arguments...), drawn);
     }
   };
 
@@ -69,7 +70,10 @@ struct PathIntegral {
     template <class X>
     constexpr auto operator()(X start, auto plan, const auto&... arguments) const {
       constexpr int n = kit::width_of<X>;
-      const auto rows = fg::trajectory<H>(std::tuple(start, 0), advance(plan, arguments...));
+      const auto body = [&](const auto& now, auto t) {
+        return advance(now, plan.at(t), t, arguments...);
+      };
+      const auto rows = fg::trajectory<H>(std::tuple(start, 0), body);
       const auto end = rows.at(H - 1);
       return std::pair(end[n] + FinalCost{}(slice<0, n>(end), arguments...),
                        block<0, 0, H, n>(rows));
@@ -81,7 +85,7 @@ struct PathIntegral {
 template <int Width, class T, class On>
 class SampleStore {
  public:
-  SampleStore(const On* on, std::size_t count) : on_(on), samples_(count) {}
+  SampleStore(const On* on, std::size_t count) : on_(on), samples_(count, Width) {}
 
   auto rows() { return fg::rows<Width>(samples_); }
 
@@ -96,12 +100,12 @@ class SampleStore {
 
   template <class Isa>
   void for_each_cost(auto visit) const {
-    for (const auto& sample : samples_) visit(sample[0]);
+    for (std::size_t i = 0; i < samples_.size(); i += Width) visit(samples_.data()[i]);
   }
 
  private:
   const On* on_;
-  std::vector<Vec<Width, T>> samples_;
+  BasicTable<T> samples_;
 };
 
 template <int Width, class T, class Gpu>
@@ -109,7 +113,8 @@ template <int Width, class T, class Gpu>
 class SampleStore<Width, T, Gpu> {
   template <int N>
   static auto zeros(const Gpu& gpu, std::size_t count) {
-    return to_device(gpu, fg::rows<N>(std::vector<T>(count * N)));
+    const BasicTable<T> table(count, N);
+    return to_device(gpu, fg::rows<N>(table));
   }
 
  public:
@@ -168,18 +173,20 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
     const Vec<States, T> x = this->template checked_start<Isa>(state);
     return memory_.lend([&] {
       SolveReport report{false, 0, 0, "max_iter was reached"};
-      Plan plan = this->controls;
+      Plan plan = within_limits<Isa>(this->controls);
       Rng noise = rng;
       for (; report.iterations < options.max_iter && !report.converged; ++report.iterations) {
         const Plan next = improved<Problem, Isa>(x, plan, noise, arguments...);
-        report.converged =
-            sum(fg::abs(next - plan) > as_rows<Horizon>(options.tolerance * deviation)) == 0;
+        report.converged = sum(fg::abs(next - plan) >
+                               as_rows<Horizon>(options.tolerance * fg::abs(deviation))) == 0;
         plan = next;
       }
       const auto [cost, path] =
           fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
       if (report.converged) report.reason = "the plan moves by less than the tolerance";
       report.cost = cost;
+      if (!detail::control::is_finite<Isa>(cost))
+        report.converged = false, report.reason = "the cost of the samples' mean is not finite";
       this->controls = plan, rng = noise;
       this->states = reshape<Horizon + 1, States>(concat(x, path));
       return report;
@@ -225,9 +232,11 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
     if (options.samples != count_)
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
-    if (!(options.temperature > 0) || options.max_iter < 1 ||
+    if (!(options.temperature > 0) || options.max_iter < 1 || !(options.tolerance >= 0) ||
         !detail::control::is_finite<Isa>(deviation))
-      kit::fail("Mppi needs a positive temperature and max_iter, and a finite deviation");
+      kit::fail(
+          "Mppi needs a positive temperature and max_iter, a finite deviation, and no negative "
+          "tolerance");
   }
 
   template <class Problem, class Isa>
@@ -242,12 +251,21 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       if (cost < lowest && kit::all_finite(&cost, 1)) lowest = cost;
     });
     if (lowest == nothing) kit::fail("no rollout has a finite cost, so the last plan stays");
+    // One that T cannot hold gives its limit: the cheapest sample, or the plain mean.
+    const auto temperature = static_cast<T>(
+        std::clamp<double>(options.temperature, (std::numeric_limits<T>::min)(), nothing));
     const auto [weight, weighted] = samples_.fetched(samples_.run([&](const auto&... on) {
-      return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest,
-                       options.temperature);
+      return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest, temperature);
     }));
-    return fg::clamp(reshape<Horizon, Controls>(weighted / weight), as_rows<Horizon>(this->lower),
-                     as_rows<Horizon>(this->upper));
+    const Plan mean = reshape<Horizon, Controls>(weighted / weight);
+    if (!detail::control::is_finite<Isa>(mean))
+      kit::fail("the mean of the samples overflows, so the last plan stays; lower the deviation");
+    return within_limits<Isa>(mean);
+  }
+
+  template <class Isa>
+  Plan within_limits(const Plan& plan) const {
+    return fg::clamp(plan, as_rows<Horizon>(this->lower), as_rows<Horizon>(this->upper));
   }
 
   int count_;

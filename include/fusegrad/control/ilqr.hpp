@@ -9,29 +9,20 @@
 #include <numeric>
 #include <tuple>
 #include <utility>
-#include <vector>
 
-#include "fusegrad/control/quadratic.hpp"
+#include "fusegrad/control/backward_pass.hpp"
 
 namespace fg {
 
 struct IlqrOptions {
   int max_iter = 100;
-  /// It has converged when an iteration would gain less than this share of the cost.
+  /// It has converged when each control's slope would gain less than this share of what its terms
+  /// would if they did not cancel.
   double tolerance = 1e-10;
   int max_trials = 8;  ///< rollouts in an iteration's line search
 };
 
 namespace detail::control {
-
-// u = controls + share * corrections + gains (x - states), at each step.
-template <int N, int M, int H, class T>
-struct Policy {
-  Mat<H, M, T> controls, corrections;
-  Mat<H + 1, N, T> states;
-  Mat<H, M * N, T> gains;
-  Vec<M, T> lower, upper;
-};
 
 // The functions that are traced. A point is a state and then a control.
 template <int N, int M, int H, class Step, class StageCost, class FinalCost, class Isa>
@@ -106,10 +97,11 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
     };
     const auto expand = [&] {
-      fg::map(typename Problem::Expansion{}, fg::rows<expansion_width>(expansions_),
-              fg::rows<width>(points_), fg::rows<1>(steps_), arguments...);
-      return fg::value_and_jacobian(typename Problem::FinalSlope{}, policy_.states.at(Horizon),
-                                    arguments...);
+      fg::map(typename Problem::Expansion{},
+              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
+              fg::rows<1>(steps_), arguments...);
+      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
+          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
     };
     const SolveReport report = memory_.lend([&] { return iterate<Isa>(x, roll_out, expand); });
     this->controls = solved_controls_ = policy_.controls;
@@ -134,38 +126,76 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
  private:
   static constexpr int width = States + Controls;
-  static constexpr int expansion_width = (States + 1 + width) * width + States;
   static constexpr T epsilon = detail::control::epsilon<T>;
+  static constexpr int patience = 8;  // idle iterations
 
-  // What the quadratic model expects of a share of the corrections.
-  struct Gain {
-    T linear = 0, quadratic = 0;
+  using Backward = detail::control::BackwardPass<States, Controls, Horizon, T>;
+  using Model = detail::control::QuadraticModel<Controls, T>;
+  using Pass = detail::control::Pass;
 
-    T at(T share) const { return -share * (linear + share * quadratic); }
+  // What the steps so far tell. Where rounding hides a step's gain, the slopes at its two ends
+  // judge it in place of the cost, as in Hager and Zhang's line search.
+  struct Progress {
+    T share = 0, slope = 0;  // of the last step, at its start
+    int idle = 0;            // iterations in a row that achieved nothing
+    Vec<Controls, T> least_decrement =
+        detail::control::filled<Controls>((std::numeric_limits<T>::max)());
+
+    T slope_left(const Model& model) const { return slope < 0 ? model.last_linear / slope : 1; }
+
+    // The share that would have been best for the last step (Barzilai and Borwein, 1988). It makes
+    // up for the curvature that the model lacks.
+    T next_share(const Model& model, T cost) const {
+      if (!(slope_left(model) < 1)) return 1;
+      const T most = model.gain(1) > model.rounding(cost) ? 4 : 1;
+      return (std::min)((std::max)(share / (1 - slope_left(model)), share / 8), most);
+    }
+
+    template <class Isa>
+    void record(const Model& model, T tolerance, T taken, bool gained) {
+      const auto nearer = model.decrement < least_decrement && model.template unmet<Isa>(tolerance);
+      const bool descending = share >= 1 && slope_left(model) > 0.5;
+      idle = sum(nearer) > 0 || descending ? 0 : idle + 1;
+      least_decrement = (fg::min)(least_decrement, model.decrement);
+      if (gained) *this = {};
+      share = taken, slope = taken > 0 ? model.linear : 0;
+    }
   };
 
   template <class Isa>
   SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
-    SolveReport report{false, 0, start<Isa>(x, roll_out, expand)};
+    T cost = start<Isa>(x, roll_out, expand);
+    int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
-      return SolveReport{converged, report.iterations, report.cost, reason};
+      return SolveReport{converged, iterations, cost, reason};
     };
+    const T tolerance = static_cast<T>(options.tolerance) + 256 * epsilon * epsilon;
+    Progress progress;
     T damping = 0;
-    T least_gain = 0;  // expected at this plan, with the least damping
-    decltype(expand()) at_end;
-    for (bool moved = true; report.iterations < options.max_iter; ++report.iterations) {
-      if (moved) at_end = expand();
-      Gain gain;
-      if (!find_corrections<Isa>(at_end.first, at_end.second, damping, gain))
-        return end(false, "a derivative is not finite");
-      const double size = std::fabs(report.cost);
-      if (moved) least_gain = gain.at(1) * (1 + damping);
-      if (least_gain <= (options.tolerance + 4 * epsilon) * size)
-        return end(true, "an iteration would gain less than the tolerance");
-      moved = search_line<Isa>(x, roll_out, gain, report.cost);
-      if (!moved && least_gain <= 1000 * epsilon * size)
-        return end(true, "the cost is least to within its rounding");
-      if (!moved && damping > 1e6) return end(false, "no step lowers the cost, as at a kink");
+    for (bool moved = true; iterations < options.max_iter; ++iterations) {
+      if (moved) expand();
+      const auto model = backward_.template run<Isa>(policy_, Pass::improving, damping, cost);
+      if (!model) return end(false, "a derivative or the cost to go is not finite");
+      const T rounding = model->rounding(cost);
+      const bool stationary = model->template is_stationary<Isa>(tolerance);
+      const bool in_rounding = progress.idle > 1 && model->template is_stationary<Isa>(4 * epsilon);
+      if (moved && (stationary || in_rounding)) {
+        const T least_gain = 100 * (rounding + tolerance * sum(model->scale));
+        if (!model->convexified || !leaves_saddle<Isa>(x, roll_out, least_gain, cost)) {
+          return end(true, stationary ? "each control is stationary to within the tolerance"
+                                      : "each control is stationary to within rounding");
+        }
+        damping = 0, progress = {};
+        continue;
+      }
+
+      const T before = cost;
+      const T share =
+          search_line<Isa>(x, roll_out, *model, progress.next_share(*model, cost), cost);
+      progress.template record<Isa>(*model, tolerance, share, before - cost > rounding);
+      moved = share > 0;
+      if (progress.idle > patience || (!moved && damping > 1e6))
+        return ++iterations, end(false, "no step lowers the cost, as at a kink or in noise");
       damping = moved ? (damping > 1e-4 ? damping / 10 : 0) : (std::max)(100 * damping, T(0.1));
     }
     return end(false, "max_iter was reached");
@@ -189,18 +219,17 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     constexpr T unusable = (std::numeric_limits<T>::max)();
     policy_.gains = {};
     const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
-    // A guess may be there to leave a saddle, so a small saving does not replace it.
     const bool guessed = open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0;
-    const T to_beat = guessed ? open_loop - std::fabs(open_loop) / 2 : open_loop;
     const Mat<Horizon, Controls, T> given = policy_.controls;
     policy_.states = as_rows<Horizon + 1>(x);
     for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
     const auto closes_loop = [&] {
-      const auto [slope, curvature] = expand();
-      Gain gain;
-      return find_corrections<Isa>(slope, curvature, 0, gain, true) && follow(1);
+      expand();
+      // A guess may be there to leave a saddle, so it stays unless the plant needs the feedback.
+      if (guessed && !backward_.template is_unstable<Isa>()) return false;
+      return backward_.template run<Isa>(policy_, Pass::standing_still, 0, cost) && follow(1);
     };
-    if (kit::succeeds(closes_loop) && cost < to_beat) return cost;
+    if (kit::succeeds(closes_loop) && cost < open_loop) return cost;
     policy_.controls = given, policy_.corrections = {}, policy_.gains = {};
     if (!follow(0))
       kit::fail("the cost or a state of the first plan is not finite, so the last plan stays");
@@ -221,63 +250,55 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     return true;
   }
 
+  // Returns the share of the corrections that it took, or 0.
   template <class Isa>
-  bool search_line(const Vec<States, T>& x, const auto& roll_out, const Gain& gain, double& cost) {
-    T share = 1;
+  T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model, T share,
+                T& cost) {
+    const T rounding = model.rounding(cost);
     const auto attempt = [&] {
       const auto [total, rows] = roll_out(share);
-      if (!(cost - total[0] > gain.at(share) / 10) || !adopt<Isa>(x, total, rows)) return false;
+      const T expected = model.gain((std::min)(share, T(1)));
+      const T needed = expected > rounding ? expected / 10 : -rounding;
+      if (!(cost - total[0] >= needed) || !adopt<Isa>(x, total, rows)) return false;
       cost = total;
       return true;
     };
     for (int trial = 0; trial < options.max_trials; ++trial, share /= 2) {
-      if (kit::succeeds(attempt)) return true;
+      if (kit::succeeds(attempt)) return share;
     }
-    return false;
+    return 0;
   }
 
-  // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
-  // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
-  // A plan that stands still does not obey the step, and its feedback must not stop at the limits.
+  // A stationary plan may lie on a saddle of the cost, as that of a hanging pole does. This follows
+  // the negative curvature, from a step that should gain `least_gain`, for as long as the cost
+  // falls.
   template <class Isa>
-  bool find_corrections(Vec<States, T> v, Mat<States, States, T> vv, T damping, Gain& gain,
-                        bool stands_still = false) {
-    using namespace detail::control;
-    const Vec<Controls, T> wide = filled<Controls>((std::numeric_limits<T>::max)() / 2);
-    const Vec<Controls, T> least = stands_still ? -wide : policy_.lower,
-                           most = stands_still ? wide : policy_.upper;
-    make_convex<Isa>(vv);
-    for (int t = Horizon; t-- > 0;) {
-      const auto f = reshape<States, width>(slice<0, States * width>(expansions_[t]));
-      auto qq = reshape<width, width>(slice<(States + 1) * width, width * width>(expansions_[t]));
-      make_convex<Isa>(qq);
-      qq = qq + matmul(transpose(f), matmul(vv, f));
-      if (stands_still)
-        v = v + matmul(vv, slice<expansion_width - States, States>(expansions_[t]) -
-                               policy_.states.at(t + 1));
-      const auto q = slice<States * width, width>(expansions_[t]) + matmul(v, f);
-      const auto q_u = slice<States, Controls>(q);
-      const auto q_uu = block<States, States, Controls, Controls>(qq);
-      const auto q_ux = block<States, 0, Controls, States>(qq);
-      if (!is_finite<Isa>(q) || !is_finite<Isa>(qq)) return policy_.gains = {}, false;
-
-      const Vec<Controls, T> u = policy_.controls.at(t), sizes = fg::abs(diagonal(q_uu));
-      const auto unit = diag(where(sizes > 0, sizes, 1));
-      BoxProblem<Controls, T, Isa> box;
-      for (T own = damping; !box.solve(q_uu + own * unit, q_u, least - u, most - u); box = {})
-        own = (std::max)(10 * own, std::sqrt(epsilon));
-      const Mat<Controls, States, T> feedback = box.descent(q_ux);
-      set_row(policy_.corrections, t, box.x);
-      set_row(policy_.gains, t, flatten(feedback));
-
-      const auto bent = matmul(q_uu, box.x);
-      gain.linear += dot(box.x, q_u), gain.quadratic += dot(box.x, bent) / 2;
-      v = slice<0, States>(q) + matmul(q_u + bent, feedback) + matmul(box.x, q_ux);
-      vv = block<0, 0, States, States>(qq) +
-           matmul(transpose(feedback), matmul(q_uu, feedback) + 2 * q_ux);
-      vv = (vv + transpose(vv)) / 2;
+  bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain, T& cost) {
+    const auto saddle = backward_.template run<Isa>(policy_, Pass::seeking_saddle, 0, cost);
+    T best_share = 0;
+    if (saddle && saddle->linear == 0 && saddle->quadratic < 0) {
+      least_gain = (std::max)(least_gain, std::sqrt((std::numeric_limits<T>::min)()));
+      T best = cost - least_gain / 2;
+      const auto falls = [&](T share) {
+        const auto [total, rows] = roll_out(share);
+        if (!(total[0] < best) || !detail::control::is_finite<Isa>(concat(total, rows)))
+          return false;
+        best = total, best_share = share;
+        return true;
+      };
+      for (const T sign : {T(1), T(-1)}) {
+        T share = sign * std::sqrt(least_gain);
+        for (int trial = 0; trial < 200 && kit::succeeds([&] { return falls(share); }); ++trial)
+          share *= 4;
+        if (best_share != 0) break;
+      }
     }
-    return true;
+    if (best_share == 0) {
+      backward_.template run<Isa>(policy_, Pass::improving, 0, cost);  // It restores the feedback.
+      return false;
+    }
+    const auto [total, rows] = roll_out(best_share);
+    return adopt<Isa>(x, cost = total, rows);
   }
 
   static constexpr std::array<Index, Horizon> number_steps() {
@@ -295,7 +316,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   detail::control::Policy<States, Controls, Horizon, T> policy_;
   std::array<Vec<width, T>, Horizon> points_;
   std::array<Index, Horizon> steps_ = number_steps();
-  std::vector<Vec<expansion_width, T>> expansions_ = std::vector<Vec<expansion_width, T>>(Horizon);
+  Backward backward_;
   WorkingMemory memory_;
 };
 

@@ -9,23 +9,36 @@
 
 namespace fg::detail::control {
 
-// Raises the diagonal of a symmetric matrix where it keeps that from being positive semidefinite,
-// by Gill and Murray's modified Cholesky decomposition.
+// Makes a symmetric matrix positive semidefinite, and says whether it was not. It is Gill and
+// Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
+// its diagonal element and that of `beside` add up to 1.
 template <class Isa, int N, class T>
-void make_convex(Mat<N, N, T>& matrix) {
-  Mat<N, N, T> rest = matrix;
-  const T size = (fg::max)(fg::abs(matrix));
+bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
+  T* const m = matrix.data();
+  const auto own = diagonal(matrix);
+  if (sum(matrix != 0) == sum(own != 0)) {  // As usual, nothing is coupled.
+    if ((fg::min)(own) >= 0) return false;
+    matrix = fg::abs(matrix);
+    return true;
+  }
+  const Vec<N, T> units = fg::sqrt(fg::abs(own) + fg::abs(diagonal(beside)));
+  const Mat<N, N, T> bounds = outer(units, units);
+  const Mat<N, N, T> given = matrix;
+  matrix = fg::clamp(matrix, -bounds, bounds);
+  Mat<N, N, T> scaled = where(bounds > 0, matrix / bounds, 0);
+  T* const rest = scaled.data();
   for (int j = 0; j < N; ++j) {
+    const T* const row = rest + j * N;
     T coupling = 0;
-    for (int i = j + 1; i < N; ++i) coupling = (std::max)(coupling, std::fabs(rest(j, i)));
-    const T pivot =
-        (std::max)(std::fabs(rest(j, j)), coupling > 0 ? coupling * coupling / size : 0);
-    matrix(j, j) += pivot - rest(j, j);
+    for (int i = j + 1; i < N; ++i) coupling = (std::max)(coupling, std::fabs(row[i]));
+    const T pivot = (std::max)(std::fabs(row[j]), coupling * coupling);
+    m[j * N + j] += (pivot - row[j]) * bounds(j, j);
     for (int i = j + 1; i < N && coupling > 0 && pivot > 0; ++i) {
-      const T factor = rest(j, i) / pivot;
-      for (int k = i; k < N; ++k) rest(i, k) -= factor * rest(j, k);
+      const T factor = row[i] / pivot;
+      for (int k = i; k < N; ++k) rest[i * N + k] -= factor * row[k];
     }
   }
+  return sum(fg::abs(matrix - given) > 16 * N * epsilon<T> * bounds) > 0;
 }
 
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
@@ -51,6 +64,8 @@ class BoxProblem {
     }
   }
 
+  bool holds(int i) const { return held_[i]; }
+
   // How the free elements answer a slope, or each column of slopes.
   template <class Slopes>
   Slopes descent(Slopes slopes) const {
@@ -70,6 +85,16 @@ class BoxProblem {
     return slopes;
   }
 
+  // After a failure, a direction of the free elements in which the curvature is not positive.
+  Vec<N, T> flat_direction() const {
+    Vec<N, T> direction;
+    direction[failed_] = 1;
+    for (int i = failed_; i-- > 0;) {
+      for (int j = i + 1; j <= failed_; ++j) direction[i] -= factors_(j, i) * direction[j];
+    }
+    return direction;
+  }
+
  private:
   // L D Lᵀ, with the reciprocal of D on the diagonal. That is 0 for a held element.
   bool factor(const Mat<N, N, T>& curvature) {
@@ -79,7 +104,7 @@ class BoxProblem {
         for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
         if (j < i) factors_(i, j) = row[j] * factors_(j, j);
       }
-      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return false;
+      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return failed_ = i, false;
       factors_(i, i) = held_[i] ? 0 : 1 / row[i];
     }
     return true;
@@ -109,6 +134,7 @@ class BoxProblem {
 
   std::array<bool, N> held_{};
   Mat<N, N, T> factors_;
+  int failed_ = 0;
 };
 
 }  // namespace fg::detail::control

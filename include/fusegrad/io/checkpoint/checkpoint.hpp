@@ -41,7 +41,9 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
   std::string faults;
   const auto& [missing, unexpected] = match.report;
   // A load that finds nothing at all is a mistake even where it need not be strict.
-  if (strict || (!entries.empty() && missing.size() == entries.size())) {
+  const bool is_any_found = std::any_of(match.sources.begin(), match.sources.end(),
+                                        [](const auto* source) { return source != nullptr; });
+  if (strict || (!entries.empty() && !is_any_found)) {
     const auto spell = [](const std::string& key) { return excerpt(key, 200); };
     if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
     if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);

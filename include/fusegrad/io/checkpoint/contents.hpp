@@ -87,12 +87,20 @@ class Contents {
 
  private:
   // What a class's `list_saved` is given. The names that it adds are the file format, so a new one
-  // must not stop older files from loading.
+  // is optional, lest it stop older files from loading.
   class Part {
    public:
+    static constexpr bool loads = Loads;
+
     Part(Contents& whole, std::string key) : whole_(&whole), key_(std::move(key)) {}
 
     void add(std::string_view name, auto& member) const { whole_->add(joined(key_, name), member); }
+
+    // A number or a list that keeps its value if the file lacks it.
+    void add_optional(std::string_view name, auto& member) const {
+      add(name, member);
+      whole_->entries.back().optional = true;
+    }
 
     // An array that has another shape in the file.
     void add(std::string_view name, ArrayLeaf auto& array, TensorShape shape) const {

@@ -84,7 +84,8 @@ class KeyMatcher {
       used[offer->position] = true;
     }
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (sources[i] == nullptr) report.missing_keys.push_back(entries[i].key);
+      if (sources[i] == nullptr && !entries[i].optional)
+        report.missing_keys.push_back(entries[i].key);
     }
     for (const Key& key : offered) {
       if (!used[key.position]) report.unexpected_keys.push_back(tensors[key.position].key);

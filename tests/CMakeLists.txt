@@ -26,7 +26,7 @@ endif()
 set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts limits resume tables verifier)
 # These test the graph more than its kernels, and are optimised only when they are named.
 if(NOT FUSEGRAD_TESTS)
-  list(APPEND unoptimised_groups arguments derivatives eigen inspect least_squares linear losses matrices modules
+  list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
        mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer values views xtensor)
 endif()
 

@@ -58,6 +58,8 @@ constexpr auto simulation_errors = [](const Plant& plant, auto record) {
 
 constexpr auto rosenbrock = [](auto x) { return fg::concat(10 * (x[1] - x[0] * x[0]), 1 - x[0]); };
 
+constexpr auto valley = [](auto x, auto scale) { return scale * sum(square(rosenbrock(x))); };
+
 // By the flat parameters, of what `outputs` gives on plain values.
 template <class Model>
 Doubles differences(Model model, auto outputs) {
@@ -114,6 +116,27 @@ TEST_CASE("frozen parts stay, and the rest is fitted") {
   for (const Pair& row : measured()) mean += (row[1] - 3 * std::exp(-0.7 * row[0])) / 70;
   CHECK(fg::least_squares(misfit, decay, solver, fg::rows<2>(measured())).converged);
   CHECK(largest_error(flat(decay), {3, 0.7, mean}) < 1e-9);
+}
+
+TEST_CASE("equal bounds may fix a parameter where its slope is not finite") {
+  Pair x{1, 0};
+  fg::LevenbergMarquardt<Pair> solver;
+  solver.bound("", {-9, 0}, {9, 0});
+  const auto off = [](auto p) { return concat(p[0] + fg::sqrt(p[1]) - 1, p[0] - 3); };
+  CHECK(fg::least_squares(off, x, solver).converged);
+  CHECK(largest_error(flat(x), {2, 0}) < 1e-7);
+}
+
+TEST_CASE("an outlier of any size pulls as hard as f_scale, and leaves the standard errors") {
+  for (const double outlier : {1e3, 1e37, 1e100}) {
+    const std::vector<Pair> rows{{0, 1.5}, {0, 2}, {0, 2.5}, {0, 2}, {0, outlier}};
+    Decay decay{{0}, {1}, {-5}};
+    fg::LevenbergMarquardt<Decay> solver({.loss = fg::RobustLoss::huber});
+    solver.freeze(""), solver.unfreeze("floor");
+    CHECK(fg::least_squares(misfit, decay, solver, fg::rows<2>(rows)).converged);
+    CHECK(decay.floor[0] == test::near(2 + 1 / 4.0, 1e-7));
+    CHECK(solver.standard_errors().floor[0] < 2);
+  }
 }
 
 TEST_CASE("a fit says why it stopped, and an error loses nothing") {
@@ -240,26 +263,54 @@ TEST_CASE("the Jacobian by a model agrees with finite differences") {
 }
 
 TEST_CASE("minimize runs to the end at any scale of the loss, within bounds") {
-  const auto loss = [](auto x, auto scale) { return scale * sum(square(rosenbrock(x))); };
   for (const double scale : {1e-20, 1.0, 1e20}) {
     Pair x{-1.2, 1};
     fg::LBFGS<Pair> lbfgs;
-    const fg::SolveReport report = fg::minimize(loss, x, lbfgs, scale);
+    const fg::SolveReport report = fg::minimize(valley, x, lbfgs, scale);
     INFO(report);
     CHECK(report.converged);
     CHECK(largest_error(flat(x), {1, 1}) < 1e-9);
 
     lbfgs.bound("", {-2, -2}, {0.5, 2});
     x = {-1.2, 1};
-    CHECK(fg::minimize(loss, x, lbfgs, scale).converged);
+    CHECK(fg::minimize(valley, x, lbfgs, scale).converged);
     CHECK(largest_error(flat(x), {0.5, 0.25}) < 1e-7);
-    CHECK_FAILS(fg::train_step(loss, x, lbfgs, scale), "takes no bounds");
+    CHECK_FAILS(fg::train_step(valley, x, lbfgs, scale), "takes no bounds");
   }
   Pair x{-1.2, 1};
-  const fg::SolveReport cut = fg::minimize(loss, x, fg::LBFGS<Pair>({.max_iter = 5}), 1.0);
+  const fg::SolveReport cut = fg::minimize(valley, x, fg::LBFGS<Pair>({.max_iter = 5}), 1.0);
   CHECK((!cut.converged && cut.iterations == 5));
-  CHECK_FAILS(fg::minimize(loss, x, fg::LBFGS<Pair>(), test::nan), "not finite at the start");
+  CHECK_FAILS(fg::minimize(valley, x, fg::LBFGS<Pair>(), test::nan), "not finite at the start");
   CHECK(!fg::minimize([](auto at) { return sum(at); }, x, fg::LBFGS<Pair>()).converged);
+}
+
+TEST_CASE("minimize does not take a ridge for a minimum") {
+  // On the diagonal, neither parameter can go downhill alone.
+  const auto ridge = [](auto x) {
+    return 1 + fg::abs(x[0] - x[1]) + square(x[0] + x[1] - 8) / 100;
+  };
+  fg::Rng rng{4};
+  for (int trial = 0; trial < 20; ++trial) {
+    fg::Vec<2> x;
+    test::randomise(x, rng);
+    const fg::SolveReport report = fg::minimize(ridge, x, fg::LBFGS<fg::Vec<2>>());
+    INFO(report);
+    CHECK((report.converged ? report.cost < 1 + 1e-5 : mentions(report.reason, "kink")));
+  }
+}
+
+TEST_CASE("minimize obeys an option that is set to a step's default") {
+  const auto run = [](const fg::LBFGSOptions& options, double scale) {
+    Pair x{-1.2, 1};
+    return fg::minimize(valley, x, fg::LBFGS<Pair>(options), scale);
+  };
+  CHECK(run({}, 1).iterations > 21);
+  for (const int most : {19, 20, 21}) CHECK(run({.max_iter = most}, 1).iterations == most);
+  // At this scale, the start is within either tolerance.
+  CHECK(run({}, 1e-12).iterations > 21);
+  CHECK(run({.tolerance_grad = 1e-7}, 1e-12).iterations == 0);
+  CHECK(run({.tolerance_change = 1e-9}, 1e-12).iterations <= 1);
+  for (const int most : {1, 7, 30}) CHECK(mentions(run({.max_eval = most}, 1).reason, "max_eval"));
 }
 
 TEST_CASE("minimize agrees with least squares, and L-BFGS keeps frozen parts") {

@@ -138,6 +138,32 @@ TEST_CASE("L-BFGS keeps its history") {
   CHECK_FAILS(fg::load(folder / "run", other, {.prefix = "1"}), "a model of another size");
 }
 
+TEST_CASE("solvers keep their frozen parts and bounds, and which options were set") {
+  struct Model {
+    fg::Param<1, double> a{1}, b{1}, c{1};
+  };
+  const auto off = [](const Model& m) { return concat(m.a, m.b, m.c) - 3; };
+  const auto loss = [](const Model& m) { return sum(square(concat(m.a, m.b, m.c) - 3)); };
+  fg::LBFGS<Model> lbfgs({.max_iter = 20}), resumed({.tolerance_grad = 1e-7});
+  fg::LevenbergMarquardt<Model> marquardt, resumed_marquardt;
+  lbfgs.freeze("a"), lbfgs.bound("b", 0, 2);
+  marquardt.freeze("a"), marquardt.bound("b", 0, 2);
+  resumed.freeze("c");
+  const test::Folder folder;
+  fg::save(folder / "run", std::tie(lbfgs, marquardt));
+  fg::load(folder / "run", std::tie(resumed, resumed_marquardt));
+  CHECK(resumed.options.max_iter.is_set());
+  CHECK(!resumed.options.tolerance_grad.is_set());
+  Model least, fitted;
+  fg::minimize(loss, least, resumed);
+  fg::least_squares(off, fitted, resumed_marquardt);
+  CHECK(test::largest_error(test::flat(least), {1, 2, 3}) < 1e-7);
+  CHECK(test::largest_error(test::flat(fitted), {1, 2, 3}) < 1e-7);
+  fg::LBFGS<fg::Vec<2>> other;
+  CHECK_FAILS(fg::load(folder / "run", other, {.prefix = "0"}),
+              "bounds of a model of another size");
+}
+
 TEST_CASE("after a load, a new rate and a new schedule keep Adam's moments") {
   using Weight = fg::Vec<1, double>;
   Weight w;
@@ -215,7 +241,8 @@ TEST_CASE("a checkpoint of format version 1") {
   again.train(37, 1);
   fg::load(test::reference_file("version1.safetensors"), std::tie(run, lbfgs));
   CHECK(run.optimizer.steps() == 37);
-  CHECK(lbfgs.options.max_iter == 3);
+  CHECK(lbfgs.options.max_iter.value_or(0) == 3);
+  CHECK(!lbfgs.options.tolerance_grad.is_set());
   run.train(60, 1);
   again.train(60, 1);
   CHECK(test::largest_error(test::flat(run.net), test::flat(again.net)) < 1e-4);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <string>
@@ -40,12 +41,50 @@ struct Limits {
   double upper = unbounded;
   bool frozen = false;
 
+  static bool are_possible(double lower, double upper) {
+    return lower <= upper && lower <= unbounded && upper >= -unbounded;
+  }
+
   bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
+  bool is_fixed() const { return frozen || lower == upper; }
   double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
 
   // Whether the parameter cannot go downhill.
   bool holds(double value, double slope) const {
-    return frozen || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+    return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+  }
+};
+
+// Limits as a file holds them. The lists are empty where none was ever set.
+template <class List = std::vector<double>>
+struct SavedLimits {
+  List lower, upper;
+  std::vector<std::uint8_t> frozen;
+
+  explicit SavedLimits(const std::vector<Limits>& all) {
+    for (const Limits& limits : all) {
+      lower.push_back(limits.lower), upper.push_back(limits.upper);
+      frozen.push_back(limits.frozen ? 1 : 0);
+    }
+  }
+
+  void list_saved(auto file) {
+    file.add_optional("lower", lower);
+    file.add_optional("upper", upper);
+    file.add_optional("frozen", frozen);
+  }
+
+  // For a model of `size` parameters.
+  std::vector<Limits> restored(const auto& file, std::size_t size) const {
+    if (frozen.empty()) size = 0;
+    if (lower.size() != size || upper.size() != size || frozen.size() != size)
+      file.refuse("has the bounds of a model of another size");
+    std::vector<Limits> all;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
+      all.push_back({lower[i], upper[i], frozen[i] != 0});
+    }
+    return all;
   }
 };
 
@@ -101,7 +140,7 @@ class Constrained {
            upper.size(), " upper bounds");
     }
     for (std::size_t i = 0; i < lower.size(); ++i) {
-      if (!(lower[i] <= upper[i]) || lower[i] > Limits::unbounded || upper[i] < -Limits::unbounded)
+      if (!Limits::are_possible(lower[i], upper[i]))
         fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
     }
     limits_.resize(parameter_count<Model>);

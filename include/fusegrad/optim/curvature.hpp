@@ -59,6 +59,7 @@ struct CurvatureHistory {
 
   std::vector<Pair> pairs;          // oldest first
   Vector last_step, last_gradient;  // empty before the first iteration
+  Vector scales{};  // the inverse curvature's diagonal, from which the pairs start; empty for ones
 
   void learn(const Vector& gradient, std::size_t most) {
     Pair pair{last_step, gradient};
@@ -78,6 +79,11 @@ struct CurvatureHistory {
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
   }
 
+  Vector scaled(Vector vector) const {
+    for (std::size_t i = 0; i < scales.size(); ++i) vector[i] *= scales[i];
+    return vector;
+  }
+
   // Minus the inverse curvature times the gradient.
   Vector descent(Vector direction) const {
     direction.scale(-1);
@@ -86,8 +92,11 @@ struct CurvatureHistory {
       shares[i] = pairs[i].step.dot(direction) / pairs[i].product;
       direction.add(-shares[i], pairs[i].change);
     }
-    if (!pairs.empty())
-      direction.scale(pairs.back().product / pairs.back().change.dot(pairs.back().change));
+    direction = scaled(std::move(direction));
+    if (!pairs.empty()) {
+      const double size = pairs.back().change.dot(scaled(pairs.back().change));
+      if (size > 0) direction.scale(pairs.back().product / size);
+    }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       direction.add(shares[i] - pairs[i].change.dot(direction) / pairs[i].product, pairs[i].step);
     }

@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <ratio>
 #include <type_traits>
 #include <vector>
 
+#include "fusegrad/core/defaulted.hpp"
 #include "fusegrad/optim/constraints.hpp"
 #include "fusegrad/optim/curvature.hpp"
-#include "fusegrad/optim/line_search.hpp"
+#include "fusegrad/optim/descent.hpp"
 #include "fusegrad/optim/optimizer.hpp"
 #include "fusegrad/optim/options.hpp"
 
@@ -17,12 +19,13 @@ namespace fg {
 
 enum class LineSearch : unsigned char { none, strong_wolfe };
 
+/// The defaults are those of a step. In `minimize`, a limit or a tolerance holds only if it is set.
 struct LBFGSOptions {
   double lr = 1;
-  int max_iter = 20;
-  int max_eval = 0;  ///< 0 stands for 1.25 max_iter
-  double tolerance_grad = 1e-7;
-  double tolerance_change = 1e-9;
+  Defaulted<int, std::ratio<20>> max_iter{};
+  int max_eval = 0;  ///< 0 is not set: a step then takes 1.25 max_iter
+  Defaulted<double, std::ratio<1, 10'000'000>> tolerance_grad{};
+  Defaulted<double, std::nano> tolerance_change{};
   int history_size = 100;
   LineSearch line_search_fn = LineSearch::none;
 };
@@ -35,7 +38,7 @@ inline void check_lbfgs_options(const LBFGSOptions& options) {
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
     fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
-        options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+        int{options.max_iter}, ", ", options.history_size, " and ", options.max_eval);
   }
 }
 
@@ -70,19 +73,24 @@ class LBFGS : public detail::Constrained<Model> {
   }
 
   void list_saved(auto file) {
-    using Copy = std::pair<LBFGS, detail::SavedHistory<History>>;
-    const auto members = [](auto own, Copy& copy) {
-      own.add("options", copy.first.options);
-      own.add("lr_change", copy.first.lr_change);
-      own.add("steps", copy.first.steps_);
-      own.add("", copy.second);
+    struct Copy {
+      LBFGS solver;
+      detail::SavedHistory<History> history;
+      detail::SavedLimits<> limits;
     };
-    file.add_copy(*this, Copy(*this, history_), members, [](auto own, Copy& copy) {
-      std::size_t size = 0;
-      for (const auto& array : detail::trained_arrays(detail::probe<Gradient>)) size += array.size;
-      copy.first.history_ = copy.second.restored(own, size);
-      detail::check_loaded_steps(own, copy.first.steps_);
-      return std::move(copy.first);
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.solver.options);
+      own.add("lr_change", copy.solver.lr_change);
+      own.add("steps", copy.solver.steps_);
+      own.add("", copy.history);
+      own.add("", copy.limits);
+    };
+    Copy start{*this, detail::SavedHistory(history_), detail::SavedLimits(this->limits_)};
+    file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
+      copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
+      copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
+      detail::check_loaded_steps(own, copy.solver.steps_);
+      return std::move(copy.solver);
     });
   }
 
@@ -100,35 +108,32 @@ class LBFGS : public detail::Constrained<Model> {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
     // A line search needs one beside the first.
     const auto usual = std::int64_t{options.max_iter} * 5 / 4;
-    std::int64_t evaluations_left =
+    const std::int64_t evaluations =
         (std::max)(options.max_eval > 0 ? options.max_eval : usual,
                    std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
-    const auto evaluate = [&](Point& point) {
-      point.at.write(model);
-      point.loss = static_cast<double>(closure(gradient[0]));
-      point.gradient.read(gradient[0]);
-      hold_frozen(point.gradient);
-      --evaluations_left;
-      return detail::all_finite(&point.loss, 1) &&
-             detail::all_finite(point.gradient.data(), point.gradient.size());
+    const auto evaluate = [&](const Vector& at, Vector& slopes) {
+      at.write(model);
+      const auto loss = static_cast<double>(closure(gradient[0]));
+      slopes.read(gradient[0]);
+      return loss;
     };
 
-    Point now;
-    now.at.read(model);
-    Restorer<Target> restorer{model, now.at};
-    History history = history_;
-    if (!evaluate(now)) refuse();
+    Restorer<Target> restorer{model, {}};
+    restorer.values.read(model);
+    detail::Descent descent(evaluate, restorer.values, this->limits_, evaluations);
+    descent.history = history_;
+    auto& now = descent.now;
+    if (!descent.evaluate(now)) refuse();
     const double first_loss = now.loss;
     for (int left = options.max_iter;
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
-      if (!iterate(now, history, left == 0, evaluations_left, evaluate) || evaluations_left == 0)
-        break;
+      if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
     now.at.write(model);
     now.at.read(model);  // as rounded to the model's types
     if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
-    history_ = std::move(history);
+    history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
   }
@@ -136,11 +141,6 @@ class LBFGS : public detail::Constrained<Model> {
   using Gradient = detail::Owned<Model>;
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
   using History = detail::CurvatureHistory<Vector>;
-
-  struct Point {
-    Vector at, gradient;
-    double loss = 0;
-  };
 
   template <class Target>
   struct Restorer {
@@ -163,15 +163,10 @@ class LBFGS : public detail::Constrained<Model> {
     }
   }
 
-  void hold_frozen(Vector& vector) const {
-    for (std::size_t i = 0; i < this->limits_.size(); ++i) {
-      if (this->limits_[i].frozen) vector[i] = 0;
-    }
-  }
-
-  // Returns whether it made enough progress to go on.
-  bool iterate(Point& now, History& history, bool last, std::int64_t evaluations_left,
-               const auto& evaluate) const {
+  // By PyTorch's rules. Returns whether it made enough progress to go on.
+  bool iterate(auto& descent, bool last) const {
+    auto& now = descent.now;
+    History& history = descent.history;
     const bool searches = options.line_search_fn != LineSearch::none;
     const bool resumes =
         searches && history.last_gradient == now.gradient && history.last_step.largest() > 0;
@@ -183,8 +178,7 @@ class LBFGS : public detail::Constrained<Model> {
     } else {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
-    Vector direction = history.descent(now.gradient);
-    hold_frozen(direction);
+    Vector direction = descent.direction();
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
@@ -194,10 +188,15 @@ class LBFGS : public detail::Constrained<Model> {
       length = 0;
     } else if (!searches) {
       now.at.add(length, direction);
-      if (!last && evaluations_left > 0 && !evaluate(now)) refuse();
+      if (!last && descent.evaluations_left > 0 && !descent.evaluate(now)) refuse();
     } else {
-      const auto trials = static_cast<int>((std::min)(evaluations_left, most_trials));
-      const detail::SearchResult found = search(now, direction, start, length, trials, evaluate);
+      const double tolerance = options.tolerance_change;
+      const detail::SearchResult found = descent.search(
+          direction, length, {most_trials, tolerance / direction.largest(), tolerance});
+      if (!found.met_finite && found.unfinished <= 1e-20 * length) {
+        detail::fail("L-BFGS's line search found no point downhill where the loss and its ",
+                     "gradient are finite, so nothing was updated");
+      }
       // The next step finds the gradient unchanged, and goes on with the search from this length.
       length = found.step > 0 ? found.step : found.unfinished;
     }
@@ -206,27 +205,7 @@ class LBFGS : public detail::Constrained<Model> {
            std::fabs(now.loss - start.value) >= options.tolerance_change;
   }
 
-  detail::SearchResult search(Point& now, const Vector& direction, const detail::LinePoint& start,
-                              double length, int trials, const auto& evaluate) const {
-    const Vector origin = now.at;
-    Point trial;
-    const auto try_step = [&](double step) -> detail::LinePoint {
-      (trial.at = origin).add(step, direction);
-      const bool finite = evaluate(trial);
-      return {step, trial.loss, trial.gradient.dot(direction), finite};
-    };
-    const double tolerance = options.tolerance_change;
-    const detail::SearchResult found =
-        detail::search_line(start, length, {trials, tolerance / direction.largest(), tolerance},
-                            try_step, [&] { now = trial; });
-    if (!found.met_finite && found.unfinished <= 1e-20 * length) {
-      detail::fail("L-BFGS's line search found no point downhill where the loss and its gradient ",
-                   "are finite, so nothing was updated");
-    }
-    return found;
-  }
-
-  static constexpr std::int64_t most_trials = 25;
+  static constexpr int most_trials = 25;
 
   std::int64_t steps_ = 0;
   History history_;

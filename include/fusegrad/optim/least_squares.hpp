@@ -1,9 +1,11 @@
 // Fits a model by least squares.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/calls/calls.hpp"
@@ -61,6 +63,22 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
     return report;
   }
 
+  void list_saved(auto file) {
+    using Copy = std::pair<LevenbergMarquardt, detail::SavedLimits<>>;
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.first.options);
+      own.add("", copy.second);
+      own.add("normal_equations", copy.first.last_.sums);
+      own.add("fitted", copy.first.free_);
+      own.add("least_damping", copy.first.least_damping_);
+    };
+    file.add_copy(*this, Copy(*this, this->limits_), members, [](auto own, Copy& copy) {
+      copy.first.limits_ = copy.second.restored(own, detail::parameter_count<Model>);
+      copy.first.check_loaded_fit(own);
+      return std::move(copy.first);
+    });
+  }
+
   // What ranks compare.
   template <class Fingerprint>
   friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
@@ -78,6 +96,16 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
     detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
     if (options.f_scale == 0)
       detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
+  }
+
+  void check_loaded_fit(const auto& file) {
+    using Equations = decltype(last_);
+    last_.size = last_.sums.size() == Equations::length(0) ? 0 : detail::parameter_count<Model>;
+    const auto is_foreign = [&](std::size_t i) { return i >= last_.size; };
+    if (last_.sums.size() != Equations::length(last_.size) || free_.size() > last_.size ||
+        std::any_of(free_.begin(), free_.end(), is_foreign)) {
+      file.refuse("has the fit of a model of another size");
+    }
   }
 
   template <class Isa>
@@ -99,33 +127,30 @@ class SquaresProblem : public Solving<Model, A...> {
   template <class Differentiated>
   using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
 
-  SquaresProblem(const Policy& policy, const LevenbergMarquardtOptions& options, Model& model,
-                 A&... arguments)
-      : Solving<Model, A...>(model, arguments...),
-        policy_(policy),
-        loss_{static_cast<double>(static_cast<int>(options.loss)), options.f_scale} {}
+  SquaresProblem(const Policy& policy, Model& model, A&... arguments)
+      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
 
-  double cost() {
-    sum<NothingToDifferentiate>(cost_);
+  double cost(Weighting weighting) {
+    sum<NothingToDifferentiate>(cost_, weighting);
     return cost_.cost();
   }
 
-  void linearise(auto& equations) { sum<Owned<Model>>(equations); }
+  void linearise(auto& equations, Weighting weighting) { sum<Owned<Model>>(equations, weighting); }
 
  private:
   template <class Differentiated>
-  void sum(auto& equations) {
+  void sum(auto& equations, Weighting weighting) {
+    Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
     const Target targets[] = {{},
                               {reinterpret_cast<std::byte*>(equations.sums.data()),
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
       BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
-                                                                        loss_);
+                                                                        loss);
     });
   }
 
   const Policy& policy_;
-  Vec<2, double> loss_;
   NormalEquations<std::conditional_t<true, double, Model>> cost_;
 };
 
@@ -166,7 +191,7 @@ SolveReport least_squares(const Policy& policy, F residual, Model&& model,
     const auto& own = comparing_solver(policy, solver);
     SquaresProblem<Policy, Trace<F, Canonical<Model>, Canonical<A>...>,
                    std::remove_reference_t<Model>, std::remove_reference_t<A>...>
-    problem(own, solver.options, model, arguments...);
+    problem(own, model, arguments...);
     return within_memory("least squares", [&] { return run_solver(solver, problem); });
   }
 }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "fusegrad/calls/calls.hpp"
-#include "fusegrad/optim/bounded_lbfgs.hpp"
 #include "fusegrad/optim/lbfgs.hpp"
+#include "fusegrad/optim/minimizer.hpp"
 #include "fusegrad/optim/solving.hpp"
 
 namespace fg {
@@ -31,15 +31,6 @@ class LossProblem : public Solving<Model, A...> {
   std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
 };
 
-// PyTorch's defaults suit one step among many. Each that was left gives way to one for a whole run.
-inline LBFGSOptions for_whole_run(LBFGSOptions options) {
-  constexpr LBFGSOptions usual;
-  if (options.max_iter == usual.max_iter) options.max_iter = 10000;
-  if (options.tolerance_grad == usual.tolerance_grad) options.tolerance_grad = 0;
-  if (options.tolerance_change == usual.tolerance_change) options.tolerance_change = 0;
-  return options;
-}
-
 }  // namespace detail::inline FG_ISA
 
 inline namespace FG_ISA {
@@ -63,8 +54,7 @@ SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& mode
         LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
         problem(own, model, arguments...);
         const SolveReport report =
-            BoundedLbfgs(problem, for_whole_run(solver.options), limits_of(solver))
-                .run(solver.on_iteration);
+            Minimizer(problem, solver.options, limits_of(solver), solver.on_iteration).run();
         problem.keep();
         return report;
       });

@@ -1,12 +1,15 @@
 // The quadratic model of a least-squares cost at one point, and the linear systems made from it.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <limits>
 #include <vector>
 
 #include "fusegrad/core/table.hpp"
+#include "fusegrad/optim/constraints.hpp"
+#include "fusegrad/simd/finite.hpp"
 #include "fusegrad/simd/lanes.hpp"
 
 namespace fg::detail {
@@ -15,7 +18,9 @@ namespace fg::detail {
 template <class T = double>
 struct NormalEquations {
   std::size_t size = 0;
-  std::vector<T> sums = std::vector<T>(2 + (size + 1) * (size + 2) / 2);
+  std::vector<T> sums = std::vector<T>(length(size));
+
+  static std::size_t length(std::size_t size) { return 2 + (size + 1) * (size + 2) / 2; }
 
   T cost() const { return sums[0]; }
   T residuals() const { return sums[1]; }
@@ -24,8 +29,52 @@ struct NormalEquations {
   }
   T slope(std::size_t i) const { return curvature(size, i); }
   T column_norm(std::size_t i) const { return std::sqrt(curvature(i, i)); }
+  std::vector<T> column_norms() const {
+    std::vector<T> norms;
+    for (std::size_t i = 0; i < size; ++i) norms.push_back(column_norm(i));
+    return norms;
+  }
   T weighted_squares() const { return sums.back(); }
+  void limit_squares(T most) { sums.back() = (std::min)(sums.back(), most); }
+
+  // A fixed parameter's slopes may be anything.
+  template <class Isa = ThisIsa>
+  bool is_finite(const std::vector<Limits>& limits) const {
+    for (std::size_t i = 0; i < size; ++i) {
+      const T own[] = {curvature(i, i), slope(i)};
+      if (!limits[i].is_fixed() && !all_finite(own, 2)) return false;
+    }
+    return true;
+  }
+
+  T slope_along(const std::vector<T>& change) const {
+    T total = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (change[i] != 0) total += slope(i) * change[i];
+    }
+    return total;
+  }
+
+  // By how much the model falls from its own point, `here`, to the next.
+  T gain(const std::vector<T>& here, const std::vector<T>& next) const {
+    T change = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      const T move = next[i] - here[i];
+      if (move == 0) continue;
+      T mean_slope = slope(i) + curvature(i, i) * move / 2;
+      for (std::size_t j = 0; j < i; ++j) {
+        if (next[j] != here[j]) mean_slope += curvature(i, j) * (next[j] - here[j]);
+      }
+      change += mean_slope * move;
+    }
+    return -change;
+  }
 };
+
+// The least damping that outweighs the rounding of the curvature, for slopes with this epsilon.
+constexpr double least_damping_for(double epsilon) {
+  return (std::max)(2e-15, 16 * epsilon * epsilon);
+}
 
 inline namespace FG_ISA {
 
@@ -38,7 +87,9 @@ class DampedSystem {
       : size_(chosen.size()), lower_(size_ * (size_ + 1) / 2) {
     for (const std::size_t i : chosen) inverse_scales_.push_back(scales[i] > 0 ? 1 / scales[i] : 0);
     // Rounding may leave a singular matrix a little indefinite.
-    while (!factor(equations, chosen, damping)) damping *= 8;
+    for (int tries = 0; !factor(equations, chosen, damping); ++tries, damping *= 8) {
+      if (tries == 40) fail("the residuals' slopes are not finite, so nothing was fitted");
+    }
   }
 
   void solve(std::vector<T>& x) const {
@@ -49,6 +100,14 @@ class DampedSystem {
       for (std::size_t j = 0; j < i; ++j) x[j] -= row(i)[j] * known;
       x[i] = known * inverse_scales_[i];
     }
+  }
+
+  // How many parameters keep more than this share of their curvature, given those before them.
+  std::size_t rank(T least_pivot) const {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < size_; ++i)
+      count += row(i)[i] * row(i)[i] * least_pivot < 1 ? 1 : 0;
+    return count;
   }
 
  private:
@@ -96,8 +155,7 @@ class DampedSystem {
 template <class T>
 BasicTable<T> covariance_of(const NormalEquations<T>& equations,
                             const std::vector<std::size_t>& chosen, T least) {
-  std::vector<T> norms;
-  for (std::size_t i = 0; i < equations.size; ++i) norms.push_back(equations.column_norm(i));
+  const std::vector<T> norms = equations.column_norms();
   const DampedSystem<T> system(equations, chosen, norms, least);
   const T freedom = equations.residuals() - static_cast<T>(chosen.size());
   BasicTable<T> covariance(equations.size, equations.size);

@@ -2550,6 +2550,16 @@ struct FG_OPERATION(StopGradient) {
   FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
+// The value of its first operand, with the derivatives of its second.
+struct FG_OPERATION(StraightThrough) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
 // Differentiation treats this one itself, because it must remember which branch was taken.
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
@@ -2637,8 +2647,9 @@ class Node {
   int in[most_operands] = {none, none, none};
   int scope = none;  // the innermost loop that computes it
   Level level = Level::once;
-  bool backward = false;  // added by differentiation
-  bool costly = false;    // a map that takes more than a handful of instructions
+  bool backward = false;        // added by differentiation
+  bool differentiated = false;  // a derivative passes through it
+  bool costly = false;          // a map that takes more than a handful of instructions
   ops::Slope slope = ops::Slope::ordinary;
   DerivativeRule rule = nullptr;
 
@@ -3084,6 +3095,14 @@ class Builder {
   constexpr void report(Fault fault) {
     if (fault_ == Fault::none) fault_ = fault;
   }
+  constexpr void restore_fault(Fault earlier) { fault_ = earlier; }
+
+  // See autodiff/probes.hpp, which only a loop can need.
+  constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
+    for (int id = first; id < active.size() && has_loops_; ++id)
+      nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];
+  }
+
   // Marks the nodes that follow as parts of a derivative, or not. Returns the earlier setting.
   constexpr bool mark_backward(bool backward) { return std::exchange(backward_, backward); }
 
@@ -3363,10 +3382,11 @@ template <class Number>
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");
       if (first == static_cast<Number>(Flaw::no_root))
-        fail("find_root has not converged; there may be no root, or none near the guess");
+        fail("find_root has not converged; there may be no root, none near the guess, or a ",
+             "singular Jacobian");
       if (first == static_cast<Number>(Flaw::too_many_steps))
         fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
-             ".stiff), blow up or give NaN, or the tolerances may be too tight");
+             ".stiff), blow up or give NaN, or max_step or the tolerances may be too small");
       if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(
@@ -4154,6 +4174,17 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
+// See autodiff/probes.hpp.
+struct FG_OPERATION(ProbeStart) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
+};
+struct FG_OPERATION(ProbeEnd) : Copy {};
+struct FG_OPERATION(ProbedTangent) {
+  static constexpr const char* c_spelling = "0";
+  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
+};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
   static constexpr Refusal refusal = Refusal::logits;
@@ -4452,8 +4483,8 @@ class Replay {
     return copied ? copies_[id - first_] : id;
   }
 
-  // The copies of the nodes of one loop go into another.
-  constexpr void rename_scope(int loop, int other) { copies_[loop - first_] = other; }
+  // Another node stands for this one. For a loop, the copies of its nodes go into that one.
+  constexpr void rename(int id, int other) { copies_[id - first_] = other; }
 
   constexpr int copy(int id) {
     Node node = builder_[id];
@@ -4573,7 +4604,7 @@ class ReverseSweep : Propagator {
 
   // Computes a step again inside the reversed loop, from the states that it started with.
   constexpr void recompute(Replay& replay, int loop, int end) {
-    replay.rename_scope(loop, builder_.current_loop());
+    replay.rename(loop, builder_.current_loop());
     while (active_.size() < builder_.size()) active_.push(false);
     for (int id = loop + 1; id < end; ++id) {
       const Node node = builder_[id];
@@ -4656,8 +4687,9 @@ constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto want
   for (int id = 0; id < builder.size(); ++id) {
     variables[id] = builder[id].kind == Kind::argument && wanted(builder[id].leaf());
   }
-  ReverseSweep(builder, find_active(builder.graph(), std::move(variables), root), root)
-      .accumulate_gradients(seed);
+  List<bool> active = find_active(builder.graph(), std::move(variables), root);
+  builder.mark_differentiated(active);
+  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed);
 }
 
 }  // namespace fg::detail
@@ -14293,6 +14325,14 @@ struct FG_OPERATION(Trunc) {
   FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
+// What rounding took from `sum`, which is a + b, as in Kahan's summation.
+struct FG_OPERATION(LostInSum) {
+  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  FG_VALUE static constexpr auto value(auto a, auto b, auto sum) {
+    return b - simd::rounded_here(simd::rounded_here(sum) - a);
+  }
+};
+
 // Has the dividend's sign.
 struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr bool on_integers = true;
@@ -15673,6 +15713,16 @@ struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
   FG_VALUE static constexpr auto value(auto x) { return x; }
+};
+
+// The value of its first operand, with the derivatives of its second.
+struct FG_OPERATION(StraightThrough) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
 };
 
 // Differentiation treats this one itself, because it must remember which branch was taken.
@@ -20220,6 +20270,17 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
+// See autodiff/probes.hpp.
+struct FG_OPERATION(ProbeStart) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
+};
+struct FG_OPERATION(ProbeEnd) : Copy {};
+struct FG_OPERATION(ProbedTangent) {
+  static constexpr const char* c_spelling = "0";
+  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
+};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
   static constexpr Refusal refusal = Refusal::logits;
@@ -20488,6 +20549,14 @@ struct FG_OPERATION(Ceil) {
 struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// What rounding took from `sum`, which is a + b, as in Kahan's summation.
+struct FG_OPERATION(LostInSum) {
+  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  FG_VALUE static constexpr auto value(auto a, auto b, auto sum) {
+    return b - simd::rounded_here(simd::rounded_here(sum) - a);
+  }
 };
 
 // Has the dividend's sign.
@@ -21892,6 +21961,16 @@ struct FG_OPERATION(StopGradient) {
   FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
+// The value of its first operand, with the derivatives of its second.
+struct FG_OPERATION(StraightThrough) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
 // Differentiation treats this one itself, because it must remember which branch was taken.
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
@@ -26437,6 +26516,17 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
+// See autodiff/probes.hpp.
+struct FG_OPERATION(ProbeStart) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
+};
+struct FG_OPERATION(ProbeEnd) : Copy {};
+struct FG_OPERATION(ProbedTangent) {
+  static constexpr const char* c_spelling = "0";
+  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
+};
+
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
   static constexpr Refusal refusal = Refusal::logits;
@@ -26705,6 +26795,14 @@ struct FG_OPERATION(Ceil) {
 struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
   FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// What rounding took from `sum`, which is a + b, as in Kahan's summation.
+struct FG_OPERATION(LostInSum) {
+  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  FG_VALUE static constexpr auto value(auto a, auto b, auto sum) {
+    return b - simd::rounded_here(simd::rounded_here(sum) - a);
+  }
 };
 
 // Has the dividend's sign.
@@ -28985,6 +29083,554 @@ auto mse(const A& prediction, const B& target) {
 }  // namespace FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/autodiff/funnels.hpp ----
+// A funnel is a stretch of a function with one way in, that ends in a product with few results, as
+// a network does. Its Jacobian takes a direction for each of those, from the end, which may be far
+// fewer than the directions of the forward sweep around it.
+
+namespace fg::detail {
+
+class Funnels {
+ public:
+  // As for the ForwardSweep, whose copies of the nodes `replay` has.
+  constexpr Funnels(Builder& builder, const List<bool>& active, int variable, Hazards& hazards,
+                    const Replay& replay)
+      : builder_(builder),
+        active_(active),
+        variable_(variable),
+        hazards_(hazards),
+        replay_(replay) {}
+
+  // The start of the funnel that saves most, or none if none saves a quarter of its products.
+  constexpr int entry_to(int exit, int directions) {
+    const long long outputs = builder_[exit].width;
+    if (outputs >= directions || !can_hold(exit, false)) return none;
+    count_uses();
+    List<int> uses_within(exit + 1);
+    long long work = 0;
+    long long most_saved = 0;
+    int entry = none;
+    bool has_branched = false;
+    for (int id = exit, ways_in = 1; id >= variable_; --id) {
+      if (id != exit && uses_within[id] == 0) continue;
+      const Node& node = builder_[id];
+      const long long saved = work * (directions - outputs) - outputs * node.width * directions;
+      if (ways_in-- == 1 && saved > most_saved && 4 * saved > work * directions)
+        most_saved = saved, entry = id;
+      if (id == variable_ || !can_hold(id, has_branched) ||
+          (id != exit && uses_within[id] < uses_[id]))
+        break;
+      has_branched = has_branched || node.applies<ops::Where>();
+      if (node.kind == Kind::product) work += builder_[node.in[0]].width;
+      for (int i = 0; i < most_operands; ++i) {
+        if (varies(node, i) && uses_within[node.in[i]]++ == 0) ++ways_in;
+      }
+    }
+    return entry;
+  }
+
+  // A row for each element of the entry, and a column for each of the exit.
+  constexpr int transposed_jacobian(int entry, int exit) {
+    const int outputs = builder_[exit].width;
+    List<int> adjoints(exit + 1);  // 0 for none, as the variable comes after a node
+    adjoints[exit] = add_identity(builder_, outputs, builder_[exit].type);
+    bool has_branched = false;
+    for (int id = exit; id > entry; --id) {
+      if (adjoints[id] == 0) continue;
+      const Node node = builder_[id];
+      has_branched = has_branched || node.applies<ops::Where>();
+      for (int i = 0; i < most_operands; ++i) {
+        if (!varies(node, i)) continue;
+        const Term part = pulled(replay_[id], i, term(adjoints[id]), outputs, has_branched);
+        int& total = adjoints[node.in[i]];
+        total = builder_.widen(total == 0 ? part.id : (term(total) + part).id,
+                               builder_[node.in[i]].width * outputs);
+      }
+    }
+    return adjoints[entry];
+  }
+
+ private:
+  constexpr Term term(int id) const { return {&builder_, id}; }
+
+  constexpr bool varies(const Node& node, int operand) const {
+    return passes_gradient(node, operand) && active_[node.in[operand]];
+  }
+
+  constexpr void count_uses() {
+    if (uses_.size() > 0) return;
+    while (uses_.size() < active_.size()) uses_.push(0);
+    for (int id = variable_; id < active_.size(); ++id) {
+      for (int i = 0; i < most_operands && active_[id]; ++i) {
+        if (varies(builder_[id], i)) ++uses_[builder_[id].in[i]];
+      }
+    }
+  }
+
+  // The Jacobian meets the tangents in a plain product. So it must be finite where the function is,
+  // and must not be relied on to reject an infinite tangent.
+  constexpr bool can_hold(int id, bool has_branched) {
+    const Node node = builder_[id];
+    if (node.kind == Kind::product) return node.columns() == 1 && !varies(node, 0);
+    const bool is_elu_tail =
+        has_branched && node.applies<ops::Expm1>();  // rejected before it overflows
+    if (node.kind != Kind::map || (node.slope == ops::Slope::pole && !is_elu_tail)) return false;
+    for (int i = 0; i < most_operands; ++i) {
+      if (varies(node, i) && (builder_[node.in[i]].width != node.width || hazards_.masks(node, i)))
+        return false;
+    }
+    return !node.applies<ops::Where>() || (varies(node, 1) && varies(node, 2)) || !hazards_.any(id);
+  }
+
+  // Behind a `where`, a rejected adjoint is 0, and must stay so at any slope.
+  constexpr Term pulled(int id, int operand, Term adjoint, int outputs, bool has_branched) {
+    const Node node = builder_[id];
+    if (node.kind == Kind::product)
+      return term(
+          add_product(builder_, node.in[0], adjoint.id, other_major(node.left_major()), outputs));
+    if (node.applies<ops::Where>()) {
+      const Term condition = term(repeat_as_columns(builder_, node.in[0], outputs));
+      return operand == 1 ? call<ops::Where>(condition, adjoint, 0)
+                          : call<ops::Where>(condition, 0, adjoint);
+    }
+    const int slopes = slope_of(builder_, id, operand);
+    if (slopes == none) return adjoint.literal(0);
+    const Term factors = term(repeat_as_columns(builder_, slopes, outputs));
+    return has_branched && !factors.is_small_literal() ? call<ops::ScaleTangent>(adjoint, factors)
+                                                       : factors * adjoint;
+  }
+
+  Builder& builder_;
+  const List<bool>& active_;
+  int variable_;
+  Hazards& hazards_;
+  const Replay& replay_;
+  List<int> uses_;  // by active nodes
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/autodiff/forward.hpp ----
+// Forward-mode differentiation along several directions at once. A node's tangent is a matrix with
+// a row for each element and a column for each direction, so the graph grows with neither.
+
+namespace fg::detail {
+
+struct Dual {
+  int value = none;
+  int tangent = none;
+};
+
+class ForwardSweep {
+ public:
+  // `active` is what find_active gives for `variable`, which was opened in the current loop.
+  constexpr ForwardSweep(Builder& builder, const List<bool>& active, int variable, int directions)
+      : builder_(builder),
+        active_(active),
+        variable_(variable),
+        directions_(directions),
+        hazards_(builder),
+        replay_(builder, variable, active.size()),
+        funnels_(builder, active, variable, hazards_, replay_),
+        tangents_(active.size() - variable) {}
+
+  // A loop has ended and can take no more states, so then everything is added again, with its
+  // tangents beside it. What only the first copy needs is pruned later.
+  constexpr Dual run(int seed, int root) {
+    const bool has_loop = passes_loop();
+    const int end = active_.size();
+    tangents_[0] = seed;
+    for (int id = variable_ + 1; id < end; ++id) {
+      if (has_loop) replay_.copy(id);
+      const Node& node = builder_[id];
+      const bool wanted = needs_tangent(id);
+      const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
+      tangents_.at[id - variable_] = wanted && simple == none ? tangent_for(id) : simple;
+    }
+    return {replay_[root], spread(root, builder_[root].width)};
+  }
+
+ protected:
+  constexpr Term term(int id) const { return {&builder_, id}; }
+
+  constexpr bool passes_loop() const {
+    for (int id = variable_; id < active_.size(); ++id) {
+      if (active_.at[id] && builder_[id].kind == Kind::state) return true;
+    }
+    return false;
+  }
+
+  constexpr bool needs_tangent(int id) const {
+    return active_.at[id] || (builder_[id].kind == Kind::carry && active_[builder_[id].in[0]]);
+  }
+
+  // Takes an original node. Gives none for a tangent of zeros.
+  constexpr int tangent(int id) const {
+    return id < variable_ ? none : tangents_.at[id - variable_];
+  }
+
+  // The tangent of a node that is broadcast to `width`, zeros included.
+  constexpr int spread(int id, int width) {
+    const int known = tangent(id);
+    const int rows = width / builder_[id].width;
+    return builder_.widen(known == none ? builder_.literal(0, builder_[id].type)
+                                        : repeat_as_rows(builder_, known, rows),
+                          width * directions_);
+  }
+  constexpr int dense(int id) { return spread(id, builder_[id].width); }
+
+  constexpr int add(int a, int b) { return a == none ? b : b == none ? a : (term(a) + term(b)).id; }
+
+  // A mechanism's equations are mostly sums and products of single numbers. This gives their
+  // tangents in a fraction of the steps that the general rule takes the compiler, and none for
+  // other nodes.
+  constexpr int through_arithmetic(const Node node) {
+    const bool multiplies = node.applies<ops::Multiply>();
+    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
+    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
+    int a = tangent(node.in[0]), b = tangent(node.in[1]);
+    if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
+    if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});
+    if (b == none) return a;
+    if (a == none) return subtracts ? add_map<ops::Negate>(builder_, {b}) : b;
+    return subtracts ? add_map<ops::Subtract>(builder_, {a, b})
+                     : add_map<ops::Add>(builder_, {a, b});
+  }
+
+  constexpr int tangent_for(int id) {
+    const Node original = builder_[id];
+    const int operand = original.in[0];
+    Node node = builder_[replay_[id]];
+    const int width = node.width;
+    node.width *= directions_;
+    switch (node.kind) {
+      case Kind::map:
+        return through_map(replay_[id], original);
+      case Kind::product:
+        if (const int entry = funnels_.entry_to(id, directions_); entry != none) {
+          const int slopes = funnels_.transposed_jacobian(entry, id);
+          return add_product(builder_, slopes, dense(entry), input_major, directions_);
+        }
+        return through_product(builder_[replay_[id]], original);
+      case Kind::insert:
+        return through_concat(id);
+      case Kind::slice:
+        return builder_.slice(dense(operand), node.first() * directions_, node.width);
+      case Kind::maximum: {
+        const int slopes = slopes_of_maximum(builder_, replay_[id]);
+        const int each = hazards_.masks(original, 0)
+                             ? chosen(slopes, operand, builder_[operand].width)
+                             : scaled(slopes, operand, builder_[operand].width);
+        return builder_.sum(each, node.width);
+      }
+      case Kind::factor:
+        if (node.factoring() != Factoring::cholesky) return dense(operand);
+        return through_cholesky(replay_[id], dense(operand));
+      case Kind::solve:
+        return through_solve(replay_[id], original);
+      case Kind::pivots:
+        return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
+                           output_major, directions_);
+      case Kind::ruled: {
+        int slopes = none;
+        node.rule(builder_, replay_[id], none, &slopes);
+        return add_product(builder_, slopes, dense(original.in[1]), input_major, directions_);
+      }
+      case Kind::state:
+        node.in[0] = spread(operand, width);
+        return builder_.add_copy(node);
+      case Kind::next:
+      case Kind::record:
+        node.in[1] =
+            node.kind == Kind::next ? spread(original.in[1], width) : dense(original.in[1]);
+        [[fallthrough]];
+      case Kind::carry:
+      case Kind::final:
+        node.in[0] = tangent(operand);
+        return builder_.add_copy(node);
+      case Kind::cumulate:
+        return add_cumulation(builder_, dense(operand), node.columns() * directions_,
+                              node.from_last());
+      // These are linear, and treat a row of the tangent as they treat an element.
+      case Kind::convert:
+      case Kind::sum:
+      case Kind::gather:
+      case Kind::scatter:
+      case Kind::transpose:
+        node.in[0] = dense(operand);
+        return builder_.add(node);
+      FG_KINDS_WITHOUT_DERIVATIVE:
+        break;
+    }
+    return none;
+  }
+
+  // Each row of an operand's tangent times that element's slope.
+  constexpr int scaled(int slopes, int operand, int width) {
+    if (builder_[operand].width < builder_[slopes].width) {
+      return add_outer(builder_, slopes, dense(operand));
+    }
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return (term(factors) * term(spread(operand, width))).id;
+  }
+
+  // The same, where a slope of 0 rejects a tangent that may be infinite.
+  constexpr int chosen(int slopes, int operand, int width) {
+    const Term factors = term(repeat_as_columns(builder_, slopes, directions_));
+    return call<ops::Where>(factors, factors * term(spread(operand, width)), 0).id;
+  }
+
+  // The same, where a slope may be infinite.
+  constexpr int steeply_scaled(int slopes, int operand, int width) {
+    const int factors = repeat_as_columns(builder_, slopes, directions_);
+    return add_map<ops::ScaleTangent>(builder_, {spread(operand, width), factors});
+  }
+
+  // An element-wise operation has a diagonal Jacobian, so its rule for adjoints serves tangents.
+  constexpr int through_map(int id, const Node& original) {
+    const Node node = builder_[id];
+    if (node.applies<ops::Where>()) {
+      const int condition = repeat_as_columns(builder_, node.in[0], directions_);
+      const auto branch = [&](int operand) {
+        return tangent(operand) == none ? builder_.literal(0, node.type)
+                                        : spread(operand, node.width);
+      };
+      const int first = branch(original.in[1]);
+      const int choice = add_map<ops::Where>(builder_, {condition, first, branch(original.in[2])});
+      return builder_.widen(choice, node.width * directions_);
+    }
+    int total = none;
+    for (int i = 0; i < most_operands; ++i) {
+      if (tangent(original.in[i]) != none) total = add(total, through_operand(id, original, i));
+    }
+    return total == none ? none : builder_.widen(total, node.width * directions_);
+  }
+
+  constexpr int through_operand(int id, const Node& original, int i) {
+    const int operand = original.in[i];
+    const bool steep = original.slope == ops::Slope::pole;
+    const bool masks = hazards_.masks(original, i);
+    if (directions_ == 1 && !steep && !masks) {
+      int parts[most_operands] = {none, none, none};
+      original.rule(builder_, id, tangent(operand), parts);
+      return parts[i];
+    }
+    const int slopes = slope_of(builder_, id, i);
+    if (slopes == none) return none;
+    if (steep) return steeply_scaled(slopes, operand, original.width);
+    return masks ? chosen(slopes, operand, original.width)
+                 : scaled(slopes, operand, original.width);
+  }
+
+  constexpr int through_concat(int last) {
+    const Node whole = builder_[last];
+    if (whole.first() + builder_[whole.in[1]].width < whole.width) return none;  // not yet whole
+    int count = 0;
+    for (int id = last; id != none; id = builder_[id].in[0]) ++count;
+    List<int> parts(count);
+    for (int id = last; id != none; id = builder_[id].in[0])
+      parts[--count] = dense(builder_[id].in[1]);
+    return builder_.concat(parts.begin(), parts.size());
+  }
+
+  constexpr int through_product(const Node node, const Node& original) {
+    const int columns = node.columns();
+    int total = tangent(original.in[1]);
+    if (total != none) {
+      total = add_product(builder_, node.in[0], total, node.left_major(), columns * directions_);
+    }
+    const int left = tangent(original.in[0]);
+    if (left == none) return total;
+    return add(total, tangent_times(left, node.in[1], node.left_major(), columns));
+  }
+
+  constexpr int tangent_times(int left, int right, Major major, int columns) {
+    if (directions_ == 1) return add_product(builder_, left, right, major, columns);
+    const int depth = builder_[right].width / columns;
+    const int rows = builder_[left].width / depth / directions_;
+    // The transposed product, which has the directions in its columns.
+    if (major == output_major) left = add_transpose(builder_, left, rows, depth);
+    const int transposed = add_product(builder_, right, left, input_major, rows * directions_);
+    return add_transpose(builder_, transposed, columns, rows);
+  }
+
+  // dx = A⁻¹ (db - dA x)
+  constexpr int through_solve(int id, const Node& original) {
+    const System with = original.system();
+    int sides = tangent(original.in[1]);
+    if (int matrix = tangent(original.in[0]); matrix != none) {
+      if (is_triangular(with))
+        matrix = lower_triangle(builder_, matrix, original.order(), directions_);
+      const Major major = is_transposed(with) ? input_major : output_major;
+      sides = add(sides, (-term(tangent_times(matrix, id, major, original.columns()))).id);
+    }
+    if (sides == none) return none;
+    return add_solve(builder_, builder_[id].in[0], sides, with, original.columns() * directions_);
+  }
+
+  // dL = L half(L⁻¹ dA L⁻ᵀ), where dA is the symmetric matrix of the lower triangle.
+  constexpr int through_cholesky(int lower, int matrix) {
+    const int n = builder_[lower].order();
+    const int symmetric = plus_transpose(builder_, lower_half(builder_, matrix, n, directions_), n);
+    const int inner = solve_both_sides(builder_, lower, symmetric, System::lower, n);
+    return add_product(builder_, lower, lower_half(builder_, inner, n, directions_), output_major,
+                       n * directions_);
+  }
+
+  Builder& builder_;
+  const List<bool>& active_;
+  int variable_;
+  int directions_;
+  Hazards hazards_;
+  Replay replay_;
+  Funnels funnels_;
+  List<int> tangents_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/autodiff/probes.hpp ----
+// Lets a solver that chooses its own steps see the error of its derivatives.
+//
+// Whether a solver is differentiated, and by what, is known only once the graph is complete. So the
+// solver marks its start and end, and asks for the tangents of some values, which are 0 at first.
+// If a derivative has passed through its end, this pass makes them real: it sweeps forward along
+// one direction, which mixes the start with all that is differentiated and enters from outside.
+
+namespace fg::detail {
+
+// A ProbeStart, with the size of its tangent, or a ProbeEnd. It is never shared or moved.
+template <class Marker>
+constexpr int add_marker(Builder& builder, int value, int size = none) {
+  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, true);
+  node.in[0] = value, node.in[1] = size, node.rule = copy_adjoint;
+  return builder.add_distinct(node, builder.current_loop());
+}
+
+constexpr bool has_probe(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].differentiated && graph.at[id].applies<ops::ProbeEnd>()) return true;
+  }
+  return false;
+}
+
+class ProbeSweep : ForwardSweep {
+ public:
+  // `active` has a false for each node.
+  constexpr ProbeSweep(Builder& builder, List<bool>& active)
+      : ForwardSweep(builder, active, 0, 1), probed_(active), salts_(0, active.size()) {}
+
+  // Adds the graph again, as a loop that has ended can take no more states.
+  constexpr void run() {
+    const int end = active_.size();
+    const Fault before = builder_.fault();
+    for (int id = 0; id < end; ++id) {
+      const Node node = builder_[id];
+      note_salt(node);
+      tangents_[id] = none;
+      if (node.is_result()) {
+        move_result(id);
+        continue;
+      }
+      replay_.copy(id);
+      if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
+        tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
+      } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
+        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[0])}));
+      } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
+        tangents_[id] = probe_through(id);
+      }
+    }
+    builder_.restore_fault(before);  // What has no derivative is only left out of the probe.
+  }
+
+ private:
+  static constexpr int largest_dense_seed = 64;
+
+  // Finds the stretch that starts here, and the nodes in it that the probe passes through.
+  constexpr bool open(int start) {
+    int end = start;
+    for (int depth = 1; depth > 0;) {
+      const Node& node = builder_[++end];
+      depth += int{node.applies<ops::ProbeStart>()} - int{node.applies<ops::ProbeEnd>()};
+    }
+    if (!builder_[end].differentiated) return false;
+    first_ = start, last_ = end;
+    List<bool> varies(end);
+    int asked = start;
+    for (int id = 0; id < end; ++id) {
+      varies[id] = id == start || (enters(id) && builder_[id].differentiated);
+      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[0];
+    }
+    const List<bool> found =
+        find_active({builder_.graph().at, end}, std::move(varies), asked, start);
+    for (int id = 0; id < end; ++id) probed_[id] = found[id];
+    return true;
+  }
+
+  constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
+
+  constexpr int probe_through(int id) {
+    const Node node = builder_[id];
+    for (const int operand : node.in) {
+      if (operand != none && active_[operand] && enters(operand) && tangent(operand) == none)
+        tangents_[operand] = seed(operand);
+    }
+    const int left = node.in[0];
+    if (node.kind != Kind::product || !active_[left] || !enters(left) || node.columns() > 1 ||
+        builder_[left].width <= largest_dense_seed)
+      return tangent_for(id);
+    // One seed for all of a layer's weights spares a second product.
+    const Term each = term(builder_.sum(tangent(left))) / builder_[left].width;
+    int total = (each * term(builder_.sum(replay_[node.in[1]]))).id;
+    if (const int right = tangent(node.in[1]); right != none)
+      total = add(add_product(builder_, replay_[left], right, node.left_major()), total);
+    return builder_.widen(total, node.width);
+  }
+
+  // A share of each number, or 1 for a 0, which has no size to go by.
+  constexpr int seed(int id) {
+    const Term value = term(replay_[id]);
+    return (call<ops::Where>(value, 0.25 * call<ops::Abs>(value), 1) * uneven(id)).id;
+  }
+
+  // Weights about 1, so that equal numbers do not cancel.
+  constexpr Term uneven(int id) {
+    const int width = builder_[id].width;
+    const Term counts = term(add_cumulation(builder_, add_ones(builder_, id, width), 1, false));
+    return 1 + 0.5 * call<ops::Sin>(2.4 * counts + salts_[id]);
+  }
+
+  // It follows from what a node computes, and not from its place, so a step that is computed again
+  // gets the same seeds.
+  constexpr void note_salt(const Node& node) {
+    long long salt = 31LL * node.option() + node.leaf();
+    for (const int operand : node.in) salt = 7 * salt + (operand == none ? 0 : salts_[operand]);
+    salts_.push(static_cast<int>(salt % 997));
+  }
+
+  constexpr void move_result(int id) {
+    Node result = builder_[id];
+    if (result.target() == none) return;
+    for (int& operand : result.in) operand = replay_[operand];
+    result.scope = replay_[result.scope];
+    builder_.add_copy(result);
+    builder_.send_to(id, none);
+  }
+
+  List<bool>& probed_;
+  List<int> salts_;
+  int first_ = none;
+  int last_ = none;
+};
+
+constexpr void add_probes(Builder& builder) {
+  List<bool> active(builder.size());
+  ProbeSweep(builder, active).run();
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/calls/programs.hpp ----
 // What each kind of call adds to a traced graph before it is lowered.
 
@@ -29044,6 +29690,28 @@ constexpr void for_each_target(Model& model, Visit visit) {
   });
 }
 
+// The graph of `Source`, in which solvers see the errors of their derivatives.
+template <class Source>
+struct Probed {
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    Tracer builder(Source::graph);
+    builder.report(Source::graph.fault);
+    add_probes(builder);
+    return freeze<Capacity>(builder);
+  }
+  static constexpr const auto& choose() {
+    if constexpr (has_probe(Source::graph)) {
+      return Frozen<Probed, 3 * Source::graph.size>::graph;
+    } else {
+      return Source::graph;
+    }
+  }
+};
+
+template <class Pass, int Guess>
+inline constexpr const auto& finished_graph = Probed<Frozen<Pass, Guess>>::choose();
+
 struct NothingToDifferentiate {};
 
 // The mean over the batch of each part, and the gradient of the first by the first argument, whose
@@ -29092,7 +29760,7 @@ struct MeanProgram {
   };
 
   static constexpr int guess = traced_graph<T>.size * (gradients > 0 ? 3 : 1) + 8;
-  static constexpr const auto& graph = Frozen<Pass, guess>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, guess>;
 };
 
 // Each sample's result, written to a view that is bound after the arguments.
@@ -29119,7 +29787,7 @@ struct MapProgram {
     }
   };
 
-  static constexpr const auto& graph = Frozen<Pass, traced_graph<T>.size + 2>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2>;
 };
 
 // One sample's result, with a target for each part.
@@ -29127,7 +29795,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = traced_graph<T>;
+  static constexpr const auto& graph = finished_graph<T, traced_graph<T>.size>;
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};
@@ -29327,7 +29995,8 @@ constexpr void assign_state(C& state, const Next& next) {
   zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
-    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
+    } else if constexpr (check_width<Part::width,
+                                     (Number<Value> ? Part::width : width_of<Value>)>()) {
       check_rows<Part, Value>();
       const auto& ordered = row_major(value);
       const auto& array = as_array<typename Part::value_type>(ordered);
@@ -31448,399 +32117,59 @@ auto eval(F f, A&&... arguments) {
 
 }  // namespace fg
 
-// ---- fusegrad/autodiff/funnels.hpp ----
-// A funnel is a stretch of a function with one way in, that ends in a product with few results, as
-// a network does. Its Jacobian takes a direction for each of those, from the end, which may be far
-// fewer than the directions of the forward sweep around it.
+// ---- fusegrad/autodiff/rounding_bound.hpp ----
+// How far rounding may move a function's result: a running error bound, after Higham, "Accuracy and
+// Stability of Numerical Algorithms", 3.3. It is a forward sweep whose tangents are bounds. The
+// point starts with its last digit, and each operation adds its own.
 
 namespace fg::detail {
 
-class Funnels {
+class RoundingBound : ForwardSweep {
  public:
-  // As for the ForwardSweep, whose copies of the nodes `replay` has.
-  constexpr Funnels(Builder& builder, const List<bool>& active, int variable, Hazards& hazards,
-                    const Replay& replay)
-      : builder_(builder),
-        active_(active),
-        variable_(variable),
-        hazards_(hazards),
-        replay_(replay) {}
+  constexpr RoundingBound(Builder& builder, const List<bool>& active, int variable)
+      : ForwardSweep(builder, active, variable, 1) {}
 
-  // The start of the funnel that saves most, or none if none saves a quarter of its products.
-  constexpr int entry_to(int exit, int directions) {
-    const long long outputs = builder_[exit].width;
-    if (outputs >= directions || !can_hold(exit, false)) return none;
-    count_uses();
-    List<int> uses_within(exit + 1);
-    long long work = 0;
-    long long most_saved = 0;
-    int entry = none;
-    bool has_branched = false;
-    for (int id = exit, ways_in = 1; id >= variable_; --id) {
-      if (id != exit && uses_within[id] == 0) continue;
-      const Node& node = builder_[id];
-      const long long saved = work * (directions - outputs) - outputs * node.width * directions;
-      if (ways_in-- == 1 && saved > most_saved && 4 * saved > work * directions)
-        most_saved = saved, entry = id;
-      if (id == variable_ || !can_hold(id, has_branched) ||
-          (id != exit && uses_within[id] < uses_[id]))
-        break;
-      has_branched = has_branched || node.applies<ops::Where>();
-      if (node.kind == Kind::product) work += builder_[node.in[0]].width;
-      for (int i = 0; i < most_operands; ++i) {
-        if (varies(node, i) && uses_within[node.in[i]]++ == 0) ++ways_in;
-      }
+  constexpr int of(int root) {
+    const bool copies = passes_loop();
+    tangents_[0] = last_digit(variable_);
+    for (int id = variable_ + 1; id < active_.size(); ++id) {
+      if (copies) replay_.copy(id);
+      tangents_[id - variable_] = needs_tangent(id) ? bound_for(id) : none;
     }
-    return entry;
-  }
-
-  // A row for each element of the entry, and a column for each of the exit.
-  constexpr int transposed_jacobian(int entry, int exit) {
-    const int outputs = builder_[exit].width;
-    List<int> adjoints(exit + 1);  // 0 for none, as the variable comes after a node
-    adjoints[exit] = add_identity(builder_, outputs, builder_[exit].type);
-    bool has_branched = false;
-    for (int id = exit; id > entry; --id) {
-      if (adjoints[id] == 0) continue;
-      const Node node = builder_[id];
-      has_branched = has_branched || node.applies<ops::Where>();
-      for (int i = 0; i < most_operands; ++i) {
-        if (!varies(node, i)) continue;
-        const Term part = pulled(replay_[id], i, term(adjoints[id]), outputs, has_branched);
-        int& total = adjoints[node.in[i]];
-        total = builder_.widen(total == 0 ? part.id : (term(total) + part).id,
-                               builder_[node.in[i]].width * outputs);
-      }
-    }
-    return adjoints[entry];
+    return dense(root);
   }
 
  private:
-  constexpr Term term(int id) const { return {&builder_, id}; }
+  constexpr int size_of(int id) { return id == none ? none : add_map<ops::Abs>(builder_, {id}); }
 
-  constexpr bool varies(const Node& node, int operand) const {
-    return passes_gradient(node, operand) && active_[node.in[operand]];
+  constexpr int last_digit(int id) {
+    const double epsilon = builder_[id].type == Type::f32 ? 0x1p-23 : 0x1p-52;
+    return (term(size_of(replay_[id])) * (builder_[id].costly ? 4 * epsilon : epsilon)).id;
   }
 
-  constexpr void count_uses() {
-    if (uses_.size() > 0) return;
-    while (uses_.size() < active_.size()) uses_.push(0);
-    for (int id = variable_; id < active_.size(); ++id) {
-      for (int i = 0; i < most_operands && active_[id]; ++i) {
-        if (varies(builder_[id], i)) ++uses_[builder_[id].in[i]];
-      }
-    }
-  }
-
-  // The Jacobian meets the tangents in a plain product. So it must be finite where the function is,
-  // and must not be relied on to reject an infinite tangent.
-  constexpr bool can_hold(int id, bool has_branched) {
+  // In a loop, errors keep their signs, as their sizes alone would grow exponentially.
+  constexpr int bound_for(int id) {
     const Node node = builder_[id];
-    if (node.kind == Kind::product) return node.columns() == 1 && !varies(node, 0);
-    const bool is_elu_tail =
-        has_branched && node.applies<ops::Expm1>();  // rejected before it overflows
-    if (node.kind != Kind::map || (node.slope == ops::Slope::pole && !is_elu_tail)) return false;
+    const bool computes = node.kind == Kind::map
+                              ? !node.applies<ops::Where>()
+                              : node.kind == Kind::solve || node.kind == Kind::pivots ||
+                                    node.kind == Kind::ruled || node.kind == Kind::convert;
+    if (node.scope > variable_) return add(tangent_for(id), computes ? last_digit(id) : none);
+    if (node.kind == Kind::product) {
+      Node sizes = builder_[replay_[id]];
+      sizes.in[0] = size_of(sizes.in[0]), sizes.in[1] = size_of(sizes.in[1]);
+      return through_product(sizes, node);
+    }
+    if (node.kind == Kind::final) return size_of(tangent_for(id));
+    if (!computes) return tangent_for(id);
+    if (node.kind != Kind::map) return add(size_of(tangent_for(id)), last_digit(id));
+    int total = last_digit(id);
     for (int i = 0; i < most_operands; ++i) {
-      if (varies(node, i) && (builder_[node.in[i]].width != node.width || hazards_.masks(node, i)))
-        return false;
+      if (tangent(node.in[i]) != none)
+        total = add(total, size_of(through_operand(replay_[id], node, i)));
     }
-    return !node.applies<ops::Where>() || (varies(node, 1) && varies(node, 2)) || !hazards_.any(id);
+    return total;
   }
-
-  // Behind a `where`, a rejected adjoint is 0, and must stay so at any slope.
-  constexpr Term pulled(int id, int operand, Term adjoint, int outputs, bool has_branched) {
-    const Node node = builder_[id];
-    if (node.kind == Kind::product)
-      return term(
-          add_product(builder_, node.in[0], adjoint.id, other_major(node.left_major()), outputs));
-    if (node.applies<ops::Where>()) {
-      const Term condition = term(repeat_as_columns(builder_, node.in[0], outputs));
-      return operand == 1 ? call<ops::Where>(condition, adjoint, 0)
-                          : call<ops::Where>(condition, 0, adjoint);
-    }
-    const int slopes = slope_of(builder_, id, operand);
-    if (slopes == none) return adjoint.literal(0);
-    const Term factors = term(repeat_as_columns(builder_, slopes, outputs));
-    return has_branched && !factors.is_small_literal() ? call<ops::ScaleTangent>(adjoint, factors)
-                                                       : factors * adjoint;
-  }
-
-  Builder& builder_;
-  const List<bool>& active_;
-  int variable_;
-  Hazards& hazards_;
-  const Replay& replay_;
-  List<int> uses_;  // by active nodes
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/autodiff/forward.hpp ----
-// Forward-mode differentiation along several directions at once. A node's tangent is a matrix with
-// a row for each element and a column for each direction, so the graph grows with neither.
-
-namespace fg::detail {
-
-struct Dual {
-  int value = none;
-  int tangent = none;
-};
-
-class ForwardSweep {
- public:
-  // `active` is what find_active gives for `variable`, which was opened in the current loop.
-  constexpr ForwardSweep(Builder& builder, const List<bool>& active, int variable, int directions)
-      : builder_(builder),
-        active_(active),
-        variable_(variable),
-        directions_(directions),
-        hazards_(builder),
-        replay_(builder, variable, active.size()),
-        funnels_(builder, active, variable, hazards_, replay_),
-        tangents_(active.size() - variable) {}
-
-  // A loop has ended and can take no more states, so then everything is added again, with its
-  // tangents beside it. What only the first copy needs is pruned later.
-  constexpr Dual run(int seed, int root) {
-    bool has_loop = false;
-    const int end = active_.size();
-    for (int id = variable_; id < end && !has_loop; ++id)
-      has_loop = active_.at[id] && builder_[id].kind == Kind::state;
-    tangents_[0] = seed;
-    for (int id = variable_ + 1; id < end; ++id) {
-      if (has_loop) replay_.copy(id);
-      const Node& node = builder_[id];
-      const bool wanted = active_.at[id] || (node.kind == Kind::carry && active_[node.in[0]]);
-      const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
-      tangents_.at[id - variable_] = wanted && simple == none ? tangent_for(id) : simple;
-    }
-    return {replay_[root], spread(root, builder_[root].width)};
-  }
-
- protected:
-  constexpr Term term(int id) const { return {&builder_, id}; }
-
-  // Takes an original node. Gives none for a tangent of zeros.
-  constexpr int tangent(int id) const {
-    return id < variable_ ? none : tangents_.at[id - variable_];
-  }
-
-  // The tangent of a node that is broadcast to `width`, zeros included.
-  constexpr int spread(int id, int width) {
-    const int known = tangent(id);
-    const int rows = width / builder_[id].width;
-    return builder_.widen(known == none ? builder_.literal(0, builder_[id].type)
-                                        : repeat_as_rows(builder_, known, rows),
-                          width * directions_);
-  }
-  constexpr int dense(int id) { return spread(id, builder_[id].width); }
-
-  constexpr int add(int a, int b) { return a == none ? b : b == none ? a : (term(a) + term(b)).id; }
-
-  // A mechanism's equations are mostly sums and products of single numbers. This gives their
-  // tangents in a fraction of the steps that the general rule takes the compiler, and none for
-  // other nodes.
-  constexpr int through_arithmetic(const Node node) {
-    const bool multiplies = node.applies<ops::Multiply>();
-    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
-    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
-    int a = tangent(node.in[0]), b = tangent(node.in[1]);
-    if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
-    if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});
-    if (b == none) return a;
-    if (a == none) return subtracts ? add_map<ops::Negate>(builder_, {b}) : b;
-    return subtracts ? add_map<ops::Subtract>(builder_, {a, b})
-                     : add_map<ops::Add>(builder_, {a, b});
-  }
-
-  constexpr int tangent_for(int id) {
-    const Node original = builder_[id];
-    const int operand = original.in[0];
-    Node node = builder_[replay_[id]];
-    const int width = node.width;
-    node.width *= directions_;
-    switch (node.kind) {
-      case Kind::map:
-        return through_map(replay_[id], original);
-      case Kind::product:
-        if (const int entry = funnels_.entry_to(id, directions_); entry != none) {
-          const int slopes = funnels_.transposed_jacobian(entry, id);
-          return add_product(builder_, slopes, dense(entry), input_major, directions_);
-        }
-        return through_product(builder_[replay_[id]], original);
-      case Kind::insert:
-        return through_concat(id);
-      case Kind::slice:
-        return builder_.slice(dense(operand), node.first() * directions_, node.width);
-      case Kind::maximum: {
-        const int slopes = slopes_of_maximum(builder_, replay_[id]);
-        const int each = hazards_.masks(original, 0)
-                             ? chosen(slopes, operand, builder_[operand].width)
-                             : scaled(slopes, operand, builder_[operand].width);
-        return builder_.sum(each, node.width);
-      }
-      case Kind::factor:
-        if (node.factoring() != Factoring::cholesky) return dense(operand);
-        return through_cholesky(replay_[id], dense(operand));
-      case Kind::solve:
-        return through_solve(replay_[id], original);
-      case Kind::pivots:
-        return add_product(builder_, slopes_of_determinant(builder_, replay_[id]), tangent(operand),
-                           output_major, directions_);
-      case Kind::ruled: {
-        int slopes = none;
-        node.rule(builder_, replay_[id], none, &slopes);
-        return add_product(builder_, slopes, dense(original.in[1]), input_major, directions_);
-      }
-      case Kind::state:
-        node.in[0] = spread(operand, width);
-        return builder_.add_copy(node);
-      case Kind::next:
-      case Kind::record:
-        node.in[1] =
-            node.kind == Kind::next ? spread(original.in[1], width) : dense(original.in[1]);
-        [[fallthrough]];
-      case Kind::carry:
-      case Kind::final:
-        node.in[0] = tangent(operand);
-        return builder_.add_copy(node);
-      case Kind::cumulate:
-        return add_cumulation(builder_, dense(operand), node.columns() * directions_,
-                              node.from_last());
-      // These are linear, and treat a row of the tangent as they treat an element.
-      case Kind::convert:
-      case Kind::sum:
-      case Kind::gather:
-      case Kind::scatter:
-      case Kind::transpose:
-        node.in[0] = dense(operand);
-        return builder_.add(node);
-      FG_KINDS_WITHOUT_DERIVATIVE:
-        break;
-    }
-    return none;
-  }
-
-  // Each row of an operand's tangent times that element's slope.
-  constexpr int scaled(int slopes, int operand, int width) {
-    if (builder_[operand].width < builder_[slopes].width) {
-      return add_outer(builder_, slopes, dense(operand));
-    }
-    const int factors = repeat_as_columns(builder_, slopes, directions_);
-    return (term(factors) * term(spread(operand, width))).id;
-  }
-
-  // The same, where a slope of 0 rejects a tangent that may be infinite.
-  constexpr int chosen(int slopes, int operand, int width) {
-    const Term factors = term(repeat_as_columns(builder_, slopes, directions_));
-    return call<ops::Where>(factors, factors * term(spread(operand, width)), 0).id;
-  }
-
-  // The same, where a slope may be infinite.
-  constexpr int steeply_scaled(int slopes, int operand, int width) {
-    const int factors = repeat_as_columns(builder_, slopes, directions_);
-    return add_map<ops::ScaleTangent>(builder_, {spread(operand, width), factors});
-  }
-
-  // An element-wise operation has a diagonal Jacobian, so its rule for adjoints serves tangents.
-  constexpr int through_map(int id, const Node& original) {
-    const Node node = builder_[id];
-    if (node.applies<ops::Where>()) {
-      const int condition = repeat_as_columns(builder_, node.in[0], directions_);
-      const auto branch = [&](int operand) {
-        return tangent(operand) == none ? builder_.literal(0, node.type)
-                                        : spread(operand, node.width);
-      };
-      const int first = branch(original.in[1]);
-      const int choice = add_map<ops::Where>(builder_, {condition, first, branch(original.in[2])});
-      return builder_.widen(choice, node.width * directions_);
-    }
-    int total = none;
-    for (int i = 0; i < most_operands; ++i) {
-      if (tangent(original.in[i]) != none) total = add(total, through_operand(id, original, i));
-    }
-    return total == none ? none : builder_.widen(total, node.width * directions_);
-  }
-
-  constexpr int through_operand(int id, const Node& original, int i) {
-    const int operand = original.in[i];
-    const bool steep = original.slope == ops::Slope::pole;
-    const bool masks = hazards_.masks(original, i);
-    if (directions_ == 1 && !steep && !masks) {
-      int parts[most_operands] = {none, none, none};
-      original.rule(builder_, id, tangent(operand), parts);
-      return parts[i];
-    }
-    const int slopes = slope_of(builder_, id, i);
-    if (slopes == none) return none;
-    if (steep) return steeply_scaled(slopes, operand, original.width);
-    return masks ? chosen(slopes, operand, original.width)
-                 : scaled(slopes, operand, original.width);
-  }
-
-  constexpr int through_concat(int last) {
-    const Node whole = builder_[last];
-    if (whole.first() + builder_[whole.in[1]].width < whole.width) return none;  // not yet whole
-    int count = 0;
-    for (int id = last; id != none; id = builder_[id].in[0]) ++count;
-    List<int> parts(count);
-    for (int id = last; id != none; id = builder_[id].in[0])
-      parts[--count] = dense(builder_[id].in[1]);
-    return builder_.concat(parts.begin(), parts.size());
-  }
-
-  constexpr int through_product(const Node node, const Node& original) {
-    const int columns = node.columns();
-    int total = tangent(original.in[1]);
-    if (total != none) {
-      total = add_product(builder_, node.in[0], total, node.left_major(), columns * directions_);
-    }
-    const int left = tangent(original.in[0]);
-    if (left == none) return total;
-    return add(total, tangent_times(left, node.in[1], node.left_major(), columns));
-  }
-
-  constexpr int tangent_times(int left, int right, Major major, int columns) {
-    if (directions_ == 1) return add_product(builder_, left, right, major, columns);
-    const int depth = builder_[right].width / columns;
-    const int rows = builder_[left].width / depth / directions_;
-    // The transposed product, which has the directions in its columns.
-    if (major == output_major) left = add_transpose(builder_, left, rows, depth);
-    const int transposed = add_product(builder_, right, left, input_major, rows * directions_);
-    return add_transpose(builder_, transposed, columns, rows);
-  }
-
-  // dx = A⁻¹ (db - dA x)
-  constexpr int through_solve(int id, const Node& original) {
-    const System with = original.system();
-    int sides = tangent(original.in[1]);
-    if (int matrix = tangent(original.in[0]); matrix != none) {
-      if (is_triangular(with))
-        matrix = lower_triangle(builder_, matrix, original.order(), directions_);
-      const Major major = is_transposed(with) ? input_major : output_major;
-      sides = add(sides, (-term(tangent_times(matrix, id, major, original.columns()))).id);
-    }
-    if (sides == none) return none;
-    return add_solve(builder_, builder_[id].in[0], sides, with, original.columns() * directions_);
-  }
-
-  // dL = L half(L⁻¹ dA L⁻ᵀ), where dA is the symmetric matrix of the lower triangle.
-  constexpr int through_cholesky(int lower, int matrix) {
-    const int n = builder_[lower].order();
-    const int symmetric = plus_transpose(builder_, lower_half(builder_, matrix, n, directions_), n);
-    const int inner = solve_both_sides(builder_, lower, symmetric, System::lower, n);
-    return add_product(builder_, lower, lower_half(builder_, inner, n, directions_), output_major,
-                       n * directions_);
-  }
-
-  Builder& builder_;
-  const List<bool>& active_;
-  int variable_;
-  int directions_;
-  Hazards hazards_;
-  Replay replay_;
-  Funnels funnels_;
-  List<int> tangents_;
 };
 
 }  // namespace fg::detail
@@ -31867,13 +32196,19 @@ class Differentiation {
       : builder_(builder),
         variable_(variable),
         root_(root),
-        active_(find_active(builder.graph(), only(variable, builder.size()), root, variable)) {}
+        active_(find_active(builder.graph(), only(variable, builder.size()), root, variable)) {
+    builder.mark_differentiated(active_, variable);
+  }
   constexpr ~Differentiation() { builder_.close_variable(variable_); }
   Differentiation(const Differentiation&) = delete;
   Differentiation& operator=(const Differentiation&) = delete;
 
   constexpr Dual push_forward(int tangent, int directions = 1) const {
     return ForwardSweep(builder_, active_, variable_, directions).run(tangent, root_);
+  }
+
+  constexpr int rounding_bound() const {
+    return RoundingBound(builder_, active_, variable_).of(root_);
   }
 
   constexpr int pull_back(int adjoint, int taken = always) const {
@@ -32006,6 +32341,8 @@ class TracedCall {
     return std::pair(Value(tracer_, both.value),
                      VarMat<Value::width, Point::width, In>(tracer_, matrix));
   }
+
+  constexpr Value rounding_bound() const { return Value(tracer_, derivative_.rounding_bound()); }
 
   constexpr Point gradient() const {
     return Point(tracer_, derivative_.pull_back(tracer_.literal(1, type_of<Out>)));
@@ -32315,7 +32652,7 @@ class Sensitivities : ForwardSweep {
       const Node node = builder_[id];
       if (node.is_result()) {
         keep(node, replay_[node.in[0]], dense(node.in[0]));
-      } else if (!active_[id] && !(node.kind == Kind::carry && active_[node.in[0]])) {
+      } else if (!needs_tangent(id)) {
         tangents_[id] = none;
       } else if (node.kind == Kind::argument) {
         const int units = add_identity(builder_, directions_, node.type);
@@ -32536,6 +32873,7 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   };
   if constexpr (parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
+    builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
@@ -32577,7 +32915,7 @@ struct SquaresProgram {
   };
 
   static constexpr const auto& graph =
-      Frozen<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>::graph;
+      finished_graph<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>;
 };
 
 // Writes each sample's Jacobian to a view that is bound after the arguments.
@@ -32599,7 +32937,7 @@ struct JacobianProgram {
     }
   };
 
-  static constexpr const auto& graph = Frozen<Pass, traced_graph<T>.size * 8 + 32>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -36816,63 +37154,160 @@ constexpr auto vector_like(const X& x, const A& value) {
   }
 }
 
+constexpr auto scalar_like(const auto& x, const auto& value) { return vector_like<1>(x, value); }
+
+// Weights about 1, so that equal elements do not cancel.
 template <class X>
-inline constexpr double root_of_epsilon = std::is_same_v<ScalarOf<X>, float> ? 0x1p-12 : 0x1p-26;
+constexpr X uneven_like(const X& x) {
+  Vec<X::width, ScalarOf<X>> weights;
+  for (int i = 0; i < X::width; ++i) weights[i] = 0.5F + static_cast<float>(i * 7 % 17) / 17;
+  return vector_like<X::width>(x, weights);
+}
+
+// 1 if no element is 0.
+constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
+
+template <class X>
+inline constexpr double epsilon_of = std::is_same_v<ScalarOf<X>, float> ? 0x1p-23 : 0x1p-52;
+
+// The sum, and what its rounding leaves for the next one.
+template <class X>
+constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over, const X& term) {
+  const X both = left_over + term, sum = total + both;
+  return {sum, elementwise<ops::LostInSum>(total, both, sum)};
+}
+
+// fg::where, for each part of a state.
+template <class State>
+constexpr State either(const auto& condition, State chosen, const State& otherwise) {
+  zip_parts(chosen, otherwise,
+            [&](auto& part, const auto& other) { part = where(condition, part, other); });
+  return chosen;
+}
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/functions/root_search.hpp ----
+// Newton's method, which halves a step until it lowers the residual.
+//
+// A point is a root if no residual is above what rounding can explain. Trials are compared with
+// each equation divided by what the step changes in it. Neither depends on units, or on the guess.
+
+namespace fg::detail::inline FG_ISA {
+
+// NaN for a singular Jacobian.
+template <class X>
+constexpr X newton_step(const auto& slopes, const X& residual) {
+  constexpr int n = X::width;
+  if constexpr (n == 1) {
+    return -residual / flatten(slopes);
+  } else {
+    const auto factors = factors_of<Factoring::lu, n>(flatten(slopes));
+    const auto is_singular = slice<width_of_factors(Factoring::lu, n) - 1, 1>(factors);
+    return elementwise<ops::Unflawed>(solved<System::general, n>(factors, residual)) *
+           where(is_singular, simd::Format<double>::nan, -1);
+  }
+}
+
+template <class X>
+constexpr auto is_finite(const X& x) {
+  return all_of(X(fg::abs(x) <= simd::Format<ScalarOf<X>>::most));
+}
+
+template <class X, class S>
+struct RootSearch {
+  X x, residual, rounding;
+  S excess;  // the largest residual, in units of its rounding
+  X step, reach;
+  S share;
+  X largest;  // each element's size so far
+  S has_point, is_polished;
+
+  static constexpr int most_trials = 200;
+  static constexpr double slack = 64;  // for code whose rounding is not seen, such as `external`
+
+  // Until it has a point with a regular Jacobian, it tries the guess, and then ever nearer to it.
+  static constexpr RootSearch from(const X& guess) {
+    const X zeros = fg::zeros_like(guess);
+    const S zero = scalar_like(guess, 0);
+    const X aside = where(guess == 0, 1, guess / 16) * uneven_like(guess);
+    return {guess, zeros, zeros, zero + 1e38, aside, zeros, zero, zeros, zero, zero};
+  }
+
+  constexpr S is_done() const {
+    return excess == 0 || (excess <= 1 && is_polished) || (excess <= slack && share < 0x1p-8);
+  }
+
+  // `linearise` gives the residual, its Jacobian, and a bound on its rounding.
+  constexpr RootSearch after_trial(const auto& linearise) const {
+    // A root at 0 has no last digit to be reached in, so it is tried once nothing else is left.
+    const X aim = x + share * step;
+    const X vanishes = share == 1 && fg::abs(aim) <= 16 * epsilon_of<X> * largest;
+    const X trial = where(vanishes, 0, aim);
+    const auto [found, slopes, bound] = linearise(trial);
+    const auto sizes = fg::abs(slopes);
+    const X off = fg::abs(found),
+            usable = where(bound <= simd::Format<ScalarOf<X>>::most, bound, 0);
+
+    RootSearch next{trial,         found,
+                    usable,        scalar_like(x, (fg::max)(where(off == 0, 0, off / usable))),
+                    step,          reach,
+                    share * 0 + 1, (fg::max)(where(vanishes, 0, largest), fg::abs(trial)),
+                    share * 0 + 1, excess <= 1};
+    // The rounding of some equations must not disturb others, which may be far smaller.
+    next.step = newton_step(slopes, X(where(next.excess > 1 && off <= usable, 0, found)));
+    next.reach = sizes * fg::abs(next.step);
+    const S can_go_on = is_finite(next.step) && is_finite(next.reach);
+    next.is_polished = next.is_polished || !can_go_on;
+
+    RootSearch shorter = *this;
+    shorter.share = where(has_point, share / 2, where(share == 0, 1, -share / 2));
+    shorter.largest = where(vanishes, 0, largest);
+    shorter.is_polished = has_point;
+    const X scale = (fg::max)(reach, X(sizes * fg::abs(step)));
+    return either((can_go_on || next.excess <= 1) && (!has_point || is_worse_than(next, scale)),
+                  next, shorter);
+  }
+
+  constexpr S is_worse_than(const RootSearch& other, const X& scale) const {
+    // A point so far out that its residual is all rounding must not pass for a root.
+    const auto misfit = [&](const RootSearch& at) {
+      const X beyond =
+          (fg::max)(fg::abs(at.residual) - 2 * rounding, 4096 * (at.rounding - 2 * rounding));
+      return scalar_like(x, sum(where(beyond <= 0, 0, beyond / (scale + rounding))));
+    };
+    const S own = misfit(*this), others = misfit(other);
+    const S on_plateau = excess > slack && all_of(X(other.residual == residual));
+    return others < own || (others == 0 && other.excess < excess) || on_plateau;
+  }
+};
+
+template <class X>
+constexpr X search_root(const X& guess, const auto& linearise) {
+  using Search = RootSearch<X, Bare<decltype(scalar_like(guess, 0))>>;
+  const auto unfinished = [](const Search& now) { return !now.is_done(); };
+  const auto next = [&](const Search& now, auto /*t*/) { return now.after_trial(linearise); };
+  return loop_while(Flaw::no_root, Search::most_trials, Search::from(guess), unfinished, next).x;
+}
 
 }  // namespace fg::detail::inline FG_ISA
 
 // ---- fusegrad/functions/find_root.hpp ----
 // Solves nonlinear equations, and differentiates the solution.
 
-#include <limits>
 #include <tuple>
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
-template <class Slopes, class Residual>
-constexpr auto newton_step(const Slopes& slopes, const Residual& residual) {
-  if constexpr (width_of<Residual> == 1) {
-    return -flatten(residual) / flatten(slopes);
-  } else {
-    return -fg::solve(slopes, flatten(residual));
+struct ValueJacobianAndRoundingOf {
+  template <class F, class X, class... A>
+  static constexpr auto of(F& f, const X& x, A&... arguments) {
+    const TracedCall<F, X, A...> call(f, x, arguments...);
+    const auto [value, slopes] = call.value_and_jacobian();
+    return std::tuple(flatten(value), slopes, flatten(call.rounding_bound()));
   }
-}
-
-// Newton's method, which halves a step until it lowers the residual. `linearise` gives the residual
-// and its Jacobian.
-template <class X, class Linearise>
-constexpr auto search_root(const X& guess, const Linearise& linearise) {
-  using S = ScalarOf<X>;
-  constexpr int n = width_of<X>, most_steps = 200;
-  // The last step, which is taken unchecked, squares this error.
-  constexpr double tolerance = root_of_epsilon<X>;
-  constexpr double unknown = std::numeric_limits<S>::max();
-
-  const auto keep_going = [&](const auto& now) {
-    const auto& [x, step, share, misfit] = now;
-    const auto each_settled = (fg::min)(fg::abs(step) <= tolerance * fg::abs(x));
-    // An element near 0 never settles, as the rounding of the others moves it.
-    const auto only_noise =
-        (fg::max)(fg::abs(step)) <= tolerance * ((fg::max)(fg::abs(x)) + 16 * tolerance);
-    return misfit == unknown || !(each_settled || (share < 1e-3 && only_noise));
-  };
-  const auto try_step = [&](const auto& now, auto /*t*/) {
-    const auto& [x, step, share, misfit] = now;
-    const auto trial = x + share * step;
-    const auto [residual, slopes] = linearise(trial);
-    const auto found = sum(fg::abs(residual));
-    const auto better = found < misfit;
-    const auto regular =
-        where(better && found > 0, slopes, reshape<n, n>(identity_like<n>(flatten(slopes))));
-    return std::tuple(where(better, trial, x), where(better, newton_step(regular, residual), step),
-                      where(better, 1, share / 2), where(better, found, misfit));
-  };
-  const std::tuple start(guess, fg::zeros_like(guess), 1.0, unknown);
-  const auto [x, step, share, misfit] =
-      loop_while(Flaw::no_root, most_steps, start, keep_going, try_step);
-  return x + step;
-}
+};
 
 }  // namespace detail::inline FG_ISA
 
@@ -36886,17 +37321,23 @@ constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
   const auto start = first_state(f, guess, arguments...);
   using State = Bare<decltype(start)>;
   const auto linearise = [&](const auto& x) {
-    return fg::value_and_jacobian(f, shaped_like<State>(x), arguments...);
+    return differentiate<ValueJacobianAndRoundingOf>(f, shaped_like<State>(x), arguments...);
   };
-  if constexpr (!check_width<State::width, width_of<decltype(linearise(start).first)>>()) {
+  if constexpr (!check_width<State::width, width_of<decltype(std::get<0>(linearise(start)))>>()) {
     return start;
   } else if constexpr (Traced<State>) {
-    auto root = stop_gradient(search_root(flatten(start), linearise));
-    // More steps leave the value as it is, and each makes one more order of derivatives exact.
-    const auto [residual, slopes] = linearise(root);
-    root = root + newton_step(stop_gradient(slopes), residual);
+    using Flat = Bare<decltype(flatten(start))>;
+    const Flat found = stop_gradient(search_root(flatten(start), linearise));
+    // Each further Newton step makes one more order of derivatives exact.
+    const auto [residual, slopes] =
+        fg::value_and_jacobian(f, shaped_like<State>(found), arguments...);
+    const auto stepped = [&, fixed = stop_gradient(slopes)](const Flat& x,
+                                                            const auto& at_x) -> Flat {
+      return elementwise<ops::StraightThrough>(found, x + newton_step(fixed, Flat(flatten(at_x))));
+    };
+    Flat root = stepped(found, residual);
     for (int order = 1; order < root.tracer().highest_order(); ++order)
-      root = root + newton_step(stop_gradient(slopes), f(shaped_like<State>(root), arguments...));
+      root = stepped(root, f(shaped_like<State>(root), arguments...));
     return shaped_like<State>(root);
   } else {
     return shaped_like<State>(search_root(flatten(start), linearise));
@@ -36996,19 +37437,22 @@ constexpr auto interp(const X& x, const Xs& xs, const Ys& ys, detail::Yielding a
 // ---- fusegrad/functions/matrix_exp.hpp ----
 // The exponential of a matrix.
 
-#include <utility>
+#include <tuple>
 
 namespace fg {
 namespace detail::inline FG_ISA {
 
 // Halves the matrix until its norm is 1 at most, sums Taylor's series, and squares as often.
+//
+// One large element asks for many halvings, after which the others would be lost beside the 1 on
+// the diagonal, and balancing cannot help a triangular matrix. So each 1 is kept apart, as by
+// expm1, until its element has decayed. No sum then mixes numbers of different units.
 template <int N>
 struct MatrixExp {
-  static constexpr int most_squarings = 64;
-
   template <class A>
   constexpr auto operator()(const A& flat) const {
     constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
+    constexpr int most_squarings = std::is_same_v<ScalarOf<A>, float> ? 64 : 128;
     const auto a = reshape<N, N>(flat);
     const auto norm = stop_gradient((fg::max)(sum<0>(fg::abs(a))));
     const auto needed = fg::ceil(fg::log((fg::max)(norm, 1)) * 1.4426950408889634);
@@ -37016,14 +37460,21 @@ struct MatrixExp {
     const auto halved = mul(a, fg::pow(0.5, squarings));
 
     const auto identity = reshape<N, N>(identity_like<N>(flat));
-    const auto series = fg::scan(terms, identity, [&](const auto& rest, auto t) {
-      return identity + halved * rest / (terms - t);
-    });
-    const auto some_left = [](const auto& now) { return now.second > 0; };
-    const auto square = [](const auto& now, auto /*t*/) {
-      return std::pair(now.first * now.first, now.second - 1);
+    const auto series = halved * fg::scan(terms - 1, identity, [&](const auto& rest, auto t) {
+                          return identity + halved * rest / (terms - t);
+                        });
+    const auto ones = diagonal(identity);
+    const auto some_left = [](const auto& now) { return std::get<2>(now) > 0; };
+    const auto square = [&](const auto& now, auto /*t*/) {
+      const auto& [before, was_apart, left] = now;
+      const auto decayed = was_apart * (diagonal(before) < -0.5), apart = was_apart - decayed;
+      const auto rest = before + diag(decayed);
+      return std::tuple(mul(outer(apart, ones) + outer(ones, apart), rest) + rest * rest, apart,
+                        left - 1);
     };
-    return fg::while_loop(most_squarings, std::pair(series, squarings), some_left, square).first;
+    const auto [rest, apart, left] =
+        fg::while_loop(most_squarings, std::tuple(series, ones, squarings), some_left, square);
+    return rest + diag(apart);
   }
 };
 
@@ -37031,7 +37482,7 @@ struct MatrixExp {
 
 inline namespace FG_ISA {
 
-/// It is NaN for a matrix whose norm is above 2^64.
+/// It is NaN for a matrix whose norm is above 2^64 in float, or 2^128 in double.
 template <detail::Operand A>
 constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
   return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
@@ -37040,26 +37491,93 @@ constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
 }  // namespace FG_ISA
 }  // namespace fg
 
+// ---- fusegrad/core/defaulted.hpp ----
+// An option whose default depends on what it is used for.
+
+#include <ratio>
+#include <utility>
+
+namespace fg {
+
+/// Reads and assigns as a T, and knows whether it was set. Until then it reads as the std::ratio
+/// `Default`, and assigning `{}` makes it so again.
+template <class T, class Default>
+class Defaulted {
+ public:
+  constexpr Defaulted() = default;
+  constexpr Defaulted(T value) : value_(value), is_set_(true) {}
+
+  constexpr operator T() const { return value_; }
+  constexpr bool is_set() const { return is_set_; }
+  constexpr T value_or(T other) const { return is_set_ ? value_ : other; }
+
+  constexpr Defaulted& operator+=(auto other) { return *this = static_cast<T>(value_ + other); }
+  constexpr Defaulted& operator-=(auto other) { return *this = static_cast<T>(value_ - other); }
+  constexpr Defaulted& operator*=(auto other) { return *this = static_cast<T>(value_ * other); }
+  constexpr Defaulted& operator/=(auto other) { return *this = static_cast<T>(value_ / other); }
+  constexpr Defaulted& operator++() { return *this += 1; }
+  constexpr Defaulted& operator--() { return *this -= 1; }
+  constexpr T operator++(int) { return std::exchange(*this, value_ + 1); }
+  constexpr T operator--(int) { return std::exchange(*this, value_ - 1); }
+
+  // In a file that does not say, only another value than the default was set.
+  void list_saved(auto file) {
+    using Copy = std::pair<T, bool>;
+    const auto members = [](auto own, Copy& copy) {
+      own.add("", copy.first);
+      own.add_optional("is_set", copy.second);
+    };
+    file.add_copy(*this, Copy(value_, is_set_ && !file.loads), members, [](auto, const Copy& copy) {
+      return copy.second || copy.first != usual ? Defaulted(copy.first) : Defaulted();
+    });
+  }
+
+  // What ranks compare.
+  template <class Fingerprint>
+  friend void add_state(Fingerprint& fingerprint, const Defaulted& self) {
+    fingerprint.add(self.value_), fingerprint.add(self.is_set_);
+  }
+
+ private:
+  static constexpr T usual = T{Default::num} / T{Default::den};
+
+  T value_ = usual;
+  bool is_set_ = false;
+};
+
+}  // namespace fg
+
 // ---- fusegrad/functions/embedded_steps.hpp ----
-// Steps of dx/dt = rate(x) that estimate their own error. Each starts from x and its rate k1.
+// Steps of dx/dt = rate(x) that estimate their own error.
 
 namespace fg::detail::inline FG_ISA {
 
 template <class X>
-struct Attempt {
-  X x;
+struct OdePoint {
+  X x, rounding;  // a compensated sum, so that even the shortest steps move it
   X rate;
+
+  constexpr OdePoint moved(const X& change, const auto& rate_at) const {
+    const auto [sum, lost] = compensated_sum(x, rounding, change);
+    return {sum, lost, rate_at(sum)};
+  }
+};
+
+template <class X>
+struct Attempt {
+  OdePoint<X> end;
   X error;
+  X damping;  // the size of the Jacobian's diagonal, where a step may be far longer than it allows
 };
 
 // Dormand and Prince's explicit pair of orders 5 and 4.
 struct DormandPrince {
   static constexpr int error_order = 5;
-  static constexpr double widening = 0;  // of the steps from rest, as a share of the time passed
 
   template <class X>
-  static constexpr Attempt<X> attempt(const auto& rate, const X& x, const X& k1, const auto& h,
-                                      const auto& /*typical*/) {
+  static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start, const auto& h,
+                                      const X& /*scale*/) {
+    const X &x = start.x, &k1 = start.rate;
     const X k2 = rate(x + h * (1. / 5 * k1));
     const X k3 = rate(x + h * (3. / 40 * k1 + 9. / 40 * k2));
     const X k4 = rate(x + h * (44. / 45 * k1 - 56. / 15 * k2 + 32. / 9 * k3));
@@ -37067,12 +37585,14 @@ struct DormandPrince {
         x + h * (19372. / 6561 * k1 - 25360. / 2187 * k2 + 64448. / 6561 * k3 - 212. / 729 * k4));
     const X k6 = rate(x + h * (9017. / 3168 * k1 - 355. / 33 * k2 + 46732. / 5247 * k3 +
                                49. / 176 * k4 - 5103. / 18656 * k5));
-    const X next = x + h * (35. / 384 * k1 + 500. / 1113 * k3 + 125. / 192 * k4 -
-                            2187. / 6784 * k5 + 11. / 84 * k6);
-    const X k7 = rate(next);
-    return {next, k7,
-            h * (71. / 57600 * k1 - 71. / 16695 * k3 + 71. / 1920 * k4 - 17253. / 339200 * k5 +
-                 22. / 525 * k6 - 1. / 40 * k7)};
+    const auto end = start.moved(h * (35. / 384 * k1 + 500. / 1113 * k3 + 125. / 192 * k4 -
+                                      2187. / 6784 * k5 + 11. / 84 * k6),
+                                 rate);
+    // The weights sum to 0, which their rounding would spoil for a constant rate.
+    return {end,
+            h * (71. / 1920 * (k4 - k1) - 71. / 16695 * (k3 - k1) - 17253. / 339200 * (k5 - k1) +
+                 22. / 525 * (k6 - k1) - 1. / 40 * (end.rate - k1)),
+            fg::zeros_like(x)};
   }
 };
 
@@ -37080,18 +37600,21 @@ struct DormandPrince {
 // with any matrix for the Jacobian, so no derivative passes through that, and differences will do.
 struct Rosenbrock {
   static constexpr int error_order = 3;
-  static constexpr double widening = 0.08;
 
+  // Plain dynamics may be any code, and get differences of the second order.
   template <class X>
-  static constexpr auto slopes(const auto& rate, const X& x, const X& k1, const auto& typical) {
+  static constexpr auto slopes(const auto& rate, const X& x, const X& k1, const X& scale) {
     if constexpr (Traced<X>) {
       return fg::jacobian(rate, x);
     } else {
+      constexpr double cube_root_of_epsilon = epsilon_of<X> > 1e-10 ? 0x1p-8 : 0x1p-17;
+      const X spacing = (fg::max)(cube_root_of_epsilon * scale, 8 * epsilon_of<X> * fg::abs(x));
       Mat<X::width, X::width, ScalarOf<X>> matrix;
       for (int j = 0; j < X::width; ++j) {
-        X moved = x;
-        moved[j] += static_cast<ScalarOf<X>>(root_of_epsilon<X>) * (fg::abs(x[j]) + typical[0]);
-        const X column = (rate(moved) - k1) / (moved[j] - x[j]);
+        X near = x, far = x;
+        near[j] += spacing[j], far[j] += 2 * spacing[j];
+        const auto a = near[j] - x[j], b = far[j] - x[j];
+        const X column = ((rate(near) - k1) * (b / a) - (rate(far) - k1) * (a / b)) / (b - a);
         for (int i = 0; i < X::width; ++i) matrix(i, j) = column[i];
       }
       return matrix;
@@ -37099,11 +37622,12 @@ struct Rosenbrock {
   }
 
   template <class X>
-  static constexpr Attempt<X> attempt(const auto& rate, const X& x, const X& k1, const auto& h,
-                                      const auto& typical) {
+  static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start, const auto& h,
+                                      const X& scale) {
+    const X &x = start.x, &k1 = start.rate;
     constexpr int n = X::width;
     const auto diagonal = 0.435866521508459 * h;
-    const auto jacobian = flatten(slopes(rate, x, k1, typical));
+    const auto jacobian = flatten(slopes(rate, x, k1, scale));
     const auto factors = factors_of<Factoring::lu, n>(
         stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
     // A singular matrix only spoils this attempt.
@@ -37114,12 +37638,186 @@ struct Rosenbrock {
     const X u2 = stage(diagonal * rate(x + 2 * u1) - 2 * u1);
     const X u3 = stage(diagonal * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
                        1.8239969947745138 * u1 + 0.12430565256672008 * u2);
-    const X last = x + (4.18476048231916 * u1 - 0.2851920173554959 * u2 + 2.294280360279042 * u3);
-    const X u4 = stage(diagonal * rate(last) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
+    const X most = 4.18476048231916 * u1 - 0.2851920173554959 * u2 + 2.294280360279042 * u3;
+    const X u4 = stage(diagonal * rate(x + most) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
                        1.2509798950560604 * u3);
-    const X next = last + u4;
-    return {next, rate(next),
-            0.2777499476479678 * u1 - 1.4032398951759992 * u2 + 1.772630127667551 * u3 + 0.5 * u4};
+    return {start.moved(most + u4, rate),
+            0.2777499476479678 * u1 - 1.4032398951759992 * u2 + 1.772630127667551 * u3 + 0.5 * u4,
+            stop_gradient(sum<0>(reshape<n, n>(fg::abs(jacobian) * identity_like<n>(jacobian))))};
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/functions/ode_clock.hpp ----
+// Chooses the steps of odeint as SciPy's RK45 does, after Hairer, Nørsett and Wanner, "Solving
+// Ordinary Differential Equations I", II.4.
+
+namespace fg::detail::inline FG_ISA {
+
+constexpr auto root_mean_square(const auto& x) {
+  return scalar_like(x, fg::sqrt(mean(fg::square(x))));
+}
+
+// As a share of the duration, from the sizes of the state and of its first two derivatives.
+template <int ErrorOrder, class X, class S>
+constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& duration,
+                       const X& tolerance) {
+  const S span = fg::abs(duration);
+  const S size = root_mean_square(x / tolerance), speed = root_mean_square(k1 / tolerance);
+  const auto has_scale = size >= 1e-5 && speed >= 1e-5;
+  const S trial = (fg::min)(where(has_scale, 0.01 * size / speed, 1e-6), span);
+  const X ahead = rate(X(x + trial * fg::sign(duration) * k1));
+  const S most = (fg::max)(speed, root_mean_square((ahead - k1) / tolerance) / trial);
+  const S accurate = where(most > 1e-15, fg::pow(0.01 / most, 1.0 / ErrorOrder), 1e-6);
+  const S share = (fg::min)(100 * trial, accurate) / span;
+  // Without a scale, those lengths are in the user's unit of time, which may be far too long.
+  return where(share > 1e-30, (fg::min)(share, where(has_scale, 1, 0.1)), 1e-6);
+}
+
+// Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
+// steps. It is a compensated sum, as a step across a jump may be far shorter than its last digit.
+//
+// Where the rate does not change at all, steps grow without limit and could miss an input. Such a
+// step is taken again in pieces, after which the usual steps go on.
+template <class S>
+struct Clock {
+  S time, rounding;
+  S proposed, most_growth;
+  S in_pieces_until;
+
+  static constexpr Clock starting_with(const S& step) {
+    const S zero = fg::zeros_like(step);
+    return {zero, zero, step, zero + 10, zero};
+  }
+
+  constexpr auto has_ended() const { return time >= 1; }
+  constexpr S left() const { return where(has_ended(), 0, (1 - time) - rounding); }
+  // Shorter times than this are lost in the sum.
+  constexpr S resolution() const { return time * (4096 * epsilon_of<S> * epsilon_of<S>); }
+  constexpr S is_stuck() const { return !has_ended() && proposed < resolution() / 1024; }
+
+  constexpr S step(const S& longest, double piece) const {
+    const S limit = where(time < in_pieces_until, (fg::min)(in_pieces_until - time, piece), 1);
+    return (fg::min)((fg::min)(proposed, longest), (fg::min)(limit, left()));
+  }
+
+  // Whether to keep a step with this error, in tolerances, and the clock after it.
+  template <int ErrorOrder>
+  constexpr auto after(const S& step, const S& error, const S& is_constant, double piece) const {
+    const auto good = error <= 1, in_pieces = time < in_pieces_until;
+    const auto quiet = good && is_constant;
+    const auto again = quiet && !in_pieces && step > piece;
+    const S kept = good && !again && !has_ended();
+    const S wanted = 0.9 * fg::pow(error + 1e-9, -1.0 / ErrorOrder);
+    const S growth = where(error < 1e9, clamp(wanted, 0.2, most_growth), 0.2);
+    const auto [end, lost] = compensated_sum(time, rounding, step);
+    return std::pair(
+        kept, Clock{where(kept, where(step < left(), end, 1), time), where(kept, lost, rounding),
+                    where(quiet && in_pieces, proposed, growth * step), where(good, 10, 1),
+                    where(again, time + step, where(quiet, in_pieces_until, 0))});
+  }
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/functions/ode_tolerance.hpp ----
+// Tolerances for odeint that do not depend on the units or the origin of the state.
+//
+// An element's scale is the range that it moves through, which is known only at the end. So a run
+// notes each range and the worst error of a step, and is made again if that error was too large.
+//
+// An element that should stay 0 moves only by rounding and by the errors of the others, and no
+// shorter step helps. So before a run is given up, the state of its worst step is nudged several
+// times by the errors that are allowed, and what that changes in a step is allowed too.
+
+namespace fg::detail::inline FG_ISA {
+
+// What the nudges have changed. The second largest change counts, as one may have crossed a jump.
+template <class X, class S>
+struct Nudges {
+  X last_rate, largest, second_largest;
+  S count;
+
+  constexpr Nudges after(const X& rate, const X& seconds) const {
+    const X found = fg::abs(rate - last_rate) * seconds;
+    const X change = where(count > 0 && found > 0, found, 0);
+    return {rate, (fg::max)(largest, change), (fg::max)(second_largest, (fg::min)(largest, change)),
+            count + 1};
+  }
+};
+
+template <class X, class S>
+struct Tolerance {
+  X absolute, largest_scale;
+  X lowest, highest, worst_error, worst_state;
+  S longest_step;
+  Nudges<X, S> nudges;
+
+  static constexpr Tolerance for_run(const X& start, const X& absolute, const X& largest_scale) {
+    const X zeros = fg::zeros_like(start);
+    const S zero = scalar_like(start, 0);
+    return {absolute, largest_scale, start, start, zeros, start, zero, {zeros, zeros, zeros, zero}};
+  }
+
+  constexpr X at(const X& size, double rtol) const {
+    return (fg::max)(absolute + rtol * (fg::min)(size, largest_scale), epsilon_of<X> / 4 * size);
+  }
+
+  constexpr Tolerance after_step(const X& x, const X& error, const S& step, double rtol) const {
+    const S is_no_worse = all_of(X(error <= (fg::max)(worst_error, rtol * range())));
+    return {absolute,
+            largest_scale,
+            (fg::min)(lowest, x),
+            (fg::max)(highest, x),
+            (fg::max)(worst_error, error),
+            where(is_no_worse, worst_state, x),
+            (fg::max)(longest_step, step),
+            nudges};
+  }
+
+  constexpr S was_met(double rtol) const { return all_of(is_met(rtol)); }
+
+  // Only an element whose errors add up to a good part of its range may be nothing else.
+  constexpr S was_missed(double rtol, const S& span) const {
+    const X is_signal = 256 * span * worst_error < longest_step * range();
+    return nudges.count >= 32 || all_of(X(is_met(rtol) || is_signal));
+  }
+
+  // It moves towards the middle of the states that the dynamics have taken. Equal strides could
+  // keep in step with the rounding.
+  constexpr X nudged_state(double rtol) const {
+    const S strides = (nudges.count + fg::sqrt(nudges.count + 1)) / 2;
+    const X nudge = (rtol * range() + 2 * last_digit()) * uneven_like(lowest) * strides;
+    return worst_state + where(2 * worst_state > lowest + highest, -nudge, nudge);
+  }
+
+  // `damping` is how fast each element returns by itself.
+  constexpr Nudges<X, S> after_nudge(const X& rate, const X& damping) const {
+    return nudges.after(rate, longest_step / (1 + longest_step * damping));
+  }
+
+  // A run that got stuck has no ranges to go by. It may have been so coarse that it left the states
+  // which the dynamics are meant for.
+  constexpr Tolerance for_next_run(const X& start, double rtol, const S& stuck) const {
+    const X met = is_met(rtol), scale = (fg::max)(range(), worst_error);
+    const X smaller =
+        where(start == 0, largest_scale, (fg::min)(largest_scale, fg::abs(start)) / 1000);
+    return for_run(
+        start,
+        where(stuck, absolute / 1000, where(met, absolute, rtol / 100 * scale + unavoidable())),
+        where(stuck, smaller, where(met, largest_scale, scale)));
+  }
+
+  constexpr X range() const { return highest - lowest; }
+  constexpr X last_digit() const { return epsilon_of<X> * (fg::max)(highest, -lowest); }
+  constexpr X unavoidable() const { return last_digit() + nudges.second_largest; }
+
+  // Steps are judged by a mean over the elements, so one of them may have the root of their count.
+  constexpr X is_met(double rtol) const {
+    double slack = 4;
+    while (slack * slack < 4 * X::width) slack *= 2;
+    return worst_error <= slack * (rtol * range() + unavoidable());
   }
 };
 
@@ -37128,74 +37826,157 @@ struct Rosenbrock {
 // ---- fusegrad/functions/odeint.hpp ----
 // Integrates a differential equation by steps whose length follows their error.
 
-#include <tuple>
-#include <utility>
+#include <limits>
+#include <ratio>
 
 namespace fg {
 
-/// A step's error in each element stays about below atol + rtol * |x|.
+/// A step's error in each element stays about below atol + rtol * |x|. Unless atol is set, it also
+/// stays small beside the range that the element moves through, in whatever unit.
 struct OdeOptions {
   double rtol = 1e-5;
-  double atol = 1e-7;
+  Defaulted<double, std::ratio<1, 10'000'000>> atol = {};
   Index max_steps = 4096;  // rejected ones included
   bool stiff = false;
+  double max_step = (std::numeric_limits<float>::max)();
 };
 
 namespace detail::inline FG_ISA {
 
-constexpr auto root_mean_square(const auto& x) { return fg::sqrt(mean(fg::square(x))); }
-
-// About the largest eigenvalue of the Jacobian, by two rounds of power iteration: one each for the
-// positions and the speeds of a mechanism.
-template <class X>
-constexpr auto fastest_rate(const auto& rate, const X& x, const X& k1, const X& nudge) {
-  Vec<X::width, ScalarOf<X>> uneven;
-  for (int i = 0; i < X::width; ++i)
-    uneven.values[i] = static_cast<float>((i * i * 7 + i * 3 + 6) % 11) * 0.25F - 0.3F;
-  const auto round = [&](const auto& now, auto /*t*/) {
-    const X direction = now.first / root_mean_square(now.first);
-    const X change = (rate(x + nudge * direction) - k1) / nudge;
-    return std::pair(change, now.second * root_mean_square(change));
-  };
-  return fg::sqrt(fg::scan(2, std::pair(fg::lift(x, uneven), 1.0), round).second);
+template <class Marker, class X, class... Same>
+constexpr X marked(const X& x, const Same&... more) {
+  if constexpr (Traced<X>) {
+    return X(x.tracer(), add_marker<Marker>(x.tracer(), x.node(), more.node()...));
+  } else {
+    return x;
+  }
 }
 
-// Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
-// steps.
+template <class X, class S>
+struct Progress {
+  OdePoint<X> point;
+  Clock<S> clock;
+  Tolerance<X, S> tolerance;
+};
+
 template <class Method, class X>
-constexpr X integrate(const auto& rate, const X& start, const auto& duration,
-                      const OdeOptions& options) {
-  constexpr double exponent = 1.0 / Method::error_order;
-  const auto rtol = vector_like<1>(start, options.rtol), atol = vector_like<1>(start, options.atol);
-  const auto in_tolerances = [&](const X& change, const X& size) {
-    return stop_gradient(root_mean_square(change / (atol + rtol * size + 1e-30)));
-  };
-  const auto accuracy = (fg::max)(rtol, atol);
-  const auto typical = (fg::max)(atol / accuracy, 1e-6);
+class Integration {
+  using S = Bare<decltype(scalar_like(std::declval<X>(), 0))>;
 
-  const X k1 = rate(start);
-  const auto speed =
-      fg::abs(duration) * fastest_rate(rate, start, k1, X(1e-3 * (fg::abs(start) + typical)));
-  const auto safe = stop_gradient(4 * fg::pow(accuracy, exponent) / speed);
-  const auto first = where(safe < 1, safe, 1);
-  // At rest the error is 0 for any step, but that of a derivative is not.
-  const auto rests = in_tolerances(duration * k1, fg::abs(start)) * fg::sqrt(accuracy) < 1;
+  // A max_steps below this leaves no room for a second run, or for many pieces.
+  static constexpr Index spare_steps = 64;
 
-  const auto unfinished = [](const auto& now) { return std::get<2>(now) < 1; };
-  const auto advance = [&](const auto& now, auto /*t*/) {
-    const auto& [x, k, time, proposed] = now;
-    const auto end = (fg::min)(time + proposed, 1);
-    const Attempt<X> next = Method::attempt(rate, x, k, duration * (end - time), typical);
-    const auto error = in_tolerances(next.error, (fg::max)(fg::abs(x), fg::abs(next.x)));
-    const auto good = error <= 1;
-    const auto growth =
-        where(error < 1e9, clamp(0.9 * fg::pow(error + 1e-9, -exponent), 0.2, 10), 0.2);
-    const auto longest = where(rests, first + Method::widening * end, 1);
-    return std::tuple(where(good, next.x, x), where(good, next.rate, k), where(good, end, time),
-                      (fg::min)(growth * (end - time), longest));
-  };
-  return std::get<0>(loop_while(Flaw::too_many_steps, options.max_steps,
-                                std::tuple(start, k1, 0.0, first), unfinished, advance));
+ public:
+  constexpr Integration(const X& start, const S& duration, const OdeOptions& options)
+      : duration_(duration),
+        span_(stop_gradient(fg::abs(duration))),
+        options_(options),
+        scales_itself_(!options.atol.is_set() && options.rtol > 0 &&
+                       options.max_steps >= spare_steps),
+        atol_(vector_like<X::width>(start, first_atol() + 1e-30)),
+        typical_(atol_ / (fg::max)(atol_, options.rtol) + 1e-30),
+        start_(marked<ops::ProbeStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
+
+  constexpr X run(const auto& rate) const {
+    const X zeros = fg::zeros_like(start_), at_start = stop_gradient(start_);
+    const OdePoint<X> start{start_, zeros, rate(start_)};
+    const auto tolerance = Tolerance<X, S>::for_run(at_start, atol_, zeros + 1e38);
+    const S first = first_step<Method::error_order>(rate, start.x, start.rate, duration_,
+                                                    tolerance.at(fg::abs(at_start), options_.rtol));
+    // Steps grow tenfold at most, which must not use up a small max_steps.
+    const S least = fg::pow(scalar_like(start_, 0.1), static_cast<double>(options_.max_steps) / 4);
+    const Progress<X, S> initial{
+        start, Clock<S>::starting_with(stop_gradient((fg::max)(first, least))), tolerance};
+
+    const auto unfinished = [&](const Progress<X, S>& now) -> S {
+      if (!scales_itself_) return !now.clock.has_ended();
+      return !(now.clock.has_ended() && now.tolerance.was_met(options_.rtol));
+    };
+    const auto advance = [&](const Progress<X, S>& now, auto /*t*/) {
+      if (!scales_itself_) return step(rate, now);
+      Progress<X, S> again = initial;
+      const S stuck = now.clock.is_stuck();
+      again.tolerance = now.tolerance.for_next_run(at_start, options_.rtol, stuck);
+      return either(
+          stuck || (now.clock.has_ended() && now.tolerance.was_missed(options_.rtol, span_)), again,
+          step(rate, now));
+    };
+    return marked<ops::ProbeEnd>(
+        loop_while(Flaw::too_many_steps, options_.max_steps, initial, unfinished, advance).point.x);
+  }
+
+ private:
+  constexpr double first_atol() const {
+    const double usual = options_.atol;
+    return scales_itself_ && options_.rtol / 100 < usual ? options_.rtol / 100 : usual;
+  }
+
+  // After the end, the step has no length, and only gives the rate at a nudged state.
+  constexpr Progress<X, S> step(const auto& rate, const Progress<X, S>& now) const {
+    const auto& [point, clock, tolerance] = now;
+    const double piece = options_.max_steps < spare_steps
+                             ? 4 / static_cast<double>(options_.max_steps + 1)
+                             : 1. / 16;
+    const S share = clock.step(options_.max_step / span_, piece);
+    OdePoint<X> from = point;
+    if (scales_itself_)
+      from.x = where(clock.has_ended(), tolerance.nudged_state(options_.rtol), point.x);
+    const X size = stop_gradient(fg::abs(point.x));
+    const X reach = (fg::min)(fg::abs(span_ * share * point.rate), typical_);
+    const X scale =
+        (fg::min)((fg::max)((fg::max)(size, reach), tolerance.absolute), tolerance.largest_scale);
+    const Attempt<X> next = Method::attempt(rate, from, duration_ * share, scale);
+
+    const X x = stop_gradient(next.end.x), error = stop_gradient(next.error);
+    const X change = stop_gradient(next.end.rate - point.rate);
+    // No step can place a jump of the rate more exactly than the clock does.
+    const X allowed = tolerance.at((fg::max)(size, fg::abs(x)), options_.rtol) +
+                      fg::abs(change) * (span_ * clock.resolution());
+    const S worst =
+        (fg::max)(root_mean_square(error / allowed), error_of_derivatives(now, next, share));
+    const auto [kept, later] =
+        clock.template after<Method::error_order>(share, worst, all_of(X(change == 0)), piece);
+    Progress<X, S> result{either(kept, next.end, point), later, tolerance};
+    if (scales_itself_) {
+      const S length = span_ * share;
+      result.tolerance =
+          either(kept, tolerance.after_step(x, fg::abs(error), length, options_.rtol), tolerance);
+      const auto nudged = tolerance.after_nudge(stop_gradient(next.end.rate), next.damping);
+      result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
+    }
+    return result;
+  }
+
+  // In tolerances. It is 0 unless the result is differentiated.
+  constexpr S error_of_derivatives(const Progress<X, S>& now, const Attempt<X>& next,
+                                   const S& share) const {
+    if constexpr (Traced<X>) {
+      constexpr int n = X::width;
+      const auto sizes =
+          fg::abs(elementwise<ops::ProbedTangent>(concat(now.point.x, next.end.x, next.error)));
+      const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
+      const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
+      // The estimate is that of the lower order. With a third of it, slopes are as good as states.
+      const S error = root_mean_square(slice<2 * n, n>(sizes) / (floor + options_.rtol * size)) / 3;
+      // A derivative may be infinite, or jump from 0, where the state is sound.
+      return where(error < 1e38 && share > options_.rtol / 1024 * now.clock.time, error, 0);
+    } else {
+      return {};
+    }
+  }
+
+  S duration_, span_;
+  OdeOptions options_;
+  bool scales_itself_;
+  X atol_;
+  X typical_;  // the size at which atol and rtol weigh the same
+  X start_;
+};
+
+constexpr void check_ode_options(const OdeOptions& options) {
+  if (!(options.rtol >= 0 && options.atol >= 0 && options.max_step > 0))
+    fail("odeint needs rtol and atol of 0 or more and a positive max_step, but got ", options.rtol,
+         ", ", static_cast<double>(options.atol), " and ", options.max_step);
 }
 
 // Not constexpr: reaching it ends the trace, and its name is the compiler's message.
@@ -37225,10 +38006,11 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
       if (!start.tracer().is_constant(options.stiff))
         stiff_chooses_the_code_so_write_the_ode_options_inside_the_function();
     }
-    const auto span = vector_like<1>(start, duration);
-    return shaped_like<Shaped>(options.stiff
-                                   ? integrate<Rosenbrock>(rate, start, span, options)
-                                   : integrate<DormandPrince>(rate, start, span, options));
+    check_ode_options(options);
+    const auto span = scalar_like(start, duration);
+    return shaped_like<Shaped>(
+        options.stiff ? Integration<Rosenbrock, State>(start, span, options).run(rate)
+                      : Integration<DormandPrince, State>(start, span, options).run(rate));
   }
 }
 
@@ -39030,6 +39812,76 @@ inline bool is_gap(std::string_view cell) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/io/table/float_resolution.hpp ----
+// Notices a column, such as one of time stamps, whose values float cannot tell apart.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <string>
+
+namespace fg::detail {
+
+class FloatResolution {
+ public:
+  // Most columns have neither order nor large values, and need not be parsed twice.
+  bool needs(float rounded) const { return is_ordered() || std::fabs(rounded) > last_integer; }
+
+  // The column's next value, as the file and as the table have it. `place` is for the message.
+  void add(double exact, float rounded, std::size_t place) {
+    if (!is_finite_bits(exact)) return;
+    if (count_++ == 0) {
+      first_ = exact;
+    } else if (exact != last_) {
+      ++(exact > last_ ? rises_ : falls_);
+      if (rounded == last_rounded_) note_merged(std::fabs(exact - last_), place);
+    }
+    last_ = exact;
+    last_rounded_ = rounded;
+  }
+
+  // A column that rises strictly must still do so. One that falls or repeats values may be a signal
+  // that settles, so it may lose steps that are small beside its usual one. Time stamps that jitter
+  // or start again have no order, but are large and lose most of their steps.
+  bool is_lost() const {
+    if (largest_merged_ == 0) return false;
+    if (rises_ + 1 == count_) return true;
+    const std::size_t steps = rises_ + falls_;
+    const double mean_step = std::fabs(last_ - first_) / static_cast<double>(steps);
+    return steps >= fewest_steps &&
+           ((is_ordered() && largest_merged_ >= mean_step / 2) || 2 * merged_large_ > steps);
+  }
+
+  std::size_t first_merged() const { return first_merged_; }
+
+  static std::string complaint(const char* option) {
+    return message_of(
+        "float has too few digits to tell this value from the one above it; use "
+        "load_table<double>, or leave the column out with ",
+        option);
+  }
+
+ private:
+  static constexpr std::size_t fewest_steps = 4;  // Fewer may be the rounding errors of a constant.
+  static constexpr float last_integer = 0x1p24f;  // up to which float has them all
+  static constexpr double rounding_error = 0x1p-46;  // of a computed double, relative to it
+
+  bool is_ordered() const { return rises_ == 0 || falls_ == 0; }
+
+  void note_merged(double step, std::size_t place) {
+    if (largest_merged_ == 0) first_merged_ = place;
+    largest_merged_ = (std::max)(largest_merged_, step);
+    if (std::fabs(last_rounded_) > last_integer && step > rounding_error * std::fabs(last_))
+      ++merged_large_;
+  }
+
+  std::size_t count_ = 0, rises_ = 0, falls_ = 0, merged_large_ = 0, first_merged_ = 0;
+  double first_ = 0, last_ = 0, largest_merged_ = 0;
+  float last_rounded_ = 0;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/io/table/options.hpp ----
 // What a caller can tell load_table about a file.
 
@@ -39325,6 +40177,7 @@ class CsvReader {
             const TableOptions& options)
       : path_(path), records_(records), layout_(layout), options_(options) {
     for (const std::size_t column : layout.chosen) needed_ = (std::max)(needed_, column + 1);
+    if constexpr (is_float) resolutions_.resize(layout.chosen.size());
   }
 
   BasicTable<T> table(auto& front) {
@@ -39339,7 +40192,8 @@ class CsvReader {
         if (seen == 1) front.check_skipped();
       } else {
         check_width();
-        for (const std::size_t column : layout_.chosen) values.push_back(number_in(column, front));
+        for (std::size_t i = 0; i < layout_.chosen.size(); ++i)
+          values.push_back(chosen_number(i, front));
         last.start = row.start, last.line = row.line, last.extent = row.extent;
         ++rows;
       }
@@ -39351,6 +40205,15 @@ class CsvReader {
       if (!layout_.names.empty()) names.push_back(name_of(column));
     }
     return {rows, layout_.chosen.size(), std::move(values), std::move(names)};
+  }
+
+  // For when the front has found nothing wrong with the table.
+  void check_resolution() const {
+    for (std::size_t i = 0; i < resolutions_.size(); ++i) {
+      if (!resolutions_[i].is_lost()) continue;
+      refuse({resolutions_[i].first_merged(), layout_.chosen[i], {}},
+             FloatResolution::complaint(choosing_option()));
+    }
   }
 
   CellPlace here(std::size_t column) const { return {row.line, column, row.cells[column]}; }
@@ -39377,6 +40240,10 @@ class CsvReader {
   }
 
  private:
+  static constexpr bool is_float = sizeof(T) == 4;
+
+  const char* choosing_option() const { return layout_.names.empty() ? ".positions" : ".columns"; }
+
   std::string name_of(std::size_t column) const {
     return column < layout_.names.size() ? layout_.names[column] : "";
   }
@@ -39389,18 +40256,25 @@ class CsvReader {
          may_be_decimals ? "; for decimal commas, give .decimal = ','" : "");
   }
 
-  T number_in(std::size_t column, auto& front) {
-    const std::string_view cell = row.cells[column];
+  T chosen_number(std::size_t choice, auto& front) {
+    const std::size_t column = layout_.chosen[choice];
+    std::string_view cell = row.cells[column];
     Parsed<T> found = options_.decimal == ',' ? Parsed<T>{} : parse_number<T>(cell);
     char mark = '.';
     if (!found.is_number) {
       if (options_.gaps_as_nan && is_gap(cell)) return std::numeric_limits<T>::quiet_NaN();
       mark = front.decimal_of(cell);
       respell(spelling_, cell, mark);
-      found = parse_number<T>(spelling_);
+      cell = spelling_;
+      found = parse_number<T>(cell);
     }
     if (!found.is_number || found.is_too_large) refuse_cell(column, found.is_number, front);
     front.note(column, mark);
+    if constexpr (is_float) {
+      FloatResolution& resolution = resolutions_[choice];
+      if (resolution.needs(found.value))
+        resolution.add(parse_number<double>(cell).value, found.value, row.line);
+    }
     return found.value;
   }
 
@@ -39413,9 +40287,10 @@ class CsvReader {
     if (is_gap(at.cell))
       refuse(at, excerpt(at.cell), " is not a number; to read it as NaN, give .gaps_as_nan");
     if (is_number)
-      refuse(at, excerpt(at.cell), sizeof(T) == 4 ? " is too large for float" : " is too large");
+      refuse(at, excerpt(at.cell), is_float ? " is too large for float" : " is too large");
     front.explain(column);
-    refuse(at, excerpt(at.cell), " is not a number");
+    refuse(at, excerpt(at.cell), " is not a number; correct it, or leave the column out with ",
+           choosing_option());
   }
 
   const std::string& path_;
@@ -39424,6 +40299,7 @@ class CsvReader {
   const TableOptions& options_;
   std::size_t needed_ = 0;  // the cells up to the last that is chosen
   std::string spelling_;
+  std::vector<FloatResolution> resolutions_;  // of the chosen columns, in a table of floats
 };
 
 }  // namespace fg::detail
@@ -39953,6 +40829,7 @@ class GuessingReader {
     BasicTable<T> all = reader_.table(*this);
     if (all.rows() != options_.max_rows) check_not_a_total();
     check_marks();
+    reader_.check_resolution();
     return all;
   }
 
@@ -40065,6 +40942,7 @@ class GuessingReader {
 // ---- fusegrad/io/table/npy.hpp ----
 // NumPy's .npy format: a magic string, a version, a Python dict as text, and the elements.
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstdint>
@@ -40088,7 +40966,7 @@ class NpyReader {
     read_shape();
   }
 
-  BasicTable<T> table() const {
+  BasicTable<T> table(const TableOptions& options) const {
     const std::size_t present = data_.size() / encoding_.bytes;
     if (rows_ > present / cols_ || rows_ * cols_ * encoding_.bytes != data_.size()) {
       refuse("its header promises ", rows_, " x ", cols_, " elements of ", encoding_.bytes,
@@ -40097,23 +40975,20 @@ class NpyReader {
     const bool by_columns = value_of("fortran_order").starts_with("True");
     if (!by_columns && !value_of("fortran_order").starts_with("False"))
       refuse("its header is damaged");
-    std::vector<T> values(rows_ * cols_);
-    if (encoding_ == Encoding::of<T>() && !by_columns) {
-      std::memcpy(values.data(), data_.data(), data_.size());
-      return {rows_, cols_, std::move(values)};
+
+    const std::vector<std::size_t>& positions = options.positions;
+    for (const std::size_t position : positions) check_position(path_, position, cols_);
+    check_rows_are_left(path_, options.skip_rows, rows_);
+    const std::size_t rows =
+        (std::min)(rows_ - options.skip_rows, options.max_rows.value_or(SIZE_MAX));
+    BasicTable<T> table(rows, positions.empty() ? cols_ : positions.size());
+    if (encoding_ == Encoding::of<T>() && !by_columns && positions.empty()) {
+      std::memcpy(table.data(), &data_[options.skip_rows * cols_ * sizeof(T)],
+                  table.size() * sizeof(T));
+    } else {
+      convert(table, options, by_columns);
     }
-    for (std::size_t row = 0; row < rows_; ++row) {
-      for (std::size_t col = 0; col < cols_; ++col) {
-        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
-        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
-        if (sizeof(T) == 4 && overflows_float(value)) {
-          refuse("element (", row, ", ", col, ") is ", value,
-                 ", too large for float; use load_table<double>");
-        }
-        values[row * cols_ + col] = static_cast<T>(value);
-      }
-    }
-    return {rows_, cols_, std::move(values)};
+    return table;
   }
 
  private:
@@ -40122,6 +40997,35 @@ class NpyReader {
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
     fail(path_, ": ", parts...);
+  }
+
+  void convert(BasicTable<T>& table, const TableOptions& options, bool by_columns) const {
+    const auto column_of = [&](std::size_t i) {
+      return options.positions.empty() ? i : options.positions[i];
+    };
+    const std::size_t end = options.skip_rows + table.rows();
+    std::vector<FloatResolution> resolutions(sizeof(T) == 4 && table.rows() > 1 ? table.cols() : 0);
+    T* next = table.data();
+    for (std::size_t row = options.skip_rows; row < end; ++row) {
+      for (std::size_t i = 0; i < table.cols(); ++i) {
+        const std::size_t col = column_of(i);
+        const std::size_t at = by_columns ? col * rows_ + row : row * cols_ + col;
+        const double value = encoding_.value_at(&data_[at * encoding_.bytes]);
+        if (sizeof(T) == 4 && overflows_float(value)) {
+          refuse("element (", row, ", ", col, ") is ", value,
+                 ", too large for float; use load_table<double>");
+        }
+        *next++ = static_cast<T>(value);
+        if (resolutions.empty()) continue;
+        if (const auto rounded = static_cast<float>(value); resolutions[i].needs(rounded))
+          resolutions[i].add(value, rounded, row);
+      }
+    }
+    for (std::size_t i = 0; i < resolutions.size(); ++i) {
+      if (!resolutions[i].is_lost()) continue;
+      refuse("element (", resolutions[i].first_merged(), ", ", column_of(i),
+             "): ", FloatResolution::complaint(".positions"));
+    }
   }
 
   void split_header() {
@@ -40219,22 +41123,6 @@ namespace fg {
 namespace detail {
 
 template <class T>
-BasicTable<T> part_of(const std::string& path, BasicTable<T> all, const TableOptions& options) {
-  const std::vector<std::size_t>& positions = options.positions;
-  for (const std::size_t position : positions) check_position(path, position, all.cols());
-  check_rows_are_left(path, options.skip_rows, all.rows());
-  const std::size_t rows =
-      (std::min)(all.rows() - options.skip_rows, options.max_rows.value_or(SIZE_MAX));
-  if (positions.empty() && rows == all.rows()) return all;
-  BasicTable<T> part(rows, positions.empty() ? all.cols() : positions.size());
-  for (std::size_t row = 0; row < rows; ++row) {
-    for (std::size_t col = 0; col < part.cols(); ++col)
-      part(row, col) = all(options.skip_rows + row, positions.empty() ? col : positions[col]);
-  }
-  return part;
-}
-
-template <class T>
 BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
   if (!options.columns.empty() && !options.positions.empty())
     fail("load_table takes .columns or .positions, but got both");
@@ -40245,7 +41133,7 @@ BasicTable<T> parse_table(const std::string& path, std::string bytes, const Tabl
     fail(path, ": a .npy file has no column names; give .positions, or load it whole and ",
          "view it with .columns<From, Count>()");
   }
-  return part_of(path, NpyReader<T>(path, bytes).table(), options);
+  return NpyReader<T>(path, bytes).table(options);
 }
 
 }  // namespace detail
@@ -48832,6 +49720,8 @@ struct Planner {
 // The linear-quadratic regulator in discrete time.
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
 namespace fg {
 
@@ -48844,92 +49734,183 @@ struct Regulator {
 
 namespace detail::control {
 
+// The discrete algebraic Riccati equation. It is balanced first, as SLICOT and SciPy do, so that
+// nothing depends on the units of the states, the controls or the cost.
 template <int N, int M, class Isa>
 class Riccati {
   using Square = Mat<N, N, double>;
   using Gain = Mat<M, N, double>;
+  using Weight = Mat<M, M, double>;
+  using Solution = Regulator<N, M, double>;
 
  public:
-  Riccati(const Square& a, const Mat<N, M, double>& b, const Square& q, const Mat<M, M, double>& r)
+  Riccati(const Square& a, const Mat<N, M, double>& b, const Square& q, const Weight& r)
       : a_(a), b_(b), q_(symmetric(q)), r_(symmetric(r)) {
     if (!is_finite<Isa>(concat(a, b, q, r))) kit::fail("dlqr got a matrix that is not finite");
+    balance();
   }
 
-  // Newton's method (Hewer, 1971) keeps a stabilising gain so, even where q misses an unstable mode
-  // or r is singular.
-  Regulator<N, M, double> solve() const {
-    Regulator<N, M, double> now;
-    if (!kit::succeeds([&] { return evaluate(now = {stabilising_gain(), {}}); })) {
-      kit::fail(
-          "dlqr found no stabilising solution: the controls cannot reach a mode that is not "
-          "stable");
-    }
-    for (int round = 0; round < 100; ++round) {
-      Regulator<N, M, double> next{best_gain(now.cost_to_go), {}};
-      if (!evaluate(next)) break;
-      const double change = largest(next.cost_to_go - now.cost_to_go);
-      now = next;
-      if (change <= 1e-9 * largest(now.cost_to_go) || largest(now.cost_to_go) < 1e-100)
-        return {best_gain(now.cost_to_go), now.cost_to_go};
-    }
-    kit::fail(
-        "dlqr found no stabilising solution: q misses a mode on the unit circle, or is not "
-        "positive semidefinite");
+  Solution solve() const {
+    const Solution balanced = refined(first_solution());
+    return {mul(balanced.gain, outer(control_sizes_, 1 / state_sizes_)),
+            balanced.cost_to_go / outer(state_sizes_, state_sizes_)};
   }
 
  private:
+  static constexpr int most_rounds = 200;    // Far from the solution, a round only halves the gain.
+  static constexpr int most_doublings = 44;  // A slower loop's cost would have few digits.
+  static constexpr int sure_doublings = 33;  // Beyond, a loop may be on its way to the unit circle.
+  static constexpr double vanished = 1e-150;  // Its square still is a normal number.
+
   static double largest(const auto& matrix) { return (fg::max)(fg::abs(matrix)); }
   static auto symmetric(const auto& matrix) { return (matrix + transpose(matrix)) / 2; }
 
-  Gain best_gain(const Square& cost_to_go) const {
-    const Gain ahead = matmul(transpose(b_), cost_to_go);
-    Gain gain;
-    const bool convex = kit::succeeds([&] {
-      const auto root = fg::cholesky(r_ + matmul(ahead, b_));
-      gain = fg::solve_triangular_transposed(root, fg::solve_triangular(root, matmul(ahead, a_)));
-      return true;
-    });
-    if (!convex)
-      kit::fail(
-          "dlqr's cost has no minimum: r must be positive definite, and q positive semidefinite");
-    return gain;
+  // Scaling by these rounds nothing.
+  template <int Count>
+  static Vec<Count, double> powers_of_two(Vec<Count, double> sizes) {
+    for (double& size : sizes)
+      size = size > 0 ? std::ldexp(1.0, std::clamp(std::ilogb(size), -400, 400)) : 1;
+    return sizes;
   }
 
-  // The regulator for unit weights, by doubling the horizon (Anderson, 1978).
-  Gain stabilising_gain() const {
-    const Square unit = eye<N, double>();
-    const auto sizes = fg::amax<0>(fg::abs(b_));
-    const Mat<M, M, double> scales = diag(where(sizes > 0, 1 / sizes, 0));
-    const Mat<N, M, double> b = matmul(b_, scales);
-    Square a = a_, reach = matmul(b, transpose(b)), cost = unit;
-    for (int doubling = 0; doubling < 64 && largest(a) > 1e-12; ++doubling) {
-      const Square damped = fg::inverse(unit + matmul(reach, cost));
+  // The size of a control is that which costs 1, and of a state how far such controls move it. Each
+  // is taken along the shortest way through a, as longer ones would only add the plant's growth.
+  void balance() {
+    const Square links = fg::abs(a_);
+    Vec<N, double> prices = fg::sqrt(fg::abs(diagonal(q_)));
+    for (int k = 1; k < N; ++k) prices = where(prices > 0, prices, matmul(prices, links));
+    const Vec<M, double> own = fg::sqrt(fg::abs(diagonal(r_)));
+    control_sizes_ = 1 / powers_of_two<M>(where(own > 0, own, matmul(prices, fg::abs(b_))));
+
+    Vec<N, double> reach = matmul(fg::abs(b_), control_sizes_);
+    for (int k = 1; k < N; ++k) reach = where(reach > 0, reach, matmul(links, reach));
+    // A state beyond their reach is measured by what it does to the others, or else by its cost.
+    Vec<N, double> effect = where(reach > 0, 1 / reach, 0);
+    for (int k = 1; k < N; ++k) effect = where(effect > 0, effect, matmul(effect, links));
+    state_sizes_ = 1 / powers_of_two<N>(where(effect > 0, effect, prices));
+
+    a_ = mul(a_, outer(1 / state_sizes_, state_sizes_));
+    b_ = mul(b_, outer(1 / state_sizes_, control_sizes_));
+    q_ = mul(q_, outer(state_sizes_, state_sizes_));
+    r_ = mul(r_, outer(control_sizes_, control_sizes_));
+  }
+
+  // Any stabilising gain, with its cost. Even weights give one unless rounding spoils them, so
+  // several are tried. The given ones come last, as they fail if q misses an unstable mode or r is
+  // singular.
+  Solution first_solution() const {
+    Solution first;
+    const auto stabilises = [&](const Square& q, const Weight& r) {
+      return kit::succeeds([&] { return evaluate(first = {doubled_gain(q, r), {}}).has_value(); });
+    };
+    const Weight even = diag(square(powers_of_two<M>(fg::amax<0>(fg::abs(b_)))));
+    for (const double weight : {1e-6, 1.0, 1e-12, 1e6}) {
+      if (stabilises(weight * eye<N, double>(), even)) return first;
+    }
+    if (stabilises(q_, r_)) return first;
+    kit::fail(
+        "dlqr found no stabilising solution: the controls cannot reach a mode that is not stable");
+  }
+
+  // The regulator for these weights, by doubling the horizon (Anderson, 1978).
+  Gain doubled_gain(const Square& q, const Weight& r) const {
+    const Gain steering = solved(r, transpose(b_));
+    Square a = a_, reach = matmul(b_, steering), cost = q;
+    for (int doubling = 0; doubling < most_doublings && largest(a) > vanished; ++doubling) {
+      const Square damped = fg::inverse(eye<N, double>() + matmul(reach, cost));
       const Square closed = matmul(damped, a);
       cost = symmetric(cost + matmul(transpose(a), matmul(cost, closed)));
       reach = symmetric(reach + matmul(matmul(a, damped), matmul(reach, transpose(a))));
       a = matmul(a, closed);
     }
-    const Gain ahead = matmul(transpose(b), cost);
-    return matmul(scales, fg::solve(eye<M, double>() + matmul(ahead, b), matmul(ahead, a_)));
+    return best_gain(cost, r);
   }
 
-  // Sums the gain's cost, doubling the horizon. It fails unless the loop settles in 2^30 steps.
-  bool evaluate(Regulator<N, M, double>& regulator) const {
-    Square closed = a_ - matmul(b_, regulator.gain);
-    Square& cost = regulator.cost_to_go =
-        q_ + matmul(transpose(regulator.gain), matmul(r_, regulator.gain));
-    for (int doubling = 0; doubling <= 30 && is_finite<Isa>(closed); ++doubling) {
-      if (largest(closed) < 1e-16) return is_finite<Isa>(cost);
+  static Gain solved(const Weight& positive, const Gain& sides) {
+    const auto root = fg::cholesky(positive);
+    return fg::solve_triangular_transposed(root, fg::solve_triangular(root, sides));
+  }
+
+  Gain best_gain(const Square& cost_to_go, const Weight& r) const {
+    const Gain ahead = matmul(transpose(b_), cost_to_go);
+    return solved(r + matmul(ahead, b_), matmul(ahead, a_));
+  }
+
+  // Newton's method (Hewer, 1971) keeps a stabilising gain so. It goes on until only rounding
+  // changes the cost, and its result must then pass the test of the equation.
+  Solution refined(Solution now) const {
+    double last_change = 1;
+    int last_doublings = 0, steady_rounds = 0;
+    for (int round = 0; round < most_rounds; ++round) {
+      Solution next = improved(now.cost_to_go);
+      const std::optional<int> doublings = evaluate(next);
+      if (!doublings) {
+        kit::fail(
+            "dlqr found no stabilising solution: q misses a mode on the unit circle, or is not "
+            "positive semidefinite, or the closed loop would need over 10^10 steps to decay");
+      }
+      const double change = relative(next.cost_to_go - now.cost_to_go, diagonal(next.cost_to_go));
+      steady_rounds = *doublings == last_doublings ? steady_rounds + 1 : 0;
+      const bool settled = change <= 1e-13 || (change <= 1e-4 && change >= last_change);
+      if (settled && steady_rounds >= (*doublings > sure_doublings ? 4 : 1)) {
+        const Solution result = improved(next.cost_to_go);
+        if (solves_equation(result) && evaluate(now = result)) return result;
+      }
+      now = next, last_change = change, last_doublings = *doublings;
+    }
+    kit::fail(
+        "dlqr cannot solve the Riccati equation in double: the controls hardly reach a mode that "
+        "is not stable, or q hardly sees one on the unit circle");
+  }
+
+  Solution improved(const Square& cost_to_go) const {
+    Solution next{{}, cost_to_go};
+    if (!kit::succeeds([&] { return next.gain = best_gain(cost_to_go, r_), true; })) {
+      kit::fail(
+          "dlqr's cost has no minimum: r must be positive definite, and q positive semidefinite");
+    }
+    return next;
+  }
+
+  // The largest element of a symmetric matrix, each measured by the sizes of its row and column.
+  static double relative(const Square& matrix, const Vec<N, double>& diagonal_sizes) {
+    const Vec<N, double> sizes = fg::sqrt(fg::abs(diagonal_sizes) + vanished);
+    return largest(matrix / outer(sizes, sizes));
+  }
+
+  bool solves_equation(const Solution& solution) const {
+    const auto& [gain, cost] = solution;
+    const auto form = [](const auto& weight, const auto& x) {
+      return matmul(transpose(x), matmul(weight, x));
+    };
+    const Square closed = a_ - matmul(b_, gain);
+    const Square residual = q_ + form(r_, gain) + form(cost, closed) - cost;
+    const Square terms =
+        fg::abs(q_) + form(fg::abs(r_), fg::abs(gain)) + form(fg::abs(cost), fg::abs(closed));
+    return relative(residual, diagonal(terms)) <= 1e-10;
+  }
+
+  // Sums the gain's cost, and counts the doublings of the horizon until the loop's power vanishes.
+  // That proves it stable, in any units.
+  std::optional<int> evaluate(Solution& solution) const {
+    Square closed = a_ - matmul(b_, solution.gain);
+    Square& cost = solution.cost_to_go =
+        q_ + matmul(transpose(solution.gain), matmul(r_, solution.gain));
+    for (int doubling = 0; doubling <= most_doublings; ++doubling) {
+      if (!is_finite<Isa>(closed) || !is_finite<Isa>(cost)) break;
+      if (largest(closed) < vanished) return doubling;
       cost = symmetric(cost + matmul(transpose(closed), matmul(cost, closed)));
       closed = matmul(closed, closed);
     }
-    return false;
+    return std::nullopt;
   }
 
   Square a_;
   Mat<N, M, double> b_;
   Square q_;
-  Mat<M, M, double> r_;
+  Weight r_;
+  Vec<N, double> state_sizes_;
+  Vec<M, double> control_sizes_;
 };
 
 constexpr int side_of_square(int elements) {
@@ -48954,7 +49935,65 @@ auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
       reshape<n, n>(as_vec<double, Isa>(a)), reshape<n, m>(as_vec<double, Isa>(b)),
       reshape<n, n>(as_vec<double, Isa>(q)), reshape<m, m>(as_vec<double, Isa>(r)));
   const auto [gain, cost_to_go] = riccati.solve();
-  return Regulator<n, m, T>{cast<T>(gain), cast<T>(cost_to_go)};
+  const Regulator<n, m, T> regulator{cast<T>(gain), cast<T>(cost_to_go)};
+  if (!is_finite<Isa>(regulator.gain) || !is_finite<Isa>(regulator.cost_to_go))
+    kit::fail("dlqr's result is too large for the type of a; scale the weights down");
+  return regulator;
+}
+
+}  // namespace fg
+
+// ---- fusegrad/control/angles.hpp ----
+// Marks results of a function as angles, whose differences the filter takes the short way round.
+
+#include <numbers>
+
+namespace fg {
+namespace detail::control {
+
+template <class Function, int... Position>
+struct WithAngles {
+  Function function;
+  double turn;
+
+  constexpr auto operator()(const auto&... arguments) const { return function(arguments...); }
+};
+
+// A traced function holds no values, so it is called without its mark.
+constexpr const auto& unmarked(const auto& function) { return function; }
+
+template <class Function, int... Position>
+constexpr const auto& unmarked(const WithAngles<Function, Position...>& marked) {
+  return marked.function;
+}
+
+// A difference of two of the function's results.
+template <class Isa>
+constexpr auto wrapped(const auto& /*function*/, const auto& difference) {
+  return difference;
+}
+
+template <class Isa, class Function, int... Position>
+constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const auto& difference) {
+  using Difference = decltype(+difference);
+  using T = kit::ElementOf<Difference>;
+  constexpr int n = kit::width_of<Difference>;
+  static_assert(((Position >= 0 && Position < n) && ...),
+                "fg: with_angles names a position that the function's result does not have");
+  Vec<n, T> turns;
+  ((turns[Position] = static_cast<T>(marked.turn)), ...);
+  return difference - turns * fg::round(difference / static_cast<T>(marked.turn));
+}
+
+}  // namespace detail::control
+
+/// A measuring function or a step whose results at these positions are angles. `turn` is 360 for
+/// degrees.
+template <int... Position, class Function>
+constexpr auto with_angles(Function function, double turn = 2 * std::numbers::pi) {
+  static_assert(sizeof...(Position) > 0, "fg: with_angles needs positions, as in with_angles<0>");
+  if (!(turn > 0)) kit::fail("with_angles needs a positive turn, but got ", turn);
+  return detail::control::WithAngles<Function, Position...>{function, turn};
 }
 
 }  // namespace fg
@@ -48962,9 +50001,32 @@ auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
 // ---- fusegrad/control/roots.hpp ----
 // Square roots of covariances, on plain and traced values alike.
 
-#include <tuple>
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <utility>
 
 namespace fg::detail::control {
+
+// Half of T's digits.
+template <class T>
+inline constexpr T root_epsilon = static_cast<T>(std::is_same_v<T, float> ? 0x1p-12 : 0x1p-26);
+
+// What the rounding of many steps may add up to.
+template <class T>
+inline constexpr T gathered_rounding = (std::is_same_v<T, float> ? 0x1p7F : 0x1p12F) * epsilon<T>;
+
+template <class X>
+concept PlainValue = kit::Number<X> || requires(const X& x) { x.data(); };
+
+// A matrix a that stands for a aᵀ, and for each element the size of the terms that it came from.
+template <class Matrix>
+struct Factor {
+  Matrix value, terms;
+};
+
+template <class Matrix>
+Factor(Matrix, Matrix) -> Factor<Matrix>;
 
 template <class Isa>
 struct Roots {
@@ -48977,63 +50039,266 @@ struct Roots {
     return transpose(above(transpose(a), transpose(b)));
   }
 
-  // The lower triangle whose columns `peel(rest, t, mask)` takes off a matrix, one by one. It gives
-  // the column, and the row whose product with it is taken off.
-  template <class A>
-  static constexpr auto peeled(const A& a, auto peel) {
-    using T = kit::ElementOf<A>;
-    constexpr int n = kit::rows_of<A>;
-    Vec<n, T> numbers;
-    for (int i = 0; i < n; ++i) numbers[i] = static_cast<T>(i);
-    const auto positions = fg::lift(a, numbers);
-    const auto body = [&](const auto& now, auto t) {
-      const auto [column, row] = peel(now.first, t, positions >= cast<T>(t));
-      return std::pair(now.first - outer(column, row), column);
-    };
-    return transpose(fg::trajectory<n>(std::pair(a, positions), body,
-                                       [](const auto& now, auto /*t*/) { return now.second; }));
+  template <int N, class Like>
+  static constexpr auto positions(const Like& like) {
+    Vec<N, kit::ElementOf<Like>> numbers;
+    for (int i = 0; i < N; ++i) numbers[i] = static_cast<kit::ElementOf<Like>>(i);
+    return fg::lift(like, numbers);
   }
 
-  // The lower triangle l with l lᵀ = a aᵀ, by Gram-Schmidt, which never forms that product.
-  static constexpr auto triangular(const auto& a) {
-    return peeled(a, [](const auto& rest, auto t, const auto& below) {
-      const auto row = rest.at(t);
-      const auto squares = dot(row, row);
-      const auto direction = where(squares == 0, 0, row / fg::sqrt(squares));
-      return std::pair(below * matmul(rest, direction), direction);
-    });
+  // 1 at the first of the largest elements, and 0 elsewhere.
+  template <class X>
+  static constexpr auto at_largest(const X& x) {
+    const auto all = positions<kit::width_of<X>>(x);
+    return all == (fg::min)(where(x == (fg::max)(x), all, kit::width_of<X>));
   }
 
-  // Of the joint covariance of slopes * x + noise and x, given the roots of x's and the noise's.
+  static constexpr auto sizes(const auto& x) { return stop_gradient(fg::abs(x)); }
+
+  // Gives `value`, but raises an error where it is not `sound`. A traced value cannot carry a
+  // message, so it raises that of a Cholesky decomposition.
+  template <class Sound>
+  static constexpr auto checked(const auto& value, const Sound& sound, const auto&... message) {
+    if constexpr (PlainValue<Sound>) {
+      if (!static_cast<bool>(sound)) kit::fail(message...);
+      return value;
+    } else {
+      return mul(value, fg::cholesky(reshape<1, 1>(stop_gradient(sound)))(0, 0));
+    }
+  }
+
+  // Of the covariance of slopes * x + noise, given the roots of x's and the noise's.
+  static constexpr auto propagated(const auto& slopes, const auto& root, const auto& noise) {
+    return Factor{beside(matmul(slopes, root), noise),
+                  beside(matmul(sizes(slopes), sizes(root)), sizes(noise))};
+  }
+
+  // Of the joint covariance of that and x.
   template <class Slopes, class Root>
   static constexpr auto joint(const Slopes& slopes, const Root& root, const auto& noise) {
     const Mat<kit::rows_of<Root>, kit::rows_of<Slopes>, kit::ElementOf<Root>> zeros{};
-    return triangular(above(beside(matmul(slopes, root), noise), beside(root, zeros)));
+    const auto [value, terms] = propagated(slopes, root, noise);
+    const auto own = beside(root, zeros);
+    return Factor{above(value, own), above(terms, sizes(own))};
   }
 
-  // Of a matrix that may be singular, of its diagonal, or of one variance for all. It is NaN for
-  // what is no covariance.
-  template <int N, class Like, class Covariance>
-  static constexpr auto root_of(const Like& like, const Covariance& given) {
-    using T = kit::ElementOf<Like>;
-    const auto covariance = cast<T>(fg::lift(like, given));
-    if constexpr (kit::Matrix<Covariance>) {
-      const auto matrix = reshape<N, N>(covariance + 0 * like[0]);
-      const auto variances = diagonal(matrix);
-      const auto root = peeled(matrix, [&](const auto& rest, auto t, const auto& below) {
-        const auto row = rest.at(t);
-        const auto column =
-            where(row[t] > 4 * N * epsilon<T> * variances[t], below * row / fg::sqrt(row[t]), 0);
-        return std::pair(column, column);
-      });
-      const auto missed = square(matmul(root, transpose(root)) - matrix);
-      const auto sound = sum(missed > 16 * N * epsilon<T> * outer(variances, variances)) == 0;
-      return root * fg::sqrt(2 * sound - 1);
-    } else {
-      return diag(fg::sqrt(covariance + Vec<N, T>{}));
+  // What is left where terms cancel is their rounding, which would pass for a real spread.
+  template <class T>
+  static constexpr auto is_rounding(const auto& size, const auto& terms) {
+    return size < 4 * epsilon<T> * terms;
+  }
+
+  // Rounding becomes 0, and keeps its slope.
+  template <class Matrix>
+  static constexpr auto cleaned(const Factor<Matrix>& a) {
+    const auto rounding = is_rounding<kit::ElementOf<Matrix>>(fg::abs(a.value), a.terms);
+    return Factor{a.value - stop_gradient(where(rounding, a.value, 0)),
+                  where(rounding, 0, a.terms)};
+  }
+
+  // Takes outer(along, normal) off the rows below t, and clears the others and the `spent` column.
+  template <class Matrix>
+    requires(!PlainValue<Matrix>)
+  static constexpr void reflect(Factor<Matrix>& a, auto t, const auto& along, const auto& normal,
+                                const auto& spent) {
+    using T = kit::ElementOf<Matrix>;
+    const auto stays = outer(positions<kit::rows_of<Matrix>>(a.value) > cast<T>(t), 1 - spent);
+    const auto change = outer(along, normal);
+    a = cleaned(Factor{where(stays, a.value - change, 0),
+                       where(stays, (fg::max)(a.terms, sizes(change)), 0)});
+  }
+
+  // The same in one pass, which takes a filter's step less than half of the time.
+  template <int Rows, int Cols, class T>
+  static constexpr void reflect(Factor<Mat<Rows, Cols, T>>& a, auto t, Vec<Rows, T> along,
+                                Vec<Cols, T> normal, Vec<Cols, T> spent) {
+    for (auto i = t; i < Rows; ++i) {
+      for (int j = 0; j < Cols; ++j) {
+        T &value = a.value.data()[i * Cols + j], &terms = a.terms.data()[i * Cols + j];
+        const T change = along.data()[i] * normal.data()[j], rest = value - change;
+        const T most = (std::max)(terms, std::fabs(change));
+        const bool cleared =
+            i == t || spent.data()[j] != 0 || is_rounding<T>(std::fabs(rest), most);
+        value = cleared ? 0 : rest, terms = cleared ? 0 : most;
+      }
     }
   }
+
+  // Gathers row t, as `given`, into one column, and takes that out and returns it; or, unless the
+  // row is `wanted`, drops the row. It is Householder's reflection onto the row's largest element,
+  // which keeps small columns accurate beside huge ones (Powell and Reid, 1969).
+  template <class Matrix>
+  static constexpr auto eliminate(Factor<Matrix>& a, auto t, const auto& given,
+                                  const auto& wanted) {
+    const auto pivot = at_largest(sizes(given));
+    const auto row = where(wanted, given, pivot);
+    const auto largest = stop_gradient(dot(row, pivot));
+    const auto scaled = row / largest;
+    const auto direction = scaled / fg::sqrt(dot(scaled, scaled));
+    const auto normal = direction + pivot;
+    const auto column = where(wanted, fg::sign(largest) * matmul(a.value, direction), 0);
+    const auto along = where(wanted, matmul(a.value, normal) / dot(normal, pivot), 0);
+    reflect(a, t, along, normal, where(wanted, pivot, 0));
+    return column;
+  }
+
+  // The lower triangle l with l lᵀ = a aᵀ, without forming that product. A row that depends on
+  // those above it has a column of zeros. The first `Measured` rows are cleaned more, as a sensor
+  // without noise would take any rounding for news.
+  template <int Measured = 0, class Matrix>
+  static constexpr auto triangular(const Factor<Matrix>& a) {
+    using T = kit::ElementOf<Matrix>;
+    constexpr int n = kit::rows_of<Matrix>;
+    const auto next_column = [](auto& rest, auto t) {
+      const auto given = rest.value.at(t);
+      const auto rounding = gathered_rounding<T> * cast<T>(t < Measured) * rest.terms.at(t);
+      const auto row = given - stop_gradient(where(fg::abs(given) < rounding, given, 0));
+      return eliminate(rest, t, row, sum(row != 0) > 0);
+    };
+    if constexpr (PlainValue<Matrix>) {
+      Mat<n, n, T> columns;
+      Factor<Matrix> rest = cleaned(a);
+      for (int t = 0; t < n; ++t) set_row(columns, t, next_column(rest, t));
+      return transpose(columns);
+    } else {
+      const auto body = [&](auto now, auto t) {
+        now.first = next_column(now.second, t);
+        return now;
+      };
+      return transpose(fg::trajectory<n>(std::pair(positions<n>(a.value), cleaned(a)), body,
+                                         [](const auto& now, auto /*t*/) { return now.first; }));
+    }
+  }
+
+  // A root has no slope where a variance is 0, though l has one. This gives l that slope, by the
+  // derivative of the Cholesky factor. `lost` is the part of the covariance, all zeros in value.
+  template <class L>
+  static constexpr auto with_slope_of(const L& l, const auto& lost) {
+    constexpr int n = kit::rows_of<L>;
+    const auto regular = stop_gradient(l + diag(diagonal(l) == 0));
+    const auto whitened =
+        fg::solve_triangular(regular, transpose(fg::solve_triangular(regular, lost)));
+    const auto lower =
+        (1 + fg::sign(as_columns<n>(positions<n>(l)) - as_rows<n>(positions<n>(l)))) / 2;
+    return l + matmul(regular, mul(lower, whitened));
+  }
 };
+
+}  // namespace fg::detail::control
+
+// ---- fusegrad/control/covariance.hpp ----
+// Reads a covariance that the user gave: a matrix, its diagonal, or one variance for all.
+
+#include <limits>
+#include <utility>
+
+namespace fg::detail::control {
+
+// It is traced if `Like` is.
+template <int N, class Like, class Given, class Isa>
+class Covariance {
+  using R = Roots<Isa>;
+  using T = kit::ElementOf<Like>;
+  using Vector = decltype(R::template positions<N>(std::declval<Like>()));
+  using Square = decltype(diag(std::declval<Vector>()));
+
+  static constexpr T infinite = (std::numeric_limits<T>::max)();  // also under -ffast-math
+
+ public:
+  // `name` is for errors.
+  constexpr Covariance(const Like& like, const Given& given, const char* name)
+      : matrix_(as_matrix(like, given)), name_(name) {}
+
+  constexpr Vector variances() const { return diagonal(matrix_); }
+
+  // Clears the rows and columns of infinite variances, and gives 1 for each.
+  constexpr Vector drop_infinite() {
+    const Vector dropped = diagonal(matrix_) >= infinite;
+    matrix_ = where(outer(1 - dropped, 1 - dropped), matrix_, 0);
+    return dropped;
+  }
+
+  // A matrix whose product with its transpose is the covariance.
+  constexpr Square root() const {
+    const Vector variances = diagonal(matrix_);
+    if constexpr (PlainValue<Vector>) {
+      for (int i = 0; i < N; ++i) check_variance(i, variances[i]);
+    }
+    const Vector deviations = where(variances == 0, 0, fg::sqrt(variances));
+    if constexpr (kit::Matrix<Given>) {
+      const Vector divisors = stop_gradient(where(variances == 0, 1, deviations));
+      const Square correlations = matrix_ / outer(divisors, divisors);
+      const Square root = pivoted_root(correlations);
+      // A variance of 0 has no unit, and allows no covariance at all.
+      const auto allowed = 8 * root_epsilon<T> * outer(variances > 0, variances > 0);
+      const auto missed = fg::abs(matmul(root, transpose(root)) - correlations);
+      return R::checked(mul(as_columns<N>(divisors), root), sum(missed <= allowed) == N * N, name_,
+                        " is no covariance: it must be symmetric and positive semidefinite");
+    } else {
+      return R::checked(diag(deviations), sum(variances >= 0 && variances < infinite) == N, name_,
+                        " has a variance that is negative or not finite");
+    }
+  }
+
+  // Gives the triangle l, to whose first N rows this noise was added, the slope that the root
+  // lacks.
+  template <class L>
+  constexpr auto completed(const L& l) const {
+    constexpr int more = kit::rows_of<L> - N;
+    if constexpr (PlainValue<L> || PlainValue<Given>) {
+      return l;
+    } else {
+      const Vector positive = diagonal(matrix_) != 0;
+      const Square lost = where(outer(positive, positive), 0, matrix_);
+      if constexpr (more == 0)
+        return R::with_slope_of(l, lost);
+      else
+        return R::with_slope_of(
+            l, R::above(R::beside(lost, Mat<N, more, T>{}), Mat<more, N + more, T>{}));
+    }
+  }
+
+ private:
+  constexpr void check_variance(int i, T variance) const {
+    if (variance >= infinite) {
+      kit::fail("variance ", i, " of ", name_,
+                " is infinite, which only a sensor's may be; give a "
+                "state that is unknown a large finite one");
+    }
+    if (!(variance >= 0))
+      kit::fail("variance ", i, " of ", name_, " is ", variance, ", but must be 0 or more");
+  }
+
+  static constexpr Square as_matrix(const Like& like, const Given& given) {
+    const auto values = cast<T>(fg::lift(like, given));
+    if constexpr (kit::Matrix<Given>)
+      return reshape<N, N>(values + Mat<N, N, T>{});
+    else
+      return diag(values + Vec<N, T>{});
+  }
+
+  // Cholesky's method, which takes the largest variance first and so is stable for a singular
+  // matrix too (Higham, 1990).
+  static constexpr Square pivoted_root(const Square& correlations) {
+    const auto body = [](const auto& now, auto /*t*/) {
+      const auto pivot = R::at_largest(diagonal(now.second));
+      const auto row = matmul(pivot, now.second);
+      const auto variance = dot(row, pivot);
+      const auto column = where(variance > 4 * N * epsilon<T>, row / fg::sqrt(variance), 0);
+      return std::pair(column, now.second - outer(column, column));
+    };
+    return transpose(fg::trajectory<N>(std::pair(diagonal(correlations), correlations), body,
+                                       [](const auto& now, auto /*t*/) { return now.first; }));
+  }
+
+  Square matrix_;
+  const char* name_;
+};
+
+template <int N, class Isa, class Like, class Given>
+constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
+  return Covariance<N, Like, Given, Isa>(like, given, name);
+}
 
 }  // namespace fg::detail::control
 
@@ -49042,6 +50307,8 @@ struct Roots {
 // rounding therefore cannot make indefinite.
 
 #include <cstddef>
+#include <limits>
+#include <tuple>
 #include <utility>
 
 namespace fg {
@@ -49062,34 +50329,60 @@ template <class Mean, class Root>
 Belief(Mean, Root) -> Belief<Mean, Root>;
 
 // These three take plain or traced values. A noise is a covariance matrix, its diagonal, or one
-// variance for all.
+// variance for all. A variance may be 0, and a sensor's may be infinite.
 
 /// The belief after x = step(x, arguments...) + noise.
 template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
 constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
                            const A&... arguments) {
-  using R = detail::control::Roots<Isa>;
-  const auto [mean, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
-  const auto added = R::template root_of<kit::width_of<Mean>>(mean, noise);
-  return Belief{mean, R::triangular(R::beside(matmul(slopes, now.root), added))};
+  using namespace detail::control;
+  using R = Roots<Isa>;
+  const auto [mean, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
+  const auto added = covariance_of<kit::width_of<Mean>, Isa>(mean, noise, "the process noise");
+  return Belief{mean,
+                added.completed(R::triangular(R::propagated(slopes, now.root, added.root())))};
 }
 
 /// The pair of the belief after y = measure(x, arguments...) + noise was seen, and the logarithm of
-/// y's likelihood.
+/// y's likelihood. An element of y with an infinite variance is not read.
 template <class Mean, class Root, class Noise, class Measure, class Y, class... A,
           class Isa = kit::ThisIsa>
 constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
                           const Y& y, const A&... arguments) {
-  using R = detail::control::Roots<Isa>;
-  const auto [expected, slopes] = fg::value_and_jacobian(measure, now.mean, arguments...);
+  using namespace detail::control;
+  using R = Roots<Isa>;
+  using T = kit::ElementOf<Mean>;
+  const auto [expected, all_slopes] =
+      fg::value_and_jacobian(unmarked(measure), now.mean, arguments...);
   constexpr int n = kit::width_of<Mean>, m = kit::width_of<decltype(expected)>;
-  const auto joint = R::joint(slopes, now.root, R::template root_of<m>(expected, noise));
-  const auto spread = block<0, 0, m, m>(joint);
-  const auto surprise = fg::solve_triangular(spread, -kit::difference(expected, y));
+  auto added = covariance_of<m, Isa>(expected, noise, "the measurement noise");
+  const auto ignored = added.drop_infinite();
+  const auto innovation = where(ignored, 0, wrapped<Isa>(measure, -kit::difference(expected, y)));
+
+  // A sensor without noise that repeats what is known would take the root's rounding for news.
+  const auto sizes = R::sizes(where(as_columns<n>(ignored), 0, all_slopes));
+  const auto rounding = gathered_rounding<T> * matmul(sizes, fg::amax<1>(R::sizes(now.root)));
+  const auto allowed = rounding + root_epsilon<T> * (R::sizes(where(ignored, 0, expected)) +
+                                                     matmul(sizes, R::sizes(now.mean)));
+  const auto repeats = added.variances() == 0 && R::sizes(innovation) <= allowed &&
+                       fg::amax<1>(R::sizes(matmul(all_slopes, now.root))) <= rounding;
+  const auto slopes = where(as_columns<n>(ignored || repeats), 0, all_slopes);
+  const auto joint =
+      added.completed(R::template triangular<m>(R::joint(slopes, now.root, added.root())));
+
+  // A measurement without a spread must be what was expected.
+  const auto idle = diagonal(block<0, 0, m, m>(joint)) == 0;
+  const auto spread = block<0, 0, m, m>(joint) + diag(idle);
+  const auto whitened = fg::solve_triangular(spread, innovation);
+  const auto contradicts =
+      idle && R::sizes(whitened) > allowed + root_epsilon<T> * R::sizes(innovation);
+  const auto surprise =
+      R::checked(where(idle, 0, whitened), sum(contradicts) == 0,
+                 "a measurement with a variance of 0 contradicts what is known exactly");
   constexpr double log_two_pi = 1.8378770664093453;
   return std::pair(
       Belief{now.mean + matmul(block<m, 0, n, m>(joint), surprise), block<m, m, n, n>(joint)},
-      -(dot(surprise, surprise) + m * log_two_pi) / 2 - sum(fg::log(diagonal(spread))));
+      -(dot(surprise, surprise) + sum(1 - idle) * log_two_pi) / 2 - sum(fg::log(diagonal(spread))));
 }
 
 /// The filter's belief at a step, corrected by the smoothed one at the next (Rauch, Tung and
@@ -49097,18 +50390,43 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
 template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
 constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
                           const Noise& noise, const Step& step, const A&... arguments) {
-  using R = detail::control::Roots<Isa>;
+  using namespace detail::control;
+  using R = Roots<Isa>;
+  using T = kit::ElementOf<Mean>;
   constexpr int n = kit::width_of<Mean>;
-  const auto [predicted, slopes] = fg::value_and_jacobian(step, now.mean, arguments...);
-  const auto joint = R::joint(slopes, now.root, R::template root_of<n>(predicted, noise));
-  const auto spread = block<0, 0, n, n>(joint);
-  const auto regular =
-      spread + diag(diagonal(spread) == 0);  // What is known exactly tells nothing.
-  const auto back = [&](const auto& change) {
-    return matmul(block<n, 0, n, n>(joint), fg::solve_triangular(regular, change));
+  const auto [predicted, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
+  const auto added = covariance_of<n, Isa>(predicted, noise, "the process noise");
+
+  // The next states are taken as measurements, one by one, so that no covariance is inverted. A row
+  // of `news` has what a state adds to those before it: the change of its mean, and its smoothed
+  // root. The lower rows gather the correction.
+  const auto change = reshape<n, 1>(wrapped<Isa>(step, next.mean - predicted));
+  const auto first_news = R::above(R::beside(change, next.root), Mat<n, 1 + n, T>{});
+  const auto deviations = fg::amax<1>(R::sizes(next.root));
+  const auto first_terms = concat(R::sizes(predicted) + R::sizes(next.mean) + deviations +
+                                      matmul(R::sizes(slopes), R::sizes(now.mean)),
+                                  Vec<n, T>{});
+  const auto body = [&](const auto& state, auto t) {
+    auto [joint, news, terms] = state;
+    const auto spread = fg::norm(stop_gradient(joint.value.at(t)));
+    const auto rounding = epsilon<T> * (terms[t] + (fg::max)(joint.terms.at(t)));
+    // Dividing by a tiny spread magnifies rounding at each step back. So a state counts only if its
+    // news are above the rounding, or if leaving it out, an error of spread / deviation, is worse.
+    const auto shrinkage = spread - fg::norm(slice<1, n>(stop_gradient(news.at(t))));
+    const auto tells = (fg::max)(fg::abs(news.at(t)[0]), shrinkage) > 16 * rounding ||
+                       spread / rounding > deviations[t] / spread;
+    const auto wanted = tells && spread > 2 * rounding;
+    const auto column = R::eliminate(joint, t, joint.value.at(t), wanted);
+    const auto gain = column / where(wanted, column[t], 1);
+    return std::tuple(joint, news - outer(gain, news.at(t)),
+                      (fg::max)(terms, R::sizes(gain) * terms[t]));
   };
-  return Belief{now.mean + back(next.mean - predicted),
-                R::triangular(R::beside(block<n, n, n, n>(joint), back(next.root)))};
+  const auto [joint, news, terms] = fg::scan(
+      n, std::tuple(R::cleaned(R::joint(slopes, now.root, added.root())), first_news, first_terms),
+      body);
+  const auto root = R::beside(block<n, 0, n, 2 * n>(joint.value), block<n, 1, n, n>(news));
+  return Belief{now.mean - flatten(block<n, 0, n, 1>(news)),
+                R::triangular(Factor{root, R::sizes(root)})};
 }
 
 /// A filter for a control loop. If a call throws, the last estimate stays.
@@ -49118,7 +50436,7 @@ class Ekf {
   using Estimate = Belief<Vec<States, T>, Mat<States, States, T>>;
 
   Estimate belief{{}, eye<States, T>()};
-  /// Covariances, which may be singular.
+  /// Covariances, which may be singular. A sensor with an infinite variance is ignored.
   Mat<States, States, T> process_noise = eye<States, T>();
   Mat<Measurements, Measurements, T> measurement_noise = eye<Measurements, T>();
 
@@ -49131,8 +50449,9 @@ class Ekf {
   template <class State, class Covariance, class Isa = kit::ThisIsa>
   void reset(const State& mean, const Covariance& spread) {
     const Vec<States, T> x = detail::control::as_vec<T, Isa>(mean);
-    belief = checked<Isa>({x, detail::control::Roots<Isa>::template root_of<States>(x, spread)},
-                          "the first state and its covariance");
+    const auto first =
+        detail::control::covariance_of<States, Isa>(x, spread, "the first covariance");
+    belief = checked<Isa>({x, first.root()}, "the first state");
   }
 
   /// With step(x, arguments...), of which the first usually is the control.
@@ -49140,18 +50459,19 @@ class Ekf {
   void predict(const Step& step, const A&... arguments) {
     belief = checked<Isa>(
         memory_.lend([&] { return ekf_predict(belief, process_noise, step, arguments...); }),
-        "the step's arguments and process_noise");
+        "the step and its arguments");
   }
 
   /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
   template <class Measure, class Y, class... A, class Isa = kit::ThisIsa>
   T update(const Measure& measure, const Y& y, const A&... arguments) {
     const Vec<Measurements, T> seen = detail::control::as_vec<T, Isa>(y);
-    if (!detail::control::is_finite<Isa>(seen))
+    const auto ignored = diagonal(measurement_noise) >= (std::numeric_limits<T>::max)();
+    if (!detail::control::is_finite<Isa>(where(ignored, 0, seen)))
       kit::fail("the measurement is not finite, so the last estimate stays");
     const auto [next, likelihood] = memory_.lend(
         [&] { return ekf_update(belief, measurement_noise, measure, seen, arguments...); });
-    belief = checked<Isa>(next, "the measuring function and measurement_noise");
+    belief = checked<Isa>(next, "the measuring function and its arguments");
     return likelihood;
   }
 
@@ -49170,7 +50490,7 @@ class Ekf {
         for (std::size_t t = count; t-- > 1;) {
           next = checked<Isa>(
               ekf_smooth(beliefs[t - 1], next, process_noise, step, controls[t - 1], arguments...),
-              "the controls and process_noise");
+              "the step, the controls and the beliefs");
           if (writes) beliefs[t - 1] = next;
         }
       }
@@ -49188,8 +50508,7 @@ class Ekf {
   static Estimate checked(const Estimate& next, const char* suspects) {
     if (!detail::control::is_finite<Isa>(next.mean) ||
         !detail::control::is_finite<Isa>(next.root)) {
-      kit::fail("the new estimate is not finite, so the last one stays; check ", suspects,
-                ". A covariance must be symmetric and positive semidefinite");
+      kit::fail("the new estimate is not finite, so the last one stays; check ", suspects);
     }
     return next;
   }
@@ -49208,23 +50527,36 @@ class Ekf {
 
 namespace fg::detail::control {
 
-// Raises the diagonal of a symmetric matrix where it keeps that from being positive semidefinite,
-// by Gill and Murray's modified Cholesky decomposition.
+// Makes a symmetric matrix positive semidefinite, and says whether it was not. It is Gill and
+// Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
+// its diagonal element and that of `beside` add up to 1.
 template <class Isa, int N, class T>
-void make_convex(Mat<N, N, T>& matrix) {
-  Mat<N, N, T> rest = matrix;
-  const T size = (fg::max)(fg::abs(matrix));
+bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
+  T* const m = matrix.data();
+  const auto own = diagonal(matrix);
+  if (sum(matrix != 0) == sum(own != 0)) {  // As usual, nothing is coupled.
+    if ((fg::min)(own) >= 0) return false;
+    matrix = fg::abs(matrix);
+    return true;
+  }
+  const Vec<N, T> units = fg::sqrt(fg::abs(own) + fg::abs(diagonal(beside)));
+  const Mat<N, N, T> bounds = outer(units, units);
+  const Mat<N, N, T> given = matrix;
+  matrix = fg::clamp(matrix, -bounds, bounds);
+  Mat<N, N, T> scaled = where(bounds > 0, matrix / bounds, 0);
+  T* const rest = scaled.data();
   for (int j = 0; j < N; ++j) {
+    const T* const row = rest + j * N;
     T coupling = 0;
-    for (int i = j + 1; i < N; ++i) coupling = (std::max)(coupling, std::fabs(rest(j, i)));
-    const T pivot =
-        (std::max)(std::fabs(rest(j, j)), coupling > 0 ? coupling * coupling / size : 0);
-    matrix(j, j) += pivot - rest(j, j);
+    for (int i = j + 1; i < N; ++i) coupling = (std::max)(coupling, std::fabs(row[i]));
+    const T pivot = (std::max)(std::fabs(row[j]), coupling * coupling);
+    m[j * N + j] += (pivot - row[j]) * bounds(j, j);
     for (int i = j + 1; i < N && coupling > 0 && pivot > 0; ++i) {
-      const T factor = rest(j, i) / pivot;
-      for (int k = i; k < N; ++k) rest(i, k) -= factor * rest(j, k);
+      const T factor = row[i] / pivot;
+      for (int k = i; k < N; ++k) rest[i * N + k] -= factor * row[k];
     }
   }
+  return sum(fg::abs(matrix - given) > 16 * N * epsilon<T> * bounds) > 0;
 }
 
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
@@ -49250,6 +50582,8 @@ class BoxProblem {
     }
   }
 
+  bool holds(int i) const { return held_[i]; }
+
   // How the free elements answer a slope, or each column of slopes.
   template <class Slopes>
   Slopes descent(Slopes slopes) const {
@@ -49269,6 +50603,16 @@ class BoxProblem {
     return slopes;
   }
 
+  // After a failure, a direction of the free elements in which the curvature is not positive.
+  Vec<N, T> flat_direction() const {
+    Vec<N, T> direction;
+    direction[failed_] = 1;
+    for (int i = failed_; i-- > 0;) {
+      for (int j = i + 1; j <= failed_; ++j) direction[i] -= factors_(j, i) * direction[j];
+    }
+    return direction;
+  }
+
  private:
   // L D Lᵀ, with the reciprocal of D on the diagonal. That is 0 for a held element.
   bool factor(const Mat<N, N, T>& curvature) {
@@ -49278,7 +50622,7 @@ class BoxProblem {
         for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
         if (j < i) factors_(i, j) = row[j] * factors_(j, j);
       }
-      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return false;
+      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return failed_ = i, false;
       factors_(i, i) = held_[i] ? 0 : 1 / row[i];
     }
     return true;
@@ -49308,6 +50652,189 @@ class BoxProblem {
 
   std::array<bool, N> held_{};
   Mat<N, N, T> factors_;
+  int failed_ = 0;
+};
+
+}  // namespace fg::detail::control
+
+// ---- fusegrad/control/backward_pass.hpp ----
+// The backward pass of iLQR: from the derivatives along a plan to its corrections and its feedback.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+namespace fg::detail::control {
+
+// u = controls + share * corrections + gains (x - states), at each step.
+template <int N, int M, int H, class T>
+struct Policy {
+  Mat<H, M, T> controls, corrections;
+  Mat<H + 1, N, T> states;
+  Mat<H, M * N, T> gains;
+  Vec<M, T> lower, upper;
+};
+
+// What the quadratic model says of a plan. Each number is a cost, and none changes with the units
+// of the states or the controls, or with a constant in the cost.
+template <int M, class T>
+struct QuadraticModel {
+  T linear = 0, quadratic = 0;  // of the cost, in the share of the corrections
+  T last_linear = 0;            // of the corrections that led here
+  T extent = 0;                 // rounding the plan changes its cost by epsilon times this
+  // For each control: what its slope above rounding would gain (Newton's decrement), and what the
+  // slope's terms would if they did not cancel.
+  Vec<M, T> decrement, scale;
+  bool convexified = false;
+
+  T gain(T share) const { return -share * (linear + share * quadratic); }
+  T rounding(T cost) const { return epsilon<T> * (16 * std::fabs(cost) + extent); }
+
+  // 1 for each control that is not stationary. The others' scale counts a little, as a control that
+  // rests has none.
+  template <class Isa>
+  Vec<M, T> unmet(T tolerance) const {
+    return decrement > tolerance * (scale + tolerance * sum(scale));
+  }
+
+  template <class Isa>
+  bool is_stationary(T tolerance) const {
+    return sum(unmet<Isa>(tolerance)) == 0;
+  }
+};
+
+enum class Pass {
+  improving,
+  standing_still,  // The plan does not obey the step, and its feedback must not stop at the limits.
+  seeking_saddle   // The cost is not made convex, and the pass ends where it bends down.
+};
+
+template <int N, int M, int H, class T>
+class BackwardPass {
+  static constexpr int width = N + M;
+  using Plan = Policy<N, M, H, T>;
+
+ public:
+  // For each step: its Jacobian, the cost's gradient and Hessian, and the next state.
+  static constexpr int expansion_width = (N + 1 + width) * width + N;
+  BasicTable<T> expansions{H, expansion_width};
+  Vec<N, T> final_slope;
+  Mat<N, N, T> final_curvature;
+
+  // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
+  // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
+  // It gives nothing if a number is not finite.
+  template <class Isa>
+  std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping, T cost) const {
+    const Vec<M, T> wide = filled<M>((std::numeric_limits<T>::max)() / 2);
+    const Vec<M, T> least = pass == Pass::standing_still ? -wide : plan.lower,
+                    most = pass == Pass::standing_still ? wide : plan.upper;
+    const bool convexifies = pass != Pass::seeking_saddle;
+    QuadraticModel<M, T> model;
+    Vec<N, T> v = final_slope;
+    Mat<N, N, T> vv = final_curvature;
+    model.convexified = convexifies && make_convex<Isa>(vv, {});
+    model.extent = dot(fg::abs(v), fg::abs(plan.states.at(H)));
+    for (int t = H; t-- > 0;) {
+      const auto f = part<0, Mat<N, width, T>>(t);
+      const auto slope = part<N * width, Vec<width, T>>(t);
+      auto qq = part<(N + 1) * width, Mat<width, width, T>>(t);
+      const Mat<width, width, T> ahead = matmul(transpose(f), matmul(vv, f));
+      if (convexifies && make_convex<Isa>(qq, ahead)) model.convexified = true;
+      qq = qq + ahead;
+      if (pass == Pass::standing_still)
+        v = v + matmul(vv, part<expansion_width - N, Vec<N, T>>(t) - plan.states.at(t + 1));
+      const auto q = slope + matmul(v, f);
+      const auto q_u = slice<N, M>(q);
+      const auto q_uu = block<N, N, M, M>(qq);
+      const auto q_ux = block<N, 0, M, N>(qq);
+
+      const Vec<M, T> u = plan.controls.at(t);
+      const Vec<width, T> sizes = fg::abs(concat(plan.states.at(t), u));
+      model.extent += dot(fg::abs(q), sizes);
+      model.last_linear += dot(plan.corrections.at(t), q_u);
+
+      Mat<M, M, T> curvature = q_uu;
+      Vec<M, T> units;
+      for (int i = 0; i < M; ++i) {
+        units[i] = std::fabs(q_uu(i, i));
+        const T size = std::fabs(cost) + model.extent;
+        if (!(units[i] * size > epsilon<T> * q_u[i] * q_u[i])) [[unlikely]] {
+          const T added = stand_in(q_u[i], most[i] / 2 - least[i] / 2, size);
+          if (units[i] <= epsilon<T> * added) curvature(i, i) = units[i] = added;
+        }
+      }
+      BoxProblem<M, T, Isa> box;
+      for (T own = damping; !box.solve(curvature + diag(own * units), q_u, least - u, most - u);
+           box = {}) {
+        if (!convexifies && turns_down<Isa>(plan, t, box.flat_direction(), q_uu, model))
+          return model;
+        if (own > 1 / epsilon<T>) return plan.gains = {}, std::nullopt;
+        own = (std::max)(10 * own, std::sqrt(epsilon<T>));
+      }
+      const Mat<M, N, T> feedback = box.descent(q_ux);
+      set_row(plan.corrections, t, box.x);
+      set_row(plan.gains, t, flatten(feedback));
+
+      const auto terms = slice<N, M>(fg::abs(slope) + matmul(fg::abs(v), fg::abs(f)));
+      const auto rounding = epsilon<T> * matmul(fg::abs(block<N, 0, M, width>(qq)), sizes);
+      for (int i = 0; i < M; ++i) {
+        const T above = (std::max)(std::fabs(q_u[i]) - rounding[i], T(0));
+        model.decrement[i] += (1 + damping) * std::fabs(box.x[i]) * above;
+        if (!box.holds(i)) model.scale[i] += terms[i] * (terms[i] / units[i]);
+      }
+
+      const auto bent = matmul(q_uu, box.x);
+      model.linear += dot(box.x, q_u), model.quadratic += dot(box.x, bent) / 2;
+      v = slice<0, N>(q) + matmul(q_u + bent, feedback) + matmul(box.x, q_ux);
+      vv = block<0, 0, N, N>(qq) + matmul(transpose(feedback), matmul(q_uu, feedback) + 2 * q_ux);
+      vv = (vv + transpose(vv)) / 2;
+    }
+    if (!is_finite<Isa>(concat(model.decrement, model.scale, model.gain(1), model.extent)) ||
+        !is_finite<Isa>(plan.gains))
+      return plan.gains = {}, std::nullopt;
+    return model;
+  }
+
+  // Whether a state's error grows fourfold by itself along the plan, which no unit affects.
+  template <class Isa>
+  bool is_unstable() const {
+    Mat<N, N, T> growth = eye<N, T>();
+    for (int t = 0; t < H; ++t) {
+      growth = matmul(block<0, 0, N, N>(part<0, Mat<N, width, T>>(t)), growth);
+      if ((fg::max)(fg::abs(diagonal(growth))) > 4) return true;
+    }
+    return false;
+  }
+
+ private:
+  template <int From, class Part>
+  Part part(int t) const {
+    Part values;
+    std::copy_n(expansions.data() + t * expansion_width + From, Part::width, values.data());
+    return values;
+  }
+
+  // For a control without curvature: one whose step crosses the limits, or else gains `size`.
+  static T stand_in(T slope, T half_range, T size) {
+    const bool limited = half_range < (std::numeric_limits<T>::max)() / 8;
+    const T curvature = limited ? std::fabs(slope) / (4 * half_range) : slope * (slope / size);
+    return curvature > 0 && curvature < (std::numeric_limits<T>::max)() ? curvature : 1;
+  }
+
+  // If the cost bends down along this change of control t, that becomes the only correction.
+  template <class Isa>
+  static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction, const Mat<M, M, T>& q_uu,
+                         QuadraticModel<M, T>& model) {
+    const T bend = dot(direction, matmul(q_uu, direction));
+    const T terms = dot(fg::abs(direction), matmul(fg::abs(q_uu), fg::abs(direction)));
+    if (!(bend < -std::sqrt(epsilon<T>) * terms)) return false;
+    plan.corrections = {};
+    set_row(plan.corrections, t, direction / std::sqrt(-bend / 2));
+    model.linear = 0, model.quadratic = -1;
+    return true;
+  }
 };
 
 }  // namespace fg::detail::control
@@ -49323,27 +50850,18 @@ class BoxProblem {
 #include <numeric>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 namespace fg {
 
 struct IlqrOptions {
   int max_iter = 100;
-  /// It has converged when an iteration would gain less than this share of the cost.
+  /// It has converged when each control's slope would gain less than this share of what its terms
+  /// would if they did not cancel.
   double tolerance = 1e-10;
   int max_trials = 8;  ///< rollouts in an iteration's line search
 };
 
 namespace detail::control {
-
-// u = controls + share * corrections + gains (x - states), at each step.
-template <int N, int M, int H, class T>
-struct Policy {
-  Mat<H, M, T> controls, corrections;
-  Mat<H + 1, N, T> states;
-  Mat<H, M * N, T> gains;
-  Vec<M, T> lower, upper;
-};
 
 // The functions that are traced. A point is a state and then a control.
 template <int N, int M, int H, class Step, class StageCost, class FinalCost, class Isa>
@@ -49418,10 +50936,11 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
     };
     const auto expand = [&] {
-      fg::map(typename Problem::Expansion{}, fg::rows<expansion_width>(expansions_),
-              fg::rows<width>(points_), fg::rows<1>(steps_), arguments...);
-      return fg::value_and_jacobian(typename Problem::FinalSlope{}, policy_.states.at(Horizon),
-                                    arguments...);
+      fg::map(typename Problem::Expansion{},
+              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
+              fg::rows<1>(steps_), arguments...);
+      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
+          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
     };
     const SolveReport report = memory_.lend([&] { return iterate<Isa>(x, roll_out, expand); });
     this->controls = solved_controls_ = policy_.controls;
@@ -49446,38 +50965,76 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
  private:
   static constexpr int width = States + Controls;
-  static constexpr int expansion_width = (States + 1 + width) * width + States;
   static constexpr T epsilon = detail::control::epsilon<T>;
+  static constexpr int patience = 8;  // idle iterations
 
-  // What the quadratic model expects of a share of the corrections.
-  struct Gain {
-    T linear = 0, quadratic = 0;
+  using Backward = detail::control::BackwardPass<States, Controls, Horizon, T>;
+  using Model = detail::control::QuadraticModel<Controls, T>;
+  using Pass = detail::control::Pass;
 
-    T at(T share) const { return -share * (linear + share * quadratic); }
+  // What the steps so far tell. Where rounding hides a step's gain, the slopes at its two ends
+  // judge it in place of the cost, as in Hager and Zhang's line search.
+  struct Progress {
+    T share = 0, slope = 0;  // of the last step, at its start
+    int idle = 0;            // iterations in a row that achieved nothing
+    Vec<Controls, T> least_decrement =
+        detail::control::filled<Controls>((std::numeric_limits<T>::max)());
+
+    T slope_left(const Model& model) const { return slope < 0 ? model.last_linear / slope : 1; }
+
+    // The share that would have been best for the last step (Barzilai and Borwein, 1988). It makes
+    // up for the curvature that the model lacks.
+    T next_share(const Model& model, T cost) const {
+      if (!(slope_left(model) < 1)) return 1;
+      const T most = model.gain(1) > model.rounding(cost) ? 4 : 1;
+      return (std::min)((std::max)(share / (1 - slope_left(model)), share / 8), most);
+    }
+
+    template <class Isa>
+    void record(const Model& model, T tolerance, T taken, bool gained) {
+      const auto nearer = model.decrement < least_decrement && model.template unmet<Isa>(tolerance);
+      const bool descending = share >= 1 && slope_left(model) > 0.5;
+      idle = sum(nearer) > 0 || descending ? 0 : idle + 1;
+      least_decrement = (fg::min)(least_decrement, model.decrement);
+      if (gained) *this = {};
+      share = taken, slope = taken > 0 ? model.linear : 0;
+    }
   };
 
   template <class Isa>
   SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
-    SolveReport report{false, 0, start<Isa>(x, roll_out, expand)};
+    T cost = start<Isa>(x, roll_out, expand);
+    int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
-      return SolveReport{converged, report.iterations, report.cost, reason};
+      return SolveReport{converged, iterations, cost, reason};
     };
+    const T tolerance = static_cast<T>(options.tolerance) + 256 * epsilon * epsilon;
+    Progress progress;
     T damping = 0;
-    T least_gain = 0;  // expected at this plan, with the least damping
-    decltype(expand()) at_end;
-    for (bool moved = true; report.iterations < options.max_iter; ++report.iterations) {
-      if (moved) at_end = expand();
-      Gain gain;
-      if (!find_corrections<Isa>(at_end.first, at_end.second, damping, gain))
-        return end(false, "a derivative is not finite");
-      const double size = std::fabs(report.cost);
-      if (moved) least_gain = gain.at(1) * (1 + damping);
-      if (least_gain <= (options.tolerance + 4 * epsilon) * size)
-        return end(true, "an iteration would gain less than the tolerance");
-      moved = search_line<Isa>(x, roll_out, gain, report.cost);
-      if (!moved && least_gain <= 1000 * epsilon * size)
-        return end(true, "the cost is least to within its rounding");
-      if (!moved && damping > 1e6) return end(false, "no step lowers the cost, as at a kink");
+    for (bool moved = true; iterations < options.max_iter; ++iterations) {
+      if (moved) expand();
+      const auto model = backward_.template run<Isa>(policy_, Pass::improving, damping, cost);
+      if (!model) return end(false, "a derivative or the cost to go is not finite");
+      const T rounding = model->rounding(cost);
+      const bool stationary = model->template is_stationary<Isa>(tolerance);
+      const bool in_rounding = progress.idle > 1 && model->template is_stationary<Isa>(4 * epsilon);
+      if (moved && (stationary || in_rounding)) {
+        const T least_gain = 100 * (rounding + tolerance * sum(model->scale));
+        if (!model->convexified || !leaves_saddle<Isa>(x, roll_out, least_gain, cost)) {
+          return end(true, stationary ? "each control is stationary to within the tolerance"
+                                      : "each control is stationary to within rounding");
+        }
+        damping = 0, progress = {};
+        continue;
+      }
+
+      const T before = cost;
+      const T share =
+          search_line<Isa>(x, roll_out, *model, progress.next_share(*model, cost), cost);
+      progress.template record<Isa>(*model, tolerance, share, before - cost > rounding);
+      moved = share > 0;
+      if (progress.idle > patience || (!moved && damping > 1e6))
+        return ++iterations, end(false, "no step lowers the cost, as at a kink or in noise");
       damping = moved ? (damping > 1e-4 ? damping / 10 : 0) : (std::max)(100 * damping, T(0.1));
     }
     return end(false, "max_iter was reached");
@@ -49501,18 +51058,17 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     constexpr T unusable = (std::numeric_limits<T>::max)();
     policy_.gains = {};
     const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
-    // A guess may be there to leave a saddle, so a small saving does not replace it.
     const bool guessed = open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0;
-    const T to_beat = guessed ? open_loop - std::fabs(open_loop) / 2 : open_loop;
     const Mat<Horizon, Controls, T> given = policy_.controls;
     policy_.states = as_rows<Horizon + 1>(x);
     for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
     const auto closes_loop = [&] {
-      const auto [slope, curvature] = expand();
-      Gain gain;
-      return find_corrections<Isa>(slope, curvature, 0, gain, true) && follow(1);
+      expand();
+      // A guess may be there to leave a saddle, so it stays unless the plant needs the feedback.
+      if (guessed && !backward_.template is_unstable<Isa>()) return false;
+      return backward_.template run<Isa>(policy_, Pass::standing_still, 0, cost) && follow(1);
     };
-    if (kit::succeeds(closes_loop) && cost < to_beat) return cost;
+    if (kit::succeeds(closes_loop) && cost < open_loop) return cost;
     policy_.controls = given, policy_.corrections = {}, policy_.gains = {};
     if (!follow(0))
       kit::fail("the cost or a state of the first plan is not finite, so the last plan stays");
@@ -49533,63 +51089,55 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     return true;
   }
 
+  // Returns the share of the corrections that it took, or 0.
   template <class Isa>
-  bool search_line(const Vec<States, T>& x, const auto& roll_out, const Gain& gain, double& cost) {
-    T share = 1;
+  T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model, T share,
+                T& cost) {
+    const T rounding = model.rounding(cost);
     const auto attempt = [&] {
       const auto [total, rows] = roll_out(share);
-      if (!(cost - total[0] > gain.at(share) / 10) || !adopt<Isa>(x, total, rows)) return false;
+      const T expected = model.gain((std::min)(share, T(1)));
+      const T needed = expected > rounding ? expected / 10 : -rounding;
+      if (!(cost - total[0] >= needed) || !adopt<Isa>(x, total, rows)) return false;
       cost = total;
       return true;
     };
     for (int trial = 0; trial < options.max_trials; ++trial, share /= 2) {
-      if (kit::succeeds(attempt)) return true;
+      if (kit::succeeds(attempt)) return share;
     }
-    return false;
+    return 0;
   }
 
-  // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
-  // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
-  // A plan that stands still does not obey the step, and its feedback must not stop at the limits.
+  // A stationary plan may lie on a saddle of the cost, as that of a hanging pole does. This follows
+  // the negative curvature, from a step that should gain `least_gain`, for as long as the cost
+  // falls.
   template <class Isa>
-  bool find_corrections(Vec<States, T> v, Mat<States, States, T> vv, T damping, Gain& gain,
-                        bool stands_still = false) {
-    using namespace detail::control;
-    const Vec<Controls, T> wide = filled<Controls>((std::numeric_limits<T>::max)() / 2);
-    const Vec<Controls, T> least = stands_still ? -wide : policy_.lower,
-                           most = stands_still ? wide : policy_.upper;
-    make_convex<Isa>(vv);
-    for (int t = Horizon; t-- > 0;) {
-      const auto f = reshape<States, width>(slice<0, States * width>(expansions_[t]));
-      auto qq = reshape<width, width>(slice<(States + 1) * width, width * width>(expansions_[t]));
-      make_convex<Isa>(qq);
-      qq = qq + matmul(transpose(f), matmul(vv, f));
-      if (stands_still)
-        v = v + matmul(vv, slice<expansion_width - States, States>(expansions_[t]) -
-                               policy_.states.at(t + 1));
-      const auto q = slice<States * width, width>(expansions_[t]) + matmul(v, f);
-      const auto q_u = slice<States, Controls>(q);
-      const auto q_uu = block<States, States, Controls, Controls>(qq);
-      const auto q_ux = block<States, 0, Controls, States>(qq);
-      if (!is_finite<Isa>(q) || !is_finite<Isa>(qq)) return policy_.gains = {}, false;
-
-      const Vec<Controls, T> u = policy_.controls.at(t), sizes = fg::abs(diagonal(q_uu));
-      const auto unit = diag(where(sizes > 0, sizes, 1));
-      BoxProblem<Controls, T, Isa> box;
-      for (T own = damping; !box.solve(q_uu + own * unit, q_u, least - u, most - u); box = {})
-        own = (std::max)(10 * own, std::sqrt(epsilon));
-      const Mat<Controls, States, T> feedback = box.descent(q_ux);
-      set_row(policy_.corrections, t, box.x);
-      set_row(policy_.gains, t, flatten(feedback));
-
-      const auto bent = matmul(q_uu, box.x);
-      gain.linear += dot(box.x, q_u), gain.quadratic += dot(box.x, bent) / 2;
-      v = slice<0, States>(q) + matmul(q_u + bent, feedback) + matmul(box.x, q_ux);
-      vv = block<0, 0, States, States>(qq) +
-           matmul(transpose(feedback), matmul(q_uu, feedback) + 2 * q_ux);
-      vv = (vv + transpose(vv)) / 2;
+  bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain, T& cost) {
+    const auto saddle = backward_.template run<Isa>(policy_, Pass::seeking_saddle, 0, cost);
+    T best_share = 0;
+    if (saddle && saddle->linear == 0 && saddle->quadratic < 0) {
+      least_gain = (std::max)(least_gain, std::sqrt((std::numeric_limits<T>::min)()));
+      T best = cost - least_gain / 2;
+      const auto falls = [&](T share) {
+        const auto [total, rows] = roll_out(share);
+        if (!(total[0] < best) || !detail::control::is_finite<Isa>(concat(total, rows)))
+          return false;
+        best = total, best_share = share;
+        return true;
+      };
+      for (const T sign : {T(1), T(-1)}) {
+        T share = sign * std::sqrt(least_gain);
+        for (int trial = 0; trial < 200 && kit::succeeds([&] { return falls(share); }); ++trial)
+          share *= 4;
+        if (best_share != 0) break;
+      }
     }
-    return true;
+    if (best_share == 0) {
+      backward_.template run<Isa>(policy_, Pass::improving, 0, cost);  // It restores the feedback.
+      return false;
+    }
+    const auto [total, rows] = roll_out(best_share);
+    return adopt<Isa>(x, cost = total, rows);
   }
 
   static constexpr std::array<Index, Horizon> number_steps() {
@@ -49607,7 +51155,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   detail::control::Policy<States, Controls, Horizon, T> policy_;
   std::array<Vec<width, T>, Horizon> points_;
   std::array<Index, Horizon> steps_ = number_steps();
-  std::vector<Vec<expansion_width, T>> expansions_ = std::vector<Vec<expansion_width, T>>(Horizon);
+  Backward backward_;
   WorkingMemory memory_;
 };
 
@@ -49617,13 +51165,13 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 // Model-predictive control by path integrals: the plan moves to a mean of random ones, in which
 // the cheaper weigh more (Williams et al., 2017). It takes no derivative.
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <numbers>
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace fg {
 
@@ -49637,15 +51185,13 @@ struct MppiOptions {
 
 namespace detail::control {
 
-// The functions that are traced. A sample is a cost, and then the controls that have it.
+// The functions that are traced. A sample is a cost, and then its controls before the limits: a
+// mean of clamped ones would always lie inside those.
 template <int M, int H, class T, class Step, class StageCost, class FinalCost, class Isa>
 struct PathIntegral {
-  static constexpr auto advance(const auto& plan, const auto&... arguments) {
-    return [&](const auto& now, auto t) {
-      const auto& [x, cost] = now;
-      const auto u = plan.at(t);
-      return std::tuple(Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
-    };
+  static constexpr auto advance(const auto& now, const auto& u, auto t, const auto&... arguments) {
+    const auto& [x, cost] = now;
+    return std::tuple(Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
   }
 
   // Box and Muller's method makes two normal numbers from a radius and an angle. Random bits cost
@@ -49661,10 +51207,12 @@ struct PathIntegral {
   struct Sample {
     constexpr auto operator()(auto start, auto plan, auto deviation, auto lower, auto upper,
                               auto noise, const auto&... arguments) const {
-      const auto tried = fg::clamp(plan + mul(as_rows<H>(deviation), reshape<H, M>(draw(noise))),
-                                   as_rows<H>(lower), as_rows<H>(upper));
-      const auto [end, cost] = fg::scan(H, std::tuple(start, 0), advance(tried, arguments...));
-      return concat(cost + FinalCost{}(end, arguments...), tried);
+      const auto drawn = plan + mul(as_rows<H>(deviation), reshape<H, M>(draw(noise)));
+      const auto body = [&](const auto& now, auto t) {
+        return advance(now, fg::clamp(drawn.at(t), lower, upper), t, arguments...);
+      };
+      const auto [end, cost] = fg::scan(H, std::tuple(start, 0), body);
+      return concat(cost + FinalCost{}(end, arguments...), drawn);
     }
   };
 
@@ -49682,7 +51230,10 @@ struct PathIntegral {
     template <class X>
     constexpr auto operator()(X start, auto plan, const auto&... arguments) const {
       constexpr int n = kit::width_of<X>;
-      const auto rows = fg::trajectory<H>(std::tuple(start, 0), advance(plan, arguments...));
+      const auto body = [&](const auto& now, auto t) {
+        return advance(now, plan.at(t), t, arguments...);
+      };
+      const auto rows = fg::trajectory<H>(std::tuple(start, 0), body);
       const auto end = rows.at(H - 1);
       return std::pair(end[n] + FinalCost{}(slice<0, n>(end), arguments...),
                        block<0, 0, H, n>(rows));
@@ -49694,7 +51245,7 @@ struct PathIntegral {
 template <int Width, class T, class On>
 class SampleStore {
  public:
-  SampleStore(const On* on, std::size_t count) : on_(on), samples_(count) {}
+  SampleStore(const On* on, std::size_t count) : on_(on), samples_(count, Width) {}
 
   auto rows() { return fg::rows<Width>(samples_); }
 
@@ -49709,12 +51260,12 @@ class SampleStore {
 
   template <class Isa>
   void for_each_cost(auto visit) const {
-    for (const auto& sample : samples_) visit(sample[0]);
+    for (std::size_t i = 0; i < samples_.size(); i += Width) visit(samples_.data()[i]);
   }
 
  private:
   const On* on_;
-  std::vector<Vec<Width, T>> samples_;
+  BasicTable<T> samples_;
 };
 
 template <int Width, class T, class Gpu>
@@ -49722,7 +51273,8 @@ template <int Width, class T, class Gpu>
 class SampleStore<Width, T, Gpu> {
   template <int N>
   static auto zeros(const Gpu& gpu, std::size_t count) {
-    return to_device(gpu, fg::rows<N>(std::vector<T>(count * N)));
+    const BasicTable<T> table(count, N);
+    return to_device(gpu, fg::rows<N>(table));
   }
 
  public:
@@ -49781,18 +51333,20 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
     const Vec<States, T> x = this->template checked_start<Isa>(state);
     return memory_.lend([&] {
       SolveReport report{false, 0, 0, "max_iter was reached"};
-      Plan plan = this->controls;
+      Plan plan = within_limits<Isa>(this->controls);
       Rng noise = rng;
       for (; report.iterations < options.max_iter && !report.converged; ++report.iterations) {
         const Plan next = improved<Problem, Isa>(x, plan, noise, arguments...);
-        report.converged =
-            sum(fg::abs(next - plan) > as_rows<Horizon>(options.tolerance * deviation)) == 0;
+        report.converged = sum(fg::abs(next - plan) >
+                               as_rows<Horizon>(options.tolerance * fg::abs(deviation))) == 0;
         plan = next;
       }
       const auto [cost, path] =
           fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
       if (report.converged) report.reason = "the plan moves by less than the tolerance";
       report.cost = cost;
+      if (!detail::control::is_finite<Isa>(cost))
+        report.converged = false, report.reason = "the cost of the samples' mean is not finite";
       this->controls = plan, rng = noise;
       this->states = reshape<Horizon + 1, States>(concat(x, path));
       return report;
@@ -49838,9 +51392,11 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
     if (options.samples != count_)
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
-    if (!(options.temperature > 0) || options.max_iter < 1 ||
+    if (!(options.temperature > 0) || options.max_iter < 1 || !(options.tolerance >= 0) ||
         !detail::control::is_finite<Isa>(deviation))
-      kit::fail("Mppi needs a positive temperature and max_iter, and a finite deviation");
+      kit::fail(
+          "Mppi needs a positive temperature and max_iter, a finite deviation, and no negative "
+          "tolerance");
   }
 
   template <class Problem, class Isa>
@@ -49855,12 +51411,21 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       if (cost < lowest && kit::all_finite(&cost, 1)) lowest = cost;
     });
     if (lowest == nothing) kit::fail("no rollout has a finite cost, so the last plan stays");
+    // One that T cannot hold gives its limit: the cheapest sample, or the plain mean.
+    const auto temperature = static_cast<T>(
+        std::clamp<double>(options.temperature, (std::numeric_limits<T>::min)(), nothing));
     const auto [weight, weighted] = samples_.fetched(samples_.run([&](const auto&... on) {
-      return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest,
-                       options.temperature);
+      return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest, temperature);
     }));
-    return fg::clamp(reshape<Horizon, Controls>(weighted / weight), as_rows<Horizon>(this->lower),
-                     as_rows<Horizon>(this->upper));
+    const Plan mean = reshape<Horizon, Controls>(weighted / weight);
+    if (!detail::control::is_finite<Isa>(mean))
+      kit::fail("the mean of the samples overflows, so the last plan stays; lower the deviation");
+    return within_limits<Isa>(mean);
+  }
+
+  template <class Isa>
+  Plan within_limits(const Plan& plan) const {
+    return fg::clamp(plan, as_rows<Horizon>(this->lower), as_rows<Horizon>(this->upper));
   }
 
   int count_;

@@ -1,4 +1,6 @@
 // A derivative rule for a whole function, roots of equations, and adaptive integration.
+#include <numbers>
+
 #include "support/reference.hpp"
 
 using test::Doubles;
@@ -145,14 +147,48 @@ TEST_CASE("find_root halves a step that overshoots, finds a root at 0, and says 
   CHECK(gradient[0] == test::near(5. / 6, 1e-12));
 }
 
+TEST_CASE("find_root tests the residual, and not the step") {
+  const auto orifice = [](auto pressure, auto outside, auto flow) {
+    return 0.5 * fg::sqrt(pressure - outside) - flow;
+  };
+  CHECK(std::fabs(fg::find_root(orifice, fg::Vec<1>{101326}, 101325, 5)[0] - 101425) < 0.01);
+  CHECK(fg::find_root(orifice, fg::Vec<1>{0}, 0, 2)[0] ==
+        test::near(16));  // from an infinite slope
+
+  const auto speed = [](auto guess, auto force) {
+    return fg::find_root([](auto v, auto f) { return v * fg::abs(v) - f; }, guess, force);
+  };
+  for (const double guess : {0, 1}) {  // The slope is 0 at 0.
+    for (const double root : {0., -3., 1e-20}) {
+      const Number force{root * std::fabs(root)};
+      CHECK(std::fabs(speed(Number{guess}, force)[0] - root) <= 1e-15 * std::fabs(root));
+      CHECK(run::eval(speed, Number{guess}, force) == speed(Number{guess}, force));
+    }
+  }
+
+  // Its first step leads to where a float is coarser than the sine.
+  const auto rootless = [](auto x) { return fg::sin(x) + 2; };
+  CHECK_FAILS(fg::find_root(rootless, fg::Vec<1>{1.5707964F}), "find_root has not converged");
+  const auto diode = [](auto volts) { return 1e-12 * fg::expm1(volts / 0.026) - 1; };
+  CHECK(fg::find_root(diode, fg::Vec<1>{})[0] == test::near(0.026 * std::log(1e12)));
+}
+
+TEST_CASE("find_root shoots through odeint") {
+  const auto miss = [](auto speed) {
+    return fg::odeint([](auto x) { return concat(x[1], -x[0]); }, concat(0, speed), 1)[0] - 1;
+  };
+  CHECK(fg::find_root(miss, Number{})[0] == test::near(1 / std::sin(1.), 1e-5));
+}
+
 TEST_CASE_TEMPLATE("a step and its estimate have their orders", Method, fg::detail::DormandPrince,
                    fg::detail::Rosenbrock) {
   // (tan t, 1 / cos t)
   const auto rate = [](const Pair& x) -> Pair { return x[1] * Pair{x[1], x[0]}; };
   const auto exact = [](double t) { return Pair{std::tan(t), 1 / std::cos(t)}; };
   const auto errors = [&](double h) {
-    const auto step = Method::attempt(rate, exact(0.5), rate(exact(0.5)), Number{h}, Number{1});
-    return Pair{norm(step.x - exact(0.5 + h)), norm(step.error)};
+    const auto step = Method::attempt(
+        rate, fg::detail::OdePoint<Pair>{exact(0.5), {}, rate(exact(0.5))}, Number{h}, Pair{1, 1});
+    return Pair{norm(step.end.x - exact(0.5 + h)), norm(step.error)};
   };
   const Pair orders = fg::log(errors(0.02) / errors(0.01)) / std::log(2.);
   CHECK(std::fabs(orders[0] - (Method::error_order + 1)) < 0.25);
@@ -162,7 +198,9 @@ TEST_CASE_TEMPLATE("a step and its estimate have their orders", Method, fg::deta
 TEST_CASE("the stiff method damps a mode that is far faster than its step") {
   const auto rate = [](const Number& x) -> Number { return -0x1p30 * x; };
   const Number one{1};
-  CHECK(std::fabs(fg::detail::Rosenbrock::attempt(rate, one, rate(one), one, one).x[0]) < 1e-8);
+  CHECK(std::fabs(fg::detail::Rosenbrock::attempt(
+                      rate, fg::detail::OdePoint<Number>{one, {}, rate(one)}, one, one)
+                      .end.x[0]) < 1e-8);
 }
 
 TEST_CASE("odeint agrees with SciPy, and so do its derivatives") {
@@ -204,6 +242,59 @@ TEST_CASE("each sample takes its own steps, for its own duration") {
   CHECK(gradient[0] == test::near(slope / 45, 1e-4));
 }
 
+TEST_CASE("odeint sees an input, and passes its jumps in float") {
+  // Time is the last element of each state.
+  const auto lag = [](auto x, auto on, auto off, auto seconds) {
+    return fg::concat((fg::where(x[1] >= on && x[1] < off, 24, 0) - x[0]) / seconds, 1);
+  };
+  for (int i = 0; i < 9; ++i) {
+    const double on = 0.7 + i, left = 24 * std::expm1(0.5) * std::exp(on - 10);
+    CHECK(fg::odeint(lag, fg::Vec<2>{}, 10, {}, on, 11, 0.01)[0] == test::near(24, 1e-4));
+    CHECK(fg::odeint(lag, Pair{}, 10, {}, on, on + 0.5, 1)[0] == test::near(left, 2e-3));
+    const double brief = 24 * std::expm1(0.02) * std::exp(on - 10);
+    CHECK(fg::odeint(lag, Pair{}, 10, {.max_step = 0.02}, on, on + 0.02, 1)[0] ==
+          test::near(brief, 2e-3));
+  }
+  const auto bell = [](auto x) { return fg::concat(fg::exp(-fg::square((x[1] - 5) / 0.5)), 1); };
+  CHECK(fg::odeint(bell, Pair{}, 10)[0] == test::near(std::sqrt(std::numbers::pi) / 2, 1e-4));
+  const auto mains = [](auto x) {
+    return fg::concat(fg::square(fg::sin(120 * std::numbers::pi * x[1])), 1);
+  };
+  CHECK(fg::odeint(mains, Pair{}, 1.5)[0] == test::near(0.75, 1e-2));
+  CHECK_FAILS(fg::odeint(bell, Pair{}, 10, {.max_step = 0}), "a positive max_step");
+
+  const auto jumped = fg::odeint(van_der_pol, fg::Vec<2>{2, 0}, 1000, {.stiff = true}, 1000);
+  CHECK(relative_error(flat(jumped), test::reference("past_the_jump")) < 1e-3);
+  const auto late = fg::odeint(robertson, fg::Vec<3>{1}, 4e7, {.stiff = true}, 0.04F);
+  CHECK(std::fabs(late[0] - 5.203e-5) < 1e-6);  // Hindmarsh's table for LSODE
+}
+
+TEST_CASE("odeint asks no accuracy of an element that is only the others' errors") {
+  const auto rate = [](auto x) {
+    return fg::concat(x[1], -x[0], x[0] * x[0] + x[1] * x[1] - 1, 0.3 * x[0] / 3 - 0.1 * x[0]);
+  };
+  const auto end = fg::odeint(rate, fg::Vec<4>{1}, 6, {.max_steps = 100});
+  CHECK(largest_error(flat(end), {std::cos(6.), -std::sin(6.), 0, 0}) < 1e-4);
+}
+
+TEST_CASE("odeint has the slope by an input that is switched off") {
+  const auto end = [](auto amplitude) {
+    return fg::odeint([](auto x, auto a) { return concat(a * fg::cos(40 * x[1]), 1); }, Pair{}, 2,
+                      {}, amplitude)[0];
+  };
+  CHECK(run::value_and_grad(end, Number{}).gradient[0] == test::near(std::sin(80.) / 40, 1e-5));
+
+  const auto through_layer = [](const fg::Linear<70, 1, double>& layer, auto start) {
+    const auto rate = [&](auto x) {
+      return concat(layer(fg::cos(40 * x[1]) + fg::Vec<70, double>{}), 1);
+    };
+    return fg::checkpointed_scan(2, start, [&](auto x, auto) { return fg::odeint(rate, x, 1); })[0];
+  };
+  const auto gradient =
+      run::value_and_grad(through_layer, fg::Linear<70, 1, double>{}, Pair{}).gradient;
+  CHECK(gradient.weight(0, 69) == test::near(std::sin(80.) / 40, 1e-5));
+}
+
 TEST_CASE_TEMPLATE("odeint is linearised rightly at rest, where no step has an error", Stiff,
                    std::false_type, std::true_type) {
   const auto linearised = [](auto at) {
@@ -212,8 +303,7 @@ TEST_CASE_TEMPLATE("odeint is linearised rightly at rest, where no step has an e
                         at);
   };
   const double c = std::cosh(5), s = std::sinh(5);
-  CHECK(relative_error(flat(run::eval(linearised, Pair{})), {c, s / 5, 5 * s, c}) <
-        (Stiff::value ? 1e-2 : 1e-4));
+  CHECK(relative_error(flat(run::eval(linearised, Pair{})), {c, s / 5, 5 * s, c}) < 1e-4);
 }
 
 TEST_CASE("odeint takes a matrix, has second derivatives, and says when it cannot finish") {

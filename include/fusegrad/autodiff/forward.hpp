@@ -32,15 +32,13 @@ class ForwardSweep {
   // A loop has ended and can take no more states, so then everything is added again, with its
   // tangents beside it. What only the first copy needs is pruned later.
   constexpr Dual run(int seed, int root) {
-    bool has_loop = false;
+    const bool has_loop = passes_loop();
     const int end = active_.size();
-    for (int id = variable_; id < end && !has_loop; ++id)
-      has_loop = active_.at[id] && builder_[id].kind == Kind::state;
     tangents_[0] = seed;
     for (int id = variable_ + 1; id < end; ++id) {
       if (has_loop) replay_.copy(id);
       const Node& node = builder_[id];
-      const bool wanted = active_.at[id] || (node.kind == Kind::carry && active_[node.in[0]]);
+      const bool wanted = needs_tangent(id);
       const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
       tangents_.at[id - variable_] = wanted && simple == none ? tangent_for(id) : simple;
     }
@@ -49,6 +47,17 @@ class ForwardSweep {
 
  protected:
   constexpr Term term(int id) const { return {&builder_, id}; }
+
+  constexpr bool passes_loop() const {
+    for (int id = variable_; id < active_.size(); ++id) {
+      if (active_.at[id] && builder_[id].kind == Kind::state) return true;
+    }
+    return false;
+  }
+
+  constexpr bool needs_tangent(int id) const {
+    return active_.at[id] || (builder_[id].kind == Kind::carry && active_[builder_[id].in[0]]);
+  }
 
   // Takes an original node. Gives none for a tangent of zeros.
   constexpr int tangent(int id) const {

@@ -3,6 +3,7 @@
 
 #include "fusegrad/autodiff/forward.hpp"
 #include "fusegrad/autodiff/reverse.hpp"
+#include "fusegrad/autodiff/rounding_bound.hpp"
 
 namespace fg::detail {
 
@@ -23,13 +24,19 @@ class Differentiation {
       : builder_(builder),
         variable_(variable),
         root_(root),
-        active_(find_active(builder.graph(), only(variable, builder.size()), root, variable)) {}
+        active_(find_active(builder.graph(), only(variable, builder.size()), root, variable)) {
+    builder.mark_differentiated(active_, variable);
+  }
   constexpr ~Differentiation() { builder_.close_variable(variable_); }
   Differentiation(const Differentiation&) = delete;
   Differentiation& operator=(const Differentiation&) = delete;
 
   constexpr Dual push_forward(int tangent, int directions = 1) const {
     return ForwardSweep(builder_, active_, variable_, directions).run(tangent, root_);
+  }
+
+  constexpr int rounding_bound() const {
+    return RoundingBound(builder_, active_, variable_).of(root_);
   }
 
   constexpr int pull_back(int adjoint, int taken = always) const {

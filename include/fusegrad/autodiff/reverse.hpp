@@ -103,7 +103,7 @@ class ReverseSweep : Propagator {
 
   // Computes a step again inside the reversed loop, from the states that it started with.
   constexpr void recompute(Replay& replay, int loop, int end) {
-    replay.rename_scope(loop, builder_.current_loop());
+    replay.rename(loop, builder_.current_loop());
     while (active_.size() < builder_.size()) active_.push(false);
     for (int id = loop + 1; id < end; ++id) {
       const Node node = builder_[id];
@@ -186,8 +186,9 @@ constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto want
   for (int id = 0; id < builder.size(); ++id) {
     variables[id] = builder[id].kind == Kind::argument && wanted(builder[id].leaf());
   }
-  ReverseSweep(builder, find_active(builder.graph(), std::move(variables), root), root)
-      .accumulate_gradients(seed);
+  List<bool> active = find_active(builder.graph(), std::move(variables), root);
+  builder.mark_differentiated(active);
+  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed);
 }
 
 }  // namespace fg::detail

@@ -54,7 +54,7 @@ class Sensitivities : ForwardSweep {
       const Node node = builder_[id];
       if (node.is_result()) {
         keep(node, replay_[node.in[0]], dense(node.in[0]));
-      } else if (!active_[id] && !(node.kind == Kind::carry && active_[node.in[0]])) {
+      } else if (!needs_tangent(id)) {
         tangents_[id] = none;
       } else if (node.kind == Kind::argument) {
         const int units = add_identity(builder_, directions_, node.type);

@@ -4,6 +4,7 @@
 #include <array>
 #include <type_traits>
 
+#include "fusegrad/autodiff/probes.hpp"
 #include "fusegrad/autodiff/reverse.hpp"
 #include "fusegrad/plan/passes.hpp"
 #include "fusegrad/trace/trace.hpp"
@@ -61,6 +62,28 @@ constexpr void for_each_target(Model& model, Visit visit) {
   });
 }
 
+// The graph of `Source`, in which solvers see the errors of their derivatives.
+template <class Source>
+struct Probed {
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    Tracer builder(Source::graph);
+    builder.report(Source::graph.fault);
+    add_probes(builder);
+    return freeze<Capacity>(builder);
+  }
+  static constexpr const auto& choose() {
+    if constexpr (has_probe(Source::graph)) {
+      return Frozen<Probed, 3 * Source::graph.size>::graph;
+    } else {
+      return Source::graph;
+    }
+  }
+};
+
+template <class Pass, int Guess>
+inline constexpr const auto& finished_graph = Probed<Frozen<Pass, Guess>>::choose();
+
 struct NothingToDifferentiate {};
 
 // The mean over the batch of each part, and the gradient of the first by the first argument, whose
@@ -109,7 +132,7 @@ struct MeanProgram {
   };
 
   static constexpr int guess = traced_graph<T>.size * (gradients > 0 ? 3 : 1) + 8;
-  static constexpr const auto& graph = Frozen<Pass, guess>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, guess>;
 };
 
 // Each sample's result, written to a view that is bound after the arguments.
@@ -136,7 +159,7 @@ struct MapProgram {
     }
   };
 
-  static constexpr const auto& graph = Frozen<Pass, traced_graph<T>.size + 2>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2>;
 };
 
 // One sample's result, with a target for each part.
@@ -144,7 +167,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = traced_graph<T>;
+  static constexpr const auto& graph = finished_graph<T, traced_graph<T>.size>;
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};

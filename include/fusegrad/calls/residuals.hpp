@@ -39,6 +39,7 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   };
   if constexpr (parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
+    builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
@@ -80,7 +81,7 @@ struct SquaresProgram {
   };
 
   static constexpr const auto& graph =
-      Frozen<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>::graph;
+      finished_graph<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>;
 };
 
 // Writes each sample's Jacobian to a view that is bound after the arguments.
@@ -102,7 +103,7 @@ struct JacobianProgram {
     }
   };
 
-  static constexpr const auto& graph = Frozen<Pass, traced_graph<T>.size * 8 + 32>::graph;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
 };
 
 }  // namespace fg::detail::inline FG_ISA

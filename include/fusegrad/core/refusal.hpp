@@ -39,10 +39,11 @@ template <class Number>
       if (first == static_cast<Number>(Flaw::unfinished))
         fail("a while_loop has not stopped within its max_steps");
       if (first == static_cast<Number>(Flaw::no_root))
-        fail("find_root has not converged; there may be no root, or none near the guess");
+        fail("find_root has not converged; there may be no root, none near the guess, or a ",
+             "singular Jacobian");
       if (first == static_cast<Number>(Flaw::too_many_steps))
         fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
-             ".stiff), blow up or give NaN, or the tolerances may be too tight");
+             ".stiff), blow up or give NaN, or max_step or the tolerances may be too small");
       if (first == static_cast<Number>(Flaw::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(

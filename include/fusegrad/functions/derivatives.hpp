@@ -47,6 +47,8 @@ class TracedCall {
                      VarMat<Value::width, Point::width, In>(tracer_, matrix));
   }
 
+  constexpr Value rounding_bound() const { return Value(tracer_, derivative_.rounding_bound()); }
+
   constexpr Point gradient() const {
     return Point(tracer_, derivative_.pull_back(tracer_.literal(1, type_of<Out>)));
   }

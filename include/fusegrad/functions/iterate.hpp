@@ -54,7 +54,35 @@ constexpr auto vector_like(const X& x, const A& value) {
   }
 }
 
+constexpr auto scalar_like(const auto& x, const auto& value) { return vector_like<1>(x, value); }
+
+// Weights about 1, so that equal elements do not cancel.
 template <class X>
-inline constexpr double root_of_epsilon = std::is_same_v<ScalarOf<X>, float> ? 0x1p-12 : 0x1p-26;
+constexpr X uneven_like(const X& x) {
+  Vec<X::width, ScalarOf<X>> weights;
+  for (int i = 0; i < X::width; ++i) weights[i] = 0.5F + static_cast<float>(i * 7 % 17) / 17;
+  return vector_like<X::width>(x, weights);
+}
+
+// 1 if no element is 0.
+constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
+
+template <class X>
+inline constexpr double epsilon_of = std::is_same_v<ScalarOf<X>, float> ? 0x1p-23 : 0x1p-52;
+
+// The sum, and what its rounding leaves for the next one.
+template <class X>
+constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over, const X& term) {
+  const X both = left_over + term, sum = total + both;
+  return {sum, elementwise<ops::LostInSum>(total, both, sum)};
+}
+
+// fg::where, for each part of a state.
+template <class State>
+constexpr State either(const auto& condition, State chosen, const State& otherwise) {
+  zip_parts(chosen, otherwise,
+            [&](auto& part, const auto& other) { part = where(condition, part, other); });
+  return chosen;
+}
 
 }  // namespace fg::detail::inline FG_ISA

@@ -1,76 +1,163 @@
 // Integrates a differential equation by steps whose length follows their error.
 #pragma once
 
-#include <tuple>
-#include <utility>
+#include <limits>
+#include <ratio>
 
+#include "fusegrad/autodiff/probes.hpp"
+#include "fusegrad/core/defaulted.hpp"
 #include "fusegrad/functions/embedded_steps.hpp"
+#include "fusegrad/functions/ode_clock.hpp"
+#include "fusegrad/functions/ode_tolerance.hpp"
 
 namespace fg {
 
-/// A step's error in each element stays about below atol + rtol * |x|.
+/// A step's error in each element stays about below atol + rtol * |x|. Unless atol is set, it also
+/// stays small beside the range that the element moves through, in whatever unit.
 struct OdeOptions {
   double rtol = 1e-5;
-  double atol = 1e-7;
+  Defaulted<double, std::ratio<1, 10'000'000>> atol = {};
   Index max_steps = 4096;  // rejected ones included
   bool stiff = false;
+  double max_step = (std::numeric_limits<float>::max)();
 };
 
 namespace detail::inline FG_ISA {
 
-constexpr auto root_mean_square(const auto& x) { return fg::sqrt(mean(fg::square(x))); }
-
-// About the largest eigenvalue of the Jacobian, by two rounds of power iteration: one each for the
-// positions and the speeds of a mechanism.
-template <class X>
-constexpr auto fastest_rate(const auto& rate, const X& x, const X& k1, const X& nudge) {
-  Vec<X::width, ScalarOf<X>> uneven;
-  for (int i = 0; i < X::width; ++i)
-    uneven.values[i] = static_cast<float>((i * i * 7 + i * 3 + 6) % 11) * 0.25F - 0.3F;
-  const auto round = [&](const auto& now, auto /*t*/) {
-    const X direction = now.first / root_mean_square(now.first);
-    const X change = (rate(x + nudge * direction) - k1) / nudge;
-    return std::pair(change, now.second * root_mean_square(change));
-  };
-  return fg::sqrt(fg::scan(2, std::pair(fg::lift(x, uneven), 1.0), round).second);
+template <class Marker, class X, class... Same>
+constexpr X marked(const X& x, const Same&... more) {
+  if constexpr (Traced<X>) {
+    return X(x.tracer(), add_marker<Marker>(x.tracer(), x.node(), more.node()...));
+  } else {
+    return x;
+  }
 }
 
-// Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
-// steps.
+template <class X, class S>
+struct Progress {
+  OdePoint<X> point;
+  Clock<S> clock;
+  Tolerance<X, S> tolerance;
+};
+
 template <class Method, class X>
-constexpr X integrate(const auto& rate, const X& start, const auto& duration,
-                      const OdeOptions& options) {
-  constexpr double exponent = 1.0 / Method::error_order;
-  const auto rtol = vector_like<1>(start, options.rtol), atol = vector_like<1>(start, options.atol);
-  const auto in_tolerances = [&](const X& change, const X& size) {
-    return stop_gradient(root_mean_square(change / (atol + rtol * size + 1e-30)));
-  };
-  const auto accuracy = (fg::max)(rtol, atol);
-  const auto typical = (fg::max)(atol / accuracy, 1e-6);
+class Integration {
+  using S = Bare<decltype(scalar_like(std::declval<X>(), 0))>;
 
-  const X k1 = rate(start);
-  const auto speed =
-      fg::abs(duration) * fastest_rate(rate, start, k1, X(1e-3 * (fg::abs(start) + typical)));
-  const auto safe = stop_gradient(4 * fg::pow(accuracy, exponent) / speed);
-  const auto first = where(safe < 1, safe, 1);
-  // At rest the error is 0 for any step, but that of a derivative is not.
-  const auto rests = in_tolerances(duration * k1, fg::abs(start)) * fg::sqrt(accuracy) < 1;
+  // A max_steps below this leaves no room for a second run, or for many pieces.
+  static constexpr Index spare_steps = 64;
 
-  const auto unfinished = [](const auto& now) { return std::get<2>(now) < 1; };
-  const auto advance = [&](const auto& now, auto /*t*/) {
-    const auto& [x, k, time, proposed] = now;
-    const auto end = (fg::min)(time + proposed, 1);
-    const Attempt<X> next = Method::attempt(rate, x, k, duration * (end - time), typical);
-    const auto error = in_tolerances(next.error, (fg::max)(fg::abs(x), fg::abs(next.x)));
-    const auto good = error <= 1;
-    const auto growth =
-        where(error < 1e9, clamp(0.9 * fg::pow(error + 1e-9, -exponent), 0.2, 10), 0.2);
-    const auto longest = where(rests, first + Method::widening * end, 1);
-    return std::tuple(where(good, next.x, x), where(good, next.rate, k), where(good, end, time),
-                      (fg::min)(growth * (end - time), longest));
-  };
-  return std::get<0>(loop_while(Flaw::too_many_steps, options.max_steps,
-                                std::tuple(start, k1, 0.0, first), unfinished, advance));
+ public:
+  constexpr Integration(const X& start, const S& duration, const OdeOptions& options)
+      : duration_(duration),
+        span_(stop_gradient(fg::abs(duration))),
+        options_(options),
+        scales_itself_(!options.atol.is_set() && options.rtol > 0 &&
+                       options.max_steps >= spare_steps),
+        atol_(vector_like<X::width>(start, first_atol() + 1e-30)),
+        typical_(atol_ / (fg::max)(atol_, options.rtol) + 1e-30),
+        start_(marked<ops::ProbeStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
+
+  constexpr X run(const auto& rate) const {
+    const X zeros = fg::zeros_like(start_), at_start = stop_gradient(start_);
+    const OdePoint<X> start{start_, zeros, rate(start_)};
+    const auto tolerance = Tolerance<X, S>::for_run(at_start, atol_, zeros + 1e38);
+    const S first = first_step<Method::error_order>(rate, start.x, start.rate, duration_,
+                                                    tolerance.at(fg::abs(at_start), options_.rtol));
+    // Steps grow tenfold at most, which must not use up a small max_steps.
+    const S least = fg::pow(scalar_like(start_, 0.1), static_cast<double>(options_.max_steps) / 4);
+    const Progress<X, S> initial{
+        start, Clock<S>::starting_with(stop_gradient((fg::max)(first, least))), tolerance};
+
+    const auto unfinished = [&](const Progress<X, S>& now) -> S {
+      if (!scales_itself_) return !now.clock.has_ended();
+      return !(now.clock.has_ended() && now.tolerance.was_met(options_.rtol));
+    };
+    const auto advance = [&](const Progress<X, S>& now, auto /*t*/) {
+      if (!scales_itself_) return step(rate, now);
+      Progress<X, S> again = initial;
+      const S stuck = now.clock.is_stuck();
+      again.tolerance = now.tolerance.for_next_run(at_start, options_.rtol, stuck);
+      return either(
+          stuck || (now.clock.has_ended() && now.tolerance.was_missed(options_.rtol, span_)), again,
+          step(rate, now));
+    };
+    return marked<ops::ProbeEnd>(
+        loop_while(Flaw::too_many_steps, options_.max_steps, initial, unfinished, advance).point.x);
+  }
+
+ private:
+  constexpr double first_atol() const {
+    const double usual = options_.atol;
+    return scales_itself_ && options_.rtol / 100 < usual ? options_.rtol / 100 : usual;
+  }
+
+  // After the end, the step has no length, and only gives the rate at a nudged state.
+  constexpr Progress<X, S> step(const auto& rate, const Progress<X, S>& now) const {
+    const auto& [point, clock, tolerance] = now;
+    const double piece = options_.max_steps < spare_steps
+                             ? 4 / static_cast<double>(options_.max_steps + 1)
+                             : 1. / 16;
+    const S share = clock.step(options_.max_step / span_, piece);
+    OdePoint<X> from = point;
+    if (scales_itself_)
+      from.x = where(clock.has_ended(), tolerance.nudged_state(options_.rtol), point.x);
+    const X size = stop_gradient(fg::abs(point.x));
+    const X reach = (fg::min)(fg::abs(span_ * share * point.rate), typical_);
+    const X scale =
+        (fg::min)((fg::max)((fg::max)(size, reach), tolerance.absolute), tolerance.largest_scale);
+    const Attempt<X> next = Method::attempt(rate, from, duration_ * share, scale);
+
+    const X x = stop_gradient(next.end.x), error = stop_gradient(next.error);
+    const X change = stop_gradient(next.end.rate - point.rate);
+    // No step can place a jump of the rate more exactly than the clock does.
+    const X allowed = tolerance.at((fg::max)(size, fg::abs(x)), options_.rtol) +
+                      fg::abs(change) * (span_ * clock.resolution());
+    const S worst =
+        (fg::max)(root_mean_square(error / allowed), error_of_derivatives(now, next, share));
+    const auto [kept, later] =
+        clock.template after<Method::error_order>(share, worst, all_of(X(change == 0)), piece);
+    Progress<X, S> result{either(kept, next.end, point), later, tolerance};
+    if (scales_itself_) {
+      const S length = span_ * share;
+      result.tolerance =
+          either(kept, tolerance.after_step(x, fg::abs(error), length, options_.rtol), tolerance);
+      const auto nudged = tolerance.after_nudge(stop_gradient(next.end.rate), next.damping);
+      result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
+    }
+    return result;
+  }
+
+  // In tolerances. It is 0 unless the result is differentiated.
+  constexpr S error_of_derivatives(const Progress<X, S>& now, const Attempt<X>& next,
+                                   const S& share) const {
+    if constexpr (Traced<X>) {
+      constexpr int n = X::width;
+      const auto sizes =
+          fg::abs(elementwise<ops::ProbedTangent>(concat(now.point.x, next.end.x, next.error)));
+      const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
+      const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
+      // The estimate is that of the lower order. With a third of it, slopes are as good as states.
+      const S error = root_mean_square(slice<2 * n, n>(sizes) / (floor + options_.rtol * size)) / 3;
+      // A derivative may be infinite, or jump from 0, where the state is sound.
+      return where(error < 1e38 && share > options_.rtol / 1024 * now.clock.time, error, 0);
+    } else {
+      return {};
+    }
+  }
+
+  S duration_, span_;
+  OdeOptions options_;
+  bool scales_itself_;
+  X atol_;
+  X typical_;  // the size at which atol and rtol weigh the same
+  X start_;
+};
+
+constexpr void check_ode_options(const OdeOptions& options) {
+  if (!(options.rtol >= 0 && options.atol >= 0 && options.max_step > 0))
+    fail("odeint needs rtol and atol of 0 or more and a positive max_step, but got ", options.rtol,
+         ", ", static_cast<double>(options.atol), " and ", options.max_step);
 }
 
 // Not constexpr: reaching it ends the trace, and its name is the compiler's message.
@@ -100,10 +187,11 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
       if (!start.tracer().is_constant(options.stiff))
         stiff_chooses_the_code_so_write_the_ode_options_inside_the_function();
     }
-    const auto span = vector_like<1>(start, duration);
-    return shaped_like<Shaped>(options.stiff
-                                   ? integrate<Rosenbrock>(rate, start, span, options)
-                                   : integrate<DormandPrince>(rate, start, span, options));
+    check_ode_options(options);
+    const auto span = scalar_like(start, duration);
+    return shaped_like<Shaped>(
+        options.stiff ? Integration<Rosenbrock, State>(start, span, options).run(rate)
+                      : Integration<DormandPrince, State>(start, span, options).run(rate));
   }
 }
 

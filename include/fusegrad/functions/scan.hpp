@@ -127,7 +127,8 @@ constexpr void assign_state(C& state, const Next& next) {
   zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
-    } else if constexpr (Number<Value> || check_width<Part::width, width_of<Value>>()) {
+    } else if constexpr (check_width<Part::width,
+                                     (Number<Value> ? Part::width : width_of<Value>)>()) {
       check_rows<Part, Value>();
       const auto& ordered = row_major(value);
       const auto& array = as_array<typename Part::value_type>(ordered);

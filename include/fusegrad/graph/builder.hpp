@@ -41,6 +41,14 @@ class Builder {
   constexpr void report(Fault fault) {
     if (fault_ == Fault::none) fault_ = fault;
   }
+  constexpr void restore_fault(Fault earlier) { fault_ = earlier; }
+
+  // See autodiff/probes.hpp, which only a loop can need.
+  constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
+    for (int id = first; id < active.size() && has_loops_; ++id)
+      nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];
+  }
+
   // Marks the nodes that follow as parts of a derivative, or not. Returns the earlier setting.
   constexpr bool mark_backward(bool backward) { return std::exchange(backward_, backward); }
 

@@ -72,8 +72,9 @@ class Node {
   int in[most_operands] = {none, none, none};
   int scope = none;  // the innermost loop that computes it
   Level level = Level::once;
-  bool backward = false;  // added by differentiation
-  bool costly = false;    // a map that takes more than a handful of instructions
+  bool backward = false;        // added by differentiation
+  bool differentiated = false;  // a derivative passes through it
+  bool costly = false;          // a map that takes more than a handful of instructions
   ops::Slope slope = ops::Slope::ordinary;
   DerivativeRule rule = nullptr;
 

@@ -16,8 +16,8 @@ class Replay {
     return copied ? copies_[id - first_] : id;
   }
 
-  // The copies of the nodes of one loop go into another.
-  constexpr void rename_scope(int loop, int other) { copies_[loop - first_] = other; }
+  // Another node stands for this one. For a loop, the copies of its nodes go into that one.
+  constexpr void rename(int id, int other) { copies_[id - first_] = other; }
 
   constexpr int copy(int id) {
     Node node = builder_[id];

@@ -129,6 +129,16 @@ struct FG_OPERATION(StopGradient) {
   FG_VALUE static constexpr auto value(auto x) { return x; }
 };
 
+// The value of its first operand, with the derivatives of its second.
+struct FG_OPERATION(StraightThrough) {
+  static constexpr const char* c_spelling = "{0}";
+  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
 // Differentiation treats this one itself, because it must remember which branch was taken.
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;

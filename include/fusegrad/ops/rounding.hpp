@@ -29,6 +29,14 @@ struct FG_OPERATION(Trunc) {
   FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
+// What rounding took from `sum`, which is a + b, as in Kahan's summation.
+struct FG_OPERATION(LostInSum) {
+  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  FG_VALUE static constexpr auto value(auto a, auto b, auto sum) {
+    return b - simd::rounded_here(simd::rounded_here(sum) - a);
+  }
+};
+
 // Has the dividend's sign.
 struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr bool on_integers = true;

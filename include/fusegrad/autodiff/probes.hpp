@@ -1,0 +1,145 @@
+// Lets a solver that chooses its own steps see the error of its derivatives.
+//
+// Whether a solver is differentiated, and by what, is known only once the graph is complete. So the
+// solver marks its start and end, and asks for the tangents of some values, which are 0 at first.
+// If a derivative has passed through its end, this pass makes them real: it sweeps forward along
+// one direction, which mixes the start with all that is differentiated and enters from outside.
+#pragma once
+
+#include "fusegrad/autodiff/forward.hpp"
+#include "fusegrad/ops/checks.hpp"
+#include "fusegrad/ops/trigonometric.hpp"
+
+namespace fg::detail {
+
+// A ProbeStart, with the size of its tangent, or a ProbeEnd. It is never shared or moved.
+template <class Marker>
+constexpr int add_marker(Builder& builder, int value, int size = none) {
+  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, true);
+  node.in[0] = value, node.in[1] = size, node.rule = copy_adjoint;
+  return builder.add_distinct(node, builder.current_loop());
+}
+
+constexpr bool has_probe(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].differentiated && graph.at[id].applies<ops::ProbeEnd>()) return true;
+  }
+  return false;
+}
+
+class ProbeSweep : ForwardSweep {
+ public:
+  // `active` has a false for each node.
+  constexpr ProbeSweep(Builder& builder, List<bool>& active)
+      : ForwardSweep(builder, active, 0, 1), probed_(active), salts_(0, active.size()) {}
+
+  // Adds the graph again, as a loop that has ended can take no more states.
+  constexpr void run() {
+    const int end = active_.size();
+    const Fault before = builder_.fault();
+    for (int id = 0; id < end; ++id) {
+      const Node node = builder_[id];
+      note_salt(node);
+      tangents_[id] = none;
+      if (node.is_result()) {
+        move_result(id);
+        continue;
+      }
+      replay_.copy(id);
+      if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
+        tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
+      } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
+        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[0])}));
+      } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
+        tangents_[id] = probe_through(id);
+      }
+    }
+    builder_.restore_fault(before);  // What has no derivative is only left out of the probe.
+  }
+
+ private:
+  static constexpr int largest_dense_seed = 64;
+
+  // Finds the stretch that starts here, and the nodes in it that the probe passes through.
+  constexpr bool open(int start) {
+    int end = start;
+    for (int depth = 1; depth > 0;) {
+      const Node& node = builder_[++end];
+      depth += int{node.applies<ops::ProbeStart>()} - int{node.applies<ops::ProbeEnd>()};
+    }
+    if (!builder_[end].differentiated) return false;
+    first_ = start, last_ = end;
+    List<bool> varies(end);
+    int asked = start;
+    for (int id = 0; id < end; ++id) {
+      varies[id] = id == start || (enters(id) && builder_[id].differentiated);
+      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[0];
+    }
+    const List<bool> found =
+        find_active({builder_.graph().at, end}, std::move(varies), asked, start);
+    for (int id = 0; id < end; ++id) probed_[id] = found[id];
+    return true;
+  }
+
+  constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
+
+  constexpr int probe_through(int id) {
+    const Node node = builder_[id];
+    for (const int operand : node.in) {
+      if (operand != none && active_[operand] && enters(operand) && tangent(operand) == none)
+        tangents_[operand] = seed(operand);
+    }
+    const int left = node.in[0];
+    if (node.kind != Kind::product || !active_[left] || !enters(left) || node.columns() > 1 ||
+        builder_[left].width <= largest_dense_seed)
+      return tangent_for(id);
+    // One seed for all of a layer's weights spares a second product.
+    const Term each = term(builder_.sum(tangent(left))) / builder_[left].width;
+    int total = (each * term(builder_.sum(replay_[node.in[1]]))).id;
+    if (const int right = tangent(node.in[1]); right != none)
+      total = add(add_product(builder_, replay_[left], right, node.left_major()), total);
+    return builder_.widen(total, node.width);
+  }
+
+  // A share of each number, or 1 for a 0, which has no size to go by.
+  constexpr int seed(int id) {
+    const Term value = term(replay_[id]);
+    return (call<ops::Where>(value, 0.25 * call<ops::Abs>(value), 1) * uneven(id)).id;
+  }
+
+  // Weights about 1, so that equal numbers do not cancel.
+  constexpr Term uneven(int id) {
+    const int width = builder_[id].width;
+    const Term counts = term(add_cumulation(builder_, add_ones(builder_, id, width), 1, false));
+    return 1 + 0.5 * call<ops::Sin>(2.4 * counts + salts_[id]);
+  }
+
+  // It follows from what a node computes, and not from its place, so a step that is computed again
+  // gets the same seeds.
+  constexpr void note_salt(const Node& node) {
+    long long salt = 31LL * node.option() + node.leaf();
+    for (const int operand : node.in) salt = 7 * salt + (operand == none ? 0 : salts_[operand]);
+    salts_.push(static_cast<int>(salt % 997));
+  }
+
+  constexpr void move_result(int id) {
+    Node result = builder_[id];
+    if (result.target() == none) return;
+    for (int& operand : result.in) operand = replay_[operand];
+    result.scope = replay_[result.scope];
+    builder_.add_copy(result);
+    builder_.send_to(id, none);
+  }
+
+  List<bool>& probed_;
+  List<int> salts_;
+  int first_ = none;
+  int last_ = none;
+};
+
+constexpr void add_probes(Builder& builder) {
+  List<bool> active(builder.size());
+  ProbeSweep(builder, active).run();
+}
+
+}  // namespace fg::detail

@@ -9592,6 +9592,14 @@ namespace fg {
 /// How a residual counts in a least-squares cost, as in SciPy.
 enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
 
+namespace detail {
+
+struct Weighting {
+  RobustLoss loss;
+  double scale;  // the residual from which a robust loss sets in
+};
+
+}  // namespace detail
 }  // namespace fg
 
 // ---- fusegrad/cpu/kernels/squares.hpp ----
@@ -33858,6 +33866,7 @@ struct Entry {
   TensorShape shape{};
   bool column_major = false;
   bool trained = false;
+  bool optional = false;  // A file may lack it.
   bool in_draft = false;  // It lies in a copy, which may be written before a load is certain.
 
   // A std::vector takes its length from the file.
@@ -34761,12 +34770,20 @@ class Contents {
 
  private:
   // What a class's `list_saved` is given. The names that it adds are the file format, so a new one
-  // must not stop older files from loading.
+  // is optional, lest it stop older files from loading.
   class Part {
    public:
+    static constexpr bool loads = Loads;
+
     Part(Contents& whole, std::string key) : whole_(&whole), key_(std::move(key)) {}
 
     void add(std::string_view name, auto& member) const { whole_->add(joined(key_, name), member); }
+
+    // A number or a list that keeps its value if the file lacks it.
+    void add_optional(std::string_view name, auto& member) const {
+      add(name, member);
+      whole_->entries.back().optional = true;
+    }
 
     // An array that has another shape in the file.
     void add(std::string_view name, ArrayLeaf auto& array, TensorShape shape) const {
@@ -39108,7 +39125,8 @@ class KeyMatcher {
       used[offer->position] = true;
     }
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (sources[i] == nullptr) report.missing_keys.push_back(entries[i].key);
+      if (sources[i] == nullptr && !entries[i].optional)
+        report.missing_keys.push_back(entries[i].key);
     }
     for (const Key& key : offered) {
       if (!used[key.position]) report.unexpected_keys.push_back(tensors[key.position].key);
@@ -39583,7 +39601,9 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
   std::string faults;
   const auto& [missing, unexpected] = match.report;
   // A load that finds nothing at all is a mistake even where it need not be strict.
-  if (strict || (!entries.empty() && missing.size() == entries.size())) {
+  const bool is_any_found = std::any_of(match.sources.begin(), match.sources.end(),
+                                        [](const auto* source) { return source != nullptr; });
+  if (strict || (!entries.empty() && !is_any_found)) {
     const auto spell = [](const std::string& key) { return excerpt(key, 200); };
     if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
     if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);
@@ -42187,6 +42207,7 @@ struct SolveReport {
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <string>
@@ -42220,12 +42241,50 @@ struct Limits {
   double upper = unbounded;
   bool frozen = false;
 
+  static bool are_possible(double lower, double upper) {
+    return lower <= upper && lower <= unbounded && upper >= -unbounded;
+  }
+
   bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
+  bool is_fixed() const { return frozen || lower == upper; }
   double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
 
   // Whether the parameter cannot go downhill.
   bool holds(double value, double slope) const {
-    return frozen || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+    return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+  }
+};
+
+// Limits as a file holds them. The lists are empty where none was ever set.
+template <class List = std::vector<double>>
+struct SavedLimits {
+  List lower, upper;
+  std::vector<std::uint8_t> frozen;
+
+  explicit SavedLimits(const std::vector<Limits>& all) {
+    for (const Limits& limits : all) {
+      lower.push_back(limits.lower), upper.push_back(limits.upper);
+      frozen.push_back(limits.frozen ? 1 : 0);
+    }
+  }
+
+  void list_saved(auto file) {
+    file.add_optional("lower", lower);
+    file.add_optional("upper", upper);
+    file.add_optional("frozen", frozen);
+  }
+
+  // For a model of `size` parameters.
+  std::vector<Limits> restored(const auto& file, std::size_t size) const {
+    if (frozen.empty()) size = 0;
+    if (lower.size() != size || upper.size() != size || frozen.size() != size)
+      file.refuse("has the bounds of a model of another size");
+    std::vector<Limits> all;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
+      all.push_back({lower[i], upper[i], frozen[i] != 0});
+    }
+    return all;
   }
 };
 
@@ -42281,7 +42340,7 @@ class Constrained {
            upper.size(), " upper bounds");
     }
     for (std::size_t i = 0; i < lower.size(); ++i) {
-      if (!(lower[i] <= upper[i]) || lower[i] > Limits::unbounded || upper[i] < -Limits::unbounded)
+      if (!Limits::are_possible(lower[i], upper[i]))
         fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
     }
     limits_.resize(parameter_count<Model>);
@@ -42873,6 +42932,7 @@ using AdamW = Optimizer<detail::AdamWRule, Model>;
 // ---- fusegrad/optim/normal_equations.hpp ----
 // The quadratic model of a least-squares cost at one point, and the linear systems made from it.
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <limits>
@@ -42884,7 +42944,9 @@ namespace fg::detail {
 template <class T = double>
 struct NormalEquations {
   std::size_t size = 0;
-  std::vector<T> sums = std::vector<T>(2 + (size + 1) * (size + 2) / 2);
+  std::vector<T> sums = std::vector<T>(length(size));
+
+  static std::size_t length(std::size_t size) { return 2 + (size + 1) * (size + 2) / 2; }
 
   T cost() const { return sums[0]; }
   T residuals() const { return sums[1]; }
@@ -42893,8 +42955,52 @@ struct NormalEquations {
   }
   T slope(std::size_t i) const { return curvature(size, i); }
   T column_norm(std::size_t i) const { return std::sqrt(curvature(i, i)); }
+  std::vector<T> column_norms() const {
+    std::vector<T> norms;
+    for (std::size_t i = 0; i < size; ++i) norms.push_back(column_norm(i));
+    return norms;
+  }
   T weighted_squares() const { return sums.back(); }
+  void limit_squares(T most) { sums.back() = (std::min)(sums.back(), most); }
+
+  // A fixed parameter's slopes may be anything.
+  template <class Isa = ThisIsa>
+  bool is_finite(const std::vector<Limits>& limits) const {
+    for (std::size_t i = 0; i < size; ++i) {
+      const T own[] = {curvature(i, i), slope(i)};
+      if (!limits[i].is_fixed() && !all_finite(own, 2)) return false;
+    }
+    return true;
+  }
+
+  T slope_along(const std::vector<T>& change) const {
+    T total = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (change[i] != 0) total += slope(i) * change[i];
+    }
+    return total;
+  }
+
+  // By how much the model falls from its own point, `here`, to the next.
+  T gain(const std::vector<T>& here, const std::vector<T>& next) const {
+    T change = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      const T move = next[i] - here[i];
+      if (move == 0) continue;
+      T mean_slope = slope(i) + curvature(i, i) * move / 2;
+      for (std::size_t j = 0; j < i; ++j) {
+        if (next[j] != here[j]) mean_slope += curvature(i, j) * (next[j] - here[j]);
+      }
+      change += mean_slope * move;
+    }
+    return -change;
+  }
 };
+
+// The least damping that outweighs the rounding of the curvature, for slopes with this epsilon.
+constexpr double least_damping_for(double epsilon) {
+  return (std::max)(2e-15, 16 * epsilon * epsilon);
+}
 
 inline namespace FG_ISA {
 
@@ -42907,7 +43013,9 @@ class DampedSystem {
       : size_(chosen.size()), lower_(size_ * (size_ + 1) / 2) {
     for (const std::size_t i : chosen) inverse_scales_.push_back(scales[i] > 0 ? 1 / scales[i] : 0);
     // Rounding may leave a singular matrix a little indefinite.
-    while (!factor(equations, chosen, damping)) damping *= 8;
+    for (int tries = 0; !factor(equations, chosen, damping); ++tries, damping *= 8) {
+      if (tries == 40) fail("the residuals' slopes are not finite, so nothing was fitted");
+    }
   }
 
   void solve(std::vector<T>& x) const {
@@ -42918,6 +43026,14 @@ class DampedSystem {
       for (std::size_t j = 0; j < i; ++j) x[j] -= row(i)[j] * known;
       x[i] = known * inverse_scales_[i];
     }
+  }
+
+  // How many parameters keep more than this share of their curvature, given those before them.
+  std::size_t rank(T least_pivot) const {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < size_; ++i)
+      count += row(i)[i] * row(i)[i] * least_pivot < 1 ? 1 : 0;
+    return count;
   }
 
  private:
@@ -42965,8 +43081,7 @@ class DampedSystem {
 template <class T>
 BasicTable<T> covariance_of(const NormalEquations<T>& equations,
                             const std::vector<std::size_t>& chosen, T least) {
-  std::vector<T> norms;
-  for (std::size_t i = 0; i < equations.size; ++i) norms.push_back(equations.column_norm(i));
+  const std::vector<T> norms = equations.column_norms();
   const DampedSystem<T> system(equations, chosen, norms, least);
   const T freedom = equations.residuals() - static_cast<T>(chosen.size());
   BasicTable<T> covariance(equations.size, equations.size);
@@ -42989,12 +43104,322 @@ BasicTable<T> covariance_of(const NormalEquations<T>& equations,
 }  // namespace FG_ISA
 }  // namespace fg::detail
 
+// ---- fusegrad/optim/equilibration.hpp ----
+// Residuals of very unlike sizes. The normal equations lose the small ones in the rounding of the
+// large, wherever both act on the same parameters.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+// Divides each row of the Jacobian by its residual at a point a short, random way off, so that its
+// unit cancels. No row is kept, but Cauchy's loss at a tiny scale gives just those weights.
+template <class Problem>
+class Equilibration {
+  using Vector = typename Problem::Vector;
+  using T = typename Vector::value_type;
+
+ public:
+  // `equations` is scratch space.
+  Equilibration(Problem& problem, const std::vector<Limits>& limits, const Vector& x,
+                const Vector& start, NormalEquations<T>& equations)
+      : problem_(problem), limits_(limits), x_(x), sizes_(x), equations_(equations) {
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      sizes_[i] = std::fabs(x[i]) + std::fabs(start[i]);
+      if (!limits[i].is_fixed()) chosen_.push_back(i);
+    }
+  }
+
+  // Whether the equilibrated rows have a higher rank than the plain ones, each by its least pivot.
+  // If not, the parameters themselves are redundant.
+  bool reveals_more(T plain_pivot, T equilibrated_pivot) {
+    step_off(widest);
+    if (!linearise({RobustLoss::linear, 1})) return false;
+    const std::size_t plain = system().rank(plain_pivot);
+    scale_ = 1e-60 * std::sqrt(equations_.cost());
+    return linearise({RobustLoss::cauchy, scale_}) && system().rank(equilibrated_pivot) > plain;
+  }
+
+  // A point at which each residual vanishes is a minimum under any weights. Newton's method looks
+  // for one, after `reveals_more`, and returns it or nothing.
+  Vector common_zero() {
+    const T narrowest = std::sqrt(Problem::epsilon), unit = scale_ * scale_ / 2;
+    T share = widest, shortest = 1;
+    for (int steps = 0, idle = 0; steps < most_steps && idle < most_idle; ++steps) {
+      step_off(share);
+      if (!linearise({RobustLoss::cauchy, scale_})) break;
+      // Each residual counts one `unit` off the point, and as much at it unless it vanishes there.
+      const T off_point = equations_.weighted_squares() / 2;
+      const bool vanishes = off_point - equations_.gain(off_, x_) < unit / 4;
+      std::vector<T> change;
+      for (const std::size_t i : chosen_) change.push_back(-equations_.slope(i));
+      system().solve(change);
+      T moved = 0;
+      for (std::size_t k = 0; k < chosen_.size(); ++k) {
+        const std::size_t i = chosen_[k];
+        const T next = limits_[i].nearest(off_[i] + change[k]);
+        sizes_[i] = (std::max)(sizes_[i] / 4, std::fabs(next));
+        if (sizes_[i] > 0) moved = (std::max)(moved, std::fabs(next - x_[i]) / sizes_[i]);
+        x_[i] = next;
+      }
+      if (!(equations_.gain(off_, x_) > off_point / 4)) break;  // They contradict each other.
+      if (vanishes && share == narrowest) return x_;
+      idle = moved < 0.75 * shortest ? 0 : idle + 1;
+      shortest = (std::min)(shortest, moved);
+      share = std::clamp(moved / 100, narrowest, widest);
+    }
+    return {};
+  }
+
+ private:
+  static constexpr T widest = 1e-2;  // of the way off, as a share of a parameter's size
+  static constexpr int most_steps = 50, most_idle = 6;
+
+  void step_off(T share) {
+    off_ = x_;
+    for (const std::size_t i : chosen_) {
+      const T move = share * sizes_[i] * rng_.uniform(0.25, 1);
+      off_[i] = limits_[i].nearest(x_[i] + (x_[i] + move <= limits_[i].upper ? move : -move));
+    }
+  }
+
+  bool linearise(Weighting weighting) {
+    return succeeds([&] {
+      problem_.move_to(off_);
+      problem_.linearise(equations_, weighting);
+      return all_finite(equations_.sums.data(), 1) && equations_.is_finite(limits_);
+    });
+  }
+
+  DampedSystem<T> system() const {
+    return {equations_, chosen_, equations_.column_norms(), least_damping_for(Problem::epsilon)};
+  }
+
+  Problem& problem_;
+  const std::vector<Limits>& limits_;
+  Vector x_, sizes_, off_;
+  NormalEquations<T>& equations_;
+  std::vector<std::size_t> chosen_;
+  T scale_ = 0;
+  Rng rng_{1};
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/optim/line_search.hpp ----
+// Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
+
+#include <algorithm>
+#include <cmath>
+
+namespace fg::detail {
+
+// The function along a line.
+struct LinePoint {
+  double step = 0;
+  double value = 0;
+  double slope = 0;
+  bool finite = true;
+};
+
+// The minimum of the cubic through two points, within the bounds; their middle if it has none.
+inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double low, double high) {
+  if (!a.finite || !b.finite) return (low + high) / 2;
+  const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
+  const double square = bend * bend - a.slope * b.slope;
+  const double root = std::copysign(std::sqrt((std::max)(square, 0.0)), b.step - a.step);
+  const double divisor = b.slope - a.slope + 2 * root;
+  if (!(square >= 0 && square < 1e300) || divisor == 0) return (low + high) / 2;
+  return std::clamp(b.step - (b.step - a.step) * (b.slope + root - bend) / divisor, low, high);
+}
+
+struct SearchLimits {
+  int trials = 0;
+  double width = 0;  // of an interval of steps that is not worth dividing
+  double gain = 0;   // of the value, likewise
+};
+
+struct SearchResult {
+  double step = 0;        // the best, or 0 if no trial was better than the start
+  double unfinished = 0;  // the step to try next, if the trials ran out before any was better
+  bool met_finite = false;
+};
+
+// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far. A point
+// that is not finite counts as too far.
+template <class Try, class Keep>
+SearchResult search_line(const LinePoint& start, double step, SearchLimits limits, Try try_step,
+                         Keep keep) {
+  constexpr double least_decrease = 1e-4;
+  constexpr double most_slope = 0.9;
+  LinePoint best = start;
+  LinePoint other;  // Once `bracketed`, an acceptable step lies between the two.
+  bool bracketed = false;
+  bool met_finite = false;
+  for (int trial = 0; trial < limits.trials; ++trial) {
+    const LinePoint point = try_step(step);
+    met_finite = met_finite || point.finite;
+    if (!point.finite || point.value > start.value + least_decrease * step * start.slope ||
+        point.value >= best.value) {
+      other = point;
+      bracketed = true;
+    } else {
+      keep();
+      if (std::fabs(point.slope) <= -most_slope * start.slope) return {step, 0, true};
+      const bool passed_minimum = point.slope * (bracketed ? other.step - step : 1) >= 0;
+      if (passed_minimum || !bracketed) other = best;
+      bracketed = bracketed || passed_minimum;
+      best = point;
+    }
+    const double width = std::fabs(best.step - other.step);
+    if (!bracketed) {
+      step = cubic_minimum(other, best, best.step + width, 10 * best.step);
+    } else if (best.step > 0 ? width < limits.width : -start.slope * width < limits.gain) {
+      return {best.step, 0, met_finite};
+    } else if (best.step == 0 && !other.finite) {
+      step = width / 10;  // The edge of the domain may be nearer by many powers of ten.
+    } else {
+      const double low = (std::min)(best.step, other.step);
+      step = cubic_minimum(other, best, low + width / 10, low + width * 9 / 10);
+    }
+  }
+  return {best.step, best.step == 0 ? step : 0, met_finite};
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/optim/rounding.hpp ----
+// How a solver tells that only rounding lies between it and a minimum, in any units.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+namespace fg::detail {
+
+struct Noise {
+  double of_value = 0;
+  bool hides_slope = false;
+
+  // Whether a step that promises this gain is lost in the noise, or in a `known` one.
+  bool hides(double gain, double known) const {
+    return hides_slope && gain <= 100 * (std::max)(of_value, known);
+  }
+};
+
+// At five points, `spacing` apart. Noise takes the value outside what the slopes allow, unlike a
+// kink, and makes the slopes jump or stand still.
+template <class At>
+Noise noise_at_spacing(double spacing, double slope, At at) {
+  const double expected = std::fabs(spacing * slope);  // change of the slope from point to point
+  std::array<LinePoint, 5> p;
+  Noise noise;
+  for (std::size_t k = 0; k < p.size(); ++k) {
+    p[k] = at(spacing * static_cast<double>(k + 1));
+    if (!p[k].finite) return {};
+    if (k == 0) continue;
+    const double change = p[k].value - p[k - 1].value;
+    const double a = spacing * p[k - 1].slope, b = spacing * p[k].slope;
+    noise.of_value =
+        (std::max)({noise.of_value, change - (std::max)(a, b), (std::min)(a, b) - change});
+    const double first = std::fabs(p[k].slope - p[k - 1].slope);
+    if (first < expected / 30) noise.hides_slope = true;
+    if (k < 3) continue;
+    const double third = p[k].slope - 3 * (p[k - 1].slope - p[k - 2].slope) - p[k - 3].slope;
+    if (std::fabs(third) > (std::max)(expected, first) / 6) noise.hides_slope = true;
+  }
+  return noise;
+}
+
+// Measures a function's noise by tables of differences, after Moré and Wild's "Estimating
+// computational noise". `at(t)` is the LinePoint at the share t of a step to the minimum, and
+// `slope` that at 0. Noise shows on both sides, unlike a jump, and at every finer spacing, unlike a
+// bend.
+template <class At>
+Noise noise_along(double slope, At at) {
+  const Noise ahead = noise_at_spacing(1.0 / 16, slope, at);
+  const Noise behind = noise_at_spacing(-1.0 / 16, slope, at);
+  Noise noise{(std::min)(ahead.of_value, behind.of_value), ahead.hides_slope && behind.hides_slope};
+  for (const double spacing : {1e-3, 1e-5, 1e-7, 1e-9})
+    noise.hides_slope = noise.hides_slope && noise_at_spacing(spacing, slope, at).hides_slope;
+  return noise;
+}
+
+// A parameter that counts for little hides behind the rounding of the others. So those that have
+// settled are held while the rest go on, and are let go if that gives them a slope again.
+class Holds {
+ public:
+  explicit Holds(std::size_t size) : is_held_(size), allowed_(size) {}
+
+  bool is_held(std::size_t i) const { return is_held_[i]; }
+
+  // `negligible` is the slope that it may have.
+  void hold(std::size_t i, double slope, double negligible) {
+    is_held_[i] = true;
+    allowed_[i] = (std::max)({allowed_[i], std::fabs(slope), negligible});
+  }
+
+  // Returns whether it has let go.
+  bool review(std::size_t i, double slope) {
+    if (!is_held_[i] || std::fabs(slope) <= 4 * allowed_[i]) return false;
+    is_held_[i] = false;
+    return true;
+  }
+
+ private:
+  std::vector<bool> is_held_;
+  std::vector<double> allowed_;
+};
+
+// A parameter on its way to 0 gains digits without end, and never comes within its rounding. So
+// when some have shrunk a long way, a solver tries 0 for them.
+template <class Vector>
+class ZeroTrials {
+ public:
+  // Returns the point to try, or nothing. `slopes_at(point)` is the gradient, or nothing.
+  template <class SlopesAt>
+  Vector zeroed(const Vector& x, SlopesAt slopes_at) {
+    marks_.resize(x.size());
+    Vector zero = x, beside = x;
+    bool is_due = false;
+    largest_.resize(x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double size = std::fabs(x[i]);
+      if (size > largest_[i]) largest_[i] = size, marks_[i] = size * 1e-6;
+      if (size == 0 || size > largest_[i] * 1e-4) continue;
+      zero[i] = 0, beside[i] *= 1e-12;
+      if (size < marks_[i]) is_due = true, marks_[i] = size / 10;
+    }
+    if (!is_due) return {};
+    // The slope may vanish at 0 by symmetry, though the minimum lies just beside it.
+    const Vector slopes = slopes_at(beside);
+    double outward = 0;
+    for (std::size_t i = 0; i < slopes.size(); ++i) {
+      if (zero[i] != x[i]) outward += slopes[i] * x[i];
+    }
+    return slopes.empty() || outward < 0 ? Vector{} : zero;
+  }
+
+ private:
+  Vector largest_, marks_;  // of each parameter so far, and its size at the next try
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/optim/marquardt.hpp ----
 // The Levenberg-Marquardt iteration, within bounds, on a vector of parameters.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -43012,17 +43437,22 @@ struct LevenbergMarquardtOptions {
 
 namespace detail::inline FG_ISA {
 
+// Steps are scaled by the columns' norms, as in MINPACK. It has converged when the Gauss-Newton
+// step is within the tolerance, the rounding or the noise of the residuals, and each parameter's
+// slope within those of the residuals that it acts on. If only some are, they are held and the rest
+// go on.
+//
 // A Problem has `Vector`, `epsilon` of its numbers, `move_to(x)`, which rounds x as the model does,
-// and for the point that it was moved to `cost()` and `linearise(equations)`.
+// and for the point that it was moved to `cost(weighting)` and `linearise(equations, weighting)`.
 template <class Problem>
 class Marquardt {
   using Vector = typename Problem::Vector;
   using T = typename Vector::value_type;
   using Equations = NormalEquations<T>;
+  using Indices = std::vector<std::size_t>;
 
  public:
-  // The least damping that outweighs the rounding of the curvature.
-  static constexpr T least_damping = (std::max)(2e-15, 16 * Problem::epsilon * Problem::epsilon);
+  static constexpr T least_damping = least_damping_for(Problem::epsilon);
 
   Marquardt(Problem& problem, const LevenbergMarquardtOptions& options, std::vector<Limits> limits,
             Vector start)
@@ -43032,59 +43462,85 @@ class Marquardt {
         x_(std::move(start)),
         now_{x_.size()},
         trial_{x_.size()},
-        largest_norms_(x_.size()) {
+        largest_norms_(x_.size()),
+        holds_(x_.size()) {
     for (std::size_t i = 0; i < x_.size(); ++i) x_[i] = limits_[i].nearest(x_[i]);
     problem_.move_to(x_);
     start_ = x_;
-    cost_ = problem_.cost();
+    cost_ = problem_.cost(weighting_);
     if (!all_finite(&cost_, 1))
       fail(
-          "a residual is not finite at the start, so nothing was fitted; check the data and the "
-          "first values");
+          "a residual or its square is not finite at the start, so nothing was fitted; check the "
+          "data and the first values");
     if (!linearise())
       fail(
           "a residual's slope is not finite at the start, so nothing was fitted; start from other "
           "values");
     take_trial();
-    first_rounding_ = rounding(start_);
   }
 
   SolveReport run(const auto& on_iteration) {
     SolveReport report{false, 0, cost_};
     const auto end = [&](bool converged, const char* reason) {
       problem_.move_to(x_);
-      const bool lost = converged && has_lost_effect();
-      report.converged = converged && !lost;
-      report.reason =
-          lost ? "a parameter has lost its effect on the residuals; start nearer, or bound it"
-               : reason;
-      return report;
+      return SolveReport{converged, report.iterations, cost_, reason};
     };
-    while (true) {
-      if (residuals_vanish()) return end(true, "the residuals vanish");
+    const auto conclude = [&](bool converged, const char* reason) {
+      if (report.iterations < options_.max_iter && solves_equilibrated())
+        return end(true, "the residuals vanish");
+      const char* const doubt = objection();
+      return doubt != nullptr ? end(false, doubt) : end(converged, reason);
+    };
+    // A pass takes a step, raises the damping, or holds a parameter, and each has its limit.
+    for (std::int64_t next_look = 64;;) {
+      if (cost_ == 0) return end(true, "the residuals vanish");
       Vector next = step(scales(), damping_);
-      const T gain = gain_at(next);
-      const T enough =
-          (std::max)(options_.tolerance * options_.tolerance * cost_, rounding(x_) * rounding(x_));
-      if (gain <= enough && full_gain() <= enough)
-        return end(true, "a full step would change the residuals by less than the tolerance");
-      if (idle_ == most_idle || damping_ > 1e30) {
-        return full_gain() <= 1000 * noise() + 1e-12 * cost_
-                   ? end(true, "the cost is least to within its rounding")
-                   : end(false,
-                         "no step lowers the cost, as at a kink or where parameters are redundant");
+      const T gain = now_.gain(x_, next), rounded = rounding() * rounding();
+      const T enough = (std::max)(tolerance_ * tolerance_ * size(), rounded);
+      if (gain <= enough && full_step().gain <= enough) {
+        if (enough == rounded && report.iterations < options_.max_iter && polishes()) continue;
+        const bool vanish = residuals_vanish();
+        if (hold_settled(enough == rounded)) continue;
+        return conclude(
+            true, vanish ? "the residuals vanish"
+                         : "a full step would change the residuals by less than the tolerance");
+      }
+      if (idle_ >= most_idle || damping_ > most_damping) {
+        if (is_noise()) {
+          if (hold_settled(true)) continue;
+          return conclude(true, "the cost is least to within its rounding");
+        }
+        if (damping_ > most_damping || ++stalls_ > most_stalls)
+          return conclude(
+              false, "no step lowers the cost, as at a kink or where parameters are redundant");
+        idle_ = 0;
       }
       if (report.iterations == options_.max_iter) return end(false, "max_iter was reached");
+      if (report.iterations == next_look) {  // Unlike residuals make the way narrow and long.
+        if (solves_equilibrated()) return end(true, "the residuals vanish");
+        next_look *= 4;
+      }
       if (!try_step(next, gain)) continue;
+      try_zeros();
       report = {false, report.iterations + 1, cost_, "it is still running"};
       if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
     }
   }
 
-  Equations&& equations() && { return std::move(now_); }
+  // For standard errors, in which a wild outlier must count little more than it does in the fit.
+  Equations&& equations() && {
+    if (options_.loss == RobustLoss::linear) return std::move(now_);
+    // Under the arctan loss, each residual beyond the scale costs about its square.
+    const auto clipped = [&](T scale) { return problem_.cost({RobustLoss::arctan, scale}); };
+    T typical = options_.f_scale;
+    while (typical < 1e100 && clipped(typical) > now_.residuals() * typical * typical / 4)
+      typical *= 4;
+    now_.limit_squares(8 * clipped(options_.f_scale) * typical / options_.f_scale);
+    return std::move(now_);
+  }
 
-  std::vector<std::size_t> free_parameters() const {
-    std::vector<std::size_t> chosen;
+  Indices free_parameters() const {
+    Indices chosen;
     for (std::size_t i = 0; i < x_.size(); ++i) {
       if (!limits_[i].holds(x_[i], now_.slope(i))) chosen.push_back(i);
     }
@@ -43092,26 +43548,44 @@ class Marquardt {
   }
 
  private:
-  static constexpr int most_idle = 20;
+  static constexpr int most_idle = 10, most_stalls = 20;
+  static constexpr T most_damping = 1e30;
+  // Pivots of the scaled normal equations that cost a fit some of its digits, and all of them.
+  static constexpr T weak_pivot = (std::max)(1e-8, 1000 * Problem::epsilon);
+  static constexpr T lost_pivot = 10 * least_damping;
+  static constexpr T huge = (std::numeric_limits<T>::max)();
 
-  // A frozen parameter's slopes may be anything.
+  struct Step {
+    Vector change;
+    T gain = 0;
+  };
+
+  Indices moving_parameters() const {
+    Indices chosen = free_parameters();
+    std::erase_if(chosen, [&](std::size_t i) { return holds_.is_held(i); });
+    return chosen;
+  }
+
   bool linearise() {
-    problem_.linearise(trial_);
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      const T own[] = {trial_.curvature(i, i), trial_.slope(i)};
-      if (!is_fixed(i) && !all_finite(own, 2)) return false;
-    }
-    return true;
+    problem_.linearise(trial_, weighting_);
+    return trial_.is_finite(limits_);
   }
 
-  bool is_fixed(std::size_t i) const {
-    return limits_[i].frozen || limits_[i].lower == limits_[i].upper;
+  bool linearise_at(Vector& x) {
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = limits_[i].nearest(x[i]);
+    return succeeds([&] {
+      problem_.move_to(x);
+      return linearise() && all_finite(trial_.sums.data(), 1);
+    });
   }
 
+  // Once the damping can fall no further, a column's former norm gives way instead.
   void take_trial() {
     std::swap(now_, trial_);
+    const T memory = damping_ > least_damping ? 1 : 0.25;
     for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!is_fixed(i)) largest_norms_[i] = (std::max)(largest_norms_[i], now_.column_norm(i));
+      if (!limits_[i].is_fixed())
+        largest_norms_[i] = (std::max)(memory * largest_norms_[i], now_.column_norm(i));
     }
   }
 
@@ -43123,7 +43597,7 @@ class Marquardt {
   // A parameter that the step would take past a bound stays there, and the others are solved again.
   Vector step(const std::vector<T>& scales, T damping) const {
     Vector next = x_;
-    std::vector<std::size_t> chosen = free_parameters(), stopped;
+    Indices chosen = moving_parameters(), stopped;
     while (!chosen.empty()) {
       std::vector<T> change;
       for (const std::size_t i : chosen) {
@@ -43147,59 +43621,187 @@ class Marquardt {
     return next;
   }
 
-  // By how much the quadratic model falls.
-  T gain_at(const Vector& next) const {
-    T change = 0;
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      const T move = next[i] - x_[i];
-      if (move == 0) continue;
-      T slope = now_.slope(i) + now_.curvature(i, i) * move / 2;
-      for (std::size_t j = 0; j < i; ++j) {
-        if (next[j] != x_[j]) slope += now_.curvature(i, j) * (next[j] - x_[j]);
-      }
-      change += slope * move;
+  // An undamped one. A damped one is also short where the way is still long.
+  Step full_step() const {
+    const Indices chosen = moving_parameters();
+    std::vector<T> change;
+    for (const std::size_t i : chosen) change.push_back(-now_.slope(i));
+    DampedSystem<T>(now_, chosen, now_.column_norms(), least_damping).solve(change);
+    Step full{{std::vector<T>(x_.size())}};
+    for (std::size_t k = 0; k < chosen.size(); ++k) {
+      full.change[chosen[k]] = change[k];
+      full.gain -= change[k] * now_.slope(chosen[k]) / 2;
     }
-    return -change;
+    return full;
   }
 
-  // That of an undamped step. A damped one is also short where the way is still long.
-  T full_gain() const {
-    const std::vector<std::size_t> chosen = free_parameters();
-    std::vector<T> norms(x_.size()), change;
-    for (const std::size_t i : chosen)
-      norms[i] = now_.column_norm(i), change.push_back(now_.slope(i));
-    DampedSystem<T>(now_, chosen, norms, least_damping).solve(change);
-    T gain = 0;
-    for (std::size_t k = 0; k < chosen.size(); ++k) gain += change[k] * now_.slope(chosen[k]) / 2;
-    return gain;
+  // The cost of the residuals that pull on the moving parameters. Under a robust loss, none pulls
+  // harder than one of f_scale does.
+  T size() const {
+    const T most = now_.residuals() * options_.f_scale * options_.f_scale / 2;
+    return (std::min)({cost_, own_size_, options_.loss == RobustLoss::linear ? huge : most});
   }
 
-  // How far the residuals move when parameters of this size are rounded.
-  T rounding(const Vector& sizes) const {
+  // How far the residuals move when the parameters are rounded.
+  T rounding() const {
     T squares = 0;
     for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!is_fixed(i)) squares += now_.curvature(i, i) * sizes[i] * sizes[i];
+      if (!holds_.is_held(i) && !limits_[i].holds(x_[i], now_.slope(i)))
+        squares += now_.curvature(i, i) * x_[i] * x_[i];
     }
     return Problem::epsilon * std::sqrt(squares);
   }
 
-  // Parameters that go to 0 lose no digits, so this counts from their size at the start.
-  bool residuals_vanish() const {
-    return std::sqrt(cost_) <= (std::min)(first_rounding_, rounding(start_));
+  bool residuals_vanish() const { return std::sqrt(size()) <= 4 * rounding(); }
+
+  // The rounding of a cost of this size.
+  T noise(T cost) const {
+    return (std::max)(noise_, 8 * rounding() * std::sqrt(size() / now_.residuals()) +
+                                  (1e-14 + 2 * Problem::epsilon) * cost);
   }
 
-  // The rounding of the cost.
-  T noise() const { return 8 * rounding(x_) * std::sqrt(cost_ / now_.residuals()) + 1e-14 * cost_; }
+  // Whether the full step is lost in noise, as where the residuals cancel large constants. Where
+  // the Jacobian is singular at the minimum, that step means nothing, and the slopes decide.
+  bool is_noise() {
+    const Step full = full_step();
+    const Indices chosen = moving_parameters();
+    const auto is_flat = [&](std::size_t i) {
+      return std::fabs(now_.slope(i)) <= slope_rounding(i);
+    };
+    if (full.gain <= 1e-12 * size() + 16 * rounding() * rounding()) return true;
+    const auto has_stalled = [&](int times) { return stalls_ >= times || damping_ > most_damping; };
+    if (has_stalled(1) && full.gain <= 1000 * noise(size()) && is_singular(lost_pivot)) return true;
+    if (has_stalled(3) && std::all_of(chosen.begin(), chosen.end(), is_flat)) return true;
+    const Noise found = noise_along(2 * full.gain, [&](T share) -> LinePoint {
+      Vector at = x_;
+      at.add(share, full.change);
+      if (!linearise_at(at)) return {share, 0, 0, false};
+      return {share, trial_.cost(), trial_.slope_along(full.change)};
+    });
+    const bool hides = found.hides(full.gain, noise(cost_));
+    if (found.of_value < full.gain || hides) return hides;
+    if (found.of_value > noise(cost_)) noise_ = 4 * found.of_value;
+    return false;
+  }
+
+  // For each parameter, the size() of residuals like those that it acts on. Cauchy's loss takes
+  // from each row's curvature in proportion to the square of its residual, which measures them.
+  std::vector<T> own_sizes() {
+    std::vector<T> sizes(x_.size());
+    const bool is_robust = options_.loss != RobustLoss::linear;
+    const T usual = std::sqrt(size() / now_.residuals() / 2);
+    if (usual * usual == 0) return sizes;
+    problem_.move_to(x_);
+    problem_.linearise(trial_, {is_robust ? options_.loss : RobustLoss::cauchy, usual});
+    for (const std::size_t i : moving_parameters()) {
+      const T kept = now_.curvature(i, i) > 0 ? trial_.curvature(i, i) / now_.curvature(i, i) : 0;
+      sizes[i] = size() * (std::max)(1 - kept - 1e-12, 0.0);
+    }
+    return sizes;
+  }
+
+  // How far rounding the parameters moves this one's slope.
+  T slope_rounding(std::size_t i) const {
+    T terms = 0;
+    for (std::size_t j = 0; j < x_.size(); ++j) {
+      if (!limits_[j].is_fixed()) terms += std::fabs(now_.curvature(i, j) * x_[j]);
+    }
+    return 4 * Problem::epsilon * terms;
+  }
+
+  // What moving this parameter alone would gain.
+  T own_gain(std::size_t i) const {
+    return now_.curvature(i, i) > 0 ? now_.slope(i) / now_.curvature(i, i) * now_.slope(i) / 2 : 0;
+  }
+
+  // The step as a whole is negligible. This holds each parameter whose own is, and returns whether
+  // any is left. Failing that, a step that was noise holds those that make up most of it, unless
+  // their residuals are far smaller than it was judged by.
+  bool hold_settled(bool was_noise) {
+    constexpr T slack = 1e4;  // so that residuals of about one size pass as a whole
+    const Indices chosen = moving_parameters();
+    const std::vector<T> sizes = own_sizes();
+    const T whole = size();
+    const bool vanish = residuals_vanish();
+    std::vector<T> negligible(x_.size());
+    T most_gain = 0, most_size = 0;
+    bool is_any_settled = false;
+    for (const std::size_t i : chosen) {
+      const T tolerated = tolerance_ * now_.column_norm(i) * std::sqrt(2 * slack * sizes[i]);
+      negligible[i] = (std::max)(tolerated, slope_rounding(i));
+      is_any_settled = is_any_settled || std::fabs(now_.slope(i)) <= negligible[i];
+      most_gain = (std::max)(most_gain, own_gain(i));
+    }
+    for (const std::size_t i : chosen) {
+      if (is_any_settled
+              ? std::fabs(now_.slope(i)) <= negligible[i]
+              : was_noise && slack * sizes[i] >= whole && own_gain(i) >= most_gain / 100) {
+        holds_.hold(i, now_.slope(i), negligible[i]);
+        has_lost_effect_[i] = !vanish && is_without_effect(i, sizes[i]);
+      } else {
+        most_size = (std::max)(most_size, slack * sizes[i]);
+      }
+    }
+    own_size_ = std::clamp(most_size, whole * 1e-8, whole / (is_any_settled ? 1 : 2));
+    for (const std::size_t i : free_parameters()) {
+      if (holds_.review(i, now_.slope(i))) own_size_ = huge;
+    }
+    damping_ = (std::min)(damping_, 1e-3), growth_ = 2;
+    idle_ = stalls_ = polished_ = 0, least_gain_ = huge, noise_ = 0;
+    return !moving_parameters().empty();
+  }
+
+  // With those at a bound, since rounding may be all that keeps them there.
+  bool is_singular(T least_pivot) const {
+    Indices chosen;
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      if (!limits_[i].is_fixed() && now_.curvature(i, i) > 0) chosen.push_back(i);
+    }
+    return DampedSystem<T>(now_, chosen, now_.column_norms(), least_damping).rank(least_pivot) <
+           chosen.size();
+  }
+
+  // The rounding of large residuals hides the gain in small ones, but not the way to it.
+  bool polishes() {
+    if (polished_++ >= 3 || !is_singular(weak_pivot)) return false;
+    return moves_if_no_worse(step(now_.column_norms(), least_damping));
+  }
+
+  bool moves_if_no_worse(Vector next) {
+    if (!linearise_at(next)) return false;
+    T rounded = 0;  // what rounding the parameters adds to the cost
+    for (std::size_t i = 0; i < x_.size(); ++i) {
+      const T ulps = 4 * Problem::epsilon * next[i];
+      if (!limits_[i].is_fixed()) rounded += ulps * trial_.curvature(i, i) * ulps;
+    }
+    if (trial_.cost() > cost_ + noise(cost_) + rounded) return false;
+    x_ = std::move(next), cost_ = trial_.cost();
+    take_trial();
+    return true;
+  }
+
+  // Whether it has moved to where all residuals vanish, though the large ones hid the small.
+  bool solves_equilibrated() {
+    if (!is_singular(weak_pivot)) return false;
+    Equilibration<Problem> rows(problem_, limits_, x_, start_, trial_);
+    Vector zero = rows.reveals_more(weak_pivot, 1e-9) ? rows.common_zero() : Vector{};
+    return !zero.empty() && moves_if_no_worse(zero);
+  }
+
+  // Why a point at which no step is left may still be no minimum.
+  const char* objection() {
+    if (std::find(has_lost_effect_.begin(), has_lost_effect_.end(), true) != has_lost_effect_.end())
+      return "a parameter has lost its effect on the residuals; start nearer, or bound it";
+    if (is_singular(lost_pivot) && Equilibration<Problem>(problem_, limits_, x_, start_, trial_)
+                                       .reveals_more(lost_pivot, 1e4 * lost_pivot))
+      return "some residuals are lost in the rounding of far larger ones; give them like sizes";
+    return nullptr;
+  }
 
   // As when an exponential has died out: the cost is then flat, but need not be least.
-  bool has_lost_effect() const {
-    if (residuals_vanish()) return false;
-    const std::vector<std::size_t> chosen = free_parameters();
-    return std::any_of(chosen.begin(), chosen.end(), [&](std::size_t i) {
-      return now_.column_norm(i) * (std::max)(std::fabs(x_[i]), std::fabs(start_[i])) <
-                 1e-9 * std::sqrt(cost_) &&
-             x_[i] != start_[i];
-    });
+  bool is_without_effect(std::size_t i, T own_size) const {
+    const T reach = (std::max)(std::fabs(x_[i]), std::fabs(start_[i]));
+    return x_[i] != start_[i] && now_.column_norm(i) * reach < 1e-9 * std::sqrt(own_size);
   }
 
   // A long step that all but switches a parameter off could not be taken back.
@@ -43212,30 +43814,58 @@ class Marquardt {
     return false;
   }
 
+  // Where the cost cannot show a gain, the slopes along the step measure it. Beside a huge outlier
+  // such a step may be long, and then the midpoint rule must agree with the trapezoid rule.
   bool try_step(Vector& next, T gain) {
-    // Where the cost cannot show a gain, the slopes still lead on.
-    const bool shows = gain > noise();
-    T cost = 0;
-    const bool taken = gain > 0 && succeeds([&] {
-                         problem_.move_to(next);
-                         cost = problem_.cost();
-                         return all_finite(&cost, 1) &&
-                                cost <= cost_ + (shows ? -gain / 1000 : noise()) && linearise() &&
-                                !leaps_to_plateau(next);
-                       });
+    const bool shows = gain > noise(cost_), matters = gain > noise(size());
+    T cost = 0, fall = 0;
+    const auto is_better = [&] {
+      problem_.move_to(next);
+      if (shows) {
+        cost = problem_.cost(weighting_), fall = cost_ - cost;
+        return all_finite(&cost, 1) && fall >= gain / 1000 && linearise();
+      }
+      Vector change = next, middle = x_;
+      change.add(-1, x_);
+      middle.add(0.5, change);
+      if (matters && !linearise_at(middle)) return false;
+      const T by_middle = matters ? -trial_.slope_along(change) : 0;
+      if (!linearise_at(next)) return false;
+      cost = trial_.cost(), fall = -(now_.slope_along(change) + trial_.slope_along(change)) / 2;
+      if (matters && !(std::fabs(by_middle - fall) <= fall / 2)) return false;
+      if (gain <= rounding() * rounding()) fall = gain;
+      return cost <= cost_ + noise(cost_) && fall > 0;
+    };
+    const bool taken = gain > 0 && succeeds(is_better) && !leaps_to_plateau(next);
     if (!shows) ++idle_;
     if (!taken) {
       damping_ *= std::exchange(growth_, 2 * growth_);
       return false;
     }
-    const T ratio = shows ? 2 * (cost_ - cost) / gain - 1 : 1;  // Nielsen's rule
-    damping_ = (std::max)(least_damping,
-                          damping_ * (std::max)(shows ? 1 / 3.0 : 0.1, 1 - ratio * ratio * ratio));
+    const T ratio = !matters && fall > gain / 2 ? 1 : 2 * fall / gain - 1;  // Nielsen's rule
+    damping_ = (std::max)(
+        least_damping, damping_ * (std::max)(matters ? 1 / 3.0 : 0.1, 1 - ratio * ratio * ratio));
     growth_ = 2;
-    if (shows) idle_ = 0;
+    if (fall > 100 * noise_) noise_ = 0;
+    // Heavily damped steps that the cost cannot confirm may only creep along a stair of noise.
+    if (shows || (matters && damping_ < 1) || gain < least_gain_ / 4) idle_ = 0, least_gain_ = gain;
     x_ = next, cost_ = cost;
     take_trial();
     return true;
+  }
+
+  void try_zeros() {
+    Vector zeroed = zero_trials_.zeroed(x_, [&](Vector beside) {
+      Vector slopes;
+      if (!linearise_at(beside)) return slopes;
+      for (std::size_t i = 0; i < x_.size(); ++i) slopes.push_back(trial_.slope(i));
+      return slopes;
+    });
+    if (!zeroed.empty() && linearise_at(zeroed) && trial_.cost() <= cost_) {
+      x_ = zeroed, cost_ = trial_.cost();
+      take_trial();
+    }
+    problem_.move_to(x_);
   }
 
   Problem& problem_;
@@ -43245,10 +43875,18 @@ class Marquardt {
   Equations now_, trial_;
   std::vector<T> largest_norms_;  // of each parameter's column, so far
   T cost_ = 0;
-  T first_rounding_ = 0;
+  Holds holds_;
+  ZeroTrials<Vector> zero_trials_;
+  Weighting weighting_{options_.loss, options_.f_scale};
+  T tolerance_ = (std::max)(options_.tolerance, Problem::epsilon);
+  T own_size_ = huge;  // the moving parameters', where it is known to be less than the cost
+  T noise_ = 0;        // of the cost, as measured
   T damping_ = (std::max)(options_.damping, least_damping);
   T growth_ = 2;
-  int idle_ = 0;  // steps since one that the cost could show
+  T least_gain_ = huge;
+  int idle_ = 0;  // steps since the cost or the gain has fallen
+  int stalls_ = 0, polished_ = 0;
+  std::vector<bool> has_lost_effect_ = std::vector<bool>(x_.size());
 };
 
 }  // namespace detail::inline FG_ISA
@@ -43313,6 +43951,7 @@ struct CurvatureHistory {
 
   std::vector<Pair> pairs;          // oldest first
   Vector last_step, last_gradient;  // empty before the first iteration
+  Vector scales{};  // the inverse curvature's diagonal, from which the pairs start; empty for ones
 
   void learn(const Vector& gradient, std::size_t most) {
     Pair pair{last_step, gradient};
@@ -43332,6 +43971,11 @@ struct CurvatureHistory {
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
   }
 
+  Vector scaled(Vector vector) const {
+    for (std::size_t i = 0; i < scales.size(); ++i) vector[i] *= scales[i];
+    return vector;
+  }
+
   // Minus the inverse curvature times the gradient.
   Vector descent(Vector direction) const {
     direction.scale(-1);
@@ -43340,8 +43984,11 @@ struct CurvatureHistory {
       shares[i] = pairs[i].step.dot(direction) / pairs[i].product;
       direction.add(-shares[i], pairs[i].change);
     }
-    if (!pairs.empty())
-      direction.scale(pairs.back().product / pairs.back().change.dot(pairs.back().change));
+    direction = scaled(std::move(direction));
+    if (!pairs.empty()) {
+      const double size = pairs.back().change.dot(scaled(pairs.back().change));
+      if (size > 0) direction.scale(pairs.back().product / size);
+    }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       direction.add(shares[i] - pairs[i].change.dot(direction) / pairs[i].product, pairs[i].step);
     }
@@ -43477,9 +44124,11 @@ decltype(auto) comparing_solver(const Policy& policy, const Solver& solver) {
 // ---- fusegrad/optim/least_squares.hpp ----
 // Fits a model by least squares.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace fg {
@@ -43531,6 +44180,22 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
     return report;
   }
 
+  void list_saved(auto file) {
+    using Copy = std::pair<LevenbergMarquardt, detail::SavedLimits<>>;
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.first.options);
+      own.add("", copy.second);
+      own.add("normal_equations", copy.first.last_.sums);
+      own.add("fitted", copy.first.free_);
+      own.add("least_damping", copy.first.least_damping_);
+    };
+    file.add_copy(*this, Copy(*this, this->limits_), members, [](auto own, Copy& copy) {
+      copy.first.limits_ = copy.second.restored(own, detail::parameter_count<Model>);
+      copy.first.check_loaded_fit(own);
+      return std::move(copy.first);
+    });
+  }
+
   // What ranks compare.
   template <class Fingerprint>
   friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
@@ -43548,6 +44213,16 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
     detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
     if (options.f_scale == 0)
       detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
+  }
+
+  void check_loaded_fit(const auto& file) {
+    using Equations = decltype(last_);
+    last_.size = last_.sums.size() == Equations::length(0) ? 0 : detail::parameter_count<Model>;
+    const auto is_foreign = [&](std::size_t i) { return i >= last_.size; };
+    if (last_.sums.size() != Equations::length(last_.size) || free_.size() > last_.size ||
+        std::any_of(free_.begin(), free_.end(), is_foreign)) {
+      file.refuse("has the fit of a model of another size");
+    }
   }
 
   template <class Isa>
@@ -43569,33 +44244,30 @@ class SquaresProblem : public Solving<Model, A...> {
   template <class Differentiated>
   using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
 
-  SquaresProblem(const Policy& policy, const LevenbergMarquardtOptions& options, Model& model,
-                 A&... arguments)
-      : Solving<Model, A...>(model, arguments...),
-        policy_(policy),
-        loss_{static_cast<double>(static_cast<int>(options.loss)), options.f_scale} {}
+  SquaresProblem(const Policy& policy, Model& model, A&... arguments)
+      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
 
-  double cost() {
-    sum<NothingToDifferentiate>(cost_);
+  double cost(Weighting weighting) {
+    sum<NothingToDifferentiate>(cost_, weighting);
     return cost_.cost();
   }
 
-  void linearise(auto& equations) { sum<Owned<Model>>(equations); }
+  void linearise(auto& equations, Weighting weighting) { sum<Owned<Model>>(equations, weighting); }
 
  private:
   template <class Differentiated>
-  void sum(auto& equations) {
+  void sum(auto& equations, Weighting weighting) {
+    Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
     const Target targets[] = {{},
                               {reinterpret_cast<std::byte*>(equations.sums.data()),
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
       BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
-                                                                        loss_);
+                                                                        loss);
     });
   }
 
   const Policy& policy_;
-  Vec<2, double> loss_;
   NormalEquations<std::conditional_t<true, double, Model>> cost_;
 };
 
@@ -43636,7 +44308,7 @@ SolveReport least_squares(const Policy& policy, F residual, Model&& model,
     const auto& own = comparing_solver(policy, solver);
     SquaresProblem<Policy, Trace<F, Canonical<Model>, Canonical<A>...>,
                    std::remove_reference_t<Model>, std::remove_reference_t<A>...>
-    problem(own, solver.options, model, arguments...);
+    problem(own, model, arguments...);
     return within_memory("least squares", [&] { return run_solver(solver, problem); });
   }
 }
@@ -43651,87 +44323,105 @@ SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>&
 }  // namespace FG_ISA
 }  // namespace fg
 
-// ---- fusegrad/optim/line_search.hpp ----
-// Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
+// ---- fusegrad/optim/descent.hpp ----
+// The iteration of L-BFGS, within bounds. LBFGS::step and minimize differ in when they stop it.
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <utility>
+#include <vector>
 
-namespace fg::detail {
+namespace fg::detail::inline FG_ISA {
 
-// The function along a line.
-struct LinePoint {
-  double step = 0;
-  double value = 0;
-  double slope = 0;
-  bool finite = true;
-};
+// `function(at, gradient)` returns the loss. It may round `at`.
+template <class Vector, class Function>
+class Descent {
+ public:
+  struct Point {
+    Vector at, gradient;
+    double loss = 0;
+  };
 
-// The minimum of the cubic through two points, within the bounds; their middle if it has none.
-inline double cubic_minimum(const LinePoint& a, const LinePoint& b, double low, double high) {
-  if (!a.finite || !b.finite) return (low + high) / 2;
-  const double bend = a.slope + b.slope - 3 * (a.value - b.value) / (a.step - b.step);
-  const double square = bend * bend - a.slope * b.slope;
-  const double root = std::copysign(std::sqrt((std::max)(square, 0.0)), b.step - a.step);
-  const double divisor = b.slope - a.slope + 2 * root;
-  if (!(square >= 0 && square < 1e300) || divisor == 0) return (low + high) / 2;
-  return std::clamp(b.step - (b.step - a.step) * (b.slope + root - bend) / divisor, low, high);
-}
+  Point now;
+  CurvatureHistory<Vector> history;
+  std::vector<Limits> limits;  // for each parameter, or for none
+  std::int64_t evaluations_left;
 
-struct SearchLimits {
-  int trials = 0;
-  double width = 0;  // of an interval of steps that is not worth dividing
-  double gain = 0;   // of the value, likewise
-};
+  Descent(Function function, Vector start, std::vector<Limits> bounds, std::int64_t evaluations)
+      : now{std::move(start), {}},
+        limits(std::move(bounds)),
+        evaluations_left(evaluations),
+        function_(std::move(function)) {}
 
-struct SearchResult {
-  double step = 0;        // the best, or 0 if no trial was better than the start
-  double unfinished = 0;  // the step to try next, if the trials ran out before any was better
-  bool met_finite = false;
-};
-
-// `try_step(step)` evaluates a point, and `keep()` is told when that is the best so far. A point
-// that is not finite counts as too far.
-template <class Try, class Keep>
-SearchResult search_line(const LinePoint& start, double step, SearchLimits limits, Try try_step,
-                         Keep keep) {
-  constexpr double least_decrease = 1e-4;
-  constexpr double most_slope = 0.9;
-  LinePoint best = start;
-  LinePoint other;  // Once `bracketed`, an acceptable step lies between the two.
-  bool bracketed = false;
-  bool met_finite = false;
-  for (int trial = 0; trial < limits.trials; ++trial) {
-    const LinePoint point = try_step(step);
-    met_finite = met_finite || point.finite;
-    if (!point.finite || point.value > start.value + least_decrease * step * start.slope ||
-        point.value >= best.value) {
-      other = point;
-      bracketed = true;
-    } else {
-      keep();
-      if (std::fabs(point.slope) <= -most_slope * start.slope) return {step, 0, true};
-      const bool passed_minimum = point.slope * (bracketed ? other.step - step : 1) >= 0;
-      if (passed_minimum || !bracketed) other = best;
-      bracketed = bracketed || passed_minimum;
-      best = point;
+  // Moves the point within the bounds. False if it is not finite, or if no evaluation is left.
+  bool evaluate(Point& point) {
+    if (evaluations_left == 0) return false;
+    --evaluations_left;
+    for (std::size_t i = 0; i < limits.size(); ++i) point.at[i] = limits[i].nearest(point.at[i]);
+    point.loss = function_(point.at, point.gradient);
+    if (!all_finite(&point.loss, 1)) return false;
+    for (std::size_t i = 0; i < limits.size(); ++i) {
+      if (limits[i].is_fixed()) point.gradient[i] = 0;
     }
-    const double width = std::fabs(best.step - other.step);
-    if (!bracketed) {
-      step = cubic_minimum(other, best, best.step + width, 10 * best.step);
-    } else if (best.step > 0 ? width < limits.width : -start.slope * width < limits.gain) {
-      return {best.step, 0, met_finite};
-    } else if (best.step == 0 && !other.finite) {
-      step = width / 10;  // The edge of the domain may be nearer by many powers of ten.
-    } else {
-      const double low = (std::min)(best.step, other.step);
-      step = cubic_minimum(other, best, low + width / 10, low + width * 9 / 10);
-    }
+    return all_finite(point.gradient.data(), point.gradient.size());
   }
-  return {best.step, best.step == 0 ? step : 0, met_finite};
-}
 
-}  // namespace fg::detail
+  // Zeroes the parameters that cannot go downhill.
+  Vector free_part(Vector vector) const {
+    for (std::size_t i = 0; i < limits.size(); ++i) {
+      if (limits[i].holds(now.at[i], now.gradient[i])) vector[i] = 0;
+    }
+    return vector;
+  }
+
+  // Zeroes those too that a direction would take out of their bounds.
+  Vector feasible(Vector direction) const {
+    for (std::size_t i = 0; i < limits.size(); ++i) {
+      if (limits[i].holds(now.at[i], -direction[i])) direction[i] = 0;
+    }
+    return free_part(std::move(direction));
+  }
+
+  Vector direction() const { return feasible(history.descent(free_part(now.gradient))); }
+
+  // Along the direction, and along the bounds that it meets.
+  LinePoint along(const Vector& origin, const Vector& direction, double step, Point& trial) {
+    (trial.at = origin).add(step, direction);
+    if (!evaluate(trial)) return {step, 0, 0, false};
+    double slope = 0;
+    for (std::size_t i = 0; i < direction.size(); ++i) {
+      if (limits.empty() || !limits[i].holds(trial.at[i], -direction[i]))
+        slope += trial.gradient[i] * direction[i];
+    }
+    return {step, trial.loss, slope};
+  }
+
+  // Within the `noise` of the loss, the slopes at both ends tell how it has changed, as in Hager
+  // and Zhang's approximate Wolfe conditions.
+  SearchResult search(const Vector& direction, double length, SearchLimits most, double noise = 0) {
+    const Vector origin = now.at;
+    const double level = noise > 0 ? now.loss : 0;
+    const LinePoint start{0, now.loss - level, now.gradient.dot(direction)};
+    Point trial;
+    const auto try_step = [&](double step) {
+      LinePoint point = along(origin, direction, step, trial);
+      if (noise > 0) {
+        const double change = point.value - level;
+        point.value =
+            std::clamp(step * (start.slope + point.slope) / 2, change - noise, change + noise);
+      }
+      return point;
+    };
+    most.trials = static_cast<int>((std::min)(evaluations_left, std::int64_t{most.trials}));
+    return search_line(start, length, most, try_step, [&] { now = trial; });
+  }
+
+ private:
+  Function function_;
+};
+
+}  // namespace fg::detail::inline FG_ISA
 
 // ---- fusegrad/optim/lbfgs.hpp ----
 // Limited-memory BFGS, with PyTorch's options and defaults.
@@ -43739,6 +44429,7 @@ SearchResult search_line(const LinePoint& start, double step, SearchLimits limit
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <ratio>
 #include <type_traits>
 #include <vector>
 
@@ -43746,12 +44437,13 @@ namespace fg {
 
 enum class LineSearch : unsigned char { none, strong_wolfe };
 
+/// The defaults are those of a step. In `minimize`, a limit or a tolerance holds only if it is set.
 struct LBFGSOptions {
   double lr = 1;
-  int max_iter = 20;
-  int max_eval = 0;  ///< 0 stands for 1.25 max_iter
-  double tolerance_grad = 1e-7;
-  double tolerance_change = 1e-9;
+  Defaulted<int, std::ratio<20>> max_iter{};
+  int max_eval = 0;  ///< 0 is not set: a step then takes 1.25 max_iter
+  Defaulted<double, std::ratio<1, 10'000'000>> tolerance_grad{};
+  Defaulted<double, std::nano> tolerance_change{};
   int history_size = 100;
   LineSearch line_search_fn = LineSearch::none;
 };
@@ -43764,7 +44456,7 @@ inline void check_lbfgs_options(const LBFGSOptions& options) {
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
     fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
-        options.max_iter, ", ", options.history_size, " and ", options.max_eval);
+        int{options.max_iter}, ", ", options.history_size, " and ", options.max_eval);
   }
 }
 
@@ -43799,19 +44491,24 @@ class LBFGS : public detail::Constrained<Model> {
   }
 
   void list_saved(auto file) {
-    using Copy = std::pair<LBFGS, detail::SavedHistory<History>>;
-    const auto members = [](auto own, Copy& copy) {
-      own.add("options", copy.first.options);
-      own.add("lr_change", copy.first.lr_change);
-      own.add("steps", copy.first.steps_);
-      own.add("", copy.second);
+    struct Copy {
+      LBFGS solver;
+      detail::SavedHistory<History> history;
+      detail::SavedLimits<> limits;
     };
-    file.add_copy(*this, Copy(*this, history_), members, [](auto own, Copy& copy) {
-      std::size_t size = 0;
-      for (const auto& array : detail::trained_arrays(detail::probe<Gradient>)) size += array.size;
-      copy.first.history_ = copy.second.restored(own, size);
-      detail::check_loaded_steps(own, copy.first.steps_);
-      return std::move(copy.first);
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.solver.options);
+      own.add("lr_change", copy.solver.lr_change);
+      own.add("steps", copy.solver.steps_);
+      own.add("", copy.history);
+      own.add("", copy.limits);
+    };
+    Copy start{*this, detail::SavedHistory(history_), detail::SavedLimits(this->limits_)};
+    file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
+      copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
+      copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
+      detail::check_loaded_steps(own, copy.solver.steps_);
+      return std::move(copy.solver);
     });
   }
 
@@ -43829,35 +44526,32 @@ class LBFGS : public detail::Constrained<Model> {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
     // A line search needs one beside the first.
     const auto usual = std::int64_t{options.max_iter} * 5 / 4;
-    std::int64_t evaluations_left =
+    const std::int64_t evaluations =
         (std::max)(options.max_eval > 0 ? options.max_eval : usual,
                    std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
-    const auto evaluate = [&](Point& point) {
-      point.at.write(model);
-      point.loss = static_cast<double>(closure(gradient[0]));
-      point.gradient.read(gradient[0]);
-      hold_frozen(point.gradient);
-      --evaluations_left;
-      return detail::all_finite(&point.loss, 1) &&
-             detail::all_finite(point.gradient.data(), point.gradient.size());
+    const auto evaluate = [&](const Vector& at, Vector& slopes) {
+      at.write(model);
+      const auto loss = static_cast<double>(closure(gradient[0]));
+      slopes.read(gradient[0]);
+      return loss;
     };
 
-    Point now;
-    now.at.read(model);
-    Restorer<Target> restorer{model, now.at};
-    History history = history_;
-    if (!evaluate(now)) refuse();
+    Restorer<Target> restorer{model, {}};
+    restorer.values.read(model);
+    detail::Descent descent(evaluate, restorer.values, this->limits_, evaluations);
+    descent.history = history_;
+    auto& now = descent.now;
+    if (!descent.evaluate(now)) refuse();
     const double first_loss = now.loss;
     for (int left = options.max_iter;
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
-      if (!iterate(now, history, left == 0, evaluations_left, evaluate) || evaluations_left == 0)
-        break;
+      if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
     now.at.write(model);
     now.at.read(model);  // as rounded to the model's types
     if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
-    history_ = std::move(history);
+    history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
   }
@@ -43865,11 +44559,6 @@ class LBFGS : public detail::Constrained<Model> {
   using Gradient = detail::Owned<Model>;
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
   using History = detail::CurvatureHistory<Vector>;
-
-  struct Point {
-    Vector at, gradient;
-    double loss = 0;
-  };
 
   template <class Target>
   struct Restorer {
@@ -43892,15 +44581,10 @@ class LBFGS : public detail::Constrained<Model> {
     }
   }
 
-  void hold_frozen(Vector& vector) const {
-    for (std::size_t i = 0; i < this->limits_.size(); ++i) {
-      if (this->limits_[i].frozen) vector[i] = 0;
-    }
-  }
-
-  // Returns whether it made enough progress to go on.
-  bool iterate(Point& now, History& history, bool last, std::int64_t evaluations_left,
-               const auto& evaluate) const {
+  // By PyTorch's rules. Returns whether it made enough progress to go on.
+  bool iterate(auto& descent, bool last) const {
+    auto& now = descent.now;
+    History& history = descent.history;
     const bool searches = options.line_search_fn != LineSearch::none;
     const bool resumes =
         searches && history.last_gradient == now.gradient && history.last_step.largest() > 0;
@@ -43912,8 +44596,7 @@ class LBFGS : public detail::Constrained<Model> {
     } else {
       history.learn(now.gradient, static_cast<std::size_t>(options.history_size));
     }
-    Vector direction = history.descent(now.gradient);
-    hold_frozen(direction);
+    Vector direction = descent.direction();
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
     const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
@@ -43923,10 +44606,15 @@ class LBFGS : public detail::Constrained<Model> {
       length = 0;
     } else if (!searches) {
       now.at.add(length, direction);
-      if (!last && evaluations_left > 0 && !evaluate(now)) refuse();
+      if (!last && descent.evaluations_left > 0 && !descent.evaluate(now)) refuse();
     } else {
-      const auto trials = static_cast<int>((std::min)(evaluations_left, most_trials));
-      const detail::SearchResult found = search(now, direction, start, length, trials, evaluate);
+      const double tolerance = options.tolerance_change;
+      const detail::SearchResult found = descent.search(
+          direction, length, {most_trials, tolerance / direction.largest(), tolerance});
+      if (!found.met_finite && found.unfinished <= 1e-20 * length) {
+        detail::fail("L-BFGS's line search found no point downhill where the loss and its ",
+                     "gradient are finite, so nothing was updated");
+      }
       // The next step finds the gradient unchanged, and goes on with the search from this length.
       length = found.step > 0 ? found.step : found.unfinished;
     }
@@ -43935,27 +44623,7 @@ class LBFGS : public detail::Constrained<Model> {
            std::fabs(now.loss - start.value) >= options.tolerance_change;
   }
 
-  detail::SearchResult search(Point& now, const Vector& direction, const detail::LinePoint& start,
-                              double length, int trials, const auto& evaluate) const {
-    const Vector origin = now.at;
-    Point trial;
-    const auto try_step = [&](double step) -> detail::LinePoint {
-      (trial.at = origin).add(step, direction);
-      const bool finite = evaluate(trial);
-      return {step, trial.loss, trial.gradient.dot(direction), finite};
-    };
-    const double tolerance = options.tolerance_change;
-    const detail::SearchResult found =
-        detail::search_line(start, length, {trials, tolerance / direction.largest(), tolerance},
-                            try_step, [&] { now = trial; });
-    if (!found.met_finite && found.unfinished <= 1e-20 * length) {
-      detail::fail("L-BFGS's line search found no point downhill where the loss and its gradient ",
-                   "are finite, so nothing was updated");
-    }
-    return found;
-  }
-
-  static constexpr std::int64_t most_trials = 25;
+  static constexpr int most_trials = 25;
 
   std::int64_t steps_ = 0;
   History history_;
@@ -43963,173 +44631,653 @@ class LBFGS : public detail::Constrained<Model> {
 
 }  // namespace fg
 
-// ---- fusegrad/optim/bounded_lbfgs.hpp ----
-// L-BFGS within bounds. No test in it depends on the scale of the loss.
+// ---- fusegrad/optim/probes.hpp ----
+// Measures the curvature of a loss, by differences of its gradient.
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <utility>
 #include <vector>
 
 namespace fg::detail::inline FG_ISA {
 
-// A Problem has `Vector`, `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
-// model does, and for the point that it was moved to `evaluate(gradient)`.
-template <class Problem>
-class BoundedLbfgs {
-  using Vector = typename Problem::Vector;
+// Each parameter is moved by a width of its own, which is found from the answer of its slope. So
+// nothing here depends on a unit or an origin.
+template <class Vector, class Function>
+class Probes {
+  using Point = typename Descent<Vector, Function>::Point;
+  using Pair = typename CurvatureHistory<Vector>::Pair;
+  using Indices = std::vector<std::size_t>;
 
  public:
-  BoundedLbfgs(Problem& problem, const LBFGSOptions& options, std::vector<Limits> limits)
-      : problem_(problem), options_(options), limits_(std::move(limits)) {
-    now_.at = problem.start();
-    if (!evaluate(now_))
-      fail(
-          "the loss or its gradient is not finite at the start, so nothing was minimised; check "
-          "the data and the first values");
-    start_size_ = now_.at.largest();
+  static constexpr std::size_t few = 32;  // so many parameters are probed one by one
+
+  // By what share of itself a probe changes a slope: on the way, and where slopes may be noise.
+  static constexpr double ahead = 1.0 / 16, above_noise = 256;
+
+  struct Step {
+    Vector direction;
+    double gain = 0;
+  };
+
+  Probes(Descent<Vector, Function>& descent, double epsilon)
+      : descent_(descent), now_(descent.now), epsilon_(epsilon), widths_(now_.at) {
+    for (double& width : widths_) width = 1e-3 * (width == 0 ? 1 : std::fabs(width));
   }
 
-  SolveReport run(const auto& on_iteration) {
-    SolveReport report{false, 0, now_.loss};
-    const auto end = [&](bool converged, const char* reason) {
-      problem_.move_to(now_.at);
-      report.converged = converged, report.reason = reason;
-      return report;
-    };
-    for (bool at_rounding = false;;) {
-      const Vector slopes = free_part(now_.gradient);
-      if (slopes.largest() <= options_.tolerance_grad)
-        return end(true, "the gradient is within tolerance_grad");
-      const Vector direction = descent(slopes);
-      const double gain = -slopes.dot(direction);
-      const bool learned = !history_.pairs.empty();
-      if (learned) at_rounding = is_within_rounding(direction, gain, 1000);
-      if (learned && is_within_rounding(direction, gain, 0.01)) return end(true, least);
-      if (report.iterations == options_.max_iter) return end(false, "max_iter was reached");
-      if (is_spent()) return end(false, "max_eval was reached");
-
-      const Point before = now_;
-      if (!search(direction, gain)) {
-        history_.pairs.clear();  // The next try goes straight downhill.
-        if (learned || is_spent()) continue;
-        if (at_rounding || least_gain_ <= 1000 * Problem::epsilon * std::fabs(now_.loss))
-          return end(true, least);
-        return end(false,
-                   "no step lowers the loss, as at a kink, in noise or where it has no minimum");
-      }
-      learn(before);
-      report = {false, report.iterations + 1, now_.loss, "it is still running"};
-      problem_.move_to(now_.at);
-      if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
-      if (before.loss - now_.loss < options_.tolerance_change)
-        return end(true, "the loss changes by less than tolerance_change");
+  // The reciprocal of each parameter's curvature, over the width that changes its slope by `share`
+  // of itself. It is 0 for one without an effect.
+  Vector scales(double share) {
+    Vector scales = zeros();
+    const Indices chosen = movable();
+    if (chosen.size() > few) {
+      measure_together(chosen, share, scales);
+    } else {
+      for (const std::size_t i : chosen) scales[i] = measure(i, share);
     }
+    return scales;
+  }
+
+  // Newton's step, by conjugate gradients that the history preconditions (Nocedal and Wright,
+  // section 7.1). The history then learns what they have measured.
+  Step newton_step(std::size_t history_size) {
+    Step step{zeros()};
+    Vector slopes = descent_.free_part(now_.gradient);
+    std::vector<Pair> pairs;
+    double first = 0;
+    for (std::size_t left = (std::min)(few, movable().size()); left > 0; --left) {
+      Vector direction = descent_.free_part(descent_.history.descent(slopes));
+      const double size = -slopes.dot(direction);
+      if (pairs.empty()) first = size;
+      if (!(size > 1e-14 * first)) break;
+      for (const Pair& pair : pairs)
+        direction.add(-pair.change.dot(direction) / pair.product, pair.step);
+      Pair pair = probe_along(direction, slopes);
+      const double fall = pair.step.empty() ? 0 : -slopes.dot(pair.step);
+      if (!(fall > 0)) break;
+      const bool curves = pair.product > fall;
+      const double length = curves ? fall / pair.product : 1;
+      step.direction.add(length, pair.step);
+      step.gain += length * fall / 2;
+      if (!curves) break;
+      slopes.add(length, pair.change);
+      pairs.push_back(std::move(pair));
+    }
+    for (Pair& pair : pairs) descent_.history.add(std::move(pair), history_size);
+    return step;
+  }
+
+  // How far each slope moves when the parameters move by their rounding.
+  Vector rounding_of_slopes() {
+    Vector ulps = now_.at;
+    ulps.scale(2 * epsilon_);
+    return responses(movable(), ulps, 4);
+  }
+
+  // Whether the slopes jump here. They then differ as much across a narrow gap as across a wide
+  // one, and unlike in noise, the loss rises by what they say.
+  bool is_at_kink() {
+    Vector way = descent_.free_part(now_.at);
+    for (double& element : way) element *= 64 * epsilon_ * rng_.uniform(-1, 1);
+    Point trial;
+    const auto at = [&](double step) { return descent_.along(now_.at, way, step, trial); };
+    const double narrow = at(1).slope - at(-1).slope;
+    const LinePoint left = at(-100), right = at(100);
+    const double wide = right.slope - left.slope, rise = left.value + right.value - 2 * now_.loss;
+    return left.finite && right.finite && narrow > wide / 10 &&
+           std::fabs(rise - 100 * wide) < 50 * wide;
   }
 
  private:
-  static constexpr const char* least = "the loss is least to within its rounding";
+  static constexpr int most_tries = 12;
 
-  struct Point {
-    Vector at, gradient;
-    double loss = 0;
+  // A search for a width, whose factors shrink each time that it turns round.
+  struct Stride {
+    double most = 1e6;
+    bool grew = false, has_moved = false;
+
+    double limited(double factor) {
+      if (std::exchange(has_moved, true) && grew != (factor > 1)) most = std::sqrt(most);
+      grew = factor > 1;
+      return std::clamp(factor, 1 / most, most);
+    }
   };
 
-  bool is_spent() const { return options_.max_eval > 0 && evaluations_ >= options_.max_eval; }
+  Vector zeros() const { return {std::vector<double>(now_.at.size())}; }
+  double least_width(std::size_t i) const { return 32 * epsilon_ * std::fabs(now_.at[i]); }
 
-  bool evaluate(Point& point) {
-    ++evaluations_;
-    for (std::size_t i = 0; i < limits_.size(); ++i) point.at[i] = limits_[i].nearest(point.at[i]);
-    problem_.move_to(point.at);
-    point.loss = problem_.evaluate(point.gradient);
-    for (std::size_t i = 0; i < limits_.size(); ++i) {
-      if (limits_[i].frozen) point.gradient[i] = 0;
+  Indices movable() const {
+    Indices chosen;
+    for (std::size_t i = 0; i < now_.at.size(); ++i) {
+      if (!descent_.limits[i].is_fixed()) chosen.push_back(i);
     }
-    return all_finite(&point.loss, 1) && all_finite(point.gradient.data(), point.gradient.size()) &&
-           all_finite(point.at.data(), point.at.size());
+    return chosen;
   }
 
-  // Zeroes the parameters that cannot go downhill.
-  Vector free_part(Vector vector) const {
-    for (std::size_t i = 0; i < limits_.size(); ++i) {
-      if (limits_[i].holds(now_.at[i], now_.gradient[i])) vector[i] = 0;
-    }
-    return vector;
+  // By the move, or against it if the bounds leave more room there.
+  double moved(std::size_t i, double move) const {
+    const double at = now_.at[i];
+    const double ahead = descent_.limits[i].nearest(at + move);
+    const double back = descent_.limits[i].nearest(at - move);
+    return ahead == at + move || std::fabs(ahead - at) >= std::fabs(back - at) ? ahead : back;
   }
 
-  // Without curvature, it has the length of the last step.
-  Vector descent(const Vector& slopes) const {
-    Vector direction = free_part(history_.descent(slopes));
-    if (history_.pairs.empty()) {
-      const double largest = direction.largest();
-      for (double& element : direction) element = element / largest * last_length_;
+  // The change of a slope. Beyond a hill it may be small again, but the loss shows that.
+  double response_of(std::size_t i, const Point& trial) const {
+    const double change = std::fabs(trial.gradient[i] - now_.gradient[i]);
+    const double rise = trial.loss - now_.loss - 100 * epsilon_ * std::fabs(now_.loss);
+    const double move = std::fabs(trial.at[i] - now_.at[i]);
+    return move > 0 && rise > 100 * move * (change + std::fabs(now_.gradient[i])) ? rise / move
+                                                                                  : change;
+  }
+
+  double measure(std::size_t i, double share) {
+    const double slope = now_.gradient[i], wanted = share * std::fabs(slope);
+    const Vector& known = descent_.history.scales;
+    if (!known.empty() && known[i] * wanted > 0)
+      widths_[i] = (std::min)(known[i] * wanted, 1000 * widths_[i]);
+    double scale = 0, last_response = 0, width = (std::max)(widths_[i], least_width(i));
+    Stride stride;
+    Point trial;
+    for (int tries = 0; tries < most_tries; ++tries) {
+      (trial.at = now_.at)[i] = moved(i, slope > 0 ? -width : width);
+      double factor = 0;
+      if (descent_.evaluate(trial)) {
+        const double move = std::fabs(trial.at[i] - now_.at[i]);
+        const double response = response_of(i, trial);
+        // A slope that has levelled off, as on a plateau, says nothing of this point.
+        if (move > 4 * widths_[i] && response > 0 && response < 2 * last_response) {
+          if (share > ahead) return measure(i, ahead);
+          break;
+        }
+        last_response = response;
+        if (move > 0) widths_[i] = move;
+        if (response > 0 || slope != 0) scale = move / (response > 0 ? response : wanted);
+        factor = response > 0 ? wanted / response : stride.most;
+        const bool is_cramped = move > 0 && move < width / 2;
+        if (slope == 0 || (factor > 1.0 / 8 && factor < 8) || (factor > 1 && is_cramped)) break;
+      }
+      if (factor < 1 && width <= least_width(i)) break;
+      width = (std::max)(width * stride.limited(factor), least_width(i));
     }
-    for (std::size_t i = 0; i < limits_.size(); ++i) {
-      if (limits_[i].holds(now_.at[i], -direction[i])) direction[i] = 0;
+    return scale;
+  }
+
+  // The root mean square change of the slopes under moves of random sign, or nothing.
+  Vector responses(const Indices& chosen, const Vector& moves, int count) {
+    Vector total = zeros();
+    Point trial;
+    for (int k = 0; k < count; ++k) {
+      trial.at = now_.at;
+      for (const std::size_t i : chosen)
+        trial.at[i] = moved(i, rng_.below(2) == 0 ? moves[i] : -moves[i]);
+      if (!descent_.evaluate(trial)) return {};
+      for (const std::size_t i : chosen)
+        total[i] = std::hypot(total[i], (trial.gradient[i] - now_.gradient[i]) / std::sqrt(count));
+    }
+    return total;
+  }
+
+  static double median(std::vector<double> values) {
+    std::erase(values, 0.0);
+    if (values.empty()) return 0;
+    const auto middle = values.begin() + std::ssize(values) / 2;
+    std::nth_element(values.begin(), middle, values.end());
+    return *middle;
+  }
+
+  // Equilibrates the Hessian from its products with random signs, as Bradley and Murray do: the
+  // widths move until each changes the loss alike.
+  void measure_together(const Indices& chosen, double share, Vector& scales) {
+    std::vector<Stride> strides(widths_.size());
+    bool is_level = false;
+    for (int tries = 1; tries <= most_tries; ++tries) {
+      for (const std::size_t i : chosen) {
+        const Limits& limits = descent_.limits[i];
+        const double room = limits.upper / 2 - limits.lower / 2;
+        widths_[i] = (std::min)((std::max)(widths_[i], least_width(i)), room);
+      }
+      const bool is_last = is_level || tries == most_tries;
+      const Vector response = responses(chosen, widths_, is_last ? 8 : 2);
+      if (response.empty()) {
+        widths_.scale(1e-3);
+        continue;
+      }
+      Vector gains = zeros();
+      for (const std::size_t i : chosen) {
+        const double slope = std::fabs(now_.gradient[i]);
+        const double change = response[i] > 0 ? response[i] : slope;
+        scales[i] = change > 0 ? widths_[i] / change : 0;
+        gains[i] = slope * scales[i] * slope;
+      }
+      if (is_last) break;
+      const double level = share * share * median(descent_.free_part(gains));
+      is_level = true;
+      for (const std::size_t i : chosen) {
+        const double slope = std::fabs(now_.gradient[i]);
+        if (scales[i] == 0 || level == 0) continue;
+        double factor = strides[i].most;
+        if (response[i] > 0) factor = std::sqrt(level / widths_[i] / response[i]);
+        // One that counts for far less than the others stays near its own minimum.
+        if (response[i] > 0 && slope > 0 && factor > 1)
+          factor = std::clamp(100 * share * slope / response[i], 1.0, factor);
+        if (factor < 1 && widths_[i] <= least_width(i)) continue;
+        is_level = is_level && factor > 1.0 / 8 && factor < 8;
+        widths_[i] *= strides[i].limited(factor);
+      }
+    }
+    pool(scales);
+  }
+
+  // Where most parameters have about one scale, they share a unit, and its estimates' scatter would
+  // only slow the descent.
+  static void pool(Vector& scales) {
+    const double usual = median(scales);
+    const auto is_usual = [&](double scale) { return scale > usual / 30 && scale < usual * 30; };
+    if (2 * std::count_if(scales.begin(), scales.end(), is_usual) > std::ssize(scales))
+      std::replace_if(scales.begin(), scales.end(), is_usual, usual);
+  }
+
+  // At least over the widths, and on until the slope along the direction has turned round.
+  Pair probe_along(const Vector& direction, const Vector& slopes) {
+    double reach = 0;
+    for (std::size_t i = 0; i < direction.size(); ++i) {
+      if (direction[i] != 0) reach = (std::max)(reach, std::fabs(direction[i]) / widths_[i]);
+    }
+    Pair pair;
+    Point trial;
+    for (int tries = 0; tries < 5 && reach > 0; ++tries, reach /= 16) {
+      if (!descent_.along(now_.at, direction, 1 / reach, trial).finite) break;
+      pair = {trial.at, trial.gradient};
+      pair.step.add(-1, now_.at);
+      pair.change.add(-1, now_.gradient);
+      pair.change = descent_.free_part(std::move(pair.change));
+      pair.product = pair.step.dot(pair.change);
+      if (pair.product > -2 * slopes.dot(pair.step)) break;
+    }
+    return pair;
+  }
+
+  Descent<Vector, Function>& descent_;
+  const Point& now_;
+  double epsilon_;
+  Vector widths_;
+  Rng rng_{1};
+};
+
+}  // namespace fg::detail::inline FG_ISA
+
+// ---- fusegrad/optim/minimizer.hpp ----
+// Runs L-BFGS until it can show that the point is a minimum, whatever its units and origins.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <utility>
+#include <vector>
+
+namespace fg::detail::inline FG_ISA {
+
+// The descent is preconditioned by each parameter's measured curvature. Where it stalls, the
+// curvature is measured anew, and Newton's step must be lost in rounding or noise. It has
+// converged when that holds of each parameter on its own.
+//
+// A Problem has `Vector`, `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
+// model does, and for the point that it was moved to `evaluate(gradient)`.
+template <class Problem>
+class Minimizer {
+  using Vector = typename Problem::Vector;
+  static constexpr double epsilon = Problem::epsilon;
+
+  // After the start, an error only means that a point is too far.
+  struct Loss {
+    Problem& problem;
+    bool has_started = false;
+
+    double operator()(Vector& at, Vector& gradient) {
+      problem.move_to(at);
+      if (!std::exchange(has_started, true)) return problem.evaluate(gradient);
+      double loss = std::numeric_limits<double>::infinity();
+      if (all_finite(at.data(), at.size()))
+        succeeds([&] { return loss = problem.evaluate(gradient), true; });
+      return loss;
+    }
+  };
+
+  using Point = typename Descent<Vector, Loss>::Point;
+  using Step = typename Probes<Vector, Loss>::Step;
+
+ public:
+  Minimizer(Problem& problem, const LBFGSOptions& options, std::vector<Limits> limits,
+            const std::function<bool(const SolveReport&)>& on_iteration)
+      : problem_(problem),
+        options_(options),
+        on_iteration_(on_iteration),
+        descent_(
+            Loss{problem}, problem.start(), std::move(limits),
+            options.max_eval > 0 ? options.max_eval : (std::numeric_limits<std::int64_t>::max)()) {
+    if (!descent_.evaluate(now_) || !all_finite(now_.at.data(), now_.at.size()))
+      fail(
+          "the loss or its gradient is not finite at the start, so nothing was minimised; check "
+          "the data and the first values");
+  }
+
+  // A round takes an iteration or is idle, and both are counted.
+  SolveReport run() {
+    // A small max_eval is better spent on steps.
+    const std::size_t probed = (std::min)(now_.at.size(), Probes<Vector, Loss>::few);
+    if (descent_.evaluations_left > 10 * static_cast<std::int64_t>(probed)) rescale(probes_.ahead);
+    while (!has_ended_) {
+      descend();
+      if (!has_ended_) examine();
+    }
+    problem_.move_to(now_.at);
+    report_.cost = now_.loss;
+    return report_;
+  }
+
+ private:
+  static constexpr int most_trials = 40, most_idle_rounds = 5;
+  static constexpr double huge = (std::numeric_limits<double>::max)();
+
+  void end(bool converged, const char* reason) {
+    if (std::exchange(has_ended_, true)) return;
+    report_.converged = converged, report_.reason = reason;
+  }
+
+  bool is_spent() {
+    if (descent_.evaluations_left == 0) end(false, "max_eval was reached");
+    return has_ended_;
+  }
+
+  // The next time is late enough that probes stay a small part of the work.
+  void rescale(double share) {
+    const std::int64_t before = descent_.evaluations_left;
+    scales_ = probes_.scales(share);
+    next_rescale_ =
+        2 * std::int64_t{report_.iterations} + 20 + 2 * (before - descent_.evaluations_left);
+  }
+
+  double loss_noise() const { return (std::max)(noise_, 8 * epsilon * std::fabs(now_.loss)); }
+
+  // What is gained by moving each parameter through its own rounding.
+  double rounding_gain() const {
+    const Vector free = descent_.free_part(now_.at);
+    double gain = 0;
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] > 0) gain += epsilon * free[i] / scales_[i] * epsilon * free[i];
+    }
+    return gain;
+  }
+
+  bool lacks_scale() const {
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] == 0 && now_.gradient[i] != 0) return true;
+    }
+    return false;
+  }
+
+  // The search cannot see what a step does to a parameter that counts for far less than the others,
+  // and might throw it anywhere. So each waits until it first has a share in a step.
+  Vector visible_part(Vector direction) {
+    const auto weight = [&](std::size_t i) {
+      return scales_[i] > 0 ? direction[i] / scales_[i] * direction[i] : 0;
+    };
+    double most = 0;
+    for (std::size_t i = 0; i < scales_.size(); ++i) most = (std::max)(most, weight(i));
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (weight(i) >= 1e-3 * most) has_joined_[i] = true;
+      if (!has_joined_[i]) direction[i] = 0;
     }
     return direction;
   }
 
-  bool is_within_rounding(const Vector& direction, double gain, double slack) const {
-    const double share = slack * Problem::epsilon;
-    return std::fabs(gain) <= share * std::fabs(now_.loss) ||
-           direction.largest() <= share * (now_.at.largest() + Problem::epsilon * start_size_);
+  // Until neither the loss nor the promised gain falls any more.
+  void descend() {
+    const std::size_t patience = 6 + (std::min<std::size_t>)(now_.at.size(), 100) / 2;
+    double loss = now_.loss, least_gain = huge;
+    for (std::size_t idle = 0; idle < patience && !is_spent(); ++idle) {
+      const double steepest = descent_.free_part(now_.gradient).largest();
+      if (options_.tolerance_grad.is_set() && steepest <= options_.tolerance_grad) {
+        if (!review_holds()) end(true, "the gradient is within tolerance_grad");
+        return;
+      }
+      if (steepest == 0) return;
+      // Curvatures change on the way, and a parameter may gain an effect, as beside a factor of 0.
+      if (report_.iterations >= next_rescale_ || (report_.iterations < 4 && lacks_scale()))
+        rescale(probes_.ahead);
+      Vector direction = visible_part(descent_.direction());
+      if (scales_.empty() && history_.pairs.empty()) direction.scale(1 / direction.largest());
+      const double gain = -now_.gradient.dot(direction) / 2;
+      if (gain <= rounding_gain() / 16) return;
+      const Point before = now_;
+      const double length = history_.pairs.empty() ? 1 / std::sqrt(now_.at.size()) : 1;
+      const std::int64_t evaluations = descent_.evaluations_left;
+      if (search(direction, length) == 0) return;
+      const bool was_hard = evaluations - descent_.evaluations_left > 4;
+      finish_iteration(before);
+      const double fall = before.loss - now_.loss;
+      if (options_.tolerance_change.is_set() && fall < options_.tolerance_change) return;
+      if (fall > 100 * noise_) noise_ = 0;
+      // A long search for a fall near the rounding shows that the loss has lost some digits.
+      const double rounding = epsilon * std::fabs(now_.loss);
+      if (was_hard && fall < 100 * rounding) noise_ = (std::max)(noise_, 100 * rounding);
+      if (now_.loss < loss - loss_noise() || gain < least_gain / 4)
+        loss = now_.loss, least_gain = gain, idle = 0;
+    }
   }
 
-  // Along the direction, and along the bounds that it meets.
-  bool search(const Vector& direction, double gain) {
-    const Point origin = now_;
-    Point trial;
-    least_gain_ = (std::numeric_limits<double>::max)();
-    const auto try_step = [&](double step) -> LinePoint {
-      (trial.at = origin.at).add(step, direction);
-      if (!succeeds([&] { return evaluate(trial); })) return {step, 0, 0, false};
-      double slope = 0;
-      for (std::size_t i = 0; i < limits_.size(); ++i) {
-        if (!limits_[i].holds(trial.at[i], -direction[i]))
-          slope += trial.gradient[i] * direction[i];
-      }
-      if (slope > 0) least_gain_ = (std::min)(least_gain_, gain * step * gain / (gain + slope));
-      return {step, trial.loss, slope};
-    };
-    const int trials = options_.max_eval > 0
-                           ? (std::min)(most_trials, options_.max_eval - evaluations_)
-                           : most_trials;
-    const double width = Problem::epsilon * origin.at.largest() / direction.largest();
-    return gain > 0 &&
-           search_line(
-               {0, origin.loss, -gain}, 1,
-               {trials, width, Problem::epsilon * std::fabs(origin.loss) / 100}, try_step, [&] {
-                 now_ = trial;
-               }).step > 0;
+  // Returns the length of the step that it took, or 0.
+  double search(const Vector& direction, double length) {
+    const double slope = now_.gradient.dot(direction);
+    if (!all_finite(&slope, 1) || slope >= 0) return 0;
+    double width = huge;  // of a step that moves no parameter
+    double known = huge;  // the length at which a parameter goes far beyond its steps so far
+    for (std::size_t i = 0; i < direction.size(); ++i) {
+      if (direction[i] == 0) continue;
+      width = (std::min)(width, epsilon / 2 * std::fabs(now_.at[i] / direction[i]));
+      if (longest_[i] > 0) known = (std::min)(known, 4 * longest_[i] / std::fabs(direction[i]));
+    }
+    // The slopes alone would not show a leap over a hill.
+    if (-slope * length < 1000 * loss_noise()) length = (std::min)(length, known);
+    const Vector before = now_.at;
+    const SearchResult found =
+        descent_.search(direction, length, {most_trials, width, -slope * width}, loss_noise());
+    return now_.at != before ? found.step : 0;
+  }
+
+  void finish_iteration(const Point& before) {
+    if (report_.iterations == options_.max_iter.value_or(10000)) {
+      now_ = before;
+      return end(false, "max_iter was reached");
+    }
+    learn(before);
+    try_zeros();
+    report_ = {false, report_.iterations + 1, now_.loss, "it is still running"};
+    problem_.move_to(now_.at);
+    if (on_iteration_ && !on_iteration_(report_)) end(false, "on_iteration stopped it");
   }
 
   void learn(const Point& before) {
     typename CurvatureHistory<Vector>::Pair pair{now_.at, now_.gradient};
     pair.step.add(-1, before.at);
     pair.change.add(-1, before.gradient);
-    for (std::size_t i = 0; i < limits_.size(); ++i) {
-      if (pair.step[i] == 0 && limits_[i].holds(now_.at[i], now_.gradient[i])) pair.change[i] = 0;
+    double terms = 0;
+    for (std::size_t i = 0; i < pair.step.size(); ++i) {
+      if (pair.step[i] == 0 && descent_.limits[i].holds(now_.at[i], now_.gradient[i]))
+        pair.change[i] = 0;
+      longest_[i] = (std::max)(longest_[i], std::fabs(pair.step[i]));
+      terms += std::fabs(pair.step[i] * pair.change[i]);
     }
-    last_length_ = pair.step.largest();
     pair.product = pair.change.dot(pair.step);
-    const double most =
-        std::sqrt(pair.change.dot(pair.change)) * std::sqrt(pair.step.dot(pair.step));
-    if (most > 0 && pair.product > 1e-12 * most)
-      history_.add(std::move(pair), options_.history_size);
+    if (pair.product > 1e-12 * terms) history_.add(std::move(pair), options_.history_size);
   }
 
-  static constexpr int most_trials = 40;
+  void try_zeros() {
+    Point trial;
+    Vector zeroed = zero_trials_.zeroed(now_.at, [&](const Vector& beside) {
+      trial.at = beside;
+      return descent_.evaluate(trial) ? trial.gradient : Vector{};
+    });
+    trial.at = std::move(zeroed);
+    if (!trial.at.empty() && descent_.evaluate(trial) && trial.loss <= now_.loss) now_ = trial;
+  }
+
+  // Tests the point at which the descent has stalled, and takes Newton's step if it fails.
+  void examine() {
+    rescale(probes_.above_noise);
+    if (leaves_plateau()) return;
+    if (now_.at.size() <= Probes<Vector, Loss>::few) history_.pairs.clear();
+    Step newton = probes_.newton_step(options_.history_size);
+    newton.direction = visible_part(descent_.feasible(std::move(newton.direction)));
+    if (is_spent()) return;
+    if (newton.gain > 0 && newton.gain < options_.tolerance_change.value_or(0))
+      return end(true, "a full step would lower the loss by less than tolerance_change");
+
+    const Point stalled = now_;
+    const double length = search(newton.direction, 1);
+    const bool has_moved = length > 0;
+    Point reached = std::exchange(now_, stalled);
+    const bool has_fallen = reached.loss < examined_loss_ - loss_noise();
+    if (has_moved && (has_fallen || newton.gain < least_gain_ / 4))
+      examined_loss_ = reached.loss, least_gain_ = newton.gain, idle_rounds_ = 0;
+    ++idle_rounds_;
+    // A step that went far beyond Newton's shows that the curvature was overrated.
+    if (idle_rounds_ > 2 ||
+        (length < 8 && reached.loss >= now_.loss - loss_noise() - rounding_gain())) {
+      const Step diagonal = diagonal_step();
+      if ((std::max)(newton.gain, diagonal.gain) <= 4 * rounding_gain()) return hold_settled();
+      const double known = loss_noise();
+      const Noise noise = noise_of(newton);
+      if (noise.hides(newton.gain, known)) return hold_settled();
+      // Smooth slopes lead on, though the loss cannot show it.
+      if (has_moved && !noise.hides_slope && newton.gain < known) idle_rounds_ = 0;
+      // Redundant parameters make Newton's step meaningless.
+      if (idle_rounds_ > 2 &&
+          (diagonal.gain <= 16 * rounding_gain() || noise_of(diagonal).hides(diagonal.gain, known)))
+        return hold_settled();
+      if (!noise.hides_slope) rescale(probes_.ahead);  // The wide probes may have left the valley.
+    }
+    if (is_spent()) return;
+    if (has_moved) {
+      now_ = std::move(reached);
+      finish_iteration(stalled);
+    } else {
+      history_.pairs.clear();
+    }
+    if (idle_rounds_ > most_idle_rounds)
+      end(false, "no step lowers the loss, as at a kink or where it has no minimum");
+  }
+
+  // A parameter may have leapt to where it has no effect, as in an exponential that has died out.
+  // This goes back towards its start, and stays there if the slope leads further back.
+  bool leaves_plateau() {
+    const Vector& start = problem_.start();
+    std::vector<std::size_t> lost;
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] == 0 && now_.at[i] != start[i] && !descent_.limits[i].is_fixed())
+        lost.push_back(i);
+    }
+    Point trial = now_;
+    double outward = 0;
+    for (int tries = 0; tries < most_trials && outward == 0 && !lost.empty(); ++tries) {
+      for (const std::size_t i : lost) trial.at[i] = start[i] + (trial.at[i] - start[i]) / 4;
+      if (!descent_.evaluate(trial)) return false;
+      for (const std::size_t i : lost) outward += trial.gradient[i] * (now_.at[i] - trial.at[i]);
+    }
+    if (outward <= 0 || trial.loss > now_.loss + loss_noise()) return false;
+    finish_iteration(std::exchange(now_, std::move(trial)));
+    history_.pairs.clear();
+    rescale(probes_.ahead);
+    return true;
+  }
+
+  // As if each parameter were alone.
+  Step diagonal_step() const {
+    Step step{descent_.free_part(now_.gradient)};
+    for (std::size_t i = 0; i < scales_.size(); ++i) step.direction[i] *= -scales_[i];
+    step.gain = lacks_scale() ? huge : -now_.gradient.dot(step.direction) / 2;
+    return step;
+  }
+
+  Noise noise_of(const Step& step) {
+    if (!(step.gain > 0)) return {};
+    Point trial;
+    const Noise noise = noise_along(2 * step.gain, [&](double share) {
+      return descent_.along(now_.at, step.direction, share, trial);
+    });
+    noise_ = (std::max)(noise_, 4 * noise.of_value);
+    return noise;
+  }
+
+  // The step as a whole is negligible. This holds each parameter whose slope is within its own
+  // rounding, or failing that, those that make up most of the step.
+  void hold_settled() {
+    if (now_.loss != 0 && now_.at.size() > 1 && probes_.is_at_kink())
+      return end(false, "the slopes jump here, as at a kink, so they cannot show a minimum");
+    Vector negligible = probes_.rounding_of_slopes();
+    negligible.resize(now_.at.size());
+    negligible.scale(4);
+    const Vector slopes = descent_.free_part(now_.gradient);
+    const auto hold = [&](auto is_settled) {
+      bool is_any = false;
+      for (std::size_t i = 0; i < slopes.size(); ++i) {
+        if (descent_.limits[i].is_fixed() || !is_settled(i)) continue;
+        holds_.hold(i, slopes[i], negligible[i]);
+        is_any = true;
+      }
+      return is_any;
+    };
+    if (!hold([&](auto i) { return std::fabs(slopes[i]) <= negligible[i]; })) {
+      Vector gains = history_.scaled(slopes);
+      for (std::size_t i = 0; i < gains.size(); ++i) gains[i] *= slopes[i];
+      hold([&, most = gains.largest()](auto i) { return !(gains[i] < most / 100); });
+    }
+    if (is_spent()) return;
+    review_holds();
+    if (descent_.free_part(now_.gradient).largest() == 0)
+      end(true, "every slope vanishes to within its rounding");
+  }
+
+  // The descent sees a held parameter as frozen, and so has not seen its slope. Returns whether
+  // any is let go.
+  bool review_holds() {
+    bool was_any_held = false, is_any_released = false;
+    for (std::size_t i = 0; i < now_.at.size(); ++i) {
+      if (holds_.is_held(i) && std::exchange(descent_.limits[i].frozen, false)) was_any_held = true;
+    }
+    if (Point fresh = now_; was_any_held && descent_.evaluate(fresh)) now_ = std::move(fresh);
+    const Vector slopes = descent_.free_part(now_.gradient);
+    for (std::size_t i = 0; i < slopes.size(); ++i) {
+      is_any_released |= holds_.review(i, slopes[i]);
+      if (holds_.is_held(i)) descent_.limits[i].frozen = true, now_.gradient[i] = 0;
+    }
+    history_.pairs.clear();
+    least_gain_ = huge, idle_rounds_ = 0, noise_ = 0;
+    return is_any_released;
+  }
 
   Problem& problem_;
-  LBFGSOptions options_;
-  std::vector<Limits> limits_;
-  Point now_;
-  CurvatureHistory<Vector> history_;
-  double start_size_ = 0;
-  double last_length_ = 1;
-  double least_gain_ = 0;  // that the last search's slopes leave room for
-  int evaluations_ = 0;
+  const LBFGSOptions options_;
+  const std::function<bool(const SolveReport&)>& on_iteration_;
+  Descent<Vector, Loss> descent_;
+  Point& now_ = descent_.now;
+  CurvatureHistory<Vector>& history_ = descent_.history;
+  Vector& scales_ = history_.scales;
+  Probes<Vector, Loss> probes_{descent_, epsilon};
+  Holds holds_{now_.at.size()};
+  ZeroTrials<Vector> zero_trials_;
+  std::vector<bool> has_joined_ = std::vector<bool>(now_.at.size());
+  std::vector<double> longest_ = std::vector<double>(now_.at.size());  // of each one's steps
+  SolveReport report_;
+  bool has_ended_ = false;
+  std::int64_t next_rescale_ = 20;  // an iteration
+  double noise_ = 0;                // of the loss, as measured
+  double examined_loss_ = huge, least_gain_ = huge;
+  int idle_rounds_ = 0;  // since either of those fell
 };
 
 }  // namespace fg::detail::inline FG_ISA
@@ -44162,15 +45310,6 @@ class LossProblem : public Solving<Model, A...> {
   std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
 };
 
-// PyTorch's defaults suit one step among many. Each that was left gives way to one for a whole run.
-inline LBFGSOptions for_whole_run(LBFGSOptions options) {
-  constexpr LBFGSOptions usual;
-  if (options.max_iter == usual.max_iter) options.max_iter = 10000;
-  if (options.tolerance_grad == usual.tolerance_grad) options.tolerance_grad = 0;
-  if (options.tolerance_change == usual.tolerance_change) options.tolerance_change = 0;
-  return options;
-}
-
 }  // namespace detail::inline FG_ISA
 
 inline namespace FG_ISA {
@@ -44194,8 +45333,7 @@ SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& mode
         LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
         problem(own, model, arguments...);
         const SolveReport report =
-            BoundedLbfgs(problem, for_whole_run(solver.options), limits_of(solver))
-                .run(solver.on_iteration);
+            Minimizer(problem, solver.options, limits_of(solver), solver.on_iteration).run();
         problem.keep();
         return report;
       });

@@ -37,6 +37,7 @@ class Covariance {
     const Vector variances = diagonal(matrix_);
     if constexpr (PlainValue<Vector>) {
       for (int i = 0; i < N; ++i) check_variance(i, variances[i]);
+      if (sum(matrix_ != 0) == sum(variances != 0)) return diag(fg::sqrt(variances));  // as usual
     }
     const Vector deviations = where(variances == 0, 0, fg::sqrt(variances));
     if constexpr (kit::Matrix<Given>) {
@@ -79,7 +80,7 @@ class Covariance {
                 " is infinite, which only a sensor's may be; give a "
                 "state that is unknown a large finite one");
     }
-    if (!(variance >= 0))
+    if (variance < 0 || !kit::all_finite(&variance, 1))
       kit::fail("variance ", i, " of ", name_, " is ", variance, ", but must be 0 or more");
   }
 

@@ -56,25 +56,35 @@ TEST_CASE("dlqr finishes a light state's gain beside a heavy one, and takes SI u
 }
 
 TEST_CASE("iLQR ends on plants that its limits cannot hold, and where damping overflows") {
-  using Matrix = fg::Mat<2, 2>;
-  const auto solve = [](const Matrix& a, const Matrix& b, float effort) {
-    fg::Ilqr<2, 2, 30> mpc({.max_iter = 10});
+  using State = fg::Vec<3>;
+  const auto solve = [](const fg::Mat<3, 3>& a, const fg::Mat<3, 2>& b, State goal, float effort) {
+    fg::Ilqr<3, 2, 30> mpc({.max_iter = 10});
     mpc.lower = {-1, -1}, mpc.upper = {1, 1};
     const fg::SolveReport report = mpc.solve(
-        [](auto x, auto u, auto own, auto steer, auto /*r*/) { return own * x + steer * u; },
-        [](auto x, auto u, auto /*t*/, auto /*a*/, auto /*b*/, auto r) {
-          return dot(x, x) + r * dot(u, u);
+        [](auto x, auto u, auto, auto, auto own, auto steer) { return own * x + steer * u; },
+        [](auto x, auto u, auto, auto to, auto r, auto...) {
+          return sum(square(x - to)) + r * dot(u, u);
         },
-        [](auto x, auto... /*plant*/) { return dot(x, x); }, fg::Vec<2>{1, 1}, a, b, effort);
+        [](auto x, auto to, auto...) { return sum(square(x - to)); }, State{1, 1, 1}, goal, effort,
+        a, b);
     CHECK(max(abs(mpc.controls)) <= 1);
     CHECK(std::isfinite(report.cost));
     return report;
   };
   fg::Rng rng{1};
-  for (int plant = 0; plant < 8; ++plant)
-    solve(fg::reshape<2, 2>(fg::normal<4>(rng)), fg::reshape<2, 2>(fg::normal<4>(rng)), 0.1F);
+  for (int plant = 0; plant < 8; ++plant) {
+    const auto a = fg::reshape<3, 3>(fg::normal<9>(rng));
+    solve(a, fg::reshape<3, 2>(fg::normal<6>(rng)), {}, 0.1F);
+  }
   // The curvature is singular, and just below the largest float.
-  CHECK_FALSE(solve(fg::eye<2>(), {1.3043e19F, 1.3043e19F, 0, 0}, 0).converged);
+  CHECK_FALSE(solve(fg::eye<3>(), {1.3043e19F, 1.3043e19F}, {}, 0).converged);
+  // On the way to a cost of 97 lies a plan whose first control's last bit decides its end.
+  const fg::SolveReport delicate =
+      solve({-1.87202013F, -0.0938210487F, 2.23784304F, -0.612457454F, 0.282671452F, 0.477758348F,
+             1.03823411F, 0.651126862F, 0.0341544598F},
+            {0.426046282F, -1.49638569F, -0.412755489F, -1.36682951F, -0.179381907F, 0.802538872F},
+            {-1.4203279F, -1.91580415F, -1.58776689F}, 0.1F);
+  CHECK((!delicate.converged || delicate.cost < 97));
 }
 
 TEST_CASE("iLQR leaves a saddle, follows a cost without curvature, and knows a kink") {

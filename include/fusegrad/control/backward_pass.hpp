@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <optional>
 
@@ -48,7 +49,7 @@ struct QuadraticModel {
   }
 };
 
-enum class Pass {
+enum class Pass : std::uint8_t {
   improving,
   standing_still,  // The plan does not obey the step, and its feedback must not stop at the limits.
   seeking_saddle   // The cost is not made convex, and the pass ends where it bends down.
@@ -150,6 +151,20 @@ class BackwardPass {
       if ((fg::max)(fg::abs(diagonal(growth))) > 4) return true;
     }
     return false;
+  }
+
+  // What it costs, by the curvature alone, to move each state and control by the size of its terms.
+  template <class Isa>
+  T cost_of_sizes(const Plan& plan) const {
+    Vec<N, T> terms;
+    T total = 0;
+    for (int t = 0; t < H; ++t) {
+      const auto own = diagonal(part<(N + 1) * width, Mat<width, width, T>>(t));
+      const Vec<width, T> sizes = fg::abs(concat(plan.states.at(t), plan.controls.at(t)));
+      total += dot(fg::abs(own), square(sizes + concat(terms, Vec<M, T>{})));
+      terms = matmul(fg::abs(part<0, Mat<N, width, T>>(t)), sizes);
+    }
+    return total + dot(fg::abs(diagonal(final_curvature)), square(terms));
   }
 
  private:

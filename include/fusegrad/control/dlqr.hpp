@@ -138,7 +138,8 @@ class Riccati {
       const bool settled = change <= 1e-13 || (change <= 1e-4 && change >= last_change);
       if (settled && steady_rounds >= (*doublings > sure_doublings ? 4 : 1)) {
         const Solution result = improved(next.cost_to_go);
-        if (solves_equation(result) && evaluate(now = result)) return result;
+        Solution tried = result;
+        if (solves_equation(result) && evaluate(tried)) return result;
       }
       now = next, last_change = change, last_doublings = *doublings;
     }

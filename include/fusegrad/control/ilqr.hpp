@@ -180,6 +180,10 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       const bool stationary = model->template is_stationary<Isa>(tolerance);
       const bool in_rounding = progress.idle > 1 && model->template is_stationary<Isa>(4 * epsilon);
       if (moved && (stationary || in_rounding)) {
+        // Rounding excuses a slope only if the gain that it hides is small, or moves no state far.
+        if (model->gain(1) > (tolerance + 1e-3) * sum(model->scale) &&
+            model->gain(1) > epsilon * backward_.template cost_of_sizes<Isa>(policy_))
+          return end(false, "the plant magnifies the rounding of the controls too much");
         const T least_gain = 100 * (rounding + tolerance * sum(model->scale));
         if (!model->convexified || !leaves_saddle<Isa>(x, roll_out, least_gain, cost)) {
           return end(true, stationary ? "each control is stationary to within the tolerance"

@@ -107,7 +107,7 @@ void check_any_units(std::initializer_list<Kind> kinds, auto solve) {
       failures += report.converged ? 0 : 1;
     }
     INFO("kind ", static_cast<int>(kind));
-    CHECK(failures <= 2);
+    CHECK(failures <= 1);
   }
 }
 

@@ -113,7 +113,7 @@ class Marquardt {
         if (solves_equilibrated()) return end(true, "the residuals vanish");
         next_look *= 4;
       }
-      if (!try_step(next, gain)) continue;
+      if (!try_step(next, gain) && !try_each_alone()) continue;
       try_zeros();
       report = {false, report.iterations + 1, cost_, "it is still running"};
       if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
@@ -447,6 +447,23 @@ class Marquardt {
     return true;
   }
 
+  // A parameter whose effect is yet to come, as beside a factor near 0, has too small a scale, and
+  // spoils every step until the damping stops the others too. They then move one by one.
+  bool try_each_alone() {
+    if (damping_ < 1e4 || idle_ > 0 || x_.size() > 32 || sweeps_left_ == 0) return false;
+    --sweeps_left_;
+    const T damping = damping_, growth = growth_;
+    bool has_moved = false;
+    for (const std::size_t i : moving_parameters()) {
+      if (own_gain(i) == 0) continue;
+      Vector next = x_;
+      next[i] = limits_[i].nearest(x_[i] - now_.slope(i) / now_.curvature(i, i));
+      has_moved |= try_step(next, now_.gain(x_, next));
+    }
+    damping_ = has_moved ? 1e-3 : damping, growth_ = has_moved ? 2 : growth, idle_ = 0;
+    return has_moved;
+  }
+
   void try_zeros() {
     Vector zeroed = zero_trials_.zeroed(x_, [&](Vector beside) {
       Vector slopes;
@@ -478,7 +495,7 @@ class Marquardt {
   T growth_ = 2;
   T least_gain_ = huge;
   int idle_ = 0;  // steps since the cost or the gain has fallen
-  int stalls_ = 0, polished_ = 0;
+  int stalls_ = 0, polished_ = 0, sweeps_left_ = 3;
   std::vector<bool> has_lost_effect_ = std::vector<bool>(x_.size());
 };
 

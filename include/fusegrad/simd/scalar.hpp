@@ -107,6 +107,10 @@ template <class V>
 FG_FORMULA constexpr V abs(V x) {
   if constexpr (std::integral<V>) {
     return x < 0 ? -x : x;
+  } else if constexpr (std::is_same_v<V, float>) {  // Its bits would pass through another register.
+    return __builtin_fabsf(x);
+  } else if constexpr (std::is_same_v<V, double>) {
+    return __builtin_fabs(x);
   } else {
     return from_bits<V>(to_bits(x) & ~Format<V>::sign);
   }

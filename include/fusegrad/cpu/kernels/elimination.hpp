@@ -143,36 +143,42 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   return row;
 }
 
-// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
-// comparison with the largest element, this does not depend on the units of rows and columns.
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
 template <int N, class Grid>
-FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V terms = V(0);
   for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
     terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
   });
-  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+  return terms;
 }
 
-// Lays its result out as graph/linear.hpp says.
-template <int N, class Out, class In>
+// Lays its result out as graph/linear.hpp says. A pivot is lost if it is no more than the rounding
+// of what was subtracted. Without Exchanges, it also counts as lost if that has grown beyond the
+// matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
-      {row_factors}};
+  [[maybe_unused]] const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>>
+      weights{{row_factors}};
   copy_grid<N * N>(f, a);
-  weigh_rows<N>(weights, f);
+  if constexpr (Exchanges) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V row = pivot_row<N>(f, weights, k);
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
     f.set(N * N + k, row);
-    exchange_rows<N, N>(f, k, row);
-    exchange_rows<N, 1>(weights, k, row);
-    lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    const V pivot = f.get(k * N + k);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
       const V factor = f.get(i * N + k) / divisor;
@@ -211,7 +217,13 @@ FG_FORMULA constexpr void factor(Out out, In a) {
   } else if constexpr (N <= most_in_registers) {
     using V = decltype(out.get(0));
     V f[width_of_factors(How, N)];
-    factor_lu<N>(Locals<V>{f}, a);
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
     copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
     factor_lu<N>(out, a);

@@ -101,23 +101,35 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
   }(std::make_integer_sequence<int, sizeof...(Operand)>{});
 }
 
+// One small system stays in registers only if its kernels join those around it.
+template <class S, int Order, class... Operand>
+FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
+  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+    on_grids<S, Operand...>(tile, addresses, work);
+  } else {
+    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+  }
+}
+
 template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
-      factor<S::factoring, S::columns>(out, a);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    on_grids_of_order<S, S::columns, Matrix>(
+        tile, addresses,
+        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
   }
 };
 
 template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    constexpr int order = S::width / S::columns;
+    on_grids_of_order<S, order, Factors, Sides>(
+        tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+          solve_system<S::system, order, S::columns>(x, f, b);
+        });
   }
 };
 

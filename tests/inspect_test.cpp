@@ -96,6 +96,11 @@ TEST_CASE("check_gradient says when rounding hides the slope, and accepts a stat
   CHECK(fg::check_gradient([](auto x) { return sum(cosh(x)); }, fg::Vec<2>{}));
 }
 
+TEST_CASE("check_gradient takes a parameter in farads") {
+  const auto charged = [](auto farads) { return fg::tanh(1e12 * farads); };
+  CHECK(fg::check_gradient(charged, fg::Vec<1, double>{1e-12}).ok);
+}
+
 TEST_CASE_TEMPLATE("check_gradient names the worst parameter", T, float, double) {
   struct Model {
     fg::Param<2, T> offset;

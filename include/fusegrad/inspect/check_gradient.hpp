@@ -73,7 +73,12 @@ Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon
 // Smaller steps serve where the function is steep, or has a kink or the edge of its domain nearby.
 template <class T, class Loss>
 Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
-  double step = std::cbrt(epsilon) * (std::max)(1.0, std::fabs(static_cast<double>(parameter)));
+  const double size = std::fabs(static_cast<double>(parameter));
+  if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
+    const Slope own = estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
+    if (own.uncertainty < tolerance / 8 * std::fabs(own.value)) return own;
+  }
+  double step = std::cbrt(epsilon) * (std::max)(1.0, size);
   Slope best = estimate_slope(parameter, at_centre, step, epsilon, loss);
   for (int tries = 0; tries < 4; ++tries) {
     const Slope finer = estimate_slope(parameter, at_centre, step /= 6, epsilon, loss);

@@ -12,20 +12,26 @@
 
 namespace fg::detail {
 
-// A ProbeStart, with the size of its tangent, or a ProbeEnd. It is never shared or moved.
+// A ProbeStart has the size of its tangent as a second operand, and a ProbedTangent, whose value
+// is zeros, what it asks for. A marker is never shared or moved.
 template <class Marker>
-constexpr int add_marker(Builder& builder, int value, int size = none) {
-  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, true);
-  node.in[0] = value, node.in[1] = size, node.rule = copy_adjoint;
+constexpr int add_marker(Builder& builder, int value, int second = none) {
+  constexpr bool passes = !std::is_same_v<Marker, ops::ProbedTangent>;
+  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, passes);
+  node.in[0] = builder.stored(value), node.in[1] = second, node.rule = copy_adjoint;
+  node.mark_as_alias();
   return builder.add_distinct(node, builder.current_loop());
 }
 
-constexpr bool has_probe(Nodes graph) {
+constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].differentiated && graph.at[id].applies<ops::ProbeEnd>()) return true;
+    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::ProbeEnd>())
+      return true;
   }
   return false;
 }
+
+constexpr bool needs_probes(Nodes graph) { return has_solver(graph, true); }
 
 class ProbeSweep : ForwardSweep {
  public:
@@ -49,7 +55,7 @@ class ProbeSweep : ForwardSweep {
       if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
       } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
-        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[0])}));
+        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
       } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
         tangents_[id] = probe_through(id);
       }
@@ -73,7 +79,7 @@ class ProbeSweep : ForwardSweep {
     int asked = start;
     for (int id = 0; id < end; ++id) {
       varies[id] = id == start || (enters(id) && builder_[id].differentiated);
-      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[0];
+      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[1];
     }
     const List<bool> found =
         find_active({builder_.graph().at, end}, std::move(varies), asked, start);

@@ -73,7 +73,7 @@ struct Probed {
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (has_probe(Source::graph)) {
+    if constexpr (needs_probes(Source::graph)) {
       return Frozen<Probed, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;

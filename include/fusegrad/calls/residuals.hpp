@@ -22,9 +22,9 @@ constexpr bool check_parameter_count() {
   return few;
 }
 
-// Replaces each result of a trace by what keep(value, its Jacobian by Model) adds. Without a
-// Model, the Jacobian is none.
-template <class Model>
+// Replaces each result of a trace by what keep(value, its Jacobian by Model) adds. Unless it
+// Linearises, the Jacobian is none, but a solver still takes the same steps, for the same values.
+template <class Model, bool Linearises = true>
 constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   List<int> widths;
   for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
@@ -37,11 +37,12 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   const auto keep_wanted = [&](const Node& result, int value, int slopes) {
     if (result.kind != Kind::output_length && result.target() != none) keep(value, slopes);
   };
-  if constexpr (parameter_count<Model> > 0) {
+  if constexpr (Linearises && parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
+    if (has_solver(builder.graph())) builder.mark_differentiated(find_sensitive(builder.graph(), widths));
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
     for (int id = 0; id < end; ++id) {
       replay.copy(id);
@@ -56,10 +57,10 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
 
 // Sums what Squares::collect writes, over all parts of the result. A Vec<2, double> for the loss is
 // bound after the arguments.
-template <class T, class Model = NothingToDifferentiate>
+template <class T, class Model, bool Linearises = true>
 struct SquaresProgram {
   static constexpr Mode mode = Mode::batch;
-  static constexpr int parameters = parameter_count<Model>;
+  static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
   static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
   static constexpr Spaces spaces{T::leaves + 1, 2};
   static constexpr std::array target_widths{0, 2 + SquaresLayout::packed(parameters + 1)};
@@ -71,7 +72,7 @@ struct SquaresProgram {
       const auto real = [&](int id) {
         return id == none ? none : builder.stored(builder.convert(id, Type::f64));
       };
-      replace_results<Model>(builder, false, [&](int value, int slopes) {
+      replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
         const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
         const int residuals = real(value);
         builder.add_result(Node::accumulate_squares(1, residuals, loss, real(slopes), parameters));

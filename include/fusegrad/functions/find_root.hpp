@@ -41,7 +41,9 @@ constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
         fg::value_and_jacobian(f, shaped_like<State>(found), arguments...);
     const auto stepped = [&, fixed = stop_gradient(slopes)](const Flat& x,
                                                             const auto& at_x) -> Flat {
-      return elementwise<ops::StraightThrough>(found, x + newton_step(fixed, Flat(flatten(at_x))));
+      const Flat moved = x + newton_step(fixed, Flat(flatten(at_x)));
+      return Flat(x.tracer(),
+                  add_map<ops::StraightThrough>(x.tracer(), {found.node(), moved.node()}));
     };
     Flat root = stepped(found, residual);
     for (int order = 1; order < root.tracer().highest_order(); ++order)

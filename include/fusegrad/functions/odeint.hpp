@@ -133,8 +133,8 @@ class Integration {
                                    const S& share) const {
     if constexpr (Traced<X>) {
       constexpr int n = X::width;
-      const auto sizes =
-          fg::abs(elementwise<ops::ProbedTangent>(concat(now.point.x, next.end.x, next.error)));
+      const auto asked = concat(now.point.x, next.end.x, next.error);
+      const auto sizes = fg::abs(marked<ops::ProbedTangent>(fg::zeros_like(asked), asked));
       const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
       const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
       // The estimate is that of the lower order. With a third of it, slopes are as good as states.

@@ -262,8 +262,13 @@ class Node {
   // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
 
-  // Turns a `ruled` node into another name for its value.
-  constexpr void forget_rule() { kind = Kind::slice, in[1] = none; }
+  // Whether its value is its first operand's, and the second serves only derivatives.
+  constexpr bool is_alias() const {
+    return kind == Kind::ruled || (kind == Kind::map && place_ == alias_mark);
+  }
+  constexpr void mark_as_alias() { place_ = alias_mark; }
+  // Turns such a node into another name for its value.
+  constexpr void forget_derivative() { kind = Kind::slice, in[1] = none, option_ = 0; }
 
   constexpr void set_target(int target) { place_ = target; }
   constexpr void set_first(int first) { option_ = first; }
@@ -312,6 +317,8 @@ class Node {
   }
 
  private:
+  static constexpr int alias_mark = 0;
+
   struct Operands {
     int a = none, b = none, c = none;
   };

@@ -63,6 +63,7 @@ constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
   Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
   node.costly = ops::Costly<Op>;
   if constexpr (requires { Op::slope; }) node.slope = Op::slope;
+  if constexpr (requires { Op::alias; }) node.mark_as_alias();
   node.in[Arity - 1] = operands[Arity - 1];
   for (int i = 0; i < Arity - 1; ++i) {
     node.in[i] = operands[i];

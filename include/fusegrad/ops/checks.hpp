@@ -45,15 +45,9 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 struct FG_OPERATION(Unflawed) : Copy {};
 
 // See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
-};
+struct FG_OPERATION(ProbeStart) : Copy {};
 struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) {
-  static constexpr const char* c_spelling = "0";
-  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
-};
+struct FG_OPERATION(ProbedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {

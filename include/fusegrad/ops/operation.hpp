@@ -12,6 +12,8 @@
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   alias                    present if its value is its first operand, which has an address, and
+//                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
@@ -131,8 +133,7 @@ struct FG_OPERATION(StopGradient) {
 
 // The value of its first operand, with the derivatives of its second.
 struct FG_OPERATION(StraightThrough) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  static constexpr bool alias = true;
   template <class Term>
   static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
     return std::array<Term, 2>{Term{}, g};

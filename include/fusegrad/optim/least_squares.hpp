@@ -124,28 +124,28 @@ namespace detail::inline FG_ISA {
 template <class Policy, class Traced, class Model, class... A>
 class SquaresProblem : public Solving<Model, A...> {
  public:
-  template <class Differentiated>
-  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
+  template <bool Linearises>
+  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>, Linearises>>;
 
   SquaresProblem(const Policy& policy, Model& model, A&... arguments)
       : Solving<Model, A...>(model, arguments...), policy_(policy) {}
 
   double cost(Weighting weighting) {
-    sum<NothingToDifferentiate>(cost_, weighting);
+    sum<false>(cost_, weighting);
     return cost_.cost();
   }
 
-  void linearise(auto& equations, Weighting weighting) { sum<Owned<Model>>(equations, weighting); }
+  void linearise(auto& equations, Weighting weighting) { sum<true>(equations, weighting); }
 
  private:
-  template <class Differentiated>
+  template <bool Linearises>
   void sum(auto& equations, Weighting weighting) {
     Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
     const Target targets[] = {{},
                               {reinterpret_cast<std::byte*>(equations.sums.data()),
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
-      BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
+      BackEnd<Policy>(policy_).template run_on<Program<Linearises>>(targets, adopted(given)...,
                                                                         loss);
     });
   }

@@ -63,7 +63,7 @@ class Arrangement {
           live_.at[id] = live_.at[id] || live_.at[node.in[0]];
         if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
         live_.at[id] = true;
-        const int second = node.kind == Kind::ruled ? none : node.in[1];
+        const int second = node.is_alias() ? none : node.in[1];
         for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
           if (needed == none || live_.at[needed]) continue;
           live_.at[needed] = true;
@@ -87,8 +87,9 @@ class Arrangement {
       Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
-        if (node.kind == Kind::ruled) break;
+        if (operand != none && levels_.at[operand] > level &&
+            (operand == node.in[0] || !node.is_alias()))
+          level = levels_.at[operand];
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
@@ -118,7 +119,7 @@ class Arrangement {
 
   constexpr void place(int id) {
     Node node = graph_.at[id];
-    if (node.kind == Kind::ruled) node.forget_rule();
+    if (node.is_alias()) node.forget_derivative();
     node.level = levels_.at[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];

@@ -23,8 +23,16 @@ endif()
 fusegrad_use_xsimd(fusegrad)
 
 separate_arguments(fusegrad_flags UNIX_COMMAND "${FUSEGRAD_FLAGS}")
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fusegrad_flags};-Wall;-Wextra;-Werror>"
-                    "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+# A target with the property FUSEGRAD_PLAIN is built as the README says, and so dispatches.
+set(own_flags ${fusegrad_flags})
+list(TRANSFORM own_flags REPLACE "^-march=native$" "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:FUSEGRAD_PLAIN>>>:-march=native>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${own_flags};-Wall;-Wextra>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+# Only on request, as a new compiler's warning must not stop a user's build.
+if("$ENV{FUSEGRAD_WERROR}")
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>
+                      "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
+endif()
 # g++ would spend a tenth of its time collecting garbage.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1500000>")
 add_compile_definitions(FG_SYSTEM_HEADER=0)  # The single header shows its warnings too.

@@ -3,7 +3,7 @@ set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host)
 
 # These run on every back end; `cuda`, `gpus`, `replay` and `thrust` on the last two; `driver` on the shim.
 set(portable_groups arguments batches bfloat16 derivatives edges layers linear losses matrices modules mppi nested noise
-    optimizers outputs physics random_graphs scan slopes solvers transformer units)
+    odeint optimizers outputs physics random_graphs scan slopes solvers transformer units)
 
 find_program(FUSEGRAD_NVCC nvcc PATHS /usr/local/cuda/bin)
 if(FUSEGRAD_NVCC)

@@ -1,6 +1,14 @@
 set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; the usual ones if empty")
 set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test")
 
+# These would take the usual run beyond eight minutes. The name `slow` stands for them.
+set(slow_groups bfloat16 control eigen export limits mpi odeint)
+set(is_usual_build OFF)
+if(NOT FUSEGRAD_TESTS OR "slow" IN_LIST FUSEGRAD_TESTS)
+  set(is_usual_build ON)
+  list(TRANSFORM FUSEGRAD_TESTS REPLACE "^slow$" "${slow_groups}")
+endif()
+
 macro(if_wanted group)
   set(wanted OFF)
   if((NOT FUSEGRAD_TESTS AND NOT "${group}" IN_LIST named_groups) OR "${group}" IN_LIST FUSEGRAD_TESTS)
@@ -19,19 +27,25 @@ include(Backend.cmake)
 
 # These take long, and are built only when they are named, or for a GPU.
 if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups compile cuda driver examples gpus replay thrust)
+  set(named_groups compile cuda driver examples gpus replay thrust ${slow_groups})
 endif()
 
 # These test no kernel, and compile in half the time this way.
 set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts limits resume tables verifier)
 # These test the graph more than its kernels, and are optimised only when they are named.
-if(NOT FUSEGRAD_TESTS)
+if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer values views xtensor)
+       mppi nested noise odeint optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer units values views xtensor)
+endif()
+
+# The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.
+set(kernel_groups "")
+if(FUSEGRAD_FLAGS STREQUAL "-O2 -march=native" AND FUSEGRAD_BACKEND STREQUAL cpu)
+  set(kernel_groups arrays batches bfloat16 dispatch edges layers math scan singly)
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups dispatch least_squares replay resources singly threads training)
+set(singly_groups dispatch least_squares replay resources singly threads training ${kernel_groups})
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -48,6 +62,10 @@ foreach(source IN LISTS sources)
     if(group IN_LIST unoptimised_groups AND NOT backend STREQUAL cuda)
       target_compile_options(${group}_test PRIVATE -O0)
       set(family ${backend}_unoptimised)
+    endif()
+    if(group IN_LIST kernel_groups)
+      set_target_properties(${group}_test PROPERTIES FUSEGRAD_PLAIN ON)
+      set(family ${family}_plain)
     endif()
     if(group IN_LIST singly_groups)
       set(family ${family}_singly)
@@ -82,7 +100,7 @@ if(NOT FUSEGRAD_BACKEND STREQUAL cpu)
   return()
 endif()
 
-if(TARGET control_test AND NOT FUSEGRAD_TESTS)
+if(TARGET control_test AND is_usual_build)
   target_compile_options(control_test PRIVATE -Og)  # It filters a million steps.
 endif()
 if(TARGET dispatch_test AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

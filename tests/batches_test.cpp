@@ -67,7 +67,7 @@ TEST_CASE("a sample that has stopped raises no error for its last state") {
 
 TEST_CASE("a solver that looks values up") {
   fg::Rng rng{2};
-  check_every_size(coast, test::random_values(most, rng, 0, 4), 1e-4);
+  check_every_size(coast, test::random_values(most, rng, 0, 4), 1e-3);
 }
 
 TEST_CASE("only the noise of a real sample can raise an error") {

@@ -12,8 +12,9 @@
 #define TEST_ON_GPU
 #include "../support/backend.hpp"
 
-// The batch and the step count. The reference has the same three lines.
+// The batch and the step count. The reference has the same four lines.
 inline constexpr int cases[][2] = {{601, 2}, {1, 3}, {2, 2}, {3, 1}, {15, 0}, {64, 1}, {77, 4}};
+inline constexpr int swept = 130;
 inline constexpr int length = 4;
 inline constexpr int noise_seed = 7;
 
@@ -149,6 +150,7 @@ class Harness {
     ys_ = take<T>(most * P::y_width);
     ss_ = take<T>(most * length * P::s_width);
     ks_ = take<fg::Index>(most);
+    std::iota(in_order_.begin(), in_order_.end(), 0);
   }
 
   void run(const char* header) {
@@ -156,6 +158,8 @@ class Harness {
       run_batch(batch, n);
       if (batch == 1) run_one(n, header);
     }
+    Result losses("batch", "sizes", swept);
+    for (int batch = 1; batch <= swept; ++batch) losses.add(loss_of(batch, cases[0][1]));
   }
 
  private:
@@ -200,14 +204,32 @@ class Harness {
         arguments...);
   }
 
+  auto views(int batch) const {
+    return std::tuple(
+        fg::rows<P::x_width>(xs_.data(), batch),
+        fg::rows<P::y_width>(ys_).select(std::span(in_order_).first(batch)),
+        fg::rows<1>(ks_.data(), batch),
+        fg::series<P::s_width>(std::span(ss_).first(batch * length * P::s_width), length));
+  }
+
+  // By the kernels that `report` has compiled.
+  double loss_of(int batch, const int n) {
+    const auto [x, y, k, s] = views(batch);
+    fg::Rng rng{noise_seed};
+    if constexpr (!P::train) {
+      return std::get<0>(fg::value(alone_, OfSample{}, m_, w_, rng, x, y, k, s, length, v_, c_, n));
+    } else if constexpr (P::tied) {
+      return std::get<0>(fg::value_and_grad(alone_, OfSample{}, std::tie(m_, w_), rng, x, y, k, s,
+                                            length, v_, c_, n)
+                             .value);
+    } else {
+      return std::get<0>(
+          fg::value_and_grad(alone_, OfSample{}, m_, w_, rng, x, y, k, s, length, v_, c_, n).value);
+    }
+  }
+
   void run_batch(int batch, int n) {
-    std::vector<fg::Index> chosen(batch);
-    std::iota(chosen.begin(), chosen.end(), 0);
-    const auto x = fg::rows<P::x_width>(xs_.data(), batch);
-    const auto y = fg::rows<P::y_width>(ys_).select(chosen);
-    const auto k = fg::rows<1>(ks_.data(), batch);
-    const auto s =
-        fg::series<P::s_width>(std::span(ss_).first(batch * length * P::s_width), length);
+    const auto [x, y, k, s] = views(batch);
     for (const fg::Threads* pool : {&alone_, &pool_})
       report_on(*pool, pool == &alone_ ? "batch" : "threads", batch, x, y, k, s, length, v_, c_, n);
     if constexpr (P::unfused)
@@ -250,8 +272,8 @@ class Harness {
     using namespace fg::detail;
     NormalEquations<> sums{table.cols()};
     SquaresProblem<fg::Threads, Trace<Residuals, Canonical<Model>, Canonical<A>...>, Model,
-                   std::remove_reference_t<A>...>(pool_, {}, model, arguments...)
-        .linearise(sums);
+                   std::remove_reference_t<A>...>(pool_, model, arguments...)
+        .linearise(sums, {fg::RobustLoss::linear, 1});
     std::vector<std::size_t> stored(table.cols() + 1, table.cols());
     for_each_position<Model>([&](int column, int place) { stored[column] = place; });
     const auto at = [&](std::size_t row, std::size_t column) -> double {
@@ -308,7 +330,7 @@ class Harness {
   fg::Vec<P::v_width, T> v_;
   T c_;
   std::vector<T> xs_, ys_, ss_;
-  std::vector<fg::Index> ks_;
+  std::vector<fg::Index> ks_, in_order_ = std::vector<fg::Index>(most);
   fg::Threads alone_{1}, pool_{3};
 };
 

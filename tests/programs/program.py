@@ -187,7 +187,9 @@ class Program(Statements):
         going = f"[](auto now) {{ return std::get<{names.count(',') + 1}>(now) > 0; }}"
         parts = [f"std::get<{i}>(now)" for i in range(names.count(",") + 2)]
         inner = f"{body}(std::make_tuple({', '.join(parts[:-1])}), t)"
-        step = f"std::tuple_cat({inner}, std::make_tuple({parts[-1]} - 1))"
+        # The table has no row for a sample that has stopped.
+        less = f"fg::concat(0 * c, 1, 2, 3)[{parts[-1]} - 1]"
+        step = f"std::tuple_cat({inner}, std::make_tuple({less}))"
         return (
             f"{start}, {going}, [&](auto now, auto t) {{ return {step}; }})",
             f"({names},), {body}, {py})",

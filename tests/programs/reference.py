@@ -20,8 +20,9 @@ Results = dict[str, Numbers]
 State = tuple[Tensor, ...]
 
 # The batch and the step count: several chunks, one sample, and short and full tiles. The harness
-# has the same three lines.
+# has the same four lines.
 CASES = [(601, 2), (1, 3), (2, 2), (3, 1), (15, 0), (64, 1), (77, 4)]
+SWEPT = 130  # The first case also runs with each size up to this.
 LENGTH = 4
 NOISE_SEED = 7
 
@@ -195,6 +196,9 @@ def run_batches(
         results[f"each:{batch}"] = torch.cat([each, tangent], 1)
         results[f"mean:{batch}"] = each.mean(0)
         results[f"grad:{batch}"] = cat(*by_model)
+        if batch == CASES[0][0]:
+            sums = each[:SWEPT, 0].cumsum(0)
+            results[f"sizes:{SWEPT}"] = sums / torch.arange(1, SWEPT + 1)
     return results
 
 

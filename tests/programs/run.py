@@ -29,7 +29,7 @@ HERE = Path(__file__).resolve().parent
 
 
 def default_builds() -> list[str]:
-    """Both compilers with registers of 32, 16 and 64 bytes and with dispatch, and a Debug build."""
+    """Every other is the README's, which dispatches. The rest fix the registers, or are Debug."""
     info = Path("/proc/cpuinfo")
     flags = info.read_text().split() if info.exists() else []
     middle = "-mavx2 -mfma" if "avx2" in flags else "-DFG_TEST_LANE_BYTES=32"
@@ -38,7 +38,8 @@ def default_builds() -> list[str]:
         widest = "-DFG_TEST_LANE_BYTES=64"
     sizes = itertools.cycle([middle, "-DFG_DISPATCH=0", widest])
     fixed = [f"{compiler} -O2 {next(sizes)}" for compiler in ["g++", "clang++-19"] * 3]
-    return [*fixed, "g++ -O2", "clang++-19 -O2", "g++ -O0"]
+    plain = itertools.cycle(["g++ -O2", "clang++-19 -O2"])
+    return [name for other in [*fixed, "g++ -O0"] for name in (next(plain), other)]
 
 
 @dataclass
@@ -118,7 +119,7 @@ def main() -> int:
     add = parser.add_argument
     add("--seed", type=int, default=secrets.randbelow(10**9), help="the first; by default fresh")
     add("--count", type=int, default=500)
-    add("--build", action="append", help="a compiler and its flags; by default nine builds")
+    add("--build", action="append", help="a compiler and its flags; by default nine in turn")
     add(
         "--back-ends",
         type=int,
@@ -141,13 +142,14 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     groups = [seeds[at : at + options.per_unit] for at in range(0, len(seeds), options.per_unit)]
     names = (options.build or default_builds())[: len(groups)]
-    builds = [
-        Build(name, folder / str(i), options.include.resolve()) for i, name in enumerate(names)
-    ]
-    units = [(builds[i % len(builds)], group, options.back_ends) for i, group in enumerate(groups)]
+    builds = {
+        name: Build(name, folder / str(i), options.include.resolve()) for i, name in enumerate(names)
+    }
+    turns = zip(itertools.cycle(names), groups)
+    units = [(builds[name], group, options.back_ends) for name, group in turns]
     print(f"{len(seeds)} programs from seed {options.seed}, in {folder}", flush=True)
     with multiprocessing.Pool(options.jobs) as pool:
-        pool.map(Build.prepare, builds)
+        pool.map(Build.prepare, builds.values())
         tally = sum(pool.imap_unordered(run_unit, units), Counter())
     failed = tally.pop("failed", 0)
     print("; ".join(f"{name}: {count}" for name, count in sorted(tally.items())))

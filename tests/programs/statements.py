@@ -252,12 +252,24 @@ class Statements(Writer):
         self.let(a.shape, cpp, "torch.sin({0}).diff(prepend=0 * {0}[:1]).asinh()", a)
 
     def integrate(self) -> None:
-        """A throw under a constant force, which both methods follow exactly."""
+        """A throw under a constant force, which both methods follow exactly, or else a decay."""
+        if self.rng.random() < 0.5:
+            self.decay()
+            return
         x, a, t = (self.traced(self.shaped((n,), clean=True)) for n in (2, 1, 1))
         rate = "[](auto z_, auto a_) {{ return fg::concat(z_[1], a_); }}"
         options = f"{{{{.max_steps = 200, .stiff = {self.rng.choice(['true', 'false'])}}}}}"
         py = "cat({0}[:1] + {0}[1] * {2} + {1} * {2} ** 2 / 2, {0}[1] + {1} * {2})"
         self.let((2,), f"fg::odeint({rate}, {{0}}, {{2}}, {options}, {{1}})", py, x, a, t)
+
+    def decay(self) -> None:
+        """Its rate is looked up, and its unit is so small that odeint must run again."""
+        x, t = (self.traced(self.shaped((n,), clean=True)) for n in (2, 1))
+        table = "fg::Vec<3, T>{{-9, 0, 9}}"
+        rate = f"[](auto z_) {{{{ return -1e-9 * fg::interp(1e9 * z_, {table}, {table}); }}}}"
+        options = "{{.rtol = sizeof(T) == 4 ? 1e-6 : 1e-11, .max_steps = 300}}"
+        cpp = f"(1e9 * fg::odeint({rate}, 1e-9 * fg::sin({{0}}), fg::tanh({{1}}), {options}))"
+        self.let((2,), cpp, "torch.sin({0}) * torch.exp(-torch.tanh({1}))", x, t)
 
     def external(self) -> None:
         self.back_ends -= {"gpu", "exported"}

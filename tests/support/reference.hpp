@@ -120,4 +120,10 @@ void check_layer(const std::string& name, Call call) {
       name, call, [](const auto& inputs) { return fg::rows<Width>(inputs); }, call);
 }
 
+inline double relative_error(const Doubles& got, const Doubles& expected, std::size_t first = 0) {
+  Doubles ratios = got;
+  for (std::size_t i = 0; i < got.size(); ++i) ratios[i] /= expected.at(first + i);
+  return 2 * largest_error(ratios, Doubles(got.size(), 1));
+}
+
 }  // namespace test

@@ -13,7 +13,7 @@
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 1
+#define FG_VERSION_MINOR 2
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -2395,6 +2395,10 @@ template <class V>
 FG_FORMULA constexpr V abs(V x) {
   if constexpr (std::integral<V>) {
     return x < 0 ? -x : x;
+  } else if constexpr (std::is_same_v<V, float>) {  // Its bits would pass through another register.
+    return __builtin_fabsf(x);
+  } else if constexpr (std::is_same_v<V, double>) {
+    return __builtin_fabs(x);
   } else {
     return from_bits<V>(to_bits(x) & ~Format<V>::sign);
   }
@@ -2435,6 +2439,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   alias                    present if its value is its first operand, which has an address, and
+//                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
@@ -2552,8 +2558,7 @@ struct FG_OPERATION(StopGradient) {
 
 // The value of its first operand, with the derivatives of its second.
 struct FG_OPERATION(StraightThrough) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  static constexpr bool alias = true;
   template <class Term>
   static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
     return std::array<Term, 2>{Term{}, g};
@@ -2837,8 +2842,13 @@ class Node {
   // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
   constexpr int option() const { return option_; }
 
-  // Turns a `ruled` node into another name for its value.
-  constexpr void forget_rule() { kind = Kind::slice, in[1] = none; }
+  // Whether its value is its first operand's, and the second serves only derivatives.
+  constexpr bool is_alias() const {
+    return kind == Kind::ruled || (kind == Kind::map && place_ == alias_mark);
+  }
+  constexpr void mark_as_alias() { place_ = alias_mark; }
+  // Turns such a node into another name for its value.
+  constexpr void forget_derivative() { kind = Kind::slice, in[1] = none, option_ = 0; }
 
   constexpr void set_target(int target) { place_ = target; }
   constexpr void set_first(int first) { option_ = first; }
@@ -2887,6 +2897,8 @@ class Node {
   }
 
  private:
+  static constexpr int alias_mark = 0;
+
   struct Operands {
     int a = none, b = none, c = none;
   };
@@ -3590,6 +3602,7 @@ constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
   Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
   node.costly = ops::Costly<Op>;
   if constexpr (requires { Op::slope; }) node.slope = Op::slope;
+  if constexpr (requires { Op::alias; }) node.mark_as_alias();
   node.in[Arity - 1] = operands[Arity - 1];
   for (int i = 0; i < Arity - 1; ++i) {
     node.in[i] = operands[i];
@@ -4175,15 +4188,9 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 struct FG_OPERATION(Unflawed) : Copy {};
 
 // See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
-};
+struct FG_OPERATION(ProbeStart) : Copy {};
 struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) {
-  static constexpr const char* c_spelling = "0";
-  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
-};
+struct FG_OPERATION(ProbedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -7505,36 +7512,42 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   return row;
 }
 
-// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
-// comparison with the largest element, this does not depend on the units of rows and columns.
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
 template <int N, class Grid>
-FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V terms = V(0);
   for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
     terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
   });
-  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+  return terms;
 }
 
-// Lays its result out as graph/linear.hpp says.
-template <int N, class Out, class In>
+// Lays its result out as graph/linear.hpp says. A pivot is lost if it is no more than the rounding
+// of what was subtracted. Without Exchanges, it also counts as lost if that has grown beyond the
+// matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
-      {row_factors}};
+  [[maybe_unused]] const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>>
+      weights{{row_factors}};
   copy_grid<N * N>(f, a);
-  weigh_rows<N>(weights, f);
+  if constexpr (Exchanges) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V row = pivot_row<N>(f, weights, k);
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
     f.set(N * N + k, row);
-    exchange_rows<N, N>(f, k, row);
-    exchange_rows<N, 1>(weights, k, row);
-    lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    const V pivot = f.get(k * N + k);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
       const V factor = f.get(i * N + k) / divisor;
@@ -7573,7 +7586,13 @@ FG_FORMULA constexpr void factor(Out out, In a) {
   } else if constexpr (N <= most_in_registers) {
     using V = decltype(out.get(0));
     V f[width_of_factors(How, N)];
-    factor_lu<N>(Locals<V>{f}, a);
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
     copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
     factor_lu<N>(out, a);
@@ -7767,23 +7786,35 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
   }(std::make_integer_sequence<int, sizeof...(Operand)>{});
 }
 
+// One small system stays in registers only if its kernels join those around it.
+template <class S, int Order, class... Operand>
+FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
+  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+    on_grids<S, Operand...>(tile, addresses, work);
+  } else {
+    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+  }
+}
+
 template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
-      factor<S::factoring, S::columns>(out, a);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    on_grids_of_order<S, S::columns, Matrix>(
+        tile, addresses,
+        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
   }
 };
 
 template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    constexpr int order = S::width / S::columns;
+    on_grids_of_order<S, order, Factors, Sides>(
+        tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+          solve_system<S::system, order, S::columns>(x, f, b);
+        });
   }
 };
 
@@ -8461,7 +8492,7 @@ class Arrangement {
           live_.at[id] = live_.at[id] || live_.at[node.in[0]];
         if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
         live_.at[id] = true;
-        const int second = node.kind == Kind::ruled ? none : node.in[1];
+        const int second = node.is_alias() ? none : node.in[1];
         for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
           if (needed == none || live_.at[needed]) continue;
           live_.at[needed] = true;
@@ -8485,8 +8516,9 @@ class Arrangement {
       Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_.at[operand] > level) level = levels_.at[operand];
-        if (node.kind == Kind::ruled) break;
+        if (operand != none && levels_.at[operand] > level &&
+            (operand == node.in[0] || !node.is_alias()))
+          level = levels_.at[operand];
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
@@ -8516,7 +8548,7 @@ class Arrangement {
 
   constexpr void place(int id) {
     Node node = graph_.at[id];
-    if (node.kind == Kind::ruled) node.forget_rule();
+    if (node.is_alias()) node.forget_derivative();
     node.level = levels_.at[id];
     // What is computed once stands before all loops, even if a derivative inside one made it.
     if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
@@ -15568,6 +15600,10 @@ template <class V>
 FG_FORMULA constexpr V abs(V x) {
   if constexpr (std::integral<V>) {
     return x < 0 ? -x : x;
+  } else if constexpr (std::is_same_v<V, float>) {  // Its bits would pass through another register.
+    return __builtin_fabsf(x);
+  } else if constexpr (std::is_same_v<V, double>) {
+    return __builtin_fabs(x);
   } else {
     return from_bits<V>(to_bits(x) & ~Format<V>::sign);
   }
@@ -15608,6 +15644,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   alias                    present if its value is its first operand, which has an address, and
+//                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
@@ -15725,8 +15763,7 @@ struct FG_OPERATION(StopGradient) {
 
 // The value of its first operand, with the derivatives of its second.
 struct FG_OPERATION(StraightThrough) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  static constexpr bool alias = true;
   template <class Term>
   static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
     return std::array<Term, 2>{Term{}, g};
@@ -18111,36 +18148,42 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   return row;
 }
 
-// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
-// comparison with the largest element, this does not depend on the units of rows and columns.
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
 template <int N, class Grid>
-FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V terms = V(0);
   for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
     terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
   });
-  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+  return terms;
 }
 
-// Lays its result out as graph/linear.hpp says.
-template <int N, class Out, class In>
+// Lays its result out as graph/linear.hpp says. A pivot is lost if it is no more than the rounding
+// of what was subtracted. Without Exchanges, it also counts as lost if that has grown beyond the
+// matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
-      {row_factors}};
+  [[maybe_unused]] const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>>
+      weights{{row_factors}};
   copy_grid<N * N>(f, a);
-  weigh_rows<N>(weights, f);
+  if constexpr (Exchanges) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V row = pivot_row<N>(f, weights, k);
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
     f.set(N * N + k, row);
-    exchange_rows<N, N>(f, k, row);
-    exchange_rows<N, 1>(weights, k, row);
-    lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    const V pivot = f.get(k * N + k);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
       const V factor = f.get(i * N + k) / divisor;
@@ -18179,7 +18222,13 @@ FG_FORMULA constexpr void factor(Out out, In a) {
   } else if constexpr (N <= most_in_registers) {
     using V = decltype(out.get(0));
     V f[width_of_factors(How, N)];
-    factor_lu<N>(Locals<V>{f}, a);
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
     copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
     factor_lu<N>(out, a);
@@ -18373,23 +18422,35 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
   }(std::make_integer_sequence<int, sizeof...(Operand)>{});
 }
 
+// One small system stays in registers only if its kernels join those around it.
+template <class S, int Order, class... Operand>
+FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
+  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+    on_grids<S, Operand...>(tile, addresses, work);
+  } else {
+    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+  }
+}
+
 template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
-      factor<S::factoring, S::columns>(out, a);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    on_grids_of_order<S, S::columns, Matrix>(
+        tile, addresses,
+        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
   }
 };
 
 template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    constexpr int order = S::width / S::columns;
+    on_grids_of_order<S, order, Factors, Sides>(
+        tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+          solve_system<S::system, order, S::columns>(x, f, b);
+        });
   }
 };
 
@@ -20279,15 +20340,9 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 struct FG_OPERATION(Unflawed) : Copy {};
 
 // See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
-};
+struct FG_OPERATION(ProbeStart) : Copy {};
 struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) {
-  static constexpr const char* c_spelling = "0";
-  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
-};
+struct FG_OPERATION(ProbedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -21814,6 +21869,10 @@ template <class V>
 FG_FORMULA constexpr V abs(V x) {
   if constexpr (std::integral<V>) {
     return x < 0 ? -x : x;
+  } else if constexpr (std::is_same_v<V, float>) {  // Its bits would pass through another register.
+    return __builtin_fabsf(x);
+  } else if constexpr (std::is_same_v<V, double>) {
+    return __builtin_fabs(x);
   } else {
     return from_bits<V>(to_bits(x) & ~Format<V>::sign);
   }
@@ -21854,6 +21913,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   alias                    present if its value is its first operand, which has an address, and
+//                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
@@ -21971,8 +22032,7 @@ struct FG_OPERATION(StopGradient) {
 
 // The value of its first operand, with the derivatives of its second.
 struct FG_OPERATION(StraightThrough) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*surrogate*/) { return x; }
+  static constexpr bool alias = true;
   template <class Term>
   static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term /*surrogate*/) {
     return std::array<Term, 2>{Term{}, g};
@@ -24357,36 +24417,42 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   return row;
 }
 
-// Whether pivot k is no more than the rounding of what was subtracted from it. Unlike a
-// comparison with the largest element, this does not depend on the units of rows and columns.
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
 template <int N, class Grid>
-FG_FORMULA constexpr auto is_lost(Grid f, int k) {
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V terms = V(0);
   for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
     terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
   });
-  return simd::abs(f.get(k * N + k)) <= terms * V(rounding);
+  return terms;
 }
 
-// Lays its result out as graph/linear.hpp says.
-template <int N, class Out, class In>
+// Lays its result out as graph/linear.hpp says. A pivot is lost if it is no more than the rounding
+// of what was subtracted. Without Exchanges, it also counts as lost if that has grown beyond the
+// matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
+  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>> weights{
-      {row_factors}};
+  [[maybe_unused]] const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>>
+      weights{{row_factors}};
   copy_grid<N * N>(f, a);
-  weigh_rows<N>(weights, f);
+  if constexpr (Exchanges) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V row = pivot_row<N>(f, weights, k);
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
     f.set(N * N + k, row);
-    exchange_rows<N, N>(f, k, row);
-    exchange_rows<N, 1>(weights, k, row);
-    lost = simd::select(is_lost<N>(f, k), V(1), lost);
-    const V pivot = f.get(k * N + k);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
     const V divisor = simd::select(pivot == V(0), V(1), pivot);
     for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
       const V factor = f.get(i * N + k) / divisor;
@@ -24425,7 +24491,13 @@ FG_FORMULA constexpr void factor(Out out, In a) {
   } else if constexpr (N <= most_in_registers) {
     using V = decltype(out.get(0));
     V f[width_of_factors(How, N)];
-    factor_lu<N>(Locals<V>{f}, a);
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
     copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
   } else {
     factor_lu<N>(out, a);
@@ -24619,23 +24691,35 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
   }(std::make_integer_sequence<int, sizeof...(Operand)>{});
 }
 
+// One small system stays in registers only if its kernels join those around it.
+template <class S, int Order, class... Operand>
+FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
+  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+    on_grids<S, Operand...>(tile, addresses, work);
+  } else {
+    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+  }
+}
+
 template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
-      factor<S::factoring, S::columns>(out, a);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    on_grids_of_order<S, S::columns, Matrix>(
+        tile, addresses,
+        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
   }
 };
 
 template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
-  static void run(const Tile& tile, const Address* addresses) {
-    on_grids<S, Factors, Sides>(tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-      solve_system<S::system, S::width / S::columns, S::columns>(x, f, b);
-    });
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    constexpr int order = S::width / S::columns;
+    on_grids_of_order<S, order, Factors, Sides>(
+        tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
+          solve_system<S::system, order, S::columns>(x, f, b);
+        });
   }
 };
 
@@ -26525,15 +26609,9 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 struct FG_OPERATION(Unflawed) : Copy {};
 
 // See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) {
-  static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x, auto /*size*/) { return x; }
-};
+struct FG_OPERATION(ProbeStart) : Copy {};
 struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) {
-  static constexpr const char* c_spelling = "0";
-  FG_VALUE static constexpr auto value(auto x) { return decltype(x)(0); }
-};
+struct FG_OPERATION(ProbedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -29507,20 +29585,26 @@ class ForwardSweep {
 
 namespace fg::detail {
 
-// A ProbeStart, with the size of its tangent, or a ProbeEnd. It is never shared or moved.
+// A ProbeStart has the size of its tangent as a second operand, and a ProbedTangent, whose value
+// is zeros, what it asks for. A marker is never shared or moved.
 template <class Marker>
-constexpr int add_marker(Builder& builder, int value, int size = none) {
-  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, true);
-  node.in[0] = value, node.in[1] = size, node.rule = copy_adjoint;
+constexpr int add_marker(Builder& builder, int value, int second = none) {
+  constexpr bool passes = !std::is_same_v<Marker, ops::ProbedTangent>;
+  Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, passes);
+  node.in[0] = builder.stored(value), node.in[1] = second, node.rule = copy_adjoint;
+  node.mark_as_alias();
   return builder.add_distinct(node, builder.current_loop());
 }
 
-constexpr bool has_probe(Nodes graph) {
+constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].differentiated && graph.at[id].applies<ops::ProbeEnd>()) return true;
+    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::ProbeEnd>())
+      return true;
   }
   return false;
 }
+
+constexpr bool needs_probes(Nodes graph) { return has_solver(graph, true); }
 
 class ProbeSweep : ForwardSweep {
  public:
@@ -29544,7 +29628,7 @@ class ProbeSweep : ForwardSweep {
       if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
       } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
-        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[0])}));
+        replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
       } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
         tangents_[id] = probe_through(id);
       }
@@ -29568,7 +29652,7 @@ class ProbeSweep : ForwardSweep {
     int asked = start;
     for (int id = 0; id < end; ++id) {
       varies[id] = id == start || (enters(id) && builder_[id].differentiated);
-      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[0];
+      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[1];
     }
     const List<bool> found =
         find_active({builder_.graph().at, end}, std::move(varies), asked, start);
@@ -29709,7 +29793,7 @@ struct Probed {
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (has_probe(Source::graph)) {
+    if constexpr (needs_probes(Source::graph)) {
       return Frozen<Probed, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;
@@ -32864,9 +32948,9 @@ constexpr bool check_parameter_count() {
   return few;
 }
 
-// Replaces each result of a trace by what keep(value, its Jacobian by Model) adds. Without a
-// Model, the Jacobian is none.
-template <class Model>
+// Replaces each result of a trace by what keep(value, its Jacobian by Model) adds. Unless it
+// Linearises, the Jacobian is none, but a solver still takes the same steps, for the same values.
+template <class Model, bool Linearises = true>
 constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   List<int> widths;
   for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
@@ -32879,11 +32963,12 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   const auto keep_wanted = [&](const Node& result, int value, int slopes) {
     if (result.kind != Kind::output_length && result.target() != none) keep(value, slopes);
   };
-  if constexpr (parameter_count<Model> > 0) {
+  if constexpr (Linearises && parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
+    if (has_solver(builder.graph())) builder.mark_differentiated(find_sensitive(builder.graph(), widths));
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
     for (int id = 0; id < end; ++id) {
       replay.copy(id);
@@ -32898,10 +32983,10 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
 
 // Sums what Squares::collect writes, over all parts of the result. A Vec<2, double> for the loss is
 // bound after the arguments.
-template <class T, class Model = NothingToDifferentiate>
+template <class T, class Model, bool Linearises = true>
 struct SquaresProgram {
   static constexpr Mode mode = Mode::batch;
-  static constexpr int parameters = parameter_count<Model>;
+  static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
   static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
   static constexpr Spaces spaces{T::leaves + 1, 2};
   static constexpr std::array target_widths{0, 2 + SquaresLayout::packed(parameters + 1)};
@@ -32913,7 +32998,7 @@ struct SquaresProgram {
       const auto real = [&](int id) {
         return id == none ? none : builder.stored(builder.convert(id, Type::f64));
       };
-      replace_results<Model>(builder, false, [&](int value, int slopes) {
+      replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
         const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
         const int residuals = real(value);
         builder.add_result(Node::accumulate_squares(1, residuals, loss, real(slopes), parameters));
@@ -37350,7 +37435,9 @@ constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
         fg::value_and_jacobian(f, shaped_like<State>(found), arguments...);
     const auto stepped = [&, fixed = stop_gradient(slopes)](const Flat& x,
                                                             const auto& at_x) -> Flat {
-      return elementwise<ops::StraightThrough>(found, x + newton_step(fixed, Flat(flatten(at_x))));
+      const Flat moved = x + newton_step(fixed, Flat(flatten(at_x)));
+      return Flat(x.tracer(),
+                  add_map<ops::StraightThrough>(x.tracer(), {found.node(), moved.node()}));
     };
     Flat root = stepped(found, residual);
     for (int order = 1; order < root.tracer().highest_order(); ++order)
@@ -37969,8 +38056,8 @@ class Integration {
                                    const S& share) const {
     if constexpr (Traced<X>) {
       constexpr int n = X::width;
-      const auto sizes =
-          fg::abs(elementwise<ops::ProbedTangent>(concat(now.point.x, next.end.x, next.error)));
+      const auto asked = concat(now.point.x, next.end.x, next.error);
+      const auto sizes = fg::abs(marked<ops::ProbedTangent>(fg::zeros_like(asked), asked));
       const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
       const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
       // The estimate is that of the lower order. With a third of it, slopes are as good as states.
@@ -38111,7 +38198,12 @@ Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon
 // Smaller steps serve where the function is steep, or has a kink or the edge of its domain nearby.
 template <class T, class Loss>
 Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
-  double step = std::cbrt(epsilon) * (std::max)(1.0, std::fabs(static_cast<double>(parameter)));
+  const double size = std::fabs(static_cast<double>(parameter));
+  if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
+    const Slope own = estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
+    if (own.uncertainty < tolerance / 8 * std::fabs(own.value)) return own;
+  }
+  double step = std::cbrt(epsilon) * (std::max)(1.0, size);
   Slope best = estimate_slope(parameter, at_centre, step, epsilon, loss);
   for (int tries = 0; tries < 4; ++tries) {
     const Slope finer = estimate_slope(parameter, at_centre, step /= 6, epsilon, loss);
@@ -43520,7 +43612,7 @@ class Marquardt {
         if (solves_equilibrated()) return end(true, "the residuals vanish");
         next_look *= 4;
       }
-      if (!try_step(next, gain)) continue;
+      if (!try_step(next, gain) && !try_each_alone()) continue;
       try_zeros();
       report = {false, report.iterations + 1, cost_, "it is still running"};
       if (on_iteration && !on_iteration(report)) return end(false, "on_iteration stopped it");
@@ -43854,6 +43946,23 @@ class Marquardt {
     return true;
   }
 
+  // A parameter whose effect is yet to come, as beside a factor near 0, has too small a scale, and
+  // spoils every step until the damping stops the others too. They then move one by one.
+  bool try_each_alone() {
+    if (damping_ < 1e4 || idle_ > 0 || x_.size() > 32 || sweeps_left_ == 0) return false;
+    --sweeps_left_;
+    const T damping = damping_, growth = growth_;
+    bool has_moved = false;
+    for (const std::size_t i : moving_parameters()) {
+      if (own_gain(i) == 0) continue;
+      Vector next = x_;
+      next[i] = limits_[i].nearest(x_[i] - now_.slope(i) / now_.curvature(i, i));
+      has_moved |= try_step(next, now_.gain(x_, next));
+    }
+    damping_ = has_moved ? 1e-3 : damping, growth_ = has_moved ? 2 : growth, idle_ = 0;
+    return has_moved;
+  }
+
   void try_zeros() {
     Vector zeroed = zero_trials_.zeroed(x_, [&](Vector beside) {
       Vector slopes;
@@ -43885,7 +43994,7 @@ class Marquardt {
   T growth_ = 2;
   T least_gain_ = huge;
   int idle_ = 0;  // steps since the cost or the gain has fallen
-  int stalls_ = 0, polished_ = 0;
+  int stalls_ = 0, polished_ = 0, sweeps_left_ = 3;
   std::vector<bool> has_lost_effect_ = std::vector<bool>(x_.size());
 };
 
@@ -44241,28 +44350,28 @@ namespace detail::inline FG_ISA {
 template <class Policy, class Traced, class Model, class... A>
 class SquaresProblem : public Solving<Model, A...> {
  public:
-  template <class Differentiated>
-  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Differentiated>>;
+  template <bool Linearises>
+  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>, Linearises>>;
 
   SquaresProblem(const Policy& policy, Model& model, A&... arguments)
       : Solving<Model, A...>(model, arguments...), policy_(policy) {}
 
   double cost(Weighting weighting) {
-    sum<NothingToDifferentiate>(cost_, weighting);
+    sum<false>(cost_, weighting);
     return cost_.cost();
   }
 
-  void linearise(auto& equations, Weighting weighting) { sum<Owned<Model>>(equations, weighting); }
+  void linearise(auto& equations, Weighting weighting) { sum<true>(equations, weighting); }
 
  private:
-  template <class Differentiated>
+  template <bool Linearises>
   void sum(auto& equations, Weighting weighting) {
     Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
     const Target targets[] = {{},
                               {reinterpret_cast<std::byte*>(equations.sums.data()),
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
-      BackEnd<Policy>(policy_).template run_on<Program<Differentiated>>(targets, adopted(given)...,
+      BackEnd<Policy>(policy_).template run_on<Program<Linearises>>(targets, adopted(given)...,
                                                                         loss);
     });
   }
@@ -50992,7 +51101,8 @@ class Riccati {
       const bool settled = change <= 1e-13 || (change <= 1e-4 && change >= last_change);
       if (settled && steady_rounds >= (*doublings > sure_doublings ? 4 : 1)) {
         const Solution result = improved(next.cost_to_go);
-        if (solves_equation(result) && evaluate(now = result)) return result;
+        Solution tried = result;
+        if (solves_equation(result) && evaluate(tried)) return result;
       }
       now = next, last_change = change, last_doublings = *doublings;
     }
@@ -51361,6 +51471,7 @@ class Covariance {
     const Vector variances = diagonal(matrix_);
     if constexpr (PlainValue<Vector>) {
       for (int i = 0; i < N; ++i) check_variance(i, variances[i]);
+      if (sum(matrix_ != 0) == sum(variances != 0)) return diag(fg::sqrt(variances));  // as usual
     }
     const Vector deviations = where(variances == 0, 0, fg::sqrt(variances));
     if constexpr (kit::Matrix<Given>) {
@@ -51403,7 +51514,7 @@ class Covariance {
                 " is infinite, which only a sensor's may be; give a "
                 "state that is unknown a large finite one");
     }
-    if (!(variance >= 0))
+    if (variance < 0 || !kit::all_finite(&variance, 1))
       kit::fail("variance ", i, " of ", name_, " is ", variance, ", but must be 0 or more");
   }
 
@@ -51800,6 +51911,7 @@ class BoxProblem {
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <optional>
 
@@ -51842,7 +51954,7 @@ struct QuadraticModel {
   }
 };
 
-enum class Pass {
+enum class Pass : std::uint8_t {
   improving,
   standing_still,  // The plan does not obey the step, and its feedback must not stop at the limits.
   seeking_saddle   // The cost is not made convex, and the pass ends where it bends down.
@@ -51944,6 +52056,20 @@ class BackwardPass {
       if ((fg::max)(fg::abs(diagonal(growth))) > 4) return true;
     }
     return false;
+  }
+
+  // What it costs, by the curvature alone, to move each state and control by the size of its terms.
+  template <class Isa>
+  T cost_of_sizes(const Plan& plan) const {
+    Vec<N, T> terms;
+    T total = 0;
+    for (int t = 0; t < H; ++t) {
+      const auto own = diagonal(part<(N + 1) * width, Mat<width, width, T>>(t));
+      const Vec<width, T> sizes = fg::abs(concat(plan.states.at(t), plan.controls.at(t)));
+      total += dot(fg::abs(own), square(sizes + concat(terms, Vec<M, T>{})));
+      terms = matmul(fg::abs(part<0, Mat<N, width, T>>(t)), sizes);
+    }
+    return total + dot(fg::abs(diagonal(final_curvature)), square(terms));
   }
 
  private:
@@ -52157,6 +52283,10 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       const bool stationary = model->template is_stationary<Isa>(tolerance);
       const bool in_rounding = progress.idle > 1 && model->template is_stationary<Isa>(4 * epsilon);
       if (moved && (stationary || in_rounding)) {
+        // Rounding excuses a slope only if the gain that it hides is small, or moves no state far.
+        if (model->gain(1) > (tolerance + 1e-3) * sum(model->scale) &&
+            model->gain(1) > epsilon * backward_.template cost_of_sizes<Isa>(policy_))
+          return end(false, "the plant magnifies the rounding of the controls too much");
         const T least_gain = 100 * (rounding + tolerance * sum(model->scale));
         if (!model->convexified || !leaves_saddle<Isa>(x, roll_out, least_gain, cost)) {
           return end(true, stationary ? "each control is stationary to within the tolerance"

@@ -133,6 +133,15 @@ TEST_CASE("find_root tests the residual, and not the step") {
   CHECK(fg::find_root(diode, fg::Vec<1>{})[0] == test::near(0.026 * std::log(1e12)));
 }
 
+TEST_CASE("find_root leaves a valley that ends at a singular Jacobian") {
+  const auto wood = [](auto x) {  // of Moré, Garbow and Hillstrom's problems
+    const auto a = x[1] - x[0] * x[0], b = x[3] - x[2] * x[2];
+    return fg::concat(x[0] - 1 - 200 * x[0] * a, 200 * a + 20.2 * (x[1] - 1) + 19.8 * (x[3] - 1),
+                      x[2] - 1 - 180 * x[2] * b, 180 * b + 20.2 * (x[3] - 1) + 19.8 * (x[1] - 1));
+  };
+  CHECK(norm(wood(fg::find_root(wood, fg::Vec<4, double>{-3, -1, -3, -1}))) < 1e-11);
+}
+
 TEST_CASE("find_root shoots through odeint") {
   const auto miss = [](auto speed) {
     return fg::odeint([](auto x) { return concat(x[1], -x[0]); }, concat(0, speed), 1)[0] - 1;

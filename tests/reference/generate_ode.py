@@ -42,6 +42,7 @@ def main() -> None:
         "stiff_van_der_pol": solve(van_der_pol, [2, 0], 1000, 500),
         "past_the_jump": solve(van_der_pol, [2, 0], 1000, 1000),
         "robertson": solve(robertson, [1, 0, 0], 0.04, 1e4),
+        "late_robertson": solve(robertson, [1, 0, 0], 0.04, 4e7),
         "lorenz": solve(lorenz, [1, 1, 1], 28, 3),
     }
     text = "".join(f"{name} {' '.join(f'{x:.11g}' for x in end)}\n" for name, end in lines.items())

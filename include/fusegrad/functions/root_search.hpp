@@ -30,13 +30,16 @@ constexpr auto is_finite(const X& x) {
 template <class X, class S>
 struct RootSearch {
   X x, residual, rounding;
-  S excess;  // the largest residual, in units of its rounding
-  X step, reach;
-  S share;
-  X largest;  // each element's size so far
-  S has_point, is_polished;
+  S excess;       // the largest residual, in units of its rounding
+  X step;         // Newton's, from x
+  X reach;        // what the step changes in each equation, if nothing cancels
+  S share;        // of the step, for the next trial
+  X largest;      // each element's size so far
+  S short_steps;  // in a row
+  S has_point;
+  S is_polished;  // A step has been tried from a point that was a root already.
 
-  static constexpr int most_trials = 200;
+  static constexpr int most_trials = 1000;
   static constexpr double slack = 64;  // for code whose rounding is not seen, such as `external`
 
   // Until it has a point with a regular Jacobian, it tries the guess, and then ever nearer to it.
@@ -44,7 +47,7 @@ struct RootSearch {
     const X zeros = fg::zeros_like(guess);
     const S zero = scalar_like(guess, 0);
     const X aside = where(guess == 0, 1, guess / 16) * uneven_like(guess);
-    return {guess, zeros, zeros, zero + 1e38, aside, zeros, zero, zeros, zero, zero};
+    return {guess, zeros, zeros, zero + 1e38, aside, zeros, zero, zeros, zero, zero, zero};
   }
 
   constexpr S is_done() const {
@@ -59,27 +62,30 @@ struct RootSearch {
     const X trial = where(vanishes, 0, aim);
     const auto [found, slopes, bound] = linearise(trial);
     const auto sizes = fg::abs(slopes);
-    const X off = fg::abs(found),
-            usable = where(bound <= simd::Format<ScalarOf<X>>::most, bound, 0);
+    const X off = fg::abs(found);
+    const S one = scalar_like(x, 1);
 
-    RootSearch next{trial,         found,
-                    usable,        scalar_like(x, (fg::max)(where(off == 0, 0, off / usable))),
-                    step,          reach,
-                    share * 0 + 1, (fg::max)(where(vanishes, 0, largest), fg::abs(trial)),
-                    share * 0 + 1, excess <= 1};
+    RootSearch next = *this;
+    next.x = trial, next.residual = found, next.share = one, next.has_point = one;
+    next.rounding = where(bound <= simd::Format<ScalarOf<X>>::most, bound, 0);
+    next.excess = scalar_like(x, (fg::max)(where(off == 0, 0, off / next.rounding)));
+    next.largest = (fg::max)(where(vanishes, 0, largest), fg::abs(trial));
+    next.short_steps = where(has_point && share < 0.01, short_steps + 1, 0);
     // The rounding of some equations must not disturb others, which may be far smaller.
-    next.step = newton_step(slopes, X(where(next.excess > 1 && off <= usable, 0, found)));
+    next.step = newton_step(slopes, X(where(next.excess > 1 && off <= next.rounding, 0, found)));
     next.reach = sizes * fg::abs(next.step);
     const S can_go_on = is_finite(next.step) && is_finite(next.reach);
-    next.is_polished = next.is_polished || !can_go_on;
+    next.is_polished = excess <= 1 || !can_go_on;
 
     RootSearch shorter = *this;
     shorter.share = where(has_point, share / 2, where(share == 0, 1, -share / 2));
     shorter.largest = where(vanishes, 0, largest);
     shorter.is_polished = has_point;
     const X scale = (fg::max)(reach, X(sizes * fg::abs(step)));
-    return either((can_go_on || next.excess <= 1) && (!has_point || is_worse_than(next, scale)),
-                  next, shorter);
+    // Short steps creep towards a singular Jacobian, which a whole one may leap over.
+    const S leaps = short_steps >= 4 && share == 1 && next.excess > 4096;
+    const S is_taken = !has_point || leaps || is_worse_than(next, scale);
+    return either(is_taken && (can_go_on || next.excess <= 1), next, shorter);
   }
 
   constexpr S is_worse_than(const RootSearch& other, const X& scale) const {

@@ -37788,8 +37788,8 @@ constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& durat
 // Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
 // steps. It is a compensated sum, as a step across a jump may be far shorter than its last digit.
 //
-// Where the rate does not change at all, steps grow without limit and could miss an input. Such a
-// step is taken again in pieces, after which the usual steps go on.
+// A long step that may have missed an input is taken again in pieces. The usual steps then go on,
+// so all that they would see is still seen.
 template <class S>
 struct Clock {
   S time, rounding;
@@ -37814,18 +37814,18 @@ struct Clock {
 
   // Whether to keep a step with this error, in tolerances, and the clock after it.
   template <int ErrorOrder>
-  constexpr auto after(const S& step, const S& error, const S& is_constant, double piece) const {
+  constexpr auto after(const S& step, const S& error, const S& may_miss_input, double piece) const {
     const auto good = error <= 1, in_pieces = time < in_pieces_until;
-    const auto quiet = good && is_constant;
-    const auto again = quiet && !in_pieces && step > piece;
+    const auto doubted = good && may_miss_input;
+    const auto again = doubted && !in_pieces && step > piece;
     const S kept = good && !again && !has_ended();
     const S wanted = 0.9 * fg::pow(error + 1e-9, -1.0 / ErrorOrder);
     const S growth = where(error < 1e9, clamp(wanted, 0.2, most_growth), 0.2);
     const auto [end, lost] = compensated_sum(time, rounding, step);
     return std::pair(
         kept, Clock{where(kept, where(step < left(), end, 1), time), where(kept, lost, rounding),
-                    where(quiet && in_pieces, proposed, growth * step), where(good, 10, 1),
-                    where(again, time + step, where(quiet, in_pieces_until, 0))});
+                    where(doubted && in_pieces, proposed, growth * step), where(good, 10, 1),
+                    where(again, time + step, where(doubted, in_pieces_until, 0))});
   }
 };
 
@@ -37870,8 +37870,12 @@ struct Tolerance {
     return {absolute, largest_scale, start, start, zeros, start, zero, {zeros, zeros, zeros, zero}};
   }
 
+  // A later run may find a wider range than the one that its tolerances came from.
   constexpr X at(const X& size, double rtol) const {
-    return (fg::max)(absolute + rtol * (fg::min)(size, largest_scale), epsilon_of<X> / 4 * size);
+    const X least =
+        where(range() > largest_scale, (fg::max)(absolute, rtol / 100 * range()), absolute);
+    const X scale = (fg::min)(size, (fg::max)(largest_scale, range()));
+    return (fg::max)(least + rtol * scale + 1e-30, epsilon_of<X> / 4 * size);
   }
 
   constexpr Tolerance after_step(const X& x, const X& error, const S& step, double rtol) const {
@@ -37921,7 +37925,7 @@ struct Tolerance {
 
   constexpr X range() const { return highest - lowest; }
   constexpr X last_digit() const { return epsilon_of<X> * (fg::max)(highest, -lowest); }
-  constexpr X unavoidable() const { return last_digit() + nudges.second_largest; }
+  constexpr X unavoidable() const { return last_digit() + nudges.second_largest + 1e-30; }
 
   // Steps are judged by a mean over the elements, so one of them may have the root of their count.
   constexpr X is_met(double rtol) const {
@@ -38044,8 +38048,8 @@ class Integration {
                       fg::abs(change) * (span_ * clock.resolution());
     const S worst =
         (fg::max)(root_mean_square(error / allowed), error_of_derivatives(now, next, share));
-    const auto [kept, later] =
-        clock.template after<Method::error_order>(share, worst, all_of(X(change == 0)), piece);
+    const auto [kept, later] = clock.template after<Method::error_order>(
+        share, worst, may_miss_input(point, change), piece);
     Progress<X, S> result{either(kept, next.end, point), later, tolerance};
     if (scales_itself_) {
       const S length = span_ * share;
@@ -38055,6 +38059,13 @@ class Integration {
       result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
     }
     return result;
+  }
+
+  // Where nothing changes, or an element is the time. One of many short runs, as in a rollout, is
+  // a piece already.
+  constexpr S may_miss_input(const OdePoint<X>& point, const X& change_of_rate) const {
+    const X is_time = point.rate == 1 && change_of_rate == 0 && fg::abs(point.x) <= 4 * span_;
+    return all_of(X(change_of_rate == 0)) || !all_of(X(!is_time));
   }
 
   // In tolerances. It is 0 unless the result is differentiated.

@@ -118,12 +118,22 @@ TEST_CASE("odeint sees an input, and passes its jumps in float") {
     const double on = 0.7 + i, left = 24 * std::expm1(0.5) * std::exp(on - 10);
     CHECK(fg::odeint(lag, fg::Vec<2>{}, 10, {}, on, 11, 0.01)[0] == test::near(24, 1e-4));
     CHECK(fg::odeint(lag, Pair{}, 10, {}, on, on + 0.5, 1)[0] == test::near(left, 2e-3));
+    CHECK(fg::odeint(lag, Pair{1, 0}, 10, {}, on, on + 0.5, 50)[0] ==
+          test::near(std::exp(-0.2) + 24 * std::expm1(0.01) * std::exp((on - 10) / 50), 1e-3));
     const double brief = 24 * std::expm1(0.02) * std::exp(on - 10);
     CHECK(fg::odeint(lag, Pair{}, 10, {.max_step = 0.02}, on, on + 0.02, 1)[0] ==
           test::near(brief, 2e-3));
   }
   const auto bell = [](auto x) { return fg::concat(fg::exp(-fg::square((x[1] - 5) / 0.5)), 1); };
   CHECK(fg::odeint(bell, Pair{}, 10)[0] == test::near(std::sqrt(std::numbers::pi) / 2, 1e-4));
+  for (int i = 0; i < 8; ++i) {  // The first run sees only a far tail.
+    const double width = 0.05 + 0.01 * i;
+    const auto spike = [&](Pair x) {
+      return Pair{std::exp(-std::pow((x[1] - 7.3) / width, 2)), 1};
+    };
+    CHECK(fg::odeint(spike, Pair{}, 10)[0] ==
+          test::near(width * std::sqrt(std::numbers::pi), 1e-4));
+  }
   const auto mains = [](auto x) {
     return fg::concat(fg::square(fg::sin(120 * std::numbers::pi * x[1])), 1);
   };

@@ -29,8 +29,8 @@ constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& durat
 // Time runs from 0 to 1 in units of the duration, so no derivative passes through the choice of
 // steps. It is a compensated sum, as a step across a jump may be far shorter than its last digit.
 //
-// Where the rate does not change at all, steps grow without limit and could miss an input. Such a
-// step is taken again in pieces, after which the usual steps go on.
+// A long step that may have missed an input is taken again in pieces. The usual steps then go on,
+// so all that they would see is still seen.
 template <class S>
 struct Clock {
   S time, rounding;
@@ -55,18 +55,18 @@ struct Clock {
 
   // Whether to keep a step with this error, in tolerances, and the clock after it.
   template <int ErrorOrder>
-  constexpr auto after(const S& step, const S& error, const S& is_constant, double piece) const {
+  constexpr auto after(const S& step, const S& error, const S& may_miss_input, double piece) const {
     const auto good = error <= 1, in_pieces = time < in_pieces_until;
-    const auto quiet = good && is_constant;
-    const auto again = quiet && !in_pieces && step > piece;
+    const auto doubted = good && may_miss_input;
+    const auto again = doubted && !in_pieces && step > piece;
     const S kept = good && !again && !has_ended();
     const S wanted = 0.9 * fg::pow(error + 1e-9, -1.0 / ErrorOrder);
     const S growth = where(error < 1e9, clamp(wanted, 0.2, most_growth), 0.2);
     const auto [end, lost] = compensated_sum(time, rounding, step);
     return std::pair(
         kept, Clock{where(kept, where(step < left(), end, 1), time), where(kept, lost, rounding),
-                    where(quiet && in_pieces, proposed, growth * step), where(good, 10, 1),
-                    where(again, time + step, where(quiet, in_pieces_until, 0))});
+                    where(doubted && in_pieces, proposed, growth * step), where(good, 10, 1),
+                    where(again, time + step, where(doubted, in_pieces_until, 0))});
   }
 };
 

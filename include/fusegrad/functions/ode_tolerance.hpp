@@ -39,8 +39,12 @@ struct Tolerance {
     return {absolute, largest_scale, start, start, zeros, start, zero, {zeros, zeros, zeros, zero}};
   }
 
+  // A later run may find a wider range than the one that its tolerances came from.
   constexpr X at(const X& size, double rtol) const {
-    return (fg::max)(absolute + rtol * (fg::min)(size, largest_scale), epsilon_of<X> / 4 * size);
+    const X least =
+        where(range() > largest_scale, (fg::max)(absolute, rtol / 100 * range()), absolute);
+    const X scale = (fg::min)(size, (fg::max)(largest_scale, range()));
+    return (fg::max)(least + rtol * scale + 1e-30, epsilon_of<X> / 4 * size);
   }
 
   constexpr Tolerance after_step(const X& x, const X& error, const S& step, double rtol) const {
@@ -90,7 +94,7 @@ struct Tolerance {
 
   constexpr X range() const { return highest - lowest; }
   constexpr X last_digit() const { return epsilon_of<X> * (fg::max)(highest, -lowest); }
-  constexpr X unavoidable() const { return last_digit() + nudges.second_largest; }
+  constexpr X unavoidable() const { return last_digit() + nudges.second_largest + 1e-30; }
 
   // Steps are judged by a mean over the elements, so one of them may have the root of their count.
   constexpr X is_met(double rtol) const {

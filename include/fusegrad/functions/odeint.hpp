@@ -115,8 +115,8 @@ class Integration {
                       fg::abs(change) * (span_ * clock.resolution());
     const S worst =
         (fg::max)(root_mean_square(error / allowed), error_of_derivatives(now, next, share));
-    const auto [kept, later] =
-        clock.template after<Method::error_order>(share, worst, all_of(X(change == 0)), piece);
+    const auto [kept, later] = clock.template after<Method::error_order>(
+        share, worst, may_miss_input(point, change), piece);
     Progress<X, S> result{either(kept, next.end, point), later, tolerance};
     if (scales_itself_) {
       const S length = span_ * share;
@@ -126,6 +126,13 @@ class Integration {
       result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
     }
     return result;
+  }
+
+  // Where nothing changes, or an element is the time. One of many short runs, as in a rollout, is
+  // a piece already.
+  constexpr S may_miss_input(const OdePoint<X>& point, const X& change_of_rate) const {
+    const X is_time = point.rate == 1 && change_of_rate == 0 && fg::abs(point.x) <= 4 * span_;
+    return all_of(X(change_of_rate == 0)) || !all_of(X(!is_time));
   }
 
   // In tolerances. It is 0 unless the result is differentiated.

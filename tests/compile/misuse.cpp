@@ -195,13 +195,13 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect LOST_TRACED_NUMBER: assigns only to named values
 #elif defined(LOST_TRACED_NUMBER)
   run([](const auto& /*net*/, auto v) { return fg::slice<0, 1>(v) = v[1], sum(v); });
-// expect ELEMENT_REFERENCE: Write x[i] = f(x[i])
+// expect ELEMENT_REFERENCE: a reference to an element
 #elif defined(ELEMENT_REFERENCE)
   run([](const auto& /*net*/, auto v) {
     [](auto&& element) { element = fg::min(element, 1); }(v[0]);
     return sum(v);
   });
-// expect ELEMENT_REFERENCE_SUM: Write x[i] = f(x[i])
+// expect ELEMENT_REFERENCE_SUM: a reference to an element
 #elif defined(ELEMENT_REFERENCE_SUM)
   run([](const auto& /*net*/, auto v) {
     auto&& element = v[0];

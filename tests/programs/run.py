@@ -143,7 +143,8 @@ def main() -> int:
     groups = [seeds[at : at + options.per_unit] for at in range(0, len(seeds), options.per_unit)]
     names = (options.build or default_builds())[: len(groups)]
     builds = {
-        name: Build(name, folder / str(i), options.include.resolve()) for i, name in enumerate(names)
+        name: Build(name, folder / str(i), options.include.resolve())
+        for i, name in enumerate(names)
     }
     turns = zip(itertools.cycle(names), groups)
     units = [(builds[name], group, options.back_ends) for name, group in turns]

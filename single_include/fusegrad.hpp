@@ -3109,7 +3109,7 @@ class Builder {
   }
   constexpr void restore_fault(Fault earlier) { fault_ = earlier; }
 
-  // See autodiff/probes.hpp, which only a loop can need.
+  // See autodiff/solver_tangents.hpp, which only a loop can need.
   constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
     for (int id = first; id < active.size() && has_loops_; ++id)
       nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];
@@ -4187,10 +4187,10 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
-// See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) : Copy {};
-struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) : Copy {};
+// See autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -20339,10 +20339,10 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
-// See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) : Copy {};
-struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) : Copy {};
+// See autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -26608,10 +26608,10 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
-// See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) : Copy {};
-struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) : Copy {};
+// See autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
@@ -29575,7 +29575,7 @@ class ForwardSweep {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/autodiff/probes.hpp ----
+// ---- fusegrad/autodiff/solver_tangents.hpp ----
 // Lets a solver that chooses its own steps see the error of its derivatives.
 //
 // Whether a solver is differentiated, and by what, is known only once the graph is complete. So the
@@ -29585,11 +29585,11 @@ class ForwardSweep {
 
 namespace fg::detail {
 
-// A ProbeStart has the size of its tangent as a second operand, and a ProbedTangent, whose value
+// A SolverStart has the size of its tangent as a second operand, and an AskedTangent, whose value
 // is zeros, what it asks for. A marker is never shared or moved.
 template <class Marker>
 constexpr int add_marker(Builder& builder, int value, int second = none) {
-  constexpr bool passes = !std::is_same_v<Marker, ops::ProbedTangent>;
+  constexpr bool passes = !std::is_same_v<Marker, ops::AskedTangent>;
   Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, passes);
   node.in[0] = builder.stored(value), node.in[1] = second, node.rule = copy_adjoint;
   node.mark_as_alias();
@@ -29598,19 +29598,19 @@ constexpr int add_marker(Builder& builder, int value, int second = none) {
 
 constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::ProbeEnd>())
+    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::SolverEnd>())
       return true;
   }
   return false;
 }
 
-constexpr bool needs_probes(Nodes graph) { return has_solver(graph, true); }
+constexpr bool needs_solver_tangents(Nodes graph) { return has_solver(graph, true); }
 
-class ProbeSweep : ForwardSweep {
+class SolverTangents : ForwardSweep {
  public:
   // `active` has a false for each node.
-  constexpr ProbeSweep(Builder& builder, List<bool>& active)
-      : ForwardSweep(builder, active, 0, 1), probed_(active), salts_(0, active.size()) {}
+  constexpr SolverTangents(Builder& builder, List<bool>& active)
+      : ForwardSweep(builder, active, 0, 1), reached_(active), salts_(0, active.size()) {}
 
   // Adds the graph again, as a loop that has ended can take no more states.
   constexpr void run() {
@@ -29625,26 +29625,26 @@ class ProbeSweep : ForwardSweep {
         continue;
       }
       replay_.copy(id);
-      if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
+      if (id > last_ && node.applies<ops::SolverStart>() && open(id)) {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
-      } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
+      } else if (id < last_ && node.applies<ops::AskedTangent>()) {
         replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
       } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
-        tangents_[id] = probe_through(id);
+        tangents_[id] = tangent_within(id);
       }
     }
-    builder_.restore_fault(before);  // What has no derivative is only left out of the probe.
+    builder_.restore_fault(before);  // What has no derivative is only left out.
   }
 
  private:
   static constexpr int largest_dense_seed = 64;
 
-  // Finds the stretch that starts here, and the nodes in it that the probe passes through.
+  // Finds the stretch that starts here, and the nodes in it that the tangent passes through.
   constexpr bool open(int start) {
     int end = start;
     for (int depth = 1; depth > 0;) {
       const Node& node = builder_[++end];
-      depth += int{node.applies<ops::ProbeStart>()} - int{node.applies<ops::ProbeEnd>()};
+      depth += int{node.applies<ops::SolverStart>()} - int{node.applies<ops::SolverEnd>()};
     }
     if (!builder_[end].differentiated) return false;
     first_ = start, last_ = end;
@@ -29652,17 +29652,17 @@ class ProbeSweep : ForwardSweep {
     int asked = start;
     for (int id = 0; id < end; ++id) {
       varies[id] = id == start || (enters(id) && builder_[id].differentiated);
-      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[1];
+      if (id > start && builder_[id].applies<ops::AskedTangent>()) asked = builder_[id].in[1];
     }
     const List<bool> found =
         find_active({builder_.graph().at, end}, std::move(varies), asked, start);
-    for (int id = 0; id < end; ++id) probed_[id] = found[id];
+    for (int id = 0; id < end; ++id) reached_[id] = found[id];
     return true;
   }
 
   constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
 
-  constexpr int probe_through(int id) {
+  constexpr int tangent_within(int id) {
     const Node node = builder_[id];
     for (const int operand : node.in) {
       if (operand != none && active_[operand] && enters(operand) && tangent(operand) == none)
@@ -29710,15 +29710,15 @@ class ProbeSweep : ForwardSweep {
     builder_.send_to(id, none);
   }
 
-  List<bool>& probed_;
+  List<bool>& reached_;
   List<int> salts_;
   int first_ = none;
   int last_ = none;
 };
 
-constexpr void add_probes(Builder& builder) {
+constexpr void add_solver_tangents(Builder& builder) {
   List<bool> active(builder.size());
-  ProbeSweep(builder, active).run();
+  SolverTangents(builder, active).run();
 }
 
 }  // namespace fg::detail
@@ -29784,17 +29784,17 @@ constexpr void for_each_target(Model& model, Visit visit) {
 
 // The graph of `Source`, in which solvers see the errors of their derivatives.
 template <class Source>
-struct Probed {
+struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
     Tracer builder(Source::graph);
     builder.report(Source::graph.fault);
-    add_probes(builder);
+    add_solver_tangents(builder);
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (needs_probes(Source::graph)) {
-      return Frozen<Probed, 3 * Source::graph.size>::graph;
+    if constexpr (needs_solver_tangents(Source::graph)) {
+      return Frozen<WithSolverTangents, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;
     }
@@ -29802,7 +29802,7 @@ struct Probed {
 };
 
 template <class Pass, int Guess>
-inline constexpr const auto& finished_graph = Probed<Frozen<Pass, Guess>>::choose();
+inline constexpr const auto& finished_graph = WithSolverTangents<Frozen<Pass, Guess>>::choose();
 
 struct NothingToDifferentiate {};
 
@@ -37989,7 +37989,7 @@ class Integration {
                        options.max_steps >= spare_steps),
         atol_(vector_like<X::width>(start, first_atol() + 1e-30)),
         typical_(atol_ / (fg::max)(atol_, options.rtol) + 1e-30),
-        start_(marked<ops::ProbeStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
+        start_(marked<ops::SolverStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
 
   constexpr X run(const auto& rate) const {
     const X zeros = fg::zeros_like(start_), at_start = stop_gradient(start_);
@@ -38015,7 +38015,7 @@ class Integration {
           stuck || (now.clock.has_ended() && now.tolerance.was_missed(options_.rtol, span_)), again,
           step(rate, now));
     };
-    return marked<ops::ProbeEnd>(
+    return marked<ops::SolverEnd>(
         loop_while(Flaw::too_many_steps, options_.max_steps, initial, unfinished, advance).point.x);
   }
 
@@ -38074,7 +38074,7 @@ class Integration {
     if constexpr (Traced<X>) {
       constexpr int n = X::width;
       const auto asked = concat(now.point.x, next.end.x, next.error);
-      const auto sizes = fg::abs(marked<ops::ProbedTangent>(fg::zeros_like(asked), asked));
+      const auto sizes = fg::abs(marked<ops::AskedTangent>(fg::zeros_like(asked), asked));
       const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
       const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
       // The estimate is that of the lower order. With a third of it, slopes are as good as states.

@@ -4,8 +4,8 @@
 #include <array>
 #include <type_traits>
 
-#include "fusegrad/autodiff/probes.hpp"
 #include "fusegrad/autodiff/reverse.hpp"
+#include "fusegrad/autodiff/solver_tangents.hpp"
 #include "fusegrad/plan/passes.hpp"
 #include "fusegrad/trace/trace.hpp"
 
@@ -64,17 +64,17 @@ constexpr void for_each_target(Model& model, Visit visit) {
 
 // The graph of `Source`, in which solvers see the errors of their derivatives.
 template <class Source>
-struct Probed {
+struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
     Tracer builder(Source::graph);
     builder.report(Source::graph.fault);
-    add_probes(builder);
+    add_solver_tangents(builder);
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (needs_probes(Source::graph)) {
-      return Frozen<Probed, 3 * Source::graph.size>::graph;
+    if constexpr (needs_solver_tangents(Source::graph)) {
+      return Frozen<WithSolverTangents, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;
     }
@@ -82,7 +82,7 @@ struct Probed {
 };
 
 template <class Pass, int Guess>
-inline constexpr const auto& finished_graph = Probed<Frozen<Pass, Guess>>::choose();
+inline constexpr const auto& finished_graph = WithSolverTangents<Frozen<Pass, Guess>>::choose();
 
 struct NothingToDifferentiate {};
 

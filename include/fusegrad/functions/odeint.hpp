@@ -4,7 +4,7 @@
 #include <limits>
 #include <ratio>
 
-#include "fusegrad/autodiff/probes.hpp"
+#include "fusegrad/autodiff/solver_tangents.hpp"
 #include "fusegrad/core/defaulted.hpp"
 #include "fusegrad/functions/embedded_steps.hpp"
 #include "fusegrad/functions/ode_clock.hpp"
@@ -56,7 +56,7 @@ class Integration {
                        options.max_steps >= spare_steps),
         atol_(vector_like<X::width>(start, first_atol() + 1e-30)),
         typical_(atol_ / (fg::max)(atol_, options.rtol) + 1e-30),
-        start_(marked<ops::ProbeStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
+        start_(marked<ops::SolverStart>(start, X(stop_gradient(fg::abs(start)) + typical_))) {}
 
   constexpr X run(const auto& rate) const {
     const X zeros = fg::zeros_like(start_), at_start = stop_gradient(start_);
@@ -82,7 +82,7 @@ class Integration {
           stuck || (now.clock.has_ended() && now.tolerance.was_missed(options_.rtol, span_)), again,
           step(rate, now));
     };
-    return marked<ops::ProbeEnd>(
+    return marked<ops::SolverEnd>(
         loop_while(Flaw::too_many_steps, options_.max_steps, initial, unfinished, advance).point.x);
   }
 
@@ -141,7 +141,7 @@ class Integration {
     if constexpr (Traced<X>) {
       constexpr int n = X::width;
       const auto asked = concat(now.point.x, next.end.x, next.error);
-      const auto sizes = fg::abs(marked<ops::ProbedTangent>(fg::zeros_like(asked), asked));
+      const auto sizes = fg::abs(marked<ops::AskedTangent>(fg::zeros_like(asked), asked));
       const X size = (fg::max)(slice<0, n>(sizes), slice<n, n>(sizes));
       const X floor = atol_ * (scales_itself_ ? 0.01 : 1);
       // The estimate is that of the lower order. With a third of it, slopes are as good as states.

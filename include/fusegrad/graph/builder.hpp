@@ -43,7 +43,7 @@ class Builder {
   }
   constexpr void restore_fault(Fault earlier) { fault_ = earlier; }
 
-  // See autodiff/probes.hpp, which only a loop can need.
+  // See autodiff/solver_tangents.hpp, which only a loop can need.
   constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
     for (int id = first; id < active.size() && has_loops_; ++id)
       nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];

@@ -44,10 +44,10 @@ struct FG_OPERATION(LoopFlaw) : StopGradient {};
 // Hides the flaws of a trial whose result is checked in another way.
 struct FG_OPERATION(Unflawed) : Copy {};
 
-// See autodiff/probes.hpp.
-struct FG_OPERATION(ProbeStart) : Copy {};
-struct FG_OPERATION(ProbeEnd) : Copy {};
-struct FG_OPERATION(ProbedTangent) : Copy {};
+// See autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {

@@ -12,11 +12,11 @@
 
 namespace fg::detail {
 
-// A ProbeStart has the size of its tangent as a second operand, and a ProbedTangent, whose value
+// A SolverStart has the size of its tangent as a second operand, and an AskedTangent, whose value
 // is zeros, what it asks for. A marker is never shared or moved.
 template <class Marker>
 constexpr int add_marker(Builder& builder, int value, int second = none) {
-  constexpr bool passes = !std::is_same_v<Marker, ops::ProbedTangent>;
+  constexpr bool passes = !std::is_same_v<Marker, ops::AskedTangent>;
   Node node = Node::map(builder[value].type, builder[value].width, key_of<Marker>, passes);
   node.in[0] = builder.stored(value), node.in[1] = second, node.rule = copy_adjoint;
   node.mark_as_alias();
@@ -25,19 +25,19 @@ constexpr int add_marker(Builder& builder, int value, int second = none) {
 
 constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::ProbeEnd>())
+    if (graph.at[id].differentiated >= differentiated && graph.at[id].applies<ops::SolverEnd>())
       return true;
   }
   return false;
 }
 
-constexpr bool needs_probes(Nodes graph) { return has_solver(graph, true); }
+constexpr bool needs_solver_tangents(Nodes graph) { return has_solver(graph, true); }
 
-class ProbeSweep : ForwardSweep {
+class SolverTangents : ForwardSweep {
  public:
   // `active` has a false for each node.
-  constexpr ProbeSweep(Builder& builder, List<bool>& active)
-      : ForwardSweep(builder, active, 0, 1), probed_(active), salts_(0, active.size()) {}
+  constexpr SolverTangents(Builder& builder, List<bool>& active)
+      : ForwardSweep(builder, active, 0, 1), reached_(active), salts_(0, active.size()) {}
 
   // Adds the graph again, as a loop that has ended can take no more states.
   constexpr void run() {
@@ -52,26 +52,26 @@ class ProbeSweep : ForwardSweep {
         continue;
       }
       replay_.copy(id);
-      if (id > last_ && node.applies<ops::ProbeStart>() && open(id)) {
+      if (id > last_ && node.applies<ops::SolverStart>() && open(id)) {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
-      } else if (id < last_ && node.applies<ops::ProbedTangent>()) {
+      } else if (id < last_ && node.applies<ops::AskedTangent>()) {
         replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
       } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
-        tangents_[id] = probe_through(id);
+        tangents_[id] = tangent_within(id);
       }
     }
-    builder_.restore_fault(before);  // What has no derivative is only left out of the probe.
+    builder_.restore_fault(before);  // What has no derivative is only left out.
   }
 
  private:
   static constexpr int largest_dense_seed = 64;
 
-  // Finds the stretch that starts here, and the nodes in it that the probe passes through.
+  // Finds the stretch that starts here, and the nodes in it that the tangent passes through.
   constexpr bool open(int start) {
     int end = start;
     for (int depth = 1; depth > 0;) {
       const Node& node = builder_[++end];
-      depth += int{node.applies<ops::ProbeStart>()} - int{node.applies<ops::ProbeEnd>()};
+      depth += int{node.applies<ops::SolverStart>()} - int{node.applies<ops::SolverEnd>()};
     }
     if (!builder_[end].differentiated) return false;
     first_ = start, last_ = end;
@@ -79,17 +79,17 @@ class ProbeSweep : ForwardSweep {
     int asked = start;
     for (int id = 0; id < end; ++id) {
       varies[id] = id == start || (enters(id) && builder_[id].differentiated);
-      if (id > start && builder_[id].applies<ops::ProbedTangent>()) asked = builder_[id].in[1];
+      if (id > start && builder_[id].applies<ops::AskedTangent>()) asked = builder_[id].in[1];
     }
     const List<bool> found =
         find_active({builder_.graph().at, end}, std::move(varies), asked, start);
-    for (int id = 0; id < end; ++id) probed_[id] = found[id];
+    for (int id = 0; id < end; ++id) reached_[id] = found[id];
     return true;
   }
 
   constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
 
-  constexpr int probe_through(int id) {
+  constexpr int tangent_within(int id) {
     const Node node = builder_[id];
     for (const int operand : node.in) {
       if (operand != none && active_[operand] && enters(operand) && tangent(operand) == none)
@@ -137,15 +137,15 @@ class ProbeSweep : ForwardSweep {
     builder_.send_to(id, none);
   }
 
-  List<bool>& probed_;
+  List<bool>& reached_;
   List<int> salts_;
   int first_ = none;
   int last_ = none;
 };
 
-constexpr void add_probes(Builder& builder) {
+constexpr void add_solver_tangents(Builder& builder) {
   List<bool> active(builder.size());
-  ProbeSweep(builder, active).run();
+  SolverTangents(builder, active).run();
 }
 
 }  // namespace fg::detail

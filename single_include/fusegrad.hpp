@@ -32968,7 +32968,8 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
     builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
-    if (has_solver(builder.graph())) builder.mark_differentiated(find_sensitive(builder.graph(), widths));
+    if (has_solver(builder.graph()))
+      builder.mark_differentiated(find_sensitive(builder.graph(), widths));
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
     for (int id = 0; id < end; ++id) {
       replay.copy(id);
@@ -37721,10 +37722,10 @@ struct Rosenbrock {
       const X spacing = (fg::max)(cube_root_of_epsilon * scale, 8 * epsilon_of<X> * fg::abs(x));
       Mat<X::width, X::width, ScalarOf<X>> matrix;
       for (int j = 0; j < X::width; ++j) {
-        X near = x, far = x;
-        near[j] += spacing[j], far[j] += 2 * spacing[j];
-        const auto a = near[j] - x[j], b = far[j] - x[j];
-        const X column = ((rate(near) - k1) * (b / a) - (rate(far) - k1) * (a / b)) / (b - a);
+        X once = x, twice = x;
+        once[j] += spacing[j], twice[j] += 2 * spacing[j];
+        const auto a = once[j] - x[j], b = twice[j] - x[j];
+        const X column = ((rate(once) - k1) * (b / a) - (rate(twice) - k1) * (a / b)) / (b - a);
         for (int i = 0; i < X::width; ++i) matrix(i, j) = column[i];
       }
       return matrix;
@@ -38217,7 +38218,8 @@ template <class T, class Loss>
 Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
   const double size = std::fabs(static_cast<double>(parameter));
   if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
-    const Slope own = estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
+    const Slope own =
+        estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
     if (own.uncertainty < tolerance / 8 * std::fabs(own.value)) return own;
   }
   double step = std::cbrt(epsilon) * (std::max)(1.0, size);
@@ -44389,7 +44391,7 @@ class SquaresProblem : public Solving<Model, A...> {
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
       BackEnd<Policy>(policy_).template run_on<Program<Linearises>>(targets, adopted(given)...,
-                                                                        loss);
+                                                                    loss);
     });
   }
 

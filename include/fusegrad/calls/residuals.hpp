@@ -42,7 +42,8 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
     builder.mark_differentiated(active);
     Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
   } else {
-    if (has_solver(builder.graph())) builder.mark_differentiated(find_sensitive(builder.graph(), widths));
+    if (has_solver(builder.graph()))
+      builder.mark_differentiated(find_sensitive(builder.graph(), widths));
     Replay replay(builder, 0, end);  // A result in a loop needs that loop to be open.
     for (int id = 0; id < end; ++id) {
       replay.copy(id);

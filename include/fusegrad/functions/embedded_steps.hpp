@@ -64,10 +64,10 @@ struct Rosenbrock {
       const X spacing = (fg::max)(cube_root_of_epsilon * scale, 8 * epsilon_of<X> * fg::abs(x));
       Mat<X::width, X::width, ScalarOf<X>> matrix;
       for (int j = 0; j < X::width; ++j) {
-        X near = x, far = x;
-        near[j] += spacing[j], far[j] += 2 * spacing[j];
-        const auto a = near[j] - x[j], b = far[j] - x[j];
-        const X column = ((rate(near) - k1) * (b / a) - (rate(far) - k1) * (a / b)) / (b - a);
+        X once = x, twice = x;
+        once[j] += spacing[j], twice[j] += 2 * spacing[j];
+        const auto a = once[j] - x[j], b = twice[j] - x[j];
+        const X column = ((rate(once) - k1) * (b / a) - (rate(twice) - k1) * (a / b)) / (b - a);
         for (int i = 0; i < X::width; ++i) matrix(i, j) = column[i];
       }
       return matrix;

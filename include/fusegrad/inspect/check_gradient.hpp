@@ -75,7 +75,8 @@ template <class T, class Loss>
 Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
   const double size = std::fabs(static_cast<double>(parameter));
   if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
-    const Slope own = estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
+    const Slope own =
+        estimate_slope(parameter, at_centre, std::cbrt(epsilon) * size, epsilon, loss);
     if (own.uncertainty < tolerance / 8 * std::fabs(own.value)) return own;
   }
   double step = std::cbrt(epsilon) * (std::max)(1.0, size);

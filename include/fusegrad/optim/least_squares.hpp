@@ -146,7 +146,7 @@ class SquaresProblem : public Solving<Model, A...> {
                                equations.sums.size() * sizeof(double)}};
     this->with_arguments([&](auto&&... given) {
       BackEnd<Policy>(policy_).template run_on<Program<Linearises>>(targets, adopted(given)...,
-                                                                        loss);
+                                                                    loss);
     });
   }
 

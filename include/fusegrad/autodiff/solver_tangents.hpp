@@ -8,6 +8,7 @@
 
 #include "fusegrad/autodiff/forward.hpp"
 #include "fusegrad/ops/checks.hpp"
+#include "fusegrad/ops/piecewise.hpp"
 #include "fusegrad/ops/trigonometric.hpp"
 
 namespace fg::detail {

@@ -11,8 +11,8 @@ namespace fg::detail::FG_SET {
 // Up to this order, a whole matrix stays in registers.
 inline constexpr int most_in_registers = 4;
 
-// A grid of local variables. Every loop over it is unrolled, so that no index is left at run time.
-template <class V>
+// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
+template <class V, bool Unrolled = true>
 struct Locals {
   static constexpr int most_unrolled = most_in_registers;
   static constexpr bool is_contiguous = false;
@@ -22,10 +22,6 @@ struct Locals {
   FG_FORMULA constexpr V get(int element) const { return at[element]; }
   FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
 };
-
-// The same, for loops that are not unrolled.
-template <class V>
-struct Indexed : Locals<V> {};
 
 template <int Count, class To, class From>
 FG_FORMULA constexpr void copy_grid(To to, From from) {
@@ -113,7 +109,7 @@ FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
   if constexpr (Grid::is_contiguous) {
     if (a.template weigh_in_registers<N>(weights.at)) return;
   }
-  V columns[N];
+  V columns[N] = {};
   for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
     for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
       columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
@@ -163,8 +159,7 @@ FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
   constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  [[maybe_unused]] const std::conditional_t<std::is_same_v<Out, Locals<V>>, Locals<V>, Indexed<V>>
-      weights{{row_factors}};
+  [[maybe_unused]] const Locals<V, std::is_same_v<Out, Locals<V>>> weights{row_factors};
   copy_grid<N * N>(f, a);
   if constexpr (Exchanges) weigh_rows<N>(weights, f);
   V lost = V(0);

@@ -7502,7 +7502,7 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
     const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    row = simd::select(size > largest, V(i), row);
     largest = simd::at_least(largest, size);
   });
   return row;
@@ -7528,9 +7528,12 @@ FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
   constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  [[maybe_unused]] const Locals<V, std::is_same_v<Out, Locals<V>>> weights{row_factors};
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
   copy_grid<N * N>(f, a);
-  if constexpr (Exchanges) weigh_rows<N>(weights, f);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
     V row = V(k);
@@ -7718,12 +7721,14 @@ struct Numbers {
 
   // What weigh_rows gives. Returns whether it could.
   template <int N>
-  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+  FG_FORMULA constexpr bool weigh_in_registers(
+      [[maybe_unused]] std::remove_const_t<T>* weights) const {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
     if (!std::is_constant_evaluated()) {
-      using V = simd::Lanes<T>;
+      using Element = std::remove_const_t<T>;
+      using V = simd::Lanes<Element>;
       V totals[N];
-      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+      simd::for_each_register<N, Element>([&](int j, auto used) FG_INLINE_LAMBDA {
         const auto size = [&](int i) FG_INLINE_LAMBDA {
           return simd::abs(simd::load_first<used()>(at + i * N + j));
         };
@@ -18133,7 +18138,7 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
     const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    row = simd::select(size > largest, V(i), row);
     largest = simd::at_least(largest, size);
   });
   return row;
@@ -18159,9 +18164,12 @@ FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
   constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  [[maybe_unused]] const Locals<V, std::is_same_v<Out, Locals<V>>> weights{row_factors};
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
   copy_grid<N * N>(f, a);
-  if constexpr (Exchanges) weigh_rows<N>(weights, f);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
     V row = V(k);
@@ -18349,12 +18357,14 @@ struct Numbers {
 
   // What weigh_rows gives. Returns whether it could.
   template <int N>
-  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+  FG_FORMULA constexpr bool weigh_in_registers(
+      [[maybe_unused]] std::remove_const_t<T>* weights) const {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
     if (!std::is_constant_evaluated()) {
-      using V = simd::Lanes<T>;
+      using Element = std::remove_const_t<T>;
+      using V = simd::Lanes<Element>;
       V totals[N];
-      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+      simd::for_each_register<N, Element>([&](int j, auto used) FG_INLINE_LAMBDA {
         const auto size = [&](int i) FG_INLINE_LAMBDA {
           return simd::abs(simd::load_first<used()>(at + i * N + j));
         };
@@ -24397,7 +24407,7 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
     const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    row = simd::select(size > largest, V(i), row);
     largest = simd::at_least(largest, size);
   });
   return row;
@@ -24423,9 +24433,12 @@ FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
   constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  [[maybe_unused]] const Locals<V, std::is_same_v<Out, Locals<V>>> weights{row_factors};
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
   copy_grid<N * N>(f, a);
-  if constexpr (Exchanges) weigh_rows<N>(weights, f);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
     V row = V(k);
@@ -24613,12 +24626,14 @@ struct Numbers {
 
   // What weigh_rows gives. Returns whether it could.
   template <int N>
-  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+  FG_FORMULA constexpr bool weigh_in_registers(
+      [[maybe_unused]] std::remove_const_t<T>* weights) const {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
     if (!std::is_constant_evaluated()) {
-      using V = simd::Lanes<T>;
+      using Element = std::remove_const_t<T>;
+      using V = simd::Lanes<Element>;
       V totals[N];
-      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+      simd::for_each_register<N, Element>([&](int j, auto used) FG_INLINE_LAMBDA {
         const auto size = [&](int i) FG_INLINE_LAMBDA {
           return simd::abs(simd::load_first<used()>(at + i * N + j));
         };

@@ -133,7 +133,7 @@ FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
   V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
   for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
     const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::at_least(row, V(i) * simd::select(size > largest, V(1), V(0)));
+    row = simd::select(size > largest, V(i), row);
     largest = simd::at_least(largest, size);
   });
   return row;
@@ -159,9 +159,12 @@ FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
   constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
   V row_factors[N];
-  [[maybe_unused]] const Locals<V, std::is_same_v<Out, Locals<V>>> weights{row_factors};
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
   copy_grid<N * N>(f, a);
-  if constexpr (Exchanges) weigh_rows<N>(weights, f);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
   V lost = V(0);
   for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
     V row = V(k);

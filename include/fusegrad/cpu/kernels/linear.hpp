@@ -38,12 +38,14 @@ struct Numbers {
 
   // What weigh_rows gives. Returns whether it could.
   template <int N>
-  FG_FORMULA constexpr bool weigh_in_registers([[maybe_unused]] T* weights) const {
+  FG_FORMULA constexpr bool weigh_in_registers(
+      [[maybe_unused]] std::remove_const_t<T>* weights) const {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
     if (!std::is_constant_evaluated()) {
-      using V = simd::Lanes<T>;
+      using Element = std::remove_const_t<T>;
+      using V = simd::Lanes<Element>;
       V totals[N];
-      simd::for_each_register<N, T>([&](int j, auto used) FG_INLINE_LAMBDA {
+      simd::for_each_register<N, Element>([&](int j, auto used) FG_INLINE_LAMBDA {
         const auto size = [&](int i) FG_INLINE_LAMBDA {
           return simd::abs(simd::load_first<used()>(at + i * N + j));
         };

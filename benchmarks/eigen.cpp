@@ -2,7 +2,7 @@
 // offered, with and without tiles of the batch.
 #include <Eigen/Core>
 #include <cmath>
-#include <fusegrad/simd/float_mode.hpp>
+#include <fusegrad/backends/cpu/lanes/float_mode.hpp>
 #include <memory>
 #include <vector>
 

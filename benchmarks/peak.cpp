@@ -1,5 +1,5 @@
 // Independent multiply-adds in registers: the most that one core can do.
-#include <fusegrad/simd/lanes.hpp>
+#include <fusegrad/backends/cpu/lanes/lanes.hpp>
 
 #include "contender.hpp"
 

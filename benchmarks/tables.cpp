@@ -2,7 +2,7 @@
 #include <chrono>
 #include <cstdio>
 #include <fstream>
-#include <fusegrad/io/table/load_table.hpp>
+#include <fusegrad/toolboxes/io/table/load_table.hpp>
 #include <numeric>
 #include <string>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <fusegrad/io/table/load_table.hpp>
+#include <fusegrad/toolboxes/io/table/load_table.hpp>
 #include <stdexcept>
 #include <string>
 

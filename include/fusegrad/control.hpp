@@ -6,13 +6,13 @@
 #endif
 
 #include "fusegrad/fusegrad.hpp"
-#include "fusegrad/host/hide_macros.inc"
-#include "fusegrad/host/optimise.inc"
+#include "fusegrad/base/host/hide_macros.inc"
+#include "fusegrad/base/host/optimise.inc"
 
-#include "fusegrad/control/dlqr.hpp"
-#include "fusegrad/control/ekf.hpp"
-#include "fusegrad/control/ilqr.hpp"
-#include "fusegrad/control/mppi.hpp"
+#include "fusegrad/toolboxes/control/dlqr.hpp"
+#include "fusegrad/toolboxes/control/ekf.hpp"
+#include "fusegrad/toolboxes/control/ilqr.hpp"
+#include "fusegrad/toolboxes/control/mppi.hpp"
 
-#include "fusegrad/host/restore_macros.inc"
-#include "fusegrad/host/stop_optimising.inc"
+#include "fusegrad/base/host/restore_macros.inc"
+#include "fusegrad/base/host/stop_optimising.inc"

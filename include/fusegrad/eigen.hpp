@@ -5,9 +5,9 @@
 #pragma GCC system_header
 #endif
 
-#include "fusegrad/host/hide_macros.inc"
+#include "fusegrad/base/host/hide_macros.inc"
 
 #include "fusegrad/fusegrad.hpp"
-#include "fusegrad/interop/eigen_external.hpp"
+#include "fusegrad/language/interop/eigen_external.hpp"
 
-#include "fusegrad/host/restore_macros.inc"
+#include "fusegrad/base/host/restore_macros.inc"

@@ -6,13 +6,13 @@
 #endif
 
 #include "fusegrad/fusegrad.hpp"
-#include "fusegrad/host/hide_macros.inc"
+#include "fusegrad/base/host/hide_macros.inc"
 
-#include "fusegrad/distributed/mpi_calls.hpp"
-#include "fusegrad/distributed/mpi_files.hpp"
+#include "fusegrad/backends/distributed/mpi_calls.hpp"
+#include "fusegrad/backends/distributed/mpi_files.hpp"
 
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
-#include "fusegrad/distributed/mpi_cuda.hpp"
+#include "fusegrad/backends/distributed/mpi_cuda.hpp"
 #endif
 
-#include "fusegrad/host/restore_macros.inc"
+#include "fusegrad/base/host/restore_macros.inc"

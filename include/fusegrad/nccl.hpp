@@ -5,9 +5,9 @@
 #pragma GCC system_header
 #endif
 
-#include "fusegrad/host/hide_macros.inc"
+#include "fusegrad/base/host/hide_macros.inc"
 
 #include "fusegrad/cuda.hpp"
-#include "fusegrad/distributed/replicated_optimizer.hpp"
+#include "fusegrad/backends/distributed/replicated_optimizer.hpp"
 
-#include "fusegrad/host/restore_macros.inc"
+#include "fusegrad/base/host/restore_macros.inc"

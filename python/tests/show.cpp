@@ -1,6 +1,6 @@
 // Prints each table's names and cells, or why it is refused.
 #include <cstdio>
-#include <fusegrad/io/table/load_table.hpp>
+#include <fusegrad/toolboxes/io/table/load_table.hpp>
 
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {

@@ -5,7 +5,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r "$root/include/fusegrad" "$work"
-kinds=$work/fusegrad/graph/kinds.hpp
+kinds=$work/fusegrad/compiler/graph/kinds.hpp
 
 # expect HEADER PATTERN...: the errors in that header match each pattern.
 expect() {
@@ -19,7 +19,7 @@ expect() {
 
 compiler=$1
 sed -i 's/^  literal, argument,/  novel, literal, argument,/' "$kinds"
-expect graph/kinds.hpp 'kinds.hpp.* error: .*novel'
+expect compiler/graph/kinds.hpp 'kinds.hpp.* error: .*novel'
 
 sed -i 's/^    case Kind::literal: /    case Kind::novel: return {"novel", Form::alone, Home::own};\n&/' "$kinds"
 program='void use() { fg::export_c("", "", fg::Linear<1, 1>{}); }'

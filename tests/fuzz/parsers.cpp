@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <fusegrad/core/batches.hpp>
-#include <fusegrad/io/checkpoint/checkpoint.hpp>
-#include <fusegrad/io/table/load_table.hpp>
-#include <fusegrad/io/table/save_table.hpp>
-#include <fusegrad/nn/linear.hpp>
-#include <fusegrad/optim/adam.hpp>
-#include <fusegrad/optim/lbfgs.hpp>
+#include <fusegrad/base/batches.hpp>
+#include <fusegrad/toolboxes/io/checkpoint/checkpoint.hpp>
+#include <fusegrad/toolboxes/io/table/load_table.hpp>
+#include <fusegrad/toolboxes/io/table/save_table.hpp>
+#include <fusegrad/toolboxes/nn/linear.hpp>
+#include <fusegrad/toolboxes/optim/adam.hpp>
+#include <fusegrad/toolboxes/solve/lbfgs.hpp>
 #include <string>
 
 namespace {

@@ -17,32 +17,32 @@ HERE = Path(__file__).resolve().parent
 # The header, its right text, and the faulty one.
 FAULTS = {
     "two writes to one sum": (
-        "plan/code.hpp",
+        "compiler/plan/code.hpp",
         "|| result_address(term) != sum) continue;",
         "|| term != id) continue;",
     ),
     "a slice of a concatenation starts at the wrong element of its part": (
-        "graph/builder.hpp",
+        "compiler/graph/builder.hpp",
         "return slice(part, within, width);",
         "return slice(part, 0, width);",
     ),
     "a rejected operand is not masked": (
-        "autodiff/propagate.hpp",
+        "compiler/autodiff/propagate.hpp",
         "if (hazards_.masks(node, i)) taken[i]",
         "if (false) taken[i]",
     ),
     "a tangent misses a product's left operand": (
-        "autodiff/forward.hpp",
+        "compiler/autodiff/forward.hpp",
         "if (left == none) return total;",
         "if (left == none || total != none) return total;",
     ),
     "a kernel reads what it has yet to write": (
-        "plan/fuse.hpp",
+        "compiler/plan/fuse.hpp",
         "in_register ? ready_.at[operand] : ready_.at[operand] + 1;",
         "ready_.at[operand];",
     ),
     "memory is reused while a loop still reads it": (
-        "plan/memory.hpp",
+        "compiler/plan/memory.hpp",
         "      group = lives_.at[scope].loop_end;\n",
         "",
     ),

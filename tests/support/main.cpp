@@ -3,7 +3,7 @@
 
 #if defined(__CUDACC__)
 #include <cstdio>
-#include <fusegrad/cuda/stream.hpp>
+#include <fusegrad/backends/cuda/stream.hpp>
 #endif
 
 int main(int argc, char** argv) {

@@ -1,0 +1,89 @@
+// Chooses at run time among the unit's own kernels and their copies for wider registers.
+#pragma once
+
+#include "fusegrad/base/error.hpp"
+#include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
+#include "fusegrad/backends/cpu/dispatch/kernel_set.hpp"
+
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
+#define FG_COPY avx2
+#define FG_COPY_BYTES 32
+#define FG_COPY_TARGET "avx2,fma"
+#include "fusegrad/backends/cpu/dispatch/copy.inc"
+#endif
+
+#if FG_WIDENS
+#define FG_COPY avx512
+#define FG_COPY_BYTES 64
+#define FG_COPY_TARGET "avx2,fma,avx512f,avx512dq,avx512vl"
+#include "fusegrad/backends/cpu/dispatch/copy.inc"
+#endif
+
+namespace fg::inline FG_ISA {
+
+/// The one with which this unit's batch calls, updates and whole arrays run now.
+inline InstructionSet instruction_set() {
+  constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
+  if constexpr (FG_WIDENS) {
+    if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
+      return widest < InstructionSet::avx512 ? widest : InstructionSet::avx512;
+  }
+  return own;
+}
+
+/// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
+inline InstructionSet limit_instruction_set(InstructionSet widest) {
+  if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
+    detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
+                 detail::name_of(widest), "; compile it without -march");
+  }
+  detail::instruction_set_limit = widest;
+  return instruction_set();
+}
+
+}  // namespace fg::inline FG_ISA
+
+namespace fg::detail {
+
+inline std::atomic_flag has_warned;
+
+inline namespace FG_ISA {
+
+// Calls use(the KernelSet of that choice).
+template <class Use>
+FG_INLINE decltype(auto) with_kernels(Use use) {
+  [[maybe_unused]] const InstructionSet chosen = fg::instruction_set();
+#if FG_WIDENS
+  if (chosen == InstructionSet::avx512) return use(avx512::KernelSet{});
+#endif
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2
+  if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
+#endif
+  return use(KernelSet{});
+}
+
+inline InstructionSet instruction_set_for_rounding() {
+  const InstructionSet set = with_kernels([]<class Set>(Set) { return Set::for_pairs(); });
+  return set != InstructionSet::generic ? set : fg::instruction_set();
+}
+
+inline void warn_if_unoptimised() {
+#if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG)
+  if (has_warned.test_and_set()) return;
+  print_error(
+      "this build is not optimised, so batches take about a hundred times as long. Compile the "
+      "files that train with -O2, or name them in CMake's fusegrad_optimize(...). "
+      "-DFG_OPTIMIZE_DEBUG=0 hides this note");
+#endif
+}
+
+template <class Function>
+const Executable& executable_for(std::size_t samples) {
+  warn_if_unoptimised();
+  return with_kernels([&]<class Set>(Set) -> const Executable& {
+    return Set::template executable<Function>(samples);
+  });
+}
+
+}  // namespace FG_ISA
+}  // namespace fg::detail

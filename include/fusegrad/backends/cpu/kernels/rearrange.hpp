@@ -1,0 +1,87 @@
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+#ifndef FG_KERNELS_REARRANGE_HPP
+#define FG_KERNELS_REARRANGE_HPP
+
+#include "fusegrad/backends/cpu/kernels/kernel.hpp"
+
+namespace fg::detail::FG_SET {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::rows;
+    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block) {
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+      }
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int rows = S::width / S::columns;
+    constexpr int length = S::columns * samples_or_one<S>;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
+      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail::FG_SET
+
+#endif

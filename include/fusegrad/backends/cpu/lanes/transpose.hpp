@@ -1,0 +1,168 @@
+// Transposes a square of registers without touching memory.
+#ifndef FG_SIMD_TRANSPOSE_HPP
+#define FG_SIMD_TRANSPOSE_HPP
+
+#include <utility>
+
+#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+
+namespace fg::detail::FG_SET::simd {
+
+// Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
+template <class T>
+inline constexpr int block_lanes = 16 / sizeof(T);
+
+// Interleaves the low or the high halves of each block of a and b.
+template <int High, class T, int... I>
+FG_INLINE Lanes<T> zip_within_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(
+      shuffle<(I / block * block + High * block / 2 + I % block / 2 + I % 2 * lane_count<T>)...>(
+          a.raw(), b.raw()));
+}
+
+// Takes the even or the odd blocks of a, then those of b.
+template <int Odd, class T, int... I>
+FG_INLINE Lanes<T> unzip_blocks(Lanes<T> a, Lanes<T> b, std::integer_sequence<int, I...>) {
+  constexpr int block = block_lanes<T>;
+  return Lanes<T>::from(shuffle<((I / block * 2 + Odd) * block + I % block)...>(a.raw(), b.raw()));
+}
+
+// Transposes each block's square in as many registers as a block has lanes.
+template <class T>
+FG_INLINE void transpose_within_blocks(Lanes<T>* rows) {
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  Lanes<T> next[block];
+  FG_UNROLL
+  for (int round = 0; round < block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < block; i += 2) {
+      next[i] = zip_within_blocks<0>(rows[i / 2], rows[(i + block) / 2], each);
+      next[i + 1] = zip_within_blocks<1>(rows[i / 2], rows[(i + block) / 2], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < block; ++i) rows[i] = next[i];
+  }
+}
+
+template <class T>
+FG_INLINE void transpose(Lanes<T> (&rows)[lane_count<T>]) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> next[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) transpose_within_blocks(rows + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; ++i) {
+      const int j = i / block * 2 * block + i % block;
+      next[i] = unzip_blocks<0>(rows[j], rows[j + block], each);
+      next[i + lanes / 2] = unzip_blocks<1>(rows[j], rows[j + block], each);
+    }
+    FG_UNROLL
+    for (int i = 0; i < lanes; ++i) rows[i] = next[i];
+  }
+}
+
+// Transposes Rows registers from read(row), and passes the first Columns to write(column, lanes).
+template <int Rows, int Columns, class T, class Read, class Write>
+FG_INLINE void transpose_block(Read read, Write write) {
+  Lanes<T> square[lane_count<T>];
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i) square[i] = i < Rows ? read(i) : Lanes<T>(0);
+  transpose(square);
+  FG_UNROLL
+  for (int i = 0; i < Columns; ++i) write(i, square[i]);
+}
+
+// Count lanes of blocks, from the rows First, First + block, ...
+template <int First, int Count, int Used, class T, class Locate>
+FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+  if constexpr (Count == block_lanes<T>) {
+    return load_raw<Used, Count>(locate(First));
+  } else {
+    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
+                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
+                       std::make_integer_sequence<int, Count>{});
+  }
+}
+
+// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
+// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
+template <int Columns, class T, class Locate, class Write>
+FG_INLINE void transpose_from_memory(Locate locate, Write write) {
+  constexpr int block = block_lanes<T>;
+  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
+    Lanes<T> square[block];
+    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
+      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
+          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
+    });
+    transpose_within_blocks(square);
+    FG_UNROLL
+    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
+  };
+  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
+  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+}
+
+// Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
+// transpose that adds the two results of each shuffle, and so halves its work every round.
+template <class T>
+FG_INLINE Lanes<T> sum_within_blocks(Lanes<T>* rows) {
+  constexpr std::make_integer_sequence<int, lane_count<T>> each;
+  FG_UNROLL
+  for (int round = 0; round < block_lanes<T> / 2; ++round) {
+    const int apart = block_lanes<T> >> (round + 1);
+    FG_UNROLL
+    for (int i = 0; i < apart; ++i) {
+      rows[i] = zip_within_blocks<0>(rows[i], rows[i + apart], each) +
+                zip_within_blocks<1>(rows[i], rows[i + apart], each);
+    }
+  }
+  return rows[0];
+}
+
+// Lane i of the result is the sum of the lanes of read(i), for the first Rows of them.
+template <int Rows, class T, class Read>
+FG_INLINE Lanes<T> sum_each(Read read) {
+  constexpr int lanes = lane_count<T>;
+  constexpr int block = block_lanes<T>;
+  constexpr std::make_integer_sequence<int, lanes> each;
+  Lanes<T> sums[lanes];
+  FG_UNROLL
+  for (int i = 0; i < lanes; ++i) sums[i] = i < Rows ? read(i) : Lanes<T>(0);
+  FG_UNROLL
+  for (int i = 0; i < lanes; i += block) sums[i] = sum_within_blocks(sums + i);
+  FG_UNROLL
+  for (int round = 0; round < lanes / block / 2; ++round) {
+    FG_UNROLL
+    for (int i = 0; i < lanes / 2; i += block) {
+      if (i >= lanes >> (round + 1)) continue;
+      sums[i] = unzip_blocks<0>(sums[2 * i], sums[2 * i + block], each) +
+                unzip_blocks<1>(sums[2 * i], sums[2 * i + block], each);
+    }
+  }
+  return sums[0];
+}
+
+template <class V>
+FG_INLINE auto sum_lanes(V x) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return x;
+  } else if constexpr (std::is_class_v<V>) {
+    return sum_lanes(x.raw());
+  } else if constexpr (constexpr int half = sizeof(x) / sizeof(x[0]) / 2; half == 1) {
+    return x[0] + x[1];
+  } else {
+    constexpr std::make_integer_sequence<int, half> each;
+    return sum_lanes(half_of<0>(x, each) + half_of<half>(x, each));
+  }
+}
+
+}  // namespace fg::detail::FG_SET::simd
+
+#endif

@@ -1,0 +1,205 @@
+// Runs a batch. It is cut into chunks by its size and the graph alone, and the chunks' sums meet in
+// one fixed binary tree, so the result has the same bits on any number of threads.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+#include "fusegrad/backends/cpu/runtime/runner.hpp"
+#include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/backends/cpu/lanes/float_mode.hpp"
+#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// Memory that receives the value or a gradient. It is empty where none is wanted.
+struct Target {
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+
+  void clear() const {
+    if (bytes != 0) std::memset(data, 0, bytes);
+  }
+};
+
+class BatchRun {
+ public:
+  // With several `parts`, chunks shrink until each part has one. That changes the bits.
+  BatchRun(const Executable& program, std::byte* const* leaves, std::size_t samples,
+           std::size_t parts = 1)
+      : program_(program),
+        leaves_(leaves),
+        samples_(samples),
+        chunk_(chunk_size(program, samples, parts)),
+        chunks_((samples + chunk_ - 1) / chunk_) {}
+
+  // Writes the targets only after every sample has succeeded.
+  void run(const Team& team, std::span<const Target> targets) const {
+    const simd::KernelFloatMode mode;
+    const Subtrees& subtrees = sum(team, 0, chunks_);
+    if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
+  }
+
+  // The largest subtrees that cover the chunks from `first` to `end`, of which there is at least
+  // one.
+  const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
+    const std::size_t shares = (std::min)(team.size, end - first);
+    Workspace* const all = workspaces_.get(shares, program_.loops);
+    for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
+    if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
+    team.for_each_share(
+        shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
+    for (std::size_t share = 1; share < shares; ++share) {
+      const std::size_t height = all[share].height;
+      for (std::size_t i = 0; i < height; ++i) {
+        push(all[0], all[share].stack[share % 2 == 0 ? i : height - 1 - i]);
+      }
+    }
+    return all[0];
+  }
+
+  // Adds a subtree beside the top one, and merges them for as long as they are siblings.
+  void push(Subtrees& subtrees, PartialSum added) const {
+    for (; subtrees.height > 0; --subtrees.height) {
+      const PartialSum& top = subtrees.stack[subtrees.height - 1];
+      const std::size_t first = (std::min)(top.first, added.first);
+      if (top.count != added.count || first % (2 * added.count) != 0) break;
+      add(top.sums, added.sums);
+      added = {first, 2 * added.count, top.sums};
+    }
+    subtrees.stack[subtrees.height++] = added;
+  }
+
+  // It is made in the first subtree's memory.
+  std::byte* total_of(const Subtrees& subtrees) const {
+    const PartialSum* stack = subtrees.stack;
+    for (std::size_t i = subtrees.height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
+    return stack[0].sums;
+  }
+
+  std::size_t chunk() const { return chunk_; }
+  std::size_t chunks() const { return chunks_; }
+
+  // A runner's memory is a table of its base pointers, and then its scratch memory.
+  std::size_t table_bytes() const {
+    return whole_lines(program_.spaces.frame(program_.loops) * int{sizeof(std::byte*)});
+  }
+
+  std::byte** lay_out(std::byte* memory) const {
+    auto** bases = reinterpret_cast<std::byte**>(memory);
+    const int given = program_.spaces.leaves - (packed_ != nullptr ? 1 : 0);
+    for (int i = 0; i < given; ++i) bases[Spaces::leaf(i)] = leaves_[i];
+    if (packed_ != nullptr) bases[Spaces::leaf(given)] = packed_;
+    bases[Spaces::scratch] = memory + table_bytes();
+    return bases;
+  }
+
+  [[gnu::noinline]] void add(std::byte* left, const std::byte* right) const {
+    add_range<double>(left, right, 0, program_.double_sum_bytes);
+    add_range<float>(left, right, program_.double_sum_bytes, program_.sum_bytes);
+  }
+
+  void collect_into(std::span<const Target> targets, const std::byte* sums) const {
+    for (const int target : program_.cleared_targets) {
+      targets[target].clear();
+    }
+    for (const Collection& slot : program_.collections) {
+      slot.collector(sums + slot.sums_offset, targets[slot.target].data + slot.target_offset,
+                     samples_);
+    }
+  }
+
+ private:
+  static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
+    const auto most_chunks = static_cast<std::size_t>(program.most_chunks);
+    const auto tile = static_cast<std::size_t>(program.tile);
+    // A loop's steps are not known here, and are taken to outweigh its sums.
+    const std::size_t least =
+        program.loops > 0
+            ? tile
+            : std::clamp<std::size_t>(std::bit_floor(samples / 8), program.least_chunk, 1024);
+    const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
+    return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
+  }
+
+  // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
+  std::size_t share_bytes(std::size_t chunks, bool starts_tree) const {
+    const std::size_t depth = std::bit_width(chunks) * (starts_tree ? 1 : 2);
+    return table_bytes() + program_.scratch_bytes + depth * program_.sum_bytes;
+  }
+
+  // All threads read one copy of the rounded matrices, which follows the first one's own memory.
+  void pack(const Team& team, std::size_t shares, Workspace& first, std::size_t chunks) const {
+    const std::size_t own = share_bytes(chunks, false);
+    packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
+    const std::span packers = program_.packers;
+    const std::size_t helpers =
+        program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
+    team.for_each_share(helpers, [&](std::size_t share) {
+      const simd::KernelFloatMode mode;
+      for (std::size_t i = share; i < packers.size(); i += helpers) {
+        packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
+                        reinterpret_cast<float*>(packed_) + packers[i].offset);
+      }
+    });
+  }
+
+  // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
+  // more. Each takes at least one, which makes its allocations on the first call.
+  void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
+                 std::size_t count) const {
+    const simd::KernelFloatMode mode;
+    Workspace& workspace = all[share];
+    const std::size_t pair = share - share % 2;
+    const std::size_t members = (std::min)(shares - pair, std::size_t{2});
+    const std::size_t first = start + count * pair / shares;
+    const std::size_t end = start + count * (pair + members) / shares;
+    const auto claim_another = [&](std::size_t taken) {
+      if (members == 1) return taken < end - first;
+      return members + __atomic_fetch_add(&all[pair].extra_chunks, 1, __ATOMIC_RELAXED) <
+             end - first;
+    };
+
+    const auto sum_bytes = static_cast<std::size_t>(program_.sum_bytes);
+    std::byte** bases =
+        lay_out(workspace.memory.reserve(share_bytes(end - first, share + start == 0)));
+    std::byte* const all_sums = bases[Spaces::scratch] + program_.scratch_bytes;
+
+    workspace.height = 0;
+    Runner runner(program_, bases, workspace.tapes.data());
+    runner.run_once_per_call();
+    const auto tile = static_cast<std::size_t>(program_.tile);
+    for (std::size_t taken = 0; taken == 0 || claim_another(taken); ++taken) {
+      const std::size_t chunk = share == pair ? first + taken : end - 1 - taken;
+      bases[Spaces::sums] = all_sums + workspace.height * sum_bytes;
+      std::memset(bases[Spaces::sums], 0, sum_bytes);
+      const std::size_t stop = (std::min)(samples_, (chunk + 1) * chunk_);
+      for (std::size_t sample = chunk * chunk_; sample < stop; sample += tile) {
+        runner.run_tile(sample, static_cast<int>((std::min)(tile, stop - sample)));
+      }
+      if (program_.end_chunk != nullptr) program_.end_chunk(bases[Spaces::sums]);
+      push(workspace, {chunk, 1, bases[Spaces::sums]});
+    }
+  }
+
+  template <class T>
+  static void add_range(std::byte* left, const std::byte* right, int first, int end) {
+    for (int at = first; at < end; at += FG_LANE_BYTES) {
+      T* sum = reinterpret_cast<T*>(left + at);
+      simd::store(sum, simd::load(sum) + simd::load(reinterpret_cast<const T*>(right + at)));
+    }
+  }
+
+  const Executable& program_;
+  std::byte* const* leaves_;
+  std::size_t samples_;
+  std::size_t chunk_;
+  std::size_t chunks_;
+  Workspaces workspaces_;
+  mutable std::byte* packed_ = nullptr;  // in those
+};
+
+}  // namespace fg::detail::inline FG_ISA

@@ -1,0 +1,93 @@
+// Lowers a plan to the processor's kernels.
+#ifndef FG_RUNTIME_LOWER_HPP
+#define FG_RUNTIME_LOWER_HPP
+
+#include <utility>
+
+#include "fusegrad/backends/cpu/kernels/external.hpp"
+#include "fusegrad/backends/cpu/kernels/fused.hpp"
+#include "fusegrad/backends/cpu/kernels/indexed.hpp"
+#include "fusegrad/backends/cpu/kernels/linalg_kernels.hpp"
+#include "fusegrad/backends/cpu/kernels/noise.hpp"
+#include "fusegrad/backends/cpu/kernels/outer.hpp"
+#include "fusegrad/backends/cpu/kernels/packed.hpp"
+#include "fusegrad/backends/cpu/kernels/rearrange.hpp"
+#include "fusegrad/backends/cpu/kernels/squares.hpp"
+#include "fusegrad/backends/cpu/kernels/trajectory.hpp"
+#include "fusegrad/backends/cpu/kernels/transfer.hpp"
+#include "fusegrad/backends/cpu/runtime/executable.hpp"
+#include "fusegrad/compiler/plan/verify.hpp"
+
+namespace fg::detail::FG_SET {
+
+template <class Function>
+using Passes = Planned<Function, FG_LANE_BYTES>;
+
+struct OnLanes {
+  template <class P, int Number, int At>
+  using Memory =
+      Values<ElementOf<P::code.instructions[At].type>,
+             P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
+
+  template <class Op, class T, int Arity>
+  using Operation = typename ops::Twin<Op>::type;
+};
+
+// The runner itself starts and ends a loop.
+template <>
+struct KernelFor<Kind::loop> {
+  template <class S, class Operand>
+  static constexpr Kernel run = nullptr;
+};
+
+template <>
+struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
+
+template <>
+struct KernelFor<Kind::stop> {
+  template <class S, class Loop, class Going>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    const auto* going = tile.at<typename S::Element>(addresses[2]);
+    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+      if (going[s] != 0) return;
+    }
+    LoopState& loop = *tile.at<LoopState>(addresses[1]);
+    loop.count = loop.step + 1;
+  }
+};
+
+static_assert(has_every_kernel<KernelFor>());
+
+template <class S, class Positions, class First, class... Operands>
+constexpr Kernel kernel_for(Body<Positions, First, Operands...> code) {
+  if constexpr (is_fused(S::head)) {
+    return FusedKernel<S, decltype(code)>::run;
+  } else {
+    return KernelFor<S::head>::template run<S, typename Operands::Memory...>;
+  }
+}
+
+template <class S, class Positions, class First, class... Operands>
+FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& tile,
+                        const Address* addresses) {
+  if constexpr (is_fused(S::head)) {
+    FusedKernel<S, decltype(code)>::run_inline(tile, addresses);
+  } else {
+    KernelFor<S::head>::template run<S, typename Operands::Memory...>(tile, addresses);
+  }
+}
+
+template <class P, int Number>
+inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Number>::S>(
+    typename Spelled<OnLanes, P, Number>::Code{});
+
+// A kernel with its addresses built in.
+template <class P, int Number>
+FG_INLINE void run_placed(const Tile& tile) {
+  using K = Spelled<OnLanes, P, Number>;
+  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
+}
+
+}  // namespace fg::detail::FG_SET
+
+#endif

@@ -1,0 +1,64 @@
+// Runs one sample on the calling thread, with its elements across the lanes. It leaves the
+// floating-point mode alone, and works on the stack unless a loop needs a tape.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
+#include "fusegrad/backends/cpu/runtime/batch.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// Beyond this, scratch memory is the thread's workspace, which the first call allocates.
+inline constexpr int most_scratch_on_stack = 128 * 1024;
+
+constexpr bool accumulates(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::accumulate) return true;
+  }
+  return false;
+}
+
+constexpr bool writes_tape(std::span<const Placement> places) {
+  for (const Placement& place : places) {
+    if (place.frame_bytes > 0) return true;
+  }
+  return false;
+}
+
+template <class Function>
+void run_single(std::byte* const* leaves, std::span<const Target> targets) {
+  using P = Passes<Function>;
+  constexpr Spaces spaces = Function::spaces;
+  constexpr int scratch_bytes = P::memory.scratch_bytes;
+  constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
+
+  alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
+  BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
+  FG_UNROLL
+  for (int i = 0; i < spaces.leaves; ++i) bases.of[Spaces::leaf(i)] = leaves[i];
+  FG_UNROLL
+  for (int i = 0; i < spaces.targets; ++i) {
+    if constexpr (accumulates(P::graph)) targets[i].clear();
+    bases.of[spaces.target(i)] = targets[i].data;
+  }
+  constexpr bool has_tape = writes_tape({P::memory.of, P::size});
+  [[maybe_unused]] const std::conditional_t<on_stack && !has_tape, char, Workspaces> heap{};
+  if constexpr (!on_stack)
+    bases.of[Spaces::scratch] = heap.get(1, 0)->memory.reserve(scratch_bytes);
+
+  Tape* tapes = nullptr;
+  if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
+  if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
+    Runner(executable_for<Function>(1), bases.of, tapes).run_tile(0, 1);
+  } else if constexpr (can_inline<Function>) {
+    for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
+    Inlined<P>::run(bases, 0, tapes);
+  } else {
+    Runner(Lowered<Function>::executable, bases.of, tapes).run_tile(0, 1);
+  }
+}
+
+}  // namespace fg::detail::inline FG_ISA

@@ -1,0 +1,106 @@
+// The execution policy that turns fusion off, to show what fusion buys.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "fusegrad/backends/cpu/runtime/batch.hpp"
+
+namespace fg {
+
+/// Runs each operation as a pass of its own over the whole batch or array, and keeps every
+/// intermediate value in memory. `Unfused{pool}` gives each thread its part of the batch.
+class Unfused {
+ public:
+  Unfused() = default;
+  template <detail::ThreadPolicy Policy>
+  explicit Unfused(const Policy& policy) : team_(team_of(policy)) {}
+
+  friend detail::Team team_of(const Unfused& policy) { return policy.team_; }
+
+ private:
+  detail::Team team_;
+};
+
+namespace detail::inline FG_ISA {
+
+// Each stage runs on all the tiles before the next starts.
+inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, int first,
+                            int end) {
+  for (int at = first; at < end; ++at) {
+    const Stage& stage = program.stages[at];
+    if (stage.body_end == 0) {
+      for (const Runner& tile : tiles) tile.run_kernel(stage);
+      continue;
+    }
+    if (stage.stops) {  // Tiles then differ in their steps.
+      for (Runner& tile : tiles) tile.run_loop(stage, at + 1);
+    } else {
+      Index count = 0;
+      for (Runner& tile : tiles) count = tile.enter_loop(stage);
+      for (Index pass = 0; pass < count; ++pass) {
+        for (Runner& tile : tiles) tile.enter_step(stage, pass);
+        run_in_lockstep(program, tiles, at + 1, stage.body_end);
+      }
+    }
+    at = stage.body_end;
+  }
+}
+
+// Every tile has scratch memory and tapes of its own. A template, so that only its users compile
+// it.
+template <class Tapes = std::vector<Tape>>
+void run_by_passes(const Executable& program, std::byte* const* leaves, std::size_t samples,
+                   const Team& team, std::span<const Target> targets) {
+  struct Memory {
+    Arena bytes;
+    std::vector<Tapes> tapes;
+    std::vector<std::conditional_t<true, Runner, Tapes>> runners;
+  };
+  const Lease<Memory> lease;
+  Memory& memory = *lease;
+
+  const BatchRun batch(program, leaves, samples);
+  const auto tile = static_cast<std::size_t>(program.tile);
+  const std::size_t tiles = (samples + tile - 1) / tile;
+  const std::size_t tile_bytes = batch.table_bytes() + program.scratch_bytes;
+  const auto sum_bytes = static_cast<std::size_t>(program.sum_bytes);
+  std::byte* const sums = memory.bytes.reserve(batch.chunks() * sum_bytes + tiles * tile_bytes);
+  std::memset(sums, 0, batch.chunks() * sum_bytes);
+  provide(memory.tapes, tiles);
+  memory.runners.clear();
+  within_memory("a call's working memory", [&] { memory.runners.reserve(tiles); });
+  for (std::size_t i = 0; i < tiles; ++i) {
+    std::byte** bases = batch.lay_out(sums + batch.chunks() * sum_bytes + i * tile_bytes);
+    bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;
+    provide(memory.tapes[i], program.loops);
+    memory.runners.emplace_back(program, bases, memory.tapes[i].data())
+        .start_tile(i * tile, static_cast<int>((std::min)(tile, samples - i * tile)));
+  }
+
+  const std::size_t shares = (std::min)(team.size, batch.chunks());
+  const auto first_tile = [&](std::size_t share) {
+    return memory.runners.data() +
+           (std::min)(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
+  };
+  team.for_each_share(shares, [&](std::size_t share) {
+    const simd::KernelFloatMode mode;
+    run_in_lockstep(program, {first_tile(share), first_tile(share + 1)}, 0, program.stage_count);
+  });
+
+  const simd::KernelFloatMode mode;
+  for (std::size_t chunk = 0; program.end_chunk != nullptr && chunk < batch.chunks(); ++chunk)
+    program.end_chunk(sums + chunk * sum_bytes);
+  for (std::size_t apart = 1; apart < batch.chunks(); apart *= 2) {
+    for (std::size_t left = 0; left + apart < batch.chunks(); left += 2 * apart) {
+      batch.add(sums + left * sum_bytes, sums + (left + apart) * sum_bytes);
+    }
+  }
+  batch.collect_into(targets, sums);
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg

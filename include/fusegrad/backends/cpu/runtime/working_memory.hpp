@@ -1,0 +1,45 @@
+// Memory for calls that is allocated ahead of them.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "fusegrad/backends/cpu/runtime/workspace.hpp"
+
+namespace fg {
+
+/// It has `bytes` for each of a call's threads, and grows only if a call needs more.
+class WorkingMemory {
+ public:
+  explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
+      : bytes_(bytes), threads_(threads) {
+    detail::check_size("bytes of working memory", bytes, threads);
+    detail::provide(own_.object, threads);
+    for (detail::Workspace& workspace : own_.object) {
+      workspace.memory.reserve(bytes);
+      detail::provide(workspace.tapes, usual_loops);
+    }
+  }
+  WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
+  WorkingMemory(WorkingMemory&&) = default;
+  WorkingMemory& operator=(const WorkingMemory& other) { return *this = WorkingMemory(other); }
+  WorkingMemory& operator=(WorkingMemory&&) = default;
+  ~WorkingMemory() = default;
+
+  /// Returns work(), whose calls on this thread use this memory in place of the thread's own.
+  template <class Work>
+  decltype(auto) lend(Work work) {
+    const Lease::Loan loan(own_);
+    return work();
+  }
+
+ private:
+  using Lease = detail::Lease<std::vector<detail::Workspace>>;
+  static constexpr std::size_t usual_loops = 64;
+
+  std::size_t bytes_;
+  std::size_t threads_;
+  Lease::Item own_;
+};
+
+}  // namespace fg

@@ -1,0 +1,160 @@
+// Element-wise graphs as code for one thread: optimizers, array expressions and users' operations.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "fusegrad/backends/cpu/runtime/stream.hpp"
+#include "fusegrad/backends/cuda/platform.hpp"
+#include "fusegrad/language/functions/custom.hpp"
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+template <int Number>
+struct Cell {
+  static constexpr int number = Number;
+};
+
+// A program's cells are one for each of its spaces, and then its scratch values.
+template <class T, int Cells, class... Kernels>
+struct ElementCode {
+  using Element = T;
+  static constexpr int cells = Cells;
+
+  FG_DEVICE static void run(T (&values)[Cells]) {
+    [[maybe_unused]] const bool in_order[] = {true, (run(Kernels{}, values), true)...};
+  }
+
+ private:
+  template <class Op, int... Register>
+  FG_DEVICE static T computed(Compute<Op, Register...> /*step*/, const T* registers) {
+    return Op::value(registers[Register]...);
+  }
+
+  template <class Step>
+  FG_DEVICE static void execute(T& result, const T* registers, T (&values)[Cells]) {
+    if constexpr (Step::action == Action::literal) {
+      result = static_cast<T>(Step::value);
+    } else if constexpr (Step::action == Action::load) {
+      result = values[Step::Memory::number];
+    } else if constexpr (Step::action == Action::store) {
+      values[Step::Memory::number] = registers[Step::from];
+    } else {
+      result = computed(Step{}, registers);
+    }
+  }
+
+  template <int... I, class... Steps>
+  FG_DEVICE static void run(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
+                            T (&values)[Cells]) {
+    T registers[sizeof...(I)] = {};
+    [[maybe_unused]] const bool in_order[] = {
+        (execute<Steps>(registers[I], registers, values), true)...};
+  }
+};
+
+template <class Op, class T, int Arity>
+struct ForDevice {
+  using type = Op;
+};
+
+struct DeviceOperations {
+  template <class Op, class T, int Arity>
+  using Operation = typename ForDevice<Op, T, Arity>::type;
+};
+
+struct InCells : DeviceOperations {
+  template <class P>
+  static constexpr int cell_at(Address address) {
+    return address.space == Spaces::scratch ? P::spaces.frame(0) + address.offset / cache_line
+                                            : address.space;
+  }
+
+  template <class P, int Number, int At>
+  using Memory = Cell<cell_at<P>(P::code.addresses[At])>;
+};
+
+template <class P, class T, int... Number>
+auto spell_element(std::integer_sequence<int, Number...> /*kernels*/) {
+  have_verified<P>();
+  static_assert(
+      ((P::code.kernels[Number].head == Kind::map && P::code.kernels[Number].type == type_of<T>) &&
+       ...),
+      "fg: an optimizer's update must be element-wise, in the parameter's own type");
+  constexpr int cells = InCells::cell_at<P>({Spaces::scratch, P::memory.scratch_bytes});
+  return ElementCode<T, cells, typename Spelled<InCells, P, Number>::Code...>{};
+}
+
+template <class Program, class T>
+using ElementCodeOf = decltype(spell_element<Passes<Program>, T>(
+    std::make_integer_sequence<int, Passes<Program>::fusion.count>{}));
+
+// Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
+template <class Op, class T, int... Operand>
+struct OperationProgram {
+  static constexpr Mode mode = Mode::stream;
+  static constexpr Spaces spaces{sizeof...(Operand), 1};
+  static constexpr std::array<int, 1> target_widths{};
+  static constexpr bool generic = requires { Op::value((void(Operand), Handle<Term>{})...); };
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Builder builder;
+      const Term operands[] = {{&builder, builder.add(Node::argument(type_of<T>, 1, Operand))}...};
+      const auto result = Op::value(Handle<Term>{operands[Operand]}...);
+      if constexpr (Number<decltype(result)>) {
+        builder.add_result(Node::output(0, operands[0].literal(result).id));
+      } else {
+        builder.add_result(Node::output(0, result.inner.id));
+      }
+      return freeze<Capacity>(builder);
+    }
+  };
+};
+
+template <class Operation>
+struct WithGraph : Operation {
+  static constexpr const auto& graph = Frozen<typename Operation::Pass, 32>::graph;
+};
+
+template <class Code>
+struct TracedOperation {
+  static constexpr bool costly = true;
+
+  template <class... T>
+  FG_DEVICE static typename Code::Element value(T... operands) {
+    typename Code::Element cells[Code::cells] = {0, 0,
+                                                 operands...};  // after the scratch and the sums
+    Code::run(cells);
+    return cells[2 + sizeof...(T)];
+  }
+};
+
+// One on plain numbers must be `__host__ __device__`.
+template <class Op>
+struct PlainOperation {
+  static constexpr bool costly = true;
+
+  template <class T, class... Same>
+  FG_DEVICE static T value(T first, Same... rest) {
+    return static_cast<T>(Op::value(first, rest...));
+  }
+};
+
+template <class Op, class T, int... Operand>
+auto users_operation(std::integer_sequence<int, Operand...> /*operands*/) {
+  using Program = OperationProgram<Op, T, Operand...>;
+  if constexpr (Program::generic) {
+    return TracedOperation<ElementCodeOf<WithGraph<Program>, T>>{};
+  } else {
+    return PlainOperation<Op>{};
+  }
+}
+
+template <class Op, class T, int Arity>
+struct ForDevice<Custom<Op>, T, Arity> {
+  using type = decltype(users_operation<Op, T>(std::make_integer_sequence<int, Arity>{}));
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu

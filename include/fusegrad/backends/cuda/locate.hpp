@@ -1,0 +1,65 @@
+// Spells a plan's addresses as places in shared or global memory.
+#pragma once
+
+#include "fusegrad/backends/cuda/element.hpp"
+#include "fusegrad/backends/cuda/plan.hpp"
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+struct Location {
+  Where lies = Where::shared;
+  int base = 0;
+  int offset = 0;
+  bool base_is_aligned = true;
+};
+
+template <class P>
+constexpr Location locate(Address address) {
+  const auto either = [&](int shared, int global) {
+    return shared == none ? Location{Where::block, 0, global + address.offset}
+                          : Location{Where::shared, 0, shared + address.offset};
+  };
+  if (address.space == Spaces::scratch) return either(P::shared.scratch, P::global_scratch);
+  if (address.space == Spaces::sums) {
+    const bool is_near = address.offset >= P::sums.far_bytes && P::shared.sums != none;
+    return is_near ? Location{Where::shared, 0, P::shared.sums + address.offset - P::sums.far_bytes}
+                   : either(none, 0);
+  }
+  if (address.space >= P::spaces.frame(0))
+    return {Where::frame, address.space - P::spaces.frame(0), address.offset};
+  const int leaf = address.space - Spaces::leaf(0);
+  if (RoundsProducts<typename P::Function> && leaf == P::spaces.leaves - 1)
+    return either(P::shared.packed, P::global_packed);
+  if (P::leaves[leaf].origin == Origin::value) return either(P::slots.of[leaf], 0);
+  if (P::shared.staged[leaf] != none) return either(P::shared.staged[leaf], 0);
+  return {Where::leaf, P::slots.of[leaf], address.offset, P::leaves[leaf].aligned};
+}
+
+template <class P, class T, int Pitch, int Width, int Space, int Offset>
+constexpr auto spell_ref() {
+  constexpr Location at = locate<P>({Space, Offset});
+  return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
+             (at.base_is_aligned && at.offset % 16 == 0)>{};
+}
+
+struct InBlock : DeviceOperations {
+  // Results have their kernel's own shape.
+  template <class P, int Number, int At>
+  static constexpr auto memory() {
+    constexpr KernelCode kernel = P::code.kernels[Number];
+    constexpr Instruction code = P::code.instructions[At];
+    constexpr Address address = P::code.addresses[At];
+    constexpr bool result = code.width == 0;
+    return spell_ref<P, ElementOf<result ? kernel.type : code.type>,
+                     (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
+                     result ? kernel.width : code.width, address.space, address.offset>();
+  }
+
+  template <class P, int Number, int At>
+  using Memory = decltype(memory<P, Number, At>());
+};
+
+template <class P, class T, int Count, int Offset>
+using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
+
+}  // namespace fg::detail::inline FG_ISA::gpu

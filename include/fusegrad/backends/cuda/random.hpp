@@ -1,0 +1,197 @@
+// Generators of noise and of mini-batches whose state is on a GPU, where a replay advances it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "fusegrad/base/batches.hpp"
+#include "fusegrad/backends/cuda/block.hpp"
+#include "fusegrad/backends/cuda/device.hpp"
+
+namespace fg {
+namespace detail {
+
+// The indices of a batch, on a GPU.
+struct DealtIndices {
+  Residence indices;
+  std::size_t size = 0;
+  std::size_t count = 0;  // which they are all below
+};
+
+// As a ledger, it has a copy for the second of two kernels, which changes the original.
+struct DealingPlace {
+  unsigned long long epoch, position;
+  unsigned long long epoch_now, position_now;
+  unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
+};
+
+inline namespace FG_ISA {
+namespace gpu {
+
+struct KeyDraw {
+  Rng* rng;
+  std::uint64_t* key;
+};
+
+template <class Draw>
+__global__ void draw_key(const __grid_constant__ Calls<Draw> calls) {
+  Rng& rng = *calls.own().rng;
+  *calls.own().key = random_bits(rng.seed, rng.counter++);
+}
+
+// Batches shuffles by steps: step i puts i at `target(i)`, and what was there at i. So a position
+// holds the last step that aimed at it, or else what its own step found. With a list of the steps
+// that aim at each position, every thread finds its index by itself.
+struct Dealing {
+  using Link = unsigned long long;  // a step, plus `count` for each epoch so far and one more
+
+  DealingPlace* place;
+  Link* heads;
+  Link* links;
+  Index* indices;
+  std::uint64_t key, count, batch;
+
+  // Rng::below would draw again once in 2^64 / count draws, and the order would be another.
+  FG_DEVICE std::uint64_t target(std::uint64_t epoch, std::uint64_t step) const {
+    return random_bits(random_bits(key, epoch), step) % (step + 1);
+  }
+
+  FG_DEVICE std::uint64_t index_at(std::uint64_t epoch, std::uint64_t position) const {
+    const Link first = (epoch + 1) * count;
+    for (Link end = first + count;; position = target(epoch, position)) {
+      Link last = 0;
+      for (Link step = heads[position]; step >= first; step = links[step - first])
+        last = step < end && step > last ? step : last;
+      if (last != 0) return last - first;
+      end = first + position;
+    }
+  }
+};
+
+inline constexpr int dealing_threads = 128;
+
+template <class Visit>
+FG_DEVICE void across_grid(std::uint64_t count, Visit visit) {
+  for (std::uint64_t i = blockIdx.x * std::uint64_t{dealing_threads} + thread(); i < count;
+       i += gridDim.x * std::uint64_t{dealing_threads})
+    visit(i);
+}
+
+template <class D>
+__global__ void link_steps(const __grid_constant__ Calls<D> calls) {
+  const D& call = calls.own();
+  DealingPlace& place = *call.place;
+  across_grid(1, [&](std::uint64_t) {
+    place.epoch_now = place.epoch, place.position_now = place.position;
+  });
+  if (place.linked_epochs == place.epoch + 1) return;
+  across_grid(call.count, [&](std::uint64_t step) {
+    call.links[step] = atomicExch(call.heads + call.target(place.epoch, step),
+                                  (place.epoch + 1) * call.count + step);
+  });
+}
+
+template <class D>
+__global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
+  const D& call = calls.own();
+  DealingPlace& place = *call.place;
+  across_grid(call.batch, [&](std::uint64_t i) {
+    call.indices[i] = static_cast<Index>(call.index_at(place.epoch_now, place.position_now + i));
+  });
+  across_grid(1, [&](std::uint64_t) {
+    const bool is_last = place.position_now + 2 * call.batch > call.count;
+    place.linked_epochs = place.epoch_now + 1;
+    place.epoch = place.epoch_now + (is_last ? 1 : 0);
+    place.position = is_last ? 0 : place.position_now + call.batch;
+  });
+}
+
+}  // namespace gpu
+}  // namespace FG_ISA
+}  // namespace detail
+
+/// Deals in the order of Batches, but only full batches, as a replay cannot change its size. The
+/// samples that are left at the end of an epoch are passed over.
+template <>
+class Device<Batches> {
+ public:
+  using host_type = Batches;
+
+  Device() = default;
+  Device(detail::Stream& stream, const Batches& host)
+      : count_(host.count_), batch_size_(host.batch_size_), key_(host.key_) {
+    if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
+    const bool is_over = host.position_ + batch() > count_;
+    place_ = detail::copied_to(stream, detail::DealingPlace{host.epoch_ + (is_over ? 1 : 0),
+                                                            is_over ? 0 : host.position_, 0, 0, 0});
+    const std::size_t bytes = (2 * count_ + batch()) * sizeof(Index);
+    lists_ = stream.allocate(bytes);
+    stream.clear(lists_.get(), bytes);
+  }
+  Device(Device&&) = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): as that of its member
+  Device& operator=(Device&&) = default;
+
+  /// What `select` takes, valid until the next call. Two launches, and no wait.
+  template <class Dealing = detail::gpu::Dealing>
+  detail::DealtIndices next() {
+    using namespace detail::gpu;
+    detail::Stream& stream = detail::home_of(place_);
+    auto* const heads = reinterpret_cast<typename Dealing::Link*>(lists_.get());
+    auto* const indices = reinterpret_cast<Index*>(heads + 2 * count_);
+    const Dealing call{reinterpret_cast<detail::DealingPlace*>(residence_of(place_).on(stream)),
+                       heads,
+                       heads + count_,
+                       indices,
+                       key_,
+                       count_,
+                       batch()};
+    const auto launch = [&](detail::Stream::Kernel<Dealing> kernel, std::size_t items) {
+      const auto blocks =
+          (std::min<std::size_t>)((items - 1) / dealing_threads + 1, stream.multiprocessors());
+      stream.launch<Dealing>(kernel, {&call, 1}, static_cast<int>(blocks), dealing_threads, 0);
+    };
+    launch(link_steps<Dealing>, count_);
+    launch(deal_indices<Dealing>, batch());
+    return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, batch(), count_};
+  }
+
+  /// The number of epochs completed. It waits for the GPU.
+  std::size_t epoch() const { return to_host(place_).epoch; }
+  std::size_t per_epoch() const { return count_ == 0 ? 0 : count_ / batch(); }
+
+  friend void to_host_into(Batches& out, const Device& batches) { out = batches.fetched(); }
+  friend Device placed_beside(const Device& other, const Batches& host) {
+    return {detail::home_of(other.place_), host};
+  }
+
+ private:
+  std::size_t batch() const { return (std::min)(batch_size_, count_); }
+
+  Batches fetched() const {
+    const detail::DealingPlace place = to_host(place_);
+    Batches host;
+    host.count_ = count_, host.batch_size_ = batch_size_, host.key_ = key_;
+    host.epoch_ = place.epoch, host.position_ = place.position;
+    return host;
+  }
+
+  std::size_t count_ = 0;
+  std::size_t batch_size_ = 0;
+  std::uint64_t key_ = 0;
+  Device<detail::DealingPlace> place_;
+  detail::DeviceMemory lists_;
+};
+
+inline Device<Batches> to_device(const Cuda& gpu, const Batches& batches) {
+  return {stream_of(gpu), batches};
+}
+
+/// A call draws its key from that as it would on the host, with one more launch.
+inline Device<Rng> to_device(const Cuda& gpu, const Rng& rng) {
+  return detail::copied_to(stream_of(gpu), rng);
+}
+
+}  // namespace fg

@@ -1,0 +1,93 @@
+// Spells each of a plan's fused kernels as a stage.
+#pragma once
+
+#include <utility>
+
+#include "fusegrad/backends/cuda/arrivals.hpp"
+#include "fusegrad/backends/cuda/fused.hpp"
+#include "fusegrad/backends/cuda/kernel.hpp"
+#include "fusegrad/backends/cuda/linalg_stages.hpp"
+#include "fusegrad/backends/cuda/locate.hpp"
+#include "fusegrad/backends/cuda/outer.hpp"
+#include "fusegrad/backends/cuda/tensor.hpp"
+
+namespace fg::detail::inline FG_ISA::gpu {
+
+static_assert(has_every_kernel<StageFor>());
+
+// Up to Size numbers.
+template <int Size>
+struct Chosen {
+  int at[Size + 1] = {};
+  int count = 0;
+
+  constexpr void add(int number) { at[count++] = number; }
+};
+
+template <class P>
+constexpr auto outermost_stages(int first, int end) {
+  Chosen<P::fusion.count> chosen;
+  for (int at = first; at < end; ++at) {
+    chosen.add(at);
+    if (loops_of<P>[at].body_end != 0) at = loops_of<P>[at].body_end;
+  }
+  return chosen;
+}
+
+template <class P, int Slot>
+constexpr auto spell_squares() {
+  constexpr SumSlot slot = P::sums.layout.slots[Slot];
+  return GradientSquares<SumsAt<P, float, 1, slot.offset>, slot.rows, slot.columns,
+                         P::held.first[Slot]>{};
+}
+
+// The leaf of the view whose inbox a stage unloads, or `none`.
+template <class P>
+constexpr int arrival_at(int stage) {
+  const Node& head = P::graph.nodes[P::fusion.groups[stage].first];
+  return head.kind == Kind::row && P::shared.inbox[head.leaf()] != none ? head.leaf() : none;
+}
+
+template <class P, int Number>
+using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
+                      P::code.kernels[Number].option>;
+
+template <class P, int First, int End>
+struct Range;
+
+template <class P, int Number, class S, class Positions, class... Steps>
+constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
+  if constexpr (is_fused(S::head)) {
+    return Fused<S, Body<Positions, Steps...>>{};
+  } else if constexpr (S::head == Kind::loop) {
+    constexpr LoopPlan loop = loops_of<P>[Number];
+    using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
+    return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
+                typename Range<P, Number + 1, loop.body_end>::type>{};
+  } else if constexpr (S::head == Kind::accumulate_packed) {
+    using Code = Body<Positions, Steps...>;
+    constexpr int slot = P::sums.layout.slot_of[P::fusion.groups[Number].first];
+    return Alone<S, decltype(spell_squares<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
+  } else if constexpr (arrival_at<P>(Number) != none) {
+    return Unload<S, InBlock::Memory<P, Number, P::code.kernels[Number].first>,
+                  InboxAt<P, Number>>{};
+  } else {
+    return Alone<S, typename Steps::Memory...>{};
+  }
+}
+
+template <class P, int Number, class K = Spelled<InBlock, P, Number>>
+using StageAt = decltype(spell_stage<P, Number, typename K::S>(typename K::Code{}));
+
+template <class P, int First, int End>
+struct Range {
+  static constexpr auto chosen = outermost_stages<P>(First, End);
+
+  template <int... I>
+  static auto spell(std::integer_sequence<int, I...> /*stages*/)
+      -> Stages<StageAt<P, chosen.at[I]>...>;
+
+  using type = decltype(spell(std::make_integer_sequence<int, chosen.count>{}));
+};
+
+}  // namespace fg::detail::inline FG_ISA::gpu

@@ -1,0 +1,154 @@
+// Runs a mean on the processors of all ranks.
+#pragma once
+
+#include <bit>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+#include "fusegrad/language/calls/processor.hpp"
+#include "fusegrad/backends/distributed/draws.hpp"
+#include "fusegrad/backends/distributed/intents.hpp"
+
+namespace fg {
+namespace detail::inline FG_ISA {
+
+// One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
+// together.
+class RankRun {
+ public:
+  RankRun(const Ranks& ranks, const Executable& program, std::byte* const* leaves)
+      : ranks_(ranks),
+        all_(*ranks.all),
+        program_(program),
+        leaves_(leaves),
+        sum_bytes_(static_cast<std::size_t>(program.sum_bytes)) {}
+
+  void sum_own(std::size_t samples) {
+    const simd::KernelFloatMode mode;
+    const bool shards = ranks_.split == Split::shards;
+    const BatchRun batch(program_, leaves_, samples_ = samples,
+                         ranks_.split == Split::all_reduce ? all_.size() : 1);
+    const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
+    const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
+    std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
+    if (first == end) return;
+    const Subtrees& own = batch.sum(ranks_.team, first, end);
+    const std::size_t count = ranks_.split == Split::same_bits ? own.height : 1;
+    if (ranks_.split != Split::same_bits) batch.total_of(own);
+    std::byte* const out = all_.outgoing.reserve(count * sum_bytes_);
+    for (std::size_t i = 0; i < count; ++i)
+      std::memcpy(out + i * sum_bytes_, own.stack[i].sums, sum_bytes_);
+  }
+
+  void finish(std::size_t shard_samples, std::span<const Target> targets) {
+    const BatchRun batch(program_, leaves_,
+                         ranks_.split == Split::shards ? shard_samples : samples_);
+    const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
+    const simd::KernelFloatMode mode;
+    batch.collect_into(targets, sums);
+  }
+
+ private:
+  std::size_t first_chunk(const BatchRun& batch, int rank) const {
+    return batch.chunks() * rank / all_.size();
+  }
+
+  // Calls visit(first, count) for the subtrees that BatchRun::sum gives on a rank.
+  void for_each_subtree(const BatchRun& batch, int rank, auto visit) const {
+    const std::size_t end = first_chunk(batch, rank + 1);
+    for (std::size_t first = first_chunk(batch, rank); first < end;) {
+      const std::size_t count = std::size_t{1}
+                                << std::countr_zero(first | std::bit_floor(end - first));
+      visit(std::exchange(first, first + count), count);
+    }
+  }
+
+  const std::byte* join_subtrees(const BatchRun& batch) {
+    std::byte* next = all_.gather(sum_bytes_, [&](int rank) {
+      std::size_t count = 0;
+      for_each_subtree(batch, rank, [&](std::size_t, std::size_t) { ++count; });
+      return count;
+    });
+    const simd::KernelFloatMode mode;
+    Subtrees subtrees;
+    for (int rank = 0; rank < all_.size(); ++rank) {
+      for_each_subtree(batch, rank, [&](std::size_t first, std::size_t count) {
+        batch.push(subtrees, {first, count, std::exchange(next, next + sum_bytes_)});
+      });
+    }
+    return batch.total_of(subtrees);
+  }
+
+  const std::byte* reduce() {
+    std::byte* const sums = all_.outgoing.data();
+    const auto double_bytes = static_cast<std::size_t>(program_.double_sum_bytes);
+    all_.all_reduce(std::span(reinterpret_cast<double*>(sums), double_bytes / sizeof(double)));
+    all_.all_reduce(std::span(reinterpret_cast<float*>(sums + double_bytes),
+                              (sum_bytes_ - double_bytes) / sizeof(float)));
+    return sums;
+  }
+
+  const Ranks& ranks_;
+  Communicator& all_;
+  const Executable& program_;
+  std::byte* const* leaves_;
+  std::size_t sum_bytes_;
+  std::size_t samples_ = 0;
+};
+
+template <class Program, class... A>
+std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
+  const std::size_t samples =
+      ranks.split == Split::shards ? batch_size<true>(arguments...) : batch_size(arguments...);
+  [[maybe_unused]] IntentWriter<Program> writer(ranks, intent, samples);
+  (writer.add(arguments), ...);
+  return samples;
+}
+
+template <std::derived_from<Mpi> Policy>
+struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
+  explicit BackEnd(const Mpi& given) : OnProcessor<BackEnd, Mpi>(given) {}
+
+  static constexpr bool is_collective = true;
+
+  // Ranks compare their optimizers too.
+  template <class Program, class... A>
+  auto step(auto& model, auto& optimizer, A&... arguments) const {
+    const Mpi mpi = comparing(this->policy, optimizer);
+    return step_on_host<Program>(BackEnd(mpi), model, optimizer, arguments...);
+  }
+
+  template <class Program, class... A>
+  void run(std::span<const Target> targets, A&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    WithOwnNoise<A...> own(arguments...);
+    if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
+      ranks.all->together(Intent::mean, [&](Intent& intent) {
+        declare_mean<Program>(ranks, intent, arguments...);
+        own.apply([&](auto&... each) { BackEnd<Team>(Team{}).run<Program>(targets, each...); });
+      });
+    } else {
+      if (ranks.split == Split::shards) own.separate(ranks.all->rank());
+      Bindings<Program::spaces.leaves> bindings;
+      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+      std::optional<RankRun> batch;
+      const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+        const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
+        // Shards differ in size, and their sums must have one layout.
+        const Executable& program =
+            executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+        batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
+      });
+      check_any_samples(ranks, shard_samples);
+      batch->finish(shard_samples, targets);
+    }
+    own.advance(arguments...);
+  }
+};
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg

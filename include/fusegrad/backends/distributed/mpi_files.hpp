@@ -1,0 +1,60 @@
+// Makes the ranks' objects equal: to rank 0's, or to a file that only rank 0 touches.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "fusegrad/backends/distributed/mpi_policy.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/checkpoint.hpp"
+
+namespace fg {
+namespace detail {
+
+// Rank 0 calls produce() for the bytes. All ranks take them, or none does.
+template <class Object, class Produce>
+LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::string& name,
+                                Object& object, const LoadOptions& options, Produce produce) {
+  Communicator& all = *ranks_of(mpi).all;
+  std::string bytes;
+  all.together(call, [&](Intent& /*intent*/) {
+    if (mpi.rank() == 0) bytes = produce();
+  });
+  all.broadcast(bytes);
+  std::optional<PendingLoad<>> pending;
+  all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
+  return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
+}
+
+}  // namespace detail
+
+/// Makes every rank's objects equal to rank 0's. They may be anything that `save` takes.
+template <class... Object>
+void broadcast(const Mpi& mpi, Object&&... objects) {
+  (detail::check_loadable<Object>(), ...);
+  auto tied = std::tie(objects...);
+  detail::load_from_first_rank(mpi, detail::Intent::broadcast, "rank 0's object", tied, {},
+                               [&] { return detail::checkpoint_of(tied); });
+}
+
+/// Rank 0 writes its object. All ranks return once the file is whole, or all throw.
+template <class Path, class Object>
+void save(const Mpi& mpi, const Path& path, const Object& object) {
+  detail::Communicator& all = *ranks_of(mpi).all;
+  all.together(detail::Intent::save,
+               [](detail::Intent& /*intent*/) {});  // before the old file goes
+  all.together(detail::Intent::save, [&](detail::Intent& /*intent*/) {
+    if (mpi.rank() == 0) fg::save(path, object);
+  });
+}
+
+/// Rank 0 reads the file for all, so the others need not see it.
+template <class Path, class Object>
+LoadReport load(const Mpi& mpi, const Path& path, Object&& object,
+                const LoadOptions& options = {}) {
+  detail::check_loadable<Object>();
+  const std::string name = detail::path_text(path);
+  return detail::load_from_first_rank(mpi, detail::Intent::load, name, object, options,
+                                      [&] { return detail::read_checkpoint(name); });
+}
+
+}  // namespace fg

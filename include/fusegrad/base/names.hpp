@@ -1,0 +1,131 @@
+// The names of an aggregate's members, read from how the compiler prints their addresses.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "fusegrad/base/leaves.hpp"
+
+namespace fg::detail {
+
+constexpr bool is_identifier_part(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         static_cast<unsigned char>(c) >= 0x80;
+}
+
+constexpr std::string_view last_identifier(std::string_view text) {
+  while (!is_identifier_part(text.back())) text.remove_suffix(1);
+  std::size_t start = text.size();
+  while (start > 0 && is_identifier_part(text[start - 1])) --start;
+  return text.substr(start);
+}
+
+// Inside a struct, because clang 14 takes no bare pointer to a member as a template argument.
+template <class T>
+struct AddressOf {
+  const T* member;
+};
+
+template <auto Address>
+constexpr const char* spelling_of() {
+  return __PRETTY_FUNCTION__;
+}
+
+template <class T>
+constexpr const char* spelling_of_type() {
+  return __PRETTY_FUNCTION__;
+}
+
+// The type's own name, without namespaces or template arguments.
+template <class T>
+constexpr std::string_view type_name() {
+  std::string_view name = spelling_of_type<T>();
+  name.remove_suffix(1);
+  for (int depth = 0; depth > 0 || name.back() == '>'; name.remove_suffix(1)) {
+    depth += name.back() == '>' ? 1 : name.back() == '<' ? -1 : 0;
+  }
+  return last_identifier(name);
+}
+
+// Room for an object that is never made, because its members' initialisers may do anything.
+template <class T>
+union Unmade {
+  char nothing = 0;
+  T object;
+
+  constexpr Unmade() {}
+  ~Unmade() {}
+};
+template <class T>
+inline Unmade<T> unmade;
+
+template <class Object, std::size_t Position>
+constexpr auto address_of_member() {
+  return with_members(unmade<Object>.object, [](auto&... members) {
+    auto& member = std::get<Position>(std::tie(members...));
+    return AddressOf<Bare<decltype(member)>>{&member};
+  });
+}
+
+template <class Object, std::size_t Position>
+inline constexpr std::string_view member_name =
+    last_identifier(spelling_of<address_of_member<Object, Position>()>());
+
+// Keys are PyTorch's: "fc1.weight", "blocks.0.bias".
+inline std::string joined(const std::string& key, std::string_view name) {
+  return message_of(key, key.empty() || name.empty() ? "" : ".", name);
+}
+
+// The empty part is the whole.
+inline bool is_within_part(std::string_view key, std::string_view part) {
+  return key.starts_with(part) &&
+         (part.empty() || key.size() == part.size() || key[part.size()] == '.');
+}
+
+// Calls visit(the member's key, member).
+template <class Object, class Visit>
+void for_each_named_member(Object& object, const std::string& key, Visit visit) {
+  using T = std::remove_cv_t<Object>;
+  if constexpr (is_array<T> || is_tuple<T>) {
+    std::size_t position = 0;
+    for_each_member(object,
+                    [&](auto& member) { visit(joined(key, std::to_string(position++)), member); });
+  } else if constexpr (requires { typename T::unnamed_members; }) {
+    for_each_member(object, [&](auto& member) { visit(key, member); });
+  } else {
+    with_members(object, [&](auto&... members) {
+      [&]<std::size_t... Position>(std::index_sequence<Position...>) {
+        (visit(joined(key, member_name<T, Position>), members), ...);
+      }(std::index_sequence_for<decltype(members)...>{});
+    });
+  }
+}
+
+// Calls visit(key, leaf).
+template <class Object, class Visit>
+void for_each_named_leaf(Object& object, Visit&& visit, const std::string& key = {}) {
+  if constexpr (Leaf<Object>) {
+    visit(key, object);
+  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
+    for_each_named_member(object, key, [&](const std::string& name, auto& member) {
+      for_each_named_leaf(member, visit, name);
+    });
+  }
+}
+
+}  // namespace fg::detail
+
+namespace fg {
+
+/// Calls visit(name, parameter) for each Param and ParamMat, in the order of their declaration.
+template <class Model, class Visit>
+void for_each_parameter(Model&& model, Visit visit) {
+  detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, L& leaf) {
+    if constexpr (detail::TrainedArray<L> || detail::PlainArray<Model>) visit(name, leaf);
+  });
+}
+
+}  // namespace fg

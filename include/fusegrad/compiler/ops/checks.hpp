@@ -1,0 +1,69 @@
+// Operations that give their operand back, unless it is an error.
+#ifndef FG_OPS_CHECKS_HPP
+#define FG_OPS_CHECKS_HPP
+
+#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/operation.hpp"
+
+namespace fg::detail::FG_OPS {
+
+inline namespace FG_ISA {
+
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
+  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
+}
+
+}  // namespace FG_ISA
+
+// A result, after the flaw that it depends on; see compiler/graph/flaws.hpp.
+struct FG_OPERATION(Checked) {
+  static constexpr Refusal refusal = Refusal::flaw;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  template <class V>
+  FG_VALUE static constexpr V value(V flaw, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(flaw, x)) refuse(refusal, flaw);
+    } else {
+      unless_refused<Checked>(flaw, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// Marks the start of a state whose last value is a flaw of its loop.
+struct FG_OPERATION(LoopFlaw) : StopGradient {};
+
+// Hides the flaws of a trial whose result is checked in another way.
+struct FG_OPERATION(Unflawed) : Copy {};
+
+// See compiler/autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
+
+// The sum of the probabilities that a sample is drawn from must be finite.
+struct FG_OPERATION(TotalProbability) {
+  static constexpr Refusal refusal = Refusal::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+
+  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
+  template <class V>
+  FG_VALUE static constexpr auto refuses(V x) {
+    using F = simd::Format<V>;
+    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
+           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
+  }
+  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+};
+
+}  // namespace fg::detail::FG_OPS
+
+#endif

@@ -1,0 +1,158 @@
+// Prunes a graph, finds how often each value must be computed, and puts the nodes in running order:
+// first what is computed once, then the rest, with each loop's body between its two markers.
+#pragma once
+
+#include "fusegrad/compiler/graph/builder.hpp"
+#include "fusegrad/compiler/plan/overlap.hpp"
+#include "fusegrad/compiler/plan/packs.hpp"
+
+namespace fg::detail {
+
+// What one run of a graph covers.
+enum class Mode : unsigned char {
+  one_sample,  // all of its call
+  singly,      // one of the few samples of a batch
+  batch,       // a tile of samples
+  stream,      // whole arrays, each of which is a value wider than 1
+};
+
+constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
+
+class Arrangement {
+ public:
+  constexpr Arrangement(Nodes graph, Mode mode)
+      : graph_(graph),
+        mode_(mode),
+        live_(graph.size),
+        levels_(graph.size),
+        renamed_(graph.size),
+        nodes_(0, graph.size + 16) {
+    mark_live();
+    if (is_single(mode)) {
+      for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
+      packs_.find(graph, live_);
+    } else {
+      while (raise_levels()) {
+      }
+    }
+    for (int id = 0; id < graph.size; ++id) {
+      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
+    }
+    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
+      in_overlapped_order(graph, first, [this](int id) {
+        if (live_.at[id]) place(id);
+      });
+    } else {
+      place_scope(none, graph.size);
+    }
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr Fault fault() const { return fault_; }
+  // Of a node of the given graph. One that is dropped has `once`.
+  constexpr Level level_of(int id) const { return levels_[id]; }
+
+ private:
+  // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
+  constexpr void mark_live() {
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        const Node& node = graph_.at[id];
+        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
+        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
+          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
+        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
+        live_.at[id] = true;
+        const int second = node.is_alias() ? none : node.in[1];
+        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
+          if (needed == none || live_.at[needed]) continue;
+          live_.at[needed] = true;
+          const Kind kind = graph_.at[needed].kind;
+          changed = changed || kind == Kind::state || kind == Kind::loop;
+        }
+      }
+    }
+  }
+
+  constexpr Level own_level(const Node& node) const {
+    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+  }
+
+  // Nodes that share memory share a level, which makes it flow backwards too.
+  constexpr bool raise_levels() {
+    bool changed = false;
+    for (int id = 0; id < graph_.size; ++id) {
+      if (!live_.at[id]) continue;
+      const Node& node = graph_.at[id];
+      Level& level = levels_.at[id];
+      if (const Level own = own_level(node); own > level) level = own;
+      for (const int operand : node.in) {
+        if (operand != none && levels_.at[operand] > level &&
+            (operand == node.in[0] || !node.is_alias()))
+          level = levels_.at[operand];
+      }
+      int sharer = node.writes_state()         ? state_of(graph_.at, id)
+                   : node.kind == Kind::insert ? node.in[0]
+                                               : none;
+      for (; sharer != none && levels_.at[sharer] < level;) {
+        levels_.at[sharer] = level;
+        changed = true;
+        sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
+      }
+      if (node.kind == Kind::loop && level == Level::per_sample) fault_ = Fault::varying_step_count;
+    }
+    return changed;
+  }
+
+  // A loop is placed where it ends, after the values that were moved out of its body.
+  constexpr void place_scope(int scope, int end) {
+    for (int id = scope + 1; id < end; ++id) {
+      const Node& node = graph_.at[id];
+      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
+      if (node.kind == Kind::end_loop) {
+        place(node.in[0]);
+        place_scope(node.in[0], id);
+      }
+      if (node.kind != Kind::loop) place(id);
+    }
+  }
+
+  constexpr void place(int id) {
+    Node node = graph_.at[id];
+    if (node.is_alias()) node.forget_derivative();
+    node.level = levels_.at[id];
+    // What is computed once stands before all loops, even if a derivative inside one made it.
+    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
+    if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
+        node.columns() == 1)
+      node.keep_factors();
+    const bool reads_samples =
+        node.level == Level::per_sample && node.traits().quirk == needs_samples;
+    for (int& operand : node.in) {
+      if (operand == none) continue;
+      operand = renamed_.at[operand];
+      if (reads_samples && nodes_[operand].level != node.level) {
+        operand = copy_per_sample(operand, node);
+      }
+    }
+    renamed_.at[id] =
+        node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
+  }
+
+  constexpr int copy_per_sample(int shared, const Node& user) {
+    Node copy = copy_node(nodes_[shared].type, nodes_[shared].width, shared);
+    copy.scope = user.scope, copy.level = user.level, copy.backward = user.backward;
+    return nodes_.push(copy);
+  }
+
+  Nodes graph_;
+  Mode mode_;
+  List<bool> live_;
+  List<Level> levels_;
+  List<int> renamed_;
+  List<Node> nodes_;
+  Packs packs_;
+  Fault fault_ = Fault::none;
+};
+
+}  // namespace fg::detail

@@ -1,0 +1,112 @@
+// Spells a kernel's code as a type. It is made of integers and operations alone, so equal kernels
+// of different programs are one function.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "fusegrad/compiler/plan/code.hpp"
+
+namespace fg::detail {
+
+// Samples is the tile size, or 0 for a value that all samples share.
+template <Kind Head, class T, int Samples, int Width, int Option, int Columns>
+struct Shape {
+  using Element = T;
+  static constexpr Kind head = Head;
+  static constexpr int samples = Samples;
+  static constexpr int width = Width;
+
+  // As the head's node has them.
+  static constexpr int columns = Columns;
+  static constexpr int rows = Option;
+  static constexpr int storage = Option;
+  static constexpr bool from_last = Option != 0;
+  static constexpr bool keeps_factors = Option != 0;
+  static constexpr auto factoring = static_cast<Factoring>(Option);
+  static constexpr auto packing = static_cast<Packing>(Option);
+  static constexpr auto system = static_cast<System>(Option);
+  static constexpr auto summary = static_cast<Summary>(Option);
+  static constexpr std::uint64_t key =
+      static_cast<std::uint64_t>(Option) << 32 | static_cast<std::uint32_t>(Columns);
+  static constexpr bool inputs_first = Option == input_major;
+};
+
+template <class S>
+inline constexpr int samples_or_one = S::samples == 0 ? 1 : S::samples;
+
+template <std::uint64_t Bits>
+struct Literal {
+  static constexpr Action action = Action::literal;
+  static constexpr double value = std::bit_cast<double>(Bits);
+};
+
+template <class Op, int... Register>
+struct Compute {
+  using Operation = Op;
+  static constexpr Action action = Action::compute;
+};
+
+// Any other instruction. From is the register that it writes to memory.
+template <Action Does, class Place, int From>
+struct Touch {
+  using Memory = Place;
+  static constexpr Action action = Does;
+  static constexpr int from = From;
+};
+
+template <class Positions, class... Steps>
+struct Body {
+  static constexpr int size = sizeof...(Steps);
+};
+
+template <int Position, class Positions, class First, class... Rest>
+constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
+  if constexpr (Position == 0) {
+    return First{};
+  } else {
+    return step_at<Position - 1>(Body<Positions, Rest...>{});
+  }
+}
+
+// The memory of a head's first or second operand.
+template <int Operand, class Code>
+using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
+
+// Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
+// for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
+template <class Dialect, class P, int Number>
+class Spelled {
+  template <int Position, class Op, class T, int... I>
+  static auto computation(std::integer_sequence<int, I...> /*operands*/)
+      -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
+                 P::code.instructions[Position].in[I]...>;
+
+  template <int Position>
+  static auto step() {
+    constexpr Instruction own = P::code.instructions[Position];
+    if constexpr (own.action == Action::literal) {
+      return Literal<own.bits>{};
+    } else if constexpr (own.action == Action::compute) {
+      constexpr int arity = count_operands(own.in);
+      return decltype(computation<Position, OperationOf<own.bits>, ElementOf<own.type>>(
+          std::make_integer_sequence<int, arity>{})){};
+    } else {
+      return Touch<own.action, typename Dialect::template Memory<P, Number, Position>, own.in[0]>{};
+    }
+  }
+
+  template <int First, int... I>
+  static auto body(std::integer_sequence<int, I...> positions)
+      -> Body<decltype(positions), decltype(step<First + I>())...>;
+
+ public:
+  static constexpr KernelCode code = P::code.kernels[Number];
+  using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
+                  code.option, code.columns>;
+  using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
+};
+
+}  // namespace fg::detail

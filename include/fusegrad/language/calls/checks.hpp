@@ -1,0 +1,162 @@
+// Finds the program of a call, and reports each misuse once.
+#pragma once
+
+#include <type_traits>
+
+#include "fusegrad/language/calls/back_end.hpp"
+#include "fusegrad/base/overlap.hpp"
+#include "fusegrad/language/functions/trajectory.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+template <class First, class... Rest>
+constexpr bool is_loss_and_outputs(PartList<First, Rest...> /*parts*/) {
+  return requires { requires(Operand<First> && ... && Operand<Rest>) && width_of<First> == 1; };
+}
+
+template <class F, class... A>
+constexpr bool gives_one_number() {
+  if constexpr (can_trace<F, A...>) {
+    constexpr bool one = is_loss_and_outputs(PartsOf<typename Trace<F, A...>::Result>{});
+    static_assert(one,
+                  "fg: the function must return width 1, or a tuple of values that starts with "
+                  "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
+                  "fg::eval take any width");
+    return one;
+  }
+  return false;
+}
+
+template <class Model>
+constexpr bool is_differentiable() {
+  constexpr bool shared = !Argument<Canonical<Model>>::batched && !Opaque<Bare<Model>>;
+  if constexpr (shared) {
+    if (census<Owned<Model>>.trained > 0) return true;
+  }
+  return false;
+}
+
+// A model that holds what it must not has been refused already.
+template <class Model>
+constexpr bool check_differentiable() {
+  constexpr bool differentiable = is_differentiable<Model>();
+  static_assert(
+      differentiable || !is_argument<Canonical<Model>>(),
+      "fg: the first argument after the function is differentiated, so it must be a model "
+      "with parameters or a Vec, but this one is neither. Put the model first");
+  return differentiable;
+}
+
+inline void check_own_gradient(const void* gradient, const void* model) {
+  if (gradient != model) return;
+  fail(
+      "value_and_grad_into would overwrite the model or an argument; give the gradient its own "
+      "object");
+}
+
+template <class Result, int N, class T>
+constexpr bool can_write(const Rows<N, T>* /*out*/) {
+  static_assert(Real<T>,
+                "fg: map writes to rows of float or double, but these are const or integers");
+  static_assert(Operand<Result>,
+                "fg: map writes one value to rows; join parts with fg::concat, and write a "
+                "trajectory to an fg::series");
+  if constexpr (Real<T> && Operand<Result>) {
+    return check_width<N, width_of<Result>>();
+  } else {
+    return false;
+  }
+}
+
+template <class Result, int N, class T>
+constexpr bool can_write(const Series<N, T>* /*out*/) {
+  constexpr bool fits = std::is_same_v<Result, Trajectory<N, T>>;
+  static_assert(fits,
+                "fg: map writes an fg::trajectory(steps, ...) to a writable series of its width "
+                "and element type, but this result or this series is something else");
+  return fits;
+}
+
+template <class F, class Out, class... A>
+constexpr bool can_map() {
+  if constexpr (is_argument<Out>()) {
+    if constexpr (can_trace<F, A...>)
+      return can_write<typename Trace<F, A...>::Result>(static_cast<const Out*>(nullptr));
+  }
+  return false;
+}
+
+template <class Out, class... A>
+void check_output(const Out& out, const A&... arguments) {
+  if constexpr (is_rows<Out>) {
+    (check_overlap(out, arguments), ...);
+  } else {
+    check_apart(out, arguments...);
+  }
+}
+
+// Each of the rest gives a program, or void after a misuse.
+template <class Policy, class Program>
+auto if_sound() {
+  if constexpr (can_lower<ProgramUnder<Policy, Program>>) return ProgramUnder<Policy, Program>{};
+}
+
+template <class Policy, class F, class Model, class... A>
+auto find_mean_program() {
+  constexpr bool differentiates = !std::is_same_v<Model, NothingToDifferentiate>;
+  if constexpr (BackEnd<Policy>::template takes<differentiates, A...>()) {
+    if constexpr (check_differentiable<std::conditional_t<differentiates, Model, Vec<1>>>()) {
+      if constexpr (gives_one_number<F, SeenUnder<Policy, A>...>())
+        return if_sound<Policy, MeanProgram<Trace<F, SeenUnder<Policy, A>...>, Model>>();
+    }
+  }
+}
+
+template <class Policy, class F, class... A>
+using ValueProgram = decltype(find_mean_program<Policy, F, NothingToDifferentiate, Bare<A>...>());
+
+template <class Policy, class F, class Model, class... A>
+using GradientProgram =
+    decltype(find_mean_program<Policy, F, Owned<typename BackEnd<Policy>::template OnHost<Model>>,
+                               Bare<Model>, Bare<A>...>());
+
+template <class Policy, class F, class Out, class... A>
+auto find_map_program() {
+  if constexpr (BackEnd<Policy>::template takes<false, A..., Out>()) {
+    using View = typename BackEnd<Policy>::template OnHost<Out>;
+    if constexpr (can_map<F, View, SeenUnder<Policy, A>...>())
+      return if_sound<Policy,
+                      MapProgram<Trace<F, SeenUnder<Policy, A>...>, typename View::value_type>>();
+  }
+}
+
+template <class Policy, class F, class... A>
+auto find_eval_program() {
+  constexpr bool collective = BackEnd<Policy>::is_collective, on_gpu = BackEnd<Policy>::on_gpu;
+  static_assert(!collective,
+                "fg: eval does not share its work among ranks or GPUs. Call it without the fg::Mpi "
+                "or fg::Gpus, and fetch a model from GPUs with fg::to_host(model)");
+  static_assert(!on_gpu || collective,
+                "fg: eval runs one sample, which is work for the host, but got an fg::Cuda. Call "
+                "fg::map(gpu, ...), or fetch the model with fg::to_host(model)");
+  if constexpr (!collective && !on_gpu) {
+    constexpr bool batched = (Argument<A>::batched || ...);
+    static_assert(!batched,
+                  "fg: eval runs one sample, but was given a batch; use fg::map, or pass a Vec");
+    if constexpr (!batched && can_trace<F, A...>)
+      return if_sound<Policy, EvalProgram<Trace<F, A...>>>();
+  }
+}
+
+// Model and Optimizer are as they are passed: references, or temporaries.
+template <class Policy, class F, class Model, class Optimizer, class... A>
+auto find_step_program() {
+  // A temporary on a GPU may be a part, which shares its memory.
+  if constexpr (!BackEnd<Policy>::on_gpu || is_tuple<Model>) check_lasts<Model>();
+  if constexpr (is_tuple<Optimizer>) check_lasts<Optimizer>();
+  if constexpr (BackEnd<Policy>::template steps<std::remove_reference_t<Model>,
+                                                std::remove_reference_t<Optimizer>>())
+    return GradientProgram<Policy, F, Model, A...>();
+}
+
+}  // namespace fg::detail::inline FG_ISA

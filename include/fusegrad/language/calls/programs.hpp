@@ -1,0 +1,180 @@
+// What each kind of call adds to a traced graph before it is lowered.
+#pragma once
+
+#include <array>
+#include <type_traits>
+
+#include "fusegrad/compiler/autodiff/reverse.hpp"
+#include "fusegrad/compiler/autodiff/solver_tangents.hpp"
+#include "fusegrad/compiler/plan/passes.hpp"
+#include "fusegrad/language/trace/trace.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// A mean is real even where the function gives integers.
+template <class Result>
+using ValueType = std::conditional_t<std::is_same_v<ScalarOf<Result>, float>, float, double>;
+
+template <class Part>
+using MeanOfPart =
+    std::conditional_t<width_of<Part> == 1 && !Matrix<Part>, ValueType<Part>,
+                       PlainShaped<width_of<Part>, shape_of<Part>.rows, ValueType<Part>>>;
+
+template <class Part>
+auto plain_result() {
+  if constexpr (Recording<Part>) {
+    return BasicTable<Stored<typename Part::recorded_scalar>>{};
+  } else {
+    return PlainShaped<width_of<Part>, shape_of<Part>.rows, Stored<ScalarOf<Part>>>{};
+  }
+}
+
+template <class Part>
+using PlainResult = decltype(plain_result<Part>());
+
+constexpr Nodes without_outputs(Nodes traced) {
+  while (traced.at[traced.size - 1].kind == Kind::output) --traced.size;
+  return traced;
+}
+
+constexpr int count_parts(Nodes traced) {
+  int count = 0;
+  for (int id = 0; id < traced.size; ++id) {
+    const Node& node = traced.at[id];
+    if (node.is_result() && node.target() >= count) count = node.target() + 1;
+  }
+  return count;
+}
+
+// The output node of one part, for a trace that returns no trajectory.
+constexpr const Node& output_of(Nodes traced, int part) {
+  return traced.at[without_outputs(traced).size + part];
+}
+
+template <class T>
+inline constexpr Mode mode_of = T::batched ? Mode::batch : Mode::one_sample;
+
+// Calls visit(leaf, whether it has a gradient) for each leaf of the differentiated argument.
+template <class Model, class Visit>
+constexpr void for_each_target(Model& model, Visit visit) {
+  for_each_leaf(model, [&]<class L>(L& leaf) {
+    visit(leaf, std::bool_constant < TrainedArray<L> || PlainArray < Model >> {});
+  });
+}
+
+// The graph of `Source`, in which solvers see the errors of their derivatives.
+template <class Source>
+struct WithSolverTangents {
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    Tracer builder(Source::graph);
+    builder.report(Source::graph.fault);
+    add_solver_tangents(builder);
+    return freeze<Capacity>(builder);
+  }
+  static constexpr const auto& choose() {
+    if constexpr (needs_solver_tangents(Source::graph)) {
+      return Frozen<WithSolverTangents, 3 * Source::graph.size>::graph;
+    } else {
+      return Source::graph;
+    }
+  }
+};
+
+template <class Pass, int Guess>
+inline constexpr const auto& finished_graph = WithSolverTangents<Frozen<Pass, Guess>>::choose();
+
+struct NothingToDifferentiate {};
+
+// The mean over the batch of each part, and the gradient of the first by the first argument, whose
+// type is Model. The targets are the first part, the gradient's leaves, and the other parts.
+template <class T, class Model = NothingToDifferentiate>
+struct MeanProgram {
+  using Differentiated = Model;
+  using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
+
+  static constexpr Mode mode = mode_of<T>;
+  static constexpr int gradients = census<Model>.leaves;
+  static constexpr int parts = count_parts(traced_graph<T>);
+  static constexpr Spaces spaces{T::leaves, parts + gradients};
+
+  static constexpr int target_of(int part) { return part == 0 ? value_target : gradients + part; }
+
+  // 0 for a leaf without a gradient.
+  static constexpr auto list_widths() {
+    std::array<int, spaces.targets> widths{};
+    for (int i = 0; i < parts; ++i) widths[target_of(i)] = output_of(traced_graph<T>, i).width;
+    int target = 1;
+    for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
+      if constexpr (trained) widths[target] = L::width;
+      ++target;
+    });
+    return widths;
+  }
+  static constexpr auto target_widths = list_widths();
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Tracer builder(without_outputs(traced_graph<T>));  // A user's rule is traced only now.
+      int value = none;
+      for (int part = parts; part-- > 0;) {
+        const Node& output = output_of(traced_graph<T>, part);
+        value = builder.convert(output.in[0], output.type == Type::f32 ? Type::f32 : Type::f64);
+        builder.add_result(Node::accumulate(target_of(part), value));
+      }
+      if constexpr (gradients > 0) {
+        add_gradients(builder, value, {builder.literal(1, builder[value].type)},
+                      [](int leaf) { return leaf < gradients && target_widths[leaf + 1] > 0; });
+      }
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr int guess = traced_graph<T>.size * (gradients > 0 ? 3 : 1) + 8;
+  static constexpr const auto& graph = finished_graph<Pass, guess>;
+};
+
+// Each sample's result, written to a view that is bound after the arguments.
+template <class T, class Element>
+struct MapProgram {
+  static constexpr Mode mode = Mode::batch;
+  static constexpr Spaces spaces{T::leaves + 1, 0};
+  static constexpr std::array<int, 1> target_widths{};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Builder builder(without_outputs(traced_graph<T>));
+      if constexpr (Recording<typename T::Result>) {
+        for (int id = 0; id < builder.size(); ++id) {
+          if (builder[id].is_result() && builder[id].target() == 0)
+            builder.send_to_view(id, T::leaves);
+        }
+      } else {
+        const int value = builder.convert(output_of(traced_graph<T>, 0).in[0], type_of<Element>);
+        builder.add_result(Node::output_row(T::leaves, builder.stored(value)));
+      }
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2>;
+};
+
+// One sample's result, with a target for each part.
+template <class T>
+struct EvalProgram {
+  using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
+
+  static constexpr const auto& graph = finished_graph<T, traced_graph<T>.size>;
+  static constexpr Mode mode = Mode::one_sample;
+  static constexpr Spaces spaces{T::leaves, count_parts(graph)};
+  static constexpr std::array<int, 1> target_widths{};
+};
+
+template <class Program>
+inline constexpr bool can_lower =
+    is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
+
+}  // namespace fg::detail::inline FG_ISA

@@ -1,0 +1,59 @@
+// What the author of a layer or a loss needs beside the operations. `nn/` is written with nothing
+// else.
+#pragma once
+
+#include "fusegrad/language/functions/axes.hpp"
+#include "fusegrad/language/functions/noise.hpp"
+#include "fusegrad/compiler/ops/checks.hpp"
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
+
+namespace fg::kit {
+
+using detail::Elemental;
+using detail::Matrix;
+using detail::Number;
+using detail::Operand;
+
+using detail::width_of;
+
+/// Both are 0 for a vector.
+template <class X>
+inline constexpr int rows_of = detail::shape_of<detail::Bare<X>>.rows;
+template <class X>
+inline constexpr int cols_of = detail::shape_of<detail::Bare<X>>.cols;
+
+/// The element type that an operation on these gives.
+template <class... X>
+using ElementOf = detail::Stored<detail::CommonScalar<X...>>;
+
+using detail::check_vector;
+using detail::check_width;
+
+using detail::all_finite;
+using detail::fail;
+using detail::rescaling;
+using detail::succeeds;
+using detail::ThisIsa;
+
+/// 1 / sqrt(n) by Newton's method, because std::sqrt is not constexpr.
+constexpr double inverse_root(int n) {
+  double root = n;
+  for (int i = 0; i < 32; ++i) root = (root + n / root) / 2;
+  return 1 / root;
+}
+
+inline namespace FG_ISA {
+
+/// A position, drawn in proportion to its weight. It throws if their total is not finite.
+template <Operand Weights, class Source>
+constexpr auto draw_index(const Weights& weights, Source&& noise) {
+  const auto below = cumsum(weights);
+  const auto total =
+      detail::elementwise<detail::ops::TotalProbability>(slice<width_of<Weights> - 1, 1>(below));
+  const auto point = uniform_like(total, noise) * total;
+  return cast<Index>(sum(below <= point && below < total));
+}
+
+}  // namespace FG_ISA
+
+}  // namespace fg::kit

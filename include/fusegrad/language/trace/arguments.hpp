@@ -1,0 +1,276 @@
+// The kinds of argument. For each: the leaves it declares while tracing, what the function sees of
+// it, and the memory that those leaves are bound to at run time, in the same order.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+
+#include "fusegrad/base/random.hpp"
+#include "fusegrad/base/views.hpp"
+#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/trace/noise.hpp"
+
+namespace fg {
+inline namespace FG_ISA {
+
+/// What a function sees of a Series: one sample's sequence of rows.
+template <int N, class Element = float>
+class Sequence {
+  using T = detail::ScalarOfElement<Element>;
+
+ public:
+  constexpr Sequence(detail::Tracer& tracer, int leaf) : tracer_(&tracer), leaf_(leaf) {}
+  constexpr detail::Tracer& tracer() const { return *tracer_; }
+
+  template <detail::Operand I>
+  constexpr Var<N, T> at(const I& row) const {
+    using namespace detail;
+    check_width<1, width_of<I>>();
+    const int number = tracer_->stored(tracer_->while_running(intern<Index>(*tracer_, row), 0));
+    return {*tracer_,
+            tracer_->add(Node::series_row(type_of<T>, N, leaf_, storage_code<Element>, number))};
+  }
+
+  /// The number of rows, which can be a scan's step count.
+  constexpr Var<1, Index> length() const { return {*tracer_, tracer_->argument(leaf_ + 1)}; }
+
+ private:
+  detail::Tracer* tracer_;
+  int leaf_;
+};
+
+}  // namespace FG_ISA
+
+namespace detail::inline FG_ISA {
+
+// The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
+template <int Leaves>
+class Bindings {
+ public:
+  Bindings() = default;
+  Bindings(const Bindings&) = delete;
+  Bindings& operator=(const Bindings&) = delete;
+
+  std::byte* const* leaves() const { return leaves_; }
+
+  void add_address(const void* address) {
+    leaves_[count_++] = static_cast<std::byte*>(const_cast<void*>(address));
+  }
+
+  template <class L>
+  void add(const L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      add_address(leaf.data());
+    } else if constexpr (std::is_floating_point_v<L>) {
+      add_address(&(reals_[count_] = static_cast<double>(leaf)));
+    } else {
+      add_address(&(integers_[count_] = static_cast<Index>(leaf)));
+    }
+  }
+
+ private:
+  std::byte* leaves_[Leaves + 1];
+  double reals_[Leaves + 1];
+  Index integers_[Leaves + 1];
+  int count_ = 0;
+};
+
+// A tuple of references is seen as one again, so that a structured binding copies no model.
+template <class A, class Object>
+constexpr decltype(auto) seen_like(const Object& object) {
+  if constexpr (std::is_same_v<A, Object>) {
+    return object;
+  } else {
+    return std::apply([](const auto&... members) { return std::tie(members...); }, object);
+  }
+}
+
+using NoProbe = char;
+
+// `trace` returns a tuple of what the function sees, which is empty for `samples`.
+// By default: a model, or an aggregate of run-time values, which is seen as it is.
+template <class A>
+struct Argument {
+  static constexpr int leaves = census<Owned<A>>.leaves;
+  static constexpr bool batched = false;
+  using Probe = Owned<A>;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& object) {
+    for_each_leaf(object, [&](const auto& leaf) { tracer.declare(leaf); });
+    if constexpr (Operand<A> && !ModelArray<A>) {
+      const int node = tracer.argument(tracer.leaf_count() - 1);
+      if constexpr (Matrix<A>) {
+        return std::tuple(VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node));
+      } else {
+        return std::tuple(Var<width_of<A>, ScalarOf<A>>(tracer, node));
+      }
+    } else {
+      return std::tuple<decltype(seen_like<A>(object))>(seen_like<A>(object));
+    }
+  }
+
+  static void bind(auto& bindings, const auto& object) {
+    for_each_leaf(object, [&](const auto& leaf) { bindings.add(leaf); });
+  }
+};
+
+template <int N, class T>
+struct Argument<Rows<N, T>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    using S = ScalarOfElement<T>;
+    const Node row = Node::row(type_of<S>, N, tracer.declare_unnamed(type_of<S>), storage_code<T>);
+    return std::tuple(Var<N, S>(tracer, tracer.add(row)));
+  }
+
+  static void bind(auto& bindings, const auto& view) { bindings.add_address(&source_of(view)); }
+};
+
+template <int N, class T>
+struct Argument<Series<N, T>> {
+  static constexpr int leaves = 2;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    const int source = tracer.declare_unnamed(type_of<T>);
+    tracer.declare_unnamed(Type::index);
+    return std::tuple(Sequence<N, T>(tracer, source));
+  }
+
+  static void bind(auto& bindings, const auto& view) {
+    bindings.add_address(&source_of(view));
+    bindings.add(view.length());
+  }
+};
+
+template <class Source>
+constexpr bool can_advance() {
+  static_assert(!std::is_const_v<Source>,
+                "fg: a call advances its Rng, but this one is const; pass one that may change");
+  return !std::is_const_v<Source>;
+}
+
+template <>
+struct Argument<Rng> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
+  }
+
+  template <class Source>
+  static void bind(auto& bindings, Source& rng) {
+    if constexpr (can_advance<Source>()) bindings.add(rng());
+  }
+};
+
+template <>
+struct Argument<Samples> {
+  static constexpr int leaves = 0;
+  static constexpr bool batched = true;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
+    return {};
+  }
+
+  static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
+};
+
+// What a function sees of an object that came in std::cref. Only fg::external can use it.
+template <class Object>
+struct Borrowed {
+  Tracer* graph;
+  int leaf;
+};
+
+template <class Object>
+struct Argument<std::reference_wrapper<Object>> {
+  static constexpr int leaves = 1;
+  static constexpr bool batched = false;
+  using Probe = NoProbe;
+
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
+    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
+  }
+
+  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+};
+
+// An argument whose members are no leaves.
+template <class A>
+concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
+
+// Arguments that trace alike share one graph.
+template <class A>
+struct CanonicalType {
+  using type = A;
+};
+template <Number A>
+struct CanonicalType<A> {
+  using type = Stored<ScalarOf<A>>;
+};
+template <FixedEigen A>
+struct CanonicalType<A> {
+  using type = LikeEigen<A>;
+};
+template <int N, class T>
+struct CanonicalType<Rows<N, T>> {
+  using type = Rows<N, std::remove_const_t<T>>;
+};
+template <int N, class T>
+struct CanonicalType<Series<N, T>> {
+  using type = Series<N, std::remove_const_t<T>>;
+};
+
+template <class A>
+using Canonical = typename CanonicalType<Bare<A>>::type;
+
+template <class A>
+constexpr bool holds_parameters() {
+  bool found = false;
+  if constexpr (!View<A> && !Opaque<A>)
+    for_each_leaf(probe<Owned<A>>, [&]<class L>(L& /*leaf*/) { found = found || ModelArray<L>; });
+  return found;
+}
+
+// The number of samples, on which all views and `samples` must agree. Only a mean needs one.
+template <bool MayBeEmpty = false, class... A>
+std::size_t batch_size(const A&... arguments) {
+  std::size_t size = 1;
+  bool found = false;
+  const auto agree = [&](std::size_t count) {
+    if (count == 0 && !MayBeEmpty)
+      fail("a batch needs at least one sample, but an argument has no rows");
+    if (found && count != size) {
+      fail("the arguments disagree on the batch size: one has ", size, " samples, another ", count);
+    }
+    size = count;
+    found = true;
+  };
+  [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
+    if constexpr (View<B>) agree(argument.size());
+    if constexpr (std::is_same_v<B, Samples>)
+      agree(checked_count(argument.count, "a sample count"));
+  };
+  (visit(arguments), ...);
+  return size;
+}
+
+}  // namespace detail::inline FG_ISA
+}  // namespace fg

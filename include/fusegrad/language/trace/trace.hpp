@@ -1,0 +1,200 @@
+// Calls a function at compile time, and keeps the graph that it records.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "fusegrad/language/trace/arguments.hpp"
+#include "fusegrad/language/trace/parts.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+template <Fault Found>
+constexpr bool is_sound() {
+  static_assert(
+      Found != Fault::foreign_parameter,
+      "fg: every parameter and run-time value must belong to an argument, but the "
+      "function used one from elsewhere, such as a global or a local copy. Pass its model "
+      "as an argument, and take models and layers by const reference");
+  static_assert(Found != Fault::index_out_of_range,
+                "fg: an index must be below the value's width, but a constant one is out of range");
+  static_assert(Found != Fault::lost_assignment,
+                "fg: a function assigns only to named values and their elements, as x[i] or "
+                "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
+  static_assert(Found != Fault::escaped_loop,
+                "fg: a value may leave a scan only through its state, but one from the body was "
+                "used after it; make it a part of the state");
+  static_assert(Found != Fault::varying_step_count,
+                "fg: a scan's step count must be the same for all samples, but this one depends on "
+                "the sample; run the longest count, and hold finished samples with fg::where");
+  static_assert(Found != Fault::derivative_of_reversed_loop,
+                "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
+                "is; take the inner derivative with fg::jvp, or inside the scan's body");
+  static_assert(Found != Fault::second_derivative_of_external,
+                "fg: fg::external has first derivatives only, but one of those is differentiated; "
+                "put fg::stop_gradient around it, or write the function with fg's operations");
+  static_assert(
+      Found != Fault::missing_derivative,
+      "fg: a derivative passes through an operation of fg::apply, but its struct has no "
+      "static function named derivative. Add one, or put fg::stop_gradient around the call");
+  return Found == Fault::none;
+}
+
+template <class T, class A>
+constexpr bool holds_arrays_of() {
+  bool found = false;
+  if constexpr (View<A>) {
+    found = std::is_same_v<typename A::value_type, T>;
+  } else if constexpr (!Opaque<A>) {
+    found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
+  }
+  return found;
+}
+
+// The element type of noise: double only where the call has doubles and no floats.
+template <class... A>
+using CallScalar = std::conditional_t<
+    (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
+
+// The graph ends with one `output` node for each part of the result but a trajectory.
+template <class F, class... A>
+struct Trace {
+  static constexpr int leaves = (0 + ... + Argument<A>::leaves);
+  static constexpr bool batched = (Argument<A>::batched || ...);
+
+  // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
+  using Probes = std::tuple<typename Argument<A>::Probe...>;
+
+  template <int... Position>
+  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
+                            std::integer_sequence<int, Position...> /*positions*/) {
+    using S [[maybe_unused]] = CallScalar<A...>;
+    // A braced list, so that leaves are declared from left to right.
+    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
+                                                             std::get<Position>(probes)))...>
+        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
+    return std::tuple_cat(std::get<Position>(each)...);
+  }
+
+  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
+  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
+
+  template <std::size_t... I>
+  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
+    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
+    static_assert(
+        callable,
+        "fg: the function must take one parameter for each argument but fg::samples, and "
+        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
+    if constexpr (callable) {
+      return F{}(std::get<I>(seen)...);
+    } else {
+      return Var<1>{};
+    }
+  }
+
+  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
+  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    if constexpr (local_probes) {
+      Probes probes{};
+      return record<Capacity>(probes);
+    } else {
+      return record<Capacity>(probe<Probes>);
+    }
+  }
+
+  static constexpr bool meets_mark(bool stops) {
+    Probes probes{};
+    mark_numbers(probes);
+    return record<1>(probes, stops).fault == Fault::marked_number;
+  }
+
+  template <int Capacity>
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
+    Tracer tracer;
+    if (stops_at_marks) tracer.stop_at_marks();
+    Seen seen = see(tracer, probes, Positions{});
+    const auto& result = call(seen, Parameters{});
+    List<int> parts;
+    for_each_part(result, [&]<class Part>(const Part& part) {
+      if constexpr (Recording<Part>) {
+        part.send_to(parts.push(none));
+      } else {
+        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
+      }
+    });
+    for (int i = 0; i < parts.size(); ++i) {
+      if (parts[i] != none) tracer.add_result(Node::output(i, parts[i]));
+    }
+    return freeze<Capacity>(tracer);
+  }
+};
+
+template <class T, int Size = T::template run<1>().size>
+constexpr int count_nodes(int /*preferred*/) {
+  return Size;
+}
+template <class T>
+constexpr int count_nodes(long /*otherwise*/) {
+  return none;
+}
+
+// Or none, if the function does not run at compile time.
+template <class T>
+inline constexpr int traced_size = count_nodes<T>(0);
+
+template <class T>
+inline constexpr const auto& traced_graph =
+    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
+
+template <class T>
+concept ComputesWithMembers =
+    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+
+template <class A>
+constexpr bool is_argument() {
+  if constexpr (View<A> || Opaque<A>) {
+    return true;
+  } else {
+    return is_reflectable<Owned<A>>();
+  }
+}
+
+// Checks for the misuses that can be named before the compiler reports them in its own words.
+template <class F, class... A>
+auto check_function() {
+  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+  static_assert(captures_nothing,
+                "fg: the function must be a lambda or a struct that captures nothing, but this one "
+                "holds state or is a function pointer. Pass run-time values as arguments");
+  if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
+    return std::false_type{};
+  } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    return std::false_type{};
+  } else {
+    constexpr bool constant = traced_size<Trace<F, A...>> != none;
+    static_assert(constant,
+                  "fg: the function must run at compile time, and this one does not (the next "
+                  "error says where). Make all that it calls constexpr; take models and structs by "
+                  "const reference; combine their plain numbers with a traced value, or pass them "
+                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
+                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+                  "for clang");
+    if constexpr (constant) {
+      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
+    } else {
+      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
+      return std::false_type{};
+    }
+  }
+}
+
+template <class F, class... A>
+inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
+
+}  // namespace fg::detail::inline FG_ISA

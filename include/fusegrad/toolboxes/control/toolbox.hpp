@@ -1,0 +1,70 @@
+// What the controllers share. Like them, it uses the public interface alone.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "fusegrad/language/calls/derivatives.hpp"
+#include "fusegrad/toolboxes/solve/report.hpp"
+#include "fusegrad/backends/cpu/runtime/working_memory.hpp"
+#include "fusegrad/language/functions/kit.hpp"
+#include "fusegrad/language/functions/linalg.hpp"
+
+namespace fg::detail::control {
+
+template <class T>
+inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
+
+// A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
+template <class T, class Isa, class Value>
+auto as_vec(const Value& value) {
+  return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
+}
+
+template <class Isa, class Array>
+bool is_finite(const Array& array) {
+  return kit::all_finite(array.data(), array.size());
+}
+
+template <int N, class T>
+constexpr Vec<N, T> filled(T value) {
+  Vec<N, T> all;
+  for (T& element : all) element = value;
+  return all;
+}
+
+// Each row takes the next one's values, and the last stays.
+template <int Rows, int Cols, class T>
+void shift_rows(Mat<Rows, Cols, T>& rows) {
+  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
+}
+
+// The part of a predictive controller that its user sees.
+template <int States, int Controls, int Horizon, class T>
+struct Planner {
+  /// The limits of the controls. By default there are none.
+  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
+  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
+
+  /// The plan, from which the next solve starts. Row 0 is the control to apply.
+  Mat<Horizon, Controls, T> controls;
+  /// Where it leads, from the state of the last solve.
+  Mat<Horizon + 1, States, T> states;
+
+ protected:
+  template <class Isa, class State>
+  Vec<States, T> checked_start(const State& state) const {
+    const auto x = as_vec<T, Isa>(state);
+    kit::check_width<States, kit::width_of<decltype(x)>>();
+    if (!is_finite<Isa>(x)) kit::fail("the state is not finite, so the last plan stays");
+    if (!is_finite<Isa>(controls))
+      kit::fail("the controls that the plan starts from are not finite");
+    for (int i = 0; i < Controls; ++i) {
+      if (!(lower[i] <= upper[i]))
+        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    return x;
+  }
+};
+
+}  // namespace fg::detail::control

@@ -1,0 +1,81 @@
+// Writes a table of numbers to a file.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "fusegrad/toolboxes/io/files/replace_file.hpp"
+#include "fusegrad/base/names.hpp"
+#include "fusegrad/base/views.hpp"
+#include "fusegrad/toolboxes/io/table/guess/words.hpp"
+#include "fusegrad/toolboxes/io/table/npy.hpp"
+
+namespace fg {
+namespace detail {
+
+// Names in quotes above decimals are a header to the reader, whatever they say.
+template <class Names>
+std::string csv_header(const Names& names) {
+  const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
+    return is_word(name) && !is_digit(name[0]) &&
+           std::all_of(name.begin(), name.end(), is_identifier_part);
+  });
+  std::string line;
+  for (const std::string& name : names) {
+    line += plain ? "" : "\"";
+    if (needs_text_mark(name)) line += text_mark;
+    for (const char c : name) line.append(c == '"' ? 2 : 1, c);
+    line += plain ? "," : "\",";
+  }
+  if (!line.empty()) line.back() = '\n';
+  return line;
+}
+
+template <class T>
+std::string csv_of(const std::string& path, const BasicTable<T>& table) {
+  std::string text = csv_header(table.names());
+  for (std::size_t i = 0; i < table.size(); ++i) {
+    if (!is_finite_bits(table.data()[i])) {
+      fail("cannot write ", path, ": element (", i / table.cols(), ", ", i % table.cols(),
+           ") is NaN or infinite, which load_table refuses in text; save it as .npy");
+    }
+    const std::size_t start = text.size();
+    append_number(text, table.data()[i]);
+    if (text.find('.', start) == text.npos) text.insert(text.find('e', start), ".0");
+    text += (i + 1) % table.cols() == 0 ? '\n' : ',';
+  }
+  return text;
+}
+
+}  // namespace detail
+
+/// Writes .npy if the path ends so, and otherwise CSV with the table's names. Every number reads
+/// back as it was. If it fails or is killed, an earlier file stays whole.
+template <class Path, detail::Real T>
+void save_table(const Path& path, const BasicTable<T>& table) {
+  const std::string name = detail::path_text(path);
+  if (table.size() == 0) detail::fail("cannot write ", name, ": the table is empty");
+  const bool binary = detail::has_npy_suffix(name);
+  if (!binary && table.cols() > detail::most_columns)
+    detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
+  detail::within_memory(name.c_str(), [&] {
+    detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
+  });
+}
+
+/// Integers are written as doubles.
+template <class Path, int N, class Element>
+void save_table(const Path& path, const Rows<N, Element>& view) {
+  using T = std::conditional_t<std::is_same_v<const Element, const float>, float, double>;
+
+  BasicTable<T> table(view.size(), N);
+  for (std::size_t row = 0; row < view.size(); ++row) {
+    const auto values = view.at(row);
+    for (int i = 0; i < N; ++i) table(row, i) = static_cast<T>(values[i]);
+  }
+  fg::save_table(path, table);
+}
+
+}  // namespace fg

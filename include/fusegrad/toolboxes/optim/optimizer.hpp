@@ -1,0 +1,280 @@
+// Turns an element-wise update rule into an optimizer.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "fusegrad/base/names.hpp"
+#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/toolboxes/optim/constraints.hpp"
+#include "fusegrad/toolboxes/optim/options.hpp"
+#include "fusegrad/toolboxes/optim/update.hpp"
+
+namespace fg {
+
+/// What a schedule does to a learning rate.
+struct LrChange {
+  double factor = 1;
+  double offset = 0;
+
+  double operator()(double lr) const { return factor * lr + offset; }
+};
+
+template <class T>
+class Device;
+
+/// An optimizer for a Model, from a Rule that has:
+///
+/// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
+/// - `moments`, how many numbers it keeps for each parameter. They start at 0.
+/// - `moment_names`, optional: their keys in a file.
+/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
+///   In its place may stand `coefficients(options)`, and optionally `at_step(double* k, step)` to
+///   adjust them. A GPU runs that itself, so such a step can be captured.
+/// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
+///   traced, and `k` is a std::array of the coefficients.
+template <class Rule, class Model>
+class Optimizer {
+ public:
+  using Options = typename Rule::Options;
+
+  /// May be changed between steps.
+  Options options{};
+  /// Set by a schedule, for the sub-models' rates too.
+  LrChange lr_change;
+
+  Optimizer() = default;
+  Optimizer(const Options& initial) : options(initial) {}
+
+  /// The number of updates made.
+  std::int64_t steps() const { return steps_; }
+  /// The rate of the next update.
+  double lr() const { return lr_change(options.lr); }
+
+  // A sub-model or a parameter is named by its key, such as "encoder" or "blocks.0.bias".
+
+  void freeze(std::string_view name) {
+    for_each_named(name, [](Slot& slot) { slot.frozen = true; });
+  }
+  void unfreeze(std::string_view name) {
+    for_each_named(name, [](Slot& slot) { slot.frozen = false; });
+  }
+  /// These replace `options` for that part.
+  void set_options(std::string_view name, const Options& own) {
+    for_each_named(name, [&](Slot& slot) { slot.has_options = true, slot.options = own; });
+  }
+
+  /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
+  /// it throws, or with the option `skip_non_finite` returns false.
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  bool step(Target&& model, const Gradient& gradient) {
+    constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
+                          std::is_same_v<detail::Owned<Gradient>, State> &&
+                          !std::is_const_v<std::remove_reference_t<Target>>;
+    static_assert(
+        fits,
+        "fg: step needs a non-const model and a gradient of the optimizer's own Model "
+        "type on the host, but got another. Each model, or tuple of models, has its own optimizer");
+    detail::check_lasts<Target>();
+    if constexpr (fits) {
+      const auto coefficients = next_coefficients();
+      const auto all = with_moments(model);
+      const Arrays gradients = detail::trained_arrays(gradient);
+      const detail::simd::KernelFloatMode mode;
+      if (!is_sound<Isa>(all, gradients, coefficients)) return false;
+      update<Isa>(all, gradients, coefficients);
+      count_step();
+    }
+    return true;
+  }
+
+  /// Throws or returns as `step` would, and changes nothing.
+  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  bool accepts(const Target& model, const Gradient& gradient) {
+    const auto coefficients = next_coefficients();
+    const detail::simd::KernelFloatMode mode;
+    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient), coefficients);
+  }
+
+  void list_saved(auto file) {
+    file.add_copy(
+        *this, *this, [](auto own, Optimizer& copy) { copy.list_members(own); },
+        [](auto own, Optimizer& copy) {
+          copy.has_ordinary_moments_ = false;
+          detail::check_loaded_steps(own, copy.steps_);
+          for (const Slot& slot : copy.slots_) detail::check_loaded_steps(own, slot.steps);
+          return std::move(copy);
+        });
+  }
+
+  // What ranks compare. Before the first step the moments are zeros, or not yet made.
+  template <class Fingerprint>  // After a friend with `auto`, nvcc skips the rest of a class.
+  friend void add_state(Fingerprint& fingerprint, const Optimizer& self) {
+    fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.slots_);
+    for (std::size_t i = 0; self.steps_ > 0 && i < self.moments_.size(); ++i) {
+      for (const auto& array : detail::trained_arrays(self.moments_[i]))
+        fingerprint.add_bytes(array.data, array.size * array.element_bytes);
+    }
+  }
+
+ private:
+  friend Device<Optimizer>;
+  using State = detail::Owned<Model>;
+  static constexpr std::size_t count = detail::census<State>.trained;
+  using Arrays = std::array<detail::UntypedArray, count>;
+  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<const Options&>(), 1));
+
+  // Of one parameter array. These names are keys in files.
+  struct Slot {
+    std::int64_t steps = 0;
+    bool frozen = false;
+    bool has_options = false;
+    Options options{};
+  };
+
+  void list_members(auto file) {
+    file.add("options", options);
+    file.add("lr_change", lr_change);
+    file.add("steps", steps_);
+    auto slot = slots_.begin();
+    fg::for_each_parameter(detail::probe<State>, [&](const std::string& name, auto& /*parameter*/) {
+      file.add(detail::joined("parameters", name), *slot++);
+    });
+    if (moments_.size() != Rule::moments) start_moments();
+    for (int i = 0; i < Rule::moments; ++i) {
+      if constexpr (requires { Rule::moment_names; }) {
+        file.add_trained(Rule::moment_names[i], moments_[i]);
+      } else {
+        file.add_trained(detail::message_of("moment", i), moments_[i]);
+      }
+    }
+  }
+
+  void for_each_named(std::string_view name, auto change) {
+    detail::for_each_array_of<State>(name,
+                                     [&](std::size_t array, auto&&...) { change(slots_[array]); });
+  }
+
+  template <bool Adjusted = true>
+  auto next_coefficients() const {
+    std::array<Coefficients, count> all;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Slot& slot = slots_[i];
+      if (i > 0 && !slot.has_options && !slots_[i - 1].has_options &&
+          slot.steps == slots_[i - 1].steps) {
+        all[i] = all[i - 1];
+        continue;
+      }
+      Options scheduled = slot.has_options ? slot.options : options;
+      if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
+      all[i] = detail::coefficients_of<Rule>(scheduled, slot.steps + 1);
+      if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
+        Rule::at_step(all[i].data(), slot.steps + 1);
+    }
+    return all;
+  }
+
+  // Throws, unless such steps are skipped.
+  bool decline(detail::Refusal why, std::size_t array) const {
+    if constexpr (requires { options.skip_non_finite; }) {
+      if (options.skip_non_finite) return false;
+    }
+    detail::refuse(why, array + 1, count);
+    return false;
+  }
+
+  template <class Isa>
+  bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
+    using detail::Refusal;
+    for (std::size_t at = 0; at < count; ++at) {
+      if (slots_[at].frozen) continue;
+      Refusal why = Refusal::none;
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        const std::size_t size = gradients[at].size;
+        if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
+            detail::are_ordinary(gradient, size) &&
+            detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
+          return;
+        }
+        has_ordinary_moments_ = false;
+        why = detail::all_finite(gradient, size)
+                  ? update_of(all, at, gradient, coefficients[at]).trial()
+                  : Refusal::gradient;
+      });
+      if (why != Refusal::none) return decline(why, at);
+    }
+    return true;
+  }
+
+  bool starts_counting([[maybe_unused]] const Slot& slot) const {
+    if constexpr (requires { Rule::starts_moments(options); }) {
+      return Rule::starts_moments(slot.has_options ? slot.options : options);
+    } else {
+      return true;
+    }
+  }
+
+  void count_step() {
+    ++steps_;
+    for (Slot& slot : slots_) {
+      if (!slot.frozen && (slot.steps > 0 || starts_counting(slot))) ++slot.steps;
+    }
+  }
+
+  void start_moments() {
+    detail::within_memory("an optimizer's moments",
+                          [&] { std::vector<State>(Rule::moments).swap(moments_); });
+    for (const State& moment : moments_) {
+      for (const auto& array : detail::trained_arrays(moment)) {
+        std::memset(array.data, 0, array.size * array.element_bytes);
+      }
+    }
+  }
+
+  auto with_moments(const auto& model) {
+    if (moments_.size() != Rule::moments) start_moments();
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
+                                                   detail::trained_arrays(moments_[I])...};
+    }(std::make_integer_sequence<int, Rule::moments>{});
+  }
+
+  template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
+  static auto update_of(const auto& all, std::size_t at, const T* gradient,
+                        const std::array<double, Coefficients>& coefficients) {
+    std::array<T*, 1 + Rule::moments> state{};
+    for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
+    return detail::ArrayUpdate<Rule, T, Coefficients>(coefficients, gradient, state,
+                                                      all[0][at].size);
+  }
+
+  template <class Isa>
+  void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
+    bool ordinary = true;
+    for (std::size_t at = 0; at < count; ++at) {
+      gradients[at].template visit<State>([&]<class T>(T* gradient) {
+        if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
+        for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
+          ordinary = detail::is_tame<Rule>(coefficients[at]) &&
+                     detail::all_below(detail::ordinary_moment_power,
+                                       static_cast<T*>(all[i][at].data), all[i][at].size);
+        }
+      });
+    }
+    has_ordinary_moments_ = ordinary;
+  }
+
+  bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.
+  std::int64_t steps_ = 0;
+  std::array<Slot, count> slots_;
+  std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
+};
+
+}  // namespace fg

@@ -1,0 +1,52 @@
+// Sums of squares over a model's arrays, from which norms neither overflow nor vanish.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+
+#include "fusegrad/base/config.hpp"
+
+namespace fg::detail::inline FG_ISA {
+
+// Of each value times `unit`. In double, where no float's square overflows.
+template <class T>
+double sum_of_squares(const T* values, std::size_t count, double unit) {
+  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
+  double sums[chains] = {};
+  const auto squared = [unit](double value) { return value *= unit, value * value; };
+  const std::size_t whole = count - count % chains;
+  for (std::size_t at = 0; at < whole; at += chains) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) sums[i] += squared(values[at + i]);
+  }
+  double total = 0;
+  for (std::size_t at = whole; at < count; ++at) total += squared(values[at]);
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
+// The unit in which to sum the squares again, given their sum in units of 1.
+FG_HOST_DEVICE inline double unit_for(double squares) {
+  return squares > 0x1p1000 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1;
+}
+
+// The norm of some numbers, each times `unit`.
+struct ScaledNorm {
+  double scaled;
+  double unit;
+
+  FG_HOST_DEVICE double value() const { return scaled / unit; }
+};
+
+ScaledNorm norm_from(auto squares_in_unit) {
+  const double squares = squares_in_unit(1.0);
+  const double unit = unit_for(squares);
+  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
+}
+
+template <class T>
+double norm_of(const T* values, std::size_t count) {
+  return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
+}
+
+}  // namespace fg::detail::inline FG_ISA

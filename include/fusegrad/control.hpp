@@ -5,9 +5,9 @@
 #pragma GCC system_header
 #endif
 
-#include "fusegrad/fusegrad.hpp"
 #include "fusegrad/base/host/hide_macros.inc"
 #include "fusegrad/base/host/optimise.inc"
+#include "fusegrad/fusegrad.hpp"
 
 #include "fusegrad/toolboxes/control/dlqr.hpp"
 #include "fusegrad/toolboxes/control/ekf.hpp"

@@ -5,8 +5,8 @@
 #pragma GCC system_header
 #endif
 
-#include "fusegrad/fusegrad.hpp"
 #include "fusegrad/base/host/hide_macros.inc"
+#include "fusegrad/fusegrad.hpp"
 
 #include "fusegrad/backends/distributed/mpi_calls.hpp"
 #include "fusegrad/backends/distributed/mpi_files.hpp"

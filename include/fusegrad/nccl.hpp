@@ -7,7 +7,7 @@
 
 #include "fusegrad/base/host/hide_macros.inc"
 
-#include "fusegrad/cuda.hpp"
 #include "fusegrad/backends/distributed/replicated_optimizer.hpp"
+#include "fusegrad/cuda.hpp"
 
 #include "fusegrad/base/host/restore_macros.inc"

@@ -5,17 +5,17 @@
 // goes for a user's function too, into which a front would be inlined.
 #if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
 #define FG_OPTIMIZED 1
-#define FG_INLINE [[gnu::always_inline]] FG_TARGET inline
+#define FG_INLINE [[gnu::always_inline]] FG_PER_ISA FG_TARGET inline
 #define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
 #else
 #define FG_OPTIMIZED 0
-#define FG_INLINE FG_TARGET inline
+#define FG_INLINE FG_PER_ISA FG_TARGET inline
 #define FG_INLINE_LAMBDA FG_TARGET
 #endif
 #if defined(__OPTIMIZE__)
 #define FG_FRONT FG_INLINE
 #else
-#define FG_FRONT inline
+#define FG_FRONT FG_PER_ISA inline
 #endif
 
 // The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
@@ -29,8 +29,7 @@
 #endif
 #define FG_FORMULA FG_INLINE FG_HOST_DEVICE
 
-// An operation is one type in every unit. The tag gives its formulas a symbol for each FG_ISA.
-#define FG_VALUE [[gnu::abi_tag(FG_TEXT(FG_ISA))]] FG_FORMULA
+#define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
 
 #if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
 #define FG_UNROLL
@@ -131,7 +130,8 @@
 #define FG_ISA FG_JOIN(FG_LANES, _debug)
 #endif
 
-// The namespaces of lanes and kernels, and of operations. backends/cpu/dispatch/copy.inc redefines these.
+// The namespaces of lanes and kernels, and of operations. backends/cpu/dispatch/copy.inc redefines
+// these.
 #define FG_SET inline FG_ISA::own
 #define FG_OPS ops
 #define FG_OPERATION(Name) Name

@@ -148,8 +148,7 @@ class Header:
         parameters = ", ".join(f"const auto& {own}" for own in names)
         return [
             *textwrap.wrap(comment, 100, initial_indent="  // ", subsequent_indent="  // "),
-            "  template <class Isa = fg::kit::ThisIsa>  // keeps units with different flags apart",
-            f"  constexpr auto operator()({parameters}) const {{",
+            f"  FG_PER_ISA constexpr auto operator()({parameters}) const {{",
             *(f"    {check}" for check in checks),
             *(filled(line, 4) for line in self.statements()),
             "  }",

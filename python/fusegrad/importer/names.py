@@ -22,7 +22,7 @@ RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case c
     abs alloca assert bit check emit errno far i386 interface isfinite isinf isnan linux main
     math_errhandling max min near offsetof round setjmp signals slots small stderr stdin stdout unix
     applier data fg list_saved reset_parameters role size state std t unnamed_members value_type
-    values width Isa""".split()
+    values width""".split()
 
 # The macros of the standard headers, and their other global names; see tests/list_c_names.py.
 C_NAMES = Path(__file__).with_name("c_names.txt")

@@ -5,13 +5,13 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/backends/c/c_writer.hpp"
 #include "fusegrad/backends/cpu/runtime/lower.hpp"
+#include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/contents.hpp"
 #include "fusegrad/toolboxes/nn/linear.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <int In, int Out, class T, bool Bias>
 constexpr auto input_of(const Linear<In, Out, T, Bias>* /*layer*/) {
@@ -108,4 +108,4 @@ CFunction c_function(File& file, const std::string& name) {
   return {};
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -1,5 +1,5 @@
-// The C of linear algebra, which follows backends/cpu/kernels/elimination.hpp. Each text writes `y` from `a`
-// and `b`, for matrices of order `n` and `m` right sides. T is the element type.
+// The C of linear algebra, which follows backends/cpu/kernels/elimination.hpp. Each text writes `y`
+// from `a` and `b`, for matrices of order `n` and `m` right sides. T is the element type.
 #pragma once
 
 #include <string>

@@ -10,8 +10,8 @@
 #include "fusegrad/backends/c/c_helpers.hpp"
 #include "fusegrad/backends/c/c_names.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
-#include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
 #include "fusegrad/compiler/plan/memory.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
 
 namespace fg::detail {
 

@@ -8,7 +8,7 @@
 #include "fusegrad/backends/c/c_function.hpp"
 #include "fusegrad/toolboxes/io/files/replace_file.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
 /// does. x has the width In, or else that of the model's first Linear.
@@ -33,4 +33,4 @@ void export_c(const Path& path, std::string_view name, const Model& model) {
   }
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

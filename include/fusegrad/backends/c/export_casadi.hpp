@@ -6,12 +6,12 @@
 #include <type_traits>
 
 #include "fusegrad/backends/c/c_function.hpp"
-#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 #include "fusegrad/language/functions/derivatives.hpp"
 #include "fusegrad/language/functions/matrices.hpp"
+#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // The parts of a model's result, one after another.
 inline constexpr struct AllOutputs {
@@ -140,9 +140,7 @@ DEFINE(jac_adj1_$) {
 #endif
 )";
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
 /// weighted sum of y, all in double. x has the width In, or else that of the model's first Linear.
@@ -176,5 +174,4 @@ void export_casadi(const Path& path, std::string_view name, const Model& model) 
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -11,7 +11,7 @@
 #include "fusegrad/backends/cuda/views.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <class A>
 concept DeviceView = LivesOnDevice<A> && View<OnHost<A>>;
@@ -162,4 +162,4 @@ class Binder {
   std::vector<DeviceMemory>& uploads_;
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -7,9 +7,9 @@
 #include <new>
 #include <type_traits>
 
-#include "fusegrad/language/arrays/calls.hpp"
 #include "fusegrad/backends/cuda/back_end.hpp"
 #include "fusegrad/backends/cuda/element.hpp"
+#include "fusegrad/language/arrays/calls.hpp"
 
 #include <thrust/execution_policy.h>
 #include <thrust/for_each.h>
@@ -17,8 +17,6 @@
 #include <thrust/transform_reduce.h>
 
 namespace fg {
-inline namespace FG_ISA {
-
 /// What fg::array makes of a thrust::device_vector. T is const unless it may be written.
 template <class T>
 struct DeviceArray : detail::LeafNode<std::remove_const_t<T>, detail::InDeviceMemory> {
@@ -44,9 +42,7 @@ auto array(Vector&& data) {
   return DeviceArray<typename decltype(elements)::element_type>(fg::array(elements).values);
 }
 
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA::gpu {
+namespace detail::gpu {
 
 // Computes element i of an ArrayProgram: its leaves are the arrays, a seed and the numbers, and its
 // targets the value and the arrays' gradients.
@@ -227,5 +223,5 @@ class ThrustArrays {
   const Stream& stream_;
 };
 
-}  // namespace detail::inline FG_ISA::gpu
+}  // namespace detail::gpu
 }  // namespace fg

@@ -6,7 +6,7 @@
 
 #include "fusegrad/backends/cuda/moves.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 inline constexpr int widest_copy = 16;
 
@@ -82,4 +82,4 @@ struct Unload {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

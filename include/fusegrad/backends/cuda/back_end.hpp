@@ -6,10 +6,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/language/calls/each.hpp"
 #include "fusegrad/backends/cuda/jobs.hpp"
+#include "fusegrad/language/calls/each.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 namespace gpu {
 
@@ -122,4 +122,4 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

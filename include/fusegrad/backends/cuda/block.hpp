@@ -7,7 +7,7 @@
 #include "fusegrad/backends/cuda/platform.hpp"
 #include "fusegrad/compiler/plan/spell.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // The samples that one GPU takes of a batch, and the count by which it divides their sums.
 struct BatchShare {
@@ -141,4 +141,4 @@ FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
   return (count + divisor - 1) / divisor;
 }
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

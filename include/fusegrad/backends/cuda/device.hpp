@@ -7,9 +7,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/backends/cuda/stream.hpp"
 #include "fusegrad/base/leaves.hpp"
 #include "fusegrad/base/source.hpp"
-#include "fusegrad/backends/cuda/stream.hpp"
 
 namespace fg {
 

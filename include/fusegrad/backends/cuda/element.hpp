@@ -8,7 +8,7 @@
 #include "fusegrad/backends/cuda/platform.hpp"
 #include "fusegrad/language/functions/custom.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <int Number>
 struct Cell {
@@ -157,4 +157,4 @@ struct ForDevice<Custom<Op>, T, Arity> {
   using type = decltype(users_operation<Op, T>(std::make_integer_sequence<int, Arity>{}));
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -6,7 +6,7 @@
 #include "fusegrad/backends/cuda/element.hpp"
 #include "fusegrad/backends/cuda/heads.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // What one thread computes at a time.
 struct Share {
@@ -171,4 +171,4 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -11,7 +11,7 @@
 #include "fusegrad/toolboxes/optim/clip.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA::gpu {
+namespace detail::gpu {
 
 struct AddRule {
   static constexpr int moments = 0;
@@ -108,9 +108,7 @@ __global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) 
     array.is_double ? shrink_own<double>(array, shrinking) : shrink_own<float>(array, shrinking);
 }
 
-}  // namespace detail::inline FG_ISA::gpu
-
-inline namespace FG_ISA {
+}  // namespace detail::gpu
 
 template <class Total, detail::MayBeGradient Gradient>
   requires detail::Resident<Total>
@@ -169,5 +167,4 @@ Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
   return Device<double>({norm, &stream});
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

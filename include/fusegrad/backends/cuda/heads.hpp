@@ -4,7 +4,7 @@
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // Count neighbouring weights. Those beyond `last` repeat it.
 template <int Count, bool Packed, class T>
@@ -145,4 +145,4 @@ struct Reduced {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

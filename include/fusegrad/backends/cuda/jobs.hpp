@@ -6,7 +6,7 @@
 
 #include "fusegrad/backends/cuda/train.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <class Gradient, class Model>
 auto gradient_arrays(const Stream& stream, Gradient& gradient, const Model& model) {
@@ -77,4 +77,4 @@ inline BatchShare share_of(std::size_t samples, std::size_t part, std::size_t pa
   return {samples * part / parts, samples * (part + 1) / parts, divisor};
 }
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

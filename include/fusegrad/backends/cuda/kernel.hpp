@@ -8,7 +8,7 @@
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/compiler/plan/loops.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // A stage reads what other threads wrote in the one before, and overwrites what they read there.
 template <class... Stage>
@@ -205,4 +205,4 @@ struct Code {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -6,13 +6,13 @@
 #include <cstddef>
 #include <vector>
 
-#include "fusegrad/language/calls/checks.hpp"
 #include "fusegrad/backends/cuda/arguments.hpp"
 #include "fusegrad/backends/cuda/tapes.hpp"
 #include "fusegrad/backends/cuda/totals.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
+#include "fusegrad/language/calls/checks.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <class... A>
 BatchShare whole_batch(const A&... arguments) {
@@ -195,4 +195,4 @@ class MeanLaunch {
   std::vector<Totals<Program::parts + arrays>> totals_;
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

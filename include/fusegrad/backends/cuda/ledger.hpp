@@ -9,7 +9,7 @@
 
 #include "fusegrad/backends/cuda/block.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 inline constexpr int step_threads = 128;  // in a block of either
 
@@ -81,4 +81,4 @@ __global__ void set_dials(const __grid_constant__ Calls<Dials<Coefficients, Coun
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -4,7 +4,7 @@
 #include "fusegrad/backends/cpu/kernels/elimination.hpp"
 #include "fusegrad/backends/cuda/moves.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <class Memory>
 struct Grid {
@@ -53,4 +53,4 @@ struct StageFor<Kind::pivots> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

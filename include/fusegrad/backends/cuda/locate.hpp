@@ -4,7 +4,7 @@
 #include "fusegrad/backends/cuda/element.hpp"
 #include "fusegrad/backends/cuda/plan.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 struct Location {
   Where lies = Where::shared;
@@ -62,4 +62,4 @@ struct InBlock : DeviceOperations {
 template <class P, class T, int Count, int Offset>
 using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -9,7 +9,7 @@
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // A row number that is out of range raises an error, and is replaced by one that is not.
 template <class RowNumber, class B>
@@ -221,4 +221,4 @@ struct StageFor<Kind::output_length> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -63,7 +63,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   }
 
   /// Every step does this itself, but the replay of a captured one cannot.
-  template <class Isa = detail::ThisIsa>
   void send_options() {
     detail::Stream& stream = detail::home_of(ledger_);
     const bool capturing = stream.is_capturing();
@@ -86,7 +85,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   }
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
-  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  template <class Target, class Gradient>
   void step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = takes<Target> && takes<Gradient>;
     static_assert(

@@ -5,7 +5,7 @@
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/compiler/ops/arithmetic.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // A thread keeps rows x columns sums, and `split` threads divide the samples.
 struct Patch {
@@ -132,4 +132,4 @@ struct StageFor<Kind::accumulate_outer> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

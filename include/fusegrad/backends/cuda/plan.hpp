@@ -5,7 +5,7 @@
 #include "fusegrad/backends/cuda/sums.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
@@ -62,4 +62,4 @@ struct Plan : Arranged<Program> {
   static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

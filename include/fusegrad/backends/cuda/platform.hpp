@@ -78,7 +78,7 @@ struct Calls {
 
 }  // namespace fg::detail
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 inline constexpr int warp_size = 32;
 
@@ -123,4 +123,4 @@ FG_DEVICE void raise(Verdict* verdict, Refusal why, Number first, Index second =
   verdict->second = second;
 }
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

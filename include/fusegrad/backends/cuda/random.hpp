@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "fusegrad/base/batches.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/backends/cuda/device.hpp"
+#include "fusegrad/base/batches.hpp"
 
 namespace fg {
 namespace detail {
@@ -27,7 +27,6 @@ struct DealingPlace {
   unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
 };
 
-inline namespace FG_ISA {
 namespace gpu {
 
 struct KeyDraw {
@@ -109,7 +108,6 @@ __global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
 }
 
 }  // namespace gpu
-}  // namespace FG_ISA
 }  // namespace detail
 
 /// Deals in the order of Batches, but only full batches, as a replay cannot change its size. The

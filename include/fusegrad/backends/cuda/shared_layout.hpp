@@ -7,7 +7,7 @@
 
 #include "fusegrad/backends/cuda/block.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // What a leaf's slot in the Call holds.
 enum class Origin : unsigned char {
@@ -127,4 +127,4 @@ struct SharedLayout {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

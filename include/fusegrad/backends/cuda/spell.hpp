@@ -6,7 +6,7 @@
 
 #include "fusegrad/backends/cuda/spell_stages.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <int Bytes, bool IsReal, bool IsSigned>
 using StoredNumber = std::conditional_t<IsReal, std::conditional_t<Bytes == 4, float, double>,
@@ -127,4 +127,4 @@ template <class P>
 using CodeOf = decltype(spell_code<P>(std::make_integer_sequence<int, P::spaces.leaves>{},
                                       std::make_integer_sequence<int, P::sums.layout.count>{}));
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -11,7 +11,7 @@
 #include "fusegrad/backends/cuda/outer.hpp"
 #include "fusegrad/backends/cuda/tensor.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 static_assert(has_every_kernel<StageFor>());
 
@@ -90,4 +90,4 @@ struct Range {
   using type = decltype(spell(std::make_integer_sequence<int, chosen.count>{}));
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -5,7 +5,7 @@
 
 #include "fusegrad/backends/cuda/block.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // A block's sums have a home for each target. A slot for a part of a target, or with padding, has
 // memory of its own, as it may overlap another in one stage, and is added to the home at the end.
@@ -65,4 +65,4 @@ struct HeldSums {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

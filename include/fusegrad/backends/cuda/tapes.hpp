@@ -9,7 +9,7 @@
 
 #include "fusegrad/backends/cuda/spell.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 template <class P>
 constexpr int forward_loop_of(int loop) {
@@ -130,4 +130,4 @@ class TapeSizes {
   std::array<std::size_t, P::loops + 1> most_{};
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

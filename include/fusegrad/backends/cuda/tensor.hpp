@@ -5,7 +5,7 @@
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 using Half = __nv_bfloat16;
 inline constexpr int side = packed_block;
@@ -162,4 +162,4 @@ struct StageFor<Kind::accumulate_packed> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

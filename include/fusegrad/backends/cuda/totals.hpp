@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "fusegrad/base/leaves.hpp"
 #include "fusegrad/backends/cuda/ledger.hpp"
 #include "fusegrad/backends/cuda/stream.hpp"
+#include "fusegrad/base/leaves.hpp"
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 struct Total {
   void* to;
@@ -136,4 +136,4 @@ void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials 
                       step_threads, step_threads * sizeof(double));
 }
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/language/calls/host_step.hpp"
 #include "fusegrad/backends/cuda/optimizer.hpp"
+#include "fusegrad/language/calls/host_step.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // Each of the tied Optimizers has its own model, and its own update's launch.
 template <class Program, class Optimizers, class Positions, class Model, class... A>
@@ -114,4 +114,4 @@ struct Training {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

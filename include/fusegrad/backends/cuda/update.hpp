@@ -11,7 +11,7 @@
 #include "fusegrad/toolboxes/optim/options.hpp"
 #include "fusegrad/toolboxes/optim/update.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 // As UpdateProgram orders its leaves: the gradient, the parameter, and its moments.
 template <int Arrays>
@@ -187,4 +187,4 @@ template <class Rule, class Model, int Coefficients>
 using UpdateLaunch = ArraysLaunch<Rule, Coefficients, census<Model>.trained, census<Model>.floats,
                                   census<Model>.doubles>;
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

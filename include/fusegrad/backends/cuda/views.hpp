@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/backends/cuda/random.hpp"
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/base/views.hpp"
-#include "fusegrad/backends/cuda/random.hpp"
 
 namespace fg {
 

@@ -17,9 +17,9 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/base/error.hpp"
 #include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/base/error.hpp"
 
 namespace fg::detail {
 

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/distributed/mpi_policy.hpp"
+#include "fusegrad/language/calls/programs.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // It covers the layout of the sums too, which follows from the graph and the instruction set.
 template <class Program>
@@ -75,4 +75,4 @@ inline void check_any_samples(const Ranks& ranks, std::size_t shard_samples) {
     fail("a batch needs at least one sample, but the shards of all ranks are empty");
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -9,12 +9,12 @@
 #include <span>
 #include <type_traits>
 
-#include "fusegrad/language/calls/processor.hpp"
 #include "fusegrad/backends/distributed/draws.hpp"
 #include "fusegrad/backends/distributed/intents.hpp"
+#include "fusegrad/language/calls/processor.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
 // together.
@@ -150,5 +150,5 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

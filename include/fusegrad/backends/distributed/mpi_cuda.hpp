@@ -28,7 +28,7 @@ class MpiCuda {
   const Cuda* gpu_;
 };
 
-namespace detail::inline FG_ISA::gpu {
+namespace detail::gpu {
 
 // All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
 // lives on the GPU.
@@ -98,9 +98,9 @@ class RankParcel {
   std::size_t taken_ = 0;
 };
 
-}  // namespace detail::inline FG_ISA::gpu
+}  // namespace detail::gpu
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <std::derived_from<MpiCuda> Policy>
 struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
@@ -178,5 +178,5 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

@@ -6,11 +6,11 @@
 #include <span>
 #include <vector>
 
-#include "fusegrad/base/random.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/backends/cuda/stream.hpp"
+#include "fusegrad/base/random.hpp"
 
-namespace fg::detail::inline FG_ISA::gpu {
+namespace fg::detail::gpu {
 
 struct Piece {
   std::byte* own;
@@ -93,4 +93,4 @@ class Parcel {
   std::vector<std::byte> host_;
 };
 
-}  // namespace fg::detail::inline FG_ISA::gpu
+}  // namespace fg::detail::gpu

@@ -189,7 +189,7 @@ auto to_host(const std::tuple<Tied...>& objects) {
   return std::apply([](const auto&... each) { return std::make_tuple(to_host(each)...); }, objects);
 }
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class A>
 using OneReplica = std::remove_reference_t<decltype(replica_of(std::declval<A&>(), 0))>;
@@ -244,5 +244,5 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>, OneReplica> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

@@ -51,7 +51,7 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
     for (Copy& copy : this->copies_) copy.set_options(name, own);
   }
 
-  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  template <class Target, class Gradient>
   void step(Target&& model, const Gradient& gradient) {
     detail::for_each_replica(
         [](Copy& copy, auto&& net, const auto& slopes) { copy.step(net, slopes); }, *this, model,
@@ -69,8 +69,6 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
     return copy_at(std::as_const(all), position);
   }
 };
-
-inline namespace FG_ISA {
 
 template <class Total, detail::MayBeGradient Gradient>
   requires detail::Replicas<Total>
@@ -107,5 +105,4 @@ Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
   return norm;
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

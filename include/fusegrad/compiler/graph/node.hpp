@@ -207,8 +207,8 @@ class Node {
   static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
     return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
   }
-  // Adds residuals to the normal equations; see backends/cpu/kernels/squares.hpp. `slopes` has a row for
-  // each and a column for each parameter, or is none.
+  // Adds residuals to the normal equations; see backends/cpu/kernels/squares.hpp. `slopes` has a
+  // row for each and a column for each parameter, or is none.
   static constexpr Node accumulate_squares(int target, int residuals, int loss, int slopes,
                                            int columns) {
     return {Kind::accumulate_squares, {},    0, {residuals, loss, slopes}, 0,

@@ -4,9 +4,9 @@
 #define FG_OPS_ACTIVATIONS_HPP
 
 #include "fusegrad/compiler/ops/arithmetic.hpp"
+#include "fusegrad/compiler/ops/math/logarithm.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 #include "fusegrad/compiler/ops/piecewise.hpp"
-#include "fusegrad/compiler/ops/math/logarithm.hpp"
 
 namespace fg::detail::FG_OPS {
 
@@ -15,7 +15,7 @@ struct FG_OPERATION(PassIfPositive) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V x, V gate) {
+  FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
   }
   template <class Term>
@@ -28,7 +28,7 @@ struct FG_OPERATION(Relu) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
   }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
@@ -39,7 +39,7 @@ struct FG_OPERATION(Relu) {
 struct FG_OPERATION(TanhSlope) {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V tanh) {
+  FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
@@ -48,7 +48,7 @@ struct FG_OPERATION(TanhSlope) {
 struct FG_OPERATION(Tanh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::tanh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
 
@@ -56,7 +56,7 @@ struct FG_OPERATION(SigmoidSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     const V e = simd::exp(-simd::abs(x));
     return e / Square::value(V(1) + e);
   }
@@ -67,14 +67,14 @@ struct FG_OPERATION(Sigmoid) {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 
 struct FG_OPERATION(Softsign) {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return x / (V(1) + simd::abs(x));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
@@ -85,14 +85,12 @@ struct FG_OPERATION(Softsign) {
 struct FG_OPERATION(Softplus) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
-  FG_VALUE static constexpr auto value(auto x) { return simd::softplus(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
 
 inline constexpr double selu_scale = 1.0507009873554804934;
 inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
-
-inline namespace FG_ISA {
 
 // exp(x) + Offset where x is negative, and anything elsewhere.
 template <int Offset, class V>
@@ -103,14 +101,12 @@ FG_FORMULA constexpr V selu_tail(V x) {
   return simd::short_exp_plus<Offset>(bounded);
 }
 
-}  // namespace FG_ISA
-
 struct FG_OPERATION(SeluSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
   }
   static constexpr auto derivative(auto g, auto y, auto x) {
@@ -124,7 +120,7 @@ struct FG_OPERATION(Selu) {
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }

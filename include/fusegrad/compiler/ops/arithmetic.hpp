@@ -12,7 +12,7 @@ namespace fg::detail::FG_OPS {
 struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
-  FG_VALUE static constexpr auto value(auto a, auto b) { return a + b; }
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
   }
@@ -21,7 +21,7 @@ struct FG_OPERATION(Add) {
 struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
-  FG_VALUE static constexpr auto value(auto a, auto b) { return a - b; }
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
   }
@@ -30,7 +30,7 @@ struct FG_OPERATION(Subtract) {
 struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
-  FG_VALUE static constexpr auto value(auto x) { return -x; }
+  FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
 
@@ -38,7 +38,7 @@ struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
-  FG_VALUE static constexpr auto value(auto a, auto b) { return a * b; }
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
   }
@@ -48,7 +48,7 @@ struct FG_OPERATION(Multiply) {
 struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
-  FG_VALUE static constexpr auto value(auto tangent, auto factor) {
+  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
     return tangent * simd::zero_unless(tangent, factor);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
@@ -59,7 +59,7 @@ struct FG_OPERATION(ScaleTangent) {
 struct NeedsDivisor {
   static constexpr Refusal refusal = Refusal::division;
   template <std::integral V>
-  FG_VALUE static constexpr bool refuses(V /*a*/, V b) {
+  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
     return b == 0;
   }
 };
@@ -71,7 +71,7 @@ struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
       if (refuses(a, b)) refuse(refusal, a);
     }
@@ -86,7 +86,7 @@ struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
-  FG_VALUE static constexpr auto value(auto x) { return x * x; }
+  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
 

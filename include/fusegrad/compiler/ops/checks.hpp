@@ -7,24 +7,22 @@
 
 namespace fg::detail::FG_OPS {
 
-inline namespace FG_ISA {
-
 template <class Op, class V, class... Same>
 FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
   const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
   return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
 }
 
-}  // namespace FG_ISA
-
 // A result, after the flaw that it depends on; see compiler/graph/flaws.hpp.
 struct FG_OPERATION(Checked) {
   static constexpr Refusal refusal = Refusal::flaw;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
-  FG_VALUE static constexpr auto refuses(auto flaw, auto /*x*/) { return flaw > decltype(flaw)(0); }
+  FG_FORMULA static constexpr auto refuses(auto flaw, auto /*x*/) {
+    return flaw > decltype(flaw)(0);
+  }
   template <class V>
-  FG_VALUE static constexpr V value(V flaw, V x) {
+  FG_FORMULA static constexpr V value(V flaw, V x) {
     if constexpr (std::integral<V>) {
       if (refuses(flaw, x)) refuse(refusal, flaw);
     } else {
@@ -56,12 +54,12 @@ struct FG_OPERATION(TotalProbability) {
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>
-  FG_VALUE static constexpr auto refuses(V x) {
+  FG_FORMULA static constexpr auto refuses(V x) {
     using F = simd::Format<V>;
     return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
            V(simd::from_bits<typename F::Element>(F::exponent >> 1));
   }
-  FG_VALUE static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
 };
 
 }  // namespace fg::detail::FG_OPS

@@ -13,7 +13,7 @@ namespace fg::detail::FG_OPS {
 struct FG_OPERATION(Sqrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
 
@@ -22,7 +22,7 @@ struct FG_OPERATION(Sqrt) {
 struct FG_OPERATION(MomentRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
     return simd::sqrt(x);
   }
@@ -31,7 +31,7 @@ struct FG_OPERATION(MomentRoot) {
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct FG_OPERATION(NormRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sqrt(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
   }
@@ -41,7 +41,7 @@ struct FG_OPERATION(Exp) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::exp(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
 
@@ -49,7 +49,7 @@ struct FG_OPERATION(Log) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::log(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
 
@@ -57,7 +57,7 @@ struct FG_OPERATION(Expm1) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::expm1(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
 
@@ -65,7 +65,7 @@ struct FG_OPERATION(Log1p) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::log1p(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
 
@@ -73,7 +73,7 @@ struct FG_OPERATION(Pow) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
-  FG_VALUE static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
   // At a base of 0 both formulas would multiply 0 by infinity.
   static constexpr auto derivative(auto g, auto y, auto base, auto power) {
     const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
@@ -85,7 +85,7 @@ struct FG_OPERATION(Pow) {
 struct FG_OPERATION(Erf) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erf{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::erf(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
   }

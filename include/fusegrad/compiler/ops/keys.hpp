@@ -12,7 +12,7 @@ namespace fg::detail::FG_OPS {
 
 struct FG_OPERATION(DeriveKey) {
   static constexpr bool on_integers = true;
-  FG_VALUE static constexpr Index value(Index key, Index number) {
+  FG_FORMULA static constexpr Index value(Index key, Index number) {
     return static_cast<Index>(
         random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
   }

@@ -10,7 +10,7 @@ struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
   }
 };
@@ -19,7 +19,7 @@ struct FG_OPERATION(LessEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
   }
 };
@@ -28,7 +28,7 @@ struct FG_OPERATION(Equal) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
   }
 };
@@ -37,7 +37,7 @@ struct FG_OPERATION(NotEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
   }
 };
@@ -46,7 +46,7 @@ struct FG_OPERATION(Not) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return Equal::value(x, V(0));
   }
 };
@@ -55,7 +55,7 @@ struct FG_OPERATION(And) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
   }
 };
@@ -64,7 +64,7 @@ struct FG_OPERATION(Or) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));
   }
 };

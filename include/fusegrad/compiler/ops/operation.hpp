@@ -3,7 +3,7 @@
 // An operation is an empty struct, named through FG_OPERATION, with
 //
 //   value(x...)              its result on a lane type V: simd::Lanes or a plain number. It is
-//                            marked FG_VALUE, as is `refuses`.
+//                            marked FG_FORMULA, as is `refuses`.
 //   derivative(g, y, x...)   given the adjoint g of its result y, the adjoint of x, or a
 //                            std::array of them for several operands. `{}` means none. Terms take
 //                            + - * / and call<Op>(...). Without it, no gradient passes.
@@ -57,8 +57,6 @@ struct DerivativeLookup : Op, NamesDerivative {};
 template <class Op>
 concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
 
-inline namespace FG_ISA {
-
 // How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
 // formulas on vector types.
 template <class Op, class V, class... Same>
@@ -70,8 +68,6 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 #endif
 }
 
-}  // namespace FG_ISA
-
 // The form in which the kernels compute an operation of the graph.
 #if !defined(FG_COPY)
 
@@ -80,15 +76,11 @@ struct Twin {
   using type = Op;
 };
 
-inline namespace FG_ISA {
-
 template <class Op, int Count, class T, class... Same>
 [[gnu::noinline]] void values_into(T* to, const Same*... operands) {
   for (int at = 0; at < Count; at += simd::lane_count<T>)
     simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
 }
-
-}  // namespace FG_ISA
 
 #else
 
@@ -121,14 +113,14 @@ struct Twin {
 struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x) { return x; }
+  FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
 
 struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
-  FG_VALUE static constexpr auto value(auto x) { return x; }
+  FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
 // The value of its first operand, with the derivatives of its second.
@@ -145,7 +137,7 @@ struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
   template <class V>
-  FG_VALUE static constexpr V value(V condition, V chosen, V otherwise) {
+  FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);
   }
   template <class Term>

@@ -10,7 +10,7 @@ struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
   }
 };
@@ -19,7 +19,7 @@ struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
-  FG_VALUE static constexpr auto value(auto x) { return simd::abs(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
 
@@ -28,7 +28,7 @@ struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V adjoint, V a, V b) {
+  FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
   }
   template <class Term>
@@ -42,7 +42,7 @@ struct FG_OPERATION(Max) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
-  FG_VALUE static constexpr auto value(auto a, auto b) {
+  FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
@@ -55,7 +55,7 @@ struct FG_OPERATION(Min) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
-  FG_VALUE static constexpr auto value(auto a, auto b) {
+  FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
@@ -71,7 +71,7 @@ struct FG_OPERATION(Clamp) {
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   static constexpr const char* c_for_integers =
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
-  FG_VALUE static constexpr auto value(auto x, auto low, auto high) {
+  FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
@@ -86,7 +86,7 @@ struct FG_OPERATION(Clamp) {
 struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
   }
 };

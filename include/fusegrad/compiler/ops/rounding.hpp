@@ -11,28 +11,28 @@ namespace fg::detail::FG_OPS {
 
 struct FG_OPERATION(Round) {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::round(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct FG_OPERATION(Floor) {
   static constexpr const char* c_spelling = "floor{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::floor(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct FG_OPERATION(Ceil) {
   static constexpr const char* c_spelling = "ceil{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return -simd::floor(-x); }
+  FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::trunc(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
 // What rounding took from `sum`, which is a + b, as in Kahan's summation.
 struct FG_OPERATION(LostInSum) {
   static constexpr const char* c_spelling = "{1} - ({2} - {0})";
-  FG_VALUE static constexpr auto value(auto a, auto b, auto sum) {
+  FG_FORMULA static constexpr auto value(auto a, auto b, auto sum) {
     return b - simd::rounded_here(simd::rounded_here(sum) - a);
   }
 };
@@ -44,7 +44,7 @@ struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
       return a - Divide::value(a, b) * b;
     } else {
@@ -63,7 +63,7 @@ struct FG_OPERATION(FloorQuotient) {
       "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
       "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
     return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
   }
@@ -77,7 +77,7 @@ struct FG_OPERATION(Remainder) : NeedsDivisor {
       "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
   template <class V>
-  FG_VALUE static constexpr V value(V a, V b) {
+  FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);
     return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
   }

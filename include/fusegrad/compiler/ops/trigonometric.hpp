@@ -14,21 +14,21 @@ struct Sin;
 struct FG_OPERATION(Cos) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cos{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::cos(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
 
 struct FG_OPERATION(Sin) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sin{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sin(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
 
 struct FG_OPERATION(Tan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tan{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::tan(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
 
@@ -36,7 +36,7 @@ struct FG_OPERATION(Asin) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
   }
@@ -46,7 +46,7 @@ struct FG_OPERATION(Acos) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
 
@@ -54,7 +54,7 @@ struct FG_OPERATION(Atan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan{f}({0})";
   template <class V>
-  FG_VALUE static constexpr V value(V x) {
+  FG_FORMULA static constexpr V value(V x) {
     return simd::atan2(x, V(1));
   }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
@@ -63,7 +63,7 @@ struct FG_OPERATION(Atan) {
 struct FG_OPERATION(Atan2) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
-  FG_VALUE static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+  FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
   static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
@@ -79,7 +79,7 @@ struct FG_OPERATION(Cosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::cosh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
 
@@ -87,14 +87,14 @@ struct FG_OPERATION(Sinh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::sinh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
 
 struct FG_OPERATION(Asinh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asinh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::asinh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
 
@@ -102,7 +102,7 @@ struct FG_OPERATION(Acosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::acosh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
   }
@@ -112,7 +112,7 @@ struct FG_OPERATION(Atanh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
-  FG_VALUE static constexpr auto value(auto x) { return simd::atanh(x); }
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
 

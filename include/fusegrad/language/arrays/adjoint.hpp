@@ -6,7 +6,7 @@
 
 #include "fusegrad/language/arrays/nodes.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // The operands are the reduction's adjoint, its divisor, its own operand, and then the results of
 // the graph's reductions that are known so far. It is what the next one reduces or, if none is
@@ -58,4 +58,4 @@ auto adjoint_through(const A&... operands) {
       {{}, {as_node<T>(operands)...}}};
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,15 +7,15 @@
 
 #include "fusegrad/language/arrays/roots.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class T, bool Owning>
 using LeafOfArray =
     LeafNode<std::remove_const_t<T>, std::conditional_t<Owning, Keeper, KeepsNothing>>;
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// A view of an array of up to four axes. T is const unless the elements may be written.
 /// Assigning to it writes the elements.
@@ -46,7 +46,7 @@ class Array : public detail::LeafOfArray<T, Owning> {
 
   /// This array as one that fg::value_and_grad differentiates by. `gradient` has the same shape.
   template <class Container>
-  auto grad_into(Container&& gradient) const;
+  FG_FRONT auto grad_into(Container&& gradient) const;
 };
 
 template <class T, bool Owning>
@@ -104,4 +104,4 @@ FG_FRONT auto Array<T, Owning>::grad_into(Container&& gradient) const {
   return detail::LeafNode<Element, Keep, decltype(out)>{{}, this->values, std::move(out)};
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

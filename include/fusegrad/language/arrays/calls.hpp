@@ -7,7 +7,7 @@
 #include "fusegrad/language/arrays/executor.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class... A>
 concept IsArraySource = TakesArrays<A...> && !(ExecutionPolicy<A> || ...);
@@ -42,9 +42,7 @@ Container container_for(const E& expression) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 // The source of each is an expression, or a function that builds one and then its arguments. That
 // is faster where an array is used several times.
@@ -119,5 +117,4 @@ auto eval(A&&... source) {
   return fg::eval<Container>(detail::Team{}, source...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

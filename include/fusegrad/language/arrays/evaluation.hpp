@@ -9,7 +9,7 @@
 #include "fusegrad/language/arrays/adjoint.hpp"
 #include "fusegrad/language/arrays/pass.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class A>
 inline constexpr int gradients_in = 0;
@@ -322,4 +322,4 @@ class Evaluation {
   std::vector<Detached> detached_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,7 +7,7 @@
 #include "fusegrad/language/arrays/array.hpp"
 #include "fusegrad/language/arrays/walk.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Hands out a list's arenas, one after another.
 class Temporaries {
@@ -76,4 +76,4 @@ class ArrayExecutor {
   Temporaries temporaries_{*arenas_};
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

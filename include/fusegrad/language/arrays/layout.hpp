@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <string>
 
+#include "fusegrad/backends/cpu/kernels/strided.hpp"
 #include "fusegrad/base/config.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/overlap.hpp"
-#include "fusegrad/backends/cpu/kernels/strided.hpp"
 
 namespace fg::detail {
 

@@ -20,7 +20,7 @@
 #include "fusegrad/language/arrays/stream_graph.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 struct ArrayApplier {
   template <class Op, class... A>
@@ -226,4 +226,4 @@ FG_INLINE auto ArrayApplier::apply(const A&... operands) {
   return MapNode<Op, T, Bare<decltype(as_node<T>(operands))>...>{{}, {as_node<T>(operands)...}};
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <span>
 
-#include "fusegrad/language/arrays/layout.hpp"
 #include "fusegrad/backends/cpu/kernels/blocks.hpp"
+#include "fusegrad/language/arrays/layout.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 enum class PortRole : unsigned char {
   unused,
@@ -155,4 +155,4 @@ class Pass {
   int split_ = 0;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

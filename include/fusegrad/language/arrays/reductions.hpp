@@ -5,7 +5,7 @@
 #include "fusegrad/language/functions/reductions.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <Reduction How, class E>
 auto reduce_all(const E& x) {
@@ -37,9 +37,7 @@ auto reduce_axis(const E& x, int axis, bool keepdim) {
       {}, operand, operand.extents(), shape, keepdim ? none : place};
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 template <detail::ArrayExpression E>
 auto sum(const E& x) {
@@ -102,5 +100,4 @@ auto mse(const A& prediction, const B& target) {
   return mean(square(prediction - target));
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

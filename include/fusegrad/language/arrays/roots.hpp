@@ -8,7 +8,7 @@
 #include "fusegrad/language/arrays/reductions.hpp"
 #include "fusegrad/language/calls/processor.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class Wrapped>
 const auto& writable(const Wrapped& array) {
@@ -84,4 +84,4 @@ FG_FRONT auto expression_of(F& f, const A&... arguments) {
   }(std::make_integer_sequence<int, sizeof...(A)>{});
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -3,11 +3,11 @@
 
 #include <array>
 
-#include "fusegrad/compiler/autodiff/reverse.hpp"
 #include "fusegrad/backends/cpu/runtime/stream.hpp"
+#include "fusegrad/compiler/autodiff/reverse.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Its leaves are the arrays, then a seed, then the numbers.
 class StreamGraph : public Builder {
@@ -97,4 +97,4 @@ struct ArrayProgram {
   using Sound = std::bool_constant<is_sound<graph.fault>()>;  // An alias is never lazy.
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

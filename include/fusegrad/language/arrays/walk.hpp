@@ -7,13 +7,13 @@
 #include <cstring>
 #include <new>
 
-#include "fusegrad/language/arrays/pass.hpp"
+#include "fusegrad/backends/cpu/lanes/float_mode.hpp"
 #include "fusegrad/backends/cpu/runtime/stream.hpp"
 #include "fusegrad/backends/cpu/runtime/team.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
-#include "fusegrad/backends/cpu/lanes/float_mode.hpp"
+#include "fusegrad/language/arrays/pass.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 inline constexpr std::size_t block_elements = 512;
 inline constexpr std::size_t least_prefetched_bytes = 1 << 20;
@@ -268,4 +268,4 @@ class Walk {
   std::size_t partial_size_ = 0;  // of each chunk
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -4,21 +4,21 @@
 #include <concepts>
 #include <type_traits>
 
-#include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/base/foreign.hpp"
+#include "fusegrad/language/calls/programs.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A type becomes an execution policy by a specialisation, which is made from it and has
 //
 //   on_gpu, is_collective, fuses       whether it runs on GPUs; on several ranks or GPUs; fused
 //   OnHost<A>, Result<T>               an argument's type on the host; a result's type here
 //   Form<Program>                      that program, or a variant of it for the passes
-//   Arrays                             what runs whole-array expressions; see language/arrays/executor.hpp
-//   takes<Differentiates, A...>()      whether the arguments live where it needs them
-//   steps<Model, Optimizer>()          whether that optimizer can update that model here
-//   Gradient<Model>, make_room(gradient)     the type of a gradient here; readies an empty one
-//   mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
+//   Arrays                             what runs whole-array expressions; see
+//   language/arrays/executor.hpp takes<Differentiates, A...>()      whether the arguments live
+//   where it needs them steps<Model, Optimizer>()          whether that optimizer can update that
+//   model here Gradient<Model>, make_room(gradient)     the type of a gradient here; readies an
+//   empty one mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
 //   step<Program>(model, optimizer, a...)    the same, and updates the model
 //
 // and, unless it is collective,
@@ -61,4 +61,4 @@ using ResultUnder = typename BackEnd<Policy>::template Result<T>;
 template <class Policy, class Program>
 using ProgramUnder = typename BackEnd<Policy>::template Form<Program>;
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -41,7 +41,7 @@ class Bfloat16 {
 template <detail::ThreadPolicy Pool>
 Bfloat16(const Pool&) -> Bfloat16<>;
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class On>
 struct BackEnd<Bfloat16<On>> : BackEnd<On> {
@@ -62,14 +62,11 @@ const On& in_floats(const Bfloat16<On>& policy) {
   return policy;
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The one with which this unit's large products run under that policy now.
 inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
   return detail::instruction_set_for_rounding();
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

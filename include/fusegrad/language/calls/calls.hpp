@@ -23,8 +23,6 @@ concept OutputView = View<Out> || LivesOnDevice<Out>;
 
 }  // namespace detail
 
-inline namespace FG_ISA {
-
 /// The mean of f over the batch.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
@@ -121,7 +119,5 @@ template <detail::Function F, class... A>
 auto eval(F f, A&&... arguments) {
   return fg::eval(detail::Team{}, f, arguments...);
 }
-
-}  // namespace FG_ISA
 
 }  // namespace fg

@@ -3,11 +3,11 @@
 
 #include <type_traits>
 
-#include "fusegrad/language/calls/back_end.hpp"
 #include "fusegrad/base/overlap.hpp"
+#include "fusegrad/language/calls/back_end.hpp"
 #include "fusegrad/language/functions/trajectory.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class First, class... Rest>
 constexpr bool is_loss_and_outputs(PartList<First, Rest...> /*parts*/) {
@@ -159,4 +159,4 @@ auto find_step_program() {
     return GradientProgram<Policy, F, Model, A...>();
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

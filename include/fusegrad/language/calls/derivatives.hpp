@@ -10,7 +10,7 @@
 
 namespace fg {
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // A derivative as a function for `eval`. For a batch it is an extra output, which is averaged.
 template <class Derivative, class F, bool Batched>
@@ -67,9 +67,7 @@ struct AtPlainPoint {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// By a whole model, outside a function: the gradient that value_and_grad gives.
 template <detail::Function F, detail::Composite Model, class... A>
@@ -77,7 +75,5 @@ template <detail::Function F, detail::Composite Model, class... A>
 auto grad(const F& f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(f, model, arguments...).gradient;
 }
-
-}  // namespace FG_ISA
 
 }  // namespace fg

@@ -5,10 +5,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/backends/cpu/runtime/lease.hpp"
+#include "fusegrad/language/calls/programs.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class Means>
 double loss_among(const Means& means) {
@@ -86,4 +86,4 @@ auto step_on_host(const auto& back_end, Model& model, Optimizer& optimizer, A&..
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -8,7 +8,7 @@
 #include "fusegrad/language/calls/residuals.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Model>
 concept WholeModel = Composite<Model> && !Operand<Model> && !FixedEigen<Model>;
@@ -41,9 +41,7 @@ void order_columns_for_users(T* rows, std::size_t count) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// By a whole model, outside a function. It has a column for each element of parameters_to_vector.
 /// One sample gives a Mat, and a batch a table with the rows of all its samples.
@@ -79,5 +77,4 @@ auto jacobian(const F& f, const Model& model, A&&... arguments) {
   return fg::jacobian(detail::Team{}, f, model, arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -62,7 +62,7 @@ class PackedBfloat16 {
   PackedBfloat16& operator=(const PackedBfloat16&) = default;
 
   /// What fg::eval gives for `model()(inputs...)`.
-  template <class... X, class Isa = detail::ThisIsa>
+  template <class... X>
   auto operator()(X&&... inputs) const {
     using namespace detail;
     using InFloats = decltype(find_eval_program<Team, CallFirst, Model, Canonical<X>...>());
@@ -70,8 +70,8 @@ class PackedBfloat16 {
       return Vec<1>{};
     } else {
       const auto strips = std::cref(contents_->strips);
-      return BackEnd<std::conditional_t<true, Team, Isa>>(Team{})
-          .template evaluate<Rounded<InFloats, Matrices>>(model(), inputs..., strips);
+      return BackEnd<Team>(Team{}).evaluate<Rounded<InFloats, Matrices>>(model(), inputs...,
+                                                                         strips);
     }
   }
 

@@ -5,15 +5,15 @@
 #include <span>
 #include <type_traits>
 
-#include "fusegrad/language/calls/checks.hpp"
-#include "fusegrad/language/calls/each.hpp"
-#include "fusegrad/language/calls/host_step.hpp"
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/cpu/runtime/parallel_for.hpp"
 #include "fusegrad/backends/cpu/runtime/single.hpp"
 #include "fusegrad/backends/cpu/runtime/unfused.hpp"
+#include "fusegrad/language/calls/checks.hpp"
+#include "fusegrad/language/calls/each.hpp"
+#include "fusegrad/language/calls/host_step.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class Part>
 Target target_for(Part& part) {
@@ -214,4 +214,4 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

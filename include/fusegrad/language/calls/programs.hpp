@@ -9,7 +9,7 @@
 #include "fusegrad/compiler/plan/passes.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A mean is real even where the function gives integers.
 template <class Result>
@@ -177,4 +177,4 @@ template <class Program>
 inline constexpr bool can_lower =
     is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

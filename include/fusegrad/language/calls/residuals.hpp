@@ -3,11 +3,11 @@
 
 #include <array>
 
+#include "fusegrad/base/flat.hpp"
 #include "fusegrad/compiler/autodiff/sensitivities.hpp"
 #include "fusegrad/language/calls/programs.hpp"
-#include "fusegrad/base/flat.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A Jacobian's kernels have a direction for each parameter, and a matrix of their square.
 inline constexpr int most_parameters = 2048;
@@ -108,4 +108,4 @@ struct JacobianProgram {
   static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

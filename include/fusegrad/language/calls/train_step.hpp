@@ -6,7 +6,7 @@
 
 #include "fusegrad/language/calls/calls.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// Updates `model` with the gradient of the mean of f, and returns that mean. Tied models take one
 /// optimizer for all, or tied optimizers, one for each. On a GPU it returns at once.
@@ -57,4 +57,4 @@ auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
   return fg::train_each(detail::Team{}, f, models, optimizers, arguments...);
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

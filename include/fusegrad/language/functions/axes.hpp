@@ -6,7 +6,7 @@
 #include "fusegrad/language/functions/matrices.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <Kind Reduction>
 struct ReduceColumns {
@@ -72,9 +72,7 @@ struct Repeat {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 // Axis 0 gives one result for each column, and axis 1 one for each row.
 
@@ -126,5 +124,4 @@ constexpr auto log_softmax(const A& matrix) {
   return shifted - as_columns<cols>(log(sum<1>(exp(shifted))));
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

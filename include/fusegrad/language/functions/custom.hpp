@@ -9,7 +9,7 @@
 #include "fusegrad/language/trace/elementwise.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class T>
 struct Concealed {
@@ -123,9 +123,7 @@ struct Custom<Op> : CustomValue<Op> {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Applies an element-wise operation of up to three operands. Op has the static functions
 ///
@@ -142,5 +140,4 @@ FG_FRONT constexpr auto apply(A&&... operands) {
   return detail::elementwise<detail::Custom<Op>>(std::forward<A>(operands)...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/shapes.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class A, class S>
 using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
@@ -93,9 +93,7 @@ struct WithRule {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Rule::value(x...), differentiated by Rule::derivative(g, y, x...). That gives the adjoint of x,
 /// or a tuple of one for each operand, from the result y and its adjoint g.
@@ -105,5 +103,4 @@ constexpr auto custom_vjp(A&&... operands) {
   return detail::dispatch<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -10,7 +10,7 @@
 #include "fusegrad/language/trace/trace.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // f, called on a variable that stands for x. The derivatives are taken before it is destroyed.
 template <class F, class X, class... A>
@@ -173,9 +173,7 @@ constexpr auto differentiate(F& f, const X& x, A&... arguments) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 // Each calls f(x, arguments...), and differentiates by x alone.
 
@@ -220,5 +218,4 @@ constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -3,15 +3,15 @@
 
 #include <utility>
 
-#include "fusegrad/language/functions/operators.hpp"
-#include "fusegrad/language/functions/shapes.hpp"
 #include "fusegrad/compiler/ops/activations.hpp"
 #include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/compiler/ops/piecewise.hpp"
 #include "fusegrad/compiler/ops/rounding.hpp"
 #include "fusegrad/compiler/ops/trigonometric.hpp"
+#include "fusegrad/language/functions/operators.hpp"
+#include "fusegrad/language/functions/shapes.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Only literals and the like take the condition's type.
 template <class Condition, class B, class C>
@@ -21,9 +21,9 @@ concept ConditionOfOtherType =
      (std::is_same_v<CommonScalar<B, C>, Index> && !(Number<B> && Number<C>))) &&
     !is_among<ScalarOf<Condition>, CommonScalar<B, C>, Index>;
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 // Each of these is one operation of ops/.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
@@ -123,4 +123,4 @@ FG_FRONT constexpr auto where(A&& condition, B&& chosen, C&& otherwise) {
   }
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

@@ -3,7 +3,7 @@
 
 #include "fusegrad/language/functions/iterate.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class X>
 struct OdePoint {
@@ -100,4 +100,4 @@ struct Rosenbrock {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -6,7 +6,7 @@
 #include "fusegrad/language/functions/root_search.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 struct ValueJacobianAndRoundingOf {
   template <class F, class X, class... A>
@@ -17,9 +17,7 @@ struct ValueJacobianAndRoundingOf {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The x with f(x, arguments...) = 0 that Newton's method finds from `guess`. Its derivatives come
 /// from that equation, and not from the search.
@@ -54,5 +52,4 @@ constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

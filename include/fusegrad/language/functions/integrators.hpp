@@ -3,7 +3,7 @@
 
 #include "fusegrad/language/functions/elementwise.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
 constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
@@ -22,4 +22,4 @@ constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&
   return x + (k1 + 2 * (k2 + k3) + k4) / 6;
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

@@ -4,7 +4,7 @@
 #include "fusegrad/language/functions/reductions.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 struct Interpolate {
   template <class X, class Xs, class Ys>
@@ -43,9 +43,7 @@ struct Interpolate {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
 /// the last of ys. xs does not decrease.
@@ -60,5 +58,4 @@ constexpr auto interp(const X& x, const Xs& xs, const Ys& ys, detail::Yielding a
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/while_loop.hpp"
 #include "fusegrad/language/functions/writing.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // x as the first state of a solver for f(x, arguments...). It is traced if an argument is. Where
 // it has no element type, such as a number, it takes that of f, or else double.
@@ -85,4 +85,4 @@ constexpr State either(const auto& condition, State chosen, const State& otherwi
   return chosen;
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -2,10 +2,10 @@
 // else.
 #pragma once
 
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/compiler/ops/checks.hpp"
 #include "fusegrad/language/functions/axes.hpp"
 #include "fusegrad/language/functions/noise.hpp"
-#include "fusegrad/compiler/ops/checks.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
 namespace fg::kit {
 
@@ -42,8 +42,6 @@ constexpr double inverse_root(int n) {
   return 1 / root;
 }
 
-inline namespace FG_ISA {
-
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
 template <Operand Weights, class Source>
 constexpr auto draw_index(const Weights& weights, Source&& noise) {
@@ -53,7 +51,5 @@ constexpr auto draw_index(const Weights& weights, Source&& noise) {
   const auto point = uniform_like(total, noise) * total;
   return cast<Index>(sum(below <= point && below < total));
 }
-
-}  // namespace FG_ISA
 
 }  // namespace fg::kit

@@ -4,14 +4,12 @@
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class A>
 using Lifted = TracedLike<A, ScalarOf<A>>;
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// `value`, or a tuple of values, as a part of the graph that `traced` belongs to.
 template <class Source, class A>
@@ -30,5 +28,4 @@ constexpr auto lift(const Source& traced, const A& value) {
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

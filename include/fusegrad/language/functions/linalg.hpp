@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/matrices.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // The next five take values that are all traced or all plain, flat, and of one real type.
 
@@ -148,9 +148,7 @@ constexpr auto on_system(A&&... operands) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
@@ -197,5 +195,4 @@ constexpr auto cholesky(const A& a, detail::Yielding auto...) {
   return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,7 +6,7 @@
 #include "fusegrad/language/functions/reductions.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 struct Transpose {
   template <class A>
@@ -81,9 +81,7 @@ constexpr bool check_matrix() {
   return Matrix<A>;
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The elements of x, read row by row, as a matrix.
 template <int Rows, int Cols, detail::Operand A>
@@ -192,5 +190,4 @@ constexpr auto trace(const A& matrix) {
   return sum(diagonal(matrix));
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/while_loop.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // Halves the matrix until its norm is 1 at most, sums Taylor's series, and squares as often.
 //
@@ -46,9 +46,7 @@ struct MatrixExp {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// It is NaN for a matrix whose norm is above 2^64 in float, or 2^128 in double.
 template <detail::Operand A>
@@ -56,5 +54,4 @@ constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
   return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/elementwise.hpp"
 #include "fusegrad/language/trace/noise.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// N independent draws from [0, 1), of the model's element type unless one is named.
 template <int N, class Element = void, class T>
@@ -30,9 +30,9 @@ constexpr auto normal(Source&& noise) {
   return radius * cos(2 * std::numbers::pi * uniform<N, Element...>(noise));
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Calls draw<width, element type>(), and gives the result the shape of A.
 template <class A, class Draw>
@@ -47,9 +47,9 @@ constexpr auto draw_like(Draw draw) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// Draws with the shape and the element type of the first argument.
 template <detail::Operand A, class Source>
@@ -62,4 +62,4 @@ constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
   return detail::draw_like<A>([&]<int N, class... T>() { return normal<N, T...>(noise); });
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

@@ -4,7 +4,7 @@
 
 #include "fusegrad/language/functions/iterate.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 constexpr auto root_mean_square(const auto& x) {
   return scalar_like(x, fg::sqrt(mean(fg::square(x))));
@@ -70,4 +70,4 @@ struct Clock {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

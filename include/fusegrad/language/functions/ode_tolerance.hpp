@@ -10,7 +10,7 @@
 
 #include "fusegrad/language/functions/iterate.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // What the nudges have changed. The second largest change counts, as one may have crossed a jump.
 template <class X, class S>
@@ -104,4 +104,4 @@ struct Tolerance {
   }
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -4,8 +4,8 @@
 #include <limits>
 #include <ratio>
 
-#include "fusegrad/compiler/autodiff/solver_tangents.hpp"
 #include "fusegrad/base/defaulted.hpp"
+#include "fusegrad/compiler/autodiff/solver_tangents.hpp"
 #include "fusegrad/language/functions/embedded_steps.hpp"
 #include "fusegrad/language/functions/ode_clock.hpp"
 #include "fusegrad/language/functions/ode_tolerance.hpp"
@@ -22,7 +22,7 @@ struct OdeOptions {
   double max_step = (std::numeric_limits<float>::max)();
 };
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Marker, class X, class... Same>
 constexpr X marked(const X& x, const Same&... more) {
@@ -170,9 +170,7 @@ constexpr void check_ode_options(const OdeOptions& options) {
 // Not constexpr: reaching it ends the trace, and its name is the compiler's message.
 inline void stiff_chooses_the_code_so_write_the_ode_options_inside_the_function() {}
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own
 /// steps.
@@ -208,5 +206,4 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
   return fg::odeint(dynamics, x, duration, OdeOptions{});
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

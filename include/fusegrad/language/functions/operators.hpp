@@ -3,12 +3,12 @@
 
 #include <utility>
 
-#include "fusegrad/language/functions/product.hpp"
 #include "fusegrad/compiler/ops/logic.hpp"
+#include "fusegrad/language/functions/product.hpp"
 #include "fusegrad/language/trace/elementwise.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class A>
 concept Assignable = !std::is_const_v<A> && (PlainArray<A> || ModelArray<A> || Traced<A>);
@@ -25,9 +25,7 @@ constexpr auto as_comparison(const Result& result) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 #define FG_OPERATOR(symbol, Op)                                                          \
   template <class A, class B>                                                            \
@@ -138,5 +136,4 @@ FG_ASSIGNMENT(/=, /)
 #undef FG_ASSIGNMENT
 #undef FG_OPERATOR
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,7 +6,7 @@
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // The right operand is row-major.
 struct Product {
@@ -81,4 +81,4 @@ FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

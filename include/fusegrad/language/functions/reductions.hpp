@@ -8,7 +8,7 @@
 #include "fusegrad/language/functions/elementwise.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <Kind Reduction>
 struct Reduce {
@@ -65,9 +65,7 @@ constexpr void check_vector() {
                 ".at(row), or all elements with fg::flatten");
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 // These give width 1, or for plain operands a plain number.
 
@@ -141,5 +139,4 @@ constexpr auto cumsum(A&& x) {
   return detail::dispatch<detail::Cumulate>(std::forward<A>(x));
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,7 +6,7 @@
 
 #include "fusegrad/language/functions/iterate.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // NaN for a singular Jacobian.
 template <class X>
@@ -109,4 +109,4 @@ constexpr X search_root(const X& guess, const auto& linearise) {
   return loop_while(Flaw::no_root, Search::most_trials, Search::from(guess), unfinished, next).x;
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,7 +7,7 @@
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class... Part>
 constexpr bool any_traced(PartList<Part...> /*parts*/) {
@@ -165,9 +165,7 @@ constexpr bool scan_is_traced() {
   return Traced<Steps> || any_traced(PartsOf<State>{});
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Repeats state = body(state, t) for t = 0, ..., steps - 1, and returns the last state.
 /// The state is a value, or a tuple, array or aggregate of values.
@@ -209,5 +207,4 @@ constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body 
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

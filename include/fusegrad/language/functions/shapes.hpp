@@ -8,7 +8,7 @@
 #include "fusegrad/language/trace/lazy.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <int From, int Count, int Stride = 1>
 struct Slice {
@@ -102,10 +102,6 @@ struct Cast {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-namespace detail {
-
 template <class I>
 struct Indexing {
   template <int Width, class Table>
@@ -116,8 +112,6 @@ struct Indexing {
 };
 
 }  // namespace detail
-
-inline namespace FG_ISA {
 
 /// Count elements of x, starting at element From.
 template <int From, int Count, detail::Operand A>
@@ -148,5 +142,4 @@ constexpr auto cast(A&& x) {
   return detail::dispatch<detail::Cast<T>>(std::forward<A>(x));
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,7 +6,7 @@
 #include "fusegrad/language/functions/scan.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // Rows of width N, as many as a run-time count. A function returns it, for `eval` or `map`.
 template <int N, class T = float>
@@ -80,9 +80,7 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
   return tracer[tracer.size() - 1].in[1];
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// A scan of Steps steps, as a matrix whose row t is the state after step t, or
 /// observe(that state, t).
@@ -139,5 +137,4 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

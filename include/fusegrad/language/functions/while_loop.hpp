@@ -6,7 +6,7 @@
 #include "fusegrad/language/functions/scan.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // The flaw while a sample goes on, and then 0. What is left of it is the loop's flaw.
 template <class Condition>
@@ -64,9 +64,7 @@ constexpr auto loop_while(Flaw flaw, const Steps& max_steps, const State& initia
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Repeats state = body(state, t) while keep_going(state), and returns the last state. It is an
 /// error to need more than max_steps.
@@ -76,5 +74,4 @@ constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoin
   return detail::loop_while(detail::Flaw::unfinished, max_steps, initial, keep_going, body);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -5,7 +5,7 @@
 #include "fusegrad/language/functions/shapes.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Whole, class... Given>
 constexpr bool can_hold() {
@@ -37,9 +37,7 @@ constexpr void write_run(Whole& whole, int first, const Part& part) {
   }
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Zeros in the shape and type of x, which are traced if x is.
 template <detail::Operand A>
@@ -107,5 +105,4 @@ constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yiel
   }
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

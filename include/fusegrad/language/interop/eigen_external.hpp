@@ -10,7 +10,7 @@
 #include "fusegrad/language/trace/arguments.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Result>
 struct NumberIn {
@@ -137,9 +137,7 @@ struct External {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
 template <int Out, std::default_initializable Functor, detail::Operand X>
@@ -165,5 +163,4 @@ constexpr auto external(const Functor& functor, const X& x) {
     return detail::External<Out, Object, true>::plain(x, functor);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,7 +6,7 @@
 #include "fusegrad/base/foreign.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// A Vec for a row or a column, and otherwise a Mat. It also takes an expression or a block.
 template <class Derived>
@@ -36,4 +36,4 @@ auto to_eigen(const A& x) {
   return result;
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

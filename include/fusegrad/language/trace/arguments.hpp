@@ -14,8 +14,6 @@
 #include "fusegrad/language/trace/noise.hpp"
 
 namespace fg {
-inline namespace FG_ISA {
-
 /// What a function sees of a Series: one sample's sequence of rows.
 template <int N, class Element = float>
 class Sequence {
@@ -42,9 +40,7 @@ class Sequence {
   int leaf_;
 };
 
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
 template <int Leaves>
@@ -272,5 +268,5 @@ std::size_t batch_size(const A&... arguments) {
   return size;
 }
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

@@ -7,7 +7,7 @@
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class... A>
 inline constexpr MatrixShape common_shape = [] {
@@ -138,4 +138,4 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -4,7 +4,7 @@
 #include "fusegrad/language/trace/operands.hpp"
 #include "fusegrad/language/trace/tracer.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A literal holds a double, so an integer with more digits is the sum of two.
 template <class T>
@@ -83,4 +83,4 @@ constexpr Tracer& tracer_of(const A&... operands) {
   return *find_tracer(operands...);
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

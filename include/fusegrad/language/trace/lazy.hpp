@@ -11,7 +11,7 @@
 #include "fusegrad/compiler/graph/matrices.hpp"
 #include "fusegrad/language/trace/var.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Sub-expressions and temporaries are owned, so an expression kept in an `auto` cannot dangle.
 template <class A>
@@ -221,4 +221,4 @@ constexpr int intern_row_major(Tracer& tracer, const A& operand) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -4,7 +4,7 @@
 #include "fusegrad/compiler/ops/keys.hpp"
 #include "fusegrad/language/trace/var.hpp"
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// What a function sees of an Rng. T is the element type of the call's model.
 template <class T = float>
@@ -30,4 +30,4 @@ class Noise {
   int key_;
 };
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

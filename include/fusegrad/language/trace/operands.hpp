@@ -64,10 +64,6 @@ struct Comparison : Vec<N, T> {
   }
 };
 
-}  // namespace detail
-
-namespace detail::inline FG_ISA {
-
 template <class A>
 concept Traced = requires { typename Bare<A>::traced_scalar; };
 
@@ -226,5 +222,5 @@ template <int... Widths>
 inline constexpr bool widths_broadcast =
     (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

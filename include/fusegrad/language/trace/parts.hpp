@@ -8,7 +8,7 @@
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A trajectory of run-time length: in the graph, or as the table that it becomes.
 template <class A>
@@ -102,4 +102,4 @@ struct ReplacedParts<Whole<Member...>, Replace> {
   using type = Whole<typename ReplacedParts<Bare<Member>, Replace>::type...>;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

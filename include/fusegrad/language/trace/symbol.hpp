@@ -4,7 +4,7 @@
 #include "fusegrad/compiler/ops/logic.hpp"
 #include "fusegrad/language/trace/intern.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A node, or a number that has not met a graph yet, as in `fg::Var<1> total = 0`.
 class Symbol {
@@ -64,4 +64,4 @@ struct Whence {
   Spot spot;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

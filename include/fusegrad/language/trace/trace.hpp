@@ -8,7 +8,7 @@
 #include "fusegrad/language/trace/arguments.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <Fault Found>
 constexpr bool is_sound() {
@@ -197,4 +197,4 @@ auto check_function() {
 template <class F, class... A>
 inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

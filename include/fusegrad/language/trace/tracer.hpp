@@ -8,7 +8,7 @@
 #include "fusegrad/language/trace/marks.hpp"
 #include "fusegrad/language/trace/patches.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
@@ -214,4 +214,4 @@ class Tracer : public Builder {
   bool stops_at_marks_ = false;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

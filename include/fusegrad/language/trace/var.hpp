@@ -6,7 +6,7 @@
 #include "fusegrad/language/trace/symbol.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <int N, class T>
 class TracedValue : public Symbol {
@@ -35,9 +35,7 @@ class TracedValue : public Symbol {
   }
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// N numbers of one sample. Operators on it are recorded, and nothing is computed yet.
 template <int N, class T = float>
@@ -190,9 +188,7 @@ class VarMat : public detail::TracedValue<R * C, T> {
   }
 };
 
-}  // namespace FG_ISA
-
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <int Width, int Rows, Order O, class S>
 using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ? Rows : 1), S, O>,
@@ -209,5 +205,5 @@ constexpr int node_of(Tracer& tracer, const A& value) {
   return checked.node_in(tracer);
 }
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

@@ -25,12 +25,9 @@ constexpr const auto& unmarked(const WithAngles<Function, Position...>& marked) 
 }
 
 // A difference of two of the function's results.
-template <class Isa>
-constexpr auto wrapped(const auto& /*function*/, const auto& difference) {
-  return difference;
-}
+constexpr auto wrapped(const auto& /*function*/, const auto& difference) { return difference; }
 
-template <class Isa, class Function, int... Position>
+template <class Function, int... Position>
 constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const auto& difference) {
   using Difference = decltype(+difference);
   using T = kit::ElementOf<Difference>;

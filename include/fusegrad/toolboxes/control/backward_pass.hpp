@@ -7,8 +7,8 @@
 #include <limits>
 #include <optional>
 
-#include "fusegrad/toolboxes/control/quadratic.hpp"
 #include "fusegrad/base/table.hpp"
+#include "fusegrad/toolboxes/control/quadratic.hpp"
 
 namespace fg::detail::control {
 
@@ -38,15 +38,11 @@ struct QuadraticModel {
 
   // 1 for each control that is not stationary. The others' scale counts a little, as a control that
   // rests has none.
-  template <class Isa>
   Vec<M, T> unmet(T tolerance) const {
     return decrement > tolerance * (scale + tolerance * sum(scale));
   }
 
-  template <class Isa>
-  bool is_stationary(T tolerance) const {
-    return sum(unmet<Isa>(tolerance)) == 0;
-  }
+  bool is_stationary(T tolerance) const { return sum(unmet(tolerance)) == 0; }
 };
 
 enum class Pass : std::uint8_t {
@@ -70,7 +66,6 @@ class BackwardPass {
   // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
   // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
   // It gives nothing if a number is not finite.
-  template <class Isa>
   std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping, T cost) const {
     const Vec<M, T> wide = filled<M>((std::numeric_limits<T>::max)() / 2);
     const Vec<M, T> least = pass == Pass::standing_still ? -wide : plan.lower,
@@ -79,14 +74,14 @@ class BackwardPass {
     QuadraticModel<M, T> model;
     Vec<N, T> v = final_slope;
     Mat<N, N, T> vv = final_curvature;
-    model.convexified = convexifies && make_convex<Isa>(vv, {});
+    model.convexified = convexifies && make_convex(vv, {});
     model.extent = dot(fg::abs(v), fg::abs(plan.states.at(H)));
     for (int t = H; t-- > 0;) {
       const auto f = part<0, Mat<N, width, T>>(t);
       const auto slope = part<N * width, Vec<width, T>>(t);
       auto qq = part<(N + 1) * width, Mat<width, width, T>>(t);
       const Mat<width, width, T> ahead = matmul(transpose(f), matmul(vv, f));
-      if (convexifies && make_convex<Isa>(qq, ahead)) model.convexified = true;
+      if (convexifies && make_convex(qq, ahead)) model.convexified = true;
       qq = qq + ahead;
       if (pass == Pass::standing_still)
         v = v + matmul(vv, part<expansion_width - N, Vec<N, T>>(t) - plan.states.at(t + 1));
@@ -110,11 +105,10 @@ class BackwardPass {
           if (units[i] <= epsilon<T> * added) curvature(i, i) = units[i] = added;
         }
       }
-      BoxProblem<M, T, Isa> box;
+      BoxProblem<M, T> box;
       for (T own = damping; !box.solve(curvature + diag(own * units), q_u, least - u, most - u);
            box = {}) {
-        if (!convexifies && turns_down<Isa>(plan, t, box.flat_direction(), q_uu, model))
-          return model;
+        if (!convexifies && turns_down(plan, t, box.flat_direction(), q_uu, model)) return model;
         if (own > 1 / epsilon<T>) return plan.gains = {}, std::nullopt;
         own = (std::max)(10 * own, std::sqrt(epsilon<T>));
       }
@@ -136,14 +130,13 @@ class BackwardPass {
       vv = block<0, 0, N, N>(qq) + matmul(transpose(feedback), matmul(q_uu, feedback) + 2 * q_ux);
       vv = (vv + transpose(vv)) / 2;
     }
-    if (!is_finite<Isa>(concat(model.decrement, model.scale, model.gain(1), model.extent)) ||
-        !is_finite<Isa>(plan.gains))
+    if (!is_finite(concat(model.decrement, model.scale, model.gain(1), model.extent)) ||
+        !is_finite(plan.gains))
       return plan.gains = {}, std::nullopt;
     return model;
   }
 
   // Whether a state's error grows fourfold by itself along the plan, which no unit affects.
-  template <class Isa>
   bool is_unstable() const {
     Mat<N, N, T> growth = eye<N, T>();
     for (int t = 0; t < H; ++t) {
@@ -154,7 +147,6 @@ class BackwardPass {
   }
 
   // What it costs, by the curvature alone, to move each state and control by the size of its terms.
-  template <class Isa>
   T cost_of_sizes(const Plan& plan) const {
     Vec<N, T> terms;
     T total = 0;
@@ -183,7 +175,6 @@ class BackwardPass {
   }
 
   // If the cost bends down along this change of control t, that becomes the only correction.
-  template <class Isa>
   static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction, const Mat<M, M, T>& q_uu,
                          QuadraticModel<M, T>& model) {
     const T bend = dot(direction, matmul(q_uu, direction));

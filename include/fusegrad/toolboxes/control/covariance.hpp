@@ -9,9 +9,9 @@
 namespace fg::detail::control {
 
 // It is traced if `Like` is.
-template <int N, class Like, class Given, class Isa>
+template <int N, class Like, class Given>
 class Covariance {
-  using R = Roots<Isa>;
+  using R = Roots;
   using T = kit::ElementOf<Like>;
   using Vector = decltype(R::template positions<N>(std::declval<Like>()));
   using Square = decltype(diag(std::declval<Vector>()));
@@ -110,9 +110,9 @@ class Covariance {
   const char* name_;
 };
 
-template <int N, class Isa, class Like, class Given>
+template <int N, class Like, class Given>
 constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
-  return Covariance<N, Like, Given, Isa>(like, given, name);
+  return Covariance<N, Like, Given>(like, given, name);
 }
 
 }  // namespace fg::detail::control

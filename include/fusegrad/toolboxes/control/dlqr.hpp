@@ -20,7 +20,7 @@ namespace detail::control {
 
 // The discrete algebraic Riccati equation. It is balanced first, as SLICOT and SciPy do, so that
 // nothing depends on the units of the states, the controls or the cost.
-template <int N, int M, class Isa>
+template <int N, int M>
 class Riccati {
   using Square = Mat<N, N, double>;
   using Gain = Mat<M, N, double>;
@@ -30,7 +30,7 @@ class Riccati {
  public:
   Riccati(const Square& a, const Mat<N, M, double>& b, const Square& q, const Weight& r)
       : a_(a), b_(b), q_(symmetric(q)), r_(symmetric(r)) {
-    if (!is_finite<Isa>(concat(a, b, q, r))) kit::fail("dlqr got a matrix that is not finite");
+    if (!is_finite(concat(a, b, q, r))) kit::fail("dlqr got a matrix that is not finite");
     balance();
   }
 
@@ -182,7 +182,7 @@ class Riccati {
     Square& cost = solution.cost_to_go =
         q_ + matmul(transpose(solution.gain), matmul(r_, solution.gain));
     for (int doubling = 0; doubling <= most_doublings; ++doubling) {
-      if (!is_finite<Isa>(closed) || !is_finite<Isa>(cost)) break;
+      if (!is_finite(closed) || !is_finite(cost)) break;
       if (largest(closed) < vanished) return doubling;
       cost = symmetric(cost + matmul(transpose(closed), matmul(cost, closed)));
       closed = matmul(closed, closed);
@@ -208,20 +208,19 @@ constexpr int side_of_square(int elements) {
 
 /// For x' = a x + b u, the feedback that makes the sum of xᵀ q x + uᵀ r u least. With one control,
 /// b may be a vector and r a number.
-template <class A, class B, class Q, class R, class Isa = kit::ThisIsa>
+template <class A, class B, class Q, class R>
 auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
   using namespace detail::control;
   using T = kit::ElementOf<decltype(fg::eval([](auto x) { return 1.0 * x; }, a))>;
-  constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double, Isa>(a))>);
-  constexpr int m = side_of_square(kit::width_of<decltype(as_vec<double, Isa>(r))>);
+  constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double>(a))>);
+  constexpr int m = side_of_square(kit::width_of<decltype(as_vec<double>(r))>);
   static_assert(kit::rows_of<B> == 0 || kit::rows_of<B> == n,
                 "fg: dlqr's b has a row for each state, but this one has another shape");
-  const Riccati<n, m, Isa> riccati(
-      reshape<n, n>(as_vec<double, Isa>(a)), reshape<n, m>(as_vec<double, Isa>(b)),
-      reshape<n, n>(as_vec<double, Isa>(q)), reshape<m, m>(as_vec<double, Isa>(r)));
+  const Riccati<n, m> riccati(reshape<n, n>(as_vec<double>(a)), reshape<n, m>(as_vec<double>(b)),
+                              reshape<n, n>(as_vec<double>(q)), reshape<m, m>(as_vec<double>(r)));
   const auto [gain, cost_to_go] = riccati.solve();
   const Regulator<n, m, T> regulator{cast<T>(gain), cast<T>(cost_to_go)};
-  if (!is_finite<Isa>(regulator.gain) || !is_finite<Isa>(regulator.cost_to_go))
+  if (!is_finite(regulator.gain) || !is_finite(regulator.cost_to_go))
     kit::fail("dlqr's result is too large for the type of a; scale the weights down");
   return regulator;
 }

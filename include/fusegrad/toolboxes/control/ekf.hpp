@@ -19,10 +19,7 @@ struct Belief {
   Mean mean;
   Root root;  ///< of the covariance
 
-  template <class Isa = kit::ThisIsa>
-  constexpr auto covariance() const {
-    return matmul(root, transpose(root));
-  }
+  constexpr auto covariance() const { return matmul(root, transpose(root)); }
 };
 
 template <class Mean, class Root>
@@ -32,32 +29,31 @@ Belief(Mean, Root) -> Belief<Mean, Root>;
 // variance for all. A variance may be 0, and a sensor's may be infinite.
 
 /// The belief after x = step(x, arguments...) + noise.
-template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
+template <class Mean, class Root, class Noise, class Step, class... A>
 constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
                            const A&... arguments) {
   using namespace detail::control;
-  using R = Roots<Isa>;
+  using R = Roots;
   const auto [mean, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
-  const auto added = covariance_of<kit::width_of<Mean>, Isa>(mean, noise, "the process noise");
+  const auto added = covariance_of<kit::width_of<Mean>>(mean, noise, "the process noise");
   return Belief{mean,
                 added.completed(R::triangular(R::propagated(slopes, now.root, added.root())))};
 }
 
 /// The pair of the belief after y = measure(x, arguments...) + noise was seen, and the logarithm of
 /// y's likelihood. An element of y with an infinite variance is not read.
-template <class Mean, class Root, class Noise, class Measure, class Y, class... A,
-          class Isa = kit::ThisIsa>
+template <class Mean, class Root, class Noise, class Measure, class Y, class... A>
 constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
                           const Y& y, const A&... arguments) {
   using namespace detail::control;
-  using R = Roots<Isa>;
+  using R = Roots;
   using T = kit::ElementOf<Mean>;
   const auto [expected, all_slopes] =
       fg::value_and_jacobian(unmarked(measure), now.mean, arguments...);
   constexpr int n = kit::width_of<Mean>, m = kit::width_of<decltype(expected)>;
-  auto added = covariance_of<m, Isa>(expected, noise, "the measurement noise");
+  auto added = covariance_of<m>(expected, noise, "the measurement noise");
   const auto ignored = added.drop_infinite();
-  const auto innovation = where(ignored, 0, wrapped<Isa>(measure, -kit::difference(expected, y)));
+  const auto innovation = where(ignored, 0, wrapped(measure, -kit::difference(expected, y)));
 
   // A sensor without noise that repeats what is known would take the root's rounding for news.
   const auto sizes = R::sizes(where(as_columns<n>(ignored), 0, all_slopes));
@@ -87,20 +83,20 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
 
 /// The filter's belief at a step, corrected by the smoothed one at the next (Rauch, Tung and
 /// Striebel).
-template <class Mean, class Root, class Noise, class Step, class... A, class Isa = kit::ThisIsa>
+template <class Mean, class Root, class Noise, class Step, class... A>
 constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
                           const Noise& noise, const Step& step, const A&... arguments) {
   using namespace detail::control;
-  using R = Roots<Isa>;
+  using R = Roots;
   using T = kit::ElementOf<Mean>;
   constexpr int n = kit::width_of<Mean>;
   const auto [predicted, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
-  const auto added = covariance_of<n, Isa>(predicted, noise, "the process noise");
+  const auto added = covariance_of<n>(predicted, noise, "the process noise");
 
   // The next states are taken as measurements, one by one, so that no covariance is inverted. A row
   // of `news` has what a state adds to those before it: the change of its mean, and its smoothed
   // root. The lower rows gather the correction.
-  const auto change = reshape<n, 1>(wrapped<Isa>(step, next.mean - predicted));
+  const auto change = reshape<n, 1>(wrapped(step, next.mean - predicted));
   const auto first_news = R::above(R::beside(change, next.root), Mat<n, 1 + n, T>{});
   const auto deviations = fg::amax<1>(R::sizes(next.root));
   const auto first_terms = concat(R::sizes(predicted) + R::sizes(next.mean) + deviations +
@@ -141,43 +137,39 @@ class Ekf {
   Mat<Measurements, Measurements, T> measurement_noise = eye<Measurements, T>();
 
   const Vec<States, T>& state() const { return belief.mean; }
-  template <class Isa = kit::ThisIsa>
-  Mat<States, States, T> covariance() const {
-    return belief.covariance();
-  }
+  Mat<States, States, T> covariance() const { return belief.covariance(); }
 
-  template <class State, class Covariance, class Isa = kit::ThisIsa>
+  template <class State, class Covariance>
   void reset(const State& mean, const Covariance& spread) {
-    const Vec<States, T> x = detail::control::as_vec<T, Isa>(mean);
-    const auto first =
-        detail::control::covariance_of<States, Isa>(x, spread, "the first covariance");
-    belief = checked<Isa>({x, first.root()}, "the first state");
+    const Vec<States, T> x = detail::control::as_vec<T>(mean);
+    const auto first = detail::control::covariance_of<States>(x, spread, "the first covariance");
+    belief = checked({x, first.root()}, "the first state");
   }
 
   /// With step(x, arguments...), of which the first usually is the control.
-  template <class Step, class... A, class Isa = kit::ThisIsa>
+  template <class Step, class... A>
   void predict(const Step& step, const A&... arguments) {
-    belief = checked<Isa>(
+    belief = checked(
         memory_.lend([&] { return ekf_predict(belief, process_noise, step, arguments...); }),
         "the step and its arguments");
   }
 
   /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
-  template <class Measure, class Y, class... A, class Isa = kit::ThisIsa>
+  template <class Measure, class Y, class... A>
   T update(const Measure& measure, const Y& y, const A&... arguments) {
-    const Vec<Measurements, T> seen = detail::control::as_vec<T, Isa>(y);
+    const Vec<Measurements, T> seen = detail::control::as_vec<T>(y);
     const auto ignored = diagonal(measurement_noise) >= (std::numeric_limits<T>::max)();
-    if (!detail::control::is_finite<Isa>(where(ignored, 0, seen)))
+    if (!detail::control::is_finite(where(ignored, 0, seen)))
       kit::fail("the measurement is not finite, so the last estimate stays");
     const auto [next, likelihood] = memory_.lend(
         [&] { return ekf_update(belief, measurement_noise, measure, seen, arguments...); });
-    belief = checked<Isa>(next, "the measuring function and its arguments");
+    belief = checked(next, "the measuring function and its arguments");
     return likelihood;
   }
 
   /// Gives each of a run's beliefs, kept after its update, the knowledge of the later ones.
   /// controls[t] is the control that led from beliefs[t] to the next.
-  template <class Step, class Beliefs, class Controls, class... A, class Isa = kit::ThisIsa>
+  template <class Step, class Beliefs, class Controls, class... A>
   void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
               const A&... arguments) {
     const std::size_t count = std::size(beliefs);
@@ -188,7 +180,7 @@ class Ekf {
       for (const bool writes : {false, true}) {  // A first pass finds any error.
         Estimate next = count == 0 ? belief : beliefs[count - 1];
         for (std::size_t t = count; t-- > 1;) {
-          next = checked<Isa>(
+          next = checked(
               ekf_smooth(beliefs[t - 1], next, process_noise, step, controls[t - 1], arguments...),
               "the step, the controls and the beliefs");
           if (writes) beliefs[t - 1] = next;
@@ -204,10 +196,8 @@ class Ekf {
   }
 
  private:
-  template <class Isa>
   static Estimate checked(const Estimate& next, const char* suspects) {
-    if (!detail::control::is_finite<Isa>(next.mean) ||
-        !detail::control::is_finite<Isa>(next.root)) {
+    if (!detail::control::is_finite(next.mean) || !detail::control::is_finite(next.root)) {
       kit::fail("the new estimate is not finite, so the last one stays; check ", suspects);
     }
     return next;

@@ -25,7 +25,7 @@ struct IlqrOptions {
 namespace detail::control {
 
 // The functions that are traced. A point is a state and then a control.
-template <int N, int M, int H, class Step, class StageCost, class FinalCost, class Isa>
+template <int N, int M, int H, class Step, class StageCost, class FinalCost>
 struct OptimalControl {
   // The cost, and for each step its control and the state after it.
   struct Rollout {
@@ -84,15 +84,14 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
   /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
-  template <class Step, class StageCost, class FinalCost, class State, class... A,
-            class Isa = kit::ThisIsa>
+  template <class Step, class StageCost, class FinalCost, class State, class... A>
   SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                     const State& state, const A&... arguments) {
     using Problem =
-        detail::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost, Isa>;
+        detail::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
     if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
       kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
-    const Vec<States, T> x = this->template checked_start<Isa>(state);
+    const Vec<States, T> x = this->checked_start(state);
     const auto roll_out = [&](T share) {
       return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
     };
@@ -103,7 +102,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
           typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
     };
-    const SolveReport report = memory_.lend([&] { return iterate<Isa>(x, roll_out, expand); });
+    const SolveReport report = memory_.lend([&] { return iterate(x, roll_out, expand); });
     this->controls = solved_controls_ = policy_.controls;
     this->states = solved_states_ = policy_.states;
     gains_ = policy_.gains;
@@ -119,10 +118,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
-  template <class Isa = kit::ThisIsa>
-  Mat<Controls, States, T> gain(int t) const {
-    return -reshape<Controls, States>(gains_.at(t));
-  }
+  Mat<Controls, States, T> gain(int t) const { return -reshape<Controls, States>(gains_.at(t)); }
 
  private:
   static constexpr int width = States + Controls;
@@ -151,9 +147,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       return (std::min)((std::max)(share / (1 - slope_left(model)), share / 8), most);
     }
 
-    template <class Isa>
     void record(const Model& model, T tolerance, T taken, bool gained) {
-      const auto nearer = model.decrement < least_decrement && model.template unmet<Isa>(tolerance);
+      const auto nearer = model.decrement < least_decrement && model.unmet(tolerance);
       const bool descending = share >= 1 && slope_left(model) > 0.5;
       idle = sum(nearer) > 0 || descending ? 0 : idle + 1;
       least_decrement = (fg::min)(least_decrement, model.decrement);
@@ -162,9 +157,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     }
   };
 
-  template <class Isa>
   SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
-    T cost = start<Isa>(x, roll_out, expand);
+    T cost = start(x, roll_out, expand);
     int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
       return SolveReport{converged, iterations, cost, reason};
@@ -174,18 +168,18 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     T damping = 0;
     for (bool moved = true; iterations < options.max_iter; ++iterations) {
       if (moved) expand();
-      const auto model = backward_.template run<Isa>(policy_, Pass::improving, damping, cost);
+      const auto model = backward_.run(policy_, Pass::improving, damping, cost);
       if (!model) return end(false, "a derivative or the cost to go is not finite");
       const T rounding = model->rounding(cost);
-      const bool stationary = model->template is_stationary<Isa>(tolerance);
-      const bool in_rounding = progress.idle > 1 && model->template is_stationary<Isa>(4 * epsilon);
+      const bool stationary = model->is_stationary(tolerance);
+      const bool in_rounding = progress.idle > 1 && model->is_stationary(4 * epsilon);
       if (moved && (stationary || in_rounding)) {
         // Rounding excuses a slope only if the gain that it hides is small, or moves no state far.
         if (model->gain(1) > (tolerance + 1e-3) * sum(model->scale) &&
-            model->gain(1) > epsilon * backward_.template cost_of_sizes<Isa>(policy_))
+            model->gain(1) > epsilon * backward_.cost_of_sizes(policy_))
           return end(false, "the plant magnifies the rounding of the controls too much");
         const T least_gain = 100 * (rounding + tolerance * sum(model->scale));
-        if (!model->convexified || !leaves_saddle<Isa>(x, roll_out, least_gain, cost)) {
+        if (!model->convexified || !leaves_saddle(x, roll_out, least_gain, cost)) {
           return end(true, stationary ? "each control is stationary to within the tolerance"
                                       : "each control is stationary to within rounding");
         }
@@ -194,9 +188,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       }
 
       const T before = cost;
-      const T share =
-          search_line<Isa>(x, roll_out, *model, progress.next_share(*model, cost), cost);
-      progress.template record<Isa>(*model, tolerance, share, before - cost > rounding);
+      const T share = search_line(x, roll_out, *model, progress.next_share(*model, cost), cost);
+      progress.record(*model, tolerance, share, before - cost > rounding);
       moved = share > 0;
       if (progress.idle > patience || (!moved && damping > 1e6))
         return ++iterations, end(false, "no step lowers the cost, as at a kink or in noise");
@@ -207,7 +200,6 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
   // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
   // new controls that of a plan which stands still, if it is cheaper than none.
-  template <class Isa>
   T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
     const bool warm = has_solved_ && std::equal(solved_controls_.data(),
                                                 solved_controls_.data() + Horizon * Controls,
@@ -216,7 +208,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     T cost = 0;
     const auto follow = [&](T share) {
       const auto [total, rows] = roll_out(share);
-      return adopt<Isa>(x, cost = total, rows);
+      return adopt(x, cost = total, rows);
     };
     if (warm && kit::succeeds([&] { return follow(0); })) return cost;
 
@@ -230,8 +222,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     const auto closes_loop = [&] {
       expand();
       // A guess may be there to leave a saddle, so it stays unless the plant needs the feedback.
-      if (guessed && !backward_.template is_unstable<Isa>()) return false;
-      return backward_.template run<Isa>(policy_, Pass::standing_still, 0, cost) && follow(1);
+      if (guessed && !backward_.is_unstable()) return false;
+      return backward_.run(policy_, Pass::standing_still, 0, cost) && follow(1);
     };
     if (kit::succeeds(closes_loop) && cost < open_loop) return cost;
     policy_.controls = given, policy_.corrections = {}, policy_.gains = {};
@@ -240,9 +232,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     return cost;
   }
 
-  template <class Isa>
   bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
-    if (!kit::all_finite(&cost, 1) || !detail::control::is_finite<Isa>(rows)) return false;
+    if (!kit::all_finite(&cost, 1) || !detail::control::is_finite(rows)) return false;
     for (int t = 0; t < Horizon; ++t) {
       const auto row = rows.at(t);
       set_row(policy_.states, t, x);
@@ -255,7 +246,6 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   }
 
   // Returns the share of the corrections that it took, or 0.
-  template <class Isa>
   T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model, T share,
                 T& cost) {
     const T rounding = model.rounding(cost);
@@ -263,7 +253,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       const auto [total, rows] = roll_out(share);
       const T expected = model.gain((std::min)(share, T(1)));
       const T needed = expected > rounding ? expected / 10 : -rounding;
-      if (!(cost - total[0] >= needed) || !adopt<Isa>(x, total, rows)) return false;
+      if (!(cost - total[0] >= needed) || !adopt(x, total, rows)) return false;
       cost = total;
       return true;
     };
@@ -276,17 +266,15 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   // A stationary plan may lie on a saddle of the cost, as that of a hanging pole does. This follows
   // the negative curvature, from a step that should gain `least_gain`, for as long as the cost
   // falls.
-  template <class Isa>
   bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain, T& cost) {
-    const auto saddle = backward_.template run<Isa>(policy_, Pass::seeking_saddle, 0, cost);
+    const auto saddle = backward_.run(policy_, Pass::seeking_saddle, 0, cost);
     T best_share = 0;
     if (saddle && saddle->linear == 0 && saddle->quadratic < 0) {
       least_gain = (std::max)(least_gain, std::sqrt((std::numeric_limits<T>::min)()));
       T best = cost - least_gain / 2;
       const auto falls = [&](T share) {
         const auto [total, rows] = roll_out(share);
-        if (!(total[0] < best) || !detail::control::is_finite<Isa>(concat(total, rows)))
-          return false;
+        if (!(total[0] < best) || !detail::control::is_finite(concat(total, rows))) return false;
         best = total, best_share = share;
         return true;
       };
@@ -298,11 +286,11 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       }
     }
     if (best_share == 0) {
-      backward_.template run<Isa>(policy_, Pass::improving, 0, cost);  // It restores the feedback.
+      backward_.run(policy_, Pass::improving, 0, cost);  // It restores the feedback.
       return false;
     }
     const auto [total, rows] = roll_out(best_share);
-    return adopt<Isa>(x, cost = total, rows);
+    return adopt(x, cost = total, rows);
   }
 
   static constexpr std::array<Index, Horizon> number_steps() {

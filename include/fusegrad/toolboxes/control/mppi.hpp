@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/toolboxes/control/toolbox.hpp"
 #include "fusegrad/base/table.hpp"
+#include "fusegrad/toolboxes/control/toolbox.hpp"
 
 namespace fg {
 
@@ -27,7 +27,7 @@ namespace detail::control {
 
 // The functions that are traced. A sample is a cost, and then its controls before the limits: a
 // mean of clamped ones would always lie inside those.
-template <int M, int H, class T, class Step, class StageCost, class FinalCost, class Isa>
+template <int M, int H, class T, class Step, class StageCost, class FinalCost>
 struct PathIntegral {
   static constexpr auto advance(const auto& now, const auto& u, auto t, const auto&... arguments) {
     const auto& [x, cost] = now;
@@ -98,7 +98,6 @@ class SampleStore {
 
   static auto fetched(const auto& result) { return result; }
 
-  template <class Isa>
   void for_each_cost(auto visit) const {
     for (std::size_t i = 0; i < samples_.size(); i += Width) visit(samples_.data()[i]);
   }
@@ -125,7 +124,6 @@ class SampleStore<Width, T, Gpu> {
   auto run(auto call) const { return call(*gpu_); }
   static auto fetched(const auto& result) { return to_host(result); }
 
-  template <class Isa>
   void for_each_cost(auto visit) const {
     fg::map(*gpu_, [](auto cost) { return cost; }, costs_, samples_.template columns<0, 1>());
     const auto costs = to_host(*gpu_, costs_);
@@ -163,20 +161,18 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
   explicit Mppi(const Given&& on, const Options& initial = {}) = delete;
 
   /// Takes the functions of Ilqr::solve. If it throws, the last plan stays.
-  template <class Step, class StageCost, class FinalCost, class State, class... A,
-            class Isa = kit::ThisIsa>
+  template <class Step, class StageCost, class FinalCost, class State, class... A>
   SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                     const State& state, const A&... arguments) {
-    using Problem =
-        detail::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost, Isa>;
-    check_options<Isa>();
-    const Vec<States, T> x = this->template checked_start<Isa>(state);
+    using Problem = detail::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
+    check_options();
+    const Vec<States, T> x = this->checked_start(state);
     return memory_.lend([&] {
       SolveReport report{false, 0, 0, "max_iter was reached"};
-      Plan plan = within_limits<Isa>(this->controls);
+      Plan plan = within_limits(this->controls);
       Rng noise = rng;
       for (; report.iterations < options.max_iter && !report.converged; ++report.iterations) {
-        const Plan next = improved<Problem, Isa>(x, plan, noise, arguments...);
+        const Plan next = improved<Problem>(x, plan, noise, arguments...);
         report.converged = sum(fg::abs(next - plan) >
                                as_rows<Horizon>(options.tolerance * fg::abs(deviation))) == 0;
         plan = next;
@@ -185,7 +181,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
           fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
       if (report.converged) report.reason = "the plan moves by less than the tolerance";
       report.cost = cost;
-      if (!detail::control::is_finite<Isa>(cost))
+      if (!detail::control::is_finite(cost))
         report.converged = false, report.reason = "the cost of the samples' mean is not finite";
       this->controls = plan, rng = noise;
       this->states = reshape<Horizon + 1, States>(concat(x, path));
@@ -227,19 +223,18 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       return argument;
   }
 
-  template <class Isa>
   void check_options() const {
     if (options.samples != count_)
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
     if (!(options.temperature > 0) || options.max_iter < 1 || !(options.tolerance >= 0) ||
-        !detail::control::is_finite<Isa>(deviation))
+        !detail::control::is_finite(deviation))
       kit::fail(
           "Mppi needs a positive temperature and max_iter, a finite deviation, and no negative "
           "tolerance");
   }
 
-  template <class Problem, class Isa>
+  template <class Problem>
   Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise, const auto&... arguments) {
     samples_.run([&](const auto&... on) {
       fg::map(on..., typename Problem::Sample{}, samples_.rows(), x, plan, deviation, this->lower,
@@ -247,7 +242,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
     });
     constexpr T nothing = (std::numeric_limits<T>::max)();
     T lowest = nothing;
-    samples_.template for_each_cost<Isa>([&](T cost) {
+    samples_.for_each_cost([&](T cost) {
       if (cost < lowest && kit::all_finite(&cost, 1)) lowest = cost;
     });
     if (lowest == nothing) kit::fail("no rollout has a finite cost, so the last plan stays");
@@ -258,12 +253,11 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest, temperature);
     }));
     const Plan mean = reshape<Horizon, Controls>(weighted / weight);
-    if (!detail::control::is_finite<Isa>(mean))
+    if (!detail::control::is_finite(mean))
       kit::fail("the mean of the samples overflows, so the last plan stays; lower the deviation");
-    return within_limits<Isa>(mean);
+    return within_limits(mean);
   }
 
-  template <class Isa>
   Plan within_limits(const Plan& plan) const {
     return fg::clamp(plan, as_rows<Horizon>(this->lower), as_rows<Horizon>(this->upper));
   }

@@ -12,7 +12,7 @@ namespace fg::detail::control {
 // Makes a symmetric matrix positive semidefinite, and says whether it was not. It is Gill and
 // Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
 // its diagonal element and that of `beside` add up to 1.
-template <class Isa, int N, class T>
+template <int N, class T>
 bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
   T* const m = matrix.data();
   const auto own = diagonal(matrix);
@@ -43,7 +43,7 @@ bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
 
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
 // least. It is an active-set method, which holds or frees one element at a time.
-template <int N, class T, class Isa>
+template <int N, class T>
 class BoxProblem {
  public:
   Vec<N, T> x;

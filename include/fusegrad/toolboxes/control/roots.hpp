@@ -30,7 +30,6 @@ struct Factor {
 template <class Matrix>
 Factor(Matrix, Matrix) -> Factor<Matrix>;
 
-template <class Isa>
 struct Roots {
   template <class A, class B>
   static constexpr auto above(const A& a, const B& b) {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "fusegrad/language/calls/derivatives.hpp"
-#include "fusegrad/toolboxes/solve/report.hpp"
 #include "fusegrad/backends/cpu/runtime/working_memory.hpp"
+#include "fusegrad/language/calls/derivatives.hpp"
 #include "fusegrad/language/functions/kit.hpp"
 #include "fusegrad/language/functions/linalg.hpp"
+#include "fusegrad/toolboxes/solve/report.hpp"
 
 namespace fg::detail::control {
 
@@ -16,12 +16,12 @@ template <class T>
 inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
 
 // A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
-template <class T, class Isa, class Value>
+template <class T, class Value>
 auto as_vec(const Value& value) {
   return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
 }
 
-template <class Isa, class Array>
+template <class Array>
 bool is_finite(const Array& array) {
   return kit::all_finite(array.data(), array.size());
 }
@@ -52,13 +52,12 @@ struct Planner {
   Mat<Horizon + 1, States, T> states;
 
  protected:
-  template <class Isa, class State>
+  template <class State>
   Vec<States, T> checked_start(const State& state) const {
-    const auto x = as_vec<T, Isa>(state);
+    const auto x = as_vec<T>(state);
     kit::check_width<States, kit::width_of<decltype(x)>>();
-    if (!is_finite<Isa>(x)) kit::fail("the state is not finite, so the last plan stays");
-    if (!is_finite<Isa>(controls))
-      kit::fail("the controls that the plan starts from are not finite");
+    if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");
+    if (!is_finite(controls)) kit::fail("the controls that the plan starts from are not finite");
     for (int i = 0; i < Controls; ++i) {
       if (!(lower[i] <= upper[i]))
         kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/language/calls/calls.hpp"
-#include "fusegrad/base/names.hpp"
 #include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/base/names.hpp"
+#include "fusegrad/language/calls/calls.hpp"
 
 namespace fg {
 
@@ -43,7 +43,7 @@ struct GradientCheck {
   }
 };
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 struct Slope {
   double value = 0;
@@ -165,9 +165,7 @@ GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, co
   return worst;
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
 /// No argument changes. For a GPU too they are on the host, which takes the finite differences.
@@ -199,5 +197,4 @@ GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
   return fg::check_gradient(detail::Team{}, f, model, arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <utility>
 
-#include "fusegrad/toolboxes/inspect/plan.hpp"
 #include "fusegrad/compiler/plan/view.hpp"
+#include "fusegrad/toolboxes/inspect/plan.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A template, so that only its users compile it.
 template <class Summary = Plan::Kernel>
@@ -134,4 +134,4 @@ class Describer {
   Mode mode_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

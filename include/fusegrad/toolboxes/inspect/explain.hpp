@@ -10,7 +10,7 @@
 #include "fusegrad/toolboxes/inspect/describe.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class P>
 Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
@@ -114,9 +114,7 @@ class ArrayDescriber {
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
 template <detail::ThreadPolicy Policy, detail::Function F, class... A>
@@ -189,5 +187,4 @@ Plan explain(const A&... arguments) {
   return plan;
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

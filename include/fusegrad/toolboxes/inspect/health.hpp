@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/language/calls/train_step.hpp"
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/base/names.hpp"
+#include "fusegrad/language/calls/train_step.hpp"
 #include "fusegrad/toolboxes/inspect/text_table.hpp"
 #include "fusegrad/toolboxes/optim/clip.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
 namespace fg {
 
@@ -47,8 +47,6 @@ struct Health {
     return out << health.text<std::basic_string<Char>>();
   }
 };
-
-inline namespace FG_ISA {
 
 /// How an update with `gradient` took a model from `before` to `after`.
 template <class Model, class Copy>
@@ -106,5 +104,4 @@ Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) 
   return fg::report_step(detail::Team{}, f, model, optimizer, arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

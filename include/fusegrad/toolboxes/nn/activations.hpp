@@ -7,8 +7,6 @@
 #include "fusegrad/toolboxes/nn/setting.hpp"
 
 namespace fg {
-inline namespace FG_ISA {
-
 template <kit::Elemental A>
 constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
   return mul(x, where(x > 0, 1, negative_slope));
@@ -41,11 +39,9 @@ constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 
-}  // namespace FG_ISA
-
 // The second template argument of a layer's call keeps units with different flags apart.
 #define FG_ACTIVATION(result)                            \
-  template <class X, class Isa = kit::ThisIsa>           \
+  template <class X>                                     \
   FG_FRONT constexpr auto operator()(const X& x) const { \
     return result;                                       \
   }

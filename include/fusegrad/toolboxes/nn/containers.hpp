@@ -11,7 +11,7 @@
 #include "fusegrad/toolboxes/nn/linear.hpp"
 
 namespace fg {
-namespace kit::inline FG_ISA {
+namespace kit {
 
 template <class Layer, class X>
 FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x) {
@@ -38,7 +38,7 @@ FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x, Source& noise
   }
 }
 
-}  // namespace kit::inline FG_ISA
+}  // namespace kit
 
 /// Its layers, one after another. Their keys are their positions: "0.weight", "2.bias".
 template <class... Layer>
@@ -48,9 +48,9 @@ struct Sequential {
 
   std::tuple<Layer...> layers;
 
-  template <class X, class... Noise, class Isa = kit::ThisIsa>
+  template <class X, class... Noise>
   FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
-    return call<0, sizeof...(Layer), Isa>(x, noise...);
+    return call<0, sizeof...(Layer)>(x, noise...);
   }
 
  private:
@@ -58,19 +58,19 @@ struct Sequential {
   // would make one function so long that the time to compile it grew with the square of the depth.
   static constexpr std::size_t most_inlined_layers = 9;
 
-  template <class Isa, class One, class X, class... Noise>
+  template <class One, class X, class... Noise>
   [[gnu::noinline]] static constexpr auto call_apart(const One& layer, const X& x,
                                                      Noise&... noise) {
     return kit::call_layer(layer, x, noise...);
   }
 
-  template <std::size_t First, std::size_t Count, class Isa, class X, class... Noise>
+  template <std::size_t First, std::size_t Count, class X, class... Noise>
   FG_FRONT constexpr auto call(const X& x, Noise&... noise) const {
     if constexpr (Count > 1) {
-      return call<First + Count / 2, Count - Count / 2, Isa>(
-          call<First, Count / 2, Isa>(x, noise...), noise...);
+      return call<First + Count / 2, Count - Count / 2>(call<First, Count / 2>(x, noise...),
+                                                        noise...);
     } else if constexpr (sizeof...(Layer) > most_inlined_layers) {
-      return call_apart<Isa>(std::get<First>(layers), x, noise...);
+      return call_apart(std::get<First>(layers), x, noise...);
     } else {
       return kit::call_layer(std::get<First>(layers), x, noise...);
     }
@@ -82,7 +82,7 @@ template <class Layer>
 struct Residual {
   Layer inner;
 
-  template <class X, class... Noise, class Isa = kit::ThisIsa>
+  template <class X, class... Noise>
   FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
     return x + kit::call_layer(inner, x, noise...);
   }

@@ -25,7 +25,7 @@ struct Conv1d {
       weight;  ///< PyTorch's [out][in][k] is weight(out, in * KernelSize + k)
   Param<Out, T> bias;
 
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   constexpr auto operator()(const X& x) const {
     constexpr int spare =
         kit::cols_of<X> + 2 * Options.padding - Options.dilation * (KernelSize - 1) - 1;
@@ -36,8 +36,7 @@ struct Conv1d {
         "got another shape; make one with fg::reshape<In, Length>(x)");
     if constexpr (fits) {
       constexpr int length = spare / Options.stride + 1;
-      return weight *
-                 patches<length, Isa>(transpose(x), std::make_integer_sequence<int, KernelSize>{}) +
+      return weight * patches<length>(transpose(x), std::make_integer_sequence<int, KernelSize>{}) +
              as_columns<length>(bias);
     } else {
       return x;
@@ -57,7 +56,7 @@ struct Conv1d {
  private:
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
-  template <int Length, class Isa, class Steps, int... Tap>
+  template <int Length, class Steps, int... Tap>
   static constexpr auto patches(const Steps& steps, std::integer_sequence<int, Tap...> /*taps*/) {
     constexpr int hop = In * Options.stride;
     const auto zeros = Vec<In * Options.padding + hop, T>{};

@@ -9,8 +9,6 @@
 #include "fusegrad/language/functions/kit.hpp"
 
 namespace fg {
-inline namespace FG_ISA {
-
 template <class Loc, class Scale>
 struct TanhNormal;
 
@@ -107,5 +105,4 @@ struct Categorical {
   decltype(log_softmax(std::declval<const Logits&>())) log_probs_;
 };
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -13,7 +13,7 @@ template <int Count, int Width, class T = float>
 struct Embedding {
   ParamMat<Count, Width, T> weight;
 
-  template <class I, class Isa = kit::ThisIsa>
+  template <class I>
   constexpr auto operator()(const I& index) const {
     if constexpr (kit::width_of<I> == 1) {
       return weight.at(index);

@@ -16,7 +16,7 @@ struct Linear {
   ParamMat<Out, In, T, Order::column_major> weight;
   std::conditional_t<Bias, Param<Out, T>, std::tuple<>> bias;
 
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   FG_FRONT constexpr auto operator()(X&& x) const {
     constexpr bool is_value = kit::Operand<X>;  // A concept would list every reason.
     static_assert(is_value,
@@ -43,7 +43,7 @@ struct Linear {
   }
 
  private:
-  template <class Y, class Isa = kit::ThisIsa>
+  template <class Y>
   FG_FRONT constexpr auto with_bias(const Y& y) const {
     if constexpr (!Bias) {
       return y;

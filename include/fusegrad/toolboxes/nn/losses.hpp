@@ -5,7 +5,7 @@
 
 #include "fusegrad/language/functions/kit.hpp"
 
-namespace fg::kit::inline FG_ISA {
+namespace fg::kit {
 
 /// Only a plain number broadcasts, because a target of another width is nearly always a mistake.
 template <class A, class B>
@@ -23,9 +23,9 @@ constexpr auto difference(A&& prediction, B&& target) {
   }
 }
 
-}  // namespace fg::kit::inline FG_ISA
+}  // namespace fg::kit
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 // Each is the mean over the elements, as in PyTorch.
 
@@ -78,4 +78,4 @@ constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& 
   return 0.5 * mean(fg::log(bounded) + square(kit::difference(prediction, target)) / bounded);
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg

@@ -11,7 +11,7 @@
 #include "fusegrad/toolboxes/nn/setting.hpp"
 
 namespace fg {
-namespace kit::inline FG_ISA {
+namespace kit {
 
 // A vector is one row of features, and a matrix several.
 
@@ -51,14 +51,14 @@ constexpr auto scale_rows(const X& x, double eps, const Weight& weight) {
   return mul(scaled / deviation, for_each_row_of<X>(weight));
 }
 
-}  // namespace kit::inline FG_ISA
+}  // namespace kit
 
 /// Divides a vector, or each row of a matrix, by its root mean square, and then scales it.
 template <int N, class T = float, Setting Eps = double{std::numeric_limits<T>::epsilon()}>
 struct RMSNorm {
   Param<N, T> weight;
 
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return kit::scale_rows(x, Eps.value, weight);
@@ -78,7 +78,7 @@ struct LayerNorm {
   Param<N, T> weight;
   Param<N, T> bias;
 
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       // The second mean removes the rounding error of the first, which would pass for variance.
@@ -104,7 +104,7 @@ struct RunningNorm {
   Buffer<N, double> running_var;
   std::int64_t count = 0;
 
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return (x - kit::for_each_row_of<X>(cast<T>(running_mean))) /
@@ -115,7 +115,7 @@ struct RunningNorm {
   }
 
   /// The inverse, for a network that predicts in standard units.
-  template <class X, class Isa = kit::ThisIsa>
+  template <class X>
   constexpr auto restore(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return mul(x, kit::for_each_row_of<X>(deviation())) +
@@ -126,7 +126,7 @@ struct RunningNorm {
   }
 
   /// Throws, and changes nothing, if a value is not finite.
-  template <class Element, class Isa = kit::ThisIsa>
+  template <class Element>
   void update(const Rows<N, Element>& batch) {
     Vec<N, double> means, squares;  // Welford's method, continued from what is known
     auto seen = static_cast<double>(count);
@@ -154,14 +154,10 @@ struct RunningNorm {
     count += static_cast<std::int64_t>(batch.size());
   }
 
-  template <class Isa = kit::ThisIsa>
-  void update(const Vec<N, T>& sample) {
-    update(rows<N>(sample));
-  }
+  void update(const Vec<N, T>& sample) { update(rows<N>(sample)); }
 
  private:
   // A feature that has never varied is only centred, or its first change would be enormous.
-  template <class Isa = kit::ThisIsa>
   constexpr auto deviation() const {
     return cast<T>(where(running_var > 0, sqrt(running_var + Eps.value), 1));
   }

@@ -8,7 +8,7 @@
 #include "fusegrad/toolboxes/nn/initializers.hpp"
 
 namespace fg {
-namespace kit::inline FG_ISA {
+namespace kit {
 
 /// Repeats state = layer.step(row, state) over what a function sees of a series, or over a matrix
 /// with a row for each step.
@@ -27,7 +27,7 @@ constexpr auto run_recurrent(const Layer& layer, const Steps& sequence, const St
   }
 }
 
-}  // namespace kit::inline FG_ISA
+}  // namespace kit
 
 /// One layer of gated recurrent units.
 template <int In, int Hidden, class T = float>
@@ -41,7 +41,7 @@ struct GRU {
   Param<3 * Hidden, T> bias_hh_l0;
 
   /// The state after one input.
-  template <class X, class H, class Isa = kit::ThisIsa>
+  template <class X, class H>
   constexpr auto step(const X& x, const H& h) const {
     const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
     const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
@@ -52,7 +52,7 @@ struct GRU {
   }
 
   /// The state after a whole sequence.
-  template <class Steps, class H = State, class Isa = kit::ThisIsa>
+  template <class Steps, class H = State>
     requires kit::Operand<H> && (kit::width_of<H> == Hidden)
   constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);
@@ -76,7 +76,7 @@ struct LSTM {
   Param<4 * Hidden, T> bias_ih_l0;
   Param<4 * Hidden, T> bias_hh_l0;
 
-  template <class X, class H, class C, class Isa = kit::ThisIsa>
+  template <class X, class H, class C>
   constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
     const auto& [h, c] = state;
     const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
@@ -86,7 +86,7 @@ struct LSTM {
     return std::tuple(sigmoid(slice<3 * Hidden, Hidden>(z)) * tanh(cell), cell);
   }
 
-  template <class Steps, class Start = State, class Isa = kit::ThisIsa>
+  template <class Steps, class Start = State>
     requires requires { std::tuple_size<Start>::value; }
   constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);

@@ -21,9 +21,9 @@ struct MultiheadAttention {
   Param<3 * Width, T> in_proj_bias;
   Linear<Width, Width, T> out_proj;
 
-  template <kit::Matrix X, class... Extra, class Isa = kit::ThisIsa>
+  template <kit::Matrix X, class... Extra>
   constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
-    const auto x = with_harmless_padding<Isa>(sequence, mask_and_noise...);
+    const auto x = with_harmless_padding(sequence, mask_and_noise...);
     constexpr int length = kit::rows_of<X>;
     constexpr int size = Width / Heads;
     // With a column for each position, each head's share is a run of rows.
@@ -33,15 +33,15 @@ struct MultiheadAttention {
       const auto keys = block<Width + Head * size, 0, size, length>(projected);
       const auto values = block<2 * Width + Head * size, 0, size, length>(projected);
       const auto scores = transpose(queries) * keys * kit::inverse_root(size);
-      const auto weights = softmax(without_padding<Isa>(scores, mask_and_noise...));
-      return values * transpose(drop<Isa>(weights, mask_and_noise...));
+      const auto weights = softmax(without_padding(scores, mask_and_noise...));
+      return values * transpose(drop(weights, mask_and_noise...));
     };
     const auto attended = [&]<int... Head>(std::integer_sequence<int, Head...>) {
       // A braced list, so that the heads draw their noise in one order under every compiler.
       const std::array heads{attend(std::integral_constant<int, Head>{})...};
       return out_proj(transpose(reshape<Width, length>(concat(heads[Head]...))));
     }(std::make_integer_sequence<int, Heads>{});
-    return zero_if_all_padding<Isa>(attended, mask_and_noise...);
+    return zero_if_all_padding(attended, mask_and_noise...);
   }
 
   void reset_parameters(Rng& rng) {
@@ -70,7 +70,7 @@ struct MultiheadAttention {
   }
 
   // Padding gets a weight of 0, which does not remove a NaN or an overflow. Such numbers become 0.
-  template <class Isa, class X, class... Extra>
+  template <class X, class... Extra>
   static constexpr auto with_harmless_padding(const X& sequence, const Extra&... mask_and_noise) {
     const auto change = [](const auto& x, const auto& mask) {
       return where(as_columns<kit::cols_of<X>>(mask), where(fg::abs(x) < 1e12, x, 0), x);
@@ -79,7 +79,7 @@ struct MultiheadAttention {
   }
 
   // The scores have a row for each query.
-  template <class Isa, class Scores, class... Extra>
+  template <class Scores, class... Extra>
   static constexpr auto without_padding(const Scores& all_scores, const Extra&... mask_and_noise) {
     const auto change = [](const auto& scores, const auto& mask) {
       return where(as_rows<kit::rows_of<Scores>>(mask), minus_infinity, scores);
@@ -87,21 +87,21 @@ struct MultiheadAttention {
     return if_masked<kit::cols_of<Scores>>(all_scores, change, mask_and_noise...);
   }
 
-  template <class Isa, class Y, class... Extra>
+  template <class Y, class... Extra>
   static constexpr auto zero_if_all_padding(const Y& result, const Extra&... mask_and_noise) {
     const auto change = [](const auto& y, const auto& mask) { return where(sum(!mask), y, 0); };
     return if_masked<kit::rows_of<Y>>(result, change, mask_and_noise...);
   }
 
-  template <class Isa, class X>
+  template <class X>
   static constexpr auto drop(const X& x) {
     return Dropout<DropoutP>{}(x);
   }
 
-  template <class Isa, class X, class First, class... Rest>
+  template <class X, class First, class... Rest>
   static constexpr auto drop(const X& x, First& first, Rest&... rest) {
     if constexpr (kit::Operand<First>) {
-      return drop<Isa>(x, rest...);
+      return drop(x, rest...);
     } else {
       return Dropout<DropoutP>{}(x, first);
     }
@@ -117,19 +117,17 @@ struct TransformerEncoderLayer {
   LayerNorm<Width, T> norm1;
   LayerNorm<Width, T> norm2;
 
-  template <class X, class... Extra, class Isa = kit::ThisIsa>
+  template <class X, class... Extra>
   constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     using Attention = decltype(self_attn);
-    const auto drop = [&](const auto& y) {
-      return Attention::template drop<Isa>(y, mask_and_noise...);
-    };
+    const auto drop = [&](const auto& y) { return Attention::drop(y, mask_and_noise...); };
     constexpr bool fits = kit::cols_of<X> == Width;
     static_assert(
         fits,
         "fg: a transformer layer takes a matrix with a row of its width for each position, "
         "but got another shape; make one with fg::reshape<Length, Width>(x)");
     if constexpr (fits) {
-      const auto x = Attention::template with_harmless_padding<Isa>(sequence, mask_and_noise...);
+      const auto x = Attention::with_harmless_padding(sequence, mask_and_noise...);
       const auto mixed = norm1(x + drop(self_attn(x, mask_and_noise...)));
       return norm2(mixed + drop(linear2(drop(relu(linear1(mixed))))));
     } else {

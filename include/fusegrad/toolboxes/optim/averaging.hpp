@@ -5,11 +5,11 @@
 #include <span>
 #include <type_traits>
 
-#include "fusegrad/language/arrays/executor.hpp"
 #include "fusegrad/base/foreign.hpp"
+#include "fusegrad/language/arrays/executor.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // Calls visit(leaf of `to`, the same leaf of `from`).
 template <class To, class From, class Visit>
@@ -35,9 +35,7 @@ auto flat_array(Leaf& leaf) {
   return fg::array(std::span(leaf.data(), leaf.size()));
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// total += weight * gradient, for each parameter.
 template <class Total, detail::MayBeGradient Gradient>
@@ -75,5 +73,4 @@ void polyak(Target&& target, const Source& source, double tau) {
   });
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -9,7 +9,7 @@
 #include "fusegrad/toolboxes/optim/squares.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 inline void check_limit(const char* name, double limit) {
   if (!(limit >= 0)) fail(name, " must not be negative, but is ", limit);
@@ -37,9 +37,7 @@ class Shrinking {
   bool is_needed_;
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Scales the gradient down so that the norm of all its parameters is at most `max_norm`, and
 /// returns the norm that it had. A gradient that is not finite stays so, and a step refuses it.
@@ -71,5 +69,4 @@ void clip_grad_value(Gradient&& gradient, double clip_value) {
   });
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

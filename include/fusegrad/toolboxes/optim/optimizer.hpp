@@ -73,7 +73,7 @@ class Optimizer {
 
   /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
   /// it throws, or with the option `skip_non_finite` returns false.
-  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  template <class Target, class Gradient>
   bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
                           std::is_same_v<detail::Owned<Gradient>, State> &&
@@ -88,19 +88,19 @@ class Optimizer {
       const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
       const detail::simd::KernelFloatMode mode;
-      if (!is_sound<Isa>(all, gradients, coefficients)) return false;
-      update<Isa>(all, gradients, coefficients);
+      if (!is_sound(all, gradients, coefficients)) return false;
+      update(all, gradients, coefficients);
       count_step();
     }
     return true;
   }
 
   /// Throws or returns as `step` would, and changes nothing.
-  template <class Target, class Gradient, class Isa = detail::ThisIsa>
+  template <class Target, class Gradient>
   bool accepts(const Target& model, const Gradient& gradient) {
     const auto coefficients = next_coefficients();
     const detail::simd::KernelFloatMode mode;
-    return is_sound<Isa>(with_moments(model), detail::trained_arrays(gradient), coefficients);
+    return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
   }
 
   void list_saved(auto file) {
@@ -190,7 +190,6 @@ class Optimizer {
     return false;
   }
 
-  template <class Isa>
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::Refusal;
     for (std::size_t at = 0; at < count; ++at) {
@@ -246,7 +245,7 @@ class Optimizer {
     }(std::make_integer_sequence<int, Rule::moments>{});
   }
 
-  template <class T, std::size_t Coefficients, class Isa = detail::ThisIsa>
+  template <class T, std::size_t Coefficients>
   static auto update_of(const auto& all, std::size_t at, const T* gradient,
                         const std::array<double, Coefficients>& coefficients) {
     std::array<T*, 1 + Rule::moments> state{};
@@ -255,7 +254,6 @@ class Optimizer {
                                                       all[0][at].size);
   }
 
-  template <class Isa>
   void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {

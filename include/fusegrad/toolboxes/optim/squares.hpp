@@ -6,7 +6,7 @@
 
 #include "fusegrad/base/config.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Of each value times `unit`. In double, where no float's square overflows.
 template <class T>
@@ -49,4 +49,4 @@ double norm_of(const T* values, std::size_t count) {
   return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

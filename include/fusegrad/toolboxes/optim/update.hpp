@@ -7,12 +7,12 @@
 #include <limits>
 #include <tuple>
 
-#include "fusegrad/base/refusal.hpp"
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
+#include "fusegrad/base/refusal.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Leaves: the gradient, the parameter, its moments, the coefficients.
 // Targets: the parameter and its moments.
@@ -144,4 +144,4 @@ constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
   return false;
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/line_search.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // `function(at, gradient)` returns the loss. It may round `at`.
 template <class Vector, class Function>
@@ -101,4 +101,4 @@ class Descent {
   Function function_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,13 +7,13 @@
 #include <cstddef>
 #include <vector>
 
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/base/random.hpp"
 #include "fusegrad/base/robust_loss.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/solve/normal_equations.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Divides each row of the Jacobian by its residual at a point a short, random way off, so that its
 // unit cancels. No row is kept, but Cauchy's loss at a tiny scale gives just those weights.
@@ -107,4 +107,4 @@ class Equilibration {
   Rng rng_{1};
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -10,10 +10,10 @@
 
 #include "fusegrad/base/defaulted.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
-#include "fusegrad/toolboxes/solve/curvature.hpp"
-#include "fusegrad/toolboxes/solve/descent.hpp"
 #include "fusegrad/toolboxes/optim/optimizer.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
+#include "fusegrad/toolboxes/solve/curvature.hpp"
+#include "fusegrad/toolboxes/solve/descent.hpp"
 
 namespace fg {
 
@@ -62,14 +62,14 @@ class LBFGS : public detail::Constrained<Model> {
 
   /// `closure(gradient)` writes the gradient at the model as it is now, and returns the loss. This
   /// returns the first loss. If it throws, neither the model nor the optimizer has changed.
-  template <class Target, class Closure, class Isa = detail::ThisIsa>
+  template <class Target, class Closure>
   double step(Target&& model, Closure closure) {
     static_assert(
         std::is_same_v<detail::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
         "something else; fg::train_step makes the closure for you");
     check_options();
-    return detail::within_memory("L-BFGS", [&] { return take_step<Isa>(model, closure); });
+    return detail::within_memory("L-BFGS", [&] { return take_step(model, closure); });
   }
 
   void list_saved(auto file) {
@@ -103,7 +103,7 @@ class LBFGS : public detail::Constrained<Model> {
   }
 
  private:
-  template <class Isa, class Target, class Closure>
+  template <class Target, class Closure>
   double take_step(Target& model, Closure& closure) {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
     // A line search needs one beside the first.

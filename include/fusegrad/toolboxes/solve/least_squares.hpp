@@ -10,8 +10,8 @@
 
 #include "fusegrad/language/calls/calls.hpp"
 #include "fusegrad/language/calls/residuals.hpp"
-#include "fusegrad/toolboxes/solve/marquardt.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
+#include "fusegrad/toolboxes/solve/marquardt.hpp"
 #include "fusegrad/toolboxes/solve/solving.hpp"
 
 namespace fg {
@@ -28,9 +28,8 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
   LevenbergMarquardt(const Options& initial) : options(initial) {}
 
   /// Of the fitted parameters, in the order of parameters_to_vector.
-  template <class Isa = detail::ThisIsa>
   BasicTable<double> covariance() const {
-    const BasicTable<double> stored = stored_covariance<Isa>();
+    const BasicTable<double> stored = stored_covariance();
     BasicTable<double> ordered = stored;
     detail::for_each_position<Model>([&](int row, int stored_row) {
       detail::for_each_position<Model>(
@@ -41,9 +40,8 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
 
   /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
   /// held by a bound, and infinite for one that the data do not determine.
-  template <class Isa = detail::ThisIsa>
   detail::Owned<Model> standard_errors() const {
-    const BasicTable<double> stored = stored_covariance<Isa>();
+    const BasicTable<double> stored = stored_covariance();
     Vector deviations;
     for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
     detail::Owned<Model> errors{};
@@ -108,7 +106,6 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
     }
   }
 
-  template <class Isa>
   BasicTable<double> stored_covariance() const {
     if (last_.size == 0) detail::fail("there are no standard errors before least_squares has run");
     return detail::covariance_of(last_, free_, least_damping_);
@@ -119,7 +116,7 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
   double least_damping_ = 0;
 };
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Policy, class Traced, class Model, class... A>
 class SquaresProblem : public Solving<Model, A...> {
@@ -169,9 +166,7 @@ constexpr bool can_fit() {
   return false;
 }
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Moves the model to where half the sum of the squares of all that `residual` returns, over all
 /// samples, is least. If it throws, the model is as it was.
@@ -203,5 +198,4 @@ SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>&
                            arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

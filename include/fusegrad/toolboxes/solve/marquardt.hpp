@@ -9,12 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/base/robust_loss.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/solve/equilibration.hpp"
 #include "fusegrad/toolboxes/solve/normal_equations.hpp"
 #include "fusegrad/toolboxes/solve/rounding.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
 namespace fg {
 
@@ -28,7 +28,7 @@ struct LevenbergMarquardtOptions {
   double damping = 1e-3;  ///< the first, as a share of the curvature; less suits a good start
 };
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // Steps are scaled by the columns' norms, as in MINPACK. It has converged when the Gauss-Newton
 // step is within the tolerance, the rounding or the noise of the residuals, and each parameter's
@@ -499,5 +499,5 @@ class Marquardt {
   std::vector<bool> has_lost_effect_ = std::vector<bool>(x_.size());
 };
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

@@ -10,7 +10,7 @@
 #include "fusegrad/toolboxes/solve/solving.hpp"
 
 namespace fg {
-namespace detail::inline FG_ISA {
+namespace detail {
 
 template <class Policy, class Program, class Model, class... A>
 class LossProblem : public Solving<Model, A...> {
@@ -31,9 +31,7 @@ class LossProblem : public Solving<Model, A...> {
   std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
 };
 
-}  // namespace detail::inline FG_ISA
-
-inline namespace FG_ISA {
+}  // namespace detail
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
@@ -68,5 +66,4 @@ SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... 
   return fg::minimize(detail::Team{}, loss, std::forward<Model>(model), solver, arguments...);
 }
 
-}  // namespace FG_ISA
 }  // namespace fg

@@ -13,7 +13,7 @@
 #include "fusegrad/toolboxes/solve/probes.hpp"
 #include "fusegrad/toolboxes/solve/rounding.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // The descent is preconditioned by each parameter's measured curvature. Where it stalls, the
 // curvature is measured anew, and Newton's step must be lost in rounding or noise. It has
@@ -374,4 +374,4 @@ class Minimizer {
   int idle_rounds_ = 0;  // since either of those fell
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

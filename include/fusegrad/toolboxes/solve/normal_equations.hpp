@@ -7,10 +7,10 @@
 #include <limits>
 #include <vector>
 
-#include "fusegrad/base/table.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/base/table.hpp"
+#include "fusegrad/toolboxes/optim/constraints.hpp"
 
 namespace fg::detail {
 
@@ -38,7 +38,6 @@ struct NormalEquations {
   void limit_squares(T most) { sums.back() = (std::min)(sums.back(), most); }
 
   // A fixed parameter's slopes may be anything.
-  template <class Isa = ThisIsa>
   bool is_finite(const std::vector<Limits>& limits) const {
     for (std::size_t i = 0; i < size; ++i) {
       const T own[] = {curvature(i, i), slope(i)};
@@ -75,8 +74,6 @@ struct NormalEquations {
 constexpr double least_damping_for(double epsilon) {
   return (std::max)(2e-15, 16 * epsilon * epsilon);
 }
-
-inline namespace FG_ISA {
 
 // The Cholesky factor of some parameters' curvature, in units of their `scales`, plus `damping`.
 template <class T = double>
@@ -175,5 +172,4 @@ BasicTable<T> covariance_of(const NormalEquations<T>& equations,
   return covariance;
 }
 
-}  // namespace FG_ISA
 }  // namespace fg::detail

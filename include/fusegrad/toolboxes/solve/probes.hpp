@@ -10,7 +10,7 @@
 #include "fusegrad/base/random.hpp"
 #include "fusegrad/toolboxes/solve/descent.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Each parameter is moved by a width of its own, which is found from the answer of its slope. So
 // nothing here depends on a unit or an origin.
@@ -276,4 +276,4 @@ class Probes {
   Rng rng_{1};
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -6,12 +6,12 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/base/flat.hpp"
 #include "fusegrad/language/calls/bfloat16.hpp"
 #include "fusegrad/language/calls/host_step.hpp"
-#include "fusegrad/base/flat.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 template <class Model, class... A>
 class Solving {
@@ -82,4 +82,4 @@ decltype(auto) comparing_solver(const Policy& policy, const Solver& solver) {
   }
 }
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -1,9 +1,9 @@
 // Chooses at run time among the unit's own kernels and their copies for wider registers.
 #pragma once
 
-#include "fusegrad/base/error.hpp"
 #include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
 #include "fusegrad/backends/cpu/dispatch/kernel_set.hpp"
+#include "fusegrad/base/error.hpp"
 
 #if FG_WIDENS && !FG_BUILT_FOR_AVX2
 #define FG_COPY avx2
@@ -19,7 +19,7 @@
 #include "fusegrad/backends/cpu/dispatch/copy.inc"
 #endif
 
-namespace fg::inline FG_ISA {
+namespace fg {
 
 /// The one with which this unit's batch calls, updates and whole arrays run now.
 inline InstructionSet instruction_set() {
@@ -41,13 +41,11 @@ inline InstructionSet limit_instruction_set(InstructionSet widest) {
   return instruction_set();
 }
 
-}  // namespace fg::inline FG_ISA
+}  // namespace fg
 
 namespace fg::detail {
 
 inline std::atomic_flag has_warned;
-
-inline namespace FG_ISA {
 
 // Calls use(the KernelSet of that choice).
 template <class Use>
@@ -85,5 +83,4 @@ const Executable& executable_for(std::size_t samples) {
   });
 }
 
-}  // namespace FG_ISA
 }  // namespace fg::detail

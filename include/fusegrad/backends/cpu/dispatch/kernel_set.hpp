@@ -6,6 +6,7 @@
 
 #include "fusegrad/backends/cpu/kernels/blocks.hpp"
 #include "fusegrad/backends/cpu/kernels/plain.hpp"
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/backends/cpu/runtime/lowered.hpp"
 #include "fusegrad/backends/cpu/runtime/stream.hpp"
 #include "fusegrad/compiler/ops/activations.hpp"
@@ -15,7 +16,6 @@
 #include "fusegrad/compiler/ops/logic.hpp"
 #include "fusegrad/compiler/ops/rounding.hpp"
 #include "fusegrad/compiler/ops/trigonometric.hpp"
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstddef>
 
-#include "fusegrad/compiler/plan/sums.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
+#include "fusegrad/compiler/plan/sums.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -151,9 +151,9 @@ FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   return terms;
 }
 
-// Lays its result out as compiler/graph/linalg_nodes.hpp says. A pivot is lost if it is no more than the rounding
-// of what was subtracted. Without Exchanges, it also counts as lost if that has grown beyond the
-// matrix's own element, which it cannot in a positive-definite one.
+// Lays its result out as compiler/graph/linalg_nodes.hpp says. A pivot is lost if it is no more
+// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
+// grown beyond the matrix's own element, which it cannot in a positive-definite one.
 template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));

@@ -2,9 +2,9 @@
 #ifndef FG_KERNELS_GEMM_HPP
 #define FG_KERNELS_GEMM_HPP
 
-#include "fusegrad/compiler/plan/memory.hpp"
 #include "fusegrad/backends/cpu/lanes/avx512.hpp"
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/compiler/plan/memory.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "fusegrad/base/random.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include "fusegrad/base/random.hpp"
 
 namespace fg::detail::FG_SET {
 

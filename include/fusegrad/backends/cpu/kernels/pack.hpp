@@ -3,8 +3,8 @@
 #define FG_KERNELS_PACK_HPP
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
-#include "fusegrad/compiler/plan/rounded.hpp"
 #include "fusegrad/backends/cpu/lanes/bfloat16.hpp"
+#include "fusegrad/compiler/plan/rounded.hpp"
 
 namespace fg::detail::FG_SET {
 

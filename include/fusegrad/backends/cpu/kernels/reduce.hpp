@@ -4,10 +4,10 @@
 
 #include <type_traits>
 
+#include "fusegrad/backends/cpu/lanes/transpose.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
 #include "fusegrad/compiler/ops/arithmetic.hpp"
 #include "fusegrad/compiler/ops/piecewise.hpp"
-#include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
 namespace fg::detail::FG_SET {
 

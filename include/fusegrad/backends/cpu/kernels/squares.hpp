@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstddef>
 
-#include "fusegrad/base/robust_loss.hpp"
 #include "fusegrad/backends/cpu/kernels/gemm.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include "fusegrad/base/robust_loss.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -25,8 +25,6 @@ struct PerAxis {
 using Box = PerAxis<std::size_t>;
 using Strides = PerAxis<std::ptrdiff_t>;
 
-inline namespace FG_ISA {
-
 // How new values meet those that an output has.
 enum class Merge : unsigned char { replace, add, larger, smaller };
 
@@ -66,5 +64,4 @@ struct BlockKernels {
   void (*merge)(Merge, const T* buffer, const Box&, const Block&, T* array, const Strides&);
 };
 
-}  // namespace FG_ISA
 }  // namespace fg::detail

@@ -6,7 +6,7 @@
 #include "fusegrad/base/config.hpp"
 #include "fusegrad/compiler/plan/spell.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // The samples that are being computed.
 struct Tile {
@@ -37,4 +37,4 @@ struct Stretch {
   std::size_t streams = 0;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-#include "fusegrad/base/refusal.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
+#include "fusegrad/base/refusal.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fusegrad/base/source.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
-#include "fusegrad/compiler/ops/math/scalar.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
+#include "fusegrad/base/source.hpp"
+#include "fusegrad/compiler/ops/math/scalar.hpp"
 
 namespace fg::detail::FG_SET {
 

@@ -8,12 +8,12 @@
 #include <cstring>
 #include <span>
 
-#include "fusegrad/backends/cpu/runtime/runner.hpp"
-#include "fusegrad/backends/cpu/runtime/team.hpp"
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/runtime/runner.hpp"
+#include "fusegrad/backends/cpu/runtime/team.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Memory that receives the value or a gradient. It is empty where none is wanted.
 struct Target {
@@ -202,4 +202,4 @@ class BatchRun {
   mutable std::byte* packed_ = nullptr;  // in those
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -7,7 +7,7 @@
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
 #include "fusegrad/compiler/plan/loops.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // A kernel, or the start of a loop.
 struct Stage : LoopPlan {
@@ -51,4 +51,4 @@ struct Executable {
   int sum_bytes = 0;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

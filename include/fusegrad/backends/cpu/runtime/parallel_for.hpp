@@ -7,8 +7,8 @@
 #include <exception>
 #include <utility>
 
-#include "fusegrad/base/limits.hpp"
 #include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/base/limits.hpp"
 
 namespace fg {
 

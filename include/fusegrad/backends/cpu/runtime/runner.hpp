@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/base/refusal.hpp"
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/base/refusal.hpp"
 
-namespace fg::detail::inline FG_ISA {
+namespace fg::detail {
 
 // Checks a forward loop that will run `repeats` times, and returns where its frames start on its
 // tape.
@@ -119,4 +119,4 @@ class Runner {
   Tile tile_;
 };
 
-}  // namespace fg::detail::inline FG_ISA
+}  // namespace fg::detail

@@ -11,9 +11,9 @@
 #include <tuple>
 #include <utility>
 
+#include "fusegrad/backends/cpu/runtime/team.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/process.hpp"
-#include "fusegrad/backends/cpu/runtime/team.hpp"
 
 // A standard library for a microcontroller has no threads.
 #if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \

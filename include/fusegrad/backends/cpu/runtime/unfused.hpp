@@ -25,7 +25,7 @@ class Unfused {
   detail::Team team_;
 };
 
-namespace detail::inline FG_ISA {
+namespace detail {
 
 // Each stage runs on all the tiles before the next starts.
 inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, int first,
@@ -102,5 +102,5 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   batch.collect_into(targets, sums);
 }
 
-}  // namespace detail::inline FG_ISA
+}  // namespace detail
 }  // namespace fg

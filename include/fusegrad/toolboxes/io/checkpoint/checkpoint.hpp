@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/contents.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/keys.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/safetensors.hpp"
+#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 
 namespace fg {
 namespace detail {

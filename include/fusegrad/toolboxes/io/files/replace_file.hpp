@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "fusegrad/toolboxes/io/files/destination.hpp"
 #include "fusegrad/base/process.hpp"
+#include "fusegrad/toolboxes/io/files/destination.hpp"
 
 namespace fg::detail {
 

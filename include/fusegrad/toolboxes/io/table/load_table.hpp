@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "fusegrad/toolboxes/io/files/read_file.hpp"
 #include "fusegrad/base/values.hpp"
+#include "fusegrad/toolboxes/io/files/read_file.hpp"
 #include "fusegrad/toolboxes/io/table/guess/encoding.hpp"
 #include "fusegrad/toolboxes/io/table/guess/guessing_reader.hpp"
 #include "fusegrad/toolboxes/io/table/npy.hpp"

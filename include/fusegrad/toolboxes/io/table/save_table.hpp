@@ -6,9 +6,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/base/views.hpp"
+#include "fusegrad/toolboxes/io/files/replace_file.hpp"
 #include "fusegrad/toolboxes/io/table/guess/words.hpp"
 #include "fusegrad/toolboxes/io/table/npy.hpp"
 

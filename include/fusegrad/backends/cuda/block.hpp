@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "fusegrad/backends/cuda/platform.hpp"
-#include "fusegrad/compiler/plan/spell.hpp"
+#include "fusegrad/compiler/plan/kernel_type.hpp"
 
 namespace fg::detail::gpu {
 
@@ -56,7 +56,7 @@ struct TilePlace {
 // Each thread has its own copy, in registers.
 template <int Threads, int Tile, int Loops, int Held>
 struct Block : TilePlace {
-  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_squares = Held;
+  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_fragments = Held;
 
   // From one of its tiles to the next.
   FG_DEVICE static std::size_t stride() { return header().blocks * std::size_t{Tile}; }
@@ -84,11 +84,11 @@ enum class Where : unsigned char {
 
 // Count neighbouring numbers, which one instruction loads where they fill 16 bytes.
 template <class T, int Count>
-struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Pack {
+struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Packet {
   T at[Count];
 };
 
-using Words = Pack<Word, 4>;
+using Words = Packet<Word, 4>;
 
 // A value in memory, as [element][sample] with elements Pitch apart. Pitch is 0 for one that the
 // samples share. It is a little more than the tile, so that neighbouring elements lie in different
@@ -120,11 +120,11 @@ struct Ref {
   }
 
   template <int Samples, class B>
-  FG_DEVICE static Pack<T, Samples> load(const B& block, int element, int sample) {
+  FG_DEVICE static Packet<T, Samples> load(const B& block, int element, int sample) {
     if constexpr (Pitch > 0) {
-      return reinterpret_cast<const Pack<T, Samples>&>(at(block, element, sample));
+      return reinterpret_cast<const Packet<T, Samples>&>(at(block, element, sample));
     } else {
-      Pack<T, Samples> same;
+      Packet<T, Samples> same;
       FG_DEVICE_UNROLL()
       for (int i = 0; i < Samples; ++i) same.at[i] = at(block, element, 0);
       return same;

@@ -75,18 +75,18 @@ struct InCells : DeviceOperations {
 };
 
 template <class P, class T, int... Number>
-auto spell_element(std::integer_sequence<int, Number...> /*kernels*/) {
+auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
   have_verified<P>();
   static_assert(
       ((P::code.kernels[Number].head == Kind::map && P::code.kernels[Number].type == type_of<T>) &&
        ...),
       "fg: an optimizer's update must be element-wise, in the parameter's own type");
   constexpr int cells = InCells::cell_at<P>({Spaces::scratch, P::memory.scratch_bytes});
-  return ElementCode<T, cells, typename Spelled<InCells, P, Number>::Code...>{};
+  return ElementCode<T, cells, typename KernelType<InCells, P, Number>::Code...>{};
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(spell_element<Passes<Program>, T>(
+using ElementCodeOf = decltype(lower_element<Passes<Program>, T>(
     std::make_integer_sequence<int, Passes<Program>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.

@@ -54,7 +54,7 @@ constexpr Share best_share(Task work, int threads) {
 template <class Op, class T, class... Same>
 FG_DEVICE T compute_or_raise(T first, Same... rest) {
   if constexpr (requires { Op::refuses(first, rest...); }) {
-    if (Op::refuses(first, rest...)) return raise(header().verdict, Op::refusal, first), T{1};
+    if (Op::refuses(first, rest...)) return raise(header().verdict, Op::error, first), T{1};
   }
   return Op::value(first, rest...);
 }
@@ -89,7 +89,7 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     for (int item = thread() / Mine::lanes; item < Mine::items; item += B::threads / Mine::lanes) {
       const int row = item / Mine::columns * Mine::rows;
       const int column = item % Mine::columns;
-      Pack<T, Mine::samples> heads[Mine::rows] = {};
+      Packet<T, Mine::samples> heads[Mine::rows] = {};
       if constexpr (Mine::blocked) {
         BlockedProduct<S, OperandOf<0, Code>, OperandOf<1, Code>, Mine::rows, Mine::samples>::run(
             block, row, column, sample, heads);
@@ -122,16 +122,16 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
 
   template <int Samples, class B>
   FG_DEVICE static void finish(const B& block, int element, int sample,
-                               const Pack<T, Samples>& head) {
-    Pack<T, Samples> registers[sizeof...(I)];
+                               const Packet<T, Samples>& head) {
+    Packet<T, Samples> registers[sizeof...(I)];
     registers[0] = head;
     [[maybe_unused]] const bool in_order[] = {
         (execute<Steps>(block, element, sample, registers[I], registers), true)...};
   }
 
   template <class Step, int Samples, class B>
-  FG_DEVICE static void execute(const B& block, int element, int sample, Pack<T, Samples>& result,
-                                const Pack<T, Samples>* registers) {
+  FG_DEVICE static void execute(const B& block, int element, int sample, Packet<T, Samples>& result,
+                                const Packet<T, Samples>* registers) {
     if constexpr (Step::action == Action::literal) {
       FG_DEVICE_UNROLL()
       for (int s = 0; s < Samples; ++s) result.at[s] = static_cast<T>(Step::value);
@@ -141,7 +141,7 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
       result = Step::Memory::template load<Samples>(block, Step::Memory::width > 1 ? element : 0,
                                                     sample);
     } else if constexpr (Step::action == Action::store) {
-      reinterpret_cast<Pack<T, Samples>&>(Step::Memory::at(block, element, sample)) =
+      reinterpret_cast<Packet<T, Samples>&>(Step::Memory::at(block, element, sample)) =
           registers[Step::from];
     } else if constexpr (Step::action == Action::accumulate) {
       accumulate(Step::Memory::data(block) + element, registers[Step::from], sample, block.live);
@@ -149,8 +149,8 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   }
 
   template <class Op, int... Register, int Samples>
-  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Pack<T, Samples>& result,
-                                const Pack<T, Samples>* registers) {
+  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Packet<T, Samples>& result,
+                                const Packet<T, Samples>* registers) {
     FG_DEVICE_UNROLL()
     for (int s = 0; s < Samples; ++s)
       result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
@@ -158,7 +158,7 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
 
   // Unused samples may hold NaN, so they are left out and not multiplied by 0.
   template <int Samples>
-  FG_DEVICE static void accumulate(T* sum, const Pack<T, Samples>& terms, int sample, int live) {
+  FG_DEVICE static void accumulate(T* sum, const Packet<T, Samples>& terms, int sample, int live) {
     T total = 0;
     if constexpr (S::samples == 0) {
       total = terms.at[0] * static_cast<T>(live);

@@ -8,11 +8,11 @@ namespace fg::detail::gpu {
 
 // Count neighbouring weights. Those beyond `last` repeat it.
 template <int Count, bool Packed, class T>
-FG_DEVICE Pack<T, Count> load_weights(const T* first, int last) {
+FG_DEVICE Packet<T, Count> load_weights(const T* first, int last) {
   if constexpr (Packed) {
-    return *reinterpret_cast<const Pack<T, Count>*>(first);
+    return *reinterpret_cast<const Packet<T, Count>*>(first);
   } else {
-    Pack<T, Count> weights;
+    Packet<T, Count> weights;
     FG_DEVICE_UNROLL()
     for (int i = 0; i < Count; ++i) weights.at[i] = first[i < last ? i : last];
     return weights;
@@ -25,7 +25,7 @@ FG_DEVICE Pack<T, Count> load_weights(const T* first, int last) {
 template <class S, class Left, class Right, int Rows, int Samples>
 struct BlockedProduct {
   using T = typename S::Element;
-  using Sums = Pack<T, Samples>[Rows];
+  using Sums = Packet<T, Samples>[Rows];
   static constexpr int rows = S::width / S::columns;
   static constexpr int depth = Right::width / S::columns;
   static constexpr bool whole = rows % Rows == 0;
@@ -39,7 +39,7 @@ struct BlockedProduct {
   }
 
  private:
-  FG_DEVICE static void add(Pack<T, Samples>& sum, T weight, const Pack<T, Samples>& input) {
+  FG_DEVICE static void add(Packet<T, Samples>& sum, T weight, const Packet<T, Samples>& input) {
     FG_DEVICE_UNROLL()
     for (int s = 0; s < Samples; ++s) sum.at[s] += weight * input.at[s];
   }
@@ -49,7 +49,7 @@ struct BlockedProduct {
                                   Sums& sums) {
     const T* left = Left::data(block);
     const int last = whole ? Rows : rows - 1 - row;
-    Pack<T, Samples> inputs[Terms];
+    Packet<T, Samples> inputs[Terms];
     FG_DEVICE_UNROLL()
     for (int t = 0; t < Terms; ++t) {
       inputs[t] = Right::template load<Samples>(block, (k + t) * S::columns + column, sample);
@@ -131,11 +131,11 @@ struct Reduced {
   static constexpr int depth = Head::template depth<S, Code>;
 
   template <class B>
-  FG_DEVICE static Pack<T, Samples> run(const B& block, int element, int sample, int part) {
-    Pack<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
+  FG_DEVICE static Packet<T, Samples> run(const B& block, int element, int sample, int part) {
+    Packet<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
     FG_DEVICE_UNROLL(2)
     for (int k = part + Split; k < depth; k += Split) {
-      const Pack<T, Samples> next =
+      const Packet<T, Samples> next =
           Head::template term<S, Code, Samples>(block, element, sample, k);
       FG_DEVICE_UNROLL()
       for (int s = 0; s < Samples; ++s) total.at[s] = Op::value(total.at[s], next.at[s]);

@@ -27,7 +27,7 @@ struct Alone {
   }
 };
 
-// A loop holds the stages of its body, and so is spelled as the Loop below.
+// A loop holds the stages of its body, and so is lowered to the Loop below.
 template <>
 struct StageFor<Kind::loop> {};
 
@@ -56,7 +56,7 @@ struct StageFor<Kind::external> {
 };
 
 template <>
-struct StageFor<Kind::accumulate_squares> {};  // least_squares refuses a GPU itself.
+struct StageFor<Kind::accumulate_gram> {};  // least_squares refuses a GPU itself.
 
 // Tape is the offset of the loop's TapeSlot.
 template <int Number, int FrameBytes, int Tape>
@@ -106,7 +106,7 @@ struct Loop {
     } else {
       Index count = Operand::at(block, 0, 0);
       if (!is_step_count(count)) {
-        if (thread() == 0) raise(header().verdict, Refusal::step_count, count);
+        if (thread() == 0) raise(header().verdict, KernelError::step_count, count);
         count = 0;
       }
       const Index offset = KeepsEarlierRuns ? block.taped[Place::number] : 0;
@@ -114,7 +114,7 @@ struct Loop {
         // The host has sized the tape by its own arithmetic, which may round otherwise.
         const Index room = (static_cast<Index>(in_shared<TapeSlot>(Place::tape).bytes) - offset) /
                            Place::frame_bytes;
-        if (count > room && thread() == 0) raise(header().verdict, Refusal::tape, count, room);
+        if (count > room && thread() == 0) raise(header().verdict, KernelError::tape, count, room);
         if (count > room) count = 0;
       }
       block.taped[Place::number] = offset + count * Place::frame_bytes;
@@ -186,9 +186,9 @@ struct Code {
     __syncthreads();
 
     B block{};
-    if constexpr (B::held_squares > 0) {
+    if constexpr (B::held_fragments > 0) {
       FG_DEVICE_UNROLL()
-      for (int i = 0; i < B::held_squares; ++i) wmma::fill_fragment(block.held[i], 0.F);
+      for (int i = 0; i < B::held_fragments; ++i) wmma::fill_fragment(block.held[i], 0.F);
     }
     block.memory = header().memory + blockIdx.x * header().block_bytes;
     block.first = header().share.first + blockIdx.x * std::size_t{B::tile};

@@ -1,4 +1,4 @@
-// Spells a plan's addresses as places in shared or global memory.
+// Lowers a plan's addresses to places in shared or global memory.
 #pragma once
 
 #include "fusegrad/backends/cuda/element.hpp"
@@ -36,7 +36,7 @@ constexpr Location locate(Address address) {
 }
 
 template <class P, class T, int Pitch, int Width, int Space, int Offset>
-constexpr auto spell_ref() {
+constexpr auto lower_ref() {
   constexpr Location at = locate<P>({Space, Offset});
   return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
              (at.base_is_aligned && at.offset % 16 == 0)>{};
@@ -50,7 +50,7 @@ struct InBlock : DeviceOperations {
     constexpr Instruction code = P::code.instructions[At];
     constexpr Address address = P::code.addresses[At];
     constexpr bool result = code.width == 0;
-    return spell_ref<P, ElementOf<result ? kernel.type : code.type>,
+    return lower_ref<P, ElementOf<result ? kernel.type : code.type>,
                      (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
                      result ? kernel.width : code.width, address.space, address.offset>();
   }
@@ -60,6 +60,6 @@ struct InBlock : DeviceOperations {
 };
 
 template <class P, class T, int Count, int Offset>
-using SumsAt = decltype(spell_ref<P, T, 0, Count, Spaces::sums, Offset>());
+using SumsAt = decltype(lower_ref<P, T, 0, Count, Spaces::sums, Offset>());
 
 }  // namespace fg::detail::gpu

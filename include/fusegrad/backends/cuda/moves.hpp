@@ -16,7 +16,7 @@ template <class RowNumber, class B>
 FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
   const Index row = RowNumber::at(block, 0, sample_in_lane(sample, block.live));
   if (row >= 0 && row < rows) return static_cast<int>(row);
-  raise(header().verdict, Refusal::index, row, rows);
+  raise(header().verdict, KernelError::index, row, rows);
   return 0;
 }
 
@@ -217,7 +217,8 @@ struct StageFor<Kind::output_length> {
     const auto length = static_cast<Index>(source_at<View>(block).length);
     const Index steps = Steps::at(block, 0, 0);
     block.refused = steps != length;
-    if (block.refused && thread() == 0) raise(header().verdict, Refusal::trajectory, steps, length);
+    if (block.refused && thread() == 0)
+      raise(header().verdict, KernelError::trajectory, steps, length);
   }
 };
 

@@ -97,20 +97,20 @@ struct Outer {
 
   template <class Operand, int Samples, int Count, int Apart, class B>
   FG_DEVICE static void load(const B& block, int first, int term, int sample,
-                             Pack<T, Samples> (&packs)[Count]) {
+                             Packet<T, Samples> (&packets)[Count]) {
     constexpr int extent = Operand::width / terms;
     FG_DEVICE_UNROLL()
     for (int i = 0; i < Count; ++i) {
       const int wanted = first + i * Apart;
       const int at = Count * Apart == extent || wanted < extent ? wanted : 0;
-      packs[i] = Operand::template load<Samples>(block, at * terms + term, sample);
+      packets[i] = Operand::template load<Samples>(block, at * terms + term, sample);
     }
   }
 
   template <class Mine, int Samples, class B>
   FG_DEVICE static void add(const B& block, int row, int column, int term, int sample,
                             T (&sums)[Mine::height][Mine::width]) {
-    Pack<T, Samples> left[Mine::height], right[Mine::width];
+    Packet<T, Samples> left[Mine::height], right[Mine::width];
     load<Left, Samples, Mine::height, Mine::down>(block, row, term, sample, left);
     load<Right, Samples, Mine::width, Mine::across>(block, column, term, sample, right);
     FG_DEVICE_UNROLL()

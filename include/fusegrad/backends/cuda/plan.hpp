@@ -57,7 +57,8 @@ struct Plan : Arranged<Program> {
   static constexpr int threads = fitting >= 3 && !RoundsProducts<Program> ? 128 : 256;
   static constexpr int resident = fitting * threads < 512 ? fitting : 512 / threads;
 
-  // A square takes 8 of a thread's registers, of which it has 255 or 128. Loops leave none of 128.
+  // A fragment takes 8 of a thread's registers, of which it has 255 or 128. Loops leave none of
+  // 128.
   static constexpr int most_held = resident == 1 ? 16 : loops == 0 ? 6 : 0;
   static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
 };

@@ -10,8 +10,8 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "fusegrad/base/refusal.hpp"
 #include "fusegrad/base/values.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 
 #define FG_DEVICE __device__ __forceinline__
 
@@ -26,7 +26,7 @@ namespace fg::detail {
 
 // The first error that a stream's kernels have met. While it stands, no update is made.
 struct Verdict {
-  unsigned refusal;
+  unsigned error;
   unsigned of_peers;  // not 0 if a GPU that shares the work has one
   Index first;
   Index second;
@@ -113,8 +113,8 @@ FG_DEVICE T across_lanes(T value) {
 }
 
 template <class Number>
-FG_DEVICE void raise(Verdict* verdict, Refusal why, Number first, Index second = 0) {
-  if (atomicCAS(&verdict->refusal, 0U, static_cast<unsigned>(why)) != 0) return;
+FG_DEVICE void raise(Verdict* verdict, KernelError why, Number first, Index second = 0) {
+  if (atomicCAS(&verdict->error, 0U, static_cast<unsigned>(why)) != 0) return;
   if constexpr (std::is_integral_v<Number>) {
     verdict->first = first;
   } else {

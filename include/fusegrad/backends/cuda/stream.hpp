@@ -141,14 +141,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
     for (const std::weak_ptr<Stream>& link : peers_) {
       const std::shared_ptr<Stream> peer = link.lock();
       const Verdict theirs = peer ? peer->take_verdict() : Verdict{};
-      // A gradient that is not finite may only follow from another refusal.
+      // A gradient that is not finite may only follow from another error.
       const bool yields =
-          found.refusal == 0 || found.refusal == static_cast<unsigned>(Refusal::gradient);
-      if (yields && theirs.refusal != 0) found = theirs;
+          found.error == 0 || found.error == static_cast<unsigned>(KernelError::gradient);
+      if (yields && theirs.error != 0) found = theirs;
     }
-    const auto why = static_cast<Refusal>(found.refusal);
-    if (why == Refusal::flaw && found.real != 0) report_refusal(why, found.real, found.second);
-    report_refusal(why, found.first, found.second);
+    const auto why = static_cast<KernelError>(found.error);
+    if (why == KernelError::deferred && found.real != 0)
+      report_kernel_error(why, found.real, found.second);
+    report_kernel_error(why, found.first, found.second);
   }
 
   // They share their errors. NCCL may reach into a peer's buffers, which a pool must allow.
@@ -219,7 +220,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict take_verdict() {
     Verdict found{};
     read(&found, verdict_, sizeof found);
-    if (found.refusal == 0 && found.of_peers == 0) return found;
+    if (found.error == 0 && found.of_peers == 0) return found;
     clear(verdict_, sizeof found);
     ++errors_thrown_;
     return found;

@@ -49,7 +49,7 @@ struct BlockSums {
   }
 };
 
-// The squares of sums that each warp keeps in registers.
+// The fragments of sums that each warp keeps in registers.
 template <int Size>
 struct HeldSums {
   int first[Size] = {};  // by slot, or `none`

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "fusegrad/backends/cuda/spell.hpp"
+#include "fusegrad/backends/cuda/lower_plan.hpp"
 
 namespace fg::detail::gpu {
 

@@ -1,4 +1,4 @@
-// Products on tensor cores. A warp multiplies squares of 16 x 16, from operands in bfloat16 whose
+// Products on tensor cores. A warp multiplies fragments of 16 x 16, from operands in bfloat16 whose
 // padding is zero.
 #pragma once
 
@@ -12,14 +12,14 @@ inline constexpr int side = packed_block;
 
 FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
 
-// 16 bytes more put the rows of a square into different banks.
+// 16 bytes more put the rows of a fragment into different banks.
 FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
 
 // A matrix keeps its order.
 struct InFragments : TakesLarge {
   static constexpr int row_multiple = side;
   static constexpr bool reads_transposed = true;
-  static constexpr bool writes_by_columns = true;  // or their squares would not be aligned
+  static constexpr bool writes_by_columns = true;  // or their fragments would not be aligned
 
   static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
 };
@@ -54,17 +54,17 @@ struct StageFor<Kind::pack> {
     const int live = S::packing == Packing::factor ? S::samples : block.live;
     for (int at = 4 * thread(); at < padded(rows) * length; at += 4 * B::threads) {
       const int row = at / length, sample = at % S::samples;
-      Pack<float, 4> four{};
+      Packet<float, 4> four{};
       if (row < rows) four = From::template load<4>(block, at / S::samples, sample);
       const auto own = [&](int i) { return sample + i < live ? four.at[i] : 0.F; };
-      Out::template data<Pack<__nv_bfloat162, 2>>(
+      Out::template data<Packet<__nv_bfloat162, 2>>(
           block)[(row * half_pitch(length) + at % length) / 4] = {
           {__floats2bfloat162_rn(own(0), own(1)), __floats2bfloat162_rn(own(2), own(3))}};
     }
   }
 };
 
-// Adds the product of a strip of squares to the right, and one downwards.
+// Adds the product of a strip of fragments to the right, and one downwards.
 template <class LeftLayout, class RightLayout, int LeftPitch, int RightPitch, int Depth>
 FG_DEVICE void add_strips(Accumulator& sums, const Half* left, const Half* right) {
   constexpr int left_step = std::is_same_v<LeftLayout, wmma::row_major> ? 1 : LeftPitch;
@@ -89,8 +89,9 @@ struct StageFor<Kind::packed_product> {
     constexpr int pitch = half_pitch(S::inputs_first ? rows : depth);
     using Layout = std::conditional_t<S::inputs_first, wmma::col_major, wmma::row_major>;
     FG_DEVICE_UNROLL(1)
-    for (int square = warp(); square < rows / side * across; square += B::threads / warp_size) {
-      const int row = square / across * side, lane = square % across * side;
+    for (int fragment = warp(); fragment < rows / side * across;
+         fragment += B::threads / warp_size) {
+      const int row = fragment / across * side, lane = fragment % across * side;
       Accumulator sums;
       wmma::fill_fragment(sums, 0.F);
       add_strips<Layout, wmma::row_major, pitch, half_pitch(length), depth>(
@@ -102,10 +103,10 @@ struct StageFor<Kind::packed_product> {
   }
 };
 
-// The sums of a weight gradient, which lie in global memory. Each square belongs to one warp. If
+// The sums of a weight gradient, which lie in global memory. Each fragment belongs to one warp. If
 // Held is not `none`, the warps keep theirs in registers from there on, through all their tiles.
 template <class Sums, int Rows, int Columns, int Held>
-struct GradientSquares {
+struct GradientFragments {
   static constexpr int held = Held;
 
   // Calls visit(the warp's turn, first row, first column).
@@ -115,8 +116,8 @@ struct GradientSquares {
     constexpr int warps = B::threads / warp_size;
     FG_DEVICE_UNROLL((Held == none ? 1 : 16))
     for (int turn = 0; turn < quotient_up(count, warps); ++turn) {
-      const int square = turn * warps + warp();
-      if (square < count) visit(turn, square / across * side, square % across * side);
+      const int fragment = turn * warps + warp();
+      if (fragment < count) visit(turn, fragment / across * side, fragment % across * side);
     }
   }
 
@@ -141,7 +142,7 @@ struct GradientSquares {
   }
 };
 
-// Its Sums are GradientSquares.
+// Its Sums are GradientFragments.
 template <>
 struct StageFor<Kind::accumulate_packed> {
   template <class S, class Sums, class Left, class Right, class B>

@@ -64,7 +64,7 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k
 
 // Guard is the rule, if that may lose a moment, or else void.
 template <class C, class Guard, int Coefficients, int Arrays>
-FG_DEVICE Refusal try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
+FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
   if constexpr (!std::is_void_v<C>) {
     const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
@@ -72,13 +72,13 @@ FG_DEVICE Refusal try_element(const UpdatedArray<Arrays>& array, const double* k
     if constexpr (!std::is_void_v<Guard>) {
       if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
                               results + 1)) {
-        return Refusal::vanished_moment;
+        return KernelError::vanished_moment;
       }
     }
     FG_DEVICE_UNROLL()
     for (int a = 1; a < Arrays; ++a) finite = finite && is_finite(results[a - 1]);
   }
-  return finite ? Refusal::none : Refusal::update;
+  return finite ? KernelError::none : KernelError::update;
 }
 
 // Rest tries the arrays of the optimizers that are tied to this one.
@@ -97,7 +97,7 @@ struct Trial {
   }
 
   template <class T>
-  FG_DEVICE Refusal of(int array, int element) const {
+  FG_DEVICE KernelError of(int array, int element) const {
     if (array >= U::count) return rest.template of<T>(array - U::count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
     return try_element<Code, Guard, U::each>(update.of[array], update.ledger->next[array], element);
@@ -111,7 +111,7 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
   const int blocks = static_cast<int>(gridDim.x) - 1;
   const bool counted = call.ledger != nullptr;
-  const bool made = call.verdict->refusal == 0 && call.verdict->of_peers == 0 &&
+  const bool made = call.verdict->error == 0 && call.verdict->of_peers == 0 &&
                     !(counted && call.attempts->skipped == call.attempts->now);
   if (static_cast<int>(blockIdx.x) == blocks) {
     if (counted) call.ledger->template end_step<Stepped>(made);

@@ -60,7 +60,7 @@ class Clique {
   Clique& operator=(const Clique&) = delete;
 
   // Sums each array in place over the GPUs, on their streams, and tells each of the others'
-  // refusals. arrays_on(gpu) is a list of Totals.
+  // errors. arrays_on(gpu) is a list of Totals.
   template <class Arrays>
   void all_reduce(Arrays arrays_on) {
     if (!failure_.empty()) fail(failure_);
@@ -68,7 +68,7 @@ class Clique {
     const auto reduce = [&](std::size_t i, std::size_t gpu) {
       const Stream& stream = stream_of(gpus[gpu]);
       if (i == count) {
-        return ncclAllReduce(&stream.verdict()->refusal, &stream.verdict()->of_peers, 1, ncclUint32,
+        return ncclAllReduce(&stream.verdict()->error, &stream.verdict()->of_peers, 1, ncclUint32,
                              ncclMax, communicators_[gpu], stream.handle());
       }
       const auto& array = arrays_on(gpu)[i];

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "fusegrad/backends/cuda/back_end.hpp"
+#include "fusegrad/backends/distributed/bucket.hpp"
 #include "fusegrad/backends/distributed/draws.hpp"
 #include "fusegrad/backends/distributed/intents.hpp"
-#include "fusegrad/backends/distributed/parcel.hpp"
 
 namespace fg {
 
@@ -32,29 +32,29 @@ namespace detail::gpu {
 
 // All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
 // lives on the GPU.
-template <class Contents = Parcel<>>
-class RankParcel {
+template <class Contents = Bucket<>>
+class RankBucket {
  public:
-  RankParcel(Stream& stream, std::span<const Total> targets) : stream_(stream), parcel_(stream) {
+  RankBucket(Stream& stream, std::span<const Total> targets) : stream_(stream), bucket_(stream) {
     for (const bool doubles : {true, false}) {
-      first_float_ = parcel_.size();
+      first_float_ = bucket_.size();
       for (const Total& target : targets) {
         if (target.is_double == doubles)
-          parcel_.add_copy(target.to, target.count * (doubles ? sizeof(double) : sizeof(float)));
+          bucket_.add_copy(target.to, target.count * (doubles ? sizeof(double) : sizeof(float)));
       }
     }
-    end_of_sums_ = parcel_.size();
+    end_of_sums_ = bucket_.size();
   }
 
   template <class A>
   void add_argument(const A& argument) {
     if constexpr (Resident<A> && !DeviceView<A>) {
-      hashes_.push_back(parcel_.start_hash());
+      hashes_.push_back(bucket_.start_hash());
       for_each_resident_leaf(stream_, argument, [&]<class L>(const L& leaf, std::byte* address) {
         if constexpr (ArrayLeaf<L>) {
-          parcel_.add_to_hash(address, sizeof leaf.values);
+          bucket_.add_to_hash(address, sizeof leaf.values);
         } else {
-          parcel_.add_to_hash(address, sizeof leaf);
+          bucket_.add_to_hash(address, sizeof leaf);
         }
       });
     }
@@ -66,32 +66,32 @@ class RankParcel {
       for_each_member(optimizer, [&](const auto& one) { add_optimizer(one); });
     } else {
       auto* const ledger = OptimizerAccess::ledger(stream_, optimizer);
-      hashes_.push_back(parcel_.start_hash());
-      parcel_.add_to_hash(ledger->steps, sizeof ledger->steps);
+      hashes_.push_back(bucket_.start_hash());
+      bucket_.add_to_hash(ledger->steps, sizeof ledger->steps);
     }
   }
 
-  void fetch() { parcel_.fetch(); }
+  void fetch() { bucket_.fetch(); }
 
   // In the order in which they were added.
-  std::uint64_t next_hash() { return *parcel_.template at<std::uint64_t>(hashes_[taken_++]); }
+  std::uint64_t next_hash() { return *bucket_.template at<std::uint64_t>(hashes_[taken_++]); }
 
   void average(Communicator& all, std::size_t samples) {
     average<double>(all, samples, 0, first_float_);
     average<float>(all, samples, first_float_, end_of_sums_);
-    parcel_.send_back();
+    bucket_.send_back();
   }
 
  private:
   template <class T>
   void average(Communicator& all, std::size_t samples, std::size_t first, std::size_t end) {
-    const std::span sums(parcel_.template at<T>(first), (end - first) / sizeof(T));
+    const std::span sums(bucket_.template at<T>(first), (end - first) / sizeof(T));
     all.all_reduce(sums);
     for (T& sum : sums) sum /= static_cast<T>(samples);
   }
 
   Stream& stream_;
-  Contents parcel_;
+  Contents bucket_;
   std::size_t first_float_ = 0;
   std::size_t end_of_sums_ = 0;
   std::vector<std::size_t> hashes_;
@@ -123,7 +123,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     if (shards) own.separate(all.rank());
 
     std::optional<Job<Program, A...>> job;
-    std::optional<RankParcel<>> parcel;
+    std::optional<RankBucket<>> bucket;
     std::size_t samples = 0;
     const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
       samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;
@@ -132,20 +132,20 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
       own.apply([&](auto&... each) { job.emplace(stream, share, each...); });
       job->means().run_share();
       stream.finish();
-      parcel.emplace(stream, job->means().targets());
+      bucket.emplace(stream, job->means().targets());
       Job<Program, A...>::visit_parts(
-          [&](const auto& optimizer) { parcel->add_optimizer(optimizer); },
-          [&](const auto& argument) { parcel->add_argument(argument); }, arguments...);
-      parcel->fetch();
+          [&](const auto& optimizer) { bucket->add_optimizer(optimizer); },
+          [&](const auto& argument) { bucket->add_argument(argument); }, arguments...);
+      bucket->fetch();
       IntentWriter<Program> writer(ranks, intent, samples);
       Job<Program, A...>::visit_parts(
-          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer, *parcel); },
-          [&](const auto& argument) { declare(writer, *parcel, argument); }, arguments...);
+          [&](const auto& optimizer) { intent.optimizer = settings_of(optimizer, *bucket); },
+          [&](const auto& argument) { declare(writer, *bucket, argument); }, arguments...);
     });
     if (shards) check_any_samples(ranks, samples = shard_samples);
 
     // NOLINTBEGIN(*-optional-access): it has thrown otherwise
-    parcel->average(all, samples);
+    bucket->average(all, samples);
     own.advance(arguments...);
     job->finish();
     stream.finish();  // Every rank has the same gradient, and so all throw or none.
@@ -156,23 +156,23 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
  private:
   // Of data on the GPU, only the size is compared.
   template <class A>
-  static void declare(auto& writer, auto& parcel, const A& argument) {
+  static void declare(auto& writer, auto& bucket, const A& argument) {
     if constexpr (Resident<A> && !gpu::DeviceView<A>) {
-      writer.add(parcel.next_hash(), holds_parameters<Owned<detail::OnHost<A>>>());
+      writer.add(bucket.next_hash(), holds_parameters<Owned<detail::OnHost<A>>>());
     } else if constexpr (!gpu::DeviceView<A>) {
       writer.add(argument);
     }
   }
 
   template <class O>
-  static std::uint64_t settings_of(const O& optimizer, auto& parcel) {
+  static std::uint64_t settings_of(const O& optimizer, auto& bucket) {
     Fingerprint fingerprint;
     if constexpr (is_tuple<O>) {
       for_each_member(optimizer,
-                      [&](const auto& one) { fingerprint.add_word(settings_of(one, parcel)); });
+                      [&](const auto& one) { fingerprint.add_word(settings_of(one, bucket)); });
     } else {
       fingerprint.add(OptimizerAccess::settings(optimizer));
-      fingerprint.add_word(parcel.next_hash());
+      fingerprint.add_word(bucket.next_hash());
     }
     return fingerprint.value();
   }

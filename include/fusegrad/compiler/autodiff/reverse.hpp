@@ -133,7 +133,7 @@ class ReverseSweep : Propagator {
       (builder_[id].kind == Kind::next ? states : records).push({id, last});
     }
     if (states.size() + records.size() == 0) return;
-    if (builder_[loop].is_reversed_loop()) builder_.report(Fault::derivative_of_reversed_loop);
+    if (builder_[loop].is_reversed_loop()) builder_.report(TraceError::derivative_of_reversed_loop);
     const bool guarded = branches_after(loop);
 
     const int reversed = builder_.open_reversed_loop(loop);

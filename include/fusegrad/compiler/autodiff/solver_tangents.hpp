@@ -43,7 +43,7 @@ class SolverTangents : ForwardSweep {
   // Adds the graph again, as a loop that has ended can take no more states.
   constexpr void run() {
     const int end = active_.size();
-    const Fault before = builder_.fault();
+    const TraceError before = builder_.error();
     for (int id = 0; id < end; ++id) {
       const Node node = builder_[id];
       note_salt(node);
@@ -61,7 +61,7 @@ class SolverTangents : ForwardSweep {
         tangents_[id] = tangent_within(id);
       }
     }
-    builder_.restore_fault(before);  // What has no derivative is only left out.
+    builder_.restore_error(before);  // What has no derivative is only left out.
   }
 
  private:

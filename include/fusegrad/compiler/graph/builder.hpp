@@ -37,11 +37,11 @@ class Builder {
   constexpr Nodes graph() const { return {nodes_.begin(), nodes_.size()}; }
   constexpr int size() const { return nodes_.size(); }
 
-  constexpr Fault fault() const { return fault_; }
-  constexpr void report(Fault fault) {
-    if (fault_ == Fault::none) fault_ = fault;
+  constexpr TraceError error() const { return error_; }
+  constexpr void report(TraceError error) {
+    if (error_ == TraceError::none) error_ = error;
   }
-  constexpr void restore_fault(Fault earlier) { fault_ = earlier; }
+  constexpr void restore_error(TraceError earlier) { error_ = earlier; }
 
   // See compiler/autodiff/solver_tangents.hpp, which only a loop can need.
   constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
@@ -171,7 +171,7 @@ class Builder {
   constexpr int checked_row(int literal, int rows) {
     const double number = nodes_[literal].number();
     if (number >= 0 && number < rows) return static_cast<int>(number);
-    report(Fault::index_out_of_range);
+    report(TraceError::index_out_of_range);
     return 0;
   }
 
@@ -273,7 +273,7 @@ class Builder {
       const int home = operands[i] == none ? none : nodes_[operands[i]].scope;
       if (home == none) continue;
       const int open = loop_that_sees(home);
-      if (open == none) report(Fault::escaped_loop);
+      if (open == none) report(TraceError::escaped_loop);
       if (open > innermost) innermost = open;
     }
     return innermost;
@@ -286,7 +286,7 @@ class Builder {
   int open_variables_ = 0;
   bool has_loops_ = false;
   bool backward_ = false;
-  Fault fault_ = Fault::none;
+  TraceError error_ = TraceError::none;
 };
 
 }  // namespace fg::detail

@@ -7,7 +7,7 @@
 namespace fg::detail {
 
 // Misuses that show only while a graph is built. Each becomes one static_assert.
-enum class Fault : unsigned char {
+enum class TraceError : unsigned char {
   none,
   foreign_parameter,
   marked_number,  // see language/trace/marks.hpp
@@ -26,9 +26,9 @@ template <int Capacity>
 struct Graph {
   Node nodes[Capacity];
   int size;
-  Fault fault;
+  TraceError error;
 
-  constexpr Graph(const List<Node>& list, Fault found) : size(list.size()), fault(found) {
+  constexpr Graph(const List<Node>& list, TraceError found) : size(list.size()), error(found) {
     for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list[i];
   }
 };
@@ -36,7 +36,7 @@ struct Graph {
 // Through a variable: if a pass returned a large Graph directly, nvcc would skip its destructors.
 template <int Capacity>
 constexpr Graph<Capacity> freeze(const auto& pass) {
-  Graph<Capacity> graph{pass.nodes(), pass.fault()};
+  Graph<Capacity> graph{pass.nodes(), pass.error()};
   return graph;
 }
 
@@ -68,7 +68,7 @@ struct Frozen {
 // The state that a `next` or a `record` writes to.
 constexpr int state_of(const Node* nodes, int writer) {
   const int first = nodes[writer].in[0];
-  return nodes[writer].traits().quirk == follows_link ? nodes[first].in[0] : first;
+  return nodes[writer].traits().access == follows_link ? nodes[first].in[0] : first;
 }
 
 // Whether `scope` is `loop` or lies inside it. Every scope lies inside `none`.

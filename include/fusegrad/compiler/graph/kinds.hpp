@@ -13,7 +13,7 @@ enum class Kind : unsigned char {
   map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
   factor, solve, pivots, ruled, external,
   loop, state, carry, next, record, stop, end_loop, final,
-  accumulate, accumulate_outer, accumulate_at, accumulate_squares,
+  accumulate, accumulate_outer, accumulate_at, accumulate_gram,
   output, output_row, output_length, output_step,
   pack, packed_product, accumulate_packed,
 };
@@ -46,7 +46,7 @@ enum class Level : unsigned char { once, per_tile, per_sample };
 // What `explain` counts as its arithmetic.
 enum class Work : unsigned char { nothing, result, operand, product, elimination, unknown };
 
-enum Quirk : unsigned char {
+enum Access : unsigned char {
   plain,
   reads_view,     // its leaf is a view, which its kernel is pointed to
   follows_link,   // its first operand is not read, and only leads to the memory that it writes
@@ -59,7 +59,7 @@ struct KindTraits {
   Home home = Home::nowhere;
   Level least = Level::once;
   Work work = Work::nothing;
-  Quirk quirk = plain;
+  Access access = plain;
 };
 
 // No switch over a Kind has a default, so the compiler points to each that lacks a new one.
@@ -101,7 +101,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
     case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
     case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
-    case Kind::accumulate_squares:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
+    case Kind::accumulate_gram:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
     case Kind::output:           return {"write",           Form::sink,    Home::target,  tile};
     case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
     case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};

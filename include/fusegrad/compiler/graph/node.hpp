@@ -207,12 +207,11 @@ class Node {
   static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
     return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
   }
-  // Adds residuals to the normal equations; see backends/cpu/kernels/squares.hpp. `slopes` has a
+  // Adds residuals to the normal equations; see backends/cpu/kernels/gram.hpp. `slopes` has a
   // row for each and a column for each parameter, or is none.
-  static constexpr Node accumulate_squares(int target, int residuals, int loss, int slopes,
-                                           int columns) {
-    return {Kind::accumulate_squares, {},    0, {residuals, loss, slopes}, 0,
-            as_bits(columns),         target};
+  static constexpr Node accumulate_gram(int target, int residuals, int loss, int slopes,
+                                        int columns) {
+    return {Kind::accumulate_gram, {}, 0, {residuals, loss, slopes}, 0, as_bits(columns), target};
   }
   // One sample's result, and each sample's.
   static constexpr Node output(int target, int value) {
@@ -298,7 +297,7 @@ class Node {
   }
 
   constexpr bool reads_operand(int i) const {
-    return in[i] != none && (i > 0 || kinds.of[static_cast<int>(kind)].quirk != follows_link);
+    return in[i] != none && (i > 0 || kinds.of[static_cast<int>(kind)].access != follows_link);
   }
 
   // What a sink writes.

@@ -4,7 +4,7 @@
 
 #include <concepts>
 
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
 namespace fg::detail::FG_OPS {
@@ -57,7 +57,7 @@ struct FG_OPERATION(ScaleTangent) {
 };
 
 struct NeedsDivisor {
-  static constexpr Refusal refusal = Refusal::division;
+  static constexpr KernelError error = KernelError::division;
   template <std::integral V>
   FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
     return b == 0;
@@ -73,7 +73,7 @@ struct FG_OPERATION(Divide) : NeedsDivisor {
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
-      if (refuses(a, b)) refuse(refusal, a);
+      if (refuses(a, b)) refuse(error, a);
     }
     return a / b;
   }

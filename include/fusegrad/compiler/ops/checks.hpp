@@ -2,45 +2,45 @@
 #ifndef FG_OPS_CHECKS_HPP
 #define FG_OPS_CHECKS_HPP
 
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
 namespace fg::detail::FG_OPS {
 
 template <class Op, class V, class... Same>
 FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
-  const auto stop = [](auto bad, auto) { return refuse(Op::refusal, bad), bad; };
+  const auto stop = [](auto bad, auto) { return refuse(Op::error, bad), bad; };
   return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
 }
 
-// A result, after the flaw that it depends on; see compiler/graph/flaws.hpp.
+// A result, after the error that it depends on; see compiler/graph/deferred_errors.hpp.
 struct FG_OPERATION(Checked) {
-  static constexpr Refusal refusal = Refusal::flaw;
+  static constexpr KernelError error = KernelError::deferred;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
-  FG_FORMULA static constexpr auto refuses(auto flaw, auto /*x*/) {
-    return flaw > decltype(flaw)(0);
+  FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
+    return found > decltype(found)(0);
   }
   template <class V>
-  FG_FORMULA static constexpr V value(V flaw, V x) {
+  FG_FORMULA static constexpr V value(V found, V x) {
     if constexpr (std::integral<V>) {
-      if (refuses(flaw, x)) refuse(refusal, flaw);
+      if (refuses(found, x)) refuse(error, found);
     } else {
-      unless_refused<Checked>(flaw, x);
+      unless_refused<Checked>(found, x);
     }
     return x;
   }
   template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*flaw*/, Term /*x*/) {
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*found*/, Term /*x*/) {
     return std::array<Term, 2>{Term{}, g};
   }
 };
 
-// Marks the start of a state whose last value is a flaw of its loop.
-struct FG_OPERATION(LoopFlaw) : StopGradient {};
+// Marks the start of a state whose last value is a deferred error of its loop.
+struct FG_OPERATION(LoopError) : StopGradient {};
 
-// Hides the flaws of a trial whose result is checked in another way.
-struct FG_OPERATION(Unflawed) : Copy {};
+// Hides the errors of a trial whose result is checked in another way.
+struct FG_OPERATION(Unchecked) : Copy {};
 
 // See compiler/autodiff/solver_tangents.hpp.
 struct FG_OPERATION(SolverStart) : Copy {};
@@ -49,7 +49,7 @@ struct FG_OPERATION(AskedTangent) : Copy {};
 
 // The sum of the probabilities that a sample is drawn from must be finite.
 struct FG_OPERATION(TotalProbability) {
-  static constexpr Refusal refusal = Refusal::logits;
+  static constexpr KernelError error = KernelError::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.

@@ -14,7 +14,7 @@
 //                            which shares work with it, and so is computed in the same kernel.
 //   alias                    present if its value is its first operand, which has an address, and
 //                            the second serves only derivatives. It reaches no kernel.
-//   refuses(x...), refusal   present if some operands are an error, which a GPU cannot throw.
+//   refuses(x...), error   present if some operands are an error, which a GPU cannot throw.
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.

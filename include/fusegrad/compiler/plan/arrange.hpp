@@ -3,8 +3,8 @@
 #pragma once
 
 #include "fusegrad/compiler/graph/builder.hpp"
-#include "fusegrad/compiler/plan/overlap.hpp"
-#include "fusegrad/compiler/plan/packs.hpp"
+#include "fusegrad/compiler/plan/schedule.hpp"
+#include "fusegrad/compiler/plan/slp.hpp"
 
 namespace fg::detail {
 
@@ -30,7 +30,7 @@ class Arrangement {
     mark_live();
     if (is_single(mode)) {
       for (int id = 0; id < graph.size; ++id) levels_.at[id] = Level::per_tile;
-      packs_.find(graph, live_);
+      slp_.find(graph, live_);
     } else {
       while (raise_levels()) {
       }
@@ -38,8 +38,8 @@ class Arrangement {
     for (int id = 0; id < graph.size; ++id) {
       if (live_.at[id] && levels_.at[id] == Level::once) place(id);
     }
-    if (const int first = is_single(mode) ? first_to_overlap(graph) : none; first > 0) {
-      in_overlapped_order(graph, first, [this](int id) {
+    if (const int first = is_single(mode) ? first_to_interleave(graph) : none; first > 0) {
+      in_scheduled_order(graph, first, [this](int id) {
         if (live_.at[id]) place(id);
       });
     } else {
@@ -48,7 +48,7 @@ class Arrangement {
   }
 
   constexpr const List<Node>& nodes() const { return nodes_; }
-  constexpr Fault fault() const { return fault_; }
+  constexpr TraceError error() const { return error_; }
   // Of a node of the given graph. One that is dropped has `once`.
   constexpr Level level_of(int id) const { return levels_[id]; }
 
@@ -99,7 +99,8 @@ class Arrangement {
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
       }
-      if (node.kind == Kind::loop && level == Level::per_sample) fault_ = Fault::varying_step_count;
+      if (node.kind == Kind::loop && level == Level::per_sample)
+        error_ = TraceError::varying_step_count;
     }
     return changed;
   }
@@ -127,7 +128,7 @@ class Arrangement {
         node.columns() == 1)
       node.keep_factors();
     const bool reads_samples =
-        node.level == Level::per_sample && node.traits().quirk == needs_samples;
+        node.level == Level::per_sample && node.traits().access == needs_samples;
     for (int& operand : node.in) {
       if (operand == none) continue;
       operand = renamed_.at[operand];
@@ -136,7 +137,7 @@ class Arrangement {
       }
     }
     renamed_.at[id] =
-        node.costly && packs_.has(id) ? packs_.place(id, node, nodes_) : nodes_.push(node);
+        node.costly && slp_.has(id) ? slp_.place(id, node, nodes_) : nodes_.push(node);
   }
 
   constexpr int copy_per_sample(int shared, const Node& user) {
@@ -151,8 +152,8 @@ class Arrangement {
   List<Level> levels_;
   List<int> renamed_;
   List<Node> nodes_;
-  Packs packs_;
-  Fault fault_ = Fault::none;
+  SlpVectorizer slp_;
+  TraceError error_ = TraceError::none;
 };
 
 }  // namespace fg::detail

@@ -153,7 +153,7 @@ class Emitter {
         for (const int operand : node.in) {
           if (operand != none) put_memory(Action::point, operand);
         }
-        if (node.traits().quirk == reads_view) put(none, {}, {Spaces::leaf(node.leaf()), 0});
+        if (node.traits().access == reads_view) put(none, {}, {Spaces::leaf(node.leaf()), 0});
         return;
       case Form::view:
         return;

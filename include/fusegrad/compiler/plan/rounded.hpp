@@ -61,7 +61,7 @@ class Rounding {
   }
 
   constexpr const List<Node>& nodes() const { return nodes_; }
-  constexpr Fault fault() const { return Fault::none; }
+  constexpr TraceError error() const { return TraceError::none; }
   constexpr const List<PackedMatrix>& matrices() const { return matrices_; }
   constexpr int words() const { return words_; }
 

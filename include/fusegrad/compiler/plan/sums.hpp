@@ -13,10 +13,10 @@ enum class SumLayout : unsigned char {
   transposed,  // [column][row], likewise
   blocks,      // [row][column], with both padded to a multiple of `packed_block`
   factored,    // for each sample, the column and then the row whose product it adds
-  squares,     // a SquaresLayout, for `columns` parameters
+  gram,        // a GramLayout, for `columns` parameters
 };
 
-// The side of the squares that AMX and tensor cores multiply.
+// The side of the square fragments that AMX and tensor cores multiply.
 inline constexpr int packed_block = 16;
 
 // The sums for rows x columns elements of a target, from element `first`.
@@ -43,7 +43,7 @@ constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
 
 // The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
 // lower triangle of the sum of each row's outer product is kept.
-struct SquaresLayout {
+struct GramLayout {
   int width;  // of a row
   int lanes;
   bool tiled;
@@ -84,8 +84,8 @@ constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
       return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
     case SumLayout::factored:
       return (slot.rows + slot.columns) * samples;
-    case SumLayout::squares:
-      return SquaresLayout{slot.columns + 1, lanes, samples == 0}.end();
+    case SumLayout::gram:
+      return GramLayout{slot.columns + 1, lanes, samples == 0}.end();
   }
   return 0;
 }
@@ -99,9 +99,9 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     if (per_sample) slot.layout = SumLayout::per_lane;
   } else if (node.kind == Kind::accumulate_at) {
     slot.rows = node.rows();
-  } else if (node.kind == Kind::accumulate_squares) {
+  } else if (node.kind == Kind::accumulate_gram) {
     slot.columns = node.columns();
-    slot.layout = SumLayout::squares;
+    slot.layout = SumLayout::gram;
   } else if (node.traits().work == Work::product) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();

@@ -47,8 +47,8 @@ class PlanVerifier {
 
   const Node& head(int kernel) const { return nodes_[plan_.fusion.groups[kernel].first]; }
 
-  void require(bool holds, int node, const char* fault) const {
-    if (!holds) fail("a plan is faulty: in kernel ", kernel_, ", node ", node, " ", fault);
+  void require(bool holds, int node, const char* error) const {
+    if (!holds) fail("a plan is faulty: in kernel ", kernel_, ", node ", node, " ", error);
   }
 
   [[gnu::cold]] void run(int first, int end) {

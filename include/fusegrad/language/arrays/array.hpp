@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/language/arrays/roots.hpp"
+#include "fusegrad/language/arrays/entry_points.hpp"
 
 namespace fg::detail {
 

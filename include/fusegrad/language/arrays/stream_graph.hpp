@@ -94,7 +94,7 @@ struct ArrayProgram {
   };
 
   static constexpr const auto& graph = Frozen<Tracing, 96>::graph;
-  using Sound = std::bool_constant<is_sound<graph.fault>()>;  // An alias is never lazy.
+  using Sound = std::bool_constant<is_sound<graph.error>()>;  // An alias is never lazy.
 };
 
 }  // namespace fg::detail

@@ -68,7 +68,7 @@ struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
     Tracer builder(Source::graph);
-    builder.report(Source::graph.fault);
+    builder.report(Source::graph.error);
     add_solver_tangents(builder);
     return freeze<Capacity>(builder);
   }
@@ -175,6 +175,6 @@ struct EvalProgram {
 
 template <class Program>
 inline constexpr bool can_lower =
-    is_sound<Program::graph.fault>() && is_sound<Arranged<Program>::graph.fault>();
+    is_sound<Program::graph.error>() && is_sound<Arranged<Program>::graph.error>();
 
 }  // namespace fg::detail

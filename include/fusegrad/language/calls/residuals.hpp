@@ -56,15 +56,15 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   }
 }
 
-// Sums what Squares::collect writes, over all parts of the result. A Vec<2, double> for the loss is
-// bound after the arguments.
+// Sums what GramSums::collect writes, over all parts of the result. A Vec<2, double> for the loss
+// is bound after the arguments.
 template <class T, class Model, bool Linearises = true>
 struct SquaresProgram {
   static constexpr Mode mode = Mode::batch;
   static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
   static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
   static constexpr Spaces spaces{T::leaves + 1, 2};
-  static constexpr std::array target_widths{0, 2 + SquaresLayout::packed(parameters + 1)};
+  static constexpr std::array target_widths{0, 2 + GramLayout::packed(parameters + 1)};
 
   struct Pass {
     template <int Capacity>
@@ -76,7 +76,7 @@ struct SquaresProgram {
       replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
         const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
         const int residuals = real(value);
-        builder.add_result(Node::accumulate_squares(1, residuals, loss, real(slopes), parameters));
+        builder.add_result(Node::accumulate_gram(1, residuals, loss, real(slopes), parameters));
       });
       return freeze<Capacity>(builder);
     }

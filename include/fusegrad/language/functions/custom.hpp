@@ -83,7 +83,7 @@ template <class Op>
 struct Custom : CustomValue<Op> {
   template <class... Same>
   static constexpr std::array<Term, sizeof...(Same)> derivative(Term g, Term /*y*/, Same... /*x*/) {
-    g.builder->report(Fault::missing_derivative);
+    g.builder->report(TraceError::missing_derivative);
     return {};
   }
 };

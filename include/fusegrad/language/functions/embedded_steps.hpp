@@ -85,7 +85,7 @@ struct Rosenbrock {
         stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
     // A singular matrix only spoils this attempt.
     const auto stage = [&](const X& side) -> X {
-      return elementwise<ops::Unflawed>(solved<System::general, n>(factors, side));
+      return elementwise<ops::Unchecked>(solved<System::general, n>(factors, side));
     };
     const X u1 = stage(diagonal * k1);
     const X u2 = stage(diagonal * rate(x + 2 * u1) - 2 * u1);

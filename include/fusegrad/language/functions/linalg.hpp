@@ -54,13 +54,13 @@ constexpr A identity_like(const A& a) {
 }
 
 // Plain factors are checked at once, and traced ones where their results are used.
-template <Flaw Found, int N, class F>
+template <DeferredError Found, int N, class F>
 constexpr void check_regular(const F& f) {
   if constexpr (Traced<F>) {
-    f.tracer().flaws().watch();
+    f.tracer().deferred_errors().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
                                : f[F::width - 1] != 0) {
-    refuse(Refusal::flaw, static_cast<int>(Found));
+    refuse(KernelError::deferred, static_cast<int>(Found));
   }
 }
 
@@ -86,7 +86,7 @@ template <int N>
 struct Solve {
   constexpr auto operator()(const auto& a, const auto& b) const {
     const auto f = factors_of<Factoring::lu, N>(a);
-    check_regular<Flaw::singular, N>(f);
+    check_regular<DeferredError::singular, N>(f);
     return solved<System::general, N>(f, b);
   }
 };
@@ -94,7 +94,7 @@ struct Solve {
 template <int N, System With>
 struct SolveTriangular {
   constexpr auto operator()(const auto& l, const auto& b) const {
-    check_regular<Flaw::singular, N>(l);
+    check_regular<DeferredError::singular, N>(l);
     return solved<With, N>(l, b);
   }
 };
@@ -111,7 +111,7 @@ struct Determinant {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
     if constexpr (Traced<A> || What == Summary::log_determinant)
-      check_regular<Flaw::singular, N>(f);
+      check_regular<DeferredError::singular, N>(f);
     return summary_of<What, N>(f);
   }
 };
@@ -120,7 +120,7 @@ template <int N>
 struct Cholesky {
   constexpr auto operator()(const auto& a) const {
     auto l = factors_of<Factoring::cholesky, N>(a);
-    check_regular<Flaw::indefinite, N>(l);
+    check_regular<DeferredError::indefinite, N>(l);
     return l;
   }
 };

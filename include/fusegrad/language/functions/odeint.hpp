@@ -83,7 +83,8 @@ class Integration {
           step(rate, now));
     };
     return marked<ops::SolverEnd>(
-        loop_while(Flaw::too_many_steps, options_.max_steps, initial, unfinished, advance).point.x);
+        loop_while(DeferredError::too_many_steps, options_.max_steps, initial, unfinished, advance)
+            .point.x);
   }
 
  private:

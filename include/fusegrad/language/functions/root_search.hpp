@@ -17,7 +17,7 @@ constexpr X newton_step(const auto& slopes, const X& residual) {
   } else {
     const auto factors = factors_of<Factoring::lu, n>(flatten(slopes));
     const auto is_singular = slice<width_of_factors(Factoring::lu, n) - 1, 1>(factors);
-    return elementwise<ops::Unflawed>(solved<System::general, n>(factors, residual)) *
+    return elementwise<ops::Unchecked>(solved<System::general, n>(factors, residual)) *
            where(is_singular, simd::Format<double>::nan, -1);
   }
 }
@@ -106,7 +106,9 @@ constexpr X search_root(const X& guess, const auto& linearise) {
   using Search = RootSearch<X, Bare<decltype(scalar_like(guess, 0))>>;
   const auto unfinished = [](const Search& now) { return !now.is_done(); };
   const auto next = [&](const Search& now, auto /*t*/) { return now.after_trial(linearise); };
-  return loop_while(Flaw::no_root, Search::most_trials, Search::from(guess), unfinished, next).x;
+  return loop_while(DeferredError::no_root, Search::most_trials, Search::from(guess), unfinished,
+                    next)
+      .x;
 }
 
 }  // namespace fg::detail

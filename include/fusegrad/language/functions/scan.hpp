@@ -99,17 +99,18 @@ constexpr C add_loop(Tracer& tracer, int count, C state, Step step, LoopKind kin
   for_each_part(state, [&]<class Part>(Part& part) {
     part = Part(tracer, tracer.carry(part.node_in(tracer), Part::width));
   });
-  int flaw = none;
+  int error = none;
   zip_parts(state, step(state, number), [&](const auto& part, const auto& value) {
     tracer.set_next(part.node_in(tracer), value.node_in(tracer));
-    flaw = Flaws::worse(tracer, flaw, tracer.flaws().of(tracer, value.node_in(tracer)));
+    error = DeferredErrors::worse(tracer, error,
+                                  tracer.deferred_errors().of(tracer, value.node_in(tracer)));
   });
-  if (flaw != none) flaw = Flaws::carry(tracer, flaw);
+  if (error != none) error = DeferredErrors::carry(tracer, error);
   const int end = tracer.close_loop();
   for_each_part(state, [&]<class Part>(Part& part) {
     part = Part(tracer, tracer.final_value(part.node_in(tracer), end));
   });
-  if (flaw != none) tracer.final_value(flaw, end);
+  if (error != none) tracer.final_value(error, end);
   return state;
 }
 

@@ -19,7 +19,7 @@ class Trajectory {
       : tracer_(&tracer), length_(length), step_(step) {}
 
   constexpr void send_to(int target) const {
-    if ((*tracer_)[length_].scope != none) tracer_->report(Fault::escaped_loop);
+    if ((*tracer_)[length_].scope != none) tracer_->report(TraceError::escaped_loop);
     tracer_->send_to(length_, target);
     tracer_->send_to(step_, target);
   }
@@ -121,7 +121,7 @@ constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
     int step = none;
     detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, observe, [&](int row) {
-          row = tracer.flaws().checked(tracer, row);
+          row = tracer.deferred_errors().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });

@@ -8,18 +8,18 @@
 namespace fg {
 namespace detail {
 
-// The flaw while a sample goes on, and then 0. What is left of it is the loop's flaw.
+// The error while a sample goes on, and then 0. What is left of it is the loop's error.
 template <class Condition>
-constexpr Term unfinished(Tracer& tracer, const Condition& going, Flaw flaw) {
+constexpr Term unfinished(Tracer& tracer, const Condition& going, DeferredError error) {
   check_width<1, width_of<Condition>>();
   const Term condition{&tracer, intern<ScalarOf<Condition>>(tracer, going)};
-  return call<ops::Where>(condition, static_cast<double>(flaw), 0);
+  return call<ops::Where>(condition, static_cast<double>(error), 0);
 }
 
 // A tile runs as long as any of its samples, and holds the state of the others.
 template <class C, class KeepGoing, class Body>
 constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& keep_going,
-                           Body& body, Flaw flaw) {
+                           Body& body, DeferredError error) {
   using Flag = Var<1>;  // Its node has the condition's type.
   const auto step = [&](const std::pair<C, Flag>& now, auto t) {
     const Term going{&tracer, now.second.node()};
@@ -31,32 +31,32 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
     });
     tracer.steps().push(t.node());
     const Term still =
-        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), flaw), 0);
+        call<ops::Where>(going, unfinished(tracer, keep_going(std::as_const(next)), error), 0);
     tracer.steps().pop();
     tracer.set_running(outer);
     tracer.stop_unless(still.id);
     return std::pair(next, Flag(tracer, still.id));
   };
-  tracer.flaws().watch();
-  const int starts = tracer.while_running(unfinished(tracer, keep_going(start), flaw).id, 0);
-  const Flag going(tracer, add_map<ops::LoopFlaw>(tracer, {starts}));
+  tracer.deferred_errors().watch();
+  const int starts = tracer.while_running(unfinished(tracer, keep_going(start), error).id, 0);
+  const Flag going(tracer, add_map<ops::LoopError>(tracer, {starts}));
   return add_loop(tracer, most, std::pair(start, going), step, stopping_loop).first;
 }
 
-// `flaw` is the error for a sample that needs more steps.
+// `error` is the error for a sample that needs more steps.
 template <class Steps, class State, class KeepGoing, class Body>
-constexpr auto loop_while(Flaw flaw, const Steps& max_steps, const State& initial,
+constexpr auto loop_while(DeferredError error, const Steps& max_steps, const State& initial,
                           KeepGoing& keep_going, Body& body) {
   if constexpr (scan_is_traced<Steps, State>()) {
     Tracer& tracer = tracer_of_scan(max_steps, initial);
     const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
-    return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, flaw);
+    return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, error);
   } else {
     const auto most = static_cast<Index>(max_steps);
     check_step_count(most);
     auto state = fg::scan(0, initial, body);
     for (Index t = 0; flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
-      if (t == most) refuse(Refusal::flaw, static_cast<int>(flaw));
+      if (t == most) refuse(KernelError::deferred, static_cast<int>(error));
       auto seen = state;
       assign_state(state, body(seen, t));
     }
@@ -71,7 +71,8 @@ constexpr auto loop_while(Flaw flaw, const Steps& max_steps, const State& initia
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
                           Body body, detail::Yielding auto...) {
-  return detail::loop_while(detail::Flaw::unfinished, max_steps, initial, keep_going, body);
+  return detail::loop_while(detail::DeferredError::unfinished, max_steps, initial, keep_going,
+                            body);
 }
 
 }  // namespace fg

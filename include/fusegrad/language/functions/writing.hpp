@@ -90,14 +90,14 @@ constexpr void set_row(A& matrix, const I& row, const Part& values, detail::Yiel
   } else if constexpr (Traced<A>) {
     Tracer& tracer = tracer_of(matrix, row, values);
     const int number = intern<Index>(tracer, row);
-    const Spot spot = tracer.locate(number, shape.rows, shape.cols);
-    if (spot.mask == none) return write_run(matrix, spot.first, values);
+    const Subscript subscript = tracer.locate(number, shape.rows, shape.cols);
+    if (subscript.mask == none) return write_run(matrix, subscript.first, values);
     const int node = node_of<shape.cols, ScalarOf<A>>(tracer, row_major(values));
     const auto stored = [&](int table) {
       return ColumnMajor<A> ? add_transpose(tracer, table, shape.rows, shape.cols) : table;
     };
     const int everywhere = tracer.scatter(node, tracer.while_running(number, 0), shape.rows);
-    matrix.overwrite(tracer, A::width, {0, stored(spot.mask)}, stored(everywhere));
+    matrix.overwrite(tracer, A::width, {0, stored(subscript.mask)}, stored(everywhere));
   } else {
     const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
     check_index(number, shape.rows);

@@ -113,7 +113,7 @@ struct ExternalCall {
   }
 
   static constexpr void refuse(Builder& builder, int /*node*/, int adjoint, int* result) {
-    builder.report(Fault::second_derivative_of_external);
+    builder.report(TraceError::second_derivative_of_external);
     *result = builder.widen(builder.literal(0, type_of<T>), adjoint == none ? In * In * Out : In);
   }
 };

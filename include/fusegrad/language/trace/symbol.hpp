@@ -37,15 +37,15 @@ class Symbol {
   }
 
   // The value has `width` elements. Under a mask, so has `part`, or one.
-  constexpr void overwrite(Tracer& tracer, int width, Spot spot, int part) {
+  constexpr void overwrite(Tracer& tracer, int width, Subscript subscript, int part) {
     const Type type = tracer[part].type;
     if (!has_graph()) *this = {tracer, tracer.widen(constant(tracer, type), width)};
-    if (spot.mask != none) {
-      version_ = add_map<ops::Where>(tracer, {tracer.convert(spot.mask, type), part, node()});
-    } else if (spot.first >= 0 && spot.first < width) {
-      version_ = tracer.patches().add(tracer, version_, spot.first, part);
+    if (subscript.mask != none) {
+      version_ = add_map<ops::Where>(tracer, {tracer.convert(subscript.mask, type), part, node()});
+    } else if (subscript.first >= 0 && subscript.first < width) {
+      version_ = tracer.patches().add(tracer, version_, subscript.first, part);
     } else {
-      tracer.report(Fault::index_out_of_range);
+      tracer.report(TraceError::index_out_of_range);
     }
   }
 
@@ -58,10 +58,10 @@ class Symbol {
 };
 
 // Where an element was read from, so that `x[i] = ...` can write there.
-struct Whence {
+struct ElementRef {
   Symbol* whole = nullptr;
   int width = 0;
-  Spot spot;
+  Subscript subscript;
 };
 
 }  // namespace fg::detail

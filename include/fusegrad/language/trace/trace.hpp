@@ -10,35 +10,35 @@
 
 namespace fg::detail {
 
-template <Fault Found>
+template <TraceError Found>
 constexpr bool is_sound() {
   static_assert(
-      Found != Fault::foreign_parameter,
+      Found != TraceError::foreign_parameter,
       "fg: every parameter and run-time value must belong to an argument, but the "
       "function used one from elsewhere, such as a global or a local copy. Pass its model "
       "as an argument, and take models and layers by const reference");
-  static_assert(Found != Fault::index_out_of_range,
+  static_assert(Found != TraceError::index_out_of_range,
                 "fg: an index must be below the value's width, but a constant one is out of range");
-  static_assert(Found != Fault::lost_assignment,
+  static_assert(Found != TraceError::lost_assignment,
                 "fg: a function assigns only to named values and their elements, as x[i] or "
                 "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
-  static_assert(Found != Fault::escaped_loop,
+  static_assert(Found != TraceError::escaped_loop,
                 "fg: a value may leave a scan only through its state, but one from the body was "
                 "used after it; make it a part of the state");
-  static_assert(Found != Fault::varying_step_count,
+  static_assert(Found != TraceError::varying_step_count,
                 "fg: a scan's step count must be the same for all samples, but this one depends on "
                 "the sample; run the longest count, and hold finished samples with fg::where");
-  static_assert(Found != Fault::derivative_of_reversed_loop,
+  static_assert(Found != TraceError::derivative_of_reversed_loop,
                 "fg: a gradient through a scan cannot be differentiated in reverse, but this one "
                 "is; take the inner derivative with fg::jvp, or inside the scan's body");
-  static_assert(Found != Fault::second_derivative_of_external,
+  static_assert(Found != TraceError::second_derivative_of_external,
                 "fg: fg::external has first derivatives only, but one of those is differentiated; "
                 "put fg::stop_gradient around it, or write the function with fg's operations");
   static_assert(
-      Found != Fault::missing_derivative,
+      Found != TraceError::missing_derivative,
       "fg: a derivative passes through an operation of fg::apply, but its struct has no "
       "static function named derivative. Add one, or put fg::stop_gradient around the call");
-  return Found == Fault::none;
+  return Found == TraceError::none;
 }
 
 template <class T, class A>
@@ -110,7 +110,7 @@ struct Trace {
   static constexpr bool meets_mark(bool stops) {
     Probes probes{};
     mark_numbers(probes);
-    return record<1>(probes, stops).fault == Fault::marked_number;
+    return record<1>(probes, stops).error == TraceError::marked_number;
   }
 
   template <int Capacity>
@@ -124,7 +124,8 @@ struct Trace {
       if constexpr (Recording<Part>) {
         part.send_to(parts.push(none));
       } else {
-        parts.push(tracer.flaws().checked(tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
+        parts.push(tracer.deferred_errors().checked(
+            tracer, intern_row_major<ScalarOf<Part>>(tracer, part)));
       }
     });
     for (int i = 0; i < parts.size(); ++i) {
@@ -186,7 +187,7 @@ auto check_function() {
                   "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
                   "for clang");
     if constexpr (constant) {
-      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.fault>()>{};
+      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.error>()>{};
     } else {
       [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
       return std::false_type{};

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "fusegrad/base/leaves.hpp"
-#include "fusegrad/compiler/graph/flaws.hpp"
+#include "fusegrad/compiler/graph/deferred_errors.hpp"
 #include "fusegrad/language/trace/marks.hpp"
 #include "fusegrad/language/trace/patches.hpp"
 
@@ -27,7 +27,7 @@ constexpr bool knows_variables() {
 inline constexpr bool local_probes = !knows_variables();
 
 // The part of a value that is written: from element `first` on, or where a node is not 0.
-struct Spot {
+struct Subscript {
   int first = 0;
   int mask = none;
 };
@@ -82,16 +82,16 @@ class Tracer : public Builder {
   }
 
   constexpr Patches& patches() { return patches_; }
-  constexpr Flaws& flaws() { return flaws_; }
+  constexpr DeferredErrors& deferred_errors() { return deferred_errors_; }
 
   // Row `number` of a table whose rows have this width.
-  constexpr Spot locate(int number, int rows, int width) {
+  constexpr Subscript locate(int number, int rows, int width) {
     if ((*this)[number].kind == Kind::literal) return {checked_row(number, rows) * width};
     return {0, scatter(widen(literal(1, Type::index), width), while_running(number, 0), rows)};
   }
 
   // One element of such a row.
-  constexpr Spot locate(int number, int rows, int column, int width) {
+  constexpr Subscript locate(int number, int rows, int column, int width) {
     if ((*this)[number].kind == Kind::literal && (*this)[column].kind == Kind::literal)
       return {checked_row(number, rows) * width + checked_row(column, width)};
     const int row = scatter(literal(1, Type::index), while_running(column, 0), width);
@@ -130,7 +130,7 @@ class Tracer : public Builder {
     const int leaf = find(&array);
     if (leaf != none) return argument(leaf);
     if constexpr (PlainArray<Array>) note_marked(array.values[0]);
-    report(Fault::foreign_parameter);
+    report(TraceError::foreign_parameter);
     return widen(literal(0, type_of<typename Array::value_type>), Array::width);
   }
 
@@ -141,7 +141,7 @@ class Tracer : public Builder {
     if (const auto [leaf, i] = find_element(&number); leaf != none)
       return slice(argument(leaf), i, 1);
     note_marked(number);
-    report(Fault::foreign_parameter);
+    report(TraceError::foreign_parameter);
     return literal(0, type_of<T>);
   }
 
@@ -180,7 +180,7 @@ class Tracer : public Builder {
   constexpr void note_marked(const T& number) {
     if (!__builtin_constant_p(number) || !is_marked(number)) return;
     if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
-    report(Fault::marked_number);
+    report(TraceError::marked_number);
   }
 
   template <class T>
@@ -207,7 +207,7 @@ class Tracer : public Builder {
   List<Entry> leaves_;
   List<int> steps_;
   Patches patches_;
-  Flaws flaws_;
+  DeferredErrors deferred_errors_;
   int running_ = none;
   int last_found_ = 0;
   int draws_ = 0;

@@ -48,7 +48,7 @@ class Var : public detail::TracedValue<N, T> {
   /// Zeros.
   constexpr Var() = default;
   constexpr Var(detail::Tracer& tracer, int node) : Base(tracer, node) {}
-  constexpr Var(const Var& element, detail::Whence whence) : Base(element), whence_(whence) {}
+  constexpr Var(const Var& element, detail::ElementRef origin) : Base(element), origin_(origin) {}
 
   template <detail::Operand A>
   constexpr Var(const A& value) : Base(from(value)) {}
@@ -76,14 +76,14 @@ class Var : public detail::TracedValue<N, T> {
   constexpr Var operator=(const A& value) const&& {
     if constexpr (N > 1) {
       detail::refuse_lost_assignment<A>();
-    } else if (whence_.whole == nullptr) {
-      tracer_of(*this, value).report(detail::Fault::lost_assignment);
+    } else if (origin_.whole == nullptr) {
+      tracer_of(*this, value).report(detail::TraceError::lost_assignment);
     } else {
       Var element = *this;
       element = value;
-      detail::Symbol& whole = *whence_.whole;
+      detail::Symbol& whole = *origin_.whole;
       detail::Tracer& tracer = whole.has_graph() ? whole.tracer() : tracer_of(element);
-      whole.overwrite(tracer, whence_.width, whence_.spot, element.node_in(tracer));
+      whole.overwrite(tracer, origin_.width, origin_.subscript, element.node_in(tracer));
       return element;
     }
     return *this;
@@ -105,10 +105,10 @@ class Var : public detail::TracedValue<N, T> {
       return this->number();
     }
     detail::Tracer& tracer = detail::tracer_of(*this, index);
-    const detail::Spot spot = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
-    if (spot.mask != detail::none || !this->has_graph())
-      return {std::as_const(*this)[index], {this, N, spot}};
-    return {Var<1, T>(tracer, this->element(spot.first)), {this, N, spot}};
+    const detail::Subscript subscript = tracer.locate(detail::intern<Index>(tracer, index), N, 1);
+    if (subscript.mask != detail::none || !this->has_graph())
+      return {std::as_const(*this)[index], {this, N, subscript}};
+    return {Var<1, T>(tracer, this->element(subscript.first)), {this, N, subscript}};
   }
 
   static constexpr std::size_t size() { return N; }
@@ -145,7 +145,7 @@ class Var : public detail::TracedValue<N, T> {
     }
   }
 
-  detail::Whence whence_;
+  detail::ElementRef origin_;
 };
 
 /// A traced matrix, such as a function sees of a Mat argument.
@@ -181,10 +181,11 @@ class VarMat : public detail::TracedValue<R * C, T> {
     }
     detail::Tracer& tracer = detail::tracer_of(*this, row, col);
     const int i = detail::intern<Index>(tracer, row), j = detail::intern<Index>(tracer, col);
-    const detail::Spot spot =
+    const detail::Subscript subscript =
         O == Order::row_major ? tracer.locate(i, R, j, C) : tracer.locate(j, C, i, R);
-    if (spot.mask != detail::none || !this->has_graph()) return {at(row)[col], {this, R * C, spot}};
-    return {Var<1, T>(tracer, this->element(spot.first)), {this, R * C, spot}};
+    if (subscript.mask != detail::none || !this->has_graph())
+      return {at(row)[col], {this, R * C, subscript}};
+    return {Var<1, T>(tracer, this->element(subscript.first)), {this, R * C, subscript}};
   }
 };
 

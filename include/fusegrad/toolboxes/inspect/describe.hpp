@@ -110,7 +110,8 @@ class Describer {
       const Node& node = nodes_[id];
       kernel.operations += message_of(id == group.first ? "" : ", ", name_of(id));
       kernel.flops += flops_of(id);
-      kernel.bytes += bytes_written_by(id) + (node.traits().quirk == reads_view ? bytes_of(id) : 0);
+      kernel.bytes +=
+          bytes_written_by(id) + (node.traits().access == reads_view ? bytes_of(id) : 0);
       if (!node.is_result()) kernel.scratch_bytes += bytes_written_by(id);
       for (int i = 0; i < most_operands; ++i) {
         const int operand = node.in[i];

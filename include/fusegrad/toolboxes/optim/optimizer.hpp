@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "fusegrad/base/names.hpp"
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 #include "fusegrad/toolboxes/optim/update.hpp"
@@ -182,7 +182,7 @@ class Optimizer {
   }
 
   // Throws, unless such steps are skipped.
-  bool decline(detail::Refusal why, std::size_t array) const {
+  bool decline(detail::KernelError why, std::size_t array) const {
     if constexpr (requires { options.skip_non_finite; }) {
       if (options.skip_non_finite) return false;
     }
@@ -191,10 +191,10 @@ class Optimizer {
   }
 
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    using detail::Refusal;
+    using detail::KernelError;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
-      Refusal why = Refusal::none;
+      KernelError why = KernelError::none;
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
@@ -205,9 +205,9 @@ class Optimizer {
         has_ordinary_moments_ = false;
         why = detail::all_finite(gradient, size)
                   ? update_of(all, at, gradient, coefficients[at]).trial()
-                  : Refusal::gradient;
+                  : KernelError::gradient;
       });
-      if (why != Refusal::none) return decline(why, at);
+      if (why != KernelError::none) return decline(why, at);
     }
     return true;
   }

@@ -9,7 +9,7 @@
 
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg::detail {
@@ -80,7 +80,7 @@ class ArrayUpdate {
   void apply() { run(0, length_, state_); }
 
   // Computes it without keeping it, and says what is wrong.
-  [[gnu::cold]] Refusal trial() {
+  [[gnu::cold]] KernelError trial() {
     constexpr std::size_t block = 256;
     T results[1 + Rule::moments][block];
     State into;
@@ -93,14 +93,14 @@ class ArrayUpdate {
           T moments[Rule::moments];
           for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
           if (Rule::loses_moment(numbers_.data(), gradient_[first + at], moments))
-            return Refusal::vanished_moment;
+            return KernelError::vanished_moment;
         }
       }
       for (const T* result : into) {
-        if (!all_finite(result, count)) return Refusal::update;
+        if (!all_finite(result, count)) return KernelError::update;
       }
     }
-    return Refusal::none;
+    return KernelError::none;
   }
 
  private:

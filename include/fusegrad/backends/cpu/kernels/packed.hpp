@@ -57,27 +57,28 @@ template <PairProduct P, int Registers, class T>
   }
 }
 
-// Up to two squares down and two across. Registers 0 to 3 hold their sums, 4 and 5 the left
+// Up to two fragments down and two across. Registers 0 to 3 hold their sums, 4 and 5 the left
 // operand, and 6 and 7 the right.
 template <PairProduct P, int Down, int Across, class Unit, class T>
-FG_INLINE void multiply_squares(Unit& amx, const T* left, const T* right, T* sums) {
+FG_INLINE void multiply_fragments(Unit& amx, const T* left, const T* right, T* sums) {
   constexpr int side = packed_block;
-  const auto place = [&](int square) FG_INLINE_LAMBDA {
-    return sums + square / Across * side * P.sums_pitch + square % Across * side;
+  const auto place = [&](int fragment) FG_INLINE_LAMBDA {
+    return sums + fragment / Across * side * P.sums_pitch + fragment % Across * side;
   };
-  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
-    P.adds ? amx.template load<Square>(place(Square), P.sums_pitch) : amx.template clear<Square>();
+  simd::unrolled<Down * Across>([&]<int Fragment>(simd::Int<Fragment>) FG_INLINE_LAMBDA {
+    P.adds ? amx.template load<Fragment>(place(Fragment), P.sums_pitch)
+           : amx.template clear<Fragment>();
   });
   for (int pair = 0; pair < P.pairs; pair += side) {
-    simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
-      constexpr int i = Square / Across, j = Square % Across;
+    simd::unrolled<Down * Across>([&]<int Fragment>(simd::Int<Fragment>) FG_INLINE_LAMBDA {
+      constexpr int i = Fragment / Across, j = Fragment % Across;
       if (j == 0) amx.template load<4 + i>(left + i * side * P.left_pitch + pair, P.left_pitch);
       if (i == 0) amx.template load<6 + j>(right + pair * P.right_pitch + j * side, P.right_pitch);
-      amx.template add_product<Square, 4 + i, 6 + j>();
+      amx.template add_product<Fragment, 4 + i, 6 + j>();
     });
   }
-  simd::unrolled<Down * Across>([&]<int Square>(simd::Int<Square>) FG_INLINE_LAMBDA {
-    amx.template store<Square>(place(Square), P.sums_pitch);
+  simd::unrolled<Down * Across>([&]<int Fragment>(simd::Int<Fragment>) FG_INLINE_LAMBDA {
+    amx.template store<Fragment>(place(Fragment), P.sums_pitch);
   });
 }
 
@@ -86,7 +87,7 @@ template <PairProduct P, int Registers, class T>
   constexpr int side = packed_block;
   for_each_block<round_up(P.rows, side) / side, 2>([&](int i, auto down) FG_INLINE_LAMBDA {
     for_each_block<Registers, 2>([&](int j, auto across) FG_INLINE_LAMBDA {
-      multiply_squares<P, decltype(down)::value, decltype(across)::value>(
+      multiply_fragments<P, decltype(down)::value, decltype(across)::value>(
           amx, left + i * side * P.left_pitch, right + j * side,
           sums + i * side * P.sums_pitch + j * side);
     });

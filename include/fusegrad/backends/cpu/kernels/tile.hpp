@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "fusegrad/base/config.hpp"
-#include "fusegrad/compiler/plan/spell.hpp"
+#include "fusegrad/compiler/plan/kernel_type.hpp"
 
 namespace fg::detail {
 

@@ -6,7 +6,7 @@
 
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 
 namespace fg::detail::FG_SET {
 
@@ -35,7 +35,7 @@ struct KernelFor<Kind::output_length> {
     const Index steps = *tile.at<Index>(addresses[1]);
     if constexpr (S::columns == 0) {
       const std::size_t length = tile.at<const Source>(addresses[0])->length;
-      if (static_cast<std::size_t>(steps) != length) refuse(Refusal::trajectory, steps, length);
+      if (static_cast<std::size_t>(steps) != length) refuse(KernelError::trajectory, steps, length);
     } else if (steps > 0) {  // The loop itself refuses a negative count.
       check_step_count(steps);
       GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);

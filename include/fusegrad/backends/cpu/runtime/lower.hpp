@@ -6,13 +6,13 @@
 
 #include "fusegrad/backends/cpu/kernels/external.hpp"
 #include "fusegrad/backends/cpu/kernels/fused.hpp"
+#include "fusegrad/backends/cpu/kernels/gram.hpp"
 #include "fusegrad/backends/cpu/kernels/indexed.hpp"
 #include "fusegrad/backends/cpu/kernels/linalg_kernels.hpp"
 #include "fusegrad/backends/cpu/kernels/noise.hpp"
 #include "fusegrad/backends/cpu/kernels/outer.hpp"
 #include "fusegrad/backends/cpu/kernels/packed.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
-#include "fusegrad/backends/cpu/kernels/squares.hpp"
 #include "fusegrad/backends/cpu/kernels/trajectory.hpp"
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
@@ -78,13 +78,13 @@ FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& ti
 }
 
 template <class P, int Number>
-inline constexpr Kernel kernel_at = kernel_for<typename Spelled<OnLanes, P, Number>::S>(
-    typename Spelled<OnLanes, P, Number>::Code{});
+inline constexpr Kernel kernel_at = kernel_for<typename KernelType<OnLanes, P, Number>::S>(
+    typename KernelType<OnLanes, P, Number>::Code{});
 
 // A kernel with its addresses built in.
 template <class P, int Number>
 FG_INLINE void run_placed(const Tile& tile) {
-  using K = Spelled<OnLanes, P, Number>;
+  using K = KernelType<OnLanes, P, Number>;
   run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
 }
 

@@ -39,8 +39,8 @@ struct Lowered {
   template <int Number>
   static constexpr Collection collection() {
     constexpr SumSlot slot = P::sums.slots[Number];
-    if constexpr (slot.layout == SumLayout::squares) {
-      return {Squares<slot.columns, P::batched>::collect, slot.target};
+    if constexpr (slot.layout == SumLayout::gram) {
+      return {GramSums<slot.columns, P::batched>::collect, slot.target};
     } else {
       return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
               slot.target, slot.first * size_of(slot.type), slot.offset};
@@ -105,8 +105,8 @@ struct Lowered {
     built.least_chunk =
         P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
                    : most_samples<Function>;
-    if constexpr (P::sums.slots[0].layout == SumLayout::squares) {  // It is then the only slot.
-      built.end_chunk = Squares<P::sums.slots[0].columns, P::batched>::empty_panel;
+    if constexpr (P::sums.slots[0].layout == SumLayout::gram) {  // It is then the only slot.
+      built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
       built.most_chunks = 32;  // Each clears and adds a large triangle.
     }
     if constexpr (RoundsProducts<Function> && P::batched) {

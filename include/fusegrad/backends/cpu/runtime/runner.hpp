@@ -6,7 +6,7 @@
 
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
-#include "fusegrad/base/refusal.hpp"
+#include "fusegrad/compiler/ops/kernel_error.hpp"
 
 namespace fg::detail {
 

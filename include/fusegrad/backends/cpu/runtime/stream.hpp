@@ -12,14 +12,14 @@ namespace fg::detail::FG_SET {
 // One kernel, as a loop over a stretch. Its scratch values are arrays too.
 template <class P, int Number>
 struct StreamLoop {
-  using S = typename Spelled<OnLanes, P, Number>::S;
+  using S = typename KernelType<OnLanes, P, Number>::S;
   using T = typename S::Element;
 
   static void run(T* const* bases, const Stretch& stretch) {
     const auto length =
         static_cast<std::ptrdiff_t>(S::width == 1 ? 1 : stretch.end - stretch.first);
-    run(typename Spelled<OnLanes, P, Number>::Code{}, bases, stretch.first, length, stretch.pitch,
-        stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
+    run(typename KernelType<OnLanes, P, Number>::Code{}, bases, stretch.first, length,
+        stretch.pitch, stretch.upcoming, Number + 1 == P::fusion.count ? stretch.streams : 0);
   }
 
  private:

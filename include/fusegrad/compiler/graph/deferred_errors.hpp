@@ -8,30 +8,30 @@
 
 namespace fg::detail {
 
-// A flaw is a node of width 1, whose value is a Flaw or 0; or it is none.
-class Flaws {
+// A deferred error is a node of width 1, whose value is a DeferredError or 0; or it is none.
+class DeferredErrors {
  public:
   // Until this is called, there is nothing to follow.
   constexpr void watch() { watching_ = true; }
 
   constexpr int of(Builder& builder, int id) {
     if (!watching_) return none;
-    while (flaws_.size() <= id) flaws_.push(find(builder, flaws_.size()));
-    return flaws_[id];
+    while (errors_.size() <= id) errors_.push(find(builder, errors_.size()));
+    return errors_[id];
   }
 
   constexpr int checked(Builder& builder, int value) {
-    const int flaw = of(builder, value);
-    if (flaw == none) return value;
-    return add_map<ops::Checked>(builder, {builder.convert(flaw, builder[value].type), value});
+    const int error = of(builder, value);
+    if (error == none) return value;
+    return add_map<ops::Checked>(builder, {builder.convert(error, builder[value].type), value});
   }
 
-  // Gives the open loop a state for the worst flaw of all its steps, and returns its carry. The
-  // loop's results then share that flaw.
-  static constexpr int carry(Builder& builder, int flaw) {
-    const int start = add_map<ops::LoopFlaw>(builder, {builder.literal(0, builder[flaw].type)});
+  // Gives the open loop a state for the worst error of all its steps, and returns its carry. The
+  // loop's results then share that error.
+  static constexpr int carry(Builder& builder, int error) {
+    const int start = add_map<ops::LoopError>(builder, {builder.literal(0, builder[error].type)});
     const int worst = builder.carry(start, 1);
-    builder.set_next(worst, worse(builder, worst, flaw));
+    builder.set_next(worst, worse(builder, worst, error));
     return worst;
   }
 
@@ -42,8 +42,8 @@ class Flaws {
   }
 
  private:
-  // Spares most nodes a flaw of their own. Only the first operands are followed far, which keeps
-  // the search linear.
+  // Spares most nodes a deferred error of their own. Only the first operands are followed far,
+  // which keeps the search linear.
   static constexpr bool covers(const Builder& builder, int a, int b) {
     for (; a > b && builder[a].applies<ops::Max>(); a = builder[a].in[0]) {
       if (builder[a].in[1] == b) return true;
@@ -52,25 +52,25 @@ class Flaws {
   }
 
   constexpr int known(const Builder& builder, int id) const {
-    const int flaw = id == none ? none : flaws_[id];
-    return flaw != none && builder.is_open(builder[flaw].scope) ? flaw : none;
+    const int error = id == none ? none : errors_[id];
+    return error != none && builder.is_open(builder[error].scope) ? error : none;
   }
 
   constexpr int find(Builder& builder, int id) {
     const Node node = builder[id];
-    if (!builder.is_open(node.scope) || node.applies<ops::Unflawed>()) return none;
-    if (node.kind == Kind::end_loop) return flaws_[node.in[0]] = of_loop(builder, id);
+    if (!builder.is_open(node.scope) || node.applies<ops::Unchecked>()) return none;
+    if (node.kind == Kind::end_loop) return errors_[node.in[0]] = of_loop(builder, id);
     if (node.applies<ops::Where>()) return of_choice(builder, node);
-    int flaw = own(builder, id);
-    for (const int operand : node.in) flaw = worse(builder, known(builder, operand), flaw);
-    return flaw;
+    int error = own(builder, id);
+    for (const int operand : node.in) error = worse(builder, known(builder, operand), error);
+    return error;
   }
 
   static constexpr int own(Builder& builder, int id) {
     const Node node = builder[id];
     if (node.kind == Kind::factor && node.factoring() == Factoring::cholesky) {
       const Term failed{&builder, add_singularity(builder, id, true, node.order())};
-      return (failed * static_cast<double>(Flaw::indefinite)).id;
+      return (failed * static_cast<double>(DeferredError::indefinite)).id;
     }
     if (node.kind == Kind::solve)
       return add_singularity(builder, node.in[0], is_triangular(node.system()), node.order());
@@ -81,7 +81,7 @@ class Flaws {
 
   // A branch counts if any element takes it.
   constexpr int of_choice(Builder& builder, const Node& choice) const {
-    int flaw = known(builder, choice.in[0]);
+    int error = known(builder, choice.in[0]);
     for (const int branch : {1, 2}) {
       const int own = known(builder, choice.in[branch]);
       if (own == none) continue;
@@ -89,27 +89,27 @@ class Flaws {
       const Term taken =
           branch == 1 ? call<ops::NotEqual>(condition, 0) : call<ops::Not>(condition);
       const Term any{&builder, builder.convert(builder.sum(taken.id), builder[own].type)};
-      flaw = worse(builder, flaw, call<ops::Where>(any, Term{&builder, own}, 0).id);
+      error = worse(builder, error, call<ops::Where>(any, Term{&builder, own}, 0).id);
     }
-    return flaw;
+    return error;
   }
 
   // What a loop starts from, and what it has carried. A reversed one starts from its forward loop.
   constexpr int of_loop(Builder& builder, int end) const {
     const int loop = builder[end].in[0];
-    int flaw = known(builder, loop);
+    int error = known(builder, loop);
     for (int id = loop; id < end; ++id) {
       if (builder[id].kind == Kind::state && builder[id].scope == builder[end].scope)
-        flaw = worse(builder, flaw, known(builder, id));
+        error = worse(builder, error, known(builder, id));
     }
     for (int id = end + 1; id < builder.size() && builder[id].kind == Kind::final; ++id) {
       const int start = builder[builder[id].in[0]].in[0];
-      if (builder[start].applies<ops::LoopFlaw>()) flaw = worse(builder, flaw, id);
+      if (builder[start].applies<ops::LoopError>()) error = worse(builder, error, id);
     }
-    return flaw;
+    return error;
   }
 
-  List<int> flaws_{0, 1};  // by node
+  List<int> errors_{0, 1};  // by node
   bool watching_ = false;
 };
 

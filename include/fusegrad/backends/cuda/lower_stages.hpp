@@ -1,4 +1,4 @@
-// Spells each of a plan's fused kernels as a stage.
+// Lowers each of a plan's fused kernels to a stage.
 #pragma once
 
 #include <utility>
@@ -35,10 +35,10 @@ constexpr auto outermost_stages(int first, int end) {
 }
 
 template <class P, int Slot>
-constexpr auto spell_squares() {
+constexpr auto lower_fragments() {
   constexpr SumSlot slot = P::sums.layout.slots[Slot];
-  return GradientSquares<SumsAt<P, float, 1, slot.offset>, slot.rows, slot.columns,
-                         P::held.first[Slot]>{};
+  return GradientFragments<SumsAt<P, float, 1, slot.offset>, slot.rows, slot.columns,
+                           P::held.first[Slot]>{};
 }
 
 // The leaf of the view whose inbox a stage unloads, or `none`.
@@ -56,7 +56,7 @@ template <class P, int First, int End>
 struct Range;
 
 template <class P, int Number, class S, class Positions, class... Steps>
-constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
+constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
   if constexpr (is_fused(S::head)) {
     return Fused<S, Body<Positions, Steps...>>{};
   } else if constexpr (S::head == Kind::loop) {
@@ -67,7 +67,7 @@ constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
   } else if constexpr (S::head == Kind::accumulate_packed) {
     using Code = Body<Positions, Steps...>;
     constexpr int slot = P::sums.layout.slot_of[P::fusion.groups[Number].first];
-    return Alone<S, decltype(spell_squares<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
+    return Alone<S, decltype(lower_fragments<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
   } else if constexpr (arrival_at<P>(Number) != none) {
     return Unload<S, InBlock::Memory<P, Number, P::code.kernels[Number].first>,
                   InboxAt<P, Number>>{};
@@ -76,18 +76,18 @@ constexpr auto spell_stage(Body<Positions, Steps...> /*code*/) {
   }
 }
 
-template <class P, int Number, class K = Spelled<InBlock, P, Number>>
-using StageAt = decltype(spell_stage<P, Number, typename K::S>(typename K::Code{}));
+template <class P, int Number, class K = KernelType<InBlock, P, Number>>
+using StageAt = decltype(lower_stage<P, Number, typename K::S>(typename K::Code{}));
 
 template <class P, int First, int End>
 struct Range {
   static constexpr auto chosen = outermost_stages<P>(First, End);
 
   template <int... I>
-  static auto spell(std::integer_sequence<int, I...> /*stages*/)
+  static auto lower(std::integer_sequence<int, I...> /*stages*/)
       -> Stages<StageAt<P, chosen.at[I]>...>;
 
-  using type = decltype(spell(std::make_integer_sequence<int, chosen.count>{}));
+  using type = decltype(lower(std::make_integer_sequence<int, chosen.count>{}));
 };
 
 }  // namespace fg::detail::gpu

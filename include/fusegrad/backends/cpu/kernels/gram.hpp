@@ -1,6 +1,6 @@
 // Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
-#ifndef FG_KERNELS_SQUARES_HPP
-#define FG_KERNELS_SQUARES_HPP
+#ifndef FG_KERNELS_GRAM_HPP
+#define FG_KERNELS_GRAM_HPP
 
 #include <cmath>
 #include <cstddef>
@@ -34,7 +34,7 @@ inline Weighed weigh(double residual, RobustLoss loss, double scale) {
   return {square, 1};
 }
 
-template <int Strip, int Rows = SquaresLayout::panel_rows>
+template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
@@ -49,10 +49,10 @@ template <int Strip, int Rows = SquaresLayout::panel_rows>
 }
 
 template <int Parameters, bool Tiled>
-struct Squares {
+struct GramSums {
   using V = simd::Lanes<double>;
   static constexpr int lanes = simd::lane_count<double>;
-  static constexpr SquaresLayout layout{Parameters + 1, lanes, Tiled};
+  static constexpr GramLayout layout{Parameters + 1, lanes, Tiled};
   static constexpr int strip = layout.strip();
 
   static void empty_panel(std::byte* slot) {
@@ -149,10 +149,10 @@ struct Squares {
 
 // The loss is a RobustLoss and its scale.
 template <>
-struct KernelFor<Kind::accumulate_squares> {
+struct KernelFor<Kind::accumulate_gram> {
   template <class S, class Residuals, class Loss, class... Slopes>
   static void run(const Tile& tile, const Address* addresses) {
-    using Sums = Squares<S::columns, (S::samples > 0)>;
+    using Sums = GramSums<S::columns, (S::samples > 0)>;
     constexpr int pitch = samples_or_one<S>;
     double* const sums = tile.at<double>(addresses[0]);
     const double* residuals = tile.at<double>(addresses[1]);

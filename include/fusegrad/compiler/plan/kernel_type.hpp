@@ -1,4 +1,4 @@
-// Spells a kernel's code as a type. It is made of integers and operations alone, so equal kernels
+// Lowers a kernel's code to a type. It is made of integers and operations alone, so equal kernels
 // of different programs are one function.
 #pragma once
 
@@ -78,7 +78,7 @@ using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
 // Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
 // for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
 template <class Dialect, class P, int Number>
-class Spelled {
+class KernelType {
   template <int Position, class Op, class T, int... I>
   static auto computation(std::integer_sequence<int, I...> /*operands*/)
       -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,

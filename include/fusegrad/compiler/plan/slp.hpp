@@ -6,7 +6,7 @@
 
 namespace fg::detail {
 
-class Packs {
+class SlpVectorizer {
  public:
   constexpr void find(Nodes graph, const List<bool>& live) {
     for (int id = 0; id < graph.size; ++id) {

@@ -15,9 +15,9 @@ namespace fg::detail::gpu {
 struct Piece {
   std::byte* own;
   std::size_t bytes;
-  std::size_t offset;  // in the parcel
+  std::size_t offset;  // in the bucket
   std::uint64_t salt;  // unless it is 0, only a hash of the bytes is added there
-  std::byte* parcel = nullptr;
+  std::byte* bucket = nullptr;
   bool returns = false;
 };
 
@@ -26,7 +26,7 @@ inline constexpr int piece_threads = 128;
 template <class P>
 __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
   const P& piece = calls.own();
-  std::byte* const packed = piece.parcel + piece.offset;
+  std::byte* const packed = piece.bucket + piece.offset;
   unsigned long long hash = 0;
   for (std::size_t at = blockIdx.x * piece_threads + thread(); at < piece.bytes;
        at += gridDim.x * piece_threads) {
@@ -41,9 +41,9 @@ __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
 
 // What is added is named by its offset. The arrays that are copied come first, and lie end to end.
 template <class P = Piece>
-class Parcel {
+class Bucket {
  public:
-  explicit Parcel(Stream& stream) : stream_(stream) {}
+  explicit Bucket(Stream& stream) : stream_(stream) {}
 
   std::size_t size() const { return size_; }
 
@@ -79,7 +79,7 @@ class Parcel {
   void move(const DeviceMemory& memory, bool returns, std::span<P> pieces) {
     std::size_t longest = 0;
     for (P& piece : pieces) {
-      piece.parcel = memory.get(), piece.returns = returns;
+      piece.bucket = memory.get(), piece.returns = returns;
       longest = piece.bytes > longest ? piece.bytes : longest;
     }
     const auto blocks = static_cast<int>(longest / (16 * piece_threads) + 1);

@@ -13,7 +13,7 @@ inline constexpr int most_inlined_nodes = 1000;
 
 // The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
 // be inlined. For any other it is none, as the new order makes more and smaller kernels.
-constexpr int first_to_overlap(Nodes graph) {
+constexpr int first_to_interleave(Nodes graph) {
   int first = none;
   for (int id = graph.size; id-- > 0;) {
     if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;
@@ -24,7 +24,7 @@ constexpr int first_to_overlap(Nodes graph) {
 
 // Calls visit(id) for all nodes. One from `first` on follows the next costly function after the
 // values that it needs, and so runs while that is computed.
-constexpr void in_overlapped_order(Nodes graph, int first, auto visit) {
+constexpr void in_scheduled_order(Nodes graph, int first, auto visit) {
   List<int> anchors(graph.size);
   List<int> following(graph.size);  // in the chain of each anchor; 0 ends it
   List<int> last(first);

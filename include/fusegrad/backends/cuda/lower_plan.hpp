@@ -1,10 +1,10 @@
-// Spells a plan as the type of its kernel: the stages, and what a block does around them.
+// Lowers a plan to the type of its kernel: the stages, and what a block does around them.
 #pragma once
 
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/backends/cuda/spell_stages.hpp"
+#include "fusegrad/backends/cuda/lower_stages.hpp"
 
 namespace fg::detail::gpu {
 
@@ -13,7 +13,7 @@ using StoredNumber = std::conditional_t<IsReal, std::conditional_t<Bytes == 4, f
                                         StoredInteger<IsSigned ? -Bytes : Bytes>>;
 
 template <class P, int Leaf>
-constexpr auto spell_staging() {
+constexpr auto lower_staging() {
   constexpr LeafInfo leaf = P::leaves[Leaf];
   constexpr int slot = P::slots.of[Leaf], staged = P::shared.staged[Leaf];
   if constexpr (leaf.origin == Origin::value || staged == none) {
@@ -29,7 +29,7 @@ constexpr auto spell_staging() {
 }
 
 template <class P, int Number, int Ahead>
-constexpr auto spell_request() {
+constexpr auto lower_request() {
   if constexpr (arrival_at<P>(Number) == none) {
     return Together<>{};
   } else {
@@ -39,8 +39,8 @@ constexpr auto spell_request() {
 }
 
 template <class P, int Ahead, int... Number>
-auto spell_requests(std::integer_sequence<int, Number...> /*stages*/)
-    -> Together<decltype(spell_request<P, Number, Ahead>())...>;
+auto lower_requests(std::integer_sequence<int, Number...> /*stages*/)
+    -> Together<decltype(lower_request<P, Number, Ahead>())...>;
 
 // The stage from which on the inboxes are free for the next tile.
 template <class P>
@@ -54,22 +54,22 @@ constexpr int end_of_arrivals() {
 
 template <class P, int Ahead>
 using Requests =
-    decltype(spell_requests<P, Ahead>(std::make_integer_sequence<int, end_of_arrivals<P>()>{}));
+    decltype(lower_requests<P, Ahead>(std::make_integer_sequence<int, end_of_arrivals<P>()>{}));
 
 template <class P, int Number>
-constexpr auto spell_rounding() {
+constexpr auto lower_rounding() {
   constexpr PackedMatrix matrix = P::Function::packed.of[Number];
-  using From = decltype(spell_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first>());
+  using From = decltype(lower_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first>());
   using To =
-      decltype(spell_ref<P, float, 0, 1, Spaces::leaf(P::spaces.leaves - 1), 4 * matrix.offset>());
+      decltype(lower_ref<P, float, 0, 1, Spaces::leaf(P::spaces.leaves - 1), 4 * matrix.offset>());
   return RoundMatrix<From, To, matrix.rows, matrix.depth>{};
 }
 
 template <class P>
-constexpr auto spell_roundings() {
+constexpr auto lower_roundings() {
   if constexpr (RoundsProducts<typename P::Function>) {
     return []<int... Number>(std::integer_sequence<int, Number...>) {
-      return Stages<Together<decltype(spell_rounding<P, Number>())...>>{};
+      return Stages<Together<decltype(lower_rounding<P, Number>())...>>{};
     }(std::make_integer_sequence<int, P::Function::packed.count>{});
   } else {
     return Stages<>{};
@@ -77,16 +77,16 @@ constexpr auto spell_roundings() {
 }
 
 template <class P, int Number>
-constexpr auto spell_release() {
+constexpr auto lower_release() {
   if constexpr (P::held.first[Number] == none) {
     return Stages<>{};
   } else {
-    return Stages<decltype(spell_squares<P, Number>())>{};
+    return Stages<decltype(lower_fragments<P, Number>())>{};
   }
 }
 
 template <class P, int Number>
-constexpr auto spell_homecoming() {
+constexpr auto lower_homecoming() {
   constexpr SumSlot slot = P::sums.layout.slots[Number];
   using T = ElementOf<slot.type>;
   constexpr int count = slot.rows * slot.columns;
@@ -101,22 +101,22 @@ constexpr auto spell_homecoming() {
 }
 
 template <class P, int... Leaf, int... Slot>
-constexpr auto spell_code(std::integer_sequence<int, Leaf...> /*leaves*/,
+constexpr auto lower_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
   constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
   constexpr int first_near = P::sums.far_bytes, wide = sizeof(Words);
   using Start =
-      Together<Stages<Together<decltype(spell_staging<P, Leaf>())..., Requests<P, 0>,
+      Together<Stages<Together<decltype(lower_staging<P, Leaf>())..., Requests<P, 0>,
                                Clear<SumsAt<P, Words, first_near / wide, 0>>,
                                Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, first_near>>,
                                AwaitCopies>>,
-               decltype(spell_roundings<P>()), typename Range<P, 0, once>::type>;
+               decltype(lower_roundings<P>()), typename Range<P, 0, once>::type>;
   using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
                             typename Range<P, arrived, P::fusion.count>::type,
                             std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
   constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - first_near) / wide;
   using End =
-      Together<decltype(spell_release<P, Slot>())..., decltype(spell_homecoming<P, Slot>())...,
+      Together<decltype(lower_release<P, Slot>())..., decltype(lower_homecoming<P, Slot>())...,
                Copy<SumsAt<P, Words, homes, first_near>,
                     Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
   return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
@@ -124,7 +124,7 @@ constexpr auto spell_code(std::integer_sequence<int, Leaf...> /*leaves*/,
 }
 
 template <class P>
-using CodeOf = decltype(spell_code<P>(std::make_integer_sequence<int, P::spaces.leaves>{},
+using CodeOf = decltype(lower_code<P>(std::make_integer_sequence<int, P::spaces.leaves>{},
                                       std::make_integer_sequence<int, P::sums.layout.count>{}));
 
 }  // namespace fg::detail::gpu

@@ -9,11 +9,11 @@
 
 namespace fg::detail {
 
-enum class Refusal : unsigned char {
+enum class KernelError : unsigned char {
   none,
   index,
   division,
-  flaw,
+  deferred,
   logits,
   step_count,
   tape,
@@ -24,48 +24,55 @@ enum class Refusal : unsigned char {
 };
 
 // Those that count only where a result depends on them.
-enum class Flaw : unsigned char { singular = 1, indefinite, unfinished, no_root, too_many_steps };
+enum class DeferredError : unsigned char {
+  singular = 1,
+  indefinite,
+  unfinished,
+  no_root,
+  too_many_steps
+};
 
 template <class Number>
-[[gnu::cold, gnu::noinline]] void report_refusal(Refusal why, Number first, std::int64_t second) {
+[[gnu::cold, gnu::noinline]] void report_kernel_error(KernelError why, Number first,
+                                                      std::int64_t second) {
   switch (why) {
-    case Refusal::none:
+    case KernelError::none:
       return;
-    case Refusal::index:
+    case KernelError::index:
       return check_index(static_cast<std::int64_t>(first), second);
-    case Refusal::division:
+    case KernelError::division:
       fail("integer division by zero: ", first, " / 0");
-    case Refusal::flaw:
-      if (first == static_cast<Number>(Flaw::unfinished))
+    case KernelError::deferred:
+      if (first == static_cast<Number>(DeferredError::unfinished))
         fail("a while_loop has not stopped within its max_steps");
-      if (first == static_cast<Number>(Flaw::no_root))
+      if (first == static_cast<Number>(DeferredError::no_root))
         fail("find_root has not converged; there may be no root, none near the guess, or a ",
              "singular Jacobian");
-      if (first == static_cast<Number>(Flaw::too_many_steps))
+      if (first == static_cast<Number>(DeferredError::too_many_steps))
         fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
              ".stiff), blow up or give NaN, or max_step or the tolerances may be too small");
-      if (first == static_cast<Number>(Flaw::indefinite))
+      if (first == static_cast<Number>(DeferredError::indefinite))
         fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
       fail(
           "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
           "logdet or derivative of det");
-    case Refusal::logits:
+    case KernelError::logits:
       fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
-    case Refusal::step_count:
+    case KernelError::step_count:
       if (first > 0) fail("a scan of ", first, " steps is too long: the limit is 10^12");
       fail("a scan's step count must not be negative, but is ", first);
-    case Refusal::tape:
+    case KernelError::tape:
       fail("a scan has ", first, " steps on the GPU, but ", second,
            " by the host's rounding; compute the count beforehand, and pass it as an integer");
-    case Refusal::trajectory:
+    case KernelError::trajectory:
       fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
-    case Refusal::gradient:
+    case KernelError::gradient:
       fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
            "), so nothing was updated; set .skip_non_finite to pass over such steps");
-    case Refusal::update:
+    case KernelError::update:
       fail("the update of parameter array ", first, " of ", second, " or of its moments is not ",
            "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
-    case Refusal::vanished_moment:
+    case KernelError::vanished_moment:
       fail("a gradient in parameter array ", first, " of ", second, " is above eps, but too small ",
            "to be squared, so nothing was updated; raise eps, or scale the loss up");
   }
@@ -73,10 +80,10 @@ template <class Number>
 
 // GPU kernels ask an operation's `refuses` first, and so never get here.
 template <class Number>
-FG_HOST_DEVICE void refuse([[maybe_unused]] Refusal why, [[maybe_unused]] Number first,
+FG_HOST_DEVICE void refuse([[maybe_unused]] KernelError why, [[maybe_unused]] Number first,
                            [[maybe_unused]] std::size_t second = 0) {
 #if !defined(__CUDA_ARCH__)
-  report_refusal(why, first, static_cast<std::int64_t>(second));
+  report_kernel_error(why, first, static_cast<std::int64_t>(second));
 #endif
   __builtin_unreachable();
 }
@@ -86,7 +93,7 @@ FG_HOST_DEVICE constexpr bool is_step_count(std::int64_t steps) {
 }
 
 constexpr void check_step_count(std::int64_t steps) {
-  if (!is_step_count(steps)) refuse(Refusal::step_count, steps);
+  if (!is_step_count(steps)) refuse(KernelError::step_count, steps);
 }
 
 }  // namespace fg::detail

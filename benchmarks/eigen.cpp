@@ -78,7 +78,7 @@ class Trainer {
   }
 
   void operator()(int steps) {
-    const fg::detail::simd::KernelFloatMode flush_subnormals;
+    const fg::detail::KernelFloatMode flush_subnormals;
     while (steps-- > 0) {
       for (std::size_t tile = 0; tile < x_.size(); ++tile) add_gradient(x_[tile], y_[tile]);
       power1_ *= 0.9F;
@@ -259,7 +259,7 @@ void bench::add_eigen(const std::string& workload, Forms& forms) {
   if (workload == "online") {
     add_eigen_mlp({8, 64, 64, 4}, 1, forms);
     forms.push_back({"eigen-fixed", [online = std::make_shared<Online>()](int steps) {
-                       const fg::detail::simd::KernelFloatMode flush_subnormals;
+                       const fg::detail::KernelFloatMode flush_subnormals;
                        while (steps-- > 0) online->step();
                      }});
   }

@@ -4,7 +4,7 @@
 #include "contender.hpp"
 
 bench::Form bench::fma_peak() {
-  namespace simd = fg::detail::simd;
+  namespace simd = fg::detail::cpu::simd;
   using V = simd::Lanes<float>;
   constexpr int chains = 12;
   constexpr int rounds = static_cast<int>(fma_peak_flops) / (2 * chains * simd::lane_count<float>);

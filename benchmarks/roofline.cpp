@@ -48,7 +48,7 @@ bench::Forms forms_for(Arrays& arrays) {
 // A plain loop that does next to nothing with the same three arrays.
 bench::Form streaming(Arrays& arrays) {
   return {"stream", [&arrays](int calls) {
-            namespace simd = fg::detail::simd;
+            namespace simd = fg::detail::cpu::simd;
             const float *a = arrays.a.data(), *b = arrays.b.data();
             for (float* y = arrays.y.data(); calls-- > 0; bench::touch(y)) {
               for (std::size_t i = 0, end = arrays.y.size(); i < end;

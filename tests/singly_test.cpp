@@ -136,7 +136,8 @@ TEST_CASE("a refused step on one row changes nothing") {
 }
 
 TEST_CASE_TEMPLATE("products for one sample, narrow or beyond the cache", T, float, double) {
-  const auto check = []<int In, int Out>(fg::detail::simd::Int<In>, fg::detail::simd::Int<Out>) {
+  const auto check = []<int In, int Out>(fg::detail::cpu::simd::Int<In>,
+                                         fg::detail::cpu::simd::Int<Out>) {
     const auto layer = std::make_unique<fg::Linear<In, Out, T>>();
     fg::Rng rng{In};
     fg::init(*layer, rng);
@@ -148,7 +149,7 @@ TEST_CASE_TEMPLATE("products for one sample, narrow or beyond the cache", T, flo
       expected[i / In] += double{layer->weight(i / In, i % In)} * x[i % In];
     CHECK(test::largest_error({y.begin(), y.end()}, expected) < test::tolerance<T>);
   };
-  using fg::detail::simd::Int;
+  using fg::detail::cpu::simd::Int;
   check(Int<3>{}, Int<2>{}), check(Int<71>{}, Int<2>{}), check(Int<2>{}, Int<4>{});
   check(Int<37>{}, Int<4>{}), check(Int<21>{}, Int<8>{}), check(Int<127>{}, Int<135>{});
 }

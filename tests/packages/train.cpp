@@ -35,7 +35,7 @@ static_assert(min(1, 2) == 1 && max(1, 2) == 2 && I == 7, "the host's macros mus
 static_assert(FG_VERSION >= 10000);
 
 #if defined(FG_USES_XSIMD)
-static_assert(xsimd::is_batch<fg::detail::simd::Lanes<float>::Register>::value);
+static_assert(xsimd::is_batch<fg::detail::cpu::simd::Lanes<float>::Register>::value);
 #else
 #define XSIMD_ORIGIN "nowhere"
 #endif

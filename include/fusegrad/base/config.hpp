@@ -45,6 +45,15 @@
 #define FG_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
+// Hides a number's or a vector's origin from the optimiser, and holds it in a register.
+#if defined(__SSE2__)
+#define FG_PIN(value) asm("" : "+v"(value))
+#elif defined(__aarch64__)
+#define FG_PIN(value) asm("" : "+w"(value))
+#else
+#define FG_PIN(value) asm("" : "+m"(value))
+#endif
+
 #if defined(__AVX2__) && defined(__FMA__)
 #define FG_BUILT_FOR_AVX2 1
 #else
@@ -130,19 +139,7 @@
 #define FG_ISA FG_JOIN(FG_LANES, _debug)
 #endif
 
-// The namespaces of lanes and kernels, and of operations. backends/cpu/dispatch/copy.inc redefines
-// these.
-#define FG_SET inline FG_ISA::own
-#define FG_OPS ops
+// Formulas and kernels are read several times, in the namespace fg::FG_SET. The first reading is of
+// the formulas on plain numbers, and backends/cpu redefines these for the others.
+#define FG_SET detail
 #define FG_OPERATION(Name) Name
-
-namespace fg::detail::inline FG_ISA {
-
-// A default template argument for members of data types, which stand outside the inline namespace.
-struct ThisIsa {};
-
-// It is not inline, as argument-dependent lookup would then find it from the copies.
-namespace own {}
-using namespace own;
-
-}  // namespace fg::detail::inline FG_ISA

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "fusegrad/backends/c/c_writer.hpp"
-#include "fusegrad/backends/cpu/runtime/lower.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/contents.hpp"
 #include "fusegrad/toolboxes/nn/linear.hpp"
@@ -91,7 +91,7 @@ CFunction c_function(File& file, const std::string& name) {
     static_assert(!has_open_trajectory(traced_graph<T>),
                   "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                   "length; give its steps as a template argument");
-    using P = Passes<EvalProgram<T>>;
+    using P = cpu::Passes<EvalProgram<T>>;
     static_assert(!calls_external(P::graph),
                   "fg: export_c cannot write fg::external, whose code it does not see; export "
                   "the network alone, or write that function with fg's operations");

@@ -86,8 +86,8 @@ auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(lower_element<Passes<Program>, T>(
-    std::make_integer_sequence<int, Passes<Program>::fusion.count>{}));
+using ElementCodeOf = decltype(lower_element<cpu::Passes<Program>, T>(
+    std::make_integer_sequence<int, cpu::Passes<Program>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
 template <class Op, class T, int... Operand>

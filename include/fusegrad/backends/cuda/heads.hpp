@@ -98,7 +98,7 @@ struct StageFor<Kind::product> {
 
 template <Kind Reduction>
 struct ReducingHead {
-  using Op = Combine<Reduction>;
+  using Op = cpu::Combine<Reduction>;
 
   template <class S, class Code>
   static constexpr int depth = OperandOf<0, Code>::width / S::width;

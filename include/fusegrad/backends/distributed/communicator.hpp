@@ -17,8 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
-#include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/error.hpp"
 
 namespace fg::detail {

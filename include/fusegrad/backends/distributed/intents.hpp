@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/backends/distributed/mpi_policy.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 
@@ -37,7 +37,7 @@ class IntentWriter {
         hop_(ranks.split == Split::all_reduce ? samples / 64 + 1 : 1) {
     constexpr std::uint64_t program = fingerprint_of_program<Program>();
     const InstructionSet set =
-        PermitsRounding<Program> ? instruction_set_for_rounding() : fg::instruction_set();
+        PermitsRounding<Program> ? cpu::instruction_set_for_rounding() : fg::instruction_set();
     intent.program = program + static_cast<std::uint64_t>(set);
     intent.split = static_cast<std::uint64_t>(ranks.split);
     intent.optimizer = ranks.optimizer;

@@ -28,10 +28,10 @@ class RankRun {
         sum_bytes_(static_cast<std::size_t>(program.sum_bytes)) {}
 
   void sum_own(std::size_t samples) {
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     const bool shards = ranks_.split == Split::shards;
-    const BatchRun batch(program_, leaves_, samples_ = samples,
-                         ranks_.split == Split::all_reduce ? all_.size() : 1);
+    const cpu::BatchRun batch(program_, leaves_, samples_ = samples,
+                              ranks_.split == Split::all_reduce ? all_.size() : 1);
     const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
     const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
     std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
@@ -45,20 +45,20 @@ class RankRun {
   }
 
   void finish(std::size_t shard_samples, std::span<const Target> targets) {
-    const BatchRun batch(program_, leaves_,
-                         ranks_.split == Split::shards ? shard_samples : samples_);
+    const cpu::BatchRun batch(program_, leaves_,
+                              ranks_.split == Split::shards ? shard_samples : samples_);
     const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     batch.collect_into(targets, sums);
   }
 
  private:
-  std::size_t first_chunk(const BatchRun& batch, int rank) const {
+  std::size_t first_chunk(const cpu::BatchRun& batch, int rank) const {
     return batch.chunks() * rank / all_.size();
   }
 
   // Calls visit(first, count) for the subtrees that BatchRun::sum gives on a rank.
-  void for_each_subtree(const BatchRun& batch, int rank, auto visit) const {
+  void for_each_subtree(const cpu::BatchRun& batch, int rank, auto visit) const {
     const std::size_t end = first_chunk(batch, rank + 1);
     for (std::size_t first = first_chunk(batch, rank); first < end;) {
       const std::size_t count = std::size_t{1}
@@ -67,13 +67,13 @@ class RankRun {
     }
   }
 
-  const std::byte* join_subtrees(const BatchRun& batch) {
+  const std::byte* join_subtrees(const cpu::BatchRun& batch) {
     std::byte* next = all_.gather(sum_bytes_, [&](int rank) {
       std::size_t count = 0;
       for_each_subtree(batch, rank, [&](std::size_t, std::size_t) { ++count; });
       return count;
     });
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     Subtrees subtrees;
     for (int rank = 0; rank < all_.size(); ++rank) {
       for_each_subtree(batch, rank, [&](std::size_t first, std::size_t count) {
@@ -140,7 +140,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
         const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
         // Shards differ in size, and their sums must have one layout.
         const Executable& program =
-            executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+            cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
         batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
       });
       check_any_samples(ranks, shard_samples);

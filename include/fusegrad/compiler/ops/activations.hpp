@@ -1,14 +1,17 @@
 // Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
 // where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
-#ifndef FG_OPS_ACTIVATIONS_HPP
+#if defined(FG_OPS_ACTIVATIONS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ACTIVATIONS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_ACTIVATIONS_HPP
+#endif
 
 #include "fusegrad/compiler/ops/arithmetic.hpp"
 #include "fusegrad/compiler/ops/math/logarithm.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 #include "fusegrad/compiler/ops/piecewise.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 // x where `gate` is positive or NaN, and 0 elsewhere.
 struct FG_OPERATION(PassIfPositive) {
@@ -126,6 +129,6 @@ struct FG_OPERATION(Selu) {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

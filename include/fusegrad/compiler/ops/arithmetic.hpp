@@ -1,13 +1,16 @@
 // The arithmetic operators.
-#ifndef FG_OPS_ARITHMETIC_HPP
+#if defined(FG_OPS_ARITHMETIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ARITHMETIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_ARITHMETIC_HPP
+#endif
 
 #include <concepts>
 
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
@@ -90,6 +93,6 @@ struct FG_OPERATION(Square) {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

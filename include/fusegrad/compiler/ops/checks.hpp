@@ -1,11 +1,14 @@
 // Operations that give their operand back, unless it is an error.
-#ifndef FG_OPS_CHECKS_HPP
+#if defined(FG_OPS_CHECKS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_CHECKS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_CHECKS_HPP
+#endif
 
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 template <class Op, class V, class... Same>
 FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
@@ -62,6 +65,6 @@ struct FG_OPERATION(TotalProbability) {
   FG_FORMULA static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

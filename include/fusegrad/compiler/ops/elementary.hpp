@@ -1,6 +1,9 @@
 // Roots, powers, logarithms and the error function.
-#ifndef FG_OPS_ELEMENTARY_HPP
+#if defined(FG_OPS_ELEMENTARY_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ELEMENTARY_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_ELEMENTARY_HPP
+#endif
 
 #include <numbers>
 
@@ -8,7 +11,7 @@
 #include "fusegrad/compiler/ops/math/error_function.hpp"
 #include "fusegrad/compiler/ops/math/logarithm.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Sqrt) {
   static constexpr Slope slope = Slope::pole;
@@ -23,7 +26,7 @@ struct FG_OPERATION(MomentRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
-    if constexpr (simd::shortcuts::serve<V>) return simd::shortcuts::near_sqrt(x);
+    if constexpr (simd::HasNativeMath<V>) return native_sqrt(x);
     return simd::sqrt(x);
   }
 };
@@ -73,7 +76,10 @@ struct FG_OPERATION(Pow) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
-  FG_FORMULA static constexpr auto value(auto base, auto power) { return simd::pow(base, power); }
+  FG_FORMULA static constexpr auto value(auto base, auto power) {
+    using simd::pow;  // Lanes bring their own.
+    return pow(base, power);
+  }
   // At a base of 0 both formulas would multiply 0 by infinity.
   static constexpr auto derivative(auto g, auto y, auto base, auto power) {
     const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
@@ -91,6 +97,6 @@ struct FG_OPERATION(Erf) {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

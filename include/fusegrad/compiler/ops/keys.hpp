@@ -1,6 +1,9 @@
 // Derives one noise key from another.
-#ifndef FG_OPS_KEYS_HPP
+#if defined(FG_OPS_KEYS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_KEYS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_KEYS_HPP
+#endif
 
 #include <cstdint>
 
@@ -8,7 +11,7 @@
 #include "fusegrad/base/values.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(DeriveKey) {
   static constexpr bool on_integers = true;
@@ -18,6 +21,6 @@ struct FG_OPERATION(DeriveKey) {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

@@ -1,10 +1,13 @@
 // Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
-#ifndef FG_OPS_LOGIC_HPP
+#if defined(FG_OPS_LOGIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_LOGIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_LOGIC_HPP
+#endif
 
 #include "fusegrad/compiler/ops/operation.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
@@ -69,6 +72,6 @@ struct FG_OPERATION(Or) {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

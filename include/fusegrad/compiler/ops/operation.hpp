@@ -18,14 +18,17 @@
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
-#ifndef FG_OPS_OPERATION_HPP
+#if defined(FG_OPS_OPERATION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_OPERATION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_OPERATION_HPP
+#endif
 
 #include <array>
 
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 // What differentiation must know of a slope, to keep 0 from being multiplied by infinity.
 enum class Slope : unsigned char {
@@ -56,59 +59,6 @@ struct DerivativeLookup : Op, NamesDerivative {};
 
 template <class Op>
 concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
-
-// How lanes reach an operation. nvcc's pass for the GPU runs none of this, and would refuse the
-// formulas on vector types.
-template <class Op, class V, class... Same>
-FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
-#if defined(__CUDA_ARCH__)
-  return first;
-#else
-  return Op::value(first, rest...);
-#endif
-}
-
-// The form in which the kernels compute an operation of the graph.
-#if !defined(FG_COPY)
-
-template <class Op>
-struct Twin {
-  using type = Op;
-};
-
-template <class Op, int Count, class T, class... Same>
-[[gnu::noinline]] void values_into(T* to, const Same*... operands) {
-  for (int at = 0; at < Count; at += simd::lane_count<T>)
-    simd::store(to + at, ops::value<Op>(simd::load(operands + at)...));
-}
-
-#else
-
-// A user's function is compiled only with the unit's flags, so it gets narrower lanes in turn.
-template <class Op>
-struct InPieces {
-  static constexpr bool costly = true;
-
-  template <class V, class... Same>
-  FG_INLINE static V value(V first, Same... rest) {
-    if constexpr (simd::Scalar<V>) {
-      return Op::value(first, rest...);
-    } else {
-      using T = typename simd::Format<V>::Element;
-      const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
-      T result[simd::lane_count<T>];
-      detail::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
-      return simd::load(result);
-    }
-  }
-};
-
-template <class Op>
-struct Twin {
-  using type = InPieces<Op>;
-};
-
-#endif
 
 struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
@@ -146,6 +96,6 @@ struct FG_OPERATION(Where) {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

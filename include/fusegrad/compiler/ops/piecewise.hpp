@@ -1,10 +1,13 @@
 // Functions with kinks. A NaN operand gives NaN.
-#ifndef FG_OPS_PIECEWISE_HPP
+#if defined(FG_OPS_PIECEWISE_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_PIECEWISE_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_PIECEWISE_HPP
+#endif
 
 #include "fusegrad/compiler/ops/logic.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
@@ -91,6 +94,6 @@ struct FG_OPERATION(ZeroIfInfinite) {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

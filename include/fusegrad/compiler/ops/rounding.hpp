@@ -1,13 +1,16 @@
 // Rounding, which passes no gradient, and remainders.
-#ifndef FG_OPS_ROUNDING_HPP
+#if defined(FG_OPS_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_ROUNDING_HPP
+#endif
 
 #include <concepts>
 
 #include "fusegrad/compiler/ops/arithmetic.hpp"
 #include "fusegrad/compiler/ops/math/rounding.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Round) {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
@@ -86,6 +89,6 @@ struct FG_OPERATION(Remainder) : NeedsDivisor {
   }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

@@ -1,13 +1,16 @@
 // The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
-#ifndef FG_OPS_TRIGONOMETRIC_HPP
+#if defined(FG_OPS_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
 #define FG_OPS_TRIGONOMETRIC_HPP
+#endif
 
 #include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/compiler/ops/math/hyperbolic.hpp"
 #include "fusegrad/compiler/ops/math/inverse_trigonometric.hpp"
 #include "fusegrad/compiler/ops/math/trigonometric.hpp"
 
-namespace fg::detail::FG_OPS {
+namespace fg::FG_SET::ops {
 
 struct Sin;
 
@@ -116,6 +119,6 @@ struct FG_OPERATION(Atanh) {
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
 
-}  // namespace fg::detail::FG_OPS
+}  // namespace fg::FG_SET::ops
 
 #endif

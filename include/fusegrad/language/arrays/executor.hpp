@@ -62,7 +62,7 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    const ArrayKernel<T> kernel = with_kernels([]<class Set>(Set) {
+    const ArrayKernel<T> kernel = cpu::with_kernels([]<class Set>(Set) {
       using P = typename Set::template Plan<Chosen>;
       return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
                             fused, Set::template blocks<T>};

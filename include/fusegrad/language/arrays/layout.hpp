@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string>
 
-#include "fusegrad/backends/cpu/kernels/strided.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/config.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/overlap.hpp"

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <span>
 
-#include "fusegrad/backends/cpu/kernels/blocks.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/arrays/layout.hpp"
 
 namespace fg::detail {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "fusegrad/backends/cpu/runtime/stream.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/autodiff/reverse.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 

@@ -7,10 +7,7 @@
 #include <cstring>
 #include <new>
 
-#include "fusegrad/backends/cpu/lanes/float_mode.hpp"
-#include "fusegrad/backends/cpu/runtime/stream.hpp"
-#include "fusegrad/backends/cpu/runtime/team.hpp"
-#include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/arrays/pass.hpp"
 
 namespace fg::detail {
@@ -33,10 +30,10 @@ class Walk {
       : pass_(pass), ports_(pass.ports()), kernel_(kernel), team_(team) {}
 
   [[gnu::noinline]] void run() {
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     for (const Port<T>& port : ports_) {
       if (!port.is_output() || !port.walks() || !port.fresh || !is_reduced(port)) continue;
-      for_each_element(port, [&](T& element) { element = neutral_for<T>(port.merge); });
+      for_each_element(port, [&](T& element) { element = cpu::neutral_for<T>(port.merge); });
     }
     if (pass_.size() > 0) run_chunks();
     for (const Port<T>& port : ports_) {
@@ -59,7 +56,7 @@ class Walk {
   void for_each_element(const Port<T>& port, auto change) const {
     const Box own = pass_.box_of(port);
     const Block all{{}, own[0] * own[1] * own[2], own[3]};
-    for_each_row(all, own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
+    cpu::for_each_row(all, own, port.strides, [&](std::ptrdiff_t row, std::size_t /*at*/) {
       for (std::size_t i = 0; i < own[3]; ++i, row += port.strides[3]) change(port.data[row]);
     });
   }
@@ -73,7 +70,7 @@ class Walk {
     partials_ =
         reinterpret_cast<T*>(all[shares].memory.reserve(chunks * partial_size_ * sizeof(T)));
     team_.for_each_share(shares, [&](std::size_t share) {
-      const simd::KernelFloatMode helpers_mode;
+      const KernelFloatMode helpers_mode;
       for (std::size_t chunk = chunks * share / shares; chunk < chunks * (share + 1) / shares;
            ++chunk) {
         run_chunk(chunk, all[share].memory);
@@ -106,7 +103,7 @@ class Walk {
     if (const std::size_t size = partial_size(cursor); size > 0) {
       cursor.strides = Layout<T>::row_major(partial, {most_axes, pass_.box_of(cursor)}).strides;
       cursor.data = std::exchange(partial, partial + size);
-      std::fill_n(cursor.data, size, neutral_for<T>(cursor.merge));
+      std::fill_n(cursor.data, size, cpu::neutral_for<T>(cursor.merge));
       cursor.fresh = false;
     } else {
       cursor.fresh = cursor.fresh && !is_reduced(cursor);
@@ -239,7 +236,7 @@ class Walk {
     const std::size_t size = stretch.end;
     const std::size_t shares = std::clamp<std::size_t>(size / block_elements, 1, team_.size);
     team_.for_each_share(shares, [&](std::size_t share) {
-      const simd::KernelFloatMode mode;
+      const KernelFloatMode mode;
       const auto start = [&](std::size_t i) {
         return i == shares ? size : size * i / shares / 16 * 16;
       };

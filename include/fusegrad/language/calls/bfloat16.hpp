@@ -66,7 +66,7 @@ const On& in_floats(const Bfloat16<On>& policy) {
 
 /// The one with which this unit's large products run under that policy now.
 inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
-  return detail::instruction_set_for_rounding();
+  return detail::cpu::instruction_set_for_rounding();
 }
 
 }  // namespace fg

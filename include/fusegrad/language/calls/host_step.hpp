@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/backends/cpu/runtime/lease.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 
 namespace fg::detail {

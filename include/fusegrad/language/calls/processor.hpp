@@ -5,10 +5,7 @@
 #include <span>
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
-#include "fusegrad/backends/cpu/runtime/parallel_for.hpp"
-#include "fusegrad/backends/cpu/runtime/single.hpp"
-#include "fusegrad/backends/cpu/runtime/unfused.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/calls/checks.hpp"
 #include "fusegrad/language/calls/each.hpp"
 #include "fusegrad/language/calls/host_step.hpp"
@@ -30,7 +27,7 @@ Target target_for(Part& part) {
 }
 
 template <class T>
-GrowingTable growing(BasicTable<T>& table) {
+cpu::GrowingTable growing(BasicTable<T>& table) {
   return {&table, [](void* out, std::size_t rows, std::size_t cols) -> void* {
             return (*static_cast<BasicTable<T>*>(out) = BasicTable<T>(rows, cols)).data();
           }};
@@ -138,7 +135,7 @@ struct OnProcessor {
   auto evaluate(A&... arguments) const {
     typename Program::Results results{};
     std::array<Target, Program::spaces.targets> targets;
-    std::array<GrowingTable, Program::spaces.targets> tables;
+    std::array<cpu::GrowingTable, Program::spaces.targets> tables;
     std::size_t next = 0;
     for_each_part(results, [&]<class Part>(Part& part) {
       if constexpr (is_table<Part>) {
@@ -165,10 +162,10 @@ struct OnProcessor {
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
     if constexpr (Program::mode == Mode::one_sample) {
-      have_verified<Passes<Program>>();
-      run_single<Program>(bindings.leaves(), targets);
+      have_verified<cpu::Passes<Program>>();
+      cpu::run_single<Program>(bindings.leaves(), targets);
     } else {
-      self().run_batch(executable_for<Program>(samples), bindings.leaves(), samples, targets);
+      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);
     }
   }
 
@@ -194,7 +191,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
-    BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
+    cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
   }
 };
 

@@ -25,7 +25,7 @@ struct ReduceColumns {
     PlainOf<cols, ScalarOf<A>> result;
     for (int i = 0; i < width_of<A>; ++i) {
       auto& own = result.values[i % cols];
-      own = i < cols ? flat.values[i] : Combine<Reduction>::value(own, flat.values[i]);
+      own = i < cols ? flat.values[i] : cpu::Combine<Reduction>::value(own, flat.values[i]);
     }
     return result;
   }

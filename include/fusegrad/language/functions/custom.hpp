@@ -31,7 +31,7 @@ struct BasicHandle {
     template <class Op, class... A>
     FG_FRONT static constexpr BasicHandle apply(const A&... operands) {
       if constexpr (!std::is_same_v<Inner, Term>) {
-        return {Op::value(Inner(unwrap(operands))...)};
+        return {cpu::ops::Vectorized<Op>::type::value(Inner(unwrap(operands))...)};
       } else if constexpr (std::is_same_v<Op, ops::Multiply>) {
         return {(unwrap(operands) * ...)};
       } else {

@@ -2,7 +2,7 @@
 // else.
 #pragma once
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/ops/checks.hpp"
 #include "fusegrad/language/functions/axes.hpp"
 #include "fusegrad/language/functions/noise.hpp"
@@ -33,7 +33,9 @@ using detail::all_finite;
 using detail::fail;
 using detail::rescaling;
 using detail::succeeds;
-using detail::ThisIsa;
+
+/// As a default template argument, it does for a function what FG_PER_ISA does.
+struct FG_PER_ISA ThisIsa {};
 
 /// 1 / sqrt(n) by Newton's method, because std::sqrt is not constexpr.
 constexpr double inverse_root(int n) {

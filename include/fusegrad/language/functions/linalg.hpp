@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "fusegrad/backends/cpu/kernels/linalg_kernels.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/functions/matrices.hpp"
 
 namespace fg {
@@ -19,7 +19,7 @@ constexpr auto factors_of(const A& a) {
     return Var<width, ScalarOf<A>>(a.tracer(), add_factors(a.tracer(), a.node(), How, N));
   } else {
     PlainOf<width, ScalarOf<A>> f;
-    factor<How, N>(Numbers{f.data()}, Numbers{a.data()});
+    cpu::factor<How, N>(cpu::Numbers{f.data()}, cpu::Numbers{a.data()});
     return f;
   }
 }
@@ -30,7 +30,8 @@ constexpr B solved(const F& f, const B& b) {
     return B(b.tracer(), add_solve(b.tracer(), f.node(), b.node(), With, B::width / N));
   } else {
     B x;
-    solve_system<With, N, B::width / N>(Numbers{x.data()}, Numbers{f.data()}, Numbers{b.data()});
+    cpu::solve_system<With, N, B::width / N>(cpu::Numbers{x.data()}, cpu::Numbers{f.data()},
+                                             cpu::Numbers{b.data()});
     return x;
   }
 }
@@ -40,7 +41,7 @@ constexpr auto summary_of(const F& f) {
   if constexpr (Traced<F>) {
     return Var<1, ScalarOf<F>>(f.tracer(), add_summary(f.tracer(), f.node(), What, N));
   } else {
-    return PlainOf<1, ScalarOf<F>>{{summarise_pivots<What, N>(Numbers{f.data()})}};
+    return PlainOf<1, ScalarOf<F>>{{cpu::summarise_pivots<What, N>(cpu::Numbers{f.data()})}};
   }
 }
 

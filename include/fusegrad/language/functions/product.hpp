@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
 namespace fg::detail {
@@ -35,13 +35,13 @@ struct Product {
         }
       }
     } else if constexpr (FG_WIDENS && R::width * shape.cols >= 256) {  // worth a call
-      with_kernels([&]<class Set>(Set) {
+      cpu::with_kernels([&]<class Set>(Set) {
         Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
             left.values, right.values, y.values);
       });
     } else {
-      multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(left.values, right.values,
-                                                                        y.values);
+      cpu::multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
+          left.values, right.values, y.values);
     }
     return y;
   }

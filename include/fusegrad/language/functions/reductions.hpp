@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/backends/cpu/kernels/reduce.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"
 
 namespace fg {
@@ -23,10 +23,11 @@ struct Reduce {
       return x;
     } else {
       const auto& array = as_array<Stored<ScalarOf<A>>>(x);
-      if (!std::is_constant_evaluated()) return reduce_elements<Reduction, A::width>(array.values);
+      if (!std::is_constant_evaluated())
+        return cpu::reduce_elements<Reduction, A::width>(array.values);
       auto result = array.values[0];
       for (int i = 1; i < A::width; ++i)
-        result = Combine<Reduction>::value(result, array.values[i]);
+        result = cpu::Combine<Reduction>::value(result, array.values[i]);
       return result;
     }
   }

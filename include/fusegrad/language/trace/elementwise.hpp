@@ -3,8 +3,7 @@
 
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/trace/lazy.hpp"
 
 namespace fg::detail {
@@ -91,11 +90,12 @@ struct Elementwise {
         result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
       }
     } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
-      with_kernels([&]<class Set>(Set) {
+      cpu::with_kernels([&]<class Set>(Set) {
         Set::template elementwise<Op, Plain::width>(result.values, arrays...);
       });
     } else if constexpr (Plain::width > 1) {
-      compute_in_registers<Op, Plain::width>(result.values, arrays...);
+      cpu::compute_in_registers<typename cpu::ops::Vectorized<Op>::type, Plain::width>(
+          result.values, arrays...);
     }
     return result;
   }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "fusegrad/backends/cpu/runtime/working_memory.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/calls/derivatives.hpp"
 #include "fusegrad/language/functions/kit.hpp"
 #include "fusegrad/language/functions/linalg.hpp"

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/calls.hpp"
 

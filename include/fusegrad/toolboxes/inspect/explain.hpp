@@ -34,10 +34,10 @@ Plan plan_of_program(const char* call, const A&... arguments) {
   if constexpr (!can_lower<Chosen>) {
     return {};
   } else if constexpr (Chosen::mode == Mode::one_sample) {
-    return describe_plan<Passes<Chosen>>(call, unfused, 1);
+    return describe_plan<cpu::Passes<Chosen>>(call, unfused, 1);
   } else {
     const std::size_t samples = batch_size(arguments...);
-    return with_kernels([&]<class Set>(Set) {
+    return cpu::with_kernels([&]<class Set>(Set) {
       return Set::template with_form<Chosen>(samples, [&]<class F>(std::type_identity<F>) {
         return describe_plan<typename Set::template Plan<F>>(call, unfused, samples);
       });
@@ -71,7 +71,7 @@ class ArrayDescriber {
     using Chosen = ProgramUnder<Policy, Program>;
     std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
-    Describer<>(std::type_identity<Passes<Chosen>>{}).append_to(kernels);
+    Describer<>(std::type_identity<cpu::Passes<Chosen>>{}).append_to(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
       if (kernels[i].runs == "once") continue;
       kernels[i].runs = message_of(pass.size(), " elements");
@@ -79,7 +79,7 @@ class ArrayDescriber {
         *figure *= pass.size();
     }
     Plan::Kernel& last = kernels.back();
-    std::size_t buffers = Passes<Chosen>::memory.scratch_bytes / cache_line;
+    std::size_t buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     std::size_t array_bytes = 0;
     for (const Port<T>& port : pass.ports()) {
       buffers += port.needs_buffer() ? 1 : 0;
@@ -101,7 +101,7 @@ class ArrayDescriber {
     // An array that stands several times in the expression, or is broadcast, is fetched once.
     if (fused && last.scratch_bytes == 0) last.bytes = array_bytes;
     const std::size_t block = fused ? (std::min)(pass.size(), block_elements) : pass.size();
-    if (!fused) buffers = Passes<Chosen>::memory.scratch_bytes / cache_line;
+    if (!fused) buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     plan_.scratch_bytes = (std::max)(plan_.scratch_bytes, buffers * block * sizeof(T));
   }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/train_step.hpp"
 #include "fusegrad/toolboxes/inspect/text_table.hpp"

@@ -87,7 +87,7 @@ class Optimizer {
       const auto coefficients = next_coefficients();
       const auto all = with_moments(model);
       const Arrays gradients = detail::trained_arrays(gradient);
-      const detail::simd::KernelFloatMode mode;
+      const detail::KernelFloatMode mode;
       if (!is_sound(all, gradients, coefficients)) return false;
       update(all, gradients, coefficients);
       count_step();
@@ -99,7 +99,7 @@ class Optimizer {
   template <class Target, class Gradient>
   bool accepts(const Target& model, const Gradient& gradient) {
     const auto coefficients = next_coefficients();
-    const detail::simd::KernelFloatMode mode;
+    const detail::KernelFloatMode mode;
     return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
   }
 
@@ -261,8 +261,8 @@ class Optimizer {
         if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
         for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
           ordinary = detail::is_tame<Rule>(coefficients[at]) &&
-                     detail::all_below(detail::ordinary_moment_power,
-                                       static_cast<T*>(all[i][at].data), all[i][at].size);
+                     detail::cpu::all_below(detail::ordinary_moment_power,
+                                            static_cast<T*>(all[i][at].data), all[i][at].size);
         }
       });
     }

@@ -7,8 +7,7 @@
 #include <limits>
 #include <tuple>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
-#include "fusegrad/backends/cpu/lanes/float_mode.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
@@ -114,10 +113,10 @@ class ArrayUpdate {
     }
     for (std::size_t i = 0; i < Coefficients; ++i)
       bases[Spaces::leaf(Program::arrays) + i] = &numbers_[i];
-    constexpr const auto& fusion = Passes<Program>::fusion;
+    constexpr const auto& fusion = cpu::Passes<Program>::fusion;
     static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                   "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
+    cpu::with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
   }
 
   std::array<T, Coefficients> numbers_;
@@ -134,7 +133,7 @@ inline constexpr int ordinary_moment_power = 48;
 
 template <class T>
 bool are_ordinary(const T* values, std::size_t length) {
-  return with_kernels(
+  return cpu::with_kernels(
       [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
 }
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/line_search.hpp"

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/random.hpp"
 #include "fusegrad/base/robust_loss.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"

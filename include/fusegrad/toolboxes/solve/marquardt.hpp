@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/robust_loss.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 #include "fusegrad/toolboxes/solve/equilibration.hpp"

@@ -7,8 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "fusegrad/backends/cpu/lanes/finite.hpp"
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/toolboxes/optim/constraints.hpp"
 
@@ -111,13 +110,13 @@ class DampedSystem {
   const T* row(std::size_t i) const { return lower_.data() + i * (i + 1) / 2; }
 
   static T dot(const T* a, const T* b, std::size_t count) {
-    using V = simd::Lanes<T>;
-    constexpr std::size_t lanes = simd::lane_count<T>;
+    using V = cpu::simd::Lanes<T>;
+    constexpr std::size_t lanes = cpu::simd::lane_count<T>;
     V even(0), odd(0);
     std::size_t at = 0;
     for (; at + 2 * lanes <= count; at += 2 * lanes) {
-      even = simd::fma(simd::load(a + at), simd::load(b + at), even);
-      odd = simd::fma(simd::load(a + at + lanes), simd::load(b + at + lanes), odd);
+      even = cpu::simd::fma(cpu::simd::load(a + at), cpu::simd::load(b + at), even);
+      odd = cpu::simd::fma(cpu::simd::load(a + at + lanes), cpu::simd::load(b + at + lanes), odd);
     }
     const auto both = (even + odd).raw();
     T total = 0;

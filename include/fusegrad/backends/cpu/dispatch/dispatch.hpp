@@ -22,7 +22,7 @@
 namespace fg {
 
 /// The one with which this unit's batch calls, updates and whole arrays run now.
-inline InstructionSet instruction_set() {
+FG_PER_ISA inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
   if constexpr (FG_WIDENS) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
@@ -32,7 +32,7 @@ inline InstructionSet instruction_set() {
 }
 
 /// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
-inline InstructionSet limit_instruction_set(InstructionSet widest) {
+FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
   if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
     detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
                  detail::name_of(widest), "; compile it without -march");
@@ -46,6 +46,10 @@ inline InstructionSet limit_instruction_set(InstructionSet widest) {
 namespace fg::detail {
 
 inline std::atomic_flag has_warned;
+
+}  // namespace fg::detail
+
+namespace fg::FG_SET {
 
 // Calls use(the KernelSet of that choice).
 template <class Use>
@@ -83,4 +87,4 @@ const Executable& executable_for(std::size_t samples) {
   });
 }
 
-}  // namespace fg::detail
+}  // namespace fg::FG_SET

@@ -1,6 +1,9 @@
 // The ways into one instruction set's kernels.
-#ifndef FG_DISPATCH_KERNEL_SET_HPP
+#if defined(FG_DISPATCH_KERNEL_SET_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_DISPATCH_KERNEL_SET_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_DISPATCH_KERNEL_SET_HPP
+#endif
 
 #include <cstddef>
 
@@ -9,15 +12,8 @@
 #include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/backends/cpu/runtime/lowered.hpp"
 #include "fusegrad/backends/cpu/runtime/stream.hpp"
-#include "fusegrad/compiler/ops/activations.hpp"
-#include "fusegrad/compiler/ops/checks.hpp"
-#include "fusegrad/compiler/ops/elementary.hpp"
-#include "fusegrad/compiler/ops/keys.hpp"
-#include "fusegrad/compiler/ops/logic.hpp"
-#include "fusegrad/compiler/ops/rounding.hpp"
-#include "fusegrad/compiler/ops/trigonometric.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // No register passes through these, so code for any instruction set may call them.
 struct KernelSet {
@@ -70,7 +66,7 @@ struct KernelSet {
 
   template <class Op, int Width, class T, class... Array>
   static void elementwise(T* result, const Array&... arrays) {
-    compute_in_registers<typename ops::Twin<Op>::type, Width>(result, arrays...);
+    compute_in_registers<typename ops::Vectorized<Op>::type, Width>(result, arrays...);
   }
 
   template <int In, int Out, int Columns, bool InputMajor, class T>
@@ -79,6 +75,6 @@ struct KernelSet {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

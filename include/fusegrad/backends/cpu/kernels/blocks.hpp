@@ -1,6 +1,9 @@
 // Moves a block of elements between a strided array and a contiguous buffer.
-#ifndef FG_KERNELS_BLOCKS_HPP
+#if defined(FG_KERNELS_BLOCKS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_BLOCKS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_BLOCKS_HPP
+#endif
 
 #include <algorithm>
 #include <cstddef>
@@ -9,7 +12,7 @@
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cpu/kernels/strided.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <class T>
 constexpr T neutral_for(Merge merge) {
@@ -138,6 +141,6 @@ template <class T>
   });
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // Turns a slot of sums into the mean over the batch, in its target's own layout.
-#ifndef FG_KERNELS_COLLECT_HPP
+#if defined(FG_KERNELS_COLLECT_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_COLLECT_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_COLLECT_HPP
+#endif
 
 #include <bit>
 #include <cstddef>
@@ -8,7 +11,7 @@
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 #include "fusegrad/compiler/plan/sums.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
 template <class T>
@@ -123,6 +126,6 @@ void collect(const std::byte* slot, std::byte* destination, std::size_t samples)
   }
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

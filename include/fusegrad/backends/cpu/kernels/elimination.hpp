@@ -1,12 +1,15 @@
 // Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
 // operand is a grid: it has get(element) and, if it is written, set(element, value).
-#ifndef FG_KERNELS_ELIMINATION_HPP
+#if defined(FG_KERNELS_ELIMINATION_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_ELIMINATION_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_ELIMINATION_HPP
+#endif
 
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/compiler/graph/linalg_nodes.hpp"
-#include "fusegrad/compiler/ops/math/logarithm.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Up to this order, a whole matrix stays in registers.
 inline constexpr int most_in_registers = 4;
@@ -311,6 +314,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
   return simd::select(product < V(0), V(simd::Format<V>::nan), total);
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,10 +1,13 @@
 // Calls code that is not traced, for one sample at a time.
-#ifndef FG_KERNELS_EXTERNAL_HPP
+#if defined(FG_KERNELS_EXTERNAL_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_EXTERNAL_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_EXTERNAL_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // The node's key names a type with `run(const void* object, const Vec& input)`.
 template <>
@@ -31,6 +34,6 @@ struct KernelFor<Kind::external> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,11 +1,14 @@
 // The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
-#ifndef FG_KERNELS_FUSED_HPP
+#if defined(FG_KERNELS_FUSED_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_FUSED_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_FUSED_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/heads.hpp"
-#include "fusegrad/compiler/ops/operation.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Where one register of a per-sample kernel lies: one element of several samples.
 template <class T, int Samples>
@@ -157,6 +160,6 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

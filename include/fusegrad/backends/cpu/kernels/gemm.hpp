@@ -1,12 +1,14 @@
 // The register-blocked matrix product behind every batched layer and weight gradient.
-#ifndef FG_KERNELS_GEMM_HPP
+#if defined(FG_KERNELS_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_GEMM_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_GEMM_HPP
+#endif
 
-#include "fusegrad/backends/cpu/lanes/avx512.hpp"
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/compiler/plan/memory.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 #if FG_LANE_BYTES == 64 || defined(__aarch64__)
 inline constexpr int vector_registers = 32;
@@ -101,7 +103,7 @@ FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] c
 template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
 FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
   using V = simd::Lanes<T>;
-  constexpr int whole = HalfLast && simd::shortcuts::serve<V> ? Columns - 1 : Columns;
+  constexpr int whole = HalfLast && simd::HasNativeMath<V> ? Columns - 1 : Columns;
   V sums[Rows][Columns];
   FG_UNROLL
   for (int i = 0; i < Rows; ++i) {
@@ -123,7 +125,7 @@ FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finis
       FG_UNROLL
       for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
       if constexpr (whole < Columns) {
-        sums[i][whole] = simd::shortcuts::fma_lower_half(factor, row[whole], sums[i][whole]);
+        sums[i][whole] = simd::fma_lower_half(factor, row[whole], sums[i][whole]);
       }
     }
     prefetch_left<Rows, Strides>(block, left);
@@ -162,6 +164,6 @@ FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
   });
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

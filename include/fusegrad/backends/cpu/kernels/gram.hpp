@@ -1,6 +1,9 @@
 // Sums the cost and the normal equations of a least-squares problem, without keeping its rows.
-#ifndef FG_KERNELS_GRAM_HPP
+#if defined(FG_KERNELS_GRAM_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_GRAM_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_GRAM_HPP
+#endif
 
 #include <cmath>
 #include <cstddef>
@@ -9,7 +12,7 @@
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/base/robust_loss.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // What a residual adds to twice the cost, and the factor of its row.
 struct Weighed {
@@ -177,6 +180,6 @@ struct KernelFor<Kind::accumulate_gram> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -3,14 +3,17 @@
 //
 //   per_sample calls finish(element, first sample, register, run);
 //   shared calls finish(first element, Int<lanes used>, register).
-#ifndef FG_KERNELS_HEADS_HPP
+#if defined(FG_KERNELS_HEADS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_HEADS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_HEADS_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/matvec.hpp"
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
 // of sums waits in the cache, and one copy of the epilogue loops over it.
@@ -194,6 +197,6 @@ struct KernelFor<Kind::sum> : ReducingHead {};
 template <>
 struct KernelFor<Kind::maximum> : ReducingHead {};
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,13 +1,16 @@
 // Kernels that go element by element: conversions, and rows chosen by a run-time number.
-#ifndef FG_KERNELS_INDEXED_HPP
+#if defined(FG_KERNELS_INDEXED_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_INDEXED_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_INDEXED_HPP
+#endif
 
 #include <limits>
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <class T>
 inline constexpr T lowest = (std::numeric_limits<T>::min)();
@@ -96,6 +99,6 @@ struct KernelFor<Kind::accumulate_at> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,13 +1,16 @@
 // What all kernels share.
-#ifndef FG_KERNELS_KERNEL_HPP
+#if defined(FG_KERNELS_KERNEL_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_KERNEL_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_KERNEL_HPP
+#endif
 
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/kernels/tile.hpp"
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
 // may be moved or masked but never checked.
@@ -62,6 +65,6 @@ class LiveLanes {
   const simd::Unsigned<T>* mask_;
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // The kernels of linear algebra. A tile takes a register of samples at a time.
-#ifndef FG_KERNELS_LINEAR_HPP
-#define FG_KERNELS_LINEAR_HPP
+#if defined(FG_KERNELS_LINALG_KERNELS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_LINALG_KERNELS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_LINALG_KERNELS_HPP
+#endif
 
 #include <type_traits>
 
@@ -8,7 +11,7 @@
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // The grid of one matrix.
 template <class T>
@@ -145,6 +148,6 @@ struct KernelFor<Kind::pivots> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,7 +1,10 @@
 // Products for one sample, with its elements across the lanes. Each reads exactly its
 // operands, so parameters need no padding.
-#ifndef FG_KERNELS_MATVEC_HPP
+#if defined(FG_KERNELS_MATVEC_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_MATVEC_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_MATVEC_HPP
+#endif
 
 #include <bit>
 #include <utility>
@@ -9,7 +12,7 @@
 #include "fusegrad/backends/cpu/kernels/gemm.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Independent sums needed to keep two multiply-add units busy.
 inline constexpr int chains_in_flight = 8;
@@ -230,6 +233,6 @@ FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
                                          });
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

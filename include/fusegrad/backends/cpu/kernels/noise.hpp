@@ -1,13 +1,16 @@
 // Uniform noise, as a function of a key, the sample's number and the element.
-#ifndef FG_KERNELS_NOISE_HPP
+#if defined(FG_KERNELS_NOISE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_NOISE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_NOISE_HPP
+#endif
 
 #include <cstdint>
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/base/random.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // The counter has the element in its top 24 bits and the sample in the other 40.
 FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
@@ -74,6 +77,6 @@ struct KernelFor<Kind::noise> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

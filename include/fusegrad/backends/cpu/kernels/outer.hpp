@@ -1,14 +1,17 @@
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
 // may be columns of matrices, so their elements lie Pitch apart.
-#ifndef FG_KERNELS_OUTER_HPP
+#if defined(FG_KERNELS_OUTER_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_OUTER_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_OUTER_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/gemm.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
 template <int Elements, int Pitch, int Stride, class T>
@@ -185,6 +188,6 @@ struct KernelFor<Kind::accumulate_outer> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,12 +1,15 @@
 // Rounds the operands of products to bfloat16, in pairs along the depth. Padding is zero.
-#ifndef FG_KERNELS_PACK_HPP
+#if defined(FG_KERNELS_PACK_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_PACK_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_PACK_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/lanes/bfloat16.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
 struct InPairs : TakesLarge {
@@ -127,6 +130,6 @@ struct KernelFor<Kind::pack> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // Products of operands that pack.hpp has rounded. The sums are floats.
-#ifndef FG_KERNELS_PACKED_HPP
+#if defined(FG_KERNELS_PACKED_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_PACKED_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_PACKED_HPP
+#endif
 
 #include <type_traits>
 
@@ -10,7 +13,7 @@
 #include "fusegrad/backends/cpu/kernels/strips.hpp"
 #include "fusegrad/backends/cpu/lanes/amx.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // sums(row, lane) is the sum over the pairs of left(row, pair) times right(pair, lane).
 struct PairProduct {
@@ -203,6 +206,6 @@ struct KernelFor<Kind::accumulate_packed> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

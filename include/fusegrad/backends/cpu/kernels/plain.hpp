@@ -1,10 +1,13 @@
 // One operation on plain values, a register at a time.
-#ifndef FG_KERNELS_PLAIN_HPP
+#if defined(FG_KERNELS_PLAIN_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_PLAIN_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_PLAIN_HPP
+#endif
 
-#include "fusegrad/compiler/ops/operation.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // An array of width 1 is repeated.
 template <int Used, class Array>
@@ -25,6 +28,6 @@ FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
   });
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,11 +1,14 @@
 // Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
 // to them a per-sample value is a matrix with longer rows.
-#ifndef FG_KERNELS_REARRANGE_HPP
+#if defined(FG_KERNELS_REARRANGE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_REARRANGE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_REARRANGE_HPP
+#endif
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <int Count, class T>
 FG_INLINE void copy_elements(T* to, const T* from) {
@@ -82,6 +85,6 @@ struct KernelFor<Kind::cumulate> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

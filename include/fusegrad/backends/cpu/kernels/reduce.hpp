@@ -1,15 +1,17 @@
 // The sum or the maximum of one sample's elements.
-#ifndef FG_KERNELS_REDUCE_HPP
+#if defined(FG_KERNELS_REDUCE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_REDUCE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_REDUCE_HPP
+#endif
 
 #include <type_traits>
 
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
-#include "fusegrad/compiler/ops/arithmetic.hpp"
-#include "fusegrad/compiler/ops/piecewise.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <Kind Reduction>
   requires(Reduction == Kind::sum || Reduction == Kind::maximum)
@@ -38,6 +40,6 @@ FG_INLINE T reduce_elements(const T* x) {
   }
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // Kernels that keep each step of a loop: in a table of the graph, or in the caller's memory.
-#ifndef FG_KERNELS_TRAJECTORY_HPP
+#if defined(FG_KERNELS_TRAJECTORY_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_TRAJECTORY_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_TRAJECTORY_HPP
+#endif
 
 #include <cstdint>
 
@@ -8,7 +11,7 @@
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <>
 struct KernelFor<Kind::record> {
@@ -64,6 +67,6 @@ struct KernelFor<Kind::output_step> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

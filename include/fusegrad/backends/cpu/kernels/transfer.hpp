@@ -1,17 +1,20 @@
 // Moves samples between a view and a tile.
-#ifndef FG_KERNELS_TRANSFER_HPP
+#if defined(FG_KERNELS_TRANSFER_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_TRANSFER_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_TRANSFER_HPP
+#endif
 
 #include <cstdint>
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 #include "fusegrad/base/source.hpp"
-#include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <int Bytes>
 using SignedOf = std::conditional_t<
@@ -178,6 +181,6 @@ struct KernelFor<Kind::output_row> {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

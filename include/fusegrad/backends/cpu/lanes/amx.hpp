@@ -1,13 +1,16 @@
 // Intel's matrix unit. Each of its eight registers is used as 16 rows of 16 floats or pairs.
-#ifndef FG_SIMD_AMX_HPP
-#define FG_SIMD_AMX_HPP
+#if defined(FG_LANES_AMX_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_AMX_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_AMX_HPP
+#endif
 
 #include <cstddef>
 #include <cstdint>
 
 #include "fusegrad/backends/cpu/lanes/bfloat16.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 inline constexpr bool may_have_amx = may_have_bfloat16 && lane_count<float> == 16;
 
@@ -94,6 +97,6 @@ class Amx;
 
 #endif
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

@@ -1,40 +1,31 @@
 // AVX-512 has instructions that take a float apart, put it together and look it up in a table. They
 // spare exp, log and tanh a quarter to a third of their work. Its multiply-add can also take only
 // the lower half of a register.
-#ifndef FG_SIMD_AVX512_HPP
-#define FG_SIMD_AVX512_HPP
+#if defined(FG_LANES_AVX512_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_AVX512_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_AVX512_HPP
+#endif
 
 #include <numbers>
 
-#include "fusegrad/compiler/ops/math/scalar.hpp"
+#include "fusegrad/backends/cpu/lanes/formulas.hpp"
 
-namespace fg::detail::FG_SET::simd::shortcuts {
+namespace fg::FG_SET::simd {
 
 #if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
 
+// clang would refuse the assembly of another processor even in a template.
 template <class V>
-inline constexpr bool serve = false;
-
-// Named, but never called. clang would refuse the assembly of another processor even in a template.
-template <class V>
-V scaled(V x, V n);
-template <class V>
-V tanh(V x);
-template <class V>
-V log(V x);
-template <class V>
-V near_sqrt(V x);
-template <class V>
-V fma_lower_half(V a, V b, V c);
+FG_INLINE V fma_lower_half(V a, V b, V c) {
+  return simd::fma(a, b, c);
+}
 
 #else
 
-template <class V>
-inline constexpr bool serve = std::is_same_v<V, Lanes<float> >;
-
 // x * 2^n, which reaches both infinity and the subnormals.
 template <class V>
-FG_INLINE V scaled(V x, V n) {
+FG_INLINE V native_scale(V x, V n) {
   decltype(x.raw()) y;
   asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
   return V::from(y);
@@ -54,7 +45,7 @@ FG_INLINE V fma_lower_half(V a, V b, V c) {
 
 // Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
 template <class V>
-FG_INLINE V near_sqrt(V x) {
+FG_INLINE V native_sqrt(V x) {
   decltype(x.raw()) estimate;
   asm("vrsqrt14ps {%1, %0|%0, %1}" : "=v"(estimate) : "v"(x.raw()));
   const V inverse = at_most(V::from(estimate), V(0x1p100));  // finite at 0
@@ -64,7 +55,7 @@ FG_INLINE V near_sqrt(V x) {
 
 // floor(log2(|x|))
 template <class V>
-FG_INLINE V exponent(V x) {
+FG_INLINE V exponent_of(V x) {
   decltype(x.raw()) y;
   asm("vgetexpps {%1, %0|%0, %1}" : "=v"(y) : "v"(x.raw()));
   return V::from(y);
@@ -72,7 +63,7 @@ FG_INLINE V exponent(V x) {
 
 // x over a power of two, in [3/4, 3/2). It is 1 for zero and infinity, and NaN for a negative x.
 template <class V>
-FG_INLINE V mantissa(V x) {
+FG_INLINE V mantissa_of(V x) {
   decltype(x.raw()) y;
   asm("vgetmantps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "i"(0b1111));
   return V::from(y);
@@ -132,7 +123,7 @@ alignas(64) inline constexpr float tanh_of_halves[32] = {0,
 
 // tanh(a + r) = (tanh(a) d + r) / (d + tanh(a) r), where d = r coth(r) is a minimax fit.
 template <class V>
-FG_INLINE V tanh(V x) {
+FG_INLINE V native_tanh(V x) {
   const V magnitude = simd::abs(x);
   const V r = beyond_halves(magnitude);
   const V known = look_up(tanh_of_halves, count_halves(at_most(magnitude, V(10))));
@@ -142,18 +133,19 @@ FG_INLINE V tanh(V x) {
 
 // As log_of_normal, with a fit for this range of mantissas. No case needs care of its own.
 template <class V>
-FG_INLINE V log(V x) {
-  const V near_one = mantissa(x);
+FG_INLINE V native_log(V x) {
+  const V near_one = mantissa_of(x);
   const V f = rounded_here(near_one - V(1));
   const V s = f / (near_one + V(1));
   const V z = s * s;
   const V series = polynomial(z, 0.666669474, 0.399578213, 0.303606593);
   const V fraction = rounded_here(simd::fma(s, simd::fma(series, z, -f), f));
-  return simd::fma(rounded_here(exponent(x) - exponent(near_one)), V(std::numbers::ln2), fraction);
+  return simd::fma(rounded_here(exponent_of(x) - exponent_of(near_one)), V(std::numbers::ln2),
+                   fraction);
 }
 
 #endif
 
-}  // namespace fg::detail::FG_SET::simd::shortcuts
+}  // namespace fg::FG_SET::simd
 
 #endif

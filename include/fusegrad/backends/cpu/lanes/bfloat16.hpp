@@ -1,6 +1,9 @@
 // Registers of bfloat16 numbers. A lane holds a pair, with the first in its lower half.
-#ifndef FG_SIMD_BFLOAT16_HPP
-#define FG_SIMD_BFLOAT16_HPP
+#if defined(FG_LANES_BFLOAT16_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_BFLOAT16_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_BFLOAT16_HPP
+#endif
 
 #include <cstdint>
 #include <utility>
@@ -18,7 +21,7 @@
 #define FG_BFLOAT16_ARM
 #endif
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // Whether a processor with these registers may have the instructions. The tests use formulas.
 #if defined(FG_BFLOAT16_X86) || defined(FG_BFLOAT16_ARM) || defined(FG_TEST_LANE_BYTES)
@@ -107,6 +110,6 @@ FG_INLINE V add_products(V a, V b, V sums) {
   return V::from(raw);
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

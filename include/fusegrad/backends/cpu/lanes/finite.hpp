@@ -1,13 +1,15 @@
 // Checks that the numbers of an array are finite, or small.
-#ifndef FG_SIMD_FINITE_HPP
-#define FG_SIMD_FINITE_HPP
+#if defined(FG_LANES_FINITE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_FINITE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_FINITE_HPP
+#endif
 
 #include <cstddef>
 
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
-#include "fusegrad/compiler/ops/math/scalar.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
 // compiler assume that no value is NaN or infinite.
@@ -62,6 +64,6 @@ bool all_finite(const T* values, std::size_t length) {
   return all_below(simd::Format<T>::bias + 1, values, length);
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

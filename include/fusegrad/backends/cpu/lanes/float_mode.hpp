@@ -3,9 +3,7 @@
 
 #include <cstdint>
 
-#include "fusegrad/base/config.hpp"
-
-namespace fg::detail::FG_SET::simd {
+namespace fg::detail {
 
 // While it lives, subnormals are flushed (they are slow), rounding is to nearest and nothing traps.
 // Every thread thus computes alike, whatever mode it was started with.
@@ -46,4 +44,4 @@ class KernelFloatMode {
   Word callers_;
 };
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::detail

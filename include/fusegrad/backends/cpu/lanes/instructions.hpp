@@ -1,10 +1,13 @@
 // Single instructions that neither back end reaches reliably.
-#ifndef FG_SIMD_INSTRUCTIONS_HPP
-#define FG_SIMD_INSTRUCTIONS_HPP
+#if defined(FG_LANES_INSTRUCTIONS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_INSTRUCTIONS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_INSTRUCTIONS_HPP
+#endif
 
 #include "fusegrad/backends/cpu/lanes/raw.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // Vector types have no square root, and a loop over std::sqrt stays scalar for the sake of errno.
 template <class T>
@@ -56,6 +59,6 @@ FG_INLINE Raw<T> at_most_raw(Raw<T> x, Raw<T> limit) {
 #endif
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

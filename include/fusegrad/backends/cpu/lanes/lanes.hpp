@@ -1,6 +1,9 @@
 // One register of floats or doubles.
-#ifndef FG_SIMD_LANES_HPP
-#define FG_SIMD_LANES_HPP
+#if defined(FG_LANES_LANES_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_LANES_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_LANES_HPP
+#endif
 
 #include <cstdint>
 #include <type_traits>
@@ -8,12 +11,17 @@
 #include "fusegrad/backends/cpu/lanes/portable_backend.hpp"
 #include "fusegrad/backends/cpu/lanes/xsimd_backend.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // There is no `!=`: xsimd's versions disagree on what it gives for NaN.
 template <class T>
 struct Lanes {
   using Register = backend::Register<T>;
+  static constexpr bool has_fma = backend::fuses;
+#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
+  static constexpr bool has_native_math = std::is_same_v<T, float>;  // in avx512.hpp
+#endif
+
   Register data;
 
   Lanes() = default;
@@ -76,8 +84,8 @@ FG_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> limit) {
 }
 
 template <class T>
-FG_INLINE Raw<Unsigned<T>> to_bits(Lanes<T> x) {
-  return reinterpret_cast<Raw<Unsigned<T>>>(x.raw());
+FG_INLINE auto to_bits(Lanes<T> x) {
+  return reinterpret_cast<Raw<detail::simd::Unsigned<T>>>(x.raw());
 }
 
 template <class V, class Bits>
@@ -200,6 +208,6 @@ FG_INLINE void for_each_register(Visit visit) {
   if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

@@ -1,12 +1,15 @@
 // Registers and their primitive operations, from the compiler's vector types.
-#ifndef FG_SIMD_PORTABLE_BACKEND_HPP
-#define FG_SIMD_PORTABLE_BACKEND_HPP
+#if defined(FG_LANES_PORTABLE_BACKEND_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_PORTABLE_BACKEND_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_PORTABLE_BACKEND_HPP
+#endif
 
 #include "fusegrad/backends/cpu/lanes/instructions.hpp"
 
 #if !defined(FG_USES_XSIMD)
 
-namespace fg::detail::FG_SET::simd::backend {
+namespace fg::FG_SET::simd::backend {
 
 #if FG_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(FG_TEST_LANE_BYTES)
 #define FG_FMA_BUILTINS
@@ -87,7 +90,7 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
   return mask ? a : b;
 }
 
-}  // namespace fg::detail::FG_SET::simd::backend
+}  // namespace fg::FG_SET::simd::backend
 
 #endif
 

@@ -1,14 +1,16 @@
 // The compiler's own vector types: bit patterns, shuffles and partial loads for either back end.
-#ifndef FG_SIMD_RAW_HPP
-#define FG_SIMD_RAW_HPP
+#if defined(FG_LANES_RAW_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_RAW_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_RAW_HPP
+#endif
 
-#include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/base/config.hpp"
+#include "fusegrad/backends/cpu/lanes/own_set.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 template <class T, int Count>
 struct RawType {
@@ -20,9 +22,6 @@ inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
 
 template <class T, int Count = lanes_per_register<T>>
 using Raw = typename RawType<T, Count>::type;
-
-template <class T>
-using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 
 // The lanes I of a followed by b.
 template <int... I, class Vector>
@@ -49,15 +48,7 @@ FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
 // Hides a value's origin from the optimiser and holds it in a register.
 template <class Vector>
 FG_INLINE Vector pinned(Vector value) {
-  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) {
-#if defined(__SSE2__)
-    asm("" : "+v"(value));
-#elif defined(__aarch64__)
-    asm("" : "+w"(value));
-#else
-    asm("" : "+m"(value));
-#endif
-  }
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) FG_PIN(value);
   return value;
 }
 
@@ -104,6 +95,6 @@ FG_INLINE void store_raw(T* to, Raw<T, Count> whole) {
   }
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

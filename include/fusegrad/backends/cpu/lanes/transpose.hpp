@@ -1,12 +1,15 @@
 // Transposes a square of registers without touching memory.
-#ifndef FG_SIMD_TRANSPOSE_HPP
-#define FG_SIMD_TRANSPOSE_HPP
+#if defined(FG_LANES_TRANSPOSE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_TRANSPOSE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_TRANSPOSE_HPP
+#endif
 
 #include <utility>
 
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // Shuffles are cheap within 16-byte blocks and of whole blocks, so only those two kinds are used.
 template <class T>
@@ -163,6 +166,6 @@ FG_INLINE auto sum_lanes(V x) {
   }
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

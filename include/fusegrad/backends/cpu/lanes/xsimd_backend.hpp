@@ -13,7 +13,7 @@
 #endif
 #include <xsimd/xsimd.hpp>
 
-namespace fg::detail::FG_SET::simd::backend {
+namespace fg::FG_SET::simd::backend {
 
 // Named outright: xsimd's default can be wider than FG_LANE_BYTES, as with SVE, or lack the
 // processor's FMA, as with AVX-VNNI.
@@ -96,7 +96,7 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
   return xsimd::select(mask, a, b);
 }
 
-}  // namespace fg::detail::FG_SET::simd::backend
+}  // namespace fg::FG_SET::simd::backend
 
 #pragma GCC diagnostic pop
 #endif

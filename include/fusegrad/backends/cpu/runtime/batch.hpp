@@ -9,21 +9,11 @@
 #include <span>
 
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
 #include "fusegrad/backends/cpu/runtime/team.hpp"
 
-namespace fg::detail {
-
-// Memory that receives the value or a gradient. It is empty where none is wanted.
-struct Target {
-  std::byte* data = nullptr;
-  std::size_t bytes = 0;
-
-  void clear() const {
-    if (bytes != 0) std::memset(data, 0, bytes);
-  }
-};
+namespace fg::FG_SET {
 
 class BatchRun {
  public:
@@ -38,7 +28,7 @@ class BatchRun {
 
   // Writes the targets only after every sample has succeeded.
   void run(const Team& team, std::span<const Target> targets) const {
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     const Subtrees& subtrees = sum(team, 0, chunks_);
     if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
   }
@@ -139,7 +129,7 @@ class BatchRun {
     const std::size_t helpers =
         program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
     team.for_each_share(helpers, [&](std::size_t share) {
-      const simd::KernelFloatMode mode;
+      const KernelFloatMode mode;
       for (std::size_t i = share; i < packers.size(); i += helpers) {
         packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
                         reinterpret_cast<float*>(packed_) + packers[i].offset);
@@ -151,7 +141,7 @@ class BatchRun {
   // more. Each takes at least one, which makes its allocations on the first call.
   void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
                  std::size_t count) const {
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
     const std::size_t members = (std::min)(shares - pair, std::size_t{2});
@@ -202,4 +192,4 @@ class BatchRun {
   mutable std::byte* packed_ = nullptr;  // in those
 };
 
-}  // namespace fg::detail
+}  // namespace fg::FG_SET

@@ -1,6 +1,7 @@
 // A lowered function as plain tables. What runs it is not a template, and so is compiled once.
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "fusegrad/backends/cpu/kernels/tile.hpp"
@@ -28,6 +29,16 @@ struct Packer {
   int leaf = 0;
   int first = 0;  // in floats, as is the next
   int offset = 0;
+};
+
+// Memory that receives the value or a gradient. It is empty where none is wanted.
+struct Target {
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+
+  void clear() const {
+    if (bytes != 0) std::memset(data, 0, bytes);
+  }
 };
 
 struct Executable {

@@ -1,14 +1,17 @@
 // A short program for one sample as one function, in which values and loops' states stay in
 // registers.
-#ifndef FG_RUNTIME_INLINED_HPP
+#if defined(FG_RUNTIME_INLINED_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_INLINED_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_RUNTIME_INLINED_HPP
+#endif
 
 #include <utility>
 
 #include "fusegrad/backends/cpu/runtime/lower.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
@@ -119,6 +122,6 @@ class Inlined {
   }
 };
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // Lowers a plan to the processor's kernels.
-#ifndef FG_RUNTIME_LOWER_HPP
+#if defined(FG_RUNTIME_LOWER_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_LOWER_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_RUNTIME_LOWER_HPP
+#endif
 
 #include <utility>
 
@@ -18,7 +21,7 @@
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <class Function>
 using Passes = Planned<Function, FG_LANE_BYTES>;
@@ -30,7 +33,7 @@ struct OnLanes {
              P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
 
   template <class Op, class T, int Arity>
-  using Operation = typename ops::Twin<Op>::type;
+  using Operation = typename ops::Vectorized<Op>::type;
 };
 
 // The runner itself starts and ends a loop.
@@ -88,6 +91,6 @@ FG_INLINE void run_placed(const Tile& tile) {
   run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -1,6 +1,9 @@
 // Builds the Executable of a function.
-#ifndef FG_RUNTIME_LOWERED_HPP
+#if defined(FG_RUNTIME_LOWERED_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_LOWERED_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_RUNTIME_LOWERED_HPP
+#endif
 
 #include <array>
 #include <utility>
@@ -9,7 +12,7 @@
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/inlined.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 template <class P, int Number>
 void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
@@ -143,6 +146,6 @@ inline constexpr bool may_run_singly =
     Function::mode == Mode::batch && fusion_limit<Function> > 1;
 #endif
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

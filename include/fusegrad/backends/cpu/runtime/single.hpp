@@ -9,7 +9,7 @@
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
 
-namespace fg::detail {
+namespace fg::FG_SET {
 
 // Beyond this, scratch memory is the thread's workspace, which the first call allocates.
 inline constexpr int most_scratch_on_stack = 128 * 1024;
@@ -61,4 +61,4 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   }
 }
 
-}  // namespace fg::detail
+}  // namespace fg::FG_SET

@@ -1,13 +1,16 @@
 // Runs an element-wise graph over whole arrays, as one fused pass.
-#ifndef FG_RUNTIME_STREAM_HPP
+#if defined(FG_RUNTIME_STREAM_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_STREAM_HPP
+#if !defined(FG_KERNELS_TOGGLE)
 #define FG_RUNTIME_STREAM_HPP
+#endif
 
 #include <algorithm>
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/runtime/lower.hpp"
 
-namespace fg::detail::FG_SET {
+namespace fg::FG_SET {
 
 // One kernel, as a loop over a stretch. Its scratch values are arrays too.
 template <class P, int Number>
@@ -106,6 +109,6 @@ void run_stream(T* const* bases, const Stretch& stretch) {
   });
 }
 
-}  // namespace fg::detail::FG_SET
+}  // namespace fg::FG_SET
 
 #endif

@@ -63,7 +63,7 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
   const Lease<Memory> lease;
   Memory& memory = *lease;
 
-  const BatchRun batch(program, leaves, samples);
+  const cpu::BatchRun batch(program, leaves, samples);
   const auto tile = static_cast<std::size_t>(program.tile);
   const std::size_t tiles = (samples + tile - 1) / tile;
   const std::size_t tile_bytes = batch.table_bytes() + program.scratch_bytes;
@@ -87,11 +87,11 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
            (std::min)(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
   };
   team.for_each_share(shares, [&](std::size_t share) {
-    const simd::KernelFloatMode mode;
+    const KernelFloatMode mode;
     run_in_lockstep(program, {first_tile(share), first_tile(share + 1)}, 0, program.stage_count);
   });
 
-  const simd::KernelFloatMode mode;
+  const KernelFloatMode mode;
   for (std::size_t chunk = 0; program.end_chunk != nullptr && chunk < batch.chunks(); ++chunk)
     program.end_chunk(sums + chunk * sum_bytes);
   for (std::size_t apart = 1; apart < batch.chunks(); apart *= 2) {

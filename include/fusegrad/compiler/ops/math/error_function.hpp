@@ -1,10 +1,13 @@
 // erf, from Chebyshev fits.
-#ifndef FG_SIMD_ERROR_FUNCTION_HPP
-#define FG_SIMD_ERROR_FUNCTION_HPP
+#if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ERROR_FUNCTION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ERROR_FUNCTION_HPP
+#endif
 
 #include "fusegrad/compiler/ops/math/exponential.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // erf(x) / x - 1 for |x| <= 1, in z = x^2.
 template <class V>
@@ -44,6 +47,6 @@ FG_FORMULA constexpr V erf(V x) {
   return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

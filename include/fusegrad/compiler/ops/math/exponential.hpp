@@ -1,12 +1,15 @@
 // exp, and the functions built on its range reduction.
-#ifndef FG_SIMD_EXPONENTIAL_HPP
-#define FG_SIMD_EXPONENTIAL_HPP
+#if defined(FG_MATH_EXPONENTIAL_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_EXPONENTIAL_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_EXPONENTIAL_HPP
+#endif
 
 #include <numbers>
 
-#include "fusegrad/backends/cpu/lanes/avx512.hpp"
+#include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // ln 2 in two parts. The first is short, so its product with an exponent is exact.
 template <class V>
@@ -46,8 +49,8 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
   const V n = rounded_here(shifted - rounder);
   const V r = subtract_doublings(x, n);
-  if constexpr (shortcuts::serve<V> && Halvings == 0) {
-    return shortcuts::scaled(rounded_here(expm1_reduced(r)) + V(1), n);
+  if constexpr (HasNativeMath<V> && Halvings == 0) {
+    return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
   }
   // 2^n is applied in two halves, which reach both infinity and the subnormals.
   const auto both = to_bits(shifted);
@@ -92,7 +95,7 @@ FG_FORMULA constexpr V short_exp_plus(V x) {
 // with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
-  if constexpr (shortcuts::serve<V>) return shortcuts::tanh(x);
+  if constexpr (HasNativeMath<V>) return native_tanh(x);
   using F = Format<V>;
   const V saturated(F::single ? 10 : 20);
 #if !defined(__CUDA_ARCH__)
@@ -121,6 +124,6 @@ FG_FORMULA constexpr V sigmoid(V x) {
   return select(x < V(0), e, V(1)) / (V(1) + e);
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

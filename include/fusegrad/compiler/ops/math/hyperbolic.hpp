@@ -1,12 +1,15 @@
 // sinh, cosh and the inverse hyperbolic functions.
-#ifndef FG_SIMD_HYPERBOLIC_HPP
-#define FG_SIMD_HYPERBOLIC_HPP
+#if defined(FG_MATH_HYPERBOLIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_HYPERBOLIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_HYPERBOLIC_HPP
+#endif
 
 #include <numbers>
 
 #include "fusegrad/compiler/ops/math/logarithm.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 template <class V>
 FG_FORMULA constexpr V cosh(V x) {
@@ -54,6 +57,6 @@ FG_FORMULA constexpr V atanh(V x) {
   return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

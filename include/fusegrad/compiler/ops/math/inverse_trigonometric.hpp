@@ -1,12 +1,15 @@
 // atan2, and the inverse functions built on it.
-#ifndef FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
-#define FG_SIMD_INVERSE_TRIGONOMETRIC_HPP
+#if defined(FG_MATH_INVERSE_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_INVERSE_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_INVERSE_TRIGONOMETRIC_HPP
+#endif
 
 #include <numbers>
 
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
 template <class V>
@@ -49,6 +52,6 @@ FG_FORMULA constexpr V other_leg(V x) {
   return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

@@ -1,6 +1,9 @@
 // log, and the functions built on it.
-#ifndef FG_SIMD_LOGARITHM_HPP
-#define FG_SIMD_LOGARITHM_HPP
+#if defined(FG_MATH_LOGARITHM_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_LOGARITHM_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_LOGARITHM_HPP
+#endif
 
 #include <cmath>
 #include <numbers>
@@ -12,7 +15,7 @@
 extern "C" __device__ float __nv_powf(float base, float exponent);
 #endif
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
 // log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
@@ -40,7 +43,7 @@ FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
 // The other cases would double the work, so only a register that has one pays for them.
 template <class V>
 FG_FORMULA constexpr V log(V x) {
-  if constexpr (shortcuts::serve<V>) return shortcuts::log(x);
+  if constexpr (HasNativeMath<V>) return native_log(x);
   using F = Format<V>;
   const V least(F::least), most(F::most);
   if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
@@ -80,36 +83,6 @@ FG_FORMULA constexpr T pow(T base, T exponent) {
   return std::pow(base, exponent);
 }
 
-// exp(exponent * log(base)) magnifies the error of log, so floats compute it in double. Doubles
-// have no wider type, and use the C library.
-template <class T>
-FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
-  using V = Lanes<T>;
-  const auto exact = [](T a, T b) { return std::pow(a, b); };
-  // A square and its slope are common, and an array's exponent is known only at run time.
-  if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
-    return select(exponent == V(1), base, base * base);
-  }
-  if constexpr (Format<T>::single) {
-    constexpr int half = lanes_per_register<double>;
-    const auto part = [&]<int From>(Int<From>) FG_INLINE_LAMBDA {
-      const auto widen = [](V x) FG_INLINE_LAMBDA {
-        const auto narrow = half_of<From>(x.raw(), std::make_integer_sequence<int, half>{});
-        return Lanes<double>::from(__builtin_convertvector(narrow, Raw<double>));
-      };
-      const auto wide = simd::exp(widen(exponent) * simd::log(widen(base)));
-      return __builtin_convertvector(wide.raw(), Raw<T, half>);
-    };
-    const V result = V::from(join_halves(part(Int<0>{}), part(Int<half>{}),
-                                         std::make_integer_sequence<int, 2 * half>{}));
-    // Negative bases and the limiting cases all come out as NaN.
-    const V is_number = select(result == result, V(1), V(0));
-    return patch(select(base > V(0), is_number, V(0)) == V(0), result, exact, base, exponent);
-  } else {
-    return patch_lanes<T, decltype(exact)>(V(1), base, base, exponent);
-  }
-}
-
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

@@ -1,13 +1,16 @@
 // Rounding to whole numbers, and exact remainders.
-#ifndef FG_SIMD_ROUNDING_HPP
-#define FG_SIMD_ROUNDING_HPP
+#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ROUNDING_HPP
+#endif
 
 #include <cmath>
 #include <concepts>
 
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
 template <class V>
@@ -53,6 +56,6 @@ FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
   return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

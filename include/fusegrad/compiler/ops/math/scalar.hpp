@@ -1,19 +1,35 @@
-// The interface of Lanes on one plain number, so that each formula is written once and also runs
-// in constant expressions.
-#ifndef FG_SIMD_SCALAR_HPP
-#define FG_SIMD_SCALAR_HPP
+// The primitives of all formulas, on one plain number. The processor has the same ones for its
+// lanes, so each formula is written once, and also runs in constant expressions and on a GPU.
+#if defined(FG_MATH_SCALAR_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_SCALAR_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_SCALAR_HPP
+#endif
 
 #include <bit>
 #include <cmath>
 #include <concepts>
+#include <cstdint>
 #include <limits>
+#include <type_traits>
 
-#include "fusegrad/backends/cpu/lanes/lanes.hpp"
+#include "fusegrad/base/config.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T>;
+
+// Whether `fma` is sure to round once.
+template <class V>
+concept HasFma = V::has_fma;
+
+// Whether the processor has its own native_scale, native_tanh, native_log and native_sqrt for V.
+template <class V>
+concept HasNativeMath = V::has_native_math;
+
+template <class T>
+using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 
 template <Scalar T>
 FG_FORMULA constexpr T select(bool mask, T a, T b) {
@@ -57,11 +73,10 @@ FG_FORMULA constexpr T from_bits(Unsigned<T> bits) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T rounded_here(T x) {
-#if defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
-  return x;
-#else
-  return std::is_constant_evaluated() ? x : pinned(x);
+#if !defined(__CUDA_ARCH__)  // A GPU's compiler never regroups.
+  if (!std::is_constant_evaluated()) FG_PIN(x);
 #endif
+  return x;
 }
 
 template <Scalar T>
@@ -96,12 +111,8 @@ struct Format {
   // Adding this rounds to an integer, and leaves that integer in the low bits.
   static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
 };
-template <class T>
+template <template <class> class Lanes, class T>
 struct Format<Lanes<T>> : Format<T> {};
-
-// Whether `fma` is sure to round once.
-template <class V>
-inline constexpr bool fuses = !Scalar<V> && backend::fuses;
 
 template <class V>
 FG_FORMULA constexpr V abs(V x) {
@@ -132,6 +143,6 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
   }
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

@@ -1,13 +1,16 @@
 // sin, cos and tan.
-#ifndef FG_SIMD_TRIGONOMETRIC_HPP
-#define FG_SIMD_TRIGONOMETRIC_HPP
+#if defined(FG_MATH_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_TRIGONOMETRIC_HPP
+#endif
 
 #include <cmath>
 #include <numbers>
 
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
-namespace fg::detail::FG_SET::simd {
+namespace fg::FG_SET::simd {
 
 // Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
 template <class V>
@@ -69,7 +72,7 @@ struct ReducedAngle {
 template <class V>
 FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
   using F = Format<V>;
-  const auto [shifted, r, lost] = quarter_turns<fuses<V>>(x);
+  const auto [shifted, r, lost] = quarter_turns<HasFma<V>>(x);
   const V z = r * r;
   if constexpr (F::single) {  // Chebyshev fits
     const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
@@ -121,6 +124,6 @@ FG_FORMULA constexpr V tan(V x) {
   return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
 }
 
-}  // namespace fg::detail::FG_SET::simd
+}  // namespace fg::FG_SET::simd
 
 #endif

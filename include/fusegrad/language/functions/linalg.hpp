@@ -160,39 +160,39 @@ constexpr auto solve(A&& a, B&& b) {
 
 /// The same for the lower triangle of l; the rest of l is not read.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular(const L& l, const B& b, detail::Yielding auto...) {
+constexpr auto solve_triangular(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 /// The x with transpose(l) * x = b, for the lower triangle of l.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular_transposed(const L& l, const B& b, detail::Yielding auto...) {
+constexpr auto solve_triangular_transposed(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 template <detail::Operand A>
-constexpr auto inverse(const A& a, detail::Yielding auto...) {
+constexpr auto inverse(const A& a) {
   return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(a);
 }
 
 template <detail::Operand A>
-constexpr auto det(const A& a, detail::Yielding auto...) {
+constexpr auto det(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
 template <detail::Operand A>
-constexpr auto logdet(const A& a, detail::Yielding auto...) {
+constexpr auto logdet(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
 template <detail::Operand A>
-constexpr auto cholesky(const A& a, detail::Yielding auto...) {
+constexpr auto cholesky(const A& a) {
   return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 

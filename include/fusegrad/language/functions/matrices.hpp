@@ -135,7 +135,7 @@ FG_FRONT constexpr auto outer(A&& a, B&& b) {
 
 /// Of two vectors of width 3.
 template <detail::Operand A, detail::Operand B>
-FG_FRONT constexpr auto cross(const A& a, const B& b, detail::Yielding auto...) {
+FG_FRONT constexpr auto cross(const A& a, const B& b) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
     return detail::dispatch<detail::Cross>(a, b);

@@ -50,7 +50,7 @@ struct MatrixExp {
 
 /// It is NaN for a matrix whose norm is above 2^64 in float, or 2^128 in double.
 template <detail::Operand A>
-constexpr auto matrix_exp(const A& a, detail::Yielding auto...) {
+constexpr auto matrix_exp(const A& a) {
   return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 

@@ -202,8 +202,7 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
 }
 
 template <class Dynamics, detail::Operand X, detail::Operand Duration>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
-                      detail::Yielding auto...) {
+constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration) {
   return fg::odeint(dynamics, x, duration, OdeOptions{});
 }
 

@@ -70,7 +70,7 @@ constexpr auto loop_while(DeferredError error, const Steps& max_steps, const Sta
 /// error to need more than max_steps.
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
 constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
-                          Body body, detail::Yielding auto...) {
+                          Body body) {
   return detail::loop_while(detail::DeferredError::unfinished, max_steps, initial, keep_going,
                             body);
 }

@@ -88,11 +88,6 @@ concept Elemental = Operand<A> || SelfApplying<A>;
 template <class A, class B>
 concept OperandPair = Elemental<A> && Elemental<B> && !(Number<A> && Number<B>);
 
-// A last parameter `Yielding auto...` takes no argument. It makes a function lose against one of
-// the same name that a program already has, which argument-dependent lookup would find ambiguous.
-template <class A>
-concept Yielding = false;
-
 // A vector has no rows. A matrix's elements are numbered in storage order.
 struct MatrixShape {
   int rows = 0;

@@ -31,7 +31,7 @@ function(expand header result)
       string(SUBSTRING "${rest}" 0 ${start} before)
       math(EXPR end "${start} + ${length}")
       string(SUBSTRING "${rest}" ${end} -1 rest)
-      if(header MATCHES "/(fusegrad.hpp|dispatch.hpp|copy.inc)$")  # Their includes have conditions.
+      if(header MATCHES "/(fusegrad.hpp|parts.inc|dispatch.hpp|copy.inc)$")  # Their includes have conditions.
         string(APPEND own "${before}${included}")
       else()
         string(APPEND own "${before}")

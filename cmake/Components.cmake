@@ -90,8 +90,13 @@ function(fusegrad_optimize)
 endfunction()
 
 # fusegrad_precompile(TARGET [HEADER...]) reads the library once for all of the target's C++ sources.
+# It reads all of fusegrad.hpp, unless the headers choose among the library's own.
 function(fusegrad_precompile target)
-  foreach(header fusegrad/fusegrad.hpp ${ARGN})
+  set(headers ${ARGN})
+  if(NOT "${headers}" MATCHES "(^|;)fusegrad/")
+    list(PREPEND headers fusegrad/fusegrad.hpp)
+  endif()
+  foreach(header IN LISTS headers)
     target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
   endforeach()
 endfunction()

@@ -5,4 +5,5 @@
 #error "<fusegrad/cuda.hpp> needs nvcc 13 or later: compile this file as CUDA"
 #endif
 
-#include "fusegrad/fusegrad.hpp"
+#define FG_WITH_ALL
+#include "fusegrad/parts.inc"

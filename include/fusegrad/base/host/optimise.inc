@@ -12,20 +12,26 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <charconv>
 #include <cmath>
-#include <condition_variable>
-#include <filesystem>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <numeric>
 #include <optional>
 #include <span>
 #include <string>
-#include <thread>
 #include <tuple>
 #include <vector>
+#if defined(FG_WITH_THREADS)
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#endif
+#if defined(FG_WITH_SOLVE)
+#include <functional>
+#endif
+#if defined(FG_WITH_IO) || defined(FG_WITH_INSPECT) || defined(FG_WITH_EXPORT)
+#include <charconv>
+#include <filesystem>
+#endif
 
 #pragma GCC push_options
 #pragma GCC optimize("O2,inline")

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <concepts>
-#include <functional>
 #include <type_traits>
 
 #include "fusegrad/language/calls/processor.hpp"
@@ -35,7 +34,13 @@ class Bfloat16 {
   }
 
  private:
-  std::conditional_t<std::copyable<On>, On, std::reference_wrapper<const On>> on_;
+  struct Reference {
+    const On* target;
+    explicit Reference(const On& on) : target(&on) {}
+    operator const On&() const { return *target; }
+  };
+
+  std::conditional_t<std::copyable<On>, On, Reference> on_;
 };
 
 template <detail::ThreadPolicy Pool>

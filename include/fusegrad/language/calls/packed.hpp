@@ -1,7 +1,6 @@
 // A copy of a model for one sample at a time, whose large matrices take half the memory traffic.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <type_traits>
 
@@ -41,6 +40,16 @@ struct LargeMatrices : InStrips {
   }
 };
 
+// The leaf that rounding adds after a function's own.
+struct RoundedWeights {
+  const float* data;
+};
+
+template <>
+struct Argument<RoundedWeights> {
+  static void bind(auto& bindings, RoundedWeights weights) { bindings.add_address(weights.data); }
+};
+
 struct CallFirst {
   constexpr auto operator()(const auto& model, const auto&... inputs) const {
     return model(inputs...);
@@ -69,7 +78,7 @@ class PackedBfloat16 {
     if constexpr (std::is_void_v<InFloats>) {
       return Vec<1>{};
     } else {
-      const auto strips = std::cref(contents_->strips);
+      const auto strips = RoundedWeights{contents_->strips};
       return BackEnd<Team>(Team{}).evaluate<Rounded<InFloats, Matrices>>(model(), inputs...,
                                                                          strips);
     }

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <tuple>
 #include <type_traits>
 
@@ -194,15 +193,20 @@ struct Borrowed {
   int leaf;
 };
 
-template <class Object>
-struct Argument<std::reference_wrapper<Object>> {
+// A std::reference_wrapper, recognised without <functional>.
+template <class A>
+concept WrappedReference = !std::is_same_v<std::unwrap_reference_t<A>, A>;
+
+template <WrappedReference A>
+struct Argument<A> {
   static constexpr int leaves = 1;
   static constexpr bool batched = false;
   using Probe = NoProbe;
 
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(Borrowed<const Object>{&tracer, tracer.declare_unnamed(Type::index)});
+    return std::tuple(
+        Borrowed<const typename A::type>{&tracer, tracer.declare_unnamed(Type::index)});
   }
 
   static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
@@ -210,7 +214,7 @@ struct Argument<std::reference_wrapper<Object>> {
 
 // An argument whose members are no leaves.
 template <class A>
-concept Opaque = is_among<A, Rng, Samples> || !std::is_same_v<std::unwrap_reference_t<A>, A>;
+concept Opaque = is_among<A, Rng, Samples> || WrappedReference<A>;
 
 // Arguments that trace alike share one graph.
 template <class A>

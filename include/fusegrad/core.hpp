@@ -1,0 +1,4 @@
+// fusegrad's core: values, functions, calls, layers and the first-order optimizers.
+#pragma once
+
+#include "fusegrad/parts.inc"

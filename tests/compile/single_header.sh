@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The single header, copied alone: single_header.sh alone|mixed_flags COMPILER [FLAGS...]
+# The single header, copied alone: single_header.sh alone|mixed_flags|debug_apart COMPILER [FLAGS...]
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 check=$1
@@ -52,6 +52,15 @@ mixed_flags() {
       inside != "" && /R_X86_64.*[0-9](avx2|sse2_and_wider)|v(fmadd[0-9]+|add|mul)p[sd]/ { print inside; found = 1 }
       END { exit found }' shared - || fail "$unit shares these kernels"
   done
+}
+
+# g++ optimises the library in a Debug unit too, whose kernels must still keep symbols of their own.
+debug_apart() {
+  printf '#include "fusegrad.hpp"\nvoid named_after(fg::kit::ThisIsa) {}\n' >name.cpp
+  symbol() { "${compile[@]}" "$1" -DFG_NO_XSIMD -DFG_DISPATCH=0 -c name.cpp && nm name.o | grep -o '[^ ]*named_after.*'; }
+  debug=$(symbol -O0)
+  optimised=$(symbol -O2)
+  [[ $debug != "$optimised" ]] || fail "a Debug unit and an optimised one share $debug"
 }
 
 "$check"

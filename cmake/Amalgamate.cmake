@@ -1,68 +1,135 @@
 # Joins the headers into single_include/fusegrad.hpp: cmake -P cmake/Amalgamate.cmake
 # With -DCHECK=ON it writes nothing, and fails if that file is stale.
+#
+# The kernels stand once, at the file's head, and it includes itself to read them for each
+# instruction set. g++ takes 50 ms each time to skip the rest, so the operations' short formulas
+# are not shared in that way: they stand among the kernels, and again for plain numbers.
 cmake_minimum_required(VERSION 3.21)
 
 get_filename_component(root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
+set(all_kernels backends/cpu/dispatch/kernel_set.hpp)
+set(all_formulas compiler/ops/ops.hpp)
+set(is_formula "^compiler/ops/")
+set(read_kernels "#define FG_READ_KERNELS\n#include __FILE_NAME__\n")
 
-# Replaces each #include of one of our headers with its text, wherever the compiler would read that.
-function(expand header result)
-  get_property(seen GLOBAL PROPERTY "seen ${header}")
-  get_property(copies GLOBAL PROPERTY copies)
-  file(READ "${root}/include/${header}" rest)
-  if(header MATCHES "/copy.inc$")  # It makes the compiler forget the headers' guards.
-    string(APPEND copies "+")
-    set_property(GLOBAL PROPERTY copies "${copies}")
-  endif()
-  set(now once)
-  if(NOT rest MATCHES "#pragma once")
-    set(now "copy${copies}")
-  endif()
-  set_property(GLOBAL PROPERTY "seen ${header}" "${now}")
+# Sets `text` to the header's, under a title, and `includes` to those of ours that it names.
+function(read header)
+  file(READ "${root}/include/fusegrad/${header}" content)
+  string(REGEX MATCHALL "#include \"fusegrad/[^\"]+" found "${content}")
+  list(TRANSFORM found REPLACE ".*\"fusegrad/" "")
+  string(REPLACE "\n#pragma once\n" "\n" content "${content}")
+  set(text "// ---- fusegrad/${header} ----\n${content}\n" PARENT_SCOPE)
+  set(includes "${found}" PARENT_SCOPE)
+endfunction()
 
+# In `text`, replaces the first #include of the header.
+function(replace_include header replacement)
+  set(directive "#include \"fusegrad/${header}\"\n")
+  string(FIND "${text}" "${directive}" start)
+  string(LENGTH "${directive}" length)
+  math(EXPR end "${start} + ${length}")
+  string(SUBSTRING "${text}" 0 ${start} before)
+  string(SUBSTRING "${text}" ${end} -1 after)
+  set(text "${before}${replacement}${after}" PARENT_SCOPE)
+endfunction()
+
+# The text of a header that is read for each instruction set, after that of its includes. What it
+# needs of the rest goes into the list `needed`.
+function(expand_kernel header result)
+  get_property(seen GLOBAL PROPERTY "kernel ${header}")
   set(done "")
-  if(NOT "${seen}" STREQUAL "${now}")
-    string(REPLACE "#pragma once\n" "" rest "${rest}")
-    set(own "// ---- ${header} ----\n")
-    while(rest MATCHES "#include \"(fusegrad/[a-z0-9_/]+\\.[a-z]+)\"\n")
-      set(directive "${CMAKE_MATCH_0}")
-      expand("${CMAKE_MATCH_1}" included)
-      string(FIND "${rest}" "${directive}" start)
-      string(LENGTH "${directive}" length)
-      string(SUBSTRING "${rest}" 0 ${start} before)
-      math(EXPR end "${start} + ${length}")
-      string(SUBSTRING "${rest}" ${end} -1 rest)
-      if(header MATCHES "/(fusegrad.hpp|parts.inc|dispatch.hpp|copy.inc)$")  # Their includes have conditions.
-        string(APPEND own "${before}${included}")
+  if(NOT seen)
+    set_property(GLOBAL PROPERTY "kernel ${header}" TRUE)
+    read(${header})
+    foreach(included IN LISTS includes)
+      file(STRINGS "${root}/include/fusegrad/${included}" once REGEX "^#pragma once$")
+      set(here "")
+      if(included STREQUAL all_formulas)
+        expand_kernel(${included} here)
+      elseif(once OR (included MATCHES ${is_formula} AND NOT header MATCHES ${is_formula}))
+        set_property(GLOBAL APPEND PROPERTY needed ${included})
       else()
-        string(APPEND own "${before}")
-        string(APPEND done "${included}")
+        expand_kernel(${included} before)
+        string(APPEND done "${before}")
       endif()
-    endwhile()
-    string(APPEND done "${own}${rest}\n")
+      replace_include(${included} "${here}")
+    endforeach()
+    string(APPEND done "${text}")
   endif()
   set(${result} "${done}" PARENT_SCOPE)
 endfunction()
 
-expand(fusegrad/fusegrad.hpp text)
-string(REGEX REPLACE "\n\n\n+" "\n\n" text "${text}")
+# The first reading of the kernels, after all that they need.
+function(expand_own_kernels result)
+  get_property(state GLOBAL PROPERTY own_kernels)
+  set(done "")
+  if(state STREQUAL "waiting")
+    message(FATAL_ERROR "a header with #pragma once both includes a kernel and is included by one")
+  elseif(NOT state)
+    set_property(GLOBAL PROPERTY own_kernels waiting)
+    get_property(needed GLOBAL PROPERTY needed)
+    foreach(header IN LISTS needed)
+      expand(${header} before)
+      string(APPEND done "${before}")
+    endforeach()
+    string(APPEND done "${read_kernels}\n")
+    set_property(GLOBAL PROPERTY own_kernels read)
+  endif()
+  set(${result} "${done}" PARENT_SCOPE)
+endfunction()
+
+# The header's text after that of its includes, or nothing if it has been read. An .inc stays where
+# it is included, and so do its own includes, because their places matter.
+function(expand header result)
+  get_property(is_kernel GLOBAL PROPERTY "kernel ${header}")
+  get_property(seen GLOBAL PROPERTY "seen ${header}")
+  set(done "")
+  if(is_kernel AND NOT header MATCHES ${is_formula})
+    expand_own_kernels(done)
+  elseif(NOT seen OR header MATCHES "\\.inc$")
+    set_property(GLOBAL PROPERTY "seen ${header}" TRUE)
+    read(${header})
+    foreach(included IN LISTS includes)
+      expand(${included} expanded)
+      if(header MATCHES "\\.inc$" AND included STREQUAL all_kernels)
+        replace_include(${included} "${read_kernels}")
+      elseif(header MATCHES "\\.inc$" OR included MATCHES "\\.inc$")
+        replace_include(${included} "${expanded}")
+      else()
+        string(APPEND done "${expanded}")
+        replace_include(${included} "")
+      endif()
+    endforeach()
+    string(APPEND done "${text}")
+  endif()
+  set(${result} "${done}" PARENT_SCOPE)
+endfunction()
+
+expand_kernel(${all_kernels} kernels)
+expand(fusegrad.hpp rest)
 # An include guard, because a project may hold several copies of this file.
-set(text "// Generated by `cmake -P cmake/Amalgamate.cmake`. Edit the headers under include/ instead.
-#ifndef FG_SINGLE_HEADER
+set(whole "// Generated by `cmake -P cmake/Amalgamate.cmake`. Edit the headers under include/ instead.
+// It includes itself to read its kernels, so keep it a file of its own, under any name.
+#if defined(FG_READ_KERNELS)
+#undef FG_READ_KERNELS
+
+${kernels}#elif !defined(FG_SINGLE_HEADER)
 #define FG_SINGLE_HEADER
 
 #if !defined(FG_SYSTEM_HEADER)
 #define FG_SYSTEM_HEADER 1
 #endif
 
-${text}#endif
+${rest}#endif
 ")
+string(REGEX REPLACE "\n\n\n+" "\n\n" whole "${whole}")
 
 set(output "${root}/single_include/fusegrad.hpp")
 if(CHECK)
   file(READ "${output}" current)
-  if(NOT current STREQUAL text)
+  if(NOT current STREQUAL whole)
     message(FATAL_ERROR "single_include/fusegrad.hpp is stale: run cmake -P cmake/Amalgamate.cmake")
   endif()
 else()
-  file(WRITE "${output}" "${text}")
+  file(WRITE "${output}" "${whole}")
 endif()

@@ -1,5 +1,9 @@
 // Registers and their primitive operations, from xsimd.
-#pragma once
+#if defined(FG_LANES_XSIMD_BACKEND_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_LANES_XSIMD_BACKEND_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_LANES_XSIMD_BACKEND_HPP
+#endif
 
 #include "fusegrad/backends/cpu/lanes/instructions.hpp"
 
@@ -99,4 +103,6 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
 }  // namespace fg::FG_SET::simd::backend
 
 #pragma GCC diagnostic pop
+#endif
+
 #endif

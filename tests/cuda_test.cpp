@@ -32,8 +32,9 @@ struct SignRule {
     double lr = 0.01;
   };
   static constexpr int moments = 0;
-  static std::array<double, 1> coefficients(const Options& options, std::int64_t step) {
-    return {options.lr / static_cast<double>(step)};
+  static std::array<double, 1> coefficients(const Options& options) { return {options.lr}; }
+  __host__ __device__ static void at_step(double* k, std::int64_t step) {
+    k[0] /= static_cast<double>(step);
   }
   static constexpr auto update(auto k, auto weight, auto gradient) {
     return std::tuple(weight - k[0] * sign(gradient));

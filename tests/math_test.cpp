@@ -51,7 +51,7 @@ long double exact_selu(long double x) {
   worst_ulps<T>([](auto x) { return fg::name(x); }, [](long double x) { return exact; }, low, high)
 
 TEST_CASE_TEMPLATE("an optimizer's root is within an ulp", T, float, double) {
-  const auto root = [](auto x) { return fg::detail::elementwise<fg::detail::ops::MomentRoot>(x); };
+  const auto root = [](auto x) { return fg::kit::fast_sqrt(x); };
   const auto exact = [](long double x) { return std::sqrt(x); };
   for (const double high : {0x1p-12, 4.0, double{std::numeric_limits<T>::max()}})
     CHECK(worst_ulps<T>(root, exact, high / 1024, high) <= 1);

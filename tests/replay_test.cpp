@@ -72,12 +72,6 @@ struct Harmonic {
   }
 };
 
-struct HarmonicOnHost : Harmonic {
-  static std::array<double, 1> coefficients(const Options& options, std::int64_t step) {
-    return {options.lr / static_cast<double>(step)};
-  }
-};
-
 }  // namespace
 
 TEST_CASE_FIXTURE(Problem, "replays go on with the counts, the rate, the noise and the shuffling") {
@@ -139,8 +133,6 @@ TEST_CASE_FIXTURE(Problem, "what a replay would repeat or miss cannot be capture
   refusal([&] { fg::to_device(gpu, net); }, "cannot wait");
 
   auto point = fg::to_device(gpu, Point{0});
-  auto on_host = fg::to_device(gpu, fg::Optimizer<HarmonicOnHost, Point>{});
-  refusal([&] { on_host.step(point, point); }, "at_step");
   auto changed = fg::to_device(gpu, fg::Optimizer<Harmonic, Point>{});
   changed.options.lr = 2;
   refusal([&] { changed.step(point, point); }, "send_options()");

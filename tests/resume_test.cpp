@@ -94,9 +94,7 @@ struct Adagrad {
     double lr = 0.1;
   };
   static constexpr int moments = 1;
-  static std::array<double, 1> coefficients(const Options& options, std::int64_t) {
-    return {options.lr};
-  }
+  static std::array<double, 1> coefficients(const Options& options) { return {options.lr}; }
   static constexpr auto update(auto k, auto weight, auto gradient, auto total) {
     total = total + gradient * gradient;
     return std::tuple(weight - k[0] * gradient / sqrt(total + 1e-8), total);

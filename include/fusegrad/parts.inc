@@ -64,7 +64,7 @@
 #include "fusegrad/toolboxes/nn/recurrent.hpp"
 #include "fusegrad/toolboxes/nn/transformer.hpp"
 #include "fusegrad/toolboxes/optim/adam.hpp"
-#include "fusegrad/toolboxes/optim/clip.hpp"
+#include "fusegrad/toolboxes/optim/gradients.hpp"
 #include "fusegrad/toolboxes/optim/rmsprop.hpp"
 #include "fusegrad/toolboxes/optim/schedules.hpp"
 #include "fusegrad/toolboxes/optim/sgd.hpp"
@@ -103,7 +103,7 @@
 #if defined(FG_WITH_ALL)
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
 #include "fusegrad/backends/cuda/back_end.hpp"
-#include "fusegrad/backends/cuda/gradients.hpp"
+#include "fusegrad/backends/cuda/whole_models.hpp"
 #endif
 
 #if defined(__CUDACC__) || (defined(FG_CUDA_SHIM) && defined(THRUST_DEVICE_SYSTEM))

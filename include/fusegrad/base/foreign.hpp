@@ -1,7 +1,6 @@
 // Other libraries' types, which are recognised without their headers.
 #pragma once
 
-#include <iterator>
 #include <utility>
 
 #include "fusegrad/base/values.hpp"
@@ -10,10 +9,6 @@ namespace fg::detail {
 
 template <class A>
 concept XtensorExpression = requires { typename A::expression_tag; };
-
-// std::accumulate and xt::accumulate take these as their second argument.
-template <class A>
-concept MayBeGradient = !std::input_iterator<A> && !XtensorExpression<A>;
 
 template <class A>
 concept FixedEigen = Real<typename Bare<A>::Scalar> && Bare<A>::SizeAtCompileTime > 0;

@@ -128,4 +128,26 @@ void for_each_parameter(Model&& model, Visit visit) {
   });
 }
 
+namespace kit {
+
+/// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
+/// parameters within the part that has this key. It throws if there is none.
+template <class Model, class Visit>
+void for_each_array_of(std::string_view part, Visit visit) {
+  std::size_t number = 0, first = 0;
+  bool found = false;
+  std::string known;
+  const auto& model = detail::probe<detail::Owned<Model>>;
+  fg::for_each_parameter(model, [&](const std::string& key, const auto& array) {
+    const bool within = detail::is_within_part(key, part);
+    if (within) visit(number, first, array);
+    found = found || within;
+    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
+    first += array.size();
+  });
+  if (!found)
+    detail::fail("the model has no part named \"", part, "\"; its parameters are ", known);
+}
+
+}  // namespace kit
 }  // namespace fg

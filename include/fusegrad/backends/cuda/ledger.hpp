@@ -23,26 +23,26 @@ struct Attempts {
 
 // What the options say of one array.
 template <int Coefficients>
-struct Dial {
+struct Hyperparameters {
   double coefficients[Coefficients + 1];
   Check check;
   bool starts_counting;
 
-  bool operator==(const Dial&) const = default;
+  bool operator==(const Hyperparameters&) const = default;
 };
 
 template <int Coefficients, int Count>
 struct Ledger {
   Index steps[Count + 1];  // of each array, and then of the optimizer
   Attempts attempts;
-  Dial<Coefficients> dials[Count];
+  Hyperparameters<Coefficients> hyperparameters[Count];
   double next[Count][Coefficients + 1];
   double now[Count][Coefficients + 1];
 
   // Stepped is a rule with `at_step`, or void.
   template <class Stepped>
   FG_DEVICE void make_next(int array) {
-    for (int k = 0; k < Coefficients; ++k) next[array][k] = dials[array].coefficients[k];
+    for (int k = 0; k < Coefficients; ++k) next[array][k] = hyperparameters[array].coefficients[k];
     if constexpr (!std::is_void_v<Stepped>) Stepped::at_step(next[array], steps[array] + 1);
   }
 
@@ -58,8 +58,8 @@ struct Ledger {
   FG_DEVICE void end_step(bool made) {
     if (thread() == 0) attempts.ended = attempts.now, steps[Count] += made ? 1 : 0;
     for (int array = thread(); made && array < Count; array += step_threads) {
-      const Dial<Coefficients>& dial = dials[array];
-      if (dial.check == Check::nothing || (steps[array] == 0 && !dial.starts_counting)) continue;
+      const Hyperparameters<Coefficients>& own = hyperparameters[array];
+      if (own.check == Check::nothing || (steps[array] == 0 && !own.starts_counting)) continue;
       ++steps[array];
       make_next<Stepped>(array);
     }
@@ -67,16 +67,17 @@ struct Ledger {
 };
 
 template <int Coefficients, int Count>
-struct Dials {
+struct NewHyperparameters {
   Ledger<Coefficients, Count>* ledger;
-  Dial<Coefficients> of[Count];
+  Hyperparameters<Coefficients> of[Count];
 };
 
 template <class Stepped, int Coefficients, int Count>
-__global__ void set_dials(const __grid_constant__ Calls<Dials<Coefficients, Count>> calls) {
+__global__ void set_hyperparameters(
+    const __grid_constant__ Calls<NewHyperparameters<Coefficients, Count>> calls) {
   const auto& call = calls.own();
   for (int array = thread(); array < Count; array += warp_size) {
-    call.ledger->dials[array] = call.of[array];
+    call.ledger->hyperparameters[array] = call.of[array];
     call.ledger->template make_next<Stepped>(array);
   }
 }

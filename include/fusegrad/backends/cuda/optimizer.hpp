@@ -14,7 +14,7 @@
 
 #include "fusegrad/backends/cuda/launch.hpp"
 #include "fusegrad/backends/cuda/update.hpp"
-#include "fusegrad/toolboxes/optim/optimizer.hpp"
+#include "fusegrad/language/calls/optimizer.hpp"
 
 namespace fg {
 namespace detail {
@@ -48,40 +48,36 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
     start->steps[count] = Host::steps();
     ledger_ = detail::copied_to(stream, *start);
-    errors_seen_ = stream.errors_thrown();
     // A step refuses options that are out of range, which may be mended until then.
-    if constexpr (!detail::TakesStep<Rule>) detail::succeeds([&] { return send_options(), true; });
+    detail::succeeds([&] { return send_options(), true; });
   }
 
   /// The number of updates made. It waits for the GPU.
   std::int64_t steps() const { return counts()[count]; }
 
-  void freeze(std::string_view name) { Host::freeze(name), tell_replays(*this); }
-  void unfreeze(std::string_view name) { Host::unfreeze(name), tell_replays(*this); }
+  void freeze(std::string_view name) { Host::freeze(name), update_replays(); }
+  void unfreeze(std::string_view name) { Host::unfreeze(name), update_replays(); }
   void set_options(std::string_view name, const Options& own) {
-    Host::set_options(name, own), tell_replays(*this);
+    Host::set_options(name, own), update_replays();
   }
 
   /// Every step does this itself, but the replay of a captured one cannot.
   void send_options() {
     detail::Stream& stream = detail::home_of(ledger_);
-    const bool capturing = stream.is_capturing();
-    if constexpr (detail::TakesStep<Rule>) {
-      if (capturing) {
-        detail::fail(
-            "a step cannot be captured while its rule's coefficients take the step count; ",
-            "move that part into the rule's at_step");
-      }
-      if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
-    }
-    const Dials wanted = dials(stream);
+    const NewHyperparameters wanted = hyperparameters(stream);
     if (std::equal(wanted.of, wanted.of + count, sent_.begin(), sent_.end())) return;
-    if (capturing) {
+    if (stream.is_capturing()) {
       detail::fail("an optimizer's options have changed, and every replay would set them again; ",
                    "call its send_options() before the capture, and step schedules outside it");
     }
     Launch::send(stream, wanted);
     sent_.assign(wanted.of, wanted.of + count);
+  }
+
+  /// Sends them if a step has been captured. A schedule calls it after its change.
+  void update_replays() {
+    const detail::Residence& home = residence_of(ledger_);
+    if (home.memory && home.stream().has_captured_step) send_options();
   }
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
@@ -103,17 +99,11 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::gpu::launch_totals<count>(
           stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
-      count_step(skips());
     }
   }
 
   friend Device placed_beside(const Device& other, const Host& host) {
     return {detail::home_of(other.ledger_), host};
-  }
-
-  friend void tell_replays(Device& optimizer) {
-    const detail::Residence& home = residence_of(optimizer.ledger_);
-    if (home.memory && home.stream().has_captured_step) optimizer.send_options();
   }
 
  private:
@@ -122,7 +112,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   static constexpr int coefficients = std::tuple_size_v<typename Host::Coefficients>;
   using Launch = detail::gpu::UpdateLaunch<Rule, State, coefficients>;
   using Ledger = detail::gpu::Ledger<coefficients, count>;
-  using Dials = detail::gpu::Dials<coefficients, count>;
+  using NewHyperparameters = detail::gpu::NewHyperparameters<coefficients, count>;
   using Counts = std::array<Index, count + 1>;
 
   template <class A>
@@ -140,9 +130,9 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     }
   }
 
-  Dials dials(const detail::Stream& stream) const {
+  NewHyperparameters hyperparameters(const detail::Stream& stream) const {
     using detail::gpu::Check;
-    Dials all{ledger(stream), {}};
+    NewHyperparameters all{ledger(stream), {}};
     const auto given = this->template next_coefficients<false>();
     for (int i = 0; i < count; ++i) {
       const auto& slot = this->slots_[i];
@@ -167,18 +157,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return call;
   }
 
-  // The host's counts serve a rule that takes the step. They are right until an update is refused.
-  void count_step(bool may_skip) {
-    Host::count_step();
-    may_have_skipped_ = may_skip;
-  }
-
-  void settle() {
-    set_counts(*this, counts());
-    may_have_skipped_ = false;
-    errors_seen_ = detail::home_of(ledger_).errors_thrown();
-  }
-
   Counts counts() const {
     detail::Stream& stream = detail::home_of(ledger_);
     Counts found{};
@@ -186,15 +164,12 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return found;
   }
 
-  static void set_counts(Host& host, const Counts& counts) {
-    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
-    host.steps_ = counts[count];
-  }
-
   // Without its moments.
   Host with_counts(const Counts& counts) const {
     Host host = *this;
-    return set_counts(host, counts), host;
+    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
+    host.steps_ = counts[count];
+    return host;
   }
 
   Host fetched() const {
@@ -209,9 +184,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::array<Device<State>, Rule::moments> resident_moments_;
   Device<State> gradient_;  // for train_step
   Device<Ledger> ledger_;
-  std::vector<detail::gpu::Dial<coefficients>> sent_;
-  std::uint64_t errors_seen_ = 0;
-  bool may_have_skipped_ = false;
+  std::vector<detail::gpu::Hyperparameters<coefficients>> sent_;
 };
 
 namespace detail {
@@ -247,8 +220,6 @@ struct OptimizerAccess {
   static auto* ledger(const Stream& stream, const auto& optimizer) {
     return optimizer.ledger(stream);
   }
-  static bool skips(const auto& optimizer) { return optimizer.skips(); }
-  static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
   // Its options, without its counts and moments.
   static auto settings(const auto& optimizer) { return optimizer.with_counts({}); }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }

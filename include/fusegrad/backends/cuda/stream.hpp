@@ -56,7 +56,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int multiprocessors() const { return multiprocessors_; }
   std::size_t memory_bytes() const { return memory_bytes_; }
   Verdict* verdict() const { return verdict_; }
-  std::uint64_t errors_thrown() const { return errors_thrown_; }
 
   bool is_capturing() const { return detail::is_capturing(stream_); }
 
@@ -222,7 +221,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
     read(&found, verdict_, sizeof found);
     if (found.error == 0 && found.of_peers == 0) return found;
     clear(verdict_, sizeof found);
-    ++errors_thrown_;
     return found;
   }
 
@@ -242,7 +240,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::unique_ptr<StreamMemory> memory_;
   Verdict* verdict_ = nullptr;
   std::function<std::string()> watch_;
-  std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
   std::vector<std::weak_ptr<Stream>> peers_;
 };

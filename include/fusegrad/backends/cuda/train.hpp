@@ -36,12 +36,11 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
     (std::get<I>(updates_).push_back(
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
-    optimizers_.push_back(optimizers);
     return means_.add(gradient.data(), share, arguments...);
   }
 
   void run() {
-    if (optimizers_.empty()) return;
+    if (std::get<0>(updates_).empty()) return;
     means_.run([&](std::size_t model) { return trial_from<0>(model); });
     (update<I>(), ...);
   }
@@ -68,15 +67,11 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   void update() {
     Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::run(
         stream_, std::get<Position>(updates_));
-    for (const auto& tied : optimizers_) {
-      Access::count_step(std::get<Position>(tied), (Access::skips(std::get<I>(tied)) || ...));
-    }
   }
 
   Stream& stream_;
   MeanLaunch<Program, Model, A...> means_;
   std::tuple<std::vector<typename Access::Launch<O>::Call>...> updates_;
-  std::vector<std::tuple<O&...>> optimizers_;
 };
 
 // The optimizers, and the model of each, as two tuples.

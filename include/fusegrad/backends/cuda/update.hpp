@@ -8,8 +8,7 @@
 
 #include "fusegrad/backends/cuda/element.hpp"
 #include "fusegrad/backends/cuda/totals.hpp"
-#include "fusegrad/toolboxes/optim/options.hpp"
-#include "fusegrad/toolboxes/optim/update.hpp"
+#include "fusegrad/language/calls/update.hpp"
 
 namespace fg::detail::gpu {
 
@@ -62,7 +61,7 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k
   }
 }
 
-// Guard is the rule, if that may lose a moment, or else void.
+// Guard is the rule, if it has `underflows`, or else void.
 template <class C, class Guard, int Coefficients, int Arrays>
 FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
@@ -70,8 +69,8 @@ FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const doubl
     const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     const auto* const results = updated.cells + updated.results;
     if constexpr (!std::is_void_v<Guard>) {
-      if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
-                              results + 1)) {
+      if (Guard::underflows(updated.cells + updated.coefficients, updated.cells[updated.gradient],
+                            results + 1)) {
         return KernelError::vanished_moment;
       }
     }
@@ -93,7 +92,8 @@ struct Trial {
   }
 
   FG_DEVICE Check check(int array) const {
-    return array < U::count ? update.ledger->dials[array].check : rest.check(array - U::count);
+    return array < U::count ? update.ledger->hyperparameters[array].check
+                            : rest.check(array - U::count);
   }
 
   template <class T>
@@ -120,7 +120,7 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
   for (int at = 0; made && at < U::count; ++at) {
-    if (counted && call.ledger->dials[at].check == Check::nothing) continue;
+    if (counted && call.ledger->hyperparameters[at].check == Check::nothing) continue;
     const auto& array = call.of[at];
     const double* const k = counted ? call.ledger->now[at] : call.coefficients;
     for (; i < array.count; i += blocks * step_threads) {
@@ -162,9 +162,9 @@ struct ArraysLaunch {
     }
   }
 
-  static void send(Stream& stream, const Dials<Coefficients, count>& dials) {
-    stream.launch<Dials<Coefficients, count>>(set_dials<Stepped, Coefficients, count>, {&dials, 1},
-                                              1, warp_size, 0);
+  static void send(Stream& stream, const NewHyperparameters<Coefficients, count>& hyperparameters) {
+    stream.launch<NewHyperparameters<Coefficients, count>>(
+        set_hyperparameters<Stepped, Coefficients, count>, {&hyperparameters, 1}, 1, warp_size, 0);
   }
 
   static void run(Stream& stream, std::span<const Call> calls) {
@@ -178,7 +178,7 @@ struct ArraysLaunch {
 
   template <class Rest = NoTrial>
   static auto trial(const Call& call, const Rest& rest = {}) {
-    using Guard = std::conditional_t<MayLoseMoment<Rule>, Rule, void>;
+    using Guard = std::conditional_t<MayUnderflow<Rule>, Rule, void>;
     return Trial<Code<float>, Code<double>, Guard, Call, Rest>{call, rest};
   }
 };

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/backends/cuda/gradients.hpp"
+#include "fusegrad/backends/cuda/whole_models.hpp"
 #include "fusegrad/backends/distributed/replicated.hpp"
 
 namespace fg {
@@ -18,6 +18,37 @@ void for_each_replica(Use use, First& first, Rest&... rest) {
   for (std::size_t i = 0; i < count_replicas(first); ++i)
     use(replica_of(first, i), replica_of(rest, i)...);
 }
+
+template <Replicas Model>
+struct ModelBackEnd<Model> {
+  using One = ModelBackEnd<Bare<OneReplica<Model>>>;
+
+  template <class To, class From>
+  static constexpr bool takes() {
+    return One::template takes<OneReplica<std::remove_reference_t<To>>, OneReplica<const From>>();
+  }
+
+  template <class Rule>
+  static void apply(auto& to, const auto& from, auto... numbers) {
+    for_each_replica([&](auto&&... own) { One::template apply<Rule>(own..., numbers...); }, to,
+                     from);
+  }
+
+  template <Role Copied>
+  static void copy(auto& to, const auto& from) {
+    for_each_replica([](auto&&... own) { One::template copy<Copied>(own...); }, to, from);
+  }
+
+  static void zero(auto& model) {
+    for_each_replica([](auto&& own) { One::zero(own); }, model);
+  }
+
+  static Device<double> clip_norm(auto& model, double max_norm) {
+    Device<double> norm;
+    for_each_replica([&](auto&& own) { norm = One::clip_norm(own, max_norm); }, model);
+    return norm;
+  }
+};
 
 }  // namespace detail
 
@@ -69,40 +100,5 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
     return copy_at(std::as_const(all), position);
   }
 };
-
-template <class Total, detail::MayBeGradient Gradient>
-  requires detail::Replicas<Total>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
-  detail::for_each_replica([&](auto&& sum, const auto& term) { fg::accumulate(sum, term, weight); },
-                           total, gradient);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-void zero_grad(Gradient&& gradient) {
-  detail::for_each_replica([](auto&& copy) { fg::zero_grad(copy); }, gradient);
-}
-
-template <class Target, class Source>
-  requires detail::Replicas<Target>
-void polyak(Target&& target, const Source& source, double tau) {
-  detail::for_each_replica([&](auto&& slow, const auto& fast) { fg::polyak(slow, fast, tau); },
-                           target, source);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
-  detail::for_each_replica([&](auto&& copy) { fg::clip_grad_value(copy, clip_value); }, gradient);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
-  Device<double> norm;
-  detail::for_each_replica([&](auto&& copy) { norm = fg::clip_grad_norm(copy, max_norm); },
-                           gradient);
-  return norm;
-}
 
 }  // namespace fg

@@ -4,6 +4,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/ops/checks.hpp"
+#include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/language/functions/axes.hpp"
 #include "fusegrad/language/functions/noise.hpp"
 
@@ -42,6 +43,12 @@ constexpr double inverse_root(int n) {
   double root = n;
   for (int i = 0; i < 32; ++i) root = (root + n / root) / 2;
   return 1 / root;
+}
+
+/// The square root of a finite x, within an ulp, for an optimizer's rule. It has no derivative.
+template <Operand X>
+FG_INLINE constexpr auto fast_sqrt(const X& x) {
+  return detail::elementwise<detail::ops::MomentRoot>(x);
 }
 
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.

@@ -10,9 +10,9 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/names.hpp"
+#include "fusegrad/language/calls/norms.hpp"
 #include "fusegrad/language/calls/train_step.hpp"
 #include "fusegrad/toolboxes/inspect/text_table.hpp"
-#include "fusegrad/toolboxes/optim/clip.hpp"
 
 namespace fg {
 

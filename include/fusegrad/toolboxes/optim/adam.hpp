@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "fusegrad/language/calls/optimizer.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"
-#include "fusegrad/toolboxes/optim/optimizer.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 
 namespace fg {
@@ -30,47 +30,51 @@ struct AdamWOptions {
   bool skip_non_finite = false;
 };
 
-namespace detail {
+namespace toolbox {
 
 struct AdamRule {
   using Options = AdamOptions;
   static constexpr int moments = 2;
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
+  // The positions of the coefficients.
+  enum : unsigned char { rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean };
 
   static std::array<double, 8> coefficients(const Options& options) {
-    const auto [beta1, beta2] = options.betas;
+    const auto& betas = options.betas;
     check_option("Adam's lr", options.lr);
-    check_option("Adam's betas[0]", beta1, 1);
-    check_option("Adam's betas[1]", beta2, 1);
+    check_option("Adam's betas[0]", betas[0], 1);
+    check_option("Adam's betas[1]", betas[1], 1);
     check_option("Adam's eps", options.eps);
     check_option("Adam's weight_decay", options.weight_decay);
-    const double negligible_mean = options.eps * (1 - beta1) / 16;
-    return {options.lr, options.eps, options.weight_decay, beta1, 1 - beta1,
-            beta2,      1 - beta2,   negligible_mean};
+    const double negligible = options.eps * (1 - betas[0]) / 16;
+    return {options.lr,   options.eps, options.weight_decay, betas[0],
+            1 - betas[0], betas[1],    1 - betas[1],         negligible};
   }
 
   // Both bias corrections are folded into the rate and eps.
   FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
     const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(k[5], t));
-    k[0] = k[0] * root / (1 - std::pow(k[3], t));
-    k[1] *= root;
+    const double root = std::sqrt(1 - std::pow(k[beta2], t));
+    k[rate] = k[rate] * root / (1 - std::pow(k[beta1], t));
+    k[eps] *= root;
   }
 
-  static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
+  static bool cannot_overflow(const std::array<double, 8>& k) {
+    return are_moderate(k[rate], k[decay], 0, k[eps]);
+  }
 
   template <class T>
-  FG_HOST_DEVICE static bool loses_moment(const T* k, T /*gradient*/, const T* moments) {
-    return moments[1] < least_normal<T> && (moments[0] > k[7] || moments[0] < -k[7]);
+  FG_HOST_DEVICE static bool underflows(const T* k, T /*gradient*/, const T* moments) {
+    return moments[1] < least_normal<T> &&
+           (moments[0] > k[negligible_mean] || moments[0] < -k[negligible_mean]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto [rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean] = k;
-    const auto g = gradient + decay * weight;
-    mean = beta1 * mean + gain1 * g;
-    mean_square = beta2 * mean_square + gain2 * g * g;
-    const auto root = elementwise<ops::MomentRoot>(mean_square);
-    return std::tuple(weight - rate * mean / (root + eps), mean, mean_square);
+    const auto g = gradient + k[decay] * weight;
+    mean = k[beta1] * mean + k[gain1] * g;
+    mean_square = k[beta2] * mean_square + k[gain2] * g * g;
+    const auto root = kit::fast_sqrt(mean_square);
+    return std::tuple(weight - k[rate] * mean / (root + k[eps]), mean, mean_square);
   }
 };
 
@@ -81,22 +85,22 @@ struct AdamWRule : AdamRule {
   static std::array<double, 8> coefficients(const Options& options) {
     auto all =
         AdamRule::coefficients({options.lr, options.betas, options.eps, options.weight_decay});
-    all[2] = 1 - options.lr * options.weight_decay;
+    all[decay] = 1 - options.lr * options.weight_decay;
     return all;
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto kept = std::exchange(k[2], 0) * weight;
+    const auto kept = std::exchange(k[decay], 0) * weight;
     return AdamRule::update(k, kept, gradient, mean, mean_square);
   }
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 template <class Model>
-using Adam = Optimizer<detail::AdamRule, Model>;
+using Adam = Optimizer<toolbox::AdamRule, Model>;
 
 template <class Model>
-using AdamW = Optimizer<detail::AdamWRule, Model>;
+using AdamW = Optimizer<toolbox::AdamWRule, Model>;
 
 }  // namespace fg

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "fusegrad/toolboxes/optim/optimizer.hpp"
+#include "fusegrad/language/calls/optimizer.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 
 namespace fg {
@@ -46,14 +46,14 @@ class Schedule {
  private:
   void set(auto& optimizer, std::int64_t at) const {
     optimizer.lr_change = options.at(at);
-    if constexpr (requires { tell_replays(optimizer); }) tell_replays(optimizer);  // on a GPU
+    if constexpr (requires { optimizer.update_replays(); }) optimizer.update_replays();  // on a GPU
   }
 };
 
-namespace detail {
+namespace toolbox {
 
 inline double checked_length(const char* name, std::int64_t length) {
-  if (length < 1) fail(name, " must be at least 1, but is ", length);
+  if (length < 1) kit::fail(name, " must be at least 1, but is ", length);
   return static_cast<double>(length);
 }
 
@@ -87,15 +87,15 @@ struct JoinedCurve {
   }
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 struct StepLROptions {
   std::int64_t step_size = 0;
   double gamma = 0.1;
 
   LrChange at(std::int64_t position) const {
-    detail::check_option("StepLR's gamma", gamma);
-    const double length = detail::checked_length("StepLR's step_size", step_size);
+    toolbox::check_option("StepLR's gamma", gamma);
+    const double length = toolbox::checked_length("StepLR's step_size", step_size);
     return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
   }
 };
@@ -104,7 +104,7 @@ struct ExponentialLROptions {
   double gamma = 1;
 
   LrChange at(std::int64_t position) const {
-    detail::check_option("ExponentialLR's gamma", gamma);
+    toolbox::check_option("ExponentialLR's gamma", gamma);
     return {std::pow(gamma, static_cast<double>(position))};
   }
 };
@@ -114,8 +114,8 @@ struct CosineAnnealingLROptions {
   double eta_min = 0;
 
   LrChange at(std::int64_t position) const {
-    detail::check_option("CosineAnnealingLR's eta_min", eta_min);
-    const double length = detail::checked_length("CosineAnnealingLR's T_max", T_max);
+    toolbox::check_option("CosineAnnealingLR's eta_min", eta_min);
+    const double length = toolbox::checked_length("CosineAnnealingLR's T_max", T_max);
     const double share =
         (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
     return {share, (1 - share) * eta_min};
@@ -128,9 +128,9 @@ struct LinearLROptions {
   std::int64_t total_iters = 5;
 
   LrChange at(std::int64_t position) const {
-    detail::check_option("LinearLR's start_factor", start_factor);
-    detail::check_option("LinearLR's end_factor", end_factor);
-    const double length = detail::checked_length("LinearLR's total_iters", total_iters);
+    toolbox::check_option("LinearLR's start_factor", start_factor);
+    toolbox::check_option("LinearLR's end_factor", end_factor);
+    const double length = toolbox::checked_length("LinearLR's total_iters", total_iters);
     const double done = (std::min)(1.0, static_cast<double>(position) / length);
     return {(1 - done) * start_factor + done * end_factor};
   }
@@ -143,22 +143,22 @@ using LinearLR = Schedule<LinearLROptions>;
 
 /// Multiplies the rate by factor(position).
 template <class F>
-struct LambdaLR : Schedule<detail::CalledCurve<F>> {
+struct LambdaLR : Schedule<toolbox::CalledCurve<F>> {
   LambdaLR() = default;
   template <class Optimizer>
   LambdaLR(Optimizer& optimizer, F factor)
-      : Schedule<detail::CalledCurve<F>>(optimizer, {factor}) {}
+      : Schedule<toolbox::CalledCurve<F>>(optimizer, {factor}) {}
 };
 
 /// The first schedule, such as a warm-up, and from `milestone` on the second, from its start.
 template <class First, class Second>
-struct SequentialLR : Schedule<detail::JoinedCurve<First, Second>> {
+struct SequentialLR : Schedule<toolbox::JoinedCurve<First, Second>> {
   SequentialLR() = default;
   template <class Optimizer>
   SequentialLR(Optimizer& optimizer, const Schedule<First>& first, const Schedule<Second>& second,
                std::int64_t milestone)
-      : Schedule<detail::JoinedCurve<First, Second>>(optimizer,
-                                                     {first.options, second.options, milestone}) {}
+      : Schedule<toolbox::JoinedCurve<First, Second>>(optimizer,
+                                                      {first.options, second.options, milestone}) {}
 };
 
 }  // namespace fg

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
+#include "fusegrad/toolboxes/solve/constraints.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/line_search.hpp"
 

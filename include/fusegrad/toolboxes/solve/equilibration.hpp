@@ -10,7 +10,7 @@
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/random.hpp"
 #include "fusegrad/base/robust_loss.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
+#include "fusegrad/toolboxes/solve/constraints.hpp"
 #include "fusegrad/toolboxes/solve/normal_equations.hpp"
 
 namespace fg::detail {

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "fusegrad/base/defaulted.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
-#include "fusegrad/toolboxes/optim/optimizer.hpp"
+#include "fusegrad/language/calls/optimizer.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
+#include "fusegrad/toolboxes/solve/constraints.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/descent.hpp"
 
@@ -33,8 +33,8 @@ struct LBFGSOptions {
 namespace detail {
 
 inline void check_lbfgs_options(const LBFGSOptions& options) {
-  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-  check_option("LBFGS's tolerance_change", options.tolerance_change);
+  toolbox::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  toolbox::check_option("LBFGS's tolerance_change", options.tolerance_change);
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
     fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
@@ -89,7 +89,7 @@ class LBFGS : public detail::Constrained<Model> {
     file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
       copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
       copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
-      detail::check_loaded_steps(own, copy.solver.steps_);
+      if (copy.solver.steps_ >> 62 != 0) own.refuse("has an impossible count of steps");
       return std::move(copy.solver);
     });
   }
@@ -156,7 +156,7 @@ class LBFGS : public detail::Constrained<Model> {
   }
 
   void check_options() const {
-    detail::check_option("LBFGS's lr", lr());
+    toolbox::check_option("LBFGS's lr", lr());
     detail::check_lbfgs_options(options);
     for (const detail::Limits& limits : this->limits_) {
       if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");

@@ -88,10 +88,10 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
 
   void check_options() const {
-    detail::check_option("LevenbergMarquardt's max_iter", options.max_iter);
-    detail::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
-    detail::check_option("LevenbergMarquardt's damping", options.damping);
-    detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
+    toolbox::check_option("LevenbergMarquardt's max_iter", options.max_iter);
+    toolbox::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
+    toolbox::check_option("LevenbergMarquardt's damping", options.damping);
+    toolbox::check_option("LevenbergMarquardt's f_scale", options.f_scale);
     if (options.f_scale == 0)
       detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
   }

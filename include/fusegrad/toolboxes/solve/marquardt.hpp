@@ -11,7 +11,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/robust_loss.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
+#include "fusegrad/toolboxes/solve/constraints.hpp"
 #include "fusegrad/toolboxes/solve/equilibration.hpp"
 #include "fusegrad/toolboxes/solve/normal_equations.hpp"
 #include "fusegrad/toolboxes/solve/rounding.hpp"

@@ -9,7 +9,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/table.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
+#include "fusegrad/toolboxes/solve/constraints.hpp"
 
 namespace fg::detail {
 

@@ -1,10 +1,10 @@
-// Sums of squares over a model's arrays, from which norms neither overflow nor vanish.
+// Norms of a model's arrays that neither overflow nor vanish, and clipping to one.
 #pragma once
 
 #include <cmath>
 #include <cstddef>
 
-#include "fusegrad/base/config.hpp"
+#include "fusegrad/compiler/ops/math/scalar.hpp"
 
 namespace fg::detail {
 
@@ -48,5 +48,27 @@ template <class T>
 double norm_of(const T* values, std::size_t count) {
   return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
 }
+
+// What clipping to a norm does to each element.
+class NormClipping {
+ public:
+  FG_HOST_DEVICE NormClipping(ScaledNorm norm, double max_norm)
+      : unit_(norm.unit),
+        factor_(max_norm / (norm.scaled + guard * norm.unit)),
+        is_needed_(max_norm < norm.value() + guard && norm.scaled <= simd::Format<double>::most) {}
+
+  FG_HOST_DEVICE bool is_needed() const { return is_needed_; }
+
+  template <class T>
+  FG_HOST_DEVICE void apply(T& element) const {
+    element = static_cast<T>(element * unit_ * factor_);
+  }
+
+ private:
+  static constexpr double guard = 1e-6;  // PyTorch's, against a norm of 0
+  double unit_;
+  double factor_;
+  bool is_needed_;
+};
 
 }  // namespace fg::detail

@@ -1,4 +1,4 @@
-// Traces an optimizer's element-wise rule, and applies it to arrays as one fused pass.
+// Traces an element-wise rule, and applies it to arrays as one fused pass.
 #pragma once
 
 #include <algorithm>
@@ -61,8 +61,10 @@ FG_HOST_DEVICE T as_coefficient(double value) {
 
 // A rule that divides by a mean square says when rounding that to 0 would make its step absurd.
 template <class Rule>
-concept MayLoseMoment =
-    requires(const float* numbers) { Rule::loses_moment(numbers, 0.0F, numbers); };
+concept MayUnderflow = requires(const float* numbers) { Rule::underflows(numbers, 0.0F, numbers); };
+
+template <class Rule>
+concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
 // One parameter array's update.
 template <class Rule, class T, std::size_t Coefficients>
@@ -70,11 +72,9 @@ class ArrayUpdate {
  public:
   using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
 
-  ArrayUpdate(const std::array<double, Coefficients>& coefficients, const T* gradient,
-              const State& state, std::size_t length)
-      : gradient_(gradient), state_(state), length_(length) {
-    for (std::size_t i = 0; i < Coefficients; ++i) numbers_[i] = as_coefficient<T>(coefficients[i]);
-  }
+  ArrayUpdate(const std::array<T, Coefficients>& numbers, const T* gradient, const State& state,
+              std::size_t length)
+      : numbers_(numbers), gradient_(gradient), state_(state), length_(length) {}
 
   void apply() { run(0, length_, state_); }
 
@@ -87,11 +87,11 @@ class ArrayUpdate {
     for (std::size_t first = 0; first < length_; first += block) {
       const std::size_t count = (std::min)(block, length_ - first);
       run(first, count, into);
-      if constexpr (MayLoseMoment<Rule>) {
+      if constexpr (MayUnderflow<Rule>) {
         for (std::size_t at = 0; at < count; ++at) {
           T moments[Rule::moments];
           for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
-          if (Rule::loses_moment(numbers_.data(), gradient_[first + at], moments))
+          if (Rule::underflows(numbers_.data(), gradient_[first + at], moments))
             return KernelError::vanished_moment;
         }
       }
@@ -125,7 +125,7 @@ class ArrayUpdate {
   std::size_t length_;
 };
 
-// A trial doubles an update's time. A built-in rule's `is_tame(coefficients)` says that it needs
+// A trial doubles an update's time. A rule's `cannot_overflow(coefficients)` says that it needs
 // none while weights and gradients are below the first of these powers of two, and its moments
 // started below the second.
 inline constexpr int ordinary_power = 24;
@@ -138,8 +138,9 @@ bool are_ordinary(const T* values, std::size_t length) {
 }
 
 template <class Rule>
-constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
-  if constexpr (requires { Rule::is_tame(coefficients); }) return Rule::is_tame(coefficients);
+constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {
+  if constexpr (requires { Rule::cannot_overflow(coefficients); })
+    return Rule::cannot_overflow(coefficients);
   return false;
 }
 

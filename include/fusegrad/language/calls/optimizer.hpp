@@ -11,11 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/compiler/ops/kernel_error.hpp"
-#include "fusegrad/toolboxes/optim/constraints.hpp"
-#include "fusegrad/toolboxes/optim/options.hpp"
-#include "fusegrad/toolboxes/optim/update.hpp"
+#include "fusegrad/language/calls/update.hpp"
 
 namespace fg {
 
@@ -34,16 +33,19 @@ class Device;
 ///
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
-/// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
-///   In its place may stand `coefficients(options)`, and optionally `at_step(double* k, step)` to
-///   adjust them. A GPU runs that itself, so such a step can be captured.
+/// - `coefficients(options)`, a std::array of doubles. It may throw.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
+///
+/// docs/optimizers.md lists what else it may have, such as `at_step(k, step)`.
 template <class Rule, class Model>
 class Optimizer {
  public:
   using Options = typename Rule::Options;
+  static_assert(
+      requires(const Options& given) { Rule::coefficients(given); },
+      "fg: a rule needs coefficients(options). What depends on the step goes into its "
+      "at_step(double* k, std::int64_t step)");
 
   /// May be changed between steps.
   Options options{};
@@ -108,8 +110,9 @@ class Optimizer {
         *this, *this, [](auto own, Optimizer& copy) { copy.list_members(own); },
         [](auto own, Optimizer& copy) {
           copy.has_ordinary_moments_ = false;
-          detail::check_loaded_steps(own, copy.steps_);
-          for (const Slot& slot : copy.slots_) detail::check_loaded_steps(own, slot.steps);
+          std::int64_t bits = copy.steps_;
+          for (const Slot& slot : copy.slots_) bits |= slot.steps;
+          if (bits >> 62 != 0) own.refuse("has an impossible count of steps");
           return std::move(copy);
         });
   }
@@ -129,7 +132,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
-  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<const Options&>(), 1));
+  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>()));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -158,8 +161,8 @@ class Optimizer {
   }
 
   void for_each_named(std::string_view name, auto change) {
-    detail::for_each_array_of<State>(name,
-                                     [&](std::size_t array, auto&&...) { change(slots_[array]); });
+    kit::for_each_array_of<State>(name,
+                                  [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
   template <bool Adjusted = true>
@@ -174,7 +177,7 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = detail::coefficients_of<Rule>(scheduled, slot.steps + 1);
+      all[i] = Rule::coefficients(scheduled);
       if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
         Rule::at_step(all[i].data(), slot.steps + 1);
     }
@@ -197,7 +200,7 @@ class Optimizer {
       KernelError why = KernelError::none;
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
-        if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
+        if (has_ordinary_moments_ && detail::cannot_overflow<Rule>(coefficients[at]) &&
             detail::are_ordinary(gradient, size) &&
             detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
           return;
@@ -213,8 +216,8 @@ class Optimizer {
   }
 
   bool starts_counting([[maybe_unused]] const Slot& slot) const {
-    if constexpr (requires { Rule::starts_moments(options); }) {
-      return Rule::starts_moments(slot.has_options ? slot.options : options);
+    if constexpr (requires { Rule::starts_counting(options); }) {
+      return Rule::starts_counting(slot.has_options ? slot.options : options);
     } else {
       return true;
     }
@@ -250,8 +253,10 @@ class Optimizer {
                         const std::array<double, Coefficients>& coefficients) {
     std::array<T*, 1 + Rule::moments> state{};
     for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-    return detail::ArrayUpdate<Rule, T, Coefficients>(coefficients, gradient, state,
-                                                      all[0][at].size);
+    std::array<T, Coefficients> numbers;
+    for (std::size_t i = 0; i < Coefficients; ++i)
+      numbers[i] = detail::as_coefficient<T>(coefficients[i]);
+    return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
   }
 
   void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
@@ -260,7 +265,7 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
         for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
-          ordinary = detail::is_tame<Rule>(coefficients[at]) &&
+          ordinary = detail::cannot_overflow<Rule>(coefficients[at]) &&
                      detail::cpu::all_below(detail::ordinary_moment_power,
                                             static_cast<T*>(all[i][at].data), all[i][at].size);
         }

@@ -16,23 +16,6 @@
 
 namespace fg::detail {
 
-// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
-// a part.
-template <class Model, class Visit>
-void for_each_array_of(std::string_view part, Visit visit) {
-  std::size_t number = 0, first = 0;
-  bool found = false;
-  std::string known;
-  fg::for_each_parameter(probe<Owned<Model>>, [&](const std::string& key, const auto& array) {
-    const bool within = is_within_part(key, part);
-    if (within) visit(number, first, array);
-    found = found || within;
-    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
-    first += array.size();
-  });
-  if (!found) fail("the model has no part named \"", part, "\"; its parameters are ", known);
-}
-
 // Of one parameter.
 struct Limits {
   static constexpr double unbounded = (std::numeric_limits<double>::max)();
@@ -122,12 +105,13 @@ class Constrained {
  private:
   static std::size_t size_of(std::string_view part) {
     std::size_t size = 0;
-    for_each_array_of<Model>(part, [&](auto, auto, const auto& array) { size += array.size(); });
+    kit::for_each_array_of<Model>(part,
+                                  [&](auto, auto, const auto& array) { size += array.size(); });
     return size;
   }
 
   void set_frozen(std::string_view part, bool frozen) {
-    for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
+    kit::for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
       limits_.resize(parameter_count<Model>);
       for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
     });
@@ -145,7 +129,7 @@ class Constrained {
     }
     limits_.resize(parameter_count<Model>);
     std::size_t next = 0;
-    for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
+    kit::for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
       using T = typename L::value_type;
       // Rounded as the parameter is, so that it can lie on its bound.
       const auto rounded = [](double bound) -> double {

@@ -10,7 +10,7 @@ namespace fg::detail {
 enum class TraceError : unsigned char {
   none,
   foreign_parameter,
-  marked_number,  // see language/trace/marks.hpp
+  tainted_number,  // see language/trace/taint.hpp
   index_out_of_range,
   lost_assignment,
   escaped_loop,

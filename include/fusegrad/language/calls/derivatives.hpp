@@ -56,7 +56,7 @@ struct AtPlainPoint {
       using Function = DerivativeFunction<Derivative, Bare<F>, batched>;
       if constexpr (!captures_nothing) {
         return x;
-      } else if constexpr (Deferred<X>) {
+      } else if constexpr (LazyOperand<X>) {
         return of(f, Reshape<shape_of<X>.rows>::plain(x), arguments...);
       } else if constexpr (batched) {
         return std::get<1>(fg::value(Function{}, x, arguments...));

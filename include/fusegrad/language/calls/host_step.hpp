@@ -7,6 +7,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/calls/programs.hpp"
+#include "fusegrad/language/plain/elements.hpp"
 
 namespace fg::detail {
 

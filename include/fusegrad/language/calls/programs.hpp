@@ -167,7 +167,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = finished_graph<T, traced_graph<T>.size>;
+  static constexpr const auto& graph = WithSolverTangents<FrozenTrace<T>>::choose();
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};

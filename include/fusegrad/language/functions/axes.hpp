@@ -35,9 +35,9 @@ template <Kind Reduction, int Axis, class A>
 constexpr auto reduce_along(A&& matrix) {
   static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
   if constexpr (Axis == 0 && check_matrix<A>()) {
-    return dispatch<ReduceColumns<Reduction>>(std::forward<A>(matrix));
+    return apply_primitive<ReduceColumns<Reduction>>(std::forward<A>(matrix));
   } else {
-    return dispatch<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
+    return apply_primitive<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
   }
 }
 
@@ -101,12 +101,12 @@ constexpr auto amin(A&& matrix) {
 /// The matrix with x as each of its Count rows.
 template <int Count, detail::Operand A>
 constexpr auto as_rows(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, true>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Repeat<Count, true>>(std::forward<A>(x));
 }
 
 template <int Count, detail::Operand A>
 constexpr auto as_columns(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, false>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Repeat<Count, false>>(std::forward<A>(x));
 }
 
 /// Of each row.

@@ -6,13 +6,13 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/language/trace/elementwise.hpp"
+#include "fusegrad/language/functions/broadcast.hpp"
 
 namespace fg {
 namespace detail {
 
 template <class T>
-struct Concealed {
+struct HiddenFromLookup {
   struct Name {
     using type = T;
   };
@@ -55,7 +55,7 @@ struct BasicHandle {
 };
 
 template <class Inner>
-using Handle = BasicHandle<typename Concealed<Inner>::Name>;
+using Handle = BasicHandle<typename HiddenFromLookup<Inner>::Name>;
 
 template <class Op>
 struct CustomValue {

@@ -100,7 +100,7 @@ struct WithRule {
 template <class Rule, detail::Operand... A>
   requires(sizeof...(A) > 0)
 constexpr auto custom_vjp(A&&... operands) {
-  return detail::dispatch<detail::WithRule<Rule>>(std::forward<A>(operands)...);
+  return detail::apply_primitive<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 
 }  // namespace fg

@@ -52,7 +52,7 @@ constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
   constexpr bool has_line = detail::width_of<Xs> > 1;
   static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
   if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
-    return detail::dispatch<detail::Interpolate>(x, xs, ys);
+    return detail::apply_primitive<detail::Interpolate>(x, xs, ys);
   } else {
     return x;
   }

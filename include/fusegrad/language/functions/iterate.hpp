@@ -33,7 +33,7 @@ constexpr auto first_state(const F& f, const X& x, A&... arguments) {
 
 template <class Like, class Flat>
 constexpr auto shaped_like(const Flat& flat) {
-  return dispatch<Reshape<shape_of<Like>.rows>>(flat);
+  return apply_primitive<Reshape<shape_of<Like>.rows>>(flat);
 }
 
 // `value`, which may be a member of an argument, as a vector of x's element type. It is traced if x

@@ -74,7 +74,7 @@ struct OnFlatValues {
     // A braced list fixes the order of the nodes.
     const std::tuple<Var<width_of<A>, S>...> flat{
         {tracer, intern_row_major<S>(tracer, operands)}...};
-    return dispatch<Reshape<Rows>>(std::apply(Formula{}, flat));
+    return apply_primitive<Reshape<Rows>>(std::apply(Formula{}, flat));
   }
 
   template <class... A>
@@ -143,7 +143,7 @@ constexpr bool check_system() {
 template <class Formula, class Like, class... A>
 constexpr auto on_system(A&&... operands) {
   if constexpr (check_system<A...>()) {
-    return dispatch<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
+    return apply_primitive<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
   } else {
     return (static_cast<void>(operands), ..., std::get<sizeof...(A) - 1>(std::tie(operands...)));
   }

@@ -87,13 +87,13 @@ constexpr bool check_matrix() {
 template <int Rows, int Cols, detail::Operand A>
 FG_FRONT constexpr auto reshape(A&& x) {
   constexpr bool fits = detail::check_width<Rows * Cols, detail::width_of<A>>();
-  return detail::dispatch<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
 }
 
 /// The rows of a matrix, one after another.
 template <detail::Operand A>
 FG_FRONT constexpr auto flatten(A&& x) {
-  return detail::dispatch<detail::Reshape<0>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reshape<0>>(std::forward<A>(x));
 }
 
 /// The matrix with these rows.
@@ -101,14 +101,14 @@ template <detail::Operand First, detail::Operand... Rest>
 FG_FRONT constexpr auto stack(First&& first, Rest&&... rest) {
   constexpr bool even =
       (detail::check_width<detail::width_of<First>, detail::width_of<Rest>>() && ...);
-  return detail::dispatch<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
+  return detail::apply_primitive<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
       concat(std::forward<First>(first), std::forward<Rest>(rest)...));
 }
 
 template <detail::Operand A>
 FG_FRONT constexpr auto transpose(A&& matrix) {
   if constexpr (detail::check_matrix<A>()) {
-    return detail::dispatch<detail::Transpose>(std::forward<A>(matrix));
+    return detail::apply_primitive<detail::Transpose>(std::forward<A>(matrix));
   } else {
     return reshape<1, detail::width_of<A>>(matrix);
   }
@@ -138,7 +138,7 @@ template <detail::Operand A, detail::Operand B>
 FG_FRONT constexpr auto cross(const A& a, const B& b) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
-    return detail::dispatch<detail::Cross>(a, b);
+    return detail::apply_primitive<detail::Cross>(a, b);
   } else {
     return a;
   }
@@ -173,7 +173,7 @@ constexpr Mat<N, N, T> eye() {
 template <detail::Operand A>
 constexpr auto diag(A&& x) {
   static_assert(!detail::Matrix<A>, "fg: diag takes a vector, but got a matrix; use fg::diagonal");
-  return detail::dispatch<detail::DiagonalMatrix>(std::forward<A>(x));
+  return detail::apply_primitive<detail::DiagonalMatrix>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -182,7 +182,8 @@ constexpr auto diagonal(const A& matrix) {
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
                                                    : shape.cols;
-  return detail::dispatch<detail::Slice<0, count, shape.cols + 1>>(detail::row_major(matrix));
+  return detail::apply_primitive<detail::Slice<0, count, shape.cols + 1>>(
+      detail::row_major(matrix));
 }
 
 template <detail::Operand A>

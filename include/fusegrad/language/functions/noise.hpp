@@ -39,7 +39,7 @@ template <class A, class Draw>
 constexpr auto draw_like(Draw draw) {
   constexpr int width = width_of<A>;
   if constexpr (Matrix<A>) {
-    return dispatch<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
+    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
   } else if constexpr (Real<ScalarOf<A>>) {
     return draw.template operator()<width, ScalarOf<A>>();
   } else {

@@ -1,11 +1,12 @@
 // The operators, for traced values, parameters and plain Vecs alike.
 #pragma once
 
+#include <concepts>
 #include <utility>
 
 #include "fusegrad/compiler/ops/logic.hpp"
+#include "fusegrad/language/functions/broadcast.hpp"
 #include "fusegrad/language/functions/product.hpp"
-#include "fusegrad/language/trace/elementwise.hpp"
 
 namespace fg {
 namespace detail {
@@ -15,6 +16,20 @@ concept Assignable = !std::is_const_v<A> && (PlainArray<A> || ModelArray<A> || T
 
 template <class A>
 concept Temporary = !std::is_reference_v<A> && Operand<A> && !Number<A>;
+
+// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
+template <int N, class T, bool All>
+struct Comparison : Vec<N, T> {
+  FG_ASSIGNED_BY_NAME(Comparison)
+
+  template <std::same_as<bool> Bool>
+  constexpr operator Bool() const {
+    for (const T element : this->values) {
+      if ((element != 0) != All) return !All;
+    }
+    return All;
+  }
+};
 
 template <bool All, class Result>
 constexpr auto as_comparison(const Result& result) {

@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/functions/reshape.hpp"
+#include "fusegrad/language/plain/product.hpp"
 
 namespace fg::detail {
 
@@ -23,26 +23,10 @@ struct Product {
   template <class M, class X>
   FG_FRONT static constexpr auto plain(const M& matrix, const X& x) {
     using R = Result<M, X>;
-    constexpr MatrixShape shape = shape_of<M>;
     const auto& left = as_array<Stored<typename R::Scalar>>(matrix);
     const auto& right = as_array<Stored<typename R::Scalar>>(x);
     PlainShaped<R::width, R::rows, typename R::Scalar> y;
-    if (std::is_constant_evaluated()) {
-      for (int i = 0; i < R::width; ++i) {
-        for (int k = 0; k < shape.cols; ++k) {
-          y.values[i] += left.values[shape.position(i / R::columns, k)] *
-                         right.values[k * R::columns + i % R::columns];
-        }
-      }
-    } else if constexpr (FG_WIDENS && R::width * shape.cols >= 256) {  // worth a call
-      cpu::with_kernels([&]<class Set>(Set) {
-        Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
-            left.values, right.values, y.values);
-      });
-    } else {
-      cpu::multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
-          left.values, right.values, y.values);
-    }
+    plain_product<shape_of<M>, R::columns>(left.values, right.values, y.values);
     return y;
   }
 
@@ -67,7 +51,7 @@ FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
   constexpr MatrixShape left = shape_of<Bare<A>>;
   constexpr MatrixShape right = shape_of<Bare<B>>;
   if constexpr (check_width<left.cols, Matrix<B> ? right.rows : width_of<B>>()) {
-    return dispatch<Product>(std::forward<A>(a), row_major(std::forward<B>(b)));
+    return apply_primitive<Product>(std::forward<A>(a), row_major(std::forward<B>(b)));
   } else {  // Something of the right shape, so that no further errors follow.
     constexpr int width = left.rows * (Matrix<B> ? right.cols : 1);
     using S = CommonScalar<A, B>;

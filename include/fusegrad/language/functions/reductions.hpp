@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"
+#include "fusegrad/language/plain/reduce.hpp"
 
 namespace fg {
 namespace detail {
@@ -22,13 +22,7 @@ struct Reduce {
     if constexpr (Number<A>) {
       return x;
     } else {
-      const auto& array = as_array<Stored<ScalarOf<A>>>(x);
-      if (!std::is_constant_evaluated())
-        return cpu::reduce_elements<Reduction, A::width>(array.values);
-      auto result = array.values[0];
-      for (int i = 1; i < A::width; ++i)
-        result = cpu::Combine<Reduction>::value(result, array.values[i]);
-      return result;
+      return plain_reduce<Reduction>(as_array<Stored<ScalarOf<A>>>(x));
     }
   }
 };
@@ -72,7 +66,7 @@ constexpr void check_vector() {
 
 template <detail::Operand A>
 FG_FRONT constexpr auto sum(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -93,7 +87,7 @@ FG_FRONT constexpr auto dot(A&& a, B&& b) {
 /// The largest element. Equal ones share its gradient.
 template <detail::Operand A>
 FG_FRONT constexpr auto(max)(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -137,7 +131,7 @@ constexpr auto log_softmax(const A& x) {
 template <detail::Operand A>
 constexpr auto cumsum(A&& x) {
   detail::check_vector<A>();
-  return detail::dispatch<detail::Cumulate>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }
 
 }  // namespace fg

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/functions/reshape.hpp"
 
 namespace fg {
 namespace detail {
@@ -108,7 +108,7 @@ struct Indexing {
   template <int Width, class Table>
   static constexpr auto row(const Table& table, const I& index) {
     if constexpr (check_width<1, width_of<I>>())
-      return dispatch<RowOf<Width>>(row_major(table), index);
+      return apply_primitive<RowOf<Width>>(row_major(table), index);
   }
 };
 
@@ -122,7 +122,8 @@ FG_FRONT constexpr auto slice(A&& x) {
                 "fg: slice<From, Count> must lie within its operand, but From + Count is "
                 "beyond the width; Count is a length, not an end");
   if constexpr (fits) {
-    return detail::dispatch<detail::Slice<From, Count>>(detail::row_major(std::forward<A>(x)));
+    return detail::apply_primitive<detail::Slice<From, Count>>(
+        detail::row_major(std::forward<A>(x)));
   } else {
     return x;
   }
@@ -132,7 +133,7 @@ FG_FRONT constexpr auto slice(A&& x) {
 template <detail::Operand... A>
   requires(sizeof...(A) > 0)
 FG_FRONT constexpr auto concat(A&&... parts) {
-  return detail::dispatch<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
+  return detail::apply_primitive<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
 }
 
 /// x with elements of type T: float, double or an integer type, which truncates.
@@ -140,7 +141,7 @@ template <class T, detail::Operand A>
 constexpr auto cast(A&& x) {
   static_assert(detail::Real<T> || (std::is_integral_v<T> && !std::is_same_v<T, bool>),
                 "fg: cast<T> needs float, double or an integer type; for a condition write x != 0");
-  return detail::dispatch<detail::Cast<T>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Cast<T>>(std::forward<A>(x));
 }
 
 }  // namespace fg

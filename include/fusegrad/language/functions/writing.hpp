@@ -72,7 +72,7 @@ constexpr void set_block(A& matrix, const Part& part) {
       Row >= 0 && Col >= 0 && Row + rows <= shape.rows && Col + cols <= shape.cols;
   static_assert(fits, "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
   if constexpr (fits && detail::can_hold<A, Part>()) {
-    const auto values = detail::dispatch<detail::Reshape<rows>>(part);
+    const auto values = detail::apply_primitive<detail::Reshape<rows>>(part);
     for (int i = 0; i < rows; ++i)
       detail::write_run(matrix, (Row + i) * shape.cols + Col, values.at(i));
   }

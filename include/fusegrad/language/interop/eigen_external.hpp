@@ -142,7 +142,7 @@ struct External {
 /// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
 template <int Out, std::default_initializable Functor, detail::Operand X>
 constexpr auto external(X&& x) {
-  return detail::dispatch<detail::External<Out, Functor, false>>(std::forward<X>(x));
+  return detail::apply_primitive<detail::External<Out, Functor, false>>(std::forward<X>(x));
 }
 
 /// The same for a functor with run-time state, which the call was given as std::cref(functor).

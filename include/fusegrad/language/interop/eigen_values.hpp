@@ -4,7 +4,7 @@
 #include <Eigen/Core>
 
 #include "fusegrad/base/foreign.hpp"
-#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/functions/reshape.hpp"
 
 namespace fg {
 

@@ -1,7 +1,8 @@
 // Turns any operand into a node of the graph.
 #pragma once
 
-#include "fusegrad/language/trace/operands.hpp"
+#include "fusegrad/compiler/graph/matrices.hpp"
+#include "fusegrad/language/trace/promotion.hpp"
 #include "fusegrad/language/trace/tracer.hpp"
 
 namespace fg::detail {
@@ -52,6 +53,18 @@ constexpr int intern(Tracer& tracer, const A& operand) {
       return tracer.convert(tracer.find_array(operand), type);
     constexpr Type own = type_of<typename A::value_type>;
     return tracer.convert(intern_constants(tracer, operand, Real<ScalarOf<A>> ? own : type), type);
+  }
+}
+
+// The same, with a matrix's elements row by row.
+template <class S, class A>
+constexpr int intern_row_major(Tracer& tracer, const A& operand) {
+  if constexpr (ColumnMajor<A>) {
+    const int stored = intern<ScalarOf<A>>(tracer, operand);
+    const int rows = add_transpose(tracer, stored, shape_of<A>.cols, shape_of<A>.rows);
+    return tracer.convert(rows, type_of<S>);
+  } else {
+    return intern<S>(tracer, operand);
   }
 }
 

@@ -1,4 +1,4 @@
-// The kinds of operand, and the rules that give a result its width and element type.
+// The kinds of operand, with their shapes and element types.
 #pragma once
 
 #include <concepts>
@@ -7,8 +7,7 @@
 #include "fusegrad/base/leaves.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
 
-namespace fg {
-namespace detail {
+namespace fg::detail {
 
 // The element type of a number that, like a literal, takes the type of what it is combined with.
 // Until then it is a double.
@@ -50,20 +49,6 @@ struct WeakMat : Mat<R, C, double> {
 template <int R, int C>
 inline constexpr bool is_mat<WeakMat<R, C>> = true;
 
-// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
-template <int N, class T, bool All>
-struct Comparison : Vec<N, T> {
-  FG_ASSIGNED_BY_NAME(Comparison)
-
-  template <std::same_as<bool> Bool>
-  constexpr operator Bool() const {
-    for (const T element : this->values) {
-      if ((element != 0) != All) return !All;
-    }
-    return All;
-  }
-};
-
 template <class A>
 concept Traced = requires { typename Bare<A>::traced_scalar; };
 
@@ -72,10 +57,10 @@ concept LazyExpression = requires { typename Bare<A>::lazy_scalar; };
 
 // Waits to learn whether it will meet a traced or a plain value.
 template <class A>
-concept Deferred = LazyExpression<A> || ModelArray<A>;
+concept LazyOperand = LazyExpression<A> || ModelArray<A>;
 
 template <class A>
-concept Operand = Number<A> || PlainArray<A> || Deferred<A> || Traced<A>;
+concept Operand = Number<A> || PlainArray<A> || LazyOperand<A> || Traced<A>;
 
 // Brings its own way to apply an element-wise operation: `applier::apply<Op>(operands...)`.
 template <class A>
@@ -161,61 +146,4 @@ using PlainShaped =
 template <class T, class... S>
 inline constexpr bool is_among = (std::is_same_v<T, S> || ...);
 
-// A refusal has a function of its own, which constant expressions name but never run. Its caller
-// then stays valid, and no further errors follow from the first.
-template <class... S>
-constexpr void refuse_mixed_types() {
-  static_assert(never<S...>,
-                "fg: operands must have one element type, but float met double; convert one with "
-                "fg::cast<float> or fg::cast<double>");
-}
-
-// Integers yield to weak numbers, and both yield to float or double.
-template <class... S>
-constexpr auto common_scalar() {
-  if constexpr (is_among<float, S...> && is_among<double, S...>) {
-    if (!std::is_constant_evaluated()) refuse_mixed_types<S...>();
-  }
-  using Lesser = std::conditional_t<is_among<Weak, S...>, Weak, Index>;
-  return std::conditional_t<is_among<float, S...>, float,
-                            std::conditional_t<is_among<double, S...>, double, Lesser>>{};
-}
-
-template <class... A>
-using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
-
-// For a function that gives no integers.
-template <class... A>
-using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
-
-// The compiler prints both widths, as the arguments of this template.
-template <int Expected, int Given>
-constexpr void refuse_width() {
-  static_assert(Expected == Given,
-                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
-                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
-                "fg::slice or fg::concat to change a width");
-}
-
-// The return type is deduced, so that the check is made where it is called and not later.
-template <int Expected, int Given>
-constexpr auto check_width() {
-  if constexpr (Expected != Given) {
-    if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
-  }
-  return Expected == Given;
-}
-
-template <int... Widths>
-inline constexpr int first_wide = [] {
-  int first = 1;
-  ((first = first == 1 ? Widths : first), ...);
-  return first;
-}();
-
-template <int... Widths>
-inline constexpr bool widths_broadcast =
-    (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
-
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "fusegrad/base/table.hpp"
-#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/trace/var.hpp"
 
 namespace fg::detail {
 

@@ -107,16 +107,16 @@ struct Trace {
     }
   }
 
-  static constexpr bool meets_mark(bool stops) {
+  static constexpr bool meets_taint(bool stops) {
     Probes probes{};
-    mark_numbers(probes);
-    return record<1>(probes, stops).error == TraceError::marked_number;
+    taint_numbers(probes);
+    return record<1>(probes, stops).error == TraceError::tainted_number;
   }
 
   template <int Capacity>
-  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
     Tracer tracer;
-    if (stops_at_marks) tracer.stop_at_marks();
+    if (stops_at_taint) tracer.stop_at_taint();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
     List<int> parts;
@@ -149,12 +149,14 @@ template <class T>
 inline constexpr int traced_size = count_nodes<T>(0);
 
 template <class T>
-inline constexpr const auto& traced_graph =
-    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
+using FrozenTrace = Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>;
+
+template <class T>
+inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
 
 template <class T>
 concept ComputesWithMembers =
-    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+    needs_taint && traced_size<T> == none && std::bool_constant<T::meets_taint(false)>::value;
 
 template <class A>
 constexpr bool is_argument() {
@@ -175,7 +177,7 @@ auto check_function() {
   if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
     return std::false_type{};
   } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
-    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_taint(true);
     return std::false_type{};
   } else {
     constexpr bool constant = traced_size<Trace<F, A...>> != none;

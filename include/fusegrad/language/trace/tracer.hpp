@@ -5,15 +5,15 @@
 
 #include "fusegrad/base/leaves.hpp"
 #include "fusegrad/compiler/graph/deferred_errors.hpp"
-#include "fusegrad/language/trace/marks.hpp"
 #include "fusegrad/language/trace/patches.hpp"
+#include "fusegrad/language/trace/taint.hpp"
 
 namespace fg::detail {
 
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value) && !is_marked(value);
+  return __builtin_constant_p(value) && !is_tainted(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -61,7 +61,7 @@ class Tracer : public Builder {
     return false;
   }
 
-  constexpr void stop_at_marks() { stops_at_marks_ = true; }
+  constexpr void stop_at_taint() { stops_at_taint_ = true; }
 
   constexpr int leaf_count() const { return leaves_.size(); }
   constexpr int next_draw() { return draws_++; }
@@ -129,7 +129,7 @@ class Tracer : public Builder {
   constexpr int find_array(const Array& array) {
     const int leaf = find(&array);
     if (leaf != none) return argument(leaf);
-    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
+    if constexpr (PlainArray<Array>) note_tainted(array.values[0]);
     report(TraceError::foreign_parameter);
     return widen(literal(0, type_of<typename Array::value_type>), Array::width);
   }
@@ -140,7 +140,7 @@ class Tracer : public Builder {
     if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
     if (const auto [leaf, i] = find_element(&number); leaf != none)
       return slice(argument(leaf), i, 1);
-    note_marked(number);
+    note_tainted(number);
     report(TraceError::foreign_parameter);
     return literal(0, type_of<T>);
   }
@@ -177,10 +177,10 @@ class Tracer : public Builder {
   }
 
   template <class T>
-  constexpr void note_marked(const T& number) {
-    if (!__builtin_constant_p(number) || !is_marked(number)) return;
-    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
-    report(TraceError::marked_number);
+  constexpr void note_tainted(const T& number) {
+    if (!__builtin_constant_p(number) || !is_tainted(number)) return;
+    if (stops_at_taint_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
+    report(TraceError::tainted_number);
   }
 
   template <class T>
@@ -211,7 +211,7 @@ class Tracer : public Builder {
   int running_ = none;
   int last_found_ = 0;
   int draws_ = 0;
-  bool stops_at_marks_ = false;
+  bool stops_at_taint_ = false;
 };
 
 }  // namespace fg::detail

@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/language/trace/lazy.hpp"
+#include "fusegrad/language/functions/reshape.hpp"
+#include "fusegrad/language/plain/elementwise.hpp"
 
 namespace fg::detail {
 
@@ -72,32 +72,13 @@ struct Elementwise {
     } else if constexpr (R::Valid::value && R::shape.rows > 0) {
       using T = Stored<typename R::Scalar>;
       return as_matrix<R::shape>(
-          compute<PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
+          plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
     } else if constexpr (R::Valid::value) {
       using T = Stored<typename R::Scalar>;
-      return compute<PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
+      return plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
     } else {
       return PlainOf<R::width, typename R::Scalar>{};
     }
-  }
-
- private:
-  template <class Plain, class... Array>
-  FG_INLINE static constexpr Plain compute(const Array&... arrays) {
-    Plain result;
-    if (std::is_constant_evaluated() || Plain::width == 1) {
-      for (int i = 0; i < Plain::width; ++i) {
-        result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
-      }
-    } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
-      cpu::with_kernels([&]<class Set>(Set) {
-        Set::template elementwise<Op, Plain::width>(result.values, arrays...);
-      });
-    } else if constexpr (Plain::width > 1) {
-      cpu::compute_in_registers<typename cpu::ops::Vectorized<Op>::type, Plain::width>(
-          result.values, arrays...);
-    }
-    return result;
   }
 };
 
@@ -134,7 +115,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
       return Result(Op::value(static_cast<T>(number_in(operands))...));
     return Elementwise<Op>::traced(*find_tracer(operands...), operands...);
   } else {
-    return dispatch<Elementwise<Op>>(std::forward<A>(operands)...);
+    return apply_primitive<Elementwise<Op>>(std::forward<A>(operands)...);
   }
 }
 

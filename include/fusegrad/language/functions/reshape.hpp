@@ -1,0 +1,54 @@
+// Changes a value's shape or storage order, and keeps its elements.
+#pragma once
+
+#include <utility>
+
+#include "fusegrad/language/plain/apply.hpp"
+
+namespace fg::detail {
+
+// Gives a value, read row by row, this many rows; 0 makes it a vector.
+template <int Rows>
+struct Reshape {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& value) {
+    using S = ScalarOf<A>;
+    int node = intern<S>(tracer, value);
+    if constexpr (ColumnMajor<A>)
+      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
+    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
+  }
+
+  template <class A>
+  FG_INLINE static constexpr auto plain(const A& value) {
+    constexpr MatrixShape shape = shape_of<A>;
+    const auto& array = as_array<Stored<ScalarOf<A>>>(value);
+    PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
+    for (int i = 0; i < width_of<A>; ++i) {
+      if constexpr (ColumnMajor<A>) {
+        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
+      } else {
+        result.values[i] = array.values[i];
+      }
+    }
+    return result;
+  }
+};
+
+// A plain operand's elements, row by row, as a vector of S.
+template <class S, class A>
+FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+}
+
+// The operand itself, unless it is a column-major matrix.
+template <class A>
+FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
+  if constexpr (ColumnMajor<A>) {
+    return apply_primitive<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
+  } else {
+    return std::forward<A>(operand);
+  }
+}
+
+}  // namespace fg::detail

@@ -12,7 +12,7 @@
 #define FG_INLINE FG_PER_ISA FG_TARGET inline
 #define FG_INLINE_LAMBDA FG_TARGET
 #endif
-#if defined(__OPTIMIZE__)
+#if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
 #define FG_FRONT FG_INLINE
 #else
 #define FG_FRONT FG_PER_ISA inline
@@ -133,7 +133,7 @@
 
 // FG_ISA names the inline namespace of all code that leads to lanes. Units built with different
 // flags then have different symbols, and the linker cannot swap their kernels.
-#if defined(__OPTIMIZE__) || defined(__CUDACC__)
+#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
 #define FG_ISA FG_LANES
 #else
 #define FG_ISA FG_JOIN(FG_LANES, _debug)

@@ -112,7 +112,7 @@ FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, aut
   if constexpr (S::samples == 0 && Order <= most_in_registers) {
     on_grids<S, Operand...>(tile, addresses, work);
   } else {
-    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+    [&]() FG_TARGET { on_grids<S, Operand...>(tile, addresses, work); }();
   }
 }
 

@@ -21,6 +21,13 @@
 #define FG_BFLOAT16_ARM
 #endif
 
+// clang 14's assembler lacks this extension's name, and heeds `.arch` only if that names one.
+#if defined(__clang__) && __clang_major__ < 19
+#define FG_ALLOW_BF16 ".arch armv8.6-a+simd\n"
+#else
+#define FG_ALLOW_BF16 ".arch_extension bf16\n"
+#endif
+
 namespace fg::FG_SET::simd {
 
 // Whether a processor with these registers may have the instructions. The tests use formulas.
@@ -65,7 +72,7 @@ FG_INLINE V pair_neighbours(V a, V b) {
 #if defined(FG_BFLOAT16_X86)
   asm("vcvtne2ps2bf16 {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(b.raw()), "v"(a.raw()));
 #elif defined(FG_BFLOAT16_ARM)
-  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+  asm(FG_ALLOW_BF16 "bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
       : "=&w"(pairs)
       : "w"(a.raw()), "w"(b.raw()));
 #else
@@ -103,7 +110,7 @@ FG_INLINE V add_products(V a, V b, V sums) {
 #if defined(FG_BFLOAT16_X86)
   asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw()), "v"(b.raw()));
 #elif defined(FG_BFLOAT16_ARM)
-  asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
+  asm(FG_ALLOW_BF16 "bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
 #else
   raw = fma(first_of(a), first_of(b), fma(second_of(a), second_of(b), sums)).raw();
 #endif

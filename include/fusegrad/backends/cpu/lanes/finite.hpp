@@ -20,9 +20,10 @@ inline bool all_below(int power, const T* values, std::size_t length) {
   constexpr int lanes = simd::lane_count<T>;
   // Added to an exponent at the limit or above, this carries into the sign bit.
   const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
-  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  const auto overflow = [&](auto bits) FG_INLINE_LAMBDA { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
-  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  const auto see = [&](auto numbers)
+                       FG_INLINE_LAMBDA { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
   if (length >= lanes) {
     for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
     see(simd::load(values + length - lanes));

@@ -49,8 +49,8 @@ void parse_safetensors(const std::string& bytes) {
   } run;
   fg::LBFGS<fg::Vec<2>> lbfgs;
   auto both = std::tie(run, lbfgs);
-  if (bytes.size() % 2 == 0) PendingLoad<>("in", bytes, both, {.strict = false}).commit();
-  PendingLoad<>("in", bytes, run, {.strict = false}).commit();
+  if (bytes.size() % 2 == 0) PendingLoad("in", bytes, both, {.strict = false}).commit();
+  PendingLoad("in", bytes, run, {.strict = false}).commit();
 }
 
 }  // namespace

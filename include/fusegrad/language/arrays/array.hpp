@@ -32,12 +32,9 @@ class Array : public detail::LeafOfArray<T, Owning> {
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies elements, which may overlap
   Array& operator=(const Array& source) { return operator= <Array>(source); }
 
+  // Defined with the executor, which itself wraps containers in Arrays.
   template <detail::Elemental E>
-  Array& operator=(const E& expression) {
-    using Executor = detail::ArrayExecutor<std::conditional_t<true, detail::Team, E>>;
-    Executor(detail::Team{}).assign(*this, expression);
-    return *this;
-  }
+  Array& operator=(const E& expression);
 
   Array& operator+=(const detail::Elemental auto& other) { return *this = *this + other; }
   Array& operator-=(const detail::Elemental auto& other) { return *this = *this - other; }

@@ -77,3 +77,10 @@ class ArrayExecutor {
 };
 
 }  // namespace fg::detail
+
+template <class T, bool Owning>
+template <fg::detail::Elemental E>
+fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
+  detail::ArrayExecutor(detail::Team{}).assign(*this, expression);
+  return *this;
+}

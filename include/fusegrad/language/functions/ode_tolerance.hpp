@@ -4,7 +4,7 @@
 // notes each range and the worst error of a step, and is made again if that error was too large.
 //
 // An element that should stay 0 moves only by rounding and by the errors of the others, and no
-// shorter step helps. So before a run is given up, the state of its worst step is nudged several
+// shorter step helps. So before a run is given up, the state of its worst step is perturbed several
 // times by the errors that are allowed, and what that changes in a step is allowed too.
 #pragma once
 
@@ -12,13 +12,14 @@
 
 namespace fg::detail {
 
-// What the nudges have changed. The second largest change counts, as one may have crossed a jump.
+// What the perturbations have changed. The second largest change counts, as one may have crossed a
+// jump.
 template <class X, class S>
-struct Nudges {
+struct Perturbations {
   X last_rate, largest, second_largest;
   S count;
 
-  constexpr Nudges after(const X& rate, const X& seconds) const {
+  constexpr Perturbations after(const X& rate, const X& seconds) const {
     const X found = fg::abs(rate - last_rate) * seconds;
     const X change = where(count > 0 && found > 0, found, 0);
     return {rate, (fg::max)(largest, change), (fg::max)(second_largest, (fg::min)(largest, change)),
@@ -31,7 +32,7 @@ struct Tolerance {
   X absolute, largest_scale;
   X lowest, highest, worst_error, worst_state;
   S longest_step;
-  Nudges<X, S> nudges;
+  Perturbations<X, S> perturbations;
 
   static constexpr Tolerance for_run(const X& start, const X& absolute, const X& largest_scale) {
     const X zeros = fg::zeros_like(start);
@@ -56,7 +57,7 @@ struct Tolerance {
             (fg::max)(worst_error, error),
             where(is_no_worse, worst_state, x),
             (fg::max)(longest_step, step),
-            nudges};
+            perturbations};
   }
 
   constexpr S was_met(double rtol) const { return all_of(is_met(rtol)); }
@@ -64,20 +65,20 @@ struct Tolerance {
   // Only an element whose errors add up to a good part of its range may be nothing else.
   constexpr S was_missed(double rtol, const S& span) const {
     const X is_signal = 256 * span * worst_error < longest_step * range();
-    return nudges.count >= 32 || all_of(X(is_met(rtol) || is_signal));
+    return perturbations.count >= 32 || all_of(X(is_met(rtol) || is_signal));
   }
 
   // It moves towards the middle of the states that the dynamics have taken. Equal strides could
   // keep in step with the rounding.
-  constexpr X nudged_state(double rtol) const {
-    const S strides = (nudges.count + fg::sqrt(nudges.count + 1)) / 2;
-    const X nudge = (rtol * range() + 2 * last_digit()) * uneven_like(lowest) * strides;
-    return worst_state + where(2 * worst_state > lowest + highest, -nudge, nudge);
+  constexpr X perturbed_state(double rtol) const {
+    const S strides = (perturbations.count + fg::sqrt(perturbations.count + 1)) / 2;
+    const X perturbation = (rtol * range() + 2 * last_digit()) * uneven_like(lowest) * strides;
+    return worst_state + where(2 * worst_state > lowest + highest, -perturbation, perturbation);
   }
 
   // `damping` is how fast each element returns by itself.
-  constexpr Nudges<X, S> after_nudge(const X& rate, const X& damping) const {
-    return nudges.after(rate, longest_step / (1 + longest_step * damping));
+  constexpr Perturbations<X, S> after_perturbation(const X& rate, const X& damping) const {
+    return perturbations.after(rate, longest_step / (1 + longest_step * damping));
   }
 
   // A run that got stuck has no ranges to go by. It may have been so coarse that it left the states
@@ -94,7 +95,7 @@ struct Tolerance {
 
   constexpr X range() const { return highest - lowest; }
   constexpr X last_digit() const { return epsilon_of<X> * (fg::max)(highest, -lowest); }
-  constexpr X unavoidable() const { return last_digit() + nudges.second_largest + 1e-30; }
+  constexpr X unavoidable() const { return last_digit() + perturbations.second_largest + 1e-30; }
 
   // Steps are judged by a mean over the elements, so one of them may have the root of their count.
   constexpr X is_met(double rtol) const {

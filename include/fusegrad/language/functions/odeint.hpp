@@ -93,7 +93,7 @@ class Integration {
     return scales_itself_ && options_.rtol / 100 < usual ? options_.rtol / 100 : usual;
   }
 
-  // After the end, the step has no length, and only gives the rate at a nudged state.
+  // After the end, the step has no length, and only gives the rate at a perturbed state.
   constexpr Progress<X, S> step(const auto& rate, const Progress<X, S>& now) const {
     const auto& [point, clock, tolerance] = now;
     const double piece = options_.max_steps < spare_steps
@@ -102,7 +102,7 @@ class Integration {
     const S share = clock.step(options_.max_step / span_, piece);
     OdePoint<X> from = point;
     if (scales_itself_)
-      from.x = where(clock.has_ended(), tolerance.nudged_state(options_.rtol), point.x);
+      from.x = where(clock.has_ended(), tolerance.perturbed_state(options_.rtol), point.x);
     const X size = stop_gradient(fg::abs(point.x));
     const X reach = (fg::min)(fg::abs(span_ * share * point.rate), typical_);
     const X scale =
@@ -123,8 +123,10 @@ class Integration {
       const S length = span_ * share;
       result.tolerance =
           either(kept, tolerance.after_step(x, fg::abs(error), length, options_.rtol), tolerance);
-      const auto nudged = tolerance.after_nudge(stop_gradient(next.end.rate), next.damping);
-      result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
+      const auto perturbed =
+          tolerance.after_perturbation(stop_gradient(next.end.rate), next.damping);
+      result.tolerance.perturbations =
+          either(clock.has_ended(), perturbed, tolerance.perturbations);
     }
     return result;
   }

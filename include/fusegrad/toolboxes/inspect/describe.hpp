@@ -11,20 +11,18 @@
 
 namespace fg::detail {
 
-// A template, so that only its users compile it.
-template <class Summary = Plan::Kernel>
 class Describer {
  public:
   template <class P>
   explicit Describer(std::type_identity<P> /*plan*/)
       : plan_(view_of<P>()), nodes_(plan_.graph.at), texts_(texts_of<P>.data()), mode_(P::mode) {}
 
-  void append_to(std::vector<Summary>& kernels) const {
+  void append_to(std::vector<Plan::Kernel>& kernels) const {
     std::vector<std::size_t> position(plan_.fusion.count);
     for (int group = 0; group < plan_.fusion.count; ++group) {
       position[group] = kernels.size();
       if (plan_.fusion.groups[group].head == Kind::end_loop) continue;
-      Summary& kernel = kernels.emplace_back(describe(group));
+      Plan::Kernel& kernel = kernels.emplace_back(describe(group));
       for (std::size_t& earlier : kernel.reads) earlier = position[earlier];
     }
   }
@@ -95,9 +93,9 @@ class Describer {
     }
   }
 
-  Summary describe(int index) const {
+  Plan::Kernel describe(int index) const {
     const Group& group = plan_.fusion.groups[index];
-    Summary kernel;
+    Plan::Kernel kernel;
     kernel.backward = group.backward;
     kernel.width = mode_ == Mode::stream ? 1 : group.width;
     kernel.runs = is_single(mode_) || group.level == Level::once ? "once"

@@ -30,10 +30,9 @@ struct Health {
 
   explicit operator bool() const { return ok; }
 
-  template <class String = std::string>
-  String text() const {
+  std::string text() const {
     using detail::message_of;
-    std::vector<std::vector<String>> rows{{"name", "norm", "gradient", "change", ""}};
+    std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
     for (const Parameter& p : parameters) {
       rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
                       p.warning});
@@ -44,7 +43,7 @@ struct Health {
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
                                                       const Health& health) {
-    return out << health.text<std::basic_string<Char>>();
+    return out << health.text();
   }
 };
 

@@ -38,18 +38,15 @@ struct Plan {
   std::size_t scratch_bytes = 0;       ///< of each thread, at most
   std::size_t tape_bytes = 0;          ///< of each thread, for one step of each scan
 
-  // The members that build text are templates, so that only their users compile them.
-
-  template <class String = std::string>
-  String text() const {
+  std::string text() const {
     using detail::message_of;
-    String all = message_of(
+    std::string all = message_of(
         title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Kernel& kernel = kernels[i];
       all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
                  message_of(kernel.bytes), message_of(kernel.scratch_bytes));
-      all += message_of(String(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
+      all += message_of(std::string(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
                         kernel.operations, "\n");
     }
     for (const Temporary& temporary : temporaries) {
@@ -63,10 +60,9 @@ struct Plan {
                       : message_of("; tape: ", tape_bytes, " bytes a step and thread\n"));
   }
 
-  template <class String = std::string>
-  String graphviz() const {
+  std::string graphviz() const {
     using detail::message_of;
-    String all =
+    std::string all =
         message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Kernel& kernel = kernels[i];
@@ -76,7 +72,7 @@ struct Plan {
       std::size_t column = 0;
       for (const char c : kernel.operations) {
         const bool wraps = ++column > 40 && c == ' ';
-        all += wraps ? String("\\n") : String(1, c);
+        all += wraps ? std::string("\\n") : std::string(1, c);
         if (wraps) column = 0;
       }
       all += "\"];\n";
@@ -93,12 +89,13 @@ struct Plan {
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
                                                       const Plan& plan) {
-    return out << plan.text<std::basic_string<Char>>();
+    return out << plan.text();
   }
 
  private:
-  template <class Cell, class... Rest>
-  static std::string row(const Cell& number, const std::string& runs, const Rest&... figures) {
+  template <class... Rest>
+  static std::string row(const std::string& number, const std::string& runs,
+                         const Rest&... figures) {
     const auto padded = [](const std::string& cell, std::size_t width) {
       return std::string(cell.size() < width ? width - cell.size() : 1, ' ') + cell;
     };

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "fusegrad/base/names.hpp"
@@ -23,8 +22,7 @@ std::string shape_text(const Array& /*array*/) {
 /// A table of the parameters and buffers.
 template <class Model>
 std::string summary(const Model& model) {
-  std::vector<std::vector<std::conditional_t<true, std::string, Model>>> rows{
-      {"name", "shape", "type", "trained"}};
+  std::vector<std::vector<std::string>> rows{{"name", "shape", "type", "trained"}};
   std::size_t total = 0;
   detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, const L& leaf) {
     if constexpr (detail::ModelArray<L>) {

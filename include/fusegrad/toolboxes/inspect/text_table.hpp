@@ -9,8 +9,7 @@
 namespace fg::detail {
 
 // The first column is aligned to the left, and the rest to the right.
-template <class Rows>
-std::string as_table(const Rows& rows) {
+inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows[0].size());
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());

@@ -30,9 +30,8 @@ std::string checkpoint_of(const Object& object) {
 }
 
 // Reports all that is wrong at once.
-template <class Matcher>
-void check_fit(const std::string& path, const std::vector<Entry>& entries, const Matcher& match,
-               bool strict) {
+inline void check_fit(const std::string& path, const std::vector<Entry>& entries,
+                      const KeyMatcher& match, bool strict) {
   std::vector<std::string> objections;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const std::string why = match.sources[i] ? entries[i].objection_to(*match.sources[i]) : "";
@@ -55,7 +54,6 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
 }
 
 // Making one checks everything, and changes nothing. `bytes` must outlive it.
-template <class Listed = Contents<true>>
 class PendingLoad {
  public:
   template <class Object>
@@ -66,32 +64,32 @@ class PendingLoad {
         match_(path, file_.tensors(), contents_.entries, options) {
     check_fit(path, contents_.entries, match_, options.strict);
     read(true);
-    for (const auto& draft : contents_.drafts) {
-      draft->check();
-      if (draft->within_another) draft->commit();
+    for (const auto& copy : contents_.staged) {
+      copy->check();
+      if (copy->within_another) copy->commit();
     }
   }
 
   LoadReport commit() {
     read(false);
-    for (const auto& draft : contents_.drafts) {
-      if (!draft->within_another) draft->commit();
+    for (const auto& copy : contents_.staged) {
+      if (!copy->within_another) copy->commit();
     }
     return std::move(match_.report);
   }
 
  private:
-  void read(bool in_draft) {
+  void read(bool is_staged) {
     for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
       Entry& entry = contents_.entries[i];
-      if (entry.in_draft == in_draft && match_.sources[i] != nullptr)
+      if (entry.is_staged == is_staged && match_.sources[i] != nullptr)
         entry.read(*match_.sources[i]);
     }
   }
 
-  SafetensorsReader<> file_;
-  Listed contents_;
-  KeyMatcher<> match_;
+  SafetensorsReader file_;
+  Contents<true> contents_;
+  KeyMatcher match_;
 };
 
 inline std::string read_checkpoint(const std::string& path) {
@@ -122,7 +120,7 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
   const std::string name = detail::path_text(path);
   const std::string bytes = detail::read_checkpoint(name);
   return detail::within_memory("the file that is loaded", [&] {
-    return detail::PendingLoad<>(name, bytes, object, options).commit();
+    return detail::PendingLoad(name, bytes, object, options).commit();
   });
 }
 

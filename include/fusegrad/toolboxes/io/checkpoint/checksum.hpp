@@ -8,13 +8,12 @@
 namespace fg::detail {
 
 // Continues from the checksum of what came before.
-template <class Word = std::uint32_t>
-Word crc32_of(std::string_view bytes, Word before = 0) {
+inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
   // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
   static const auto tables = [] {
-    std::array<std::array<Word, 256>, 4> all{};
-    for (Word byte = 0; byte < 256; ++byte) {
-      Word rest = byte;
+    std::array<std::array<std::uint32_t, 256>, 4> all{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t rest = byte;
       for (auto& table : all) {
         for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
         table[byte] = rest;
@@ -22,7 +21,7 @@ Word crc32_of(std::string_view bytes, Word before = 0) {
     }
     return all;
   }();
-  Word crc = ~before;
+  std::uint32_t crc = ~before;
   const auto entry = [&](int table, int i) {
     return tables[table][(crc >> 8 * i ^ static_cast<unsigned char>(bytes[i])) & 0xFF];
   };

@@ -23,22 +23,22 @@ template <class T>
 concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
 
 // A copy that a load reads into, and that replaces its original when all has been checked.
-struct Draft {
+struct StagedCopy {
   bool within_another = false;
 
-  virtual ~Draft() = default;
+  virtual ~StagedCopy() = default;
   virtual void check() = 0;
   virtual void commit() = 0;
 };
 
 template <class Object, class Copy, class Finish>
-struct DraftOf final : Draft {
+struct StagedCopyOf final : StagedCopy {
   Object& original;
   Copy copy;
   Finish finish;
   std::optional<Object> replacement;
 
-  DraftOf(Object& object, Copy start, Finish last)
+  StagedCopyOf(Object& object, Copy start, Finish last)
       : original(object), copy(std::move(start)), finish(std::move(last)) {}
   void check() override { replacement.emplace(finish(copy)); }
   void commit() override { original = std::move(*replacement); }  // NOLINT(*-optional-access)
@@ -48,7 +48,7 @@ template <bool Loads>
 class Contents {
  public:
   std::vector<Entry> entries;
-  std::vector<std::unique_ptr<Draft>> drafts;  // each after those within it
+  std::vector<std::unique_ptr<StagedCopy>> staged;  // each after those within it
 
   template <class Object>
   Contents(std::string path, Object& object) : path_(std::move(path)) {
@@ -138,12 +138,12 @@ class Contents {
 
   template <class Object, class Copy, class Members, class Finish>
   void add_copy(Object& object, Copy copy, Members members, Finish finish) {
-    auto draft =
-        std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), std::move(finish));
-    draft->within_another = std::exchange(in_copy_, true);
-    members(draft->copy);
-    in_copy_ = draft->within_another;
-    drafts.push_back(std::move(draft));
+    auto own = std::make_unique<StagedCopyOf<Object, Copy, Finish>>(object, std::move(copy),
+                                                                    std::move(finish));
+    own->within_another = std::exchange(in_copy_, true);
+    members(own->copy);
+    in_copy_ = own->within_another;
+    staged.push_back(std::move(own));
   }
 
   // It is saved as it would be from the host, so a file can move between the two.
@@ -161,7 +161,7 @@ class Contents {
     static_assert(SavedNumber<Element>, "fg: a file cannot hold numbers of more than 64 bits");
     entries.push_back(
         {key.empty() ? "value" : key, Encoding::of<Element>(), reinterpret_cast<char*>(data)});
-    entries.back().in_draft = in_copy_;
+    entries.back().is_staged = in_copy_;
     return entries.back();
   }
 

@@ -19,8 +19,8 @@ struct Entry {
   TensorShape shape{};
   bool column_major = false;
   bool trained = false;
-  bool optional = false;  // A file may lack it.
-  bool in_draft = false;  // It lies in a copy, which may be written before a load is certain.
+  bool optional = false;   // A file may lack it.
+  bool is_staged = false;  // It lies in a copy, which may be written before a load is certain.
 
   // A std::vector takes its length from the file.
   void* vector = nullptr;

@@ -12,7 +12,6 @@
 
 namespace fg::detail {
 
-template <int DeepestNesting = 64>
 class JsonReader {
  public:
   // `what` starts each message.
@@ -80,6 +79,8 @@ class JsonReader {
   }
 
  private:
+  static constexpr int deepest_nesting = 64;
+
   [[noreturn]] void refuse(const std::string& expected) const {
     fail(what_, " is damaged: ", expected, " should stand at its byte ", at_, ", but there is ",
          excerpt(text_.substr(at_), 20));
@@ -107,7 +108,8 @@ class JsonReader {
   template <class Item>
   void sequence(char open, char close, Item item) {
     expect(open);
-    if (++depth_ > DeepestNesting) fail(what_, " nests deeper than the limit of ", DeepestNesting);
+    if (++depth_ > deepest_nesting)
+      fail(what_, " nests deeper than the limit of ", deepest_nesting);
     if (!take_mark(close)) {
       do {
         item();

@@ -55,13 +55,12 @@ inline std::optional<std::string> rest_within(const std::string& key, std::strin
   return {};
 }
 
-template <class Tensor = StoredTensor>
 class KeyMatcher {
  public:
-  std::vector<const Tensor*> sources;  // for each entry, or null
+  std::vector<const StoredTensor*> sources;  // for each entry, or null
   LoadReport report;
 
-  KeyMatcher(const std::string& path, const std::vector<Tensor>& tensors,
+  KeyMatcher(const std::string& path, const std::vector<StoredTensor>& tensors,
              const std::vector<Entry>& entries, const LoadOptions& options)
       : sources(entries.size()) {
     const std::vector<Key> offered = file_keys(path, tensors, options);
@@ -112,11 +111,12 @@ class KeyMatcher {
                             [](const Key& a, const Key& b) { return a.plain < b.plain; });
   }
 
-  static std::vector<Key> file_keys(const std::string& path, const std::vector<Tensor>& tensors,
+  static std::vector<Key> file_keys(const std::string& path,
+                                    const std::vector<StoredTensor>& tensors,
                                     const LoadOptions& options) {
     const auto refuse_part = [&](const char* option, const std::string& part) {
       fail(path, ": no key lies within ", excerpt(part), ", as .", option, " asks; the keys are ",
-           listed(tensors, [](const Tensor& tensor) { return excerpt(tensor.key, 200); }));
+           listed(tensors, [](const StoredTensor& tensor) { return excerpt(tensor.key, 200); }));
     };
     std::vector<Key> keys;
     std::vector<bool> renamed(options.rename.size());

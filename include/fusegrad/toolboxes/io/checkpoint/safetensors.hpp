@@ -39,7 +39,6 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
 }
 
 // Checks a whole file. Its tensors view `bytes`.
-template <class Tensor = StoredTensor>
 class SafetensorsReader {
  public:
   SafetensorsReader(std::string path, std::string_view bytes) : path_(std::move(path)) {
@@ -52,7 +51,7 @@ class SafetensorsReader {
     read_members(header, false);
     check_coverage();
     std::sort(tensors_.begin(), tensors_.end(),
-              [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
+              [](const StoredTensor& a, const StoredTensor& b) { return a.key < b.key; });
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -64,7 +63,7 @@ class SafetensorsReader {
   }
 
   // In the order of their keys.
-  const std::vector<Tensor>& tensors() const { return tensors_; }
+  const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
  private:
   static constexpr std::size_t most_dimensions = 64;
@@ -75,7 +74,7 @@ class SafetensorsReader {
   }
 
   void read_members(std::string_view header, bool metadata) {
-    JsonReader<> json(path_ + ": its header", header);
+    JsonReader json(path_ + ": its header", header);
     json.object([&](std::string key) {
       if ((key == "__metadata__") != metadata) return json.skip_value();
       metadata ? read_metadata(json) : read_tensor(json, std::move(key));
@@ -83,7 +82,7 @@ class SafetensorsReader {
     json.end();
   }
 
-  void read_metadata(JsonReader<>& json) {
+  void read_metadata(JsonReader& json) {
     if (json.null()) return;
     json.object([&](const std::string& name) {
       const std::string value = json.string();
@@ -104,8 +103,8 @@ class SafetensorsReader {
     has_version_ = true;
   }
 
-  void read_tensor(JsonReader<>& json, std::string key) {
-    Tensor& tensor = tensors_.emplace_back();
+  void read_tensor(JsonReader& json, std::string key) {
+    StoredTensor& tensor = tensors_.emplace_back();
     tensor.key = std::move(key);
     const auto refuse_tensor = [&](const auto&... parts) {
       refuse("the tensor ", excerpt(tensor.key), parts...);
@@ -143,7 +142,7 @@ class SafetensorsReader {
   }
 
   // A dtype that is unknown here is an error only if its tensor is wanted.
-  static bool has_its_size(const Tensor& tensor) {
+  static bool has_its_size(const StoredTensor& tensor) {
     std::uint64_t size = encoding_of(tensor.dtype).bytes;
     if (size == 0) return true;
     for (const std::uint64_t length : tensor.shape) {
@@ -154,7 +153,7 @@ class SafetensorsReader {
 
   void check_coverage() const {
     std::vector<std::pair<const char*, std::size_t>> ranges;
-    for (const Tensor& tensor : tensors_)
+    for (const StoredTensor& tensor : tensors_)
       ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
     ranges.emplace_back(data_.data() + data_.size(), 0);
     std::sort(ranges.begin(), ranges.end());
@@ -170,14 +169,13 @@ class SafetensorsReader {
 
   std::string path_;
   std::string_view data_;
-  std::vector<Tensor> tensors_;
+  std::vector<StoredTensor> tensors_;
   std::string checksum_;
   bool has_version_ = false;
 };
 
 // The tensors are in the order of their keys, which hold nothing that JSON would escape.
-template <class Tensors>
-std::string safetensors_of(const Tensors& tensors) {
+inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
   std::string header =
       message_of(R"({"__metadata__":{"format":"pt",")", version_key, "\":\"", checkpoint_version,
                  "\",\"", checksum_key, "\":\"", checksum_of(tensors), "\"}");

@@ -65,8 +65,7 @@ struct StoredTensor {
 
 // Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
 // holds when another program writes them again with the metadata.
-template <class Tensors>
-std::string checksum_of(const Tensors& tensors) {
+inline std::string checksum_of(const std::vector<StoredTensor>& tensors) {
   std::uint32_t crc = 0;
   for (const StoredTensor& tensor : tensors) {
     crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);

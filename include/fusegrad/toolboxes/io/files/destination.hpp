@@ -57,11 +57,11 @@ class Destination {
     return file;
   }
 
-  // Returns whether the draft now has the old file's owner and group. Some file systems have no
-  // permissions, which is no reason to lose the data.
-  bool pass_rights_to(const File& draft) const {
+  // Returns whether the temporary file now has the old file's owner and group. Some file systems
+  // have no permissions, which is no reason to lose the data.
+  bool pass_rights_to(const File& temporary) const {
     if (!exists_) return true;
-    const int number = ::fileno(draft.get());
+    const int number = ::fileno(temporary.get());
     struct stat made{};
     const bool has_owner =
         (::fstat(number, &made) == 0 && made.st_uid == old_.st_uid && made.st_gid == old_.st_gid) ||
@@ -113,7 +113,7 @@ class Destination {
   const std::filesystem::path& path() const { return path_; }
   bool is_stream() const { return false; }
   File open_stream() const { return {}; }
-  bool pass_rights_to(const File& /*draft*/) const { return true; }
+  bool pass_rights_to(const File& /*temporary*/) const { return true; }
 
  private:
   std::filesystem::path path_;

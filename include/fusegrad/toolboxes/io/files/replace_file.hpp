@@ -17,13 +17,15 @@ inline bool write_all(const File& file, std::string_view bytes) {
          std::fflush(file.get()) == 0;
 }
 
-// Only root can give a draft to another user. Anyone else keeps the owner by writing into the old
-// file, while the draft holds a whole copy.
-inline void overwrite(const std::string& path, std::string_view bytes, const std::string& draft) {
+// Only root can give a temporary file to another user. Anyone else keeps the owner by writing into
+// the old file, while the temporary file holds a whole copy.
+inline void overwrite(const std::string& path, std::string_view bytes,
+                      const std::string& temporary) {
   File file = open_file(path, "wb");
   if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
-    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ", draft);
-  std::remove(draft.c_str());
+    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ",
+         temporary);
+  std::remove(temporary.c_str());
 }
 
 // The bytes go to a new file beside the old one, which takes its name once it is on the disk.
@@ -35,11 +37,11 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
     fail("cannot write ", path, ": ", std::strerror(errno));
   }
   const std::filesystem::path folder = to.path().parent_path();
-  std::string draft;
+  std::string temporary;
   File file;
   for (int attempt = 0; !file; ++attempt) {
-    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
-    file = create_file(draft);
+    temporary = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
+    file = create_file(temporary);
     if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
   }
   const bool can_replace = to.pass_rights_to(file);
@@ -47,15 +49,15 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
   if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
     error.assign(errno, std::generic_category());
   } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
-    std::filesystem::rename(native_path(draft), to.path(), error);
+    std::filesystem::rename(native_path(temporary), to.path(), error);
   }
   if (error) {
     const std::string cause = error.message();
     file.reset();
-    std::filesystem::remove(native_path(draft), error);
+    std::filesystem::remove(native_path(temporary), error);
     fail("cannot write ", path, ": ", cause, "; it is as it was");
   }
-  if (!can_replace) return overwrite(path, bytes, draft);
+  if (!can_replace) return overwrite(path, bytes, temporary);
   file = open_file(text_of(folder / "."), "r");
   if (file && !send_to_disk(file)) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));

@@ -16,8 +16,7 @@ namespace fg {
 namespace detail {
 
 // Names in quotes above decimals are a header to the reader, whatever they say.
-template <class Names>
-std::string csv_header(const Names& names) {
+inline std::string csv_header(const std::vector<std::string>& names) {
   const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
     return is_word(name) && !is_digit(name[0]) &&
            std::all_of(name.begin(), name.end(), is_identifier_part);

@@ -12,7 +12,6 @@
 namespace fg::detail {
 
 // The first records of a text, as one delimiter cuts them.
-template <class Row = Record>
 class Sample {
  public:
   static constexpr std::size_t most_records = 2000;
@@ -20,7 +19,7 @@ class Sample {
 
   char delimiter;
   Records records;
-  std::vector<Row> rows;
+  std::vector<Record> rows;
   std::size_t width = 0;  // the most common extent of rows with numbers
 
   Sample(std::string_view text, char mark, const TableOptions& options)
@@ -28,12 +27,12 @@ class Sample {
     records.skip_lines(options.skip_lines);
     const std::size_t end = records.position() + enough_bytes;
     std::vector<std::size_t> extents;
-    for (Row row; rows.size() < most_records && (records.position() < end || extents.size() < 3) &&
-                  records.next(row);) {
+    for (Record row; rows.size() < most_records &&
+                     (records.position() < end || extents.size() < 3) && records.next(row);) {
       if (!row.mark.empty() && rows.size() > most_records / 2 && !rows.back().mark.empty())
         rows.pop_back();  // Of a long run of comments only the last can be a header.
       rows.push_back(row);
-      if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number<>))
+      if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number))
         extents.push_back(row.extent);
     }
     std::sort(extents.begin(), extents.end());
@@ -76,7 +75,7 @@ class Sample {
     std::size_t agreeing = 0;
     std::size_t numbers = 0;
     std::size_t filled = 0;
-    for (const Row& row : rows) {
+    for (const Record& row : rows) {
       if (!row.mark.empty() || row.cells.size() < 2) continue;
       const bool ends_in_delimiter =
           (delimiter == ';' || delimiter == '|') && row.cells.size() > width;
@@ -95,7 +94,7 @@ class Sample {
 
   // Taking tabs for spaces would close up an empty cell, or split a number such as 1 234.
   bool needs_its_tabs() const {
-    for (const Row& row : rows) {
+    for (const Record& row : rows) {
       for (std::size_t i = 0; row.mark.empty() && row.extent > 1 && i < row.extent; ++i) {
         const std::string_view cell = row.cells[i];
         if (cell.empty() ? width > 1 : is_grouped(cell.substr(0, cell.find_first_of(".,")), ' '))
@@ -113,22 +112,21 @@ bool has_only_that_name(const auto& rows, auto named) {
 }
 
 // A single column with decimal commas has no delimiter, so any other stands in for one.
-template <class Row = Record>
-Sample<Row> sample_of(std::string_view text, const TableOptions& options) {
+inline Sample sample_of(std::string_view text, const TableOptions& options) {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("load_table's .decimal must be '.' or ','");
-  Sample<Row> sample = Sample<Row>::best_of(text, options);
+  Sample sample = Sample::best_of(text, options);
   if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
-  const auto named = [&](const Row& row) {
+  const auto named = [&](const Record& row) {
     return row.cells.size() == 1 && options.columns.size() == 1 &&
            lower_case(row.cells[0]) == lower_case(options.columns[0]);
   };
-  const auto quoted = [](const Row& row) { return row.quoted > 0 && row.cells.size() > 1; };
-  const std::vector<Row>& rows = sample.rows;
+  const auto quoted = [](const Record& row) { return row.quoted > 0 && row.cells.size() > 1; };
+  const std::vector<Record>& rows = sample.rows;
   const bool one_column =
       (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
       (sample.width == 2 && has_only_that_name(rows, named));
-  return one_column ? Sample<Row>(text, ';', options) : sample;
+  return one_column ? Sample(text, ';', options) : sample;
 }
 
 }  // namespace fg::detail

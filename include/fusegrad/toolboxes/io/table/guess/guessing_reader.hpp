@@ -92,7 +92,7 @@ class GuessingReader {
 
   bool may_be_units() const {
     return reader_.last.line == 0 && !head_.names.empty() && head_.width > 1 && row_.extent > 0 &&
-           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number<>);
+           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
   }
 
   // Its label is noticed anyway in a column that is read.
@@ -134,8 +134,8 @@ class GuessingReader {
   }
 
   const TableOptions& options_;
-  Sample<> sample_;
-  TableHead<> head_;
+  Sample sample_;
+  TableHead head_;
   CsvReader<T> reader_;
   Record& row_ = reader_.row;
   MarkUse points_, commas_;

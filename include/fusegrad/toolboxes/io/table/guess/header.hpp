@@ -14,17 +14,16 @@
 
 namespace fg::detail {
 
-template <class Row = Record>
 class TableHead : public CsvLayout {
  public:
   // Leaves the sample's records at the first row of data.
-  TableHead(const std::string& path, Sample<Row>& sample, const TableOptions& options)
+  TableHead(const std::string& path, Sample& sample, const TableOptions& options)
       : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
     if (rows_.empty()) fail(path_, ": the file is empty");
-    const Row* header = options.header == false   ? nullptr
-                        : options.columns.empty() ? find_header()
-                                                  : find_named_header();
-    const Row* data = header != nullptr ? data_below(header) : data_without_header();
+    const Record* header = options.header == false   ? nullptr
+                           : options.columns.empty() ? find_header()
+                                                     : find_named_header();
+    const Record* data = header != nullptr ? data_below(header) : data_without_header();
     if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
     options.positions.empty() ? choose_columns() : choose_positions(*data);
@@ -40,57 +39,57 @@ class TableHead : public CsvLayout {
 
  private:
   template <class... Parts>
-  [[noreturn]] void refuse(const Row& row, const Parts&... parts) const {
+  [[noreturn]] void refuse(const Record& row, const Parts&... parts) const {
     if (row.fault != nullptr) fail(path_, ", line ", row.line, ": ", row.fault);
     fail(path_, ", line ", row.line, ": ", parts...);
   }
 
-  const Row* end() const { return rows_.data() + rows_.size(); }
+  const Record* end() const { return rows_.data() + rows_.size(); }
 
   // The first row from here on that is no comment and passes the test, or end().
-  const Row* first_from(const Row* from, auto test) const {
+  const Record* first_from(const Record* from, auto test) const {
     while (from != end() && !(from->mark.empty() && test(*from))) ++from;
     return from;
   }
-  const Row* first_from(const Row* from) const {
-    return first_from(from, [](const Row& /*row*/) { return true; });
+  const Record* first_from(const Record* from) const {
+    return first_from(from, [](const Record& /*row*/) { return true; });
   }
 
-  static bool any_cell(const Row& row, auto test) {
+  static bool any_cell(const Record& row, auto test) {
     // std::any_of is unrolled, and would compile each test seven times.
     for (const std::string_view cell : row.cells) {
       if (!cell.empty() && test(cell)) return true;
     }
     return false;
   }
-  static bool all_cells(const Row& row, auto test) {
+  static bool all_cells(const Record& row, auto test) {
     return !any_cell(row, [&](std::string_view cell) { return !test(cell); });
   }
-  bool is_full(const Row& row) const { return row.extent >= sample_.width; }
+  bool is_full(const Record& row) const { return row.extent >= sample_.width; }
 
   // Above it is the header, or a title.
-  const Row* first_plain_row() const {
-    const Row* row = first_from(rows_.data(), [&](const Row& each) {
-      return is_full(each) && !any_cell(each, is_word<>) && any_cell(each, reads_as_number<>);
+  const Record* first_plain_row() const {
+    const Record* row = first_from(rows_.data(), [&](const Record& each) {
+      return is_full(each) && !any_cell(each, is_word) && any_cell(each, reads_as_number);
     });
     if (row != end()) return row;
-    return first_from(rows_.data(), [&](const Row& each) {
-      return is_full(each) && any_cell(each, reads_as_number<>) && all_data_from(&each);
+    return first_from(rows_.data(), [&](const Record& each) {
+      return is_full(each) && any_cell(each, reads_as_number) && all_data_from(&each);
     });
   }
 
-  bool all_data_from(const Row* row) const {
-    const Row* next = first_from(row + 1);
-    return next == end() || any_cell(*next, reads_as_number<>);
+  bool all_data_from(const Record* row) const {
+    const Record* next = first_from(row + 1);
+    return next == end() || any_cell(*next, reads_as_number);
   }
 
   // A number with a unit, such as 12kg, may be data.
-  static bool holds_names(const Row& row) {
-    return all_cells(row, is_word<>) &&
+  static bool holds_names(const Record& row) {
+    return all_cells(row, is_word) &&
            any_cell(row, [](std::string_view cell) { return !is_digit(cell[0]); });
   }
 
-  static bool holds_units(const Row& row) {
+  static bool holds_units(const Record& row) {
     const auto in_brackets = [](std::string_view cell) {
       return (cell.starts_with('[') && cell.ends_with(']')) ||
              (cell.starts_with('(') && cell.ends_with(')'));
@@ -100,23 +99,23 @@ class TableHead : public CsvLayout {
            });
   }
 
-  const Row* find_header() const {
-    const Row* const data = first_plain_row();
-    std::vector<const Row*> candidates;
-    for (const Row* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
+  const Record* find_header() const {
+    const Record* const data = first_plain_row();
+    std::vector<const Record*> candidates;
+    for (const Record* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
       if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
         candidates.push_back(row);
     }
     if (options_.units && !candidates.empty() && first_from(candidates.back() + 1) == data) {
       // The last words are the units, so the names above them may be anything.
-      const Row* units = candidates.back();
+      const Record* units = candidates.back();
       const bool has_names = units != rows_.data() && is_full(units[-1]);
       if (has_names && units[-1].mark.empty() && !holds_names(units[-1])) return units - 1;
       if (candidates.size() > 1) candidates.pop_back();
     }
     if (candidates.empty()) return header_without_words(data);
-    const Row* header = candidates.back();
-    const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
+    const Record* header = candidates.back();
+    const Record* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
     if (above != nullptr && first_from(above + 1) == header && !header->after_gap &&
         above->extent == header->extent) {
       refuse(*above, "cannot tell whether this line or line ", header->line,
@@ -125,35 +124,35 @@ class TableHead : public CsvLayout {
     return header;
   }
 
-  const Row* header_without_words(const Row* data) const {
-    const Row* first = first_from(rows_.data(), [&](const Row& row) { return is_full(row); });
+  const Record* header_without_words(const Record* data) const {
+    const Record* first = first_from(rows_.data(), [&](const Record& row) { return is_full(row); });
     if (first == end()) return nullptr;
     if (options_.header == true) return first;
-    const Row* second = first_from(first + 1);
+    const Record* second = first_from(first + 1);
     if (options_.units && second != end() && is_above_numbers(second)) return first;
     const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
                                    return cell.find('.') != cell.npos;
                                  });
     if (decimals_follow && first->quoted == first->extent && second->quoted == 0) return first;
-    if ((any_cell(*first, is_word<>) && first < data) || has_default_names(*first, second)) {
+    if ((any_cell(*first, is_word) && first < data) || has_default_names(*first, second)) {
       refuse(*first, "cannot tell whether this line is a header or data; give .header or .columns");
     }
     // numpy.savetxt writes its header as a comment.
-    const Row* above = first == rows_.data() ? first : first - 1;
+    const Record* above = first == rows_.data() ? first : first - 1;
     const bool named =
         !above->mark.empty() && above->extent == width_from(*first) && holds_names(*above);
     return named ? above : nullptr;
   }
 
   // pandas names its columns 0, 1, ... by default, and leaves its index unnamed.
-  bool has_default_names(const Row& row, const Row* next) const {
+  bool has_default_names(const Record& row, const Record* next) const {
     const std::size_t unnamed = row.cells[0].empty() ? 1 : 0;
     for (std::size_t i = unnamed; i < row.extent; ++i) {
       if (row.cells[i] != std::to_string(i - unnamed)) return false;
     }
     // Beside a column that always has decimals, a whole number stands out.
     for (std::size_t i = unnamed; next != end() && i < row.extent; ++i) {
-      const auto is_whole = [&](const Row& below) {
+      const auto is_whole = [&](const Record& below) {
         return i >= below.extent || below.cells[i].find_first_of(".,eE") == std::string_view::npos;
       };
       if (first_from(next, is_whole) == end()) return true;
@@ -162,22 +161,22 @@ class TableHead : public CsvLayout {
   }
 
   // The row with the most of the wanted names. A comment serves only if no other row does.
-  const Row* find_named_header() const {
+  const Record* find_named_header() const {
     std::vector<std::string> wanted;
     for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
     std::sort(wanted.begin(), wanted.end());
-    const Row* const data = first_plain_row();
-    const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
-    const Row* best = nullptr;
+    const Record* const data = first_plain_row();
+    const Record* const last = data == end() ? data : data + 1;  // Names may be numbers.
+    const Record* best = nullptr;
     std::size_t best_score = 0;
-    for (const Row* row = rows_.data(); row != last; ++row) {
+    for (const Record* row = rows_.data(); row != last; ++row) {
       std::size_t found = 0;
       for (const std::string& name : names_in(*row))
         found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
       if (found == 0) continue;
-      const Row* next = first_from(row + 1);
+      const Record* next = first_from(row + 1);
       if (found >= wanted.size() && row->mark.empty() && row->extent > 1 && next != end() &&
-          next->extent == row->extent && any_cell(*next, reads_as_number<>)) {
+          next->extent == row->extent && any_cell(*next, reads_as_number)) {
         return row;
       }
       const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
@@ -187,7 +186,7 @@ class TableHead : public CsvLayout {
     return best != nullptr ? best : find_header();
   }
 
-  std::vector<std::string> names_in(const Row& row) const {
+  std::vector<std::string> names_in(const Record& row) const {
     std::vector<std::string> all;
     for (std::size_t column = 0; column < row.extent; ++column) {
       const std::string_view cell = row.cells[column];
@@ -206,16 +205,16 @@ class TableHead : public CsvLayout {
   }
 
   // Whether it has no numbers, or a word where the next row has a number.
-  bool is_above_numbers(const Row* row) const {
-    const Row* next = first_from(row + 1);
+  bool is_above_numbers(const Record* row) const {
+    const Record* next = first_from(row + 1);
     for (std::size_t i = 0; next != end() && i < row->extent && i < next->extent; ++i) {
       if (is_word(row->cells[i]) && reads_as_number(next->cells[i])) return true;
     }
-    return !any_cell(*row, reads_as_number<>);
+    return !any_cell(*row, reads_as_number);
   }
 
-  const Row* data_below(const Row* header) {
-    const Row* data = first_from(header + 1);
+  const Record* data_below(const Record* header) {
+    const Record* data = first_from(header + 1);
     if (data != end() && (holds_units(*data) || (options_.units && is_above_numbers(data)))) {
       data = first_from(data + 1);
     } else if (data != end() && options_.units) {
@@ -231,10 +230,10 @@ class TableHead : public CsvLayout {
   }
 
   // A lone number may be a title, such as a year or a count of rows.
-  void check_titles_above(const Row* header) const {
+  void check_titles_above(const Record* header) const {
     bool has_number = false;
-    for (const Row* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
-      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number<>)) continue;
+    for (const Record* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
+      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number)) continue;
       if (row->cells.size() == 1 && !std::exchange(has_number, true)) continue;
       refuse(*row, "this looks like data, but line ", header->line, " like the header; ",
              "to start there, give .skip_lines = ", header->line - 1);
@@ -242,12 +241,12 @@ class TableHead : public CsvLayout {
   }
 
   // A title is narrower than the table, and starts with a word.
-  const Row* data_without_header() const {
-    const Row* data = first_from(rows_.data(), [&](const Row& row) {
+  const Record* data_without_header() const {
+    const Record* data = first_from(rows_.data(), [&](const Record& row) {
       return options_.header == false || is_full(row) || !is_word(row.cells[0]);
     });
     if (data == end()) fail(path_, ": the file has no rows of numbers");
-    const Row* above = data == rows_.data() ? nullptr : data - 1;
+    const Record* above = data == rows_.data() ? nullptr : data - 1;
     const bool adjoins = above != nullptr && above->mark.empty() && !data->after_gap;
     if (adjoins && above->extent > 1) {
       refuse(*above, above->extent, " names stand above rows of ", sample_.width,
@@ -259,13 +258,13 @@ class TableHead : public CsvLayout {
 
   // 1,5 and 1 234 are two numbers or one. A single name above them suggests one, as do the
   // spellings 1,05 and -0,5.
-  void check_not_one_column(const Row* data, bool has_one_name) const {
+  void check_not_one_column(const Record* data, bool has_one_name) const {
     const char mark = sample_.delimiter;
     if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
     Records records = sample_.records;
     records.go_to(*data);
-    for (Row row; records.next(row);) {
+    for (Record row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
       if (row.cells.size() > 2 || row.quoted > 0) return;
       const std::string_view whole(row.cells[0].begin(), row.cells[1].end());
@@ -285,15 +284,15 @@ class TableHead : public CsvLayout {
   }
 
   // Columns that are empty throughout, as after a trailing delimiter, do not count.
-  std::size_t width_from(const Row& first) const {
+  std::size_t width_from(const Record& first) const {
     std::size_t widest = 0;
-    for (const Row* row = &first; row != end(); row = first_from(row + 1)) {
+    for (const Record* row = &first; row != end(); row = first_from(row + 1)) {
       if (row->cells.size() == first.cells.size()) widest = (std::max)(widest, row->extent);
     }
     return widest;
   }
 
-  void choose_positions(const Row& first) {
+  void choose_positions(const Record& first) {
     chosen = options_.positions;
     for (const std::size_t position : chosen)
       check_position(path_, position, (std::max)(width, first.cells.size()));
@@ -324,8 +323,8 @@ class TableHead : public CsvLayout {
   }
 
   const std::string& path_;
-  const Sample<Row>& sample_;
-  const std::vector<Row>& rows_;
+  const Sample& sample_;
+  const std::vector<Record>& rows_;
   const TableOptions& options_;
   bool units_are_empty_ = false;
 };

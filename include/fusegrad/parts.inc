@@ -32,11 +32,11 @@
 
 // The core.
 #include "fusegrad/backends/cpu/runtime/working_memory.hpp"
-#include "fusegrad/base/batches.hpp"
-#include "fusegrad/base/init.hpp"
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/base/views.hpp"
+#include "fusegrad/language/calls/batches.hpp"
 #include "fusegrad/language/calls/derivatives.hpp"
+#include "fusegrad/language/calls/init.hpp"
 #include "fusegrad/language/calls/model_jacobian.hpp"
 #include "fusegrad/language/calls/packed.hpp"
 #include "fusegrad/language/calls/train_step.hpp"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <fusegrad/base/batches.hpp>
+#include <fusegrad/language/calls/batches.hpp>
 #include <fusegrad/toolboxes/io/checkpoint/checkpoint.hpp>
 #include <fusegrad/toolboxes/io/table/load_table.hpp>
 #include <fusegrad/toolboxes/io/table/save_table.hpp>

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/base/containers.hpp"
 #include "fusegrad/base/limits.hpp"
-#include "fusegrad/base/source.hpp"
 
 namespace fg {
 namespace detail {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "fusegrad/backends/cuda/stream.hpp"
+#include "fusegrad/base/containers.hpp"
 #include "fusegrad/base/leaves.hpp"
-#include "fusegrad/base/source.hpp"
 
 namespace fg {
 

@@ -8,7 +8,7 @@
 
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/backends/cuda/device.hpp"
-#include "fusegrad/base/batches.hpp"
+#include "fusegrad/language/calls/batches.hpp"
 
 namespace fg {
 namespace detail {

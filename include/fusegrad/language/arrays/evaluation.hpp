@@ -51,9 +51,9 @@ class Evaluation {
     (note_argument(arguments, note), ...);
     reduce_inner(root.operand, 0);
     for_each_leaf_of(root, [&](const auto& leaf) {
-      const Reach reach = leaf.leaf().values.reach();
+      const AddressRange addresses = leaf.leaf().values.addresses();
       for (const Written& gradient : std::span(gradients_.data(), gradient_count_)) {
-        if (reach.overlaps(gradient.reach)) detach(leaf.leaf().values);
+        if (addresses.overlaps(gradient.addresses)) detach(leaf.leaf().values);
       }
     });
     T value = 0;
@@ -67,7 +67,7 @@ class Evaluation {
  private:
   struct Written {
     Layout<T> layout;
-    Reach reach{};
+    AddressRange addresses{};
     bool fresh = true;
     bool shared = false;  // with another gradient, so that `layout` is a temporary
     Layout<T> destination{};
@@ -256,9 +256,9 @@ class Evaluation {
   // Gradients that overlap, as those of a stencil's shifted views do, are added up at the end.
   void note_gradient(const Layout<T>& layout) {
     if (find_gradient(layout) != nullptr) return;
-    Written& own = gradients_[gradient_count_] = {layout, layout.reach(), true, false, layout};
+    Written& own = gradients_[gradient_count_] = {layout, layout.addresses(), true, false, layout};
     for (Written& known : std::span(gradients_.data(), gradient_count_++)) {
-      if (!known.reach.overlaps(own.reach)) continue;
+      if (!known.addresses.overlaps(own.addresses)) continue;
       for (Written* each : {&known, &own}) {
         if (std::exchange(each->shared, true)) continue;
         each->layout =
@@ -305,12 +305,12 @@ class Evaluation {
   // Element-wise work may overwrite the very element that it has read.
   template <class E>
   void detach_inputs(const E& expression, const Layout<T>& out, bool elementwise) {
-    const Reach reach = out.reach();
+    const AddressRange addresses = out.addresses();
     expression.visit([&]<class N>(const N& node) {
       if constexpr (N::arrays == 1 && !ReductionExpression<N>) {
         const Layout<T>& input = node.leaf().values;
         const bool in_place = elementwise && input.same_elements(out);
-        if (!in_place && input.reach().overlaps(reach)) detach(input);
+        if (!in_place && input.addresses().overlaps(addresses)) detach(input);
       }
     });
   }

@@ -9,7 +9,7 @@
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/config.hpp"
 #include "fusegrad/base/limits.hpp"
-#include "fusegrad/base/overlap.hpp"
+#include "fusegrad/language/calls/aliasing.hpp"
 
 namespace fg::detail {
 
@@ -106,9 +106,9 @@ struct Layout {
     for (std::ptrdiff_t& stride : strides.along) stride *= step;
   }
 
-  FG_INLINE Reach reach() const {
+  FG_INLINE AddressRange addresses() const {
     if (shape.size() == 0) return {};
-    Reach all(data, sizeof(T));
+    AddressRange all(data, sizeof(T));
     FG_UNROLL
     for (int axis = 0; axis < most_axes; ++axis) all.add_axis(shape.of[axis], strides[axis]);
     return all;

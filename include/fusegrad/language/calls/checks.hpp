@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "fusegrad/base/overlap.hpp"
+#include "fusegrad/language/calls/aliasing.hpp"
 #include "fusegrad/language/calls/back_end.hpp"
 #include "fusegrad/language/functions/trajectory.hpp"
 

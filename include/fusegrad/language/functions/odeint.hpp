@@ -4,8 +4,8 @@
 #include <limits>
 #include <ratio>
 
-#include "fusegrad/base/defaulted.hpp"
 #include "fusegrad/compiler/autodiff/solver_tangents.hpp"
+#include "fusegrad/language/functions/defaulted.hpp"
 #include "fusegrad/language/functions/embedded_steps.hpp"
 #include "fusegrad/language/functions/ode_clock.hpp"
 #include "fusegrad/language/functions/ode_tolerance.hpp"

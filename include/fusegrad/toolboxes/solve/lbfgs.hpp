@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "fusegrad/base/defaulted.hpp"
 #include "fusegrad/language/calls/optimizer.hpp"
+#include "fusegrad/language/functions/defaulted.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 #include "fusegrad/toolboxes/solve/constraints.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"

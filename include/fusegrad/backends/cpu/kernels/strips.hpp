@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "fusegrad/base/bfloat16.hpp"
+#include "fusegrad/backends/cpu/lanes/bfloat16_bits.hpp"
 #include "fusegrad/compiler/plan/memory.hpp"
 
 namespace fg::detail {

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "fusegrad/backends/cpu/lanes/bfloat16_bits.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
-#include "fusegrad/base/bfloat16.hpp"
 
 // The instructions are spelled out, so that no flag of the unit's has to allow them.
 #undef FG_BFLOAT16_X86

@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/base/host/process.hpp"
 #include "fusegrad/base/limits.hpp"
-#include "fusegrad/base/process.hpp"
 
 // A standard library for a microcontroller has no threads.
 #if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \

@@ -106,7 +106,9 @@ class KeyMatcher {
     return {unwrapped(text), text, position};
   }
 
-  static auto alike(const std::vector<Key>& keys, const Key& key) {
+  using Iterator = std::vector<Key>::const_iterator;
+
+  static std::pair<Iterator, Iterator> alike(const std::vector<Key>& keys, const Key& key) {
     return std::equal_range(keys.begin(), keys.end(), key,
                             [](const Key& a, const Key& b) { return a.plain < b.plain; });
   }

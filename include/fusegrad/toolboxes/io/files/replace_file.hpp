@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "fusegrad/base/process.hpp"
+#include "fusegrad/base/host/process.hpp"
 #include "fusegrad/toolboxes/io/files/destination.hpp"
 
 namespace fg::detail {

@@ -10,13 +10,13 @@
 namespace fg::detail {
 
 // The addresses from a strided array's lowest element to beyond its highest.
-struct Reach {
+struct AddressRange {
   std::intptr_t low = 0;
   std::intptr_t high = 0;
   std::intptr_t element_bytes = 0;
 
-  Reach() = default;
-  Reach(const void* first, std::size_t bytes)
+  AddressRange() = default;
+  AddressRange(const void* first, std::size_t bytes)
       : low(reinterpret_cast<std::intptr_t>(first)),
         high(low + static_cast<std::intptr_t>(bytes)),
         element_bytes(static_cast<std::intptr_t>(bytes)) {}
@@ -26,17 +26,17 @@ struct Reach {
   }
 
   // Also true of arrays whose elements lie between each other's.
-  bool overlaps(const Reach& other) const { return low < other.high && other.low < high; }
+  bool overlaps(const AddressRange& other) const { return low < other.high && other.low < high; }
 };
 
 template <class View>
-Reach reach_of(const View& view) {
+AddressRange addresses_of(const View& view) {
   const Source& source = source_of(view);
-  Reach reach(source.data, sizeof(typename View::value_type));
-  reach.add_axis(source.count, source.sample_stride);
-  reach.add_axis(source.length, source.row_stride);
-  reach.add_axis(View::width, source.column_stride);
-  return reach;
+  AddressRange range(source.data, sizeof(typename View::value_type));
+  range.add_axis(source.count, source.sample_stride);
+  range.add_axis(source.length, source.row_stride);
+  range.add_axis(View::width, source.column_stride);
+  return range;
 }
 
 // A sample may overwrite its own inputs, which were read before, but not another sample's.
@@ -54,8 +54,8 @@ void check_overlap(const Rows<N, T>& out, const Input& input) {
       return reinterpret_cast<std::intptr_t>(source.data);
     };
     const std::ptrdiff_t apart = (address(to) - address(from)) / std::ptrdiff_t{sizeof(T)};
-    const std::ptrdiff_t reach = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
-    if (apart <= -reach || apart >= reach || to.column_stride != 1 || from.column_stride != 1)
+    const std::ptrdiff_t length = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
+    if (apart <= -length || apart >= length || to.column_stride != 1 || from.column_stride != 1)
       return;
     // Element (i, j) of `out` against the input's rows, which all have this stride or a part of it.
     for (std::ptrdiff_t column = apart; column < apart + N; ++column) {
@@ -79,7 +79,7 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
   }
   [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
     if constexpr (View<In>) {
-      if (!reach_of(out).overlaps(reach_of(input))) return;
+      if (!addresses_of(out).overlaps(addresses_of(input))) return;
       fail("map would overwrite data that it reads; give the trajectories an array of their own");
     }
   };

@@ -27,7 +27,7 @@ struct StageFor<Kind::factor> {
   template <class S, class Out, class Matrix, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::factor<S::factoring, S::columns>(Grid<Out>(block, s), Grid<Matrix>(block, s));
+      cpu::factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
     });
   }
 };
@@ -37,7 +37,7 @@ struct StageFor<Kind::solve> {
   template <class S, class Out, class Factors, class Sides, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::solve_system<S::system, S::width / S::columns, S::columns>(
+      cpu::solve_system<S::system, S::order, S::columns>(
           Grid<Out>(block, s), Grid<Factors>(block, s), Grid<Sides>(block, s));
     });
   }
@@ -48,7 +48,7 @@ struct StageFor<Kind::pivots> {
   template <class S, class Out, class Factors, class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int /*element*/, int s) {
-      return cpu::summarise_pivots<S::summary, S::columns>(Grid<Factors>(block, s));
+      return cpu::summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
     });
   }
 };

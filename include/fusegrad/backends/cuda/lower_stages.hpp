@@ -50,7 +50,7 @@ constexpr int arrival_at(int stage) {
 
 template <class P, int Number>
 using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
-                      P::code.kernels[Number].option>;
+                      P::graph.nodes[P::fusion.groups[Number].first].storage()>;
 
 template <class P, int First, int End>
 struct Range;

@@ -46,9 +46,9 @@ struct Slots {
     for (int id = 0; id < graph.size; ++id) {
       const Node& node = graph.at[id];
       if (node.kind == Kind::argument) used[node.leaf()] = true;
-      const int size = node.option() < 0 ? -node.option() : node.option();
-      if (node.kind == Kind::row && size >= 4)
-        all_row_bytes += row_bytes[node.leaf()] = node.width * size;
+      if (node.kind != Kind::row) continue;
+      const int size = node.storage() < 0 ? -node.storage() : node.storage();
+      if (size >= 4) all_row_bytes += row_bytes[node.leaf()] = node.width * size;
     }
     for (int i = 0; i < Leaves; ++i) {
       of[i] = std::exchange(tapes, tapes + leaves[i].slot_bytes());

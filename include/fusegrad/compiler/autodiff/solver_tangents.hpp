@@ -124,7 +124,9 @@ class SolverTangents : ForwardSweep {
   // It follows from what a node computes, and not from its place, so a step that is computed again
   // gets the same seeds.
   constexpr void note_salt(const Node& node) {
-    long long salt = 31LL * node.option() + node.leaf();
+    const Payload own = node.payload();
+    const int variant = node.kind == Kind::external ? static_cast<int>(own.bits >> 32) : own.option;
+    long long salt = 31LL * variant + own.place;
     for (const int operand : node.in) salt = 7 * salt + (operand == none ? 0 : salts_[operand]);
     salts_.push(static_cast<int>(salt % 997));
   }

@@ -1,17 +1,10 @@
-// Adds the nodes of linear algebra.
-//
-// LU factors of order n are the n * n elements of L and U, then the row that each step took its
-// pivot from, and last a 1 if the matrix is singular. Only `solve` and `pivots` read them, and to
-// a derivative they stand for their matrix. A Cholesky factor is an ordinary matrix.
+// Adds the nodes of linear algebra. Only `solve` and `pivots` read LU factors, and to a derivative
+// they stand for their matrix.
 #pragma once
 
 #include "fusegrad/compiler/graph/matrices.hpp"
 
 namespace fg::detail {
-
-FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
-  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
-}
 
 constexpr int add_factors(Builder& builder, int matrix, Factoring how, int order) {
   const int operand = builder.stored(matrix);

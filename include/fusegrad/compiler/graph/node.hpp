@@ -6,13 +6,11 @@
 #include <type_traits>
 
 #include "fusegrad/base/values.hpp"
-#include "fusegrad/compiler/graph/kinds.hpp"
+#include "fusegrad/compiler/graph/payload.hpp"
 #include "fusegrad/compiler/graph/registry.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
 namespace fg::detail {
-
-inline constexpr int none = -1;
 
 enum class Type : unsigned char { f32, f64, index };
 
@@ -26,27 +24,6 @@ using ElementOf =
     std::conditional_t<Of == Type::f32, float, std::conditional_t<Of == Type::f64, double, Index>>;
 
 constexpr int size_of(Type type) { return type == Type::f32 ? 4 : 8; }
-
-// The reversal of a recomputed loop runs each step again, and so stores only the states.
-enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
-
-// Which index of a product's matrix moves slowest in memory.
-enum Major : unsigned char { input_major, output_major };
-
-// What a value is rounded for. The back end lays it out for that, within the value's own size.
-enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
-
-enum class Factoring : unsigned char { lu, cholesky };
-
-// What a solve is given: LU factors, or a lower triangle.
-enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
-
-FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
-FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
-constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
-
-// Of the diagonal of LU factors; the last also of a triangle's.
-enum class Summary : unsigned char { determinant, log_determinant, any_zero };
 
 // Target 0 is the function's value; the gradient of leaf i is target i + 1.
 inline constexpr int value_target = 0;
@@ -65,6 +42,30 @@ constexpr int count_operands(const int (&in)[most_operands]) {
 // A matrix is row-major unless a Major says otherwise, and a vector is a matrix of one column. A
 // leaf is an array, number or view among the call's arguments, counted in their order.
 class Node {
+  // These stand first, because clang evaluates no template that is defined after its use.
+  template <class T, InWord In>
+  constexpr T get(Field<T, In> field) const {
+    if ((field.owners >> static_cast<int>(kind) & 1) == 0) this_kind_has_no_such_field(kind);
+    if constexpr (std::is_same_v<T, double>) {
+      return std::bit_cast<double>(bits_);
+    } else if constexpr (In == InWord::bits) {
+      return static_cast<T>(bits_);
+    } else {
+      return static_cast<T>(In == InWord::option ? option_ : place_);
+    }
+  }
+
+  template <class T, InWord In>
+  constexpr Node& set(Field<T, In> field, std::type_identity_t<T> value) {
+    if ((field.owners >> static_cast<int>(kind) & 1) == 0) this_kind_has_no_such_field(kind);
+    if constexpr (In == InWord::bits) {
+      bits_ = static_cast<std::uint64_t>(value);
+    } else {
+      (In == InWord::option ? option_ : place_) = static_cast<int>(value);
+    }
+    return *this;
+  }
+
  public:
   Kind kind = Kind::literal;
   Type type = Type::f32;
@@ -85,21 +86,23 @@ class Node {
   }
   // An array or a number that the batch shares.
   static constexpr Node argument(Type type, int width, int leaf) {
-    return {Kind::argument, type, width, {}, 0, 0, leaf};
+    return Node(Kind::argument, type, width, {}).set(fields::leaf, leaf);
   }
   // The sample's row of a view, or one row of its sequence. See `storage_code`.
   static constexpr Node row(Type type, int width, int leaf, int storage) {
-    return {Kind::row, type, width, {}, storage, 0, leaf};
+    return Node(Kind::row, type, width, {}).set(fields::leaf, leaf).set(fields::storage, storage);
   }
   static constexpr Node series_row(Type type, int width, int leaf, int storage, int row_number) {
-    return {Kind::series_row, type, width, {row_number}, storage, 0, leaf};
+    return Node(Kind::series_row, type, width, {row_number})
+        .set(fields::leaf, leaf)
+        .set(fields::storage, storage);
   }
   // Uniform in [0, 1).
   static constexpr Node noise(Type type, int width, int key) {
     return {Kind::noise, type, width, {key}};
   }
   static constexpr Node identity(Type type, int rows) {
-    return {Kind::identity, type, rows * rows, {}, rows};
+    return Node(Kind::identity, type, rows * rows, {}).set(fields::rows, rows);
   }
 
   // Its operands, which the caller sets, each have this width or width 1.
@@ -110,11 +113,11 @@ class Node {
     return {Kind::convert, to, width, {value}};
   }
   static constexpr Node slice(Type type, int width, int whole, int first) {
-    return {Kind::slice, type, width, {whole}, first};
+    return Node(Kind::slice, type, width, {whole}).set(fields::first, first);
   }
   // One part of a concatenation of this width. `before` is the insert before it, or none.
   static constexpr Node insert(Type type, int width, int before, int part, int first) {
-    return {Kind::insert, type, width, {before, part}, first};
+    return Node(Kind::insert, type, width, {before, part}).set(fields::first, first);
   }
   // The sum or the maximum of each column.
   static constexpr Node reduction(Kind kind, Type type, int columns, int matrix) {
@@ -122,35 +125,46 @@ class Node {
   }
   // One of a table's rows; and a table of zeros but for one.
   static constexpr Node gather(Type type, int width, int table, int row_number, int rows) {
-    return {Kind::gather, type, width, {table, row_number}, rows};
+    return Node(Kind::gather, type, width, {table, row_number}).set(fields::rows, rows);
   }
   static constexpr Node scatter(Type type, int width, int row, int row_number, int rows) {
-    return {Kind::scatter, type, width, {row, row_number}, rows};
+    return Node(Kind::scatter, type, width, {row, row_number}).set(fields::rows, rows);
   }
   static constexpr Node product(Type type, int width, int left, int right, Major major,
                                 int columns) {
-    return {Kind::product, type, width, {left, right}, major, as_bits(columns)};
+    return Node(Kind::product, type, width, {left, right})
+        .set(fields::left_major, major)
+        .set(fields::columns, columns);
   }
   // Of a matrix of rows x columns equal blocks of elements.
   static constexpr Node transpose(Type type, int width, int matrix, int rows, int columns) {
-    return {Kind::transpose, type, width, {matrix}, rows, as_bits(columns)};
+    return Node(Kind::transpose, type, width, {matrix})
+        .set(fields::rows, rows)
+        .set(fields::columns, columns);
   }
   // Running sums along each column.
   static constexpr Node cumulate(Type type, int width, int matrix, int columns, bool from_last) {
-    return {Kind::cumulate, type, width, {matrix}, from_last ? 1 : 0, as_bits(columns)};
+    return Node(Kind::cumulate, type, width, {matrix})
+        .set(fields::columns, columns)
+        .set(fields::from_last, from_last);
   }
 
   // See compiler/graph/linalg_nodes.hpp.
   static constexpr Node factor(Type type, int width, int matrix, Factoring how, int order) {
-    return steep({Kind::factor, type, width, {matrix}, static_cast<int>(how), as_bits(order)});
+    return steep({Kind::factor, type, width, {matrix}})
+        .set(fields::factoring, how)
+        .set(fields::order, order);
   }
   static constexpr Node solve(Type type, int width, int factors, int sides, System with,
                               int columns) {
-    return steep(
-        {Kind::solve, type, width, {factors, sides}, static_cast<int>(with), as_bits(columns)});
+    return steep({Kind::solve, type, width, {factors, sides}})
+        .set(fields::system, with)
+        .set(fields::columns, columns);
   }
   static constexpr Node pivots(Type type, int factors, Summary what, int order) {
-    return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
+    return steep({Kind::pivots, type, 1, {factors}})
+        .set(fields::summary, what)
+        .set(fields::order, order);
   }
 
   // `value`, with a rule for its derivative by `input`. For the adjoint none, the rule gives the
@@ -162,12 +176,12 @@ class Node {
   }
   // Calls code that is not traced. `object` is an argument that it may use.
   static constexpr Node external(Type type, int width, int input, int object, std::uint64_t key) {
-    return {Kind::external, type, width, {input, object}, static_cast<int>(key >> 32), key};
+    return Node(Kind::external, type, width, {input, object}).set(fields::operation, key);
   }
 
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
-    return {Kind::loop, Type::index, 3, {operand}, kind};
+    return Node(Kind::loop, Type::index, 3, {operand}).set(fields::loop_kind, kind);
   }
   // The memory that a loop carries from step to step.
   static constexpr Node state(Type type, int width, int initial) {
@@ -198,68 +212,93 @@ class Node {
   // Results take the type and width of their first operand when they are added. The target is none
   // while they are unwanted, and for a batch's rows it is the leaf of a view.
   static constexpr Node accumulate(int target, int value, int first = 0) {
-    return {Kind::accumulate, {}, 0, {value}, first, 0, target};
+    return Node(Kind::accumulate, {}, 0, {value})
+        .set(fields::target, target)
+        .set(fields::first, first);
   }
   // Adds left * right transposed. Both have these columns.
   static constexpr Node accumulate_outer(int target, int left, int right, int columns) {
-    return {Kind::accumulate_outer, {}, 0, {left, right}, 0, as_bits(columns), target};
+    return Node(Kind::accumulate_outer, {}, 0, {left, right})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
-    return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
+    return Node(Kind::accumulate_at, {}, 0, {row, row_number})
+        .set(fields::target, target)
+        .set(fields::rows, rows);
   }
   // Adds residuals to the normal equations; see backends/cpu/kernels/gram.hpp. `slopes` has a
   // row for each and a column for each parameter, or is none.
   static constexpr Node accumulate_gram(int target, int residuals, int loss, int slopes,
                                         int columns) {
-    return {Kind::accumulate_gram, {}, 0, {residuals, loss, slopes}, 0, as_bits(columns), target};
+    return Node(Kind::accumulate_gram, {}, 0, {residuals, loss, slopes})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   // One sample's result, and each sample's.
   static constexpr Node output(int target, int value) {
-    return {Kind::output, {}, 0, {value}, 0, 0, target};
+    return Node(Kind::output, {}, 0, {value}).set(fields::target, target);
   }
   static constexpr Node output_row(int target, int value) {
-    return {Kind::output_row, {}, 0, {value}, 0, 0, target};
+    return Node(Kind::output_row, {}, 0, {value}).set(fields::target, target);
   }
   // Readies a trajectory: a table of these columns, or with 0 a view. The next writes a row of it.
   static constexpr Node output_length(int target, int steps, int columns) {
-    return {Kind::output_length, {}, 0, {steps}, 0, as_bits(columns), target};
+    return Node(Kind::output_length, {}, 0, {steps})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   static constexpr Node output_step(int target, int row, int step, int columns) {
-    return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
+    return Node(Kind::output_step, {}, 0, {row, step})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
 
   // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
   static constexpr Node pack(int width, int value, Packing use, int columns) {
-    return {Kind::pack, Type::f32, width, {value}, static_cast<int>(use), as_bits(columns)};
+    return Node(Kind::pack, Type::f32, width, {value})
+        .set(fields::packing, use)
+        .set(fields::columns, columns);
   }
   // Its rows are padded, and its operands have their true widths.
   static constexpr Node packed_product(int width, int left, int right, Major major, int columns) {
-    return {Kind::packed_product, Type::f32, width, {left, right}, major, as_bits(columns)};
+    return Node(Kind::packed_product, Type::f32, width, {left, right})
+        .set(fields::left_major, major)
+        .set(fields::columns, columns);
   }
 
-  // Each gives what the constructors take by that name.
-  constexpr double number() const { return std::bit_cast<double>(bits_); }
-  constexpr std::uint64_t operation() const { return bits_; }
-  constexpr int columns() const { return static_cast<int>(bits_); }
-  constexpr int leaf() const { return place_; }
-  constexpr int target() const { return place_; }
-  constexpr int first() const { return option_; }
-  constexpr int rows() const { return option_; }
-  constexpr Major left_major() const { return static_cast<Major>(option_); }
-  constexpr LoopKind loop_kind() const { return static_cast<LoopKind>(option_); }
-  constexpr Factoring factoring() const { return static_cast<Factoring>(option_); }
-  constexpr System system() const { return static_cast<System>(option_); }
-  constexpr Summary summary() const { return static_cast<Summary>(option_); }
-  constexpr int order() const { return kind == Kind::solve ? width / columns() : columns(); }
-  constexpr bool from_last() const { return option_ != 0; }
-  constexpr bool has_derivative() const { return option_ != 0; }
+  // What a kernel's type keeps of its head.
+  static constexpr Node head(Kind kind, int width, int option, std::uint64_t bits) {
+    return {kind, {}, width, {}, option, bits};
+  }
+
+  // Each gives what the constructors take by that name, and fails for a kind that has none.
+  constexpr double number() const { return get(fields::number); }
+  constexpr std::uint64_t operation() const { return get(fields::operation); }
+  constexpr int columns() const { return get(fields::columns); }
+  constexpr int leaf() const { return get(fields::leaf); }
+  constexpr int target() const { return get(fields::target); }
+  constexpr int storage() const { return get(fields::storage); }
+  constexpr int first() const { return get(fields::first); }
+  constexpr int rows() const { return get(fields::rows); }
+  constexpr Major left_major() const { return get(fields::left_major); }
+  constexpr LoopKind loop_kind() const { return get(fields::loop_kind); }
+  constexpr Factoring factoring() const { return get(fields::factoring); }
+  constexpr System system() const { return get(fields::system); }
+  constexpr Summary summary() const { return get(fields::summary); }
+  constexpr Packing packing() const { return get(fields::packing); }
+  constexpr bool from_last() const { return get(fields::from_last); }
+  constexpr bool has_derivative() const { return get(fields::has_derivative); }
+  constexpr int order() const {
+    return kind == Kind::solve ? width / columns() : get(fields::order);
+  }
 
   // Whether an accumulate_outer only keeps its operands, to be multiplied after the last sample.
-  constexpr bool keeps_factors() const { return option_ != 0; }
-  constexpr void keep_factors() { option_ = 1; }
+  constexpr bool keeps_factors() const { return get(fields::keeps_factors); }
+  constexpr void keep_factors() { set(fields::keeps_factors, true); }
 
-  // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
-  constexpr int option() const { return option_; }
+  // To be compared, hashed or handed to `head`.
+  constexpr Payload payload() const { return {option_, place_, bits_}; }
 
   // Whether its value is its first operand's, and the second serves only derivatives.
   constexpr bool is_alias() const {
@@ -269,9 +308,9 @@ class Node {
   // Turns such a node into another name for its value.
   constexpr void forget_derivative() { kind = Kind::slice, in[1] = none, option_ = 0; }
 
-  constexpr void set_target(int target) { place_ = target; }
-  constexpr void set_first(int first) { option_ = first; }
-  constexpr void set_columns(int columns) { bits_ = as_bits(columns); }
+  constexpr void set_target(int target) { set(fields::target, target); }
+  constexpr void set_first(int first) { set(fields::first, first); }
+  constexpr void set_columns(int columns) { set(fields::columns, columns); }
 
   constexpr const KindTraits& traits() const { return kinds.of[static_cast<int>(kind)]; }
   constexpr bool is(Form form) const { return kinds.of[static_cast<int>(kind)].form == form; }
@@ -322,14 +361,14 @@ class Node {
     int a = none, b = none, c = none;
   };
 
+  // Literals and maps are most of a graph, so they spare the compiler `set`, and give their words.
   constexpr Node(Kind own_kind, Type own_type, int own_width, Operands operands, int option = 0,
-                 std::uint64_t bits = 0, int place = none)
+                 std::uint64_t bits = 0)
       : kind(own_kind),
         type(own_type),
         width(own_width),
         in{operands.a, operands.b, operands.c},
         option_(option),
-        place_(place),
         bits_(bits) {}
 
   static constexpr Node steep(Node node) {
@@ -337,9 +376,7 @@ class Node {
     return node;
   }
 
-  static constexpr std::uint64_t as_bits(int count) { return static_cast<std::uint64_t>(count); }
-
-  // Kinds share these, as compilers are slow to copy a constant with many members.
+  // The words of its Payload.
   int option_ = 0;
   int place_ = none;
   std::uint64_t bits_ = 0;

@@ -43,8 +43,8 @@ struct KernelCode {
   Type type = Type::f32;
   bool per_sample = false;
   int width = 0;
-  int option = 0;  // of its head, as is the next
-  int columns = 0;
+  int option = 0;  // of its head's Payload, as is the next
+  std::uint64_t bits = 0;
   int first = 0;  // its instructions
   int count = 0;
   int same_as = 0;  // the first kernel with this code
@@ -82,22 +82,15 @@ class Emitter {
 
   constexpr KernelCode emit(int index) {
     const Group& group = fusion_.groups[index];
-    const Node& head = graph_.at[group.first];
     first_ = size_;
     for (int id = group.first; id != none; id = fusion_.following[id]) compute(id);
     if (is_fused(group.head)) {
       for (int id = group.first; id != none; id = fusion_.following[id]) write(id);
     }
-    const bool has_head = group.head != Kind::map;
-    return {group.head,
-            group.type,
-            group.level == Level::per_sample,
-            group.width,
-            has_head ? head.option() : 0,
-            has_head ? head.columns() : 0,
-            first_,
-            size_ - first_,
-            index};
+    const Payload own = group.head == Kind::map ? Payload{} : graph_.at[group.first].payload();
+    return {group.head,  group.type,     group.level == Level::per_sample,
+            group.width, own.option,     own.bits,
+            first_,      size_ - first_, index};
   }
 
  private:
@@ -208,7 +201,7 @@ class Emitter {
 
 constexpr bool same_code(const KernelCode& a, const KernelCode& b, const Instruction* code) {
   bool same = a.count == b.count && a.width == b.width && a.head == b.head && a.type == b.type &&
-              a.per_sample == b.per_sample && a.option == b.option && a.columns == b.columns;
+              a.per_sample == b.per_sample && a.option == b.option && a.bits == b.bits;
   for (int i = 0; same && i < a.count; ++i) same = code[a.first + i] == code[b.first + i];
   return same;
 }

@@ -12,26 +12,28 @@
 namespace fg::detail {
 
 // Samples is the tile size, or 0 for a value that all samples share.
-template <Kind Head, class T, int Samples, int Width, int Option, int Columns>
+template <Kind Head, class T, int Samples, int Width, int Option, std::uint64_t Bits>
 struct Shape {
   using Element = T;
   static constexpr Kind head = Head;
   static constexpr int samples = Samples;
   static constexpr int width = Width;
 
-  // As the head's node has them.
-  static constexpr int columns = Columns;
-  static constexpr int rows = Option;
-  static constexpr int storage = Option;
-  static constexpr bool from_last = Option != 0;
-  static constexpr bool keeps_factors = Option != 0;
-  static constexpr auto factoring = static_cast<Factoring>(Option);
-  static constexpr auto packing = static_cast<Packing>(Option);
-  static constexpr auto system = static_cast<System>(Option);
-  static constexpr auto summary = static_cast<Summary>(Option);
-  static constexpr std::uint64_t key =
-      static_cast<std::uint64_t>(Option) << 32 | static_cast<std::uint32_t>(Columns);
-  static constexpr bool inputs_first = Option == input_major;
+  // The fields of the head. Each is evaluated where it is used, and does not compile for a kind
+  // that lacks it.
+  static constexpr Node node = Node::head(Head, Width, Option, Bits);
+  static constexpr int columns = node.columns();
+  static constexpr int rows = node.rows();
+  static constexpr int order = node.order();
+  static constexpr int storage = node.storage();
+  static constexpr bool from_last = node.from_last();
+  static constexpr bool keeps_factors = node.keeps_factors();
+  static constexpr bool inputs_first = node.left_major() == input_major;
+  static constexpr Factoring factoring = node.factoring();
+  static constexpr Packing packing = node.packing();
+  static constexpr System system = node.system();
+  static constexpr Summary summary = node.summary();
+  static constexpr std::uint64_t operation = node.operation();
 };
 
 template <class S>
@@ -105,7 +107,7 @@ class KernelType {
  public:
   static constexpr KernelCode code = P::code.kernels[Number];
   using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
-                  code.option, code.columns>;
+                  code.option, code.bits>;
   using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
 };
 

@@ -106,7 +106,8 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
     if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
-    if (node.keeps_factors()) slot.layout = SumLayout::factored;
+    if (node.kind == Kind::accumulate_outer && node.keeps_factors())
+      slot.layout = SumLayout::factored;
     if (node.kind == Kind::accumulate_packed) slot.layout = SumLayout::blocks;
   }
   return slot;

@@ -64,7 +64,8 @@ constexpr OperationText text_of_node() {
 template <class P, int... Id>
 constexpr std::array<OperationText, P::size> list_texts(
     std::integer_sequence<int, Id...> /*nodes*/) {
-  return {text_of_node<P::graph.nodes[Id].kind == Kind::map, P::graph.nodes[Id].operation()>()...};
+  return {
+      text_of_node<P::graph.nodes[Id].kind == Kind::map, P::graph.nodes[Id].payload().bits>()...};
 }
 
 // By node.

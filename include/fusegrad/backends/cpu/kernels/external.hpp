@@ -27,7 +27,7 @@ struct KernelFor<Kind::external> {
     for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
       if (s < live) {
         for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
-        output = OperationOf<S::key>::run(object, input);
+        output = OperationOf<S::operation>::run(object, input);
       }
       for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
     }

@@ -120,9 +120,9 @@ template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    on_grids_of_order<S, S::columns, Matrix>(
-        tile, addresses,
-        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
+    on_grids_of_order<S, S::order, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::order>(out, a);
+    });
   }
 };
 
@@ -130,10 +130,9 @@ template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    constexpr int order = S::width / S::columns;
-    on_grids_of_order<S, order, Factors, Sides>(
+    on_grids_of_order<S, S::order, Factors, Sides>(
         tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-          solve_system<S::system, order, S::columns>(x, f, b);
+          solve_system<S::system, S::order, S::columns>(x, f, b);
         });
   }
 };
@@ -143,7 +142,7 @@ struct KernelFor<Kind::pivots> {
   template <class S, class Factors>
   static void run(const Tile& tile, const Address* addresses) {
     on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
-      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+      out.set(0, summarise_pivots<S::summary, S::order>(f));
     });
   }
 };

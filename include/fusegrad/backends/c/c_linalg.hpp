@@ -1,4 +1,4 @@
-// The C of linear algebra, which follows backends/cpu/kernels/elimination.hpp. Each text writes `y`
+// The C of linear algebra, which follows compiler/ops/math/elimination.hpp. Each text writes `y`
 // from `a` and `b`, for matrices of order `n` and `m` right sides. T is the element type.
 #pragma once
 

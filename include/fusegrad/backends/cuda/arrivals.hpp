@@ -75,9 +75,9 @@ struct Unload {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out, true>(block, [&](int i, int sample) {
-      const int row = cpu::sample_in_lane(sample, block.live);
-      return cpu::read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
-                                                               row * S::width + i);
+      const int row = sample_in_lane(sample, block.live);
+      return read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
+                                                          row * S::width + i);
     });
   }
 };

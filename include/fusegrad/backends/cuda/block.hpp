@@ -5,6 +5,8 @@
 #include <cstdint>
 
 #include "fusegrad/backends/cuda/platform.hpp"
+#include "fusegrad/backends/cuda/tuning.hpp"
+#include "fusegrad/compiler/plan/elements.hpp"
 #include "fusegrad/compiler/plan/kernel_type.hpp"
 
 namespace fg::detail::gpu {

@@ -4,11 +4,27 @@
 #include <array>
 #include <utility>
 
-#include "fusegrad/backends/cpu/runtime/stream.hpp"
 #include "fusegrad/backends/cuda/platform.hpp"
+#include "fusegrad/backends/cuda/tuning.hpp"
+#include "fusegrad/compiler/plan/kernel_type.hpp"
+#include "fusegrad/compiler/plan/passes.hpp"
+#include "fusegrad/compiler/plan/verify.hpp"
 #include "fusegrad/language/functions/custom.hpp"
 
 namespace fg::detail::gpu {
+
+// Each value in its scratch memory takes one line.
+template <class Program>
+struct ElementPlan : Arranged<Program, GpuTuning::passes> {
+  using Arranged<Program, GpuTuning::passes>::graph;
+  using Arranged<Program, GpuTuning::passes>::size;
+  using Arranged<Program, GpuTuning::passes>::fusion;
+  static constexpr int tile = 0, pitch = 0;
+  static constexpr Spaces spaces = Program::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, GpuTuning::passes);
+  static constexpr auto code =
+      emit<fusion.count, most_instructions(graph)>(graph, fusion, memory.of, {spaces});
+};
 
 template <int Number>
 struct Cell {
@@ -66,8 +82,9 @@ struct DeviceOperations {
 struct InCells : DeviceOperations {
   template <class P>
   static constexpr int cell_at(Address address) {
-    return address.space == Spaces::scratch ? P::spaces.frame(0) + address.offset / cache_line
-                                            : address.space;
+    return address.space == Spaces::scratch
+               ? P::spaces.frame(0) + address.offset / GpuTuning::passes.line_bytes
+               : address.space;
   }
 
   template <class P, int Number, int At>
@@ -86,8 +103,8 @@ auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(lower_element<cpu::Passes<Program>, T>(
-    std::make_integer_sequence<int, cpu::Passes<Program>::fusion.count>{}));
+using ElementCodeOf = decltype(lower_element<ElementPlan<Program>, T>(
+    std::make_integer_sequence<int, ElementPlan<Program>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
 template <class Op, class T, int... Operand>

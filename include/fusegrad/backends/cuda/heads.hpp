@@ -1,8 +1,8 @@
 // The start of a fused stage: a product, a reduction or nothing, for one thread's part of it.
 #pragma once
 
-#include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
+#include "fusegrad/compiler/ops/piecewise.hpp"
 
 namespace fg::detail::gpu {
 
@@ -98,7 +98,7 @@ struct StageFor<Kind::product> {
 
 template <Kind Reduction>
 struct ReducingHead {
-  using Op = cpu::Combine<Reduction>;
+  using Op = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
 
   template <class S, class Code>
   static constexpr int depth = OperandOf<0, Code>::width / S::width;

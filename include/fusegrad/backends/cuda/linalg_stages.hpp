@@ -1,8 +1,8 @@
 // The stages of linear algebra, in which a thread takes one sample's matrix.
 #pragma once
 
-#include "fusegrad/backends/cpu/kernels/elimination.hpp"
 #include "fusegrad/backends/cuda/moves.hpp"
+#include "fusegrad/compiler/ops/math/elimination.hpp"
 
 namespace fg::detail::gpu {
 
@@ -27,7 +27,7 @@ struct StageFor<Kind::factor> {
   template <class S, class Out, class Matrix, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
+      factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
     });
   }
 };
@@ -37,8 +37,8 @@ struct StageFor<Kind::solve> {
   template <class S, class Out, class Factors, class Sides, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::solve_system<S::system, S::order, S::columns>(
-          Grid<Out>(block, s), Grid<Factors>(block, s), Grid<Sides>(block, s));
+      solve_system<S::system, S::order, S::columns>(Grid<Out>(block, s), Grid<Factors>(block, s),
+                                                    Grid<Sides>(block, s));
     });
   }
 };
@@ -48,7 +48,7 @@ struct StageFor<Kind::pivots> {
   template <class S, class Out, class Factors, class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int /*element*/, int s) {
-      return cpu::summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
+      return summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
     });
   }
 };

@@ -10,7 +10,7 @@ namespace fg::detail::gpu {
 
 template <int Bytes, bool IsReal, bool IsSigned>
 using StoredNumber = std::conditional_t<IsReal, std::conditional_t<Bytes == 4, float, double>,
-                                        cpu::StoredInteger<IsSigned ? -Bytes : Bytes>>;
+                                        StoredInteger<IsSigned ? -Bytes : Bytes>>;
 
 template <class P, int Leaf>
 constexpr auto lower_staging() {

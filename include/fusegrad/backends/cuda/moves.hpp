@@ -4,17 +4,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/backends/cpu/kernels/indexed.hpp"
-#include "fusegrad/backends/cpu/kernels/noise.hpp"
-#include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/backends/cuda/block.hpp"
+#include "fusegrad/base/random.hpp"
+#include "fusegrad/base/source.hpp"
 
 namespace fg::detail::gpu {
 
 // A row number that is out of range raises an error, and is replaced by one that is not.
 template <class RowNumber, class B>
 FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
-  const Index row = RowNumber::at(block, 0, cpu::sample_in_lane(sample, block.live));
+  const Index row = RowNumber::at(block, 0, sample_in_lane(sample, block.live));
   if (row >= 0 && row < rows) return static_cast<int>(row);
   raise(header().verdict, KernelError::index, row, rows);
   return 0;
@@ -24,7 +23,7 @@ FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
 template <class B>
 FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
                                      int element) {
-  auto chosen = static_cast<Index>(block.first) + cpu::sample_in_lane(sample, block.live);
+  auto chosen = static_cast<Index>(block.first) + sample_in_lane(sample, block.live);
   if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
   return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
 }
@@ -52,7 +51,7 @@ FG_DEVICE const Source& source_at(const B& block) {
 template <class S, class B>
 FG_DEVICE auto read_element(const Source& view, const B& block, int sample, Index row,
                             int element) {
-  return cpu::read_stored<S::storage, typename S::Element>(
+  return read_stored<S::storage, typename S::Element>(
       static_cast<const std::byte*>(view.data), position_in(view, block, sample, row, element));
 }
 
@@ -94,8 +93,8 @@ struct StageFor<Kind::noise> {
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int i, int sample) {
       const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
-      return unit_interval<typename S::Element>(random_bits(
-          key, cpu::noise_counter(block.first + cpu::sample_in_lane(sample, block.live), i)));
+      return unit_interval<typename S::Element>(
+          random_bits(key, noise_counter(block.first + sample_in_lane(sample, block.live), i)));
     });
   }
 };
@@ -115,7 +114,7 @@ struct StageFor<Kind::convert> {
   template <class S, class Out, class From, class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int i, int sample) {
-      return cpu::convert_element<typename S::Element>(From::at(block, i, sample));
+      return convert_element<typename S::Element>(From::at(block, i, sample));
     });
   }
 };

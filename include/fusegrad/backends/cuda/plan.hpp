@@ -10,15 +10,16 @@ namespace fg::detail::gpu {
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
 template <class Program, class Leaves, bool Narrow = false>
-struct Plan : Arranged<Program> {
+struct Plan : Arranged<Program, GpuTuning::passes> {
   using Function = Program;
-  using Arranged<Program>::graph;
-  using Arranged<Program>::size;
-  using Arranged<Program>::fusion;
+  using Arranged<Program, GpuTuning::passes>::graph;
+  using Arranged<Program, GpuTuning::passes>::size;
+  using Arranged<Program, GpuTuning::passes>::fusion;
   static constexpr Spaces spaces = Program::spaces;
   static constexpr const auto& leaves = Leaves::table;
 
-  static constexpr auto largest = allocate<size>(graph, fusion, spaces, pitch_for(largest_tile));
+  static constexpr auto largest =
+      allocate<size>(graph, fusion, spaces, pitch_for(largest_tile), GpuTuning::passes);
   static constexpr int loops = largest.loops;
   static constexpr Slots<spaces.leaves> slots{graph, leaves.data(), loops};
   static_assert(slots.end + slots.number_bytes <= shared_memory_limit() / 2,
@@ -34,7 +35,8 @@ struct Plan : Arranged<Program> {
   static constexpr int tile = footprint.tile;
   static constexpr int pitch = pitch_for(tile);
   static constexpr auto memory =
-      tile == largest_tile ? largest : allocate<size>(graph, fusion, spaces, pitch);
+      tile == largest_tile ? largest
+                           : allocate<size>(graph, fusion, spaces, pitch, GpuTuning::passes);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
       graph, fusion, memory.of, {spaces, sums.layout.slots, sums.layout.slot_of, false});
   static constexpr SharedLayout<spaces.leaves> shared{
@@ -51,15 +53,19 @@ struct Plan : Arranged<Program> {
   static constexpr int global_tapes =
       global_packed + (shared.packed == none ? whole_lines(packed_bytes<Program>) : 0);
 
-  // Where few blocks fit on a multiprocessor, each needs more warps to hide its waits.
-  static constexpr int fitting =
-      Narrow ? 1 : (shared_memory_limit() + 1024) / (shared.bytes + 1024);
-  static constexpr int threads = fitting >= 3 && !RoundsProducts<Program> ? 128 : 256;
-  static constexpr int resident = fitting * threads < 512 ? fitting : 512 / threads;
+  static constexpr int fitting = Narrow
+                                     ? 1
+                                     : (shared_memory_limit() + GpuTuning::reserved_shared_bytes) /
+                                           (shared.bytes + GpuTuning::reserved_shared_bytes);
+  static constexpr int threads = fitting >= GpuTuning::many_blocks && !RoundsProducts<Program>
+                                     ? GpuTuning::few_threads
+                                     : GpuTuning::many_threads;
+  static constexpr int most_resident = GpuTuning::most_resident_threads / threads;
+  static constexpr int resident = fitting < most_resident ? fitting : most_resident;
 
-  // A fragment takes 8 of a thread's registers, of which it has 255 or 128. Loops leave none of
-  // 128.
-  static constexpr int most_held = resident == 1 ? 16 : loops == 0 ? 6 : 0;
+  static constexpr int most_held = resident == 1 ? GpuTuning::held_alone
+                                   : loops == 0  ? GpuTuning::held_among_blocks
+                                                 : 0;
   static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
 };
 

@@ -81,7 +81,8 @@ struct Footprint {
 
 // Two blocks on a multiprocessor hide each other's barriers. The system takes 1 KiB for each.
 constexpr Footprint choose_footprint(Needs needs, int call_bytes) {
-  constexpr int whole = shared_memory_limit(), half = (whole - 1024) / 2;
+  constexpr int whole = shared_memory_limit(),
+                half = (whole - GpuTuning::reserved_shared_bytes) / 2;
   for (const int tile : {largest_tile, 32}) {
     if (call_bytes + needs.but_weights(tile) <= half) return {tile, half};
   }

@@ -7,6 +7,21 @@
 
 namespace fg::detail::gpu {
 
+// Each element of a sum belongs to one thread, so only tensor cores need a layout of their own.
+struct SumsInBlock {
+  static constexpr int side = GpuTuning::fragment_side;
+
+  static constexpr SumLayout for_samples(Kind /*kind*/, const SumSlot& /*slot*/) {
+    return SumLayout::dense;
+  }
+
+  static constexpr int elements_of(const SumSlot& slot) {
+    return slot.layout == SumLayout::blocks
+               ? round_up(slot.rows, side) * round_up(slot.columns, side)
+               : slot.rows * slot.columns;
+  }
+};
+
 // A block's sums have a home for each target. A slot for a part of a target, or with padding, has
 // memory of its own, as it may overlap another in one stage, and is added to the home at the end.
 // What tensor cores add to comes first, and is never in shared memory.
@@ -19,7 +34,7 @@ struct BlockSums {
   int bytes = 0;
 
   constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
+      : layout(lay_out_sums<Size>(graph, widths, SumsInBlock{}, GpuTuning::passes)), homes() {
     for (int& home : homes) home = none;
     for (const bool in_far : {true, false}) {
       far_bytes = bytes;
@@ -31,7 +46,7 @@ struct BlockSums {
       home_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         SumSlot& slot = layout.slots[i];
-        const int count = elements_of(slot, 0, 0);
+        const int count = SumsInBlock::elements_of(slot);
         const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
         if (is_far(slot) == in_far)
           slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
@@ -57,8 +72,8 @@ struct HeldSums {
 
   constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
     for (int i = 0; i < sums.count; ++i) {
-      const int each =
-          quotient_up(elements_of(sums.slots[i], 0, 0), warps * packed_block * packed_block);
+      const int each = quotient_up(SumsInBlock::elements_of(sums.slots[i]),
+                                   warps * SumsInBlock::side * SumsInBlock::side);
       const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
       first[i] = fits ? std::exchange(count, count + each) : none;
     }

@@ -118,7 +118,7 @@ class TapeSizes {
     } else if constexpr (node.kind == Kind::slice) {
       return value<node.in[0], node.first() + Element>();
     } else if constexpr (node.kind == Kind::convert) {
-      return cpu::convert_element<T>(operand<Id, Element, 0>());
+      return convert_element<T>(operand<Id, Element, 0>());
     } else {
       return computed<Id, Element>(std::make_integer_sequence<int, count_operands(node.in)>{});
     }

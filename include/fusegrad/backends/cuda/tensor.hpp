@@ -8,7 +8,7 @@
 namespace fg::detail::gpu {
 
 using Half = __nv_bfloat16;
-inline constexpr int side = packed_block;
+inline constexpr int side = GpuTuning::fragment_side;
 
 FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
 

@@ -27,7 +27,8 @@ class RoundingBound : ForwardSweep {
   constexpr int size_of(int id) { return id == none ? none : add_map<ops::Abs>(builder_, {id}); }
 
   constexpr int last_digit(int id) {
-    const double epsilon = builder_[id].type == Type::f32 ? 0x1p-23 : 0x1p-52;
+    const double epsilon = builder_[id].type == Type::f32 ? simd::Format<float>::epsilon
+                                                          : simd::Format<double>::epsilon;
     return (term(size_of(replay_[id])) * (builder_[id].costly ? 4 * epsilon : epsilon)).id;
   }
 

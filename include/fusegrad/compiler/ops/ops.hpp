@@ -10,6 +10,7 @@
 #include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/compiler/ops/keys.hpp"
 #include "fusegrad/compiler/ops/logic.hpp"
+#include "fusegrad/compiler/ops/math/elimination.hpp"
 #include "fusegrad/compiler/ops/rounding.hpp"
 #include "fusegrad/compiler/ops/trigonometric.hpp"
 

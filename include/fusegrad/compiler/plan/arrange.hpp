@@ -20,7 +20,8 @@ constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode ==
 
 class Arrangement {
  public:
-  constexpr Arrangement(Nodes graph, Mode mode)
+  // A program for one sample is scheduled if it has no more than `most_inlined_nodes`.
+  constexpr Arrangement(Nodes graph, Mode mode, int most_inlined_nodes = 0)
       : graph_(graph),
         mode_(mode),
         live_(graph.size),
@@ -38,7 +39,8 @@ class Arrangement {
     for (int id = 0; id < graph.size; ++id) {
       if (live_.at[id] && levels_.at[id] == Level::once) place(id);
     }
-    if (const int first = is_single(mode) ? first_to_interleave(graph) : none; first > 0) {
+    const int first = is_single(mode) ? first_to_interleave(graph, most_inlined_nodes) : none;
+    if (first > 0) {
       in_scheduled_order(graph, first, [this](int id) {
         if (live_.at[id]) place(id);
       });
@@ -87,9 +89,9 @@ class Arrangement {
       Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_.at[operand] > level &&
-            (operand == node.in[0] || !node.is_alias()))
-          level = levels_.at[operand];
+        if (operand == none) continue;
+        if (levels_.at[operand] > level) level = levels_.at[operand];
+        if (node.is_alias()) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]

@@ -3,13 +3,9 @@
 #pragma once
 
 #include "fusegrad/compiler/graph/graph.hpp"
+#include "fusegrad/compiler/plan/tuning.hpp"
 
 namespace fg::detail {
-
-// g++ takes worse than linear time in the size of a kernel, and a product repeats its epilogue for
-// every register of a block.
-inline constexpr int most_fused = 64;
-inline constexpr int most_fused_after_product = 16;
 
 struct Group {
   Kind head = Kind::map;  // `map` if all is element-wise; else the kind of its first node
@@ -46,12 +42,13 @@ struct FusionView {
 
 class Fuser {
  public:
-  constexpr Fuser(Nodes graph, Group* groups, int* group_of, int* following, int limit)
+  constexpr Fuser(Nodes graph, Group* groups, int* group_of, int* following, Tuning tuning)
       : graph_(graph),
         groups_(groups),
         group_of_(group_of),
         following_(following),
-        limit_(limit),
+        limit_(tuning.most_fused),
+        limit_after_product_(tuning.most_fused_after_product),
         ready_(graph.size) {}
 
   // Returns the number of groups.
@@ -75,8 +72,7 @@ class Fuser {
     if (candidate < first_open_) return false;
     const Group& group = groups_[candidate];
     const bool blocked = group.head == Kind::product && width > 1;
-    const int limit =
-        blocked && limit_ > most_fused_after_product ? most_fused_after_product : limit_;
+    const int limit = blocked && limit_ > limit_after_product_ ? limit_after_product_ : limit_;
     // Even without fusion, an operation writes its result where it belongs.
     const bool has_room = group.size < limit || (group.size == 1 && node.is(Form::sink));
     return is_fused(group.head) && group.width == width && group.type == node.type &&
@@ -127,15 +123,16 @@ class Fuser {
   int* group_of_;
   int* following_;
   int limit_;
+  int limit_after_product_;
   List<int> ready_;  // by node: the last group that writes any of it
   int count_ = 0;
   int first_open_ = 0;  // nothing moves across the start or the end of a loop
 };
 
 template <int Size>
-constexpr Fusion<Size> fuse(Nodes graph, int limit = most_fused) {
+constexpr Fusion<Size> fuse(Nodes graph, Tuning tuning) {
   Fusion<Size> fusion{};
-  fusion.count = Fuser(graph, fusion.groups, fusion.group_of, fusion.following, limit).run();
+  fusion.count = Fuser(graph, fusion.groups, fusion.group_of, fusion.following, tuning).run();
   return fusion;
 }
 

@@ -26,14 +26,6 @@ struct Address {
   constexpr bool operator==(const Address&) const = default;
 };
 
-inline constexpr int cache_line = 64;
-
-constexpr int round_up(int count, int multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
-constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
-
 struct Placement {
   Address address;
   int element_bytes = 0;
@@ -52,11 +44,13 @@ struct Memory {
 // A per-sample value is stored as [element][sample of the tile], a shared one as [element].
 class Allocator {
  public:
-  constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, Placement* places)
+  constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
+                      Placement* places)
       : graph_(graph),
         fusion_(fusion),
         spaces_(spaces),
         tile_(tile),
+        line_bytes_(line_bytes),
         places_(places),
         lives_(graph.size),
         first_dying_(fusion.count + 1) {
@@ -95,7 +89,7 @@ class Allocator {
     return size_of(node.type) * (node.level == Level::per_sample ? tile_ : 1);
   }
   constexpr int bytes_of(int id) const {
-    return whole_lines(graph_.at[id].width * element_bytes(graph_.at[id]));
+    return round_up(graph_.at[id].width * element_bytes(graph_.at[id]), line_bytes_);
   }
 
   constexpr void find_owner(int id) {
@@ -181,7 +175,7 @@ class Allocator {
 
   // One sample's frames are packed, as a long record's tape comes from beyond the cache.
   constexpr int frame_alignment(int bytes) const {
-    return tile_ == 0 && bytes < 2 * cache_line ? 8 : cache_line;
+    return tile_ == 0 && bytes < 2 * line_bytes_ ? size_of(Type::f64) : line_bytes_;
   }
 
   constexpr void add_to_frame(int id) {
@@ -207,6 +201,7 @@ class Allocator {
   FusionView fusion_;
   Spaces spaces_;
   int tile_;
+  int line_bytes_;
   Placement* places_;
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
@@ -216,9 +211,10 @@ class Allocator {
 };
 
 template <int Size>
-constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, int tile) {
+constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, int tile,
+                                Tuning tuning) {
   Memory<Size> memory{};
-  const Allocator allocator(graph, fusion, spaces, tile, memory.of);
+  const Allocator allocator(graph, fusion, spaces, tile, tuning.line_bytes, memory.of);
   memory.scratch_bytes = allocator.scratch_bytes();
   memory.loops = allocator.loops();
   return memory;

@@ -201,8 +201,8 @@ struct MayRound : Program {
   using InFloats = Program;
 };
 
-template <class Program>
-struct Arranged<MayRound<Program>> : Arranged<Program> {};
+template <class Program, Tuning Tuned>
+struct Arranged<MayRound<Program>, Tuned> : Arranged<Program, Tuned> {};
 
 template <class Program>
 concept PermitsRounding = requires { typename Program::InFloats; };

@@ -8,12 +8,9 @@
 
 namespace fg::detail {
 
-// g++ is slow on long functions.
-inline constexpr int most_inlined_nodes = 1000;
-
 // The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
 // be inlined. For any other it is none, as the new order makes more and smaller kernels.
-constexpr int first_to_interleave(Nodes graph) {
+constexpr int first_to_interleave(Nodes graph, int most_inlined_nodes) {
   int first = none;
   for (int id = graph.size; id-- > 0;) {
     if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;

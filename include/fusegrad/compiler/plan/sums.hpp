@@ -1,6 +1,8 @@
 // Lays out the running sums in which a batch's value and gradients are collected.
 #pragma once
 
+#include <concepts>
+
 #include "fusegrad/compiler/plan/memory.hpp"
 
 namespace fg::detail {
@@ -11,13 +13,10 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
-  blocks,      // [row][column], with both padded to a multiple of `packed_block`
+  blocks,      // [row][column], with both padded to the fragments of a bfloat16 product
   factored,    // for each sample, the column and then the row whose product it adds
-  gram,        // a GramLayout, for `columns` parameters
+  gram,        // the normal equations of `columns` parameters
 };
-
-// The side of the square fragments that AMX and tensor cores multiply.
-inline constexpr int packed_block = 16;
 
 // The sums for rows x columns elements of a target, from element `first`.
 struct SumSlot {
@@ -31,72 +30,19 @@ struct SumSlot {
   int offset = 0;           // in bytes
 };
 
-// Transposing an operand costs about as much as four rows of the product.
-constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
-  const int fewer = rows < columns ? rows : columns;
-  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
-  if (fewer == 1 || rows * columns <= 128) return SumLayout::per_lane;
-  return (rows + 4) * round_up(columns, lanes) <= (columns + 4) * round_up(rows, lanes)
-             ? SumLayout::padded
-             : SumLayout::transposed;
-}
-
-// The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
-// lower triangle of the sum of each row's outer product is kept.
-struct GramLayout {
-  int width;  // of a row
-  int lanes;
-  bool tiled;
-
-  // Narrow rows have a sum for each lane. Wider ones wait in a panel until they make a deep
-  // product, for which both the panel and the triangle are cut into strips.
-  constexpr bool per_lane() const { return tiled && width <= 16; }
-  static constexpr int panel_rows = 32;
-  constexpr int strip() const { return 3 * lanes; }
-  constexpr int strips() const { return (width + strip() - 1) / strip(); }
-
-  // Where each part starts. The costs come first, one for each lane.
-  constexpr int count() const { return lanes; }
-  constexpr int waiting() const { return lanes + 1; }
-  constexpr int triangle() const { return 2 * lanes; }
-  constexpr int panel() const {
-    return triangle() + (per_lane() ? packed(width) * lanes : packed(strips()) * strip() * strip());
-  }
-  constexpr int end() const { return panel() + (per_lane() ? 0 : panel_rows * strips() * strip()); }
-
-  static constexpr int packed(int row, int column = 0) { return row * (row + 1) / 2 + column; }
+// How a back end keeps its sums: the layout for a slot to which each sample of a tile adds a value
+// or an outer product, and the number of elements that a slot takes in its layout.
+template <class L>
+concept SumLayouts = requires(L layouts, SumSlot slot, Kind kind) {
+  { layouts.for_samples(kind, slot) } -> std::same_as<SumLayout>;
+  { layouts.elements_of(slot) } -> std::same_as<int>;
 };
 
-// `samples` is the most that a factored slot must hold.
-constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
-  switch (slot.layout) {
-    case SumLayout::dense:
-      return slot.rows * slot.columns;
-    case SumLayout::per_lane:
-      return slot.rows * slot.columns * lanes;
-    case SumLayout::quartered:
-      return (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes;
-    case SumLayout::padded:
-      return slot.rows * round_up(slot.columns, lanes);
-    case SumLayout::transposed:
-      return slot.columns * round_up(slot.rows, lanes);
-    case SumLayout::blocks:
-      return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
-    case SumLayout::factored:
-      return (slot.rows + slot.columns) * samples;
-    case SumLayout::gram:
-      return GramLayout{slot.columns + 1, lanes, samples == 0}.end();
-  }
-  return 0;
-}
-
-// With 0 lanes, every slot is dense or in blocks.
-constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
-  const bool per_sample = lanes > 0 && node.level == Level::per_sample;
+// As one sample would have it.
+constexpr SumSlot slot_for(const Node* nodes, const Node& node) {
   SumSlot slot{node.target(), 0, 1, node.width, node.type};
   if (node.kind == Kind::accumulate) {
     slot.first = node.first();
-    if (per_sample) slot.layout = SumLayout::per_lane;
   } else if (node.kind == Kind::accumulate_at) {
     slot.rows = node.rows();
   } else if (node.kind == Kind::accumulate_gram) {
@@ -105,10 +51,11 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   } else if (node.traits().work == Work::product) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
-    if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
-    if (node.kind == Kind::accumulate_outer && node.keeps_factors())
+    if (node.kind == Kind::accumulate_packed) {
+      slot.layout = SumLayout::blocks;
+    } else if (node.keeps_factors()) {
       slot.layout = SumLayout::factored;
-    if (node.kind == Kind::accumulate_packed) slot.layout = SumLayout::blocks;
+    }
   }
   return slot;
 }
@@ -125,16 +72,17 @@ struct Sums {
 
 // `target_widths` has the number of elements of each target.
 template <int Size>
-constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes,
-                                  int most_singly = 0) {
+constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, SumLayouts auto layouts,
+                                  Tuning tuning) {
   Sums<Size> sums{};
   for (const Type type : {Type::f64, Type::f32}) {
     sums.double_bytes = sums.bytes;
-    const int lanes = register_bytes / size_of(type);
     for (int id = 0; id < graph.size; ++id) {
       const Node& node = graph.at[id];
       if (!node.lies(Home::sum) || node.type != type) continue;
-      SumSlot slot = slot_for(graph.at, node, lanes);
+      SumSlot slot = slot_for(graph.at, node);
+      if (node.level == Level::per_sample && slot.layout == SumLayout::dense)
+        slot.layout = layouts.for_samples(node.kind, slot);
       slot.overwrites = slot.rows * slot.columns == target_widths[slot.target];
       int& index = sums.slot_of[id];
       for (; index < sums.count; ++index) {
@@ -148,7 +96,7 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
       }
       if (index < sums.count) continue;
       slot.offset = sums.bytes;
-      sums.bytes += whole_lines(elements_of(slot, lanes, most_singly) * size_of(type));
+      sums.bytes += round_up(layouts.elements_of(slot) * size_of(type), tuning.line_bytes);
       sums.slots[sums.count++] = slot;
     }
   }

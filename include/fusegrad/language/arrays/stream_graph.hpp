@@ -70,7 +70,7 @@ template <class E, bool WritesValue, Seed From>
 struct ArrayProgram {
   using T = typename E::value_type;
   static constexpr Mode mode = Mode::stream;
-  static constexpr int fusion_limit = 4 * most_fused;
+  static constexpr int fusion_limit = CpuTuning::most_fused_over_arrays;
   static constexpr Spaces spaces{E::arrays + 1 + E::numbers,
                                  From == Seed::absent ? 1 : 1 + E::arrays};
   static constexpr std::array<int, 1> target_widths{};

@@ -4,9 +4,9 @@
 #include <array>
 #include <type_traits>
 
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/autodiff/reverse.hpp"
 #include "fusegrad/compiler/autodiff/solver_tangents.hpp"
-#include "fusegrad/compiler/plan/passes.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 
 namespace fg::detail {
@@ -175,6 +175,6 @@ struct EvalProgram {
 
 template <class Program>
 inline constexpr bool can_lower =
-    is_sound<Program::graph.error>() && is_sound<Arranged<Program>::graph.error>();
+    is_sound<Program::graph.error>() && is_sound<ArrangedForCpu<Program>::graph.error>();
 
 }  // namespace fg::detail

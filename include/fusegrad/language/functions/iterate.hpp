@@ -68,7 +68,7 @@ constexpr X uneven_like(const X& x) {
 constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
 
 template <class X>
-inline constexpr double epsilon_of = std::is_same_v<ScalarOf<X>, float> ? 0x1p-23 : 0x1p-52;
+inline constexpr double epsilon_of = simd::Format<ScalarOf<X>>::epsilon;
 
 // The sum, and what its rounding leaves for the next one.
 template <class X>

@@ -70,7 +70,7 @@ struct RowOf {
 
   template <class A, class I>
   static constexpr auto plain(const A& table, const I& index) {
-    const auto row = cpu::convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
+    const auto row = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
     check_index(row, width_of<A> / Width);
     const auto& array = as_array<Stored<ScalarOf<A>>>(table);
     PlainOf<Width, ScalarOf<A>> result;
@@ -91,8 +91,7 @@ struct Cast {
   static constexpr auto plain(const A& value) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     Vec<width_of<A>, To> result;
-    for (int i = 0; i < width_of<A>; ++i)
-      result.values[i] = cpu::convert_element<To>(array.values[i]);
+    for (int i = 0; i < width_of<A>; ++i) result.values[i] = convert_element<To>(array.values[i]);
     if constexpr (Number<A>) {
       return result.values[0];
     } else if constexpr (Matrix<A>) {

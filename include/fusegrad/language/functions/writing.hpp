@@ -99,7 +99,7 @@ constexpr void set_row(A& matrix, const I& row, const Part& values) {
     const int everywhere = tracer.scatter(node, tracer.while_running(number, 0), shape.rows);
     matrix.overwrite(tracer, A::width, {0, stored(subscript.mask)}, stored(everywhere));
   } else {
-    const auto number = cpu::convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
+    const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
     check_index(number, shape.rows);
     write_run(matrix, static_cast<int>(number) * shape.cols, values);
   }

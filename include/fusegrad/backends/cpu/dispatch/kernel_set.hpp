@@ -36,8 +36,8 @@ struct KernelSet {
     if constexpr (simd::may_have_bfloat16) {
       using Form = Rounded<InFloats, InPairs>;
       if constexpr (Form::packed.changes_graph) {
-        constexpr std::size_t worth_packing = 32;
-        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+        if (samples >= CpuTuning::least_samples_to_pack &&
+            set_for_pairs() != InstructionSet::generic)
           return use(std::type_identity<Form>{});
       }
     }

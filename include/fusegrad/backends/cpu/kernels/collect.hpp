@@ -9,7 +9,7 @@
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
-#include "fusegrad/compiler/plan/sums.hpp"
+#include "fusegrad/backends/cpu/sums.hpp"
 
 namespace fg::FG_SET {
 

@@ -5,24 +5,10 @@
 #define FG_KERNELS_INDEXED_HPP
 #endif
 
-#include <limits>
-
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 
 namespace fg::FG_SET {
-
-template <class T>
-inline constexpr T lowest = (std::numeric_limits<T>::min)();
-
-// What no integer can hold, NaN included, becomes a number that no index check accepts.
-template <class To, class From>
-FG_FORMULA constexpr To convert_element(From value) {
-  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    if (!(value > From{-0x1p63} && value < From{0x1p63})) return lowest<To>;
-  }
-  return static_cast<To>(value);
-}
 
 template <>
 struct KernelFor<Kind::convert> {

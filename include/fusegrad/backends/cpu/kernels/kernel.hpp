@@ -16,12 +16,6 @@ namespace fg::FG_SET {
 // may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
 
-// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
-// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
-FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
-  return lane < live ? lane : live - 1;
-}
-
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
 template <Kind Head>

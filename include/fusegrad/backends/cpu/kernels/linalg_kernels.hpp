@@ -7,7 +7,6 @@
 
 #include <type_traits>
 
-#include "fusegrad/backends/cpu/kernels/elimination.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
@@ -109,7 +108,7 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
 // One small system stays in registers only if its kernels join those around it.
 template <class S, int Order, class... Operand>
 FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
-  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+  if constexpr (S::samples == 0 && Order <= most_local_order) {
     on_grids<S, Operand...>(tile, addresses, work);
   } else {
     [&]() FG_TARGET { on_grids<S, Operand...>(tile, addresses, work); }();

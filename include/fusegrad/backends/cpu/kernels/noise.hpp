@@ -12,11 +12,6 @@
 
 namespace fg::FG_SET {
 
-// The counter has the element in its top 24 bits and the sample in the other 40.
-FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
-  return static_cast<std::uint64_t>(element) << 40 | sample;
-}
-
 template <>
 struct KernelFor<Kind::noise> {
   template <class S, class Key>

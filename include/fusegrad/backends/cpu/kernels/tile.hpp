@@ -3,7 +3,9 @@
 
 #include <cstddef>
 
+#include "fusegrad/backends/cpu/plan.hpp"
 #include "fusegrad/base/config.hpp"
+#include "fusegrad/compiler/plan/elements.hpp"
 #include "fusegrad/compiler/plan/kernel_type.hpp"
 
 namespace fg::detail {

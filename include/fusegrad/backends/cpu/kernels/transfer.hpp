@@ -16,27 +16,6 @@
 
 namespace fg::FG_SET {
 
-template <int Bytes>
-using SignedOf = std::conditional_t<
-    Bytes == 1, std::int8_t,
-    std::conditional_t<Bytes == 2, std::int16_t,
-                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
-
-template <int Code>
-using StoredInteger =
-    std::conditional_t<(Code < 0), SignedOf<-Code>, std::make_unsigned_t<SignedOf<Code>>>;
-
-template <int Code, class T>
-FG_FORMULA T read_stored(const std::byte* row, std::ptrdiff_t element) {
-  std::conditional_t<std::is_floating_point_v<T>, T, StoredInteger<Code>> value;
-#if defined(__CUDA_ARCH__)  // A copy would go byte by byte.
-  value = reinterpret_cast<const decltype(value)*>(row)[element];
-#else
-  __builtin_memcpy(&value, row + element * std::ptrdiff_t{sizeof value}, sizeof value);
-#endif
-  return static_cast<T>(value);
-}
-
 // Finds the start of each sample of a tile.
 template <int Samples, class T>
 FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdiff_t element_bytes,

@@ -110,7 +110,8 @@ class BatchRun {
     const std::size_t least =
         program.loops > 0
             ? tile
-            : std::clamp<std::size_t>(std::bit_floor(samples / 8), program.least_chunk, 1024);
+            : std::clamp<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                      program.least_chunk, CpuTuning::most_usual_chunk);
     const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
@@ -126,8 +127,9 @@ class BatchRun {
     const std::size_t own = share_bytes(chunks, false);
     packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
     const std::span packers = program_.packers;
-    const std::size_t helpers =
-        program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
+    const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
+                                    ? 1
+                                    : (std::min)(shares, packers.size());
     team.for_each_share(helpers, [&](std::size_t share) {
       const KernelFloatMode mode;
       for (std::size_t i = share; i < packers.size(); i += helpers) {

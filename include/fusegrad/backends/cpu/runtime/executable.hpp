@@ -56,7 +56,7 @@ struct Executable {
   int loops = 0;
   int tile = 0;
   int least_chunk = 0;
-  int most_chunks = 1024;  // More would not help any number of cores.
+  int most_chunks = CpuTuning::most_chunks;
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
   int sum_bytes = 0;

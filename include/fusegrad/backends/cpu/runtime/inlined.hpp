@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "fusegrad/backends/cpu/effort.hpp"
 #include "fusegrad/backends/cpu/runtime/lower.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
 
@@ -15,7 +16,7 @@ namespace fg::FG_SET {
 
 template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
-    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+    !P::batched && !IsUnfused<Function> && P::size <= CpuTuning::passes.most_inlined_nodes;
 
 // A Debug build would call std::array's members at every step.
 template <int Spaces>
@@ -55,7 +56,7 @@ class Inlined {
   static constexpr bool is_short(int kernel) {
     const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
     return head.is_elementwise() || head.kind == Kind::identity ||
-           operations_of(P::graph, head) <= 32;
+           operations_of(P::graph, head) <= CpuTuning::most_inlined_effort;
   }
 
   template <int Scope, int First, int... Offset>

@@ -110,7 +110,7 @@ struct Lowered {
                    : most_samples<Function>;
     if constexpr (P::sums.slots[0].layout == SumLayout::gram) {  // It is then the only slot.
       built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
-      built.most_chunks = 32;  // Each clears and adds a large triangle.
+      built.most_chunks = CpuTuning::most_gram_chunks;
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
@@ -118,7 +118,7 @@ struct Lowered {
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
-                  P::memory.scratch_bytes <= 16 * 1024) {
+                  P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
     } else {
       built.stages = stages<>.data();
@@ -136,14 +136,15 @@ struct Lowered {
 // The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
 // compile.
 template <class Function>
-using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+using SinglyOf =
+    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, FG_LANE_BYTES))>;
 
 template <class Function>
 inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    Function::mode == Mode::batch && fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && !IsUnfused<Function>;
 #endif
 
 }  // namespace fg::FG_SET

@@ -11,9 +11,6 @@
 
 namespace fg::FG_SET {
 
-// Beyond this, scratch memory is the thread's workspace, which the first call allocates.
-inline constexpr int most_scratch_on_stack = 128 * 1024;
-
 constexpr bool accumulates(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::accumulate) return true;
@@ -33,7 +30,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   using P = Passes<Function>;
   constexpr Spaces spaces = Function::spaces;
   constexpr int scratch_bytes = P::memory.scratch_bytes;
-  constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
+  constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
   BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};

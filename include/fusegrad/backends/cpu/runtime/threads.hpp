@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/backends/cpu/tuning.hpp"
 #include "fusegrad/base/host/process.hpp"
 #include "fusegrad/base/limits.hpp"
 
@@ -34,7 +35,7 @@ namespace detail {
 
 // A counter that one thread waits on. It spins first, because training steps follow each other
 // faster than a sleeping thread wakes.
-class alignas(64) Signal {
+class alignas(cache_line) Signal {
  public:
   void raise() {
     count_.fetch_add(1);

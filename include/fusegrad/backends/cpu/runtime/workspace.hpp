@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusegrad/backends/cpu/runtime/lease.hpp"
+#include "fusegrad/backends/cpu/tuning.hpp"
 
 namespace fg::detail {
 
@@ -23,7 +24,7 @@ class Arena {
   }
 
  private:
-  static constexpr std::align_val_t alignment{64};
+  static constexpr std::align_val_t alignment{cache_line};
 
   struct Release {
     void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
@@ -72,10 +73,10 @@ struct Subtrees {
 };
 
 // What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
-struct alignas(64) Workspace : Subtrees {
+struct alignas(cache_line) Workspace : Subtrees {
   Arena memory;
   std::vector<Tape> tapes;
-  alignas(64) std::size_t extra_chunks =
+  alignas(cache_line) std::size_t extra_chunks =
       0;  // claimed by this thread or the next, after their first
 };
 

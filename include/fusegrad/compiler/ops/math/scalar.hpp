@@ -106,6 +106,7 @@ struct Format {
   static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
   static constexpr T infinity = std::bit_cast<T>(exponent);
   static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T epsilon = std::numeric_limits<T>::epsilon();
   static constexpr T least = (std::numeric_limits<T>::min)();
   static constexpr T most = (std::numeric_limits<T>::max)();
   // Adding this rounds to an integer, and leaves that integer in the low bits.

@@ -3,7 +3,8 @@
 
 #include <bit>
 
-#include "fusegrad/compiler/plan/sums.hpp"
+#include "fusegrad/backends/cpu/tuning.hpp"
+#include "fusegrad/compiler/graph/graph.hpp"
 
 namespace fg::detail {
 
@@ -18,14 +19,14 @@ constexpr long long operations_of(Nodes graph, const Node& node) {
   switch (node.traits().work) {
     case Work::product:
       return width * (graph.at[node.in[1]].width / node.columns());
-    case Work::elimination:
+    case Work::elimination:  // n^3 / 3 to factor, and n^2 for each side
       return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
-    case Work::unknown:  // a guess, for code that takes one sample at a time
-      return 256 * width;
+    case Work::unknown:
+      return CpuTuning::external_effort * width;
     case Work::operand:
       return graph.at[node.in[0]].width;
     case Work::result:
-      return node.costly ? 16 * width : width;
+      return node.costly ? CpuTuning::costly_effort * width : width;
     case Work::nothing:
       break;
   }
@@ -42,27 +43,30 @@ constexpr Effort effort_of(Nodes graph, int register_bytes) {
     const long long operations = operations_of(graph, node);
     // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
     const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
-    effort.registers +=
-        operations / (node.width < lanes && operations < 16LL * lanes ? node.width : lanes) + 2;
-    if (node.level == Level::per_sample) effort.lanes += operations * (size_of(node.type) / 4);
+    const bool is_narrow =
+        node.width < lanes && operations < 1LL * CpuTuning::costly_effort * lanes;
+    effort.registers += operations / (is_narrow ? node.width : lanes) + CpuTuning::kernel_effort;
+    if (node.level == Level::per_sample)
+      effort.lanes += operations * (size_of(node.type) / size_of(Type::f32));
   }
   return effort;
 }
 
 // The largest batch that is faster one sample at a time than in the first lanes of a register.
 constexpr int most_singly(Effort effort) {
-  const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
+  const long long count = effort.lanes * CpuTuning::singly_percent / 100 / (effort.registers + 1);
   const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
+  const int most = CpuTuning::most_singly;
   return count < least ? least : count > most ? most : static_cast<int>(count);
 }
 
 // The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
 constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
-  const long long wanted = ((sum_bytes > 8192 ? sum_bytes : 8192) * 48LL) / (effort.lanes + 1);
-  return wanted > 128
-             ? 256
-             : round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+  const long long bytes =
+      sum_bytes > CpuTuning::least_chunk_sum_bytes ? sum_bytes : CpuTuning::least_chunk_sum_bytes;
+  const long long wanted = bytes * CpuTuning::chunk_effort_per_sum_byte / (effort.lanes + 1);
+  if (wanted > CpuTuning::sufficient_chunk / 2) return CpuTuning::sufficient_chunk;
+  return round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
 }
 
 }  // namespace fg::detail

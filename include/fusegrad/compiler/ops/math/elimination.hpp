@@ -1,23 +1,23 @@
 // Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
 // operand is a grid: it has get(element) and, if it is written, set(element, value).
-#if defined(FG_KERNELS_ELIMINATION_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_ELIMINATION_HPP
-#if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_ELIMINATION_HPP
+#if defined(FG_MATH_ELIMINATION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ELIMINATION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ELIMINATION_HPP
 #endif
 
-#include "fusegrad/backends/cpu/lanes/simd.hpp"
-#include "fusegrad/compiler/graph/linalg_nodes.hpp"
+#include "fusegrad/compiler/ops/linalg.hpp"
+#include "fusegrad/compiler/ops/math/logarithm.hpp"
 
 namespace fg::FG_SET {
 
-// Up to this order, a whole matrix stays in registers.
-inline constexpr int most_in_registers = 4;
+// Up to this order, a matrix is worked on in local variables, and every loop over it is unrolled.
+inline constexpr int most_local_order = 4;
 
 // A grid of local variables. If every loop over it is unrolled, no index is left at run time.
 template <class V, bool Unrolled = true>
 struct Locals {
-  static constexpr int most_unrolled = most_in_registers;
+  static constexpr int most_unrolled = most_local_order;
   static constexpr bool is_contiguous = false;
 
   V* at;
@@ -115,7 +115,7 @@ FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
   V columns[N] = {};
   for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
     for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
-      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
+      columns[j] = columns[j] + simd::abs(a.get(i * N + j));
     });
   });
   for_range<N, Grid>(0, N,
@@ -154,13 +154,13 @@ FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
   return terms;
 }
 
-// Lays its result out as compiler/graph/linalg_nodes.hpp says. A pivot is lost if it is no more
+// Lays its result out as compiler/ops/linalg.hpp says. A pivot is lost if it is no more
 // than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
 // grown beyond the matrix's own element, which it cannot in a positive-definite one.
 template <int N, bool Exchanges = true, class Out, class In>
 FG_FORMULA constexpr void factor_lu(Out f, In a) {
   using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
+  constexpr double rounding = 4 * simd::Format<V>::epsilon;
   V row_factors[N];
   constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
   [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
@@ -215,7 +215,7 @@ template <Factoring How, int N, class Out, class In>
 FG_FORMULA constexpr void factor(Out out, In a) {
   if constexpr (How == Factoring::cholesky) {
     factor_cholesky<N>(out, a);
-  } else if constexpr (N <= most_in_registers) {
+  } else if constexpr (N <= most_local_order) {
     using V = decltype(out.get(0));
     V f[width_of_factors(How, N)];
     if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
@@ -280,7 +280,7 @@ FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
 
 template <System With, int N, int Columns, class Out, class Factors, class Sides>
 FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  if constexpr (N <= most_in_registers) {
+  if constexpr (N <= most_local_order) {
     using V = decltype(x.get(0));
     for (int j = 0; j < Columns; ++j) {
       V column[N];

@@ -1,0 +1,54 @@
+// Plans a program's memory and code for a processor with registers of a given size.
+#pragma once
+
+#include "fusegrad/backends/cpu/sums.hpp"
+#include "fusegrad/compiler/plan/rounded.hpp"
+
+namespace fg::detail {
+
+// A batch of at most Most samples, which run one after another.
+template <class Function, int Most>
+struct Singly : Function {
+  static constexpr Mode mode = Mode::singly;
+};
+
+template <class Function>
+inline constexpr int most_samples = 0;
+template <class Function, int Most>
+inline constexpr int most_samples<Singly<Function, Most>> = Most;
+
+constexpr int tile_for(Nodes graph, int register_bytes) {
+  bool has_floats = false;
+  bool has_tape = false;
+  for (int id = 0; id < graph.size; ++id) {
+    has_floats = has_floats || graph.at[id].type == Type::f32;
+    has_tape = has_tape || graph.at[id].is_reversed_loop();
+  }
+  const int registers = has_tape ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
+}
+
+// All instruction sets share this much.
+template <class Function>
+using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
+
+template <class Function, int RegisterBytes>
+struct Planned : ArrangedForCpu<Function> {
+  using ArrangedForCpu<Function>::graph;
+  using ArrangedForCpu<Function>::size;
+  using ArrangedForCpu<Function>::fusion;
+  static constexpr Mode mode = Function::mode;
+  static constexpr bool batched = mode == Mode::batch;
+  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
+  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
+  static constexpr int pitch = tile;
+  static constexpr Spaces spaces = Function::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, CpuTuning::passes);
+  static constexpr auto sums =
+      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
+                         SumsOnLanes{RegisterBytes, most_samples<Function>}, CpuTuning::passes);
+  static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
+};
+
+}  // namespace fg::detail

@@ -1,0 +1,36 @@
+// The figures by which programs are planned for a GPU.
+#pragma once
+
+#include "fusegrad/compiler/plan/tuning.hpp"
+
+namespace fg::detail::gpu {
+
+struct GpuTuning {
+  // A thread keeps a kernel's values in registers, and a product repeats its epilogue for each of
+  // the thread's results. While these equal the processor's, a program is arranged only once.
+  static constexpr Tuning passes{.most_fused = 64,
+                                 .most_fused_after_product = 16,
+                                 .most_inlined_nodes = 1000,
+                                 .line_bytes = 64};
+
+  // The side of the square fragments that tensor cores multiply.
+  static constexpr int fragment_side = 16;
+
+  // CUDA keeps this much shared memory of each block for itself.
+  static constexpr int reserved_shared_bytes = 1024;
+
+  // Where fewer than `many_blocks` fit on a multiprocessor, each needs more warps to hide its
+  // waits.
+  static constexpr int many_blocks = 3;
+  static constexpr int few_threads = 128, many_threads = 256;
+  // Of a multiprocessor's 65,536 registers, this many threads have 128 each.
+  static constexpr int most_resident_threads = 512;
+
+  // The fragments of sums that a warp holds. Each takes 8 of a thread's registers, of which it has
+  // 255 in a block that runs alone, and otherwise 128. Loops leave none of those.
+  static constexpr int held_alone = 16, held_among_blocks = 6;
+};
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, GpuTuning::passes.line_bytes); }
+
+}  // namespace fg::detail::gpu

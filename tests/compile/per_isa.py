@@ -14,7 +14,7 @@ from pathlib import Path
 
 ISA = r"\d(avx|avx2|avx512|sse2|sse4|neon|generic|emulated\d+)(_[a-z_]+)?"
 MARKED = re.compile(rf"(B\d?|6detail\d?){ISA}")
-COMPUTES = re.compile(rf"_ZZ?NK?2fg6detail(\d?{ISA}|4simd|3ops)")
+COMPUTES = re.compile(rf"\._ZZ?NK?2fg6detail(\d?{ISA}|(4simd|3ops).*B\d?{ISA})")
 OURS_OR_STANDARD = re.compile(r"_ZZ*N?[KRO]*(2fg|St|9__gnu_cxx)")
 
 
@@ -40,8 +40,7 @@ def unmarked_in(path: Path) -> set[str]:
         elif (found := re.fullmatch(r"\w+ R_\w+ +([^-+]+).*", line)) and "._Z" in user:
             users[section_of.get(found[1], found[1])].add(user)
 
-    reached = {section for symbol, section in section_of.items() if COMPUTES.match(symbol)}
-    reached = {section for section in reached if "._Z" in section}
+    reached = {section for section in section_of.values() if COMPUTES.search(section)}
     waiting = list(reached)
     while waiting:
         new = users[waiting.pop()] - reached

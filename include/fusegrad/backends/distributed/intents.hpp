@@ -14,7 +14,7 @@ namespace fg::detail {
 template <class Program>
 constexpr std::uint64_t fingerprint_of_program() {
   Fingerprint fingerprint;
-  for (const char c : FG_TEXT(FG_ISA)) fingerprint.add_word(static_cast<std::uint64_t>(c));
+  for (const char c : cpu::build_name) fingerprint.add_word(static_cast<std::uint64_t>(c));
   for (int id = 0; id < Program::graph.size; ++id) {
     const Node& node = Program::graph.nodes[id];
     for (const int field : {static_cast<int>(node.kind), static_cast<int>(node.type), node.width,

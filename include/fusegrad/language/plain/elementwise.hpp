@@ -15,7 +15,7 @@ FG_INLINE constexpr Plain plain_elementwise(const Array&... arrays) {
     for (int i = 0; i < Plain::width; ++i) {
       result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
     }
-  } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
+  } else if constexpr (cpu::dispatches && ops::Costly<Op> && Plain::width >= 32) {
     cpu::with_kernels([&]<class Set>(Set) {
       Set::template elementwise<Op, Plain::width>(result.values, arrays...);
     });

@@ -19,7 +19,7 @@ FG_FRONT constexpr void plain_product(const T* left, const T* right, T* y) {
         y[i] += left[Shape.position(i / Columns, k)] * right[k * Columns + i % Columns];
       }
     }
-  } else if constexpr (FG_WIDENS && width * Shape.cols >= 256) {  // worth a call
+  } else if constexpr (cpu::dispatches && width * Shape.cols >= 256) {  // worth a call
     cpu::with_kernels([&]<class Set>(Set) {
       Set::template product<Shape.cols, Shape.rows, Columns, by_columns>(left, right, y);
     });

@@ -51,6 +51,11 @@ inline std::atomic_flag has_warned;
 
 namespace fg::FG_SET {
 
+inline constexpr char build_name[] = FG_TEXT(FG_ISA);
+
+// Whether there are copies to choose from.
+inline constexpr bool dispatches = FG_WIDENS;
+
 // Calls use(the KernelSet of that choice).
 template <class Use>
 FG_INLINE decltype(auto) with_kernels(Use use) {

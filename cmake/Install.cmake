@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/fusegrad")
 
 install(DIRECTORY include/fusegrad TYPE INCLUDE)
-# Off the include path: a unit that included both forms would define everything twice.
+# Off the include path: a translation unit that included both forms would define everything twice.
 install(FILES single_include/fusegrad.hpp DESTINATION "${CMAKE_INSTALL_DATADIR}/fusegrad")
 
 install(TARGETS fusegrad EXPORT fusegradTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")

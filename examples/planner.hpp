@@ -9,7 +9,7 @@
 #include <fusegrad/fusegrad.hpp>
 #endif
 
-// Unnamed, so that units built with different flags keep their own copies.
+// Unnamed, so that translation units built with different flags keep their own copies.
 namespace {
 
 inline constexpr int periods = 150;

@@ -49,7 +49,7 @@ struct Problem {
 
   fg::Device<Net> model = fg::to_device(gpu, net);
   fg::Device<fg::Rows<3, float>> x = fg::to_device(gpu, fg::rows<3>(data));
-  fg::Device<fg::Batches> dealer = fg::to_device(gpu, batches);
+  fg::Device<fg::Batches> sampler = fg::to_device(gpu, batches);
   fg::Device<fg::Rng> noise = fg::to_device(gpu, rng);
 };
 
@@ -80,7 +80,7 @@ TEST_CASE_FIXTURE(Problem, "replays go on with the counts, the rate, the noise a
   fg::ExponentialLR schedule(adam, {.gamma = 0.8}), gpu_schedule(steps, {.gamma = 0.8});
   fg::Device<float> loss;
   const Captured step(gpu, [&] {
-    loss = fg::train_step(gpu, denoising, model, steps, x.select(dealer.next()), noise);
+    loss = fg::train_step(gpu, denoising, model, steps, x.select(sampler.next()), noise);
   });
   CHECK(steps.steps() == 0);
   for (int i = 0; i < 7; ++i) {
@@ -97,7 +97,7 @@ TEST_CASE_FIXTURE(Problem, "replays go on with the counts, the rate, the noise a
   }
   CHECK(largest_error(flat(fg::to_host(model)), flat(net)) < 1e-5);
   CHECK(steps.steps() == 7);
-  CHECK(dealer.epoch() == 2);
+  CHECK(sampler.epoch() == 2);
   CHECK(fg::to_host(noise) == rng);
 }
 
@@ -138,27 +138,27 @@ TEST_CASE_FIXTURE(Problem, "what a replay would repeat or miss cannot be capture
   refusal([&] { changed.step(point, point); }, "send_options()");
 }
 
-TEST_CASE_FIXTURE(Problem, "a GPU deals the host's full batches, and resumes from its file") {
+TEST_CASE_FIXTURE(Problem, "a GPU draws the host's full batches, and resumes from its file") {
   std::vector<int> numbers(211);
   for (int i = 0; i < 211; ++i) numbers[i] = i;
   const auto all = fg::to_device(gpu, fg::rows<1>(numbers));
   fg::Batches host(211, 50, rng);
   host.next();
-  dealer = fg::to_device(gpu, host);
-  CHECK(dealer.per_epoch() == 4);
+  sampler = fg::to_device(gpu, host);
+  CHECK(sampler.per_epoch() == 4);
   const test::Folder folder;
   for (int i = 0; i < 9; ++i) {
     std::span<const fg::Index> expected = host.next();
     if (expected.size() < 50) expected = host.next();
-    const auto got = fg::to_host(gpu, all.select(dealer.next()));
+    const auto got = fg::to_host(gpu, all.select(sampler.next()));
     CHECK(std::equal(expected.begin(), expected.end(), got.data(), got.data() + got.size()));
     if (i != 4) continue;
-    fg::save(folder / "run", std::tie(dealer, noise));
-    dealer = fg::to_device(gpu, batches);
-    fg::load(folder / "run", std::tie(dealer, noise));
+    fg::save(folder / "run", std::tie(sampler, noise));
+    sampler = fg::to_device(gpu, batches);
+    fg::load(folder / "run", std::tie(sampler, noise));
   }
-  CHECK_FAILS(x.select(dealer.next()), "of 211 samples, but the view has 72");
-  CHECK_FAILS(all.select(dealer.next()).select({0}), "another selection");
+  CHECK_FAILS(x.select(sampler.next()), "of 211 samples, but the view has 72");
+  CHECK_FAILS(all.select(sampler.next()).select({0}), "another selection");
 }
 
 #if defined(FG_CUDA_SHIM)

@@ -14,7 +14,7 @@ constexpr auto loss = [](const Net& net, auto x) {
   return sum(fg::scan(3, h, [&](auto s, auto /*t*/) { return sin(net.second(s)) * h; }) * x);
 };
 
-using P = Passes<MeanProgram<Trace<decltype(loss), Net, fg::Rows<4, float>>, Net>>;
+using P = cpu::Passes<MeanProgram<Trace<decltype(loss), Net, fg::Rows<4, float>>, Net>>;
 
 // What the verifier says of each way to damage one instruction, all joined.
 std::string complaints(auto damage) {
@@ -31,6 +31,22 @@ std::string complaints(auto damage) {
 }
 
 }  // namespace
+
+// Whether a constant expression may read `columns` from this node.
+template <auto Make>
+concept HasColumns = requires { typename std::integral_constant<int, Make().columns()>; };
+
+constexpr Node a_product() { return Node::product(Type::f32, 6, 0, 1, output_major, 3); }
+constexpr Node a_slice() { return Node::slice(Type::f32, 2, 0, 5); }
+static_assert(HasColumns<a_product> && !HasColumns<a_slice>);
+
+TEST_CASE("a node gives the fields of its own kind, and no others") {
+  CHECK(a_product().columns() == 3);
+  CHECK(a_product().left_major() == output_major);
+  CHECK(a_slice().first() == 5);
+  CHECK_FAILS(a_slice().rows(), "\"slice\" has no such field");
+  CHECK_FAILS(a_product().set_first(1), "\"product\" has no such field");
+}
 
 TEST_CASE("the verifier finds reads too early and too late, and writes that collide") {
   CHECK_FALSE(test::mentions(complaints([](auto...) {}), "faulty"));

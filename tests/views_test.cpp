@@ -88,7 +88,7 @@ TEST_CASE("bad views are refused with the cause") {
   CHECK_FAILS(fg::value(f, refilled, refilled), "index 99");
 }
 
-TEST_CASE("Batches deals each index once an epoch, in a new order") {
+TEST_CASE("Batches gives each index once an epoch, in a new order") {
   fg::Rng rng{1};
   fg::Batches batches(50, 16, rng);
   CHECK(batches.per_epoch() == 4);

@@ -1,4 +1,4 @@
-// The project's one C++20 unit, and the only one that takes long to compile.
+// The project's one C++20 translation unit, and the only one that takes long to compile.
 #include "friction_model.hpp"
 
 #include <fusegrad/fusegrad.hpp>

@@ -61,7 +61,7 @@ class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
-  // Each returns how C spells it. `row_major` reorders a matrix that is not.
+  // Each returns its expression in C. `row_major` reorders a matrix that is not.
   std::string add(const Leaf& leaf, Type type, bool row_major) {
     const bool by_columns = leaf.column_major && !row_major;
     const std::size_t run = leaf.shape.size() < 2 ? leaf.count
@@ -112,13 +112,13 @@ class CWeights {
     values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
     for (std::size_t i = 0; i < count; ++i) {
       values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += spelled(leaf, element(i), type) + ",";
+      values_ += c_literal(leaf, element(i), type) + ",";
     }
     values_ += count > 1 ? "\n  },\n" : "\n";
     return name_ + "." + member;
   }
 
-  static std::string spelled(const Leaf& leaf, const char* element, Type type) {
+  static std::string c_literal(const Leaf& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);

@@ -69,6 +69,13 @@ struct CpuTuning {
   static constexpr int most_chunks = 1024;
   static constexpr int most_gram_chunks = 32;
 
+  // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
+  static constexpr int strip_elements = 2048;
+  // A matrix of more bytes does not fit in L1, so it is read in its own order.
+  static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
+  // The hardware's prefetchers follow no stride this long.
+  static constexpr int least_prefetched_stride_bytes = 2048;
+
   // In an inlined program, a kernel of more effort than this is still called.
   static constexpr int most_inlined_effort = 32;
   // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call

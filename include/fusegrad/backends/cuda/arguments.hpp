@@ -102,7 +102,7 @@ class Binder {
     if constexpr (DeviceView<A>) {
       const Source& source = source_of(addresses_of(argument));
       if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
-      source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
+      source.index_bytes == 0 || is_drawn(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
       if constexpr (can_advance<A>())

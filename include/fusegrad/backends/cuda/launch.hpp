@@ -87,7 +87,8 @@ class TileLaunch {
  private:
   using Arguments = typename CodeOf<P>::Arguments;
 
-  // Each unit has its own copy of a kernel, and the one that was readied must be launched.
+  // Each translation unit has its own copy of a kernel, and the one that was readied must be
+  // launched.
   struct Kernel {
     Stream::Kernel<Arguments> code;
     int threads;

@@ -11,7 +11,7 @@
 #include <type_traits>
 
 #include "fusegrad/base/values.hpp"
-#include "fusegrad/compiler/ops/kernel_error.hpp"
+#include "fusegrad/language/calls/update_error.hpp"
 
 #define FG_DEVICE __device__ __forceinline__
 
@@ -33,12 +33,12 @@ struct Verdict {
   double real;  // in place of `first`
 };
 
-// The shared memory that a block may have on every GPU that this unit is compiled for.
+// The shared memory that a block may have on every GPU that this translation unit is compiled for.
 constexpr int shared_memory_limit() {
 #if defined(FG_CUDA_SHARED_BYTES)
   return FG_CUDA_SHARED_BYTES;
 #elif defined(__CUDA_ARCH_LIST__)
-  int least = 227;
+  int least = 227;  // in KiB, as is each architecture's own
   for (const int arch : {__CUDA_ARCH_LIST__}) {
     const int own = arch < 800 ? 64 : arch >= 900 && arch < 1200 ? 227 : 99;
     if (own < least) least = own;
@@ -49,7 +49,7 @@ constexpr int shared_memory_limit() {
 #endif
 }
 
-// Whether every GPU that this unit is compiled for multiplies in bfloat16.
+// Whether every GPU that this translation unit is compiled for multiplies in bfloat16.
 constexpr bool has_tensor_cores() {
 #if defined(__CUDA_ARCH_LIST__)
   for (const int arch : {__CUDA_ARCH_LIST__}) {
@@ -112,8 +112,9 @@ FG_DEVICE T across_lanes(T value) {
   return value;
 }
 
-template <class Number>
-FG_DEVICE void raise(Verdict* verdict, KernelError why, Number first, Index second = 0) {
+template <class Why, class Number>
+  requires std::is_same_v<Why, KernelError> || std::is_same_v<Why, UpdateError>
+FG_DEVICE void raise(Verdict* verdict, Why why, Number first, Index second = 0) {
   if (atomicCAS(&verdict->error, 0U, static_cast<unsigned>(why)) != 0) return;
   if constexpr (std::is_integral_v<Number>) {
     verdict->first = first;

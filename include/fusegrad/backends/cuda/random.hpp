@@ -14,14 +14,14 @@ namespace fg {
 namespace detail {
 
 // The indices of a batch, on a GPU.
-struct DealtIndices {
+struct DrawnIndices {
   Residence indices;
   std::size_t size = 0;
   std::size_t count = 0;  // which they are all below
 };
 
 // As a ledger, it has a copy for the second of two kernels, which changes the original.
-struct DealingPlace {
+struct EpochPosition {
   unsigned long long epoch, position;
   unsigned long long epoch_now, position_now;
   unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
@@ -43,10 +43,10 @@ __global__ void draw_key(const __grid_constant__ Calls<Draw> calls) {
 // Batches shuffles by steps: step i puts i at `target(i)`, and what was there at i. So a position
 // holds the last step that aimed at it, or else what its own step found. With a list of the steps
 // that aim at each position, every thread finds its index by itself.
-struct Dealing {
+struct Shuffle {
   using Link = unsigned long long;  // a step, plus `count` for each epoch so far and one more
 
-  DealingPlace* place;
+  EpochPosition* place;
   Link* heads;
   Link* links;
   Index* indices;
@@ -69,19 +69,19 @@ struct Dealing {
   }
 };
 
-inline constexpr int dealing_threads = 128;
+inline constexpr int shuffle_threads = 128;
 
 template <class Visit>
 FG_DEVICE void across_grid(std::uint64_t count, Visit visit) {
-  for (std::uint64_t i = blockIdx.x * std::uint64_t{dealing_threads} + thread(); i < count;
-       i += gridDim.x * std::uint64_t{dealing_threads})
+  for (std::uint64_t i = blockIdx.x * std::uint64_t{shuffle_threads} + thread(); i < count;
+       i += gridDim.x * std::uint64_t{shuffle_threads})
     visit(i);
 }
 
 template <class D>
 __global__ void link_steps(const __grid_constant__ Calls<D> calls) {
   const D& call = calls.own();
-  DealingPlace& place = *call.place;
+  EpochPosition& place = *call.place;
   across_grid(1, [&](std::uint64_t) {
     place.epoch_now = place.epoch, place.position_now = place.position;
   });
@@ -93,9 +93,9 @@ __global__ void link_steps(const __grid_constant__ Calls<D> calls) {
 }
 
 template <class D>
-__global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
+__global__ void draw_indices(const __grid_constant__ Calls<D> calls) {
   const D& call = calls.own();
-  DealingPlace& place = *call.place;
+  EpochPosition& place = *call.place;
   across_grid(call.batch, [&](std::uint64_t i) {
     call.indices[i] = static_cast<Index>(call.index_at(place.epoch_now, place.position_now + i));
   });
@@ -110,7 +110,7 @@ __global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
 }  // namespace gpu
 }  // namespace detail
 
-/// Deals in the order of Batches, but only full batches, as a replay cannot change its size. The
+/// Draws in the order of Batches, but only full batches, as a replay cannot change its size. The
 /// samples that are left at the end of an epoch are passed over.
 template <>
 class Device<Batches> {
@@ -122,8 +122,9 @@ class Device<Batches> {
       : count_(host.count_), batch_size_(host.batch_size_), key_(host.key_) {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
     const bool is_over = host.position_ + batch() > count_;
-    place_ = detail::copied_to(stream, detail::DealingPlace{host.epoch_ + (is_over ? 1 : 0),
-                                                            is_over ? 0 : host.position_, 0, 0, 0});
+    place_ =
+        detail::copied_to(stream, detail::EpochPosition{host.epoch_ + (is_over ? 1 : 0),
+                                                        is_over ? 0 : host.position_, 0, 0, 0});
     const std::size_t bytes = (2 * count_ + batch()) * sizeof(Index);
     lists_ = stream.allocate(bytes);
     stream.clear(lists_.get(), bytes);
@@ -133,26 +134,26 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Dealing = detail::gpu::Dealing>
-  detail::DealtIndices next() {
+  template <class Shuffle = detail::gpu::Shuffle>
+  detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);
-    auto* const heads = reinterpret_cast<typename Dealing::Link*>(lists_.get());
+    auto* const heads = reinterpret_cast<typename Shuffle::Link*>(lists_.get());
     auto* const indices = reinterpret_cast<Index*>(heads + 2 * count_);
-    const Dealing call{reinterpret_cast<detail::DealingPlace*>(residence_of(place_).on(stream)),
+    const Shuffle call{reinterpret_cast<detail::EpochPosition*>(residence_of(place_).on(stream)),
                        heads,
                        heads + count_,
                        indices,
                        key_,
                        count_,
                        batch()};
-    const auto launch = [&](detail::Stream::Kernel<Dealing> kernel, std::size_t items) {
+    const auto launch = [&](detail::Stream::Kernel<Shuffle> kernel, std::size_t items) {
       const auto blocks =
-          (std::min<std::size_t>)((items - 1) / dealing_threads + 1, stream.multiprocessors());
-      stream.launch<Dealing>(kernel, {&call, 1}, static_cast<int>(blocks), dealing_threads, 0);
+          (std::min<std::size_t>)((items - 1) / shuffle_threads + 1, stream.multiprocessors());
+      stream.launch<Shuffle>(kernel, {&call, 1}, static_cast<int>(blocks), shuffle_threads, 0);
     };
-    launch(link_steps<Dealing>, count_);
-    launch(deal_indices<Dealing>, batch());
+    launch(link_steps<Shuffle>, count_);
+    launch(draw_indices<Shuffle>, batch());
     return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, batch(), count_};
   }
 
@@ -169,7 +170,7 @@ class Device<Batches> {
   std::size_t batch() const { return (std::min)(batch_size_, count_); }
 
   Batches fetched() const {
-    const detail::DealingPlace place = to_host(place_);
+    const detail::EpochPosition place = to_host(place_);
     Batches host;
     host.count_ = count_, host.batch_size_ = batch_size_, host.key_ = key_;
     host.epoch_ = place.epoch, host.position_ = place.position;
@@ -179,7 +180,7 @@ class Device<Batches> {
   std::size_t count_ = 0;
   std::size_t batch_size_ = 0;
   std::uint64_t key_ = 0;
-  Device<detail::DealingPlace> place_;
+  Device<detail::EpochPosition> place_;
   detail::DeviceMemory lists_;
 };
 

@@ -1,6 +1,6 @@
 // Decides a kernel's tile, and what lives in shared memory: the activations first, then the sums,
 // the arriving rows and the weights. What does not fit stays in global memory, where weights at
-// least are served by the first cache, with one copy for all blocks.
+// least are served by the L1 cache, with one copy for all blocks.
 #pragma once
 
 #include <utility>

@@ -142,9 +142,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
       const Verdict theirs = peer ? peer->take_verdict() : Verdict{};
       // A gradient that is not finite may only follow from another error.
       const bool yields =
-          found.error == 0 || found.error == static_cast<unsigned>(KernelError::gradient);
+          found.error == 0 || found.error == static_cast<unsigned>(UpdateError::gradient);
       if (yields && theirs.error != 0) found = theirs;
     }
+    if (found.error >= first_other_error)
+      return report_update_error(static_cast<UpdateError>(found.error), found.first, found.second);
     const auto why = static_cast<KernelError>(found.error);
     if (why == KernelError::deferred && found.real != 0)
       report_kernel_error(why, found.real, found.second);

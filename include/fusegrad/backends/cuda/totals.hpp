@@ -34,8 +34,8 @@ struct NoTrial {
   FG_DEVICE void skip_step() const {}
   FG_DEVICE Check check(int /*array*/) const { return Check::nothing; }
   template <class T>
-  FG_DEVICE KernelError of(int /*array*/, int /*element*/) const {
-    return KernelError::none;
+  FG_DEVICE UpdateError of(int /*array*/, int /*element*/) const {
+    return UpdateError::none;
   }
 };
 
@@ -56,9 +56,9 @@ FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T s
   if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
   const Check check = total.array == 0 ? Check::nothing : call.trial.check(total.array - 1);
   if (check == Check::nothing) return;
-  const KernelError why =
-      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : KernelError::gradient;
-  if (why == KernelError::none) return;
+  const UpdateError why =
+      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : UpdateError::gradient;
+  if (why == UpdateError::none) return;
   if (check == Check::raises) {
     raise(call.sums.verdict, why, total.array, call.arrays);
   } else {

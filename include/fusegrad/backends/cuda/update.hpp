@@ -63,7 +63,7 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k
 
 // Guard is the rule, if it has `underflows`, or else void.
 template <class C, class Guard, int Coefficients, int Arrays>
-FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
+FG_DEVICE UpdateError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
   if constexpr (!std::is_void_v<C>) {
     const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
@@ -71,13 +71,13 @@ FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const doubl
     if constexpr (!std::is_void_v<Guard>) {
       if (Guard::underflows(updated.cells + updated.coefficients, updated.cells[updated.gradient],
                             results + 1)) {
-        return KernelError::vanished_moment;
+        return UpdateError::vanished_moment;
       }
     }
     FG_DEVICE_UNROLL()
     for (int a = 1; a < Arrays; ++a) finite = finite && is_finite(results[a - 1]);
   }
-  return finite ? KernelError::none : KernelError::update;
+  return finite ? UpdateError::none : UpdateError::update;
 }
 
 // Rest tries the arrays of the optimizers that are tied to this one.
@@ -97,7 +97,7 @@ struct Trial {
   }
 
   template <class T>
-  FG_DEVICE KernelError of(int array, int element) const {
+  FG_DEVICE UpdateError of(int array, int element) const {
     if (array >= U::count) return rest.template of<T>(array - U::count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
     return try_element<Code, Guard, U::each>(update.of[array], update.ledger->next[array], element);

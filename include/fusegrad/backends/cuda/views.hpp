@@ -21,8 +21,8 @@ class Device<View> {
   using host_type = View;
 
   Device() = default;
-  Device(View addresses, int device, const detail::Stream* dealer = nullptr)
-      : view_(std::move(addresses)), device_(device), dealer_(dealer) {}
+  Device(View addresses, int device, const detail::Stream* drawn_on = nullptr)
+      : view_(std::move(addresses)), device_(device), drawn_on_(drawn_on) {}
 
   std::size_t size() const { return view_.size(); }
   std::size_t length() const { return view_.length(); }
@@ -31,53 +31,53 @@ class Device<View> {
   /// The indices are on the host. Each call copies them.
   template <detail::Contiguous Indices>
   Device select(Indices&& indices) const {
-    if (dealer_ != nullptr) refuse_second_selection();
+    if (drawn_on_ != nullptr) refuse_second_selection();
     return {view_.select(std::forward<Indices>(indices)), device_};
   }
   Device select(std::initializer_list<Index> indices) const {
     return select(std::vector<Index>(indices));
   }
 
-  /// What a Device<Batches> has dealt stays on its GPU.
-  Device select(const detail::DealtIndices& dealt) const {
+  /// What a Device<Batches> has drawn stays on its GPU.
+  Device select(const detail::DrawnIndices& drawn) const {
     detail::Source chosen = source_of(view_);
     if (chosen.index_bytes != 0) refuse_second_selection();
-    if (dealt.count > size())
-      detail::fail("select: these batches are of ", dealt.count, " samples, but the view has ",
+    if (drawn.count > size())
+      detail::fail("select: these batches are of ", drawn.count, " samples, but the view has ",
                    size());
-    chosen.indices = dealt.indices.memory.get();
-    chosen.index_count = dealt.size;
+    chosen.indices = drawn.indices.memory.get();
+    chosen.index_count = drawn.size;
     chosen.index_bytes = sizeof(Index);
-    return {View(chosen, std::make_shared<View>(view_), dealt.indices.memory), device_,
-            &dealt.indices.stream()};
+    return {View(chosen, std::make_shared<View>(view_), drawn.indices.memory), device_,
+            &drawn.indices.stream()};
   }
 
   template <int From, int Count>
   auto columns() const {
     auto part = view_.template columns<From, Count>();
-    return Device<decltype(part)>(std::move(part), device_, dealer_);
+    return Device<decltype(part)>(std::move(part), device_, drawn_on_);
   }
 
   // Its addresses are the GPU's.
   friend const View& addresses_of(const Device& data) { return data.view_; }
 
   // Whether its indices are on the GPU, for a call on `stream`.
-  friend bool is_dealt(const Device& data, const detail::Stream& stream) {
-    if (data.dealer_ != nullptr && data.dealer_ != &stream)
-      detail::fail("these samples were dealt by another fg::Cuda; move the Batches to this one");
-    return data.dealer_ != nullptr;
+  friend bool is_drawn(const Device& data, const detail::Stream& stream) {
+    if (data.drawn_on_ != nullptr && data.drawn_on_ != &stream)
+      detail::fail("these samples were drawn by another fg::Cuda; move the Batches to this one");
+    return data.drawn_on_ != nullptr;
   }
 
  private:
   static void refuse_second_selection() {
     detail::fail(
-        "select: batches that are dealt on a GPU cannot be joined with another selection; ",
+        "select: batches that are drawn on a GPU cannot be joined with another selection; ",
         "copy the selected samples there with fg::to_device");
   }
 
   View view_;
   int device_ = 0;
-  const detail::Stream* dealer_ = nullptr;
+  const detail::Stream* drawn_on_ = nullptr;
 };
 
 namespace detail {
@@ -165,7 +165,7 @@ auto to_host(const Cuda& gpu, const Device<View>& data) {
                          (source.length - 1) * source.row_stride + View::width);
   stream.read(reached.data(), source.data, reached.size() * sizeof(T));
   source.data = reached.data();
-  std::vector<Index> indices(is_dealt(data, stream) ? source.size() : 0);
+  std::vector<Index> indices(is_drawn(data, stream) ? source.size() : 0);
   if (!indices.empty()) {
     stream.read(indices.data(), source.indices, indices.size() * sizeof(Index));
     source.indices = indices.data();

@@ -1,5 +1,5 @@
-// In an unoptimised unit, g++ still optimises the library, up to stop_optimising.inc. Standard
-// headers come first, so that the host's own use of them stays as it asked.
+// In an unoptimised translation unit, g++ still optimises the library, up to stop_optimising.inc.
+// Standard headers come first, so that the host's own use of them stays as it asked.
 #if !defined(FG_OPTIMIZE_DEBUG)
 #define FG_OPTIMIZE_DEBUG 1
 #endif

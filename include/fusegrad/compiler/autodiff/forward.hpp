@@ -11,6 +11,9 @@
 
 namespace fg::detail {
 
+// A reverse sweep is taken to cost as much as this many directions, which lie side by side.
+inline constexpr int directions_per_reverse_sweep = 4;
+
 struct Dual {
   int value = none;
   int tangent = none;

@@ -50,7 +50,8 @@ class Differentiation {
   constexpr Dual jacobian() const {
     const int inputs = builder_[variable_].width;
     const int outputs = builder_[root_].width;
-    const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
+    const bool reverse =
+        inputs > 1 && (outputs == 1 || directions_per_reverse_sweep * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
       // One output's infinite slope must stay out of the others' rows.
       const bool masks = outputs > 1 && Hazards(builder_).any(root_);

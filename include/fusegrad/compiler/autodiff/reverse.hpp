@@ -6,6 +6,19 @@
 
 namespace fg::detail {
 
+// Visits the nodes from the root back, and adds those that compute each one's adjoint. A loop gains
+// a reversed one. For a root with the adjoint g, after n steps of s = sin(w * s) from x:
+//
+//   loop n                   loop, reversed
+//     s = carry(x)             ds = carry(g)           a state's adjoint is carried backwards
+//     p = w * s                dp = ds * cos(p)        this reads the p of the same step
+//     next(s, sin(p))          next(ds, dp * w)
+//   root = final(s)            dw = carry(0)           w is from outside, so its adjoint is a sum
+//                              next(dw, dw + dp * s)
+//
+// The sweep goes on with final(ds) for x and final(dw) for w. If w is an argument, each step
+// accumulates straight into its gradient. That p and s need a tape is found later, by the
+// Allocator.
 class ReverseSweep : Propagator {
  public:
   // `active` is what find_active gives for `root`.

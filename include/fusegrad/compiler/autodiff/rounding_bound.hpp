@@ -26,6 +26,7 @@ class RoundingBound : ForwardSweep {
  private:
   constexpr int size_of(int id) { return id == none ? none : add_map<ops::Abs>(builder_, {id}); }
 
+  // Functions such as exp are accurate to a few ulp, and arithmetic to one.
   constexpr int last_digit(int id) {
     const double epsilon = builder_[id].type == Type::f32 ? simd::Format<float>::epsilon
                                                           : simd::Format<double>::epsilon;

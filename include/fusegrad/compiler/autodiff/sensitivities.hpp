@@ -61,7 +61,8 @@ class Sensitivities : ForwardSweep {
         tangents_[id] = builder_.slice(units, first_of(widths_, node.leaf()) * directions_,
                                        node.width * directions_);
       } else {
-        swept_[id] = wanted_[id] && !is_source(node) && 4 * node.width <= directions_ &&
+        swept_[id] = wanted_[id] && !is_source(node) &&
+                     directions_per_reverse_sweep * node.width <= directions_ &&
                      builder_[replay_[id]].scope == builder_.current_loop();
         tangents_[id] = swept_[id] ? rows_in_reverse(id, apart) : tangent_for(id);
       }

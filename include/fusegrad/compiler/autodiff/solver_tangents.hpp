@@ -66,6 +66,7 @@ class SolverTangents : ForwardSweep {
 
  private:
   static constexpr int largest_dense_seed = 64;
+  static constexpr double golden_angle = 2.4;  // in radians; its multiples never bunch up
 
   // Finds the stretch that starts here, and the nodes in it that the tangent passes through.
   constexpr bool open(int start) {
@@ -118,11 +119,11 @@ class SolverTangents : ForwardSweep {
   constexpr Term uneven(int id) {
     const int width = builder_[id].width;
     const Term counts = term(add_cumulation(builder_, add_ones(builder_, id, width), 1, false));
-    return 1 + 0.5 * call<ops::Sin>(2.4 * counts + salts_[id]);
+    return 1 + 0.5 * call<ops::Sin>(golden_angle * counts + salts_[id]);
   }
 
-  // It follows from what a node computes, and not from its place, so a step that is computed again
-  // gets the same seeds.
+  // A hash, as a phase for `uneven`. It follows from what a node computes, and not from its place,
+  // so a step that is computed again gets the same seeds.
   constexpr void note_salt(const Node& node) {
     const Payload own = node.payload();
     const int variant = node.kind == Kind::external ? static_cast<int>(own.bits >> 32) : own.option;

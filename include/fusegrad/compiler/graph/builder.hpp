@@ -248,7 +248,7 @@ class Builder {
   }
 
  private:
-  static constexpr unsigned bucket_count = 2039;
+  static constexpr unsigned bucket_count = 2039;  // a prime, and about a large graph's size
 
   constexpr int open(int operand, LoopKind kind) {
     scope_for(&operand, 1);

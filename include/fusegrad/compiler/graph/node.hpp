@@ -349,6 +349,7 @@ class Node {
            scope == other.scope;
   }
 
+  // A hash. Its factors are primes of different sizes, so that neighbouring nodes do not collide.
   constexpr std::uint64_t digest() const {
     return bits_ + static_cast<std::uint64_t>(8191LL * option_ + 524287LL * place_ + 131LL * in[0] +
                                               7 * in[1]);

@@ -20,8 +20,11 @@ struct Term {
 
   // Whether it is a literal that can be folded with another without overflowing.
   constexpr bool is_small_literal() const {
+    using F = simd::Format<double>;
+    constexpr int most_digits = 32;  // in binary, so that a product of two is a finite float
     return node().kind == Kind::literal &&
-           (std::bit_cast<std::uint64_t>(node().number()) << 1 >> 53) < 1023 + 32;
+           (std::bit_cast<F::Bits>(node().number()) & F::exponent) >> F::mantissa_bits <
+               F::bias + most_digits;
   }
   constexpr Term literal(double value) const {
     return {builder, builder->literal(value, node().type)};

@@ -18,12 +18,14 @@ enum class KernelError : unsigned char {
   step_count,
   tape,
   trajectory,
-  gradient,
-  update,
-  vanished_moment
 };
 
-// Those that count only where a result depends on them.
+// On a GPU, the codes from here on are for the errors of other enumerations.
+inline constexpr unsigned char first_other_error = 128;
+
+// Those that count only where a result depends on them. They travel through a graph as numbers, so
+// the kernel that raises one cannot know the function that it came from, and their messages are
+// here.
 enum class DeferredError : unsigned char {
   singular = 1,
   indefinite,
@@ -66,15 +68,6 @@ template <class Number>
            " by the host's rounding; compute the count beforehand, and pass it as an integer");
     case KernelError::trajectory:
       fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
-    case KernelError::gradient:
-      fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
-           "), so nothing was updated; set .skip_non_finite to pass over such steps");
-    case KernelError::update:
-      fail("the update of parameter array ", first, " of ", second, " or of its moments is not ",
-           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
-    case KernelError::vanished_moment:
-      fail("a gradient in parameter array ", first, " of ", second, " is above eps, but too small ",
-           "to be squared, so nothing was updated; raise eps, or scale the loss up");
   }
 }
 

@@ -41,7 +41,16 @@ struct Memory {
   int loops;
 };
 
-// A per-sample value is stored as [element][sample of the tile], a shared one as [element].
+// A per-sample value is stored as [element][sample of the tile], a shared one as [element]. It
+// finds each value's last reader, and then goes through the kernels in order, as a linear-scan
+// register allocator does. With 32 floats in a tile, and a and b of width 8:
+//
+//   kernel            its result lies   and then
+//   a = row           at 0
+//   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
+//   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
+//   d = b * c         at 1024           d overwrites b, which it reads in step and for the last
+//   time.
 class Allocator {
  public:
   constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,

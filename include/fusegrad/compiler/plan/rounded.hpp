@@ -33,14 +33,14 @@ struct TakesLarge {
   }
 };
 
-// The copies lie in one more leaf, after the call's own. A Unit, which multiplies them, has
+// The copies lie in one more leaf, after the call's own. A Multiplier, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
 //   reads_transposed      whether one copy serves a matrix and its transpose
 //   writes_by_columns     if it has this, a result is [column][row]
 //   words(rows, depth)    the size of a copy
 //   takes(matrix)         whether there is a copy of it
-template <class Unit>
+template <class Multiplier>
 class Rounding {
  public:
   constexpr Rounding(Nodes graph, Mode mode, int leaves)
@@ -92,17 +92,17 @@ class Rounding {
       matrix.first += source->first();
     if (source->kind != Kind::argument) return {};
     matrix.leaf = source->leaf();
-    return Unit::takes(matrix) ? matrix : PackedMatrix{};
+    return Multiplier::takes(matrix) ? matrix : PackedMatrix{};
   }
 
   constexpr int offset_of(PackedMatrix matrix) {
-    if constexpr (requires { Unit::offset_of(matrix); }) return Unit::offset_of(matrix);
-    if (Unit::reads_transposed && matrix.major == input_major)
+    if constexpr (requires { Multiplier::offset_of(matrix); }) return Multiplier::offset_of(matrix);
+    if (Multiplier::reads_transposed && matrix.major == input_major)
       matrix = {matrix.leaf, matrix.first, matrix.depth, matrix.rows};
     for (const PackedMatrix& known : matrices_) {
       if (known.is(matrix)) return known.offset;
     }
-    matrix.offset = std::exchange(words_, words_ + Unit::words(matrix.rows, matrix.depth));
+    matrix.offset = std::exchange(words_, words_ + Multiplier::words(matrix.rows, matrix.depth));
     matrices_.push(matrix);
     return matrix.offset;
   }
@@ -121,10 +121,10 @@ class Rounding {
     const int left =
         nodes_.push(Node::slice(Type::f32, matrix.rows * matrix.depth, copies, offset_of(matrix)));
     const int right = batched_ ? add_pack(node, 1, Packing::factor) : node.in[1];
-    const int width = round_up(matrix.rows, Unit::row_multiple) * node.columns();
+    const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
     const int columns = node.columns();
     int padded = add_beside(node, Node::packed_product(width, left, right, matrix.major, columns));
-    if (requires { Unit::writes_by_columns; } && columns > 1)
+    if (requires { Multiplier::writes_by_columns; } && columns > 1)
       padded =
           add_beside(node, Node::transpose(Type::f32, width, padded, columns, width / columns));
     return width == node.width ? padded
@@ -161,7 +161,7 @@ constexpr int count_products(Nodes graph) {
   return count;
 }
 
-template <class Program, class Unit>
+template <class Program, class Multiplier>
 struct Rounded : Program {
   static constexpr Spaces spaces{Program::spaces.leaves + 1, Program::spaces.targets};
   static constexpr int products = count_products(Program::graph);
@@ -169,13 +169,13 @@ struct Rounded : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+      const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
       return freeze<Capacity>(rounding);
     }
   };
 
   static constexpr auto list_matrices() {
-    const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+    const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
     PackedMatrices<products> list{};
     for (const PackedMatrix& matrix : rounding.matrices()) list.of[list.count++] = matrix;
     list.words = rounding.words();

@@ -1,4 +1,4 @@
-// Deals shuffled indices for mini-batches.
+// Draws shuffled indices for mini-batches.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,7 @@ namespace fg {
 template <class T>
 class Device;
 
-/// Each epoch deals every index below `count` once, in a new order. Its last batch may be short.
+/// Each epoch draws every index below `count` once, in a new order. Its last batch may be short.
 /// The order is a function of the key and the epoch, so a few integers are the whole state.
 class Batches {
  public:

@@ -13,8 +13,8 @@
 
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/names.hpp"
-#include "fusegrad/compiler/ops/kernel_error.hpp"
 #include "fusegrad/language/calls/update.hpp"
+#include "fusegrad/language/calls/update_error.hpp"
 
 namespace fg {
 
@@ -185,19 +185,19 @@ class Optimizer {
   }
 
   // Throws, unless such steps are skipped.
-  bool decline(detail::KernelError why, std::size_t array) const {
+  bool decline(detail::UpdateError why, std::size_t array) const {
     if constexpr (requires { options.skip_non_finite; }) {
       if (options.skip_non_finite) return false;
     }
-    detail::refuse(why, array + 1, count);
+    detail::report_update_error(why, static_cast<std::int64_t>(array) + 1, count);
     return false;
   }
 
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    using detail::KernelError;
+    using detail::UpdateError;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
-      KernelError why = KernelError::none;
+      UpdateError why = UpdateError::none;
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
         if (has_ordinary_moments_ && detail::cannot_overflow<Rule>(coefficients[at]) &&
@@ -208,9 +208,9 @@ class Optimizer {
         has_ordinary_moments_ = false;
         why = detail::all_finite(gradient, size)
                   ? update_of(all, at, gradient, coefficients[at]).trial()
-                  : KernelError::gradient;
+                  : UpdateError::gradient;
       });
-      if (why != KernelError::none) return decline(why, at);
+      if (why != UpdateError::none) return decline(why, at);
     }
     return true;
   }

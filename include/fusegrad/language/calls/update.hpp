@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/compiler/ops/kernel_error.hpp"
+#include "fusegrad/language/calls/update_error.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg::detail {
@@ -79,7 +79,7 @@ class ArrayUpdate {
   void apply() { run(0, length_, state_); }
 
   // Computes it without keeping it, and says what is wrong.
-  [[gnu::cold]] KernelError trial() {
+  [[gnu::cold]] UpdateError trial() {
     constexpr std::size_t block = 256;
     T results[1 + Rule::moments][block];
     State into;
@@ -92,14 +92,14 @@ class ArrayUpdate {
           T moments[Rule::moments];
           for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
           if (Rule::underflows(numbers_.data(), gradient_[first + at], moments))
-            return KernelError::vanished_moment;
+            return UpdateError::vanished_moment;
         }
       }
       for (const T* result : into) {
-        if (!all_finite(result, count)) return KernelError::update;
+        if (!all_finite(result, count)) return UpdateError::update;
       }
     }
-    return KernelError::none;
+    return UpdateError::none;
   }
 
  private:

@@ -1,4 +1,5 @@
-// Chooses at run time among the unit's own kernels and their copies for wider registers.
+// Chooses at run time among the translation unit's own kernels and their copies for wider
+// registers.
 #pragma once
 
 #include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
@@ -21,7 +22,7 @@
 
 namespace fg {
 
-/// The one with which this unit's batch calls, updates and whole arrays run now.
+/// The one with which this translation unit's batch calls, updates and whole arrays run now.
 FG_PER_ISA inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
   if constexpr (FG_WIDENS) {
@@ -31,11 +32,12 @@ FG_PER_ISA inline InstructionSet instruction_set() {
   return own;
 }
 
-/// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
+/// From now on, no translation unit of this process chooses a wider one. Returns this translation
+/// unit's choice.
 FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
   if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
-    detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
-                 detail::name_of(widest), "; compile it without -march");
+    detail::fail("this translation unit is compiled for ", detail::name_of(own),
+                 ", so it cannot keep to ", detail::name_of(widest), "; compile it without -march");
   }
   detail::instruction_set_limit = widest;
   return instruction_set();

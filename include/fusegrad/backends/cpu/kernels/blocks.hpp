@@ -36,7 +36,7 @@ template <class T>
 [[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
                                     const Block& block, T* buffer) {
   constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
+  const std::ptrdiff_t step = strides[most_axes - 1];
   const std::size_t length = block.length;
   for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
     const T* from = array + row;
@@ -89,6 +89,7 @@ template <class Op, class T>
 FG_INLINE double fold(double total, const T* values, std::size_t length) {
   constexpr std::size_t lanes = simd::lane_count<T>;
   constexpr std::size_t group = 4 * lanes;
+  constexpr std::size_t most_groups = 32;  // in one running total, whose rounding grows with them
   const auto merged = [](const T* at) FG_INLINE_LAMBDA {
     return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
                           ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
@@ -96,7 +97,7 @@ FG_INLINE double fold(double total, const T* values, std::size_t length) {
   std::size_t i = 0;
   while (i + group <= length) {
     auto run = merged(values + i);
-    const std::size_t end = (std::min)(length, i + 32 * group);
+    const std::size_t end = (std::min)(length, i + most_groups * group);
     for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
     T each[lanes];
     simd::store(each, run);
@@ -121,7 +122,7 @@ template <class T>
 [[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
                                    T* array, const Strides& strides) {
   constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
+  const std::ptrdiff_t step = strides[most_axes - 1];
   const std::size_t length = block.length;
   with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
     for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {

@@ -56,7 +56,7 @@ constexpr int block_columns(int columns) {
 }
 
 // A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
-// matrices come from beyond the first cache, and a block that barely hides it would wait for them.
+// matrices come from beyond L1, and a block that barely hides it would wait for them.
 constexpr int block_rows(int rows, int columns) {
   const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
   const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
@@ -80,10 +80,10 @@ struct Run {
 };
 
 // The processor does not follow a stride this long by itself, and such a matrix tends to come from
-// beyond the second cache.
+// beyond L2.
 template <class T>
 constexpr bool needs_prefetch(int stride) {
-  return stride * sizeof(T) >= 2048;
+  return stride * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes;
 }
 
 // Called at each step of a block's depth, with the start of the block and that step's elements.

@@ -20,21 +20,22 @@ namespace fg::FG_SET {
 template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
 FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
-  for_each_block<Rows, 2048 / Samples>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(rows)::value;
-    alignas(cache_line) T strip[count * Samples];
-    gemm<count, Samples / lanes, Strides>(
-        left + first * Strides.left_row, right, depth,
-        [&](int row, int sample, auto sum, Run /*run*/)
-            FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
-    FG_NO_UNROLL
-    for (int row = 0; row < count; ++row) {
-      FG_UNROLL
-      for (int sample = 0; sample < Samples; sample += lanes) {
-        finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
-      }
-    }
-  });
+  for_each_block<Rows, CpuTuning::strip_elements / Samples>(
+      [&](int first, auto rows) FG_INLINE_LAMBDA {
+        constexpr int count = decltype(rows)::value;
+        alignas(cache_line) T strip[count * Samples];
+        gemm<count, Samples / lanes, Strides>(
+            left + first * Strides.left_row, right, depth,
+            [&](int row, int sample, auto sum, Run /*run*/)
+                FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
+        FG_NO_UNROLL
+        for (int row = 0; row < count; ++row) {
+          FG_UNROLL
+          for (int sample = 0; sample < Samples; sample += lanes) {
+            finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
+          }
+        }
+      });
 }
 
 template <int Rows, GemmStrides Strides, class T>

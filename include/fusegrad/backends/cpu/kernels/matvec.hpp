@@ -26,7 +26,7 @@ FG_INLINE V sum_in_pairs(const V* terms) {
   }
 }
 
-// Columns registers of outputs, of which the last uses Used lanes. Inputs are dealt over several
+// Columns registers of outputs, of which the last uses Used lanes. Inputs are spread over several
 // chains of sums where the columns alone are too few.
 template <int In, int Out, int Columns, int Used, class T, class Finish>
 FG_INLINE void matvec_block(const T* matrix, const T* x, Finish finish) {
@@ -82,7 +82,7 @@ FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
   run(before_last, simd::Int<Out - before_last>{});
 }
 
-// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// The same for a matrix from beyond L1, which arrives fastest in its own order. So a
 // few whole rows at a time are added to sums in memory.
 template <int In, int Out, class T, class Finish>
 FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
@@ -179,8 +179,9 @@ FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
     matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
-  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
-                       sizeof(T) * In * Out > 64 * 1024) {
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes &&
+                       Out <= CpuTuning::strip_elements &&
+                       sizeof(T) * In * Out > CpuTuning::most_matrix_bytes_in_l1) {
     matvec_streamed<In, Out>(matrix, x, finish);
   } else if constexpr (In == 1 ||
                        (InputMajor && Out > 1)) {  // One row or column is both orders at once.

@@ -112,7 +112,7 @@ template <class Work>
 FG_INLINE void with_pair_unit(Work work) {
   if constexpr (simd::may_have_amx) {
     if (set_for_pairs() == InstructionSet::amx) {
-      std::conditional_t<true, simd::Amx, Work> amx;
+      std::conditional_t<true, simd::Amx, Work> amx;  // Dependent, as Amx may be incomplete.
       return work(amx);
     }
   }
@@ -133,7 +133,7 @@ FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
     FG_UNROLL
     for (int k = 0; k < count; k += 2, strip += rows) {
       const V first(*x++), second(k + 1 < count ? *x++ : 0);
-      constexpr int ahead = 32 * rows;  // Some of a large model is beyond the second cache.
+      constexpr int ahead = 32 * rows;  // Some of a large model is beyond L2.
       __builtin_prefetch(strip + ahead), __builtin_prefetch(strip + ahead + rows / 2);
       FG_UNROLL
       for (int j = 0; j < registers; ++j) {

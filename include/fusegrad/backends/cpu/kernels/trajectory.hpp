@@ -19,8 +19,8 @@ struct KernelFor<Kind::record> {
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int count = Row::width * samples_or_one<Row>;
-    copy_elements<count>(tile.at<T>(addresses[0]) + *tile.at<Index>(addresses[3]) * count,
-                         tile.at<T>(addresses[2]));
+    const Index step = *tile.at<Index>(addresses[3]);
+    copy_elements<count>(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]));
   }
 };
 

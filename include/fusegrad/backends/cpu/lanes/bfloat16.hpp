@@ -11,7 +11,7 @@
 #include "fusegrad/backends/cpu/lanes/bfloat16_bits.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
-// The instructions are spelled out, so that no flag of the unit's has to allow them.
+// The instructions are spelled out, so that no flag of the translation unit's has to allow them.
 #undef FG_BFLOAT16_X86
 #undef FG_BFLOAT16_ARM
 #if defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)

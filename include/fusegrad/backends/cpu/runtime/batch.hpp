@@ -15,6 +15,15 @@
 
 namespace fg::FG_SET {
 
+// Each thread keeps a stack of complete subtrees, and adds two as soon as they are siblings. Of
+// seven chunks, say that one thread takes three from the front, and another four from the back:
+//
+//   first thread    0, 1, 2       leaves   (0+1)  2
+//   second thread   6, 5, 4, 3    leaves   6  (4+5)  3
+//   `sum` pushes the second stack on the first, last first:   ((0+1)+(2+3))  (4+5)  6
+//   `total_of` adds from the top:                             ((0+1)+(2+3)) + ((4+5)+6)
+//
+// Wherever the threads meet, that is the same expression.
 class BatchRun {
  public:
   // With several `parts`, chunks shrink until each part has one. That changes the bits.

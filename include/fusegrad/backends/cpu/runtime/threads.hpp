@@ -46,9 +46,10 @@ class alignas(cache_line) Signal {
 
   void await(std::uint64_t count) {
     const auto reached = [&] { return count_.load() >= count; };
+    constexpr int looks_per_yield = 64;
     const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
     do {
-      for (int i = 0; i < 64; ++i) {
+      for (int i = 0; i < looks_per_yield; ++i) {
         if (reached()) return;
         relax();
       }

@@ -9,6 +9,12 @@ add_test(NAME single_header.mixed_flags
                  "$<IF:$<BOOL:${FUSEGRAD_XSIMD_DIR}>,-idirafter${FUSEGRAD_XSIMD_DIR},-DFG_NO_XSIMD>")
 set_tests_properties(single_header.mixed_flags PROPERTIES SKIP_RETURN_CODE 77)
 
+foreach(check small_core alone together)
+  add_test(NAME topics.${check}
+           COMMAND ${here}/topics.sh ${check} ${CMAKE_CXX_COMPILER}
+                   "$<IF:$<BOOL:${FUSEGRAD_XSIMD_DIR}>,-idirafter${FUSEGRAD_XSIMD_DIR},-DFG_NO_XSIMD>")
+endforeach()
+
 add_test(NAME new_kind COMMAND ${here}/new_kind.sh ${CMAKE_CXX_COMPILER})
 
 add_executable(no_exceptions ${here}/no_exceptions.cpp)

@@ -15,9 +15,11 @@ fail() {
   exit 1
 }
 
-# Several units link and agree, and the compiler says nothing.
+# Several units link and agree, and the compiler says nothing. The first has only the core, from a
+# renamed copy, before it meets the other.
 alone() {
-  "${compile[@]}" -O2 -DUNIT=first_unit -c unit.cpp -o first.o 2>messages || fail "$(cat messages)"
+  mkdir vendor && cp fusegrad.hpp vendor/renamed.h
+  "${compile[@]}" -O2 -DUNIT=first_unit -DFG_CORE -Ivendor -include renamed.h -c unit.cpp -o first.o 2>messages || fail "$(cat messages)"
   "${compile[@]}" -O2 -DUNIT=second_unit -DFG_DISPATCH=0 unit.cpp two_units.cpp first.o -o app 2>>messages
   [[ ! -s messages ]] || fail "$(cat messages)"
   ./app >printed

@@ -79,24 +79,24 @@ struct Rosenbrock {
                                       const X& scale) {
     const X &x = start.x, &k1 = start.rate;
     constexpr int n = X::width;
-    const auto diagonal = 0.435866521508459 * h;
+    const auto gamma_h = 0.435866521508459 * h;
     const auto jacobian = flatten(slopes(rate, x, k1, scale));
     const auto factors = factors_of<Factoring::lu, n>(
-        stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
+        stop_gradient(identity_like<n>(jacobian) - gamma_h * jacobian));
     // A singular matrix only spoils this attempt.
     const auto stage = [&](const X& side) -> X {
       return elementwise<ops::Unchecked>(solved<System::general, n>(factors, side));
     };
-    const X u1 = stage(diagonal * k1);
-    const X u2 = stage(diagonal * rate(x + 2 * u1) - 2 * u1);
-    const X u3 = stage(diagonal * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
+    const X u1 = stage(gamma_h * k1);
+    const X u2 = stage(gamma_h * rate(x + 2 * u1) - 2 * u1);
+    const X u3 = stage(gamma_h * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
                        1.8239969947745138 * u1 + 0.12430565256672008 * u2);
     const X most = 4.18476048231916 * u1 - 0.2851920173554959 * u2 + 2.294280360279042 * u3;
-    const X u4 = stage(diagonal * rate(x + most) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
+    const X u4 = stage(gamma_h * rate(x + most) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
                        1.2509798950560604 * u3);
     return {start.moved(most + u4, rate),
             0.2777499476479678 * u1 - 1.4032398951759992 * u2 + 1.772630127667551 * u3 + 0.5 * u4,
-            stop_gradient(sum<0>(reshape<n, n>(fg::abs(jacobian) * identity_like<n>(jacobian))))};
+            stop_gradient(fg::abs(diagonal(reshape<n, n>(jacobian))))};
   }
 };
 

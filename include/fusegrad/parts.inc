@@ -31,7 +31,6 @@
 #include "fusegrad/base/host/optimise.inc"
 
 // The core.
-#include "fusegrad/backends/cpu/runtime/working_memory.hpp"
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/base/views.hpp"
 #include "fusegrad/language/calls/batches.hpp"

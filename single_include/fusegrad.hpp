@@ -763,6 +763,7 @@ struct Format {
   static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
   static constexpr T infinity = std::bit_cast<T>(exponent);
   static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T epsilon = std::numeric_limits<T>::epsilon();
   static constexpr T least = (std::numeric_limits<T>::min)();
   static constexpr T most = (std::numeric_limits<T>::max)();
   // Adding this rounds to an integer, and leaves that integer in the low bits.
@@ -1768,6 +1769,324 @@ struct FG_OPERATION(DeriveKey) {
 };
 
 }  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+#if defined(FG_MATH_ELIMINATION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ELIMINATION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ELIMINATION_HPP
+#endif
+
+namespace fg::FG_SET {
+
+// Up to this order, a matrix is worked on in local variables, and every loop over it is unrolled.
+inline constexpr int most_local_order = 4;
+
+// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
+template <class V, bool Unrolled = true>
+struct Locals {
+  static constexpr int most_unrolled = most_local_order;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
+    exchange(static_cast<int>(other), true);
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
+  }
+}
+
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N] = {};
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
+    row = simd::select(size > largest, V(i), row);
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return terms;
+}
+
+// Lays its result out as compiler/ops/linalg.hpp says. A pivot is lost if it is no more
+// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
+// grown beyond the matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = 4 * simd::Format<V>::epsilon;
+  V row_factors[N];
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
+  copy_grid<N * N>(f, a);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
+    f.set(N * N + k, row);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_local_order) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
+  } else {
+    factor_lu<N>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
+  } else {
+    for_range<N, Out>(0, N - 1, exchange);
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_local_order) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::FG_SET
 
 #endif
 
@@ -2764,7 +3083,7 @@ template <class T>
 [[gnu::noinline]] void gather_block(const T* array, const Strides& strides, const Box& box,
                                     const Block& block, T* buffer) {
   constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
+  const std::ptrdiff_t step = strides[most_axes - 1];
   const std::size_t length = block.length;
   for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
     const T* from = array + row;
@@ -2817,6 +3136,7 @@ template <class Op, class T>
 FG_INLINE double fold(double total, const T* values, std::size_t length) {
   constexpr std::size_t lanes = simd::lane_count<T>;
   constexpr std::size_t group = 4 * lanes;
+  constexpr std::size_t most_groups = 32;  // in one running total, whose rounding grows with them
   const auto merged = [](const T* at) FG_INLINE_LAMBDA {
     return ops::value<Op>(ops::value<Op>(simd::load(at), simd::load(at + lanes)),
                           ops::value<Op>(simd::load(at + 2 * lanes), simd::load(at + 3 * lanes)));
@@ -2824,7 +3144,7 @@ FG_INLINE double fold(double total, const T* values, std::size_t length) {
   std::size_t i = 0;
   while (i + group <= length) {
     auto run = merged(values + i);
-    const std::size_t end = (std::min)(length, i + 32 * group);
+    const std::size_t end = (std::min)(length, i + most_groups * group);
     for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
     T each[lanes];
     simd::store(each, run);
@@ -2849,7 +3169,7 @@ template <class T>
 [[gnu::noinline]] void merge_block(Merge merge, const T* buffer, const Box& box, const Block& block,
                                    T* array, const Strides& strides) {
   constexpr std::size_t lanes = simd::lane_count<T>;
-  const std::ptrdiff_t step = strides[3];
+  const std::ptrdiff_t step = strides[most_axes - 1];
   const std::size_t length = block.length;
   with_operation(merge, [&]<class Op>(Op) FG_INLINE_LAMBDA {
     for_each_row(block, box, strides, [&](std::ptrdiff_t row, std::size_t at) FG_INLINE_LAMBDA {
@@ -2927,9 +3247,10 @@ inline bool all_below(int power, const T* values, std::size_t length) {
   constexpr int lanes = simd::lane_count<T>;
   // Added to an exponent at the limit or above, this carries into the sign bit.
   const Bits to_sign = F::sign - (static_cast<Bits>(F::bias + power) << F::mantissa_bits);
-  const auto overflow = [&](auto bits) { return (bits & F::exponent) + to_sign; };
+  const auto overflow = [&](auto bits) FG_INLINE_LAMBDA { return (bits & F::exponent) + to_sign; };
   simd::Raw<Bits> seen{};
-  const auto see = [&](auto numbers) { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
+  const auto see = [&](auto numbers)
+                       FG_INLINE_LAMBDA { seen |= overflow(simd::pinned(simd::to_bits(numbers))); };
   if (length >= lanes) {
     for (std::size_t at = 0; at + lanes < length; at += lanes) see(simd::load(values + at));
     see(simd::load(values + length - lanes));
@@ -3121,12 +3442,6 @@ namespace fg::FG_SET {
 // may be moved or masked but never checked.
 constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
 
-// The unused lanes of those registers are exact copies of the last sample, so a check that sees a
-// whole register finds no error of their own. Every kernel that depends on the lane keeps to this.
-FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
-  return lane < live ? lane : live - 1;
-}
-
 // The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
 // `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
 template <Kind Head>
@@ -3202,7 +3517,7 @@ struct KernelFor<Kind::external> {
     for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
       if (s < live) {
         for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
-        output = OperationOf<S::key>::run(object, input);
+        output = OperationOf<S::operation>::run(object, input);
       }
       for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
     }
@@ -3269,7 +3584,7 @@ constexpr int block_columns(int columns) {
 }
 
 // A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
-// matrices come from beyond the first cache, and a block that barely hides it would wait for them.
+// matrices come from beyond L1, and a block that barely hides it would wait for them.
 constexpr int block_rows(int rows, int columns) {
   const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
   const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
@@ -3293,10 +3608,10 @@ struct Run {
 };
 
 // The processor does not follow a stride this long by itself, and such a matrix tends to come from
-// beyond the second cache.
+// beyond L2.
 template <class T>
 constexpr bool needs_prefetch(int stride) {
-  return stride * sizeof(T) >= 2048;
+  return stride * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes;
 }
 
 // Called at each step of a block's depth, with the start of the block and that step's elements.
@@ -3407,7 +3722,7 @@ FG_INLINE V sum_in_pairs(const V* terms) {
   }
 }
 
-// Columns registers of outputs, of which the last uses Used lanes. Inputs are dealt over several
+// Columns registers of outputs, of which the last uses Used lanes. Inputs are spread over several
 // chains of sums where the columns alone are too few.
 template <int In, int Out, int Columns, int Used, class T, class Finish>
 FG_INLINE void matvec_block(const T* matrix, const T* x, Finish finish) {
@@ -3463,7 +3778,7 @@ FG_INLINE void matvec_input_major(const T* matrix, const T* x, Finish finish) {
   run(before_last, simd::Int<Out - before_last>{});
 }
 
-// The same for a matrix from beyond the first cache, which arrives fastest in its own order. So a
+// The same for a matrix from beyond L1, which arrives fastest in its own order. So a
 // few whole rows at a time are added to sums in memory.
 template <int In, int Out, class T, class Finish>
 FG_INLINE void matvec_streamed(const T* matrix, const T* x, Finish finish) {
@@ -3560,8 +3875,9 @@ FG_INLINE void matvec(const T* matrix, const T* x, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
   if constexpr (InputMajor && In > 1 && Out > 1 && Out < lanes && lanes % Out == 0) {
     matvec_narrow<In, Out>(matrix, x, finish, std::make_integer_sequence<int, lanes>{});
-  } else if constexpr (InputMajor && Out > chains_in_flight * lanes && Out <= 2048 &&
-                       sizeof(T) * In * Out > 64 * 1024) {
+  } else if constexpr (InputMajor && Out > chains_in_flight * lanes &&
+                       Out <= CpuTuning::strip_elements &&
+                       sizeof(T) * In * Out > CpuTuning::most_matrix_bytes_in_l1) {
     matvec_streamed<In, Out>(matrix, x, finish);
   } else if constexpr (In == 1 ||
                        (InputMajor && Out > 1)) {  // One row or column is both orders at once.
@@ -3637,21 +3953,22 @@ namespace fg::FG_SET {
 template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
 FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
   constexpr int lanes = simd::lane_count<T>;
-  for_each_block<Rows, 2048 / Samples>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(rows)::value;
-    alignas(cache_line) T strip[count * Samples];
-    gemm<count, Samples / lanes, Strides>(
-        left + first * Strides.left_row, right, depth,
-        [&](int row, int sample, auto sum, Run /*run*/)
-            FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
-    FG_NO_UNROLL
-    for (int row = 0; row < count; ++row) {
-      FG_UNROLL
-      for (int sample = 0; sample < Samples; sample += lanes) {
-        finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
-      }
-    }
-  });
+  for_each_block<Rows, CpuTuning::strip_elements / Samples>(
+      [&](int first, auto rows) FG_INLINE_LAMBDA {
+        constexpr int count = decltype(rows)::value;
+        alignas(cache_line) T strip[count * Samples];
+        gemm<count, Samples / lanes, Strides>(
+            left + first * Strides.left_row, right, depth,
+            [&](int row, int sample, auto sum, Run /*run*/)
+                FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
+        FG_NO_UNROLL
+        for (int row = 0; row < count; ++row) {
+          FG_UNROLL
+          for (int sample = 0; sample < Samples; sample += lanes) {
+            finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
+          }
+        }
+      });
 }
 
 template <int Rows, GemmStrides Strides, class T>
@@ -4263,21 +4580,7 @@ struct KernelFor<Kind::cumulate> {
 #define FG_KERNELS_INDEXED_HPP
 #endif
 
-#include <limits>
-
 namespace fg::FG_SET {
-
-template <class T>
-inline constexpr T lowest = (std::numeric_limits<T>::min)();
-
-// What no integer can hold, NaN included, becomes a number that no index check accepts.
-template <class To, class From>
-FG_FORMULA constexpr To convert_element(From value) {
-  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    if (!(value > From{-0x1p63} && value < From{0x1p63})) return lowest<To>;
-  }
-  return static_cast<To>(value);
-}
 
 template <>
 struct KernelFor<Kind::convert> {
@@ -4353,324 +4656,6 @@ struct KernelFor<Kind::accumulate_at> {
     }
   }
 };
-
-}  // namespace fg::FG_SET
-
-#endif
-
-// ---- fusegrad/backends/cpu/kernels/elimination.hpp ----
-// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
-// operand is a grid: it has get(element) and, if it is written, set(element, value).
-#if defined(FG_KERNELS_ELIMINATION_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_ELIMINATION_HPP
-#if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_ELIMINATION_HPP
-#endif
-
-namespace fg::FG_SET {
-
-// Up to this order, a whole matrix stays in registers.
-inline constexpr int most_in_registers = 4;
-
-// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
-template <class V, bool Unrolled = true>
-struct Locals {
-  static constexpr int most_unrolled = most_in_registers;
-  static constexpr bool is_contiguous = false;
-
-  V* at;
-
-  FG_FORMULA constexpr V get(int element) const { return at[element]; }
-  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
-};
-
-template <int Count, class To, class From>
-FG_FORMULA constexpr void copy_grid(To to, From from) {
-  if constexpr (Count <= 32) {
-    FG_UNROLL
-    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
-  } else {
-    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
-  }
-}
-
-// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
-// length would cost more than the arithmetic, so they are unrolled.
-template <int N, class Grid>
-FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
-  if constexpr (N <= Grid::most_unrolled) {
-    FG_UNROLL
-    for (int i = 0; i < N; ++i) {
-      if (i >= first && i < end) visit(i);
-    }
-  } else {
-    for (int i = first; i < end; ++i) visit(i);
-  }
-}
-
-// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
-template <int Columns, class Grid, class V>
-FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
-                                       V factor) {
-  const int to = row * Columns, from = source * Columns;
-  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
-    end = grid.subtract_in_registers(to, from, first, end, factor);
-  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
-    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
-  });
-}
-
-// Row k changes places with row `other`, which is no earlier one and differs by lane.
-template <int Rows, int Columns, class Grid, class V>
-FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
-  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
-    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
-      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
-      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
-      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
-    });
-  };
-  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
-    exchange(static_cast<int>(other), true);
-  } else if (simd::all(other == V(k), other)) {
-    return;
-  } else if constexpr (simd::Scalar<V> || Rows > 16) {
-    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
-      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
-    });
-  } else {  // Few rows go a column at a time, which keeps row k out of memory.
-    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
-      const V upper = grid.get(k * Columns + j);
-      V chosen = upper;
-      FG_UNROLL
-      for (int i = Rows - 1; i > 0; --i) {
-        if (i == k) break;
-        const V lower = grid.get(i * Columns + j);
-        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
-        chosen = simd::select(other == V(i), lower, chosen);
-      }
-      grid.set(k * Columns + j, chosen);
-    });
-  }
-}
-
-// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
-template <class V>
-FG_FORMULA constexpr V rough_reciprocal(V x) {
-  using F = simd::Format<V>;
-  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
-  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
-}
-
-// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
-// xGEEQU, so that no row wins by its unit. This gives each row's factor.
-template <int N, class Weights, class Grid>
-FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
-  using V = decltype(weights.get(0));
-  if constexpr (Grid::is_contiguous) {
-    if (a.template weigh_in_registers<N>(weights.at)) return;
-  }
-  V columns[N] = {};
-  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
-    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
-      columns[j] = i == 0 ? simd::abs(a.get(j)) : columns[j] + simd::abs(a.get(i * N + j));
-    });
-  });
-  for_range<N, Grid>(0, N,
-                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
-  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
-    V total = simd::abs(a.get(i * N)) * columns[0];
-    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
-      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
-    });
-    weights.set(i, rough_reciprocal(total));
-  });
-}
-
-// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
-template <int N, class Grid, class Weights>
-FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
-  using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
-  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::select(size > largest, V(i), row);
-    largest = simd::at_least(largest, size);
-  });
-  return row;
-}
-
-// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
-// with the pivot in any units of the rows and columns.
-template <int N, class Grid>
-FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
-  using V = decltype(f.get(0));
-  V terms = V(0);
-  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
-    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
-  });
-  return terms;
-}
-
-// Lays its result out as compiler/graph/linalg_nodes.hpp says. A pivot is lost if it is no more
-// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
-// grown beyond the matrix's own element, which it cannot in a positive-definite one.
-template <int N, bool Exchanges = true, class Out, class In>
-FG_FORMULA constexpr void factor_lu(Out f, In a) {
-  using V = decltype(f.get(0));
-  constexpr double rounding = simd::Format<V>::single ? 0x1p-21 : 0x1p-50;
-  V row_factors[N];
-  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
-  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
-  // A copy in memory would be read before its stores have arrived.
-  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
-  copy_grid<N * N>(f, a);
-  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
-  V lost = V(0);
-  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    V row = V(k);
-    if constexpr (Exchanges) {
-      row = pivot_row<N>(f, weights, k);
-      exchange_rows<N, N>(f, k, row);
-      exchange_rows<N, 1>(weights, k, row);
-    }
-    f.set(N * N + k, row);
-    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
-    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
-    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
-    const V divisor = simd::select(pivot == V(0), V(1), pivot);
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      const V factor = f.get(i * N + k) / divisor;
-      f.set(i * N + k, factor);
-      subtract_row<N>(f, i, k, k + 1, N, factor);
-    });
-  });
-  f.set(N * N + N, lost);
-}
-
-// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
-// empty part of its row, so that only rows are subtracted.
-template <int N, class Out, class In>
-FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
-  using V = decltype(l.get(0));
-  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
-  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V pivot = simd::at_least(l.get(k * N + k), V(0));
-    const V root = simd::sqrt(pivot);
-    l.set(k * N + k, root);
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      l.set(i * N + k, l.get(i * N + k) / root);
-      l.set(k * N + i, l.get(i * N + k));
-    });
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
-    });
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
-  });
-}
-
-template <Factoring How, int N, class Out, class In>
-FG_FORMULA constexpr void factor(Out out, In a) {
-  if constexpr (How == Factoring::cholesky) {
-    factor_cholesky<N>(out, a);
-  } else if constexpr (N <= most_in_registers) {
-    using V = decltype(out.get(0));
-    V f[width_of_factors(How, N)];
-    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
-      factor_lu<N, false>(Locals<V>{f}, a);
-      if (f[N * N + N] != 0) [[unlikely]]
-        factor_lu<N>(Locals<V>{f}, a);
-    } else {
-      factor_lu<N>(Locals<V>{f}, a);
-    }
-    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
-  } else {
-    factor_lu<N>(out, a);
-  }
-}
-
-enum class Triangle : unsigned char { unit_lower, lower, upper };
-
-// Overwrites x with its solution by one triangle of f.
-template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
-FG_FORMULA constexpr void substitute(Out x, In f) {
-  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
-  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
-  const auto entry = [&](int i, int j)
-                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
-  if constexpr (Columns == 1) {
-    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
-      const int i = row_at(step);
-      auto rest = x.get(i);
-      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
-        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
-      });
-      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
-    });
-  } else {
-    for (int step = 0; step < N; ++step) {
-      const int i = row_at(step);
-      for (int k = 0; k < step; ++k)
-        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
-      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
-        x.set(j, x.get(j) / entry(i, i));
-    }
-  }
-}
-
-template <System With, int N, int Columns, class Out, class Factors>
-FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
-  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
-    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
-  };
-  if constexpr (is_triangular(With)) {
-    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
-  } else if constexpr (is_transposed(With)) {
-    substitute<Triangle::upper, true, N, Columns>(x, f);
-    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
-  } else {
-    for_range<N, Out>(0, N - 1, exchange);
-    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
-    substitute<Triangle::upper, false, N, Columns>(x, f);
-  }
-}
-
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  if constexpr (N <= most_in_registers) {
-    using V = decltype(x.get(0));
-    for (int j = 0; j < Columns; ++j) {
-      V column[N];
-      for_range<N, Locals<V>>(0, N,
-                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
-      solve_in_place<With, N, 1>(Locals<V>{column}, f);
-      for_range<N, Locals<V>>(0, N,
-                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
-    }
-  } else {
-    copy_grid<N * Columns>(x, b);
-    solve_in_place<With, N, Columns>(x, f);
-  }
-}
-
-template <Summary What, int N, class Factors>
-FG_FORMULA constexpr auto summarise_pivots(Factors f) {
-  using V = decltype(f.get(0));
-  V product = V(1), total = V(0);
-  for (int k = 0; k < N; ++k) {
-    const V pivot = f.get(k * N + k);
-    if constexpr (What == Summary::any_zero) {
-      total = simd::select(pivot == V(0), V(1), total);
-    } else {
-      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
-      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
-      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
-    }
-  }
-  if constexpr (What == Summary::determinant) return product;
-  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
-}
 
 }  // namespace fg::FG_SET
 
@@ -4784,10 +4769,10 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
 // One small system stays in registers only if its kernels join those around it.
 template <class S, int Order, class... Operand>
 FG_INLINE void on_grids_of_order(const Tile& tile, const Address* addresses, auto work) {
-  if constexpr (S::samples == 0 && Order <= most_in_registers) {
+  if constexpr (S::samples == 0 && Order <= most_local_order) {
     on_grids<S, Operand...>(tile, addresses, work);
   } else {
-    [&] { on_grids<S, Operand...>(tile, addresses, work); }();
+    [&]() FG_TARGET { on_grids<S, Operand...>(tile, addresses, work); }();
   }
 }
 
@@ -4795,9 +4780,9 @@ template <>
 struct KernelFor<Kind::factor> {
   template <class S, class Matrix>
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    on_grids_of_order<S, S::columns, Matrix>(
-        tile, addresses,
-        [](auto out, auto a) FG_INLINE_LAMBDA { factor<S::factoring, S::columns>(out, a); });
+    on_grids_of_order<S, S::order, Matrix>(tile, addresses, [](auto out, auto a) FG_INLINE_LAMBDA {
+      factor<S::factoring, S::order>(out, a);
+    });
   }
 };
 
@@ -4805,10 +4790,9 @@ template <>
 struct KernelFor<Kind::solve> {
   template <class S, class Factors, class Sides>
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    constexpr int order = S::width / S::columns;
-    on_grids_of_order<S, order, Factors, Sides>(
+    on_grids_of_order<S, S::order, Factors, Sides>(
         tile, addresses, [](auto x, auto f, auto b) FG_INLINE_LAMBDA {
-          solve_system<S::system, order, S::columns>(x, f, b);
+          solve_system<S::system, S::order, S::columns>(x, f, b);
         });
   }
 };
@@ -4818,7 +4802,7 @@ struct KernelFor<Kind::pivots> {
   template <class S, class Factors>
   static void run(const Tile& tile, const Address* addresses) {
     on_grids<S, Factors>(tile, addresses, [](auto out, auto f) FG_INLINE_LAMBDA {
-      out.set(0, summarise_pivots<S::summary, S::columns>(f));
+      out.set(0, summarise_pivots<S::summary, S::order>(f));
     });
   }
 };
@@ -4838,11 +4822,6 @@ struct KernelFor<Kind::pivots> {
 #include <cstdint>
 
 namespace fg::FG_SET {
-
-// The counter has the element in its top 24 bits and the sample in the other 40.
-FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
-  return static_cast<std::uint64_t>(element) << 40 | sample;
-}
 
 template <>
 struct KernelFor<Kind::noise> {
@@ -5109,7 +5088,7 @@ struct KernelFor<Kind::accumulate_outer> {
 #include <cstdint>
 #include <utility>
 
-// The instructions are spelled out, so that no flag of the unit's has to allow them.
+// The instructions are spelled out, so that no flag of the translation unit's has to allow them.
 #undef FG_BFLOAT16_X86
 #undef FG_BFLOAT16_ARM
 #if defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
@@ -5117,6 +5096,13 @@ struct KernelFor<Kind::accumulate_outer> {
 #define FG_BFLOAT16_X86
 #elif defined(__aarch64__) && defined(__linux__)
 #define FG_BFLOAT16_ARM
+#endif
+
+// clang 14's assembler lacks this extension's name, and heeds `.arch` only if that names one.
+#if defined(__clang__) && __clang_major__ < 19
+#define FG_ALLOW_BF16 ".arch armv8.6-a+simd\n"
+#else
+#define FG_ALLOW_BF16 ".arch_extension bf16\n"
 #endif
 
 namespace fg::FG_SET::simd {
@@ -5163,7 +5149,7 @@ FG_INLINE V pair_neighbours(V a, V b) {
 #if defined(FG_BFLOAT16_X86)
   asm("vcvtne2ps2bf16 {%2, %1, %0|%0, %1, %2}" : "=v"(pairs) : "v"(b.raw()), "v"(a.raw()));
 #elif defined(FG_BFLOAT16_ARM)
-  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+  asm(FG_ALLOW_BF16 "bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
       : "=&w"(pairs)
       : "w"(a.raw()), "w"(b.raw()));
 #else
@@ -5201,7 +5187,7 @@ FG_INLINE V add_products(V a, V b, V sums) {
 #if defined(FG_BFLOAT16_X86)
   asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw()), "v"(b.raw()));
 #elif defined(FG_BFLOAT16_ARM)
-  asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
+  asm(FG_ALLOW_BF16 "bfdot %0.4s, %1.8h, %2.8h" : "+w"(raw) : "w"(a.raw()), "w"(b.raw()));
 #else
   raw = fma(first_of(a), first_of(b), fma(second_of(a), second_of(b), sums)).raw();
 #endif
@@ -5556,7 +5542,7 @@ template <class Work>
 FG_INLINE void with_pair_unit(Work work) {
   if constexpr (simd::may_have_amx) {
     if (set_for_pairs() == InstructionSet::amx) {
-      std::conditional_t<true, simd::Amx, Work> amx;
+      std::conditional_t<true, simd::Amx, Work> amx;  // Dependent, as Amx may be incomplete.
       return work(amx);
     }
   }
@@ -5577,7 +5563,7 @@ FG_INLINE void multiply_strip(const T* strip, const T* x, T* y) {
     FG_UNROLL
     for (int k = 0; k < count; k += 2, strip += rows) {
       const V first(*x++), second(k + 1 < count ? *x++ : 0);
-      constexpr int ahead = 32 * rows;  // Some of a large model is beyond the second cache.
+      constexpr int ahead = 32 * rows;  // Some of a large model is beyond L2.
       __builtin_prefetch(strip + ahead), __builtin_prefetch(strip + ahead + rows / 2);
       FG_UNROLL
       for (int j = 0; j < registers; ++j) {
@@ -5666,27 +5652,6 @@ struct KernelFor<Kind::accumulate_packed> {
 #include <type_traits>
 
 namespace fg::FG_SET {
-
-template <int Bytes>
-using SignedOf = std::conditional_t<
-    Bytes == 1, std::int8_t,
-    std::conditional_t<Bytes == 2, std::int16_t,
-                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
-
-template <int Code>
-using StoredInteger =
-    std::conditional_t<(Code < 0), SignedOf<-Code>, std::make_unsigned_t<SignedOf<Code>>>;
-
-template <int Code, class T>
-FG_FORMULA T read_stored(const std::byte* row, std::ptrdiff_t element) {
-  std::conditional_t<std::is_floating_point_v<T>, T, StoredInteger<Code>> value;
-#if defined(__CUDA_ARCH__)  // A copy would go byte by byte.
-  value = reinterpret_cast<const decltype(value)*>(row)[element];
-#else
-  __builtin_memcpy(&value, row + element * std::ptrdiff_t{sizeof value}, sizeof value);
-#endif
-  return static_cast<T>(value);
-}
 
 // Finds the start of each sample of a tile.
 template <int Samples, class T>
@@ -5854,8 +5819,8 @@ struct KernelFor<Kind::record> {
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     constexpr int count = Row::width * samples_or_one<Row>;
-    copy_elements<count>(tile.at<T>(addresses[0]) + *tile.at<Index>(addresses[3]) * count,
-                         tile.at<T>(addresses[2]));
+    const Index step = *tile.at<Index>(addresses[3]);
+    copy_elements<count>(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]));
   }
 };
 
@@ -6005,7 +5970,7 @@ namespace fg::FG_SET {
 
 template <class Function, class P = Passes<Function>>
 inline constexpr bool can_inline =
-    !P::batched && fusion_limit<Function> > 1 && P::size <= most_inlined_nodes;
+    !P::batched && !IsUnfused<Function> && P::size <= CpuTuning::passes.most_inlined_nodes;
 
 // A Debug build would call std::array's members at every step.
 template <int Spaces>
@@ -6045,7 +6010,7 @@ class Inlined {
   static constexpr bool is_short(int kernel) {
     const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
     return head.is_elementwise() || head.kind == Kind::identity ||
-           operations_of(P::graph, head) <= 32;
+           operations_of(P::graph, head) <= CpuTuning::most_inlined_effort;
   }
 
   template <int Scope, int First, int... Offset>
@@ -6225,7 +6190,7 @@ struct Lowered {
                    : most_samples<Function>;
     if constexpr (P::sums.slots[0].layout == SumLayout::gram) {  // It is then the only slot.
       built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
-      built.most_chunks = 32;  // Each clears and adds a large triangle.
+      built.most_chunks = CpuTuning::most_gram_chunks;
     }
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
@@ -6233,7 +6198,7 @@ struct Lowered {
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
-                  P::memory.scratch_bytes <= 16 * 1024) {
+                  P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
     } else {
       built.stages = stages<>.data();
@@ -6251,14 +6216,15 @@ struct Lowered {
 // The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
 // compile.
 template <class Function>
-using SinglyOf = Singly<Function, most_singly(effort_of(Arranged<Function>::graph, FG_LANE_BYTES))>;
+using SinglyOf =
+    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, FG_LANE_BYTES))>;
 
 template <class Function>
 inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    Function::mode == Mode::batch && fusion_limit<Function> > 1;
+    Function::mode == Mode::batch && !IsUnfused<Function>;
 #endif
 
 }  // namespace fg::FG_SET
@@ -6412,8 +6378,8 @@ struct KernelSet {
     if constexpr (simd::may_have_bfloat16) {
       using Form = Rounded<InFloats, InPairs>;
       if constexpr (Form::packed.changes_graph) {
-        constexpr std::size_t worth_packing = 32;
-        if (samples >= worth_packing && set_for_pairs() != InstructionSet::generic)
+        if (samples >= CpuTuning::least_samples_to_pack &&
+            set_for_pairs() != InstructionSet::generic)
           return use(std::type_identity<Form>{});
       }
     }
@@ -6554,8 +6520,8 @@ struct KernelSet {
 #include <stdlib.h>  // NOLINT(modernize-deprecated-headers)
 
 // ---- fusegrad/base/host/optimise.inc ----
-// In an unoptimised unit, g++ still optimises the library, up to stop_optimising.inc. Standard
-// headers come first, so that the host's own use of them stays as it asked.
+// In an unoptimised translation unit, g++ still optimises the library, up to stop_optimising.inc.
+// Standard headers come first, so that the host's own use of them stays as it asked.
 #if !defined(FG_OPTIMIZE_DEBUG)
 #define FG_OPTIMIZE_DEBUG 1
 #endif
@@ -6771,226 +6737,69 @@ decltype(auto) within_memory([[maybe_unused]] const char* purpose, Work work) {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/backends/cpu/runtime/lease.hpp ----
-// An object that a thread's calls reuse, one after another.
+// ---- fusegrad/base/table.hpp ----
+// A run-time-sized table of numbers.
 
+#include <cstddef>
+#include <string>
 #include <utility>
-
-namespace fg::detail {
-
-// A call inside another, as from a user's operation, gets an object of its own. So does one from a
-// destructor that runs after the thread's objects have gone.
-template <class T>
-class Lease {
- public:
-  Lease() : item_(spares().top) {
-    if (item_ == nullptr) item_ = make();
-    spares().top = item_->below;
-  }
-  ~Lease() {
-    if (spares().closed) {
-      destroy(item_);
-    } else {
-      item_->below = std::exchange(spares().top, item_);
-    }
-  }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-
-  T& operator*() const { return item_->object; }
-  T* operator->() const { return &item_->object; }
-
-  struct Item {
-    T object;
-    Item* below = nullptr;
-  };
-
-  // While it lasts, the thread's calls get an object that belongs to someone else.
-  class Loan {
-   public:
-    explicit Loan(Item& item) : item_(item) {
-      if (!spares().closed) item.below = std::exchange(spares().top, &item);
-    }
-    ~Loan() {
-      if (spares().top == &item_) spares().top = item_.below;
-    }
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
-
-   private:
-    Item& item_;
-  };
-
- private:
-  // It has no destructor, and so can be read until the thread's very end.
-  struct Spares {
-    Item* top = nullptr;
-    bool closed = false;
-  };
-
-  struct Closer {
-    ~Closer() {
-      spares().closed = true;
-      while (Item* item = spares().top) {
-        spares().top = item->below;
-        destroy(item);
-      }
-    }
-  };
-
-  static Spares& spares() {
-    thread_local Spares own;
-    return own;
-  }
-
-  [[gnu::noinline]] static Item* make() {
-    if (!spares().closed) {
-      [[maybe_unused]] thread_local const Closer closer;
-    }
-    return within_memory("a call's working memory", [] { return new Item(); });
-  }
-  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
-
-  Item* item_;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/runtime/workspace.hpp ----
-// Memory that calls reuse. It only grows, so a repeated call allocates nothing.
-
-#include <cstddef>
-#include <cstring>
-#include <memory>
-#include <new>
-#include <vector>
-
-namespace fg::detail {
-
-// Uninitialised bytes that start on a cache line.
-class Arena {
- public:
-  std::byte* data() const { return bytes_.get(); }
-
-  // Keeps the first `keep` bytes when it has to move.
-  std::byte* reserve(std::size_t size, std::size_t keep = 0) {
-    if (size > capacity_) grow(size, keep);
-    return data();
-  }
-
- private:
-  static constexpr std::align_val_t alignment{64};
-
-  struct Release {
-    void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
-  };
-
-  [[gnu::noinline]] void grow(std::size_t size, std::size_t keep) {
-    if (keep == 0) {
-      bytes_.reset();
-      capacity_ = 0;
-    } else if (size < 2 * capacity_) {
-      size = 2 * capacity_;  // so that appending stays linear
-    }
-    auto* larger = static_cast<std::byte*>(
-        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
-    if (keep != 0) std::memcpy(larger, data(), keep);
-    bytes_.reset(larger);
-    capacity_ = size;
-  }
-
-  std::unique_ptr<std::byte, Release> bytes_;
-  std::size_t capacity_ = 0;
-};
-
-template <class T>
-void provide(std::vector<T>& items, std::size_t count) {
-  if (items.size() < count) [[unlikely]]
-    within_memory("a call's working memory", [&] { items.resize(count); });
-}
-
-// The frames that a loop leaves for its reversal.
-struct Tape {
-  Arena frames;
-  std::size_t used = 0;
-};
-
-// The sums of the chunks [first, first + count), which are a subtree of the fixed tree.
-struct PartialSum {
-  std::size_t first = 0;
-  std::size_t count = 0;
-  std::byte* sums = nullptr;
-};
-
-struct Subtrees {
-  PartialSum stack[32];  // two for each level of the tree
-  std::size_t height = 0;
-};
-
-// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
-struct alignas(64) Workspace : Subtrees {
-  Arena memory;
-  std::vector<Tape> tapes;
-  alignas(64) std::size_t extra_chunks =
-      0;  // claimed by this thread or the next, after their first
-};
-
-// The calling thread owns the workspaces of its helpers too, so their results outlive the job.
-class Workspaces {
- public:
-  Workspace* get(std::size_t count, std::size_t loops) const {
-    provide(*all_, count);
-    for (std::size_t i = 0; i < count; ++i) provide((*all_)[i].tapes, loops);
-    return all_->data();
-  }
-
- private:
-  Lease<std::vector<Workspace>> all_;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/runtime/working_memory.hpp ----
-// Memory for calls that is allocated ahead of them.
-
-#include <cstddef>
 #include <vector>
 
 namespace fg {
 
-/// It has `bytes` for each of a call's threads, and grows only if a call needs more.
-class WorkingMemory {
+/// Row-major numbers, with a name for each column where the file had a header.
+template <class T>
+class BasicTable {
  public:
-  explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
-      : bytes_(bytes), threads_(threads) {
-    detail::check_size("bytes of working memory", bytes, threads);
-    detail::provide(own_.object, threads);
-    for (detail::Workspace& workspace : own_.object) {
-      workspace.memory.reserve(bytes);
-      detail::provide(workspace.tapes, usual_loops);
+  using value_type = T;
+
+  BasicTable() = default;
+  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
+  BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
+             std::vector<std::string> names = {})
+      : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
+    check_shape(rows, cols);
+    if (values_.size() != rows * cols) {
+      detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
+    }
+    if (!names_.empty() && names_.size() != cols) {
+      detail::fail("a table of ", cols, " columns cannot have ", names_.size(), " names");
     }
   }
-  WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
-  WorkingMemory(WorkingMemory&&) = default;
-  WorkingMemory& operator=(const WorkingMemory& other) { return *this = WorkingMemory(other); }
-  WorkingMemory& operator=(WorkingMemory&&) = default;
-  ~WorkingMemory() = default;
 
-  /// Returns work(), whose calls on this thread use this memory in place of the thread's own.
-  template <class Work>
-  decltype(auto) lend(Work work) {
-    const Lease::Loan loan(own_);
-    return work();
-  }
+  std::size_t rows() const { return cols_ == 0 ? 0 : values_.size() / cols_; }
+  std::size_t cols() const { return cols_; }
+  std::size_t size() const { return values_.size(); }
+  const std::vector<std::string>& names() const { return names_; }
+
+  T& operator()(std::size_t row, std::size_t col) { return values_[offset(row, col)]; }
+  const T& operator()(std::size_t row, std::size_t col) const { return values_[offset(row, col)]; }
+  T* data() { return values_.data(); }
+  const T* data() const { return values_.data(); }
 
  private:
-  using Lease = detail::Lease<std::vector<detail::Workspace>>;
-  static constexpr std::size_t usual_loops = 64;
+  static void check_shape(std::size_t rows, std::size_t cols) {
+    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
+  }
 
-  std::size_t bytes_;
-  std::size_t threads_;
-  Lease::Item own_;
+  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
+    check_shape(rows, cols);
+    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
+  }
+
+  std::size_t offset(std::size_t row, std::size_t col) const {
+    if (row >= rows() || col >= cols_) {
+      detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);
+    }
+    return row * cols_ + col;
+  }
+
+  std::size_t cols_ = 0;
+  std::vector<T> values_;
+  std::vector<std::string> names_;
 };
+
+using Table = BasicTable<float>;
 
 }  // namespace fg
 
@@ -7113,251 +6922,62 @@ constexpr void for_each_member(Object& object, Visit&& visit) {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/base/config.hpp ----
-// Compiler attributes, and the name of the instruction set that this unit is built for.
+// ---- fusegrad/base/source.hpp ----
+// Where the samples of a view lie in memory.
 
-// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
-// goes for a user's function too, into which a front would be inlined.
-#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
-#define FG_OPTIMIZED 1
-#define FG_INLINE [[gnu::always_inline]] FG_PER_ISA FG_TARGET inline
-#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
-#else
-#define FG_OPTIMIZED 0
-#define FG_INLINE FG_PER_ISA FG_TARGET inline
-#define FG_INLINE_LAMBDA FG_TARGET
-#endif
-#if defined(__OPTIMIZE__)
-#define FG_FRONT FG_INLINE
-#else
-#define FG_FRONT FG_PER_ISA inline
-#endif
-
-// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
-#define FG_TARGET
-
-// Marks code that GPU kernels call too.
-#if defined(__CUDACC__)
-#define FG_HOST_DEVICE __host__ __device__
-#else
-#define FG_HOST_DEVICE
-#endif
-#define FG_FORMULA FG_INLINE FG_HOST_DEVICE
-
-#define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
-
-#if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
-#define FG_UNROLL
-#define FG_UNROLL_TWICE
-#define FG_NO_UNROLL
-#elif defined(__clang__) || defined(__CUDA_ARCH__)
-#define FG_UNROLL _Pragma("unroll")
-#define FG_UNROLL_TWICE _Pragma("unroll 2")
-#define FG_NO_UNROLL _Pragma("nounroll")
-#else
-#define FG_UNROLL _Pragma("GCC unroll 32")
-#define FG_UNROLL_TWICE _Pragma("GCC unroll 2")
-#define FG_NO_UNROLL _Pragma("GCC unroll 1")
-#endif
-
-// Hides a number's or a vector's origin from the optimiser, and holds it in a register.
-#if defined(__SSE2__)
-#define FG_PIN(value) asm("" : "+v"(value))
-#elif defined(__aarch64__)
-#define FG_PIN(value) asm("" : "+w"(value))
-#else
-#define FG_PIN(value) asm("" : "+m"(value))
-#endif
-
-#if defined(__AVX2__) && defined(__FMA__)
-#define FG_BUILT_FOR_AVX2 1
-#else
-#define FG_BUILT_FOR_AVX2 0
-#endif
-
-#if defined(__AVX512F__) && defined(__AVX512DQ__)
-#define FG_ISA_BASE avx512
-#define FG_REGISTER_BYTES 64
-#elif FG_BUILT_FOR_AVX2
-#define FG_ISA_BASE avx2
-#define FG_REGISTER_BYTES 32
-#elif defined(__AVX__)
-#define FG_ISA_BASE avx
-#define FG_REGISTER_BYTES 32
-#elif defined(__SSE4_1__)
-#define FG_ISA_BASE sse4
-#define FG_REGISTER_BYTES 16
-#elif defined(__SSE2__)
-#define FG_ISA_BASE sse2
-#define FG_REGISTER_BYTES 16
-#elif defined(__aarch64__)
-#define FG_ISA_BASE neon
-#define FG_REGISTER_BYTES 16
-#else
-#define FG_ISA_BASE generic
-#define FG_REGISTER_BYTES 16
-#define FG_GENERIC_TARGET
-#endif
-
-#if defined(__FMA__)
-#define FG_HAS_FMA 1
-#else
-#define FG_HAS_FMA 0
-#endif
-#if defined(__AVX512VL__)
-#define FG_HAS_AVX512VL 1
-#else
-#define FG_HAS_AVX512VL 0
-#endif
-
-// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
-// stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
-    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
-#define FG_WIDENS 0
-#elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH + 0 != 0)
-#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
-#define FG_WIDENS 0
-#else
-#define FG_WIDENS 1
-#endif
-
-#define FG_TOKENS_TEXT(a) #a
-#define FG_TEXT(a) FG_TOKENS_TEXT(a)
-#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
-#define FG_JOIN_TOKENS(a, b) a##b
-#define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
-
-// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
-#if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
-#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
-#define FG_LANE_BYTES FG_TEST_LANE_BYTES
-#elif FG_WIDENS
-#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
-#elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
-    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
-#define FG_USES_XSIMD
-#define FG_LANES FG_ISA_BASE
-#else
-#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
-#endif
-#if !defined(FG_LANE_BYTES)
-#define FG_LANE_BYTES FG_REGISTER_BYTES
-#endif
-
-// FG_ISA names the inline namespace of all code that leads to lanes. Units built with different
-// flags then have different symbols, and the linker cannot swap their kernels.
-#if defined(__OPTIMIZE__) || defined(__CUDACC__)
-#define FG_ISA FG_LANES
-#else
-#define FG_ISA FG_JOIN(FG_LANES, _debug)
-#endif
-
-// Formulas and kernels are read several times, in the namespace fg::FG_SET. The first reading is of
-// the formulas on plain numbers, and backends/cpu redefines these for the others.
-#define FG_SET detail
-#define FG_OPERATION(Name) Name
-
-// ---- fusegrad/base/random.hpp ----
-// Counter-based random numbers.
-
-#include <cmath>
+#include <cstddef>
 #include <cstdint>
-#include <numbers>
+#include <cstring>
 #include <type_traits>
 
-namespace fg {
-namespace detail {
+namespace fg::detail {
 
-// Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
-// vector of 32-bit words on any instruction set.
-template <class Word, int Count>
-FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
-  constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
-  const auto key_low = static_cast<std::uint32_t>(key);
-  const auto key_high = static_cast<std::uint32_t>(key >> 32);
-  const std::uint32_t schedule[3] = {key_low, key_high, key_low ^ key_high ^ 0x1BD11BDAU};
-  FG_UNROLL
-  for (std::uint32_t round = 0; round <= 20; ++round) {
-    const int by = rotations[round % 8];
-    FG_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      if (round % 4 == 0) {
-        low[i] += schedule[round / 4 % 3];
-        high[i] += schedule[(round / 4 + 1) % 3] + round / 4;
-      }
-      if (round == 20) continue;
-      low[i] += high[i];
-      high[i] = ((high[i] << by) | (high[i] >> (32 - by))) ^ low[i];
+// A view without its element type and width. Strides count elements.
+struct Source {
+  void* data = nullptr;
+  std::size_t count = 0;   // samples in the underlying data
+  std::size_t length = 1;  // rows in each sample
+  std::ptrdiff_t sample_stride = 0;
+  std::ptrdiff_t row_stride = 0;
+  std::ptrdiff_t column_stride = 1;
+
+  // A selection of samples, as 4- or 8-byte integers; index_bytes is 0 without one.
+  const void* indices = nullptr;
+  std::size_t index_count = 0;
+  std::size_t index_bytes = 0;
+
+  std::size_t size() const { return index_bytes == 0 ? count : index_count; }
+
+  // Checked on every use, because the caller may refill the indices.
+  std::size_t selected(std::size_t sample) const {
+    if (index_bytes == 0) return sample;
+    const std::int64_t index =
+        index_bytes == 4 ? read_index<std::int32_t>(sample) : read_index<std::int64_t>(sample);
+    if (static_cast<std::uint64_t>(index) >= count) {
+      fail("select: index ", index, " is out of range: the view has ", count, " samples");
     }
-  }
-}
-
-// Not inlined: its 20 rounds would be compiled anew at every use.
-[[gnu::noinline]] FG_HOST_DEVICE constexpr std::uint64_t random_bits(std::uint64_t key,
-                                                                     std::uint64_t counter) {
-  std::uint32_t low[] = {static_cast<std::uint32_t>(counter)};
-  std::uint32_t high[] = {static_cast<std::uint32_t>(counter >> 32)};
-  threefry(key, low, high);
-  return std::uint64_t{high[0]} << 32 | low[0];
-}
-
-// In [0, 1). A float takes the leading bits of the double that the same bits give.
-template <class T>
-FG_HOST_DEVICE constexpr T unit_interval(std::uint64_t bits) {
-  if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(static_cast<std::int32_t>(bits >> 40)) * 0x1p-24F;
-  } else {
-    return static_cast<double>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
-  }
-}
-
-}  // namespace detail
-
-/// A random number generator whose whole state is two integers. It also serves <random>.
-struct Rng {
-  using result_type = std::uint64_t;
-
-  std::uint64_t seed = 0;
-  std::uint64_t counter = 0;
-
-  constexpr Rng() = default;
-  template <std::integral Seed>
-  constexpr explicit Rng(Seed first_seed) : seed(static_cast<std::uint64_t>(first_seed)) {}
-
-  static constexpr result_type(min)() { return 0; }
-  static constexpr result_type(max)() { return ~result_type{0}; }
-  constexpr result_type operator()() { return detail::random_bits(seed, counter++); }
-
-  /// Uniform between `low` and `high`.
-  constexpr double uniform(double low = 0, double high = 1) {
-    return low + (high - low) * detail::unit_interval<double>((*this)());
+    return static_cast<std::size_t>(index);
   }
 
-  double normal(double mean = 0, double deviation = 1) {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return mean + deviation * radius * std::cos(2 * std::numbers::pi * uniform());
+  template <class T>
+  T* sample(std::size_t i) const {
+    return static_cast<T*>(data) + static_cast<std::ptrdiff_t>(selected(i)) * sample_stride;
   }
 
-  /// Uniform among 0, ..., count - 1.
-  constexpr std::uint64_t below(std::uint64_t count) {
-    if (count == 0) detail::fail("Rng::below needs a positive count, but got 0");
-    const std::uint64_t biased = (0 - count) % count;
-    std::uint64_t bits = (*this)();
-    while (bits < biased) bits = (*this)();
-    return bits % count;
-  }
-
-  friend constexpr bool operator==(const Rng&, const Rng&) = default;
-
-  void list_saved(auto file) {
-    file.add("seed", seed);
-    file.add("counter", counter);
+ private:
+  template <class Integer>
+  Integer read_index(std::size_t i) const {
+    Integer index = 0;
+    std::memcpy(&index, static_cast<const char*>(indices) + i * sizeof index, sizeof index);
+    return index;
   }
 };
 
-}  // namespace fg
+// Integer data keeps its own size in the view. This is that size, negative for a signed type.
+template <class T>
+inline constexpr int storage_code = std::is_signed_v<T> ? -int{sizeof(T)} : int{sizeof(T)};
+
+}  // namespace fg::detail
 
 // ---- fusegrad/base/assignment.hpp ----
 // Refuses an assignment to a temporary, which would be lost without a word.
@@ -7535,604 +7155,16 @@ inline constexpr bool is_mat<Mat<R, C, T>> = true;
 }  // namespace detail
 }  // namespace fg
 
-// ---- fusegrad/base/batches.hpp ----
-// Deals shuffled indices for mini-batches.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace fg {
-
-template <class T>
-class Device;
-
-/// Each epoch deals every index below `count` once, in a new order. Its last batch may be short.
-/// The order is a function of the key and the epoch, so a few integers are the whole state.
-class Batches {
- public:
-  Batches() = default;
-  Batches(std::size_t count, std::size_t batch_size, Rng& rng)
-      : count_(count), batch_size_(batch_size) {
-    if (count == 0 || batch_size == 0) {
-      detail::fail("Batches needs a positive count and batch size, but got ", count, " and ",
-                   batch_size);
-    }
-    detail::check_size("samples", count);
-    key_ = rng();
-  }
-
-  /// The indices of the next batch, valid until the next call.
-  std::span<const Index> next() {
-    if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
-    if (position_ == 0 || order_.size() != count_) shuffle();
-    const std::span<const Index> batch(&order_[position_],
-                                       (std::min)(batch_size_, count_ - position_));
-    position_ += batch.size();
-    if (position_ == count_) {
-      position_ = 0;
-      ++epoch_;
-    }
-    return batch;
-  }
-
-  /// The number of epochs completed.
-  std::size_t epoch() const { return epoch_; }
-  std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
-
-  void list_saved(auto file) {
-    const auto members = [](auto own, Batches& copy) {
-      own.add("count", copy.count_);
-      own.add("batch_size", copy.batch_size_);
-      own.add("key", copy.key_);
-      own.add("epoch", copy.epoch_);
-      own.add("position", copy.position_);
-    };
-    file.add_copy(*this, *this, members, [](auto own, Batches& copy) {
-      if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
-        own.refuse("has a batch size of 0, or a position beyond its count");
-      detail::check_size("samples", copy.count_);
-      copy.order_.clear();
-      return std::move(copy);
-    });
-  }
-
- private:
-  friend Device<Batches>;
-
-  void shuffle() {
-    Rng rng{detail::random_bits(key_, epoch_)};
-    detail::within_memory("the order of the samples", [&] { order_.resize(count_); });
-    for (std::size_t i = 0; i < count_; ++i) {
-      order_[i] = static_cast<Index>(i);
-      std::swap(order_[i], order_[rng.below(i + 1)]);
-    }
-  }
-
-  std::size_t count_ = 0;
-  std::size_t batch_size_ = 0;
-  std::uint64_t key_ = 0;
-  std::size_t epoch_ = 0;
-  std::size_t position_ = 0;
-  std::vector<Index> order_;
-};
-
-}  // namespace fg
-
-// ---- fusegrad/base/foreign.hpp ----
-// Other libraries' types, which are recognised without their headers.
-
-#include <iterator>
-#include <utility>
-
-namespace fg::detail {
-
-template <class A>
-concept XtensorExpression = requires { typename A::expression_tag; };
-
-// std::accumulate and xt::accumulate take these as their second argument.
-template <class A>
-concept MayBeGradient = !std::input_iterator<A> && !XtensorExpression<A>;
-
-template <class A>
-concept FixedEigen = Real<typename Bare<A>::Scalar> && Bare<A>::SizeAtCompileTime > 0;
-
-template <FixedEigen A, int Rows = A::RowsAtCompileTime, int Cols = A::ColsAtCompileTime>
-using LikeEigen = std::conditional_t<Rows == 1 || Cols == 1, Vec<Rows * Cols, typename A::Scalar>,
-                                     Mat<Rows, Cols, typename A::Scalar>>;
-
-// The argument itself, or of Eigen's a copy as a Vec or a Mat.
-template <class A>
-constexpr decltype(auto) adopted(A&& argument) {
-  if constexpr (FixedEigen<A>) {
-    constexpr int cols = Bare<A>::ColsAtCompileTime;
-    const auto& evaluated = argument.eval();
-    LikeEigen<Bare<A>> copy;
-    for (int i = 0; i < copy.width; ++i) copy.values[i] = evaluated.coeff(i / cols, i % cols);
-    return copy;
-  } else {
-    return std::forward<A>(argument);
-  }
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/base/parameters.hpp ----
-// The arrays that a model holds: trained parameters and untrained buffers.
+// ---- fusegrad/base/containers.hpp ----
+// Reads off a user's container where its rows lie, and keeps a temporary one alive.
 
 #include <cstddef>
-
-namespace fg {
-
-/// How a ParamMat is stored. Its elements are addressed as (row, col) either way.
-enum class Order : unsigned char { row_major, column_major };
-
-namespace detail {
-
-// Whether optimizers change an array of a model.
-enum class Role : unsigned char { trained, fixed };
-
-// Large arrays start on a cache line, so that no vector load straddles two.
-template <class T, int Count>
-inline constexpr std::size_t array_alignment = Count * sizeof(T) >= 64 ? 64 : alignof(T);
-
-}  // namespace detail
-
-/// N trained numbers.
-template <int N, class T = float, detail::Role R = detail::Role::trained>
-struct Param {
-  static_assert(N > 0, "fg: a Param or Buffer needs at least one element");
-  static_assert(detail::Real<T>, "fg: a Param or Buffer holds float or double");
-  using value_type = T;
-  static constexpr int width = N;
-  static constexpr detail::Role role = R;
-
-  alignas(detail::array_alignment<T, N>) T values[N]{};
-
-  // A template, so that `p = {1, 2}` stays unambiguous.
-  template <std::convertible_to<Vec<N, T>> Source>
-    requires(!std::same_as<Source, Param>)
-  constexpr Param& operator=(const Source& source) {
-    const Vec<N, T> plain = source;
-    for (int i = 0; i < N; ++i) values[i] = plain.values[i];
-    return *this;
-  }
-
-  constexpr operator Vec<N, T>() const {
-    Vec<N, T> plain;
-    for (int i = 0; i < N; ++i) plain.values[i] = values[i];
-    return plain;
-  }
-  constexpr operator T() const
-    requires(N == 1)
-  {
-    return values[0];
-  }
-
-  constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
-  constexpr const T& operator[](std::ptrdiff_t i) const {
-    return detail::check_index(i, N), values[i];
-  }
-  template <detail::GraphIndex I>
-  constexpr auto operator[](const I& i) const {
-    return detail::Indexing<I>::template row<1>(*this, i);
-  }
-
-  constexpr T* data() { return values; }
-  constexpr const T* data() const { return values; }
-  static constexpr std::size_t size() { return N; }
-  constexpr T* begin() { return values; }
-  constexpr T* end() { return values + N; }
-  constexpr const T* begin() const { return values; }
-  constexpr const T* end() const { return values + N; }
-};
-
-/// N numbers that belong to a model and are not trained.
-template <int N, class T = float>
-using Buffer = Param<N, T, detail::Role::fixed>;
-
-/// A trained matrix of R rows and C columns. `data()` is in storage order.
-template <int R, int C, class T = float, Order O = Order::row_major>
-struct ParamMat {
-  static_assert(R > 0 && C > 0, "fg: a ParamMat needs at least one row and one column");
-  static_assert(detail::Real<T>, "fg: a ParamMat holds float or double");
-  using value_type = T;
-  static constexpr int width = R * C;
-  static constexpr detail::Role role = detail::Role::trained;
-  static constexpr Order order = O;
-
-  alignas(detail::array_alignment<T, width>) T values[width]{};
-
-  template <std::convertible_to<Mat<R, C, T>> Source>
-  constexpr ParamMat& operator=(const Source& expression) {
-    const Mat<R, C, T>& source = expression;
-    for (int row = 0; row < R; ++row) {
-      for (int col = 0; col < C; ++col) (*this)(row, col) = source(row, col);
-    }
-    return *this;
-  }
-
-  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) {
-    return values[offset(row, col)];
-  }
-  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const {
-    return values[offset(row, col)];
-  }
-
-  /// One row, by a plain or a traced index.
-  template <class I>
-  constexpr auto at(const I& row) const {
-    return detail::Indexing<I>::template row<C>(*this, row);
-  }
-
-  constexpr T* data() { return values; }
-  constexpr const T* data() const { return values; }
-  static constexpr std::size_t size() { return width; }
-  static constexpr int rows() { return R; }
-  static constexpr int cols() { return C; }
-
- private:
-  static constexpr std::ptrdiff_t offset(std::ptrdiff_t row, std::ptrdiff_t col) {
-    detail::check_index(row, R);
-    detail::check_index(col, C);
-    return O == Order::row_major ? row * C + col : col * R + row;
-  }
-};
-
-namespace detail {
-
-template <class A>
-inline constexpr bool is_model_array = false;
-template <int N, class T, Role R>
-inline constexpr bool is_model_array<Param<N, T, R>> = true;
-template <int R, int C, class T, Order O>
-inline constexpr bool is_model_array<ParamMat<R, C, T, O>> = true;
-
-// A Param, ParamMat or Buffer.
-template <class A>
-concept ModelArray = is_model_array<Bare<A>>;
-
-template <class A>
-concept TrainedArray = ModelArray<A> && Bare<A>::role == Role::trained;
-
-}  // namespace detail
-}  // namespace fg
-
-// ---- fusegrad/base/leaves.hpp ----
-// Finds every array and number in a model, however deeply it is nested.
-
-#include <cstddef>
-#include <tuple>
-#include <type_traits>
-
-namespace fg::detail {
-
-template <class A>
-concept PlainArray = PlainVec<A> || is_mat<Bare<A>>;
-
-template <class T>
-concept ArrayLeaf = ModelArray<T> || PlainArray<T>;
-
-template <class T>
-concept Leaf = ArrayLeaf<T> || Number<T> || std::is_enum_v<Bare<T>>;
-
-// An fg::Device.
-template <class T>
-concept LivesOnDevice = requires { typename Bare<T>::host_type; };
-
-template <class Object>
-constexpr void refuse_member() {
-  static_assert(!LivesOnDevice<Object>,
-                "fg: this call runs on the host, but got something that lives on a GPU. Pass its "
-                "fg::Cuda as the first argument, or fetch it with fg::to_host");
-  static_assert(LivesOnDevice<Object>,
-                "fg: a model or argument may hold parameters, numbers, Vecs, Mats, and "
-                "aggregates, std::arrays or tuples of them, but this one holds another type, "
-                "where parameters could hide. Use std::array for a list of layers, drop "
-                "constructors, and pass data as fg::rows<N>(data)");
-}
-
-// Whether every member, however deep, is a leaf. If not, it reports that once.
-template <class Object>
-constexpr auto is_reflectable() {
-  if constexpr (Leaf<Object>) {
-    return std::true_type{};
-  } else if constexpr (is_array<Object>) {
-    return is_reflectable<Bare<decltype(std::declval<Object&>()[0])>>();
-  } else if constexpr (Composite<Object>) {
-    const auto all = []<class... Member>(Member&... /*members*/) {
-      return std::bool_constant<(is_reflectable<Bare<Member>>() && ...)>{};
-    };
-    return decltype(with_members(std::declval<Object&>(), all)){};
-  } else {
-    if (!std::is_constant_evaluated()) refuse_member<Object>();
-    return std::false_type{};
-  }
-}
-
-template <class Object, class Visit>
-constexpr void for_each_leaf(Object& object, Visit&& visit) {
-  if constexpr (Leaf<Object>) {
-    visit(object);
-  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
-    for_each_member(object, [&](auto& member) { for_each_leaf(member, visit); });
-  }
-}
-
-// The arrays that a gradient covers: a model's parameters, or a Vec or Mat that stands alone.
-template <class Object, class Visit>
-constexpr void for_each_trained(Object& object, Visit&& visit) {
-  if constexpr (ArrayLeaf<Object> && !ModelArray<Object>) {
-    visit(object);
-  } else {
-    for_each_leaf(object, [&]<class L>(L& leaf) {
-      if constexpr (TrainedArray<L>) visit(leaf);
-    });
-  }
-}
-
-template <class T>
-struct OwnedType {
-  using type = T;
-};
-template <FixedEigen T>
-struct OwnedType<T> {
-  using type = LikeEigen<T>;
-};
-template <class... T>
-struct OwnedType<std::tuple<T...>> {
-  using type = std::tuple<typename OwnedType<Bare<T>>::type...>;
-};
-
-// The type that holds by value what T refers to: a tuple of models for std::tie(actor, critic).
-template <class T>
-using Owned = typename OwnedType<Bare<T>>::type;
-
-// A temporary whose changes would be lost. One from std::tie refers to what lasts.
-template <class T>
-inline constexpr bool owns_members = !std::is_reference_v<T>;
-template <class... T>
-inline constexpr bool owns_members<std::tuple<T...>> = (owns_members<T> || ...);
-
-template <class Changed>
-constexpr void check_lasts() {
-  static_assert(!owns_members<Changed>,
-                "fg: this call changes its argument, but got a temporary; join several objects "
-                "with std::tie, and not with std::tuple");
-}
-
-// An object whose addresses are constants and whose values are not. Compile-time code walks it, so
-// reading a member by accident is an error instead of a silent use of its default value.
-template <class T>
-inline T probe{};
-
-struct Census {
-  int leaves = 0;
-  int trained = 0;  // arrays, as are the rest
-  bool floats = false;
-  bool doubles = false;
-};
-
-template <class Object>
-constexpr Census take_census() {
-  Census found;
-  for_each_leaf(probe<Object>, [&]<class L>(L& /*leaf*/) {
-    ++found.leaves;
-    if constexpr (ArrayLeaf<L>) {
-      found.trained += TrainedArray<L> || (ArrayLeaf<Object> && !ModelArray<Object>) ? 1 : 0;
-      found.floats = found.floats || std::is_same_v<typename L::value_type, float>;
-      found.doubles = found.doubles || std::is_same_v<typename L::value_type, double>;
-    }
-  });
-  return found;
-}
-
-template <class Object>
-inline constexpr Census census = take_census<Object>();
-
-// One array of a model. Code over a list of these is compiled once, and not for each layer.
-struct UntypedArray {
-  void* data = nullptr;
-  std::size_t size = 0;
-  std::size_t element_bytes = 0;
-
-  UntypedArray() = default;
-  template <Real T>
-  UntypedArray(const T* values, std::size_t count)
-      : data(const_cast<T*>(values)), size(count), element_bytes(sizeof(T)) {}
-
-  // Calls use(float*) or use(double*). Only the types that Model has are compiled.
-  template <class Model, class Use>
-  void visit(Use use) const {
-    if constexpr (census<Model>.floats) {
-      if (element_bytes == sizeof(float)) use(static_cast<float*>(data));
-    }
-    if constexpr (census<Model>.doubles) {
-      if (element_bytes == sizeof(double)) use(static_cast<double*>(data));
-    }
-  }
-};
-
-template <class Model>
-auto trained_arrays(const Model& model) {
-  std::array<UntypedArray, census<Owned<Model>>.trained> arrays;
-  std::size_t next = 0;
-  for_each_trained(model,
-                   [&](const auto& array) { arrays[next++] = {array.data(), array.size()}; });
-  return arrays;
-}
-
-// Larger objects are not returned by value, because they could overflow the stack.
-inline constexpr std::size_t largest_by_value = std::size_t{1} << 20;
-
-}  // namespace fg::detail
-
-// ---- fusegrad/base/init.hpp ----
-// Gives every layer of a model its initial parameters.
-
-namespace fg {
-
-/// Calls `reset_parameters(rng)` on every layer that has it: members first, then their owner, which
-/// may adjust them. A bare Param keeps its value.
-template <class Model>
-constexpr void init(Model&& model, Rng& rng) {
-  using M = std::remove_reference_t<Model>;
-  if constexpr (detail::is_reflectable<detail::Bare<M>>() && !detail::Leaf<M>) {
-    detail::for_each_member(model, [&](auto& member) { fg::init(member, rng); });
-  }
-  static_assert(!std::is_const_v<M> || detail::Leaf<M> || std::is_empty_v<M>,
-                "fg: init changes a model, but this one is const");
-  using Layer = detail::Bare<M>;
-  static_assert(
-      !requires { model.reset_parameters(); } &&
-          !requires { static_cast<void (Layer::*)(Rng)>(&Layer::reset_parameters); },
-      "fg: reset_parameters must take an fg::Rng&, but this one takes nothing or a copy");
-  if constexpr (requires { model.reset_parameters(rng); }) model.reset_parameters(rng);
-}
-
-template <class Model>
-constexpr Model init(Rng& rng) {
-  static_assert(sizeof(Model) <= detail::largest_by_value,
-                "fg: init<Model>(rng) returns the model on the stack, but this one is larger than "
-                "1 MiB. Make it with std::make_unique<Model>(), and call fg::init(*model, rng)");
-  Model model{};
-  fg::init(model, rng);
-  return model;
-}
-
-template <class Model>
-constexpr Model init(Rng&& rng) {
-  return fg::init<Model>(rng);
-}
-
-}  // namespace fg
-
-// ---- fusegrad/base/table.hpp ----
-// A run-time-sized table of numbers.
-
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace fg {
-
-/// Row-major numbers, with a name for each column where the file had a header.
-template <class T>
-class BasicTable {
- public:
-  using value_type = T;
-
-  BasicTable() = default;
-  BasicTable(std::size_t rows, std::size_t cols) : BasicTable(rows, cols, zeros(rows, cols)) {}
-  BasicTable(std::size_t rows, std::size_t cols, std::vector<T> values,
-             std::vector<std::string> names = {})
-      : cols_(cols), values_(std::move(values)), names_(std::move(names)) {
-    check_shape(rows, cols);
-    if (values_.size() != rows * cols) {
-      detail::fail("a table of ", rows, " x ", cols, " cannot hold ", values_.size(), " values");
-    }
-    if (!names_.empty() && names_.size() != cols) {
-      detail::fail("a table of ", cols, " columns cannot have ", names_.size(), " names");
-    }
-  }
-
-  std::size_t rows() const { return cols_ == 0 ? 0 : values_.size() / cols_; }
-  std::size_t cols() const { return cols_; }
-  std::size_t size() const { return values_.size(); }
-  const std::vector<std::string>& names() const { return names_; }
-
-  T& operator()(std::size_t row, std::size_t col) { return values_[offset(row, col)]; }
-  const T& operator()(std::size_t row, std::size_t col) const { return values_[offset(row, col)]; }
-  T* data() { return values_.data(); }
-  const T* data() const { return values_.data(); }
-
- private:
-  static void check_shape(std::size_t rows, std::size_t cols) {
-    detail::check_size("cells in a table", rows == 0 ? 1 : rows, cols == 0 ? 1 : cols);
-  }
-
-  static std::vector<T> zeros(std::size_t rows, std::size_t cols) {
-    check_shape(rows, cols);
-    return detail::within_memory("a table", [&] { return std::vector<T>(rows * cols); });
-  }
-
-  std::size_t offset(std::size_t row, std::size_t col) const {
-    if (row >= rows() || col >= cols_) {
-      detail::fail("cell (", row, ", ", col, ") is outside a table of ", rows(), " x ", cols_);
-    }
-    return row * cols_ + col;
-  }
-
-  std::size_t cols_ = 0;
-  std::vector<T> values_;
-  std::vector<std::string> names_;
-};
-
-using Table = BasicTable<float>;
-
-}  // namespace fg
-
-// ---- fusegrad/base/source.hpp ----
-// Where the samples of a view lie in memory, and how that is read off a container.
-
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
 
 namespace fg::detail {
-
-// A view without its element type and width. Strides count elements.
-struct Source {
-  void* data = nullptr;
-  std::size_t count = 0;   // samples in the underlying data
-  std::size_t length = 1;  // rows in each sample
-  std::ptrdiff_t sample_stride = 0;
-  std::ptrdiff_t row_stride = 0;
-  std::ptrdiff_t column_stride = 1;
-
-  // A selection of samples, as 4- or 8-byte integers; index_bytes is 0 without one.
-  const void* indices = nullptr;
-  std::size_t index_count = 0;
-  std::size_t index_bytes = 0;
-
-  std::size_t size() const { return index_bytes == 0 ? count : index_count; }
-
-  // Checked on every use, because the caller may refill the indices.
-  std::size_t selected(std::size_t sample) const {
-    if (index_bytes == 0) return sample;
-    const std::int64_t index =
-        index_bytes == 4 ? read_index<std::int32_t>(sample) : read_index<std::int64_t>(sample);
-    if (static_cast<std::uint64_t>(index) >= count) {
-      fail("select: index ", index, " is out of range: the view has ", count, " samples");
-    }
-    return static_cast<std::size_t>(index);
-  }
-
-  template <class T>
-  T* sample(std::size_t i) const {
-    return static_cast<T*>(data) + static_cast<std::ptrdiff_t>(selected(i)) * sample_stride;
-  }
-
- private:
-  template <class Integer>
-  Integer read_index(std::size_t i) const {
-    Integer index = 0;
-    std::memcpy(&index, static_cast<const char*>(indices) + i * sizeof index, sizeof index);
-    return index;
-  }
-};
-
-// Integer data keeps its own size in the view. This is that size, negative for a signed type.
-template <class T>
-inline constexpr int storage_code = std::is_signed_v<T> ? -int{sizeof(T)} : int{sizeof(T)};
 
 // Keeps a temporary container alive for as long as a view of it.
 using Keeper = std::shared_ptr<const void>;
@@ -8488,6 +7520,351 @@ concept View = is_rows<V> || is_series<V>;
 }  // namespace detail
 }  // namespace fg
 
+// ---- fusegrad/base/target.hpp ----
+// What this translation unit is compiled for. Beside config.hpp, only backends/cpu reads it.
+
+#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
+#define FG_OPTIMIZED 1
+#else
+#define FG_OPTIMIZED 0
+#endif
+
+// Hides a number's or a vector's origin from the optimiser, and holds it in a register.
+#if defined(__SSE2__)
+#define FG_PIN(value) asm("" : "+v"(value))
+#elif defined(__aarch64__)
+#define FG_PIN(value) asm("" : "+w"(value))
+#else
+#define FG_PIN(value) asm("" : "+m"(value))
+#endif
+
+#if defined(__AVX2__) && defined(__FMA__)
+#define FG_BUILT_FOR_AVX2 1
+#else
+#define FG_BUILT_FOR_AVX2 0
+#endif
+
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+#define FG_ISA_BASE avx512
+#define FG_REGISTER_BYTES 64
+#elif FG_BUILT_FOR_AVX2
+#define FG_ISA_BASE avx2
+#define FG_REGISTER_BYTES 32
+#elif defined(__AVX__)
+#define FG_ISA_BASE avx
+#define FG_REGISTER_BYTES 32
+#elif defined(__SSE4_1__)
+#define FG_ISA_BASE sse4
+#define FG_REGISTER_BYTES 16
+#elif defined(__SSE2__)
+#define FG_ISA_BASE sse2
+#define FG_REGISTER_BYTES 16
+#elif defined(__aarch64__)
+#define FG_ISA_BASE neon
+#define FG_REGISTER_BYTES 16
+#else
+#define FG_ISA_BASE generic
+#define FG_REGISTER_BYTES 16
+#define FG_GENERIC_TARGET
+#endif
+
+#if defined(__FMA__)
+#define FG_HAS_FMA 1
+#else
+#define FG_HAS_FMA 0
+#endif
+#if defined(__AVX512VL__)
+#define FG_HAS_AVX512VL 1
+#else
+#define FG_HAS_AVX512VL 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
+#endif
+
+#define FG_TOKENS_TEXT(a) #a
+#define FG_TEXT(a) FG_TOKENS_TEXT(a)
+#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
+#define FG_JOIN_TOKENS(a, b) a##b
+#define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
+
+// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
+#if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
+#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
+#define FG_LANE_BYTES FG_TEST_LANE_BYTES
+#elif FG_WIDENS
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
+#elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
+    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
+#define FG_USES_XSIMD
+#define FG_LANES FG_ISA_BASE
+#else
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
+#endif
+#if !defined(FG_LANE_BYTES)
+#define FG_LANE_BYTES FG_REGISTER_BYTES
+#endif
+
+// The name of all that decides which kernels this translation unit runs.
+#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
+#define FG_ISA FG_LANES
+#else
+#define FG_ISA FG_JOIN(FG_LANES, _debug)
+#endif
+
+// ---- fusegrad/base/config.hpp ----
+// The library's attributes and pragmas.
+
+/// Marks a function or class that leads to lanes. It gives it a symbol for each instruction set, so
+/// the linker cannot hand one translation unit the kernels of another.
+#if defined(_MSC_VER)  // whose symbols have no tags
+#define FG_PER_ISA [[clang::internal_linkage]]
+#else
+#define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
+#endif
+
+// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
+// goes for a user's function too, into which a front would be inlined.
+#if FG_OPTIMIZED
+#define FG_INLINE [[gnu::always_inline]] FG_PER_ISA FG_TARGET inline
+#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
+#else
+#define FG_INLINE FG_PER_ISA FG_TARGET inline
+#define FG_INLINE_LAMBDA FG_TARGET
+#endif
+#if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
+#define FG_FRONT FG_INLINE
+#else
+#define FG_FRONT FG_PER_ISA inline
+#endif
+
+// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
+#define FG_TARGET
+
+// Marks code that GPU kernels call too.
+#if defined(__CUDACC__)
+#define FG_HOST_DEVICE __host__ __device__
+#else
+#define FG_HOST_DEVICE
+#endif
+#define FG_FORMULA FG_INLINE FG_HOST_DEVICE
+
+#if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
+#define FG_UNROLL
+#define FG_UNROLL_TWICE
+#define FG_NO_UNROLL
+#elif defined(__clang__) || defined(__CUDA_ARCH__)
+#define FG_UNROLL _Pragma("unroll")
+#define FG_UNROLL_TWICE _Pragma("unroll 2")
+#define FG_NO_UNROLL _Pragma("nounroll")
+#else
+#define FG_UNROLL _Pragma("GCC unroll 32")
+#define FG_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define FG_NO_UNROLL _Pragma("GCC unroll 1")
+#endif
+
+// Formulas and kernels are read several times, in the namespace fg::FG_SET. The first reading is of
+// the formulas on plain numbers, and backends/cpu redefines these for the others.
+#define FG_SET detail
+#define FG_OPERATION(Name) Name
+
+// ---- fusegrad/base/random.hpp ----
+// Counter-based random numbers.
+
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+// Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
+// vector of 32-bit words on any instruction set.
+template <class Word, int Count>
+FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
+  constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
+  const auto key_low = static_cast<std::uint32_t>(key);
+  const auto key_high = static_cast<std::uint32_t>(key >> 32);
+  const std::uint32_t schedule[3] = {key_low, key_high, key_low ^ key_high ^ 0x1BD11BDAU};
+  FG_UNROLL
+  for (std::uint32_t round = 0; round <= 20; ++round) {
+    const int by = rotations[round % 8];
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (round % 4 == 0) {
+        low[i] += schedule[round / 4 % 3];
+        high[i] += schedule[(round / 4 + 1) % 3] + round / 4;
+      }
+      if (round == 20) continue;
+      low[i] += high[i];
+      high[i] = ((high[i] << by) | (high[i] >> (32 - by))) ^ low[i];
+    }
+  }
+}
+
+// Not inlined: its 20 rounds would be compiled anew at every use.
+[[gnu::noinline]] FG_HOST_DEVICE constexpr std::uint64_t random_bits(std::uint64_t key,
+                                                                     std::uint64_t counter) {
+  std::uint32_t low[] = {static_cast<std::uint32_t>(counter)};
+  std::uint32_t high[] = {static_cast<std::uint32_t>(counter >> 32)};
+  threefry(key, low, high);
+  return std::uint64_t{high[0]} << 32 | low[0];
+}
+
+// In [0, 1). A float takes the leading bits of the double that the same bits give.
+template <class T>
+FG_HOST_DEVICE constexpr T unit_interval(std::uint64_t bits) {
+  if constexpr (std::is_same_v<T, float>) {
+    return static_cast<float>(static_cast<std::int32_t>(bits >> 40)) * 0x1p-24F;
+  } else {
+    return static_cast<double>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
+  }
+}
+
+}  // namespace detail
+
+/// A random number generator whose whole state is two integers. It also serves <random>.
+struct Rng {
+  using result_type = std::uint64_t;
+
+  std::uint64_t seed = 0;
+  std::uint64_t counter = 0;
+
+  constexpr Rng() = default;
+  template <std::integral Seed>
+  constexpr explicit Rng(Seed first_seed) : seed(static_cast<std::uint64_t>(first_seed)) {}
+
+  static constexpr result_type(min)() { return 0; }
+  static constexpr result_type(max)() { return ~result_type{0}; }
+  constexpr result_type operator()() { return detail::random_bits(seed, counter++); }
+
+  /// Uniform between `low` and `high`.
+  constexpr double uniform(double low = 0, double high = 1) {
+    return low + (high - low) * detail::unit_interval<double>((*this)());
+  }
+
+  double normal(double mean = 0, double deviation = 1) {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    return mean + deviation * radius * std::cos(2 * std::numbers::pi * uniform());
+  }
+
+  /// Uniform among 0, ..., count - 1.
+  constexpr std::uint64_t below(std::uint64_t count) {
+    if (count == 0) detail::fail("Rng::below needs a positive count, but got 0");
+    const std::uint64_t biased = (0 - count) % count;
+    std::uint64_t bits = (*this)();
+    while (bits < biased) bits = (*this)();
+    return bits % count;
+  }
+
+  friend constexpr bool operator==(const Rng&, const Rng&) = default;
+
+  void list_saved(auto file) {
+    file.add("seed", seed);
+    file.add("counter", counter);
+  }
+};
+
+}  // namespace fg
+
+// ---- fusegrad/language/calls/batches.hpp ----
+// Draws shuffled indices for mini-batches.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+template <class T>
+class Device;
+
+/// Each epoch draws every index below `count` once, in a new order. Its last batch may be short.
+/// The order is a function of the key and the epoch, so a few integers are the whole state.
+class Batches {
+ public:
+  Batches() = default;
+  Batches(std::size_t count, std::size_t batch_size, Rng& rng)
+      : count_(count), batch_size_(batch_size) {
+    if (count == 0 || batch_size == 0) {
+      detail::fail("Batches needs a positive count and batch size, but got ", count, " and ",
+                   batch_size);
+    }
+    detail::check_size("samples", count);
+    key_ = rng();
+  }
+
+  /// The indices of the next batch, valid until the next call.
+  std::span<const Index> next() {
+    if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
+    if (position_ == 0 || order_.size() != count_) shuffle();
+    const std::span<const Index> batch(&order_[position_],
+                                       (std::min)(batch_size_, count_ - position_));
+    position_ += batch.size();
+    if (position_ == count_) {
+      position_ = 0;
+      ++epoch_;
+    }
+    return batch;
+  }
+
+  /// The number of epochs completed.
+  std::size_t epoch() const { return epoch_; }
+  std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
+
+  void list_saved(auto file) {
+    const auto members = [](auto own, Batches& copy) {
+      own.add("count", copy.count_);
+      own.add("batch_size", copy.batch_size_);
+      own.add("key", copy.key_);
+      own.add("epoch", copy.epoch_);
+      own.add("position", copy.position_);
+    };
+    file.add_copy(*this, *this, members, [](auto own, Batches& copy) {
+      if (copy.count_ > 0 && (copy.batch_size_ == 0 || copy.position_ >= copy.count_))
+        own.refuse("has a batch size of 0, or a position beyond its count");
+      detail::check_size("samples", copy.count_);
+      copy.order_.clear();
+      return std::move(copy);
+    });
+  }
+
+ private:
+  friend Device<Batches>;
+
+  void shuffle() {
+    Rng rng{detail::random_bits(key_, epoch_)};
+    detail::within_memory("the order of the samples", [&] { order_.resize(count_); });
+    for (std::size_t i = 0; i < count_; ++i) {
+      order_[i] = static_cast<Index>(i);
+      std::swap(order_[i], order_[rng.below(i + 1)]);
+    }
+  }
+
+  std::size_t count_ = 0;
+  std::size_t batch_size_ = 0;
+  std::uint64_t key_ = 0;
+  std::size_t epoch_ = 0;
+  std::size_t position_ = 0;
+  std::vector<Index> order_;
+};
+
+}  // namespace fg
+
 // ---- fusegrad/backends/cpu/dispatch/instruction_set.hpp ----
 // The instruction sets by name, and the widest that this process may use.
 
@@ -8616,12 +7993,14 @@ enum class KernelError : unsigned char {
   step_count,
   tape,
   trajectory,
-  gradient,
-  update,
-  vanished_moment
 };
 
-// Those that count only where a result depends on them.
+// On a GPU, the codes from here on are for the errors of other enumerations.
+inline constexpr unsigned char first_other_error = 128;
+
+// Those that count only where a result depends on them. They travel through a graph as numbers, so
+// the kernel that raises one cannot know the function that it came from, and their messages are
+// here.
 enum class DeferredError : unsigned char {
   singular = 1,
   indefinite,
@@ -8664,15 +8043,6 @@ template <class Number>
            " by the host's rounding; compute the count beforehand, and pass it as an integer");
     case KernelError::trajectory:
       fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
-    case KernelError::gradient:
-      fail("the gradient is not finite (NaN or infinity in parameter array ", first, " of ", second,
-           "), so nothing was updated; set .skip_non_finite to pass over such steps");
-    case KernelError::update:
-      fail("the update of parameter array ", first, " of ", second, " or of its moments is not ",
-           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
-    case KernelError::vanished_moment:
-      fail("a gradient in parameter array ", first, " of ", second, " is above eps, but too small ",
-           "to be squared, so nothing was updated; raise eps, or scale the loss up");
   }
 }
 
@@ -8803,6 +8173,7 @@ struct Format {
   static constexpr Bits exponent = (2 * bias + 1) << mantissa_bits;
   static constexpr T infinity = std::bit_cast<T>(exponent);
   static constexpr T nan = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T epsilon = std::numeric_limits<T>::epsilon();
   static constexpr T least = (std::numeric_limits<T>::min)();
   static constexpr T most = (std::numeric_limits<T>::max)();
   // Adding this rounds to an integer, and leaves that integer in the low bits.
@@ -9811,6 +9182,350 @@ struct FG_OPERATION(DeriveKey) {
 
 #endif
 
+// ---- fusegrad/compiler/ops/linalg.hpp ----
+// The decompositions and solves that there are, and how their factors are laid out.
+//
+// LU factors of order n are the n * n elements of L and U, then the row that each step took its
+// pivot from, and last a 1 if the matrix is singular. A Cholesky factor is an ordinary matrix.
+
+namespace fg::detail {
+
+enum class Factoring : unsigned char { lu, cholesky };
+
+FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
+  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
+}
+
+// What a solve is given: LU factors, or a lower triangle.
+enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
+
+FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
+FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
+
+// Of the diagonal of LU factors; the last also of a triangle's.
+enum class Summary : unsigned char { determinant, log_determinant, any_zero };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/ops/math/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+#if defined(FG_MATH_ELIMINATION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ELIMINATION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ELIMINATION_HPP
+#endif
+
+namespace fg::FG_SET {
+
+// Up to this order, a matrix is worked on in local variables, and every loop over it is unrolled.
+inline constexpr int most_local_order = 4;
+
+// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
+template <class V, bool Unrolled = true>
+struct Locals {
+  static constexpr int most_unrolled = most_local_order;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
+    exchange(static_cast<int>(other), true);
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
+  }
+}
+
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N] = {};
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
+    row = simd::select(size > largest, V(i), row);
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return terms;
+}
+
+// Lays its result out as compiler/ops/linalg.hpp says. A pivot is lost if it is no more
+// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
+// grown beyond the matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = 4 * simd::Format<V>::epsilon;
+  V row_factors[N];
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
+  copy_grid<N * N>(f, a);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
+    f.set(N * N + k, row);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_local_order) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
+  } else {
+    factor_lu<N>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
+  } else {
+    for_range<N, Out>(0, N - 1, exchange);
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_local_order) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/compiler/ops/math/rounding.hpp ----
 // Rounding to whole numbers, and exact remainders.
 #if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
@@ -10526,6 +10241,84 @@ constexpr bool has_every_kernel() {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/compiler/graph/payload.hpp ----
+// What a node holds besides its operands: each field, its type, and the kinds that have it.
+
+#include <cstdint>
+#include <initializer_list>
+
+namespace fg::detail {
+
+inline constexpr int none = -1;
+
+// The reversal of a recomputed loop runs each step again, and so stores only the states.
+enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
+
+// Which index of a product's matrix moves slowest in memory.
+enum Major : unsigned char { input_major, output_major };
+
+// What a value is rounded for. The back end lays it out for that, within the value's own size.
+enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
+
+// All fields share three words, which are compared and hashed whatever they hold. Compilers are
+// slow to copy a constant with more members, or with nested ones such as unions.
+struct Payload {
+  int option = 0;
+  int place = none;  // says only where memory lies, and so is no part of a kernel's type
+  std::uint64_t bits = 0;
+};
+
+enum class InWord : unsigned char { option, place, bits };
+
+template <class T, InWord In>
+struct Field {
+  static_assert(kind_count <= 64);
+  std::uint64_t owners = 0;  // a bit for each kind
+
+  constexpr Field(std::initializer_list<Kind> of) {
+    for (const Kind kind : of) owners |= std::uint64_t{1} << static_cast<int>(kind);
+  }
+};
+
+// It is not constexpr, so the mistake stops the compilation of a graph.
+[[noreturn]] inline void this_kind_has_no_such_field(Kind kind) {
+  fail("a node of the kind \"", describe(kind).name, "\" has no such field");
+}
+
+// Node's constructors say what each means.
+// clang-format off
+namespace fields {
+inline constexpr Field<double, InWord::bits>        number{Kind::literal};
+inline constexpr Field<std::uint64_t, InWord::bits> operation{Kind::map, Kind::external};
+inline constexpr Field<int, InWord::bits>           order{Kind::factor, Kind::pivots};
+inline constexpr Field<int, InWord::bits>           columns{
+    Kind::product, Kind::transpose, Kind::cumulate, Kind::solve, Kind::accumulate_outer,
+    Kind::accumulate_gram, Kind::output_length, Kind::output_step, Kind::pack,
+    Kind::packed_product, Kind::accumulate_packed};
+
+inline constexpr Field<int, InWord::place>          leaf{Kind::argument, Kind::row, Kind::series_row};
+inline constexpr Field<int, InWord::place>          target{
+    Kind::accumulate, Kind::accumulate_outer, Kind::accumulate_at, Kind::accumulate_gram,
+    Kind::accumulate_packed, Kind::output, Kind::output_row, Kind::output_length, Kind::output_step};
+
+inline constexpr Field<int, InWord::option>         storage{Kind::row, Kind::series_row};
+inline constexpr Field<int, InWord::option>         first{Kind::slice, Kind::insert, Kind::accumulate};
+inline constexpr Field<int, InWord::option>         rows{
+    Kind::identity, Kind::gather, Kind::scatter, Kind::transpose, Kind::accumulate_at};
+inline constexpr Field<bool, InWord::option>        has_derivative{Kind::map};
+inline constexpr Field<bool, InWord::option>        from_last{Kind::cumulate};
+inline constexpr Field<bool, InWord::option>        keeps_factors{Kind::accumulate_outer};
+inline constexpr Field<Major, InWord::option>       left_major{Kind::product, Kind::packed_product};
+inline constexpr Field<Factoring, InWord::option>   factoring{Kind::factor};
+inline constexpr Field<System, InWord::option>      system{Kind::solve};
+inline constexpr Field<Summary, InWord::option>     summary{Kind::pivots};
+inline constexpr Field<LoopKind, InWord::option>    loop_kind{Kind::loop};
+inline constexpr Field<Packing, InWord::option>     packing{Kind::pack};
+}  // namespace fields
+// clang-format on
+
+}  // namespace fg::detail
+
 // ---- fusegrad/compiler/graph/registry.hpp ----
 // Leads from an operation's type to an integer key and back, so that nodes stay plain data while
 // the set of operations stays open.
@@ -10591,8 +10384,6 @@ using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
 
 namespace fg::detail {
 
-inline constexpr int none = -1;
-
 enum class Type : unsigned char { f32, f64, index };
 
 template <class T>
@@ -10605,27 +10396,6 @@ using ElementOf =
     std::conditional_t<Of == Type::f32, float, std::conditional_t<Of == Type::f64, double, Index>>;
 
 constexpr int size_of(Type type) { return type == Type::f32 ? 4 : 8; }
-
-// The reversal of a recomputed loop runs each step again, and so stores only the states.
-enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
-
-// Which index of a product's matrix moves slowest in memory.
-enum Major : unsigned char { input_major, output_major };
-
-// What a value is rounded for. The back end lays it out for that, within the value's own size.
-enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
-
-enum class Factoring : unsigned char { lu, cholesky };
-
-// What a solve is given: LU factors, or a lower triangle.
-enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
-
-FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
-FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
-constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
-
-// Of the diagonal of LU factors; the last also of a triangle's.
-enum class Summary : unsigned char { determinant, log_determinant, any_zero };
 
 // Target 0 is the function's value; the gradient of leaf i is target i + 1.
 inline constexpr int value_target = 0;
@@ -10644,6 +10414,30 @@ constexpr int count_operands(const int (&in)[most_operands]) {
 // A matrix is row-major unless a Major says otherwise, and a vector is a matrix of one column. A
 // leaf is an array, number or view among the call's arguments, counted in their order.
 class Node {
+  // These stand first, because clang evaluates no template that is defined after its use.
+  template <class T, InWord In>
+  constexpr T get(Field<T, In> field) const {
+    if ((field.owners >> static_cast<int>(kind) & 1) == 0) this_kind_has_no_such_field(kind);
+    if constexpr (std::is_same_v<T, double>) {
+      return std::bit_cast<double>(bits_);
+    } else if constexpr (In == InWord::bits) {
+      return static_cast<T>(bits_);
+    } else {
+      return static_cast<T>(In == InWord::option ? option_ : place_);
+    }
+  }
+
+  template <class T, InWord In>
+  constexpr Node& set(Field<T, In> field, std::type_identity_t<T> value) {
+    if ((field.owners >> static_cast<int>(kind) & 1) == 0) this_kind_has_no_such_field(kind);
+    if constexpr (In == InWord::bits) {
+      bits_ = static_cast<std::uint64_t>(value);
+    } else {
+      (In == InWord::option ? option_ : place_) = static_cast<int>(value);
+    }
+    return *this;
+  }
+
  public:
   Kind kind = Kind::literal;
   Type type = Type::f32;
@@ -10664,21 +10458,23 @@ class Node {
   }
   // An array or a number that the batch shares.
   static constexpr Node argument(Type type, int width, int leaf) {
-    return {Kind::argument, type, width, {}, 0, 0, leaf};
+    return Node(Kind::argument, type, width, {}).set(fields::leaf, leaf);
   }
   // The sample's row of a view, or one row of its sequence. See `storage_code`.
   static constexpr Node row(Type type, int width, int leaf, int storage) {
-    return {Kind::row, type, width, {}, storage, 0, leaf};
+    return Node(Kind::row, type, width, {}).set(fields::leaf, leaf).set(fields::storage, storage);
   }
   static constexpr Node series_row(Type type, int width, int leaf, int storage, int row_number) {
-    return {Kind::series_row, type, width, {row_number}, storage, 0, leaf};
+    return Node(Kind::series_row, type, width, {row_number})
+        .set(fields::leaf, leaf)
+        .set(fields::storage, storage);
   }
   // Uniform in [0, 1).
   static constexpr Node noise(Type type, int width, int key) {
     return {Kind::noise, type, width, {key}};
   }
   static constexpr Node identity(Type type, int rows) {
-    return {Kind::identity, type, rows * rows, {}, rows};
+    return Node(Kind::identity, type, rows * rows, {}).set(fields::rows, rows);
   }
 
   // Its operands, which the caller sets, each have this width or width 1.
@@ -10689,11 +10485,11 @@ class Node {
     return {Kind::convert, to, width, {value}};
   }
   static constexpr Node slice(Type type, int width, int whole, int first) {
-    return {Kind::slice, type, width, {whole}, first};
+    return Node(Kind::slice, type, width, {whole}).set(fields::first, first);
   }
   // One part of a concatenation of this width. `before` is the insert before it, or none.
   static constexpr Node insert(Type type, int width, int before, int part, int first) {
-    return {Kind::insert, type, width, {before, part}, first};
+    return Node(Kind::insert, type, width, {before, part}).set(fields::first, first);
   }
   // The sum or the maximum of each column.
   static constexpr Node reduction(Kind kind, Type type, int columns, int matrix) {
@@ -10701,35 +10497,46 @@ class Node {
   }
   // One of a table's rows; and a table of zeros but for one.
   static constexpr Node gather(Type type, int width, int table, int row_number, int rows) {
-    return {Kind::gather, type, width, {table, row_number}, rows};
+    return Node(Kind::gather, type, width, {table, row_number}).set(fields::rows, rows);
   }
   static constexpr Node scatter(Type type, int width, int row, int row_number, int rows) {
-    return {Kind::scatter, type, width, {row, row_number}, rows};
+    return Node(Kind::scatter, type, width, {row, row_number}).set(fields::rows, rows);
   }
   static constexpr Node product(Type type, int width, int left, int right, Major major,
                                 int columns) {
-    return {Kind::product, type, width, {left, right}, major, as_bits(columns)};
+    return Node(Kind::product, type, width, {left, right})
+        .set(fields::left_major, major)
+        .set(fields::columns, columns);
   }
   // Of a matrix of rows x columns equal blocks of elements.
   static constexpr Node transpose(Type type, int width, int matrix, int rows, int columns) {
-    return {Kind::transpose, type, width, {matrix}, rows, as_bits(columns)};
+    return Node(Kind::transpose, type, width, {matrix})
+        .set(fields::rows, rows)
+        .set(fields::columns, columns);
   }
   // Running sums along each column.
   static constexpr Node cumulate(Type type, int width, int matrix, int columns, bool from_last) {
-    return {Kind::cumulate, type, width, {matrix}, from_last ? 1 : 0, as_bits(columns)};
+    return Node(Kind::cumulate, type, width, {matrix})
+        .set(fields::columns, columns)
+        .set(fields::from_last, from_last);
   }
 
   // See compiler/graph/linalg_nodes.hpp.
   static constexpr Node factor(Type type, int width, int matrix, Factoring how, int order) {
-    return steep({Kind::factor, type, width, {matrix}, static_cast<int>(how), as_bits(order)});
+    return steep({Kind::factor, type, width, {matrix}})
+        .set(fields::factoring, how)
+        .set(fields::order, order);
   }
   static constexpr Node solve(Type type, int width, int factors, int sides, System with,
                               int columns) {
-    return steep(
-        {Kind::solve, type, width, {factors, sides}, static_cast<int>(with), as_bits(columns)});
+    return steep({Kind::solve, type, width, {factors, sides}})
+        .set(fields::system, with)
+        .set(fields::columns, columns);
   }
   static constexpr Node pivots(Type type, int factors, Summary what, int order) {
-    return steep({Kind::pivots, type, 1, {factors}, static_cast<int>(what), as_bits(order)});
+    return steep({Kind::pivots, type, 1, {factors}})
+        .set(fields::summary, what)
+        .set(fields::order, order);
   }
 
   // `value`, with a rule for its derivative by `input`. For the adjoint none, the rule gives the
@@ -10741,12 +10548,12 @@ class Node {
   }
   // Calls code that is not traced. `object` is an argument that it may use.
   static constexpr Node external(Type type, int width, int input, int object, std::uint64_t key) {
-    return {Kind::external, type, width, {input, object}, static_cast<int>(key >> 32), key};
+    return Node(Kind::external, type, width, {input, object}).set(fields::operation, key);
   }
 
   // The operand is the step count, or the loop to run backwards. Its value is a LoopState.
   static constexpr Node loop(int operand, LoopKind kind) {
-    return {Kind::loop, Type::index, 3, {operand}, kind};
+    return Node(Kind::loop, Type::index, 3, {operand}).set(fields::loop_kind, kind);
   }
   // The memory that a loop carries from step to step.
   static constexpr Node state(Type type, int width, int initial) {
@@ -10777,68 +10584,93 @@ class Node {
   // Results take the type and width of their first operand when they are added. The target is none
   // while they are unwanted, and for a batch's rows it is the leaf of a view.
   static constexpr Node accumulate(int target, int value, int first = 0) {
-    return {Kind::accumulate, {}, 0, {value}, first, 0, target};
+    return Node(Kind::accumulate, {}, 0, {value})
+        .set(fields::target, target)
+        .set(fields::first, first);
   }
   // Adds left * right transposed. Both have these columns.
   static constexpr Node accumulate_outer(int target, int left, int right, int columns) {
-    return {Kind::accumulate_outer, {}, 0, {left, right}, 0, as_bits(columns), target};
+    return Node(Kind::accumulate_outer, {}, 0, {left, right})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   static constexpr Node accumulate_at(int target, int row, int row_number, int rows) {
-    return {Kind::accumulate_at, {}, 0, {row, row_number}, rows, 0, target};
+    return Node(Kind::accumulate_at, {}, 0, {row, row_number})
+        .set(fields::target, target)
+        .set(fields::rows, rows);
   }
   // Adds residuals to the normal equations; see backends/cpu/kernels/gram.hpp. `slopes` has a
   // row for each and a column for each parameter, or is none.
   static constexpr Node accumulate_gram(int target, int residuals, int loss, int slopes,
                                         int columns) {
-    return {Kind::accumulate_gram, {}, 0, {residuals, loss, slopes}, 0, as_bits(columns), target};
+    return Node(Kind::accumulate_gram, {}, 0, {residuals, loss, slopes})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   // One sample's result, and each sample's.
   static constexpr Node output(int target, int value) {
-    return {Kind::output, {}, 0, {value}, 0, 0, target};
+    return Node(Kind::output, {}, 0, {value}).set(fields::target, target);
   }
   static constexpr Node output_row(int target, int value) {
-    return {Kind::output_row, {}, 0, {value}, 0, 0, target};
+    return Node(Kind::output_row, {}, 0, {value}).set(fields::target, target);
   }
   // Readies a trajectory: a table of these columns, or with 0 a view. The next writes a row of it.
   static constexpr Node output_length(int target, int steps, int columns) {
-    return {Kind::output_length, {}, 0, {steps}, 0, as_bits(columns), target};
+    return Node(Kind::output_length, {}, 0, {steps})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
   static constexpr Node output_step(int target, int row, int step, int columns) {
-    return {Kind::output_step, {}, 0, {row, step}, 0, as_bits(columns), target};
+    return Node(Kind::output_step, {}, 0, {row, step})
+        .set(fields::target, target)
+        .set(fields::columns, columns);
   }
 
   // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
   static constexpr Node pack(int width, int value, Packing use, int columns) {
-    return {Kind::pack, Type::f32, width, {value}, static_cast<int>(use), as_bits(columns)};
+    return Node(Kind::pack, Type::f32, width, {value})
+        .set(fields::packing, use)
+        .set(fields::columns, columns);
   }
   // Its rows are padded, and its operands have their true widths.
   static constexpr Node packed_product(int width, int left, int right, Major major, int columns) {
-    return {Kind::packed_product, Type::f32, width, {left, right}, major, as_bits(columns)};
+    return Node(Kind::packed_product, Type::f32, width, {left, right})
+        .set(fields::left_major, major)
+        .set(fields::columns, columns);
   }
 
-  // Each gives what the constructors take by that name.
-  constexpr double number() const { return std::bit_cast<double>(bits_); }
-  constexpr std::uint64_t operation() const { return bits_; }
-  constexpr int columns() const { return static_cast<int>(bits_); }
-  constexpr int leaf() const { return place_; }
-  constexpr int target() const { return place_; }
-  constexpr int first() const { return option_; }
-  constexpr int rows() const { return option_; }
-  constexpr Major left_major() const { return static_cast<Major>(option_); }
-  constexpr LoopKind loop_kind() const { return static_cast<LoopKind>(option_); }
-  constexpr Factoring factoring() const { return static_cast<Factoring>(option_); }
-  constexpr System system() const { return static_cast<System>(option_); }
-  constexpr Summary summary() const { return static_cast<Summary>(option_); }
-  constexpr int order() const { return kind == Kind::solve ? width / columns() : columns(); }
-  constexpr bool from_last() const { return option_ != 0; }
-  constexpr bool has_derivative() const { return option_ != 0; }
+  // What a kernel's type keeps of its head.
+  static constexpr Node head(Kind kind, int width, int option, std::uint64_t bits) {
+    return {kind, {}, width, {}, option, bits};
+  }
+
+  // Each gives what the constructors take by that name, and fails for a kind that has none.
+  constexpr double number() const { return get(fields::number); }
+  constexpr std::uint64_t operation() const { return get(fields::operation); }
+  constexpr int columns() const { return get(fields::columns); }
+  constexpr int leaf() const { return get(fields::leaf); }
+  constexpr int target() const { return get(fields::target); }
+  constexpr int storage() const { return get(fields::storage); }
+  constexpr int first() const { return get(fields::first); }
+  constexpr int rows() const { return get(fields::rows); }
+  constexpr Major left_major() const { return get(fields::left_major); }
+  constexpr LoopKind loop_kind() const { return get(fields::loop_kind); }
+  constexpr Factoring factoring() const { return get(fields::factoring); }
+  constexpr System system() const { return get(fields::system); }
+  constexpr Summary summary() const { return get(fields::summary); }
+  constexpr Packing packing() const { return get(fields::packing); }
+  constexpr bool from_last() const { return get(fields::from_last); }
+  constexpr bool has_derivative() const { return get(fields::has_derivative); }
+  constexpr int order() const {
+    return kind == Kind::solve ? width / columns() : get(fields::order);
+  }
 
   // Whether an accumulate_outer only keeps its operands, to be multiplied after the last sample.
-  constexpr bool keeps_factors() const { return option_ != 0; }
-  constexpr void keep_factors() { option_ = 1; }
+  constexpr bool keeps_factors() const { return get(fields::keeps_factors); }
+  constexpr void keep_factors() { set(fields::keeps_factors, true); }
 
-  // Whichever of `rows`, `left_major`, `storage` and the flags it has, for its kernel's Shape.
-  constexpr int option() const { return option_; }
+  // To be compared, hashed or handed to `head`.
+  constexpr Payload payload() const { return {option_, place_, bits_}; }
 
   // Whether its value is its first operand's, and the second serves only derivatives.
   constexpr bool is_alias() const {
@@ -10848,9 +10680,9 @@ class Node {
   // Turns such a node into another name for its value.
   constexpr void forget_derivative() { kind = Kind::slice, in[1] = none, option_ = 0; }
 
-  constexpr void set_target(int target) { place_ = target; }
-  constexpr void set_first(int first) { option_ = first; }
-  constexpr void set_columns(int columns) { bits_ = as_bits(columns); }
+  constexpr void set_target(int target) { set(fields::target, target); }
+  constexpr void set_first(int first) { set(fields::first, first); }
+  constexpr void set_columns(int columns) { set(fields::columns, columns); }
 
   constexpr const KindTraits& traits() const { return kinds.of[static_cast<int>(kind)]; }
   constexpr bool is(Form form) const { return kinds.of[static_cast<int>(kind)].form == form; }
@@ -10889,6 +10721,7 @@ class Node {
            scope == other.scope;
   }
 
+  // A hash. Its factors are primes of different sizes, so that neighbouring nodes do not collide.
   constexpr std::uint64_t digest() const {
     return bits_ + static_cast<std::uint64_t>(8191LL * option_ + 524287LL * place_ + 131LL * in[0] +
                                               7 * in[1]);
@@ -10901,14 +10734,14 @@ class Node {
     int a = none, b = none, c = none;
   };
 
+  // Literals and maps are most of a graph, so they spare the compiler `set`, and give their words.
   constexpr Node(Kind own_kind, Type own_type, int own_width, Operands operands, int option = 0,
-                 std::uint64_t bits = 0, int place = none)
+                 std::uint64_t bits = 0)
       : kind(own_kind),
         type(own_type),
         width(own_width),
         in{operands.a, operands.b, operands.c},
         option_(option),
-        place_(place),
         bits_(bits) {}
 
   static constexpr Node steep(Node node) {
@@ -10916,9 +10749,7 @@ class Node {
     return node;
   }
 
-  static constexpr std::uint64_t as_bits(int count) { return static_cast<std::uint64_t>(count); }
-
-  // Kinds share these, as compilers are slow to copy a constant with many members.
+  // The words of its Payload.
   int option_ = 0;
   int place_ = none;
   std::uint64_t bits_ = 0;
@@ -10992,6 +10823,116 @@ struct BlockKernels {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/compiler/plan/tuning.hpp ----
+// What the passes must be told of the machine. Each back end has a tuning.hpp with its figures.
+
+namespace fg::detail {
+
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+// It is a template argument, so back ends with equal figures share the passes' results.
+struct Tuning {
+  int most_fused;                // nodes in a kernel, unless the program sets a `fusion_limit`
+  int most_fused_after_product;  // in one that starts with a product of several results
+  int most_inlined_nodes;        // in a program for one sample that becomes one function
+  int line_bytes;                // each block of memory starts at a multiple of this
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/tuning.hpp ----
+// The figures by which programs are planned for a processor and shared out among its threads.
+//
+// They are heuristics, so judge a change by scripts/bench. One in a tile, a layout or a chunk
+// changes the order of a sum, and so the results' last bits.
+
+namespace fg::detail {
+
+// Of x86-64 and most Arm cores. It is also a multiple of every register's size.
+inline constexpr int cache_line = 64;
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
+
+struct CpuTuning {
+  // g++ takes worse than linear time in the size of a function, and a product repeats its epilogue
+  // for every register of a block.
+  static constexpr Tuning passes{.most_fused = 64,
+                                 .most_fused_after_product = 16,
+                                 .most_inlined_nodes = 1000,
+                                 .line_bytes = cache_line};
+  // Over whole arrays, each further kernel is another pass through memory.
+  static constexpr int most_fused_over_arrays = 4 * passes.most_fused;
+
+  // The registers of samples in a tile: enough for a weight to serve several once it is loaded, and
+  // fewer where a tape competes with the weights for the cache.
+  static constexpr int tile_registers = 4;
+  static constexpr int tile_registers_with_tape = 2;
+
+  // A weight gradient of up to this many elements keeps a sum for each lane: 8 KB of the L1 cache
+  // in the widest registers. A larger one transposes an operand, at the cost of about four rows of
+  // the product.
+  static constexpr int most_sums_per_lane = 128;
+  static constexpr int rows_per_transpose = 4;
+  // The side of the square fragments that AMX multiplies.
+  static constexpr int fragment_side = 16;
+
+  // A Gram matrix of up to this order keeps a sum for each lane, which takes about as much. A
+  // larger one adds a panel of rows at a time, in strips of as many registers as a block of sums
+  // can have.
+  static constexpr int most_gram_order_per_lane = 16;
+  static constexpr int gram_panel_rows = 32;
+  static constexpr int gram_strip_registers = 3;
+
+  // Estimates of effort, in multiply-adds: a function such as exp, which is a reduction and a
+  // polynomial; an element of code that is not traced, which is a guess; and the wait of one
+  // sample's kernel for the one before.
+  static constexpr int costly_effort = 16;
+  static constexpr int external_effort = 256;
+  static constexpr int kernel_effort = 2;
+
+  // A batch runs its samples in turn while that is estimated at no more than this share of a
+  // register of samples. The margin and the cap are there because the estimate flatters a sample
+  // alone, which wider registers help less than they help a tile.
+  static constexpr int singly_percent = 75;
+  static constexpr int most_singly = 5;
+
+  // A chunk must outweigh clearing and adding its sums, by this effort for each of their bytes.
+  // Waking a thread counts as sums of `least_chunk_sum_bytes`.
+  static constexpr int chunk_effort_per_sum_byte = 48;
+  static constexpr int least_chunk_sum_bytes = 8192;
+  // However light a sample is, this many are worth a chunk.
+  static constexpr int sufficient_chunk = 256;
+  // Beyond that, chunks grow with the batch, of which they are an eighth, up to this many samples.
+  static constexpr int usual_chunks = 8;
+  static constexpr int most_usual_chunk = 1024;
+  // More would not help any number of cores, and each of a Gram matrix's clears a large triangle.
+  static constexpr int most_chunks = 1024;
+  static constexpr int most_gram_chunks = 32;
+
+  // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
+  static constexpr int strip_elements = 2048;
+  // A matrix of more bytes does not fit in L1, so it is read in its own order.
+  static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
+  // The hardware's prefetchers follow no stride this long.
+  static constexpr int least_prefetched_stride_bytes = 2048;
+
+  // In an inlined program, a kernel of more effort than this is still called.
+  static constexpr int most_inlined_effort = 32;
+  // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call
+  // with one sample, which beyond this allocates the thread's workspace.
+  static constexpr int most_inlined_scratch_bytes = 16 * 1024;
+  static constexpr int most_scratch_on_stack = 128 * 1024;
+
+  // Rounding the weights to bfloat16 must be repaid by this many samples, and it is worth waking
+  // threads for from this size on.
+  static constexpr int least_samples_to_pack = 32;
+  static constexpr int least_bytes_packed_on_threads = 64 * 1024;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/compiler/graph/list.hpp ----
 // A growable array for constant expressions. Compilers evaluate it far faster than std::vector.
 
@@ -11056,7 +10997,7 @@ namespace fg::detail {
 enum class TraceError : unsigned char {
   none,
   foreign_parameter,
-  marked_number,  // see language/trace/marks.hpp
+  tainted_number,  // see language/trace/taint.hpp
   index_out_of_range,
   lost_assignment,
   escaped_loop,
@@ -11131,11 +11072,6 @@ constexpr bool is_within(const Node* nodes, int scope, int loop) {
 
 namespace fg::detail {
 
-// g++ takes worse than linear time in the size of a kernel, and a product repeats its epilogue for
-// every register of a block.
-inline constexpr int most_fused = 64;
-inline constexpr int most_fused_after_product = 16;
-
 struct Group {
   Kind head = Kind::map;  // `map` if all is element-wise; else the kind of its first node
   Type type = Type::f32;
@@ -11171,12 +11107,13 @@ struct FusionView {
 
 class Fuser {
  public:
-  constexpr Fuser(Nodes graph, Group* groups, int* group_of, int* following, int limit)
+  constexpr Fuser(Nodes graph, Group* groups, int* group_of, int* following, Tuning tuning)
       : graph_(graph),
         groups_(groups),
         group_of_(group_of),
         following_(following),
-        limit_(limit),
+        limit_(tuning.most_fused),
+        limit_after_product_(tuning.most_fused_after_product),
         ready_(graph.size) {}
 
   // Returns the number of groups.
@@ -11200,8 +11137,7 @@ class Fuser {
     if (candidate < first_open_) return false;
     const Group& group = groups_[candidate];
     const bool blocked = group.head == Kind::product && width > 1;
-    const int limit =
-        blocked && limit_ > most_fused_after_product ? most_fused_after_product : limit_;
+    const int limit = blocked && limit_ > limit_after_product_ ? limit_after_product_ : limit_;
     // Even without fusion, an operation writes its result where it belongs.
     const bool has_room = group.size < limit || (group.size == 1 && node.is(Form::sink));
     return is_fused(group.head) && group.width == width && group.type == node.type &&
@@ -11252,15 +11188,16 @@ class Fuser {
   int* group_of_;
   int* following_;
   int limit_;
+  int limit_after_product_;
   List<int> ready_;  // by node: the last group that writes any of it
   int count_ = 0;
   int first_open_ = 0;  // nothing moves across the start or the end of a loop
 };
 
 template <int Size>
-constexpr Fusion<Size> fuse(Nodes graph, int limit = most_fused) {
+constexpr Fusion<Size> fuse(Nodes graph, Tuning tuning) {
   Fusion<Size> fusion{};
-  fusion.count = Fuser(graph, fusion.groups, fusion.group_of, fusion.following, limit).run();
+  fusion.count = Fuser(graph, fusion.groups, fusion.group_of, fusion.following, tuning).run();
   return fusion;
 }
 
@@ -11292,14 +11229,6 @@ struct Address {
   constexpr bool operator==(const Address&) const = default;
 };
 
-inline constexpr int cache_line = 64;
-
-constexpr int round_up(int count, int multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
-constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
-
 struct Placement {
   Address address;
   int element_bytes = 0;
@@ -11315,14 +11244,25 @@ struct Memory {
   int loops;
 };
 
-// A per-sample value is stored as [element][sample of the tile], a shared one as [element].
+// A per-sample value is stored as [element][sample of the tile], a shared one as [element]. It
+// finds each value's last reader, and then goes through the kernels in order, as a linear-scan
+// register allocator does. With 32 floats in a tile, and a and b of width 8:
+//
+//   kernel            its result lies   and then
+//   a = row           at 0
+//   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
+//   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
+//   d = b * c         at 1024           d overwrites b, which it reads in step and for the last
+//   time.
 class Allocator {
  public:
-  constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, Placement* places)
+  constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
+                      Placement* places)
       : graph_(graph),
         fusion_(fusion),
         spaces_(spaces),
         tile_(tile),
+        line_bytes_(line_bytes),
         places_(places),
         lives_(graph.size),
         first_dying_(fusion.count + 1) {
@@ -11361,7 +11301,7 @@ class Allocator {
     return size_of(node.type) * (node.level == Level::per_sample ? tile_ : 1);
   }
   constexpr int bytes_of(int id) const {
-    return whole_lines(graph_.at[id].width * element_bytes(graph_.at[id]));
+    return round_up(graph_.at[id].width * element_bytes(graph_.at[id]), line_bytes_);
   }
 
   constexpr void find_owner(int id) {
@@ -11447,7 +11387,7 @@ class Allocator {
 
   // One sample's frames are packed, as a long record's tape comes from beyond the cache.
   constexpr int frame_alignment(int bytes) const {
-    return tile_ == 0 && bytes < 2 * cache_line ? 8 : cache_line;
+    return tile_ == 0 && bytes < 2 * line_bytes_ ? size_of(Type::f64) : line_bytes_;
   }
 
   constexpr void add_to_frame(int id) {
@@ -11473,6 +11413,7 @@ class Allocator {
   FusionView fusion_;
   Spaces spaces_;
   int tile_;
+  int line_bytes_;
   Placement* places_;
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
@@ -11482,9 +11423,10 @@ class Allocator {
 };
 
 template <int Size>
-constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, int tile) {
+constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, int tile,
+                                Tuning tuning) {
   Memory<Size> memory{};
-  const Allocator allocator(graph, fusion, spaces, tile, memory.of);
+  const Allocator allocator(graph, fusion, spaces, tile, tuning.line_bytes, memory.of);
   memory.scratch_bytes = allocator.scratch_bytes();
   memory.loops = allocator.loops();
   return memory;
@@ -11495,6 +11437,8 @@ constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, i
 // ---- fusegrad/compiler/plan/sums.hpp ----
 // Lays out the running sums in which a batch's value and gradients are collected.
 
+#include <concepts>
+
 namespace fg::detail {
 
 enum class SumLayout : unsigned char {
@@ -11503,13 +11447,10 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
-  blocks,      // [row][column], with both padded to a multiple of `packed_block`
+  blocks,      // [row][column], with both padded to the fragments of a bfloat16 product
   factored,    // for each sample, the column and then the row whose product it adds
-  gram,        // a GramLayout, for `columns` parameters
+  gram,        // the normal equations of `columns` parameters
 };
-
-// The side of the square fragments that AMX and tensor cores multiply.
-inline constexpr int packed_block = 16;
 
 // The sums for rows x columns elements of a target, from element `first`.
 struct SumSlot {
@@ -11523,72 +11464,19 @@ struct SumSlot {
   int offset = 0;           // in bytes
 };
 
-// Transposing an operand costs about as much as four rows of the product.
-constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
-  const int fewer = rows < columns ? rows : columns;
-  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
-  if (fewer == 1 || rows * columns <= 128) return SumLayout::per_lane;
-  return (rows + 4) * round_up(columns, lanes) <= (columns + 4) * round_up(rows, lanes)
-             ? SumLayout::padded
-             : SumLayout::transposed;
-}
-
-// The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
-// lower triangle of the sum of each row's outer product is kept.
-struct GramLayout {
-  int width;  // of a row
-  int lanes;
-  bool tiled;
-
-  // Narrow rows have a sum for each lane. Wider ones wait in a panel until they make a deep
-  // product, for which both the panel and the triangle are cut into strips.
-  constexpr bool per_lane() const { return tiled && width <= 16; }
-  static constexpr int panel_rows = 32;
-  constexpr int strip() const { return 3 * lanes; }
-  constexpr int strips() const { return (width + strip() - 1) / strip(); }
-
-  // Where each part starts. The costs come first, one for each lane.
-  constexpr int count() const { return lanes; }
-  constexpr int waiting() const { return lanes + 1; }
-  constexpr int triangle() const { return 2 * lanes; }
-  constexpr int panel() const {
-    return triangle() + (per_lane() ? packed(width) * lanes : packed(strips()) * strip() * strip());
-  }
-  constexpr int end() const { return panel() + (per_lane() ? 0 : panel_rows * strips() * strip()); }
-
-  static constexpr int packed(int row, int column = 0) { return row * (row + 1) / 2 + column; }
+// How a back end keeps its sums: the layout for a slot to which each sample of a tile adds a value
+// or an outer product, and the number of elements that a slot takes in its layout.
+template <class L>
+concept SumLayouts = requires(L layouts, SumSlot slot, Kind kind) {
+  { layouts.for_samples(kind, slot) } -> std::same_as<SumLayout>;
+  { layouts.elements_of(slot) } -> std::same_as<int>;
 };
 
-// `samples` is the most that a factored slot must hold.
-constexpr int elements_of(const SumSlot& slot, int lanes, int samples) {
-  switch (slot.layout) {
-    case SumLayout::dense:
-      return slot.rows * slot.columns;
-    case SumLayout::per_lane:
-      return slot.rows * slot.columns * lanes;
-    case SumLayout::quartered:
-      return (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes;
-    case SumLayout::padded:
-      return slot.rows * round_up(slot.columns, lanes);
-    case SumLayout::transposed:
-      return slot.columns * round_up(slot.rows, lanes);
-    case SumLayout::blocks:
-      return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
-    case SumLayout::factored:
-      return (slot.rows + slot.columns) * samples;
-    case SumLayout::gram:
-      return GramLayout{slot.columns + 1, lanes, samples == 0}.end();
-  }
-  return 0;
-}
-
-// With 0 lanes, every slot is dense or in blocks.
-constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
-  const bool per_sample = lanes > 0 && node.level == Level::per_sample;
+// As one sample would have it.
+constexpr SumSlot slot_for(const Node* nodes, const Node& node) {
   SumSlot slot{node.target(), 0, 1, node.width, node.type};
   if (node.kind == Kind::accumulate) {
     slot.first = node.first();
-    if (per_sample) slot.layout = SumLayout::per_lane;
   } else if (node.kind == Kind::accumulate_at) {
     slot.rows = node.rows();
   } else if (node.kind == Kind::accumulate_gram) {
@@ -11597,9 +11485,11 @@ constexpr SumSlot slot_for(const Node* nodes, const Node& node, int lanes) {
   } else if (node.traits().work == Work::product) {
     slot.rows = node.width / node.columns();
     slot.columns = nodes[node.in[1]].width / node.columns();
-    if (per_sample) slot.layout = outer_layout(slot.rows, slot.columns, lanes);
-    if (node.keeps_factors()) slot.layout = SumLayout::factored;
-    if (node.kind == Kind::accumulate_packed) slot.layout = SumLayout::blocks;
+    if (node.kind == Kind::accumulate_packed) {
+      slot.layout = SumLayout::blocks;
+    } else if (node.keeps_factors()) {
+      slot.layout = SumLayout::factored;
+    }
   }
   return slot;
 }
@@ -11616,16 +11506,17 @@ struct Sums {
 
 // `target_widths` has the number of elements of each target.
 template <int Size>
-constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int register_bytes,
-                                  int most_singly = 0) {
+constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, SumLayouts auto layouts,
+                                  Tuning tuning) {
   Sums<Size> sums{};
   for (const Type type : {Type::f64, Type::f32}) {
     sums.double_bytes = sums.bytes;
-    const int lanes = register_bytes / size_of(type);
     for (int id = 0; id < graph.size; ++id) {
       const Node& node = graph.at[id];
       if (!node.lies(Home::sum) || node.type != type) continue;
-      SumSlot slot = slot_for(graph.at, node, lanes);
+      SumSlot slot = slot_for(graph.at, node);
+      if (node.level == Level::per_sample && slot.layout == SumLayout::dense)
+        slot.layout = layouts.for_samples(node.kind, slot);
       slot.overwrites = slot.rows * slot.columns == target_widths[slot.target];
       int& index = sums.slot_of[id];
       for (; index < sums.count; ++index) {
@@ -11639,7 +11530,7 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
       }
       if (index < sums.count) continue;
       slot.offset = sums.bytes;
-      sums.bytes += whole_lines(elements_of(slot, lanes, most_singly) * size_of(type));
+      sums.bytes += round_up(layouts.elements_of(slot) * size_of(type), tuning.line_bytes);
       sums.slots[sums.count++] = slot;
     }
   }
@@ -11648,555 +11539,84 @@ constexpr Sums<Size> lay_out_sums(Nodes graph, const int* target_widths, int reg
 
 }  // namespace fg::detail
 
-// ---- fusegrad/compiler/plan/code.hpp ----
-// Turns each group into straight-line register code. Addresses are kept apart from the code, so
-// kernels that differ only in their addresses are compiled once.
-
-#include <bit>
-#include <cstdint>
+// ---- fusegrad/backends/cpu/sums.hpp ----
+// How the processor lays out running sums across its lanes.
 
 namespace fg::detail {
 
-enum class Action : unsigned char {
-  point,  // names memory for the kernel's head, or for a kernel that is not fused
-  literal,
-  load,
-  compute,
-  store,
-  accumulate,
-};
+inline constexpr int packed_block = CpuTuning::fragment_side;
 
-// Each instruction writes the register that has its own position in the kernel.
-struct Instruction {
-  Action action = Action::point;
-  Type type = Type::f32;  // this and the next two describe the memory it names
-  bool per_sample = false;
-  int width = 0;
-  int in[most_operands] = {none, none, none};  // registers
-  std::uint64_t bits = 0;                      // a literal, or the key of an operation
-  int node = none;  // whose value it gives or writes; no part of the code
-
-  constexpr bool operator==(const Instruction& other) const {
-    return bits == other.bits && action == other.action && in[0] == other.in[0] &&
-           in[1] == other.in[1] && in[2] == other.in[2] && width == other.width &&
-           type == other.type && per_sample == other.per_sample;
-  }
-};
-
-// Unless its head is `map`, a kernel's instruction 0 stands for the head's result, and the next
-// ones point to the head's operands.
-struct KernelCode {
-  Kind head = Kind::map;
-  Type type = Type::f32;
-  bool per_sample = false;
-  int width = 0;
-  int option = 0;  // of its head, as is the next
-  int columns = 0;
-  int first = 0;  // its instructions
-  int count = 0;
-  int same_as = 0;  // the first kernel with this code
-};
-
-template <int Kernels, int Instructions>
-struct Code {
-  KernelCode kernels[Kernels];
-  Instruction instructions[Instructions];
-  Address addresses[Instructions];  // by instruction
-  int size;
-};
-
-// Where results go: into slots of sums, or for one sample straight into the targets.
-struct ResultPlaces {
-  Spaces spaces;
-  const SumSlot* slots = nullptr;
-  const int* slot_of = nullptr;
-  bool direct = true;
-};
-
-class Emitter {
- public:
-  constexpr Emitter(Nodes graph, FusionView fusion, const Placement* places, ResultPlaces results,
-                    Instruction* instructions, Address* addresses)
-      : graph_(graph),
-        fusion_(fusion),
-        places_(places),
-        results_(results),
-        instructions_(instructions),
-        addresses_(addresses),
-        registers_(graph.size) {}
-
-  constexpr int size() const { return size_; }
-
-  constexpr KernelCode emit(int index) {
-    const Group& group = fusion_.groups[index];
-    const Node& head = graph_.at[group.first];
-    first_ = size_;
-    for (int id = group.first; id != none; id = fusion_.following[id]) compute(id);
-    if (is_fused(group.head)) {
-      for (int id = group.first; id != none; id = fusion_.following[id]) write(id);
-    }
-    const bool has_head = group.head != Kind::map;
-    return {group.head,
-            group.type,
-            group.level == Level::per_sample,
-            group.width,
-            has_head ? head.option() : 0,
-            has_head ? head.columns() : 0,
-            first_,
-            size_ - first_,
-            index};
-  }
-
- private:
-  constexpr int put(int id, Instruction instruction, Address address = {}) {
-    instruction.node = id;
-    instructions_[size_] = instruction;
-    addresses_[size_] = address;
-    return size_++ - first_;
-  }
-
-  constexpr int put_memory(Action action, int id) {
-    const Node& node = graph_.at[id];
-    return put(id, {action, node.type, node.level == Level::per_sample, node.width},
-               places_[id].address);
-  }
-
-  // Registers are remembered by their position in the whole code plus one, so stale ones show.
-  constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
-
-  constexpr int read(int id) {
-    if (id == none) return none;
-    if (registers_.at[id] <= first_) {
-      const Node& node = graph_.at[id];
-      assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
-                                                       node.type,
-                                                       false,
-                                                       1,
-                                                       {none, none, none},
-                                                       std::bit_cast<std::uint64_t>(node.number())})
-                                            : put_memory(Action::load, id));
-    }
-    return registers_.at[id] - first_ - 1;
-  }
-
-  constexpr void compute(int id) {
-    const Node& node = graph_.at[id];
-    switch (node.traits().form) {
-      case Form::formula:
-        return assign(id, put(id, {Action::compute,
-                                   node.type,
-                                   false,
-                                   0,
-                                   {read(node.in[0]), read(node.in[1]), read(node.in[2])},
-                                   node.operation()}));
-      case Form::load:
-        return assign(id, read(node.in[0]));
-      case Form::sink:
-        read(node.written());
-        return;
-      case Form::head:
-      case Form::alone:
-        assign(id, put(id, {}, node.is_result() ? result_address(id) : places_[id].address));
-        for (const int operand : node.in) {
-          if (operand != none) put_memory(Action::point, operand);
-        }
-        if (node.traits().access == reads_view) put(none, {}, {Spaces::leaf(node.leaf()), 0});
-        return;
-      case Form::view:
-        return;
-    }
-  }
-
-  constexpr void write(int id) {
-    const Node& node = graph_.at[id];
-    if (!node.is(Form::sink) && !places_[id].stored) return;
-    if (node.kind == Kind::accumulate) return accumulate(id);
-    Address address = node.is_result() ? result_address(id) : places_[id].address;
-    if (node.kind == Kind::insert) address.offset += node.first() * places_[id].element_bytes;
-    const int value = read(node.is(Form::sink) ? node.written() : id);
-    put(id, {Action::store, node.type, false, 0, {value, none, none}}, address);
-  }
-
-  // A kernel may keep a sum in a register, so all its terms of one sum make one write.
-  constexpr void accumulate(int id) {
-    const Type type = graph_.at[id].type;
-    const Address sum = result_address(id);
-    int total = none;
-    for (int term = fusion_.groups[fusion_.group_of[id]].first; term != none;
-         term = fusion_.following[term]) {
-      if (graph_.at[term].kind != Kind::accumulate || result_address(term) != sum) continue;
-      if (term < id) return;
-      const int value = read(graph_.at[term].in[0]);
-      const Instruction add{Action::compute, type, false, 0, {total, value, none},
-                            key_of<ops::Add>};
-      total = total == none ? value : put(none, add);
-    }
-    put(id, {Action::accumulate, type, false, 0, {total, none, none}}, sum);
-  }
-
-  constexpr Address result_address(int id) const {
-    const Node& node = graph_.at[id];
-    if (node.lies(Home::target) && !results_.direct) return {Spaces::leaf(node.target()), 0};
-    if (!results_.direct) return {Spaces::sums, results_.slots[results_.slot_of[id]].offset};
-    const int first = node.kind == Kind::accumulate ? node.first() : 0;
-    return {results_.spaces.target(node.target()), first * size_of(node.type)};
-  }
-
-  Nodes graph_;
-  FusionView fusion_;
-  const Placement* places_;
-  ResultPlaces results_;
-  Instruction* instructions_;
-  Address* addresses_;
-  List<int> registers_;
-  int size_ = 0;
-  int first_ = 0;
-};
-
-constexpr bool same_code(const KernelCode& a, const KernelCode& b, const Instruction* code) {
-  bool same = a.count == b.count && a.width == b.width && a.head == b.head && a.type == b.type &&
-              a.per_sample == b.per_sample && a.option == b.option && a.columns == b.columns;
-  for (int i = 0; same && i < a.count; ++i) same = code[a.first + i] == code[b.first + i];
-  return same;
+constexpr SumLayout outer_layout(int rows, int columns, int lanes) {
+  const int fewer = rows < columns ? rows : columns;
+  if (lanes == 16 && (fewer == 3 || fewer == 4)) return SumLayout::quartered;
+  if (fewer == 1 || rows * columns <= CpuTuning::most_sums_per_lane) return SumLayout::per_lane;
+  const int extra = CpuTuning::rows_per_transpose;
+  return (rows + extra) * round_up(columns, lanes) <= (columns + extra) * round_up(rows, lanes)
+             ? SumLayout::padded
+             : SumLayout::transposed;
 }
 
-// A node gives at most one instruction for each operand, one of its own and one store or pointer.
-constexpr int most_instructions(Nodes graph) {
-  int count = 0;
-  for (int id = 0; id < graph.size; ++id) {
-    const Node& node = graph.at[id];
-    if (!node.is(Form::view)) count += 3 + (node.in[1] != none) + (node.in[2] != none);
+// The sums of a least-squares problem. A row is a residual's slopes and then the residual, and the
+// lower triangle of the sum of each row's outer product is kept.
+struct GramLayout {
+  int width;  // of a row
+  int lanes;
+  bool tiled;
+
+  // Narrow rows have a sum for each lane. Wider ones wait in a panel until they make a deep
+  // product, for which both the panel and the triangle are cut into strips.
+  constexpr bool per_lane() const { return tiled && width <= CpuTuning::most_gram_order_per_lane; }
+  static constexpr int panel_rows = CpuTuning::gram_panel_rows;
+  constexpr int strip() const { return CpuTuning::gram_strip_registers * lanes; }
+  constexpr int strips() const { return (width + strip() - 1) / strip(); }
+
+  // Where each part starts. The costs come first, one for each lane.
+  constexpr int count() const { return lanes; }
+  constexpr int waiting() const { return lanes + 1; }
+  constexpr int triangle() const { return 2 * lanes; }
+  constexpr int panel() const {
+    return triangle() + (per_lane() ? packed(width) * lanes : packed(strips()) * strip() * strip());
   }
-  return count;
-}
+  constexpr int end() const { return panel() + (per_lane() ? 0 : panel_rows * strips() * strip()); }
 
-template <int Kernels, int Instructions>
-constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const Placement* places,
-                                           ResultPlaces results) {
-  Code<Kernels, Instructions> code{};
-  Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
-  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
-  constexpr int chains = 61;
-  int latest[chains] = {};  // links count from 1, so that 0 ends a chain
-  List<int> earlier(Kernels);
-  for (int index = 0; index < Kernels; ++index) {
-    KernelCode& kernel = code.kernels[index] = emitter.emit(index);
-    int& head = latest[(7 * kernel.count + kernel.width) % chains];
-    int link = head;
-    while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
-      link = earlier[link - 1];
-    if (link == 0) earlier[index] = std::exchange(head, index + 1);
-    if (link != 0) kernel.same_as = link - 1;
+  static constexpr int packed(int row, int column = 0) { return row * (row + 1) / 2 + column; }
+};
+
+struct SumsOnLanes {
+  int register_bytes;
+  int samples;  // the most that run in turn, or 0 in tiles
+
+  constexpr SumLayout for_samples(Kind kind, const SumSlot& slot) const {
+    if (kind == Kind::accumulate_outer)
+      return outer_layout(slot.rows, slot.columns, register_bytes / size_of(slot.type));
+    return kind == Kind::accumulate ? SumLayout::per_lane : SumLayout::dense;
   }
-  code.size = emitter.size();
-  return code;
-}
 
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/plan/kernel_type.hpp ----
-// Lowers a kernel's code to a type. It is made of integers and operations alone, so equal kernels
-// of different programs are one function.
-
-#include <bit>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-// Samples is the tile size, or 0 for a value that all samples share.
-template <Kind Head, class T, int Samples, int Width, int Option, int Columns>
-struct Shape {
-  using Element = T;
-  static constexpr Kind head = Head;
-  static constexpr int samples = Samples;
-  static constexpr int width = Width;
-
-  // As the head's node has them.
-  static constexpr int columns = Columns;
-  static constexpr int rows = Option;
-  static constexpr int storage = Option;
-  static constexpr bool from_last = Option != 0;
-  static constexpr bool keeps_factors = Option != 0;
-  static constexpr auto factoring = static_cast<Factoring>(Option);
-  static constexpr auto packing = static_cast<Packing>(Option);
-  static constexpr auto system = static_cast<System>(Option);
-  static constexpr auto summary = static_cast<Summary>(Option);
-  static constexpr std::uint64_t key =
-      static_cast<std::uint64_t>(Option) << 32 | static_cast<std::uint32_t>(Columns);
-  static constexpr bool inputs_first = Option == input_major;
-};
-
-template <class S>
-inline constexpr int samples_or_one = S::samples == 0 ? 1 : S::samples;
-
-template <std::uint64_t Bits>
-struct Literal {
-  static constexpr Action action = Action::literal;
-  static constexpr double value = std::bit_cast<double>(Bits);
-};
-
-template <class Op, int... Register>
-struct Compute {
-  using Operation = Op;
-  static constexpr Action action = Action::compute;
-};
-
-// Any other instruction. From is the register that it writes to memory.
-template <Action Does, class Place, int From>
-struct Touch {
-  using Memory = Place;
-  static constexpr Action action = Does;
-  static constexpr int from = From;
-};
-
-template <class Positions, class... Steps>
-struct Body {
-  static constexpr int size = sizeof...(Steps);
-};
-
-template <int Position, class Positions, class First, class... Rest>
-constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
-  if constexpr (Position == 0) {
-    return First{};
-  } else {
-    return step_at<Position - 1>(Body<Positions, Rest...>{});
-  }
-}
-
-// The memory of a head's first or second operand.
-template <int Operand, class Code>
-using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
-
-// Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
-// for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
-template <class Dialect, class P, int Number>
-class KernelType {
-  template <int Position, class Op, class T, int... I>
-  static auto computation(std::integer_sequence<int, I...> /*operands*/)
-      -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
-                 P::code.instructions[Position].in[I]...>;
-
-  template <int Position>
-  static auto step() {
-    constexpr Instruction own = P::code.instructions[Position];
-    if constexpr (own.action == Action::literal) {
-      return Literal<own.bits>{};
-    } else if constexpr (own.action == Action::compute) {
-      constexpr int arity = count_operands(own.in);
-      return decltype(computation<Position, OperationOf<own.bits>, ElementOf<own.type>>(
-          std::make_integer_sequence<int, arity>{})){};
-    } else {
-      return Touch<own.action, typename Dialect::template Memory<P, Number, Position>, own.in[0]>{};
+  constexpr int elements_of(const SumSlot& slot) const {
+    const int lanes = register_bytes / size_of(slot.type);
+    switch (slot.layout) {
+      case SumLayout::dense:
+        return slot.rows * slot.columns;
+      case SumLayout::per_lane:
+        return slot.rows * slot.columns * lanes;
+      case SumLayout::quartered:
+        return (slot.rows < slot.columns ? slot.columns : slot.rows) * lanes;
+      case SumLayout::padded:
+        return slot.rows * round_up(slot.columns, lanes);
+      case SumLayout::transposed:
+        return slot.columns * round_up(slot.rows, lanes);
+      case SumLayout::blocks:
+        return round_up(slot.rows, packed_block) * round_up(slot.columns, packed_block);
+      case SumLayout::factored:
+        return (slot.rows + slot.columns) * samples;
+      case SumLayout::gram:
+        return GramLayout{slot.columns + 1, lanes, samples == 0}.end();
     }
+    return 0;
   }
-
-  template <int First, int... I>
-  static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions), decltype(step<First + I>())...>;
-
- public:
-  static constexpr KernelCode code = P::code.kernels[Number];
-  using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
-                  code.option, code.columns>;
-  using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
 };
 
 }  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/kernels/tile.hpp ----
-// What the kernels of every instruction set receive.
-
-#include <cstddef>
-
-namespace fg::detail {
-
-// The samples that are being computed.
-struct Tile {
-  std::byte* const* bases = nullptr;  // by space
-  std::size_t first = 0;
-  int live = 1;
-
-  template <class T>
-  FG_INLINE T* at(Address address) const {
-    return reinterpret_cast<T*>(bases[address.space] + address.offset);
-  }
-};
-
-using Kernel = void (*)(const Tile&, const Address*);
-using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
-
-// In the graph of a pass over whole arrays, each array is an argument or a target of this width,
-// and each number an argument of width 1. The arrays' true length comes at run time.
-inline constexpr int stream_width = 2;
-
-// The elements that one call of such a pass covers.
-struct Stretch {
-  std::size_t first = 0;
-  std::size_t end = 0;
-  std::size_t pitch = 0;  // between the arrays in the scratch memory
-  // The starts of the next stretch, in arrays that are too long for the cache.
-  const void* const* upcoming = nullptr;
-  std::size_t streams = 0;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/plan/loops.hpp ----
-// What every back end must know of a loop, and of its tape.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-
-namespace fg::detail {
-
-// Of the kernel that starts a loop. For any other all is 0; g++ 12 loses other defaults in a
-// constant std::array.
-struct LoopPlan {
-  int body_end = 0;  // the kernel that ends it
-  int loop_number = 0;
-  int frame_bytes = 0;
-  int repeated_by =
-      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
-  bool reversed = false;
-  bool stops = false;  // it, or the loop that it reverses, may end before its count
-  bool has_reversal = false;
-  bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
-};
-
-// `loops` is indexed by kernel.
-constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* places,
-                              LoopPlan* loops) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind != Kind::end_loop) continue;
-    const int loop = graph.at[id].in[0];
-    LoopPlan& own = loops[fusion.group_of[loop]];
-    own.body_end = fusion.group_of[id];
-    own.reversed = graph.at[loop].is_reversed_loop();
-    const int forward = own.reversed ? graph.at[loop].in[0] : loop;
-    if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
-    own.stops = graph.at[forward].loop_kind() == stopping_loop;
-    own.loop_number = places[forward].loop_number;
-    own.frame_bytes = places[forward].frame_bytes;
-    own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
-    const bool repeats =
-        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
-    own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
-  }
-}
-
-template <class P>
-inline constexpr auto loops_of = [] {
-  std::array<LoopPlan, P::fusion.count> loops{};
-  describe_loops(P::graph, P::fusion, P::memory.of, loops.data());
-  return loops;
-}();
-
-// The value of a loop node.
-struct LoopState {
-  Index step;
-  Index tape_offset;
-  Index count;
-};
-
-// `steps` includes those of a loop's earlier runs that are kept.
-inline void check_differentiated_steps(Index steps) {
-  if (steps <= most_differentiated_steps) return;
-  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
-       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
-}
-
-// The size of a tape that has `kept` bytes, after so many more steps.
-inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
-  steps += static_cast<Index>(kept) / frame_bytes;
-  check_differentiated_steps(steps);
-  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
-  return static_cast<std::size_t>(steps * frame_bytes);
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/runtime/executable.hpp ----
-// A lowered function as plain tables. What runs it is not a template, and so is compiled once.
-
-#include <cstring>
-#include <span>
-
-namespace fg::detail {
-
-// A kernel, or the start of a loop.
-struct Stage : LoopPlan {
-  Kernel kernel = nullptr;
-  int first_address = 0;
-};
-
-struct Collection {
-  Collector collector = nullptr;
-  int target = 0;
-  int target_offset = 0;  // in bytes, as is the next
-  int sums_offset = 0;
-};
-
-// Rounds one matrix of a leaf into the last leaf.
-struct Packer {
-  void (*pack)(const float* from, float* to) = nullptr;
-  int leaf = 0;
-  int first = 0;  // in floats, as is the next
-  int offset = 0;
-};
-
-// Memory that receives the value or a gradient. It is empty where none is wanted.
-struct Target {
-  std::byte* data = nullptr;
-  std::size_t bytes = 0;
-
-  void clear() const {
-    if (bytes != 0) std::memset(data, 0, bytes);
-  }
-};
-
-struct Executable {
-  void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
-  void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
-  const Stage* stages = nullptr;
-  const Address* addresses = nullptr;
-  std::span<const Collection> collections;
-  std::span<const int> cleared_targets;  // those that no collection overwrites
-  std::span<const Packer> packers{};
-  int packed_bytes = 0;
-  int stage_count = 0;
-  int first_tile_stage = 0;  // the stages before it run once per call
-  Spaces spaces;
-  int loops = 0;
-  int tile = 0;
-  int least_chunk = 0;
-  int most_chunks = 1024;  // More would not help any number of cores.
-  int scratch_bytes = 0;
-  int double_sum_bytes = 0;
-  int sum_bytes = 0;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/base/robust_loss.hpp ----
-// The losses of least squares.
-
-namespace fg {
-
-/// How a residual counts in a least-squares cost, as in SciPy.
-enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
-
-namespace detail {
-
-struct Weighting {
-  RobustLoss loss;
-  double scale;  // the residual from which a robust loss sets in
-};
-
-}  // namespace detail
-}  // namespace fg
 
 // ---- fusegrad/compiler/graph/builder.hpp ----
 // Adds nodes to a graph. Equal nodes are shared, and each is placed in the outermost loop that
@@ -12446,7 +11866,7 @@ class Builder {
   }
 
  private:
-  static constexpr unsigned bucket_count = 2039;
+  static constexpr unsigned bucket_count = 2039;  // a prime, and about a large graph's size
 
   constexpr int open(int operand, LoopKind kind) {
     scope_for(&operand, 1);
@@ -12489,255 +11909,6 @@ class Builder {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/compiler/graph/term.hpp ----
-// The handle in which derivative rules are written: a node of any width and type.
-
-#include <array>
-#include <bit>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-struct Term {
-  Builder* builder = nullptr;
-  int id = none;
-
-  constexpr const Node& node() const { return (*builder)[id]; }
-
-  // Whether it is a literal that can be folded with another without overflowing.
-  constexpr bool is_small_literal() const {
-    return node().kind == Kind::literal &&
-           (std::bit_cast<std::uint64_t>(node().number()) << 1 >> 53) < 1023 + 32;
-  }
-  constexpr Term literal(double value) const {
-    return {builder, builder->literal(value, node().type)};
-  }
-};
-
-// Declared ahead, because these operators' own rules are written with them.
-constexpr Term operator+(Term a, Term b);
-constexpr Term operator-(Term a, Term b);
-constexpr Term operator*(Term a, Term b);
-constexpr Term operator/(Term a, Term b);
-constexpr Term operator-(Term a);
-
-constexpr Term operator+(Term a, double b) { return a + a.literal(b); }
-constexpr Term operator-(Term a, double b) { return a - a.literal(b); }
-constexpr Term operator*(Term a, double b) { return a * a.literal(b); }
-constexpr Term operator/(Term a, double b) { return a / a.literal(b); }
-constexpr Term operator+(double a, Term b) { return b.literal(a) + b; }
-constexpr Term operator-(double a, Term b) { return b.literal(a) - b; }
-constexpr Term operator*(double a, Term b) { return b.literal(a) * b; }
-constexpr Term operator/(double a, Term b) { return b.literal(a) / b; }
-
-template <class Op, class Operands>
-struct AdjointsOf;
-
-template <class Op, int... I>
-struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
-  static constexpr void rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
-    const std::array<Term, sizeof...(I)> adjoints{Op::derivative(
-        Term{&builder, adjoint}, Term{&builder, node}, Term{&builder, builder[node].in[I]}...)};
-    ((operand_adjoints[I] = adjoints[I].id), ...);
-  }
-};
-
-// Adds one element-wise node. Operands of width 1 broadcast.
-template <class Op, int Arity>
-constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
-  const Node& last = builder[operands[Arity - 1]];
-  Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
-  node.costly = ops::Costly<Op>;
-  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
-  if constexpr (requires { Op::alias; }) node.mark_as_alias();
-  node.in[Arity - 1] = operands[Arity - 1];
-  for (int i = 0; i < Arity - 1; ++i) {
-    node.in[i] = operands[i];
-    if (node.width == 1) node.width = builder[operands[i]].width;
-  }
-  if constexpr (ops::Differentiable<Op>)
-    node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
-  // A constant divisor is no pole.
-  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
-    node.slope = ops::Slope::ordinary;
-  const int id = builder.add(node);
-  // The derivative will find this node. Without one, it is dropped.
-  if constexpr (requires { typename Op::Alongside; })
-    add_map<typename Op::Alongside>(builder, operands);
-  return id;
-}
-
-// Applies an operation to Terms and numbers.
-template <class Op, class... Operand>
-constexpr Term call(Operand... operands) {
-  Term any;
-  const auto note = [&]<class O>(O operand) {
-    if constexpr (std::is_same_v<O, Term>) any = operand;
-  };
-  (note(operands), ...);
-  const auto id_of = [&]<class O>(O operand) {
-    if constexpr (std::is_same_v<O, Term>) {
-      return operand.id;
-    } else {
-      return any.literal(operand).id;
-    }
-  };
-  return {any.builder, add_map<Op>(*any.builder, {id_of(operands)...})};
-}
-
-// Folding literals removes the seed of 1, and the chain of constant factors that follows it.
-constexpr Term operator*(Term a, Term b) {
-  if (a.builder->is_literal(a.id, 1)) return b;
-  if (b.builder->is_literal(b.id, 1)) return a;
-  if (a.is_small_literal() && b.is_small_literal()) {
-    return a.literal(a.node().number() * b.node().number());
-  }
-  return call<ops::Multiply>(a, b);
-}
-constexpr Term operator/(Term a, Term b) {
-  if (a.is_small_literal() && b.is_small_literal() && b.node().number() >= 1) {
-    return a.literal(a.node().number() / b.node().number());
-  }
-  if (b.builder->is_literal(b.id, 1)) return a;
-  // Each step of a loop waits for the one before, so a fixed divisor is inverted outside it.
-  if (a.node().scope != none && b.node().scope == none) return a * (1 / b);
-  return call<ops::Divide>(a, b);
-}
-constexpr Term operator-(Term a) {
-  return a.is_small_literal() ? a.literal(-a.node().number()) : call<ops::Negate>(a);
-}
-constexpr Term operator+(Term a, Term b) { return call<ops::Add>(a, b); }
-constexpr Term operator-(Term a, Term b) { return call<ops::Subtract>(a, b); }
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/matrices.hpp ----
-// Adds the nodes that treat a value as a matrix.
-
-namespace fg::detail {
-
-constexpr Major other_major(Major major) {
-  return major == input_major ? output_major : input_major;
-}
-
-// The blocks of a matrix of rows x columns equal blocks change places, and keep their contents.
-constexpr int add_transpose(Builder& builder, int matrix, int rows, int columns) {
-  const Node from = builder[matrix];
-  if (rows == 1 || columns == 1) return matrix;
-  if (from.kind == Kind::transpose && from.rows() == columns && from.columns() == rows) {
-    return from.in[0];
-  }
-  return builder.add(Node::transpose(from.type, from.width, matrix, rows, columns));
-}
-
-constexpr int add_product(Builder& builder, int left, int right, Major major, int columns = 1) {
-  const Node matrix = builder[left];
-  const int depth = builder[right].width / columns;
-  const int rows = matrix.width / depth;
-  // A transposed matrix is the same memory in the other order.
-  if (matrix.kind == Kind::transpose && matrix.rows() * matrix.columns() == matrix.width &&
-      matrix.columns() == (major == output_major ? rows : depth)) {
-    return add_product(builder, matrix.in[0], right, other_major(major), columns);
-  }
-  const int operands[] = {builder.stored(left), builder.stored(right)};
-  return builder.add(
-      Node::product(matrix.type, rows * columns, operands[0], operands[1], major, columns));
-}
-
-// Element (i, j) is left[i] * right[j].
-constexpr int add_outer(Builder& builder, int left, int right) {
-  if (builder[left].width == 1 || builder[right].width == 1) {
-    return (Term{&builder, left} * Term{&builder, right}).id;
-  }
-  return add_product(builder, left, right, output_major, builder[right].width);
-}
-
-constexpr int add_ones(Builder& builder, int like, int width) {
-  return builder.widen(builder.literal(1, builder[like].type), width);
-}
-
-// A matrix with `value` as each of its columns, or as each of its rows. Width 1 stays as it is,
-// because it broadcasts.
-constexpr int repeat_as_columns(Builder& builder, int value, int columns) {
-  if (builder[value].width == 1 || columns == 1) return value;
-  return add_outer(builder, value, add_ones(builder, value, columns));
-}
-
-constexpr int repeat_as_rows(Builder& builder, int value, int rows) {
-  if (builder[value].width == 1 || rows == 1) return value;
-  return add_outer(builder, add_ones(builder, value, rows), value);
-}
-
-constexpr int add_cumulation(Builder& builder, int matrix, int columns, bool from_last) {
-  const int width = builder[matrix].width;
-  if (width == columns) return matrix;
-  return builder.add(Node::cumulate(builder[matrix].type, width, matrix, columns, from_last));
-}
-
-constexpr int add_identity(Builder& builder, int rows, Type type) {
-  if (rows == 1) return builder.literal(1, type);
-  return builder.add(Node::identity(type, rows));
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/linalg_nodes.hpp ----
-// Adds the nodes of linear algebra.
-//
-// LU factors of order n are the n * n elements of L and U, then the row that each step took its
-// pivot from, and last a 1 if the matrix is singular. Only `solve` and `pivots` read them, and to
-// a derivative they stand for their matrix. A Cholesky factor is an ordinary matrix.
-
-namespace fg::detail {
-
-FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
-  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
-}
-
-constexpr int add_factors(Builder& builder, int matrix, Factoring how, int order) {
-  const int operand = builder.stored(matrix);
-  return builder.add(
-      Node::factor(builder[operand].type, width_of_factors(how, order), operand, how, order));
-}
-
-constexpr int add_solve(Builder& builder, int factors, int sides, System with, int columns) {
-  const int operands[] = {builder.stored(factors), builder.stored(sides)};
-  const Node b = builder[operands[1]];
-  return builder.add(Node::solve(b.type, b.width, operands[0], operands[1], with, columns));
-}
-
-constexpr int add_summary(Builder& builder, int factors, Summary what, int order) {
-  return builder.add(Node::pivots(builder[factors].type, factors, what, order));
-}
-
-// 1 if the factors, or the triangle, are singular.
-constexpr int add_singularity(Builder& builder, int factors, bool is_triangle, int order) {
-  const int flag = is_triangle ? add_summary(builder, factors, Summary::any_zero, order)
-                               : builder.slice(factors, builder[factors].width - 1, 1);
-  return add_map<ops::StopGradient>(builder, {flag});
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/base/bfloat16.hpp ----
-// A bfloat16 is the upper half of a float.
-
-#include <cstdint>
-
-namespace fg::detail {
-
-inline constexpr std::uint32_t upper_half = 0xFFFF0000;
-
-// From and to a float's bits. A tie goes to the even neighbour, and NaN stays NaN.
-constexpr std::uint32_t round_to_bfloat16(std::uint32_t bits) {
-  const bool is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
-  return (is_nan ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) & upper_half;
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/compiler/plan/schedule.hpp ----
 // For one sample, a function's values wait for each other, while its Jacobian's tangents are plenty
 // of independent work. In one order with the values, they fill those waits.
@@ -12746,12 +11917,9 @@ constexpr std::uint32_t round_to_bfloat16(std::uint32_t bits) {
 
 namespace fg::detail {
 
-// g++ is slow on long functions.
-inline constexpr int most_inlined_nodes = 1000;
-
 // The node that a Jacobian's sweep starts from, in a program that is short and straight enough to
 // be inlined. For any other it is none, as the new order makes more and smaller kernels.
-constexpr int first_to_interleave(Nodes graph) {
+constexpr int first_to_interleave(Nodes graph, int most_inlined_nodes) {
   int first = none;
   for (int id = graph.size; id-- > 0;) {
     if (graph.size > most_inlined_nodes || graph.at[id].kind == Kind::loop) return none;
@@ -12878,7 +12046,8 @@ constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode ==
 
 class Arrangement {
  public:
-  constexpr Arrangement(Nodes graph, Mode mode)
+  // A program for one sample is scheduled if it has no more than `most_inlined_nodes`.
+  constexpr Arrangement(Nodes graph, Mode mode, int most_inlined_nodes = 0)
       : graph_(graph),
         mode_(mode),
         live_(graph.size),
@@ -12896,7 +12065,8 @@ class Arrangement {
     for (int id = 0; id < graph.size; ++id) {
       if (live_.at[id] && levels_.at[id] == Level::once) place(id);
     }
-    if (const int first = is_single(mode) ? first_to_interleave(graph) : none; first > 0) {
+    const int first = is_single(mode) ? first_to_interleave(graph, most_inlined_nodes) : none;
+    if (first > 0) {
       in_scheduled_order(graph, first, [this](int id) {
         if (live_.at[id]) place(id);
       });
@@ -12945,9 +12115,9 @@ class Arrangement {
       Level& level = levels_.at[id];
       if (const Level own = own_level(node); own > level) level = own;
       for (const int operand : node.in) {
-        if (operand != none && levels_.at[operand] > level &&
-            (operand == node.in[0] || !node.is_alias()))
-          level = levels_.at[operand];
+        if (operand == none) continue;
+        if (levels_.at[operand] > level) level = levels_.at[operand];
+        if (node.is_alias()) break;
       }
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
@@ -13016,69 +12186,316 @@ class Arrangement {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/compiler/plan/effort.hpp ----
-// Estimates the work in an arranged batch, to choose how it is shared out.
+// ---- fusegrad/compiler/plan/code.hpp ----
+// Turns each group into straight-line register code. Addresses are kept apart from the code, so
+// kernels that differ only in their addresses are compiled once.
 
 #include <bit>
+#include <cstdint>
 
 namespace fg::detail {
 
-struct Effort {
-  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
-  long long registers = 0;  // for a sample alone, in multiply-adds on a register
-  bool has_loop = false;
+enum class Action : unsigned char {
+  point,  // names memory for the kernel's head, or for a kernel that is not fused
+  literal,
+  load,
+  compute,
+  store,
+  accumulate,
 };
 
-constexpr long long operations_of(Nodes graph, const Node& node) {
-  const long long width = node.width;
-  switch (node.traits().work) {
-    case Work::product:
-      return width * (graph.at[node.in[1]].width / node.columns());
-    case Work::elimination:
-      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
-    case Work::unknown:  // a guess, for code that takes one sample at a time
-      return 256 * width;
-    case Work::operand:
-      return graph.at[node.in[0]].width;
-    case Work::result:
-      return node.costly ? 16 * width : width;
-    case Work::nothing:
-      break;
+// Each instruction writes the register that has its own position in the kernel.
+struct Instruction {
+  Action action = Action::point;
+  Type type = Type::f32;  // this and the next two describe the memory it names
+  bool per_sample = false;
+  int width = 0;
+  int in[most_operands] = {none, none, none};  // registers
+  std::uint64_t bits = 0;                      // a literal, or the key of an operation
+  int node = none;  // whose value it gives or writes; no part of the code
+
+  constexpr bool operator==(const Instruction& other) const {
+    return bits == other.bits && action == other.action && in[0] == other.in[0] &&
+           in[1] == other.in[1] && in[2] == other.in[2] && width == other.width &&
+           type == other.type && per_sample == other.per_sample;
   }
-  return width;
+};
+
+// Unless its head is `map`, a kernel's instruction 0 stands for the head's result, and the next
+// ones point to the head's operands.
+struct KernelCode {
+  Kind head = Kind::map;
+  Type type = Type::f32;
+  bool per_sample = false;
+  int width = 0;
+  int option = 0;  // of its head's Payload, as is the next
+  std::uint64_t bits = 0;
+  int first = 0;  // its instructions
+  int count = 0;
+  int same_as = 0;  // the first kernel with this code
+};
+
+template <int Kernels, int Instructions>
+struct Code {
+  KernelCode kernels[Kernels];
+  Instruction instructions[Instructions];
+  Address addresses[Instructions];  // by instruction
+  int size;
+};
+
+// Where results go: into slots of sums, or for one sample straight into the targets.
+struct ResultPlaces {
+  Spaces spaces;
+  const SumSlot* slots = nullptr;
+  const int* slot_of = nullptr;
+  bool direct = true;
+};
+
+class Emitter {
+ public:
+  constexpr Emitter(Nodes graph, FusionView fusion, const Placement* places, ResultPlaces results,
+                    Instruction* instructions, Address* addresses)
+      : graph_(graph),
+        fusion_(fusion),
+        places_(places),
+        results_(results),
+        instructions_(instructions),
+        addresses_(addresses),
+        registers_(graph.size) {}
+
+  constexpr int size() const { return size_; }
+
+  constexpr KernelCode emit(int index) {
+    const Group& group = fusion_.groups[index];
+    first_ = size_;
+    for (int id = group.first; id != none; id = fusion_.following[id]) compute(id);
+    if (is_fused(group.head)) {
+      for (int id = group.first; id != none; id = fusion_.following[id]) write(id);
+    }
+    const Payload own = group.head == Kind::map ? Payload{} : graph_.at[group.first].payload();
+    return {group.head,  group.type,     group.level == Level::per_sample,
+            group.width, own.option,     own.bits,
+            first_,      size_ - first_, index};
+  }
+
+ private:
+  constexpr int put(int id, Instruction instruction, Address address = {}) {
+    instruction.node = id;
+    instructions_[size_] = instruction;
+    addresses_[size_] = address;
+    return size_++ - first_;
+  }
+
+  constexpr int put_memory(Action action, int id) {
+    const Node& node = graph_.at[id];
+    return put(id, {action, node.type, node.level == Level::per_sample, node.width},
+               places_[id].address);
+  }
+
+  // Registers are remembered by their position in the whole code plus one, so stale ones show.
+  constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
+
+  constexpr int read(int id) {
+    if (id == none) return none;
+    if (registers_.at[id] <= first_) {
+      const Node& node = graph_.at[id];
+      assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
+                                                       node.type,
+                                                       false,
+                                                       1,
+                                                       {none, none, none},
+                                                       std::bit_cast<std::uint64_t>(node.number())})
+                                            : put_memory(Action::load, id));
+    }
+    return registers_.at[id] - first_ - 1;
+  }
+
+  constexpr void compute(int id) {
+    const Node& node = graph_.at[id];
+    switch (node.traits().form) {
+      case Form::formula:
+        return assign(id, put(id, {Action::compute,
+                                   node.type,
+                                   false,
+                                   0,
+                                   {read(node.in[0]), read(node.in[1]), read(node.in[2])},
+                                   node.operation()}));
+      case Form::load:
+        return assign(id, read(node.in[0]));
+      case Form::sink:
+        read(node.written());
+        return;
+      case Form::head:
+      case Form::alone:
+        assign(id, put(id, {}, node.is_result() ? result_address(id) : places_[id].address));
+        for (const int operand : node.in) {
+          if (operand != none) put_memory(Action::point, operand);
+        }
+        if (node.traits().access == reads_view) put(none, {}, {Spaces::leaf(node.leaf()), 0});
+        return;
+      case Form::view:
+        return;
+    }
+  }
+
+  constexpr void write(int id) {
+    const Node& node = graph_.at[id];
+    if (!node.is(Form::sink) && !places_[id].stored) return;
+    if (node.kind == Kind::accumulate) return accumulate(id);
+    Address address = node.is_result() ? result_address(id) : places_[id].address;
+    if (node.kind == Kind::insert) address.offset += node.first() * places_[id].element_bytes;
+    const int value = read(node.is(Form::sink) ? node.written() : id);
+    put(id, {Action::store, node.type, false, 0, {value, none, none}}, address);
+  }
+
+  // A kernel may keep a sum in a register, so all its terms of one sum make one write.
+  constexpr void accumulate(int id) {
+    const Type type = graph_.at[id].type;
+    const Address sum = result_address(id);
+    int total = none;
+    for (int term = fusion_.groups[fusion_.group_of[id]].first; term != none;
+         term = fusion_.following[term]) {
+      if (graph_.at[term].kind != Kind::accumulate || result_address(term) != sum) continue;
+      if (term < id) return;
+      const int value = read(graph_.at[term].in[0]);
+      const Instruction add{Action::compute, type, false, 0, {total, value, none},
+                            key_of<ops::Add>};
+      total = total == none ? value : put(none, add);
+    }
+    put(id, {Action::accumulate, type, false, 0, {total, none, none}}, sum);
+  }
+
+  constexpr Address result_address(int id) const {
+    const Node& node = graph_.at[id];
+    if (node.lies(Home::target) && !results_.direct) return {Spaces::leaf(node.target()), 0};
+    if (!results_.direct) return {Spaces::sums, results_.slots[results_.slot_of[id]].offset};
+    const int first = node.kind == Kind::accumulate ? node.first() : 0;
+    return {results_.spaces.target(node.target()), first * size_of(node.type)};
+  }
+
+  Nodes graph_;
+  FusionView fusion_;
+  const Placement* places_;
+  ResultPlaces results_;
+  Instruction* instructions_;
+  Address* addresses_;
+  List<int> registers_;
+  int size_ = 0;
+  int first_ = 0;
+};
+
+constexpr bool same_code(const KernelCode& a, const KernelCode& b, const Instruction* code) {
+  bool same = a.count == b.count && a.width == b.width && a.head == b.head && a.type == b.type &&
+              a.per_sample == b.per_sample && a.option == b.option && a.bits == b.bits;
+  for (int i = 0; same && i < a.count; ++i) same = code[a.first + i] == code[b.first + i];
+  return same;
 }
 
-// A loop's body counts once.
-constexpr Effort effort_of(Nodes graph, int register_bytes) {
-  Effort effort;
+// A node gives at most one instruction for each operand, one of its own and one store or pointer.
+constexpr int most_instructions(Nodes graph) {
+  int count = 0;
   for (int id = 0; id < graph.size; ++id) {
     const Node& node = graph.at[id];
-    if (node.is(Form::view)) continue;
-    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
-    const long long operations = operations_of(graph, node);
-    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
-    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
-    effort.registers +=
-        operations / (node.width < lanes && operations < 16LL * lanes ? node.width : lanes) + 2;
-    if (node.level == Level::per_sample) effort.lanes += operations * (size_of(node.type) / 4);
+    if (!node.is(Form::view)) count += 3 + (node.in[1] != none) + (node.in[2] != none);
   }
-  return effort;
+  return count;
 }
 
-// The largest batch that is faster one sample at a time than in the first lanes of a register.
-constexpr int most_singly(Effort effort) {
-  const long long count = effort.lanes * 3 / 4 / (effort.registers + 1);
-  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  const int most = 5;  // Wider registers help a sample alone less than they help a tile.
-  return count < least ? least : count > most ? most : static_cast<int>(count);
+template <int Kernels, int Instructions>
+constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const Placement* places,
+                                           ResultPlaces results) {
+  Code<Kernels, Instructions> code{};
+  Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
+  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
+  constexpr int chains = 61;
+  int latest[chains] = {};  // links count from 1, so that 0 ends a chain
+  List<int> earlier(Kernels);
+  for (int index = 0; index < Kernels; ++index) {
+    KernelCode& kernel = code.kernels[index] = emitter.emit(index);
+    int& head = latest[(7 * kernel.count + kernel.width) % chains];
+    int link = head;
+    while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
+      link = earlier[link - 1];
+    if (link == 0) earlier[index] = std::exchange(head, index + 1);
+    if (link != 0) kernel.same_as = link - 1;
+  }
+  code.size = emitter.size();
+  return code;
 }
 
-// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
-constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
-  const long long wanted = ((sum_bytes > 8192 ? sum_bytes : 8192) * 48LL) / (effort.lanes + 1);
-  return wanted > 128
-             ? 256
-             : round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/plan/loops.hpp ----
+// What every back end must know of a loop, and of its tape.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail {
+
+// Of the kernel that starts a loop. For any other all is 0; g++ 12 loses other defaults in a
+// constant std::array.
+struct LoopPlan {
+  int body_end = 0;  // the kernel that ends it
+  int loop_number = 0;
+  int frame_bytes = 0;
+  int repeated_by =
+      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
+  bool reversed = false;
+  bool stops = false;  // it, or the loop that it reverses, may end before its count
+  bool has_reversal = false;
+  bool keeps_earlier_runs = false;  // an enclosing loop will be reversed, and needs them all
+};
+
+// `loops` is indexed by kernel.
+constexpr void describe_loops(Nodes graph, FusionView fusion, const Placement* places,
+                              LoopPlan* loops) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind != Kind::end_loop) continue;
+    const int loop = graph.at[id].in[0];
+    LoopPlan& own = loops[fusion.group_of[loop]];
+    own.body_end = fusion.group_of[id];
+    own.reversed = graph.at[loop].is_reversed_loop();
+    const int forward = own.reversed ? graph.at[loop].in[0] : loop;
+    if (own.reversed) loops[fusion.group_of[forward]].has_reversal = true;
+    own.stops = graph.at[forward].loop_kind() == stopping_loop;
+    own.loop_number = places[forward].loop_number;
+    own.frame_bytes = places[forward].frame_bytes;
+    own.keeps_earlier_runs = places[forward].address.space != Spaces::scratch;
+    const bool repeats =
+        own.keeps_earlier_runs && !own.stops && graph.at[graph.at[forward].in[0]].scope == none;
+    own.repeated_by = repeats ? fusion.group_of[graph.at[forward].scope] : none;
+  }
+}
+
+template <class P>
+inline constexpr auto loops_of = [] {
+  std::array<LoopPlan, P::fusion.count> loops{};
+  describe_loops(P::graph, P::fusion, P::memory.of, loops.data());
+  return loops;
+}();
+
+// The value of a loop node.
+struct LoopState {
+  Index step;
+  Index tape_offset;
+  Index count;
+};
+
+// `steps` includes those of a loop's earlier runs that are kept.
+inline void check_differentiated_steps(Index steps) {
+  if (steps <= most_differentiated_steps) return;
+  fail("a scan of ", steps, " steps is too long to differentiate: the limit is 10^8, with nested ",
+       "scans counted together, so as not to run out of memory; use fg::checkpointed_scan");
+}
+
+// The size of a tape that has `kept` bytes, after so many more steps.
+inline std::size_t tape_bytes(std::size_t kept, Index steps, int frame_bytes) {
+  steps += static_cast<Index>(kept) / frame_bytes;
+  check_differentiated_steps(steps);
+  if (steps > PTRDIFF_MAX / 4 / frame_bytes) fail("out of memory for a scan's tape");
+  return static_cast<std::size_t>(steps * frame_bytes);
 }
 
 }  // namespace fg::detail
@@ -13088,74 +12505,36 @@ constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
 
 namespace fg::detail {
 
-// Four registers of samples, or two where a tape competes with the weights for the cache.
-constexpr int tile_for(Nodes graph, int register_bytes) {
-  bool has_floats = false;
-  bool has_tape = false;
-  for (int id = 0; id < graph.size; ++id) {
-    has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || graph.at[id].is_reversed_loop();
-  }
-  return (has_tape ? 2 : 4) * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
+template <class Function>
+constexpr Tuning with_fusion_limit(Tuning tuning) {
+  if constexpr (requires { Function::fusion_limit; }) tuning.most_fused = Function::fusion_limit;
+  return tuning;
 }
 
 template <class Function>
-inline constexpr int fusion_limit = most_fused;
-template <class Function>
-  requires(Function::fusion_limit > 0)
-inline constexpr int fusion_limit<Function> = Function::fusion_limit;
+concept IsUnfused = (Function::fusion_limit == 1);
 
 template <class Function>
 struct WithoutFusion : Function {
   static constexpr int fusion_limit = 1;
 };
 
-// A batch of at most Most samples, which run one after another.
-template <class Function, int Most>
-struct Singly : Function {
-  static constexpr Mode mode = Mode::singly;
-};
-
-template <class Function>
-inline constexpr int most_samples = 0;
-template <class Function, int Most>
-inline constexpr int most_samples<Singly<Function, Most>> = Most;
-
 // The passes that every back end shares. Function supplies `graph`, `mode`, `spaces` and
-// `target_widths`, and may set `fusion_limit`.
-template <class Function>
+// `target_widths`, and may set `fusion_limit`. A back end's plan derives from this, chooses a tile,
+// and goes on with `allocate`, `lay_out_sums` and `emit`.
+template <class Function, Tuning Tuned>
 struct Arranged {
   struct ArrangePass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Arrangement arranged(Function::graph, Function::mode);
+      const Arrangement arranged(Function::graph, Function::mode, Tuned.most_inlined_nodes);
       return freeze<Capacity>(arranged);
     }
   };
 
   static constexpr const auto& graph = Frozen<ArrangePass, Function::graph.size + 4>::graph;
   static constexpr int size = graph.size;
-  static constexpr auto fusion = fuse<size>(graph, fusion_limit<Function>);
-};
-
-// The rest, for a processor. A GPU has its own choice of tile and sums.
-template <class Function, int RegisterBytes>
-struct Planned : Arranged<Function> {
-  using Arranged<Function>::graph;
-  using Arranged<Function>::size;
-  using Arranged<Function>::fusion;
-  static constexpr Mode mode = Function::mode;
-  static constexpr bool batched = mode == Mode::batch;
-  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
-  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
-  static constexpr int pitch = tile;
-  static constexpr Spaces spaces = Function::spaces;
-  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile);
-  static constexpr auto sums =
-      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
-                         RegisterBytes, most_samples<Function>);
-  static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
-      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
+  static constexpr auto fusion = fuse<size>(graph, with_fusion_limit<Function>(Tuned));
 };
 
 // The kernels that run once for a call come first.
@@ -13200,14 +12579,14 @@ struct TakesLarge {
   }
 };
 
-// The copies lie in one more leaf, after the call's own. A Unit, which multiplies them, has
+// The copies lie in one more leaf, after the call's own. A Multiplier, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
 //   reads_transposed      whether one copy serves a matrix and its transpose
 //   writes_by_columns     if it has this, a result is [column][row]
 //   words(rows, depth)    the size of a copy
 //   takes(matrix)         whether there is a copy of it
-template <class Unit>
+template <class Multiplier>
 class Rounding {
  public:
   constexpr Rounding(Nodes graph, Mode mode, int leaves)
@@ -13259,17 +12638,17 @@ class Rounding {
       matrix.first += source->first();
     if (source->kind != Kind::argument) return {};
     matrix.leaf = source->leaf();
-    return Unit::takes(matrix) ? matrix : PackedMatrix{};
+    return Multiplier::takes(matrix) ? matrix : PackedMatrix{};
   }
 
   constexpr int offset_of(PackedMatrix matrix) {
-    if constexpr (requires { Unit::offset_of(matrix); }) return Unit::offset_of(matrix);
-    if (Unit::reads_transposed && matrix.major == input_major)
+    if constexpr (requires { Multiplier::offset_of(matrix); }) return Multiplier::offset_of(matrix);
+    if (Multiplier::reads_transposed && matrix.major == input_major)
       matrix = {matrix.leaf, matrix.first, matrix.depth, matrix.rows};
     for (const PackedMatrix& known : matrices_) {
       if (known.is(matrix)) return known.offset;
     }
-    matrix.offset = std::exchange(words_, words_ + Unit::words(matrix.rows, matrix.depth));
+    matrix.offset = std::exchange(words_, words_ + Multiplier::words(matrix.rows, matrix.depth));
     matrices_.push(matrix);
     return matrix.offset;
   }
@@ -13288,10 +12667,10 @@ class Rounding {
     const int left =
         nodes_.push(Node::slice(Type::f32, matrix.rows * matrix.depth, copies, offset_of(matrix)));
     const int right = batched_ ? add_pack(node, 1, Packing::factor) : node.in[1];
-    const int width = round_up(matrix.rows, Unit::row_multiple) * node.columns();
+    const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
     const int columns = node.columns();
     int padded = add_beside(node, Node::packed_product(width, left, right, matrix.major, columns));
-    if (requires { Unit::writes_by_columns; } && columns > 1)
+    if (requires { Multiplier::writes_by_columns; } && columns > 1)
       padded =
           add_beside(node, Node::transpose(Type::f32, width, padded, columns, width / columns));
     return width == node.width ? padded
@@ -13328,7 +12707,7 @@ constexpr int count_products(Nodes graph) {
   return count;
 }
 
-template <class Program, class Unit>
+template <class Program, class Multiplier>
 struct Rounded : Program {
   static constexpr Spaces spaces{Program::spaces.leaves + 1, Program::spaces.targets};
   static constexpr int products = count_products(Program::graph);
@@ -13336,13 +12715,13 @@ struct Rounded : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+      const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
       return freeze<Capacity>(rounding);
     }
   };
 
   static constexpr auto list_matrices() {
-    const Rounding<Unit> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+    const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
     PackedMatrices<products> list{};
     for (const PackedMatrix& matrix : rounding.matrices()) list.of[list.count++] = matrix;
     list.words = rounding.words();
@@ -13368,11 +12747,617 @@ struct MayRound : Program {
   using InFloats = Program;
 };
 
-template <class Program>
-struct Arranged<MayRound<Program>> : Arranged<Program> {};
+template <class Program, Tuning Tuned>
+struct Arranged<MayRound<Program>, Tuned> : Arranged<Program, Tuned> {};
 
 template <class Program>
 concept PermitsRounding = requires { typename Program::InFloats; };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/plan.hpp ----
+// Plans a program's memory and code for a processor with registers of a given size.
+
+namespace fg::detail {
+
+// A batch of at most Most samples, which run one after another.
+template <class Function, int Most>
+struct Singly : Function {
+  static constexpr Mode mode = Mode::singly;
+};
+
+template <class Function>
+inline constexpr int most_samples = 0;
+template <class Function, int Most>
+inline constexpr int most_samples<Singly<Function, Most>> = Most;
+
+constexpr int tile_for(Nodes graph, int register_bytes) {
+  bool has_floats = false;
+  bool has_tape = false;
+  for (int id = 0; id < graph.size; ++id) {
+    has_floats = has_floats || graph.at[id].type == Type::f32;
+    has_tape = has_tape || graph.at[id].is_reversed_loop();
+  }
+  const int registers = has_tape ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
+}
+
+// All instruction sets share this much.
+template <class Function>
+using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
+
+template <class Function, int RegisterBytes>
+struct Planned : ArrangedForCpu<Function> {
+  using ArrangedForCpu<Function>::graph;
+  using ArrangedForCpu<Function>::size;
+  using ArrangedForCpu<Function>::fusion;
+  static constexpr Mode mode = Function::mode;
+  static constexpr bool batched = mode == Mode::batch;
+  static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
+  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
+  static constexpr int pitch = tile;
+  static constexpr Spaces spaces = Function::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, CpuTuning::passes);
+  static constexpr auto sums =
+      lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
+                         SumsOnLanes{RegisterBytes, most_samples<Function>}, CpuTuning::passes);
+  static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
+      graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/plan/elements.hpp ----
+// What the kernels of every back end do alike with one element, so that their results agree.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace fg::detail {
+
+// The unused lanes of a short tile are exact copies of its last sample, so a check that sees
+// all lanes finds no error of their own. Every kernel that depends on the lane keeps to this.
+FG_HOST_DEVICE constexpr int sample_in_lane(int lane, int live) {
+  return lane < live ? lane : live - 1;
+}
+
+template <class T>
+inline constexpr T lowest = (std::numeric_limits<T>::min)();
+
+// What no integer can hold, NaN included, becomes a number that no index check accepts.
+template <class To, class From>
+FG_FORMULA constexpr To convert_element(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    if (!(value > From{-0x1p63} && value < From{0x1p63})) return lowest<To>;
+  }
+  return static_cast<To>(value);
+}
+
+template <int Bytes>
+using SignedOf = std::conditional_t<
+    Bytes == 1, std::int8_t,
+    std::conditional_t<Bytes == 2, std::int16_t,
+                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+
+// Code is a view's `storage_code`.
+template <int Code>
+using StoredInteger =
+    std::conditional_t<(Code < 0), SignedOf<-Code>, std::make_unsigned_t<SignedOf<Code>>>;
+
+template <int Code, class T>
+FG_FORMULA T read_stored(const std::byte* row, std::ptrdiff_t element) {
+  std::conditional_t<std::is_floating_point_v<T>, T, StoredInteger<Code>> value;
+#if defined(__CUDA_ARCH__)  // A copy would go byte by byte.
+  value = reinterpret_cast<const decltype(value)*>(row)[element];
+#else
+  __builtin_memcpy(&value, row + element * std::ptrdiff_t{sizeof value}, sizeof value);
+#endif
+  return static_cast<T>(value);
+}
+
+// The counter has the element in its top 24 bits and the sample in the other 40.
+FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int element) {
+  return static_cast<std::uint64_t>(element) << 40 | sample;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/plan/kernel_type.hpp ----
+// Lowers a kernel's code to a type. It is made of integers and operations alone, so equal kernels
+// of different programs are one function.
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+// Samples is the tile size, or 0 for a value that all samples share.
+template <Kind Head, class T, int Samples, int Width, int Option, std::uint64_t Bits>
+struct Shape {
+  using Element = T;
+  static constexpr Kind head = Head;
+  static constexpr int samples = Samples;
+  static constexpr int width = Width;
+
+  // The fields of the head. Each is evaluated where it is used, and does not compile for a kind
+  // that lacks it.
+  static constexpr Node node = Node::head(Head, Width, Option, Bits);
+  static constexpr int columns = node.columns();
+  static constexpr int rows = node.rows();
+  static constexpr int order = node.order();
+  static constexpr int storage = node.storage();
+  static constexpr bool from_last = node.from_last();
+  static constexpr bool keeps_factors = node.keeps_factors();
+  static constexpr bool inputs_first = node.left_major() == input_major;
+  static constexpr Factoring factoring = node.factoring();
+  static constexpr Packing packing = node.packing();
+  static constexpr System system = node.system();
+  static constexpr Summary summary = node.summary();
+  static constexpr std::uint64_t operation = node.operation();
+};
+
+template <class S>
+inline constexpr int samples_or_one = S::samples == 0 ? 1 : S::samples;
+
+template <std::uint64_t Bits>
+struct Literal {
+  static constexpr Action action = Action::literal;
+  static constexpr double value = std::bit_cast<double>(Bits);
+};
+
+template <class Op, int... Register>
+struct Compute {
+  using Operation = Op;
+  static constexpr Action action = Action::compute;
+};
+
+// Any other instruction. From is the register that it writes to memory.
+template <Action Does, class Place, int From>
+struct Touch {
+  using Memory = Place;
+  static constexpr Action action = Does;
+  static constexpr int from = From;
+};
+
+template <class Positions, class... Steps>
+struct Body {
+  static constexpr int size = sizeof...(Steps);
+};
+
+template <int Position, class Positions, class First, class... Rest>
+constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
+  if constexpr (Position == 0) {
+    return First{};
+  } else {
+    return step_at<Position - 1>(Body<Positions, Rest...>{});
+  }
+}
+
+// The memory of a head's first or second operand.
+template <int Operand, class Code>
+using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
+
+// Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
+// for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
+template <class Dialect, class P, int Number>
+class KernelType {
+  template <int Position, class Op, class T, int... I>
+  static auto computation(std::integer_sequence<int, I...> /*operands*/)
+      -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
+                 P::code.instructions[Position].in[I]...>;
+
+  template <int Position>
+  static auto step() {
+    constexpr Instruction own = P::code.instructions[Position];
+    if constexpr (own.action == Action::literal) {
+      return Literal<own.bits>{};
+    } else if constexpr (own.action == Action::compute) {
+      constexpr int arity = count_operands(own.in);
+      return decltype(computation<Position, OperationOf<own.bits>, ElementOf<own.type>>(
+          std::make_integer_sequence<int, arity>{})){};
+    } else {
+      return Touch<own.action, typename Dialect::template Memory<P, Number, Position>, own.in[0]>{};
+    }
+  }
+
+  template <int First, int... I>
+  static auto body(std::integer_sequence<int, I...> positions)
+      -> Body<decltype(positions), decltype(step<First + I>())...>;
+
+ public:
+  static constexpr KernelCode code = P::code.kernels[Number];
+  using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
+                  code.option, code.bits>;
+  using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/kernels/tile.hpp ----
+// What the kernels of every instruction set receive.
+
+#include <cstddef>
+
+namespace fg::detail {
+
+// The samples that are being computed.
+struct Tile {
+  std::byte* const* bases = nullptr;  // by space
+  std::size_t first = 0;
+  int live = 1;
+
+  template <class T>
+  FG_INLINE T* at(Address address) const {
+    return reinterpret_cast<T*>(bases[address.space] + address.offset);
+  }
+};
+
+using Kernel = void (*)(const Tile&, const Address*);
+using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
+
+// In the graph of a pass over whole arrays, each array is an argument or a target of this width,
+// and each number an argument of width 1. The arrays' true length comes at run time.
+inline constexpr int stream_width = 2;
+
+// The elements that one call of such a pass covers.
+struct Stretch {
+  std::size_t first = 0;
+  std::size_t end = 0;
+  std::size_t pitch = 0;  // between the arrays in the scratch memory
+  // The starts of the next stretch, in arrays that are too long for the cache.
+  const void* const* upcoming = nullptr;
+  std::size_t streams = 0;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/lease.hpp ----
+// An object that a thread's calls reuse, one after another.
+
+#include <utility>
+
+namespace fg::detail {
+
+// A call inside another, as from a user's operation, gets an object of its own. So does one from a
+// destructor that runs after the thread's objects have gone.
+template <class T>
+class Lease {
+ public:
+  Lease() : item_(spares().top) {
+    if (item_ == nullptr) item_ = make();
+    spares().top = item_->below;
+  }
+  ~Lease() {
+    if (spares().closed) {
+      destroy(item_);
+    } else {
+      item_->below = std::exchange(spares().top, item_);
+    }
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  T& operator*() const { return item_->object; }
+  T* operator->() const { return &item_->object; }
+
+  struct Item {
+    T object;
+    Item* below = nullptr;
+  };
+
+  // While it lasts, the thread's calls get an object that belongs to someone else.
+  class Loan {
+   public:
+    explicit Loan(Item& item) : item_(item) {
+      if (!spares().closed) item.below = std::exchange(spares().top, &item);
+    }
+    ~Loan() {
+      if (spares().top == &item_) spares().top = item_.below;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+
+   private:
+    Item& item_;
+  };
+
+ private:
+  // It has no destructor, and so can be read until the thread's very end.
+  struct Spares {
+    Item* top = nullptr;
+    bool closed = false;
+  };
+
+  struct Closer {
+    ~Closer() {
+      spares().closed = true;
+      while (Item* item = spares().top) {
+        spares().top = item->below;
+        destroy(item);
+      }
+    }
+  };
+
+  static Spares& spares() {
+    thread_local Spares own;
+    return own;
+  }
+
+  [[gnu::noinline]] static Item* make() {
+    if (!spares().closed) {
+      [[maybe_unused]] thread_local const Closer closer;
+    }
+    return within_memory("a call's working memory", [] { return new Item(); });
+  }
+  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
+
+  Item* item_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/workspace.hpp ----
+// Memory that calls reuse. It only grows, so a repeated call allocates nothing.
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace fg::detail {
+
+// Uninitialised bytes that start on a cache line.
+class Arena {
+ public:
+  std::byte* data() const { return bytes_.get(); }
+
+  // Keeps the first `keep` bytes when it has to move.
+  std::byte* reserve(std::size_t size, std::size_t keep = 0) {
+    if (size > capacity_) grow(size, keep);
+    return data();
+  }
+
+ private:
+  static constexpr std::align_val_t alignment{cache_line};
+
+  struct Release {
+    void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
+  };
+
+  [[gnu::noinline]] void grow(std::size_t size, std::size_t keep) {
+    if (keep == 0) {
+      bytes_.reset();
+      capacity_ = 0;
+    } else if (size < 2 * capacity_) {
+      size = 2 * capacity_;  // so that appending stays linear
+    }
+    auto* larger = static_cast<std::byte*>(
+        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
+    if (keep != 0) std::memcpy(larger, data(), keep);
+    bytes_.reset(larger);
+    capacity_ = size;
+  }
+
+  std::unique_ptr<std::byte, Release> bytes_;
+  std::size_t capacity_ = 0;
+};
+
+template <class T>
+void provide(std::vector<T>& items, std::size_t count) {
+  if (items.size() < count) [[unlikely]]
+    within_memory("a call's working memory", [&] { items.resize(count); });
+}
+
+// The frames that a loop leaves for its reversal.
+struct Tape {
+  Arena frames;
+  std::size_t used = 0;
+};
+
+// The sums of the chunks [first, first + count), which are a subtree of the fixed tree.
+struct PartialSum {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  std::byte* sums = nullptr;
+};
+
+struct Subtrees {
+  PartialSum stack[32];  // two for each level of the tree
+  std::size_t height = 0;
+};
+
+// What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
+struct alignas(cache_line) Workspace : Subtrees {
+  Arena memory;
+  std::vector<Tape> tapes;
+  alignas(cache_line) std::size_t extra_chunks =
+      0;  // claimed by this thread or the next, after their first
+};
+
+// The calling thread owns the workspaces of its helpers too, so their results outlive the job.
+class Workspaces {
+ public:
+  Workspace* get(std::size_t count, std::size_t loops) const {
+    provide(*all_, count);
+    for (std::size_t i = 0; i < count; ++i) provide((*all_)[i].tapes, loops);
+    return all_->data();
+  }
+
+ private:
+  Lease<std::vector<Workspace>> all_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/executable.hpp ----
+// A lowered function as plain tables. What runs it is not a template, and so is compiled once.
+
+#include <cstring>
+#include <span>
+
+namespace fg::detail {
+
+// A kernel, or the start of a loop.
+struct Stage : LoopPlan {
+  Kernel kernel = nullptr;
+  int first_address = 0;
+};
+
+struct Collection {
+  Collector collector = nullptr;
+  int target = 0;
+  int target_offset = 0;  // in bytes, as is the next
+  int sums_offset = 0;
+};
+
+// Rounds one matrix of a leaf into the last leaf.
+struct Packer {
+  void (*pack)(const float* from, float* to) = nullptr;
+  int leaf = 0;
+  int first = 0;  // in floats, as is the next
+  int offset = 0;
+};
+
+// Memory that receives the value or a gradient. It is empty where none is wanted.
+struct Target {
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+
+  void clear() const {
+    if (bytes != 0) std::memset(data, 0, bytes);
+  }
+};
+
+struct Executable {
+  void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
+  void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
+  const Stage* stages = nullptr;
+  const Address* addresses = nullptr;
+  std::span<const Collection> collections;
+  std::span<const int> cleared_targets;  // those that no collection overwrites
+  std::span<const Packer> packers{};
+  int packed_bytes = 0;
+  int stage_count = 0;
+  int first_tile_stage = 0;  // the stages before it run once per call
+  Spaces spaces;
+  int loops = 0;
+  int tile = 0;
+  int least_chunk = 0;
+  int most_chunks = CpuTuning::most_chunks;
+  int scratch_bytes = 0;
+  int double_sum_bytes = 0;
+  int sum_bytes = 0;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/effort.hpp ----
+// Estimates the work in an arranged batch, to choose how it is shared out.
+
+#include <bit>
+
+namespace fg::detail {
+
+struct Effort {
+  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
+  long long registers = 0;  // for a sample alone, in multiply-adds on a register
+  bool has_loop = false;
+};
+
+constexpr long long operations_of(Nodes graph, const Node& node) {
+  const long long width = node.width;
+  switch (node.traits().work) {
+    case Work::product:
+      return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::elimination:  // n^3 / 3 to factor, and n^2 for each side
+      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
+    case Work::unknown:
+      return CpuTuning::external_effort * width;
+    case Work::operand:
+      return graph.at[node.in[0]].width;
+    case Work::result:
+      return node.costly ? CpuTuning::costly_effort * width : width;
+    case Work::nothing:
+      break;
+  }
+  return width;
+}
+
+// A loop's body counts once.
+constexpr Effort effort_of(Nodes graph, int register_bytes) {
+  Effort effort;
+  for (int id = 0; id < graph.size; ++id) {
+    const Node& node = graph.at[id];
+    if (node.is(Form::view)) continue;
+    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    const long long operations = operations_of(graph, node);
+    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
+    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
+    const bool is_narrow =
+        node.width < lanes && operations < 1LL * CpuTuning::costly_effort * lanes;
+    effort.registers += operations / (is_narrow ? node.width : lanes) + CpuTuning::kernel_effort;
+    if (node.level == Level::per_sample)
+      effort.lanes += operations * (size_of(node.type) / size_of(Type::f32));
+  }
+  return effort;
+}
+
+// The largest batch that is faster one sample at a time than in the first lanes of a register.
+constexpr int most_singly(Effort effort) {
+  const long long count = effort.lanes * CpuTuning::singly_percent / 100 / (effort.registers + 1);
+  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
+  const int most = CpuTuning::most_singly;
+  return count < least ? least : count > most ? most : static_cast<int>(count);
+}
+
+// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
+constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
+  const long long bytes =
+      sum_bytes > CpuTuning::least_chunk_sum_bytes ? sum_bytes : CpuTuning::least_chunk_sum_bytes;
+  const long long wanted = bytes * CpuTuning::chunk_effort_per_sum_byte / (effort.lanes + 1);
+  if (wanted > CpuTuning::sufficient_chunk / 2) return CpuTuning::sufficient_chunk;
+  return round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/robust_loss.hpp ----
+// The losses of least squares.
+
+namespace fg {
+
+/// How a residual counts in a least-squares cost, as in SciPy.
+enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
+
+namespace detail {
+
+struct Weighting {
+  RobustLoss loss;
+  double scale;  // the residual from which a robust loss sets in
+};
+
+}  // namespace detail
+}  // namespace fg
+
+// ---- fusegrad/backends/cpu/lanes/bfloat16_bits.hpp ----
+// A bfloat16 is the upper half of a float.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+inline constexpr std::uint32_t upper_half = 0xFFFF0000;
+
+// From and to a float's bits. A tie goes to the even neighbour, and NaN stays NaN.
+constexpr std::uint32_t round_to_bfloat16(std::uint32_t bits) {
+  const bool is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
+  return (is_nan ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) & upper_half;
+}
 
 }  // namespace fg::detail
 
@@ -13408,6 +13393,349 @@ struct InStrips {
     }
   }
 };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/foreign.hpp ----
+// Other libraries' types, which are recognised without their headers.
+
+#include <utility>
+
+namespace fg::detail {
+
+template <class A>
+concept XtensorExpression = requires { typename A::expression_tag; };
+
+template <class A>
+concept FixedEigen = Real<typename Bare<A>::Scalar> && Bare<A>::SizeAtCompileTime > 0;
+
+template <FixedEigen A, int Rows = A::RowsAtCompileTime, int Cols = A::ColsAtCompileTime>
+using LikeEigen = std::conditional_t<Rows == 1 || Cols == 1, Vec<Rows * Cols, typename A::Scalar>,
+                                     Mat<Rows, Cols, typename A::Scalar>>;
+
+// The argument itself, or of Eigen's a copy as a Vec or a Mat.
+template <class A>
+constexpr decltype(auto) adopted(A&& argument) {
+  if constexpr (FixedEigen<A>) {
+    constexpr int cols = Bare<A>::ColsAtCompileTime;
+    const auto& evaluated = argument.eval();
+    LikeEigen<Bare<A>> copy;
+    for (int i = 0; i < copy.width; ++i) copy.values[i] = evaluated.coeff(i / cols, i % cols);
+    return copy;
+  } else {
+    return std::forward<A>(argument);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/parameters.hpp ----
+// The arrays that a model holds: trained parameters and untrained buffers.
+
+#include <cstddef>
+
+namespace fg {
+
+/// How a ParamMat is stored. Its elements are addressed as (row, col) either way.
+enum class Order : unsigned char { row_major, column_major };
+
+namespace detail {
+
+// Whether optimizers change an array of a model.
+enum class Role : unsigned char { trained, fixed };
+
+// Large arrays start on a cache line, so that no vector load straddles two.
+template <class T, int Count>
+inline constexpr std::size_t array_alignment = Count * sizeof(T) >= 64 ? 64 : alignof(T);
+
+}  // namespace detail
+
+/// N trained numbers.
+template <int N, class T = float, detail::Role R = detail::Role::trained>
+struct Param {
+  static_assert(N > 0, "fg: a Param or Buffer needs at least one element");
+  static_assert(detail::Real<T>, "fg: a Param or Buffer holds float or double");
+  using value_type = T;
+  static constexpr int width = N;
+  static constexpr detail::Role role = R;
+
+  alignas(detail::array_alignment<T, N>) T values[N]{};
+
+  // A template, so that `p = {1, 2}` stays unambiguous.
+  template <std::convertible_to<Vec<N, T>> Source>
+    requires(!std::same_as<Source, Param>)
+  constexpr Param& operator=(const Source& source) {
+    const Vec<N, T> plain = source;
+    for (int i = 0; i < N; ++i) values[i] = plain.values[i];
+    return *this;
+  }
+
+  constexpr operator Vec<N, T>() const {
+    Vec<N, T> plain;
+    for (int i = 0; i < N; ++i) plain.values[i] = values[i];
+    return plain;
+  }
+  constexpr operator T() const
+    requires(N == 1)
+  {
+    return values[0];
+  }
+
+  constexpr T& operator[](std::ptrdiff_t i) { return detail::check_index(i, N), values[i]; }
+  constexpr const T& operator[](std::ptrdiff_t i) const {
+    return detail::check_index(i, N), values[i];
+  }
+  template <detail::GraphIndex I>
+  constexpr auto operator[](const I& i) const {
+    return detail::Indexing<I>::template row<1>(*this, i);
+  }
+
+  constexpr T* data() { return values; }
+  constexpr const T* data() const { return values; }
+  static constexpr std::size_t size() { return N; }
+  constexpr T* begin() { return values; }
+  constexpr T* end() { return values + N; }
+  constexpr const T* begin() const { return values; }
+  constexpr const T* end() const { return values + N; }
+};
+
+/// N numbers that belong to a model and are not trained.
+template <int N, class T = float>
+using Buffer = Param<N, T, detail::Role::fixed>;
+
+/// A trained matrix of R rows and C columns. `data()` is in storage order.
+template <int R, int C, class T = float, Order O = Order::row_major>
+struct ParamMat {
+  static_assert(R > 0 && C > 0, "fg: a ParamMat needs at least one row and one column");
+  static_assert(detail::Real<T>, "fg: a ParamMat holds float or double");
+  using value_type = T;
+  static constexpr int width = R * C;
+  static constexpr detail::Role role = detail::Role::trained;
+  static constexpr Order order = O;
+
+  alignas(detail::array_alignment<T, width>) T values[width]{};
+
+  template <std::convertible_to<Mat<R, C, T>> Source>
+  constexpr ParamMat& operator=(const Source& expression) {
+    const Mat<R, C, T>& source = expression;
+    for (int row = 0; row < R; ++row) {
+      for (int col = 0; col < C; ++col) (*this)(row, col) = source(row, col);
+    }
+    return *this;
+  }
+
+  constexpr T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) {
+    return values[offset(row, col)];
+  }
+  constexpr const T& operator()(std::ptrdiff_t row, std::ptrdiff_t col) const {
+    return values[offset(row, col)];
+  }
+
+  /// One row, by a plain or a traced index.
+  template <class I>
+  constexpr auto at(const I& row) const {
+    return detail::Indexing<I>::template row<C>(*this, row);
+  }
+
+  constexpr T* data() { return values; }
+  constexpr const T* data() const { return values; }
+  static constexpr std::size_t size() { return width; }
+  static constexpr int rows() { return R; }
+  static constexpr int cols() { return C; }
+
+ private:
+  static constexpr std::ptrdiff_t offset(std::ptrdiff_t row, std::ptrdiff_t col) {
+    detail::check_index(row, R);
+    detail::check_index(col, C);
+    return O == Order::row_major ? row * C + col : col * R + row;
+  }
+};
+
+namespace detail {
+
+template <class A>
+inline constexpr bool is_model_array = false;
+template <int N, class T, Role R>
+inline constexpr bool is_model_array<Param<N, T, R>> = true;
+template <int R, int C, class T, Order O>
+inline constexpr bool is_model_array<ParamMat<R, C, T, O>> = true;
+
+// A Param, ParamMat or Buffer.
+template <class A>
+concept ModelArray = is_model_array<Bare<A>>;
+
+template <class A>
+concept TrainedArray = ModelArray<A> && Bare<A>::role == Role::trained;
+
+}  // namespace detail
+}  // namespace fg
+
+// ---- fusegrad/base/leaves.hpp ----
+// Finds every array and number in a model, however deeply it is nested.
+
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+
+namespace fg::detail {
+
+template <class A>
+concept PlainArray = PlainVec<A> || is_mat<Bare<A>>;
+
+template <class T>
+concept ArrayLeaf = ModelArray<T> || PlainArray<T>;
+
+template <class T>
+concept Leaf = ArrayLeaf<T> || Number<T> || std::is_enum_v<Bare<T>>;
+
+// An fg::Device.
+template <class T>
+concept LivesOnDevice = requires { typename Bare<T>::host_type; };
+
+template <class Object>
+constexpr void refuse_member() {
+  static_assert(!LivesOnDevice<Object>,
+                "fg: this call runs on the host, but got something that lives on a GPU. Pass its "
+                "fg::Cuda as the first argument, or fetch it with fg::to_host");
+  static_assert(LivesOnDevice<Object>,
+                "fg: a model or argument may hold parameters, numbers, Vecs, Mats, and "
+                "aggregates, std::arrays or tuples of them, but this one holds another type, "
+                "where parameters could hide. Use std::array for a list of layers, drop "
+                "constructors, and pass data as fg::rows<N>(data)");
+}
+
+// Whether every member, however deep, is a leaf. If not, it reports that once.
+template <class Object>
+constexpr auto is_reflectable() {
+  if constexpr (Leaf<Object>) {
+    return std::true_type{};
+  } else if constexpr (is_array<Object>) {
+    return is_reflectable<Bare<decltype(std::declval<Object&>()[0])>>();
+  } else if constexpr (Composite<Object>) {
+    const auto all = []<class... Member>(Member&... /*members*/) {
+      return std::bool_constant<(is_reflectable<Bare<Member>>() && ...)>{};
+    };
+    return decltype(with_members(std::declval<Object&>(), all)){};
+  } else {
+    if (!std::is_constant_evaluated()) refuse_member<Object>();
+    return std::false_type{};
+  }
+}
+
+template <class Object, class Visit>
+constexpr void for_each_leaf(Object& object, Visit&& visit) {
+  if constexpr (Leaf<Object>) {
+    visit(object);
+  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
+    for_each_member(object, [&](auto& member) { for_each_leaf(member, visit); });
+  }
+}
+
+// The arrays that a gradient covers: a model's parameters, or a Vec or Mat that stands alone.
+template <class Object, class Visit>
+constexpr void for_each_trained(Object& object, Visit&& visit) {
+  if constexpr (ArrayLeaf<Object> && !ModelArray<Object>) {
+    visit(object);
+  } else {
+    for_each_leaf(object, [&]<class L>(L& leaf) {
+      if constexpr (TrainedArray<L>) visit(leaf);
+    });
+  }
+}
+
+template <class T>
+struct OwnedType {
+  using type = T;
+};
+template <FixedEigen T>
+struct OwnedType<T> {
+  using type = LikeEigen<T>;
+};
+template <class... T>
+struct OwnedType<std::tuple<T...>> {
+  using type = std::tuple<typename OwnedType<Bare<T>>::type...>;
+};
+
+// The type that holds by value what T refers to: a tuple of models for std::tie(actor, critic).
+template <class T>
+using Owned = typename OwnedType<Bare<T>>::type;
+
+// A temporary whose changes would be lost. One from std::tie refers to what lasts.
+template <class T>
+inline constexpr bool owns_members = !std::is_reference_v<T>;
+template <class... T>
+inline constexpr bool owns_members<std::tuple<T...>> = (owns_members<T> || ...);
+
+template <class Changed>
+constexpr void check_lasts() {
+  static_assert(!owns_members<Changed>,
+                "fg: this call changes its argument, but got a temporary; join several objects "
+                "with std::tie, and not with std::tuple");
+}
+
+// An object whose addresses are constants and whose values are not. Compile-time code walks it, so
+// reading a member by accident is an error instead of a silent use of its default value.
+template <class T>
+inline T probe{};
+
+struct Census {
+  int leaves = 0;
+  int trained = 0;  // arrays, as are the rest
+  bool floats = false;
+  bool doubles = false;
+};
+
+template <class Object>
+constexpr Census take_census() {
+  Census found;
+  for_each_leaf(probe<Object>, [&]<class L>(L& /*leaf*/) {
+    ++found.leaves;
+    if constexpr (ArrayLeaf<L>) {
+      found.trained += TrainedArray<L> || (ArrayLeaf<Object> && !ModelArray<Object>) ? 1 : 0;
+      found.floats = found.floats || std::is_same_v<typename L::value_type, float>;
+      found.doubles = found.doubles || std::is_same_v<typename L::value_type, double>;
+    }
+  });
+  return found;
+}
+
+template <class Object>
+inline constexpr Census census = take_census<Object>();
+
+// One array of a model. Code over a list of these is compiled once, and not for each layer.
+struct UntypedArray {
+  void* data = nullptr;
+  std::size_t size = 0;
+  std::size_t element_bytes = 0;
+
+  UntypedArray() = default;
+  template <Real T>
+  UntypedArray(const T* values, std::size_t count)
+      : data(const_cast<T*>(values)), size(count), element_bytes(sizeof(T)) {}
+
+  // Calls use(float*) or use(double*). Only the types that Model has are compiled.
+  template <class Model, class Use>
+  void visit(Use use) const {
+    if constexpr (census<Model>.floats) {
+      if (element_bytes == sizeof(float)) use(static_cast<float*>(data));
+    }
+    if constexpr (census<Model>.doubles) {
+      if (element_bytes == sizeof(double)) use(static_cast<double*>(data));
+    }
+  }
+};
+
+template <class Model>
+auto trained_arrays(const Model& model) {
+  std::array<UntypedArray, census<Owned<Model>>.trained> arrays;
+  std::size_t next = 0;
+  for_each_trained(model,
+                   [&](const auto& array) { arrays[next++] = {array.data(), array.size()}; });
+  return arrays;
+}
+
+// Larger objects are not returned by value, because they could overflow the stack.
+inline constexpr std::size_t largest_by_value = std::size_t{1} << 20;
 
 }  // namespace fg::detail
 
@@ -13539,6 +13867,28 @@ void for_each_parameter(Model&& model, Visit visit) {
   });
 }
 
+namespace kit {
+
+/// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
+/// parameters within the part that has this key. It throws if there is none.
+template <class Model, class Visit>
+void for_each_array_of(std::string_view part, Visit visit) {
+  std::size_t number = 0, first = 0;
+  bool found = false;
+  std::string known;
+  const auto& model = detail::probe<detail::Owned<Model>>;
+  fg::for_each_parameter(model, [&](const std::string& key, const auto& array) {
+    const bool within = detail::is_within_part(key, part);
+    if (within) visit(number, first, array);
+    found = found || within;
+    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
+    first += array.size();
+  });
+  if (!found)
+    detail::fail("the model has no part named \"", part, "\"; its parameters are ", known);
+}
+
+}  // namespace kit
 }  // namespace fg
 
 // ---- fusegrad/compiler/plan/view.hpp ----
@@ -13604,7 +13954,8 @@ constexpr OperationText text_of_node() {
 template <class P, int... Id>
 constexpr std::array<OperationText, P::size> list_texts(
     std::integer_sequence<int, Id...> /*nodes*/) {
-  return {text_of_node<P::graph.nodes[Id].kind == Kind::map, P::graph.nodes[Id].operation()>()...};
+  return {
+      text_of_node<P::graph.nodes[Id].kind == Kind::map, P::graph.nodes[Id].payload().bits>()...};
 }
 
 // By node.
@@ -13963,7 +14314,8 @@ class Runner {
 #include __FILE_NAME__
 
 // ---- fusegrad/backends/cpu/dispatch/dispatch.hpp ----
-// Chooses at run time among the unit's own kernels and their copies for wider registers.
+// Chooses at run time among the translation unit's own kernels and their copies for wider
+// registers.
 
 #if FG_WIDENS && !FG_BUILT_FOR_AVX2
 #define FG_COPY avx2
@@ -14095,7 +14447,7 @@ FG_EXPANDED_PRAGMA(GCC target(FG_COPY_TARGET))
 
 namespace fg {
 
-/// The one with which this unit's batch calls, updates and whole arrays run now.
+/// The one with which this translation unit's batch calls, updates and whole arrays run now.
 FG_PER_ISA inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
   if constexpr (FG_WIDENS) {
@@ -14105,11 +14457,12 @@ FG_PER_ISA inline InstructionSet instruction_set() {
   return own;
 }
 
-/// From now on, no unit of this process chooses a wider one. Returns this unit's choice.
+/// From now on, no translation unit of this process chooses a wider one. Returns this translation
+/// unit's choice.
 FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
   if (constexpr InstructionSet own = InstructionSet::FG_ISA_BASE; widest < own) {
-    detail::fail("this unit is compiled for ", detail::name_of(own), ", so it cannot keep to ",
-                 detail::name_of(widest), "; compile it without -march");
+    detail::fail("this translation unit is compiled for ", detail::name_of(own),
+                 ", so it cannot keep to ", detail::name_of(widest), "; compile it without -march");
   }
   detail::instruction_set_limit = widest;
   return instruction_set();
@@ -14124,6 +14477,11 @@ inline std::atomic_flag has_warned;
 }  // namespace fg::detail
 
 namespace fg::FG_SET {
+
+inline constexpr char build_name[] = FG_TEXT(FG_ISA);
+
+// Whether there are copies to choose from.
+inline constexpr bool dispatches = FG_WIDENS;
 
 // Calls use(the KernelSet of that choice).
 template <class Use>
@@ -14320,6 +14678,15 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
 
 namespace fg::FG_SET {
 
+// Each thread keeps a stack of complete subtrees, and adds two as soon as they are siblings. Of
+// seven chunks, say that one thread takes three from the front, and another four from the back:
+//
+//   first thread    0, 1, 2       leaves   (0+1)  2
+//   second thread   6, 5, 4, 3    leaves   6  (4+5)  3
+//   `sum` pushes the second stack on the first, last first:   ((0+1)+(2+3))  (4+5)  6
+//   `total_of` adds from the top:                             ((0+1)+(2+3)) + ((4+5)+6)
+//
+// Wherever the threads meet, that is the same expression.
 class BatchRun {
  public:
   // With several `parts`, chunks shrink until each part has one. That changes the bits.
@@ -14415,7 +14782,8 @@ class BatchRun {
     const std::size_t least =
         program.loops > 0
             ? tile
-            : std::clamp<std::size_t>(std::bit_floor(samples / 8), program.least_chunk, 1024);
+            : std::clamp<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                      program.least_chunk, CpuTuning::most_usual_chunk);
     const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
@@ -14431,8 +14799,9 @@ class BatchRun {
     const std::size_t own = share_bytes(chunks, false);
     packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
     const std::span packers = program_.packers;
-    const std::size_t helpers =
-        program_.packed_bytes < 64 * 1024 ? 1 : (std::min)(shares, packers.size());
+    const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
+                                    ? 1
+                                    : (std::min)(shares, packers.size());
     team.for_each_share(helpers, [&](std::size_t share) {
       const KernelFloatMode mode;
       for (std::size_t i = share; i < packers.size(); i += helpers) {
@@ -14509,9 +14878,6 @@ class BatchRun {
 
 namespace fg::FG_SET {
 
-// Beyond this, scratch memory is the thread's workspace, which the first call allocates.
-inline constexpr int most_scratch_on_stack = 128 * 1024;
-
 constexpr bool accumulates(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::accumulate) return true;
@@ -14531,7 +14897,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   using P = Passes<Function>;
   constexpr Spaces spaces = Function::spaces;
   constexpr int scratch_bytes = P::memory.scratch_bytes;
-  constexpr bool on_stack = scratch_bytes <= most_scratch_on_stack;
+  constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
   BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
@@ -14666,6 +15032,50 @@ void run_by_passes(const Executable& program, std::byte* const* leaves, std::siz
 }  // namespace detail
 }  // namespace fg
 
+// ---- fusegrad/backends/cpu/runtime/working_memory.hpp ----
+// Memory for calls that is allocated ahead of them.
+
+#include <cstddef>
+#include <vector>
+
+namespace fg {
+
+/// It has `bytes` for each of a call's threads, and grows only if a call needs more.
+class WorkingMemory {
+ public:
+  explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
+      : bytes_(bytes), threads_(threads) {
+    detail::check_size("bytes of working memory", bytes, threads);
+    detail::provide(own_.object, threads);
+    for (detail::Workspace& workspace : own_.object) {
+      workspace.memory.reserve(bytes);
+      detail::provide(workspace.tapes, usual_loops);
+    }
+  }
+  WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
+  WorkingMemory(WorkingMemory&&) = default;
+  WorkingMemory& operator=(const WorkingMemory& other) { return *this = WorkingMemory(other); }
+  WorkingMemory& operator=(WorkingMemory&&) = default;
+  ~WorkingMemory() = default;
+
+  /// Returns work(), whose calls on this thread use this memory in place of the thread's own.
+  template <class Work>
+  decltype(auto) lend(Work work) {
+    const Lease::Loan loan(own_);
+    return work();
+  }
+
+ private:
+  using Lease = detail::Lease<std::vector<detail::Workspace>>;
+  static constexpr std::size_t usual_loops = 64;
+
+  std::size_t bytes_;
+  std::size_t threads_;
+  Lease::Item own_;
+};
+
+}  // namespace fg
+
 // ---- fusegrad/backends/cpu/cpu.hpp ----
 // The processor, as the rest of the library sees it: what runs a plan, and `cpu::`, which holds the
 // lanes and kernels of this translation unit's own instruction set.
@@ -14676,7 +15086,7 @@ using cpu::all_finite;
 
 }  // namespace fg::detail
 
-// ---- fusegrad/base/overlap.hpp ----
+// ---- fusegrad/language/calls/aliasing.hpp ----
 // Refuses an output view that would destroy inputs before they are read.
 
 #include <cstddef>
@@ -14686,13 +15096,13 @@ using cpu::all_finite;
 namespace fg::detail {
 
 // The addresses from a strided array's lowest element to beyond its highest.
-struct Reach {
+struct AddressRange {
   std::intptr_t low = 0;
   std::intptr_t high = 0;
   std::intptr_t element_bytes = 0;
 
-  Reach() = default;
-  Reach(const void* first, std::size_t bytes)
+  AddressRange() = default;
+  AddressRange(const void* first, std::size_t bytes)
       : low(reinterpret_cast<std::intptr_t>(first)),
         high(low + static_cast<std::intptr_t>(bytes)),
         element_bytes(static_cast<std::intptr_t>(bytes)) {}
@@ -14702,17 +15112,17 @@ struct Reach {
   }
 
   // Also true of arrays whose elements lie between each other's.
-  bool overlaps(const Reach& other) const { return low < other.high && other.low < high; }
+  bool overlaps(const AddressRange& other) const { return low < other.high && other.low < high; }
 };
 
 template <class View>
-Reach reach_of(const View& view) {
+AddressRange addresses_of(const View& view) {
   const Source& source = source_of(view);
-  Reach reach(source.data, sizeof(typename View::value_type));
-  reach.add_axis(source.count, source.sample_stride);
-  reach.add_axis(source.length, source.row_stride);
-  reach.add_axis(View::width, source.column_stride);
-  return reach;
+  AddressRange range(source.data, sizeof(typename View::value_type));
+  range.add_axis(source.count, source.sample_stride);
+  range.add_axis(source.length, source.row_stride);
+  range.add_axis(View::width, source.column_stride);
+  return range;
 }
 
 // A sample may overwrite its own inputs, which were read before, but not another sample's.
@@ -14730,8 +15140,8 @@ void check_overlap(const Rows<N, T>& out, const Input& input) {
       return reinterpret_cast<std::intptr_t>(source.data);
     };
     const std::ptrdiff_t apart = (address(to) - address(from)) / std::ptrdiff_t{sizeof(T)};
-    const std::ptrdiff_t reach = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
-    if (apart <= -reach || apart >= reach || to.column_stride != 1 || from.column_stride != 1)
+    const std::ptrdiff_t length = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
+    if (apart <= -length || apart >= length || to.column_stride != 1 || from.column_stride != 1)
       return;
     // Element (i, j) of `out` against the input's rows, which all have this stride or a part of it.
     for (std::ptrdiff_t column = apart; column < apart + N; ++column) {
@@ -14755,7 +15165,7 @@ void check_apart(const Series<N, T>& out, const Input&... inputs) {
   }
   [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
     if constexpr (View<In>) {
-      if (!reach_of(out).overlaps(reach_of(input))) return;
+      if (!addresses_of(out).overlaps(addresses_of(input))) return;
       fail("map would overwrite data that it reads; give the trajectories an array of their own");
     }
   };
@@ -14821,6 +15231,133 @@ constexpr List<bool> find_active(Nodes graph, List<bool> varies, int root, int f
   }
   return active;
 }
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/term.hpp ----
+// The handle in which derivative rules are written: a node of any width and type.
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+struct Term {
+  Builder* builder = nullptr;
+  int id = none;
+
+  constexpr const Node& node() const { return (*builder)[id]; }
+
+  // Whether it is a literal that can be folded with another without overflowing.
+  constexpr bool is_small_literal() const {
+    using F = simd::Format<double>;
+    constexpr int most_digits = 32;  // in binary, so that a product of two is a finite float
+    return node().kind == Kind::literal &&
+           (std::bit_cast<F::Bits>(node().number()) & F::exponent) >> F::mantissa_bits <
+               F::bias + most_digits;
+  }
+  constexpr Term literal(double value) const {
+    return {builder, builder->literal(value, node().type)};
+  }
+};
+
+// Declared ahead, because these operators' own rules are written with them.
+constexpr Term operator+(Term a, Term b);
+constexpr Term operator-(Term a, Term b);
+constexpr Term operator*(Term a, Term b);
+constexpr Term operator/(Term a, Term b);
+constexpr Term operator-(Term a);
+
+constexpr Term operator+(Term a, double b) { return a + a.literal(b); }
+constexpr Term operator-(Term a, double b) { return a - a.literal(b); }
+constexpr Term operator*(Term a, double b) { return a * a.literal(b); }
+constexpr Term operator/(Term a, double b) { return a / a.literal(b); }
+constexpr Term operator+(double a, Term b) { return b.literal(a) + b; }
+constexpr Term operator-(double a, Term b) { return b.literal(a) - b; }
+constexpr Term operator*(double a, Term b) { return b.literal(a) * b; }
+constexpr Term operator/(double a, Term b) { return b.literal(a) / b; }
+
+template <class Op, class Operands>
+struct AdjointsOf;
+
+template <class Op, int... I>
+struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
+  static constexpr void rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
+    const std::array<Term, sizeof...(I)> adjoints{Op::derivative(
+        Term{&builder, adjoint}, Term{&builder, node}, Term{&builder, builder[node].in[I]}...)};
+    ((operand_adjoints[I] = adjoints[I].id), ...);
+  }
+};
+
+// Adds one element-wise node. Operands of width 1 broadcast.
+template <class Op, int Arity>
+constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
+  const Node& last = builder[operands[Arity - 1]];
+  Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
+  node.costly = ops::Costly<Op>;
+  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
+  if constexpr (requires { Op::alias; }) node.mark_as_alias();
+  node.in[Arity - 1] = operands[Arity - 1];
+  for (int i = 0; i < Arity - 1; ++i) {
+    node.in[i] = operands[i];
+    if (node.width == 1) node.width = builder[operands[i]].width;
+  }
+  if constexpr (ops::Differentiable<Op>)
+    node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
+  // A constant divisor is no pole.
+  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
+    node.slope = ops::Slope::ordinary;
+  const int id = builder.add(node);
+  // The derivative will find this node. Without one, it is dropped.
+  if constexpr (requires { typename Op::Alongside; })
+    add_map<typename Op::Alongside>(builder, operands);
+  return id;
+}
+
+// Applies an operation to Terms and numbers.
+template <class Op, class... Operand>
+constexpr Term call(Operand... operands) {
+  Term any;
+  const auto note = [&]<class O>(O operand) {
+    if constexpr (std::is_same_v<O, Term>) any = operand;
+  };
+  (note(operands), ...);
+  const auto id_of = [&]<class O>(O operand) {
+    if constexpr (std::is_same_v<O, Term>) {
+      return operand.id;
+    } else {
+      return any.literal(operand).id;
+    }
+  };
+  return {any.builder, add_map<Op>(*any.builder, {id_of(operands)...})};
+}
+
+// Folding literals removes the seed of 1, and the chain of constant factors that follows it.
+constexpr Term operator*(Term a, Term b) {
+  if (a.builder->is_literal(a.id, 1)) return b;
+  if (b.builder->is_literal(b.id, 1)) return a;
+  if (a.is_small_literal() && b.is_small_literal()) {
+    return a.literal(a.node().number() * b.node().number());
+  }
+  return call<ops::Multiply>(a, b);
+}
+constexpr Term operator/(Term a, Term b) {
+  if (a.is_small_literal() && b.is_small_literal() && b.node().number() >= 1) {
+    return a.literal(a.node().number() / b.node().number());
+  }
+  if (b.builder->is_literal(b.id, 1)) return a;
+  // Each step of a loop waits for the one before, so a fixed divisor is inverted outside it.
+  if (a.node().scope != none && b.node().scope == none) return a * (1 / b);
+  return call<ops::Divide>(a, b);
+}
+constexpr Term operator-(Term a) {
+  return a.is_small_literal() ? a.literal(-a.node().number()) : call<ops::Negate>(a);
+}
+constexpr Term operator+(Term a, Term b) { return call<ops::Add>(a, b); }
+constexpr Term operator-(Term a, Term b) { return call<ops::Subtract>(a, b); }
 
 }  // namespace fg::detail
 
@@ -15050,6 +15587,107 @@ class Hazards {
   const Builder& builder_;
   List<Hazard> found_;
 };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/matrices.hpp ----
+// Adds the nodes that treat a value as a matrix.
+
+namespace fg::detail {
+
+constexpr Major other_major(Major major) {
+  return major == input_major ? output_major : input_major;
+}
+
+// The blocks of a matrix of rows x columns equal blocks change places, and keep their contents.
+constexpr int add_transpose(Builder& builder, int matrix, int rows, int columns) {
+  const Node from = builder[matrix];
+  if (rows == 1 || columns == 1) return matrix;
+  if (from.kind == Kind::transpose && from.rows() == columns && from.columns() == rows) {
+    return from.in[0];
+  }
+  return builder.add(Node::transpose(from.type, from.width, matrix, rows, columns));
+}
+
+constexpr int add_product(Builder& builder, int left, int right, Major major, int columns = 1) {
+  const Node matrix = builder[left];
+  const int depth = builder[right].width / columns;
+  const int rows = matrix.width / depth;
+  // A transposed matrix is the same memory in the other order.
+  if (matrix.kind == Kind::transpose && matrix.rows() * matrix.columns() == matrix.width &&
+      matrix.columns() == (major == output_major ? rows : depth)) {
+    return add_product(builder, matrix.in[0], right, other_major(major), columns);
+  }
+  const int operands[] = {builder.stored(left), builder.stored(right)};
+  return builder.add(
+      Node::product(matrix.type, rows * columns, operands[0], operands[1], major, columns));
+}
+
+// Element (i, j) is left[i] * right[j].
+constexpr int add_outer(Builder& builder, int left, int right) {
+  if (builder[left].width == 1 || builder[right].width == 1) {
+    return (Term{&builder, left} * Term{&builder, right}).id;
+  }
+  return add_product(builder, left, right, output_major, builder[right].width);
+}
+
+constexpr int add_ones(Builder& builder, int like, int width) {
+  return builder.widen(builder.literal(1, builder[like].type), width);
+}
+
+// A matrix with `value` as each of its columns, or as each of its rows. Width 1 stays as it is,
+// because it broadcasts.
+constexpr int repeat_as_columns(Builder& builder, int value, int columns) {
+  if (builder[value].width == 1 || columns == 1) return value;
+  return add_outer(builder, value, add_ones(builder, value, columns));
+}
+
+constexpr int repeat_as_rows(Builder& builder, int value, int rows) {
+  if (builder[value].width == 1 || rows == 1) return value;
+  return add_outer(builder, add_ones(builder, value, rows), value);
+}
+
+constexpr int add_cumulation(Builder& builder, int matrix, int columns, bool from_last) {
+  const int width = builder[matrix].width;
+  if (width == columns) return matrix;
+  return builder.add(Node::cumulate(builder[matrix].type, width, matrix, columns, from_last));
+}
+
+constexpr int add_identity(Builder& builder, int rows, Type type) {
+  if (rows == 1) return builder.literal(1, type);
+  return builder.add(Node::identity(type, rows));
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/linalg_nodes.hpp ----
+// Adds the nodes of linear algebra. Only `solve` and `pivots` read LU factors, and to a derivative
+// they stand for their matrix.
+
+namespace fg::detail {
+
+constexpr int add_factors(Builder& builder, int matrix, Factoring how, int order) {
+  const int operand = builder.stored(matrix);
+  return builder.add(
+      Node::factor(builder[operand].type, width_of_factors(how, order), operand, how, order));
+}
+
+constexpr int add_solve(Builder& builder, int factors, int sides, System with, int columns) {
+  const int operands[] = {builder.stored(factors), builder.stored(sides)};
+  const Node b = builder[operands[1]];
+  return builder.add(Node::solve(b.type, b.width, operands[0], operands[1], with, columns));
+}
+
+constexpr int add_summary(Builder& builder, int factors, Summary what, int order) {
+  return builder.add(Node::pivots(builder[factors].type, factors, what, order));
+}
+
+// 1 if the factors, or the triangle, are singular.
+constexpr int add_singularity(Builder& builder, int factors, bool is_triangle, int order) {
+  const int flag = is_triangle ? add_summary(builder, factors, Summary::any_zero, order)
+                               : builder.slice(factors, builder[factors].width - 1, 1);
+  return add_map<ops::StopGradient>(builder, {flag});
+}
 
 }  // namespace fg::detail
 
@@ -15424,6 +16062,19 @@ class Replay {
 
 namespace fg::detail {
 
+// Visits the nodes from the root back, and adds those that compute each one's adjoint. A loop gains
+// a reversed one. For a root with the adjoint g, after n steps of s = sin(w * s) from x:
+//
+//   loop n                   loop, reversed
+//     s = carry(x)             ds = carry(g)           a state's adjoint is carried backwards
+//     p = w * s                dp = ds * cos(p)        this reads the p of the same step
+//     next(s, sin(p))          next(ds, dp * w)
+//   root = final(s)            dw = carry(0)           w is from outside, so its adjoint is a sum
+//                              next(dw, dw + dp * s)
+//
+// The sweep goes on with final(ds) for x and final(dw) for w. If w is an argument, each step
+// accumulates straight into its gradient. That p and s need a tape is found later, by the
+// Allocator.
 class ReverseSweep : Propagator {
  public:
   // `active` is what find_active gives for `root`.
@@ -15743,6 +16394,9 @@ class Funnels {
 // a row for each element and a column for each direction, so the graph grows with neither.
 
 namespace fg::detail {
+
+// A reverse sweep is taken to cost as much as this many directions, which lie side by side.
+inline constexpr int directions_per_reverse_sweep = 4;
 
 struct Dual {
   int value = none;
@@ -16080,6 +16734,7 @@ class SolverTangents : ForwardSweep {
 
  private:
   static constexpr int largest_dense_seed = 64;
+  static constexpr double golden_angle = 2.4;  // in radians; its multiples never bunch up
 
   // Finds the stretch that starts here, and the nodes in it that the tangent passes through.
   constexpr bool open(int start) {
@@ -16132,13 +16787,15 @@ class SolverTangents : ForwardSweep {
   constexpr Term uneven(int id) {
     const int width = builder_[id].width;
     const Term counts = term(add_cumulation(builder_, add_ones(builder_, id, width), 1, false));
-    return 1 + 0.5 * call<ops::Sin>(2.4 * counts + salts_[id]);
+    return 1 + 0.5 * call<ops::Sin>(golden_angle * counts + salts_[id]);
   }
 
-  // It follows from what a node computes, and not from its place, so a step that is computed again
-  // gets the same seeds.
+  // A hash, as a phase for `uneven`. It follows from what a node computes, and not from its place,
+  // so a step that is computed again gets the same seeds.
   constexpr void note_salt(const Node& node) {
-    long long salt = 31LL * node.option() + node.leaf();
+    const Payload own = node.payload();
+    const int variant = node.kind == Kind::external ? static_cast<int>(own.bits >> 32) : own.option;
+    long long salt = 31LL * variant + own.place;
     for (const int operand : node.in) salt = 7 * salt + (operand == none ? 0 : salts_[operand]);
     salts_.push(static_cast<int>(salt % 997));
   }
@@ -16166,13 +16823,12 @@ constexpr void add_solver_tangents(Builder& builder) {
 }  // namespace fg::detail
 
 // ---- fusegrad/language/trace/operands.hpp ----
-// The kinds of operand, and the rules that give a result its width and element type.
+// The kinds of operand, with their shapes and element types.
 
 #include <concepts>
 #include <type_traits>
 
-namespace fg {
-namespace detail {
+namespace fg::detail {
 
 // The element type of a number that, like a literal, takes the type of what it is combined with.
 // Until then it is a double.
@@ -16214,20 +16870,6 @@ struct WeakMat : Mat<R, C, double> {
 template <int R, int C>
 inline constexpr bool is_mat<WeakMat<R, C>> = true;
 
-// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
-template <int N, class T, bool All>
-struct Comparison : Vec<N, T> {
-  FG_ASSIGNED_BY_NAME(Comparison)
-
-  template <std::same_as<bool> Bool>
-  constexpr operator Bool() const {
-    for (const T element : this->values) {
-      if ((element != 0) != All) return !All;
-    }
-    return All;
-  }
-};
-
 template <class A>
 concept Traced = requires { typename Bare<A>::traced_scalar; };
 
@@ -16236,10 +16878,10 @@ concept LazyExpression = requires { typename Bare<A>::lazy_scalar; };
 
 // Waits to learn whether it will meet a traced or a plain value.
 template <class A>
-concept Deferred = LazyExpression<A> || ModelArray<A>;
+concept LazyOperand = LazyExpression<A> || ModelArray<A>;
 
 template <class A>
-concept Operand = Number<A> || PlainArray<A> || Deferred<A> || Traced<A>;
+concept Operand = Number<A> || PlainArray<A> || LazyOperand<A> || Traced<A>;
 
 // Brings its own way to apply an element-wise operation: `applier::apply<Op>(operands...)`.
 template <class A>
@@ -16325,6 +16967,15 @@ using PlainShaped =
 template <class T, class... S>
 inline constexpr bool is_among = (std::is_same_v<T, S> || ...);
 
+}  // namespace fg::detail
+
+// ---- fusegrad/language/trace/promotion.hpp ----
+// The rules that give a result its element type and its width.
+
+#include <type_traits>
+
+namespace fg::detail {
+
 // A refusal has a function of its own, which constant expressions name but never run. Its caller
 // then stays valid, and no further errors follow from the first.
 template <class... S>
@@ -16381,8 +17032,7 @@ template <int... Widths>
 inline constexpr bool widths_broadcast =
     (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
 
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail
 
 // ---- fusegrad/compiler/graph/deferred_errors.hpp ----
 // Follows an error that a node has found, such as a singular matrix, to the results that depend on
@@ -16497,53 +17147,6 @@ class DeferredErrors {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/language/trace/marks.hpp ----
-// g++ does not say on which line a function has computed with a probe's number. So a function that
-// fails is traced again on marks: NaNs that keep their payload through any arithmetic, and are
-// recognised where they meet a traced value.
-
-#include <bit>
-#include <cstdint>
-
-namespace fg::detail {
-
-#if defined(__clang__)
-inline constexpr bool needs_marks = false;
-#else
-inline constexpr bool needs_marks = true;
-#endif
-
-inline constexpr std::uint32_t mark_bits = 0x7FE5A5A5;
-
-template <class T>
-constexpr bool is_marked(const T& number) {
-  if constexpr (needs_marks && Real<T>) {
-    return __builtin_isnan(number) &&
-           std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == mark_bits << 1;
-  } else {
-    return false;
-  }
-}
-
-template <class Object>
-constexpr void mark_numbers(Object& object) {
-  const auto mark = []<class T>(T& number) {
-    if constexpr (Real<T>) number = std::bit_cast<float>(mark_bits);
-  };
-  for_each_leaf(object, [&]<class L>(L& leaf) {
-    if constexpr (ArrayLeaf<L>) {
-      for (auto& element : leaf.values) mark(element);
-    } else {
-      mark(leaf);
-    }
-  });
-}
-
-// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
-inline void computed_from_plain_members_so_wrap_the_first_in_fg_lift() {}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/language/trace/patches.hpp ----
 // Values of which parts have been overwritten. Each becomes one concatenation when it is used as a
 // whole, so that writing N elements adds N nodes and not N squared.
@@ -16626,6 +17229,53 @@ class Patches {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/trace/taint.hpp ----
+// g++ does not say on which line a function has computed with a probe's number. So a function that
+// fails is traced again on tainted numbers: NaNs that keep their payload through any arithmetic,
+// and are recognised where they meet a traced value.
+
+#include <bit>
+#include <cstdint>
+
+namespace fg::detail {
+
+#if defined(__clang__)
+inline constexpr bool needs_taint = false;
+#else
+inline constexpr bool needs_taint = true;
+#endif
+
+inline constexpr std::uint32_t taint_bits = 0x7FE5A5A5;
+
+template <class T>
+constexpr bool is_tainted(const T& number) {
+  if constexpr (needs_taint && Real<T>) {
+    return __builtin_isnan(number) &&
+           std::bit_cast<std::uint32_t>(static_cast<float>(number)) << 1 == taint_bits << 1;
+  } else {
+    return false;
+  }
+}
+
+template <class Object>
+constexpr void taint_numbers(Object& object) {
+  const auto taint = []<class T>(T& number) {
+    if constexpr (Real<T>) number = std::bit_cast<float>(taint_bits);
+  };
+  for_each_leaf(object, [&]<class L>(L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      for (auto& element : leaf.values) taint(element);
+    } else {
+      taint(leaf);
+    }
+  });
+}
+
+// Not constexpr: reaching it ends the trace, and its name is the compiler's message.
+inline void computed_from_plain_members_so_wrap_the_first_in_fg_lift() {}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/trace/tracer.hpp ----
 // The graph under construction, and the addresses by which it recognises the call's arguments.
 
@@ -16636,7 +17286,7 @@ namespace fg::detail {
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value) && !is_marked(value);
+  return __builtin_constant_p(value) && !is_tainted(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -16684,7 +17334,7 @@ class Tracer : public Builder {
     return false;
   }
 
-  constexpr void stop_at_marks() { stops_at_marks_ = true; }
+  constexpr void stop_at_taint() { stops_at_taint_ = true; }
 
   constexpr int leaf_count() const { return leaves_.size(); }
   constexpr int next_draw() { return draws_++; }
@@ -16752,7 +17402,7 @@ class Tracer : public Builder {
   constexpr int find_array(const Array& array) {
     const int leaf = find(&array);
     if (leaf != none) return argument(leaf);
-    if constexpr (PlainArray<Array>) note_marked(array.values[0]);
+    if constexpr (PlainArray<Array>) note_tainted(array.values[0]);
     report(TraceError::foreign_parameter);
     return widen(literal(0, type_of<typename Array::value_type>), Array::width);
   }
@@ -16763,7 +17413,7 @@ class Tracer : public Builder {
     if (const int leaf = find(&number); leaf != none) return slice(argument(leaf), 0, 1);
     if (const auto [leaf, i] = find_element(&number); leaf != none)
       return slice(argument(leaf), i, 1);
-    note_marked(number);
+    note_tainted(number);
     report(TraceError::foreign_parameter);
     return literal(0, type_of<T>);
   }
@@ -16800,10 +17450,10 @@ class Tracer : public Builder {
   }
 
   template <class T>
-  constexpr void note_marked(const T& number) {
-    if (!__builtin_constant_p(number) || !is_marked(number)) return;
-    if (stops_at_marks_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
-    report(TraceError::marked_number);
+  constexpr void note_tainted(const T& number) {
+    if (!__builtin_constant_p(number) || !is_tainted(number)) return;
+    if (stops_at_taint_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
+    report(TraceError::tainted_number);
   }
 
   template <class T>
@@ -16834,7 +17484,7 @@ class Tracer : public Builder {
   int running_ = none;
   int last_found_ = 0;
   int draws_ = 0;
-  bool stops_at_marks_ = false;
+  bool stops_at_taint_ = false;
 };
 
 }  // namespace fg::detail
@@ -16890,6 +17540,18 @@ constexpr int intern(Tracer& tracer, const A& operand) {
       return tracer.convert(tracer.find_array(operand), type);
     constexpr Type own = type_of<typename A::value_type>;
     return tracer.convert(intern_constants(tracer, operand, Real<ScalarOf<A>> ? own : type), type);
+  }
+}
+
+// The same, with a matrix's elements row by row.
+template <class S, class A>
+constexpr int intern_row_major(Tracer& tracer, const A& operand) {
+  if constexpr (ColumnMajor<A>) {
+    const int stored = intern<ScalarOf<A>>(tracer, operand);
+    const int rows = add_transpose(tracer, stored, shape_of<A>.cols, shape_of<A>.rows);
+    return tracer.convert(rows, type_of<S>);
+  } else {
+    return intern<S>(tracer, operand);
   }
 }
 
@@ -17197,228 +17859,6 @@ constexpr int node_of(Tracer& tracer, const A& value) {
 }  // namespace detail
 }  // namespace fg
 
-// ---- fusegrad/language/trace/lazy.hpp ----
-// Expression templates over parameters, and the choice among the three ways to apply a function.
-//
-// A function is a struct with `traced(tracer, operands...)`, which records it, and
-// `plain(operands...)`, which computes it at once.
-
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-// Sub-expressions and temporaries are owned, so an expression kept in an `auto` cannot dangle.
-template <class A>
-struct Held {
-  Bare<A> value{};
-  constexpr Held() = default;
-  constexpr explicit Held(const Bare<A>& operand) : value(operand) {}
-  constexpr const Bare<A>& get(Tracer* /*tracer*/ = nullptr) const { return value; }
-};
-
-template <ModelArray A>
-struct Held<A&> {
-  const A* named = nullptr;
-  constexpr Held() = default;
-  constexpr explicit Held(const A& operand) : named(&operand) {}
-  constexpr const A& get(Tracer* /*tracer*/ = nullptr) const { return *named; }
-};
-
-// While tracing, a number that belongs to an argument is known by its address alone.
-template <Number A>
-struct Held<A> {
-  bool by_address = false;
-  Bare<A> value{};
-  const Bare<A>* address = nullptr;
-  constexpr Held() = default;
-  constexpr explicit Held(const Bare<A>& operand)
-      : by_address(std::is_constant_evaluated() && (local_probes || !is_known(operand))),
-        value(by_address && !local_probes ? Bare<A>{} : operand),
-        address(by_address ? &operand : nullptr) {}
-  constexpr const Bare<A>& get(Tracer* tracer = nullptr) const {
-    const bool is_variable = local_probes && (tracer == nullptr || !tracer->declares(address));
-    return by_address && !is_variable ? *address : value;
-  }
-};
-
-// A plain value's elements, in the storage order of Shape.
-template <class T, MatrixShape Shape, class Plain>
-constexpr auto flattened(const Plain& plain) {
-  Vec<width_of<Plain>, T> flat;
-  for (int i = 0; i < width_of<Plain>; ++i) {
-    if constexpr (Number<Plain>) {
-      flat.values[i] = static_cast<T>(plain);
-    } else if constexpr (is_mat<Plain>) {
-      flat.values[Shape.position(i / Shape.cols, i % Shape.cols)] = static_cast<T>(plain.values[i]);
-    } else {
-      flat.values[i] = static_cast<T>(plain.values[i]);
-    }
-  }
-  return flat;
-}
-
-// The reverse, for a Shape that is a matrix's.
-template <MatrixShape Shape, class Flat>
-constexpr auto as_matrix(const Flat& flat) {
-  PlainShaped<Flat::width, Shape.rows, ScalarOf<Flat>> matrix;
-  for (int i = 0; i < Flat::width; ++i) {
-    matrix.values[i] = flat.values[Shape.position(i / Shape.cols, i % Shape.cols)];
-  }
-  return matrix;
-}
-
-// The operand as an array of T: itself where possible, and otherwise a converted copy.
-template <class T, class A>
-FG_INLINE constexpr decltype(auto) as_array(const A& operand) {
-  if constexpr (Number<A>) {
-    return Vec<1, T>{static_cast<T>(operand)};
-  } else if constexpr (LazyExpression<A>) {
-    return flattened<T, A::shape>(operand.plain());
-  } else if constexpr (std::is_same_v<typename A::value_type, T>) {
-    return operand;
-  } else {
-    return flattened<T, shape_of<A>>(operand);
-  }
-}
-
-// A function of parameters and numbers. It joins the graph when it meets a traced value, and is
-// computed when it meets a plain one or is read.
-template <class Function, class... A>
-class Lazy {
-  using Recorded =
-      decltype(Function::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
-
- public:
-  using lazy_scalar = ScalarOf<Recorded>;
-  using value_type = Stored<lazy_scalar>;
-  static constexpr int width = Recorded::width;
-  static constexpr MatrixShape shape = shape_of<Recorded>;
-
-  constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
-  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Held<A>(operands)...) {}
-  FG_ASSIGNED_BY_NAME(Lazy)
-
-  constexpr Recorded traced(Tracer& tracer) const {
-    return std::apply(
-        [&](const auto&... held) { return Function::traced(tracer, held.get(&tracer)...); },
-        operands_);
-  }
-  constexpr auto plain() const {
-    return std::apply([](const auto&... held) { return Function::plain(held.get()...); },
-                      operands_);
-  }
-
-  constexpr operator Vec<width, value_type>() const
-    requires(shape.rows == 0)
-  {
-    return as_array<value_type>(*this);
-  }
-  template <int R, int C>
-    requires(R == shape.rows && C == shape.cols)
-  constexpr operator Mat<R, C, value_type>() const {
-    return plain();
-  }
-  constexpr operator value_type() const
-    requires(width == 1)
-  {
-    return as_array<value_type>(*this).values[0];
-  }
-
-  // Another expression, so that it can be traced as well as read.
-  template <Operand I>
-  constexpr auto operator[](const I& index) const {
-    return Indexing<I>::template row<1>(*this, index);
-  }
-  template <Operand I>
-    requires(shape.rows > 0)
-  constexpr auto at(const I& row) const {
-    return Indexing<I>::template row<shape.cols>(*this, row);
-  }
-
-  template <Operand I, Operand J>
-    requires(shape.rows > 0)
-  constexpr auto operator()(const I& row, const J& col) const {
-    return at(row)[col];
-  }
-
-  static constexpr std::size_t size() { return width; }
-
- private:
-  std::tuple<Held<A>...> operands_;
-};
-
-template <class A>
-using HeldAs =
-    std::conditional_t<ModelArray<A> && std::is_lvalue_reference_v<A>, const Bare<A>&, Bare<A>>;
-
-template <class Function, class... A>
-FG_INLINE constexpr auto dispatch(A&&... operands) {
-  if constexpr ((Traced<A> || ...)) {
-    return Function::traced(tracer_of(operands...), operands...);
-  } else if constexpr ((Deferred<A> || ...) && !(PlainArray<A> || ...)) {
-    return Lazy<Function, HeldAs<A>...>(operands...);
-  } else {
-    return Function::plain(operands...);
-  }
-}
-
-// Gives a value, read row by row, this many rows; 0 makes it a vector.
-template <int Rows>
-struct Reshape {
-  template <class A>
-  static constexpr auto traced(Tracer& tracer, const A& value) {
-    using S = ScalarOf<A>;
-    int node = intern<S>(tracer, value);
-    if constexpr (ColumnMajor<A>)
-      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
-    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
-  }
-
-  template <class A>
-  FG_INLINE static constexpr auto plain(const A& value) {
-    constexpr MatrixShape shape = shape_of<A>;
-    const auto& array = as_array<Stored<ScalarOf<A>>>(value);
-    PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
-    for (int i = 0; i < width_of<A>; ++i) {
-      if constexpr (ColumnMajor<A>) {
-        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
-      } else {
-        result.values[i] = array.values[i];
-      }
-    }
-    return result;
-  }
-};
-
-// A plain operand's elements, row by row, as a vector of S.
-template <class S, class A>
-FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
-  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
-}
-
-// The operand itself, unless it is a column-major matrix.
-template <class A>
-FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
-  if constexpr (ColumnMajor<A>) {
-    return dispatch<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
-  } else {
-    return std::forward<A>(operand);
-  }
-}
-
-template <class S, class A>
-constexpr int intern_row_major(Tracer& tracer, const A& operand) {
-  if constexpr (ColumnMajor<A>) {
-    return intern<S>(tracer, Reshape<0>::traced(tracer, operand));
-  } else {
-    return intern<S>(tracer, operand);
-  }
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/language/trace/noise.hpp ----
 // The source of random draws inside a function.
 
@@ -17450,16 +17890,11 @@ class Noise {
 
 }  // namespace fg
 
-// ---- fusegrad/language/trace/arguments.hpp ----
-// The kinds of argument. For each: the leaves it declares while tracing, what the function sees of
-// it, and the memory that those leaves are bound to at run time, in the same order.
-
-#include <array>
-#include <cstddef>
-#include <tuple>
-#include <type_traits>
+// ---- fusegrad/language/trace/sequence.hpp ----
+// One sample's rows of a Series, inside a function.
 
 namespace fg {
+
 /// What a function sees of a Series: one sample's sequence of rows.
 template <int N, class Element = float>
 class Sequence {
@@ -17486,7 +17921,18 @@ class Sequence {
   int leaf_;
 };
 
-namespace detail {
+}  // namespace fg
+
+// ---- fusegrad/language/trace/arguments.hpp ----
+// The kinds of argument. For each: the leaves it declares while tracing, what the function sees of
+// it, and the memory that those leaves are bound to at run time, in the same order.
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+
+namespace fg::detail {
 
 // The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
 template <int Leaves>
@@ -17719,8 +18165,7 @@ std::size_t batch_size(const A&... arguments) {
   return size;
 }
 
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail
 
 // ---- fusegrad/language/trace/parts.hpp ----
 // Values made of several parts, such as a scan's state: tuples, arrays and aggregates of operands.
@@ -17931,16 +18376,16 @@ struct Trace {
     }
   }
 
-  static constexpr bool meets_mark(bool stops) {
+  static constexpr bool meets_taint(bool stops) {
     Probes probes{};
-    mark_numbers(probes);
-    return record<1>(probes, stops).error == TraceError::marked_number;
+    taint_numbers(probes);
+    return record<1>(probes, stops).error == TraceError::tainted_number;
   }
 
   template <int Capacity>
-  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_marks = false) {
+  static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
     Tracer tracer;
-    if (stops_at_marks) tracer.stop_at_marks();
+    if (stops_at_taint) tracer.stop_at_taint();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
     List<int> parts;
@@ -17973,12 +18418,14 @@ template <class T>
 inline constexpr int traced_size = count_nodes<T>(0);
 
 template <class T>
-inline constexpr const auto& traced_graph =
-    Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>::graph;
+using FrozenTrace = Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>;
+
+template <class T>
+inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
 
 template <class T>
 concept ComputesWithMembers =
-    needs_marks && traced_size<T> == none && std::bool_constant<T::meets_mark(false)>::value;
+    needs_taint && traced_size<T> == none && std::bool_constant<T::meets_taint(false)>::value;
 
 template <class A>
 constexpr bool is_argument() {
@@ -17999,7 +18446,7 @@ auto check_function() {
   if constexpr (!captures_nothing || !(is_argument<A>() && ...)) {
     return std::false_type{};
   } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
-    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_mark(true);
+    [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_taint(true);
     return std::false_type{};
   } else {
     constexpr bool constant = traced_size<Trace<F, A...>> != none;
@@ -18188,7 +18635,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = finished_graph<T, traced_graph<T>.size>;
+  static constexpr const auto& graph = WithSolverTangents<FrozenTrace<T>>::choose();
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};
@@ -18196,7 +18643,7 @@ struct EvalProgram {
 
 template <class Program>
 inline constexpr bool can_lower =
-    is_sound<Program::graph.error>() && is_sound<Arranged<Program>::graph.error>();
+    is_sound<Program::graph.error>() && is_sound<ArrangedForCpu<Program>::graph.error>();
 
 }  // namespace fg::detail
 
@@ -18262,89 +18709,273 @@ using ProgramUnder = typename BackEnd<Policy>::template Form<Program>;
 
 }  // namespace fg::detail
 
-// ---- fusegrad/language/functions/product.hpp ----
-// The product of a matrix with a vector or a matrix.
+// ---- fusegrad/language/plain/elements.hpp ----
+// A plain operand's elements as one array of the type that is computed in, and back.
 
 #include <type_traits>
 
 namespace fg::detail {
 
-// The right operand is row-major.
-struct Product {
-  template <class M, class X>
-  static constexpr auto traced(Tracer& tracer, const M& matrix, const X& x) {
-    using R = Result<M, X>;
-    const int left = intern<typename R::Scalar>(tracer, matrix);
-    const int right = intern<typename R::Scalar>(tracer, x);
-    const Major major = ColumnMajor<M> ? input_major : output_major;
-    return TracedOf<R::width, R::rows, Order::row_major, typename R::Scalar>(
-        tracer, add_product(tracer, left, right, major, R::columns));
-  }
-
-  template <class M, class X>
-  FG_FRONT static constexpr auto plain(const M& matrix, const X& x) {
-    using R = Result<M, X>;
-    constexpr MatrixShape shape = shape_of<M>;
-    const auto& left = as_array<Stored<typename R::Scalar>>(matrix);
-    const auto& right = as_array<Stored<typename R::Scalar>>(x);
-    PlainShaped<R::width, R::rows, typename R::Scalar> y;
-    if (std::is_constant_evaluated()) {
-      for (int i = 0; i < R::width; ++i) {
-        for (int k = 0; k < shape.cols; ++k) {
-          y.values[i] += left.values[shape.position(i / R::columns, k)] *
-                         right.values[k * R::columns + i % R::columns];
-        }
-      }
-    } else if constexpr (FG_WIDENS && R::width * shape.cols >= 256) {  // worth a call
-      cpu::with_kernels([&]<class Set>(Set) {
-        Set::template product<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
-            left.values, right.values, y.values);
-      });
+// A plain value's elements, in the storage order of Shape.
+template <class T, MatrixShape Shape, class Plain>
+constexpr auto flattened(const Plain& plain) {
+  Vec<width_of<Plain>, T> flat;
+  for (int i = 0; i < width_of<Plain>; ++i) {
+    if constexpr (Number<Plain>) {
+      flat.values[i] = static_cast<T>(plain);
+    } else if constexpr (is_mat<Plain>) {
+      flat.values[Shape.position(i / Shape.cols, i % Shape.cols)] = static_cast<T>(plain.values[i]);
     } else {
-      cpu::multiply_into<shape.cols, shape.rows, R::columns, ColumnMajor<M>>(
-          left.values, right.values, y.values);
+      flat.values[i] = static_cast<T>(plain.values[i]);
     }
-    return y;
   }
+  return flat;
+}
 
- private:
-  template <class M, class X>
-  struct Result {
-    using Scalar = CommonScalar<M, X>;
-    static_assert(!std::is_same_v<Scalar, Index>, "fg: a product needs float or double");
-    static constexpr int columns = Matrix<X> ? shape_of<X>.cols : 1;
-    static constexpr int rows = Matrix<X> ? shape_of<M>.rows : 0;
-    static constexpr int width = shape_of<M>.rows * columns;
-  };
-};
+// The reverse, for a Shape that is a matrix's.
+template <MatrixShape Shape, class Flat>
+constexpr auto as_matrix(const Flat& flat) {
+  PlainShaped<Flat::width, Shape.rows, ScalarOf<Flat>> matrix;
+  for (int i = 0; i < Flat::width; ++i) {
+    matrix.values[i] = flat.values[Shape.position(i / Shape.cols, i % Shape.cols)];
+  }
+  return matrix;
+}
 
-// A value of width 1 scales a matrix, unless their shapes allow a product.
-template <class A, class B>
-concept FormsProduct =
-    Matrix<A> && Operand<B> && !Number<B> && (width_of<B> > 1 || shape_of<Bare<A>>.cols == 1);
-
-template <class A, class B>
-FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
-  constexpr MatrixShape left = shape_of<Bare<A>>;
-  constexpr MatrixShape right = shape_of<Bare<B>>;
-  if constexpr (check_width<left.cols, Matrix<B> ? right.rows : width_of<B>>()) {
-    return dispatch<Product>(std::forward<A>(a), row_major(std::forward<B>(b)));
-  } else {  // Something of the right shape, so that no further errors follow.
-    constexpr int width = left.rows * (Matrix<B> ? right.cols : 1);
-    using S = CommonScalar<A, B>;
-    if constexpr (Traced<A> || Traced<B>) {
-      Tracer& tracer = tracer_of(a, b);
-      return TracedOf<width, Matrix<B> ? left.rows : 0, Order::row_major, S>(
-          tracer, tracer.widen(tracer.literal(0, type_of<S>), width));
-    } else {
-      return PlainShaped<width, Matrix<B> ? left.rows : 0, S>{};
-    }
+// The operand as an array of T: itself where possible, and otherwise a converted copy.
+template <class T, class A>
+FG_INLINE constexpr decltype(auto) as_array(const A& operand) {
+  if constexpr (Number<A>) {
+    return Vec<1, T>{static_cast<T>(operand)};
+  } else if constexpr (LazyExpression<A>) {
+    return flattened<T, A::shape>(operand.plain());
+  } else if constexpr (std::is_same_v<typename A::value_type, T>) {
+    return operand;
+  } else {
+    return flattened<T, shape_of<A>>(operand);
   }
 }
 
 }  // namespace fg::detail
 
-// ---- fusegrad/language/trace/elementwise.hpp ----
+// ---- fusegrad/language/plain/lazy.hpp ----
+// Expression templates over parameters, which do not know yet whether they will be traced.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+// Sub-expressions and temporaries are owned, so an expression kept in an `auto` cannot dangle.
+template <class A>
+struct Captured {
+  Bare<A> value{};
+  constexpr Captured() = default;
+  constexpr explicit Captured(const Bare<A>& operand) : value(operand) {}
+  constexpr const Bare<A>& get(Tracer* /*tracer*/ = nullptr) const { return value; }
+};
+
+template <ModelArray A>
+struct Captured<A&> {
+  const A* named = nullptr;
+  constexpr Captured() = default;
+  constexpr explicit Captured(const A& operand) : named(&operand) {}
+  constexpr const A& get(Tracer* /*tracer*/ = nullptr) const { return *named; }
+};
+
+// While tracing, a number that belongs to an argument is known by its address alone.
+template <Number A>
+struct Captured<A> {
+  bool by_address = false;
+  Bare<A> value{};
+  const Bare<A>* address = nullptr;
+  constexpr Captured() = default;
+  constexpr explicit Captured(const Bare<A>& operand)
+      : by_address(std::is_constant_evaluated() && (local_probes || !is_known(operand))),
+        value(by_address && !local_probes ? Bare<A>{} : operand),
+        address(by_address ? &operand : nullptr) {}
+  constexpr const Bare<A>& get(Tracer* tracer = nullptr) const {
+    const bool is_variable = local_probes && (tracer == nullptr || !tracer->declares(address));
+    return by_address && !is_variable ? *address : value;
+  }
+};
+
+// A primitive on parameters and numbers. It joins the graph when it meets a traced value, and is
+// computed when it meets a plain one or is read.
+template <class Primitive, class... A>
+class Lazy {
+  using Recorded =
+      decltype(Primitive::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
+
+ public:
+  using lazy_scalar = ScalarOf<Recorded>;
+  using value_type = Stored<lazy_scalar>;
+  static constexpr int width = Recorded::width;
+  static constexpr MatrixShape shape = shape_of<Recorded>;
+
+  constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
+  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Captured<A>(operands)...) {}
+  FG_ASSIGNED_BY_NAME(Lazy)
+
+  constexpr Recorded traced(Tracer& tracer) const {
+    return std::apply(
+        [&](const auto&... held) { return Primitive::traced(tracer, held.get(&tracer)...); },
+        operands_);
+  }
+  constexpr auto plain() const {
+    return std::apply([](const auto&... held) { return Primitive::plain(held.get()...); },
+                      operands_);
+  }
+
+  constexpr operator Vec<width, value_type>() const
+    requires(shape.rows == 0)
+  {
+    return as_array<value_type>(*this);
+  }
+  template <int R, int C>
+    requires(R == shape.rows && C == shape.cols)
+  constexpr operator Mat<R, C, value_type>() const {
+    return plain();
+  }
+  constexpr operator value_type() const
+    requires(width == 1)
+  {
+    return as_array<value_type>(*this).values[0];
+  }
+
+  // Another expression, so that it can be traced as well as read.
+  template <Operand I>
+  constexpr auto operator[](const I& index) const {
+    return Indexing<I>::template row<1>(*this, index);
+  }
+  template <Operand I>
+    requires(shape.rows > 0)
+  constexpr auto at(const I& row) const {
+    return Indexing<I>::template row<shape.cols>(*this, row);
+  }
+
+  template <Operand I, Operand J>
+    requires(shape.rows > 0)
+  constexpr auto operator()(const I& row, const J& col) const {
+    return at(row)[col];
+  }
+
+  static constexpr std::size_t size() { return width; }
+
+ private:
+  std::tuple<Captured<A>...> operands_;
+};
+
+template <class A>
+using CapturedAs =
+    std::conditional_t<ModelArray<A> && std::is_lvalue_reference_v<A>, const Bare<A>&, Bare<A>>;
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/plain/apply.hpp ----
+// Chooses, by the operands' types, whether a primitive is traced, computed at once, or put off.
+//
+// A primitive is a struct with `traced(tracer, operands...)`, which records it, and
+// `plain(operands...)`, which computes it.
+
+namespace fg::detail {
+
+template <class Primitive, class... A>
+FG_INLINE constexpr auto apply_primitive(A&&... operands) {
+  if constexpr ((Traced<A> || ...)) {
+    return Primitive::traced(tracer_of(operands...), operands...);
+  } else if constexpr ((LazyOperand<A> || ...) && !(PlainArray<A> || ...)) {
+    return Lazy<Primitive, CapturedAs<A>...>(operands...);
+  } else {
+    return Primitive::plain(operands...);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/functions/reshape.hpp ----
+// Changes a value's shape or storage order, and keeps its elements.
+
+#include <utility>
+
+namespace fg::detail {
+
+// Gives a value, read row by row, this many rows; 0 makes it a vector.
+template <int Rows>
+struct Reshape {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& value) {
+    using S = ScalarOf<A>;
+    int node = intern<S>(tracer, value);
+    if constexpr (ColumnMajor<A>)
+      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
+    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
+  }
+
+  template <class A>
+  FG_INLINE static constexpr auto plain(const A& value) {
+    constexpr MatrixShape shape = shape_of<A>;
+    const auto& array = as_array<Stored<ScalarOf<A>>>(value);
+    PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
+    for (int i = 0; i < width_of<A>; ++i) {
+      if constexpr (ColumnMajor<A>) {
+        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
+      } else {
+        result.values[i] = array.values[i];
+      }
+    }
+    return result;
+  }
+};
+
+// A plain operand's elements, row by row, as a vector of S.
+template <class S, class A>
+FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+}
+
+// The operand itself, unless it is a column-major matrix.
+template <class A>
+FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
+  if constexpr (ColumnMajor<A>) {
+    return apply_primitive<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
+  } else {
+    return std::forward<A>(operand);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/plain/elementwise.hpp ----
+// Computes an element-wise operation on plain arrays.
+
+#include <type_traits>
+
+namespace fg::detail {
+
+// An array of width 1 is repeated.
+template <class Op, class Plain, class... Array>
+FG_INLINE constexpr Plain plain_elementwise(const Array&... arrays) {
+  Plain result;
+  if (std::is_constant_evaluated() || Plain::width == 1) {
+    for (int i = 0; i < Plain::width; ++i) {
+      result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
+    }
+  } else if constexpr (cpu::dispatches && ops::Costly<Op> && Plain::width >= 32) {
+    cpu::with_kernels([&]<class Set>(Set) {
+      Set::template elementwise<Op, Plain::width>(result.values, arrays...);
+    });
+  } else if constexpr (Plain::width > 1) {
+    cpu::compute_in_registers<typename cpu::ops::Vectorized<Op>::type, Plain::width>(result.values,
+                                                                                     arrays...);
+  }
+  return result;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/functions/broadcast.hpp ----
 // Applies an element-wise operation to operands of any kind.
 
 #include <type_traits>
@@ -18415,32 +19046,13 @@ struct Elementwise {
     } else if constexpr (R::Valid::value && R::shape.rows > 0) {
       using T = Stored<typename R::Scalar>;
       return as_matrix<R::shape>(
-          compute<PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
+          plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
     } else if constexpr (R::Valid::value) {
       using T = Stored<typename R::Scalar>;
-      return compute<PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
+      return plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
     } else {
       return PlainOf<R::width, typename R::Scalar>{};
     }
-  }
-
- private:
-  template <class Plain, class... Array>
-  FG_INLINE static constexpr Plain compute(const Array&... arrays) {
-    Plain result;
-    if (std::is_constant_evaluated() || Plain::width == 1) {
-      for (int i = 0; i < Plain::width; ++i) {
-        result.values[i] = Op::value(arrays.values[Array::width == 1 ? 0 : i]...);
-      }
-    } else if constexpr (FG_WIDENS && ops::Costly<Op> && Plain::width >= 32) {
-      cpu::with_kernels([&]<class Set>(Set) {
-        Set::template elementwise<Op, Plain::width>(result.values, arrays...);
-      });
-    } else if constexpr (Plain::width > 1) {
-      cpu::compute_in_registers<typename cpu::ops::Vectorized<Op>::type, Plain::width>(
-          result.values, arrays...);
-    }
-    return result;
   }
 };
 
@@ -18477,7 +19089,102 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
       return Result(Op::value(static_cast<T>(number_in(operands))...));
     return Elementwise<Op>::traced(*find_tracer(operands...), operands...);
   } else {
-    return dispatch<Elementwise<Op>>(std::forward<A>(operands)...);
+    return apply_primitive<Elementwise<Op>>(std::forward<A>(operands)...);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/plain/product.hpp ----
+// Multiplies a plain matrix with a vector, or with a row-major matrix.
+
+#include <type_traits>
+
+namespace fg::detail {
+
+// Shape is the left operand's. y holds zeros.
+template <MatrixShape Shape, int Columns, class T>
+FG_FRONT constexpr void plain_product(const T* left, const T* right, T* y) {
+  constexpr int width = Shape.rows * Columns;
+  constexpr bool by_columns = Shape.order == Order::column_major;
+  if (std::is_constant_evaluated()) {
+    for (int i = 0; i < width; ++i) {
+      for (int k = 0; k < Shape.cols; ++k) {
+        y[i] += left[Shape.position(i / Columns, k)] * right[k * Columns + i % Columns];
+      }
+    }
+  } else if constexpr (cpu::dispatches && width * Shape.cols >= 256) {  // worth a call
+    cpu::with_kernels([&]<class Set>(Set) {
+      Set::template product<Shape.cols, Shape.rows, Columns, by_columns>(left, right, y);
+    });
+  } else {
+    cpu::multiply_into<Shape.cols, Shape.rows, Columns, by_columns>(left, right, y);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/functions/product.hpp ----
+// The product of a matrix with a vector or a matrix.
+
+#include <type_traits>
+
+namespace fg::detail {
+
+// The right operand is row-major.
+struct Product {
+  template <class M, class X>
+  static constexpr auto traced(Tracer& tracer, const M& matrix, const X& x) {
+    using R = Result<M, X>;
+    const int left = intern<typename R::Scalar>(tracer, matrix);
+    const int right = intern<typename R::Scalar>(tracer, x);
+    const Major major = ColumnMajor<M> ? input_major : output_major;
+    return TracedOf<R::width, R::rows, Order::row_major, typename R::Scalar>(
+        tracer, add_product(tracer, left, right, major, R::columns));
+  }
+
+  template <class M, class X>
+  FG_FRONT static constexpr auto plain(const M& matrix, const X& x) {
+    using R = Result<M, X>;
+    const auto& left = as_array<Stored<typename R::Scalar>>(matrix);
+    const auto& right = as_array<Stored<typename R::Scalar>>(x);
+    PlainShaped<R::width, R::rows, typename R::Scalar> y;
+    plain_product<shape_of<M>, R::columns>(left.values, right.values, y.values);
+    return y;
+  }
+
+ private:
+  template <class M, class X>
+  struct Result {
+    using Scalar = CommonScalar<M, X>;
+    static_assert(!std::is_same_v<Scalar, Index>, "fg: a product needs float or double");
+    static constexpr int columns = Matrix<X> ? shape_of<X>.cols : 1;
+    static constexpr int rows = Matrix<X> ? shape_of<M>.rows : 0;
+    static constexpr int width = shape_of<M>.rows * columns;
+  };
+};
+
+// A value of width 1 scales a matrix, unless their shapes allow a product.
+template <class A, class B>
+concept FormsProduct =
+    Matrix<A> && Operand<B> && !Number<B> && (width_of<B> > 1 || shape_of<Bare<A>>.cols == 1);
+
+template <class A, class B>
+FG_FRONT constexpr auto matrix_product(A&& a, B&& b) {
+  constexpr MatrixShape left = shape_of<Bare<A>>;
+  constexpr MatrixShape right = shape_of<Bare<B>>;
+  if constexpr (check_width<left.cols, Matrix<B> ? right.rows : width_of<B>>()) {
+    return apply_primitive<Product>(std::forward<A>(a), row_major(std::forward<B>(b)));
+  } else {  // Something of the right shape, so that no further errors follow.
+    constexpr int width = left.rows * (Matrix<B> ? right.cols : 1);
+    using S = CommonScalar<A, B>;
+    if constexpr (Traced<A> || Traced<B>) {
+      Tracer& tracer = tracer_of(a, b);
+      return TracedOf<width, Matrix<B> ? left.rows : 0, Order::row_major, S>(
+          tracer, tracer.widen(tracer.literal(0, type_of<S>), width));
+    } else {
+      return PlainShaped<width, Matrix<B> ? left.rows : 0, S>{};
+    }
   }
 }
 
@@ -18486,6 +19193,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
 // ---- fusegrad/language/functions/operators.hpp ----
 // The operators, for traced values, parameters and plain Vecs alike.
 
+#include <concepts>
 #include <utility>
 
 namespace fg {
@@ -18496,6 +19204,20 @@ concept Assignable = !std::is_const_v<A> && (PlainArray<A> || ModelArray<A> || T
 
 template <class A>
 concept Temporary = !std::is_reference_v<A> && Operand<A> && !Number<A>;
+
+// `a == b` and `a != b` on plain Vecs: element-wise, and as a condition about the whole.
+template <int N, class T, bool All>
+struct Comparison : Vec<N, T> {
+  FG_ASSIGNED_BY_NAME(Comparison)
+
+  template <std::same_as<bool> Bool>
+  constexpr operator Bool() const {
+    for (const T element : this->values) {
+      if ((element != 0) != All) return !All;
+    }
+    return All;
+  }
+};
 
 template <bool All, class Result>
 constexpr auto as_comparison(const Result& result) {
@@ -18688,7 +19410,7 @@ struct RowOf {
 
   template <class A, class I>
   static constexpr auto plain(const A& table, const I& index) {
-    const auto row = cpu::convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
+    const auto row = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
     check_index(row, width_of<A> / Width);
     const auto& array = as_array<Stored<ScalarOf<A>>>(table);
     PlainOf<Width, ScalarOf<A>> result;
@@ -18709,8 +19431,7 @@ struct Cast {
   static constexpr auto plain(const A& value) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     Vec<width_of<A>, To> result;
-    for (int i = 0; i < width_of<A>; ++i)
-      result.values[i] = cpu::convert_element<To>(array.values[i]);
+    for (int i = 0; i < width_of<A>; ++i) result.values[i] = convert_element<To>(array.values[i]);
     if constexpr (Number<A>) {
       return result.values[0];
     } else if constexpr (Matrix<A>) {
@@ -18726,7 +19447,7 @@ struct Indexing {
   template <int Width, class Table>
   static constexpr auto row(const Table& table, const I& index) {
     if constexpr (check_width<1, width_of<I>>())
-      return dispatch<RowOf<Width>>(row_major(table), index);
+      return apply_primitive<RowOf<Width>>(row_major(table), index);
   }
 };
 
@@ -18740,7 +19461,8 @@ FG_FRONT constexpr auto slice(A&& x) {
                 "fg: slice<From, Count> must lie within its operand, but From + Count is "
                 "beyond the width; Count is a length, not an end");
   if constexpr (fits) {
-    return detail::dispatch<detail::Slice<From, Count>>(detail::row_major(std::forward<A>(x)));
+    return detail::apply_primitive<detail::Slice<From, Count>>(
+        detail::row_major(std::forward<A>(x)));
   } else {
     return x;
   }
@@ -18750,7 +19472,7 @@ FG_FRONT constexpr auto slice(A&& x) {
 template <detail::Operand... A>
   requires(sizeof...(A) > 0)
 FG_FRONT constexpr auto concat(A&&... parts) {
-  return detail::dispatch<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
+  return detail::apply_primitive<detail::Concat>(detail::row_major(std::forward<A>(parts))...);
 }
 
 /// x with elements of type T: float, double or an integer type, which truncates.
@@ -18758,7 +19480,7 @@ template <class T, detail::Operand A>
 constexpr auto cast(A&& x) {
   static_assert(detail::Real<T> || (std::is_integral_v<T> && !std::is_same_v<T, bool>),
                 "fg: cast<T> needs float, double or an integer type; for a condition write x != 0");
-  return detail::dispatch<detail::Cast<T>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Cast<T>>(std::forward<A>(x));
 }
 
 }  // namespace fg
@@ -19826,7 +20548,7 @@ const On& in_floats(const Bfloat16<On>& policy) {
 
 }  // namespace detail
 
-/// The one with which this unit's large products run under that policy now.
+/// The one with which this translation unit's large products run under that policy now.
 inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
   return detail::cpu::instruction_set_for_rounding();
 }
@@ -19980,8 +20702,10 @@ class RoundingBound : ForwardSweep {
  private:
   constexpr int size_of(int id) { return id == none ? none : add_map<ops::Abs>(builder_, {id}); }
 
+  // Functions such as exp are accurate to a few ulp, and arithmetic to one.
   constexpr int last_digit(int id) {
-    const double epsilon = builder_[id].type == Type::f32 ? 0x1p-23 : 0x1p-52;
+    const double epsilon = builder_[id].type == Type::f32 ? simd::Format<float>::epsilon
+                                                          : simd::Format<double>::epsilon;
     return (term(size_of(replay_[id])) * (builder_[id].costly ? 4 * epsilon : epsilon)).id;
   }
 
@@ -20060,7 +20784,8 @@ class Differentiation {
   constexpr Dual jacobian() const {
     const int inputs = builder_[variable_].width;
     const int outputs = builder_[root_].width;
-    const bool reverse = inputs > 1 && (outputs == 1 || 4 * outputs < inputs);
+    const bool reverse =
+        inputs > 1 && (outputs == 1 || directions_per_reverse_sweep * outputs < inputs);
     if (reverse && !passes_reversed_loop()) {
       // One output's infinite slope must stay out of the others' rows.
       const bool masks = outputs > 1 && Hazards(builder_).any(root_);
@@ -20405,7 +21130,7 @@ struct AtPlainPoint {
       using Function = DerivativeFunction<Derivative, Bare<F>, batched>;
       if constexpr (!captures_nothing) {
         return x;
-      } else if constexpr (Deferred<X>) {
+      } else if constexpr (LazyOperand<X>) {
         return of(f, Reshape<shape_of<X>.rows>::plain(x), arguments...);
       } else if constexpr (batched) {
         return std::get<1>(fg::value(Function{}, x, arguments...));
@@ -20423,6 +21148,46 @@ template <detail::Function F, detail::Composite Model, class... A>
   requires(!detail::Operand<Model>)
 auto grad(const F& f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(f, model, arguments...).gradient;
+}
+
+}  // namespace fg
+
+// ---- fusegrad/language/calls/init.hpp ----
+// Gives every layer of a model its initial parameters.
+
+namespace fg {
+
+/// Calls `reset_parameters(rng)` on every layer that has it: members first, then their owner, which
+/// may adjust them. A bare Param keeps its value.
+template <class Model>
+constexpr void init(Model&& model, Rng& rng) {
+  using M = std::remove_reference_t<Model>;
+  if constexpr (detail::is_reflectable<detail::Bare<M>>() && !detail::Leaf<M>) {
+    detail::for_each_member(model, [&](auto& member) { fg::init(member, rng); });
+  }
+  static_assert(!std::is_const_v<M> || detail::Leaf<M> || std::is_empty_v<M>,
+                "fg: init changes a model, but this one is const");
+  using Layer = detail::Bare<M>;
+  static_assert(
+      !requires { model.reset_parameters(); } &&
+          !requires { static_cast<void (Layer::*)(Rng)>(&Layer::reset_parameters); },
+      "fg: reset_parameters must take an fg::Rng&, but this one takes nothing or a copy");
+  if constexpr (requires { model.reset_parameters(rng); }) model.reset_parameters(rng);
+}
+
+template <class Model>
+constexpr Model init(Rng& rng) {
+  static_assert(sizeof(Model) <= detail::largest_by_value,
+                "fg: init<Model>(rng) returns the model on the stack, but this one is larger than "
+                "1 MiB. Make it with std::make_unique<Model>(), and call fg::init(*model, rng)");
+  Model model{};
+  fg::init(model, rng);
+  return model;
+}
+
+template <class Model>
+constexpr Model init(Rng&& rng) {
+  return fg::init<Model>(rng);
 }
 
 }  // namespace fg
@@ -20568,7 +21333,8 @@ class Sensitivities : ForwardSweep {
         tangents_[id] = builder_.slice(units, first_of(widths_, node.leaf()) * directions_,
                                        node.width * directions_);
       } else {
-        swept_[id] = wanted_[id] && !is_source(node) && 4 * node.width <= directions_ &&
+        swept_[id] = wanted_[id] && !is_source(node) &&
+                     directions_per_reverse_sweep * node.width <= directions_ &&
                      builder_[replay_[id]].scope == builder_.current_loop();
         tangents_[id] = swept_[id] ? rows_in_reverse(id, apart) : tangent_for(id);
       }
@@ -21029,7 +21795,7 @@ namespace fg {
 namespace detail {
 
 template <class T>
-struct Concealed {
+struct HiddenFromLookup {
   struct Name {
     using type = T;
   };
@@ -21072,7 +21838,7 @@ struct BasicHandle {
 };
 
 template <class Inner>
-using Handle = BasicHandle<typename Concealed<Inner>::Name>;
+using Handle = BasicHandle<typename HiddenFromLookup<Inner>::Name>;
 
 template <class Op>
 struct CustomValue {
@@ -21258,10 +22024,29 @@ struct WithRule {
 template <class Rule, detail::Operand... A>
   requires(sizeof...(A) > 0)
 constexpr auto custom_vjp(A&&... operands) {
-  return detail::dispatch<detail::WithRule<Rule>>(std::forward<A>(operands)...);
+  return detail::apply_primitive<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 
 }  // namespace fg
+
+// ---- fusegrad/language/plain/reduce.hpp ----
+// Reduces a plain array to one number.
+
+#include <type_traits>
+
+namespace fg::detail {
+
+template <Kind Reduction, class Array>
+FG_FRONT constexpr auto plain_reduce(const Array& array) {
+  if (!std::is_constant_evaluated())
+    return cpu::reduce_elements<Reduction, Array::width>(array.values);
+  auto result = array.values[0];
+  for (int i = 1; i < Array::width; ++i)
+    result = cpu::Combine<Reduction>::value(result, array.values[i]);
+  return result;
+}
+
+}  // namespace fg::detail
 
 // ---- fusegrad/language/functions/reductions.hpp ----
 // Functions over all the elements of one sample's value.
@@ -21284,13 +22069,7 @@ struct Reduce {
     if constexpr (Number<A>) {
       return x;
     } else {
-      const auto& array = as_array<Stored<ScalarOf<A>>>(x);
-      if (!std::is_constant_evaluated())
-        return cpu::reduce_elements<Reduction, A::width>(array.values);
-      auto result = array.values[0];
-      for (int i = 1; i < A::width; ++i)
-        result = cpu::Combine<Reduction>::value(result, array.values[i]);
-      return result;
+      return plain_reduce<Reduction>(as_array<Stored<ScalarOf<A>>>(x));
     }
   }
 };
@@ -21334,7 +22113,7 @@ constexpr void check_vector() {
 
 template <detail::Operand A>
 FG_FRONT constexpr auto sum(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reduce<detail::Kind::sum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -21355,7 +22134,7 @@ FG_FRONT constexpr auto dot(A&& a, B&& b) {
 /// The largest element. Equal ones share its gradient.
 template <detail::Operand A>
 FG_FRONT constexpr auto(max)(A&& x) {
-  return detail::dispatch<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reduce<detail::Kind::maximum>>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -21399,7 +22178,7 @@ constexpr auto log_softmax(const A& x) {
 template <detail::Operand A>
 constexpr auto cumsum(A&& x) {
   detail::check_vector<A>();
-  return detail::dispatch<detail::Cumulate>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }
 
 }  // namespace fg
@@ -21491,13 +22270,13 @@ constexpr bool check_matrix() {
 template <int Rows, int Cols, detail::Operand A>
 FG_FRONT constexpr auto reshape(A&& x) {
   constexpr bool fits = detail::check_width<Rows * Cols, detail::width_of<A>>();
-  return detail::dispatch<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reshape<fits ? Rows : 1>>(std::forward<A>(x));
 }
 
 /// The rows of a matrix, one after another.
 template <detail::Operand A>
 FG_FRONT constexpr auto flatten(A&& x) {
-  return detail::dispatch<detail::Reshape<0>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Reshape<0>>(std::forward<A>(x));
 }
 
 /// The matrix with these rows.
@@ -21505,14 +22284,14 @@ template <detail::Operand First, detail::Operand... Rest>
 FG_FRONT constexpr auto stack(First&& first, Rest&&... rest) {
   constexpr bool even =
       (detail::check_width<detail::width_of<First>, detail::width_of<Rest>>() && ...);
-  return detail::dispatch<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
+  return detail::apply_primitive<detail::Reshape<even ? 1 + sizeof...(Rest) : 1>>(
       concat(std::forward<First>(first), std::forward<Rest>(rest)...));
 }
 
 template <detail::Operand A>
 FG_FRONT constexpr auto transpose(A&& matrix) {
   if constexpr (detail::check_matrix<A>()) {
-    return detail::dispatch<detail::Transpose>(std::forward<A>(matrix));
+    return detail::apply_primitive<detail::Transpose>(std::forward<A>(matrix));
   } else {
     return reshape<1, detail::width_of<A>>(matrix);
   }
@@ -21542,7 +22321,7 @@ template <detail::Operand A, detail::Operand B>
 FG_FRONT constexpr auto cross(const A& a, const B& b) {
   if constexpr (detail::check_width<3, detail::width_of<A>>() &&
                 detail::check_width<3, detail::width_of<B>>()) {
-    return detail::dispatch<detail::Cross>(a, b);
+    return detail::apply_primitive<detail::Cross>(a, b);
   } else {
     return a;
   }
@@ -21577,7 +22356,7 @@ constexpr Mat<N, N, T> eye() {
 template <detail::Operand A>
 constexpr auto diag(A&& x) {
   static_assert(!detail::Matrix<A>, "fg: diag takes a vector, but got a matrix; use fg::diagonal");
-  return detail::dispatch<detail::DiagonalMatrix>(std::forward<A>(x));
+  return detail::apply_primitive<detail::DiagonalMatrix>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
@@ -21586,7 +22365,8 @@ constexpr auto diagonal(const A& matrix) {
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
                                                    : shape.cols;
-  return detail::dispatch<detail::Slice<0, count, shape.cols + 1>>(detail::row_major(matrix));
+  return detail::apply_primitive<detail::Slice<0, count, shape.cols + 1>>(
+      detail::row_major(matrix));
 }
 
 template <detail::Operand A>
@@ -21669,7 +22449,7 @@ struct OnFlatValues {
     // A braced list fixes the order of the nodes.
     const std::tuple<Var<width_of<A>, S>...> flat{
         {tracer, intern_row_major<S>(tracer, operands)}...};
-    return dispatch<Reshape<Rows>>(std::apply(Formula{}, flat));
+    return apply_primitive<Reshape<Rows>>(std::apply(Formula{}, flat));
   }
 
   template <class... A>
@@ -21738,7 +22518,7 @@ constexpr bool check_system() {
 template <class Formula, class Like, class... A>
 constexpr auto on_system(A&&... operands) {
   if constexpr (check_system<A...>()) {
-    return dispatch<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
+    return apply_primitive<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
   } else {
     return (static_cast<void>(operands), ..., std::get<sizeof...(A) - 1>(std::tie(operands...)));
   }
@@ -21941,7 +22721,7 @@ constexpr void set_block(A& matrix, const Part& part) {
       Row >= 0 && Col >= 0 && Row + rows <= shape.rows && Col + cols <= shape.cols;
   static_assert(fits, "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
   if constexpr (fits && detail::can_hold<A, Part>()) {
-    const auto values = detail::dispatch<detail::Reshape<rows>>(part);
+    const auto values = detail::apply_primitive<detail::Reshape<rows>>(part);
     for (int i = 0; i < rows; ++i)
       detail::write_run(matrix, (Row + i) * shape.cols + Col, values.at(i));
   }
@@ -21968,7 +22748,7 @@ constexpr void set_row(A& matrix, const I& row, const Part& values) {
     const int everywhere = tracer.scatter(node, tracer.while_running(number, 0), shape.rows);
     matrix.overwrite(tracer, A::width, {0, stored(subscript.mask)}, stored(everywhere));
   } else {
-    const auto number = cpu::convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
+    const auto number = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(row).values[0]);
     check_index(number, shape.rows);
     write_run(matrix, static_cast<int>(number) * shape.cols, values);
   }
@@ -22006,7 +22786,7 @@ constexpr auto first_state(const F& f, const X& x, A&... arguments) {
 
 template <class Like, class Flat>
 constexpr auto shaped_like(const Flat& flat) {
-  return dispatch<Reshape<shape_of<Like>.rows>>(flat);
+  return apply_primitive<Reshape<shape_of<Like>.rows>>(flat);
 }
 
 // `value`, which may be a member of an argument, as a vector of x's element type. It is traced if x
@@ -22041,7 +22821,7 @@ constexpr X uneven_like(const X& x) {
 constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
 
 template <class X>
-inline constexpr double epsilon_of = std::is_same_v<ScalarOf<X>, float> ? 0x1p-23 : 0x1p-52;
+inline constexpr double epsilon_of = simd::Format<ScalarOf<X>>::epsilon;
 
 // The sum, and what its rounding leaves for the next one.
 template <class X>
@@ -22303,7 +23083,7 @@ constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
   constexpr bool has_line = detail::width_of<Xs> > 1;
   static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
   if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
-    return detail::dispatch<detail::Interpolate>(x, xs, ys);
+    return detail::apply_primitive<detail::Interpolate>(x, xs, ys);
   } else {
     return x;
   }
@@ -22346,9 +23126,9 @@ template <Kind Reduction, int Axis, class A>
 constexpr auto reduce_along(A&& matrix) {
   static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
   if constexpr (Axis == 0 && check_matrix<A>()) {
-    return dispatch<ReduceColumns<Reduction>>(std::forward<A>(matrix));
+    return apply_primitive<ReduceColumns<Reduction>>(std::forward<A>(matrix));
   } else {
-    return dispatch<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
+    return apply_primitive<ReduceColumns<Reduction>>(transpose(std::forward<A>(matrix)));
   }
 }
 
@@ -22412,12 +23192,12 @@ constexpr auto amin(A&& matrix) {
 /// The matrix with x as each of its Count rows.
 template <int Count, detail::Operand A>
 constexpr auto as_rows(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, true>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Repeat<Count, true>>(std::forward<A>(x));
 }
 
 template <int Count, detail::Operand A>
 constexpr auto as_columns(A&& x) {
-  return detail::dispatch<detail::Repeat<Count, false>>(std::forward<A>(x));
+  return detail::apply_primitive<detail::Repeat<Count, false>>(std::forward<A>(x));
 }
 
 /// Of each row.
@@ -22528,7 +23308,7 @@ template <class A, class Draw>
 constexpr auto draw_like(Draw draw) {
   constexpr int width = width_of<A>;
   if constexpr (Matrix<A>) {
-    return dispatch<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
+    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
   } else if constexpr (Real<ScalarOf<A>>) {
     return draw.template operator()<width, ScalarOf<A>>();
   } else {
@@ -22553,7 +23333,7 @@ constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
 
 }  // namespace fg
 
-// ---- fusegrad/base/defaulted.hpp ----
+// ---- fusegrad/language/functions/defaulted.hpp ----
 // An option whose default depends on what it is used for.
 
 #include <ratio>
@@ -22688,24 +23468,24 @@ struct Rosenbrock {
                                       const X& scale) {
     const X &x = start.x, &k1 = start.rate;
     constexpr int n = X::width;
-    const auto diagonal = 0.435866521508459 * h;
+    const auto gamma_h = 0.435866521508459 * h;
     const auto jacobian = flatten(slopes(rate, x, k1, scale));
     const auto factors = factors_of<Factoring::lu, n>(
-        stop_gradient(identity_like<n>(jacobian) - diagonal * jacobian));
+        stop_gradient(identity_like<n>(jacobian) - gamma_h * jacobian));
     // A singular matrix only spoils this attempt.
     const auto stage = [&](const X& side) -> X {
       return elementwise<ops::Unchecked>(solved<System::general, n>(factors, side));
     };
-    const X u1 = stage(diagonal * k1);
-    const X u2 = stage(diagonal * rate(x + 2 * u1) - 2 * u1);
-    const X u3 = stage(diagonal * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
+    const X u1 = stage(gamma_h * k1);
+    const X u2 = stage(gamma_h * rate(x + 2 * u1) - 2 * u1);
+    const X u3 = stage(gamma_h * rate(x + (1.4192173174557645 * u1 - 0.2592322116729697 * u2)) -
                        1.8239969947745138 * u1 + 0.12430565256672008 * u2);
     const X most = 4.18476048231916 * u1 - 0.2851920173554959 * u2 + 2.294280360279042 * u3;
-    const X u4 = stage(diagonal * rate(x + most) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
+    const X u4 = stage(gamma_h * rate(x + most) - 2.775676116302468 * u1 - 2.961983662554789 * u2 +
                        1.2509798950560604 * u3);
     return {start.moved(most + u4, rate),
             0.2777499476479678 * u1 - 1.4032398951759992 * u2 + 1.772630127667551 * u3 + 0.5 * u4,
-            stop_gradient(sum<0>(reshape<n, n>(fg::abs(jacobian) * identity_like<n>(jacobian))))};
+            stop_gradient(fg::abs(diagonal(reshape<n, n>(jacobian))))};
   }
 };
 
@@ -22790,18 +23570,19 @@ struct Clock {
 // notes each range and the worst error of a step, and is made again if that error was too large.
 //
 // An element that should stay 0 moves only by rounding and by the errors of the others, and no
-// shorter step helps. So before a run is given up, the state of its worst step is nudged several
+// shorter step helps. So before a run is given up, the state of its worst step is perturbed several
 // times by the errors that are allowed, and what that changes in a step is allowed too.
 
 namespace fg::detail {
 
-// What the nudges have changed. The second largest change counts, as one may have crossed a jump.
+// What the perturbations have changed. The second largest change counts, as one may have crossed a
+// jump.
 template <class X, class S>
-struct Nudges {
+struct Perturbations {
   X last_rate, largest, second_largest;
   S count;
 
-  constexpr Nudges after(const X& rate, const X& seconds) const {
+  constexpr Perturbations after(const X& rate, const X& seconds) const {
     const X found = fg::abs(rate - last_rate) * seconds;
     const X change = where(count > 0 && found > 0, found, 0);
     return {rate, (fg::max)(largest, change), (fg::max)(second_largest, (fg::min)(largest, change)),
@@ -22814,7 +23595,7 @@ struct Tolerance {
   X absolute, largest_scale;
   X lowest, highest, worst_error, worst_state;
   S longest_step;
-  Nudges<X, S> nudges;
+  Perturbations<X, S> perturbations;
 
   static constexpr Tolerance for_run(const X& start, const X& absolute, const X& largest_scale) {
     const X zeros = fg::zeros_like(start);
@@ -22839,7 +23620,7 @@ struct Tolerance {
             (fg::max)(worst_error, error),
             where(is_no_worse, worst_state, x),
             (fg::max)(longest_step, step),
-            nudges};
+            perturbations};
   }
 
   constexpr S was_met(double rtol) const { return all_of(is_met(rtol)); }
@@ -22847,20 +23628,20 @@ struct Tolerance {
   // Only an element whose errors add up to a good part of its range may be nothing else.
   constexpr S was_missed(double rtol, const S& span) const {
     const X is_signal = 256 * span * worst_error < longest_step * range();
-    return nudges.count >= 32 || all_of(X(is_met(rtol) || is_signal));
+    return perturbations.count >= 32 || all_of(X(is_met(rtol) || is_signal));
   }
 
   // It moves towards the middle of the states that the dynamics have taken. Equal strides could
   // keep in step with the rounding.
-  constexpr X nudged_state(double rtol) const {
-    const S strides = (nudges.count + fg::sqrt(nudges.count + 1)) / 2;
-    const X nudge = (rtol * range() + 2 * last_digit()) * uneven_like(lowest) * strides;
-    return worst_state + where(2 * worst_state > lowest + highest, -nudge, nudge);
+  constexpr X perturbed_state(double rtol) const {
+    const S strides = (perturbations.count + fg::sqrt(perturbations.count + 1)) / 2;
+    const X perturbation = (rtol * range() + 2 * last_digit()) * uneven_like(lowest) * strides;
+    return worst_state + where(2 * worst_state > lowest + highest, -perturbation, perturbation);
   }
 
   // `damping` is how fast each element returns by itself.
-  constexpr Nudges<X, S> after_nudge(const X& rate, const X& damping) const {
-    return nudges.after(rate, longest_step / (1 + longest_step * damping));
+  constexpr Perturbations<X, S> after_perturbation(const X& rate, const X& damping) const {
+    return perturbations.after(rate, longest_step / (1 + longest_step * damping));
   }
 
   // A run that got stuck has no ranges to go by. It may have been so coarse that it left the states
@@ -22877,7 +23658,7 @@ struct Tolerance {
 
   constexpr X range() const { return highest - lowest; }
   constexpr X last_digit() const { return epsilon_of<X> * (fg::max)(highest, -lowest); }
-  constexpr X unavoidable() const { return last_digit() + nudges.second_largest + 1e-30; }
+  constexpr X unavoidable() const { return last_digit() + perturbations.second_largest + 1e-30; }
 
   // Steps are judged by a mean over the elements, so one of them may have the root of their count.
   constexpr X is_met(double rtol) const {
@@ -22978,7 +23759,7 @@ class Integration {
     return scales_itself_ && options_.rtol / 100 < usual ? options_.rtol / 100 : usual;
   }
 
-  // After the end, the step has no length, and only gives the rate at a nudged state.
+  // After the end, the step has no length, and only gives the rate at a perturbed state.
   constexpr Progress<X, S> step(const auto& rate, const Progress<X, S>& now) const {
     const auto& [point, clock, tolerance] = now;
     const double piece = options_.max_steps < spare_steps
@@ -22987,7 +23768,7 @@ class Integration {
     const S share = clock.step(options_.max_step / span_, piece);
     OdePoint<X> from = point;
     if (scales_itself_)
-      from.x = where(clock.has_ended(), tolerance.nudged_state(options_.rtol), point.x);
+      from.x = where(clock.has_ended(), tolerance.perturbed_state(options_.rtol), point.x);
     const X size = stop_gradient(fg::abs(point.x));
     const X reach = (fg::min)(fg::abs(span_ * share * point.rate), typical_);
     const X scale =
@@ -23008,8 +23789,10 @@ class Integration {
       const S length = span_ * share;
       result.tolerance =
           either(kept, tolerance.after_step(x, fg::abs(error), length, options_.rtol), tolerance);
-      const auto nudged = tolerance.after_nudge(stop_gradient(next.end.rate), next.damping);
-      result.tolerance.nudges = either(clock.has_ended(), nudged, tolerance.nudges);
+      const auto perturbed =
+          tolerance.after_perturbation(stop_gradient(next.end.rate), next.damping);
+      result.tolerance.perturbations =
+          either(clock.has_ended(), perturbed, tolerance.perturbations);
     }
     return result;
   }
@@ -23132,6 +23915,12 @@ constexpr double inverse_root(int n) {
   double root = n;
   for (int i = 0; i < 32; ++i) root = (root + n / root) / 2;
   return 1 / root;
+}
+
+/// The square root of a finite x, within an ulp, for an optimizer's rule. It has no derivative.
+template <Operand X>
+FG_INLINE constexpr auto fast_sqrt(const X& x) {
+  return detail::elementwise<detail::ops::MomentRoot>(x);
 }
 
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
@@ -24212,247 +25001,42 @@ struct TransformerEncoderLayer {
 
 }  // namespace fg
 
-// ---- fusegrad/toolboxes/solve/report.hpp ----
-// What a solver says of its run.
+// ---- fusegrad/language/calls/update_error.hpp ----
+// Why an optimizer's step is refused, on any back end.
 
-#include <iosfwd>
-#include <string>
-
-namespace fg {
-
-struct SolveReport {
-  bool converged = false;
-  int iterations = 0;
-  double cost = 0;
-  const char* reason = "";  ///< why it stopped; the text lasts as long as the program
-
-  std::string text() const {
-    return detail::message_of(converged ? "converged" : "not converged", " after ", iterations,
-                              iterations == 1 ? " iteration" : " iterations", ", at a cost of ",
-                              cost, ": ", reason);
-  }
-
-  template <class Char, class Traits>
-  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
-                                                      const SolveReport& report) {
-    return out << report.text();
-  }
-};
-
-}  // namespace fg
-
-// ---- fusegrad/toolboxes/optim/constraints.hpp ----
-// Bounds and frozen parts, for the solvers that see a model as one vector.
-
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
-#include <functional>
-#include <limits>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace fg::detail {
 
-// Calls visit(the array's number, its first parameter's, an array of its type) for each array of
-// a part.
-template <class Model, class Visit>
-void for_each_array_of(std::string_view part, Visit visit) {
-  std::size_t number = 0, first = 0;
-  bool found = false;
-  std::string known;
-  fg::for_each_parameter(probe<Owned<Model>>, [&](const std::string& key, const auto& array) {
-    const bool within = is_within_part(key, part);
-    if (within) visit(number, first, array);
-    found = found || within;
-    known += (number++ == 0 ? "" : ", ") + (key.empty() ? "\"\"" : key);
-    first += array.size();
-  });
-  if (!found) fail("the model has no part named \"", part, "\"; its parameters are ", known);
-}
-
-// Of one parameter.
-struct Limits {
-  static constexpr double unbounded = (std::numeric_limits<double>::max)();
-
-  double lower = -unbounded;
-  double upper = unbounded;
-  bool frozen = false;
-
-  static bool are_possible(double lower, double upper) {
-    return lower <= upper && lower <= unbounded && upper >= -unbounded;
-  }
-
-  bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
-  bool is_fixed() const { return frozen || lower == upper; }
-  double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
-
-  // Whether the parameter cannot go downhill.
-  bool holds(double value, double slope) const {
-    return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
-  }
+enum class UpdateError : unsigned char {
+  none,
+  gradient = first_other_error,
+  update,
+  vanished_moment
 };
 
-// Limits as a file holds them. The lists are empty where none was ever set.
-template <class List = std::vector<double>>
-struct SavedLimits {
-  List lower, upper;
-  std::vector<std::uint8_t> frozen;
-
-  explicit SavedLimits(const std::vector<Limits>& all) {
-    for (const Limits& limits : all) {
-      lower.push_back(limits.lower), upper.push_back(limits.upper);
-      frozen.push_back(limits.frozen ? 1 : 0);
-    }
-  }
-
-  void list_saved(auto file) {
-    file.add_optional("lower", lower);
-    file.add_optional("upper", upper);
-    file.add_optional("frozen", frozen);
-  }
-
-  // For a model of `size` parameters.
-  std::vector<Limits> restored(const auto& file, std::size_t size) const {
-    if (frozen.empty()) size = 0;
-    if (lower.size() != size || upper.size() != size || frozen.size() != size)
-      file.refuse("has the bounds of a model of another size");
-    std::vector<Limits> all;
-    for (std::size_t i = 0; i < size; ++i) {
-      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
-      all.push_back({lower[i], upper[i], frozen[i] != 0});
-    }
-    return all;
-  }
-};
-
-template <class Model>
-class Constrained {
- public:
-  /// Called after each iteration, with the model at its new values. False stops the solver.
-  std::function<bool(const SolveReport&)> on_iteration;
-
-  // A sub-model or a parameter is named by its key, and the whole model by "".
-
-  void freeze(std::string_view part) { set_frozen(part, true); }
-  void unfreeze(std::string_view part) { set_frozen(part, false); }
-
-  void bound(std::string_view part, double lower, double upper) {
-    set_bounds(part, std::vector(size_of(part), lower), std::vector(size_of(part), upper));
-  }
-
-  /// A pair of bounds for each of the part's elements, in the order of parameters_to_vector.
-  template <class Numbers = std::initializer_list<double>>
-    requires requires(Numbers numbers) { numbers.begin(); }
-  void bound(std::string_view part, const Numbers& lower, const Numbers& upper) {
-    set_bounds(part, std::vector<double>(lower.begin(), lower.end()),
-               std::vector<double>(upper.begin(), upper.end()));
-  }
-
-  // In the order of storage.
-  friend std::vector<Limits> limits_of(const Constrained& self) {
-    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
-  }
-
- protected:
-  std::vector<Limits> limits_;  // empty until one is set
-
- private:
-  static std::size_t size_of(std::string_view part) {
-    std::size_t size = 0;
-    for_each_array_of<Model>(part, [&](auto, auto, const auto& array) { size += array.size(); });
-    return size;
-  }
-
-  void set_frozen(std::string_view part, bool frozen) {
-    for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
-      limits_.resize(parameter_count<Model>);
-      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
-    });
-  }
-
-  void set_bounds(std::string_view part, const std::vector<double>& lower,
-                  const std::vector<double>& upper) {
-    if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
-      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
-           upper.size(), " upper bounds");
-    }
-    for (std::size_t i = 0; i < lower.size(); ++i) {
-      if (!Limits::are_possible(lower[i], upper[i]))
-        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
-    }
-    limits_.resize(parameter_count<Model>);
-    std::size_t next = 0;
-    for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
-      using T = typename L::value_type;
-      // Rounded as the parameter is, so that it can lie on its bound.
-      const auto rounded = [](double bound) -> double {
-        if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
-        return std::copysign(Limits::unbounded, bound);
-      };
-      for (int i = 0; i < L::width; ++i, ++next) {
-        Limits& own = limits_[first + stored_at<L>(i)];
-        own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
-      }
-    });
-  }
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/optim/options.hpp ----
-// Checks on optimizers' options, and what a rule makes of them. Both run at every step, because
-// options may change between steps.
-
-#include <bit>
-#include <cstdint>
-#include <limits>
-
-namespace fg::detail {
-
-// 0 <= value < limit. Compared as bits, which order non-negative doubles and which -ffast-math
-// cannot assume to be free of NaN.
-inline void check_option(const char* name, double value,
-                         double limit = (std::numeric_limits<double>::max)()) {
-  const auto bits = std::bit_cast<std::uint64_t>(value);
-  if (bits << 1 == 0 || bits < std::bit_cast<std::uint64_t>(limit)) return;
-  if (limit > 1) fail(name, " must be finite and not negative, but is ", value);
-  fail(name, " must be at least 0 and below ", limit, ", but is ", value);
-}
-
-void check_loaded_steps(const auto& file, std::int64_t steps) {
-  if (steps < 0 || steps >> 62 != 0) file.refuse("has an impossible count of steps");
-}
-
-// Within these bounds, ordinary numbers stay finite through any number of steps; see
-// `ordinary_power`.
-constexpr bool are_tame(double rate, double decay, double momentum = 0, double eps = 1) {
-  return rate <= 0x1p10 && decay >= -16 && decay <= 16 && momentum <= 1 && eps >= 0x1p-40;
-}
-
-template <class Rule>
-concept TakesStep = requires(const typename Rule::Options& options, std::int64_t step) {
-  Rule::coefficients(options, step);
-};
-
-template <class Rule>
-concept AdjustsToStep = !TakesStep<Rule> && requires(double* k) { Rule::at_step(k, 1); };
-
-// Before any `at_step`.
-template <class Rule>
-auto coefficients_of(const typename Rule::Options& options, [[maybe_unused]] std::int64_t step) {
-  if constexpr (TakesStep<Rule>) {
-    return Rule::coefficients(options, step);
-  } else {
-    return Rule::coefficients(options);
+// `array` counts from 1.
+[[gnu::cold]] inline void report_update_error(UpdateError why, std::int64_t array,
+                                              std::int64_t arrays) {
+  switch (why) {
+    case UpdateError::none:
+      return;
+    case UpdateError::gradient:
+      fail("the gradient is not finite (NaN or infinity in parameter array ", array, " of ", arrays,
+           "), so nothing was updated; set .skip_non_finite to pass over such steps");
+    case UpdateError::update:
+      fail("the update of parameter array ", array, " of ", arrays, " or of its moments is not ",
+           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
+    case UpdateError::vanished_moment:
+      fail("a gradient in parameter array ", array, " of ", arrays, " is above eps, but too small ",
+           "to be squared, so nothing was updated; raise eps, or scale the loss up");
   }
 }
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/optim/update.hpp ----
-// Traces an optimizer's element-wise rule, and applies it to arrays as one fused pass.
+// ---- fusegrad/language/calls/update.hpp ----
+// Traces an element-wise rule, and applies it to arrays as one fused pass.
 
 #include <algorithm>
 #include <array>
@@ -24510,8 +25094,10 @@ FG_HOST_DEVICE T as_coefficient(double value) {
 
 // A rule that divides by a mean square says when rounding that to 0 would make its step absurd.
 template <class Rule>
-concept MayLoseMoment =
-    requires(const float* numbers) { Rule::loses_moment(numbers, 0.0F, numbers); };
+concept MayUnderflow = requires(const float* numbers) { Rule::underflows(numbers, 0.0F, numbers); };
+
+template <class Rule>
+concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
 // One parameter array's update.
 template <class Rule, class T, std::size_t Coefficients>
@@ -24519,16 +25105,14 @@ class ArrayUpdate {
  public:
   using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
 
-  ArrayUpdate(const std::array<double, Coefficients>& coefficients, const T* gradient,
-              const State& state, std::size_t length)
-      : gradient_(gradient), state_(state), length_(length) {
-    for (std::size_t i = 0; i < Coefficients; ++i) numbers_[i] = as_coefficient<T>(coefficients[i]);
-  }
+  ArrayUpdate(const std::array<T, Coefficients>& numbers, const T* gradient, const State& state,
+              std::size_t length)
+      : numbers_(numbers), gradient_(gradient), state_(state), length_(length) {}
 
   void apply() { run(0, length_, state_); }
 
   // Computes it without keeping it, and says what is wrong.
-  [[gnu::cold]] KernelError trial() {
+  [[gnu::cold]] UpdateError trial() {
     constexpr std::size_t block = 256;
     T results[1 + Rule::moments][block];
     State into;
@@ -24536,19 +25120,19 @@ class ArrayUpdate {
     for (std::size_t first = 0; first < length_; first += block) {
       const std::size_t count = (std::min)(block, length_ - first);
       run(first, count, into);
-      if constexpr (MayLoseMoment<Rule>) {
+      if constexpr (MayUnderflow<Rule>) {
         for (std::size_t at = 0; at < count; ++at) {
           T moments[Rule::moments];
           for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
-          if (Rule::loses_moment(numbers_.data(), gradient_[first + at], moments))
-            return KernelError::vanished_moment;
+          if (Rule::underflows(numbers_.data(), gradient_[first + at], moments))
+            return UpdateError::vanished_moment;
         }
       }
       for (const T* result : into) {
-        if (!all_finite(result, count)) return KernelError::update;
+        if (!all_finite(result, count)) return UpdateError::update;
       }
     }
-    return KernelError::none;
+    return UpdateError::none;
   }
 
  private:
@@ -24574,7 +25158,7 @@ class ArrayUpdate {
   std::size_t length_;
 };
 
-// A trial doubles an update's time. A built-in rule's `is_tame(coefficients)` says that it needs
+// A trial doubles an update's time. A rule's `cannot_overflow(coefficients)` says that it needs
 // none while weights and gradients are below the first of these powers of two, and its moments
 // started below the second.
 inline constexpr int ordinary_power = 24;
@@ -24587,14 +25171,15 @@ bool are_ordinary(const T* values, std::size_t length) {
 }
 
 template <class Rule>
-constexpr bool is_tame([[maybe_unused]] const auto& coefficients) {
-  if constexpr (requires { Rule::is_tame(coefficients); }) return Rule::is_tame(coefficients);
+constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {
+  if constexpr (requires { Rule::cannot_overflow(coefficients); })
+    return Rule::cannot_overflow(coefficients);
   return false;
 }
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/optim/optimizer.hpp ----
+// ---- fusegrad/language/calls/optimizer.hpp ----
 // Turns an element-wise update rule into an optimizer.
 
 #include <algorithm>
@@ -24624,16 +25209,19 @@ class Device;
 ///
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
 /// - `moments`, how many numbers it keeps for each parameter. They start at 0.
-/// - `moment_names`, optional: their keys in a file.
-/// - `coefficients(options, step)`, a std::array of doubles for step 1, 2, ... It may throw.
-///   In its place may stand `coefficients(options)`, and optionally `at_step(double* k, step)` to
-///   adjust them. A GPU runs that itself, so such a step can be captured.
+/// - `coefficients(options)`, a std::array of doubles. It may throw.
 /// - `update(k, weight, gradient, moments...)`, a tuple of the new weight and moments. It is
 ///   traced, and `k` is a std::array of the coefficients.
+///
+/// docs/optimizers.md lists what else it may have, such as `at_step(k, step)`.
 template <class Rule, class Model>
 class Optimizer {
  public:
   using Options = typename Rule::Options;
+  static_assert(
+      requires(const Options& given) { Rule::coefficients(given); },
+      "fg: a rule needs coefficients(options). What depends on the step goes into its "
+      "at_step(double* k, std::int64_t step)");
 
   /// May be changed between steps.
   Options options{};
@@ -24698,8 +25286,9 @@ class Optimizer {
         *this, *this, [](auto own, Optimizer& copy) { copy.list_members(own); },
         [](auto own, Optimizer& copy) {
           copy.has_ordinary_moments_ = false;
-          detail::check_loaded_steps(own, copy.steps_);
-          for (const Slot& slot : copy.slots_) detail::check_loaded_steps(own, slot.steps);
+          std::int64_t bits = copy.steps_;
+          for (const Slot& slot : copy.slots_) bits |= slot.steps;
+          if (bits >> 62 != 0) own.refuse("has an impossible count of steps");
           return std::move(copy);
         });
   }
@@ -24719,7 +25308,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
-  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<const Options&>(), 1));
+  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>()));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -24748,8 +25337,8 @@ class Optimizer {
   }
 
   void for_each_named(std::string_view name, auto change) {
-    detail::for_each_array_of<State>(name,
-                                     [&](std::size_t array, auto&&...) { change(slots_[array]); });
+    kit::for_each_array_of<State>(name,
+                                  [&](std::size_t array, auto&&...) { change(slots_[array]); });
   }
 
   template <bool Adjusted = true>
@@ -24764,7 +25353,7 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = detail::coefficients_of<Rule>(scheduled, slot.steps + 1);
+      all[i] = Rule::coefficients(scheduled);
       if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
         Rule::at_step(all[i].data(), slot.steps + 1);
     }
@@ -24772,22 +25361,22 @@ class Optimizer {
   }
 
   // Throws, unless such steps are skipped.
-  bool decline(detail::KernelError why, std::size_t array) const {
+  bool decline(detail::UpdateError why, std::size_t array) const {
     if constexpr (requires { options.skip_non_finite; }) {
       if (options.skip_non_finite) return false;
     }
-    detail::refuse(why, array + 1, count);
+    detail::report_update_error(why, static_cast<std::int64_t>(array) + 1, count);
     return false;
   }
 
   bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    using detail::KernelError;
+    using detail::UpdateError;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
-      KernelError why = KernelError::none;
+      UpdateError why = UpdateError::none;
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         const std::size_t size = gradients[at].size;
-        if (has_ordinary_moments_ && detail::is_tame<Rule>(coefficients[at]) &&
+        if (has_ordinary_moments_ && detail::cannot_overflow<Rule>(coefficients[at]) &&
             detail::are_ordinary(gradient, size) &&
             detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
           return;
@@ -24795,16 +25384,16 @@ class Optimizer {
         has_ordinary_moments_ = false;
         why = detail::all_finite(gradient, size)
                   ? update_of(all, at, gradient, coefficients[at]).trial()
-                  : KernelError::gradient;
+                  : UpdateError::gradient;
       });
-      if (why != KernelError::none) return decline(why, at);
+      if (why != UpdateError::none) return decline(why, at);
     }
     return true;
   }
 
   bool starts_counting([[maybe_unused]] const Slot& slot) const {
-    if constexpr (requires { Rule::starts_moments(options); }) {
-      return Rule::starts_moments(slot.has_options ? slot.options : options);
+    if constexpr (requires { Rule::starts_counting(options); }) {
+      return Rule::starts_counting(slot.has_options ? slot.options : options);
     } else {
       return true;
     }
@@ -24840,8 +25429,10 @@ class Optimizer {
                         const std::array<double, Coefficients>& coefficients) {
     std::array<T*, 1 + Rule::moments> state{};
     for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-    return detail::ArrayUpdate<Rule, T, Coefficients>(coefficients, gradient, state,
-                                                      all[0][at].size);
+    std::array<T, Coefficients> numbers;
+    for (std::size_t i = 0; i < Coefficients; ++i)
+      numbers[i] = detail::as_coefficient<T>(coefficients[i]);
+    return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
   }
 
   void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
@@ -24850,7 +25441,7 @@ class Optimizer {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
         if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
         for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
-          ordinary = detail::is_tame<Rule>(coefficients[at]) &&
+          ordinary = detail::cannot_overflow<Rule>(coefficients[at]) &&
                      detail::cpu::all_below(detail::ordinary_moment_power,
                                             static_cast<T*>(all[i][at].data), all[i][at].size);
         }
@@ -24866,6 +25457,36 @@ class Optimizer {
 };
 
 }  // namespace fg
+
+// ---- fusegrad/toolboxes/optim/options.hpp ----
+// Checks on options. They run at every step, because options may change between steps.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+namespace fg::toolbox {
+
+// 0 <= value < limit. Compared as bits, which order non-negative doubles and which -ffast-math
+// cannot assume to be free of NaN.
+inline void check_option(const char* name, double value,
+                         double limit = (std::numeric_limits<double>::max)()) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  if (bits << 1 == 0 || bits < std::bit_cast<std::uint64_t>(limit)) return;
+  if (limit > 1) kit::fail(name, " must be finite and not negative, but is ", value);
+  kit::fail(name, " must be at least 0 and below ", limit, ", but is ", value);
+}
+
+// Within these bounds, the built-in rules can promise `cannot_overflow`.
+constexpr bool are_moderate(double rate, double decay, double momentum = 0, double eps = 1) {
+  return rate <= 0x1p10 && decay >= -16 && decay <= 16 && momentum <= 1 && eps >= 0x1p-40;
+}
+
+// A constant, as a GPU cannot call the function.
+template <class T>
+inline constexpr T least_normal = (std::numeric_limits<T>::min)();
+
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/optim/adam.hpp ----
 // Adam (Kingma and Ba, 2015) and AdamW, with PyTorch's options and defaults.
@@ -24895,47 +25516,51 @@ struct AdamWOptions {
   bool skip_non_finite = false;
 };
 
-namespace detail {
+namespace toolbox {
 
 struct AdamRule {
   using Options = AdamOptions;
   static constexpr int moments = 2;
   static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
+  // The positions of the coefficients.
+  enum : unsigned char { rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean };
 
   static std::array<double, 8> coefficients(const Options& options) {
-    const auto [beta1, beta2] = options.betas;
+    const auto& betas = options.betas;
     check_option("Adam's lr", options.lr);
-    check_option("Adam's betas[0]", beta1, 1);
-    check_option("Adam's betas[1]", beta2, 1);
+    check_option("Adam's betas[0]", betas[0], 1);
+    check_option("Adam's betas[1]", betas[1], 1);
     check_option("Adam's eps", options.eps);
     check_option("Adam's weight_decay", options.weight_decay);
-    const double negligible_mean = options.eps * (1 - beta1) / 16;
-    return {options.lr, options.eps, options.weight_decay, beta1, 1 - beta1,
-            beta2,      1 - beta2,   negligible_mean};
+    const double negligible = options.eps * (1 - betas[0]) / 16;
+    return {options.lr,   options.eps, options.weight_decay, betas[0],
+            1 - betas[0], betas[1],    1 - betas[1],         negligible};
   }
 
   // Both bias corrections are folded into the rate and eps.
   FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
     const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(k[5], t));
-    k[0] = k[0] * root / (1 - std::pow(k[3], t));
-    k[1] *= root;
+    const double root = std::sqrt(1 - std::pow(k[beta2], t));
+    k[rate] = k[rate] * root / (1 - std::pow(k[beta1], t));
+    k[eps] *= root;
   }
 
-  static bool is_tame(const std::array<double, 8>& k) { return are_tame(k[0], k[2], 0, k[1]); }
+  static bool cannot_overflow(const std::array<double, 8>& k) {
+    return are_moderate(k[rate], k[decay], 0, k[eps]);
+  }
 
   template <class T>
-  FG_HOST_DEVICE static bool loses_moment(const T* k, T /*gradient*/, const T* moments) {
-    return moments[1] < least_normal<T> && (moments[0] > k[7] || moments[0] < -k[7]);
+  FG_HOST_DEVICE static bool underflows(const T* k, T /*gradient*/, const T* moments) {
+    return moments[1] < least_normal<T> &&
+           (moments[0] > k[negligible_mean] || moments[0] < -k[negligible_mean]);
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto [rate, eps, decay, beta1, gain1, beta2, gain2, negligible_mean] = k;
-    const auto g = gradient + decay * weight;
-    mean = beta1 * mean + gain1 * g;
-    mean_square = beta2 * mean_square + gain2 * g * g;
-    const auto root = elementwise<ops::MomentRoot>(mean_square);
-    return std::tuple(weight - rate * mean / (root + eps), mean, mean_square);
+    const auto g = gradient + k[decay] * weight;
+    mean = k[beta1] * mean + k[gain1] * g;
+    mean_square = k[beta2] * mean_square + k[gain2] * g * g;
+    const auto root = kit::fast_sqrt(mean_square);
+    return std::tuple(weight - k[rate] * mean / (root + k[eps]), mean, mean_square);
   }
 };
 
@@ -24946,26 +25571,790 @@ struct AdamWRule : AdamRule {
   static std::array<double, 8> coefficients(const Options& options) {
     auto all =
         AdamRule::coefficients({options.lr, options.betas, options.eps, options.weight_decay});
-    all[2] = 1 - options.lr * options.weight_decay;
+    all[decay] = 1 - options.lr * options.weight_decay;
     return all;
   }
 
   static constexpr auto update(auto k, auto weight, auto gradient, auto mean, auto mean_square) {
-    const auto kept = std::exchange(k[2], 0) * weight;
+    const auto kept = std::exchange(k[decay], 0) * weight;
     return AdamRule::update(k, kept, gradient, mean, mean_square);
   }
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 template <class Model>
-using Adam = Optimizer<detail::AdamRule, Model>;
+using Adam = Optimizer<toolbox::AdamRule, Model>;
 
 template <class Model>
-using AdamW = Optimizer<detail::AdamWRule, Model>;
+using AdamW = Optimizer<toolbox::AdamWRule, Model>;
 
 }  // namespace fg
 
+// ---- fusegrad/language/calls/norms.hpp ----
+// Norms of a model's arrays that neither overflow nor vanish, and clipping to one.
+
+#include <cmath>
+#include <cstddef>
+
+namespace fg::detail {
+
+// Of each value times `unit`. In double, where no float's square overflows.
+template <class T>
+double sum_of_squares(const T* values, std::size_t count, double unit) {
+  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
+  double sums[chains] = {};
+  const auto squared = [unit](double value) { return value *= unit, value * value; };
+  const std::size_t whole = count - count % chains;
+  for (std::size_t at = 0; at < whole; at += chains) {
+    FG_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) sums[i] += squared(values[at + i]);
+  }
+  double total = 0;
+  for (std::size_t at = whole; at < count; ++at) total += squared(values[at]);
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
+// The unit in which to sum the squares again, given their sum in units of 1.
+FG_HOST_DEVICE inline double unit_for(double squares) {
+  return squares > 0x1p1000 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1;
+}
+
+// The norm of some numbers, each times `unit`.
+struct ScaledNorm {
+  double scaled;
+  double unit;
+
+  FG_HOST_DEVICE double value() const { return scaled / unit; }
+};
+
+ScaledNorm norm_from(auto squares_in_unit) {
+  const double squares = squares_in_unit(1.0);
+  const double unit = unit_for(squares);
+  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
+}
+
+template <class T>
+double norm_of(const T* values, std::size_t count) {
+  return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
+}
+
+// What clipping to a norm does to each element.
+class NormClipping {
+ public:
+  FG_HOST_DEVICE NormClipping(ScaledNorm norm, double max_norm)
+      : unit_(norm.unit),
+        factor_(max_norm / (norm.scaled + guard * norm.unit)),
+        is_needed_(max_norm < norm.value() + guard && norm.scaled <= simd::Format<double>::most) {}
+
+  FG_HOST_DEVICE bool is_needed() const { return is_needed_; }
+
+  template <class T>
+  FG_HOST_DEVICE void apply(T& element) const {
+    element = static_cast<T>(element * unit_ * factor_);
+  }
+
+ private:
+  static constexpr double guard = 1e-6;  // PyTorch's, against a norm of 0
+  double unit_;
+  double factor_;
+  bool is_needed_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/calls/whole_models.hpp ----
+// The calls that change a whole model or gradient in place, on the back end where it lives.
+
+#include <array>
+#include <cstddef>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+// These calls take no policy, so a back end specialises this for the models that live on it.
+template <class Model>
+struct ModelBackEnd {
+  // To is as it is passed: a reference, or a temporary. This reports a misuse itself.
+  template <class To, class From>
+  static constexpr bool takes() {
+    check_lasts<To>();
+    constexpr bool alike =
+        std::is_same_v<Owned<To>, Owned<From>> && !std::is_const_v<std::remove_reference_t<To>>;
+    static_assert(alike, "fg: two models of one type were needed, the first of them not const");
+    return alike;
+  }
+
+  template <class Rule, class... K>
+  static void apply(Model& to, const auto& from, K... numbers) {
+    const auto targets = trained_arrays(to), sources = trained_arrays(from);
+    const KernelFloatMode mode;
+    for (std::size_t at = 0; at < targets.size(); ++at) {
+      targets[at].template visit<Owned<Model>>([&]<class T>(T* target) {
+        ArrayUpdate<Rule, T, sizeof...(K)>({static_cast<T>(numbers)...},
+                                           static_cast<const T*>(sources[at].data), {target},
+                                           targets[at].size)
+            .apply();
+      });
+    }
+  }
+
+  // The leaves of that role. Numbers and Vecs among a model's members are fixed.
+  template <Role Copied, class From>
+  static void copy(Model& to, const From& from) {
+    std::array<const void*, census<Owned<From>>.leaves> sources;
+    std::size_t next = 0;
+    for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });
+    next = 0;
+    for_each_leaf(to, [&]<class L>(L& leaf) {
+      if constexpr ((TrainedArray<L> || PlainArray<Model>) == (Copied == Role::trained))
+        leaf = *static_cast<const L*>(sources[next]);
+      ++next;
+    });
+  }
+
+  static void zero(auto& model) {
+    for_each_trained(model, [](auto& array) {
+      for (auto& element : array.values) element = 0;
+    });
+  }
+
+  static double clip_norm(auto& model, double max_norm) {
+    const ScaledNorm norm = norm_from([&](double unit) {
+      double squares = 0;
+      for_each_trained(model, [&](const auto& array) {
+        squares += sum_of_squares(array.data(), array.size(), unit);
+      });
+      return squares;
+    });
+    if (const NormClipping clipping(norm, max_norm); clipping.is_needed()) {
+      for_each_trained(model, [&](auto& array) {
+        for (auto& element : array.values) clipping.apply(element);
+      });
+    }
+    return norm.value();
+  }
+};
+
+template <class Target, class Source>
+inline constexpr bool are_alike = ModelBackEnd<Bare<Target>>::template takes<Target, Source>();
+
+// A rule for two models is an optimizer's that keeps no moments.
+template <class Rule>
+struct WithoutMoments : Rule {
+  static constexpr int moments = 0;
+};
+
+}  // namespace detail
+
+namespace kit {
+
+/// Sets each parameter of `target` to Rule::update(k, itself, the same one of `source`), in one
+/// fused pass. `k` is a std::array of the numbers.
+template <class Rule, class Target, class Source, detail::Number... K>
+void apply_rule(Target&& target, const Source& source, K... numbers) {
+  if constexpr (detail::are_alike<Target, Source>) {
+    detail::ModelBackEnd<detail::Bare<Target>>::template apply<detail::WithoutMoments<Rule>>(
+        target, source, static_cast<double>(numbers)...);
+  }
+}
+
+template <class Target, class Source>
+void copy_parameters(Target&& target, const Source& source) {
+  if constexpr (detail::are_alike<Target, Source>)
+    detail::ModelBackEnd<detail::Bare<Target>>::template copy<detail::Role::trained>(target,
+                                                                                     source);
+}
+
+/// With all other members that are not trained.
+template <class Target, class Source>
+void copy_buffers(Target&& target, const Source& source) {
+  if constexpr (detail::are_alike<Target, Source>)
+    detail::ModelBackEnd<detail::Bare<Target>>::template copy<detail::Role::fixed>(target, source);
+}
+
+}  // namespace kit
+
+/// Sets each parameter to 0. `Model{}` does not, where members have default values.
+template <class Gradient>
+void zero_grad(Gradient&& gradient) {
+  detail::ModelBackEnd<detail::Bare<Gradient>>::zero(gradient);
+}
+
+/// Scales the gradient down so that the norm of all its parameters is at most `max_norm`, and
+/// returns the norm that it had. A gradient that is not finite stays so, and a step refuses it.
+template <class Gradient>
+auto clip_grad_norm(Gradient&& gradient, double max_norm) {
+  if (!(max_norm >= 0)) detail::fail("max_norm must not be negative, but is ", max_norm);
+  return detail::ModelBackEnd<detail::Bare<Gradient>>::clip_norm(gradient, max_norm);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/optim/gradients.hpp ----
+// Sums, averages and clamps of whole models and gradients.
+
+#include <iterator>
+#include <utility>
+
+namespace fg {
+namespace toolbox {
+
+struct AddRule {
+  static constexpr auto update(auto k, auto total, auto term) { return total + k[0] * term; }
+};
+
+struct AverageRule {
+  static constexpr auto update(auto k, auto slow, auto fast) { return slow + k[0] * (fast - slow); }
+};
+
+struct ClampRule {
+  static constexpr auto update(auto k, auto x, auto /*same*/) { return clamp(x, k[0], k[1]); }
+};
+
+// std::accumulate and xt::accumulate take these as their second argument.
+template <class A>
+concept MayBeGradient = !std::input_iterator<A> && !requires { typename A::expression_tag; };
+
+}  // namespace toolbox
+
+/// total += weight * gradient, for each parameter.
+template <class Total, toolbox::MayBeGradient Gradient>
+void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
+  kit::apply_rule<toolbox::AddRule>(std::forward<Total>(total), gradient, weight);
+}
+
+/// Moves each parameter of `target` the share `tau` of the way to `source`, and copies all else.
+template <class Target, class Source>
+void polyak(Target&& target, const Source& source, double tau) {
+  if (!(tau >= 0 && tau <= 1)) kit::fail("polyak's tau must be from 0 to 1, but is ", tau);
+  if (tau < 1) {
+    kit::apply_rule<toolbox::AverageRule>(target, source, tau);
+  } else {
+    kit::copy_parameters(target, source);
+  }
+  kit::copy_buffers(std::forward<Target>(target), source);
+}
+
+/// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.
+template <class Gradient>
+void clip_grad_value(Gradient&& gradient, double clip_value) {
+  if (!(clip_value >= 0)) kit::fail("clip_value must not be negative, but is ", clip_value);
+  kit::apply_rule<toolbox::ClampRule>(gradient, gradient, -clip_value, clip_value);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/optim/rmsprop.hpp ----
+// RMSprop, with PyTorch's options and defaults.
+
+#include <array>
+#include <limits>
+#include <tuple>
+
+namespace fg {
+
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+  bool skip_non_finite = false;
+};
+
+namespace toolbox {
+
+struct RMSpropRule {
+  using Options = RMSpropOptions;
+  static constexpr int moments = 3;
+  static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
+  // The positions of the coefficients.
+  enum : unsigned char { rate, keep, gain, eps, decay, momentum, centered };
+
+  static std::array<double, 7> coefficients(const Options& options) {
+    check_option("RMSprop's lr", options.lr);
+    check_option("RMSprop's alpha", options.alpha, 1);
+    check_option("RMSprop's eps", options.eps);
+    check_option("RMSprop's weight_decay", options.weight_decay);
+    check_option("RMSprop's momentum", options.momentum);
+    return {options.lr,           options.alpha,    1 - options.alpha,           options.eps,
+            options.weight_decay, options.momentum, options.centered ? 1.0 : 0.0};
+  }
+
+  static bool cannot_overflow(const std::array<double, 7>& k) {
+    return are_moderate(k[rate], k[decay], k[momentum], k[eps]);
+  }
+
+  template <class T>
+  FG_HOST_DEVICE static bool underflows(const T* k, T gradient, const T* moments) {
+    return moments[0] < least_normal<T> && (16 * gradient > k[eps] || 16 * gradient < -k[eps]);
+  }
+
+  static constexpr auto update(auto k, auto weight, auto gradient, auto mean_square, auto mean,
+                               auto velocity) {
+    const auto g = gradient + k[decay] * weight;
+    mean_square = k[keep] * mean_square + k[gain] * g * g;
+    mean = k[keep] * mean + k[gain] * g;
+    // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
+    constexpr auto rounding = std::numeric_limits<kit::ElementOf<decltype(weight)>>::epsilon();
+    const auto variance =
+        (fg::max)(mean_square - k[centered] * mean * mean, rounding * mean_square);
+    velocity = k[momentum] * velocity + g / (kit::fast_sqrt(variance) + k[eps]);
+    return std::tuple(weight - k[rate] * velocity, mean_square, mean, velocity);
+  }
+};
+
+}  // namespace toolbox
+
+template <class Model>
+using RMSprop = Optimizer<toolbox::RMSpropRule, Model>;
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/optim/schedules.hpp ----
+// Learning-rate schedules, with PyTorch's names, options and defaults.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+namespace fg {
+
+/// Sets an optimizer's `lr_change` from a position. It holds no reference to the optimizer.
+template <class Curve>
+class Schedule {
+ public:
+  Curve options{};
+  std::int64_t position = 0;
+
+  Schedule() = default;
+  template <class Optimizer>
+  Schedule(Optimizer& optimizer, const Curve& curve) : options(curve) {
+    apply(optimizer);
+  }
+
+  /// Moves on by one, after an update or an epoch.
+  template <class Optimizer>
+  void step(Optimizer& optimizer) {
+    set(optimizer, position + 1);
+    ++position;
+  }
+
+  /// Sets the rate for `position`, as after changing that.
+  template <class Optimizer>
+  void apply(Optimizer& optimizer) const {
+    set(optimizer, position);
+  }
+
+  void list_saved(auto file) {
+    file.add("options", options);
+    file.add("position", position);
+  }
+
+ private:
+  void set(auto& optimizer, std::int64_t at) const {
+    optimizer.lr_change = options.at(at);
+    if constexpr (requires { optimizer.update_replays(); }) optimizer.update_replays();  // on a GPU
+  }
+};
+
+namespace toolbox {
+
+inline double checked_length(const char* name, std::int64_t length) {
+  if (length < 1) kit::fail(name, " must be at least 1, but is ", length);
+  return static_cast<double>(length);
+}
+
+template <class F>
+struct CalledCurve {
+  F factor;
+
+  LrChange at(std::int64_t position) const { return {static_cast<double>(factor(position))}; }
+
+  // A lambda or a function is code, and only a struct has state that can be found.
+  void list_saved([[maybe_unused]] auto file) {
+    if constexpr (std::is_aggregate_v<F>) file.add("", factor);
+  }
+};
+
+template <class First, class Second>
+struct JoinedCurve {
+  First first;
+  Second second;
+  std::int64_t milestone = 0;
+
+  LrChange at(std::int64_t position) const {
+    return position < milestone ? first.at(position) : second.at(position - milestone);
+  }
+
+  // A curve need not have a default, without which members cannot be found.
+  void list_saved(auto file) {
+    file.add("first", first);
+    file.add("second", second);
+    file.add("milestone", milestone);
+  }
+};
+
+}  // namespace toolbox
+
+struct StepLROptions {
+  std::int64_t step_size = 0;
+  double gamma = 0.1;
+
+  LrChange at(std::int64_t position) const {
+    toolbox::check_option("StepLR's gamma", gamma);
+    const double length = toolbox::checked_length("StepLR's step_size", step_size);
+    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
+  }
+};
+
+struct ExponentialLROptions {
+  double gamma = 1;
+
+  LrChange at(std::int64_t position) const {
+    toolbox::check_option("ExponentialLR's gamma", gamma);
+    return {std::pow(gamma, static_cast<double>(position))};
+  }
+};
+
+struct CosineAnnealingLROptions {
+  std::int64_t T_max = 0;  // NOLINT(readability-identifier-naming): PyTorch's name
+  double eta_min = 0;
+
+  LrChange at(std::int64_t position) const {
+    toolbox::check_option("CosineAnnealingLR's eta_min", eta_min);
+    const double length = toolbox::checked_length("CosineAnnealingLR's T_max", T_max);
+    const double share =
+        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
+    return {share, (1 - share) * eta_min};
+  }
+};
+
+struct LinearLROptions {
+  double start_factor = 1.0 / 3;
+  double end_factor = 1;
+  std::int64_t total_iters = 5;
+
+  LrChange at(std::int64_t position) const {
+    toolbox::check_option("LinearLR's start_factor", start_factor);
+    toolbox::check_option("LinearLR's end_factor", end_factor);
+    const double length = toolbox::checked_length("LinearLR's total_iters", total_iters);
+    const double done = (std::min)(1.0, static_cast<double>(position) / length);
+    return {(1 - done) * start_factor + done * end_factor};
+  }
+};
+
+using StepLR = Schedule<StepLROptions>;
+using ExponentialLR = Schedule<ExponentialLROptions>;
+using CosineAnnealingLR = Schedule<CosineAnnealingLROptions>;
+using LinearLR = Schedule<LinearLROptions>;
+
+/// Multiplies the rate by factor(position).
+template <class F>
+struct LambdaLR : Schedule<toolbox::CalledCurve<F>> {
+  LambdaLR() = default;
+  template <class Optimizer>
+  LambdaLR(Optimizer& optimizer, F factor)
+      : Schedule<toolbox::CalledCurve<F>>(optimizer, {factor}) {}
+};
+
+/// The first schedule, such as a warm-up, and from `milestone` on the second, from its start.
+template <class First, class Second>
+struct SequentialLR : Schedule<toolbox::JoinedCurve<First, Second>> {
+  SequentialLR() = default;
+  template <class Optimizer>
+  SequentialLR(Optimizer& optimizer, const Schedule<First>& first, const Schedule<Second>& second,
+               std::int64_t milestone)
+      : Schedule<toolbox::JoinedCurve<First, Second>>(optimizer,
+                                                      {first.options, second.options, milestone}) {}
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/optim/sgd.hpp ----
+// Stochastic gradient descent with momentum, with PyTorch's options and defaults.
+
+#include <array>
+#include <cstdint>
+#include <tuple>
+
+namespace fg {
+
+struct SGDOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  bool skip_non_finite = false;
+};
+
+namespace toolbox {
+
+struct SGDRule {
+  using Options = SGDOptions;
+  static constexpr int moments = 1;
+  static constexpr std::array moment_names{"momentum_buffer"};
+  // The positions of the coefficients.
+  enum : unsigned char { decay, keep, gain, gradient_rate, velocity_rate, first_gain };
+
+  // Every variant is a choice of how much of the gradient and of the velocity to use.
+  static std::array<double, 6> coefficients(const Options& options) {
+    const auto [lr, momentum, dampening, weight_decay, nesterov, skip] = options;
+    check_option("SGD's lr", lr);
+    check_option("SGD's momentum", momentum);
+    check_option("SGD's dampening", dampening);
+    check_option("SGD's weight_decay", weight_decay);
+    if (nesterov && (momentum == 0 || dampening != 0)) {
+      kit::fail("SGD's nesterov needs a momentum and no dampening, but they are ", momentum,
+                " and ", dampening);
+    }
+    if (momentum == 0) return {weight_decay, 1, 0, lr, 0, 0};
+    return {
+        weight_decay, momentum, 1 - dampening, nesterov ? lr : 0, nesterov ? lr * momentum : lr, 1};
+  }
+
+  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
+    if (step == 1) k[gain] = k[first_gain];
+  }
+
+  // Steps count from the first with momentum, whose gradient is not dampened.
+  static bool starts_counting(const Options& options) { return options.momentum != 0; }
+
+  static bool cannot_overflow(const std::array<double, 6>& k) {
+    return k[gain] >= -1 && are_moderate(k[gradient_rate] + k[velocity_rate], k[decay], k[keep]);
+  }
+
+  static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
+    const auto g = gradient + k[decay] * weight;
+    velocity = k[keep] * velocity + k[gain] * g;
+    return std::tuple(weight - (k[gradient_rate] * g + k[velocity_rate] * velocity), velocity);
+  }
+};
+
+}  // namespace toolbox
+
+template <class Model>
+using SGD = Optimizer<toolbox::SGDRule, Model>;
+
+}  // namespace fg
+
+#if defined(FG_WITH_THREADS)
+// ---- fusegrad/base/host/process.hpp ----
+// This process's number, where the system has any.
+
+#if defined(_WIN32)
+#include <process.h>
+#elif defined(__unix__) || defined(__APPLE__)
+#include <unistd.h>
+#endif
+
+namespace fg::detail {
+
+inline long process_number() {
+#if defined(_WIN32)
+  return ::_getpid();
+#elif defined(__unix__) || defined(__APPLE__)
+  return ::getpid();
+#else
+  return 0;
+#endif
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/threads.hpp ----
+// The execution policy that spreads a batch over threads.
+
+#include <algorithm>
+#include <atomic>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <tuple>
+#include <utility>
+
+// A standard library for a microcontroller has no threads.
+#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \
+    (__has_include(<pthread.h>) || defined(_WIN32))
+
+// In libstdc++ these also declare steady_clock, for a fraction of the time that <chrono> takes to
+// compile.
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#if !defined(__GLIBCXX__)
+#include <chrono>
+#endif
+
+namespace fg {
+namespace detail {
+
+// A counter that one thread waits on. It spins first, because training steps follow each other
+// faster than a sleeping thread wakes.
+class alignas(cache_line) Signal {
+ public:
+  void raise() {
+    count_.fetch_add(1);
+    if (!sleeping_.load()) return;
+    const std::lock_guard lock(mutex_);
+    raised_.notify_one();
+  }
+
+  void await(std::uint64_t count) {
+    const auto reached = [&] { return count_.load() >= count; };
+    constexpr int looks_per_yield = 64;
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
+    do {
+      for (int i = 0; i < looks_per_yield; ++i) {
+        if (reached()) return;
+        relax();
+      }
+      std::this_thread::yield();  // There may be more threads than cores.
+    } while (std::chrono::steady_clock::now() < give_up);
+    std::unique_lock lock(mutex_);
+    sleeping_.store(true);
+    raised_.wait(lock, reached);
+    sleeping_.store(false);
+  }
+
+ private:
+  static void relax() {
+#if defined(__SSE2__)
+    asm volatile("pause");
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+
+  std::atomic<std::uint64_t> count_{0};
+  std::atomic<bool> sleeping_{false};
+  std::mutex mutex_;
+  std::condition_variable raised_;
+};
+
+// One thread of a pool.
+class Helper {
+ public:
+  Helper()
+      : thread_(reporting<std::system_error>("a thread could not be started",
+                                             [this] { return std::thread([this] { serve(); }); })) {
+  }
+  ~Helper() {
+    start({}, 0);
+    thread_.join();
+  }
+  Helper(const Helper&) = delete;
+  Helper& operator=(const Helper&) = delete;
+
+  void start(Job job, std::size_t share) {
+    job_ = job;
+    share_ = share;
+    ++jobs_;
+    started_.raise();
+  }
+
+  // Returns what the job threw.
+  std::exception_ptr finish() {
+    finished_.await(jobs_);
+    return std::exchange(failure_, nullptr);
+  }
+
+ private:
+  void serve() {
+    for (std::uint64_t served = 1;; ++served) {
+      started_.await(served);
+      if (job_.run == nullptr) return;
+      failure_ = attempt(job_, share_);
+      finished_.raise();
+    }
+  }
+
+  Signal started_;
+  Signal finished_;
+  Job job_;
+  std::size_t share_ = 0;
+  std::uint64_t jobs_ = 0;
+  std::exception_ptr failure_;
+  std::thread thread_;  // the last to be made
+};
+
+}  // namespace detail
+
+/// A pool of `count` threads, the caller's among them. Results do not depend on the count.
+/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
+class Threads {
+ public:
+  /// One thread for each processor.
+  Threads()
+      : Threads(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1,
+                                        detail::most_threads)) {}
+
+  template <std::integral Count>
+  explicit Threads(Count count) {
+    if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
+    if (static_cast<std::uint64_t>(count) > detail::most_threads)
+      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
+    size_ = static_cast<std::size_t>(count);
+    helpers_ = detail::within_memory("a pool of threads",
+                                     [&] { return std::make_unique<detail::Helper[]>(size_ - 1); });
+  }
+
+  ~Threads() {
+    if (is_inherited()) std::ignore = helpers_.release();  // They could never be joined.
+  }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+
+  std::size_t size() const { return size_; }
+
+  friend detail::Team team_of(const Threads& pool) {
+    return {pool.at_work_.load() ? 1 : pool.size(), &pool, run};
+  }
+
+ private:
+  // A child of fork has a copy of the pool, but none of its threads.
+  bool is_inherited() const { return detail::process_number() != process_; }
+
+  // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
+  // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
+  static void run(const void* self, detail::Job job, std::size_t shares) {
+    const Threads& pool = *static_cast<const Threads*>(self);
+    const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
+    for (std::size_t share = 1; helped && share < shares; ++share)
+      pool.helpers_[share - 1].start(job, share);
+    std::exception_ptr failure = detail::attempt(job, 0);
+    for (std::size_t share = 1; share < shares; ++share) {
+      const std::exception_ptr theirs =
+          helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
+      if (!failure) failure = theirs;
+    }
+    if (helped) pool.at_work_.store(false);
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  std::size_t size_ = 1;
+  std::unique_ptr<detail::Helper[]> helpers_;
+  long process_ = detail::process_number();
+  mutable std::atomic<bool> at_work_{false};
+};
+
+}  // namespace fg
+
+#endif
+
+#endif
+
+#if defined(FG_WITH_ARRAYS) || defined(FG_WITH_INSPECT)  // which explains them too
 // ---- fusegrad/language/arrays/layout.hpp ----
 // The shape of a run-time-sized array, and where its elements lie.
 
@@ -25069,9 +26458,9 @@ struct Layout {
     for (std::ptrdiff_t& stride : strides.along) stride *= step;
   }
 
-  FG_INLINE Reach reach() const {
+  FG_INLINE AddressRange addresses() const {
     if (shape.size() == 0) return {};
-    Reach all(data, sizeof(T));
+    AddressRange all(data, sizeof(T));
     FG_UNROLL
     for (int axis = 0; axis < most_axes; ++axis) all.add_axis(shape.of[axis], strides[axis]);
     return all;
@@ -25179,7 +26568,7 @@ template <class E, bool WritesValue, Seed From>
 struct ArrayProgram {
   using T = typename E::value_type;
   static constexpr Mode mode = Mode::stream;
-  static constexpr int fusion_limit = 4 * most_fused;
+  static constexpr int fusion_limit = CpuTuning::most_fused_over_arrays;
   static constexpr Spaces spaces{E::arrays + 1 + E::numbers,
                                  From == Seed::absent ? 1 : 1 + E::arrays};
   static constexpr std::array<int, 1> target_widths{};
@@ -25700,9 +27089,9 @@ class Evaluation {
     (note_argument(arguments, note), ...);
     reduce_inner(root.operand, 0);
     for_each_leaf_of(root, [&](const auto& leaf) {
-      const Reach reach = leaf.leaf().values.reach();
+      const AddressRange addresses = leaf.leaf().values.addresses();
       for (const Written& gradient : std::span(gradients_.data(), gradient_count_)) {
-        if (reach.overlaps(gradient.reach)) detach(leaf.leaf().values);
+        if (addresses.overlaps(gradient.addresses)) detach(leaf.leaf().values);
       }
     });
     T value = 0;
@@ -25716,7 +27105,7 @@ class Evaluation {
  private:
   struct Written {
     Layout<T> layout;
-    Reach reach{};
+    AddressRange addresses{};
     bool fresh = true;
     bool shared = false;  // with another gradient, so that `layout` is a temporary
     Layout<T> destination{};
@@ -25905,9 +27294,9 @@ class Evaluation {
   // Gradients that overlap, as those of a stencil's shifted views do, are added up at the end.
   void note_gradient(const Layout<T>& layout) {
     if (find_gradient(layout) != nullptr) return;
-    Written& own = gradients_[gradient_count_] = {layout, layout.reach(), true, false, layout};
+    Written& own = gradients_[gradient_count_] = {layout, layout.addresses(), true, false, layout};
     for (Written& known : std::span(gradients_.data(), gradient_count_++)) {
-      if (!known.reach.overlaps(own.reach)) continue;
+      if (!known.addresses.overlaps(own.addresses)) continue;
       for (Written* each : {&known, &own}) {
         if (std::exchange(each->shared, true)) continue;
         each->layout =
@@ -25954,12 +27343,12 @@ class Evaluation {
   // Element-wise work may overwrite the very element that it has read.
   template <class E>
   void detach_inputs(const E& expression, const Layout<T>& out, bool elementwise) {
-    const Reach reach = out.reach();
+    const AddressRange addresses = out.addresses();
     expression.visit([&]<class N>(const N& node) {
       if constexpr (N::arrays == 1 && !ReductionExpression<N>) {
         const Layout<T>& input = node.leaf().values;
         const bool in_place = elementwise && input.same_elements(out);
-        if (!in_place && input.reach().overlaps(reach)) detach(input);
+        if (!in_place && input.addresses().overlaps(addresses)) detach(input);
       }
     });
   }
@@ -26190,12 +27579,9 @@ class Array : public detail::LeafOfArray<T, Owning> {
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies elements, which may overlap
   Array& operator=(const Array& source) { return operator= <Array>(source); }
 
+  // Defined with the executor, which itself wraps containers in Arrays.
   template <detail::Elemental E>
-  Array& operator=(const E& expression) {
-    using Executor = detail::ArrayExecutor<std::conditional_t<true, detail::Team, E>>;
-    Executor(detail::Team{}).assign(*this, expression);
-    return *this;
-  }
+  Array& operator=(const E& expression);
 
   Array& operator+=(const detail::Elemental auto& other) { return *this = *this + other; }
   Array& operator-=(const detail::Elemental auto& other) { return *this = *this - other; }
@@ -26607,702 +27993,13 @@ class ArrayExecutor {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/optim/averaging.hpp ----
-// Sums and averages of whole models and gradients.
-
-#include <array>
-#include <span>
-#include <type_traits>
-
-namespace fg {
-namespace detail {
-
-// Calls visit(leaf of `to`, the same leaf of `from`).
-template <class To, class From, class Visit>
-void zip_leaves(To& to, const From& from, Visit visit) {
-  constexpr bool alike = std::is_same_v<Owned<To>, Owned<From>> && !std::is_const_v<To>;
-  static_assert(alike, "fg: two models of one type were needed, the first of them not const");
-  if constexpr (alike) {
-    std::array<const void*, census<Owned<From>>.leaves> sources;
-    std::size_t next = 0;
-    for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });
-    next = 0;
-    for_each_leaf(to,
-                  [&]<class L>(L& leaf) { visit(leaf, *static_cast<const L*>(sources[next++])); });
-  }
+template <class T, bool Owning>
+template <fg::detail::Elemental E>
+fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
+  detail::ArrayExecutor(detail::Team{}).assign(*this, expression);
+  return *this;
 }
 
-inline void check_tau(double tau) {
-  if (!(tau >= 0 && tau <= 1)) fail("polyak's tau must be from 0 to 1, but is ", tau);
-}
-
-template <class Leaf>
-auto flat_array(Leaf& leaf) {
-  return fg::array(std::span(leaf.data(), leaf.size()));
-}
-
-}  // namespace detail
-
-/// total += weight * gradient, for each parameter.
-template <class Total, detail::MayBeGradient Gradient>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
-  detail::check_lasts<Total>();
-  detail::zip_leaves(total, gradient, [&]<class L>(L& sum, const L& term) {
-    if constexpr (detail::TrainedArray<L> || detail::PlainArray<Gradient>) {
-      detail::flat_array(sum) += weight * detail::flat_array(term);
-    }
-  });
-}
-
-/// Sets each parameter to 0. `Model{}` does not, where members have default values.
-template <class Gradient>
-void zero_grad(Gradient&& gradient) {
-  detail::for_each_trained(gradient, [](auto& array) {
-    for (auto& element : array.values) element = 0;
-  });
-}
-
-/// Moves each parameter of `target` the share `tau` of the way to `source`, and copies all else.
-template <class Target, class Source>
-void polyak(Target&& target, const Source& source, double tau) {
-  detail::check_lasts<Target>();
-  detail::check_tau(tau);
-  detail::zip_leaves(target, source, [&]<class L>(L& slow, const L& fast) {
-    if constexpr (detail::TrainedArray<L> || detail::PlainArray<Source>) {
-      auto average = detail::flat_array(slow);
-      if (tau < 1) {
-        average += tau * (detail::flat_array(fast) - average);
-        return;
-      }
-    }
-    slow = fast;
-  });
-}
-
-}  // namespace fg
-
-// ---- fusegrad/toolboxes/optim/squares.hpp ----
-// Sums of squares over a model's arrays, from which norms neither overflow nor vanish.
-
-#include <cmath>
-#include <cstddef>
-
-namespace fg::detail {
-
-// Of each value times `unit`. In double, where no float's square overflows.
-template <class T>
-double sum_of_squares(const T* values, std::size_t count, double unit) {
-  constexpr std::size_t chains = 8;  // independent sums, which the compiler may vectorise
-  double sums[chains] = {};
-  const auto squared = [unit](double value) { return value *= unit, value * value; };
-  const std::size_t whole = count - count % chains;
-  for (std::size_t at = 0; at < whole; at += chains) {
-    FG_UNROLL
-    for (std::size_t i = 0; i < chains; ++i) sums[i] += squared(values[at + i]);
-  }
-  double total = 0;
-  for (std::size_t at = whole; at < count; ++at) total += squared(values[at]);
-  for (const double sum : sums) total += sum;
-  return total;
-}
-
-// The unit in which to sum the squares again, given their sum in units of 1.
-FG_HOST_DEVICE inline double unit_for(double squares) {
-  return squares > 0x1p1000 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1;
-}
-
-// The norm of some numbers, each times `unit`.
-struct ScaledNorm {
-  double scaled;
-  double unit;
-
-  FG_HOST_DEVICE double value() const { return scaled / unit; }
-};
-
-ScaledNorm norm_from(auto squares_in_unit) {
-  const double squares = squares_in_unit(1.0);
-  const double unit = unit_for(squares);
-  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
-}
-
-template <class T>
-double norm_of(const T* values, std::size_t count) {
-  return norm_from([&](double unit) { return sum_of_squares(values, count, unit); }).value();
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/optim/clip.hpp ----
-// Gradient clipping.
-
-#include <cmath>
-#include <cstddef>
-#include <type_traits>
-
-namespace fg {
-namespace detail {
-
-inline void check_limit(const char* name, double limit) {
-  if (!(limit >= 0)) fail(name, " must not be negative, but is ", limit);
-}
-
-// What clipping to a norm does to each element.
-class Shrinking {
- public:
-  FG_HOST_DEVICE Shrinking(ScaledNorm norm, double max_norm)
-      : unit_(norm.unit),
-        factor_(max_norm / (norm.scaled + guard * norm.unit)),
-        is_needed_(max_norm < norm.value() + guard && norm.scaled <= simd::Format<double>::most) {}
-
-  FG_HOST_DEVICE bool is_needed() const { return is_needed_; }
-
-  template <class T>
-  FG_HOST_DEVICE void apply(T& element) const {
-    element = static_cast<T>(element * unit_ * factor_);
-  }
-
- private:
-  static constexpr double guard = 1e-6;  // PyTorch's, against a norm of 0
-  double unit_;
-  double factor_;
-  bool is_needed_;
-};
-
-}  // namespace detail
-
-/// Scales the gradient down so that the norm of all its parameters is at most `max_norm`, and
-/// returns the norm that it had. A gradient that is not finite stays so, and a step refuses it.
-template <class Gradient>
-double clip_grad_norm(Gradient&& gradient, double max_norm) {
-  detail::check_limit("max_norm", max_norm);
-  const detail::ScaledNorm norm = detail::norm_from([&](double unit) {
-    double squares = 0;
-    detail::for_each_trained(gradient, [&](const auto& array) {
-      squares += detail::sum_of_squares(array.data(), array.size(), unit);
-    });
-    return squares;
-  });
-  if (const detail::Shrinking shrinking(norm, max_norm); shrinking.is_needed()) {
-    detail::for_each_trained(gradient, [&](auto& array) {
-      for (auto& element : array.values) shrinking.apply(element);
-    });
-  }
-  return norm.value();
-}
-
-/// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.
-template <class Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
-  detail::check_limit("clip_value", clip_value);
-  detail::for_each_trained(gradient, [&](auto& array) {
-    auto elements = detail::flat_array(array);
-    elements = clamp(elements, -clip_value, clip_value);
-  });
-}
-
-}  // namespace fg
-
-// ---- fusegrad/toolboxes/optim/rmsprop.hpp ----
-// RMSprop, with PyTorch's options and defaults.
-
-#include <array>
-#include <limits>
-#include <tuple>
-
-namespace fg {
-
-struct RMSpropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
-  bool skip_non_finite = false;
-};
-
-namespace detail {
-
-struct RMSpropRule {
-  using Options = RMSpropOptions;
-  static constexpr int moments = 3;
-  static constexpr std::array moment_names{"square_avg", "grad_avg", "momentum_buffer"};
-
-  static std::array<double, 7> coefficients(const Options& options) {
-    const auto [lr, alpha, eps, decay, momentum, centered, skip] = options;
-    check_option("RMSprop's lr", lr);
-    check_option("RMSprop's alpha", alpha, 1);
-    check_option("RMSprop's eps", eps);
-    check_option("RMSprop's weight_decay", decay);
-    check_option("RMSprop's momentum", momentum);
-    return {lr, alpha, 1 - alpha, eps, decay, momentum, centered ? 1.0 : 0.0};
-  }
-
-  static bool is_tame(const std::array<double, 7>& k) { return are_tame(k[0], k[4], k[5], k[3]); }
-
-  template <class T>
-  FG_HOST_DEVICE static bool loses_moment(const T* k, T gradient, const T* moments) {
-    return moments[0] < least_normal<T> && (16 * gradient > k[3] || 16 * gradient < -k[3]);
-  }
-
-  static constexpr auto update(auto k, auto weight, auto gradient, auto mean_square, auto mean,
-                               auto velocity) {
-    const auto [lr, keep, gain, eps, decay, momentum, centered] = k;
-    const auto g = gradient + decay * weight;
-    mean_square = keep * mean_square + gain * g * g;
-    mean = keep * mean + gain * g;
-    // The variance of a steady gradient cancels to 0 or less, but is known only down to rounding.
-    constexpr auto rounding = std::numeric_limits<ScalarOf<decltype(weight)>>::epsilon();
-    const auto variance = (fg::max)(mean_square - centered * mean * mean, rounding * mean_square);
-    velocity = momentum * velocity + g / (elementwise<ops::MomentRoot>(variance) + eps);
-    return std::tuple(weight - lr * velocity, mean_square, mean, velocity);
-  }
-};
-
-}  // namespace detail
-
-template <class Model>
-using RMSprop = Optimizer<detail::RMSpropRule, Model>;
-
-}  // namespace fg
-
-// ---- fusegrad/toolboxes/optim/schedules.hpp ----
-// Learning-rate schedules, with PyTorch's names, options and defaults.
-
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <numbers>
-#include <type_traits>
-
-namespace fg {
-
-/// Sets an optimizer's `lr_change` from a position. It holds no reference to the optimizer.
-template <class Curve>
-class Schedule {
- public:
-  Curve options{};
-  std::int64_t position = 0;
-
-  Schedule() = default;
-  template <class Optimizer>
-  Schedule(Optimizer& optimizer, const Curve& curve) : options(curve) {
-    apply(optimizer);
-  }
-
-  /// Moves on by one, after an update or an epoch.
-  template <class Optimizer>
-  void step(Optimizer& optimizer) {
-    set(optimizer, position + 1);
-    ++position;
-  }
-
-  /// Sets the rate for `position`, as after changing that.
-  template <class Optimizer>
-  void apply(Optimizer& optimizer) const {
-    set(optimizer, position);
-  }
-
-  void list_saved(auto file) {
-    file.add("options", options);
-    file.add("position", position);
-  }
-
- private:
-  void set(auto& optimizer, std::int64_t at) const {
-    optimizer.lr_change = options.at(at);
-    if constexpr (requires { tell_replays(optimizer); }) tell_replays(optimizer);  // on a GPU
-  }
-};
-
-namespace detail {
-
-inline double checked_length(const char* name, std::int64_t length) {
-  if (length < 1) fail(name, " must be at least 1, but is ", length);
-  return static_cast<double>(length);
-}
-
-template <class F>
-struct CalledCurve {
-  F factor;
-
-  LrChange at(std::int64_t position) const { return {static_cast<double>(factor(position))}; }
-
-  // A lambda or a function is code, and only a struct has state that can be found.
-  void list_saved([[maybe_unused]] auto file) {
-    if constexpr (std::is_aggregate_v<F>) file.add("", factor);
-  }
-};
-
-template <class First, class Second>
-struct JoinedCurve {
-  First first;
-  Second second;
-  std::int64_t milestone = 0;
-
-  LrChange at(std::int64_t position) const {
-    return position < milestone ? first.at(position) : second.at(position - milestone);
-  }
-
-  // A curve need not have a default, without which members cannot be found.
-  void list_saved(auto file) {
-    file.add("first", first);
-    file.add("second", second);
-    file.add("milestone", milestone);
-  }
-};
-
-}  // namespace detail
-
-struct StepLROptions {
-  std::int64_t step_size = 0;
-  double gamma = 0.1;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("StepLR's gamma", gamma);
-    const double length = detail::checked_length("StepLR's step_size", step_size);
-    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
-  }
-};
-
-struct ExponentialLROptions {
-  double gamma = 1;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("ExponentialLR's gamma", gamma);
-    return {std::pow(gamma, static_cast<double>(position))};
-  }
-};
-
-struct CosineAnnealingLROptions {
-  std::int64_t T_max = 0;  // NOLINT(readability-identifier-naming): PyTorch's name
-  double eta_min = 0;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("CosineAnnealingLR's eta_min", eta_min);
-    const double length = detail::checked_length("CosineAnnealingLR's T_max", T_max);
-    const double share =
-        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
-    return {share, (1 - share) * eta_min};
-  }
-};
-
-struct LinearLROptions {
-  double start_factor = 1.0 / 3;
-  double end_factor = 1;
-  std::int64_t total_iters = 5;
-
-  LrChange at(std::int64_t position) const {
-    detail::check_option("LinearLR's start_factor", start_factor);
-    detail::check_option("LinearLR's end_factor", end_factor);
-    const double length = detail::checked_length("LinearLR's total_iters", total_iters);
-    const double done = (std::min)(1.0, static_cast<double>(position) / length);
-    return {(1 - done) * start_factor + done * end_factor};
-  }
-};
-
-using StepLR = Schedule<StepLROptions>;
-using ExponentialLR = Schedule<ExponentialLROptions>;
-using CosineAnnealingLR = Schedule<CosineAnnealingLROptions>;
-using LinearLR = Schedule<LinearLROptions>;
-
-/// Multiplies the rate by factor(position).
-template <class F>
-struct LambdaLR : Schedule<detail::CalledCurve<F>> {
-  LambdaLR() = default;
-  template <class Optimizer>
-  LambdaLR(Optimizer& optimizer, F factor)
-      : Schedule<detail::CalledCurve<F>>(optimizer, {factor}) {}
-};
-
-/// The first schedule, such as a warm-up, and from `milestone` on the second, from its start.
-template <class First, class Second>
-struct SequentialLR : Schedule<detail::JoinedCurve<First, Second>> {
-  SequentialLR() = default;
-  template <class Optimizer>
-  SequentialLR(Optimizer& optimizer, const Schedule<First>& first, const Schedule<Second>& second,
-               std::int64_t milestone)
-      : Schedule<detail::JoinedCurve<First, Second>>(optimizer,
-                                                     {first.options, second.options, milestone}) {}
-};
-
-}  // namespace fg
-
-// ---- fusegrad/toolboxes/optim/sgd.hpp ----
-// Stochastic gradient descent with momentum, with PyTorch's options and defaults.
-
-#include <array>
-#include <cstdint>
-#include <tuple>
-
-namespace fg {
-
-struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-  bool skip_non_finite = false;
-};
-
-namespace detail {
-
-struct SGDRule {
-  using Options = SGDOptions;
-  static constexpr int moments = 1;
-  static constexpr std::array moment_names{"momentum_buffer"};
-
-  // Every variant is a choice of how much of the gradient and of the velocity to use.
-  static std::array<double, 6> coefficients(const Options& options) {
-    const auto [lr, momentum, dampening, decay, nesterov, skip] = options;
-    check_option("SGD's lr", lr);
-    check_option("SGD's momentum", momentum);
-    check_option("SGD's dampening", dampening);
-    check_option("SGD's weight_decay", decay);
-    if (nesterov && (momentum == 0 || dampening != 0)) {
-      fail("SGD's nesterov needs a momentum and no dampening, but they are ", momentum, " and ",
-           dampening);
-    }
-    if (momentum == 0) return {decay, 1, 0, lr, 0, 0};
-    return {decay, momentum, 1 - dampening, nesterov ? lr : 0, nesterov ? lr * momentum : lr, 1};
-  }
-
-  FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
-    if (step == 1) k[2] = k[5];
-  }
-
-  // Steps count from the first with momentum, whose gradient is not dampened.
-  static bool starts_moments(const Options& options) { return options.momentum != 0; }
-
-  static bool is_tame(const std::array<double, 6>& k) {
-    return k[2] >= -1 && are_tame(k[3] + k[4], k[0], k[1]);
-  }
-
-  static constexpr auto update(auto k, auto weight, auto gradient, auto velocity) {
-    const auto [decay, keep, gain, gradient_rate, velocity_rate, first_gain] = k;
-    const auto g = gradient + decay * weight;
-    velocity = keep * velocity + gain * g;
-    return std::tuple(weight - (gradient_rate * g + velocity_rate * velocity), velocity);
-  }
-};
-
-}  // namespace detail
-
-template <class Model>
-using SGD = Optimizer<detail::SGDRule, Model>;
-
-}  // namespace fg
-
-#if defined(FG_WITH_THREADS)
-// ---- fusegrad/base/process.hpp ----
-// This process's number, where the system has any.
-
-#if defined(_WIN32)
-#include <process.h>
-#elif defined(__unix__) || defined(__APPLE__)
-#include <unistd.h>
-#endif
-
-namespace fg::detail {
-
-inline long process_number() {
-#if defined(_WIN32)
-  return ::_getpid();
-#elif defined(__unix__) || defined(__APPLE__)
-  return ::getpid();
-#else
-  return 0;
-#endif
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/runtime/threads.hpp ----
-// The execution policy that spreads a batch over threads.
-
-#include <algorithm>
-#include <atomic>
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <exception>
-#include <memory>
-#include <tuple>
-#include <utility>
-
-// A standard library for a microcontroller has no threads.
-#if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \
-    (__has_include(<pthread.h>) || defined(_WIN32))
-
-// In libstdc++ these also declare steady_clock, for a fraction of the time that <chrono> takes to
-// compile.
-#include <condition_variable>
-#include <mutex>
-#include <system_error>
-#include <thread>
-#if !defined(__GLIBCXX__)
-#include <chrono>
-#endif
-
-namespace fg {
-namespace detail {
-
-// A counter that one thread waits on. It spins first, because training steps follow each other
-// faster than a sleeping thread wakes.
-class alignas(64) Signal {
- public:
-  void raise() {
-    count_.fetch_add(1);
-    if (!sleeping_.load()) return;
-    const std::lock_guard lock(mutex_);
-    raised_.notify_one();
-  }
-
-  void await(std::uint64_t count) {
-    const auto reached = [&] { return count_.load() >= count; };
-    const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
-    do {
-      for (int i = 0; i < 64; ++i) {
-        if (reached()) return;
-        relax();
-      }
-      std::this_thread::yield();  // There may be more threads than cores.
-    } while (std::chrono::steady_clock::now() < give_up);
-    std::unique_lock lock(mutex_);
-    sleeping_.store(true);
-    raised_.wait(lock, reached);
-    sleeping_.store(false);
-  }
-
- private:
-  static void relax() {
-#if defined(__SSE2__)
-    asm volatile("pause");
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-  }
-
-  std::atomic<std::uint64_t> count_{0};
-  std::atomic<bool> sleeping_{false};
-  std::mutex mutex_;
-  std::condition_variable raised_;
-};
-
-// One thread of a pool.
-class Helper {
- public:
-  Helper()
-      : thread_(reporting<std::system_error>("a thread could not be started",
-                                             [this] { return std::thread([this] { serve(); }); })) {
-  }
-  ~Helper() {
-    start({}, 0);
-    thread_.join();
-  }
-  Helper(const Helper&) = delete;
-  Helper& operator=(const Helper&) = delete;
-
-  void start(Job job, std::size_t share) {
-    job_ = job;
-    share_ = share;
-    ++jobs_;
-    started_.raise();
-  }
-
-  // Returns what the job threw.
-  std::exception_ptr finish() {
-    finished_.await(jobs_);
-    return std::exchange(failure_, nullptr);
-  }
-
- private:
-  void serve() {
-    for (std::uint64_t served = 1;; ++served) {
-      started_.await(served);
-      if (job_.run == nullptr) return;
-      failure_ = attempt(job_, share_);
-      finished_.raise();
-    }
-  }
-
-  Signal started_;
-  Signal finished_;
-  Job job_;
-  std::size_t share_ = 0;
-  std::uint64_t jobs_ = 0;
-  std::exception_ptr failure_;
-  std::thread thread_;  // the last to be made
-};
-
-}  // namespace detail
-
-/// A pool of `count` threads, the caller's among them. Results do not depend on the count.
-/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
-class Threads {
- public:
-  /// One thread for each processor.
-  Threads()
-      : Threads(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1,
-                                        detail::most_threads)) {}
-
-  template <std::integral Count>
-  explicit Threads(Count count) {
-    if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
-    if (static_cast<std::uint64_t>(count) > detail::most_threads)
-      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
-    size_ = static_cast<std::size_t>(count);
-    helpers_ = detail::within_memory("a pool of threads",
-                                     [&] { return std::make_unique<detail::Helper[]>(size_ - 1); });
-  }
-
-  ~Threads() {
-    if (is_inherited()) std::ignore = helpers_.release();  // They could never be joined.
-  }
-  Threads(const Threads&) = delete;
-  Threads& operator=(const Threads&) = delete;
-
-  std::size_t size() const { return size_; }
-
-  friend detail::Team team_of(const Threads& pool) {
-    return {pool.at_work_.load() ? 1 : pool.size(), &pool, run};
-  }
-
- private:
-  // A child of fork has a copy of the pool, but none of its threads.
-  bool is_inherited() const { return detail::process_number() != process_; }
-
-  // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
-  // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
-  static void run(const void* self, detail::Job job, std::size_t shares) {
-    const Threads& pool = *static_cast<const Threads*>(self);
-    const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
-    for (std::size_t share = 1; helped && share < shares; ++share)
-      pool.helpers_[share - 1].start(job, share);
-    std::exception_ptr failure = detail::attempt(job, 0);
-    for (std::size_t share = 1; share < shares; ++share) {
-      const std::exception_ptr theirs =
-          helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
-      if (!failure) failure = theirs;
-    }
-    if (helped) pool.at_work_.store(false);
-    if (failure) std::rethrow_exception(failure);
-  }
-
-  std::size_t size_ = 1;
-  std::unique_ptr<detail::Helper[]> helpers_;
-  long process_ = detail::process_number();
-  mutable std::atomic<bool> at_work_{false};
-};
-
-}  // namespace fg
-
-#endif
-
-#endif
-
-#if defined(FG_WITH_ARRAYS) || defined(FG_WITH_INSPECT)  // which explains them too
 // ---- fusegrad/language/arrays/calls.hpp ----
 // The calls that run a whole-array expression: assign, eval, value and value_and_grad.
 
@@ -27425,6 +28122,179 @@ auto eval(A&&... source) {
 #endif
 
 #if defined(FG_WITH_SOLVE)
+// ---- fusegrad/toolboxes/solve/report.hpp ----
+// What a solver says of its run.
+
+#include <iosfwd>
+#include <string>
+
+namespace fg {
+
+struct SolveReport {
+  bool converged = false;
+  int iterations = 0;
+  double cost = 0;
+  const char* reason = "";  ///< why it stopped; the text lasts as long as the program
+
+  std::string text() const {
+    return detail::message_of(converged ? "converged" : "not converged", " after ", iterations,
+                              iterations == 1 ? " iteration" : " iterations", ", at a cost of ",
+                              cost, ": ", reason);
+  }
+
+  template <class Char, class Traits>
+  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
+                                                      const SolveReport& report) {
+    return out << report.text();
+  }
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/solve/constraints.hpp ----
+// Bounds and frozen parts, for the solvers that see a model as one vector.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+// Of one parameter.
+struct Limits {
+  static constexpr double unbounded = (std::numeric_limits<double>::max)();
+
+  double lower = -unbounded;
+  double upper = unbounded;
+  bool frozen = false;
+
+  static bool are_possible(double lower, double upper) {
+    return lower <= upper && lower <= unbounded && upper >= -unbounded;
+  }
+
+  bool is_bounded() const { return lower > -unbounded || upper < unbounded; }
+  bool is_fixed() const { return frozen || lower == upper; }
+  double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
+
+  // Whether the parameter cannot go downhill.
+  bool holds(double value, double slope) const {
+    return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
+  }
+};
+
+// Limits as a file holds them. The lists are empty where none was ever set.
+template <class List = std::vector<double>>
+struct SavedLimits {
+  List lower, upper;
+  std::vector<std::uint8_t> frozen;
+
+  explicit SavedLimits(const std::vector<Limits>& all) {
+    for (const Limits& limits : all) {
+      lower.push_back(limits.lower), upper.push_back(limits.upper);
+      frozen.push_back(limits.frozen ? 1 : 0);
+    }
+  }
+
+  void list_saved(auto file) {
+    file.add_optional("lower", lower);
+    file.add_optional("upper", upper);
+    file.add_optional("frozen", frozen);
+  }
+
+  // For a model of `size` parameters.
+  std::vector<Limits> restored(const auto& file, std::size_t size) const {
+    if (frozen.empty()) size = 0;
+    if (lower.size() != size || upper.size() != size || frozen.size() != size)
+      file.refuse("has the bounds of a model of another size");
+    std::vector<Limits> all;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
+      all.push_back({lower[i], upper[i], frozen[i] != 0});
+    }
+    return all;
+  }
+};
+
+template <class Model>
+class Constrained {
+ public:
+  /// Called after each iteration, with the model at its new values. False stops the solver.
+  std::function<bool(const SolveReport&)> on_iteration;
+
+  // A sub-model or a parameter is named by its key, and the whole model by "".
+
+  void freeze(std::string_view part) { set_frozen(part, true); }
+  void unfreeze(std::string_view part) { set_frozen(part, false); }
+
+  void bound(std::string_view part, double lower, double upper) {
+    set_bounds(part, std::vector(size_of(part), lower), std::vector(size_of(part), upper));
+  }
+
+  /// A pair of bounds for each of the part's elements, in the order of parameters_to_vector.
+  template <class Numbers = std::initializer_list<double>>
+    requires requires(Numbers numbers) { numbers.begin(); }
+  void bound(std::string_view part, const Numbers& lower, const Numbers& upper) {
+    set_bounds(part, std::vector<double>(lower.begin(), lower.end()),
+               std::vector<double>(upper.begin(), upper.end()));
+  }
+
+  // In the order of storage.
+  friend std::vector<Limits> limits_of(const Constrained& self) {
+    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
+  }
+
+ protected:
+  std::vector<Limits> limits_;  // empty until one is set
+
+ private:
+  static std::size_t size_of(std::string_view part) {
+    std::size_t size = 0;
+    kit::for_each_array_of<Model>(part,
+                                  [&](auto, auto, const auto& array) { size += array.size(); });
+    return size;
+  }
+
+  void set_frozen(std::string_view part, bool frozen) {
+    kit::for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
+      limits_.resize(parameter_count<Model>);
+      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
+    });
+  }
+
+  void set_bounds(std::string_view part, const std::vector<double>& lower,
+                  const std::vector<double>& upper) {
+    if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
+      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
+           upper.size(), " upper bounds");
+    }
+    for (std::size_t i = 0; i < lower.size(); ++i) {
+      if (!Limits::are_possible(lower[i], upper[i]))
+        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    limits_.resize(parameter_count<Model>);
+    std::size_t next = 0;
+    kit::for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
+      using T = typename L::value_type;
+      // Rounded as the parameter is, so that it can lie on its bound.
+      const auto rounded = [](double bound) -> double {
+        if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
+        return std::copysign(Limits::unbounded, bound);
+      };
+      for (int i = 0; i < L::width; ++i, ++next) {
+        Limits& own = limits_[first + stored_at<L>(i)];
+        own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
+      }
+    });
+  }
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/toolboxes/solve/normal_equations.hpp ----
 // The quadratic model of a least-squares cost at one point, and the linear systems made from it.
 
@@ -28714,10 +29584,10 @@ class LevenbergMarquardt : public detail::Constrained<Model> {
   using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
 
   void check_options() const {
-    detail::check_option("LevenbergMarquardt's max_iter", options.max_iter);
-    detail::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
-    detail::check_option("LevenbergMarquardt's damping", options.damping);
-    detail::check_option("LevenbergMarquardt's f_scale", options.f_scale);
+    toolbox::check_option("LevenbergMarquardt's max_iter", options.max_iter);
+    toolbox::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
+    toolbox::check_option("LevenbergMarquardt's damping", options.damping);
+    toolbox::check_option("LevenbergMarquardt's f_scale", options.f_scale);
     if (options.f_scale == 0)
       detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
   }
@@ -28954,8 +29824,8 @@ struct LBFGSOptions {
 namespace detail {
 
 inline void check_lbfgs_options(const LBFGSOptions& options) {
-  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-  check_option("LBFGS's tolerance_change", options.tolerance_change);
+  toolbox::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  toolbox::check_option("LBFGS's tolerance_change", options.tolerance_change);
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
     fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
@@ -29010,7 +29880,7 @@ class LBFGS : public detail::Constrained<Model> {
     file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
       copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
       copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
-      detail::check_loaded_steps(own, copy.solver.steps_);
+      if (copy.solver.steps_ >> 62 != 0) own.refuse("has an impossible count of steps");
       return std::move(copy.solver);
     });
   }
@@ -29077,7 +29947,7 @@ class LBFGS : public detail::Constrained<Model> {
   }
 
   void check_options() const {
-    detail::check_option("LBFGS's lr", lr());
+    toolbox::check_option("LBFGS's lr", lr());
     detail::check_lbfgs_options(options);
     for (const detail::Limits& limits : this->limits_) {
       if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");
@@ -29863,13 +30733,12 @@ SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... 
 namespace fg::detail {
 
 // Continues from the checksum of what came before.
-template <class Word = std::uint32_t>
-Word crc32_of(std::string_view bytes, Word before = 0) {
+inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
   // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
   static const auto tables = [] {
-    std::array<std::array<Word, 256>, 4> all{};
-    for (Word byte = 0; byte < 256; ++byte) {
-      Word rest = byte;
+    std::array<std::array<std::uint32_t, 256>, 4> all{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t rest = byte;
       for (auto& table : all) {
         for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
         table[byte] = rest;
@@ -29877,7 +30746,7 @@ Word crc32_of(std::string_view bytes, Word before = 0) {
     }
     return all;
   }();
-  Word crc = ~before;
+  std::uint32_t crc = ~before;
   const auto entry = [&](int table, int i) {
     return tables[table][(crc >> 8 * i ^ static_cast<unsigned char>(bytes[i])) & 0xFF];
   };
@@ -30056,8 +30925,7 @@ struct StoredTensor {
 
 // Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
 // holds when another program writes them again with the metadata.
-template <class Tensors>
-std::string checksum_of(const Tensors& tensors) {
+inline std::string checksum_of(const std::vector<StoredTensor>& tensors) {
   std::uint32_t crc = 0;
   for (const StoredTensor& tensor : tensors) {
     crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);
@@ -30187,8 +31055,8 @@ struct Entry {
   TensorShape shape{};
   bool column_major = false;
   bool trained = false;
-  bool optional = false;  // A file may lack it.
-  bool in_draft = false;  // It lies in a copy, which may be written before a load is certain.
+  bool optional = false;   // A file may lack it.
+  bool is_staged = false;  // It lies in a copy, which may be written before a load is certain.
 
   // A std::vector takes its length from the file.
   void* vector = nullptr;
@@ -30294,22 +31162,22 @@ template <class T>
 concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
 
 // A copy that a load reads into, and that replaces its original when all has been checked.
-struct Draft {
+struct StagedCopy {
   bool within_another = false;
 
-  virtual ~Draft() = default;
+  virtual ~StagedCopy() = default;
   virtual void check() = 0;
   virtual void commit() = 0;
 };
 
 template <class Object, class Copy, class Finish>
-struct DraftOf final : Draft {
+struct StagedCopyOf final : StagedCopy {
   Object& original;
   Copy copy;
   Finish finish;
   std::optional<Object> replacement;
 
-  DraftOf(Object& object, Copy start, Finish last)
+  StagedCopyOf(Object& object, Copy start, Finish last)
       : original(object), copy(std::move(start)), finish(std::move(last)) {}
   void check() override { replacement.emplace(finish(copy)); }
   void commit() override { original = std::move(*replacement); }  // NOLINT(*-optional-access)
@@ -30319,7 +31187,7 @@ template <bool Loads>
 class Contents {
  public:
   std::vector<Entry> entries;
-  std::vector<std::unique_ptr<Draft>> drafts;  // each after those within it
+  std::vector<std::unique_ptr<StagedCopy>> staged;  // each after those within it
 
   template <class Object>
   Contents(std::string path, Object& object) : path_(std::move(path)) {
@@ -30409,12 +31277,12 @@ class Contents {
 
   template <class Object, class Copy, class Members, class Finish>
   void add_copy(Object& object, Copy copy, Members members, Finish finish) {
-    auto draft =
-        std::make_unique<DraftOf<Object, Copy, Finish>>(object, std::move(copy), std::move(finish));
-    draft->within_another = std::exchange(in_copy_, true);
-    members(draft->copy);
-    in_copy_ = draft->within_another;
-    drafts.push_back(std::move(draft));
+    auto own = std::make_unique<StagedCopyOf<Object, Copy, Finish>>(object, std::move(copy),
+                                                                    std::move(finish));
+    own->within_another = std::exchange(in_copy_, true);
+    members(own->copy);
+    in_copy_ = own->within_another;
+    staged.push_back(std::move(own));
   }
 
   // It is saved as it would be from the host, so a file can move between the two.
@@ -30432,7 +31300,7 @@ class Contents {
     static_assert(SavedNumber<Element>, "fg: a file cannot hold numbers of more than 64 bits");
     entries.push_back(
         {key.empty() ? "value" : key, Encoding::of<Element>(), reinterpret_cast<char*>(data)});
-    entries.back().in_draft = in_copy_;
+    entries.back().is_staged = in_copy_;
     return entries.back();
   }
 
@@ -30530,13 +31398,12 @@ inline std::optional<std::string> rest_within(const std::string& key, std::strin
   return {};
 }
 
-template <class Tensor = StoredTensor>
 class KeyMatcher {
  public:
-  std::vector<const Tensor*> sources;  // for each entry, or null
+  std::vector<const StoredTensor*> sources;  // for each entry, or null
   LoadReport report;
 
-  KeyMatcher(const std::string& path, const std::vector<Tensor>& tensors,
+  KeyMatcher(const std::string& path, const std::vector<StoredTensor>& tensors,
              const std::vector<Entry>& entries, const LoadOptions& options)
       : sources(entries.size()) {
     const std::vector<Key> offered = file_keys(path, tensors, options);
@@ -30582,16 +31449,19 @@ class KeyMatcher {
     return {unwrapped(text), text, position};
   }
 
-  static auto alike(const std::vector<Key>& keys, const Key& key) {
+  using Iterator = std::vector<Key>::const_iterator;
+
+  static std::pair<Iterator, Iterator> alike(const std::vector<Key>& keys, const Key& key) {
     return std::equal_range(keys.begin(), keys.end(), key,
                             [](const Key& a, const Key& b) { return a.plain < b.plain; });
   }
 
-  static std::vector<Key> file_keys(const std::string& path, const std::vector<Tensor>& tensors,
+  static std::vector<Key> file_keys(const std::string& path,
+                                    const std::vector<StoredTensor>& tensors,
                                     const LoadOptions& options) {
     const auto refuse_part = [&](const char* option, const std::string& part) {
       fail(path, ": no key lies within ", excerpt(part), ", as .", option, " asks; the keys are ",
-           listed(tensors, [](const Tensor& tensor) { return excerpt(tensor.key, 200); }));
+           listed(tensors, [](const StoredTensor& tensor) { return excerpt(tensor.key, 200); }));
     };
     std::vector<Key> keys;
     std::vector<bool> renamed(options.rename.size());
@@ -30635,7 +31505,6 @@ class KeyMatcher {
 
 namespace fg::detail {
 
-template <int DeepestNesting = 64>
 class JsonReader {
  public:
   // `what` starts each message.
@@ -30703,6 +31572,8 @@ class JsonReader {
   }
 
  private:
+  static constexpr int deepest_nesting = 64;
+
   [[noreturn]] void refuse(const std::string& expected) const {
     fail(what_, " is damaged: ", expected, " should stand at its byte ", at_, ", but there is ",
          excerpt(text_.substr(at_), 20));
@@ -30730,7 +31601,8 @@ class JsonReader {
   template <class Item>
   void sequence(char open, char close, Item item) {
     expect(open);
-    if (++depth_ > DeepestNesting) fail(what_, " nests deeper than the limit of ", DeepestNesting);
+    if (++depth_ > deepest_nesting)
+      fail(what_, " nests deeper than the limit of ", deepest_nesting);
     if (!take_mark(close)) {
       do {
         item();
@@ -30827,7 +31699,6 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
 }
 
 // Checks a whole file. Its tensors view `bytes`.
-template <class Tensor = StoredTensor>
 class SafetensorsReader {
  public:
   SafetensorsReader(std::string path, std::string_view bytes) : path_(std::move(path)) {
@@ -30840,7 +31711,7 @@ class SafetensorsReader {
     read_members(header, false);
     check_coverage();
     std::sort(tensors_.begin(), tensors_.end(),
-              [](const Tensor& a, const Tensor& b) { return a.key < b.key; });
+              [](const StoredTensor& a, const StoredTensor& b) { return a.key < b.key; });
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -30852,7 +31723,7 @@ class SafetensorsReader {
   }
 
   // In the order of their keys.
-  const std::vector<Tensor>& tensors() const { return tensors_; }
+  const std::vector<StoredTensor>& tensors() const { return tensors_; }
 
  private:
   static constexpr std::size_t most_dimensions = 64;
@@ -30863,7 +31734,7 @@ class SafetensorsReader {
   }
 
   void read_members(std::string_view header, bool metadata) {
-    JsonReader<> json(path_ + ": its header", header);
+    JsonReader json(path_ + ": its header", header);
     json.object([&](std::string key) {
       if ((key == "__metadata__") != metadata) return json.skip_value();
       metadata ? read_metadata(json) : read_tensor(json, std::move(key));
@@ -30871,7 +31742,7 @@ class SafetensorsReader {
     json.end();
   }
 
-  void read_metadata(JsonReader<>& json) {
+  void read_metadata(JsonReader& json) {
     if (json.null()) return;
     json.object([&](const std::string& name) {
       const std::string value = json.string();
@@ -30892,8 +31763,8 @@ class SafetensorsReader {
     has_version_ = true;
   }
 
-  void read_tensor(JsonReader<>& json, std::string key) {
-    Tensor& tensor = tensors_.emplace_back();
+  void read_tensor(JsonReader& json, std::string key) {
+    StoredTensor& tensor = tensors_.emplace_back();
     tensor.key = std::move(key);
     const auto refuse_tensor = [&](const auto&... parts) {
       refuse("the tensor ", excerpt(tensor.key), parts...);
@@ -30931,7 +31802,7 @@ class SafetensorsReader {
   }
 
   // A dtype that is unknown here is an error only if its tensor is wanted.
-  static bool has_its_size(const Tensor& tensor) {
+  static bool has_its_size(const StoredTensor& tensor) {
     std::uint64_t size = encoding_of(tensor.dtype).bytes;
     if (size == 0) return true;
     for (const std::uint64_t length : tensor.shape) {
@@ -30942,7 +31813,7 @@ class SafetensorsReader {
 
   void check_coverage() const {
     std::vector<std::pair<const char*, std::size_t>> ranges;
-    for (const Tensor& tensor : tensors_)
+    for (const StoredTensor& tensor : tensors_)
       ranges.emplace_back(tensor.bytes.data(), tensor.bytes.size());
     ranges.emplace_back(data_.data() + data_.size(), 0);
     std::sort(ranges.begin(), ranges.end());
@@ -30958,14 +31829,13 @@ class SafetensorsReader {
 
   std::string path_;
   std::string_view data_;
-  std::vector<Tensor> tensors_;
+  std::vector<StoredTensor> tensors_;
   std::string checksum_;
   bool has_version_ = false;
 };
 
 // The tensors are in the order of their keys, which hold nothing that JSON would escape.
-template <class Tensors>
-std::string safetensors_of(const Tensors& tensors) {
+inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
   std::string header =
       message_of(R"({"__metadata__":{"format":"pt",")", version_key, "\":\"", checkpoint_version,
                  "\",\"", checksum_key, "\":\"", checksum_of(tensors), "\"}");
@@ -31162,11 +32032,11 @@ class Destination {
     return file;
   }
 
-  // Returns whether the draft now has the old file's owner and group. Some file systems have no
-  // permissions, which is no reason to lose the data.
-  bool pass_rights_to(const File& draft) const {
+  // Returns whether the temporary file now has the old file's owner and group. Some file systems
+  // have no permissions, which is no reason to lose the data.
+  bool pass_rights_to(const File& temporary) const {
     if (!exists_) return true;
-    const int number = ::fileno(draft.get());
+    const int number = ::fileno(temporary.get());
     struct stat made{};
     const bool has_owner =
         (::fstat(number, &made) == 0 && made.st_uid == old_.st_uid && made.st_gid == old_.st_gid) ||
@@ -31218,7 +32088,7 @@ class Destination {
   const std::filesystem::path& path() const { return path_; }
   bool is_stream() const { return false; }
   File open_stream() const { return {}; }
-  bool pass_rights_to(const File& /*draft*/) const { return true; }
+  bool pass_rights_to(const File& /*temporary*/) const { return true; }
 
  private:
   std::filesystem::path path_;
@@ -31252,13 +32122,15 @@ inline bool write_all(const File& file, std::string_view bytes) {
          std::fflush(file.get()) == 0;
 }
 
-// Only root can give a draft to another user. Anyone else keeps the owner by writing into the old
-// file, while the draft holds a whole copy.
-inline void overwrite(const std::string& path, std::string_view bytes, const std::string& draft) {
+// Only root can give a temporary file to another user. Anyone else keeps the owner by writing into
+// the old file, while the temporary file holds a whole copy.
+inline void overwrite(const std::string& path, std::string_view bytes,
+                      const std::string& temporary) {
   File file = open_file(path, "wb");
   if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
-    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ", draft);
-  std::remove(draft.c_str());
+    fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ",
+         temporary);
+  std::remove(temporary.c_str());
 }
 
 // The bytes go to a new file beside the old one, which takes its name once it is on the disk.
@@ -31270,11 +32142,11 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
     fail("cannot write ", path, ": ", std::strerror(errno));
   }
   const std::filesystem::path folder = to.path().parent_path();
-  std::string draft;
+  std::string temporary;
   File file;
   for (int attempt = 0; !file; ++attempt) {
-    draft = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
-    file = create_file(draft);
+    temporary = text_of(folder / message_of(".fusegrad-", process_number(), "-", attempt, ".tmp"));
+    file = create_file(temporary);
     if (!file && errno != EEXIST) fail("cannot create ", path, ": ", std::strerror(errno));
   }
   const bool can_replace = to.pass_rights_to(file);
@@ -31282,15 +32154,15 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
   if (!write_all(file, bytes) || !send_to_disk(file) || !close_file(file)) {
     error.assign(errno, std::generic_category());
   } else if (can_replace) {  // On Windows, std::rename would refuse a name that is taken.
-    std::filesystem::rename(native_path(draft), to.path(), error);
+    std::filesystem::rename(native_path(temporary), to.path(), error);
   }
   if (error) {
     const std::string cause = error.message();
     file.reset();
-    std::filesystem::remove(native_path(draft), error);
+    std::filesystem::remove(native_path(temporary), error);
     fail("cannot write ", path, ": ", cause, "; it is as it was");
   }
-  if (!can_replace) return overwrite(path, bytes, draft);
+  if (!can_replace) return overwrite(path, bytes, temporary);
   file = open_file(text_of(folder / "."), "r");
   if (file && !send_to_disk(file)) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
@@ -31326,9 +32198,8 @@ std::string checkpoint_of(const Object& object) {
 }
 
 // Reports all that is wrong at once.
-template <class Matcher>
-void check_fit(const std::string& path, const std::vector<Entry>& entries, const Matcher& match,
-               bool strict) {
+inline void check_fit(const std::string& path, const std::vector<Entry>& entries,
+                      const KeyMatcher& match, bool strict) {
   std::vector<std::string> objections;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const std::string why = match.sources[i] ? entries[i].objection_to(*match.sources[i]) : "";
@@ -31351,7 +32222,6 @@ void check_fit(const std::string& path, const std::vector<Entry>& entries, const
 }
 
 // Making one checks everything, and changes nothing. `bytes` must outlive it.
-template <class Listed = Contents<true>>
 class PendingLoad {
  public:
   template <class Object>
@@ -31362,32 +32232,32 @@ class PendingLoad {
         match_(path, file_.tensors(), contents_.entries, options) {
     check_fit(path, contents_.entries, match_, options.strict);
     read(true);
-    for (const auto& draft : contents_.drafts) {
-      draft->check();
-      if (draft->within_another) draft->commit();
+    for (const auto& copy : contents_.staged) {
+      copy->check();
+      if (copy->within_another) copy->commit();
     }
   }
 
   LoadReport commit() {
     read(false);
-    for (const auto& draft : contents_.drafts) {
-      if (!draft->within_another) draft->commit();
+    for (const auto& copy : contents_.staged) {
+      if (!copy->within_another) copy->commit();
     }
     return std::move(match_.report);
   }
 
  private:
-  void read(bool in_draft) {
+  void read(bool is_staged) {
     for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
       Entry& entry = contents_.entries[i];
-      if (entry.in_draft == in_draft && match_.sources[i] != nullptr)
+      if (entry.is_staged == is_staged && match_.sources[i] != nullptr)
         entry.read(*match_.sources[i]);
     }
   }
 
-  SafetensorsReader<> file_;
-  Listed contents_;
-  KeyMatcher<> match_;
+  SafetensorsReader file_;
+  Contents<true> contents_;
+  KeyMatcher match_;
 };
 
 inline std::string read_checkpoint(const std::string& path) {
@@ -31418,7 +32288,7 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
   const std::string name = detail::path_text(path);
   const std::string bytes = detail::read_checkpoint(name);
   return detail::within_memory("the file that is loaded", [&] {
-    return detail::PendingLoad<>(name, bytes, object, options).commit();
+    return detail::PendingLoad(name, bytes, object, options).commit();
   });
 }
 
@@ -32123,21 +32993,19 @@ class CsvReader {
 
 namespace fg::detail {
 
-// With either decimal mark. This and the next are templates so that only their users compile them.
-template <class T = double>
-bool reads_as_number(std::string_view cell) {
+// With either decimal mark.
+inline bool reads_as_number(std::string_view cell) {
   std::string spelling;
   for (const char decimal : {'.', ','}) {
     respell(spelling, cell, decimal);
-    if (parse_number<T>(spelling).is_number) return true;
+    if (parse_number<double>(spelling).is_number) return true;
   }
   return false;
 }
 
 // False for a number, and for what may be a missing or damaged one, such as a date.
-template <class T = double>
-bool is_word(std::string_view cell) {
-  if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number<T>(cell))
+inline bool is_word(std::string_view cell) {
+  if (cell.find_first_not_of("0123456789+-.,:;/?| \t") == cell.npos || reads_as_number(cell))
     return false;
   if (cell[0] == '#' && comment_mark(cell) == 0) return false;
   const std::string lower = lower_case(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0, 16));
@@ -32157,7 +33025,6 @@ bool is_word(std::string_view cell) {
 namespace fg::detail {
 
 // The first records of a text, as one delimiter cuts them.
-template <class Row = Record>
 class Sample {
  public:
   static constexpr std::size_t most_records = 2000;
@@ -32165,7 +33032,7 @@ class Sample {
 
   char delimiter;
   Records records;
-  std::vector<Row> rows;
+  std::vector<Record> rows;
   std::size_t width = 0;  // the most common extent of rows with numbers
 
   Sample(std::string_view text, char mark, const TableOptions& options)
@@ -32173,12 +33040,12 @@ class Sample {
     records.skip_lines(options.skip_lines);
     const std::size_t end = records.position() + enough_bytes;
     std::vector<std::size_t> extents;
-    for (Row row; rows.size() < most_records && (records.position() < end || extents.size() < 3) &&
-                  records.next(row);) {
+    for (Record row; rows.size() < most_records &&
+                     (records.position() < end || extents.size() < 3) && records.next(row);) {
       if (!row.mark.empty() && rows.size() > most_records / 2 && !rows.back().mark.empty())
         rows.pop_back();  // Of a long run of comments only the last can be a header.
       rows.push_back(row);
-      if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number<>))
+      if (row.mark.empty() && std::any_of(row.cells.begin(), row.cells.end(), reads_as_number))
         extents.push_back(row.extent);
     }
     std::sort(extents.begin(), extents.end());
@@ -32221,7 +33088,7 @@ class Sample {
     std::size_t agreeing = 0;
     std::size_t numbers = 0;
     std::size_t filled = 0;
-    for (const Row& row : rows) {
+    for (const Record& row : rows) {
       if (!row.mark.empty() || row.cells.size() < 2) continue;
       const bool ends_in_delimiter =
           (delimiter == ';' || delimiter == '|') && row.cells.size() > width;
@@ -32240,7 +33107,7 @@ class Sample {
 
   // Taking tabs for spaces would close up an empty cell, or split a number such as 1 234.
   bool needs_its_tabs() const {
-    for (const Row& row : rows) {
+    for (const Record& row : rows) {
       for (std::size_t i = 0; row.mark.empty() && row.extent > 1 && i < row.extent; ++i) {
         const std::string_view cell = row.cells[i];
         if (cell.empty() ? width > 1 : is_grouped(cell.substr(0, cell.find_first_of(".,")), ' '))
@@ -32258,22 +33125,21 @@ bool has_only_that_name(const auto& rows, auto named) {
 }
 
 // A single column with decimal commas has no delimiter, so any other stands in for one.
-template <class Row = Record>
-Sample<Row> sample_of(std::string_view text, const TableOptions& options) {
+inline Sample sample_of(std::string_view text, const TableOptions& options) {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("load_table's .decimal must be '.' or ','");
-  Sample<Row> sample = Sample<Row>::best_of(text, options);
+  Sample sample = Sample::best_of(text, options);
   if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
-  const auto named = [&](const Row& row) {
+  const auto named = [&](const Record& row) {
     return row.cells.size() == 1 && options.columns.size() == 1 &&
            lower_case(row.cells[0]) == lower_case(options.columns[0]);
   };
-  const auto quoted = [](const Row& row) { return row.quoted > 0 && row.cells.size() > 1; };
-  const std::vector<Row>& rows = sample.rows;
+  const auto quoted = [](const Record& row) { return row.quoted > 0 && row.cells.size() > 1; };
+  const std::vector<Record>& rows = sample.rows;
   const bool one_column =
       (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
       (sample.width == 2 && has_only_that_name(rows, named));
-  return one_column ? Sample<Row>(text, ';', options) : sample;
+  return one_column ? Sample(text, ';', options) : sample;
 }
 
 }  // namespace fg::detail
@@ -32289,17 +33155,16 @@ Sample<Row> sample_of(std::string_view text, const TableOptions& options) {
 
 namespace fg::detail {
 
-template <class Row = Record>
 class TableHead : public CsvLayout {
  public:
   // Leaves the sample's records at the first row of data.
-  TableHead(const std::string& path, Sample<Row>& sample, const TableOptions& options)
+  TableHead(const std::string& path, Sample& sample, const TableOptions& options)
       : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
     if (rows_.empty()) fail(path_, ": the file is empty");
-    const Row* header = options.header == false   ? nullptr
-                        : options.columns.empty() ? find_header()
-                                                  : find_named_header();
-    const Row* data = header != nullptr ? data_below(header) : data_without_header();
+    const Record* header = options.header == false   ? nullptr
+                           : options.columns.empty() ? find_header()
+                                                     : find_named_header();
+    const Record* data = header != nullptr ? data_below(header) : data_without_header();
     if (header != nullptr) names = names_in(*header), check_titles_above(header);
     width = header != nullptr ? names.size() : width_from(*data);
     options.positions.empty() ? choose_columns() : choose_positions(*data);
@@ -32315,57 +33180,57 @@ class TableHead : public CsvLayout {
 
  private:
   template <class... Parts>
-  [[noreturn]] void refuse(const Row& row, const Parts&... parts) const {
+  [[noreturn]] void refuse(const Record& row, const Parts&... parts) const {
     if (row.fault != nullptr) fail(path_, ", line ", row.line, ": ", row.fault);
     fail(path_, ", line ", row.line, ": ", parts...);
   }
 
-  const Row* end() const { return rows_.data() + rows_.size(); }
+  const Record* end() const { return rows_.data() + rows_.size(); }
 
   // The first row from here on that is no comment and passes the test, or end().
-  const Row* first_from(const Row* from, auto test) const {
+  const Record* first_from(const Record* from, auto test) const {
     while (from != end() && !(from->mark.empty() && test(*from))) ++from;
     return from;
   }
-  const Row* first_from(const Row* from) const {
-    return first_from(from, [](const Row& /*row*/) { return true; });
+  const Record* first_from(const Record* from) const {
+    return first_from(from, [](const Record& /*row*/) { return true; });
   }
 
-  static bool any_cell(const Row& row, auto test) {
+  static bool any_cell(const Record& row, auto test) {
     // std::any_of is unrolled, and would compile each test seven times.
     for (const std::string_view cell : row.cells) {
       if (!cell.empty() && test(cell)) return true;
     }
     return false;
   }
-  static bool all_cells(const Row& row, auto test) {
+  static bool all_cells(const Record& row, auto test) {
     return !any_cell(row, [&](std::string_view cell) { return !test(cell); });
   }
-  bool is_full(const Row& row) const { return row.extent >= sample_.width; }
+  bool is_full(const Record& row) const { return row.extent >= sample_.width; }
 
   // Above it is the header, or a title.
-  const Row* first_plain_row() const {
-    const Row* row = first_from(rows_.data(), [&](const Row& each) {
-      return is_full(each) && !any_cell(each, is_word<>) && any_cell(each, reads_as_number<>);
+  const Record* first_plain_row() const {
+    const Record* row = first_from(rows_.data(), [&](const Record& each) {
+      return is_full(each) && !any_cell(each, is_word) && any_cell(each, reads_as_number);
     });
     if (row != end()) return row;
-    return first_from(rows_.data(), [&](const Row& each) {
-      return is_full(each) && any_cell(each, reads_as_number<>) && all_data_from(&each);
+    return first_from(rows_.data(), [&](const Record& each) {
+      return is_full(each) && any_cell(each, reads_as_number) && all_data_from(&each);
     });
   }
 
-  bool all_data_from(const Row* row) const {
-    const Row* next = first_from(row + 1);
-    return next == end() || any_cell(*next, reads_as_number<>);
+  bool all_data_from(const Record* row) const {
+    const Record* next = first_from(row + 1);
+    return next == end() || any_cell(*next, reads_as_number);
   }
 
   // A number with a unit, such as 12kg, may be data.
-  static bool holds_names(const Row& row) {
-    return all_cells(row, is_word<>) &&
+  static bool holds_names(const Record& row) {
+    return all_cells(row, is_word) &&
            any_cell(row, [](std::string_view cell) { return !is_digit(cell[0]); });
   }
 
-  static bool holds_units(const Row& row) {
+  static bool holds_units(const Record& row) {
     const auto in_brackets = [](std::string_view cell) {
       return (cell.starts_with('[') && cell.ends_with(']')) ||
              (cell.starts_with('(') && cell.ends_with(')'));
@@ -32375,23 +33240,23 @@ class TableHead : public CsvLayout {
            });
   }
 
-  const Row* find_header() const {
-    const Row* const data = first_plain_row();
-    std::vector<const Row*> candidates;
-    for (const Row* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
+  const Record* find_header() const {
+    const Record* const data = first_plain_row();
+    std::vector<const Record*> candidates;
+    for (const Record* row = first_from(rows_.data()); row < data; row = first_from(row + 1)) {
       if (is_full(*row) && holds_names(*row) && (candidates.empty() || !holds_units(*row)))
         candidates.push_back(row);
     }
     if (options_.units && !candidates.empty() && first_from(candidates.back() + 1) == data) {
       // The last words are the units, so the names above them may be anything.
-      const Row* units = candidates.back();
+      const Record* units = candidates.back();
       const bool has_names = units != rows_.data() && is_full(units[-1]);
       if (has_names && units[-1].mark.empty() && !holds_names(units[-1])) return units - 1;
       if (candidates.size() > 1) candidates.pop_back();
     }
     if (candidates.empty()) return header_without_words(data);
-    const Row* header = candidates.back();
-    const Row* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
+    const Record* header = candidates.back();
+    const Record* above = candidates.size() > 1 ? candidates.end()[-2] : nullptr;
     if (above != nullptr && first_from(above + 1) == header && !header->after_gap &&
         above->extent == header->extent) {
       refuse(*above, "cannot tell whether this line or line ", header->line,
@@ -32400,35 +33265,35 @@ class TableHead : public CsvLayout {
     return header;
   }
 
-  const Row* header_without_words(const Row* data) const {
-    const Row* first = first_from(rows_.data(), [&](const Row& row) { return is_full(row); });
+  const Record* header_without_words(const Record* data) const {
+    const Record* first = first_from(rows_.data(), [&](const Record& row) { return is_full(row); });
     if (first == end()) return nullptr;
     if (options_.header == true) return first;
-    const Row* second = first_from(first + 1);
+    const Record* second = first_from(first + 1);
     if (options_.units && second != end() && is_above_numbers(second)) return first;
     const bool decimals_follow = second != end() && all_cells(*second, [](std::string_view cell) {
                                    return cell.find('.') != cell.npos;
                                  });
     if (decimals_follow && first->quoted == first->extent && second->quoted == 0) return first;
-    if ((any_cell(*first, is_word<>) && first < data) || has_default_names(*first, second)) {
+    if ((any_cell(*first, is_word) && first < data) || has_default_names(*first, second)) {
       refuse(*first, "cannot tell whether this line is a header or data; give .header or .columns");
     }
     // numpy.savetxt writes its header as a comment.
-    const Row* above = first == rows_.data() ? first : first - 1;
+    const Record* above = first == rows_.data() ? first : first - 1;
     const bool named =
         !above->mark.empty() && above->extent == width_from(*first) && holds_names(*above);
     return named ? above : nullptr;
   }
 
   // pandas names its columns 0, 1, ... by default, and leaves its index unnamed.
-  bool has_default_names(const Row& row, const Row* next) const {
+  bool has_default_names(const Record& row, const Record* next) const {
     const std::size_t unnamed = row.cells[0].empty() ? 1 : 0;
     for (std::size_t i = unnamed; i < row.extent; ++i) {
       if (row.cells[i] != std::to_string(i - unnamed)) return false;
     }
     // Beside a column that always has decimals, a whole number stands out.
     for (std::size_t i = unnamed; next != end() && i < row.extent; ++i) {
-      const auto is_whole = [&](const Row& below) {
+      const auto is_whole = [&](const Record& below) {
         return i >= below.extent || below.cells[i].find_first_of(".,eE") == std::string_view::npos;
       };
       if (first_from(next, is_whole) == end()) return true;
@@ -32437,22 +33302,22 @@ class TableHead : public CsvLayout {
   }
 
   // The row with the most of the wanted names. A comment serves only if no other row does.
-  const Row* find_named_header() const {
+  const Record* find_named_header() const {
     std::vector<std::string> wanted;
     for (const std::string& name : options_.columns) wanted.push_back(lower_case(trimmed(name)));
     std::sort(wanted.begin(), wanted.end());
-    const Row* const data = first_plain_row();
-    const Row* const last = data == end() ? data : data + 1;  // Names may be numbers.
-    const Row* best = nullptr;
+    const Record* const data = first_plain_row();
+    const Record* const last = data == end() ? data : data + 1;  // Names may be numbers.
+    const Record* best = nullptr;
     std::size_t best_score = 0;
-    for (const Row* row = rows_.data(); row != last; ++row) {
+    for (const Record* row = rows_.data(); row != last; ++row) {
       std::size_t found = 0;
       for (const std::string& name : names_in(*row))
         found += std::binary_search(wanted.begin(), wanted.end(), lower_case(name)) ? 1 : 0;
       if (found == 0) continue;
-      const Row* next = first_from(row + 1);
+      const Record* next = first_from(row + 1);
       if (found >= wanted.size() && row->mark.empty() && row->extent > 1 && next != end() &&
-          next->extent == row->extent && any_cell(*next, reads_as_number<>)) {
+          next->extent == row->extent && any_cell(*next, reads_as_number)) {
         return row;
       }
       const std::size_t score = 4 * (std::min)(found, wanted.size()) + (is_full(*row) ? 2 : 0) +
@@ -32462,7 +33327,7 @@ class TableHead : public CsvLayout {
     return best != nullptr ? best : find_header();
   }
 
-  std::vector<std::string> names_in(const Row& row) const {
+  std::vector<std::string> names_in(const Record& row) const {
     std::vector<std::string> all;
     for (std::size_t column = 0; column < row.extent; ++column) {
       const std::string_view cell = row.cells[column];
@@ -32481,16 +33346,16 @@ class TableHead : public CsvLayout {
   }
 
   // Whether it has no numbers, or a word where the next row has a number.
-  bool is_above_numbers(const Row* row) const {
-    const Row* next = first_from(row + 1);
+  bool is_above_numbers(const Record* row) const {
+    const Record* next = first_from(row + 1);
     for (std::size_t i = 0; next != end() && i < row->extent && i < next->extent; ++i) {
       if (is_word(row->cells[i]) && reads_as_number(next->cells[i])) return true;
     }
-    return !any_cell(*row, reads_as_number<>);
+    return !any_cell(*row, reads_as_number);
   }
 
-  const Row* data_below(const Row* header) {
-    const Row* data = first_from(header + 1);
+  const Record* data_below(const Record* header) {
+    const Record* data = first_from(header + 1);
     if (data != end() && (holds_units(*data) || (options_.units && is_above_numbers(data)))) {
       data = first_from(data + 1);
     } else if (data != end() && options_.units) {
@@ -32506,10 +33371,10 @@ class TableHead : public CsvLayout {
   }
 
   // A lone number may be a title, such as a year or a count of rows.
-  void check_titles_above(const Row* header) const {
+  void check_titles_above(const Record* header) const {
     bool has_number = false;
-    for (const Row* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
-      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number<>)) continue;
+    for (const Record* row = first_from(rows_.data()); row < header; row = first_from(row + 1)) {
+      if (is_word(row->cells[0]) || !any_cell(*row, reads_as_number)) continue;
       if (row->cells.size() == 1 && !std::exchange(has_number, true)) continue;
       refuse(*row, "this looks like data, but line ", header->line, " like the header; ",
              "to start there, give .skip_lines = ", header->line - 1);
@@ -32517,12 +33382,12 @@ class TableHead : public CsvLayout {
   }
 
   // A title is narrower than the table, and starts with a word.
-  const Row* data_without_header() const {
-    const Row* data = first_from(rows_.data(), [&](const Row& row) {
+  const Record* data_without_header() const {
+    const Record* data = first_from(rows_.data(), [&](const Record& row) {
       return options_.header == false || is_full(row) || !is_word(row.cells[0]);
     });
     if (data == end()) fail(path_, ": the file has no rows of numbers");
-    const Row* above = data == rows_.data() ? nullptr : data - 1;
+    const Record* above = data == rows_.data() ? nullptr : data - 1;
     const bool adjoins = above != nullptr && above->mark.empty() && !data->after_gap;
     if (adjoins && above->extent > 1) {
       refuse(*above, above->extent, " names stand above rows of ", sample_.width,
@@ -32534,13 +33399,13 @@ class TableHead : public CsvLayout {
 
   // 1,5 and 1 234 are two numbers or one. A single name above them suggests one, as do the
   // spellings 1,05 and -0,5.
-  void check_not_one_column(const Row* data, bool has_one_name) const {
+  void check_not_one_column(const Record* data, bool has_one_name) const {
     const char mark = sample_.delimiter;
     if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
     Records records = sample_.records;
     records.go_to(*data);
-    for (Row row; records.next(row);) {
+    for (Record row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
       if (row.cells.size() > 2 || row.quoted > 0) return;
       const std::string_view whole(row.cells[0].begin(), row.cells[1].end());
@@ -32560,15 +33425,15 @@ class TableHead : public CsvLayout {
   }
 
   // Columns that are empty throughout, as after a trailing delimiter, do not count.
-  std::size_t width_from(const Row& first) const {
+  std::size_t width_from(const Record& first) const {
     std::size_t widest = 0;
-    for (const Row* row = &first; row != end(); row = first_from(row + 1)) {
+    for (const Record* row = &first; row != end(); row = first_from(row + 1)) {
       if (row->cells.size() == first.cells.size()) widest = (std::max)(widest, row->extent);
     }
     return widest;
   }
 
-  void choose_positions(const Row& first) {
+  void choose_positions(const Record& first) {
     chosen = options_.positions;
     for (const std::size_t position : chosen)
       check_position(path_, position, (std::max)(width, first.cells.size()));
@@ -32599,8 +33464,8 @@ class TableHead : public CsvLayout {
   }
 
   const std::string& path_;
-  const Sample<Row>& sample_;
-  const std::vector<Row>& rows_;
+  const Sample& sample_;
+  const std::vector<Record>& rows_;
   const TableOptions& options_;
   bool units_are_empty_ = false;
 };
@@ -32699,7 +33564,7 @@ class GuessingReader {
 
   bool may_be_units() const {
     return reader_.last.line == 0 && !head_.names.empty() && head_.width > 1 && row_.extent > 0 &&
-           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number<>);
+           std::none_of(row_.cells.begin(), row_.cells.end(), reads_as_number);
   }
 
   // Its label is noticed anyway in a column that is read.
@@ -32741,8 +33606,8 @@ class GuessingReader {
   }
 
   const TableOptions& options_;
-  Sample<> sample_;
-  TableHead<> head_;
+  Sample sample_;
+  TableHead head_;
   CsvReader<T> reader_;
   Record& row_ = reader_.row;
   MarkUse points_, commas_;
@@ -32978,8 +33843,7 @@ namespace fg {
 namespace detail {
 
 // Names in quotes above decimals are a header to the reader, whatever they say.
-template <class Names>
-std::string csv_header(const Names& names) {
+inline std::string csv_header(const std::vector<std::string>& names) {
   const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
     return is_word(name) && !is_digit(name[0]) &&
            std::all_of(name.begin(), name.end(), is_identifier_part);
@@ -33280,18 +34144,15 @@ struct Plan {
   std::size_t scratch_bytes = 0;       ///< of each thread, at most
   std::size_t tape_bytes = 0;          ///< of each thread, for one step of each scan
 
-  // The members that build text are templates, so that only their users compile them.
-
-  template <class String = std::string>
-  String text() const {
+  std::string text() const {
     using detail::message_of;
-    String all = message_of(
+    std::string all = message_of(
         title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Kernel& kernel = kernels[i];
       all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
                  message_of(kernel.bytes), message_of(kernel.scratch_bytes));
-      all += message_of(String(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
+      all += message_of(std::string(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
                         kernel.operations, "\n");
     }
     for (const Temporary& temporary : temporaries) {
@@ -33305,10 +34166,9 @@ struct Plan {
                       : message_of("; tape: ", tape_bytes, " bytes a step and thread\n"));
   }
 
-  template <class String = std::string>
-  String graphviz() const {
+  std::string graphviz() const {
     using detail::message_of;
-    String all =
+    std::string all =
         message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Kernel& kernel = kernels[i];
@@ -33318,7 +34178,7 @@ struct Plan {
       std::size_t column = 0;
       for (const char c : kernel.operations) {
         const bool wraps = ++column > 40 && c == ' ';
-        all += wraps ? String("\\n") : String(1, c);
+        all += wraps ? std::string("\\n") : std::string(1, c);
         if (wraps) column = 0;
       }
       all += "\"];\n";
@@ -33335,12 +34195,13 @@ struct Plan {
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
                                                       const Plan& plan) {
-    return out << plan.text<std::basic_string<Char>>();
+    return out << plan.text();
   }
 
  private:
-  template <class Cell, class... Rest>
-  static std::string row(const Cell& number, const std::string& runs, const Rest&... figures) {
+  template <class... Rest>
+  static std::string row(const std::string& number, const std::string& runs,
+                         const Rest&... figures) {
     const auto padded = [](const std::string& cell, std::size_t width) {
       return std::string(cell.size() < width ? width - cell.size() : 1, ' ') + cell;
     };
@@ -33360,20 +34221,18 @@ struct Plan {
 
 namespace fg::detail {
 
-// A template, so that only its users compile it.
-template <class Summary = Plan::Kernel>
 class Describer {
  public:
   template <class P>
   explicit Describer(std::type_identity<P> /*plan*/)
       : plan_(view_of<P>()), nodes_(plan_.graph.at), texts_(texts_of<P>.data()), mode_(P::mode) {}
 
-  void append_to(std::vector<Summary>& kernels) const {
+  void append_to(std::vector<Plan::Kernel>& kernels) const {
     std::vector<std::size_t> position(plan_.fusion.count);
     for (int group = 0; group < plan_.fusion.count; ++group) {
       position[group] = kernels.size();
       if (plan_.fusion.groups[group].head == Kind::end_loop) continue;
-      Summary& kernel = kernels.emplace_back(describe(group));
+      Plan::Kernel& kernel = kernels.emplace_back(describe(group));
       for (std::size_t& earlier : kernel.reads) earlier = position[earlier];
     }
   }
@@ -33444,9 +34303,9 @@ class Describer {
     }
   }
 
-  Summary describe(int index) const {
+  Plan::Kernel describe(int index) const {
     const Group& group = plan_.fusion.groups[index];
-    Summary kernel;
+    Plan::Kernel kernel;
     kernel.backward = group.backward;
     kernel.width = mode_ == Mode::stream ? 1 : group.width;
     kernel.runs = is_single(mode_) || group.level == Level::once ? "once"
@@ -33506,7 +34365,7 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
                           P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
                           : samples == 1 ? "one sample"
                                          : message_of(samples, " samples, one at a time"));
-  Describer<>(std::type_identity<P>{}).append_to(plan.kernels);
+  Describer(std::type_identity<P>{}).append_to(plan.kernels);
   plan.scratch_bytes = tiles * P::memory.scratch_bytes;
   for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
   return plan;
@@ -33556,7 +34415,7 @@ class ArrayDescriber {
     using Chosen = ProgramUnder<Policy, Program>;
     std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
-    Describer<>(std::type_identity<cpu::Passes<Chosen>>{}).append_to(kernels);
+    Describer(std::type_identity<cpu::Passes<Chosen>>{}).append_to(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
       if (kernels[i].runs == "once") continue;
       kernels[i].runs = message_of(pass.size(), " elements");
@@ -33685,8 +34544,7 @@ Plan explain(const A&... arguments) {
 namespace fg::detail {
 
 // The first column is aligned to the left, and the rest to the right.
-template <class Rows>
-std::string as_table(const Rows& rows) {
+inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows[0].size());
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
@@ -33729,10 +34587,9 @@ struct Health {
 
   explicit operator bool() const { return ok; }
 
-  template <class String = std::string>
-  String text() const {
+  std::string text() const {
     using detail::message_of;
-    std::vector<std::vector<String>> rows{{"name", "norm", "gradient", "change", ""}};
+    std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
     for (const Parameter& p : parameters) {
       rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
                       p.warning});
@@ -33743,7 +34600,7 @@ struct Health {
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
                                                       const Health& health) {
-    return out << health.text<std::basic_string<Char>>();
+    return out << health.text();
   }
 };
 
@@ -33810,7 +34667,6 @@ Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) 
 
 #include <cstddef>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 namespace fg {
@@ -33827,8 +34683,7 @@ std::string shape_text(const Array& /*array*/) {
 /// A table of the parameters and buffers.
 template <class Model>
 std::string summary(const Model& model) {
-  std::vector<std::vector<std::conditional_t<true, std::string, Model>>> rows{
-      {"name", "shape", "type", "trained"}};
+  std::vector<std::vector<std::string>> rows{{"name", "shape", "type", "trained"}};
   std::size_t total = 0;
   detail::for_each_named_leaf(model, [&]<class L>(const std::string& name, const L& leaf) {
     if constexpr (detail::ModelArray<L>) {
@@ -33848,7 +34703,7 @@ std::string summary(const Model& model) {
 
 #if defined(FG_WITH_EXPORT)
 // ---- fusegrad/backends/c/c_linalg.hpp ----
-// The C of linear algebra, which follows backends/cpu/kernels/elimination.hpp. Each text writes `y`
+// The C of linear algebra, which follows compiler/ops/math/elimination.hpp. Each text writes `y`
 // from `a` and `b`, for matrices of order `n` and `m` right sides. T is the element type.
 
 #include <string>
@@ -34192,7 +35047,7 @@ class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
-  // Each returns how C spells it. `row_major` reorders a matrix that is not.
+  // Each returns its expression in C. `row_major` reorders a matrix that is not.
   std::string add(const Leaf& leaf, Type type, bool row_major) {
     const bool by_columns = leaf.column_major && !row_major;
     const std::size_t run = leaf.shape.size() < 2 ? leaf.count
@@ -34243,13 +35098,13 @@ class CWeights {
     values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
     for (std::size_t i = 0; i < count; ++i) {
       values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += spelled(leaf, element(i), type) + ",";
+      values_ += c_literal(leaf, element(i), type) + ",";
     }
     values_ += count > 1 ? "\n  },\n" : "\n";
     return name_ + "." + member;
   }
 
-  static std::string spelled(const Leaf& leaf, const char* element, Type type) {
+  static std::string c_literal(const Leaf& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);
@@ -35217,12 +36072,12 @@ struct Verdict {
   double real;  // in place of `first`
 };
 
-// The shared memory that a block may have on every GPU that this unit is compiled for.
+// The shared memory that a block may have on every GPU that this translation unit is compiled for.
 constexpr int shared_memory_limit() {
 #if defined(FG_CUDA_SHARED_BYTES)
   return FG_CUDA_SHARED_BYTES;
 #elif defined(__CUDA_ARCH_LIST__)
-  int least = 227;
+  int least = 227;  // in KiB, as is each architecture's own
   for (const int arch : {__CUDA_ARCH_LIST__}) {
     const int own = arch < 800 ? 64 : arch >= 900 && arch < 1200 ? 227 : 99;
     if (own < least) least = own;
@@ -35233,7 +36088,7 @@ constexpr int shared_memory_limit() {
 #endif
 }
 
-// Whether every GPU that this unit is compiled for multiplies in bfloat16.
+// Whether every GPU that this translation unit is compiled for multiplies in bfloat16.
 constexpr bool has_tensor_cores() {
 #if defined(__CUDA_ARCH_LIST__)
   for (const int arch : {__CUDA_ARCH_LIST__}) {
@@ -35296,8 +36151,9 @@ FG_DEVICE T across_lanes(T value) {
   return value;
 }
 
-template <class Number>
-FG_DEVICE void raise(Verdict* verdict, KernelError why, Number first, Index second = 0) {
+template <class Why, class Number>
+  requires std::is_same_v<Why, KernelError> || std::is_same_v<Why, UpdateError>
+FG_DEVICE void raise(Verdict* verdict, Why why, Number first, Index second = 0) {
   if (atomicCAS(&verdict->error, 0U, static_cast<unsigned>(why)) != 0) return;
   if constexpr (std::is_integral_v<Number>) {
     verdict->first = first;
@@ -35306,6 +36162,41 @@ FG_DEVICE void raise(Verdict* verdict, KernelError why, Number first, Index seco
   }
   verdict->second = second;
 }
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/tuning.hpp ----
+// The figures by which programs are planned for a GPU.
+
+namespace fg::detail::gpu {
+
+struct GpuTuning {
+  // A thread keeps a kernel's values in registers, and a product repeats its epilogue for each of
+  // the thread's results. While these equal the processor's, a program is arranged only once.
+  static constexpr Tuning passes{.most_fused = 64,
+                                 .most_fused_after_product = 16,
+                                 .most_inlined_nodes = 1000,
+                                 .line_bytes = 64};
+
+  // The side of the square fragments that tensor cores multiply.
+  static constexpr int fragment_side = 16;
+
+  // CUDA keeps this much shared memory of each block for itself.
+  static constexpr int reserved_shared_bytes = 1024;
+
+  // Where fewer than `many_blocks` fit on a multiprocessor, each needs more warps to hide its
+  // waits.
+  static constexpr int many_blocks = 3;
+  static constexpr int few_threads = 128, many_threads = 256;
+  // Of a multiprocessor's 65,536 registers, this many threads have 128 each.
+  static constexpr int most_resident_threads = 512;
+
+  // The fragments of sums that a warp holds. Each takes 8 of a thread's registers, of which it has
+  // 255 in a block that runs alone, and otherwise 128. Loops leave none of those.
+  static constexpr int held_alone = 16, held_among_blocks = 6;
+};
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, GpuTuning::passes.line_bytes); }
 
 }  // namespace fg::detail::gpu
 
@@ -35454,7 +36345,7 @@ FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
 // ---- fusegrad/backends/cuda/shared_layout.hpp ----
 // Decides a kernel's tile, and what lives in shared memory: the activations first, then the sums,
 // the arriving rows and the weights. What does not fit stays in global memory, where weights at
-// least are served by the first cache, with one copy for all blocks.
+// least are served by the L1 cache, with one copy for all blocks.
 
 #include <utility>
 
@@ -35497,9 +36388,9 @@ struct Slots {
     for (int id = 0; id < graph.size; ++id) {
       const Node& node = graph.at[id];
       if (node.kind == Kind::argument) used[node.leaf()] = true;
-      const int size = node.option() < 0 ? -node.option() : node.option();
-      if (node.kind == Kind::row && size >= 4)
-        all_row_bytes += row_bytes[node.leaf()] = node.width * size;
+      if (node.kind != Kind::row) continue;
+      const int size = node.storage() < 0 ? -node.storage() : node.storage();
+      if (size >= 4) all_row_bytes += row_bytes[node.leaf()] = node.width * size;
     }
     for (int i = 0; i < Leaves; ++i) {
       of[i] = std::exchange(tapes, tapes + leaves[i].slot_bytes());
@@ -35532,7 +36423,8 @@ struct Footprint {
 
 // Two blocks on a multiprocessor hide each other's barriers. The system takes 1 KiB for each.
 constexpr Footprint choose_footprint(Needs needs, int call_bytes) {
-  constexpr int whole = shared_memory_limit(), half = (whole - 1024) / 2;
+  constexpr int whole = shared_memory_limit(),
+                half = (whole - GpuTuning::reserved_shared_bytes) / 2;
   for (const int tile : {largest_tile, 32}) {
     if (call_bytes + needs.but_weights(tile) <= half) return {tile, half};
   }
@@ -35587,6 +36479,21 @@ struct SharedLayout {
 
 namespace fg::detail::gpu {
 
+// Each element of a sum belongs to one thread, so only tensor cores need a layout of their own.
+struct SumsInBlock {
+  static constexpr int side = GpuTuning::fragment_side;
+
+  static constexpr SumLayout for_samples(Kind /*kind*/, const SumSlot& /*slot*/) {
+    return SumLayout::dense;
+  }
+
+  static constexpr int elements_of(const SumSlot& slot) {
+    return slot.layout == SumLayout::blocks
+               ? round_up(slot.rows, side) * round_up(slot.columns, side)
+               : slot.rows * slot.columns;
+  }
+};
+
 // A block's sums have a home for each target. A slot for a part of a target, or with padding, has
 // memory of its own, as it may overlap another in one stage, and is added to the home at the end.
 // What tensor cores add to comes first, and is never in shared memory.
@@ -35599,7 +36506,7 @@ struct BlockSums {
   int bytes = 0;
 
   constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, 0)), homes() {
+      : layout(lay_out_sums<Size>(graph, widths, SumsInBlock{}, GpuTuning::passes)), homes() {
     for (int& home : homes) home = none;
     for (const bool in_far : {true, false}) {
       far_bytes = bytes;
@@ -35611,7 +36518,7 @@ struct BlockSums {
       home_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         SumSlot& slot = layout.slots[i];
-        const int count = elements_of(slot, 0, 0);
+        const int count = SumsInBlock::elements_of(slot);
         const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
         if (is_far(slot) == in_far)
           slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
@@ -35637,8 +36544,8 @@ struct HeldSums {
 
   constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
     for (int i = 0; i < sums.count; ++i) {
-      const int each =
-          quotient_up(elements_of(sums.slots[i], 0, 0), warps * packed_block * packed_block);
+      const int each = quotient_up(SumsInBlock::elements_of(sums.slots[i]),
+                                   warps * SumsInBlock::side * SumsInBlock::side);
       const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
       first[i] = fits ? std::exchange(count, count + each) : none;
     }
@@ -35655,15 +36562,16 @@ namespace fg::detail::gpu {
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
 template <class Program, class Leaves, bool Narrow = false>
-struct Plan : Arranged<Program> {
+struct Plan : Arranged<Program, GpuTuning::passes> {
   using Function = Program;
-  using Arranged<Program>::graph;
-  using Arranged<Program>::size;
-  using Arranged<Program>::fusion;
+  using Arranged<Program, GpuTuning::passes>::graph;
+  using Arranged<Program, GpuTuning::passes>::size;
+  using Arranged<Program, GpuTuning::passes>::fusion;
   static constexpr Spaces spaces = Program::spaces;
   static constexpr const auto& leaves = Leaves::table;
 
-  static constexpr auto largest = allocate<size>(graph, fusion, spaces, pitch_for(largest_tile));
+  static constexpr auto largest =
+      allocate<size>(graph, fusion, spaces, pitch_for(largest_tile), GpuTuning::passes);
   static constexpr int loops = largest.loops;
   static constexpr Slots<spaces.leaves> slots{graph, leaves.data(), loops};
   static_assert(slots.end + slots.number_bytes <= shared_memory_limit() / 2,
@@ -35679,7 +36587,8 @@ struct Plan : Arranged<Program> {
   static constexpr int tile = footprint.tile;
   static constexpr int pitch = pitch_for(tile);
   static constexpr auto memory =
-      tile == largest_tile ? largest : allocate<size>(graph, fusion, spaces, pitch);
+      tile == largest_tile ? largest
+                           : allocate<size>(graph, fusion, spaces, pitch, GpuTuning::passes);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
       graph, fusion, memory.of, {spaces, sums.layout.slots, sums.layout.slot_of, false});
   static constexpr SharedLayout<spaces.leaves> shared{
@@ -35696,15 +36605,19 @@ struct Plan : Arranged<Program> {
   static constexpr int global_tapes =
       global_packed + (shared.packed == none ? whole_lines(packed_bytes<Program>) : 0);
 
-  // Where few blocks fit on a multiprocessor, each needs more warps to hide its waits.
-  static constexpr int fitting =
-      Narrow ? 1 : (shared_memory_limit() + 1024) / (shared.bytes + 1024);
-  static constexpr int threads = fitting >= 3 && !RoundsProducts<Program> ? 128 : 256;
-  static constexpr int resident = fitting * threads < 512 ? fitting : 512 / threads;
+  static constexpr int fitting = Narrow
+                                     ? 1
+                                     : (shared_memory_limit() + GpuTuning::reserved_shared_bytes) /
+                                           (shared.bytes + GpuTuning::reserved_shared_bytes);
+  static constexpr int threads = fitting >= GpuTuning::many_blocks && !RoundsProducts<Program>
+                                     ? GpuTuning::few_threads
+                                     : GpuTuning::many_threads;
+  static constexpr int most_resident = GpuTuning::most_resident_threads / threads;
+  static constexpr int resident = fitting < most_resident ? fitting : most_resident;
 
-  // A fragment takes 8 of a thread's registers, of which it has 255 or 128. Loops leave none of
-  // 128.
-  static constexpr int most_held = resident == 1 ? 16 : loops == 0 ? 6 : 0;
+  static constexpr int most_held = resident == 1 ? GpuTuning::held_alone
+                                   : loops == 0  ? GpuTuning::held_among_blocks
+                                                 : 0;
   static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
 };
 
@@ -35976,7 +36889,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int multiprocessors() const { return multiprocessors_; }
   std::size_t memory_bytes() const { return memory_bytes_; }
   Verdict* verdict() const { return verdict_; }
-  std::uint64_t errors_thrown() const { return errors_thrown_; }
 
   bool is_capturing() const { return detail::is_capturing(stream_); }
 
@@ -36063,9 +36975,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
       const Verdict theirs = peer ? peer->take_verdict() : Verdict{};
       // A gradient that is not finite may only follow from another error.
       const bool yields =
-          found.error == 0 || found.error == static_cast<unsigned>(KernelError::gradient);
+          found.error == 0 || found.error == static_cast<unsigned>(UpdateError::gradient);
       if (yields && theirs.error != 0) found = theirs;
     }
+    if (found.error >= first_other_error)
+      return report_update_error(static_cast<UpdateError>(found.error), found.first, found.second);
     const auto why = static_cast<KernelError>(found.error);
     if (why == KernelError::deferred && found.real != 0)
       report_kernel_error(why, found.real, found.second);
@@ -36142,7 +37056,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
     read(&found, verdict_, sizeof found);
     if (found.error == 0 && found.of_peers == 0) return found;
     clear(verdict_, sizeof found);
-    ++errors_thrown_;
     return found;
   }
 
@@ -36162,7 +37075,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::unique_ptr<StreamMemory> memory_;
   Verdict* verdict_ = nullptr;
   std::function<std::string()> watch_;
-  std::uint64_t errors_thrown_ = 0;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
   std::vector<std::weak_ptr<Stream>> peers_;
 };
@@ -36459,14 +37371,14 @@ namespace fg {
 namespace detail {
 
 // The indices of a batch, on a GPU.
-struct DealtIndices {
+struct DrawnIndices {
   Residence indices;
   std::size_t size = 0;
   std::size_t count = 0;  // which they are all below
 };
 
 // As a ledger, it has a copy for the second of two kernels, which changes the original.
-struct DealingPlace {
+struct EpochPosition {
   unsigned long long epoch, position;
   unsigned long long epoch_now, position_now;
   unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
@@ -36488,10 +37400,10 @@ __global__ void draw_key(const __grid_constant__ Calls<Draw> calls) {
 // Batches shuffles by steps: step i puts i at `target(i)`, and what was there at i. So a position
 // holds the last step that aimed at it, or else what its own step found. With a list of the steps
 // that aim at each position, every thread finds its index by itself.
-struct Dealing {
+struct Shuffle {
   using Link = unsigned long long;  // a step, plus `count` for each epoch so far and one more
 
-  DealingPlace* place;
+  EpochPosition* place;
   Link* heads;
   Link* links;
   Index* indices;
@@ -36514,19 +37426,19 @@ struct Dealing {
   }
 };
 
-inline constexpr int dealing_threads = 128;
+inline constexpr int shuffle_threads = 128;
 
 template <class Visit>
 FG_DEVICE void across_grid(std::uint64_t count, Visit visit) {
-  for (std::uint64_t i = blockIdx.x * std::uint64_t{dealing_threads} + thread(); i < count;
-       i += gridDim.x * std::uint64_t{dealing_threads})
+  for (std::uint64_t i = blockIdx.x * std::uint64_t{shuffle_threads} + thread(); i < count;
+       i += gridDim.x * std::uint64_t{shuffle_threads})
     visit(i);
 }
 
 template <class D>
 __global__ void link_steps(const __grid_constant__ Calls<D> calls) {
   const D& call = calls.own();
-  DealingPlace& place = *call.place;
+  EpochPosition& place = *call.place;
   across_grid(1, [&](std::uint64_t) {
     place.epoch_now = place.epoch, place.position_now = place.position;
   });
@@ -36538,9 +37450,9 @@ __global__ void link_steps(const __grid_constant__ Calls<D> calls) {
 }
 
 template <class D>
-__global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
+__global__ void draw_indices(const __grid_constant__ Calls<D> calls) {
   const D& call = calls.own();
-  DealingPlace& place = *call.place;
+  EpochPosition& place = *call.place;
   across_grid(call.batch, [&](std::uint64_t i) {
     call.indices[i] = static_cast<Index>(call.index_at(place.epoch_now, place.position_now + i));
   });
@@ -36555,7 +37467,7 @@ __global__ void deal_indices(const __grid_constant__ Calls<D> calls) {
 }  // namespace gpu
 }  // namespace detail
 
-/// Deals in the order of Batches, but only full batches, as a replay cannot change its size. The
+/// Draws in the order of Batches, but only full batches, as a replay cannot change its size. The
 /// samples that are left at the end of an epoch are passed over.
 template <>
 class Device<Batches> {
@@ -36567,8 +37479,9 @@ class Device<Batches> {
       : count_(host.count_), batch_size_(host.batch_size_), key_(host.key_) {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
     const bool is_over = host.position_ + batch() > count_;
-    place_ = detail::copied_to(stream, detail::DealingPlace{host.epoch_ + (is_over ? 1 : 0),
-                                                            is_over ? 0 : host.position_, 0, 0, 0});
+    place_ =
+        detail::copied_to(stream, detail::EpochPosition{host.epoch_ + (is_over ? 1 : 0),
+                                                        is_over ? 0 : host.position_, 0, 0, 0});
     const std::size_t bytes = (2 * count_ + batch()) * sizeof(Index);
     lists_ = stream.allocate(bytes);
     stream.clear(lists_.get(), bytes);
@@ -36578,26 +37491,26 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Dealing = detail::gpu::Dealing>
-  detail::DealtIndices next() {
+  template <class Shuffle = detail::gpu::Shuffle>
+  detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);
-    auto* const heads = reinterpret_cast<typename Dealing::Link*>(lists_.get());
+    auto* const heads = reinterpret_cast<typename Shuffle::Link*>(lists_.get());
     auto* const indices = reinterpret_cast<Index*>(heads + 2 * count_);
-    const Dealing call{reinterpret_cast<detail::DealingPlace*>(residence_of(place_).on(stream)),
+    const Shuffle call{reinterpret_cast<detail::EpochPosition*>(residence_of(place_).on(stream)),
                        heads,
                        heads + count_,
                        indices,
                        key_,
                        count_,
                        batch()};
-    const auto launch = [&](detail::Stream::Kernel<Dealing> kernel, std::size_t items) {
+    const auto launch = [&](detail::Stream::Kernel<Shuffle> kernel, std::size_t items) {
       const auto blocks =
-          (std::min<std::size_t>)((items - 1) / dealing_threads + 1, stream.multiprocessors());
-      stream.launch<Dealing>(kernel, {&call, 1}, static_cast<int>(blocks), dealing_threads, 0);
+          (std::min<std::size_t>)((items - 1) / shuffle_threads + 1, stream.multiprocessors());
+      stream.launch<Shuffle>(kernel, {&call, 1}, static_cast<int>(blocks), shuffle_threads, 0);
     };
-    launch(link_steps<Dealing>, count_);
-    launch(deal_indices<Dealing>, batch());
+    launch(link_steps<Shuffle>, count_);
+    launch(draw_indices<Shuffle>, batch());
     return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, batch(), count_};
   }
 
@@ -36614,7 +37527,7 @@ class Device<Batches> {
   std::size_t batch() const { return (std::min)(batch_size_, count_); }
 
   Batches fetched() const {
-    const detail::DealingPlace place = to_host(place_);
+    const detail::EpochPosition place = to_host(place_);
     Batches host;
     host.count_ = count_, host.batch_size_ = batch_size_, host.key_ = key_;
     host.epoch_ = place.epoch, host.position_ = place.position;
@@ -36624,7 +37537,7 @@ class Device<Batches> {
   std::size_t count_ = 0;
   std::size_t batch_size_ = 0;
   std::uint64_t key_ = 0;
-  Device<detail::DealingPlace> place_;
+  Device<detail::EpochPosition> place_;
   detail::DeviceMemory lists_;
 };
 
@@ -36658,8 +37571,8 @@ class Device<View> {
   using host_type = View;
 
   Device() = default;
-  Device(View addresses, int device, const detail::Stream* dealer = nullptr)
-      : view_(std::move(addresses)), device_(device), dealer_(dealer) {}
+  Device(View addresses, int device, const detail::Stream* drawn_on = nullptr)
+      : view_(std::move(addresses)), device_(device), drawn_on_(drawn_on) {}
 
   std::size_t size() const { return view_.size(); }
   std::size_t length() const { return view_.length(); }
@@ -36668,53 +37581,53 @@ class Device<View> {
   /// The indices are on the host. Each call copies them.
   template <detail::Contiguous Indices>
   Device select(Indices&& indices) const {
-    if (dealer_ != nullptr) refuse_second_selection();
+    if (drawn_on_ != nullptr) refuse_second_selection();
     return {view_.select(std::forward<Indices>(indices)), device_};
   }
   Device select(std::initializer_list<Index> indices) const {
     return select(std::vector<Index>(indices));
   }
 
-  /// What a Device<Batches> has dealt stays on its GPU.
-  Device select(const detail::DealtIndices& dealt) const {
+  /// What a Device<Batches> has drawn stays on its GPU.
+  Device select(const detail::DrawnIndices& drawn) const {
     detail::Source chosen = source_of(view_);
     if (chosen.index_bytes != 0) refuse_second_selection();
-    if (dealt.count > size())
-      detail::fail("select: these batches are of ", dealt.count, " samples, but the view has ",
+    if (drawn.count > size())
+      detail::fail("select: these batches are of ", drawn.count, " samples, but the view has ",
                    size());
-    chosen.indices = dealt.indices.memory.get();
-    chosen.index_count = dealt.size;
+    chosen.indices = drawn.indices.memory.get();
+    chosen.index_count = drawn.size;
     chosen.index_bytes = sizeof(Index);
-    return {View(chosen, std::make_shared<View>(view_), dealt.indices.memory), device_,
-            &dealt.indices.stream()};
+    return {View(chosen, std::make_shared<View>(view_), drawn.indices.memory), device_,
+            &drawn.indices.stream()};
   }
 
   template <int From, int Count>
   auto columns() const {
     auto part = view_.template columns<From, Count>();
-    return Device<decltype(part)>(std::move(part), device_, dealer_);
+    return Device<decltype(part)>(std::move(part), device_, drawn_on_);
   }
 
   // Its addresses are the GPU's.
   friend const View& addresses_of(const Device& data) { return data.view_; }
 
   // Whether its indices are on the GPU, for a call on `stream`.
-  friend bool is_dealt(const Device& data, const detail::Stream& stream) {
-    if (data.dealer_ != nullptr && data.dealer_ != &stream)
-      detail::fail("these samples were dealt by another fg::Cuda; move the Batches to this one");
-    return data.dealer_ != nullptr;
+  friend bool is_drawn(const Device& data, const detail::Stream& stream) {
+    if (data.drawn_on_ != nullptr && data.drawn_on_ != &stream)
+      detail::fail("these samples were drawn by another fg::Cuda; move the Batches to this one");
+    return data.drawn_on_ != nullptr;
   }
 
  private:
   static void refuse_second_selection() {
     detail::fail(
-        "select: batches that are dealt on a GPU cannot be joined with another selection; ",
+        "select: batches that are drawn on a GPU cannot be joined with another selection; ",
         "copy the selected samples there with fg::to_device");
   }
 
   View view_;
   int device_ = 0;
-  const detail::Stream* dealer_ = nullptr;
+  const detail::Stream* drawn_on_ = nullptr;
 };
 
 namespace detail {
@@ -36802,7 +37715,7 @@ auto to_host(const Cuda& gpu, const Device<View>& data) {
                          (source.length - 1) * source.row_stride + View::width);
   stream.read(reached.data(), source.data, reached.size() * sizeof(T));
   source.data = reached.data();
-  std::vector<Index> indices(is_dealt(data, stream) ? source.size() : 0);
+  std::vector<Index> indices(is_drawn(data, stream) ? source.size() : 0);
   if (!indices.empty()) {
     stream.read(indices.data(), source.indices, indices.size() * sizeof(Index));
     source.indices = indices.data();
@@ -36936,7 +37849,7 @@ class Binder {
     if constexpr (DeviceView<A>) {
       const Source& source = source_of(addresses_of(argument));
       if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
-      source.index_bytes == 0 || is_dealt(argument, stream_) ? put(source) : add_selection(source);
+      source.index_bytes == 0 || is_drawn(argument, stream_) ? put(source) : add_selection(source);
       if constexpr (is_series<OnHost<A>>) add(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
       if constexpr (can_advance<A>())
@@ -37009,7 +37922,7 @@ namespace fg::detail::gpu {
 // A row number that is out of range raises an error, and is replaced by one that is not.
 template <class RowNumber, class B>
 FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
-  const Index row = RowNumber::at(block, 0, cpu::sample_in_lane(sample, block.live));
+  const Index row = RowNumber::at(block, 0, sample_in_lane(sample, block.live));
   if (row >= 0 && row < rows) return static_cast<int>(row);
   raise(header().verdict, KernelError::index, row, rows);
   return 0;
@@ -37019,7 +37932,7 @@ FG_DEVICE int checked_row(const B& block, int sample, Index rows) {
 template <class B>
 FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int sample, Index row,
                                      int element) {
-  auto chosen = static_cast<Index>(block.first) + cpu::sample_in_lane(sample, block.live);
+  auto chosen = static_cast<Index>(block.first) + sample_in_lane(sample, block.live);
   if (source.index_bytes != 0) chosen = static_cast<const Index*>(source.indices)[chosen];
   return chosen * source.sample_stride + row * source.row_stride + element * source.column_stride;
 }
@@ -37047,7 +37960,7 @@ FG_DEVICE const Source& source_at(const B& block) {
 template <class S, class B>
 FG_DEVICE auto read_element(const Source& view, const B& block, int sample, Index row,
                             int element) {
-  return cpu::read_stored<S::storage, typename S::Element>(
+  return read_stored<S::storage, typename S::Element>(
       static_cast<const std::byte*>(view.data), position_in(view, block, sample, row, element));
 }
 
@@ -37089,8 +38002,8 @@ struct StageFor<Kind::noise> {
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int i, int sample) {
       const auto key = static_cast<std::uint64_t>(Key::at(block, 0, sample));
-      return unit_interval<typename S::Element>(random_bits(
-          key, cpu::noise_counter(block.first + cpu::sample_in_lane(sample, block.live), i)));
+      return unit_interval<typename S::Element>(
+          random_bits(key, noise_counter(block.first + sample_in_lane(sample, block.live), i)));
     });
   }
 };
@@ -37110,7 +38023,7 @@ struct StageFor<Kind::convert> {
   template <class S, class Out, class From, class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int i, int sample) {
-      return cpu::convert_element<typename S::Element>(From::at(block, i, sample));
+      return convert_element<typename S::Element>(From::at(block, i, sample));
     });
   }
 };
@@ -37294,9 +38207,9 @@ struct Unload {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out, true>(block, [&](int i, int sample) {
-      const int row = cpu::sample_in_lane(sample, block.live);
-      return cpu::read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
-                                                               row * S::width + i);
+      const int row = sample_in_lane(sample, block.live);
+      return read_stored<S::storage, typename S::Element>(shared_memory() + From::offset,
+                                                          row * S::width + i);
     });
   }
 };
@@ -37310,6 +38223,19 @@ struct Unload {
 #include <utility>
 
 namespace fg::detail::gpu {
+
+// Each value in its scratch memory takes one line.
+template <class Program>
+struct ElementPlan : Arranged<Program, GpuTuning::passes> {
+  using Arranged<Program, GpuTuning::passes>::graph;
+  using Arranged<Program, GpuTuning::passes>::size;
+  using Arranged<Program, GpuTuning::passes>::fusion;
+  static constexpr int tile = 0, pitch = 0;
+  static constexpr Spaces spaces = Program::spaces;
+  static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, GpuTuning::passes);
+  static constexpr auto code =
+      emit<fusion.count, most_instructions(graph)>(graph, fusion, memory.of, {spaces});
+};
 
 template <int Number>
 struct Cell {
@@ -37367,8 +38293,9 @@ struct DeviceOperations {
 struct InCells : DeviceOperations {
   template <class P>
   static constexpr int cell_at(Address address) {
-    return address.space == Spaces::scratch ? P::spaces.frame(0) + address.offset / cache_line
-                                            : address.space;
+    return address.space == Spaces::scratch
+               ? P::spaces.frame(0) + address.offset / GpuTuning::passes.line_bytes
+               : address.space;
   }
 
   template <class P, int Number, int At>
@@ -37387,8 +38314,8 @@ auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(lower_element<cpu::Passes<Program>, T>(
-    std::make_integer_sequence<int, cpu::Passes<Program>::fusion.count>{}));
+using ElementCodeOf = decltype(lower_element<ElementPlan<Program>, T>(
+    std::make_integer_sequence<int, ElementPlan<Program>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
 template <class Op, class T, int... Operand>
@@ -37557,7 +38484,7 @@ struct StageFor<Kind::product> {
 
 template <Kind Reduction>
 struct ReducingHead {
-  using Op = cpu::Combine<Reduction>;
+  using Op = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
 
   template <class S, class Code>
   static constexpr int depth = OperandOf<0, Code>::width / S::width;
@@ -38010,7 +38937,7 @@ struct StageFor<Kind::factor> {
   template <class S, class Out, class Matrix, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::factor<S::factoring, S::columns>(Grid<Out>(block, s), Grid<Matrix>(block, s));
+      factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
     });
   }
 };
@@ -38020,8 +38947,8 @@ struct StageFor<Kind::solve> {
   template <class S, class Out, class Factors, class Sides, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      cpu::solve_system<S::system, S::width / S::columns, S::columns>(
-          Grid<Out>(block, s), Grid<Factors>(block, s), Grid<Sides>(block, s));
+      solve_system<S::system, S::order, S::columns>(Grid<Out>(block, s), Grid<Factors>(block, s),
+                                                    Grid<Sides>(block, s));
     });
   }
 };
@@ -38031,7 +38958,7 @@ struct StageFor<Kind::pivots> {
   template <class S, class Out, class Factors, class B>
   FG_DEVICE static void run(const B& block) {
     fill<S, Out>(block, [&](int /*element*/, int s) {
-      return cpu::summarise_pivots<S::summary, S::columns>(Grid<Factors>(block, s));
+      return summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
     });
   }
 };
@@ -38241,7 +39168,7 @@ struct StageFor<Kind::accumulate_outer> {
 namespace fg::detail::gpu {
 
 using Half = __nv_bfloat16;
-inline constexpr int side = packed_block;
+inline constexpr int side = GpuTuning::fragment_side;
 
 FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
 
@@ -38442,7 +39369,7 @@ constexpr int arrival_at(int stage) {
 
 template <class P, int Number>
 using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
-                      P::code.kernels[Number].option>;
+                      P::graph.nodes[P::fusion.groups[Number].first].storage()>;
 
 template <class P, int First, int End>
 struct Range;
@@ -38494,7 +39421,7 @@ namespace fg::detail::gpu {
 
 template <int Bytes, bool IsReal, bool IsSigned>
 using StoredNumber = std::conditional_t<IsReal, std::conditional_t<Bytes == 4, float, double>,
-                                        cpu::StoredInteger<IsSigned ? -Bytes : Bytes>>;
+                                        StoredInteger<IsSigned ? -Bytes : Bytes>>;
 
 template <class P, int Leaf>
 constexpr auto lower_staging() {
@@ -38731,7 +39658,7 @@ class TapeSizes {
     } else if constexpr (node.kind == Kind::slice) {
       return value<node.in[0], node.first() + Element>();
     } else if constexpr (node.kind == Kind::convert) {
-      return cpu::convert_element<T>(operand<Id, Element, 0>());
+      return convert_element<T>(operand<Id, Element, 0>());
     } else {
       return computed<Id, Element>(std::make_integer_sequence<int, count_operands(node.in)>{});
     }
@@ -38768,26 +39695,26 @@ struct Attempts {
 
 // What the options say of one array.
 template <int Coefficients>
-struct Dial {
+struct Hyperparameters {
   double coefficients[Coefficients + 1];
   Check check;
   bool starts_counting;
 
-  bool operator==(const Dial&) const = default;
+  bool operator==(const Hyperparameters&) const = default;
 };
 
 template <int Coefficients, int Count>
 struct Ledger {
   Index steps[Count + 1];  // of each array, and then of the optimizer
   Attempts attempts;
-  Dial<Coefficients> dials[Count];
+  Hyperparameters<Coefficients> hyperparameters[Count];
   double next[Count][Coefficients + 1];
   double now[Count][Coefficients + 1];
 
   // Stepped is a rule with `at_step`, or void.
   template <class Stepped>
   FG_DEVICE void make_next(int array) {
-    for (int k = 0; k < Coefficients; ++k) next[array][k] = dials[array].coefficients[k];
+    for (int k = 0; k < Coefficients; ++k) next[array][k] = hyperparameters[array].coefficients[k];
     if constexpr (!std::is_void_v<Stepped>) Stepped::at_step(next[array], steps[array] + 1);
   }
 
@@ -38803,8 +39730,8 @@ struct Ledger {
   FG_DEVICE void end_step(bool made) {
     if (thread() == 0) attempts.ended = attempts.now, steps[Count] += made ? 1 : 0;
     for (int array = thread(); made && array < Count; array += step_threads) {
-      const Dial<Coefficients>& dial = dials[array];
-      if (dial.check == Check::nothing || (steps[array] == 0 && !dial.starts_counting)) continue;
+      const Hyperparameters<Coefficients>& own = hyperparameters[array];
+      if (own.check == Check::nothing || (steps[array] == 0 && !own.starts_counting)) continue;
       ++steps[array];
       make_next<Stepped>(array);
     }
@@ -38812,16 +39739,17 @@ struct Ledger {
 };
 
 template <int Coefficients, int Count>
-struct Dials {
+struct NewHyperparameters {
   Ledger<Coefficients, Count>* ledger;
-  Dial<Coefficients> of[Count];
+  Hyperparameters<Coefficients> of[Count];
 };
 
 template <class Stepped, int Coefficients, int Count>
-__global__ void set_dials(const __grid_constant__ Calls<Dials<Coefficients, Count>> calls) {
+__global__ void set_hyperparameters(
+    const __grid_constant__ Calls<NewHyperparameters<Coefficients, Count>> calls) {
   const auto& call = calls.own();
   for (int array = thread(); array < Count; array += warp_size) {
-    call.ledger->dials[array] = call.of[array];
+    call.ledger->hyperparameters[array] = call.of[array];
     call.ledger->template make_next<Stepped>(array);
   }
 }
@@ -38859,8 +39787,8 @@ struct NoTrial {
   FG_DEVICE void skip_step() const {}
   FG_DEVICE Check check(int /*array*/) const { return Check::nothing; }
   template <class T>
-  FG_DEVICE KernelError of(int /*array*/, int /*element*/) const {
-    return KernelError::none;
+  FG_DEVICE UpdateError of(int /*array*/, int /*element*/) const {
+    return UpdateError::none;
   }
 };
 
@@ -38881,9 +39809,9 @@ FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T s
   if (call.sums.blocks > 0) mean = sum / static_cast<T>(call.sums.share.divisor);
   const Check check = total.array == 0 ? Check::nothing : call.trial.check(total.array - 1);
   if (check == Check::nothing) return;
-  const KernelError why =
-      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : KernelError::gradient;
-  if (why == KernelError::none) return;
+  const UpdateError why =
+      is_finite(mean) ? call.trial.template of<T>(total.array - 1, element) : UpdateError::gradient;
+  if (why == UpdateError::none) return;
   if (check == Check::raises) {
     raise(call.sums.verdict, why, total.array, call.arrays);
   } else {
@@ -39046,7 +39974,8 @@ class TileLaunch {
  private:
   using Arguments = typename CodeOf<P>::Arguments;
 
-  // Each unit has its own copy of a kernel, and the one that was readied must be launched.
+  // Each translation unit has its own copy of a kernel, and the one that was readied must be
+  // launched.
   struct Kernel {
     Stream::Kernel<Arguments> code;
     int threads;
@@ -39215,23 +40144,23 @@ FG_DEVICE void update_element(const UpdatedArray<Arrays>& array, const double* k
   }
 }
 
-// Guard is the rule, if that may lose a moment, or else void.
+// Guard is the rule, if it has `underflows`, or else void.
 template <class C, class Guard, int Coefficients, int Arrays>
-FG_DEVICE KernelError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
+FG_DEVICE UpdateError try_element(const UpdatedArray<Arrays>& array, const double* k, int i) {
   bool finite = true;
   if constexpr (!std::is_void_v<C>) {
     const UpdatedElement<C, Arrays, Coefficients> updated(array, k, i);
     const auto* const results = updated.cells + updated.results;
     if constexpr (!std::is_void_v<Guard>) {
-      if (Guard::loses_moment(updated.cells + updated.coefficients, updated.cells[updated.gradient],
-                              results + 1)) {
-        return KernelError::vanished_moment;
+      if (Guard::underflows(updated.cells + updated.coefficients, updated.cells[updated.gradient],
+                            results + 1)) {
+        return UpdateError::vanished_moment;
       }
     }
     FG_DEVICE_UNROLL()
     for (int a = 1; a < Arrays; ++a) finite = finite && is_finite(results[a - 1]);
   }
-  return finite ? KernelError::none : KernelError::update;
+  return finite ? UpdateError::none : UpdateError::update;
 }
 
 // Rest tries the arrays of the optimizers that are tied to this one.
@@ -39246,11 +40175,12 @@ struct Trial {
   }
 
   FG_DEVICE Check check(int array) const {
-    return array < U::count ? update.ledger->dials[array].check : rest.check(array - U::count);
+    return array < U::count ? update.ledger->hyperparameters[array].check
+                            : rest.check(array - U::count);
   }
 
   template <class T>
-  FG_DEVICE KernelError of(int array, int element) const {
+  FG_DEVICE UpdateError of(int array, int element) const {
     if (array >= U::count) return rest.template of<T>(array - U::count, element);
     using Code = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
     return try_element<Code, Guard, U::each>(update.of[array], update.ledger->next[array], element);
@@ -39273,7 +40203,7 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
   for (int at = 0; made && at < U::count; ++at) {
-    if (counted && call.ledger->dials[at].check == Check::nothing) continue;
+    if (counted && call.ledger->hyperparameters[at].check == Check::nothing) continue;
     const auto& array = call.of[at];
     const double* const k = counted ? call.ledger->now[at] : call.coefficients;
     for (; i < array.count; i += blocks * step_threads) {
@@ -39315,9 +40245,9 @@ struct ArraysLaunch {
     }
   }
 
-  static void send(Stream& stream, const Dials<Coefficients, count>& dials) {
-    stream.launch<Dials<Coefficients, count>>(set_dials<Stepped, Coefficients, count>, {&dials, 1},
-                                              1, warp_size, 0);
+  static void send(Stream& stream, const NewHyperparameters<Coefficients, count>& hyperparameters) {
+    stream.launch<NewHyperparameters<Coefficients, count>>(
+        set_hyperparameters<Stepped, Coefficients, count>, {&hyperparameters, 1}, 1, warp_size, 0);
   }
 
   static void run(Stream& stream, std::span<const Call> calls) {
@@ -39331,7 +40261,7 @@ struct ArraysLaunch {
 
   template <class Rest = NoTrial>
   static auto trial(const Call& call, const Rest& rest = {}) {
-    using Guard = std::conditional_t<MayLoseMoment<Rule>, Rule, void>;
+    using Guard = std::conditional_t<MayUnderflow<Rule>, Rule, void>;
     return Trial<Code<float>, Code<double>, Guard, Call, Rest>{call, rest};
   }
 };
@@ -39388,40 +40318,36 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
     start->steps[count] = Host::steps();
     ledger_ = detail::copied_to(stream, *start);
-    errors_seen_ = stream.errors_thrown();
     // A step refuses options that are out of range, which may be mended until then.
-    if constexpr (!detail::TakesStep<Rule>) detail::succeeds([&] { return send_options(), true; });
+    detail::succeeds([&] { return send_options(), true; });
   }
 
   /// The number of updates made. It waits for the GPU.
   std::int64_t steps() const { return counts()[count]; }
 
-  void freeze(std::string_view name) { Host::freeze(name), tell_replays(*this); }
-  void unfreeze(std::string_view name) { Host::unfreeze(name), tell_replays(*this); }
+  void freeze(std::string_view name) { Host::freeze(name), update_replays(); }
+  void unfreeze(std::string_view name) { Host::unfreeze(name), update_replays(); }
   void set_options(std::string_view name, const Options& own) {
-    Host::set_options(name, own), tell_replays(*this);
+    Host::set_options(name, own), update_replays();
   }
 
   /// Every step does this itself, but the replay of a captured one cannot.
   void send_options() {
     detail::Stream& stream = detail::home_of(ledger_);
-    const bool capturing = stream.is_capturing();
-    if constexpr (detail::TakesStep<Rule>) {
-      if (capturing) {
-        detail::fail(
-            "a step cannot be captured while its rule's coefficients take the step count; ",
-            "move that part into the rule's at_step");
-      }
-      if (may_have_skipped_ || errors_seen_ != stream.errors_thrown()) settle();
-    }
-    const Dials wanted = dials(stream);
+    const NewHyperparameters wanted = hyperparameters(stream);
     if (std::equal(wanted.of, wanted.of + count, sent_.begin(), sent_.end())) return;
-    if (capturing) {
+    if (stream.is_capturing()) {
       detail::fail("an optimizer's options have changed, and every replay would set them again; ",
                    "call its send_options() before the capture, and step schedules outside it");
     }
     Launch::send(stream, wanted);
     sent_.assign(wanted.of, wanted.of + count);
+  }
+
+  /// Sends them if a step has been captured. A schedule calls it after its change.
+  void update_replays() {
+    const detail::Residence& home = residence_of(ledger_);
+    if (home.memory && home.stream().has_captured_step) send_options();
   }
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
@@ -39443,17 +40369,11 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
       detail::gpu::launch_totals<count>(
           stream, {&totals, 1}, [&](std::size_t /*call*/) { return Launch::trial(update); });
       Launch::run(stream, {&update, 1});
-      count_step(skips());
     }
   }
 
   friend Device placed_beside(const Device& other, const Host& host) {
     return {detail::home_of(other.ledger_), host};
-  }
-
-  friend void tell_replays(Device& optimizer) {
-    const detail::Residence& home = residence_of(optimizer.ledger_);
-    if (home.memory && home.stream().has_captured_step) optimizer.send_options();
   }
 
  private:
@@ -39462,7 +40382,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   static constexpr int coefficients = std::tuple_size_v<typename Host::Coefficients>;
   using Launch = detail::gpu::UpdateLaunch<Rule, State, coefficients>;
   using Ledger = detail::gpu::Ledger<coefficients, count>;
-  using Dials = detail::gpu::Dials<coefficients, count>;
+  using NewHyperparameters = detail::gpu::NewHyperparameters<coefficients, count>;
   using Counts = std::array<Index, count + 1>;
 
   template <class A>
@@ -39480,9 +40400,9 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     }
   }
 
-  Dials dials(const detail::Stream& stream) const {
+  NewHyperparameters hyperparameters(const detail::Stream& stream) const {
     using detail::gpu::Check;
-    Dials all{ledger(stream), {}};
+    NewHyperparameters all{ledger(stream), {}};
     const auto given = this->template next_coefficients<false>();
     for (int i = 0; i < count; ++i) {
       const auto& slot = this->slots_[i];
@@ -39507,18 +40427,6 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return call;
   }
 
-  // The host's counts serve a rule that takes the step. They are right until an update is refused.
-  void count_step(bool may_skip) {
-    Host::count_step();
-    may_have_skipped_ = may_skip;
-  }
-
-  void settle() {
-    set_counts(*this, counts());
-    may_have_skipped_ = false;
-    errors_seen_ = detail::home_of(ledger_).errors_thrown();
-  }
-
   Counts counts() const {
     detail::Stream& stream = detail::home_of(ledger_);
     Counts found{};
@@ -39526,15 +40434,12 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     return found;
   }
 
-  static void set_counts(Host& host, const Counts& counts) {
-    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
-    host.steps_ = counts[count];
-  }
-
   // Without its moments.
   Host with_counts(const Counts& counts) const {
     Host host = *this;
-    return set_counts(host, counts), host;
+    for (int i = 0; i < count; ++i) host.slots_[i].steps = counts[i];
+    host.steps_ = counts[count];
+    return host;
   }
 
   Host fetched() const {
@@ -39549,9 +40454,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
   std::array<Device<State>, Rule::moments> resident_moments_;
   Device<State> gradient_;  // for train_step
   Device<Ledger> ledger_;
-  std::vector<detail::gpu::Dial<coefficients>> sent_;
-  std::uint64_t errors_seen_ = 0;
-  bool may_have_skipped_ = false;
+  std::vector<detail::gpu::Hyperparameters<coefficients>> sent_;
 };
 
 namespace detail {
@@ -39587,8 +40490,6 @@ struct OptimizerAccess {
   static auto* ledger(const Stream& stream, const auto& optimizer) {
     return optimizer.ledger(stream);
   }
-  static bool skips(const auto& optimizer) { return optimizer.skips(); }
-  static void count_step(auto& optimizer, bool may_skip) { optimizer.count_step(may_skip); }
   // Its options, without its counts and moments.
   static auto settings(const auto& optimizer) { return optimizer.with_counts({}); }
   static auto fetched(const auto& optimizer) { return optimizer.fetched(); }
@@ -39644,12 +40545,11 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
     (std::get<I>(updates_).push_back(
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
-    optimizers_.push_back(optimizers);
     return means_.add(gradient.data(), share, arguments...);
   }
 
   void run() {
-    if (optimizers_.empty()) return;
+    if (std::get<0>(updates_).empty()) return;
     means_.run([&](std::size_t model) { return trial_from<0>(model); });
     (update<I>(), ...);
   }
@@ -39676,15 +40576,11 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   void update() {
     Access::Launch<std::tuple_element_t<Position, std::tuple<O...>>>::run(
         stream_, std::get<Position>(updates_));
-    for (const auto& tied : optimizers_) {
-      Access::count_step(std::get<Position>(tied), (Access::skips(std::get<I>(tied)) || ...));
-    }
   }
 
   Stream& stream_;
   MeanLaunch<Program, Model, A...> means_;
   std::tuple<std::vector<typename Access::Launch<O>::Call>...> updates_;
-  std::vector<std::tuple<O&...>> optimizers_;
 };
 
 // The optimizers, and the model of each, as two tuples.
@@ -39926,7 +40822,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/backends/cuda/gradients.hpp ----
+// ---- fusegrad/backends/cuda/whole_models.hpp ----
 // Sums, averages and clipping of whole models on a GPU. None of them waits.
 
 #include <array>
@@ -39934,46 +40830,11 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 #include <tuple>
 #include <vector>
 
-namespace fg {
-namespace detail::gpu {
-
-struct AddRule {
-  static constexpr int moments = 0;
-  static constexpr auto update(auto k, auto total, auto term) { return total + k[0] * term; }
-};
-
-struct AverageRule {
-  static constexpr int moments = 0;
-  static constexpr auto update(auto k, auto slow, auto fast) { return slow + k[0] * (fast - slow); }
-};
-
-struct ClampRule {
-  static constexpr int moments = 0;
-  static constexpr auto update(auto k, auto x, auto /*same*/) { return clamp(x, k[0], k[1]); }
-};
-
-template <class To, class From>
-constexpr bool check_alike() {
-  constexpr bool alike = Resident<From> && WritableResident<To, Owned<OnHost<From>>>;
-  static_assert(alike,
-                "fg: two models of one type on one GPU were needed, the first of them not const");
-  return alike;
-}
-
-template <class Rule, class To, class From, class... K>
-void apply_rule(To& to, const From& from, K... coefficients) {
-  if constexpr (check_alike<To, From>()) {
-    using Launch = UpdateLaunch<Rule, Owned<OnHost<To>>, sizeof...(K)>;
-    Stream& stream = home_of(to);
-    const std::array arrays{trained_arrays_on(stream, from), trained_arrays_on(stream, to)};
-    typename Launch::Call call{stream.verdict(), nullptr, nullptr, {coefficients...}, {}};
-    Launch::describe(call, arrays);
-    Launch::run(stream, {&call, 1});
-  }
-}
+namespace fg::detail {
+namespace gpu {
 
 template <int Count>
-struct Clipping {
+struct ClipCall {
   double* norm;
   double most;
   Total of[Count];
@@ -39993,7 +40854,7 @@ FG_DEVICE double own_squares(const Total& array, double unit) {
 
 // Every thread gets the same sum.
 template <int Count>
-FG_DEVICE double all_squares(const Clipping<Count>& call, double unit) {
+FG_DEVICE double all_squares(const ClipCall<Count>& call, double unit) {
   double squares = 0;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
@@ -40008,15 +40869,15 @@ FG_DEVICE double all_squares(const Clipping<Count>& call, double unit) {
 }
 
 template <class T>
-FG_DEVICE void shrink_own(const Total& array, const Shrinking& shrinking) {
+FG_DEVICE void clip_own(const Total& array, const NormClipping& clipping) {
   for (int i = thread(); i < array.count; i += clip_threads)
-    shrinking.apply(static_cast<T*>(array.to)[i]);
+    clipping.apply(static_cast<T*>(array.to)[i]);
 }
 
 // One block, which is enough for a small network.
 template <int Count>
-__global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) {
-  const Clipping<Count>& call = calls.own();
+__global__ void clip_norm(const __grid_constant__ Calls<ClipCall<Count>> calls) {
+  const ClipCall<Count>& call = calls.own();
   double squares = all_squares(call, 1);
   const double unit = unit_for(squares);
   if (unit != 1) {
@@ -40025,73 +40886,71 @@ __global__ void clip_norm(const __grid_constant__ Calls<Clipping<Count>> calls) 
   }
   const ScaledNorm norm{simd::sqrt(squares), unit};
   if (thread() == 0) *call.norm = norm.value();
-  const Shrinking shrinking(norm, call.most);
-  if (!shrinking.is_needed()) return;
+  const NormClipping clipping(norm, call.most);
+  if (!clipping.is_needed()) return;
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
-    array.is_double ? shrink_own<double>(array, shrinking) : shrink_own<float>(array, shrinking);
+    array.is_double ? clip_own<double>(array, clipping) : clip_own<float>(array, clipping);
 }
 
-}  // namespace detail::gpu
+}  // namespace gpu
 
-template <class Total, detail::MayBeGradient Gradient>
-  requires detail::Resident<Total>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
-  detail::gpu::apply_rule<detail::gpu::AddRule>(total, gradient, weight);
-}
+template <Resident Model>
+struct ModelBackEnd<Model> {
+  // A temporary may be a part, which shares its memory.
+  template <class To, class From>
+  static constexpr bool takes() {
+    constexpr bool alike = Resident<From> && WritableResident<To, Owned<OnHost<From>>>;
+    static_assert(alike,
+                  "fg: two models of one type on one GPU were needed, the first of them not const");
+    return alike;
+  }
 
-template <class Gradient>
-  requires detail::Resident<Gradient>
-void zero_grad(Gradient&& gradient) {
-  detail::Stream& stream = detail::home_of(gradient);
-  for (const auto& array : detail::trained_arrays_on(stream, gradient))
-    stream.clear(array.data, array.size * array.element_bytes);
-}
+  template <class Rule, class... K>
+  static void apply(const auto& to, const auto& from, K... numbers) {
+    using Launch = gpu::UpdateLaunch<Rule, Owned<OnHost<Model>>, sizeof...(K)>;
+    Stream& stream = home_of(to);
+    const std::array arrays{trained_arrays_on(stream, from), trained_arrays_on(stream, to)};
+    typename Launch::Call call{stream.verdict(), nullptr, nullptr, {numbers...}, {}};
+    Launch::describe(call, arrays);
+    Launch::run(stream, {&call, 1});
+  }
 
-template <class Target, class Source>
-  requires detail::Resident<Target>
-void polyak(Target&& target, const Source& source, double tau) {
-  detail::check_tau(tau);
-  if constexpr (detail::gpu::check_alike<std::remove_reference_t<Target>, Source>()) {
-    detail::Stream& stream = detail::home_of(target);
+  template <Role Copied>
+  static void copy(const auto& to, const auto& from) {
+    Stream& stream = home_of(to);
     std::vector<const std::byte*> sources;
-    detail::for_each_resident_leaf(
-        stream, source, [&](const auto& /*leaf*/, std::byte* from) { sources.push_back(from); });
-    if (tau < 1) detail::gpu::apply_rule<detail::gpu::AverageRule>(target, source, tau);
+    for_each_resident_leaf(stream, from,
+                           [&](const auto& /*leaf*/, std::byte* at) { sources.push_back(at); });
     std::size_t next = 0;
-    detail::for_each_resident_leaf(stream, target, [&]<class L>(const L& /*leaf*/, std::byte* to) {
-      const std::byte* from = sources[next++];
-      const bool averaged =
-          tau < 1 && (detail::TrainedArray<L> || detail::PlainArray<detail::OnHost<Source>>);
-      if (!averaged && to != from) stream.copy(to, from, sizeof(L), cudaMemcpyDeviceToDevice);
+    for_each_resident_leaf(stream, to, [&]<class L>(const L& /*leaf*/, std::byte* at) {
+      const std::byte* source = sources[next++];
+      const bool is_trained = TrainedArray<L> || PlainArray<OnHost<Model>>;
+      if (is_trained == (Copied == Role::trained) && at != source)
+        stream.copy(at, source, sizeof(L), cudaMemcpyDeviceToDevice);
     });
   }
-}
 
-template <class Gradient>
-  requires detail::Resident<Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
-  detail::check_limit("clip_value", clip_value);
-  detail::gpu::apply_rule<detail::gpu::ClampRule>(gradient, gradient, -clip_value, clip_value);
-}
+  static void zero(const auto& model) {
+    Stream& stream = home_of(model);
+    for (const auto& array : trained_arrays_on(stream, model))
+      stream.clear(array.data, array.size * array.element_bytes);
+  }
 
-template <class Gradient>
-  requires detail::Resident<Gradient>
-Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
-  using namespace detail::gpu;
-  detail::check_limit("max_norm", max_norm);
-  detail::Stream& stream = detail::home_of(gradient);
-  const auto arrays = detail::trained_arrays_on(stream, gradient);
-  constexpr int count = std::tuple_size_v<decltype(arrays)>;
-  const detail::DeviceMemory norm = stream.allocate(sizeof(double));
-  Clipping<count> call{reinterpret_cast<double*>(norm.get()), max_norm, {}};
-  for (int i = 0; i < count; ++i) call.of[i] = total_for(arrays[i], detail::none);
-  stream.launch<Clipping<count>>(clip_norm<count>, {&call, 1}, 1, clip_threads,
-                                 clip_threads / warp_size * sizeof(double));
-  return Device<double>({norm, &stream});
-}
+  static Device<double> clip_norm(const auto& model, double max_norm) {
+    Stream& stream = home_of(model);
+    const auto arrays = trained_arrays_on(stream, model);
+    constexpr int count = std::tuple_size_v<decltype(arrays)>;
+    const DeviceMemory norm = stream.allocate(sizeof(double));
+    gpu::ClipCall<count> call{reinterpret_cast<double*>(norm.get()), max_norm, {}};
+    for (int i = 0; i < count; ++i) call.of[i] = gpu::total_for(arrays[i], none);
+    stream.launch<gpu::ClipCall<count>>(gpu::clip_norm<count>, {&call, 1}, 1, gpu::clip_threads,
+                                        gpu::clip_threads / gpu::warp_size * sizeof(double));
+    return Device<double>({norm, &stream});
+  }
+};
 
-}  // namespace fg
+}  // namespace fg::detail
 
 #endif
 
@@ -42274,7 +43133,7 @@ struct External {
 /// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
 template <int Out, std::default_initializable Functor, detail::Operand X>
 constexpr auto external(X&& x) {
-  return detail::dispatch<detail::External<Out, Functor, false>>(std::forward<X>(x));
+  return detail::apply_primitive<detail::External<Out, Functor, false>>(std::forward<X>(x));
 }
 
 /// The same for a functor with run-time state, which the call was given as std::cref(functor).
@@ -42789,7 +43648,7 @@ namespace fg::detail {
 template <class Program>
 constexpr std::uint64_t fingerprint_of_program() {
   Fingerprint fingerprint;
-  for (const char c : FG_TEXT(FG_ISA)) fingerprint.add_word(static_cast<std::uint64_t>(c));
+  for (const char c : cpu::build_name) fingerprint.add_word(static_cast<std::uint64_t>(c));
   for (int id = 0; id < Program::graph.size; ++id) {
     const Node& node = Program::graph.nodes[id];
     for (const int field : {static_cast<int>(node.kind), static_cast<int>(node.type), node.width,
@@ -43022,7 +43881,7 @@ LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::st
     if (mpi.rank() == 0) bytes = produce();
   });
   all.broadcast(bytes);
-  std::optional<PendingLoad<>> pending;
+  std::optional<PendingLoad> pending;
   all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
   return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
 }
@@ -43744,6 +44603,37 @@ void for_each_replica(Use use, First& first, Rest&... rest) {
     use(replica_of(first, i), replica_of(rest, i)...);
 }
 
+template <Replicas Model>
+struct ModelBackEnd<Model> {
+  using One = ModelBackEnd<Bare<OneReplica<Model>>>;
+
+  template <class To, class From>
+  static constexpr bool takes() {
+    return One::template takes<OneReplica<std::remove_reference_t<To>>, OneReplica<const From>>();
+  }
+
+  template <class Rule>
+  static void apply(auto& to, const auto& from, auto... numbers) {
+    for_each_replica([&](auto&&... own) { One::template apply<Rule>(own..., numbers...); }, to,
+                     from);
+  }
+
+  template <Role Copied>
+  static void copy(auto& to, const auto& from) {
+    for_each_replica([](auto&&... own) { One::template copy<Copied>(own...); }, to, from);
+  }
+
+  static void zero(auto& model) {
+    for_each_replica([](auto&& own) { One::zero(own); }, model);
+  }
+
+  static Device<double> clip_norm(auto& model, double max_norm) {
+    Device<double> norm;
+    for_each_replica([&](auto&& own) { norm = One::clip_norm(own, max_norm); }, model);
+    return norm;
+  }
+};
+
 }  // namespace detail
 
 /// Its options and schedules work as on the host.
@@ -43794,41 +44684,6 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
     return copy_at(std::as_const(all), position);
   }
 };
-
-template <class Total, detail::MayBeGradient Gradient>
-  requires detail::Replicas<Total>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
-  detail::for_each_replica([&](auto&& sum, const auto& term) { fg::accumulate(sum, term, weight); },
-                           total, gradient);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-void zero_grad(Gradient&& gradient) {
-  detail::for_each_replica([](auto&& copy) { fg::zero_grad(copy); }, gradient);
-}
-
-template <class Target, class Source>
-  requires detail::Replicas<Target>
-void polyak(Target&& target, const Source& source, double tau) {
-  detail::for_each_replica([&](auto&& slow, const auto& fast) { fg::polyak(slow, fast, tau); },
-                           target, source);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
-  detail::for_each_replica([&](auto&& copy) { fg::clip_grad_value(copy, clip_value); }, gradient);
-}
-
-template <class Gradient>
-  requires detail::Replicas<Gradient>
-Device<double> clip_grad_norm(Gradient&& gradient, double max_norm) {
-  Device<double> norm;
-  detail::for_each_replica([&](auto&& copy) { norm = fg::clip_grad_norm(copy, max_norm); },
-                           gradient);
-  return norm;
-}
 
 }  // namespace fg
 

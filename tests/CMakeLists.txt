@@ -31,7 +31,7 @@ if(FUSEGRAD_BACKEND STREQUAL cpu)
 endif()
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts limits resume tables verifier)
+set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts kit limits resume tables verifier)
 # These test the graph more than its kernels, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules

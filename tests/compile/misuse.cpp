@@ -122,6 +122,12 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect TEMPORARY_MODELS: std::tie
 #elif defined(TEMPORARY_MODELS)
   fg::polyak(std::tuple(layer, layer), std::tie(layer, layer), 0.5);
+// expect RULE_TAKES_STEP: at_step
+#elif defined(RULE_TAKES_STEP)
+  struct Rule : fg::toolbox::SGDRule {
+    static std::array<double, 6> coefficients(const Options&, std::int64_t) { return {}; }
+  };
+  fg::Optimizer<Rule, Layer> optimizer;
 // expect RESET_BY_VALUE: must take an fg::Rng&
 #elif defined(RESET_BY_VALUE)
   struct Own {

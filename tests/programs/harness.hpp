@@ -269,13 +269,11 @@ class Harness {
   // Least squares must sum the products of the columns of this Jacobian and of the residuals.
   template <class Model, class... A>
   void check_normal_equations(const auto& table, Model& model, A&&... arguments) {
-    using namespace fg::detail;
-    NormalEquations<> sums{table.cols()};
-    SquaresProblem<fg::Threads, Trace<Residuals, Canonical<Model>, Canonical<A>...>, Model,
-                   std::remove_reference_t<A>...>(pool_, model, arguments...)
-        .linearise(sums, {fg::RobustLoss::linear, 1});
-    std::vector<std::size_t> stored(table.cols() + 1, table.cols());
-    for_each_position<Model>([&](int column, int place) { stored[column] = place; });
+    fg::kit::NormalEquations sums;
+    fg::kit::normal_equations_into(pool_, sums, {}, Residuals{}, model, arguments...);
+    std::vector<std::size_t> stored = fg::kit::storage_order<Model>();
+    stored.push_back(table.cols());
+    const auto size = [&](std::size_t i) { return 1 + std::sqrt(sums.hessian(i, i)); };
     const auto at = [&](std::size_t row, std::size_t column) -> double {
       return column < table.cols() ? table(row, column) : row % 2 == 0;
     };
@@ -283,8 +281,8 @@ class Harness {
       for (std::size_t j = 0; j <= i; ++j) {
         double expected = 0;
         for (std::size_t row = 0; row < table.rows(); ++row) expected += at(row, i) * at(row, j);
-        const double scale = (1 + sums.column_norm(stored[i])) * (1 + sums.column_norm(stored[j]));
-        if (std::abs(sums.curvature(stored[i], stored[j]) - expected) < 1e-4 * scale) continue;
+        const double scale = size(stored[i]) * size(stored[j]);
+        if (std::abs(sums.hessian(stored[i], stored[j]) - expected) < 1e-4 * scale) continue;
         std::fprintf(stderr, "the normal equations are wrong at %zu, %zu\n", i, j);
         std::abort();
       }

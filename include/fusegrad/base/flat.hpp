@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <type_traits>
+#include <vector>
 
 #include "fusegrad/base/leaves.hpp"
 
@@ -49,7 +51,51 @@ void for_each_position(Visit visit) {
   });
 }
 
+inline void check_flat_size(std::size_t size, std::size_t count) {
+  if (size != count) fail("the model has ", count, " parameters, but the vector has ", size);
+}
+
 }  // namespace detail
+
+// A solver's vector has doubles in the order of storage, as kernels see the parameters.
+namespace kit {
+
+using detail::Owned;
+using detail::parameter_count;
+
+/// The machine epsilon of the coarsest type among the parameters.
+template <class Model>
+inline constexpr double parameter_epsilon = std::numeric_limits<
+    std::conditional_t<detail::trains_only<Model>(0.0), double, float>>::epsilon();
+
+template <class Model>
+void read_parameters(const Model& model, std::vector<double>& flat) {
+  flat.clear();
+  detail::for_each_trained(model, [&](const auto& array) {
+    flat.insert(flat.end(), array.data(), array.data() + array.size());
+  });
+}
+
+/// Rounds each to its parameter's type.
+template <class Model>
+void write_parameters(const std::vector<double>& flat, Model&& model) {
+  detail::check_lasts<Model>();
+  detail::check_flat_size(flat.size(), parameter_count<Model>);
+  const double* next = flat.data();
+  detail::for_each_trained(model, [&]<class L>(L& array) {
+    for (auto& element : array.values) element = static_cast<typename L::value_type>(*next++);
+  });
+}
+
+/// For each element of parameters_to_vector, its position in read_parameters.
+template <class Model>
+std::vector<std::size_t> storage_order() {
+  std::vector<std::size_t> order(parameter_count<Model>);
+  detail::for_each_position<Model>([&](int seen, int kept) { order[seen] = kept; });
+  return order;
+}
+
+}  // namespace kit
 
 /// All the parameters, in the order of their declaration, with matrices row by row.
 template <class Model>
@@ -69,9 +115,7 @@ auto parameters_to_vector(const Model& model) {
 template <class Numbers, class Model>
 void vector_to_parameters(const Numbers& flat, Model&& model) {
   detail::check_lasts<Model>();
-  constexpr int count = detail::parameter_count<Model>;
-  if (static_cast<std::size_t>(flat.size()) != count)
-    detail::fail("the model has ", count, " parameters, but the vector has ", flat.size());
+  detail::check_flat_size(static_cast<std::size_t>(flat.size()), detail::parameter_count<Model>);
   auto next = flat.begin();
   detail::for_each_trained(model, [&]<class L>(L& array) {
     for (int i = 0; i < L::width; ++i)

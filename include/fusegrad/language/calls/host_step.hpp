@@ -11,17 +11,7 @@
 
 namespace fg::detail {
 
-template <class Means>
-double loss_among(const Means& means) {
-  double loss = 0;
-  int position = 0;
-  for_each_part(means, [&]<class Part>(const Part& part) {
-    if (position++ == 0) loss = as_array<double>(part).values[0];
-  });
-  return loss;
-}
-
-// Every evaluation starts from a copy of the Rng, and so draws the same noise.
+// An Rng's copy, which draws what it would.
 template <class A>
 decltype(auto) unadvanced(const A& argument) {
   if constexpr (std::is_same_v<A, Rng>) {
@@ -30,6 +20,47 @@ decltype(auto) unadvanced(const A& argument) {
     return argument;
   }
 }
+
+}  // namespace fg::detail
+
+namespace fg::kit {
+
+/// The loss in the result of a call, which may have further outputs.
+template <class Means>
+double loss_of(const Means& means) {
+  double loss = 0;
+  int position = 0;
+  detail::for_each_part(means, [&]<class Part>(const Part& part) {
+    if (position++ == 0) loss = detail::as_array<double>(part).values[0];
+  });
+  return loss;
+}
+
+/// Refers to the arguments of a function that is evaluated many times. Every evaluation draws the
+/// noise of the first, which alone advances the Rng.
+template <class... A>
+class SameNoise {
+ public:
+  explicit SameNoise(A&... arguments)
+      : arguments_(arguments...), unadvanced_(detail::unadvanced(arguments)...) {}
+
+  /// Returns use(arguments...).
+  template <class Use>
+  auto apply(Use use) {
+    if (!std::exchange(started_, true)) return std::apply(use, arguments_);
+    return std::apply([&](const auto&... same) { return use(detail::unadvanced(same)...); },
+                      unadvanced_);
+  }
+
+ private:
+  std::tuple<A&...> arguments_;
+  std::tuple<decltype(detail::unadvanced(std::declval<A&>()))...> unadvanced_;
+  bool started_ = false;
+};
+
+}  // namespace fg::kit
+
+namespace fg::detail {
 
 // Either all of them step, or none does.
 template <class Optimizers, class Models, class Gradients, std::size_t... I>
@@ -52,19 +83,17 @@ concept Steps = requires(Optimizer& optimizer, Model& model, Owned<Model>& gradi
 template <class Optimizer>
 concept Reevaluates = requires { typename Bare<Optimizer>::reevaluates; };
 
-// Every evaluation draws the noise of the first, which alone advances the Rng.
 template <class Program, class Model, class Optimizer, class... A>
 auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer, A&... arguments) {
-  const std::tuple<decltype(unadvanced(arguments))...> start(unadvanced(arguments)...);
+  kit::SameNoise<A...> same(arguments...);
   typename Program::Results first{};
   bool started = false;
   optimizer.step(model, [&](Owned<Model>& gradient) {
-    const auto mean = [&](auto&&... given) {
+    const auto means = same.apply([&](auto&&... given) {
       return back_end.template mean<Program>(gradient, std::as_const(model), given...);
-    };
-    if (!std::exchange(started, true)) return loss_among(first = mean(arguments...));
-    return std::apply([&](const auto&... same) { return loss_among(mean(unadvanced(same)...)); },
-                      start);
+    });
+    if (!std::exchange(started, true)) first = means;
+    return kit::loss_of(means);
   });
   return first;
 }

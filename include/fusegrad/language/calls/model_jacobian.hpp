@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "fusegrad/language/calls/calls.hpp"
@@ -9,6 +10,28 @@
 
 namespace fg {
 namespace detail {
+
+// Writes each sample's Jacobian to a view that is bound after the arguments.
+template <class T, class Model>
+struct JacobianProgram {
+  static constexpr Mode mode = Mode::batch;
+  static constexpr Spaces spaces{T::leaves + 1, 0};
+  static constexpr std::array<int, 1> target_widths{};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Tracer builder(traced_graph<T>);
+      replace_results<Model>(builder, true, [&](int /*value*/, int slopes) {
+        const int row = builder.convert(slopes, type_of<FlatElement<Model>>);
+        builder.add_result(Node::output_row(T::leaves, builder.stored(row)));
+      });
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
+};
 
 template <class Model>
 concept WholeModel = Composite<Model> && !Operand<Model> && !FixedEigen<Model>;

@@ -29,6 +29,23 @@ struct LrChange {
 template <class T>
 class Device;
 
+namespace detail {
+
+template <class Rule>
+auto coefficients_of([[maybe_unused]] const typename Rule::Options& options) {
+  constexpr bool found = requires { Rule::coefficients(options); };
+  static_assert(found,
+                "fg: a rule needs coefficients(options). What depends on the step goes into its "
+                "at_step(double* k, std::int64_t step)");
+  if constexpr (found) {
+    return Rule::coefficients(options);
+  } else {
+    return std::array<double, 1>{};
+  }
+}
+
+}  // namespace detail
+
 /// An optimizer for a Model, from a Rule that has:
 ///
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
@@ -42,10 +59,6 @@ template <class Rule, class Model>
 class Optimizer {
  public:
   using Options = typename Rule::Options;
-  static_assert(
-      requires(const Options& given) { Rule::coefficients(given); },
-      "fg: a rule needs coefficients(options). What depends on the step goes into its "
-      "at_step(double* k, std::int64_t step)");
 
   /// May be changed between steps.
   Options options{};
@@ -132,7 +145,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
-  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>()));
+  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<Options>()));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -177,7 +190,7 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = Rule::coefficients(scheduled);
+      all[i] = detail::coefficients_of<Rule>(scheduled);
       if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
         Rule::at_step(all[i].data(), slot.steps + 1);
     }

@@ -1,7 +1,5 @@
-// The programs that stand on each sample's Jacobian by a model.
+// Each sample's Jacobian by a model, within a graph.
 #pragma once
-
-#include <array>
 
 #include "fusegrad/base/flat.hpp"
 #include "fusegrad/compiler/autodiff/sensitivities.hpp"
@@ -55,57 +53,5 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
     if (builder[id].is_result()) builder.send_to(id, none);
   }
 }
-
-// Sums what GramSums::collect writes, over all parts of the result. A Vec<2, double> for the loss
-// is bound after the arguments.
-template <class T, class Model, bool Linearises = true>
-struct SquaresProgram {
-  static constexpr Mode mode = Mode::batch;
-  static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
-  static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
-  static constexpr Spaces spaces{T::leaves + 1, 2};
-  static constexpr std::array target_widths{0, 2 + GramLayout::packed(parameters + 1)};
-
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
-      const auto real = [&](int id) {
-        return id == none ? none : builder.stored(builder.convert(id, Type::f64));
-      };
-      replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
-        const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
-        const int residuals = real(value);
-        builder.add_result(Node::accumulate_gram(1, residuals, loss, real(slopes), parameters));
-      });
-      return freeze<Capacity>(builder);
-    }
-  };
-
-  static constexpr const auto& graph =
-      finished_graph<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>;
-};
-
-// Writes each sample's Jacobian to a view that is bound after the arguments.
-template <class T, class Model>
-struct JacobianProgram {
-  static constexpr Mode mode = Mode::batch;
-  static constexpr Spaces spaces{T::leaves + 1, 0};
-  static constexpr std::array<int, 1> target_widths{};
-
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
-      replace_results<Model>(builder, true, [&](int /*value*/, int slopes) {
-        const int row = builder.convert(slopes, type_of<FlatElement<Model>>);
-        builder.add_result(Node::output_row(T::leaves, builder.stored(row)));
-      });
-      return freeze<Capacity>(builder);
-    }
-  };
-
-  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
-};
 
 }  // namespace fg::detail

@@ -1,5 +1,4 @@
-// What the author of a layer or a loss needs beside the operations. `nn/` is written with nothing
-// else.
+// What the author of a layer, a loss or an update rule needs beside the operations.
 #pragma once
 
 #include "fusegrad/backends/cpu/cpu.hpp"

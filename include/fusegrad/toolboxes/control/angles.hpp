@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "fusegrad/toolboxes/control/toolbox.hpp"
+#include "fusegrad/toolboxes/control/plain_values.hpp"
 
 namespace fg {
-namespace detail::control {
+namespace toolbox::control {
 
 template <class Function, int... Position>
 struct WithAngles {
@@ -39,7 +39,7 @@ constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const au
   return difference - turns * fg::round(difference / static_cast<T>(marked.turn));
 }
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// A measuring function or a step whose results at these positions are angles. `turn` is 360 for
 /// degrees.
@@ -47,7 +47,7 @@ template <int... Position, class Function>
 constexpr auto with_angles(Function function, double turn = 2 * std::numbers::pi) {
   static_assert(sizeof...(Position) > 0, "fg: with_angles needs positions, as in with_angles<0>");
   if (!(turn > 0)) kit::fail("with_angles needs a positive turn, but got ", turn);
-  return detail::control::WithAngles<Function, Position...>{function, turn};
+  return toolbox::control::WithAngles<Function, Position...>{function, turn};
 }
 
 }  // namespace fg

@@ -10,7 +10,7 @@
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/toolboxes/control/quadratic.hpp"
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // u = controls + share * corrections + gains (x - states), at each step.
 template <int N, int M, int H, class T>
@@ -187,4 +187,4 @@ class BackwardPass {
   }
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control

@@ -4,14 +4,14 @@
 #include <limits>
 #include <utility>
 
-#include "fusegrad/toolboxes/control/roots.hpp"
+#include "fusegrad/toolboxes/control/square_root_factors.hpp"
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // It is traced if `Like` is.
 template <int N, class Like, class Given>
 class Covariance {
-  using R = Roots;
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Like>;
   using Vector = decltype(R::template positions<N>(std::declval<Like>()));
   using Square = decltype(diag(std::declval<Vector>()));
@@ -45,7 +45,7 @@ class Covariance {
       const Square correlations = matrix_ / outer(divisors, divisors);
       const Square root = pivoted_root(correlations);
       // A variance of 0 has no unit, and allows no covariance at all.
-      const auto allowed = 8 * root_epsilon<T> * outer(variances > 0, variances > 0);
+      const auto allowed = 8 * sqrt_epsilon<T> * outer(variances > 0, variances > 0);
       const auto missed = fg::abs(matmul(root, transpose(root)) - correlations);
       return R::checked(mul(as_columns<N>(divisors), root), sum(missed <= allowed) == N * N, name_,
                         " is no covariance: it must be symmetric and positive semidefinite");
@@ -115,4 +115,4 @@ constexpr auto covariance_of(const Like& like, const Given& given, const char* n
   return Covariance<N, Like, Given>(like, given, name);
 }
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <optional>
 
-#include "fusegrad/toolboxes/control/toolbox.hpp"
+#include "fusegrad/toolboxes/control/plain_values.hpp"
 
 namespace fg {
 
@@ -16,7 +16,7 @@ struct Regulator {
   Mat<States, States, T> cost_to_go;
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The discrete algebraic Riccati equation. It is balanced first, as SLICOT and SciPy do, so that
 // nothing depends on the units of the states, the controls or the cost.
@@ -204,13 +204,13 @@ constexpr int side_of_square(int elements) {
   return side;
 }
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// For x' = a x + b u, the feedback that makes the sum of xᵀ q x + uᵀ r u least. With one control,
 /// b may be a vector and r a number.
 template <class A, class B, class Q, class R>
 auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
-  using namespace detail::control;
+  using namespace toolbox::control;
   using T = kit::ElementOf<decltype(fg::eval([](auto x) { return 1.0 * x; }, a))>;
   constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double>(a))>);
   constexpr int m = side_of_square(kit::width_of<decltype(as_vec<double>(r))>);

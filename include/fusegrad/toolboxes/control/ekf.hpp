@@ -32,8 +32,8 @@ Belief(Mean, Root) -> Belief<Mean, Root>;
 template <class Mean, class Root, class Noise, class Step, class... A>
 constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
                            const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   const auto [mean, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
   const auto added = covariance_of<kit::width_of<Mean>>(mean, noise, "the process noise");
   return Belief{mean,
@@ -45,8 +45,8 @@ constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, co
 template <class Mean, class Root, class Noise, class Measure, class Y, class... A>
 constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
                           const Y& y, const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
   const auto [expected, all_slopes] =
       fg::value_and_jacobian(unmarked(measure), now.mean, arguments...);
@@ -58,7 +58,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   // A sensor without noise that repeats what is known would take the root's rounding for news.
   const auto sizes = R::sizes(where(as_columns<n>(ignored), 0, all_slopes));
   const auto rounding = gathered_rounding<T> * matmul(sizes, fg::amax<1>(R::sizes(now.root)));
-  const auto allowed = rounding + root_epsilon<T> * (R::sizes(where(ignored, 0, expected)) +
+  const auto allowed = rounding + sqrt_epsilon<T> * (R::sizes(where(ignored, 0, expected)) +
                                                      matmul(sizes, R::sizes(now.mean)));
   const auto repeats = added.variances() == 0 && R::sizes(innovation) <= allowed &&
                        fg::amax<1>(R::sizes(matmul(all_slopes, now.root))) <= rounding;
@@ -71,7 +71,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   const auto spread = block<0, 0, m, m>(joint) + diag(idle);
   const auto whitened = fg::solve_triangular(spread, innovation);
   const auto contradicts =
-      idle && R::sizes(whitened) > allowed + root_epsilon<T> * R::sizes(innovation);
+      idle && R::sizes(whitened) > allowed + sqrt_epsilon<T> * R::sizes(innovation);
   const auto surprise =
       R::checked(where(idle, 0, whitened), sum(contradicts) == 0,
                  "a measurement with a variance of 0 contradicts what is known exactly");
@@ -86,8 +86,8 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
 template <class Mean, class Root, class Noise, class Step, class... A>
 constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
                           const Noise& noise, const Step& step, const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
   constexpr int n = kit::width_of<Mean>;
   const auto [predicted, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
@@ -141,8 +141,8 @@ class Ekf {
 
   template <class State, class Covariance>
   void reset(const State& mean, const Covariance& spread) {
-    const Vec<States, T> x = detail::control::as_vec<T>(mean);
-    const auto first = detail::control::covariance_of<States>(x, spread, "the first covariance");
+    const Vec<States, T> x = toolbox::control::as_vec<T>(mean);
+    const auto first = toolbox::control::covariance_of<States>(x, spread, "the first covariance");
     belief = checked({x, first.root()}, "the first state");
   }
 
@@ -157,9 +157,9 @@ class Ekf {
   /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
   template <class Measure, class Y, class... A>
   T update(const Measure& measure, const Y& y, const A&... arguments) {
-    const Vec<Measurements, T> seen = detail::control::as_vec<T>(y);
+    const Vec<Measurements, T> seen = toolbox::control::as_vec<T>(y);
     const auto ignored = diagonal(measurement_noise) >= (std::numeric_limits<T>::max)();
-    if (!detail::control::is_finite(where(ignored, 0, seen)))
+    if (!toolbox::control::is_finite(where(ignored, 0, seen)))
       kit::fail("the measurement is not finite, so the last estimate stays");
     const auto [next, likelihood] = memory_.lend(
         [&] { return ekf_update(belief, measurement_noise, measure, seen, arguments...); });
@@ -197,7 +197,7 @@ class Ekf {
 
  private:
   static Estimate checked(const Estimate& next, const char* suspects) {
-    if (!detail::control::is_finite(next.mean) || !detail::control::is_finite(next.root)) {
+    if (!toolbox::control::is_finite(next.mean) || !toolbox::control::is_finite(next.root)) {
       kit::fail("the new estimate is not finite, so the last one stays; check ", suspects);
     }
     return next;

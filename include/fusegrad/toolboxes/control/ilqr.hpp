@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "fusegrad/toolboxes/control/backward_pass.hpp"
+#include "fusegrad/toolboxes/control/planner.hpp"
 
 namespace fg {
 
@@ -22,7 +23,7 @@ struct IlqrOptions {
   int max_trials = 8;  ///< rollouts in an iteration's line search
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The functions that are traced. A point is a state and then a control.
 template <int N, int M, int H, class Step, class StageCost, class FinalCost>
@@ -69,10 +70,10 @@ struct OptimalControl {
   };
 };
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 template <int States, int Controls, int Horizon, class T = float>
-class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
+class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
  public:
   using Options = IlqrOptions;
 
@@ -88,7 +89,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                     const State& state, const A&... arguments) {
     using Problem =
-        detail::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
+        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
     if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
       kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
     const Vec<States, T> x = this->checked_start(state);
@@ -112,9 +113,9 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Moves the plan on by a step, for the next solve.
   void shift() {
-    for (auto* rows : {&this->controls, &solved_controls_}) detail::control::shift_rows(*rows);
-    for (auto* rows : {&this->states, &solved_states_}) detail::control::shift_rows(*rows);
-    detail::control::shift_rows(gains_);
+    for (auto* rows : {&this->controls, &solved_controls_}) toolbox::control::shift_rows(*rows);
+    for (auto* rows : {&this->states, &solved_states_}) toolbox::control::shift_rows(*rows);
+    toolbox::control::shift_rows(gains_);
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
@@ -122,12 +123,12 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
  private:
   static constexpr int width = States + Controls;
-  static constexpr T epsilon = detail::control::epsilon<T>;
+  static constexpr T epsilon = toolbox::control::epsilon<T>;
   static constexpr int patience = 8;  // idle iterations
 
-  using Backward = detail::control::BackwardPass<States, Controls, Horizon, T>;
-  using Model = detail::control::QuadraticModel<Controls, T>;
-  using Pass = detail::control::Pass;
+  using Backward = toolbox::control::BackwardPass<States, Controls, Horizon, T>;
+  using Model = toolbox::control::QuadraticModel<Controls, T>;
+  using Pass = toolbox::control::Pass;
 
   // What the steps so far tell. Where rounding hides a step's gain, the slopes at its two ends
   // judge it in place of the cost, as in Hager and Zhang's line search.
@@ -135,7 +136,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     T share = 0, slope = 0;  // of the last step, at its start
     int idle = 0;            // iterations in a row that achieved nothing
     Vec<Controls, T> least_decrement =
-        detail::control::filled<Controls>((std::numeric_limits<T>::max)());
+        toolbox::control::filled<Controls>((std::numeric_limits<T>::max)());
 
     T slope_left(const Model& model) const { return slope < 0 ? model.last_linear / slope : 1; }
 
@@ -233,7 +234,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   }
 
   bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
-    if (!kit::all_finite(&cost, 1) || !detail::control::is_finite(rows)) return false;
+    if (!kit::all_finite(&cost, 1) || !toolbox::control::is_finite(rows)) return false;
     for (int t = 0; t < Horizon; ++t) {
       const auto row = rows.at(t);
       set_row(policy_.states, t, x);
@@ -274,7 +275,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       T best = cost - least_gain / 2;
       const auto falls = [&](T share) {
         const auto [total, rows] = roll_out(share);
-        if (!(total[0] < best) || !detail::control::is_finite(concat(total, rows))) return false;
+        if (!(total[0] < best) || !toolbox::control::is_finite(concat(total, rows))) return false;
         best = total, best_share = share;
         return true;
       };
@@ -305,7 +306,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   Mat<Horizon, Controls * States, T> gains_;
   bool has_solved_ = false;
 
-  detail::control::Policy<States, Controls, Horizon, T> policy_;
+  toolbox::control::Policy<States, Controls, Horizon, T> policy_;
   std::array<Vec<width, T>, Horizon> points_;
   std::array<Index, Horizon> steps_ = number_steps();
   Backward backward_;

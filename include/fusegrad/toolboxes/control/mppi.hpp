@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "fusegrad/base/table.hpp"
-#include "fusegrad/toolboxes/control/toolbox.hpp"
+#include "fusegrad/toolboxes/control/planner.hpp"
 
 namespace fg {
 
@@ -23,7 +23,7 @@ struct MppiOptions {
   double tolerance = 0.05;
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The functions that are traced. A sample is a cost, and then its controls before the limits: a
 // mean of clamped ones would always lie inside those.
@@ -136,18 +136,18 @@ class SampleStore<Width, T, Gpu> {
   decltype(zeros<1>(*gpu_, 0)) costs_;
 };
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// `On` is fg::Threads or fg::Cuda, of which the constructor takes one that outlives it.
 template <int States, int Controls, int Horizon, class T = float, class On = void>
-class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
+class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
  public:
   using Options = MppiOptions;
 
   /// `samples` is fixed by the constructor, and the rest may change.
   Options options;
   /// Of the noise on each control.
-  Vec<Controls, T> deviation = detail::control::filled<Controls>(T(1));
+  Vec<Controls, T> deviation = toolbox::control::filled<Controls>(T(1));
   Rng rng;
 
   Mppi(const Options& initial = {})
@@ -164,7 +164,8 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
   template <class Step, class StageCost, class FinalCost, class State, class... A>
   SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                     const State& state, const A&... arguments) {
-    using Problem = detail::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
+    using Problem =
+        toolbox::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
     check_options();
     const Vec<States, T> x = this->checked_start(state);
     return memory_.lend([&] {
@@ -181,7 +182,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
           fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
       if (report.converged) report.reason = "the plan moves by less than the tolerance";
       report.cost = cost;
-      if (!detail::control::is_finite(cost))
+      if (!toolbox::control::is_finite(cost))
         report.converged = false, report.reason = "the cost of the samples' mean is not finite";
       this->controls = plan, rng = noise;
       this->states = reshape<Horizon + 1, States>(concat(x, path));
@@ -191,8 +192,8 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Moves the plan on by a step, for the next solve.
   void shift() {
-    detail::control::shift_rows(this->controls);
-    detail::control::shift_rows(this->states);
+    toolbox::control::shift_rows(this->controls);
+    toolbox::control::shift_rows(this->states);
   }
 
  private:
@@ -228,7 +229,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
     if (!(options.temperature > 0) || options.max_iter < 1 || !(options.tolerance >= 0) ||
-        !detail::control::is_finite(deviation))
+        !toolbox::control::is_finite(deviation))
       kit::fail(
           "Mppi needs a positive temperature and max_iter, a finite deviation, and no negative "
           "tolerance");
@@ -253,7 +254,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest, temperature);
     }));
     const Plan mean = reshape<Horizon, Controls>(weighted / weight);
-    if (!detail::control::is_finite(mean))
+    if (!toolbox::control::is_finite(mean))
       kit::fail("the mean of the samples overflows, so the last plan stays; lower the deviation");
     return within_limits(mean);
   }
@@ -263,7 +264,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
   }
 
   int count_;
-  detail::control::SampleStore<1 + Horizon * Controls, T, On> samples_;
+  toolbox::control::SampleStore<1 + Horizon * Controls, T, On> samples_;
   WorkingMemory memory_;
 };
 

@@ -5,9 +5,9 @@
 #include <array>
 #include <cmath>
 
-#include "fusegrad/toolboxes/control/toolbox.hpp"
+#include "fusegrad/toolboxes/control/plain_values.hpp"
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // Makes a symmetric matrix positive semidefinite, and says whether it was not. It is Gill and
 // Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
@@ -137,4 +137,4 @@ class BoxProblem {
   int failed_ = 0;
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control

@@ -114,7 +114,7 @@ GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, co
   const auto gradient = std::make_unique<Copy>();
   const auto means = differentiate(*gradient);
   const auto loss = [&] {
-    return loss_among(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
+    return kit::loss_of(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
   };
 
   bool single = census<Copy>.floats;

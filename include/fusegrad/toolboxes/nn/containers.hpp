@@ -88,7 +88,7 @@ struct Residual {
   }
 };
 
-namespace detail {
+namespace toolbox {
 
 template <class T, class Activation, int... Width>
 struct MlpLayers {
@@ -104,11 +104,11 @@ struct MlpLayers {
       std::make_index_sequence<sizeof...(Width) < 2 ? 0 : 2 * sizeof...(Width) - 3>{}));
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// The Sequential of Linear layers through these widths, with the activation between them.
 template <class T, class Activation, int... Width>
-using BasicMlp = typename detail::MlpLayers<T, Activation, Width...>::type;
+using BasicMlp = typename toolbox::MlpLayers<T, Activation, Width...>::type;
 
 template <class Activation, int... Width>
 using Mlp = BasicMlp<float, Activation, Width...>;

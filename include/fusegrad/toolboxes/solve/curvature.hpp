@@ -7,50 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/base/leaves.hpp"
+#include "fusegrad/toolboxes/solve/vector.hpp"
 
-namespace fg::detail {
-
-// All the parameters of a model in one vector of T, a parameter so that only its users compile it.
-template <class T = double>
-struct Flat : std::vector<T> {
-  T dot(const Flat& other) const {
-    T total = 0;
-    for (std::size_t i = 0; i < this->size(); ++i) total += (*this)[i] * other[i];
-    return total;
-  }
-
-  void add(T factor, const Flat& other) {
-    for (std::size_t i = 0; i < this->size(); ++i) (*this)[i] += factor * other[i];
-  }
-
-  void scale(T factor) {
-    for (T& element : *this) element *= factor;
-  }
-
-  T largest() const {
-    T most = 0;
-    for (const T element : *this) most = (std::max)(most, std::fabs(element));
-    return most;
-  }
-
-  void read(const auto& model) {
-    this->clear();
-    for_each_trained(model, [&](const auto& array) {
-      this->insert(this->end(), array.data(), array.data() + array.size());
-    });
-  }
-
-  void write(auto& model) const {
-    const T* next = this->data();
-    for_each_trained(model, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element = static_cast<typename Array::value_type>(*next++);
-    });
-  }
-};
+namespace fg::toolbox {
 
 // The latest steps and the changes of gradient that they brought, which stand for the curvature.
-template <class Vector>
 struct CurvatureHistory {
   struct Pair {
     Vector step, change;
@@ -105,12 +66,11 @@ struct CurvatureHistory {
 };
 
 // A history as a file holds it, with its pairs laid end to end.
-template <class History>
 struct SavedHistory {
   using List = std::vector<double>;
   List moves{}, changes{}, products{}, last_move, last_gradient;
 
-  explicit SavedHistory(const History& history)
+  explicit SavedHistory(const CurvatureHistory& history)
       : last_move(history.last_step), last_gradient(history.last_gradient) {
     for (const auto& pair : history.pairs) {
       moves.insert(moves.end(), pair.step.begin(), pair.step.end());
@@ -128,14 +88,14 @@ struct SavedHistory {
   }
 
   // For a model of `size` parameters.
-  History restored(const auto& file, std::size_t size) const {
+  CurvatureHistory restored(const auto& file, std::size_t size) const {
     if (last_move.empty()) size = 0;
     if (last_move.size() != size || last_gradient.size() != size ||
         moves.size() != size * products.size() || changes.size() != moves.size() ||
         (size == 0 && !products.empty())) {
       file.refuse("has the history of a model of another size");
     }
-    History history{{}, {last_move}, {last_gradient}};
+    CurvatureHistory history{{}, {last_move}, {last_gradient}};
     for (std::size_t i = 0; i < products.size(); ++i) {
       const auto part = [&](const List& all) {
         return List(&all[i * size], &all[i * size] + size);
@@ -146,4 +106,4 @@ struct SavedHistory {
   }
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

@@ -7,15 +7,14 @@
 #include <utility>
 #include <vector>
 
-#include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/toolboxes/solve/constraints.hpp"
+#include "fusegrad/toolboxes/solve/bounds.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/line_search.hpp"
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // `function(at, gradient)` returns the loss. It may round `at`.
-template <class Vector, class Function>
+template <class Function>
 class Descent {
  public:
   struct Point {
@@ -24,13 +23,13 @@ class Descent {
   };
 
   Point now;
-  CurvatureHistory<Vector> history;
-  std::vector<Limits> limits;  // for each parameter, or for none
+  CurvatureHistory history;
+  std::vector<Bounds> bounds;  // for each parameter, or for none
   std::int64_t evaluations_left;
 
-  Descent(Function function, Vector start, std::vector<Limits> bounds, std::int64_t evaluations)
+  Descent(Function function, Vector start, std::vector<Bounds> given, std::int64_t evaluations)
       : now{std::move(start), {}},
-        limits(std::move(bounds)),
+        bounds(std::move(given)),
         evaluations_left(evaluations),
         function_(std::move(function)) {}
 
@@ -38,27 +37,27 @@ class Descent {
   bool evaluate(Point& point) {
     if (evaluations_left == 0) return false;
     --evaluations_left;
-    for (std::size_t i = 0; i < limits.size(); ++i) point.at[i] = limits[i].nearest(point.at[i]);
+    for (std::size_t i = 0; i < bounds.size(); ++i) point.at[i] = bounds[i].nearest(point.at[i]);
     point.loss = function_(point.at, point.gradient);
-    if (!all_finite(&point.loss, 1)) return false;
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].is_fixed()) point.gradient[i] = 0;
+    if (!kit::all_finite(&point.loss, 1)) return false;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_fixed()) point.gradient[i] = 0;
     }
-    return all_finite(point.gradient.data(), point.gradient.size());
+    return kit::all_finite(point.gradient.data(), point.gradient.size());
   }
 
   // Zeroes the parameters that cannot go downhill.
   Vector free_part(Vector vector) const {
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].holds(now.at[i], now.gradient[i])) vector[i] = 0;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_active(now.at[i], now.gradient[i])) vector[i] = 0;
     }
     return vector;
   }
 
   // Zeroes those too that a direction would take out of their bounds.
   Vector feasible(Vector direction) const {
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].holds(now.at[i], -direction[i])) direction[i] = 0;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_active(now.at[i], -direction[i])) direction[i] = 0;
     }
     return free_part(std::move(direction));
   }
@@ -71,7 +70,7 @@ class Descent {
     if (!evaluate(trial)) return {step, 0, 0, false};
     double slope = 0;
     for (std::size_t i = 0; i < direction.size(); ++i) {
-      if (limits.empty() || !limits[i].holds(trial.at[i], -direction[i]))
+      if (bounds.empty() || !bounds[i].is_active(trial.at[i], -direction[i]))
         slope += trial.gradient[i] * direction[i];
     }
     return {step, trial.loss, slope};
@@ -101,4 +100,4 @@ class Descent {
   Function function_;
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

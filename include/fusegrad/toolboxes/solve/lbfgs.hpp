@@ -11,7 +11,7 @@
 #include "fusegrad/language/calls/optimizer.hpp"
 #include "fusegrad/language/functions/defaulted.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
-#include "fusegrad/toolboxes/solve/constraints.hpp"
+#include "fusegrad/toolboxes/solve/bounds.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/descent.hpp"
 
@@ -30,23 +30,23 @@ struct LBFGSOptions {
   LineSearch line_search_fn = LineSearch::none;
 };
 
-namespace detail {
+namespace toolbox {
 
 inline void check_lbfgs_options(const LBFGSOptions& options) {
-  toolbox::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-  toolbox::check_option("LBFGS's tolerance_change", options.tolerance_change);
+  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  check_option("LBFGS's tolerance_change", options.tolerance_change);
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
-    fail(
+    kit::fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
         int{options.max_iter}, ", ", options.history_size, " and ", options.max_eval);
   }
 }
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// A step is up to `max_iter` iterations on one function, so it suits a full batch.
 template <class Model>
-class LBFGS : public detail::Constrained<Model> {
+class LBFGS : public toolbox::Constrained<Model> {
  public:
   using Options = LBFGSOptions;
   using reevaluates = void;
@@ -65,30 +65,30 @@ class LBFGS : public detail::Constrained<Model> {
   template <class Target, class Closure>
   double step(Target&& model, Closure closure) {
     static_assert(
-        std::is_same_v<detail::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
+        std::is_same_v<kit::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
         "something else; fg::train_step makes the closure for you");
     check_options();
-    return detail::within_memory("L-BFGS", [&] { return take_step(model, closure); });
+    return kit::within_memory("L-BFGS", [&] { return take_step(model, closure); });
   }
 
   void list_saved(auto file) {
     struct Copy {
       LBFGS solver;
-      detail::SavedHistory<History> history;
-      detail::SavedLimits<> limits;
+      toolbox::SavedHistory history;
+      toolbox::SavedBounds bounds;
     };
     const auto members = [](auto own, Copy& copy) {
       own.add("options", copy.solver.options);
       own.add("lr_change", copy.solver.lr_change);
       own.add("steps", copy.solver.steps_);
       own.add("", copy.history);
-      own.add("", copy.limits);
+      own.add("", copy.bounds);
     };
-    Copy start{*this, detail::SavedHistory(history_), detail::SavedLimits(this->limits_)};
+    Copy start{*this, toolbox::SavedHistory(history_), toolbox::SavedBounds(this->bounds_)};
     file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
-      copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
-      copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
+      copy.solver.history_ = copy.history.restored(own, kit::parameter_count<Model>);
+      copy.solver.bounds_ = copy.bounds.restored(own, kit::parameter_count<Model>);
       if (copy.solver.steps_ >> 62 != 0) own.refuse("has an impossible count of steps");
       return std::move(copy.solver);
     });
@@ -99,7 +99,7 @@ class LBFGS : public detail::Constrained<Model> {
   friend void add_state(Fingerprint& fingerprint, const LBFGS& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.steps_);
     for (const auto& pair : self.history_.pairs) fingerprint.add(pair.product);
-    for (const auto& limits : self.limits_) fingerprint.add(limits);
+    for (const auto& bounds : self.bounds_) fingerprint.add(bounds);
   }
 
  private:
@@ -112,15 +112,15 @@ class LBFGS : public detail::Constrained<Model> {
         (std::max)(options.max_eval > 0 ? options.max_eval : usual,
                    std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
     const auto evaluate = [&](const Vector& at, Vector& slopes) {
-      at.write(model);
+      kit::write_parameters(at, model);
       const auto loss = static_cast<double>(closure(gradient[0]));
-      slopes.read(gradient[0]);
+      kit::read_parameters(gradient[0], slopes);
       return loss;
     };
 
     Restorer<Target> restorer{model, {}};
-    restorer.values.read(model);
-    detail::Descent descent(evaluate, restorer.values, this->limits_, evaluations);
+    kit::read_parameters(model, restorer.values);
+    toolbox::Descent descent(evaluate, restorer.values, this->bounds_, evaluations);
     descent.history = history_;
     auto& now = descent.now;
     if (!descent.evaluate(now)) refuse();
@@ -129,37 +129,38 @@ class LBFGS : public detail::Constrained<Model> {
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
       if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
-    now.at.write(model);
-    now.at.read(model);  // as rounded to the model's types
-    if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
+    kit::write_parameters(now.at, model);
+    kit::read_parameters(model, now.at);  // as rounded to the model's types
+    if (!kit::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
     history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
   }
 
-  using Gradient = detail::Owned<Model>;
-  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
-  using History = detail::CurvatureHistory<Vector>;
+  using Gradient = kit::Owned<Model>;
+  using Vector = toolbox::Vector;
+  using History = toolbox::CurvatureHistory;
 
   template <class Target>
   struct Restorer {
     Target& model;
     Vector values;
 
-    ~Restorer() { values.write(model); }
+    // NOLINTNEXTLINE(bugprone-exception-escape): the vector has the model's size
+    ~Restorer() { kit::write_parameters(values, model); }
   };
 
   [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
-    detail::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
-                 "rescaled problem may avoid it");
+    kit::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
+              "rescaled problem may avoid it");
   }
 
   void check_options() const {
     toolbox::check_option("LBFGS's lr", lr());
-    detail::check_lbfgs_options(options);
-    for (const detail::Limits& limits : this->limits_) {
-      if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");
+    toolbox::check_lbfgs_options(options);
+    for (const toolbox::Bounds& bounds : this->bounds_) {
+      if (bounds.is_bounded()) kit::fail("LBFGS's step takes no bounds; call fg::minimize");
     }
   }
 
@@ -181,8 +182,8 @@ class LBFGS : public detail::Constrained<Model> {
     Vector direction = descent.direction();
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
-    const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
-    if (searches && !detail::all_finite(&start.slope, 1)) refuse("the gradient's square");
+    const toolbox::LinePoint start{0, now.loss, now.gradient.dot(direction)};
+    if (searches && !kit::all_finite(&start.slope, 1)) refuse("the gradient's square");
 
     if (start.slope > -options.tolerance_change) {
       length = 0;
@@ -191,11 +192,11 @@ class LBFGS : public detail::Constrained<Model> {
       if (!last && descent.evaluations_left > 0 && !descent.evaluate(now)) refuse();
     } else {
       const double tolerance = options.tolerance_change;
-      const detail::SearchResult found = descent.search(
+      const toolbox::SearchResult found = descent.search(
           direction, length, {most_trials, tolerance / direction.largest(), tolerance});
       if (!found.met_finite && found.unfinished <= 1e-20 * length) {
-        detail::fail("L-BFGS's line search found no point downhill where the loss and its ",
-                     "gradient are finite, so nothing was updated");
+        kit::fail("L-BFGS's line search found no point downhill where the loss and its ",
+                  "gradient are finite, so nothing was updated");
       }
       // The next step finds the gradient unchanged, and goes on with the search from this length.
       length = found.step > 0 ? found.step : found.unfinished;

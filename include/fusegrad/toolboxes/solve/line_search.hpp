@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // The function along a line.
 struct LinePoint {
@@ -78,4 +78,4 @@ SearchResult search_line(const LinePoint& start, double step, SearchLimits limit
   return {best.step, best.step == 0 ? step : 0, met_finite};
 }
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

@@ -1,69 +1,59 @@
 // Runs L-BFGS to its end.
 #pragma once
 
-#include <type_traits>
+#include <utility>
 #include <vector>
 
-#include "fusegrad/language/calls/calls.hpp"
 #include "fusegrad/toolboxes/solve/lbfgs.hpp"
 #include "fusegrad/toolboxes/solve/minimizer.hpp"
-#include "fusegrad/toolboxes/solve/solving.hpp"
+#include "fusegrad/toolboxes/solve/problem.hpp"
 
 namespace fg {
-namespace detail {
+namespace toolbox {
 
-template <class Policy, class Program, class Model, class... A>
-class LossProblem : public Solving<Model, A...> {
+template <class Policy, class F, class Model, class... A>
+class LossProblem : public Problem<Model, A...> {
  public:
-  LossProblem(const Policy& policy, Model& model, A&... arguments)
-      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
+  LossProblem(const Policy& policy, F /*loss*/, Model& model, A&... arguments)
+      : Problem<Model, A...>(model, arguments...), policy_(policy) {}
 
-  double evaluate(auto& slopes) {
+  double evaluate(Vector& slopes) {
     const double loss = this->with_arguments([&](auto&&... given) {
-      return loss_among(BackEnd<Policy>(policy_).template mean<Program>(gradient_[0], given...));
+      return kit::loss_of(fg::value_and_grad_into(policy_, gradient_[0], F{}, given...));
     });
-    slopes.read(gradient_[0]);
+    kit::read_parameters(gradient_[0], slopes);
     return loss;
   }
 
  private:
   const Policy& policy_;
-  std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
+  std::vector<kit::Owned<Model>> gradient_{1};  // on the heap, for big models
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
-template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
+template <kit::ExecutionPolicy Policy, kit::Function F, class Model, class Solved, class... A>
 SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
                      const LBFGS<Solved>& solver, A&&... arguments) {
-  using namespace detail;
-  static_assert(!BackEnd<Policy>::on_gpu,
-                "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
-                "the model and the data with fg::to_host");
-  if constexpr (is_bfloat16<Policy> && !BackEnd<Policy>::on_gpu) {
-    return minimize(in_floats(policy), loss, std::forward<Model>(model), solver, arguments...);
-  } else if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
-    using Program = GradientProgram<Policy, F, Model, A...>;
-    if constexpr (!std::is_void_v<Program>) {
-      check_lbfgs_options(solver.options);
-      const auto& own = comparing_solver(policy, solver);
-      return within_memory("L-BFGS", [&] {
-        LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
-        problem(own, model, arguments...);
-        const SolveReport report =
-            Minimizer(problem, solver.options, limits_of(solver), solver.on_iteration).run();
-        problem.keep();
-        return report;
-      });
-    }
+  if constexpr (kit::check_solver<Policy, Model, Solved>()) {
+    toolbox::check_lbfgs_options(solver.options);
+    const auto& on = kit::policy_for(policy, solver);
+    return kit::within_memory("L-BFGS", [&] {
+      toolbox::LossProblem problem(on, loss, model, arguments...);
+      const SolveReport report =
+          toolbox::Minimizer(problem, solver.options, bounds_of(solver), solver.on_iteration).run();
+      problem.keep();
+      return report;
+    });
+  } else {
+    return {};
   }
-  return {};
 }
 
-template <detail::Function F, class Model, class Solved, class... A>
+template <kit::Function F, class Model, class Solved, class... A>
 SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... arguments) {
-  return fg::minimize(detail::Team{}, loss, std::forward<Model>(model), solver, arguments...);
+  return fg::minimize(kit::CallingThread{}, loss, std::forward<Model>(model), solver, arguments...);
 }
 
 }  // namespace fg

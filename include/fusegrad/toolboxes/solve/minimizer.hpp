@@ -9,21 +9,20 @@
 #include <utility>
 #include <vector>
 
+#include "fusegrad/toolboxes/solve/hessian_estimator.hpp"
 #include "fusegrad/toolboxes/solve/lbfgs.hpp"
-#include "fusegrad/toolboxes/solve/probes.hpp"
 #include "fusegrad/toolboxes/solve/rounding.hpp"
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // The descent is preconditioned by each parameter's measured curvature. Where it stalls, the
 // curvature is measured anew, and Newton's step must be lost in rounding or noise. It has
 // converged when that holds of each parameter on its own.
 //
-// A Problem has `Vector`, `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
+// A Problem has `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
 // model does, and for the point that it was moved to `evaluate(gradient)`.
 template <class Problem>
 class Minimizer {
-  using Vector = typename Problem::Vector;
   static constexpr double epsilon = Problem::epsilon;
 
   // After the start, an error only means that a point is too far.
@@ -35,26 +34,26 @@ class Minimizer {
       problem.move_to(at);
       if (!std::exchange(has_started, true)) return problem.evaluate(gradient);
       double loss = std::numeric_limits<double>::infinity();
-      if (all_finite(at.data(), at.size()))
-        succeeds([&] { return loss = problem.evaluate(gradient), true; });
+      if (kit::all_finite(at.data(), at.size()))
+        kit::succeeds([&] { return loss = problem.evaluate(gradient), true; });
       return loss;
     }
   };
 
-  using Point = typename Descent<Vector, Loss>::Point;
-  using Step = typename Probes<Vector, Loss>::Step;
+  using Point = typename Descent<Loss>::Point;
+  using Step = typename HessianEstimator<Loss>::Step;
 
  public:
-  Minimizer(Problem& problem, const LBFGSOptions& options, std::vector<Limits> limits,
+  Minimizer(Problem& problem, const LBFGSOptions& options, std::vector<Bounds> bounds,
             const std::function<bool(const SolveReport&)>& on_iteration)
       : problem_(problem),
         options_(options),
         on_iteration_(on_iteration),
         descent_(
-            Loss{problem}, problem.start(), std::move(limits),
+            Loss{problem}, problem.start(), std::move(bounds),
             options.max_eval > 0 ? options.max_eval : (std::numeric_limits<std::int64_t>::max)()) {
-    if (!descent_.evaluate(now_) || !all_finite(now_.at.data(), now_.at.size()))
-      fail(
+    if (!descent_.evaluate(now_) || !kit::all_finite(now_.at.data(), now_.at.size()))
+      kit::fail(
           "the loss or its gradient is not finite at the start, so nothing was minimised; check "
           "the data and the first values");
   }
@@ -62,8 +61,8 @@ class Minimizer {
   // A round takes an iteration or is idle, and both are counted.
   SolveReport run() {
     // A small max_eval is better spent on steps.
-    const std::size_t probed = (std::min)(now_.at.size(), Probes<Vector, Loss>::few);
-    if (descent_.evaluations_left > 10 * static_cast<std::int64_t>(probed)) rescale(probes_.ahead);
+    const std::size_t probed = (std::min)(now_.at.size(), HessianEstimator<Loss>::few);
+    if (descent_.evaluations_left > 10 * static_cast<std::int64_t>(probed)) rescale(hessian_.ahead);
     while (!has_ended_) {
       descend();
       if (!has_ended_) examine();
@@ -90,29 +89,12 @@ class Minimizer {
   // The next time is late enough that probes stay a small part of the work.
   void rescale(double share) {
     const std::int64_t before = descent_.evaluations_left;
-    scales_ = probes_.scales(share);
+    scales_ = hessian_.scales(share);
     next_rescale_ =
         2 * std::int64_t{report_.iterations} + 20 + 2 * (before - descent_.evaluations_left);
   }
 
   double loss_noise() const { return (std::max)(noise_, 8 * epsilon * std::fabs(now_.loss)); }
-
-  // What is gained by moving each parameter through its own rounding.
-  double rounding_gain() const {
-    const Vector free = descent_.free_part(now_.at);
-    double gain = 0;
-    for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] > 0) gain += epsilon * free[i] / scales_[i] * epsilon * free[i];
-    }
-    return gain;
-  }
-
-  bool lacks_scale() const {
-    for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] == 0 && now_.gradient[i] != 0) return true;
-    }
-    return false;
-  }
 
   // The search cannot see what a step does to a parameter that counts for far less than the others,
   // and might throw it anywhere. So each waits until it first has a share in a step.
@@ -141,12 +123,12 @@ class Minimizer {
       }
       if (steepest == 0) return;
       // Curvatures change on the way, and a parameter may gain an effect, as beside a factor of 0.
-      if (report_.iterations >= next_rescale_ || (report_.iterations < 4 && lacks_scale()))
-        rescale(probes_.ahead);
+      if (report_.iterations >= next_rescale_ || (report_.iterations < 4 && hessian_.lacks_scale()))
+        rescale(hessian_.ahead);
       Vector direction = visible_part(descent_.direction());
       if (scales_.empty() && history_.pairs.empty()) direction.scale(1 / direction.largest());
       const double gain = -now_.gradient.dot(direction) / 2;
-      if (gain <= rounding_gain() / 16) return;
+      if (gain <= hessian_.rounding_gain() / 16) return;
       const Point before = now_;
       const double length = history_.pairs.empty() ? 1 / std::sqrt(now_.at.size()) : 1;
       const std::int64_t evaluations = descent_.evaluations_left;
@@ -167,7 +149,7 @@ class Minimizer {
   // Returns the length of the step that it took, or 0.
   double search(const Vector& direction, double length) {
     const double slope = now_.gradient.dot(direction);
-    if (!all_finite(&slope, 1) || slope >= 0) return 0;
+    if (!kit::all_finite(&slope, 1) || slope >= 0) return 0;
     double width = huge;  // of a step that moves no parameter
     double known = huge;  // the length at which a parameter goes far beyond its steps so far
     for (std::size_t i = 0; i < direction.size(); ++i) {
@@ -196,12 +178,12 @@ class Minimizer {
   }
 
   void learn(const Point& before) {
-    typename CurvatureHistory<Vector>::Pair pair{now_.at, now_.gradient};
+    CurvatureHistory::Pair pair{now_.at, now_.gradient};
     pair.step.add(-1, before.at);
     pair.change.add(-1, before.gradient);
     double terms = 0;
     for (std::size_t i = 0; i < pair.step.size(); ++i) {
-      if (pair.step[i] == 0 && descent_.limits[i].holds(now_.at[i], now_.gradient[i]))
+      if (pair.step[i] == 0 && descent_.bounds[i].is_active(now_.at[i], now_.gradient[i]))
         pair.change[i] = 0;
       longest_[i] = (std::max)(longest_[i], std::fabs(pair.step[i]));
       terms += std::fabs(pair.step[i] * pair.change[i]);
@@ -212,7 +194,7 @@ class Minimizer {
 
   void try_zeros() {
     Point trial;
-    Vector zeroed = zero_trials_.zeroed(now_.at, [&](const Vector& beside) {
+    Vector zeroed = zero_snapping_.zeroed(now_.at, [&](const Vector& beside) {
       trial.at = beside;
       return descent_.evaluate(trial) ? trial.gradient : Vector{};
     });
@@ -222,10 +204,10 @@ class Minimizer {
 
   // Tests the point at which the descent has stalled, and takes Newton's step if it fails.
   void examine() {
-    rescale(probes_.above_noise);
+    rescale(hessian_.above_noise);
     if (leaves_plateau()) return;
-    if (now_.at.size() <= Probes<Vector, Loss>::few) history_.pairs.clear();
-    Step newton = probes_.newton_step(options_.history_size);
+    if (now_.at.size() <= HessianEstimator<Loss>::few) history_.pairs.clear();
+    Step newton = hessian_.newton_step(options_.history_size);
     newton.direction = visible_part(descent_.feasible(std::move(newton.direction)));
     if (is_spent()) return;
     if (newton.gain > 0 && newton.gain < options_.tolerance_change.value_or(0))
@@ -241,19 +223,20 @@ class Minimizer {
     ++idle_rounds_;
     // A step that went far beyond Newton's shows that the curvature was overrated.
     if (idle_rounds_ > 2 ||
-        (length < 8 && reached.loss >= now_.loss - loss_noise() - rounding_gain())) {
-      const Step diagonal = diagonal_step();
-      if ((std::max)(newton.gain, diagonal.gain) <= 4 * rounding_gain()) return hold_settled();
+        (length < 8 && reached.loss >= now_.loss - loss_noise() - hessian_.rounding_gain())) {
+      const Step diagonal = hessian_.diagonal_step();
+      if ((std::max)(newton.gain, diagonal.gain) <= 4 * hessian_.rounding_gain())
+        return hold_settled();
       const double known = loss_noise();
-      const Noise noise = noise_of(newton);
+      const NoiseEstimate noise = noise_of(newton);
       if (noise.hides(newton.gain, known)) return hold_settled();
       // Smooth slopes lead on, though the loss cannot show it.
       if (has_moved && !noise.hides_slope && newton.gain < known) idle_rounds_ = 0;
       // Redundant parameters make Newton's step meaningless.
-      if (idle_rounds_ > 2 &&
-          (diagonal.gain <= 16 * rounding_gain() || noise_of(diagonal).hides(diagonal.gain, known)))
+      if (idle_rounds_ > 2 && (diagonal.gain <= 16 * hessian_.rounding_gain() ||
+                               noise_of(diagonal).hides(diagonal.gain, known)))
         return hold_settled();
-      if (!noise.hides_slope) rescale(probes_.ahead);  // The wide probes may have left the valley.
+      if (!noise.hides_slope) rescale(hessian_.ahead);  // The wide probes may have left the valley.
     }
     if (is_spent()) return;
     if (has_moved) {
@@ -272,7 +255,7 @@ class Minimizer {
     const Vector& start = problem_.start();
     std::vector<std::size_t> lost;
     for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] == 0 && now_.at[i] != start[i] && !descent_.limits[i].is_fixed())
+      if (scales_[i] == 0 && now_.at[i] != start[i] && !descent_.bounds[i].is_fixed())
         lost.push_back(i);
     }
     Point trial = now_;
@@ -285,22 +268,14 @@ class Minimizer {
     if (outward <= 0 || trial.loss > now_.loss + loss_noise()) return false;
     finish_iteration(std::exchange(now_, std::move(trial)));
     history_.pairs.clear();
-    rescale(probes_.ahead);
+    rescale(hessian_.ahead);
     return true;
   }
 
-  // As if each parameter were alone.
-  Step diagonal_step() const {
-    Step step{descent_.free_part(now_.gradient)};
-    for (std::size_t i = 0; i < scales_.size(); ++i) step.direction[i] *= -scales_[i];
-    step.gain = lacks_scale() ? huge : -now_.gradient.dot(step.direction) / 2;
-    return step;
-  }
-
-  Noise noise_of(const Step& step) {
+  NoiseEstimate noise_of(const Step& step) {
     if (!(step.gain > 0)) return {};
     Point trial;
-    const Noise noise = noise_along(2 * step.gain, [&](double share) {
+    const NoiseEstimate noise = noise_along(2 * step.gain, [&](double share) {
       return descent_.along(now_.at, step.direction, share, trial);
     });
     noise_ = (std::max)(noise_, 4 * noise.of_value);
@@ -310,17 +285,17 @@ class Minimizer {
   // The step as a whole is negligible. This holds each parameter whose slope is within its own
   // rounding, or failing that, those that make up most of the step.
   void hold_settled() {
-    if (now_.loss != 0 && now_.at.size() > 1 && probes_.is_at_kink())
+    if (now_.loss != 0 && now_.at.size() > 1 && hessian_.is_at_kink())
       return end(false, "the slopes jump here, as at a kink, so they cannot show a minimum");
-    Vector negligible = probes_.rounding_of_slopes();
+    Vector negligible = hessian_.rounding_of_slopes();
     negligible.resize(now_.at.size());
     negligible.scale(4);
     const Vector slopes = descent_.free_part(now_.gradient);
     const auto hold = [&](auto is_settled) {
       bool is_any = false;
       for (std::size_t i = 0; i < slopes.size(); ++i) {
-        if (descent_.limits[i].is_fixed() || !is_settled(i)) continue;
-        holds_.hold(i, slopes[i], negligible[i]);
+        if (descent_.bounds[i].is_fixed() || !is_settled(i)) continue;
+        settled_.hold(i, slopes[i], negligible[i]);
         is_any = true;
       }
       return is_any;
@@ -341,13 +316,14 @@ class Minimizer {
   bool review_holds() {
     bool was_any_held = false, is_any_released = false;
     for (std::size_t i = 0; i < now_.at.size(); ++i) {
-      if (holds_.is_held(i) && std::exchange(descent_.limits[i].frozen, false)) was_any_held = true;
+      if (settled_.is_held(i) && std::exchange(descent_.bounds[i].frozen, false))
+        was_any_held = true;
     }
     if (Point fresh = now_; was_any_held && descent_.evaluate(fresh)) now_ = std::move(fresh);
     const Vector slopes = descent_.free_part(now_.gradient);
     for (std::size_t i = 0; i < slopes.size(); ++i) {
-      is_any_released |= holds_.review(i, slopes[i]);
-      if (holds_.is_held(i)) descent_.limits[i].frozen = true, now_.gradient[i] = 0;
+      is_any_released |= settled_.review(i, slopes[i]);
+      if (settled_.is_held(i)) descent_.bounds[i].frozen = true, now_.gradient[i] = 0;
     }
     history_.pairs.clear();
     least_gain_ = huge, idle_rounds_ = 0, noise_ = 0;
@@ -357,13 +333,13 @@ class Minimizer {
   Problem& problem_;
   const LBFGSOptions options_;
   const std::function<bool(const SolveReport&)>& on_iteration_;
-  Descent<Vector, Loss> descent_;
+  Descent<Loss> descent_;
   Point& now_ = descent_.now;
-  CurvatureHistory<Vector>& history_ = descent_.history;
+  CurvatureHistory& history_ = descent_.history;
   Vector& scales_ = history_.scales;
-  Probes<Vector, Loss> probes_{descent_, epsilon};
-  Holds holds_{now_.at.size()};
-  ZeroTrials<Vector> zero_trials_;
+  HessianEstimator<Loss> hessian_{descent_, epsilon};
+  SettledParameters settled_{now_.at.size()};
+  ZeroSnapping zero_snapping_;
   std::vector<bool> has_joined_ = std::vector<bool>(now_.at.size());
   std::vector<double> longest_ = std::vector<double>(now_.at.size());  // of each one's steps
   SolveReport report_;
@@ -374,4 +350,4 @@ class Minimizer {
   int idle_rounds_ = 0;  // since either of those fell
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

@@ -4,7 +4,7 @@
 #include <iosfwd>
 #include <string>
 
-#include "fusegrad/base/error.hpp"
+#include "fusegrad/language/calls/solver_kit.hpp"
 
 namespace fg {
 
@@ -15,9 +15,9 @@ struct SolveReport {
   const char* reason = "";  ///< why it stopped; the text lasts as long as the program
 
   std::string text() const {
-    return detail::message_of(converged ? "converged" : "not converged", " after ", iterations,
-                              iterations == 1 ? " iteration" : " iterations", ", at a cost of ",
-                              cost, ": ", reason);
+    return kit::message_of(converged ? "converged" : "not converged", " after ", iterations,
+                           iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost,
+                           ": ", reason);
   }
 
   template <class Char, class Traits>

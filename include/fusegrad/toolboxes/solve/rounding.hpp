@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "fusegrad/toolboxes/solve/line_search.hpp"
+#include "fusegrad/toolboxes/solve/vector.hpp"
 
-namespace fg::detail {
+namespace fg::toolbox {
 
-struct Noise {
+struct NoiseEstimate {
   double of_value = 0;
   bool hides_slope = false;
 
@@ -25,10 +26,10 @@ struct Noise {
 // At five points, `spacing` apart. Noise takes the value outside what the slopes allow, unlike a
 // kink, and makes the slopes jump or stand still.
 template <class At>
-Noise noise_at_spacing(double spacing, double slope, At at) {
+NoiseEstimate noise_at_spacing(double spacing, double slope, At at) {
   const double expected = std::fabs(spacing * slope);  // change of the slope from point to point
   std::array<LinePoint, 5> p;
-  Noise noise;
+  NoiseEstimate noise;
   for (std::size_t k = 0; k < p.size(); ++k) {
     p[k] = at(spacing * static_cast<double>(k + 1));
     if (!p[k].finite) return {};
@@ -51,10 +52,11 @@ Noise noise_at_spacing(double spacing, double slope, At at) {
 // `slope` that at 0. Noise shows on both sides, unlike a jump, and at every finer spacing, unlike a
 // bend.
 template <class At>
-Noise noise_along(double slope, At at) {
-  const Noise ahead = noise_at_spacing(1.0 / 16, slope, at);
-  const Noise behind = noise_at_spacing(-1.0 / 16, slope, at);
-  Noise noise{(std::min)(ahead.of_value, behind.of_value), ahead.hides_slope && behind.hides_slope};
+NoiseEstimate noise_along(double slope, At at) {
+  const NoiseEstimate ahead = noise_at_spacing(1.0 / 16, slope, at);
+  const NoiseEstimate behind = noise_at_spacing(-1.0 / 16, slope, at);
+  NoiseEstimate noise{(std::min)(ahead.of_value, behind.of_value),
+                      ahead.hides_slope && behind.hides_slope};
   for (const double spacing : {1e-3, 1e-5, 1e-7, 1e-9})
     noise.hides_slope = noise.hides_slope && noise_at_spacing(spacing, slope, at).hides_slope;
   return noise;
@@ -62,9 +64,9 @@ Noise noise_along(double slope, At at) {
 
 // A parameter that counts for little hides behind the rounding of the others. So those that have
 // settled are held while the rest go on, and are let go if that gives them a slope again.
-class Holds {
+class SettledParameters {
  public:
-  explicit Holds(std::size_t size) : is_held_(size), allowed_(size) {}
+  explicit SettledParameters(std::size_t size) : is_held_(size), allowed_(size) {}
 
   bool is_held(std::size_t i) const { return is_held_[i]; }
 
@@ -88,8 +90,7 @@ class Holds {
 
 // A parameter on its way to 0 gains digits without end, and never comes within its rounding. So
 // when some have shrunk a long way, a solver tries 0 for them.
-template <class Vector>
-class ZeroTrials {
+class ZeroSnapping {
  public:
   // Returns the point to try, or nothing. `slopes_at(point)` is the gradient, or nothing.
   template <class SlopesAt>
@@ -119,4 +120,4 @@ class ZeroTrials {
   Vector largest_, marks_;  // of each parameter so far, and its size at the next try
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

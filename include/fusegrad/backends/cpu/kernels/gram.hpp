@@ -10,7 +10,7 @@
 
 #include "fusegrad/backends/cpu/kernels/gemm.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
-#include "fusegrad/base/robust_loss.hpp"
+#include "fusegrad/compiler/ops/robust_loss.hpp"
 
 namespace fg::FG_SET {
 

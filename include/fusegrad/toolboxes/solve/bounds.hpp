@@ -10,14 +10,14 @@
 #include <string_view>
 #include <vector>
 
-#include "fusegrad/base/flat.hpp"
-#include "fusegrad/base/names.hpp"
+#include "fusegrad/language/calls/solver_kit.hpp"
 #include "fusegrad/toolboxes/solve/report.hpp"
+#include "fusegrad/toolboxes/solve/vector.hpp"
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // Of one parameter.
-struct Limits {
+struct Bounds {
   static constexpr double unbounded = (std::numeric_limits<double>::max)();
 
   double lower = -unbounded;
@@ -33,21 +33,28 @@ struct Limits {
   double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
 
   // Whether the parameter cannot go downhill.
-  bool holds(double value, double slope) const {
+  bool is_active(double value, double slope) const {
     return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
   }
 };
 
-// Limits as a file holds them. The lists are empty where none was ever set.
-template <class List = std::vector<double>>
-struct SavedLimits {
-  List lower, upper;
+inline Indices not_fixed(const std::vector<Bounds>& bounds) {
+  Indices chosen;
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    if (!bounds[i].is_fixed()) chosen.push_back(i);
+  }
+  return chosen;
+}
+
+// Bounds as a file holds them. The lists are empty where none was ever set.
+struct SavedBounds {
+  std::vector<double> lower, upper;
   std::vector<std::uint8_t> frozen;
 
-  explicit SavedLimits(const std::vector<Limits>& all) {
-    for (const Limits& limits : all) {
-      lower.push_back(limits.lower), upper.push_back(limits.upper);
-      frozen.push_back(limits.frozen ? 1 : 0);
+  explicit SavedBounds(const std::vector<Bounds>& all) {
+    for (const Bounds& bounds : all) {
+      lower.push_back(bounds.lower), upper.push_back(bounds.upper);
+      frozen.push_back(bounds.frozen ? 1 : 0);
     }
   }
 
@@ -58,13 +65,13 @@ struct SavedLimits {
   }
 
   // For a model of `size` parameters.
-  std::vector<Limits> restored(const auto& file, std::size_t size) const {
+  std::vector<Bounds> restored(const auto& file, std::size_t size) const {
     if (frozen.empty()) size = 0;
     if (lower.size() != size || upper.size() != size || frozen.size() != size)
       file.refuse("has the bounds of a model of another size");
-    std::vector<Limits> all;
+    std::vector<Bounds> all;
     for (std::size_t i = 0; i < size; ++i) {
-      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
+      if (!Bounds::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
       all.push_back({lower[i], upper[i], frozen[i] != 0});
     }
     return all;
@@ -95,12 +102,12 @@ class Constrained {
   }
 
   // In the order of storage.
-  friend std::vector<Limits> limits_of(const Constrained& self) {
-    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
+  friend std::vector<Bounds> bounds_of(const Constrained& self) {
+    return self.bounds_.empty() ? std::vector<Bounds>(kit::parameter_count<Model>) : self.bounds_;
   }
 
  protected:
-  std::vector<Limits> limits_;  // empty until one is set
+  std::vector<Bounds> bounds_;  // empty until one is set
 
  private:
   static std::size_t size_of(std::string_view part) {
@@ -112,36 +119,37 @@ class Constrained {
 
   void set_frozen(std::string_view part, bool frozen) {
     kit::for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
-      limits_.resize(parameter_count<Model>);
-      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
+      bounds_.resize(kit::parameter_count<Model>);
+      for (std::size_t i = 0; i < array.size(); ++i) bounds_[first + i].frozen = frozen;
     });
   }
 
   void set_bounds(std::string_view part, const std::vector<double>& lower,
                   const std::vector<double>& upper) {
     if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
-      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
-           upper.size(), " upper bounds");
+      kit::fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
+                upper.size(), " upper bounds");
     }
     for (std::size_t i = 0; i < lower.size(); ++i) {
-      if (!Limits::are_possible(lower[i], upper[i]))
-        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
+      if (!Bounds::are_possible(lower[i], upper[i]))
+        kit::fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
     }
-    limits_.resize(parameter_count<Model>);
+    bounds_.resize(kit::parameter_count<Model>);
+    const Indices order = kit::storage_order<Model>();
     std::size_t next = 0;
     kit::for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
       using T = typename L::value_type;
       // Rounded as the parameter is, so that it can lie on its bound.
       const auto rounded = [](double bound) -> double {
         if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
-        return std::copysign(Limits::unbounded, bound);
+        return std::copysign(Bounds::unbounded, bound);
       };
       for (int i = 0; i < L::width; ++i, ++next) {
-        Limits& own = limits_[first + stored_at<L>(i)];
+        Bounds& own = bounds_[order[first + i]];
         own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
       }
     });
   }
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

@@ -6,13 +6,13 @@
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/toolboxes/control/toolbox.hpp"
+#include "fusegrad/toolboxes/control/plain_values.hpp"
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // Half of T's digits.
 template <class T>
-inline constexpr T root_epsilon = static_cast<T>(std::is_same_v<T, float> ? 0x1p-12 : 0x1p-26);
+inline constexpr T sqrt_epsilon = static_cast<T>(std::is_same_v<T, float> ? 0x1p-12 : 0x1p-26);
 
 // What the rounding of many steps may add up to.
 template <class T>
@@ -30,7 +30,7 @@ struct Factor {
 template <class Matrix>
 Factor(Matrix, Matrix) -> Factor<Matrix>;
 
-struct Roots {
+struct SquareRootFactors {
   template <class A, class B>
   static constexpr auto above(const A& a, const B& b) {
     return reshape<kit::rows_of<A> + kit::rows_of<B>, kit::cols_of<A>>(concat(a, b));
@@ -185,4 +185,4 @@ struct Roots {
   }
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control

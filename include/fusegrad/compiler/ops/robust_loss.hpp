@@ -1,4 +1,4 @@
-// The losses of least squares.
+// The losses that the kernel of the normal equations applies to each residual.
 #pragma once
 
 namespace fg {
@@ -6,12 +6,4 @@ namespace fg {
 /// How a residual counts in a least-squares cost, as in SciPy.
 enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
 
-namespace detail {
-
-struct Weighting {
-  RobustLoss loss;
-  double scale;  // the residual from which a robust loss sets in
-};
-
-}  // namespace detail
 }  // namespace fg

@@ -4,21 +4,21 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <utility>
 #include <vector>
 
 #include "fusegrad/base/random.hpp"
 #include "fusegrad/toolboxes/solve/descent.hpp"
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // Each parameter is moved by a width of its own, which is found from the answer of its slope. So
 // nothing here depends on a unit or an origin.
-template <class Vector, class Function>
-class Probes {
-  using Point = typename Descent<Vector, Function>::Point;
-  using Pair = typename CurvatureHistory<Vector>::Pair;
-  using Indices = std::vector<std::size_t>;
+template <class Function>
+class HessianEstimator {
+  using Point = typename Descent<Function>::Point;
+  using Pair = CurvatureHistory::Pair;
 
  public:
   static constexpr std::size_t few = 32;  // so many parameters are probed one by one
@@ -31,7 +31,7 @@ class Probes {
     double gain = 0;
   };
 
-  Probes(Descent<Vector, Function>& descent, double epsilon)
+  HessianEstimator(Descent<Function>& descent, double epsilon)
       : descent_(descent), now_(descent.now), epsilon_(epsilon), widths_(now_.at) {
     for (double& width : widths_) width = 1e-3 * (width == 0 ? 1 : std::fabs(width));
   }
@@ -40,7 +40,7 @@ class Probes {
   // of itself. It is 0 for one without an effect.
   Vector scales(double share) {
     Vector scales = zeros();
-    const Indices chosen = movable();
+    const Indices chosen = not_fixed(descent_.bounds);
     if (chosen.size() > few) {
       measure_together(chosen, share, scales);
     } else {
@@ -56,7 +56,7 @@ class Probes {
     Vector slopes = descent_.free_part(now_.gradient);
     std::vector<Pair> pairs;
     double first = 0;
-    for (std::size_t left = (std::min)(few, movable().size()); left > 0; --left) {
+    for (std::size_t left = (std::min)(few, not_fixed(descent_.bounds).size()); left > 0; --left) {
       Vector direction = descent_.free_part(descent_.history.descent(slopes));
       const double size = -slopes.dot(direction);
       if (pairs.empty()) first = size;
@@ -78,11 +78,37 @@ class Probes {
     return step;
   }
 
+  // What is gained by moving each parameter through its own rounding.
+  double rounding_gain() const {
+    const Vector free = descent_.free_part(now_.at);
+    double gain = 0;
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] > 0) gain += epsilon_ * free[i] / scales_[i] * epsilon_ * free[i];
+    }
+    return gain;
+  }
+
+  bool lacks_scale() const {
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] == 0 && now_.gradient[i] != 0) return true;
+    }
+    return false;
+  }
+
+  // As if each parameter were alone.
+  Step diagonal_step() const {
+    Step step{descent_.free_part(now_.gradient)};
+    for (std::size_t i = 0; i < scales_.size(); ++i) step.direction[i] *= -scales_[i];
+    step.gain = lacks_scale() ? (std::numeric_limits<double>::max)()
+                              : -now_.gradient.dot(step.direction) / 2;
+    return step;
+  }
+
   // How far each slope moves when the parameters move by their rounding.
   Vector rounding_of_slopes() {
     Vector ulps = now_.at;
     ulps.scale(2 * epsilon_);
-    return responses(movable(), ulps, 4);
+    return responses(not_fixed(descent_.bounds), ulps, 4);
   }
 
   // Whether the slopes jump here. They then differ as much across a narrow gap as across a wide
@@ -117,19 +143,11 @@ class Probes {
   Vector zeros() const { return {std::vector<double>(now_.at.size())}; }
   double least_width(std::size_t i) const { return 32 * epsilon_ * std::fabs(now_.at[i]); }
 
-  Indices movable() const {
-    Indices chosen;
-    for (std::size_t i = 0; i < now_.at.size(); ++i) {
-      if (!descent_.limits[i].is_fixed()) chosen.push_back(i);
-    }
-    return chosen;
-  }
-
   // By the move, or against it if the bounds leave more room there.
   double moved(std::size_t i, double move) const {
     const double at = now_.at[i];
-    const double ahead = descent_.limits[i].nearest(at + move);
-    const double back = descent_.limits[i].nearest(at - move);
+    const double ahead = descent_.bounds[i].nearest(at + move);
+    const double back = descent_.bounds[i].nearest(at - move);
     return ahead == at + move || std::fabs(ahead - at) >= std::fabs(back - at) ? ahead : back;
   }
 
@@ -144,9 +162,8 @@ class Probes {
 
   double measure(std::size_t i, double share) {
     const double slope = now_.gradient[i], wanted = share * std::fabs(slope);
-    const Vector& known = descent_.history.scales;
-    if (!known.empty() && known[i] * wanted > 0)
-      widths_[i] = (std::min)(known[i] * wanted, 1000 * widths_[i]);
+    if (!scales_.empty() && scales_[i] * wanted > 0)
+      widths_[i] = (std::min)(scales_[i] * wanted, 1000 * widths_[i]);
     double scale = 0, last_response = 0, width = (std::max)(widths_[i], least_width(i));
     Stride stride;
     Point trial;
@@ -204,8 +221,8 @@ class Probes {
     bool is_level = false;
     for (int tries = 1; tries <= most_tries; ++tries) {
       for (const std::size_t i : chosen) {
-        const Limits& limits = descent_.limits[i];
-        const double room = limits.upper / 2 - limits.lower / 2;
+        const Bounds& bounds = descent_.bounds[i];
+        const double room = bounds.upper / 2 - bounds.lower / 2;
         widths_[i] = (std::min)((std::max)(widths_[i], least_width(i)), room);
       }
       const bool is_last = is_level || tries == most_tries;
@@ -269,11 +286,12 @@ class Probes {
     return pair;
   }
 
-  Descent<Vector, Function>& descent_;
+  Descent<Function>& descent_;
   const Point& now_;
+  const Vector& scales_ = descent_.history.scales;
   double epsilon_;
   Vector widths_;
   Rng rng_{1};
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox

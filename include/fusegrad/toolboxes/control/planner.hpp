@@ -1,37 +1,12 @@
-// What the controllers share. Like them, it uses the public interface alone.
+// What the predictive controllers share.
 #pragma once
 
-#include <cmath>
 #include <limits>
 
-#include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/language/calls/derivatives.hpp"
-#include "fusegrad/language/functions/kit.hpp"
-#include "fusegrad/language/functions/linalg.hpp"
+#include "fusegrad/toolboxes/control/plain_values.hpp"
 #include "fusegrad/toolboxes/solve/report.hpp"
 
-namespace fg::detail::control {
-
-template <class T>
-inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
-
-// A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
-template <class T, class Value>
-auto as_vec(const Value& value) {
-  return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
-}
-
-template <class Array>
-bool is_finite(const Array& array) {
-  return kit::all_finite(array.data(), array.size());
-}
-
-template <int N, class T>
-constexpr Vec<N, T> filled(T value) {
-  Vec<N, T> all;
-  for (T& element : all) element = value;
-  return all;
-}
+namespace fg::toolbox::control {
 
 // Each row takes the next one's values, and the last stays.
 template <int Rows, int Cols, class T>
@@ -66,4 +41,4 @@ struct Planner {
   }
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control

@@ -112,13 +112,13 @@ class CWeights {
     values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
     for (std::size_t i = 0; i < count; ++i) {
       values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += c_literal(leaf, element(i), type) + ",";
+      values_ += element_text(leaf, element(i), type) + ",";
     }
     values_ += count > 1 ? "\n  },\n" : "\n";
     return name_ + "." + member;
   }
 
-  static std::string c_literal(const Leaf& leaf, const char* element, Type type) {
+  static std::string element_text(const Leaf& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);

@@ -11,14 +11,13 @@
 
 namespace fg::detail {
 
-template <class Leaf = Entry>
 class CFile {
  public:
-  const std::vector<Leaf>& leaves;  // the model's
-  CWeights<Leaf> weights;
+  const std::vector<Entry>& leaves;  // the model's
+  CWeights weights;
 
   // With `all_double`, floats are written as doubles, in the interface too.
-  CFile(std::string name, const std::vector<Leaf>& model, bool all_double)
+  CFile(std::string name, const std::vector<Entry>& model, bool all_double)
       : leaves(model), weights(name), name_(std::move(name)), all_double_(all_double) {}
 
   Type written(Type type) const { return all_double_ && type == Type::f32 ? Type::f64 : type; }

@@ -46,12 +46,10 @@ for (int k = 0; k < n; ++k) {
 
 constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
 
-// A template, so that only a program that exports compiles it.
-template <class Text = std::string>
-Text c_solve(System with) {
+inline std::string c_solve(System with) {
   const bool transposed = is_transposed(with);
-  const Text down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
-  const Text up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
+  const std::string down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
+  const std::string up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
   const auto substitute = [&](bool lower, bool divides) {
     return (lower != transposed ? down + "  for (int k = 0; k < i; ++k)"
                                 : up + "  for (int k = n - 1; k > i; --k)") +
@@ -62,7 +60,7 @@ Text c_solve(System with) {
   const T s = y[i * m + j]; y[i * m + j] = y[p * m + j]; y[p * m + j] = s;
 }
 )";
-  const Text copy = "for (int i = 0; i < n * m; ++i) y[i] = b[i];\n";
+  const std::string copy = "for (int i = 0; i < n * m; ++i) y[i] = b[i];\n";
   if (is_triangular(with)) return copy + substitute(true, true);
   return transposed ? copy + substitute(false, true) + substitute(true, false) + up + exchange
                     : copy + down + exchange + substitute(true, false) + substitute(false, true);

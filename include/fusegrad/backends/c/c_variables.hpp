@@ -28,9 +28,7 @@ std::string modulo(const std::string& index, std::integral auto divisor) {
   return index == "0" || divisor == 1 ? "0" : message_of(index, " % ", divisor);
 }
 
-// The plan's leaves are the model's, and then the input. A template, as are its users, so that
-// only a program that exports compiles them.
-template <class Leaf = Entry>
+// The plan's leaves are the model's, and then the input.
 class CVariables {
  public:
   // One for each block of the plan's memory, and each type that it holds there.
@@ -46,7 +44,7 @@ class CVariables {
   std::vector<Variable> locals;
   int outputs = 0;
 
-  CVariables(CFile<Leaf>& file, const PlanView& plan, const char* input)
+  CVariables(CFile& file, const PlanView& plan, const char* input)
       : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
@@ -105,9 +103,9 @@ class CVariables {
   // Of a scan with a reversal. Its tape has no heap to grow on.
   Index fixed_steps(int loop) const {
     int id = nodes_[loop].in[0];
-    while (nodes_[id].template applies<ops::Copy>()) id = nodes_[id].in[0];
+    while (nodes_[id].applies<ops::Copy>()) id = nodes_[id].in[0];
     const Node& count = nodes_[id];
-    const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
+    const Entry* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
     if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
       fail(
@@ -149,7 +147,7 @@ class CVariables {
       return std::count(user.in + (takes_panels(user) ? 1 : 0), user.in + most_operands, id) > 0;
     };
     if (!any_node(reads_it)) return;
-    const Leaf& leaf = leaves_[node.leaf()];
+    const Entry& leaf = leaves_[node.leaf()];
     variable.is_turned =
         leaf.column_major && !any_node([&](const Node& user) {
           if (!reads_it(user)) return false;
@@ -178,10 +176,10 @@ class CVariables {
     }
   }
 
-  CFile<Leaf>& file_;
+  CFile& file_;
   const PlanView& plan_;
   const Node* nodes_;
-  const std::vector<Leaf>& leaves_;
+  const std::vector<Entry>& leaves_;
   std::vector<Variable> arguments_;
 };
 

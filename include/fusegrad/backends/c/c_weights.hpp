@@ -56,13 +56,12 @@ struct CPanels {
 };
 
 // One struct, so that an export claims no names that another could have.
-template <class Leaf = Entry>
 class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
   // Each returns its expression in C. `row_major` reorders a matrix that is not.
-  std::string add(const Leaf& leaf, Type type, bool row_major) {
+  std::string add(const Entry& leaf, Type type, bool row_major) {
     const bool by_columns = leaf.column_major && !row_major;
     const std::size_t run = leaf.shape.size() < 2 ? leaf.count
                             : by_columns          ? leaf.shape[0]
@@ -75,7 +74,7 @@ class CWeights {
   }
 
   // The leaf as the left operand of a product.
-  std::string add(const Leaf& leaf, Type type, const CPanels& panels) {
+  std::string add(const Entry& leaf, Type type, const CPanels& panels) {
     const auto depth = static_cast<std::size_t>(panels.depth);
     const std::string note = message_of(
         panels.rows, " by ", depth, panels.inputs_first == leaf.column_major ? "" : ", transposed",
@@ -97,7 +96,7 @@ class CWeights {
 
  private:
   // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
-  std::string add_member(const Leaf& leaf, Type type, std::size_t count, std::size_t run,
+  std::string add_member(const Entry& leaf, Type type, std::size_t count, std::size_t run,
                          const std::string& note, auto element, const char* attribute = "") {
     const std::string form = message_of(leaf.key, "\n", note);
     if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
@@ -118,7 +117,7 @@ class CWeights {
     return name_ + "." + member;
   }
 
-  static std::string element_text(const Leaf& leaf, const char* element, Type type) {
+  static std::string element_text(const Entry& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);

@@ -12,12 +12,11 @@
 
 namespace fg::detail {
 
-template <class Leaf = Entry>
 class CWriter {
  public:
   std::string body;
 
-  CWriter(CFile<Leaf>& file, const PlanView& plan, const OperationText* texts, int inputs)
+  CWriter(CFile& file, const PlanView& plan, const OperationText* texts, int inputs)
       : file_(file),
         plan_(plan),
         texts_(texts),
@@ -32,7 +31,7 @@ class CWriter {
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
   }
 
-  const CVariables<Leaf>& variables() const { return variables_; }
+  const CVariables& variables() const { return variables_; }
 
  private:
   const Node& node_at(int position) const {
@@ -349,11 +348,11 @@ class CWriter {
     return text.append(rest);
   }
 
-  CFile<Leaf>& file_;
+  CFile& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
-  CVariables<Leaf> variables_;
+  CVariables variables_;
   std::size_t depth_ = 1;
   bool is_vectorised_ = false;  // whether the present loop has called a helper
 };

@@ -148,6 +148,7 @@ class Binder {
     put(source);
   }
 
+  // A template, so that only its users get the kernel.
   template <class Draw = KeyDraw>
   void add_key(Rng* rng) {
     std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();

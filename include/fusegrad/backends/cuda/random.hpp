@@ -134,7 +134,7 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Shuffle = detail::gpu::Shuffle>
+  template <class Shuffle = detail::gpu::Shuffle>  // so that only its users get the kernels
   detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);

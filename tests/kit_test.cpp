@@ -162,7 +162,8 @@ TEST_CASE("a rule runs over two models, and their members are copied by role") {
   Mixed model = mixed(1);
   Line line;
   const auto source = std::tuple(mixed(10), Line{{5}, {7}});
-  kit::apply_rule<Blend>(std::tie(model, line), source, 2, -1.0);
+  const auto tied = std::tie(model, line);
+  kit::apply_rule<Blend>(tied, source, 2, -1.0);
   CHECK(test::flat(model) == Numbers{-8, -5, -7, -4, -6, -3, -2});
   CHECK(test::flat(line) == Numbers{-1, -5});
   CHECK(model.seen[0] == 1);

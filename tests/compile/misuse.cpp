@@ -122,6 +122,9 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect TEMPORARY_MODELS: std::tie
 #elif defined(TEMPORARY_MODELS)
   fg::polyak(std::tuple(layer, layer), std::tie(layer, layer), 0.5);
+// expect TIED_CONST_TOTAL: the first of them not const
+#elif defined(TIED_CONST_TOTAL)
+  fg::accumulate(std::tie(std::as_const(layer)), std::tie(layer));
 // expect RULE_TAKES_STEP: at_step
 #elif defined(RULE_TAKES_STEP)
   struct Rule : fg::toolbox::SGDRule {

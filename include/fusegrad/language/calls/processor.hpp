@@ -118,6 +118,7 @@ struct OnProcessor {
   void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
     fg::parallel_for(policy, losses.size(), [&](std::size_t i) {
       const Team alone;
+      // Dependent, as that back end is defined only below.
       const BackEnd<std::conditional_t<true, Team, Program>> own(alone);
       const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
       losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <tuple>
 #include <type_traits>
 
 #include "fusegrad/base/leaves.hpp"
@@ -12,6 +13,16 @@
 namespace fg {
 namespace detail {
 
+// A tuple of references is as mutable as what they refer to.
+template <class T>
+inline constexpr bool is_mutable = !std::is_const_v<T>;
+template <class T>
+inline constexpr bool is_mutable<T&> = is_mutable<T>;
+template <class... T>
+inline constexpr bool is_mutable<std::tuple<T...>> = (is_mutable<T> && ...);
+template <class... T>
+inline constexpr bool is_mutable<const std::tuple<T...>> = (is_mutable<const T> && ...);
+
 // These calls take no policy, so a back end specialises this for the models that live on it.
 template <class Model>
 struct ModelBackEnd {
@@ -19,14 +30,13 @@ struct ModelBackEnd {
   template <class To, class From>
   static constexpr bool takes() {
     check_lasts<To>();
-    constexpr bool alike =
-        std::is_same_v<Owned<To>, Owned<From>> && !std::is_const_v<std::remove_reference_t<To>>;
+    constexpr bool alike = std::is_same_v<Owned<To>, Owned<From>> && is_mutable<To>;
     static_assert(alike, "fg: two models of one type were needed, the first of them not const");
     return alike;
   }
 
   template <class Rule, class... K>
-  static void apply(Model& to, const auto& from, K... numbers) {
+  static void apply(auto& to, const auto& from, K... numbers) {
     const auto targets = trained_arrays(to), sources = trained_arrays(from);
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
@@ -41,7 +51,7 @@ struct ModelBackEnd {
 
   // The leaves of that role. Numbers and Vecs among a model's members are fixed.
   template <Role Copied, class From>
-  static void copy(Model& to, const From& from) {
+  static void copy(auto& to, const From& from) {
     std::array<const void*, census<Owned<From>>.leaves> sources;
     std::size_t next = 0;
     for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });

@@ -7598,7 +7598,7 @@ concept View = is_rows<V> || is_series<V>;
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 
-// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
+// xsimd takes long to compile, and would serve neither the copies nor unoptimised code.
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
 #define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
@@ -7631,6 +7631,9 @@ concept View = is_rows<V> || is_series<V>;
 #define FG_PER_ISA [[clang::internal_linkage]]
 #else
 #define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
+#endif
+#if defined(__NVCC__)  // It takes the mark of a member template for a second one.
+#pragma nv_diag_suppress 2648
 #endif
 
 // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
@@ -13326,22 +13329,14 @@ constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/base/robust_loss.hpp ----
-// The losses of least squares.
+// ---- fusegrad/compiler/ops/robust_loss.hpp ----
+// The losses that the kernel of the normal equations applies to each residual.
 
 namespace fg {
 
 /// How a residual counts in a least-squares cost, as in SciPy.
 enum class RobustLoss : unsigned char { linear, soft_l1, huber, cauchy, arctan };
 
-namespace detail {
-
-struct Weighting {
-  RobustLoss loss;
-  double scale;  // the residual from which a robust loss sets in
-};
-
-}  // namespace detail
 }  // namespace fg
 
 // ---- fusegrad/backends/cpu/lanes/bfloat16_bits.hpp ----
@@ -13464,7 +13459,7 @@ struct Param {
   // A template, so that `p = {1, 2}` stays unambiguous.
   template <std::convertible_to<Vec<N, T>> Source>
     requires(!std::same_as<Source, Param>)
-  constexpr Param& operator=(const Source& source) {
+  FG_PER_ISA constexpr Param& operator=(const Source& source) {
     const Vec<N, T> plain = source;
     for (int i = 0; i < N; ++i) values[i] = plain.values[i];
     return *this;
@@ -13516,7 +13511,7 @@ struct ParamMat {
   alignas(detail::array_alignment<T, width>) T values[width]{};
 
   template <std::convertible_to<Mat<R, C, T>> Source>
-  constexpr ParamMat& operator=(const Source& expression) {
+  FG_PER_ISA constexpr ParamMat& operator=(const Source& expression) {
     const Mat<R, C, T>& source = expression;
     for (int row = 0; row < R; ++row) {
       for (int col = 0; col < C; ++col) (*this)(row, col) = source(row, col);
@@ -14980,8 +14975,9 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
 // Every tile has scratch memory and tapes of its own. A template, so that only its users compile
 // it.
 template <class Tapes = std::vector<Tape>>
-void run_by_passes(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                   const Team& team, std::span<const Target> targets) {
+FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                              std::size_t samples, const Team& team,
+                              std::span<const Target> targets) {
   struct Memory {
     Arena bytes;
     std::vector<Tapes> tapes;
@@ -18677,7 +18673,7 @@ namespace fg::detail {
 //
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>
-struct BackEnd {};
+struct FG_PER_ISA BackEnd {};
 
 template <class Policy, class B = BackEnd<Bare<Policy>>>
 concept ExecutionPolicy = requires(const Policy& policy) {
@@ -18804,7 +18800,7 @@ struct Captured<A> {
 // A primitive on parameters and numbers. It joins the graph when it meets a traced value, and is
 // computed when it meets a plain one or is read.
 template <class Primitive, class... A>
-class Lazy {
+class FG_PER_ISA Lazy {
   using Recorded =
       decltype(Primitive::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
 
@@ -19409,7 +19405,7 @@ struct RowOf {
   }
 
   template <class A, class I>
-  static constexpr auto plain(const A& table, const I& index) {
+  FG_PER_ISA static constexpr auto plain(const A& table, const I& index) {
     const auto row = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
     check_index(row, width_of<A> / Width);
     const auto& array = as_array<Stored<ScalarOf<A>>>(table);
@@ -19428,7 +19424,7 @@ struct Cast {
   }
 
   template <class A>
-  static constexpr auto plain(const A& value) {
+  FG_PER_ISA static constexpr auto plain(const A& value) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     Vec<width_of<A>, To> result;
     for (int i = 0; i < width_of<A>; ++i) result.values[i] = convert_element<To>(array.values[i]);
@@ -19477,7 +19473,7 @@ FG_FRONT constexpr auto concat(A&&... parts) {
 
 /// x with elements of type T: float, double or an integer type, which truncates.
 template <class T, detail::Operand A>
-constexpr auto cast(A&& x) {
+FG_PER_ISA constexpr auto cast(A&& x) {
   static_assert(detail::Real<T> || (std::is_integral_v<T> && !std::is_same_v<T, bool>),
                 "fg: cast<T> needs float, double or an integer type; for a condition write x != 0");
   return detail::apply_primitive<detail::Cast<T>>(std::forward<A>(x));
@@ -19727,7 +19723,7 @@ constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
 }
 
 template <class C, class Next>
-constexpr void assign_state(C& state, const Next& next) {
+FG_PER_ISA constexpr void assign_state(C& state, const Next& next) {
   zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
@@ -19743,7 +19739,7 @@ constexpr void assign_state(C& state, const Next& next) {
 
 // Calls keep(state, t) after each step.
 template <class State, class Body, class Keep>
-constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
+FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
   using C = Carried<State, Body, false>;
   constexpr bool plain = !any_traced(PartsOf<std::invoke_result_t<Body&, C&, Index>>{});
   static_assert(plain,
@@ -19774,7 +19770,7 @@ constexpr bool scan_is_traced() {
 /// Repeats state = body(state, t) for t = 0, ..., steps - 1, and returns the last state.
 /// The state is a value, or a tuple, array or aggregate of values.
 template <detail::Operand Steps, class State, class Body>
-constexpr auto scan(const Steps& steps, const State& initial, Body body) {
+FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body body) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
@@ -19789,7 +19785,7 @@ constexpr auto scan(const Steps& steps, const State& initial, Body body) {
 
 /// A scan whose gradient needs memory for about 2 sqrt(steps) steps, and runs each step twice.
 template <detail::Operand Steps, class State, class Body>
-constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
+FG_PER_ISA constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
@@ -19898,7 +19894,7 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 /// A scan of Steps steps, as a matrix whose row t is the state after step t, or
 /// observe(that state, t).
 template <int Steps, class State, class Body, class Observe = detail::WholeState>
-constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
+FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
   constexpr bool traced = detail::scan_is_traced<int, State>();
   using C = detail::Carried<State, Body, traced>;
@@ -19921,8 +19917,8 @@ constexpr auto trajectory(const State& initial, Body body, Observe observe = {})
 
 /// The same for a run-time count. On plain values it gives a table at once.
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
-constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
-                          Observe observe = {}) {
+FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                                     Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
@@ -20191,17 +20187,7 @@ detail::Each<std::remove_reference_t<Container>> each(Container&& items) {
 
 namespace fg::detail {
 
-template <class Means>
-double loss_among(const Means& means) {
-  double loss = 0;
-  int position = 0;
-  for_each_part(means, [&]<class Part>(const Part& part) {
-    if (position++ == 0) loss = as_array<double>(part).values[0];
-  });
-  return loss;
-}
-
-// Every evaluation starts from a copy of the Rng, and so draws the same noise.
+// An Rng's copy, which draws what it would.
 template <class A>
 decltype(auto) unadvanced(const A& argument) {
   if constexpr (std::is_same_v<A, Rng>) {
@@ -20211,10 +20197,51 @@ decltype(auto) unadvanced(const A& argument) {
   }
 }
 
+}  // namespace fg::detail
+
+namespace fg::kit {
+
+/// The loss in the result of a call, which may have further outputs.
+template <class Means>
+double loss_of(const Means& means) {
+  double loss = 0;
+  int position = 0;
+  detail::for_each_part(means, [&]<class Part>(const Part& part) {
+    if (position++ == 0) loss = detail::as_array<double>(part).values[0];
+  });
+  return loss;
+}
+
+/// Refers to the arguments of a function that is evaluated many times. Every evaluation draws the
+/// noise of the first, which alone advances the Rng.
+template <class... A>
+class SameNoise {
+ public:
+  explicit SameNoise(A&... arguments)
+      : arguments_(arguments...), unadvanced_(detail::unadvanced(arguments)...) {}
+
+  /// Returns use(arguments...).
+  template <class Use>
+  auto apply(Use use) {
+    if (!std::exchange(started_, true)) return std::apply(use, arguments_);
+    return std::apply([&](const auto&... same) { return use(detail::unadvanced(same)...); },
+                      unadvanced_);
+  }
+
+ private:
+  std::tuple<A&...> arguments_;
+  std::tuple<decltype(detail::unadvanced(std::declval<A&>()))...> unadvanced_;
+  bool started_ = false;
+};
+
+}  // namespace fg::kit
+
+namespace fg::detail {
+
 // Either all of them step, or none does.
 template <class Optimizers, class Models, class Gradients, std::size_t... I>
-void step_tied(Optimizers& optimizers, Models& models, const Gradients& gradients,
-               std::index_sequence<I...> /*positions*/) {
+FG_PER_ISA void step_tied(Optimizers& optimizers, Models& models, const Gradients& gradients,
+                          std::index_sequence<I...> /*positions*/) {
   if ((std::get<I>(optimizers).accepts(std::get<I>(models), std::get<I>(gradients)) && ...)) {
     (std::get<I>(optimizers).step(std::get<I>(models), std::get<I>(gradients)), ...);
   }
@@ -20232,25 +20259,25 @@ concept Steps = requires(Optimizer& optimizer, Model& model, Owned<Model>& gradi
 template <class Optimizer>
 concept Reevaluates = requires { typename Bare<Optimizer>::reevaluates; };
 
-// Every evaluation draws the noise of the first, which alone advances the Rng.
 template <class Program, class Model, class Optimizer, class... A>
-auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer, A&... arguments) {
-  const std::tuple<decltype(unadvanced(arguments))...> start(unadvanced(arguments)...);
+FG_PER_ISA auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer,
+                                  A&... arguments) {
+  kit::SameNoise<A...> same(arguments...);
   typename Program::Results first{};
   bool started = false;
   optimizer.step(model, [&](Owned<Model>& gradient) {
-    const auto mean = [&](auto&&... given) {
+    const auto means = same.apply([&](auto&&... given) {
       return back_end.template mean<Program>(gradient, std::as_const(model), given...);
-    };
-    if (!std::exchange(started, true)) return loss_among(first = mean(arguments...));
-    return std::apply([&](const auto&... same) { return loss_among(mean(unadvanced(same)...)); },
-                      start);
+    });
+    if (!std::exchange(started, true)) first = means;
+    return kit::loss_of(means);
   });
   return first;
 }
 
 template <class Program, class Model, class Optimizer, class... A>
-auto step_on_host(const auto& back_end, Model& model, Optimizer& optimizer, A&... arguments) {
+FG_PER_ISA auto step_on_host(const auto& back_end, Model& model, Optimizer& optimizer,
+                             A&... arguments) {
   if constexpr (Reevaluates<Optimizer>) {
     return step_with_closure<Program>(back_end, model, optimizer, arguments...);
   } else {
@@ -20313,7 +20340,7 @@ class ArrayExecutor;
 
 // Self has `run_batch`, or else its own `run`.
 template <class Self, class Policy>
-struct OnProcessor {
+struct FG_PER_ISA OnProcessor {
   static constexpr bool on_gpu = false, is_collective = false, fuses = true;
 
   template <class A>
@@ -20384,6 +20411,7 @@ struct OnProcessor {
   void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
     fg::parallel_for(policy, losses.size(), [&](std::size_t i) {
       const Team alone;
+      // Dependent, as that back end is defined only below.
       const BackEnd<std::conditional_t<true, Team, Program>> own(alone);
       const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
       losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);
@@ -20549,7 +20577,7 @@ const On& in_floats(const Bfloat16<On>& policy) {
 }  // namespace detail
 
 /// The one with which this translation unit's large products run under that policy now.
-inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
+FG_PER_ISA inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
   return detail::cpu::instruction_set_for_rounding();
 }
 
@@ -20581,7 +20609,7 @@ concept OutputView = View<Out> || LivesOnDevice<Out>;
 /// The mean of f over the batch.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto value(const Policy& policy, F /*f*/, A&&... arguments) {
+FG_PER_ISA auto value(const Policy& policy, F /*f*/, A&&... arguments) {
   using Program = detail::ValueProgram<Policy, F, A...>;
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -20593,8 +20621,8 @@ auto value(const Policy& policy, F /*f*/, A&&... arguments) {
 
 /// Returns the mean of f, and overwrites the parameters of `gradient` with its gradient by `model`.
 template <detail::ExecutionPolicy Policy, class Gradient, class F, class Model, class... A>
-auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
-                         A&&... arguments) {
+FG_PER_ISA auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/,
+                                    const Model& model, A&&... arguments) {
   using Program = detail::GradientProgram<Policy, F, Model, A...>;
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -20606,7 +20634,7 @@ auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, con
 /// The mean of f over the batch, and its gradient by `model`, as an object of the same type.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
-auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   using Gradient =
       typename BackEnd::template Gradient<detail::Owned<typename BackEnd::template OnHost<Model>>>;
@@ -20620,7 +20648,7 @@ auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... argume
 
 /// Writes each sample's result to its row of `out`, or its trajectory to its sequence.
 template <detail::ExecutionPolicy Policy, class F, detail::OutputView Out, class... A>
-void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
+FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective,
                 "fg: map does not share a batch among ranks or GPUs. Call it "
@@ -20636,7 +20664,7 @@ void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
 /// nothing to share out, so it runs on the calling thread.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
+FG_PER_ISA auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
   using Program = decltype(detail::find_eval_program<Policy, F, detail::Canonical<A>...>());
   if constexpr (std::is_void_v<Program>) {
     return Vec<1>{};
@@ -20649,29 +20677,30 @@ auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
 
 template <detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto value(F f, A&&... arguments) {
+FG_PER_ISA auto value(F f, A&&... arguments) {
   return fg::value(detail::Team{}, f, arguments...);
 }
 
 template <detail::Function Gradient, class F, class Model, class... A>
-auto value_and_grad_into(Gradient&& gradient, F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad_into(Gradient&& gradient, F f, const Model& model,
+                                    A&&... arguments) {
   return fg::value_and_grad_into(detail::Team{}, gradient, f, model, arguments...);
 }
 
 template <detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
-auto value_and_grad(F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad(F f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(detail::Team{}, f, model, arguments...);
 }
 
 template <detail::Function F, detail::OutputView Out, class... A>
-void map(F f, const Out& out, A&&... arguments) {
+FG_PER_ISA void map(F f, const Out& out, A&&... arguments) {
   fg::map(detail::Team{}, f, out, arguments...);
 }
 
 template <detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto eval(F f, A&&... arguments) {
+FG_PER_ISA auto eval(F f, A&&... arguments) {
   return fg::eval(detail::Team{}, f, arguments...);
 }
 
@@ -20840,7 +20869,7 @@ using Lifted = TracedLike<A, ScalarOf<A>>;
 
 /// `value`, or a tuple of values, as a part of the graph that `traced` belongs to.
 template <class Source, class A>
-constexpr auto lift(const Source& traced, const A& value) {
+FG_PER_ISA constexpr auto lift(const Source& traced, const A& value) {
   constexpr bool tracing = requires { traced.tracer(); };
   static_assert(tracing || detail::Operand<Source>,
                 "fg: lift's first argument must be a value of the running function");
@@ -21014,7 +21043,7 @@ constexpr const auto& first_in_trace(const First& first, const Rest&... rest) {
 }
 
 template <class Derivative, class F, class X, class... A>
-constexpr auto differentiate(F& f, const X& x, A&... arguments) {
+FG_PER_ISA constexpr auto differentiate(F& f, const X& x, A&... arguments) {
   if constexpr (Traced<X>) {
     return Derivative::of(f, x, arguments...);
   } else if constexpr (FixedEigen<X>) {
@@ -21034,7 +21063,7 @@ constexpr auto differentiate(F& f, const X& x, A&... arguments) {
 
 /// The gradient of a function of width 1, shaped like x.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto grad(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto grad(const F& f, const X& x, A&&... arguments) {
   const auto gradient = detail::differentiate<detail::GradientOf>(f, x, arguments...);
   if constexpr (detail::Number<X> && !detail::Traced<decltype(gradient)>) {
     return static_cast<std::conditional_t<detail::Real<X>, X, double>>(gradient);
@@ -21045,31 +21074,31 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 
 /// The matrix whose element (i, j) is the slope of output i by input j.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and that matrix, from one sweep.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::HessianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and its Jacobian times `tangent`.
 template <class F, detail::OperandOrEigen X, detail::OperandOrEigen V, class... A>
-constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
+FG_PER_ISA constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
   return detail::differentiate<detail::JvpOf>(f, x, tangent, arguments...);
 }
 
 /// The pair of f's value and `adjoint` times its Jacobian.
 template <class F, detail::OperandOrEigen X, detail::OperandOrEigen W, class... A>
-constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
+FG_PER_ISA constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
 }
 
@@ -21089,7 +21118,7 @@ namespace detail {
 // A derivative as a function for `eval`. For a batch it is an extra output, which is averaged.
 template <class Derivative, class F, bool Batched>
 struct DerivativeFunction {
-  constexpr auto operator()(const auto& x, const auto&... arguments) const {
+  FG_PER_ISA constexpr auto operator()(const auto& x, const auto&... arguments) const {
     F f{};
     if constexpr (Batched) {
       return std::tuple(0, Derivative::of(f, x, arguments...));
@@ -21102,7 +21131,7 @@ struct DerivativeFunction {
 // A model that stands as the function becomes the last argument.
 struct CallModel {
   template <class... A>
-  constexpr auto operator()(const A&... arguments) const {
+  FG_PER_ISA constexpr auto operator()(const A&... arguments) const {
     const std::tuple<const A&...> all(arguments...);
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       return std::get<sizeof...(I)>(all)(std::get<I>(all)...);
@@ -21113,7 +21142,7 @@ struct CallModel {
 template <class Derivative>
 struct AtPlainPoint {
   template <class F, class X, class... A>
-  static constexpr auto of(F& f, const X& x, A&... arguments) {
+  FG_PER_ISA static constexpr auto of(F& f, const X& x, A&... arguments) {
     if constexpr (std::is_aggregate_v<F> && !std::is_empty_v<F>) {
       const CallModel call;
       return of(call, x, arguments..., f);
@@ -21146,7 +21175,7 @@ struct AtPlainPoint {
 /// By a whole model, outside a function: the gradient that value_and_grad gives.
 template <detail::Function F, detail::Composite Model, class... A>
   requires(!detail::Operand<Model>)
-auto grad(const F& f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto grad(const F& f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(f, model, arguments...).gradient;
 }
 
@@ -21196,7 +21225,9 @@ constexpr Model init(Rng&& rng) {
 // A model's parameters as one vector.
 
 #include <cstddef>
+#include <limits>
 #include <type_traits>
+#include <vector>
 
 namespace fg {
 namespace detail {
@@ -21241,7 +21272,51 @@ void for_each_position(Visit visit) {
   });
 }
 
+inline void check_flat_size(std::size_t size, std::size_t count) {
+  if (size != count) fail("the model has ", count, " parameters, but the vector has ", size);
+}
+
 }  // namespace detail
+
+// A solver's vector has doubles in the order of storage, as kernels see the parameters.
+namespace kit {
+
+using detail::Owned;
+using detail::parameter_count;
+
+/// The machine epsilon of the coarsest type among the parameters.
+template <class Model>
+inline constexpr double parameter_epsilon = std::numeric_limits<
+    std::conditional_t<detail::trains_only<Model>(0.0), double, float>>::epsilon();
+
+template <class Model>
+void read_parameters(const Model& model, std::vector<double>& flat) {
+  flat.clear();
+  detail::for_each_trained(model, [&](const auto& array) {
+    flat.insert(flat.end(), array.data(), array.data() + array.size());
+  });
+}
+
+/// Rounds each to its parameter's type.
+template <class Model>
+void write_parameters(const std::vector<double>& flat, Model&& model) {
+  detail::check_lasts<Model>();
+  detail::check_flat_size(flat.size(), parameter_count<Model>);
+  const double* next = flat.data();
+  detail::for_each_trained(model, [&]<class L>(L& array) {
+    for (auto& element : array.values) element = static_cast<typename L::value_type>(*next++);
+  });
+}
+
+/// For each element of parameters_to_vector, its position in read_parameters.
+template <class Model>
+std::vector<std::size_t> storage_order() {
+  std::vector<std::size_t> order(parameter_count<Model>);
+  detail::for_each_position<Model>([&](int seen, int kept) { order[seen] = kept; });
+  return order;
+}
+
+}  // namespace kit
 
 /// All the parameters, in the order of their declaration, with matrices row by row.
 template <class Model>
@@ -21261,9 +21336,7 @@ auto parameters_to_vector(const Model& model) {
 template <class Numbers, class Model>
 void vector_to_parameters(const Numbers& flat, Model&& model) {
   detail::check_lasts<Model>();
-  constexpr int count = detail::parameter_count<Model>;
-  if (static_cast<std::size_t>(flat.size()) != count)
-    detail::fail("the model has ", count, " parameters, but the vector has ", flat.size());
+  detail::check_flat_size(static_cast<std::size_t>(flat.size()), detail::parameter_count<Model>);
   auto next = flat.begin();
   detail::for_each_trained(model, [&]<class L>(L& array) {
     for (int i = 0; i < L::width; ++i)
@@ -21431,9 +21504,7 @@ constexpr List<bool> find_sensitive(Nodes graph, const List<int>& widths) {
 }  // namespace fg::detail
 
 // ---- fusegrad/language/calls/residuals.hpp ----
-// The programs that stand on each sample's Jacobian by a model.
-
-#include <array>
+// Each sample's Jacobian by a model, within a graph.
 
 namespace fg::detail {
 
@@ -21484,35 +21555,17 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   }
 }
 
-// Sums what GramSums::collect writes, over all parts of the result. A Vec<2, double> for the loss
-// is bound after the arguments.
-template <class T, class Model, bool Linearises = true>
-struct SquaresProgram {
-  static constexpr Mode mode = Mode::batch;
-  static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
-  static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
-  static constexpr Spaces spaces{T::leaves + 1, 2};
-  static constexpr std::array target_widths{0, 2 + GramLayout::packed(parameters + 1)};
+}  // namespace fg::detail
 
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
-      const auto real = [&](int id) {
-        return id == none ? none : builder.stored(builder.convert(id, Type::f64));
-      };
-      replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
-        const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
-        const int residuals = real(value);
-        builder.add_result(Node::accumulate_gram(1, residuals, loss, real(slopes), parameters));
-      });
-      return freeze<Capacity>(builder);
-    }
-  };
+// ---- fusegrad/language/calls/model_jacobian.hpp ----
+// The Jacobian by a whole model.
 
-  static constexpr const auto& graph =
-      finished_graph<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>;
-};
+#include <algorithm>
+#include <array>
+#include <type_traits>
+
+namespace fg {
+namespace detail {
 
 // Writes each sample's Jacobian to a view that is bound after the arguments.
 template <class T, class Model>
@@ -21535,17 +21588,6 @@ struct JacobianProgram {
 
   static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size * 8 + 32>;
 };
-
-}  // namespace fg::detail
-
-// ---- fusegrad/language/calls/model_jacobian.hpp ----
-// The Jacobian by a whole model.
-
-#include <algorithm>
-#include <type_traits>
-
-namespace fg {
-namespace detail {
 
 template <class Model>
 concept WholeModel = Composite<Model> && !Operand<Model> && !FixedEigen<Model>;
@@ -21583,7 +21625,7 @@ void order_columns_for_users(T* rows, std::size_t count) {
 /// By a whole model, outside a function. It has a column for each element of parameters_to_vector.
 /// One sample gives a Mat, and a batch a table with the rows of all its samples.
 template <detail::ExecutionPolicy Policy, detail::Function F, detail::WholeModel Model, class... A>
-auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
+FG_PER_ISA auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
   using namespace detail;
   if constexpr (is_bfloat16<Policy>) {
     return jacobian(in_floats(policy), F{}, model, arguments...);
@@ -21610,7 +21652,7 @@ auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... argument
 }
 
 template <detail::Function F, detail::WholeModel Model, class... A>
-auto jacobian(const F& f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto jacobian(const F& f, const Model& model, A&&... arguments) {
   return fg::jacobian(detail::Team{}, f, model, arguments...);
 }
 
@@ -21667,7 +21709,7 @@ struct Argument<RoundedWeights> {
 };
 
 struct CallFirst {
-  constexpr auto operator()(const auto& model, const auto&... inputs) const {
+  FG_PER_ISA constexpr auto operator()(const auto& model, const auto&... inputs) const {
     return model(inputs...);
   }
 };
@@ -21688,7 +21730,7 @@ class PackedBfloat16 {
 
   /// What fg::eval gives for `model()(inputs...)`.
   template <class... X>
-  auto operator()(X&&... inputs) const {
+  FG_PER_ISA auto operator()(X&&... inputs) const {
     using namespace detail;
     using InFloats = decltype(find_eval_program<Team, CallFirst, Model, Canonical<X>...>());
     if constexpr (std::is_void_v<InFloats>) {
@@ -21735,8 +21777,8 @@ namespace fg {
 /// Updates `model` with the gradient of the mean of f, and returns that mean. Tied models take one
 /// optimizer for all, or tied optimizers, one for each. On a GPU it returns at once.
 template <detail::ExecutionPolicy Policy, class F, class Model, class Optimizer, class... A>
-auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
-                A&&... arguments) {
+FG_PER_ISA auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
+                           A&&... arguments) {
   using Program = decltype(detail::find_step_program<Policy, F, Model, Optimizer, A...>());
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -21749,8 +21791,8 @@ auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimi
 /// returns the losses, in a std::array if the models are in one. If a step throws, the others are
 /// still made.
 template <detail::ExecutionPolicy Policy, class F, class Models, class Optimizers, class... A>
-auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optimizers,
-                A&&... arguments) {
+FG_PER_ISA auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optimizers,
+                           A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective,
                 "fg: train_each does not share its models among ranks or GPUs; give each its own");
@@ -21771,13 +21813,13 @@ auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optim
 }
 
 template <detail::Function F, class Model, class Optimizer, class... A>
-auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
+FG_PER_ISA auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   return fg::train_step(detail::Team{}, f, std::forward<Model>(model),
                         std::forward<Optimizer>(optimizer), arguments...);
 }
 
 template <detail::Function F, class Models, class Optimizers, class... A>
-auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
+FG_PER_ISA auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
   return fg::train_each(detail::Team{}, f, models, optimizers, arguments...);
 }
 
@@ -22011,7 +22053,7 @@ struct WithRule {
   }
 
   template <class... A>
-  static constexpr auto plain(const A&... operands) {
+  FG_PER_ISA static constexpr auto plain(const A&... operands) {
     using S = RealScalar<A...>;
     return Rule::value(Reshape<shape_of<A>.rows>::plain(flat_as<S>(operands))...);
   }
@@ -22023,7 +22065,7 @@ struct WithRule {
 /// or a tuple of one for each operand, from the result y and its adjoint g.
 template <class Rule, detail::Operand... A>
   requires(sizeof...(A) > 0)
-constexpr auto custom_vjp(A&&... operands) {
+FG_PER_ISA constexpr auto custom_vjp(A&&... operands) {
   return detail::apply_primitive<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 
@@ -22082,7 +22124,7 @@ struct Cumulate {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     auto sums = Reshape<0>::plain(x);
     for (int i = 1; i < width_of<A>; ++i) sums.values[i] += sums.values[i - 1];
     return sums;
@@ -22092,7 +22134,7 @@ struct Cumulate {
 // Given their plain sum of squares, a power of two that brings numbers to where their squares
 // neither overflow nor vanish. It is 1 if they are there already.
 template <class T, class Squares>
-constexpr auto rescaling(const Squares& squares) {
+FG_PER_ISA constexpr auto rescaling(const Squares& squares) {
   constexpr bool single = std::is_same_v<T, float>;
   using Element = std::conditional_t<single, float, double>;
   constexpr Element large = single ? 0x1p126 : 0x1p1022, small = single ? 0x1p-100 : 0x1p-960;
@@ -22152,7 +22194,7 @@ FG_FRONT constexpr auto norm(A&& x) {
 
 /// log(sum(exp(x))), without overflow.
 template <detail::Operand A>
-constexpr auto logsumexp(const A& x) {
+FG_PER_ISA constexpr auto logsumexp(const A& x) {
   const auto most = stop_gradient((fg::max)(x));
   const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(most);
   return log(sum(exp(x - shift))) + shift;
@@ -22162,21 +22204,21 @@ constexpr auto logsumexp(const A& x) {
 
 template <detail::Operand A>
   requires(!detail::Matrix<A>)
-constexpr auto softmax(const A& x) {
+FG_PER_ISA constexpr auto softmax(const A& x) {
   const auto weights = exp(x - stop_gradient((fg::max)(x)));
   return weights / sum(weights);
 }
 
 template <detail::Operand A>
   requires(!detail::Matrix<A>)
-constexpr auto log_softmax(const A& x) {
+FG_PER_ISA constexpr auto log_softmax(const A& x) {
   const auto shifted = x - stop_gradient((fg::max)(x));
   return shifted - log(sum(exp(shifted)));
 }
 
 /// Element i is the sum of the elements up to i.
 template <detail::Operand A>
-constexpr auto cumsum(A&& x) {
+FG_PER_ISA constexpr auto cumsum(A&& x) {
   detail::check_vector<A>();
   return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }
@@ -22225,7 +22267,7 @@ struct DiagonalMatrix {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     constexpr int n = width_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(x);
     PlainShaped<n * n, n, ScalarOf<A>> result{};
@@ -22354,13 +22396,13 @@ constexpr Mat<N, N, T> eye() {
 
 /// The square matrix with x on its diagonal, and zeros elsewhere.
 template <detail::Operand A>
-constexpr auto diag(A&& x) {
+FG_PER_ISA constexpr auto diag(A&& x) {
   static_assert(!detail::Matrix<A>, "fg: diag takes a vector, but got a matrix; use fg::diagonal");
   return detail::apply_primitive<detail::DiagonalMatrix>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-constexpr auto diagonal(const A& matrix) {
+FG_PER_ISA constexpr auto diagonal(const A& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
@@ -22370,7 +22412,7 @@ constexpr auto diagonal(const A& matrix) {
 }
 
 template <detail::Operand A>
-constexpr auto trace(const A& matrix) {
+FG_PER_ISA constexpr auto trace(const A& matrix) {
   return sum(diagonal(matrix));
 }
 
@@ -22388,7 +22430,7 @@ namespace detail {
 // The next five take values that are all traced or all plain, flat, and of one real type.
 
 template <Factoring How, int N, class A>
-constexpr auto factors_of(const A& a) {
+FG_PER_ISA constexpr auto factors_of(const A& a) {
   constexpr int width = width_of_factors(How, N);
   if constexpr (Traced<A>) {
     return Var<width, ScalarOf<A>>(a.tracer(), add_factors(a.tracer(), a.node(), How, N));
@@ -22400,7 +22442,7 @@ constexpr auto factors_of(const A& a) {
 }
 
 template <System With, int N, class F, class B>
-constexpr B solved(const F& f, const B& b) {
+FG_PER_ISA constexpr B solved(const F& f, const B& b) {
   if constexpr (Traced<B>) {
     return B(b.tracer(), add_solve(b.tracer(), f.node(), b.node(), With, B::width / N));
   } else {
@@ -22412,7 +22454,7 @@ constexpr B solved(const F& f, const B& b) {
 }
 
 template <Summary What, int N, class F>
-constexpr auto summary_of(const F& f) {
+FG_PER_ISA constexpr auto summary_of(const F& f) {
   if constexpr (Traced<F>) {
     return Var<1, ScalarOf<F>>(f.tracer(), add_summary(f.tracer(), f.node(), What, N));
   } else {
@@ -22431,7 +22473,7 @@ constexpr A identity_like(const A& a) {
 
 // Plain factors are checked at once, and traced ones where their results are used.
 template <DeferredError Found, int N, class F>
-constexpr void check_regular(const F& f) {
+FG_PER_ISA constexpr void check_regular(const F& f) {
   if constexpr (Traced<F>) {
     f.tracer().deferred_errors().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
@@ -22453,14 +22495,14 @@ struct OnFlatValues {
   }
 
   template <class... A>
-  static constexpr auto plain(const A&... operands) {
+  FG_PER_ISA static constexpr auto plain(const A&... operands) {
     return Reshape<Rows>::plain(Formula{}(flat_as<RealScalar<A...>>(operands)...));
   }
 };
 
 template <int N>
 struct Solve {
-  constexpr auto operator()(const auto& a, const auto& b) const {
+  FG_PER_ISA constexpr auto operator()(const auto& a, const auto& b) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     check_regular<DeferredError::singular, N>(f);
     return solved<System::general, N>(f, b);
@@ -22469,7 +22511,7 @@ struct Solve {
 
 template <int N, System With>
 struct SolveTriangular {
-  constexpr auto operator()(const auto& l, const auto& b) const {
+  FG_PER_ISA constexpr auto operator()(const auto& l, const auto& b) const {
     check_regular<DeferredError::singular, N>(l);
     return solved<With, N>(l, b);
   }
@@ -22477,13 +22519,15 @@ struct SolveTriangular {
 
 template <int N>
 struct Inverse {
-  constexpr auto operator()(const auto& a) const { return Solve<N>{}(a, identity_like<N>(a)); }
+  FG_PER_ISA constexpr auto operator()(const auto& a) const {
+    return Solve<N>{}(a, identity_like<N>(a));
+  }
 };
 
 template <int N, Summary What>
 struct Determinant {
   template <class A>
-  constexpr auto operator()(const A& a) const {
+  FG_PER_ISA constexpr auto operator()(const A& a) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
     if constexpr (Traced<A> || What == Summary::log_determinant)
@@ -22494,7 +22538,7 @@ struct Determinant {
 
 template <int N>
 struct Cholesky {
-  constexpr auto operator()(const auto& a) const {
+  FG_PER_ISA constexpr auto operator()(const auto& a) const {
     auto l = factors_of<Factoring::cholesky, N>(a);
     check_regular<DeferredError::indefinite, N>(l);
     return l;
@@ -22516,7 +22560,7 @@ constexpr bool check_system() {
 
 // Like is the operand whose shape the result has, or void for one number.
 template <class Formula, class Like, class... A>
-constexpr auto on_system(A&&... operands) {
+FG_PER_ISA constexpr auto on_system(A&&... operands) {
   if constexpr (check_system<A...>()) {
     return apply_primitive<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
   } else {
@@ -22528,46 +22572,46 @@ constexpr auto on_system(A&&... operands) {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve(A&& a, B&& b) {
+FG_PER_ISA constexpr auto solve(A&& a, B&& b) {
   return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
                                                                   std::forward<B>(b));
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular(const L& l, const B& b) {
+FG_PER_ISA constexpr auto solve_triangular(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 /// The x with transpose(l) * x = b, for the lower triangle of l.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular_transposed(const L& l, const B& b) {
+FG_PER_ISA constexpr auto solve_triangular_transposed(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 template <detail::Operand A>
-constexpr auto inverse(const A& a) {
+FG_PER_ISA constexpr auto inverse(const A& a) {
   return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(a);
 }
 
 template <detail::Operand A>
-constexpr auto det(const A& a) {
+FG_PER_ISA constexpr auto det(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
 template <detail::Operand A>
-constexpr auto logdet(const A& a) {
+FG_PER_ISA constexpr auto logdet(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
 template <detail::Operand A>
-constexpr auto cholesky(const A& a) {
+FG_PER_ISA constexpr auto cholesky(const A& a) {
   return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 
@@ -22618,8 +22662,8 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
 
 // `error` is the error for a sample that needs more steps.
 template <class Steps, class State, class KeepGoing, class Body>
-constexpr auto loop_while(DeferredError error, const Steps& max_steps, const State& initial,
-                          KeepGoing& keep_going, Body& body) {
+FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps,
+                                     const State& initial, KeepGoing& keep_going, Body& body) {
   if constexpr (scan_is_traced<Steps, State>()) {
     Tracer& tracer = tracer_of_scan(max_steps, initial);
     const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
@@ -22642,8 +22686,8 @@ constexpr auto loop_while(DeferredError error, const Steps& max_steps, const Sta
 /// Repeats state = body(state, t) while keep_going(state), and returns the last state. It is an
 /// error to need more than max_steps.
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
-constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
-                          Body body) {
+FG_PER_ISA constexpr auto while_loop(const Steps& max_steps, const State& initial,
+                                     KeepGoing keep_going, Body body) {
   return detail::loop_while(detail::DeferredError::unfinished, max_steps, initial, keep_going,
                             body);
 }
@@ -22667,7 +22711,7 @@ constexpr bool can_hold() {
 
 // `part` goes to the elements from `first` on, which are counted row by row.
 template <class Whole, class Part>
-constexpr void write_run(Whole& whole, int first, const Part& part) {
+FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   constexpr MatrixShape shape = shape_of<Whole>;
   constexpr int count = width_of<Part>, run = ColumnMajor<Whole> ? 1 : count;
   const auto position = [&](int i) {
@@ -22690,7 +22734,7 @@ constexpr void write_run(Whole& whole, int first, const Part& part) {
 
 /// Zeros in the shape and type of x, which are traced if x is.
 template <detail::Operand A>
-constexpr auto zeros_like(const A& x) {
+FG_PER_ISA constexpr auto zeros_like(const A& x) {
   using S = detail::ScalarOf<A>;
   constexpr int width = detail::width_of<A>, rows = detail::shape_of<A>.rows;
   if constexpr (detail::Traced<A>) {
@@ -22705,7 +22749,7 @@ constexpr auto zeros_like(const A& x) {
 
 /// Overwrites the elements of x from element From on.
 template <int From, detail::Assignable A, detail::Operand Part>
-constexpr void set_slice(A& x, const Part& part) {
+FG_PER_ISA constexpr void set_slice(A& x, const Part& part) {
   constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
   static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
   if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
@@ -22713,7 +22757,7 @@ constexpr void set_slice(A& x, const Part& part) {
 
 /// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
 template <int Row, int Col, detail::Assignable A, detail::Operand Part>
-constexpr void set_block(A& matrix, const Part& part) {
+FG_PER_ISA constexpr void set_block(A& matrix, const Part& part) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
   constexpr int rows = detail::width_of<Part> / cols;
@@ -22730,7 +22774,7 @@ constexpr void set_block(A& matrix, const Part& part) {
 /// Overwrites one row of a matrix, by a plain or a traced index.
 template <detail::Assignable A, detail::Operand I, detail::Operand Part>
   requires detail::Matrix<A>
-constexpr void set_row(A& matrix, const I& row, const Part& values) {
+FG_PER_ISA constexpr void set_row(A& matrix, const I& row, const Part& values) {
   using namespace detail;
   constexpr MatrixShape shape = shape_of<A>;
   if constexpr (!check_width<shape.cols, width_of<Part>>() || !check_width<1, width_of<I>>() ||
@@ -22818,21 +22862,22 @@ constexpr X uneven_like(const X& x) {
 }
 
 // 1 if no element is 0.
-constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
+FG_PER_ISA constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
 
 template <class X>
 inline constexpr double epsilon_of = simd::Format<ScalarOf<X>>::epsilon;
 
 // The sum, and what its rounding leaves for the next one.
 template <class X>
-constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over, const X& term) {
+FG_PER_ISA constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over,
+                                                     const X& term) {
   const X both = left_over + term, sum = total + both;
   return {sum, elementwise<ops::LostInSum>(total, both, sum)};
 }
 
 // fg::where, for each part of a state.
 template <class State>
-constexpr State either(const auto& condition, State chosen, const State& otherwise) {
+FG_PER_ISA constexpr State either(const auto& condition, State chosen, const State& otherwise) {
   zip_parts(chosen, otherwise,
             [&](auto& part, const auto& other) { part = where(condition, part, other); });
   return chosen;
@@ -22850,7 +22895,7 @@ namespace fg::detail {
 
 // NaN for a singular Jacobian.
 template <class X>
-constexpr X newton_step(const auto& slopes, const X& residual) {
+FG_PER_ISA constexpr X newton_step(const auto& slopes, const X& residual) {
   constexpr int n = X::width;
   if constexpr (n == 1) {
     return -residual / flatten(slopes);
@@ -22863,12 +22908,12 @@ constexpr X newton_step(const auto& slopes, const X& residual) {
 }
 
 template <class X>
-constexpr auto is_finite(const X& x) {
+FG_PER_ISA constexpr auto is_finite(const X& x) {
   return all_of(X(fg::abs(x) <= simd::Format<ScalarOf<X>>::most));
 }
 
 template <class X, class S>
-struct RootSearch {
+struct FG_PER_ISA RootSearch {
   X x, residual, rounding;
   S excess;       // the largest residual, in units of its rounding
   X step;         // Newton's, from x
@@ -22942,7 +22987,7 @@ struct RootSearch {
 };
 
 template <class X>
-constexpr X search_root(const X& guess, const auto& linearise) {
+FG_PER_ISA constexpr X search_root(const X& guess, const auto& linearise) {
   using Search = RootSearch<X, Bare<decltype(scalar_like(guess, 0))>>;
   const auto unfinished = [](const Search& now) { return !now.is_done(); };
   const auto next = [&](const Search& now, auto /*t*/) { return now.after_trial(linearise); };
@@ -22975,7 +23020,7 @@ struct ValueJacobianAndRoundingOf {
 /// The x with f(x, arguments...) = 0 that Newton's method finds from `guess`. Its derivatives come
 /// from that equation, and not from the search.
 template <class F, detail::Operand X, class... A>
-constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
+FG_PER_ISA constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
   using namespace detail;
   const auto start = first_state(f, guess, arguments...);
   using State = Bare<decltype(start)>;
@@ -23013,13 +23058,15 @@ constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
 namespace fg {
 
 template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+FG_PER_ISA constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt,
+                                     A&&... arguments) {
   return x + mul(dynamics(x, arguments...), dt);
 }
 
 /// The classic Runge-Kutta method, of fourth order.
 template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+FG_PER_ISA constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt,
+                                   A&&... arguments) {
   // dt meets a traced value first, because a struct argument's member has no value of its own.
   const auto change = [&](const auto& at) { return mul(dynamics(at, arguments...), dt); };
   const auto k1 = change(x);
@@ -23037,7 +23084,7 @@ constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&
 namespace fg {
 namespace detail {
 
-struct Interpolate {
+struct FG_PER_ISA Interpolate {
   template <class X, class Xs, class Ys>
   static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
     using S = RealScalar<X, Xs, Ys>;
@@ -23079,7 +23126,7 @@ struct Interpolate {
 /// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
 /// the last of ys. xs does not decrease.
 template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
-constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
+FG_PER_ISA constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
   constexpr bool has_line = detail::width_of<Xs> > 1;
   static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
   if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {
@@ -23110,7 +23157,7 @@ struct ReduceColumns {
   }
 
   template <class A>
-  static constexpr auto plain(const A& matrix) {
+  FG_PER_ISA static constexpr auto plain(const A& matrix) {
     constexpr int cols = shape_of<A>.cols;
     const auto flat = Reshape<0>::plain(matrix);
     PlainOf<cols, ScalarOf<A>> result;
@@ -23123,7 +23170,7 @@ struct ReduceColumns {
 };
 
 template <Kind Reduction, int Axis, class A>
-constexpr auto reduce_along(A&& matrix) {
+FG_PER_ISA constexpr auto reduce_along(A&& matrix) {
   static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
   if constexpr (Axis == 0 && check_matrix<A>()) {
     return apply_primitive<ReduceColumns<Reduction>>(std::forward<A>(matrix));
@@ -23154,7 +23201,7 @@ struct Repeat {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     const auto flat = Reshape<0>::plain(x);
     PlainShaped<Count * width_of<A>, AsRows ? Count : width_of<A>, ScalarOf<A>> matrix;
     for (int i = 0; i < matrix.width; ++i)
@@ -23168,48 +23215,48 @@ struct Repeat {
 // Axis 0 gives one result for each column, and axis 1 one for each row.
 
 template <int Axis, detail::Operand A>
-constexpr auto sum(A&& matrix) {
+FG_PER_ISA constexpr auto sum(A&& matrix) {
   return detail::reduce_along<detail::Kind::sum, Axis>(std::forward<A>(matrix));
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto mean(A&& matrix) {
+FG_PER_ISA constexpr auto mean(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   return sum<Axis>(std::forward<A>(matrix)) /
          static_cast<double>(Axis == 0 ? shape.rows : shape.cols);
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto amax(A&& matrix) {
+FG_PER_ISA constexpr auto amax(A&& matrix) {
   return detail::reduce_along<detail::Kind::maximum, Axis>(std::forward<A>(matrix));
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto amin(A&& matrix) {
+FG_PER_ISA constexpr auto amin(A&& matrix) {
   return -amax<Axis>(-std::forward<A>(matrix));
 }
 
 /// The matrix with x as each of its Count rows.
 template <int Count, detail::Operand A>
-constexpr auto as_rows(A&& x) {
+FG_PER_ISA constexpr auto as_rows(A&& x) {
   return detail::apply_primitive<detail::Repeat<Count, true>>(std::forward<A>(x));
 }
 
 template <int Count, detail::Operand A>
-constexpr auto as_columns(A&& x) {
+FG_PER_ISA constexpr auto as_columns(A&& x) {
   return detail::apply_primitive<detail::Repeat<Count, false>>(std::forward<A>(x));
 }
 
 /// Of each row.
 template <detail::Matrix A>
-constexpr auto softmax(const A& matrix) {
+FG_PER_ISA constexpr auto softmax(const A& matrix) {
   constexpr int cols = detail::shape_of<A>.cols;
   const auto weights = exp(matrix - as_columns<cols>(stop_gradient(amax<1>(matrix))));
   return weights / as_columns<cols>(sum<1>(weights));
 }
 
 template <detail::Matrix A>
-constexpr auto log_softmax(const A& matrix) {
+FG_PER_ISA constexpr auto log_softmax(const A& matrix) {
   constexpr int cols = detail::shape_of<A>.cols;
   const auto shifted = matrix - as_columns<cols>(stop_gradient(amax<1>(matrix)));
   return shifted - as_columns<cols>(log(sum<1>(exp(shifted))));
@@ -23233,7 +23280,7 @@ namespace detail {
 template <int N>
 struct MatrixExp {
   template <class A>
-  constexpr auto operator()(const A& flat) const {
+  FG_PER_ISA constexpr auto operator()(const A& flat) const {
     constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
     constexpr int most_squarings = std::is_same_v<ScalarOf<A>, float> ? 64 : 128;
     const auto a = reshape<N, N>(flat);
@@ -23265,7 +23312,7 @@ struct MatrixExp {
 
 /// It is NaN for a matrix whose norm is above 2^64 in float, or 2^128 in double.
 template <detail::Operand A>
-constexpr auto matrix_exp(const A& a) {
+FG_PER_ISA constexpr auto matrix_exp(const A& a) {
   return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 
@@ -23281,12 +23328,12 @@ namespace fg {
 
 /// N independent draws from [0, 1), of the model's element type unless one is named.
 template <int N, class Element = void, class T>
-constexpr auto uniform(const Noise<T>& noise) {
+FG_PER_ISA constexpr auto uniform(const Noise<T>& noise) {
   return noise.template draw<N, std::conditional_t<std::is_void_v<Element>, T, Element>>();
 }
 
 template <int N, class Element = float>
-constexpr Vec<N, Element> uniform(Rng& rng) {
+FG_PER_ISA constexpr Vec<N, Element> uniform(Rng& rng) {
   Vec<N, Element> draws;
   for (Element& draw : draws) draw = detail::unit_interval<Element>(rng());
   return draws;
@@ -23294,7 +23341,7 @@ constexpr Vec<N, Element> uniform(Rng& rng) {
 
 /// N independent draws from the standard normal distribution.
 template <int N, class... Element, class Source>
-constexpr auto normal(Source&& noise) {
+FG_PER_ISA constexpr auto normal(Source&& noise) {
   const auto radius = sqrt(-2 * log(1 - uniform<N, Element...>(noise)));  // Box and Muller
   return radius * cos(2 * std::numbers::pi * uniform<N, Element...>(noise));
 }
@@ -23305,7 +23352,7 @@ namespace fg::detail {
 
 // Calls draw<width, element type>(), and gives the result the shape of A.
 template <class A, class Draw>
-constexpr auto draw_like(Draw draw) {
+FG_PER_ISA constexpr auto draw_like(Draw draw) {
   constexpr int width = width_of<A>;
   if constexpr (Matrix<A>) {
     return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
@@ -23322,12 +23369,12 @@ namespace fg {
 
 /// Draws with the shape and the element type of the first argument.
 template <detail::Operand A, class Source>
-constexpr auto uniform_like(const A& /*shape*/, Source&& noise) {
+FG_PER_ISA constexpr auto uniform_like(const A& /*shape*/, Source&& noise) {
   return detail::draw_like<A>([&]<int N, class... T>() { return uniform<N, T...>(noise); });
 }
 
 template <detail::Operand A, class Source>
-constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
+FG_PER_ISA constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
   return detail::draw_like<A>([&]<int N, class... T>() { return normal<N, T...>(noise); });
 }
 
@@ -23399,7 +23446,7 @@ struct OdePoint {
   X x, rounding;  // a compensated sum, so that even the shortest steps move it
   X rate;
 
-  constexpr OdePoint moved(const X& change, const auto& rate_at) const {
+  FG_PER_ISA constexpr OdePoint moved(const X& change, const auto& rate_at) const {
     const auto [sum, lost] = compensated_sum(x, rounding, change);
     return {sum, lost, rate_at(sum)};
   }
@@ -23417,8 +23464,8 @@ struct DormandPrince {
   static constexpr int error_order = 5;
 
   template <class X>
-  static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start, const auto& h,
-                                      const X& /*scale*/) {
+  FG_PER_ISA static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start,
+                                                 const auto& h, const X& /*scale*/) {
     const X &x = start.x, &k1 = start.rate;
     const X k2 = rate(x + h * (1. / 5 * k1));
     const X k3 = rate(x + h * (3. / 40 * k1 + 9. / 40 * k2));
@@ -23440,7 +23487,7 @@ struct DormandPrince {
 
 // Rang and Angermann's ROS34PW2: linearly implicit, L-stable, and of orders 3 and 2. It keeps these
 // with any matrix for the Jacobian, so no derivative passes through that, and differences will do.
-struct Rosenbrock {
+struct FG_PER_ISA Rosenbrock {
   static constexpr int error_order = 3;
 
   // Plain dynamics may be any code, and get differences of the second order.
@@ -23497,14 +23544,14 @@ struct Rosenbrock {
 
 namespace fg::detail {
 
-constexpr auto root_mean_square(const auto& x) {
+FG_PER_ISA constexpr auto root_mean_square(const auto& x) {
   return scalar_like(x, fg::sqrt(mean(fg::square(x))));
 }
 
 // As a share of the duration, from the sizes of the state and of its first two derivatives.
 template <int ErrorOrder, class X, class S>
-constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& duration,
-                       const X& tolerance) {
+FG_PER_ISA constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& duration,
+                                  const X& tolerance) {
   const S span = fg::abs(duration);
   const S size = root_mean_square(x / tolerance), speed = root_mean_square(k1 / tolerance);
   const auto has_scale = size >= 1e-5 && speed >= 1e-5;
@@ -23523,7 +23570,7 @@ constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& durat
 // A long step that may have missed an input is taken again in pieces. The usual steps then go on,
 // so all that they would see is still seen.
 template <class S>
-struct Clock {
+struct FG_PER_ISA Clock {
   S time, rounding;
   S proposed, most_growth;
   S in_pieces_until;
@@ -23582,7 +23629,7 @@ struct Perturbations {
   X last_rate, largest, second_largest;
   S count;
 
-  constexpr Perturbations after(const X& rate, const X& seconds) const {
+  FG_PER_ISA constexpr Perturbations after(const X& rate, const X& seconds) const {
     const X found = fg::abs(rate - last_rate) * seconds;
     const X change = where(count > 0 && found > 0, found, 0);
     return {rate, (fg::max)(largest, change), (fg::max)(second_largest, (fg::min)(largest, change)),
@@ -23591,7 +23638,7 @@ struct Perturbations {
 };
 
 template <class X, class S>
-struct Tolerance {
+struct FG_PER_ISA Tolerance {
   X absolute, largest_scale;
   X lowest, highest, worst_error, worst_state;
   S longest_step;
@@ -23707,7 +23754,7 @@ struct Progress {
 };
 
 template <class Method, class X>
-class Integration {
+class FG_PER_ISA Integration {
   using S = Bare<decltype(scalar_like(std::declval<X>(), 0))>;
 
   // A max_steps below this leaves no room for a second run, or for many pieces.
@@ -23844,8 +23891,8 @@ inline void stiff_chooses_the_code_so_write_the_ode_options_inside_the_function(
 /// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own
 /// steps.
 template <class Dynamics, detail::Operand X, detail::Operand Duration, class... A>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
-                      const OdeOptions& options, A&&... arguments) {
+FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
+                                 const OdeOptions& options, A&&... arguments) {
   using namespace detail;
   if constexpr (Traced<Duration> && !Traced<X>) {
     return fg::odeint(dynamics, fg::lift(duration, x), duration, options, arguments...);
@@ -23870,15 +23917,14 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
 }
 
 template <class Dynamics, detail::Operand X, detail::Operand Duration>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration) {
+FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration) {
   return fg::odeint(dynamics, x, duration, OdeOptions{});
 }
 
 }  // namespace fg
 
 // ---- fusegrad/language/functions/kit.hpp ----
-// What the author of a layer or a loss needs beside the operations. `nn/` is written with nothing
-// else.
+// What the author of a layer, a loss or an update rule needs beside the operations.
 
 namespace fg::kit {
 
@@ -23925,7 +23971,7 @@ FG_INLINE constexpr auto fast_sqrt(const X& x) {
 
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
 template <Operand Weights, class Source>
-constexpr auto draw_index(const Weights& weights, Source&& noise) {
+FG_PER_ISA constexpr auto draw_index(const Weights& weights, Source&& noise) {
   const auto below = cumsum(weights);
   const auto total =
       detail::elementwise<detail::ops::TotalProbability>(slice<width_of<Weights> - 1, 1>(below));
@@ -24062,7 +24108,7 @@ struct Conv1d {
   Param<Out, T> bias;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     constexpr int spare =
         kit::cols_of<X> + 2 * Options.padding - Options.dilation * (KernelSize - 1) - 1;
     constexpr bool fits = kit::rows_of<X> == In && spare >= 0;
@@ -24093,7 +24139,8 @@ struct Conv1d {
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
   template <int Length, class Steps, int... Tap>
-  static constexpr auto patches(const Steps& steps, std::integer_sequence<int, Tap...> /*taps*/) {
+  FG_PER_ISA static constexpr auto patches(const Steps& steps,
+                                           std::integer_sequence<int, Tap...> /*taps*/) {
     constexpr int hop = In * Options.stride;
     const auto zeros = Vec<In * Options.padding + hop, T>{};
     const auto padded = concat(zeros, steps, zeros);
@@ -24115,10 +24162,10 @@ struct Conv1d {
 
 namespace fg {
 template <class Loc, class Scale>
-struct TanhNormal;
+struct FG_PER_ISA TanhNormal;
 
 template <class Loc, class Scale>
-struct Normal {
+struct FG_PER_ISA Normal {
   // Of a parameter these are expressions that refer to it, because a copy would not be trained. An
   // integer becomes real.
   decltype(mul(std::declval<const Loc&>(), 1.0)) loc;
@@ -24152,7 +24199,7 @@ struct Normal {
 
 /// The tanh of a normal draw, for actions within (-1, 1).
 template <class Loc, class Scale>
-struct TanhNormal {
+struct FG_PER_ISA TanhNormal {
   Normal<Loc, Scale> base_dist;
 
   constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base_dist(mean, deviation) {}
@@ -24189,7 +24236,7 @@ struct TanhNormal {
 
 /// Over the positions of a vector of logits. A logit of -infinity rules its position out.
 template <class Logits>
-struct Categorical {
+struct FG_PER_ISA Categorical {
   constexpr explicit Categorical(const Logits& logits) : log_probs_(log_softmax(logits)) {
     kit::check_vector<Logits>();
   }
@@ -24225,7 +24272,7 @@ struct Embedding {
   ParamMat<Count, Width, T> weight;
 
   template <class I>
-  constexpr auto operator()(const I& index) const {
+  FG_PER_ISA constexpr auto operator()(const I& index) const {
     if constexpr (kit::width_of<I> == 1) {
       return weight.at(index);
     } else {
@@ -24311,7 +24358,7 @@ constexpr auto check_target() {
 
 /// prediction - target, after that check.
 template <class A, class B>
-constexpr auto difference(A&& prediction, B&& target) {
+FG_PER_ISA constexpr auto difference(A&& prediction, B&& target) {
   if constexpr (check_target<A, B>()) {
     return std::forward<A>(prediction) - std::forward<B>(target);
   } else {
@@ -24326,18 +24373,18 @@ namespace fg {
 // Each is the mean over the elements, as in PyTorch.
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto mse(A&& prediction, B&& target) {
+FG_PER_ISA constexpr auto mse(A&& prediction, B&& target) {
   return mean(square(kit::difference(std::forward<A>(prediction), std::forward<B>(target))));
 }
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto l1_loss(const A& prediction, const B& target) {
+FG_PER_ISA constexpr auto l1_loss(const A& prediction, const B& target) {
   return mean(fg::abs(kit::difference(prediction, target)));
 }
 
 /// Half the square of an error within `delta`, and linear beyond.
 template <kit::Operand A, kit::Operand B>
-constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1) {
+FG_PER_ISA constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1) {
   const auto error = kit::difference(prediction, target);
   const auto inner = clamp(error, -delta, delta);
   return mean(mul(inner, error - 0.5 * inner));
@@ -24345,7 +24392,7 @@ constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1
 
 /// The target is the right class's index, or a probability for each class.
 template <kit::Operand A, kit::Operand B>
-constexpr auto cross_entropy(const A& logits, const B& target) {
+FG_PER_ISA constexpr auto cross_entropy(const A& logits, const B& target) {
   kit::check_vector<A>();
   const auto log_probs = log_softmax(logits);
   if constexpr (kit::width_of<B> == 1) {
@@ -24358,7 +24405,7 @@ constexpr auto cross_entropy(const A& logits, const B& target) {
 }
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target) {
+FG_PER_ISA constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target) {
   if constexpr (kit::check_target<A, B>()) {
     return mean(mul(target, softplus(-logits)) + mul(1 - target, softplus(logits)));
   } else {
@@ -24368,8 +24415,8 @@ constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target
 
 /// Without the constant term. A variance below `eps` counts as `eps`, and still gets its gradient.
 template <kit::Operand A, kit::Operand B, kit::Operand C>
-constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& var,
-                                 double eps = 1e-6) {
+FG_PER_ISA constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& var,
+                                            double eps = 1e-6) {
   const auto bounded = where(var < eps, eps + (var - stop_gradient(var)), var);
   return 0.5 * mean(fg::log(bounded) + square(kit::difference(prediction, target)) / bounded);
 }
@@ -24387,7 +24434,8 @@ namespace kit {
 /// Repeats state = layer.step(row, state) over what a function sees of a series, or over a matrix
 /// with a row for each step.
 template <class Layer, class Steps, class State>
-constexpr auto run_recurrent(const Layer& layer, const Steps& sequence, const State& start) {
+FG_PER_ISA constexpr auto run_recurrent(const Layer& layer, const Steps& sequence,
+                                        const State& start) {
   const auto step = [&](const auto& state, auto t) { return layer.step(sequence.at(t), state); };
   if constexpr (Matrix<Steps>) {
     return scan(kit::rows_of<Steps>, lift(sequence, start), step);
@@ -24416,7 +24464,7 @@ struct GRU {
 
   /// The state after one input.
   template <class X, class H>
-  constexpr auto step(const X& x, const H& h) const {
+  FG_PER_ISA constexpr auto step(const X& x, const H& h) const {
     const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
     const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
     const auto gates = sigmoid(slice<0, 2 * Hidden>(from_x) + slice<0, 2 * Hidden>(from_h));
@@ -24428,7 +24476,7 @@ struct GRU {
   /// The state after a whole sequence.
   template <class Steps, class H = State>
     requires kit::Operand<H> && (kit::width_of<H> == Hidden)
-  constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
+  FG_PER_ISA constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);
   }
 
@@ -24451,7 +24499,7 @@ struct LSTM {
   Param<4 * Hidden, T> bias_hh_l0;
 
   template <class X, class H, class C>
-  constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
+  FG_PER_ISA constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
     const auto& [h, c] = state;
     const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
     const auto gates = sigmoid(slice<0, 2 * Hidden>(z));
@@ -24462,7 +24510,7 @@ struct LSTM {
 
   template <class Steps, class Start = State>
     requires requires { std::tuple_size<Start>::value; }
-  constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
+  FG_PER_ISA constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);
   }
 
@@ -24496,34 +24544,34 @@ struct Setting {
 
 namespace fg {
 template <kit::Elemental A>
-constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
+FG_PER_ISA constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
   return mul(x, where(x > 0, 1, negative_slope));
 }
 
 template <kit::Elemental A>
-constexpr auto elu(const A& x, double alpha = 1) {
+FG_PER_ISA constexpr auto elu(const A& x, double alpha = 1) {
   return where(x > 0, x, alpha * expm1(x));
 }
 
 /// The exact form, by the error function.
 template <kit::Elemental A>
-constexpr auto gelu(const A& x) {
+FG_PER_ISA constexpr auto gelu(const A& x) {
   return mul(0.5 * x, 1 + erf(std::numbers::sqrt2 / 2 * x));
 }
 
 template <kit::Elemental A>
-constexpr auto silu(const A& x) {
+FG_PER_ISA constexpr auto silu(const A& x) {
   return mul(x, sigmoid(x));
 }
 
 template <kit::Elemental A>
-constexpr auto mish(const A& x) {
+FG_PER_ISA constexpr auto mish(const A& x) {
   return mul(x, tanh(softplus(x)));
 }
 
 /// As clamp, but with slope 0 at the bounds.
 template <kit::Elemental A>
-constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
+FG_PER_ISA constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 
@@ -24647,7 +24695,7 @@ struct Residual {
   }
 };
 
-namespace detail {
+namespace toolbox {
 
 template <class T, class Activation, int... Width>
 struct MlpLayers {
@@ -24663,11 +24711,11 @@ struct MlpLayers {
       std::make_index_sequence<sizeof...(Width) < 2 ? 0 : 2 * sizeof...(Width) - 3>{}));
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// The Sequential of Linear layers through these widths, with the activation between them.
 template <class T, class Activation, int... Width>
-using BasicMlp = typename detail::MlpLayers<T, Activation, Width...>::type;
+using BasicMlp = typename toolbox::MlpLayers<T, Activation, Width...>::type;
 
 template <class Activation, int... Width>
 using Mlp = BasicMlp<float, Activation, Width...>;
@@ -24686,12 +24734,12 @@ struct Dropout {
   static_assert(P.value >= 0 && P.value <= 1, "fg: Dropout needs a probability from 0 to 1");
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     return +x;
   }
 
   template <class X, class Source>
-  constexpr auto operator()(const X& x, Source&& noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& x, Source&& noise) const {
     if constexpr (P.value == 0) {
       return +x;
     } else {
@@ -24718,7 +24766,7 @@ namespace kit {
 /// Each element is the mean of its row.
 
 template <class X>
-constexpr auto mean_of_each_row(const X& x) {
+FG_PER_ISA constexpr auto mean_of_each_row(const X& x) {
   if constexpr (Matrix<X>) {
     return as_columns<kit::cols_of<X>>(mean<1>(x));
   } else {
@@ -24744,7 +24792,7 @@ constexpr bool check_features() {
 /// Divides each row by its root mean square, and multiplies it by `weight`. Rows whose squares
 /// overflow are scaled down first, or they would give 0.
 template <class X, class Weight>
-constexpr auto scale_rows(const X& x, double eps, const Weight& weight) {
+FG_PER_ISA constexpr auto scale_rows(const X& x, double eps, const Weight& weight) {
   const auto scale = (fg::min)(rescaling<ElementOf<X>>(mean_of_each_row(square(x))), 1);
   const auto scaled = mul(x, scale);
   const auto deviation = fg::sqrt(mean_of_each_row(square(scaled)) + mul(eps * scale, scale));
@@ -24759,7 +24807,7 @@ struct RMSNorm {
   Param<N, T> weight;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return kit::scale_rows(x, Eps.value, weight);
     } else {
@@ -24779,7 +24827,7 @@ struct LayerNorm {
   Param<N, T> bias;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       // The second mean removes the rounding error of the first, which would pass for variance.
       const auto rough = x - stop_gradient(kit::mean_of_each_row(x));
@@ -24805,7 +24853,7 @@ struct RunningNorm {
   std::int64_t count = 0;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return (x - kit::for_each_row_of<X>(cast<T>(running_mean))) /
              kit::for_each_row_of<X>(deviation());
@@ -24816,7 +24864,7 @@ struct RunningNorm {
 
   /// The inverse, for a network that predicts in standard units.
   template <class X>
-  constexpr auto restore(const X& x) const {
+  FG_PER_ISA constexpr auto restore(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return mul(x, kit::for_each_row_of<X>(deviation())) +
              kit::for_each_row_of<X>(cast<T>(running_mean));
@@ -24827,7 +24875,7 @@ struct RunningNorm {
 
   /// Throws, and changes nothing, if a value is not finite.
   template <class Element>
-  void update(const Rows<N, Element>& batch) {
+  FG_PER_ISA void update(const Rows<N, Element>& batch) {
     Vec<N, double> means, squares;  // Welford's method, continued from what is known
     auto seen = static_cast<double>(count);
     for (int i = 0; i < N; ++i) means[i] = running_mean[i], squares[i] = seen * running_var[i];
@@ -24854,11 +24902,11 @@ struct RunningNorm {
     count += static_cast<std::int64_t>(batch.size());
   }
 
-  void update(const Vec<N, T>& sample) { update(rows<N>(sample)); }
+  FG_PER_ISA void update(const Vec<N, T>& sample) { update(rows<N>(sample)); }
 
  private:
   // A feature that has never varied is only centred, or its first change would be enormous.
-  constexpr auto deviation() const {
+  FG_PER_ISA constexpr auto deviation() const {
     return cast<T>(where(running_var > 0, sqrt(running_var + Eps.value), 1));
   }
 };
@@ -24885,7 +24933,7 @@ struct MultiheadAttention {
   Linear<Width, Width, T> out_proj;
 
   template <kit::Matrix X, class... Extra>
-  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     const auto x = with_harmless_padding(sequence, mask_and_noise...);
     constexpr int length = kit::rows_of<X>;
     constexpr int size = Width / Heads;
@@ -24921,8 +24969,8 @@ struct MultiheadAttention {
 
   // Returns change(x, mask) if the arguments start with a mask, and otherwise x.
   template <int Length, class X, class Change, class First = Rng, class... Rest>
-  static constexpr auto if_masked(const X& x, Change change, const First& first = {},
-                                  const Rest&... /*rest*/) {
+  FG_PER_ISA static constexpr auto if_masked(const X& x, Change change, const First& first = {},
+                                             const Rest&... /*rest*/) {
     using Mask =
         std::conditional_t<kit::Operand<First>, First, Vec<Length>>;  // clang 14 looks past &&
     if constexpr (kit::Operand<First> && kit::check_width<Length, kit::width_of<Mask>>()) {
@@ -24934,7 +24982,8 @@ struct MultiheadAttention {
 
   // Padding gets a weight of 0, which does not remove a NaN or an overflow. Such numbers become 0.
   template <class X, class... Extra>
-  static constexpr auto with_harmless_padding(const X& sequence, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto with_harmless_padding(const X& sequence,
+                                                         const Extra&... mask_and_noise) {
     const auto change = [](const auto& x, const auto& mask) {
       return where(as_columns<kit::cols_of<X>>(mask), where(fg::abs(x) < 1e12, x, 0), x);
     };
@@ -24943,7 +24992,8 @@ struct MultiheadAttention {
 
   // The scores have a row for each query.
   template <class Scores, class... Extra>
-  static constexpr auto without_padding(const Scores& all_scores, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto without_padding(const Scores& all_scores,
+                                                   const Extra&... mask_and_noise) {
     const auto change = [](const auto& scores, const auto& mask) {
       return where(as_rows<kit::rows_of<Scores>>(mask), minus_infinity, scores);
     };
@@ -24951,18 +25001,19 @@ struct MultiheadAttention {
   }
 
   template <class Y, class... Extra>
-  static constexpr auto zero_if_all_padding(const Y& result, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto zero_if_all_padding(const Y& result,
+                                                       const Extra&... mask_and_noise) {
     const auto change = [](const auto& y, const auto& mask) { return where(sum(!mask), y, 0); };
     return if_masked<kit::rows_of<Y>>(result, change, mask_and_noise...);
   }
 
   template <class X>
-  static constexpr auto drop(const X& x) {
+  FG_PER_ISA static constexpr auto drop(const X& x) {
     return Dropout<DropoutP>{}(x);
   }
 
   template <class X, class First, class... Rest>
-  static constexpr auto drop(const X& x, First& first, Rest&... rest) {
+  FG_PER_ISA static constexpr auto drop(const X& x, First& first, Rest&... rest) {
     if constexpr (kit::Operand<First>) {
       return drop(x, rest...);
     } else {
@@ -24981,7 +25032,7 @@ struct TransformerEncoderLayer {
   LayerNorm<Width, T> norm2;
 
   template <class X, class... Extra>
-  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     using Attention = decltype(self_attn);
     const auto drop = [&](const auto& y) { return Attention::drop(y, mask_and_noise...); };
     constexpr bool fits = kit::cols_of<X> == Width;
@@ -25101,7 +25152,7 @@ concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
 // One parameter array's update.
 template <class Rule, class T, std::size_t Coefficients>
-class ArrayUpdate {
+class FG_PER_ISA ArrayUpdate {
  public:
   using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
 
@@ -25165,7 +25216,7 @@ inline constexpr int ordinary_power = 24;
 inline constexpr int ordinary_moment_power = 48;
 
 template <class T>
-bool are_ordinary(const T* values, std::size_t length) {
+FG_PER_ISA bool are_ordinary(const T* values, std::size_t length) {
   return cpu::with_kernels(
       [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
 }
@@ -25205,6 +25256,23 @@ struct LrChange {
 template <class T>
 class Device;
 
+namespace detail {
+
+template <class Rule>
+auto coefficients_of([[maybe_unused]] const typename Rule::Options& options) {
+  constexpr bool found = requires { Rule::coefficients(options); };
+  static_assert(found,
+                "fg: a rule needs coefficients(options). What depends on the step goes into its "
+                "at_step(double* k, std::int64_t step)");
+  if constexpr (found) {
+    return Rule::coefficients(options);
+  } else {
+    return std::array<double, 1>{};
+  }
+}
+
+}  // namespace detail
+
 /// An optimizer for a Model, from a Rule that has:
 ///
 /// - `Options`, an aggregate. Schedules need a member `lr`; `skip_non_finite` is optional.
@@ -25218,10 +25286,6 @@ template <class Rule, class Model>
 class Optimizer {
  public:
   using Options = typename Rule::Options;
-  static_assert(
-      requires(const Options& given) { Rule::coefficients(given); },
-      "fg: a rule needs coefficients(options). What depends on the step goes into its "
-      "at_step(double* k, std::int64_t step)");
 
   /// May be changed between steps.
   Options options{};
@@ -25252,7 +25316,7 @@ class Optimizer {
   /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
   /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient>
-  bool step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
                           std::is_same_v<detail::Owned<Gradient>, State> &&
                           !std::is_const_v<std::remove_reference_t<Target>>;
@@ -25275,7 +25339,7 @@ class Optimizer {
 
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient>
-  bool accepts(const Target& model, const Gradient& gradient) {
+  FG_PER_ISA bool accepts(const Target& model, const Gradient& gradient) {
     const auto coefficients = next_coefficients();
     const detail::KernelFloatMode mode;
     return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
@@ -25308,7 +25372,7 @@ class Optimizer {
   using State = detail::Owned<Model>;
   static constexpr std::size_t count = detail::census<State>.trained;
   using Arrays = std::array<detail::UntypedArray, count>;
-  using Coefficients = decltype(Rule::coefficients(std::declval<const Options&>()));
+  using Coefficients = decltype(detail::coefficients_of<Rule>(std::declval<Options>()));
 
   // Of one parameter array. These names are keys in files.
   struct Slot {
@@ -25353,7 +25417,7 @@ class Optimizer {
       }
       Options scheduled = slot.has_options ? slot.options : options;
       if constexpr (requires { options.lr; }) scheduled.lr = lr_change(scheduled.lr);
-      all[i] = Rule::coefficients(scheduled);
+      all[i] = detail::coefficients_of<Rule>(scheduled);
       if constexpr (Adjusted && detail::AdjustsToStep<Rule>)
         Rule::at_step(all[i].data(), slot.steps + 1);
     }
@@ -25369,7 +25433,7 @@ class Optimizer {
     return false;
   }
 
-  bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
+  FG_PER_ISA bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::UpdateError;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
@@ -25435,7 +25499,7 @@ class Optimizer {
     return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
   }
 
-  void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
+  FG_PER_ISA void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {
@@ -25669,26 +25733,36 @@ class NormClipping {
 
 #include <array>
 #include <cstddef>
+#include <tuple>
 #include <type_traits>
 
 namespace fg {
 namespace detail {
 
+// A tuple of references is as mutable as what they refer to.
+template <class T>
+inline constexpr bool is_mutable = !std::is_const_v<T>;
+template <class T>
+inline constexpr bool is_mutable<T&> = is_mutable<T>;
+template <class... T>
+inline constexpr bool is_mutable<std::tuple<T...>> = (is_mutable<T> && ...);
+template <class... T>
+inline constexpr bool is_mutable<const std::tuple<T...>> = (is_mutable<const T> && ...);
+
 // These calls take no policy, so a back end specialises this for the models that live on it.
 template <class Model>
-struct ModelBackEnd {
+struct FG_PER_ISA ModelBackEnd {
   // To is as it is passed: a reference, or a temporary. This reports a misuse itself.
   template <class To, class From>
   static constexpr bool takes() {
     check_lasts<To>();
-    constexpr bool alike =
-        std::is_same_v<Owned<To>, Owned<From>> && !std::is_const_v<std::remove_reference_t<To>>;
+    constexpr bool alike = std::is_same_v<Owned<To>, Owned<From>> && is_mutable<To>;
     static_assert(alike, "fg: two models of one type were needed, the first of them not const");
     return alike;
   }
 
   template <class Rule, class... K>
-  static void apply(Model& to, const auto& from, K... numbers) {
+  FG_PER_ISA static void apply(auto& to, const auto& from, K... numbers) {
     const auto targets = trained_arrays(to), sources = trained_arrays(from);
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
@@ -25703,7 +25777,7 @@ struct ModelBackEnd {
 
   // The leaves of that role. Numbers and Vecs among a model's members are fixed.
   template <Role Copied, class From>
-  static void copy(Model& to, const From& from) {
+  static void copy(auto& to, const From& from) {
     std::array<const void*, census<Owned<From>>.leaves> sources;
     std::size_t next = 0;
     for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });
@@ -25754,7 +25828,7 @@ namespace kit {
 /// Sets each parameter of `target` to Rule::update(k, itself, the same one of `source`), in one
 /// fused pass. `k` is a std::array of the numbers.
 template <class Rule, class Target, class Source, detail::Number... K>
-void apply_rule(Target&& target, const Source& source, K... numbers) {
+FG_PER_ISA void apply_rule(Target&& target, const Source& source, K... numbers) {
   if constexpr (detail::are_alike<Target, Source>) {
     detail::ModelBackEnd<detail::Bare<Target>>::template apply<detail::WithoutMoments<Rule>>(
         target, source, static_cast<double>(numbers)...);
@@ -25786,7 +25860,7 @@ void zero_grad(Gradient&& gradient) {
 /// Scales the gradient down so that the norm of all its parameters is at most `max_norm`, and
 /// returns the norm that it had. A gradient that is not finite stays so, and a step refuses it.
 template <class Gradient>
-auto clip_grad_norm(Gradient&& gradient, double max_norm) {
+FG_PER_ISA auto clip_grad_norm(Gradient&& gradient, double max_norm) {
   if (!(max_norm >= 0)) detail::fail("max_norm must not be negative, but is ", max_norm);
   return detail::ModelBackEnd<detail::Bare<Gradient>>::clip_norm(gradient, max_norm);
 }
@@ -25822,13 +25896,13 @@ concept MayBeGradient = !std::input_iterator<A> && !requires { typename A::expre
 
 /// total += weight * gradient, for each parameter.
 template <class Total, toolbox::MayBeGradient Gradient>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
+FG_PER_ISA void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   kit::apply_rule<toolbox::AddRule>(std::forward<Total>(total), gradient, weight);
 }
 
 /// Moves each parameter of `target` the share `tau` of the way to `source`, and copies all else.
 template <class Target, class Source>
-void polyak(Target&& target, const Source& source, double tau) {
+FG_PER_ISA void polyak(Target&& target, const Source& source, double tau) {
   if (!(tau >= 0 && tau <= 1)) kit::fail("polyak's tau must be from 0 to 1, but is ", tau);
   if (tau < 1) {
     kit::apply_rule<toolbox::AverageRule>(target, source, tau);
@@ -25840,7 +25914,7 @@ void polyak(Target&& target, const Source& source, double tau) {
 
 /// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.
 template <class Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
+FG_PER_ISA void clip_grad_value(Gradient&& gradient, double clip_value) {
   if (!(clip_value >= 0)) kit::fail("clip_value must not be negative, but is ", clip_value);
   kit::apply_rule<toolbox::ClampRule>(gradient, gradient, -clip_value, clip_value);
 }
@@ -26920,7 +26994,7 @@ struct Port {
 
 // Port i gives the base pointer of space i.
 template <class T>
-class Pass {
+class FG_PER_ISA Pass {
  public:
   Pass(const Extents& shape, std::span<Port<T>> ports) : box_(shape.of), ports_(ports) {
     find_repeats();
@@ -27056,7 +27130,7 @@ inline constexpr int gradients_in<A> = A::gradients;
 
 // An Executor has temporary<T>(extents, purpose) and run<Program>(pass).
 template <class T, class Executor, int Reductions, int Gradients>
-class Evaluation {
+class FG_PER_ISA Evaluation {
  public:
   explicit Evaluation(Executor& executor) : executor_(executor) {}
 
@@ -27479,7 +27553,7 @@ const auto& writable(const Wrapped& array) {
 }
 
 template <class Executor, class T, class E>
-void assign_with(Executor&& executor, const Layout<T>& out, const E& expression) {
+FG_PER_ISA void assign_with(Executor&& executor, const Layout<T>& out, const E& expression) {
   const auto& root = as_node<T>(expression);
   using Root = Bare<decltype(root)>;
   constexpr bool alike = std::is_same_v<typename Root::value_type, T>;
@@ -27507,8 +27581,8 @@ constexpr void check_has_gradients() {
 }
 
 template <class Executor, class E, class... A>
-typename E::value_type differentiate_with(Executor&& executor, const E& expression,
-                                          const A&... arguments) {
+FG_PER_ISA typename E::value_type differentiate_with(Executor&& executor, const E& expression,
+                                                     const A&... arguments) {
   constexpr int gradients = (E::gradients + ... + gradients_in<A>);
   check_has_gradients<gradients>();
   check_one_element("value_and_grad", expression.extents());
@@ -27577,16 +27651,24 @@ class Array : public detail::LeafOfArray<T, Owning> {
   ~Array() = default;
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies elements, which may overlap
-  Array& operator=(const Array& source) { return operator= <Array>(source); }
+  FG_PER_ISA Array& operator=(const Array& source) { return operator= <Array>(source); }
 
   // Defined with the executor, which itself wraps containers in Arrays.
   template <detail::Elemental E>
-  Array& operator=(const E& expression);
+  FG_PER_ISA Array& operator=(const E& expression);
 
-  Array& operator+=(const detail::Elemental auto& other) { return *this = *this + other; }
-  Array& operator-=(const detail::Elemental auto& other) { return *this = *this - other; }
-  Array& operator*=(const detail::Elemental auto& other) { return *this = *this * other; }
-  Array& operator/=(const detail::Elemental auto& other) { return *this = *this / other; }
+  FG_PER_ISA Array& operator+=(const detail::Elemental auto& other) {
+    return *this = *this + other;
+  }
+  FG_PER_ISA Array& operator-=(const detail::Elemental auto& other) {
+    return *this = *this - other;
+  }
+  FG_PER_ISA Array& operator*=(const detail::Elemental auto& other) {
+    return *this = *this * other;
+  }
+  FG_PER_ISA Array& operator/=(const detail::Elemental auto& other) {
+    return *this = *this / other;
+  }
 
   /// This array as one that fg::value_and_grad differentiates by. `gradient` has the same shape.
   template <class Container>
@@ -27673,7 +27755,7 @@ struct ArrayKernel {
 };
 
 template <class T>
-class Walk {
+class FG_PER_ISA Walk {
  public:
   Walk(const Pass<T>& pass, const ArrayKernel<T>& kernel, const Team& team)
       : pass_(pass), ports_(pass.ports()), kernel_(kernel), team_(team) {}
@@ -27948,13 +28030,13 @@ class ArrayExecutor {
   explicit ArrayExecutor(const Policy& policy) : team_(team_of(policy)) {}
 
   template <class Out, class E>
-  void assign(Out&& out, const E& expression) {
+  FG_PER_ISA void assign(Out&& out, const E& expression) {
     const auto wrapped = fg::array(std::forward<Out>(out));
     assign_with(*this, writable(wrapped), expression);
   }
 
   template <class E>
-  auto value(const E& expression) {
+  FG_PER_ISA auto value(const E& expression) {
     using T = typename E::value_type;
     check_one_element("value", expression.extents());
     T number = 0;
@@ -27963,7 +28045,7 @@ class ArrayExecutor {
   }
 
   template <class E, class... A>
-  auto value_and_grad(const E& expression, const A&... arguments) {
+  FG_PER_ISA auto value_and_grad(const E& expression, const A&... arguments) {
     return differentiate_with(*this, expression, arguments...);
   }
 
@@ -27973,7 +28055,7 @@ class ArrayExecutor {
   }
 
   template <class Program, class T>
-  void run(Pass<T> pass) const {
+  FG_PER_ISA void run(Pass<T> pass) const {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
@@ -27995,7 +28077,7 @@ class ArrayExecutor {
 
 template <class T, bool Owning>
 template <fg::detail::Elemental E>
-fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
+FG_PER_ISA fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
   detail::ArrayExecutor(detail::Team{}).assign(*this, expression);
   return *this;
 }
@@ -28050,7 +28132,7 @@ Container container_for(const E& expression) {
 /// Writes an expression, or a number, into an existing array, to whose shape it must broadcast.
 template <detail::ExecutionPolicy Policy, class Out, class First, class... A>
   requires detail::Elemental<First> || detail::TakesArrays<A...>
-void assign(const Policy& policy, Out&& out, First&& first, const A&... arguments) {
+FG_PER_ISA void assign(const Policy& policy, Out&& out, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   detail::arrays_under(policy).assign(std::forward<Out>(out),
                                       detail::expression_of(source, arguments...));
@@ -28059,7 +28141,7 @@ void assign(const Policy& policy, Out&& out, First&& first, const A&... argument
 /// The number that an expression of one element, such as a sum, has.
 template <detail::ExecutionPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto value(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto value(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   return detail::arrays_under(policy).value(detail::expression_of(source, arguments...));
 }
@@ -28067,7 +28149,7 @@ auto value(const Policy& policy, First&& first, const A&... arguments) {
 /// The same, and it overwrites the gradient of each array that was chosen with `grad_into`.
 template <detail::ExecutionPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   return detail::arrays_under(policy).value_and_grad(detail::expression_of(source, arguments...),
                                                      arguments...);
@@ -28076,7 +28158,7 @@ auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) 
 /// The elements in a new container: an xt::xarray or xt::xtensor, or by default a std::vector.
 template <class Container = void, detail::ThreadPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto eval(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto eval(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   const auto& expression = detail::expression_of(source, arguments...);
   using T = typename detail::Bare<decltype(expression)>::value_type;
@@ -28095,25 +28177,25 @@ auto eval(const Policy& policy, First&& first, const A&... arguments) {
 
 template <class Out, class... A>
   requires(!detail::ExecutionPolicy<Out>)
-void assign(Out&& out, A&&... source) {
+FG_PER_ISA void assign(Out&& out, A&&... source) {
   fg::assign(detail::Team{}, std::forward<Out>(out), source...);
 }
 
 template <class... A>
   requires detail::IsArraySource<A...>
-auto value(A&&... source) {
+FG_PER_ISA auto value(A&&... source) {
   return fg::value(detail::Team{}, source...);
 }
 
 template <class... A>
   requires detail::IsArraySource<A...>
-auto value_and_grad(A&&... source) {
+FG_PER_ISA auto value_and_grad(A&&... source) {
   return fg::value_and_grad(detail::Team{}, source...);
 }
 
 template <class Container = void, class... A>
   requires detail::IsArraySource<A...>
-auto eval(A&&... source) {
+FG_PER_ISA auto eval(A&&... source) {
   return fg::eval<Container>(detail::Team{}, source...);
 }
 
@@ -28122,6 +28204,210 @@ auto eval(A&&... source) {
 #endif
 
 #if defined(FG_WITH_SOLVE)
+// ---- fusegrad/language/calls/normal_equations.hpp ----
+// The cost and the normal equations of a least-squares problem, as calls.
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace fg {
+namespace kit {
+
+struct Weighting {
+  RobustLoss loss = RobustLoss::linear;
+  double scale = 1;  ///< the residual from which a robust loss sets in
+};
+
+/// Of the residuals r and their Jacobian J, with each row weighted as the loss says. Parameters are
+/// in the order of read_parameters.
+struct NormalEquations {
+  std::size_t size = 0;  ///< the number of parameters
+  /// The cost, the number of residuals, and the lower triangle of [J r]ᵀ [J r], row by row.
+  std::vector<double> sums = std::vector<double>(length(size));
+
+  static constexpr std::size_t length(std::size_t size) { return 2 + (size + 1) * (size + 2) / 2; }
+
+  double cost() const { return sums[0]; }
+  double residuals() const { return sums[1]; }
+  /// Jᵀ J, which is Gauss and Newton's approximation.
+  double hessian(std::size_t i, std::size_t j) const {
+    return i < j ? hessian(j, i) : sums[2 + i * (i + 1) / 2 + j];
+  }
+  /// Jᵀ r
+  double gradient(std::size_t i) const { return hessian(size, i); }
+  /// rᵀ r
+  double weighted_squares() const { return sums.back(); }
+};
+
+}  // namespace kit
+
+namespace detail {
+
+// Sums what GramSums::collect writes, over all parts of the result. A Vec<2, double> for the loss
+// is bound after the arguments.
+template <class T, class Model, bool Linearises = true>
+struct NormalEquationsProgram {
+  static constexpr Mode mode = Mode::batch;
+  static constexpr int parameters = Linearises ? parameter_count<Model> : 0;
+  static constexpr int gradients = 1;  // Its one target stands where a mean has its first gradient.
+  static constexpr Spaces spaces{T::leaves + 1, 2};
+  static constexpr std::array target_widths{0, 2 + GramLayout::packed(parameters + 1)};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Tracer builder(traced_graph<T>);
+      const auto real = [&](int id) {
+        return id == none ? none : builder.stored(builder.convert(id, Type::f64));
+      };
+      replace_results<Model, Linearises>(builder, false, [&](int value, int slopes) {
+        const int loss = builder.add(Node::argument(Type::f64, 2, T::leaves));
+        const int residuals = real(value);
+        builder.add_result(Node::accumulate_gram(1, residuals, loss, real(slopes), parameters));
+      });
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph =
+      finished_graph<Pass, traced_graph<T>.size*(parameters > 0 ? 8 : 2) + 32>;
+};
+
+// A program, or void after a misuse.
+template <bool Linearises, class Policy, class F, class Model, class... A>
+auto find_normal_equations_program() {
+  static_assert(!BackEnd<Policy>::on_gpu,
+                "fg: least squares runs on the processor, on threads or on ranks, but got a GPU; "
+                "fetch the model and the data with fg::to_host");
+  if constexpr (!BackEnd<Policy>::on_gpu) {
+    if constexpr (check_differentiable<Model>() && check_parameter_count<Model>()) {
+      if constexpr (can_trace<F, Model, A...>) {
+        using Program = NormalEquationsProgram<Trace<F, Model, A...>, Owned<Model>, Linearises>;
+        return if_sound<Policy, Program>();
+      }
+    }
+  }
+}
+
+// The first argument is the model.
+template <bool Linearises, class F, class Policy, class... A>
+FG_PER_ISA void sum_normal_equations(const Policy& policy, std::span<double> sums,
+                                     kit::Weighting weighting, A&... arguments) {
+  if constexpr (is_bfloat16<Policy>) {
+    sum_normal_equations<Linearises, F>(in_floats(policy), sums, weighting, arguments...);
+  } else if constexpr (BackEnd<Policy>::is_collective && !BackEnd<Policy>::on_gpu &&
+                       !(Argument<Canonical<A>>::batched || ...)) {  // Each rank computes it.
+    sum_normal_equations<Linearises, F>(Team{}, sums, weighting, arguments...);
+  } else {
+    using Program =
+        decltype(find_normal_equations_program<Linearises, Policy, F, Canonical<A>...>());
+    if constexpr (!std::is_void_v<Program>) {
+      Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
+      const Target targets[] = {{}, {reinterpret_cast<std::byte*>(sums.data()), sums.size_bytes()}};
+      BackEnd<Policy>(policy).template run_on<Program>(targets, adopted(arguments)..., loss);
+    }
+  }
+}
+
+}  // namespace detail
+
+namespace kit {
+
+/// Overwrites `equations` with those of all that `residual` returns, over all samples. No row of
+/// the Jacobian is kept.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
+FG_PER_ISA void normal_equations_into(const Policy& policy, NormalEquations& equations,
+                                      Weighting weighting, F /*residual*/, const Model& model,
+                                      A&&... arguments) {
+  equations.sums.resize(NormalEquations::length(parameter_count<Model>));
+  equations.size = parameter_count<Model>;
+  detail::sum_normal_equations<true, F>(policy, equations.sums, weighting, model, arguments...);
+}
+
+/// Their cost alone, which needs no derivatives.
+template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
+FG_PER_ISA double least_squares_cost(const Policy& policy, Weighting weighting, F /*residual*/,
+                                     const Model& model, A&&... arguments) {
+  std::array<double, NormalEquations::length(0)> sums{};
+  detail::sum_normal_equations<false, F>(policy, sums, weighting, model, arguments...);
+  return sums[0];
+}
+
+}  // namespace kit
+}  // namespace fg
+
+// ---- fusegrad/language/calls/solver_kit.hpp ----
+// What the author of a solver needs beside the calls.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::kit {
+
+using detail::ExecutionPolicy;
+using detail::Function;
+
+/// The policy of a call that is given none.
+using CallingThread = detail::Team;
+
+/// One compile error, and false, unless a solver for the type Solved can move this model under this
+/// policy. Model is as it is passed: a reference, or a temporary.
+template <class Policy, class Model, class Solved>
+constexpr bool check_solver() {
+  constexpr bool on_gpu = detail::BackEnd<Policy>::on_gpu;
+  static_assert(!on_gpu,
+                "fg: a solver runs on the processor, on threads or on ranks, but got a GPU; fetch "
+                "the model and the data with fg::to_host");
+  if constexpr (!on_gpu) {
+    detail::check_lasts<Model>();
+    constexpr bool fits = std::is_same_v<Owned<Model>, Owned<Solved>> &&
+                          !detail::FixedEigen<Model> &&
+                          !std::is_const_v<std::remove_reference_t<Model>>;
+    static_assert(fits,
+                  "fg: a solver needs a non-const model or Vec of its own Model type on the host, "
+                  "but got another");
+    if constexpr (fits) return detail::check_differentiable<detail::Bare<Model>>();
+  }
+  return false;
+}
+
+/// The policy for a solver's calls: they keep all their digits, and ranks compare their solvers.
+template <ExecutionPolicy Policy, class Solver>
+decltype(auto) policy_for(const Policy& policy, [[maybe_unused]] const Solver& solver) {
+  if constexpr (detail::is_bfloat16<Policy>) {
+    return kit::policy_for(detail::in_floats(policy), solver);
+  } else if constexpr (requires { comparing(policy, solver); }) {
+    return comparing(policy, solver);
+  } else {
+    return policy;
+  }
+}
+
+/// The dot product of two arrays whose length is known only at run time, in SIMD lanes.
+template <detail::Real T>
+FG_PER_ISA inline T inner_product(const T* a, const T* b, std::size_t count) {
+  namespace simd = detail::cpu::simd;
+  constexpr std::size_t lanes = simd::lane_count<T>;
+  simd::Lanes<T> even(0), odd(0);
+  std::size_t at = 0;
+  for (; at + 2 * lanes <= count; at += 2 * lanes) {
+    even = simd::fma(simd::load(a + at), simd::load(b + at), even);
+    odd = simd::fma(simd::load(a + at + lanes), simd::load(b + at + lanes), odd);
+  }
+  const auto both = (even + odd).raw();
+  T total = 0;
+  for (std::size_t lane = 0; lane < lanes; ++lane) total += both[lane];
+  for (; at < count; ++at) total += a[at] * b[at];
+  return total;
+}
+
+using detail::message_of;
+using detail::within_memory;
+
+}  // namespace fg::kit
+
 // ---- fusegrad/toolboxes/solve/report.hpp ----
 // What a solver says of its run.
 
@@ -28137,9 +28423,9 @@ struct SolveReport {
   const char* reason = "";  ///< why it stopped; the text lasts as long as the program
 
   std::string text() const {
-    return detail::message_of(converged ? "converged" : "not converged", " after ", iterations,
-                              iterations == 1 ? " iteration" : " iterations", ", at a cost of ",
-                              cost, ": ", reason);
+    return kit::message_of(converged ? "converged" : "not converged", " after ", iterations,
+                           iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost,
+                           ": ", reason);
   }
 
   template <class Char, class Traits>
@@ -28151,7 +28437,43 @@ struct SolveReport {
 
 }  // namespace fg
 
-// ---- fusegrad/toolboxes/solve/constraints.hpp ----
+// ---- fusegrad/toolboxes/solve/vector.hpp ----
+// The vector in which a solver holds all the parameters of a model, or their gradient.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+namespace fg::toolbox {
+
+using Indices = std::vector<std::size_t>;
+
+struct Vector : std::vector<double> {
+  double dot(const Vector& other) const {
+    double total = 0;
+    for (std::size_t i = 0; i < size(); ++i) total += (*this)[i] * other[i];
+    return total;
+  }
+
+  void add(double factor, const Vector& other) {
+    for (std::size_t i = 0; i < size(); ++i) (*this)[i] += factor * other[i];
+  }
+
+  void scale(double factor) {
+    for (double& element : *this) element *= factor;
+  }
+
+  double largest() const {
+    double most = 0;
+    for (const double element : *this) most = (std::max)(most, std::fabs(element));
+    return most;
+  }
+};
+
+}  // namespace fg::toolbox
+
+// ---- fusegrad/toolboxes/solve/bounds.hpp ----
 // Bounds and frozen parts, for the solvers that see a model as one vector.
 
 #include <algorithm>
@@ -28163,10 +28485,10 @@ struct SolveReport {
 #include <string_view>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // Of one parameter.
-struct Limits {
+struct Bounds {
   static constexpr double unbounded = (std::numeric_limits<double>::max)();
 
   double lower = -unbounded;
@@ -28182,21 +28504,28 @@ struct Limits {
   double nearest(double value) const { return frozen ? value : std::clamp(value, lower, upper); }
 
   // Whether the parameter cannot go downhill.
-  bool holds(double value, double slope) const {
+  bool is_active(double value, double slope) const {
     return is_fixed() || (value <= lower && slope >= 0) || (value >= upper && slope <= 0);
   }
 };
 
-// Limits as a file holds them. The lists are empty where none was ever set.
-template <class List = std::vector<double>>
-struct SavedLimits {
-  List lower, upper;
+inline Indices not_fixed(const std::vector<Bounds>& bounds) {
+  Indices chosen;
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    if (!bounds[i].is_fixed()) chosen.push_back(i);
+  }
+  return chosen;
+}
+
+// Bounds as a file holds them. The lists are empty where none was ever set.
+struct SavedBounds {
+  std::vector<double> lower, upper;
   std::vector<std::uint8_t> frozen;
 
-  explicit SavedLimits(const std::vector<Limits>& all) {
-    for (const Limits& limits : all) {
-      lower.push_back(limits.lower), upper.push_back(limits.upper);
-      frozen.push_back(limits.frozen ? 1 : 0);
+  explicit SavedBounds(const std::vector<Bounds>& all) {
+    for (const Bounds& bounds : all) {
+      lower.push_back(bounds.lower), upper.push_back(bounds.upper);
+      frozen.push_back(bounds.frozen ? 1 : 0);
     }
   }
 
@@ -28207,13 +28536,13 @@ struct SavedLimits {
   }
 
   // For a model of `size` parameters.
-  std::vector<Limits> restored(const auto& file, std::size_t size) const {
+  std::vector<Bounds> restored(const auto& file, std::size_t size) const {
     if (frozen.empty()) size = 0;
     if (lower.size() != size || upper.size() != size || frozen.size() != size)
       file.refuse("has the bounds of a model of another size");
-    std::vector<Limits> all;
+    std::vector<Bounds> all;
     for (std::size_t i = 0; i < size; ++i) {
-      if (!Limits::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
+      if (!Bounds::are_possible(lower[i], upper[i])) file.refuse("has impossible bounds");
       all.push_back({lower[i], upper[i], frozen[i] != 0});
     }
     return all;
@@ -28244,12 +28573,12 @@ class Constrained {
   }
 
   // In the order of storage.
-  friend std::vector<Limits> limits_of(const Constrained& self) {
-    return self.limits_.empty() ? std::vector<Limits>(parameter_count<Model>) : self.limits_;
+  friend std::vector<Bounds> bounds_of(const Constrained& self) {
+    return self.bounds_.empty() ? std::vector<Bounds>(kit::parameter_count<Model>) : self.bounds_;
   }
 
  protected:
-  std::vector<Limits> limits_;  // empty until one is set
+  std::vector<Bounds> bounds_;  // empty until one is set
 
  private:
   static std::size_t size_of(std::string_view part) {
@@ -28261,100 +28590,86 @@ class Constrained {
 
   void set_frozen(std::string_view part, bool frozen) {
     kit::for_each_array_of<Model>(part, [&](auto, std::size_t first, const auto& array) {
-      limits_.resize(parameter_count<Model>);
-      for (std::size_t i = 0; i < array.size(); ++i) limits_[first + i].frozen = frozen;
+      bounds_.resize(kit::parameter_count<Model>);
+      for (std::size_t i = 0; i < array.size(); ++i) bounds_[first + i].frozen = frozen;
     });
   }
 
   void set_bounds(std::string_view part, const std::vector<double>& lower,
                   const std::vector<double>& upper) {
     if (const std::size_t size = size_of(part); lower.size() != size || upper.size() != size) {
-      fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
-           upper.size(), " upper bounds");
+      kit::fail("\"", part, "\" has ", size, " parameters, but got ", lower.size(), " lower and ",
+                upper.size(), " upper bounds");
     }
     for (std::size_t i = 0; i < lower.size(); ++i) {
-      if (!Limits::are_possible(lower[i], upper[i]))
-        fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
+      if (!Bounds::are_possible(lower[i], upper[i]))
+        kit::fail("\"", part, "\" cannot lie between ", lower[i], " and ", upper[i]);
     }
-    limits_.resize(parameter_count<Model>);
+    bounds_.resize(kit::parameter_count<Model>);
+    const Indices order = kit::storage_order<Model>();
     std::size_t next = 0;
     kit::for_each_array_of<Model>(part, [&]<class L>(auto, std::size_t first, const L& /*array*/) {
       using T = typename L::value_type;
       // Rounded as the parameter is, so that it can lie on its bound.
       const auto rounded = [](double bound) -> double {
         if (std::fabs(bound) < (std::numeric_limits<T>::max)()) return static_cast<T>(bound);
-        return std::copysign(Limits::unbounded, bound);
+        return std::copysign(Bounds::unbounded, bound);
       };
       for (int i = 0; i < L::width; ++i, ++next) {
-        Limits& own = limits_[first + stored_at<L>(i)];
+        Bounds& own = bounds_[order[first + i]];
         own.lower = rounded(lower[next]), own.upper = rounded(upper[next]);
       }
     });
   }
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
-// ---- fusegrad/toolboxes/solve/normal_equations.hpp ----
+// ---- fusegrad/toolboxes/solve/gauss_newton.hpp ----
 // The quadratic model of a least-squares cost at one point, and the linear systems made from it.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <limits>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
-// What a SquaresProgram writes.
-template <class T = double>
-struct NormalEquations {
-  std::size_t size = 0;
-  std::vector<T> sums = std::vector<T>(length(size));
-
-  static std::size_t length(std::size_t size) { return 2 + (size + 1) * (size + 2) / 2; }
-
-  T cost() const { return sums[0]; }
-  T residuals() const { return sums[1]; }
-  T curvature(std::size_t i, std::size_t j) const {
-    return i < j ? curvature(j, i) : sums[2 + i * (i + 1) / 2 + j];
-  }
-  T slope(std::size_t i) const { return curvature(size, i); }
-  T column_norm(std::size_t i) const { return std::sqrt(curvature(i, i)); }
-  std::vector<T> column_norms() const {
-    std::vector<T> norms;
+struct GaussNewtonModel : kit::NormalEquations {
+  double column_norm(std::size_t i) const { return std::sqrt(hessian(i, i)); }
+  std::vector<double> column_norms() const {
+    std::vector<double> norms;
     for (std::size_t i = 0; i < size; ++i) norms.push_back(column_norm(i));
     return norms;
   }
-  T weighted_squares() const { return sums.back(); }
-  void limit_squares(T most) { sums.back() = (std::min)(sums.back(), most); }
+  void limit_squares(double most) { sums.back() = (std::min)(sums.back(), most); }
 
   // A fixed parameter's slopes may be anything.
-  bool is_finite(const std::vector<Limits>& limits) const {
+  FG_PER_ISA bool is_finite(const std::vector<Bounds>& bounds) const {
     for (std::size_t i = 0; i < size; ++i) {
-      const T own[] = {curvature(i, i), slope(i)};
-      if (!limits[i].is_fixed() && !all_finite(own, 2)) return false;
+      const double own[] = {hessian(i, i), gradient(i)};
+      if (!bounds[i].is_fixed() && !kit::all_finite(own, 2)) return false;
     }
     return true;
   }
 
-  T slope_along(const std::vector<T>& change) const {
-    T total = 0;
+  double slope_along(const std::vector<double>& change) const {
+    double total = 0;
     for (std::size_t i = 0; i < size; ++i) {
-      if (change[i] != 0) total += slope(i) * change[i];
+      if (change[i] != 0) total += gradient(i) * change[i];
     }
     return total;
   }
 
   // By how much the model falls from its own point, `here`, to the next.
-  T gain(const std::vector<T>& here, const std::vector<T>& next) const {
-    T change = 0;
+  double gain(const std::vector<double>& here, const std::vector<double>& next) const {
+    double change = 0;
     for (std::size_t i = 0; i < size; ++i) {
-      const T move = next[i] - here[i];
+      const double move = next[i] - here[i];
       if (move == 0) continue;
-      T mean_slope = slope(i) + curvature(i, i) * move / 2;
+      double mean_slope = gradient(i) + hessian(i, i) * move / 2;
       for (std::size_t j = 0; j < i; ++j) {
-        if (next[j] != here[j]) mean_slope += curvature(i, j) * (next[j] - here[j]);
+        if (next[j] != here[j]) mean_slope += hessian(i, j) * (next[j] - here[j]);
       }
       change += mean_slope * move;
     }
@@ -28368,31 +28683,29 @@ constexpr double least_damping_for(double epsilon) {
 }
 
 // The Cholesky factor of some parameters' curvature, in units of their `scales`, plus `damping`.
-template <class T = double>
-class DampedSystem {
+class FG_PER_ISA DampedSystem {
  public:
-  DampedSystem(const NormalEquations<T>& equations, const std::vector<std::size_t>& chosen,
-               const std::vector<T>& scales, T damping)
+  DampedSystem(const GaussNewtonModel& equations, const Indices& chosen,
+               const std::vector<double>& scales, double damping)
       : size_(chosen.size()), lower_(size_ * (size_ + 1) / 2) {
     for (const std::size_t i : chosen) inverse_scales_.push_back(scales[i] > 0 ? 1 / scales[i] : 0);
     // Rounding may leave a singular matrix a little indefinite.
     for (int tries = 0; !factor(equations, chosen, damping); ++tries, damping *= 8) {
-      if (tries == 40) fail("the residuals' slopes are not finite, so nothing was fitted");
+      if (tries == 40) kit::fail("the residuals' slopes are not finite, so nothing was fitted");
     }
   }
 
-  void solve(std::vector<T>& x) const {
+  void solve(std::vector<double>& x) const {
     for (std::size_t i = 0; i < size_; ++i)
-      x[i] = (x[i] * inverse_scales_[i] - dot(row(i), x.data(), i)) * row(i)[i];
+      x[i] = (x[i] * inverse_scales_[i] - kit::inner_product(row(i), x.data(), i)) * row(i)[i];
     for (std::size_t i = size_; i-- > 0;) {
-      const T known = x[i] * row(i)[i];
+      const double known = x[i] * row(i)[i];
       for (std::size_t j = 0; j < i; ++j) x[j] -= row(i)[j] * known;
       x[i] = known * inverse_scales_[i];
     }
   }
 
-  // How many parameters keep more than this share of their curvature, given those before them.
-  std::size_t rank(T least_pivot) const {
+  std::size_t rank(double least_pivot) const {
     std::size_t count = 0;
     for (std::size_t i = 0; i < size_; ++i)
       count += row(i)[i] * row(i)[i] * least_pivot < 1 ? 1 : 0;
@@ -28400,33 +28713,16 @@ class DampedSystem {
   }
 
  private:
-  const T* row(std::size_t i) const { return lower_.data() + i * (i + 1) / 2; }
-
-  static T dot(const T* a, const T* b, std::size_t count) {
-    using V = cpu::simd::Lanes<T>;
-    constexpr std::size_t lanes = cpu::simd::lane_count<T>;
-    V even(0), odd(0);
-    std::size_t at = 0;
-    for (; at + 2 * lanes <= count; at += 2 * lanes) {
-      even = cpu::simd::fma(cpu::simd::load(a + at), cpu::simd::load(b + at), even);
-      odd = cpu::simd::fma(cpu::simd::load(a + at + lanes), cpu::simd::load(b + at + lanes), odd);
-    }
-    const auto both = (even + odd).raw();
-    T total = 0;
-    for (std::size_t lane = 0; lane < lanes; ++lane) total += both[lane];
-    for (; at < count; ++at) total += a[at] * b[at];
-    return total;
-  }
+  const double* row(std::size_t i) const { return lower_.data() + i * (i + 1) / 2; }
 
   // The diagonal is kept as its reciprocal.
-  bool factor(const NormalEquations<T>& equations, const std::vector<std::size_t>& chosen,
-              T damping) {
-    T* next = lower_.data();
+  bool factor(const GaussNewtonModel& equations, const Indices& chosen, double damping) {
+    double* next = lower_.data();
     for (std::size_t i = 0; i < size_; ++i) {
       for (std::size_t j = 0; j <= i; ++j) {
-        const T rest =
-            equations.curvature(chosen[i], chosen[j]) * inverse_scales_[i] * inverse_scales_[j] -
-            dot(row(i), row(j), j);
+        const double rest =
+            equations.hessian(chosen[i], chosen[j]) * inverse_scales_[i] * inverse_scales_[j] -
+            kit::inner_product(row(i), row(j), j);
         if (j == i && !(rest + damping > damping / 4)) return false;
         *next++ = j < i ? rest * row(j)[j] : 1 / std::sqrt(rest + damping);
       }
@@ -28435,36 +28731,62 @@ class DampedSystem {
   }
 
   std::size_t size_;
-  std::vector<T> lower_;
-  std::vector<T> inverse_scales_;
+  std::vector<double> lower_;
+  std::vector<double> inverse_scales_;
 };
+
+// How the `chosen` parameters change, in their order, with the least damping.
+FG_PER_ISA inline std::vector<double> gauss_newton_step(const GaussNewtonModel& equations,
+                                                        const Indices& chosen,
+                                                        double least_damping) {
+  std::vector<double> change;
+  for (const std::size_t i : chosen) change.push_back(-equations.gradient(i));
+  DampedSystem(equations, chosen, equations.column_norms(), least_damping).solve(change);
+  return change;
+}
+
+// How many of them keep more than this share of their curvature, given those before them.
+FG_PER_ISA inline std::size_t rank_of(const GaussNewtonModel& equations, const Indices& chosen,
+                                      double least_damping, double least_pivot) {
+  return DampedSystem(equations, chosen, equations.column_norms(), least_damping).rank(least_pivot);
+}
+
+}  // namespace fg::toolbox
+
+// ---- fusegrad/toolboxes/solve/covariance.hpp ----
+// The covariance of fitted parameters.
+
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+namespace fg::toolbox {
 
 // Of the `chosen` parameters, and 0 for the rest. One that the residuals do not determine has an
 // infinite variance: it shows by depending on a damping at the level of the rounding, `least`.
-template <class T>
-BasicTable<T> covariance_of(const NormalEquations<T>& equations,
-                            const std::vector<std::size_t>& chosen, T least) {
-  const std::vector<T> norms = equations.column_norms();
-  const DampedSystem<T> system(equations, chosen, norms, least);
-  const T freedom = equations.residuals() - static_cast<T>(chosen.size());
-  BasicTable<T> covariance(equations.size, equations.size);
+FG_PER_ISA inline BasicTable<double> covariance_of(const GaussNewtonModel& equations,
+                                                   const Indices& chosen, double least) {
+  const std::vector<double> norms = equations.column_norms();
+  const DampedSystem system(equations, chosen, norms, least);
+  const double freedom = equations.residuals() - static_cast<double>(chosen.size());
+  BasicTable<double> covariance(equations.size, equations.size);
   for (std::size_t k = 0; k < chosen.size(); ++k) {
-    std::vector<T> column(chosen.size());
+    std::vector<double> column(chosen.size());
     column[k] = 1;
     system.solve(column);
-    T by_damping = 0;
+    double by_damping = 0;
     for (std::size_t j = 0; j < chosen.size(); ++j) {
       by_damping += least * (column[j] * norms[chosen[j]]) * (column[j] * norms[chosen[j]]);
       if (freedom > 0)
         covariance(chosen[k], chosen[j]) = column[j] * equations.weighted_squares() / freedom;
     }
     if (freedom <= 0 || by_damping >= column[k] / 100)
-      covariance(chosen[k], chosen[k]) = std::numeric_limits<T>::infinity();
+      covariance(chosen[k], chosen[k]) = std::numeric_limits<double>::infinity();
   }
   return covariance;
 }
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/equilibration.hpp ----
 // Residuals of very unlike sizes. The normal equations lose the small ones in the rounding of the
@@ -28475,54 +28797,47 @@ BasicTable<T> covariance_of(const NormalEquations<T>& equations,
 #include <cstddef>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // Divides each row of the Jacobian by its residual at a point a short, random way off, so that its
 // unit cancels. No row is kept, but Cauchy's loss at a tiny scale gives just those weights.
 template <class Problem>
-class Equilibration {
-  using Vector = typename Problem::Vector;
-  using T = typename Vector::value_type;
-
+class FG_PER_ISA Equilibration {
  public:
   // `equations` is scratch space.
-  Equilibration(Problem& problem, const std::vector<Limits>& limits, const Vector& x,
-                const Vector& start, NormalEquations<T>& equations)
-      : problem_(problem), limits_(limits), x_(x), sizes_(x), equations_(equations) {
-    for (std::size_t i = 0; i < x.size(); ++i) {
-      sizes_[i] = std::fabs(x[i]) + std::fabs(start[i]);
-      if (!limits[i].is_fixed()) chosen_.push_back(i);
-    }
+  Equilibration(Problem& problem, const std::vector<Bounds>& bounds, const Vector& x,
+                const Vector& start, GaussNewtonModel& equations)
+      : problem_(problem), bounds_(bounds), x_(x), sizes_(x), equations_(equations) {
+    for (std::size_t i = 0; i < x.size(); ++i) sizes_[i] = std::fabs(x[i]) + std::fabs(start[i]);
   }
 
   // Whether the equilibrated rows have a higher rank than the plain ones, each by its least pivot.
   // If not, the parameters themselves are redundant.
-  bool reveals_more(T plain_pivot, T equilibrated_pivot) {
+  bool reveals_more(double plain_pivot, double equilibrated_pivot) {
     step_off(widest);
     if (!linearise({RobustLoss::linear, 1})) return false;
-    const std::size_t plain = system().rank(plain_pivot);
+    const std::size_t plain = rank_of(equations_, chosen_, least_damping, plain_pivot);
     scale_ = 1e-60 * std::sqrt(equations_.cost());
-    return linearise({RobustLoss::cauchy, scale_}) && system().rank(equilibrated_pivot) > plain;
+    return linearise({RobustLoss::cauchy, scale_}) &&
+           rank_of(equations_, chosen_, least_damping, equilibrated_pivot) > plain;
   }
 
   // A point at which each residual vanishes is a minimum under any weights. Newton's method looks
   // for one, after `reveals_more`, and returns it or nothing.
   Vector common_zero() {
-    const T narrowest = std::sqrt(Problem::epsilon), unit = scale_ * scale_ / 2;
-    T share = widest, shortest = 1;
+    const double narrowest = std::sqrt(Problem::epsilon), unit = scale_ * scale_ / 2;
+    double share = widest, shortest = 1;
     for (int steps = 0, idle = 0; steps < most_steps && idle < most_idle; ++steps) {
       step_off(share);
       if (!linearise({RobustLoss::cauchy, scale_})) break;
       // Each residual counts one `unit` off the point, and as much at it unless it vanishes there.
-      const T off_point = equations_.weighted_squares() / 2;
+      const double off_point = equations_.weighted_squares() / 2;
       const bool vanishes = off_point - equations_.gain(off_, x_) < unit / 4;
-      std::vector<T> change;
-      for (const std::size_t i : chosen_) change.push_back(-equations_.slope(i));
-      system().solve(change);
-      T moved = 0;
+      const std::vector<double> change = gauss_newton_step(equations_, chosen_, least_damping);
+      double moved = 0;
       for (std::size_t k = 0; k < chosen_.size(); ++k) {
         const std::size_t i = chosen_[k];
-        const T next = limits_[i].nearest(off_[i] + change[k]);
+        const double next = bounds_[i].nearest(off_[i] + change[k]);
         sizes_[i] = (std::max)(sizes_[i] / 4, std::fabs(next));
         if (sizes_[i] > 0) moved = (std::max)(moved, std::fabs(next - x_[i]) / sizes_[i]);
         x_[i] = next;
@@ -28537,39 +28852,36 @@ class Equilibration {
   }
 
  private:
-  static constexpr T widest = 1e-2;  // of the way off, as a share of a parameter's size
+  static constexpr double widest = 1e-2;  // of the way off, as a share of a parameter's size
+  static constexpr double least_damping = least_damping_for(Problem::epsilon);
   static constexpr int most_steps = 50, most_idle = 6;
 
-  void step_off(T share) {
+  void step_off(double share) {
     off_ = x_;
     for (const std::size_t i : chosen_) {
-      const T move = share * sizes_[i] * rng_.uniform(0.25, 1);
-      off_[i] = limits_[i].nearest(x_[i] + (x_[i] + move <= limits_[i].upper ? move : -move));
+      const double move = share * sizes_[i] * rng_.uniform(0.25, 1);
+      off_[i] = bounds_[i].nearest(x_[i] + (x_[i] + move <= bounds_[i].upper ? move : -move));
     }
   }
 
-  bool linearise(Weighting weighting) {
-    return succeeds([&] {
+  bool linearise(kit::Weighting weighting) {
+    return kit::succeeds([&] {
       problem_.move_to(off_);
       problem_.linearise(equations_, weighting);
-      return all_finite(equations_.sums.data(), 1) && equations_.is_finite(limits_);
+      return kit::all_finite(equations_.sums.data(), 1) && equations_.is_finite(bounds_);
     });
   }
 
-  DampedSystem<T> system() const {
-    return {equations_, chosen_, equations_.column_norms(), least_damping_for(Problem::epsilon)};
-  }
-
   Problem& problem_;
-  const std::vector<Limits>& limits_;
+  const std::vector<Bounds>& bounds_;
   Vector x_, sizes_, off_;
-  NormalEquations<T>& equations_;
-  std::vector<std::size_t> chosen_;
-  T scale_ = 0;
+  GaussNewtonModel& equations_;
+  Indices chosen_ = not_fixed(bounds_);
+  double scale_ = 0;
   Rng rng_{1};
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/line_search.hpp ----
 // Finds a step that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
@@ -28577,7 +28889,7 @@ class Equilibration {
 #include <algorithm>
 #include <cmath>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // The function along a line.
 struct LinePoint {
@@ -28651,7 +28963,7 @@ SearchResult search_line(const LinePoint& start, double step, SearchLimits limit
   return {best.step, best.step == 0 ? step : 0, met_finite};
 }
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/rounding.hpp ----
 // How a solver tells that only rounding lies between it and a minimum, in any units.
@@ -28663,9 +28975,9 @@ SearchResult search_line(const LinePoint& start, double step, SearchLimits limit
 #include <limits>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
-struct Noise {
+struct NoiseEstimate {
   double of_value = 0;
   bool hides_slope = false;
 
@@ -28678,10 +28990,10 @@ struct Noise {
 // At five points, `spacing` apart. Noise takes the value outside what the slopes allow, unlike a
 // kink, and makes the slopes jump or stand still.
 template <class At>
-Noise noise_at_spacing(double spacing, double slope, At at) {
+NoiseEstimate noise_at_spacing(double spacing, double slope, At at) {
   const double expected = std::fabs(spacing * slope);  // change of the slope from point to point
   std::array<LinePoint, 5> p;
-  Noise noise;
+  NoiseEstimate noise;
   for (std::size_t k = 0; k < p.size(); ++k) {
     p[k] = at(spacing * static_cast<double>(k + 1));
     if (!p[k].finite) return {};
@@ -28704,10 +29016,11 @@ Noise noise_at_spacing(double spacing, double slope, At at) {
 // `slope` that at 0. Noise shows on both sides, unlike a jump, and at every finer spacing, unlike a
 // bend.
 template <class At>
-Noise noise_along(double slope, At at) {
-  const Noise ahead = noise_at_spacing(1.0 / 16, slope, at);
-  const Noise behind = noise_at_spacing(-1.0 / 16, slope, at);
-  Noise noise{(std::min)(ahead.of_value, behind.of_value), ahead.hides_slope && behind.hides_slope};
+NoiseEstimate noise_along(double slope, At at) {
+  const NoiseEstimate ahead = noise_at_spacing(1.0 / 16, slope, at);
+  const NoiseEstimate behind = noise_at_spacing(-1.0 / 16, slope, at);
+  NoiseEstimate noise{(std::min)(ahead.of_value, behind.of_value),
+                      ahead.hides_slope && behind.hides_slope};
   for (const double spacing : {1e-3, 1e-5, 1e-7, 1e-9})
     noise.hides_slope = noise.hides_slope && noise_at_spacing(spacing, slope, at).hides_slope;
   return noise;
@@ -28715,9 +29028,9 @@ Noise noise_along(double slope, At at) {
 
 // A parameter that counts for little hides behind the rounding of the others. So those that have
 // settled are held while the rest go on, and are let go if that gives them a slope again.
-class Holds {
+class SettledParameters {
  public:
-  explicit Holds(std::size_t size) : is_held_(size), allowed_(size) {}
+  explicit SettledParameters(std::size_t size) : is_held_(size), allowed_(size) {}
 
   bool is_held(std::size_t i) const { return is_held_[i]; }
 
@@ -28741,8 +29054,7 @@ class Holds {
 
 // A parameter on its way to 0 gains digits without end, and never comes within its rounding. So
 // when some have shrunk a long way, a solver tries 0 for them.
-template <class Vector>
-class ZeroTrials {
+class ZeroSnapping {
  public:
   // Returns the point to try, or nothing. `slopes_at(point)` is the gradient, or nothing.
   template <class SlopesAt>
@@ -28772,7 +29084,118 @@ class ZeroTrials {
   Vector largest_, marks_;  // of each parameter so far, and its size at the next try
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
+
+// ---- fusegrad/toolboxes/solve/subproblem.hpp ----
+// What the Gauss-Newton model says at one point, within bounds, without another evaluation.
+
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+namespace fg::toolbox {
+
+// A parameter is free if it can go downhill, and moving if it is not held as settled either.
+struct FG_PER_ISA Subproblem {
+  struct Step {
+    Vector change;
+    double gain = 0;
+  };
+
+  Vector x;
+  std::vector<Bounds> bounds;
+  double epsilon = 0;  // of the parameters' type
+  GaussNewtonModel model{{x.size()}};
+  SettledParameters settled{x.size()};
+
+  Indices free_parameters() const {
+    Indices chosen;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (!bounds[i].is_active(x[i], model.gradient(i))) chosen.push_back(i);
+    }
+    return chosen;
+  }
+
+  Indices moving_parameters() const {
+    Indices chosen = free_parameters();
+    std::erase_if(chosen, [&](std::size_t i) { return settled.is_held(i); });
+    return chosen;
+  }
+
+  // A parameter that the step would take past a bound stays there, and the others are solved again.
+  Vector step(const std::vector<double>& scales, double damping) const {
+    Vector next = x;
+    Indices chosen = moving_parameters(), stopped;
+    while (!chosen.empty()) {
+      std::vector<double> change;
+      for (const std::size_t i : chosen) {
+        change.push_back(-model.gradient(i));
+        for (const std::size_t j : stopped) change.back() -= model.hessian(i, j) * (next[j] - x[j]);
+      }
+      DampedSystem(model, chosen, scales, damping).solve(change);
+      const std::size_t count = chosen.size();
+      std::size_t kept = 0;
+      for (std::size_t k = 0; k < count; ++k) {
+        const std::size_t i = chosen[k];
+        next[i] = bounds[i].nearest(x[i] + change[k]);
+        if (next[i] == x[i] + change[k])
+          chosen[kept++] = i;
+        else
+          stopped.push_back(i);
+      }
+      chosen.resize(kept == count ? 0 : kept);
+    }
+    return next;
+  }
+
+  // An undamped one. A damped one is also short where the way is still long.
+  Step full_step() const {
+    const Indices chosen = moving_parameters();
+    const std::vector<double> change = gauss_newton_step(model, chosen, least_damping_for(epsilon));
+    Step full{{std::vector<double>(x.size())}};
+    for (std::size_t k = 0; k < chosen.size(); ++k) {
+      full.change[chosen[k]] = change[k];
+      full.gain -= change[k] * model.gradient(chosen[k]) / 2;
+    }
+    return full;
+  }
+
+  // How far the residuals move when the parameters are rounded.
+  double rounding() const {
+    double squares = 0;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (!settled.is_held(i) && !bounds[i].is_active(x[i], model.gradient(i)))
+        squares += model.hessian(i, i) * x[i] * x[i];
+    }
+    return epsilon * std::sqrt(squares);
+  }
+
+  // How far rounding the parameters moves this one's slope.
+  double slope_rounding(std::size_t i) const {
+    double terms = 0;
+    for (std::size_t j = 0; j < x.size(); ++j) {
+      if (!bounds[j].is_fixed()) terms += std::fabs(model.hessian(i, j) * x[j]);
+    }
+    return 4 * epsilon * terms;
+  }
+
+  // What moving this parameter alone would gain.
+  double own_gain(std::size_t i) const {
+    return model.hessian(i, i) > 0 ? model.gradient(i) / model.hessian(i, i) * model.gradient(i) / 2
+                                   : 0;
+  }
+
+  // With those at a bound, since rounding may be all that keeps them there.
+  bool is_singular(double least_pivot) const {
+    Indices chosen;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (!bounds[i].is_fixed() && model.hessian(i, i) > 0) chosen.push_back(i);
+    }
+    return rank_of(model, chosen, least_damping_for(epsilon), least_pivot) < chosen.size();
+  }
+};
+
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/marquardt.hpp ----
 // The Levenberg-Marquardt iteration, within bounds, on a vector of parameters.
@@ -28797,45 +29220,35 @@ struct LevenbergMarquardtOptions {
   double damping = 1e-3;  ///< the first, as a share of the curvature; less suits a good start
 };
 
-namespace detail {
+namespace toolbox {
 
 // Steps are scaled by the columns' norms, as in MINPACK. It has converged when the Gauss-Newton
 // step is within the tolerance, the rounding or the noise of the residuals, and each parameter's
 // slope within those of the residuals that it acts on. If only some are, they are held and the rest
 // go on.
 //
-// A Problem has `Vector`, `epsilon` of its numbers, `move_to(x)`, which rounds x as the model does,
+// A Problem has `epsilon` of its numbers, `move_to(x)`, which rounds x as the model does,
 // and for the point that it was moved to `cost(weighting)` and `linearise(equations, weighting)`.
 template <class Problem>
-class Marquardt {
-  using Vector = typename Problem::Vector;
-  using T = typename Vector::value_type;
-  using Equations = NormalEquations<T>;
-  using Indices = std::vector<std::size_t>;
-
+class FG_PER_ISA Marquardt {
  public:
-  static constexpr T least_damping = least_damping_for(Problem::epsilon);
+  static constexpr double least_damping = least_damping_for(Problem::epsilon);
 
-  Marquardt(Problem& problem, const LevenbergMarquardtOptions& options, std::vector<Limits> limits,
+  Marquardt(Problem& problem, const LevenbergMarquardtOptions& options, std::vector<Bounds> bounds,
             Vector start)
       : problem_(problem),
         options_(options),
-        limits_(std::move(limits)),
-        x_(std::move(start)),
-        now_{x_.size()},
-        trial_{x_.size()},
-        largest_norms_(x_.size()),
-        holds_(x_.size()) {
-    for (std::size_t i = 0; i < x_.size(); ++i) x_[i] = limits_[i].nearest(x_[i]);
+        here_{std::move(start), std::move(bounds), Problem::epsilon} {
+    for (std::size_t i = 0; i < x_.size(); ++i) x_[i] = bounds_[i].nearest(x_[i]);
     problem_.move_to(x_);
     start_ = x_;
     cost_ = problem_.cost(weighting_);
-    if (!all_finite(&cost_, 1))
-      fail(
+    if (!kit::all_finite(&cost_, 1))
+      kit::fail(
           "a residual or its square is not finite at the start, so nothing was fitted; check the "
           "data and the first values");
     if (!linearise())
-      fail(
+      kit::fail(
           "a residual's slope is not finite at the start, so nothing was fitted; start from other "
           "values");
     take_trial();
@@ -28856,10 +29269,10 @@ class Marquardt {
     // A pass takes a step, raises the damping, or holds a parameter, and each has its limit.
     for (std::int64_t next_look = 64;;) {
       if (cost_ == 0) return end(true, "the residuals vanish");
-      Vector next = step(scales(), damping_);
-      const T gain = now_.gain(x_, next), rounded = rounding() * rounding();
-      const T enough = (std::max)(tolerance_ * tolerance_ * size(), rounded);
-      if (gain <= enough && full_step().gain <= enough) {
+      Vector next = here_.step(scales(), damping_);
+      const double gain = now_.gain(x_, next), rounded = here_.rounding() * here_.rounding();
+      const double enough = (std::max)(tolerance_ * tolerance_ * size(), rounded);
+      if (gain <= enough && here_.full_step().gain <= enough) {
         if (enough == rounded && report.iterations < options_.max_iter && polishes()) continue;
         const bool vanish = residuals_vanish();
         if (hold_settled(enough == rounded)) continue;
@@ -28889,152 +29302,85 @@ class Marquardt {
     }
   }
 
+  const Subproblem& subproblem() const { return here_; }
+
   // For standard errors, in which a wild outlier must count little more than it does in the fit.
-  Equations&& equations() && {
+  GaussNewtonModel&& equations() && {
     if (options_.loss == RobustLoss::linear) return std::move(now_);
     // Under the arctan loss, each residual beyond the scale costs about its square.
-    const auto clipped = [&](T scale) { return problem_.cost({RobustLoss::arctan, scale}); };
-    T typical = options_.f_scale;
+    const auto clipped = [&](double scale) { return problem_.cost({RobustLoss::arctan, scale}); };
+    double typical = options_.f_scale;
     while (typical < 1e100 && clipped(typical) > now_.residuals() * typical * typical / 4)
       typical *= 4;
     now_.limit_squares(8 * clipped(options_.f_scale) * typical / options_.f_scale);
     return std::move(now_);
   }
 
-  Indices free_parameters() const {
-    Indices chosen;
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!limits_[i].holds(x_[i], now_.slope(i))) chosen.push_back(i);
-    }
-    return chosen;
-  }
-
  private:
   static constexpr int most_idle = 10, most_stalls = 20;
-  static constexpr T most_damping = 1e30;
+  static constexpr double most_damping = 1e30;
   // Pivots of the scaled normal equations that cost a fit some of its digits, and all of them.
-  static constexpr T weak_pivot = (std::max)(1e-8, 1000 * Problem::epsilon);
-  static constexpr T lost_pivot = 10 * least_damping;
-  static constexpr T huge = (std::numeric_limits<T>::max)();
-
-  struct Step {
-    Vector change;
-    T gain = 0;
-  };
-
-  Indices moving_parameters() const {
-    Indices chosen = free_parameters();
-    std::erase_if(chosen, [&](std::size_t i) { return holds_.is_held(i); });
-    return chosen;
-  }
+  static constexpr double weak_pivot = (std::max)(1e-8, 1000 * Problem::epsilon);
+  static constexpr double lost_pivot = 10 * least_damping;
+  static constexpr double huge = (std::numeric_limits<double>::max)();
 
   bool linearise() {
     problem_.linearise(trial_, weighting_);
-    return trial_.is_finite(limits_);
+    return trial_.is_finite(bounds_);
   }
 
   bool linearise_at(Vector& x) {
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] = limits_[i].nearest(x[i]);
-    return succeeds([&] {
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = bounds_[i].nearest(x[i]);
+    return kit::succeeds([&] {
       problem_.move_to(x);
-      return linearise() && all_finite(trial_.sums.data(), 1);
+      return linearise() && kit::all_finite(trial_.sums.data(), 1);
     });
   }
 
   // Once the damping can fall no further, a column's former norm gives way instead.
   void take_trial() {
     std::swap(now_, trial_);
-    const T memory = damping_ > least_damping ? 1 : 0.25;
+    const double memory = damping_ > least_damping ? 1 : 0.25;
     for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!limits_[i].is_fixed())
+      if (!bounds_[i].is_fixed())
         largest_norms_[i] = (std::max)(memory * largest_norms_[i], now_.column_norm(i));
     }
   }
 
-  std::vector<T> scales() const {
+  std::vector<double> scales() const {
     if (options_.scaled) return largest_norms_;
     return std::vector(x_.size(), *std::max_element(largest_norms_.begin(), largest_norms_.end()));
   }
 
-  // A parameter that the step would take past a bound stays there, and the others are solved again.
-  Vector step(const std::vector<T>& scales, T damping) const {
-    Vector next = x_;
-    Indices chosen = moving_parameters(), stopped;
-    while (!chosen.empty()) {
-      std::vector<T> change;
-      for (const std::size_t i : chosen) {
-        change.push_back(-now_.slope(i));
-        for (const std::size_t j : stopped)
-          change.back() -= now_.curvature(i, j) * (next[j] - x_[j]);
-      }
-      DampedSystem<T>(now_, chosen, scales, damping).solve(change);
-      const std::size_t count = chosen.size();
-      std::size_t kept = 0;
-      for (std::size_t k = 0; k < count; ++k) {
-        const std::size_t i = chosen[k];
-        next[i] = limits_[i].nearest(x_[i] + change[k]);
-        if (next[i] == x_[i] + change[k])
-          chosen[kept++] = i;
-        else
-          stopped.push_back(i);
-      }
-      chosen.resize(kept == count ? 0 : kept);
-    }
-    return next;
-  }
-
-  // An undamped one. A damped one is also short where the way is still long.
-  Step full_step() const {
-    const Indices chosen = moving_parameters();
-    std::vector<T> change;
-    for (const std::size_t i : chosen) change.push_back(-now_.slope(i));
-    DampedSystem<T>(now_, chosen, now_.column_norms(), least_damping).solve(change);
-    Step full{{std::vector<T>(x_.size())}};
-    for (std::size_t k = 0; k < chosen.size(); ++k) {
-      full.change[chosen[k]] = change[k];
-      full.gain -= change[k] * now_.slope(chosen[k]) / 2;
-    }
-    return full;
-  }
-
   // The cost of the residuals that pull on the moving parameters. Under a robust loss, none pulls
   // harder than one of f_scale does.
-  T size() const {
-    const T most = now_.residuals() * options_.f_scale * options_.f_scale / 2;
+  double size() const {
+    const double most = now_.residuals() * options_.f_scale * options_.f_scale / 2;
     return (std::min)({cost_, own_size_, options_.loss == RobustLoss::linear ? huge : most});
   }
 
-  // How far the residuals move when the parameters are rounded.
-  T rounding() const {
-    T squares = 0;
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!holds_.is_held(i) && !limits_[i].holds(x_[i], now_.slope(i)))
-        squares += now_.curvature(i, i) * x_[i] * x_[i];
-    }
-    return Problem::epsilon * std::sqrt(squares);
-  }
-
-  bool residuals_vanish() const { return std::sqrt(size()) <= 4 * rounding(); }
+  bool residuals_vanish() const { return std::sqrt(size()) <= 4 * here_.rounding(); }
 
   // The rounding of a cost of this size.
-  T noise(T cost) const {
-    return (std::max)(noise_, 8 * rounding() * std::sqrt(size() / now_.residuals()) +
+  double noise(double cost) const {
+    return (std::max)(noise_, 8 * here_.rounding() * std::sqrt(size() / now_.residuals()) +
                                   (1e-14 + 2 * Problem::epsilon) * cost);
   }
 
   // Whether the full step is lost in noise, as where the residuals cancel large constants. Where
   // the Jacobian is singular at the minimum, that step means nothing, and the slopes decide.
   bool is_noise() {
-    const Step full = full_step();
-    const Indices chosen = moving_parameters();
+    const Subproblem::Step full = here_.full_step();
+    const Indices chosen = here_.moving_parameters();
     const auto is_flat = [&](std::size_t i) {
-      return std::fabs(now_.slope(i)) <= slope_rounding(i);
+      return std::fabs(now_.gradient(i)) <= here_.slope_rounding(i);
     };
-    if (full.gain <= 1e-12 * size() + 16 * rounding() * rounding()) return true;
+    if (full.gain <= 1e-12 * size() + 16 * here_.rounding() * here_.rounding()) return true;
     const auto has_stalled = [&](int times) { return stalls_ >= times || damping_ > most_damping; };
-    if (has_stalled(1) && full.gain <= 1000 * noise(size()) && is_singular(lost_pivot)) return true;
+    if (has_stalled(1) && full.gain <= 1000 * noise(size()) && here_.is_singular(lost_pivot))
+      return true;
     if (has_stalled(3) && std::all_of(chosen.begin(), chosen.end(), is_flat)) return true;
-    const Noise found = noise_along(2 * full.gain, [&](T share) -> LinePoint {
+    const NoiseEstimate found = noise_along(2 * full.gain, [&](double share) -> LinePoint {
       Vector at = x_;
       at.add(share, full.change);
       if (!linearise_at(at)) return {share, 0, 0, false};
@@ -29048,93 +29394,69 @@ class Marquardt {
 
   // For each parameter, the size() of residuals like those that it acts on. Cauchy's loss takes
   // from each row's curvature in proportion to the square of its residual, which measures them.
-  std::vector<T> own_sizes() {
-    std::vector<T> sizes(x_.size());
+  std::vector<double> own_sizes() {
+    std::vector<double> sizes(x_.size());
     const bool is_robust = options_.loss != RobustLoss::linear;
-    const T usual = std::sqrt(size() / now_.residuals() / 2);
+    const double usual = std::sqrt(size() / now_.residuals() / 2);
     if (usual * usual == 0) return sizes;
     problem_.move_to(x_);
     problem_.linearise(trial_, {is_robust ? options_.loss : RobustLoss::cauchy, usual});
-    for (const std::size_t i : moving_parameters()) {
-      const T kept = now_.curvature(i, i) > 0 ? trial_.curvature(i, i) / now_.curvature(i, i) : 0;
+    for (const std::size_t i : here_.moving_parameters()) {
+      const double kept = now_.hessian(i, i) > 0 ? trial_.hessian(i, i) / now_.hessian(i, i) : 0;
       sizes[i] = size() * (std::max)(1 - kept - 1e-12, 0.0);
     }
     return sizes;
-  }
-
-  // How far rounding the parameters moves this one's slope.
-  T slope_rounding(std::size_t i) const {
-    T terms = 0;
-    for (std::size_t j = 0; j < x_.size(); ++j) {
-      if (!limits_[j].is_fixed()) terms += std::fabs(now_.curvature(i, j) * x_[j]);
-    }
-    return 4 * Problem::epsilon * terms;
-  }
-
-  // What moving this parameter alone would gain.
-  T own_gain(std::size_t i) const {
-    return now_.curvature(i, i) > 0 ? now_.slope(i) / now_.curvature(i, i) * now_.slope(i) / 2 : 0;
   }
 
   // The step as a whole is negligible. This holds each parameter whose own is, and returns whether
   // any is left. Failing that, a step that was noise holds those that make up most of it, unless
   // their residuals are far smaller than it was judged by.
   bool hold_settled(bool was_noise) {
-    constexpr T slack = 1e4;  // so that residuals of about one size pass as a whole
-    const Indices chosen = moving_parameters();
-    const std::vector<T> sizes = own_sizes();
-    const T whole = size();
+    constexpr double slack = 1e4;  // so that residuals of about one size pass as a whole
+    const Indices chosen = here_.moving_parameters();
+    const std::vector<double> sizes = own_sizes();
+    const double whole = size();
     const bool vanish = residuals_vanish();
-    std::vector<T> negligible(x_.size());
-    T most_gain = 0, most_size = 0;
+    std::vector<double> negligible(x_.size());
+    double most_gain = 0, most_size = 0;
     bool is_any_settled = false;
     for (const std::size_t i : chosen) {
-      const T tolerated = tolerance_ * now_.column_norm(i) * std::sqrt(2 * slack * sizes[i]);
-      negligible[i] = (std::max)(tolerated, slope_rounding(i));
-      is_any_settled = is_any_settled || std::fabs(now_.slope(i)) <= negligible[i];
-      most_gain = (std::max)(most_gain, own_gain(i));
+      const double tolerated = tolerance_ * now_.column_norm(i) * std::sqrt(2 * slack * sizes[i]);
+      negligible[i] = (std::max)(tolerated, here_.slope_rounding(i));
+      is_any_settled = is_any_settled || std::fabs(now_.gradient(i)) <= negligible[i];
+      most_gain = (std::max)(most_gain, here_.own_gain(i));
     }
     for (const std::size_t i : chosen) {
       if (is_any_settled
-              ? std::fabs(now_.slope(i)) <= negligible[i]
-              : was_noise && slack * sizes[i] >= whole && own_gain(i) >= most_gain / 100) {
-        holds_.hold(i, now_.slope(i), negligible[i]);
+              ? std::fabs(now_.gradient(i)) <= negligible[i]
+              : was_noise && slack * sizes[i] >= whole && here_.own_gain(i) >= most_gain / 100) {
+        here_.settled.hold(i, now_.gradient(i), negligible[i]);
         has_lost_effect_[i] = !vanish && is_without_effect(i, sizes[i]);
       } else {
         most_size = (std::max)(most_size, slack * sizes[i]);
       }
     }
     own_size_ = std::clamp(most_size, whole * 1e-8, whole / (is_any_settled ? 1 : 2));
-    for (const std::size_t i : free_parameters()) {
-      if (holds_.review(i, now_.slope(i))) own_size_ = huge;
+    for (const std::size_t i : here_.free_parameters()) {
+      if (here_.settled.review(i, now_.gradient(i))) own_size_ = huge;
     }
     damping_ = (std::min)(damping_, 1e-3), growth_ = 2;
     idle_ = stalls_ = polished_ = 0, least_gain_ = huge, noise_ = 0;
-    return !moving_parameters().empty();
-  }
-
-  // With those at a bound, since rounding may be all that keeps them there.
-  bool is_singular(T least_pivot) const {
-    Indices chosen;
-    for (std::size_t i = 0; i < x_.size(); ++i) {
-      if (!limits_[i].is_fixed() && now_.curvature(i, i) > 0) chosen.push_back(i);
-    }
-    return DampedSystem<T>(now_, chosen, now_.column_norms(), least_damping).rank(least_pivot) <
-           chosen.size();
+    return !here_.moving_parameters().empty();
   }
 
   // The rounding of large residuals hides the gain in small ones, but not the way to it.
   bool polishes() {
-    if (polished_++ >= 3 || !is_singular(weak_pivot)) return false;
-    return moves_if_no_worse(step(now_.column_norms(), least_damping));
+    if (polished_++ >= 3 || !here_.is_singular(weak_pivot)) return false;
+    return moves_if_no_worse(here_.step(now_.column_norms(), least_damping));
   }
 
   bool moves_if_no_worse(Vector next) {
     if (!linearise_at(next)) return false;
-    T rounded = 0;  // what rounding the parameters adds to the cost
+    double rounded = 0;  // what rounding the parameters adds to the cost
     for (std::size_t i = 0; i < x_.size(); ++i) {
-      const T ulps = 4 * Problem::epsilon * next[i];
-      if (!limits_[i].is_fixed()) rounded += ulps * trial_.curvature(i, i) * ulps;
+      const double ulps = 4 * Problem::epsilon * next[i];
+      if (!bounds_[i].is_fixed()) rounded += ulps * trial_.hessian(i, i) * ulps;
     }
     if (trial_.cost() > cost_ + noise(cost_) + rounded) return false;
     x_ = std::move(next), cost_ = trial_.cost();
@@ -29144,8 +29466,8 @@ class Marquardt {
 
   // Whether it has moved to where all residuals vanish, though the large ones hid the small.
   bool solves_equilibrated() {
-    if (!is_singular(weak_pivot)) return false;
-    Equilibration<Problem> rows(problem_, limits_, x_, start_, trial_);
+    if (!here_.is_singular(weak_pivot)) return false;
+    Equilibration<Problem> rows(problem_, bounds_, x_, start_, trial_);
     Vector zero = rows.reveals_more(weak_pivot, 1e-9) ? rows.common_zero() : Vector{};
     return !zero.empty() && moves_if_no_worse(zero);
   }
@@ -29154,15 +29476,16 @@ class Marquardt {
   const char* objection() {
     if (std::find(has_lost_effect_.begin(), has_lost_effect_.end(), true) != has_lost_effect_.end())
       return "a parameter has lost its effect on the residuals; start nearer, or bound it";
-    if (is_singular(lost_pivot) && Equilibration<Problem>(problem_, limits_, x_, start_, trial_)
-                                       .reveals_more(lost_pivot, 1e4 * lost_pivot))
+    if (here_.is_singular(lost_pivot) &&
+        Equilibration<Problem>(problem_, bounds_, x_, start_, trial_)
+            .reveals_more(lost_pivot, 1e4 * lost_pivot))
       return "some residuals are lost in the rounding of far larger ones; give them like sizes";
     return nullptr;
   }
 
   // As when an exponential has died out: the cost is then flat, but need not be least.
-  bool is_without_effect(std::size_t i, T own_size) const {
-    const T reach = (std::max)(std::fabs(x_[i]), std::fabs(start_[i]));
+  bool is_without_effect(std::size_t i, double own_size) const {
+    const double reach = (std::max)(std::fabs(x_[i]), std::fabs(start_[i]));
     return x_[i] != start_[i] && now_.column_norm(i) * reach < 1e-9 * std::sqrt(own_size);
   }
 
@@ -29178,33 +29501,33 @@ class Marquardt {
 
   // Where the cost cannot show a gain, the slopes along the step measure it. Beside a huge outlier
   // such a step may be long, and then the midpoint rule must agree with the trapezoid rule.
-  bool try_step(Vector& next, T gain) {
+  bool try_step(Vector& next, double gain) {
     const bool shows = gain > noise(cost_), matters = gain > noise(size());
-    T cost = 0, fall = 0;
+    double cost = 0, fall = 0;
     const auto is_better = [&] {
       problem_.move_to(next);
       if (shows) {
         cost = problem_.cost(weighting_), fall = cost_ - cost;
-        return all_finite(&cost, 1) && fall >= gain / 1000 && linearise();
+        return kit::all_finite(&cost, 1) && fall >= gain / 1000 && linearise();
       }
       Vector change = next, middle = x_;
       change.add(-1, x_);
       middle.add(0.5, change);
       if (matters && !linearise_at(middle)) return false;
-      const T by_middle = matters ? -trial_.slope_along(change) : 0;
+      const double by_middle = matters ? -trial_.slope_along(change) : 0;
       if (!linearise_at(next)) return false;
       cost = trial_.cost(), fall = -(now_.slope_along(change) + trial_.slope_along(change)) / 2;
       if (matters && !(std::fabs(by_middle - fall) <= fall / 2)) return false;
-      if (gain <= rounding() * rounding()) fall = gain;
+      if (gain <= here_.rounding() * here_.rounding()) fall = gain;
       return cost <= cost_ + noise(cost_) && fall > 0;
     };
-    const bool taken = gain > 0 && succeeds(is_better) && !leaps_to_plateau(next);
+    const bool taken = gain > 0 && kit::succeeds(is_better) && !leaps_to_plateau(next);
     if (!shows) ++idle_;
     if (!taken) {
       damping_ *= std::exchange(growth_, 2 * growth_);
       return false;
     }
-    const T ratio = !matters && fall > gain / 2 ? 1 : 2 * fall / gain - 1;  // Nielsen's rule
+    const double ratio = !matters && fall > gain / 2 ? 1 : 2 * fall / gain - 1;  // Nielsen's rule
     damping_ = (std::max)(
         least_damping, damping_ * (std::max)(matters ? 1 / 3.0 : 0.1, 1 - ratio * ratio * ratio));
     growth_ = 2;
@@ -29221,12 +29544,12 @@ class Marquardt {
   bool try_each_alone() {
     if (damping_ < 1e4 || idle_ > 0 || x_.size() > 32 || sweeps_left_ == 0) return false;
     --sweeps_left_;
-    const T damping = damping_, growth = growth_;
+    const double damping = damping_, growth = growth_;
     bool has_moved = false;
-    for (const std::size_t i : moving_parameters()) {
-      if (own_gain(i) == 0) continue;
+    for (const std::size_t i : here_.moving_parameters()) {
+      if (here_.own_gain(i) == 0) continue;
       Vector next = x_;
-      next[i] = limits_[i].nearest(x_[i] - now_.slope(i) / now_.curvature(i, i));
+      next[i] = bounds_[i].nearest(x_[i] - now_.gradient(i) / now_.hessian(i, i));
       has_moved |= try_step(next, now_.gain(x_, next));
     }
     damping_ = has_moved ? 1e-3 : damping, growth_ = has_moved ? 2 : growth, idle_ = 0;
@@ -29234,10 +29557,10 @@ class Marquardt {
   }
 
   void try_zeros() {
-    Vector zeroed = zero_trials_.zeroed(x_, [&](Vector beside) {
+    Vector zeroed = zero_snapping_.zeroed(x_, [&](Vector beside) {
       Vector slopes;
       if (!linearise_at(beside)) return slopes;
-      for (std::size_t i = 0; i < x_.size(); ++i) slopes.push_back(trial_.slope(i));
+      for (std::size_t i = 0; i < x_.size(); ++i) slopes.push_back(trial_.gradient(i));
       return slopes;
     });
     if (!zeroed.empty() && linearise_at(zeroed) && trial_.cost() <= cost_) {
@@ -29249,26 +29572,232 @@ class Marquardt {
 
   Problem& problem_;
   const LevenbergMarquardtOptions& options_;
-  std::vector<Limits> limits_;
-  Vector x_, start_;
-  Equations now_, trial_;
-  std::vector<T> largest_norms_;  // of each parameter's column, so far
-  T cost_ = 0;
-  Holds holds_;
-  ZeroTrials<Vector> zero_trials_;
-  Weighting weighting_{options_.loss, options_.f_scale};
-  T tolerance_ = (std::max)(options_.tolerance, Problem::epsilon);
-  T own_size_ = huge;  // the moving parameters', where it is known to be less than the cost
-  T noise_ = 0;        // of the cost, as measured
-  T damping_ = (std::max)(options_.damping, least_damping);
-  T growth_ = 2;
-  T least_gain_ = huge;
+  Subproblem here_;
+  Vector& x_ = here_.x;
+  const std::vector<Bounds>& bounds_ = here_.bounds;
+  GaussNewtonModel& now_ = here_.model;
+  GaussNewtonModel trial_ = now_;
+  Vector start_;
+  std::vector<double> largest_norms_ = std::vector<double>(x_.size());  // of each column, so far
+  double cost_ = 0;
+  ZeroSnapping zero_snapping_;
+  kit::Weighting weighting_{options_.loss, options_.f_scale};
+  double tolerance_ = (std::max)(options_.tolerance, Problem::epsilon);
+  double own_size_ = huge;  // the moving parameters', where it is known to be less than the cost
+  double noise_ = 0;        // of the cost, as measured
+  double damping_ = (std::max)(options_.damping, least_damping);
+  double growth_ = 2;
+  double least_gain_ = huge;
   int idle_ = 0;  // steps since the cost or the gain has fallen
   int stalls_ = 0, polished_ = 0, sweeps_left_ = 3;
   std::vector<bool> has_lost_effect_ = std::vector<bool>(x_.size());
 };
 
-}  // namespace detail
+}  // namespace toolbox
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/solve/problem.hpp ----
+// What least_squares and minimize share: a model that is moved about, and put back after an error.
+
+#include <utility>
+
+namespace fg::toolbox {
+
+template <class Model, class... A>
+class Problem {
+ public:
+  static constexpr double epsilon = kit::parameter_epsilon<Model>;
+
+  explicit Problem(Model& model, A&... arguments) : model_(model), arguments_(arguments...) {
+    kit::read_parameters(model, start_);
+  }
+  ~Problem() {  // NOLINT(bugprone-exception-escape): the vector has the model's size
+    if (!keeps_) kit::write_parameters(start_, model_);
+  }
+  Problem(const Problem&) = delete;
+  Problem& operator=(const Problem&) = delete;
+
+  const Vector& start() const { return start_; }
+  void keep() { keeps_ = true; }
+
+  // Rounds x as the model does.
+  void move_to(Vector& x) {
+    kit::write_parameters(x, model_);
+    kit::read_parameters(model_, x);
+  }
+
+ protected:
+  // Returns use(model, arguments...).
+  template <class Use>
+  auto with_arguments(Use use) {
+    return arguments_.apply([&](auto&&... given) { return use(std::as_const(model_), given...); });
+  }
+
+ private:
+  Model& model_;
+  kit::SameNoise<A...> arguments_;
+  Vector start_;
+  bool keeps_ = false;
+};
+
+}  // namespace fg::toolbox
+
+// ---- fusegrad/toolboxes/solve/least_squares.hpp ----
+// Fits a model by least squares.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+namespace fg {
+
+/// The options, bounds and frozen parts of `least_squares`, and what its last run has learned.
+template <class Model>
+class LevenbergMarquardt : public toolbox::Constrained<Model> {
+ public:
+  using Options = LevenbergMarquardtOptions;
+
+  Options options;
+
+  LevenbergMarquardt() = default;
+  LevenbergMarquardt(const Options& initial) : options(initial) {}
+
+  /// Of the fitted parameters, in the order of parameters_to_vector.
+  FG_PER_ISA BasicTable<double> covariance() const {
+    const BasicTable<double> stored = stored_covariance();
+    BasicTable<double> ordered = stored;
+    const toolbox::Indices order = kit::storage_order<Model>();
+    for (std::size_t row = 0; row < order.size(); ++row) {
+      for (std::size_t col = 0; col < order.size(); ++col)
+        ordered(row, col) = stored(order[row], order[col]);
+    }
+    return ordered;
+  }
+
+  /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
+  /// held by a bound, and infinite for one that the data do not determine.
+  FG_PER_ISA kit::Owned<Model> standard_errors() const {
+    const BasicTable<double> stored = stored_covariance();
+    std::vector<double> deviations;
+    for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
+    kit::Owned<Model> errors{};
+    kit::write_parameters(deviations, errors);
+    return errors;
+  }
+
+  template <class Problem>
+  FG_PER_ISA friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
+    self.check_options();
+    toolbox::Marquardt<Problem> search(problem, self.options, bounds_of(self), problem.start());
+    const SolveReport report = search.run(self.on_iteration);
+    self.least_damping_ = search.least_damping;
+    self.free_ = search.subproblem().free_parameters();
+    self.last_ = std::move(search).equations();
+    problem.keep();
+    return report;
+  }
+
+  void list_saved(auto file) {
+    using Copy = std::pair<LevenbergMarquardt, toolbox::SavedBounds>;
+    const auto members = [](auto own, Copy& copy) {
+      own.add("options", copy.first.options);
+      own.add("", copy.second);
+      own.add("normal_equations", copy.first.last_.sums);
+      own.add("fitted", copy.first.free_);
+      own.add("least_damping", copy.first.least_damping_);
+    };
+    file.add_copy(*this, Copy(*this, this->bounds_), members, [](auto own, Copy& copy) {
+      copy.first.bounds_ = copy.second.restored(own, kit::parameter_count<Model>);
+      copy.first.check_loaded_fit(own);
+      return std::move(copy.first);
+    });
+  }
+
+  // What ranks compare.
+  template <class Fingerprint>
+  friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
+    fingerprint.add(self.options);
+    for (const auto& bounds : self.bounds_) fingerprint.add(bounds);
+  }
+
+ private:
+  void check_options() const {
+    toolbox::check_option("LevenbergMarquardt's max_iter", options.max_iter);
+    toolbox::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
+    toolbox::check_option("LevenbergMarquardt's damping", options.damping);
+    toolbox::check_option("LevenbergMarquardt's f_scale", options.f_scale);
+    if (options.f_scale == 0) kit::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
+  }
+
+  void check_loaded_fit(const auto& file) {
+    using Equations = decltype(last_);
+    last_.size = last_.sums.size() == Equations::length(0) ? 0 : kit::parameter_count<Model>;
+    const auto is_foreign = [&](std::size_t i) { return i >= last_.size; };
+    if (last_.sums.size() != Equations::length(last_.size) || free_.size() > last_.size ||
+        std::any_of(free_.begin(), free_.end(), is_foreign)) {
+      file.refuse("has the fit of a model of another size");
+    }
+  }
+
+  FG_PER_ISA BasicTable<double> stored_covariance() const {
+    if (last_.size == 0) kit::fail("there are no standard errors before least_squares has run");
+    return toolbox::covariance_of(last_, free_, least_damping_);
+  }
+
+  toolbox::GaussNewtonModel last_;
+  std::vector<std::size_t> free_;
+  double least_damping_ = 0;
+};
+
+namespace toolbox {
+
+template <class Policy, class F, class Model, class... A>
+class FG_PER_ISA ResidualProblem : public Problem<Model, A...> {
+ public:
+  ResidualProblem(const Policy& policy, F /*residual*/, Model& model, A&... arguments)
+      : Problem<Model, A...>(model, arguments...), policy_(policy) {}
+
+  double cost(kit::Weighting weighting) {
+    return this->with_arguments([&](auto&&... given) {
+      return kit::least_squares_cost(policy_, weighting, F{}, given...);
+    });
+  }
+
+  void linearise(kit::NormalEquations& equations, kit::Weighting weighting) {
+    this->with_arguments([&](auto&&... given) {
+      kit::normal_equations_into(policy_, equations, weighting, F{}, given...);
+    });
+  }
+
+ private:
+  const Policy& policy_;
+};
+
+}  // namespace toolbox
+
+/// Moves the model to where half the sum of the squares of all that `residual` returns, over all
+/// samples, is least. If it throws, the model is as it was.
+template <kit::ExecutionPolicy Policy, kit::Function F, class Model, class Solved, class... A>
+FG_PER_ISA SolveReport least_squares(const Policy& policy, [[maybe_unused]] F residual,
+                                     Model&& model, LevenbergMarquardt<Solved>& solver,
+                                     A&&... arguments) {
+  if constexpr (kit::check_solver<Policy, Model, Solved>()) {
+    const auto& on = kit::policy_for(policy, solver);
+    toolbox::ResidualProblem problem(on, residual, model, arguments...);
+    return kit::within_memory("least squares", [&] { return run_solver(solver, problem); });
+  } else {
+    return {};
+  }
+}
+
+template <kit::Function F, class Model, class Solved, class... A>
+FG_PER_ISA SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
+                                     A&&... arguments) {
+  return fg::least_squares(kit::CallingThread{}, residual, std::forward<Model>(model), solver,
+                           arguments...);
+}
+
 }  // namespace fg
 
 // ---- fusegrad/toolboxes/solve/curvature.hpp ----
@@ -29280,48 +29809,9 @@ class Marquardt {
 #include <utility>
 #include <vector>
 
-namespace fg::detail {
-
-// All the parameters of a model in one vector of T, a parameter so that only its users compile it.
-template <class T = double>
-struct Flat : std::vector<T> {
-  T dot(const Flat& other) const {
-    T total = 0;
-    for (std::size_t i = 0; i < this->size(); ++i) total += (*this)[i] * other[i];
-    return total;
-  }
-
-  void add(T factor, const Flat& other) {
-    for (std::size_t i = 0; i < this->size(); ++i) (*this)[i] += factor * other[i];
-  }
-
-  void scale(T factor) {
-    for (T& element : *this) element *= factor;
-  }
-
-  T largest() const {
-    T most = 0;
-    for (const T element : *this) most = (std::max)(most, std::fabs(element));
-    return most;
-  }
-
-  void read(const auto& model) {
-    this->clear();
-    for_each_trained(model, [&](const auto& array) {
-      this->insert(this->end(), array.data(), array.data() + array.size());
-    });
-  }
-
-  void write(auto& model) const {
-    const T* next = this->data();
-    for_each_trained(model, [&]<class Array>(Array& array) {
-      for (auto& element : array.values) element = static_cast<typename Array::value_type>(*next++);
-    });
-  }
-};
+namespace fg::toolbox {
 
 // The latest steps and the changes of gradient that they brought, which stand for the curvature.
-template <class Vector>
 struct CurvatureHistory {
   struct Pair {
     Vector step, change;
@@ -29376,12 +29866,11 @@ struct CurvatureHistory {
 };
 
 // A history as a file holds it, with its pairs laid end to end.
-template <class History>
 struct SavedHistory {
   using List = std::vector<double>;
   List moves{}, changes{}, products{}, last_move, last_gradient;
 
-  explicit SavedHistory(const History& history)
+  explicit SavedHistory(const CurvatureHistory& history)
       : last_move(history.last_step), last_gradient(history.last_gradient) {
     for (const auto& pair : history.pairs) {
       moves.insert(moves.end(), pair.step.begin(), pair.step.end());
@@ -29399,14 +29888,14 @@ struct SavedHistory {
   }
 
   // For a model of `size` parameters.
-  History restored(const auto& file, std::size_t size) const {
+  CurvatureHistory restored(const auto& file, std::size_t size) const {
     if (last_move.empty()) size = 0;
     if (last_move.size() != size || last_gradient.size() != size ||
         moves.size() != size * products.size() || changes.size() != moves.size() ||
         (size == 0 && !products.empty())) {
       file.refuse("has the history of a model of another size");
     }
-    History history{{}, {last_move}, {last_gradient}};
+    CurvatureHistory history{{}, {last_move}, {last_gradient}};
     for (std::size_t i = 0; i < products.size(); ++i) {
       const auto part = [&](const List& all) {
         return List(&all[i * size], &all[i * size] + size);
@@ -29417,284 +29906,7 @@ struct SavedHistory {
   }
 };
 
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/solve/solving.hpp ----
-// What least_squares and minimize share: a model that is moved about, and put back after an error.
-
-#include <limits>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-template <class Model, class... A>
-class Solving {
- public:
-  using Vector = Flat<std::conditional_t<true, double, Model>>;
-  static constexpr double epsilon =
-      std::numeric_limits<std::conditional_t<trains_only<Model>(0.0), double, float>>::epsilon();
-
-  explicit Solving(Model& model, A&... arguments)
-      : model_(model), arguments_(arguments...), unadvanced_(unadvanced(arguments)...) {
-    start_.read(model);
-  }
-  ~Solving() {
-    if (!keeps_) start_.write(model_);
-  }
-  Solving(const Solving&) = delete;
-  Solving& operator=(const Solving&) = delete;
-
-  const Vector& start() const { return start_; }
-  void keep() { keeps_ = true; }
-
-  void move_to(Vector& x) {
-    x.write(model_);
-    x.read(model_);
-  }
-
- protected:
-  // Every evaluation draws the noise of the first, which alone advances the Rng.
-  template <class Use>
-  auto with_arguments(Use use) {
-    if (!std::exchange(started_, true))
-      return std::apply([&](auto&... given) { return use(std::as_const(model_), given...); },
-                        arguments_);
-    return std::apply(
-        [&](const auto&... same) { return use(std::as_const(model_), unadvanced(same)...); },
-        unadvanced_);
-  }
-
- private:
-  Model& model_;
-  std::tuple<A&...> arguments_;
-  std::tuple<decltype(unadvanced(std::declval<A&>()))...> unadvanced_;
-  Vector start_;
-  bool started_ = false;
-  bool keeps_ = false;
-};
-
-// Model is as it is passed: a reference, or a temporary.
-template <class Model, class Solved>
-constexpr bool check_solved() {
-  check_lasts<Model>();
-  constexpr bool fits = std::is_same_v<Owned<Model>, Owned<Solved>> && !FixedEigen<Model> &&
-                        !std::is_const_v<std::remove_reference_t<Model>>;
-  static_assert(fits,
-                "fg: a solver needs a non-const model or Vec of its own Model type on the host, "
-                "but got another");
-  if constexpr (fits) return check_differentiable<Bare<Model>>();
-  return false;
-}
-
-// Ranks compare their solvers too.
-template <class Policy, class Solver>
-decltype(auto) comparing_solver(const Policy& policy, const Solver& solver) {
-  if constexpr (requires { comparing(policy, solver); }) {
-    return comparing(policy, solver);
-  } else {
-    return policy;
-  }
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/solve/least_squares.hpp ----
-// Fits a model by least squares.
-
-#include <algorithm>
-#include <cmath>
-#include <limits>
-#include <type_traits>
-#include <utility>
-#include <vector>
-
-namespace fg {
-
-/// The options, bounds and frozen parts of `least_squares`, and what its last run has learned.
-template <class Model>
-class LevenbergMarquardt : public detail::Constrained<Model> {
- public:
-  using Options = LevenbergMarquardtOptions;
-
-  Options options;
-
-  LevenbergMarquardt() = default;
-  LevenbergMarquardt(const Options& initial) : options(initial) {}
-
-  /// Of the fitted parameters, in the order of parameters_to_vector.
-  BasicTable<double> covariance() const {
-    const BasicTable<double> stored = stored_covariance();
-    BasicTable<double> ordered = stored;
-    detail::for_each_position<Model>([&](int row, int stored_row) {
-      detail::for_each_position<Model>(
-          [&](int col, int stored_col) { ordered(row, col) = stored(stored_row, stored_col); });
-    });
-    return ordered;
-  }
-
-  /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
-  /// held by a bound, and infinite for one that the data do not determine.
-  detail::Owned<Model> standard_errors() const {
-    const BasicTable<double> stored = stored_covariance();
-    Vector deviations;
-    for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
-    detail::Owned<Model> errors{};
-    deviations.write(errors);
-    return errors;
-  }
-
-  template <class Problem>
-  friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
-    self.check_options();
-    detail::Marquardt<Problem> search(problem, self.options, limits_of(self), problem.start());
-    const SolveReport report = search.run(self.on_iteration);
-    self.least_damping_ = search.least_damping;
-    self.free_ = search.free_parameters();
-    self.last_ = std::move(search).equations();
-    problem.keep();
-    return report;
-  }
-
-  void list_saved(auto file) {
-    using Copy = std::pair<LevenbergMarquardt, detail::SavedLimits<>>;
-    const auto members = [](auto own, Copy& copy) {
-      own.add("options", copy.first.options);
-      own.add("", copy.second);
-      own.add("normal_equations", copy.first.last_.sums);
-      own.add("fitted", copy.first.free_);
-      own.add("least_damping", copy.first.least_damping_);
-    };
-    file.add_copy(*this, Copy(*this, this->limits_), members, [](auto own, Copy& copy) {
-      copy.first.limits_ = copy.second.restored(own, detail::parameter_count<Model>);
-      copy.first.check_loaded_fit(own);
-      return std::move(copy.first);
-    });
-  }
-
-  // What ranks compare.
-  template <class Fingerprint>
-  friend void add_state(Fingerprint& fingerprint, const LevenbergMarquardt& self) {
-    fingerprint.add(self.options);
-    for (const auto& limits : self.limits_) fingerprint.add(limits);
-  }
-
- private:
-  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
-
-  void check_options() const {
-    toolbox::check_option("LevenbergMarquardt's max_iter", options.max_iter);
-    toolbox::check_option("LevenbergMarquardt's tolerance", options.tolerance, 1);
-    toolbox::check_option("LevenbergMarquardt's damping", options.damping);
-    toolbox::check_option("LevenbergMarquardt's f_scale", options.f_scale);
-    if (options.f_scale == 0)
-      detail::fail("LevenbergMarquardt's f_scale must be positive, but is 0");
-  }
-
-  void check_loaded_fit(const auto& file) {
-    using Equations = decltype(last_);
-    last_.size = last_.sums.size() == Equations::length(0) ? 0 : detail::parameter_count<Model>;
-    const auto is_foreign = [&](std::size_t i) { return i >= last_.size; };
-    if (last_.sums.size() != Equations::length(last_.size) || free_.size() > last_.size ||
-        std::any_of(free_.begin(), free_.end(), is_foreign)) {
-      file.refuse("has the fit of a model of another size");
-    }
-  }
-
-  BasicTable<double> stored_covariance() const {
-    if (last_.size == 0) detail::fail("there are no standard errors before least_squares has run");
-    return detail::covariance_of(last_, free_, least_damping_);
-  }
-
-  detail::NormalEquations<typename Vector::value_type> last_;
-  std::vector<std::size_t> free_;
-  double least_damping_ = 0;
-};
-
-namespace detail {
-
-template <class Policy, class Traced, class Model, class... A>
-class SquaresProblem : public Solving<Model, A...> {
- public:
-  template <bool Linearises>
-  using Program = ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>, Linearises>>;
-
-  SquaresProblem(const Policy& policy, Model& model, A&... arguments)
-      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
-
-  double cost(Weighting weighting) {
-    sum<false>(cost_, weighting);
-    return cost_.cost();
-  }
-
-  void linearise(auto& equations, Weighting weighting) { sum<true>(equations, weighting); }
-
- private:
-  template <bool Linearises>
-  void sum(auto& equations, Weighting weighting) {
-    Vec<2, double> loss{static_cast<double>(static_cast<int>(weighting.loss)), weighting.scale};
-    const Target targets[] = {{},
-                              {reinterpret_cast<std::byte*>(equations.sums.data()),
-                               equations.sums.size() * sizeof(double)}};
-    this->with_arguments([&](auto&&... given) {
-      BackEnd<Policy>(policy_).template run_on<Program<Linearises>>(targets, adopted(given)...,
-                                                                    loss);
-    });
-  }
-
-  const Policy& policy_;
-  NormalEquations<std::conditional_t<true, double, Model>> cost_;
-};
-
-template <class Policy, class F, class Model, class Solver, class... A>
-constexpr bool can_fit() {
-  static_assert(!BackEnd<Policy>::on_gpu,
-                "fg: least_squares runs on the processor, on threads or on ranks, but got a GPU; "
-                "fetch the model and the data with fg::to_host");
-  if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solver>() &&
-                check_parameter_count<Bare<Model>>()) {
-    if constexpr (can_trace<F, Canonical<Model>, A...>) {
-      using Traced = Trace<F, Canonical<Model>, A...>;
-      return can_lower<ProgramUnder<Policy, SquaresProgram<Traced, Owned<Model>>>>;
-    }
-  }
-  return false;
-}
-
-}  // namespace detail
-
-/// Moves the model to where half the sum of the squares of all that `residual` returns, over all
-/// samples, is least. If it throws, the model is as it was.
-template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
-SolveReport least_squares(const Policy& policy, F residual, Model&& model,
-                          LevenbergMarquardt<Solved>& solver, A&&... arguments) {
-  using namespace detail;
-  if constexpr (is_bfloat16<Policy>) {
-    return least_squares(in_floats(policy), residual, std::forward<Model>(model), solver,
-                         arguments...);
-  } else if constexpr (!can_fit<Policy, F, Model, Solved, Canonical<A>...>()) {
-    return {};
-  } else if constexpr (!(Argument<Canonical<A>>::batched || ...) &&
-                       BackEnd<Policy>::is_collective) {
-    return least_squares(Team{}, residual, model, solver, arguments...);  // Each rank computes it.
-  } else {
-    const auto& own = comparing_solver(policy, solver);
-    SquaresProblem<Policy, Trace<F, Canonical<Model>, Canonical<A>...>,
-                   std::remove_reference_t<Model>, std::remove_reference_t<A>...>
-    problem(own, model, arguments...);
-    return within_memory("least squares", [&] { return run_solver(solver, problem); });
-  }
-}
-
-template <detail::Function F, class Model, class Solved, class... A>
-SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
-                          A&&... arguments) {
-  return fg::least_squares(detail::Team{}, residual, std::forward<Model>(model), solver,
-                           arguments...);
-}
-
-}  // namespace fg
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/descent.hpp ----
 // The iteration of L-BFGS, within bounds. LBFGS::step and minimize differ in when they stop it.
@@ -29705,11 +29917,11 @@ SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>&
 #include <utility>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // `function(at, gradient)` returns the loss. It may round `at`.
-template <class Vector, class Function>
-class Descent {
+template <class Function>
+class FG_PER_ISA Descent {
  public:
   struct Point {
     Vector at, gradient;
@@ -29717,13 +29929,13 @@ class Descent {
   };
 
   Point now;
-  CurvatureHistory<Vector> history;
-  std::vector<Limits> limits;  // for each parameter, or for none
+  CurvatureHistory history;
+  std::vector<Bounds> bounds;  // for each parameter, or for none
   std::int64_t evaluations_left;
 
-  Descent(Function function, Vector start, std::vector<Limits> bounds, std::int64_t evaluations)
+  Descent(Function function, Vector start, std::vector<Bounds> given, std::int64_t evaluations)
       : now{std::move(start), {}},
-        limits(std::move(bounds)),
+        bounds(std::move(given)),
         evaluations_left(evaluations),
         function_(std::move(function)) {}
 
@@ -29731,27 +29943,27 @@ class Descent {
   bool evaluate(Point& point) {
     if (evaluations_left == 0) return false;
     --evaluations_left;
-    for (std::size_t i = 0; i < limits.size(); ++i) point.at[i] = limits[i].nearest(point.at[i]);
+    for (std::size_t i = 0; i < bounds.size(); ++i) point.at[i] = bounds[i].nearest(point.at[i]);
     point.loss = function_(point.at, point.gradient);
-    if (!all_finite(&point.loss, 1)) return false;
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].is_fixed()) point.gradient[i] = 0;
+    if (!kit::all_finite(&point.loss, 1)) return false;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_fixed()) point.gradient[i] = 0;
     }
-    return all_finite(point.gradient.data(), point.gradient.size());
+    return kit::all_finite(point.gradient.data(), point.gradient.size());
   }
 
   // Zeroes the parameters that cannot go downhill.
   Vector free_part(Vector vector) const {
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].holds(now.at[i], now.gradient[i])) vector[i] = 0;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_active(now.at[i], now.gradient[i])) vector[i] = 0;
     }
     return vector;
   }
 
   // Zeroes those too that a direction would take out of their bounds.
   Vector feasible(Vector direction) const {
-    for (std::size_t i = 0; i < limits.size(); ++i) {
-      if (limits[i].holds(now.at[i], -direction[i])) direction[i] = 0;
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
+      if (bounds[i].is_active(now.at[i], -direction[i])) direction[i] = 0;
     }
     return free_part(std::move(direction));
   }
@@ -29764,7 +29976,7 @@ class Descent {
     if (!evaluate(trial)) return {step, 0, 0, false};
     double slope = 0;
     for (std::size_t i = 0; i < direction.size(); ++i) {
-      if (limits.empty() || !limits[i].holds(trial.at[i], -direction[i]))
+      if (bounds.empty() || !bounds[i].is_active(trial.at[i], -direction[i]))
         slope += trial.gradient[i] * direction[i];
     }
     return {step, trial.loss, slope};
@@ -29794,7 +30006,7 @@ class Descent {
   Function function_;
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/lbfgs.hpp ----
 // Limited-memory BFGS, with PyTorch's options and defaults.
@@ -29821,23 +30033,23 @@ struct LBFGSOptions {
   LineSearch line_search_fn = LineSearch::none;
 };
 
-namespace detail {
+namespace toolbox {
 
 inline void check_lbfgs_options(const LBFGSOptions& options) {
-  toolbox::check_option("LBFGS's tolerance_grad", options.tolerance_grad);
-  toolbox::check_option("LBFGS's tolerance_change", options.tolerance_change);
+  check_option("LBFGS's tolerance_grad", options.tolerance_grad);
+  check_option("LBFGS's tolerance_change", options.tolerance_change);
   if (options.max_iter < 1 || options.history_size < 1 || options.max_eval < 0) {
-    fail(
+    kit::fail(
         "LBFGS needs a positive max_iter and history_size, and no negative max_eval, but they are ",
         int{options.max_iter}, ", ", options.history_size, " and ", options.max_eval);
   }
 }
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// A step is up to `max_iter` iterations on one function, so it suits a full batch.
 template <class Model>
-class LBFGS : public detail::Constrained<Model> {
+class LBFGS : public toolbox::Constrained<Model> {
  public:
   using Options = LBFGSOptions;
   using reevaluates = void;
@@ -29854,32 +30066,32 @@ class LBFGS : public detail::Constrained<Model> {
   /// `closure(gradient)` writes the gradient at the model as it is now, and returns the loss. This
   /// returns the first loss. If it throws, neither the model nor the optimizer has changed.
   template <class Target, class Closure>
-  double step(Target&& model, Closure closure) {
+  FG_PER_ISA double step(Target&& model, Closure closure) {
     static_assert(
-        std::is_same_v<detail::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
+        std::is_same_v<kit::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
         "something else; fg::train_step makes the closure for you");
     check_options();
-    return detail::within_memory("L-BFGS", [&] { return take_step(model, closure); });
+    return kit::within_memory("L-BFGS", [&] { return take_step(model, closure); });
   }
 
   void list_saved(auto file) {
     struct Copy {
       LBFGS solver;
-      detail::SavedHistory<History> history;
-      detail::SavedLimits<> limits;
+      toolbox::SavedHistory history;
+      toolbox::SavedBounds bounds;
     };
     const auto members = [](auto own, Copy& copy) {
       own.add("options", copy.solver.options);
       own.add("lr_change", copy.solver.lr_change);
       own.add("steps", copy.solver.steps_);
       own.add("", copy.history);
-      own.add("", copy.limits);
+      own.add("", copy.bounds);
     };
-    Copy start{*this, detail::SavedHistory(history_), detail::SavedLimits(this->limits_)};
+    Copy start{*this, toolbox::SavedHistory(history_), toolbox::SavedBounds(this->bounds_)};
     file.add_copy(*this, std::move(start), members, [](auto own, Copy& copy) {
-      copy.solver.history_ = copy.history.restored(own, detail::parameter_count<Model>);
-      copy.solver.limits_ = copy.limits.restored(own, detail::parameter_count<Model>);
+      copy.solver.history_ = copy.history.restored(own, kit::parameter_count<Model>);
+      copy.solver.bounds_ = copy.bounds.restored(own, kit::parameter_count<Model>);
       if (copy.solver.steps_ >> 62 != 0) own.refuse("has an impossible count of steps");
       return std::move(copy.solver);
     });
@@ -29890,12 +30102,12 @@ class LBFGS : public detail::Constrained<Model> {
   friend void add_state(Fingerprint& fingerprint, const LBFGS& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.steps_);
     for (const auto& pair : self.history_.pairs) fingerprint.add(pair.product);
-    for (const auto& limits : self.limits_) fingerprint.add(limits);
+    for (const auto& bounds : self.bounds_) fingerprint.add(bounds);
   }
 
  private:
   template <class Target, class Closure>
-  double take_step(Target& model, Closure& closure) {
+  FG_PER_ISA double take_step(Target& model, Closure& closure) {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
     // A line search needs one beside the first.
     const auto usual = std::int64_t{options.max_iter} * 5 / 4;
@@ -29903,15 +30115,15 @@ class LBFGS : public detail::Constrained<Model> {
         (std::max)(options.max_eval > 0 ? options.max_eval : usual,
                    std::int64_t{options.line_search_fn == LineSearch::none ? 1 : 2});
     const auto evaluate = [&](const Vector& at, Vector& slopes) {
-      at.write(model);
+      kit::write_parameters(at, model);
       const auto loss = static_cast<double>(closure(gradient[0]));
-      slopes.read(gradient[0]);
+      kit::read_parameters(gradient[0], slopes);
       return loss;
     };
 
     Restorer<Target> restorer{model, {}};
-    restorer.values.read(model);
-    detail::Descent descent(evaluate, restorer.values, this->limits_, evaluations);
+    kit::read_parameters(model, restorer.values);
+    toolbox::Descent descent(evaluate, restorer.values, this->bounds_, evaluations);
     descent.history = history_;
     auto& now = descent.now;
     if (!descent.evaluate(now)) refuse();
@@ -29920,42 +30132,43 @@ class LBFGS : public detail::Constrained<Model> {
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
       if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
-    now.at.write(model);
-    now.at.read(model);  // as rounded to the model's types
-    if (!detail::all_finite(now.at.data(), now.at.size())) refuse("the update");
+    kit::write_parameters(now.at, model);
+    kit::read_parameters(model, now.at);  // as rounded to the model's types
+    if (!kit::all_finite(now.at.data(), now.at.size())) refuse("the update");
     restorer.values = std::move(now.at);
     history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
   }
 
-  using Gradient = detail::Owned<Model>;
-  using Vector = detail::Flat<std::conditional_t<true, double, Model>>;
-  using History = detail::CurvatureHistory<Vector>;
+  using Gradient = kit::Owned<Model>;
+  using Vector = toolbox::Vector;
+  using History = toolbox::CurvatureHistory;
 
   template <class Target>
   struct Restorer {
     Target& model;
     Vector values;
 
-    ~Restorer() { values.write(model); }
+    // NOLINTNEXTLINE(bugprone-exception-escape): the vector has the model's size
+    ~Restorer() { kit::write_parameters(values, model); }
   };
 
   [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
-    detail::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
-                 "rescaled problem may avoid it");
+    kit::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
+              "rescaled problem may avoid it");
   }
 
   void check_options() const {
     toolbox::check_option("LBFGS's lr", lr());
-    detail::check_lbfgs_options(options);
-    for (const detail::Limits& limits : this->limits_) {
-      if (limits.is_bounded()) detail::fail("LBFGS's step takes no bounds; call fg::minimize");
+    toolbox::check_lbfgs_options(options);
+    for (const toolbox::Bounds& bounds : this->bounds_) {
+      if (bounds.is_bounded()) kit::fail("LBFGS's step takes no bounds; call fg::minimize");
     }
   }
 
   // By PyTorch's rules. Returns whether it made enough progress to go on.
-  bool iterate(auto& descent, bool last) const {
+  FG_PER_ISA bool iterate(auto& descent, bool last) const {
     auto& now = descent.now;
     History& history = descent.history;
     const bool searches = options.line_search_fn != LineSearch::none;
@@ -29972,8 +30185,8 @@ class LBFGS : public detail::Constrained<Model> {
     Vector direction = descent.direction();
     if (resumes) length = history.last_step.largest() / direction.largest();
     history.last_gradient = now.gradient;
-    const detail::LinePoint start{0, now.loss, now.gradient.dot(direction)};
-    if (searches && !detail::all_finite(&start.slope, 1)) refuse("the gradient's square");
+    const toolbox::LinePoint start{0, now.loss, now.gradient.dot(direction)};
+    if (searches && !kit::all_finite(&start.slope, 1)) refuse("the gradient's square");
 
     if (start.slope > -options.tolerance_change) {
       length = 0;
@@ -29982,11 +30195,11 @@ class LBFGS : public detail::Constrained<Model> {
       if (!last && descent.evaluations_left > 0 && !descent.evaluate(now)) refuse();
     } else {
       const double tolerance = options.tolerance_change;
-      const detail::SearchResult found = descent.search(
+      const toolbox::SearchResult found = descent.search(
           direction, length, {most_trials, tolerance / direction.largest(), tolerance});
       if (!found.met_finite && found.unfinished <= 1e-20 * length) {
-        detail::fail("L-BFGS's line search found no point downhill where the loss and its ",
-                     "gradient are finite, so nothing was updated");
+        kit::fail("L-BFGS's line search found no point downhill where the loss and its ",
+                  "gradient are finite, so nothing was updated");
       }
       // The next step finds the gradient unchanged, and goes on with the search from this length.
       length = found.step > 0 ? found.step : found.unfinished;
@@ -30004,24 +30217,24 @@ class LBFGS : public detail::Constrained<Model> {
 
 }  // namespace fg
 
-// ---- fusegrad/toolboxes/solve/probes.hpp ----
+// ---- fusegrad/toolboxes/solve/hessian_estimator.hpp ----
 // Measures the curvature of a loss, by differences of its gradient.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <utility>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // Each parameter is moved by a width of its own, which is found from the answer of its slope. So
 // nothing here depends on a unit or an origin.
-template <class Vector, class Function>
-class Probes {
-  using Point = typename Descent<Vector, Function>::Point;
-  using Pair = typename CurvatureHistory<Vector>::Pair;
-  using Indices = std::vector<std::size_t>;
+template <class Function>
+class FG_PER_ISA HessianEstimator {
+  using Point = typename Descent<Function>::Point;
+  using Pair = CurvatureHistory::Pair;
 
  public:
   static constexpr std::size_t few = 32;  // so many parameters are probed one by one
@@ -30034,7 +30247,7 @@ class Probes {
     double gain = 0;
   };
 
-  Probes(Descent<Vector, Function>& descent, double epsilon)
+  HessianEstimator(Descent<Function>& descent, double epsilon)
       : descent_(descent), now_(descent.now), epsilon_(epsilon), widths_(now_.at) {
     for (double& width : widths_) width = 1e-3 * (width == 0 ? 1 : std::fabs(width));
   }
@@ -30043,7 +30256,7 @@ class Probes {
   // of itself. It is 0 for one without an effect.
   Vector scales(double share) {
     Vector scales = zeros();
-    const Indices chosen = movable();
+    const Indices chosen = not_fixed(descent_.bounds);
     if (chosen.size() > few) {
       measure_together(chosen, share, scales);
     } else {
@@ -30059,7 +30272,7 @@ class Probes {
     Vector slopes = descent_.free_part(now_.gradient);
     std::vector<Pair> pairs;
     double first = 0;
-    for (std::size_t left = (std::min)(few, movable().size()); left > 0; --left) {
+    for (std::size_t left = (std::min)(few, not_fixed(descent_.bounds).size()); left > 0; --left) {
       Vector direction = descent_.free_part(descent_.history.descent(slopes));
       const double size = -slopes.dot(direction);
       if (pairs.empty()) first = size;
@@ -30081,11 +30294,37 @@ class Probes {
     return step;
   }
 
+  // What is gained by moving each parameter through its own rounding.
+  double rounding_gain() const {
+    const Vector free = descent_.free_part(now_.at);
+    double gain = 0;
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] > 0) gain += epsilon_ * free[i] / scales_[i] * epsilon_ * free[i];
+    }
+    return gain;
+  }
+
+  bool lacks_scale() const {
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      if (scales_[i] == 0 && now_.gradient[i] != 0) return true;
+    }
+    return false;
+  }
+
+  // As if each parameter were alone.
+  Step diagonal_step() const {
+    Step step{descent_.free_part(now_.gradient)};
+    for (std::size_t i = 0; i < scales_.size(); ++i) step.direction[i] *= -scales_[i];
+    step.gain = lacks_scale() ? (std::numeric_limits<double>::max)()
+                              : -now_.gradient.dot(step.direction) / 2;
+    return step;
+  }
+
   // How far each slope moves when the parameters move by their rounding.
   Vector rounding_of_slopes() {
     Vector ulps = now_.at;
     ulps.scale(2 * epsilon_);
-    return responses(movable(), ulps, 4);
+    return responses(not_fixed(descent_.bounds), ulps, 4);
   }
 
   // Whether the slopes jump here. They then differ as much across a narrow gap as across a wide
@@ -30120,19 +30359,11 @@ class Probes {
   Vector zeros() const { return {std::vector<double>(now_.at.size())}; }
   double least_width(std::size_t i) const { return 32 * epsilon_ * std::fabs(now_.at[i]); }
 
-  Indices movable() const {
-    Indices chosen;
-    for (std::size_t i = 0; i < now_.at.size(); ++i) {
-      if (!descent_.limits[i].is_fixed()) chosen.push_back(i);
-    }
-    return chosen;
-  }
-
   // By the move, or against it if the bounds leave more room there.
   double moved(std::size_t i, double move) const {
     const double at = now_.at[i];
-    const double ahead = descent_.limits[i].nearest(at + move);
-    const double back = descent_.limits[i].nearest(at - move);
+    const double ahead = descent_.bounds[i].nearest(at + move);
+    const double back = descent_.bounds[i].nearest(at - move);
     return ahead == at + move || std::fabs(ahead - at) >= std::fabs(back - at) ? ahead : back;
   }
 
@@ -30147,9 +30378,8 @@ class Probes {
 
   double measure(std::size_t i, double share) {
     const double slope = now_.gradient[i], wanted = share * std::fabs(slope);
-    const Vector& known = descent_.history.scales;
-    if (!known.empty() && known[i] * wanted > 0)
-      widths_[i] = (std::min)(known[i] * wanted, 1000 * widths_[i]);
+    if (!scales_.empty() && scales_[i] * wanted > 0)
+      widths_[i] = (std::min)(scales_[i] * wanted, 1000 * widths_[i]);
     double scale = 0, last_response = 0, width = (std::max)(widths_[i], least_width(i));
     Stride stride;
     Point trial;
@@ -30207,8 +30437,8 @@ class Probes {
     bool is_level = false;
     for (int tries = 1; tries <= most_tries; ++tries) {
       for (const std::size_t i : chosen) {
-        const Limits& limits = descent_.limits[i];
-        const double room = limits.upper / 2 - limits.lower / 2;
+        const Bounds& bounds = descent_.bounds[i];
+        const double room = bounds.upper / 2 - bounds.lower / 2;
         widths_[i] = (std::min)((std::max)(widths_[i], least_width(i)), room);
       }
       const bool is_last = is_level || tries == most_tries;
@@ -30272,14 +30502,15 @@ class Probes {
     return pair;
   }
 
-  Descent<Vector, Function>& descent_;
+  Descent<Function>& descent_;
   const Point& now_;
+  const Vector& scales_ = descent_.history.scales;
   double epsilon_;
   Vector widths_;
   Rng rng_{1};
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/minimizer.hpp ----
 // Runs L-BFGS until it can show that the point is a minimum, whatever its units and origins.
@@ -30292,17 +30523,16 @@ class Probes {
 #include <utility>
 #include <vector>
 
-namespace fg::detail {
+namespace fg::toolbox {
 
 // The descent is preconditioned by each parameter's measured curvature. Where it stalls, the
 // curvature is measured anew, and Newton's step must be lost in rounding or noise. It has
 // converged when that holds of each parameter on its own.
 //
-// A Problem has `Vector`, `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
+// A Problem has `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
 // model does, and for the point that it was moved to `evaluate(gradient)`.
 template <class Problem>
-class Minimizer {
-  using Vector = typename Problem::Vector;
+class FG_PER_ISA Minimizer {
   static constexpr double epsilon = Problem::epsilon;
 
   // After the start, an error only means that a point is too far.
@@ -30314,26 +30544,26 @@ class Minimizer {
       problem.move_to(at);
       if (!std::exchange(has_started, true)) return problem.evaluate(gradient);
       double loss = std::numeric_limits<double>::infinity();
-      if (all_finite(at.data(), at.size()))
-        succeeds([&] { return loss = problem.evaluate(gradient), true; });
+      if (kit::all_finite(at.data(), at.size()))
+        kit::succeeds([&] { return loss = problem.evaluate(gradient), true; });
       return loss;
     }
   };
 
-  using Point = typename Descent<Vector, Loss>::Point;
-  using Step = typename Probes<Vector, Loss>::Step;
+  using Point = typename Descent<Loss>::Point;
+  using Step = typename HessianEstimator<Loss>::Step;
 
  public:
-  Minimizer(Problem& problem, const LBFGSOptions& options, std::vector<Limits> limits,
+  Minimizer(Problem& problem, const LBFGSOptions& options, std::vector<Bounds> bounds,
             const std::function<bool(const SolveReport&)>& on_iteration)
       : problem_(problem),
         options_(options),
         on_iteration_(on_iteration),
         descent_(
-            Loss{problem}, problem.start(), std::move(limits),
+            Loss{problem}, problem.start(), std::move(bounds),
             options.max_eval > 0 ? options.max_eval : (std::numeric_limits<std::int64_t>::max)()) {
-    if (!descent_.evaluate(now_) || !all_finite(now_.at.data(), now_.at.size()))
-      fail(
+    if (!descent_.evaluate(now_) || !kit::all_finite(now_.at.data(), now_.at.size()))
+      kit::fail(
           "the loss or its gradient is not finite at the start, so nothing was minimised; check "
           "the data and the first values");
   }
@@ -30341,8 +30571,8 @@ class Minimizer {
   // A round takes an iteration or is idle, and both are counted.
   SolveReport run() {
     // A small max_eval is better spent on steps.
-    const std::size_t probed = (std::min)(now_.at.size(), Probes<Vector, Loss>::few);
-    if (descent_.evaluations_left > 10 * static_cast<std::int64_t>(probed)) rescale(probes_.ahead);
+    const std::size_t probed = (std::min)(now_.at.size(), HessianEstimator<Loss>::few);
+    if (descent_.evaluations_left > 10 * static_cast<std::int64_t>(probed)) rescale(hessian_.ahead);
     while (!has_ended_) {
       descend();
       if (!has_ended_) examine();
@@ -30369,29 +30599,12 @@ class Minimizer {
   // The next time is late enough that probes stay a small part of the work.
   void rescale(double share) {
     const std::int64_t before = descent_.evaluations_left;
-    scales_ = probes_.scales(share);
+    scales_ = hessian_.scales(share);
     next_rescale_ =
         2 * std::int64_t{report_.iterations} + 20 + 2 * (before - descent_.evaluations_left);
   }
 
   double loss_noise() const { return (std::max)(noise_, 8 * epsilon * std::fabs(now_.loss)); }
-
-  // What is gained by moving each parameter through its own rounding.
-  double rounding_gain() const {
-    const Vector free = descent_.free_part(now_.at);
-    double gain = 0;
-    for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] > 0) gain += epsilon * free[i] / scales_[i] * epsilon * free[i];
-    }
-    return gain;
-  }
-
-  bool lacks_scale() const {
-    for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] == 0 && now_.gradient[i] != 0) return true;
-    }
-    return false;
-  }
 
   // The search cannot see what a step does to a parameter that counts for far less than the others,
   // and might throw it anywhere. So each waits until it first has a share in a step.
@@ -30420,12 +30633,12 @@ class Minimizer {
       }
       if (steepest == 0) return;
       // Curvatures change on the way, and a parameter may gain an effect, as beside a factor of 0.
-      if (report_.iterations >= next_rescale_ || (report_.iterations < 4 && lacks_scale()))
-        rescale(probes_.ahead);
+      if (report_.iterations >= next_rescale_ || (report_.iterations < 4 && hessian_.lacks_scale()))
+        rescale(hessian_.ahead);
       Vector direction = visible_part(descent_.direction());
       if (scales_.empty() && history_.pairs.empty()) direction.scale(1 / direction.largest());
       const double gain = -now_.gradient.dot(direction) / 2;
-      if (gain <= rounding_gain() / 16) return;
+      if (gain <= hessian_.rounding_gain() / 16) return;
       const Point before = now_;
       const double length = history_.pairs.empty() ? 1 / std::sqrt(now_.at.size()) : 1;
       const std::int64_t evaluations = descent_.evaluations_left;
@@ -30446,7 +30659,7 @@ class Minimizer {
   // Returns the length of the step that it took, or 0.
   double search(const Vector& direction, double length) {
     const double slope = now_.gradient.dot(direction);
-    if (!all_finite(&slope, 1) || slope >= 0) return 0;
+    if (!kit::all_finite(&slope, 1) || slope >= 0) return 0;
     double width = huge;  // of a step that moves no parameter
     double known = huge;  // the length at which a parameter goes far beyond its steps so far
     for (std::size_t i = 0; i < direction.size(); ++i) {
@@ -30475,12 +30688,12 @@ class Minimizer {
   }
 
   void learn(const Point& before) {
-    typename CurvatureHistory<Vector>::Pair pair{now_.at, now_.gradient};
+    CurvatureHistory::Pair pair{now_.at, now_.gradient};
     pair.step.add(-1, before.at);
     pair.change.add(-1, before.gradient);
     double terms = 0;
     for (std::size_t i = 0; i < pair.step.size(); ++i) {
-      if (pair.step[i] == 0 && descent_.limits[i].holds(now_.at[i], now_.gradient[i]))
+      if (pair.step[i] == 0 && descent_.bounds[i].is_active(now_.at[i], now_.gradient[i]))
         pair.change[i] = 0;
       longest_[i] = (std::max)(longest_[i], std::fabs(pair.step[i]));
       terms += std::fabs(pair.step[i] * pair.change[i]);
@@ -30491,7 +30704,7 @@ class Minimizer {
 
   void try_zeros() {
     Point trial;
-    Vector zeroed = zero_trials_.zeroed(now_.at, [&](const Vector& beside) {
+    Vector zeroed = zero_snapping_.zeroed(now_.at, [&](const Vector& beside) {
       trial.at = beside;
       return descent_.evaluate(trial) ? trial.gradient : Vector{};
     });
@@ -30501,10 +30714,10 @@ class Minimizer {
 
   // Tests the point at which the descent has stalled, and takes Newton's step if it fails.
   void examine() {
-    rescale(probes_.above_noise);
+    rescale(hessian_.above_noise);
     if (leaves_plateau()) return;
-    if (now_.at.size() <= Probes<Vector, Loss>::few) history_.pairs.clear();
-    Step newton = probes_.newton_step(options_.history_size);
+    if (now_.at.size() <= HessianEstimator<Loss>::few) history_.pairs.clear();
+    Step newton = hessian_.newton_step(options_.history_size);
     newton.direction = visible_part(descent_.feasible(std::move(newton.direction)));
     if (is_spent()) return;
     if (newton.gain > 0 && newton.gain < options_.tolerance_change.value_or(0))
@@ -30520,19 +30733,20 @@ class Minimizer {
     ++idle_rounds_;
     // A step that went far beyond Newton's shows that the curvature was overrated.
     if (idle_rounds_ > 2 ||
-        (length < 8 && reached.loss >= now_.loss - loss_noise() - rounding_gain())) {
-      const Step diagonal = diagonal_step();
-      if ((std::max)(newton.gain, diagonal.gain) <= 4 * rounding_gain()) return hold_settled();
+        (length < 8 && reached.loss >= now_.loss - loss_noise() - hessian_.rounding_gain())) {
+      const Step diagonal = hessian_.diagonal_step();
+      if ((std::max)(newton.gain, diagonal.gain) <= 4 * hessian_.rounding_gain())
+        return hold_settled();
       const double known = loss_noise();
-      const Noise noise = noise_of(newton);
+      const NoiseEstimate noise = noise_of(newton);
       if (noise.hides(newton.gain, known)) return hold_settled();
       // Smooth slopes lead on, though the loss cannot show it.
       if (has_moved && !noise.hides_slope && newton.gain < known) idle_rounds_ = 0;
       // Redundant parameters make Newton's step meaningless.
-      if (idle_rounds_ > 2 &&
-          (diagonal.gain <= 16 * rounding_gain() || noise_of(diagonal).hides(diagonal.gain, known)))
+      if (idle_rounds_ > 2 && (diagonal.gain <= 16 * hessian_.rounding_gain() ||
+                               noise_of(diagonal).hides(diagonal.gain, known)))
         return hold_settled();
-      if (!noise.hides_slope) rescale(probes_.ahead);  // The wide probes may have left the valley.
+      if (!noise.hides_slope) rescale(hessian_.ahead);  // The wide probes may have left the valley.
     }
     if (is_spent()) return;
     if (has_moved) {
@@ -30551,7 +30765,7 @@ class Minimizer {
     const Vector& start = problem_.start();
     std::vector<std::size_t> lost;
     for (std::size_t i = 0; i < scales_.size(); ++i) {
-      if (scales_[i] == 0 && now_.at[i] != start[i] && !descent_.limits[i].is_fixed())
+      if (scales_[i] == 0 && now_.at[i] != start[i] && !descent_.bounds[i].is_fixed())
         lost.push_back(i);
     }
     Point trial = now_;
@@ -30564,22 +30778,14 @@ class Minimizer {
     if (outward <= 0 || trial.loss > now_.loss + loss_noise()) return false;
     finish_iteration(std::exchange(now_, std::move(trial)));
     history_.pairs.clear();
-    rescale(probes_.ahead);
+    rescale(hessian_.ahead);
     return true;
   }
 
-  // As if each parameter were alone.
-  Step diagonal_step() const {
-    Step step{descent_.free_part(now_.gradient)};
-    for (std::size_t i = 0; i < scales_.size(); ++i) step.direction[i] *= -scales_[i];
-    step.gain = lacks_scale() ? huge : -now_.gradient.dot(step.direction) / 2;
-    return step;
-  }
-
-  Noise noise_of(const Step& step) {
+  NoiseEstimate noise_of(const Step& step) {
     if (!(step.gain > 0)) return {};
     Point trial;
-    const Noise noise = noise_along(2 * step.gain, [&](double share) {
+    const NoiseEstimate noise = noise_along(2 * step.gain, [&](double share) {
       return descent_.along(now_.at, step.direction, share, trial);
     });
     noise_ = (std::max)(noise_, 4 * noise.of_value);
@@ -30589,17 +30795,17 @@ class Minimizer {
   // The step as a whole is negligible. This holds each parameter whose slope is within its own
   // rounding, or failing that, those that make up most of the step.
   void hold_settled() {
-    if (now_.loss != 0 && now_.at.size() > 1 && probes_.is_at_kink())
+    if (now_.loss != 0 && now_.at.size() > 1 && hessian_.is_at_kink())
       return end(false, "the slopes jump here, as at a kink, so they cannot show a minimum");
-    Vector negligible = probes_.rounding_of_slopes();
+    Vector negligible = hessian_.rounding_of_slopes();
     negligible.resize(now_.at.size());
     negligible.scale(4);
     const Vector slopes = descent_.free_part(now_.gradient);
     const auto hold = [&](auto is_settled) {
       bool is_any = false;
       for (std::size_t i = 0; i < slopes.size(); ++i) {
-        if (descent_.limits[i].is_fixed() || !is_settled(i)) continue;
-        holds_.hold(i, slopes[i], negligible[i]);
+        if (descent_.bounds[i].is_fixed() || !is_settled(i)) continue;
+        settled_.hold(i, slopes[i], negligible[i]);
         is_any = true;
       }
       return is_any;
@@ -30620,13 +30826,14 @@ class Minimizer {
   bool review_holds() {
     bool was_any_held = false, is_any_released = false;
     for (std::size_t i = 0; i < now_.at.size(); ++i) {
-      if (holds_.is_held(i) && std::exchange(descent_.limits[i].frozen, false)) was_any_held = true;
+      if (settled_.is_held(i) && std::exchange(descent_.bounds[i].frozen, false))
+        was_any_held = true;
     }
     if (Point fresh = now_; was_any_held && descent_.evaluate(fresh)) now_ = std::move(fresh);
     const Vector slopes = descent_.free_part(now_.gradient);
     for (std::size_t i = 0; i < slopes.size(); ++i) {
-      is_any_released |= holds_.review(i, slopes[i]);
-      if (holds_.is_held(i)) descent_.limits[i].frozen = true, now_.gradient[i] = 0;
+      is_any_released |= settled_.review(i, slopes[i]);
+      if (settled_.is_held(i)) descent_.bounds[i].frozen = true, now_.gradient[i] = 0;
     }
     history_.pairs.clear();
     least_gain_ = huge, idle_rounds_ = 0, noise_ = 0;
@@ -30636,13 +30843,13 @@ class Minimizer {
   Problem& problem_;
   const LBFGSOptions options_;
   const std::function<bool(const SolveReport&)>& on_iteration_;
-  Descent<Vector, Loss> descent_;
+  Descent<Loss> descent_;
   Point& now_ = descent_.now;
-  CurvatureHistory<Vector>& history_ = descent_.history;
+  CurvatureHistory& history_ = descent_.history;
   Vector& scales_ = history_.scales;
-  Probes<Vector, Loss> probes_{descent_, epsilon};
-  Holds holds_{now_.at.size()};
-  ZeroTrials<Vector> zero_trials_;
+  HessianEstimator<Loss> hessian_{descent_, epsilon};
+  SettledParameters settled_{now_.at.size()};
+  ZeroSnapping zero_snapping_;
   std::vector<bool> has_joined_ = std::vector<bool>(now_.at.size());
   std::vector<double> longest_ = std::vector<double>(now_.at.size());  // of each one's steps
   SolveReport report_;
@@ -30653,69 +30860,61 @@ class Minimizer {
   int idle_rounds_ = 0;  // since either of those fell
 };
 
-}  // namespace fg::detail
+}  // namespace fg::toolbox
 
 // ---- fusegrad/toolboxes/solve/minimize.hpp ----
 // Runs L-BFGS to its end.
 
-#include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace fg {
-namespace detail {
+namespace toolbox {
 
-template <class Policy, class Program, class Model, class... A>
-class LossProblem : public Solving<Model, A...> {
+template <class Policy, class F, class Model, class... A>
+class LossProblem : public Problem<Model, A...> {
  public:
-  LossProblem(const Policy& policy, Model& model, A&... arguments)
-      : Solving<Model, A...>(model, arguments...), policy_(policy) {}
+  LossProblem(const Policy& policy, F /*loss*/, Model& model, A&... arguments)
+      : Problem<Model, A...>(model, arguments...), policy_(policy) {}
 
-  double evaluate(auto& slopes) {
+  FG_PER_ISA double evaluate(Vector& slopes) {
     const double loss = this->with_arguments([&](auto&&... given) {
-      return loss_among(BackEnd<Policy>(policy_).template mean<Program>(gradient_[0], given...));
+      return kit::loss_of(fg::value_and_grad_into(policy_, gradient_[0], F{}, given...));
     });
-    slopes.read(gradient_[0]);
+    kit::read_parameters(gradient_[0], slopes);
     return loss;
   }
 
  private:
   const Policy& policy_;
-  std::vector<Owned<Model>> gradient_{1};  // on the heap, for big models
+  std::vector<kit::Owned<Model>> gradient_{1};  // on the heap, for big models
 };
 
-}  // namespace detail
+}  // namespace toolbox
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
-template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class Solved, class... A>
-SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
-                     const LBFGS<Solved>& solver, A&&... arguments) {
-  using namespace detail;
-  static_assert(!BackEnd<Policy>::on_gpu,
-                "fg: minimize runs on the processor, on threads or on ranks, but got a GPU; fetch "
-                "the model and the data with fg::to_host");
-  if constexpr (is_bfloat16<Policy> && !BackEnd<Policy>::on_gpu) {
-    return minimize(in_floats(policy), loss, std::forward<Model>(model), solver, arguments...);
-  } else if constexpr (!BackEnd<Policy>::on_gpu && check_solved<Model, Solved>()) {
-    using Program = GradientProgram<Policy, F, Model, A...>;
-    if constexpr (!std::is_void_v<Program>) {
-      check_lbfgs_options(solver.options);
-      const auto& own = comparing_solver(policy, solver);
-      return within_memory("L-BFGS", [&] {
-        LossProblem<Policy, Program, std::remove_reference_t<Model>, std::remove_reference_t<A>...>
-        problem(own, model, arguments...);
-        const SolveReport report =
-            Minimizer(problem, solver.options, limits_of(solver), solver.on_iteration).run();
-        problem.keep();
-        return report;
-      });
-    }
+template <kit::ExecutionPolicy Policy, kit::Function F, class Model, class Solved, class... A>
+FG_PER_ISA SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
+                                const LBFGS<Solved>& solver, A&&... arguments) {
+  if constexpr (kit::check_solver<Policy, Model, Solved>()) {
+    toolbox::check_lbfgs_options(solver.options);
+    const auto& on = kit::policy_for(policy, solver);
+    return kit::within_memory("L-BFGS", [&] {
+      toolbox::LossProblem problem(on, loss, model, arguments...);
+      const SolveReport report =
+          toolbox::Minimizer(problem, solver.options, bounds_of(solver), solver.on_iteration).run();
+      problem.keep();
+      return report;
+    });
+  } else {
+    return {};
   }
-  return {};
 }
 
-template <detail::Function F, class Model, class Solved, class... A>
-SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... arguments) {
-  return fg::minimize(detail::Team{}, loss, std::forward<Model>(model), solver, arguments...);
+template <kit::Function F, class Model, class Solved, class... A>
+FG_PER_ISA SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver,
+                                A&&... arguments) {
+  return fg::minimize(kit::CallingThread{}, loss, std::forward<Model>(model), solver, arguments...);
 }
 
 }  // namespace fg
@@ -33960,7 +34159,8 @@ struct Slope {
 // Central differences at two steps give a better slope, and a measure of how far to trust it.
 // `at_centre` is the loss with the parameter as it is.
 template <class T, class Loss>
-Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon, Loss loss) {
+FG_PER_ISA Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon,
+                                Loss loss) {
   const T centre = parameter;
   const auto slope_towards = [&](double offset) {
     parameter = static_cast<T>(centre + offset);
@@ -33979,7 +34179,8 @@ Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon
 
 // Smaller steps serve where the function is steep, or has a kink or the edge of its domain nearby.
 template <class T, class Loss>
-Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
+FG_PER_ISA Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance,
+                            Loss loss) {
   const double size = std::fabs(static_cast<double>(parameter));
   if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
     const Slope own =
@@ -34014,14 +34215,14 @@ std::string element_name(const std::string& name, int i) {
 
 // differentiate(gradient) writes the gradient that is checked, and returns the means.
 template <class Policy, class F, class Model, class... A>
-GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, const Model& model,
-                               const A&... arguments) {
+FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f,
+                                          const Model& model, const A&... arguments) {
   using Copy = Owned<Model>;
   const auto copy = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
   const auto means = differentiate(*gradient);
   const auto loss = [&] {
-    return loss_among(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
+    return kit::loss_of(fg::value(policy, f, seen_like<Model>(*copy), unadvanced(arguments)...));
   };
 
   bool single = census<Copy>.floats;
@@ -34077,7 +34278,8 @@ GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, co
 /// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
 /// No argument changes. For a GPU too they are on the host, which takes the finite differences.
 template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
-GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
+FG_PER_ISA GradientCheck check_gradient(const Policy& policy, F f, const Model& model,
+                                        const A&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective, "fg: check_gradient runs on threads or on one GPU");
   if constexpr (detail::is_bfloat16<Policy>) {
@@ -34100,7 +34302,7 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
 }
 
 template <detail::Function F, class Model, class... A>
-GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
+FG_PER_ISA GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
   return fg::check_gradient(detail::Team{}, f, model, arguments...);
 }
 
@@ -34372,7 +34574,7 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
 }
 
 template <class Policy, class Program, class... A>
-Plan plan_of_program(const char* call, const A&... arguments) {
+FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
   using Chosen = ProgramUnder<Policy, Program>;
   constexpr bool unfused = !BackEnd<Policy>::fuses;
   if constexpr (!can_lower<Chosen>) {
@@ -34463,7 +34665,7 @@ class ArrayDescriber {
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
 template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
   if constexpr (detail::can_trace<F, detail::Canonical<A>...>) {
     using T = detail::Trace<F, detail::Canonical<A>...>;
     constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<typename T::Result>{});
@@ -34486,7 +34688,8 @@ Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
 
 /// How an expression would be assigned to `out`.
 template <detail::ThreadPolicy Policy, class T, bool Owning, detail::ArrayExpression E>
-Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& expression) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out,
+                        const E& expression) {
   Plan plan;
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "assign", out.extents()),
                       detail::writable(out), expression);
@@ -34495,7 +34698,7 @@ Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& exp
 
 /// How value_and_grad would run an expression. Where that call does not apply, how eval would.
 template <detail::ThreadPolicy Policy, detail::ArrayExpression E>
-Plan plan_of(const Policy& /*policy*/, const E& expression) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const E& expression) {
   Plan plan;
   const detail::Extents shape = expression.extents();
   if constexpr (E::gradients > 0) {
@@ -34513,19 +34716,19 @@ Plan plan_of(const Policy& /*policy*/, const E& expression) {
 
 template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires detail::TakesArrays<A...>
-Plan plan_of(const Policy& policy, F f, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const Policy& policy, F f, const A&... arguments) {
   return fg::plan_of(policy, detail::expression_of(f, arguments...));
 }
 
 template <class First, class... A>
   requires(!detail::ThreadPolicy<First>)
-Plan plan_of(const First& first, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const First& first, const A&... arguments) {
   return fg::plan_of(detail::Team{}, first, arguments...);
 }
 
 /// Prints plan_of(arguments...), and returns it.
 template <class... A>
-Plan explain(const A&... arguments) {
+FG_PER_ISA Plan explain(const A&... arguments) {
   Plan plan = fg::plan_of(arguments...);
   std::fputs(plan.text().c_str(), stdout);
   return plan;
@@ -34606,7 +34809,7 @@ struct Health {
 
 /// How an update with `gradient` took a model from `before` to `after`.
 template <class Model, class Copy>
-Health health(const Copy& before, const Model& after, const Copy& gradient) {
+FG_PER_ISA Health health(const Copy& before, const Model& after, const Copy& gradient) {
   static_assert(std::is_same_v<detail::Owned<Model>, detail::Owned<Copy>>,
                 "fg: health needs three objects of the model's type");
   const auto earlier = detail::trained_arrays(before);
@@ -34639,8 +34842,8 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
 /// Does what train_step does, and prints and returns the health of that step. Where the gradient is
 /// not finite, it reports that and makes no update.
 template <detail::ThreadPolicy Policy, class F, class Model, class Optimizer, class... A>
-Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
-                   A&&... arguments) {
+FG_PER_ISA Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
+                              A&&... arguments) {
   using Copy = detail::Owned<Model>;
   const auto before = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
@@ -34656,7 +34859,7 @@ Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimiz
 }
 
 template <detail::Function F, class Model, class Optimizer, class... A>
-Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
+FG_PER_ISA Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   return fg::report_step(detail::Team{}, f, model, optimizer, arguments...);
 }
 
@@ -34748,12 +34951,10 @@ for (int k = 0; k < n; ++k) {
 
 constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
 
-// A template, so that only a program that exports compiles it.
-template <class Text = std::string>
-Text c_solve(System with) {
+inline std::string c_solve(System with) {
   const bool transposed = is_transposed(with);
-  const Text down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
-  const Text up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
+  const std::string down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
+  const std::string up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
   const auto substitute = [&](bool lower, bool divides) {
     return (lower != transposed ? down + "  for (int k = 0; k < i; ++k)"
                                 : up + "  for (int k = n - 1; k > i; --k)") +
@@ -34764,7 +34965,7 @@ Text c_solve(System with) {
   const T s = y[i * m + j]; y[i * m + j] = y[p * m + j]; y[p * m + j] = s;
 }
 )";
-  const Text copy = "for (int i = 0; i < n * m; ++i) y[i] = b[i];\n";
+  const std::string copy = "for (int i = 0; i < n * m; ++i) y[i] = b[i];\n";
   if (is_triangular(with)) return copy + substitute(true, true);
   return transposed ? copy + substitute(false, true) + substitute(true, false) + up + exchange
                     : copy + down + exchange + substitute(true, false) + substitute(false, true);
@@ -35042,13 +35243,12 @@ struct CPanels {
 };
 
 // One struct, so that an export claims no names that another could have.
-template <class Leaf = Entry>
 class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
   // Each returns its expression in C. `row_major` reorders a matrix that is not.
-  std::string add(const Leaf& leaf, Type type, bool row_major) {
+  std::string add(const Entry& leaf, Type type, bool row_major) {
     const bool by_columns = leaf.column_major && !row_major;
     const std::size_t run = leaf.shape.size() < 2 ? leaf.count
                             : by_columns          ? leaf.shape[0]
@@ -35061,7 +35261,7 @@ class CWeights {
   }
 
   // The leaf as the left operand of a product.
-  std::string add(const Leaf& leaf, Type type, const CPanels& panels) {
+  std::string add(const Entry& leaf, Type type, const CPanels& panels) {
     const auto depth = static_cast<std::size_t>(panels.depth);
     const std::string note = message_of(
         panels.rows, " by ", depth, panels.inputs_first == leaf.column_major ? "" : ", transposed",
@@ -35083,7 +35283,7 @@ class CWeights {
 
  private:
   // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
-  std::string add_member(const Leaf& leaf, Type type, std::size_t count, std::size_t run,
+  std::string add_member(const Entry& leaf, Type type, std::size_t count, std::size_t run,
                          const std::string& note, auto element, const char* attribute = "") {
     const std::string form = message_of(leaf.key, "\n", note);
     if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
@@ -35098,13 +35298,13 @@ class CWeights {
     values_ += message_of("  /* ", member, " */", count > 1 ? " {" : "");
     for (std::size_t i = 0; i < count; ++i) {
       values_ += count > 1 && i % run % 6 == 0 ? "\n    " : " ";
-      values_ += c_literal(leaf, element(i), type) + ",";
+      values_ += element_text(leaf, element(i), type) + ",";
     }
     values_ += count > 1 ? "\n  },\n" : "\n";
     return name_ + "." + member;
   }
 
-  static std::string c_literal(const Leaf& leaf, const char* element, Type type) {
+  static std::string element_text(const Entry& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
     const double value = leaf.encoding.value_at(element);
@@ -35130,14 +35330,13 @@ class CWeights {
 
 namespace fg::detail {
 
-template <class Leaf = Entry>
 class CFile {
  public:
-  const std::vector<Leaf>& leaves;  // the model's
-  CWeights<Leaf> weights;
+  const std::vector<Entry>& leaves;  // the model's
+  CWeights weights;
 
   // With `all_double`, floats are written as doubles, in the interface too.
-  CFile(std::string name, const std::vector<Leaf>& model, bool all_double)
+  CFile(std::string name, const std::vector<Entry>& model, bool all_double)
       : leaves(model), weights(name), name_(std::move(name)), all_double_(all_double) {}
 
   Type written(Type type) const { return all_double_ && type == Type::f32 ? Type::f64 : type; }
@@ -35206,9 +35405,7 @@ std::string modulo(const std::string& index, std::integral auto divisor) {
   return index == "0" || divisor == 1 ? "0" : message_of(index, " % ", divisor);
 }
 
-// The plan's leaves are the model's, and then the input. A template, as are its users, so that
-// only a program that exports compiles them.
-template <class Leaf = Entry>
+// The plan's leaves are the model's, and then the input.
 class CVariables {
  public:
   // One for each block of the plan's memory, and each type that it holds there.
@@ -35224,7 +35421,7 @@ class CVariables {
   std::vector<Variable> locals;
   int outputs = 0;
 
-  CVariables(CFile<Leaf>& file, const PlanView& plan, const char* input)
+  CVariables(CFile& file, const PlanView& plan, const char* input)
       : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
@@ -35283,9 +35480,9 @@ class CVariables {
   // Of a scan with a reversal. Its tape has no heap to grow on.
   Index fixed_steps(int loop) const {
     int id = nodes_[loop].in[0];
-    while (nodes_[id].template applies<ops::Copy>()) id = nodes_[id].in[0];
+    while (nodes_[id].applies<ops::Copy>()) id = nodes_[id].in[0];
     const Node& count = nodes_[id];
-    const Leaf* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
+    const Entry* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
     if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
       fail(
@@ -35327,7 +35524,7 @@ class CVariables {
       return std::count(user.in + (takes_panels(user) ? 1 : 0), user.in + most_operands, id) > 0;
     };
     if (!any_node(reads_it)) return;
-    const Leaf& leaf = leaves_[node.leaf()];
+    const Entry& leaf = leaves_[node.leaf()];
     variable.is_turned =
         leaf.column_major && !any_node([&](const Node& user) {
           if (!reads_it(user)) return false;
@@ -35356,10 +35553,10 @@ class CVariables {
     }
   }
 
-  CFile<Leaf>& file_;
+  CFile& file_;
   const PlanView& plan_;
   const Node* nodes_;
-  const std::vector<Leaf>& leaves_;
+  const std::vector<Entry>& leaves_;
   std::vector<Variable> arguments_;
 };
 
@@ -35375,12 +35572,11 @@ class CVariables {
 
 namespace fg::detail {
 
-template <class Leaf = Entry>
 class CWriter {
  public:
   std::string body;
 
-  CWriter(CFile<Leaf>& file, const PlanView& plan, const OperationText* texts, int inputs)
+  CWriter(CFile& file, const PlanView& plan, const OperationText* texts, int inputs)
       : file_(file),
         plan_(plan),
         texts_(texts),
@@ -35395,7 +35591,7 @@ class CWriter {
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
   }
 
-  const CVariables<Leaf>& variables() const { return variables_; }
+  const CVariables& variables() const { return variables_; }
 
  private:
   const Node& node_at(int position) const {
@@ -35712,11 +35908,11 @@ class CWriter {
     return text.append(rest);
   }
 
-  CFile<Leaf>& file_;
+  CFile& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
-  CVariables<Leaf> variables_;
+  CVariables variables_;
   std::size_t depth_ = 1;
   bool is_vectorised_ = false;  // whether the present loop has called a helper
 };
@@ -35841,7 +36037,7 @@ namespace fg {
 /// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
 /// does. x has the width In, or else that of the model's first Linear.
 template <int In = 0, class Path, class Model>
-void export_c(const Path& path, std::string_view name, const Model& model) {
+FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& model) {
   using namespace detail;
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {
@@ -36005,7 +36201,7 @@ DEFINE(jac_adj1_$) {
 /// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
 /// weighted sum of y, all in double. x has the width In, or else that of the model's first Linear.
 template <int In = 0, class Path, class Model>
-void export_casadi(const Path& path, std::string_view name, const Model& model) {
+FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Model& model) {
   using namespace detail;
   using X = decltype(exported_input<In, Model>());
   if constexpr (std::is_void_v<X>) {
@@ -37491,7 +37687,7 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Shuffle = detail::gpu::Shuffle>
+  template <class Shuffle = detail::gpu::Shuffle>  // so that only its users get the kernels
   detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);
@@ -37895,6 +38091,7 @@ class Binder {
     put(source);
   }
 
+  // A template, so that only its users get the kernel.
   template <class Draw = KeyDraw>
   void add_key(Rng* rng) {
     std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();
@@ -40352,7 +40549,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient>
-  void step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA void step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = takes<Target> && takes<Gradient>;
     static_assert(
         fits,
@@ -41182,25 +41379,25 @@ class ThrustArrays {
 #endif
 
 #if defined(FG_CONTROL)
-// ---- fusegrad/toolboxes/control/toolbox.hpp ----
-// What the controllers share. Like them, it uses the public interface alone.
+// ---- fusegrad/toolboxes/control/plain_values.hpp ----
+// Helpers for the Vecs and Mats that the controllers and the filter hold.
 
 #include <cmath>
 #include <limits>
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 template <class T>
 inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
 
 // A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
 template <class T, class Value>
-auto as_vec(const Value& value) {
+FG_PER_ISA auto as_vec(const Value& value) {
   return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
 }
 
 template <class Array>
-bool is_finite(const Array& array) {
+FG_PER_ISA bool is_finite(const Array& array) {
   return kit::all_finite(array.data(), array.size());
 }
 
@@ -41211,40 +41408,7 @@ constexpr Vec<N, T> filled(T value) {
   return all;
 }
 
-// Each row takes the next one's values, and the last stays.
-template <int Rows, int Cols, class T>
-void shift_rows(Mat<Rows, Cols, T>& rows) {
-  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
-}
-
-// The part of a predictive controller that its user sees.
-template <int States, int Controls, int Horizon, class T>
-struct Planner {
-  /// The limits of the controls. By default there are none.
-  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
-  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
-
-  /// The plan, from which the next solve starts. Row 0 is the control to apply.
-  Mat<Horizon, Controls, T> controls;
-  /// Where it leads, from the state of the last solve.
-  Mat<Horizon + 1, States, T> states;
-
- protected:
-  template <class State>
-  Vec<States, T> checked_start(const State& state) const {
-    const auto x = as_vec<T>(state);
-    kit::check_width<States, kit::width_of<decltype(x)>>();
-    if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");
-    if (!is_finite(controls)) kit::fail("the controls that the plan starts from are not finite");
-    for (int i = 0; i < Controls; ++i) {
-      if (!(lower[i] <= upper[i]))
-        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
-    }
-    return x;
-  }
-};
-
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control
 
 // ---- fusegrad/toolboxes/control/dlqr.hpp ----
 // The linear-quadratic regulator in discrete time.
@@ -41262,12 +41426,12 @@ struct Regulator {
   Mat<States, States, T> cost_to_go;
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The discrete algebraic Riccati equation. It is balanced first, as SLICOT and SciPy do, so that
 // nothing depends on the units of the states, the controls or the cost.
 template <int N, int M>
-class Riccati {
+class FG_PER_ISA Riccati {
   using Square = Mat<N, N, double>;
   using Gain = Mat<M, N, double>;
   using Weight = Mat<M, M, double>;
@@ -41450,13 +41614,13 @@ constexpr int side_of_square(int elements) {
   return side;
 }
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// For x' = a x + b u, the feedback that makes the sum of xᵀ q x + uᵀ r u least. With one control,
 /// b may be a vector and r a number.
 template <class A, class B, class Q, class R>
-auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
-  using namespace detail::control;
+FG_PER_ISA auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
+  using namespace toolbox::control;
   using T = kit::ElementOf<decltype(fg::eval([](auto x) { return 1.0 * x; }, a))>;
   constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double>(a))>);
   constexpr int m = side_of_square(kit::width_of<decltype(as_vec<double>(r))>);
@@ -41479,14 +41643,16 @@ auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
 #include <numbers>
 
 namespace fg {
-namespace detail::control {
+namespace toolbox::control {
 
 template <class Function, int... Position>
 struct WithAngles {
   Function function;
   double turn;
 
-  constexpr auto operator()(const auto&... arguments) const { return function(arguments...); }
+  FG_PER_ISA constexpr auto operator()(const auto&... arguments) const {
+    return function(arguments...);
+  }
 };
 
 // A traced function holds no values, so it is called without its mark.
@@ -41498,10 +41664,13 @@ constexpr const auto& unmarked(const WithAngles<Function, Position...>& marked) 
 }
 
 // A difference of two of the function's results.
-constexpr auto wrapped(const auto& /*function*/, const auto& difference) { return difference; }
+FG_PER_ISA constexpr auto wrapped(const auto& /*function*/, const auto& difference) {
+  return difference;
+}
 
 template <class Function, int... Position>
-constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const auto& difference) {
+FG_PER_ISA constexpr auto wrapped(const WithAngles<Function, Position...>& marked,
+                                  const auto& difference) {
   using Difference = decltype(+difference);
   using T = kit::ElementOf<Difference>;
   constexpr int n = kit::width_of<Difference>;
@@ -41512,7 +41681,7 @@ constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const au
   return difference - turns * fg::round(difference / static_cast<T>(marked.turn));
 }
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// A measuring function or a step whose results at these positions are angles. `turn` is 360 for
 /// degrees.
@@ -41520,12 +41689,12 @@ template <int... Position, class Function>
 constexpr auto with_angles(Function function, double turn = 2 * std::numbers::pi) {
   static_assert(sizeof...(Position) > 0, "fg: with_angles needs positions, as in with_angles<0>");
   if (!(turn > 0)) kit::fail("with_angles needs a positive turn, but got ", turn);
-  return detail::control::WithAngles<Function, Position...>{function, turn};
+  return toolbox::control::WithAngles<Function, Position...>{function, turn};
 }
 
 }  // namespace fg
 
-// ---- fusegrad/toolboxes/control/roots.hpp ----
+// ---- fusegrad/toolboxes/control/square_root_factors.hpp ----
 // Square roots of covariances, on plain and traced values alike.
 
 #include <algorithm>
@@ -41533,11 +41702,11 @@ constexpr auto with_angles(Function function, double turn = 2 * std::numbers::pi
 #include <type_traits>
 #include <utility>
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // Half of T's digits.
 template <class T>
-inline constexpr T root_epsilon = static_cast<T>(std::is_same_v<T, float> ? 0x1p-12 : 0x1p-26);
+inline constexpr T sqrt_epsilon = static_cast<T>(std::is_same_v<T, float> ? 0x1p-12 : 0x1p-26);
 
 // What the rounding of many steps may add up to.
 template <class T>
@@ -41555,7 +41724,7 @@ struct Factor {
 template <class Matrix>
 Factor(Matrix, Matrix) -> Factor<Matrix>;
 
-struct Roots {
+struct FG_PER_ISA SquareRootFactors {
   template <class A, class B>
   static constexpr auto above(const A& a, const B& b) {
     return reshape<kit::rows_of<A> + kit::rows_of<B>, kit::cols_of<A>>(concat(a, b));
@@ -41710,7 +41879,7 @@ struct Roots {
   }
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control
 
 // ---- fusegrad/toolboxes/control/covariance.hpp ----
 // Reads a covariance that the user gave: a matrix, its diagonal, or one variance for all.
@@ -41718,12 +41887,12 @@ struct Roots {
 #include <limits>
 #include <utility>
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // It is traced if `Like` is.
 template <int N, class Like, class Given>
-class Covariance {
-  using R = Roots;
+class FG_PER_ISA Covariance {
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Like>;
   using Vector = decltype(R::template positions<N>(std::declval<Like>()));
   using Square = decltype(diag(std::declval<Vector>()));
@@ -41757,7 +41926,7 @@ class Covariance {
       const Square correlations = matrix_ / outer(divisors, divisors);
       const Square root = pivoted_root(correlations);
       // A variance of 0 has no unit, and allows no covariance at all.
-      const auto allowed = 8 * root_epsilon<T> * outer(variances > 0, variances > 0);
+      const auto allowed = 8 * sqrt_epsilon<T> * outer(variances > 0, variances > 0);
       const auto missed = fg::abs(matmul(root, transpose(root)) - correlations);
       return R::checked(mul(as_columns<N>(divisors), root), sum(missed <= allowed) == N * N, name_,
                         " is no covariance: it must be symmetric and positive semidefinite");
@@ -41823,11 +41992,11 @@ class Covariance {
 };
 
 template <int N, class Like, class Given>
-constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
+FG_PER_ISA constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
   return Covariance<N, Like, Given>(like, given, name);
 }
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control
 
 // ---- fusegrad/toolboxes/control/ekf.hpp ----
 // The extended Kalman filter and its smoother. They keep a square root of the covariance, which
@@ -41846,7 +42015,7 @@ struct Belief {
   Mean mean;
   Root root;  ///< of the covariance
 
-  constexpr auto covariance() const { return matmul(root, transpose(root)); }
+  FG_PER_ISA constexpr auto covariance() const { return matmul(root, transpose(root)); }
 };
 
 template <class Mean, class Root>
@@ -41857,10 +42026,10 @@ Belief(Mean, Root) -> Belief<Mean, Root>;
 
 /// The belief after x = step(x, arguments...) + noise.
 template <class Mean, class Root, class Noise, class Step, class... A>
-constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
-                           const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+FG_PER_ISA constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise,
+                                      const Step& step, const A&... arguments) {
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   const auto [mean, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
   const auto added = covariance_of<kit::width_of<Mean>>(mean, noise, "the process noise");
   return Belief{mean,
@@ -41870,10 +42039,10 @@ constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, co
 /// The pair of the belief after y = measure(x, arguments...) + noise was seen, and the logarithm of
 /// y's likelihood. An element of y with an infinite variance is not read.
 template <class Mean, class Root, class Noise, class Measure, class Y, class... A>
-constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
-                          const Y& y, const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+FG_PER_ISA constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise,
+                                     const Measure& measure, const Y& y, const A&... arguments) {
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
   const auto [expected, all_slopes] =
       fg::value_and_jacobian(unmarked(measure), now.mean, arguments...);
@@ -41885,7 +42054,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   // A sensor without noise that repeats what is known would take the root's rounding for news.
   const auto sizes = R::sizes(where(as_columns<n>(ignored), 0, all_slopes));
   const auto rounding = gathered_rounding<T> * matmul(sizes, fg::amax<1>(R::sizes(now.root)));
-  const auto allowed = rounding + root_epsilon<T> * (R::sizes(where(ignored, 0, expected)) +
+  const auto allowed = rounding + sqrt_epsilon<T> * (R::sizes(where(ignored, 0, expected)) +
                                                      matmul(sizes, R::sizes(now.mean)));
   const auto repeats = added.variances() == 0 && R::sizes(innovation) <= allowed &&
                        fg::amax<1>(R::sizes(matmul(all_slopes, now.root))) <= rounding;
@@ -41898,7 +42067,7 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
   const auto spread = block<0, 0, m, m>(joint) + diag(idle);
   const auto whitened = fg::solve_triangular(spread, innovation);
   const auto contradicts =
-      idle && R::sizes(whitened) > allowed + root_epsilon<T> * R::sizes(innovation);
+      idle && R::sizes(whitened) > allowed + sqrt_epsilon<T> * R::sizes(innovation);
   const auto surprise =
       R::checked(where(idle, 0, whitened), sum(contradicts) == 0,
                  "a measurement with a variance of 0 contradicts what is known exactly");
@@ -41911,10 +42080,10 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
 /// The filter's belief at a step, corrected by the smoothed one at the next (Rauch, Tung and
 /// Striebel).
 template <class Mean, class Root, class Noise, class Step, class... A>
-constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
-                          const Noise& noise, const Step& step, const A&... arguments) {
-  using namespace detail::control;
-  using R = Roots;
+FG_PER_ISA constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
+                                     const Noise& noise, const Step& step, const A&... arguments) {
+  using namespace toolbox::control;
+  using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
   constexpr int n = kit::width_of<Mean>;
   const auto [predicted, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
@@ -41964,18 +42133,18 @@ class Ekf {
   Mat<Measurements, Measurements, T> measurement_noise = eye<Measurements, T>();
 
   const Vec<States, T>& state() const { return belief.mean; }
-  Mat<States, States, T> covariance() const { return belief.covariance(); }
+  FG_PER_ISA Mat<States, States, T> covariance() const { return belief.covariance(); }
 
   template <class State, class Covariance>
-  void reset(const State& mean, const Covariance& spread) {
-    const Vec<States, T> x = detail::control::as_vec<T>(mean);
-    const auto first = detail::control::covariance_of<States>(x, spread, "the first covariance");
+  FG_PER_ISA void reset(const State& mean, const Covariance& spread) {
+    const Vec<States, T> x = toolbox::control::as_vec<T>(mean);
+    const auto first = toolbox::control::covariance_of<States>(x, spread, "the first covariance");
     belief = checked({x, first.root()}, "the first state");
   }
 
   /// With step(x, arguments...), of which the first usually is the control.
   template <class Step, class... A>
-  void predict(const Step& step, const A&... arguments) {
+  FG_PER_ISA void predict(const Step& step, const A&... arguments) {
     belief = checked(
         memory_.lend([&] { return ekf_predict(belief, process_noise, step, arguments...); }),
         "the step and its arguments");
@@ -41983,10 +42152,10 @@ class Ekf {
 
   /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
   template <class Measure, class Y, class... A>
-  T update(const Measure& measure, const Y& y, const A&... arguments) {
-    const Vec<Measurements, T> seen = detail::control::as_vec<T>(y);
+  FG_PER_ISA T update(const Measure& measure, const Y& y, const A&... arguments) {
+    const Vec<Measurements, T> seen = toolbox::control::as_vec<T>(y);
     const auto ignored = diagonal(measurement_noise) >= (std::numeric_limits<T>::max)();
-    if (!detail::control::is_finite(where(ignored, 0, seen)))
+    if (!toolbox::control::is_finite(where(ignored, 0, seen)))
       kit::fail("the measurement is not finite, so the last estimate stays");
     const auto [next, likelihood] = memory_.lend(
         [&] { return ekf_update(belief, measurement_noise, measure, seen, arguments...); });
@@ -41997,8 +42166,8 @@ class Ekf {
   /// Gives each of a run's beliefs, kept after its update, the knowledge of the later ones.
   /// controls[t] is the control that led from beliefs[t] to the next.
   template <class Step, class Beliefs, class Controls, class... A>
-  void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
-              const A&... arguments) {
+  FG_PER_ISA void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
+                         const A&... arguments) {
     const std::size_t count = std::size(beliefs);
     if (std::size(controls) + 1 < count)
       kit::fail("smoothing ", count, " beliefs needs ", count - 1, " controls, but got ",
@@ -42023,8 +42192,8 @@ class Ekf {
   }
 
  private:
-  static Estimate checked(const Estimate& next, const char* suspects) {
-    if (!detail::control::is_finite(next.mean) || !detail::control::is_finite(next.root)) {
+  FG_PER_ISA static Estimate checked(const Estimate& next, const char* suspects) {
+    if (!toolbox::control::is_finite(next.mean) || !toolbox::control::is_finite(next.root)) {
       kit::fail("the new estimate is not finite, so the last one stays; check ", suspects);
     }
     return next;
@@ -42042,13 +42211,13 @@ class Ekf {
 #include <array>
 #include <cmath>
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // Makes a symmetric matrix positive semidefinite, and says whether it was not. It is Gill and
 // Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
 // its diagonal element and that of `beside` add up to 1.
 template <int N, class T>
-bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
+FG_PER_ISA bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
   T* const m = matrix.data();
   const auto own = diagonal(matrix);
   if (sum(matrix != 0) == sum(own != 0)) {  // As usual, nothing is coupled.
@@ -42079,7 +42248,7 @@ bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
 // least. It is an active-set method, which holds or frees one element at a time.
 template <int N, class T>
-class BoxProblem {
+class FG_PER_ISA BoxProblem {
  public:
   Vec<N, T> x;
 
@@ -42172,7 +42341,7 @@ class BoxProblem {
   int failed_ = 0;
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control
 
 // ---- fusegrad/toolboxes/control/backward_pass.hpp ----
 // The backward pass of iLQR: from the derivatives along a plan to its corrections and its feedback.
@@ -42183,7 +42352,7 @@ class BoxProblem {
 #include <limits>
 #include <optional>
 
-namespace fg::detail::control {
+namespace fg::toolbox::control {
 
 // u = controls + share * corrections + gains (x - states), at each step.
 template <int N, int M, int H, class T>
@@ -42197,7 +42366,7 @@ struct Policy {
 // What the quadratic model says of a plan. Each number is a cost, and none changes with the units
 // of the states or the controls, or with a constant in the cost.
 template <int M, class T>
-struct QuadraticModel {
+struct FG_PER_ISA QuadraticModel {
   T linear = 0, quadratic = 0;  // of the cost, in the share of the corrections
   T last_linear = 0;            // of the corrections that led here
   T extent = 0;                 // rounding the plan changes its cost by epsilon times this
@@ -42239,7 +42408,8 @@ class BackwardPass {
   // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
   // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
   // It gives nothing if a number is not finite.
-  std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping, T cost) const {
+  FG_PER_ISA std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping,
+                                                     T cost) const {
     const Vec<M, T> wide = filled<M>((std::numeric_limits<T>::max)() / 2);
     const Vec<M, T> least = pass == Pass::standing_still ? -wide : plan.lower,
                     most = pass == Pass::standing_still ? wide : plan.upper;
@@ -42310,7 +42480,7 @@ class BackwardPass {
   }
 
   // Whether a state's error grows fourfold by itself along the plan, which no unit affects.
-  bool is_unstable() const {
+  FG_PER_ISA bool is_unstable() const {
     Mat<N, N, T> growth = eye<N, T>();
     for (int t = 0; t < H; ++t) {
       growth = matmul(block<0, 0, N, N>(part<0, Mat<N, width, T>>(t)), growth);
@@ -42320,7 +42490,7 @@ class BackwardPass {
   }
 
   // What it costs, by the curvature alone, to move each state and control by the size of its terms.
-  T cost_of_sizes(const Plan& plan) const {
+  FG_PER_ISA T cost_of_sizes(const Plan& plan) const {
     Vec<N, T> terms;
     T total = 0;
     for (int t = 0; t < H; ++t) {
@@ -42348,8 +42518,8 @@ class BackwardPass {
   }
 
   // If the cost bends down along this change of control t, that becomes the only correction.
-  static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction, const Mat<M, M, T>& q_uu,
-                         QuadraticModel<M, T>& model) {
+  FG_PER_ISA static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction,
+                                    const Mat<M, M, T>& q_uu, QuadraticModel<M, T>& model) {
     const T bend = dot(direction, matmul(q_uu, direction));
     const T terms = dot(fg::abs(direction), matmul(fg::abs(q_uu), fg::abs(direction)));
     if (!(bend < -std::sqrt(epsilon<T>) * terms)) return false;
@@ -42360,7 +42530,49 @@ class BackwardPass {
   }
 };
 
-}  // namespace fg::detail::control
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/planner.hpp ----
+// What the predictive controllers share.
+
+#include <limits>
+
+namespace fg::toolbox::control {
+
+// Each row takes the next one's values, and the last stays.
+template <int Rows, int Cols, class T>
+void shift_rows(Mat<Rows, Cols, T>& rows) {
+  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
+}
+
+// The part of a predictive controller that its user sees.
+template <int States, int Controls, int Horizon, class T>
+struct Planner {
+  /// The limits of the controls. By default there are none.
+  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
+  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
+
+  /// The plan, from which the next solve starts. Row 0 is the control to apply.
+  Mat<Horizon, Controls, T> controls;
+  /// Where it leads, from the state of the last solve.
+  Mat<Horizon + 1, States, T> states;
+
+ protected:
+  template <class State>
+  FG_PER_ISA Vec<States, T> checked_start(const State& state) const {
+    const auto x = as_vec<T>(state);
+    kit::check_width<States, kit::width_of<decltype(x)>>();
+    if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");
+    if (!is_finite(controls)) kit::fail("the controls that the plan starts from are not finite");
+    for (int i = 0; i < Controls; ++i) {
+      if (!(lower[i] <= upper[i]))
+        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    return x;
+  }
+};
+
+}  // namespace fg::toolbox::control
 
 // ---- fusegrad/toolboxes/control/ilqr.hpp ----
 // Model-predictive control by the iterative linear-quadratic regulator, with limits on the controls
@@ -42384,7 +42596,7 @@ struct IlqrOptions {
   int max_trials = 8;  ///< rollouts in an iteration's line search
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The functions that are traced. A point is a state and then a control.
 template <int N, int M, int H, class Step, class StageCost, class FinalCost>
@@ -42431,10 +42643,10 @@ struct OptimalControl {
   };
 };
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 template <int States, int Controls, int Horizon, class T = float>
-class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
+class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
  public:
   using Options = IlqrOptions;
 
@@ -42447,10 +42659,10 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
   /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
-  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
-                    const State& state, const A&... arguments) {
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               const State& state, const A&... arguments) {
     using Problem =
-        detail::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
+        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
     if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
       kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
     const Vec<States, T> x = this->checked_start(state);
@@ -42474,22 +42686,24 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Moves the plan on by a step, for the next solve.
   void shift() {
-    for (auto* rows : {&this->controls, &solved_controls_}) detail::control::shift_rows(*rows);
-    for (auto* rows : {&this->states, &solved_states_}) detail::control::shift_rows(*rows);
-    detail::control::shift_rows(gains_);
+    for (auto* rows : {&this->controls, &solved_controls_}) toolbox::control::shift_rows(*rows);
+    for (auto* rows : {&this->states, &solved_states_}) toolbox::control::shift_rows(*rows);
+    toolbox::control::shift_rows(gains_);
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
-  Mat<Controls, States, T> gain(int t) const { return -reshape<Controls, States>(gains_.at(t)); }
+  FG_PER_ISA Mat<Controls, States, T> gain(int t) const {
+    return -reshape<Controls, States>(gains_.at(t));
+  }
 
  private:
   static constexpr int width = States + Controls;
-  static constexpr T epsilon = detail::control::epsilon<T>;
+  static constexpr T epsilon = toolbox::control::epsilon<T>;
   static constexpr int patience = 8;  // idle iterations
 
-  using Backward = detail::control::BackwardPass<States, Controls, Horizon, T>;
-  using Model = detail::control::QuadraticModel<Controls, T>;
-  using Pass = detail::control::Pass;
+  using Backward = toolbox::control::BackwardPass<States, Controls, Horizon, T>;
+  using Model = toolbox::control::QuadraticModel<Controls, T>;
+  using Pass = toolbox::control::Pass;
 
   // What the steps so far tell. Where rounding hides a step's gain, the slopes at its two ends
   // judge it in place of the cost, as in Hager and Zhang's line search.
@@ -42497,7 +42711,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     T share = 0, slope = 0;  // of the last step, at its start
     int idle = 0;            // iterations in a row that achieved nothing
     Vec<Controls, T> least_decrement =
-        detail::control::filled<Controls>((std::numeric_limits<T>::max)());
+        toolbox::control::filled<Controls>((std::numeric_limits<T>::max)());
 
     T slope_left(const Model& model) const { return slope < 0 ? model.last_linear / slope : 1; }
 
@@ -42509,7 +42723,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       return (std::min)((std::max)(share / (1 - slope_left(model)), share / 8), most);
     }
 
-    void record(const Model& model, T tolerance, T taken, bool gained) {
+    FG_PER_ISA void record(const Model& model, T tolerance, T taken, bool gained) {
       const auto nearer = model.decrement < least_decrement && model.unmet(tolerance);
       const bool descending = share >= 1 && slope_left(model) > 0.5;
       idle = sum(nearer) > 0 || descending ? 0 : idle + 1;
@@ -42519,7 +42733,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     }
   };
 
-  SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+  FG_PER_ISA SolveReport iterate(const Vec<States, T>& x, const auto& roll_out,
+                                 const auto& expand) {
     T cost = start(x, roll_out, expand);
     int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
@@ -42562,7 +42777,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
 
   // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
   // new controls that of a plan which stands still, if it is cheaper than none.
-  T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
     const bool warm = has_solved_ && std::equal(solved_controls_.data(),
                                                 solved_controls_.data() + Horizon * Controls,
                                                 this->controls.data());
@@ -42594,8 +42809,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
     return cost;
   }
 
-  bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
-    if (!kit::all_finite(&cost, 1) || !detail::control::is_finite(rows)) return false;
+  FG_PER_ISA bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
+    if (!kit::all_finite(&cost, 1) || !toolbox::control::is_finite(rows)) return false;
     for (int t = 0; t < Horizon; ++t) {
       const auto row = rows.at(t);
       set_row(policy_.states, t, x);
@@ -42608,8 +42823,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   }
 
   // Returns the share of the corrections that it took, or 0.
-  T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model, T share,
-                T& cost) {
+  FG_PER_ISA T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model,
+                           T share, T& cost) {
     const T rounding = model.rounding(cost);
     const auto attempt = [&] {
       const auto [total, rows] = roll_out(share);
@@ -42628,7 +42843,8 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   // A stationary plan may lie on a saddle of the cost, as that of a hanging pole does. This follows
   // the negative curvature, from a step that should gain `least_gain`, for as long as the cost
   // falls.
-  bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain, T& cost) {
+  FG_PER_ISA bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain,
+                                T& cost) {
     const auto saddle = backward_.run(policy_, Pass::seeking_saddle, 0, cost);
     T best_share = 0;
     if (saddle && saddle->linear == 0 && saddle->quadratic < 0) {
@@ -42636,7 +42852,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
       T best = cost - least_gain / 2;
       const auto falls = [&](T share) {
         const auto [total, rows] = roll_out(share);
-        if (!(total[0] < best) || !detail::control::is_finite(concat(total, rows))) return false;
+        if (!(total[0] < best) || !toolbox::control::is_finite(concat(total, rows))) return false;
         best = total, best_share = share;
         return true;
       };
@@ -42667,7 +42883,7 @@ class Ilqr : public detail::control::Planner<States, Controls, Horizon, T> {
   Mat<Horizon, Controls * States, T> gains_;
   bool has_solved_ = false;
 
-  detail::control::Policy<States, Controls, Horizon, T> policy_;
+  toolbox::control::Policy<States, Controls, Horizon, T> policy_;
   std::array<Vec<width, T>, Horizon> points_;
   std::array<Index, Horizon> steps_ = number_steps();
   Backward backward_;
@@ -42698,7 +42914,7 @@ struct MppiOptions {
   double tolerance = 0.05;
 };
 
-namespace detail::control {
+namespace toolbox::control {
 
 // The functions that are traced. A sample is a cost, and then its controls before the limits: a
 // mean of clamped ones would always lie inside those.
@@ -42811,18 +43027,18 @@ class SampleStore<Width, T, Gpu> {
   decltype(zeros<1>(*gpu_, 0)) costs_;
 };
 
-}  // namespace detail::control
+}  // namespace toolbox::control
 
 /// `On` is fg::Threads or fg::Cuda, of which the constructor takes one that outlives it.
 template <int States, int Controls, int Horizon, class T = float, class On = void>
-class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
+class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
  public:
   using Options = MppiOptions;
 
   /// `samples` is fixed by the constructor, and the rest may change.
   Options options;
   /// Of the noise on each control.
-  Vec<Controls, T> deviation = detail::control::filled<Controls>(T(1));
+  Vec<Controls, T> deviation = toolbox::control::filled<Controls>(T(1));
   Rng rng;
 
   Mppi(const Options& initial = {})
@@ -42837,9 +43053,10 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Takes the functions of Ilqr::solve. If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
-  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
-                    const State& state, const A&... arguments) {
-    using Problem = detail::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               const State& state, const A&... arguments) {
+    using Problem =
+        toolbox::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
     check_options();
     const Vec<States, T> x = this->checked_start(state);
     return memory_.lend([&] {
@@ -42856,7 +43073,7 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
           fg::eval(typename Problem::Rollout{}, x, plan, on_host(arguments)...);
       if (report.converged) report.reason = "the plan moves by less than the tolerance";
       report.cost = cost;
-      if (!detail::control::is_finite(cost))
+      if (!toolbox::control::is_finite(cost))
         report.converged = false, report.reason = "the cost of the samples' mean is not finite";
       this->controls = plan, rng = noise;
       this->states = reshape<Horizon + 1, States>(concat(x, path));
@@ -42866,8 +43083,8 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
 
   /// Moves the plan on by a step, for the next solve.
   void shift() {
-    detail::control::shift_rows(this->controls);
-    detail::control::shift_rows(this->states);
+    toolbox::control::shift_rows(this->controls);
+    toolbox::control::shift_rows(this->states);
   }
 
  private:
@@ -42898,19 +43115,20 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       return argument;
   }
 
-  void check_options() const {
+  FG_PER_ISA void check_options() const {
     if (options.samples != count_)
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
     if (!(options.temperature > 0) || options.max_iter < 1 || !(options.tolerance >= 0) ||
-        !detail::control::is_finite(deviation))
+        !toolbox::control::is_finite(deviation))
       kit::fail(
           "Mppi needs a positive temperature and max_iter, a finite deviation, and no negative "
           "tolerance");
   }
 
   template <class Problem>
-  Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise, const auto&... arguments) {
+  FG_PER_ISA Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise,
+                           const auto&... arguments) {
     samples_.run([&](const auto&... on) {
       fg::map(on..., typename Problem::Sample{}, samples_.rows(), x, plan, deviation, this->lower,
               this->upper, noise, arguments...);
@@ -42928,17 +43146,17 @@ class Mppi : public detail::control::Planner<States, Controls, Horizon, T> {
       return fg::value(on..., typename Problem::Weighted{}, samples_.rows(), lowest, temperature);
     }));
     const Plan mean = reshape<Horizon, Controls>(weighted / weight);
-    if (!detail::control::is_finite(mean))
+    if (!toolbox::control::is_finite(mean))
       kit::fail("the mean of the samples overflows, so the last plan stays; lower the deviation");
     return within_limits(mean);
   }
 
-  Plan within_limits(const Plan& plan) const {
+  FG_PER_ISA Plan within_limits(const Plan& plan) const {
     return fg::clamp(plan, as_rows<Horizon>(this->lower), as_rows<Horizon>(this->upper));
   }
 
   int count_;
-  detail::control::SampleStore<1 + Horizon * Controls, T, On> samples_;
+  toolbox::control::SampleStore<1 + Horizon * Controls, T, On> samples_;
   WorkingMemory memory_;
 };
 
@@ -42976,7 +43194,7 @@ auto from_eigen(const Eigen::DenseBase<Derived>& x) {
 
 /// An Eigen::Matrix, of one column for a vector.
 template <detail::Operand A>
-auto to_eigen(const A& x) {
+FG_PER_ISA auto to_eigen(const A& x) {
   static_assert(!detail::Traced<A>,
                 "fg: Eigen cannot hold a traced value; call Eigen code through fg::external");
   using T = detail::Stored<detail::ScalarOf<A>>;
@@ -43121,7 +43339,7 @@ struct External {
   }
 
   template <class X>
-  static auto plain(const X& x, const Functor& f = {}) {
+  FG_PER_ISA static auto plain(const X& x, const Functor& f = {}) {
     using T = Stored<RealScalar<X>>;
     return PlainOf<Out, RealScalar<X>>{
         EigenFunction<Functor, width_of<X>, Out, T>::value(f, flat_as<T>(x))};
@@ -43664,7 +43882,7 @@ constexpr std::uint64_t fingerprint_of_program() {
 template <class Program>
 class IntentWriter {
  public:
-  IntentWriter(const Ranks& ranks, Intent& intent, std::size_t samples)
+  FG_PER_ISA IntentWriter(const Ranks& ranks, Intent& intent, std::size_t samples)
       : intent_(intent),
         shards_(ranks.split == Split::shards && Program::mode == Mode::batch),
         // With many ranks, reading the whole batch on each would outweigh its share.
@@ -43727,7 +43945,7 @@ namespace detail {
 
 // One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
 // together.
-class RankRun {
+class FG_PER_ISA RankRun {
  public:
   RankRun(const Ranks& ranks, const Executable& program, std::byte* const* leaves)
       : ranks_(ranks),
@@ -43810,7 +44028,7 @@ class RankRun {
 };
 
 template <class Program, class... A>
-std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
+FG_PER_ISA std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
   const std::size_t samples =
       ranks.split == Split::shards ? batch_size<true>(arguments...) : batch_size(arguments...);
   [[maybe_unused]] IntentWriter<Program> writer(ranks, intent, samples);
@@ -44667,7 +44885,7 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
   }
 
   template <class Target, class Gradient>
-  void step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA void step(Target&& model, const Gradient& gradient) {
     detail::for_each_replica(
         [](Copy& copy, auto&& net, const auto& slopes) { copy.step(net, slopes); }, *this, model,
         gradient);

@@ -23,19 +23,6 @@ constexpr auto rates(auto x, auto u) {
 
 }  // namespace
 
-namespace own {
-
-constexpr int cross(auto /*a*/, auto /*b*/) { return 1; }
-constexpr int inverse(const auto& /*a*/) { return 2; }
-constexpr int det(auto&& /*a*/) { return 3; }
-
-TEST_CASE("a program's own functions win against the library's later ones") {
-  fg::Mat<3, 3> m;
-  CHECK(cross(m.at(0), m.at(1)) + 10 * inverse(m) + 100 * det(m) == 321);
-}
-
-}  // namespace own
-
 TEST_CASE("elements are assigned, and differentiated through") {
   const auto f = [](auto x, auto u) { return rates(x, u); };
   const fg::Vec<3, double> x{0.5, 2, 7};

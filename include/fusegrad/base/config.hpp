@@ -10,6 +10,9 @@
 #else
 #define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
 #endif
+#if defined(__NVCC__)  // It takes the mark of a member template for a second one.
+#pragma nv_diag_suppress 2648
+#endif
 
 // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
 // goes for a user's function too, into which a front would be inlined.

@@ -35,7 +35,7 @@ struct Param {
   // A template, so that `p = {1, 2}` stays unambiguous.
   template <std::convertible_to<Vec<N, T>> Source>
     requires(!std::same_as<Source, Param>)
-  constexpr Param& operator=(const Source& source) {
+  FG_PER_ISA constexpr Param& operator=(const Source& source) {
     const Vec<N, T> plain = source;
     for (int i = 0; i < N; ++i) values[i] = plain.values[i];
     return *this;
@@ -87,7 +87,7 @@ struct ParamMat {
   alignas(detail::array_alignment<T, width>) T values[width]{};
 
   template <std::convertible_to<Mat<R, C, T>> Source>
-  constexpr ParamMat& operator=(const Source& expression) {
+  FG_PER_ISA constexpr ParamMat& operator=(const Source& expression) {
     const Mat<R, C, T>& source = expression;
     for (int row = 0; row < R; ++row) {
       for (int col = 0; col < C; ++col) (*this)(row, col) = source(row, col);

@@ -76,7 +76,7 @@
 #define FG_JOIN_TOKENS(a, b) a##b
 #define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
 
-// xsimd takes long to compile, and would serve neither the copies nor an unoptimised unit.
+// xsimd takes long to compile, and would serve neither the copies nor unoptimised code.
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
 #define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES

@@ -13,7 +13,7 @@ namespace fg {
 /// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
 /// does. x has the width In, or else that of the model's first Linear.
 template <int In = 0, class Path, class Model>
-void export_c(const Path& path, std::string_view name, const Model& model) {
+FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& model) {
   using namespace detail;
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {

@@ -145,7 +145,7 @@ DEFINE(jac_adj1_$) {
 /// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
 /// weighted sum of y, all in double. x has the width In, or else that of the model's first Linear.
 template <int In = 0, class Path, class Model>
-void export_casadi(const Path& path, std::string_view name, const Model& model) {
+FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Model& model) {
   using namespace detail;
   using X = decltype(exported_input<In, Model>());
   if constexpr (std::is_void_v<X>) {

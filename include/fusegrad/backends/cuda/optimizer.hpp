@@ -82,7 +82,7 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
 
   /// Two launches: one checks the gradient and tries the update, and one makes it.
   template <class Target, class Gradient>
-  void step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA void step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = takes<Target> && takes<Gradient>;
     static_assert(
         fits,

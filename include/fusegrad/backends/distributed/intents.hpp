@@ -30,7 +30,7 @@ constexpr std::uint64_t fingerprint_of_program() {
 template <class Program>
 class IntentWriter {
  public:
-  IntentWriter(const Ranks& ranks, Intent& intent, std::size_t samples)
+  FG_PER_ISA IntentWriter(const Ranks& ranks, Intent& intent, std::size_t samples)
       : intent_(intent),
         shards_(ranks.split == Split::shards && Program::mode == Mode::batch),
         // With many ranks, reading the whole batch on each would outweigh its share.

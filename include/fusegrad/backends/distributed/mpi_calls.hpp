@@ -18,7 +18,7 @@ namespace detail {
 
 // One rank's part in a batch: `sum_own` alone, and when all ranks have succeeded, `finish`
 // together.
-class RankRun {
+class FG_PER_ISA RankRun {
  public:
   RankRun(const Ranks& ranks, const Executable& program, std::byte* const* leaves)
       : ranks_(ranks),
@@ -101,7 +101,7 @@ class RankRun {
 };
 
 template <class Program, class... A>
-std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
+FG_PER_ISA std::size_t declare_mean(const Ranks& ranks, Intent& intent, const A&... arguments) {
   const std::size_t samples =
       ranks.split == Split::shards ? batch_size<true>(arguments...) : batch_size(arguments...);
   [[maybe_unused]] IntentWriter<Program> writer(ranks, intent, samples);

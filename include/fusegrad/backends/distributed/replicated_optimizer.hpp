@@ -83,7 +83,7 @@ class Replicated<Optimizer<Rule, Model>> : public detail::ReplicaList<Optimizer<
   }
 
   template <class Target, class Gradient>
-  void step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA void step(Target&& model, const Gradient& gradient) {
     detail::for_each_replica(
         [](Copy& copy, auto&& net, const auto& slopes) { copy.step(net, slopes); }, *this, model,
         gradient);

@@ -30,16 +30,24 @@ class Array : public detail::LeafOfArray<T, Owning> {
   ~Array() = default;
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies elements, which may overlap
-  Array& operator=(const Array& source) { return operator= <Array>(source); }
+  FG_PER_ISA Array& operator=(const Array& source) { return operator= <Array>(source); }
 
   // Defined with the executor, which itself wraps containers in Arrays.
   template <detail::Elemental E>
-  Array& operator=(const E& expression);
+  FG_PER_ISA Array& operator=(const E& expression);
 
-  Array& operator+=(const detail::Elemental auto& other) { return *this = *this + other; }
-  Array& operator-=(const detail::Elemental auto& other) { return *this = *this - other; }
-  Array& operator*=(const detail::Elemental auto& other) { return *this = *this * other; }
-  Array& operator/=(const detail::Elemental auto& other) { return *this = *this / other; }
+  FG_PER_ISA Array& operator+=(const detail::Elemental auto& other) {
+    return *this = *this + other;
+  }
+  FG_PER_ISA Array& operator-=(const detail::Elemental auto& other) {
+    return *this = *this - other;
+  }
+  FG_PER_ISA Array& operator*=(const detail::Elemental auto& other) {
+    return *this = *this * other;
+  }
+  FG_PER_ISA Array& operator/=(const detail::Elemental auto& other) {
+    return *this = *this / other;
+  }
 
   /// This array as one that fg::value_and_grad differentiates by. `gradient` has the same shape.
   template <class Container>

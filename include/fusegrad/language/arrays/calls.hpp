@@ -50,7 +50,7 @@ Container container_for(const E& expression) {
 /// Writes an expression, or a number, into an existing array, to whose shape it must broadcast.
 template <detail::ExecutionPolicy Policy, class Out, class First, class... A>
   requires detail::Elemental<First> || detail::TakesArrays<A...>
-void assign(const Policy& policy, Out&& out, First&& first, const A&... arguments) {
+FG_PER_ISA void assign(const Policy& policy, Out&& out, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   detail::arrays_under(policy).assign(std::forward<Out>(out),
                                       detail::expression_of(source, arguments...));
@@ -59,7 +59,7 @@ void assign(const Policy& policy, Out&& out, First&& first, const A&... argument
 /// The number that an expression of one element, such as a sum, has.
 template <detail::ExecutionPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto value(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto value(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   return detail::arrays_under(policy).value(detail::expression_of(source, arguments...));
 }
@@ -67,7 +67,7 @@ auto value(const Policy& policy, First&& first, const A&... arguments) {
 /// The same, and it overwrites the gradient of each array that was chosen with `grad_into`.
 template <detail::ExecutionPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   return detail::arrays_under(policy).value_and_grad(detail::expression_of(source, arguments...),
                                                      arguments...);
@@ -76,7 +76,7 @@ auto value_and_grad(const Policy& policy, First&& first, const A&... arguments) 
 /// The elements in a new container: an xt::xarray or xt::xtensor, or by default a std::vector.
 template <class Container = void, detail::ThreadPolicy Policy, class First, class... A>
   requires detail::TakesArrays<First, A...>
-auto eval(const Policy& policy, First&& first, const A&... arguments) {
+FG_PER_ISA auto eval(const Policy& policy, First&& first, const A&... arguments) {
   detail::HeldSource<First> source = std::forward<First>(first);
   const auto& expression = detail::expression_of(source, arguments...);
   using T = typename detail::Bare<decltype(expression)>::value_type;
@@ -95,25 +95,25 @@ auto eval(const Policy& policy, First&& first, const A&... arguments) {
 
 template <class Out, class... A>
   requires(!detail::ExecutionPolicy<Out>)
-void assign(Out&& out, A&&... source) {
+FG_PER_ISA void assign(Out&& out, A&&... source) {
   fg::assign(detail::Team{}, std::forward<Out>(out), source...);
 }
 
 template <class... A>
   requires detail::IsArraySource<A...>
-auto value(A&&... source) {
+FG_PER_ISA auto value(A&&... source) {
   return fg::value(detail::Team{}, source...);
 }
 
 template <class... A>
   requires detail::IsArraySource<A...>
-auto value_and_grad(A&&... source) {
+FG_PER_ISA auto value_and_grad(A&&... source) {
   return fg::value_and_grad(detail::Team{}, source...);
 }
 
 template <class Container = void, class... A>
   requires detail::IsArraySource<A...>
-auto eval(A&&... source) {
+FG_PER_ISA auto eval(A&&... source) {
   return fg::eval<Container>(detail::Team{}, source...);
 }
 

@@ -18,7 +18,7 @@ const auto& writable(const Wrapped& array) {
 }
 
 template <class Executor, class T, class E>
-void assign_with(Executor&& executor, const Layout<T>& out, const E& expression) {
+FG_PER_ISA void assign_with(Executor&& executor, const Layout<T>& out, const E& expression) {
   const auto& root = as_node<T>(expression);
   using Root = Bare<decltype(root)>;
   constexpr bool alike = std::is_same_v<typename Root::value_type, T>;
@@ -46,8 +46,8 @@ constexpr void check_has_gradients() {
 }
 
 template <class Executor, class E, class... A>
-typename E::value_type differentiate_with(Executor&& executor, const E& expression,
-                                          const A&... arguments) {
+FG_PER_ISA typename E::value_type differentiate_with(Executor&& executor, const E& expression,
+                                                     const A&... arguments) {
   constexpr int gradients = (E::gradients + ... + gradients_in<A>);
   check_has_gradients<gradients>();
   check_one_element("value_and_grad", expression.extents());

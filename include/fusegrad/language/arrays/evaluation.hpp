@@ -18,7 +18,7 @@ inline constexpr int gradients_in<A> = A::gradients;
 
 // An Executor has temporary<T>(extents, purpose) and run<Program>(pass).
 template <class T, class Executor, int Reductions, int Gradients>
-class Evaluation {
+class FG_PER_ISA Evaluation {
  public:
   explicit Evaluation(Executor& executor) : executor_(executor) {}
 

@@ -33,13 +33,13 @@ class ArrayExecutor {
   explicit ArrayExecutor(const Policy& policy) : team_(team_of(policy)) {}
 
   template <class Out, class E>
-  void assign(Out&& out, const E& expression) {
+  FG_PER_ISA void assign(Out&& out, const E& expression) {
     const auto wrapped = fg::array(std::forward<Out>(out));
     assign_with(*this, writable(wrapped), expression);
   }
 
   template <class E>
-  auto value(const E& expression) {
+  FG_PER_ISA auto value(const E& expression) {
     using T = typename E::value_type;
     check_one_element("value", expression.extents());
     T number = 0;
@@ -48,7 +48,7 @@ class ArrayExecutor {
   }
 
   template <class E, class... A>
-  auto value_and_grad(const E& expression, const A&... arguments) {
+  FG_PER_ISA auto value_and_grad(const E& expression, const A&... arguments) {
     return differentiate_with(*this, expression, arguments...);
   }
 
@@ -58,7 +58,7 @@ class ArrayExecutor {
   }
 
   template <class Program, class T>
-  void run(Pass<T> pass) const {
+  FG_PER_ISA void run(Pass<T> pass) const {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
@@ -80,7 +80,7 @@ class ArrayExecutor {
 
 template <class T, bool Owning>
 template <fg::detail::Elemental E>
-fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
+FG_PER_ISA fg::Array<T, Owning>& fg::Array<T, Owning>::operator=(const E& expression) {
   detail::ArrayExecutor(detail::Team{}).assign(*this, expression);
   return *this;
 }

@@ -38,7 +38,7 @@ struct Port {
 
 // Port i gives the base pointer of space i.
 template <class T>
-class Pass {
+class FG_PER_ISA Pass {
  public:
   Pass(const Extents& shape, std::span<Port<T>> ports) : box_(shape.of), ports_(ports) {
     find_repeats();

@@ -24,7 +24,7 @@ struct ArrayKernel {
 };
 
 template <class T>
-class Walk {
+class FG_PER_ISA Walk {
  public:
   Walk(const Pass<T>& pass, const ArrayKernel<T>& kernel, const Team& team)
       : pass_(pass), ports_(pass.ports()), kernel_(kernel), team_(team) {}

@@ -31,7 +31,7 @@ namespace fg::detail {
 //
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>
-struct BackEnd {};
+struct FG_PER_ISA BackEnd {};
 
 template <class Policy, class B = BackEnd<Bare<Policy>>>
 concept ExecutionPolicy = requires(const Policy& policy) {

@@ -70,7 +70,7 @@ const On& in_floats(const Bfloat16<On>& policy) {
 }  // namespace detail
 
 /// The one with which this translation unit's large products run under that policy now.
-inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
+FG_PER_ISA inline InstructionSet instruction_set(const Bfloat16<>& /*policy*/) {
   return detail::cpu::instruction_set_for_rounding();
 }
 

@@ -26,7 +26,7 @@ concept OutputView = View<Out> || LivesOnDevice<Out>;
 /// The mean of f over the batch.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto value(const Policy& policy, F /*f*/, A&&... arguments) {
+FG_PER_ISA auto value(const Policy& policy, F /*f*/, A&&... arguments) {
   using Program = detail::ValueProgram<Policy, F, A...>;
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -38,8 +38,8 @@ auto value(const Policy& policy, F /*f*/, A&&... arguments) {
 
 /// Returns the mean of f, and overwrites the parameters of `gradient` with its gradient by `model`.
 template <detail::ExecutionPolicy Policy, class Gradient, class F, class Model, class... A>
-auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, const Model& model,
-                         A&&... arguments) {
+FG_PER_ISA auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/,
+                                    const Model& model, A&&... arguments) {
   using Program = detail::GradientProgram<Policy, F, Model, A...>;
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -51,7 +51,7 @@ auto value_and_grad_into(const Policy& policy, Gradient&& gradient, F /*f*/, con
 /// The mean of f over the batch, and its gradient by `model`, as an object of the same type.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
-auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   using Gradient =
       typename BackEnd::template Gradient<detail::Owned<typename BackEnd::template OnHost<Model>>>;
@@ -65,7 +65,7 @@ auto value_and_grad(const Policy& policy, F f, const Model& model, A&&... argume
 
 /// Writes each sample's result to its row of `out`, or its trajectory to its sequence.
 template <detail::ExecutionPolicy Policy, class F, detail::OutputView Out, class... A>
-void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
+FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective,
                 "fg: map does not share a batch among ranks or GPUs. Call it "
@@ -81,7 +81,7 @@ void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
 /// nothing to share out, so it runs on the calling thread.
 template <detail::ExecutionPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
+FG_PER_ISA auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
   using Program = decltype(detail::find_eval_program<Policy, F, detail::Canonical<A>...>());
   if constexpr (std::is_void_v<Program>) {
     return Vec<1>{};
@@ -94,29 +94,30 @@ auto eval(const Policy& policy, F /*f*/, A&&... arguments) {
 
 template <detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto value(F f, A&&... arguments) {
+FG_PER_ISA auto value(F f, A&&... arguments) {
   return fg::value(detail::Team{}, f, arguments...);
 }
 
 template <detail::Function Gradient, class F, class Model, class... A>
-auto value_and_grad_into(Gradient&& gradient, F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad_into(Gradient&& gradient, F f, const Model& model,
+                                    A&&... arguments) {
   return fg::value_and_grad_into(detail::Team{}, gradient, f, model, arguments...);
 }
 
 template <detail::Function F, class Model, class... A>
   requires(!detail::TakesArrays<Model, A...>)
-auto value_and_grad(F f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto value_and_grad(F f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(detail::Team{}, f, model, arguments...);
 }
 
 template <detail::Function F, detail::OutputView Out, class... A>
-void map(F f, const Out& out, A&&... arguments) {
+FG_PER_ISA void map(F f, const Out& out, A&&... arguments) {
   fg::map(detail::Team{}, f, out, arguments...);
 }
 
 template <detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-auto eval(F f, A&&... arguments) {
+FG_PER_ISA auto eval(F f, A&&... arguments) {
   return fg::eval(detail::Team{}, f, arguments...);
 }
 

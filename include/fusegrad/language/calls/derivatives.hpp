@@ -15,7 +15,7 @@ namespace detail {
 // A derivative as a function for `eval`. For a batch it is an extra output, which is averaged.
 template <class Derivative, class F, bool Batched>
 struct DerivativeFunction {
-  constexpr auto operator()(const auto& x, const auto&... arguments) const {
+  FG_PER_ISA constexpr auto operator()(const auto& x, const auto&... arguments) const {
     F f{};
     if constexpr (Batched) {
       return std::tuple(0, Derivative::of(f, x, arguments...));
@@ -28,7 +28,7 @@ struct DerivativeFunction {
 // A model that stands as the function becomes the last argument.
 struct CallModel {
   template <class... A>
-  constexpr auto operator()(const A&... arguments) const {
+  FG_PER_ISA constexpr auto operator()(const A&... arguments) const {
     const std::tuple<const A&...> all(arguments...);
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       return std::get<sizeof...(I)>(all)(std::get<I>(all)...);
@@ -39,7 +39,7 @@ struct CallModel {
 template <class Derivative>
 struct AtPlainPoint {
   template <class F, class X, class... A>
-  static constexpr auto of(F& f, const X& x, A&... arguments) {
+  FG_PER_ISA static constexpr auto of(F& f, const X& x, A&... arguments) {
     if constexpr (std::is_aggregate_v<F> && !std::is_empty_v<F>) {
       const CallModel call;
       return of(call, x, arguments..., f);
@@ -72,7 +72,7 @@ struct AtPlainPoint {
 /// By a whole model, outside a function: the gradient that value_and_grad gives.
 template <detail::Function F, detail::Composite Model, class... A>
   requires(!detail::Operand<Model>)
-auto grad(const F& f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto grad(const F& f, const Model& model, A&&... arguments) {
   return fg::value_and_grad(f, model, arguments...).gradient;
 }
 

@@ -64,8 +64,8 @@ namespace fg::detail {
 
 // Either all of them step, or none does.
 template <class Optimizers, class Models, class Gradients, std::size_t... I>
-void step_tied(Optimizers& optimizers, Models& models, const Gradients& gradients,
-               std::index_sequence<I...> /*positions*/) {
+FG_PER_ISA void step_tied(Optimizers& optimizers, Models& models, const Gradients& gradients,
+                          std::index_sequence<I...> /*positions*/) {
   if ((std::get<I>(optimizers).accepts(std::get<I>(models), std::get<I>(gradients)) && ...)) {
     (std::get<I>(optimizers).step(std::get<I>(models), std::get<I>(gradients)), ...);
   }
@@ -84,7 +84,8 @@ template <class Optimizer>
 concept Reevaluates = requires { typename Bare<Optimizer>::reevaluates; };
 
 template <class Program, class Model, class Optimizer, class... A>
-auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer, A&... arguments) {
+FG_PER_ISA auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer,
+                                  A&... arguments) {
   kit::SameNoise<A...> same(arguments...);
   typename Program::Results first{};
   bool started = false;
@@ -99,7 +100,8 @@ auto step_with_closure(const auto& back_end, Model& model, Optimizer& optimizer,
 }
 
 template <class Program, class Model, class Optimizer, class... A>
-auto step_on_host(const auto& back_end, Model& model, Optimizer& optimizer, A&... arguments) {
+FG_PER_ISA auto step_on_host(const auto& back_end, Model& model, Optimizer& optimizer,
+                             A&... arguments) {
   if constexpr (Reevaluates<Optimizer>) {
     return step_with_closure<Program>(back_end, model, optimizer, arguments...);
   } else {

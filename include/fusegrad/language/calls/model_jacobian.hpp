@@ -69,7 +69,7 @@ void order_columns_for_users(T* rows, std::size_t count) {
 /// By a whole model, outside a function. It has a column for each element of parameters_to_vector.
 /// One sample gives a Mat, and a batch a table with the rows of all its samples.
 template <detail::ExecutionPolicy Policy, detail::Function F, detail::WholeModel Model, class... A>
-auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
+FG_PER_ISA auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... arguments) {
   using namespace detail;
   if constexpr (is_bfloat16<Policy>) {
     return jacobian(in_floats(policy), F{}, model, arguments...);
@@ -96,7 +96,7 @@ auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&... argument
 }
 
 template <detail::Function F, detail::WholeModel Model, class... A>
-auto jacobian(const F& f, const Model& model, A&&... arguments) {
+FG_PER_ISA auto jacobian(const F& f, const Model& model, A&&... arguments) {
   return fg::jacobian(detail::Team{}, f, model, arguments...);
 }
 

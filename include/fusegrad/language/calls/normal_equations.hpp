@@ -91,8 +91,8 @@ auto find_normal_equations_program() {
 
 // The first argument is the model.
 template <bool Linearises, class F, class Policy, class... A>
-void sum_normal_equations(const Policy& policy, std::span<double> sums, kit::Weighting weighting,
-                          A&... arguments) {
+FG_PER_ISA void sum_normal_equations(const Policy& policy, std::span<double> sums,
+                                     kit::Weighting weighting, A&... arguments) {
   if constexpr (is_bfloat16<Policy>) {
     sum_normal_equations<Linearises, F>(in_floats(policy), sums, weighting, arguments...);
   } else if constexpr (BackEnd<Policy>::is_collective && !BackEnd<Policy>::on_gpu &&
@@ -116,8 +116,9 @@ namespace kit {
 /// Overwrites `equations` with those of all that `residual` returns, over all samples. No row of
 /// the Jacobian is kept.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
-void normal_equations_into(const Policy& policy, NormalEquations& equations, Weighting weighting,
-                           F /*residual*/, const Model& model, A&&... arguments) {
+FG_PER_ISA void normal_equations_into(const Policy& policy, NormalEquations& equations,
+                                      Weighting weighting, F /*residual*/, const Model& model,
+                                      A&&... arguments) {
   equations.sums.resize(NormalEquations::length(parameter_count<Model>));
   equations.size = parameter_count<Model>;
   detail::sum_normal_equations<true, F>(policy, equations.sums, weighting, model, arguments...);
@@ -125,8 +126,8 @@ void normal_equations_into(const Policy& policy, NormalEquations& equations, Wei
 
 /// Their cost alone, which needs no derivatives.
 template <detail::ExecutionPolicy Policy, detail::Function F, class Model, class... A>
-double least_squares_cost(const Policy& policy, Weighting weighting, F /*residual*/,
-                          const Model& model, A&&... arguments) {
+FG_PER_ISA double least_squares_cost(const Policy& policy, Weighting weighting, F /*residual*/,
+                                     const Model& model, A&&... arguments) {
   std::array<double, NormalEquations::length(0)> sums{};
   detail::sum_normal_equations<false, F>(policy, sums, weighting, model, arguments...);
   return sums[0];

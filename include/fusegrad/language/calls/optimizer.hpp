@@ -89,7 +89,7 @@ class Optimizer {
   /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
   /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient>
-  bool step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
                           std::is_same_v<detail::Owned<Gradient>, State> &&
                           !std::is_const_v<std::remove_reference_t<Target>>;
@@ -112,7 +112,7 @@ class Optimizer {
 
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient>
-  bool accepts(const Target& model, const Gradient& gradient) {
+  FG_PER_ISA bool accepts(const Target& model, const Gradient& gradient) {
     const auto coefficients = next_coefficients();
     const detail::KernelFloatMode mode;
     return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
@@ -206,7 +206,7 @@ class Optimizer {
     return false;
   }
 
-  bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
+  FG_PER_ISA bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
     using detail::UpdateError;
     for (std::size_t at = 0; at < count; ++at) {
       if (slots_[at].frozen) continue;
@@ -272,7 +272,7 @@ class Optimizer {
     return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
   }
 
-  void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
+  FG_PER_ISA void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
     bool ordinary = true;
     for (std::size_t at = 0; at < count; ++at) {
       gradients[at].template visit<State>([&]<class T>(T* gradient) {

@@ -51,7 +51,7 @@ struct Argument<RoundedWeights> {
 };
 
 struct CallFirst {
-  constexpr auto operator()(const auto& model, const auto&... inputs) const {
+  FG_PER_ISA constexpr auto operator()(const auto& model, const auto&... inputs) const {
     return model(inputs...);
   }
 };
@@ -72,7 +72,7 @@ class PackedBfloat16 {
 
   /// What fg::eval gives for `model()(inputs...)`.
   template <class... X>
-  auto operator()(X&&... inputs) const {
+  FG_PER_ISA auto operator()(X&&... inputs) const {
     using namespace detail;
     using InFloats = decltype(find_eval_program<Team, CallFirst, Model, Canonical<X>...>());
     if constexpr (std::is_void_v<InFloats>) {

@@ -47,7 +47,7 @@ class ArrayExecutor;
 
 // Self has `run_batch`, or else its own `run`.
 template <class Self, class Policy>
-struct OnProcessor {
+struct FG_PER_ISA OnProcessor {
   static constexpr bool on_gpu = false, is_collective = false, fuses = true;
 
   template <class A>

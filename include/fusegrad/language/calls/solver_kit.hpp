@@ -54,7 +54,7 @@ decltype(auto) policy_for(const Policy& policy, [[maybe_unused]] const Solver& s
 
 /// The dot product of two arrays whose length is known only at run time, in SIMD lanes.
 template <detail::Real T>
-inline T inner_product(const T* a, const T* b, std::size_t count) {
+FG_PER_ISA inline T inner_product(const T* a, const T* b, std::size_t count) {
   namespace simd = detail::cpu::simd;
   constexpr std::size_t lanes = simd::lane_count<T>;
   simd::Lanes<T> even(0), odd(0);

@@ -11,8 +11,8 @@ namespace fg {
 /// Updates `model` with the gradient of the mean of f, and returns that mean. Tied models take one
 /// optimizer for all, or tied optimizers, one for each. On a GPU it returns at once.
 template <detail::ExecutionPolicy Policy, class F, class Model, class Optimizer, class... A>
-auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
-                A&&... arguments) {
+FG_PER_ISA auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimizer,
+                           A&&... arguments) {
   using Program = decltype(detail::find_step_program<Policy, F, Model, Optimizer, A...>());
   if constexpr (std::is_void_v<Program>) {
     return detail::ResultUnder<Policy, float>{};
@@ -25,8 +25,8 @@ auto train_step(const Policy& policy, F /*f*/, Model&& model, Optimizer&& optimi
 /// returns the losses, in a std::array if the models are in one. If a step throws, the others are
 /// still made.
 template <detail::ExecutionPolicy Policy, class F, class Models, class Optimizers, class... A>
-auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optimizers,
-                A&&... arguments) {
+FG_PER_ISA auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optimizers,
+                           A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective,
                 "fg: train_each does not share its models among ranks or GPUs; give each its own");
@@ -47,13 +47,13 @@ auto train_each(const Policy& policy, F /*f*/, Models& models, Optimizers& optim
 }
 
 template <detail::Function F, class Model, class Optimizer, class... A>
-auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
+FG_PER_ISA auto train_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   return fg::train_step(detail::Team{}, f, std::forward<Model>(model),
                         std::forward<Optimizer>(optimizer), arguments...);
 }
 
 template <detail::Function F, class Models, class Optimizers, class... A>
-auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
+FG_PER_ISA auto train_each(F f, Models& models, Optimizers& optimizers, A&&... arguments) {
   return fg::train_each(detail::Team{}, f, models, optimizers, arguments...);
 }
 

@@ -68,7 +68,7 @@ concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
 // One parameter array's update.
 template <class Rule, class T, std::size_t Coefficients>
-class ArrayUpdate {
+class FG_PER_ISA ArrayUpdate {
  public:
   using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
 
@@ -132,7 +132,7 @@ inline constexpr int ordinary_power = 24;
 inline constexpr int ordinary_moment_power = 48;
 
 template <class T>
-bool are_ordinary(const T* values, std::size_t length) {
+FG_PER_ISA bool are_ordinary(const T* values, std::size_t length) {
   return cpu::with_kernels(
       [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
 }

@@ -25,7 +25,7 @@ inline constexpr bool is_mutable<const std::tuple<T...>> = (is_mutable<const T> 
 
 // These calls take no policy, so a back end specialises this for the models that live on it.
 template <class Model>
-struct ModelBackEnd {
+struct FG_PER_ISA ModelBackEnd {
   // To is as it is passed: a reference, or a temporary. This reports a misuse itself.
   template <class To, class From>
   static constexpr bool takes() {
@@ -36,7 +36,7 @@ struct ModelBackEnd {
   }
 
   template <class Rule, class... K>
-  static void apply(auto& to, const auto& from, K... numbers) {
+  FG_PER_ISA static void apply(auto& to, const auto& from, K... numbers) {
     const auto targets = trained_arrays(to), sources = trained_arrays(from);
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
@@ -102,7 +102,7 @@ namespace kit {
 /// Sets each parameter of `target` to Rule::update(k, itself, the same one of `source`), in one
 /// fused pass. `k` is a std::array of the numbers.
 template <class Rule, class Target, class Source, detail::Number... K>
-void apply_rule(Target&& target, const Source& source, K... numbers) {
+FG_PER_ISA void apply_rule(Target&& target, const Source& source, K... numbers) {
   if constexpr (detail::are_alike<Target, Source>) {
     detail::ModelBackEnd<detail::Bare<Target>>::template apply<detail::WithoutMoments<Rule>>(
         target, source, static_cast<double>(numbers)...);
@@ -134,7 +134,7 @@ void zero_grad(Gradient&& gradient) {
 /// Scales the gradient down so that the norm of all its parameters is at most `max_norm`, and
 /// returns the norm that it had. A gradient that is not finite stays so, and a step refuses it.
 template <class Gradient>
-auto clip_grad_norm(Gradient&& gradient, double max_norm) {
+FG_PER_ISA auto clip_grad_norm(Gradient&& gradient, double max_norm) {
   if (!(max_norm >= 0)) detail::fail("max_norm must not be negative, but is ", max_norm);
   return detail::ModelBackEnd<detail::Bare<Gradient>>::clip_norm(gradient, max_norm);
 }

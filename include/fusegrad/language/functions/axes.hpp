@@ -19,7 +19,7 @@ struct ReduceColumns {
   }
 
   template <class A>
-  static constexpr auto plain(const A& matrix) {
+  FG_PER_ISA static constexpr auto plain(const A& matrix) {
     constexpr int cols = shape_of<A>.cols;
     const auto flat = Reshape<0>::plain(matrix);
     PlainOf<cols, ScalarOf<A>> result;
@@ -32,7 +32,7 @@ struct ReduceColumns {
 };
 
 template <Kind Reduction, int Axis, class A>
-constexpr auto reduce_along(A&& matrix) {
+FG_PER_ISA constexpr auto reduce_along(A&& matrix) {
   static_assert(Axis == 0 || Axis == 1, "fg: a matrix has the axes 0 and 1, but another was named");
   if constexpr (Axis == 0 && check_matrix<A>()) {
     return apply_primitive<ReduceColumns<Reduction>>(std::forward<A>(matrix));
@@ -63,7 +63,7 @@ struct Repeat {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     const auto flat = Reshape<0>::plain(x);
     PlainShaped<Count * width_of<A>, AsRows ? Count : width_of<A>, ScalarOf<A>> matrix;
     for (int i = 0; i < matrix.width; ++i)
@@ -77,48 +77,48 @@ struct Repeat {
 // Axis 0 gives one result for each column, and axis 1 one for each row.
 
 template <int Axis, detail::Operand A>
-constexpr auto sum(A&& matrix) {
+FG_PER_ISA constexpr auto sum(A&& matrix) {
   return detail::reduce_along<detail::Kind::sum, Axis>(std::forward<A>(matrix));
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto mean(A&& matrix) {
+FG_PER_ISA constexpr auto mean(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   return sum<Axis>(std::forward<A>(matrix)) /
          static_cast<double>(Axis == 0 ? shape.rows : shape.cols);
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto amax(A&& matrix) {
+FG_PER_ISA constexpr auto amax(A&& matrix) {
   return detail::reduce_along<detail::Kind::maximum, Axis>(std::forward<A>(matrix));
 }
 
 template <int Axis, detail::Operand A>
-constexpr auto amin(A&& matrix) {
+FG_PER_ISA constexpr auto amin(A&& matrix) {
   return -amax<Axis>(-std::forward<A>(matrix));
 }
 
 /// The matrix with x as each of its Count rows.
 template <int Count, detail::Operand A>
-constexpr auto as_rows(A&& x) {
+FG_PER_ISA constexpr auto as_rows(A&& x) {
   return detail::apply_primitive<detail::Repeat<Count, true>>(std::forward<A>(x));
 }
 
 template <int Count, detail::Operand A>
-constexpr auto as_columns(A&& x) {
+FG_PER_ISA constexpr auto as_columns(A&& x) {
   return detail::apply_primitive<detail::Repeat<Count, false>>(std::forward<A>(x));
 }
 
 /// Of each row.
 template <detail::Matrix A>
-constexpr auto softmax(const A& matrix) {
+FG_PER_ISA constexpr auto softmax(const A& matrix) {
   constexpr int cols = detail::shape_of<A>.cols;
   const auto weights = exp(matrix - as_columns<cols>(stop_gradient(amax<1>(matrix))));
   return weights / as_columns<cols>(sum<1>(weights));
 }
 
 template <detail::Matrix A>
-constexpr auto log_softmax(const A& matrix) {
+FG_PER_ISA constexpr auto log_softmax(const A& matrix) {
   constexpr int cols = detail::shape_of<A>.cols;
   const auto shifted = matrix - as_columns<cols>(stop_gradient(amax<1>(matrix)));
   return shifted - as_columns<cols>(log(sum<1>(exp(shifted))));

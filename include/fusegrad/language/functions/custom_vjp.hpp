@@ -87,7 +87,7 @@ struct WithRule {
   }
 
   template <class... A>
-  static constexpr auto plain(const A&... operands) {
+  FG_PER_ISA static constexpr auto plain(const A&... operands) {
     using S = RealScalar<A...>;
     return Rule::value(Reshape<shape_of<A>.rows>::plain(flat_as<S>(operands))...);
   }
@@ -99,7 +99,7 @@ struct WithRule {
 /// or a tuple of one for each operand, from the result y and its adjoint g.
 template <class Rule, detail::Operand... A>
   requires(sizeof...(A) > 0)
-constexpr auto custom_vjp(A&&... operands) {
+FG_PER_ISA constexpr auto custom_vjp(A&&... operands) {
   return detail::apply_primitive<detail::WithRule<Rule>>(std::forward<A>(operands)...);
 }
 

@@ -159,7 +159,7 @@ constexpr const auto& first_in_trace(const First& first, const Rest&... rest) {
 }
 
 template <class Derivative, class F, class X, class... A>
-constexpr auto differentiate(F& f, const X& x, A&... arguments) {
+FG_PER_ISA constexpr auto differentiate(F& f, const X& x, A&... arguments) {
   if constexpr (Traced<X>) {
     return Derivative::of(f, x, arguments...);
   } else if constexpr (FixedEigen<X>) {
@@ -179,7 +179,7 @@ constexpr auto differentiate(F& f, const X& x, A&... arguments) {
 
 /// The gradient of a function of width 1, shaped like x.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto grad(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto grad(const F& f, const X& x, A&&... arguments) {
   const auto gradient = detail::differentiate<detail::GradientOf>(f, x, arguments...);
   if constexpr (detail::Number<X> && !detail::Traced<decltype(gradient)>) {
     return static_cast<std::conditional_t<detail::Real<X>, X, double>>(gradient);
@@ -190,31 +190,31 @@ constexpr auto grad(const F& f, const X& x, A&&... arguments) {
 
 /// The matrix whose element (i, j) is the slope of output i by input j.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::JacobianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and that matrix, from one sweep.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto value_and_jacobian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::ValueAndJacobianOf>(f, x, arguments...);
 }
 
 /// The matrix of second derivatives of a function of width 1.
 template <class F, detail::OperandOrEigen X, class... A>
-constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
+FG_PER_ISA constexpr auto hessian(const F& f, const X& x, A&&... arguments) {
   return detail::differentiate<detail::HessianOf>(f, x, arguments...);
 }
 
 /// The pair of f's value and its Jacobian times `tangent`.
 template <class F, detail::OperandOrEigen X, detail::OperandOrEigen V, class... A>
-constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
+FG_PER_ISA constexpr auto jvp(const F& f, const X& x, const V& tangent, A&&... arguments) {
   return detail::differentiate<detail::JvpOf>(f, x, tangent, arguments...);
 }
 
 /// The pair of f's value and `adjoint` times its Jacobian.
 template <class F, detail::OperandOrEigen X, detail::OperandOrEigen W, class... A>
-constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
+FG_PER_ISA constexpr auto vjp(const F& f, const X& x, const W& adjoint, A&&... arguments) {
   return detail::differentiate<detail::VjpOf>(f, x, adjoint, arguments...);
 }
 

@@ -10,7 +10,7 @@ struct OdePoint {
   X x, rounding;  // a compensated sum, so that even the shortest steps move it
   X rate;
 
-  constexpr OdePoint moved(const X& change, const auto& rate_at) const {
+  FG_PER_ISA constexpr OdePoint moved(const X& change, const auto& rate_at) const {
     const auto [sum, lost] = compensated_sum(x, rounding, change);
     return {sum, lost, rate_at(sum)};
   }
@@ -28,8 +28,8 @@ struct DormandPrince {
   static constexpr int error_order = 5;
 
   template <class X>
-  static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start, const auto& h,
-                                      const X& /*scale*/) {
+  FG_PER_ISA static constexpr Attempt<X> attempt(const auto& rate, const OdePoint<X>& start,
+                                                 const auto& h, const X& /*scale*/) {
     const X &x = start.x, &k1 = start.rate;
     const X k2 = rate(x + h * (1. / 5 * k1));
     const X k3 = rate(x + h * (3. / 40 * k1 + 9. / 40 * k2));
@@ -51,7 +51,7 @@ struct DormandPrince {
 
 // Rang and Angermann's ROS34PW2: linearly implicit, L-stable, and of orders 3 and 2. It keeps these
 // with any matrix for the Jacobian, so no derivative passes through that, and differences will do.
-struct Rosenbrock {
+struct FG_PER_ISA Rosenbrock {
   static constexpr int error_order = 3;
 
   // Plain dynamics may be any code, and get differences of the second order.

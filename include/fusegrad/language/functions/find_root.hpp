@@ -22,7 +22,7 @@ struct ValueJacobianAndRoundingOf {
 /// The x with f(x, arguments...) = 0 that Newton's method finds from `guess`. Its derivatives come
 /// from that equation, and not from the search.
 template <class F, detail::Operand X, class... A>
-constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
+FG_PER_ISA constexpr auto find_root(const F& f, const X& guess, A&&... arguments) {
   using namespace detail;
   const auto start = first_state(f, guess, arguments...);
   using State = Bare<decltype(start)>;

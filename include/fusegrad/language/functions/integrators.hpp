@@ -6,13 +6,15 @@
 namespace fg {
 
 template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+FG_PER_ISA constexpr auto euler_step(const Dynamics& dynamics, const X& x, const Step& dt,
+                                     A&&... arguments) {
   return x + mul(dynamics(x, arguments...), dt);
 }
 
 /// The classic Runge-Kutta method, of fourth order.
 template <class Dynamics, detail::Operand X, detail::Operand Step, class... A>
-constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt, A&&... arguments) {
+FG_PER_ISA constexpr auto rk4_step(const Dynamics& dynamics, const X& x, const Step& dt,
+                                   A&&... arguments) {
   // dt meets a traced value first, because a struct argument's member has no value of its own.
   const auto change = [&](const auto& at) { return mul(dynamics(at, arguments...), dt); };
   const auto k1 = change(x);

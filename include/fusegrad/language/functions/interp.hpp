@@ -6,7 +6,7 @@
 namespace fg {
 namespace detail {
 
-struct Interpolate {
+struct FG_PER_ISA Interpolate {
   template <class X, class Xs, class Ys>
   static constexpr auto traced(Tracer& tracer, const X& x, const Xs& xs, const Ys& ys) {
     using S = RealScalar<X, Xs, Ys>;
@@ -48,7 +48,7 @@ struct Interpolate {
 /// The line through the points (xs[i], ys[i]) at each element of x, and beyond them the first or
 /// the last of ys. xs does not decrease.
 template <detail::Operand X, detail::Operand Xs, detail::Operand Ys>
-constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
+FG_PER_ISA constexpr auto interp(const X& x, const Xs& xs, const Ys& ys) {
   constexpr bool has_line = detail::width_of<Xs> > 1;
   static_assert(has_line, "fg: interp needs a table of at least two points, but got one");
   if constexpr (has_line && detail::check_width<detail::width_of<Xs>, detail::width_of<Ys>>()) {

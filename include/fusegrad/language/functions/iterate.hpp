@@ -65,21 +65,22 @@ constexpr X uneven_like(const X& x) {
 }
 
 // 1 if no element is 0.
-constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
+FG_PER_ISA constexpr auto all_of(const auto& flags) { return scalar_like(flags, (fg::min)(flags)); }
 
 template <class X>
 inline constexpr double epsilon_of = simd::Format<ScalarOf<X>>::epsilon;
 
 // The sum, and what its rounding leaves for the next one.
 template <class X>
-constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over, const X& term) {
+FG_PER_ISA constexpr std::pair<X, X> compensated_sum(const X& total, const X& left_over,
+                                                     const X& term) {
   const X both = left_over + term, sum = total + both;
   return {sum, elementwise<ops::LostInSum>(total, both, sum)};
 }
 
 // fg::where, for each part of a state.
 template <class State>
-constexpr State either(const auto& condition, State chosen, const State& otherwise) {
+FG_PER_ISA constexpr State either(const auto& condition, State chosen, const State& otherwise) {
   zip_parts(chosen, otherwise,
             [&](auto& part, const auto& other) { part = where(condition, part, other); });
   return chosen;

@@ -52,7 +52,7 @@ FG_INLINE constexpr auto fast_sqrt(const X& x) {
 
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
 template <Operand Weights, class Source>
-constexpr auto draw_index(const Weights& weights, Source&& noise) {
+FG_PER_ISA constexpr auto draw_index(const Weights& weights, Source&& noise) {
   const auto below = cumsum(weights);
   const auto total =
       detail::elementwise<detail::ops::TotalProbability>(slice<width_of<Weights> - 1, 1>(below));

@@ -13,7 +13,7 @@ using Lifted = TracedLike<A, ScalarOf<A>>;
 
 /// `value`, or a tuple of values, as a part of the graph that `traced` belongs to.
 template <class Source, class A>
-constexpr auto lift(const Source& traced, const A& value) {
+FG_PER_ISA constexpr auto lift(const Source& traced, const A& value) {
   constexpr bool tracing = requires { traced.tracer(); };
   static_assert(tracing || detail::Operand<Source>,
                 "fg: lift's first argument must be a value of the running function");

@@ -13,7 +13,7 @@ namespace detail {
 // The next five take values that are all traced or all plain, flat, and of one real type.
 
 template <Factoring How, int N, class A>
-constexpr auto factors_of(const A& a) {
+FG_PER_ISA constexpr auto factors_of(const A& a) {
   constexpr int width = width_of_factors(How, N);
   if constexpr (Traced<A>) {
     return Var<width, ScalarOf<A>>(a.tracer(), add_factors(a.tracer(), a.node(), How, N));
@@ -25,7 +25,7 @@ constexpr auto factors_of(const A& a) {
 }
 
 template <System With, int N, class F, class B>
-constexpr B solved(const F& f, const B& b) {
+FG_PER_ISA constexpr B solved(const F& f, const B& b) {
   if constexpr (Traced<B>) {
     return B(b.tracer(), add_solve(b.tracer(), f.node(), b.node(), With, B::width / N));
   } else {
@@ -37,7 +37,7 @@ constexpr B solved(const F& f, const B& b) {
 }
 
 template <Summary What, int N, class F>
-constexpr auto summary_of(const F& f) {
+FG_PER_ISA constexpr auto summary_of(const F& f) {
   if constexpr (Traced<F>) {
     return Var<1, ScalarOf<F>>(f.tracer(), add_summary(f.tracer(), f.node(), What, N));
   } else {
@@ -56,7 +56,7 @@ constexpr A identity_like(const A& a) {
 
 // Plain factors are checked at once, and traced ones where their results are used.
 template <DeferredError Found, int N, class F>
-constexpr void check_regular(const F& f) {
+FG_PER_ISA constexpr void check_regular(const F& f) {
   if constexpr (Traced<F>) {
     f.tracer().deferred_errors().watch();
   } else if (F::width == N * N ? summary_of<Summary::any_zero, N>(f)[0] != 0
@@ -78,14 +78,14 @@ struct OnFlatValues {
   }
 
   template <class... A>
-  static constexpr auto plain(const A&... operands) {
+  FG_PER_ISA static constexpr auto plain(const A&... operands) {
     return Reshape<Rows>::plain(Formula{}(flat_as<RealScalar<A...>>(operands)...));
   }
 };
 
 template <int N>
 struct Solve {
-  constexpr auto operator()(const auto& a, const auto& b) const {
+  FG_PER_ISA constexpr auto operator()(const auto& a, const auto& b) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     check_regular<DeferredError::singular, N>(f);
     return solved<System::general, N>(f, b);
@@ -94,7 +94,7 @@ struct Solve {
 
 template <int N, System With>
 struct SolveTriangular {
-  constexpr auto operator()(const auto& l, const auto& b) const {
+  FG_PER_ISA constexpr auto operator()(const auto& l, const auto& b) const {
     check_regular<DeferredError::singular, N>(l);
     return solved<With, N>(l, b);
   }
@@ -102,13 +102,15 @@ struct SolveTriangular {
 
 template <int N>
 struct Inverse {
-  constexpr auto operator()(const auto& a) const { return Solve<N>{}(a, identity_like<N>(a)); }
+  FG_PER_ISA constexpr auto operator()(const auto& a) const {
+    return Solve<N>{}(a, identity_like<N>(a));
+  }
 };
 
 template <int N, Summary What>
 struct Determinant {
   template <class A>
-  constexpr auto operator()(const A& a) const {
+  FG_PER_ISA constexpr auto operator()(const A& a) const {
     const auto f = factors_of<Factoring::lu, N>(a);
     // A determinant of 0 is no error, but its derivative is one.
     if constexpr (Traced<A> || What == Summary::log_determinant)
@@ -119,7 +121,7 @@ struct Determinant {
 
 template <int N>
 struct Cholesky {
-  constexpr auto operator()(const auto& a) const {
+  FG_PER_ISA constexpr auto operator()(const auto& a) const {
     auto l = factors_of<Factoring::cholesky, N>(a);
     check_regular<DeferredError::indefinite, N>(l);
     return l;
@@ -141,7 +143,7 @@ constexpr bool check_system() {
 
 // Like is the operand whose shape the result has, or void for one number.
 template <class Formula, class Like, class... A>
-constexpr auto on_system(A&&... operands) {
+FG_PER_ISA constexpr auto on_system(A&&... operands) {
   if constexpr (check_system<A...>()) {
     return apply_primitive<OnFlatValues<Formula, order_of<Like>>>(std::forward<A>(operands)...);
   } else {
@@ -153,46 +155,46 @@ constexpr auto on_system(A&&... operands) {
 
 /// The x with a * x = b, for any regular a and a vector or matrix b.
 template <detail::Operand A, detail::Operand B>
-constexpr auto solve(A&& a, B&& b) {
+FG_PER_ISA constexpr auto solve(A&& a, B&& b) {
   return detail::on_system<detail::Solve<detail::order_of<A>>, B>(std::forward<A>(a),
                                                                   std::forward<B>(b));
 }
 
 /// The same for the lower triangle of l; the rest of l is not read.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular(const L& l, const B& b) {
+FG_PER_ISA constexpr auto solve_triangular(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 /// The x with transpose(l) * x = b, for the lower triangle of l.
 template <detail::Operand L, detail::Operand B>
-constexpr auto solve_triangular_transposed(const L& l, const B& b) {
+FG_PER_ISA constexpr auto solve_triangular_transposed(const L& l, const B& b) {
   using Formula = detail::SolveTriangular<detail::order_of<L>, detail::System::lower_transposed>;
   return detail::on_system<Formula, B>(l, b);
 }
 
 template <detail::Operand A>
-constexpr auto inverse(const A& a) {
+FG_PER_ISA constexpr auto inverse(const A& a) {
   return detail::on_system<detail::Inverse<detail::order_of<A>>, A>(a);
 }
 
 template <detail::Operand A>
-constexpr auto det(const A& a) {
+FG_PER_ISA constexpr auto det(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// log(det(a)), also where the determinant would overflow. It is NaN for a negative one.
 template <detail::Operand A>
-constexpr auto logdet(const A& a) {
+FG_PER_ISA constexpr auto logdet(const A& a) {
   using Formula = detail::Determinant<detail::order_of<A>, detail::Summary::log_determinant>;
   return detail::on_system<Formula, void>(a);
 }
 
 /// The lower triangle l with l * transpose(l) = a. It reads only the lower triangle of a.
 template <detail::Operand A>
-constexpr auto cholesky(const A& a) {
+FG_PER_ISA constexpr auto cholesky(const A& a) {
   return detail::on_system<detail::Cholesky<detail::order_of<A>>, A>(a);
 }
 

@@ -42,7 +42,7 @@ struct DiagonalMatrix {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     constexpr int n = width_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(x);
     PlainShaped<n * n, n, ScalarOf<A>> result{};
@@ -171,13 +171,13 @@ constexpr Mat<N, N, T> eye() {
 
 /// The square matrix with x on its diagonal, and zeros elsewhere.
 template <detail::Operand A>
-constexpr auto diag(A&& x) {
+FG_PER_ISA constexpr auto diag(A&& x) {
   static_assert(!detail::Matrix<A>, "fg: diag takes a vector, but got a matrix; use fg::diagonal");
   return detail::apply_primitive<detail::DiagonalMatrix>(std::forward<A>(x));
 }
 
 template <detail::Operand A>
-constexpr auto diagonal(const A& matrix) {
+FG_PER_ISA constexpr auto diagonal(const A& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int count = !detail::check_matrix<A>() ? 1
                         : shape.rows < shape.cols  ? shape.rows
@@ -187,7 +187,7 @@ constexpr auto diagonal(const A& matrix) {
 }
 
 template <detail::Operand A>
-constexpr auto trace(const A& matrix) {
+FG_PER_ISA constexpr auto trace(const A& matrix) {
   return sum(diagonal(matrix));
 }
 

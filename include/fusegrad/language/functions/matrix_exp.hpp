@@ -18,7 +18,7 @@ namespace detail {
 template <int N>
 struct MatrixExp {
   template <class A>
-  constexpr auto operator()(const A& flat) const {
+  FG_PER_ISA constexpr auto operator()(const A& flat) const {
     constexpr int terms = std::is_same_v<ScalarOf<A>, float> ? 11 : 19;
     constexpr int most_squarings = std::is_same_v<ScalarOf<A>, float> ? 64 : 128;
     const auto a = reshape<N, N>(flat);
@@ -50,7 +50,7 @@ struct MatrixExp {
 
 /// It is NaN for a matrix whose norm is above 2^64 in float, or 2^128 in double.
 template <detail::Operand A>
-constexpr auto matrix_exp(const A& a) {
+FG_PER_ISA constexpr auto matrix_exp(const A& a) {
   return detail::on_system<detail::MatrixExp<detail::order_of<A>>, A>(a);
 }
 

@@ -6,14 +6,14 @@
 
 namespace fg::detail {
 
-constexpr auto root_mean_square(const auto& x) {
+FG_PER_ISA constexpr auto root_mean_square(const auto& x) {
   return scalar_like(x, fg::sqrt(mean(fg::square(x))));
 }
 
 // As a share of the duration, from the sizes of the state and of its first two derivatives.
 template <int ErrorOrder, class X, class S>
-constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& duration,
-                       const X& tolerance) {
+FG_PER_ISA constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& duration,
+                                  const X& tolerance) {
   const S span = fg::abs(duration);
   const S size = root_mean_square(x / tolerance), speed = root_mean_square(k1 / tolerance);
   const auto has_scale = size >= 1e-5 && speed >= 1e-5;
@@ -32,7 +32,7 @@ constexpr S first_step(const auto& rate, const X& x, const X& k1, const S& durat
 // A long step that may have missed an input is taken again in pieces. The usual steps then go on,
 // so all that they would see is still seen.
 template <class S>
-struct Clock {
+struct FG_PER_ISA Clock {
   S time, rounding;
   S proposed, most_growth;
   S in_pieces_until;

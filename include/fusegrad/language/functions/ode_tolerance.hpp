@@ -19,7 +19,7 @@ struct Perturbations {
   X last_rate, largest, second_largest;
   S count;
 
-  constexpr Perturbations after(const X& rate, const X& seconds) const {
+  FG_PER_ISA constexpr Perturbations after(const X& rate, const X& seconds) const {
     const X found = fg::abs(rate - last_rate) * seconds;
     const X change = where(count > 0 && found > 0, found, 0);
     return {rate, (fg::max)(largest, change), (fg::max)(second_largest, (fg::min)(largest, change)),
@@ -28,7 +28,7 @@ struct Perturbations {
 };
 
 template <class X, class S>
-struct Tolerance {
+struct FG_PER_ISA Tolerance {
   X absolute, largest_scale;
   X lowest, highest, worst_error, worst_state;
   S longest_step;

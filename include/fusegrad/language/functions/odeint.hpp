@@ -41,7 +41,7 @@ struct Progress {
 };
 
 template <class Method, class X>
-class Integration {
+class FG_PER_ISA Integration {
   using S = Bare<decltype(scalar_like(std::declval<X>(), 0))>;
 
   // A max_steps below this leaves no room for a second run, or for many pieces.
@@ -178,8 +178,8 @@ inline void stiff_chooses_the_code_so_write_the_ode_options_inside_the_function(
 /// The state after `duration` of dx/dt = dynamics(x, arguments...). Each sample takes its own
 /// steps.
 template <class Dynamics, detail::Operand X, detail::Operand Duration, class... A>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
-                      const OdeOptions& options, A&&... arguments) {
+FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration,
+                                 const OdeOptions& options, A&&... arguments) {
   using namespace detail;
   if constexpr (Traced<Duration> && !Traced<X>) {
     return fg::odeint(dynamics, fg::lift(duration, x), duration, options, arguments...);
@@ -204,7 +204,7 @@ constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& dura
 }
 
 template <class Dynamics, detail::Operand X, detail::Operand Duration>
-constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration) {
+FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Duration& duration) {
   return fg::odeint(dynamics, x, duration, OdeOptions{});
 }
 

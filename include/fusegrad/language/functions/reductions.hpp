@@ -35,7 +35,7 @@ struct Cumulate {
   }
 
   template <class A>
-  static constexpr auto plain(const A& x) {
+  FG_PER_ISA static constexpr auto plain(const A& x) {
     auto sums = Reshape<0>::plain(x);
     for (int i = 1; i < width_of<A>; ++i) sums.values[i] += sums.values[i - 1];
     return sums;
@@ -45,7 +45,7 @@ struct Cumulate {
 // Given their plain sum of squares, a power of two that brings numbers to where their squares
 // neither overflow nor vanish. It is 1 if they are there already.
 template <class T, class Squares>
-constexpr auto rescaling(const Squares& squares) {
+FG_PER_ISA constexpr auto rescaling(const Squares& squares) {
   constexpr bool single = std::is_same_v<T, float>;
   using Element = std::conditional_t<single, float, double>;
   constexpr Element large = single ? 0x1p126 : 0x1p1022, small = single ? 0x1p-100 : 0x1p-960;
@@ -105,7 +105,7 @@ FG_FRONT constexpr auto norm(A&& x) {
 
 /// log(sum(exp(x))), without overflow.
 template <detail::Operand A>
-constexpr auto logsumexp(const A& x) {
+FG_PER_ISA constexpr auto logsumexp(const A& x) {
   const auto most = stop_gradient((fg::max)(x));
   const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(most);
   return log(sum(exp(x - shift))) + shift;
@@ -115,21 +115,21 @@ constexpr auto logsumexp(const A& x) {
 
 template <detail::Operand A>
   requires(!detail::Matrix<A>)
-constexpr auto softmax(const A& x) {
+FG_PER_ISA constexpr auto softmax(const A& x) {
   const auto weights = exp(x - stop_gradient((fg::max)(x)));
   return weights / sum(weights);
 }
 
 template <detail::Operand A>
   requires(!detail::Matrix<A>)
-constexpr auto log_softmax(const A& x) {
+FG_PER_ISA constexpr auto log_softmax(const A& x) {
   const auto shifted = x - stop_gradient((fg::max)(x));
   return shifted - log(sum(exp(shifted)));
 }
 
 /// Element i is the sum of the elements up to i.
 template <detail::Operand A>
-constexpr auto cumsum(A&& x) {
+FG_PER_ISA constexpr auto cumsum(A&& x) {
   detail::check_vector<A>();
   return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }

@@ -10,7 +10,7 @@ namespace fg::detail {
 
 // NaN for a singular Jacobian.
 template <class X>
-constexpr X newton_step(const auto& slopes, const X& residual) {
+FG_PER_ISA constexpr X newton_step(const auto& slopes, const X& residual) {
   constexpr int n = X::width;
   if constexpr (n == 1) {
     return -residual / flatten(slopes);
@@ -23,12 +23,12 @@ constexpr X newton_step(const auto& slopes, const X& residual) {
 }
 
 template <class X>
-constexpr auto is_finite(const X& x) {
+FG_PER_ISA constexpr auto is_finite(const X& x) {
   return all_of(X(fg::abs(x) <= simd::Format<ScalarOf<X>>::most));
 }
 
 template <class X, class S>
-struct RootSearch {
+struct FG_PER_ISA RootSearch {
   X x, residual, rounding;
   S excess;       // the largest residual, in units of its rounding
   X step;         // Newton's, from x
@@ -102,7 +102,7 @@ struct RootSearch {
 };
 
 template <class X>
-constexpr X search_root(const X& guess, const auto& linearise) {
+FG_PER_ISA constexpr X search_root(const X& guess, const auto& linearise) {
   using Search = RootSearch<X, Bare<decltype(scalar_like(guess, 0))>>;
   const auto unfinished = [](const Search& now) { return !now.is_done(); };
   const auto next = [&](const Search& now, auto /*t*/) { return now.after_trial(linearise); };

@@ -124,7 +124,7 @@ constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
 }
 
 template <class C, class Next>
-constexpr void assign_state(C& state, const Next& next) {
+FG_PER_ISA constexpr void assign_state(C& state, const Next& next) {
   zip_parts(state, next, []<class Part, class Value>(Part& part, const Value& value) {
     if constexpr (Number<Part>) {
       part = as_array<Part>(value);
@@ -140,7 +140,7 @@ constexpr void assign_state(C& state, const Next& next) {
 
 // Calls keep(state, t) after each step.
 template <class State, class Body, class Keep>
-constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
+FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
   using C = Carried<State, Body, false>;
   constexpr bool plain = !any_traced(PartsOf<std::invoke_result_t<Body&, C&, Index>>{});
   static_assert(plain,
@@ -171,7 +171,7 @@ constexpr bool scan_is_traced() {
 /// Repeats state = body(state, t) for t = 0, ..., steps - 1, and returns the last state.
 /// The state is a value, or a tuple, array or aggregate of values.
 template <detail::Operand Steps, class State, class Body>
-constexpr auto scan(const Steps& steps, const State& initial, Body body) {
+FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body body) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
@@ -186,7 +186,7 @@ constexpr auto scan(const Steps& steps, const State& initial, Body body) {
 
 /// A scan whose gradient needs memory for about 2 sqrt(steps) steps, and runs each step twice.
 template <detail::Operand Steps, class State, class Body>
-constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
+FG_PER_ISA constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
   if constexpr (detail::scan_is_traced<Steps, State>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);

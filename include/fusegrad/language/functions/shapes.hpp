@@ -69,7 +69,7 @@ struct RowOf {
   }
 
   template <class A, class I>
-  static constexpr auto plain(const A& table, const I& index) {
+  FG_PER_ISA static constexpr auto plain(const A& table, const I& index) {
     const auto row = convert_element<Index>(as_array<Stored<ScalarOf<I>>>(index).values[0]);
     check_index(row, width_of<A> / Width);
     const auto& array = as_array<Stored<ScalarOf<A>>>(table);
@@ -88,7 +88,7 @@ struct Cast {
   }
 
   template <class A>
-  static constexpr auto plain(const A& value) {
+  FG_PER_ISA static constexpr auto plain(const A& value) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     Vec<width_of<A>, To> result;
     for (int i = 0; i < width_of<A>; ++i) result.values[i] = convert_element<To>(array.values[i]);
@@ -137,7 +137,7 @@ FG_FRONT constexpr auto concat(A&&... parts) {
 
 /// x with elements of type T: float, double or an integer type, which truncates.
 template <class T, detail::Operand A>
-constexpr auto cast(A&& x) {
+FG_PER_ISA constexpr auto cast(A&& x) {
   static_assert(detail::Real<T> || (std::is_integral_v<T> && !std::is_same_v<T, bool>),
                 "fg: cast<T> needs float, double or an integer type; for a condition write x != 0");
   return detail::apply_primitive<detail::Cast<T>>(std::forward<A>(x));

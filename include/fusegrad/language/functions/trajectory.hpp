@@ -85,7 +85,7 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 /// A scan of Steps steps, as a matrix whose row t is the state after step t, or
 /// observe(that state, t).
 template <int Steps, class State, class Body, class Observe = detail::WholeState>
-constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
+FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
   constexpr bool traced = detail::scan_is_traced<int, State>();
   using C = detail::Carried<State, Body, traced>;
@@ -108,8 +108,8 @@ constexpr auto trajectory(const State& initial, Body body, Observe observe = {})
 
 /// The same for a run-time count. On plain values it gives a table at once.
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
-constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
-                          Observe observe = {}) {
+FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                                     Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;

@@ -45,8 +45,8 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
 
 // `error` is the error for a sample that needs more steps.
 template <class Steps, class State, class KeepGoing, class Body>
-constexpr auto loop_while(DeferredError error, const Steps& max_steps, const State& initial,
-                          KeepGoing& keep_going, Body& body) {
+FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps,
+                                     const State& initial, KeepGoing& keep_going, Body& body) {
   if constexpr (scan_is_traced<Steps, State>()) {
     Tracer& tracer = tracer_of_scan(max_steps, initial);
     const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
@@ -69,8 +69,8 @@ constexpr auto loop_while(DeferredError error, const Steps& max_steps, const Sta
 /// Repeats state = body(state, t) while keep_going(state), and returns the last state. It is an
 /// error to need more than max_steps.
 template <detail::Operand Steps, class State, class KeepGoing, class Body>
-constexpr auto while_loop(const Steps& max_steps, const State& initial, KeepGoing keep_going,
-                          Body body) {
+FG_PER_ISA constexpr auto while_loop(const Steps& max_steps, const State& initial,
+                                     KeepGoing keep_going, Body body) {
   return detail::loop_while(detail::DeferredError::unfinished, max_steps, initial, keep_going,
                             body);
 }

@@ -18,7 +18,7 @@ constexpr bool can_hold() {
 
 // `part` goes to the elements from `first` on, which are counted row by row.
 template <class Whole, class Part>
-constexpr void write_run(Whole& whole, int first, const Part& part) {
+FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   constexpr MatrixShape shape = shape_of<Whole>;
   constexpr int count = width_of<Part>, run = ColumnMajor<Whole> ? 1 : count;
   const auto position = [&](int i) {
@@ -41,7 +41,7 @@ constexpr void write_run(Whole& whole, int first, const Part& part) {
 
 /// Zeros in the shape and type of x, which are traced if x is.
 template <detail::Operand A>
-constexpr auto zeros_like(const A& x) {
+FG_PER_ISA constexpr auto zeros_like(const A& x) {
   using S = detail::ScalarOf<A>;
   constexpr int width = detail::width_of<A>, rows = detail::shape_of<A>.rows;
   if constexpr (detail::Traced<A>) {
@@ -56,7 +56,7 @@ constexpr auto zeros_like(const A& x) {
 
 /// Overwrites the elements of x from element From on.
 template <int From, detail::Assignable A, detail::Operand Part>
-constexpr void set_slice(A& x, const Part& part) {
+FG_PER_ISA constexpr void set_slice(A& x, const Part& part) {
   constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
   static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
   if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
@@ -64,7 +64,7 @@ constexpr void set_slice(A& x, const Part& part) {
 
 /// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
 template <int Row, int Col, detail::Assignable A, detail::Operand Part>
-constexpr void set_block(A& matrix, const Part& part) {
+FG_PER_ISA constexpr void set_block(A& matrix, const Part& part) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
   constexpr int rows = detail::width_of<Part> / cols;
@@ -81,7 +81,7 @@ constexpr void set_block(A& matrix, const Part& part) {
 /// Overwrites one row of a matrix, by a plain or a traced index.
 template <detail::Assignable A, detail::Operand I, detail::Operand Part>
   requires detail::Matrix<A>
-constexpr void set_row(A& matrix, const I& row, const Part& values) {
+FG_PER_ISA constexpr void set_row(A& matrix, const I& row, const Part& values) {
   using namespace detail;
   constexpr MatrixShape shape = shape_of<A>;
   if constexpr (!check_width<shape.cols, width_of<Part>>() || !check_width<1, width_of<I>>() ||

@@ -130,7 +130,7 @@ struct External {
   }
 
   template <class X>
-  static auto plain(const X& x, const Functor& f = {}) {
+  FG_PER_ISA static auto plain(const X& x, const Functor& f = {}) {
     using T = Stored<RealScalar<X>>;
     return PlainOf<Out, RealScalar<X>>{
         EigenFunction<Functor, width_of<X>, Out, T>::value(f, flat_as<T>(x))};

@@ -22,7 +22,7 @@ auto from_eigen(const Eigen::DenseBase<Derived>& x) {
 
 /// An Eigen::Matrix, of one column for a vector.
 template <detail::Operand A>
-auto to_eigen(const A& x) {
+FG_PER_ISA auto to_eigen(const A& x) {
   static_assert(!detail::Traced<A>,
                 "fg: Eigen cannot hold a traced value; call Eigen code through fg::external");
   using T = detail::Stored<detail::ScalarOf<A>>;

@@ -47,7 +47,7 @@ struct Captured<A> {
 // A primitive on parameters and numbers. It joins the graph when it meets a traced value, and is
 // computed when it meets a plain one or is read.
 template <class Primitive, class... A>
-class Lazy {
+class FG_PER_ISA Lazy {
   using Recorded =
       decltype(Primitive::traced(std::declval<Tracer&>(), std::declval<const Bare<A>&>()...));
 

@@ -13,7 +13,9 @@ struct WithAngles {
   Function function;
   double turn;
 
-  constexpr auto operator()(const auto&... arguments) const { return function(arguments...); }
+  FG_PER_ISA constexpr auto operator()(const auto&... arguments) const {
+    return function(arguments...);
+  }
 };
 
 // A traced function holds no values, so it is called without its mark.
@@ -25,10 +27,13 @@ constexpr const auto& unmarked(const WithAngles<Function, Position...>& marked) 
 }
 
 // A difference of two of the function's results.
-constexpr auto wrapped(const auto& /*function*/, const auto& difference) { return difference; }
+FG_PER_ISA constexpr auto wrapped(const auto& /*function*/, const auto& difference) {
+  return difference;
+}
 
 template <class Function, int... Position>
-constexpr auto wrapped(const WithAngles<Function, Position...>& marked, const auto& difference) {
+FG_PER_ISA constexpr auto wrapped(const WithAngles<Function, Position...>& marked,
+                                  const auto& difference) {
   using Difference = decltype(+difference);
   using T = kit::ElementOf<Difference>;
   constexpr int n = kit::width_of<Difference>;

@@ -24,7 +24,7 @@ struct Policy {
 // What the quadratic model says of a plan. Each number is a cost, and none changes with the units
 // of the states or the controls, or with a constant in the cost.
 template <int M, class T>
-struct QuadraticModel {
+struct FG_PER_ISA QuadraticModel {
   T linear = 0, quadratic = 0;  // of the cost, in the share of the corrections
   T last_linear = 0;            // of the corrections that led here
   T extent = 0;                 // rounding the plan changes its cost by epsilon times this
@@ -66,7 +66,8 @@ class BackwardPass {
   // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
   // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
   // It gives nothing if a number is not finite.
-  std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping, T cost) const {
+  FG_PER_ISA std::optional<QuadraticModel<M, T>> run(Plan& plan, Pass pass, T damping,
+                                                     T cost) const {
     const Vec<M, T> wide = filled<M>((std::numeric_limits<T>::max)() / 2);
     const Vec<M, T> least = pass == Pass::standing_still ? -wide : plan.lower,
                     most = pass == Pass::standing_still ? wide : plan.upper;
@@ -137,7 +138,7 @@ class BackwardPass {
   }
 
   // Whether a state's error grows fourfold by itself along the plan, which no unit affects.
-  bool is_unstable() const {
+  FG_PER_ISA bool is_unstable() const {
     Mat<N, N, T> growth = eye<N, T>();
     for (int t = 0; t < H; ++t) {
       growth = matmul(block<0, 0, N, N>(part<0, Mat<N, width, T>>(t)), growth);
@@ -147,7 +148,7 @@ class BackwardPass {
   }
 
   // What it costs, by the curvature alone, to move each state and control by the size of its terms.
-  T cost_of_sizes(const Plan& plan) const {
+  FG_PER_ISA T cost_of_sizes(const Plan& plan) const {
     Vec<N, T> terms;
     T total = 0;
     for (int t = 0; t < H; ++t) {
@@ -175,8 +176,8 @@ class BackwardPass {
   }
 
   // If the cost bends down along this change of control t, that becomes the only correction.
-  static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction, const Mat<M, M, T>& q_uu,
-                         QuadraticModel<M, T>& model) {
+  FG_PER_ISA static bool turns_down(Plan& plan, int t, const Vec<M, T>& direction,
+                                    const Mat<M, M, T>& q_uu, QuadraticModel<M, T>& model) {
     const T bend = dot(direction, matmul(q_uu, direction));
     const T terms = dot(fg::abs(direction), matmul(fg::abs(q_uu), fg::abs(direction)));
     if (!(bend < -std::sqrt(epsilon<T>) * terms)) return false;

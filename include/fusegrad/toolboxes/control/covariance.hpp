@@ -10,7 +10,7 @@ namespace fg::toolbox::control {
 
 // It is traced if `Like` is.
 template <int N, class Like, class Given>
-class Covariance {
+class FG_PER_ISA Covariance {
   using R = SquareRootFactors;
   using T = kit::ElementOf<Like>;
   using Vector = decltype(R::template positions<N>(std::declval<Like>()));
@@ -111,7 +111,7 @@ class Covariance {
 };
 
 template <int N, class Like, class Given>
-constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
+FG_PER_ISA constexpr auto covariance_of(const Like& like, const Given& given, const char* name) {
   return Covariance<N, Like, Given>(like, given, name);
 }
 

@@ -21,7 +21,7 @@ namespace toolbox::control {
 // The discrete algebraic Riccati equation. It is balanced first, as SLICOT and SciPy do, so that
 // nothing depends on the units of the states, the controls or the cost.
 template <int N, int M>
-class Riccati {
+class FG_PER_ISA Riccati {
   using Square = Mat<N, N, double>;
   using Gain = Mat<M, N, double>;
   using Weight = Mat<M, M, double>;
@@ -209,7 +209,7 @@ constexpr int side_of_square(int elements) {
 /// For x' = a x + b u, the feedback that makes the sum of xᵀ q x + uᵀ r u least. With one control,
 /// b may be a vector and r a number.
 template <class A, class B, class Q, class R>
-auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
+FG_PER_ISA auto dlqr(const A& a, const B& b, const Q& q, const R& r) {
   using namespace toolbox::control;
   using T = kit::ElementOf<decltype(fg::eval([](auto x) { return 1.0 * x; }, a))>;
   constexpr int n = side_of_square(kit::width_of<decltype(as_vec<double>(a))>);

@@ -19,7 +19,7 @@ struct Belief {
   Mean mean;
   Root root;  ///< of the covariance
 
-  constexpr auto covariance() const { return matmul(root, transpose(root)); }
+  FG_PER_ISA constexpr auto covariance() const { return matmul(root, transpose(root)); }
 };
 
 template <class Mean, class Root>
@@ -30,8 +30,8 @@ Belief(Mean, Root) -> Belief<Mean, Root>;
 
 /// The belief after x = step(x, arguments...) + noise.
 template <class Mean, class Root, class Noise, class Step, class... A>
-constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, const Step& step,
-                           const A&... arguments) {
+FG_PER_ISA constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise,
+                                      const Step& step, const A&... arguments) {
   using namespace toolbox::control;
   using R = SquareRootFactors;
   const auto [mean, slopes] = fg::value_and_jacobian(unmarked(step), now.mean, arguments...);
@@ -43,8 +43,8 @@ constexpr auto ekf_predict(const Belief<Mean, Root>& now, const Noise& noise, co
 /// The pair of the belief after y = measure(x, arguments...) + noise was seen, and the logarithm of
 /// y's likelihood. An element of y with an infinite variance is not read.
 template <class Mean, class Root, class Noise, class Measure, class Y, class... A>
-constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, const Measure& measure,
-                          const Y& y, const A&... arguments) {
+FG_PER_ISA constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise,
+                                     const Measure& measure, const Y& y, const A&... arguments) {
   using namespace toolbox::control;
   using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
@@ -84,8 +84,8 @@ constexpr auto ekf_update(const Belief<Mean, Root>& now, const Noise& noise, con
 /// The filter's belief at a step, corrected by the smoothed one at the next (Rauch, Tung and
 /// Striebel).
 template <class Mean, class Root, class Noise, class Step, class... A>
-constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
-                          const Noise& noise, const Step& step, const A&... arguments) {
+FG_PER_ISA constexpr auto ekf_smooth(const Belief<Mean, Root>& now, const Belief<Mean, Root>& next,
+                                     const Noise& noise, const Step& step, const A&... arguments) {
   using namespace toolbox::control;
   using R = SquareRootFactors;
   using T = kit::ElementOf<Mean>;
@@ -137,10 +137,10 @@ class Ekf {
   Mat<Measurements, Measurements, T> measurement_noise = eye<Measurements, T>();
 
   const Vec<States, T>& state() const { return belief.mean; }
-  Mat<States, States, T> covariance() const { return belief.covariance(); }
+  FG_PER_ISA Mat<States, States, T> covariance() const { return belief.covariance(); }
 
   template <class State, class Covariance>
-  void reset(const State& mean, const Covariance& spread) {
+  FG_PER_ISA void reset(const State& mean, const Covariance& spread) {
     const Vec<States, T> x = toolbox::control::as_vec<T>(mean);
     const auto first = toolbox::control::covariance_of<States>(x, spread, "the first covariance");
     belief = checked({x, first.root()}, "the first state");
@@ -148,7 +148,7 @@ class Ekf {
 
   /// With step(x, arguments...), of which the first usually is the control.
   template <class Step, class... A>
-  void predict(const Step& step, const A&... arguments) {
+  FG_PER_ISA void predict(const Step& step, const A&... arguments) {
     belief = checked(
         memory_.lend([&] { return ekf_predict(belief, process_noise, step, arguments...); }),
         "the step and its arguments");
@@ -156,7 +156,7 @@ class Ekf {
 
   /// With y = measure(x, arguments...). Returns the logarithm of y's likelihood.
   template <class Measure, class Y, class... A>
-  T update(const Measure& measure, const Y& y, const A&... arguments) {
+  FG_PER_ISA T update(const Measure& measure, const Y& y, const A&... arguments) {
     const Vec<Measurements, T> seen = toolbox::control::as_vec<T>(y);
     const auto ignored = diagonal(measurement_noise) >= (std::numeric_limits<T>::max)();
     if (!toolbox::control::is_finite(where(ignored, 0, seen)))
@@ -170,8 +170,8 @@ class Ekf {
   /// Gives each of a run's beliefs, kept after its update, the knowledge of the later ones.
   /// controls[t] is the control that led from beliefs[t] to the next.
   template <class Step, class Beliefs, class Controls, class... A>
-  void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
-              const A&... arguments) {
+  FG_PER_ISA void smooth(const Step& step, Beliefs&& beliefs, const Controls& controls,
+                         const A&... arguments) {
     const std::size_t count = std::size(beliefs);
     if (std::size(controls) + 1 < count)
       kit::fail("smoothing ", count, " beliefs needs ", count - 1, " controls, but got ",
@@ -196,7 +196,7 @@ class Ekf {
   }
 
  private:
-  static Estimate checked(const Estimate& next, const char* suspects) {
+  FG_PER_ISA static Estimate checked(const Estimate& next, const char* suspects) {
     if (!toolbox::control::is_finite(next.mean) || !toolbox::control::is_finite(next.root)) {
       kit::fail("the new estimate is not finite, so the last one stays; check ", suspects);
     }

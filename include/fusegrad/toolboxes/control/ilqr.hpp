@@ -86,8 +86,8 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
   /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
-  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
-                    const State& state, const A&... arguments) {
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               const State& state, const A&... arguments) {
     using Problem =
         toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
     if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
@@ -119,7 +119,9 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
-  Mat<Controls, States, T> gain(int t) const { return -reshape<Controls, States>(gains_.at(t)); }
+  FG_PER_ISA Mat<Controls, States, T> gain(int t) const {
+    return -reshape<Controls, States>(gains_.at(t));
+  }
 
  private:
   static constexpr int width = States + Controls;
@@ -148,7 +150,7 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
       return (std::min)((std::max)(share / (1 - slope_left(model)), share / 8), most);
     }
 
-    void record(const Model& model, T tolerance, T taken, bool gained) {
+    FG_PER_ISA void record(const Model& model, T tolerance, T taken, bool gained) {
       const auto nearer = model.decrement < least_decrement && model.unmet(tolerance);
       const bool descending = share >= 1 && slope_left(model) > 0.5;
       idle = sum(nearer) > 0 || descending ? 0 : idle + 1;
@@ -158,7 +160,8 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     }
   };
 
-  SolveReport iterate(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+  FG_PER_ISA SolveReport iterate(const Vec<States, T>& x, const auto& roll_out,
+                                 const auto& expand) {
     T cost = start(x, roll_out, expand);
     int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
@@ -201,7 +204,7 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
 
   // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
   // new controls that of a plan which stands still, if it is cheaper than none.
-  T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
+  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
     const bool warm = has_solved_ && std::equal(solved_controls_.data(),
                                                 solved_controls_.data() + Horizon * Controls,
                                                 this->controls.data());
@@ -233,7 +236,7 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     return cost;
   }
 
-  bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
+  FG_PER_ISA bool adopt(Vec<States, T> x, T cost, const Mat<Horizon, width + 1, T>& rows) {
     if (!kit::all_finite(&cost, 1) || !toolbox::control::is_finite(rows)) return false;
     for (int t = 0; t < Horizon; ++t) {
       const auto row = rows.at(t);
@@ -247,8 +250,8 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   }
 
   // Returns the share of the corrections that it took, or 0.
-  T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model, T share,
-                T& cost) {
+  FG_PER_ISA T search_line(const Vec<States, T>& x, const auto& roll_out, const Model& model,
+                           T share, T& cost) {
     const T rounding = model.rounding(cost);
     const auto attempt = [&] {
       const auto [total, rows] = roll_out(share);
@@ -267,7 +270,8 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   // A stationary plan may lie on a saddle of the cost, as that of a hanging pole does. This follows
   // the negative curvature, from a step that should gain `least_gain`, for as long as the cost
   // falls.
-  bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain, T& cost) {
+  FG_PER_ISA bool leaves_saddle(const Vec<States, T>& x, const auto& roll_out, T least_gain,
+                                T& cost) {
     const auto saddle = backward_.run(policy_, Pass::seeking_saddle, 0, cost);
     T best_share = 0;
     if (saddle && saddle->linear == 0 && saddle->quadratic < 0) {

@@ -162,8 +162,8 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
 
   /// Takes the functions of Ilqr::solve. If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
-  SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
-                    const State& state, const A&... arguments) {
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               const State& state, const A&... arguments) {
     using Problem =
         toolbox::control::PathIntegral<Controls, Horizon, T, Step, StageCost, FinalCost>;
     check_options();
@@ -224,7 +224,7 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
       return argument;
   }
 
-  void check_options() const {
+  FG_PER_ISA void check_options() const {
     if (options.samples != count_)
       kit::fail("Mppi's samples are fixed by its constructor at ", count_, ", but are now ",
                 options.samples);
@@ -236,7 +236,8 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
   }
 
   template <class Problem>
-  Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise, const auto&... arguments) {
+  FG_PER_ISA Plan improved(const Vec<States, T>& x, const Plan& plan, Rng& noise,
+                           const auto&... arguments) {
     samples_.run([&](const auto&... on) {
       fg::map(on..., typename Problem::Sample{}, samples_.rows(), x, plan, deviation, this->lower,
               this->upper, noise, arguments...);
@@ -259,7 +260,7 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
     return within_limits(mean);
   }
 
-  Plan within_limits(const Plan& plan) const {
+  FG_PER_ISA Plan within_limits(const Plan& plan) const {
     return fg::clamp(plan, as_rows<Horizon>(this->lower), as_rows<Horizon>(this->upper));
   }
 

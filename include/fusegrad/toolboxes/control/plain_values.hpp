@@ -15,12 +15,12 @@ inline constexpr T epsilon = std::numeric_limits<T>::epsilon();
 
 // A number, a Vec, a Mat or one of Eigen's, as a Vec of T.
 template <class T, class Value>
-auto as_vec(const Value& value) {
+FG_PER_ISA auto as_vec(const Value& value) {
   return fg::eval([](auto x) { return fg::flatten(fg::cast<T>(x)); }, value);
 }
 
 template <class Array>
-bool is_finite(const Array& array) {
+FG_PER_ISA bool is_finite(const Array& array) {
   return kit::all_finite(array.data(), array.size());
 }
 

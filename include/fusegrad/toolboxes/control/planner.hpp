@@ -28,7 +28,7 @@ struct Planner {
 
  protected:
   template <class State>
-  Vec<States, T> checked_start(const State& state) const {
+  FG_PER_ISA Vec<States, T> checked_start(const State& state) const {
     const auto x = as_vec<T>(state);
     kit::check_width<States, kit::width_of<decltype(x)>>();
     if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");

@@ -13,7 +13,7 @@ namespace fg::toolbox::control {
 // Murray's modified Cholesky decomposition, with each variable in a unit of its own: that in which
 // its diagonal element and that of `beside` add up to 1.
 template <int N, class T>
-bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
+FG_PER_ISA bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
   T* const m = matrix.data();
   const auto own = diagonal(matrix);
   if (sum(matrix != 0) == sum(own != 0)) {  // As usual, nothing is coupled.
@@ -44,7 +44,7 @@ bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
 // least. It is an active-set method, which holds or frees one element at a time.
 template <int N, class T>
-class BoxProblem {
+class FG_PER_ISA BoxProblem {
  public:
   Vec<N, T> x;
 

@@ -30,7 +30,7 @@ struct Factor {
 template <class Matrix>
 Factor(Matrix, Matrix) -> Factor<Matrix>;
 
-struct SquareRootFactors {
+struct FG_PER_ISA SquareRootFactors {
   template <class A, class B>
   static constexpr auto above(const A& a, const B& b) {
     return reshape<kit::rows_of<A> + kit::rows_of<B>, kit::cols_of<A>>(concat(a, b));

@@ -53,7 +53,8 @@ struct Slope {
 // Central differences at two steps give a better slope, and a measure of how far to trust it.
 // `at_centre` is the loss with the parameter as it is.
 template <class T, class Loss>
-Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon, Loss loss) {
+FG_PER_ISA Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon,
+                                Loss loss) {
   const T centre = parameter;
   const auto slope_towards = [&](double offset) {
     parameter = static_cast<T>(centre + offset);
@@ -72,7 +73,8 @@ Slope estimate_slope(T& parameter, double at_centre, double step, double epsilon
 
 // Smaller steps serve where the function is steep, or has a kink or the edge of its domain nearby.
 template <class T, class Loss>
-Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance, Loss loss) {
+FG_PER_ISA Slope best_slope(T& parameter, double at_centre, double epsilon, double tolerance,
+                            Loss loss) {
   const double size = std::fabs(static_cast<double>(parameter));
   if (size > 0 && size < 1e-2) {  // It may be small by its unit, and not by chance.
     const Slope own =
@@ -107,8 +109,8 @@ std::string element_name(const std::string& name, int i) {
 
 // differentiate(gradient) writes the gradient that is checked, and returns the means.
 template <class Policy, class F, class Model, class... A>
-GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, const Model& model,
-                               const A&... arguments) {
+FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f,
+                                          const Model& model, const A&... arguments) {
   using Copy = Owned<Model>;
   const auto copy = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
@@ -170,7 +172,8 @@ GradientCheck compare_gradient(const Policy& policy, auto differentiate, F f, co
 /// Checks the gradient of the mean of f by every parameter of `model`, for one sample or a batch.
 /// No argument changes. For a GPU too they are on the host, which takes the finite differences.
 template <detail::ExecutionPolicy Policy, class F, class Model, class... A>
-GradientCheck check_gradient(const Policy& policy, F f, const Model& model, const A&... arguments) {
+FG_PER_ISA GradientCheck check_gradient(const Policy& policy, F f, const Model& model,
+                                        const A&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
   static_assert(!BackEnd::is_collective, "fg: check_gradient runs on threads or on one GPU");
   if constexpr (detail::is_bfloat16<Policy>) {
@@ -193,7 +196,7 @@ GradientCheck check_gradient(const Policy& policy, F f, const Model& model, cons
 }
 
 template <detail::Function F, class Model, class... A>
-GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
+FG_PER_ISA GradientCheck check_gradient(F f, const Model& model, const A&... arguments) {
   return fg::check_gradient(detail::Team{}, f, model, arguments...);
 }
 

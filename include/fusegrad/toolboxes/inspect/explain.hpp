@@ -28,7 +28,7 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
 }
 
 template <class Policy, class Program, class... A>
-Plan plan_of_program(const char* call, const A&... arguments) {
+FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
   using Chosen = ProgramUnder<Policy, Program>;
   constexpr bool unfused = !BackEnd<Policy>::fuses;
   if constexpr (!can_lower<Chosen>) {
@@ -119,7 +119,7 @@ class ArrayDescriber {
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
 template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires(!detail::TakesArrays<A...>)
-Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
   if constexpr (detail::can_trace<F, detail::Canonical<A>...>) {
     using T = detail::Trace<F, detail::Canonical<A>...>;
     constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<typename T::Result>{});
@@ -142,7 +142,8 @@ Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
 
 /// How an expression would be assigned to `out`.
 template <detail::ThreadPolicy Policy, class T, bool Owning, detail::ArrayExpression E>
-Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& expression) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out,
+                        const E& expression) {
   Plan plan;
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "assign", out.extents()),
                       detail::writable(out), expression);
@@ -151,7 +152,7 @@ Plan plan_of(const Policy& /*policy*/, const Array<T, Owning>& out, const E& exp
 
 /// How value_and_grad would run an expression. Where that call does not apply, how eval would.
 template <detail::ThreadPolicy Policy, detail::ArrayExpression E>
-Plan plan_of(const Policy& /*policy*/, const E& expression) {
+FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const E& expression) {
   Plan plan;
   const detail::Extents shape = expression.extents();
   if constexpr (E::gradients > 0) {
@@ -169,19 +170,19 @@ Plan plan_of(const Policy& /*policy*/, const E& expression) {
 
 template <detail::ThreadPolicy Policy, detail::Function F, class... A>
   requires detail::TakesArrays<A...>
-Plan plan_of(const Policy& policy, F f, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const Policy& policy, F f, const A&... arguments) {
   return fg::plan_of(policy, detail::expression_of(f, arguments...));
 }
 
 template <class First, class... A>
   requires(!detail::ThreadPolicy<First>)
-Plan plan_of(const First& first, const A&... arguments) {
+FG_PER_ISA Plan plan_of(const First& first, const A&... arguments) {
   return fg::plan_of(detail::Team{}, first, arguments...);
 }
 
 /// Prints plan_of(arguments...), and returns it.
 template <class... A>
-Plan explain(const A&... arguments) {
+FG_PER_ISA Plan explain(const A&... arguments) {
   Plan plan = fg::plan_of(arguments...);
   std::fputs(plan.text().c_str(), stdout);
   return plan;

@@ -49,7 +49,7 @@ struct Health {
 
 /// How an update with `gradient` took a model from `before` to `after`.
 template <class Model, class Copy>
-Health health(const Copy& before, const Model& after, const Copy& gradient) {
+FG_PER_ISA Health health(const Copy& before, const Model& after, const Copy& gradient) {
   static_assert(std::is_same_v<detail::Owned<Model>, detail::Owned<Copy>>,
                 "fg: health needs three objects of the model's type");
   const auto earlier = detail::trained_arrays(before);
@@ -82,8 +82,8 @@ Health health(const Copy& before, const Model& after, const Copy& gradient) {
 /// Does what train_step does, and prints and returns the health of that step. Where the gradient is
 /// not finite, it reports that and makes no update.
 template <detail::ThreadPolicy Policy, class F, class Model, class Optimizer, class... A>
-Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
-                   A&&... arguments) {
+FG_PER_ISA Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimizer,
+                              A&&... arguments) {
   using Copy = detail::Owned<Model>;
   const auto before = std::make_unique<Copy>(model);
   const auto gradient = std::make_unique<Copy>();
@@ -99,7 +99,7 @@ Health report_step(const Policy& policy, F f, Model&& model, Optimizer&& optimiz
 }
 
 template <detail::Function F, class Model, class Optimizer, class... A>
-Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
+FG_PER_ISA Health report_step(F f, Model&& model, Optimizer&& optimizer, A&&... arguments) {
   return fg::report_step(detail::Team{}, f, model, optimizer, arguments...);
 }
 

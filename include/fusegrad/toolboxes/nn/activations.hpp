@@ -8,34 +8,34 @@
 
 namespace fg {
 template <kit::Elemental A>
-constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
+FG_PER_ISA constexpr auto leaky_relu(const A& x, double negative_slope = 0.01) {
   return mul(x, where(x > 0, 1, negative_slope));
 }
 
 template <kit::Elemental A>
-constexpr auto elu(const A& x, double alpha = 1) {
+FG_PER_ISA constexpr auto elu(const A& x, double alpha = 1) {
   return where(x > 0, x, alpha * expm1(x));
 }
 
 /// The exact form, by the error function.
 template <kit::Elemental A>
-constexpr auto gelu(const A& x) {
+FG_PER_ISA constexpr auto gelu(const A& x) {
   return mul(0.5 * x, 1 + erf(std::numbers::sqrt2 / 2 * x));
 }
 
 template <kit::Elemental A>
-constexpr auto silu(const A& x) {
+FG_PER_ISA constexpr auto silu(const A& x) {
   return mul(x, sigmoid(x));
 }
 
 template <kit::Elemental A>
-constexpr auto mish(const A& x) {
+FG_PER_ISA constexpr auto mish(const A& x) {
   return mul(x, tanh(softplus(x)));
 }
 
 /// As clamp, but with slope 0 at the bounds.
 template <kit::Elemental A>
-constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
+FG_PER_ISA constexpr auto hardtanh(const A& x, double min_val = -1, double max_val = 1) {
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 

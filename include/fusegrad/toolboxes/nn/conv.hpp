@@ -26,7 +26,7 @@ struct Conv1d {
   Param<Out, T> bias;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     constexpr int spare =
         kit::cols_of<X> + 2 * Options.padding - Options.dilation * (KernelSize - 1) - 1;
     constexpr bool fits = kit::rows_of<X> == In && spare >= 0;
@@ -57,7 +57,8 @@ struct Conv1d {
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
   template <int Length, class Steps, int... Tap>
-  static constexpr auto patches(const Steps& steps, std::integer_sequence<int, Tap...> /*taps*/) {
+  FG_PER_ISA static constexpr auto patches(const Steps& steps,
+                                           std::integer_sequence<int, Tap...> /*taps*/) {
     constexpr int hop = In * Options.stride;
     const auto zeros = Vec<In * Options.padding + hop, T>{};
     const auto padded = concat(zeros, steps, zeros);

@@ -10,10 +10,10 @@
 
 namespace fg {
 template <class Loc, class Scale>
-struct TanhNormal;
+struct FG_PER_ISA TanhNormal;
 
 template <class Loc, class Scale>
-struct Normal {
+struct FG_PER_ISA Normal {
   // Of a parameter these are expressions that refer to it, because a copy would not be trained. An
   // integer becomes real.
   decltype(mul(std::declval<const Loc&>(), 1.0)) loc;
@@ -47,7 +47,7 @@ struct Normal {
 
 /// The tanh of a normal draw, for actions within (-1, 1).
 template <class Loc, class Scale>
-struct TanhNormal {
+struct FG_PER_ISA TanhNormal {
   Normal<Loc, Scale> base_dist;
 
   constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base_dist(mean, deviation) {}
@@ -84,7 +84,7 @@ struct TanhNormal {
 
 /// Over the positions of a vector of logits. A logit of -infinity rules its position out.
 template <class Logits>
-struct Categorical {
+struct FG_PER_ISA Categorical {
   constexpr explicit Categorical(const Logits& logits) : log_probs_(log_softmax(logits)) {
     kit::check_vector<Logits>();
   }

@@ -13,12 +13,12 @@ struct Dropout {
   static_assert(P.value >= 0 && P.value <= 1, "fg: Dropout needs a probability from 0 to 1");
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     return +x;
   }
 
   template <class X, class Source>
-  constexpr auto operator()(const X& x, Source&& noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& x, Source&& noise) const {
     if constexpr (P.value == 0) {
       return +x;
     } else {

@@ -14,7 +14,7 @@ struct Embedding {
   ParamMat<Count, Width, T> weight;
 
   template <class I>
-  constexpr auto operator()(const I& index) const {
+  FG_PER_ISA constexpr auto operator()(const I& index) const {
     if constexpr (kit::width_of<I> == 1) {
       return weight.at(index);
     } else {

@@ -15,7 +15,7 @@ constexpr auto check_target() {
 
 /// prediction - target, after that check.
 template <class A, class B>
-constexpr auto difference(A&& prediction, B&& target) {
+FG_PER_ISA constexpr auto difference(A&& prediction, B&& target) {
   if constexpr (check_target<A, B>()) {
     return std::forward<A>(prediction) - std::forward<B>(target);
   } else {
@@ -30,18 +30,18 @@ namespace fg {
 // Each is the mean over the elements, as in PyTorch.
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto mse(A&& prediction, B&& target) {
+FG_PER_ISA constexpr auto mse(A&& prediction, B&& target) {
   return mean(square(kit::difference(std::forward<A>(prediction), std::forward<B>(target))));
 }
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto l1_loss(const A& prediction, const B& target) {
+FG_PER_ISA constexpr auto l1_loss(const A& prediction, const B& target) {
   return mean(fg::abs(kit::difference(prediction, target)));
 }
 
 /// Half the square of an error within `delta`, and linear beyond.
 template <kit::Operand A, kit::Operand B>
-constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1) {
+FG_PER_ISA constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1) {
   const auto error = kit::difference(prediction, target);
   const auto inner = clamp(error, -delta, delta);
   return mean(mul(inner, error - 0.5 * inner));
@@ -49,7 +49,7 @@ constexpr auto huber_loss(const A& prediction, const B& target, double delta = 1
 
 /// The target is the right class's index, or a probability for each class.
 template <kit::Operand A, kit::Operand B>
-constexpr auto cross_entropy(const A& logits, const B& target) {
+FG_PER_ISA constexpr auto cross_entropy(const A& logits, const B& target) {
   kit::check_vector<A>();
   const auto log_probs = log_softmax(logits);
   if constexpr (kit::width_of<B> == 1) {
@@ -62,7 +62,7 @@ constexpr auto cross_entropy(const A& logits, const B& target) {
 }
 
 template <kit::Operand A, kit::Operand B>
-constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target) {
+FG_PER_ISA constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target) {
   if constexpr (kit::check_target<A, B>()) {
     return mean(mul(target, softplus(-logits)) + mul(1 - target, softplus(logits)));
   } else {
@@ -72,8 +72,8 @@ constexpr auto binary_cross_entropy_with_logits(const A& logits, const B& target
 
 /// Without the constant term. A variance below `eps` counts as `eps`, and still gets its gradient.
 template <kit::Operand A, kit::Operand B, kit::Operand C>
-constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& var,
-                                 double eps = 1e-6) {
+FG_PER_ISA constexpr auto gaussian_nll_loss(const A& prediction, const B& target, const C& var,
+                                            double eps = 1e-6) {
   const auto bounded = where(var < eps, eps + (var - stop_gradient(var)), var);
   return 0.5 * mean(fg::log(bounded) + square(kit::difference(prediction, target)) / bounded);
 }

@@ -18,7 +18,7 @@ namespace kit {
 /// Each element is the mean of its row.
 
 template <class X>
-constexpr auto mean_of_each_row(const X& x) {
+FG_PER_ISA constexpr auto mean_of_each_row(const X& x) {
   if constexpr (Matrix<X>) {
     return as_columns<kit::cols_of<X>>(mean<1>(x));
   } else {
@@ -44,7 +44,7 @@ constexpr bool check_features() {
 /// Divides each row by its root mean square, and multiplies it by `weight`. Rows whose squares
 /// overflow are scaled down first, or they would give 0.
 template <class X, class Weight>
-constexpr auto scale_rows(const X& x, double eps, const Weight& weight) {
+FG_PER_ISA constexpr auto scale_rows(const X& x, double eps, const Weight& weight) {
   const auto scale = (fg::min)(rescaling<ElementOf<X>>(mean_of_each_row(square(x))), 1);
   const auto scaled = mul(x, scale);
   const auto deviation = fg::sqrt(mean_of_each_row(square(scaled)) + mul(eps * scale, scale));
@@ -59,7 +59,7 @@ struct RMSNorm {
   Param<N, T> weight;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return kit::scale_rows(x, Eps.value, weight);
     } else {
@@ -79,7 +79,7 @@ struct LayerNorm {
   Param<N, T> bias;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       // The second mean removes the rounding error of the first, which would pass for variance.
       const auto rough = x - stop_gradient(kit::mean_of_each_row(x));
@@ -105,7 +105,7 @@ struct RunningNorm {
   std::int64_t count = 0;
 
   template <class X>
-  constexpr auto operator()(const X& x) const {
+  FG_PER_ISA constexpr auto operator()(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return (x - kit::for_each_row_of<X>(cast<T>(running_mean))) /
              kit::for_each_row_of<X>(deviation());
@@ -116,7 +116,7 @@ struct RunningNorm {
 
   /// The inverse, for a network that predicts in standard units.
   template <class X>
-  constexpr auto restore(const X& x) const {
+  FG_PER_ISA constexpr auto restore(const X& x) const {
     if constexpr (kit::check_features<N, X>()) {
       return mul(x, kit::for_each_row_of<X>(deviation())) +
              kit::for_each_row_of<X>(cast<T>(running_mean));
@@ -127,7 +127,7 @@ struct RunningNorm {
 
   /// Throws, and changes nothing, if a value is not finite.
   template <class Element>
-  void update(const Rows<N, Element>& batch) {
+  FG_PER_ISA void update(const Rows<N, Element>& batch) {
     Vec<N, double> means, squares;  // Welford's method, continued from what is known
     auto seen = static_cast<double>(count);
     for (int i = 0; i < N; ++i) means[i] = running_mean[i], squares[i] = seen * running_var[i];
@@ -154,11 +154,11 @@ struct RunningNorm {
     count += static_cast<std::int64_t>(batch.size());
   }
 
-  void update(const Vec<N, T>& sample) { update(rows<N>(sample)); }
+  FG_PER_ISA void update(const Vec<N, T>& sample) { update(rows<N>(sample)); }
 
  private:
   // A feature that has never varied is only centred, or its first change would be enormous.
-  constexpr auto deviation() const {
+  FG_PER_ISA constexpr auto deviation() const {
     return cast<T>(where(running_var > 0, sqrt(running_var + Eps.value), 1));
   }
 };

@@ -13,7 +13,8 @@ namespace kit {
 /// Repeats state = layer.step(row, state) over what a function sees of a series, or over a matrix
 /// with a row for each step.
 template <class Layer, class Steps, class State>
-constexpr auto run_recurrent(const Layer& layer, const Steps& sequence, const State& start) {
+FG_PER_ISA constexpr auto run_recurrent(const Layer& layer, const Steps& sequence,
+                                        const State& start) {
   const auto step = [&](const auto& state, auto t) { return layer.step(sequence.at(t), state); };
   if constexpr (Matrix<Steps>) {
     return scan(kit::rows_of<Steps>, lift(sequence, start), step);
@@ -42,7 +43,7 @@ struct GRU {
 
   /// The state after one input.
   template <class X, class H>
-  constexpr auto step(const X& x, const H& h) const {
+  FG_PER_ISA constexpr auto step(const X& x, const H& h) const {
     const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
     const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
     const auto gates = sigmoid(slice<0, 2 * Hidden>(from_x) + slice<0, 2 * Hidden>(from_h));
@@ -54,7 +55,7 @@ struct GRU {
   /// The state after a whole sequence.
   template <class Steps, class H = State>
     requires kit::Operand<H> && (kit::width_of<H> == Hidden)
-  constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
+  FG_PER_ISA constexpr auto operator()(const Steps& sequence, const H& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);
   }
 
@@ -77,7 +78,7 @@ struct LSTM {
   Param<4 * Hidden, T> bias_hh_l0;
 
   template <class X, class H, class C>
-  constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
+  FG_PER_ISA constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
     const auto& [h, c] = state;
     const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
     const auto gates = sigmoid(slice<0, 2 * Hidden>(z));
@@ -88,7 +89,7 @@ struct LSTM {
 
   template <class Steps, class Start = State>
     requires requires { std::tuple_size<Start>::value; }
-  constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
+  FG_PER_ISA constexpr auto operator()(const Steps& sequence, const Start& start = {}) const {
     return kit::run_recurrent(*this, sequence, start);
   }
 

@@ -22,7 +22,7 @@ struct MultiheadAttention {
   Linear<Width, Width, T> out_proj;
 
   template <kit::Matrix X, class... Extra>
-  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     const auto x = with_harmless_padding(sequence, mask_and_noise...);
     constexpr int length = kit::rows_of<X>;
     constexpr int size = Width / Heads;
@@ -58,8 +58,8 @@ struct MultiheadAttention {
 
   // Returns change(x, mask) if the arguments start with a mask, and otherwise x.
   template <int Length, class X, class Change, class First = Rng, class... Rest>
-  static constexpr auto if_masked(const X& x, Change change, const First& first = {},
-                                  const Rest&... /*rest*/) {
+  FG_PER_ISA static constexpr auto if_masked(const X& x, Change change, const First& first = {},
+                                             const Rest&... /*rest*/) {
     using Mask =
         std::conditional_t<kit::Operand<First>, First, Vec<Length>>;  // clang 14 looks past &&
     if constexpr (kit::Operand<First> && kit::check_width<Length, kit::width_of<Mask>>()) {
@@ -71,7 +71,8 @@ struct MultiheadAttention {
 
   // Padding gets a weight of 0, which does not remove a NaN or an overflow. Such numbers become 0.
   template <class X, class... Extra>
-  static constexpr auto with_harmless_padding(const X& sequence, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto with_harmless_padding(const X& sequence,
+                                                         const Extra&... mask_and_noise) {
     const auto change = [](const auto& x, const auto& mask) {
       return where(as_columns<kit::cols_of<X>>(mask), where(fg::abs(x) < 1e12, x, 0), x);
     };
@@ -80,7 +81,8 @@ struct MultiheadAttention {
 
   // The scores have a row for each query.
   template <class Scores, class... Extra>
-  static constexpr auto without_padding(const Scores& all_scores, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto without_padding(const Scores& all_scores,
+                                                   const Extra&... mask_and_noise) {
     const auto change = [](const auto& scores, const auto& mask) {
       return where(as_rows<kit::rows_of<Scores>>(mask), minus_infinity, scores);
     };
@@ -88,18 +90,19 @@ struct MultiheadAttention {
   }
 
   template <class Y, class... Extra>
-  static constexpr auto zero_if_all_padding(const Y& result, const Extra&... mask_and_noise) {
+  FG_PER_ISA static constexpr auto zero_if_all_padding(const Y& result,
+                                                       const Extra&... mask_and_noise) {
     const auto change = [](const auto& y, const auto& mask) { return where(sum(!mask), y, 0); };
     return if_masked<kit::rows_of<Y>>(result, change, mask_and_noise...);
   }
 
   template <class X>
-  static constexpr auto drop(const X& x) {
+  FG_PER_ISA static constexpr auto drop(const X& x) {
     return Dropout<DropoutP>{}(x);
   }
 
   template <class X, class First, class... Rest>
-  static constexpr auto drop(const X& x, First& first, Rest&... rest) {
+  FG_PER_ISA static constexpr auto drop(const X& x, First& first, Rest&... rest) {
     if constexpr (kit::Operand<First>) {
       return drop(x, rest...);
     } else {
@@ -118,7 +121,7 @@ struct TransformerEncoderLayer {
   LayerNorm<Width, T> norm2;
 
   template <class X, class... Extra>
-  constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
+  FG_PER_ISA constexpr auto operator()(const X& sequence, Extra&&... mask_and_noise) const {
     using Attention = decltype(self_attn);
     const auto drop = [&](const auto& y) { return Attention::drop(y, mask_and_noise...); };
     constexpr bool fits = kit::cols_of<X> == Width;

@@ -31,13 +31,13 @@ concept MayBeGradient = !std::input_iterator<A> && !requires { typename A::expre
 
 /// total += weight * gradient, for each parameter.
 template <class Total, toolbox::MayBeGradient Gradient>
-void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
+FG_PER_ISA void accumulate(Total&& total, const Gradient& gradient, double weight = 1) {
   kit::apply_rule<toolbox::AddRule>(std::forward<Total>(total), gradient, weight);
 }
 
 /// Moves each parameter of `target` the share `tau` of the way to `source`, and copies all else.
 template <class Target, class Source>
-void polyak(Target&& target, const Source& source, double tau) {
+FG_PER_ISA void polyak(Target&& target, const Source& source, double tau) {
   if (!(tau >= 0 && tau <= 1)) kit::fail("polyak's tau must be from 0 to 1, but is ", tau);
   if (tau < 1) {
     kit::apply_rule<toolbox::AverageRule>(target, source, tau);
@@ -49,7 +49,7 @@ void polyak(Target&& target, const Source& source, double tau) {
 
 /// Clamps each element of the gradient to ±clip_value. A NaN stays, and a step refuses it.
 template <class Gradient>
-void clip_grad_value(Gradient&& gradient, double clip_value) {
+FG_PER_ISA void clip_grad_value(Gradient&& gradient, double clip_value) {
   if (!(clip_value >= 0)) kit::fail("clip_value must not be negative, but is ", clip_value);
   kit::apply_rule<toolbox::ClampRule>(gradient, gradient, -clip_value, clip_value);
 }

@@ -15,7 +15,7 @@ namespace fg::toolbox {
 
 // `function(at, gradient)` returns the loss. It may round `at`.
 template <class Function>
-class Descent {
+class FG_PER_ISA Descent {
  public:
   struct Point {
     Vector at, gradient;

@@ -16,7 +16,7 @@ namespace fg::toolbox {
 // Divides each row of the Jacobian by its residual at a point a short, random way off, so that its
 // unit cancels. No row is kept, but Cauchy's loss at a tiny scale gives just those weights.
 template <class Problem>
-class Equilibration {
+class FG_PER_ISA Equilibration {
  public:
   // `equations` is scratch space.
   Equilibration(Problem& problem, const std::vector<Bounds>& bounds, const Vector& x,

@@ -22,7 +22,7 @@ struct GaussNewtonModel : kit::NormalEquations {
   void limit_squares(double most) { sums.back() = (std::min)(sums.back(), most); }
 
   // A fixed parameter's slopes may be anything.
-  bool is_finite(const std::vector<Bounds>& bounds) const {
+  FG_PER_ISA bool is_finite(const std::vector<Bounds>& bounds) const {
     for (std::size_t i = 0; i < size; ++i) {
       const double own[] = {hessian(i, i), gradient(i)};
       if (!bounds[i].is_fixed() && !kit::all_finite(own, 2)) return false;
@@ -60,7 +60,7 @@ constexpr double least_damping_for(double epsilon) {
 }
 
 // The Cholesky factor of some parameters' curvature, in units of their `scales`, plus `damping`.
-class DampedSystem {
+class FG_PER_ISA DampedSystem {
  public:
   DampedSystem(const GaussNewtonModel& equations, const Indices& chosen,
                const std::vector<double>& scales, double damping)
@@ -113,8 +113,9 @@ class DampedSystem {
 };
 
 // How the `chosen` parameters change, in their order, with the least damping.
-inline std::vector<double> gauss_newton_step(const GaussNewtonModel& equations,
-                                             const Indices& chosen, double least_damping) {
+FG_PER_ISA inline std::vector<double> gauss_newton_step(const GaussNewtonModel& equations,
+                                                        const Indices& chosen,
+                                                        double least_damping) {
   std::vector<double> change;
   for (const std::size_t i : chosen) change.push_back(-equations.gradient(i));
   DampedSystem(equations, chosen, equations.column_norms(), least_damping).solve(change);
@@ -122,8 +123,8 @@ inline std::vector<double> gauss_newton_step(const GaussNewtonModel& equations,
 }
 
 // How many of them keep more than this share of their curvature, given those before them.
-inline std::size_t rank_of(const GaussNewtonModel& equations, const Indices& chosen,
-                           double least_damping, double least_pivot) {
+FG_PER_ISA inline std::size_t rank_of(const GaussNewtonModel& equations, const Indices& chosen,
+                                      double least_damping, double least_pivot) {
   return DampedSystem(equations, chosen, equations.column_norms(), least_damping).rank(least_pivot);
 }
 

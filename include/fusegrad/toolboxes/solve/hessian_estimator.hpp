@@ -16,7 +16,7 @@ namespace fg::toolbox {
 // Each parameter is moved by a width of its own, which is found from the answer of its slope. So
 // nothing here depends on a unit or an origin.
 template <class Function>
-class HessianEstimator {
+class FG_PER_ISA HessianEstimator {
   using Point = typename Descent<Function>::Point;
   using Pair = CurvatureHistory::Pair;
 

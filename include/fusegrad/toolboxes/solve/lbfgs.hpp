@@ -63,7 +63,7 @@ class LBFGS : public toolbox::Constrained<Model> {
   /// `closure(gradient)` writes the gradient at the model as it is now, and returns the loss. This
   /// returns the first loss. If it throws, neither the model nor the optimizer has changed.
   template <class Target, class Closure>
-  double step(Target&& model, Closure closure) {
+  FG_PER_ISA double step(Target&& model, Closure closure) {
     static_assert(
         std::is_same_v<kit::Owned<Target>, Gradient> && std::is_invocable_v<Closure&, Gradient&>,
         "fg: LBFGS::step takes its Model and a closure that writes a gradient, but got "
@@ -104,7 +104,7 @@ class LBFGS : public toolbox::Constrained<Model> {
 
  private:
   template <class Target, class Closure>
-  double take_step(Target& model, Closure& closure) {
+  FG_PER_ISA double take_step(Target& model, Closure& closure) {
     std::vector<Gradient> gradient(1);  // on the heap, for big models
     // A line search needs one beside the first.
     const auto usual = std::int64_t{options.max_iter} * 5 / 4;
@@ -165,7 +165,7 @@ class LBFGS : public toolbox::Constrained<Model> {
   }
 
   // By PyTorch's rules. Returns whether it made enough progress to go on.
-  bool iterate(auto& descent, bool last) const {
+  FG_PER_ISA bool iterate(auto& descent, bool last) const {
     auto& now = descent.now;
     History& history = descent.history;
     const bool searches = options.line_search_fn != LineSearch::none;

@@ -25,7 +25,7 @@ class LevenbergMarquardt : public toolbox::Constrained<Model> {
   LevenbergMarquardt(const Options& initial) : options(initial) {}
 
   /// Of the fitted parameters, in the order of parameters_to_vector.
-  BasicTable<double> covariance() const {
+  FG_PER_ISA BasicTable<double> covariance() const {
     const BasicTable<double> stored = stored_covariance();
     BasicTable<double> ordered = stored;
     const toolbox::Indices order = kit::storage_order<Model>();
@@ -38,7 +38,7 @@ class LevenbergMarquardt : public toolbox::Constrained<Model> {
 
   /// A model with each parameter's standard error in its place. It is 0 for one that is frozen or
   /// held by a bound, and infinite for one that the data do not determine.
-  kit::Owned<Model> standard_errors() const {
+  FG_PER_ISA kit::Owned<Model> standard_errors() const {
     const BasicTable<double> stored = stored_covariance();
     std::vector<double> deviations;
     for (std::size_t i = 0; i < stored.rows(); ++i) deviations.push_back(std::sqrt(stored(i, i)));
@@ -48,7 +48,7 @@ class LevenbergMarquardt : public toolbox::Constrained<Model> {
   }
 
   template <class Problem>
-  friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
+  FG_PER_ISA friend SolveReport run_solver(LevenbergMarquardt& self, Problem& problem) {
     self.check_options();
     toolbox::Marquardt<Problem> search(problem, self.options, bounds_of(self), problem.start());
     const SolveReport report = search.run(self.on_iteration);
@@ -101,7 +101,7 @@ class LevenbergMarquardt : public toolbox::Constrained<Model> {
     }
   }
 
-  BasicTable<double> stored_covariance() const {
+  FG_PER_ISA BasicTable<double> stored_covariance() const {
     if (last_.size == 0) kit::fail("there are no standard errors before least_squares has run");
     return toolbox::covariance_of(last_, free_, least_damping_);
   }
@@ -114,7 +114,7 @@ class LevenbergMarquardt : public toolbox::Constrained<Model> {
 namespace toolbox {
 
 template <class Policy, class F, class Model, class... A>
-class ResidualProblem : public Problem<Model, A...> {
+class FG_PER_ISA ResidualProblem : public Problem<Model, A...> {
  public:
   ResidualProblem(const Policy& policy, F /*residual*/, Model& model, A&... arguments)
       : Problem<Model, A...>(model, arguments...), policy_(policy) {}
@@ -140,8 +140,9 @@ class ResidualProblem : public Problem<Model, A...> {
 /// Moves the model to where half the sum of the squares of all that `residual` returns, over all
 /// samples, is least. If it throws, the model is as it was.
 template <kit::ExecutionPolicy Policy, kit::Function F, class Model, class Solved, class... A>
-SolveReport least_squares(const Policy& policy, [[maybe_unused]] F residual, Model&& model,
-                          LevenbergMarquardt<Solved>& solver, A&&... arguments) {
+FG_PER_ISA SolveReport least_squares(const Policy& policy, [[maybe_unused]] F residual,
+                                     Model&& model, LevenbergMarquardt<Solved>& solver,
+                                     A&&... arguments) {
   if constexpr (kit::check_solver<Policy, Model, Solved>()) {
     const auto& on = kit::policy_for(policy, solver);
     toolbox::ResidualProblem problem(on, residual, model, arguments...);
@@ -152,8 +153,8 @@ SolveReport least_squares(const Policy& policy, [[maybe_unused]] F residual, Mod
 }
 
 template <kit::Function F, class Model, class Solved, class... A>
-SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
-                          A&&... arguments) {
+FG_PER_ISA SolveReport least_squares(F residual, Model&& model, LevenbergMarquardt<Solved>& solver,
+                                     A&&... arguments) {
   return fg::least_squares(kit::CallingThread{}, residual, std::forward<Model>(model), solver,
                            arguments...);
 }

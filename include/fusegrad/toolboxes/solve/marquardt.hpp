@@ -35,7 +35,7 @@ namespace toolbox {
 // A Problem has `epsilon` of its numbers, `move_to(x)`, which rounds x as the model does,
 // and for the point that it was moved to `cost(weighting)` and `linearise(equations, weighting)`.
 template <class Problem>
-class Marquardt {
+class FG_PER_ISA Marquardt {
  public:
   static constexpr double least_damping = least_damping_for(Problem::epsilon);
 

@@ -17,7 +17,7 @@ class LossProblem : public Problem<Model, A...> {
   LossProblem(const Policy& policy, F /*loss*/, Model& model, A&... arguments)
       : Problem<Model, A...>(model, arguments...), policy_(policy) {}
 
-  double evaluate(Vector& slopes) {
+  FG_PER_ISA double evaluate(Vector& slopes) {
     const double loss = this->with_arguments([&](auto&&... given) {
       return kit::loss_of(fg::value_and_grad_into(policy_, gradient_[0], F{}, given...));
     });
@@ -34,8 +34,8 @@ class LossProblem : public Problem<Model, A...> {
 
 /// Moves the model to where the mean of `loss` is least. If it throws, the model is as it was.
 template <kit::ExecutionPolicy Policy, kit::Function F, class Model, class Solved, class... A>
-SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
-                     const LBFGS<Solved>& solver, A&&... arguments) {
+FG_PER_ISA SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& model,
+                                const LBFGS<Solved>& solver, A&&... arguments) {
   if constexpr (kit::check_solver<Policy, Model, Solved>()) {
     toolbox::check_lbfgs_options(solver.options);
     const auto& on = kit::policy_for(policy, solver);
@@ -52,7 +52,8 @@ SolveReport minimize(const Policy& policy, [[maybe_unused]] F loss, Model&& mode
 }
 
 template <kit::Function F, class Model, class Solved, class... A>
-SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver, A&&... arguments) {
+FG_PER_ISA SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solver,
+                                A&&... arguments) {
   return fg::minimize(kit::CallingThread{}, loss, std::forward<Model>(model), solver, arguments...);
 }
 

@@ -22,7 +22,7 @@ namespace fg::toolbox {
 // A Problem has `epsilon` of its numbers, `start()`, `move_to(x)`, which rounds x as the
 // model does, and for the point that it was moved to `evaluate(gradient)`.
 template <class Problem>
-class Minimizer {
+class FG_PER_ISA Minimizer {
   static constexpr double epsilon = Problem::epsilon;
 
   // After the start, an error only means that a point is too far.

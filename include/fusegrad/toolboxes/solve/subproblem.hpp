@@ -11,7 +11,7 @@
 namespace fg::toolbox {
 
 // A parameter is free if it can go downhill, and moving if it is not held as settled either.
-struct Subproblem {
+struct FG_PER_ISA Subproblem {
   struct Step {
     Vector change;
     double gain = 0;

@@ -53,8 +53,9 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
 // Every tile has scratch memory and tapes of its own. A template, so that only its users compile
 // it.
 template <class Tapes = std::vector<Tape>>
-void run_by_passes(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                   const Team& team, std::span<const Target> targets) {
+FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                              std::size_t samples, const Team& team,
+                              std::span<const Target> targets) {
   struct Memory {
     Arena bytes;
     std::vector<Tapes> tapes;

@@ -59,8 +59,11 @@ def main() -> None:
         report("README", source, [], rounds=5)
         report("README, -march=native", source, ["-march=native"], rounds=3)
         report("README, Debug", source, ["-O0", "-g"], rounds=3)
+        whole = folder / "whole.cpp"
+        whole.write_text(readme.replace("#define FG_CORE", ""))
+        report("README, whole header", whole, [], rounds=3)
         header = folder / "fusegrad.hpp"  # It lies beside the program, and so is found first.
-        header.write_text("#include <fusegrad/fusegrad.hpp>\n")
+        header.write_text("#include <fusegrad/core.hpp>\n")
         compile_once(header, ["-march=native", "-c"], folder, "fusegrad.hpp.gch")
         report("README, precompiled", source, ["-march=native", "-include", str(header)], rounds=3)
         for made in folder.glob("fusegrad.hpp*"):

@@ -67,6 +67,7 @@ def packed(records: list[Record]) -> str:
 def compile_time(records: list[Record]) -> str:
     programs = {
         "the README's": "README$",
+        "without `FG_CORE`": "README, whole header",
         "with `-O0 -g`": "README, Debug",
         "with `-march=native`": "README, -march",
         "with that and a precompiled header": "README, precompiled",

@@ -6443,7 +6443,7 @@ struct KernelSet {
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 2
+#define FG_VERSION_MINOR 3
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -24162,7 +24162,7 @@ struct Conv1d {
 
 namespace fg {
 template <class Loc, class Scale>
-struct FG_PER_ISA TanhNormal;
+struct TanhNormal;
 
 template <class Loc, class Scale>
 struct FG_PER_ISA Normal {
@@ -24199,28 +24199,29 @@ struct FG_PER_ISA Normal {
 
 /// The tanh of a normal draw, for actions within (-1, 1).
 template <class Loc, class Scale>
-struct FG_PER_ISA TanhNormal {
+struct TanhNormal {
   Normal<Loc, Scale> base_dist;
 
-  constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base_dist(mean, deviation) {}
+  FG_PER_ISA constexpr TanhNormal(const Loc& mean, const Scale& deviation)
+      : base_dist(mean, deviation) {}
 
-  constexpr auto rsample(auto&& noise) const { return tanh(base_dist.rsample(noise)); }
-  constexpr auto sample(auto&& noise) const { return stop_gradient(rsample(noise)); }
+  FG_PER_ISA constexpr auto rsample(auto&& noise) const { return tanh(base_dist.rsample(noise)); }
+  FG_PER_ISA constexpr auto sample(auto&& noise) const { return stop_gradient(rsample(noise)); }
 
   /// A tuple of a draw and its log-density, which stays exact where the draw rounds to ±1.
-  constexpr auto rsample_with_log_prob(auto&& noise) const {
+  FG_PER_ISA constexpr auto rsample_with_log_prob(auto&& noise) const {
     return from_standard(base_dist.standard(noise));
   }
 
   /// The same for a given standard normal draw.
-  constexpr auto from_standard(const auto& z) const {
+  FG_PER_ISA constexpr auto from_standard(const auto& z) const {
     const auto raw = base_dist.loc + mul(base_dist.scale, z);
     return std::tuple(tanh(raw), base_dist.log_prob_of_standard(z) - log_slope(raw));
   }
 
   /// An action of ±1 counts as the nearest number inside.
   template <class A>
-  constexpr auto log_prob(const A& action) const {
+  FG_PER_ISA constexpr auto log_prob(const A& action) const {
     constexpr double edge =
         std::is_same_v<kit::ElementOf<A, Loc, Scale>, float> ? 1 - 0x1p-24 : 1 - 0x1p-53;
     const auto raw = fg::atanh(clamp(action, -edge, edge));
@@ -24229,7 +24230,7 @@ struct FG_PER_ISA TanhNormal {
 
  private:
   // log(1 - tanh(x)^2), without cancellation.
-  static constexpr auto log_slope(const auto& x) {
+  FG_PER_ISA static constexpr auto log_slope(const auto& x) {
     return 2 * (std::numbers::ln2 - x - softplus(-2 * x));
   }
 };
@@ -36000,7 +36001,7 @@ struct CFunction {
 
 // `name(in, out)` computes F(model, in), as fg::eval would.
 template <class F, class Model, class Input, class File>
-CFunction c_function(File& file, const std::string& name) {
+FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
   if constexpr (can_trace<F, Model, Input>) {
     using T = Trace<F, Model, Input>;
     static_assert(!has_open_trajectory(traced_graph<T>),

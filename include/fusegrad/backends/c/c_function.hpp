@@ -85,7 +85,7 @@ struct CFunction {
 
 // `name(in, out)` computes F(model, in), as fg::eval would.
 template <class F, class Model, class Input, class File>
-CFunction c_function(File& file, const std::string& name) {
+FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
   if constexpr (can_trace<F, Model, Input>) {
     using T = Trace<F, Model, Input>;
     static_assert(!has_open_trajectory(traced_graph<T>),

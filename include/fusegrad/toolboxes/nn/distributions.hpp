@@ -10,7 +10,7 @@
 
 namespace fg {
 template <class Loc, class Scale>
-struct FG_PER_ISA TanhNormal;
+struct TanhNormal;
 
 template <class Loc, class Scale>
 struct FG_PER_ISA Normal {
@@ -47,28 +47,29 @@ struct FG_PER_ISA Normal {
 
 /// The tanh of a normal draw, for actions within (-1, 1).
 template <class Loc, class Scale>
-struct FG_PER_ISA TanhNormal {
+struct TanhNormal {
   Normal<Loc, Scale> base_dist;
 
-  constexpr TanhNormal(const Loc& mean, const Scale& deviation) : base_dist(mean, deviation) {}
+  FG_PER_ISA constexpr TanhNormal(const Loc& mean, const Scale& deviation)
+      : base_dist(mean, deviation) {}
 
-  constexpr auto rsample(auto&& noise) const { return tanh(base_dist.rsample(noise)); }
-  constexpr auto sample(auto&& noise) const { return stop_gradient(rsample(noise)); }
+  FG_PER_ISA constexpr auto rsample(auto&& noise) const { return tanh(base_dist.rsample(noise)); }
+  FG_PER_ISA constexpr auto sample(auto&& noise) const { return stop_gradient(rsample(noise)); }
 
   /// A tuple of a draw and its log-density, which stays exact where the draw rounds to ±1.
-  constexpr auto rsample_with_log_prob(auto&& noise) const {
+  FG_PER_ISA constexpr auto rsample_with_log_prob(auto&& noise) const {
     return from_standard(base_dist.standard(noise));
   }
 
   /// The same for a given standard normal draw.
-  constexpr auto from_standard(const auto& z) const {
+  FG_PER_ISA constexpr auto from_standard(const auto& z) const {
     const auto raw = base_dist.loc + mul(base_dist.scale, z);
     return std::tuple(tanh(raw), base_dist.log_prob_of_standard(z) - log_slope(raw));
   }
 
   /// An action of ±1 counts as the nearest number inside.
   template <class A>
-  constexpr auto log_prob(const A& action) const {
+  FG_PER_ISA constexpr auto log_prob(const A& action) const {
     constexpr double edge =
         std::is_same_v<kit::ElementOf<A, Loc, Scale>, float> ? 1 - 0x1p-24 : 1 - 0x1p-53;
     const auto raw = fg::atanh(clamp(action, -edge, edge));
@@ -77,7 +78,7 @@ struct FG_PER_ISA TanhNormal {
 
  private:
   // log(1 - tanh(x)^2), without cancellation.
-  static constexpr auto log_slope(const auto& x) {
+  FG_PER_ISA static constexpr auto log_slope(const auto& x) {
     return 2 * (std::numbers::ln2 - x - softplus(-2 * x));
   }
 };

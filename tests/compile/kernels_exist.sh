@@ -3,7 +3,7 @@
 # that was never compiled, which otherwise shows only on a GPU: kernels_exist.sh PROGRAM
 set -euo pipefail
 symbols=$(nm "$1" | awk '{ print $NF }' | sed 's/3gpuL/3gpu/')  # L marks internal linkage.
-launched=$(grep -E '^_ZN2fg6detail[0-9a-z_]+3gpu(9run_tiles|13update_arrays)I' <<<"$symbols" | grep -vF . | sort -u) || true
+launched=$(grep -E '^_ZN2fg6detail3gpu(9run_tiles|13update_arrays)[BI]' <<<"$symbols" | grep -vF . | sort -u) || true
 [[ -n $launched ]] || { echo "$1 launches no kernel" && exit 1; }
 # Each compiled kernel is registered under its name.
 missing=$(comm -23 <(echo "$launched") <(strings -n 20 -d "$1" | sort -u))

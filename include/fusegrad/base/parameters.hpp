@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "fusegrad/base/config.hpp"
 #include "fusegrad/base/values.hpp"
 
 namespace fg {

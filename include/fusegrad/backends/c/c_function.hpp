@@ -40,13 +40,6 @@ struct Forward {
   constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
 };
 
-constexpr bool calls_external(Nodes graph) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind == Kind::external) return true;
-  }
-  return false;
-}
-
 constexpr bool has_open_trajectory(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
@@ -92,7 +85,7 @@ FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
                   "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                   "length; give its steps as a template argument");
     using P = cpu::Passes<EvalProgram<T>>;
-    static_assert(!calls_external(P::graph),
+    static_assert(!has_kind(P::graph, Kind::external),
                   "fg: export_c cannot write fg::external, whose code it does not see; export "
                   "the network alone, or write that function with fg's operations");
     if constexpr (can_lower<EvalProgram<T>>) {

@@ -108,11 +108,9 @@ class CVariables {
     const Entry* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
     if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
-      fail(
-          "export_c: a gradient through a checkpointed_scan, or through a scan whose step count "
-          "is ",
-          "computed, needs the heap; use a scan whose count is a constant or a member of the "
-          "model");
+      fail("export_c: a gradient through a checkpointed_scan, or through a scan whose step count ",
+           "is computed, needs the heap; use a scan whose count is a constant or a member of the ",
+           "model");
     }
     const auto steps = leaf != nullptr ? static_cast<Index>(leaf->encoding.bits_at(leaf->data))
                                        : static_cast<Index>(count.number());

@@ -165,7 +165,7 @@ class CWriter {
     }
   }
 
-  // Gives a text of c_linear.hpp the names that it uses.
+  // Gives a text of c_linalg.hpp the names that it uses.
   void write_block(int out, std::string text) {
     const Node& head = node_at(out);
     const bool has_sides = head.in[1] != none;

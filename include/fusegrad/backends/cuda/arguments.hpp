@@ -148,7 +148,7 @@ class Binder {
     put(source);
   }
 
-  // A template, so that only its users get the kernel.
+  // A template, or nvcc would compile the kernel into every translation unit.
   template <class Draw = KeyDraw>
   void add_key(Rng* rng) {
     std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();

@@ -109,7 +109,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
       losses[i] = all.add(gpu::whole_batch(item_of(arguments, i)...), models[i], optimizers[i],
                           item_of(arguments, i)...);
     }
-    all.launch.run();
+    all.run();
   }
 
   template <class Program, class Out, class... A>

@@ -137,12 +137,10 @@ struct WithGraph : Operation {
 
 template <class Code>
 struct TracedOperation {
-  static constexpr bool costly = true;
-
   template <class... T>
   FG_DEVICE static typename Code::Element value(T... operands) {
-    typename Code::Element cells[Code::cells] = {0, 0,
-                                                 operands...};  // after the scratch and the sums
+    // The first two cells stand for the scratch memory and the sums.
+    typename Code::Element cells[Code::cells] = {0, 0, operands...};
     Code::run(cells);
     return cells[2 + sizeof...(T)];
   }
@@ -151,8 +149,6 @@ struct TracedOperation {
 // One on plain numbers must be `__host__ __device__`.
 template <class Op>
 struct PlainOperation {
-  static constexpr bool costly = true;
-
   template <class T, class... Same>
   FG_DEVICE static T value(T first, Same... rest) {
     return static_cast<T>(Op::value(first, rest...));

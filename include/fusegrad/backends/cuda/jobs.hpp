@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <type_traits>
 
 #include "fusegrad/backends/cuda/train.hpp"
 
@@ -61,10 +60,6 @@ struct StepJob : Training<Program, Model, Optimizer, A...> {
   StepJob(Stream& stream, BatchShare share, Model& model, Optimizer& optimizer, A&... arguments)
       : Training<Program, Model, Optimizer, A...>(stream),
         result(this->add(share, model, optimizer, arguments...)) {}
-
-  void run() { this->launch.run(); }
-  auto& means() { return this->launch.means(); }
-  void finish() { this->launch.finish(); }
 
   static void visit_parts(auto optimizer, auto argument, const Model& model, const Optimizer& steps,
                           const A&... arguments) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/compiler/plan/loops.hpp"

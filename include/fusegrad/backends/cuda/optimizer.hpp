@@ -8,8 +8,6 @@
 #include <memory>
 #include <string_view>
 #include <tuple>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "fusegrad/backends/cuda/launch.hpp"

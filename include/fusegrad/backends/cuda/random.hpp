@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 #include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/backends/cuda/device.hpp"
@@ -134,7 +133,7 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Shuffle = detail::gpu::Shuffle>  // so that only its users get the kernels
+  template <class Shuffle = detail::gpu::Shuffle>  // or every translation unit gets the kernels
   detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);

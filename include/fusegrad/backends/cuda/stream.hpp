@@ -221,8 +221,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict take_verdict() {
     Verdict found{};
     read(&found, verdict_, sizeof found);
-    if (found.error == 0 && found.of_peers == 0) return found;
-    clear(verdict_, sizeof found);
+    if (found.error != 0 || found.of_peers != 0) clear(verdict_, sizeof found);
     return found;
   }
 

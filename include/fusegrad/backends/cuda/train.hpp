@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstddef>
-#include <iterator>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -13,6 +12,29 @@
 #include "fusegrad/language/calls/host_step.hpp"
 
 namespace fg::detail::gpu {
+
+// The optimizers, and the model of each, as two tuples.
+template <class Model, class Optimizer>
+auto paired(Model& model, Optimizer& optimizer) {
+  const auto tie = [](auto&... each) { return std::tie(each...); };
+  if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
+    return std::pair(std::apply(tie, optimizer), std::apply(tie, model));
+  } else {
+    return std::pair(tie(optimizer), tie(model));
+  }
+}
+
+template <class... O, class... M>
+constexpr bool all_fit(
+    std::type_identity<std::pair<std::tuple<O&...>, std::tuple<M&...>>> /*pairs*/) {
+  return (OptimizerAccess::fits<O, M>() && ...);
+}
+
+template <class Model, class Optimizer>
+using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
+
+template <class Model, class Optimizer>
+using TiedOptimizers = typename Pairs<Model, Optimizer>::first_type;
 
 // Each of the tied Optimizers has its own model, and its own update's launch.
 template <class Program, class Optimizers, class Positions, class Model, class... A>
@@ -26,17 +48,15 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
  public:
   explicit StepLaunch(Stream& stream) : stream_(stream), means_(stream) {}
 
-  // `parts` has a model for each optimizer.
-  template <class Parts, class... Passed>
-  auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
-           Passed&... arguments) {
+  auto add(BatchShare share, auto& model, auto& optimizer, auto&... arguments) {
+    const auto [optimizers, parts] = paired(model, optimizer);
     Attempts* const attempts = &Access::ledger(stream_, std::get<0>(optimizers))->attempts;
     std::array<UntypedArray, census<State>.trained> gradient;
     UntypedArray* next = gradient.data();
     (std::get<I>(updates_).push_back(
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
-    return means_.add(gradient.data(), share, arguments...);
+    return means_.add(gradient.data(), share, model, arguments...);
   }
 
   void run() {
@@ -74,39 +94,10 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   std::tuple<std::vector<typename Access::Launch<O>::Call>...> updates_;
 };
 
-// The optimizers, and the model of each, as two tuples.
-template <class Model, class Optimizer>
-auto paired(Model& model, Optimizer& optimizer) {
-  const auto tie = [](auto&... each) { return std::tie(each...); };
-  if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
-    return std::pair(std::apply(tie, optimizer), std::apply(tie, model));
-  } else {
-    return std::pair(tie(optimizer), tie(model));
-  }
-}
-
-template <class... O, class... M>
-constexpr bool all_fit(
-    std::type_identity<std::pair<std::tuple<O&...>, std::tuple<M&...>>> /*pairs*/) {
-  return (OptimizerAccess::fits<O, M>() && ...);
-}
-
-template <class Model, class Optimizer>
-using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
-
 template <class Program, class Model, class Optimizer, class... A>
-struct Training {
-  using Tied = typename Pairs<Model, Optimizer>::first_type;
-  StepLaunch<Program, Tied, std::make_index_sequence<std::tuple_size_v<Tied>>, Bare<Model>,
-             Bare<A>...>
-      launch;
-
-  explicit Training(Stream& stream) : launch(stream) {}
-
-  auto add(BatchShare share, Model& model, Optimizer& optimizer, A&... arguments) {
-    const auto [optimizers, models] = paired(model, optimizer);
-    return launch.add(optimizers, models, share, model, arguments...);
-  }
-};
+using Training =
+    StepLaunch<Program, TiedOptimizers<Model, Optimizer>,
+               std::make_index_sequence<std::tuple_size_v<TiedOptimizers<Model, Optimizer>>>,
+               Bare<Model>, Bare<A>...>;
 
 }  // namespace fg::detail::gpu

@@ -23,6 +23,7 @@ struct Piece {
 
 inline constexpr int piece_threads = 128;
 
+// A kernel in a header must be a template.
 template <class P>
 __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
   const P& piece = calls.own();
@@ -40,7 +41,6 @@ __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
 }
 
 // What is added is named by its offset. The arrays that are copied come first, and lie end to end.
-template <class P = Piece>
 class Bucket {
  public:
   explicit Bucket(Stream& stream) : stream_(stream) {}
@@ -76,18 +76,18 @@ class Bucket {
   void send_back() { move(stream_.upload(host_.data(), size_), true, {pieces_.data(), copies_}); }
 
  private:
-  void move(const DeviceMemory& memory, bool returns, std::span<P> pieces) {
+  void move(const DeviceMemory& memory, bool returns, std::span<Piece> pieces) {
     std::size_t longest = 0;
-    for (P& piece : pieces) {
+    for (Piece& piece : pieces) {
       piece.bucket = memory.get(), piece.returns = returns;
       longest = piece.bytes > longest ? piece.bytes : longest;
     }
     const auto blocks = static_cast<int>(longest / (16 * piece_threads) + 1);
-    stream_.launch<P>(move_pieces<P>, pieces, blocks, piece_threads, 0);
+    stream_.launch<Piece>(move_pieces<Piece>, pieces, blocks, piece_threads, 0);
   }
 
   Stream& stream_;
-  std::vector<P> pieces_;
+  std::vector<Piece> pieces_;
   std::size_t copies_ = 0;
   std::size_t size_ = 0;
   std::vector<std::byte> host_;

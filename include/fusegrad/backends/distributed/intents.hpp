@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/backends/distributed/mpi_policy.hpp"

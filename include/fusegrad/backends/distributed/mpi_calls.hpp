@@ -7,7 +7,6 @@
 #include <cstring>
 #include <optional>
 #include <span>
-#include <type_traits>
 
 #include "fusegrad/backends/distributed/draws.hpp"
 #include "fusegrad/backends/distributed/intents.hpp"

@@ -32,7 +32,6 @@ namespace detail::gpu {
 
 // All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
 // lives on the GPU.
-template <class Contents = Bucket<>>
 class RankBucket {
  public:
   RankBucket(Stream& stream, std::span<const Total> targets) : stream_(stream), bucket_(stream) {
@@ -74,7 +73,7 @@ class RankBucket {
   void fetch() { bucket_.fetch(); }
 
   // In the order in which they were added.
-  std::uint64_t next_hash() { return *bucket_.template at<std::uint64_t>(hashes_[taken_++]); }
+  std::uint64_t next_hash() { return *bucket_.at<std::uint64_t>(hashes_[taken_++]); }
 
   void average(Communicator& all, std::size_t samples) {
     average<double>(all, samples, 0, first_float_);
@@ -85,13 +84,13 @@ class RankBucket {
  private:
   template <class T>
   void average(Communicator& all, std::size_t samples, std::size_t first, std::size_t end) {
-    const std::span sums(bucket_.template at<T>(first), (end - first) / sizeof(T));
+    const std::span sums(bucket_.at<T>(first), (end - first) / sizeof(T));
     all.all_reduce(sums);
     for (T& sum : sums) sum /= static_cast<T>(samples);
   }
 
   Stream& stream_;
-  Contents bucket_;
+  Bucket bucket_;
   std::size_t first_float_ = 0;
   std::size_t end_of_sums_ = 0;
   std::vector<std::size_t> hashes_;
@@ -123,7 +122,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     if (shards) own.separate(all.rank());
 
     std::optional<Job<Program, A...>> job;
-    std::optional<RankBucket<>> bucket;
+    std::optional<RankBucket> bucket;
     std::size_t samples = 0;
     const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
       samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;

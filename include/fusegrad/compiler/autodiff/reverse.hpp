@@ -129,10 +129,10 @@ class ReverseSweep : Propagator {
   // This step's row of the adjoint of a recorded table.
   constexpr Adjoint row_at_step(Adjoint table, const Node& record) {
     const auto row = [&](int id) {
-      if (id == always || builder_[id].width == 1) return id;
+      if (builder_[id].width == 1) return id;
       return builder_.gather(id, record.in[2], builder_[record.in[1]].width);
     };
-    return table.value == none ? table : Adjoint{row(table.value), row(table.taken)};
+    return table.value == none ? table : both_of(table, row);
   }
 
   // Runs the loop backwards. It carries the adjoint of each state, and a running sum for each

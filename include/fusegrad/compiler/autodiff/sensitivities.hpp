@@ -42,10 +42,9 @@ class Sensitivities : ForwardSweep {
   // `apart`, one row's infinite slope stays out of the others.
   constexpr void run(bool apart, auto keep) {
     const int end = active_.size();
-    bool has_loop = false;
+    const bool has_loop = has_kind({builder_.graph().at, end}, Kind::loop);
     for (int id = 0; id < end; ++id) {
       const Node& node = builder_[id];
-      has_loop = has_loop || node.kind == Kind::loop;
       if (node.is_result() || (node.kind == Kind::state && active_[id])) wanted_[node.in[0]] = true;
       if (node.writes_state() && active_[id]) wanted_[node.in[1]] = true;
     }

@@ -32,8 +32,6 @@ constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   return false;
 }
 
-constexpr bool needs_solver_tangents(Nodes graph) { return has_solver(graph, true); }
-
 class SolverTangents : ForwardSweep {
  public:
   // `active` has a false for each node.

@@ -50,6 +50,13 @@ struct Nodes {
   constexpr Nodes(const Graph<Capacity>& graph) : at(graph.nodes), size(graph.size) {}
 };
 
+constexpr bool has_kind(Nodes graph, Kind kind) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == kind) return true;
+  }
+  return false;
+}
+
 // Evaluates Pass::run<Capacity>() as a constant expression of its own, which keeps each pass
 // within the compilers' default limits.
 template <class Pass, int Guess>

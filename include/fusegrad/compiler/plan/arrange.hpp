@@ -96,7 +96,7 @@ class Arrangement {
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
                                                : none;
-      for (; sharer != none && levels_.at[sharer] < level;) {
+      while (sharer != none && levels_.at[sharer] < level) {
         levels_.at[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;

@@ -2,7 +2,6 @@
 // kernels that differ only in their addresses are compiled once.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
 #include "fusegrad/compiler/ops/arithmetic.hpp"
@@ -107,34 +106,30 @@ class Emitter {
                places_[id].address);
   }
 
+  constexpr int put_literal(int id) {
+    const Node& node = graph_.at[id];
+    return put(id, {Action::literal, node.type, false, 1, {none, none, none}, node.payload().bits});
+  }
+
   // Registers are remembered by their position in the whole code plus one, so stale ones show.
   constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
 
   constexpr int read(int id) {
     if (id == none) return none;
-    if (registers_.at[id] <= first_) {
-      const Node& node = graph_.at[id];
-      assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
-                                                       node.type,
-                                                       false,
-                                                       1,
-                                                       {none, none, none},
-                                                       std::bit_cast<std::uint64_t>(node.number())})
-                                            : put_memory(Action::load, id));
-    }
+    if (registers_.at[id] <= first_)
+      assign(id,
+             graph_.at[id].kind == Kind::literal ? put_literal(id) : put_memory(Action::load, id));
     return registers_.at[id] - first_ - 1;
   }
 
   constexpr void compute(int id) {
     const Node& node = graph_.at[id];
     switch (node.traits().form) {
-      case Form::formula:
-        return assign(id, put(id, {Action::compute,
-                                   node.type,
-                                   false,
-                                   0,
-                                   {read(node.in[0]), read(node.in[1]), read(node.in[2])},
-                                   node.operation()}));
+      case Form::formula: {
+        const int a = read(node.in[0]), b = read(node.in[1]), c = read(node.in[2]);
+        return assign(id,
+                      put(id, {Action::compute, node.type, false, 0, {a, b, c}, node.operation()}));
+      }
       case Form::load:
         return assign(id, read(node.in[0]));
       case Form::sink:

@@ -16,8 +16,7 @@ struct LoopPlan {
   int body_end = 0;  // the kernel that ends it
   int loop_number = 0;
   int frame_bytes = 0;
-  int repeated_by =
-      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
+  int repeated_by = 0;  // the kernel of an enclosing loop that runs it alike at each step, or none
   bool reversed = false;
   bool stops = false;  // it, or the loop that it reverses, may end before its count
   bool has_reversal = false;

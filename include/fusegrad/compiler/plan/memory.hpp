@@ -49,8 +49,7 @@ struct Memory {
 //   a = row           at 0
 //   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
 //   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
-//   d = b * c         at 1024           d overwrites b, which it reads in step and for the last
-//   time.
+//   d = b * c         at 1024           d overwrites b, which it reads in step and which dies here.
 class Allocator {
  public:
   constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
@@ -74,8 +73,8 @@ class Allocator {
     for (int id = 0; id < graph.size; ++id) resolve(id);
   }
 
-  constexpr int scratch_bytes() const { return scratch_bytes_; }
-  constexpr int loops() const { return loops_; }
+  int scratch_bytes = 0;
+  int loops = 0;
 
  private:
   struct Life {
@@ -109,7 +108,7 @@ class Allocator {
                                         : id;
     if (node.kind == Kind::slice) life.first = lives_.at[node.in[0]].first + node.first();
     if (node.kind == Kind::end_loop) lives_.at[node.in[0]].loop_end = fusion_.group_of[id];
-    if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops_++;
+    if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops++;
   }
 
   constexpr void note_uses(int id) {
@@ -178,8 +177,8 @@ class Allocator {
       places_[id].address.offset = free_.at[i].offset;
       return free_.erase(i);
     }
-    places_[id].address.offset = scratch_bytes_;
-    scratch_bytes_ += bytes;
+    places_[id].address.offset = scratch_bytes;
+    scratch_bytes += bytes;
   }
 
   // One sample's frames are packed, as a long record's tape comes from beyond the cache.
@@ -215,8 +214,6 @@ class Allocator {
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
   List<Block> free_;
-  int scratch_bytes_ = 0;
-  int loops_ = 0;
 };
 
 template <int Size>
@@ -224,8 +221,8 @@ constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, i
                                 Tuning tuning) {
   Memory<Size> memory{};
   const Allocator allocator(graph, fusion, spaces, tile, tuning.line_bytes, memory.of);
-  memory.scratch_bytes = allocator.scratch_bytes();
-  memory.loops = allocator.loops();
+  memory.scratch_bytes = allocator.scratch_bytes;
+  memory.loops = allocator.loops;
   return memory;
 }
 

@@ -8,9 +8,9 @@
 #include "fusegrad/base/error.hpp"
 #include "fusegrad/compiler/plan/view.hpp"
 
-#if defined(FG_VERIFY_PLANS)
-
 namespace fg::detail {
+
+#if defined(FG_VERIFY_PLANS)
 
 class PlanVerifier {
  public:
@@ -209,21 +209,14 @@ class PlanVerifier {
 template <class P>
 inline const bool is_verified = verify(view_of<P>());
 
+#endif
+
 // Whatever runs the plan P calls this.
 template <class P>
 constexpr void have_verified() {
+#if defined(FG_VERIFY_PLANS)
   [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
+#endif
 }
 
 }  // namespace fg::detail
-
-#else
-
-namespace fg::detail {
-
-template <class P>
-constexpr void have_verified() {}
-
-}  // namespace fg::detail
-
-#endif

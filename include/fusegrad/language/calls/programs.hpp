@@ -73,7 +73,7 @@ struct WithSolverTangents {
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (needs_solver_tangents(Source::graph)) {
+    if constexpr (has_solver(Source::graph, /*differentiated=*/true)) {
       return Frozen<WithSolverTangents, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cpu/kernels/strided.hpp"

@@ -25,12 +25,9 @@ inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
 struct Blocks {
   int size;
   int larger;  // how many have size + 1
-  int count;
 
   constexpr Blocks(int total, int most)
-      : size(total / ((total + most - 1) / most)),
-        larger(total % ((total + most - 1) / most)),
-        count((total + most - 1) / most) {}
+      : size(total / ((total + most - 1) / most)), larger(total % ((total + most - 1) / most)) {}
 };
 
 // Calls visit(first, Int<size>) for each block.

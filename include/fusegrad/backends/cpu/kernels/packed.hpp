@@ -5,8 +5,6 @@
 #define FG_KERNELS_PACKED_HPP
 #endif
 
-#include <type_traits>
-
 #include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
 #include "fusegrad/backends/cpu/kernels/matvec.hpp"
 #include "fusegrad/backends/cpu/kernels/pack.hpp"
@@ -49,7 +47,7 @@ template <PairProduct P, int Registers, class T>
         line[j] = simd::load(right + pair * P.right_pitch + j * lanes);
       FG_UNROLL
       for (int i = 0; i < rows; ++i) {
-        const V factor = simd::broadcast_pair<V>(left + (first + i) * P.left_pitch + pair);
+        const V factor = simd::broadcast_pair(left + (first + i) * P.left_pitch + pair);
         FG_UNROLL
         for (int j = 0; j < Registers; ++j)
           block[i * Registers + j] = simd::add_products(factor, line[j], block[i * Registers + j]);
@@ -112,7 +110,7 @@ template <class Work>
 FG_INLINE void with_pair_unit(Work work) {
   if constexpr (simd::may_have_amx) {
     if (set_for_pairs() == InstructionSet::amx) {
-      std::conditional_t<true, simd::Amx, Work> amx;  // Dependent, as Amx may be incomplete.
+      simd::Amx amx;
       return work(amx);
     }
   }

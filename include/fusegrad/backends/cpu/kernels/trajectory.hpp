@@ -5,8 +5,6 @@
 #define FG_KERNELS_TRAJECTORY_HPP
 #endif
 
-#include <cstdint>
-
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/compiler/ops/kernel_error.hpp"

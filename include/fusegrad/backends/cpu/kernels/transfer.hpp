@@ -5,7 +5,6 @@
 #define FG_KERNELS_TRANSFER_HPP
 #endif
 
-#include <cstdint>
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"

@@ -93,7 +93,7 @@ class Amx {
 
 #else
 
-class Amx;
+class Amx {};  // Without `may_have_amx`, none is made.
 
 #endif
 

@@ -13,15 +13,22 @@
 
 namespace fg::FG_SET::simd {
 
-#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
-
-// clang would refuse the assembly of another processor even in a template.
+// Some processors take half as long over half a register. The upper half is arbitrary.
 template <class V>
 FG_INLINE V fma_lower_half(V a, V b, V c) {
+  // clang 19 misnames some half registers.
+#if FG_REGISTER_BYTES == 64 && FG_HAS_AVX512VL && !defined(__clang__) && \
+    !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
   return simd::fma(a, b, c);
+#endif
 }
 
-#else
+// clang would refuse the assembly of another processor even in a template.
+#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
 
 // x * 2^n, which reaches both infinity and the subnormals.
 template <class V>
@@ -29,18 +36,6 @@ FG_INLINE V native_scale(V x, V n) {
   decltype(x.raw()) y;
   asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
   return V::from(y);
-}
-
-// Some processors take half as long over half a register. The upper half is arbitrary.
-template <class V>
-FG_INLINE V fma_lower_half(V a, V b, V c) {
-#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
-  auto y = c.raw();
-  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
-  return V::from(y);
-#else
-  return simd::fma(a, b, c);
-#endif
 }
 
 // Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.

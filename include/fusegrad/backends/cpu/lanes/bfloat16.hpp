@@ -50,11 +50,10 @@ FG_INLINE V second_of(V pairs) {
   return from_bits<V>(to_bits(pairs) & upper_half);
 }
 
-template <class V = Pairs>
-FG_INLINE V broadcast_pair(const float* pair) {
+FG_INLINE Pairs broadcast_pair(const float* pair) {
   std::uint32_t bits = 0;
   __builtin_memcpy(&bits, pair, sizeof bits);
-  return from_bits<V>(Raw<std::uint32_t>{} + bits);
+  return from_bits<Pairs>(Raw<std::uint32_t>{} + bits);
 }
 
 template <class V>

@@ -17,8 +17,7 @@ class KernelFloatMode {
  private:
 #if defined(__SSE2__)
   using Word = std::uint32_t;
-  static constexpr Word kernel_mode =
-      0x9FC0;  // MXCSR: flush to zero, all masks, denormals are zero
+  static constexpr Word kernel_mode = 0x9FC0;  // MXCSR: flush to zero, all masks, subnormals are 0
   static Word read() {
     Word mode = 0;
     asm volatile("stmxcsr %0" : "=m"(mode));

@@ -5,7 +5,6 @@
 #define FG_LANES_LANES_HPP
 #endif
 
-#include <cstdint>
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/lanes/portable_backend.hpp"

@@ -46,8 +46,7 @@ class Inlined {
   }
 
   Bases& bases;
-  Bases&
-      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  Bases& copy;  // for called kernels, so that the compiler still knows where the others point
   std::size_t sample;
   Tape* tapes;
 

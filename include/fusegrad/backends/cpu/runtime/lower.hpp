@@ -5,8 +5,6 @@
 #define FG_RUNTIME_LOWER_HPP
 #endif
 
-#include <utility>
-
 #include "fusegrad/backends/cpu/kernels/external.hpp"
 #include "fusegrad/backends/cpu/kernels/fused.hpp"
 #include "fusegrad/backends/cpu/kernels/gram.hpp"

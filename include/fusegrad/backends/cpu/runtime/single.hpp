@@ -2,21 +2,12 @@
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
 #pragma once
 
-#include <algorithm>
 #include <span>
-#include <utility>
 
 #include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
 
 namespace fg::FG_SET {
-
-constexpr bool accumulates(Nodes graph) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind == Kind::accumulate) return true;
-  }
-  return false;
-}
 
 constexpr bool writes_tape(std::span<const Placement> places) {
   for (const Placement& place : places) {
@@ -38,7 +29,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   for (int i = 0; i < spaces.leaves; ++i) bases.of[Spaces::leaf(i)] = leaves[i];
   FG_UNROLL
   for (int i = 0; i < spaces.targets; ++i) {
-    if constexpr (accumulates(P::graph)) targets[i].clear();
+    if constexpr (has_kind(P::graph, Kind::accumulate)) targets[i].clear();
     bases.of[spaces.target(i)] = targets[i].data;
   }
   constexpr bool has_tape = writes_tape({P::memory.of, P::size});

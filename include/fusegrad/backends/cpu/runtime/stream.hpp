@@ -5,7 +5,6 @@
 #define FG_RUNTIME_STREAM_HPP
 #endif
 
-#include <algorithm>
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/runtime/lower.hpp"

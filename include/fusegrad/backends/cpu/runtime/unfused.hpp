@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
@@ -50,16 +49,16 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
   }
 }
 
-// Every tile has scratch memory and tapes of its own. A template, so that only its users compile
-// it.
-template <class Tapes = std::vector<Tape>>
+// Every tile has scratch memory and tapes of its own. Without the template's parameters, programs
+// that never run Unfused would instantiate these vectors too.
+template <class Tapes = std::vector<Tape>, class Runners = std::vector<Runner>>
 FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
                               std::size_t samples, const Team& team,
                               std::span<const Target> targets) {
   struct Memory {
     Arena bytes;
     std::vector<Tapes> tapes;
-    std::vector<std::conditional_t<true, Runner, Tapes>> runners;
+    Runners runners;
   };
   const Lease<Memory> lease;
   Memory& memory = *lease;

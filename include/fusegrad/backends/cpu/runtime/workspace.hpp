@@ -76,8 +76,8 @@ struct Subtrees {
 struct alignas(cache_line) Workspace : Subtrees {
   Arena memory;
   std::vector<Tape> tapes;
-  alignas(cache_line) std::size_t extra_chunks =
-      0;  // claimed by this thread or the next, after their first
+  // Claimed by this thread or the next, after their first.
+  alignas(cache_line) std::size_t extra_chunks = 0;
 };
 
 // The calling thread owns the workspaces of its helpers too, so their results outlive the job.

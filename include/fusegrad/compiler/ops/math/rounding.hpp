@@ -6,7 +6,6 @@
 #endif
 
 #include <cmath>
-#include <concepts>
 
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 

@@ -2,8 +2,6 @@
 // sample, and its result is cut into passes where it reduces again.
 #pragma once
 
-#include <utility>
-
 #include "fusegrad/language/arrays/nodes.hpp"
 
 namespace fg::detail {

@@ -38,6 +38,13 @@ struct ArrayNode {  // NOLINT(bugprone-crtp-constructor-accessibility): nodes ar
     return {all.of.along + all.first_axis(), all.of.along + most_axes};
   }
   std::size_t size() const { return static_cast<const Node&>(*this).extents().size(); }
+
+  // Unless a node has its own, it is one array of its pass.
+  template <class Caller>
+  static constexpr int intern(StreamGraph& graph) {
+    return graph.array(Node::gradients > 0);
+  }
+  FG_INLINE void visit(auto&& f) const { f(static_cast<const Node&>(*this)); }
 };
 
 template <class E>
@@ -54,7 +61,6 @@ struct NumberNode : ArrayNode<NumberNode<T>, T> {
   static constexpr int intern(StreamGraph& graph) {
     return graph.number();
   }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 // A view of a named container owns nothing, and so is copied as plain bytes.
@@ -80,11 +86,6 @@ struct LeafNode : ArrayNode<LeafNode<T, Keep, Gradient>, T> {
 
   const LeafNode& leaf() const { return *this; }
   const Extents& extents() const { return values.shape; }
-  template <class Caller>
-  static constexpr int intern(StreamGraph& graph) {
-    return graph.array(gradients > 0);
-  }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class T>
@@ -108,7 +109,6 @@ struct ArgumentNode : ArrayNode<ArgumentNode<F, Position, Leaf>, typename Leaf::
   static constexpr int intern(StreamGraph& graph) {
     return graph.array(gradients > 0, std::is_same_v<Caller, F> ? Position : none);
   }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class Op, class T, class... Operand>
@@ -180,11 +180,6 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
   }
 
   const Extents& extents() const { return to; }
-  template <class Caller>
-  static constexpr int intern(StreamGraph& graph) {
-    return graph.array(gradients > 0);
-  }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class E>

@@ -39,47 +39,26 @@ auto reduce_axis(const E& x, int axis, bool keepdim) {
 
 }  // namespace detail
 
-template <detail::ArrayExpression E>
-auto sum(const E& x) {
-  return detail::reduce_all<detail::Reduction::sum>(x);
-}
+// Over all elements, and along one axis. A negative axis counts from the end. With `keepdim` the
+// axis stays, with extent 1.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define FG_REDUCTION(over_all, along_axis, how)                           \
+  template <detail::ArrayExpression E>                                    \
+  auto over_all(const E& x) {                                             \
+    return detail::reduce_all<detail::Reduction::how>(x);                 \
+  }                                                                       \
+  template <detail::ArrayExpression E>                                    \
+  auto along_axis(const E& x, int axis, bool keepdim = false) {           \
+    return detail::reduce_axis<detail::Reduction::how>(x, axis, keepdim); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-template <detail::ArrayExpression E>
-auto mean(const E& x) {
-  return detail::reduce_all<detail::Reduction::mean>(x);
-}
+FG_REDUCTION(sum, sum, sum)
+FG_REDUCTION(mean, mean, mean)
+FG_REDUCTION((max), amax, max)
+FG_REDUCTION((min), amin, min)
 
-template <detail::ArrayExpression E>
-auto(max)(const E& x) {
-  return detail::reduce_all<detail::Reduction::max>(x);
-}
-
-template <detail::ArrayExpression E>
-auto(min)(const E& x) {
-  return detail::reduce_all<detail::Reduction::min>(x);
-}
-
-// A negative axis counts from the end. With `keepdim` the axis stays, with extent 1.
-
-template <detail::ArrayExpression E>
-auto sum(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::sum>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto mean(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::mean>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto amax(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::max>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto amin(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::min>(x, axis, keepdim);
-}
+#undef FG_REDUCTION
 
 template <detail::ArrayExpression E>
 auto norm(const E& x) {

@@ -14,11 +14,11 @@ namespace fg::detail {
 //   on_gpu, is_collective, fuses       whether it runs on GPUs; on several ranks or GPUs; fused
 //   OnHost<A>, Result<T>               an argument's type on the host; a result's type here
 //   Form<Program>                      that program, or a variant of it for the passes
-//   Arrays                             what runs whole-array expressions; see
-//   language/arrays/executor.hpp takes<Differentiates, A...>()      whether the arguments live
-//   where it needs them steps<Model, Optimizer>()          whether that optimizer can update that
-//   model here Gradient<Model>, make_room(gradient)     the type of a gradient here; readies an
-//   empty one mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
+//   Arrays                             what runs whole-array expressions, as ArrayExecutor does
+//   takes<Differentiates, A...>()      whether the arguments live where it needs them
+//   steps<Model, Optimizer>()          whether that optimizer can update that model here
+//   Gradient<Model>, make_room(g)      the type of a gradient here; readies an empty one
+//   mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
 //   step<Program>(model, optimizer, a...)    the same, and updates the model
 //
 // and, unless it is collective,

@@ -1,7 +1,6 @@
 // Turns an element-wise update rule into an optimizer.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>

@@ -113,18 +113,6 @@ struct FG_PER_ISA OnProcessor {
     return step_on_host<Program>(self(), arguments...);
   }
 
-  // Each model's step stays on one thread.
-  template <class Program, class... A>
-  void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
-    fg::parallel_for(policy, losses.size(), [&](std::size_t i) {
-      const Team alone;
-      // Dependent, as that back end is defined only below.
-      const BackEnd<std::conditional_t<true, Team, Program>> own(alone);
-      const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
-      losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);
-    });
-  }
-
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
     if (batch_size<true>(arguments..., out) == 0) return;
@@ -190,25 +178,28 @@ template <ThreadPolicy Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
-  void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                 std::span<const Target> targets) const {
-    cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
-  }
-};
-
-// Partial, so that only its users compile it.
-template <ThreadPolicy Policy>
-  requires std::same_as<Policy, Unfused>
-struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
-
-  static constexpr bool fuses = false;
+  static constexpr bool fuses = !std::is_same_v<Policy, Unfused>;
   template <class Program>
-  using Form = WithoutFusion<Program>;
+  using Form = std::conditional_t<fuses, Program, WithoutFusion<Program>>;
+
+  // Each model's step stays on one thread.
+  template <class Program, class... A>
+  void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
+    fg::parallel_for(this->policy, losses.size(), [&](std::size_t i) {
+      const Team alone;
+      const BackEnd<Team> own(alone);
+      const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
+      losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);
+    });
+  }
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
-    run_by_passes(program, leaves, samples, team_of(this->policy), targets);
+    if constexpr (fuses) {
+      cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
+    } else {
+      run_by_passes(program, leaves, samples, team_of(this->policy), targets);
+    }
   }
 };
 

@@ -1,8 +1,8 @@
 // Each sample's Jacobian by a model, within a graph.
 #pragma once
 
-#include "fusegrad/base/flat.hpp"
 #include "fusegrad/compiler/autodiff/sensitivities.hpp"
+#include "fusegrad/language/calls/flat.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 
 namespace fg::detail {

@@ -5,10 +5,10 @@
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/base/flat.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/calls.hpp"
+#include "fusegrad/language/calls/flat.hpp"
 #include "fusegrad/language/functions/kit.hpp"
 
 namespace fg::kit {

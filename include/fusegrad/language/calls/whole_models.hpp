@@ -36,7 +36,7 @@ struct FG_PER_ISA ModelBackEnd {
   }
 
   template <class Rule, class... K>
-  FG_PER_ISA static void apply(auto& to, const auto& from, K... numbers) {
+  static void apply(auto& to, const auto& from, K... numbers) {
     const auto targets = trained_arrays(to), sources = trained_arrays(from);
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {

@@ -10,9 +10,6 @@
 namespace fg {
 namespace detail {
 
-template <class A, class S>
-using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
-
 template <class... X>
 constexpr std::tuple<X...> cut_into(Tracer& tracer, int joined) {
   int end = 0;

@@ -1,7 +1,6 @@
 // An option whose default depends on what it is used for.
 #pragma once
 
-#include <ratio>
 #include <utility>
 
 namespace fg {

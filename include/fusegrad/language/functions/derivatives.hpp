@@ -1,7 +1,6 @@
 // Derivatives as values: inside a function they are traced, and on plain values they run at once.
 #pragma once
 
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -21,7 +20,7 @@ class TracedCall {
       "fg: a derivative is taken at a real point, but this one is an integer; use fg::cast");
 
  public:
-  using Point = TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, In>;
+  using Point = RowMajorLike<X, In>;
 
  private:
   using Returned = Bare<std::invoke_result_t<F&, Point&, A&...>>;
@@ -32,7 +31,7 @@ class TracedCall {
   using Out = std::conditional_t<std::is_same_v<ScalarOf<Y>, Index>, In, ScalarOf<Y>>;
 
  public:
-  using Value = TracedOf<width_of<Y>, shape_of<Y>.rows, Order::row_major, Out>;
+  using Value = RowMajorLike<Y, Out>;
 
   constexpr TracedCall(F& f, const X& x, A&... arguments)
       : tracer_(tracer_of(x)),

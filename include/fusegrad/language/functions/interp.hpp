@@ -16,8 +16,7 @@ struct FG_PER_ISA Interpolate {
     const Column values(tracer, intern<S>(tracer, ys));
     int results[width_of<X>] = {};
     for (int i = 0; i < width_of<X>; ++i) results[i] = at(points[i], knots, values).node();
-    return TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, S>(
-        tracer, tracer.concat(results, width_of<X>));
+    return RowMajorLike<X, S>(tracer, tracer.concat(results, width_of<X>));
   }
 
   template <class X, class Xs, class Ys>

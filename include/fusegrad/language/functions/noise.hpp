@@ -9,6 +9,22 @@
 #include "fusegrad/language/trace/noise.hpp"
 
 namespace fg {
+namespace detail {
+
+// Calls draw<width, element type>(), and gives the result the shape of A.
+template <class A, class Draw>
+FG_PER_ISA constexpr auto draw_like(Draw draw) {
+  constexpr int width = width_of<A>;
+  if constexpr (Matrix<A>) {
+    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
+  } else if constexpr (Real<ScalarOf<A>>) {
+    return draw.template operator()<width, ScalarOf<A>>();
+  } else {
+    return draw.template operator()<width>();
+  }
+}
+
+}  // namespace detail
 
 /// N independent draws from [0, 1), of the model's element type unless one is named.
 template <int N, class Element = void, class T>
@@ -29,27 +45,6 @@ FG_PER_ISA constexpr auto normal(Source&& noise) {
   const auto radius = sqrt(-2 * log(1 - uniform<N, Element...>(noise)));  // Box and Muller
   return radius * cos(2 * std::numbers::pi * uniform<N, Element...>(noise));
 }
-
-}  // namespace fg
-
-namespace fg::detail {
-
-// Calls draw<width, element type>(), and gives the result the shape of A.
-template <class A, class Draw>
-FG_PER_ISA constexpr auto draw_like(Draw draw) {
-  constexpr int width = width_of<A>;
-  if constexpr (Matrix<A>) {
-    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
-  } else if constexpr (Real<ScalarOf<A>>) {
-    return draw.template operator()<width, ScalarOf<A>>();
-  } else {
-    return draw.template operator()<width>();
-  }
-}
-
-}  // namespace fg::detail
-
-namespace fg {
 
 /// Draws with the shape and the element type of the first argument.
 template <detail::Operand A, class Source>

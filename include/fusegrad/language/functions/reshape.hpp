@@ -13,10 +13,8 @@ struct Reshape {
   template <class A>
   static constexpr auto traced(Tracer& tracer, const A& value) {
     using S = ScalarOf<A>;
-    int node = intern<S>(tracer, value);
-    if constexpr (ColumnMajor<A>)
-      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
-    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
+    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer,
+                                                            intern_row_major<S>(tracer, value));
   }
 
   template <class A>

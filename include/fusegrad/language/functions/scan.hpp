@@ -34,9 +34,9 @@ struct CarriedState {
                                         (Real<S> && std::is_same_v<Part, State>),
                                     S, ScalarOf<Part>>;
   template <class Part>
-  using Replace = std::conditional_t<
-      Tracing, TracedOf<width_of<Part>, shape_of<Part>.rows, Order::row_major, Scalar<Part>>,
-      PlainShaped<width_of<Part>, shape_of<Part>.rows, Scalar<Part>>>;
+  using Replace =
+      std::conditional_t<Tracing, RowMajorLike<Part, Scalar<Part>>,
+                         PlainShaped<width_of<Part>, shape_of<Part>.rows, Scalar<Part>>>;
   using type = typename ReplacedParts<State, Replace>::type;
 };
 

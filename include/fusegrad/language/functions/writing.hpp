@@ -21,19 +21,16 @@ template <class Whole, class Part>
 FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   constexpr MatrixShape shape = shape_of<Whole>;
   constexpr int count = width_of<Part>, run = ColumnMajor<Whole> ? 1 : count;
-  const auto position = [&](int i) {
-    if constexpr (ColumnMajor<Whole>) return shape.position(i / shape.cols, i % shape.cols);
-    return i;
-  };
   if constexpr (Traced<Whole>) {
     Tracer& tracer = tracer_of(whole, part);
     const int node = node_of<count, ScalarOf<Whole>>(tracer, row_major(part));
     for (int i = 0; i < count; i += run)
-      whole.overwrite(tracer, Whole::width, {position(first + i)}, tracer.slice(node, i, run));
+      whole.overwrite(tracer, Whole::width, {shape.stored_at(first + i)},
+                      tracer.slice(node, i, run));
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
     const auto copy = flat_as<typename Whole::value_type>(part);
-    for (int i = 0; i < count; ++i) whole.values[position(first + i)] = copy.values[i];
+    for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
   }
 }
 

@@ -141,18 +141,18 @@ struct External {
 
 /// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
 template <int Out, std::default_initializable Functor, detail::Operand X>
-constexpr auto external(X&& x) {
+FG_PER_ISA constexpr auto external(X&& x) {
   return detail::apply_primitive<detail::External<Out, Functor, false>>(std::forward<X>(x));
 }
 
 /// The same for a functor with run-time state, which the call was given as std::cref(functor).
 template <int Out, class Functor, detail::Operand X>
-constexpr auto external(detail::Borrowed<const Functor> functor, const X& x) {
+FG_PER_ISA constexpr auto external(detail::Borrowed<const Functor> functor, const X& x) {
   return detail::External<Out, Functor, true>::traced(*functor.graph, x, functor.leaf);
 }
 
 template <int Out, class Functor, detail::Operand X>
-constexpr auto external(const Functor& functor, const X& x) {
+FG_PER_ISA constexpr auto external(const Functor& functor, const X& x) {
   static_assert(!detail::Traced<X>,
                 "fg: in a traced function, a functor with state is a parameter that was passed as "
                 "std::cref(functor); for one without, write fg::external<Out, Functor>(x)");

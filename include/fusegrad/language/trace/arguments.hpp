@@ -56,8 +56,6 @@ constexpr decltype(auto) seen_like(const Object& object) {
   }
 }
 
-using NoProbe = char;
-
 // `trace` returns a tuple of what the function sees, which is empty for `samples`.
 // By default: a model, or an aggregate of run-time values, which is seen as it is.
 template <class A>
@@ -86,12 +84,16 @@ struct Argument {
   }
 };
 
-template <int N, class T>
-struct Argument<Rows<N, T>> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
+// The function sees a stand-in for such an argument, and no object of its type.
+template <int Leaves, bool Batched>
+struct WithoutProbe {
+  static constexpr int leaves = Leaves;
+  static constexpr bool batched = Batched;
+  using Probe = char;
+};
 
+template <int N, class T>
+struct Argument<Rows<N, T>> : WithoutProbe<1, true> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     using S = ScalarOfElement<T>;
@@ -103,11 +105,7 @@ struct Argument<Rows<N, T>> {
 };
 
 template <int N, class T>
-struct Argument<Series<N, T>> {
-  static constexpr int leaves = 2;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
+struct Argument<Series<N, T>> : WithoutProbe<2, true> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     const int source = tracer.declare_unnamed(type_of<T>);
@@ -129,11 +127,7 @@ constexpr bool can_advance() {
 }
 
 template <>
-struct Argument<Rng> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
+struct Argument<Rng> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
@@ -146,11 +140,7 @@ struct Argument<Rng> {
 };
 
 template <>
-struct Argument<Samples> {
-  static constexpr int leaves = 0;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
+struct Argument<Samples> : WithoutProbe<0, true> {
   template <class Scalar>
   static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
     return {};
@@ -171,11 +161,7 @@ template <class A>
 concept WrappedReference = !std::is_same_v<std::unwrap_reference_t<A>, A>;
 
 template <WrappedReference A>
-struct Argument<A> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
+struct Argument<A> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     return std::tuple(

@@ -83,6 +83,10 @@ struct MatrixShape {
   constexpr int position(int row, int col) const {
     return order == Order::row_major ? row * cols + col : col * rows + row;
   }
+  // The position of the element that is number i when they are read row by row.
+  constexpr int stored_at(int i) const {
+    return order == Order::row_major ? i : position(i / cols, i % cols);
+  }
 };
 
 template <class A>

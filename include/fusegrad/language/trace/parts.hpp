@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <type_traits>
 
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/language/trace/var.hpp"

@@ -197,6 +197,8 @@ using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ?
 
 template <class A, class S>
 using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
+template <class A, class S>
+using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
 
 // The node of a value that must have this width and element type.
 template <int Width, class S, class A>

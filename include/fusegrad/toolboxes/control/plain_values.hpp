@@ -1,7 +1,6 @@
 // Helpers for the Vecs and Mats that the controllers and the filter hold.
 #pragma once
 
-#include <cmath>
 #include <limits>
 
 #include "fusegrad/language/calls/derivatives.hpp"

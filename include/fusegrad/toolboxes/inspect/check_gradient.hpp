@@ -12,6 +12,7 @@
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/calls.hpp"
+#include "fusegrad/language/calls/flat.hpp"
 
 namespace fg {
 
@@ -126,13 +127,9 @@ FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentia
       single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
   const double tolerance = single ? 1e-2 : 1e-5;
   std::vector<double> derivatives;
+  kit::read_parameters(*gradient, derivatives);
   double largest = 0;
-  for_each_trained(*gradient, [&](const auto& array) {
-    for (const double derivative : array.values) {
-      derivatives.push_back(derivative);
-      largest = (std::max)(largest, std::fabs(derivative));
-    }
-  });
+  for (const double derivative : derivatives) largest = (std::max)(largest, std::fabs(derivative));
 
   const double at_centre = loss();
   GradientCheck worst;

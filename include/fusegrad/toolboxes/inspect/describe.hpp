@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "fusegrad/compiler/plan/view.hpp"
 #include "fusegrad/toolboxes/inspect/plan.hpp"

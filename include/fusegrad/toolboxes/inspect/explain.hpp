@@ -82,7 +82,7 @@ class ArrayDescriber {
     std::size_t buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     std::size_t array_bytes = 0;
     for (const Port<T>& port : pass.ports()) {
-      buffers += port.needs_buffer() ? 1 : 0;
+      buffers += fused && port.needs_buffer() ? 1 : 0;
       if (port.is_summand()) last.flops += pass.size();
       if (!port.walks()) continue;
       array_bytes += pass.size_of(port) * sizeof(T);
@@ -101,7 +101,6 @@ class ArrayDescriber {
     // An array that stands several times in the expression, or is broadcast, is fetched once.
     if (fused && last.scratch_bytes == 0) last.bytes = array_bytes;
     const std::size_t block = fused ? (std::min)(pass.size(), block_elements) : pass.size();
-    if (!fused) buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     plan_.scratch_bytes = (std::max)(plan_.scratch_bytes, buffers * block * sizeof(T));
   }
 

@@ -1,7 +1,6 @@
 // Reports whether a model's parameters learn.
 #pragma once
 
-#include <cmath>
 #include <cstdio>
 #include <iosfwd>
 #include <memory>

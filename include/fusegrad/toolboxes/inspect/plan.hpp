@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
 #include <iosfwd>
 #include <string>
 #include <vector>

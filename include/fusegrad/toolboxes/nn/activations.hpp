@@ -39,7 +39,6 @@ FG_PER_ISA constexpr auto hardtanh(const A& x, double min_val = -1, double max_v
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 
-// The second template argument of a layer's call keeps units with different flags apart.
 #define FG_ACTIVATION(result)                            \
   template <class X>                                     \
   FG_FRONT constexpr auto operator()(const X& x) const { \

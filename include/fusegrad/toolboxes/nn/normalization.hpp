@@ -1,7 +1,6 @@
 // Layers that rescale their input.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <limits>
 

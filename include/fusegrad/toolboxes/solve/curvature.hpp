@@ -1,8 +1,6 @@
 // What L-BFGS remembers of its steps.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <utility>
 #include <vector>

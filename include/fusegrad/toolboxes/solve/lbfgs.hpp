@@ -14,6 +14,7 @@
 #include "fusegrad/toolboxes/solve/bounds.hpp"
 #include "fusegrad/toolboxes/solve/curvature.hpp"
 #include "fusegrad/toolboxes/solve/descent.hpp"
+#include "fusegrad/toolboxes/solve/problem.hpp"
 
 namespace fg {
 
@@ -118,9 +119,8 @@ class LBFGS : public toolbox::Constrained<Model> {
       return loss;
     };
 
-    Restorer<Target> restorer{model, {}};
-    kit::read_parameters(model, restorer.values);
-    toolbox::Descent descent(evaluate, restorer.values, this->bounds_, evaluations);
+    toolbox::Problem<Target> problem(model);
+    toolbox::Descent descent(evaluate, problem.start(), this->bounds_, evaluations);
     descent.history = history_;
     auto& now = descent.now;
     if (!descent.evaluate(now)) refuse();
@@ -129,10 +129,9 @@ class LBFGS : public toolbox::Constrained<Model> {
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
       if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
-    kit::write_parameters(now.at, model);
-    kit::read_parameters(model, now.at);  // as rounded to the model's types
+    problem.move_to(now.at);
     if (!kit::all_finite(now.at.data(), now.at.size())) refuse("the update");
-    restorer.values = std::move(now.at);
+    problem.keep();
     history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
@@ -141,15 +140,6 @@ class LBFGS : public toolbox::Constrained<Model> {
   using Gradient = kit::Owned<Model>;
   using Vector = toolbox::Vector;
   using History = toolbox::CurvatureHistory;
-
-  template <class Target>
-  struct Restorer {
-    Target& model;
-    Vector values;
-
-    // NOLINTNEXTLINE(bugprone-exception-escape): the vector has the model's size
-    ~Restorer() { kit::write_parameters(values, model); }
-  };
 
   [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
     kit::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",

@@ -1,4 +1,4 @@
-// What least_squares and minimize share: a model that is moved about, and put back after an error.
+// What the solvers share: a model that is moved about, and put back after an error.
 #pragma once
 
 #include <utility>

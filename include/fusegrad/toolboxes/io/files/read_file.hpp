@@ -102,9 +102,4 @@ std::string read_file(const std::string& path, Check check_start) {
   return bytes;
 }
 
-template <class Path>
-std::string read_file(const Path& path) {
-  return read_file(path_text(path), [](std::string_view /*start*/) {});
-}
-
 }  // namespace fg::detail

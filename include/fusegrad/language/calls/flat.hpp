@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "fusegrad/base/leaves.hpp"
+#include "fusegrad/language/trace/operands.hpp"
 
 namespace fg {
 namespace detail {
@@ -30,23 +30,13 @@ constexpr bool trains_only(auto number) {
 template <class Model>
 using FlatElement = std::conditional_t<trains_only<Model>(float{}), float, double>;
 
-// Where an array stores the element that is number i when it is read row by row.
-template <class Array>
-constexpr int stored_at(int i) {
-  if constexpr (requires { requires Array::order == Order::column_major; }) {
-    return i % Array::cols() * Array::rows() + i / Array::cols();
-  } else {
-    return i;
-  }
-}
-
 // Users see the parameters row by row, and kernels as they are stored. This calls
 // visit(the position for users, the position for kernels) for each.
 template <class Model, class Visit>
 void for_each_position(Visit visit) {
   int first = 0;
   for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
-    for (int i = 0; i < L::width; ++i) visit(first + i, first + stored_at<L>(i));
+    for (int i = 0; i < L::width; ++i) visit(first + i, first + shape_of<L>.stored_at(i));
     first += L::width;
   });
 }
@@ -106,7 +96,7 @@ auto parameters_to_vector(const Model& model) {
                 "than 1 MiB; visit it with fg::for_each_parameter");
   auto* next = flat.data();
   detail::for_each_trained(model, [&]<class L>(const L& array) {
-    for (int i = 0; i < L::width; ++i) *next++ = array.values[detail::stored_at<L>(i)];
+    for (int i = 0; i < L::width; ++i) *next++ = array.values[detail::shape_of<L>.stored_at(i)];
   });
   return flat;
 }
@@ -119,7 +109,7 @@ void vector_to_parameters(const Numbers& flat, Model&& model) {
   auto next = flat.begin();
   detail::for_each_trained(model, [&]<class L>(L& array) {
     for (int i = 0; i < L::width; ++i)
-      array.values[detail::stored_at<L>(i)] = static_cast<typename L::value_type>(*next++);
+      array.values[detail::shape_of<L>.stored_at(i)] = static_cast<typename L::value_type>(*next++);
   });
 }
 

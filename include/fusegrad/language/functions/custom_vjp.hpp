@@ -21,7 +21,7 @@ constexpr std::tuple<X...> cut_into(Tracer& tracer, int joined) {
 
 // The derivative of a `ruled` node of type Y, whose input is the X one after another.
 template <class Rule, class Y, class... X>
-struct OwnRule {
+struct FG_PER_ISA OwnRule {
   using S = ScalarOf<Y>;
 
   template <class Like, class Given>

@@ -6,7 +6,7 @@
 #endif
 
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
-#include "fusegrad/compiler/plan/memory.hpp"
+#include "fusegrad/backends/cpu/tuning.hpp"
 
 namespace fg::FG_SET {
 

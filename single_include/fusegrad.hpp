@@ -380,7 +380,6 @@ FG_INLINE Register<T> select(Mask mask, Register<T> a, Register<T> b) {
 #define FG_LANES_LANES_HPP
 #endif
 
-#include <cstdint>
 #include <type_traits>
 
 namespace fg::FG_SET::simd {
@@ -2099,7 +2098,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
 #endif
 
 #include <cmath>
-#include <concepts>
 
 namespace fg::FG_SET::simd {
 
@@ -2639,15 +2637,22 @@ struct FG_OPERATION(Atanh) {
 
 namespace fg::FG_SET::simd {
 
-#if FG_REGISTER_BYTES != 64 || defined(FG_TEST_LANE_BYTES) || defined(__CUDACC__)
-
-// clang would refuse the assembly of another processor even in a template.
+// Some processors take half as long over half a register. The upper half is arbitrary.
 template <class V>
 FG_INLINE V fma_lower_half(V a, V b, V c) {
+  // clang 19 misnames some half registers.
+#if FG_REGISTER_BYTES == 64 && FG_HAS_AVX512VL && !defined(__clang__) && \
+    !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
+  auto y = c.raw();
+  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
+  return V::from(y);
+#else
   return simd::fma(a, b, c);
+#endif
 }
 
-#else
+// clang would refuse the assembly of another processor even in a template.
+#if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
 
 // x * 2^n, which reaches both infinity and the subnormals.
 template <class V>
@@ -2655,18 +2660,6 @@ FG_INLINE V native_scale(V x, V n) {
   decltype(x.raw()) y;
   asm("vscalefps {%2, %1, %0|%0, %1, %2}" : "=v"(y) : "v"(x.raw()), "v"(n.raw()));
   return V::from(y);
-}
-
-// Some processors take half as long over half a register. The upper half is arbitrary.
-template <class V>
-FG_INLINE V fma_lower_half(V a, V b, V c) {
-#if FG_HAS_AVX512VL && !defined(__clang__)  // clang 19 misnames some half registers.
-  auto y = c.raw();
-  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
-  return V::from(y);
-#else
-  return simd::fma(a, b, c);
-#endif
 }
 
 // Within an ulp of the root of a finite x, without the divider: Newton's step from an estimate.
@@ -3057,7 +3050,6 @@ FG_INLINE T reduce_elements(const T* x) {
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
 namespace fg::FG_SET {
 
@@ -3553,12 +3545,9 @@ inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
 struct Blocks {
   int size;
   int larger;  // how many have size + 1
-  int count;
 
   constexpr Blocks(int total, int most)
-      : size(total / ((total + most - 1) / most)),
-        larger(total % ((total + most - 1) / most)),
-        count((total + most - 1) / most) {}
+      : size(total / ((total + most - 1) / most)), larger(total % ((total + most - 1) / most)) {}
 };
 
 // Calls visit(first, Int<size>) for each block.
@@ -5127,11 +5116,10 @@ FG_INLINE V second_of(V pairs) {
   return from_bits<V>(to_bits(pairs) & upper_half);
 }
 
-template <class V = Pairs>
-FG_INLINE V broadcast_pair(const float* pair) {
+FG_INLINE Pairs broadcast_pair(const float* pair) {
   std::uint32_t bits = 0;
   __builtin_memcpy(&bits, pair, sizeof bits);
-  return from_bits<V>(Raw<std::uint32_t>{} + bits);
+  return from_bits<Pairs>(Raw<std::uint32_t>{} + bits);
 }
 
 template <class V>
@@ -5425,7 +5413,7 @@ class Amx {
 
 #else
 
-class Amx;
+class Amx {};  // Without `may_have_amx`, none is made.
 
 #endif
 
@@ -5440,8 +5428,6 @@ class Amx;
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_PACKED_HPP
 #endif
-
-#include <type_traits>
 
 namespace fg::FG_SET {
 
@@ -5479,7 +5465,7 @@ template <PairProduct P, int Registers, class T>
         line[j] = simd::load(right + pair * P.right_pitch + j * lanes);
       FG_UNROLL
       for (int i = 0; i < rows; ++i) {
-        const V factor = simd::broadcast_pair<V>(left + (first + i) * P.left_pitch + pair);
+        const V factor = simd::broadcast_pair(left + (first + i) * P.left_pitch + pair);
         FG_UNROLL
         for (int j = 0; j < Registers; ++j)
           block[i * Registers + j] = simd::add_products(factor, line[j], block[i * Registers + j]);
@@ -5542,7 +5528,7 @@ template <class Work>
 FG_INLINE void with_pair_unit(Work work) {
   if constexpr (simd::may_have_amx) {
     if (set_for_pairs() == InstructionSet::amx) {
-      std::conditional_t<true, simd::Amx, Work> amx;  // Dependent, as Amx may be incomplete.
+      simd::Amx amx;
       return work(amx);
     }
   }
@@ -5648,7 +5634,6 @@ struct KernelFor<Kind::accumulate_packed> {
 #define FG_KERNELS_TRANSFER_HPP
 #endif
 
-#include <cstdint>
 #include <type_traits>
 
 namespace fg::FG_SET {
@@ -5809,8 +5794,6 @@ struct KernelFor<Kind::output_row> {
 #define FG_KERNELS_TRAJECTORY_HPP
 #endif
 
-#include <cstdint>
-
 namespace fg::FG_SET {
 
 template <>
@@ -5878,8 +5861,6 @@ struct KernelFor<Kind::output_step> {
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_RUNTIME_LOWER_HPP
 #endif
-
-#include <utility>
 
 namespace fg::FG_SET {
 
@@ -6000,8 +5981,7 @@ class Inlined {
   }
 
   Bases& bases;
-  Bases&
-      copy;  // for the kernels that are called, so the compiler still knows where the others point
+  Bases& copy;  // for called kernels, so that the compiler still knows where the others point
   std::size_t sample;
   Tape* tapes;
 
@@ -6239,7 +6219,6 @@ inline constexpr bool may_run_singly =
 #define FG_RUNTIME_STREAM_HPP
 #endif
 
-#include <algorithm>
 #include <cstddef>
 
 namespace fg::FG_SET {
@@ -6689,7 +6668,6 @@ inline ErrorHandler set_error_handler(ErrorHandler handler) {
 #include <cstddef>
 #include <cstdint>
 #include <new>
-#include <stdexcept>
 
 namespace fg::detail {
 
@@ -9538,7 +9516,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
 #endif
 
 #include <cmath>
-#include <concepts>
 
 namespace fg::FG_SET::simd {
 
@@ -11040,6 +11017,13 @@ struct Nodes {
   constexpr Nodes(const Graph<Capacity>& graph) : at(graph.nodes), size(graph.size) {}
 };
 
+constexpr bool has_kind(Nodes graph, Kind kind) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == kind) return true;
+  }
+  return false;
+}
+
 // Evaluates Pass::run<Capacity>() as a constant expression of its own, which keeps each pass
 // within the compilers' default limits.
 template <class Pass, int Guess>
@@ -11255,8 +11239,7 @@ struct Memory {
 //   a = row           at 0
 //   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
 //   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
-//   d = b * c         at 1024           d overwrites b, which it reads in step and for the last
-//   time.
+//   d = b * c         at 1024           d overwrites b, which it reads in step and which dies here.
 class Allocator {
  public:
   constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
@@ -11280,8 +11263,8 @@ class Allocator {
     for (int id = 0; id < graph.size; ++id) resolve(id);
   }
 
-  constexpr int scratch_bytes() const { return scratch_bytes_; }
-  constexpr int loops() const { return loops_; }
+  int scratch_bytes = 0;
+  int loops = 0;
 
  private:
   struct Life {
@@ -11315,7 +11298,7 @@ class Allocator {
                                         : id;
     if (node.kind == Kind::slice) life.first = lives_.at[node.in[0]].first + node.first();
     if (node.kind == Kind::end_loop) lives_.at[node.in[0]].loop_end = fusion_.group_of[id];
-    if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops_++;
+    if (node.kind == Kind::loop && !node.is_reversed_loop()) places_[id].loop_number = loops++;
   }
 
   constexpr void note_uses(int id) {
@@ -11384,8 +11367,8 @@ class Allocator {
       places_[id].address.offset = free_.at[i].offset;
       return free_.erase(i);
     }
-    places_[id].address.offset = scratch_bytes_;
-    scratch_bytes_ += bytes;
+    places_[id].address.offset = scratch_bytes;
+    scratch_bytes += bytes;
   }
 
   // One sample's frames are packed, as a long record's tape comes from beyond the cache.
@@ -11421,8 +11404,6 @@ class Allocator {
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
   List<Block> free_;
-  int scratch_bytes_ = 0;
-  int loops_ = 0;
 };
 
 template <int Size>
@@ -11430,8 +11411,8 @@ constexpr Memory<Size> allocate(Nodes graph, FusionView fusion, Spaces spaces, i
                                 Tuning tuning) {
   Memory<Size> memory{};
   const Allocator allocator(graph, fusion, spaces, tile, tuning.line_bytes, memory.of);
-  memory.scratch_bytes = allocator.scratch_bytes();
-  memory.loops = allocator.loops();
+  memory.scratch_bytes = allocator.scratch_bytes;
+  memory.loops = allocator.loops;
   return memory;
 }
 
@@ -12125,7 +12106,7 @@ class Arrangement {
       int sharer = node.writes_state()         ? state_of(graph_.at, id)
                    : node.kind == Kind::insert ? node.in[0]
                                                : none;
-      for (; sharer != none && levels_.at[sharer] < level;) {
+      while (sharer != none && levels_.at[sharer] < level) {
         levels_.at[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
@@ -12193,7 +12174,6 @@ class Arrangement {
 // Turns each group into straight-line register code. Addresses are kept apart from the code, so
 // kernels that differ only in their addresses are compiled once.
 
-#include <bit>
 #include <cstdint>
 
 namespace fg::detail {
@@ -12295,34 +12275,30 @@ class Emitter {
                places_[id].address);
   }
 
+  constexpr int put_literal(int id) {
+    const Node& node = graph_.at[id];
+    return put(id, {Action::literal, node.type, false, 1, {none, none, none}, node.payload().bits});
+  }
+
   // Registers are remembered by their position in the whole code plus one, so stale ones show.
   constexpr void assign(int id, int position) { registers_.at[id] = first_ + position + 1; }
 
   constexpr int read(int id) {
     if (id == none) return none;
-    if (registers_.at[id] <= first_) {
-      const Node& node = graph_.at[id];
-      assign(id, node.kind == Kind::literal ? put(id, {Action::literal,
-                                                       node.type,
-                                                       false,
-                                                       1,
-                                                       {none, none, none},
-                                                       std::bit_cast<std::uint64_t>(node.number())})
-                                            : put_memory(Action::load, id));
-    }
+    if (registers_.at[id] <= first_)
+      assign(id,
+             graph_.at[id].kind == Kind::literal ? put_literal(id) : put_memory(Action::load, id));
     return registers_.at[id] - first_ - 1;
   }
 
   constexpr void compute(int id) {
     const Node& node = graph_.at[id];
     switch (node.traits().form) {
-      case Form::formula:
-        return assign(id, put(id, {Action::compute,
-                                   node.type,
-                                   false,
-                                   0,
-                                   {read(node.in[0]), read(node.in[1]), read(node.in[2])},
-                                   node.operation()}));
+      case Form::formula: {
+        const int a = read(node.in[0]), b = read(node.in[1]), c = read(node.in[2]);
+        return assign(id,
+                      put(id, {Action::compute, node.type, false, 0, {a, b, c}, node.operation()}));
+      }
       case Form::load:
         return assign(id, read(node.in[0]));
       case Form::sink:
@@ -12443,8 +12419,7 @@ struct LoopPlan {
   int body_end = 0;  // the kernel that ends it
   int loop_number = 0;
   int frame_bytes = 0;
-  int repeated_by =
-      0;  // the kernel of an enclosing loop, at each step of which it runs alike, or none
+  int repeated_by = 0;  // the kernel of an enclosing loop that runs it alike at each step, or none
   bool reversed = false;
   bool stops = false;  // it, or the loop that it reverses, may end before its count
   bool has_reversal = false;
@@ -12873,7 +12848,6 @@ FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int e
 
 #include <bit>
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 namespace fg::detail {
@@ -13178,8 +13152,8 @@ struct Subtrees {
 struct alignas(cache_line) Workspace : Subtrees {
   Arena memory;
   std::vector<Tape> tapes;
-  alignas(cache_line) std::size_t extra_chunks =
-      0;  // claimed by this thread or the next, after their first
+  // Claimed by this thread or the next, after their first.
+  alignas(cache_line) std::size_t extra_chunks = 0;
 };
 
 // The calling thread owns the workspaces of its helpers too, so their results outlive the job.
@@ -13966,9 +13940,9 @@ inline constexpr auto texts_of = list_texts<P>(std::make_integer_sequence<int, P
 // With FG_VERIFY_PLANS, a program checks all its plans before `main`. The project's builds define
 // it.
 
-#if defined(FG_VERIFY_PLANS)
-
 namespace fg::detail {
+
+#if defined(FG_VERIFY_PLANS)
 
 class PlanVerifier {
  public:
@@ -14167,30 +14141,22 @@ class PlanVerifier {
 template <class P>
 inline const bool is_verified = verify(view_of<P>());
 
+#endif
+
 // Whatever runs the plan P calls this.
 template <class P>
 constexpr void have_verified() {
+#if defined(FG_VERIFY_PLANS)
   [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
+#endif
 }
 
 }  // namespace fg::detail
-
-#else
-
-namespace fg::detail {
-
-template <class P>
-constexpr void have_verified() {}
-
-}  // namespace fg::detail
-
-#endif
 
 // ---- fusegrad/backends/cpu/runtime/runner.hpp ----
 // Runs an executable's stages on one tile.
 
 #include <cstddef>
-#include <cstdint>
 
 namespace fg::detail {
 
@@ -14535,8 +14501,7 @@ class KernelFloatMode {
  private:
 #if defined(__SSE2__)
   using Word = std::uint32_t;
-  static constexpr Word kernel_mode =
-      0x9FC0;  // MXCSR: flush to zero, all masks, denormals are zero
+  static constexpr Word kernel_mode = 0x9FC0;  // MXCSR: flush to zero, all masks, subnormals are 0
   static Word read() {
     Word mode = 0;
     asm volatile("stmxcsr %0" : "=m"(mode));
@@ -14867,18 +14832,9 @@ class BatchRun {
 // Runs one sample on the calling thread, with its elements across the lanes. It leaves the
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
 
-#include <algorithm>
 #include <span>
-#include <utility>
 
 namespace fg::FG_SET {
-
-constexpr bool accumulates(Nodes graph) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind == Kind::accumulate) return true;
-  }
-  return false;
-}
 
 constexpr bool writes_tape(std::span<const Placement> places) {
   for (const Placement& place : places) {
@@ -14900,7 +14856,7 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   for (int i = 0; i < spaces.leaves; ++i) bases.of[Spaces::leaf(i)] = leaves[i];
   FG_UNROLL
   for (int i = 0; i < spaces.targets; ++i) {
-    if constexpr (accumulates(P::graph)) targets[i].clear();
+    if constexpr (has_kind(P::graph, Kind::accumulate)) targets[i].clear();
     bases.of[spaces.target(i)] = targets[i].data;
   }
   constexpr bool has_tape = writes_tape({P::memory.of, P::size});
@@ -14928,7 +14884,6 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 namespace fg {
@@ -14972,16 +14927,16 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
   }
 }
 
-// Every tile has scratch memory and tapes of its own. A template, so that only its users compile
-// it.
-template <class Tapes = std::vector<Tape>>
+// Every tile has scratch memory and tapes of its own. Without the template's parameters, programs
+// that never run Unfused would instantiate these vectors too.
+template <class Tapes = std::vector<Tape>, class Runners = std::vector<Runner>>
 FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
                               std::size_t samples, const Team& team,
                               std::span<const Target> targets) {
   struct Memory {
     Arena bytes;
     std::vector<Tapes> tapes;
-    std::vector<std::conditional_t<true, Runner, Tapes>> runners;
+    Runners runners;
   };
   const Lease<Memory> lease;
   Memory& memory = *lease;
@@ -15235,7 +15190,6 @@ constexpr List<bool> find_active(Nodes graph, List<bool> varies, int root, int f
 
 #include <array>
 #include <bit>
-#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -16181,10 +16135,10 @@ class ReverseSweep : Propagator {
   // This step's row of the adjoint of a recorded table.
   constexpr Adjoint row_at_step(Adjoint table, const Node& record) {
     const auto row = [&](int id) {
-      if (id == always || builder_[id].width == 1) return id;
+      if (builder_[id].width == 1) return id;
       return builder_.gather(id, record.in[2], builder_[record.in[1]].width);
     };
-    return table.value == none ? table : Adjoint{row(table.value), row(table.taken)};
+    return table.value == none ? table : both_of(table, row);
   }
 
   // Runs the loop backwards. It carries the adjoint of each state, and a running sum for each
@@ -16696,8 +16650,6 @@ constexpr bool has_solver(Nodes graph, bool differentiated = false) {
   return false;
 }
 
-constexpr bool needs_solver_tangents(Nodes graph) { return has_solver(graph, true); }
-
 class SolverTangents : ForwardSweep {
  public:
   // `active` has a false for each node.
@@ -16899,6 +16851,10 @@ struct MatrixShape {
   constexpr bool operator==(const MatrixShape&) const = default;
   constexpr int position(int row, int col) const {
     return order == Order::row_major ? row * cols + col : col * rows + row;
+  }
+  // The position of the element that is number i when they are read row by row.
+  constexpr int stored_at(int i) const {
+    return order == Order::row_major ? i : position(i / cols, i % cols);
   }
 };
 
@@ -17843,6 +17799,8 @@ using TracedOf = std::conditional_t<(Rows > 0), VarMat<Rows, Width / (Rows > 0 ?
 
 template <class A, class S>
 using TracedLike = TracedOf<width_of<A>, shape_of<A>.rows, shape_of<A>.order, S>;
+template <class A, class S>
+using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
 
 // The node of a value that must have this width and element type.
 template <int Width, class S, class A>
@@ -17972,8 +17930,6 @@ constexpr decltype(auto) seen_like(const Object& object) {
   }
 }
 
-using NoProbe = char;
-
 // `trace` returns a tuple of what the function sees, which is empty for `samples`.
 // By default: a model, or an aggregate of run-time values, which is seen as it is.
 template <class A>
@@ -18002,12 +17958,16 @@ struct Argument {
   }
 };
 
-template <int N, class T>
-struct Argument<Rows<N, T>> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
+// The function sees a stand-in for such an argument, and no object of its type.
+template <int Leaves, bool Batched>
+struct WithoutProbe {
+  static constexpr int leaves = Leaves;
+  static constexpr bool batched = Batched;
+  using Probe = char;
+};
 
+template <int N, class T>
+struct Argument<Rows<N, T>> : WithoutProbe<1, true> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     using S = ScalarOfElement<T>;
@@ -18019,11 +17979,7 @@ struct Argument<Rows<N, T>> {
 };
 
 template <int N, class T>
-struct Argument<Series<N, T>> {
-  static constexpr int leaves = 2;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
+struct Argument<Series<N, T>> : WithoutProbe<2, true> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     const int source = tracer.declare_unnamed(type_of<T>);
@@ -18045,11 +18001,7 @@ constexpr bool can_advance() {
 }
 
 template <>
-struct Argument<Rng> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
+struct Argument<Rng> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
@@ -18062,11 +18014,7 @@ struct Argument<Rng> {
 };
 
 template <>
-struct Argument<Samples> {
-  static constexpr int leaves = 0;
-  static constexpr bool batched = true;
-  using Probe = NoProbe;
-
+struct Argument<Samples> : WithoutProbe<0, true> {
   template <class Scalar>
   static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
     return {};
@@ -18087,11 +18035,7 @@ template <class A>
 concept WrappedReference = !std::is_same_v<std::unwrap_reference_t<A>, A>;
 
 template <WrappedReference A>
-struct Argument<A> {
-  static constexpr int leaves = 1;
-  static constexpr bool batched = false;
-  using Probe = NoProbe;
-
+struct Argument<A> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     return std::tuple(
@@ -18168,7 +18112,6 @@ std::size_t batch_size(const A&... arguments) {
 
 #include <array>
 #include <cstddef>
-#include <type_traits>
 
 namespace fg::detail {
 
@@ -18537,7 +18480,7 @@ struct WithSolverTangents {
     return freeze<Capacity>(builder);
   }
   static constexpr const auto& choose() {
-    if constexpr (needs_solver_tangents(Source::graph)) {
+    if constexpr (has_solver(Source::graph, /*differentiated=*/true)) {
       return Frozen<WithSolverTangents, 3 * Source::graph.size>::graph;
     } else {
       return Source::graph;
@@ -18656,11 +18599,11 @@ namespace fg::detail {
 //   on_gpu, is_collective, fuses       whether it runs on GPUs; on several ranks or GPUs; fused
 //   OnHost<A>, Result<T>               an argument's type on the host; a result's type here
 //   Form<Program>                      that program, or a variant of it for the passes
-//   Arrays                             what runs whole-array expressions; see
-//   language/arrays/executor.hpp takes<Differentiates, A...>()      whether the arguments live
-//   where it needs them steps<Model, Optimizer>()          whether that optimizer can update that
-//   model here Gradient<Model>, make_room(gradient)     the type of a gradient here; readies an
-//   empty one mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
+//   Arrays                             what runs whole-array expressions, as ArrayExecutor does
+//   takes<Differentiates, A...>()      whether the arguments live where it needs them
+//   steps<Model, Optimizer>()          whether that optimizer can update that model here
+//   Gradient<Model>, make_room(g)      the type of a gradient here; readies an empty one
+//   mean<Program>(gradient, a...)      runs a MeanProgram, and returns its Results
 //   step<Program>(model, optimizer, a...)    the same, and updates the model
 //
 // and, unless it is collective,
@@ -18903,10 +18846,8 @@ struct Reshape {
   template <class A>
   static constexpr auto traced(Tracer& tracer, const A& value) {
     using S = ScalarOf<A>;
-    int node = intern<S>(tracer, value);
-    if constexpr (ColumnMajor<A>)
-      node = add_transpose(tracer, node, shape_of<A>.cols, shape_of<A>.rows);
-    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer, node);
+    return TracedOf<width_of<A>, Rows, Order::row_major, S>(tracer,
+                                                            intern_row_major<S>(tracer, value));
   }
 
   template <class A>
@@ -19633,9 +19574,9 @@ struct CarriedState {
                                         (Real<S> && std::is_same_v<Part, State>),
                                     S, ScalarOf<Part>>;
   template <class Part>
-  using Replace = std::conditional_t<
-      Tracing, TracedOf<width_of<Part>, shape_of<Part>.rows, Order::row_major, Scalar<Part>>,
-      PlainShaped<width_of<Part>, shape_of<Part>.rows, Scalar<Part>>>;
+  using Replace =
+      std::conditional_t<Tracing, RowMajorLike<Part, Scalar<Part>>,
+                         PlainShaped<width_of<Part>, shape_of<Part>.rows, Scalar<Part>>>;
   using type = typename ReplacedParts<State, Replace>::type;
 };
 
@@ -20406,18 +20347,6 @@ struct FG_PER_ISA OnProcessor {
     return step_on_host<Program>(self(), arguments...);
   }
 
-  // Each model's step stays on one thread.
-  template <class Program, class... A>
-  void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
-    fg::parallel_for(policy, losses.size(), [&](std::size_t i) {
-      const Team alone;
-      // Dependent, as that back end is defined only below.
-      const BackEnd<std::conditional_t<true, Team, Program>> own(alone);
-      const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
-      losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);
-    });
-  }
-
   template <class Program, class Out, class... A>
   void map(const Out& out, A&... arguments) const {
     if (batch_size<true>(arguments..., out) == 0) return;
@@ -20483,25 +20412,28 @@ template <ThreadPolicy Policy>
 struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
 
-  void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                 std::span<const Target> targets) const {
-    cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
-  }
-};
-
-// Partial, so that only its users compile it.
-template <ThreadPolicy Policy>
-  requires std::same_as<Policy, Unfused>
-struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
-  explicit BackEnd(const Policy& given) : OnProcessor<BackEnd, Policy>(given) {}
-
-  static constexpr bool fuses = false;
+  static constexpr bool fuses = !std::is_same_v<Policy, Unfused>;
   template <class Program>
-  using Form = WithoutFusion<Program>;
+  using Form = std::conditional_t<fuses, Program, WithoutFusion<Program>>;
+
+  // Each model's step stays on one thread.
+  template <class Program, class... A>
+  void step_each(auto& losses, auto& models, auto& optimizers, A&... arguments) const {
+    fg::parallel_for(this->policy, losses.size(), [&](std::size_t i) {
+      const Team alone;
+      const BackEnd<Team> own(alone);
+      const auto step = [&](auto&&... given) { return own.template step<Program>(given...); };
+      losses[i] = step(models[i], optimizers[i], item_of(arguments, i)...);
+    });
+  }
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
-    run_by_passes(program, leaves, samples, team_of(this->policy), targets);
+    if constexpr (fuses) {
+      cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
+    } else {
+      run_by_passes(program, leaves, samples, team_of(this->policy), targets);
+    }
   }
 };
 
@@ -20889,7 +20821,6 @@ FG_PER_ISA constexpr auto lift(const Source& traced, const A& value) {
 // ---- fusegrad/language/functions/derivatives.hpp ----
 // Derivatives as values: inside a function they are traced, and on plain values they run at once.
 
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -20905,7 +20836,7 @@ class TracedCall {
       "fg: a derivative is taken at a real point, but this one is an integer; use fg::cast");
 
  public:
-  using Point = TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, In>;
+  using Point = RowMajorLike<X, In>;
 
  private:
   using Returned = Bare<std::invoke_result_t<F&, Point&, A&...>>;
@@ -20916,7 +20847,7 @@ class TracedCall {
   using Out = std::conditional_t<std::is_same_v<ScalarOf<Y>, Index>, In, ScalarOf<Y>>;
 
  public:
-  using Value = TracedOf<width_of<Y>, shape_of<Y>.rows, Order::row_major, Out>;
+  using Value = RowMajorLike<Y, Out>;
 
   constexpr TracedCall(F& f, const X& x, A&... arguments)
       : tracer_(tracer_of(x)),
@@ -21221,131 +21152,6 @@ constexpr Model init(Rng&& rng) {
 
 }  // namespace fg
 
-// ---- fusegrad/base/flat.hpp ----
-// A model's parameters as one vector.
-
-#include <cstddef>
-#include <limits>
-#include <type_traits>
-#include <vector>
-
-namespace fg {
-namespace detail {
-
-template <class Model>
-inline constexpr int parameter_count = [] {
-  int count = 0;
-  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) { count += L::width; });
-  return count;
-}();
-
-template <class Model>
-constexpr bool trains_only(auto number) {
-  bool only = true;
-  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
-    only = only && std::is_same_v<typename L::value_type, decltype(number)>;
-  });
-  return only;
-}
-
-template <class Model>
-using FlatElement = std::conditional_t<trains_only<Model>(float{}), float, double>;
-
-// Where an array stores the element that is number i when it is read row by row.
-template <class Array>
-constexpr int stored_at(int i) {
-  if constexpr (requires { requires Array::order == Order::column_major; }) {
-    return i % Array::cols() * Array::rows() + i / Array::cols();
-  } else {
-    return i;
-  }
-}
-
-// Users see the parameters row by row, and kernels as they are stored. This calls
-// visit(the position for users, the position for kernels) for each.
-template <class Model, class Visit>
-void for_each_position(Visit visit) {
-  int first = 0;
-  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
-    for (int i = 0; i < L::width; ++i) visit(first + i, first + stored_at<L>(i));
-    first += L::width;
-  });
-}
-
-inline void check_flat_size(std::size_t size, std::size_t count) {
-  if (size != count) fail("the model has ", count, " parameters, but the vector has ", size);
-}
-
-}  // namespace detail
-
-// A solver's vector has doubles in the order of storage, as kernels see the parameters.
-namespace kit {
-
-using detail::Owned;
-using detail::parameter_count;
-
-/// The machine epsilon of the coarsest type among the parameters.
-template <class Model>
-inline constexpr double parameter_epsilon = std::numeric_limits<
-    std::conditional_t<detail::trains_only<Model>(0.0), double, float>>::epsilon();
-
-template <class Model>
-void read_parameters(const Model& model, std::vector<double>& flat) {
-  flat.clear();
-  detail::for_each_trained(model, [&](const auto& array) {
-    flat.insert(flat.end(), array.data(), array.data() + array.size());
-  });
-}
-
-/// Rounds each to its parameter's type.
-template <class Model>
-void write_parameters(const std::vector<double>& flat, Model&& model) {
-  detail::check_lasts<Model>();
-  detail::check_flat_size(flat.size(), parameter_count<Model>);
-  const double* next = flat.data();
-  detail::for_each_trained(model, [&]<class L>(L& array) {
-    for (auto& element : array.values) element = static_cast<typename L::value_type>(*next++);
-  });
-}
-
-/// For each element of parameters_to_vector, its position in read_parameters.
-template <class Model>
-std::vector<std::size_t> storage_order() {
-  std::vector<std::size_t> order(parameter_count<Model>);
-  detail::for_each_position<Model>([&](int seen, int kept) { order[seen] = kept; });
-  return order;
-}
-
-}  // namespace kit
-
-/// All the parameters, in the order of their declaration, with matrices row by row.
-template <class Model>
-auto parameters_to_vector(const Model& model) {
-  Vec<detail::parameter_count<Model>, detail::FlatElement<Model>> flat;
-  static_assert(sizeof flat <= detail::largest_by_value,
-                "fg: parameters_to_vector returns a Vec on the stack, but this model is larger "
-                "than 1 MiB; visit it with fg::for_each_parameter");
-  auto* next = flat.data();
-  detail::for_each_trained(model, [&]<class L>(const L& array) {
-    for (int i = 0; i < L::width; ++i) *next++ = array.values[detail::stored_at<L>(i)];
-  });
-  return flat;
-}
-
-/// The reverse, from any container of numbers.
-template <class Numbers, class Model>
-void vector_to_parameters(const Numbers& flat, Model&& model) {
-  detail::check_lasts<Model>();
-  detail::check_flat_size(static_cast<std::size_t>(flat.size()), detail::parameter_count<Model>);
-  auto next = flat.begin();
-  detail::for_each_trained(model, [&]<class L>(L& array) {
-    for (int i = 0; i < L::width; ++i)
-      array.values[detail::stored_at<L>(i)] = static_cast<typename L::value_type>(*next++);
-  });
-}
-
-}  // namespace fg
-
 // ---- fusegrad/compiler/autodiff/sensitivities.hpp ----
 // The Jacobian of one sample's values by all the parameters of a model, without a tape.
 //
@@ -21387,10 +21193,9 @@ class Sensitivities : ForwardSweep {
   // `apart`, one row's infinite slope stays out of the others.
   constexpr void run(bool apart, auto keep) {
     const int end = active_.size();
-    bool has_loop = false;
+    const bool has_loop = has_kind({builder_.graph().at, end}, Kind::loop);
     for (int id = 0; id < end; ++id) {
       const Node& node = builder_[id];
-      has_loop = has_loop || node.kind == Kind::loop;
       if (node.is_result() || (node.kind == Kind::state && active_[id])) wanted_[node.in[0]] = true;
       if (node.writes_state() && active_[id]) wanted_[node.in[1]] = true;
     }
@@ -21502,6 +21307,121 @@ constexpr List<bool> find_sensitive(Nodes graph, const List<int>& widths) {
 }
 
 }  // namespace fg::detail
+
+// ---- fusegrad/language/calls/flat.hpp ----
+// A model's parameters as one vector.
+
+#include <cstddef>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+namespace fg {
+namespace detail {
+
+template <class Model>
+inline constexpr int parameter_count = [] {
+  int count = 0;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) { count += L::width; });
+  return count;
+}();
+
+template <class Model>
+constexpr bool trains_only(auto number) {
+  bool only = true;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
+    only = only && std::is_same_v<typename L::value_type, decltype(number)>;
+  });
+  return only;
+}
+
+template <class Model>
+using FlatElement = std::conditional_t<trains_only<Model>(float{}), float, double>;
+
+// Users see the parameters row by row, and kernels as they are stored. This calls
+// visit(the position for users, the position for kernels) for each.
+template <class Model, class Visit>
+void for_each_position(Visit visit) {
+  int first = 0;
+  for_each_trained(probe<Owned<Model>>, [&]<class L>(const L& /*array*/) {
+    for (int i = 0; i < L::width; ++i) visit(first + i, first + shape_of<L>.stored_at(i));
+    first += L::width;
+  });
+}
+
+inline void check_flat_size(std::size_t size, std::size_t count) {
+  if (size != count) fail("the model has ", count, " parameters, but the vector has ", size);
+}
+
+}  // namespace detail
+
+// A solver's vector has doubles in the order of storage, as kernels see the parameters.
+namespace kit {
+
+using detail::Owned;
+using detail::parameter_count;
+
+/// The machine epsilon of the coarsest type among the parameters.
+template <class Model>
+inline constexpr double parameter_epsilon = std::numeric_limits<
+    std::conditional_t<detail::trains_only<Model>(0.0), double, float>>::epsilon();
+
+template <class Model>
+void read_parameters(const Model& model, std::vector<double>& flat) {
+  flat.clear();
+  detail::for_each_trained(model, [&](const auto& array) {
+    flat.insert(flat.end(), array.data(), array.data() + array.size());
+  });
+}
+
+/// Rounds each to its parameter's type.
+template <class Model>
+void write_parameters(const std::vector<double>& flat, Model&& model) {
+  detail::check_lasts<Model>();
+  detail::check_flat_size(flat.size(), parameter_count<Model>);
+  const double* next = flat.data();
+  detail::for_each_trained(model, [&]<class L>(L& array) {
+    for (auto& element : array.values) element = static_cast<typename L::value_type>(*next++);
+  });
+}
+
+/// For each element of parameters_to_vector, its position in read_parameters.
+template <class Model>
+std::vector<std::size_t> storage_order() {
+  std::vector<std::size_t> order(parameter_count<Model>);
+  detail::for_each_position<Model>([&](int seen, int kept) { order[seen] = kept; });
+  return order;
+}
+
+}  // namespace kit
+
+/// All the parameters, in the order of their declaration, with matrices row by row.
+template <class Model>
+auto parameters_to_vector(const Model& model) {
+  Vec<detail::parameter_count<Model>, detail::FlatElement<Model>> flat;
+  static_assert(sizeof flat <= detail::largest_by_value,
+                "fg: parameters_to_vector returns a Vec on the stack, but this model is larger "
+                "than 1 MiB; visit it with fg::for_each_parameter");
+  auto* next = flat.data();
+  detail::for_each_trained(model, [&]<class L>(const L& array) {
+    for (int i = 0; i < L::width; ++i) *next++ = array.values[detail::shape_of<L>.stored_at(i)];
+  });
+  return flat;
+}
+
+/// The reverse, from any container of numbers.
+template <class Numbers, class Model>
+void vector_to_parameters(const Numbers& flat, Model&& model) {
+  detail::check_lasts<Model>();
+  detail::check_flat_size(static_cast<std::size_t>(flat.size()), detail::parameter_count<Model>);
+  auto next = flat.begin();
+  detail::for_each_trained(model, [&]<class L>(L& array) {
+    for (int i = 0; i < L::width; ++i)
+      array.values[detail::shape_of<L>.stored_at(i)] = static_cast<typename L::value_type>(*next++);
+  });
+}
+
+}  // namespace fg
 
 // ---- fusegrad/language/calls/residuals.hpp ----
 // Each sample's Jacobian by a model, within a graph.
@@ -21976,9 +21896,6 @@ FG_FRONT constexpr auto apply(A&&... operands) {
 namespace fg {
 namespace detail {
 
-template <class A, class S>
-using RowMajorLike = TracedOf<width_of<A>, shape_of<A>.rows, Order::row_major, S>;
-
 template <class... X>
 constexpr std::tuple<X...> cut_into(Tracer& tracer, int joined) {
   int end = 0;
@@ -21990,7 +21907,7 @@ constexpr std::tuple<X...> cut_into(Tracer& tracer, int joined) {
 
 // The derivative of a `ruled` node of type Y, whose input is the X one after another.
 template <class Rule, class Y, class... X>
-struct OwnRule {
+struct FG_PER_ISA OwnRule {
   using S = ScalarOf<Y>;
 
   template <class Like, class Given>
@@ -22714,19 +22631,16 @@ template <class Whole, class Part>
 FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   constexpr MatrixShape shape = shape_of<Whole>;
   constexpr int count = width_of<Part>, run = ColumnMajor<Whole> ? 1 : count;
-  const auto position = [&](int i) {
-    if constexpr (ColumnMajor<Whole>) return shape.position(i / shape.cols, i % shape.cols);
-    return i;
-  };
   if constexpr (Traced<Whole>) {
     Tracer& tracer = tracer_of(whole, part);
     const int node = node_of<count, ScalarOf<Whole>>(tracer, row_major(part));
     for (int i = 0; i < count; i += run)
-      whole.overwrite(tracer, Whole::width, {position(first + i)}, tracer.slice(node, i, run));
+      whole.overwrite(tracer, Whole::width, {shape.stored_at(first + i)},
+                      tracer.slice(node, i, run));
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
     const auto copy = flat_as<typename Whole::value_type>(part);
-    for (int i = 0; i < count; ++i) whole.values[position(first + i)] = copy.values[i];
+    for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
   }
 }
 
@@ -23094,8 +23008,7 @@ struct FG_PER_ISA Interpolate {
     const Column values(tracer, intern<S>(tracer, ys));
     int results[width_of<X>] = {};
     for (int i = 0; i < width_of<X>; ++i) results[i] = at(points[i], knots, values).node();
-    return TracedOf<width_of<X>, shape_of<X>.rows, Order::row_major, S>(
-        tracer, tracer.concat(results, width_of<X>));
+    return RowMajorLike<X, S>(tracer, tracer.concat(results, width_of<X>));
   }
 
   template <class X, class Xs, class Ys>
@@ -23325,6 +23238,22 @@ FG_PER_ISA constexpr auto matrix_exp(const A& a) {
 #include <type_traits>
 
 namespace fg {
+namespace detail {
+
+// Calls draw<width, element type>(), and gives the result the shape of A.
+template <class A, class Draw>
+FG_PER_ISA constexpr auto draw_like(Draw draw) {
+  constexpr int width = width_of<A>;
+  if constexpr (Matrix<A>) {
+    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
+  } else if constexpr (Real<ScalarOf<A>>) {
+    return draw.template operator()<width, ScalarOf<A>>();
+  } else {
+    return draw.template operator()<width>();
+  }
+}
+
+}  // namespace detail
 
 /// N independent draws from [0, 1), of the model's element type unless one is named.
 template <int N, class Element = void, class T>
@@ -23346,27 +23275,6 @@ FG_PER_ISA constexpr auto normal(Source&& noise) {
   return radius * cos(2 * std::numbers::pi * uniform<N, Element...>(noise));
 }
 
-}  // namespace fg
-
-namespace fg::detail {
-
-// Calls draw<width, element type>(), and gives the result the shape of A.
-template <class A, class Draw>
-FG_PER_ISA constexpr auto draw_like(Draw draw) {
-  constexpr int width = width_of<A>;
-  if constexpr (Matrix<A>) {
-    return apply_primitive<Reshape<shape_of<A>.rows>>(draw_like<Var<width, ScalarOf<A>>>(draw));
-  } else if constexpr (Real<ScalarOf<A>>) {
-    return draw.template operator()<width, ScalarOf<A>>();
-  } else {
-    return draw.template operator()<width>();
-  }
-}
-
-}  // namespace fg::detail
-
-namespace fg {
-
 /// Draws with the shape and the element type of the first argument.
 template <detail::Operand A, class Source>
 FG_PER_ISA constexpr auto uniform_like(const A& /*shape*/, Source&& noise) {
@@ -23383,7 +23291,6 @@ FG_PER_ISA constexpr auto normal_like(const A& /*shape*/, Source&& noise) {
 // ---- fusegrad/language/functions/defaulted.hpp ----
 // An option whose default depends on what it is used for.
 
-#include <ratio>
 #include <utility>
 
 namespace fg {
@@ -24576,7 +24483,6 @@ FG_PER_ISA constexpr auto hardtanh(const A& x, double min_val = -1, double max_v
   return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
 }
 
-// The second template argument of a layer's call keeps units with different flags apart.
 #define FG_ACTIVATION(result)                            \
   template <class X>                                     \
   FG_FRONT constexpr auto operator()(const X& x) const { \
@@ -24755,7 +24661,6 @@ struct Dropout {
 // ---- fusegrad/toolboxes/nn/normalization.hpp ----
 // Layers that rescale their input.
 
-#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -25234,7 +25139,6 @@ constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {
 // ---- fusegrad/language/calls/optimizer.hpp ----
 // Turns an element-wise update rule into an optimizer.
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -25763,7 +25667,7 @@ struct FG_PER_ISA ModelBackEnd {
   }
 
   template <class Rule, class... K>
-  FG_PER_ISA static void apply(auto& to, const auto& from, K... numbers) {
+  static void apply(auto& to, const auto& from, K... numbers) {
     const auto targets = trained_arrays(to), sources = trained_arrays(from);
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
@@ -26708,6 +26612,13 @@ struct ArrayNode {  // NOLINT(bugprone-crtp-constructor-accessibility): nodes ar
     return {all.of.along + all.first_axis(), all.of.along + most_axes};
   }
   std::size_t size() const { return static_cast<const Node&>(*this).extents().size(); }
+
+  // Unless a node has its own, it is one array of its pass.
+  template <class Caller>
+  static constexpr int intern(StreamGraph& graph) {
+    return graph.array(Node::gradients > 0);
+  }
+  FG_INLINE void visit(auto&& f) const { f(static_cast<const Node&>(*this)); }
 };
 
 template <class E>
@@ -26724,7 +26635,6 @@ struct NumberNode : ArrayNode<NumberNode<T>, T> {
   static constexpr int intern(StreamGraph& graph) {
     return graph.number();
   }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 // A view of a named container owns nothing, and so is copied as plain bytes.
@@ -26750,11 +26660,6 @@ struct LeafNode : ArrayNode<LeafNode<T, Keep, Gradient>, T> {
 
   const LeafNode& leaf() const { return *this; }
   const Extents& extents() const { return values.shape; }
-  template <class Caller>
-  static constexpr int intern(StreamGraph& graph) {
-    return graph.array(gradients > 0);
-  }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class T>
@@ -26778,7 +26683,6 @@ struct ArgumentNode : ArrayNode<ArgumentNode<F, Position, Leaf>, typename Leaf::
   static constexpr int intern(StreamGraph& graph) {
     return graph.array(gradients > 0, std::is_same_v<Caller, F> ? Position : none);
   }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class Op, class T, class... Operand>
@@ -26850,11 +26754,6 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
   }
 
   const Extents& extents() const { return to; }
-  template <class Caller>
-  static constexpr int intern(StreamGraph& graph) {
-    return graph.array(gradients > 0);
-  }
-  FG_INLINE void visit(auto&& f) const { f(*this); }
 };
 
 template <class E>
@@ -26901,8 +26800,6 @@ FG_INLINE auto ArrayApplier::apply(const A&... operands) {
 // ---- fusegrad/language/arrays/adjoint.hpp ----
 // The adjoint of a reduction's operand. The graph differentiates the reduction as it would for one
 // sample, and its result is cut into passes where it reduces again.
-
-#include <utility>
 
 namespace fg::detail {
 
@@ -27475,47 +27372,26 @@ auto reduce_axis(const E& x, int axis, bool keepdim) {
 
 }  // namespace detail
 
-template <detail::ArrayExpression E>
-auto sum(const E& x) {
-  return detail::reduce_all<detail::Reduction::sum>(x);
-}
+// Over all elements, and along one axis. A negative axis counts from the end. With `keepdim` the
+// axis stays, with extent 1.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define FG_REDUCTION(over_all, along_axis, how)                           \
+  template <detail::ArrayExpression E>                                    \
+  auto over_all(const E& x) {                                             \
+    return detail::reduce_all<detail::Reduction::how>(x);                 \
+  }                                                                       \
+  template <detail::ArrayExpression E>                                    \
+  auto along_axis(const E& x, int axis, bool keepdim = false) {           \
+    return detail::reduce_axis<detail::Reduction::how>(x, axis, keepdim); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-template <detail::ArrayExpression E>
-auto mean(const E& x) {
-  return detail::reduce_all<detail::Reduction::mean>(x);
-}
+FG_REDUCTION(sum, sum, sum)
+FG_REDUCTION(mean, mean, mean)
+FG_REDUCTION((max), amax, max)
+FG_REDUCTION((min), amin, min)
 
-template <detail::ArrayExpression E>
-auto(max)(const E& x) {
-  return detail::reduce_all<detail::Reduction::max>(x);
-}
-
-template <detail::ArrayExpression E>
-auto(min)(const E& x) {
-  return detail::reduce_all<detail::Reduction::min>(x);
-}
-
-// A negative axis counts from the end. With `keepdim` the axis stays, with extent 1.
-
-template <detail::ArrayExpression E>
-auto sum(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::sum>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto mean(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::mean>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto amax(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::max>(x, axis, keepdim);
-}
-
-template <detail::ArrayExpression E>
-auto amin(const E& x, int axis, bool keepdim = false) {
-  return detail::reduce_axis<detail::Reduction::min>(x, axis, keepdim);
-}
+#undef FG_REDUCTION
 
 template <detail::ArrayExpression E>
 auto norm(const E& x) {
@@ -27739,7 +27615,6 @@ FG_FRONT auto Array<T, Owning>::grad_into(Container&& gradient) const {
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <new>
 
 namespace fg::detail {
@@ -28482,7 +28357,6 @@ struct Vector : std::vector<double> {
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28973,7 +28847,6 @@ SearchResult search_line(const LinePoint& start, double step, SearchLimits limit
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <limits>
 #include <vector>
 
 namespace fg::toolbox {
@@ -29598,7 +29471,7 @@ class FG_PER_ISA Marquardt {
 }  // namespace fg
 
 // ---- fusegrad/toolboxes/solve/problem.hpp ----
-// What least_squares and minimize share: a model that is moved about, and put back after an error.
+// What the solvers share: a model that is moved about, and put back after an error.
 
 #include <utility>
 
@@ -29804,8 +29677,6 @@ FG_PER_ISA SolveReport least_squares(F residual, Model&& model, LevenbergMarquar
 // ---- fusegrad/toolboxes/solve/curvature.hpp ----
 // What L-BFGS remembers of its steps.
 
-#include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -29913,7 +29784,6 @@ struct SavedHistory {
 // The iteration of L-BFGS, within bounds. LBFGS::step and minimize differ in when they stop it.
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -30122,9 +29992,8 @@ class LBFGS : public toolbox::Constrained<Model> {
       return loss;
     };
 
-    Restorer<Target> restorer{model, {}};
-    kit::read_parameters(model, restorer.values);
-    toolbox::Descent descent(evaluate, restorer.values, this->bounds_, evaluations);
+    toolbox::Problem<Target> problem(model);
+    toolbox::Descent descent(evaluate, problem.start(), this->bounds_, evaluations);
     descent.history = history_;
     auto& now = descent.now;
     if (!descent.evaluate(now)) refuse();
@@ -30133,10 +30002,9 @@ class LBFGS : public toolbox::Constrained<Model> {
          left-- > 0 && now.gradient.largest() > options.tolerance_grad;) {
       if (!iterate(descent, left == 0) || descent.evaluations_left == 0) break;
     }
-    kit::write_parameters(now.at, model);
-    kit::read_parameters(model, now.at);  // as rounded to the model's types
+    problem.move_to(now.at);
     if (!kit::all_finite(now.at.data(), now.at.size())) refuse("the update");
-    restorer.values = std::move(now.at);
+    problem.keep();
     history_ = std::move(descent.history);
     ++steps_;
     return first_loss;
@@ -30145,15 +30013,6 @@ class LBFGS : public toolbox::Constrained<Model> {
   using Gradient = kit::Owned<Model>;
   using Vector = toolbox::Vector;
   using History = toolbox::CurvatureHistory;
-
-  template <class Target>
-  struct Restorer {
-    Target& model;
-    Vector values;
-
-    // NOLINTNEXTLINE(bugprone-exception-escape): the vector has the model's size
-    ~Restorer() { kit::write_parameters(values, model); }
-  };
 
   [[noreturn]] static void refuse(const char* what = "the loss or the gradient") {
     kit::fail(what, " is not finite, so nothing was updated; a line search, a smaller lr or a ",
@@ -31146,7 +31005,6 @@ inline std::string checksum_of(const std::vector<StoredTensor>& tensors) {
 #include <cstring>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 namespace fg::detail {
 
@@ -32166,11 +32024,6 @@ std::string read_file(const std::string& path, Check check_start) {
     within_memory(path.c_str(), [&] { bytes.reserve(static_cast<std::size_t>(size) + block); });
   while (more) more = read_block();
   return bytes;
-}
-
-template <class Path>
-std::string read_file(const Path& path) {
-  return read_file(path_text(path), [](std::string_view /*start*/) {});
 }
 
 }  // namespace fg::detail
@@ -34233,13 +34086,9 @@ FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentia
       single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
   const double tolerance = single ? 1e-2 : 1e-5;
   std::vector<double> derivatives;
+  kit::read_parameters(*gradient, derivatives);
   double largest = 0;
-  for_each_trained(*gradient, [&](const auto& array) {
-    for (const double derivative : array.values) {
-      derivatives.push_back(derivative);
-      largest = (std::max)(largest, std::fabs(derivative));
-    }
-  });
+  for (const double derivative : derivatives) largest = (std::max)(largest, std::fabs(derivative));
 
   const double at_centre = loss();
   GradientCheck worst;
@@ -34313,7 +34162,6 @@ FG_PER_ISA GradientCheck check_gradient(F f, const Model& model, const A&... arg
 // What `explain` finds out about a call, and how that reads as text and as Graphviz.
 
 #include <cstddef>
-#include <cstdio>
 #include <iosfwd>
 #include <string>
 #include <vector>
@@ -34420,7 +34268,6 @@ struct Plan {
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace fg::detail {
 
@@ -34629,7 +34476,7 @@ class ArrayDescriber {
     std::size_t buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     std::size_t array_bytes = 0;
     for (const Port<T>& port : pass.ports()) {
-      buffers += port.needs_buffer() ? 1 : 0;
+      buffers += fused && port.needs_buffer() ? 1 : 0;
       if (port.is_summand()) last.flops += pass.size();
       if (!port.walks()) continue;
       array_bytes += pass.size_of(port) * sizeof(T);
@@ -34648,7 +34495,6 @@ class ArrayDescriber {
     // An array that stands several times in the expression, or is broadcast, is fetched once.
     if (fused && last.scratch_bytes == 0) last.bytes = array_bytes;
     const std::size_t block = fused ? (std::min)(pass.size(), block_elements) : pass.size();
-    if (!fused) buffers = cpu::Passes<Chosen>::memory.scratch_bytes / cache_line;
     plan_.scratch_bytes = (std::max)(plan_.scratch_bytes, buffers * block * sizeof(T));
   }
 
@@ -34768,7 +34614,6 @@ inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
 // ---- fusegrad/toolboxes/inspect/health.hpp ----
 // Reports whether a model's parameters learn.
 
-#include <cmath>
 #include <cstdio>
 #include <iosfwd>
 #include <memory>
@@ -35486,11 +35331,9 @@ class CVariables {
     const Entry* leaf = count.kind == Kind::argument ? &leaves_[count.leaf()] : nullptr;
     if (nodes_[loop].loop_kind() == recomputed_loop ||
         (leaf == nullptr && count.kind != Kind::literal)) {
-      fail(
-          "export_c: a gradient through a checkpointed_scan, or through a scan whose step count "
-          "is ",
-          "computed, needs the heap; use a scan whose count is a constant or a member of the "
-          "model");
+      fail("export_c: a gradient through a checkpointed_scan, or through a scan whose step count ",
+           "is computed, needs the heap; use a scan whose count is a constant or a member of the ",
+           "model");
     }
     const auto steps = leaf != nullptr ? static_cast<Index>(leaf->encoding.bits_at(leaf->data))
                                        : static_cast<Index>(count.number());
@@ -35726,7 +35569,7 @@ class CWriter {
     }
   }
 
-  // Gives a text of c_linear.hpp the names that it uses.
+  // Gives a text of c_linalg.hpp the names that it uses.
   void write_block(int out, std::string text) {
     const Node& head = node_at(out);
     const bool has_sides = head.in[1] != none;
@@ -35956,13 +35799,6 @@ struct Forward {
   constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
 };
 
-constexpr bool calls_external(Nodes graph) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind == Kind::external) return true;
-  }
-  return false;
-}
-
 constexpr bool has_open_trajectory(Nodes graph) {
   for (int id = 0; id < graph.size; ++id) {
     if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
@@ -36008,7 +35844,7 @@ FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
                   "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                   "length; give its steps as a template argument");
     using P = cpu::Passes<EvalProgram<T>>;
-    static_assert(!calls_external(P::graph),
+    static_assert(!has_kind(P::graph, Kind::external),
                   "fg: export_c cannot write fg::external, whose code it does not see; export "
                   "the network alone, or write that function with fg's operations");
     if constexpr (can_lower<EvalProgram<T>>) {
@@ -37251,8 +37087,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict take_verdict() {
     Verdict found{};
     read(&found, verdict_, sizeof found);
-    if (found.error == 0 && found.of_peers == 0) return found;
-    clear(verdict_, sizeof found);
+    if (found.error != 0 || found.of_peers != 0) clear(verdict_, sizeof found);
     return found;
   }
 
@@ -37562,7 +37397,6 @@ auto to_host(const std::tuple<Tied...>& objects) {
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 namespace fg {
 namespace detail {
@@ -37688,7 +37522,7 @@ class Device<Batches> {
   Device& operator=(Device&&) = default;
 
   /// What `select` takes, valid until the next call. Two launches, and no wait.
-  template <class Shuffle = detail::gpu::Shuffle>  // so that only its users get the kernels
+  template <class Shuffle = detail::gpu::Shuffle>  // or every translation unit gets the kernels
   detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);
@@ -38092,7 +37926,7 @@ class Binder {
     put(source);
   }
 
-  // A template, so that only its users get the kernel.
+  // A template, or nvcc would compile the kernel into every translation unit.
   template <class Draw = KeyDraw>
   void add_key(Rng* rng) {
     std::byte* const key = uploads_.emplace_back(stream_.allocate(sizeof(std::uint64_t))).get();
@@ -38546,12 +38380,10 @@ struct WithGraph : Operation {
 
 template <class Code>
 struct TracedOperation {
-  static constexpr bool costly = true;
-
   template <class... T>
   FG_DEVICE static typename Code::Element value(T... operands) {
-    typename Code::Element cells[Code::cells] = {0, 0,
-                                                 operands...};  // after the scratch and the sums
+    // The first two cells stand for the scratch memory and the sums.
+    typename Code::Element cells[Code::cells] = {0, 0, operands...};
     Code::run(cells);
     return cells[2 + sizeof...(T)];
   }
@@ -38560,8 +38392,6 @@ struct TracedOperation {
 // One on plain numbers must be `__host__ __device__`.
 template <class Op>
 struct PlainOperation {
-  static constexpr bool costly = true;
-
   template <class T, class... Same>
   FG_DEVICE static T value(T first, Same... rest) {
     return static_cast<T>(Op::value(first, rest...));
@@ -38908,7 +38738,6 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
 // runs every stage on a tile with all its threads, and keeps sums of its own.
 
 #include <cstddef>
-#include <cstdint>
 
 namespace fg::detail::gpu {
 
@@ -39958,7 +39787,6 @@ __global__ void set_hyperparameters(
 // The kernel that turns the blocks' sums into means, in a fixed order, and checks the gradient.
 
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 namespace fg::detail::gpu {
@@ -40093,7 +39921,6 @@ void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials 
 // Launches a program for one model or many.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -40480,8 +40307,6 @@ using UpdateLaunch = ArraysLaunch<Rule, Coefficients, census<Model>.trained, cen
 #include <memory>
 #include <string_view>
 #include <tuple>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace fg {
@@ -40714,12 +40539,34 @@ void to_host_into(Optimizer<Rule, Model>& out, const Device<Optimizer<Rule, Mode
 
 #include <array>
 #include <cstddef>
-#include <iterator>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 namespace fg::detail::gpu {
+
+// The optimizers, and the model of each, as two tuples.
+template <class Model, class Optimizer>
+auto paired(Model& model, Optimizer& optimizer) {
+  const auto tie = [](auto&... each) { return std::tie(each...); };
+  if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
+    return std::pair(std::apply(tie, optimizer), std::apply(tie, model));
+  } else {
+    return std::pair(tie(optimizer), tie(model));
+  }
+}
+
+template <class... O, class... M>
+constexpr bool all_fit(
+    std::type_identity<std::pair<std::tuple<O&...>, std::tuple<M&...>>> /*pairs*/) {
+  return (OptimizerAccess::fits<O, M>() && ...);
+}
+
+template <class Model, class Optimizer>
+using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
+
+template <class Model, class Optimizer>
+using TiedOptimizers = typename Pairs<Model, Optimizer>::first_type;
 
 // Each of the tied Optimizers has its own model, and its own update's launch.
 template <class Program, class Optimizers, class Positions, class Model, class... A>
@@ -40733,17 +40580,15 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
  public:
   explicit StepLaunch(Stream& stream) : stream_(stream), means_(stream) {}
 
-  // `parts` has a model for each optimizer.
-  template <class Parts, class... Passed>
-  auto add(std::tuple<O&...> optimizers, const Parts& parts, BatchShare share,
-           Passed&... arguments) {
+  auto add(BatchShare share, auto& model, auto& optimizer, auto&... arguments) {
+    const auto [optimizers, parts] = paired(model, optimizer);
     Attempts* const attempts = &Access::ledger(stream_, std::get<0>(optimizers))->attempts;
     std::array<UntypedArray, census<State>.trained> gradient;
     UntypedArray* next = gradient.data();
     (std::get<I>(updates_).push_back(
          Access::prepare(stream_, std::get<I>(optimizers), std::get<I>(parts), attempts, next)),
      ...);
-    return means_.add(gradient.data(), share, arguments...);
+    return means_.add(gradient.data(), share, model, arguments...);
   }
 
   void run() {
@@ -40781,40 +40626,11 @@ class StepLaunch<Program, std::tuple<O&...>, std::index_sequence<I...>, Model, A
   std::tuple<std::vector<typename Access::Launch<O>::Call>...> updates_;
 };
 
-// The optimizers, and the model of each, as two tuples.
-template <class Model, class Optimizer>
-auto paired(Model& model, Optimizer& optimizer) {
-  const auto tie = [](auto&... each) { return std::tie(each...); };
-  if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
-    return std::pair(std::apply(tie, optimizer), std::apply(tie, model));
-  } else {
-    return std::pair(tie(optimizer), tie(model));
-  }
-}
-
-template <class... O, class... M>
-constexpr bool all_fit(
-    std::type_identity<std::pair<std::tuple<O&...>, std::tuple<M&...>>> /*pairs*/) {
-  return (OptimizerAccess::fits<O, M>() && ...);
-}
-
-template <class Model, class Optimizer>
-using Pairs = decltype(paired(std::declval<Model&>(), std::declval<Optimizer&>()));
-
 template <class Program, class Model, class Optimizer, class... A>
-struct Training {
-  using Tied = typename Pairs<Model, Optimizer>::first_type;
-  StepLaunch<Program, Tied, std::make_index_sequence<std::tuple_size_v<Tied>>, Bare<Model>,
-             Bare<A>...>
-      launch;
-
-  explicit Training(Stream& stream) : launch(stream) {}
-
-  auto add(BatchShare share, Model& model, Optimizer& optimizer, A&... arguments) {
-    const auto [optimizers, models] = paired(model, optimizer);
-    return launch.add(optimizers, models, share, model, arguments...);
-  }
-};
+using Training =
+    StepLaunch<Program, TiedOptimizers<Model, Optimizer>,
+               std::make_index_sequence<std::tuple_size_v<TiedOptimizers<Model, Optimizer>>>,
+               Bare<Model>, Bare<A>...>;
 
 }  // namespace fg::detail::gpu
 
@@ -40822,7 +40638,6 @@ struct Training {
 // What one GPU does for a mean or a step, whether it has the whole batch or a share of it.
 
 #include <array>
-#include <type_traits>
 
 namespace fg::detail::gpu {
 
@@ -40879,10 +40694,6 @@ struct StepJob : Training<Program, Model, Optimizer, A...> {
   StepJob(Stream& stream, BatchShare share, Model& model, Optimizer& optimizer, A&... arguments)
       : Training<Program, Model, Optimizer, A...>(stream),
         result(this->add(share, model, optimizer, arguments...)) {}
-
-  void run() { this->launch.run(); }
-  auto& means() { return this->launch.means(); }
-  void finish() { this->launch.finish(); }
 
   static void visit_parts(auto optimizer, auto argument, const Model& model, const Optimizer& steps,
                           const A&... arguments) {
@@ -41005,7 +40816,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
       losses[i] = all.add(gpu::whole_batch(item_of(arguments, i)...), models[i], optimizers[i],
                           item_of(arguments, i)...);
     }
-    all.launch.run();
+    all.run();
   }
 
   template <class Program, class Out, class... A>
@@ -41024,7 +40835,6 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
 // Sums, averages and clipping of whole models on a GPU. None of them waits.
 
 #include <array>
-#include <cmath>
 #include <tuple>
 #include <vector>
 
@@ -41383,7 +41193,6 @@ class ThrustArrays {
 // ---- fusegrad/toolboxes/control/plain_values.hpp ----
 // Helpers for the Vecs and Mats that the controllers and the filter hold.
 
-#include <cmath>
 #include <limits>
 
 namespace fg::toolbox::control {
@@ -43351,18 +43160,18 @@ struct External {
 
 /// Functor{}(x), for a functor that takes an Eigen vector and gives one of Out elements.
 template <int Out, std::default_initializable Functor, detail::Operand X>
-constexpr auto external(X&& x) {
+FG_PER_ISA constexpr auto external(X&& x) {
   return detail::apply_primitive<detail::External<Out, Functor, false>>(std::forward<X>(x));
 }
 
 /// The same for a functor with run-time state, which the call was given as std::cref(functor).
 template <int Out, class Functor, detail::Operand X>
-constexpr auto external(detail::Borrowed<const Functor> functor, const X& x) {
+FG_PER_ISA constexpr auto external(detail::Borrowed<const Functor> functor, const X& x) {
   return detail::External<Out, Functor, true>::traced(*functor.graph, x, functor.leaf);
 }
 
 template <int Out, class Functor, detail::Operand X>
-constexpr auto external(const Functor& functor, const X& x) {
+FG_PER_ISA constexpr auto external(const Functor& functor, const X& x) {
   static_assert(!detail::Traced<X>,
                 "fg: in a traced function, a functor with state is a parameter that was passed as "
                 "std::cref(functor); for one without, write fg::external<Out, Functor>(x)");
@@ -43859,7 +43668,6 @@ class Mpi {
 // What a rank tells the others of a mean that it is about to join.
 
 #include <cstdint>
-#include <type_traits>
 
 namespace fg::detail {
 
@@ -43939,7 +43747,6 @@ inline void check_any_samples(const Ranks& ranks, std::size_t shard_samples) {
 #include <cstring>
 #include <optional>
 #include <span>
-#include <type_traits>
 
 namespace fg {
 namespace detail {
@@ -44163,6 +43970,7 @@ struct Piece {
 
 inline constexpr int piece_threads = 128;
 
+// A kernel in a header must be a template.
 template <class P>
 __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
   const P& piece = calls.own();
@@ -44180,7 +43988,6 @@ __global__ void move_pieces(const __grid_constant__ Calls<P> calls) {
 }
 
 // What is added is named by its offset. The arrays that are copied come first, and lie end to end.
-template <class P = Piece>
 class Bucket {
  public:
   explicit Bucket(Stream& stream) : stream_(stream) {}
@@ -44216,18 +44023,18 @@ class Bucket {
   void send_back() { move(stream_.upload(host_.data(), size_), true, {pieces_.data(), copies_}); }
 
  private:
-  void move(const DeviceMemory& memory, bool returns, std::span<P> pieces) {
+  void move(const DeviceMemory& memory, bool returns, std::span<Piece> pieces) {
     std::size_t longest = 0;
-    for (P& piece : pieces) {
+    for (Piece& piece : pieces) {
       piece.bucket = memory.get(), piece.returns = returns;
       longest = piece.bytes > longest ? piece.bytes : longest;
     }
     const auto blocks = static_cast<int>(longest / (16 * piece_threads) + 1);
-    stream_.launch<P>(move_pieces<P>, pieces, blocks, piece_threads, 0);
+    stream_.launch<Piece>(move_pieces<Piece>, pieces, blocks, piece_threads, 0);
   }
 
   Stream& stream_;
-  std::vector<P> pieces_;
+  std::vector<Piece> pieces_;
   std::size_t copies_ = 0;
   std::size_t size_ = 0;
   std::vector<std::byte> host_;
@@ -44264,7 +44071,6 @@ namespace detail::gpu {
 
 // All that ranks exchange or compare: a call's sums, and a hash of each argument and optimizer that
 // lives on the GPU.
-template <class Contents = Bucket<>>
 class RankBucket {
  public:
   RankBucket(Stream& stream, std::span<const Total> targets) : stream_(stream), bucket_(stream) {
@@ -44306,7 +44112,7 @@ class RankBucket {
   void fetch() { bucket_.fetch(); }
 
   // In the order in which they were added.
-  std::uint64_t next_hash() { return *bucket_.template at<std::uint64_t>(hashes_[taken_++]); }
+  std::uint64_t next_hash() { return *bucket_.at<std::uint64_t>(hashes_[taken_++]); }
 
   void average(Communicator& all, std::size_t samples) {
     average<double>(all, samples, 0, first_float_);
@@ -44317,13 +44123,13 @@ class RankBucket {
  private:
   template <class T>
   void average(Communicator& all, std::size_t samples, std::size_t first, std::size_t end) {
-    const std::span sums(bucket_.template at<T>(first), (end - first) / sizeof(T));
+    const std::span sums(bucket_.at<T>(first), (end - first) / sizeof(T));
     all.all_reduce(sums);
     for (T& sum : sums) sum /= static_cast<T>(samples);
   }
 
   Stream& stream_;
-  Contents bucket_;
+  Bucket bucket_;
   std::size_t first_float_ = 0;
   std::size_t end_of_sums_ = 0;
   std::vector<std::size_t> hashes_;
@@ -44355,7 +44161,7 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     if (shards) own.separate(all.rank());
 
     std::optional<Job<Program, A...>> job;
-    std::optional<RankBucket<>> bucket;
+    std::optional<RankBucket> bucket;
     std::size_t samples = 0;
     const std::size_t shard_samples = all.together(Intent::mean, [&](Intent& intent) {
       samples = shards ? batch_size<true>(as_on_host(arguments)...) : whole_batch(arguments...).end;

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/plan/view.hpp"
 #include "fusegrad/toolboxes/inspect/plan.hpp"
 

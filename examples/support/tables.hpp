@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <fusegrad/toolboxes/io/table/load_table.hpp>
+#include <fusegrad/io.hpp>
 #include <stdexcept>
 #include <string>
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 ISA = r"\d(avx|avx2|avx512|sse2|sse4|neon|generic|emulated\d+)(_[a-z_]+)?"
 MARKED = re.compile(ISA)
-COMPUTES = re.compile(rf"\._ZZ?NK?2fg6detail(\d?{ISA}|(4simd|3ops).*B\d?{ISA})")
+COMPUTES = re.compile(rf"\.text\._ZZ?NK?2fg6detail(\d?{ISA}|(4simd|3ops).*B\d?{ISA})")
 OURS_OR_STANDARD = re.compile(r"_ZZ*N?[KRO]*(2fg|St|9__gnu_cxx)")
 
 

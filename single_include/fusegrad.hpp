@@ -21120,7 +21120,7 @@ namespace fg {
 /// Calls `reset_parameters(rng)` on every layer that has it: members first, then their owner, which
 /// may adjust them. A bare Param keeps its value.
 template <class Model>
-constexpr void init(Model&& model, Rng& rng) {
+FG_PER_ISA constexpr void init(Model&& model, Rng& rng) {
   using M = std::remove_reference_t<Model>;
   if constexpr (detail::is_reflectable<detail::Bare<M>>() && !detail::Leaf<M>) {
     detail::for_each_member(model, [&](auto& member) { fg::init(member, rng); });
@@ -21136,7 +21136,7 @@ constexpr void init(Model&& model, Rng& rng) {
 }
 
 template <class Model>
-constexpr Model init(Rng& rng) {
+FG_PER_ISA constexpr Model init(Rng& rng) {
   static_assert(sizeof(Model) <= detail::largest_by_value,
                 "fg: init<Model>(rng) returns the model on the stack, but this one is larger than "
                 "1 MiB. Make it with std::make_unique<Model>(), and call fg::init(*model, rng)");
@@ -21146,7 +21146,7 @@ constexpr Model init(Rng& rng) {
 }
 
 template <class Model>
-constexpr Model init(Rng&& rng) {
+FG_PER_ISA constexpr Model init(Rng&& rng) {
   return fg::init<Model>(rng);
 }
 

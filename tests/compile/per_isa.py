@@ -14,7 +14,8 @@ from pathlib import Path
 
 ISA = r"\d(avx|avx2|avx512|sse2|sse4|neon|generic|emulated\d+)(_[a-z_]+)?"
 MARKED = re.compile(ISA)
-COMPUTES = re.compile(rf"\.text\._ZZ?NK?2fg6detail(\d?{ISA}|(4simd|3ops).*B\d?{ISA})")
+KERNEL = re.compile(rf"\.text\._ZZ?NK?2fg6detail\d?{ISA}")
+FORMULA = re.compile(rf"\.text\._ZZ?NK?2fg6detail(4simd|3ops).*B\d?{ISA}")
 OURS_OR_STANDARD = re.compile(r"_ZZ*N?[KRO]*(2fg|St|9__gnu_cxx)")
 
 
@@ -40,7 +41,10 @@ def unmarked_in(path: Path) -> set[str]:
         elif (found := re.fullmatch(r"\w+ R_\w+ +([^-+]+).*", line)) and "._Z" in user:
             users[section_of.get(found[1], found[1])].add(user)
 
-    reached = {section for section in section_of.values() if COMPUTES.search(section)}
+    reached = set(filter(KERNEL.match, section_of.values()))
+    # The shim runs a GPU's kernels, and so their formulas, as functions of the host.
+    if not any("2fg6detail3gpu" in symbol for symbol in shared):
+        reached |= set(filter(FORMULA.match, section_of.values()))
     waiting = list(reached)
     while waiting:
         new = users[waiting.pop()] - reached

@@ -7617,12 +7617,13 @@ concept View = is_rows<V> || is_series<V>;
 // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
 // goes for a user's function too, into which a front would be inlined.
 #if FG_OPTIMIZED
-#define FG_INLINE [[gnu::always_inline]] FG_PER_ISA FG_TARGET inline
+#define FG_ALWAYS_INLINE [[gnu::always_inline]]
 #define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
 #else
-#define FG_INLINE FG_PER_ISA FG_TARGET inline
+#define FG_ALWAYS_INLINE
 #define FG_INLINE_LAMBDA FG_TARGET
 #endif
+#define FG_INLINE FG_ALWAYS_INLINE FG_PER_ISA FG_TARGET inline
 #if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
 #define FG_FRONT FG_INLINE
 #else
@@ -7673,7 +7674,8 @@ namespace detail {
 // Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
 // vector of 32-bit words on any instruction set.
 template <class Word, int Count>
-FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
+FG_ALWAYS_INLINE FG_HOST_DEVICE constexpr void threefry(std::uint64_t key, Word (&low)[Count],
+                                                        Word (&high)[Count]) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto key_low = static_cast<std::uint32_t>(key);
   const auto key_high = static_cast<std::uint32_t>(key >> 32);
@@ -14182,7 +14184,7 @@ inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) 
   tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
 }
 
-class Runner {
+class FG_PER_ISA Runner {
  public:
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)
@@ -25394,8 +25396,8 @@ class Optimizer {
   }
 
   template <class T, std::size_t Coefficients>
-  static auto update_of(const auto& all, std::size_t at, const T* gradient,
-                        const std::array<double, Coefficients>& coefficients) {
+  FG_PER_ISA static auto update_of(const auto& all, std::size_t at, const T* gradient,
+                                   const std::array<double, Coefficients>& coefficients) {
     std::array<T*, 1 + Rule::moments> state{};
     for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
     std::array<T, Coefficients> numbers;

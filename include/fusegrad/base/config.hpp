@@ -17,12 +17,13 @@
 // Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
 // goes for a user's function too, into which a front would be inlined.
 #if FG_OPTIMIZED
-#define FG_INLINE [[gnu::always_inline]] FG_PER_ISA FG_TARGET inline
+#define FG_ALWAYS_INLINE [[gnu::always_inline]]
 #define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
 #else
-#define FG_INLINE FG_PER_ISA FG_TARGET inline
+#define FG_ALWAYS_INLINE
 #define FG_INLINE_LAMBDA FG_TARGET
 #endif
+#define FG_INLINE FG_ALWAYS_INLINE FG_PER_ISA FG_TARGET inline
 #if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
 #define FG_FRONT FG_INLINE
 #else

@@ -15,7 +15,8 @@ namespace detail {
 // Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no multiplication, so Word may be a
 // vector of 32-bit words on any instruction set.
 template <class Word, int Count>
-FG_FORMULA constexpr void threefry(std::uint64_t key, Word (&low)[Count], Word (&high)[Count]) {
+FG_ALWAYS_INLINE FG_HOST_DEVICE constexpr void threefry(std::uint64_t key, Word (&low)[Count],
+                                                        Word (&high)[Count]) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto key_low = static_cast<std::uint32_t>(key);
   const auto key_high = static_cast<std::uint32_t>(key >> 32);

@@ -261,8 +261,8 @@ class Optimizer {
   }
 
   template <class T, std::size_t Coefficients>
-  static auto update_of(const auto& all, std::size_t at, const T* gradient,
-                        const std::array<double, Coefficients>& coefficients) {
+  FG_PER_ISA static auto update_of(const auto& all, std::size_t at, const T* gradient,
+                                   const std::array<double, Coefficients>& coefficients) {
     std::array<T*, 1 + Rule::moments> state{};
     for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
     std::array<T, Coefficients> numbers;

@@ -31,7 +31,7 @@ inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) 
   tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
 }
 
-class Runner {
+class FG_PER_ISA Runner {
  public:
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)

@@ -88,7 +88,7 @@ struct InCells : DeviceOperations {
   }
 
   template <class P, int Number, int At>
-  using Memory = Cell<cell_at<P>(P::code.addresses[At])>;
+  using Memory = Cell<cell_at<P>(entry_of<InstructionsOf<P>, At>.address)>;
 };
 
 template <class P, class T, int... Number>

@@ -46,9 +46,9 @@ struct InBlock : DeviceOperations {
   // Results have their kernel's own shape.
   template <class P, int Number, int At>
   static constexpr auto memory() {
-    constexpr KernelCode kernel = P::code.kernels[Number];
-    constexpr Instruction code = P::code.instructions[At];
-    constexpr Address address = P::code.addresses[At];
+    constexpr KernelCode kernel = entry_of<KernelsOf<P>, Number>;
+    constexpr Instruction code = entry_of<InstructionsOf<P>, At>.code;
+    constexpr Address address = entry_of<InstructionsOf<P>, At>.address;
     constexpr bool result = code.width == 0;
     return lower_ref<P, ElementOf<result ? kernel.type : code.type>,
                      (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,

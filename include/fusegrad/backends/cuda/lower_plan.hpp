@@ -30,10 +30,10 @@ constexpr auto lower_staging() {
 
 template <class P, int Number, int Ahead>
 constexpr auto lower_request() {
-  if constexpr (arrival_at<P>(Number) == none) {
+  if constexpr (arrival_at<P, Number> == none) {
     return Together<>{};
   } else {
-    using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P>(Number)], false>;
+    using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P, Number>], false>;
     return RequestRows<View, InboxAt<P, Number>, Ahead>{};
   }
 }
@@ -47,7 +47,7 @@ template <class P>
 constexpr int end_of_arrivals() {
   int end = count_once(P::fusion);
   for (int stage = end; stage < P::fusion.count; ++stage) {
-    if (arrival_at<P>(stage) != none) end = stage + 1;
+    if (arrival_of<P>(HeadsOf<P>::read(stage).node) != none) end = stage + 1;
   }
   return end;
 }

@@ -43,14 +43,16 @@ constexpr auto lower_fragments() {
 
 // The leaf of the view whose inbox a stage unloads, or `none`.
 template <class P>
-constexpr int arrival_at(int stage) {
-  const Node& head = P::graph.nodes[P::fusion.groups[stage].first];
+constexpr int arrival_of(const Node& head) {
   return head.kind == Kind::row && P::shared.inbox[head.leaf()] != none ? head.leaf() : none;
 }
 
 template <class P, int Number>
-using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
-                      P::graph.nodes[P::fusion.groups[Number].first].storage()>;
+inline constexpr int arrival_at = arrival_of<P>(entry_of<HeadsOf<P>, Number>.node);
+
+template <class P, int Number>
+using InboxAt = Inbox<P::shared.inbox[arrival_at<P, Number>], entry_of<KernelsOf<P>, Number>.width,
+                      entry_of<HeadsOf<P>, Number>.node.storage()>;
 
 template <class P, int First, int End>
 struct Range;
@@ -60,16 +62,16 @@ constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
   if constexpr (is_fused(S::head)) {
     return Fused<S, Body<Positions, Steps...>>{};
   } else if constexpr (S::head == Kind::loop) {
-    constexpr LoopPlan loop = loops_of<P>[Number];
+    constexpr LoopPlan loop = entry_of<HeadsOf<P>, Number>.loop;
     using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
     return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
                 typename Range<P, Number + 1, loop.body_end>::type>{};
   } else if constexpr (S::head == Kind::accumulate_packed) {
     using Code = Body<Positions, Steps...>;
-    constexpr int slot = P::sums.layout.slot_of[P::fusion.groups[Number].first];
+    constexpr int slot = P::sums.layout.slot_of[entry_of<HeadsOf<P>, Number>.id];
     return Alone<S, decltype(lower_fragments<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
-  } else if constexpr (arrival_at<P>(Number) != none) {
-    return Unload<S, InBlock::Memory<P, Number, P::code.kernels[Number].first>,
+  } else if constexpr (arrival_at<P, Number> != none) {
+    return Unload<S, InBlock::Memory<P, Number, entry_of<KernelsOf<P>, Number>.first>,
                   InboxAt<P, Number>>{};
   } else {
     return Alone<S, typename Steps::Memory...>{};

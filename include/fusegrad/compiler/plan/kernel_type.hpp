@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "fusegrad/compiler/plan/code.hpp"
+#include "fusegrad/compiler/plan/entries.hpp"
 
 namespace fg::detail {
 
@@ -83,11 +83,11 @@ class KernelType {
   template <int Position, class Op, class T, int... I>
   static auto computation(std::integer_sequence<int, I...> /*operands*/)
       -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
-                 P::code.instructions[Position].in[I]...>;
+                 entry_of<InstructionsOf<P>, Position>.code.in[I]...>;
 
   template <int Position>
   static auto step() {
-    constexpr Instruction own = P::code.instructions[Position];
+    constexpr Instruction own = entry_of<InstructionsOf<P>, Position>.code;
     if constexpr (own.action == Action::literal) {
       return Literal<own.bits>{};
     } else if constexpr (own.action == Action::compute) {
@@ -104,7 +104,7 @@ class KernelType {
       -> Body<decltype(positions), decltype(step<First + I>())...>;
 
  public:
-  static constexpr KernelCode code = P::code.kernels[Number];
+  static constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
   using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
                   code.option, code.bits>;
   using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));

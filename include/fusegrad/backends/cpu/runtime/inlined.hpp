@@ -52,8 +52,7 @@ class Inlined {
 
  private:
   // A kernel that is called makes all scratch values live in memory, so short ones are not.
-  static constexpr bool is_short(int kernel) {
-    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+  static constexpr bool is_short(const Node& head) {
     return head.is_elementwise() || head.kind == Kind::identity ||
            operations_of(P::graph, head) <= CpuTuning::most_inlined_effort;
   }
@@ -65,13 +64,12 @@ class Inlined {
 
   template <int Scope, int Number>
   FG_INLINE void run_kernel() const {
-    constexpr KernelCode code = P::code.kernels[Number];
-    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
-                  code.head == Kind::end_loop) {
+    constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
+    if constexpr (entry_of<HeadsOf<P>, Number>.node.scope != Scope || code.head == Kind::end_loop) {
       return;
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
-    } else if constexpr (is_short(Number)) {
+    } else if constexpr (is_short(entry_of<HeadsOf<P>, Number>.node)) {
       run_placed<P, Number>({bases.of, sample});
     } else {
       kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
@@ -81,13 +79,14 @@ class Inlined {
   // What instruction I of a kernel points to.
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
-    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    constexpr Address address =
+        entry_of<InstructionsOf<P>, entry_of<KernelsOf<P>, Number>.first + I>.address;
     return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
   FG_INLINE LoopState enter_loop() const {
-    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    constexpr const LoopPlan& loop = entry_of<HeadsOf<P>, Number>.loop;
     if constexpr (loop.reversed) {
       return named<LoopState, Number, 1>();
     } else {
@@ -101,7 +100,7 @@ class Inlined {
 
   template <int Number>
   FG_INLINE void run_loop() const {
-    constexpr LoopPlan loop = loops_of<P>[Number];
+    constexpr LoopPlan loop = entry_of<HeadsOf<P>, Number>.loop;
     LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
     [[maybe_unused]] std::byte* frames = nullptr;
     if constexpr (loop.frame_bytes > 0)
@@ -114,7 +113,7 @@ class Inlined {
         constexpr int space = P::spaces.frame(loop.loop_number);
         copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
-      run_scope<P::fusion.groups[Number].first, Number + 1>(
+      run_scope<entry_of<HeadsOf<P>, Number>.id, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
       if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
     }

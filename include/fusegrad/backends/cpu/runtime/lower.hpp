@@ -26,9 +26,9 @@ using Passes = Planned<Function, FG_LANE_BYTES>;
 
 struct OnLanes {
   template <class P, int Number, int At>
-  using Memory =
-      Values<ElementOf<P::code.instructions[At].type>,
-             P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
+  using Memory = Values<ElementOf<entry_of<InstructionsOf<P>, At>.code.type>,
+                        entry_of<InstructionsOf<P>, At>.code.per_sample ? P::tile : 0,
+                        entry_of<InstructionsOf<P>, At>.code.width>;
 
   template <class Op, class T, int Arity>
   using Operation = typename ops::Vectorized<Op>::type;

@@ -22,10 +22,11 @@ void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
 // Over a register or two, looking up the addresses would take longer than the work.
 template <class P, int Number>
 constexpr Kernel stage_kernel() {
-  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+  constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
+  if constexpr (P::direct && code.head == Kind::map) {
     return placed_kernel<P, Number>;
   } else {
-    return kernel_at<P, P::code.kernels[Number].same_as>;
+    return kernel_at<P, code.same_as>;
   }
 }
 

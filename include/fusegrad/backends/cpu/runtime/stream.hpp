@@ -33,7 +33,8 @@ struct StreamLoop {
 
   template <int I, class Step>
   FG_INLINE static T* locate(T* const* bases, std::size_t first, std::size_t pitch) {
-    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    constexpr Address address =
+        entry_of<InstructionsOf<P>, entry_of<KernelsOf<P>, Number>.first + I>.address;
     if constexpr (Step::action == Action::compute || Step::action == Action::literal) {
       return nullptr;
     } else if constexpr (address.space == Spaces::scratch) {

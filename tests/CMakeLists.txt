@@ -27,11 +27,11 @@ include(Backend.cmake)
 
 # These take long, and are built only when they are named, or for a GPU.
 if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups compile cuda driver examples gpus replay thrust ${slow_groups})
+  set(named_groups compile cuda driver examples gpus order replay thrust ${slow_groups})
 endif()
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts kit limits resume tables verifier)
+set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts kit limits order resume tables verifier)
 # These test the graph more than its kernels, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules

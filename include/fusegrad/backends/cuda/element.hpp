@@ -8,6 +8,7 @@
 #include "fusegrad/backends/cuda/tuning.hpp"
 #include "fusegrad/compiler/plan/kernel_type.hpp"
 #include "fusegrad/compiler/plan/passes.hpp"
+#include "fusegrad/compiler/plan/renumber.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
 #include "fusegrad/language/functions/custom.hpp"
 
@@ -103,8 +104,8 @@ auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(lower_element<ElementPlan<Program>, T>(
-    std::make_integer_sequence<int, ElementPlan<Program>::fusion.count>{}));
+using ElementCodeOf = decltype(lower_element<ElementPlan<Renumbered<Program>>, T>(
+    std::make_integer_sequence<int, ElementPlan<Renumbered<Program>>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
 template <class Op, class T, int... Operand>

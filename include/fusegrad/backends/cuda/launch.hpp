@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "fusegrad/backends/cuda/arguments.hpp"
+#include "fusegrad/backends/cuda/draw_numbers.hpp"
 #include "fusegrad/backends/cuda/tapes.hpp"
 #include "fusegrad/backends/cuda/totals.hpp"
+#include "fusegrad/compiler/plan/renumber.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
 #include "fusegrad/language/calls/checks.hpp"
 
@@ -19,25 +21,40 @@ BatchShare whole_batch(const A&... arguments) {
   return {0, samples, samples};
 }
 
+// The program without any trace of the order in which a compiler evaluates operands.
+template <class Program>
+using Portable = std::conditional_t<(count_draws(Renumbered<Program>::graph) > 0),
+                                    WithDrawNumbers<Renumbered<Program>>, Renumbered<Program>>;
+
 template <class Program>
 constexpr auto form_for_gpu() {
   if constexpr (!PermitsRounding<Program>) {
-    return Program{};
+    return Portable<Program>{};
   } else if constexpr (!has_tensor_cores()) {
-    return typename Program::InFloats{};
+    return Portable<typename Program::InFloats>{};
   } else {
-    using InFloats = typename Program::InFloats;
+    using InFloats = Portable<typename Program::InFloats>;
     using Form = Rounded<InFloats, InFragments>;
     return std::conditional_t<Form::packed.changes_graph, Form, InFloats>{};
+  }
+}
+
+template <class Form, class... A>
+auto leaves_for() {
+  if constexpr (TakesDrawNumbers<Form>) {
+    return Leaves<A..., Vec<Form::draws, Index>>{};
+  } else {
+    return Leaves<A...>{};
   }
 }
 
 template <class Program, class... A>
 class TileLaunch {
   using Form = decltype(form_for_gpu<Program>());
+  using AllLeaves = decltype(leaves_for<Form, A...>());
 
  public:
-  using P = Plan<Form, Leaves<A...>>;
+  using P = Plan<Form, AllLeaves>;
 
   explicit TileLaunch(Stream& stream) : stream_(stream) {}
 
@@ -47,7 +64,7 @@ class TileLaunch {
 #if !defined(FG_TILES_ONLY)
     if constexpr (Program::mode == Mode::batch && P::tile > smallest_tile) {
       if (share.end - share.first <= std::size_t{smallest_tile} * stream_.multiprocessors())
-        return add_as<Plan<Form, Leaves<A...>, true>>(share, arguments...);
+        return add_as<Plan<Form, AllLeaves, true>>(share, arguments...);
     }
 #endif
     add_as<P>(share, arguments...);
@@ -106,6 +123,7 @@ class TileLaunch {
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
     [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
     (binder.bind(arguments), ...);
+    if constexpr (TakesDrawNumbers<Form>) binder.add(Form::draw_numbers);
 
     const TapeSizes<Q> tapes(bytes);
     std::size_t block_bytes = Q::global_tapes;

@@ -37,9 +37,10 @@ class ForwardSweep {
   constexpr Dual run(int seed, int root) {
     const bool has_loop = passes_loop();
     const int end = active_.size();
+    if (has_loop) own_nodes_.find(builder_, variable_, end);
     tangents_[0] = seed;
     for (int id = variable_ + 1; id < end; ++id) {
-      if (has_loop) replay_.copy(id);
+      if (has_loop && own_nodes_.holds(id)) replay_.copy(id);
       const Node& node = builder_[id];
       const bool wanted = needs_tangent(id);
       const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
@@ -280,6 +281,7 @@ class ForwardSweep {
   int variable_;
   int directions_;
   Hazards hazards_;
+  OwnNodes own_nodes_;
   Replay replay_;
   Funnels funnels_;
   List<int> tangents_;

@@ -6,6 +6,7 @@
 #include "fusegrad/compiler/autodiff/activity.hpp"
 #include "fusegrad/compiler/autodiff/hazards.hpp"
 #include "fusegrad/compiler/autodiff/slopes.hpp"
+#include "fusegrad/compiler/graph/order.hpp"
 #include "fusegrad/compiler/graph/replay.hpp"
 #include "fusegrad/compiler/ops/elementary.hpp"
 
@@ -32,7 +33,9 @@ class Funnels {
     long long most_saved = 0;
     int entry = none;
     bool has_branched = false;
-    for (int id = exit, ways_in = 1; id >= variable_; --id) {
+    const List<int> order = list_active(builder_, active_, variable_, exit);
+    for (int at = order.size() - 1, ways_in = 1; at >= 0; --at) {
+      const int id = order.at[at];
       if (id != exit && uses_within[id] == 0) continue;
       const Node& node = builder_[id];
       const long long saved = work * (directions - outputs) - outputs * node.width * directions;
@@ -56,7 +59,9 @@ class Funnels {
     List<int> adjoints(exit + 1);  // 0 for none, as the variable comes after a node
     adjoints[exit] = add_identity(builder_, outputs, builder_[exit].type);
     bool has_branched = false;
-    for (int id = exit; id > entry; --id) {
+    const List<int> order = list_active(builder_, active_, variable_, exit);
+    for (int at = order.size() - 1; order.at[at] != entry; --at) {
+      const int id = order.at[at];
       if (adjoints[id] == 0) continue;
       const Node node = builder_[id];
       has_branched = has_branched || node.applies<ops::Where>();

@@ -42,7 +42,8 @@ class Differentiation {
   constexpr int pull_back(int adjoint, int taken = always) const {
     List<bool> active(active_.size());
     for (int id = variable_; id < active.size(); ++id) active[id] = active_[id];
-    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, {adjoint, taken});
+    return ReverseSweep(builder_, std::move(active), root_, variable_)
+        .adjoint_of(variable_, {adjoint, taken});
   }
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusegrad/compiler/autodiff/propagate.hpp"
+#include "fusegrad/compiler/graph/order.hpp"
 #include "fusegrad/compiler/graph/replay.hpp"
 
 namespace fg::detail {
@@ -21,9 +22,13 @@ namespace fg::detail {
 // Allocator.
 class ReverseSweep : Propagator {
  public:
-  // `active` is what find_active gives for `root`.
-  constexpr ReverseSweep(Builder& builder, List<bool> active, int root)
-      : Propagator(builder, std::move(active)), root_(root), end_(active_.size()) {}
+  // `active` is what find_active gives for `root` and `first`.
+  constexpr ReverseSweep(Builder& builder, List<bool> active, int root, int first = 0)
+      : Propagator(builder, std::move(active)),
+        root_(root),
+        first_(first),
+        end_(active_.size()),
+        order_(list_active(builder, active_, first, root)) {}
 
   // Adds the results that accumulate the gradient of each active argument. `seed` is the root's
   // adjoint.
@@ -59,7 +64,9 @@ class ReverseSweep : Propagator {
 
   // Visits the nodes of one scope that lie between two others, last first.
   constexpr void sweep(AdjointTable& table, int scope, int before_first, int end) {
-    for (int id = end - 1; id > before_first; --id) {
+    for (int i = order_.size(); i-- > 0;) {
+      const int id = order_.at[i];
+      if (id <= before_first || id >= end) continue;
       const Node node = builder_[id];
       if (node.scope != scope) continue;
       if (node.kind == Kind::end_loop) {
@@ -75,8 +82,12 @@ class ReverseSweep : Propagator {
   constexpr bool branches_after(int loop) {
     while (builder_[loop].scope != none) loop = builder_[loop].scope;
     if (builder_[loop].is_reversed_loop()) loop = builder_[loop].in[0];
-    for (int id = loop; id < end_; ++id) {
-      if (active_[id] && rejects(builder_[id])) return true;
+    const bool as_traced = builder_.node_order() == NodeOrder::as_traced;
+    bool after = loop < first_;
+    for (const int id : order_) {
+      after = after ||
+              (as_traced ? id >= loop : is_within(builder_.graph().at, builder_[id].scope, loop));
+      if (after && id < end_ && active_[id] && rejects(builder_[id])) return true;
     }
     return seed_is_conditional_;
   }
@@ -123,6 +134,10 @@ class ReverseSweep : Propagator {
       const bool boundary = node.scope == loop && (node.kind == Kind::carry || node.writes_state());
       if (boundary || !is_within(builder_.graph().at, node.scope, loop)) continue;
       if (replay.copy(id) != id) active_.push(active_[id]);
+    }
+    for (int i = 0, count = order_.size(); i < count; ++i) {
+      const int id = order_[i];
+      if (id != loop && replay[id] != id) order_.push(replay[id]);
     }
   }
 
@@ -173,8 +188,8 @@ class ReverseSweep : Propagator {
       end_carry(state.adjoint, inner.has(carry) ? inner.of(carry) : Adjoint{});
       leaving.push({builder_[carry].in[0], state.adjoint});
     }
-    for (int id = 0; id < end; ++id) {
-      if (!inner.has(id) || builder_[id].scope == loop) continue;
+    for (const int id : order_) {
+      if (id >= end || !inner.has(id) || builder_[id].scope == loop) continue;
       const Adjoint sum = start_carry(id, {}, guarded);
       end_carry(sum, algebra_.add(sum, inner.of(id)));
       leaving.push({id, sum});
@@ -189,7 +204,9 @@ class ReverseSweep : Propagator {
   }
 
   int root_;
+  int first_;
   int end_;  // of the nodes that came before the sweep
+  List<int> order_;
   bool seed_is_conditional_ = false;
 };
 

@@ -15,9 +15,10 @@ class RoundingBound : ForwardSweep {
 
   constexpr int of(int root) {
     const bool copies = passes_loop();
+    if (copies) own_nodes_.find(builder_, variable_, active_.size());
     tangents_[0] = last_digit(variable_);
     for (int id = variable_ + 1; id < active_.size(); ++id) {
-      if (copies) replay_.copy(id);
+      if (copies && own_nodes_.holds(id)) replay_.copy(id);
       tangents_[id - variable_] = needs_tangent(id) ? bound_for(id) : none;
     }
     return dense(root);

@@ -55,7 +55,7 @@ class SolverTangents : ForwardSweep {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
       } else if (id < last_ && node.applies<ops::AskedTangent>()) {
         replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
-      } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
+      } else if (id < last_ && !enters(id) && needs_tangent(id)) {
         tangents_[id] = tangent_within(id);
       }
     }
@@ -74,7 +74,8 @@ class SolverTangents : ForwardSweep {
       depth += int{node.applies<ops::SolverStart>()} - int{node.applies<ops::SolverEnd>()};
     }
     if (!builder_[end].differentiated) return false;
-    first_ = start, last_ = end;
+    last_ = end;
+    own_nodes_.find(builder_, start, end);
     List<bool> varies(end);
     int asked = start;
     for (int id = 0; id < end; ++id) {
@@ -87,7 +88,9 @@ class SolverTangents : ForwardSweep {
     return true;
   }
 
-  constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
+  constexpr bool enters(int id) const {
+    return !own_nodes_.holds(id) || builder_[id].kind == Kind::argument;
+  }
 
   constexpr int tangent_within(int id) {
     const Node node = builder_[id];
@@ -107,8 +110,11 @@ class SolverTangents : ForwardSweep {
     return builder_.widen(total, node.width);
   }
 
-  // A share of each number, or 1 for a 0, which has no size to go by.
+  // A share of each number, or 1 for a 0, which has no size to go by. LU factors stand for their
+  // matrix.
   constexpr int seed(int id) {
+    if (builder_[id].kind == Kind::factor && builder_[id].factoring() != Factoring::cholesky)
+      id = builder_[id].in[0];
     const Term value = term(replay_[id]);
     return (call<ops::Where>(value, 0.25 * call<ops::Abs>(value), 1) * uneven(id)).id;
   }
@@ -141,7 +147,6 @@ class SolverTangents : ForwardSweep {
 
   List<bool>& reached_;
   List<int> salts_;
-  int first_ = none;
   int last_ = none;
 };
 

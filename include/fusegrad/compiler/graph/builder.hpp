@@ -20,11 +20,15 @@ constexpr Node copy_node(Type type, int width, int operand) {
   return node;
 }
 
+// The order in which derivatives visit the nodes. See compiler/graph/order.hpp.
+enum class NodeOrder : unsigned char { as_traced, by_graph };
+
 class Builder {
  public:
   constexpr Builder() = default;
-  constexpr explicit Builder(Nodes existing)
-      : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size) {
+  constexpr explicit Builder(NodeOrder order) : order_(order) {}
+  constexpr explicit Builder(Nodes existing, NodeOrder order = NodeOrder::as_traced)
+      : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size), order_(order) {
     for (int id = 0; id < existing.size; ++id) {
       const Node& node = existing.at[id];
       chain_.push(std::exchange(buckets_.at[node.digest() % bucket_count], nodes_.push(node) + 1));
@@ -36,6 +40,7 @@ class Builder {
   constexpr const List<Node>& nodes() const { return nodes_; }
   constexpr Nodes graph() const { return {nodes_.begin(), nodes_.size()}; }
   constexpr int size() const { return nodes_.size(); }
+  constexpr NodeOrder node_order() const { return order_; }
 
   constexpr TraceError error() const { return error_; }
   constexpr void report(TraceError error) {
@@ -45,7 +50,8 @@ class Builder {
 
   // See compiler/autodiff/solver_tangents.hpp, which only a loop can need.
   constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
-    for (int id = first; id < active.size() && has_loops_; ++id)
+    if (!has_loops_ && order_ == NodeOrder::as_traced) return;
+    for (int id = first; id < active.size(); ++id)
       nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];
   }
 
@@ -56,9 +62,13 @@ class Builder {
   constexpr int add(Node node) {
     node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
     int& latest = buckets_.at[node.digest() % bucket_count];
-    for (int link = latest; link != 0; link = chain_.at[link - 1])
-      if (nodes_.at[link - 1].in[0] == node.in[0] && nodes_.at[link - 1].computes_same(node))
-        return link - 1;
+    for (int link = latest; link != 0; link = chain_.at[link - 1]) {
+      if (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node))
+        continue;
+      // Whichever came first, a value that a derivative shares is the function's own.
+      if (order_ == NodeOrder::by_graph && !backward_) nodes_.at[link - 1].backward = false;
+      return link - 1;
+    }
     node.backward = backward_;
     chain_.push(latest);
     return (latest = nodes_.push(node) + 1) - 1;
@@ -282,6 +292,7 @@ class Builder {
   List<Node> nodes_{0, 64};
   List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
+  NodeOrder order_ = NodeOrder::as_traced;
   int loop_ = none;
   int open_variables_ = 0;
   bool has_loops_ = false;

@@ -55,6 +55,10 @@ concept TakesArrays = (SelfApplying<A> || ...);
 template <class Policy, class A>
 using SeenUnder = Canonical<typename BackEnd<Policy>::template OnHost<A>>;
 
+// What is traced for a function. For a GPU, nvcc traces it, and then the host compiler does.
+template <class Policy, class F>
+using FunctionUnder = std::conditional_t<BackEnd<Policy>::on_gpu, InGraphOrder<F>, F>;
+
 template <class Policy, class T>
 using ResultUnder = typename BackEnd<Policy>::template Result<T>;
 

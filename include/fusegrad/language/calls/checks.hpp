@@ -113,20 +113,23 @@ auto find_mean_program() {
 }
 
 template <class Policy, class F, class... A>
-using ValueProgram = decltype(find_mean_program<Policy, F, NothingToDifferentiate, Bare<A>...>());
+using ValueProgram = decltype(find_mean_program<Policy, FunctionUnder<Policy, F>,
+                                                NothingToDifferentiate, Bare<A>...>());
 
 template <class Policy, class F, class Model, class... A>
 using GradientProgram =
-    decltype(find_mean_program<Policy, F, Owned<typename BackEnd<Policy>::template OnHost<Model>>,
-                               Bare<Model>, Bare<A>...>());
+    decltype(find_mean_program<Policy, FunctionUnder<Policy, F>,
+                               Owned<typename BackEnd<Policy>::template OnHost<Model>>, Bare<Model>,
+                               Bare<A>...>());
 
 template <class Policy, class F, class Out, class... A>
 auto find_map_program() {
   if constexpr (BackEnd<Policy>::template takes<false, A..., Out>()) {
     using View = typename BackEnd<Policy>::template OnHost<Out>;
-    if constexpr (can_map<F, View, SeenUnder<Policy, A>...>())
+    using Own = FunctionUnder<Policy, F>;
+    if constexpr (can_map<Own, View, SeenUnder<Policy, A>...>())
       return if_sound<Policy,
-                      MapProgram<Trace<F, SeenUnder<Policy, A>...>, typename View::value_type>>();
+                      MapProgram<Trace<Own, SeenUnder<Policy, A>...>, typename View::value_type>>();
   }
 }
 

@@ -63,11 +63,11 @@ constexpr void for_each_target(Model& model, Visit visit) {
 }
 
 // The graph of `Source`, in which solvers see the errors of their derivatives.
-template <class Source>
+template <class Source, NodeOrder Order = NodeOrder::as_traced>
 struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
-    Tracer builder(Source::graph);
+    Tracer builder(Source::graph, Order);
     builder.report(Source::graph.error);
     add_solver_tangents(builder);
     return freeze<Capacity>(builder);
@@ -81,8 +81,9 @@ struct WithSolverTangents {
   }
 };
 
-template <class Pass, int Guess>
-inline constexpr const auto& finished_graph = WithSolverTangents<Frozen<Pass, Guess>>::choose();
+template <class Pass, int Guess, NodeOrder Order = NodeOrder::as_traced>
+inline constexpr const auto& finished_graph =
+    WithSolverTangents<Frozen<Pass, Guess>, Order>::choose();
 
 struct NothingToDifferentiate {};
 
@@ -116,7 +117,8 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(without_outputs(traced_graph<T>));  // A user's rule is traced only now.
+      // A user's rule is traced only now.
+      Tracer builder(without_outputs(traced_graph<T>), T::order);
       int value = none;
       for (int part = parts; part-- > 0;) {
         const Node& output = output_of(traced_graph<T>, part);
@@ -132,7 +134,7 @@ struct MeanProgram {
   };
 
   static constexpr int guess = traced_graph<T>.size * (gradients > 0 ? 3 : 1) + 8;
-  static constexpr const auto& graph = finished_graph<Pass, guess>;
+  static constexpr const auto& graph = finished_graph<Pass, guess, T::order>;
 };
 
 // Each sample's result, written to a view that is bound after the arguments.
@@ -159,7 +161,7 @@ struct MapProgram {
     }
   };
 
-  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2>;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2, T::order>;
 };
 
 // One sample's result, with a target for each part.

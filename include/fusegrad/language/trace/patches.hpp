@@ -19,8 +19,9 @@ class Patches {
   constexpr int slice(Builder& builder, int version, int first, int width) {
     while (version < none) {
       const Patch& own = patches_.at[none - 1 - version];
-      if (own.joined != none || (first < own.end && own.first < first + width)) {
-        if (own.joined != none || first < own.first || first + width > own.end) break;
+      if (!is_open(builder, version)) break;
+      if (first < own.end && own.first < first + width) {
+        if (first < own.first || first + width > own.end) break;
         return cut(builder, own.part, first - own.first, width);
       }
       version = own.earlier;
@@ -30,7 +31,7 @@ class Patches {
 
   constexpr int whole(Builder& builder, int version) {
     if (!is_patched(version)) return version;
-    if (is_open(version)) patch(version).joined = join(builder, version);
+    if (patch(version).joined == none) patch(version).joined = join(builder, version);
     return patch(version).joined;
   }
 
@@ -44,8 +45,11 @@ class Patches {
   };
 
   constexpr Patch& patch(int version) { return patches_[none - 1 - version]; }
-  constexpr bool is_open(int version) {
-    return is_patched(version) && patch(version).joined == none;
+  // Whether it is read through its patches. That it has been joined already may be owed to the
+  // order of two operands, so in the graph's order it makes no difference.
+  constexpr bool is_open(const Builder& builder, int version) const {
+    return version < none && (patches_.at[none - 1 - version].joined == none ||
+                              builder.node_order() == NodeOrder::by_graph);
   }
 
   // Zeros that are partly overwritten need no memory of their own.
@@ -58,7 +62,7 @@ class Patches {
 
   constexpr int join(Builder& builder, int latest) {
     int base = latest;
-    while (is_open(base)) base = patch(base).earlier;
+    while (is_open(builder, base)) base = patch(base).earlier;
     const int node = whole(builder, base);
     const int width = builder[node].width;
     List<int> writers(width);  // the version that wrote each element last, or 0

@@ -57,9 +57,26 @@ template <class... A>
 using CallScalar = std::conditional_t<
     (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
 
+// Stands for F where two compilers trace it, and must arrive at one graph.
+template <class F>
+struct InGraphOrder {};
+
+template <class F>
+struct Ordering {
+  using Function = F;
+  static constexpr NodeOrder order = NodeOrder::as_traced;
+};
+template <class F>
+struct Ordering<InGraphOrder<F>> {
+  using Function = F;
+  static constexpr NodeOrder order = NodeOrder::by_graph;
+};
+
 // The graph ends with one `output` node for each part of the result but a trajectory.
-template <class F, class... A>
+template <class Given, class... A>
 struct Trace {
+  using F = typename Ordering<Given>::Function;
+  static constexpr NodeOrder order = Ordering<Given>::order;
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
 
@@ -115,7 +132,7 @@ struct Trace {
 
   template <int Capacity>
   static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
-    Tracer tracer;
+    Tracer tracer(order);
     if (stops_at_taint) tracer.stop_at_taint();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
@@ -170,7 +187,8 @@ constexpr bool is_argument() {
 // Checks for the misuses that can be named before the compiler reports them in its own words.
 template <class F, class... A>
 auto check_function() {
-  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+  using Own = typename Ordering<F>::Function;
+  constexpr bool captures_nothing = std::is_empty_v<Own> && std::is_default_constructible_v<Own>;
   static_assert(captures_nothing,
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");

@@ -21,6 +21,7 @@ Array = Any  # numpy, torch or jax
 Ops = Any  # the module torch or jax.numpy
 Layers = list[tuple[Array, Array]]  # (weight[in, out], bias[out])
 Form = tuple[str, Callable[[], object], int]  # name, call, steps per call
+JaxStep = tuple[str, Callable, Any, Any]  # name, `state = step(state, fixed)`, state, fixed
 
 MLPS = {  # widths, activation after each layer, batch
     "tiny": ([4, 32, 16, 4], ["tanh", "tanh", "none"], 4096),
@@ -197,11 +198,10 @@ def torch_forms(
         yield "autograd + fused Adam", step, 1
 
 
-def jax_forms(workload: str, precision: str = "float", batch: int | None = None) -> Iterator[Form]:
+def jax_steps(workload: str, precision: str, batch: int | None = None) -> list[JaxStep]:
     import jax
     import jax.numpy as jnp
 
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
     functions = {"tanh": jnp.tanh, "relu": jax.nn.relu, "selu": jax.nn.selu, "none": lambda x: x}
     params, data = jax.tree.map(jnp.asarray, make_problem(workload, batch))
     zeros = jax.tree.map(jnp.zeros_like, params)
@@ -212,23 +212,6 @@ def jax_forms(workload: str, precision: str = "float", batch: int | None = None)
                 x, weight = x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16)
             x = functions[name](jnp.matmul(x, weight, preferred_element_type=jnp.float32) + bias)
         return x
-
-    def iterated(name: str, step: Callable, state: Any, fixed: Any, *, steps: int) -> Form:
-        """Repeat `state = step(state, fixed)` in one dispatch, reusing the state's buffers."""
-
-        @partial(jax.jit, donate_argnums=0, keep_unused=True)
-        def run(state: Any, fixed: Any) -> Any:
-            if steps == 1:
-                return step(state, fixed)
-            return jax.lax.fori_loop(0, steps, lambda _, state: step(state, fixed), state)
-
-        def call() -> None:
-            nonlocal state
-            state = run(state, fixed)
-            jax.tree.leaves(state)[0].block_until_ready()
-
-        state = jax.tree.map(jnp.copy, state)
-        return name, call, steps
 
     def rollout_step(period: Callable, _: Any, fixed: Any) -> Any:
         def loss(nets: list[Layers], data: Any) -> Array:
@@ -242,14 +225,11 @@ def jax_forms(workload: str, precision: str = "float", batch: int | None = None)
 
     if workload == "rollout":
         period: Any = partial(planner_period, jnp, mlp)
-        for name, body in [
-            ("scan", period),
-            ("scan + checkpoint", jax.checkpoint(period, prevent_cse=False)),
-        ]:
-            yield iterated(
-                name, partial(rollout_step, body), (jnp.zeros(()), zeros), (params, data), steps=1
-            )
-        return
+        bodies = {"scan": period, "scan + checkpoint": jax.checkpoint(period, prevent_cse=False)}
+        return [
+            (name, partial(rollout_step, body), (jnp.zeros(()), zeros), (params, data))
+            for name, body in bodies.items()
+        ]
 
     def chain_step(state: Any, inputs: list[Array]) -> Any:
         nudged = [x + 1e-30 * state[0] for x in inputs]  # or XLA could hoist the work from the loop
@@ -267,17 +247,46 @@ def jax_forms(workload: str, precision: str = "float", batch: int | None = None)
         updated = jax.tree.map(partial(adam, jnp, t=t), layers, grads, m, v)
         return loss, *jax.tree.transpose(jax.tree.structure(layers), None, updated), t + 1
 
-    problem: Any
     if workload in CHAINS:
-        problem = chain_step, (jnp.zeros(()), zeros), params
-    elif workload == "latency":
-        problem = latency_step, data[0], params
-    else:
-        problem = train_step, (jnp.zeros(()), params, zeros, zeros, jnp.ones(())), data
-    yield iterated("jit", *problem, steps=1)
-    if workload == "chain-memory":
-        return
-    yield iterated("jit of fori_loop", *problem, steps=10_000 if workload == "latency" else 100)
+        return [("jit", chain_step, (jnp.zeros(()), zeros), params)]
+    if workload == "latency":
+        return [("jit", latency_step, data[0], params)]
+    return [("jit", train_step, (jnp.zeros(()), params, zeros, zeros, jnp.ones(())), data)]
+
+
+def jax_loop(step: Callable, steps: int) -> Any:
+    """Repeat a step in one dispatch, reusing the state's buffers."""
+    import jax
+
+    @partial(jax.jit, donate_argnums=0, keep_unused=True)
+    def run(state: Any, fixed: Any) -> Any:
+        if steps == 1:
+            return step(state, fixed)
+        return jax.lax.fori_loop(0, steps, lambda _, state: step(state, fixed), state)
+
+    return run
+
+
+def jax_forms(workload: str, precision: str = "float") -> Iterator[Form]:
+    import jax
+
+    def iterated(name: str, step: Callable, state: Any, fixed: Any, *, steps: int) -> Form:
+        run = jax_loop(step, steps)
+
+        def call() -> None:
+            nonlocal state
+            state = run(state, fixed)
+            jax.tree.leaves(state)[0].block_until_ready()
+
+        state = jax.tree.map(jax.numpy.copy, state)
+        return name, call, steps
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    for name, step, state, fixed in jax_steps(workload, precision):
+        yield iterated(name, step, state, fixed, steps=1)
+        if workload not in ("rollout", "chain-memory"):
+            steps = 10_000 if workload == "latency" else 100
+            yield iterated("jit of fori_loop", step, state, fixed, steps=steps)
 
 
 def seconds(call: Callable[[], object]) -> float:

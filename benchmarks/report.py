@@ -1,12 +1,13 @@
 """Writes a benchmark run into the manual's tables and charts: report.py FIGURES.
 
-A table stands between the lines `<!-- figures: NAME -->` and `<!-- end -->` of its page.
+A table stands between the lines `<!-- figures: NAME -->` and `<!-- end -->` of its page. The
+figures are those of scripts/bench, or the timings.jsonl of scripts/gpu-check.
 """
 
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import charts
@@ -19,6 +20,14 @@ OWN_FORMS = {
     "portable": "no xsimd",
     "fusegrad-expression": "bare expression",
     "unfused": "unfused",
+}
+GPU_PEERS = {
+    "cublas": "cuBLAS",
+    "pytorch": "PyTorch",
+    "pytorch-graph": "in a graph",
+    "torch.compile": "compiled too",
+    "jax": "JAX",
+    "jax-graph": "in a graph",
 }
 
 
@@ -169,9 +178,50 @@ def machine(records: list[Record]) -> str:
     return " ".join(r["text"] for r in records if r["workload"] == "machine")
 
 
+def gpu(records: list[Record]) -> str:
+    """Each contender counts its fastest form. In bfloat16, a peer may also stay in float."""
+
+    def best(case: tuple[str, int], contender: str, *precisions: str) -> float | None:
+        own = (r for r in timed if (r["workload"], r["batch"]) == case)
+        times = (
+            r["us"] for r in own if r["contender"] == contender and r["precision"] in precisions
+        )
+        return min(times, default=None)
+
+    def cells(values: Iterable[float | None]) -> list[str]:
+        return [number(value) if value else "" for value in values]
+
+    timed = [r for r in records if "us" in r]
+    rows = []
+    for case in sorted({(r["workload"], r["batch"]) for r in timed}):
+        for precision in ("float", "bfloat16"):
+            ours = [best(case, form, precision) for form in ("launched", "replayed")]
+            peers = [best(case, peer, precision, "float") for peer in GPU_PEERS]
+            own, other = (min(filter(None, times), default=None) for times in (ours, peers[1:]))
+            ratio = other / own if own and other else None
+            rows.append([f"`{case[0]}`", f"{case[1]:,}", precision, *cells([*ours, *peers, ratio])])
+    header = ["Step, µs", "Batch", "Precision", "Launched", "Replayed", *GPU_PEERS.values()]
+    return f"{table([*header, 'PyTorch or JAX over ours'], rows)}\n\n{records[0]['text']}"
+
+
+def rewrite_pages(records: list[Record], *blocks: Callable[[list[Record]], str]) -> None:
+    writers = {f.__name__: f for f in blocks}
+    for page in DOCS.glob("*.md"):
+        text = re.sub(
+            rf"(<!-- figures: ({'|'.join(writers)}) -->\n).*?(<!-- end -->)",
+            lambda found: f"{found[1]}{writers[found[2]](records)}\n{found[3]}",
+            page.read_text(encoding="utf-8"),
+            flags=re.DOTALL,
+        )
+        page.write_text(text, encoding="utf-8")
+
+
 def main() -> None:
     records = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
-    blocks = (
+    if records[0]["workload"] == "gpu":
+        return rewrite_pages(records, gpu)
+    rewrite_pages(
+        records,
         workloads,
         scaling,
         builds,
@@ -186,15 +236,6 @@ def main() -> None:
         exports,
         machine,
     )
-    writers = {f.__name__: f for f in blocks}
-    for page in DOCS.glob("*.md"):
-        text = re.sub(
-            r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)",
-            lambda found: f"{found[1]}{writers[found[2]](records)}\n{found[3]}",
-            page.read_text(encoding="utf-8"),
-            flags=re.DOTALL,
-        )
-        page.write_text(text, encoding="utf-8")
     timed = [r for r in records if "ratio" in r]
     (DOCS / "charts/headline.svg").write_text(charts.headline(timed), encoding="utf-8")
     widths = [r for r in records if r["workload"] == "widths"]

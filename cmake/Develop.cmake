@@ -41,7 +41,6 @@ if(NOT FUSEGRAD_FLAGS MATCHES FG_OPTIMIZE_DEBUG)  # Here -O0 is chosen to compil
   add_compile_definitions(FG_OPTIMIZE_DEBUG=0)
 endif()
 add_link_options("$<$<LINK_LANGUAGE:CXX>:${fusegrad_flags}>")
-add_custom_target(gpu_programs)
 
 # The targets of one family have the same flags, and use the header that the first precompiles.
 function(share_headers target family header)

@@ -3,7 +3,9 @@ set(FUSEGRAD_SYSID_WIDTHS 1_1 CACHE STRING "The same for the target sysid")
 
 if(tests IN_LIST FUSEGRAD_PARTS)
   add_compile_definitions(FG_TILES_ONLY)  # They compile a fifth faster.
-  set(FUSEGRAD_FETCH_EIGEN ON)  # Otherwise only the demo that needs Eigen sets this.
+  if(NOT FUSEGRAD_CUDA)
+    set(FUSEGRAD_FETCH_EIGEN ON)  # Otherwise only the demo that needs Eigen sets this.
+  endif()
 endif()
 
 function(add_example target source)
@@ -45,7 +47,6 @@ function(add_gpu_example name source)
   file(CONFIGURE OUTPUT ${name}.cu CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"\n")
   add_example(${name}_gpu ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu ${ARGN})
   target_link_libraries(${name}_gpu PRIVATE fusegrad::cuda)
-  add_dependencies(gpu_programs ${name}_gpu)
 endfunction()
 
 if(FUSEGRAD_CUDA)

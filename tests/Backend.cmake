@@ -48,7 +48,6 @@ function(run_on backend group)
     set_source_files_properties(${target}.cpp PROPERTIES LANGUAGE CUDA)
     # nvcc calls a template's constant unused if one instantiation does not read it.
     target_compile_options(${target} PRIVATE -diag-suppress=177)
-    add_dependencies(gpu_programs ${target})
     if(group STREQUAL gpus)
       target_link_libraries(${target} PRIVATE fusegrad::nccl)
     endif()

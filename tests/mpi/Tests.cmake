@@ -15,7 +15,6 @@ endfunction()
 if(FUSEGRAD_BACKEND STREQUAL cuda)
   add_mpi_program(on_gpus 2)
   set_source_files_properties(${here}/on_gpus.cpp PROPERTIES LANGUAGE CUDA)
-  add_dependencies(gpu_programs mpi_on_gpus)
   return()
 endif()
 

@@ -72,6 +72,52 @@ constexpr Task task_of(bool accumulates) {
   return work;
 }
 
+// Runs one instruction. As members of Fused, these would be compiled again for each stage, and nvcc
+// would keep a name for each that spells out the stage's whole code.
+template <class T, int Tile>
+struct Instructions {
+  template <class Step, int Samples, class B>
+  FG_DEVICE static void execute(const B& block, int element, int sample, Packet<T, Samples>& result,
+                                const Packet<T, Samples>* registers) {
+    if constexpr (Step::action == Action::literal) {
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Samples; ++s) result.at[s] = static_cast<T>(Step::value);
+    } else if constexpr (Step::action == Action::compute) {
+      compute(Step{}, result, registers);
+    } else if constexpr (Step::action == Action::load) {
+      result = Step::Memory::template load<Samples>(block, Step::Memory::width > 1 ? element : 0,
+                                                    sample);
+    } else if constexpr (Step::action == Action::store) {
+      reinterpret_cast<Packet<T, Samples>&>(Step::Memory::at(block, element, sample)) =
+          registers[Step::from];
+    } else if constexpr (Step::action == Action::accumulate) {
+      accumulate(Step::Memory::data(block) + element, registers[Step::from], sample, block.live);
+    }
+  }
+
+  template <class Op, int... Register, int Samples>
+  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Packet<T, Samples>& result,
+                                const Packet<T, Samples>* registers) {
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Samples; ++s)
+      result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
+  }
+
+  // Unused samples may hold NaN, so they are left out and not multiplied by 0.
+  template <int Samples>
+  FG_DEVICE static void accumulate(T* sum, const Packet<T, Samples>& terms, int sample, int live) {
+    T total = 0;
+    if constexpr (Tile == 0) {
+      total = terms.at[0] * static_cast<T>(live);
+    } else {
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Samples; ++s) total += sample + s < live ? terms.at[s] : T{0};
+      total = across_lanes<Tile / Samples, ops::Add>(total);
+    }
+    if (sample == 0) *sum += total;
+  }
+};
+
 template <class S, class Code>
 struct Fused;
 
@@ -125,49 +171,9 @@ struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
                                const Packet<T, Samples>& head) {
     Packet<T, Samples> registers[sizeof...(I)];
     registers[0] = head;
-    [[maybe_unused]] const bool in_order[] = {
-        (execute<Steps>(block, element, sample, registers[I], registers), true)...};
-  }
-
-  template <class Step, int Samples, class B>
-  FG_DEVICE static void execute(const B& block, int element, int sample, Packet<T, Samples>& result,
-                                const Packet<T, Samples>* registers) {
-    if constexpr (Step::action == Action::literal) {
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) result.at[s] = static_cast<T>(Step::value);
-    } else if constexpr (Step::action == Action::compute) {
-      compute(Step{}, result, registers);
-    } else if constexpr (Step::action == Action::load) {
-      result = Step::Memory::template load<Samples>(block, Step::Memory::width > 1 ? element : 0,
-                                                    sample);
-    } else if constexpr (Step::action == Action::store) {
-      reinterpret_cast<Packet<T, Samples>&>(Step::Memory::at(block, element, sample)) =
-          registers[Step::from];
-    } else if constexpr (Step::action == Action::accumulate) {
-      accumulate(Step::Memory::data(block) + element, registers[Step::from], sample, block.live);
-    }
-  }
-
-  template <class Op, int... Register, int Samples>
-  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Packet<T, Samples>& result,
-                                const Packet<T, Samples>* registers) {
-    FG_DEVICE_UNROLL()
-    for (int s = 0; s < Samples; ++s)
-      result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
-  }
-
-  // Unused samples may hold NaN, so they are left out and not multiplied by 0.
-  template <int Samples>
-  FG_DEVICE static void accumulate(T* sum, const Packet<T, Samples>& terms, int sample, int live) {
-    T total = 0;
-    if constexpr (S::samples == 0) {
-      total = terms.at[0] * static_cast<T>(live);
-    } else {
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) total += sample + s < live ? terms.at[s] : T{0};
-      total = across_lanes<S::samples / Samples, ops::Add>(total);
-    }
-    if (sample == 0) *sum += total;
+    [[maybe_unused]] const bool in_order[] = {(Instructions<T, S::samples>::template execute<Steps>(
+                                                   block, element, sample, registers[I], registers),
+                                               true)...};
   }
 };
 

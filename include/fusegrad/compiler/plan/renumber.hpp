@@ -9,7 +9,9 @@ class Renumbering {
  public:
   constexpr explicit Renumbering(Nodes graph) : nodes_(0, graph.size + 1) {
     List<int> renamed(graph.size);
-    for (const int id : in_order(graph)) {
+    // Named, as nvcc would skip the destructor of a temporary here if the graph is large.
+    const List<int> order = in_order(graph);
+    for (const int id : order) {
       Node node = graph.at[id];
       for (int& operand : node.in) operand = operand == none ? none : renamed.at[operand];
       if (node.scope != none) node.scope = renamed.at[node.scope];

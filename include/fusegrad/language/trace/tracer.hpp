@@ -13,7 +13,8 @@ namespace fg::detail {
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value) && !is_tainted(value);
+  bool known = __builtin_constant_p(value);  // As an operand of &&, it would cost nvcc 64 MB.
+  return known && !is_tainted(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -178,7 +179,8 @@ class Tracer : public Builder {
 
   template <class T>
   constexpr void note_tainted(const T& number) {
-    if (!__builtin_constant_p(number) || !is_tainted(number)) return;
+    bool known = __builtin_constant_p(number);  // as in is_known
+    if (!known || !is_tainted(number)) return;
     if (stops_at_taint_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
     report(TraceError::tainted_number);
   }

@@ -138,27 +138,66 @@ TEST_CASE_FIXTURE(Problem, "what a replay would repeat or miss cannot be capture
   refusal([&] { changed.step(point, point); }, "send_options()");
 }
 
-TEST_CASE_FIXTURE(Problem, "a GPU draws the host's full batches, and resumes from its file") {
+TEST_CASE_FIXTURE(Problem, "a GPU draws the host's batches, and resumes from its file") {
   std::vector<int> numbers(211);
   for (int i = 0; i < 211; ++i) numbers[i] = i;
   const auto all = fg::to_device(gpu, fg::rows<1>(numbers));
   fg::Batches host(211, 50, rng);
   host.next();
   sampler = fg::to_device(gpu, host);
-  CHECK(sampler.per_epoch() == 4);
+  CHECK(sampler.per_epoch() == 5);
   const test::Folder folder;
   for (int i = 0; i < 9; ++i) {
-    std::span<const fg::Index> expected = host.next();
-    if (expected.size() < 50) expected = host.next();
+    const std::span<const fg::Index> expected = host.next();
     const auto got = fg::to_host(gpu, all.select(sampler.next()));
     CHECK(std::equal(expected.begin(), expected.end(), got.data(), got.data() + got.size()));
-    if (i != 4) continue;
+    CHECK(sampler.epoch() == host.epoch());
+    if (i != 2) continue;  // The short batch is next.
     fg::save(folder / "run", std::tie(sampler, noise));
     sampler = fg::to_device(gpu, batches);
     fg::load(folder / "run", std::tie(sampler, noise));
   }
   CHECK_FAILS(x.select(sampler.next()), "of 211 samples, but the view has 72");
   CHECK_FAILS(all.select(sampler.next()).select({0}), "another selection");
+}
+
+TEST_CASE_FIXTURE(Problem, "replays run on through an epoch's end, and lose no sample") {
+  for (const std::size_t count : {23, 20, 11, 7}) {
+    CAPTURE(count);
+    std::vector<int> numbers(count);
+    for (std::size_t i = 0; i < count; ++i) numbers[i] = static_cast<int>(i);
+    const auto all = fg::to_device(gpu, fg::rows<1>(numbers));
+    fg::Batches host(count, 10, rng);
+    sampler = fg::to_device(gpu, host);
+
+    auto chosen = all;
+    const Captured step(gpu, [&] { chosen = all.select(sampler.next()); });
+    std::vector<fg::Index> dealt;
+    const auto deal = [&](const auto& batch) {
+      const auto got = fg::to_host(gpu, batch);
+      dealt.insert(dealt.end(), got.data(), got.data() + got.size());
+      return got.size();
+    };
+    const std::size_t full = std::min<std::size_t>(count, 10);
+    for (int i = 0; i < 9; ++i) {
+      if (i == 4 || i == 7) {  // Outside the graph, a batch ends with its epoch.
+        const std::size_t left = count - dealt.size() % count;
+        CHECK(deal(all.select(sampler.next())) == std::min(full, left));
+      }
+      step.replay();
+      CHECK(deal(chosen) == full);
+      CHECK(sampler.epoch() == dealt.size() / count);
+    }
+    fg::Batches resumed = fg::to_host(sampler);
+    for (const fg::Index index : resumed.next()) dealt.push_back(index);
+
+    std::vector<fg::Index> expected;
+    while (expected.size() < dealt.size()) {
+      for (const fg::Index index : host.next()) expected.push_back(index);
+    }
+    expected.resize(dealt.size());
+    CHECK(dealt == expected);
+  }
 }
 
 #if defined(FG_CUDA_SHIM)

@@ -29,7 +29,7 @@ struct Graph {
   TraceError error;
 
   constexpr Graph(const List<Node>& list, TraceError found) : size(list.size()), error(found) {
-    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list[i];
+    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list.at[i];
   }
 };
 

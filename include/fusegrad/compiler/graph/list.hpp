@@ -13,7 +13,7 @@ class List {
   constexpr List() : List(0) {}
   // `count` value-initialised items.
   constexpr explicit List(int count, int capacity = 16)
-      : at(new T[count > capacity ? count : capacity]()),
+      : at(allocate(count > capacity ? count : capacity)),
         capacity_(count > capacity ? count : capacity),
         size_(count) {}
   constexpr List(List&& other) noexcept
@@ -32,7 +32,7 @@ class List {
   // Returns the new item's position. References to other items do not survive it.
   constexpr int push(T item) {
     if (size_ == capacity_) {
-      T* larger = new T[capacity_ *= 4]();
+      T* larger = allocate(capacity_ *= 4);
       for (int i = 0; i < size_; ++i) larger[i] = at[i];
       delete[] std::exchange(at, larger);
     }
@@ -47,6 +47,13 @@ class List {
   }
 
  private:
+  // nvcc takes some stack for each item, until a scope with a variable ends. And where its stack
+  // grows past a multiple of 64 KiB, it forgets the destructors of the current scope.
+  static constexpr T* allocate(int count) {
+    T* const items = new T[count]();
+    return items;
+  }
+
   int capacity_;
   int size_;
 };

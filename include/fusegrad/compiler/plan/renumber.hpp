@@ -9,7 +9,7 @@ class Renumbering {
  public:
   constexpr explicit Renumbering(Nodes graph) : nodes_(0, graph.size + 1) {
     List<int> renamed(graph.size);
-    // Named, as nvcc would skip the destructor of a temporary here if the graph is large.
+    // Named, as nvcc would forget a temporary's destructor in a long loop; see List::allocate.
     const List<int> order = in_order(graph);
     for (const int id : order) {
       Node node = graph.at[id];

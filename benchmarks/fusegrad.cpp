@@ -82,7 +82,9 @@ bench::Form jacobian(const char* name) {
   return {name, run, false, [=] { return bench::quadrotor::digest(result->data()); }};
 }
 
-using bench::chain_sum;
+constexpr auto chain_sum = [](auto a, auto b, auto c) {
+  return sum(tanh(a * b + c) * exp(-a * a) + log(1 + b * b));
+};
 
 template <bool AsFunction = true, class Policy>
 bench::Form chain(std::size_t length, const char* name, std::shared_ptr<Policy> policy,

@@ -21,8 +21,7 @@ from processes import Command, Process
 Finish = Callable[[], None]
 
 NETWORKS = ["rollout", "autoencoder", "wide", "control", "tiny"]  # the slowest to compile first
-CHAINS = ["chain-cache", "chain-memory"]
-WORKLOADS = NETWORKS + CHAINS
+WORKLOADS = NETWORKS
 # These take nvcc longest. The other groups follow by the size of their source.
 SLOW_GROUPS = [
     "solvers",
@@ -75,25 +74,19 @@ class Stages:
 
     def timings(self, log: Log) -> Finish:
         options, folder = self.options, self._benchmark_folder(log)
-        runs: dict[str, list[tuple[str, list[str]]]] = {}  # of each target, with their arguments
-        for workload in options.workloads:
-            target, arguments = f"bench_gpu_{workload}", ["--batches", options.batches]
-            if workload in CHAINS:
-                target, arguments = "bench_gpu_chain", [workload]
-            runs.setdefault(target, []).append((workload, arguments))
         builds = {
-            folder.build(target, log, "" if "chain" in target else "gpu_baseline"): target
-            for target in runs
+            folder.build(f"bench_gpu_{workload}", log, "gpu_baseline"): workload
+            for workload in options.workloads
         }
         peers = [cores.submit(self._time, log, *race) for race in self._peers(log)]
 
         def finish() -> None:
             self._may_time.set()
             for built in as_completed(builds):
-                program = program_in(folder, builds[built])
-                for workload, arguments in runs[builds[built]]:
-                    if built.result() and self._should_run(log, workload, program):
-                        self._time(log, workload, [program, "--wait", *arguments])
+                workload = builds[built]
+                program = program_in(folder, f"bench_gpu_{workload}")
+                if built.result() and self._should_run(log, workload, program):
+                    self._time(log, workload, [program, "--wait", "--batches", options.batches])
             for peer in peers:
                 peer.result()
 
@@ -237,10 +230,7 @@ class Stages:
 
     def _peers(self, log: Log) -> list[tuple[str, Command]]:
         options = self.options
-        workloads = [workload for workload in options.workloads if workload in NETWORKS]
-        if options.build_only or options.no_peers or not workloads:
-            return []
-        wanted = ["torch", "jax"]
+        wanted = [] if options.build_only or options.no_peers else ["torch", "jax"]
         installed = [peer for peer in wanted if importlib.util.find_spec(peer)]
         for peer in set(wanted) - set(installed):
             log.note("skipped", peer, "(it is not installed)")
@@ -248,7 +238,8 @@ class Stages:
         race = [*race, "--device", "cpu" if options.shim else "cuda"]
         return [
             (" ".join(case), [*race, *case])
-            for workload in workloads
+            for workload in options.workloads
+            if workload in NETWORKS
             for peer in installed
             + ["jax-checkpoint"] * ("jax" in installed and workload == "rollout")
             for batch in options.batches.split(",")

@@ -12,7 +12,7 @@
 #include <deque>
 #include <set>
 
-#include "wmma_shim.hpp"
+#include "tensor_shim.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming,performance-enum-size): CUDA's names
 
@@ -28,7 +28,6 @@ enum cudaError_t {
   cudaErrorNotReady,
   cudaErrorNotSupported,
   cudaErrorStreamCaptureUnsupported,
-  cudaErrorStreamCaptureImplicit,
 };
 enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount,
@@ -46,6 +45,7 @@ enum {
   cudaFuncAttributeMaxDynamicSharedMemorySize,
   cudaEventDisableTiming,
   cudaEnableDefault,
+  cudaLaunchAttributeProgrammaticStreamSerialization,
 };
 
 struct cudaMemPoolProps {
@@ -156,13 +156,10 @@ struct Stream {
 inline std::set<Stream*> streams;
 inline cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
-inline bool is_any_capturing() {
-  return std::ranges::any_of(streams,
-                             [](const Stream* stream) { return stream->capture != nullptr; });
-}
-
 inline bool forbids_unsafe_calls() {
-  return capture_mode != cudaStreamCaptureModeRelaxed && is_any_capturing();
+  return capture_mode != cudaStreamCaptureModeRelaxed &&
+         std::ranges::any_of(streams,
+                             [](const Stream* stream) { return stream->capture != nullptr; });
 }
 
 inline cudaError_t allocate(void** memory, std::size_t bytes, int device) {
@@ -186,7 +183,6 @@ struct Event {
 }  // namespace shim
 
 using cudaStream_t = shim::Stream*;
-inline constexpr cudaStream_t cudaStreamLegacy = nullptr;
 using cudaEvent_t = shim::Event*;
 using cudaGraph_t = shim::Graph*;
 using cudaGraphExec_t = shim::Graph*;
@@ -247,13 +243,13 @@ inline cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return stream->run_until(stream->end()), cudaSuccess;
 }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (stream->capture || shim::forbids_unsafe_calls()) return cudaErrorStreamCaptureUnsupported;
+  if (stream->capture) return cudaErrorStreamCaptureUnsupported;
   ++shim::machine.waits;
   stream->run_until(stream->end());
   return std::exchange(shim::machine.next_wait, cudaSuccess);
 }
 inline cudaError_t cudaDeviceSynchronize() {
-  if (shim::is_any_capturing()) std::abort();  // It would spoil the capture.
+  if (shim::forbids_unsafe_calls()) std::abort();  // It would spoil the capture.
   for (shim::Stream* stream : shim::streams) {
     if (stream->device == shim::current_device) stream->run_until(stream->end());
   }
@@ -273,8 +269,6 @@ inline cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  if (stream == cudaStreamLegacy)
-    return shim::is_any_capturing() ? cudaErrorStreamCaptureImplicit : cudaSuccess;
   *status = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
@@ -367,12 +361,40 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks,
   return *blocks = 1, cudaSuccess;
 }
 
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
 template <class Arguments>
-cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads, void** parameters,
-                             std::size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)(Arguments)) {
+  return attributes->ptxVersion = 80, cudaSuccess;  // Kernels do not overlap here.
+}
+
+struct cudaLaunchAttribute {
+  int id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+  } val;
+};
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  std::size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+template <class Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
+                               const Arguments& arguments) {
+  const dim3 grid = config->gridDim, threads = config->blockDim;
+  const std::size_t shared_bytes = config->dynamicSmemBytes;
+  cudaStream_t stream = config->stream;
   static_assert(sizeof(Arguments) <= 32764 && std::is_trivially_copyable_v<Arguments>);
   const std::size_t granted = shim::granted_bytes[reinterpret_cast<std::uintptr_t>(kernel)];
-  if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || stream->device != shim::current_device ||
+  if (config->numAttrs != 0 || grid.x == 0 || grid.y == 0 || grid.y > 65535 ||
+      stream->device != shim::current_device ||
       shared_bytes > std::max<std::size_t>(granted, 48 * 1024)) {
     return cudaErrorInvalidValue;
   }
@@ -381,7 +403,7 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads,
   ++shim::machine.launches;
   shim::machine.blocks = std::max<long>(shim::machine.blocks, grid.x);
   if (!shim::machine.runs_kernels) return cudaSuccess;
-  return stream->add([=, arguments = *static_cast<Arguments*>(parameters[0])] {
+  return stream->add([=] {
     const shim::Reachable reachable(stream->device);
     shim::run_grid(grid, threads.x, shared_bytes, [&] { kernel(arguments); });
   });

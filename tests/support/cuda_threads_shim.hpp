@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <climits>
+#include <concepts>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -61,25 +62,34 @@ inline std::byte* garbage(std::size_t bytes) {
 inline void release(void* memory) { ::operator delete(memory, std::align_val_t{256}); }
 
 // The standard's barriers spin, and share state through which TSan would see more order than there
-// is.
+// is. Unless it Orders, it stands between atomic accesses only, and TSan sees nothing of it.
+template <bool Orders = true>
 class Barrier {
  public:
   explicit Barrier(unsigned threads) : threads_(threads) {}
 
+  unsigned phase() const { return phase_.load(std::memory_order_relaxed); }
+
   void arrive_and_wait() {
-    const unsigned phase = phase_.load(std::memory_order_relaxed);
-    const bool last = arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 == threads_;
+    const auto order = [](std::memory_order full) {
+      return Orders ? full : std::memory_order_relaxed;
+    };
+    const unsigned phase = this->phase();
+    if (!Orders) __sync_synchronize();
+    const bool last = arrived_.fetch_add(1, order(std::memory_order_acq_rel)) + 1 == threads_;
     if (last) {
       arrived_.store(0, std::memory_order_relaxed);
-      phase_.store(phase + 1, std::memory_order_release);
+      if (!Orders) __sync_synchronize();
+      phase_.store(phase + 1, order(std::memory_order_release));
     }
 #if defined(__linux__)
     if (last) syscall(SYS_futex, &phase_, FUTEX_WAKE_PRIVATE, INT_MAX);
-    while (phase_.load(std::memory_order_acquire) == phase)
+    while (phase_.load(order(std::memory_order_acquire)) == phase)
       syscall(SYS_futex, &phase_, FUTEX_WAIT_PRIVATE, phase, nullptr);
 #else
-    while (phase_.load(std::memory_order_acquire) == phase) std::this_thread::yield();
+    while (phase_.load(order(std::memory_order_acquire)) == phase) std::this_thread::yield();
 #endif
+    if (!Orders) __sync_synchronize();
   }
 
  private:
@@ -88,11 +98,21 @@ class Barrier {
   std::atomic<unsigned> phase_ = 0;
 };
 
+// Where a warp's threads show each other their registers, by [turn][operand][thread].
+struct Warp {
+  Barrier<false> barrier{32};
+  std::atomic<std::uint32_t> registers[2][2][32][4];
+};
+
 struct Block {
   Block(unsigned threads, std::size_t shared_bytes)
-      : barrier(threads), shared(garbage(shared_bytes), release), mail(threads * 32) {}
+      : barrier(threads),
+        warps(threads / 32),
+        shared(garbage(shared_bytes), release),
+        mail(threads * 32) {}
 
-  Barrier barrier;
+  Barrier<> barrier;
+  std::vector<Warp> warps;
   std::unique_ptr<std::byte, void (*)(void*)> shared;
   std::vector<std::atomic<std::uint64_t>> mail;  // by receiver and distance; 0 while empty
 };
@@ -145,7 +165,7 @@ class Crew {
   }
 
  private:
-  Barrier gate_;
+  Barrier<> gate_;
   std::function<void()> work_;
   std::vector<std::thread> threads_;
 };
@@ -194,6 +214,12 @@ inline unsigned long long atomicExch(unsigned long long* address, unsigned long 
 
 inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
   return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+}
+
+// The kernels give each such sum to one thread at a time, which TSan checks if this is not atomic.
+template <std::floating_point T>
+T atomicAdd(T* address, T value) {
+  return std::exchange(*address, *address + value);
 }
 
 // Its target holds anything until the wait.

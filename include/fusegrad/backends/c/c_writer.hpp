@@ -155,7 +155,7 @@ class CWriter {
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
       case Kind::accumulate_at: case Kind::accumulate_gram:
       case Kind::output_row: case Kind::output_length: case Kind::output_step:
-      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed:
+      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded:
       // The first is refused earlier, and no kernel starts with the rest.
       case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:

@@ -24,12 +24,13 @@ struct RequestArray {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     constexpr int words = widest_copy / sizeof(Word);
-    constexpr int whole = From::aligned ? From::width / words * words : 0;
-    Word* const to = &in_shared<Word>(To);
-    for (int at = words * thread(); at < whole; at += words * B::threads)
-      __pipeline_memcpy_async(to + at, From::data(block) + at, widest_copy);
-    for (int at = whole + thread(); at < From::width; at += B::threads)
-      __pipeline_memcpy_async(to + at, From::data(block) + at, sizeof(Word));
+    constexpr int wide = From::aligned ? From::width / words : 0;
+    const auto copy = [&](int at, int bytes) {
+      __pipeline_memcpy_async(&in_shared<Word>(To) + at, From::data(block) + at, bytes);
+    };
+    for_strided<wide, B::threads>(thread(), [&](int i) { copy(words * i, widest_copy); });
+    for_strided<From::width - words * wide, B::threads>(
+        thread(), [&](int i) { copy(words * wide + i, sizeof(Word)); });
   }
 };
 
@@ -52,13 +53,27 @@ struct RequestRows {
       return static_cast<const std::byte*>(view.data) +
              size * position_in(view, tile, at / width, 0, at % width);
     };
-    const int count = tile.live * width;
+    const auto is_wide = [&](const void* from) {
+      return view.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % widest_copy == 0;
+    };
     std::byte* const to = shared_memory() + To::offset;
+    const int own = B::threads - 1 - thread();  // The first warps are the busiest.
+    constexpr int pieces = B::tile * width / together;
+    if (own >= pieces) return;
+    if (is_dense && tile.live == B::tile) {
+      const auto* const from = static_cast<const std::byte*>(view.data) + tile.first * width * size;
+      if (is_wide(from)) {
+        return for_strided<pieces, B::threads>(own, [&](int i) {
+          __pipeline_memcpy_async(to + i * widest_copy, from + i * widest_copy, widest_copy);
+        });
+      }
+    }
+    const int count = tile.live * width;
     FG_DEVICE_UNROLL(1)
-    for (int first = together * thread(); first < count; first += together * B::threads) {
+    for (int first = together * own; first < count; first += together * B::threads) {
       const std::byte* const from = address(first);
       if (first + together <= count && (is_dense || first % width + together <= width) &&
-          view.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % widest_copy == 0) {
+          is_wide(from)) {
         __pipeline_memcpy_async(to + size * first, from, widest_copy);
         continue;
       }

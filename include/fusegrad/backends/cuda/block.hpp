@@ -4,8 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fusegrad/backends/cuda/platform.hpp"
-#include "fusegrad/backends/cuda/tuning.hpp"
+#include "fusegrad/backends/cuda/fragments.hpp"
 #include "fusegrad/compiler/plan/elements.hpp"
 #include "fusegrad/compiler/plan/kernel_type.hpp"
 
@@ -58,7 +57,7 @@ struct TilePlace {
 // Each thread has its own copy, in registers.
 template <int Threads, int Tile, int Loops, int Held>
 struct Block : TilePlace {
-  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_fragments = Held;
+  static constexpr int threads = Threads, tile = Tile, loops = Loops;
 
   // From one of its tiles to the next.
   FG_DEVICE static std::size_t stride() { return header().blocks * std::size_t{Tile}; }
@@ -70,11 +69,22 @@ struct Block : TilePlace {
   }
 
   std::byte* memory;
-  std::conditional_t<(Held > 0), Accumulator, char> held[Held > 0 ? Held : 1];
+  Accumulator held[Held + 1];
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
   bool stopped;                  // the innermost loop ends with this step
+};
+
+// The warps for which a stage's work is shaped. What they leave goes on to the others.
+template <int FirstWarp, int Warps>
+struct Team {
+  static constexpr int threads = Warps * warp_size;
+
+  template <class B>
+  FG_DEVICE static int thread(const B& /*block*/) {
+    return static_cast<int>((threadIdx.x + B::threads - FirstWarp * warp_size) % B::threads);
+  }
 };
 
 enum class Where : unsigned char {
@@ -92,6 +102,17 @@ struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Packet {
 
 using Words = Packet<Word, 4>;
 
+template <int Count>
+FG_DEVICE Packet<Half, Count> to_halves(const Packet<float, Count>& values) {
+  Packet<Half, Count> halves;
+  FG_DEVICE_UNROLL()
+  for (int i = 0; i < Count; i += 2) {
+    const Halves pair = __floats2bfloat162_rn(values.at[i], values.at[i + 1 < Count ? i + 1 : i]);
+    __builtin_memcpy(halves.at + i, &pair, Count == 1 ? sizeof(Half) : sizeof pair);
+  }
+  return halves;
+}
+
 // A value in memory, as [element][sample] with elements Pitch apart. Pitch is 0 for one that the
 // samples share. It is a little more than the tile, so that neighbouring elements lie in different
 // banks of shared memory.
@@ -102,17 +123,18 @@ struct Ref {
   static constexpr int pitch = Pitch;
   static constexpr int width = Width;
   static constexpr bool aligned = Aligned;  // to 16 bytes
+  static constexpr bool is_shared = Lies == Where::shared;
 
   template <class As = T, class B>
   FG_DEVICE static As* data(const B& block) {
     if constexpr (Lies == Where::shared) {
       return &in_shared<As>(Offset);
     } else if constexpr (Lies == Where::block) {
-      return reinterpret_cast<As*>(block.memory + Offset);
+      return in_global(reinterpret_cast<As*>(block.memory + Offset));
     } else if constexpr (Lies == Where::leaf) {
-      return reinterpret_cast<As*>(in_shared<std::byte*>(Base) + Offset);
+      return in_global(reinterpret_cast<As*>(in_shared<std::byte*>(Base) + Offset));
     } else {
-      return reinterpret_cast<As*>(block.frames[Base] + Offset);
+      return in_global(reinterpret_cast<As*>(block.frames[Base] + Offset));
     }
   }
 
@@ -132,6 +154,41 @@ struct Ref {
       return same;
     }
   }
+
+  template <class Value, int Samples, class B>
+  FG_DEVICE static void store(const B& block, int element, int sample,
+                              const Packet<Value, Samples>& values) {
+    auto& place = reinterpret_cast<Packet<T, Samples>&>(at(block, element, sample));
+    if constexpr (std::is_same_v<T, Half>) {
+      place = to_halves(values);
+    } else {
+      place = values;
+    }
+  }
+
+  // To a sum that no other thread has in this phase, so the order is fixed. In global memory it is
+  // atomic only because the thread then need not wait for the old value.
+  template <class B>
+  FG_DEVICE static void add(const B& block, int element, int part, T term) {
+    if constexpr (is_shared) {
+      at(block, element, part) += term;
+    } else {
+      atomicAdd(&at(block, element, part), term);
+    }
+  }
+
+  // The same for two neighbours, of which the first has an even number.
+  template <class B>
+  FG_DEVICE static void add_pair(const B& block, int element, T first, T second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (!is_shared) {
+      atomicAdd(reinterpret_cast<float2*>(&at(block, element, 0)), float2{first, second});
+      return;
+    }
+#endif
+    add(block, element, 0, first);
+    add(block, element + 1, 0, second);
+  }
 };
 
 // The GPU's rule for the kind of node that starts a stage. One that is a whole stage has
@@ -141,6 +198,12 @@ struct StageFor;
 
 FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
   return (count + divisor - 1) / divisor;
+}
+
+// For an index that is known to be below Covered.
+template <int Covered, int Count>
+FG_DEVICE bool is_below(int index) {
+  return Covered == Count || index < Count;
 }
 
 }  // namespace fg::detail::gpu

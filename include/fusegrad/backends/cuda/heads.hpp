@@ -29,11 +29,17 @@ struct BlockedProduct {
   static constexpr int rows = S::width / S::columns;
   static constexpr int depth = Right::width / S::columns;
   static constexpr bool whole = rows % Rows == 0;
+  static constexpr bool inputs_first = S::inputs_first && rows > 1;
 
   template <class B>
   FG_DEVICE static void run(const B& block, int row, int column, int sample, Sums& sums) {
-    FG_DEVICE_UNROLL(2)
-    for (int k = 0; k < depth / 4 * 4; k += 4) add_terms<4>(block, row, column, sample, k, sums);
+    // Where a warp's rows start in the same bank, each takes its terms in another order.
+    constexpr bool swizzles = GpuTuning::swizzles && !inputs_first && rows > Rows &&
+                              depth % 32 == 0 && S::samples / Samples < 16;
+    const int swizzle = swizzles ? row / Rows % 8 * 4 : 0;
+    FG_DEVICE_UNROLL((Rows * Samples <= 2 ? 8 : Rows * Samples <= 8 ? 4 : GpuTuning::unroll))
+    for (int k = 0; k < depth / 4 * 4; k += 4)
+      add_terms<4>(block, row, column, sample, k ^ swizzle, sums);
     if constexpr (depth % 4 >= 2) add_terms<2>(block, row, column, sample, depth / 4 * 4, sums);
     if constexpr (depth % 2 == 1) add_terms<1>(block, row, column, sample, depth - 1, sums);
   }
@@ -54,7 +60,7 @@ struct BlockedProduct {
     for (int t = 0; t < Terms; ++t) {
       inputs[t] = Right::template load<Samples>(block, (k + t) * S::columns + column, sample);
     }
-    if constexpr (S::inputs_first) {
+    if constexpr (inputs_first) {
       FG_DEVICE_UNROLL()
       for (int t = 0; t < Terms; ++t) {
         const auto weights =
@@ -121,9 +127,9 @@ struct StageFor<Kind::map> {
   static constexpr int depth = 0;
 };
 
-// Any head but a BlockedProduct: the terms of one element, of which each of Split threads takes its
-// part. Only the first of them has the result.
-template <class S, class Code, int Samples, int Split>
+// Any head but a BlockedProduct: the terms of one element, of which each of the Split lanes takes
+// its part. Only the first of them has the result.
+template <class S, class Code, int Samples, class Split>
 struct Reduced {
   using T = typename S::Element;
   using Head = StageFor<S::head>;
@@ -133,14 +139,14 @@ struct Reduced {
   template <class B>
   FG_DEVICE static Packet<T, Samples> run(const B& block, int element, int sample, int part) {
     Packet<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
-    FG_DEVICE_UNROLL(2)
-    for (int k = part + Split; k < depth; k += Split) {
+    FG_DEVICE_UNROLL(8 / Samples)
+    for (int k = part + Split::count; k < depth; k += Split::count) {
       const Packet<T, Samples> next =
           Head::template term<S, Code, Samples>(block, element, sample, k);
       FG_DEVICE_UNROLL()
       for (int s = 0; s < Samples; ++s) total.at[s] = Op::value(total.at[s], next.at[s]);
     }
-    total.at[0] = across_lanes<Split, Op>(total.at[0]);
+    total.at[0] = Split::template combine<Op>(total.at[0]);
     return total;
   }
 };

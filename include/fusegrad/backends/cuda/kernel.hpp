@@ -9,12 +9,23 @@
 
 namespace fg::detail::gpu {
 
-// A stage reads what other threads wrote in the one before, and overwrites what they read there.
+// With no barrier between them.
 template <class... Stage>
-struct Stages {
+struct Sequence {
   template <class B>
   FG_DEVICE static void run([[maybe_unused]] B& block) {
-    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), __syncthreads(), true)...};
+    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
+  }
+};
+
+// The same, and then a barrier: what follows reads what other threads wrote, and overwrites what
+// they read.
+template <class... Stage>
+struct Phase {
+  template <class B>
+  FG_DEVICE static void run([[maybe_unused]] B& block) {
+    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
+    __syncthreads();
   }
 };
 
@@ -83,7 +94,7 @@ struct Loop {
       }
       publish(block, loop);
       __syncthreads();
-      Steps::run(block);
+      Phase<Steps>::run(block);
       if (!block.stopped) continue;
       block.stopped = false;
       loop.count = pass + 1;
@@ -129,18 +140,22 @@ struct Copy {
   FG_DEVICE static void run(const B& block) {
     const auto* from = From::data(block);
     auto* to = To::data(block);
-    for (int i = thread(); i < From::width; i += B::threads)
-      to[i] = static_cast<typename To::Element>(from[i]);
+    for_strided<From::width, B::threads>(
+        thread(), [&](int i) { to[i] = static_cast<typename To::Element>(from[i]); });
   }
 };
 
-// From rows that lie Pitch apart.
-template <class From, class To, int Columns, int Pitch>
-struct AddRows {
+// From a sum that lies as [element][part].
+template <class From, class To, int Parts>
+struct AddParts {
   template <class B>
   FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads)
-      To::data(block)[i] += From::data(block)[i / Columns * Pitch + i % Columns];
+    for_strided<To::width, B::threads>(thread(), [&](int i) {
+      typename To::Element total = 0;
+      FG_DEVICE_UNROLL()
+      for (int part = 0; part < Parts; ++part) total += From::data(block)[i * Parts + part];
+      To::add(block, i, 0, total);
+    });
   }
 };
 
@@ -148,23 +163,14 @@ template <class To>
 struct Clear {
   template <class B>
   FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = {};
-  }
-};
-
-// Stages that touch different memory, and so need no barrier between them.
-template <class... Stage>
-struct Together {
-  template <class B>
-  FG_DEVICE static void run([[maybe_unused]] B& block) {
-    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
+    for_strided<To::width, B::threads>(thread(), [&](int i) { To::data(block)[i] = {}; });
   }
 };
 
 template <class C>
 __global__ void __launch_bounds__(C::threads, C::resident)
     run_tiles(const __grid_constant__ Calls<typename C::Arguments> calls) {
-  C::run(calls.own());
+  C::run(calls.own_at_once());
 }
 
 // A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
@@ -178,17 +184,13 @@ struct Code {
   static auto kernel() { return &run_tiles<Code>; }
 
   FG_DEVICE static void run(const Arguments& call) {
-    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
-    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * threads) {
-      in_shared<Word>(at) = reinterpret_cast<const Word*>(&call)[at / 4];
-    }
+    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return await_earlier_kernels();
+    for_strided<sizeof call / 4, threads>(
+        thread(), [&](int i) { in_shared<Word>(4 * i) = reinterpret_cast<const Word*>(&call)[i]; });
     __syncthreads();
+    await_earlier_kernels();
 
     B block{};
-    if constexpr (B::held_fragments > 0) {
-      FG_DEVICE_UNROLL()
-      for (int i = 0; i < B::held_fragments; ++i) wmma::fill_fragment(block.held[i], 0.F);
-    }
     block.memory = header().memory + blockIdx.x * header().block_bytes;
     block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
     block.live = 1;

@@ -11,7 +11,7 @@
 
 namespace fg::detail::gpu {
 
-inline constexpr int step_threads = 128;  // in a block of either
+inline constexpr int step_threads = 256;  // in a block of either
 
 // What a number that is not finite does. An array that is not checked is frozen.
 enum class Check : unsigned char { nothing, raises, skips };

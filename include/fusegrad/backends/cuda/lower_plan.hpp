@@ -17,7 +17,7 @@ constexpr auto lower_staging() {
   constexpr LeafInfo leaf = P::leaves[Leaf];
   constexpr int slot = P::slots.of[Leaf], staged = P::shared.staged[Leaf];
   if constexpr (leaf.origin == Origin::value || staged == none) {
-    return Together<>{};
+    return Sequence<>{};
   } else if constexpr (leaf.origin == Origin::array) {
     return RequestArray<Ref<Word, 0, leaf.bytes / 4, Where::leaf, slot, 0, leaf.aligned>, staged>{};
   } else {
@@ -31,7 +31,7 @@ constexpr auto lower_staging() {
 template <class P, int Number, int Ahead>
 constexpr auto lower_request() {
   if constexpr (arrival_at<P, Number> == none) {
-    return Together<>{};
+    return Sequence<>{};
   } else {
     using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P, Number>], false>;
     return RequestRows<View, InboxAt<P, Number>, Ahead>{};
@@ -40,14 +40,15 @@ constexpr auto lower_request() {
 
 template <class P, int Ahead, int... Number>
 auto lower_requests(std::integer_sequence<int, Number...> /*stages*/)
-    -> Together<decltype(lower_request<P, Number, Ahead>())...>;
+    -> Sequence<decltype(lower_request<P, Number, Ahead>())...>;
 
 // The stage from which on the inboxes are free for the next tile.
 template <class P>
 constexpr int end_of_arrivals() {
   int end = count_once(P::fusion);
   for (int stage = end; stage < P::fusion.count; ++stage) {
-    if (arrival_of<P>(HeadsOf<P>::read(stage).node) != none) end = stage + 1;
+    const bool phase_goes_on = stage == end && stage > 0 && P::fusion.groups[stage - 1].beside_next;
+    if (phase_goes_on || arrival_of<P>(HeadsOf<P>::read(stage).node) != none) end = stage + 1;
   }
   return end;
 }
@@ -59,7 +60,8 @@ using Requests =
 template <class P, int Number>
 constexpr auto lower_rounding() {
   constexpr PackedMatrix matrix = P::Function::packed.of[Number];
-  using From = decltype(lower_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first>());
+  using From =
+      decltype(lower_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first, true>());
   using To =
       decltype(lower_ref<P, float, 0, 1, Spaces::leaf(P::spaces.leaves - 1), 4 * matrix.offset>());
   return RoundMatrix<From, To, matrix.rows, matrix.depth>{};
@@ -69,57 +71,61 @@ template <class P>
 constexpr auto lower_roundings() {
   if constexpr (RoundsProducts<typename P::Function>) {
     return []<int... Number>(std::integer_sequence<int, Number...>) {
-      return Stages<Together<decltype(lower_rounding<P, Number>())...>>{};
+      return Sequence<decltype(lower_rounding<P, Number>())...>{};
     }(std::make_integer_sequence<int, P::Function::packed.count>{});
   } else {
-    return Stages<>{};
+    return Sequence<>{};
   }
+}
+
+template <class P>
+constexpr int home_of(const SumSlot& slot) {
+  return P::sums.homes[slot.target] + slot.first * size_of(slot.type);
 }
 
 template <class P, int Number>
-constexpr auto lower_release() {
-  if constexpr (P::held.first[Number] == none) {
-    return Stages<>{};
-  } else {
-    return Stages<decltype(lower_fragments<P, Number>())>{};
-  }
-}
+using Release = std::conditional_t<P::held.first[Number] == none, Sequence<>,
+                                   decltype(lower_fragments<P, Number>())>;
 
+// Those for one target take turns.
 template <class P, int Number>
 constexpr auto lower_homecoming() {
   constexpr SumSlot slot = P::sums.layout.slots[Number];
   using T = ElementOf<slot.type>;
-  constexpr int count = slot.rows * slot.columns;
-  constexpr int home = P::sums.homes[slot.target] + slot.first * size_of(slot.type);
-  constexpr int pitch = slot.layout == SumLayout::blocks ? padded(slot.columns) : slot.columns;
+  constexpr int count = slot.rows * slot.columns, home = home_of<P>(slot);
+  using Add =
+      AddParts<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, P::sums.parts_of(slot)>;
   if constexpr (slot.offset == home) {
-    return Stages<>{};
+    return Sequence<>{};
+  } else if constexpr (P::sums.has_later(Number)) {
+    return Phase<Add>{};
   } else {
-    return Stages<AddRows<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, slot.columns,
-                          pitch>>{};
+    return Add{};
   }
 }
+
+template <bool Needed, class... Stage>
+using PhaseIf = std::conditional_t<Needed, Phase<Stage...>, Sequence<>>;
 
 template <class P, int... Leaf, int... Slot>
 constexpr auto lower_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
   constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
   constexpr int first_near = P::sums.far_bytes, wide = sizeof(Words);
-  using Start =
-      Together<Stages<Together<decltype(lower_staging<P, Leaf>())..., Requests<P, 0>,
+  using Start = Sequence<Phase<decltype(lower_staging<P, Leaf>())..., Requests<P, 0>,
                                Clear<SumsAt<P, Words, first_near / wide, 0>>,
                                Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, first_near>>,
-                               AwaitCopies>>,
-               decltype(lower_roundings<P>()), typename Range<P, 0, once>::type>;
-  using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
-                            typename Range<P, arrived, P::fusion.count>::type,
-                            std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
+                               decltype(lower_roundings<P>()), AwaitCopies>,
+                         PhaseIf<(once > 0), typename Range<P, 0, once>::type>>;
+  using EachTile = Phase<PhaseIf<(arrived > once), typename Range<P, once, arrived>::type>,
+                         Requests<P, 1>, typename Range<P, arrived, P::fusion.count>::type,
+                         std::conditional_t<(arrived > once), AwaitCopies, Sequence<>>>;
   constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - first_near) / wide;
-  using End =
-      Together<decltype(lower_release<P, Slot>())..., decltype(lower_homecoming<P, Slot>())...,
-               Copy<SumsAt<P, Words, homes, first_near>,
-                    Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
-  return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
+  using End = Sequence<PhaseIf<(P::held.each > 0), Release<P, Slot>...>,
+                       Phase<decltype(lower_homecoming<P, Slot>())...>,
+                       Copy<SumsAt<P, Words, homes, first_near>,
+                            Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
+  return Code<Block<P::threads, P::tile, P::loops, P::held.each>, P::resident,
               P::slots.end - int{sizeof(CallHeader)}, Start, EachTile, End>{};
 }
 

@@ -9,7 +9,6 @@
 #include "fusegrad/backends/cuda/linalg_stages.hpp"
 #include "fusegrad/backends/cuda/locate.hpp"
 #include "fusegrad/backends/cuda/outer.hpp"
-#include "fusegrad/backends/cuda/tensor.hpp"
 
 namespace fg::detail::gpu {
 
@@ -57,17 +56,41 @@ using InboxAt = Inbox<P::shared.inbox[arrival_at<P, Number>], entry_of<KernelsOf
 template <class P, int First, int End>
 struct Range;
 
+struct StagePlan {
+  WarpRange warps;
+  bool on_tensor_cores = false;
+  bool beside_next = false;
+};
+
+template <class P>
+struct StagesOf {
+  static constexpr int size = P::fusion.count;
+  static constexpr StagePlan read(int stage) {
+    const Group& group = P::fusion.groups[stage];
+    return {P::teams.of[stage], is_on_tensor_cores(P::graph, P::graph.nodes[group.first]),
+            group.beside_next};
+  }
+};
+
+template <class P, int Number>
+using TeamAt =
+    Team<entry_of<StagesOf<P>, Number>.warps.first, entry_of<StagesOf<P>, Number>.warps.count>;
+
 template <class P, int Number, class S, class Positions, class... Steps>
 constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
-  if constexpr (is_fused(S::head)) {
-    return Fused<S, Body<Positions, Steps...>>{};
+  using Code = Body<Positions, Steps...>;
+  if constexpr (entry_of<StagesOf<P>, Number>.on_tensor_cores) {
+    return FusedOnTensorCores<S, Code, TeamAt<P, Number>>{};
+  } else if constexpr (is_fused(S::head)) {
+    return Fused<S, Code, TeamAt<P, Number>>{};
+  } else if constexpr (S::head == Kind::accumulate_outer) {
+    return Outer<S, typename Steps::Memory..., TeamAt<P, Number>>{};
   } else if constexpr (S::head == Kind::loop) {
     constexpr LoopPlan loop = entry_of<HeadsOf<P>, Number>.loop;
     using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
-    return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
+    return Loop<Code, Place, loop.reversed, loop.keeps_earlier_runs,
                 typename Range<P, Number + 1, loop.body_end>::type>{};
   } else if constexpr (S::head == Kind::accumulate_packed) {
-    using Code = Body<Positions, Steps...>;
     constexpr int slot = P::sums.layout.slot_of[entry_of<HeadsOf<P>, Number>.id];
     return Alone<S, decltype(lower_fragments<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
   } else if constexpr (arrival_at<P, Number> != none) {
@@ -81,13 +104,18 @@ constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
 template <class P, int Number, class K = KernelType<InBlock, P, Number>>
 using StageAt = decltype(lower_stage<P, Number, typename K::S>(typename K::Code{}));
 
+// Stages with a barrier between their phases, but none after the last.
 template <class P, int First, int End>
 struct Range {
   static constexpr auto chosen = outermost_stages<P>(First, End);
 
+  template <int Number, bool IsLast>
+  using Step = std::conditional_t<IsLast || entry_of<StagesOf<P>, Number>.beside_next,
+                                  StageAt<P, Number>, Phase<StageAt<P, Number>>>;
+
   template <int... I>
   static auto lower(std::integer_sequence<int, I...> /*stages*/)
-      -> Stages<StageAt<P, chosen.at[I]>...>;
+      -> Sequence<Step<chosen.at[I], I + 1 == sizeof...(I)>...>;
 
   using type = decltype(lower(std::make_integer_sequence<int, chosen.count>{}));
 };

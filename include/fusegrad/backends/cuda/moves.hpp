@@ -31,9 +31,9 @@ FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int s
 // Calls move(item, sample). Neighbouring threads take what lies side by side in the slower memory.
 template <int Items, int Samples, bool MeetsView = false, class B, class Move>
 FG_DEVICE void for_each_item(const B& /*block*/, Move move) {
-  FG_DEVICE_UNROLL(1)
-  for (int at = thread(); at < Items * Samples; at += B::threads)
+  for_strided<Items * Samples, B::threads>(thread(), [&](int at) {
     move(MeetsView ? at % Items : at / Samples, MeetsView ? at / Items : at % Samples);
+  });
 }
 
 // Sets each element of each sample to value(element, sample).

@@ -1,5 +1,5 @@
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. Each sum
-// belongs to one thread, so no atomic operation is needed and the order is fixed.
+// belongs to one thread, so the order is fixed.
 #pragma once
 
 #include "fusegrad/backends/cuda/block.hpp"
@@ -21,7 +21,7 @@ constexpr Patch best_patch(int rows, int columns, int tile, int threads, int mos
     for (int c = 4; c >= 1; c /= 2) {
       for (int split = 1, shuffles = 0; 4 * split <= tile; split *= 2, ++shuffles) {
         const long rounds =
-            quotient_up(quotient_up(rows, r) * quotient_up(columns, c), threads / split);
+            quotient_up(quotient_up(rows, r) * quotient_up(columns, c) * split, threads);
         const long cost =
             rounds * (tile / split * (r * c + 2 * (r + c)) + r * c * (4 * shuffles + 4));
         if (least >= 0 && cost >= least) continue;
@@ -33,7 +33,7 @@ constexpr Patch best_patch(int rows, int columns, int tile, int threads, int mos
   return best;
 }
 
-template <class S, class Sums, class Left, class Right>
+template <class S, class Sums, class Left, class Right, class Team>
 struct Outer {
   using T = typename S::Element;
   static constexpr int terms = S::columns;
@@ -49,15 +49,16 @@ struct Outer {
           total += Left::at(block, at / columns * terms + t, 0) *
                    Right::at(block, at % columns * terms + t, 0);
         }
-        Sums::data(block)[at] += total * static_cast<T>(block.live);
+        Sums::add(block, at, 0, total * static_cast<T>(block.live));
       }
     } else {
-      using Mine = Mapping<B::threads>;
-      FG_DEVICE_UNROLL(1)
-      for (int item = thread() / Mine::split; item < Mine::down * Mine::across;
-           item += B::threads / Mine::split) {
-        run_patch<Mine>(block, item / Mine::across, item % Mine::across, thread() % Mine::split);
-      }
+      using Mine = Mapping<Team::threads>;
+      const int first = Team::thread(block) / Mine::split;
+      for_strided<Mine::down * Mine::across, B::threads / Mine::split>(first, [&](int item) {
+        const int pair = item / Mine::paired;
+        run_patch<Mine>(block, pair / Mine::across * Mine::paired + item % Mine::paired,
+                        pair % Mine::across, thread() % Mine::split);
+      });
     }
   }
 
@@ -66,31 +67,46 @@ struct Outer {
   // neighbouring elements, which are in different banks.
   template <int Threads>
   struct Mapping {
-    static constexpr Patch patch = best_patch(rows, columns, S::samples, Threads, 16 / sizeof(T));
+    static constexpr Patch patch =
+        best_patch(rows, columns, S::samples, Threads, GpuTuning::patch_bytes / sizeof(T));
     static constexpr int height = patch.rows, width = patch.columns, split = patch.split;
-    static constexpr int down = quotient_up(rows, height), across = quotient_up(columns, width);
+    static constexpr int across = quotient_up(columns, width);
+    // Threads share each wide load in pairs, which halves its time.
+    static constexpr int paired =
+        GpuTuning::pairs && split == 1 && across % 2 == 0 && rows > height ? 2 : 1;
+    static constexpr int down = round_up(quotient_up(rows, height), paired);
+    using Parts = LaneGroup<split, 1, down * across * split % warp_size == 0>;
   };
 
   template <class Mine, class B>
   FG_DEVICE static void run_patch(const B& block, int row, int column, int part) {
     T sums[Mine::height][Mine::width] = {};
-    const int whole = block.live / 4 * 4;
     FG_DEVICE_UNROLL(1)
     for (int t = 0; t < terms; ++t) {
-      FG_DEVICE_UNROLL(1)
-      for (int s = 4 * part; s < whole; s += 4 * Mine::split)
-        add<Mine, 4>(block, row, column, t, s, sums);
-      FG_DEVICE_UNROLL(1)
-      for (int s = whole + part; s < block.live; s += Mine::split)
-        add<Mine, 1>(block, row, column, t, s, sums);
+      if (block.live == S::samples) {
+        FG_DEVICE_UNROLL((Mine::height * Mine::width <= 8 ? 4 : GpuTuning::outer_unroll))
+        for (int s = 0; s < S::samples; s += 4 * Mine::split)
+          add<Mine, 4>(block, row, column, t, s + 4 * part, sums);
+      } else {
+        FG_DEVICE_UNROLL(1)
+        for (int s = part; s < block.live; s += Mine::split)
+          add<Mine, 1>(block, row, column, t, s, sums);
+      }
     }
+    FG_DEVICE_UNROLL()
+    for (auto& line : sums) {
+      FG_DEVICE_UNROLL()
+      for (T& sum : line) sum = Mine::Parts::template combine<ops::Add>(sum);
+    }
+    if (part != 0) return;
     FG_DEVICE_UNROLL()
     for (int r = 0; r < Mine::height; ++r) {
       FG_DEVICE_UNROLL()
       for (int c = 0; c < Mine::width; ++c) {
-        const T total = across_lanes<Mine::split, ops::Add>(sums[r][c]);
         const int i = row + r * Mine::down, j = column + c * Mine::across;
-        if (part == 0 && i < rows && j < columns) Sums::data(block)[i * columns + j] += total;
+        if (is_below<Mine::height * Mine::down, rows>(i) &&
+            is_below<Mine::width * Mine::across, columns>(j))
+          Sums::add(block, i * columns + j, 0, sums[r][c]);
       }
     }
   }
@@ -102,7 +118,7 @@ struct Outer {
     FG_DEVICE_UNROLL()
     for (int i = 0; i < Count; ++i) {
       const int wanted = first + i * Apart;
-      const int at = Count * Apart == extent || wanted < extent ? wanted : 0;
+      const int at = is_below<Count * Apart, extent>(wanted) ? wanted : 0;
       packets[i] = Operand::template load<Samples>(block, at * terms + term, sample);
     }
   }
@@ -125,11 +141,6 @@ struct Outer {
 };
 
 template <>
-struct StageFor<Kind::accumulate_outer> {
-  template <class S, class Sums, class Left, class Right, class B>
-  FG_DEVICE static void run(const B& block) {
-    Outer<S, Sums, Left, Right>::run(block);
-  }
-};
+struct StageFor<Kind::accumulate_outer> {};  // It is lowered to an Outer.
 
 }  // namespace fg::detail::gpu

@@ -1,11 +1,15 @@
 // Plans a program's memory and code for a block, and chooses the block's threads.
 #pragma once
 
+#include "fusegrad/backends/cuda/phases.hpp"
 #include "fusegrad/backends/cuda/shared_layout.hpp"
 #include "fusegrad/backends/cuda/sums.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
 namespace fg::detail::gpu {
+
+template <class Program, class Passes = Arranged<Program, GpuTuning::passes>>
+inline constexpr auto phased = in_phases(Passes::graph, Passes::fusion);
 
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
@@ -14,7 +18,7 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   using Function = Program;
   using Arranged<Program, GpuTuning::passes>::graph;
   using Arranged<Program, GpuTuning::passes>::size;
-  using Arranged<Program, GpuTuning::passes>::fusion;
+  static constexpr const auto& fusion = phased<Program>;
   static constexpr Spaces spaces = Program::spaces;
   static constexpr const auto& leaves = Leaves::table;
 
@@ -25,7 +29,9 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   static_assert(slots.end + slots.number_bytes <= shared_memory_limit() / 2,
                 "fg: small values go to the GPU with each call, but these are too large; move "
                 "them there once, with fg::to_device(gpu, values)");
-  static constexpr BlockSums<size, spaces.targets> sums{graph, Program::target_widths.data()};
+  static constexpr int parts = Narrow ? 1 : largest_tile / smallest_tile;
+  static constexpr BlockSums<size, spaces.targets> sums{
+      graph, Program::target_widths.data(), {parts}};
 
   static constexpr Footprint footprint =
       Narrow ? Footprint{smallest_tile, shared_memory_limit()}
@@ -63,10 +69,10 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   static constexpr int most_resident = GpuTuning::most_resident_threads / threads;
   static constexpr int resident = fitting < most_resident ? fitting : most_resident;
 
-  static constexpr int most_held = resident == 1 ? GpuTuning::held_alone
-                                   : loops == 0  ? GpuTuning::held_among_blocks
-                                                 : 0;
-  static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
+  static constexpr WarpRanges<fusion.count> teams{graph, fusion, threads / warp_size};
+  static constexpr HeldSums<size> held{
+      sums.layout, threads / warp_size,
+      resident == 1 ? GpuTuning::most_held : GpuTuning::held_among_blocks};
 };
 
 }  // namespace fg::detail::gpu

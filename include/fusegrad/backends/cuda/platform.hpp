@@ -2,9 +2,9 @@
 #pragma once
 
 #if !defined(FG_CUDA_SHIM)
+#include <cuda_bf16.h>
 #include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
-#include <mma.h>
 #endif
 
 #include <cstddef>
@@ -18,8 +18,10 @@
 // Without a count, it unrolls the whole loop, which keeps the arrays that it indexes in registers.
 #if defined(__CUDA_ARCH__)
 #define FG_DEVICE_UNROLL(count) FG_EXPANDED_PRAGMA(unroll count)
+#define FG_DEVICE_ASSUME(condition) __builtin_assume(condition)
 #else
 #define FG_DEVICE_UNROLL(count)
+#define FG_DEVICE_ASSUME(condition)
 #endif
 
 namespace fg::detail {
@@ -59,6 +61,14 @@ constexpr bool has_tensor_cores() {
   return true;
 }
 
+// From sm_90 on, a kernel is launched while the one before it runs, which hides the launch.
+FG_DEVICE void await_earlier_kernels() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 // A launch's arguments: one Call for each model, which is a row of the grid. A single small one
 // travels with the launch, and others are copied to the device.
 template <class Call>
@@ -69,6 +79,12 @@ struct Calls {
   const Call* many;
 
   FG_DEVICE const Call& own() const {
+    await_earlier_kernels();
+    return own_at_once();
+  }
+
+  // For a kernel that waits later, but before it touches any other global memory.
+  FG_DEVICE const Call& own_at_once() const {
     if constexpr (travels) {
       if (many == nullptr) return one;
     }
@@ -82,13 +98,30 @@ namespace fg::detail::gpu {
 
 inline constexpr int warp_size = 32;
 
-inline constexpr int shared_alignment = 32;  // as tensor cores need it
+inline constexpr int shared_alignment = 16;  // for the widest loads and copies
 
-namespace wmma = nvcuda::wmma;
-using Accumulator = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
-
-FG_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+// The mask shows nvcc that it is not negative, which spares each division by a constant three
+// steps.
+FG_DEVICE int thread() { return static_cast<int>(threadIdx.x & 1023); }
 FG_DEVICE int warp() { return thread() / warp_size; }
+
+// Calls visit(i) for every Stride-th i below Count, from a `first` that is below Stride.
+template <int Count, int Stride, class Visit>
+FG_DEVICE void for_strided([[maybe_unused]] int first, [[maybe_unused]] Visit visit) {
+  if constexpr (Count > Stride) {
+    FG_DEVICE_UNROLL(1)
+    for (auto i = static_cast<unsigned>(first); i < Count; i += Stride) visit(static_cast<int>(i));
+  } else if constexpr (Count > 0) {
+    if (Count == Stride || first < Count) visit(first);
+  }
+}
+
+// nvcc has slower instructions for an address that may be in any memory.
+template <class T>
+FG_DEVICE T* in_global(T* address) {
+  FG_DEVICE_ASSUME(__isGlobal(address));
+  return address;
+}
 
 FG_DEVICE std::byte* shared_memory() {
 #if defined(FG_CUDA_SHIM)
@@ -99,18 +132,25 @@ FG_DEVICE std::byte* shared_memory() {
 #endif
 }
 
-// Combines the values of Lanes neighbouring threads, in a fixed order. All of them must call it.
-template <int Lanes, class Op, class T>
-FG_DEVICE T across_lanes(T value) {
-  if constexpr (Lanes > 1) {
-    const unsigned group = ~0U >> (warp_size - Lanes) << (thread() % warp_size / Lanes * Lanes);
+// Threads that combine their values: Count of them, which lie 1 or 2 Apart. It is much faster if
+// their whole warp does the same.
+template <int Count, int Apart, bool WholeWarp>
+struct LaneGroup {
+  static constexpr int count = Count;
+
+  // In a fixed order. All of them must call it.
+  template <class Op, class T>
+  FG_DEVICE static T combine(T value) {
+    constexpr int span = Count * Apart;
+    constexpr unsigned first = (Apart == 1 ? ~0U : 0x55555555U) & ~0U >> (warp_size - span);
+    const unsigned members =
+        WholeWarp ? ~0U : first << (thread() % warp_size / span * span + thread() % Apart);
     FG_DEVICE_UNROLL()
-    for (int apart = Lanes / 2; apart > 0; apart /= 2) {
-      value = Op::value(value, __shfl_xor_sync(group, value, apart));
-    }
+    for (int apart = span / 2; apart >= Apart; apart /= 2)
+      value = Op::value(value, __shfl_xor_sync(members, value, apart));
+    return value;
   }
-  return value;
-}
+};
 
 template <class Why, class Number>
   requires std::is_same_v<Why, KernelError> || std::is_same_v<Why, UpdateError>

@@ -28,7 +28,6 @@ struct LeafInfo {
 };
 
 constexpr int pitch_for(int tile) { return tile + 4; }
-inline constexpr int largest_tile = 64, smallest_tile = 16;
 
 // Offsets in shared memory, which starts with the Call.
 template <int Leaves>

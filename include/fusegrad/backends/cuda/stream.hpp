@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -43,7 +44,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   ~Stream() {
     if (stream_ == nullptr) return;
     const OnDevice current(device_, std::nothrow);
-    const BesideCaptures allowed;
     if (memory_) memory_->give_back(verdict_, sizeof(Verdict));
     cudaStreamSynchronize(stream_);
     memory_.reset();
@@ -67,9 +67,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
               self->memory_->give_back(memory, bytes);
             }};
   }
-
-  // It then lasts as long as the stream.
-  void keep(const DeviceMemory& memory) { memory_->keep(memory.get()); }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
@@ -108,7 +105,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The same without a copy on the host, for what is large.
   DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
-    const BesideCaptures allowed;
     prepare_to_wait();
     DeviceMemory memory = allocate(bytes);
     copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
@@ -121,30 +117,18 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void set_watch(std::function<std::string()> watch) { watch_ = std::move(watch); }
 
   std::string watch_until_idle() const {
-    const BesideCaptures allowed;
     std::string failure;
     while (watch_ && failure.empty() && is_pending(cudaStreamQuery(stream_))) failure = watch_();
     return failure;
   }
 
-  // Whatever waits for this stream calls it first.
-  void prepare_to_wait() const {
-    if (is_capturing())
-      fail(
-          "a call cannot wait for the GPU while its stream is captured; make it outside the "
-          "capture");
-    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
-  }
-
   void wait() const {
     const OnDevice current(device_);
-    const BesideCaptures allowed;
     prepare_to_wait();
     check_cuda(cudaStreamSynchronize(stream_), "running a kernel");
   }
 
   void read(void* to, const void* from, std::size_t bytes) const {
-    const BesideCaptures allowed;
     prepare_to_wait();  // A copy to ordinary memory waits too.
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
     wait();
@@ -225,21 +209,47 @@ class Stream : public std::enable_shared_from_this<Stream> {
       table = upload(calls.data(), calls.size_bytes());
       arguments.many = reinterpret_cast<const Call*>(table.get());
     }
-    void* parameters[] = {&arguments};
     const OnDevice current(device_);
-    check_cuda(cudaLaunchKernel(kernel, dim3(blocks, static_cast<unsigned>(calls.size())),
-                                dim3(threads), parameters, shared_bytes, stream_),
-               "launching a kernel");
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(blocks, static_cast<unsigned>(calls.size()));
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = static_cast<std::size_t>(shared_bytes);
+    config.stream = stream_;
+    config.attrs = &early;
+    config.numAttrs = waits_itself(kernel) ? 1 : 0;
+    check_cuda(cudaLaunchKernelEx(&config, kernel, arguments), "launching a kernel");
   }
 
  private:
   Stream() = default;
+
+  // Whether the code that this GPU has of a kernel waits for the one before it; see
+  // await_earlier_kernels.
+  template <class Call>
+  bool waits_itself(Kernel<Call> kernel) {
+    const auto [known, is_new] = waits_.try_emplace(reinterpret_cast<std::uintptr_t>(kernel));
+    if (cudaFuncAttributes loaded{};
+        is_new && cudaFuncGetAttributes(&loaded, kernel) == cudaSuccess)
+      known->second = loaded.ptxVersion >= 90;
+    return known->second;
+  }
 
   Verdict take_verdict() {
     Verdict found{};
     read(&found, verdict_, sizeof found);
     if (found.error != 0 || found.of_peers != 0) clear(verdict_, sizeof found);
     return found;
+  }
+
+  void prepare_to_wait() const {
+    if (is_capturing())
+      fail(
+          "a call cannot wait for the GPU while its stream is captured; make it outside the "
+          "capture");
+    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
   }
 
   int device_ = 0;
@@ -251,6 +261,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict* verdict_ = nullptr;
   std::function<std::string()> watch_;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
+  std::map<std::uintptr_t, bool> waits_;
   std::vector<std::weak_ptr<Stream>> peers_;
 };
 

@@ -7,34 +7,39 @@
 
 namespace fg::detail::gpu {
 
-// Each element of a sum belongs to one thread, so only tensor cores need a layout of their own.
+// A sum of the samples' values lies as [element][part], with a part for each smallest tile, so that
+// several warps can share an element.
 struct SumsInBlock {
-  static constexpr int side = GpuTuning::fragment_side;
+  int parts;
 
-  static constexpr SumLayout for_samples(Kind /*kind*/, const SumSlot& /*slot*/) {
-    return SumLayout::dense;
+  constexpr SumLayout for_samples(Kind kind, const SumSlot& /*slot*/) const {
+    return kind == Kind::accumulate && parts > 1 ? SumLayout::per_lane : SumLayout::dense;
   }
 
-  static constexpr int elements_of(const SumSlot& slot) {
-    return slot.layout == SumLayout::blocks
-               ? round_up(slot.rows, side) * round_up(slot.columns, side)
-               : slot.rows * slot.columns;
+  constexpr int parts_of(const SumSlot& slot) const {
+    return slot.layout == SumLayout::per_lane ? parts : 1;
+  }
+
+  constexpr int elements_of(const SumSlot& slot) const {
+    return slot.rows * slot.columns * parts_of(slot);
   }
 };
 
-// A block's sums have a home for each target. A slot for a part of a target, or with padding, has
+// A block's sums have a home for each target. A slot for a piece of a target, or in parts, has
 // memory of its own, as it may overlap another in one stage, and is added to the home at the end.
 // What tensor cores add to comes first, and is never in shared memory.
 template <int Size, int Targets>
-struct BlockSums {
+struct BlockSums : SumsInBlock {
   Sums<Size> layout;
   int homes[Targets + 1];  // `none` where nothing is added
   int far_bytes = 0;
   int home_bytes = 0;
   int bytes = 0;
 
-  constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, SumsInBlock{}, GpuTuning::passes)), homes() {
+  constexpr BlockSums(Nodes graph, const int* widths, SumsInBlock layouts)
+      : SumsInBlock(layouts),
+        layout(lay_out_sums<Size>(graph, widths, layouts, GpuTuning::passes)),
+        homes() {
     for (int& home : homes) home = none;
     for (const bool in_far : {true, false}) {
       far_bytes = bytes;
@@ -46,15 +51,23 @@ struct BlockSums {
       home_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         SumSlot& slot = layout.slots[i];
-        const int count = SumsInBlock::elements_of(slot);
-        const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
+        const bool is_whole =
+            slot.rows * slot.columns == widths[slot.target] && parts_of(slot) == 1;
         if (is_far(slot) == in_far)
-          slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
+          slot.offset = is_whole ? homes[slot.target] : take(elements_of(slot), slot.type);
       }
     }
   }
 
   constexpr int near_bytes() const { return bytes - far_bytes; }
+
+  // Whether a later slot has the same target.
+  constexpr bool has_later(int slot) const {
+    for (int i = slot + 1; i < layout.count; ++i) {
+      if (layout.slots[i].target == layout.slots[slot].target) return true;
+    }
+    return false;
+  }
 
  private:
   static constexpr bool is_far(const SumSlot& slot) { return slot.layout == SumLayout::blocks; }
@@ -64,19 +77,21 @@ struct BlockSums {
   }
 };
 
-// The fragments of sums that each warp keeps in registers.
+// The fragments of sums that a block keeps in registers. They are dealt to its warps in turn.
 template <int Size>
 struct HeldSums {
   int first[Size] = {};  // by slot, or `none`
-  int count = 0;
+  int each = 0;          // the most that a warp has
 
   constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
+    int count = 0;
     for (int i = 0; i < sums.count; ++i) {
-      const int each = quotient_up(SumsInBlock::elements_of(sums.slots[i]),
-                                   warps * SumsInBlock::side * SumsInBlock::side);
-      const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
-      first[i] = fits ? std::exchange(count, count + each) : none;
+      const SumSlot& slot = sums.slots[i];
+      const int own = quotient_up(slot.rows, side) * quotient_up(slot.columns, side);
+      const bool fits = slot.layout == SumLayout::blocks && count + own <= most * warps;
+      first[i] = fits ? std::exchange(count, count + own) : none;
     }
+    each = quotient_up(count, warps);
   }
 };
 

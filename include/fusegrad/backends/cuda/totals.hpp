@@ -65,6 +65,8 @@ FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T s
   }
 }
 
+inline constexpr int loads_at_once = 16;  // A thread waits once for all of them.
+
 // For `length` elements from `first` on. Where that is fewer than the threads, they divide the
 // blocks.
 template <class T, class Call>
@@ -73,10 +75,17 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   const int element = first + thread() % length;
   T sum = 0;
   if (element < total.count && total.home != none) {
-    FG_DEVICE_UNROLL(8)
-    for (int block = thread() / length; block < sums.blocks; block += step_threads / length) {
-      sum +=
-          reinterpret_cast<const T*>(sums.memory + block * sums.block_bytes + total.home)[element];
+    const int apart = step_threads / length;
+    FG_DEVICE_UNROLL(1)
+    for (int from = thread() / length; from < sums.blocks; from += loads_at_once * apart) {
+      T terms[loads_at_once] = {};
+      FG_DEVICE_UNROLL()
+      for (int i = 0, block = from; i < loads_at_once; ++i, block += apart) {
+        const std::byte* const own = sums.memory + block * sums.block_bytes + total.home;
+        if (block < sums.blocks) terms[i] = reinterpret_cast<const T*>(own)[element];
+      }
+      FG_DEVICE_UNROLL()
+      for (const T term : terms) sum += term;
     }
   }
   if (length < step_threads) {
@@ -90,7 +99,7 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
-  return sums.blocks > 16 ? warp_size : step_threads;
+  return sums.blocks > loads_at_once ? warp_size : step_threads;
 }
 
 template <class Call>

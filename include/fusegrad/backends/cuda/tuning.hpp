@@ -27,9 +27,20 @@ struct GpuTuning {
   static constexpr int most_resident_threads = 512;
 
   // The fragments of sums that a warp holds. Each takes 8 of a thread's registers, of which it has
-  // 255 in a block that runs alone, and otherwise 128. Loops leave none of those.
-  static constexpr int held_alone = 16, held_among_blocks = 6;
+  // 255 in a block that runs alone, and otherwise 128.
+  static constexpr int most_held = 16, held_among_blocks = 6;
+
+  // A stage joins an earlier phase by passing no more stages than this, as its result then takes
+  // memory for longer.
+  static constexpr int most_overtaken = 32;
+
+  static constexpr bool pairs = true, swizzles = true;
+  static constexpr int unroll = 2, patch_bytes = 32, outer_unroll = 1;
+  // By which a phase's warps are divided among its stages.
+  static constexpr int instructions_per_node = 3;
 };
+
+inline constexpr int largest_tile = 64, smallest_tile = 16;
 
 constexpr int whole_lines(int bytes) { return round_up(bytes, GpuTuning::passes.line_bytes); }
 

@@ -111,26 +111,27 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
   const int blocks = static_cast<int>(gridDim.x) - 1;
   const bool counted = call.ledger != nullptr;
-  const bool made = call.verdict->error == 0 && call.verdict->of_peers == 0 &&
-                    !(counted && call.attempts->skipped == call.attempts->now);
+  const bool skipped = counted && call.attempts->skipped == call.attempts->now;
+  const bool made = (call.verdict->error | call.verdict->of_peers) == 0 && !skipped;
   if (static_cast<int>(blockIdx.x) == blocks) {
     if (counted) call.ledger->template end_step<Stepped>(made);
     return;
   }
   int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
-  for (int at = 0; made && at < U::count; ++at) {
-    if (counted && call.ledger->hyperparameters[at].check == Check::nothing) continue;
+  for (int at = 0; made && at < U::count; i -= call.of[at++].count) {
     const auto& array = call.of[at];
+    if (i >= array.count) continue;
+    const bool frozen = counted && call.ledger->hyperparameters[at].check == Check::nothing;
     const double* const k = counted ? call.ledger->now[at] : call.coefficients;
     for (; i < array.count; i += blocks * step_threads) {
+      if (frozen) continue;
       if (array.is_double) {
         update_element<Doubles, U::each>(array, k, i);
       } else {
         update_element<Floats, U::each>(array, k, i);
       }
     }
-    i -= array.count;
   }
 }
 

@@ -38,7 +38,7 @@ FG_DEVICE double all_squares(const ClipCall<Count>& call, double unit) {
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
     squares += array.is_double ? own_squares<double>(array, unit) : own_squares<float>(array, unit);
-  squares = across_lanes<warp_size, ops::Add>(squares);
+  squares = LaneGroup<warp_size, 1, true>::combine<ops::Add>(squares);
   double* const warps = &in_shared<double>(0);
   if (thread() % warp_size == 0) warps[thread() / warp_size] = squares;
   __syncthreads();

@@ -14,7 +14,7 @@ namespace fg::detail {
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
   case Kind::accumulate_gram: case Kind::external:                                          \
-  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed
+  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {

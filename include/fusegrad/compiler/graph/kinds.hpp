@@ -15,7 +15,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_gram,
   output, output_row, output_length, output_step,
-  pack, packed_product, accumulate_packed,
+  pack, packed_product, accumulate_packed, rounded,
 };
 // clang-format on
 
@@ -109,6 +109,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
     case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
     case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
+    case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on

@@ -41,6 +41,7 @@ class List {
   }
 
   constexpr void pop() { --size_; }
+  constexpr void clear() { size_ = 0; }
 
   constexpr void erase(int position) {
     for (--size_; position < size_; ++position) at[position] = at[position + 1];

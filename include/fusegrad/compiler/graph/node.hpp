@@ -254,7 +254,8 @@ class Node {
         .set(fields::columns, columns);
   }
 
-  // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
+  // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs, or of
+  // two rounded values.
   static constexpr Node pack(int width, int value, Packing use, int columns) {
     return Node(Kind::pack, Type::f32, width, {value})
         .set(fields::packing, use)
@@ -265,6 +266,10 @@ class Node {
     return Node(Kind::packed_product, Type::f32, width, {left, right})
         .set(fields::left_major, major)
         .set(fields::columns, columns);
+  }
+  // A value's copy in bfloat16, in the same order. It may be a product's right operand.
+  static constexpr Node rounded(int width, int value) {
+    return {Kind::rounded, Type::f32, width, {value}};
   }
 
   // What a kernel's type keeps of its head.

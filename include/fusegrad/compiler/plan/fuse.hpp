@@ -16,6 +16,7 @@ struct Group {
   int size = 0;
   int first = none;
   int last = none;
+  bool beside_next = false;  // the two may run at once, as they are in one phase on a GPU
 };
 
 template <int Size>

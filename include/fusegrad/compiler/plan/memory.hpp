@@ -41,6 +41,15 @@ struct Memory {
   int loops;
 };
 
+// A row of a rounded value starts at a multiple of 16 bytes.
+constexpr int rounded_pitch(int pitch) { return round_up(pitch, 8); }
+
+// `pitch` is the count of numbers that each element of a per-sample value takes.
+constexpr int element_bytes(const Node& node, int pitch) {
+  if (node.kind == Kind::rounded) return 2 * rounded_pitch(pitch);
+  return size_of(node.type) * (node.level == Level::per_sample ? pitch : 1);
+}
+
 // A per-sample value is stored as [element][sample of the tile], a shared one as [element]. It
 // finds each value's last reader, and then goes through the kernels in order, as a linear-scan
 // register allocator does. With 32 floats in a tile, and a and b of width 8:
@@ -50,6 +59,8 @@ struct Memory {
 //   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
 //   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
 //   d = b * c         at 1024           d overwrites b, which it reads in step and which dies here.
+//
+// Among kernels that run at once, what one frees is kept from the others.
 class Allocator {
  public:
   constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
@@ -82,6 +93,8 @@ class Allocator {
     int first = 0;     // its first element there
     int last_use = 0;
     int read_whole_in = none;  // the last group that reads it other than element by element
+    int latest_reader = none;
+    int earlier_reader = none;  // the last group before that one
     int loop_end = none;
     int next_dying = 0;
     bool taped = false;
@@ -91,13 +104,11 @@ class Allocator {
   struct Block {
     int offset = 0;
     int bytes = 0;
+    int freed_by = 0;
   };
 
-  constexpr int element_bytes(const Node& node) const {
-    return size_of(node.type) * (node.level == Level::per_sample ? tile_ : 1);
-  }
   constexpr int bytes_of(int id) const {
-    return round_up(graph_.at[id].width * element_bytes(graph_.at[id]), line_bytes_);
+    return round_up(graph_.at[id].width * element_bytes(graph_.at[id], tile_), line_bytes_);
   }
 
   constexpr void find_owner(int id) {
@@ -134,6 +145,11 @@ class Allocator {
     Life& life = lives_.at[owner];
     places_[owner].stored = true;
     if (!in_step && group > life.read_whole_in) life.read_whole_in = group;
+    if (group != life.latest_reader) {
+      const int other =
+          group > life.latest_reader ? std::exchange(life.latest_reader, group) : group;
+      if (other > life.earlier_reader) life.earlier_reader = other;
+    }
     if (!is_within(graph_.at, user.scope, value.scope)) {
       life.taped = true;
       return;
@@ -154,27 +170,31 @@ class Allocator {
       for (int link = first_dying_.at[group]; link != 0; link = lives_.at[link - 1].next_dying) {
         const int id = link - 1;
         const bool overwritable =
-            lives_.at[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
-            bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id]);
-        if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id)});
+            lives_.at[id].read_whole_in != group && lives_.at[id].earlier_reader < phase_start_ &&
+            graph_.at[id].level == Level::per_sample &&
+            bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id], tile_);
+        if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id), group});
       }
     };
     release(true);
     for (int id = fusion_.groups[group].first; id != none; id = fusion_.following[id]) {
       const int owner = lives_.at[id].owner;
       if (places_[owner].stored && !std::exchange(lives_.at[owner].allocated, true))
-        allocate(owner);
+        allocate(owner, group);
     }
     release(false);
+    if (!fusion_.groups[group].beside_next) phase_start_ = group + 1;
   }
 
-  constexpr void allocate(int id) {
+  constexpr void allocate(int id, int group) {
     if (lives_.at[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
-      if (free_.at[i].bytes != bytes) continue;
-      places_[id].address.offset = free_.at[i].offset;
+      const Block& block = free_.at[i];
+      if (block.bytes != bytes || (block.freed_by >= phase_start_ && block.freed_by != group))
+        continue;
+      places_[id].address.offset = block.offset;
       return free_.erase(i);
     }
     places_[id].address.offset = scratch_bytes;
@@ -187,7 +207,7 @@ class Allocator {
   }
 
   constexpr void add_to_frame(int id) {
-    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id]);
+    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id], tile_);
     Placement& loop = places_[graph_.at[id].scope];
     const int offset = round_up(loop.frame_bytes, frame_alignment(bytes));
     places_[id].address = {spaces_.frame(loop.loop_number), offset};
@@ -198,11 +218,11 @@ class Allocator {
     if (int& frame = places_[id].frame_bytes; frame > 0)
       frame = round_up(frame, frame_alignment(frame));
     const Node& node = graph_.at[id];
-    places_[id].element_bytes = element_bytes(node);
+    places_[id].element_bytes = element_bytes(node, tile_);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};
     if (lives_.at[id].owner == id) return;
     places_[id].address = places_[lives_.at[id].owner].address;
-    places_[id].address.offset += lives_.at[id].first * element_bytes(node);
+    places_[id].address.offset += lives_.at[id].first * element_bytes(node, tile_);
   }
 
   Nodes graph_;
@@ -214,6 +234,7 @@ class Allocator {
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
   List<Block> free_;
+  int phase_start_ = 0;  // the first of the groups that run beside the current one
 };
 
 template <int Size>

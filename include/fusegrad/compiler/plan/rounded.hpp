@@ -36,12 +36,14 @@ struct TakesLarge {
 // The copies lie in one more leaf, after the call's own. A Multiplier, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
-//   reads_transposed      whether one copy serves a matrix and its transpose
-//   writes_by_columns     if it has this, a result is [column][row]
+//   fuses                 in place of that: its products start fused kernels and read `rounded`
+//                         values, and one copy serves a matrix and its transpose
 //   words(rows, depth)    the size of a copy
 //   takes(matrix)         whether there is a copy of it
 template <class Multiplier>
 class Rounding {
+  static constexpr bool fuses = requires { Multiplier::fuses; };
+
  public:
   constexpr Rounding(Nodes graph, Mode mode, int leaves)
       : graph_(graph),
@@ -97,7 +99,7 @@ class Rounding {
 
   constexpr int offset_of(PackedMatrix matrix) {
     if constexpr (requires { Multiplier::offset_of(matrix); }) return Multiplier::offset_of(matrix);
-    if (Multiplier::reads_transposed && matrix.major == input_major)
+    if (fuses && matrix.major == input_major)
       matrix = {matrix.leaf, matrix.first, matrix.depth, matrix.rows};
     for (const PackedMatrix& known : matrices_) {
       if (known.is(matrix)) return known.offset;
@@ -114,21 +116,35 @@ class Rounding {
 
   constexpr int add_pack(const Node& user, int operand, Packing use) {
     const int value = user.in[operand];
+    if (fuses) return add_rounded(user.scope, value);
     return add_beside(user, Node::pack(nodes_[value].width, value, use, user.columns()));
   }
 
-  constexpr int add_product(const Node& node, int copies, const PackedMatrix& matrix) {
+  // One copy serves all in a scope. A reversed loop makes its own, so that no tape grows.
+  constexpr int add_rounded(int scope, int value) {
+    for (const int known : rounded_) {
+      if (nodes_[known].in[0] == value && nodes_[known].scope == scope) return known;
+    }
+    Node copy = Node::rounded(nodes_[value].width, value);
+    copy.scope = scope, copy.backward = nodes_[value].backward;
+    rounded_.push(nodes_.push(copy));
+    return nodes_.size() - 1;
+  }
+
+  constexpr int add_product(Node node, int copies, const PackedMatrix& matrix) {
     const int left =
         nodes_.push(Node::slice(Type::f32, matrix.rows * matrix.depth, copies, offset_of(matrix)));
     const int right = batched_ ? add_pack(node, 1, Packing::factor) : node.in[1];
-    const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
-    const int columns = node.columns();
-    int padded = add_beside(node, Node::packed_product(width, left, right, matrix.major, columns));
-    if (requires { Multiplier::writes_by_columns; } && columns > 1)
-      padded =
-          add_beside(node, Node::transpose(Type::f32, width, padded, columns, width / columns));
-    return width == node.width ? padded
-                               : add_beside(node, Node::slice(Type::f32, node.width, padded, 0));
+    if constexpr (fuses) {
+      node.in[0] = left, node.in[1] = right;
+      return nodes_.push(node);
+    } else {
+      const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
+      const int padded =
+          add_beside(node, Node::packed_product(width, left, right, matrix.major, node.columns()));
+      return width == node.width ? padded
+                                 : add_beside(node, Node::slice(Type::f32, node.width, padded, 0));
+    }
   }
 
   constexpr int add_outer(Node node) {
@@ -143,6 +159,7 @@ class Rounding {
   bool batched_;
   List<int> renamed_;
   List<Node> nodes_;
+  List<int> rounded_;
   List<PackedMatrix> matrices_;
   int words_ = 0;
 };

@@ -13,7 +13,7 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
-  blocks,      // [row][column], with both padded to the fragments of a bfloat16 product
+  blocks,      // [row][column], as the fragments of a bfloat16 product need it
   factored,    // for each sample, the column and then the row whose product it adds
   gram,        // the normal equations of `columns` parameters
 };

@@ -90,7 +90,7 @@ class PlanVerifier {
   [[gnu::cold]] Span span_of(int position, int width) const {
     int id = plan_.instructions[position].node;
     const Node& own = nodes_[id];
-    const int bytes = size_of(own.type) * (own.level == Level::per_sample ? plan_.pitch : 1);
+    const int bytes = element_bytes(own, plan_.pitch);
     const bool is_store = plan_.instructions[position].action == Action::store;
     int skipped = is_store && own.kind == Kind::insert ? own.first() : 0;
     if (own.writes_state()) id = state_of(nodes_, id);
@@ -112,7 +112,7 @@ class PlanVerifier {
     const KernelCode& code = plan_.kernels[kernel];
     const int end = code.first + code.count;
     const bool writes_itself = !is_fused(code.head) && head(kernel).lies(Home::own);
-    List<Span> written;
+    List<Span> written, reads;
     if (writes_itself) written.push(span_of(code.first, head(kernel).width));
     for (int at = code.first; at < end; ++at) {
       const Instruction& step = plan_.instructions[at];
@@ -130,6 +130,7 @@ class PlanVerifier {
         continue;
       const Span read = span_of(at, nodes_[step.node].width);
       check_held(read, step.node);
+      reads.push(read);
       // A kernel loads an element before it stores that same element, and promises no more.
       for (const Span& write : written) {
         const bool in_step = step.action == Action::load && step.width == code.width &&
@@ -142,6 +143,29 @@ class PlanVerifier {
         require(!written[i].overlaps(written[j]), written[i].value, "collides with another write");
       if (!nodes_[written[i].value].is_result()) hold(written[i]);
     }
+    for (int id = plan_.fusion.groups[kernel].first; id != none; id = plan_.fusion.following[id]) {
+      const int target = nodes_[id].lies(Home::sum) ? nodes_[id].target() : none;
+      if (target != none) written.push({Spaces::sums, target, target + 1, id});
+    }
+    check_phase(reads, written);
+  }
+
+  // Kernels that run at once have nothing in common but what they all only read.
+  [[gnu::cold]] void check_phase(const List<Span>& reads, const List<Span>& writes) {
+    const auto keep_apart = [&](const List<Span>& own, const List<Span>& others) {
+      for (const Span& span : own) {
+        for (const Span& other : others)
+          require(!span.overlaps(other), span.value, "races with a kernel of the same phase");
+      }
+    };
+    keep_apart(reads, phase_writes_);
+    keep_apart(writes, phase_writes_);
+    keep_apart(writes, phase_reads_);
+    for (const Span& read : reads) phase_reads_.push(read);
+    for (const Span& write : writes) phase_writes_.push(write);
+    if (plan_.fusion.groups[kernel_].beside_next) return;
+    phase_reads_.clear();
+    phase_writes_.clear();
   }
 
   // Each register that an instruction reads holds what the graph says.
@@ -198,6 +222,7 @@ class PlanVerifier {
   const PlanView& plan_;
   const Node* nodes_;
   List<Span> held_;
+  List<Span> phase_reads_, phase_writes_;
   int kernel_ = 0;
 };
 

@@ -14,7 +14,6 @@ namespace fg::FG_SET {
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
 struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
-  static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {

@@ -12,7 +12,6 @@ namespace fg::detail {
 
 struct InStrips {
   static constexpr int row_multiple = 32;
-  static constexpr bool reads_transposed = false;
 
   static constexpr int words(int rows, int depth) {
     return round_up(rows, row_multiple) * ((depth + 1) / 2);

@@ -115,13 +115,13 @@ FG_FORMULA constexpr V tanh(V x) {
                                      -1382. / 638512875);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
-  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+  return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
 }
 
 template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
-  return select(x < V(0), e, V(1)) / (V(1) + e);
+  return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
 }
 
 }  // namespace fg::FG_SET::simd

@@ -128,6 +128,28 @@ FG_FORMULA constexpr V abs(V x) {
   }
 }
 
+#if defined(__CUDA_ARCH__)
+__device__ inline float reciprocal_estimate(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#endif
+
+// a / b, for a finite a and a b from 1/2 to 2^64. A GPU's own division branches for other cases,
+// which keeps it from overlapping a thread's samples.
+template <class V>
+FG_FORMULA constexpr V moderate_quotient(V a, V b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<V, float>) {
+    if (!__builtin_is_constant_evaluated()) {
+      const float inverse = reciprocal_estimate(b), estimate = a * inverse;
+      return fmaf(fmaf(-b, estimate, a), inverse, estimate);
+    }
+  }
+#endif
+  return a / b;
+}
+
 // For a magnitude whose sign bit is clear, or a NaN.
 template <class V>
 FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {

@@ -37,6 +37,7 @@ auto checked_against_processor(F f, double tolerance, auto... arguments) {
 
 template <template <bool> class F>
 void check_either_order(double tolerance = 1e-12) {
+  INFO(doctest::toString<F<false>>());
   CHECK(std::is_same_v<KernelOf<F<false>>, KernelOf<F<true>>>);
   const auto one = checked_against_processor(F<false>{}, tolerance);
   const auto other = run::value_and_grad(F<true>{}, point);

@@ -30,10 +30,19 @@ class Renumbering {
            (node.scope != none && node.writes_state());
   }
 
+  // A layer's two backward products stay together, so that their adjoint need not be kept.
+  static constexpr bool follows_weight_gradient(Nodes graph, int id) {
+    const Node& node = graph.at[id];
+    if (node.kind != Kind::product || graph.at[id - 1].kind != Kind::accumulate_outer) return false;
+    const Node &outer = graph.at[id - 1], &weights = graph.at[node.in[0]];
+    return weights.kind == Kind::argument && weights.leaf() + 1 == outer.target() &&
+           (node.in[1] == outer.in[0] || node.in[1] == outer.in[1]);
+  }
+
   static constexpr List<int> in_order(Nodes graph) {
     List<int> anchors;
     for (int id = 0; id < graph.size; ++id) {
-      if (is_anchor(graph.at[id])) anchors.push(id);
+      if (is_anchor(graph.at[id]) || follows_weight_gradient(graph, id)) anchors.push(id);
     }
     List<int> order = PostOrder(graph, anchors, List<bool>(graph.size)).from_anchors();
     if (!has_kind(graph, Kind::loop)) return order;

@@ -19,7 +19,7 @@ namespace {
 using bench::GpuProblem;
 using bench::GpuRun;
 
-std::vector<float> random_values(std::size_t count, fg::Rng& rng) {
+[[maybe_unused]] std::vector<float> random_values(std::size_t count, fg::Rng& rng) {
   std::vector<float> values(count);
   for (float& value : values) value = static_cast<float>(rng.uniform(-1, 1));
   return values;

@@ -207,3 +207,20 @@ TEST_CASE("both sides of an assignment may compute, draw and differentiate") {
   };
   checked_against_processor(drawn, 1e-12, fg::Rng{2}, fg::samples(20));
 }
+
+TEST_CASE("the draws' numbers find their place beside an output and rounded weights") {
+  using Layer = fg::Linear<64, 64>;
+  fg::Rng rng{3};
+  const auto layer = fg::init<Layer>(rng);
+  const auto noisy = [](const Layer& own, auto noise) {
+    const auto added = fg::uniform<64>(noise);
+    return own(fg::uniform<64>(noise)) + added;
+  };
+  std::vector<float> expected(20 * 64);
+  fg::map(noisy, fg::rows<64>(expected), layer, fg::Rng{4});
+  const auto out = fg::to_device(run::gpu(), fg::rows<64>(std::vector<float>(expected.size())));
+  fg::map(fg::Bfloat16{run::gpu()}, noisy, out, fg::to_device(run::gpu(), layer), fg::Rng{4});
+  const auto got = fg::to_host(run::gpu(), out);
+  CHECK(largest_error({got.data(), got.data() + expected.size()},
+                      {expected.begin(), expected.end()}) < 0.02);
+}

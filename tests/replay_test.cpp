@@ -1,38 +1,16 @@
 // Steps that are captured in a CUDA graph, against the processor's, and the state that they
 // advance.
+#include <optional>
+
+#include "support/captured.hpp"
 #include "support/check.hpp"
 #include "support/files.hpp"
 
+using test::Captured;
 using test::flat;
 using test::largest_error;
 
 namespace {
-
-class Captured {
- public:
-  Captured(const fg::Cuda& gpu, auto calls) : stream_(gpu.stream()) {
-    REQUIRE(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal) == cudaSuccess);
-    refusal = test::error_of(calls);
-    cudaGraph_t graph = nullptr;
-    REQUIRE(cudaStreamEndCapture(stream_, &graph) == cudaSuccess);
-    REQUIRE(cudaGraphInstantiate(&instance_, graph) == cudaSuccess);
-    cudaGraphDestroy(graph);
-  }
-  ~Captured() { cudaGraphExecDestroy(instance_); }
-  Captured(const Captured&) = delete;
-  Captured& operator=(const Captured&) = delete;
-
-  void replay() const {
-    REQUIRE(refusal == "no error");
-    REQUIRE(cudaGraphLaunch(instance_, stream_) == cudaSuccess);
-  }
-
-  std::string refusal;
-
- private:
-  cudaStream_t stream_;
-  cudaGraphExec_t instance_ = nullptr;
-};
 
 using Net = fg::Mlp<fg::Tanh, 3, 8, 3>;
 
@@ -131,11 +109,32 @@ TEST_CASE_FIXTURE(Problem, "what a replay would repeat or miss cannot be capture
           "the same selected samples");
   refusal([&] { fg::to_host(model); }, "cannot wait");
   refusal([&] { fg::to_device(gpu, net); }, "cannot wait");
+  refusal([&] { fg::to_host(gpu, x); }, "cannot wait");
+  refusal([&] { gpu.synchronize(); }, "cannot wait");
+  refusal([&] { sampler.epoch(); }, "cannot wait");
 
   auto point = fg::to_device(gpu, Point{0});
   auto changed = fg::to_device(gpu, fg::Optimizer<Harmonic, Point>{});
+  refusal([&] { changed.steps(); }, "cannot wait");
   changed.options.lr = 2;
   refusal([&] { changed.step(point, point); }, "send_options()");
+}
+
+TEST_CASE("another Cuda waits, and drops its data, beside a capture") {
+  const fg::Cuda gpu{0}, other{0};
+  const std::vector<float> values{1, 2, 3};
+  auto data = std::optional(fg::to_device(other, fg::rows<3>(values)));
+  auto point = fg::to_device(gpu, Point{0});
+  auto sgd = fg::to_device(gpu, fg::Optimizer<Harmonic, Point>{});
+  float fetched = 0;
+  const Captured step(gpu, [&] {
+    fg::train_step(gpu, slope, point, sgd, Point{6});
+    fetched = fg::to_host(other, *data)(0, 2);
+    data.reset();
+  });
+  step.replay();
+  CHECK(fetched == 3);
+  CHECK(fg::to_host(point)[0] == -6);
 }
 
 TEST_CASE_FIXTURE(Problem, "a GPU draws the host's batches, and resumes from its file") {

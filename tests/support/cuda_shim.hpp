@@ -28,6 +28,7 @@ enum cudaError_t {
   cudaErrorNotReady,
   cudaErrorNotSupported,
   cudaErrorStreamCaptureUnsupported,
+  cudaErrorStreamCaptureImplicit,
 };
 enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount,
@@ -156,10 +157,13 @@ struct Stream {
 inline std::set<Stream*> streams;
 inline cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
-inline bool forbids_unsafe_calls() {
-  return capture_mode != cudaStreamCaptureModeRelaxed &&
-         std::ranges::any_of(streams,
+inline bool is_any_capturing() {
+  return std::ranges::any_of(streams,
                              [](const Stream* stream) { return stream->capture != nullptr; });
+}
+
+inline bool forbids_unsafe_calls() {
+  return capture_mode != cudaStreamCaptureModeRelaxed && is_any_capturing();
 }
 
 inline cudaError_t allocate(void** memory, std::size_t bytes, int device) {
@@ -183,6 +187,7 @@ struct Event {
 }  // namespace shim
 
 using cudaStream_t = shim::Stream*;
+inline constexpr cudaStream_t cudaStreamLegacy = nullptr;
 using cudaEvent_t = shim::Event*;
 using cudaGraph_t = shim::Graph*;
 using cudaGraphExec_t = shim::Graph*;
@@ -243,13 +248,13 @@ inline cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return stream->run_until(stream->end()), cudaSuccess;
 }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (stream->capture) return cudaErrorStreamCaptureUnsupported;
+  if (stream->capture || shim::forbids_unsafe_calls()) return cudaErrorStreamCaptureUnsupported;
   ++shim::machine.waits;
   stream->run_until(stream->end());
   return std::exchange(shim::machine.next_wait, cudaSuccess);
 }
 inline cudaError_t cudaDeviceSynchronize() {
-  if (shim::forbids_unsafe_calls()) std::abort();  // It would spoil the capture.
+  if (shim::is_any_capturing()) std::abort();  // It would spoil the capture.
   for (shim::Stream* stream : shim::streams) {
     if (stream->device == shim::current_device) stream->run_until(stream->end());
   }
@@ -269,6 +274,8 @@ inline cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  if (stream == cudaStreamLegacy)
+    return shim::is_any_capturing() ? cudaErrorStreamCaptureImplicit : cudaSuccess;
   *status = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }

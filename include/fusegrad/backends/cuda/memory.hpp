@@ -36,14 +36,11 @@ class StreamMemory {
   cudaMemPool_t pool() const { return pool_; }
 
   std::byte* take(std::size_t bytes) {
+    const BesideCaptures allowed;
     void* memory = nullptr;
     if (is_capturing(stream_)) {
       // From the pool it would belong to the graph, which could then be launched only once.
-      cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-      cudaThreadExchangeStreamCaptureMode(&mode);
-      const cudaError_t status = cudaMalloc(&memory, bytes + 1);
-      cudaThreadExchangeStreamCaptureMode(&mode);
-      check_cuda(status, "allocating ", bytes, " bytes");
+      check_cuda(cudaMalloc(&memory, bytes + 1), "allocating ", bytes, " bytes");
       keep(memory);
     } else {
       check_cuda(cudaMallocFromPoolAsync(&memory, bytes == 0 ? 1 : bytes, pool_, stream_),
@@ -56,9 +53,12 @@ class StreamMemory {
   void give_back(void* memory, std::size_t bytes) {
     if (is_capturing(stream_)) keep(memory);
     if (memory == nullptr || lasting_.contains(memory)) return;
+    const BesideCaptures allowed;
     cudaFreeAsync(memory, stream_);
     set_live(live_bytes_ - bytes);
   }
+
+  void keep(void* memory) { lasting_.insert(memory); }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
@@ -82,6 +82,7 @@ class StreamMemory {
       const auto& source = captured_sources_.emplace_back(first, first + bytes);
       return sending(cudaMemcpyAsync(to, source.data(), bytes, cudaMemcpyHostToDevice, stream_));
     }
+    const BesideCaptures allowed;
     for (; !sources_.empty() && !is_pending(cudaEventQuery(sources_.front().read));
          sources_.pop_front()) {
       cudaEventDestroy(sources_.front().read);
@@ -98,8 +99,6 @@ class StreamMemory {
     std::vector<std::byte> bytes;
     cudaEvent_t read = nullptr;
   };
-
-  void keep(void* memory) { lasting_.insert(memory); }
 
   // At each wait, a pool unmaps what it holds beyond its threshold, counting what is in use.
   void set_live(std::size_t bytes) {

@@ -85,4 +85,25 @@ inline bool is_capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+// Whether a stream of the current device is captured that takes turns with the default one, as ours
+// do. Waiting for the whole GPU would spoil that capture.
+inline bool is_any_capturing() {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  return cudaStreamIsCapturing(cudaStreamLegacy, &status) == cudaErrorStreamCaptureImplicit &&
+         (cudaGetLastError(), true);
+}
+
+// While it lives, this thread may allocate, and wait for a stream that is not captured. CUDA
+// otherwise refuses both during any capture in its global mode, and spoils that.
+class BesideCaptures {
+ public:
+  BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 }  // namespace fg::detail

@@ -44,6 +44,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   ~Stream() {
     if (stream_ == nullptr) return;
     const OnDevice current(device_, std::nothrow);
+    const BesideCaptures allowed;
     if (memory_) memory_->give_back(verdict_, sizeof(Verdict));
     cudaStreamSynchronize(stream_);
     memory_.reset();
@@ -67,6 +68,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
               self->memory_->give_back(memory, bytes);
             }};
   }
+
+  // It then lasts as long as the stream.
+  void keep(const DeviceMemory& memory) { memory_->keep(memory.get()); }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
@@ -105,6 +109,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The same without a copy on the host, for what is large.
   DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
+    const BesideCaptures allowed;
     prepare_to_wait();
     DeviceMemory memory = allocate(bytes);
     copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
@@ -117,18 +122,30 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void set_watch(std::function<std::string()> watch) { watch_ = std::move(watch); }
 
   std::string watch_until_idle() const {
+    const BesideCaptures allowed;
     std::string failure;
     while (watch_ && failure.empty() && is_pending(cudaStreamQuery(stream_))) failure = watch_();
     return failure;
   }
 
+  // Whatever waits for this stream calls it first.
+  void prepare_to_wait() const {
+    if (is_capturing())
+      fail(
+          "a call cannot wait for the GPU while its stream is captured; make it outside the "
+          "capture");
+    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
+  }
+
   void wait() const {
     const OnDevice current(device_);
+    const BesideCaptures allowed;
     prepare_to_wait();
     check_cuda(cudaStreamSynchronize(stream_), "running a kernel");
   }
 
   void read(void* to, const void* from, std::size_t bytes) const {
+    const BesideCaptures allowed;
     prepare_to_wait();  // A copy to ordinary memory waits too.
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
     wait();
@@ -242,14 +259,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
     read(&found, verdict_, sizeof found);
     if (found.error != 0 || found.of_peers != 0) clear(verdict_, sizeof found);
     return found;
-  }
-
-  void prepare_to_wait() const {
-    if (is_capturing())
-      fail(
-          "a call cannot wait for the GPU while its stream is captured; make it outside the "
-          "capture");
-    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
   }
 
   int device_ = 0;

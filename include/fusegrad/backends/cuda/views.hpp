@@ -141,8 +141,9 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
       stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
   detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
-    if (owner->is_capturing()) return;  // It then lasts as long as the stream.
     const detail::OnDevice current(owner->device(), std::nothrow);
+    if (owner->is_capturing() || detail::is_any_capturing()) return owner->keep(memory);
+    const detail::BesideCaptures allowed;
     owner->watch_until_idle();
     cudaDeviceSynchronize();
   });

@@ -10,6 +10,11 @@
 
 namespace bench {
 
+// Not inline, so that units built with different flags keep their own copies.
+constexpr auto chain_sum = [](auto a, auto b, auto c) {
+  return sum(tanh(a * b + c) * exp(-a * a) + log(1 + b * b));
+};
+
 // 0 for any other workload.
 inline std::size_t chain_length(const std::string& workload) {
   return workload == "chain-cache" ? 4096 : workload == "chain-memory" ? std::size_t{1} << 24 : 0;

@@ -82,9 +82,7 @@ bench::Form jacobian(const char* name) {
   return {name, run, false, [=] { return bench::quadrotor::digest(result->data()); }};
 }
 
-constexpr auto chain_sum = [](auto a, auto b, auto c) {
-  return sum(tanh(a * b + c) * exp(-a * a) + log(1 + b * b));
-};
+using bench::chain_sum;
 
 template <bool AsFunction = true, class Policy>
 bench::Form chain(std::size_t length, const char* name, std::shared_ptr<Policy> policy,

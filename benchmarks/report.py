@@ -21,6 +21,12 @@ OWN_FORMS = {
     "fusegrad-expression": "bare expression",
     "unfused": "unfused",
 }
+GPU_CHAINS = {
+    "fused": "Fused",
+    "unfused": "Unfused",
+    "thrust-fused": "Thrust by hand, fused",
+    "thrust-unfused": "Thrust by hand, unfused",
+}
 GPU_PEERS = {
     "cublas": "cuBLAS",
     "pytorch": "PyTorch",
@@ -192,8 +198,12 @@ def gpu(records: list[Record]) -> str:
         return [number(value) if value else "" for value in values]
 
     timed = [r for r in records if "us" in r]
-    rows = []
+    rows, chains = [], []
     for case in sorted({(r["workload"], r["batch"]) for r in timed}):
+        if case[0].startswith("chain-"):
+            forms = cells(best(case, form, "float") for form in GPU_CHAINS)
+            chains.append([f"`{case[0]}`", f"{case[1]:,}", *forms])
+            continue
         for precision in ("float", "bfloat16"):
             ours = [best(case, form, precision) for form in ("launched", "replayed")]
             peers = [best(case, peer, precision, "float") for peer in GPU_PEERS]
@@ -201,7 +211,9 @@ def gpu(records: list[Record]) -> str:
             ratio = other / own if own and other else None
             rows.append([f"`{case[0]}`", f"{case[1]:,}", precision, *cells([*ours, *peers, ratio])])
     header = ["Step, µs", "Batch", "Precision", "Launched", "Replayed", *GPU_PEERS.values()]
-    return f"{table([*header, 'PyTorch or JAX over ours'], rows)}\n\n{records[0]['text']}"
+    parts = [table([*header, "PyTorch or JAX over ours"], rows)] if rows else []
+    parts += [table(["Chain, µs", "Elements", *GPU_CHAINS.values()], chains)] if chains else []
+    return "\n\n".join([*parts, records[0]["text"]])
 
 
 def rewrite_pages(records: list[Record], *blocks: Callable[[list[Record]], str]) -> None:

@@ -51,6 +51,7 @@ endfunction()
 
 if(FUSEGRAD_CUDA)
   add_gpu_example(planner planner.cpp)
+  add_gpu_example(device_vector device_vector.cu)
   add_gpu_example(fit_${FUSEGRAD_FIT_WIDTHS} fit.cpp FIT_INPUTS=${inputs} FIT_OUTPUTS=${outputs})
   if(TARGET fusegrad::nccl)
     add_gpu_example(autoencoder autoencoder.cpp DEMO_NCCL)

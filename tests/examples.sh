@@ -145,15 +145,20 @@ fit() {
 }
 
 # Without a GPU, it checks what they say, and counts as skipped.
+# The surface's variance is 0.25.
+device_vector() { holds "$("$programs/device_vector_gpu" | tail -1)" 'v["mse"] < 0.02'; }
+
 on_gpu() {
   write_table
   fit=("$programs/fit_3_1_gpu" "$work/table.csv" --outputs 1 --gpu)
   if ! nvidia-smi >/dev/null 2>&1; then
     refuses "no GPU" "$programs/planner_gpu" --gpu
     refuses "no GPU" "${fit[@]}"
+    refuses "no GPU" "$programs/device_vector_gpu"
     [[ ! -x $programs/autoencoder_gpu ]] || refuses "no GPU" "$programs/autoencoder_gpu" --gpus 0,1,2,3
     exit 77
   fi
+  device_vector
   holds "$("$programs/planner_gpu" --gpu | tail -1)" 'v["loss"] <= v["constant_loss"] - 0.5 && v["cr_error"] < 1e-3'
   holds "$("${fit[@]}" | tail -1)" 'v["test_mse"] < 0.01'
   [[ ! -x $programs/autoencoder_gpu ]] ||

@@ -1,18 +1,28 @@
 // Whole-array expressions over thrust::device_vectors, and views of them.
+#include <thrust/device_malloc_allocator.h>
 #include <thrust/device_vector.h>
+#include <thrust/sequence.h>
 
+#include "support/captured.hpp"
 #include "support/check.hpp"
 
 using test::near;
 
 namespace {
 
-template <class T>
-std::vector<double> fetched(const thrust::device_vector<T>& vector) {
+template <class T, class Allocator>
+std::vector<double> fetched(const thrust::device_vector<T, Allocator>& vector) {
   std::vector<T> copy(vector.size());
   thrust::copy(vector.begin(), vector.end(), copy.begin());
   return {copy.begin(), copy.end()};
 }
+
+struct OffByOne : thrust::device_malloc_allocator<float> {
+  pointer allocate(size_type count) { return device_malloc_allocator::allocate(count + 1) + 1; }
+  void deallocate(pointer data, size_type count) {
+    device_malloc_allocator::deallocate(data - 1, count + 1);
+  }
+};
 
 struct Cube {
   static constexpr auto value(auto x) { return x * x * x; }
@@ -47,6 +57,48 @@ TEST_CASE_TEMPLATE("expressions, reductions and gradients", T, float, double) {
   fg::assign(gpu, shorter, 7);
   CHECK(fetched(shorter) == std::vector<double>{7, 7});
   CHECK(fg::value(gpu, sum(fg::array(empty))) == 0);
+}
+
+TEST_CASE_TEMPLATE("every length has each element once", T, float, double) {
+  const fg::Cuda gpu{0};
+  const int many =
+      stream_of(gpu).multiprocessors() * 30'000 + 3;  // A thread takes several packets.
+  for (const int n : {1, 2, 3, 4, 5, 8, 11, 5'001, many}) {
+    thrust::device_vector<T> a(n), out(n), by_a(n);
+    thrust::sequence(a.begin(), a.end(), 1);
+    std::vector<double> doubled(n);
+    for (int i = 0; i < n; ++i) doubled[i] = 2 * (i + 1);
+    fg::assign(gpu, out, 2 * fg::array(a));
+    CHECK(fetched(out) == doubled);
+    CHECK(fg::value(gpu, sum(fg::array(out))) == static_cast<T>(n * (n + 1.0)));
+    CHECK(fg::value(gpu, (fg::max)(-fg::array(a))) == -1);
+    CHECK(fg::value(gpu, (fg::min)(-fg::array(a))) == -n);
+    CHECK(fg::value_and_grad(gpu, sum(square(fg::array(a).grad_into(by_a)))) ==
+          near(n * (n + 1.0) * (2 * n + 1) / 6));
+    CHECK(fetched(by_a) == doubled);
+  }
+}
+
+TEST_CASE("an array need not start at a multiple of 16 bytes") {
+  const fg::Cuda gpu{0};
+  thrust::device_vector<float, OffByOne> a(9), by_a(9);
+  thrust::sequence(a.begin(), a.end(), 1);
+  CHECK(fg::value_and_grad(gpu, sum(square(fg::array(a).grad_into(by_a)))) == 285);
+  CHECK(fetched(by_a) == std::vector<double>{2, 4, 6, 8, 10, 12, 14, 16, 18});
+}
+
+TEST_CASE("a capture refuses a reduction, which waits, and takes an assignment") {
+  const fg::Cuda gpu{0};
+  const thrust::device_vector<float> a(3, 1);
+  thrust::device_vector<float> out(3), by_a(3, 9);
+  const test::Captured captured(gpu, [&] {
+    CHECK_FAILS(fg::value(gpu, sum(fg::array(a))), "cannot wait");
+    CHECK_FAILS(fg::value_and_grad(gpu, sum(fg::array(a).grad_into(by_a))), "cannot wait");
+    fg::assign(gpu, out, 2 * fg::array(a));
+  });
+  captured.replay();
+  CHECK(fetched(out) == std::vector<double>{2, 2, 2});
+  CHECK(fetched(by_a) == std::vector<double>{9, 9, 9});
 }
 
 TEST_CASE("a device_vector is viewed as rows") {

@@ -2,7 +2,7 @@
 
 The stages run in this order, and by default all do:
   step        one training step against the processor's
-  timings     the workloads in float and bfloat16, beside cuBLAS, PyTorch and JAX
+  timings     the workloads in float and bfloat16, beside cuBLAS, PyTorch, JAX and Thrust
   tests       the groups of tests, each as soon as it is built; they need doctest
   sanitizers  the step and some groups under compute-sanitizer
 """

@@ -21,7 +21,8 @@ from processes import Command, Process
 Finish = Callable[[], None]
 
 NETWORKS = ["rollout", "autoencoder", "wide", "control", "tiny"]  # the slowest to compile first
-WORKLOADS = NETWORKS
+CHAINS = ["chain-cache", "chain-memory"]
+WORKLOADS = NETWORKS + CHAINS
 # These take nvcc longest. The other groups follow by the size of their source.
 SLOW_GROUPS = [
     "solvers",
@@ -74,19 +75,25 @@ class Stages:
 
     def timings(self, log: Log) -> Finish:
         options, folder = self.options, self._benchmark_folder(log)
+        runs: dict[str, list[tuple[str, list[str]]]] = {}  # of each target, with their arguments
+        for workload in options.workloads:
+            target, arguments = f"bench_gpu_{workload}", ["--batches", options.batches]
+            if workload in CHAINS:
+                target, arguments = "bench_gpu_chain", [workload]
+            runs.setdefault(target, []).append((workload, arguments))
         builds = {
-            folder.build(f"bench_gpu_{workload}", log, "gpu_baseline"): workload
-            for workload in options.workloads
+            folder.build(target, log, "" if "chain" in target else "gpu_baseline"): target
+            for target in runs
         }
         peers = [cores.submit(self._time, log, *race) for race in self._peers(log)]
 
         def finish() -> None:
             self._may_time.set()
             for built in as_completed(builds):
-                workload = builds[built]
-                program = program_in(folder, f"bench_gpu_{workload}")
-                if built.result() and self._should_run(log, workload, program):
-                    self._time(log, workload, [program, "--wait", "--batches", options.batches])
+                program = program_in(folder, builds[built])
+                for workload, arguments in runs[builds[built]]:
+                    if built.result() and self._should_run(log, workload, program):
+                        self._time(log, workload, [program, "--wait", *arguments])
             for peer in peers:
                 peer.result()
 
@@ -230,7 +237,10 @@ class Stages:
 
     def _peers(self, log: Log) -> list[tuple[str, Command]]:
         options = self.options
-        wanted = [] if options.build_only or options.no_peers else ["torch", "jax"]
+        workloads = [workload for workload in options.workloads if workload in NETWORKS]
+        if options.build_only or options.no_peers or not workloads:
+            return []
+        wanted = ["torch", "jax"]
         installed = [peer for peer in wanted if importlib.util.find_spec(peer)]
         for peer in set(wanted) - set(installed):
             log.note("skipped", peer, "(it is not installed)")
@@ -238,8 +248,7 @@ class Stages:
         race = [*race, "--device", "cpu" if options.shim else "cuda"]
         return [
             (" ".join(case), [*race, *case])
-            for workload in options.workloads
-            if workload in NETWORKS
+            for workload in workloads
             for peer in installed
             + ["jax-checkpoint"] * ("jax" in installed and workload == "rollout")
             for batch in options.batches.split(",")

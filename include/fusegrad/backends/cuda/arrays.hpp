@@ -1,20 +1,24 @@
-// Whole-array expressions over thrust::device_vectors of one length. Each is one Thrust call.
+// Whole-array expressions over thrust::device_vectors of one length. Each is one pass of Thrust's.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <new>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "fusegrad/backends/cuda/back_end.hpp"
+#include "fusegrad/backends/cuda/block.hpp"
 #include "fusegrad/backends/cuda/element.hpp"
 #include "fusegrad/language/arrays/calls.hpp"
 
 #include <thrust/execution_policy.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/transform_reduce.h>
+#include <thrust/reduce.h>
 
 namespace fg {
 /// What fg::array makes of a thrust::device_vector. T is const unless it may be written.
@@ -44,22 +48,56 @@ auto array(Vector&& data) {
 
 namespace detail::gpu {
 
-// Computes element i of an ArrayProgram: its leaves are the arrays, a seed and the numbers, and its
-// targets the value and the arrays' gradients.
-template <class C, int Arrays, int Numbers, bool Differentiates>
-struct AtElement {
+// Computes packet i of an ArrayProgram, and merges its values by Op. The program's leaves are the
+// arrays, a seed and the numbers, and its targets the value and the arrays' gradients.
+template <class C, class Op, int Arrays, int Numbers, bool Differentiates>
+struct AtPacket {
   using T = typename C::Element;
+  // With less than 16 bytes of each array, too few loads would be in flight to use the memory's
+  // bandwidth, as none may pass the stores before it.
+  static constexpr int width = 16 / sizeof(T);
+  using Values = Packet<T, width>;
 
   const T* arrays[Arrays + 1];
   T numbers[1 + Numbers];
   T* gradients[Arrays + 1];  // null where none is wanted
   T* out;
+  std::int64_t length;
+  bool is_aligned;  // An allocator of the user's may give less than cudaMalloc does.
 
-  __device__ T operator()(std::int64_t i) const {
+  std::int64_t packets() const { return (length + width - 1) / width; }
+
+  template <class Pointer>
+  Pointer noting_alignment(Pointer data) {
+    is_aligned = is_aligned && reinterpret_cast<std::uintptr_t>(data) % alignof(Values) == 0;
+    return data;
+  }
+
+  __device__ double operator()(std::int64_t packet) const {
+    const std::int64_t first = packet * width;
+    Values in[Arrays + 1], by[Arrays + 1], values;
+    FG_DEVICE_UNROLL()
+    for (int a = 0; a != Arrays; ++a) in[a] = load(arrays[a], first);
+    double merged = 0;
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k) {
+      const double value = values.at[k] = compute(k, in, by);
+      if (k == 0 || first + k < length) merged = k == 0 ? value : Op::value(merged, value);
+    }
+    if constexpr (Differentiates) {
+      FG_DEVICE_UNROLL()
+      for (int a = 0; a < Arrays; ++a) store(gradients[a], first, by[a]);
+    }
+    store(out, first, values);
+    return merged;
+  }
+
+ private:
+  FG_DEVICE T compute(int k, const Values* in, Values* by) const {
     constexpr int leaves = 2, value = leaves + Arrays + 1 + Numbers;  // as in Spaces
     T cells[C::cells] = {};
     FG_DEVICE_UNROLL()
-    for (int a = 0; a != Arrays; ++a) cells[leaves + a] = arrays[a][i];
+    for (int a = 0; a != Arrays; ++a) cells[leaves + a] = in[a].at[k];
     FG_DEVICE_UNROLL()
     for (int n = 0; n <= Numbers; ++n) cells[leaves + Arrays + n] = numbers[n];
     C::run(cells);
@@ -67,15 +105,37 @@ struct AtElement {
       // An array that is used twice has two leaves, which add to one gradient.
       FG_DEVICE_UNROLL()
       for (int a = 0; a < Arrays; ++a) {
-        T total = 0;
+        by[a].at[k] = 0;
         FG_DEVICE_UNROLL()
-        for (int b = 0; b < Arrays; ++b)
-          total += gradients[b] == gradients[a] ? cells[value + 1 + b] : T{0};
-        if (gradients[a] != nullptr) gradients[a][i] = total;
+        for (int b = 0; b < Arrays; ++b) {
+          if (gradients[b] == gradients[a]) by[a].at[k] += cells[value + 1 + b];
+        }
       }
     }
-    if (out != nullptr) out[i] = cells[value];
     return cells[value];
+  }
+
+  // Beyond the end are copies of the last element.
+  FG_DEVICE Values load(const T* array, std::int64_t first) const {
+    if (is_aligned && first + width <= length)
+      return *reinterpret_cast<const Values*>(array + first);
+    Values values;
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k)
+      values.at[k] = array[first + k < length ? first + k : length - 1];
+    return values;
+  }
+
+  FG_DEVICE void store(T* array, std::int64_t first, const Values& values) const {
+    if (array == nullptr) return;
+    if (is_aligned && first + width <= length) {
+      *reinterpret_cast<Values*>(array + first) = values;
+      return;
+    }
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k) {
+      if (first + k < length) array[first + k] = values.at[k];
+    }
   }
 };
 
@@ -84,25 +144,80 @@ struct Merged {
   __host__ __device__ double operator()(double a, double b) const { return Op::value(a, b); }
 };
 
+// Merges every `parts`-th packet. Thrust's transform_reduce would hold 19 copies of the expression
+// in each of four kernels, which take twice the registers and most of the time to compile.
+template <class Packets, class Op>
+struct AtPart {
+  Packets at_packet;
+  std::int64_t packets, parts;
+  double start;
+  double* results;
+
+  __device__ void operator()(std::int64_t part) const {
+    double merged = start;
+    FG_DEVICE_UNROLL(1)
+    for (std::int64_t packet = part; packet < packets; packet += parts)
+      merged = Op::value(merged, at_packet(packet));
+    results[part] = merged;
+  }
+};
+
+// An allocator on the workspace. Thrust's own costs a cudaMalloc, and a cudaFree that waits for the
+// whole GPU.
+class Temporaries {
+ public:
+  using value_type = char;
+
+  Temporaries(Stream& stream, std::size_t own_bytes)
+      : stream_(stream), left_(own_bytes + for_thrust), next_(stream.workspace(left_)) {}
+
+  char* allocate(std::size_t bytes) {
+    bytes = (bytes + alignment - 1) / alignment * alignment;
+    if (bytes > left_)
+      return reinterpret_cast<char*>(further_.emplace_back(stream_.allocate(bytes)).get());
+    left_ -= bytes;
+    return reinterpret_cast<char*>(std::exchange(next_, next_ + bytes));
+  }
+  void deallocate(char* /*memory*/, std::size_t /*bytes*/) {}
+
+ private:
+  static constexpr std::size_t alignment = 256;
+  static constexpr std::size_t for_thrust = 1 << 16;  // a number for each block of a reduction
+
+  Stream& stream_;
+  std::size_t left_;
+  std::byte* next_;
+  std::vector<DeviceMemory> further_;
+};
+
+auto thrust_policy([[maybe_unused]] const Stream& stream, auto&... allocator) {
+#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
+  if constexpr (sizeof...(allocator) == 0) {
+    return thrust::cuda::par_nosync.on(stream.handle());
+  } else {
+    return thrust::cuda::par_nosync(allocator...).on(stream.handle());
+  }
+#else
+  return (void(allocator), ..., thrust::device);
+#endif
+}
+
 // Thrust's own errors become ours.
 template <class Work>
 auto with_thrust(const Stream& stream, Work work) {
   const OnDevice current(stream.device());
-#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
-  const auto policy = thrust::cuda::par_nosync.on(stream.handle());
-#else
-  const auto policy = thrust::device;
-#endif
 #if defined(__cpp_exceptions)
   try {
-    return work(policy, thrust::counting_iterator<std::int64_t>(0));
+    return work(thrust::counting_iterator<std::int64_t>(0));
+  } catch (const Error&) {
+    throw;
   } catch (const std::bad_alloc& failure) {
     fail("the GPU is out of memory: ", failure.what());
   } catch (const std::exception& failure) {
     fail("the GPU failed: ", failure.what());
   }
 #else
-  return work(policy, thrust::counting_iterator<std::int64_t>(0));
+  return work(thrust::counting_iterator<std::int64_t>(0));
 #endif
 }
 
@@ -118,15 +233,17 @@ void check_operand(const Stream& stream, const Elements<T, Keep>& operand, std::
   if (length > 0) check_device(device_holding(operand.data), stream);
 }
 
-template <Seed From, class E>
-auto at_element(const Stream& stream, const E& expression, std::size_t length) {
+template <Seed From, class Op = ops::Add, class E>
+auto at_packet(const Stream& stream, const E& expression, std::size_t length) {
   static_assert(E::reductions == 0,
                 "fg: on a GPU, a reduction must be the whole expression, but this one is inside "
                 "another; take its fg::value first");
   using T = typename E::value_type;
-  AtElement<ElementCodeOf<ArrayProgram<E, true, From>, T>, E::arrays, E::numbers,
-            From != Seed::absent>
+  AtPacket<ElementCodeOf<ArrayProgram<E, true, From>, T>, Op, E::arrays, E::numbers,
+           From != Seed::absent>
       f{};
+  f.length = static_cast<std::int64_t>(length);
+  f.is_aligned = true;
   int array = 0;
   int number = 1;
   expression.visit([&]<class N>(const N& node) {
@@ -135,33 +252,50 @@ auto at_element(const Stream& stream, const E& expression, std::size_t length) {
     } else if constexpr (!ReductionExpression<N>) {
       check_operand(stream, node.leaf().values, length);
       if constexpr (N::gradients > 0) {
-        f.gradients[array] = node.leaf().gradient.data;
+        f.gradients[array] = f.noting_alignment(node.leaf().gradient.data);
         if (length > 0) check_device(device_holding(f.gradients[array]), stream);
       }
-      f.arrays[array++] = node.leaf().values.data;
+      f.arrays[array++] = f.noting_alignment(node.leaf().values.data);
     }
   });
   return f;
 }
 
+template <class Op, class Packets>
+double merge_packets(Stream& stream, const Packets& at_packet, double start) {
+  // Thrust gives a block 512 parts, and 12 blocks are whole waves for most numbers of registers.
+  constexpr std::int64_t per_multiprocessor = std::int64_t{12} * 512;
+  const std::int64_t packets = at_packet.packets();
+  const std::int64_t parts = (std::min)(packets, stream.multiprocessors() * per_multiprocessor);
+  const BesideCaptures allowed;
+  return with_thrust(stream, [&](auto first) {
+    stream.prepare_to_wait();
+    Temporaries memory(stream, parts * sizeof(double));
+    auto* const results = reinterpret_cast<double*>(memory.allocate(parts * sizeof(double)));
+    const auto policy = thrust_policy(stream, memory);
+    thrust::for_each_n(policy, first, parts,
+                       AtPart<Packets, Op>{at_packet, packets, parts, start, results});
+    return thrust::reduce(policy, results, results + parts, start, Merged<Op>{});
+  });
+}
+
 // In double, as on the processor, so that a long sum loses nothing.
 template <bool Differentiates, class E>
-typename E::value_type reduce(const Stream& stream, const E& root) {
+typename E::value_type reduce(Stream& stream, const E& root) {
   static_assert(ReductionExpression<E> && (!Differentiates || SumOrMean<E>),
                 "fg: on a GPU, value takes the sum, mean, max or min of an expression, and "
                 "value_and_grad its sum or mean, but this is something else");
   if constexpr (ReductionExpression<E>) {
     check_one_element("value", root.extents());
     const std::size_t length = root.from.size();
-    auto f = at_element<Differentiates ? Seed::number : Seed::absent>(stream, root.operand, length);
-    f.numbers[0] = 1 / root.divisor();
     using Op = std::conditional_t<SumOrMean<E>, ops::Add,
                                   std::conditional_t<E::how == Reduction::max, ops::Max, ops::Min>>;
+    auto f =
+        at_packet<Differentiates ? Seed::number : Seed::absent, Op>(stream, root.operand, length);
+    f.numbers[0] = 1 / root.divisor();
     const double start =
         SumOrMean<E> ? 0 : (E::how == Reduction::max ? -1 : 1) * simd::Format<double>::infinity;
-    const double total = with_thrust(stream, [&](auto policy, auto first) {
-      return thrust::transform_reduce(policy, first, first + length, f, start, Merged<Op>{});
-    });
+    const double total = merge_packets<Op>(stream, f, start);
     return static_cast<typename E::value_type>(total / root.divisor());
   } else {
     return 0;
@@ -200,10 +334,11 @@ class ThrustArrays {
         "another");
     const std::size_t length = target.size();
     check_operand(stream_, target.values, length);
-    auto f = at_element<Seed::absent>(stream_, root, length);
-    f.out = target.values.data;
-    with_thrust(stream_,
-                [&](auto policy, auto first) { thrust::for_each_n(policy, first, length, f); });
+    auto f = at_packet<Seed::absent>(stream_, root, length);
+    f.out = f.noting_alignment(target.values.data);
+    with_thrust(stream_, [&](auto first) {
+      thrust::for_each_n(thrust_policy(stream_), first, f.packets(), f);
+    });
   }
 
   template <class E>
@@ -220,7 +355,7 @@ class ThrustArrays {
   }
 
  private:
-  const Stream& stream_;
+  Stream& stream_;
 };
 
 }  // namespace detail::gpu

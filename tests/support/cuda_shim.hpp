@@ -187,7 +187,7 @@ struct Event {
 }  // namespace shim
 
 using cudaStream_t = shim::Stream*;
-inline constexpr cudaStream_t cudaStreamLegacy = nullptr;
+inline constexpr shim::Stream* cudaStreamLegacy = nullptr;
 using cudaEvent_t = shim::Event*;
 using cudaGraph_t = shim::Graph*;
 using cudaGraphExec_t = shim::Graph*;

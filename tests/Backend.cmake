@@ -1,7 +1,7 @@
 # Where the calls of the groups that tests/support/backend.hpp serves are run.
 set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host) or cuda")
 
-# These run on every back end; `cuda`, `gpus`, `order`, `replay` and `thrust` on the last two; `driver` on the shim.
+# These run on every back end; `cuda`, `gpus`, `order`, `phases`, `replay` and `thrust` on the last two; `driver` on the shim.
 set(portable_groups arguments batches bfloat16 derivatives edges layers linear losses matrices modules mppi nested noise
     odeint optimizers outputs physics random_graphs scan slopes solvers transformer units)
 
@@ -13,7 +13,7 @@ target_compile_options(shim INTERFACE "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/
 # Sets `backend` for a group, or leaves it empty if the group has no place in this build.
 function(backend_of group)
   set(backend ${FUSEGRAD_BACKEND})
-  if(group MATCHES "^(cuda|driver|gpus|order|replay|thrust)$")
+  if(group MATCHES "^(cuda|driver|gpus|order|phases|replay|thrust)$")
     string(REPLACE cpu shim backend ${backend})
   elseif(NOT backend STREQUAL cpu AND NOT group IN_LIST portable_groups)
     set(backend "")

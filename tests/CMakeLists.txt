@@ -27,7 +27,7 @@ include(Backend.cmake)
 
 # These take long, and are built only when they are named, or for a GPU.
 if(FUSEGRAD_BACKEND STREQUAL cpu)
-  set(named_groups compile cuda driver examples gpus order replay thrust ${slow_groups})
+  set(named_groups compile cuda driver examples gpus order phases replay thrust ${slow_groups})
 endif()
 
 # These test no kernel, and compile in half the time this way.

@@ -66,3 +66,11 @@ TEST_CASE("the verifier finds reads too early and too late, and writes that coll
   CHECK(test::mentions(doubled, "collides with another write"));
   CHECK(test::mentions(doubled, "adds to the same sum"));
 }
+
+TEST_CASE("the verifier finds kernels that cannot run at once") {
+  auto fusion = P::fusion;
+  fusion.groups[0].beside_next = true;  // The first layer reads the row.
+  PlanView plan = view_of<P>();
+  plan.fusion = fusion;
+  CHECK_FAILS(verify(plan), "races with a kernel of the same phase");
+}

@@ -83,7 +83,11 @@ struct Team {
 
   template <class B>
   FG_DEVICE static int thread(const B& /*block*/) {
-    return static_cast<int>((threadIdx.x + B::threads - FirstWarp * warp_size) % B::threads);
+    unsigned own = threadIdx.x;
+#if defined(__CUDA_ARCH__)  // Or nvcc keeps every stage's addresses in registers, and spills them.
+    if constexpr (B::loops > 0) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(own));
+#endif
+    return static_cast<int>((own + B::threads - FirstWarp * warp_size) % B::threads);
   }
 };
 

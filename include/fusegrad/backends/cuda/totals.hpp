@@ -76,13 +76,15 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   T sum = 0;
   if (element < total.count && total.home != none) {
     const int apart = step_threads / length;
+    const std::size_t stride = apart * sums.block_bytes;
+    const std::byte* own =
+        sums.memory + thread() / length * sums.block_bytes + total.home + element * sizeof(T);
     FG_DEVICE_UNROLL(1)
-    for (int from = thread() / length; from < sums.blocks; from += loads_at_once * apart) {
+    for (int left = sums.blocks - thread() / length; left > 0; left -= loads_at_once * apart) {
       T terms[loads_at_once] = {};
       FG_DEVICE_UNROLL()
-      for (int i = 0, block = from; i < loads_at_once; ++i, block += apart) {
-        const std::byte* const own = sums.memory + block * sums.block_bytes + total.home;
-        if (block < sums.blocks) terms[i] = reinterpret_cast<const T*>(own)[element];
+      for (int i = 0; i < loads_at_once; ++i) {
+        if (i * apart < left) terms[i] = *in_global(reinterpret_cast<const T*>(own)), own += stride;
       }
       FG_DEVICE_UNROLL()
       for (const T term : terms) sum += term;

@@ -21,6 +21,7 @@ OWN_FORMS = {
     "fusegrad-expression": "bare expression",
     "unfused": "unfused",
 }
+GPU_FORMS = {"launched": "Launched", "replayed": "Replayed", "replayed-many": "20 in a graph"}
 GPU_CHAINS = {
     "fused": "Fused",
     "unfused": "Unfused",
@@ -205,12 +206,12 @@ def gpu(records: list[Record]) -> str:
             chains.append([f"`{case[0]}`", f"{case[1]:,}", *forms])
             continue
         for precision in ("float", "bfloat16"):
-            ours = [best(case, form, precision) for form in ("launched", "replayed")]
+            ours = [best(case, form, precision) for form in GPU_FORMS]
             peers = [best(case, peer, precision, "float") for peer in GPU_PEERS]
             own, other = (min(filter(None, times), default=None) for times in (ours, peers[1:]))
             ratio = other / own if own and other else None
             rows.append([f"`{case[0]}`", f"{case[1]:,}", precision, *cells([*ours, *peers, ratio])])
-    header = ["Step, µs", "Batch", "Precision", "Launched", "Replayed", *GPU_PEERS.values()]
+    header = ["Step, µs", "Batch", "Precision", *GPU_FORMS.values(), *GPU_PEERS.values()]
     parts = [table([*header, "PyTorch or JAX over ours"], rows)] if rows else []
     parts += [table(["Chain, µs", "Elements", *GPU_CHAINS.values()], chains)] if chains else []
     return "\n\n".join([*parts, records[0]["text"]])

@@ -42,31 +42,52 @@ GpuRun launched(auto step) {
   };
 }
 
-GpuRun replayed(const fg::Cuda& gpu, auto step) {
-  const auto own = std::make_shared<decltype(step)>(step);  // A graph needs its memory to stay.
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t instance = nullptr;
-  std::shared_ptr<fg::Device<float>> loss;
-  cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeGlobal);
-  try {
-    loss = std::make_shared<fg::Device<float>>((*own)());
-  } catch (const fg::Error&) {
-    cudaStreamEndCapture(gpu.stream(), &graph);  // The other forms need the stream.
-    throw;
+// A CUDA graph of so many steps.
+class Graph {
+ public:
+  Graph(const fg::Cuda& gpu, auto& step, int steps) : stream_(gpu.stream()) {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t instance = nullptr;
+    cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal);
+    try {
+      while (steps-- > 0) loss_ = std::make_shared<fg::Device<float>>(step());
+    } catch (const fg::Error&) {
+      cudaStreamEndCapture(stream_, &graph);  // The other forms need the stream.
+      throw;
+    }
+    if (cudaStreamEndCapture(stream_, &graph) != cudaSuccess ||
+        cudaGraphInstantiate(&instance, graph) != cudaSuccess)
+      throw std::runtime_error("a step could not be captured");
+    cudaGraphDestroy(graph);
+    instance_.reset(instance, cudaGraphExecDestroy);
   }
-  if (cudaStreamEndCapture(gpu.stream(), &graph) != cudaSuccess ||
-      cudaGraphInstantiate(&instance, graph) != cudaSuccess)
-    throw std::runtime_error("a step could not be captured");
-  cudaGraphDestroy(graph);
-  const std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> replay(instance,
-                                                                       cudaGraphExecDestroy);
-  return [&gpu, own, loss, replay](int steps) -> float {
-    while (steps-- > 0) {
-      if (cudaGraphLaunch(replay.get(), gpu.stream()) != cudaSuccess)
+
+  void replay(int times) const {
+    while (times-- > 0) {
+      if (cudaGraphLaunch(instance_.get(), stream_) != cudaSuccess)
         throw std::runtime_error("a step could not be replayed");
     }
-    return *loss;
-  };
+  }
+
+  float loss() const { return *loss_; }
+
+ private:
+  cudaStream_t stream_;
+  std::shared_ptr<fg::Device<float>> loss_;
+  std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> instance_;
+};
+
+constexpr int steps_per_graph = 20;  // as race.py gives JAX
+
+// Steps that do not fill a graph are replayed one by one.
+GpuRun replayed(const fg::Cuda& gpu, auto step, int per_graph) {
+  const auto own = std::make_shared<decltype(step)>(step);  // A graph needs its memory to stay.
+  return
+      [own, per_graph, one = Graph(gpu, *own, 1), many = Graph(gpu, *own, per_graph)](int steps) {
+        many.replay(steps / per_graph);
+        one.replay(steps % per_graph);
+        return (steps % per_graph == 0 ? many : one).loss();
+      };
 }
 
 struct Contender {
@@ -79,11 +100,18 @@ using Contenders = std::vector<Contender>;
 // make(policy) gives a step, which has its own model.
 Contenders in_both_precisions(const fg::Cuda& gpu, auto make) {
   const auto rounded = std::make_shared<const fg::Bfloat16<fg::Cuda>>(gpu);
-  return {
-      {"float launched", 1e-3, [&gpu, make] { return launched(make(&gpu)); }},
-      {"float replayed", 1e-3, [&gpu, make] { return replayed(gpu, make(&gpu)); }},
-      {"bfloat16 launched", 2e-2, [rounded, make] { return launched(make(rounded)); }},
-      {"bfloat16 replayed", 2e-2, [&gpu, rounded, make] { return replayed(gpu, make(rounded)); }}};
+  Contenders all;
+  const auto add = [&](const std::string& precision, double tolerance, auto policy) {
+    const auto in_graphs = [&gpu, make, policy](int steps) {
+      return [&gpu, make, policy, steps] { return replayed(gpu, make(policy), steps); };
+    };
+    all.push_back({precision + " launched", tolerance, [=] { return launched(make(policy)); }});
+    all.push_back({precision + " replayed", tolerance, in_graphs(1)});
+    all.push_back({precision + " replayed-many", tolerance, in_graphs(steps_per_graph)});
+  };
+  add("float", 1e-3, &gpu);
+  add("bfloat16", 2e-2, rounded);
+  return all;
 }
 
 // These fill in the problem, for the baseline. Out is 0 for a model that reconstructs its input.

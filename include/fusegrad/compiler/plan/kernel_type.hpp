@@ -76,32 +76,55 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 template <int Operand, class Code>
 using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
 
+template <class Dialect, Type Of, std::uint64_t Key, int... Register>
+using ComputeOn = Compute<
+    typename Dialect::template Operation<OperationOf<Key>, ElementOf<Of>, sizeof...(Register)>,
+    Register...>;
+
+template <class Dialect, Type Of, std::uint64_t Key, int A, int B, int C>
+struct Computation {
+  using type = ComputeOn<Dialect, Of, Key, A, B, C>;
+};
+template <class Dialect, Type Of, std::uint64_t Key, int A, int B>
+struct Computation<Dialect, Of, Key, A, B, none> {
+  using type = ComputeOn<Dialect, Of, Key, A, B>;
+};
+template <class Dialect, Type Of, std::uint64_t Key, int A>
+struct Computation<Dialect, Of, Key, A, none, none> {
+  using type = ComputeOn<Dialect, Of, Key, A>;
+};
+
+// Instruction At of kernel Number as a type. These are aliases, as a function for each instruction
+// would be most of what a large program costs nvcc.
+template <Action Does>
+struct StepFor {
+  template <class Dialect, class P, int Number, int At>
+  using type = Touch<Does, typename Dialect::template Memory<P, Number, At>,
+                     entry_of<InstructionsOf<P>, At>.code.in[0]>;
+};
+template <>
+struct StepFor<Action::literal> {
+  template <class Dialect, class P, int Number, int At>
+  using type = Literal<entry_of<InstructionsOf<P>, At>.code.bits>;
+};
+template <>
+struct StepFor<Action::compute> {
+  template <class Dialect, class P, int Number, int At>
+  using type = typename Computation<
+      Dialect, entry_of<InstructionsOf<P>, At>.code.type, entry_of<InstructionsOf<P>, At>.code.bits,
+      entry_of<InstructionsOf<P>, At>.code.in[0], entry_of<InstructionsOf<P>, At>.code.in[1],
+      entry_of<InstructionsOf<P>, At>.code.in[2]>::type;
+};
+
 // Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
 // for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
 template <class Dialect, class P, int Number>
 class KernelType {
-  template <int Position, class Op, class T, int... I>
-  static auto computation(std::integer_sequence<int, I...> /*operands*/)
-      -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
-                 entry_of<InstructionsOf<P>, Position>.code.in[I]...>;
-
-  template <int Position>
-  static auto step() {
-    constexpr Instruction own = entry_of<InstructionsOf<P>, Position>.code;
-    if constexpr (own.action == Action::literal) {
-      return Literal<own.bits>{};
-    } else if constexpr (own.action == Action::compute) {
-      constexpr int arity = count_operands(own.in);
-      return decltype(computation<Position, OperationOf<own.bits>, ElementOf<own.type>>(
-          std::make_integer_sequence<int, arity>{})){};
-    } else {
-      return Touch<own.action, typename Dialect::template Memory<P, Number, Position>, own.in[0]>{};
-    }
-  }
-
   template <int First, int... I>
   static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions), decltype(step<First + I>())...>;
+      -> Body<decltype(positions),
+              typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
+                  Dialect, P, Number, First + I>...>;
 
  public:
   static constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;

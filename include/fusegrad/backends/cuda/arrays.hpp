@@ -15,10 +15,16 @@
 #include "fusegrad/backends/cuda/element.hpp"
 #include "fusegrad/language/arrays/calls.hpp"
 
-#include <thrust/execution_policy.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/reduce.h>
+// Thrust's reductions bring all its algorithms, which cost every translation unit 3 s and 200 MB.
+// One that has a device_vector has them already, so `reduce` is found by its arguments.
+#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA && \
+    __has_include(<thrust/system/cuda/detail/par.h>)
+#include <thrust/system/cuda/detail/par.h>
+#else
+#include <thrust/execution_policy.h>
+#endif
 
 namespace fg {
 /// What fg::array makes of a thrust::device_vector. T is const unless it may be written.
@@ -275,7 +281,7 @@ double merge_packets(Stream& stream, const Packets& at_packet, double start) {
     const auto policy = thrust_policy(stream, memory);
     thrust::for_each_n(policy, first, parts,
                        AtPart<Packets, Op>{at_packet, packets, parts, start, results});
-    return thrust::reduce(policy, results, results + parts, start, Merged<Op>{});
+    return reduce(policy, results, results + parts, start, Merged<Op>{});
   });
 }
 

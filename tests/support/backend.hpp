@@ -51,7 +51,11 @@ void map(F f, const Out& out, A&&... arguments) {
 // As a batch of one, where the result is one real value.
 template <fg::detail::Function F, class... A>
 auto eval(F f, A&&... arguments) {
-  using Result = decltype(fg::eval(f, arguments...));
+  // Asking fg::eval for its type would compile the processor's kernels as well.
+  using Traced =
+      fg::detail::Trace<fg::detail::FunctionUnder<fg::Cuda, F>, fg::detail::Canonical<A>...>;
+  using Result =
+      typename fg::detail::ReplacedParts<typename Traced::Result, fg::detail::PlainResult>::type;
   if constexpr (requires {
                   requires fg::detail::Operand<Result> &&
                                fg::detail::Real<typename Result::value_type>;

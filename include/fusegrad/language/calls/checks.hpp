@@ -98,7 +98,8 @@ void check_output(const Out& out, const A&... arguments) {
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
-  if constexpr (can_lower<ProgramUnder<Policy, Program>>) return ProgramUnder<Policy, Program>{};
+  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>)
+    return ProgramUnder<Policy, Program>{};
 }
 
 template <class Policy, class F, class Model, class... A>

@@ -175,8 +175,19 @@ struct EvalProgram {
   static constexpr std::array<int, 1> target_widths{};
 };
 
-template <class Program>
+// A GPU has no use for the processor's plan, which nvcc would keep in its memory.
+template <class Program, bool OnGpu>
+constexpr TraceError error_of_arranging() {
+  if constexpr (OnGpu) {
+    const Arrangement arranged(Program::graph, Program::mode);
+    return arranged.error();
+  } else {
+    return ArrangedForCpu<Program>::graph.error;
+  }
+}
+
+template <class Program, bool OnGpu = false>
 inline constexpr bool can_lower =
-    is_sound<Program::graph.error>() && is_sound<ArrangedForCpu<Program>::graph.error>();
+    is_sound<Program::graph.error>() && is_sound<error_of_arranging<Program, OnGpu>()>();
 
 }  // namespace fg::detail

@@ -72,7 +72,7 @@ class Inlined {
     } else if constexpr (is_short(entry_of<HeadsOf<P>, Number>.node)) {
       run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, addresses_from<P>(code.first));
     }
   }
 

@@ -82,11 +82,17 @@ template <class P, int Number>
 inline constexpr Kernel kernel_at = kernel_for<typename KernelType<OnLanes, P, Number>::S>(
     typename KernelType<OnLanes, P, Number>::Code{});
 
+// Not constexpr, or nvcc would copy the whole code for each kernel; see compiler/plan/entries.hpp.
+template <class P>
+FG_INLINE const Address* addresses_from(int instruction) {
+  return P::code.addresses + instruction;
+}
+
 // A kernel with its addresses built in.
 template <class P, int Number>
 FG_INLINE void run_placed(const Tile& tile) {
   using K = KernelType<OnLanes, P, Number>;
-  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
+  run_here<typename K::S>(typename K::Code{}, tile, addresses_from<P>(K::code.first));
 }
 
 }  // namespace fg::FG_SET

@@ -43,13 +43,25 @@ constexpr Location locate(Address address) {
   return locate_original<P>(leaf, address.offset);
 }
 
+template <class T, int Pitch, int Width, Location At>
+using RefAt =
+    Ref<T, Pitch, Width, At.lies, At.base, At.offset, (At.base_is_aligned && At.offset % 16 == 0)>;
+
 template <class P, class T, int Pitch, int Width, int Space, int Offset, bool Original = false>
 constexpr auto lower_ref() {
   constexpr Location at =
       Original ? locate_original<P>(Space - Spaces::leaf(0), Offset) : locate<P>({Space, Offset});
-  return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
-             (at.base_is_aligned && at.offset % 16 == 0)>{};
+  return RefAt<T, Pitch, Width, at>{};
 }
+
+// The memory that an instruction names.
+struct NamedMemory {
+  Type type = Type::f32;
+  bool rounded = false;
+  int pitch = 0;
+  int width = 0;
+  Location at;
+};
 
 template <class P>
 struct NamesRounded {
@@ -60,31 +72,40 @@ struct NamesRounded {
   }
 };
 
-struct InBlock : DeviceOperations {
-  // Results have their kernel's own shape.
-  template <class P, int Number, int At>
-  static constexpr auto memory() {
-    constexpr KernelCode kernel = entry_of<KernelsOf<P>, Number>;
-    constexpr Instruction code = entry_of<InstructionsOf<P>, At>.code;
-    constexpr Address address = entry_of<InstructionsOf<P>, At>.address;
-    constexpr bool result = code.width == 0;
-    constexpr int width = result ? kernel.width : code.width;
-    using T = ElementOf<result ? kernel.type : code.type>;
-    if constexpr (code.action == Action::accumulate) {
-      return lower_ref<P, T, kernel.per_sample ? P::parts : 1, width, address.space,
-                       address.offset>();
-    } else if constexpr (address.space == Spaces::sums) {
-      return lower_ref<P, T, 0, width, address.space, address.offset>();
-    } else if constexpr (entry_of<NamesRounded<P>, At>) {
-      return lower_ref<P, Half, rounded_pitch(P::pitch), width, address.space, address.offset>();
-    } else {
-      return lower_ref<P, T, (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0, width,
-                       address.space, address.offset>();
-    }
-  }
+template <class P, int At>
+inline constexpr bool names_rounded = false;
+template <class P, int At>
+  requires RoundsProducts<typename P::Function>
+inline constexpr bool names_rounded<P, At> = entry_of<NamesRounded<P>, At>;
 
+// Results have their kernel's own shape.
+template <class P>
+constexpr NamedMemory memory_of(const KernelCode& kernel, const PlacedInstruction& placed,
+                                bool rounded) {
+  const Instruction& code = placed.code;
+  const bool result = code.width == 0;
+  NamedMemory named{result ? kernel.type : code.type, false, 0, result ? kernel.width : code.width,
+                    locate<P>(placed.address)};
+  if (code.action == Action::accumulate) {
+    named.pitch = kernel.per_sample ? P::parts : 1;
+  } else if (placed.address.space != Spaces::sums) {
+    named.rounded = rounded;
+    const bool per_sample = result ? kernel.per_sample : code.per_sample;
+    named.pitch = rounded ? rounded_pitch(P::pitch) : per_sample ? P::pitch : 0;
+  }
+  return named;
+}
+
+template <NamedMemory Of>
+struct RefTo {
+  using type =
+      RefAt<std::conditional_t<Of.rounded, Half, ElementOf<Of.type>>, Of.pitch, Of.width, Of.at>;
+};
+
+struct InBlock : DeviceOperations {
   template <class P, int Number, int At>
-  using Memory = decltype(memory<P, Number, At>());
+  using Memory = typename RefTo<memory_of<P>(
+      entry_of<KernelsOf<P>, Number>, entry_of<InstructionsOf<P>, At>, names_rounded<P, At>)>::type;
 };
 
 template <class P, class T, int Count, int Offset>

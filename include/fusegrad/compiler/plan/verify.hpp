@@ -239,7 +239,7 @@ inline const bool is_verified = verify(view_of<P>());
 // Whatever runs the plan P calls this.
 template <class P>
 constexpr void have_verified() {
-#if defined(FG_VERIFY_PLANS)
+#if defined(FG_VERIFY_PLANS) && !defined(__CUDA_ARCH__)
   [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
 #endif
 }

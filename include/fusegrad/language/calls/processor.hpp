@@ -150,12 +150,14 @@ struct FG_PER_ISA OnProcessor {
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
+#if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
       have_verified<cpu::Passes<Program>>();
       cpu::run_single<Program>(bindings.leaves(), targets);
     } else {
       self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);
     }
+#endif
   }
 
  private:

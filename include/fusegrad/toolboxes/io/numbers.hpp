@@ -21,6 +21,16 @@ namespace fg::detail {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+// std::from_chars. nvcc's pass for the device never runs it, and would take 80 MB to compile it.
+template <class T>
+std::from_chars_result read_integer(const char* first, const char* end, T& value, int base = 10) {
+#if defined(__CUDA_ARCH__)
+  return {};
+#else
+  return std::from_chars(first, end, value, base);
+#endif
+}
+
 // As std::from_chars, for a text that starts with a digit, a point or a minus.
 template <class T>
 std::from_chars_result read_number(std::string_view text, T& value) {

@@ -1,13 +1,13 @@
 // Reads JSON from front to back, and keeps nothing of what it passes over.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "fusegrad/base/error.hpp"
+#include "fusegrad/toolboxes/io/numbers.hpp"
 #include "fusegrad/toolboxes/io/unicode.hpp"
 
 namespace fg::detail {
@@ -56,7 +56,7 @@ class JsonReader {
     skip_spaces();
     std::uint64_t value = 0;
     const char* first = text_.data() + at_;
-    const auto [end, error] = std::from_chars(first, text_.data() + text_.size(), value);
+    const auto [end, error] = read_integer(first, text_.data() + text_.size(), value);
     if (error != std::errc{}) refuse("a whole number from 0 to 2^64 - 1");
     at_ += static_cast<std::size_t>(end - first);
     return value;
@@ -130,7 +130,7 @@ class JsonReader {
   unsigned hexadecimal_unit() {
     const std::string_view digits = text_.substr(at_, 4);
     unsigned unit = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
+    const char* end = read_integer(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
     if (end - digits.data() != 4) refuse("four hexadecimal digits");
     at_ += 4;
     return unit;

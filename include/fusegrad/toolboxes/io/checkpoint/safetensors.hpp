@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -12,6 +11,7 @@
 #include "fusegrad/toolboxes/io/checkpoint/json.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/tensors.hpp"
 #include "fusegrad/toolboxes/io/command.hpp"
+#include "fusegrad/toolboxes/io/numbers.hpp"
 
 namespace fg::detail {
 
@@ -94,7 +94,7 @@ class SafetensorsReader {
   void check_version(const std::string& text) {
     unsigned long long version = 0;
     const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, version).ptr != end || version == 0)
+    if (read_integer(text.data(), end, version).ptr != end || version == 0)
       refuse("its format version ", excerpt(text), " is unknown");
     if (version > checkpoint_version) {
       refuse("it has format version ", version, ", which is newer than this fusegrad's version ",

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
 #include <cstring>
 #include <string>
 
 #include "fusegrad/toolboxes/io/files/read_file.hpp"
+#include "fusegrad/toolboxes/io/numbers.hpp"
 
 #if defined(__unix__) || defined(__APPLE__)
 #include <fcntl.h>
@@ -82,7 +82,7 @@ class Destination {
     const std::string name = path_.filename();
     int number = -1;
     const char* const end = name.data() + name.size();
-    return std::from_chars(name.data(), end, number).ptr == end ? number : -1;
+    return read_integer(name.data(), end, number).ptr == end ? number : -1;
   }
 
   // Whether the path is an entry of /dev/fd, or of another process's such folder.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -18,7 +17,7 @@ namespace fg::detail {
   std::string_view power = number.substr((std::min)(mark + 1, number.size()));
   if (power.starts_with('+')) power.remove_prefix(1);
   std::int32_t exponent = 0;
-  if (std::from_chars(power.data(), power.data() + power.size(), exponent).ec ==
+  if (read_integer(power.data(), power.data() + power.size(), exponent).ec ==
       std::errc::result_out_of_range)
     return !power.starts_with('-');
   const auto point = static_cast<std::int64_t>((std::min)(number.find('.'), mark));

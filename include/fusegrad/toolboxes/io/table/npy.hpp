@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "fusegrad/base/table.hpp"
 #include "fusegrad/toolboxes/io/elements.hpp"
+#include "fusegrad/toolboxes/io/numbers.hpp"
 #include "fusegrad/toolboxes/io/table/float_resolution.hpp"
 #include "fusegrad/toolboxes/io/table/options.hpp"
 #include "fusegrad/toolboxes/io/unicode.hpp"
@@ -124,7 +124,7 @@ class NpyReader {
     if (type.size() >= 3 && std::string_view("<>|=").find(type[0]) != type.npos) {
       encoding_.big_endian = type[0] == '>' || (type[0] != '<' && host_is_big_endian);
       const char* end = type.data() + type.size();
-      if (std::from_chars(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
+      if (read_integer(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
       const std::size_t bytes = encoding_.bytes;
       const bool sized = bytes <= 8 && std::has_single_bit(bytes);
       if (type[1] == 'f' && ((sized && bytes > 1) || bytes == sizeof(long double)))
@@ -144,7 +144,7 @@ class NpyReader {
     std::size_t rank = 0;
     for (std::size_t at = 0; (at = rest.find_first_not_of(" ,L", at)) != rest.npos; ++rank) {
       const auto [end, error] =
-          std::from_chars(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
+          read_integer(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
       if (error != std::errc{}) refuse("its shape is damaged");
       at = static_cast<std::size_t>(end - rest.data());
     }

@@ -3,7 +3,7 @@ set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host)
 
 # These run on every back end; `cuda`, `gpus`, `order`, `phases`, `replay` and `thrust` on the last two; `driver` on the shim.
 set(portable_groups arguments batches bfloat16 derivatives edges layers linear losses matrices modules mppi nested noise
-    odeint optimizers outputs physics random_graphs scan slopes solvers transformer units)
+    odeint odeint_scipy optimizers outputs physics random_graphs scan slopes solvers transformer units)
 
 include(${PROJECT_SOURCE_DIR}/cmake/HostThrust.cmake)
 
@@ -61,6 +61,9 @@ if(FUSEGRAD_BACKEND STREQUAL cuda)
   set_source_files_properties(support/main.cpp PROPERTIES LANGUAGE CUDA)
   target_link_libraries(test_main PUBLIC fusegrad::cuda)
   add_test(NAME gpu_code COMMAND ${CMAKE_CURRENT_LIST_DIR}/compile/gpu_code.sh ${CMAKE_CUDA_COMPILER})
+  add_test(NAME nvcc_memory
+           COMMAND bash -c [[ulimit -v 2500000 && "$@"]] nvcc ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=sm_90 -DFG_TILES_ONLY
+                   -I${PROJECT_SOURCE_DIR}/include -ptx ${CMAKE_CURRENT_LIST_DIR}/compile/nvcc_memory.cu)
 elseif(NOT FUSEGRAD_BACKEND MATCHES "^(cpu|shim)$")
   message(FATAL_ERROR "FUSEGRAD_BACKEND is cpu, shim or cuda, but got ${FUSEGRAD_BACKEND}")
 endif()

@@ -2,7 +2,7 @@ set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; the usual ones
 set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test")
 
 # These would take the usual run beyond eight minutes. The name `slow` stands for them.
-set(slow_groups bfloat16 control eigen export limits mpi odeint)
+set(slow_groups bfloat16 control eigen export limits mpi odeint odeint_scipy)
 set(is_usual_build OFF)
 if(NOT FUSEGRAD_TESTS OR "slow" IN_LIST FUSEGRAD_TESTS)
   set(is_usual_build ON)
@@ -35,7 +35,7 @@ set(unoptimised_groups checkpoint control_edges control_units driver export gpus
 # These test the graph more than its kernels, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise odeint optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer units values views xtensor)
+       mppi nested noise odeint odeint_scipy optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer units values views xtensor)
 endif()
 
 # The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.

@@ -27,6 +27,7 @@ WORKLOADS = NETWORKS + CHAINS
 SLOW_GROUPS = [
     "solvers",
     "odeint",
+    "odeint_scipy",
     "physics",
     "matrices",
     "units",

@@ -96,11 +96,11 @@ class Build:
         return found
 
 
-def run_unit(unit: tuple[Build, range, int]) -> Counter[str]:
-    build, seeds, most_back_ends = unit
+def run_unit(unit: tuple[Build, range, int, str | None]) -> Counter[str]:
+    build, seeds, most_back_ends, preferred = unit
     warnings.simplefilter("ignore")
     start = time.monotonic()
-    trials = [make_trial(seed, most_back_ends) for seed in seeds]
+    trials = [make_trial(seed, most_back_ends, preferred) for seed in seeds]
     found = build.faults(trials)
     tally: Counter[str] = Counter()
     for trial in trials:
@@ -126,6 +126,7 @@ def main() -> int:
         default=len(BACK_ENDS),
         help=f"how many of {', '.join(BACK_ENDS)} each program draws; by default all",
     )
+    add("--prefer", choices=BACK_ENDS, help="the one that each program draws, where it can")
     add("--per-unit", type=int, default=4, help="programs that are compiled together")
     add("--jobs", type=int, default=os.cpu_count())
     add("--include", type=Path, default=HERE.parents[1] / "include", help="the library to test")
@@ -147,7 +148,7 @@ def main() -> int:
         for i, name in enumerate(names)
     }
     turns = zip(itertools.cycle(names), groups)
-    units = [(builds[name], group, options.back_ends) for name, group in turns]
+    units = [(builds[name], group, options.back_ends, options.prefer) for name, group in turns]
     print(f"{len(seeds)} programs from seed {options.seed}, in {folder}", flush=True)
     with multiprocessing.Pool(options.jobs) as pool:
         pool.map(Build.prepare, builds.values())

@@ -120,7 +120,7 @@ class Trial:
         return faults
 
 
-def make_trial(seed: int, most_back_ends: int) -> Trial:
+def make_trial(seed: int, most_back_ends: int, preferred: str | None) -> Trial:
     """The first usable program of this seed. Every eighth is over whole arrays."""
     for attempt in itertools.count():
         program = ArrayProgram(seed, attempt) if seed % 8 == 0 else Program(seed, attempt)
@@ -136,6 +136,7 @@ def make_trial(seed: int, most_back_ends: int) -> Trial:
     able = sorted(program.back_ends - rounded)
     if rounded and not trial.bears_rounding():  # Few programs can, so those always do.
         rounded = set()
-    drawn = random.Random(seed).sample(able, min(most_back_ends, len(able)))
+    offered = [it for it in able if it == preferred] or able
+    drawn = random.Random(seed).sample(offered, min(most_back_ends, len(offered)))
     program.back_ends = {*drawn, *(it for it in rounded if it == "bfloat16" or "gpu" in able)}
     return trial

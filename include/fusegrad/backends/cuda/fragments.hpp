@@ -33,10 +33,17 @@ struct Fragment {
   // is aligned to 16 bytes.
   template <bool Transposed, bool InShared, class Address>
   FG_DEVICE static Fragment load(Address address) {
+    const auto half_line = [&](int quarter, int line) {
+      const int row = first_row(quarter), term = first_term(quarter);
+      return static_cast<const Half*>(__builtin_assume_aligned(
+          Transposed ? address(term + line) + row : address(row + line) + term, 16));
+    };
 #if defined(__CUDA_ARCH__)
-    return InShared ? load_at_once<Transposed>(address) : load_pairs<Transposed>(address);
+    const int lane = thread() % warp_size;
+    return InShared ? ldmatrix<Transposed>(half_line(lane / half_side, lane % half_side))
+                    : load_pairs<Transposed>(half_line);
 #else
-    return load_pairs<Transposed>(address);
+    return load_pairs<Transposed>(half_line);
 #endif
   }
 
@@ -54,27 +61,26 @@ struct Fragment {
   FG_DEVICE static int first_row(int i) { return (OnLeft ? i % 2 : i / 2) * half_side; }
   FG_DEVICE static int first_term(int i) { return (OnLeft ? i / 2 : i % 2) * half_side; }
 
-  template <bool Transposed, class Address>
-  FG_DEVICE static Fragment load_pairs(Address address) {
+  // What ldmatrix would load, which reaches only shared memory.
+  template <bool Transposed, class HalfLine>
+  FG_DEVICE static Fragment load_pairs(HalfLine half_line) {
+    const int row = fragment_row(), column = fragment_column();
     Fragment loaded;
     FG_DEVICE_UNROLL()
     for (int i = 0; i < 4; ++i) {
-      const int row = first_row(i) + fragment_row(), term = first_term(i) + fragment_column();
-      const Halves pair = Transposed ? Halves{address(term)[row], address(term + 1)[row]}
-                                     : *reinterpret_cast<const Halves*>(address(row) + term);
+      const Halves pair = Transposed
+                              ? Halves{half_line(i, column)[row], half_line(i, column + 1)[row]}
+                              : *reinterpret_cast<const Halves*>(half_line(i, row) + column);
       __builtin_memcpy(loaded.pairs + i, &pair, sizeof pair);
     }
     return loaded;
   }
 
 #if defined(__CUDA_ARCH__)
-  // From shared memory, where each thread names half a line.
-  template <bool Transposed, class Address>
-  FG_DEVICE static Fragment load_at_once(Address address) {
-    const int quarter = thread() % warp_size / half_side, line = thread() % half_side;
-    const int row = first_row(quarter), term = first_term(quarter);
-    const auto at = static_cast<unsigned>(__cvta_generic_to_shared(
-        Transposed ? address(term + line) + row : address(row + line) + term));
+  // Each thread names one of the four quarters' lines.
+  template <bool Transposed>
+  FG_DEVICE static Fragment ldmatrix(const Half* half_line) {
+    const auto at = static_cast<unsigned>(__cvta_generic_to_shared(half_line));
     std::uint32_t a, b, c, d;
     if constexpr (Transposed) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"

@@ -68,7 +68,10 @@ struct Block : TilePlace {
     return {sample, left < Tile ? static_cast<int>(left) : Tile};
   }
 
-  std::byte* memory;
+  FG_DEVICE static std::byte* memory() {
+    return header().memory + blockIdx.x * header().block_bytes;
+  }
+
   Accumulator held[Held + 1];
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
@@ -130,11 +133,11 @@ struct Ref {
   static constexpr bool is_shared = Lies == Where::shared;
 
   template <class As = T, class B>
-  FG_DEVICE static As* data(const B& block) {
+  FG_DEVICE static As* data([[maybe_unused]] const B& block) {
     if constexpr (Lies == Where::shared) {
       return &in_shared<As>(Offset);
     } else if constexpr (Lies == Where::block) {
-      return in_global(reinterpret_cast<As*>(block.memory + Offset));
+      return in_global(reinterpret_cast<As*>(B::memory() + Offset));
     } else if constexpr (Lies == Where::leaf) {
       return in_global(reinterpret_cast<As*>(in_shared<std::byte*>(Base) + Offset));
     } else {

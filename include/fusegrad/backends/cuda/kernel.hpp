@@ -89,7 +89,7 @@ struct Loop {
     for (Index pass = 0; pass < loop.count; ++pass) {
       loop.step = Reversed ? loop.count - 1 - pass : pass;
       if constexpr (Place::frame_bytes > 0) {
-        block.frames[Place::number] = block.memory + in_shared<TapeSlot>(Place::tape).offset +
+        block.frames[Place::number] = B::memory() + in_shared<TapeSlot>(Place::tape).offset +
                                       loop.tape_offset + loop.step * Place::frame_bytes;
       }
       publish(block, loop);
@@ -191,7 +191,6 @@ struct Code {
     await_earlier_kernels();
 
     B block{};
-    block.memory = header().memory + blockIdx.x * header().block_bytes;
     block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
     block.live = 1;
     Start::run(block);

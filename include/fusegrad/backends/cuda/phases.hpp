@@ -135,8 +135,9 @@ struct WarpRanges {
       for (int stage = first, next = 0; stage < end; ++stage) {
         const long work = work_of(graph, fusion.groups[stage]);
         const int share = static_cast<int>((work * warps + total / 2) / total);
-        of[stage] = {next % warps, share > 1 ? share : 1};
-        if (work > 0) next += of[stage].count;
+        // Shaped for fewer warps, a stage takes more registers, and its code grows longer.
+        of[stage] = {next % warps, share > warps / 2 ? share : warps / 2};
+        if (work > 0) next += share > 1 ? share : 1;
       }
     }
   }

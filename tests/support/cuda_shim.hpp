@@ -46,7 +46,6 @@ enum {
   cudaFuncAttributeMaxDynamicSharedMemorySize,
   cudaEventDisableTiming,
   cudaEnableDefault,
-  cudaLaunchAttributeProgrammaticStreamSerialization,
 };
 
 struct cudaMemPoolProps {
@@ -368,40 +367,12 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks,
   return *blocks = 1, cudaSuccess;
 }
 
-struct cudaFuncAttributes {
-  int ptxVersion;
-};
-
 template <class Arguments>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)(Arguments)) {
-  return attributes->ptxVersion = 80, cudaSuccess;  // Kernels do not overlap here.
-}
-
-struct cudaLaunchAttribute {
-  int id;
-  struct {
-    int programmaticStreamSerializationAllowed;
-  } val;
-};
-
-struct cudaLaunchConfig_t {
-  dim3 gridDim, blockDim;
-  std::size_t dynamicSmemBytes;
-  cudaStream_t stream;
-  cudaLaunchAttribute* attrs;
-  unsigned numAttrs;
-};
-
-template <class Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
-                               const Arguments& arguments) {
-  const dim3 grid = config->gridDim, threads = config->blockDim;
-  const std::size_t shared_bytes = config->dynamicSmemBytes;
-  cudaStream_t stream = config->stream;
+cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads, void** parameters,
+                             std::size_t shared_bytes, cudaStream_t stream) {
   static_assert(sizeof(Arguments) <= 32764 && std::is_trivially_copyable_v<Arguments>);
   const std::size_t granted = shim::granted_bytes[reinterpret_cast<std::uintptr_t>(kernel)];
-  if (config->numAttrs != 0 || grid.x == 0 || grid.y == 0 || grid.y > 65535 ||
-      stream->device != shim::current_device ||
+  if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || stream->device != shim::current_device ||
       shared_bytes > std::max<std::size_t>(granted, 48 * 1024)) {
     return cudaErrorInvalidValue;
   }
@@ -410,7 +381,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   ++shim::machine.launches;
   shim::machine.blocks = std::max<long>(shim::machine.blocks, grid.x);
   if (!shim::machine.runs_kernels) return cudaSuccess;
-  return stream->add([=] {
+  return stream->add([=, arguments = *static_cast<Arguments*>(parameters[0])] {
     const shim::Reachable reachable(stream->device);
     shim::run_grid(grid, threads.x, shared_bytes, [&] { kernel(arguments); });
   });

@@ -170,7 +170,7 @@ struct Clear {
 template <class C>
 __global__ void __launch_bounds__(C::threads, C::resident)
     run_tiles(const __grid_constant__ Calls<typename C::Arguments> calls) {
-  C::run(calls.own_at_once());
+  C::run(calls.own());
 }
 
 // A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
@@ -184,11 +184,10 @@ struct Code {
   static auto kernel() { return &run_tiles<Code>; }
 
   FG_DEVICE static void run(const Arguments& call) {
-    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return await_earlier_kernels();
+    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
     for_strided<sizeof call / 4, threads>(
         thread(), [&](int i) { in_shared<Word>(4 * i) = reinterpret_cast<const Word*>(&call)[i]; });
     __syncthreads();
-    await_earlier_kernels();
 
     B block{};
     block.first = header().share.first + blockIdx.x * std::size_t{B::tile};

@@ -61,14 +61,6 @@ constexpr bool has_tensor_cores() {
   return true;
 }
 
-// From sm_90 on, a kernel is launched while the one before it runs, which hides the launch.
-FG_DEVICE void await_earlier_kernels() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
 // A launch's arguments: one Call for each model, which is a row of the grid. A single small one
 // travels with the launch, and others are copied to the device.
 template <class Call>
@@ -79,12 +71,6 @@ struct Calls {
   const Call* many;
 
   FG_DEVICE const Call& own() const {
-    await_earlier_kernels();
-    return own_at_once();
-  }
-
-  // For a kernel that waits later, but before it touches any other global memory.
-  FG_DEVICE const Call& own_at_once() const {
     if constexpr (travels) {
       if (many == nullptr) return one;
     }

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -226,33 +225,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
       table = upload(calls.data(), calls.size_bytes());
       arguments.many = reinterpret_cast<const Call*>(table.get());
     }
+    void* parameters[] = {&arguments};
     const OnDevice current(device_);
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config{};
-    config.gridDim = dim3(blocks, static_cast<unsigned>(calls.size()));
-    config.blockDim = dim3(threads);
-    config.dynamicSmemBytes = static_cast<std::size_t>(shared_bytes);
-    config.stream = stream_;
-    config.attrs = &early;
-    config.numAttrs = waits_itself(kernel) ? 1 : 0;
-    check_cuda(cudaLaunchKernelEx(&config, kernel, arguments), "launching a kernel");
+    check_cuda(cudaLaunchKernel(kernel, dim3(blocks, static_cast<unsigned>(calls.size())),
+                                dim3(threads), parameters, shared_bytes, stream_),
+               "launching a kernel");
   }
 
  private:
   Stream() = default;
-
-  // Whether the code that this GPU has of a kernel waits for the one before it; see
-  // await_earlier_kernels.
-  template <class Call>
-  bool waits_itself(Kernel<Call> kernel) {
-    const auto [known, is_new] = waits_.try_emplace(reinterpret_cast<std::uintptr_t>(kernel));
-    if (cudaFuncAttributes loaded{};
-        is_new && cudaFuncGetAttributes(&loaded, kernel) == cudaSuccess)
-      known->second = loaded.ptxVersion >= 90;
-    return known->second;
-  }
 
   Verdict take_verdict() {
     Verdict found{};
@@ -270,7 +251,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Verdict* verdict_ = nullptr;
   std::function<std::string()> watch_;
   std::vector<std::pair<std::uintptr_t, int>> capacities_;
-  std::map<std::uintptr_t, bool> waits_;
   std::vector<std::weak_ptr<Stream>> peers_;
 };
 

@@ -195,6 +195,8 @@ template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int apart) {
   const unsigned lane = threadIdx.x % 32;
   if (apart >= 32 || (mask >> lane & mask >> (lane ^ apart) & 1) == 0) std::abort();
+  // As on a GPU, it hangs if a thread of the whole warp's mask does not come.
+  if (mask == ~0U) shim::block->warps[threadIdx.x / 32].barrier.arrive_and_wait();
   std::uint32_t words[sizeof(T) / 4];
   std::memcpy(words, &value, sizeof value);
   for (std::uint32_t& word : words) word = shim::exchange(word, apart);

@@ -58,7 +58,7 @@ constexpr Task task_of() {
     if (OperandOf<0, Code>::pitch == 0 && OperandOf<1, Code>::pitch > 0) {
       work.rows /= work.columns = S::columns;
       work.inputs_first = S::inputs_first;
-      work.most_rows = 32 / sizeof(typename S::Element);
+      work.most_rows = GpuTuning::most_row_bytes / sizeof(typename S::Element);
     }
   }
   return work;
@@ -103,10 +103,8 @@ struct Fused {
 
   // A wide load from shared memory takes half as long if the threads share addresses in pairs. So
   // neighbours take the same samples of two items, unless their weights are then in the same banks.
-  static constexpr int paired = GpuTuning::pairs && blocked && samples == 4 && items > 1 &&
-                                        (work.inputs_first || rows * work.depth % 32 != 0)
-                                    ? 2
-                                    : 1;
+  static constexpr bool banks_differ = work.inputs_first || rows * work.depth % banks != 0;
+  static constexpr int paired = blocked && samples == 4 && items > 1 && banks_differ ? 2 : 1;
 
   static constexpr bool whole_warps =
       whole && items % paired == 0 && items * lanes % warp_size == 0;

@@ -20,8 +20,8 @@ FG_DEVICE Packet<T, Count> load_weights(const T* first, int last) {
 }
 
 // A matrix that the samples share, such as a layer's weight, times one of each sample. A thread
-// keeps Rows x Samples sums in registers. Its neighbours have the same rows and the next samples,
-// so a warp's loads of weights are broadcasts, and its loads of inputs are contiguous.
+// keeps Rows x Samples sums in registers. Many of a warp have the same rows and the next samples,
+// so its loads of weights are broadcasts, and its loads of inputs are contiguous.
 template <class S, class Left, class Right, int Rows, int Samples>
 struct BlockedProduct {
   using T = typename S::Element;
@@ -34,10 +34,11 @@ struct BlockedProduct {
   template <class B>
   FG_DEVICE static void run(const B& block, int row, int column, int sample, Sums& sums) {
     // Where a warp's rows start in the same bank, each takes its terms in another order.
-    constexpr bool swizzles = GpuTuning::swizzles && !inputs_first && rows > Rows &&
-                              depth % 32 == 0 && S::samples / Samples < 16;
-    const int swizzle = swizzles ? row / Rows % 8 * 4 : 0;
-    FG_DEVICE_UNROLL((Rows * Samples <= 2 ? 8 : Rows * Samples <= 8 ? 4 : GpuTuning::unroll))
+    constexpr bool swizzles =
+        !inputs_first && rows > Rows && depth % banks == 0 && S::samples / Samples < warp_size / 2;
+    const int swizzle = swizzles ? row / Rows * 4 % banks : 0;
+    // A small share has too few products to cover the wait for each load.
+    FG_DEVICE_UNROLL((Rows * Samples <= 2 ? 8 : Rows * Samples <= 8 ? 4 : 2))
     for (int k = 0; k < depth / 4 * 4; k += 4)
       add_terms<4>(block, row, column, sample, k ^ swizzle, sums);
     if constexpr (depth % 4 >= 2) add_terms<2>(block, row, column, sample, depth / 4 * 4, sums);

@@ -68,12 +68,11 @@ struct Outer {
   template <int Threads>
   struct Mapping {
     static constexpr Patch patch =
-        best_patch(rows, columns, S::samples, Threads, GpuTuning::patch_bytes / sizeof(T));
+        best_patch(rows, columns, S::samples, Threads, GpuTuning::most_row_bytes / sizeof(T));
     static constexpr int height = patch.rows, width = patch.columns, split = patch.split;
     static constexpr int across = quotient_up(columns, width);
     // Threads share each wide load in pairs, which halves its time.
-    static constexpr int paired =
-        GpuTuning::pairs && split == 1 && across % 2 == 0 && rows > height ? 2 : 1;
+    static constexpr int paired = split == 1 && across % 2 == 0 && rows > height ? 2 : 1;
     static constexpr int down = round_up(quotient_up(rows, height), paired);
     using Parts = LaneGroup<split, 1, down * across * split % warp_size == 0>;
   };
@@ -84,7 +83,7 @@ struct Outer {
     FG_DEVICE_UNROLL(1)
     for (int t = 0; t < terms; ++t) {
       if (block.live == S::samples) {
-        FG_DEVICE_UNROLL((Mine::height * Mine::width <= 8 ? 4 : GpuTuning::outer_unroll))
+        FG_DEVICE_UNROLL((Mine::height * Mine::width <= 8 ? 4 : 1))
         for (int s = 0; s < S::samples; s += 4 * Mine::split)
           add<Mine, 4>(block, row, column, t, s + 4 * part, sums);
       } else {

@@ -130,8 +130,8 @@ struct WarpRanges {
   constexpr WarpRanges(Nodes graph, FusionView fusion, int warps) {
     for (int first = 0, end = 0; first < fusion.count; first = end) {
       long total = 1;
-      do total += work_of(graph, fusion.groups[end]);
-      while (fusion.groups[end++].beside_next);
+      for (bool goes_on = true; goes_on; goes_on = fusion.groups[end++].beside_next)
+        total += work_of(graph, fusion.groups[end]);
       for (int stage = first, next = 0; stage < end; ++stage) {
         const long work = work_of(graph, fusion.groups[stage]);
         const int share = static_cast<int>((work * warps + total / 2) / total);

@@ -83,6 +83,7 @@ struct Calls {
 namespace fg::detail::gpu {
 
 inline constexpr int warp_size = 32;
+inline constexpr int banks = 32;  // of shared memory, which take its words in turn
 
 inline constexpr int shared_alignment = 16;  // for the widest loads and copies
 

@@ -7,7 +7,7 @@ namespace fg::detail::gpu {
 
 struct GpuTuning {
   // A thread keeps a kernel's values in registers, and a product repeats its epilogue for each of
-  // the thread's results. While these equal the processor's, a program is arranged only once.
+  // the thread's results.
   static constexpr Tuning passes{.most_fused = 64,
                                  .most_fused_after_product = 16,
                                  .most_inlined_nodes = 1000,
@@ -34,8 +34,10 @@ struct GpuTuning {
   // memory for longer.
   static constexpr int most_overtaken = 32;
 
-  static constexpr bool pairs = true, swizzles = true;
-  static constexpr int unroll = 2, patch_bytes = 32, outer_unroll = 1;
+  // A thread of a product keeps 8 rows of floats or 4 of doubles, which with 4 columns and their
+  // operands take 80 registers.
+  static constexpr int most_row_bytes = 32;
+
   // By which a phase's warps are divided among its stages.
   static constexpr int instructions_per_node = 3;
 };

@@ -202,9 +202,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
     const OnDevice current(device_);
     int each = 0;
     const auto loading = [](cudaError_t status) {
-      check_cuda(status,
-                 "loading a kernel. Compile with this GPU's -arch, and in the function give each "
-                 "`+=` and its kin a statement with a plain variable on its left");
+      check_cuda(status, "loading a kernel. Compile with this GPU's -arch");
     };
     loading(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));

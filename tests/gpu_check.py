@@ -74,7 +74,7 @@ class GpuCheck(unittest.TestCase):
             env=os.environ | variables,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=100,
         )
         self.assertEqual(run.returncode, status, run.stdout + run.stderr)
         self.assertTrue(run.stdout.endswith(self.read("summary.log")))
@@ -119,6 +119,8 @@ class GpuCheck(unittest.TestCase):
 
     def test_a_run_that_is_cut_short_has_failed_and_says_so(self) -> None:
         self.assertIn("timings: NOT FINISHED", self.check("rollout --no-peers --seconds 2", 1))
+        (self.work / "layers_test").write_text("#!/bin/bash\nsleep 600\n")
+        self.assertIn("tests: NOT FINISHED", self.check("layers --seconds 3 --patience 9", 1))
 
 
 if __name__ == "__main__":

@@ -66,6 +66,18 @@ TEST_CASE("branches that add to one gradient take turns") {
   });
 }
 
+TEST_CASE("a matrix that is read in two shapes has one gradient") {
+  struct Reshaped {
+    fg::Linear<3, 48> in;
+    fg::ParamMat<32, 48> weight;
+
+    void reset_parameters(fg::Rng& rng) { test::randomise(weight, rng); }
+  };
+  check_against_processor<Reshaped>([](const Reshaped& m, auto x) {
+    return mean(square(fg::reshape<48, 32>(m.weight) * (m.weight * tanh(m.in(x)))));
+  });
+}
+
 TEST_CASE("a state is read before its next value is written") {
   struct Cells {
     fg::Linear<3, 32> in;

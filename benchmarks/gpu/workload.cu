@@ -77,7 +77,7 @@ class Graph {
   std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> instance_;
 };
 
-constexpr int steps_per_graph = 20;  // as race.py gives JAX
+[[maybe_unused]] constexpr int steps_per_graph = 20;  // as race.py gives JAX
 
 // Steps that do not fill a graph are replayed one by one.
 GpuRun replayed(const fg::Cuda& gpu, auto step, int per_graph) {
@@ -94,11 +94,12 @@ struct Contender {
   std::string name;
   double tolerance;  // of its loss
   std::function<GpuRun()> start;
+  int steps = 1;  // that are timed together
 };
 using Contenders = std::vector<Contender>;
 
 // make(policy) gives a step, which has its own model.
-Contenders in_both_precisions(const fg::Cuda& gpu, auto make) {
+Contenders in_both_precisions(const fg::Cuda& gpu, int most_steps, auto make) {
   const auto rounded = std::make_shared<const fg::Bfloat16<fg::Cuda>>(gpu);
   Contenders all;
   const auto add = [&](const std::string& precision, double tolerance, auto policy) {
@@ -107,7 +108,8 @@ Contenders in_both_precisions(const fg::Cuda& gpu, auto make) {
     };
     all.push_back({precision + " launched", tolerance, [=] { return launched(make(policy)); }});
     all.push_back({precision + " replayed", tolerance, in_graphs(1)});
-    all.push_back({precision + " replayed-many", tolerance, in_graphs(steps_per_graph)});
+    if (most_steps > 1)
+      all.push_back({precision + " replayed-many", tolerance, in_graphs(most_steps), most_steps});
   };
   add("float", 1e-3, &gpu);
   add("bfloat16", 2e-2, rounded);
@@ -121,7 +123,7 @@ Contenders training(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
   problem.targets = random_values(problem.batch * Out, rng);
   const auto start = random_model<Model>(gpu, problem, rng);
   const auto on = [&](auto loss, auto... data) {
-    return in_both_precisions(gpu, [&gpu, start, loss, data...](auto policy) {
+    return in_both_precisions(gpu, steps_per_graph, [&gpu, start, loss, data...](auto policy) {
       return [policy, loss, data..., model = start,
               adam = fg::to_device(gpu, fg::Adam<Model>({.lr = 1e-3}))]() mutable {
         return fg::train_step(*policy, loss, model, adam, data...);
@@ -144,7 +146,7 @@ Contenders planning(const fg::Cuda& gpu, GpuProblem& problem, fg::Rng& rng) {
     problem.inputs.insert(problem.inputs.end(), start.begin(), start.end());
   const auto planner = random_model<Model>(gpu, problem, rng);
   const auto x = fg::to_device(gpu, fg::rows<3>(starts));
-  return in_both_precisions(gpu, [planner, x](auto policy) {
+  return in_both_precisions(gpu, 1, [planner, x](auto policy) {
     return [policy, planner, gradient = planner, x]() mutable {
       return fg::value_and_grad_into(*policy, gradient, planner_loss, planner, x, periods);
     };
@@ -184,9 +186,11 @@ void measure(bench::GpuRows& rows, std::size_t batch) {
         throw std::runtime_error("the second loss, " + std::to_string(loss) + ", differs from " +
                                  std::to_string(*expected));
       }
-      forms.push_back({contender.name, [run](int steps) {
-                         if (steps > 0) run(steps);
-                       }});
+      bench::Form form{contender.name, [run, steps = contender.steps](int calls) {
+                         if (calls > 0) run(calls * steps);
+                       }};
+      form.repeats = contender.steps;
+      forms.push_back(form);
     });
   }
   rows.time(batch, forms);

@@ -12,7 +12,7 @@ from processes import Process
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["FUSEGRAD_BUILD_DIR"])
 MOST_KB = 8_000_000  # of a compiler's address space
-PROGRESS = re.compile(r"\[\d+/\d+\] |(Building|Linking) |ninja: (Entering|no work)|g?make.*: ")
+PROGRESS = re.compile(r"(Building|Linking) |g?make.*: ")
 
 # Its queue is the order of worth. A job may wait only for those that were queued before it.
 cores = ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"]))
@@ -24,10 +24,8 @@ class Folder:
         self.path = BUILD / name
         self.targets: set[str] = set()
         self._builds: dict[str, Future[bool]] = {}
-        # Such a target of make's touches only its own files.
-        generator, self._suffix = (
-            ("Unix Makefiles", "/fast") if shutil.which("make") else ("Ninja", "")
-        )
+        self._has_make = shutil.which("make") is not None
+        generator = "Unix Makefiles" if self._has_make else "Ninja"
         function = "configure" if shim else "configure_for_gpu"
         configure = f'source "$0" && {function} "$@"'
         process = Process(
@@ -43,24 +41,22 @@ class Folder:
         """Queues the target once, after the library that it links, if the folder has that."""
         if target not in self._builds:
             linked = self.build(library, log) if library in self.targets else None
-            self._builds[target] = cores.submit(self._build, target, log, linked)
+            command = self._command(target, library if linked else "")
+            self._builds[target] = cores.submit(self._build, target, command, log, linked)
         return self._builds[target]
 
-    def _build(self, target: str, log: Log, linked: Future[bool] | None) -> bool:
+    def _command(self, target: str, library: str) -> str:
+        """It touches only the target's own files. Two ninjas at once would spoil their log."""
+        if self._has_make:
+            return f'cmake --build "$0" --parallel 1 --target {target}/fast'
+        others = f"ninja -t commands {library}" if library else "echo"
+        return f'cd "$0" && ninja -t commands {target} | grep -vxFf <({others}) | bash -e'
+
+    def _build(self, target: str, command: str, log: Log, linked: Future[bool] | None) -> bool:
         if not self.targets or (linked and not linked.result()):
             return False
-        process = Process(
-            [
-                "bash",
-                "-c",
-                f'ulimit -v {MOST_KB}; exec "$@"',
-                "-",
-                "cmake",
-                "--build",
-                str(self.path),
-            ]
-            + ["--parallel", "1", "--target", target + self._suffix]
-        )
+        script = f"set -o pipefail; ulimit -v {MOST_KB}; {command}"
+        process = Process(["bash", "-c", script, self.path])
         built = self._follow(process, log, f"building {target}")
         log.say(f"building {target}", f"{process.seconds:.0f} s, {process.peak_bytes / 1e9:.1f} GB")
         return built

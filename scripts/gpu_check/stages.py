@@ -8,7 +8,7 @@ import shutil
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from functools import cache
 from pathlib import Path
@@ -131,8 +131,7 @@ class Stages:
 
         def finish() -> None:
             groups = queued.result()
-            with ThreadPoolExecutor(len(groups) + 1) as waiting:
-                list(waiting.map(test, groups, groups.values()))
+            side_by_side(len(groups) + 1, lambda group: test(*group), groups.items())
 
         return finish
 
@@ -157,8 +156,7 @@ class Stages:
                 log.note("passed", unit)
 
         def finish() -> None:
-            with ThreadPoolExecutor(1 if self.options.shim else 8) as at_once:
-                list(at_once.map(lambda run: sanitize(*run), queued.result()))
+            side_by_side(1 if self.options.shim else 8, lambda run: sanitize(*run), queued.result())
 
         return finish
 
@@ -281,6 +279,11 @@ class Stages:
             log.note("passed", unit)
         else:
             log.fail(unit, process.ending, output)
+
+
+def side_by_side(most: int, work: Callable[[Any], None], items: Iterable[Any]) -> None:
+    """Not in a `with`, whose end would hold up an interruption until all the work is done."""
+    list(ThreadPoolExecutor(most).map(work, items))
 
 
 def follow(process: Process, log: Log, unit: str) -> list[str]:

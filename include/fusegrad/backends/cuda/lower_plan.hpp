@@ -83,11 +83,14 @@ constexpr int home_of(const SumSlot& slot) {
   return P::sums.homes[slot.target] + slot.first * size_of(slot.type);
 }
 
+// Slots of one target take turns.
+template <class P, int Number, class Stage>
+using InTurn = std::conditional_t<P::sums.has_later(Number), Phase<Stage>, Stage>;
+
 template <class P, int Number>
 using Release = std::conditional_t<P::held.first[Number] == none, Sequence<>,
-                                   decltype(lower_fragments<P, Number>())>;
+                                   InTurn<P, Number, decltype(lower_fragments<P, Number>())>>;
 
-// Those for one target take turns.
 template <class P, int Number>
 constexpr auto lower_homecoming() {
   constexpr SumSlot slot = P::sums.layout.slots[Number];
@@ -95,13 +98,7 @@ constexpr auto lower_homecoming() {
   constexpr int count = slot.rows * slot.columns, home = home_of<P>(slot);
   using Add =
       AddParts<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, P::sums.parts_of(slot)>;
-  if constexpr (slot.offset == home) {
-    return Sequence<>{};
-  } else if constexpr (P::sums.has_later(Number)) {
-    return Phase<Add>{};
-  } else {
-    return Add{};
-  }
+  return std::conditional_t<slot.offset == home, Sequence<>, InTurn<P, Number, Add>>{};
 }
 
 template <bool Needed, class... Stage>

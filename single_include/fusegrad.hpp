@@ -784,6 +784,28 @@ FG_FORMULA constexpr V abs(V x) {
   }
 }
 
+#if defined(__CUDA_ARCH__)
+__device__ inline float reciprocal_estimate(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#endif
+
+// a / b, for a finite a and a b from 1/2 to 2^64. A GPU's own division branches for other cases,
+// which keeps it from overlapping a thread's samples.
+template <class V>
+FG_FORMULA constexpr V moderate_quotient(V a, V b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<V, float>) {
+    if (!__builtin_is_constant_evaluated()) {
+      const float inverse = reciprocal_estimate(b), estimate = a * inverse;
+      return fmaf(fmaf(-b, estimate, a), inverse, estimate);
+    }
+  }
+#endif
+  return a / b;
+}
+
 // For a magnitude whose sign bit is clear, or a NaN.
 template <class V>
 FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
@@ -1118,13 +1140,13 @@ FG_FORMULA constexpr V tanh(V x) {
                                      -1382. / 638512875);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
-  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+  return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
 }
 
 template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
-  return select(x < V(0), e, V(1)) / (V(1) + e);
+  return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
 }
 
 }  // namespace fg::FG_SET::simd
@@ -5199,7 +5221,6 @@ namespace fg::FG_SET {
 // A matrix is [row][pair]. It is padded for AMX, so that one plan serves every processor.
 struct InPairs : TakesLarge {
   static constexpr int row_multiple = packed_block;
-  static constexpr bool reads_transposed = false;
 
   static constexpr int pairs(int depth) { return round_up(depth, 2 * packed_block) / 2; }
   static constexpr int words(int rows, int depth) {
@@ -5869,9 +5890,9 @@ using Passes = Planned<Function, FG_LANE_BYTES>;
 
 struct OnLanes {
   template <class P, int Number, int At>
-  using Memory =
-      Values<ElementOf<P::code.instructions[At].type>,
-             P::code.instructions[At].per_sample ? P::tile : 0, P::code.instructions[At].width>;
+  using Memory = Values<ElementOf<entry_of<InstructionsOf<P>, At>.code.type>,
+                        entry_of<InstructionsOf<P>, At>.code.per_sample ? P::tile : 0,
+                        entry_of<InstructionsOf<P>, At>.code.width>;
 
   template <class Op, class T, int Arity>
   using Operation = typename ops::Vectorized<Op>::type;
@@ -5925,11 +5946,17 @@ template <class P, int Number>
 inline constexpr Kernel kernel_at = kernel_for<typename KernelType<OnLanes, P, Number>::S>(
     typename KernelType<OnLanes, P, Number>::Code{});
 
+// Not constexpr, or nvcc would copy the whole code for each kernel; see compiler/plan/entries.hpp.
+template <class P>
+FG_INLINE const Address* addresses_from(int instruction) {
+  return P::code.addresses + instruction;
+}
+
 // A kernel with its addresses built in.
 template <class P, int Number>
 FG_INLINE void run_placed(const Tile& tile) {
   using K = KernelType<OnLanes, P, Number>;
-  run_here<typename K::S>(typename K::Code{}, tile, P::code.addresses + K::code.first);
+  run_here<typename K::S>(typename K::Code{}, tile, addresses_from<P>(K::code.first));
 }
 
 }  // namespace fg::FG_SET
@@ -5987,8 +6014,7 @@ class Inlined {
 
  private:
   // A kernel that is called makes all scratch values live in memory, so short ones are not.
-  static constexpr bool is_short(int kernel) {
-    const Node& head = P::graph.nodes[P::fusion.groups[kernel].first];
+  static constexpr bool is_short(const Node& head) {
     return head.is_elementwise() || head.kind == Kind::identity ||
            operations_of(P::graph, head) <= CpuTuning::most_inlined_effort;
   }
@@ -6000,29 +6026,29 @@ class Inlined {
 
   template <int Scope, int Number>
   FG_INLINE void run_kernel() const {
-    constexpr KernelCode code = P::code.kernels[Number];
-    if constexpr (P::graph.nodes[P::fusion.groups[Number].first].scope != Scope ||
-                  code.head == Kind::end_loop) {
+    constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
+    if constexpr (entry_of<HeadsOf<P>, Number>.node.scope != Scope || code.head == Kind::end_loop) {
       return;
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
-    } else if constexpr (is_short(Number)) {
+    } else if constexpr (is_short(entry_of<HeadsOf<P>, Number>.node)) {
       run_placed<P, Number>({bases.of, sample});
     } else {
-      kernel_at<P, code.same_as>({copy.of, sample}, P::code.addresses + code.first);
+      kernel_at<P, code.same_as>({copy.of, sample}, addresses_from<P>(code.first));
     }
   }
 
   // What instruction I of a kernel points to.
   template <class T, int Number, int I>
   FG_INLINE T& named() const {
-    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    constexpr Address address =
+        entry_of<InstructionsOf<P>, entry_of<KernelsOf<P>, Number>.first + I>.address;
     return *Tile{bases.of}.at<T>(address);
   }
 
   template <int Number>
   FG_INLINE LoopState enter_loop() const {
-    constexpr const LoopPlan& loop = loops_of<P>[Number];
+    constexpr const LoopPlan& loop = entry_of<HeadsOf<P>, Number>.loop;
     if constexpr (loop.reversed) {
       return named<LoopState, Number, 1>();
     } else {
@@ -6036,7 +6062,7 @@ class Inlined {
 
   template <int Number>
   FG_INLINE void run_loop() const {
-    constexpr LoopPlan loop = loops_of<P>[Number];
+    constexpr LoopPlan loop = entry_of<HeadsOf<P>, Number>.loop;
     LoopState start = named<LoopState, Number, 0>() = enter_loop<Number>();
     [[maybe_unused]] std::byte* frames = nullptr;
     if constexpr (loop.frame_bytes > 0)
@@ -6049,7 +6075,7 @@ class Inlined {
         constexpr int space = P::spaces.frame(loop.loop_number);
         copy.of[space] = bases.of[space] = frames + step * loop.frame_bytes;
       }
-      run_scope<P::fusion.groups[Number].first, Number + 1>(
+      run_scope<entry_of<HeadsOf<P>, Number>.id, Number + 1>(
           std::make_integer_sequence<int, loop.body_end - Number - 1>{});
       if constexpr (loop.stops) start.count = named<LoopState, Number, 0>().count;
     }
@@ -6082,10 +6108,11 @@ void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
 // Over a register or two, looking up the addresses would take longer than the work.
 template <class P, int Number>
 constexpr Kernel stage_kernel() {
-  if constexpr (P::direct && P::code.kernels[Number].head == Kind::map) {
+  constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
+  if constexpr (P::direct && code.head == Kind::map) {
     return placed_kernel<P, Number>;
   } else {
-    return kernel_at<P, P::code.kernels[Number].same_as>;
+    return kernel_at<P, code.same_as>;
   }
 }
 
@@ -6245,7 +6272,8 @@ struct StreamLoop {
 
   template <int I, class Step>
   FG_INLINE static T* locate(T* const* bases, std::size_t first, std::size_t pitch) {
-    constexpr Address address = P::code.addresses[P::code.kernels[Number].first + I];
+    constexpr Address address =
+        entry_of<InstructionsOf<P>, entry_of<KernelsOf<P>, Number>.first + I>.address;
     if constexpr (Step::action == Action::compute || Step::action == Action::literal) {
       return nullptr;
     } else if constexpr (address.space == Spaces::scratch) {
@@ -6422,7 +6450,7 @@ struct KernelSet {
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 3
+#define FG_VERSION_MINOR 4
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -8178,6 +8206,28 @@ FG_FORMULA constexpr V abs(V x) {
   }
 }
 
+#if defined(__CUDA_ARCH__)
+__device__ inline float reciprocal_estimate(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#endif
+
+// a / b, for a finite a and a b from 1/2 to 2^64. A GPU's own division branches for other cases,
+// which keeps it from overlapping a thread's samples.
+template <class V>
+FG_FORMULA constexpr V moderate_quotient(V a, V b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (std::is_same_v<V, float>) {
+    if (!__builtin_is_constant_evaluated()) {
+      const float inverse = reciprocal_estimate(b), estimate = a * inverse;
+      return fmaf(fmaf(-b, estimate, a), inverse, estimate);
+    }
+  }
+#endif
+  return a / b;
+}
+
 // For a magnitude whose sign bit is clear, or a NaN.
 template <class V>
 FG_FORMULA constexpr V with_sign_of(V source, V magnitude) {
@@ -8512,13 +8562,13 @@ FG_FORMULA constexpr V tanh(V x) {
                                      -1382. / 638512875);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
-  return with_sign_of(x, simd::fma(weight, sum, r) / simd::fma(weight, sum, d));
+  return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
 }
 
 template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
-  return select(x < V(0), e, V(1)) / (V(1) + e);
+  return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
 }
 
 }  // namespace fg::FG_SET::simd
@@ -10082,7 +10132,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_gram,
   output, output_row, output_length, output_step,
-  pack, packed_product, accumulate_packed,
+  pack, packed_product, accumulate_packed, rounded,
 };
 // clang-format on
 
@@ -10176,6 +10226,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
     case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
     case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
+    case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on
@@ -10608,7 +10659,8 @@ class Node {
         .set(fields::columns, columns);
   }
 
-  // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs.
+  // See compiler/plan/rounded.hpp. An accumulate_packed is an accumulate_outer of two packs, or of
+  // two rounded values.
   static constexpr Node pack(int width, int value, Packing use, int columns) {
     return Node(Kind::pack, Type::f32, width, {value})
         .set(fields::packing, use)
@@ -10619,6 +10671,10 @@ class Node {
     return Node(Kind::packed_product, Type::f32, width, {left, right})
         .set(fields::left_major, major)
         .set(fields::columns, columns);
+  }
+  // A value's copy in bfloat16, in the same order. It may be a product's right operand.
+  static constexpr Node rounded(int width, int value) {
+    return {Kind::rounded, Type::f32, width, {value}};
   }
 
   // What a kernel's type keeps of its head.
@@ -10930,7 +10986,7 @@ class List {
   constexpr List() : List(0) {}
   // `count` value-initialised items.
   constexpr explicit List(int count, int capacity = 16)
-      : at(new T[count > capacity ? count : capacity]()),
+      : at(allocate(count > capacity ? count : capacity)),
         capacity_(count > capacity ? count : capacity),
         size_(count) {}
   constexpr List(List&& other) noexcept
@@ -10949,7 +11005,7 @@ class List {
   // Returns the new item's position. References to other items do not survive it.
   constexpr int push(T item) {
     if (size_ == capacity_) {
-      T* larger = new T[capacity_ *= 4]();
+      T* larger = allocate(capacity_ *= 4);
       for (int i = 0; i < size_; ++i) larger[i] = at[i];
       delete[] std::exchange(at, larger);
     }
@@ -10958,12 +11014,20 @@ class List {
   }
 
   constexpr void pop() { --size_; }
+  constexpr void clear() { size_ = 0; }
 
   constexpr void erase(int position) {
     for (--size_; position < size_; ++position) at[position] = at[position + 1];
   }
 
  private:
+  // nvcc takes some stack for each item, until a scope with a variable ends. And where its stack
+  // grows past a multiple of 64 KiB, it forgets the destructors of the current scope.
+  static constexpr T* allocate(int count) {
+    T* const items = new T[count]();
+    return items;
+  }
+
   int capacity_;
   int size_;
 };
@@ -10998,7 +11062,7 @@ struct Graph {
   TraceError error;
 
   constexpr Graph(const List<Node>& list, TraceError found) : size(list.size()), error(found) {
-    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list[i];
+    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list.at[i];
   }
 };
 
@@ -11070,6 +11134,7 @@ struct Group {
   int size = 0;
   int first = none;
   int last = none;
+  bool beside_next = false;  // the two may run at once, as they are in one phase on a GPU
 };
 
 template <int Size>
@@ -11233,6 +11298,15 @@ struct Memory {
   int loops;
 };
 
+// A row of a rounded value starts at a multiple of 16 bytes.
+constexpr int rounded_pitch(int pitch) { return round_up(pitch, 8); }
+
+// `pitch` is the count of numbers that each element of a per-sample value takes.
+constexpr int element_bytes(const Node& node, int pitch) {
+  if (node.kind == Kind::rounded) return 2 * rounded_pitch(pitch);
+  return size_of(node.type) * (node.level == Level::per_sample ? pitch : 1);
+}
+
 // A per-sample value is stored as [element][sample of the tile], a shared one as [element]. It
 // finds each value's last reader, and then goes through the kernels in order, as a linear-scan
 // register allocator does. With 32 floats in a tile, and a and b of width 8:
@@ -11242,6 +11316,8 @@ struct Memory {
 //   b = tanh(W * a)   at 1024           a is free. W * a stayed in registers, and has no address.
 //   c = sum(b)        at 2048           a's block stays free, as only one of equal size is reused.
 //   d = b * c         at 1024           d overwrites b, which it reads in step and which dies here.
+//
+// Among kernels that run at once, what one frees is kept from the others.
 class Allocator {
  public:
   constexpr Allocator(Nodes graph, FusionView fusion, Spaces spaces, int tile, int line_bytes,
@@ -11274,6 +11350,8 @@ class Allocator {
     int first = 0;     // its first element there
     int last_use = 0;
     int read_whole_in = none;  // the last group that reads it other than element by element
+    int latest_reader = none;
+    int earlier_reader = none;  // the last group before that one
     int loop_end = none;
     int next_dying = 0;
     bool taped = false;
@@ -11283,13 +11361,11 @@ class Allocator {
   struct Block {
     int offset = 0;
     int bytes = 0;
+    int freed_by = 0;
   };
 
-  constexpr int element_bytes(const Node& node) const {
-    return size_of(node.type) * (node.level == Level::per_sample ? tile_ : 1);
-  }
   constexpr int bytes_of(int id) const {
-    return round_up(graph_.at[id].width * element_bytes(graph_.at[id]), line_bytes_);
+    return round_up(graph_.at[id].width * element_bytes(graph_.at[id], tile_), line_bytes_);
   }
 
   constexpr void find_owner(int id) {
@@ -11326,6 +11402,11 @@ class Allocator {
     Life& life = lives_.at[owner];
     places_[owner].stored = true;
     if (!in_step && group > life.read_whole_in) life.read_whole_in = group;
+    if (group != life.latest_reader) {
+      const int other =
+          group > life.latest_reader ? std::exchange(life.latest_reader, group) : group;
+      if (other > life.earlier_reader) life.earlier_reader = other;
+    }
     if (!is_within(graph_.at, user.scope, value.scope)) {
       life.taped = true;
       return;
@@ -11346,27 +11427,31 @@ class Allocator {
       for (int link = first_dying_.at[group]; link != 0; link = lives_.at[link - 1].next_dying) {
         const int id = link - 1;
         const bool overwritable =
-            lives_.at[id].read_whole_in != group && graph_.at[id].level == Level::per_sample &&
-            bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id]);
-        if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id)});
+            lives_.at[id].read_whole_in != group && lives_.at[id].earlier_reader < phase_start_ &&
+            graph_.at[id].level == Level::per_sample &&
+            bytes_of(id) == graph_.at[id].width * element_bytes(graph_.at[id], tile_);
+        if (overwritable == early) free_.push({places_[id].address.offset, bytes_of(id), group});
       }
     };
     release(true);
     for (int id = fusion_.groups[group].first; id != none; id = fusion_.following[id]) {
       const int owner = lives_.at[id].owner;
       if (places_[owner].stored && !std::exchange(lives_.at[owner].allocated, true))
-        allocate(owner);
+        allocate(owner, group);
     }
     release(false);
+    if (!fusion_.groups[group].beside_next) phase_start_ = group + 1;
   }
 
-  constexpr void allocate(int id) {
+  constexpr void allocate(int id, int group) {
     if (lives_.at[id].taped) return add_to_frame(id);
     const int bytes = bytes_of(id);
     // The block freed last is the likeliest to be in the cache.
     for (int i = free_.size(); i-- > 0;) {
-      if (free_.at[i].bytes != bytes) continue;
-      places_[id].address.offset = free_.at[i].offset;
+      const Block& block = free_.at[i];
+      if (block.bytes != bytes || (block.freed_by >= phase_start_ && block.freed_by != group))
+        continue;
+      places_[id].address.offset = block.offset;
       return free_.erase(i);
     }
     places_[id].address.offset = scratch_bytes;
@@ -11379,7 +11464,7 @@ class Allocator {
   }
 
   constexpr void add_to_frame(int id) {
-    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id]);
+    const int bytes = graph_.at[id].width * element_bytes(graph_.at[id], tile_);
     Placement& loop = places_[graph_.at[id].scope];
     const int offset = round_up(loop.frame_bytes, frame_alignment(bytes));
     places_[id].address = {spaces_.frame(loop.loop_number), offset};
@@ -11390,11 +11475,11 @@ class Allocator {
     if (int& frame = places_[id].frame_bytes; frame > 0)
       frame = round_up(frame, frame_alignment(frame));
     const Node& node = graph_.at[id];
-    places_[id].element_bytes = element_bytes(node);
+    places_[id].element_bytes = element_bytes(node, tile_);
     if (node.kind == Kind::argument) places_[id].address = {Spaces::leaf(node.leaf()), 0};
     if (lives_.at[id].owner == id) return;
     places_[id].address = places_[lives_.at[id].owner].address;
-    places_[id].address.offset += lives_.at[id].first * element_bytes(node);
+    places_[id].address.offset += lives_.at[id].first * element_bytes(node, tile_);
   }
 
   Nodes graph_;
@@ -11406,6 +11491,7 @@ class Allocator {
   List<Life> lives_;
   List<int> first_dying_;  // by group; links count from 1
   List<Block> free_;
+  int phase_start_ = 0;  // the first of the groups that run beside the current one
 };
 
 template <int Size>
@@ -11433,7 +11519,7 @@ enum class SumLayout : unsigned char {
   quartered,  // a register for each index of the longer side; its quarters each hold the other side
   padded,     // [row][column], with rows padded to whole registers
   transposed,  // [column][row], likewise
-  blocks,      // [row][column], with both padded to the fragments of a bfloat16 product
+  blocks,      // [row][column], as the fragments of a bfloat16 product need it
   factored,    // for each sample, the column and then the row whose product it adds
   gram,        // the normal equations of `columns` parameters
 };
@@ -11624,11 +11710,15 @@ constexpr Node copy_node(Type type, int width, int operand) {
   return node;
 }
 
+// The order in which derivatives visit the nodes. See compiler/graph/order.hpp.
+enum class NodeOrder : unsigned char { as_traced, by_graph };
+
 class Builder {
  public:
   constexpr Builder() = default;
-  constexpr explicit Builder(Nodes existing)
-      : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size) {
+  constexpr explicit Builder(NodeOrder order) : order_(order) {}
+  constexpr explicit Builder(Nodes existing, NodeOrder order = NodeOrder::as_traced)
+      : nodes_(0, 4 * existing.size), chain_(0, 4 * existing.size), order_(order) {
     for (int id = 0; id < existing.size; ++id) {
       const Node& node = existing.at[id];
       chain_.push(std::exchange(buckets_.at[node.digest() % bucket_count], nodes_.push(node) + 1));
@@ -11640,6 +11730,7 @@ class Builder {
   constexpr const List<Node>& nodes() const { return nodes_; }
   constexpr Nodes graph() const { return {nodes_.begin(), nodes_.size()}; }
   constexpr int size() const { return nodes_.size(); }
+  constexpr NodeOrder node_order() const { return order_; }
 
   constexpr TraceError error() const { return error_; }
   constexpr void report(TraceError error) {
@@ -11649,7 +11740,8 @@ class Builder {
 
   // See compiler/autodiff/solver_tangents.hpp, which only a loop can need.
   constexpr void mark_differentiated(const List<bool>& active, int first = 0) {
-    for (int id = first; id < active.size() && has_loops_; ++id)
+    if (!has_loops_ && order_ == NodeOrder::as_traced) return;
+    for (int id = first; id < active.size(); ++id)
       nodes_.at[id].differentiated = nodes_.at[id].differentiated || active.at[id];
   }
 
@@ -11660,9 +11752,13 @@ class Builder {
   constexpr int add(Node node) {
     node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
     int& latest = buckets_.at[node.digest() % bucket_count];
-    for (int link = latest; link != 0; link = chain_.at[link - 1])
-      if (nodes_.at[link - 1].in[0] == node.in[0] && nodes_.at[link - 1].computes_same(node))
-        return link - 1;
+    for (int link = latest; link != 0; link = chain_.at[link - 1]) {
+      if (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node))
+        continue;
+      // Whichever came first, a value that a derivative shares is the function's own.
+      if (order_ == NodeOrder::by_graph && !backward_) nodes_.at[link - 1].backward = false;
+      return link - 1;
+    }
     node.backward = backward_;
     chain_.push(latest);
     return (latest = nodes_.push(node) + 1) - 1;
@@ -11886,6 +11982,7 @@ class Builder {
   List<Node> nodes_{0, 64};
   List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
+  NodeOrder order_ = NodeOrder::as_traced;
   int loop_ = none;
   int open_variables_ = 0;
   bool has_loops_ = false;
@@ -12562,12 +12659,14 @@ struct TakesLarge {
 // The copies lie in one more leaf, after the call's own. A Multiplier, which multiplies them, has
 //
 //   row_multiple          to which it pads the rows of a result
-//   reads_transposed      whether one copy serves a matrix and its transpose
-//   writes_by_columns     if it has this, a result is [column][row]
+//   fuses                 in place of that: its products start fused kernels and read `rounded`
+//                         values, and one copy serves a matrix and its transpose
 //   words(rows, depth)    the size of a copy
 //   takes(matrix)         whether there is a copy of it
 template <class Multiplier>
 class Rounding {
+  static constexpr bool fuses = requires { Multiplier::fuses; };
+
  public:
   constexpr Rounding(Nodes graph, Mode mode, int leaves)
       : graph_(graph),
@@ -12623,7 +12722,7 @@ class Rounding {
 
   constexpr int offset_of(PackedMatrix matrix) {
     if constexpr (requires { Multiplier::offset_of(matrix); }) return Multiplier::offset_of(matrix);
-    if (Multiplier::reads_transposed && matrix.major == input_major)
+    if (fuses && matrix.major == input_major)
       matrix = {matrix.leaf, matrix.first, matrix.depth, matrix.rows};
     for (const PackedMatrix& known : matrices_) {
       if (known.is(matrix)) return known.offset;
@@ -12640,21 +12739,35 @@ class Rounding {
 
   constexpr int add_pack(const Node& user, int operand, Packing use) {
     const int value = user.in[operand];
+    if (fuses) return add_rounded(user.scope, value);
     return add_beside(user, Node::pack(nodes_[value].width, value, use, user.columns()));
   }
 
-  constexpr int add_product(const Node& node, int copies, const PackedMatrix& matrix) {
+  // One copy serves all in a scope. A reversed loop makes its own, so that no tape grows.
+  constexpr int add_rounded(int scope, int value) {
+    for (const int known : rounded_) {
+      if (nodes_[known].in[0] == value && nodes_[known].scope == scope) return known;
+    }
+    Node copy = Node::rounded(nodes_[value].width, value);
+    copy.scope = scope, copy.backward = nodes_[value].backward;
+    rounded_.push(nodes_.push(copy));
+    return nodes_.size() - 1;
+  }
+
+  constexpr int add_product(Node node, int copies, const PackedMatrix& matrix) {
     const int left =
         nodes_.push(Node::slice(Type::f32, matrix.rows * matrix.depth, copies, offset_of(matrix)));
     const int right = batched_ ? add_pack(node, 1, Packing::factor) : node.in[1];
-    const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
-    const int columns = node.columns();
-    int padded = add_beside(node, Node::packed_product(width, left, right, matrix.major, columns));
-    if (requires { Multiplier::writes_by_columns; } && columns > 1)
-      padded =
-          add_beside(node, Node::transpose(Type::f32, width, padded, columns, width / columns));
-    return width == node.width ? padded
-                               : add_beside(node, Node::slice(Type::f32, node.width, padded, 0));
+    if constexpr (fuses) {
+      node.in[0] = left, node.in[1] = right;
+      return nodes_.push(node);
+    } else {
+      const int width = round_up(matrix.rows, Multiplier::row_multiple) * node.columns();
+      const int padded =
+          add_beside(node, Node::packed_product(width, left, right, matrix.major, node.columns()));
+      return width == node.width ? padded
+                                 : add_beside(node, Node::slice(Type::f32, node.width, padded, 0));
+    }
   }
 
   constexpr int add_outer(Node node) {
@@ -12669,6 +12782,7 @@ class Rounding {
   bool batched_;
   List<int> renamed_;
   List<Node> nodes_;
+  List<int> rounded_;
   List<PackedMatrix> matrices_;
   int words_ = 0;
 };
@@ -12844,6 +12958,96 @@ FG_HOST_DEVICE constexpr std::uint64_t noise_counter(std::uint64_t sample, int e
 
 }  // namespace fg::detail
 
+// ---- fusegrad/compiler/plan/entries.hpp ----
+// Single entries of a plan's tables, for the templates that lower it one kernel or instruction at a
+// time. Those must not index the tables themselves: nvcc copies the whole of every constant that an
+// expression reads, and never frees the copy, so its memory would grow with the square of a graph.
+
+namespace fg::detail {
+
+// A Table has a `size`, and `read(i)` gives an entry.
+#if defined(__NVCC__)
+
+// Keeping an entry costs nvcc about as much as copying a dozen.
+inline constexpr int page_ratio = 16;
+
+template <class Table, int Size, int Number>
+struct Page;
+
+// Through the page of this size around it, which is cut from a larger one in the same way.
+template <class Table, int Size, int Number>
+constexpr auto read_paged(int i) {
+  if constexpr (Size >= Table::size) {
+    return Table::read(i);
+  } else {
+    return Page<Table, Size, Number>::entries.at[i % Size];
+  }
+}
+
+template <class Table, int Size, int Number>
+struct Page {
+  static constexpr int first = Size * Number;
+  static constexpr int count = Table::size - first < Size ? Table::size - first : Size;
+
+  struct Entries {
+    decltype(Table::read(0)) at[count];
+  };
+  static constexpr Entries cut() {
+    Entries own{};
+    for (int i = 0; i < count; ++i)
+      own.at[i] = read_paged<Table, Size * page_ratio, Number / page_ratio>(first + i);
+    return own;
+  }
+  static constexpr Entries entries = cut();
+};
+
+template <class Table, int I>
+inline constexpr auto entry_of = read_paged<Table, page_ratio, I / page_ratio>(I);
+
+#else
+
+template <class Table, int I>
+inline constexpr auto entry_of = Table::read(I);
+
+#endif
+
+struct PlacedInstruction {
+  Instruction code;
+  Address address;
+};
+
+template <class P>
+struct InstructionsOf {
+  static constexpr int size = P::code.size;
+  static constexpr PlacedInstruction read(int at) {
+    return {P::code.instructions[at], P::code.addresses[at]};
+  }
+};
+
+template <class P>
+struct KernelsOf {
+  static constexpr int size = P::fusion.count;
+  static constexpr KernelCode read(int number) { return P::code.kernels[number]; }
+};
+
+// A kernel's first node.
+struct KernelHead {
+  int id = none;
+  Node node;
+  LoopPlan loop;
+};
+
+template <class P>
+struct HeadsOf {
+  static constexpr int size = P::fusion.count;
+  static constexpr KernelHead read(int number) {
+    const int id = P::fusion.groups[number].first;
+    return {id, P::graph.nodes[id], loops_of<P>[number]};
+  }
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/compiler/plan/kernel_type.hpp ----
 // Lowers a kernel's code to a type. It is made of integers and operations alone, so equal kernels
 // of different programs are one function.
@@ -12920,35 +13124,58 @@ constexpr auto step_at(Body<Positions, First, Rest...> /*code*/) {
 template <int Operand, class Code>
 using OperandOf = typename decltype(step_at<1 + Operand>(Code{}))::Memory;
 
+template <class Dialect, Type Of, std::uint64_t Key, int... Register>
+using ComputeOn = Compute<
+    typename Dialect::template Operation<OperationOf<Key>, ElementOf<Of>, sizeof...(Register)>,
+    Register...>;
+
+template <class Dialect, Type Of, std::uint64_t Key, int A, int B, int C>
+struct Computation {
+  using type = ComputeOn<Dialect, Of, Key, A, B, C>;
+};
+template <class Dialect, Type Of, std::uint64_t Key, int A, int B>
+struct Computation<Dialect, Of, Key, A, B, none> {
+  using type = ComputeOn<Dialect, Of, Key, A, B>;
+};
+template <class Dialect, Type Of, std::uint64_t Key, int A>
+struct Computation<Dialect, Of, Key, A, none, none> {
+  using type = ComputeOn<Dialect, Of, Key, A>;
+};
+
+// Instruction At of kernel Number as a type. These are aliases, as a function for each instruction
+// would be most of what a large program costs nvcc.
+template <Action Does>
+struct StepFor {
+  template <class Dialect, class P, int Number, int At>
+  using type = Touch<Does, typename Dialect::template Memory<P, Number, At>,
+                     entry_of<InstructionsOf<P>, At>.code.in[0]>;
+};
+template <>
+struct StepFor<Action::literal> {
+  template <class Dialect, class P, int Number, int At>
+  using type = Literal<entry_of<InstructionsOf<P>, At>.code.bits>;
+};
+template <>
+struct StepFor<Action::compute> {
+  template <class Dialect, class P, int Number, int At>
+  using type = typename Computation<
+      Dialect, entry_of<InstructionsOf<P>, At>.code.type, entry_of<InstructionsOf<P>, At>.code.bits,
+      entry_of<InstructionsOf<P>, At>.code.in[0], entry_of<InstructionsOf<P>, At>.code.in[1],
+      entry_of<InstructionsOf<P>, At>.code.in[2]>::type;
+};
+
 // Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
 // for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
 template <class Dialect, class P, int Number>
 class KernelType {
-  template <int Position, class Op, class T, int... I>
-  static auto computation(std::integer_sequence<int, I...> /*operands*/)
-      -> Compute<typename Dialect::template Operation<Op, T, sizeof...(I)>,
-                 P::code.instructions[Position].in[I]...>;
-
-  template <int Position>
-  static auto step() {
-    constexpr Instruction own = P::code.instructions[Position];
-    if constexpr (own.action == Action::literal) {
-      return Literal<own.bits>{};
-    } else if constexpr (own.action == Action::compute) {
-      constexpr int arity = count_operands(own.in);
-      return decltype(computation<Position, OperationOf<own.bits>, ElementOf<own.type>>(
-          std::make_integer_sequence<int, arity>{})){};
-    } else {
-      return Touch<own.action, typename Dialect::template Memory<P, Number, Position>, own.in[0]>{};
-    }
-  }
-
   template <int First, int... I>
   static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions), decltype(step<First + I>())...>;
+      -> Body<decltype(positions),
+              typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
+                  Dialect, P, Number, First + I>...>;
 
  public:
-  static constexpr KernelCode code = P::code.kernels[Number];
+  static constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
   using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
                   code.option, code.bits>;
   using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
@@ -13343,7 +13570,6 @@ namespace fg::detail {
 
 struct InStrips {
   static constexpr int row_multiple = 32;
-  static constexpr bool reads_transposed = false;
 
   static constexpr int words(int rows, int depth) {
     return round_up(rows, row_multiple) * ((depth + 1) / 2);
@@ -14024,7 +14250,7 @@ class PlanVerifier {
   [[gnu::cold]] Span span_of(int position, int width) const {
     int id = plan_.instructions[position].node;
     const Node& own = nodes_[id];
-    const int bytes = size_of(own.type) * (own.level == Level::per_sample ? plan_.pitch : 1);
+    const int bytes = element_bytes(own, plan_.pitch);
     const bool is_store = plan_.instructions[position].action == Action::store;
     int skipped = is_store && own.kind == Kind::insert ? own.first() : 0;
     if (own.writes_state()) id = state_of(nodes_, id);
@@ -14046,7 +14272,7 @@ class PlanVerifier {
     const KernelCode& code = plan_.kernels[kernel];
     const int end = code.first + code.count;
     const bool writes_itself = !is_fused(code.head) && head(kernel).lies(Home::own);
-    List<Span> written;
+    List<Span> written, reads;
     if (writes_itself) written.push(span_of(code.first, head(kernel).width));
     for (int at = code.first; at < end; ++at) {
       const Instruction& step = plan_.instructions[at];
@@ -14064,6 +14290,7 @@ class PlanVerifier {
         continue;
       const Span read = span_of(at, nodes_[step.node].width);
       check_held(read, step.node);
+      reads.push(read);
       // A kernel loads an element before it stores that same element, and promises no more.
       for (const Span& write : written) {
         const bool in_step = step.action == Action::load && step.width == code.width &&
@@ -14076,6 +14303,29 @@ class PlanVerifier {
         require(!written[i].overlaps(written[j]), written[i].value, "collides with another write");
       if (!nodes_[written[i].value].is_result()) hold(written[i]);
     }
+    for (int id = plan_.fusion.groups[kernel].first; id != none; id = plan_.fusion.following[id]) {
+      const int target = nodes_[id].lies(Home::sum) ? nodes_[id].target() : none;
+      if (target != none) written.push({Spaces::sums, target, target + 1, id});
+    }
+    check_phase(reads, written);
+  }
+
+  // Kernels that run at once have nothing in common but what they all only read.
+  [[gnu::cold]] void check_phase(const List<Span>& reads, const List<Span>& writes) {
+    const auto keep_apart = [&](const List<Span>& own, const List<Span>& others) {
+      for (const Span& span : own) {
+        for (const Span& other : others)
+          require(!span.overlaps(other), span.value, "races with a kernel of the same phase");
+      }
+    };
+    keep_apart(reads, phase_writes_);
+    keep_apart(writes, phase_writes_);
+    keep_apart(writes, phase_reads_);
+    for (const Span& read : reads) phase_reads_.push(read);
+    for (const Span& write : writes) phase_writes_.push(write);
+    if (plan_.fusion.groups[kernel_].beside_next) return;
+    phase_reads_.clear();
+    phase_writes_.clear();
   }
 
   // Each register that an instruction reads holds what the graph says.
@@ -14132,6 +14382,7 @@ class PlanVerifier {
   const PlanView& plan_;
   const Node* nodes_;
   List<Span> held_;
+  List<Span> phase_reads_, phase_writes_;
   int kernel_ = 0;
 };
 
@@ -14148,7 +14399,7 @@ inline const bool is_verified = verify(view_of<P>());
 // Whatever runs the plan P calls this.
 template <class P>
 constexpr void have_verified() {
-#if defined(FG_VERIFY_PLANS)
+#if defined(FG_VERIFY_PLANS) && !defined(__CUDA_ARCH__)
   [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
 #endif
 }
@@ -15141,7 +15392,7 @@ namespace fg::detail {
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
   case Kind::accumulate_gram: case Kind::external:                                          \
-  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed
+  case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded
 // clang-format on
 
 constexpr bool passes_gradient(const Node& node, int operand) {
@@ -15974,6 +16225,141 @@ class Propagator {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/compiler/graph/order.hpp ----
+// Orders nodes by the graph alone. Their numbers follow the order of tracing, which C++ leaves
+// partly to the compiler: nvcc and g++ take the two sides of `=` in different orders.
+
+namespace fg::detail {
+
+// A depth-first search, which lists each node after its operands, from the first to the last.
+//
+// No operand leads to a result, or to what a loop does at each step. Those nodes are its `anchors`.
+// They keep their order, as the library adds them, and no expression of a user's.
+class PostOrder {
+ public:
+  // It passes over the nodes before `first`, and those that are `seen` already.
+  constexpr PostOrder(Nodes graph, const List<int>& anchors, List<bool> seen, int first = 0)
+      : graph_(graph),
+        anchors_(anchors),
+        first_(first),
+        seen_(std::move(seen)),
+        ends_(graph.size),
+        order_(0, graph.size - first + 1) {
+    for (int id = first; id < graph.size; ++id) {
+      if (graph.at[id].kind == Kind::end_loop) ends_.at[graph.at[id].in[0]] = id;
+    }
+  }
+
+  constexpr List<int> from_root(int root) && {
+    pending_.push(root);
+    return search();
+  }
+
+  constexpr List<int> from_anchors() && {
+    push_anchors(none);
+    return search();
+  }
+
+ private:
+  // Not recursive, as compilers allow a constant expression a depth of 512. The stack holds a
+  // node's complement below its operands.
+  constexpr List<int> search() {
+    for (int count = pending_.size(); count > 0; count = pending_.size()) {
+      const int id = pending_.at[count - 1];
+      if (id < 0 || seen_.at[id]) {
+        if (id < 0) order_.push(~id);
+        pending_.pop();
+        continue;
+      }
+      seen_.at[id] = true;
+      pending_.at[count - 1] = ~id;
+      const Node& node = graph_.at[id];
+      if (node.kind == Kind::end_loop) push_anchors(node.in[0]);
+      if (node.kind == Kind::loop && node.is_reversed_loop()) pending_.push(ends_.at[node.in[0]]);
+      const int needed[] = {node.in[2], node.in[1], node.in[0], node.scope};
+      for (const int other : needed) {
+        if (other >= first_ && !seen_.at[other]) pending_.push(other);
+      }
+    }
+    return std::move(order_);
+  }
+
+  // A result in an inner loop is reached through that loop's end.
+  constexpr void push_anchors(int scope) {
+    for (int i = anchors_.size(); i-- > 0;) {
+      int id = anchors_.at[i];
+      if (graph_.at[id].scope != scope && !graph_.at[id].is_result()) continue;
+      while (graph_.at[id].scope != scope && graph_.at[id].scope != none)
+        id = ends_.at[graph_.at[id].scope];
+      if (graph_.at[id].scope == scope) pending_.push(id);
+    }
+  }
+
+  Nodes graph_;
+  const List<int>& anchors_;
+  int first_;
+  List<bool> seen_;
+  List<int> ends_;  // by loop
+  List<int> order_;
+  List<int> pending_{0, 64};
+};
+
+// The active nodes from `first` to `root` and the ends of their loops, in the builder's order. A
+// sweep that adds up adjoints goes through this list.
+constexpr List<int> list_active(const Builder& builder, const List<bool>& active, int first,
+                                int root) {
+  const Nodes graph{builder.graph().at, root + 1};
+  List<int> listed(0, graph.size > first ? graph.size - first : 1);
+  if (builder.node_order() == NodeOrder::as_traced || root < first) {
+    for (int id = first; id <= root; ++id) {
+      if (active.at[id] || graph.at[id].kind == Kind::end_loop) listed.push(id);
+    }
+    return listed;
+  }
+  List<bool> seen(graph.size);
+  for (int id = first; id <= root; ++id) {
+    const Node& node = graph.at[id];
+    seen.at[id] = !active.at[id] && node.kind != Kind::end_loop && node.kind != Kind::carry;
+    if (active.at[id] && node.scope != none && node.writes_state()) listed.push(id);
+  }
+  return PostOrder(graph, listed, std::move(seen), first).from_root(root);
+}
+
+// The nodes that a function adds, from its first one on. A value that owes nothing to that one is
+// among them only if no other operand has added it before. In the graph's order it never is.
+class OwnNodes {
+ public:
+  constexpr void find(const Builder& builder, int first, int end) {
+    first_ = first;
+    by_graph_ = builder.node_order() == NodeOrder::by_graph;
+    if (!by_graph_) return;
+    while (held_.size() < end) held_.push(false);
+    const Node* const nodes = builder.graph().at;
+    for (int id = first; id < end; ++id) {
+      const Node& node = nodes[id];
+      bool held = id == first || node.kind == Kind::loop || node.kind == Kind::state ||
+                  node.applies<ops::SolverStart>();
+      const int needed[] = {node.in[0], node.in[1], node.in[2], node.scope};
+      for (const int other : needed) held = held || (other >= first && held_.at[other]);
+      held_.at[id] = held;
+      // The parts of a concatenation share their memory.
+      for (int at = id; held && nodes[at].kind == Kind::insert && nodes[at].in[0] != none;) {
+        at = nodes[at].in[0];
+        if (std::exchange(held_.at[at], true)) break;
+      }
+    }
+  }
+
+  constexpr bool holds(int id) const { return id >= first_ && (!by_graph_ || held_.at[id]); }
+
+ private:
+  List<bool> held_{0, 1};
+  int first_ = 0;
+  bool by_graph_ = false;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/compiler/graph/replay.hpp ----
 // Adds a stretch of a graph a second time, with each copy reading the copies before it.
 
@@ -16029,9 +16415,13 @@ namespace fg::detail {
 // Allocator.
 class ReverseSweep : Propagator {
  public:
-  // `active` is what find_active gives for `root`.
-  constexpr ReverseSweep(Builder& builder, List<bool> active, int root)
-      : Propagator(builder, std::move(active)), root_(root), end_(active_.size()) {}
+  // `active` is what find_active gives for `root` and `first`.
+  constexpr ReverseSweep(Builder& builder, List<bool> active, int root, int first = 0)
+      : Propagator(builder, std::move(active)),
+        root_(root),
+        first_(first),
+        end_(active_.size()),
+        order_(list_active(builder, active_, first, root)) {}
 
   // Adds the results that accumulate the gradient of each active argument. `seed` is the root's
   // adjoint.
@@ -16067,7 +16457,9 @@ class ReverseSweep : Propagator {
 
   // Visits the nodes of one scope that lie between two others, last first.
   constexpr void sweep(AdjointTable& table, int scope, int before_first, int end) {
-    for (int id = end - 1; id > before_first; --id) {
+    for (int i = order_.size(); i-- > 0;) {
+      const int id = order_.at[i];
+      if (id <= before_first || id >= end) continue;
       const Node node = builder_[id];
       if (node.scope != scope) continue;
       if (node.kind == Kind::end_loop) {
@@ -16083,8 +16475,12 @@ class ReverseSweep : Propagator {
   constexpr bool branches_after(int loop) {
     while (builder_[loop].scope != none) loop = builder_[loop].scope;
     if (builder_[loop].is_reversed_loop()) loop = builder_[loop].in[0];
-    for (int id = loop; id < end_; ++id) {
-      if (active_[id] && rejects(builder_[id])) return true;
+    const bool as_traced = builder_.node_order() == NodeOrder::as_traced;
+    bool after = loop < first_;
+    for (const int id : order_) {
+      after = after ||
+              (as_traced ? id >= loop : is_within(builder_.graph().at, builder_[id].scope, loop));
+      if (after && id < end_ && active_[id] && rejects(builder_[id])) return true;
     }
     return seed_is_conditional_;
   }
@@ -16131,6 +16527,10 @@ class ReverseSweep : Propagator {
       const bool boundary = node.scope == loop && (node.kind == Kind::carry || node.writes_state());
       if (boundary || !is_within(builder_.graph().at, node.scope, loop)) continue;
       if (replay.copy(id) != id) active_.push(active_[id]);
+    }
+    for (int i = 0, count = order_.size(); i < count; ++i) {
+      const int id = order_[i];
+      if (id != loop && replay[id] != id) order_.push(replay[id]);
     }
   }
 
@@ -16181,8 +16581,8 @@ class ReverseSweep : Propagator {
       end_carry(state.adjoint, inner.has(carry) ? inner.of(carry) : Adjoint{});
       leaving.push({builder_[carry].in[0], state.adjoint});
     }
-    for (int id = 0; id < end; ++id) {
-      if (!inner.has(id) || builder_[id].scope == loop) continue;
+    for (const int id : order_) {
+      if (id >= end || !inner.has(id) || builder_[id].scope == loop) continue;
       const Adjoint sum = start_carry(id, {}, guarded);
       end_carry(sum, algebra_.add(sum, inner.of(id)));
       leaving.push({id, sum});
@@ -16197,7 +16597,9 @@ class ReverseSweep : Propagator {
   }
 
   int root_;
+  int first_;
   int end_;  // of the nodes that came before the sweep
+  List<int> order_;
   bool seed_is_conditional_ = false;
 };
 
@@ -16242,7 +16644,9 @@ class Funnels {
     long long most_saved = 0;
     int entry = none;
     bool has_branched = false;
-    for (int id = exit, ways_in = 1; id >= variable_; --id) {
+    const List<int> order = list_active(builder_, active_, variable_, exit);
+    for (int at = order.size() - 1, ways_in = 1; at >= 0; --at) {
+      const int id = order.at[at];
       if (id != exit && uses_within[id] == 0) continue;
       const Node& node = builder_[id];
       const long long saved = work * (directions - outputs) - outputs * node.width * directions;
@@ -16266,7 +16670,9 @@ class Funnels {
     List<int> adjoints(exit + 1);  // 0 for none, as the variable comes after a node
     adjoints[exit] = add_identity(builder_, outputs, builder_[exit].type);
     bool has_branched = false;
-    for (int id = exit; id > entry; --id) {
+    const List<int> order = list_active(builder_, active_, variable_, exit);
+    for (int at = order.size() - 1; order.at[at] != entry; --at) {
+      const int id = order.at[at];
       if (adjoints[id] == 0) continue;
       const Node node = builder_[id];
       has_branched = has_branched || node.applies<ops::Where>();
@@ -16373,9 +16779,10 @@ class ForwardSweep {
   constexpr Dual run(int seed, int root) {
     const bool has_loop = passes_loop();
     const int end = active_.size();
+    if (has_loop) own_nodes_.find(builder_, variable_, end);
     tangents_[0] = seed;
     for (int id = variable_ + 1; id < end; ++id) {
-      if (has_loop) replay_.copy(id);
+      if (has_loop && own_nodes_.holds(id)) replay_.copy(id);
       const Node& node = builder_[id];
       const bool wanted = needs_tangent(id);
       const int simple = wanted && !has_loop && node.width == 1 ? through_arithmetic(node) : none;
@@ -16616,6 +17023,7 @@ class ForwardSweep {
   int variable_;
   int directions_;
   Hazards hazards_;
+  OwnNodes own_nodes_;
   Replay replay_;
   Funnels funnels_;
   List<int> tangents_;
@@ -16675,7 +17083,7 @@ class SolverTangents : ForwardSweep {
         tangents_[id] = (term(replay_[node.in[1]]) * uneven(id)).id;
       } else if (id < last_ && node.applies<ops::AskedTangent>()) {
         replay_.rename(id, add_map<ops::StopGradient>(builder_, {dense(node.in[1])}));
-      } else if (id < last_ && node.kind != Kind::argument && needs_tangent(id)) {
+      } else if (id < last_ && !enters(id) && needs_tangent(id)) {
         tangents_[id] = tangent_within(id);
       }
     }
@@ -16694,7 +17102,8 @@ class SolverTangents : ForwardSweep {
       depth += int{node.applies<ops::SolverStart>()} - int{node.applies<ops::SolverEnd>()};
     }
     if (!builder_[end].differentiated) return false;
-    first_ = start, last_ = end;
+    last_ = end;
+    own_nodes_.find(builder_, start, end);
     List<bool> varies(end);
     int asked = start;
     for (int id = 0; id < end; ++id) {
@@ -16707,7 +17116,9 @@ class SolverTangents : ForwardSweep {
     return true;
   }
 
-  constexpr bool enters(int id) const { return id < first_ || builder_[id].kind == Kind::argument; }
+  constexpr bool enters(int id) const {
+    return !own_nodes_.holds(id) || builder_[id].kind == Kind::argument;
+  }
 
   constexpr int tangent_within(int id) {
     const Node node = builder_[id];
@@ -16727,8 +17138,11 @@ class SolverTangents : ForwardSweep {
     return builder_.widen(total, node.width);
   }
 
-  // A share of each number, or 1 for a 0, which has no size to go by.
+  // A share of each number, or 1 for a 0, which has no size to go by. LU factors stand for their
+  // matrix.
   constexpr int seed(int id) {
+    if (builder_[id].kind == Kind::factor && builder_[id].factoring() != Factoring::cholesky)
+      id = builder_[id].in[0];
     const Term value = term(replay_[id]);
     return (call<ops::Where>(value, 0.25 * call<ops::Abs>(value), 1) * uneven(id)).id;
   }
@@ -16761,7 +17175,6 @@ class SolverTangents : ForwardSweep {
 
   List<bool>& reached_;
   List<int> salts_;
-  int first_ = none;
   int last_ = none;
 };
 
@@ -17120,8 +17533,9 @@ class Patches {
   constexpr int slice(Builder& builder, int version, int first, int width) {
     while (version < none) {
       const Patch& own = patches_.at[none - 1 - version];
-      if (own.joined != none || (first < own.end && own.first < first + width)) {
-        if (own.joined != none || first < own.first || first + width > own.end) break;
+      if (!is_open(builder, version)) break;
+      if (first < own.end && own.first < first + width) {
+        if (first < own.first || first + width > own.end) break;
         return cut(builder, own.part, first - own.first, width);
       }
       version = own.earlier;
@@ -17131,7 +17545,7 @@ class Patches {
 
   constexpr int whole(Builder& builder, int version) {
     if (!is_patched(version)) return version;
-    if (is_open(version)) patch(version).joined = join(builder, version);
+    if (patch(version).joined == none) patch(version).joined = join(builder, version);
     return patch(version).joined;
   }
 
@@ -17145,8 +17559,11 @@ class Patches {
   };
 
   constexpr Patch& patch(int version) { return patches_[none - 1 - version]; }
-  constexpr bool is_open(int version) {
-    return is_patched(version) && patch(version).joined == none;
+  // Whether it is read through its patches. That it has been joined already may be owed to the
+  // order of two operands, so in the graph's order it makes no difference.
+  constexpr bool is_open(const Builder& builder, int version) const {
+    return version < none && (patches_.at[none - 1 - version].joined == none ||
+                              builder.node_order() == NodeOrder::by_graph);
   }
 
   // Zeros that are partly overwritten need no memory of their own.
@@ -17159,7 +17576,7 @@ class Patches {
 
   constexpr int join(Builder& builder, int latest) {
     int base = latest;
-    while (is_open(base)) base = patch(base).earlier;
+    while (is_open(builder, base)) base = patch(base).earlier;
     const int node = whole(builder, base);
     const int width = builder[node].width;
     List<int> writers(width);  // the version that wrote each element last, or 0
@@ -17240,7 +17657,8 @@ namespace fg::detail {
 // Whether a constant expression may read `value`. It may not read a probe.
 template <class T>
 constexpr bool is_known(const T& value) {
-  return __builtin_constant_p(value) && !is_tainted(value);
+  bool known = __builtin_constant_p(value);  // As an operand of &&, it would cost nvcc 64 MB.
+  return known && !is_tainted(value);
 }
 
 // nvcc's front end cannot tell which values are known, and cannot loop over a static probe's
@@ -17405,7 +17823,8 @@ class Tracer : public Builder {
 
   template <class T>
   constexpr void note_tainted(const T& number) {
-    if (!__builtin_constant_p(number) || !is_tainted(number)) return;
+    bool known = __builtin_constant_p(number);  // as in is_known
+    if (!known || !is_tainted(number)) return;
     if (stops_at_taint_) computed_from_plain_members_so_wrap_the_first_in_fg_lift();
     report(TraceError::tainted_number);
   }
@@ -18267,9 +18686,26 @@ template <class... A>
 using CallScalar = std::conditional_t<
     (holds_arrays_of<double, A>() || ...) && !(holds_arrays_of<float, A>() || ...), double, float>;
 
+// Stands for F where two compilers trace it, and must arrive at one graph.
+template <class F>
+struct InGraphOrder {};
+
+template <class F>
+struct Ordering {
+  using Function = F;
+  static constexpr NodeOrder order = NodeOrder::as_traced;
+};
+template <class F>
+struct Ordering<InGraphOrder<F>> {
+  using Function = F;
+  static constexpr NodeOrder order = NodeOrder::by_graph;
+};
+
 // The graph ends with one `output` node for each part of the result but a trajectory.
-template <class F, class... A>
+template <class Given, class... A>
 struct Trace {
+  using F = typename Ordering<Given>::Function;
+  static constexpr NodeOrder order = Ordering<Given>::order;
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
 
@@ -18325,7 +18761,7 @@ struct Trace {
 
   template <int Capacity>
   static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
-    Tracer tracer;
+    Tracer tracer(order);
     if (stops_at_taint) tracer.stop_at_taint();
     Seen seen = see(tracer, probes, Positions{});
     const auto& result = call(seen, Parameters{});
@@ -18380,7 +18816,8 @@ constexpr bool is_argument() {
 // Checks for the misuses that can be named before the compiler reports them in its own words.
 template <class F, class... A>
 auto check_function() {
-  constexpr bool captures_nothing = std::is_empty_v<F> && std::is_default_constructible_v<F>;
+  using Own = typename Ordering<F>::Function;
+  constexpr bool captures_nothing = std::is_empty_v<Own> && std::is_default_constructible_v<Own>;
   static_assert(captures_nothing,
                 "fg: the function must be a lambda or a struct that captures nothing, but this one "
                 "holds state or is a function pointer. Pass run-time values as arguments");
@@ -18472,11 +18909,11 @@ constexpr void for_each_target(Model& model, Visit visit) {
 }
 
 // The graph of `Source`, in which solvers see the errors of their derivatives.
-template <class Source>
+template <class Source, NodeOrder Order = NodeOrder::as_traced>
 struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
-    Tracer builder(Source::graph);
+    Tracer builder(Source::graph, Order);
     builder.report(Source::graph.error);
     add_solver_tangents(builder);
     return freeze<Capacity>(builder);
@@ -18490,8 +18927,9 @@ struct WithSolverTangents {
   }
 };
 
-template <class Pass, int Guess>
-inline constexpr const auto& finished_graph = WithSolverTangents<Frozen<Pass, Guess>>::choose();
+template <class Pass, int Guess, NodeOrder Order = NodeOrder::as_traced>
+inline constexpr const auto& finished_graph =
+    WithSolverTangents<Frozen<Pass, Guess>, Order>::choose();
 
 struct NothingToDifferentiate {};
 
@@ -18525,7 +18963,8 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(without_outputs(traced_graph<T>));  // A user's rule is traced only now.
+      // A user's rule is traced only now.
+      Tracer builder(without_outputs(traced_graph<T>), T::order);
       int value = none;
       for (int part = parts; part-- > 0;) {
         const Node& output = output_of(traced_graph<T>, part);
@@ -18541,7 +18980,7 @@ struct MeanProgram {
   };
 
   static constexpr int guess = traced_graph<T>.size * (gradients > 0 ? 3 : 1) + 8;
-  static constexpr const auto& graph = finished_graph<Pass, guess>;
+  static constexpr const auto& graph = finished_graph<Pass, guess, T::order>;
 };
 
 // Each sample's result, written to a view that is bound after the arguments.
@@ -18568,7 +19007,7 @@ struct MapProgram {
     }
   };
 
-  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2>;
+  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2, T::order>;
 };
 
 // One sample's result, with a target for each part.
@@ -18582,9 +19021,20 @@ struct EvalProgram {
   static constexpr std::array<int, 1> target_widths{};
 };
 
-template <class Program>
+// A GPU has no use for the processor's plan, which nvcc would keep in its memory.
+template <class Program, bool OnGpu>
+constexpr TraceError error_of_arranging() {
+  if constexpr (OnGpu) {
+    const Arrangement arranged(Program::graph, Program::mode);
+    return arranged.error();
+  } else {
+    return ArrangedForCpu<Program>::graph.error;
+  }
+}
+
+template <class Program, bool OnGpu = false>
 inline constexpr bool can_lower =
-    is_sound<Program::graph.error>() && is_sound<ArrangedForCpu<Program>::graph.error>();
+    is_sound<Program::graph.error>() && is_sound<error_of_arranging<Program, OnGpu>()>();
 
 }  // namespace fg::detail
 
@@ -18641,6 +19091,10 @@ concept TakesArrays = (SelfApplying<A> || ...);
 // What a function sees of an argument.
 template <class Policy, class A>
 using SeenUnder = Canonical<typename BackEnd<Policy>::template OnHost<A>>;
+
+// What is traced for a function. For a GPU, nvcc traces it, and then the host compiler does.
+template <class Policy, class F>
+using FunctionUnder = std::conditional_t<BackEnd<Policy>::on_gpu, InGraphOrder<F>, F>;
 
 template <class Policy, class T>
 using ResultUnder = typename BackEnd<Policy>::template Result<T>;
@@ -19987,7 +20441,8 @@ void check_output(const Out& out, const A&... arguments) {
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
-  if constexpr (can_lower<ProgramUnder<Policy, Program>>) return ProgramUnder<Policy, Program>{};
+  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>)
+    return ProgramUnder<Policy, Program>{};
 }
 
 template <class Policy, class F, class Model, class... A>
@@ -20002,20 +20457,23 @@ auto find_mean_program() {
 }
 
 template <class Policy, class F, class... A>
-using ValueProgram = decltype(find_mean_program<Policy, F, NothingToDifferentiate, Bare<A>...>());
+using ValueProgram = decltype(find_mean_program<Policy, FunctionUnder<Policy, F>,
+                                                NothingToDifferentiate, Bare<A>...>());
 
 template <class Policy, class F, class Model, class... A>
 using GradientProgram =
-    decltype(find_mean_program<Policy, F, Owned<typename BackEnd<Policy>::template OnHost<Model>>,
-                               Bare<Model>, Bare<A>...>());
+    decltype(find_mean_program<Policy, FunctionUnder<Policy, F>,
+                               Owned<typename BackEnd<Policy>::template OnHost<Model>>, Bare<Model>,
+                               Bare<A>...>());
 
 template <class Policy, class F, class Out, class... A>
 auto find_map_program() {
   if constexpr (BackEnd<Policy>::template takes<false, A..., Out>()) {
     using View = typename BackEnd<Policy>::template OnHost<Out>;
-    if constexpr (can_map<F, View, SeenUnder<Policy, A>...>())
+    using Own = FunctionUnder<Policy, F>;
+    if constexpr (can_map<Own, View, SeenUnder<Policy, A>...>())
       return if_sound<Policy,
-                      MapProgram<Trace<F, SeenUnder<Policy, A>...>, typename View::value_type>>();
+                      MapProgram<Trace<Own, SeenUnder<Policy, A>...>, typename View::value_type>>();
   }
 }
 
@@ -20386,12 +20844,14 @@ struct FG_PER_ISA OnProcessor {
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
+#if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
       have_verified<cpu::Passes<Program>>();
       cpu::run_single<Program>(bindings.leaves(), targets);
     } else {
       self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);
     }
+#endif
   }
 
  private:
@@ -20654,9 +21114,10 @@ class RoundingBound : ForwardSweep {
 
   constexpr int of(int root) {
     const bool copies = passes_loop();
+    if (copies) own_nodes_.find(builder_, variable_, active_.size());
     tangents_[0] = last_digit(variable_);
     for (int id = variable_ + 1; id < active_.size(); ++id) {
-      if (copies) replay_.copy(id);
+      if (copies && own_nodes_.holds(id)) replay_.copy(id);
       tangents_[id - variable_] = needs_tangent(id) ? bound_for(id) : none;
     }
     return dense(root);
@@ -20739,7 +21200,8 @@ class Differentiation {
   constexpr int pull_back(int adjoint, int taken = always) const {
     List<bool> active(active_.size());
     for (int id = variable_; id < active.size(); ++id) active[id] = active_[id];
-    return ReverseSweep(builder_, std::move(active), root_).adjoint_of(variable_, {adjoint, taken});
+    return ReverseSweep(builder_, std::move(active), root_, variable_)
+        .adjoint_of(variable_, {adjoint, taken});
   }
 
   // A row for each output. Forward mode takes all inputs in one sweep, side by side in registers,
@@ -31554,10 +32016,74 @@ class KeyMatcher {
 }  // namespace detail
 }  // namespace fg
 
+// ---- fusegrad/toolboxes/io/numbers.hpp ----
+// Numbers as text, whatever the locale.
+
+#include <charconv>
+#include <string>
+#include <string_view>
+
+// libc++ reads no real numbers before its version 20, nor on older versions of macOS.
+#if defined(_LIBCPP_VERSION) && (_LIBCPP_VERSION < 200000 || defined(__APPLE__))
+#define FG_READS_WITH_STRTOD
+#include <locale.h>
+#include <stdlib.h>
+#if defined(__APPLE__)
+#include <xlocale.h>
+#endif
+
+#include <cerrno>
+#endif
+
+namespace fg::detail {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// std::from_chars. nvcc's pass for the device never runs it, and would take 80 MB to compile it.
+template <class T>
+std::from_chars_result read_integer(const char* first, const char* end, T& value, int base = 10) {
+#if defined(__CUDA_ARCH__)
+  return {};
+#else
+  return std::from_chars(first, end, value, base);
+#endif
+}
+
+// As std::from_chars, for a text that starts with a digit, a point or a minus.
+template <class T>
+std::from_chars_result read_number(std::string_view text, T& value) {
+#if !defined(FG_READS_WITH_STRTOD)
+  return std::from_chars(text.data(), text.data() + text.size(), value);
+#else
+  static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string digits(text.substr(0, text.find_first_not_of("0123456789+-.eE")));
+  char* end = nullptr;
+  errno = 0;
+  const auto read = static_cast<T>(sizeof(T) == 4 ? ::strtof_l(digits.c_str(), &end, plain)
+                                                  : ::strtod_l(digits.c_str(), &end, plain));
+  if (end == digits.c_str()) return {text.data(), std::errc::invalid_argument};
+  const char* const after = text.data() + (end - digits.c_str());
+  const bool is_subnormal = read != 0 && read > -1 && read < 1;
+  if (errno == ERANGE && !is_subnormal) return {after, std::errc::result_out_of_range};
+  value = read;
+  return {after, {}};
+#endif
+}
+
+// The shortest digits that read back as the same finite number, with a point or an exponent.
+template <class T>
+void append_number(std::string& text, T value) {
+  char digits[32];
+  const char* end = std::to_chars(digits, digits + sizeof digits, value).ptr;
+  const std::string_view spelling(digits, static_cast<std::size_t>(end - digits));
+  text.append(spelling).append(spelling.find_first_of(".e") == spelling.npos ? ".0" : "");
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/toolboxes/io/checkpoint/json.hpp ----
 // Reads JSON from front to back, and keeps nothing of what it passes over.
 
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31609,7 +32135,7 @@ class JsonReader {
     skip_spaces();
     std::uint64_t value = 0;
     const char* first = text_.data() + at_;
-    const auto [end, error] = std::from_chars(first, text_.data() + text_.size(), value);
+    const auto [end, error] = read_integer(first, text_.data() + text_.size(), value);
     if (error != std::errc{}) refuse("a whole number from 0 to 2^64 - 1");
     at_ += static_cast<std::size_t>(end - first);
     return value;
@@ -31683,7 +32209,7 @@ class JsonReader {
   unsigned hexadecimal_unit() {
     const std::string_view digits = text_.substr(at_, 4);
     unsigned unit = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
+    const char* end = read_integer(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
     if (end - digits.data() != 4) refuse("four hexadecimal digits");
     at_ += 4;
     return unit;
@@ -31726,7 +32252,6 @@ inline void check_needs_no_converting(const std::string& path, std::string_view 
 // The safetensors format: the length of a header, that header in JSON, and the tensors' bytes.
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31814,7 +32339,7 @@ class SafetensorsReader {
   void check_version(const std::string& text) {
     unsigned long long version = 0;
     const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, version).ptr != end || version == 0)
+    if (read_integer(text.data(), end, version).ptr != end || version == 0)
       refuse("its format version ", excerpt(text), " is unknown");
     if (version > checkpoint_version) {
       refuse("it has format version ", version, ", which is newer than this fusegrad's version ",
@@ -32034,7 +32559,6 @@ std::string read_file(const std::string& path, Check check_start) {
 // What stands at a path that is about to be written, and what a new file must take over from it.
 
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
 #include <cstring>
 #include <string>
@@ -32112,7 +32636,7 @@ class Destination {
     const std::string name = path_.filename();
     int number = -1;
     const char* const end = name.data() + name.size();
-    return std::from_chars(name.data(), end, number).ptr == end ? number : -1;
+    return read_integer(name.data(), end, number).ptr == end ? number : -1;
   }
 
   // Whether the path is an entry of /dev/fd, or of another process's such folder.
@@ -32409,66 +32933,10 @@ inline std::string decoded_text(const std::string& path, std::string bytes) {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/io/numbers.hpp ----
-// Numbers as text, whatever the locale.
-
-#include <charconv>
-#include <string>
-#include <string_view>
-
-// libc++ reads no real numbers before its version 20, nor on older versions of macOS.
-#if defined(_LIBCPP_VERSION) && (_LIBCPP_VERSION < 200000 || defined(__APPLE__))
-#define FG_READS_WITH_STRTOD
-#include <locale.h>
-#include <stdlib.h>
-#if defined(__APPLE__)
-#include <xlocale.h>
-#endif
-
-#include <cerrno>
-#endif
-
-namespace fg::detail {
-
-constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-// As std::from_chars, for a text that starts with a digit, a point or a minus.
-template <class T>
-std::from_chars_result read_number(std::string_view text, T& value) {
-#if !defined(FG_READS_WITH_STRTOD)
-  return std::from_chars(text.data(), text.data() + text.size(), value);
-#else
-  static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
-  const std::string digits(text.substr(0, text.find_first_not_of("0123456789+-.eE")));
-  char* end = nullptr;
-  errno = 0;
-  const auto read = static_cast<T>(sizeof(T) == 4 ? ::strtof_l(digits.c_str(), &end, plain)
-                                                  : ::strtod_l(digits.c_str(), &end, plain));
-  if (end == digits.c_str()) return {text.data(), std::errc::invalid_argument};
-  const char* const after = text.data() + (end - digits.c_str());
-  const bool is_subnormal = read != 0 && read > -1 && read < 1;
-  if (errno == ERANGE && !is_subnormal) return {after, std::errc::result_out_of_range};
-  value = read;
-  return {after, {}};
-#endif
-}
-
-// The shortest digits that read back as the same finite number, with a point or an exponent.
-template <class T>
-void append_number(std::string& text, T value) {
-  char digits[32];
-  const char* end = std::to_chars(digits, digits + sizeof digits, value).ptr;
-  const std::string_view spelling(digits, static_cast<std::size_t>(end - digits));
-  text.append(spelling).append(spelling.find_first_of(".e") == spelling.npos ? ".0" : "");
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/toolboxes/io/table/cells.hpp ----
 // Reads a cell as a number, whatever the locale.
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -32481,7 +32949,7 @@ namespace fg::detail {
   std::string_view power = number.substr((std::min)(mark + 1, number.size()));
   if (power.starts_with('+')) power.remove_prefix(1);
   std::int32_t exponent = 0;
-  if (std::from_chars(power.data(), power.data() + power.size(), exponent).ec ==
+  if (read_integer(power.data(), power.data() + power.size(), exponent).ec ==
       std::errc::result_out_of_range)
     return !power.starts_with('-');
   const auto point = static_cast<std::int64_t>((std::min)(number.find('.'), mark));
@@ -33675,7 +34143,6 @@ class GuessingReader {
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -33790,7 +34257,7 @@ class NpyReader {
     if (type.size() >= 3 && std::string_view("<>|=").find(type[0]) != type.npos) {
       encoding_.big_endian = type[0] == '>' || (type[0] != '<' && host_is_big_endian);
       const char* end = type.data() + type.size();
-      if (std::from_chars(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
+      if (read_integer(type.data() + 2, end, encoding_.bytes).ptr != end) encoding_.bytes = 0;
       const std::size_t bytes = encoding_.bytes;
       const bool sized = bytes <= 8 && std::has_single_bit(bytes);
       if (type[1] == 'f' && ((sized && bytes > 1) || bytes == sizeof(long double)))
@@ -33810,7 +34277,7 @@ class NpyReader {
     std::size_t rank = 0;
     for (std::size_t at = 0; (at = rest.find_first_not_of(" ,L", at)) != rest.npos; ++rank) {
       const auto [end, error] =
-          std::from_chars(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
+          read_integer(rest.data() + at, rest.data() + rest.size(), rank == 0 ? rows_ : cols_);
       if (error != std::errc{}) refuse("its shape is damaged");
       at = static_cast<std::size_t>(end - rest.data());
     }
@@ -35561,7 +36028,7 @@ class CWriter {
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
       case Kind::accumulate_at: case Kind::accumulate_gram:
       case Kind::output_row: case Kind::output_length: case Kind::output_step:
-      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed:
+      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded:
       // The first is refused earlier, and no kernel starts with the rest.
       case Kind::external: case Kind::ruled:
       case Kind::literal: case Kind::argument: case Kind::slice: case Kind::insert: case Kind::state:
@@ -36075,13 +36542,205 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
 
 #if defined(FG_WITH_ALL)
 #if defined(__CUDACC__) || defined(FG_CUDA_SHIM)
+// ---- fusegrad/backends/cuda/tuning.hpp ----
+// The figures by which programs are planned for a GPU.
+
+namespace fg::detail::gpu {
+
+struct GpuTuning {
+  // A thread keeps a kernel's values in registers, and a product repeats its epilogue for each of
+  // the thread's results.
+  static constexpr Tuning passes{.most_fused = 64,
+                                 .most_fused_after_product = 16,
+                                 .most_inlined_nodes = 1000,
+                                 .line_bytes = 64};
+
+  // The side of the square fragments that tensor cores multiply.
+  static constexpr int fragment_side = 16;
+
+  // CUDA keeps this much shared memory of each block for itself.
+  static constexpr int reserved_shared_bytes = 1024;
+
+  // Where fewer than `many_blocks` fit on a multiprocessor, each needs more warps to hide its
+  // waits.
+  static constexpr int many_blocks = 3;
+  static constexpr int few_threads = 128, many_threads = 256;
+  // Of a multiprocessor's 65,536 registers, this many threads have 128 each.
+  static constexpr int most_resident_threads = 512;
+
+  // The fragments of sums that a warp holds. Each takes 8 of a thread's registers, of which it has
+  // 255 in a block that runs alone, and otherwise 128.
+  static constexpr int most_held = 16, held_among_blocks = 6;
+
+  // A stage joins an earlier phase by passing no more stages than this, as its result then takes
+  // memory for longer.
+  static constexpr int most_overtaken = 32;
+
+  // A thread of a product keeps 8 rows of floats or 4 of doubles, which with 4 columns and their
+  // operands take 80 registers.
+  static constexpr int most_row_bytes = 32;
+
+  // By which a phase's warps are divided among its stages.
+  static constexpr int instructions_per_node = 3;
+};
+
+inline constexpr int largest_tile = 64, smallest_tile = 16;
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, GpuTuning::passes.line_bytes); }
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/phases.hpp ----
+// Puts a program's stages into phases. Those of one phase do not depend on each other, so they need
+// no barrier between them, and different warps start on different ones.
+
+namespace fg::detail::gpu {
+
+// Gives each group the earliest phase that its operands allow.
+class Phases {
+ public:
+  constexpr Phases(Nodes graph, FusionView fusion)
+      : graph_(graph), fusion_(fusion), of_(fusion.count), after_(graph.size) {
+    for (int group = 0; group < fusion.count; ++group) {
+      if (group >= GpuTuning::most_overtaken) raise_floor(of_[group - GpuTuning::most_overtaken]);
+      const bool alone = stands_alone(fusion.groups[group]);
+      if (alone || (group > 0 && is_once(group - 1) && !is_once(group))) floor_ = count_;
+      const int phase = of_[group] = earliest(group);
+      if (phase == count_) ++count_;
+      if (alone) floor_ = count_;
+      for (int id = fusion.groups[group].first; id != none; id = fusion.following[id]) {
+        if (graph.at[id].lies(Home::sum)) after_sum(graph.at[id].target()) = phase + 1;
+      }
+    }
+  }
+
+  constexpr int count() const { return count_; }
+  constexpr int of(int group) const { return of_[group]; }
+
+ private:
+  constexpr bool is_once(int group) const { return fusion_.groups[group].level == Level::once; }
+
+  // The graph does not say what these must follow.
+  constexpr bool stands_alone(const Group& group) const {
+    const Node& head = graph_.at[group.first];
+    return head.kind == Kind::loop || head.lies(Home::nowhere) || head.lies(Home::target);
+  }
+
+  constexpr void raise_floor(int phase) { floor_ = phase > floor_ ? phase : floor_; }
+
+  constexpr int earliest(int group) {
+    int phase = floor_;
+    const auto follow = [&](int other) { phase = other > phase ? other : phase; };
+    for (int id = fusion_.groups[group].first; id != none; id = fusion_.following[id]) {
+      const Node& node = graph_.at[id];
+      // A state's next value must wait for the reading of its last, but a part not for other parts.
+      for (int i = node.kind == Kind::insert ? 1 : 0; i < most_operands; ++i) {
+        if (node.in[i] != none && fusion_.group_of[node.in[i]] != group) follow(after(node.in[i]));
+      }
+      if (node.lies(Home::sum)) follow(after_sum(node.target()));
+    }
+    return phase;
+  }
+
+  // The first phase that may read a value.
+  constexpr int after(int value) {
+    if (after_[value] != 0) return after_[value];
+    int phase = 0;
+    for (int id = value; id != none;) {
+      const int group = fusion_.group_of[id];
+      if (group != none && of_[group] >= phase) phase = of_[group] + 1;
+      id = graph_.at[id].lies_in_operand() ? graph_.at[id].in[0] : none;
+    }
+    return after_[value] = phase;
+  }
+
+  // Stages give an element of a sum to different threads, so they take turns.
+  constexpr int& after_sum(int target) {
+    while (after_sums_.size() <= target) after_sums_.push(0);
+    return after_sums_[target];
+  }
+
+  Nodes graph_;
+  FusionView fusion_;
+  List<int> of_;
+  List<int> after_;  // by node; 0 until it is known
+  List<int> after_sums_;
+  int floor_ = 0;
+  int count_ = 0;
+};
+
+// The same groups, sorted by their phases.
+template <int Size>
+constexpr Fusion<Size> in_phases(Nodes graph, const Fusion<Size>& fused) {
+  const Phases phases(graph, fused);
+  List<int> ends(phases.count());
+  for (int group = 0; group < fused.count; ++group) ++ends[phases.of(group)];
+  for (int phase = 1; phase < phases.count(); ++phase) ends[phase] += ends[phase - 1];
+
+  Fusion<Size> sorted = fused;
+  for (int group = fused.count; group-- > 0;) {
+    const int position = --ends[phases.of(group)];
+    sorted.groups[position] = fused.groups[group];
+    sorted.groups[position].beside_next = true;
+    for (int id = fused.groups[group].first; id != none; id = fused.following[id])
+      sorted.group_of[id] = position;
+  }
+  for (int phase = 1; phase <= phases.count(); ++phase)
+    sorted.groups[(phase < phases.count() ? ends[phase] : fused.count) - 1].beside_next = false;
+  return sorted;
+}
+
+// A stage's part of its block's warps. Its work starts at the first, and is shaped for the count.
+struct WarpRange {
+  int first = 0;
+  int count = 1;
+};
+
+constexpr bool is_on_tensor_cores(Nodes graph, const Node& head) {
+  return head.kind == Kind::product && graph.at[head.in[1]].kind == Kind::rounded;
+}
+
+// Roughly the instructions of one sample. Tensor cores' weight gradients go to all warps.
+constexpr long work_of(Nodes graph, const Group& group) {
+  const Node& head = graph.at[group.first];
+  long each = GpuTuning::instructions_per_node * group.size;
+  if (head.kind == Kind::accumulate_packed) return 0;
+  if (head.traits().work == Work::product && !is_on_tensor_cores(graph, head))
+    each += graph.at[head.in[1]].width / head.columns();
+  if (head.is(Form::head) && head.kind != Kind::product)
+    each += graph.at[head.in[0]].width / head.width;
+  return group.level == Level::per_sample ? each * group.width : 1;
+}
+
+template <int Stages>
+struct WarpRanges {
+  WarpRange of[Stages];
+
+  constexpr WarpRanges(Nodes graph, FusionView fusion, int warps) {
+    for (int first = 0, end = 0; first < fusion.count; first = end) {
+      long total = 1;
+      for (bool goes_on = true; goes_on; goes_on = fusion.groups[end++].beside_next)
+        total += work_of(graph, fusion.groups[end]);
+      for (int stage = first, next = 0; stage < end; ++stage) {
+        const long work = work_of(graph, fusion.groups[stage]);
+        const int share = static_cast<int>((work * warps + total / 2) / total);
+        // Shaped for fewer warps, a stage takes more registers, and its code grows longer.
+        of[stage] = {next % warps, share > warps / 2 ? share : warps / 2};
+        if (work > 0) next += share > 1 ? share : 1;
+      }
+    }
+  }
+};
+
+}  // namespace fg::detail::gpu
+
 // ---- fusegrad/backends/cuda/platform.hpp ----
 // All that the kernels ask of CUDA. The tests supply the same names on the host (FG_CUDA_SHIM).
 
 #if !defined(FG_CUDA_SHIM)
+#include <cuda_bf16.h>
 #include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
-#include <mma.h>
 #endif
 
 #include <cstddef>
@@ -36092,8 +36751,10 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
 // Without a count, it unrolls the whole loop, which keeps the arrays that it indexes in registers.
 #if defined(__CUDA_ARCH__)
 #define FG_DEVICE_UNROLL(count) FG_EXPANDED_PRAGMA(unroll count)
+#define FG_DEVICE_ASSUME(condition) __builtin_assume(condition)
 #else
 #define FG_DEVICE_UNROLL(count)
+#define FG_DEVICE_ASSUME(condition)
 #endif
 
 namespace fg::detail {
@@ -36155,14 +36816,32 @@ struct Calls {
 namespace fg::detail::gpu {
 
 inline constexpr int warp_size = 32;
+inline constexpr int banks = 32;  // of shared memory, which take its words in turn
 
-inline constexpr int shared_alignment = 32;  // as tensor cores need it
+inline constexpr int shared_alignment = 16;  // for the widest loads and copies
 
-namespace wmma = nvcuda::wmma;
-using Accumulator = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
-
-FG_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+// The mask shows nvcc that it is not negative, which spares each division by a constant three
+// steps.
+FG_DEVICE int thread() { return static_cast<int>(threadIdx.x & 1023); }
 FG_DEVICE int warp() { return thread() / warp_size; }
+
+// Calls visit(i) for every Stride-th i below Count, from a `first` that is below Stride.
+template <int Count, int Stride, class Visit>
+FG_DEVICE void for_strided([[maybe_unused]] int first, [[maybe_unused]] Visit visit) {
+  if constexpr (Count > Stride) {
+    FG_DEVICE_UNROLL(1)
+    for (auto i = static_cast<unsigned>(first); i < Count; i += Stride) visit(static_cast<int>(i));
+  } else if constexpr (Count > 0) {
+    if (Count == Stride || first < Count) visit(first);
+  }
+}
+
+// nvcc has slower instructions for an address that may be in any memory.
+template <class T>
+FG_DEVICE T* in_global(T* address) {
+  FG_DEVICE_ASSUME(__isGlobal(address));
+  return address;
+}
 
 FG_DEVICE std::byte* shared_memory() {
 #if defined(FG_CUDA_SHIM)
@@ -36173,18 +36852,25 @@ FG_DEVICE std::byte* shared_memory() {
 #endif
 }
 
-// Combines the values of Lanes neighbouring threads, in a fixed order. All of them must call it.
-template <int Lanes, class Op, class T>
-FG_DEVICE T across_lanes(T value) {
-  if constexpr (Lanes > 1) {
-    const unsigned group = ~0U >> (warp_size - Lanes) << (thread() % warp_size / Lanes * Lanes);
+// Threads that combine their values: Count of them, which lie 1 or 2 Apart. It is much faster if
+// their whole warp does the same.
+template <int Count, int Apart, bool WholeWarp>
+struct LaneGroup {
+  static constexpr int count = Count;
+
+  // In a fixed order. All of them must call it.
+  template <class Op, class T>
+  FG_DEVICE static T combine(T value) {
+    constexpr int span = Count * Apart;
+    constexpr unsigned first = (Apart == 1 ? ~0U : 0x55555555U) & ~0U >> (warp_size - span);
+    const unsigned members =
+        WholeWarp ? ~0U : first << (thread() % warp_size / span * span + thread() % Apart);
     FG_DEVICE_UNROLL()
-    for (int apart = Lanes / 2; apart > 0; apart /= 2) {
-      value = Op::value(value, __shfl_xor_sync(group, value, apart));
-    }
+    for (int apart = span / 2; apart >= Apart; apart /= 2)
+      value = Op::value(value, __shfl_xor_sync(members, value, apart));
+    return value;
   }
-  return value;
-}
+};
 
 template <class Why, class Number>
   requires std::is_same_v<Why, KernelError> || std::is_same_v<Why, UpdateError>
@@ -36200,38 +36886,123 @@ FG_DEVICE void raise(Verdict* verdict, Why why, Number first, Index second = 0) 
 
 }  // namespace fg::detail::gpu
 
-// ---- fusegrad/backends/cuda/tuning.hpp ----
-// The figures by which programs are planned for a GPU.
+// ---- fusegrad/backends/cuda/fragments.hpp ----
+// A warp's 16 x 16 operands and sums on tensor cores, laid out as PTX documents for mma.m16n8k16.
+// A thread has pairs of neighbours, in two rows and two columns that each lie 8 apart.
+
+#include <cstdint>
 
 namespace fg::detail::gpu {
 
-struct GpuTuning {
-  // A thread keeps a kernel's values in registers, and a product repeats its epilogue for each of
-  // the thread's results. While these equal the processor's, a program is arranged only once.
-  static constexpr Tuning passes{.most_fused = 64,
-                                 .most_fused_after_product = 16,
-                                 .most_inlined_nodes = 1000,
-                                 .line_bytes = 64};
+using Half = __nv_bfloat16;
+using Halves = __nv_bfloat162;
 
-  // The side of the square fragments that tensor cores multiply.
-  static constexpr int fragment_side = 16;
+inline constexpr int side = GpuTuning::fragment_side, half_side = side / 2;
 
-  // CUDA keeps this much shared memory of each block for itself.
-  static constexpr int reserved_shared_bytes = 1024;
+// Of a thread's first pair.
+FG_DEVICE int fragment_row() { return thread() % warp_size / 4; }
+FG_DEVICE int fragment_column() { return thread() % 4 * 2; }
 
-  // Where fewer than `many_blocks` fit on a multiprocessor, each needs more warps to hide its
-  // waits.
-  static constexpr int many_blocks = 3;
-  static constexpr int few_threads = 128, many_threads = 256;
-  // Of a multiprocessor's 65,536 registers, this many threads have 128 each.
-  static constexpr int most_resident_threads = 512;
-
-  // The fragments of sums that a warp holds. Each takes 8 of a thread's registers, of which it has
-  // 255 in a block that runs alone, and otherwise 128. Loops leave none of those.
-  static constexpr int held_alone = 16, held_among_blocks = 6;
+// The sums, by [row][column][neighbour].
+struct Accumulator {
+  float at[2][2][2];
 };
 
-constexpr int whole_lines(int bytes) { return round_up(bytes, GpuTuning::passes.line_bytes); }
+// An operand's columns are the terms. Its rows are the result's rows if it stands on the left, and
+// otherwise the result's columns.
+template <bool OnLeft>
+struct Fragment {
+  std::uint32_t pairs[4];  // in the order that the instruction takes them
+
+  // Memory has a line of 16 numbers for each row, or if Transposed for each term. address(line)
+  // is aligned to 16 bytes.
+  template <bool Transposed, bool InShared, class Address>
+  FG_DEVICE static Fragment load(Address address) {
+    const auto half_line = [&](int quarter, int line) {
+      const int row = first_row(quarter), term = first_term(quarter);
+      return static_cast<const Half*>(__builtin_assume_aligned(
+          Transposed ? address(term + line) + row : address(row + line) + term, 16));
+    };
+#if defined(__CUDA_ARCH__)
+    const int lane = thread() % warp_size;
+    return InShared ? ldmatrix<Transposed>(half_line(lane / half_side, lane % half_side))
+                    : load_pairs<Transposed>(half_line);
+#else
+    return load_pairs<Transposed>(half_line);
+#endif
+  }
+
+  // Makes the other terms 0. They may be NaN, so a zero in the other operand would not do.
+  FG_DEVICE void keep_terms(int count) {
+    FG_DEVICE_UNROLL()
+    for (int i = 0; i < 4; ++i) {
+      const int left = count - first_term(i) - fragment_column();
+      pairs[i] &= left >= 2 ? ~0U : left == 1 ? 0xFFFFU : 0U;
+    }
+  }
+
+ private:
+  // Of the 8 x 8 quarter that has the warp's pairs of this number.
+  FG_DEVICE static int first_row(int i) { return (OnLeft ? i % 2 : i / 2) * half_side; }
+  FG_DEVICE static int first_term(int i) { return (OnLeft ? i / 2 : i % 2) * half_side; }
+
+  // What ldmatrix would load, which reaches only shared memory.
+  template <bool Transposed, class HalfLine>
+  FG_DEVICE static Fragment load_pairs(HalfLine half_line) {
+    const int row = fragment_row(), column = fragment_column();
+    Fragment loaded;
+    FG_DEVICE_UNROLL()
+    for (int i = 0; i < 4; ++i) {
+      const Halves pair = Transposed
+                              ? Halves{half_line(i, column)[row], half_line(i, column + 1)[row]}
+                              : *reinterpret_cast<const Halves*>(half_line(i, row) + column);
+      __builtin_memcpy(loaded.pairs + i, &pair, sizeof pair);
+    }
+    return loaded;
+  }
+
+#if defined(__CUDA_ARCH__)
+  // Each thread names one of the four quarters' lines.
+  template <bool Transposed>
+  FG_DEVICE static Fragment ldmatrix(const Half* half_line) {
+    const auto at = static_cast<unsigned>(__cvta_generic_to_shared(half_line));
+    std::uint32_t a, b, c, d;
+    if constexpr (Transposed) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                   : "r"(at)
+                   : "memory");
+    } else {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                   : "r"(at)
+                   : "memory");
+    }
+    return {{a, b, c, d}};
+  }
+#endif
+};
+
+// The whole warp must call it.
+FG_DEVICE void add_product([[maybe_unused]] Accumulator& sums,
+                           [[maybe_unused]] const Fragment<true>& left,
+                           [[maybe_unused]] const Fragment<false>& right) {
+#if defined(FG_CUDA_SHIM)
+  shim::add_product(sums.at, left.pairs, right.pairs);
+#elif __CUDA_ARCH__ >= 800
+  FG_DEVICE_UNROLL()
+  for (int column = 0; column < 2; ++column) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+        "{%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums.at[0][column][0]), "+f"(sums.at[0][column][1]), "+f"(sums.at[1][column][0]),
+          "+f"(sums.at[1][column][1])
+        : "r"(left.pairs[0]), "r"(left.pairs[1]), "r"(left.pairs[2]), "r"(left.pairs[3]),
+          "r"(right.pairs[2 * column]), "r"(right.pairs[2 * column + 1]));
+  }
+#endif
+}
 
 }  // namespace fg::detail::gpu
 
@@ -36290,7 +37061,7 @@ struct TilePlace {
 // Each thread has its own copy, in registers.
 template <int Threads, int Tile, int Loops, int Held>
 struct Block : TilePlace {
-  static constexpr int threads = Threads, tile = Tile, loops = Loops, held_fragments = Held;
+  static constexpr int threads = Threads, tile = Tile, loops = Loops;
 
   // From one of its tiles to the next.
   FG_DEVICE static std::size_t stride() { return header().blocks * std::size_t{Tile}; }
@@ -36301,12 +37072,30 @@ struct Block : TilePlace {
     return {sample, left < Tile ? static_cast<int>(left) : Tile};
   }
 
-  std::byte* memory;
-  std::conditional_t<(Held > 0), Accumulator, char> held[Held > 0 ? Held : 1];
+  FG_DEVICE static std::byte* memory() {
+    return header().memory + blockIdx.x * header().block_bytes;
+  }
+
+  Accumulator held[Held + 1];
   bool refused;                  // a trajectory that does not fit its view
   std::byte* frames[Loops + 1];  // of each loop's current step
   Index taped[Loops + 1];        // bytes
   bool stopped;                  // the innermost loop ends with this step
+};
+
+// The warps for which a stage's work is shaped. What they leave goes on to the others.
+template <int FirstWarp, int Warps>
+struct Team {
+  static constexpr int threads = Warps * warp_size;
+
+  template <class B>
+  FG_DEVICE static int thread(const B& /*block*/) {
+    unsigned own = threadIdx.x;
+#if defined(__CUDA_ARCH__)  // Or nvcc keeps every stage's addresses in registers, and spills them.
+    if constexpr (B::loops > 0) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(own));
+#endif
+    return static_cast<int>((own + B::threads - FirstWarp * warp_size) % B::threads);
+  }
 };
 
 enum class Where : unsigned char {
@@ -36324,6 +37113,17 @@ struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Packet {
 
 using Words = Packet<Word, 4>;
 
+template <int Count>
+FG_DEVICE Packet<Half, Count> to_halves(const Packet<float, Count>& values) {
+  Packet<Half, Count> halves;
+  FG_DEVICE_UNROLL()
+  for (int i = 0; i < Count; i += 2) {
+    const Halves pair = __floats2bfloat162_rn(values.at[i], values.at[i + 1 < Count ? i + 1 : i]);
+    __builtin_memcpy(halves.at + i, &pair, Count == 1 ? sizeof(Half) : sizeof pair);
+  }
+  return halves;
+}
+
 // A value in memory, as [element][sample] with elements Pitch apart. Pitch is 0 for one that the
 // samples share. It is a little more than the tile, so that neighbouring elements lie in different
 // banks of shared memory.
@@ -36334,17 +37134,18 @@ struct Ref {
   static constexpr int pitch = Pitch;
   static constexpr int width = Width;
   static constexpr bool aligned = Aligned;  // to 16 bytes
+  static constexpr bool is_shared = Lies == Where::shared;
 
   template <class As = T, class B>
-  FG_DEVICE static As* data(const B& block) {
+  FG_DEVICE static As* data([[maybe_unused]] const B& block) {
     if constexpr (Lies == Where::shared) {
       return &in_shared<As>(Offset);
     } else if constexpr (Lies == Where::block) {
-      return reinterpret_cast<As*>(block.memory + Offset);
+      return in_global(reinterpret_cast<As*>(B::memory() + Offset));
     } else if constexpr (Lies == Where::leaf) {
-      return reinterpret_cast<As*>(in_shared<std::byte*>(Base) + Offset);
+      return in_global(reinterpret_cast<As*>(in_shared<std::byte*>(Base) + Offset));
     } else {
-      return reinterpret_cast<As*>(block.frames[Base] + Offset);
+      return in_global(reinterpret_cast<As*>(block.frames[Base] + Offset));
     }
   }
 
@@ -36364,6 +37165,41 @@ struct Ref {
       return same;
     }
   }
+
+  template <class Value, int Samples, class B>
+  FG_DEVICE static void store(const B& block, int element, int sample,
+                              const Packet<Value, Samples>& values) {
+    auto& place = reinterpret_cast<Packet<T, Samples>&>(at(block, element, sample));
+    if constexpr (std::is_same_v<T, Half>) {
+      place = to_halves(values);
+    } else {
+      place = values;
+    }
+  }
+
+  // To a sum that no other thread has in this phase, so the order is fixed. In global memory it is
+  // atomic only because the thread then need not wait for the old value.
+  template <class B>
+  FG_DEVICE static void add(const B& block, int element, int part, T term) {
+    if constexpr (is_shared) {
+      at(block, element, part) += term;
+    } else {
+      atomicAdd(&at(block, element, part), term);
+    }
+  }
+
+  // The same for two neighbours, of which the first has an even number.
+  template <class B>
+  FG_DEVICE static void add_pair(const B& block, int element, T first, T second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (!is_shared) {
+      atomicAdd(reinterpret_cast<float2*>(&at(block, element, 0)), float2{first, second});
+      return;
+    }
+#endif
+    add(block, element, 0, first);
+    add(block, element + 1, 0, second);
+  }
 };
 
 // The GPU's rule for the kind of node that starts a stage. One that is a whole stage has
@@ -36373,6 +37209,12 @@ struct StageFor;
 
 FG_HOST_DEVICE constexpr int quotient_up(int count, int divisor) {
   return (count + divisor - 1) / divisor;
+}
+
+// For an index that is known to be below Covered.
+template <int Covered, int Count>
+FG_DEVICE bool is_below(int index) {
+  return Covered == Count || index < Count;
 }
 
 }  // namespace fg::detail::gpu
@@ -36405,7 +37247,6 @@ struct LeafInfo {
 };
 
 constexpr int pitch_for(int tile) { return tile + 4; }
-inline constexpr int largest_tile = 64, smallest_tile = 16;
 
 // Offsets in shared memory, which starts with the Call.
 template <int Leaves>
@@ -36514,34 +37355,39 @@ struct SharedLayout {
 
 namespace fg::detail::gpu {
 
-// Each element of a sum belongs to one thread, so only tensor cores need a layout of their own.
+// A sum of the samples' values lies as [element][part], with a part for each smallest tile, so that
+// several warps can share an element.
 struct SumsInBlock {
-  static constexpr int side = GpuTuning::fragment_side;
+  int parts;
 
-  static constexpr SumLayout for_samples(Kind /*kind*/, const SumSlot& /*slot*/) {
-    return SumLayout::dense;
+  constexpr SumLayout for_samples(Kind kind, const SumSlot& /*slot*/) const {
+    return kind == Kind::accumulate && parts > 1 ? SumLayout::per_lane : SumLayout::dense;
   }
 
-  static constexpr int elements_of(const SumSlot& slot) {
-    return slot.layout == SumLayout::blocks
-               ? round_up(slot.rows, side) * round_up(slot.columns, side)
-               : slot.rows * slot.columns;
+  constexpr int parts_of(const SumSlot& slot) const {
+    return slot.layout == SumLayout::per_lane ? parts : 1;
+  }
+
+  constexpr int elements_of(const SumSlot& slot) const {
+    return slot.rows * slot.columns * parts_of(slot);
   }
 };
 
-// A block's sums have a home for each target. A slot for a part of a target, or with padding, has
+// A block's sums have a home for each target. A slot for a piece of a target, or in parts, has
 // memory of its own, as it may overlap another in one stage, and is added to the home at the end.
 // What tensor cores add to comes first, and is never in shared memory.
 template <int Size, int Targets>
-struct BlockSums {
+struct BlockSums : SumsInBlock {
   Sums<Size> layout;
   int homes[Targets + 1];  // `none` where nothing is added
   int far_bytes = 0;
   int home_bytes = 0;
   int bytes = 0;
 
-  constexpr BlockSums(Nodes graph, const int* widths)
-      : layout(lay_out_sums<Size>(graph, widths, SumsInBlock{}, GpuTuning::passes)), homes() {
+  constexpr BlockSums(Nodes graph, const int* widths, SumsInBlock layouts)
+      : SumsInBlock(layouts),
+        layout(lay_out_sums<Size>(graph, widths, layouts, GpuTuning::passes)),
+        homes() {
     for (int& home : homes) home = none;
     for (const bool in_far : {true, false}) {
       far_bytes = bytes;
@@ -36553,15 +37399,23 @@ struct BlockSums {
       home_bytes = bytes;
       for (int i = 0; i < layout.count; ++i) {
         SumSlot& slot = layout.slots[i];
-        const int count = SumsInBlock::elements_of(slot);
-        const bool is_whole = count == widths[slot.target] && count == slot.rows * slot.columns;
+        const bool is_whole =
+            slot.rows * slot.columns == widths[slot.target] && parts_of(slot) == 1;
         if (is_far(slot) == in_far)
-          slot.offset = is_whole ? homes[slot.target] : take(count, slot.type);
+          slot.offset = is_whole ? homes[slot.target] : take(elements_of(slot), slot.type);
       }
     }
   }
 
   constexpr int near_bytes() const { return bytes - far_bytes; }
+
+  // Whether a later slot has the same target.
+  constexpr bool has_later(int slot) const {
+    for (int i = slot + 1; i < layout.count; ++i) {
+      if (layout.slots[i].target == layout.slots[slot].target) return true;
+    }
+    return false;
+  }
 
  private:
   static constexpr bool is_far(const SumSlot& slot) { return slot.layout == SumLayout::blocks; }
@@ -36571,19 +37425,21 @@ struct BlockSums {
   }
 };
 
-// The fragments of sums that each warp keeps in registers.
+// The fragments of sums that a block keeps in registers. They are dealt to its warps in turn.
 template <int Size>
 struct HeldSums {
   int first[Size] = {};  // by slot, or `none`
-  int count = 0;
+  int each = 0;          // the most that a warp has
 
   constexpr HeldSums(const Sums<Size>& sums, int warps, int most) {
+    int count = 0;
     for (int i = 0; i < sums.count; ++i) {
-      const int each = quotient_up(SumsInBlock::elements_of(sums.slots[i]),
-                                   warps * SumsInBlock::side * SumsInBlock::side);
-      const bool fits = sums.slots[i].layout == SumLayout::blocks && count + each <= most;
-      first[i] = fits ? std::exchange(count, count + each) : none;
+      const SumSlot& slot = sums.slots[i];
+      const int own = quotient_up(slot.rows, side) * quotient_up(slot.columns, side);
+      const bool fits = slot.layout == SumLayout::blocks && count + own <= most * warps;
+      first[i] = fits ? std::exchange(count, count + own) : none;
     }
+    each = quotient_up(count, warps);
   }
 };
 
@@ -36594,6 +37450,9 @@ struct HeldSums {
 
 namespace fg::detail::gpu {
 
+template <class Program, class Passes = Arranged<Program, GpuTuning::passes>>
+inline constexpr auto phased = in_phases(Passes::graph, Passes::fusion);
+
 // Leaves::table has a LeafInfo for each leaf of the Program. A Narrow plan is for a batch that
 // gives each multiprocessor no more than one of the smallest tiles.
 template <class Program, class Leaves, bool Narrow = false>
@@ -36601,7 +37460,7 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   using Function = Program;
   using Arranged<Program, GpuTuning::passes>::graph;
   using Arranged<Program, GpuTuning::passes>::size;
-  using Arranged<Program, GpuTuning::passes>::fusion;
+  static constexpr const auto& fusion = phased<Program>;
   static constexpr Spaces spaces = Program::spaces;
   static constexpr const auto& leaves = Leaves::table;
 
@@ -36612,7 +37471,9 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   static_assert(slots.end + slots.number_bytes <= shared_memory_limit() / 2,
                 "fg: small values go to the GPU with each call, but these are too large; move "
                 "them there once, with fg::to_device(gpu, values)");
-  static constexpr BlockSums<size, spaces.targets> sums{graph, Program::target_widths.data()};
+  static constexpr int parts = Narrow ? 1 : largest_tile / smallest_tile;
+  static constexpr BlockSums<size, spaces.targets> sums{
+      graph, Program::target_widths.data(), {parts}};
 
   static constexpr Footprint footprint =
       Narrow ? Footprint{smallest_tile, shared_memory_limit()}
@@ -36650,10 +37511,10 @@ struct Plan : Arranged<Program, GpuTuning::passes> {
   static constexpr int most_resident = GpuTuning::most_resident_threads / threads;
   static constexpr int resident = fitting < most_resident ? fitting : most_resident;
 
-  static constexpr int most_held = resident == 1 ? GpuTuning::held_alone
-                                   : loops == 0  ? GpuTuning::held_among_blocks
-                                                 : 0;
-  static constexpr HeldSums<size> held{sums.layout, threads / warp_size, most_held};
+  static constexpr WarpRanges<fusion.count> teams{graph, fusion, threads / warp_size};
+  static constexpr HeldSums<size> held{
+      sums.layout, threads / warp_size,
+      resident == 1 ? GpuTuning::most_held : GpuTuning::held_among_blocks};
 };
 
 }  // namespace fg::detail::gpu
@@ -36743,6 +37604,27 @@ inline bool is_capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+// Whether a stream of the current device is captured that takes turns with the default one, as ours
+// do. Waiting for the whole GPU would spoil that capture.
+inline bool is_any_capturing() {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  return cudaStreamIsCapturing(cudaStreamLegacy, &status) == cudaErrorStreamCaptureImplicit &&
+         (cudaGetLastError(), true);
+}
+
+// While it lives, this thread may allocate, and wait for a stream that is not captured. CUDA
+// otherwise refuses both during any capture in its global mode, and spoils that.
+class BesideCaptures {
+ public:
+  BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 }  // namespace fg::detail
 
 // ---- fusegrad/backends/cuda/memory.hpp ----
@@ -36781,14 +37663,11 @@ class StreamMemory {
   cudaMemPool_t pool() const { return pool_; }
 
   std::byte* take(std::size_t bytes) {
+    const BesideCaptures allowed;
     void* memory = nullptr;
     if (is_capturing(stream_)) {
       // From the pool it would belong to the graph, which could then be launched only once.
-      cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-      cudaThreadExchangeStreamCaptureMode(&mode);
-      const cudaError_t status = cudaMalloc(&memory, bytes + 1);
-      cudaThreadExchangeStreamCaptureMode(&mode);
-      check_cuda(status, "allocating ", bytes, " bytes");
+      check_cuda(cudaMalloc(&memory, bytes + 1), "allocating ", bytes, " bytes");
       keep(memory);
     } else {
       check_cuda(cudaMallocFromPoolAsync(&memory, bytes == 0 ? 1 : bytes, pool_, stream_),
@@ -36801,9 +37680,12 @@ class StreamMemory {
   void give_back(void* memory, std::size_t bytes) {
     if (is_capturing(stream_)) keep(memory);
     if (memory == nullptr || lasting_.contains(memory)) return;
+    const BesideCaptures allowed;
     cudaFreeAsync(memory, stream_);
     set_live(live_bytes_ - bytes);
   }
+
+  void keep(void* memory) { lasting_.insert(memory); }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
@@ -36827,6 +37709,7 @@ class StreamMemory {
       const auto& source = captured_sources_.emplace_back(first, first + bytes);
       return sending(cudaMemcpyAsync(to, source.data(), bytes, cudaMemcpyHostToDevice, stream_));
     }
+    const BesideCaptures allowed;
     for (; !sources_.empty() && !is_pending(cudaEventQuery(sources_.front().read));
          sources_.pop_front()) {
       cudaEventDestroy(sources_.front().read);
@@ -36843,8 +37726,6 @@ class StreamMemory {
     std::vector<std::byte> bytes;
     cudaEvent_t read = nullptr;
   };
-
-  void keep(void* memory) { lasting_.insert(memory); }
 
   // At each wait, a pool unmaps what it holds beyond its threshold, counting what is in use.
   void set_live(std::size_t bytes) {
@@ -36911,6 +37792,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   ~Stream() {
     if (stream_ == nullptr) return;
     const OnDevice current(device_, std::nothrow);
+    const BesideCaptures allowed;
     if (memory_) memory_->give_back(verdict_, sizeof(Verdict));
     cudaStreamSynchronize(stream_);
     memory_.reset();
@@ -36934,6 +37816,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
               self->memory_->give_back(memory, bytes);
             }};
   }
+
+  // It then lasts as long as the stream.
+  void keep(const DeviceMemory& memory) { memory_->keep(memory.get()); }
 
   // Valid until the next call asks for it.
   std::byte* workspace(std::size_t bytes) {
@@ -36972,6 +37857,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The same without a copy on the host, for what is large.
   DeviceMemory upload_and_wait(const void* from, std::size_t bytes) {
+    const BesideCaptures allowed;
     prepare_to_wait();
     DeviceMemory memory = allocate(bytes);
     copy(memory.get(), from, bytes, cudaMemcpyHostToDevice);
@@ -36984,18 +37870,30 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void set_watch(std::function<std::string()> watch) { watch_ = std::move(watch); }
 
   std::string watch_until_idle() const {
+    const BesideCaptures allowed;
     std::string failure;
     while (watch_ && failure.empty() && is_pending(cudaStreamQuery(stream_))) failure = watch_();
     return failure;
   }
 
+  // Whatever waits for this stream calls it first.
+  void prepare_to_wait() const {
+    if (is_capturing())
+      fail(
+          "a call cannot wait for the GPU while its stream is captured; make it outside the "
+          "capture");
+    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
+  }
+
   void wait() const {
     const OnDevice current(device_);
+    const BesideCaptures allowed;
     prepare_to_wait();
     check_cuda(cudaStreamSynchronize(stream_), "running a kernel");
   }
 
   void read(void* to, const void* from, std::size_t bytes) const {
+    const BesideCaptures allowed;
     prepare_to_wait();  // A copy to ordinary memory waits too.
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
     wait();
@@ -37053,9 +37951,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
     const OnDevice current(device_);
     int each = 0;
     const auto loading = [](cudaError_t status) {
-      check_cuda(status,
-                 "loading a kernel. Compile with this GPU's -arch, and in the function give each "
-                 "`+=` and its kin a statement with a plain variable on its left");
+      check_cuda(status, "loading a kernel. Compile with this GPU's -arch");
     };
     loading(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
@@ -37091,14 +37987,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
     read(&found, verdict_, sizeof found);
     if (found.error != 0 || found.of_peers != 0) clear(verdict_, sizeof found);
     return found;
-  }
-
-  void prepare_to_wait() const {
-    if (is_capturing())
-      fail(
-          "a call cannot wait for the GPU while its stream is captured; make it outside the "
-          "capture");
-    if (const std::string failure = watch_until_idle(); !failure.empty()) fail(failure);
   }
 
   int device_ = 0;
@@ -37414,7 +38302,7 @@ struct DrawnIndices {
 struct EpochPosition {
   unsigned long long epoch, position;
   unsigned long long epoch_now, position_now;
-  unsigned long long linked_epochs;  // 1 more than the epoch whose lists are made
+  unsigned long long linked_epochs;  // 1 more than the last epoch whose lists are made
 };
 
 namespace gpu {
@@ -37432,15 +38320,24 @@ __global__ void draw_key(const __grid_constant__ Calls<Draw> calls) {
 
 // Batches shuffles by steps: step i puts i at `target(i)`, and what was there at i. So a position
 // holds the last step that aimed at it, or else what its own step found. With a list of the steps
-// that aim at each position, every thread finds its index by itself.
+// that aim at each position, every thread finds its index by itself. A batch may reach into
+// the next epoch, so even and odd epochs have lists of their own.
 struct Shuffle {
   using Link = unsigned long long;  // a step, plus `count` for each epoch so far and one more
 
   EpochPosition* place;
-  Link* heads;
-  Link* links;
+  Link* lists;
   Index* indices;
   std::uint64_t key, count, batch;
+
+  static constexpr std::size_t links_per_sample = 4;
+  FG_DEVICE Link* heads(std::uint64_t epoch) const { return lists + epoch % 2 * count; }
+  FG_DEVICE Link* links(std::uint64_t epoch) const { return heads(epoch) + 2 * count; }
+
+  // 1 more than the epoch of the batch's last sample.
+  FG_DEVICE std::uint64_t epochs_reached(std::uint64_t epoch, std::uint64_t position) const {
+    return epoch + (position + batch > count ? 2 : 1);
+  }
 
   // Rng::below would draw again once in 2^64 / count draws, and the order would be another.
   FG_DEVICE std::uint64_t target(std::uint64_t epoch, std::uint64_t step) const {
@@ -37451,7 +38348,7 @@ struct Shuffle {
     const Link first = (epoch + 1) * count;
     for (Link end = first + count;; position = target(epoch, position)) {
       Link last = 0;
-      for (Link step = heads[position]; step >= first; step = links[step - first])
+      for (Link step = heads(epoch)[position]; step >= first; step = links(epoch)[step - first])
         last = step < end && step > last ? step : last;
       if (last != 0) return last - first;
       end = first + position;
@@ -37475,11 +38372,14 @@ __global__ void link_steps(const __grid_constant__ Calls<D> calls) {
   across_grid(1, [&](std::uint64_t) {
     place.epoch_now = place.epoch, place.position_now = place.position;
   });
-  if (place.linked_epochs == place.epoch + 1) return;
-  across_grid(call.count, [&](std::uint64_t step) {
-    call.links[step] = atomicExch(call.heads + call.target(place.epoch, step),
-                                  (place.epoch + 1) * call.count + step);
-  });
+  for (std::uint64_t epoch = place.epoch; epoch < call.epochs_reached(place.epoch, place.position);
+       ++epoch) {
+    if (epoch < place.linked_epochs) continue;
+    across_grid(call.count, [&](std::uint64_t step) {
+      call.links(epoch)[step] =
+          atomicExch(call.heads(epoch) + call.target(epoch, step), (epoch + 1) * call.count + step);
+    });
+  }
 }
 
 template <class D>
@@ -37487,21 +38387,23 @@ __global__ void draw_indices(const __grid_constant__ Calls<D> calls) {
   const D& call = calls.own();
   EpochPosition& place = *call.place;
   across_grid(call.batch, [&](std::uint64_t i) {
-    call.indices[i] = static_cast<Index>(call.index_at(place.epoch_now, place.position_now + i));
+    const std::uint64_t at = place.position_now + i;
+    call.indices[i] =
+        static_cast<Index>(call.index_at(place.epoch_now + at / call.count, at % call.count));
   });
   across_grid(1, [&](std::uint64_t) {
-    const bool is_last = place.position_now + 2 * call.batch > call.count;
-    place.linked_epochs = place.epoch_now + 1;
-    place.epoch = place.epoch_now + (is_last ? 1 : 0);
-    place.position = is_last ? 0 : place.position_now + call.batch;
+    const std::uint64_t end = place.position_now + call.batch;
+    place.linked_epochs = call.epochs_reached(place.epoch_now, place.position_now);
+    place.epoch = place.epoch_now + end / call.count;
+    place.position = end % call.count;
   });
 }
 
 }  // namespace gpu
 }  // namespace detail
 
-/// Draws in the order of Batches, but only full batches, as a replay cannot change its size. The
-/// samples that are left at the end of an epoch are passed over.
+/// Draws the batches that Batches draws. A replay cannot change its size, so a captured `next`
+/// fills an epoch's last batch with the first samples of the next epoch.
 template <>
 class Device<Batches> {
  public:
@@ -37509,13 +38411,14 @@ class Device<Batches> {
 
   Device() = default;
   Device(detail::Stream& stream, const Batches& host)
-      : count_(host.count_), batch_size_(host.batch_size_), key_(host.key_) {
+      : count_(host.count_),
+        batch_size_(host.batch_size_),
+        key_(host.key_),
+        position_(host.position_) {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
-    const bool is_over = host.position_ + batch() > count_;
-    place_ =
-        detail::copied_to(stream, detail::EpochPosition{host.epoch_ + (is_over ? 1 : 0),
-                                                        is_over ? 0 : host.position_, 0, 0, 0});
-    const std::size_t bytes = (2 * count_ + batch()) * sizeof(Index);
+    place_ = detail::copied_to(stream, detail::EpochPosition{host.epoch_, position_, 0, 0, 0});
+    const std::size_t bytes =
+        (detail::gpu::Shuffle::links_per_sample * count_ + batch()) * sizeof(Index);
     lists_ = stream.allocate(bytes);
     stream.clear(lists_.get(), bytes);
   }
@@ -37523,33 +38426,35 @@ class Device<Batches> {
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): as that of its member
   Device& operator=(Device&&) = default;
 
-  /// What `select` takes, valid until the next call. Two launches, and no wait.
+  /// What `select` takes, valid until the next call. Two launches. It waits only where replays
+  /// may have changed the size of the batch that is next.
   template <class Shuffle = detail::gpu::Shuffle>  // or every translation unit gets the kernels
   detail::DrawnIndices next() {
     using namespace detail::gpu;
     detail::Stream& stream = detail::home_of(place_);
-    auto* const heads = reinterpret_cast<typename Shuffle::Link*>(lists_.get());
-    auto* const indices = reinterpret_cast<Index*>(heads + 2 * count_);
+    const std::size_t size = next_size(stream);
+    auto* const lists = reinterpret_cast<typename Shuffle::Link*>(lists_.get());
+    auto* const indices = reinterpret_cast<Index*>(lists + Shuffle::links_per_sample * count_);
     const Shuffle call{reinterpret_cast<detail::EpochPosition*>(residence_of(place_).on(stream)),
-                       heads,
-                       heads + count_,
+                       lists,
                        indices,
                        key_,
                        count_,
-                       batch()};
+                       size};
     const auto launch = [&](detail::Stream::Kernel<Shuffle> kernel, std::size_t items) {
       const auto blocks =
           (std::min<std::size_t>)((items - 1) / shuffle_threads + 1, stream.multiprocessors());
       stream.launch<Shuffle>(kernel, {&call, 1}, static_cast<int>(blocks), shuffle_threads, 0);
     };
     launch(link_steps<Shuffle>, count_);
-    launch(draw_indices<Shuffle>, batch());
-    return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, batch(), count_};
+    launch(draw_indices<Shuffle>, size);
+    position_ = (position_ + size) % count_;
+    return {{{lists_, reinterpret_cast<std::byte*>(indices)}, &stream}, size, count_};
   }
 
   /// The number of epochs completed. It waits for the GPU.
   std::size_t epoch() const { return to_host(place_).epoch; }
-  std::size_t per_epoch() const { return count_ == 0 ? 0 : count_ / batch(); }
+  std::size_t per_epoch() const { return count_ == 0 ? 0 : (count_ - 1) / batch_size_ + 1; }
 
   friend void to_host_into(Batches& out, const Device& batches) { out = batches.fetched(); }
   friend Device placed_beside(const Device& other, const Batches& host) {
@@ -37558,6 +38463,14 @@ class Device<Batches> {
 
  private:
   std::size_t batch() const { return (std::min)(batch_size_, count_); }
+
+  std::size_t next_size(const detail::Stream& stream) {
+    const bool capturing = stream.is_capturing();
+    was_captured_ = was_captured_ || capturing;
+    if (capturing || (count_ % batch() == 0 && position_ % batch() == 0)) return batch();
+    if (was_captured_) position_ = to_host(place_).position;
+    return (std::min)(batch(), count_ - position_);
+  }
 
   Batches fetched() const {
     const detail::EpochPosition place = to_host(place_);
@@ -37570,6 +38483,8 @@ class Device<Batches> {
   std::size_t count_ = 0;
   std::size_t batch_size_ = 0;
   std::uint64_t key_ = 0;
+  std::size_t position_ = 0;  // as far as the host knows, which sees no replay
+  bool was_captured_ = false;
   Device<detail::EpochPosition> place_;
   detail::DeviceMemory lists_;
 };
@@ -37724,8 +38639,9 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
       stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
   detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
-    if (owner->is_capturing()) return;  // It then lasts as long as the stream.
     const detail::OnDevice current(owner->device(), std::nothrow);
+    if (owner->is_capturing() || detail::is_any_capturing()) return owner->keep(memory);
+    const detail::BesideCaptures allowed;
     owner->watch_until_idle();
     cudaDeviceSynchronize();
   });
@@ -37945,6 +38861,70 @@ class Binder {
 
 }  // namespace fg::detail::gpu
 
+// ---- fusegrad/backends/cuda/draw_numbers.hpp ----
+// Keeps the numbers of a function's draws out of its kernel. They count the draws as they were
+// traced, on which nvcc and the host compiler may disagree. So a kernel knows a draw by its place
+// in the graph, and the host passes the numbers, which are those of its own calls.
+
+namespace fg::detail::gpu {
+
+// Any other key is derived by a step number, which is never a literal.
+constexpr bool starts_draw(Nodes graph, int id) {
+  return graph.at[id].applies<ops::DeriveKey>() &&
+         graph.at[graph.at[id].in[1]].kind == Kind::literal;
+}
+
+constexpr int count_draws(Nodes graph) {
+  int count = 0;
+  for (int id = 0; id < graph.size; ++id) count += starts_draw(graph, id);
+  return count;
+}
+
+// The numbers lie in one more leaf, after the call's own.
+template <class Program>
+struct WithDrawNumbers : Program {
+  static constexpr Spaces spaces{Program::spaces.leaves + 1, Program::spaces.targets};
+  static constexpr int draws = count_draws(Program::graph);
+
+  static constexpr Vec<draws, Index> list_numbers() {
+    const Nodes traced = Program::graph;
+    Vec<draws, Index> numbers;
+    for (int id = 0, draw = 0; id < traced.size; ++id) {
+      if (starts_draw(traced, id))
+        numbers.values[draw++] = static_cast<Index>(traced.at[traced.at[id].in[1]].number());
+    }
+    return numbers;
+  }
+  static constexpr Vec<draws, Index> draw_numbers = list_numbers();
+
+  // The leaf and its elements come first.
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      const Nodes traced = Program::graph;
+      List<Node> nodes(0, Capacity);
+      const int leaf = nodes.push(Node::argument(Type::index, draws, Program::spaces.leaves));
+      for (int draw = 0; draw < draws; ++draw) nodes.push(Node::slice(Type::index, 1, leaf, draw));
+      for (int id = 0, element = leaf; id < traced.size; ++id) {
+        Node node = traced.at[id];
+        for (int& operand : node.in) operand += operand == none ? 0 : draws + 1;
+        if (node.scope != none) node.scope += draws + 1;
+        if (starts_draw(traced, id)) node.in[1] = ++element;
+        nodes.push(node);
+      }
+      Graph<Capacity> moved{nodes, TraceError::none};
+      return moved;
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<Pass, Program::graph.size + draws + 1>::graph;
+};
+
+template <class Program>
+concept TakesDrawNumbers = requires { Program::draw_numbers; };
+
+}  // namespace fg::detail::gpu
+
 // ---- fusegrad/backends/cuda/moves.hpp ----
 // The stages that move or make numbers one by one.
 
@@ -37974,9 +38954,9 @@ FG_DEVICE std::ptrdiff_t position_in(const Source& source, const B& block, int s
 // Calls move(item, sample). Neighbouring threads take what lies side by side in the slower memory.
 template <int Items, int Samples, bool MeetsView = false, class B, class Move>
 FG_DEVICE void for_each_item(const B& /*block*/, Move move) {
-  FG_DEVICE_UNROLL(1)
-  for (int at = thread(); at < Items * Samples; at += B::threads)
+  for_strided<Items * Samples, B::threads>(thread(), [&](int at) {
     move(MeetsView ? at % Items : at / Samples, MeetsView ? at / Items : at % Samples);
+  });
 }
 
 // Sets each element of each sample to value(element, sample).
@@ -38190,12 +39170,13 @@ struct RequestArray {
   template <class B>
   FG_DEVICE static void run(const B& block) {
     constexpr int words = widest_copy / sizeof(Word);
-    constexpr int whole = From::aligned ? From::width / words * words : 0;
-    Word* const to = &in_shared<Word>(To);
-    for (int at = words * thread(); at < whole; at += words * B::threads)
-      __pipeline_memcpy_async(to + at, From::data(block) + at, widest_copy);
-    for (int at = whole + thread(); at < From::width; at += B::threads)
-      __pipeline_memcpy_async(to + at, From::data(block) + at, sizeof(Word));
+    constexpr int wide = From::aligned ? From::width / words : 0;
+    const auto copy = [&](int at, int bytes) {
+      __pipeline_memcpy_async(&in_shared<Word>(To) + at, From::data(block) + at, bytes);
+    };
+    for_strided<wide, B::threads>(thread(), [&](int i) { copy(words * i, widest_copy); });
+    for_strided<From::width - words * wide, B::threads>(
+        thread(), [&](int i) { copy(words * wide + i, sizeof(Word)); });
   }
 };
 
@@ -38218,13 +39199,27 @@ struct RequestRows {
       return static_cast<const std::byte*>(view.data) +
              size * position_in(view, tile, at / width, 0, at % width);
     };
-    const int count = tile.live * width;
+    const auto is_wide = [&](const void* from) {
+      return view.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % widest_copy == 0;
+    };
     std::byte* const to = shared_memory() + To::offset;
+    const int own = B::threads - 1 - thread();  // The first warps are the busiest.
+    constexpr int pieces = B::tile * width / together;
+    if (own >= pieces) return;
+    if (is_dense && tile.live == B::tile) {
+      const auto* const from = static_cast<const std::byte*>(view.data) + tile.first * width * size;
+      if (is_wide(from)) {
+        return for_strided<pieces, B::threads>(own, [&](int i) {
+          __pipeline_memcpy_async(to + i * widest_copy, from + i * widest_copy, widest_copy);
+        });
+      }
+    }
+    const int count = tile.live * width;
     FG_DEVICE_UNROLL(1)
-    for (int first = together * thread(); first < count; first += together * B::threads) {
+    for (int first = together * own; first < count; first += together * B::threads) {
       const std::byte* const from = address(first);
       if (first + together <= count && (is_dense || first % width + together <= width) &&
-          view.column_stride == 1 && reinterpret_cast<std::uintptr_t>(from) % widest_copy == 0) {
+          is_wide(from)) {
         __pipeline_memcpy_async(to + size * first, from, widest_copy);
         continue;
       }
@@ -38249,6 +39244,954 @@ struct Unload {
 };
 
 }  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/epilogue.hpp ----
+// The element-wise work of a fused stage, on the samples that one thread has of one element.
+
+#include <utility>
+
+namespace fg::detail::gpu {
+
+// A thread has Count samples, in runs of Run neighbours. Among them, the Neighbours have all those
+// that add to one part of a sum.
+template <int Count, int Run, class Neighbours>
+struct OwnSamples {
+  using Lanes = Neighbours;
+  static constexpr int count = Count, run = Run;
+
+  int first;
+
+  FG_DEVICE int operator[](int i) const { return first + i / Run * Run * Lanes::count + i % Run; }
+};
+
+template <class Op, class T, class... Same>
+FG_DEVICE T compute_or_raise(T first, Same... rest) {
+  if constexpr (requires { Op::refuses(first, rest...); }) {
+    if (Op::refuses(first, rest...)) return raise(header().verdict, Op::error, first), T{1};
+  }
+  return Op::value(first, rest...);
+}
+
+// Runs one instruction. As members of an Epilogue, these would be compiled again for each stage,
+// and nvcc would keep a name for each that spells out the stage's whole code.
+template <class T, bool PerSample, class Own>
+struct Instructions {
+  using Values = Packet<T, Own::count>;
+
+  template <class Step, class B>
+  FG_DEVICE static void execute(const B& block, int element, Own samples, Values& result,
+                                const Values* registers) {
+    if constexpr (Step::action == Action::literal) {
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Own::count; ++s) result.at[s] = static_cast<T>(Step::value);
+    } else if constexpr (Step::action == Action::compute) {
+      compute(Step{}, result, registers);
+    } else if constexpr (Step::action == Action::load) {
+      load<typename Step::Memory>(block, Step::Memory::width > 1 ? element : 0, samples, result);
+    } else if constexpr (Step::action == Action::store) {
+      store<typename Step::Memory>(block, element, samples, registers[Step::from]);
+    } else if constexpr (Step::action == Action::accumulate) {
+      accumulate<typename Step::Memory>(block, element, samples, registers[Step::from]);
+    }
+  }
+
+ private:
+  template <class Op, int... Register>
+  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Values& result,
+                                const Values* registers) {
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Own::count; ++s)
+      result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
+  }
+
+  template <class From, class B>
+  FG_DEVICE static void load(const B& block, int element, Own samples, Values& values) {
+    FG_DEVICE_UNROLL()
+    for (int first = 0; first < Own::count; first += Own::run) {
+      const auto run = From::template load<Own::run>(block, element, samples[first]);
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Own::run; ++s) values.at[first + s] = run.at[s];
+    }
+  }
+
+  template <class To, class B>
+  FG_DEVICE static void store(const B& block, int element, Own samples, const Values& values) {
+    FG_DEVICE_UNROLL()
+    for (int first = 0; first < Own::count; first += Own::run) {
+      Packet<T, Own::run> run;
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Own::run; ++s) run.at[s] = values.at[first + s];
+      To::store(block, element, samples[first], run);
+    }
+  }
+
+  // Unused samples may hold NaN, so they are left out and not multiplied by 0.
+  template <class Sums, class B>
+  FG_DEVICE static void accumulate(const B& block, int element, Own samples, const Values& terms) {
+    if constexpr (!PerSample) {
+      Sums::add(block, element, 0, terms.at[0] * static_cast<T>(block.live));
+    } else {
+      T total = 0;
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Own::count; ++s) {
+        if (samples[s] < block.live) total += terms.at[s];
+      }
+      total = Own::Lanes::template combine<ops::Add>(total);
+      if (samples.first % smallest_tile == 0)
+        Sums::add(block, element, samples.first / smallest_tile, total);
+    }
+  }
+};
+
+template <class S, class Code, class Own>
+struct Epilogue;
+
+template <class S, int... I, class... Steps, class Own>
+struct Epilogue<S, Body<std::integer_sequence<int, I...>, Steps...>, Own> {
+  using Each = Instructions<typename S::Element, (S::samples > 0), Own>;
+
+  template <class B>
+  FG_DEVICE static void run(const B& block, int element, Own samples,
+                            const typename Each::Values& head) {
+    typename Each::Values registers[sizeof...(I)];
+    registers[0] = head;
+    [[maybe_unused]] const bool in_order[] = {
+        (Each::template execute<Steps>(block, element, samples, registers[I], registers), true)...};
+  }
+};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/heads.hpp ----
+// The start of a fused stage: a product, a reduction or nothing, for one thread's part of it.
+
+namespace fg::detail::gpu {
+
+// Count neighbouring weights. Those beyond `last` repeat it.
+template <int Count, bool Packed, class T>
+FG_DEVICE Packet<T, Count> load_weights(const T* first, int last) {
+  if constexpr (Packed) {
+    return *reinterpret_cast<const Packet<T, Count>*>(first);
+  } else {
+    Packet<T, Count> weights;
+    FG_DEVICE_UNROLL()
+    for (int i = 0; i < Count; ++i) weights.at[i] = first[i < last ? i : last];
+    return weights;
+  }
+}
+
+// A matrix that the samples share, such as a layer's weight, times one of each sample. A thread
+// keeps Rows x Samples sums in registers. Many of a warp have the same rows and the next samples,
+// so its loads of weights are broadcasts, and its loads of inputs are contiguous.
+template <class S, class Left, class Right, int Rows, int Samples>
+struct BlockedProduct {
+  using T = typename S::Element;
+  using Sums = Packet<T, Samples>[Rows];
+  static constexpr int rows = S::width / S::columns;
+  static constexpr int depth = Right::width / S::columns;
+  static constexpr bool whole = rows % Rows == 0;
+  static constexpr bool inputs_first = S::inputs_first && rows > 1;
+
+  template <class B>
+  FG_DEVICE static void run(const B& block, int row, int column, int sample, Sums& sums) {
+    // Where a warp's rows start in the same bank, each takes its terms in another order.
+    constexpr bool swizzles =
+        !inputs_first && rows > Rows && depth % banks == 0 && S::samples / Samples < warp_size / 2;
+    const int swizzle = swizzles ? row / Rows * 4 % banks : 0;
+    // A small share has too few products to cover the wait for each load.
+    FG_DEVICE_UNROLL((Rows * Samples <= 2 ? 8 : Rows * Samples <= 8 ? 4 : 2))
+    for (int k = 0; k < depth / 4 * 4; k += 4)
+      add_terms<4>(block, row, column, sample, k ^ swizzle, sums);
+    if constexpr (depth % 4 >= 2) add_terms<2>(block, row, column, sample, depth / 4 * 4, sums);
+    if constexpr (depth % 2 == 1) add_terms<1>(block, row, column, sample, depth - 1, sums);
+  }
+
+ private:
+  FG_DEVICE static void add(Packet<T, Samples>& sum, T weight, const Packet<T, Samples>& input) {
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Samples; ++s) sum.at[s] += weight * input.at[s];
+  }
+
+  template <int Terms, class B>
+  FG_DEVICE static void add_terms(const B& block, int row, int column, int sample, int k,
+                                  Sums& sums) {
+    const T* left = Left::data(block);
+    const int last = whole ? Rows : rows - 1 - row;
+    Packet<T, Samples> inputs[Terms];
+    FG_DEVICE_UNROLL()
+    for (int t = 0; t < Terms; ++t) {
+      inputs[t] = Right::template load<Samples>(block, (k + t) * S::columns + column, sample);
+    }
+    if constexpr (inputs_first) {
+      FG_DEVICE_UNROLL()
+      for (int t = 0; t < Terms; ++t) {
+        const auto weights =
+            load_weights<Rows, (Left::aligned && whole)>(left + (k + t) * rows + row, last);
+        FG_DEVICE_UNROLL()
+        for (int r = 0; r < Rows; ++r) add(sums[r], weights.at[r], inputs[t]);
+      }
+    } else {
+      FG_DEVICE_UNROLL()
+      for (int r = 0; r < Rows; ++r) {
+        const T* first = left + (row + (r < last ? r : last)) * depth + k;
+        const auto weights =
+            load_weights<Terms, (Left::aligned && depth % Terms == 0)>(first, Terms);
+        FG_DEVICE_UNROLL()
+        for (int t = 0; t < Terms; ++t) add(sums[r], weights.at[t], inputs[t]);
+      }
+    }
+  }
+};
+
+// A head says how many terms each element has, what they are, and by which Op they are combined.
+template <>
+struct StageFor<Kind::product> {
+  using Op = ops::Add;
+
+  template <class S, class Code>
+  static constexpr int depth = OperandOf<1, Code>::width / S::columns;
+
+  template <class S, class Code, int Samples, class B>
+  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
+    const int row = element / S::columns;
+    const int at = S::inputs_first ? k * (S::width / S::columns) + row : row * depth<S, Code> + k;
+    auto product = OperandOf<0, Code>::template load<Samples>(block, at, sample);
+    const auto right = OperandOf<1, Code>::template load<Samples>(
+        block, k * S::columns + element % S::columns, sample);
+    FG_DEVICE_UNROLL()
+    for (int s = 0; s < Samples; ++s) product.at[s] *= right.at[s];
+    return product;
+  }
+};
+
+template <Kind Reduction>
+struct ReducingHead {
+  using Op = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
+
+  template <class S, class Code>
+  static constexpr int depth = OperandOf<0, Code>::width / S::width;
+
+  template <class S, class Code, int Samples, class B>
+  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
+    return OperandOf<0, Code>::template load<Samples>(block, k * S::width + element, sample);
+  }
+};
+
+template <>
+struct StageFor<Kind::sum> : ReducingHead<Kind::sum> {};
+
+template <>
+struct StageFor<Kind::maximum> : ReducingHead<Kind::maximum> {};
+
+template <>
+struct StageFor<Kind::map> {
+  template <class S, class Code>
+  static constexpr int depth = 0;
+};
+
+// Any head but a BlockedProduct: the terms of one element, of which each of the Split lanes takes
+// its part. Only the first of them has the result.
+template <class S, class Code, int Samples, class Split>
+struct Reduced {
+  using T = typename S::Element;
+  using Head = StageFor<S::head>;
+  using Op = typename Head::Op;
+  static constexpr int depth = Head::template depth<S, Code>;
+
+  template <class B>
+  FG_DEVICE static Packet<T, Samples> run(const B& block, int element, int sample, int part) {
+    Packet<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
+    FG_DEVICE_UNROLL(8 / Samples)
+    for (int k = part + Split::count; k < depth; k += Split::count) {
+      const Packet<T, Samples> next =
+          Head::template term<S, Code, Samples>(block, element, sample, k);
+      FG_DEVICE_UNROLL()
+      for (int s = 0; s < Samples; ++s) total.at[s] = Op::value(total.at[s], next.at[s]);
+    }
+    total.at[0] = Split::template combine<Op>(total.at[0]);
+    return total;
+  }
+};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/tensor.hpp ----
+// Products on tensor cores. Their operands are weights that each block rounds when it starts, and
+// values that the stage which computes them also stores in bfloat16.
+
+namespace fg::detail::gpu {
+
+FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
+
+// 16 bytes more put the rows of a fragment into different banks.
+FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
+
+// A matrix keeps its order, and is padded with zeros.
+struct InFragments : TakesLarge {
+  static constexpr bool fuses = true;
+
+  static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
+};
+
+template <class From, class To, int Rows, int Depth>
+struct RoundMatrix {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    constexpr int fours = padded(Depth) / 4, count = padded(Rows) * fours;
+    // All loads of a turn come before its stores, so that their waits overlap.
+    constexpr int turn = quotient_up(count, B::threads) < 8 ? quotient_up(count, B::threads) : 8;
+    const float* const from = From::data(block);
+    auto* const to = To::template data<Packet<Half, 4>>(block);
+    FG_DEVICE_UNROLL(1)
+    for (int first = thread(); first < count; first += turn * B::threads) {
+      Packet<float, 4> loaded[turn];
+      FG_DEVICE_UNROLL()
+      for (int i = 0, at = first; i < turn; ++i, at += B::threads)
+        loaded[i] = load(from, at / fours, at % fours * 4);
+      FG_DEVICE_UNROLL()
+      for (int i = 0, at = first; i < turn; ++i, at += B::threads) {
+        if (at < count)
+          to[at / fours * (half_pitch(Depth) / 4) + at % fours] = to_halves(loaded[i]);
+      }
+    }
+  }
+
+ private:
+  FG_DEVICE static Packet<float, 4> load(const float* from, int row, int k) {
+    Packet<float, 4> four{};
+    if constexpr (From::aligned && Depth % 4 == 0) {
+      if (row < Rows && k < Depth)
+        four = *reinterpret_cast<const Packet<float, 4>*>(from + row * Depth + k);
+    } else {
+      FG_DEVICE_UNROLL()
+      for (int i = 0; i < 4; ++i) {
+        if (row < Rows && k + i < Depth) four.at[i] = from[row * Depth + k + i];
+      }
+    }
+    return four;
+  }
+};
+
+// 16 samples of 16 rows of a rounded value that has Columns. Rows beyond its last repeat that.
+template <bool OnLeft, bool RowsAreTerms, class Value, int Columns, class B>
+FG_DEVICE Fragment<OnLeft> fragment_of(const B& block, int row, int column, int sample) {
+  constexpr int rows = Value::width / Columns;
+  return Fragment<OnLeft>::template load<RowsAreTerms, Value::is_shared>([&](int line) {
+    const int own = rows % side == 0 || row + line < rows ? row + line : rows - 1;
+    return &Value::at(block, own * Columns + column, sample);
+  });
+}
+
+// A rounded matrix times a rounded value. A warp takes 16 rows of Across fragments of samples.
+template <class S, class Left, class Right, int Across>
+struct TensorProduct {
+  static constexpr int rows = S::width / S::columns, depth = Right::width / S::columns;
+
+  template <class B>
+  FG_DEVICE static void run(const B& block, int row, int column, int sample,
+                            Accumulator (&sums)[Across]) {
+    FG_DEVICE_UNROLL(4)
+    for (int k = 0; k < depth / side * side; k += side)
+      add_terms<side>(block, row, column, sample, k, sums);
+    if constexpr (depth % side != 0)
+      add_terms<depth % side>(block, row, column, sample, depth / side * side, sums);
+  }
+
+ private:
+  template <int Terms, class B>
+  FG_DEVICE static void add_terms(const B& block, int row, int column, int sample, int k,
+                                  Accumulator (&sums)[Across]) {
+    const Half* const matrix = Left::template data<Half>(block);
+    const auto weights = Fragment<true>::load<S::inputs_first, Left::is_shared>([&](int line) {
+      return S::inputs_first ? matrix + (k + line) * half_pitch(rows) + row
+                             : matrix + (row + line) * half_pitch(depth) + k;
+    });
+    FG_DEVICE_UNROLL()
+    for (int i = 0; i < Across; ++i) {
+      auto inputs =
+          fragment_of<false, true, Right, S::columns>(block, k, column, sample + i * side);
+      if constexpr (Terms < side) inputs.keep_terms(Terms);
+      add_product(sums[i], weights, inputs);
+    }
+  }
+};
+
+// The sums of a weight gradient. Each fragment belongs to one warp. If Held is not `none`, they are
+// a block's held fragments from that number on, which stay in registers through all its tiles.
+template <class Sums, int Rows, int Columns, int Held>
+struct GradientFragments {
+  static constexpr bool is_held = Held != none;
+
+  // Calls visit(the warp's register, first row, first column).
+  template <class B, class Visit>
+  FG_DEVICE static void for_each_own(const B& /*block*/, Visit visit) {
+    constexpr int across = padded(Columns) / side, count = padded(Rows) / side * across;
+    constexpr int warps = B::threads / warp_size, first = is_held ? Held : 0;
+    FG_DEVICE_UNROLL((is_held ? GpuTuning::most_held : 2))
+    for (int turn = first / warps; turn < quotient_up(first + count, warps); ++turn) {
+      const auto fragment = static_cast<unsigned>(turn * warps + warp() - first);
+      if (fragment < count)
+        visit(turn, static_cast<int>(fragment / across * side),
+              static_cast<int>(fragment % across * side));
+    }
+  }
+
+  template <class B>
+  FG_DEVICE static void add(const B& block, int first_row, int first_column,
+                            const Accumulator& terms) {
+    FG_DEVICE_UNROLL()
+    for (int i = 0; i < 4; ++i) {
+      const int row = first_row + fragment_row() + i / 2 * half_side;
+      const int column = first_column + fragment_column() + i % 2 * half_side;
+      if (!is_below<padded(Rows), Rows>(row) || !is_below<padded(Columns), Columns>(column))
+        continue;
+      const float* const pair = terms.at[i / 2][i % 2];
+      if constexpr (Columns % 2 == 0) {
+        Sums::add_pair(block, row * Columns + column, pair[0], pair[1]);
+      } else {
+        Sums::add(block, row * Columns + column, 0, pair[0]);
+        if (column + 1 < Columns) Sums::add(block, row * Columns + column + 1, 0, pair[1]);
+      }
+    }
+  }
+
+  // After a block's last tile.
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_own(block,
+                 [&](int turn, int row, int column) { add(block, row, column, block.held[turn]); });
+  }
+};
+
+// Its Sums are GradientFragments.
+template <>
+struct StageFor<Kind::accumulate_packed> {
+  template <class S, class Sums, class Left, class Right, class B>
+  FG_DEVICE static void run(B& block) {
+    Sums::for_each_own(block, [&]([[maybe_unused]] int turn, int row, int column) {
+      if constexpr (Sums::is_held) {
+        add_samples<S, Left, Right>(block, row, column, block.held[turn]);
+      } else {
+        Accumulator sums{};
+        add_samples<S, Left, Right>(block, row, column, sums);
+        Sums::add(block, row, column, sums);
+      }
+    });
+  }
+
+ private:
+  template <class S, class Left, class Right, class B>
+  FG_DEVICE static void add_samples(const B& block, int row, int column, Accumulator& sums) {
+    FG_DEVICE_UNROLL(1)
+    for (int term = 0; term < S::columns; ++term) {
+      const auto add = [&](int sample, int live) {
+        auto left = fragment_of<true, false, Left, S::columns>(block, row, term, sample);
+        auto right = fragment_of<false, false, Right, S::columns>(block, column, term, sample);
+        if (live < side) left.keep_terms(live), right.keep_terms(live);
+        add_product(sums, left, right);
+      };
+      if (block.live == S::samples) {
+        FG_DEVICE_UNROLL()
+        for (int sample = 0; sample < S::samples; sample += side) add(sample, side);
+      } else {
+        FG_DEVICE_UNROLL(1)
+        for (int sample = 0; sample < block.live; sample += side) add(sample, block.live - sample);
+      }
+    }
+  }
+};
+
+// These are for the processor's bfloat16.
+template <>
+struct StageFor<Kind::pack> {};
+
+template <>
+struct StageFor<Kind::packed_product> {};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/fused.hpp ----
+// The fused stage: a head, followed by element-wise work in registers.
+
+#include <type_traits>
+
+namespace fg::detail::gpu {
+
+// What one thread computes at a time.
+struct Share {
+  int rows = 1;
+  int samples = 1;
+  int split = 1;  // threads that divide the terms of a value that the samples share
+};
+
+struct Task {
+  int tile;  // 0 if the samples share the value
+  int rows;
+  int columns;
+  int depth;
+  int most_rows;  // of a share
+  int steps;
+  bool inputs_first = false;
+};
+
+// The share with which so many threads finish first, by a count of instructions and loads.
+constexpr Share best_share(Task work, int threads) {
+  if (work.tile == 0) {
+    int split = 1;
+    while (split < warp_size && 8 * split <= work.depth &&
+           2 * split * work.rows * work.columns <= threads)
+      split *= 2;
+    return {1, 1, split};
+  }
+  Share best;
+  long least = -1;
+  for (int rows = work.most_rows; rows >= 1; rows /= 2) {
+    for (int samples = 4; samples >= 1; samples /= 2) {
+      const int shares = quotient_up(work.rows, rows) * work.columns * (work.tile / samples);
+      const long rounds = quotient_up(shares, threads);
+      const long cost = rounds * (work.depth * (rows * samples + 2 * samples + rows) +
+                                  rows * (samples * work.steps + 4));
+      if (least >= 0 && cost >= least) continue;
+      least = cost;
+      best = {rows, samples, 1};
+    }
+  }
+  return best;
+}
+
+template <class S, class Code>
+constexpr Task task_of() {
+  Task work{S::samples, S::width, 1, StageFor<S::head>::template depth<S, Code>, 1, Code::size};
+  if constexpr (S::head == Kind::product) {
+    if (OperandOf<0, Code>::pitch == 0 && OperandOf<1, Code>::pitch > 0) {
+      work.rows /= work.columns = S::columns;
+      work.inputs_first = S::inputs_first;
+      work.most_rows = GpuTuning::most_row_bytes / sizeof(typename S::Element);
+    }
+  }
+  return work;
+}
+
+template <class S, class Code, class Team>
+struct Fused {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    const int thread = Team::thread(block);
+    const int lane = thread / paired % lanes;
+    const Own own{S::samples == 0 ? 0 : lane * samples};
+    const int first = thread / (paired * lanes) * paired + thread % paired;
+    for_strided<items, B::threads / lanes>(first, [&](int item) {
+      const int row = item / columns * rows;
+      const int column = item % columns;
+      Packet<typename S::Element, samples> heads[rows] = {};
+      if constexpr (blocked) {
+        BlockedProduct<S, OperandOf<0, Code>, OperandOf<1, Code>, rows, samples>::run(
+            block, row, column, own.first, heads);
+      } else if constexpr (S::head != Kind::map) {
+        heads[0] = Reduced<S, Code, samples, LaneGroup<split, 1, whole_warps>>::run(
+            block, item, own.first, lane % split);
+        if (lane % split != 0) return;
+      }
+      FG_DEVICE_UNROLL()
+      for (int r = 0; r < rows; ++r) {
+        const int element = (row + r) * columns + column;
+        if (whole || element < S::width) Epilogue<S, Code, Own>::run(block, element, own, heads[r]);
+      }
+    });
+  }
+
+ private:
+  static constexpr Task work = task_of<S, Code>();
+  static constexpr Share share = best_share(work, Team::threads);
+  static constexpr int rows = share.rows, samples = share.samples, split = share.split;
+  static constexpr int columns = work.columns;
+  static constexpr int lanes = S::samples == 0 ? split : S::samples / samples;
+  static constexpr int items = quotient_up(work.rows, rows) * columns;
+  static constexpr bool blocked = work.most_rows > 1, whole = work.rows % rows == 0;
+
+  // A wide load from shared memory takes half as long if the threads share addresses in pairs. So
+  // neighbours take the same samples of two items, unless their weights are then in the same banks.
+  static constexpr bool banks_differ = work.inputs_first || rows * work.depth % banks != 0;
+  static constexpr int paired = blocked && samples == 4 && items > 1 && banks_differ ? 2 : 1;
+
+  static constexpr bool whole_warps =
+      whole && items % paired == 0 && items * lanes % warp_size == 0;
+
+  using Own = OwnSamples<samples, samples, LaneGroup<smallest_tile / samples, paired, whole_warps>>;
+};
+
+// The most fragments of samples for one warp with which so many warps finish first.
+constexpr int best_across(int strips, int tile, int warps) {
+  const auto cost = [&](int across) {
+    return quotient_up(strips * tile / side / across, warps) * (2 * across + 1);
+  };
+  int best = tile / side;
+  for (int across = best / 2; across >= 1; across /= 2) {
+    if (cost(across) < cost(best)) best = across;
+  }
+  return best;
+}
+
+// A fused stage whose head is a product on tensor cores.
+template <class S, class Code, class Team>
+struct FusedOnTensorCores {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    const int first = Team::thread(block) / warp_size;
+    for_strided<strips * parts, B::threads / warp_size>(first, [&](int item) {
+      const int row = item / parts / S::columns * side, column = item / parts % S::columns;
+      const int sample = item % parts * across * side;
+      Accumulator sums[across] = {};
+      TensorProduct<S, OperandOf<0, Code>, OperandOf<1, Code>, across>::run(block, row, column,
+                                                                            sample, sums);
+      FG_DEVICE_UNROLL()
+      for (int r = 0; r < 2; ++r) {
+        const int element = (row + r * half_side + fragment_row()) * S::columns + column;
+        if (rows % side != 0 && element >= S::width) continue;
+        Packet<float, Own::count> head;
+        FG_DEVICE_UNROLL()
+        for (int s = 0; s < Own::count; ++s) head.at[s] = sums[s / 4].at[r][s / 2 % 2][s % 2];
+        Epilogue<S, Code, Own>::run(block, element, Own{sample + fragment_column()}, head);
+      }
+    });
+  }
+
+ private:
+  static constexpr int rows = S::width / S::columns, strips = quotient_up(rows, side) * S::columns;
+  static constexpr int across = best_across(strips, S::samples, Team::threads / warp_size);
+  static constexpr int parts = S::samples / side / across;
+
+  using Own = OwnSamples<4 * across, 2, LaneGroup<4, 1, rows % half_side == 0>>;
+};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/kernel.hpp ----
+// The kernel that runs a function forward and backward. Each block takes tiles of samples in turn,
+// runs every stage on a tile with all its threads, and keeps sums of its own.
+
+#include <cstddef>
+
+namespace fg::detail::gpu {
+
+// With no barrier between them.
+template <class... Stage>
+struct Sequence {
+  template <class B>
+  FG_DEVICE static void run([[maybe_unused]] B& block) {
+    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
+  }
+};
+
+// The same, and then a barrier: what follows reads what other threads wrote, and overwrites what
+// they read.
+template <class... Stage>
+struct Phase {
+  template <class B>
+  FG_DEVICE static void run([[maybe_unused]] B& block) {
+    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
+    __syncthreads();
+  }
+};
+
+template <class S, class... Memory>
+struct Alone {
+  template <class B>
+  FG_DEVICE static void run(B& block) {
+    StageFor<S::head>::template run<S, Memory...>(block);
+  }
+};
+
+// A loop holds the stages of its body, and so is lowered to the Loop below.
+template <>
+struct StageFor<Kind::loop> {};
+
+template <>
+struct StageFor<Kind::end_loop> {};
+
+// Every thread finds the same. No other loop runs between this and the end of the step.
+template <>
+struct StageFor<Kind::stop> {
+  template <class S, class Nothing, class State, class Going, class B>
+  FG_DEVICE static void run(B& block) {
+    block.stopped = true;
+    for (int s = 0; s < block.live && block.stopped; ++s)
+      block.stopped = Going::at(block, 0, s) == 0;
+  }
+};
+
+template <>
+struct StageFor<Kind::external> {
+  template <class S, class... Memory, class B>
+  FG_DEVICE static void run(B& /*block*/) {
+    static_assert(never<S>,
+                  "fg: fg::external calls code on the host, so it cannot run on a GPU; write that "
+                  "function with fg's operations");
+  }
+};
+
+template <>
+struct StageFor<Kind::accumulate_gram> {};  // least_squares refuses a GPU itself.
+
+// Tape is the offset of the loop's TapeSlot.
+template <int Number, int FrameBytes, int Tape>
+struct LoopPlace {
+  static constexpr int number = Number, frame_bytes = FrameBytes, tape = Tape;
+};
+
+// Every thread counts the steps itself. Start is the code of the loop's node: it names the
+// LoopState, and then the step count or the state of the loop to reverse.
+template <class Start, class Place, bool Reversed, bool KeepsEarlierRuns, class Steps>
+struct Loop {
+  using State = typename decltype(step_at<0>(Start{}))::Memory;
+  using Operand = OperandOf<0, Start>;
+
+  template <class B>
+  FG_DEVICE static void run(B& block) {
+    LoopState loop = start(block);
+    publish(block, loop);
+    FG_DEVICE_UNROLL(1)
+    for (Index pass = 0; pass < loop.count; ++pass) {
+      loop.step = Reversed ? loop.count - 1 - pass : pass;
+      if constexpr (Place::frame_bytes > 0) {
+        block.frames[Place::number] = B::memory() + in_shared<TapeSlot>(Place::tape).offset +
+                                      loop.tape_offset + loop.step * Place::frame_bytes;
+      }
+      publish(block, loop);
+      __syncthreads();
+      Phase<Steps>::run(block);
+      if (!block.stopped) continue;
+      block.stopped = false;
+      loop.count = pass + 1;
+      block.taped[Place::number] = loop.tape_offset + loop.count * Place::frame_bytes;
+      publish(block, loop);
+    }
+  }
+
+ private:
+  template <class B>
+  FG_DEVICE static void publish(const B& block, const LoopState& loop) {
+    if (thread() == 0) *State::template data<LoopState>(block) = loop;
+  }
+
+  template <class B>
+  FG_DEVICE static LoopState start(B& block) {
+    if constexpr (Reversed) {
+      return *Operand::template data<LoopState>(block);
+    } else {
+      Index count = Operand::at(block, 0, 0);
+      if (!is_step_count(count)) {
+        if (thread() == 0) raise(header().verdict, KernelError::step_count, count);
+        count = 0;
+      }
+      const Index offset = KeepsEarlierRuns ? block.taped[Place::number] : 0;
+      if constexpr (Place::frame_bytes > 0) {
+        // The host has sized the tape by its own arithmetic, which may round otherwise.
+        const Index room = (static_cast<Index>(in_shared<TapeSlot>(Place::tape).bytes) - offset) /
+                           Place::frame_bytes;
+        if (count > room && thread() == 0) raise(header().verdict, KernelError::tape, count, room);
+        if (count > room) count = 0;
+      }
+      block.taped[Place::number] = offset + count * Place::frame_bytes;
+      return {0, offset, count};
+    }
+  }
+};
+
+// Stages numbers into shared memory, and the sums out of it.
+template <class From, class To>
+struct Copy {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    const auto* from = From::data(block);
+    auto* to = To::data(block);
+    for_strided<From::width, B::threads>(
+        thread(), [&](int i) { to[i] = static_cast<typename To::Element>(from[i]); });
+  }
+};
+
+// From a sum that lies as [element][part].
+template <class From, class To, int Parts>
+struct AddParts {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for_strided<To::width, B::threads>(thread(), [&](int i) {
+      typename To::Element total = 0;
+      FG_DEVICE_UNROLL()
+      for (int part = 0; part < Parts; ++part) total += From::data(block)[i * Parts + part];
+      To::add(block, i, 0, total);
+    });
+  }
+};
+
+template <class To>
+struct Clear {
+  template <class B>
+  FG_DEVICE static void run(const B& block) {
+    for_strided<To::width, B::threads>(thread(), [&](int i) { To::data(block)[i] = {}; });
+  }
+};
+
+template <class C>
+__global__ void __launch_bounds__(C::threads, C::resident)
+    run_tiles(const __grid_constant__ Calls<typename C::Arguments> calls) {
+  C::run(calls.own());
+}
+
+// A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
+template <class B, int Resident, int SlotBytes, class Start, class EachTile, class End>
+struct Code {
+  using Arguments = Call<SlotBytes>;
+  static constexpr int threads = B::threads;
+  static constexpr int resident = Resident;  // the blocks that should fit on a multiprocessor
+
+  // Named here, as nvcc would spell out an alias by which a caller knows this type.
+  static auto kernel() { return &run_tiles<Code>; }
+
+  FG_DEVICE static void run(const Arguments& call) {
+    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
+    for_strided<sizeof call / 4, threads>(
+        thread(), [&](int i) { in_shared<Word>(4 * i) = reinterpret_cast<const Word*>(&call)[i]; });
+    __syncthreads();
+
+    B block{};
+    block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
+    block.live = 1;
+    Start::run(block);
+    FG_DEVICE_UNROLL(1)
+    for (; block.first < header().share.end; block.first += B::stride()) {
+      block.live = B::place_from(block.first).live;
+      FG_DEVICE_UNROLL()
+      for (int loop = 0; loop <= B::loops; ++loop) block.taped[loop] = 0;
+      EachTile::run(block);
+    }
+    End::run(block);
+  }
+};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/backends/cuda/linalg_stages.hpp ----
+// The stages of linear algebra, in which a thread takes one sample's matrix.
+
+namespace fg::detail::gpu {
+
+template <class Memory>
+struct Grid {
+  using T = typename Memory::Element;
+  static constexpr int most_unrolled = 0;
+  static constexpr bool is_contiguous = false;
+  static constexpr int stride = Memory::pitch == 0 ? 1 : Memory::pitch;
+
+  T* at;
+
+  template <class B>
+  FG_DEVICE Grid(const B& block, int sample) : at(&Memory::at(block, 0, sample)) {}
+
+  FG_FORMULA T get(int element) const { return at[element * stride]; }
+  FG_FORMULA void set(int element, T value) const { at[element * stride] = value; }
+};
+
+template <>
+struct StageFor<Kind::factor> {
+  template <class S, class Out, class Matrix, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
+      factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::solve> {
+  template <class S, class Out, class Factors, class Sides, class B>
+  FG_DEVICE static void run(const B& block) {
+    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
+      solve_system<S::system, S::order, S::columns>(Grid<Out>(block, s), Grid<Factors>(block, s),
+                                                    Grid<Sides>(block, s));
+    });
+  }
+};
+
+template <>
+struct StageFor<Kind::pivots> {
+  template <class S, class Out, class Factors, class B>
+  FG_DEVICE static void run(const B& block) {
+    fill<S, Out>(block, [&](int /*element*/, int s) {
+      return summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
+    });
+  }
+};
+
+}  // namespace fg::detail::gpu
+
+// ---- fusegrad/compiler/plan/renumber.hpp ----
+// Numbers a graph's nodes by the graph alone, so that every compiler arrives at one plan.
+
+namespace fg::detail {
+
+class Renumbering {
+ public:
+  constexpr explicit Renumbering(Nodes graph) : nodes_(0, graph.size + 1) {
+    List<int> renamed(graph.size);
+    // Named, as nvcc would forget a temporary's destructor in a long loop; see List::allocate.
+    const List<int> order = in_order(graph);
+    for (const int id : order) {
+      Node node = graph.at[id];
+      for (int& operand : node.in) operand = operand == none ? none : renamed.at[operand];
+      if (node.scope != none) node.scope = renamed.at[node.scope];
+      renamed.at[id] = nodes_.push(node);
+    }
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr TraceError error() const { return TraceError::none; }
+
+ private:
+  // Rows stay first, so that the next tile's can be requested early.
+  static constexpr bool is_anchor(const Node& node) {
+    if (node.is_result()) return node.target() != none;
+    return node.kind == Kind::row || node.kind == Kind::carry || node.kind == Kind::stop ||
+           (node.scope != none && node.writes_state());
+  }
+
+  // A layer's two backward products stay together, so that their adjoint need not be kept.
+  static constexpr bool follows_weight_gradient(Nodes graph, int id) {
+    const Node& node = graph.at[id];
+    if (node.kind != Kind::product || graph.at[id - 1].kind != Kind::accumulate_outer) return false;
+    const Node &outer = graph.at[id - 1], &weights = graph.at[node.in[0]];
+    return weights.kind == Kind::argument && weights.leaf() + 1 == outer.target() &&
+           (node.in[1] == outer.in[0] || node.in[1] == outer.in[1]);
+  }
+
+  static constexpr List<int> in_order(Nodes graph) {
+    List<int> anchors;
+    for (int id = 0; id < graph.size; ++id) {
+      if (is_anchor(graph.at[id]) || follows_weight_gradient(graph, id)) anchors.push(id);
+    }
+    List<int> order = PostOrder(graph, anchors, List<bool>(graph.size)).from_anchors();
+    if (!has_kind(graph, Kind::loop)) return order;
+    // What only a reversed loop reads was found after its own loop's end. This takes it in.
+    return PostOrder(graph, order, List<bool>(graph.size)).from_anchors();
+  }
+
+  List<Node> nodes_;
+};
+
+template <class Program>
+struct Renumbered : Program {
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      const Renumbering renumbering(Program::graph);
+      return freeze<Capacity>(renumbering);
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<Pass, Program::graph.size>::graph;
+};
+
+}  // namespace fg::detail
 
 // ---- fusegrad/backends/cuda/element.hpp ----
 // Element-wise graphs as code for one thread: optimizers, array expressions and users' operations.
@@ -38333,7 +40276,7 @@ struct InCells : DeviceOperations {
   }
 
   template <class P, int Number, int At>
-  using Memory = Cell<cell_at<P>(P::code.addresses[At])>;
+  using Memory = Cell<cell_at<P>(entry_of<InstructionsOf<P>, At>.address)>;
 };
 
 template <class P, class T, int... Number>
@@ -38348,8 +40291,8 @@ auto lower_element(std::integer_sequence<int, Number...> /*kernels*/) {
 }
 
 template <class Program, class T>
-using ElementCodeOf = decltype(lower_element<ElementPlan<Program>, T>(
-    std::make_integer_sequence<int, ElementPlan<Program>::fusion.count>{}));
+using ElementCodeOf = decltype(lower_element<ElementPlan<Renumbered<Program>>, T>(
+    std::make_integer_sequence<int, ElementPlan<Renumbered<Program>>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
 template <class Op, class T, int... Operand>
@@ -38417,583 +40360,6 @@ struct ForDevice<Custom<Op>, T, Arity> {
 
 }  // namespace fg::detail::gpu
 
-// ---- fusegrad/backends/cuda/heads.hpp ----
-// The start of a fused stage: a product, a reduction or nothing, for one thread's part of it.
-
-namespace fg::detail::gpu {
-
-// Count neighbouring weights. Those beyond `last` repeat it.
-template <int Count, bool Packed, class T>
-FG_DEVICE Packet<T, Count> load_weights(const T* first, int last) {
-  if constexpr (Packed) {
-    return *reinterpret_cast<const Packet<T, Count>*>(first);
-  } else {
-    Packet<T, Count> weights;
-    FG_DEVICE_UNROLL()
-    for (int i = 0; i < Count; ++i) weights.at[i] = first[i < last ? i : last];
-    return weights;
-  }
-}
-
-// A matrix that the samples share, such as a layer's weight, times one of each sample. A thread
-// keeps Rows x Samples sums in registers. Its neighbours have the same rows and the next samples,
-// so a warp's loads of weights are broadcasts, and its loads of inputs are contiguous.
-template <class S, class Left, class Right, int Rows, int Samples>
-struct BlockedProduct {
-  using T = typename S::Element;
-  using Sums = Packet<T, Samples>[Rows];
-  static constexpr int rows = S::width / S::columns;
-  static constexpr int depth = Right::width / S::columns;
-  static constexpr bool whole = rows % Rows == 0;
-
-  template <class B>
-  FG_DEVICE static void run(const B& block, int row, int column, int sample, Sums& sums) {
-    FG_DEVICE_UNROLL(2)
-    for (int k = 0; k < depth / 4 * 4; k += 4) add_terms<4>(block, row, column, sample, k, sums);
-    if constexpr (depth % 4 >= 2) add_terms<2>(block, row, column, sample, depth / 4 * 4, sums);
-    if constexpr (depth % 2 == 1) add_terms<1>(block, row, column, sample, depth - 1, sums);
-  }
-
- private:
-  FG_DEVICE static void add(Packet<T, Samples>& sum, T weight, const Packet<T, Samples>& input) {
-    FG_DEVICE_UNROLL()
-    for (int s = 0; s < Samples; ++s) sum.at[s] += weight * input.at[s];
-  }
-
-  template <int Terms, class B>
-  FG_DEVICE static void add_terms(const B& block, int row, int column, int sample, int k,
-                                  Sums& sums) {
-    const T* left = Left::data(block);
-    const int last = whole ? Rows : rows - 1 - row;
-    Packet<T, Samples> inputs[Terms];
-    FG_DEVICE_UNROLL()
-    for (int t = 0; t < Terms; ++t) {
-      inputs[t] = Right::template load<Samples>(block, (k + t) * S::columns + column, sample);
-    }
-    if constexpr (S::inputs_first) {
-      FG_DEVICE_UNROLL()
-      for (int t = 0; t < Terms; ++t) {
-        const auto weights =
-            load_weights<Rows, (Left::aligned && whole)>(left + (k + t) * rows + row, last);
-        FG_DEVICE_UNROLL()
-        for (int r = 0; r < Rows; ++r) add(sums[r], weights.at[r], inputs[t]);
-      }
-    } else {
-      FG_DEVICE_UNROLL()
-      for (int r = 0; r < Rows; ++r) {
-        const T* first = left + (row + (r < last ? r : last)) * depth + k;
-        const auto weights =
-            load_weights<Terms, (Left::aligned && depth % Terms == 0)>(first, Terms);
-        FG_DEVICE_UNROLL()
-        for (int t = 0; t < Terms; ++t) add(sums[r], weights.at[t], inputs[t]);
-      }
-    }
-  }
-};
-
-// A head says how many terms each element has, what they are, and by which Op they are combined.
-template <>
-struct StageFor<Kind::product> {
-  using Op = ops::Add;
-
-  template <class S, class Code>
-  static constexpr int depth = OperandOf<1, Code>::width / S::columns;
-
-  template <class S, class Code, int Samples, class B>
-  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
-    const int row = element / S::columns;
-    const int at = S::inputs_first ? k * (S::width / S::columns) + row : row * depth<S, Code> + k;
-    auto product = OperandOf<0, Code>::template load<Samples>(block, at, sample);
-    const auto right = OperandOf<1, Code>::template load<Samples>(
-        block, k * S::columns + element % S::columns, sample);
-    FG_DEVICE_UNROLL()
-    for (int s = 0; s < Samples; ++s) product.at[s] *= right.at[s];
-    return product;
-  }
-};
-
-template <Kind Reduction>
-struct ReducingHead {
-  using Op = std::conditional_t<Reduction == Kind::sum, ops::Add, ops::Max>;
-
-  template <class S, class Code>
-  static constexpr int depth = OperandOf<0, Code>::width / S::width;
-
-  template <class S, class Code, int Samples, class B>
-  FG_DEVICE static auto term(const B& block, int element, int sample, int k) {
-    return OperandOf<0, Code>::template load<Samples>(block, k * S::width + element, sample);
-  }
-};
-
-template <>
-struct StageFor<Kind::sum> : ReducingHead<Kind::sum> {};
-
-template <>
-struct StageFor<Kind::maximum> : ReducingHead<Kind::maximum> {};
-
-template <>
-struct StageFor<Kind::map> {
-  template <class S, class Code>
-  static constexpr int depth = 0;
-};
-
-// Any head but a BlockedProduct: the terms of one element, of which each of Split threads takes its
-// part. Only the first of them has the result.
-template <class S, class Code, int Samples, int Split>
-struct Reduced {
-  using T = typename S::Element;
-  using Head = StageFor<S::head>;
-  using Op = typename Head::Op;
-  static constexpr int depth = Head::template depth<S, Code>;
-
-  template <class B>
-  FG_DEVICE static Packet<T, Samples> run(const B& block, int element, int sample, int part) {
-    Packet<T, Samples> total = Head::template term<S, Code, Samples>(block, element, sample, part);
-    FG_DEVICE_UNROLL(2)
-    for (int k = part + Split; k < depth; k += Split) {
-      const Packet<T, Samples> next =
-          Head::template term<S, Code, Samples>(block, element, sample, k);
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) total.at[s] = Op::value(total.at[s], next.at[s]);
-    }
-    total.at[0] = across_lanes<Split, Op>(total.at[0]);
-    return total;
-  }
-};
-
-}  // namespace fg::detail::gpu
-
-// ---- fusegrad/backends/cuda/fused.hpp ----
-// The fused stage: a head, followed by element-wise work in registers.
-
-#include <algorithm>
-
-namespace fg::detail::gpu {
-
-// What one thread computes at a time.
-struct Share {
-  int rows = 1;
-  int samples = 1;
-  int split = 1;  // threads that divide the terms of a value that the samples share
-};
-
-struct Task {
-  int tile;  // 0 if the samples share the value
-  int rows;
-  int columns;
-  int depth;
-  int most_rows;  // of a share
-  int steps;
-  bool accumulates;
-};
-
-// The share with which the block finishes first, by a count of instructions and loads.
-constexpr Share best_share(Task work, int threads) {
-  if (work.tile == 0) {
-    int split = 1;
-    while (split < warp_size && 8 * split <= work.depth &&
-           2 * split * work.rows * work.columns <= threads)
-      split *= 2;
-    return {1, 1, split};
-  }
-  Share best;
-  long least = -1;
-  for (int rows = work.most_rows; rows >= 1; rows /= 2) {
-    for (int samples = 4; samples >= 1; samples /= 2) {
-      const int lanes = work.tile / samples;
-      if (work.accumulates && lanes > warp_size) continue;  // Their sum is taken within a warp.
-      const long rounds = quotient_up(quotient_up(work.rows, rows) * work.columns, threads / lanes);
-      const long cost = rounds * (work.depth * (rows * samples + 2 * samples + rows) +
-                                  rows * (samples * work.steps + 4));
-      if (least >= 0 && cost >= least) continue;
-      least = cost;
-      best = {rows, samples, 1};
-    }
-  }
-  return best;
-}
-
-template <class Op, class T, class... Same>
-FG_DEVICE T compute_or_raise(T first, Same... rest) {
-  if constexpr (requires { Op::refuses(first, rest...); }) {
-    if (Op::refuses(first, rest...)) return raise(header().verdict, Op::error, first), T{1};
-  }
-  return Op::value(first, rest...);
-}
-
-template <class S, class Code>
-constexpr Task task_of(bool accumulates) {
-  Task work{S::samples, S::width,   1,          StageFor<S::head>::template depth<S, Code>,
-            1,          Code::size, accumulates};
-  if constexpr (S::head == Kind::product) {
-    if (OperandOf<0, Code>::pitch == 0 && OperandOf<1, Code>::pitch > 0) {
-      work.rows /= work.columns = S::columns;
-      work.most_rows = 32 / sizeof(typename S::Element);
-    }
-  }
-  return work;
-}
-
-template <class S, class Code>
-struct Fused;
-
-template <class S, int... I, class... Steps>
-struct Fused<S, Body<std::integer_sequence<int, I...>, Steps...>> {
-  using Code = Body<std::integer_sequence<int, I...>, Steps...>;
-  using T = typename S::Element;
-
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    using Mine = Mapping<B::threads>;
-    const int lane = thread() % Mine::lanes;
-    const int sample = S::samples == 0 ? 0 : lane * Mine::samples;
-    FG_DEVICE_UNROLL(1)
-    for (int item = thread() / Mine::lanes; item < Mine::items; item += B::threads / Mine::lanes) {
-      const int row = item / Mine::columns * Mine::rows;
-      const int column = item % Mine::columns;
-      Packet<T, Mine::samples> heads[Mine::rows] = {};
-      if constexpr (Mine::blocked) {
-        BlockedProduct<S, OperandOf<0, Code>, OperandOf<1, Code>, Mine::rows, Mine::samples>::run(
-            block, row, column, sample, heads);
-      } else if constexpr (S::head != Kind::map) {
-        heads[0] = Reduced<S, Code, Mine::samples, Mine::split>::run(block, item, sample,
-                                                                     lane % Mine::split);
-        if (lane % Mine::split != 0) continue;
-      }
-      FG_DEVICE_UNROLL()
-      for (int r = 0; r < Mine::rows; ++r) {
-        const int element = (row + r) * Mine::columns + column;
-        if (Mine::whole || element < S::width) finish(block, element, sample, heads[r]);
-      }
-    }
-  }
-
- private:
-  template <int Threads>
-  struct Mapping {
-    static constexpr bool does_accumulate[] = {(Steps::action == Action::accumulate)...};
-    static constexpr Task work =
-        task_of<S, Code>(std::count(does_accumulate, does_accumulate + sizeof...(I), true) > 0);
-    static constexpr Share share = best_share(work, Threads);
-    static constexpr int rows = share.rows, samples = share.samples, split = share.split;
-    static constexpr int columns = work.columns;
-    static constexpr int lanes = S::samples == 0 ? split : S::samples / samples;
-    static constexpr int items = quotient_up(work.rows, rows) * columns;
-    static constexpr bool blocked = work.most_rows > 1, whole = work.rows % rows == 0;
-  };
-
-  template <int Samples, class B>
-  FG_DEVICE static void finish(const B& block, int element, int sample,
-                               const Packet<T, Samples>& head) {
-    Packet<T, Samples> registers[sizeof...(I)];
-    registers[0] = head;
-    [[maybe_unused]] const bool in_order[] = {
-        (execute<Steps>(block, element, sample, registers[I], registers), true)...};
-  }
-
-  template <class Step, int Samples, class B>
-  FG_DEVICE static void execute(const B& block, int element, int sample, Packet<T, Samples>& result,
-                                const Packet<T, Samples>* registers) {
-    if constexpr (Step::action == Action::literal) {
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) result.at[s] = static_cast<T>(Step::value);
-    } else if constexpr (Step::action == Action::compute) {
-      compute(Step{}, result, registers);
-    } else if constexpr (Step::action == Action::load) {
-      result = Step::Memory::template load<Samples>(block, Step::Memory::width > 1 ? element : 0,
-                                                    sample);
-    } else if constexpr (Step::action == Action::store) {
-      reinterpret_cast<Packet<T, Samples>&>(Step::Memory::at(block, element, sample)) =
-          registers[Step::from];
-    } else if constexpr (Step::action == Action::accumulate) {
-      accumulate(Step::Memory::data(block) + element, registers[Step::from], sample, block.live);
-    }
-  }
-
-  template <class Op, int... Register, int Samples>
-  FG_DEVICE static void compute(Compute<Op, Register...> /*step*/, Packet<T, Samples>& result,
-                                const Packet<T, Samples>* registers) {
-    FG_DEVICE_UNROLL()
-    for (int s = 0; s < Samples; ++s)
-      result.at[s] = compute_or_raise<Op>(registers[Register].at[s]...);
-  }
-
-  // Unused samples may hold NaN, so they are left out and not multiplied by 0.
-  template <int Samples>
-  FG_DEVICE static void accumulate(T* sum, const Packet<T, Samples>& terms, int sample, int live) {
-    T total = 0;
-    if constexpr (S::samples == 0) {
-      total = terms.at[0] * static_cast<T>(live);
-    } else {
-      FG_DEVICE_UNROLL()
-      for (int s = 0; s < Samples; ++s) total += sample + s < live ? terms.at[s] : T{0};
-      total = across_lanes<S::samples / Samples, ops::Add>(total);
-    }
-    if (sample == 0) *sum += total;
-  }
-};
-
-}  // namespace fg::detail::gpu
-
-// ---- fusegrad/backends/cuda/kernel.hpp ----
-// The kernel that runs a function forward and backward. Each block takes tiles of samples in turn,
-// runs every stage on a tile with all its threads, and keeps sums of its own.
-
-#include <cstddef>
-
-namespace fg::detail::gpu {
-
-// A stage reads what other threads wrote in the one before, and overwrites what they read there.
-template <class... Stage>
-struct Stages {
-  template <class B>
-  FG_DEVICE static void run([[maybe_unused]] B& block) {
-    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), __syncthreads(), true)...};
-  }
-};
-
-template <class S, class... Memory>
-struct Alone {
-  template <class B>
-  FG_DEVICE static void run(B& block) {
-    StageFor<S::head>::template run<S, Memory...>(block);
-  }
-};
-
-// A loop holds the stages of its body, and so is lowered to the Loop below.
-template <>
-struct StageFor<Kind::loop> {};
-
-template <>
-struct StageFor<Kind::end_loop> {};
-
-// Every thread finds the same. No other loop runs between this and the end of the step.
-template <>
-struct StageFor<Kind::stop> {
-  template <class S, class Nothing, class State, class Going, class B>
-  FG_DEVICE static void run(B& block) {
-    block.stopped = true;
-    for (int s = 0; s < block.live && block.stopped; ++s)
-      block.stopped = Going::at(block, 0, s) == 0;
-  }
-};
-
-template <>
-struct StageFor<Kind::external> {
-  template <class S, class... Memory, class B>
-  FG_DEVICE static void run(B& /*block*/) {
-    static_assert(never<S>,
-                  "fg: fg::external calls code on the host, so it cannot run on a GPU; write that "
-                  "function with fg's operations");
-  }
-};
-
-template <>
-struct StageFor<Kind::accumulate_gram> {};  // least_squares refuses a GPU itself.
-
-// Tape is the offset of the loop's TapeSlot.
-template <int Number, int FrameBytes, int Tape>
-struct LoopPlace {
-  static constexpr int number = Number, frame_bytes = FrameBytes, tape = Tape;
-};
-
-// Every thread counts the steps itself. Start is the code of the loop's node: it names the
-// LoopState, and then the step count or the state of the loop to reverse.
-template <class Start, class Place, bool Reversed, bool KeepsEarlierRuns, class Steps>
-struct Loop {
-  using State = typename decltype(step_at<0>(Start{}))::Memory;
-  using Operand = OperandOf<0, Start>;
-
-  template <class B>
-  FG_DEVICE static void run(B& block) {
-    LoopState loop = start(block);
-    publish(block, loop);
-    FG_DEVICE_UNROLL(1)
-    for (Index pass = 0; pass < loop.count; ++pass) {
-      loop.step = Reversed ? loop.count - 1 - pass : pass;
-      if constexpr (Place::frame_bytes > 0) {
-        block.frames[Place::number] = block.memory + in_shared<TapeSlot>(Place::tape).offset +
-                                      loop.tape_offset + loop.step * Place::frame_bytes;
-      }
-      publish(block, loop);
-      __syncthreads();
-      Steps::run(block);
-      if (!block.stopped) continue;
-      block.stopped = false;
-      loop.count = pass + 1;
-      block.taped[Place::number] = loop.tape_offset + loop.count * Place::frame_bytes;
-      publish(block, loop);
-    }
-  }
-
- private:
-  template <class B>
-  FG_DEVICE static void publish(const B& block, const LoopState& loop) {
-    if (thread() == 0) *State::template data<LoopState>(block) = loop;
-  }
-
-  template <class B>
-  FG_DEVICE static LoopState start(B& block) {
-    if constexpr (Reversed) {
-      return *Operand::template data<LoopState>(block);
-    } else {
-      Index count = Operand::at(block, 0, 0);
-      if (!is_step_count(count)) {
-        if (thread() == 0) raise(header().verdict, KernelError::step_count, count);
-        count = 0;
-      }
-      const Index offset = KeepsEarlierRuns ? block.taped[Place::number] : 0;
-      if constexpr (Place::frame_bytes > 0) {
-        // The host has sized the tape by its own arithmetic, which may round otherwise.
-        const Index room = (static_cast<Index>(in_shared<TapeSlot>(Place::tape).bytes) - offset) /
-                           Place::frame_bytes;
-        if (count > room && thread() == 0) raise(header().verdict, KernelError::tape, count, room);
-        if (count > room) count = 0;
-      }
-      block.taped[Place::number] = offset + count * Place::frame_bytes;
-      return {0, offset, count};
-    }
-  }
-};
-
-// Stages numbers into shared memory, and the sums out of it.
-template <class From, class To>
-struct Copy {
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    const auto* from = From::data(block);
-    auto* to = To::data(block);
-    for (int i = thread(); i < From::width; i += B::threads)
-      to[i] = static_cast<typename To::Element>(from[i]);
-  }
-};
-
-// From rows that lie Pitch apart.
-template <class From, class To, int Columns, int Pitch>
-struct AddRows {
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads)
-      To::data(block)[i] += From::data(block)[i / Columns * Pitch + i % Columns];
-  }
-};
-
-template <class To>
-struct Clear {
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    for (int i = thread(); i < To::width; i += B::threads) To::data(block)[i] = {};
-  }
-};
-
-// Stages that touch different memory, and so need no barrier between them.
-template <class... Stage>
-struct Together {
-  template <class B>
-  FG_DEVICE static void run([[maybe_unused]] B& block) {
-    [[maybe_unused]] const bool in_order[] = {true, (Stage::run(block), true)...};
-  }
-};
-
-template <class C>
-__global__ void __launch_bounds__(C::threads, C::resident)
-    run_tiles(const __grid_constant__ Calls<typename C::Arguments> calls) {
-  C::run(calls.own());
-}
-
-// A kernel's type holds only integers and operations, as nvcc takes no lambda's type there.
-template <class B, int Resident, int SlotBytes, class Start, class EachTile, class End>
-struct Code {
-  using Arguments = Call<SlotBytes>;
-  static constexpr int threads = B::threads;
-  static constexpr int resident = Resident;  // the blocks that should fit on a multiprocessor
-
-  // Named here, as nvcc would spell out an alias by which a caller knows this type.
-  static auto kernel() { return &run_tiles<Code>; }
-
-  FG_DEVICE static void run(const Arguments& call) {
-    if (static_cast<int>(blockIdx.x) >= call.header.blocks) return;
-    for (int at = 4 * thread(); at < int{sizeof call}; at += 4 * threads) {
-      in_shared<Word>(at) = reinterpret_cast<const Word*>(&call)[at / 4];
-    }
-    __syncthreads();
-
-    B block{};
-    if constexpr (B::held_fragments > 0) {
-      FG_DEVICE_UNROLL()
-      for (int i = 0; i < B::held_fragments; ++i) wmma::fill_fragment(block.held[i], 0.F);
-    }
-    block.memory = header().memory + blockIdx.x * header().block_bytes;
-    block.first = header().share.first + blockIdx.x * std::size_t{B::tile};
-    block.live = 1;
-    Start::run(block);
-    FG_DEVICE_UNROLL(1)
-    for (; block.first < header().share.end; block.first += B::stride()) {
-      block.live = B::place_from(block.first).live;
-      FG_DEVICE_UNROLL()
-      for (int loop = 0; loop <= B::loops; ++loop) block.taped[loop] = 0;
-      EachTile::run(block);
-    }
-    End::run(block);
-  }
-};
-
-}  // namespace fg::detail::gpu
-
-// ---- fusegrad/backends/cuda/linalg_stages.hpp ----
-// The stages of linear algebra, in which a thread takes one sample's matrix.
-
-namespace fg::detail::gpu {
-
-template <class Memory>
-struct Grid {
-  using T = typename Memory::Element;
-  static constexpr int most_unrolled = 0;
-  static constexpr bool is_contiguous = false;
-  static constexpr int stride = Memory::pitch == 0 ? 1 : Memory::pitch;
-
-  T* at;
-
-  template <class B>
-  FG_DEVICE Grid(const B& block, int sample) : at(&Memory::at(block, 0, sample)) {}
-
-  FG_FORMULA T get(int element) const { return at[element * stride]; }
-  FG_FORMULA void set(int element, T value) const { at[element * stride] = value; }
-};
-
-template <>
-struct StageFor<Kind::factor> {
-  template <class S, class Out, class Matrix, class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      factor<S::factoring, S::order>(Grid<Out>(block, s), Grid<Matrix>(block, s));
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::solve> {
-  template <class S, class Out, class Factors, class Sides, class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_item<1, samples_or_one<S>>(block, [&](int /*item*/, int s) {
-      solve_system<S::system, S::order, S::columns>(Grid<Out>(block, s), Grid<Factors>(block, s),
-                                                    Grid<Sides>(block, s));
-    });
-  }
-};
-
-template <>
-struct StageFor<Kind::pivots> {
-  template <class S, class Out, class Factors, class B>
-  FG_DEVICE static void run(const B& block) {
-    fill<S, Out>(block, [&](int /*element*/, int s) {
-      return summarise_pivots<S::summary, S::order>(Grid<Factors>(block, s));
-    });
-  }
-};
-
-}  // namespace fg::detail::gpu
-
 // ---- fusegrad/backends/cuda/locate.hpp ----
 // Lowers a plan's addresses to places in shared or global memory.
 
@@ -39005,6 +40371,14 @@ struct Location {
   int offset = 0;
   bool base_is_aligned = true;
 };
+
+// Where an argument lies before a block has copied it.
+template <class P>
+constexpr Location locate_original(int leaf, int offset) {
+  if (P::leaves[leaf].origin == Origin::value)
+    return {Where::shared, 0, P::slots.of[leaf] + offset};
+  return {Where::leaf, P::slots.of[leaf], offset, P::leaves[leaf].aligned};
+}
 
 template <class P>
 constexpr Location locate(Address address) {
@@ -39023,33 +40397,74 @@ constexpr Location locate(Address address) {
   const int leaf = address.space - Spaces::leaf(0);
   if (RoundsProducts<typename P::Function> && leaf == P::spaces.leaves - 1)
     return either(P::shared.packed, P::global_packed);
-  if (P::leaves[leaf].origin == Origin::value) return either(P::slots.of[leaf], 0);
-  if (P::shared.staged[leaf] != none) return either(P::shared.staged[leaf], 0);
-  return {Where::leaf, P::slots.of[leaf], address.offset, P::leaves[leaf].aligned};
+  if (P::leaves[leaf].origin != Origin::value && P::shared.staged[leaf] != none)
+    return either(P::shared.staged[leaf], 0);
+  return locate_original<P>(leaf, address.offset);
 }
 
-template <class P, class T, int Pitch, int Width, int Space, int Offset>
+template <class T, int Pitch, int Width, Location At>
+using RefAt =
+    Ref<T, Pitch, Width, At.lies, At.base, At.offset, (At.base_is_aligned && At.offset % 16 == 0)>;
+
+template <class P, class T, int Pitch, int Width, int Space, int Offset, bool Original = false>
 constexpr auto lower_ref() {
-  constexpr Location at = locate<P>({Space, Offset});
-  return Ref<T, Pitch, Width, at.lies, at.base, at.offset,
-             (at.base_is_aligned && at.offset % 16 == 0)>{};
+  constexpr Location at =
+      Original ? locate_original<P>(Space - Spaces::leaf(0), Offset) : locate<P>({Space, Offset});
+  return RefAt<T, Pitch, Width, at>{};
 }
+
+// The memory that an instruction names.
+struct NamedMemory {
+  Type type = Type::f32;
+  bool rounded = false;
+  int pitch = 0;
+  int width = 0;
+  Location at;
+};
+
+template <class P>
+struct NamesRounded {
+  static constexpr int size = P::code.size;
+  static constexpr bool read(int at) {
+    const int node = P::code.instructions[at].node;
+    return node != none && P::graph.nodes[node].kind == Kind::rounded;
+  }
+};
+
+template <class P, int At>
+inline constexpr bool names_rounded = false;
+template <class P, int At>
+  requires RoundsProducts<typename P::Function>
+inline constexpr bool names_rounded<P, At> = entry_of<NamesRounded<P>, At>;
+
+// Results have their kernel's own shape.
+template <class P>
+constexpr NamedMemory memory_of(const KernelCode& kernel, const PlacedInstruction& placed,
+                                bool rounded) {
+  const Instruction& code = placed.code;
+  const bool result = code.width == 0;
+  NamedMemory named{result ? kernel.type : code.type, false, 0, result ? kernel.width : code.width,
+                    locate<P>(placed.address)};
+  if (code.action == Action::accumulate) {
+    named.pitch = kernel.per_sample ? P::parts : 1;
+  } else if (placed.address.space != Spaces::sums) {
+    named.rounded = rounded;
+    const bool per_sample = result ? kernel.per_sample : code.per_sample;
+    named.pitch = rounded ? rounded_pitch(P::pitch) : per_sample ? P::pitch : 0;
+  }
+  return named;
+}
+
+template <NamedMemory Of>
+struct RefTo {
+  using type =
+      RefAt<std::conditional_t<Of.rounded, Half, ElementOf<Of.type>>, Of.pitch, Of.width, Of.at>;
+};
 
 struct InBlock : DeviceOperations {
-  // Results have their kernel's own shape.
   template <class P, int Number, int At>
-  static constexpr auto memory() {
-    constexpr KernelCode kernel = P::code.kernels[Number];
-    constexpr Instruction code = P::code.instructions[At];
-    constexpr Address address = P::code.addresses[At];
-    constexpr bool result = code.width == 0;
-    return lower_ref<P, ElementOf<result ? kernel.type : code.type>,
-                     (result ? kernel.per_sample : code.per_sample) ? P::pitch : 0,
-                     result ? kernel.width : code.width, address.space, address.offset>();
-  }
-
-  template <class P, int Number, int At>
-  using Memory = decltype(memory<P, Number, At>());
+  using Memory = typename RefTo<memory_of<P>(
+      entry_of<KernelsOf<P>, Number>, entry_of<InstructionsOf<P>, At>, names_rounded<P, At>)>::type;
 };
 
 template <class P, class T, int Count, int Offset>
@@ -39059,7 +40474,7 @@ using SumsAt = decltype(lower_ref<P, T, 0, Count, Spaces::sums, Offset>());
 
 // ---- fusegrad/backends/cuda/outer.hpp ----
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. Each sum
-// belongs to one thread, so no atomic operation is needed and the order is fixed.
+// belongs to one thread, so the order is fixed.
 
 namespace fg::detail::gpu {
 
@@ -39077,7 +40492,7 @@ constexpr Patch best_patch(int rows, int columns, int tile, int threads, int mos
     for (int c = 4; c >= 1; c /= 2) {
       for (int split = 1, shuffles = 0; 4 * split <= tile; split *= 2, ++shuffles) {
         const long rounds =
-            quotient_up(quotient_up(rows, r) * quotient_up(columns, c), threads / split);
+            quotient_up(quotient_up(rows, r) * quotient_up(columns, c) * split, threads);
         const long cost =
             rounds * (tile / split * (r * c + 2 * (r + c)) + r * c * (4 * shuffles + 4));
         if (least >= 0 && cost >= least) continue;
@@ -39089,7 +40504,7 @@ constexpr Patch best_patch(int rows, int columns, int tile, int threads, int mos
   return best;
 }
 
-template <class S, class Sums, class Left, class Right>
+template <class S, class Sums, class Left, class Right, class Team>
 struct Outer {
   using T = typename S::Element;
   static constexpr int terms = S::columns;
@@ -39105,15 +40520,16 @@ struct Outer {
           total += Left::at(block, at / columns * terms + t, 0) *
                    Right::at(block, at % columns * terms + t, 0);
         }
-        Sums::data(block)[at] += total * static_cast<T>(block.live);
+        Sums::add(block, at, 0, total * static_cast<T>(block.live));
       }
     } else {
-      using Mine = Mapping<B::threads>;
-      FG_DEVICE_UNROLL(1)
-      for (int item = thread() / Mine::split; item < Mine::down * Mine::across;
-           item += B::threads / Mine::split) {
-        run_patch<Mine>(block, item / Mine::across, item % Mine::across, thread() % Mine::split);
-      }
+      using Mine = Mapping<Team::threads>;
+      const int first = Team::thread(block) / Mine::split;
+      for_strided<Mine::down * Mine::across, B::threads / Mine::split>(first, [&](int item) {
+        const int pair = item / Mine::paired;
+        run_patch<Mine>(block, pair / Mine::across * Mine::paired + item % Mine::paired,
+                        pair % Mine::across, thread() % Mine::split);
+      });
     }
   }
 
@@ -39122,31 +40538,45 @@ struct Outer {
   // neighbouring elements, which are in different banks.
   template <int Threads>
   struct Mapping {
-    static constexpr Patch patch = best_patch(rows, columns, S::samples, Threads, 16 / sizeof(T));
+    static constexpr Patch patch =
+        best_patch(rows, columns, S::samples, Threads, GpuTuning::most_row_bytes / sizeof(T));
     static constexpr int height = patch.rows, width = patch.columns, split = patch.split;
-    static constexpr int down = quotient_up(rows, height), across = quotient_up(columns, width);
+    static constexpr int across = quotient_up(columns, width);
+    // Threads share each wide load in pairs, which halves its time.
+    static constexpr int paired = split == 1 && across % 2 == 0 && rows > height ? 2 : 1;
+    static constexpr int down = round_up(quotient_up(rows, height), paired);
+    using Parts = LaneGroup<split, 1, down * across * split % warp_size == 0>;
   };
 
   template <class Mine, class B>
   FG_DEVICE static void run_patch(const B& block, int row, int column, int part) {
     T sums[Mine::height][Mine::width] = {};
-    const int whole = block.live / 4 * 4;
     FG_DEVICE_UNROLL(1)
     for (int t = 0; t < terms; ++t) {
-      FG_DEVICE_UNROLL(1)
-      for (int s = 4 * part; s < whole; s += 4 * Mine::split)
-        add<Mine, 4>(block, row, column, t, s, sums);
-      FG_DEVICE_UNROLL(1)
-      for (int s = whole + part; s < block.live; s += Mine::split)
-        add<Mine, 1>(block, row, column, t, s, sums);
+      if (block.live == S::samples) {
+        FG_DEVICE_UNROLL((Mine::height * Mine::width <= 8 ? 4 : 1))
+        for (int s = 0; s < S::samples; s += 4 * Mine::split)
+          add<Mine, 4>(block, row, column, t, s + 4 * part, sums);
+      } else {
+        FG_DEVICE_UNROLL(1)
+        for (int s = part; s < block.live; s += Mine::split)
+          add<Mine, 1>(block, row, column, t, s, sums);
+      }
     }
+    FG_DEVICE_UNROLL()
+    for (auto& line : sums) {
+      FG_DEVICE_UNROLL()
+      for (T& sum : line) sum = Mine::Parts::template combine<ops::Add>(sum);
+    }
+    if (part != 0) return;
     FG_DEVICE_UNROLL()
     for (int r = 0; r < Mine::height; ++r) {
       FG_DEVICE_UNROLL()
       for (int c = 0; c < Mine::width; ++c) {
-        const T total = across_lanes<Mine::split, ops::Add>(sums[r][c]);
         const int i = row + r * Mine::down, j = column + c * Mine::across;
-        if (part == 0 && i < rows && j < columns) Sums::data(block)[i * columns + j] += total;
+        if (is_below<Mine::height * Mine::down, rows>(i) &&
+            is_below<Mine::width * Mine::across, columns>(j))
+          Sums::add(block, i * columns + j, 0, sums[r][c]);
       }
     }
   }
@@ -39158,7 +40588,7 @@ struct Outer {
     FG_DEVICE_UNROLL()
     for (int i = 0; i < Count; ++i) {
       const int wanted = first + i * Apart;
-      const int at = Count * Apart == extent || wanted < extent ? wanted : 0;
+      const int at = is_below<Count * Apart, extent>(wanted) ? wanted : 0;
       packets[i] = Operand::template load<Samples>(block, at * terms + term, sample);
     }
   }
@@ -39181,176 +40611,7 @@ struct Outer {
 };
 
 template <>
-struct StageFor<Kind::accumulate_outer> {
-  template <class S, class Sums, class Left, class Right, class B>
-  FG_DEVICE static void run(const B& block) {
-    Outer<S, Sums, Left, Right>::run(block);
-  }
-};
-
-}  // namespace fg::detail::gpu
-
-// ---- fusegrad/backends/cuda/tensor.hpp ----
-// Products on tensor cores. A warp multiplies fragments of 16 x 16, from operands in bfloat16 whose
-// padding is zero.
-
-namespace fg::detail::gpu {
-
-using Half = __nv_bfloat16;
-inline constexpr int side = GpuTuning::fragment_side;
-
-FG_HOST_DEVICE constexpr int padded(int count) { return quotient_up(count, side) * side; }
-
-// 16 bytes more put the rows of a fragment into different banks.
-FG_HOST_DEVICE constexpr int half_pitch(int count) { return padded(count) + 8; }
-
-// A matrix keeps its order.
-struct InFragments : TakesLarge {
-  static constexpr int row_multiple = side;
-  static constexpr bool reads_transposed = true;
-  static constexpr bool writes_by_columns = true;  // or their fragments would not be aligned
-
-  static constexpr int words(int rows, int depth) { return padded(rows) * half_pitch(depth) / 2; }
-};
-
-template <class Use, class Layout>
-using Fragment = wmma::fragment<Use, side, side, side, Half, Layout>;
-
-// Rounds a weight matrix, when a block starts.
-template <class From, class To, int Rows, int Depth>
-struct RoundMatrix {
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    constexpr int pairs = padded(Depth) / 2;
-    const auto element = [from = From::data(block)](int row, int k) {
-      return row < Rows && k < Depth ? from[row * Depth + k] : 0.F;
-    };
-    FG_DEVICE_UNROLL(8)
-    for (int at = thread(); at < padded(Rows) * pairs; at += B::threads) {
-      const int row = at / pairs, pair = at % pairs;
-      To::template data<__nv_bfloat162>(block)[row * half_pitch(Depth) / 2 + pair] =
-          __floats2bfloat162_rn(element(row, 2 * pair), element(row, 2 * pair + 1));
-    }
-  }
-};
-
-// As [row][column][sample]. A weight gradient sums over the samples, so there unused ones are zero.
-template <>
-struct StageFor<Kind::pack> {
-  template <class S, class Out, class From, class B>
-  FG_DEVICE static void run(const B& block) {
-    constexpr int rows = S::width / S::columns, length = S::columns * S::samples;
-    const int live = S::packing == Packing::factor ? S::samples : block.live;
-    for (int at = 4 * thread(); at < padded(rows) * length; at += 4 * B::threads) {
-      const int row = at / length, sample = at % S::samples;
-      Packet<float, 4> four{};
-      if (row < rows) four = From::template load<4>(block, at / S::samples, sample);
-      const auto own = [&](int i) { return sample + i < live ? four.at[i] : 0.F; };
-      Out::template data<Packet<__nv_bfloat162, 2>>(
-          block)[(row * half_pitch(length) + at % length) / 4] = {
-          {__floats2bfloat162_rn(own(0), own(1)), __floats2bfloat162_rn(own(2), own(3))}};
-    }
-  }
-};
-
-// Adds the product of a strip of fragments to the right, and one downwards.
-template <class LeftLayout, class RightLayout, int LeftPitch, int RightPitch, int Depth>
-FG_DEVICE void add_strips(Accumulator& sums, const Half* left, const Half* right) {
-  constexpr int left_step = std::is_same_v<LeftLayout, wmma::row_major> ? 1 : LeftPitch;
-  constexpr int right_step = std::is_same_v<RightLayout, wmma::row_major> ? RightPitch : 1;
-  FG_DEVICE_UNROLL(4)
-  for (int k = 0; k < Depth; k += side) {
-    Fragment<wmma::matrix_a, LeftLayout> a;
-    Fragment<wmma::matrix_b, RightLayout> b;
-    wmma::load_matrix_sync(a, left + k * left_step, LeftPitch);
-    wmma::load_matrix_sync(b, right + k * right_step, RightPitch);
-    wmma::mma_sync(sums, a, b, sums);
-  }
-}
-
-// The result is [column][row][sample].
-template <>
-struct StageFor<Kind::packed_product> {
-  template <class S, class Out, class Left, class Right, class B>
-  FG_DEVICE static void run(const B& block) {
-    constexpr int rows = S::width / S::columns, depth = Right::width / S::columns;
-    constexpr int length = S::columns * S::samples, across = length / side;
-    constexpr int pitch = half_pitch(S::inputs_first ? rows : depth);
-    using Layout = std::conditional_t<S::inputs_first, wmma::col_major, wmma::row_major>;
-    FG_DEVICE_UNROLL(1)
-    for (int fragment = warp(); fragment < rows / side * across;
-         fragment += B::threads / warp_size) {
-      const int row = fragment / across * side, lane = fragment % across * side;
-      Accumulator sums;
-      wmma::fill_fragment(sums, 0.F);
-      add_strips<Layout, wmma::row_major, pitch, half_pitch(length), depth>(
-          sums, Left::template data<Half>(block) + row * (S::inputs_first ? 1 : pitch),
-          Right::template data<Half>(block) + lane);
-      wmma::store_matrix_sync(&Out::at(block, lane / S::samples * rows + row, lane % S::samples),
-                              sums, Out::pitch, wmma::mem_row_major);
-    }
-  }
-};
-
-// The sums of a weight gradient, which lie in global memory. Each fragment belongs to one warp. If
-// Held is not `none`, the warps keep theirs in registers from there on, through all their tiles.
-template <class Sums, int Rows, int Columns, int Held>
-struct GradientFragments {
-  static constexpr int held = Held;
-
-  // Calls visit(the warp's turn, first row, first column).
-  template <class B, class Visit>
-  FG_DEVICE static void for_each_own(const B& /*block*/, Visit visit) {
-    constexpr int across = padded(Columns) / side, count = padded(Rows) / side * across;
-    constexpr int warps = B::threads / warp_size;
-    FG_DEVICE_UNROLL((Held == none ? 1 : 16))
-    for (int turn = 0; turn < quotient_up(count, warps); ++turn) {
-      const int fragment = turn * warps + warp();
-      if (fragment < count) visit(turn, fragment / across * side, fragment % across * side);
-    }
-  }
-
-  template <class B, class Change>
-  FG_DEVICE static void change(const B& block, int row, int column, Change add_to) {
-    float* const first = Sums::data(block) + row * padded(Columns) + column;
-    Accumulator sums;
-    wmma::load_matrix_sync(sums, first, padded(Columns), wmma::mem_row_major);
-    add_to(sums);
-    wmma::store_matrix_sync(first, sums, padded(Columns), wmma::mem_row_major);
-  }
-
-  // After a block's last tile.
-  template <class B>
-  FG_DEVICE static void run(const B& block) {
-    for_each_own(block, [&](int turn, int row, int column) {
-      change(block, row, column, [&](Accumulator& sums) {
-        FG_DEVICE_UNROLL()
-        for (int i = 0; i < sums.num_elements; ++i) sums.x[i] += block.held[Held + turn].x[i];
-      });
-    });
-  }
-};
-
-// Its Sums are GradientFragments.
-template <>
-struct StageFor<Kind::accumulate_packed> {
-  template <class S, class Sums, class Left, class Right, class B>
-  FG_DEVICE static void run(B& block) {
-    constexpr int depth = S::columns * S::samples, pitch = half_pitch(depth);
-    Sums::for_each_own(block, [&]([[maybe_unused]] int turn, int row, int column) {
-      const auto add_to = [&](Accumulator& sums) {
-        add_strips<wmma::row_major, wmma::col_major, pitch, pitch, depth>(
-            sums, Left::template data<Half>(block) + row * pitch,
-            Right::template data<Half>(block) + column * pitch);
-      };
-      if constexpr (Sums::held == none) {
-        Sums::change(block, row, column, add_to);
-      } else {
-        add_to(block.held[Sums::held + turn]);
-      }
-    });
-  }
-};
+struct StageFor<Kind::accumulate_outer> {};  // It is lowered to an Outer.
 
 }  // namespace fg::detail::gpu
 
@@ -39391,33 +40652,59 @@ constexpr auto lower_fragments() {
 
 // The leaf of the view whose inbox a stage unloads, or `none`.
 template <class P>
-constexpr int arrival_at(int stage) {
-  const Node& head = P::graph.nodes[P::fusion.groups[stage].first];
+constexpr int arrival_of(const Node& head) {
   return head.kind == Kind::row && P::shared.inbox[head.leaf()] != none ? head.leaf() : none;
 }
 
 template <class P, int Number>
-using InboxAt = Inbox<P::shared.inbox[arrival_at<P>(Number)], P::code.kernels[Number].width,
-                      P::graph.nodes[P::fusion.groups[Number].first].storage()>;
+inline constexpr int arrival_at = arrival_of<P>(entry_of<HeadsOf<P>, Number>.node);
+
+template <class P, int Number>
+using InboxAt = Inbox<P::shared.inbox[arrival_at<P, Number>], entry_of<KernelsOf<P>, Number>.width,
+                      entry_of<HeadsOf<P>, Number>.node.storage()>;
 
 template <class P, int First, int End>
 struct Range;
 
+struct StagePlan {
+  WarpRange warps;
+  bool on_tensor_cores = false;
+  bool beside_next = false;
+};
+
+template <class P>
+struct StagesOf {
+  static constexpr int size = P::fusion.count;
+  static constexpr StagePlan read(int stage) {
+    const Group& group = P::fusion.groups[stage];
+    return {P::teams.of[stage], is_on_tensor_cores(P::graph, P::graph.nodes[group.first]),
+            group.beside_next};
+  }
+};
+
+template <class P, int Number>
+using TeamAt =
+    Team<entry_of<StagesOf<P>, Number>.warps.first, entry_of<StagesOf<P>, Number>.warps.count>;
+
 template <class P, int Number, class S, class Positions, class... Steps>
 constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
-  if constexpr (is_fused(S::head)) {
-    return Fused<S, Body<Positions, Steps...>>{};
+  using Code = Body<Positions, Steps...>;
+  if constexpr (entry_of<StagesOf<P>, Number>.on_tensor_cores) {
+    return FusedOnTensorCores<S, Code, TeamAt<P, Number>>{};
+  } else if constexpr (is_fused(S::head)) {
+    return Fused<S, Code, TeamAt<P, Number>>{};
+  } else if constexpr (S::head == Kind::accumulate_outer) {
+    return Outer<S, typename Steps::Memory..., TeamAt<P, Number>>{};
   } else if constexpr (S::head == Kind::loop) {
-    constexpr LoopPlan loop = loops_of<P>[Number];
+    constexpr LoopPlan loop = entry_of<HeadsOf<P>, Number>.loop;
     using Place = LoopPlace<loop.loop_number, loop.frame_bytes, P::slots.tape(loop.loop_number)>;
-    return Loop<Body<Positions, Steps...>, Place, loop.reversed, loop.keeps_earlier_runs,
+    return Loop<Code, Place, loop.reversed, loop.keeps_earlier_runs,
                 typename Range<P, Number + 1, loop.body_end>::type>{};
   } else if constexpr (S::head == Kind::accumulate_packed) {
-    using Code = Body<Positions, Steps...>;
-    constexpr int slot = P::sums.layout.slot_of[P::fusion.groups[Number].first];
+    constexpr int slot = P::sums.layout.slot_of[entry_of<HeadsOf<P>, Number>.id];
     return Alone<S, decltype(lower_fragments<P, slot>()), OperandOf<0, Code>, OperandOf<1, Code>>{};
-  } else if constexpr (arrival_at<P>(Number) != none) {
-    return Unload<S, InBlock::Memory<P, Number, P::code.kernels[Number].first>,
+  } else if constexpr (arrival_at<P, Number> != none) {
+    return Unload<S, InBlock::Memory<P, Number, entry_of<KernelsOf<P>, Number>.first>,
                   InboxAt<P, Number>>{};
   } else {
     return Alone<S, typename Steps::Memory...>{};
@@ -39427,13 +40714,18 @@ constexpr auto lower_stage(Body<Positions, Steps...> /*code*/) {
 template <class P, int Number, class K = KernelType<InBlock, P, Number>>
 using StageAt = decltype(lower_stage<P, Number, typename K::S>(typename K::Code{}));
 
+// Stages with a barrier between their phases, but none after the last.
 template <class P, int First, int End>
 struct Range {
   static constexpr auto chosen = outermost_stages<P>(First, End);
 
+  template <int Number, bool IsLast>
+  using Step = std::conditional_t<IsLast || entry_of<StagesOf<P>, Number>.beside_next,
+                                  StageAt<P, Number>, Phase<StageAt<P, Number>>>;
+
   template <int... I>
   static auto lower(std::integer_sequence<int, I...> /*stages*/)
-      -> Stages<StageAt<P, chosen.at[I]>...>;
+      -> Sequence<Step<chosen.at[I], I + 1 == sizeof...(I)>...>;
 
   using type = decltype(lower(std::make_integer_sequence<int, chosen.count>{}));
 };
@@ -39457,7 +40749,7 @@ constexpr auto lower_staging() {
   constexpr LeafInfo leaf = P::leaves[Leaf];
   constexpr int slot = P::slots.of[Leaf], staged = P::shared.staged[Leaf];
   if constexpr (leaf.origin == Origin::value || staged == none) {
-    return Together<>{};
+    return Sequence<>{};
   } else if constexpr (leaf.origin == Origin::array) {
     return RequestArray<Ref<Word, 0, leaf.bytes / 4, Where::leaf, slot, 0, leaf.aligned>, staged>{};
   } else {
@@ -39470,24 +40762,25 @@ constexpr auto lower_staging() {
 
 template <class P, int Number, int Ahead>
 constexpr auto lower_request() {
-  if constexpr (arrival_at<P>(Number) == none) {
-    return Together<>{};
+  if constexpr (arrival_at<P, Number> == none) {
+    return Sequence<>{};
   } else {
-    using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P>(Number)], false>;
+    using View = Ref<Word, 0, 1, Where::shared, 0, P::slots.of[arrival_at<P, Number>], false>;
     return RequestRows<View, InboxAt<P, Number>, Ahead>{};
   }
 }
 
 template <class P, int Ahead, int... Number>
 auto lower_requests(std::integer_sequence<int, Number...> /*stages*/)
-    -> Together<decltype(lower_request<P, Number, Ahead>())...>;
+    -> Sequence<decltype(lower_request<P, Number, Ahead>())...>;
 
 // The stage from which on the inboxes are free for the next tile.
 template <class P>
 constexpr int end_of_arrivals() {
   int end = count_once(P::fusion);
   for (int stage = end; stage < P::fusion.count; ++stage) {
-    if (arrival_at<P>(stage) != none) end = stage + 1;
+    const bool phase_goes_on = stage == end && stage > 0 && P::fusion.groups[stage - 1].beside_next;
+    if (phase_goes_on || arrival_of<P>(HeadsOf<P>::read(stage).node) != none) end = stage + 1;
   }
   return end;
 }
@@ -39499,7 +40792,8 @@ using Requests =
 template <class P, int Number>
 constexpr auto lower_rounding() {
   constexpr PackedMatrix matrix = P::Function::packed.of[Number];
-  using From = decltype(lower_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first>());
+  using From =
+      decltype(lower_ref<P, float, 0, 1, Spaces::leaf(matrix.leaf), 4 * matrix.first, true>());
   using To =
       decltype(lower_ref<P, float, 0, 1, Spaces::leaf(P::spaces.leaves - 1), 4 * matrix.offset>());
   return RoundMatrix<From, To, matrix.rows, matrix.depth>{};
@@ -39509,57 +40803,58 @@ template <class P>
 constexpr auto lower_roundings() {
   if constexpr (RoundsProducts<typename P::Function>) {
     return []<int... Number>(std::integer_sequence<int, Number...>) {
-      return Stages<Together<decltype(lower_rounding<P, Number>())...>>{};
+      return Sequence<decltype(lower_rounding<P, Number>())...>{};
     }(std::make_integer_sequence<int, P::Function::packed.count>{});
   } else {
-    return Stages<>{};
+    return Sequence<>{};
   }
 }
 
-template <class P, int Number>
-constexpr auto lower_release() {
-  if constexpr (P::held.first[Number] == none) {
-    return Stages<>{};
-  } else {
-    return Stages<decltype(lower_fragments<P, Number>())>{};
-  }
+template <class P>
+constexpr int home_of(const SumSlot& slot) {
+  return P::sums.homes[slot.target] + slot.first * size_of(slot.type);
 }
+
+// Slots of one target take turns.
+template <class P, int Number, class Stage>
+using InTurn = std::conditional_t<P::sums.has_later(Number), Phase<Stage>, Stage>;
+
+template <class P, int Number>
+using Release = std::conditional_t<P::held.first[Number] == none, Sequence<>,
+                                   InTurn<P, Number, decltype(lower_fragments<P, Number>())>>;
 
 template <class P, int Number>
 constexpr auto lower_homecoming() {
   constexpr SumSlot slot = P::sums.layout.slots[Number];
   using T = ElementOf<slot.type>;
-  constexpr int count = slot.rows * slot.columns;
-  constexpr int home = P::sums.homes[slot.target] + slot.first * size_of(slot.type);
-  constexpr int pitch = slot.layout == SumLayout::blocks ? padded(slot.columns) : slot.columns;
-  if constexpr (slot.offset == home) {
-    return Stages<>{};
-  } else {
-    return Stages<AddRows<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, slot.columns,
-                          pitch>>{};
-  }
+  constexpr int count = slot.rows * slot.columns, home = home_of<P>(slot);
+  using Add =
+      AddParts<SumsAt<P, T, count, slot.offset>, SumsAt<P, T, count, home>, P::sums.parts_of(slot)>;
+  return std::conditional_t<slot.offset == home, Sequence<>, InTurn<P, Number, Add>>{};
 }
+
+template <bool Needed, class... Stage>
+using PhaseIf = std::conditional_t<Needed, Phase<Stage...>, Sequence<>>;
 
 template <class P, int... Leaf, int... Slot>
 constexpr auto lower_code(std::integer_sequence<int, Leaf...> /*leaves*/,
                           std::integer_sequence<int, Slot...> /*slots*/) {
   constexpr int once = count_once(P::fusion), arrived = end_of_arrivals<P>();
   constexpr int first_near = P::sums.far_bytes, wide = sizeof(Words);
-  using Start =
-      Together<Stages<Together<decltype(lower_staging<P, Leaf>())..., Requests<P, 0>,
+  using Start = Sequence<Phase<decltype(lower_staging<P, Leaf>())..., Requests<P, 0>,
                                Clear<SumsAt<P, Words, first_near / wide, 0>>,
                                Clear<SumsAt<P, Words, P::sums.near_bytes() / wide, first_near>>,
-                               AwaitCopies>>,
-               decltype(lower_roundings<P>()), typename Range<P, 0, once>::type>;
-  using EachTile = Together<typename Range<P, once, arrived>::type, Requests<P, 1>,
-                            typename Range<P, arrived, P::fusion.count>::type,
-                            std::conditional_t<(arrived > once), Stages<AwaitCopies>, Stages<>>>;
+                               decltype(lower_roundings<P>()), AwaitCopies>,
+                         PhaseIf<(once > 0), typename Range<P, 0, once>::type>>;
+  using EachTile = Phase<PhaseIf<(arrived > once), typename Range<P, once, arrived>::type>,
+                         Requests<P, 1>, typename Range<P, arrived, P::fusion.count>::type,
+                         std::conditional_t<(arrived > once), AwaitCopies, Sequence<>>>;
   constexpr int homes = P::shared.sums == none ? 0 : (P::sums.home_bytes - first_near) / wide;
-  using End =
-      Together<decltype(lower_release<P, Slot>())..., decltype(lower_homecoming<P, Slot>())...,
-               Copy<SumsAt<P, Words, homes, first_near>,
-                    Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
-  return Code<Block<P::threads, P::tile, P::loops, P::held.count>, P::resident,
+  using End = Sequence<PhaseIf<(P::held.each > 0), Release<P, Slot>...>,
+                       Phase<decltype(lower_homecoming<P, Slot>())...>,
+                       Copy<SumsAt<P, Words, homes, first_near>,
+                            Ref<Words, 0, homes, Where::block, 0, first_near, true>>>;
+  return Code<Block<P::threads, P::tile, P::loops, P::held.each>, P::resident,
               P::slots.end - int{sizeof(CallHeader)}, Start, EachTile, End>{};
 }
 
@@ -39712,7 +41007,7 @@ class TapeSizes {
 
 namespace fg::detail::gpu {
 
-inline constexpr int step_threads = 128;  // in a block of either
+inline constexpr int step_threads = 256;  // in a block of either
 
 // What a number that is not finite does. An array that is not checked is frozen.
 enum class Check : unsigned char { nothing, raises, skips };
@@ -39847,6 +41142,8 @@ FG_DEVICE void write_mean(const Call& call, const Total& total, int element, T s
   }
 }
 
+inline constexpr int loads_at_once = 16;  // A thread waits once for all of them.
+
 // For `length` elements from `first` on. Where that is fewer than the threads, they divide the
 // blocks.
 template <class T, class Call>
@@ -39855,10 +41152,19 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   const int element = first + thread() % length;
   T sum = 0;
   if (element < total.count && total.home != none) {
-    FG_DEVICE_UNROLL(8)
-    for (int block = thread() / length; block < sums.blocks; block += step_threads / length) {
-      sum +=
-          reinterpret_cast<const T*>(sums.memory + block * sums.block_bytes + total.home)[element];
+    const int apart = step_threads / length;
+    const std::size_t stride = apart * sums.block_bytes;
+    const std::byte* own =
+        sums.memory + thread() / length * sums.block_bytes + total.home + element * sizeof(T);
+    FG_DEVICE_UNROLL(1)
+    for (int left = sums.blocks - thread() / length; left > 0; left -= loads_at_once * apart) {
+      T terms[loads_at_once] = {};
+      FG_DEVICE_UNROLL()
+      for (int i = 0; i < loads_at_once; ++i) {
+        if (i * apart < left) terms[i] = *in_global(reinterpret_cast<const T*>(own)), own += stride;
+      }
+      FG_DEVICE_UNROLL()
+      for (const T term : terms) sum += term;
     }
   }
   if (length < step_threads) {
@@ -39872,7 +41178,7 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
 }
 
 FG_HOST_DEVICE inline int run_length(const CallHeader& sums) {
-  return sums.blocks > 16 ? warp_size : step_threads;
+  return sums.blocks > loads_at_once ? warp_size : step_threads;
 }
 
 template <class Call>
@@ -39934,25 +41240,40 @@ BatchShare whole_batch(const A&... arguments) {
   return {0, samples, samples};
 }
 
+// The program without any trace of the order in which a compiler evaluates operands.
+template <class Program>
+using Portable = std::conditional_t<(count_draws(Renumbered<Program>::graph) > 0),
+                                    WithDrawNumbers<Renumbered<Program>>, Renumbered<Program>>;
+
 template <class Program>
 constexpr auto form_for_gpu() {
   if constexpr (!PermitsRounding<Program>) {
-    return Program{};
+    return Portable<Program>{};
   } else if constexpr (!has_tensor_cores()) {
-    return typename Program::InFloats{};
+    return Portable<typename Program::InFloats>{};
   } else {
-    using InFloats = typename Program::InFloats;
+    using InFloats = Portable<typename Program::InFloats>;
     using Form = Rounded<InFloats, InFragments>;
     return std::conditional_t<Form::packed.changes_graph, Form, InFloats>{};
+  }
+}
+
+template <class Form, class... A>
+auto leaves_for() {
+  if constexpr (TakesDrawNumbers<Form>) {
+    return Leaves<A..., Vec<Form::draws, Index>>{};
+  } else {
+    return Leaves<A...>{};
   }
 }
 
 template <class Program, class... A>
 class TileLaunch {
   using Form = decltype(form_for_gpu<Program>());
+  using AllLeaves = decltype(leaves_for<Form, A...>());
 
  public:
-  using P = Plan<Form, Leaves<A...>>;
+  using P = Plan<Form, AllLeaves>;
 
   explicit TileLaunch(Stream& stream) : stream_(stream) {}
 
@@ -39962,7 +41283,7 @@ class TileLaunch {
 #if !defined(FG_TILES_ONLY)
     if constexpr (Program::mode == Mode::batch && P::tile > smallest_tile) {
       if (share.end - share.first <= std::size_t{smallest_tile} * stream_.multiprocessors())
-        return add_as<Plan<Form, Leaves<A...>, true>>(share, arguments...);
+        return add_as<Plan<Form, AllLeaves, true>>(share, arguments...);
     }
 #endif
     add_as<P>(share, arguments...);
@@ -40021,6 +41342,7 @@ class TileLaunch {
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
     [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
     (binder.bind(arguments), ...);
+    if constexpr (TakesDrawNumbers<Form>) binder.add(Form::draw_numbers);
 
     const TapeSizes<Q> tapes(bytes);
     std::size_t block_bytes = Q::global_tapes;
@@ -40221,26 +41543,27 @@ __global__ void update_arrays(const __grid_constant__ Calls<U> calls) {
   const U& call = calls.own();
   const int blocks = static_cast<int>(gridDim.x) - 1;
   const bool counted = call.ledger != nullptr;
-  const bool made = call.verdict->error == 0 && call.verdict->of_peers == 0 &&
-                    !(counted && call.attempts->skipped == call.attempts->now);
+  const bool skipped = counted && call.attempts->skipped == call.attempts->now;
+  const bool made = (call.verdict->error | call.verdict->of_peers) == 0 && !skipped;
   if (static_cast<int>(blockIdx.x) == blocks) {
     if (counted) call.ledger->template end_step<Stepped>(made);
     return;
   }
   int i = static_cast<int>(blockIdx.x) * step_threads + thread();
   FG_DEVICE_UNROLL(1)
-  for (int at = 0; made && at < U::count; ++at) {
-    if (counted && call.ledger->hyperparameters[at].check == Check::nothing) continue;
+  for (int at = 0; made && at < U::count; i -= call.of[at++].count) {
     const auto& array = call.of[at];
+    if (i >= array.count) continue;
+    const bool frozen = counted && call.ledger->hyperparameters[at].check == Check::nothing;
     const double* const k = counted ? call.ledger->now[at] : call.coefficients;
     for (; i < array.count; i += blocks * step_threads) {
+      if (frozen) continue;
       if (array.is_double) {
         update_element<Doubles, U::each>(array, k, i);
       } else {
         update_element<Floats, U::each>(array, k, i);
       }
     }
-    i -= array.count;
   }
 }
 
@@ -40869,7 +42192,7 @@ FG_DEVICE double all_squares(const ClipCall<Count>& call, double unit) {
   FG_DEVICE_UNROLL(1)
   for (const Total& array : call.of)
     squares += array.is_double ? own_squares<double>(array, unit) : own_squares<float>(array, unit);
-  squares = across_lanes<warp_size, ops::Add>(squares);
+  squares = LaneGroup<warp_size, 1, true>::combine<ops::Add>(squares);
   double* const warps = &in_shared<double>(0);
   if (thread() % warp_size == 0) warps[thread() / warp_size] = squares;
   __syncthreads();
@@ -40966,18 +42289,27 @@ struct ModelBackEnd<Model> {
 
 #if defined(__CUDACC__) || (defined(FG_CUDA_SHIM) && defined(THRUST_DEVICE_SYSTEM))
 // ---- fusegrad/backends/cuda/arrays.hpp ----
-// Whole-array expressions over thrust::device_vectors of one length. Each is one Thrust call.
+// Whole-array expressions over thrust::device_vectors of one length. Each is one pass of Thrust's.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <new>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
-#include <thrust/execution_policy.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/transform_reduce.h>
+// Thrust's reductions bring all its algorithms, which cost every translation unit 3 s and 200 MB.
+// One that has a device_vector has them already, so `reduce` is found by its arguments.
+#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA && \
+    __has_include(<thrust/system/cuda/detail/par.h>)
+#include <thrust/system/cuda/detail/par.h>
+#else
+#include <thrust/execution_policy.h>
+#endif
 
 namespace fg {
 /// What fg::array makes of a thrust::device_vector. T is const unless it may be written.
@@ -41007,22 +42339,56 @@ auto array(Vector&& data) {
 
 namespace detail::gpu {
 
-// Computes element i of an ArrayProgram: its leaves are the arrays, a seed and the numbers, and its
-// targets the value and the arrays' gradients.
-template <class C, int Arrays, int Numbers, bool Differentiates>
-struct AtElement {
+// Computes packet i of an ArrayProgram, and merges its values by Op. The program's leaves are the
+// arrays, a seed and the numbers, and its targets the value and the arrays' gradients.
+template <class C, class Op, int Arrays, int Numbers, bool Differentiates>
+struct AtPacket {
   using T = typename C::Element;
+  // With less than 16 bytes of each array, too few loads would be in flight to use the memory's
+  // bandwidth, as none may pass the stores before it.
+  static constexpr int width = 16 / sizeof(T);
+  using Values = Packet<T, width>;
 
   const T* arrays[Arrays + 1];
   T numbers[1 + Numbers];
   T* gradients[Arrays + 1];  // null where none is wanted
   T* out;
+  std::int64_t length;
+  bool is_aligned;  // An allocator of the user's may give less than cudaMalloc does.
 
-  __device__ T operator()(std::int64_t i) const {
+  std::int64_t packets() const { return (length + width - 1) / width; }
+
+  template <class Pointer>
+  Pointer noting_alignment(Pointer data) {
+    is_aligned = is_aligned && reinterpret_cast<std::uintptr_t>(data) % alignof(Values) == 0;
+    return data;
+  }
+
+  __device__ double operator()(std::int64_t packet) const {
+    const std::int64_t first = packet * width;
+    Values in[Arrays + 1], by[Arrays + 1], values;
+    FG_DEVICE_UNROLL()
+    for (int a = 0; a != Arrays; ++a) in[a] = load(arrays[a], first);
+    double merged = 0;
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k) {
+      const double value = values.at[k] = compute(k, in, by);
+      if (k == 0 || first + k < length) merged = k == 0 ? value : Op::value(merged, value);
+    }
+    if constexpr (Differentiates) {
+      FG_DEVICE_UNROLL()
+      for (int a = 0; a < Arrays; ++a) store(gradients[a], first, by[a]);
+    }
+    store(out, first, values);
+    return merged;
+  }
+
+ private:
+  FG_DEVICE T compute(int k, const Values* in, Values* by) const {
     constexpr int leaves = 2, value = leaves + Arrays + 1 + Numbers;  // as in Spaces
     T cells[C::cells] = {};
     FG_DEVICE_UNROLL()
-    for (int a = 0; a != Arrays; ++a) cells[leaves + a] = arrays[a][i];
+    for (int a = 0; a != Arrays; ++a) cells[leaves + a] = in[a].at[k];
     FG_DEVICE_UNROLL()
     for (int n = 0; n <= Numbers; ++n) cells[leaves + Arrays + n] = numbers[n];
     C::run(cells);
@@ -41030,15 +42396,37 @@ struct AtElement {
       // An array that is used twice has two leaves, which add to one gradient.
       FG_DEVICE_UNROLL()
       for (int a = 0; a < Arrays; ++a) {
-        T total = 0;
+        by[a].at[k] = 0;
         FG_DEVICE_UNROLL()
-        for (int b = 0; b < Arrays; ++b)
-          total += gradients[b] == gradients[a] ? cells[value + 1 + b] : T{0};
-        if (gradients[a] != nullptr) gradients[a][i] = total;
+        for (int b = 0; b < Arrays; ++b) {
+          if (gradients[b] == gradients[a]) by[a].at[k] += cells[value + 1 + b];
+        }
       }
     }
-    if (out != nullptr) out[i] = cells[value];
     return cells[value];
+  }
+
+  // Beyond the end are copies of the last element.
+  FG_DEVICE Values load(const T* array, std::int64_t first) const {
+    if (is_aligned && first + width <= length)
+      return *reinterpret_cast<const Values*>(array + first);
+    Values values;
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k)
+      values.at[k] = array[first + k < length ? first + k : length - 1];
+    return values;
+  }
+
+  FG_DEVICE void store(T* array, std::int64_t first, const Values& values) const {
+    if (array == nullptr) return;
+    if (is_aligned && first + width <= length) {
+      *reinterpret_cast<Values*>(array + first) = values;
+      return;
+    }
+    FG_DEVICE_UNROLL()
+    for (int k = 0; k < width; ++k) {
+      if (first + k < length) array[first + k] = values.at[k];
+    }
   }
 };
 
@@ -41047,25 +42435,80 @@ struct Merged {
   __host__ __device__ double operator()(double a, double b) const { return Op::value(a, b); }
 };
 
+// Merges every `parts`-th packet. Thrust's transform_reduce would hold 19 copies of the expression
+// in each of four kernels, which take twice the registers and most of the time to compile.
+template <class Packets, class Op>
+struct AtPart {
+  Packets at_packet;
+  std::int64_t packets, parts;
+  double start;
+  double* results;
+
+  __device__ void operator()(std::int64_t part) const {
+    double merged = start;
+    FG_DEVICE_UNROLL(1)
+    for (std::int64_t packet = part; packet < packets; packet += parts)
+      merged = Op::value(merged, at_packet(packet));
+    results[part] = merged;
+  }
+};
+
+// An allocator on the workspace. Thrust's own costs a cudaMalloc, and a cudaFree that waits for the
+// whole GPU.
+class Temporaries {
+ public:
+  using value_type = char;
+
+  Temporaries(Stream& stream, std::size_t own_bytes)
+      : stream_(stream), left_(own_bytes + for_thrust), next_(stream.workspace(left_)) {}
+
+  char* allocate(std::size_t bytes) {
+    bytes = (bytes + alignment - 1) / alignment * alignment;
+    if (bytes > left_)
+      return reinterpret_cast<char*>(further_.emplace_back(stream_.allocate(bytes)).get());
+    left_ -= bytes;
+    return reinterpret_cast<char*>(std::exchange(next_, next_ + bytes));
+  }
+  void deallocate(char* /*memory*/, std::size_t /*bytes*/) {}
+
+ private:
+  static constexpr std::size_t alignment = 256;
+  static constexpr std::size_t for_thrust = 1 << 16;  // a number for each block of a reduction
+
+  Stream& stream_;
+  std::size_t left_;
+  std::byte* next_;
+  std::vector<DeviceMemory> further_;
+};
+
+auto thrust_policy([[maybe_unused]] const Stream& stream, auto&... allocator) {
+#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
+  if constexpr (sizeof...(allocator) == 0) {
+    return thrust::cuda::par_nosync.on(stream.handle());
+  } else {
+    return thrust::cuda::par_nosync(allocator...).on(stream.handle());
+  }
+#else
+  return (void(allocator), ..., thrust::device);
+#endif
+}
+
 // Thrust's own errors become ours.
 template <class Work>
 auto with_thrust(const Stream& stream, Work work) {
   const OnDevice current(stream.device());
-#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
-  const auto policy = thrust::cuda::par_nosync.on(stream.handle());
-#else
-  const auto policy = thrust::device;
-#endif
 #if defined(__cpp_exceptions)
   try {
-    return work(policy, thrust::counting_iterator<std::int64_t>(0));
+    return work(thrust::counting_iterator<std::int64_t>(0));
+  } catch (const Error&) {
+    throw;
   } catch (const std::bad_alloc& failure) {
     fail("the GPU is out of memory: ", failure.what());
   } catch (const std::exception& failure) {
     fail("the GPU failed: ", failure.what());
   }
 #else
-  return work(policy, thrust::counting_iterator<std::int64_t>(0));
+  return work(thrust::counting_iterator<std::int64_t>(0));
 #endif
 }
 
@@ -41081,15 +42524,17 @@ void check_operand(const Stream& stream, const Elements<T, Keep>& operand, std::
   if (length > 0) check_device(device_holding(operand.data), stream);
 }
 
-template <Seed From, class E>
-auto at_element(const Stream& stream, const E& expression, std::size_t length) {
+template <Seed From, class Op = ops::Add, class E>
+auto at_packet(const Stream& stream, const E& expression, std::size_t length) {
   static_assert(E::reductions == 0,
                 "fg: on a GPU, a reduction must be the whole expression, but this one is inside "
                 "another; take its fg::value first");
   using T = typename E::value_type;
-  AtElement<ElementCodeOf<ArrayProgram<E, true, From>, T>, E::arrays, E::numbers,
-            From != Seed::absent>
+  AtPacket<ElementCodeOf<ArrayProgram<E, true, From>, T>, Op, E::arrays, E::numbers,
+           From != Seed::absent>
       f{};
+  f.length = static_cast<std::int64_t>(length);
+  f.is_aligned = true;
   int array = 0;
   int number = 1;
   expression.visit([&]<class N>(const N& node) {
@@ -41098,33 +42543,50 @@ auto at_element(const Stream& stream, const E& expression, std::size_t length) {
     } else if constexpr (!ReductionExpression<N>) {
       check_operand(stream, node.leaf().values, length);
       if constexpr (N::gradients > 0) {
-        f.gradients[array] = node.leaf().gradient.data;
+        f.gradients[array] = f.noting_alignment(node.leaf().gradient.data);
         if (length > 0) check_device(device_holding(f.gradients[array]), stream);
       }
-      f.arrays[array++] = node.leaf().values.data;
+      f.arrays[array++] = f.noting_alignment(node.leaf().values.data);
     }
   });
   return f;
 }
 
+template <class Op, class Packets>
+double merge_packets(Stream& stream, const Packets& at_packet, double start) {
+  // Thrust gives a block 512 parts, and 12 blocks are whole waves for most numbers of registers.
+  constexpr std::int64_t per_multiprocessor = std::int64_t{12} * 512;
+  const std::int64_t packets = at_packet.packets();
+  const std::int64_t parts = (std::min)(packets, stream.multiprocessors() * per_multiprocessor);
+  const BesideCaptures allowed;
+  return with_thrust(stream, [&](auto first) {
+    stream.prepare_to_wait();
+    Temporaries memory(stream, parts * sizeof(double));
+    auto* const results = reinterpret_cast<double*>(memory.allocate(parts * sizeof(double)));
+    const auto policy = thrust_policy(stream, memory);
+    thrust::for_each_n(policy, first, parts,
+                       AtPart<Packets, Op>{at_packet, packets, parts, start, results});
+    return reduce(policy, results, results + parts, start, Merged<Op>{});
+  });
+}
+
 // In double, as on the processor, so that a long sum loses nothing.
 template <bool Differentiates, class E>
-typename E::value_type reduce(const Stream& stream, const E& root) {
+typename E::value_type reduce(Stream& stream, const E& root) {
   static_assert(ReductionExpression<E> && (!Differentiates || SumOrMean<E>),
                 "fg: on a GPU, value takes the sum, mean, max or min of an expression, and "
                 "value_and_grad its sum or mean, but this is something else");
   if constexpr (ReductionExpression<E>) {
     check_one_element("value", root.extents());
     const std::size_t length = root.from.size();
-    auto f = at_element<Differentiates ? Seed::number : Seed::absent>(stream, root.operand, length);
-    f.numbers[0] = 1 / root.divisor();
     using Op = std::conditional_t<SumOrMean<E>, ops::Add,
                                   std::conditional_t<E::how == Reduction::max, ops::Max, ops::Min>>;
+    auto f =
+        at_packet<Differentiates ? Seed::number : Seed::absent, Op>(stream, root.operand, length);
+    f.numbers[0] = 1 / root.divisor();
     const double start =
         SumOrMean<E> ? 0 : (E::how == Reduction::max ? -1 : 1) * simd::Format<double>::infinity;
-    const double total = with_thrust(stream, [&](auto policy, auto first) {
-      return thrust::transform_reduce(policy, first, first + length, f, start, Merged<Op>{});
-    });
+    const double total = merge_packets<Op>(stream, f, start);
     return static_cast<typename E::value_type>(total / root.divisor());
   } else {
     return 0;
@@ -41163,10 +42625,11 @@ class ThrustArrays {
         "another");
     const std::size_t length = target.size();
     check_operand(stream_, target.values, length);
-    auto f = at_element<Seed::absent>(stream_, root, length);
-    f.out = target.values.data;
-    with_thrust(stream_,
-                [&](auto policy, auto first) { thrust::for_each_n(policy, first, length, f); });
+    auto f = at_packet<Seed::absent>(stream_, root, length);
+    f.out = f.noting_alignment(target.values.data);
+    with_thrust(stream_, [&](auto first) {
+      thrust::for_each_n(thrust_policy(stream_), first, f.packets(), f);
+    });
   }
 
   template <class E>
@@ -41183,7 +42646,7 @@ class ThrustArrays {
   }
 
  private:
-  const Stream& stream_;
+  Stream& stream_;
 };
 
 }  // namespace detail::gpu

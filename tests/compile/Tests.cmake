@@ -68,6 +68,7 @@ function(add_misuses name)
 endfunction()
 
 add_misuses(misuse)
+add_misuses(located_misuse)
 add_misuses(gpu_misuse -include ${here}/../support/nccl_shim.hpp)
 fusegrad_provide(eigen FETCH ON REQUIRED)
 list(APPEND bare_compiler -DFG_EIGEN -isystem${FUSEGRAD_EIGEN_DIR})

@@ -18,10 +18,11 @@ template <class F, class... A>
 constexpr bool gives_one_number() {
   if constexpr (can_trace<F, A...>) {
     constexpr bool one = is_loss_and_outputs(PartsOf<typename Trace<F, A...>::Result>{});
-    static_assert(one,
-                  "fg: the function must return width 1, or a tuple of values that starts with "
-                  "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
-                  "fg::eval take any width");
+    if constexpr (!one)
+      static_assert(already_reported<F>,
+                    "fg: the function must return width 1, or a tuple of values that starts with "
+                    "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
+                    "fg::eval take any width");
     return one;
   }
   return false;

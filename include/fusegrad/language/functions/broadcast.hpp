@@ -17,8 +17,8 @@ inline constexpr MatrixShape common_shape = [] {
 }();
 
 template <class... A>
-constexpr void refuse_shapes() {
-  static_assert(never<A...>,
+constexpr auto refuse_shapes() {
+  static_assert(already_reported<A...>,
                 "fg: an element-wise operation needs matrices of one shape, but a matrix met "
                 "something else; for a product write matrix * vector");
 }
@@ -26,11 +26,14 @@ constexpr void refuse_shapes() {
 // Matrices take part as their elements in storage order, so they only meet their like.
 template <class... A>
 constexpr auto check_shapes() {
-  if constexpr (((width_of<A> == 1 || shape_of<A> == common_shape<A...>) && ...)) {
-    return widths_broadcast<width_of<A>...>;
-  } else {
+  constexpr int width = first_wide<width_of<A>...>;
+  if constexpr (!((width_of<A> == 1 || shape_of<A> == common_shape<A...>) && ...)) {
     if (!std::is_constant_evaluated()) refuse_shapes<A...>();
     return false;
+  } else if constexpr (((width_of<A> == 1 || width_of<A> == width) && ...)) {
+    return true;
+  } else {
+    return check_width<width, first_wide<(width_of<A> == width ? 1 : width_of<A>)...>>();
   }
 }
 
@@ -39,7 +42,6 @@ struct Elementwise {
   template <class... A>
   struct Result {
     static constexpr int width = first_wide<width_of<A>...>;
-    using Valid = std::bool_constant<check_shapes<A...>()>;  // An alias is never lazy.
     using Common = CommonScalar<A...>;
     using Scalar =
         std::conditional_t<std::is_same_v<Common, Index> && !ops::OnIntegers<Op>, Weak, Common>;
@@ -69,11 +71,11 @@ struct Elementwise {
       using T =
           std::conditional_t<std::is_same_v<Common, float> || ops::OnIntegers<Op>, Common, double>;
       return Op::value(static_cast<T>(operands)...);
-    } else if constexpr (R::Valid::value && R::shape.rows > 0) {
+    } else if constexpr (check_shapes<A...>() && R::shape.rows > 0) {
       using T = Stored<typename R::Scalar>;
       return as_matrix<R::shape>(
           plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
-    } else if constexpr (R::Valid::value) {
+    } else if constexpr (check_shapes<A...>()) {
       using T = Stored<typename R::Scalar>;
       return plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
     } else {
@@ -107,6 +109,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
   } else if constexpr ((ColumnMajor<A> || ...) && ((Matrix<A> && !ColumnMajor<A>) || ...)) {
     return elementwise<Op>(row_major(std::forward<A>(operands))...);
   } else if constexpr ((Traced<A> || ...) && ((Traced<A> || Number<A>) && ...)) {
+    using Checked [[maybe_unused]] = decltype(check_shapes<Bare<A>...>());
     // Vars that still are plain numbers, such as a sum that starts at 0, stay so.
     using R = typename Elementwise<Op>::template Result<Bare<A>...>;
     using Result = typename R::Recorded;
@@ -115,6 +118,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
       return Result(Op::value(static_cast<T>(number_in(operands))...));
     return Elementwise<Op>::traced(*find_tracer(operands...), operands...);
   } else {
+    using Checked [[maybe_unused]] = decltype(check_shapes<Bare<A>...>());
     return apply_primitive<Elementwise<Op>>(std::forward<A>(operands)...);
   }
 }

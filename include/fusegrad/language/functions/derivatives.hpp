@@ -23,7 +23,8 @@ class TracedCall {
   using Point = RowMajorLike<X, In>;
 
  private:
-  using Returned = Bare<std::invoke_result_t<F&, Point&, A&...>>;
+  using Returned = Bare<decltype(call_or_keep(std::declval<F&>(), std::declval<Point&>(),
+                                              std::declval<A&>()...))>;
   using Y = std::conditional_t<Operand<Returned>, Returned, Var<1, In>>;
   static_assert(Operand<Returned>,
                 "fg: a differentiated function returns one value, but this one "
@@ -65,7 +66,8 @@ class TracedCall {
 
  private:
   constexpr int trace(F& f, Point point, A&... arguments) const {
-    if constexpr (Operand<Returned>) return intern_row_major<Out>(tracer_, f(point, arguments...));
+    if constexpr (Operand<Returned>)
+      return intern_row_major<Out>(tracer_, call_or_keep(f, point, arguments...));
     return variable_;
   }
 
@@ -95,9 +97,11 @@ struct GradientOf {
   template <class F, class X, class... A>
   static constexpr auto of(F& f, const X& x, A&... arguments) {
     using Call = TracedCall<F, X, A...>;
-    static_assert(Call::Value::width == 1,
-                  "fg: grad and hessian need a function of width 1, but this one is wider; reduce "
-                  "it with fg::sum, or use fg::jacobian");
+    if constexpr (Call::Value::width != 1)
+      static_assert(
+          already_reported<F>,
+          "fg: grad and hessian need a function of width 1, but this one is wider; reduce "
+          "it with fg::sum, or use fg::jacobian");
     return Call(f, x, arguments...).gradient();
   }
 };
@@ -127,6 +131,7 @@ struct HessianOf {
 struct JvpOf {
   template <class F, class X, class V, class... A>
   static constexpr auto of(F& f, const X& x, V& tangent, A&... arguments) {
+    check_width<width_of<X>, width_of<V> == 1 ? width_of<X> : width_of<V>>();
     return TracedCall<F, X, A...>(f, x, arguments...).push_forward(tangent);
   }
 };
@@ -134,6 +139,8 @@ struct JvpOf {
 struct VjpOf {
   template <class F, class X, class W, class... A>
   static constexpr auto of(F& f, const X& x, W& adjoint, A&... arguments) {
+    constexpr int width = TracedCall<F, X, A...>::Value::width;
+    check_width<width, width_of<W> == 1 ? width : width_of<W>>();
     return TracedCall<F, X, A...>(f, x, arguments...).pull_back(adjoint);
   }
 };

@@ -136,7 +136,9 @@ template <class A, class B = A>
 constexpr bool check_system() {
   constexpr MatrixShape shape = shape_of<Bare<A>>;
   constexpr bool square = shape.rows > 0 && shape.rows == shape.cols;
-  static_assert(square, "fg: a square matrix was needed first, but another shape came");
+  if constexpr (!square)
+    static_assert(already_reported<A>,
+                  "fg: a square matrix was needed first, but another shape came");
   constexpr int rows = Matrix<B> ? order_of<B> : width_of<B>;
   return square && check_width<square ? shape.rows : rows, rows>();
 }

@@ -75,9 +75,10 @@ struct Cross {
 
 template <class A>
 constexpr bool check_matrix() {
-  static_assert(Matrix<A>,
-                "fg: a matrix was needed, but a vector came; make one with fg::stack or "
-                "fg::reshape<Rows, Cols>");
+  if constexpr (!Matrix<A>)
+    static_assert(already_reported<A>,
+                  "fg: a matrix was needed, but a vector came; make one with fg::stack or "
+                  "fg::reshape<Rows, Cols>");
   return Matrix<A>;
 }
 
@@ -150,8 +151,10 @@ FG_FRONT constexpr auto block(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   constexpr bool fits = Row >= 0 && Col >= 0 && Rows > 0 && Cols > 0 && Row + Rows <= shape.rows &&
                         Col + Cols <= shape.cols;
-  static_assert(fits,
-                "fg: block<Row, Col, Rows, Cols> must lie within a matrix, but reaches beyond it");
+  if constexpr (!fits)
+    static_assert(
+        detail::already_reported<A>,
+        "fg: block<Row, Col, Rows, Cols> must lie within a matrix, but reaches beyond it");
   if constexpr (!fits) {
     return matrix;
   } else if constexpr (Cols == shape.cols) {

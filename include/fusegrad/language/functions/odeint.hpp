@@ -188,8 +188,12 @@ FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Dur
     using Shaped = Bare<decltype(shaped)>;
     const auto start = flatten(shaped);
     using State = Bare<decltype(start)>;
+    using Rate = Bare<decltype(call_or_keep(dynamics, shaped_like<Shaped>(start), arguments...))>;
+    constexpr Widths widths = first_mismatch<State, Rate>();
+    check_width<widths.expected, widths.given>();
     const auto rate = [&](const State& at) {
-      return vector_like<State::width>(at, dynamics(shaped_like<Shaped>(at), arguments...));
+      return vector_like<State::width>(
+          at, call_or_keep(dynamics, shaped_like<Shaped>(at), arguments...));
     };
     if constexpr (Traced<State>) {
       if (!start.tracer().is_constant(options.stiff))

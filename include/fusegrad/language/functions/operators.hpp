@@ -127,7 +127,7 @@ FG_OPERATOR(||, Or)
 // Of temporaries, only a traced element leads back to a named value.
 #define FG_ASSIGNMENT(symbol, plain)                               \
   template <detail::Assignable A, detail::Elemental B>             \
-  FG_FRONT constexpr A& operator symbol(A & a, const B & b) {      \
+  FG_FRONT constexpr auto& operator symbol(A & a, const B & b) {   \
     return a = a plain b;                                          \
   }                                                                \
   template <detail::Temporary A, class B>                          \

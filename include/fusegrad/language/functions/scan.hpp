@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "fusegrad/language/functions/elementwise.hpp"
+#include "fusegrad/language/trace/callable.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg {
@@ -40,6 +41,13 @@ struct CarriedState {
   using type = typename ReplacedParts<State, Replace>::type;
 };
 
+template <bool Tracing>
+using StepNumber = std::conditional_t<Tracing, Var<1, Index>, Index>;
+
+template <class Body, class C, bool Tracing>
+using NextState = decltype(call_or_keep(std::declval<Body&>(), std::declval<C&>(),
+                                        std::declval<StepNumber<Tracing>&>()));
+
 // Where the state has no float or double in it, the body's result decides.
 template <class State, class Body, bool Tracing>
 constexpr auto state_scalar() {
@@ -47,9 +55,8 @@ constexpr auto state_scalar() {
   if constexpr (Real<Own>) {
     return Own{};
   } else {
-    using Step = std::conditional_t<Tracing, Var<1, Index>, Index>;
     using Trial = typename CarriedState<State, Weak, Tracing>::type;
-    return decltype(real_scalar(PartsOf<std::invoke_result_t<Body&, Trial&, Step>>{})){};
+    return decltype(real_scalar(PartsOf<NextState<Body, Trial, Tracing>>{})){};
   }
 }
 
@@ -118,7 +125,7 @@ template <class C, class Body>
 constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
   Tracer& tracer = step.tracer();
   tracer.steps().push(step.node_in(tracer));
-  const C next = as_state<C>(tracer, body(state, step));
+  const C next = as_state<C>(tracer, call_or_keep(body, state, step));
   tracer.steps().pop();
   return next;
 }
@@ -142,7 +149,7 @@ FG_PER_ISA constexpr void assign_state(C& state, const Next& next) {
 template <class State, class Body, class Keep>
 FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
   using C = Carried<State, Body, false>;
-  constexpr bool plain = !any_traced(PartsOf<std::invoke_result_t<Body&, C&, Index>>{});
+  constexpr bool plain = !any_traced(PartsOf<NextState<Body, C, false>>{});
   static_assert(plain,
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
@@ -152,18 +159,25 @@ FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& bo
     assign_state(state, initial);
     for (Index step = 0; step < steps; ++step) {
       auto seen = state;
-      assign_state(state, body(seen, step));
+      assign_state(state, call_or_keep(body, seen, step));
       keep(state, step);
     }
   }
   return state;
 }
 
-template <class Steps, class State>
+// Every loop starts here, so this is where a mistake is within reach of the user's line.
+template <class Steps, class State, class Body>
 constexpr bool scan_is_traced() {
   static_assert(std::is_same_v<ScalarOf<Steps>, Index> && width_of<Steps> == 1,
                 "fg: a scan's step count must be one integer, but is real or wider; pass an int");
-  return Traced<Steps> || any_traced(PartsOf<State>{});
+  constexpr bool traced = Traced<Steps> || any_traced(PartsOf<State>{});
+  using C = Carried<State, Body, traced>;
+  if constexpr (!traced || all_traced(PartsOf<C>{})) {
+    constexpr Widths widths = first_mismatch<C, Bare<NextState<Body, C, traced>>>();
+    check_width<widths.expected, widths.given>();
+  }
+  return traced;
 }
 
 }  // namespace detail
@@ -172,7 +186,7 @@ constexpr bool scan_is_traced() {
 /// The state is a value, or a tuple, array or aggregate of values.
 template <detail::Operand Steps, class State, class Body>
 FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body body) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
+  if constexpr (detail::scan_is_traced<Steps, State, Body>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const C start = detail::as_state<C>(tracer, initial);
@@ -187,7 +201,7 @@ FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body bo
 /// A scan whose gradient needs memory for about 2 sqrt(steps) steps, and runs each step twice.
 template <detail::Operand Steps, class State, class Body>
 FG_PER_ISA constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
+  if constexpr (detail::scan_is_traced<Steps, State, Body>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const Var<1, detail::ScalarOf<Steps>> count(tracer, detail::intern<Index>(tracer, steps));

@@ -106,8 +106,11 @@ template <class I>
 struct Indexing {
   template <int Width, class Table>
   static constexpr auto row(const Table& table, const I& index) {
-    if constexpr (check_width<1, width_of<I>>())
+    if constexpr (check_width<1, width_of<I>>()) {
       return apply_primitive<RowOf<Width>>(row_major(table), index);
+    } else {
+      return apply_primitive<RowOf<Width>>(row_major(table), 0);
+    }
   }
 };
 
@@ -117,9 +120,10 @@ struct Indexing {
 template <int From, int Count, detail::Operand A>
 FG_FRONT constexpr auto slice(A&& x) {
   constexpr bool fits = From >= 0 && Count > 0 && From + Count <= detail::width_of<A>;
-  static_assert(fits,
-                "fg: slice<From, Count> must lie within its operand, but From + Count is "
-                "beyond the width; Count is a length, not an end");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A>,
+                  "fg: slice<From, Count> must lie within its operand, but From + Count is "
+                  "beyond the width; Count is a length, not an end");
   if constexpr (fits) {
     return detail::apply_primitive<detail::Slice<From, Count>>(
         detail::row_major(std::forward<A>(x)));

@@ -63,8 +63,7 @@ struct WholeState {
 };
 
 template <class C, class Observe, bool Tracing>
-using ObservedRow = StateRow<Bare<
-    std::invoke_result_t<Observe&, const C&, std::conditional_t<Tracing, Var<1, Index>, Index>>>>;
+using ObservedRow = StateRow<Bare<std::invoke_result_t<Observe&, const C&, StepNumber<Tracing>>>>;
 
 // Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
 template <class C, class Body, class Observe, class Keep>
@@ -87,7 +86,7 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 template <int Steps, class State, class Body, class Observe = detail::WholeState>
 FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
-  constexpr bool traced = detail::scan_is_traced<int, State>();
+  constexpr bool traced = detail::scan_is_traced<int, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
@@ -110,7 +109,7 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
 FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
                                      Observe observe = {}) {
-  constexpr bool traced = detail::scan_is_traced<Steps, State>();
+  constexpr bool traced = detail::scan_is_traced<Steps, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {

@@ -47,7 +47,7 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
 template <class Steps, class State, class KeepGoing, class Body>
 FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps,
                                      const State& initial, KeepGoing& keep_going, Body& body) {
-  if constexpr (scan_is_traced<Steps, State>()) {
+  if constexpr (scan_is_traced<Steps, State, Body>()) {
     Tracer& tracer = tracer_of_scan(max_steps, initial);
     const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
     return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, error);
@@ -58,7 +58,7 @@ FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps
     for (Index t = 0; flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
       if (t == most) refuse(KernelError::deferred, static_cast<int>(error));
       auto seen = state;
-      assign_state(state, body(seen, t));
+      assign_state(state, call_or_keep(body, seen, t));
     }
     return state;
   }

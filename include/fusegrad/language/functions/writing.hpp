@@ -53,21 +53,25 @@ FG_PER_ISA constexpr auto zeros_like(const A& x) {
 
 /// Overwrites the elements of x from element From on.
 template <int From, detail::Assignable A, detail::Operand Part>
-FG_PER_ISA constexpr void set_slice(A& x, const Part& part) {
+FG_PER_ISA constexpr auto set_slice(A& x, const Part& part) {
   constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
-  static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A, Part>,
+                  "fg: set_slice<From> must write within its value, but the part is too wide");
   if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
 }
 
 /// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
 template <int Row, int Col, detail::Assignable A, detail::Operand Part>
-FG_PER_ISA constexpr void set_block(A& matrix, const Part& part) {
+FG_PER_ISA constexpr auto set_block(A& matrix, const Part& part) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
   constexpr int rows = detail::width_of<Part> / cols;
   constexpr bool fits =
       Row >= 0 && Col >= 0 && Row + rows <= shape.rows && Col + cols <= shape.cols;
-  static_assert(fits, "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A, Part>,
+                  "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
   if constexpr (fits && detail::can_hold<A, Part>()) {
     const auto values = detail::apply_primitive<detail::Reshape<rows>>(part);
     for (int i = 0; i < rows; ++i)

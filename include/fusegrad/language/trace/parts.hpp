@@ -81,6 +81,45 @@ constexpr auto list_parts() {
 template <class Whole>
 using PartsOf = decltype(list_parts<Bare<Whole>>());
 
+struct Widths {
+  int expected = 1, given = 1;
+};
+
+struct ListMembers {
+  template <class... M>
+  constexpr PartList<Bare<M>...> operator()(M&... /*members*/) const {
+    return {};
+  }
+};
+
+template <class To, class From>
+constexpr Widths first_mismatch();
+
+template <class... To, class... From>
+constexpr Widths first_mismatch(PartList<To...> /*to*/, PartList<From...> /*from*/) {
+  Widths found;
+  if constexpr (sizeof...(To) == sizeof...(From))
+    ((found = found.expected == found.given ? first_mismatch<To, From>() : found), ...);
+  return found;
+}
+
+// The widths of the first parts that zip_parts would pair, but that differ. A number fits any.
+template <class To, class From>
+constexpr Widths first_mismatch() {
+  if constexpr (Operand<To> && Operand<From>) {
+    return {width_of<To>, Number<From> ? width_of<To> : width_of<From>};
+  } else if constexpr (is_array<To> && is_array<From>) {
+    return first_mismatch<Bare<decltype(std::declval<To&>()[0])>,
+                          Bare<decltype(std::declval<From&>()[0])>>();
+  } else if constexpr (!std::is_same_v<To, From> && !Operand<To> && !Operand<From> &&
+                       Composite<To> && Composite<From>) {
+    return first_mismatch(decltype(with_members(std::declval<To&>(), ListMembers{})){},
+                          decltype(with_members(std::declval<From&>(), ListMembers{})){});
+  } else {
+    return {};
+  }
+}
+
 // Whole, with each part's type replaced by Replace<part>. This reaches the parts that are template
 // arguments; a struct that names its members' types stays as it is.
 template <class Whole, template <class> class Replace>

@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "fusegrad/language/trace/mistakes.hpp"
 #include "fusegrad/language/trace/operands.hpp"
 
 namespace fg::detail {
@@ -34,33 +35,11 @@ using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
 template <class... A>
 using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
 
-// The compiler prints both widths, as the arguments of this template.
-template <int Expected, int Given>
-constexpr void refuse_width() {
-  static_assert(Expected == Given,
-                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
-                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
-                "fg::slice or fg::concat to change a width");
-}
-
-// The return type is deduced, so that the check is made where it is called and not later.
-template <int Expected, int Given>
-constexpr auto check_width() {
-  if constexpr (Expected != Given) {
-    if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
-  }
-  return Expected == Given;
-}
-
 template <int... Widths>
 inline constexpr int first_wide = [] {
   int first = 1;
   ((first = first == 1 ? Widths : first), ...);
   return first;
 }();
-
-template <int... Widths>
-inline constexpr bool widths_broadcast =
-    (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
 
 }  // namespace fg::detail

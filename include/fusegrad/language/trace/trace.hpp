@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fusegrad/language/trace/arguments.hpp"
+#include "fusegrad/language/trace/callable.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg::detail {
@@ -17,8 +18,10 @@ constexpr bool is_sound() {
       "fg: every parameter and run-time value must belong to an argument, but the "
       "function used one from elsewhere, such as a global or a local copy. Pass its model "
       "as an argument, and take models and layers by const reference");
-  static_assert(Found != TraceError::index_out_of_range,
-                "fg: an index must be below the value's width, but a constant one is out of range");
+  if constexpr (Found == TraceError::index_out_of_range)
+    static_assert(
+        already_reported<std::integral_constant<TraceError, Found>>,
+        "fg: an index must be below the value's width, but a constant one is out of range");
   static_assert(Found != TraceError::lost_assignment,
                 "fg: a function assigns only to named values and their elements, as x[i] or "
                 "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
@@ -99,14 +102,15 @@ struct Trace {
 
   template <std::size_t... I>
   static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
-    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
-    static_assert(
-        callable,
-        "fg: the function must take one parameter for each argument but fg::samples, and "
-        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
-    if constexpr (callable) {
+    constexpr Callable found = callable<F, decltype(std::get<I>(seen))...>;
+    if constexpr (found == Callable::yes) {
       return F{}(std::get<I>(seen)...);
     } else {
+      if constexpr (found == Callable::other_parameters)
+        static_assert(
+            already_reported<F, Seen>,
+            "fg: the function must take one parameter for each argument but fg::samples, and "
+            "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
       return Var<1>{};
     }
   }
@@ -197,21 +201,21 @@ auto check_function() {
   } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
     [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_taint(true);
     return std::false_type{};
+  } else if constexpr (traced_size<Trace<F, A...>> != none) {
+    return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.error>()>{};
   } else {
-    constexpr bool constant = traced_size<Trace<F, A...>> != none;
-    static_assert(constant,
-                  "fg: the function must run at compile time, and this one does not (the next "
-                  "error says where). Make all that it calls constexpr; take models and structs by "
-                  "const reference; combine their plain numbers with a traced value, or pass them "
-                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
-                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
-                  "for clang");
-    if constexpr (constant) {
-      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.error>()>{};
-    } else {
+    if constexpr (!already_reported<Trace<F, A...>>) {
+      static_assert(
+          never<F>,
+          "fg: the function must run at compile time, and this one does not (the next "
+          "error says where). Make all that it calls constexpr; take models and structs by "
+          "const reference; combine their plain numbers with a traced value, or pass them "
+          "through fg::lift(any_traced_value, number). If that error names a limit, the "
+          "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+          "for clang");
       [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
-      return std::false_type{};
     }
+    return std::false_type{};
   }
 }
 

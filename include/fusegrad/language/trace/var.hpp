@@ -59,10 +59,11 @@ class Var : public detail::TracedValue<N, T> {
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
-    if constexpr (detail::Number<A> || detail::Traced<A>) {
-      if (!this->has_graph()) return *this = Var(value);
-    }
-    return *this = Var(detail::tracer_of(*this, value), value, Interning{});
+    constexpr bool may_lack_graph = detail::Number<A> || detail::Traced<A>;
+    if (!may_lack_graph || this->has_graph())
+      return *this = Var(detail::tracer_of(*this, value), value, Interning{});
+    if constexpr (may_lack_graph) *this = Var(value);
+    return *this;
   }
 
   /// An element comes as a const copy, so that a write through a reference to it is refused here.

@@ -40,6 +40,22 @@ FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x, Source& noise
 
 }  // namespace kit
 
+namespace toolbox {
+
+// The type of a value on its way through layers. A fold over them calls each at the same small
+// depth, from where an error still shows the user's line.
+template <class X, class... Noise>
+struct Flow {
+  template <class Layer>
+  auto operator|(const Layer& layer) const {
+    return Flow<decltype(kit::call_layer(layer, std::declval<const X&>(),
+                                         std::declval<Noise&>()...)),
+                Noise...>{};
+  }
+};
+
+}  // namespace toolbox
+
 /// Its layers, one after another. Their keys are their positions: "0.weight", "2.bias".
 template <class... Layer>
 struct Sequential {
@@ -50,6 +66,8 @@ struct Sequential {
 
   template <class X, class... Noise>
   FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
+    using Checked [[maybe_unused]] =
+        decltype((toolbox::Flow<X, Noise...>{} | ... | std::declval<const Layer&>()));
     return call<0, sizeof...(Layer)>(x, noise...);
   }
 

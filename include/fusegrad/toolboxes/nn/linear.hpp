@@ -25,6 +25,7 @@ struct Linear {
     if constexpr (!kit::Operand<X>) {
       return Vec<Out, T>{};
     } else if constexpr (kit::Matrix<X>) {
+      using Checked [[maybe_unused]] = decltype(kit::check_width<In, kit::cols_of<X>>());
       return transpose(with_bias(weight * transpose(std::forward<X>(x))));
     } else if constexpr (!kit::check_width<In, kit::width_of<X>>()) {
       return sum(x) + Vec<Out, T>{};  // of the right width, so that no further errors follow

@@ -635,7 +635,7 @@ struct InPieces {
       using T = typename detail::simd::Format<V>::Element;
       const auto numbers = [](const V& lanes) { return reinterpret_cast<const T*>(&lanes); };
       T result[simd::lane_count<T>];
-      cpu::ops::values_into<Op, simd::lane_count<T>>(result, numbers(first), numbers(rest)...);
+      cpu::ops::values_into<Op, simd::lane_count<T> >(result, numbers(first), numbers(rest)...);
       return simd::load(result);
     }
   }
@@ -5167,7 +5167,7 @@ FG_INLINE V pair_neighbours(V a, V b) {
     pairs = pair_by_formula(V::from(shuffle<(2 * I)...>(a.raw(), b.raw())),
                             V::from(shuffle<(2 * I + 1)...>(a.raw(), b.raw())))
                 .raw();
-  }(std::make_integer_sequence<int, lane_count<float>>{});
+  }(std::make_integer_sequence<int, lane_count<float> >{});
 #endif
   return V::from(pairs);
 }

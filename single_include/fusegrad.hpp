@@ -17185,6 +17185,65 @@ constexpr void add_solver_tangents(Builder& builder) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/trace/mistakes.hpp ----
+// Reports the first mistake in a width or shape, and none of those that follow from it.
+//
+// Of the templates that lead to an error, g++ and clang print the innermost few. So at most six may
+// lie beyond the user's line, the refusal included. A function whose work lies deeper makes the
+// same check at its start, and the compiler then does not repeat it.
+
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+// A flag of the translation unit, which is raised by giving `is_raised` a body. Only a program
+// that has an error ever reads or raises it.
+struct MistakeFlag {
+  friend constexpr auto is_raised(MistakeFlag flag);
+};
+
+template <class... Mistake>
+struct RaisedFlag {
+  friend constexpr auto is_raised(MistakeFlag /*flag*/) { return true; }
+};
+
+template <class Flag, class... Mistake>
+constexpr bool test_and_raise() {
+  if constexpr (requires { is_raised(Flag{}); }) {
+    return true;
+  } else {
+    return sizeof(RaisedFlag<Mistake...>) == 0;
+  }
+}
+
+// False for the first mistake, and true for later ones, as they may follow from a width that the
+// user never meant. Name it only where compiling must fail: `if constexpr (!fits) static_assert(`.
+template <class... Mistake>
+inline constexpr bool already_reported = test_and_raise<MistakeFlag, Mistake...>();
+
+// A refusal has a function of its own, which constant expressions name but never run, so that its
+// caller stays valid. Return types are deduced, so that g++ checks at the call and not later.
+template <int Expected, int Given>
+constexpr auto refuse_width() {
+  static_assert(Expected == Given,
+                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
+                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
+                "fg::slice or fg::concat to change a width");
+}
+
+template <int Expected, int Given>
+constexpr auto check_width() {
+  if constexpr (Expected != Given) {
+    if constexpr (!already_reported<std::integer_sequence<int, Expected, Given>>) {
+      if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
+    }
+  }
+  return Expected == Given;
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/trace/operands.hpp ----
 // The kinds of operand, with their shapes and element types.
 
@@ -17370,34 +17429,12 @@ using CommonScalar = decltype(common_scalar<ScalarOf<A>...>());
 template <class... A>
 using RealScalar = std::conditional_t<Real<CommonScalar<A...>>, CommonScalar<A...>, Weak>;
 
-// The compiler prints both widths, as the arguments of this template.
-template <int Expected, int Given>
-constexpr void refuse_width() {
-  static_assert(Expected == Given,
-                "fg: width mismatch: a value of width Expected was needed, but one of width Given "
-                "came (see refuse_width<Expected, Given>). Only width 1 and numbers broadcast; use "
-                "fg::slice or fg::concat to change a width");
-}
-
-// The return type is deduced, so that the check is made where it is called and not later.
-template <int Expected, int Given>
-constexpr auto check_width() {
-  if constexpr (Expected != Given) {
-    if (!std::is_constant_evaluated()) refuse_width<Expected, Given>();
-  }
-  return Expected == Given;
-}
-
 template <int... Widths>
 inline constexpr int first_wide = [] {
   int first = 1;
   ((first = first == 1 ? Widths : first), ...);
   return first;
 }();
-
-template <int... Widths>
-inline constexpr bool widths_broadcast =
-    (check_width<first_wide<Widths...>, Widths == 1 ? first_wide<Widths...> : Widths>() && ...);
 
 }  // namespace fg::detail
 
@@ -18082,10 +18119,11 @@ class Var : public detail::TracedValue<N, T> {
 
   template <detail::Operand A>
   constexpr Var& operator=(const A& value) & {
-    if constexpr (detail::Number<A> || detail::Traced<A>) {
-      if (!this->has_graph()) return *this = Var(value);
-    }
-    return *this = Var(detail::tracer_of(*this, value), value, Interning{});
+    constexpr bool may_lack_graph = detail::Number<A> || detail::Traced<A>;
+    if (!may_lack_graph || this->has_graph())
+      return *this = Var(detail::tracer_of(*this, value), value, Interning{});
+    if constexpr (may_lack_graph) *this = Var(value);
+    return *this;
   }
 
   /// An element comes as a const copy, so that a write through a reference to it is refused here.
@@ -18528,6 +18566,77 @@ std::size_t batch_size(const A&... arguments) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/trace/callable.hpp ----
+// Tells a user's function that takes other parameters from one with an error in its body.
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+struct NoMatch {};
+
+// A call of it gives NoMatch if, and only if, no call operator of F takes the arguments.
+template <class F>
+struct WithFallback : std::conditional_t<std::is_class_v<F> && !std::is_final_v<F>, F, NoMatch> {
+  using Fallback = NoMatch (*)(...);
+  operator Fallback() const;
+};
+
+// The compiler says what is wrong with this call, unless it has said so already.
+template <class F, class... A>
+constexpr void refuse_call(F&& f, A&&... arguments) {
+  std::forward<F>(f)(std::forward<A>(arguments)...);
+}
+
+enum class Callable : unsigned char { yes, other_parameters, has_error };
+
+// The order matters: once clang has found an error in a body, that body matches no call.
+template <class F, class... A>
+constexpr auto try_call() {
+  using Derived = WithFallback<std::remove_cvref_t<F>>;
+  using Probe =
+      std::conditional_t<std::is_const_v<std::remove_reference_t<F>>, const Derived, Derived>;
+  constexpr bool no_match = requires(Probe& probe) {
+    { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
+  };
+  if constexpr (requires { std::declval<F>()(std::declval<A>()...); }) {
+    return Callable::yes;
+  } else if constexpr (no_match) {
+    return Callable::other_parameters;
+  } else {
+    constexpr bool dropped = requires(Probe& probe) {
+      { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
+    };
+    if constexpr (!already_reported<Probe, A...> && !dropped)
+      static_cast<void>(&refuse_call<F, A...>);
+    return Callable::has_error;
+  }
+}
+
+// The caller reports other_parameters, in its own words.
+template <class F, class... A>
+inline constexpr Callable callable = try_call<F, A...>();
+
+// f(x, arguments...) for a solver or a loop. After a mistake it is x, so that no errors follow.
+template <class F, class X, class... A>
+FG_FRONT constexpr decltype(auto) call_or_keep(F& f, X&& x, A&&... arguments) {
+  constexpr Callable found = callable<F&, X, A...>;
+  if constexpr (found == Callable::yes) {
+    return f(std::forward<X>(x), std::forward<A>(arguments)...);
+  } else {
+    if constexpr (found == Callable::other_parameters)
+      static_assert(already_reported<F, X>,
+                    "fg: a loop's body takes the state and the step number, and a function that is "
+                    "differentiated or solved takes the point and the further arguments, but this "
+                    "one does not");
+    return std::remove_cvref_t<X>(x);
+  }
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/trace/parts.hpp ----
 // Values made of several parts, such as a scan's state: tuples, arrays and aggregates of operands.
 
@@ -18608,6 +18717,45 @@ constexpr auto list_parts() {
 template <class Whole>
 using PartsOf = decltype(list_parts<Bare<Whole>>());
 
+struct Widths {
+  int expected = 1, given = 1;
+};
+
+struct ListMembers {
+  template <class... M>
+  constexpr PartList<Bare<M>...> operator()(M&... /*members*/) const {
+    return {};
+  }
+};
+
+template <class To, class From>
+constexpr Widths first_mismatch();
+
+template <class... To, class... From>
+constexpr Widths first_mismatch(PartList<To...> /*to*/, PartList<From...> /*from*/) {
+  Widths found;
+  if constexpr (sizeof...(To) == sizeof...(From))
+    ((found = found.expected == found.given ? first_mismatch<To, From>() : found), ...);
+  return found;
+}
+
+// The widths of the first parts that zip_parts would pair, but that differ. A number fits any.
+template <class To, class From>
+constexpr Widths first_mismatch() {
+  if constexpr (Operand<To> && Operand<From>) {
+    return {width_of<To>, Number<From> ? width_of<To> : width_of<From>};
+  } else if constexpr (is_array<To> && is_array<From>) {
+    return first_mismatch<Bare<decltype(std::declval<To&>()[0])>,
+                          Bare<decltype(std::declval<From&>()[0])>>();
+  } else if constexpr (!std::is_same_v<To, From> && !Operand<To> && !Operand<From> &&
+                       Composite<To> && Composite<From>) {
+    return first_mismatch(decltype(with_members(std::declval<To&>(), ListMembers{})){},
+                          decltype(with_members(std::declval<From&>(), ListMembers{})){});
+  } else {
+    return {};
+  }
+}
+
 // Whole, with each part's type replaced by Replace<part>. This reaches the parts that are template
 // arguments; a struct that names its members' types stays as it is.
 template <class Whole, template <class> class Replace>
@@ -18646,8 +18794,10 @@ constexpr bool is_sound() {
       "fg: every parameter and run-time value must belong to an argument, but the "
       "function used one from elsewhere, such as a global or a local copy. Pass its model "
       "as an argument, and take models and layers by const reference");
-  static_assert(Found != TraceError::index_out_of_range,
-                "fg: an index must be below the value's width, but a constant one is out of range");
+  if constexpr (Found == TraceError::index_out_of_range)
+    static_assert(
+        already_reported<std::integral_constant<TraceError, Found>>,
+        "fg: an index must be below the value's width, but a constant one is out of range");
   static_assert(Found != TraceError::lost_assignment,
                 "fg: a function assigns only to named values and their elements, as x[i] or "
                 "m(row, col), but this one assigns to a copy; call fg::set_slice or fg::set_row");
@@ -18728,14 +18878,15 @@ struct Trace {
 
   template <std::size_t... I>
   static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
-    constexpr bool callable = requires { F{}(std::get<I>(seen)...); };
-    static_assert(
-        callable,
-        "fg: the function must take one parameter for each argument but fg::samples, and "
-        "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
-    if constexpr (callable) {
+    constexpr Callable found = callable<F, decltype(std::get<I>(seen))...>;
+    if constexpr (found == Callable::yes) {
       return F{}(std::get<I>(seen)...);
     } else {
+      if constexpr (found == Callable::other_parameters)
+        static_assert(
+            already_reported<F, Seen>,
+            "fg: the function must take one parameter for each argument but fg::samples, and "
+            "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
       return Var<1>{};
     }
   }
@@ -18826,21 +18977,21 @@ auto check_function() {
   } else if constexpr (ComputesWithMembers<Trace<F, A...>>) {
     [[maybe_unused]] constexpr bool where_it_stops = Trace<F, A...>::meets_taint(true);
     return std::false_type{};
+  } else if constexpr (traced_size<Trace<F, A...>> != none) {
+    return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.error>()>{};
   } else {
-    constexpr bool constant = traced_size<Trace<F, A...>> != none;
-    static_assert(constant,
-                  "fg: the function must run at compile time, and this one does not (the next "
-                  "error says where). Make all that it calls constexpr; take models and structs by "
-                  "const reference; combine their plain numbers with a traced value, or pass them "
-                  "through fg::lift(any_traced_value, number). If that error names a limit, the "
-                  "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
-                  "for clang");
-    if constexpr (constant) {
-      return std::bool_constant<is_sound<traced_graph<Trace<F, A...>>.error>()>{};
-    } else {
+    if constexpr (!already_reported<Trace<F, A...>>) {
+      static_assert(
+          never<F>,
+          "fg: the function must run at compile time, and this one does not (the next "
+          "error says where). Make all that it calls constexpr; take models and structs by "
+          "const reference; combine their plain numbers with a traced value, or pass them "
+          "through fg::lift(any_traced_value, number). If that error names a limit, the "
+          "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
+          "for clang");
       [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
-      return std::false_type{};
     }
+    return std::false_type{};
   }
 }
 
@@ -19384,8 +19535,8 @@ inline constexpr MatrixShape common_shape = [] {
 }();
 
 template <class... A>
-constexpr void refuse_shapes() {
-  static_assert(never<A...>,
+constexpr auto refuse_shapes() {
+  static_assert(already_reported<A...>,
                 "fg: an element-wise operation needs matrices of one shape, but a matrix met "
                 "something else; for a product write matrix * vector");
 }
@@ -19393,11 +19544,14 @@ constexpr void refuse_shapes() {
 // Matrices take part as their elements in storage order, so they only meet their like.
 template <class... A>
 constexpr auto check_shapes() {
-  if constexpr (((width_of<A> == 1 || shape_of<A> == common_shape<A...>) && ...)) {
-    return widths_broadcast<width_of<A>...>;
-  } else {
+  constexpr int width = first_wide<width_of<A>...>;
+  if constexpr (!((width_of<A> == 1 || shape_of<A> == common_shape<A...>) && ...)) {
     if (!std::is_constant_evaluated()) refuse_shapes<A...>();
     return false;
+  } else if constexpr (((width_of<A> == 1 || width_of<A> == width) && ...)) {
+    return true;
+  } else {
+    return check_width<width, first_wide<(width_of<A> == width ? 1 : width_of<A>)...>>();
   }
 }
 
@@ -19406,7 +19560,6 @@ struct Elementwise {
   template <class... A>
   struct Result {
     static constexpr int width = first_wide<width_of<A>...>;
-    using Valid = std::bool_constant<check_shapes<A...>()>;  // An alias is never lazy.
     using Common = CommonScalar<A...>;
     using Scalar =
         std::conditional_t<std::is_same_v<Common, Index> && !ops::OnIntegers<Op>, Weak, Common>;
@@ -19436,11 +19589,11 @@ struct Elementwise {
       using T =
           std::conditional_t<std::is_same_v<Common, float> || ops::OnIntegers<Op>, Common, double>;
       return Op::value(static_cast<T>(operands)...);
-    } else if constexpr (R::Valid::value && R::shape.rows > 0) {
+    } else if constexpr (check_shapes<A...>() && R::shape.rows > 0) {
       using T = Stored<typename R::Scalar>;
       return as_matrix<R::shape>(
           plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...));
-    } else if constexpr (R::Valid::value) {
+    } else if constexpr (check_shapes<A...>()) {
       using T = Stored<typename R::Scalar>;
       return plain_elementwise<Op, PlainOf<R::width, typename R::Scalar>>(as_array<T>(operands)...);
     } else {
@@ -19474,6 +19627,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
   } else if constexpr ((ColumnMajor<A> || ...) && ((Matrix<A> && !ColumnMajor<A>) || ...)) {
     return elementwise<Op>(row_major(std::forward<A>(operands))...);
   } else if constexpr ((Traced<A> || ...) && ((Traced<A> || Number<A>) && ...)) {
+    using Checked [[maybe_unused]] = decltype(check_shapes<Bare<A>...>());
     // Vars that still are plain numbers, such as a sum that starts at 0, stay so.
     using R = typename Elementwise<Op>::template Result<Bare<A>...>;
     using Result = typename R::Recorded;
@@ -19482,6 +19636,7 @@ FG_INLINE constexpr auto elementwise(A&&... operands) {
       return Result(Op::value(static_cast<T>(number_in(operands))...));
     return Elementwise<Op>::traced(*find_tracer(operands...), operands...);
   } else {
+    using Checked [[maybe_unused]] = decltype(check_shapes<Bare<A>...>());
     return apply_primitive<Elementwise<Op>>(std::forward<A>(operands)...);
   }
 }
@@ -19708,7 +19863,7 @@ FG_OPERATOR(||, Or)
 // Of temporaries, only a traced element leads back to a named value.
 #define FG_ASSIGNMENT(symbol, plain)                               \
   template <detail::Assignable A, detail::Elemental B>             \
-  FG_FRONT constexpr A& operator symbol(A & a, const B & b) {      \
+  FG_FRONT constexpr auto& operator symbol(A & a, const B & b) {   \
     return a = a plain b;                                          \
   }                                                                \
   template <detail::Temporary A, class B>                          \
@@ -19839,8 +19994,11 @@ template <class I>
 struct Indexing {
   template <int Width, class Table>
   static constexpr auto row(const Table& table, const I& index) {
-    if constexpr (check_width<1, width_of<I>>())
+    if constexpr (check_width<1, width_of<I>>()) {
       return apply_primitive<RowOf<Width>>(row_major(table), index);
+    } else {
+      return apply_primitive<RowOf<Width>>(row_major(table), 0);
+    }
   }
 };
 
@@ -19850,9 +20008,10 @@ struct Indexing {
 template <int From, int Count, detail::Operand A>
 FG_FRONT constexpr auto slice(A&& x) {
   constexpr bool fits = From >= 0 && Count > 0 && From + Count <= detail::width_of<A>;
-  static_assert(fits,
-                "fg: slice<From, Count> must lie within its operand, but From + Count is "
-                "beyond the width; Count is a length, not an end");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A>,
+                  "fg: slice<From, Count> must lie within its operand, but From + Count is "
+                  "beyond the width; Count is a length, not an end");
   if constexpr (fits) {
     return detail::apply_primitive<detail::Slice<From, Count>>(
         detail::row_major(std::forward<A>(x)));
@@ -20036,6 +20195,13 @@ struct CarriedState {
   using type = typename ReplacedParts<State, Replace>::type;
 };
 
+template <bool Tracing>
+using StepNumber = std::conditional_t<Tracing, Var<1, Index>, Index>;
+
+template <class Body, class C, bool Tracing>
+using NextState = decltype(call_or_keep(std::declval<Body&>(), std::declval<C&>(),
+                                        std::declval<StepNumber<Tracing>&>()));
+
 // Where the state has no float or double in it, the body's result decides.
 template <class State, class Body, bool Tracing>
 constexpr auto state_scalar() {
@@ -20043,9 +20209,8 @@ constexpr auto state_scalar() {
   if constexpr (Real<Own>) {
     return Own{};
   } else {
-    using Step = std::conditional_t<Tracing, Var<1, Index>, Index>;
     using Trial = typename CarriedState<State, Weak, Tracing>::type;
-    return decltype(real_scalar(PartsOf<std::invoke_result_t<Body&, Trial&, Step>>{})){};
+    return decltype(real_scalar(PartsOf<NextState<Body, Trial, Tracing>>{})){};
   }
 }
 
@@ -20114,7 +20279,7 @@ template <class C, class Body>
 constexpr C trace_body(Body& body, C state, Var<1, Index> step) {
   Tracer& tracer = step.tracer();
   tracer.steps().push(step.node_in(tracer));
-  const C next = as_state<C>(tracer, body(state, step));
+  const C next = as_state<C>(tracer, call_or_keep(body, state, step));
   tracer.steps().pop();
   return next;
 }
@@ -20138,7 +20303,7 @@ FG_PER_ISA constexpr void assign_state(C& state, const Next& next) {
 template <class State, class Body, class Keep>
 FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& body, Keep keep) {
   using C = Carried<State, Body, false>;
-  constexpr bool plain = !any_traced(PartsOf<std::invoke_result_t<Body&, C&, Index>>{});
+  constexpr bool plain = !any_traced(PartsOf<NextState<Body, C, false>>{});
   static_assert(plain,
                 "fg: this scan's body gives traced values, but its step count and initial state "
                 "have none; start from fg::lift(any_traced_value, state)");
@@ -20148,18 +20313,25 @@ FG_PER_ISA constexpr auto plain_scan(Index steps, const State& initial, Body& bo
     assign_state(state, initial);
     for (Index step = 0; step < steps; ++step) {
       auto seen = state;
-      assign_state(state, body(seen, step));
+      assign_state(state, call_or_keep(body, seen, step));
       keep(state, step);
     }
   }
   return state;
 }
 
-template <class Steps, class State>
+// Every loop starts here, so this is where a mistake is within reach of the user's line.
+template <class Steps, class State, class Body>
 constexpr bool scan_is_traced() {
   static_assert(std::is_same_v<ScalarOf<Steps>, Index> && width_of<Steps> == 1,
                 "fg: a scan's step count must be one integer, but is real or wider; pass an int");
-  return Traced<Steps> || any_traced(PartsOf<State>{});
+  constexpr bool traced = Traced<Steps> || any_traced(PartsOf<State>{});
+  using C = Carried<State, Body, traced>;
+  if constexpr (!traced || all_traced(PartsOf<C>{})) {
+    constexpr Widths widths = first_mismatch<C, Bare<NextState<Body, C, traced>>>();
+    check_width<widths.expected, widths.given>();
+  }
+  return traced;
 }
 
 }  // namespace detail
@@ -20168,7 +20340,7 @@ constexpr bool scan_is_traced() {
 /// The state is a value, or a tuple, array or aggregate of values.
 template <detail::Operand Steps, class State, class Body>
 FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body body) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
+  if constexpr (detail::scan_is_traced<Steps, State, Body>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const C start = detail::as_state<C>(tracer, initial);
@@ -20183,7 +20355,7 @@ FG_PER_ISA constexpr auto scan(const Steps& steps, const State& initial, Body bo
 /// A scan whose gradient needs memory for about 2 sqrt(steps) steps, and runs each step twice.
 template <detail::Operand Steps, class State, class Body>
 FG_PER_ISA constexpr auto checkpointed_scan(const Steps& steps, const State& initial, Body body) {
-  if constexpr (detail::scan_is_traced<Steps, State>()) {
+  if constexpr (detail::scan_is_traced<Steps, State, Body>()) {
     using C = detail::Carried<State, Body, true>;
     detail::Tracer& tracer = detail::tracer_of_scan(steps, initial);
     const Var<1, detail::ScalarOf<Steps>> count(tracer, detail::intern<Index>(tracer, steps));
@@ -20269,8 +20441,7 @@ struct WholeState {
 };
 
 template <class C, class Observe, bool Tracing>
-using ObservedRow = StateRow<Bare<
-    std::invoke_result_t<Observe&, const C&, std::conditional_t<Tracing, Var<1, Index>, Index>>>>;
+using ObservedRow = StateRow<Bare<std::invoke_result_t<Observe&, const C&, StepNumber<Tracing>>>>;
 
 // Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
 template <class C, class Body, class Observe, class Keep>
@@ -20293,7 +20464,7 @@ constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& 
 template <int Steps, class State, class Body, class Observe = detail::WholeState>
 FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe observe = {}) {
   static_assert(Steps > 0, "fg: trajectory<Steps> needs at least one step");
-  constexpr bool traced = detail::scan_is_traced<int, State>();
+  constexpr bool traced = detail::scan_is_traced<int, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
@@ -20316,7 +20487,7 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
 FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
                                      Observe observe = {}) {
-  constexpr bool traced = detail::scan_is_traced<Steps, State>();
+  constexpr bool traced = detail::scan_is_traced<Steps, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
   if constexpr (traced) {
@@ -20361,10 +20532,11 @@ template <class F, class... A>
 constexpr bool gives_one_number() {
   if constexpr (can_trace<F, A...>) {
     constexpr bool one = is_loss_and_outputs(PartsOf<typename Trace<F, A...>::Result>{});
-    static_assert(one,
-                  "fg: the function must return width 1, or a tuple of values that starts with "
-                  "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
-                  "fg::eval take any width");
+    if constexpr (!one)
+      static_assert(already_reported<F>,
+                    "fg: the function must return width 1, or a tuple of values that starts with "
+                    "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
+                    "fg::eval take any width");
     return one;
   }
   return false;
@@ -21303,7 +21475,8 @@ class TracedCall {
   using Point = RowMajorLike<X, In>;
 
  private:
-  using Returned = Bare<std::invoke_result_t<F&, Point&, A&...>>;
+  using Returned = Bare<decltype(call_or_keep(std::declval<F&>(), std::declval<Point&>(),
+                                              std::declval<A&>()...))>;
   using Y = std::conditional_t<Operand<Returned>, Returned, Var<1, In>>;
   static_assert(Operand<Returned>,
                 "fg: a differentiated function returns one value, but this one "
@@ -21345,7 +21518,8 @@ class TracedCall {
 
  private:
   constexpr int trace(F& f, Point point, A&... arguments) const {
-    if constexpr (Operand<Returned>) return intern_row_major<Out>(tracer_, f(point, arguments...));
+    if constexpr (Operand<Returned>)
+      return intern_row_major<Out>(tracer_, call_or_keep(f, point, arguments...));
     return variable_;
   }
 
@@ -21375,9 +21549,11 @@ struct GradientOf {
   template <class F, class X, class... A>
   static constexpr auto of(F& f, const X& x, A&... arguments) {
     using Call = TracedCall<F, X, A...>;
-    static_assert(Call::Value::width == 1,
-                  "fg: grad and hessian need a function of width 1, but this one is wider; reduce "
-                  "it with fg::sum, or use fg::jacobian");
+    if constexpr (Call::Value::width != 1)
+      static_assert(
+          already_reported<F>,
+          "fg: grad and hessian need a function of width 1, but this one is wider; reduce "
+          "it with fg::sum, or use fg::jacobian");
     return Call(f, x, arguments...).gradient();
   }
 };
@@ -21407,6 +21583,7 @@ struct HessianOf {
 struct JvpOf {
   template <class F, class X, class V, class... A>
   static constexpr auto of(F& f, const X& x, V& tangent, A&... arguments) {
+    check_width<width_of<X>, width_of<V> == 1 ? width_of<X> : width_of<V>>();
     return TracedCall<F, X, A...>(f, x, arguments...).push_forward(tangent);
   }
 };
@@ -21414,6 +21591,8 @@ struct JvpOf {
 struct VjpOf {
   template <class F, class X, class W, class... A>
   static constexpr auto of(F& f, const X& x, W& adjoint, A&... arguments) {
+    constexpr int width = TracedCall<F, X, A...>::Value::width;
+    check_width<width, width_of<W> == 1 ? width : width_of<W>>();
     return TracedCall<F, X, A...>(f, x, arguments...).pull_back(adjoint);
   }
 };
@@ -22681,9 +22860,10 @@ struct Cross {
 
 template <class A>
 constexpr bool check_matrix() {
-  static_assert(Matrix<A>,
-                "fg: a matrix was needed, but a vector came; make one with fg::stack or "
-                "fg::reshape<Rows, Cols>");
+  if constexpr (!Matrix<A>)
+    static_assert(already_reported<A>,
+                  "fg: a matrix was needed, but a vector came; make one with fg::stack or "
+                  "fg::reshape<Rows, Cols>");
   return Matrix<A>;
 }
 
@@ -22756,8 +22936,10 @@ FG_FRONT constexpr auto block(A&& matrix) {
   constexpr detail::MatrixShape shape = detail::shape_of<detail::Bare<A>>;
   constexpr bool fits = Row >= 0 && Col >= 0 && Rows > 0 && Cols > 0 && Row + Rows <= shape.rows &&
                         Col + Cols <= shape.cols;
-  static_assert(fits,
-                "fg: block<Row, Col, Rows, Cols> must lie within a matrix, but reaches beyond it");
+  if constexpr (!fits)
+    static_assert(
+        detail::already_reported<A>,
+        "fg: block<Row, Col, Rows, Cols> must lie within a matrix, but reaches beyond it");
   if constexpr (!fits) {
     return matrix;
   } else if constexpr (Cols == shape.cols) {
@@ -22934,7 +23116,9 @@ template <class A, class B = A>
 constexpr bool check_system() {
   constexpr MatrixShape shape = shape_of<Bare<A>>;
   constexpr bool square = shape.rows > 0 && shape.rows == shape.cols;
-  static_assert(square, "fg: a square matrix was needed first, but another shape came");
+  if constexpr (!square)
+    static_assert(already_reported<A>,
+                  "fg: a square matrix was needed first, but another shape came");
   constexpr int rows = Matrix<B> ? order_of<B> : width_of<B>;
   return square && check_width<square ? shape.rows : rows, rows>();
 }
@@ -23045,7 +23229,7 @@ constexpr C add_while_loop(Tracer& tracer, int most, const C& start, KeepGoing& 
 template <class Steps, class State, class KeepGoing, class Body>
 FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps,
                                      const State& initial, KeepGoing& keep_going, Body& body) {
-  if constexpr (scan_is_traced<Steps, State>()) {
+  if constexpr (scan_is_traced<Steps, State, Body>()) {
     Tracer& tracer = tracer_of_scan(max_steps, initial);
     const auto start = as_state<Carried<State, Body, true>>(tracer, initial);
     return add_while_loop(tracer, intern<Index>(tracer, max_steps), start, keep_going, body, error);
@@ -23056,7 +23240,7 @@ FG_PER_ISA constexpr auto loop_while(DeferredError error, const Steps& max_steps
     for (Index t = 0; flat_as<double>(keep_going(std::as_const(state)))[0] != 0; ++t) {
       if (t == most) refuse(KernelError::deferred, static_cast<int>(error));
       auto seen = state;
-      assign_state(state, body(seen, t));
+      assign_state(state, call_or_keep(body, seen, t));
     }
     return state;
   }
@@ -23127,21 +23311,25 @@ FG_PER_ISA constexpr auto zeros_like(const A& x) {
 
 /// Overwrites the elements of x from element From on.
 template <int From, detail::Assignable A, detail::Operand Part>
-FG_PER_ISA constexpr void set_slice(A& x, const Part& part) {
+FG_PER_ISA constexpr auto set_slice(A& x, const Part& part) {
   constexpr bool fits = From >= 0 && From + detail::width_of<Part> <= detail::width_of<A>;
-  static_assert(fits, "fg: set_slice<From> must write within its value, but the part is too wide");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A, Part>,
+                  "fg: set_slice<From> must write within its value, but the part is too wide");
   if constexpr (fits && detail::can_hold<A, Part>()) detail::write_run(x, From, part);
 }
 
 /// Overwrites the block of a matrix that starts at (Row, Col). A vector is written as a column.
 template <int Row, int Col, detail::Assignable A, detail::Operand Part>
-FG_PER_ISA constexpr void set_block(A& matrix, const Part& part) {
+FG_PER_ISA constexpr auto set_block(A& matrix, const Part& part) {
   constexpr detail::MatrixShape shape = detail::shape_of<A>;
   constexpr int cols = detail::Matrix<Part> ? detail::shape_of<Part>.cols : 1;
   constexpr int rows = detail::width_of<Part> / cols;
   constexpr bool fits =
       Row >= 0 && Col >= 0 && Row + rows <= shape.rows && Col + cols <= shape.cols;
-  static_assert(fits, "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
+  if constexpr (!fits)
+    static_assert(detail::already_reported<A, Part>,
+                  "fg: set_block<Row, Col> must write within a matrix, but reaches beyond it");
   if constexpr (fits && detail::can_hold<A, Part>()) {
     const auto values = detail::apply_primitive<detail::Reshape<rows>>(part);
     for (int i = 0; i < rows; ++i)
@@ -24272,8 +24460,12 @@ FG_PER_ISA constexpr auto odeint(const Dynamics& dynamics, const X& x, const Dur
     using Shaped = Bare<decltype(shaped)>;
     const auto start = flatten(shaped);
     using State = Bare<decltype(start)>;
+    using Rate = Bare<decltype(call_or_keep(dynamics, shaped_like<Shaped>(start), arguments...))>;
+    constexpr Widths widths = first_mismatch<State, Rate>();
+    check_width<widths.expected, widths.given>();
     const auto rate = [&](const State& at) {
-      return vector_like<State::width>(at, dynamics(shaped_like<Shaped>(at), arguments...));
+      return vector_like<State::width>(
+          at, call_or_keep(dynamics, shaped_like<Shaped>(at), arguments...));
     };
     if constexpr (Traced<State>) {
       if (!start.tracer().is_constant(options.stiff))
@@ -24683,6 +24875,7 @@ struct Linear {
     if constexpr (!kit::Operand<X>) {
       return Vec<Out, T>{};
     } else if constexpr (kit::Matrix<X>) {
+      using Checked [[maybe_unused]] = decltype(kit::check_width<In, kit::cols_of<X>>());
       return transpose(with_bias(weight * transpose(std::forward<X>(x))));
     } else if constexpr (!kit::check_width<In, kit::width_of<X>>()) {
       return sum(x) + Vec<Out, T>{};  // of the right width, so that no further errors follow
@@ -25018,6 +25211,22 @@ FG_FRONT constexpr auto call_layer(const Layer& layer, const X& x, Source& noise
 
 }  // namespace kit
 
+namespace toolbox {
+
+// The type of a value on its way through layers. A fold over them calls each at the same small
+// depth, from where an error still shows the user's line.
+template <class X, class... Noise>
+struct Flow {
+  template <class Layer>
+  auto operator|(const Layer& layer) const {
+    return Flow<decltype(kit::call_layer(layer, std::declval<const X&>(),
+                                         std::declval<Noise&>()...)),
+                Noise...>{};
+  }
+};
+
+}  // namespace toolbox
+
 /// Its layers, one after another. Their keys are their positions: "0.weight", "2.bias".
 template <class... Layer>
 struct Sequential {
@@ -25028,6 +25237,8 @@ struct Sequential {
 
   template <class X, class... Noise>
   FG_FRONT constexpr auto operator()(const X& x, Noise&&... noise) const {
+    using Checked [[maybe_unused]] =
+        decltype((toolbox::Flow<X, Noise...>{} | ... | std::declval<const Layer&>()));
     return call<0, sizeof...(Layer)>(x, noise...);
   }
 

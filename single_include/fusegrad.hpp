@@ -41365,14 +41365,14 @@ FG_DEVICE void add_up(const Call& call, const Total& total, int first, int lengt
   if (element < total.count && total.home != none) {
     const int apart = step_threads / length;
     const std::size_t stride = apart * sums.block_bytes;
-    const std::byte* own =
-        sums.memory + thread() / length * sums.block_bytes + total.home + element * sizeof(T);
+    std::size_t offset = thread() / length * sums.block_bytes + total.home + element * sizeof(T);
     FG_DEVICE_UNROLL(1)
     for (int left = sums.blocks - thread() / length; left > 0; left -= loads_at_once * apart) {
       T terms[loads_at_once] = {};
       FG_DEVICE_UNROLL()
-      for (int i = 0; i < loads_at_once; ++i) {
-        if (i * apart < left) terms[i] = *in_global(reinterpret_cast<const T*>(own)), own += stride;
+      for (int i = 0; i < loads_at_once; ++i, offset += stride) {
+        if (i * apart < left)
+          terms[i] = *in_global(reinterpret_cast<const T*>(sums.memory + offset));
       }
       FG_DEVICE_UNROLL()
       for (const T term : terms) sum += term;

@@ -69,7 +69,9 @@ TEST_CASE("the verifier finds reads too early and too late, and writes that coll
 
 TEST_CASE("the verifier finds kernels that cannot run at once") {
   auto fusion = P::fusion;
-  fusion.groups[0].beside_next = true;  // The first layer reads the row.
+  for (Group& group : fusion.groups) {  // The first layer reads the row.
+    if (group.head == Kind::row) group.beside_next = true;
+  }
   PlanView plan = view_of<P>();
   plan.fusion = fusion;
   CHECK_FAILS(verify(plan), "races with a kernel of the same phase");

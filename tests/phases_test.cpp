@@ -62,7 +62,7 @@ TEST_CASE("networks side by side share their phases, and bfloat16 takes no more"
 
 TEST_CASE("branches that add to one gradient take turns") {
   check_against_processor<Net>([](const Net& net, auto x) {
-    return sum(net(x) * net(x * x)) + 0.01 * sum(square(std::get<2>(net.layers).weight));
+    return sum(square(net(x) - net(x * x))) + 0.01 * sum(square(std::get<2>(net.layers).weight));
   });
 }
 
@@ -84,10 +84,11 @@ TEST_CASE("a state is read before its next value is written") {
     fg::Linear<32, 32> cell;
   };
   check_against_processor<Cells>([](const Cells& m, auto x) {
-    const auto [wide, narrow] = fg::scan(3, std::tuple(m.in(x), x), [&](auto state, auto /*t*/) {
-      const auto& [h, y] = state;
-      return std::tuple(tanh(m.in(y) + m.cell(h) / 8), sin(fg::slice<0, 3>(h)));
-    });
+    const auto [wide, narrow] =
+        fg::scan(3, std::tuple(m.in(x), 2 * x), [&](auto state, auto /*t*/) {
+          const auto& [h, y] = state;
+          return std::tuple(tanh(m.in(y) + m.cell(h) / 8), x);  // which is ready at once
+        });
     return mean(square(wide)) + sum(narrow);
   });
 }

@@ -43,6 +43,8 @@ else()
   fusegrad_find_xsimd()
   fusegrad_use_xsimd(fusegrad)
 endif()
+fusegrad_add_compiled("${PROJECT_SOURCE_DIR}/src" GLOBAL)
+set_target_properties(fusegrad_compiled PROPERTIES FUSEGRAD_PLAIN ON)  # for Develop.cmake
 
 if(FUSEGRAD_INSTALL)
   include(cmake/Install.cmake)

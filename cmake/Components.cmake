@@ -22,6 +22,31 @@ function(fusegrad_use_xsimd target)
   endif()
 endfunction()
 
+# Defines fusegrad::compiled from the sources in this folder. Other arguments go to add_library.
+# The library is built with the host's compiler and flags, and only if something links it.
+function(fusegrad_add_compiled folder)
+  if(NOT TARGET fusegrad_compiled)
+    set(sources core.cpp)
+    list(TRANSFORM sources PREPEND "${folder}/")
+    add_library(fusegrad_compiled STATIC EXCLUDE_FROM_ALL ${sources})
+    target_link_libraries(fusegrad_compiled PRIVATE fusegrad::fusegrad)
+    target_compile_definitions(fusegrad_compiled PRIVATE FG_COMPILED FG_SRC)
+    # A program's exceptions pass through it, whatever the host's other targets do without.
+    target_compile_options(fusegrad_compiled PRIVATE -O2 -fexceptions
+                           $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+    set_target_properties(fusegrad_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+    if(NOT FUSEGRAD_PARTS)  # A host's warnings and tools are for its own code.
+      target_compile_options(fusegrad_compiled PRIVATE -w)
+      set_target_properties(fusegrad_compiled PROPERTIES EXPORT_COMPILE_COMMANDS OFF CXX_CLANG_TIDY "" AUTOMOC OFF)
+    endif()
+  endif()
+  if(NOT TARGET fusegrad::compiled)
+    add_library(fusegrad::compiled INTERFACE IMPORTED ${ARGN})
+    target_link_libraries(fusegrad::compiled INTERFACE fusegrad_compiled fusegrad::fusegrad)
+    target_compile_definitions(fusegrad::compiled INTERFACE FG_COMPILED)
+  endif()
+endfunction()
+
 # Each fusegrad_add_NAME defines fusegrad::NAME, or else says in fusegrad_NAME_needs what is missing.
 # Its arguments go to add_library. The targets are imported, so a host can export its own that link them.
 

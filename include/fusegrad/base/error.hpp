@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/base/compiled.hpp"
+
 namespace fg {
 
 /// Every run-time failure. Its message names the cause.
@@ -59,26 +61,39 @@ class MessagePart {
   double real_ = 0;
 };
 
-[[gnu::cold]] inline std::string join(std::initializer_list<MessagePart> parts) {
-  std::string message;
-  for (const MessagePart& part : parts) part.append_to(message);
-  return message;
-}
+FG_FUNC [[gnu::cold]] std::string join(std::initializer_list<MessagePart> parts);
+FG_FUNC [[noreturn, gnu::cold]] void report(std::initializer_list<MessagePart> parts);
 
 template <class... Parts>
 std::string message_of(const Parts&... parts) {
   return join({MessagePart(parts)...});
 }
 
-[[noreturn, gnu::cold]] inline void report(std::initializer_list<MessagePart> parts) {
-  const std::string message = join(parts);
+// The compiled library takes this from the program, whose flags decide how a failure ends.
+#if defined(FG_SRC)
+[[noreturn]] void throw_or_abort(const char* message);
+#else
+FG_CALLBACK [[noreturn, gnu::cold]] inline void throw_or_abort(const char* message) {
 #if defined(__cpp_exceptions)
   throw Error(message);
 #else
-  error_handler(message.c_str());
+  error_handler(message);
   std::abort();
 #endif
 }
+#endif
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC std::string join(std::initializer_list<MessagePart> parts) {
+  std::string message;
+  for (const MessagePart& part : parts) part.append_to(message);
+  return message;
+}
+
+FG_FUNC void report(std::initializer_list<MessagePart> parts) {
+  throw_or_abort(join(parts).c_str());
+}
+#endif
 
 // Joins text and numbers into a message and reports it.
 template <class... Parts>

@@ -1,0 +1,31 @@
+// Functions that are no templates of the user's code. By default the headers define them. With
+// FG_COMPILED, which the target fusegrad::compiled defines, one source in src/ does:
+//
+//   FG_FUNC [[gnu::cold]] std::string join(std::initializer_list<MessagePart> parts);
+//
+//   #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)  // src/core.cpp defines that macro
+//   FG_FUNC std::string join(std::initializer_list<MessagePart> parts) { ... }
+//   #endif
+//
+// Helpers, and the includes that only the bodies need, go inside the #if too. FG_FUNC comes first,
+// in place of `inline`. It also marks a member or a constructor, but no destructor.
+//
+// A program may hold both forms of a function, so what they share is an inline variable outside the
+// #if, and never a static in the body. No type's layout may depend on FG_COMPILED.
+// Every source in src/ is built with FG_COMPILED and FG_SRC; cmake/Components.cmake lists them.
+#pragma once
+
+// As a template, a body that is never called instantiates nothing of the standard library. Its
+// symbol also differs from the compiled one, so the linker never takes one for the other.
+#if defined(FG_COMPILED)
+#define FG_FUNC
+#else
+#define FG_FUNC template <class...>
+#endif
+
+// Marks an inline function that the program defines for the library to call.
+#if defined(FG_COMPILED)
+#define FG_CALLBACK [[gnu::used]]
+#else
+#define FG_CALLBACK
+#endif

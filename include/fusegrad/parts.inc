@@ -28,6 +28,26 @@
 // An element of a plain Vec is a float. Without this, an unqualified abs of it is C's, for int.
 #include <stdlib.h>  // NOLINT(modernize-deprecated-headers)
 
+// A program may rely on fusegrad.hpp for these, whichever of them the parts need.
+#if defined(FG_WITH_ALL)
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+#include <condition_variable>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <system_error>
+#include <thread>
+#endif
+
 #include "fusegrad/base/host/optimise.inc"
 
 // The core.

@@ -1,13 +1,13 @@
 // Counter-based random numbers.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <type_traits>
 
 #include "fusegrad/base/config.hpp"
 #include "fusegrad/base/error.hpp"
+#include "fusegrad/base/libm.hpp"
 
 namespace fg {
 namespace detail {
@@ -79,8 +79,8 @@ struct Rng {
   }
 
   double normal(double mean = 0, double deviation = 1) {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return mean + deviation * radius * std::cos(2 * std::numbers::pi * uniform());
+    const double radius = detail::libm::sqrt(-2 * detail::libm::log(1 - uniform()));
+    return mean + deviation * radius * detail::libm::cos(2 * std::numbers::pi * uniform());
   }
 
   /// Uniform among 0, ..., count - 1.

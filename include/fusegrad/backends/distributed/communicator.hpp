@@ -105,7 +105,7 @@ class Communicator {
     const auto narrowest = static_cast<InstructionSet>(least[0]);
     // Beside AMD's, Intel's processors would be slower in bfloat16 than in float.
     const bool is_mixed = narrowest == InstructionSet::avx512_bf16 && least[0] != -least[1];
-    instruction_set_limit = is_mixed ? InstructionSet::avx512 : narrowest;
+    instruction_set_limit.store(is_mixed ? InstructionSet::avx512 : narrowest);
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }

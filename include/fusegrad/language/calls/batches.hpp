@@ -1,13 +1,13 @@
 // Draws shuffled indices for mini-batches.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/members.hpp"
 #include "fusegrad/base/random.hpp"
@@ -38,7 +38,7 @@ class Batches {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
     if (position_ == 0 || order_.size() != count_) shuffle();
     const std::span<const Index> batch(&order_[position_],
-                                       (std::min)(batch_size_, count_ - position_));
+                                       detail::min_of(batch_size_, count_ - position_));
     position_ += batch.size();
     if (position_ == count_) {
       position_ = 0;

@@ -1,8 +1,8 @@
 // The Jacobian by a whole model.
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <cstring>
 #include <type_traits>
 
 #include "fusegrad/language/calls/calls.hpp"
@@ -59,7 +59,7 @@ void order_columns_for_users(T* rows, std::size_t count) {
   constexpr int width = parameter_count<Model>;
   for (T* row = rows; row != rows + count * width; row += width) {
     T stored[width];
-    std::copy_n(row, width, stored);
+    std::memcpy(stored, row, width * sizeof *row);
     for_each_position<Model>([&](int seen, int kept) { row[seen] = stored[kept]; });
   }
 }

@@ -1,9 +1,9 @@
 // Norms of a model's arrays that neither overflow nor vanish, and clipping to one.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
 namespace fg::detail {
@@ -41,7 +41,7 @@ struct ScaledNorm {
 ScaledNorm norm_from(auto squares_in_unit) {
   const double squares = squares_in_unit(1.0);
   const double unit = unit_for(squares);
-  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
+  return {libm::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
 }
 
 template <class T>

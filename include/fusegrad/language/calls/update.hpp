@@ -1,13 +1,13 @@
 // Traces an element-wise rule, and applies it to arrays as one fused pass.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <limits>
 #include <tuple>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/language/calls/update_error.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
@@ -85,7 +85,7 @@ class FG_PER_ISA ArrayUpdate {
     State into;
     for (int i = 0; i <= Rule::moments; ++i) into[i] = results[i];
     for (std::size_t first = 0; first < length_; first += block) {
-      const std::size_t count = (std::min)(block, length_ - first);
+      const std::size_t count = min_of(block, length_ - first);
       run(first, count, into);
       if constexpr (MayUnderflow<Rule>) {
         for (std::size_t at = 0; at < count; ++at) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusegrad/backends/cpu/cpu.hpp"
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/checks.hpp"
 #include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/language/functions/axes.hpp"
@@ -28,6 +29,9 @@ using ElementOf = detail::Stored<detail::CommonScalar<X...>>;
 
 using detail::check_vector;
 using detail::check_width;
+
+/// The C library's sqrt, pow, log, log1p, sin, cos, tan, atan, floor and fmod, without <cmath>.
+namespace libm = detail::libm;
 
 using detail::all_finite;
 using detail::fail;

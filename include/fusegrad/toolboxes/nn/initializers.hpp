@@ -1,8 +1,6 @@
 // Random starting values for parameters, with PyTorch's formulas and defaults.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <type_traits>
 #include <vector>
 
@@ -48,27 +46,28 @@ void fill_normal(Array& array, Rng& rng, double deviation = 1) {
 
 template <class Target>
 void xavier_uniform(Target& target, Rng& rng, double gain = 1) {
-  fill_uniform(kit::weight_of(target), rng, gain * std::sqrt(3 / kit::mean_fan(target)));
+  fill_uniform(kit::weight_of(target), rng, gain * kit::libm::sqrt(3 / kit::mean_fan(target)));
 }
 
 template <class Target>
 void xavier_normal(Target& target, Rng& rng, double gain = 1) {
-  fill_normal(kit::weight_of(target), rng, gain / std::sqrt(kit::mean_fan(target)));
+  fill_normal(kit::weight_of(target), rng, gain / kit::libm::sqrt(kit::mean_fan(target)));
 }
 
 /// By the fan-in, for a leaky ReLU of this slope.
 template <class Target>
 void kaiming_uniform(Target& target, Rng& rng, double negative_slope = 0) {
   auto& weight = kit::weight_of(target);
-  fill_uniform(
-      weight, rng,
-      std::sqrt(3.0) * std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
+  fill_uniform(weight, rng,
+               kit::libm::sqrt(3.0) *
+                   kit::libm::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
 }
 
 template <class Target>
 void kaiming_normal(Target& target, Rng& rng, double negative_slope = 0) {
   auto& weight = kit::weight_of(target);
-  fill_normal(weight, rng, std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
+  fill_normal(weight, rng,
+              kit::libm::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
 }
 
 /// Orthonormal rows or columns, whichever are fewer, times `gain`.
@@ -77,7 +76,7 @@ void orthogonal(Target& target, Rng& rng, double gain = 1) {
   auto& weight = kit::weight_of(target);
   using T = typename std::remove_cvref_t<decltype(weight)>::value_type;
   const bool wide = weight.rows() < weight.cols();
-  const int length = (std::max)(weight.rows(), weight.cols());
+  const int length = weight.rows() > weight.cols() ? weight.rows() : weight.cols();
   std::vector<double> basis(weight.size());
   for (int k = 0; k * length < weight.width; ++k) {
     double* own = basis.data() + k * length;
@@ -92,7 +91,7 @@ void orthogonal(Target& target, Rng& rng, double gain = 1) {
       const double along = dot_own(other);
       for (int i = 0; i < length; ++i) own[i] -= along * other[i];
     }
-    const double size = std::sqrt(dot_own(own));
+    const double size = kit::libm::sqrt(dot_own(own));
     for (int i = 0; i < length; ++i) {
       own[i] /= size;
       (wide ? weight(k, i) : weight(i, k)) = static_cast<T>(gain * own[i]);

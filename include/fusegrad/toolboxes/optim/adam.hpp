@@ -2,13 +2,13 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <tuple>
 #include <utility>
 
 #include "fusegrad/language/calls/optimizer.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"
+#include "fusegrad/language/functions/kit.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 
 namespace fg {
@@ -54,8 +54,8 @@ struct AdamRule {
   // Both bias corrections are folded into the rate and eps.
   FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
     const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(k[beta2], t));
-    k[rate] = k[rate] * root / (1 - std::pow(k[beta1], t));
+    const double root = kit::libm::sqrt(1 - kit::libm::pow(k[beta2], t));
+    k[rate] = k[rate] * root / (1 - kit::libm::pow(k[beta1], t));
     k[eps] *= root;
   }
 

@@ -1,13 +1,12 @@
 // Learning-rate schedules, with PyTorch's names, options and defaults.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <type_traits>
 
 #include "fusegrad/language/calls/optimizer.hpp"
+#include "fusegrad/language/functions/kit.hpp"
 #include "fusegrad/toolboxes/optim/options.hpp"
 
 namespace fg {
@@ -96,7 +95,7 @@ struct StepLROptions {
   LrChange at(std::int64_t position) const {
     toolbox::check_option("StepLR's gamma", gamma);
     const double length = toolbox::checked_length("StepLR's step_size", step_size);
-    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
+    return {kit::libm::pow(gamma, kit::libm::floor(static_cast<double>(position) / length))};
   }
 };
 
@@ -105,7 +104,7 @@ struct ExponentialLROptions {
 
   LrChange at(std::int64_t position) const {
     toolbox::check_option("ExponentialLR's gamma", gamma);
-    return {std::pow(gamma, static_cast<double>(position))};
+    return {kit::libm::pow(gamma, static_cast<double>(position))};
   }
 };
 
@@ -117,7 +116,7 @@ struct CosineAnnealingLROptions {
     toolbox::check_option("CosineAnnealingLR's eta_min", eta_min);
     const double length = toolbox::checked_length("CosineAnnealingLR's T_max", T_max);
     const double share =
-        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
+        (1 + kit::libm::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
     return {share, (1 - share) * eta_min};
   }
 };
@@ -131,7 +130,7 @@ struct LinearLROptions {
     toolbox::check_option("LinearLR's start_factor", start_factor);
     toolbox::check_option("LinearLR's end_factor", end_factor);
     const double length = toolbox::checked_length("LinearLR's total_iters", total_iters);
-    const double done = (std::min)(1.0, static_cast<double>(position) / length);
+    const double elapsed = static_cast<double>(position) / length, done = elapsed < 1 ? elapsed : 1;
     return {(1 - done) * start_factor + done * end_factor};
   }
 };

@@ -39,7 +39,7 @@ FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
     detail::fail("this translation unit is compiled for ", detail::name_of(own),
                  ", so it cannot keep to ", detail::name_of(widest), "; compile it without -march");
   }
-  detail::instruction_set_limit = widest;
+  detail::instruction_set_limit.store(widest);
   return instruction_set();
 }
 
@@ -47,7 +47,7 @@ FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
 
 namespace fg::detail {
 
-inline std::atomic_flag has_warned;
+inline Atomic<bool> has_warned;
 
 }  // namespace fg::detail
 
@@ -78,7 +78,7 @@ inline InstructionSet instruction_set_for_rounding() {
 
 inline void warn_if_unoptimised() {
 #if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG)
-  if (has_warned.test_and_set()) return;
+  if (has_warned.exchange(true)) return;
   print_error(
       "this build is not optimised, so batches take about a hundred times as long. Compile the "
       "files that train with -O2, or name them in CMake's fusegrad_optimize(...). "

@@ -1,7 +1,6 @@
 // The instruction sets by name, and the widest that this process may use.
 #pragma once
 
-#include <atomic>
 #include <iosfwd>
 
 #if defined(__linux__) && defined(__x86_64__)
@@ -10,6 +9,8 @@
 #elif defined(__linux__) && defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
+
+#include "fusegrad/base/atomic.hpp"
 
 namespace fg {
 
@@ -32,7 +33,7 @@ constexpr const char* name_of(InstructionSet set) {
 #if !defined(_WIN32)
 [[gnu::visibility("default")]]
 #endif
-inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
+inline Atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
 
 // Of the sets that are chosen at run time, and that are faster here than those before them.
 // __builtin_cpu_supports needs a library that clang-cl does not link, and <cpuid.h> clashes with
@@ -77,7 +78,7 @@ inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
 
 inline InstructionSet widest_allowed() {
   static const InstructionSet supported = widest_supported();
-  const InstructionSet limit = instruction_set_limit.load(std::memory_order_relaxed);
+  const InstructionSet limit = instruction_set_limit.load();
   return limit < supported ? limit : supported;
 }
 

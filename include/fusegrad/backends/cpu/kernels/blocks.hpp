@@ -5,11 +5,11 @@
 #define FG_KERNELS_BLOCKS_HPP
 #endif
 
-#include <algorithm>
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cpu/kernels/strided.hpp"
+#include "fusegrad/base/extremes.hpp"
 
 namespace fg::FG_SET {
 
@@ -23,7 +23,7 @@ constexpr T neutral_for(Merge merge) {
 template <class Visit>
 FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
   for (std::size_t done = 0; done < rest.rows;) {
-    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    const std::size_t count = min_of(rest.rows - done, box[2] - rest.at[2]);
     std::ptrdiff_t row = rest.offset(strides);
     for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
       visit(row, done * rest.length);
@@ -96,7 +96,7 @@ FG_INLINE double fold(double total, const T* values, std::size_t length) {
   std::size_t i = 0;
   while (i + group <= length) {
     auto run = merged(values + i);
-    const std::size_t end = (std::min)(length, i + most_groups * group);
+    const std::size_t end = min_of(length, i + most_groups * group);
     for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
     T each[lanes];
     simd::store(each, run);

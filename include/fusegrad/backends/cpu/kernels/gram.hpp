@@ -5,11 +5,11 @@
 #define FG_KERNELS_GRAM_HPP
 #endif
 
-#include <cmath>
 #include <cstddef>
 
 #include "fusegrad/backends/cpu/kernels/gemm.hpp"
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/robust_loss.hpp"
 
 namespace fg::FG_SET {
@@ -23,14 +23,14 @@ inline Weighed weigh(double residual, RobustLoss loss, double scale) {
   const double square = residual * residual, unit = scale * scale, z = square / unit;
   switch (loss) {
     case RobustLoss::soft_l1:
-      return {2 * square / (std::sqrt(1 + z) + 1), 1 / std::sqrt(std::sqrt(1 + z))};
+      return {2 * square / (libm::sqrt(1 + z) + 1), 1 / libm::sqrt(libm::sqrt(1 + z))};
     case RobustLoss::huber:
       if (z <= 1) break;
-      return {unit * (2 * std::sqrt(z) - 1), 1 / std::sqrt(std::sqrt(z))};
+      return {unit * (2 * libm::sqrt(z) - 1), 1 / libm::sqrt(libm::sqrt(z))};
     case RobustLoss::cauchy:
-      return {unit * std::log1p(z), 1 / std::sqrt(1 + z)};
+      return {unit * libm::log1p(z), 1 / libm::sqrt(1 + z)};
     case RobustLoss::arctan:
-      return {unit * std::atan(z), 1 / std::sqrt(1 + z * z)};
+      return {unit * libm::atan(z), 1 / libm::sqrt(1 + z * z)};
     case RobustLoss::linear:
       break;
   }

@@ -98,7 +98,7 @@ template <PairProduct P, int Registers, class T>
 // The set whose instructions multiply pairs now, or `generic`.
 inline InstructionSet set_for_pairs() {
 #if defined(FG_TEST_LANE_BYTES)
-  const InstructionSet limit = instruction_set_limit;
+  const InstructionSet limit = instruction_set_limit.load();
   return limit > InstructionSet::avx512 ? limit : InstructionSet::generic;
 #else
   return simd::may_have_bfloat16 ? bfloat16_set() : InstructionSet::generic;

@@ -5,10 +5,10 @@
 #define FG_LANES_POWER_HPP
 #endif
 
-#include <cmath>
 #include <utility>
 
 #include "fusegrad/backends/cpu/lanes/formulas.hpp"
+#include "fusegrad/base/libm.hpp"
 
 namespace fg::FG_SET::simd {
 
@@ -17,7 +17,7 @@ namespace fg::FG_SET::simd {
 template <class T>
 FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
   using V = Lanes<T>;
-  const auto exact = [](T a, T b) { return std::pow(a, b); };
+  const auto exact = [](T a, T b) { return libm::pow(a, b); };
   // A square and its slope are common, and an array's exponent is known only at run time.
   if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
     return select(exponent == V(1), base, base * base);

@@ -12,6 +12,7 @@
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
 #include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/base/extremes.hpp"
 
 namespace fg::FG_SET {
 
@@ -45,7 +46,7 @@ class BatchRun {
   // The largest subtrees that cover the chunks from `first` to `end`, of which there is at least
   // one.
   const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
-    const std::size_t shares = (std::min)(team.size, end - first);
+    const std::size_t shares = min_of(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
     if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
@@ -64,7 +65,7 @@ class BatchRun {
   void push(Subtrees& subtrees, PartialSum added) const {
     for (; subtrees.height > 0; --subtrees.height) {
       const PartialSum& top = subtrees.stack[subtrees.height - 1];
-      const std::size_t first = (std::min)(top.first, added.first);
+      const std::size_t first = min_of(top.first, added.first);
       if (top.count != added.count || first % (2 * added.count) != 0) break;
       add(top.sums, added.sums);
       added = {first, 2 * added.count, top.sums};
@@ -121,7 +122,7 @@ class BatchRun {
             ? tile
             : std::clamp<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
                                       program.least_chunk, CpuTuning::most_usual_chunk);
-    const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
+    const std::size_t usual = max_of(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
   }
 
@@ -138,7 +139,7 @@ class BatchRun {
     const std::span packers = program_.packers;
     const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
                                     ? 1
-                                    : (std::min)(shares, packers.size());
+                                    : min_of(shares, packers.size());
     team.for_each_share(helpers, [&](std::size_t share) {
       const KernelFloatMode mode;
       for (std::size_t i = share; i < packers.size(); i += helpers) {
@@ -155,7 +156,7 @@ class BatchRun {
     const KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
-    const std::size_t members = (std::min)(shares - pair, std::size_t{2});
+    const std::size_t members = min_of(shares - pair, std::size_t{2});
     const std::size_t first = start + count * pair / shares;
     const std::size_t end = start + count * (pair + members) / shares;
     const auto claim_another = [&](std::size_t taken) {
@@ -177,9 +178,9 @@ class BatchRun {
       const std::size_t chunk = share == pair ? first + taken : end - 1 - taken;
       bases[Spaces::sums] = all_sums + workspace.height * sum_bytes;
       std::memset(bases[Spaces::sums], 0, sum_bytes);
-      const std::size_t stop = (std::min)(samples_, (chunk + 1) * chunk_);
+      const std::size_t stop = min_of(samples_, (chunk + 1) * chunk_);
       for (std::size_t sample = chunk * chunk_; sample < stop; sample += tile) {
-        runner.run_tile(sample, static_cast<int>((std::min)(tile, stop - sample)));
+        runner.run_tile(sample, static_cast<int>(min_of(tile, stop - sample)));
       }
       if (program_.end_chunk != nullptr) program_.end_chunk(bases[Spaces::sums]);
       push(workspace, {chunk, 1, bases[Spaces::sums]});

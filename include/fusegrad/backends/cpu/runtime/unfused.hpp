@@ -1,12 +1,12 @@
 // The execution policy that turns fusion off, to show what fusion buys.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
 
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
+#include "fusegrad/base/extremes.hpp"
 
 namespace fg {
 
@@ -78,13 +78,13 @@ FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leave
     bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;
     provide(memory.tapes[i], program.loops);
     memory.runners.emplace_back(program, bases, memory.tapes[i].data())
-        .start_tile(i * tile, static_cast<int>((std::min)(tile, samples - i * tile)));
+        .start_tile(i * tile, static_cast<int>(detail::min_of(tile, samples - i * tile)));
   }
 
-  const std::size_t shares = (std::min)(team.size, batch.chunks());
+  const std::size_t shares = detail::min_of(team.size, batch.chunks());
   const auto first_tile = [&](std::size_t share) {
     return memory.runners.data() +
-           (std::min)(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
+           detail::min_of(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
   };
   team.for_each_share(shares, [&](std::size_t share) {
     const KernelFloatMode mode;

@@ -5,9 +5,9 @@
 #define FG_MATH_LOGARITHM_HPP
 #endif
 
-#include <cmath>
 #include <numbers>
 
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/math/exponential.hpp"
 
 // Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
@@ -80,7 +80,7 @@ FG_FORMULA constexpr T pow(T base, T exponent) {
 #if defined(__CUDA_ARCH__)
   if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
 #endif
-  return std::pow(base, exponent);
+  return libm::pow(base, exponent);
 }
 
 }  // namespace fg::FG_SET::simd

@@ -5,8 +5,7 @@
 #define FG_MATH_ROUNDING_HPP
 #endif
 
-#include <cmath>
-
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
 namespace fg::FG_SET::simd {
@@ -45,7 +44,7 @@ FG_FORMULA constexpr V fmod(V x, V divisor) {
   const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
   const V served =
       select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
+  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
   return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
 }
 

@@ -7,13 +7,13 @@
 #endif
 
 #include <bit>
-#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
 
 #include "fusegrad/base/config.hpp"
+#include "fusegrad/base/libm.hpp"
 
 namespace fg::FG_SET::simd {
 
@@ -43,7 +43,7 @@ FG_FORMULA constexpr T fma(T a, T b, T c) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T sqrt(T x) {
-  return std::sqrt(x);
+  return libm::sqrt(x);
 }
 
 template <Scalar T>

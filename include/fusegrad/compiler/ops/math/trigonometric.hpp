@@ -5,9 +5,9 @@
 #define FG_MATH_TRIGONOMETRIC_HPP
 #endif
 
-#include <cmath>
 #include <numbers>
 
+#include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/math/scalar.hpp"
 
 namespace fg::FG_SET::simd {
@@ -90,21 +90,21 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
 // Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =

@@ -26,7 +26,7 @@ endfunction()
 # The library is built with the host's compiler and flags, and only if something links it.
 function(fusegrad_add_compiled folder)
   if(NOT TARGET fusegrad_compiled)
-    set(sources core.cpp)
+    set(sources core.cpp threads.cpp)
     list(TRANSFORM sources PREPEND "${folder}/")
     add_library(fusegrad_compiled STATIC EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(fusegrad_compiled PRIVATE fusegrad::fusegrad)

@@ -3,7 +3,7 @@
 
 namespace fg::detail {
 
-// Its operations are relaxed: they order no other memory.
+// Its operations are sequentially consistent.
 template <class T>
 class Atomic {
  public:
@@ -13,12 +13,12 @@ class Atomic {
 
   T load() const {
     T value;
-    __atomic_load(&value_, &value, __ATOMIC_RELAXED);
+    __atomic_load(&value_, &value, __ATOMIC_SEQ_CST);
     return value;
   }
-  void store(T value) { __atomic_store(&value_, &value, __ATOMIC_RELAXED); }
-  T fetch_add(T step) { return __atomic_fetch_add(&value_, step, __ATOMIC_RELAXED); }
-  T exchange(T value) { return __atomic_exchange_n(&value_, value, __ATOMIC_RELAXED); }
+  void store(T value) { __atomic_store(&value_, &value, __ATOMIC_SEQ_CST); }
+  T fetch_add(T step) { return __atomic_fetch_add(&value_, step, __ATOMIC_SEQ_CST); }
+  T exchange(T value) { return __atomic_exchange_n(&value_, value, __ATOMIC_SEQ_CST); }
 
  private:
   T value_;

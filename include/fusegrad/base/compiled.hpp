@@ -15,12 +15,21 @@
 // Every source in src/ is built with FG_COMPILED and FG_SRC; cmake/Components.cmake lists them.
 #pragma once
 
+#include "fusegrad/base/config.hpp"
+
 // As a template, a body that is never called instantiates nothing of the standard library. Its
 // symbol also differs from the compiled one, so the linker never takes one for the other.
 #if defined(FG_COMPILED)
 #define FG_FUNC
 #else
 #define FG_FUNC template <class...>
+#endif
+
+// Follows FG_FUNC where the body leads to lanes, but serves the kernels of any instruction set.
+#if defined(FG_COMPILED)
+#define FG_FUNC_PER_ISA
+#else
+#define FG_FUNC_PER_ISA FG_PER_ISA
 #endif
 
 // Marks an inline function that the program defines for the library to call.

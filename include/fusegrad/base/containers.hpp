@@ -2,19 +2,16 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/base/keeper.hpp"
 #include "fusegrad/base/members.hpp"
 #include "fusegrad/base/source.hpp"
 #include "fusegrad/base/values.hpp"
 
 namespace fg::detail {
-
-// Keeps a temporary container alive for as long as a view of it.
-using Keeper = std::shared_ptr<const void>;
 
 template <class C>
 inline constexpr bool is_span = false;
@@ -30,9 +27,7 @@ auto& keep_alive(Container&& container, Keeper& keeper) {
   if constexpr (outlives_view<Container>) {
     return container;
   } else {
-    auto owner = std::make_shared<Bare<Container>>(std::forward<Container>(container));
-    keeper = owner;
-    return *owner;
+    return keeper.make<Bare<Container>>(std::forward<Container>(container));
   }
 }
 

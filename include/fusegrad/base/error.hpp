@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
@@ -28,37 +29,33 @@ inline void print_error(const char* message) { std::fprintf(stderr, "fusegrad: %
 inline ErrorHandler error_handler = print_error;
 
 // A piece of a message. It is formatted only in `join`, so a check costs its caller little code.
-class MessagePart {
- public:
+struct MessagePart {
+  enum class Kind : unsigned char { c_string, text, signed_integer, unsigned_integer, real };
+
   template <class Part>
   explicit MessagePart(const Part& part) {
     if constexpr (std::is_floating_point_v<Part>) {
-      kind_ = Kind::real;
-      real_ = static_cast<double>(part);
+      kind = Kind::real;
+      real = static_cast<double>(part);
     } else if constexpr (std::is_integral_v<Part>) {
-      kind_ = std::is_signed_v<Part> ? Kind::signed_integer : Kind::unsigned_integer;
-      integer_ = static_cast<unsigned long long>(part);
+      kind = std::is_signed_v<Part> ? Kind::signed_integer : Kind::unsigned_integer;
+      integer = static_cast<unsigned long long>(part);
     } else {
-      text_ = part;
+      const std::string_view view = part;
+      kind = Kind::text;
+      text = view.data();
+      integer = view.size();
     }
   }
+  explicit MessagePart(const char* part) : kind(Kind::c_string), text(part) {}
 
-  void append_to(std::string& message) const {
-    char digits[32] = {};
-    if (kind_ == Kind::real) std::snprintf(digits, sizeof digits, "%g", real_);
-    if (kind_ == Kind::unsigned_integer) std::snprintf(digits, sizeof digits, "%llu", integer_);
-    if (kind_ == Kind::signed_integer) {
-      std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(integer_));
-    }
-    message += kind_ == Kind::text ? text_ : digits;
-  }
-
- private:
-  enum class Kind : unsigned char { text, signed_integer, unsigned_integer, real };
-  Kind kind_ = Kind::text;
-  std::string_view text_;
-  unsigned long long integer_ = 0;
-  double real_ = 0;
+  // Only those that the kind needs are set.
+  Kind kind;
+  const char* text;
+  union {
+    unsigned long long integer;  // or the text's length
+    double real;
+  };
 };
 
 FG_FUNC [[gnu::cold]] std::string join(std::initializer_list<MessagePart> parts);
@@ -86,7 +83,17 @@ FG_CALLBACK [[noreturn, gnu::cold]] inline void throw_or_abort(const char* messa
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
 FG_FUNC std::string join(std::initializer_list<MessagePart> parts) {
   std::string message;
-  for (const MessagePart& part : parts) part.append_to(message);
+  for (const MessagePart& part : parts) {
+    using Kind = MessagePart::Kind;
+    char digits[32] = {};
+    if (part.kind == Kind::real) std::snprintf(digits, sizeof digits, "%g", part.real);
+    if (part.kind == Kind::unsigned_integer)
+      std::snprintf(digits, sizeof digits, "%llu", part.integer);
+    if (part.kind == Kind::signed_integer)
+      std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(part.integer));
+    const char* const text = part.kind <= Kind::text ? part.text : digits;
+    message.append(text, part.kind == Kind::text ? part.integer : std::strlen(text));
+  }
   return message;
 }
 

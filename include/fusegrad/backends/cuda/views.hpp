@@ -140,13 +140,15 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
   const detail::DeviceMemory memory =
       stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
-  detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
+  std::shared_ptr<const void> guard(memory.get(), [memory, owner = &stream](const void* /*data*/) {
     const detail::OnDevice current(owner->device(), std::nothrow);
     if (owner->is_capturing() || detail::is_any_capturing()) return owner->keep(memory);
     const detail::BesideCaptures allowed;
     owner->watch_until_idle();
     cudaDeviceSynchronize();
   });
+  detail::Keeper keeper;
+  keeper.make<decltype(guard)>(std::move(guard));
   const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
                                                 source.length, windows ? 1 : source.length);
   return Device<View<N, Element>>(View<N, Element>(copy, std::move(keeper)), stream.device());

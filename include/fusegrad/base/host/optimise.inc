@@ -9,18 +9,20 @@
 #endif
 
 #if defined(FG_OPTIMIZES_ITSELF)
-#include <algorithm>
 #include <array>
-#include <atomic>
-#include <cmath>
-#include <memory>
-#include <numeric>
-#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
 #include <vector>
-#if defined(FG_WITH_THREADS)
+#if defined(FG_WITH_ARRAYS) || defined(FG_WITH_SOLVE) || defined(FG_WITH_IO) || \
+    defined(FG_WITH_INSPECT) || defined(FG_WITH_EXPORT)
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <numeric>
+#include <optional>
+#endif
+#if defined(FG_WITH_THREADS) && !defined(FG_COMPILED)
 #include <condition_variable>
 #include <mutex>
 #include <thread>

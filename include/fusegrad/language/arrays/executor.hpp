@@ -2,7 +2,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "fusegrad/language/arrays/array.hpp"
 #include "fusegrad/language/arrays/walk.hpp"
@@ -12,17 +11,18 @@ namespace fg::detail {
 // Hands out a list's arenas, one after another.
 class Temporaries {
  public:
-  explicit Temporaries(std::vector<Arena>& arenas) : arenas_(arenas) {}
+  explicit Temporaries(Reused<Arena>& arenas) : arenas_(arenas) {}
 
   template <class T>
   Layout<T> next(const Extents& shape) {
-    provide(arenas_, used_ + 1);
-    return Layout<T>::row_major(
-        reinterpret_cast<T*>(arenas_[used_++].reserve(shape.size() * sizeof(T))), shape);
+    Arena& arena = arenas_.provide(used_ + 1)[used_];
+    ++used_;
+    return Layout<T>::row_major(reinterpret_cast<T*>(arena.reserve(shape.size() * sizeof(T))),
+                                shape);
   }
 
  private:
-  std::vector<Arena>& arenas_;
+  Reused<Arena>& arenas_;
   std::size_t used_ = 0;
 };
 
@@ -72,7 +72,7 @@ class ArrayExecutor {
 
  private:
   Team team_;
-  Lease<std::vector<Arena>> arenas_;
+  Lease<Reused<Arena>> arenas_;
   Temporaries temporaries_{*arenas_};
 };
 

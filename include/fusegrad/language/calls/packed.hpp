@@ -1,9 +1,9 @@
 // A copy of a model for one sample at a time, whose large matrices take half the memory traffic.
 #pragma once
 
-#include <memory>
 #include <type_traits>
 
+#include "fusegrad/base/keeper.hpp"
 #include "fusegrad/language/calls/calls.hpp"
 
 namespace fg {
@@ -66,7 +66,7 @@ class PackedBfloat16 {
  public:
   explicit PackedBfloat16(const Model& model)
       : contents_(detail::within_memory("a packed model",
-                                        [&] { return std::make_shared<const Contents>(model); })) {}
+                                        [&] { return &keeper_.make<Contents>(model); })) {}
   PackedBfloat16(const PackedBfloat16&) = default;  // and no move, which would leave an empty one
   PackedBfloat16& operator=(const PackedBfloat16&) = default;
 
@@ -103,7 +103,8 @@ class PackedBfloat16 {
     }
   };
 
-  std::shared_ptr<const Contents> contents_;
+  detail::Keeper keeper_;
+  const Contents* contents_;
 };
 
 }  // namespace fg

@@ -198,7 +198,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
                  std::span<const Target> targets) const {
     if constexpr (fuses) {
-      cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
+      run_in_tiles(program, leaves, samples, team_of(this->policy), targets);
     } else {
       run_by_passes(program, leaves, samples, team_of(this->policy), targets);
     }

@@ -9,6 +9,7 @@
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/calls.hpp"
 #include "fusegrad/language/calls/flat.hpp"
+#include "fusegrad/language/calls/whole_models.hpp"
 #include "fusegrad/language/functions/kit.hpp"
 
 namespace fg::kit {
@@ -30,8 +31,7 @@ constexpr bool check_solver() {
   if constexpr (!on_gpu) {
     detail::check_lasts<Model>();
     constexpr bool fits = std::is_same_v<Owned<Model>, Owned<Solved>> &&
-                          !detail::FixedEigen<Model> &&
-                          !std::is_const_v<std::remove_reference_t<Model>>;
+                          !detail::FixedEigen<Model> && detail::is_mutable<Model>;
     static_assert(fits,
                   "fg: a solver needs a non-const model or Vec of its own Model type on the host, "
                   "but got another");

@@ -108,7 +108,7 @@ class ArrayDescriber {
   static constexpr bool fused = BackEnd<Policy>::fuses;
 
   Plan& plan_;
-  std::vector<Arena> memory_;
+  Reused<Arena> memory_;
   Temporaries temporaries_{memory_};
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
@@ -161,7 +161,7 @@ FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const E& expression) {
       return plan;
     }
   }
-  std::vector<detail::Arena> memory;
+  detail::Reused<detail::Arena> memory;
   const auto out = detail::Temporaries(memory).next<typename E::value_type>(shape);
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "eval", shape), out, expression);
   return plan;

@@ -1,7 +1,6 @@
 // Sums, averages and clamps of whole models and gradients.
 #pragma once
 
-#include <iterator>
 #include <utility>
 
 #include "fusegrad/language/calls/whole_models.hpp"
@@ -23,9 +22,9 @@ struct ClampRule {
   static constexpr auto update(auto k, auto x, auto /*same*/) { return clamp(x, k[0], k[1]); }
 };
 
-// std::accumulate and xt::accumulate take these as their second argument.
+// The second argument of std::accumulate is an iterator, and that of xt::accumulate an expression.
 template <class A>
-concept MayBeGradient = !std::input_iterator<A> && !requires { typename A::expression_tag; };
+concept MayBeGradient = !requires(A a) { *++a; } && !requires { typename A::expression_tag; };
 
 }  // namespace toolbox
 

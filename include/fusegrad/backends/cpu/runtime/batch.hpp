@@ -2,7 +2,6 @@
 // one fixed binary tree, so the result has the same bits on any number of threads.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstring>
@@ -12,6 +11,7 @@
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
 #include "fusegrad/backends/cpu/runtime/team.hpp"
+#include "fusegrad/base/compiled.hpp"
 #include "fusegrad/base/extremes.hpp"
 
 namespace fg::FG_SET {
@@ -62,7 +62,7 @@ class BatchRun {
   }
 
   // Adds a subtree beside the top one, and merges them for as long as they are siblings.
-  void push(Subtrees& subtrees, PartialSum added) const {
+  [[gnu::noinline]] void push(Subtrees& subtrees, PartialSum added) const {
     for (; subtrees.height > 0; --subtrees.height) {
       const PartialSum& top = subtrees.stack[subtrees.height - 1];
       const std::size_t first = min_of(top.first, added.first);
@@ -118,12 +118,11 @@ class BatchRun {
     const auto tile = static_cast<std::size_t>(program.tile);
     // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0
-            ? tile
-            : std::clamp<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
-                                      program.least_chunk, CpuTuning::most_usual_chunk);
+        program.loops > 0 ? tile
+                          : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                                 program.least_chunk, CpuTuning::most_usual_chunk);
     const std::size_t usual = max_of(least, samples / most_chunks / tile * tile);
-    return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
+    return parts == 1 ? usual : clamped(samples / parts / tile * tile, tile, usual);
   }
 
   // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
@@ -133,7 +132,8 @@ class BatchRun {
   }
 
   // All threads read one copy of the rounded matrices, which follows the first one's own memory.
-  void pack(const Team& team, std::size_t shares, Workspace& first, std::size_t chunks) const {
+  [[gnu::noinline]] void pack(const Team& team, std::size_t shares, Workspace& first,
+                              std::size_t chunks) const {
     const std::size_t own = share_bytes(chunks, false);
     packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
     const std::span packers = program_.packers;
@@ -151,8 +151,8 @@ class BatchRun {
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
-  void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
-                 std::size_t count) const {
+  [[gnu::noinline]] void run_share(Workspace* all, std::size_t share, std::size_t shares,
+                                   std::size_t start, std::size_t count) const {
     const KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
@@ -187,6 +187,7 @@ class BatchRun {
     }
   }
 
+  // Sums fill whole cache lines, so registers of any size serve any program.
   template <class T>
   static void add_range(std::byte* left, const std::byte* right, int first, int end) {
     for (int at = first; at < end; at += FG_LANE_BYTES) {
@@ -205,3 +206,20 @@ class BatchRun {
 };
 
 }  // namespace fg::FG_SET
+
+namespace fg::detail {
+
+FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] void run_in_tiles(const Executable& program,
+                                                            std::byte* const* leaves,
+                                                            std::size_t samples, const Team& team,
+                                                            std::span<const Target> targets);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_in_tiles(const Executable& program, std::byte* const* leaves,
+                                          std::size_t samples, const Team& team,
+                                          std::span<const Target> targets) {
+  cpu::BatchRun(program, leaves, samples).run(team, targets);
+}
+#endif
+
+}  // namespace fg::detail

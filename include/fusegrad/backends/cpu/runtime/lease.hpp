@@ -72,13 +72,13 @@ class Lease {
     return own;
   }
 
-  [[gnu::noinline]] static Item* make() {
+  [[gnu::cold, gnu::noinline]] static Item* make() {
     if (!spares().closed) {
       [[maybe_unused]] thread_local const Closer closer;
     }
     return within_memory("a call's working memory", [] { return new Item(); });
   }
-  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
+  [[gnu::cold, gnu::noinline]] static void destroy(Item* item) { delete item; }
 
   Item* item_;
 };

@@ -5,6 +5,7 @@
 
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/base/compiled.hpp"
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 
 namespace fg::detail {
@@ -33,31 +34,32 @@ inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) 
 
 class FG_PER_ISA Runner {
  public:
+  Runner() = default;
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(program), bases_(bases), tapes_(tapes), tile_{bases} {}
+      : program_(&program), bases_(bases), tapes_(tapes), tile_{bases} {}
 
-  void run_once_per_call() { run(0, program_.first_tile_stage); }
+  void run_once_per_call() { run(0, program_->first_tile_stage); }
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
-    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
-    run(program_.first_tile_stage, program_.stage_count);
+    if (program_->inlined != nullptr) return program_->inlined(tile_, tapes_);
+    run(program_->first_tile_stage, program_->stage_count);
   }
 
   void start_tile(std::size_t first, int live) {
     tile_.first = first;
     tile_.live = live;
-    for (int loop = 0; tapes_ != nullptr && loop < program_.loops; ++loop) tapes_[loop].used = 0;
+    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
   }
 
   void run_kernel(const Stage& stage) const {
-    stage.kernel(tile_, program_.addresses + stage.first_address);
+    stage.kernel(tile_, program_->addresses + stage.first_address);
   }
 
   // Returns the loop's step count.
   Index enter_loop(const Stage& stage) {
-    const Address operand = program_.addresses[stage.first_address + 1];
+    const Address operand = program_->addresses[stage.first_address + 1];
     LoopState& loop = state_of(stage);
     loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
     return loop.count;
@@ -69,7 +71,7 @@ class FG_PER_ISA Runner {
     loop.step = stage.reversed ? loop.count - 1 - pass : pass;
     if (stage.frame_bytes == 0) return nullptr;
     std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
-    return bases_[program_.spaces.frame(stage.loop_number)] =
+    return bases_[program_->spaces.frame(stage.loop_number)] =
                frames + loop.step * stage.frame_bytes;
   }
 
@@ -89,9 +91,10 @@ class FG_PER_ISA Runner {
 
  private:
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
-  void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
+  [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
+                             int lines = 0) {
     for (int at = first; at < end; ++at) {
-      const Stage& stage = program_.stages[at];
+      const Stage& stage = program_->stages[at];
       for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
       if (stage.body_end == 0) {
         run_kernel(stage);
@@ -103,19 +106,28 @@ class FG_PER_ISA Runner {
   }
 
   LoopState& state_of(const Stage& loop) const {
-    return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
+    return *tile_.at<LoopState>(program_->addresses[loop.first_address]);
   }
 
   LoopState start(const Stage& stage, Index count) {
     const Index repeats =
-        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
+        stage.repeated_by == none ? 1 : state_of(program_->stages[stage.repeated_by]).count;
     return {0, start_loop(stage, count, repeats, tapes_), count};
   }
 
-  const Executable& program_;
-  std::byte** bases_;
-  Tape* tapes_;
+  const Executable* program_ = nullptr;
+  std::byte** bases_ = nullptr;
+  Tape* tapes_ = nullptr;
   Tile tile_;
 };
+
+// Runs a program of one sample.
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes) {
+  Runner(program, bases, tapes).run_tile(0, 1);
+}
+#endif
 
 }  // namespace fg::detail

@@ -40,12 +40,12 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
   if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
-    Runner(executable_for<Function>(1), bases.of, tapes).run_tile(0, 1);
+    run_stages(executable_for<Function>(1), bases.of, tapes);
   } else if constexpr (can_inline<Function>) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
-    Runner(Lowered<Function>::executable, bases.of, tapes).run_tile(0, 1);
+    run_stages(Lowered<Function>::executable, bases.of, tapes);
   }
 }
 

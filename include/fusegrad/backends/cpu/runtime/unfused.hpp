@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <span>
-#include <vector>
 
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
 #include "fusegrad/base/extremes.hpp"
@@ -26,9 +26,14 @@ class Unfused {
 
 namespace detail {
 
+FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                                           std::size_t samples, const Team& team,
+                                           std::span<const Target> targets);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
 // Each stage runs on all the tiles before the next starts.
-inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, int first,
-                            int end) {
+FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::span<Runner> tiles,
+                                             int first, int end) {
   for (int at = first; at < end; ++at) {
     const Stage& stage = program.stages[at];
     if (stage.body_end == 0) {
@@ -49,42 +54,36 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
   }
 }
 
-// Every tile has scratch memory and tapes of its own. Without the template's parameters, programs
-// that never run Unfused would instantiate these vectors too.
-template <class Tapes = std::vector<Tape>, class Runners = std::vector<Runner>>
-FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
-                              std::size_t samples, const Team& team,
-                              std::span<const Target> targets) {
+// Every tile has scratch memory and tapes of its own.
+FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                                           std::size_t samples, const Team& team,
+                                           std::span<const Target> targets) {
   struct Memory {
     Arena bytes;
-    std::vector<Tapes> tapes;
-    Runners runners;
+    Reused<Tape> tapes;
+    Reused<Runner> runners;
   };
-  const Lease<Memory> lease;
-  Memory& memory = *lease;
+  const Lease<Memory> memory;
 
   const cpu::BatchRun batch(program, leaves, samples);
   const auto tile = static_cast<std::size_t>(program.tile);
   const std::size_t tiles = (samples + tile - 1) / tile;
   const std::size_t tile_bytes = batch.table_bytes() + program.scratch_bytes;
   const auto sum_bytes = static_cast<std::size_t>(program.sum_bytes);
-  std::byte* const sums = memory.bytes.reserve(batch.chunks() * sum_bytes + tiles * tile_bytes);
+  std::byte* const sums = memory->bytes.reserve(batch.chunks() * sum_bytes + tiles * tile_bytes);
   std::memset(sums, 0, batch.chunks() * sum_bytes);
-  provide(memory.tapes, tiles);
-  memory.runners.clear();
-  within_memory("a call's working memory", [&] { memory.runners.reserve(tiles); });
+  Tape* const tapes = memory->tapes.provide(tiles * program.loops);
+  Runner* const runners = memory->runners.provide(tiles);
   for (std::size_t i = 0; i < tiles; ++i) {
     std::byte** bases = batch.lay_out(sums + batch.chunks() * sum_bytes + i * tile_bytes);
     bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;
-    provide(memory.tapes[i], program.loops);
-    memory.runners.emplace_back(program, bases, memory.tapes[i].data())
-        .start_tile(i * tile, static_cast<int>(detail::min_of(tile, samples - i * tile)));
+    runners[i] = Runner(program, bases, tapes + i * program.loops);
+    runners[i].start_tile(i * tile, static_cast<int>(min_of(tile, samples - i * tile)));
   }
 
-  const std::size_t shares = detail::min_of(team.size, batch.chunks());
+  const std::size_t shares = min_of(team.size, batch.chunks());
   const auto first_tile = [&](std::size_t share) {
-    return memory.runners.data() +
-           detail::min_of(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
+    return runners + min_of(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
   };
   team.for_each_share(shares, [&](std::size_t share) {
     const KernelFloatMode mode;
@@ -101,6 +100,7 @@ FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leave
   }
   batch.collect_into(targets, sums);
 }
+#endif
 
 }  // namespace detail
 }  // namespace fg

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
 
@@ -14,10 +13,10 @@ class WorkingMemory {
   explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
       : bytes_(bytes), threads_(threads) {
     detail::check_size("bytes of working memory", bytes, threads);
-    detail::provide(own_.object, threads);
-    for (detail::Workspace& workspace : own_.object) {
-      workspace.memory.reserve(bytes);
-      detail::provide(workspace.tapes, usual_loops);
+    detail::Workspace* const all = own_.object.provide(threads);
+    for (std::size_t i = 0; i < threads; ++i) {
+      all[i].memory.reserve(bytes);
+      all[i].tapes.provide(usual_loops);
     }
   }
   WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
@@ -34,7 +33,7 @@ class WorkingMemory {
   }
 
  private:
-  using Lease = detail::Lease<std::vector<detail::Workspace>>;
+  using Lease = detail::Lease<detail::Reused<detail::Workspace>>;
   static constexpr std::size_t usual_loops = 64;
 
   std::size_t bytes_;

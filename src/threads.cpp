@@ -1,0 +1,3 @@
+// The threads' part of fusegrad::compiled.
+#define FG_SRC_THREADS
+#include "fusegrad/threads.hpp"

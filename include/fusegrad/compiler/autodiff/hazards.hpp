@@ -48,8 +48,8 @@ class Hazards {
       for (int id = first; id < builder_.size(); ++id) {
         const Node& node = builder_[id];
         Hazard worst = node.kind == Kind::state ? found_[id] : own(node);
-        for (const int operand : node.in) {
-          if (operand != none && found_[operand] > worst) worst = found_[operand];
+        for (int i = 0; i < most_operands; ++i) {
+          if (node.in[i] != none && found_.at[node.in[i]] > worst) worst = found_.at[node.in[i]];
         }
         if (is_layer(node))
           worst = worst >= Hazard::pole_behind_product ? Hazard::pole_behind_product : Hazard::none;

@@ -280,7 +280,7 @@ class Builder {
   constexpr int scope_for(const int* operands, int count) {
     int innermost = none;
     for (int i = 0; i < count; ++i) {
-      const int home = operands[i] == none ? none : nodes_[operands[i]].scope;
+      const int home = operands[i] == none ? none : nodes_.at[operands[i]].scope;
       if (home == none) continue;
       const int open = loop_that_sees(home);
       if (open == none) report(TraceError::escaped_loop);
@@ -289,8 +289,8 @@ class Builder {
     return innermost;
   }
 
-  List<Node> nodes_{0, 64};
-  List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
+  List<Node> nodes_{0, 256};
+  List<int> chain_{0, 256};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
   NodeOrder order_ = NodeOrder::as_traced;
   int loop_ = none;

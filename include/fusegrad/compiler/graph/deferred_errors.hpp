@@ -62,7 +62,9 @@ class DeferredErrors {
     if (node.kind == Kind::end_loop) return errors_[node.in[0]] = of_loop(builder, id);
     if (node.applies<ops::Where>()) return of_choice(builder, node);
     int error = own(builder, id);
-    for (const int operand : node.in) error = worse(builder, known(builder, operand), error);
+    for (int i = 0; i < most_operands; ++i) {
+      if (node.in[i] != none) error = worse(builder, known(builder, node.in[i]), error);
+    }
     return error;
   }
 

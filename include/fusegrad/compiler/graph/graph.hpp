@@ -24,12 +24,18 @@ enum class TraceError : unsigned char {
 // room for it.
 template <int Capacity>
 struct Graph {
-  Node nodes[Capacity];
+  Node nodes[Capacity]{};
   int size;
   TraceError error;
 
-  constexpr Graph(const List<Node>& list, TraceError found) : size(list.size()), error(found) {
-    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list.at[i];
+  constexpr Graph(const List<Node>& list, TraceError found) : Graph(list.at, list.size(), found) {}
+  template <int Larger>
+  constexpr explicit Graph(const Graph<Larger>& whole)
+      : Graph(whole.nodes, whole.size, whole.error) {}
+
+ private:
+  constexpr Graph(const Node* from, int count, TraceError found) : size(count), error(found) {
+    for (int i = 0, end = size <= Capacity ? size : 0; i < end; ++i) nodes[i] = from[i];
   }
 };
 
@@ -58,7 +64,8 @@ constexpr bool has_kind(Nodes graph, Kind kind) {
 }
 
 // Evaluates Pass::run<Capacity>() as a constant expression of its own, which keeps each pass
-// within the compilers' default limits.
+// within the compilers' default limits. A pass reads its input through a variable that is not
+// const: g++ tries out any initialiser that is made of constants, and would do the work twice.
 template <class Pass, int Guess>
 struct Frozen {
   static constexpr Graph<Guess> attempt = Pass::template run<Guess>();

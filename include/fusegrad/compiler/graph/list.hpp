@@ -11,10 +11,10 @@ class List {
   T* at;  // For the hottest loops, as each call costs a constant expression steps.
 
   constexpr List() : List(0) {}
-  // `count` value-initialised items.
-  constexpr explicit List(int count, int capacity = 16)
-      : at(allocate(count > capacity ? count : capacity)),
-        capacity_(count > capacity ? count : capacity),
+  // `count` value-initialised items, or with 0 room for `capacity` of them.
+  constexpr explicit List(int count, int capacity = 4)
+      : at(count > 0 ? allocate<true>(count) : allocate<false>(capacity)),
+        capacity_(count > 0 ? count : capacity),
         size_(count) {}
   constexpr List(List&& other) noexcept
       : at(other.at), capacity_(other.capacity_), size_(other.size_) {
@@ -32,7 +32,7 @@ class List {
   // Returns the new item's position. References to other items do not survive it.
   constexpr int push(T item) {
     if (size_ == capacity_) {
-      T* larger = allocate(capacity_ *= 4);
+      T* larger = allocate<false>(capacity_ *= 4);
       for (int i = 0; i < size_; ++i) larger[i] = at[i];
       delete[] std::exchange(at, larger);
     }
@@ -50,8 +50,9 @@ class List {
  private:
   // nvcc takes some stack for each item, until a scope with a variable ends. And where its stack
   // grows past a multiple of 64 KiB, it forgets the destructors of the current scope.
+  template <bool Initialised>
   static constexpr T* allocate(int count) {
-    T* const items = new T[count]();
+    T* const items = Initialised ? new T[count]() : new T[count];
     return items;
   }
 

@@ -67,19 +67,20 @@ class Node {
   }
 
  public:
-  Kind kind = Kind::literal;
-  Type type = Type::f32;
-  int width = 1;
-  int in[most_operands] = {none, none, none};
-  int scope = none;  // the innermost loop that computes it
-  Level level = Level::once;
-  bool backward = false;        // added by differentiation
-  bool differentiated = false;  // a derivative passes through it
-  bool costly = false;          // a map that takes more than a handful of instructions
-  ops::Slope slope = ops::Slope::ordinary;
-  DerivativeRule rule = nullptr;
+  Kind kind;
+  Type type;
+  int width;
+  int in[most_operands];
+  int scope;  // the innermost loop that computes it
+  Level level;
+  bool backward;        // added by differentiation
+  bool differentiated;  // a derivative passes through it
+  bool costly;          // a map that takes more than a handful of instructions
+  ops::Slope slope;
+  DerivativeRule rule;
 
-  constexpr Node() = default;
+  // Only makes room. It is trivial, or a compiler would run it for each place in an array.
+  Node() = default;
 
   static constexpr Node literal(Type type, double number) {
     return {Kind::literal, type, 1, {}, 0, std::bit_cast<std::uint64_t>(number)};
@@ -374,7 +375,15 @@ class Node {
         type(own_type),
         width(own_width),
         in{operands.a, operands.b, operands.c},
+        scope(none),
+        level(Level::once),
+        backward(false),
+        differentiated(false),
+        costly(false),
+        slope(ops::Slope::ordinary),
+        rule(nullptr),
         option_(option),
+        place_(none),
         bits_(bits) {}
 
   static constexpr Node steep(Node node) {
@@ -383,9 +392,9 @@ class Node {
   }
 
   // The words of its Payload.
-  int option_ = 0;
-  int place_ = none;
-  std::uint64_t bits_ = 0;
+  int option_;
+  int place_;
+  std::uint64_t bits_;
 };
 
 }  // namespace fg::detail

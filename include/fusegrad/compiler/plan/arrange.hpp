@@ -18,6 +18,7 @@ enum class Mode : unsigned char {
 
 constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
 
+// Its loops name a node's operands one by one, as a range takes a compiler ten times as long.
 class Arrangement {
  public:
   // A program for one sample is scheduled if it has no more than `most_inlined_nodes`.
@@ -56,48 +57,51 @@ class Arrangement {
 
  private:
   // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
-  constexpr void mark_live() {
-    for (bool changed = true; std::exchange(changed, false);) {
-      for (int id = graph_.size; id-- > 0;) {
-        const Node& node = graph_.at[id];
-        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
-        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
-          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
-        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
-        live_.at[id] = true;
-        const int second = node.is_alias() ? none : node.in[1];
-        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
-          if (needed == none || live_.at[needed]) continue;
-          live_.at[needed] = true;
-          const Kind kind = graph_.at[needed].kind;
-          changed = changed || kind == Kind::state || kind == Kind::loop;
-        }
-      }
-    }
+  constexpr bool is_needed(int id) const {
+    const Node& node = graph_.at[id];
+    if (node.kind == Kind::end_loop || node.kind == Kind::stop) return live_.at[node.in[0]];
+    if (node.writes_state()) return live_.at[state_of(graph_.at, id)];
+    return node.is_result() && node.target() != none;
   }
 
-  constexpr Level own_level(const Node& node) const {
-    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+  // Only a node inside a loop can make a later one needed.
+  constexpr void mark_live() {
+    const List<bool> seen(graph_.size);
+    bool* const live = live_.at;
+    for (bool again = true; std::exchange(again, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        if (seen.at[id] || (!live[id] && !is_needed(id))) continue;
+        const Node node = graph_.at[id];
+        seen.at[id] = live[id] = true;
+        if (node.in[0] != none) live[node.in[0]] = true;
+        if (node.in[1] != none && !node.is_alias()) live[node.in[1]] = true;
+        if (node.in[2] != none) live[node.in[2]] = true;
+        if (node.scope != none) live[node.scope] = again = true;
+      }
+    }
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
   constexpr bool raise_levels() {
     bool changed = false;
+    Level* const levels = levels_.at;
     for (int id = 0; id < graph_.size; ++id) {
-      if (!live_.at[id]) continue;
-      const Node& node = graph_.at[id];
-      Level& level = levels_.at[id];
-      if (const Level own = own_level(node); own > level) level = own;
-      for (const int operand : node.in) {
-        if (operand == none) continue;
-        if (levels_.at[operand] > level) level = levels_.at[operand];
-        if (node.is_alias()) break;
-      }
-      int sharer = node.writes_state()         ? state_of(graph_.at, id)
-                   : node.kind == Kind::insert ? node.in[0]
-                                               : none;
-      while (sharer != none && levels_.at[sharer] < level) {
-        levels_.at[sharer] = level;
+      Level level = levels[id];
+      if (level == Level::per_sample || !live_.at[id]) continue;
+      const Node node = graph_.at[id];
+      const Level own =
+          mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+      if (own > level) level = own;
+      const int a = node.in[0], b = node.in[1], c = node.in[2];
+      if (a != none && levels[a] > level) level = levels[a];
+      if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
+      if (c != none && levels[c] > level) level = levels[c];
+      levels[id] = level;
+      int sharer = node.kind == Kind::insert ? a
+                   : node.writes_state()     ? state_of(graph_.at, id)
+                                             : none;
+      while (sharer != none && levels[sharer] < level) {
+        levels[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
       }
@@ -129,13 +133,13 @@ class Arrangement {
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();
-    const bool reads_samples =
-        node.level == Level::per_sample && node.traits().access == needs_samples;
-    for (int& operand : node.in) {
-      if (operand == none) continue;
-      operand = renamed_.at[operand];
-      if (reads_samples && nodes_[operand].level != node.level) {
-        operand = copy_per_sample(operand, node);
+    if (node.in[0] != none) node.in[0] = renamed_.at[node.in[0]];
+    if (node.in[1] != none) node.in[1] = renamed_.at[node.in[1]];
+    if (node.in[2] != none) node.in[2] = renamed_.at[node.in[2]];
+    if (node.level == Level::per_sample && node.traits().access == needs_samples) {
+      for (int& operand : node.in) {
+        if (operand != none && nodes_[operand].level != node.level)
+          operand = copy_per_sample(operand, node);
       }
     }
     renamed_.at[id] =

@@ -76,7 +76,7 @@ struct KernelsOf {
 // A kernel's first node.
 struct KernelHead {
   int id = none;
-  Node node;
+  Node node{};
   LoopPlan loop;
 };
 

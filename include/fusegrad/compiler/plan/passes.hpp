@@ -29,7 +29,8 @@ struct Arranged {
   struct ArrangePass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Arrangement arranged(Function::graph, Function::mode, Tuned.most_inlined_nodes);
+      Nodes given = Function::graph;
+      const Arrangement arranged(given, Function::mode, Tuned.most_inlined_nodes);
       return freeze<Capacity>(arranged);
     }
   };

@@ -58,7 +58,8 @@ struct Renumbered : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Renumbering renumbering(Program::graph);
+      Nodes given = Program::graph;
+      const Renumbering renumbering(given);
       return freeze<Capacity>(renumbering);
     }
   };

@@ -186,7 +186,8 @@ struct Rounded : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+      Nodes given = Program::graph;
+      const Rounding<Multiplier> rounding(given, Program::mode, Program::spaces.leaves);
       return freeze<Capacity>(rounding);
     }
   };

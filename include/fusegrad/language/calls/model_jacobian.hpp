@@ -21,7 +21,8 @@ struct JacobianProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(traced);
       replace_results<Model>(builder, true, [&](int /*value*/, int slopes) {
         const int row = builder.convert(slopes, type_of<FlatElement<Model>>);
         builder.add_result(Node::output_row(T::leaves, builder.stored(row)));

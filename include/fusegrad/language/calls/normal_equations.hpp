@@ -56,7 +56,8 @@ struct NormalEquationsProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(traced);
       const auto real = [&](int id) {
         return id == none ? none : builder.stored(builder.convert(id, Type::f64));
       };

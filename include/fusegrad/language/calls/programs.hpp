@@ -67,7 +67,8 @@ template <class Source, NodeOrder Order = NodeOrder::as_traced>
 struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
-    Tracer builder(Source::graph, Order);
+    Nodes given = Source::graph;
+    Tracer builder(given, Order);
     builder.report(Source::graph.error);
     add_solver_tangents(builder);
     return freeze<Capacity>(builder);
@@ -117,11 +118,11 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      // A user's rule is traced only now.
-      Tracer builder(without_outputs(traced_graph<T>), T::order);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(without_outputs(traced), T::order);  // A user's rule is traced only now.
       int value = none;
       for (int part = parts; part-- > 0;) {
-        const Node& output = output_of(traced_graph<T>, part);
+        const Node& output = output_of(traced, part);
         value = builder.convert(output.in[0], output.type == Type::f32 ? Type::f32 : Type::f64);
         builder.add_result(Node::accumulate(target_of(part), value));
       }
@@ -147,14 +148,15 @@ struct MapProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Builder builder(without_outputs(traced_graph<T>));
+      Nodes traced = traced_graph<T>;
+      Builder builder(without_outputs(traced));
       if constexpr (Recording<typename T::Result>) {
         for (int id = 0; id < builder.size(); ++id) {
           if (builder[id].is_result() && builder[id].target() == 0)
             builder.send_to_view(id, T::leaves);
         }
       } else {
-        const int value = builder.convert(output_of(traced_graph<T>, 0).in[0], type_of<Element>);
+        const int value = builder.convert(output_of(traced, 0).in[0], type_of<Element>);
         builder.add_result(Node::output_row(T::leaves, builder.stored(value)));
       }
       return freeze<Capacity>(builder);
@@ -179,7 +181,8 @@ struct EvalProgram {
 template <class Program, bool OnGpu>
 constexpr TraceError error_of_arranging() {
   if constexpr (OnGpu) {
-    const Arrangement arranged(Program::graph, Program::mode);
+    Nodes given = Program::graph;
+    const Arrangement arranged(given, Program::mode);
     return arranged.error();
   } else {
     return ArrangedForCpu<Program>::graph.error;

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/language/trace/arguments.hpp"
 #include "fusegrad/language/trace/callable.hpp"
 #include "fusegrad/language/trace/parts.hpp"
@@ -156,7 +157,15 @@ struct Trace {
   }
 };
 
-template <class T, int Size = T::template run<1>().size>
+// The capacity of the run that shows whether a function can be traced. g++ remembers a call's
+// result and spends nothing on unused room, so there that run gives the graph too.
+#if defined(__clang__) || defined(__CUDACC__)
+inline constexpr int trial_capacity = 1;
+#else
+inline constexpr int trial_capacity = 8192;
+#endif
+
+template <class T, int Size = T::template run<trial_capacity>().size>
 constexpr int count_nodes(int /*preferred*/) {
   return Size;
 }
@@ -170,7 +179,10 @@ template <class T>
 inline constexpr int traced_size = count_nodes<T>(0);
 
 template <class T>
-using FrozenTrace = Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>;
+struct FrozenTrace {
+  static constexpr int size = max_of(traced_size<T>, 1);
+  static constexpr Graph<size> graph{T::template run<max_of(size, trial_capacity)>()};
+};
 
 template <class T>
 inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
@@ -213,7 +225,8 @@ auto check_function() {
           "through fg::lift(any_traced_value, number). If that error names a limit, the "
           "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
           "for clang");
-      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
+      [[maybe_unused]] constexpr auto where_it_stops =
+          Trace<F, A...>::template run<trial_capacity>();
     }
     return std::false_type{};
   }

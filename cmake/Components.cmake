@@ -26,7 +26,7 @@ endfunction()
 # The library is built with the host's compiler and flags, and only if something links it.
 function(fusegrad_add_compiled folder)
   if(NOT TARGET fusegrad_compiled)
-    set(sources core.cpp threads.cpp)
+    set(sources kernels_avx512.cpp kernels_avx2.cpp kernels.cpp core.cpp threads.cpp)
     list(TRANSFORM sources PREPEND "${folder}/")
     add_library(fusegrad_compiled STATIC EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(fusegrad_compiled PRIVATE fusegrad::fusegrad)
@@ -34,6 +34,9 @@ function(fusegrad_add_compiled folder)
     # A program's exceptions pass through it, whatever the host's other targets do without.
     target_compile_options(fusegrad_compiled PRIVATE -O2 -fexceptions
                            $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+      target_compile_options(fusegrad_compiled PRIVATE -march=x86-64 -mno-sse3)  # It has copies for wider sets.
+    endif()
     set_target_properties(fusegrad_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
     if(NOT FUSEGRAD_PARTS)  # A host's warnings and tools are for its own code.
       target_compile_options(fusegrad_compiled PRIVATE -w)

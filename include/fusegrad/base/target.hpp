@@ -7,6 +7,13 @@
 #define FG_OPTIMIZED 0
 #endif
 
+// nvcc's two passes may disagree on __OPTIMIZE__.
+#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
+#define FG_DEBUG_BUILD 0
+#else
+#define FG_DEBUG_BUILD 1
+#endif
+
 // Hides a number's or a vector's origin from the optimiser, and holds it in a register.
 #if defined(__SSE2__)
 #define FG_PIN(value) asm("" : "+v"(value))
@@ -70,6 +77,27 @@
 #define FG_WIDENS 1
 #endif
 
+// Whether batch calls interpret their plans.
+#if !defined(FG_QUICK)
+#define FG_QUICK FG_DEBUG_BUILD
+#endif
+
+// Whether fusegrad::compiled is linked, and has the shared kernels for AVX2 and AVX-512.
+#if defined(FG_COMPILED) && defined(__x86_64__) && (!defined(_WIN32) || defined(__clang__)) && \
+    !defined(FG_TEST_LANE_BYTES)
+#define FG_LIBRARY_WIDENS 1
+#else
+#define FG_LIBRARY_WIDENS 0
+#endif
+
+// Whether the instruction set is chosen at run time. With the library, that needs no copies.
+#if FG_WIDENS || (FG_QUICK && FG_LIBRARY_WIDENS && !FG_BUILT_FOR_AVX2 && \
+                  (!defined(FG_DISPATCH) || FG_DISPATCH + 0 != 0))
+#define FG_CHOOSES 1
+#else
+#define FG_CHOOSES 0
+#endif
+
 #define FG_TOKENS_TEXT(a) #a
 #define FG_TEXT(a) FG_TOKENS_TEXT(a)
 #define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
@@ -80,7 +108,7 @@
 #if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
 #define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
 #define FG_LANE_BYTES FG_TEST_LANE_BYTES
-#elif FG_WIDENS
+#elif FG_CHOOSES
 #define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
 #elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
     !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
@@ -94,8 +122,12 @@
 #endif
 
 // The name of all that decides which kernels this translation unit runs.
-#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
-#define FG_ISA FG_LANES
-#else
+#if FG_QUICK && FG_DEBUG_BUILD
+#define FG_ISA FG_JOIN(FG_LANES, _debug_quick)
+#elif FG_QUICK
+#define FG_ISA FG_JOIN(FG_LANES, _quick)
+#elif FG_DEBUG_BUILD
 #define FG_ISA FG_JOIN(FG_LANES, _debug)
+#else
+#define FG_ISA FG_LANES
 #endif

@@ -2,7 +2,7 @@
 // lanes and kernels of this translation unit's own instruction set.
 #pragma once
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
+#include "fusegrad/backends/cpu/dispatch/forms.hpp"
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
 #include "fusegrad/backends/cpu/runtime/parallel_for.hpp"
 #include "fusegrad/backends/cpu/runtime/single.hpp"

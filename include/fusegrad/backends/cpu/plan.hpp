@@ -1,6 +1,7 @@
 // Plans a program's memory and code for a processor with registers of a given size.
 #pragma once
 
+#include "fusegrad/backends/cpu/effort.hpp"
 #include "fusegrad/backends/cpu/sums.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
@@ -17,14 +18,16 @@ inline constexpr int most_samples = 0;
 template <class Function, int Most>
 inline constexpr int most_samples<Singly<Function, Most>> = Most;
 
-constexpr int tile_for(Nodes graph, int register_bytes) {
+// The interpreter needs a long tile more than it needs a tape in the cache.
+constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_floats = false;
   bool has_tape = false;
   for (int id = 0; id < graph.size; ++id) {
     has_floats = has_floats || graph.at[id].type == Type::f32;
     has_tape = has_tape || graph.at[id].is_reversed_loop();
   }
-  const int registers = has_tape ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  const int registers =
+      has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
   return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
 }
 
@@ -32,7 +35,8 @@ constexpr int tile_for(Nodes graph, int register_bytes) {
 template <class Function>
 using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
 
-template <class Function, int RegisterBytes>
+// With AnySet, the kernels of narrower registers can run it too.
+template <class Function, int RegisterBytes, bool AnySet = false>
 struct Planned : ArrangedForCpu<Function> {
   using ArrangedForCpu<Function>::graph;
   using ArrangedForCpu<Function>::size;
@@ -40,15 +44,22 @@ struct Planned : ArrangedForCpu<Function> {
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
   static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
-  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
+  static constexpr int register_bytes = RegisterBytes, most_singly = most_samples<Function>;
+  static constexpr int tile = batched ? tile_for(graph, RegisterBytes, AnySet) : 0;
   static constexpr int pitch = tile;
   static constexpr Spaces spaces = Function::spaces;
   static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, CpuTuning::passes);
   static constexpr auto sums =
       lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
-                         SumsOnLanes{RegisterBytes, most_samples<Function>}, CpuTuning::passes);
+                         SumsOnLanes{RegisterBytes, most_singly, AnySet}, CpuTuning::passes);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
       graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
 };
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function, int RegisterBytes>
+using SinglyOf =
+    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, RegisterBytes))>;
 
 }  // namespace fg::detail

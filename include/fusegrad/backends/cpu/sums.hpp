@@ -46,11 +46,13 @@ struct GramLayout {
 
 struct SumsOnLanes {
   int register_bytes;
-  int samples;  // the most that run in turn, or 0 in tiles
+  int samples;   // the most that run in turn, or 0 in tiles
+  bool any_set;  // Narrower registers must be able to keep the same layouts.
 
   constexpr SumLayout for_samples(Kind kind, const SumSlot& slot) const {
     if (kind == Kind::accumulate_outer)
-      return outer_layout(slot.rows, slot.columns, register_bytes / size_of(slot.type));
+      return outer_layout(slot.rows, slot.columns,
+                          register_bytes / (any_set ? 2 : 1) / size_of(slot.type));
     return kind == Kind::accumulate ? SumLayout::per_lane : SumLayout::dense;
   }
 

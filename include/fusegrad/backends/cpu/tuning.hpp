@@ -27,6 +27,8 @@ struct CpuTuning {
   // fewer where a tape competes with the weights for the cache.
   static constexpr int tile_registers = 4;
   static constexpr int tile_registers_with_tape = 2;
+  static constexpr int widest_register_bytes = 64;
+  static constexpr int largest_tile = tile_registers * widest_register_bytes / sizeof(float);
 
   // A weight gradient of up to this many elements keeps a sum for each lane: 8 KB of the L1 cache
   // in the widest registers. A larger one transposes an operand, at the cost of about four rows of
@@ -71,6 +73,10 @@ struct CpuTuning {
 
   // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
   static constexpr int strip_elements = 2048;
+  // Up to this depth, a product is no more than element-wise work, and needs no strip.
+  static constexpr int most_unrolled_depth = 4;
+  // The interpreter's registers share about this much of L1.
+  static constexpr int interpreter_bytes = 16 * 1024;
   // A matrix of more bytes does not fit in L1, so it is read in its own order.
   static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
   // The hardware's prefetchers follow no stride this long.

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "fusegrad/compiler/plan/entries.hpp"
@@ -38,24 +39,36 @@ struct Shape {
 template <class S>
 inline constexpr int samples_or_one = S::samples == 0 ? 1 : S::samples;
 
+// Each step reads the registers a, b and c, or fewer. Its Rule is the same step without their
+// numbers.
 template <std::uint64_t Bits>
 struct Literal {
+  using Rule = Literal;
   static constexpr Action action = Action::literal;
   static constexpr double value = std::bit_cast<double>(Bits);
+  static constexpr int a = 0, b = 0, c = 0;
+  static constexpr bool has_address = false;
 };
 
 template <class Op, int... Register>
 struct Compute {
+  using Rule = Compute<Op, 0 * Register...>;
   using Operation = Op;
   static constexpr Action action = Action::compute;
+  static constexpr int arity = sizeof...(Register), in[most_operands] = {Register...};
+  static constexpr int a = in[0], b = in[1], c = in[2];
+  static constexpr bool has_address = false;
 };
 
 // Any other instruction. From is the register that it writes to memory.
 template <Action Does, class Place, int From>
 struct Touch {
+  using Rule = Touch<Does, std::conditional_t<Does == Action::load, Place, void>, none>;
   using Memory = Place;
   static constexpr Action action = Does;
   static constexpr int from = From;
+  static constexpr int a = From == none ? 0 : From, b = 0, c = 0;
+  static constexpr bool has_address = true;
 };
 
 template <class Positions, class... Steps>

@@ -62,10 +62,10 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    const ArrayKernel<T> kernel = cpu::with_kernels([]<class Set>(Set) {
-      using P = typename Set::template Plan<Chosen>;
+    const ArrayKernel<T> kernel = cpu::with_engine<cpu::interprets_all>([]<class Set>(Set) {
+      using P = typename Set::template Form<Chosen>::P;
       return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
-                            fused, Set::template blocks<T>};
+                            fused, Set::template shared<BlocksKernel<T>>()};
     });
     Walk<T>(pass, kernel, team_).run();
   }

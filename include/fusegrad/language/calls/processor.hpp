@@ -27,7 +27,7 @@ Target target_for(Part& part) {
 }
 
 template <class T>
-cpu::GrowingTable growing(BasicTable<T>& table) {
+GrowingTable growing(BasicTable<T>& table) {
   return {&table, [](void* out, std::size_t rows, std::size_t cols) -> void* {
             return (*static_cast<BasicTable<T>*>(out) = BasicTable<T>(rows, cols)).data();
           }};
@@ -124,7 +124,7 @@ struct FG_PER_ISA OnProcessor {
   auto evaluate(A&... arguments) const {
     typename Program::Results results{};
     std::array<Target, Program::spaces.targets> targets;
-    std::array<cpu::GrowingTable, Program::spaces.targets> tables;
+    std::array<GrowingTable, Program::spaces.targets> tables;
     std::size_t next = 0;
     for_each_part(results, [&]<class Part>(Part& part) {
       if constexpr (is_table<Part>) {
@@ -152,7 +152,6 @@ struct FG_PER_ISA OnProcessor {
     (Argument<Canonical<A>>::bind(bindings, arguments), ...);
 #if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
-      have_verified<cpu::Passes<Program>>();
       cpu::run_single<Program>(bindings.leaves(), targets);
     } else {
       self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);

@@ -113,10 +113,10 @@ class FG_PER_ISA ArrayUpdate {
     }
     for (std::size_t i = 0; i < Coefficients; ++i)
       bases[Spaces::leaf(Program::arrays) + i] = &numbers_[i];
-    constexpr const auto& fusion = cpu::Passes<Program>::fusion;
+    constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
     static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                   "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    cpu::with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
+    cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
   }
 
   std::array<T, Coefficients> numbers_;
@@ -133,8 +133,9 @@ inline constexpr int ordinary_moment_power = 48;
 
 template <class T>
 FG_PER_ISA bool are_ordinary(const T* values, std::size_t length) {
-  return cpu::with_kernels(
-      [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
+  return cpu::with_engine([&]<class Set>(Set) {
+    return Set::template shared<ScreenKernel<T>>(ordinary_power, values, length);
+  });
 }
 
 template <class Rule>

@@ -37,10 +37,8 @@ FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
     return describe_plan<cpu::Passes<Chosen>>(call, unfused, 1);
   } else {
     const std::size_t samples = batch_size(arguments...);
-    return cpu::with_kernels([&]<class Set>(Set) {
-      return Set::template with_form<Chosen>(samples, [&]<class F>(std::type_identity<F>) {
-        return describe_plan<typename Set::template Plan<F>>(call, unfused, samples);
-      });
+    return cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
+      return describe_plan<typename Form::P>(call, unfused, samples);
     });
   }
 }

@@ -4,6 +4,7 @@
 
 #include "fusegrad/backends/cpu/dispatch/instruction_set.hpp"
 #include "fusegrad/backends/cpu/dispatch/kernel_set.hpp"
+#include "fusegrad/backends/cpu/runtime/interpreted.hpp"
 #include "fusegrad/base/error.hpp"
 
 #if FG_WIDENS && !FG_BUILT_FOR_AVX2
@@ -25,7 +26,7 @@ namespace fg {
 /// The one with which this translation unit's batch calls, updates and whole arrays run now.
 FG_PER_ISA inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
-  if constexpr (FG_WIDENS) {
+  if constexpr (FG_CHOOSES) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
       return widest < InstructionSet::avx512 ? widest : InstructionSet::avx512;
   }
@@ -45,12 +46,6 @@ FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
 
 }  // namespace fg
 
-namespace fg::detail {
-
-inline Atomic<bool> has_warned;
-
-}  // namespace fg::detail
-
 namespace fg::FG_SET {
 
 inline constexpr char build_name[] = FG_TEXT(FG_ISA);
@@ -69,29 +64,6 @@ FG_INLINE decltype(auto) with_kernels(Use use) {
   if (chosen == InstructionSet::avx2) return use(avx2::KernelSet{});
 #endif
   return use(KernelSet{});
-}
-
-inline InstructionSet instruction_set_for_rounding() {
-  const InstructionSet set = with_kernels([]<class Set>(Set) { return Set::for_pairs(); });
-  return set != InstructionSet::generic ? set : fg::instruction_set();
-}
-
-inline void warn_if_unoptimised() {
-#if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG)
-  if (has_warned.exchange(true)) return;
-  print_error(
-      "this build is not optimised, so batches take about a hundred times as long. Compile the "
-      "files that train with -O2, or name them in CMake's fusegrad_optimize(...). "
-      "-DFG_OPTIMIZE_DEBUG=0 hides this note");
-#endif
-}
-
-template <class Function>
-const Executable& executable_for(std::size_t samples) {
-  warn_if_unoptimised();
-  return with_kernels([&]<class Set>(Set) -> const Executable& {
-    return Set::template executable<Function>(samples);
-  });
 }
 
 }  // namespace fg::FG_SET

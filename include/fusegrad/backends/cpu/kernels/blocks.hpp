@@ -7,6 +7,7 @@
 
 #include <cstddef>
 
+#include "fusegrad/backends/cpu/kernels/kernel.hpp"
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 #include "fusegrad/backends/cpu/kernels/strided.hpp"
 #include "fusegrad/base/extremes.hpp"
@@ -140,6 +141,13 @@ template <class T>
     });
   });
 }
+
+template <class T>
+struct Shared<BlocksKernel<T>> {
+  static constexpr BlockKernels<T> all{gather_block<T>, add_blocks<T>, fold_block<T>,
+                                       merge_block<T>};
+  static const BlockKernels<T>& run() { return all; }
+};
 
 }  // namespace fg::FG_SET
 

@@ -5,27 +5,17 @@
 #define FG_KERNELS_COLLECT_HPP
 #endif
 
-#include <bit>
 #include <cstddef>
 
-#include "fusegrad/backends/cpu/lanes/transpose.hpp"
-#include "fusegrad/backends/cpu/sums.hpp"
+#include "fusegrad/backends/cpu/kernels/products.hpp"
 
 namespace fg::FG_SET {
 
-// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
-template <class T>
-[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
-  constexpr int lanes = simd::lane_count<T>;
-  simd::transpose_block<lanes, lanes, T>(
-      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
-      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
-}
-
 // Each sample has left Rows numbers and then Columns, and their products are formed here, in one
-// pass.
+// pass. This is most of the work of a step on one sample, so it is compiled for its sizes.
 template <class T, int Rows, int Columns, bool Overwrites>
-void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+void collect_factors(const SumSlot& /*sizes*/, const std::byte* slot, std::byte* destination,
+                     std::size_t samples) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   const T* const factors = reinterpret_cast<const T*>(slot);
@@ -63,68 +53,84 @@ void collect_factors(const std::byte* slot, std::byte* destination, std::size_t 
   if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
 }
 
-template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
-void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
+// Rows of sums that lie `stride` apart, into rows of a target.
+template <class T>
+[[gnu::noinline]] void write_means(const SumSlot& slot, const T* sums, int stride, T* target,
+                                   int rows, int columns, std::size_t samples) {
   using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  const T* sums = reinterpret_cast<const T*>(slot);
-  T* target = reinterpret_cast<T*>(destination);
-
   // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
-  const bool reciprocal_is_exact = std::has_single_bit(samples);
-  const V count(samples);
-  const V reciprocal(1 / static_cast<T>(samples));
-  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
-    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
-    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
-    simd::store_first<used()>(target + at, mean);
-  };
+  const bool reciprocal_is_exact = (samples & (samples - 1)) == 0, overwrites = slot.overwrites;
+  const V count(samples), reciprocal(1 / static_cast<T>(samples));
+  for (int row = 0; row < rows; ++row, sums += stride, target += slot.columns) {
+    simd::for_each_piece<T>(columns, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+      const V sum = simd::load_first<used()>(sums + at);
+      const V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
+      simd::store_first<used()>(target + at,
+                                overwrites ? mean : mean + simd::load_first<used()>(target + at));
+    });
+  }
+}
+
+template <class T, SumLayout Layout>
+void collect(const SumSlot& slot, const std::byte* from, std::byte* to, std::size_t samples) {
+  constexpr int lanes = simd::lane_count<T>;
+  const T* sums = reinterpret_cast<const T*>(from);
+  T* const target = reinterpret_cast<T*>(to);
+  const int rows = slot.rows, columns = slot.columns;
+  [[maybe_unused]] alignas(cache_line) T square[lanes * lanes];
 
   if constexpr (Layout == SumLayout::factored) {
-    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
+    if (slot.overwrites) __builtin_memset(target, 0, sizeof(T) * rows * columns);
+    for (std::size_t sample = 0; sample < samples; ++sample, sums += rows + columns)
+      add_outer(target, rows, columns, 1 / static_cast<T>(samples), sums, 1, sums + rows);
   } else if constexpr (Layout == SumLayout::per_lane) {
-    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
-              return simd::load(sums + (at + i) * lanes);
-            }));
-    });
-  } else if constexpr (Layout == SumLayout::quartered) {
-    constexpr bool few_rows = Rows < Columns;
-    constexpr int few = few_rows ? Rows : Columns;
-    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
-      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
-    };
-    for (int j = 0; j < Rows * Columns / few; ++j) {
-      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
+    for (int first = 0; first < rows * columns; first += lanes * lanes) {
+      const int count = min_of(rows * columns - first, lanes * lanes);
+      for (int at = 0; at < count; at += lanes, sums += lanes * lanes) {
+        simd::store(square + at, simd::sum_each<lanes, T>([&](int i) FG_INLINE_LAMBDA {
+                      return simd::load(sums + (at + i < count ? i * lanes : 0));
+                    }));
+      }
+      write_means(slot, square, 0, target + first, 1, count, samples);
+    }
+  } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
+    const bool few_rows = rows < columns, overwrites = slot.overwrites;
+    const int few = few_rows ? rows : columns, many = few_rows ? columns : rows;
+    for (int j = 0; j < many; ++j, sums += lanes) {
+      const auto sum = (simd::load_raw<4, 4>(sums) + simd::load_raw<4, 4>(sums + 4)) +
+                       (simd::load_raw<4, 4>(sums + 8) + simd::load_raw<4, 4>(sums + 12));
       const auto mean = sum / static_cast<T>(samples);
       FG_UNROLL
-      for (int i = 0; i < few; ++i) {
-        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
-        element = Overwrites ? mean[i] : element + mean[i];
+      for (int i = 0; i < 4; ++i) {
+        if (i == few) break;
+        T& element = target[few_rows ? i * columns + j : j * columns + i];
+        element = overwrites ? mean[i] : element + mean[i];
       }
     }
   } else if constexpr (Layout == SumLayout::transposed) {
-    constexpr int stride = round_up(Rows, lanes);
-    for (int row = 0; row < Rows; row += lanes) {
-      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
-        alignas(cache_line) T square[lanes * lanes];
-        transpose_square(sums + column * stride + row, stride, used(), square);
-        for (int i = 0; i < lanes && row + i < Rows; ++i) {
-          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
-        }
-      });
+    const int stride = round_up(rows, lanes);
+    for (int row = 0; row < rows; row += lanes) {
+      for (int column = 0; column < columns; column += lanes) {
+        simd::transpose_square(sums + column * stride + row, stride, columns - column, square,
+                               lanes);
+        write_means(slot, square, lanes, target + row * columns + column, min_of(rows - row, lanes),
+                    min_of(columns - column, lanes), samples);
+      }
     }
   } else {
-    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
-                                             : Layout == SumLayout::blocks ? packed_block
-                                                                           : 1);
-    for (int row = 0; row < Rows; ++row) {
-      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
-      });
-    }
+    const int stride = round_up(columns, Layout == SumLayout::padded   ? lanes
+                                         : Layout == SumLayout::blocks ? packed_block
+                                                                       : 1);
+    const bool is_dense = stride == columns;
+    write_means(slot, sums, stride, target, is_dense ? 1 : rows,
+                is_dense ? rows * columns : columns, samples);
   }
 }
+
+template <class T, SumLayout Layout>
+struct Shared<CollectorKernel<T, Layout>> {
+  static constexpr Collector run = collect<T, Layout>;
+};
 
 }  // namespace fg::FG_SET
 

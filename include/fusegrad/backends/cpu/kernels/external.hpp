@@ -24,12 +24,12 @@ struct KernelFor<Kind::external> {
     const int live = S::samples == 0 ? 1 : tile.live;
     Vec<Input::width, T> input;
     Vec<S::width, T> output;
-    for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
+    for (int s = 0; s < (S::samples == 0 ? 1 : tile.span); ++s) {
       if (s < live) {
-        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
+        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::size.offset(i, s)];
         output = OperationOf<S::operation>::run(object, input);
       }
-      for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
+      for (int i = 0; i < S::width; ++i) to[Output::size.offset(i, s)] = output.values[i];
     }
   }
 };

@@ -1,4 +1,7 @@
 // The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
+//
+// g++ optimises each inlined function with all that it calls, before it inlines that in turn. So a
+// kernel is one flat function, which calls only what other kernels call too.
 #if defined(FG_KERNELS_FUSED_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_FUSED_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -14,25 +17,30 @@ namespace fg::FG_SET {
 template <class T, int Samples>
 struct AcrossSamples {
   using V = simd::LanesOf<T>;
-  int element;
-  int sample;
+  std::ptrdiff_t element;
+  std::ptrdiff_t sample;
   int live;
-  Run run;
+  // Its place among consecutive registers of that element, which are added up before a store.
+  bool is_first = true, is_last = true;
 
   template <class From>
-  FG_INLINE V load(const T* from, bool wide) const {
-    const int at = wide ? element : 0;
-    return From::samples == 0 ? V(from[at]) : simd::load(from + at * Samples + sample);
+  FG_INLINE V load(const T* from) const {
+    const std::ptrdiff_t at = From::width > 1 ? element : 0;
+    if constexpr (From::samples == 0) {
+      return V(from[at]);
+    } else {
+      return simd::load(from + at * Samples + sample);
+    }
   }
   FG_INLINE void store(T* to, V value) const {
     simd::store(to + element * Samples + sample, value);
   }
-  // The sum stays in a register over a run, so no other instruction may write it.
+  // The sum stays in a register meanwhile, so no other instruction may write it.
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
-    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
-    running = (run.first ? simd::load(sum) : running) + value;
-    if (run.last) simd::store(sum, running);
+    if (live < Samples) value = LiveLanes<T>(live).keep(value, sample);
+    running = (is_first ? simd::load(sum) : running) + value;
+    if (is_last) simd::store(sum, running);
   }
 };
 
@@ -44,8 +52,8 @@ struct AcrossElements {
   int live;
 
   template <class From>
-  FG_INLINE V load(const T* from, bool wide) const {
-    return wide ? simd::load_first<Used>(from + element) : V(*from);
+  FG_INLINE V load(const T* from) const {
+    return From::width > 1 ? simd::load_first<Used>(from + element) : V(*from);
   }
   FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
   FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
@@ -59,7 +67,7 @@ struct OneElement {
   int live;
 
   template <class From>
-  FG_INLINE T load(const T* from, bool /*wide*/) const {
+  FG_INLINE T load(const T* from) const {
     return *from;
   }
   FG_INLINE void store(T* to, T value) const { *to = value; }
@@ -68,77 +76,54 @@ struct OneElement {
   }
 };
 
-template <class Op, int... Register, class V>
-FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
-  return ops::value<Op>(registers[Register]...);
-}
-
-template <class Step, bool Wide, class Position, class V, class T>
-FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
-  if constexpr (Step::action == Action::literal) {
-    result = V(static_cast<T>(Step::value));
-  } else if constexpr (Step::action == Action::load) {
-    result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
-  } else if constexpr (Step::action == Action::store) {
-    position.store(memory, registers[Step::from]);
-  } else if constexpr (Step::action == Action::accumulate) {
-    position.accumulate(memory, result, registers[Step::from]);
-  } else if constexpr (Step::action == Action::compute) {
-    result = computed(Step{}, registers);
+// One instruction. Rule does not say which registers it reads, so there are few of these.
+template <class Rule, class Position, class V, class T>
+FG_INLINE void execute(V& result, [[maybe_unused]] const V& a, [[maybe_unused]] const V& b,
+                       [[maybe_unused]] const V& c, [[maybe_unused]] T* memory,
+                       [[maybe_unused]] const Position& position) {
+  if constexpr (Rule::action == Action::literal) {
+    result = V(static_cast<T>(Rule::value));
+  } else if constexpr (Rule::action == Action::load) {
+    result = position.template load<typename Rule::Memory>(memory);
+  } else if constexpr (Rule::action == Action::store) {
+    position.store(memory, a);
+  } else if constexpr (Rule::action == Action::accumulate) {
+    position.accumulate(memory, result, a);
+  } else if constexpr (Rule::action == Action::compute) {
+    using Op = typename Rule::Operation;
+    if constexpr (Rule::arity == 1) result = ops::value<Op>(a);
+    if constexpr (Rule::arity == 2) result = ops::value<Op>(a, b);
+    if constexpr (Rule::arity == 3) result = ops::value<Op>(a, b, c);
   }
 }
 
-// Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
-template <bool Wide, class T, class Position, class V, int... I, class... Steps>
-FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
-                           T* const* memory, Position position, V* registers) {
-  // A braced list, because clang limits folds to 256 terms.
-  [[maybe_unused]] const bool in_order[] = {
-      (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
-}
+// Runs the instructions `Steps`, numbered `I`, at one position. Register 0 holds the result of the
+// kernel's head. It is a braced list, because clang limits folds to 256 terms.
+#define FG_EXECUTE_ALL(registers, memory, position)                                                \
+  [[maybe_unused]] const bool in_order[] = {                                                       \
+      (execute<typename Steps::Rule>((registers)[I], (registers)[Steps::a], (registers)[Steps::b], \
+                                     (registers)[Steps::c], (memory)[I], position),                \
+       true)...}
 
 template <class Step>
 concept CostlyStep = ops::Costly<typename Step::Operation>;
 
-template <class Positions, class... Steps>
-constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+template <class... Rules>
+constexpr bool any_costly() {
+  for (const bool costly : {CostlyStep<Rules>...}) {  // no fold, as above
     if (costly) return true;
   }
   return false;
 }
 
-template <class S, class Code, class T>
-FG_INLINE void run_per_sample(T* const* memory, int live) {
-  using V = simd::LanesOf<T>;
-  V registers[Code::size];
-  const auto finish = [&](int element, int sample, V head, Run run) FG_INLINE_LAMBDA {
-    const AcrossSamples<T, S::samples> position{element, sample, live, run};
-    registers[0] = head;
-    execute_all<(S::width > 1)>(Code{}, memory, position, registers);
-  };
-  KernelFor<S::head>::template per_sample<S, Code, is_costly(Code{})>(memory, live, finish);
-}
-
-template <class S, class Code, class T>
-FG_INLINE void run_shared(T* const* memory, int live) {
-  using V = simd::LanesOf<T>;
-  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
-                          V head) FG_INLINE_LAMBDA {
-    if constexpr (S::width == 1) {
-      T numbers[Code::size];
-      simd::store_first<1>(numbers, head);
-      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
-    } else {
-      V registers[Code::size];
-      registers[0] = head;
-      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
-    }
-  };
-  // Without a loop, a short value's operands need not wait in memory.
-  constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;
-  KernelFor<S::head>::template shared<S, Code, unrolled>(memory, finish);
-}
+// Finishes a head of width 1.
+template <class T>
+struct KeepNumber {
+  T* number;
+  FG_INLINE void operator()(int /*element*/, auto /*used*/, simd::LanesOf<T> head) const {
+    simd::store_first<1>(number, head);
+  }
+};
 
 template <class S, class Code>
 struct FusedKernel;
@@ -146,16 +131,114 @@ struct FusedKernel;
 template <class S, int... I, class... Steps>
 struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   using Code = Body<std::integer_sequence<int, I...>, Steps...>;
+  using T = typename S::Element;
+  using V = simd::LanesOf<T>;
+  static constexpr int lanes = simd::lane_count<T>;
+  static constexpr bool is_costly = any_costly<typename Steps::Rule...>();
 
-  static void run(const Tile& tile, const Address* addresses) { run_inline(tile, addresses); }
+  // A head's result is [rows][columns]. Where it has block_rows, `gemm_block` serves a full tile.
+  // Where it has strip_rows, `fill` computes that many ahead, and otherwise `get` gives a register.
+  static void run(const Tile& tile, const Address* addresses)
+    requires(S::samples > 0)
+  {
+    using Head = typename KernelFor<S::head>::template Head<S, Code, is_costly>;
+    using Position = AcrossSamples<T, S::samples>;
+    T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
+    const int live = tile.live, span = tile.span;
+    V registers[sizeof...(I)];
+    FG_NO_UNROLL
+    for (int column = 0; column < Head::columns; ++column) {
+      int first = 0;
+      if constexpr (Head::block_rows > 0) {
+        constexpr int high = Head::block_rows, wide = Head::block_columns;
+        if (live == S::samples) [[likely]] {
+          first = Head::rows / high * high;
+          FG_NO_UNROLL
+          for (std::ptrdiff_t sample = 0; sample < S::samples; sample += wide * lanes) {
+            FG_NO_UNROLL
+            for (std::ptrdiff_t row = 0; row < first; row += high) {
+              V sums[high * wide];
+              gemm_block<high, wide, Head::depth, Head::strides>(
+                  memory[1] + row * Head::strides.left_row,
+                  memory[2] + column * S::samples + sample, sums);
+              FG_UNROLL
+              for (int i = 0; i < high * wide; ++i) {
+                const Position position{(row + i / wide) * Head::columns + column,
+                                        sample + i % wide * lanes, S::samples, i % wide == 0,
+                                        i % wide == wide - 1};
+                registers[0] = sums[i];
+                FG_EXECUTE_ALL(registers, memory, position);
+              }
+            }
+          }
+        }
+      }
+      constexpr int at_once = Head::strip_rows > 0 ? Head::strip_rows : Head::rows;
+      FG_NO_UNROLL
+      for (; first < Head::rows; first += at_once) {
+        const int end =
+            at_once < Head::rows && first + at_once < Head::rows ? first + at_once : Head::rows;
+        [[maybe_unused]] alignas(cache_line) T strip[Head::strip_rows * S::samples + 1];
+        if constexpr (Head::strip_rows > 0)
+          Head::fill(strip, memory[1], memory[2], first, end, column, span);
+        FG_NO_UNROLL
+        for (std::ptrdiff_t row = first; row < end; ++row) {
+          FG_NO_UNROLL
+          for (std::ptrdiff_t sample = 0; sample < span; sample += lanes) {
+            if constexpr (Head::strip_rows > 0) {
+              registers[0] = simd::load(strip + (row - first) * S::samples + sample);
+            } else if constexpr (S::head != Kind::map) {
+              registers[0] = Head::get(memory[1], memory[S::head == Kind::product ? 2 : 1], row,
+                                       column, sample);
+            }
+            const Position position{row * Head::columns + column, sample, live};
+            FG_EXECUTE_ALL(registers, memory, position);
+          }
+        }
+      }
+    }
+  }
 
-  FG_INLINE static void run_inline(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    T* const memory[] = {tile.at<T>(addresses[I])...};
-    if constexpr (S::samples == 0) {
-      run_shared<S, Code>(memory, tile.live);
+  // On values that the samples share, and so on all of a program for one sample.
+  FG_INLINE static void run(const Tile& tile, const Address* addresses)
+    requires(S::samples == 0)
+  {
+    T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
+    // Without a loop, a short value's operands need not wait in memory.
+    constexpr int unrolled = is_costly ? 0 : sizeof...(I) <= 16 ? 24 : 2;
+    if constexpr (S::width == 1) {
+      T numbers[sizeof...(I)];
+      if constexpr (S::head != Kind::map)
+        KernelFor<S::head>::template shared<S, Code, 0>(memory, KeepNumber<T>{numbers});
+      const OneElement<T> position{tile.live};
+      FG_EXECUTE_ALL(numbers, memory, position);
+    } else if constexpr (S::head == Kind::map) {
+      constexpr int whole = S::width / lanes * lanes;
+      V registers[sizeof...(I)];
+      if constexpr (whole > unrolled * lanes) {
+        for (AcrossElements<T, lanes> position{0, tile.live}; position.element < whole;
+             position.element += lanes) {
+          FG_EXECUTE_ALL(registers, memory, position);
+        }
+      } else if constexpr (whole > 0) {
+        FG_UNROLL
+        for (int element = 0; element < whole; element += lanes) {
+          const AcrossElements<T, lanes> position{element, tile.live};
+          FG_EXECUTE_ALL(registers, memory, position);
+        }
+      }
+      if constexpr (whole < S::width) {
+        const AcrossElements<T, S::width - whole> position{whole, tile.live};
+        FG_EXECUTE_ALL(registers, memory, position);
+      }
     } else {
-      run_per_sample<S, Code>(memory, tile.live);
+      KernelFor<S::head>::template shared<S, Code, unrolled>(
+          memory, [&](int element, auto used, V head) FG_INLINE_LAMBDA {
+            const AcrossElements<T, used()> position{element, tile.live};
+            V registers[sizeof...(I)];
+            registers[0] = head;
+            FG_EXECUTE_ALL(registers, memory, position);
+          });
     }
   }
 };

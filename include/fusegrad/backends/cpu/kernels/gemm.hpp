@@ -1,12 +1,14 @@
-// The register-blocked matrix product behind every batched layer and weight gradient.
+// The register-blocked matrix product behind every batched layer and weight gradient: one block
+// with its strides built in, and a whole product with any.
 #if defined(FG_KERNELS_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_GEMM_HPP
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_GEMM_HPP
 #endif
 
-#include "fusegrad/backends/cpu/lanes/simd.hpp"
-#include "fusegrad/backends/cpu/tuning.hpp"
+#include <cstddef>
+
+#include "fusegrad/backends/cpu/kernels/kernel.hpp"
 
 namespace fg::FG_SET {
 
@@ -19,7 +21,6 @@ inline constexpr int vector_registers = 16;
 // The rest hold one row of the right operand and a broadcast element of the left.
 inline constexpr int most_accumulators = vector_registers * 3 / 4;
 inline constexpr int least_accumulators = vector_registers == 32 ? 15 : 8;
-inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
 
 // Cuts `total` into as few blocks of at most `most` as possible, whose sizes differ by at most one.
 struct Blocks {
@@ -47,33 +48,11 @@ FG_INLINE void for_each_block(Visit visit) {
   }
 }
 
-// Even column counts go in pairs: no block of one column, and one copy of the epilogue.
-constexpr int block_columns(int columns) {
-  return most_block_columns == 3 && columns % 2 == 0 ? 2 : most_block_columns;
-}
-
-// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
-// matrices come from beyond L1, and a block that barely hides it would wait for them.
-constexpr int block_rows(int rows, int columns) {
-  const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
-  const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
-  for (int size = most; size * columns >= least; --size) {
-    if (rows % size == 0) return size;
-  }
-  return most;
-}
-
-// Strides, in elements, of the operands of `gemm`.
+// Strides, in elements, of the operands of `gemm_block`.
 struct GemmStrides {
   int left_row;
   int left_depth;
   int right_depth;
-};
-
-// A register's place among consecutive ones of the same row, which can be added up before a store.
-struct Run {
-  bool first = true;
-  bool last = true;
 };
 
 // The processor does not follow a stride this long by itself, and such a matrix tends to come from
@@ -96,70 +75,101 @@ FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] c
   }
 }
 
-// With HalfLast, the upper half of each row's last register is padding.
-template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
-FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
+// sums[i * Columns + j] is the sum over k < Depth of left(i, k) * right(k, register j).
+template <int Rows, int Columns, int Depth, GemmStrides Strides, class T>
+FG_INLINE void gemm_block(const T* left, const T* right, simd::Lanes<T>* sums) {
   using V = simd::Lanes<T>;
-  constexpr int whole = HalfLast && simd::HasNativeMath<V> ? Columns - 1 : Columns;
-  V sums[Rows][Columns];
   FG_UNROLL
-  for (int i = 0; i < Rows; ++i) {
-    FG_UNROLL
-    for (int j = 0; j < Columns; ++j) sums[i][j] = V(0);
-  }
+  for (int i = 0; i < Rows * Columns; ++i) sums[i] = V(0);
   const T* const block = left;
-  const T* const end = right + static_cast<std::ptrdiff_t>(depth) * Strides.right_depth;
+  const T* const end = right + std::ptrdiff_t{Depth} * Strides.right_depth;
   FG_UNROLL_TWICE
   do {
     V row[Columns];
     FG_UNROLL
-    for (int j = 0; j < Columns; ++j) {
+    for (int j = 0; j < Columns; ++j)
       row[j] = simd::in_register(simd::load(right + j * simd::lane_count<T>));
-    }
     FG_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      const V factor(left[i * Strides.left_row]);
-      FG_UNROLL
-      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
-      if constexpr (whole < Columns) {
-        sums[i][whole] = simd::fma_lower_half(factor, row[whole], sums[i][whole]);
-      }
-    }
+    for (int i = 0; i < Rows * Columns; ++i)
+      sums[i] = simd::fma(V(left[i / Columns * Strides.left_row]), row[i % Columns], sums[i]);
     prefetch_left<Rows, Strides>(block, left);
     left += Strides.left_depth;
     right += Strides.right_depth;
   } while (right != end);
-  FG_UNROLL
-  for (int i = 0; i < Rows; ++i) {
+}
+
+// Columns registers of the rows from `first` to `end`. A last block that is short repeats a row.
+template <int Rows, int Columns, class T>
+[[gnu::noinline]] void gemm_panel(const Gemm<T>& product, int lane, int first, int end) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const std::ptrdiff_t left_depth = product.left_depth, right_depth = product.right_depth;
+  const T* const right_end = product.right + lane + product.depth * right_depth;
+  T* to = product.sums + first * product.sums_row + lane;
+  for (; first < end; first += Rows) {
+    const int rows = end - first;
+    V sums[Rows * Columns];
+    std::ptrdiff_t offsets[Rows];
     FG_UNROLL
-    for (int j = 0; j < Columns; ++j)
-      finish(i, j * simd::lane_count<T>, sums[i][j], Run{j == 0, j == Columns - 1});
+    for (int i = 0; i < Rows; ++i) offsets[i] = i < rows ? i * product.left_row : 0;
+    FG_UNROLL
+    for (V& sum : sums) sum = V(0);
+    const T *left = product.left + first * product.left_row, *right = product.right + lane;
+    do {
+      V row[Columns];
+      FG_UNROLL
+      for (int j = 0; j < Columns; ++j) row[j] = simd::in_register(simd::load(right + j * lanes));
+      FG_UNROLL
+      for (int i = 0; i < Rows * Columns; ++i)
+        sums[i] = simd::fma(V(left[offsets[i / Columns]]), row[i % Columns], sums[i]);
+      left += left_depth, right += right_depth;
+    } while (right != right_end);
+    const std::ptrdiff_t sums_row = product.sums_row;
+    const bool adds = product.adds;
+    FG_UNROLL
+    for (int i = 0; i < Rows; ++i, to += sums_row) {
+      if (i == rows) return;
+      FG_UNROLL
+      for (int j = 0; j < Columns; ++j) {
+        const V sum = sums[i * Columns + j];
+        simd::store(to + j * lanes, adds ? simd::load(to + j * lanes) + sum : sum);
+      }
+    }
   }
 }
 
-// For each row, and each of a few Columns of registers, calls
-// finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
-template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
-FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
-  for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    gemm_block<rows(), Columns, Strides, HalfLast>(
-        left + first * Strides.left_row, right, depth,
-        [&](int i, int lane, auto sum, Run run)
-            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
-  });
+// The registers of the next panel, with so many left. None is left alone, as it would take a load
+// for each multiply-add.
+constexpr int panel_registers(int left) {
+  constexpr int usual = vector_registers == 32 ? 4 : 2;
+  return left == usual + 1 ? 3 : left < usual ? left : usual;
 }
 
-// The same for any number of Columns.
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
-  for_each_block<Columns, block_columns(Columns)>([&](int first, auto columns) FG_INLINE_LAMBDA {
-    const int first_lane = first * simd::lane_count<T>;
-    gemm_panel<Rows, columns(), Strides>(left, right + first_lane, depth,
-                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
-                                           finish(i, first_lane + lane, sum, run);
-                                         });
-  });
+template <class T>
+[[gnu::noinline]] void gemm(const Gemm<T>& product) {
+  constexpr int lanes = simd::lane_count<T>;
+  const int rows = product.rows;
+  for (int lane = 0, registers = 0; lane < product.lanes; lane += registers * lanes) {
+    registers = panel_registers((product.lanes - lane) / lanes);
+    if (registers == 1) {
+      gemm_panel<8, 1>(product, lane, 0, rows);
+    } else if (registers == 3) {
+      gemm_panel<4, 3>(product, lane, 0, rows);
+    } else if constexpr (vector_registers == 32) {
+      (registers == 2 ? gemm_panel<8, 2, T> : gemm_panel<4, 4, T>)(product, lane, 0, rows);
+    } else {  // Blocks of six rows and up to two of four add up to any even count.
+      const int even = round_up(rows, 2), fours = even < 4 ? 1 : even % 6 == 2 ? 2 : even % 6 / 4;
+      const int sixes = fours == 0 ? rows : even < 4 ? 0 : even - 4 * fours;
+      if (sixes > 0) gemm_panel<6, 2>(product, lane, 0, sixes);
+      if (fours > 0) gemm_panel<4, 2>(product, lane, sixes, rows);
+    }
+  }
 }
+
+template <class T>
+struct Shared<GemmKernel<T>> {
+  static constexpr auto run = gemm<T>;
+};
 
 }  // namespace fg::FG_SET
 

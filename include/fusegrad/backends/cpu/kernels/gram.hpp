@@ -41,12 +41,8 @@ template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
-      gemm_panel<Strip, Strip / simd::lane_count<double>, GemmStrides{1, Strip, Strip}>(
-          panel + left * Rows * Strip, panel + right * Rows * Strip, rows,
-          [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-            double* const at = block + row * Strip + lane;
-            simd::store(at, simd::load(at) + sum);
-          });
+      gemm(Gemm<double>{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
+                        block, Strip, Strip, rows, Strip, true});
     }
   }
 }
@@ -93,7 +89,7 @@ struct GramSums {
   static void add_rows(double* sums, const double* slopes, const double* residuals, int live,
                        RobustLoss loss, double scale) {
     constexpr int registers = Samples / lanes;
-    const LiveLanes<double, Samples> mask(live);
+    const LiveLanes<double> mask(live);
     V rows[layout.width][registers];
     for (int i = 0; i <= Parameters; ++i) {
       FG_UNROLL
@@ -127,7 +123,8 @@ struct GramSums {
   }
 
   // Writes the cost, the count of residuals, and then the triangle, row by row.
-  static void collect(const std::byte* slot, std::byte* destination, std::size_t /*samples*/) {
+  static void collect(const SumSlot& /*sizes*/, const std::byte* slot, std::byte* destination,
+                      std::size_t /*samples*/) {
     const double* const sums = reinterpret_cast<const double*>(slot);
     const auto total = [&](int first) {
       double sum = 0;

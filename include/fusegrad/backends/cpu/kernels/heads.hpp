@@ -1,136 +1,109 @@
 // The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
 // memory[2], and it hands its result on a register at a time:
 //
-//   per_sample calls finish(element, first sample, register, run);
-//   shared calls finish(first element, Int<lanes used>, register).
+//   for a tile, Head<Shape, operands...> says how; see fused.hpp;
+//   `shared` calls finish(first element, Int<lanes used>, register);
+//   `run_any` is a whole kernel, which leaves the result in memory for the interpreter.
 #if defined(FG_KERNELS_HEADS_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_HEADS_HPP
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_HEADS_HPP
 #endif
 
-#include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include <concepts>
+#include <cstddef>
+
 #include "fusegrad/backends/cpu/kernels/matvec.hpp"
+#include "fusegrad/backends/cpu/kernels/products.hpp"
 #include "fusegrad/backends/cpu/kernels/reduce.hpp"
 
 namespace fg::FG_SET {
 
-// A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
-// of sums waits in the cache, and one copy of the epilogue loops over it.
-template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
-  constexpr int lanes = simd::lane_count<T>;
-  for_each_block<Rows, CpuTuning::strip_elements / Samples>(
-      [&](int first, auto rows) FG_INLINE_LAMBDA {
-        constexpr int count = decltype(rows)::value;
-        alignas(cache_line) T strip[count * Samples];
-        gemm<count, Samples / lanes, Strides>(
-            left + first * Strides.left_row, right, depth,
-            [&](int row, int sample, auto sum, Run /*run*/)
-                FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
-        FG_NO_UNROLL
-        for (int row = 0; row < count; ++row) {
-          FG_UNROLL
-          for (int sample = 0; sample < Samples; sample += lanes) {
-            finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
-          }
-        }
-      });
-}
+template <class S>
+struct HeadWithoutStrip {
+  static constexpr int rows = S::width, columns = 1;
+  static constexpr int block_rows = 0, strip_rows = 0;
+};
 
-template <int Rows, GemmStrides Strides, class T>
-[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
-  gemm_block<Rows, 1, Strides>(left, right, depth,
-                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-                                 simd::store(sums + row * simd::lane_count<T>, sum);
-                               });
-}
-
-// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
-// of which the last overlaps the one before, and one copy of the epilogue.
-template <int Rows, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
-  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
-  for (int done = 0; done < Rows; done += size) {
-    const int first = done < Rows - size ? done : Rows - size;
-    for (int sample = 0; sample < span_of(live); sample += lanes) {
-      alignas(cache_line) T sums[size * lanes];
-      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
-                                         sums);
-      FG_NO_UNROLL
-      for (int row = done - first; row < size; ++row) {
-        finish(first + row, sample, simd::load(sums + row * lanes), {});
-      }
-    }
-  }
-}
-
-// A matrix that the samples share, such as a layer's weight, times one of each sample.
-template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
-  constexpr int rows = S::width / S::columns;
-  constexpr int pitch = S::columns * S::samples;
-  constexpr GemmStrides strides =
-      S::inputs_first ? GemmStrides{1, rows, pitch} : GemmStrides{Depth, 1, pitch};
-  FG_NO_UNROLL
-  for (int column = 0; column < S::columns; ++column, right += S::samples) {
-    const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
-      finish(row * S::columns + column, sample, sum, run);
-    };
-    if (live < S::samples) [[unlikely]] {
-      gemm_short<rows, strides>(left, right, Depth, live, place);
-    } else if constexpr (vector_registers == 16 && Costly) {
-      gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
-    } else {
-      gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
-    }
-  }
-}
-
-// Each sample has its own left matrix.
-template <class S, class Left, class Right, class T, class Finish>
-FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
+// In a full tile, a block of sums stays in registers through the epilogue. Otherwise a shared
+// kernel fills a strip of rows, over which one copy of the epilogue loops.
+template <class S, class Left, class Right, bool Costly>
+struct ProductHead {
+  using T = typename S::Element;
   using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = S::samples / lanes;
-  constexpr int rows = S::width / S::columns;
-  constexpr int depth = Left::width / rows;
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < S::columns; ++column) {
-      V sums[registers];
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) sums[v] = V(0);
-      for (int k = 0; k < depth; ++k) {
-        const T* a = left + Left::offset(S::inputs_first ? k * rows + row : row * depth + k, 0);
-        const T* b = right + Right::offset(k * S::columns + column, 0);
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) {
-          const V factor = Right::samples == 0 ? V(*b) : simd::load(b + v * lanes);
-          sums[v] = simd::fma(simd::load(a + v * lanes), factor, sums[v]);
-        }
-      }
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) {
-        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
-      }
+  static constexpr int columns = S::columns, rows = S::width / columns;
+  static constexpr int depth = Right::width / columns;
+  static constexpr int left_pitch = Left::size.pitch(), right_pitch = Right::size.pitch();
+  static constexpr GemmStrides strides{(S::inputs_first ? 1 : depth) * left_pitch,
+                                       (S::inputs_first ? rows : 1) * left_pitch,
+                                       columns* right_pitch};
+  static constexpr int registers = S::samples / simd::lane_count<T>;
+
+  // A few rows need more registers each to hide the latency.
+  static constexpr int block_columns =
+      registers >= 4 && (vector_registers == 32 || rows <= 2) ? 4 : 2;
+
+  static constexpr int choose_block_rows() {
+    if (Left::samples != 0) return 0;
+    // A costly epilogue has too many constants to share 16 registers with a block of sums. That
+    // matters less than prefetching a large matrix.
+    const bool is_large = depth * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes / 4 &&
+                          needs_prefetch<T>(S::inputs_first ? rows : depth);
+    if (Costly && vector_registers == 16 && !is_large) return 0;
+    const int most = most_accumulators / block_columns;
+    if (rows <= most) return rows;
+    // A divisor leaves no rows over, if its block still hides the latency. Large matrices come from
+    // beyond L1, and a block that barely hides it would wait for them.
+    const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
+    for (int size = most; size * block_columns >= least; --size) {
+      if (rows % size == 0) return size;
+    }
+    return most;
+  }
+  static constexpr int block_rows = choose_block_rows();
+
+  // A multiple of the height of each of gemm's blocks.
+  static constexpr int most_rows = round_up(CpuTuning::strip_elements / S::samples - 23, 24);
+  static constexpr int strip_rows = depth <= CpuTuning::most_unrolled_depth ? 0
+                                    : most_rows < 24                        ? 24
+                                                                            : most_rows;
+
+  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end,
+                             int column, int span) {
+    const Gemm<T> product{left + first * strides.left_row,
+                          strides.left_row,
+                          strides.left_depth,
+                          right + column * right_pitch,
+                          strides.right_depth,
+                          strip,
+                          S::samples,
+                          end - first,
+                          depth,
+                          span};
+    if constexpr (Left::samples == 0) {
+      SharedKernels::shared<GemmKernel<T>>(product);
+    } else {
+      multiply_each(product, Right::samples == 0 ? 0 : 1);
     }
   }
-}
+
+  FG_INLINE static V get(const T* left, const T* right, std::ptrdiff_t row, int column,
+                         std::ptrdiff_t sample) {
+    left += row * strides.left_row, right += column * right_pitch;
+    V sum(0);
+    FG_UNROLL
+    for (int k = 0; k < depth; ++k, left += strides.left_depth, right += strides.right_depth) {
+      sum = simd::fma(Left::samples == 0 ? V(*left) : simd::load(left + sample),
+                      Right::samples == 0 ? V(*right) : simd::load(right + sample), sum);
+    }
+    return sum;
+  }
+};
 
 template <>
 struct KernelFor<Kind::product> {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
-    using Left = OperandOf<0, Code>;
-    using Right = OperandOf<1, Code>;
-    if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
-    } else {
-      multiply_each<S, Left, Right>(memory[1], memory[2], span_of(live), finish);
-    }
-  }
+  template <class S, class Code, bool Costly>
+  using Head = ProductHead<S, OperandOf<0, Code>, OperandOf<1, Code>, Costly>;
 
   template <class S, class Code, int Unrolled, class T, class Finish>
   FG_INLINE static void shared(T* const* memory, Finish finish) {
@@ -138,65 +111,112 @@ struct KernelFor<Kind::product> {
     multiply<depth, S::width / S::columns, S::columns, S::inputs_first>(memory[1], memory[2],
                                                                         finish);
   }
+
+  static constexpr int variants =
+      3;  // the operands that differ by sample: none, the right, the left
+
+  template <std::floating_point T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    T* const result = tile.at<T>(addresses[0]);
+    const T *const left = tile.at<T>(addresses[1]), *const right = tile.at<T>(addresses[2]);
+    const int columns = sizes.columns, rows = sizes.width / columns;
+    const int depth = sizes.operands[1].width / columns;
+    const bool inputs_first = sizes.option == input_major;
+    if constexpr (Variant == 0) {
+      multiply_one(result, left, right, rows, depth, columns, inputs_first);
+    } else {
+      const std::ptrdiff_t left_pitch = sizes.operands[0].pitch(),
+                           right_pitch = sizes.operands[1].pitch();
+      for (int column = 0; column < columns; ++column) {
+        const Gemm<T> product{left,
+                              (inputs_first ? 1 : depth) * left_pitch,
+                              (inputs_first ? rows : 1) * left_pitch,
+                              right + column * right_pitch,
+                              columns * right_pitch,
+                              result + sizes.offset(column, 0),
+                              sizes.offset(columns, 0),
+                              rows,
+                              depth,
+                              tile.span};
+        if constexpr (Variant == 1) {
+          gemm(product);
+        } else {
+          multiply_each(product, sizes.operands[1].samples == 0 ? 0 : 1);
+        }
+      }
+    }
+  }
 };
 
 template <>
 struct KernelFor<Kind::map> {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* /*memory*/, int live, Finish finish) {
-    const int span = span_of(live);
-    for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < span; sample += simd::lane_count<T>)
-        finish(element, sample, simd::LanesOf<T>(0), {});
-    }
-  }
-
-  template <class S, class Code, int Unrolled, class T, class Finish>
-  FG_INLINE static void shared(T* const* /*memory*/, Finish finish) {
-    simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
-      finish(element, used, simd::LanesOf<T>(0));
-    });
-  }
+  template <class S, class Code, bool Costly>
+  using Head = HeadWithoutStrip<S>;
 };
 
-struct ReducingHead {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
-    const int span = span_of(live);
-    for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
-        const T* column = memory[1] + element * S::samples + sample;
-        simd::LanesOf<T> head = simd::load(column);
-        for (int k = S::width; k < OperandOf<0, Code>::width; k += S::width)
-          head = ops::value<Combine<S::head>>(head, simd::load(column + k * S::samples));
-        finish(element, sample, head, {});
-      }
+template <Kind Reduction>
+struct Reducing {
+  template <class S, int Count>
+  struct OverTile : HeadWithoutStrip<S> {
+    template <class T>
+    FG_INLINE static auto get(const T* matrix, const T* /*unused*/, std::ptrdiff_t row,
+                              int /*column*/, std::ptrdiff_t sample) {
+      const T* const column = matrix + row * S::samples + sample;
+      simd::LanesOf<T> total = simd::load(column);
+      for (int k = S::width; k < Count; k += S::width)
+        total = ops::value<Combine<Reduction>>(total, simd::load(column + k * S::samples));
+      return total;
     }
-  }
+  };
+
+  template <class S, class Code, bool Costly>
+  using Head = OverTile<S, OperandOf<0, Code>::width>;
 
   template <class S, class Code, int Unrolled, class T, class Finish>
   FG_INLINE static void shared(T* const* memory, Finish finish) {
     using V = simd::LanesOf<T>;
     constexpr int count = OperandOf<0, Code>::width;
     if constexpr (S::width == 1) {
-      finish(0, simd::Int<1>{}, V(reduce_elements<S::head, count>(memory[1])));
+      finish(0, simd::Int<1>{}, V(reduce_elements<Reduction, count>(memory[1])));
     } else {
       simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
         V head = simd::load_first<used()>(memory[1] + element);
         for (int k = S::width; k < count; k += S::width)
-          head =
-              ops::value<Combine<S::head>>(head, simd::load_first<used()>(memory[1] + k + element));
+          head = ops::value<Combine<Reduction>>(head,
+                                                simd::load_first<used()>(memory[1] + k + element));
         finish(element, used, head);
+      });
+    }
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const std::ptrdiff_t row = sizes.offset(sizes.width, 0),
+                         end = sizes.offset(sizes.operands[0].width, 0);
+    const int length = sizes.samples == 0 ? sizes.width : tile.span;
+    for (std::ptrdiff_t first = 0; first < row; first += sizes.samples == 0 ? row : sizes.samples) {
+      simd::for_each_piece<T>(length, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+        simd::LanesOf<T> total = simd::load_first<used()>(from + first + at);
+        for (std::ptrdiff_t k = row; k < end; k += row)
+          total = ops::value<Combine<Reduction>>(total,
+                                                 simd::load_first<used()>(from + k + first + at));
+        simd::store_first<used()>(to + first + at, total);
       });
     }
   }
 };
 
 template <>
-struct KernelFor<Kind::sum> : ReducingHead {};
+struct KernelFor<Kind::sum> : Reducing<Kind::sum> {};
 
 template <>
-struct KernelFor<Kind::maximum> : ReducingHead {};
+struct KernelFor<Kind::maximum> : Reducing<Kind::maximum> {};
 
 }  // namespace fg::FG_SET
 

@@ -12,23 +12,33 @@ namespace fg::FG_SET {
 
 template <>
 struct KernelFor<Kind::convert> {
-  template <class S, class From>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
+  static constexpr int variants = 3;  // the Type that it converts from
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    constexpr int lanes = simd::lane_count<float>;
+    const ValueSize result = *tile.sizes;
     T* __restrict to = tile.at<T>(addresses[0]);
-    const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
-    constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
-    for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
-      if (at % samples_or_one<S> >= tile.live) continue;
-      for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+    const auto* __restrict from = tile.at<ElementOf<Type{Variant}>>(addresses[1]);
+    if (result.samples == 0) {
+      for (int i = 0; i < result.width; ++i) to[i] = convert_element<T>(from[i]);
+      return;
+    }
+    for (int element = 0; element < result.width; ++element) {
+      const std::ptrdiff_t first = result.offset(element, 0), end = first + tile.span;
+      for (std::ptrdiff_t at = first; at < end; at += lanes) {
+        for (int i = 0; i < lanes; ++i) to[at + i] = convert_element<T>(from[at + i]);
+      }
     }
   }
 };
 
-template <class RowNumber>
-FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
-  check_index(row, static_cast<std::size_t>(rows));
+// The row number is the second operand.
+FG_INLINE Index checked_row(const Tile& tile, const Address* addresses, int sample) {
+  const Sizes& sizes = *tile.sizes;
+  const Index row =
+      tile.at<Index>(addresses[2])[sizes.operands[1].offset(0, sample_in_lane(sample, tile.live))];
+  check_index(row, static_cast<std::size_t>(sizes.option));
   return row;
 }
 
@@ -37,50 +47,57 @@ struct KernelFor<Kind::gather> {
   template <class S, class Table, class RowNumber>
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int samples = samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* table = tile.at<T>(addresses[1]);
-    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
-      copy_elements<S::width * samples>(to, table + row * S::width * samples);
-    } else {
-      for (int s = 0; s < samples; ++s) {
-        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-        for (int i = 0; i < S::width; ++i)
-          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
-      }
+    const Index row = *tile.at<Index>(addresses[2]);
+    check_index(row, static_cast<std::size_t>(S::rows));
+    copy_elements<S::width>(tile.at<T>(addresses[0]), tile.at<T>(addresses[1]) + row * S::width);
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize result = *tile.sizes, rows = tile.sizes->operands[0];
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const table = tile.at<T>(addresses[1]);
+    if (tile.sizes->operands[1].samples == 0 && rows.samples == result.samples) {
+      const std::ptrdiff_t count = result.offset(result.width, 0);
+      return copy_elements(to, table + checked_row(tile, addresses, 0) * count, count);
+    }
+    for (int s = 0; s < tile.span; ++s) {
+      const T* const row = table + rows.offset(checked_row(tile, addresses, s) * result.width, s);
+      for (int i = 0; i < result.width; ++i) to[i * result.pitch() + s] = row[i * rows.pitch()];
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::scatter> {
-  template <class S, class Row, class RowNumber>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int samples = samples_or_one<S>;
-    T* table = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    for (int i = 0; i < S::width * samples; ++i) table[i] = 0;
-    for (int s = 0; s < samples; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < Row::width; ++i) {
-        table[(row * Row::width + i) * samples + s] = from[Row::offset(i, s)];
-      }
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize result = *tile.sizes, row = tile.sizes->operands[0];
+    T* const table = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    __builtin_memset(table, 0, sizeof(T) * result.offset(result.width, 0));
+    for (int s = 0; s < (result.samples == 0 ? 1 : tile.span); ++s) {
+      T* const to = table + result.offset(checked_row(tile, addresses, s) * row.width, s);
+      for (int i = 0; i < row.width; ++i) to[i * result.pitch()] = from[row.offset(i, s)];
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::accumulate_at> {
-  template <class S, class Row, class RowNumber>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    T* sums = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize row = tile.sizes->operands[0];
+    const T* const from = tile.at<T>(addresses[1]);
     for (int s = 0; s < tile.live; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < Row::width; ++i) sums[row * Row::width + i] += from[Row::offset(i, s)];
+      T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;
+      for (int i = 0; i < row.width; ++i) sums[i] += from[row.offset(i, s)];
     }
   }
 };

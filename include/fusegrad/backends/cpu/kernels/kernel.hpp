@@ -7,40 +7,63 @@
 
 #include <cstddef>
 
-#include "fusegrad/backends/cpu/kernels/tile.hpp"
+#include "fusegrad/backends/cpu/kernels/shared_names.hpp"
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
+#include "fusegrad/base/extremes.hpp"
 
 namespace fg::FG_SET {
 
-// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
-// may be moved or masked but never checked.
-constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
-
-// The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
-// `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
+// The processor's rule for the kind of node that starts a kernel. A head is as in heads.hpp. A
+// whole kernel has one or both of these:
+//
+//   run<Shape, operands...>   is compiled for its sizes.
+//   run_any<T, Variant>       reads them from the tile, so all programs share it. It has
+//   `variants`,
+//                             among which `variant_of` chooses.
+//
+// A batch prefers the second. A program for one sample prefers the first, and inlines the second.
 template <Kind Head>
 struct KernelFor;
 
-// A value in memory, as [element][sample]. Samples is 0 for one that all samples share.
+// Leads from the name of a shared kernel to its `run`.
+template <class Name>
+struct Shared;
+
+template <Kind Head, class T, int Variant>
+struct Shared<NodeKernel<Head, T, Variant>> {
+  static constexpr Kernel run = KernelFor<Head>::template run_any<T, Variant>;
+};
+
+#if FG_LIBRARY_WIDENS && !defined(FG_SRC) && FG_LANE_BYTES == 64 && FG_HAS_AVX512VL
+using SharedKernels = LibraryKernels<InstructionSet::avx512>;
+#elif FG_LIBRARY_WIDENS && !defined(FG_SRC) && FG_LANE_BYTES == 32 && \
+    (defined(FG_COPY) || FG_BUILT_FOR_AVX2)
+using SharedKernels = LibraryKernels<InstructionSet::avx2>;
+#elif defined(FG_COMPILED) && !defined(FG_SRC) && FG_LANE_BYTES == 16
+using SharedKernels = LibraryKernels<InstructionSet::generic>;
+#else
+struct SharedKernels {
+  template <class Name>
+  static constexpr typename Name::Function* shared = Shared<Name>::run;
+};
+#endif
+
+// A ValueSize as a type.
 template <class T, int Samples, int Width>
 struct Values {
   using Element = T;
   static constexpr int samples = Samples;
   static constexpr int width = Width;
-
-  // For kernels that go element by element.
-  static constexpr std::ptrdiff_t offset(std::ptrdiff_t element, int sample) {
-    return Samples == 0 ? element : element * Samples + sample;
-  }
+  static constexpr ValueSize size{Samples, Width};
 };
 
 // Zeroes the unused lanes of a short tile. They may hold NaN, so they are masked bit by bit.
-template <class T, int Samples>
+template <class T>
 class LiveLanes {
  public:
-  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (Samples - live)) {}
+  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (CpuTuning::largest_tile - live)) {}
 
-  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, int sample) const {
+  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, std::ptrdiff_t sample) const {
     constexpr int lanes = simd::lane_count<T>;
     return simd::from_bits<simd::Lanes<T>>(simd::to_bits(value) &
                                            simd::load_raw<lanes, lanes>(mask_ + sample));
@@ -48,11 +71,12 @@ class LiveLanes {
 
  private:
   struct alignas(cache_line) Window {
-    simd::Unsigned<T> bits[2 * Samples];
+    simd::Unsigned<T> bits[2 * CpuTuning::largest_tile];
   };
   static constexpr Window window = [] {
     Window ones_then_zeros{};
-    for (int i = 0; i < Samples; ++i) ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
+    for (int i = 0; i < CpuTuning::largest_tile; ++i)
+      ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
     return ones_then_zeros;
   }();
 

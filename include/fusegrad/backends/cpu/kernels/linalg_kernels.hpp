@@ -95,10 +95,10 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
       work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
     } else {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
-      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+      for (int s = 0; s < tile.span; s += simd::lane_count<T>) {
         work(Registers<T, S::samples>{out + s},
              Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
-                                            Operand::offset(0, s)}...);
+                                            Operand::size.offset(0, s)}...);
       }
 #endif
     }

@@ -1,126 +1,103 @@
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
-// may be columns of matrices, so their elements lie Pitch apart.
+// may be columns of matrices, so their elements lie a pitch apart.
 #if defined(FG_KERNELS_OUTER_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_OUTER_HPP
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_OUTER_HPP
 #endif
 
-#include "fusegrad/backends/cpu/kernels/gemm.hpp"
-#include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include <concepts>
+#include <cstddef>
+
+#include "fusegrad/backends/cpu/kernels/products.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
 namespace fg::FG_SET {
 
-// Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
-template <int Elements, int Pitch, int Stride, class T>
-[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
-  constexpr int lanes = simd::lane_count<T>;
-  simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-    for (int sample = 0; sample < live; sample += lanes) {
-      simd::transpose_block<used(), lanes, T>(
-          [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
-          [&](int i, auto row)
-              FG_INLINE_LAMBDA { simd::store(to + (sample + i) * Stride + first, row); });
-    }
-  });
-}
+// One side of an outer product.
+template <class T>
+struct Side {
+  const T* values;
+  int count;
+};
 
 // The samples become the depth of a product. `right` is transposed a panel at a time, so that the
 // buffer stays small whatever the width.
-template <int Rows, int Columns, int Samples, int Pitch, class T>
-[[gnu::noinline]] void outer_by_transposing(const T* left, const T* right, T* sums, int live) {
+template <class T>
+[[gnu::noinline]] void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch,
+                                            T* sums, int live) {
   constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = simd::registers_for<T>(Columns);
-  for_each_block<registers, block_columns(registers)>([&](int block, auto size) FG_INLINE_LAMBDA {
-    constexpr int stride = decltype(size)::value * lanes;
-    constexpr int last_columns = stride - (registers * lanes - Columns);
-    const int first = block * lanes;
-    alignas(cache_line) T panel[Samples * stride];
-    if (first + stride <= Columns) {
-      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
-    } else {
-      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
-    }
-    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
-    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
-        left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-          T* at = sums + row * registers * lanes + first + lane;
-          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
-            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
-          }
-          simd::store(at, simd::load(at) + sum);
-        });
-  });
-}
-
-// One partial sum for each lane. A few rows of the narrower operand stay in registers.
-template <int Few, int Many, int FewStride, int ManyStride, int Samples, int Pitch, class T>
-void outer_per_lane(const T* few, const T* many, T* sums, int live) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = Samples / lanes;
-  constexpr int most_held = (vector_registers - 2) / registers - 1;
-  const LiveLanes<T, Samples> mask(live);
-  for_each_block<Few, (most_held > 0 ? most_held : 1)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(rows)::value;
-    V held[count][registers];
-    FG_UNROLL
-    for (int i = 0; i < count; ++i) {
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) {
-        held[i][v] = mask.keep(simd::load(few + (first + i) * Pitch + v * lanes), v * lanes);
+  const int padded = round_up(right.count, lanes);
+  alignas(cache_line) T panel[CpuTuning::largest_tile * (vector_registers == 32 ? 4 : 3) * lanes];
+  for (int first = 0, width = 0; first < padded; first += width) {
+    width = panel_registers((padded - first) / lanes) * lanes;
+    for (int at = 0; at < width; at += lanes) {
+      for (int sample = 0; sample < live; sample += lanes) {
+        simd::transpose_square(right.values + (first + at) * pitch + sample, pitch,
+                               right.count - first - at, panel + sample * width + at, width);
       }
     }
-    for (int j = 0; j < Many; ++j) {
-      V row[registers];
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) row[v] = simd::load(many + j * Pitch + v * lanes);
-      if (live < Samples) [[unlikely]] {
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
-      }
-      FG_UNROLL
-      for (int i = 0; i < count; ++i) {
-        T* at = sums + ((first + i) * FewStride + j * ManyStride) * lanes;
-        V sum = simd::load(at);
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) sum = simd::fma(held[i][v], row[v], sum);
-        simd::store(at, sum);
-      }
-    }
-  });
-}
-
-// The same for up to four rows, whose sums for each lane are folded into one register.
-template <int Few, int Many, int Samples, int Pitch, class T>
-void outer_quartered(const T* few, const T* many, T* sums, int live) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = Samples / lanes;
-  const LiveLanes<T, Samples> mask(live);
-  V held[Few][registers];
-  FG_UNROLL
-  for (int i = 0; i < Few; ++i) {
-    FG_UNROLL
-    for (int v = 0; v < registers; ++v)
-      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+    gemm(Gemm<T>{left.values, pitch, 1, panel, width, sums + first, padded, left.count, live, width,
+                 true});
   }
-  for (int j = 0; j < Many; ++j, sums += lanes) {
-    V row[registers];
+}
+
+// One partial sum for each lane. A pair of registers of Held rows of `few` stays in registers.
+template <int Held, class T>
+[[gnu::noinline]] void outer_per_lane(const T* few, Side<T> many, std::ptrdiff_t pitch, T* sums,
+                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride,
+                                      int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const LiveLanes<T> mask(live);
+  for (int sample = 0; sample < live; sample += 2 * lanes) {
+    V held[2 * Held];
     FG_UNROLL
-    for (int v = 0; v < registers; ++v)
-      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
-    if (live < Samples) [[unlikely]] {
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    for (int i = 0; i < 2 * Held; ++i) {
+      const int at = sample + i % 2 * lanes;
+      held[i] = mask.keep(simd::load(few + i / 2 * pitch + at), at);
     }
+    const bool is_short = sample + 2 * lanes > live;
+    const T* row = many.values + sample;
+    T* to = sums;
+    for (int j = 0; j < many.count; ++j, row += pitch, to += many_stride) {
+      V first = simd::load(row), second = simd::load(row + lanes);
+      if (is_short) [[unlikely]]
+        first = mask.keep(first, sample), second = mask.keep(second, sample + lanes);
+      FG_UNROLL
+      for (int i = 0; i < Held; ++i) {
+        T* const sum = to + i * few_stride;
+        simd::store(sum, simd::fma(held[2 * i + 1], second,
+                                   simd::fma(held[2 * i], first, simd::load(sum))));
+      }
+    }
+  }
+}
+
+// The same for three or four rows, whose sums for each lane are folded into one register.
+template <int Registers, class T>
+[[gnu::noinline]] void outer_quartered(Side<T> few, Side<T> many, std::ptrdiff_t pitch, T* sums,
+                                       int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const LiveLanes<T> mask(live);
+  V held[4 * Registers];
+  FG_UNROLL
+  for (int i = 0; i < 4 * Registers; ++i) {
+    const int row = i / Registers < few.count ? i / Registers : 0, at = i % Registers * lanes;
+    held[i] = mask.keep(simd::load(few.values + row * pitch + at), at);
+  }
+  for (int j = 0; j < many.count; ++j, sums += lanes) {
     V products[4] = {V(0), V(0), V(0), V(0)};
     FG_UNROLL
-    for (int i = 0; i < Few; ++i) {
+    for (int v = 0; v < Registers; ++v) {
+      V row = simd::in_register(simd::load(many.values + j * pitch + v * lanes));
+      if (live < Registers * lanes) [[unlikely]]
+        row = mask.keep(row, v * lanes);
       FG_UNROLL
-      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+      for (int i = 0; i < 4; ++i)
+        products[i] = simd::fma(held[i * Registers + v], row, products[i]);
     }
     simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
   }
@@ -160,29 +137,53 @@ struct KernelFor<Kind::accumulate_outer> {
     requires(!S::keeps_factors)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int terms = S::columns;
-    constexpr int rows = Left::width / terms;
-    constexpr int columns = Right::width / terms;
-    constexpr int pitch = terms * samples_or_one<S>;
-    constexpr SumLayout layout = outer_layout(rows, columns, simd::lane_count<T>);
-    T* sums = tile.at<T>(addresses[0]);
-    for (int at = 0; at < pitch; at += samples_or_one<S>) {
-      const T* left = tile.at<T>(addresses[1]) + at;
-      const T* right = tile.at<T>(addresses[2]) + at;
-      if constexpr (S::samples == 0) {
-        outer_shared<rows, columns, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::padded) {
-        outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::transposed) {
-        outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
-      } else if constexpr (layout == SumLayout::quartered && rows < columns) {
-        outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::quartered) {
-        outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
-      } else if constexpr (rows <= columns) {
-        outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
-      } else {
-        outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
+    for (int term = 0; term < S::columns; ++term) {
+      outer_shared<Left::width / S::columns, Right::width / S::columns, S::columns>(
+          tile.at<T>(addresses[1]) + term, tile.at<T>(addresses[2]) + term,
+          tile.at<T>(addresses[0]), tile.live);
+    }
+  }
+
+  static constexpr int variants = static_cast<int>(SumLayout::factored) + 1;
+
+  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant}>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    constexpr int lanes = simd::lane_count<T>;
+    const Sizes& sizes = *tile.sizes;
+    const int terms = sizes.columns, live = tile.live;
+    const std::ptrdiff_t pitch = sizes.offset(terms, 0);
+    T* const sums = tile.at<T>(addresses[0]);
+    for (std::ptrdiff_t at = 0; at < pitch; at += sizes.pitch()) {
+      const Side<T> left{tile.at<T>(addresses[1]) + at, sizes.operands[0].width / terms};
+      const Side<T> right{tile.at<T>(addresses[2]) + at, sizes.operands[1].width / terms};
+      [[maybe_unused]] const bool few_rows = left.count < right.count;
+      [[maybe_unused]] const Side<T> few = few_rows ? left : right, many = few_rows ? right : left;
+      if constexpr (Layout == SumLayout::padded) {
+        outer_by_transposing(left, right, pitch, sums, live);
+      } else if constexpr (Layout == SumLayout::transposed) {
+        outer_by_transposing(right, left, pitch, sums, live);
+      } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
+        (live > 2 * lanes ? outer_quartered<4, T> : outer_quartered<2, T>)(few, many, pitch, sums,
+                                                                           live);
+      } else if constexpr (Layout == SumLayout::per_lane) {
+        const int row = right.count * lanes;
+        const int few_stride = few_rows ? row : lanes, many_stride = few_rows ? lanes : row;
+        for (int i = 0, held = 0; i < few.count; i += held) {
+          held = i + 4 <= few.count ? 4 : 1;
+          (held == 4 ? outer_per_lane<4, T> : outer_per_lane<1, T>)(few.values + i * pitch, many,
+                                                                    pitch, sums + i * few_stride,
+                                                                    few_stride, many_stride, live);
+        }
+      } else if constexpr (Layout == SumLayout::factored) {
+        T* const factors = sums + tile.first * (left.count + right.count);
+        copy_elements(factors, left.values, left.count);
+        copy_elements(factors + left.count, right.values, right.count);
+      } else if constexpr (Layout == SumLayout::dense) {
+        if (terms == 1)
+          return add_outer<T>(sums, left.count, right.count, live, left.values, 1, right.values);
+        for (int i = 0; i < left.count; ++i)
+          add_outer<T>(sums + i * right.count, right.count, 1, live, right.values, pitch,
+                       left.values + i * pitch);
       }
     }
   }

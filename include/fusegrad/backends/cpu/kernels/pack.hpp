@@ -75,7 +75,7 @@ struct KernelFor<Kind::pack> {
     if constexpr (S::packing == Packing::factor) {
       pair_rows<rows, length>(from, to);
     } else {
-      const LiveLanes<T, S::samples> mask(tile.live);
+      const LiveLanes<T> mask(tile.live);
       const auto read = [&](int row, int at) FG_INLINE_LAMBDA {
         return mask.keep(load_padded<rows, length>(from, row, at), at % S::samples);
       };

@@ -165,7 +165,7 @@ struct KernelFor<Kind::packed_product> {
       constexpr int length = S::columns * S::samples;
       constexpr PairProduct shape{
           Left::width / depth, (depth + 1) / 2, InPairs::pairs(depth), length, length, false};
-      const int span = span_of(tile.live);
+      const int span = tile.span;
       with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
         for (int at = 0; at < length; at += S::samples) {
           if (span == S::samples) {

@@ -6,6 +6,8 @@
 #define FG_KERNELS_REARRANGE_HPP
 #endif
 
+#include <cstddef>
+
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
 
 namespace fg::FG_SET {
@@ -19,6 +21,13 @@ FG_INLINE void copy_elements(T* to, const T* from) {
       simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
     });
   }
+}
+
+template <class T>
+[[gnu::noinline]] void copy_elements(T* to, const T* from, std::ptrdiff_t count) {
+  simd::for_each_piece<T>(count, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+    simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+  });
 }
 
 // Each row of an identity matrix is a window on this.
@@ -45,6 +54,16 @@ struct KernelFor<Kind::identity> {
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
   }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    T* const to = tile.at<T>(addresses[0]);
+    const int rows = tile.sizes->option;
+    __builtin_memset(to, 0, sizeof(T) * rows * rows);
+    for (int i = 0; i < rows; ++i) to[i * rows + i] = 1;
+  }
 };
 
 template <>
@@ -52,32 +71,47 @@ struct KernelFor<Kind::transpose> {
   template <class S, class From>
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int rows = S::rows;
-    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
+    constexpr int block = S::width / S::rows / S::columns;
     T* to = tile.at<T>(addresses[0]);
     const T* from = tile.at<T>(addresses[1]);
     for (int column = 0; column < S::columns; ++column) {
-      for (int row = 0; row < rows; ++row, to += block) {
+      for (int row = 0; row < S::rows; ++row, to += block)
         copy_elements<block>(to, from + (row * S::columns + column) * block);
-      }
+    }
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const int rows = tile.sizes->option, columns = tile.sizes->columns;
+    const std::ptrdiff_t block = tile.sizes->offset(tile.sizes->width / rows / columns, 0);
+    T* to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block)
+        copy_elements(to, from + (row * columns + column) * block, block);
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::cumulate> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::width / S::columns;
-    constexpr int length = S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-      if (first % samples_or_one<S> >= span_of(tile.live)) return;
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    const int rows = sizes.width / sizes.columns;
+    const bool from_last = sizes.option != 0;
+    const std::ptrdiff_t length = sizes.offset(sizes.columns, 0);
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    simd::for_each_piece<T>(length, [&](std::ptrdiff_t first, auto used) FG_INLINE_LAMBDA {
+      if (first % sizes.pitch() >= tile.span) return;
       simd::LanesOf<T> total(0);
       for (int i = 0; i < rows; ++i) {
-        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
+        const std::ptrdiff_t at = (from_last ? rows - 1 - i : i) * length + first;
         total = total + simd::load_first<used()>(from + at);
         simd::store_first<used()>(to + at, total);
       }

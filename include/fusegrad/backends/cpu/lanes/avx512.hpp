@@ -13,20 +13,6 @@
 
 namespace fg::FG_SET::simd {
 
-// Some processors take half as long over half a register. The upper half is arbitrary.
-template <class V>
-FG_INLINE V fma_lower_half(V a, V b, V c) {
-  // clang 19 misnames some half registers.
-#if FG_REGISTER_BYTES == 64 && FG_HAS_AVX512VL && !defined(__clang__) && \
-    !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
-  auto y = c.raw();
-  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
-  return V::from(y);
-#else
-  return simd::fma(a, b, c);
-#endif
-}
-
 // clang would refuse the assembly of another processor even in a template.
 #if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
 

@@ -207,6 +207,20 @@ FG_INLINE void for_each_register(Visit visit) {
   if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
 }
 
+// The same for a count that is known only at run time.
+template <class T, class Visit>
+FG_INLINE void for_each_piece(std::ptrdiff_t count, Visit visit) {
+  constexpr int lanes = lane_count<T>;
+  std::ptrdiff_t at = 0;
+  for (; at + lanes <= count; at += lanes) visit(at, Int<lanes>{});
+  if constexpr (lanes > 4) {
+    FG_NO_UNROLL
+    for (; at + 4 <= count; at += 4) visit(at, Int<4>{});
+  }
+  FG_NO_UNROLL
+  for (; at < count; ++at) visit(at, Int<1>{});
+}
+
 }  // namespace fg::FG_SET::simd
 
 #endif

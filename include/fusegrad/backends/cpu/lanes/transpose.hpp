@@ -5,6 +5,7 @@
 #define FG_LANES_TRANSPOSE_HPP
 #endif
 
+#include <cstddef>
 #include <utility>
 
 #include "fusegrad/backends/cpu/lanes/lanes.hpp"
@@ -81,35 +82,40 @@ FG_INLINE void transpose_block(Read read, Write write) {
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
 }
 
-// Count lanes of blocks, from the rows First, First + block, ...
-template <int First, int Count, int Used, class T, class Locate>
-FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+// The same in memory, for up to a register's width of rows. The last stands in for any that lack.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t from_row, int rows, T* to,
+                                        std::ptrdiff_t to_row) {
+  Lanes<T> square[lane_count<T>];
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i, from += i < rows ? from_row : 0) square[i] = load(from);
+  transpose(square);
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i, to += to_row) store(to, square[i]);
+}
+
+// A register whose blocks have Used elements each, from rows[0] + at, rows[block] + at, and so on.
+// Loads put the blocks in their places, and so do half of the shuffling of a transpose.
+template <int Used, class T, int Count = lane_count<T>>
+FG_INLINE Raw<T, Count> load_blocks(const T* const* rows, std::ptrdiff_t at) {
   if constexpr (Count == block_lanes<T>) {
-    return load_raw<Used, Count>(locate(First));
+    return load_raw<Used, Count>(*rows + at);
   } else {
-    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
-                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
+    return join_halves(load_blocks<Used, T, Count / 2>(rows, at),
+                       load_blocks<Used, T, Count / 2>(rows + Count / 2, at),
                        std::make_integer_sequence<int, Count>{});
   }
 }
 
-// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
-// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
-template <int Columns, class T, class Locate, class Write>
-FG_INLINE void transpose_from_memory(Locate locate, Write write) {
-  constexpr int block = block_lanes<T>;
-  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
-    Lanes<T> square[block];
-    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
-      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
-          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
-    });
-    transpose_within_blocks(square);
-    FG_UNROLL
-    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
-  };
-  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
-  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+template <int Used, class T, int Count = lane_count<T>>
+FG_INLINE void store_blocks(T* const* rows, std::ptrdiff_t at, Raw<T, Count> blocks) {
+  if constexpr (Count == block_lanes<T>) {
+    store_raw<Used, Count>(*rows + at, blocks);
+  } else {
+    constexpr std::make_integer_sequence<int, Count / 2> each;
+    store_blocks<Used, T, Count / 2>(rows, at, half_of<0>(blocks, each));
+    store_blocks<Used, T, Count / 2>(rows + Count / 2, at, half_of<Count / 2>(blocks, each));
+  }
 }
 
 // Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a

@@ -106,9 +106,9 @@ class BatchRun {
     for (const int target : program_.cleared_targets) {
       targets[target].clear();
     }
-    for (const Collection& slot : program_.collections) {
-      slot.collector(sums + slot.sums_offset, targets[slot.target].data + slot.target_offset,
-                     samples_);
+    for (const auto& [collector, slot] : program_.collections) {
+      collector(slot, sums + slot.offset,
+                targets[slot.target].data + slot.first * size_of(slot.type), samples_);
     }
   }
 

@@ -11,16 +11,30 @@
 namespace fg::detail {
 
 // A kernel, or the start of a loop.
-struct Stage : LoopPlan {
-  Kernel kernel = nullptr;
+struct Stage : LoopPlan, Sizes {
+  int kernel = 0;
   int first_address = 0;
+
+  // For the interpreter.
+  int head = 0;  // the kernel that runs first, or none
+  int first_step = 0, steps = 0;
+  int registers = 0, register_bytes = 0;
+};
+
+// An Instruction for the interpreter, whose registers are reused.
+struct Step {
+  Action action = Action::point;
+  bool per_sample = false, is_wide = false;  // of what it loads
+  bool copies = false;  // A store comes before its last reader, and may overwrite what it loads.
+  short out = 0;
+  short in[most_operands] = {};
+  short operation = 0;
+  double literal = 0;
 };
 
 struct Collection {
   Collector collector = nullptr;
-  int target = 0;
-  int target_offset = 0;  // in bytes, as is the next
-  int sums_offset = 0;
+  SumSlot slot;
 };
 
 // Rounds one matrix of a leaf into the last leaf.
@@ -45,8 +59,12 @@ struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
   const Stage* stages = nullptr;
+  const Kernel* kernels = nullptr;
   const Address* addresses = nullptr;
-  std::span<const Collection> collections;
+  const Step* steps = nullptr;  // this and the next two are the interpreter's
+  const Operation* operations = nullptr;
+  int pool = 0;  // where its registers start in the scratch memory
+  std::span<const Collection> collections{};
   std::span<const int> cleared_targets;  // those that no collection overwrites
   std::span<const Packer> packers{};
   int packed_bytes = 0;
@@ -55,6 +73,7 @@ struct Executable {
   Spaces spaces;
   int loops = 0;
   int tile = 0;
+  int lanes = 1;  // of which a tile's span is a multiple
   int least_chunk = 0;
   int most_chunks = CpuTuning::most_chunks;
   int scratch_bytes = 0;

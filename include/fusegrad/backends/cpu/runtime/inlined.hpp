@@ -24,6 +24,11 @@ struct BaseTable {
   std::byte* of[Spaces];
 };
 
+template <class K>
+void called_kernel(const Tile& tile, const Address* addresses) {
+  K::run(tile, addresses);
+}
+
 template <class P>
 class Inlined {
  public:
@@ -70,9 +75,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(entry_of<HeadsOf<P>, Number>.node)) {
-      run_placed<P, Number>({bases.of, sample});
+      KernelAt<P, code.same_as>::run({bases.of, sample}, addresses_from<P>(code.first));
     } else {
-      kernel_at<P, code.same_as>({copy.of, sample}, addresses_from<P>(code.first));
+      called_kernel<KernelAt<P, code.same_as>>({copy.of, sample}, addresses_from<P>(code.first));
     }
   }
 

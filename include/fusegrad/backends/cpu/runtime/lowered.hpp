@@ -1,4 +1,4 @@
-// Builds the Executable of a function.
+// Builds the Executable of a function, with fused kernels that are compiled for it.
 #if defined(FG_RUNTIME_LOWERED_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_RUNTIME_LOWERED_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -14,78 +14,79 @@
 
 namespace fg::FG_SET {
 
-template <class P, int Number>
-void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
-  run_placed<P, Number>(tile);
-}
-
 // Over a register or two, looking up the addresses would take longer than the work.
 template <class P, int Number>
-constexpr Kernel stage_kernel() {
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
   constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
-  if constexpr (P::direct && code.head == Kind::map) {
-    return placed_kernel<P, Number>;
+  KernelAt<P, code.same_as>::run(tile, addresses_from<P>(code.first));
+}
+
+// Set has the shared kernels. The others are those of this instruction set.
+template <class Set, class P, KernelName Name>
+constexpr Kernel kernel_named() {
+  using T = ElementOf<Name.type>;
+  if constexpr (Name.own == none && Name.kind == Kind::map) {
+    return Set::template shared<Interpreter<T>>;
+  } else if constexpr (Name.own == none) {
+    return Set::template shared<NodeKernel<Name.kind, T, Name.variant>>;
+  } else if constexpr (P::direct && Name.kind == Kind::map) {
+    return placed_kernel<P, Name.own>;
   } else {
-    return kernel_at<P, code.same_as>;
+    return KernelAt<P, Name.own>::run;
   }
 }
+
+template <class Set, class P, const auto& Staged,
+          class Numbers = std::make_integer_sequence<int, Staged.count>>
+struct KernelTable;
+
+template <class Set, class P, const auto& Staged, int... Number>
+struct KernelTable<Set, P, Staged, std::integer_sequence<int, Number...>> {
+  static constexpr Kernel kernels[] = {kernel_named<Set, P, entry_of<NamesOf<Staged>, Number>>()...,
+                                       nullptr};
+};
+
+template <class Set, class P, Sharing How,
+          class Numbers = std::make_integer_sequence<int, P::sums.count>>
+struct Collections;
+
+template <class Set, class P, Sharing How, int... Number>
+struct Collections<Set, P, How, std::integer_sequence<int, Number...>> {
+  template <SumSlot Slot>
+  static constexpr Collector collector() {
+    using T = ElementOf<Slot.type>;
+    if constexpr (Slot.layout == SumLayout::gram) {
+      return GramSums<Slot.columns, P::batched>::collect;
+    } else if constexpr (Slot.layout == SumLayout::factored && How != Sharing::all) {
+      return collect_factors<T, Slot.rows, Slot.columns, Slot.overwrites>;
+    } else {
+      return Set::template shared<CollectorKernel<T, Slot.layout>>;
+    }
+  }
+
+  static constexpr Collection list[] = {
+      {collector<P::sums.slots[Number]>(), P::sums.slots[Number]}..., {}};
+
+  static constexpr void add_to(Executable& built) {
+    built.collections = {list, sizeof...(Number)};
+    if constexpr (P::sums.slots[0].layout == SumLayout::gram)  // It is then the only slot.
+      built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
+  }
+};
 
 template <class Function>
 struct Lowered {
   using P = Passes<Function>;
+  static constexpr Sharing sharing = P::batched ? Sharing::unfused : Sharing::none;
 
-  template <int... Number>
-  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
-    return std::array<Stage, sizeof...(Number)>{
-        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
-  }
-
-  template <int Number>
-  static constexpr Collection collection() {
-    constexpr SumSlot slot = P::sums.slots[Number];
-    if constexpr (slot.layout == SumLayout::gram) {
-      return {GramSums<slot.columns, P::batched>::collect, slot.target};
-    } else {
-      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
-              slot.target, slot.first * size_of(slot.type), slot.offset};
-    }
-  }
-
-  template <int... Number>
-  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
-    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
-  }
+  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
 
   static constexpr auto list_addresses() {
     std::array<Address, P::code.size> list;
     for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
     return list;
   }
-
-  struct Cleared {
-    std::array<int, Function::spaces.targets + 1> targets{};
-    std::size_t count = 0;
-  };
-
-  static constexpr Cleared list_cleared() {
-    List<bool> overwritten(Function::spaces.targets);
-    for (int i = 0; i < P::sums.count; ++i) {
-      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
-    }
-    Cleared list;
-    for (int target = 0; target < overwritten.size(); ++target) {
-      if (!overwritten[target]) list.targets[list.count++] = target;
-    }
-    return list;
-  }
-
-  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
-  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
   static constexpr auto addresses = list_addresses();
-  static constexpr auto collections =
-      list_collections(std::make_integer_sequence<int, P::sums.count>{});
-
-  static constexpr Cleared cleared = list_cleared();
 
   template <int... Number>
   static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
@@ -99,20 +100,8 @@ struct Lowered {
   static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
 
   static constexpr Executable build() {
-    Executable built{.collections = {collections.data(), collections.size() - 1},
-                     .cleared_targets = {cleared.targets.data(), cleared.count},
-                     .spaces = Function::spaces,
-                     .loops = P::memory.loops,
-                     .tile = P::batched ? P::tile : 1,
-                     .double_sum_bytes = P::sums.double_bytes,
-                     .sum_bytes = P::sums.bytes};
-    built.least_chunk =
-        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
-                   : most_samples<Function>;
-    if constexpr (P::sums.slots[0].layout == SumLayout::gram) {  // It is then the only slot.
-      built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
-      built.most_chunks = CpuTuning::most_gram_chunks;
-    }
+    Executable built = outline<P>();
+    Collections<SharedKernels, P, sharing>::add_to(built);
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = packers<Function::packed.count>;
       built.packed_bytes = packed_bytes<Function>;
@@ -121,32 +110,17 @@ struct Lowered {
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
+      built.stage_count = built.first_tile_stage = built.scratch_bytes = 0;
     } else {
-      built.stages = stages<>.data();
+      built.stages = staged.stages;
+      built.kernels = KernelTable<SharedKernels, P, staged>::kernels;
       built.addresses = addresses.data();
-      built.stage_count = P::fusion.count;
-      built.first_tile_stage = count_once(P::fusion);
-      built.scratch_bytes = P::memory.scratch_bytes;
     }
     return built;
   }
 
   static constexpr Executable executable = build();
 };
-
-// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
-// compile.
-template <class Function>
-using SinglyOf =
-    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, FG_LANE_BYTES))>;
-
-template <class Function>
-inline constexpr bool may_run_singly =
-#if defined(FG_TILES_ONLY)
-    false;
-#else
-    Function::mode == Mode::batch && !IsUnfused<Function>;
-#endif
 
 }  // namespace fg::FG_SET
 

@@ -37,7 +37,10 @@ class FG_PER_ISA Runner {
   Runner() = default;
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(&program), bases_(bases), tapes_(tapes), tile_{bases} {}
+      : program_(&program),
+        bases_(bases),
+        tapes_(tapes),
+        tile_{.bases = bases, .program = &program} {}
 
   void run_once_per_call() { run(0, program_->first_tile_stage); }
 
@@ -50,11 +53,13 @@ class FG_PER_ISA Runner {
   void start_tile(std::size_t first, int live) {
     tile_.first = first;
     tile_.live = live;
+    tile_.span = (live + program_->lanes - 1) & -program_->lanes;
     for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
   }
 
-  void run_kernel(const Stage& stage) const {
-    stage.kernel(tile_, program_->addresses + stage.first_address);
+  void run_kernel(const Stage& stage) {
+    tile_.sizes = &stage;
+    program_->kernels[stage.kernel](tile_, program_->addresses + stage.first_address);
   }
 
   // Returns the loop's step count.

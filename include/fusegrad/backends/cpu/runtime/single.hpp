@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "fusegrad/backends/cpu/dispatch/dispatch.hpp"
+#include "fusegrad/backends/cpu/dispatch/forms.hpp"
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
 
 namespace fg::FG_SET {
@@ -18,9 +18,13 @@ constexpr bool writes_tape(std::span<const Placement> places) {
 
 template <class Function>
 void run_single(std::byte* const* leaves, std::span<const Target> targets) {
-  using P = Passes<Function>;
+  using P = std::conditional_t<interprets_all, QuickPlan<Function>, Passes<Function>>;
+  have_verified<P>();
   constexpr Spaces spaces = Function::spaces;
-  constexpr int scratch_bytes = P::memory.scratch_bytes;
+  constexpr int scratch_bytes = [] {
+    if constexpr (interprets_all) return interpreted_scratch_bytes<P>;
+    return P::memory.scratch_bytes;
+  }();
   constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
@@ -39,13 +43,19 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
-  if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
-    run_stages(executable_for<Function>(1), bases.of, tapes);
+  const auto run = [&]<class Set>(Set) {
+    run_stages(Set::template Form<Function>::executable, bases.of, tapes);
+  };
+  if constexpr (interprets_all) {
+    with_engine<true>(run);
+  } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
+                                                    // pay.
+    with_kernels(run);
   } else if constexpr (can_inline<Function>) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
-    run_stages(Lowered<Function>::executable, bases.of, tapes);
+    run(KernelSet{});
   }
 }
 

@@ -50,15 +50,16 @@ struct StreamLoop {
     constexpr int lanes = simd::lane_count<T>;
     FG_UNROLL
     for (int i = 0; i < 4; ++i) {
-      execute<Step, true>(each[i][position], each[i], memory,
-                          AcrossElements<T, lanes>{at + i * lanes, 1});
+      execute<typename Step::Rule>(each[i][position], each[i][Step::a], each[i][Step::b],
+                                   each[i][Step::c], memory,
+                                   AcrossElements<T, lanes>{at + i * lanes, 1});
     }
   }
 
   template <int... I, class... Steps>
-  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
-                            std::size_t first, std::ptrdiff_t end, std::size_t pitch,
-                            const void* const* upcoming, std::size_t streams) {
+  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
+                            T* const* bases, std::size_t first, std::ptrdiff_t end,
+                            std::size_t pitch, const void* const* upcoming, std::size_t streams) {
     constexpr int lanes = simd::lane_count<T>;
     // Local copies of the numbers cannot alias the arrays, so they stay in registers.
     T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
@@ -76,7 +77,8 @@ struct StreamLoop {
     };
     std::ptrdiff_t at = 0;
     // Cheap operations wait for each other, so several registers take each step together.
-    if constexpr (P::mode == Mode::stream && !is_costly(decltype(code){}) && sizeof...(I) > 24) {
+    if constexpr (P::mode == Mode::stream && !any_costly<typename Steps::Rule...>() &&
+                  sizeof...(I) > 24) {
       for (; at + 4 * lanes <= end; at += 4 * lanes) {
         prefetch(at, 4 * lanes);
         simd::Lanes<T> each[4][sizeof...(I)];
@@ -86,15 +88,19 @@ struct StreamLoop {
     }
     for (; at + lanes <= end; at += lanes) {
       prefetch(at, lanes);
-      execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
+      const AcrossElements<T, lanes> position{at, 1};
+      FG_EXECUTE_ALL(registers, memory, position);
     }
     // An update's arrays are often short.
     if constexpr (P::mode != Mode::stream && lanes > 4) {
-      for (; at + 4 <= end; at += 4)
-        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
+      for (; at + 4 <= end; at += 4) {
+        const AcrossElements<T, 4> position{at, 1};
+        FG_EXECUTE_ALL(registers, memory, position);
+      }
     }
     for (; at < end; ++at) {
-      execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
+      const AcrossElements<T, 1> position{at, 1};
+      FG_EXECUTE_ALL(registers, memory, position);
     }
   }
 };

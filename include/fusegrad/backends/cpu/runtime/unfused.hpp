@@ -37,7 +37,7 @@ FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::spa
   for (int at = first; at < end; ++at) {
     const Stage& stage = program.stages[at];
     if (stage.body_end == 0) {
-      for (const Runner& tile : tiles) tile.run_kernel(stage);
+      for (Runner& tile : tiles) tile.run_kernel(stage);
       continue;
     }
     if (stage.stops) {  // Tiles then differ in their steps.

@@ -1,0 +1,153 @@
+// Lists the stages of a plan, and the distinct kernels that they run.
+#pragma once
+
+#include <cstdint>
+
+#include "fusegrad/backends/cpu/effort.hpp"
+#include "fusegrad/backends/cpu/kernels/shared_names.hpp"
+#include "fusegrad/backends/cpu/runtime/executable.hpp"
+#include "fusegrad/base/extremes.hpp"
+
+namespace fg::detail {
+
+// Which kernels take their sizes at run time.
+enum class Sharing : unsigned char {
+  none,
+  unfused,  // those that are no fused kernels, if their kind has such a form
+  all,      // fused ones too, through the interpreter
+};
+
+// A shared kernel, or else the plan's kernel number `own`. The interpreter's kind is `map`.
+struct KernelName {
+  Kind kind = Kind::map;
+  Type type = Type::f32;
+  int variant = 0;
+  int own = 0;
+};
+
+template <int Kernels>
+struct Staging {
+  Stage stages[Kernels];
+  KernelName names[Kernels + 3];  // with an interpreter for each Type
+  int count;
+};
+
+struct StagingRules {
+  Sharing sharing;
+  std::uint64_t shareable;  // a bit for each kind that has a `run_any`
+  bool places_maps;         // Each element-wise kernel has its addresses built in.
+};
+
+constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, int variant) {
+  int at = 0;
+  while (at < count && (names[at].kind != kind || names[at].own != none || names[at].type != type ||
+                        names[at].variant != variant))
+    ++at;
+  if (at == count) names[count++] = {kind, type, variant, none};
+  return at;
+}
+
+// Returns the number of names.
+constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
+                          const Instruction* instructions, int tile, const SumSlot* slots,
+                          const int* slot_of, StagingRules rules, Stage* stages,
+                          KernelName* names) {
+  int count = 0;
+  for (int number = 0; number < fusion.count; ++number) {
+    const KernelCode& code = kernels[number];
+    Stage& stage = stages[number];
+    stage.first_address = code.first;
+    if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
+    const bool is_shared = is_fused(code.head)
+                               ? rules.sharing == Sharing::all
+                               : rules.sharing != Sharing::none &&
+                                     (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
+    if (!is_shared) {
+      const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
+      stage.kernel = is_new ? count : stages[code.same_as].kernel;
+      if (is_new) names[count++] = {code.head, code.type, 0, number};
+      continue;
+    }
+    stage.samples = code.per_sample ? tile : 0;
+    stage.width = code.width;
+    stage.head = none;
+    if (code.head != Kind::map) {
+      const Instruction* const operands = instructions + code.first + 1;
+      for (int i = 0;
+           i < most_operands && i + 1 < code.count && operands[i].action == Action::point; ++i)
+        stage.operands[i] = {operands[i].per_sample ? tile : 0, operands[i].width};
+      stage.option = code.option;
+      stage.columns = static_cast<int>(code.bits);
+      const SumLayout layout = code.head == Kind::accumulate_outer
+                                   ? slots[slot_of[fusion.groups[number].first]].layout
+                                   : SumLayout::dense;
+      const Type from = code.count > 1 ? operands->type : code.type;
+      stage.kernel = stage.head = find_shared(names, count, code.head, code.type,
+                                              variant_of(code.head, stage, from, layout));
+    }
+    if (is_fused(code.head)) stage.kernel = find_shared(names, count, Kind::map, code.type, 0);
+  }
+  return count;
+}
+
+template <class P>
+constexpr Staging<P::fusion.count> stage(StagingRules rules) {
+  Staging<P::fusion.count> staging{};
+  if constexpr (P::memory.loops > 0) {
+    for (int number = 0; number < P::fusion.count; ++number)
+      static_cast<LoopPlan&>(staging.stages[number]) = loops_of<P>[number];
+  }
+  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile,
+                              P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
+  return staging;
+}
+
+// For `entry_of`.
+template <const auto& Staged>
+struct NamesOf {
+  static constexpr int size = Staged.count;
+  static constexpr KernelName read(int number) { return Staged.names[number]; }
+};
+
+// The targets that no collection overwrites.
+template <int Targets>
+struct Cleared {
+  int targets[Targets + 1] = {};
+  std::size_t count = 0;
+
+  constexpr Cleared(const SumSlot* slots, int slot_count) {
+    bool overwritten[Targets + 1] = {};
+    for (int i = 0; i < slot_count; ++i) {
+      if (slots[i].overwrites) overwritten[slots[i].target] = true;
+    }
+    for (int target = 0; target < Targets; ++target) {
+      if (!overwritten[target]) targets[count++] = target;
+    }
+  }
+};
+
+template <class P>
+inline constexpr Cleared<P::spaces.targets> cleared_of{P::sums.slots, P::sums.count};
+
+// All of an Executable that does not say which kernels it runs.
+template <class P>
+constexpr Executable outline() {
+  Executable built{.cleared_targets = {cleared_of<P>.targets, cleared_of<P>.count},
+                   .stage_count = P::fusion.count,
+                   .first_tile_stage = count_once(P::fusion),
+                   .spaces = P::spaces,
+                   .loops = P::memory.loops,
+                   .tile = P::batched ? P::tile : 1,
+                   .least_chunk = P::most_singly,
+                   .scratch_bytes = P::memory.scratch_bytes,
+                   .double_sum_bytes = P::sums.double_bytes,
+                   .sum_bytes = P::sums.bytes};
+  if constexpr (P::batched) {
+    built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
+    built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);
+  }
+  if (P::sums.slots[0].layout == SumLayout::gram) built.most_chunks = CpuTuning::most_gram_chunks;
+  return built;
+}
+
+}  // namespace fg::detail

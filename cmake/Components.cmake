@@ -26,7 +26,9 @@ endfunction()
 # The library is built with the host's compiler and flags, and only if something links it.
 function(fusegrad_add_compiled folder)
   if(NOT TARGET fusegrad_compiled)
-    set(sources kernels_avx512.cpp kernels_avx2.cpp kernels.cpp core.cpp threads.cpp)
+    # The slowest come first.
+    set(sources kernels_avx512.cpp kernels_avx2.cpp kernels.cpp tables.cpp export.cpp checkpoints.cpp inspect.cpp
+                core.cpp threads.cpp files.cpp)
     list(TRANSFORM sources PREPEND "${folder}/")
     add_library(fusegrad_compiled STATIC EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(fusegrad_compiled PRIVATE fusegrad::fusegrad)

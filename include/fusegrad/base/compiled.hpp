@@ -8,7 +8,8 @@
 //   #endif
 //
 // Helpers, and the includes that only the bodies need, go inside the #if too. FG_FUNC comes first,
-// in place of `inline`. It also marks a member or a constructor, but no destructor.
+// in place of `inline`. It also marks a member or a constructor, but no destructor. A template for
+// a few known types needs no mark: its source instantiates it.
 //
 // A program may hold both forms of a function, so what they share is an inline variable outside the
 // #if, and never a static in the body. No type's layout may depend on FG_COMPILED.
@@ -17,12 +18,15 @@
 
 #include "fusegrad/base/config.hpp"
 
-// As a template, a body that is never called instantiates nothing of the standard library. Its
-// symbol also differs from the compiled one, so the linker never takes one for the other.
+// In place of `inline`, or before a class, whose type is then Name<>. Compilers instantiate all
+// that an inline function uses even if nothing calls it, but a template waits for its first use.
+#define FG_LAZY template <class...>
+
+// The two forms have different symbols, so the linker never takes one for the other.
 #if defined(FG_COMPILED)
 #define FG_FUNC
 #else
-#define FG_FUNC template <class...>
+#define FG_FUNC FG_LAZY
 #endif
 
 // Follows FG_FUNC where the body leads to lanes, but serves the kernels of any instruction set.

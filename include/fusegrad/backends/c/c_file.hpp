@@ -11,10 +11,10 @@
 
 namespace fg::detail {
 
-class CFile {
+FG_LAZY class CFile {
  public:
   const std::vector<Entry>& leaves;  // the model's
-  CWeights weights;
+  CWeights<> weights;
 
   // With `all_double`, floats are written as doubles, in the interface too.
   CFile(std::string name, const std::vector<Entry>& model, bool all_double)

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "fusegrad/base/compiled.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
 
 namespace fg::detail {
@@ -46,7 +47,7 @@ for (int k = 0; k < n; ++k) {
 
 constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
 
-inline std::string c_solve(System with) {
+FG_LAZY std::string c_solve(System with) {
   const bool transposed = is_transposed(with);
   const std::string down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
   const std::string up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";

@@ -15,7 +15,7 @@ inline bool is_c_letter(char c) {
   return is_identifier_part(c) && static_cast<unsigned char>(c) < 0x80;
 }
 
-inline bool is_reserved_in_c(const std::string& name) {
+FG_LAZY bool is_reserved_in_c(const std::string& name) {
   constexpr std::string_view words =
       " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
       " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
@@ -45,7 +45,7 @@ inline bool is_reserved_in_c(const std::string& name) {
          name.starts_with("M_") || name.starts_with("FP_");
 }
 
-inline void check_c_name(const std::string& name) {
+FG_LAZY void check_c_name(const std::string& name) {
   if (name.empty() || is_digit(name[0]) || !std::all_of(name.begin(), name.end(), is_c_letter)) {
     fail("export_c: the name ", excerpt(name), " is not a C identifier; use letters, digits and ",
          "underscores, and start with a letter");
@@ -57,7 +57,7 @@ inline void check_c_name(const std::string& name) {
 }
 
 // "fc1.weight" gives fc1_weight, and "0.bias" layer0_bias.
-inline std::string c_member_for(std::string key) {
+FG_LAZY std::string c_member_for(std::string key) {
   std::replace_if(key.begin(), key.end(), [](char c) { return !is_c_letter(c); }, '_');
   return is_digit(key[0]) || key[0] == '_' ? "layer" + key
          : is_reserved_in_c(key)           ? key + "_"

@@ -12,7 +12,7 @@
 namespace fg::detail {
 
 // Index arithmetic, without the terms that change nothing.
-inline std::string plus(const std::string& a, const std::string& b) {
+FG_LAZY std::string plus(const std::string& a, const std::string& b) {
   return a == "0" ? b : b == "0" ? a : a + " + " + b;
 }
 
@@ -29,7 +29,7 @@ std::string modulo(const std::string& index, std::integral auto divisor) {
 }
 
 // The plan's leaves are the model's, and then the input.
-class CVariables {
+FG_LAZY class CVariables {
  public:
   // One for each block of the plan's memory, and each type that it holds there.
   struct Variable {
@@ -44,7 +44,7 @@ class CVariables {
   std::vector<Variable> locals;
   int outputs = 0;
 
-  CVariables(CFile& file, const PlanView& plan, const char* input)
+  CVariables(CFile<>& file, const PlanView& plan, const char* input)
       : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
@@ -174,7 +174,7 @@ class CVariables {
     }
   }
 
-  CFile& file_;
+  CFile<>& file_;
   const PlanView& plan_;
   const Node* nodes_;
   const std::vector<Entry>& leaves_;

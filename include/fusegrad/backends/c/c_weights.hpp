@@ -11,7 +11,7 @@
 #include "fusegrad/backends/c/c_names.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
 #include "fusegrad/compiler/plan/memory.hpp"
-#include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/tensors.hpp"
 
 namespace fg::detail {
 
@@ -23,7 +23,7 @@ inline bool is_nan_bits(double value) {
   return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
 }
 
-inline std::string c_literal(double value, Type type) {
+FG_LAZY std::string c_literal(double value, Type type) {
   if (type == Type::index) return message_of(static_cast<Index>(value), "LL");
   if (is_nan_bits(value)) return "NAN";
   if (!is_finite_bits(value) || (type == Type::f32 && overflows_float(value)))
@@ -56,7 +56,7 @@ struct CPanels {
 };
 
 // One struct, so that an export claims no names that another could have.
-class CWeights {
+FG_LAZY class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 

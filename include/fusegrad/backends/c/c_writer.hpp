@@ -1,4 +1,4 @@
-// Generates a plan's kernels as the body of a C function.
+// Generates a plan's kernels as a C function.
 #pragma once
 
 #include <algorithm>
@@ -7,16 +7,17 @@
 #include <vector>
 
 #include "fusegrad/backends/c/c_linalg.hpp"
+#include "fusegrad/backends/c/c_program.hpp"
 #include "fusegrad/backends/c/c_variables.hpp"
 #include "fusegrad/compiler/ops/operation.hpp"
 
 namespace fg::detail {
 
-class CWriter {
+FG_LAZY class CWriter {
  public:
   std::string body;
 
-  CWriter(CFile& file, const PlanView& plan, const OperationText* texts, int inputs)
+  CWriter(CFile<>& file, const PlanView& plan, const OperationText* texts, int inputs)
       : file_(file),
         plan_(plan),
         texts_(texts),
@@ -31,7 +32,7 @@ class CWriter {
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
   }
 
-  const CVariables& variables() const { return variables_; }
+  const CVariables<>& variables() const { return variables_; }
 
  private:
   const Node& node_at(int position) const {
@@ -348,13 +349,27 @@ class CWriter {
     return text.append(rest);
   }
 
-  CFile& file_;
+  CFile<>& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
-  CVariables variables_;
+  CVariables<> variables_;
   std::size_t depth_ = 1;
   bool is_vectorised_ = false;  // whether the present loop has called a helper
 };
+
+struct CFunction {
+  std::string definition;
+  int outputs = 0;
+};
+
+// `name(in, out)`
+FG_LAZY CFunction c_function(CFile<>& file, const std::string& name, const CProgram& program) {
+  const CWriter<> writer(file, program.plan, program.texts, program.inputs);
+  const char* real = file.type_name(Type::f32);
+  return {message_of("static inline void ", name, "(const ", real, "* in, ", real, "* out) {\n",
+                     writer.body, "}\n\n"),
+          writer.variables().outputs};
+}
 
 }  // namespace fg::detail

@@ -4,11 +4,37 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
-#include "fusegrad/backends/c/c_function.hpp"
+#include "fusegrad/backends/c/c_program.hpp"
 #include "fusegrad/toolboxes/io/files/replace_file.hpp"
 
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+#include "fusegrad/backends/c/c_writer.hpp"
+#endif
+
 namespace fg {
+namespace detail {
+
+FG_FUNC void write_c_header(const std::string& path, const std::string& name,
+                            const std::vector<Entry>& leaves, const CProgram& program);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+FG_FUNC void write_c_header(const std::string& path, const std::string& name,
+                            const std::vector<Entry>& leaves, const CProgram& program) {
+  check_c_name(name);
+  CFile<> file(name, leaves, false);
+  const auto [definition, outputs] = c_function(file, name, program);
+  replace_file(
+      path, message_of("/* ", name, "(in, out) reads ", program.inputs, " floats and writes ",
+                       outputs, ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_",
+                       name, "\n#define FUSEGRAD_EXPORT_", name, "\n\n#include <math.h>\n\nenum { ",
+                       name, "_inputs = ", program.inputs, ", ", name, "_outputs = ", outputs,
+                       " };\n\n", file.preamble(), definition, "#endif\n"));
+}
+#endif
+
+}  // namespace detail
 
 /// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
 /// does. x has the width In, or else that of the model's first Linear.
@@ -17,19 +43,9 @@ FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& m
   using namespace detail;
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {
-    const std::string destination = path_text(path), own(name);
-    check_c_name(own);
-    const auto leaves = leaves_of(destination, model);
-    CFile file(own, leaves, false);
-    const auto [definition, outputs] =
-        c_function<Forward<typename Input::value_type>, Model, Vec<Input::width>>(file, own);
-    replace_file(
-        destination,
-        message_of("/* ", own, "(in, out) reads ", Input::width, " floats and writes ", outputs,
-                   ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_", own,
-                   "\n#define FUSEGRAD_EXPORT_", own, "\n\n#include <math.h>\n\nenum { ", own,
-                   "_inputs = ", Input::width, ", ", own, "_outputs = ", outputs, " };\n\n",
-                   file.preamble(), definition, "#endif\n"));
+    const std::string destination = path_text(path);
+    write_c_header(destination, std::string(name), leaves_of(destination, model),
+                   c_program<Forward<typename Input::value_type>, Model, Vec<Input::width>>());
   }
 }
 

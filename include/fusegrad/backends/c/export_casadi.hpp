@@ -4,11 +4,16 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
-#include "fusegrad/backends/c/c_function.hpp"
+#include "fusegrad/backends/c/c_program.hpp"
 #include "fusegrad/language/functions/derivatives.hpp"
 #include "fusegrad/language/functions/matrices.hpp"
 #include "fusegrad/toolboxes/io/files/replace_file.hpp"
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+#include "fusegrad/backends/c/c_writer.hpp"
+#endif
 
 namespace fg {
 namespace detail {
@@ -50,6 +55,14 @@ struct CasadiWeighted {
   }
 };
 
+struct CasadiPrograms {
+  CProgram value, jacobian, gradient, hessian;
+};
+
+FG_FUNC void write_casadi_source(const std::string& path, const std::string& name,
+                                 const std::vector<Entry>& leaves, const CasadiPrograms& programs);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
 // A pattern is the rows, the columns, and then 1 if it is dense, or else where each column starts
 // among no entries. CasADi passes a null pointer for zeros, and for a result that it does not want.
 inline constexpr std::string_view casadi_interface = R"(#if defined(_WIN32)
@@ -140,6 +153,25 @@ DEFINE(jac_adj1_$) {
 #endif
 )";
 
+FG_FUNC void write_casadi_source(const std::string& path, const std::string& name,
+                                 const std::vector<Entry>& leaves, const CasadiPrograms& programs) {
+  check_c_name(name);
+  if (name.find("__") != name.npos || name.ends_with('_'))
+    fail("export_casadi: CasADi takes no name with two underscores, or one at its end: ", name);
+  CFile<> file(name, leaves, true);
+  auto [functions, outputs] = c_function(file, name + "_value", programs.value);
+  functions += c_function(file, name + "_jacobian", programs.jacobian).definition;
+  functions += c_function(file, name + "_gradient", programs.gradient).definition;
+  functions += c_function(file, name + "_hessian", programs.hessian).definition;
+  replace_file(
+      path,
+      message_of("/* Exported by fusegrad. Compile it as a shared library for casadi.external(\"",
+                 name, "\", library). */\n#include <math.h>\n\nenum { ", name,
+                 "_inputs = ", programs.value.inputs, ", ", name, "_outputs = ", outputs, " };\n\n",
+                 file.preamble(), functions, file.filled(casadi_interface, "double")));
+}
+#endif
+
 }  // namespace detail
 
 /// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
@@ -153,24 +185,11 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
   } else if constexpr (can_trace<CasadiValue, Model, X>) {
     constexpr int outputs = width_of<typename Trace<CasadiValue, Model, X>::Result>;
     using Both = Vec<X::width + outputs, typename X::value_type>;
-    const std::string destination = path_text(path), own(name);
-    check_c_name(own);
-    if (own.find("__") != own.npos || own.ends_with('_'))
-      fail("export_casadi: CasADi takes no name with two underscores, or one at its end: ", own);
-    const auto leaves = leaves_of(destination, model);
-    CFile file(own, leaves, true);
-    std::string functions = c_function<CasadiValue, Model, X>(file, own + "_value").definition;
-    functions += c_function<CasadiJacobian, Model, X>(file, own + "_jacobian").definition;
-    functions += c_function<CasadiWeighted<X::width, false>, Model, Both>(file, own + "_gradient")
-                     .definition;
-    functions +=
-        c_function<CasadiWeighted<X::width, true>, Model, Both>(file, own + "_hessian").definition;
-    replace_file(
-        destination,
-        message_of("/* Exported by fusegrad. Compile it as a shared library for casadi.external(\"",
-                   own, "\", library). */\n#include <math.h>\n\nenum { ", own,
-                   "_inputs = ", X::width, ", ", own, "_outputs = ", outputs, " };\n\n",
-                   file.preamble(), functions, file.filled(casadi_interface, "double")));
+    const std::string destination = path_text(path);
+    write_casadi_source(destination, std::string(name), leaves_of(destination, model),
+                        {c_program<CasadiValue, Model, X>(), c_program<CasadiJacobian, Model, X>(),
+                         c_program<CasadiWeighted<X::width, false>, Model, Both>(),
+                         c_program<CasadiWeighted<X::width, true>, Model, Both>()});
   }
 }
 

@@ -20,7 +20,7 @@ LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::st
     if (mpi.rank() == 0) bytes = produce();
   });
   all.broadcast(bytes);
-  std::optional<PendingLoad> pending;
+  std::optional<PendingLoad<Object>> pending;
   all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
   return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
 }

@@ -28,14 +28,7 @@ struct GradientCheck {
 
   explicit operator bool() const { return ok; }
 
-  std::string text() const {
-    const char* verdict = ok           ? "the gradient agrees"
-                          : conclusive ? "the gradient is wrong"
-                                       : "finite differences cannot tell here, so try double";
-    return detail::message_of(verdict, "; the worst parameter is ", parameter, ", with derivative ",
-                              derivative, " and finite difference ", finite_difference, " +- ",
-                              uncertainty);
-  }
+  FG_FUNC std::string text() const;
 
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
@@ -43,6 +36,17 @@ struct GradientCheck {
     return out << check.text();
   }
 };
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string GradientCheck::text() const {
+  const char* verdict = ok           ? "the gradient agrees"
+                        : conclusive ? "the gradient is wrong"
+                                     : "finite differences cannot tell here, so try double";
+  return detail::message_of(verdict, "; the worst parameter is ", parameter, ", with derivative ",
+                            derivative, " and finite difference ", finite_difference, " +- ",
+                            uncertainty);
+}
+#endif
 
 namespace detail {
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/plan/view.hpp"
@@ -11,11 +12,20 @@
 
 namespace fg::detail {
 
-class Describer {
+FG_FUNC void describe_kernels(const PlanView& plan, const OperationText* texts, Mode mode,
+                              std::vector<Plan::Kernel>& kernels);
+
+// Appends to the list.
+template <class P>
+void describe_kernels_of(std::vector<Plan::Kernel>& kernels) {
+  describe_kernels(view_of<P>(), texts_of<P>.data(), P::mode, kernels);
+}
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_LAZY class Describer {
  public:
-  template <class P>
-  explicit Describer(std::type_identity<P> /*plan*/)
-      : plan_(view_of<P>()), nodes_(plan_.graph.at), texts_(texts_of<P>.data()), mode_(P::mode) {}
+  Describer(const PlanView& plan, const OperationText* texts, Mode mode)
+      : plan_(plan), nodes_(plan.graph.at), texts_(texts), mode_(mode) {}
 
   void append_to(std::vector<Plan::Kernel>& kernels) const {
     std::vector<std::size_t> position(plan_.fusion.count);
@@ -132,5 +142,11 @@ class Describer {
   const OperationText* texts_;
   Mode mode_;
 };
+
+FG_FUNC void describe_kernels(const PlanView& plan, const OperationText* texts, Mode mode,
+                              std::vector<Plan::Kernel>& kernels) {
+  Describer<>(plan, texts, mode).append_to(kernels);
+}
+#endif
 
 }  // namespace fg::detail

@@ -21,7 +21,7 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
                           P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
                           : samples == 1 ? "one sample"
                                          : message_of(samples, " samples, one at a time"));
-  Describer(std::type_identity<P>{}).append_to(plan.kernels);
+  describe_kernels_of<P>(plan.kernels);
   plan.scratch_bytes = tiles * P::memory.scratch_bytes;
   for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
   return plan;
@@ -69,7 +69,7 @@ class ArrayDescriber {
     using Chosen = ProgramUnder<Policy, Program>;
     std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
-    Describer(std::type_identity<cpu::Passes<Chosen>>{}).append_to(kernels);
+    describe_kernels_of<cpu::Passes<Chosen>>(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
       if (kernels[i].runs == "once") continue;
       kernels[i].runs = message_of(pass.size(), " elements");

@@ -29,15 +29,7 @@ struct Health {
 
   explicit operator bool() const { return ok; }
 
-  std::string text() const {
-    using detail::message_of;
-    std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
-    for (const Parameter& p : parameters) {
-      rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
-                      p.warning});
-    }
-    return detail::as_table(rows);
-  }
+  FG_FUNC std::string text() const;
 
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
@@ -45,6 +37,18 @@ struct Health {
     return out << health.text();
   }
 };
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string Health::text() const {
+  using detail::message_of;
+  std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
+  for (const Parameter& p : parameters) {
+    rows.push_back(
+        {p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change), p.warning});
+  }
+  return detail::as_table(rows);
+}
+#endif
 
 /// How an update with `gradient` took a model from `before` to `after`.
 template <class Model, class Copy>

@@ -6,10 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "fusegrad/base/compiled.hpp"
+
 namespace fg::detail {
 
 // The first column is aligned to the left, and the rest to the right.
-inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
+FG_FUNC std::string as_table(const std::vector<std::vector<std::string>>& rows);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows[0].size());
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
@@ -23,5 +28,6 @@ inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   }
   return text;
 }
+#endif
 
 }  // namespace fg::detail

@@ -65,7 +65,7 @@ inline bool is_utf8(std::string_view text) {
 }
 
 // For the Western European, Greek and Russian alphabets.
-inline std::string lower_case(std::string_view text) {
+FG_LAZY std::string lower_case(std::string_view text) {
   std::string lower;
   while (!text.empty()) {
     const std::uint32_t c = take_character(text);
@@ -77,7 +77,7 @@ inline std::string lower_case(std::string_view text) {
 }
 
 // A file's own text in a message: quoted, short, and without control characters.
-inline std::string excerpt(std::string_view text, std::size_t most = 60) {
+FG_LAZY std::string excerpt(std::string_view text, std::size_t most = 60) {
   std::string shown = "\"";
   while (!text.empty() && shown.size() <= most) {
     const std::uint32_t c = take_character(text);

@@ -1,14 +1,12 @@
 // Saves and loads models, and whole training runs.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include "fusegrad/toolboxes/io/checkpoint/contents.hpp"
-#include "fusegrad/toolboxes/io/checkpoint/keys.hpp"
-#include "fusegrad/toolboxes/io/checkpoint/safetensors.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/file.hpp"
 #include "fusegrad/toolboxes/io/files/replace_file.hpp"
 
 namespace fg {
@@ -16,54 +14,17 @@ namespace detail {
 
 template <class Object>
 std::string checkpoint_of(const Object& object) {
-  Contents<false> contents({}, object);
-  std::vector<Entry>& entries = contents.entries;
-  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
-  std::vector<std::string> bytes(entries.size());
-  std::vector<StoredTensor> tensors;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const Entry& entry = entries[i];
-    bytes[i] = entry.file_bytes();
-    tensors.push_back({entry.key, std::string(dtype_of(entry.encoding)), entry.shape, bytes[i]});
-  }
-  return safetensors_of(tensors);
-}
-
-// Reports all that is wrong at once.
-inline void check_fit(const std::string& path, const std::vector<Entry>& entries,
-                      const KeyMatcher& match, bool strict) {
-  std::vector<std::string> objections;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const std::string why = match.sources[i] ? entries[i].objection_to(*match.sources[i]) : "";
-    if (!why.empty()) objections.push_back(entries[i].key + " " + why);
-  }
-  std::string faults;
-  const auto& [missing, unexpected] = match.report;
-  // A load that finds nothing at all is a mistake even where it need not be strict.
-  const bool is_any_found = std::any_of(match.sources.begin(), match.sources.end(),
-                                        [](const auto* source) { return source != nullptr; });
-  if (strict || (!entries.empty() && !is_any_found)) {
-    const auto spell = [](const std::string& key) { return excerpt(key, 200); };
-    if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
-    if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);
-    if (!faults.empty() && strict) faults += "\n  (see the options .prefix, .rename and .strict)";
-  }
-  if (!objections.empty())
-    faults += "\n  " + listed(objections, [](const std::string& line) { return line; }, "\n  ");
-  if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
+  return checkpoint_of_entries(Contents<false>({}, object).entries);
 }
 
 // Making one checks everything, and changes nothing. `bytes` must outlive it.
+template <class Object>
 class PendingLoad {
  public:
-  template <class Object>
   PendingLoad(const std::string& path, std::string_view bytes, Object& object,
               const LoadOptions& options)
-      : file_(path, bytes),
-        contents_(path, object),
-        match_(path, file_.tensors(), contents_.entries, options) {
-    check_fit(path, contents_.entries, match_, options.strict);
-    read(true);
+      : contents_(path, object), report_(find_entries(path, bytes, contents_.entries, options)) {
+    read_entries(contents_.entries, true);
     for (const auto& copy : contents_.staged) {
       copy->check();
       if (copy->within_another) copy->commit();
@@ -71,30 +32,17 @@ class PendingLoad {
   }
 
   LoadReport commit() {
-    read(false);
+    read_entries(contents_.entries, false);
     for (const auto& copy : contents_.staged) {
       if (!copy->within_another) copy->commit();
     }
-    return std::move(match_.report);
+    return std::move(report_);
   }
 
  private:
-  void read(bool is_staged) {
-    for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
-      Entry& entry = contents_.entries[i];
-      if (entry.is_staged == is_staged && match_.sources[i] != nullptr)
-        entry.read(*match_.sources[i]);
-    }
-  }
-
-  SafetensorsReader file_;
   Contents<true> contents_;
-  KeyMatcher match_;
+  LoadReport report_;
 };
-
-inline std::string read_checkpoint(const std::string& path) {
-  return read_file(path, [&](std::string_view start) { check_safetensors_start(path, start); });
-}
 
 // What lives on a GPU may be a temporary that shares its memory, as a part does.
 template <class Object>

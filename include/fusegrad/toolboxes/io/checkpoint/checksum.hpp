@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fusegrad/base/compiled.hpp"
+
 namespace fg::detail {
 
 // Continues from the checksum of what came before.
-inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
+FG_LAZY std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
   // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
   static const auto tables = [] {
     std::array<std::array<std::uint32_t, 256>, 4> all{};

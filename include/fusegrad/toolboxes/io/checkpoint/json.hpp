@@ -12,7 +12,7 @@
 
 namespace fg::detail {
 
-class JsonReader {
+FG_LAZY class JsonReader {
  public:
   // `what` starts each message.
   JsonReader(std::string what, std::string_view text) : what_(std::move(what)), text_(text) {

@@ -9,29 +9,14 @@
 #include <vector>
 
 #include "fusegrad/base/names.hpp"
-#include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/options.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/tensors.hpp"
+#include "fusegrad/toolboxes/io/unicode.hpp"
 
-namespace fg {
-
-/// A part is one or more whole names from the start of a key, such as "encoder" or "blocks.0".
-struct LoadOptions {
-  /// The part of the file to read. The rest is passed over.
-  std::string prefix{};
-  /// {the file's part, the object's part}, within `prefix`. The first that fits a key is used.
-  std::vector<std::pair<std::string, std::string>> rename{};
-  /// If false, keys that only the file or only the object has are reported, and are no error.
-  bool strict = true;
-};
-
-struct LoadReport {
-  std::vector<std::string> missing_keys;     ///< of the object, which keeps those values
-  std::vector<std::string> unexpected_keys;  ///< of the file
-};
-
-namespace detail {
+namespace fg::detail {
 
 // Drops the names that DataParallel and torch.compile put before whatever they wrap.
-inline std::string unwrapped(std::string_view key) {
+FG_LAZY std::string unwrapped(std::string_view key) {
   std::string plain;
   for (std::size_t dot = 0; (dot = key.find('.')) != key.npos; key.remove_prefix(dot + 1)) {
     const std::string_view name = key.substr(0, dot + 1);
@@ -45,7 +30,7 @@ inline std::string_view without_last_dot(std::string_view part) {
 }
 
 // What follows the part, if the key lies within it.
-inline std::optional<std::string> rest_within(const std::string& key, std::string_view part) {
+FG_LAZY std::optional<std::string> rest_within(const std::string& key, std::string_view part) {
   part = without_last_dot(part);
   if (part.empty()) return key;
   for (const std::string& spelling : {key, unwrapped(key)}) {
@@ -55,7 +40,7 @@ inline std::optional<std::string> rest_within(const std::string& key, std::strin
   return {};
 }
 
-class KeyMatcher {
+FG_LAZY class KeyMatcher {
  public:
   std::vector<const StoredTensor*> sources;  // for each entry, or null
   LoadReport report;
@@ -106,7 +91,7 @@ class KeyMatcher {
     return {unwrapped(text), text, position};
   }
 
-  using Iterator = std::vector<Key>::const_iterator;
+  using Iterator = typename std::vector<Key>::const_iterator;
 
   static std::pair<Iterator, Iterator> alike(const std::vector<Key>& keys, const Key& key) {
     return std::equal_range(keys.begin(), keys.end(), key,
@@ -148,5 +133,4 @@ class KeyMatcher {
   }
 };
 
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail

@@ -16,7 +16,7 @@
 namespace fg::detail {
 
 // Returns the header's length. The first bytes of the file are enough.
-inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
+FG_LAZY std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
   // JSON may start with white space, and even with more than is read at first.
   const std::size_t first = start.find_first_not_of(" \t\r\n", 8);
   if (start.size() > 8 && (first == start.npos || start[first] == '{')) {
@@ -39,7 +39,7 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
 }
 
 // Checks a whole file. Its tensors view `bytes`.
-class SafetensorsReader {
+FG_LAZY class SafetensorsReader {
  public:
   SafetensorsReader(std::string path, std::string_view bytes) : path_(std::move(path)) {
     const std::uint64_t length = check_safetensors_start(path_, bytes);
@@ -50,8 +50,7 @@ class SafetensorsReader {
     read_members(header, true);
     read_members(header, false);
     check_coverage();
-    std::sort(tensors_.begin(), tensors_.end(),
-              [](const StoredTensor& a, const StoredTensor& b) { return a.key < b.key; });
+    sort_by_key(tensors_);
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -74,7 +73,7 @@ class SafetensorsReader {
   }
 
   void read_members(std::string_view header, bool metadata) {
-    JsonReader json(path_ + ": its header", header);
+    JsonReader<> json(path_ + ": its header", header);
     json.object([&](std::string key) {
       if ((key == "__metadata__") != metadata) return json.skip_value();
       metadata ? read_metadata(json) : read_tensor(json, std::move(key));
@@ -82,7 +81,7 @@ class SafetensorsReader {
     json.end();
   }
 
-  void read_metadata(JsonReader& json) {
+  void read_metadata(JsonReader<>& json) {
     if (json.null()) return;
     json.object([&](const std::string& name) {
       const std::string value = json.string();
@@ -103,7 +102,7 @@ class SafetensorsReader {
     has_version_ = true;
   }
 
-  void read_tensor(JsonReader& json, std::string key) {
+  void read_tensor(JsonReader<>& json, std::string key) {
     StoredTensor& tensor = tensors_.emplace_back();
     tensor.key = std::move(key);
     const auto refuse_tensor = [&](const auto&... parts) {
@@ -175,7 +174,7 @@ class SafetensorsReader {
 };
 
 // The tensors are in the order of their keys, which hold nothing that JSON would escape.
-inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
+FG_LAZY std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
   std::string header =
       message_of(R"({"__metadata__":{"format":"pt",")", version_key, "\":\"", checkpoint_version,
                  "\",\"", checksum_key, "\":\"", checksum_of(tensors), "\"}");

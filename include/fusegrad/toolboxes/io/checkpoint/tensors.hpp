@@ -3,13 +3,15 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fusegrad/base/error.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/checksum.hpp"
-#include "fusegrad/toolboxes/io/elements.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
 
 namespace fg::detail {
 
@@ -47,10 +49,8 @@ inline std::string_view dtype_of(Encoding encoding) {
   return {};
 }
 
-using TensorShape = std::vector<std::uint64_t>;
-
 // "[3, 4]"
-inline std::string shape_text(const TensorShape& shape) {
+FG_LAZY std::string shape_text(const TensorShape& shape) {
   std::string text = "[";
   for (const std::uint64_t length : shape) text += message_of(text.size() > 1 ? ", " : "", length);
   return text + "]";
@@ -63,9 +63,25 @@ struct StoredTensor {
   std::string_view bytes;  // little-endian and row-major
 };
 
+// By qsort, as std::sort on strings takes as long to compile as all the rest of saving.
+FG_LAZY void sort_by_key(std::vector<StoredTensor>& tensors) {
+  if (tensors.empty()) return;
+  std::vector<StoredTensor*> order(tensors.size());
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] = &tensors[i];
+  std::qsort(order.data(), order.size(), sizeof(StoredTensor*), [](const void* a, const void* b) {
+    const auto key = [](const void* at) -> auto& {
+      return (*static_cast<StoredTensor* const*>(at))->key;
+    };
+    return key(a).compare(key(b));
+  });
+  std::vector<StoredTensor> sorted(tensors.size());
+  for (std::size_t i = 0; i < order.size(); ++i) sorted[i] = std::move(*order[i]);
+  tensors.swap(sorted);
+}
+
 // Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
 // holds when another program writes them again with the metadata.
-inline std::string checksum_of(const std::vector<StoredTensor>& tensors) {
+FG_LAZY std::string checksum_of(const std::vector<StoredTensor>& tensors) {
   std::uint32_t crc = 0;
   for (const StoredTensor& tensor : tensors) {
     crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);

@@ -22,7 +22,7 @@ namespace fg::detail {
 
 #if defined(__unix__) || defined(__APPLE__)
 
-class Destination {
+FG_LAZY class Destination {
  public:
   explicit Destination(const std::string& given) : path_(given) {
     exists_ = ::stat(given.c_str(), &old_) == 0;
@@ -98,7 +98,7 @@ class Destination {
 };
 
 // A file system that cannot do this says EINVAL.
-inline bool send_to_disk(const File& file) {
+FG_LAZY bool send_to_disk(const File& file) {
 #if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
   if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
 #endif
@@ -107,7 +107,7 @@ inline bool send_to_disk(const File& file) {
 
 #else
 
-class Destination {
+FG_LAZY class Destination {
  public:
   explicit Destination(const std::string& given) : path_(native_path(given)) {}
   const std::filesystem::path& path() const { return path_; }
@@ -119,7 +119,7 @@ class Destination {
   std::filesystem::path path_;
 };
 
-inline bool send_to_disk([[maybe_unused]] const File& file) {
+FG_LAZY bool send_to_disk([[maybe_unused]] const File& file) {
 #if defined(_WIN32)
   return ::_commit(::_fileno(file.get())) == 0;
 #else

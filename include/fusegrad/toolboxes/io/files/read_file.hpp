@@ -1,4 +1,4 @@
-// Paths, and reading a whole file.
+// Opens files, and reads a whole one.
 #pragma once
 
 #include <cerrno>
@@ -9,10 +9,10 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <type_traits>
 
 #include "fusegrad/base/error.hpp"
 #include "fusegrad/base/limits.hpp"
+#include "fusegrad/toolboxes/io/files/path.hpp"
 
 #if defined(_WIN32)
 #include <fcntl.h>
@@ -22,33 +22,6 @@
 
 namespace fg::detail {
 
-// On Windows a path's text is UTF-8, as a code page cannot spell every name.
-#if defined(_WIN32)
-inline std::string text_of(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
-
-inline std::filesystem::path native_path(const std::string& text) {
-  return std::u8string(text.begin(), text.end());
-}
-#else
-inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
-inline std::filesystem::path native_path(const std::string& text) { return text; }
-#endif
-
-template <class Path>
-std::string path_text(const Path& path) {
-  if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
-                sizeof(wchar_t) == sizeof(char32_t)) {
-    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
-    return path_text(std::u32string(wide.begin(), wide.end()));
-  } else {
-    return reporting<std::runtime_error>("a path is not valid Unicode",
-                                         [&] { return text_of(std::filesystem::path(path)); });
-  }
-}
-
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
@@ -56,7 +29,7 @@ struct CloseFile {
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
 // This and the next two set errno if they fail.
-inline File open_file(const std::string& path, const char* mode) {
+FG_LAZY File open_file(const std::string& path, const char* mode) {
 #if defined(_WIN32)
   const std::wstring wide_mode(mode, mode + std::strlen(mode));
   return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
@@ -66,7 +39,7 @@ inline File open_file(const std::string& path, const char* mode) {
 }
 
 // Only if there is none of that name.
-inline File create_file(const std::string& path) {
+FG_LAZY File create_file(const std::string& path) {
 #if defined(_WIN32)  // Its older C library ignores the mode "x".
   const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
                               _S_IREAD | _S_IWRITE);
@@ -76,7 +49,7 @@ inline File create_file(const std::string& path) {
 #endif
 }
 
-inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
+FG_LAZY bool close_file(File& file) { return std::fclose(file.release()) == 0; }
 
 // check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
 template <class Check>

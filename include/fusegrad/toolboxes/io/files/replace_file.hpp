@@ -7,20 +7,29 @@
 #include <string>
 #include <string_view>
 
+#include "fusegrad/base/compiled.hpp"
+#include "fusegrad/toolboxes/io/files/path.hpp"
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_FILES)
 #include "fusegrad/base/host/process.hpp"
 #include "fusegrad/toolboxes/io/files/destination.hpp"
+#endif
 
 namespace fg::detail {
 
-inline bool write_all(const File& file, std::string_view bytes) {
+// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
+FG_FUNC void replace_file(const std::string& path, std::string_view bytes);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_FILES)
+FG_LAZY bool write_all(const File& file, std::string_view bytes) {
   return std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
          std::fflush(file.get()) == 0;
 }
 
 // Only root can give a temporary file to another user. Anyone else keeps the owner by writing into
 // the old file, while the temporary file holds a whole copy.
-inline void overwrite(const std::string& path, std::string_view bytes,
-                      const std::string& temporary) {
+FG_LAZY void overwrite(const std::string& path, std::string_view bytes,
+                       const std::string& temporary) {
   File file = open_file(path, "wb");
   if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
     fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ",
@@ -28,9 +37,8 @@ inline void overwrite(const std::string& path, std::string_view bytes,
   std::remove(temporary.c_str());
 }
 
-// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
-inline void replace_file(const std::string& path, std::string_view bytes) {
-  const Destination to(path);
+FG_FUNC void replace_file(const std::string& path, std::string_view bytes) {
+  const Destination<> to(path);
   if (to.is_stream()) {
     File file = to.open_stream();
     if (file && write_all(file, bytes) && close_file(file)) return;
@@ -63,5 +71,6 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
   }
 }
+#endif
 
 }  // namespace fg::detail

@@ -12,7 +12,7 @@
 namespace fg::detail {
 
 // Whether a number that is out of range is too large, and not too small.
-[[gnu::cold]] inline bool is_huge(std::string_view number) {
+FG_LAZY [[gnu::cold]] bool is_huge(std::string_view number) {
   const std::size_t mark = (std::min)(number.find_first_of("eE"), number.size());
   std::string_view power = number.substr((std::min)(mark + 1, number.size()));
   if (power.starts_with('+')) power.remove_prefix(1);
@@ -55,7 +55,7 @@ inline bool is_grouped(std::string_view cell, char mark) {
 }
 
 // Spells a cell as parse_number takes it, or as nothing. The other mark may separate thousands.
-inline void respell(std::string& spelling, std::string_view cell, char decimal) {
+FG_LAZY void respell(std::string& spelling, std::string_view cell, char decimal) {
   constexpr std::string_view minus = "\xE2\x88\x92";
   spelling = cell.starts_with(minus) ? "-" : "";
   cell.remove_prefix(spelling.size() * minus.size());
@@ -73,7 +73,7 @@ inline void respell(std::string& spelling, std::string_view cell, char decimal) 
 }
 
 // How programs write a value that is missing.
-inline bool is_gap(std::string_view cell) {
+FG_LAZY bool is_gap(std::string_view cell) {
   const std::string lower =
       lower_case(cell.substr(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0, 16));
   for (const char* missing : {"nan", "n/a", "#n/a", "null", "none"}) {

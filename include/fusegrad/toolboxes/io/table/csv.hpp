@@ -41,7 +41,7 @@ class CsvReader {
   Record last;  // where the last row of data starts
 
   // `records` stands at the first row of data.
-  CsvReader(const std::string& path, Records& records, const CsvLayout& layout,
+  CsvReader(const std::string& path, Records<>& records, const CsvLayout& layout,
             const TableOptions& options)
       : path_(path), records_(records), layout_(layout), options_(options) {
     for (const std::size_t column : layout.chosen) needed_ = (std::max)(needed_, column + 1);
@@ -162,7 +162,7 @@ class CsvReader {
   }
 
   const std::string& path_;
-  Records& records_;
+  Records<>& records_;
   const CsvLayout& layout_;
   const TableOptions& options_;
   std::size_t needed_ = 0;  // the cells up to the last that is chosen

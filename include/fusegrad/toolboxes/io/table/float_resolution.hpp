@@ -43,7 +43,7 @@ class FloatResolution {
 
   std::size_t first_merged() const { return first_merged_; }
 
-  static std::string complaint(const char* option) {
+  FG_LAZY static std::string complaint(const char* option) {
     return message_of(
         "float has too few digits to tell this value from the one above it; use "
         "load_table<double>, or leave the column out with ",

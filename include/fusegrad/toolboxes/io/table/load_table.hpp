@@ -5,15 +5,25 @@
 #include <string_view>
 #include <utility>
 
+#include "fusegrad/base/table.hpp"
 #include "fusegrad/base/values.hpp"
+#include "fusegrad/toolboxes/io/files/path.hpp"
+#include "fusegrad/toolboxes/io/table/options.hpp"
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 #include "fusegrad/toolboxes/io/files/read_file.hpp"
 #include "fusegrad/toolboxes/io/table/guess/encoding.hpp"
 #include "fusegrad/toolboxes/io/table/guess/guessing_reader.hpp"
 #include "fusegrad/toolboxes/io/table/npy.hpp"
+#endif
 
 namespace fg {
 namespace detail {
 
+template <class T>
+BasicTable<T> read_table(const std::string& path, const TableOptions& options);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 template <class T>
 BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
   if (!options.columns.empty() && !options.positions.empty())
@@ -28,21 +38,23 @@ BasicTable<T> parse_table(const std::string& path, std::string bytes, const Tabl
   return NpyReader<T>(path, bytes).table(options);
 }
 
+template <class T>
+BasicTable<T> read_table(const std::string& path, const TableOptions& options) {
+  const auto check_start = [&](std::string_view start) {
+    if (!start.starts_with(npy_magic) && !has_npy_suffix(path) && !utf16_high_byte(start))
+      check_is_text(path, start);
+  };
+  return within_memory(path.c_str(),
+                       [&] { return parse_table<T>(path, read_file(path, check_start), options); });
+}
+#endif
+
 }  // namespace detail
 
 /// Reads a .npy or CSV file. `load_table<double>` keeps double precision.
 template <detail::Real T = float, class Path>
 BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
-  const std::string name = detail::path_text(path);
-  const auto check_start = [&](std::string_view start) {
-    if (!start.starts_with(detail::npy_magic) && !detail::has_npy_suffix(name) &&
-        !detail::utf16_high_byte(start)) {
-      detail::check_is_text(name, start);
-    }
-  };
-  return detail::within_memory(name.c_str(), [&] {
-    return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
-  });
+  return detail::read_table<T>(detail::path_text(path), options);
 }
 
 }  // namespace fg

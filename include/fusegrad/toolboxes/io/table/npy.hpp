@@ -20,7 +20,7 @@ namespace fg::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
-inline bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
+FG_LAZY bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
 
 template <class T>
 class NpyReader {

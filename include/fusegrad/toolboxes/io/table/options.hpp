@@ -39,12 +39,12 @@ struct TableOptions {
 
 namespace detail {
 
-inline void check_position(const std::string& path, std::size_t position, std::size_t columns) {
+FG_LAZY void check_position(const std::string& path, std::size_t position, std::size_t columns) {
   if (position < columns) return;
   fail(path, ": .positions has ", position, ", but the table's columns are 0 to ", columns - 1);
 }
 
-inline void check_rows_are_left(const std::string& path, std::size_t skipped, std::size_t rows) {
+FG_LAZY void check_rows_are_left(const std::string& path, std::size_t skipped, std::size_t rows) {
   if (skipped >= rows)
     fail(path, ": .skip_rows is ", skipped, ", but the table has ", rows, " rows");
 }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "fusegrad/base/compiled.hpp"
+
 namespace fg::detail {
 
 inline constexpr std::size_t most_columns = 1'000'000;
@@ -60,7 +62,7 @@ struct Record {
 };
 
 // Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
-class Records {
+FG_LAZY class Records {
  public:
   Records(std::string_view text, char delimiter, bool comments)
       : text_(text), delimiter_(delimiter), comments_(comments) {

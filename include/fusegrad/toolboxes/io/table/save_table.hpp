@@ -7,16 +7,25 @@
 #include <vector>
 
 #include "fusegrad/base/names.hpp"
+#include "fusegrad/base/table.hpp"
 #include "fusegrad/base/views.hpp"
+#include "fusegrad/toolboxes/io/files/path.hpp"
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 #include "fusegrad/toolboxes/io/files/replace_file.hpp"
 #include "fusegrad/toolboxes/io/table/guess/words.hpp"
 #include "fusegrad/toolboxes/io/table/npy.hpp"
+#endif
 
 namespace fg {
 namespace detail {
 
+template <class T>
+void write_table(const std::string& path, const BasicTable<T>& table);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 // Names in quotes above decimals are a header to the reader, whatever they say.
-inline std::string csv_header(const std::vector<std::string>& names) {
+FG_LAZY std::string csv_header(const std::vector<std::string>& names) {
   const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
     return is_word(name) && !is_digit(name[0]) &&
            std::all_of(name.begin(), name.end(), is_identifier_part);
@@ -48,20 +57,24 @@ std::string csv_of(const std::string& path, const BasicTable<T>& table) {
   return text;
 }
 
+template <class T>
+void write_table(const std::string& path, const BasicTable<T>& table) {
+  if (table.size() == 0) fail("cannot write ", path, ": the table is empty");
+  const bool binary = has_npy_suffix(path);
+  if (!binary && table.cols() > most_columns)
+    fail("cannot write ", path, ": text is limited to 1,000,000 columns; save it as .npy");
+  within_memory(path.c_str(),
+                [&] { replace_file(path, binary ? npy_of(table) : csv_of(path, table)); });
+}
+#endif
+
 }  // namespace detail
 
 /// Writes .npy if the path ends so, and otherwise CSV with the table's names. Every number reads
 /// back as it was. If it fails or is killed, an earlier file stays whole.
 template <class Path, detail::Real T>
 void save_table(const Path& path, const BasicTable<T>& table) {
-  const std::string name = detail::path_text(path);
-  if (table.size() == 0) detail::fail("cannot write ", name, ": the table is empty");
-  const bool binary = detail::has_npy_suffix(name);
-  if (!binary && table.cols() > detail::most_columns)
-    detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
-  detail::within_memory(name.c_str(), [&] {
-    detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
-  });
+  detail::write_table(detail::path_text(path), table);
 }
 
 /// Integers are written as doubles.

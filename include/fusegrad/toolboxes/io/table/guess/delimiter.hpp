@@ -12,13 +12,13 @@
 namespace fg::detail {
 
 // The first records of a text, as one delimiter cuts them.
-class Sample {
+FG_LAZY class Sample {
  public:
   static constexpr std::size_t most_records = 2000;
   static constexpr std::size_t enough_bytes = 1 << 18;
 
   char delimiter;
-  Records records;
+  Records<> records;
   std::vector<Record> rows;
   std::size_t width = 0;  // the most common extent of rows with numbers
 
@@ -112,10 +112,10 @@ bool has_only_that_name(const auto& rows, auto named) {
 }
 
 // A single column with decimal commas has no delimiter, so any other stands in for one.
-inline Sample sample_of(std::string_view text, const TableOptions& options) {
+FG_LAZY Sample<> sample_of(std::string_view text, const TableOptions& options) {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("load_table's .decimal must be '.' or ','");
-  Sample sample = Sample::best_of(text, options);
+  Sample<> sample = Sample<>::best_of(text, options);
   if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
   const auto named = [&](const Record& row) {
     return row.cells.size() == 1 && options.columns.size() == 1 &&
@@ -126,7 +126,7 @@ inline Sample sample_of(std::string_view text, const TableOptions& options) {
   const bool one_column =
       (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
       (sample.width == 2 && has_only_that_name(rows, named));
-  return one_column ? Sample(text, ';', options) : sample;
+  return one_column ? Sample<>(text, ';', options) : sample;
 }
 
 }  // namespace fg::detail

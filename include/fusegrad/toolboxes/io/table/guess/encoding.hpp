@@ -13,7 +13,7 @@
 
 namespace fg::detail {
 
-inline std::string utf8_of_windows_1252(std::string_view bytes) {
+FG_LAZY std::string utf8_of_windows_1252(std::string_view bytes) {
   // 0x80 to 0x9F. All other bytes are their own code points.
   constexpr std::u16string_view differing =
       u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
@@ -26,7 +26,7 @@ inline std::string utf8_of_windows_1252(std::string_view bytes) {
 }
 
 // The position of the zero byte in a UTF-16 file's ASCII characters, if it is one.
-inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
+FG_LAZY std::optional<std::size_t> utf16_high_byte(std::string_view start) {
   if (start.starts_with("\xFF\xFE")) return 1;
   if (start.starts_with("\xFE\xFF")) return 0;
   if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return {};
@@ -35,7 +35,7 @@ inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
   return high;
 }
 
-inline void check_is_text(const std::string& path, std::string_view text) {
+FG_LAZY void check_is_text(const std::string& path, std::string_view text) {
   check_needs_no_converting(path, text);
   if (text.starts_with("PK\3\4"))
     fail(path, ": it is a zip archive, such as .xlsx; save the table as CSV or .npy");
@@ -45,7 +45,7 @@ inline void check_is_text(const std::string& path, std::string_view text) {
        ": neither text nor .npy: it holds binary data");
 }
 
-inline std::string decoded_text(const std::string& path, std::string bytes) {
+FG_LAZY std::string decoded_text(const std::string& path, std::string bytes) {
   if (const auto high = utf16_high_byte(bytes)) {
     if (bytes.size() % 2 != 0) fail(path, ": the UTF-16 text ends within a character");
     bytes = utf8_of_units(bytes.size() / 2, [&](std::size_t i) {

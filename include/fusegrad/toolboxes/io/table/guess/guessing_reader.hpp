@@ -134,8 +134,8 @@ class GuessingReader {
   }
 
   const TableOptions& options_;
-  Sample sample_;
-  TableHead head_;
+  Sample<> sample_;
+  TableHead<> head_;
   CsvReader<T> reader_;
   Record& row_ = reader_.row;
   MarkUse points_, commas_;

@@ -14,10 +14,10 @@
 
 namespace fg::detail {
 
-class TableHead : public CsvLayout {
+FG_LAZY class TableHead : public CsvLayout {
  public:
   // Leaves the sample's records at the first row of data.
-  TableHead(const std::string& path, Sample& sample, const TableOptions& options)
+  TableHead(const std::string& path, Sample<>& sample, const TableOptions& options)
       : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
     if (rows_.empty()) fail(path_, ": the file is empty");
     const Record* header = options.header == false   ? nullptr
@@ -262,7 +262,7 @@ class TableHead : public CsvLayout {
     const char mark = sample_.delimiter;
     if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
-    Records records = sample_.records;
+    Records<> records = sample_.records;
     records.go_to(*data);
     for (Record row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
@@ -323,7 +323,7 @@ class TableHead : public CsvLayout {
   }
 
   const std::string& path_;
-  const Sample& sample_;
+  const Sample<>& sample_;
   const std::vector<Record>& rows_;
   const TableOptions& options_;
   bool units_are_empty_ = false;

@@ -1,12 +1,12 @@
-// What the exports share: a model's input, and a function of it as C.
+// What the exports share: a model's input, and the plan of a function of it.
 #pragma once
 
 #include <string>
 #include <type_traits>
 #include <utility>
 
-#include "fusegrad/backends/c/c_writer.hpp"
 #include "fusegrad/backends/cpu/cpu.hpp"
+#include "fusegrad/compiler/plan/view.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/contents.hpp"
 #include "fusegrad/toolboxes/nn/linear.hpp"
@@ -71,14 +71,15 @@ auto leaves_of(const std::string& path, const Model& model) {
   return std::move(contents.entries);
 }
 
-struct CFunction {
-  std::string definition;
-  int outputs = 0;
+struct CProgram {
+  PlanView plan;
+  const OperationText* texts;
+  int inputs;
 };
 
-// `name(in, out)` computes F(model, in), as fg::eval would.
-template <class F, class Model, class Input, class File>
-FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
+// F(model, in), as fg::eval would compute it.
+template <class F, class Model, class Input>
+FG_PER_ISA CProgram c_program() {
   if constexpr (can_trace<F, Model, Input>) {
     using T = Trace<F, Model, Input>;
     static_assert(!has_open_trajectory(traced_graph<T>),
@@ -90,15 +91,10 @@ FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
                   "the network alone, or write that function with fg's operations");
     if constexpr (can_lower<EvalProgram<T>>) {
       have_verified<P>();
-      const PlanView plan = view_of<P>();
-      const CWriter writer(file, plan, texts_of<P>.data(), Input::width);
-      const char* real = file.type_name(Type::f32);
-      return {message_of("static inline void ", name, "(const ", real, "* in, ", real, "* out) {\n",
-                         writer.body, "}\n\n"),
-              writer.variables().outputs};
+      return {view_of<P>(), texts_of<P>.data(), Input::width};
     }
   }
-  return {};
+  __builtin_unreachable();  // The program has an error, and does not compile.
 }
 
 }  // namespace fg::detail

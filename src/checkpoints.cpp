@@ -1,0 +1,3 @@
+// Checkpoints, for fusegrad::compiled.
+#define FG_SRC_CHECKPOINTS
+#include "fusegrad/toolboxes/io/checkpoint/file.hpp"

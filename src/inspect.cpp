@@ -1,0 +1,3 @@
+// Plans and reports as text, for fusegrad::compiled.
+#define FG_SRC_INSPECT
+#include "fusegrad/inspect.hpp"

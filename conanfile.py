@@ -20,6 +20,7 @@ class Fusegrad(ConanFile):
         "docs/*",
         "include/*",
         "single_include/*",
+        "src/*",
     )
     generators = "CMakeToolchain"
     implements = ("auto_header_only",)

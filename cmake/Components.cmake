@@ -1,5 +1,5 @@
-# What depends on the machine that builds a program: xsimd, CUDA, NCCL and MPI; and the functions for
-# its build. The source tree and the installed package both use this file.
+# What depends on the machine that builds a program: xsimd, the compiled library, CUDA, NCCL and MPI;
+# and the functions for its build. The source tree and the installed package both use this file.
 
 # Arguments are folders to search after CMAKE_PREFIX_PATH and before the system's.
 function(fusegrad_find_xsimd)

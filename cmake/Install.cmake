@@ -6,6 +6,8 @@ set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/fusegrad")
 install(DIRECTORY include/fusegrad TYPE INCLUDE)
 # Off the include path: a translation unit that included both forms would define everything twice.
 install(FILES single_include/fusegrad.hpp DESTINATION "${CMAKE_INSTALL_DATADIR}/fusegrad")
+# fusegrad::compiled is built by the project that links it.
+install(DIRECTORY src DESTINATION "${CMAKE_INSTALL_DATADIR}/fusegrad")
 
 install(TARGETS fusegrad EXPORT fusegradTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT fusegradTargets NAMESPACE fusegrad:: DESTINATION "${package_dir}")

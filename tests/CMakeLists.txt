@@ -1,5 +1,6 @@
 set(FUSEGRAD_TESTS "" CACHE STRING "The groups of tests to build; the usual ones if empty")
 set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test")
+option(FUSEGRAD_TEST_COMPILED "Build the groups on fusegrad::compiled" OFF)
 
 # These would take the usual run beyond eight minutes. The name `slow` stands for them.
 set(slow_groups bfloat16 control eigen export limits mpi odeint odeint_scipy)
@@ -19,6 +20,9 @@ endmacro()
 fusegrad_provide(doctest FETCH ON REQUIRED)
 add_library(test_main STATIC support/main.cpp)
 target_link_libraries(test_main PUBLIC fusegrad_doctest fusegrad::fusegrad)
+if(FUSEGRAD_TEST_COMPILED)
+  target_link_libraries(test_main INTERFACE fusegrad::compiled)
+endif()
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(test_main INTERFACE TEST_TRAINING_STEPS=${FUSEGRAD_TRAINING_STEPS}
                            "TEST_REFERENCE_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/reference\"")
@@ -127,6 +131,10 @@ endif()
 if(TARGET xtensor_test)
   fusegrad_provide_xtensor(REQUIRED)
   target_link_libraries(xtensor_test PRIVATE fusegrad_xtensor)
+endif()
+
+if(FUSEGRAD_TEST_COMPILED AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  include(mixed/Tests.cmake)
 endif()
 
 if_wanted(compile)

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include <csignal>
+#include <fusegrad/toolboxes/io/checkpoint/checksum.hpp>
 #include <thread>
 
 #include "support/check.hpp"

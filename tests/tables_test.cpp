@@ -1,4 +1,6 @@
 // load_table and save_table. The .npy files were written by NumPy (see reference/generate.py).
+#include <sys/stat.h>
+
 #include "support/check.hpp"
 #include "support/files.hpp"
 

@@ -42,3 +42,10 @@
 #else
 #define FG_CALLBACK
 #endif
+
+// Marks an inline variable that shared libraries have in common, even if they hide their symbols.
+#if defined(_WIN32)
+#define FG_PER_PROCESS
+#else
+#define FG_PER_PROCESS [[gnu::visibility("default")]]
+#endif

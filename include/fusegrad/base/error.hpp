@@ -26,7 +26,7 @@ using ErrorHandler = void (*)(const char* message);
 namespace detail {
 
 inline void print_error(const char* message) { std::fprintf(stderr, "fusegrad: %s\n", message); }
-inline ErrorHandler error_handler = print_error;
+FG_PER_PROCESS inline ErrorHandler error_handler = print_error;
 
 // A piece of a message. It is formatted only in `join`, so a check costs its caller little code.
 struct MessagePart {

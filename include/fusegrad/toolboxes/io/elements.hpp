@@ -2,7 +2,6 @@
 #pragma once
 
 #include <bit>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -30,7 +29,8 @@ inline bool is_finite_bits(double value) {
 }
 
 inline bool overflows_float(double value) {
-  return is_finite_bits(value) && std::fabs(value) >= 0x1.ffffffp127;  // which rounds up
+  constexpr double least = 0x1.ffffffp127;  // which rounds up
+  return is_finite_bits(value) && (value >= least || value <= -least);
 }
 
 struct Encoding {
@@ -94,8 +94,8 @@ struct Encoding {
     const auto fraction = static_cast<double>(bits & 1023);
     const double special = std::bit_cast<double>(std::uint64_t{0x7FF} << 52 | (bits & 1023) << 42);
     const double magnitude = exponent == 31  ? special
-                             : exponent == 0 ? std::ldexp(fraction, -24)
-                                             : std::ldexp(1024 + fraction, exponent - 25);
+                             : exponent == 0 ? fraction * 0x1p-24
+                                             : (1024 + fraction) * 0x1p-25 * (1 << exponent);
     return bits >> 15 != 0 ? -magnitude : magnitude;
   }
 };

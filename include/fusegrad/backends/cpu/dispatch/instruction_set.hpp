@@ -11,6 +11,7 @@
 #endif
 
 #include "fusegrad/base/atomic.hpp"
+#include "fusegrad/base/compiled.hpp"
 
 namespace fg {
 
@@ -29,11 +30,7 @@ constexpr const char* name_of(InstructionSet set) {
   return names[static_cast<int>(set)];
 }
 
-// Shared libraries have one between them, even if they hide their symbols.
-#if !defined(_WIN32)
-[[gnu::visibility("default")]]
-#endif
-inline Atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
+FG_PER_PROCESS inline Atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
 
 // Of the sets that are chosen at run time, and that are faster here than those before them.
 // __builtin_cpu_supports needs a library that clang-cl does not link, and <cpuid.h> clashes with

@@ -39,6 +39,16 @@ double plain_record_loss(const std::array<double, 3>& p, const double* rows, int
   return total;
 }
 
+template <int Least>
+struct Squares {
+  static constexpr int least_samples = Least;
+  constexpr auto operator()(auto w, auto x) const { return square(w * x); }
+};
+
+template <class F>
+constexpr bool has_second_form = fg::detail::cpu::may_run_singly<
+    fg::detail::GradientProgram<fg::kit::CallingThread, F, fg::Vec<1>, fg::Rows<1>>>;
+
 }  // namespace
 
 TEST_CASE("each small batch has the value and the gradient that tiles give, noise included") {
@@ -160,4 +170,13 @@ TEST_CASE("a loop squares a matrix whose rows fill half of the narrowest registe
       fg::value_and_grad(f, fg::Vec<4>{0, 1, -1, 0}, fg::rows<1>(std::vector{2.F}));
   CHECK(value == test::near(2 * std::cos(2.0), 1e-5));  // of a rotation by 2
   CHECK(gradient[1] - gradient[2] == test::near(-4 * std::sin(2.0), 1e-5));
+}
+
+TEST_CASE("a function that expects many samples has no form for a few, and still takes them") {
+  CHECK(has_second_form<Squares<2>>);
+  CHECK_FALSE(has_second_form<Squares<8>>);
+  const auto [value, gradient] =
+      fg::value_and_grad(Squares<8>{}, fg::Vec<1>{2}, fg::rows<1>(std::vector{3.F}));
+  CHECK(value == 36);
+  CHECK(gradient[0] == 36);
 }

@@ -54,19 +54,43 @@ constexpr auto is_reflectable() {
   }
 }
 
+template <class Visit>
+struct VisitLeaves;
+
+// Each type of visitor compiles this anew for each part of a model. So what every call needs has
+// visitors that all models share, in place of lambdas.
 template <class Object, class Visit>
 constexpr void for_each_leaf(Object& object, Visit&& visit) {
+  using T = std::remove_cv_t<Object>;
   if constexpr (Leaf<Object>) {
     visit(object);
-  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
-    for_each_member(object, [&](auto& member) { for_each_leaf(member, visit); });
+  } else if constexpr (is_reflectable<T>()) {
+    if constexpr (is_array<T>) {
+      for_each_member(object, VisitLeaves<Visit&>{visit});
+    } else {
+      with_members(object, VisitLeaves<Visit&>{visit});
+    }
   }
 }
+
+template <class Visit>
+struct VisitLeaves {
+  Visit visit;
+
+  template <class... Member>
+  constexpr void operator()(Member&... members) const {
+    (detail::for_each_leaf(members, visit), ...);
+  }
+};
+
+// A Vec or Mat that stands alone takes the place of a model.
+template <class Object>
+concept StandsAlone = ArrayLeaf<Object> && !ModelArray<Object>;
 
 // The arrays that a gradient covers: a model's parameters, or a Vec or Mat that stands alone.
 template <class Object, class Visit>
 constexpr void for_each_trained(Object& object, Visit&& visit) {
-  if constexpr (ArrayLeaf<Object> && !ModelArray<Object>) {
+  if constexpr (StandsAlone<Object>) {
     visit(object);
   } else {
     for_each_leaf(object, [&]<class L>(L& leaf) {
@@ -117,18 +141,32 @@ struct Census {
   bool doubles = false;
 };
 
-template <class Object>
-constexpr Census take_census() {
-  Census found;
-  for_each_leaf(probe<Object>, [&]<class L>(L& /*leaf*/) {
-    ++found.leaves;
+struct CensusTaker {
+  bool stands_alone;
+  int* trained_widths;  // by leaf, if it is not null
+  Census found{};
+
+  template <class L>
+  constexpr void operator()(const L& /*leaf*/) {
     if constexpr (ArrayLeaf<L>) {
-      found.trained += TrainedArray<L> || (ArrayLeaf<Object> && !ModelArray<Object>) ? 1 : 0;
+      if (TrainedArray<L> || stands_alone) {
+        ++found.trained;
+        if (trained_widths != nullptr) trained_widths[found.leaves] = L::width;
+      }
       found.floats = found.floats || std::is_same_v<typename L::value_type, float>;
       found.doubles = found.doubles || std::is_same_v<typename L::value_type, double>;
     }
-  });
-  return found;
+    ++found.leaves;
+  }
+};
+
+// It also writes the width of each leaf that a gradient covers, and skips the places of the others.
+template <class Object>
+constexpr Census take_census(int* trained_widths = nullptr) {
+  CensusTaker taker{StandsAlone<Object>, trained_widths};
+  const Object& object = probe<Object>;
+  for_each_leaf(object, taker);
+  return taker.found;
 }
 
 template <class Object>
@@ -141,9 +179,11 @@ struct UntypedArray {
   std::size_t element_bytes = 0;
 
   UntypedArray() = default;
-  template <Real T>
+  template <class T>
   UntypedArray(const T* values, std::size_t count)
       : data(const_cast<T*>(values)), size(count), element_bytes(sizeof(T)) {}
+
+  std::size_t bytes() const { return size * element_bytes; }
 
   // Calls use(float*) or use(double*). Only the types that Model has are compiled.
   template <class Model, class Use>
@@ -157,13 +197,35 @@ struct UntypedArray {
   }
 };
 
+// Lists the leaves that are trained, or all the others. A number is an array of one.
+struct ArrayLister {
+  bool trained;
+  UntypedArray* next;
+
+  template <class L>
+  void operator()(const L& leaf) {
+    if (TrainedArray<L> != trained) return;
+    if constexpr (ArrayLeaf<L>) {
+      *next++ = {leaf.values, L::width};
+    } else {
+      *next++ = {&leaf, 1};
+    }
+  }
+};
+
+template <Role Wanted, class Model>
+[[gnu::flatten]] auto arrays_of(const Model& model) {
+  constexpr Census all = census<Owned<Model>>;
+  constexpr bool trained = Wanted == Role::trained;
+  std::array<UntypedArray, trained ? all.trained : all.leaves - all.trained> arrays;
+  ArrayLister lister{trained != StandsAlone<Model>, arrays.data()};
+  for_each_leaf(model, lister);
+  return arrays;
+}
+
 template <class Model>
 auto trained_arrays(const Model& model) {
-  std::array<UntypedArray, census<Owned<Model>>.trained> arrays;
-  std::size_t next = 0;
-  for_each_trained(model,
-                   [&](const auto& array) { arrays[next++] = {array.data(), array.size()}; });
-  return arrays;
+  return arrays_of<Role::trained>(model);
 }
 
 // Larger objects are not returned by value, because they could overflow the stack.

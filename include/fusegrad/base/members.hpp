@@ -35,6 +35,12 @@ constexpr auto first_not_void() {
   }
 }
 
+// std::apply would add several functions, and the traits for its noexcept.
+template <class Tuple, class Visit, std::size_t... Position>
+constexpr auto with_elements(Tuple& tuple, Visit visit, std::index_sequence<Position...> /*all*/) {
+  return visit(std::get<Position>(tuple)...);
+}
+
 // C++20 can neither count members nor bind a pack of them, so each count is spelled out.
 // FG_LIST_n(item) expands to item(1), ..., item(n).
 #define FG_LIST_1(item) item(1)
@@ -86,7 +92,9 @@ template <class Object, class Visit>
 constexpr auto with_members(Object& object, Visit visit) {
   using T = std::remove_cv_t<Object>;
   // clang-format off
-  if constexpr (is_tuple<T>) { return std::apply(visit, object); }
+  if constexpr (is_tuple<T>) {
+    return with_elements(object, visit, std::make_index_sequence<std::tuple_size_v<T>>{});
+  }
   else if constexpr (std::is_empty_v<T>) { return visit(); }
   FG_BIND_MEMBERS(1, 2) FG_BIND_MEMBERS(2, 3) FG_BIND_MEMBERS(3, 4) FG_BIND_MEMBERS(4, 5)
   FG_BIND_MEMBERS(5, 6) FG_BIND_MEMBERS(6, 7) FG_BIND_MEMBERS(7, 8) FG_BIND_MEMBERS(8, 9)

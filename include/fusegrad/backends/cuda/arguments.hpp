@@ -103,7 +103,7 @@ class Binder {
       const Source& source = source_of(addresses_of(argument));
       if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
       source.index_bytes == 0 || is_drawn(argument, stream_) ? put(source) : add_selection(source);
-      if constexpr (is_series<OnHost<A>>) add(argument.length());
+      if constexpr (is_series<OnHost<A>>) (*this)(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
       if constexpr (can_advance<A>())
         add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
@@ -117,7 +117,7 @@ class Binder {
   }
 
   template <class L>
-  void add(const L& leaf) {
+  void operator()(const L& leaf) {
     if constexpr (ArrayLeaf<L>) {
       put(leaf.values);
     } else {

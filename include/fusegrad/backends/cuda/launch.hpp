@@ -123,7 +123,7 @@ class TileLaunch {
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
     [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
     (binder.bind(arguments), ...);
-    if constexpr (TakesDrawNumbers<Form>) binder.add(Form::draw_numbers);
+    if constexpr (TakesDrawNumbers<Form>) binder(Form::draw_numbers);
 
     const TapeSizes<Q> tapes(bytes);
     std::size_t block_bytes = Q::global_tapes;

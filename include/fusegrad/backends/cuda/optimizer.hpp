@@ -36,11 +36,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
 
   Device() = default;
   Device(detail::Stream& stream, const Host& host) : Host(host) {
-    if (this->moments_.size() != Rule::moments) this->start_moments();
+    if (this->lacks_moments()) this->start_moments();
     for (int i = 0; i < Rule::moments; ++i)
-      resident_moments_[i] = detail::copied_to(stream, this->moments_[i]);
+      resident_moments_[i] = detail::copied_to(stream, (*this->moments_)[i]);
     this->moments_ = {};
-    this->moments_.shrink_to_fit();
     gradient_ = detail::zeros_on<State>(stream);
     const auto start = std::make_unique<Ledger>();
     for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
@@ -174,8 +173,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     detail::home_of(ledger_).finish();
     Host host = with_counts(counts());
     host.has_ordinary_moments_ = false;
-    host.moments_.resize(Rule::moments);
-    for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
+    if (host.lacks_moments()) host.start_moments();
+    for (int i = 0; i < Rule::moments; ++i) to_host_into((*host.moments_)[i], resident_moments_[i]);
     return host;
   }
 

@@ -43,7 +43,7 @@ class FG_PER_ISA RankRun {
       std::memcpy(out + i * sum_bytes_, own.stack[i].sums, sum_bytes_);
   }
 
-  void finish(std::size_t shard_samples, std::span<const Target> targets) {
+  void finish(std::size_t shard_samples, const Target* targets) {
     const cpu::BatchRun batch(program_, leaves_,
                               ranks_.split == Split::shards ? shard_samples : samples_);
     const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
@@ -122,7 +122,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
   }
 
   template <class Program, class... A>
-  void run(std::span<const Target> targets, A&... arguments) const {
+  void run(const Target* targets, A&... arguments) const {
     const Ranks& ranks = ranks_of(this->policy);
     WithOwnNoise<A...> own(arguments...);
     if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
@@ -133,14 +133,14 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     } else {
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
-      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings.binder, each), ...); });
       std::optional<RankRun> batch;
       const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
         const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
         // Shards differ in size, and their sums must have one layout.
         const Executable& program =
             cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
-        batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
+        batch.emplace(ranks, program, bindings.leaves).sum_own(samples);
       });
       check_any_samples(ranks, shard_samples);
       batch->finish(shard_samples, targets);

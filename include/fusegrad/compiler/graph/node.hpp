@@ -30,7 +30,9 @@ inline constexpr int value_target = 0;
 
 class Builder;
 
-// Writes the adjoint of each operand of `node`, given that of its result.
+// Writes the adjoint of each operand of `node`, given that of its result. At -O0, g++
+// keeps the graphs of local functions in the program, and compiles the rules that they point to. So
+// a rule returns at once unless it is in a constant expression.
 using DerivativeRule = void (*)(Builder&, int node, int adjoint, int* operand_adjoints);
 
 inline constexpr int most_operands = 3;

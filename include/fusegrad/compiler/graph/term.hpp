@@ -52,6 +52,7 @@ struct AdjointsOf;
 template <class Op, int... I>
 struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
   static constexpr void rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
+    if (!__builtin_is_constant_evaluated()) return;
     const std::array<Term, sizeof...(I)> adjoints{Op::derivative(
         Term{&builder, adjoint}, Term{&builder, node}, Term{&builder, builder[node].in[I]}...)};
     ((operand_adjoints[I] = adjoints[I].id), ...);

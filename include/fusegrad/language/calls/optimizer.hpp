@@ -8,8 +8,8 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
+#include "fusegrad/base/indirect.hpp"
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/update.hpp"
@@ -88,7 +88,7 @@ class Optimizer {
   /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
   /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient>
-  FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
+  [[gnu::noinline]] FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
                           std::is_same_v<detail::Owned<Gradient>, State> &&
                           !std::is_const_v<std::remove_reference_t<Target>>;
@@ -133,9 +133,9 @@ class Optimizer {
   template <class Fingerprint>  // After a friend with `auto`, nvcc skips the rest of a class.
   friend void add_state(Fingerprint& fingerprint, const Optimizer& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.slots_);
-    for (std::size_t i = 0; self.steps_ > 0 && i < self.moments_.size(); ++i) {
-      for (const auto& array : detail::trained_arrays(self.moments_[i]))
-        fingerprint.add_bytes(array.data, array.size * array.element_bytes);
+    for (int i = 0; self.steps_ > 0 && !self.moments_.is_empty() && i < Rule::moments; ++i) {
+      for (const auto& array : detail::trained_arrays((*self.moments_)[i]))
+        fingerprint.add_bytes(array.data, array.bytes());
     }
   }
 
@@ -162,12 +162,12 @@ class Optimizer {
     fg::for_each_parameter(detail::probe<State>, [&](const std::string& name, auto& /*parameter*/) {
       file.add(detail::joined("parameters", name), *slot++);
     });
-    if (moments_.size() != Rule::moments) start_moments();
+    if (lacks_moments()) start_moments();
     for (int i = 0; i < Rule::moments; ++i) {
       if constexpr (requires { Rule::moment_names; }) {
-        file.add_trained(Rule::moment_names[i], moments_[i]);
+        file.add_trained(Rule::moment_names[i], (*moments_)[i]);
       } else {
-        file.add_trained(detail::message_of("moment", i), moments_[i]);
+        file.add_trained(detail::message_of("moment", i), (*moments_)[i]);
       }
     }
   }
@@ -242,21 +242,22 @@ class Optimizer {
     }
   }
 
-  void start_moments() {
-    detail::within_memory("an optimizer's moments",
-                          [&] { std::vector<State>(Rule::moments).swap(moments_); });
-    for (const State& moment : moments_) {
+  bool lacks_moments() const { return Rule::moments > 0 && moments_.is_empty(); }
+
+  [[gnu::cold]] void start_moments() {
+    detail::within_memory("an optimizer's moments", [&] { moments_.make(); });
+    for (const State& moment : *moments_) {
       for (const auto& array : detail::trained_arrays(moment)) {
-        std::memset(array.data, 0, array.size * array.element_bytes);
+        std::memset(array.data, 0, array.bytes());
       }
     }
   }
 
   auto with_moments(const auto& model) {
-    if (moments_.size() != Rule::moments) start_moments();
+    if (lacks_moments()) start_moments();
     return [&]<int... I>(std::integer_sequence<int, I...>) {
       return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
-                                                   detail::trained_arrays(moments_[I])...};
+                                                   detail::trained_arrays((*moments_)[I])...};
     }(std::make_integer_sequence<int, Rule::moments>{});
   }
 
@@ -289,7 +290,8 @@ class Optimizer {
   bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.
   std::int64_t steps_ = 0;
   std::array<Slot, count> slots_;
-  std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
+  // On the heap, so that a big model's optimizer fits on the stack.
+  detail::Indirect<std::array<State, Rule::moments>> moments_;
 };
 
 }  // namespace fg

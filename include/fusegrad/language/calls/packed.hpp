@@ -47,7 +47,7 @@ struct RoundedWeights {
 
 template <>
 struct Argument<RoundedWeights> {
-  static void bind(auto& bindings, RoundedWeights weights) { bindings.add_address(weights.data); }
+  static void bind(auto& binder, RoundedWeights weights) { binder.add_address(weights.data); }
 };
 
 struct CallFirst {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
@@ -25,6 +24,20 @@ Target target_for(Part& part) {
     return {};
   }
 }
+
+// Gives each leaf of a gradient its target, which stays empty unless the leaf is trained.
+struct TargetLister {
+  bool stands_alone;
+  Target* next;
+
+  template <class L>
+  void operator()(L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      if (TrainedArray<L> || stands_alone) *next = target_for(leaf);
+    }
+    ++next;
+  }
+};
 
 template <class T>
 GrowingTable growing(BasicTable<T>& table) {
@@ -98,12 +111,8 @@ struct FG_PER_ISA OnProcessor {
       int part = 0;
       for_each_part(means,
                     [&](auto& own) { targets[Program::target_of(part++)] = target_for(own); });
-      std::size_t next = 1;
-      for_each_target(gradient, [&](auto& leaf, auto trained) {
-        if constexpr (trained) targets[next] = target_for(leaf);
-        ++next;
-      });
-      run_on<Program>(targets, adopted(arguments)...);
+      for_each_leaf(gradient, TargetLister{StandsAlone<Given>, targets.data() + 1});
+      run_on<Program>(targets.data(), adopted(arguments)...);
     }
     return means;
   }
@@ -117,7 +126,7 @@ struct FG_PER_ISA OnProcessor {
   void map(const Out& out, A&... arguments) const {
     if (batch_size<true>(arguments..., out) == 0) return;
     check_output(out, arguments...);
-    run_on<Program>({}, adopted(arguments)..., out);
+    run_on<Program>(nullptr, adopted(arguments)..., out);
   }
 
   template <class Program, class... A>
@@ -134,27 +143,27 @@ struct FG_PER_ISA OnProcessor {
       }
       ++next;
     });
-    run_on<Program>(targets, adopted(arguments)...);
+    run_on<Program>(targets.data(), adopted(arguments)...);
     return results;
   }
 
   // Copies of Eigen's values last as long as this.
   template <class Program, class... A>
-  void run_on(std::span<const Target> targets, A&&... arguments) const {
+  void run_on(const Target* targets, A&&... arguments) const {
     self().template run<Program>(targets, arguments...);
   }
 
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
-  void run(std::span<const Target> targets, A&... arguments) const {
+  void run(const Target* targets, A&... arguments) const {
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
-    (Argument<Canonical<A>>::bind(bindings, arguments), ...);
+    (Argument<Canonical<A>>::bind(bindings.binder, arguments), ...);
 #if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
-      cpu::run_single<Program>(bindings.leaves(), targets);
+      cpu::run_single<Program>(bindings.leaves, targets);
     } else {
-      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);
+      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples, targets);
     }
 #endif
   }
@@ -195,7 +204,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   }
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                 std::span<const Target> targets) const {
+                 const Target* targets) const {
     if constexpr (fuses) {
       run_in_tiles(program, leaves, samples, team_of(this->policy), targets);
     } else {

@@ -54,14 +54,6 @@ constexpr const Node& output_of(Nodes traced, int part) {
 template <class T>
 inline constexpr Mode mode_of = T::batched ? Mode::batch : Mode::one_sample;
 
-// Calls visit(leaf, whether it has a gradient) for each leaf of the differentiated argument.
-template <class Model, class Visit>
-constexpr void for_each_target(Model& model, Visit visit) {
-  for_each_leaf(model, [&]<class L>(L& leaf) {
-    visit(leaf, std::bool_constant < TrainedArray<L> || PlainArray < Model >> {});
-  });
-}
-
 // The graph of `Source`, in which solvers see the errors of their derivatives.
 template <class Source, NodeOrder Order = NodeOrder::as_traced>
 struct WithSolverTangents {
@@ -96,6 +88,7 @@ struct MeanProgram {
   using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
   static constexpr Mode mode = mode_of<T>;
+  static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
   static constexpr int parts = count_parts(traced_graph<T>);
   static constexpr Spaces spaces{T::leaves, parts + gradients};
@@ -106,11 +99,7 @@ struct MeanProgram {
   static constexpr auto list_widths() {
     std::array<int, spaces.targets> widths{};
     for (int i = 0; i < parts; ++i) widths[target_of(i)] = output_of(traced_graph<T>, i).width;
-    int target = 1;
-    for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
-      if constexpr (trained) widths[target] = L::width;
-      ++target;
-    });
+    take_census<Model>(widths.data() + 1);
     return widths;
   }
   static constexpr auto target_widths = list_widths();
@@ -142,6 +131,7 @@ struct MeanProgram {
 template <class T, class Element>
 struct MapProgram {
   static constexpr Mode mode = Mode::batch;
+  static constexpr int least_samples = T::least_samples;
   static constexpr Spaces spaces{T::leaves + 1, 0};
   static constexpr std::array<int, 1> target_widths{};
 

@@ -24,13 +24,8 @@ constexpr bool check_parameter_count() {
 // Linearises, the Jacobian is none, but a solver still takes the same steps, for the same values.
 template <class Model, bool Linearises = true>
 constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
-  List<int> widths;
-  for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
-    if constexpr (trained)
-      widths.push(L::width);
-    else
-      widths.push(0);
-  });
+  List<int> widths(census<Model>.leaves);
+  take_census<Model>(widths.at);
   const int end = builder.size();
   const auto keep_wanted = [&](const Node& result, int value, int slopes) {
     if (result.kind != Kind::output_length && result.target() != none) keep(value, slopes);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <tuple>
 #include <type_traits>
 
@@ -50,17 +51,11 @@ struct FG_PER_ISA ModelBackEnd {
   }
 
   // The leaves of that role. Numbers and Vecs among a model's members are fixed.
-  template <Role Copied, class From>
-  static void copy(auto& to, const From& from) {
-    std::array<const void*, census<Owned<From>>.leaves> sources;
-    std::size_t next = 0;
-    for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });
-    next = 0;
-    for_each_leaf(to, [&]<class L>(L& leaf) {
-      if constexpr ((TrainedArray<L> || PlainArray<Model>) == (Copied == Role::trained))
-        leaf = *static_cast<const L*>(sources[next]);
-      ++next;
-    });
+  template <Role Copied>
+  static void copy(auto& to, const auto& from) {
+    const auto targets = arrays_of<Copied>(to), sources = arrays_of<Copied>(from);
+    for (std::size_t at = 0; at < targets.size(); ++at)
+      std::memmove(targets[at].data, sources[at].data, targets[at].bytes());
   }
 
   static void zero(auto& model) {

@@ -54,6 +54,7 @@ struct FG_PER_ISA OwnRule {
   }
 
   static constexpr void apply(Builder& builder, int node, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     auto& tracer = static_cast<Tracer&>(builder);
     if (adjoint != none) {
       *result = pull_back(tracer, node, adjoint);

@@ -102,6 +102,7 @@ struct ExternalCall {
 
  private:
   static constexpr void pull_back(Builder& builder, int node, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     const Node own = builder[builder[node].in[0]];
     *result = ExternalCall<Functor, Borrows, In, Out, T, true>::add(builder, own.in[0], own.in[1]);
     if (adjoint == none) return;
@@ -113,6 +114,7 @@ struct ExternalCall {
   }
 
   static constexpr void refuse(Builder& builder, int /*node*/, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     builder.report(TraceError::second_derivative_of_external);
     *result = builder.widen(builder.literal(0, type_of<T>), adjoint == none ? In * In * Out : In);
   }

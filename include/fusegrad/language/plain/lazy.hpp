@@ -1,10 +1,10 @@
 // Expression templates over parameters, which do not know yet whether they will be traced.
 #pragma once
 
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include "fusegrad/base/flat_tuple.hpp"
 #include "fusegrad/language/plain/elements.hpp"
 #include "fusegrad/language/trace/var.hpp"
 
@@ -58,17 +58,15 @@ class FG_PER_ISA Lazy {
   static constexpr MatrixShape shape = shape_of<Recorded>;
 
   constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
-  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Captured<A>(operands)...) {}
+  constexpr explicit Lazy(const Bare<A>&... operands) : operands_{{Captured<A>(operands)}...} {}
   FG_ASSIGNED_BY_NAME(Lazy)
 
   constexpr Recorded traced(Tracer& tracer) const {
-    return std::apply(
-        [&](const auto&... held) { return Primitive::traced(tracer, held.get(&tracer)...); },
-        operands_);
+    return operands_.apply(
+        [&](const auto&... held) { return Primitive::traced(tracer, held.get(&tracer)...); });
   }
   constexpr auto plain() const {
-    return std::apply([](const auto&... held) { return Primitive::plain(held.get()...); },
-                      operands_);
+    return operands_.apply([](const auto&... held) { return Primitive::plain(held.get()...); });
   }
 
   constexpr operator Vec<width, value_type>() const
@@ -107,7 +105,7 @@ class FG_PER_ISA Lazy {
   static constexpr std::size_t size() { return width; }
 
  private:
-  std::tuple<Captured<A>...> operands_;
+  FlatTuple<Captured<A>...> operands_{};
 };
 
 template <class A>

@@ -14,36 +14,54 @@
 
 namespace fg::detail {
 
-// The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
-template <int Leaves>
-class Bindings {
+// Writes the address of each leaf of a call. It copies numbers, as doubles or as Indexes.
+class HostBinder {
  public:
-  Bindings() = default;
-  Bindings(const Bindings&) = delete;
-  Bindings& operator=(const Bindings&) = delete;
+  union Copy {
+    double real;
+    Index integer;
+  };
 
-  std::byte* const* leaves() const { return leaves_; }
+  HostBinder(std::byte** leaves, Copy* copies) : leaf_(leaves), copy_(copies) {}
 
   void add_address(const void* address) {
-    leaves_[count_++] = static_cast<std::byte*>(const_cast<void*>(address));
+    *leaf_++ = static_cast<std::byte*>(const_cast<void*>(address));
   }
 
   template <class L>
-  void add(const L& leaf) {
+  void operator()(const L& leaf) {
     if constexpr (ArrayLeaf<L>) {
-      add_address(leaf.data());
+      add_address(leaf.values);
     } else if constexpr (std::is_floating_point_v<L>) {
-      add_address(&(reals_[count_] = static_cast<double>(leaf)));
+      add_address(&(copy_++->real = static_cast<double>(leaf)));
     } else {
-      add_address(&(integers_[count_] = static_cast<Index>(leaf)));
+      add_address(&(copy_++->integer = static_cast<Index>(leaf)));
     }
   }
 
  private:
-  std::byte* leaves_[Leaves + 1];
-  double reals_[Leaves + 1];
-  Index integers_[Leaves + 1];
-  int count_ = 0;
+  std::byte** leaf_;
+  Copy* copy_;
+};
+
+template <int Leaves>
+struct Bindings {
+  std::byte* leaves[Leaves + 1];
+  HostBinder::Copy copies[Leaves + 1];
+  HostBinder binder{leaves, copies};
+
+  Bindings() = default;
+  Bindings(const Bindings&) = delete;
+  Bindings& operator=(const Bindings&) = delete;
+};
+
+struct Declarer {
+  Tracer& tracer;
+
+  template <class L>
+  constexpr void operator()(const L& leaf) const {
+    tracer.declare(leaf);
+  }
 };
 
 // A tuple of references is seen as one again, so that a structured binding copies no model.
@@ -52,11 +70,11 @@ constexpr decltype(auto) seen_like(const Object& object) {
   if constexpr (std::is_same_v<A, Object>) {
     return object;
   } else {
-    return std::apply([](const auto&... members) { return std::tie(members...); }, object);
+    return with_members(object, [](const auto&... members) { return std::tie(members...); });
   }
 }
 
-// `trace` returns a tuple of what the function sees, which is empty for `samples`.
+// `trace` returns what the function sees. Of `samples` it sees nothing.
 // By default: a model, or an aggregate of run-time values, which is seen as it is.
 template <class A>
 struct Argument {
@@ -65,23 +83,21 @@ struct Argument {
   using Probe = Owned<A>;
 
   template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& object) {
-    for_each_leaf(object, [&](const auto& leaf) { tracer.declare(leaf); });
+  static constexpr decltype(auto) trace(Tracer& tracer, const Probe& object) {
+    for_each_leaf(object, Declarer{tracer});
     if constexpr (Operand<A> && !ModelArray<A>) {
       const int node = tracer.argument(tracer.leaf_count() - 1);
       if constexpr (Matrix<A>) {
-        return std::tuple(VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node));
+        return VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node);
       } else {
-        return std::tuple(Var<width_of<A>, ScalarOf<A>>(tracer, node));
+        return Var<width_of<A>, ScalarOf<A>>(tracer, node);
       }
     } else {
-      return std::tuple<decltype(seen_like<A>(object))>(seen_like<A>(object));
+      return seen_like<A>(object);
     }
   }
 
-  static void bind(auto& bindings, const auto& object) {
-    for_each_leaf(object, [&](const auto& leaf) { bindings.add(leaf); });
-  }
+  static void bind(auto& binder, const auto& object) { for_each_leaf(object, binder); }
 };
 
 // The function sees a stand-in for such an argument, and no object of its type.
@@ -98,10 +114,10 @@ struct Argument<Rows<N, T>> : WithoutProbe<1, true> {
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     using S = ScalarOfElement<T>;
     const Node row = Node::row(type_of<S>, N, tracer.declare_unnamed(type_of<S>), storage_code<T>);
-    return std::tuple(Var<N, S>(tracer, tracer.add(row)));
+    return Var<N, S>(tracer, tracer.add(row));
   }
 
-  static void bind(auto& bindings, const auto& view) { bindings.add_address(&source_of(view)); }
+  static void bind(auto& binder, const auto& view) { binder.add_address(&source_of(view)); }
 };
 
 template <int N, class T>
@@ -110,12 +126,12 @@ struct Argument<Series<N, T>> : WithoutProbe<2, true> {
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     const int source = tracer.declare_unnamed(type_of<T>);
     tracer.declare_unnamed(Type::index);
-    return std::tuple(Sequence<N, T>(tracer, source));
+    return Sequence<N, T>(tracer, source);
   }
 
-  static void bind(auto& bindings, const auto& view) {
-    bindings.add_address(&source_of(view));
-    bindings.add(view.length());
+  static void bind(auto& binder, const auto& view) {
+    binder.add_address(&source_of(view));
+    binder(view.length());
   }
 };
 
@@ -130,23 +146,18 @@ template <>
 struct Argument<Rng> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
+    return Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index)));
   }
 
   template <class Source>
-  static void bind(auto& bindings, Source& rng) {
-    if constexpr (can_advance<Source>()) bindings.add(rng());
+  static void bind(auto& binder, Source& rng) {
+    if constexpr (can_advance<Source>()) binder(rng());
   }
 };
 
 template <>
 struct Argument<Samples> : WithoutProbe<0, true> {
-  template <class Scalar>
-  static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
-    return {};
-  }
-
-  static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
+  static void bind(auto& /*binder*/, const Samples& /*samples*/) {}
 };
 
 // What a function sees of an object that came in std::cref. Only fg::external can use it.
@@ -164,11 +175,10 @@ template <WrappedReference A>
 struct Argument<A> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(
-        Borrowed<const typename A::type>{&tracer, tracer.declare_unnamed(Type::index)});
+    return Borrowed<const typename A::type>{&tracer, tracer.declare_unnamed(Type::index)};
   }
 
-  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+  static void bind(auto& binder, const auto& object) { binder.add_address(&object.get()); }
 };
 
 // An argument whose members are no leaves.

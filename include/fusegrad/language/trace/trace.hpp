@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fusegrad/base/extremes.hpp"
+#include "fusegrad/base/flat_tuple.hpp"
 #include "fusegrad/language/trace/arguments.hpp"
 #include "fusegrad/language/trace/callable.hpp"
 #include "fusegrad/language/trace/parts.hpp"
@@ -76,6 +77,22 @@ struct Ordering<InGraphOrder<F>> {
   static constexpr NodeOrder order = NodeOrder::by_graph;
 };
 
+// A function may say that its batches have at least this many samples.
+template <class F>
+inline constexpr int least_samples_of = 1;
+template <class F>
+  requires std::is_integral_v<decltype(F::least_samples)>
+inline constexpr int least_samples_of<F> = F::least_samples;
+
+// The argument that a function takes as its parameter of this number.
+template <class... A>
+constexpr std::size_t argument_for(std::size_t parameter) {
+  constexpr bool is_seen[] = {!std::is_same_v<A, Samples>...};
+  std::size_t position = 0;
+  while (!is_seen[position] || parameter-- > 0) ++position;
+  return position;
+}
+
 // The graph ends with one `output` node for each part of the result but a trajectory.
 template <class Given, class... A>
 struct Trace {
@@ -83,29 +100,34 @@ struct Trace {
   static constexpr NodeOrder order = Ordering<Given>::order;
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
+  static constexpr int least_samples = least_samples_of<F>;
 
   // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
   using Probes = std::tuple<typename Argument<A>::Probe...>;
 
-  template <int... Position>
-  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
-                            std::integer_sequence<int, Position...> /*positions*/) {
-    using S [[maybe_unused]] = CallScalar<A...>;
-    // A braced list, so that leaves are declared from left to right.
-    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
-                                                             std::get<Position>(probes)))...>
-        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
-    return std::tuple_cat(std::get<Position>(each)...);
+  template <std::size_t Position>
+  static constexpr decltype(auto) see_one(Tracer& tracer, const Probes& probes) {
+    using Own = Argument<std::tuple_element_t<Position, std::tuple<A...>>>;
+    return Own::template trace<CallScalar<A...>>(tracer, std::get<Position>(probes));
   }
 
-  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
-  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
-
+  // A braced list, so that leaves are declared from left to right.
   template <std::size_t... I>
-  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
-    constexpr Callable found = callable<F, decltype(std::get<I>(seen))...>;
+  static constexpr auto see([[maybe_unused]] Tracer& tracer, [[maybe_unused]] const Probes& probes,
+                            std::index_sequence<I...> /*parameters*/) {
+    return FlatTuple<decltype(see_one<argument_for<A...>(I)>(tracer, probes))...>{
+        {see_one<argument_for<A...>(I)>(tracer, probes)}...};
+  }
+
+  using Parameters = std::make_index_sequence<(0 + ... + int{!std::is_same_v<A, Samples>})>;
+  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Parameters{}));
+
+  template <std::size_t... I, class... Value>
+  static constexpr decltype(auto) call(
+      [[maybe_unused]] FlatTupleOf<std::index_sequence<I...>, Value...>& seen) {
+    constexpr Callable found = callable<F, Value&...>;
     if constexpr (found == Callable::yes) {
-      return F{}(std::get<I>(seen)...);
+      return F{}(static_cast<TupleElement<I, Value>&>(seen).value...);
     } else {
       if constexpr (found == Callable::other_parameters)
         static_assert(
@@ -116,8 +138,7 @@ struct Trace {
     }
   }
 
-  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
-  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
+  using Result = Bare<decltype(call(std::declval<Seen&>()))>;
 
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
@@ -139,8 +160,8 @@ struct Trace {
   static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
     Tracer tracer(order);
     if (stops_at_taint) tracer.stop_at_taint();
-    Seen seen = see(tracer, probes, Positions{});
-    const auto& result = call(seen, Parameters{});
+    Seen seen = see(tracer, probes, Parameters{});
+    const auto& result = call(seen);
     List<int> parts;
     for_each_part(result, [&]<class Part>(const Part& part) {
       if constexpr (Recording<Part>) {

@@ -49,6 +49,8 @@ struct OptimalControl {
 
   // The step's Jacobian, the cost's gradient and Hessian, and the next state.
   struct Expansion {
+    static constexpr int least_samples = H;
+
     constexpr auto operator()(auto point, auto t, const auto&... arguments) const {
       const auto step = [&](auto z) {
         return Step{}(slice<0, N>(z), slice<N, M>(z), arguments...);

@@ -30,6 +30,18 @@ FG_PER_ISA constexpr auto run_recurrent(const Layer& layer, const Steps& sequenc
 
 }  // namespace kit
 
+namespace toolbox {
+
+// PyTorch's default: everything uniform within 1 / sqrt(Hidden).
+template <int Hidden, class Layer>
+constexpr void reset_recurrent(Layer& layer, Rng& rng) {
+  constexpr double bound = kit::inverse_root(Hidden);
+  fill_uniform(layer.weight_ih_l0, rng, bound), fill_uniform(layer.weight_hh_l0, rng, bound);
+  fill_uniform(layer.bias_ih_l0, rng, bound), fill_uniform(layer.bias_hh_l0, rng, bound);
+}
+
+}  // namespace toolbox
+
 /// One layer of gated recurrent units.
 template <int In, int Hidden, class T = float>
 struct GRU {
@@ -59,11 +71,7 @@ struct GRU {
     return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) {
-    constexpr double bound = kit::inverse_root(Hidden);
-    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
-    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
-  }
+  constexpr void reset_parameters(Rng& rng) { toolbox::reset_recurrent<Hidden>(*this, rng); }
 };
 
 /// One layer of long short-term memory. Its state is a tuple of the output h and the cell c.
@@ -93,11 +101,7 @@ struct LSTM {
     return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) {
-    constexpr double bound = kit::inverse_root(Hidden);
-    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
-    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
-  }
+  constexpr void reset_parameters(Rng& rng) { toolbox::reset_recurrent<Hidden>(*this, rng); }
 };
 
 }  // namespace fg

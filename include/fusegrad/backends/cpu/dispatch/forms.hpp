@@ -82,11 +82,14 @@ struct ForFewSamples<avx512::KernelSet> {
 #endif
 
 template <class Function>
+concept NeverHasFewSamples = (Function::least_samples > CpuTuning::most_singly);
+
+template <class Function>
 inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    Function::mode == Mode::batch && !IsUnfused<Function>;
+    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function>;
 #endif
 
 // Calls use(std::type_identity<the form of Function that runs this many samples>).

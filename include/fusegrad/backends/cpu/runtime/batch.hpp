@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
-#include <span>
 
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
@@ -37,7 +36,7 @@ class BatchRun {
         chunks_((samples + chunk_ - 1) / chunk_) {}
 
   // Writes the targets only after every sample has succeeded.
-  void run(const Team& team, std::span<const Target> targets) const {
+  void run(const Team& team, const Target* targets) const {
     const KernelFloatMode mode;
     const Subtrees& subtrees = sum(team, 0, chunks_);
     if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
@@ -102,7 +101,7 @@ class BatchRun {
     add_range<float>(left, right, program_.double_sum_bytes, program_.sum_bytes);
   }
 
-  void collect_into(std::span<const Target> targets, const std::byte* sums) const {
+  void collect_into(const Target* targets, const std::byte* sums) const {
     for (const int target : program_.cleared_targets) {
       targets[target].clear();
     }
@@ -136,13 +135,14 @@ class BatchRun {
                               std::size_t chunks) const {
     const std::size_t own = share_bytes(chunks, false);
     packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
-    const std::span packers = program_.packers;
+    const Packer* const packers = program_.packers.data;
+    const std::size_t count = program_.packers.size;
     const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
                                     ? 1
-                                    : min_of(shares, packers.size());
+                                    : min_of(shares, count);
     team.for_each_share(helpers, [&](std::size_t share) {
       const KernelFloatMode mode;
-      for (std::size_t i = share; i < packers.size(); i += helpers) {
+      for (std::size_t i = share; i < count; i += helpers) {
         packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
                         reinterpret_cast<float*>(packed_) + packers[i].offset);
       }
@@ -212,12 +212,12 @@ namespace fg::detail {
 FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] void run_in_tiles(const Executable& program,
                                                             std::byte* const* leaves,
                                                             std::size_t samples, const Team& team,
-                                                            std::span<const Target> targets);
+                                                            const Target* targets);
 
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
 FG_FUNC FG_FUNC_PER_ISA void run_in_tiles(const Executable& program, std::byte* const* leaves,
                                           std::size_t samples, const Team& team,
-                                          std::span<const Target> targets) {
+                                          const Target* targets) {
   cpu::BatchRun(program, leaves, samples).run(team, targets);
 }
 #endif

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstring>
-#include <span>
 
 #include "fusegrad/backends/cpu/kernels/tile.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
+#include "fusegrad/base/span.hpp"
 #include "fusegrad/compiler/plan/loops.hpp"
 
 namespace fg::detail {
@@ -64,9 +64,9 @@ struct Executable {
   const Step* steps = nullptr;  // this and the next two are the interpreter's
   const Operation* operations = nullptr;
   int pool = 0;  // where its registers start in the scratch memory
-  std::span<const Collection> collections{};
-  std::span<const int> cleared_targets;  // those that no collection overwrites
-  std::span<const Packer> packers{};
+  Span<Collection> collections{};
+  Span<int> cleared_targets;  // those that no collection overwrites
+  Span<Packer> packers{};
   int packed_bytes = 0;
   int stage_count = 0;
   int first_tile_stage = 0;  // the stages before it run once per call

@@ -103,7 +103,7 @@ struct Lowered {
     Executable built = outline<P>();
     Collections<SharedKernels, P, sharing>::add_to(built);
     if constexpr (RoundsProducts<Function> && P::batched) {
-      built.packers = packers<Function::packed.count>;
+      built.packers = {packers<Function::packed.count>.data(), Function::packed.count};
       built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.

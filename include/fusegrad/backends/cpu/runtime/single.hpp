@@ -2,14 +2,12 @@
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
 #pragma once
 
-#include <span>
-
 #include "fusegrad/backends/cpu/dispatch/forms.hpp"
 #include "fusegrad/backends/cpu/runtime/batch.hpp"
 
 namespace fg::FG_SET {
 
-constexpr bool writes_tape(std::span<const Placement> places) {
+constexpr bool writes_tape(Span<Placement> places) {
   for (const Placement& place : places) {
     if (place.frame_bytes > 0) return true;
   }
@@ -17,7 +15,7 @@ constexpr bool writes_tape(std::span<const Placement> places) {
 }
 
 template <class Function>
-void run_single(std::byte* const* leaves, std::span<const Target> targets) {
+void run_single(std::byte* const* leaves, const Target* targets) {
   using P = std::conditional_t<interprets_all, QuickPlan<Function>, Passes<Function>>;
   have_verified<P>();
   constexpr Spaces spaces = Function::spaces;

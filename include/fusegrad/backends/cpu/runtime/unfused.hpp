@@ -28,7 +28,7 @@ namespace detail {
 
 FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
                                            std::size_t samples, const Team& team,
-                                           std::span<const Target> targets);
+                                           const Target* targets);
 
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
 // Each stage runs on all the tiles before the next starts.
@@ -57,7 +57,7 @@ FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::spa
 // Every tile has scratch memory and tapes of its own.
 FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
                                            std::size_t samples, const Team& team,
-                                           std::span<const Target> targets) {
+                                           const Target* targets) {
   struct Memory {
     Arena bytes;
     Reused<Tape> tapes;

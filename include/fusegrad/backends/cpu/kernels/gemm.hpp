@@ -98,24 +98,25 @@ FG_INLINE void gemm_block(const T* left, const T* right, simd::Lanes<T>* sums) {
   } while (right != end);
 }
 
-// Columns registers of the rows from `first` to `end`. A last block that is short repeats a row.
+// A product whose rows and lanes are whole blocks of Rows x Columns registers. Only `distinct` rows of a
+// block are read, and the last of those is repeated.
 template <int Rows, int Columns, class T>
-[[gnu::noinline]] void gemm_panel(const Gemm<T>& product, int lane, int first, int end) {
+[[gnu::noinline]] void gemm_blocks(const Gemm<T>& product, int distinct) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   const std::ptrdiff_t left_depth = product.left_depth, right_depth = product.right_depth;
-  const T* const right_end = product.right + lane + product.depth * right_depth;
-  T* to = product.sums + first * product.sums_row + lane;
-  for (; first < end; first += Rows) {
-    const int rows = end - first;
+  std::ptrdiff_t offsets[Rows] = {};
+  FG_UNROLL
+  for (int i = 1; i < Rows; ++i) offsets[i] = offsets[i - 1] + (i < distinct ? product.left_row : 0);
+  std::ptrdiff_t first = 0, lane = 0;
+  do {
     V sums[Rows * Columns];
-    std::ptrdiff_t offsets[Rows];
-    FG_UNROLL
-    for (int i = 0; i < Rows; ++i) offsets[i] = i < rows ? i * product.left_row : 0;
     FG_UNROLL
     for (V& sum : sums) sum = V(0);
     const T *left = product.left + first * product.left_row, *right = product.right + lane;
-    do {
+    if (product.depth < 1) __builtin_unreachable();
+    FG_UNROLL_TWICE
+    for (int steps = product.depth; steps > 0; --steps) {
       V row[Columns];
       FG_UNROLL
       for (int j = 0; j < Columns; ++j) row[j] = simd::in_register(simd::load(right + j * lanes));
@@ -123,46 +124,80 @@ template <int Rows, int Columns, class T>
       for (int i = 0; i < Rows * Columns; ++i)
         sums[i] = simd::fma(V(left[offsets[i / Columns]]), row[i % Columns], sums[i]);
       left += left_depth, right += right_depth;
-    } while (right != right_end);
-    const std::ptrdiff_t sums_row = product.sums_row;
-    const bool adds = product.adds;
-    FG_UNROLL
-    for (int i = 0; i < Rows; ++i, to += sums_row) {
-      if (i == rows) return;
+    }
+    T* to = product.sums + first * product.sums_row + lane;
+    if (product.adds) {
+      const T* from = to;
       FG_UNROLL
-      for (int j = 0; j < Columns; ++j) {
-        const V sum = sums[i * Columns + j];
-        simd::store(to + j * lanes, adds ? simd::load(to + j * lanes) + sum : sum);
-      }
+      for (int i = 0; i < Rows * Columns; ++i, from += i % Columns == 0 ? product.sums_row : 0)
+        sums[i] = sums[i] + simd::load(from + i % Columns * lanes);
+    }
+    FG_UNROLL
+    for (int i = 0; i < Rows * Columns; ++i, to += i % Columns == 0 ? product.sums_row : 0)
+      simd::store(to + i % Columns * lanes, sums[i]);
+    if ((first += Rows) >= product.rows) first = 0, lane += Columns * lanes;
+  } while (lane < product.lanes);
+}
+
+template <class T>
+using GemmBlocks = void (*)(const Gemm<T>&, int distinct);
+
+// The rows after the last whole block pass through a buffer.
+template <class T>
+[[gnu::noinline]] void gemm_ragged(GemmBlocks<T> blocks, int high, const Gemm<T>& product) {
+  constexpr int lanes = simd::lane_count<T>, most = 12 * lanes;  // a multiple of every block's lanes
+  alignas(cache_line) T buffer[8 * most];
+  Gemm<T> part = product;
+  const int first = part.rows = product.rows / high * high;
+  if (first > 0) blocks(part, high);
+  part.left += first * part.left_row;
+  part.sums = buffer, part.sums_row = most, part.rows = high, part.adds = false;
+  for (int lane = 0; lane < product.lanes; lane += most) {
+    part.right = product.right + lane, part.lanes = min_of(most, product.lanes - lane);
+    blocks(part, product.rows - first);
+    for (int row = first; row < product.rows; ++row) {
+      const T* const from = buffer + (row - first) * most;
+      T* const to = product.sums + row * product.sums_row + lane;
+      for (int at = 0; at < part.lanes; at += lanes)
+        simd::store(to + at, product.adds ? simd::load(to + at) + simd::load(from + at) : simd::load(from + at));
     }
   }
 }
 
-// The registers of the next panel, with so many left. None is left alone, as it would take a load
-// for each multiply-add.
-constexpr int panel_registers(int left) {
-  constexpr int usual = vector_registers == 32 ? 4 : 2;
-  return left == usual + 1 ? 3 : left < usual ? left : usual;
+template <int Rows, int Columns, class T>
+FG_INLINE void gemm_in(const Gemm<T>& product) {
+  if (product.rows % Rows != 0) return gemm_ragged<T>(gemm_blocks<Rows, Columns>, Rows, product);
+  gemm_blocks<Rows, Columns>(product, Rows);
 }
 
+// Cuts a product into parts that one size of block covers, and leaves it changed: a copy would wait
+// for the stores that have just made it.
 template <class T>
-[[gnu::noinline]] void gemm(const Gemm<T>& product) {
-  constexpr int lanes = simd::lane_count<T>;
-  const int rows = product.rows;
-  for (int lane = 0, registers = 0; lane < product.lanes; lane += registers * lanes) {
-    registers = panel_registers((product.lanes - lane) / lanes);
-    if (registers == 1) {
-      gemm_panel<8, 1>(product, lane, 0, rows);
-    } else if (registers == 3) {
-      gemm_panel<4, 3>(product, lane, 0, rows);
-    } else if constexpr (vector_registers == 32) {
-      (registers == 2 ? gemm_panel<8, 2, T> : gemm_panel<4, 4, T>)(product, lane, 0, rows);
-    } else {  // Blocks of six rows and up to two of four add up to any even count.
-      const int even = round_up(rows, 2), fours = even < 4 ? 1 : even % 6 == 2 ? 2 : even % 6 / 4;
-      const int sixes = fours == 0 ? rows : even < 4 ? 0 : even - 4 * fours;
-      if (sixes > 0) gemm_panel<6, 2>(product, lane, 0, sixes);
-      if (fours > 0) gemm_panel<4, 2>(product, lane, sixes, rows);
+[[gnu::noinline]] void gemm(Gemm<T>& product) {
+  // Blocks are this many registers wide. None is left alone beside them, as that would take a load
+  // for each multiply-add.
+  constexpr int lanes = simd::lane_count<T>, usual = vector_registers == 32 ? 4 : 2;
+  for (int left = product.lanes / lanes;; product.right += product.lanes, product.sums += product.lanes) {
+    const int rest = left % usual == 1 ? usual + 1 : left % usual;
+    const int count = left > rest ? left - rest : min_of(left, 3);
+    product.lanes = count * lanes;
+    if (count == 1) {
+      gemm_in<8, 1>(product);
+    } else if (count == 3) {
+      gemm_in<4, 3>(product);
+    } else if constexpr (usual == 4) {
+      count == 2 ? gemm_in<8, 2>(product) : gemm_in<4, 4>(product);
+    } else if (const int rows = product.rows; rows < 6 || (rows < 48 && rows % 4 == 0)) {
+      gemm_in<4, 2>(product);  // It barely hides the latency, which serves while the matrix is in L1.
+    } else {  // Blocks of six rows, with up to two of four, fit any even count.
+      const int pairs = (rows + 1) / 2, sixes = min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0)) * 6;
+      product.rows = sixes;
+      if (sixes > 0) gemm_blocks<6, 2>(product, 6);
+      product.rows = rows - sixes, product.left += sixes * product.left_row, product.sums += sixes * product.sums_row;
+      if (rows > sixes) gemm_in<4, 2>(product);
+      product.rows = rows, product.left -= sixes * product.left_row, product.sums -= sixes * product.sums_row;
     }
+    if ((left -= count) == 0) return;
   }
 }
 

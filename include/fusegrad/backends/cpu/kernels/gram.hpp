@@ -41,8 +41,9 @@ template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
-      gemm(Gemm<double>{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
-                        block, Strip, Strip, rows, Strip, true});
+      Gemm<double> product{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
+                        block, Strip, Strip, rows, Strip, true};
+    SharedKernels::shared<GemmKernel<double>>(product);
     }
   }
 }

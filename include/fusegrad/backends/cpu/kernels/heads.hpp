@@ -25,6 +25,22 @@ struct HeadWithoutStrip {
   static constexpr int block_rows = 0, strip_rows = 0;
 };
 
+// Layers of one shape share this, whatever follows them.
+template <int Rows, int Columns, int Depth, GemmStrides Strides, int Samples, class T>
+[[gnu::noinline]] void fill_with_blocks(T* strip, const T* left, const T* right, std::ptrdiff_t rows) {
+  constexpr int lanes = simd::lane_count<T>;
+  FG_NO_UNROLL
+  for (std::ptrdiff_t sample = 0; sample < Samples; sample += Columns * lanes) {
+    for (std::ptrdiff_t row = 0; row < rows; row += Rows) {
+      simd::Lanes<T> sums[Rows * Columns];
+      gemm_block<Rows, Columns, Depth, Strides>(left + row * Strides.left_row, right + sample, sums);
+      FG_UNROLL
+      for (int i = 0; i < Rows * Columns; ++i)
+        simd::store(strip + (row + i / Columns) * Samples + sample + i % Columns * lanes, sums[i]);
+    }
+  }
+}
+
 // In a full tile, a block of sums stays in registers through the epilogue. Otherwise a shared
 // kernel fills a strip of rows, over which one copy of the epilogue loops.
 template <class S, class Left, class Right, bool Costly>
@@ -45,11 +61,6 @@ struct ProductHead {
 
   static constexpr int choose_block_rows() {
     if (Left::samples != 0) return 0;
-    // A costly epilogue has too many constants to share 16 registers with a block of sums. That
-    // matters less than prefetching a large matrix.
-    const bool is_large = depth * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes / 4 &&
-                          needs_prefetch<T>(S::inputs_first ? rows : depth);
-    if (Costly && vector_registers == 16 && !is_large) return 0;
     const int most = most_accumulators / block_columns;
     if (rows <= most) return rows;
     // A divisor leaves no rows over, if its block still hides the latency. Large matrices come from
@@ -60,26 +71,26 @@ struct ProductHead {
     }
     return most;
   }
-  static constexpr int block_rows = choose_block_rows();
+  // A costly epilogue has too many constants to share 16 registers with a block of sums.
+  static constexpr int high = choose_block_rows();
+  static constexpr int block_rows = Costly && vector_registers == 16 ? 0 : high;
 
-  // A multiple of the height of each of gemm's blocks.
-  static constexpr int most_rows = round_up(CpuTuning::strip_elements / S::samples - 23, 24);
-  static constexpr int strip_rows = depth <= CpuTuning::most_unrolled_depth ? 0
-                                    : most_rows < 24                        ? 24
-                                                                            : most_rows;
+  // Nor should it wait for a chain of multiply-adds.
+  static constexpr bool is_shallow = depth <= CpuTuning::most_unrolled_depth && !(Costly && rows > 2);
+  static constexpr int strip_rows = is_shallow ? 0 : min_of(rows, round_up(CpuTuning::strip_elements / S::samples, high > 0 ? high : 1));
 
-  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end,
-                             int column, int span) {
-    const Gemm<T> product{left + first * strides.left_row,
-                          strides.left_row,
-                          strides.left_depth,
-                          right + column * right_pitch,
-                          strides.right_depth,
-                          strip,
-                          S::samples,
-                          end - first,
-                          depth,
-                          span};
+  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end, int column, int span) {
+    left += first * strides.left_row, right += column * right_pitch;
+    int count = end - first;
+    if constexpr (high > block_rows) {
+      if (span == S::samples) {
+        const int whole = count / high * high;
+        fill_with_blocks<high, block_columns, depth, strides, S::samples>(strip, left, right, whole);
+        if (whole == count) return;
+        strip += whole * S::samples, left += whole * strides.left_row, count -= whole;
+      }
+    }
+    Gemm<T> product{left, strides.left_row, strides.left_depth, right, strides.right_depth, strip, S::samples, count, depth, span};
     if constexpr (Left::samples == 0) {
       SharedKernels::shared<GemmKernel<T>>(product);
     } else {
@@ -129,7 +140,7 @@ struct KernelFor<Kind::product> {
       const std::ptrdiff_t left_pitch = sizes.operands[0].pitch(),
                            right_pitch = sizes.operands[1].pitch();
       for (int column = 0; column < columns; ++column) {
-        const Gemm<T> product{left,
+        Gemm<T> product{left,
                               (inputs_first ? 1 : depth) * left_pitch,
                               (inputs_first ? rows : 1) * left_pitch,
                               right + column * right_pitch,

@@ -25,51 +25,57 @@ struct Side {
 // The samples become the depth of a product. `right` is transposed a panel at a time, so that the
 // buffer stays small whatever the width.
 template <class T>
-[[gnu::noinline]] void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch,
+FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch,
                                             T* sums, int live) {
   constexpr int lanes = simd::lane_count<T>;
   const int padded = round_up(right.count, lanes);
-  alignas(cache_line) T panel[CpuTuning::largest_tile * (vector_registers == 32 ? 4 : 3) * lanes];
+  constexpr int most = 4 * lanes;  // and one more register, if only that is left
+  alignas(cache_line) T panel[CpuTuning::largest_tile * (most + lanes)];
   for (int first = 0, width = 0; first < padded; first += width) {
-    width = panel_registers((padded - first) / lanes) * lanes;
+    width = padded - first <= most + lanes ? padded - first : most;
     for (int at = 0; at < width; at += lanes) {
       for (int sample = 0; sample < live; sample += lanes) {
         simd::transpose_square(right.values + (first + at) * pitch + sample, pitch,
                                right.count - first - at, panel + sample * width + at, width);
       }
     }
-    gemm(Gemm<T>{left.values, pitch, 1, panel, width, sums + first, padded, left.count, live, width,
-                 true});
+    Gemm<T> product{left.values, pitch, 1, panel, width, sums + first, padded, left.count, live, width,
+                 true};
+    gemm(product);
   }
 }
 
-// One partial sum for each lane. A pair of registers of Held rows of `few` stays in registers.
-template <int Held, class T>
+// One partial sum for each lane. Registers of Held rows of `few` stay in registers.
+template <int Held, int Registers, class T>
 [[gnu::noinline]] void outer_per_lane(const T* few, Side<T> many, std::ptrdiff_t pitch, T* sums,
-                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride,
-                                      int live) {
+                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride, int live) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   const LiveLanes<T> mask(live);
-  for (int sample = 0; sample < live; sample += 2 * lanes) {
-    V held[2 * Held];
+  for (int sample = 0; sample < live; sample += Registers * lanes) {
+    V held[Held * Registers];
     FG_UNROLL
-    for (int i = 0; i < 2 * Held; ++i) {
-      const int at = sample + i % 2 * lanes;
-      held[i] = mask.keep(simd::load(few + i / 2 * pitch + at), at);
+    for (int i = 0; i < Held * Registers; ++i) {
+      const int at = sample + i % Registers * lanes;
+      held[i] = mask.keep(simd::load(few + i / Registers * pitch + at), at);
     }
-    const bool is_short = sample + 2 * lanes > live;
-    const T* row = many.values + sample;
+    const bool is_short = sample + Registers * lanes > live;
+    const T* from = many.values + sample;
     T* to = sums;
-    for (int j = 0; j < many.count; ++j, row += pitch, to += many_stride) {
-      V first = simd::load(row), second = simd::load(row + lanes);
-      if (is_short) [[unlikely]]
-        first = mask.keep(first, sample), second = mask.keep(second, sample + lanes);
+    for (int j = 0; j < many.count; ++j, from += pitch, to += many_stride) {
+      V row[Registers];
+      FG_UNROLL
+      for (int v = 0; v < Registers; ++v) row[v] = simd::load(from + v * lanes);
+      if (is_short) [[unlikely]] {
+        FG_UNROLL
+        for (int v = 0; v < Registers; ++v) row[v] = mask.keep(row[v], sample + v * lanes);
+      }
       FG_UNROLL
       for (int i = 0; i < Held; ++i) {
-        T* const sum = to + i * few_stride;
-        simd::store(sum, simd::fma(held[2 * i + 1], second,
-                                   simd::fma(held[2 * i], first, simd::load(sum))));
+        V sum = simd::load(to + i * few_stride);
+        FG_UNROLL
+        for (int v = 0; v < Registers; ++v) sum = simd::fma(held[i * Registers + v], row[v], sum);
+        simd::store(to + i * few_stride, sum);
       }
     }
   }
@@ -144,9 +150,9 @@ struct KernelFor<Kind::accumulate_outer> {
     }
   }
 
-  static constexpr int variants = static_cast<int>(SumLayout::factored) + 1;
+  static constexpr int variants = 2 * (static_cast<int>(SumLayout::factored) + 1);
 
-  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant}>
+  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant / 2}, int Registers = Variant % 2 == 0 ? 4 : 2>
   static void run_any(const Tile& tile, const Address* addresses) {
     constexpr int lanes = simd::lane_count<T>;
     const Sizes& sizes = *tile.sizes;
@@ -163,16 +169,13 @@ struct KernelFor<Kind::accumulate_outer> {
       } else if constexpr (Layout == SumLayout::transposed) {
         outer_by_transposing(right, left, pitch, sums, live);
       } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
-        (live > 2 * lanes ? outer_quartered<4, T> : outer_quartered<2, T>)(few, many, pitch, sums,
+        outer_quartered<Registers>(few, many, pitch, sums,
                                                                            live);
       } else if constexpr (Layout == SumLayout::per_lane) {
         const int row = right.count * lanes;
         const int few_stride = few_rows ? row : lanes, many_stride = few_rows ? lanes : row;
-        for (int i = 0, held = 0; i < few.count; i += held) {
-          held = i + 4 <= few.count ? 4 : 1;
-          (held == 4 ? outer_per_lane<4, T> : outer_per_lane<1, T>)(few.values + i * pitch, many,
-                                                                    pitch, sums + i * few_stride,
-                                                                    few_stride, many_stride, live);
+        for (int i = 0; i < few.count; i += 2) {
+          (i + 1 < few.count ? outer_per_lane<2, Registers, T> : outer_per_lane<1, Registers, T>)(few.values + i * pitch, many, pitch, sums + i * few_stride, few_stride, many_stride, live);
         }
       } else if constexpr (Layout == SumLayout::factored) {
         T* const factors = sums + tile.first * (left.count + right.count);

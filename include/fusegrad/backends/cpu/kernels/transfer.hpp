@@ -22,6 +22,7 @@ FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdi
   T* const data = static_cast<T*>(source.data);
   if (source.index_bytes == 0) {
     T* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
+    FG_UNROLL_TWICE
     for (int s = 0; s < tile.live; ++s, start += stride) starts[s] = start;
   } else {
     for (int s = 0; s < tile.live; ++s)
@@ -67,15 +68,12 @@ template <class T, int Used>
     if (column_stride == 1) {
       constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
       for (int s = 0; s < span; s += lanes) {
-        const T* starts[lanes];
-        FG_UNROLL
-        for (int i = 0; i < lanes; ++i) starts[i] = reinterpret_cast<const T*>(rows[s + i]);
         for (int done = 0; done < width; done += Used) {
           const int first = min_of(done, width - Used);
           simd::Lanes<T> square[block];
           FG_UNROLL
           for (int i = 0; i < block; ++i)
-            square[i] = simd::Lanes<T>::from(simd::load_blocks<Used>(starts + i, first));
+            square[i] = simd::Lanes<T>::from(simd::load_blocks<Used, T>(rows + s + i, first));
           simd::transpose_within_blocks(square);
           FG_UNROLL
           for (int i = 0; i < Used; ++i) simd::store(to + (first + i) * pitch + s, square[i]);

@@ -97,9 +97,9 @@ template <class T>
 // A register whose blocks have Used elements each, from rows[0] + at, rows[block] + at, and so on.
 // Loads put the blocks in their places, and so do half of the shuffling of a transpose.
 template <int Used, class T, int Count = lane_count<T>>
-FG_INLINE Raw<T, Count> load_blocks(const T* const* rows, std::ptrdiff_t at) {
+FG_INLINE Raw<T, Count> load_blocks(const std::byte* const* rows, std::ptrdiff_t at) {
   if constexpr (Count == block_lanes<T>) {
-    return load_raw<Used, Count>(*rows + at);
+    return load_raw<Used, Count>(reinterpret_cast<const T*>(*rows) + at);
   } else {
     return join_halves(load_blocks<Used, T, Count / 2>(rows, at),
                        load_blocks<Used, T, Count / 2>(rows + Count / 2, at),

@@ -49,7 +49,7 @@ constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, i
 
 // Returns the number of names.
 constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
-                          const Instruction* instructions, int tile, const SumSlot* slots,
+                          const Instruction* instructions, int tile, int register_bytes, const SumSlot* slots,
                           const int* slot_of, StagingRules rules, Stage* stages,
                           KernelName* names) {
   int count = 0;
@@ -83,7 +83,7 @@ constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
                                    : SumLayout::dense;
       const Type from = code.count > 1 ? operands->type : code.type;
       stage.kernel = stage.head = find_shared(names, count, code.head, code.type,
-                                              variant_of(code.head, stage, from, layout));
+                                              variant_of(code.head, stage, from, layout, stage.samples * size_of(from) / register_bytes));
     }
     if (is_fused(code.head)) stage.kernel = find_shared(names, count, Kind::map, code.type, 0);
   }
@@ -97,8 +97,7 @@ constexpr Staging<P::fusion.count> stage(StagingRules rules) {
     for (int number = 0; number < P::fusion.count; ++number)
       static_cast<LoopPlan&>(staging.stages[number]) = loops_of<P>[number];
   }
-  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile,
-                              P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
+  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile, P::register_bytes, P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
   return staging;
 }
 

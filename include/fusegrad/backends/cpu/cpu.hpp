@@ -8,9 +8,3 @@
 #include "fusegrad/backends/cpu/runtime/single.hpp"
 #include "fusegrad/backends/cpu/runtime/unfused.hpp"
 #include "fusegrad/backends/cpu/runtime/working_memory.hpp"
-
-namespace fg::detail {
-
-using cpu::all_finite;
-
-}  // namespace fg::detail

@@ -13,7 +13,6 @@
 #include "fusegrad/base/limits.hpp"
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/language/calls/update.hpp"
-#include "fusegrad/language/calls/update_error.hpp"
 
 namespace fg {
 
@@ -88,7 +87,7 @@ class Optimizer {
   /// Updates the model's parameters. If the gradient or the result is not finite, nothing changes:
   /// it throws, or with the option `skip_non_finite` returns false.
   template <class Target, class Gradient>
-  [[gnu::noinline]] FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
+  FG_PER_ISA bool step(Target&& model, const Gradient& gradient) {
     constexpr bool fits = std::is_same_v<detail::Owned<Target>, State> &&
                           std::is_same_v<detail::Owned<Gradient>, State> &&
                           !std::is_const_v<std::remove_reference_t<Target>>;
@@ -98,12 +97,9 @@ class Optimizer {
         "type on the host, but got another. Each model, or tuple of models, has its own optimizer");
     detail::check_lasts<Target>();
     if constexpr (fits) {
-      const auto coefficients = next_coefficients();
-      const auto all = with_moments(model);
-      const Arrays gradients = detail::trained_arrays(gradient);
-      const detail::KernelFloatMode mode;
-      if (!is_sound(all, gradients, coefficients)) return false;
-      update(all, gradients, coefficients);
+      if (!update(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                  /*only_check=*/false))
+        return false;
       count_step();
     }
     return true;
@@ -112,9 +108,8 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient>
   FG_PER_ISA bool accepts(const Target& model, const Gradient& gradient) {
-    const auto coefficients = next_coefficients();
-    const detail::KernelFloatMode mode;
-    return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
+    return update(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                  /*only_check=*/true);
   }
 
   void list_saved(auto file) {
@@ -196,37 +191,6 @@ class Optimizer {
     return all;
   }
 
-  // Throws, unless such steps are skipped.
-  bool decline(detail::UpdateError why, std::size_t array) const {
-    if constexpr (requires { options.skip_non_finite; }) {
-      if (options.skip_non_finite) return false;
-    }
-    detail::report_update_error(why, static_cast<std::int64_t>(array) + 1, count);
-    return false;
-  }
-
-  FG_PER_ISA bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    using detail::UpdateError;
-    for (std::size_t at = 0; at < count; ++at) {
-      if (slots_[at].frozen) continue;
-      UpdateError why = UpdateError::none;
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        const std::size_t size = gradients[at].size;
-        if (has_ordinary_moments_ && detail::cannot_overflow<Rule>(coefficients[at]) &&
-            detail::are_ordinary(gradient, size) &&
-            detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
-          return;
-        }
-        has_ordinary_moments_ = false;
-        why = detail::all_finite(gradient, size)
-                  ? update_of(all, at, gradient, coefficients[at]).trial()
-                  : UpdateError::gradient;
-      });
-      if (why != UpdateError::none) return decline(why, at);
-    }
-    return true;
-  }
-
   bool starts_counting([[maybe_unused]] const Slot& slot) const {
     if constexpr (requires { Rule::starts_counting(options); }) {
       return Rule::starts_counting(slot.has_options ? slot.options : options);
@@ -253,38 +217,29 @@ class Optimizer {
     }
   }
 
-  auto with_moments(const auto& model) {
+  [[gnu::noinline]] FG_PER_ISA bool update(const Arrays& parameters, const Arrays& gradients,
+                                           bool only_check) {
+    const auto coefficients = next_coefficients();
     if (lacks_moments()) start_moments();
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
-                                                   detail::trained_arrays((*moments_)[I])...};
-    }(std::make_integer_sequence<int, Rule::moments>{});
-  }
-
-  template <class T, std::size_t Coefficients>
-  FG_PER_ISA static auto update_of(const auto& all, std::size_t at, const T* gradient,
-                                   const std::array<double, Coefficients>& coefficients) {
-    std::array<T*, 1 + Rule::moments> state{};
-    for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-    std::array<T, Coefficients> numbers;
-    for (std::size_t i = 0; i < Coefficients; ++i)
-      numbers[i] = detail::as_coefficient<T>(coefficients[i]);
-    return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
-  }
-
-  FG_PER_ISA void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    bool ordinary = true;
-    for (std::size_t at = 0; at < count; ++at) {
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
-        for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
-          ordinary = detail::cannot_overflow<Rule>(coefficients[at]) &&
-                     detail::cpu::all_below(detail::ordinary_moment_power,
-                                            static_cast<T*>(all[i][at].data), all[i][at].size);
-        }
-      });
+    void* states[count + 1][1 + Rule::moments];
+    for (int i = 0; i <= Rule::moments; ++i) {
+      const Arrays own = i == 0 ? parameters : detail::trained_arrays((*moments_)[i - 1]);
+      for (std::size_t at = 0; at < count; ++at) states[at][i] = own[at].data;
     }
-    has_ordinary_moments_ = ordinary;
+    detail::ArrayUpdate arrays[count + 1];
+    for (std::size_t at = 0; at < count; ++at) {
+      const detail::UpdateKernels* kernels = nullptr;
+      gradients[at].template visit<State>([&]<class T>(T* /*gradient*/) {
+        kernels = &detail::UpdateKernelsOf<Rule, T, std::tuple_size_v<Coefficients>>::kernels;
+      });
+      arrays[at] = {kernels,           coefficients[at].data(),
+                    gradients[at],     states[at],
+                    slots_[at].frozen, detail::cannot_overflow<Rule>(coefficients[at])};
+    }
+    bool skips = false;
+    if constexpr (requires { options.skip_non_finite; }) skips = options.skip_non_finite;
+    return detail::update_model({{arrays, count}, Rule::moments, skips, has_ordinary_moments_},
+                                only_check);
   }
 
   bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.

@@ -7,8 +7,7 @@
 #include <tuple>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
-#include "fusegrad/base/extremes.hpp"
-#include "fusegrad/language/calls/update_error.hpp"
+#include "fusegrad/language/calls/model_update.hpp"
 #include "fusegrad/language/trace/parts.hpp"
 
 namespace fg::detail {
@@ -66,77 +65,58 @@ concept MayUnderflow = requires(const float* numbers) { Rule::underflows(numbers
 template <class Rule>
 concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
-// One parameter array's update.
-template <class Rule, class T, std::size_t Coefficients>
-class FG_PER_ISA ArrayUpdate {
- public:
-  using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
-
-  ArrayUpdate(const std::array<T, Coefficients>& numbers, const T* gradient, const State& state,
-              std::size_t length)
-      : numbers_(numbers), gradient_(gradient), state_(state), length_(length) {}
-
-  void apply() { run(0, length_, state_); }
-
-  // Computes it without keeping it, and says what is wrong.
-  [[gnu::cold]] UpdateError trial() {
-    constexpr std::size_t block = 256;
-    T results[1 + Rule::moments][block];
-    State into;
-    for (int i = 0; i <= Rule::moments; ++i) into[i] = results[i];
-    for (std::size_t first = 0; first < length_; first += block) {
-      const std::size_t count = min_of(block, length_ - first);
-      run(first, count, into);
-      if constexpr (MayUnderflow<Rule>) {
-        for (std::size_t at = 0; at < count; ++at) {
-          T moments[Rule::moments];
-          for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
-          if (Rule::underflows(numbers_.data(), gradient_[first + at], moments))
-            return UpdateError::vanished_moment;
-        }
-      }
-      for (const T* result : into) {
-        if (!all_finite(result, count)) return UpdateError::update;
-      }
-    }
-    return UpdateError::none;
+// `state` and `into` have the parameter, and then its moments.
+template <class Rule, class T, int Coefficients>
+FG_PER_ISA void run_update(const T* numbers, const T* gradient, T* const* state, T* const* into,
+                           std::size_t count) {
+  using Program = UpdateProgram<Rule, T, Coefficients>;
+  T* bases[Program::spaces.frame(0)] = {};
+  bases[Spaces::leaf(0)] = const_cast<T*>(gradient);
+  for (int i = 0; i <= Rule::moments; ++i) {
+    bases[Spaces::leaf(1 + i)] = state[i];
+    bases[Program::spaces.target(i)] = into[i];
   }
-
- private:
-  [[gnu::noinline]] void run(std::size_t first, std::size_t count, const State& into) {
-    using Program = UpdateProgram<Rule, T, Coefficients>;
-    T* bases[Program::spaces.frame(0)] = {};
-    bases[Spaces::leaf(0)] = const_cast<T*>(gradient_) + first;
-    for (int i = 0; i <= Rule::moments; ++i) {
-      bases[Spaces::leaf(1 + i)] = state_[i] + first;
-      bases[Program::spaces.target(i)] = into[i];
-    }
-    for (std::size_t i = 0; i < Coefficients; ++i)
-      bases[Spaces::leaf(Program::arrays) + i] = &numbers_[i];
-    constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
-    static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
-                  "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
-  }
-
-  std::array<T, Coefficients> numbers_;
-  const T* gradient_;
-  State state_;
-  std::size_t length_;
-};
-
-// A trial doubles an update's time. A rule's `cannot_overflow(coefficients)` says that it needs
-// none while weights and gradients are below the first of these powers of two, and its moments
-// started below the second.
-inline constexpr int ordinary_power = 24;
-inline constexpr int ordinary_moment_power = 48;
-
-template <class T>
-FG_PER_ISA bool are_ordinary(const T* values, std::size_t length) {
-  return cpu::with_engine([&]<class Set>(Set) {
-    return Set::template shared<ScreenKernel<T>>(ordinary_power, values, length);
-  });
+  for (int i = 0; i < Coefficients; ++i)
+    bases[Spaces::leaf(Program::arrays) + i] = const_cast<T*>(numbers + i);
+  constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
+  static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
+                "fg: an optimizer's update must be element-wise, in the parameter's own type");
+  cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
 }
+
+template <class Rule, class T, int Coefficients>
+struct FG_PER_ISA UpdateKernelsOf {
+  static_assert(Rule::moments < 1024, "fg: a rule may keep at most 1023 moments");
+
+  static bool run(const ArrayUpdate& array, std::size_t first, std::size_t count, void* trial) {
+    T numbers[Coefficients + 1] = {};
+    for (int i = 0; i < Coefficients; ++i) numbers[i] = as_coefficient<T>(array.coefficients[i]);
+    const T* const gradient = static_cast<const T*>(array.gradient.data) + first;
+    T *state[1 + Rule::moments], *into[1 + Rule::moments];
+    for (int i = 0; i <= Rule::moments; ++i) {
+      state[i] = static_cast<T*>(array.state[i]) + first;
+      into[i] = trial != nullptr ? static_cast<T*>(trial) + i * count : state[i];
+    }
+    run_update<Rule, T, Coefficients>(numbers, gradient, state, into, count);
+    if constexpr (MayUnderflow<Rule>) {
+      for (std::size_t at = 0; trial != nullptr && at < count; ++at) {
+        T moments[Rule::moments];
+        for (int i = 0; i < Rule::moments; ++i) moments[i] = into[1 + i][at];
+        if (Rule::underflows(numbers, gradient[at], moments)) return false;
+      }
+    }
+    return true;
+  }
+
+  static bool are_ordinary(const void* values, std::size_t length) {
+    return cpu::with_engine([&]<class Set>(Set) {
+      return Set::template shared<ScreenKernel<T>>(ordinary_power, static_cast<const T*>(values),
+                                                   length);
+    });
+  }
+
+  static constexpr UpdateKernels kernels{run, are_ordinary};
+};
 
 template <class Rule>
 constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {

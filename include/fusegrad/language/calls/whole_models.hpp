@@ -42,10 +42,9 @@ struct FG_PER_ISA ModelBackEnd {
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
       targets[at].template visit<Owned<Model>>([&]<class T>(T* target) {
-        ArrayUpdate<Rule, T, sizeof...(K)>({static_cast<T>(numbers)...},
-                                           static_cast<const T*>(sources[at].data), {target},
-                                           targets[at].size)
-            .apply();
+        const T own[] = {static_cast<T>(numbers)..., 0};
+        run_update<Rule, T, sizeof...(K)>(own, static_cast<const T*>(sources[at].data), &target,
+                                          &target, targets[at].size);
       });
     }
   }

@@ -33,10 +33,10 @@ using detail::check_width;
 /// The C library's sqrt, pow, log, log1p, sin, cos, tan, atan, floor and fmod, without <cmath>.
 namespace libm = detail::libm;
 
-using detail::all_finite;
 using detail::fail;
 using detail::rescaling;
 using detail::succeeds;
+using detail::cpu::all_finite;
 
 /// As a default template argument, it does for a function what FG_PER_ISA does.
 struct FG_PER_ISA ThisIsa {};

@@ -90,7 +90,7 @@ FG_PER_ISA Slope best_slope(T& parameter, double at_centre, double epsilon, doub
   Slope best = estimate_slope(parameter, at_centre, step, epsilon, loss);
   for (int tries = 0; tries < 4; ++tries) {
     const Slope finer = estimate_slope(parameter, at_centre, step /= 6, epsilon, loss);
-    if (finer.uncertainty < best.uncertainty || !all_finite(&best.value, 1)) {
+    if (finer.uncertainty < best.uncertainty || !cpu::all_finite(&best.value, 1)) {
       best = finer;
       if (best.uncertainty < tolerance / 8 * std::fabs(best.value)) break;
     } else {  // Many small kinks can look smooth, and show only in how the slope drifts.
@@ -149,7 +149,7 @@ FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentia
           (std::max)({std::fabs(derivative), std::fabs(slope.value), largest / 100,
                       2 * slope.uncertainty / tolerance, (std::numeric_limits<double>::min)()});
       double error = std::fabs(derivative - slope.value) / scale;
-      if (!all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
+      if (!cpu::all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
       // A fault outranks a doubt, and a doubt an agreement.
       const bool vague =
           error <= tolerance && slope.uncertainty > (std::max)(largest, tolerance) / 4;

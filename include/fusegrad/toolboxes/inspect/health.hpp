@@ -68,8 +68,8 @@ FG_PER_ISA Health health(const Copy& before, const Model& after, const Copy& gra
       moved[i] = double{array.values[i]} - was[i];
       has_gradient = has_gradient || slope[i] != 0;
     }
-    const bool finite =
-        detail::all_finite(slope, array.size()) && detail::all_finite(array.data(), array.size());
+    const bool finite = detail::cpu::all_finite(slope, array.size()) &&
+                        detail::cpu::all_finite(array.data(), array.size());
     const double change = detail::norm_of(moved.data(), moved.size());
     report.parameters.push_back({name, detail::norm_of(array.data(), array.size()),
                                  detail::norm_of(slope, array.size()), change,
@@ -93,7 +93,7 @@ FG_PER_ISA Health report_step(const Policy& policy, F f, Model&& model, Optimize
   fg::value_and_grad_into(policy, *gradient, f, model, detail::unadvanced(arguments)...);
   bool finite = true;
   detail::for_each_trained(*gradient, [&](const auto& array) {
-    finite = finite && detail::all_finite(array.data(), array.size());
+    finite = finite && detail::cpu::all_finite(array.data(), array.size());
   });
   if (finite) fg::train_step(policy, f, model, optimizer, arguments...);
   Health report = fg::health(*before, model, *gradient);

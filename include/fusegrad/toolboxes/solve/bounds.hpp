@@ -37,7 +37,8 @@ struct Bounds {
   }
 };
 
-inline Indices not_fixed(const std::vector<Bounds>& bounds) {
+template <class = void>
+Indices not_fixed(const std::vector<Bounds>& bounds) {
   Indices chosen;
   for (std::size_t i = 0; i < bounds.size(); ++i) {
     if (!bounds[i].is_fixed()) chosen.push_back(i);
@@ -50,6 +51,7 @@ struct SavedBounds {
   std::vector<double> lower, upper;
   std::vector<std::uint8_t> frozen;
 
+  template <class = void>
   explicit SavedBounds(const std::vector<Bounds>& all) {
     for (const Bounds& bounds : all) {
       lower.push_back(bounds.lower), upper.push_back(bounds.upper);

@@ -12,8 +12,9 @@ namespace fg::toolbox {
 
 // Of the `chosen` parameters, and 0 for the rest. One that the residuals do not determine has an
 // infinite variance: it shows by depending on a damping at the level of the rounding, `least`.
-FG_PER_ISA inline BasicTable<double> covariance_of(const GaussNewtonModel& equations,
-                                                   const Indices& chosen, double least) {
+template <class = void>
+FG_PER_ISA BasicTable<double> covariance_of(const GaussNewtonModel& equations,
+                                            const Indices& chosen, double least) {
   const std::vector<double> norms = equations.column_norms();
   const DampedSystem system(equations, chosen, norms, least);
   const double freedom = equations.residuals() - static_cast<double>(chosen.size());

@@ -10,6 +10,8 @@
 namespace fg::toolbox {
 
 // The latest steps and the changes of gradient that they brought, which stand for the curvature.
+// Here and in the other files, a function with an unused template parameter costs a program that
+// solves nothing no instantiations of std::vector.
 struct CurvatureHistory {
   struct Pair {
     Vector step, change;
@@ -20,6 +22,7 @@ struct CurvatureHistory {
   Vector last_step, last_gradient;  // empty before the first iteration
   Vector scales{};  // the inverse curvature's diagonal, from which the pairs start; empty for ones
 
+  template <class = void>
   void learn(const Vector& gradient, std::size_t most) {
     Pair pair{last_step, gradient};
     pair.change.add(-1, last_gradient);
@@ -28,11 +31,13 @@ struct CurvatureHistory {
     forget(most);
   }
 
+  template <class = void>
   void add(Pair pair, std::size_t most) {
     pairs.push_back(std::move(pair));
     forget(most);
   }
 
+  template <class = void>
   void forget(std::size_t most) {
     if (pairs.size() > most)
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
@@ -44,6 +49,7 @@ struct CurvatureHistory {
   }
 
   // Minus the inverse curvature times the gradient.
+  template <class = void>
   Vector descent(Vector direction) const {
     direction.scale(-1);
     std::vector<double> shares(pairs.size());
@@ -68,6 +74,7 @@ struct SavedHistory {
   using List = std::vector<double>;
   List moves{}, changes{}, products{}, last_move, last_gradient;
 
+  template <class = void>
   explicit SavedHistory(const CurvatureHistory& history)
       : last_move(history.last_step), last_gradient(history.last_gradient) {
     for (const auto& pair : history.pairs) {

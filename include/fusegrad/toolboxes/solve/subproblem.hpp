@@ -23,6 +23,7 @@ struct FG_PER_ISA Subproblem {
   GaussNewtonModel model{{x.size()}};
   SettledParameters settled{x.size()};
 
+  template <class = void>
   Indices free_parameters() const {
     Indices chosen;
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -31,6 +32,7 @@ struct FG_PER_ISA Subproblem {
     return chosen;
   }
 
+  template <class = void>
   Indices moving_parameters() const {
     Indices chosen = free_parameters();
     std::erase_if(chosen, [&](std::size_t i) { return settled.is_held(i); });
@@ -38,6 +40,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // A parameter that the step would take past a bound stays there, and the others are solved again.
+  template <class = void>
   Vector step(const std::vector<double>& scales, double damping) const {
     Vector next = x;
     Indices chosen = moving_parameters(), stopped;
@@ -64,6 +67,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // An undamped one. A damped one is also short where the way is still long.
+  template <class = void>
   Step full_step() const {
     const Indices chosen = moving_parameters();
     const std::vector<double> change = gauss_newton_step(model, chosen, least_damping_for(epsilon));
@@ -101,6 +105,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // With those at a bound, since rounding may be all that keeps them there.
+  template <class = void>
   bool is_singular(double least_pivot) const {
     Indices chosen;
     for (std::size_t i = 0; i < x.size(); ++i) {

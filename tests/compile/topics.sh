@@ -16,14 +16,14 @@ fail() {
 # Of the files that the source on standard input reads, those that the core does without.
 heavy() {
   "${compile[@]}" "$@" -M -x c++ - | tr ' ' '\n' | sort -u |
-    sed -nE '\#/(filesystem|thread|functional)$|/fusegrad/(language/arrays|toolboxes/(io|solve|inspect)|backends/c)/#p'
+    sed -nE '\#/(algorithm|atomic|cmath|filesystem|functional|iterator|memory|thread)$|/fusegrad/(language/arrays|toolboxes/(io|solve|inspect)|backends/c)/#p'
 }
 
 small_core() {
   [[ $(heavy <<<'#include <fusegrad/io.hpp>') == *toolboxes/io/* ]] || fail "no includes were read"
   for flags in -O0 -O2 "-O2 -DFG_DISPATCH=0"; do
     # Some standard libraries, and some versions of xsimd, include such a header themselves.
-    others=$(printf '#include <%s>\n' algorithm array atomic iterator memory span string tuple vector)
+    others=$(printf '#include <%s>\n' array span stdexcept string tuple vector)
     [[ $flags != *DISPATCH* ]] || others+=$'\n#if __has_include(<xsimd/xsimd.hpp>)\n#include <xsimd/xsimd.hpp>\n#endif'
     unavoidable=$(heavy $flags <<<"$others")
     for source in '#include <fusegrad/core.hpp>' $'#define FG_CORE\n#include "'"$root"'/single_include/fusegrad.hpp"'; do
@@ -31,6 +31,10 @@ small_core() {
       found=$(comm -23 <(echo "$found") <(echo "$unavoidable"))
       [[ -z $found ]] || fail "with $flags, $source reads $found"
     done
+  done
+  found=$(heavy -O2 -DFG_COMPILED <<<'#include <fusegrad/fusegrad.hpp>')
+  for header in algorithm atomic cmath filesystem functional iterator memory thread; do
+    grep -q "/$header\$" <<<"$found" || fail "programs rely on fusegrad.hpp for <$header>"
   done
 }
 

@@ -44,14 +44,17 @@
 #if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
 #define FG_UNROLL
 #define FG_UNROLL_TWICE
+#define FG_UNROLL_FOUR
 #define FG_NO_UNROLL
 #elif defined(__clang__) || defined(__CUDA_ARCH__)
 #define FG_UNROLL _Pragma("unroll")
 #define FG_UNROLL_TWICE _Pragma("unroll 2")
+#define FG_UNROLL_FOUR _Pragma("unroll 4")
 #define FG_NO_UNROLL _Pragma("nounroll")
 #else
 #define FG_UNROLL _Pragma("GCC unroll 32")
 #define FG_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define FG_UNROLL_FOUR _Pragma("GCC unroll 4")
 #define FG_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 

@@ -36,5 +36,9 @@
 #endif
 
 #pragma GCC push_options
+#if defined(FG_QUICK) && !FG_QUICK
 #pragma GCC optimize("O2,inline")
+#else  // It takes two thirds of the time, and the second option fuses multiply-adds.
+#pragma GCC optimize("O1,expensive-optimizations,inline,strict-aliasing,align-loops")
+#endif
 #endif

@@ -38,9 +38,8 @@ using QuickPlan = Planned<Function, CpuTuning::widest_register_bytes, true>;
 
 // A unit that has a copy for AVX2 interprets that copy's plans on a processor without it.
 template <class Set>
-using Compiling =
-    std::conditional_t<FG_WIDENS && !FG_BUILT_FOR_AVX2 && std::is_same_v<Set, KernelSet>,
-                       Interpreting<Set, 32, false>, Set>;
+using Compiling = std::conditional_t<is_fallback && std::is_same_v<Set, KernelSet>,
+                                     Interpreting<Set, 32, false>, Set>;
 
 // Calls use(what runs plans on the chosen instruction set).
 template <bool Interprets = FG_QUICK, class Use>

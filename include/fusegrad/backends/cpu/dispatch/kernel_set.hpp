@@ -18,7 +18,12 @@ namespace fg::FG_SET {
 
 template <class T>
 struct Shared<ScreenKernel<T>> {
-  static constexpr auto run = are_small<T>;
+  static constexpr auto run = [] {
+    if constexpr (is_fallback)
+      return all_below<T>;
+    else
+      return are_small<T>;
+  }();
 };
 
 // No register passes through these, so code for any instruction set may call them.

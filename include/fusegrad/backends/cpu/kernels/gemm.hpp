@@ -98,8 +98,8 @@ FG_INLINE void gemm_block(const T* left, const T* right, simd::Lanes<T>* sums) {
   } while (right != end);
 }
 
-// A product whose rows and lanes are whole blocks of Rows x Columns registers. Only `distinct` rows of a
-// block are read, and the last of those is repeated.
+// A product whose rows and lanes are whole blocks of Rows x Columns registers. Only `distinct` rows
+// of a block are read, and the last of those is repeated.
 template <int Rows, int Columns, class T>
 [[gnu::noinline]] void gemm_blocks(const Gemm<T>& product, int distinct) {
   using V = simd::Lanes<T>;
@@ -107,7 +107,8 @@ template <int Rows, int Columns, class T>
   const std::ptrdiff_t left_depth = product.left_depth, right_depth = product.right_depth;
   std::ptrdiff_t offsets[Rows] = {};
   FG_UNROLL
-  for (int i = 1; i < Rows; ++i) offsets[i] = offsets[i - 1] + (i < distinct ? product.left_row : 0);
+  for (int i = 1; i < Rows; ++i)
+    offsets[i] = offsets[i - 1] + (i < distinct ? product.left_row : 0);
   std::ptrdiff_t first = 0, lane = 0;
   do {
     V sums[Rows * Columns];
@@ -145,7 +146,8 @@ using GemmBlocks = void (*)(const Gemm<T>&, int distinct);
 // The rows after the last whole block pass through a buffer.
 template <class T>
 [[gnu::noinline]] void gemm_ragged(GemmBlocks<T> blocks, int high, const Gemm<T>& product) {
-  constexpr int lanes = simd::lane_count<T>, most = 12 * lanes;  // a multiple of every block's lanes
+  constexpr int lanes = simd::lane_count<T>,
+                most = 12 * lanes;  // a multiple of every block's lanes
   alignas(cache_line) T buffer[8 * most];
   Gemm<T> part = product;
   const int first = part.rows = product.rows / high * high;
@@ -159,7 +161,8 @@ template <class T>
       const T* const from = buffer + (row - first) * most;
       T* const to = product.sums + row * product.sums_row + lane;
       for (int at = 0; at < part.lanes; at += lanes)
-        simd::store(to + at, product.adds ? simd::load(to + at) + simd::load(from + at) : simd::load(from + at));
+        simd::store(to + at, product.adds ? simd::load(to + at) + simd::load(from + at)
+                                          : simd::load(from + at));
     }
   }
 }
@@ -173,11 +176,12 @@ FG_INLINE void gemm_in(const Gemm<T>& product) {
 // Cuts a product into parts that one size of block covers, and leaves it changed: a copy would wait
 // for the stores that have just made it.
 template <class T>
-[[gnu::noinline]] void gemm(Gemm<T>& product) {
+[[gnu::noinline]] void gemm_in_parts(Gemm<T>& product) {
   // Blocks are this many registers wide. None is left alone beside them, as that would take a load
   // for each multiply-add.
   constexpr int lanes = simd::lane_count<T>, usual = vector_registers == 32 ? 4 : 2;
-  for (int left = product.lanes / lanes;; product.right += product.lanes, product.sums += product.lanes) {
+  for (int left = product.lanes / lanes;;
+       product.right += product.lanes, product.sums += product.lanes) {
     const int rest = left % usual == 1 ? usual + 1 : left % usual;
     const int count = left > rest ? left - rest : min_of(left, 3);
     product.lanes = count * lanes;
@@ -188,16 +192,29 @@ template <class T>
     } else if constexpr (usual == 4) {
       count == 2 ? gemm_in<8, 2>(product) : gemm_in<4, 4>(product);
     } else if (const int rows = product.rows; rows < 6 || (rows < 48 && rows % 4 == 0)) {
-      gemm_in<4, 2>(product);  // It barely hides the latency, which serves while the matrix is in L1.
-    } else {  // Blocks of six rows, with up to two of four, fit any even count.
-      const int pairs = (rows + 1) / 2, sixes = min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0)) * 6;
+      gemm_in<4, 2>(
+          product);  // It barely hides the latency, which serves while the matrix is in L1.
+    } else {         // Blocks of six rows, with up to two of four, fit any even count.
+      const int pairs = (rows + 1) / 2,
+                sixes = min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0)) * 6;
       product.rows = sixes;
       if (sixes > 0) gemm_blocks<6, 2>(product, 6);
-      product.rows = rows - sixes, product.left += sixes * product.left_row, product.sums += sixes * product.sums_row;
+      product.rows = rows - sixes, product.left += sixes * product.left_row,
+      product.sums += sixes * product.sums_row;
       if (rows > sixes) gemm_in<4, 2>(product);
-      product.rows = rows, product.left -= sixes * product.left_row, product.sums -= sixes * product.sums_row;
+      product.rows = rows, product.left -= sixes * product.left_row,
+      product.sums -= sixes * product.sums_row;
     }
     if ((left -= count) == 0) return;
+  }
+}
+
+template <class T>
+void gemm(Gemm<T>& product) {
+  if constexpr (is_fallback) {
+    gemm_in<8, 1>(product);
+  } else {
+    gemm_in_parts(product);
   }
 }
 

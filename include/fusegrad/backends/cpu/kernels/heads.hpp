@@ -27,13 +27,15 @@ struct HeadWithoutStrip {
 
 // Layers of one shape share this, whatever follows them.
 template <int Rows, int Columns, int Depth, GemmStrides Strides, int Samples, class T>
-[[gnu::noinline]] void fill_with_blocks(T* strip, const T* left, const T* right, std::ptrdiff_t rows) {
+[[gnu::noinline]] void fill_with_blocks(T* strip, const T* left, const T* right,
+                                        std::ptrdiff_t rows) {
   constexpr int lanes = simd::lane_count<T>;
   FG_NO_UNROLL
   for (std::ptrdiff_t sample = 0; sample < Samples; sample += Columns * lanes) {
     for (std::ptrdiff_t row = 0; row < rows; row += Rows) {
       simd::Lanes<T> sums[Rows * Columns];
-      gemm_block<Rows, Columns, Depth, Strides>(left + row * Strides.left_row, right + sample, sums);
+      gemm_block<Rows, Columns, Depth, Strides>(left + row * Strides.left_row, right + sample,
+                                                sums);
       FG_UNROLL
       for (int i = 0; i < Rows * Columns; ++i)
         simd::store(strip + (row + i / Columns) * Samples + sample + i % Columns * lanes, sums[i]);
@@ -73,24 +75,40 @@ struct ProductHead {
   }
   // A costly epilogue has too many constants to share 16 registers with a block of sums.
   static constexpr int high = choose_block_rows();
-  static constexpr int block_rows = Costly && vector_registers == 16 ? 0 : high;
+  static constexpr int block_rows = Costly && vector_registers == 16 && rows > 2 ? 0 : high;
 
-  // Nor should it wait for a chain of multiply-adds.
-  static constexpr bool is_shallow = depth <= CpuTuning::most_unrolled_depth && !(Costly && rows > 2);
-  static constexpr int strip_rows = is_shallow ? 0 : min_of(rows, round_up(CpuTuning::strip_elements / S::samples, high > 0 ? high : 1));
+  // Nor should it wait for a chain of multiply-adds. Two rows would fill no block of a shared
+  // kernel.
+  static constexpr bool is_shallow = depth <= CpuTuning::most_unrolled_depth && !Costly;
+  static constexpr bool is_direct = is_shallow || (rows <= 2 && high > 0);
+  static constexpr int strip_rows =
+      is_direct
+          ? 0
+          : min_of(rows, round_up(CpuTuning::strip_elements / S::samples, high > 0 ? high : 1));
 
-  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end, int column, int span) {
+  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end,
+                             int column, int span) {
     left += first * strides.left_row, right += column * right_pitch;
     int count = end - first;
     if constexpr (high > block_rows) {
       if (span == S::samples) {
         const int whole = count / high * high;
-        fill_with_blocks<high, block_columns, depth, strides, S::samples>(strip, left, right, whole);
+        fill_with_blocks<high, block_columns, depth, strides, S::samples>(strip, left, right,
+                                                                          whole);
         if (whole == count) return;
         strip += whole * S::samples, left += whole * strides.left_row, count -= whole;
       }
     }
-    Gemm<T> product{left, strides.left_row, strides.left_depth, right, strides.right_depth, strip, S::samples, count, depth, span};
+    Gemm<T> product{left,
+                    strides.left_row,
+                    strides.left_depth,
+                    right,
+                    strides.right_depth,
+                    strip,
+                    S::samples,
+                    count,
+                    depth,
+                    span};
     if constexpr (Left::samples == 0) {
       SharedKernels::shared<GemmKernel<T>>(product);
     } else {
@@ -102,7 +120,7 @@ struct ProductHead {
                          std::ptrdiff_t sample) {
     left += row * strides.left_row, right += column * right_pitch;
     V sum(0);
-    FG_UNROLL
+    FG_UNROLL_FOUR
     for (int k = 0; k < depth; ++k, left += strides.left_depth, right += strides.right_depth) {
       sum = simd::fma(Left::samples == 0 ? V(*left) : simd::load(left + sample),
                       Right::samples == 0 ? V(*right) : simd::load(right + sample), sum);
@@ -141,15 +159,15 @@ struct KernelFor<Kind::product> {
                            right_pitch = sizes.operands[1].pitch();
       for (int column = 0; column < columns; ++column) {
         Gemm<T> product{left,
-                              (inputs_first ? 1 : depth) * left_pitch,
-                              (inputs_first ? rows : 1) * left_pitch,
-                              right + column * right_pitch,
-                              columns * right_pitch,
-                              result + sizes.offset(column, 0),
-                              sizes.offset(columns, 0),
-                              rows,
-                              depth,
-                              tile.span};
+                        (inputs_first ? 1 : depth) * left_pitch,
+                        (inputs_first ? rows : 1) * left_pitch,
+                        right + column * right_pitch,
+                        columns * right_pitch,
+                        result + sizes.offset(column, 0),
+                        sizes.offset(columns, 0),
+                        rows,
+                        depth,
+                        tile.span};
         if constexpr (Variant == 1) {
           gemm(product);
         } else {

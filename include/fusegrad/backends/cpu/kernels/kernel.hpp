@@ -13,13 +13,20 @@
 
 namespace fg::FG_SET {
 
+// Beside a copy for AVX2, the unit's own kernels serve only old processors. They then do without
+// what is slow to compile.
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2 && !defined(FG_COPY) && !defined(FG_SRC)
+inline constexpr bool is_fallback = true;
+#else
+inline constexpr bool is_fallback = false;
+#endif
+
 // The processor's rule for the kind of node that starts a kernel. A head is as in heads.hpp. A
 // whole kernel has one or both of these:
 //
 //   run<Shape, operands...>   is compiled for its sizes.
-//   run_any<T, Variant>       reads them from the tile, so all programs share it. It has
-//   `variants`,
-//                             among which `variant_of` chooses.
+//   run_any<T, Variant>       reads them from the tile, so all programs share it. `variant_of`
+//                             chooses among its `variants`.
 //
 // A batch prefers the second. A program for one sample prefers the first, and inlines the second.
 template <Kind Head>

@@ -25,8 +25,8 @@ struct Side {
 // The samples become the depth of a product. `right` is transposed a panel at a time, so that the
 // buffer stays small whatever the width.
 template <class T>
-FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch,
-                                            T* sums, int live) {
+FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch, T* sums,
+                                    int live) {
   constexpr int lanes = simd::lane_count<T>;
   const int padded = round_up(right.count, lanes);
   constexpr int most = 4 * lanes;  // and one more register, if only that is left
@@ -39,8 +39,8 @@ FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t 
                                right.count - first - at, panel + sample * width + at, width);
       }
     }
-    Gemm<T> product{left.values, pitch, 1, panel, width, sums + first, padded, left.count, live, width,
-                 true};
+    Gemm<T> product{left.values, pitch,      1,    panel, width, sums + first,
+                    padded,      left.count, live, width, true};
     gemm(product);
   }
 }
@@ -48,7 +48,8 @@ FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t 
 // One partial sum for each lane. Registers of Held rows of `few` stay in registers.
 template <int Held, int Registers, class T>
 [[gnu::noinline]] void outer_per_lane(const T* few, Side<T> many, std::ptrdiff_t pitch, T* sums,
-                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride, int live) {
+                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride,
+                                      int live) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   const LiveLanes<T> mask(live);
@@ -152,7 +153,8 @@ struct KernelFor<Kind::accumulate_outer> {
 
   static constexpr int variants = 2 * (static_cast<int>(SumLayout::factored) + 1);
 
-  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant / 2}, int Registers = Variant % 2 == 0 ? 4 : 2>
+  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant / 2},
+            int Registers = Variant % 2 == 0 ? 4 : 2>
   static void run_any(const Tile& tile, const Address* addresses) {
     constexpr int lanes = simd::lane_count<T>;
     const Sizes& sizes = *tile.sizes;
@@ -169,13 +171,16 @@ struct KernelFor<Kind::accumulate_outer> {
       } else if constexpr (Layout == SumLayout::transposed) {
         outer_by_transposing(right, left, pitch, sums, live);
       } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
-        outer_quartered<Registers>(few, many, pitch, sums,
-                                                                           live);
+        outer_quartered<Registers>(few, many, pitch, sums, live);
       } else if constexpr (Layout == SumLayout::per_lane) {
         const int row = right.count * lanes;
         const int few_stride = few_rows ? row : lanes, many_stride = few_rows ? lanes : row;
-        for (int i = 0; i < few.count; i += 2) {
-          (i + 1 < few.count ? outer_per_lane<2, Registers, T> : outer_per_lane<1, Registers, T>)(few.values + i * pitch, many, pitch, sums + i * few_stride, few_stride, many_stride, live);
+        constexpr int held = is_fallback ? 1 : 2;
+        for (int i = 0; i < few.count; i += held) {
+          (i + 1 < few.count ? outer_per_lane<held, Registers, T>
+                             : outer_per_lane<1, Registers, T>)(few.values + i * pitch, many, pitch,
+                                                                sums + i * few_stride, few_stride,
+                                                                many_stride, live);
         }
       } else if constexpr (Layout == SumLayout::factored) {
         T* const factors = sums + tile.first * (left.count + right.count);

@@ -61,9 +61,9 @@ struct Register {
   int pitch, step;
 };
 
-// One element-wise operation on the registers that `in` numbers. Its rows follow one another.
-using Operation = void (*)(void* result, const Register* registers, const short* in, int rows,
-                           int length);
+// One element-wise operation on the registers that `in` numbers.
+using Operation = void (*)(void* result, int pitch, const Register* registers, const short* in,
+                           int rows, int length);
 
 // sums(row, lane) is the sum over k < depth of left(row, k) * right(k, lane). The strides count
 // elements, and the lanes are whole registers.

@@ -5,85 +5,43 @@
 #define FG_KERNELS_TRANSFER_HPP
 #endif
 
-#include <concepts>
 #include <cstddef>
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
+#include "fusegrad/backends/cpu/kernels/rows.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
-#include "fusegrad/base/source.hpp"
 
 namespace fg::FG_SET {
-
-// The start of each sample in a tile's span.
-template <class T>
-FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdiff_t stride,
-                              T** starts) {
-  T* const data = static_cast<T*>(source.data);
-  if (source.index_bytes == 0) {
-    T* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
-    FG_UNROLL_TWICE
-    for (int s = 0; s < tile.live; ++s, start += stride) starts[s] = start;
-  } else {
-    for (int s = 0; s < tile.live; ++s)
-      starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
-  }
-  for (int s = tile.live; s < tile.span; ++s) starts[s] = starts[s - 1];
-}
-
-// For a storage code that is known only at run time.
-template <class T>
-FG_INLINE T read_any(int storage, const std::byte* row, std::ptrdiff_t element) {
-  switch (std::is_floating_point_v<T> ? 0 : storage) {
-    case 1:
-      return read_stored<1, T>(row, element);
-    case -1:
-      return read_stored<-1, T>(row, element);
-    case 2:
-      return read_stored<2, T>(row, element);
-    case -2:
-      return read_stored<-2, T>(row, element);
-    case 4:
-      return read_stored<4, T>(row, element);
-    case -4:
-      return read_stored<-4, T>(row, element);
-    default:
-      return read_stored<-8, T>(row, element);
-  }
-}
 
 // A variant is the count of elements that move together: a block, or fewer if that is the whole
 // row. The last block of a longer row overlaps the one before.
 inline constexpr int transfer_variants = 4;
 template <class T, int Variant>
 inline constexpr int moved_together =
-    !std::is_floating_point_v<T> ? 1 : min_of(Variant + 1, simd::block_lanes<T>);
+    !std::is_floating_point_v<T> || is_fallback ? 1 : min_of(Variant + 1, simd::block_lanes<T>);
 
 template <class T, int Used>
-[[gnu::noinline]] void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride,
-                                 const Sizes& sizes, int span, T* to) {
-  const int width = sizes.width, storage = sizes.option;
-  const std::ptrdiff_t pitch = sizes.pitch();
+FG_INLINE void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride,
+                         const Tile& tile, T* to) {
+  if (Used == 1 || column_stride != 1) return read_numbers(rows, column_stride, tile, to);
   if constexpr (Used > 1) {
-    if (column_stride == 1) {
-      constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
-      for (int s = 0; s < span; s += lanes) {
-        for (int done = 0; done < width; done += Used) {
-          const int first = min_of(done, width - Used);
-          simd::Lanes<T> square[block];
-          FG_UNROLL
-          for (int i = 0; i < block; ++i)
-            square[i] = simd::Lanes<T>::from(simd::load_blocks<Used, T>(rows + s + i, first));
-          simd::transpose_within_blocks(square);
-          FG_UNROLL
-          for (int i = 0; i < Used; ++i) simd::store(to + (first + i) * pitch + s, square[i]);
-        }
-      }
-      return;
+    constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
+    const int width = tile.sizes->width, span = tile.span;
+    const std::ptrdiff_t pitch = tile.sizes->samples;
+    for (int s = 0; s < span; s += lanes) {
+      int done = 0;
+      do {
+        const int first = Used < block ? 0 : min_of(done, width - Used);
+        simd::Lanes<T> square[block];
+        FG_UNROLL
+        for (int i = 0; i < block; ++i)
+          square[i] = simd::Lanes<T>::from(simd::load_blocks<Used, T>(rows + s + i, first));
+        simd::transpose_within_blocks(square);
+        FG_UNROLL
+        for (int i = 0; i < Used; ++i) simd::store(to + (first + i) * pitch + s, square[i]);
+      } while (Used == block && (done += Used) < width);
     }
-  }
-  for (int element = 0; element < width; ++element, to += pitch) {
-    for (int s = 0; s < span; ++s) to[s] = read_any<T>(storage, rows[s], element * column_stride);
   }
 }
 
@@ -122,9 +80,9 @@ struct KernelFor<Kind::row> {
           tile.live == tile.span)
         return copy_elements(to, static_cast<const T*>(source.data) + tile.first, tile.live);
     }
-    const std::byte* rows[CpuTuning::largest_tile];
-    locate_samples(source, tile, source.sample_stride * simd::abs(sizes.option), rows);
-    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, sizes, tile.span, to);
+    std::byte* rows[CpuTuning::largest_tile];
+    locate_samples(source, tile, simd::abs(sizes.option), rows);
+    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile, to);
   }
 };
 
@@ -142,18 +100,10 @@ struct KernelFor<Kind::series_row> {
 
   template <class T, int Variant>
   static void run_any(const Tile& tile, const Address* addresses) {
-    const Sizes& sizes = *tile.sizes;
-    const std::ptrdiff_t element_bytes = simd::abs(sizes.option);
-    const Index* const numbers = tile.at<Index>(addresses[1]);
     const Source& source = *tile.at<const Source>(addresses[2]);
-    const std::byte* rows[CpuTuning::largest_tile];
-    locate_samples(source, tile, source.sample_stride * element_bytes, rows);
-    for (int s = 0; s < tile.span; ++s) {
-      const Index number = numbers[sizes.operands[0].offset(0, sample_in_lane(s, tile.live))];
-      check_index(number, source.length);
-      rows[s] += number * source.row_stride * element_bytes;
-    }
-    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, sizes, tile.span,
+    std::byte* rows[CpuTuning::largest_tile];
+    locate_rows(source, tile, simd::abs(tile.sizes->option), tile.at<Index>(addresses[1]), rows);
+    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile,
                                              tile.at<T>(addresses[0]));
   }
 };
@@ -174,14 +124,14 @@ struct KernelFor<Kind::output_row> {
   static void run_any(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[0]);
     const T* const from = tile.at<T>(addresses[1]);
-    const int width = tile.sizes->width, live = tile.live;
-    const std::ptrdiff_t pitch = tile.sizes->pitch(), column_stride = source.column_stride;
-    T* rows[CpuTuning::largest_tile];
-    locate_samples(source, tile, source.sample_stride, rows);
+    std::byte* rows[CpuTuning::largest_tile];
+    locate_samples(source, tile, sizeof(T), rows);
     int s = 0;
     if constexpr (constexpr int used = moved_together<T, Variant>; used > 1) {
       constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
-      for (; column_stride == 1 && s + lanes <= live; s += lanes) {
+      const int width = tile.sizes->width;
+      const std::ptrdiff_t pitch = tile.sizes->samples;
+      for (; source.column_stride == 1 && s + lanes <= tile.live; s += lanes) {
         for (int done = 0; done < width; done += used) {
           const int first = min_of(done, width - used);
           simd::Lanes<T> square[block];
@@ -191,14 +141,11 @@ struct KernelFor<Kind::output_row> {
           simd::transpose_within_blocks(square);
           FG_UNROLL
           for (int i = 0; i < block; ++i)
-            simd::store_blocks<used>(rows + s + i, first, square[i].raw());
+            simd::store_blocks<used, T>(rows + s + i, first, square[i].raw());
         }
       }
     }
-    for (; s < live; ++s) {
-      for (int element = 0; element < width; ++element)
-        rows[s][element * column_stride] = from[element * pitch + s];
-    }
+    if (s < tile.live) write_numbers(rows, source.column_stride, tile, s, from);
   }
 };
 

@@ -14,7 +14,7 @@ namespace fg::FG_SET {
 // Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
 // compiler assume that no value is NaN or infinite.
 template <class T>
-inline bool all_below(int power, const T* values, std::size_t length) {
+[[gnu::noinline]] bool all_below(int power, const T* values, std::size_t length) {
   using Bits = simd::Unsigned<T>;
   using F = simd::Format<T>;
   constexpr int lanes = simd::lane_count<T>;

@@ -108,9 +108,9 @@ FG_INLINE Raw<T, Count> load_blocks(const std::byte* const* rows, std::ptrdiff_t
 }
 
 template <int Used, class T, int Count = lane_count<T>>
-FG_INLINE void store_blocks(T* const* rows, std::ptrdiff_t at, Raw<T, Count> blocks) {
+FG_INLINE void store_blocks(std::byte* const* rows, std::ptrdiff_t at, Raw<T, Count> blocks) {
   if constexpr (Count == block_lanes<T>) {
-    store_raw<Used, Count>(*rows + at, blocks);
+    store_raw<Used, Count>(reinterpret_cast<T*>(*rows) + at, blocks);
   } else {
     constexpr std::make_integer_sequence<int, Count / 2> each;
     store_blocks<Used, T, Count / 2>(rows, at, half_of<0>(blocks, each));

@@ -29,6 +29,8 @@ struct Step {
   short out = 0;
   short in[most_operands] = {};
   short operation = 0;
+  short store =
+      0;  // An operation may do the work of the store this many steps on, which has it too.
   double literal = 0;
 };
 

@@ -15,27 +15,34 @@
 namespace fg::FG_SET {
 
 template <class Op, class T, int Arity>
-void apply_operation(void* result, const Register* registers, const short* in, int rows,
+void apply_operation(void* result, int pitch, const Register* registers, const short* in, int rows,
                      int length) {
   constexpr int lanes = simd::lane_count<T>;
-  const Register first = registers[in[0]], second = registers[in[1]], third = registers[in[2]];
-  T* to = static_cast<T*>(result);
+  // Rows are whole cache lines, which a cheap operation takes in pairs of registers.
+  constexpr int together =
+      ops::Costly<Op> || lanes == 1 || FG_LANE_BYTES == cache_line || is_fallback ? 1 : 2;
+  const Register &first = registers[in[0]], &second = registers[in[Arity > 1 ? 1 : 0]],
+                 &third = registers[in[Arity - 1]];
+  const std::ptrdiff_t steps[] = {first.step * together * lanes, second.step * together * lanes,
+                                  third.step * together * lanes};
   for (std::ptrdiff_t row = 0; row < rows; ++row) {
     const T* a = static_cast<const T*>(first.at) + row * first.pitch;
-    [[maybe_unused]] const T* b =
-        Arity > 1 ? static_cast<const T*>(second.at) + row * second.pitch : a;
-    [[maybe_unused]] const T* c =
-        Arity > 2 ? static_cast<const T*>(third.at) + row * third.pitch : a;
+    [[maybe_unused]] const T* b = static_cast<const T*>(second.at) + row * second.pitch;
+    [[maybe_unused]] const T* c = static_cast<const T*>(third.at) + row * third.pitch;
+    T* to = static_cast<T*>(result) + row * pitch;
     const T* const end = to + length;
     do {
-      if constexpr (Arity == 1) simd::store(to, ops::value<Op>(simd::load(a)));
-      if constexpr (Arity == 2) simd::store(to, ops::value<Op>(simd::load(a), simd::load(b)));
-      if constexpr (Arity == 3)
-        simd::store(to, ops::value<Op>(simd::load(a), simd::load(b), simd::load(c)));
-      a += first.step * lanes;
-      if constexpr (Arity > 1) b += second.step * lanes;
-      if constexpr (Arity > 2) c += third.step * lanes;
-    } while ((to += lanes) != end);
+      FG_UNROLL
+      for (int at = 0; at < together * lanes; at += lanes) {
+        if constexpr (Arity == 1) simd::store(to + at, ops::value<Op>(simd::load(a + at)));
+        if constexpr (Arity == 2)
+          simd::store(to + at, ops::value<Op>(simd::load(a + at), simd::load(b + at)));
+        if constexpr (Arity == 3)
+          simd::store(to + at,
+                      ops::value<Op>(simd::load(a + at), simd::load(b + at), simd::load(c + at)));
+      }
+      a += steps[0], b += steps[1], c += steps[2], to += together * lanes;
+    } while (to != end);
   }
 }
 
@@ -93,20 +100,22 @@ class StageRun {
     auto* const registers = reinterpret_cast<Register*>(pool_);
     std::byte* const buffers = pool_ + register_table_bytes(stage_.registers);
     const int samples = stage_.samples, padded = round_up(length, line);
-    const std::ptrdiff_t register_bytes = stage_.register_bytes;
+    const std::ptrdiff_t register_bytes = stage_.register_bytes, offset = stage_.offset(first, 0);
     const Address* address = program_.addresses + stage_.first_address;
     const Step* step = program_.steps + stage_.first_step;
     for (const Step* const end = step + stage_.steps; step != end; ++step, ++address) {
       T* const buffer = reinterpret_cast<T*>(buffers + step->out * register_bytes);
       Register& out = registers[step->out];
       if (step->action == Action::compute) {
-        program_.operations[step->operation](buffer, registers, step->in, rows, padded);
-        out = {buffer, padded, 1};
+        const bool is_direct = step->store != 0 && padded == length;
+        T* const to = is_direct ? locate(address[step->store], true) + offset : buffer;
+        const int pitch = is_direct ? samples : padded;
+        program_.operations[step->operation](to, pitch, registers, step->in, rows, padded);
+        out = {to, pitch, 1};
       } else if (step->action == Action::load) {
         T* const memory = locate(*address, step->is_wide);
         if (step->per_sample || (step->is_wide && samples == 0)) {
-          out = step->is_wide ? Register{memory + stage_.offset(first, 0), samples, 1}
-                              : Register{memory, 0, 1};
+          out = step->is_wide ? Register{memory + offset, samples, 1} : Register{memory, 0, 1};
           if (!step->copies && padded == length) continue;
           repeat(buffer, 0);  // for what lies beyond a short row
           store(buffer, padded, out, rows, length);
@@ -120,8 +129,8 @@ class StageRun {
       } else if (step->action == Action::literal) {
         out = repeat(buffer, static_cast<T>(step->literal));
       } else if (step->action == Action::store) {
-        store(locate(*address, true) + stage_.offset(first, 0), samples, registers[step->in[0]],
-              rows, length);
+        if (step->store == 0 || padded != length)
+          store(locate(*address, true) + offset, samples, registers[step->in[0]], rows, length);
       } else if (step->action == Action::accumulate) {
         if constexpr (lanes > 1)
           accumulate(locate(*address, true), first, registers[step->in[0]], rows, length);
@@ -137,16 +146,20 @@ class StageRun {
     return reinterpret_cast<T*>(bases_[address.space] + address.offset) + (is_array ? origin_ : 0);
   }
 
-  [[gnu::noinline]] static void store(T* to, int pitch, Register value, int rows, int length) {
+  [[gnu::noinline]] static void store(T* to, int pitch, const Register& value, int rows,
+                                      int length) {
     const T* from = static_cast<const T*>(value.at);
+    const std::ptrdiff_t step = value.step;
+    if (length < line) {
+      for (int at = 0; at < length; ++at) to[at] = from[at * step];
+      return;
+    }
     for (int row = 0; row < rows; ++row, to += pitch, from += value.pitch) {
-      simd::for_each_piece<T>(length, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
-        simd::store_first<used()>(to + at, simd::load_first<used()>(from + at * value.step));
-      });
+      for (int at = 0; at < length; at += lanes) simd::store(to + at, simd::load(from + at * step));
     }
   }
 
-  [[gnu::noinline]] void accumulate(T* sums, std::ptrdiff_t first, Register value, int rows,
+  [[gnu::noinline]] void accumulate(T* sums, std::ptrdiff_t first, const Register& value, int rows,
                                     int length) const {
     const T* from = static_cast<const T*>(value.at);
     const int live = live_;
@@ -156,11 +169,11 @@ class StageRun {
       return;
     }
     const LiveLanes<T> mask(live);
+    const std::ptrdiff_t step = value.step, last = (live - 1) / lanes * lanes;
     sums += first * lanes;
     for (int row = 0; row < rows; ++row, sums += lanes, from += value.pitch) {
-      simd::Lanes<T> total(0);
-      for (int at = 0; at < live; at += lanes)
-        total = total + mask.keep(simd::load(from + at * value.step), at);
+      simd::Lanes<T> total = mask.keep(simd::load(from + last * step), last);
+      for (int at = 0; at < last; at += lanes) total = total + simd::load(from + at * step);
       simd::store(sums, simd::load(sums) + total);
     }
   }

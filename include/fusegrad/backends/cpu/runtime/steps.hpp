@@ -32,7 +32,8 @@ class StepWriter {
   int operation_count = 0;
 
   // It goes backwards, so a value gets a register at its last reader, and frees it where it is
-  // made. No result shares one with its operands, which may be repeated along a row.
+  // made. No result shares one with its operands, which may be repeated along a row. The readers of
+  // a copy read its original.
   constexpr void write(const KernelCode& code, Stage& stage) {
     const Instruction* const instructions = instructions_ + code.first;
     Step* const steps = steps_ + code.first;
@@ -46,20 +47,30 @@ class StepWriter {
     int first_store = 0;
     while (first_store < code.count && instructions[first_store].action != Action::store)
       ++first_store;
+    bool reads_memory_later = false;  // which a result might then overwrite too early
     for (int at = code.count; at-- > 0;) {
       const Instruction& instruction = instructions[at];
       Step& step = steps[at];
+      const bool has_value = instruction.action < Action::store;
+      if (has_value && !is_read.at[at]) continue;
       step.action = instruction.action;
-      if (step.action == Action::point && at > 0) continue;
-      const bool has_value = step.action < Action::store;
-      if (has_value && !is_read.at[at]) step.out = take();
+      if (step.action != Action::compute || reads_memory_later) {
+        step.store = 0;
+      } else if (step.store != 0) {
+        steps[at + step.store].store = step.store;
+      }
       int arity = 0;
       for (; arity < most_operands && instruction.in[arity] != none; ++arity) {
-        const int operand = instruction.in[arity];
-        if (!is_read.at[operand])
-          steps[operand].out = take(), steps[operand].copies = at > first_store;
+        int operand = instruction.in[arity];
+        while (instructions[operand].bits == key_of<ops::Copy> &&
+               instructions[operand].action == Action::compute)
+          operand = instructions[operand].in[0];
+        Step& source = steps[operand];
+        if (!is_read.at[operand]) source.out = take(), source.copies = at > first_store;
         is_read.at[operand] = true;
-        step.in[arity] = steps[operand].out;
+        step.in[arity] = source.out;
+        if (step.action == Action::store) source.store = static_cast<short>(at - operand);
+        reads_memory_later = reads_memory_later || instructions[operand].action == Action::load;
       }
       if (has_value) free.push(step.out);
       if (step.action == Action::compute) {

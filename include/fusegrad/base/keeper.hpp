@@ -25,7 +25,7 @@ class Keeper {
 
   template <class T, class From>
   T& make(From&& from) {
-    auto* const kept = new Kept<T>(std::forward<From>(from));
+    auto* const kept = new Kept<T>(std::in_place, std::forward<From>(from));
     *this = Keeper(kept);
     return kept->object;
   }
@@ -41,8 +41,7 @@ class Keeper {
     T object;
 
     template <class From>
-    explicit Kept(
-        From&& from)  // NOLINT(bugprone-forwarding-reference-overload): it is never copied
+    Kept(std::in_place_t /*tag*/, From&& from)
         : Owner{[](Owner* self) { delete static_cast<Kept*>(self); }},
           object(std::forward<From>(from)) {}
   };

@@ -1,84 +1,172 @@
-"""Times the compiler on the README's program, on growing networks and graphs, and on examples."""
+"""Times the compilers on the README's program and on examples, in processor seconds, with linking.
+
+An edit is compiled in Debug, on fusegrad::compiled and with a precompiled header.
+"""
 
 import argparse
 import json
 import os
 import re
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES = ["sac", "pendulum", "mpc"]
 DEPTHS = [4, 8, 16, 32, 64]
 LINKS = [8, 12]
-EXAMPLE_FLAGS = ["-march=native"]
-FIT_FLAGS = ["-DFIT_INPUTS=21", "-DFIT_OUTPUTS=7"]
+EXAMPLE_FLAGS = ["-march=native", "-DFIT_INPUTS=21", "-DFIT_OUTPUTS=7"]
+DEBUG_FLAGS = ["-g", "-DFG_COMPILED", "-Werror=invalid-pch"]
+
+Command = list[str | Path]
 
 
-def compile_once(
-    source: Path, flags: list[str], folder: Path, output: str = "program"
-) -> tuple[float, float]:
-    """Return the seconds and the peak megabytes of compiling and linking."""
-    compiler = shlex.split(os.environ.get("CXX", "g++"))
-    includes = [f"-I{ROOT / 'single_include'}", f"-I{ROOT / 'include'}"]
-    command = [*compiler, "-std=c++20", "-O2", *includes, *flags, str(source), "-o", output]
-    start = time.perf_counter()
-    child = subprocess.Popen(command, cwd=folder)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = status
-    if status != 0:
-        sys.exit(f"{source.name} did not compile")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def cost_of(command: Command, folder: Path) -> Cost:
+    child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode != 0:
+        sys.exit(f"this failed: {shlex.join(map(str, command))}")
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def readme_of(tree: Path, header: str) -> str:
+    """The README's program on that header, or on fusegrad.hpp in a tree that lacks it."""
+    if not (tree / "include/fusegrad" / header).exists():
+        header = "fusegrad.hpp"
+    program = re.findall(r"```cpp\n(.*?)```", (tree / "README.md").read_text(), re.DOTALL)[0]
+    include = r'(#define FG_CORE.*\n)?#include "fusegrad.hpp"'
+    return re.sub(include, f"#include <fusegrad/{header}>", program)
+
+
+def programs_of(tree: Path, folder: Path, sources: list[Path]) -> dict[str, Path]:
+    programs = {}
+    for header in ("core.hpp", "fusegrad.hpp"):
+        source = programs[f"README, {header}"] = folder / f"{tree.name}_{header}.cpp"
+        source.write_text(readme_of(tree, header))
+    programs |= {name: tree / f"examples/{name}.cpp" for name in EXAMPLES}
+    return programs | {source.stem: source.resolve() for source in sources}
+
+
+@dataclass
+class Compiler:
+    name: str
+    folder: Path
+    tree: Path = ROOT
+
+    def command(self, *arguments: str | Path) -> Command:
+        return [*shlex.split(self.name), "-std=c++20", f"-I{self.tree / 'include'}", *arguments]
+
+    def build_library(self) -> Cost:
+        configure: Command = ["cmake", "-S", ROOT, "-B", ".", "-DCMAKE_BUILD_TYPE=Debug"]
+        cost_of(["env", f"CXX={self.name}", *configure], self.folder)
+        return cost_of(["cmake", "--build", ".", "--target", "fusegrad_compiled"], self.folder)
+
+    def prepare_edit(self, source: Path) -> Command:
+        """Precompile the library's headers that the source reads, as fusegrad_precompile does."""
+        read = subprocess.check_output(self.command("-M", source), text=True)
+        header = self.folder / "precompiled.hpp"
+        public = re.findall(r"include/(fusegrad/\w+\.hpp)", read)
+        header.write_text("".join(f"#include <{name}>\n" for name in public))
+        is_clang = "clang" in subprocess.check_output(self.command("--version"), text=True)
+        flags = [*DEBUG_FLAGS, *(["-fpch-instantiate-templates"] if is_clang else [])]
+        cost_of(self.command(*flags, "-xc++-header", header, "-o", f"{header}.gch"), self.folder)
+        return self.command(*flags, "-include", header, source, "libfusegrad_compiled.a")
+
+
+def report(
+    as_json: bool, program: str, compiler: str, build: str, cost: Cost, before: Cost | None = None
+) -> None:
+    names = {"workload": "compile", "program": program, "compiler": compiler, "build": build}
+    record = {**names, "s": round(cost.seconds, 2), "mb": round(cost.megabytes)}
+    line = f"compile      {program:22} {compiler:11} {build:5}"
+    line += f" {cost.seconds:6.2f} s {cost.megabytes:5.0f} MB"
+    if before:
+        record["s_before"] = round(before.seconds, 2)
+        line += f"  {cost.seconds / before.seconds:.2f} of {before.seconds:.2f} s"
+    print(json.dumps(record) if as_json else line, flush=True)
+
+
+def time_in_turn(commands: list[tuple[Command, Path]], rounds: int) -> list[Cost]:
+    """Each round runs them all, so that a change in the machine's load meets them alike."""
+    costs = [[cost_of(*command) for command in commands] for _ in range(rounds)]
+    return [
+        Cost(statistics.median(c.seconds for c in own), max(c.megabytes for c in own))
+        for own in zip(*costs, strict=True)
+    ]
+
+
+def check_out(revision: str, tree: Path) -> Path:
+    tree.mkdir()
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", revision])
+    subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+    return tree
+
+
+def time_table(args: argparse.Namespace, compilers: list[Compiler], folder: Path) -> None:
+    for compiler in compilers:
+        report(args.json, "fusegrad::compiled", compiler.name, "once", compiler.build_library())
+    if args.against:
+        before = Compiler("g++", folder, check_out(args.against, folder / "revision"))
+        earlier = programs_of(before.tree, folder, args.sources)
+
+    for program, source in programs_of(ROOT, folder, args.sources).items():
+        if not re.search(args.only, program):
+            continue
+        builds = {}
+        for compiler in compilers:
+            for level in ("-O2", "-O0"):
+                builds[compiler.name, level] = compiler.command(level, source), compiler.folder
+            builds[compiler.name, "edit"] = compiler.prepare_edit(source), compiler.folder
+        baseline = [(before.command("-O2", earlier[program]), folder)] if args.against else []
+        costs = time_in_turn([*builds.values(), *baseline], args.rounds)
+        for build, cost in zip(builds, costs, strict=False):
+            report(args.json, program, *build, cost, costs[-1] if baseline else None)
+
+
+def time_larger(as_json: bool, compiler: Compiler) -> None:
+    def once(program: str, *arguments: str | Path) -> None:
+        cost = cost_of(compiler.command("-O2", *arguments), compiler.folder)
+        report(as_json, program, compiler.name, "-O2", cost)
+
+    source, readme = compiler.folder / "deep.cpp", readme_of(ROOT, "core.hpp")
+    for depth in DEPTHS:
+        source.write_text(re.sub(r"Mlp<.*?>", f"Mlp<fg::Tanh, 2, {'32, ' * depth}1>", readme))
+        once(f"{depth} hidden layers", source)
+    for links in LINKS:
+        once(f"{links} links", f"-DLINKS={links}", ROOT / "benchmarks/links.cpp")
+    for example in sorted((ROOT / "examples").glob("*.cpp")):
+        if "<Eigen/" not in example.read_text():
+            once(example.name, *EXAMPLE_FLAGS, example)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", type=Path, help="further programs")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--readme-only", action="store_true")
-    args = parser.parse_args()
-    readme = re.findall(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
+    parser.add_argument("--against", metavar="REVISION", help="give shares of its g++ -O2")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the programs' names")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--larger", action="store_true", help="also deep networks and all examples")
+    args = parser.parse_intermixed_args()
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-
-        def report(label: str, source: Path, flags: list[str], rounds: int) -> None:
-            times, sizes = zip(
-                *(compile_once(source, flags, folder) for _ in range(rounds)), strict=True
-            )
-            seconds, megabytes = round(statistics.median(times), 2), round(max(sizes))
-            record = {"workload": "compile", "program": label, "s": seconds, "mb": megabytes}
-            line = f"compile      {label:27} {seconds:6.2f} s {megabytes:6} MB"
-            print(json.dumps(record) if args.json else line, flush=True)
-
-        source = folder / "app.cpp"
-        source.write_text(readme)
-        report("README", source, [], rounds=5)
-        report("README, -march=native", source, ["-march=native"], rounds=3)
-        report("README, Debug", source, ["-O0", "-g"], rounds=3)
-        whole = folder / "whole.cpp"
-        whole.write_text(readme.replace("#define FG_CORE", ""))
-        report("README, whole header", whole, [], rounds=3)
-        header = folder / "fusegrad.hpp"  # It lies beside the program, and so is found first.
-        header.write_text("#include <fusegrad/core.hpp>\n")
-        compile_once(header, ["-march=native", "-c"], folder, "fusegrad.hpp.gch")
-        report("README, precompiled", source, ["-march=native", "-include", str(header)], rounds=3)
-        for made in folder.glob("fusegrad.hpp*"):
-            made.unlink()
-        if args.readme_only:
-            return
-        for depth in DEPTHS:
-            network = f"Mlp<fg::Tanh, 2, {'32, ' * depth}1>"
-            source.write_text(re.sub(r"Mlp<.*?>", network, readme))
-            report(f"{depth} hidden layers", source, [], rounds=1)
-        for links in LINKS:
-            report(f"{links} links", ROOT / "benchmarks/links.cpp", [f"-DLINKS={links}"], rounds=1)
-        for example in sorted((ROOT / "examples").glob("*.cpp")):
-            if "<Eigen/" not in example.read_text():
-                report(example.name, example, EXAMPLE_FLAGS + FIT_FLAGS, rounds=1)
+    clang = next(filter(shutil.which, ["clang++-19", "clang++"]), None)
+    names = [os.environ["CXX"]] if "CXX" in os.environ else filter(None, ["g++", clang])
+    with tempfile.TemporaryDirectory() as folder:
+        compilers = [Compiler(name, Path(tempfile.mkdtemp(dir=folder))) for name in names]
+        time_table(args, compilers, Path(folder))
+        if args.larger:
+            time_larger(args.json, compilers[0])
 
 
 if __name__ == "__main__":

@@ -82,12 +82,30 @@ def packed(records: list[Record]) -> str:
 
 def compile_time(records: list[Record]) -> str:
     programs = {
-        "the README's": "README$",
-        "without `FG_CORE`": "README, whole header",
-        "with `-O0 -g`": "README, Debug",
-        "with `-march=native`": "README, -march",
-        "with that and a precompiled header": "README, precompiled",
-        "with 4 to 64 hidden layers": r"\d+ hidden",
+        "the README's, on `core.hpp`": "README, core.hpp",
+        "the README's, on `fusegrad.hpp`": "README, fusegrad.hpp",
+        **{f"`{name}`": name for name in ("sac", "pendulum", "mpc")},
+    }
+    own = [r for r in records if r["workload"] == "compile"]
+    seconds = {(r["program"], r["compiler"], r["build"]): r["s"] for r in own}
+    compilers = list(dict.fromkeys(r["compiler"] for r in own))
+    builds = {"-O2": "`-O2`", "-O0": "`-O0`", "edit": "an edit"}
+    columns = [(compiler, build) for compiler in compilers for build in builds]
+    rows = (
+        [label, *(f"{seconds[program, compiler, build]:.1f}" for compiler, build in columns)]
+        for label, program in programs.items()
+    )
+    header = ["Program", *(f"{compiler}, {builds[build]}" for compiler, build in columns)]
+    library = " and ".join(
+        f"{seconds['fusegrad::compiled', compiler, 'once']:.0f} s with {compiler}"
+        for compiler in compilers
+    )
+    return f"{table(header, rows)}\n\nThe library itself takes {library}, once."
+
+
+def larger_programs(records: list[Record]) -> str:
+    programs = {
+        "the README's, with 4 to 64 hidden layers": r"\d+ hidden",
         "the Jacobian of 8 to 12 links": r"\d+ links",
         "the examples that train, with `-march=native`": r"(?!fit_widths).*\.cpp",
     }
@@ -240,6 +258,7 @@ def main() -> None:
         builds,
         packed,
         compile_time,
+        larger_programs,
         ranks,
         tables,
         solves,

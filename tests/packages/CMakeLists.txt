@@ -45,17 +45,20 @@ endif()
 
 add_executable(train train.cpp)
 target_link_libraries(train PRIVATE fusegrad::fusegrad)
-if(PRECOMPILE)
-  fusegrad_precompile(train)
-endif()
 if(TARGET fusegrad::mpi)
   target_link_libraries(train PRIVATE fusegrad::mpi)
 endif()
 
+# It is built by name, so that `train` shows what a project without the library gets.
+add_executable(linked EXCLUDE_FROM_ALL train.cpp)
+target_link_libraries(linked PRIVATE fusegrad::compiled)
+fusegrad_precompile(linked)
+set_target_properties(linked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # A host's own package may depend on ours, if that is installed with it.
 if(FUSEGRAD_INSTALL)
   add_library(host INTERFACE)
-  target_link_libraries(host INTERFACE fusegrad::fusegrad)
+  target_link_libraries(host INTERFACE fusegrad::fusegrad fusegrad::compiled)
   install(TARGETS host EXPORT host)
   install(EXPORT host DESTINATION share/cmake/host)
 endif()

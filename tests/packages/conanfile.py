@@ -16,8 +16,8 @@ class Consumer(ConanFile):
 
     def build(self) -> None:
         cmake = CMake(self)
-        cmake.configure({"ROUTE": "find_package", "PRECOMPILE": "ON"})
-        cmake.build()
+        cmake.configure({"ROUTE": "find_package"})
+        cmake.build(target="linked")
 
     def test(self) -> None:
-        self.run("./train")
+        self.run("./linked")

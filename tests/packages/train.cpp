@@ -56,6 +56,12 @@ int main() {
   for (int step = 0; step < 200; ++step)
     fg::train_step(loss, net, sgd, fg::rows<1>(inputs), fg::rows<1>(targets));
 
+#if defined(FG_COMPILED)
+  fg::save("net.safetensors", net);
+  net = {};
+  fg::load("net.safetensors", net);
+#endif
+
   const float predicted = net(fg::Vec<1>{3})[0];
   if (!(predicted > 6.99f && predicted < 7.01f)) return std::puts("it did not learn"), 1;
 #if defined(NEIGHBOURS_FIRST) || defined(NEIGHBOURS_LAST)

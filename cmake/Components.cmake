@@ -36,6 +36,8 @@ function(fusegrad_add_compiled folder)
     # A program's exceptions pass through it, whatever the host's other targets do without.
     target_compile_options(fusegrad_compiled PRIVATE -O2 -fexceptions
                            $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+    # Lines serve a backtrace. All of -g would take a third longer here, and slow every link.
+    target_compile_options(fusegrad_compiled PRIVATE $<$<CONFIG:Debug,RelWithDebInfo>:-g1>)
     if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
       target_compile_options(fusegrad_compiled PRIVATE -march=x86-64 -mno-sse3)  # It has copies for wider sets.
     endif()

@@ -43,11 +43,11 @@ if(OWN_XSIMD)
   target_include_directories(xsimd INTERFACE "${OWN_XSIMD}")
 endif()
 
+if(TARGET fusegrad::mpi)
+  link_libraries(fusegrad::mpi)
+endif()
 add_executable(train train.cpp)
 target_link_libraries(train PRIVATE fusegrad::fusegrad)
-if(TARGET fusegrad::mpi)
-  target_link_libraries(train PRIVATE fusegrad::mpi)
-endif()
 
 # It is built by name, so that `train` shows what a project without the library gets.
 add_executable(linked EXCLUDE_FROM_ALL train.cpp)

@@ -11,7 +11,7 @@ using fg::InstructionSet;
 using test::flat;
 using test::largest_error;
 
-#if FG_WIDENS && !FG_BUILT_FOR_AVX2
+#if FG_CHOOSES && !FG_BUILT_FOR_AVX2
 std::vector<InstructionSet> choices() {
   std::vector<InstructionSet> sets{InstructionSet::sse2};
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
@@ -77,7 +77,7 @@ TEST_CASE("the widest set is chosen, and a limit above it changes nothing") {
   CHECK(fg::instruction_set() == choices().back());
   CHECK(fg::limit_instruction_set(InstructionSet::avx512) == choices().back());
   CHECK((std::ostringstream() << InstructionSet::avx2).str() == "avx2");
-#if FG_WIDENS && !FG_BUILT_FOR_AVX2
+#if FG_CHOOSES && !FG_BUILT_FOR_AVX2
   CHECK(fg::limit_instruction_set(InstructionSet::avx) == InstructionSet::sse2);
   CHECK_FAILS(fg::limit_instruction_set(InstructionSet::neon), "compiled for sse2");
   CHECK(fg::instruction_set() == InstructionSet::sse2);
@@ -113,7 +113,8 @@ TEST_CASE("each set has kernels of its own, and a limit brings their bits back")
     });
   }
   CHECK(results.size() == choices().size());
-  CHECK(plans.size() == choices().size());
+  // The narrowest interprets the plan of the next.
+  CHECK(plans.size() == (!FG_QUICK && choices().size() == 3 ? 2 : 1));
 }
 
 TEST_CASE("each set computes on plain values, and runs whole arrays") {

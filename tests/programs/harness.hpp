@@ -232,6 +232,12 @@ class Harness {
     const auto [x, y, k, s] = views(batch);
     for (const fg::Threads* pool : {&alone_, &pool_})
       report_on(*pool, pool == &alone_ ? "batch" : "threads", batch, x, y, k, s, length, v_, c_, n);
+    if (FG_CHOOSES && !FG_BUILT_FOR_AVX2 &&
+        batch < 100) {  // Without AVX2, even an optimised build interprets its plans.
+      fg::limit_instruction_set(fg::InstructionSet::sse2);
+      report_on(alone_, "sse2", batch, x, y, k, s, length, v_, c_, n);
+      fg::limit_instruction_set(fg::InstructionSet::amx);
+    }
     if constexpr (P::unfused)
       report_on(fg::Unfused{}, "unfused", batch, x, y, k, s, length, v_, c_, n);
     if constexpr (P::bfloat16)

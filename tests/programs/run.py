@@ -29,7 +29,7 @@ HERE = Path(__file__).resolve().parent
 
 
 def default_builds() -> list[str]:
-    """Every other is the README's, which dispatches. The rest fix the registers, or are Debug."""
+    """A third are the README's, a third interpret their plans, and the rest fix the registers."""
     info = Path("/proc/cpuinfo")
     flags = info.read_text().split() if info.exists() else []
     middle = "-mavx2 -mfma" if "avx2" in flags else "-DFG_TEST_LANE_BYTES=32"
@@ -38,8 +38,10 @@ def default_builds() -> list[str]:
         widest = "-DFG_TEST_LANE_BYTES=64"
     sizes = itertools.cycle([middle, "-DFG_DISPATCH=0", widest])
     fixed = [f"{compiler} -O2 {next(sizes)}" for compiler in ["g++", "clang++-19"] * 3]
-    plain = itertools.cycle(["g++ -O2", "clang++-19 -O2"])
-    return [name for other in [*fixed, "g++ -O0"] for name in (next(plain), other)]
+    plain = ["g++ -O2", "clang++-19 -O2"] * 3
+    quick = ["g++ -O0 -DFG_COMPILED", "clang++-19 -O0 -DFG_COMPILED"] * 2
+    quick += ["g++ -O0", f"clang++-19 -O1 -DFG_QUICK=1 {widest}"]
+    return [name for three in zip(plain, quick, fixed, strict=True) for name in three]
 
 
 @dataclass
@@ -57,8 +59,18 @@ class Build:
     def header(self) -> Path:
         return self.folder / "all.hpp"
 
+    @property
+    def library(self) -> dict[Path, Path]:
+        """The objects of fusegrad::compiled, if it links that, and their sources."""
+        sources = (self.include.parent / "src").glob("*.cpp") if "FG_COMPILED" in self.name else []
+        return {self.folder / f"{source.stem}.o": source for source in sources}
+
     def prepare(self) -> None:
         self.folder.mkdir(parents=True)
+        for built, source in self.library.items():
+            done = self.compile("-O2", "-DFG_SRC", "-c", source, "-o", built)
+            if done.returncode != 0:
+                raise RuntimeError(f"{self.name} cannot compile the library:\n{done.stderr}")
         parts = [HERE.parent / "support/cuda_shim.hpp", HERE / "harness.hpp"]
         self.header.write_text("".join(f'#include "{part}"\n' for part in parts))
         done = self.compile("-x", "c++-header", self.header, "-o", f"{self.header}.gch")
@@ -82,7 +94,7 @@ class Build:
         source, binary = folder / "programs.cpp", folder / "programs"
         source.write_text("\n".join([*texts, f"int main(int, char** argv) {{\n{calls}}}\n"]))
         (folder / "programs.py").write_text("\n".join(it.program.py_text() for it in trials))
-        built = self.compile("-include", self.header, *eigen, source, "-o", binary)
+        built = self.compile("-include", self.header, *eigen, source, *self.library, "-o", binary)
         if built.returncode == 0:
             found = {trial.program.seed: trial.faults(binary) for trial in trials}
         else:
@@ -119,7 +131,7 @@ def main() -> int:
     add = parser.add_argument
     add("--seed", type=int, default=secrets.randbelow(10**9), help="the first; by default fresh")
     add("--count", type=int, default=500)
-    add("--build", action="append", help="a compiler and its flags; by default nine in turn")
+    add("--build", action="append", help="a compiler and its flags; by default a dozen in turn")
     add(
         "--back-ends",
         type=int,

@@ -36,10 +36,10 @@ endif()
 
 # These test no kernel, and compile in half the time this way.
 set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts kit limits order resume tables verifier)
-# These test the graph more than its kernels, and are optimised only when they are named.
+# These test the graph more than its kernels. They run on the interpreter, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise odeint odeint_scipy optimizers outputs physics pytorch_edges random_graphs slopes solvers transformer units values views xtensor)
+       mppi nested noise odeint odeint_scipy optimizers outputs physics pytorch_edges quick random_graphs slopes solvers transformer units values views xtensor)
 endif()
 
 # The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.
@@ -78,7 +78,7 @@ foreach(source IN LISTS sources)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
-       AND NOT group MATCHES "^(control|dispatch|eigen|export|fast_math|gpus|thrust|xtensor)$")
+       AND NOT group MATCHES "^(control|dispatch|eigen|export|fast_math|gpus|quick|thrust|xtensor)$")
       share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
   endif()

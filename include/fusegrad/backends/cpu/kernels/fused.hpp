@@ -145,6 +145,7 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     using Position = AcrossSamples<T, S::samples>;
     T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
     const int live = tile.live, span = tile.span;
+    if (span < lanes) __builtin_unreachable();  // so that constants leave the outer loops too
     V registers[sizeof...(I)];
     FG_NO_UNROLL
     for (int column = 0; column < Head::columns; ++column) {

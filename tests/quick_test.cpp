@@ -52,6 +52,16 @@ TEST_CASE("a store does not overwrite what a later instruction has yet to read")
   }
 }
 
+TEST_CASE("a value that is only moved is read before a result takes its memory") {
+  const auto moved = [](auto x) {
+    const auto squares = x * x;
+    const auto both = concat(x, squares);
+    return sum(fg::cumsum(squares)) + sum(both);
+  };
+  const std::vector<float> xs(2 * 70, 3);
+  CHECK(fg::value(moved, fg::rows<2>(xs)) == test::near(9 + 18 + 6 + 18));
+}
+
 TEST_CASE("a value that is wider than the registers goes in pieces, with a short last one") {
   constexpr int width = 4099;
   struct Model {

@@ -4,7 +4,7 @@ if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
   add_executable(bench_builds builds.cpp)
   set(native_flags -O2 -march=native)
   set(plain_flags -O2)
-  set(debug_flags -O0 -g -UFG_OPTIMIZE_DEBUG $<$<CXX_COMPILER_ID:Clang>:-O2>)  # as fusegrad_optimize does
+  set(debug_flags -O0 -g -UFG_OPTIMIZE_DEBUG)
   foreach(build native plain debug)
     add_library(${build}_build SHARED build.cpp fusegrad.cpp robot.cpp)
     target_compile_options(${build}_build PRIVATE ${${build}_flags} -fvisibility=hidden -DBENCH_BUILD=${build}_build)
@@ -12,6 +12,7 @@ if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
     target_link_libraries(${build}_build PRIVATE fusegrad::fusegrad)
     target_link_libraries(bench_builds PRIVATE ${build}_build)
   endforeach()
+  target_link_libraries(debug_build PRIVATE $<$<CXX_COMPILER_ID:Clang>:fusegrad::compiled>)
   return()
 endif()
 

@@ -579,6 +579,20 @@ FG_INLINE void for_each_register(Visit visit) {
   if constexpr (Count % lanes != 0) visit(Count - Count % lanes, Int<Count % lanes>{});
 }
 
+// The same for a count that is known only at run time.
+template <class T, class Visit>
+FG_INLINE void for_each_piece(std::ptrdiff_t count, Visit visit) {
+  constexpr int lanes = lane_count<T>;
+  std::ptrdiff_t at = 0;
+  for (; at + lanes <= count; at += lanes) visit(at, Int<lanes>{});
+  if constexpr (lanes > 4) {
+    FG_NO_UNROLL
+    for (; at + 4 <= count; at += 4) visit(at, Int<4>{});
+  }
+  FG_NO_UNROLL
+  for (; at < count; ++at) visit(at, Int<1>{});
+}
+
 }  // namespace fg::FG_SET::simd
 
 #endif
@@ -665,7 +679,6 @@ struct Vectorized {
 #endif
 
 #include <bit>
-#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <limits>
@@ -699,7 +712,7 @@ FG_FORMULA constexpr T fma(T a, T b, T c) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T sqrt(T x) {
-  return std::sqrt(x);
+  return libm::sqrt(x);
 }
 
 template <Scalar T>
@@ -1161,7 +1174,6 @@ FG_FORMULA constexpr V sigmoid(V x) {
 #define FG_MATH_LOGARITHM_HPP
 #endif
 
-#include <cmath>
 #include <numbers>
 
 // Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
@@ -1234,7 +1246,7 @@ FG_FORMULA constexpr T pow(T base, T exponent) {
 #if defined(__CUDA_ARCH__)
   if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
 #endif
-  return std::pow(base, exponent);
+  return libm::pow(base, exponent);
 }
 
 }  // namespace fg::FG_SET::simd
@@ -2119,8 +2131,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
 #define FG_MATH_ROUNDING_HPP
 #endif
 
-#include <cmath>
-
 namespace fg::FG_SET::simd {
 
 // Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
@@ -2157,7 +2167,7 @@ FG_FORMULA constexpr V fmod(V x, V divisor) {
   const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
   const V served =
       select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
+  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
   return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
 }
 
@@ -2391,7 +2401,6 @@ FG_FORMULA constexpr V other_leg(V x) {
 #define FG_MATH_TRIGONOMETRIC_HPP
 #endif
 
-#include <cmath>
 #include <numbers>
 
 namespace fg::FG_SET::simd {
@@ -2474,21 +2483,21 @@ FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
 // Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
 template <class V>
 FG_FORMULA constexpr V sin(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::sin(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V cos(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::cos(double{angle})); };
   return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
                exact, x, x);
 }
 
 template <class V>
 FG_FORMULA constexpr V tan(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::tan(double{angle})); };
   const auto [turns, r, lost] = quarter_turns<false>(x);
   const V z = r * r;
   const V odd =
@@ -2659,20 +2668,6 @@ struct FG_OPERATION(Atanh) {
 
 namespace fg::FG_SET::simd {
 
-// Some processors take half as long over half a register. The upper half is arbitrary.
-template <class V>
-FG_INLINE V fma_lower_half(V a, V b, V c) {
-  // clang 19 misnames some half registers.
-#if FG_REGISTER_BYTES == 64 && FG_HAS_AVX512VL && !defined(__clang__) && \
-    !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
-  auto y = c.raw();
-  asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(y) : "v"(a.raw()), "v"(b.raw()));
-  return V::from(y);
-#else
-  return simd::fma(a, b, c);
-#endif
-}
-
 // clang would refuse the assembly of another processor even in a template.
 #if FG_REGISTER_BYTES == 64 && !defined(FG_TEST_LANE_BYTES) && !defined(__CUDACC__)
 
@@ -2799,7 +2794,6 @@ FG_INLINE V native_log(V x) {
 #define FG_LANES_POWER_HPP
 #endif
 
-#include <cmath>
 #include <utility>
 
 namespace fg::FG_SET::simd {
@@ -2809,7 +2803,7 @@ namespace fg::FG_SET::simd {
 template <class T>
 FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
   using V = Lanes<T>;
-  const auto exact = [](T a, T b) { return std::pow(a, b); };
+  const auto exact = [](T a, T b) { return libm::pow(a, b); };
   // A square and its slope are common, and an array's exponent is known only at run time.
   if (!any(select(exponent == V(1), V(0), select(exponent == V(2), V(0), V(1))) > V(0), base)) {
     return select(exponent == V(1), base, base * base);
@@ -2848,6 +2842,99 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 
 #endif
 
+// ---- fusegrad/backends/cpu/kernels/kernel.hpp ----
+// What all kernels share.
+#if defined(FG_KERNELS_KERNEL_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_KERNEL_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_KERNEL_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+// Beside a copy for AVX2, the unit's own kernels serve only old processors. They then do without
+// what is slow to compile.
+#if FG_WIDENS && !FG_BUILT_FOR_AVX2 && !defined(FG_COPY) && !defined(FG_SRC)
+inline constexpr bool is_fallback = true;
+#else
+inline constexpr bool is_fallback = false;
+#endif
+
+// The processor's rule for the kind of node that starts a kernel. A head is as in heads.hpp. A
+// whole kernel has one or both of these:
+//
+//   run<Shape, operands...>   is compiled for its sizes.
+//   run_any<T, Variant>       reads them from the tile, so all programs share it. `variant_of`
+//                             chooses among its `variants`.
+//
+// A batch prefers the second. A program for one sample prefers the first, and inlines the second.
+template <Kind Head>
+struct KernelFor;
+
+// Leads from the name of a shared kernel to its `run`.
+template <class Name>
+struct Shared;
+
+template <Kind Head, class T, int Variant>
+struct Shared<NodeKernel<Head, T, Variant>> {
+  static constexpr Kernel run = KernelFor<Head>::template run_any<T, Variant>;
+};
+
+#if FG_LIBRARY_WIDENS && !defined(FG_SRC) && FG_LANE_BYTES == 64 && FG_HAS_AVX512VL
+using SharedKernels = LibraryKernels<InstructionSet::avx512>;
+#elif FG_LIBRARY_WIDENS && !defined(FG_SRC) && FG_LANE_BYTES == 32 && \
+    (defined(FG_COPY) || FG_BUILT_FOR_AVX2)
+using SharedKernels = LibraryKernels<InstructionSet::avx2>;
+#elif defined(FG_COMPILED) && !defined(FG_SRC) && FG_LANE_BYTES == 16
+using SharedKernels = LibraryKernels<InstructionSet::generic>;
+#else
+struct SharedKernels {
+  template <class Name>
+  static constexpr typename Name::Function* shared = Shared<Name>::run;
+};
+#endif
+
+// A ValueSize as a type.
+template <class T, int Samples, int Width>
+struct Values {
+  using Element = T;
+  static constexpr int samples = Samples;
+  static constexpr int width = Width;
+  static constexpr ValueSize size{Samples, Width};
+};
+
+// Zeroes the unused lanes of a short tile. They may hold NaN, so they are masked bit by bit.
+template <class T>
+class LiveLanes {
+ public:
+  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (CpuTuning::largest_tile - live)) {}
+
+  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, std::ptrdiff_t sample) const {
+    constexpr int lanes = simd::lane_count<T>;
+    return simd::from_bits<simd::Lanes<T>>(simd::to_bits(value) &
+                                           simd::load_raw<lanes, lanes>(mask_ + sample));
+  }
+
+ private:
+  struct alignas(cache_line) Window {
+    simd::Unsigned<T> bits[2 * CpuTuning::largest_tile];
+  };
+  static constexpr Window window = [] {
+    Window ones_then_zeros{};
+    for (int i = 0; i < CpuTuning::largest_tile; ++i)
+      ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
+    return ones_then_zeros;
+  }();
+
+  const simd::Unsigned<T>* mask_;
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/backends/cpu/lanes/transpose.hpp ----
 // Transposes a square of registers without touching memory.
 #if defined(FG_LANES_TRANSPOSE_HPP) == defined(FG_KERNELS_TOGGLE)
@@ -2856,6 +2943,7 @@ FG_INLINE Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 #define FG_LANES_TRANSPOSE_HPP
 #endif
 
+#include <cstddef>
 #include <utility>
 
 namespace fg::FG_SET::simd {
@@ -2930,35 +3018,40 @@ FG_INLINE void transpose_block(Read read, Write write) {
   for (int i = 0; i < Columns; ++i) write(i, square[i]);
 }
 
-// Count lanes of blocks, from the rows First, First + block, ...
-template <int First, int Count, int Used, class T, class Locate>
-FG_INLINE Raw<T, Count> load_blocks(Locate locate) {
+// The same in memory, for up to a register's width of rows. The last stands in for any that lack.
+template <class T>
+[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t from_row, int rows, T* to,
+                                        std::ptrdiff_t to_row) {
+  Lanes<T> square[lane_count<T>];
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i, from += i < rows ? from_row : 0) square[i] = load(from);
+  transpose(square);
+  FG_UNROLL
+  for (int i = 0; i < lane_count<T>; ++i, to += to_row) store(to, square[i]);
+}
+
+// A register whose blocks have Used elements each, from rows[0] + at, rows[block] + at, and so on.
+// Loads put the blocks in their places, and so do half of the shuffling of a transpose.
+template <int Used, class T, int Count = lane_count<T>>
+FG_INLINE Raw<T, Count> load_blocks(const std::byte* const* rows, std::ptrdiff_t at) {
   if constexpr (Count == block_lanes<T>) {
-    return load_raw<Used, Count>(locate(First));
+    return load_raw<Used, Count>(reinterpret_cast<const T*>(*rows) + at);
   } else {
-    return join_halves(load_blocks<First, Count / 2, Used, T>(locate),
-                       load_blocks<First + Count / 2, Count / 2, Used, T>(locate),
+    return join_halves(load_blocks<Used, T, Count / 2>(rows, at),
+                       load_blocks<Used, T, Count / 2>(rows + Count / 2, at),
                        std::make_integer_sequence<int, Count>{});
   }
 }
 
-// Transposes a row for each lane, of Columns elements, which start at locate(row), and calls
-// write(column, lanes). Loads put the blocks in their places, and so do half of the shuffling.
-template <int Columns, class T, class Locate, class Write>
-FG_INLINE void transpose_from_memory(Locate locate, Write write) {
-  constexpr int block = block_lanes<T>;
-  const auto run = [&]<int Used>(int first, Int<Used>) FG_INLINE_LAMBDA {
-    Lanes<T> square[block];
-    unrolled<block>([&](auto i) FG_INLINE_LAMBDA {
-      square[i] = Lanes<T>::from(load_blocks<i(), lane_count<T>, Used, T>(
-          [&](int row) FG_INLINE_LAMBDA { return locate(row) + first; }));
-    });
-    transpose_within_blocks(square);
-    FG_UNROLL
-    for (int i = 0; i < Used; ++i) write(first + i, square[i]);
-  };
-  for (int first = 0; first + block <= Columns; first += block) run(first, Int<block>{});
-  if constexpr (Columns % block != 0) run(Columns - Columns % block, Int<Columns % block>{});
+template <int Used, class T, int Count = lane_count<T>>
+FG_INLINE void store_blocks(std::byte* const* rows, std::ptrdiff_t at, Raw<T, Count> blocks) {
+  if constexpr (Count == block_lanes<T>) {
+    store_raw<Used, Count>(reinterpret_cast<T*>(*rows) + at, blocks);
+  } else {
+    constexpr std::make_integer_sequence<int, Count / 2> each;
+    store_blocks<Used, T, Count / 2>(rows, at, half_of<0>(blocks, each));
+    store_blocks<Used, T, Count / 2>(rows + Count / 2, at, half_of<Count / 2>(blocks, each));
+  }
 }
 
 // Lane i of each block is the sum of that block of rows[i], which it overwrites. This is a
@@ -3070,7 +3163,6 @@ FG_INLINE T reduce_elements(const T* x) {
 #define FG_KERNELS_BLOCKS_HPP
 #endif
 
-#include <algorithm>
 #include <cstddef>
 
 namespace fg::FG_SET {
@@ -3085,7 +3177,7 @@ constexpr T neutral_for(Merge merge) {
 template <class Visit>
 FG_INLINE void for_each_row(Block rest, const Box& box, const Strides& strides, Visit visit) {
   for (std::size_t done = 0; done < rest.rows;) {
-    const std::size_t count = (std::min)(rest.rows - done, box[2] - rest.at[2]);
+    const std::size_t count = min_of(rest.rows - done, box[2] - rest.at[2]);
     std::ptrdiff_t row = rest.offset(strides);
     for (const std::size_t end = done + count; done < end; ++done, row += strides[2])
       visit(row, done * rest.length);
@@ -3158,7 +3250,7 @@ FG_INLINE double fold(double total, const T* values, std::size_t length) {
   std::size_t i = 0;
   while (i + group <= length) {
     auto run = merged(values + i);
-    const std::size_t end = (std::min)(length, i + most_groups * group);
+    const std::size_t end = min_of(length, i + most_groups * group);
     for (i += group; i + group <= end; i += group) run = ops::value<Op>(run, merged(values + i));
     T each[lanes];
     simd::store(each, run);
@@ -3202,6 +3294,13 @@ template <class T>
     });
   });
 }
+
+template <class T>
+struct Shared<BlocksKernel<T>> {
+  static constexpr BlockKernels<T> all{gather_block<T>, add_blocks<T>, fold_block<T>,
+                                       merge_block<T>};
+  static const BlockKernels<T>& run() { return all; }
+};
 
 }  // namespace fg::FG_SET
 
@@ -3255,7 +3354,7 @@ namespace fg::FG_SET {
 // Whether all magnitudes are below 2^power. It reads the bits, because -ffast-math lets the
 // compiler assume that no value is NaN or infinite.
 template <class T>
-inline bool all_below(int power, const T* values, std::size_t length) {
+[[gnu::noinline]] bool all_below(int power, const T* values, std::size_t length) {
   using Bits = simd::Unsigned<T>;
   using F = simd::Format<T>;
   constexpr int lanes = simd::lane_count<T>;
@@ -3310,6 +3409,650 @@ bool all_finite(const T* values, std::size_t length) {
 
 #endif
 
+// ---- fusegrad/backends/cpu/kernels/rearrange.hpp ----
+// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
+// to them a per-sample value is a matrix with longer rows.
+#if defined(FG_KERNELS_REARRANGE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_REARRANGE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_REARRANGE_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+template <int Count, class T>
+FG_INLINE void copy_elements(T* to, const T* from) {
+  if constexpr (Count == 1) {
+    *to = *from;
+  } else {
+    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+    });
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void copy_elements(T* to, const T* from, std::ptrdiff_t count) {
+  simd::for_each_piece<T>(count, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+    simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
+  });
+}
+
+// Each row of an identity matrix is a window on this.
+template <int Rows, class T>
+struct OneAmongZeros {
+  T values[2 * Rows - 1]{};
+  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
+};
+
+template <int Rows, class T>
+inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
+
+template <int Rows, class T>
+FG_INLINE void write_identity(T* to) {
+  FG_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
+  }
+}
+
+template <>
+struct KernelFor<Kind::identity> {
+  template <class S>
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    T* const to = tile.at<T>(addresses[0]);
+    const int rows = tile.sizes->option;
+    __builtin_memset(to, 0, sizeof(T) * rows * rows);
+    for (int i = 0; i < rows; ++i) to[i * rows + i] = 1;
+  }
+};
+
+template <>
+struct KernelFor<Kind::transpose> {
+  template <class S, class From>
+  static void run(const Tile& tile, const Address* addresses) {
+    using T = typename S::Element;
+    constexpr int block = S::width / S::rows / S::columns;
+    T* to = tile.at<T>(addresses[0]);
+    const T* from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < S::columns; ++column) {
+      for (int row = 0; row < S::rows; ++row, to += block)
+        copy_elements<block>(to, from + (row * S::columns + column) * block);
+    }
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const int rows = tile.sizes->option, columns = tile.sizes->columns;
+    const std::ptrdiff_t block = tile.sizes->offset(tile.sizes->width / rows / columns, 0);
+    T* to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    for (int column = 0; column < columns; ++column) {
+      for (int row = 0; row < rows; ++row, to += block)
+        copy_elements(to, from + (row * columns + column) * block, block);
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::cumulate> {
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    const int rows = sizes.width / sizes.columns;
+    const bool from_last = sizes.option != 0;
+    const std::ptrdiff_t length = sizes.offset(sizes.columns, 0);
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    simd::for_each_piece<T>(length, [&](std::ptrdiff_t first, auto used) FG_INLINE_LAMBDA {
+      if (first % sizes.pitch() >= tile.span) return;
+      simd::LanesOf<T> total(0);
+      for (int i = 0; i < rows; ++i) {
+        const std::ptrdiff_t at = (from_last ? rows - 1 - i : i) * length + first;
+        total = total + simd::load_first<used()>(from + at);
+        simd::store_first<used()>(to + at, total);
+      }
+    });
+  }
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/backends/cpu/runtime/interpreter.hpp ----
+// Runs a fused kernel without compiling it: an instruction at a time, over as many elements as fit
+// in its registers. Those are buffers in L1, or the very memory that was to be loaded.
+#if defined(FG_RUNTIME_INTERPRETER_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_INTERPRETER_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_RUNTIME_INTERPRETER_HPP
+#endif
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::FG_SET {
+
+template <class Op, class T, int Arity>
+void apply_operation(void* result, int pitch, const Register* registers, const short* in, int rows,
+                     int length) {
+  constexpr int lanes = simd::lane_count<T>;
+  // Rows are whole cache lines, which a cheap operation takes in pairs of registers.
+  constexpr int together =
+      ops::Costly<Op> || lanes == 1 || FG_LANE_BYTES == cache_line || is_fallback ? 1 : 2;
+  const Register &first = registers[in[0]], &second = registers[in[Arity > 1 ? 1 : 0]],
+                 &third = registers[in[Arity - 1]];
+  const std::ptrdiff_t steps[] = {first.step * together * lanes, second.step * together * lanes,
+                                  third.step * together * lanes};
+  for (std::ptrdiff_t row = 0; row < rows; ++row) {
+    const T* a = static_cast<const T*>(first.at) + row * first.pitch;
+    [[maybe_unused]] const T* b = static_cast<const T*>(second.at) + row * second.pitch;
+    [[maybe_unused]] const T* c = static_cast<const T*>(third.at) + row * third.pitch;
+    T* to = static_cast<T*>(result) + row * pitch;
+    const T* const end = to + length;
+    do {
+      FG_UNROLL
+      for (int at = 0; at < together * lanes; at += lanes) {
+        if constexpr (Arity == 1) simd::store(to + at, ops::value<Op>(simd::load(a + at)));
+        if constexpr (Arity == 2)
+          simd::store(to + at, ops::value<Op>(simd::load(a + at), simd::load(b + at)));
+        if constexpr (Arity == 3)
+          simd::store(to + at,
+                      ops::value<Op>(simd::load(a + at), simd::load(b + at), simd::load(c + at)));
+      }
+      a += steps[0], b += steps[1], c += steps[2], to += together * lanes;
+    } while (to != end);
+  }
+}
+
+template <class Op, class T, int Arity>
+struct Shared<OperationKernel<Op, T, Arity>> {
+  static constexpr Operation run = apply_operation<typename ops::Vectorized<Op>::type, T, Arity>;
+};
+
+// One run of a stage.
+template <class T>
+class StageRun {
+ public:
+  // In a pass over whole arrays, each line of the scratch memory stands for an array of
+  // `line_bytes`, and every array is taken from the element `origin`.
+  FG_INLINE StageRun(const Executable& program, const Stage& stage, std::byte* const* bases,
+                     std::byte* pool, int live, std::ptrdiff_t line_bytes = 0,
+                     std::ptrdiff_t origin = 0)
+      : program_(program),
+        stage_(stage),
+        bases_(bases),
+        pool_(pool),
+        live_(live),
+        line_bytes_(line_bytes),
+        origin_(origin) {}
+
+  FG_INLINE void over_samples(int span) const {
+    const int at_once = stage_.register_bytes / (stage_.samples * int{sizeof(T)});
+    for (int first = 0; first < stage_.width; first += at_once)
+      run(first, min_of(at_once, stage_.width - first), span);
+  }
+
+  // What is left after whole lines goes apart, as it must be copied.
+  FG_INLINE void over_elements(std::ptrdiff_t count) const {
+    const std::ptrdiff_t at_once = stage_.register_bytes / sizeof(T);
+    for (std::ptrdiff_t first = 0, length = 0; first < count; first += length) {
+      length =
+          count - first < line ? count - first : min_of(at_once, (count - first) / line * line);
+      run(first, 1, static_cast<int>(length));
+    }
+  }
+
+ private:
+  static constexpr int lanes = simd::lane_count<T>;
+  // Rows are whole lines, so that an operation of any instruction set may take them.
+  static constexpr int line = lanes == 1 ? 1 : cache_line / sizeof(T);
+
+  FG_INLINE static Register repeat(T* buffer, T value) {
+    FG_UNROLL
+    for (int at = 0; at < line; at += lanes) simd::store(buffer + at, simd::LanesOf<T>(value));
+    return {buffer, 0, 0};
+  }
+
+  // Rows of `length` samples, for the elements from `first`; or one row of that many elements.
+  [[gnu::noinline]] void run(std::ptrdiff_t first, int rows, int length) const {
+    auto* const registers = reinterpret_cast<Register*>(pool_);
+    std::byte* const buffers = pool_ + register_table_bytes(stage_.registers);
+    const int samples = stage_.samples, padded = round_up(length, line);
+    const std::ptrdiff_t register_bytes = stage_.register_bytes, offset = stage_.offset(first, 0);
+    const Address* address = program_.addresses + stage_.first_address;
+    const Step* step = program_.steps + stage_.first_step;
+    for (const Step* const end = step + stage_.steps; step != end; ++step, ++address) {
+      T* const buffer = reinterpret_cast<T*>(buffers + step->out * register_bytes);
+      Register& out = registers[step->out];
+      if (step->action == Action::compute) {
+        const bool is_direct = step->store != 0 && padded == length;
+        T* const to = is_direct ? locate(address[step->store], true) + offset : buffer;
+        const int pitch = is_direct ? samples : padded;
+        program_.operations[step->operation](to, pitch, registers, step->in, rows, padded);
+        out = {to, pitch, 1};
+      } else if (step->action == Action::load) {
+        T* const memory = locate(*address, step->is_wide);
+        if (step->per_sample || (step->is_wide && samples == 0)) {
+          out = step->is_wide ? Register{memory + offset, samples, 1} : Register{memory, 0, 1};
+          if (!step->copies && padded == length) continue;
+          repeat(buffer, 0);  // for what lies beyond a short row
+          store(buffer, padded, out, rows, length);
+          out = {buffer, padded, 1};
+        } else if (step->is_wide) {
+          for (int row = 0; row < rows; ++row) repeat(buffer + row * line, memory[first + row]);
+          out = {buffer, line, 0};
+        } else {
+          out = repeat(buffer, *memory);
+        }
+      } else if (step->action == Action::literal) {
+        out = repeat(buffer, static_cast<T>(step->literal));
+      } else if (step->action == Action::store) {
+        if (step->store == 0 || padded != length)
+          store(locate(*address, true) + offset, samples, registers[step->in[0]], rows, length);
+      } else if (step->action == Action::accumulate) {
+        if constexpr (lanes > 1)
+          accumulate(locate(*address, true), first, registers[step->in[0]], rows, length);
+      }
+    }
+  }
+
+  FG_INLINE T* locate(Address address, bool is_array) const {
+    if (line_bytes_ != 0 && address.space == Spaces::scratch)
+      return reinterpret_cast<T*>(bases_[Spaces::scratch] +
+                                  address.offset / cache_line * line_bytes_) +
+             origin_;
+    return reinterpret_cast<T*>(bases_[address.space] + address.offset) + (is_array ? origin_ : 0);
+  }
+
+  [[gnu::noinline]] static void store(T* to, int pitch, const Register& value, int rows,
+                                      int length) {
+    const T* from = static_cast<const T*>(value.at);
+    const std::ptrdiff_t step = value.step;
+    if (length < line) {
+      for (int at = 0; at < length; ++at) to[at] = from[at * step];
+      return;
+    }
+    for (int row = 0; row < rows; ++row, to += pitch, from += value.pitch) {
+      for (int at = 0; at < length; at += lanes) simd::store(to + at, simd::load(from + at * step));
+    }
+  }
+
+  [[gnu::noinline]] void accumulate(T* sums, std::ptrdiff_t first, const Register& value, int rows,
+                                    int length) const {
+    const T* from = static_cast<const T*>(value.at);
+    const int live = live_;
+    if (stage_.samples == 0) {
+      for (int i = 0; i < length; ++i)
+        sums[first + i] += from[i * value.step] * static_cast<T>(live);
+      return;
+    }
+    const LiveLanes<T> mask(live);
+    const std::ptrdiff_t step = value.step, last = (live - 1) / lanes * lanes;
+    sums += first * lanes;
+    for (int row = 0; row < rows; ++row, sums += lanes, from += value.pitch) {
+      simd::Lanes<T> total = mask.keep(simd::load(from + last * step), last);
+      for (int at = 0; at < last; at += lanes) total = total + simd::load(from + at * step);
+      simd::store(sums, simd::load(sums) + total);
+    }
+  }
+
+  const Executable& program_;
+  const Stage& stage_;
+  std::byte* const* bases_;
+  std::byte* pool_;
+  int live_;
+  std::ptrdiff_t line_bytes_, origin_;
+};
+
+template <class T>
+struct Shared<Interpreter<T>> {
+  static void run(const Tile& tile, const Address* addresses) {
+    const Executable& program = *tile.program;
+    const auto& stage = static_cast<const Stage&>(*tile.sizes);
+    if (stage.head != none) program.kernels[stage.head](tile, addresses);
+    const StageRun<T> run(program, stage, tile.bases, tile.bases[Spaces::scratch] + program.pool,
+                          tile.live);
+    stage.samples == 0 ? run.over_elements(stage.width) : run.over_samples(tile.span);
+  }
+};
+
+template <class T>
+struct Shared<StreamInterpreter<T>> {
+  static void run(const Executable& program, std::byte* const* bases, const Stretch& stretch,
+                  std::byte* pool) {
+    for (const Stage* stage = program.stages; stage != program.stages + program.stage_count;
+         ++stage) {
+      StageRun<T>(program, *stage, bases, pool, 1, stretch.pitch * sizeof(T), stretch.first)
+          .over_elements(stage->width == 1 ? 1 : stretch.end - stretch.first);
+    }
+  }
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/backends/cpu/kernels/gemm.hpp ----
+// The register-blocked matrix product behind every batched layer and weight gradient: one block
+// with its strides built in, and a whole product with any.
+#if defined(FG_KERNELS_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_GEMM_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_GEMM_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+#if FG_LANE_BYTES == 64 || defined(__aarch64__)
+inline constexpr int vector_registers = 32;
+#else
+inline constexpr int vector_registers = 16;
+#endif
+
+// The rest hold one row of the right operand and a broadcast element of the left.
+inline constexpr int most_accumulators = vector_registers * 3 / 4;
+inline constexpr int least_accumulators = vector_registers == 32 ? 15 : 8;
+
+// Cuts `total` into as few blocks of at most `most` as possible, whose sizes differ by at most one.
+struct Blocks {
+  int size;
+  int larger;  // how many have size + 1
+
+  constexpr Blocks(int total, int most)
+      : size(total / ((total + most - 1) / most)), larger(total % ((total + most - 1) / most)) {}
+};
+
+// Calls visit(first, Int<size>) for each block.
+template <int Total, int Most, class Visit>
+FG_INLINE void for_each_block(Visit visit) {
+  constexpr Blocks blocks(Total, Most);
+  constexpr int boundary = blocks.larger * (blocks.size + 1);
+  if constexpr (blocks.larger > 0) {
+    FG_NO_UNROLL
+    for (int at = 0; at < boundary; at += blocks.size + 1) {
+      visit(at, simd::Int<blocks.size + 1>{});
+    }
+  }
+  FG_NO_UNROLL
+  for (int at = boundary; at < Total; at += blocks.size) {
+    visit(at, simd::Int<blocks.size>{});
+  }
+}
+
+// Strides, in elements, of the operands of `gemm_block`.
+struct GemmStrides {
+  int left_row;
+  int left_depth;
+  int right_depth;
+};
+
+// The processor does not follow a stride this long by itself, and such a matrix tends to come from
+// beyond L2.
+template <class T>
+constexpr bool needs_prefetch(int stride) {
+  return stride * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes;
+}
+
+// Called at each step of a block's depth, with the start of the block and that step's elements.
+template <int Rows, GemmStrides Strides, class T>
+FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] const T* step) {
+  if constexpr (needs_prefetch<T>(Strides.left_depth)) {
+    constexpr int steps_ahead = 8;
+    __builtin_prefetch(step + Rows - 1 + steps_ahead * Strides.left_depth, 0, 3);
+    __builtin_prefetch(step + Rows - 1 + cache_line / sizeof(T), 0, 2);  // for a later block
+  } else if constexpr (needs_prefetch<T>(Strides.left_row) && Strides.left_depth == 1) {
+    // The next block's rows follow one another, so each step covers Rows of their elements.
+    __builtin_prefetch(block + Rows * (Strides.left_row + (step - block)), 0, 2);
+  }
+}
+
+// sums[i * Columns + j] is the sum over k < Depth of left(i, k) * right(k, register j).
+template <int Rows, int Columns, int Depth, GemmStrides Strides, class T>
+FG_INLINE void gemm_block(const T* left, const T* right, simd::Lanes<T>* sums) {
+  using V = simd::Lanes<T>;
+  FG_UNROLL
+  for (int i = 0; i < Rows * Columns; ++i) sums[i] = V(0);
+  const T* const block = left;
+  const T* const end = right + std::ptrdiff_t{Depth} * Strides.right_depth;
+  FG_UNROLL_TWICE
+  do {
+    V row[Columns];
+    FG_UNROLL
+    for (int j = 0; j < Columns; ++j)
+      row[j] = simd::in_register(simd::load(right + j * simd::lane_count<T>));
+    FG_UNROLL
+    for (int i = 0; i < Rows * Columns; ++i)
+      sums[i] = simd::fma(V(left[i / Columns * Strides.left_row]), row[i % Columns], sums[i]);
+    prefetch_left<Rows, Strides>(block, left);
+    left += Strides.left_depth;
+    right += Strides.right_depth;
+  } while (right != end);
+}
+
+// A product whose rows and lanes are whole blocks of Rows x Columns registers. Only `distinct` rows
+// of a block are read, and the last of those is repeated.
+template <int Rows, int Columns, class T>
+[[gnu::noinline]] void gemm_blocks(const Gemm<T>& product, int distinct) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const std::ptrdiff_t left_depth = product.left_depth, right_depth = product.right_depth;
+  std::ptrdiff_t offsets[Rows] = {};
+  FG_UNROLL
+  for (int i = 1; i < Rows; ++i)
+    offsets[i] = offsets[i - 1] + (i < distinct ? product.left_row : 0);
+  std::ptrdiff_t first = 0, lane = 0;
+  do {
+    V sums[Rows * Columns];
+    FG_UNROLL
+    for (V& sum : sums) sum = V(0);
+    const T *left = product.left + first * product.left_row, *right = product.right + lane;
+    if (product.depth < 1) __builtin_unreachable();
+    FG_UNROLL_TWICE
+    for (int steps = product.depth; steps > 0; --steps) {
+      V row[Columns];
+      FG_UNROLL
+      for (int j = 0; j < Columns; ++j) row[j] = simd::in_register(simd::load(right + j * lanes));
+      FG_UNROLL
+      for (int i = 0; i < Rows * Columns; ++i)
+        sums[i] = simd::fma(V(left[offsets[i / Columns]]), row[i % Columns], sums[i]);
+      left += left_depth, right += right_depth;
+    }
+    T* to = product.sums + first * product.sums_row + lane;
+    if (product.adds) {
+      const T* from = to;
+      FG_UNROLL
+      for (int i = 0; i < Rows * Columns; ++i, from += i % Columns == 0 ? product.sums_row : 0)
+        sums[i] = sums[i] + simd::load(from + i % Columns * lanes);
+    }
+    FG_UNROLL
+    for (int i = 0; i < Rows * Columns; ++i, to += i % Columns == 0 ? product.sums_row : 0)
+      simd::store(to + i % Columns * lanes, sums[i]);
+    if ((first += Rows) >= product.rows) first = 0, lane += Columns * lanes;
+  } while (lane < product.lanes);
+}
+
+template <class T>
+using GemmBlocks = void (*)(const Gemm<T>&, int distinct);
+
+// The rows after the last whole block pass through a buffer.
+template <class T>
+[[gnu::noinline]] void gemm_ragged(GemmBlocks<T> blocks, int high, const Gemm<T>& product) {
+  constexpr int lanes = simd::lane_count<T>,
+                most = 12 * lanes;  // a multiple of every block's lanes
+  alignas(cache_line) T buffer[8 * most];
+  Gemm<T> part = product;
+  const int first = part.rows = product.rows / high * high;
+  if (first > 0) blocks(part, high);
+  part.left += first * part.left_row;
+  part.sums = buffer, part.sums_row = most, part.rows = high, part.adds = false;
+  for (int lane = 0; lane < product.lanes; lane += most) {
+    part.right = product.right + lane, part.lanes = min_of(most, product.lanes - lane);
+    blocks(part, product.rows - first);
+    for (int row = first; row < product.rows; ++row) {
+      const T* const from = buffer + (row - first) * most;
+      T* const to = product.sums + row * product.sums_row + lane;
+      for (int at = 0; at < part.lanes; at += lanes)
+        simd::store(to + at, product.adds ? simd::load(to + at) + simd::load(from + at)
+                                          : simd::load(from + at));
+    }
+  }
+}
+
+template <int Rows, int Columns, class T>
+FG_INLINE void gemm_in(const Gemm<T>& product) {
+  if (product.rows % Rows != 0) return gemm_ragged<T>(gemm_blocks<Rows, Columns>, Rows, product);
+  gemm_blocks<Rows, Columns>(product, Rows);
+}
+
+// Cuts a product into parts that one size of block covers, and leaves it changed: a copy would wait
+// for the stores that have just made it.
+template <class T>
+[[gnu::noinline]] void gemm_in_parts(Gemm<T>& product) {
+  // Blocks are this many registers wide. None is left alone beside them, as that would take a load
+  // for each multiply-add.
+  constexpr int lanes = simd::lane_count<T>, usual = vector_registers == 32 ? 4 : 2;
+  for (int left = product.lanes / lanes;;
+       product.right += product.lanes, product.sums += product.lanes) {
+    const int rest = left % usual == 1 ? usual + 1 : left % usual;
+    const int count = left > rest ? left - rest : min_of(left, 3);
+    product.lanes = count * lanes;
+    if (count == 1) {
+      gemm_in<8, 1>(product);
+    } else if (count == 3) {
+      gemm_in<4, 3>(product);
+    } else if constexpr (usual == 4) {
+      count == 2 ? gemm_in<8, 2>(product) : gemm_in<4, 4>(product);
+    } else if (const int rows = product.rows; rows < 6 || (rows < 48 && rows % 4 == 0)) {
+      gemm_in<4, 2>(
+          product);  // It barely hides the latency, which serves while the matrix is in L1.
+    } else {         // Blocks of six rows, with up to two of four, fit any even count.
+      const int pairs = (rows + 1) / 2,
+                sixes = min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0)) * 6;
+      product.rows = sixes;
+      if (sixes > 0) gemm_blocks<6, 2>(product, 6);
+      product.rows = rows - sixes, product.left += sixes * product.left_row,
+      product.sums += sixes * product.sums_row;
+      if (rows > sixes) gemm_in<4, 2>(product);
+      product.rows = rows, product.left -= sixes * product.left_row,
+      product.sums -= sixes * product.sums_row;
+    }
+    if ((left -= count) == 0) return;
+  }
+}
+
+template <class T>
+void gemm(Gemm<T>& product) {
+  if constexpr (is_fallback) {
+    gemm_in<8, 1>(product);
+  } else {
+    gemm_in_parts(product);
+  }
+}
+
+template <class T>
+struct Shared<GemmKernel<T>> {
+  static constexpr auto run = gemm<T>;
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/backends/cpu/kernels/products.hpp ----
+// Products of any size, for the shared kernels.
+#if defined(FG_KERNELS_PRODUCTS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_PRODUCTS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_PRODUCTS_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+// Each sample has its own left matrix. The right one's stride is 0 if they share that.
+template <class T>
+[[gnu::noinline]] void multiply_each(const Gemm<T>& product, int right_lane) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  for (int row = 0; row < product.rows; ++row) {
+    // Every tile has pairs of registers, so the second may lie beyond the span.
+    for (int lane = 0; lane < product.lanes; lane += 2 * lanes) {
+      const T* left = product.left + row * product.left_row + lane;
+      const T* right = product.right + lane * right_lane;
+      V first(0), second(0);
+      for (int k = 0; k < product.depth; ++k) {
+        const bool shared = right_lane == 0;
+        first = simd::fma(simd::load(left), shared ? V(*right) : simd::load(right), first);
+        second = simd::fma(simd::load(left + lanes), shared ? V(*right) : simd::load(right + lanes),
+                           second);
+        left += product.left_depth, right += product.right_depth;
+      }
+      simd::store(product.sums + row * product.sums_row + lane, first);
+      simd::store(product.sums + row * product.sums_row + lane + lanes, second);
+    }
+  }
+}
+
+// sums(i, j) += scale * left[i * left_step] * right[j], for one sample.
+template <class T>
+[[gnu::noinline]] void add_outer(T* sums, int rows, int columns, T scale, const T* left,
+                                 std::ptrdiff_t left_step, const T* right) {
+  for (int row = 0; row < rows; ++row, sums += columns) {
+    const simd::Lanes<T> factor(scale * left[row * left_step]);
+    simd::for_each_piece<T>(columns, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+      simd::store_first<used()>(sums + at, simd::fma(factor, simd::load_first<used()>(right + at),
+                                                     simd::load_first<used()>(sums + at)));
+    });
+  }
+}
+
+// The result is [rows][columns], and all three are values of one sample.
+template <class T>
+void multiply_one(T* result, const T* left, const T* right, int rows, int depth, int columns,
+                  bool inputs_first) {
+  if (columns == 1 && (!inputs_first || rows == 1) && depth > 1) {
+    for (int row = 0; row < rows; ++row, left += depth) {
+      simd::Lanes<T> sum(0);
+      simd::for_each_piece<T>(depth, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+        sum = simd::fma(simd::load_first<used()>(left + at), simd::load_first<used()>(right + at),
+                        sum);
+      });
+      result[row] = simd::sum_lanes(sum);
+    }
+    return;
+  }
+  __builtin_memset(result, 0, sizeof(T) * rows * columns);
+  for (int k = 0; k < depth; ++k, left += inputs_first ? rows : 1, right += columns) {
+    if (columns == 1) {
+      add_outer<T>(result, 1, rows, 1, right, 0, left);
+    } else {
+      add_outer<T>(result, rows, columns, 1, left, inputs_first ? 1 : depth, right);
+    }
+  }
+}
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/backends/cpu/kernels/collect.hpp ----
 // Turns a slot of sums into the mean over the batch, in its target's own layout.
 #if defined(FG_KERNELS_COLLECT_HPP) == defined(FG_KERNELS_TOGGLE)
@@ -3318,24 +4061,15 @@ bool all_finite(const T* values, std::size_t length) {
 #define FG_KERNELS_COLLECT_HPP
 #endif
 
-#include <bit>
 #include <cstddef>
 
 namespace fg::FG_SET {
 
-// Transposes up to a register's width of rows. All shapes share it, as it is slow to compile.
-template <class T>
-[[gnu::noinline]] void transpose_square(const T* from, std::ptrdiff_t stride, int rows, T* to) {
-  constexpr int lanes = simd::lane_count<T>;
-  simd::transpose_block<lanes, lanes, T>(
-      [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (i < rows ? i : 0) * stride); },
-      [&](int i, auto column) FG_INLINE_LAMBDA { simd::store(to + i * lanes, column); });
-}
-
 // Each sample has left Rows numbers and then Columns, and their products are formed here, in one
-// pass.
+// pass. This is most of the work of a step on one sample, so it is compiled for its sizes.
 template <class T, int Rows, int Columns, bool Overwrites>
-void collect_factors(const std::byte* slot, std::byte* destination, std::size_t samples) {
+void collect_factors(const SumSlot& /*sizes*/, const std::byte* slot, std::byte* destination,
+                     std::size_t samples) {
   using V = simd::Lanes<T>;
   constexpr int lanes = simd::lane_count<T>;
   const T* const factors = reinterpret_cast<const T*>(slot);
@@ -3373,130 +4107,83 @@ void collect_factors(const std::byte* slot, std::byte* destination, std::size_t 
   if constexpr (Columns % width != 0) strip(Columns / width * width, simd::Int<Columns % width>{});
 }
 
-template <class T, SumLayout Layout, int Rows, int Columns, bool Overwrites>
-void collect(const std::byte* slot, std::byte* destination, std::size_t samples) {
+// Rows of sums that lie `stride` apart, into rows of a target.
+template <class T>
+[[gnu::noinline]] void write_means(const SumSlot& slot, const T* sums, int stride, T* target,
+                                   int rows, int columns, std::size_t samples) {
   using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  const T* sums = reinterpret_cast<const T*>(slot);
-  T* target = reinterpret_cast<T*>(destination);
-
   // A reciprocal is exact only for a power of two, and the mean of equal values should be exact.
-  const bool reciprocal_is_exact = std::has_single_bit(samples);
-  const V count(samples);
-  const V reciprocal(1 / static_cast<T>(samples));
-  const auto write = [&](int at, auto used, V sum) FG_INLINE_LAMBDA {
-    V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
-    if constexpr (!Overwrites) mean = mean + simd::load_first<used()>(target + at);
-    simd::store_first<used()>(target + at, mean);
-  };
-
-  if constexpr (Layout == SumLayout::factored) {
-    collect_factors<T, Rows, Columns, Overwrites>(slot, destination, samples);
-  } else if constexpr (Layout == SumLayout::per_lane) {
-    simd::for_each_register<Rows * Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-      write(at, used, simd::sum_each<used(), T>([&](int i) FG_INLINE_LAMBDA {
-              return simd::load(sums + (at + i) * lanes);
-            }));
+  const bool reciprocal_is_exact = (samples & (samples - 1)) == 0, overwrites = slot.overwrites;
+  const V count(samples), reciprocal(1 / static_cast<T>(samples));
+  for (int row = 0; row < rows; ++row, sums += stride, target += slot.columns) {
+    simd::for_each_piece<T>(columns, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+      const V sum = simd::load_first<used()>(sums + at);
+      const V mean = reciprocal_is_exact ? sum * reciprocal : sum / count;
+      simd::store_first<used()>(target + at,
+                                overwrites ? mean : mean + simd::load_first<used()>(target + at));
     });
-  } else if constexpr (Layout == SumLayout::quartered) {
-    constexpr bool few_rows = Rows < Columns;
-    constexpr int few = few_rows ? Rows : Columns;
-    const auto quarter = [&](int j, int i) FG_INLINE_LAMBDA {
-      return simd::load_raw<4, 4>(sums + j * lanes + 4 * i);
-    };
-    for (int j = 0; j < Rows * Columns / few; ++j) {
-      const auto sum = (quarter(j, 0) + quarter(j, 1)) + (quarter(j, 2) + quarter(j, 3));
-      const auto mean = sum / static_cast<T>(samples);
-      FG_UNROLL
-      for (int i = 0; i < few; ++i) {
-        T& element = target[few_rows ? i * Columns + j : j * Columns + i];
-        element = Overwrites ? mean[i] : element + mean[i];
-      }
-    }
-  } else if constexpr (Layout == SumLayout::transposed) {
-    constexpr int stride = round_up(Rows, lanes);
-    for (int row = 0; row < Rows; row += lanes) {
-      simd::for_each_register<Columns, T>([&](int column, auto used) FG_INLINE_LAMBDA {
-        alignas(cache_line) T square[lanes * lanes];
-        transpose_square(sums + column * stride + row, stride, used(), square);
-        for (int i = 0; i < lanes && row + i < Rows; ++i) {
-          write((row + i) * Columns + column, used, simd::load(square + i * lanes));
-        }
-      });
-    }
-  } else {
-    constexpr int stride = round_up(Columns, Layout == SumLayout::padded   ? lanes
-                                             : Layout == SumLayout::blocks ? packed_block
-                                                                           : 1);
-    for (int row = 0; row < Rows; ++row) {
-      simd::for_each_register<Columns, T>([&](int at, auto used) FG_INLINE_LAMBDA {
-        write(row * Columns + at, used, simd::load_first<used()>(sums + row * stride + at));
-      });
-    }
   }
 }
 
-}  // namespace fg::FG_SET
+template <class T, SumLayout Layout>
+void collect(const SumSlot& slot, const std::byte* from, std::byte* to, std::size_t samples) {
+  constexpr int lanes = simd::lane_count<T>;
+  const T* sums = reinterpret_cast<const T*>(from);
+  T* const target = reinterpret_cast<T*>(to);
+  const int rows = slot.rows, columns = slot.columns;
+  [[maybe_unused]] alignas(cache_line) T square[lanes * lanes];
 
-#endif
-
-// ---- fusegrad/backends/cpu/kernels/kernel.hpp ----
-// What all kernels share.
-#if defined(FG_KERNELS_KERNEL_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_KERNEL_HPP
-#if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_KERNEL_HPP
-#endif
-
-#include <cstddef>
-
-namespace fg::FG_SET {
-
-// The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
-// may be moved or masked but never checked.
-constexpr int span_of(int live) { return round_up(live, simd::lane_count<float>); }
-
-// The processor's rule for the kind of node that starts a kernel. One that is a whole kernel has
-// `run<Shape, operands...>`. A head has `per_sample` and `shared`, as in heads.hpp.
-template <Kind Head>
-struct KernelFor;
-
-// A value in memory, as [element][sample]. Samples is 0 for one that all samples share.
-template <class T, int Samples, int Width>
-struct Values {
-  using Element = T;
-  static constexpr int samples = Samples;
-  static constexpr int width = Width;
-
-  // For kernels that go element by element.
-  static constexpr std::ptrdiff_t offset(std::ptrdiff_t element, int sample) {
-    return Samples == 0 ? element : element * Samples + sample;
+  if constexpr (Layout == SumLayout::factored) {
+    if (slot.overwrites) __builtin_memset(target, 0, sizeof(T) * rows * columns);
+    for (std::size_t sample = 0; sample < samples; ++sample, sums += rows + columns)
+      add_outer(target, rows, columns, 1 / static_cast<T>(samples), sums, 1, sums + rows);
+  } else if constexpr (Layout == SumLayout::per_lane) {
+    for (int first = 0; first < rows * columns; first += lanes * lanes) {
+      const int count = min_of(rows * columns - first, lanes * lanes);
+      for (int at = 0; at < count; at += lanes, sums += lanes * lanes) {
+        simd::store(square + at, simd::sum_each<lanes, T>([&](int i) FG_INLINE_LAMBDA {
+                      return simd::load(sums + (at + i < count ? i * lanes : 0));
+                    }));
+      }
+      write_means(slot, square, 0, target + first, 1, count, samples);
+    }
+  } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
+    const bool few_rows = rows < columns, overwrites = slot.overwrites;
+    const int few = few_rows ? rows : columns, many = few_rows ? columns : rows;
+    for (int j = 0; j < many; ++j, sums += lanes) {
+      const auto sum = (simd::load_raw<4, 4>(sums) + simd::load_raw<4, 4>(sums + 4)) +
+                       (simd::load_raw<4, 4>(sums + 8) + simd::load_raw<4, 4>(sums + 12));
+      const auto mean = sum / static_cast<T>(samples);
+      FG_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (i == few) break;
+        T& element = target[few_rows ? i * columns + j : j * columns + i];
+        element = overwrites ? mean[i] : element + mean[i];
+      }
+    }
+  } else if constexpr (Layout == SumLayout::transposed) {
+    const int stride = round_up(rows, lanes);
+    for (int row = 0; row < rows; row += lanes) {
+      for (int column = 0; column < columns; column += lanes) {
+        simd::transpose_square(sums + column * stride + row, stride, columns - column, square,
+                               lanes);
+        write_means(slot, square, lanes, target + row * columns + column, min_of(rows - row, lanes),
+                    min_of(columns - column, lanes), samples);
+      }
+    }
+  } else {
+    const int stride = round_up(columns, Layout == SumLayout::padded   ? lanes
+                                         : Layout == SumLayout::blocks ? packed_block
+                                                                       : 1);
+    const bool is_dense = stride == columns;
+    write_means(slot, sums, stride, target, is_dense ? 1 : rows,
+                is_dense ? rows * columns : columns, samples);
   }
-};
+}
 
-// Zeroes the unused lanes of a short tile. They may hold NaN, so they are masked bit by bit.
-template <class T, int Samples>
-class LiveLanes {
- public:
-  FG_INLINE explicit LiveLanes(int live) : mask_(window.bits + (Samples - live)) {}
-
-  FG_INLINE simd::Lanes<T> keep(simd::Lanes<T> value, int sample) const {
-    constexpr int lanes = simd::lane_count<T>;
-    return simd::from_bits<simd::Lanes<T>>(simd::to_bits(value) &
-                                           simd::load_raw<lanes, lanes>(mask_ + sample));
-  }
-
- private:
-  struct alignas(cache_line) Window {
-    simd::Unsigned<T> bits[2 * Samples];
-  };
-  static constexpr Window window = [] {
-    Window ones_then_zeros{};
-    for (int i = 0; i < Samples; ++i) ones_then_zeros.bits[i] = ~simd::Unsigned<T>{0};
-    return ones_then_zeros;
-  }();
-
-  const simd::Unsigned<T>* mask_;
+template <class T, SumLayout Layout>
+struct Shared<CollectorKernel<T, Layout>> {
+  static constexpr Collector run = collect<T, Layout>;
 };
 
 }  // namespace fg::FG_SET
@@ -3528,180 +4215,15 @@ struct KernelFor<Kind::external> {
     const int live = S::samples == 0 ? 1 : tile.live;
     Vec<Input::width, T> input;
     Vec<S::width, T> output;
-    for (int s = 0; s < (S::samples == 0 ? 1 : span_of(live)); ++s) {
+    for (int s = 0; s < (S::samples == 0 ? 1 : tile.span); ++s) {
       if (s < live) {
-        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::offset(i, s)];
+        for (int i = 0; i < Input::width; ++i) input.values[i] = from[Input::size.offset(i, s)];
         output = OperationOf<S::operation>::run(object, input);
       }
-      for (int i = 0; i < S::width; ++i) to[Output::offset(i, s)] = output.values[i];
+      for (int i = 0; i < S::width; ++i) to[Output::size.offset(i, s)] = output.values[i];
     }
   }
 };
-
-}  // namespace fg::FG_SET
-
-#endif
-
-// ---- fusegrad/backends/cpu/kernels/gemm.hpp ----
-// The register-blocked matrix product behind every batched layer and weight gradient.
-#if defined(FG_KERNELS_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_GEMM_HPP
-#if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_GEMM_HPP
-#endif
-
-namespace fg::FG_SET {
-
-#if FG_LANE_BYTES == 64 || defined(__aarch64__)
-inline constexpr int vector_registers = 32;
-#else
-inline constexpr int vector_registers = 16;
-#endif
-
-// The rest hold one row of the right operand and a broadcast element of the left.
-inline constexpr int most_accumulators = vector_registers * 3 / 4;
-inline constexpr int least_accumulators = vector_registers == 32 ? 15 : 8;
-inline constexpr int most_block_columns = vector_registers == 32 ? 4 : 3;
-
-// Cuts `total` into as few blocks of at most `most` as possible, whose sizes differ by at most one.
-struct Blocks {
-  int size;
-  int larger;  // how many have size + 1
-
-  constexpr Blocks(int total, int most)
-      : size(total / ((total + most - 1) / most)), larger(total % ((total + most - 1) / most)) {}
-};
-
-// Calls visit(first, Int<size>) for each block.
-template <int Total, int Most, class Visit>
-FG_INLINE void for_each_block(Visit visit) {
-  constexpr Blocks blocks(Total, Most);
-  constexpr int boundary = blocks.larger * (blocks.size + 1);
-  if constexpr (blocks.larger > 0) {
-    FG_NO_UNROLL
-    for (int at = 0; at < boundary; at += blocks.size + 1) {
-      visit(at, simd::Int<blocks.size + 1>{});
-    }
-  }
-  FG_NO_UNROLL
-  for (int at = boundary; at < Total; at += blocks.size) {
-    visit(at, simd::Int<blocks.size>{});
-  }
-}
-
-// Even column counts go in pairs: no block of one column, and one copy of the epilogue.
-constexpr int block_columns(int columns) {
-  return most_block_columns == 3 && columns % 2 == 0 ? 2 : most_block_columns;
-}
-
-// A divisor of `rows` gives one copy of the epilogue, if its block still hides the latency. Large
-// matrices come from beyond L1, and a block that barely hides it would wait for them.
-constexpr int block_rows(int rows, int columns) {
-  const int most = most_accumulators / columns < 12 ? most_accumulators / columns : 12;
-  const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
-  for (int size = most; size * columns >= least; --size) {
-    if (rows % size == 0) return size;
-  }
-  return most;
-}
-
-// Strides, in elements, of the operands of `gemm`.
-struct GemmStrides {
-  int left_row;
-  int left_depth;
-  int right_depth;
-};
-
-// A register's place among consecutive ones of the same row, which can be added up before a store.
-struct Run {
-  bool first = true;
-  bool last = true;
-};
-
-// The processor does not follow a stride this long by itself, and such a matrix tends to come from
-// beyond L2.
-template <class T>
-constexpr bool needs_prefetch(int stride) {
-  return stride * sizeof(T) >= CpuTuning::least_prefetched_stride_bytes;
-}
-
-// Called at each step of a block's depth, with the start of the block and that step's elements.
-template <int Rows, GemmStrides Strides, class T>
-FG_INLINE void prefetch_left([[maybe_unused]] const T* block, [[maybe_unused]] const T* step) {
-  if constexpr (needs_prefetch<T>(Strides.left_depth)) {
-    constexpr int steps_ahead = 8;
-    __builtin_prefetch(step + Rows - 1 + steps_ahead * Strides.left_depth, 0, 3);
-    __builtin_prefetch(step + Rows - 1 + cache_line / sizeof(T), 0, 2);  // for a later block
-  } else if constexpr (needs_prefetch<T>(Strides.left_row) && Strides.left_depth == 1) {
-    // The next block's rows follow one another, so each step covers Rows of their elements.
-    __builtin_prefetch(block + Rows * (Strides.left_row + (step - block)), 0, 2);
-  }
-}
-
-// With HalfLast, the upper half of each row's last register is padding.
-template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
-FG_INLINE void gemm_block(const T* left, const T* right, int depth, Finish finish) {
-  using V = simd::Lanes<T>;
-  constexpr int whole = HalfLast && simd::HasNativeMath<V> ? Columns - 1 : Columns;
-  V sums[Rows][Columns];
-  FG_UNROLL
-  for (int i = 0; i < Rows; ++i) {
-    FG_UNROLL
-    for (int j = 0; j < Columns; ++j) sums[i][j] = V(0);
-  }
-  const T* const block = left;
-  const T* const end = right + static_cast<std::ptrdiff_t>(depth) * Strides.right_depth;
-  FG_UNROLL_TWICE
-  do {
-    V row[Columns];
-    FG_UNROLL
-    for (int j = 0; j < Columns; ++j) {
-      row[j] = simd::in_register(simd::load(right + j * simd::lane_count<T>));
-    }
-    FG_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      const V factor(left[i * Strides.left_row]);
-      FG_UNROLL
-      for (int j = 0; j < whole; ++j) sums[i][j] = simd::fma(factor, row[j], sums[i][j]);
-      if constexpr (whole < Columns) {
-        sums[i][whole] = simd::fma_lower_half(factor, row[whole], sums[i][whole]);
-      }
-    }
-    prefetch_left<Rows, Strides>(block, left);
-    left += Strides.left_depth;
-    right += Strides.right_depth;
-  } while (right != end);
-  FG_UNROLL
-  for (int i = 0; i < Rows; ++i) {
-    FG_UNROLL
-    for (int j = 0; j < Columns; ++j)
-      finish(i, j * simd::lane_count<T>, sums[i][j], Run{j == 0, j == Columns - 1});
-  }
-}
-
-// For each row, and each of a few Columns of registers, calls
-// finish(row, first lane, sum over k < depth of left(row, k) * right(k, those lanes), run).
-template <int Rows, int Columns, GemmStrides Strides, bool HalfLast = false, class T, class Finish>
-FG_INLINE void gemm_panel(const T* left, const T* right, int depth, Finish finish) {
-  for_each_block<Rows, block_rows(Rows, Columns)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    gemm_block<rows(), Columns, Strides, HalfLast>(
-        left + first * Strides.left_row, right, depth,
-        [&](int i, int lane, auto sum, Run run)
-            FG_INLINE_LAMBDA { finish(first + i, lane, sum, run); });
-  });
-}
-
-// The same for any number of Columns.
-template <int Rows, int Columns, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm(const T* left, const T* right, int depth, Finish finish) {
-  for_each_block<Columns, block_columns(Columns)>([&](int first, auto columns) FG_INLINE_LAMBDA {
-    const int first_lane = first * simd::lane_count<T>;
-    gemm_panel<Rows, columns(), Strides>(left, right + first_lane, depth,
-                                         [&](int i, int lane, auto sum, Run run) FG_INLINE_LAMBDA {
-                                           finish(i, first_lane + lane, sum, run);
-                                         });
-  });
-}
 
 }  // namespace fg::FG_SET
 
@@ -3949,132 +4471,134 @@ FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
 // The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
 // memory[2], and it hands its result on a register at a time:
 //
-//   per_sample calls finish(element, first sample, register, run);
-//   shared calls finish(first element, Int<lanes used>, register).
+//   for a tile, Head<Shape, operands...> says how; see fused.hpp;
+//   `shared` calls finish(first element, Int<lanes used>, register);
+//   `run_any` is a whole kernel, which leaves the result in memory for the interpreter.
 #if defined(FG_KERNELS_HEADS_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_HEADS_HPP
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_HEADS_HPP
 #endif
 
+#include <concepts>
+#include <cstddef>
+
 namespace fg::FG_SET {
 
-// A costly epilogue has too many constants to share 16 registers with a block of sums. So a strip
-// of sums waits in the cache, and one copy of the epilogue loops over it.
-template <int Rows, int Samples, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_then_finish(const T* left, const T* right, int depth, Finish finish) {
+template <class S>
+struct HeadWithoutStrip {
+  static constexpr int rows = S::width, columns = 1;
+  static constexpr int block_rows = 0, strip_rows = 0;
+};
+
+// Layers of one shape share this, whatever follows them.
+template <int Rows, int Columns, int Depth, GemmStrides Strides, int Samples, class T>
+[[gnu::noinline]] void fill_with_blocks(T* strip, const T* left, const T* right,
+                                        std::ptrdiff_t rows) {
   constexpr int lanes = simd::lane_count<T>;
-  for_each_block<Rows, CpuTuning::strip_elements / Samples>(
-      [&](int first, auto rows) FG_INLINE_LAMBDA {
-        constexpr int count = decltype(rows)::value;
-        alignas(cache_line) T strip[count * Samples];
-        gemm<count, Samples / lanes, Strides>(
-            left + first * Strides.left_row, right, depth,
-            [&](int row, int sample, auto sum, Run /*run*/)
-                FG_INLINE_LAMBDA { simd::store(strip + row * Samples + sample, sum); });
-        FG_NO_UNROLL
-        for (int row = 0; row < count; ++row) {
-          FG_UNROLL
-          for (int sample = 0; sample < Samples; sample += lanes) {
-            finish(first + row, sample, simd::load(strip + row * Samples + sample), {});
-          }
-        }
-      });
-}
-
-template <int Rows, GemmStrides Strides, class T>
-[[gnu::noinline]] void multiply_one_column(const T* left, const T* right, int depth, T* sums) {
-  gemm_block<Rows, 1, Strides>(left, right, depth,
-                               [&](int row, int /*lane*/, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-                                 simd::store(sums + row * simd::lane_count<T>, sum);
-                               });
-}
-
-// A short tile goes a register of samples at a time. To compile quickly it has one size of block,
-// of which the last overlaps the one before, and one copy of the epilogue.
-template <int Rows, GemmStrides Strides, class T, class Finish>
-FG_INLINE void gemm_short(const T* left, const T* right, int depth, int live, Finish finish) {
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr Blocks blocks(Rows, vector_registers == 32 ? 16 : 12);
-  constexpr int size = blocks.size + (blocks.larger > 0 ? 1 : 0);
-  for (int done = 0; done < Rows; done += size) {
-    const int first = done < Rows - size ? done : Rows - size;
-    for (int sample = 0; sample < span_of(live); sample += lanes) {
-      alignas(cache_line) T sums[size * lanes];
-      multiply_one_column<size, Strides>(left + first * Strides.left_row, right + sample, depth,
-                                         sums);
-      FG_NO_UNROLL
-      for (int row = done - first; row < size; ++row) {
-        finish(first + row, sample, simd::load(sums + row * lanes), {});
-      }
-    }
-  }
-}
-
-// A matrix that the samples share, such as a layer's weight, times one of each sample.
-template <class S, int Depth, bool Costly, class T, class Finish>
-FG_INLINE void multiply_by_shared(const T* left, const T* right, int live, Finish finish) {
-  constexpr int rows = S::width / S::columns;
-  constexpr int pitch = S::columns * S::samples;
-  constexpr GemmStrides strides =
-      S::inputs_first ? GemmStrides{1, rows, pitch} : GemmStrides{Depth, 1, pitch};
   FG_NO_UNROLL
-  for (int column = 0; column < S::columns; ++column, right += S::samples) {
-    const auto place = [&](int row, int sample, simd::Lanes<T> sum, Run run) FG_INLINE_LAMBDA {
-      finish(row * S::columns + column, sample, sum, run);
-    };
-    if (live < S::samples) [[unlikely]] {
-      gemm_short<rows, strides>(left, right, Depth, live, place);
-    } else if constexpr (vector_registers == 16 && Costly) {
-      gemm_then_finish<rows, S::samples, strides>(left, right, Depth, place);
-    } else {
-      gemm<rows, S::samples / simd::lane_count<T>, strides>(left, right, Depth, place);
+  for (std::ptrdiff_t sample = 0; sample < Samples; sample += Columns * lanes) {
+    for (std::ptrdiff_t row = 0; row < rows; row += Rows) {
+      simd::Lanes<T> sums[Rows * Columns];
+      gemm_block<Rows, Columns, Depth, Strides>(left + row * Strides.left_row, right + sample,
+                                                sums);
+      FG_UNROLL
+      for (int i = 0; i < Rows * Columns; ++i)
+        simd::store(strip + (row + i / Columns) * Samples + sample + i % Columns * lanes, sums[i]);
     }
   }
 }
 
-// Each sample has its own left matrix.
-template <class S, class Left, class Right, class T, class Finish>
-FG_INLINE void multiply_each(const T* left, const T* right, int span, Finish finish) {
+// In a full tile, a block of sums stays in registers through the epilogue. Otherwise a shared
+// kernel fills a strip of rows, over which one copy of the epilogue loops.
+template <class S, class Left, class Right, bool Costly>
+struct ProductHead {
+  using T = typename S::Element;
   using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = S::samples / lanes;
-  constexpr int rows = S::width / S::columns;
-  constexpr int depth = Left::width / rows;
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < S::columns; ++column) {
-      V sums[registers];
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) sums[v] = V(0);
-      for (int k = 0; k < depth; ++k) {
-        const T* a = left + Left::offset(S::inputs_first ? k * rows + row : row * depth + k, 0);
-        const T* b = right + Right::offset(k * S::columns + column, 0);
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) {
-          const V factor = Right::samples == 0 ? V(*b) : simd::load(b + v * lanes);
-          sums[v] = simd::fma(simd::load(a + v * lanes), factor, sums[v]);
-        }
-      }
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) {
-        if (v * lanes < span) finish(row * S::columns + column, v * lanes, sums[v], {});
+  static constexpr int columns = S::columns, rows = S::width / columns;
+  static constexpr int depth = Right::width / columns;
+  static constexpr int left_pitch = Left::size.pitch(), right_pitch = Right::size.pitch();
+  static constexpr GemmStrides strides{(S::inputs_first ? 1 : depth) * left_pitch,
+                                       (S::inputs_first ? rows : 1) * left_pitch,
+                                       columns* right_pitch};
+  static constexpr int registers = S::samples / simd::lane_count<T>;
+
+  // A few rows need more registers each to hide the latency.
+  static constexpr int block_columns =
+      registers >= 4 && (vector_registers == 32 || rows <= 2) ? 4 : 2;
+
+  static constexpr int choose_block_rows() {
+    if (Left::samples != 0) return 0;
+    const int most = most_accumulators / block_columns;
+    if (rows <= most) return rows;
+    // A divisor leaves no rows over, if its block still hides the latency. Large matrices come from
+    // beyond L1, and a block that barely hides it would wait for them.
+    const int least = rows >= 48 && least_accumulators < 10 ? 10 : least_accumulators;
+    for (int size = most; size * block_columns >= least; --size) {
+      if (rows % size == 0) return size;
+    }
+    return most;
+  }
+  // A costly epilogue has too many constants to share 16 registers with a block of sums.
+  static constexpr int high = choose_block_rows();
+  static constexpr int block_rows = Costly && vector_registers == 16 && rows > 2 ? 0 : high;
+
+  // Nor should it wait for a chain of multiply-adds. Two rows would fill no block of a shared
+  // kernel.
+  static constexpr bool is_shallow = depth <= CpuTuning::most_unrolled_depth && !Costly;
+  static constexpr bool is_direct = is_shallow || (rows <= 2 && high > 0);
+  static constexpr int strip_rows =
+      is_direct
+          ? 0
+          : min_of(rows, round_up(CpuTuning::strip_elements / S::samples, high > 0 ? high : 1));
+
+  FG_INLINE static void fill(T* strip, const T* left, const T* right, int first, int end,
+                             int column, int span) {
+    left += first * strides.left_row, right += column * right_pitch;
+    int count = end - first;
+    if constexpr (high > block_rows) {
+      if (span == S::samples) {
+        const int whole = count / high * high;
+        fill_with_blocks<high, block_columns, depth, strides, S::samples>(strip, left, right,
+                                                                          whole);
+        if (whole == count) return;
+        strip += whole * S::samples, left += whole * strides.left_row, count -= whole;
       }
     }
+    Gemm<T> product{left,
+                    strides.left_row,
+                    strides.left_depth,
+                    right,
+                    strides.right_depth,
+                    strip,
+                    S::samples,
+                    count,
+                    depth,
+                    span};
+    if constexpr (Left::samples == 0) {
+      SharedKernels::shared<GemmKernel<T>>(product);
+    } else {
+      multiply_each(product, Right::samples == 0 ? 0 : 1);
+    }
   }
-}
+
+  FG_INLINE static V get(const T* left, const T* right, std::ptrdiff_t row, int column,
+                         std::ptrdiff_t sample) {
+    left += row * strides.left_row, right += column * right_pitch;
+    V sum(0);
+    FG_UNROLL_FOUR
+    for (int k = 0; k < depth; ++k, left += strides.left_depth, right += strides.right_depth) {
+      sum = simd::fma(Left::samples == 0 ? V(*left) : simd::load(left + sample),
+                      Right::samples == 0 ? V(*right) : simd::load(right + sample), sum);
+    }
+    return sum;
+  }
+};
 
 template <>
 struct KernelFor<Kind::product> {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
-    using Left = OperandOf<0, Code>;
-    using Right = OperandOf<1, Code>;
-    if constexpr (Left::samples == 0) {
-      multiply_by_shared<S, Right::width / S::columns, Costly>(memory[1], memory[2], live, finish);
-    } else {
-      multiply_each<S, Left, Right>(memory[1], memory[2], span_of(live), finish);
-    }
-  }
+  template <class S, class Code, bool Costly>
+  using Head = ProductHead<S, OperandOf<0, Code>, OperandOf<1, Code>, Costly>;
 
   template <class S, class Code, int Unrolled, class T, class Finish>
   FG_INLINE static void shared(T* const* memory, Finish finish) {
@@ -4082,65 +4606,112 @@ struct KernelFor<Kind::product> {
     multiply<depth, S::width / S::columns, S::columns, S::inputs_first>(memory[1], memory[2],
                                                                         finish);
   }
+
+  static constexpr int variants =
+      3;  // the operands that differ by sample: none, the right, the left
+
+  template <std::floating_point T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    T* const result = tile.at<T>(addresses[0]);
+    const T *const left = tile.at<T>(addresses[1]), *const right = tile.at<T>(addresses[2]);
+    const int columns = sizes.columns, rows = sizes.width / columns;
+    const int depth = sizes.operands[1].width / columns;
+    const bool inputs_first = sizes.option == input_major;
+    if constexpr (Variant == 0) {
+      multiply_one(result, left, right, rows, depth, columns, inputs_first);
+    } else {
+      const std::ptrdiff_t left_pitch = sizes.operands[0].pitch(),
+                           right_pitch = sizes.operands[1].pitch();
+      for (int column = 0; column < columns; ++column) {
+        Gemm<T> product{left,
+                        (inputs_first ? 1 : depth) * left_pitch,
+                        (inputs_first ? rows : 1) * left_pitch,
+                        right + column * right_pitch,
+                        columns * right_pitch,
+                        result + sizes.offset(column, 0),
+                        sizes.offset(columns, 0),
+                        rows,
+                        depth,
+                        tile.span};
+        if constexpr (Variant == 1) {
+          gemm(product);
+        } else {
+          multiply_each(product, sizes.operands[1].samples == 0 ? 0 : 1);
+        }
+      }
+    }
+  }
 };
 
 template <>
 struct KernelFor<Kind::map> {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* /*memory*/, int live, Finish finish) {
-    const int span = span_of(live);
-    for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < span; sample += simd::lane_count<T>)
-        finish(element, sample, simd::LanesOf<T>(0), {});
-    }
-  }
-
-  template <class S, class Code, int Unrolled, class T, class Finish>
-  FG_INLINE static void shared(T* const* /*memory*/, Finish finish) {
-    simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
-      finish(element, used, simd::LanesOf<T>(0));
-    });
-  }
+  template <class S, class Code, bool Costly>
+  using Head = HeadWithoutStrip<S>;
 };
 
-struct ReducingHead {
-  template <class S, class Code, bool Costly, class T, class Finish>
-  FG_INLINE static void per_sample(T* const* memory, int live, Finish finish) {
-    const int span = span_of(live);
-    for (int element = 0; element < S::width; ++element) {
-      for (int sample = 0; sample < span; sample += simd::lane_count<T>) {
-        const T* column = memory[1] + element * S::samples + sample;
-        simd::LanesOf<T> head = simd::load(column);
-        for (int k = S::width; k < OperandOf<0, Code>::width; k += S::width)
-          head = ops::value<Combine<S::head>>(head, simd::load(column + k * S::samples));
-        finish(element, sample, head, {});
-      }
+template <Kind Reduction>
+struct Reducing {
+  template <class S, int Count>
+  struct OverTile : HeadWithoutStrip<S> {
+    template <class T>
+    FG_INLINE static auto get(const T* matrix, const T* /*unused*/, std::ptrdiff_t row,
+                              int /*column*/, std::ptrdiff_t sample) {
+      const T* const column = matrix + row * S::samples + sample;
+      simd::LanesOf<T> total = simd::load(column);
+      for (int k = S::width; k < Count; k += S::width)
+        total = ops::value<Combine<Reduction>>(total, simd::load(column + k * S::samples));
+      return total;
     }
-  }
+  };
+
+  template <class S, class Code, bool Costly>
+  using Head = OverTile<S, OperandOf<0, Code>::width>;
 
   template <class S, class Code, int Unrolled, class T, class Finish>
   FG_INLINE static void shared(T* const* memory, Finish finish) {
     using V = simd::LanesOf<T>;
     constexpr int count = OperandOf<0, Code>::width;
     if constexpr (S::width == 1) {
-      finish(0, simd::Int<1>{}, V(reduce_elements<S::head, count>(memory[1])));
+      finish(0, simd::Int<1>{}, V(reduce_elements<Reduction, count>(memory[1])));
     } else {
       simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
         V head = simd::load_first<used()>(memory[1] + element);
         for (int k = S::width; k < count; k += S::width)
-          head =
-              ops::value<Combine<S::head>>(head, simd::load_first<used()>(memory[1] + k + element));
+          head = ops::value<Combine<Reduction>>(head,
+                                                simd::load_first<used()>(memory[1] + k + element));
         finish(element, used, head);
+      });
+    }
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const std::ptrdiff_t row = sizes.offset(sizes.width, 0),
+                         end = sizes.offset(sizes.operands[0].width, 0);
+    const int length = sizes.samples == 0 ? sizes.width : tile.span;
+    for (std::ptrdiff_t first = 0; first < row; first += sizes.samples == 0 ? row : sizes.samples) {
+      simd::for_each_piece<T>(length, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+        simd::LanesOf<T> total = simd::load_first<used()>(from + first + at);
+        for (std::ptrdiff_t k = row; k < end; k += row)
+          total = ops::value<Combine<Reduction>>(total,
+                                                 simd::load_first<used()>(from + k + first + at));
+        simd::store_first<used()>(to + first + at, total);
       });
     }
   }
 };
 
 template <>
-struct KernelFor<Kind::sum> : ReducingHead {};
+struct KernelFor<Kind::sum> : Reducing<Kind::sum> {};
 
 template <>
-struct KernelFor<Kind::maximum> : ReducingHead {};
+struct KernelFor<Kind::maximum> : Reducing<Kind::maximum> {};
 
 }  // namespace fg::FG_SET
 
@@ -4148,6 +4719,9 @@ struct KernelFor<Kind::maximum> : ReducingHead {};
 
 // ---- fusegrad/backends/cpu/kernels/fused.hpp ----
 // The fused kernel: a product, a reduction or nothing, followed by element-wise work in registers.
+//
+// g++ optimises each inlined function with all that it calls, before it inlines that in turn. So a
+// kernel is one flat function, which calls only what other kernels call too.
 #if defined(FG_KERNELS_FUSED_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_FUSED_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -4160,25 +4734,30 @@ namespace fg::FG_SET {
 template <class T, int Samples>
 struct AcrossSamples {
   using V = simd::LanesOf<T>;
-  int element;
-  int sample;
+  std::ptrdiff_t element;
+  std::ptrdiff_t sample;
   int live;
-  Run run;
+  // Its place among consecutive registers of that element, which are added up before a store.
+  bool is_first = true, is_last = true;
 
   template <class From>
-  FG_INLINE V load(const T* from, bool wide) const {
-    const int at = wide ? element : 0;
-    return From::samples == 0 ? V(from[at]) : simd::load(from + at * Samples + sample);
+  FG_INLINE V load(const T* from) const {
+    const std::ptrdiff_t at = From::width > 1 ? element : 0;
+    if constexpr (From::samples == 0) {
+      return V(from[at]);
+    } else {
+      return simd::load(from + at * Samples + sample);
+    }
   }
   FG_INLINE void store(T* to, V value) const {
     simd::store(to + element * Samples + sample, value);
   }
-  // The sum stays in a register over a run, so no other instruction may write it.
+  // The sum stays in a register meanwhile, so no other instruction may write it.
   FG_INLINE void accumulate(T* sums, V& running, V value) const {
     T* sum = sums + element * simd::lane_count<T>;
-    if (live < Samples) value = LiveLanes<T, Samples>(live).keep(value, sample);
-    running = (run.first ? simd::load(sum) : running) + value;
-    if (run.last) simd::store(sum, running);
+    if (live < Samples) value = LiveLanes<T>(live).keep(value, sample);
+    running = (is_first ? simd::load(sum) : running) + value;
+    if (is_last) simd::store(sum, running);
   }
 };
 
@@ -4190,8 +4769,8 @@ struct AcrossElements {
   int live;
 
   template <class From>
-  FG_INLINE V load(const T* from, bool wide) const {
-    return wide ? simd::load_first<Used>(from + element) : V(*from);
+  FG_INLINE V load(const T* from) const {
+    return From::width > 1 ? simd::load_first<Used>(from + element) : V(*from);
   }
   FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
   FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
@@ -4205,7 +4784,7 @@ struct OneElement {
   int live;
 
   template <class From>
-  FG_INLINE T load(const T* from, bool /*wide*/) const {
+  FG_INLINE T load(const T* from) const {
     return *from;
   }
   FG_INLINE void store(T* to, T value) const { *to = value; }
@@ -4214,77 +4793,54 @@ struct OneElement {
   }
 };
 
-template <class Op, int... Register, class V>
-FG_INLINE V computed(Compute<Op, Register...> /*step*/, const V* registers) {
-  return ops::value<Op>(registers[Register]...);
-}
-
-template <class Step, bool Wide, class Position, class V, class T>
-FG_INLINE void execute(V& result, const V* registers, T* memory, Position position) {
-  if constexpr (Step::action == Action::literal) {
-    result = V(static_cast<T>(Step::value));
-  } else if constexpr (Step::action == Action::load) {
-    result = position.template load<typename Step::Memory>(memory, Wide && Step::Memory::width > 1);
-  } else if constexpr (Step::action == Action::store) {
-    position.store(memory, registers[Step::from]);
-  } else if constexpr (Step::action == Action::accumulate) {
-    position.accumulate(memory, result, registers[Step::from]);
-  } else if constexpr (Step::action == Action::compute) {
-    result = computed(Step{}, registers);
+// One instruction. Rule does not say which registers it reads, so there are few of these.
+template <class Rule, class Position, class V, class T>
+FG_INLINE void execute(V& result, [[maybe_unused]] const V& a, [[maybe_unused]] const V& b,
+                       [[maybe_unused]] const V& c, [[maybe_unused]] T* memory,
+                       [[maybe_unused]] const Position& position) {
+  if constexpr (Rule::action == Action::literal) {
+    result = V(static_cast<T>(Rule::value));
+  } else if constexpr (Rule::action == Action::load) {
+    result = position.template load<typename Rule::Memory>(memory);
+  } else if constexpr (Rule::action == Action::store) {
+    position.store(memory, a);
+  } else if constexpr (Rule::action == Action::accumulate) {
+    position.accumulate(memory, result, a);
+  } else if constexpr (Rule::action == Action::compute) {
+    using Op = typename Rule::Operation;
+    if constexpr (Rule::arity == 1) result = ops::value<Op>(a);
+    if constexpr (Rule::arity == 2) result = ops::value<Op>(a, b);
+    if constexpr (Rule::arity == 3) result = ops::value<Op>(a, b, c);
   }
 }
 
-// Runs a kernel's instructions at one position. Register 0 holds the result of the kernel's head.
-template <bool Wide, class T, class Position, class V, int... I, class... Steps>
-FG_INLINE void execute_all(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
-                           T* const* memory, Position position, V* registers) {
-  // A braced list, because clang limits folds to 256 terms.
-  [[maybe_unused]] const bool in_order[] = {
-      (execute<Steps, Wide>(registers[I], registers, memory[I], position), true)...};
-}
+// Runs the instructions `Steps`, numbered `I`, at one position. Register 0 holds the result of the
+// kernel's head. It is a braced list, because clang limits folds to 256 terms.
+#define FG_EXECUTE_ALL(registers, memory, position)                                                \
+  [[maybe_unused]] const bool in_order[] = {                                                       \
+      (execute<typename Steps::Rule>((registers)[I], (registers)[Steps::a], (registers)[Steps::b], \
+                                     (registers)[Steps::c], (memory)[I], position),                \
+       true)...}
 
 template <class Step>
 concept CostlyStep = ops::Costly<typename Step::Operation>;
 
-template <class Positions, class... Steps>
-constexpr bool is_costly(Body<Positions, Steps...> /*code*/) {
-  for (const bool costly : {CostlyStep<Steps>...}) {  // no fold, as above
+template <class... Rules>
+constexpr bool any_costly() {
+  for (const bool costly : {CostlyStep<Rules>...}) {  // no fold, as above
     if (costly) return true;
   }
   return false;
 }
 
-template <class S, class Code, class T>
-FG_INLINE void run_per_sample(T* const* memory, int live) {
-  using V = simd::LanesOf<T>;
-  V registers[Code::size];
-  const auto finish = [&](int element, int sample, V head, Run run) FG_INLINE_LAMBDA {
-    const AcrossSamples<T, S::samples> position{element, sample, live, run};
-    registers[0] = head;
-    execute_all<(S::width > 1)>(Code{}, memory, position, registers);
-  };
-  KernelFor<S::head>::template per_sample<S, Code, is_costly(Code{})>(memory, live, finish);
-}
-
-template <class S, class Code, class T>
-FG_INLINE void run_shared(T* const* memory, int live) {
-  using V = simd::LanesOf<T>;
-  const auto finish = [&]([[maybe_unused]] int element, [[maybe_unused]] auto used,
-                          V head) FG_INLINE_LAMBDA {
-    if constexpr (S::width == 1) {
-      T numbers[Code::size];
-      simd::store_first<1>(numbers, head);
-      execute_all<false>(Code{}, memory, OneElement<T>{live}, numbers);
-    } else {
-      V registers[Code::size];
-      registers[0] = head;
-      execute_all<true>(Code{}, memory, AcrossElements<T, used()>{element, live}, registers);
-    }
-  };
-  // Without a loop, a short value's operands need not wait in memory.
-  constexpr int unrolled = is_costly(Code{}) ? 0 : Code::size <= 16 ? 24 : 2;
-  KernelFor<S::head>::template shared<S, Code, unrolled>(memory, finish);
-}
+// Finishes a head of width 1.
+template <class T>
+struct KeepNumber {
+  T* number;
+  FG_INLINE void operator()(int /*element*/, auto /*used*/, simd::LanesOf<T> head) const {
+    simd::store_first<1>(number, head);
+  }
+};
 
 template <class S, class Code>
 struct FusedKernel;
@@ -4292,16 +4848,115 @@ struct FusedKernel;
 template <class S, int... I, class... Steps>
 struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   using Code = Body<std::integer_sequence<int, I...>, Steps...>;
+  using T = typename S::Element;
+  using V = simd::LanesOf<T>;
+  static constexpr int lanes = simd::lane_count<T>;
+  static constexpr bool is_costly = any_costly<typename Steps::Rule...>();
 
-  static void run(const Tile& tile, const Address* addresses) { run_inline(tile, addresses); }
+  // A head's result is [rows][columns]. Where it has block_rows, `gemm_block` serves a full tile.
+  // Where it has strip_rows, `fill` computes that many ahead, and otherwise `get` gives a register.
+  static void run(const Tile& tile, const Address* addresses)
+    requires(S::samples > 0)
+  {
+    using Head = typename KernelFor<S::head>::template Head<S, Code, is_costly>;
+    using Position = AcrossSamples<T, S::samples>;
+    T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
+    const int live = tile.live, span = tile.span;
+    if (span < lanes) __builtin_unreachable();  // so that constants leave the outer loops too
+    V registers[sizeof...(I)];
+    FG_NO_UNROLL
+    for (int column = 0; column < Head::columns; ++column) {
+      int first = 0;
+      if constexpr (Head::block_rows > 0) {
+        constexpr int high = Head::block_rows, wide = Head::block_columns;
+        if (live == S::samples) [[likely]] {
+          first = Head::rows / high * high;
+          FG_NO_UNROLL
+          for (std::ptrdiff_t sample = 0; sample < S::samples; sample += wide * lanes) {
+            FG_NO_UNROLL
+            for (std::ptrdiff_t row = 0; row < first; row += high) {
+              V sums[high * wide];
+              gemm_block<high, wide, Head::depth, Head::strides>(
+                  memory[1] + row * Head::strides.left_row,
+                  memory[2] + column * S::samples + sample, sums);
+              FG_UNROLL
+              for (int i = 0; i < high * wide; ++i) {
+                const Position position{(row + i / wide) * Head::columns + column,
+                                        sample + i % wide * lanes, S::samples, i % wide == 0,
+                                        i % wide == wide - 1};
+                registers[0] = sums[i];
+                FG_EXECUTE_ALL(registers, memory, position);
+              }
+            }
+          }
+        }
+      }
+      constexpr int at_once = Head::strip_rows > 0 ? Head::strip_rows : Head::rows;
+      FG_NO_UNROLL
+      for (; first < Head::rows; first += at_once) {
+        const int end =
+            at_once < Head::rows && first + at_once < Head::rows ? first + at_once : Head::rows;
+        [[maybe_unused]] alignas(cache_line) T strip[Head::strip_rows * S::samples + 1];
+        if constexpr (Head::strip_rows > 0)
+          Head::fill(strip, memory[1], memory[2], first, end, column, span);
+        FG_NO_UNROLL
+        for (std::ptrdiff_t row = first; row < end; ++row) {
+          FG_NO_UNROLL
+          for (std::ptrdiff_t sample = 0; sample < span; sample += lanes) {
+            if constexpr (Head::strip_rows > 0) {
+              registers[0] = simd::load(strip + (row - first) * S::samples + sample);
+            } else if constexpr (S::head != Kind::map) {
+              registers[0] = Head::get(memory[1], memory[S::head == Kind::product ? 2 : 1], row,
+                                       column, sample);
+            }
+            const Position position{row * Head::columns + column, sample, live};
+            FG_EXECUTE_ALL(registers, memory, position);
+          }
+        }
+      }
+    }
+  }
 
-  FG_INLINE static void run_inline(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    T* const memory[] = {tile.at<T>(addresses[I])...};
-    if constexpr (S::samples == 0) {
-      run_shared<S, Code>(memory, tile.live);
+  // On values that the samples share, and so on all of a program for one sample.
+  FG_INLINE static void run(const Tile& tile, const Address* addresses)
+    requires(S::samples == 0)
+  {
+    T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
+    // Without a loop, a short value's operands need not wait in memory.
+    constexpr int unrolled = is_costly ? 0 : sizeof...(I) <= 16 ? 24 : 2;
+    if constexpr (S::width == 1) {
+      T numbers[sizeof...(I)];
+      if constexpr (S::head != Kind::map)
+        KernelFor<S::head>::template shared<S, Code, 0>(memory, KeepNumber<T>{numbers});
+      const OneElement<T> position{tile.live};
+      FG_EXECUTE_ALL(numbers, memory, position);
+    } else if constexpr (S::head == Kind::map) {
+      constexpr int whole = S::width / lanes * lanes;
+      V registers[sizeof...(I)];
+      if constexpr (whole > unrolled * lanes) {
+        for (AcrossElements<T, lanes> position{0, tile.live}; position.element < whole;
+             position.element += lanes) {
+          FG_EXECUTE_ALL(registers, memory, position);
+        }
+      } else if constexpr (whole > 0) {
+        FG_UNROLL
+        for (int element = 0; element < whole; element += lanes) {
+          const AcrossElements<T, lanes> position{element, tile.live};
+          FG_EXECUTE_ALL(registers, memory, position);
+        }
+      }
+      if constexpr (whole < S::width) {
+        const AcrossElements<T, S::width - whole> position{whole, tile.live};
+        FG_EXECUTE_ALL(registers, memory, position);
+      }
     } else {
-      run_per_sample<S, Code>(memory, tile.live);
+      KernelFor<S::head>::template shared<S, Code, unrolled>(
+          memory, [&](int element, auto used, V head) FG_INLINE_LAMBDA {
+            const AcrossElements<T, used()> position{element, tile.live};
+            V registers[sizeof...(I)];
+            registers[0] = head;
+            FG_EXECUTE_ALL(registers, memory, position);
+          });
     }
   }
 };
@@ -4318,7 +4973,6 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
 #define FG_KERNELS_GRAM_HPP
 #endif
 
-#include <cmath>
 #include <cstddef>
 
 namespace fg::FG_SET {
@@ -4332,14 +4986,14 @@ inline Weighed weigh(double residual, RobustLoss loss, double scale) {
   const double square = residual * residual, unit = scale * scale, z = square / unit;
   switch (loss) {
     case RobustLoss::soft_l1:
-      return {2 * square / (std::sqrt(1 + z) + 1), 1 / std::sqrt(std::sqrt(1 + z))};
+      return {2 * square / (libm::sqrt(1 + z) + 1), 1 / libm::sqrt(libm::sqrt(1 + z))};
     case RobustLoss::huber:
       if (z <= 1) break;
-      return {unit * (2 * std::sqrt(z) - 1), 1 / std::sqrt(std::sqrt(z))};
+      return {unit * (2 * libm::sqrt(z) - 1), 1 / libm::sqrt(libm::sqrt(z))};
     case RobustLoss::cauchy:
-      return {unit * std::log1p(z), 1 / std::sqrt(1 + z)};
+      return {unit * libm::log1p(z), 1 / libm::sqrt(1 + z)};
     case RobustLoss::arctan:
-      return {unit * std::atan(z), 1 / std::sqrt(1 + z * z)};
+      return {unit * libm::atan(z), 1 / libm::sqrt(1 + z * z)};
     case RobustLoss::linear:
       break;
   }
@@ -4350,12 +5004,9 @@ template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
-      gemm_panel<Strip, Strip / simd::lane_count<double>, GemmStrides{1, Strip, Strip}>(
-          panel + left * Rows * Strip, panel + right * Rows * Strip, rows,
-          [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-            double* const at = block + row * Strip + lane;
-            simd::store(at, simd::load(at) + sum);
-          });
+      Gemm<double> product{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
+                        block, Strip, Strip, rows, Strip, true};
+    SharedKernels::shared<GemmKernel<double>>(product);
     }
   }
 }
@@ -4402,7 +5053,7 @@ struct GramSums {
   static void add_rows(double* sums, const double* slopes, const double* residuals, int live,
                        RobustLoss loss, double scale) {
     constexpr int registers = Samples / lanes;
-    const LiveLanes<double, Samples> mask(live);
+    const LiveLanes<double> mask(live);
     V rows[layout.width][registers];
     for (int i = 0; i <= Parameters; ++i) {
       FG_UNROLL
@@ -4436,7 +5087,8 @@ struct GramSums {
   }
 
   // Writes the cost, the count of residuals, and then the triangle, row by row.
-  static void collect(const std::byte* slot, std::byte* destination, std::size_t /*samples*/) {
+  static void collect(const SumSlot& /*sizes*/, const std::byte* slot, std::byte* destination,
+                      std::size_t /*samples*/) {
     const double* const sums = reinterpret_cast<const double*>(slot);
     const auto total = [&](int first) {
       double sum = 0;
@@ -4493,96 +5145,6 @@ struct KernelFor<Kind::accumulate_gram> {
 
 #endif
 
-// ---- fusegrad/backends/cpu/kernels/rearrange.hpp ----
-// Kernels that build a matrix or walk along its rows. A tile's samples lie within each element, so
-// to them a per-sample value is a matrix with longer rows.
-#if defined(FG_KERNELS_REARRANGE_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_REARRANGE_HPP
-#if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_REARRANGE_HPP
-#endif
-
-namespace fg::FG_SET {
-
-template <int Count, class T>
-FG_INLINE void copy_elements(T* to, const T* from) {
-  if constexpr (Count == 1) {
-    *to = *from;
-  } else {
-    simd::for_each_register<Count, T, 8>([&](int at, auto used) FG_INLINE_LAMBDA {
-      simd::store_first<used()>(to + at, simd::load_first<used()>(from + at));
-    });
-  }
-}
-
-// Each row of an identity matrix is a window on this.
-template <int Rows, class T>
-struct OneAmongZeros {
-  T values[2 * Rows - 1]{};
-  constexpr OneAmongZeros() { values[Rows - 1] = 1; }
-};
-
-template <int Rows, class T>
-inline constexpr OneAmongZeros<Rows, T> one_among_zeros;
-
-template <int Rows, class T>
-FG_INLINE void write_identity(T* to) {
-  FG_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    copy_elements<Rows>(to + row * Rows, one_among_zeros<Rows, T>.values + Rows - 1 - row);
-  }
-}
-
-template <>
-struct KernelFor<Kind::identity> {
-  template <class S>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    write_identity<S::rows>(tile.at<typename S::Element>(addresses[0]));
-  }
-};
-
-template <>
-struct KernelFor<Kind::transpose> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::rows;
-    constexpr int block = S::width / rows / S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    for (int column = 0; column < S::columns; ++column) {
-      for (int row = 0; row < rows; ++row, to += block) {
-        copy_elements<block>(to, from + (row * S::columns + column) * block);
-      }
-    }
-  }
-};
-
-template <>
-struct KernelFor<Kind::cumulate> {
-  template <class S, class From>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int rows = S::width / S::columns;
-    constexpr int length = S::columns * samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    simd::for_each_register<length, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-      if (first % samples_or_one<S> >= span_of(tile.live)) return;
-      simd::LanesOf<T> total(0);
-      for (int i = 0; i < rows; ++i) {
-        const int at = (S::from_last ? rows - 1 - i : i) * length + first;
-        total = total + simd::load_first<used()>(from + at);
-        simd::store_first<used()>(to + at, total);
-      }
-    });
-  }
-};
-
-}  // namespace fg::FG_SET
-
-#endif
-
 // ---- fusegrad/backends/cpu/kernels/indexed.hpp ----
 // Kernels that go element by element: conversions, and rows chosen by a run-time number.
 #if defined(FG_KERNELS_INDEXED_HPP) == defined(FG_KERNELS_TOGGLE)
@@ -4595,23 +5157,33 @@ namespace fg::FG_SET {
 
 template <>
 struct KernelFor<Kind::convert> {
-  template <class S, class From>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
+  static constexpr int variants = 3;  // the Type that it converts from
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    constexpr int lanes = simd::lane_count<float>;
+    const ValueSize result = *tile.sizes;
     T* __restrict to = tile.at<T>(addresses[0]);
-    const auto* __restrict from = tile.at<typename From::Element>(addresses[1]);
-    constexpr int run = S::samples == 0 ? S::width : simd::lane_count<float>;
-    for (int at = 0; at < S::width * samples_or_one<S>; at += run) {
-      if (at % samples_or_one<S> >= tile.live) continue;
-      for (int i = 0; i < run; ++i) to[at + i] = convert_element<T>(from[at + i]);
+    const auto* __restrict from = tile.at<ElementOf<Type{Variant}>>(addresses[1]);
+    if (result.samples == 0) {
+      for (int i = 0; i < result.width; ++i) to[i] = convert_element<T>(from[i]);
+      return;
+    }
+    for (int element = 0; element < result.width; ++element) {
+      const std::ptrdiff_t first = result.offset(element, 0), end = first + tile.span;
+      for (std::ptrdiff_t at = first; at < end; at += lanes) {
+        for (int i = 0; i < lanes; ++i) to[at + i] = convert_element<T>(from[at + i]);
+      }
     }
   }
 };
 
-template <class RowNumber>
-FG_INLINE Index checked_row(const Tile& tile, const Index* numbers, int sample, int rows) {
-  const Index row = numbers[RowNumber::offset(0, sample_in_lane(sample, tile.live))];
-  check_index(row, static_cast<std::size_t>(rows));
+// The row number is the second operand.
+FG_INLINE Index checked_row(const Tile& tile, const Address* addresses, int sample) {
+  const Sizes& sizes = *tile.sizes;
+  const Index row =
+      tile.at<Index>(addresses[2])[sizes.operands[1].offset(0, sample_in_lane(sample, tile.live))];
+  check_index(row, static_cast<std::size_t>(sizes.option));
   return row;
 }
 
@@ -4620,50 +5192,57 @@ struct KernelFor<Kind::gather> {
   template <class S, class Table, class RowNumber>
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int samples = samples_or_one<S>;
-    T* to = tile.at<T>(addresses[0]);
-    const T* table = tile.at<T>(addresses[1]);
-    if constexpr (RowNumber::samples == 0 && Table::samples == S::samples) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), 0, S::rows);
-      copy_elements<S::width * samples>(to, table + row * S::width * samples);
-    } else {
-      for (int s = 0; s < samples; ++s) {
-        const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-        for (int i = 0; i < S::width; ++i)
-          to[i * samples + s] = table[Table::offset(row * S::width + i, s)];
-      }
+    const Index row = *tile.at<Index>(addresses[2]);
+    check_index(row, static_cast<std::size_t>(S::rows));
+    copy_elements<S::width>(tile.at<T>(addresses[0]), tile.at<T>(addresses[1]) + row * S::width);
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize result = *tile.sizes, rows = tile.sizes->operands[0];
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const table = tile.at<T>(addresses[1]);
+    if (tile.sizes->operands[1].samples == 0 && rows.samples == result.samples) {
+      const std::ptrdiff_t count = result.offset(result.width, 0);
+      return copy_elements(to, table + checked_row(tile, addresses, 0) * count, count);
+    }
+    for (int s = 0; s < tile.span; ++s) {
+      const T* const row = table + rows.offset(checked_row(tile, addresses, s) * result.width, s);
+      for (int i = 0; i < result.width; ++i) to[i * result.pitch() + s] = row[i * rows.pitch()];
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::scatter> {
-  template <class S, class Row, class RowNumber>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int samples = samples_or_one<S>;
-    T* table = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    for (int i = 0; i < S::width * samples; ++i) table[i] = 0;
-    for (int s = 0; s < samples; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < Row::width; ++i) {
-        table[(row * Row::width + i) * samples + s] = from[Row::offset(i, s)];
-      }
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize result = *tile.sizes, row = tile.sizes->operands[0];
+    T* const table = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    __builtin_memset(table, 0, sizeof(T) * result.offset(result.width, 0));
+    for (int s = 0; s < (result.samples == 0 ? 1 : tile.span); ++s) {
+      T* const to = table + result.offset(checked_row(tile, addresses, s) * row.width, s);
+      for (int i = 0; i < row.width; ++i) to[i * result.pitch()] = from[row.offset(i, s)];
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::accumulate_at> {
-  template <class S, class Row, class RowNumber>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    T* sums = tile.at<T>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize row = tile.sizes->operands[0];
+    const T* const from = tile.at<T>(addresses[1]);
     for (int s = 0; s < tile.live; ++s) {
-      const Index row = checked_row<RowNumber>(tile, tile.at<Index>(addresses[2]), s, S::rows);
-      for (int i = 0; i < Row::width; ++i) sums[row * Row::width + i] += from[Row::offset(i, s)];
+      T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;
+      for (int i = 0; i < row.width; ++i) sums[i] += from[row.offset(i, s)];
     }
   }
 };
@@ -4767,10 +5346,10 @@ FG_INLINE void on_grids(const Tile& tile, const Address* addresses, auto work) {
       work(Numbers<T>{out}, Numbers<T>{tile.at<T>(addresses[I + 1])}...);
     } else {
 #if !defined(__CUDA_ARCH__)  // as in ops::value
-      for (int s = 0; s < span_of(tile.live); s += simd::lane_count<T>) {
+      for (int s = 0; s < tile.span; s += simd::lane_count<T>) {
         work(Registers<T, S::samples>{out + s},
              Registers<T, Operand::samples>{tile.at<T>(addresses[I + 1]) +
-                                            Operand::offset(0, s)}...);
+                                            Operand::size.offset(0, s)}...);
       }
 #endif
     }
@@ -4830,28 +5409,28 @@ struct KernelFor<Kind::pivots> {
 #define FG_KERNELS_NOISE_HPP
 #endif
 
+#include <concepts>
 #include <cstdint>
 
 namespace fg::FG_SET {
 
 template <>
 struct KernelFor<Kind::noise> {
-  template <class S, class Key>
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    T* to = tile.at<T>(addresses[0]);
-    [[maybe_unused]] const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
-    if constexpr (S::samples == 0) {
-      for (int i = 0; i < S::width; ++i)
+  static constexpr int variants = 2;  // for one sample, and for a tile
+
+  template <std::floating_point T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize result = *tile.sizes;
+    T* const to = tile.at<T>(addresses[0]);
+    const auto key = static_cast<std::uint64_t>(*tile.at<Index>(addresses[1]));
+    if constexpr (Variant == 0) {
+      for (int i = 0; i < result.width; ++i)
         to[i] = unit_interval<T>(random_bits(key, noise_counter(tile.first, i)));
     } else {
-      constexpr int count = S::width * S::samples / lanes;
-      constexpr int together = count % 4 == 0 ? 4 : count % 2 == 0 ? 2 : 1;
-      for (int at = 0; at < count * lanes; at += together * lanes)
-        draw<S, together>(key, tile.first, at, to);
-      for (int s = tile.live; s < span_of(tile.live); ++s) {
-        for (T* row = to; row < to + S::width * S::samples; row += S::samples)
-          row[s] = row[sample_in_lane(s, tile.live)];
+      draw(key, tile, result, to);
+      for (int s = tile.live; s < tile.span; ++s) {
+        for (int i = 0; i < result.width; ++i)
+          to[result.offset(i, s)] = to[result.offset(i, sample_in_lane(s, tile.live))];
       }
     }
   }
@@ -4860,35 +5439,37 @@ struct KernelFor<Kind::noise> {
   static constexpr int lanes = simd::lanes_per_register<std::uint32_t>;
   using Words = simd::Raw<std::uint32_t>;
 
-  // Each round waits for the one before, so several registers take it in turn.
-  template <class S, int Together, class T>
-  FG_INLINE static void draw([[maybe_unused]] std::uint64_t key, std::size_t first, int start,
-                             T* to) {
-    Words lane_numbers{}, low[Together], high[Together];
+  template <class T>
+  static void draw([[maybe_unused]] std::uint64_t key, const Tile& tile, ValueSize result, T* to) {
+    constexpr int together = 4;  // Each round waits for the one before, so these take it in turn.
+    Words lane_numbers{};
     for (int lane = 0; lane < lanes; ++lane) lane_numbers[lane] = lane;
-    FG_UNROLL
-    for (int i = 0; i < Together; ++i) {
-      // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
-      const int at = start + i * lanes;
-      const std::uint64_t counter = noise_counter(first + at % S::samples, at / S::samples);
-      low[i] = lane_numbers + static_cast<std::uint32_t>(counter);
-      high[i] = Words{} + static_cast<std::uint32_t>(counter >> 32);
-    }
+    for (int element = 0, sample = 0; element < result.width;) {
+      Words low[together]{}, high[together]{};
+      T* places[together];
+      int count = 0;
+      for (; count < together && element < result.width; ++count) {
+        // A tile starts at a multiple of the lane count, so adding a lane's number never carries.
+        const std::uint64_t counter = noise_counter(tile.first + sample, element);
+        low[count] = lane_numbers + static_cast<std::uint32_t>(counter);
+        high[count] = Words{} + static_cast<std::uint32_t>(counter >> 32);
+        places[count] = to + result.offset(element, sample);
+        if ((sample += lanes) == tile.span) sample = 0, ++element;
+      }
 #if !defined(__CUDA_ARCH__)  // as in ops::value
-    threefry(key, low, high);
+      threefry(key, low, high);
 #endif
-    FG_UNROLL
-    for (int i = 0; i < Together; ++i) {
-      T* const out = to + start + i * lanes;
-      if constexpr (std::is_same_v<T, float>) {
-        const Words bits = high[i] >> 8;
-        simd::Raw<std::int32_t> leading;  // Signed numbers convert in one instruction.
-        __builtin_memcpy(&leading, &bits, sizeof bits);
-        simd::store_raw<lanes, lanes>(out,
-                                      __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
-      } else {
-        for (int lane = 0; lane < lanes; ++lane)
-          out[lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
+      for (int i = 0; i < count; ++i) {
+        if constexpr (std::is_same_v<T, float>) {
+          const Words bits = high[i] >> 8;
+          simd::Raw<std::int32_t> leading;  // Signed numbers convert in one instruction.
+          __builtin_memcpy(&leading, &bits, sizeof bits);
+          simd::store_raw<lanes, lanes>(places[i],
+                                        __builtin_convertvector(leading, simd::Raw<T>) * 0x1p-24F);
+        } else {
+          for (int lane = 0; lane < lanes; ++lane)
+            places[i][lane] = unit_interval<T>(std::uint64_t{high[i][lane]} << 32 | low[i][lane]);
+        }
       }
     }
   }
@@ -4900,123 +5481,108 @@ struct KernelFor<Kind::noise> {
 
 // ---- fusegrad/backends/cpu/kernels/outer.hpp ----
 // Weight gradients: sums(i, j) += left[i] * right[j], over the live samples of a tile. The operands
-// may be columns of matrices, so their elements lie Pitch apart.
+// may be columns of matrices, so their elements lie a pitch apart.
 #if defined(FG_KERNELS_OUTER_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_OUTER_HPP
 #if !defined(FG_KERNELS_TOGGLE)
 #define FG_KERNELS_OUTER_HPP
 #endif
 
+#include <concepts>
+#include <cstddef>
+
 namespace fg::FG_SET {
 
-// Turns [element][sample] into [sample][Stride], padding each row with zeros to whole registers.
-template <int Elements, int Pitch, int Stride, class T>
-[[gnu::noinline]] void transpose_panel(const T* from, T* to, int live) {
-  constexpr int lanes = simd::lane_count<T>;
-  simd::for_each_register<Elements, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-    for (int sample = 0; sample < live; sample += lanes) {
-      simd::transpose_block<used(), lanes, T>(
-          [&](int i) FG_INLINE_LAMBDA { return simd::load(from + (first + i) * Pitch + sample); },
-          [&](int i, auto row)
-              FG_INLINE_LAMBDA { simd::store(to + (sample + i) * Stride + first, row); });
-    }
-  });
-}
+// One side of an outer product.
+template <class T>
+struct Side {
+  const T* values;
+  int count;
+};
 
 // The samples become the depth of a product. `right` is transposed a panel at a time, so that the
 // buffer stays small whatever the width.
-template <int Rows, int Columns, int Samples, int Pitch, class T>
-[[gnu::noinline]] void outer_by_transposing(const T* left, const T* right, T* sums, int live) {
+template <class T>
+FG_INLINE void outer_by_transposing(Side<T> left, Side<T> right, std::ptrdiff_t pitch, T* sums,
+                                    int live) {
   constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = simd::registers_for<T>(Columns);
-  for_each_block<registers, block_columns(registers)>([&](int block, auto size) FG_INLINE_LAMBDA {
-    constexpr int stride = decltype(size)::value * lanes;
-    constexpr int last_columns = stride - (registers * lanes - Columns);
-    const int first = block * lanes;
-    alignas(cache_line) T panel[Samples * stride];
-    if (first + stride <= Columns) {
-      transpose_panel<stride, Pitch, stride>(right + first * Pitch, panel, live);
-    } else {
-      transpose_panel<last_columns, Pitch, stride>(right + first * Pitch, panel, live);
-    }
-    constexpr bool half_last = stride == registers * lanes && stride - Columns >= lanes / 2;
-    gemm_panel<Rows, decltype(size)::value, GemmStrides{Pitch, 1, stride}, half_last>(
-        left, panel, live, [&](int row, int lane, auto sum, Run /*run*/) FG_INLINE_LAMBDA {
-          T* at = sums + row * registers * lanes + first + lane;
-          if constexpr (needs_prefetch<T>(Columns)) {  // for the next panel
-            if (lane * sizeof(T) % cache_line == 0) __builtin_prefetch(at + stride, 1, 2);
-          }
-          simd::store(at, simd::load(at) + sum);
-        });
-  });
-}
-
-// One partial sum for each lane. A few rows of the narrower operand stay in registers.
-template <int Few, int Many, int FewStride, int ManyStride, int Samples, int Pitch, class T>
-void outer_per_lane(const T* few, const T* many, T* sums, int live) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = Samples / lanes;
-  constexpr int most_held = (vector_registers - 2) / registers - 1;
-  const LiveLanes<T, Samples> mask(live);
-  for_each_block<Few, (most_held > 0 ? most_held : 1)>([&](int first, auto rows) FG_INLINE_LAMBDA {
-    constexpr int count = decltype(rows)::value;
-    V held[count][registers];
-    FG_UNROLL
-    for (int i = 0; i < count; ++i) {
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) {
-        held[i][v] = mask.keep(simd::load(few + (first + i) * Pitch + v * lanes), v * lanes);
+  const int padded = round_up(right.count, lanes);
+  constexpr int most = 4 * lanes;  // and one more register, if only that is left
+  alignas(cache_line) T panel[CpuTuning::largest_tile * (most + lanes)];
+  for (int first = 0, width = 0; first < padded; first += width) {
+    width = padded - first <= most + lanes ? padded - first : most;
+    for (int at = 0; at < width; at += lanes) {
+      for (int sample = 0; sample < live; sample += lanes) {
+        simd::transpose_square(right.values + (first + at) * pitch + sample, pitch,
+                               right.count - first - at, panel + sample * width + at, width);
       }
     }
-    for (int j = 0; j < Many; ++j) {
-      V row[registers];
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) row[v] = simd::load(many + j * Pitch + v * lanes);
-      if (live < Samples) [[unlikely]] {
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
-      }
-      FG_UNROLL
-      for (int i = 0; i < count; ++i) {
-        T* at = sums + ((first + i) * FewStride + j * ManyStride) * lanes;
-        V sum = simd::load(at);
-        FG_UNROLL
-        for (int v = 0; v < registers; ++v) sum = simd::fma(held[i][v], row[v], sum);
-        simd::store(at, sum);
-      }
-    }
-  });
-}
-
-// The same for up to four rows, whose sums for each lane are folded into one register.
-template <int Few, int Many, int Samples, int Pitch, class T>
-void outer_quartered(const T* few, const T* many, T* sums, int live) {
-  using V = simd::Lanes<T>;
-  constexpr int lanes = simd::lane_count<T>;
-  constexpr int registers = Samples / lanes;
-  const LiveLanes<T, Samples> mask(live);
-  V held[Few][registers];
-  FG_UNROLL
-  for (int i = 0; i < Few; ++i) {
-    FG_UNROLL
-    for (int v = 0; v < registers; ++v)
-      held[i][v] = mask.keep(simd::load(few + i * Pitch + v * lanes), v * lanes);
+    Gemm<T> product{left.values, pitch,      1,    panel, width, sums + first,
+                    padded,      left.count, live, width, true};
+    gemm(product);
   }
-  for (int j = 0; j < Many; ++j, sums += lanes) {
-    V row[registers];
+}
+
+// One partial sum for each lane. Registers of Held rows of `few` stay in registers.
+template <int Held, int Registers, class T>
+[[gnu::noinline]] void outer_per_lane(const T* few, Side<T> many, std::ptrdiff_t pitch, T* sums,
+                                      std::ptrdiff_t few_stride, std::ptrdiff_t many_stride,
+                                      int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const LiveLanes<T> mask(live);
+  for (int sample = 0; sample < live; sample += Registers * lanes) {
+    V held[Held * Registers];
     FG_UNROLL
-    for (int v = 0; v < registers; ++v)
-      row[v] = simd::in_register(simd::load(many + j * Pitch + v * lanes));
-    if (live < Samples) [[unlikely]] {
-      FG_UNROLL
-      for (int v = 0; v < registers; ++v) row[v] = mask.keep(row[v], v * lanes);
+    for (int i = 0; i < Held * Registers; ++i) {
+      const int at = sample + i % Registers * lanes;
+      held[i] = mask.keep(simd::load(few + i / Registers * pitch + at), at);
     }
+    const bool is_short = sample + Registers * lanes > live;
+    const T* from = many.values + sample;
+    T* to = sums;
+    for (int j = 0; j < many.count; ++j, from += pitch, to += many_stride) {
+      V row[Registers];
+      FG_UNROLL
+      for (int v = 0; v < Registers; ++v) row[v] = simd::load(from + v * lanes);
+      if (is_short) [[unlikely]] {
+        FG_UNROLL
+        for (int v = 0; v < Registers; ++v) row[v] = mask.keep(row[v], sample + v * lanes);
+      }
+      FG_UNROLL
+      for (int i = 0; i < Held; ++i) {
+        V sum = simd::load(to + i * few_stride);
+        FG_UNROLL
+        for (int v = 0; v < Registers; ++v) sum = simd::fma(held[i * Registers + v], row[v], sum);
+        simd::store(to + i * few_stride, sum);
+      }
+    }
+  }
+}
+
+// The same for three or four rows, whose sums for each lane are folded into one register.
+template <int Registers, class T>
+[[gnu::noinline]] void outer_quartered(Side<T> few, Side<T> many, std::ptrdiff_t pitch, T* sums,
+                                       int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const LiveLanes<T> mask(live);
+  V held[4 * Registers];
+  FG_UNROLL
+  for (int i = 0; i < 4 * Registers; ++i) {
+    const int row = i / Registers < few.count ? i / Registers : 0, at = i % Registers * lanes;
+    held[i] = mask.keep(simd::load(few.values + row * pitch + at), at);
+  }
+  for (int j = 0; j < many.count; ++j, sums += lanes) {
     V products[4] = {V(0), V(0), V(0), V(0)};
     FG_UNROLL
-    for (int i = 0; i < Few; ++i) {
+    for (int v = 0; v < Registers; ++v) {
+      V row = simd::in_register(simd::load(many.values + j * pitch + v * lanes));
+      if (live < Registers * lanes) [[unlikely]]
+        row = mask.keep(row, v * lanes);
       FG_UNROLL
-      for (int v = 0; v < registers; ++v) products[i] = simd::fma(held[i][v], row[v], products[i]);
+      for (int i = 0; i < 4; ++i)
+        products[i] = simd::fma(held[i * Registers + v], row, products[i]);
     }
     simd::store(sums, simd::load(sums) + simd::sum_within_blocks(products));
   }
@@ -5056,29 +5622,54 @@ struct KernelFor<Kind::accumulate_outer> {
     requires(!S::keeps_factors)
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int terms = S::columns;
-    constexpr int rows = Left::width / terms;
-    constexpr int columns = Right::width / terms;
-    constexpr int pitch = terms * samples_or_one<S>;
-    constexpr SumLayout layout = outer_layout(rows, columns, simd::lane_count<T>);
-    T* sums = tile.at<T>(addresses[0]);
-    for (int at = 0; at < pitch; at += samples_or_one<S>) {
-      const T* left = tile.at<T>(addresses[1]) + at;
-      const T* right = tile.at<T>(addresses[2]) + at;
-      if constexpr (S::samples == 0) {
-        outer_shared<rows, columns, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::padded) {
-        outer_by_transposing<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::transposed) {
-        outer_by_transposing<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
-      } else if constexpr (layout == SumLayout::quartered && rows < columns) {
-        outer_quartered<rows, columns, S::samples, pitch>(left, right, sums, tile.live);
-      } else if constexpr (layout == SumLayout::quartered) {
-        outer_quartered<columns, rows, S::samples, pitch>(right, left, sums, tile.live);
-      } else if constexpr (rows <= columns) {
-        outer_per_lane<rows, columns, columns, 1, S::samples, pitch>(left, right, sums, tile.live);
-      } else {
-        outer_per_lane<columns, rows, 1, columns, S::samples, pitch>(right, left, sums, tile.live);
+    for (int term = 0; term < S::columns; ++term) {
+      outer_shared<Left::width / S::columns, Right::width / S::columns, S::columns>(
+          tile.at<T>(addresses[1]) + term, tile.at<T>(addresses[2]) + term,
+          tile.at<T>(addresses[0]), tile.live);
+    }
+  }
+
+  static constexpr int variants = 2 * (static_cast<int>(SumLayout::factored) + 1);
+
+  template <std::floating_point T, int Variant, SumLayout Layout = SumLayout{Variant / 2},
+            int Registers = Variant % 2 == 0 ? 4 : 2>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    constexpr int lanes = simd::lane_count<T>;
+    const Sizes& sizes = *tile.sizes;
+    const int terms = sizes.columns, live = tile.live;
+    const std::ptrdiff_t pitch = sizes.offset(terms, 0);
+    T* const sums = tile.at<T>(addresses[0]);
+    for (std::ptrdiff_t at = 0; at < pitch; at += sizes.pitch()) {
+      const Side<T> left{tile.at<T>(addresses[1]) + at, sizes.operands[0].width / terms};
+      const Side<T> right{tile.at<T>(addresses[2]) + at, sizes.operands[1].width / terms};
+      [[maybe_unused]] const bool few_rows = left.count < right.count;
+      [[maybe_unused]] const Side<T> few = few_rows ? left : right, many = few_rows ? right : left;
+      if constexpr (Layout == SumLayout::padded) {
+        outer_by_transposing(left, right, pitch, sums, live);
+      } else if constexpr (Layout == SumLayout::transposed) {
+        outer_by_transposing(right, left, pitch, sums, live);
+      } else if constexpr (Layout == SumLayout::quartered && lanes == 16) {
+        outer_quartered<Registers>(few, many, pitch, sums, live);
+      } else if constexpr (Layout == SumLayout::per_lane) {
+        const int row = right.count * lanes;
+        const int few_stride = few_rows ? row : lanes, many_stride = few_rows ? lanes : row;
+        constexpr int held = is_fallback ? 1 : 2;
+        for (int i = 0; i < few.count; i += held) {
+          (i + 1 < few.count ? outer_per_lane<held, Registers, T>
+                             : outer_per_lane<1, Registers, T>)(few.values + i * pitch, many, pitch,
+                                                                sums + i * few_stride, few_stride,
+                                                                many_stride, live);
+        }
+      } else if constexpr (Layout == SumLayout::factored) {
+        T* const factors = sums + tile.first * (left.count + right.count);
+        copy_elements(factors, left.values, left.count);
+        copy_elements(factors + left.count, right.values, right.count);
+      } else if constexpr (Layout == SumLayout::dense) {
+        if (terms == 1)
+          return add_outer<T>(sums, left.count, right.count, live, left.values, 1, right.values);
+        for (int i = 0; i < left.count; ++i)
+          add_outer<T>(sums + i * right.count, right.count, 1, live, right.values, pitch,
+                       left.values + i * pitch);
       }
     }
   }
@@ -5282,7 +5873,7 @@ struct KernelFor<Kind::pack> {
     if constexpr (S::packing == Packing::factor) {
       pair_rows<rows, length>(from, to);
     } else {
-      const LiveLanes<T, S::samples> mask(tile.live);
+      const LiveLanes<T> mask(tile.live);
       const auto read = [&](int row, int at) FG_INLINE_LAMBDA {
         return mask.keep(load_padded<rows, length>(from, row, at), at % S::samples);
       };
@@ -5537,7 +6128,7 @@ template <PairProduct P, int Registers, class T>
 // The set whose instructions multiply pairs now, or `generic`.
 inline InstructionSet set_for_pairs() {
 #if defined(FG_TEST_LANE_BYTES)
-  const InstructionSet limit = instruction_set_limit;
+  const InstructionSet limit = instruction_set_limit.load();
   return limit > InstructionSet::avx512 ? limit : InstructionSet::generic;
 #else
   return simd::may_have_bfloat16 ? bfloat16_set() : InstructionSet::generic;
@@ -5604,7 +6195,7 @@ struct KernelFor<Kind::packed_product> {
       constexpr int length = S::columns * S::samples;
       constexpr PairProduct shape{
           Left::width / depth, (depth + 1) / 2, InPairs::pairs(depth), length, length, false};
-      const int span = span_of(tile.live);
+      const int span = tile.span;
       with_pair_unit([&](auto&& unit) FG_INLINE_LAMBDA {
         for (int at = 0; at < length; at += S::samples) {
           if (span == S::samples) {
@@ -5655,47 +6246,38 @@ struct KernelFor<Kind::accumulate_packed> {
 #define FG_KERNELS_TRANSFER_HPP
 #endif
 
+#include <cstddef>
 #include <type_traits>
 
 namespace fg::FG_SET {
 
-// Finds the start of each sample of a tile.
-template <int Samples, class T>
-FG_INLINE void locate_samples(const Source& source, const Tile& tile, std::ptrdiff_t element_bytes,
-                              T* (&starts)[Samples]) {
-  auto* const data = static_cast<std::byte*>(source.data);
-  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
-  if (source.index_bytes == 0 && tile.live == Samples) {
-    std::byte* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
-    FG_UNROLL
-    for (int s = 0; s < Samples; ++s, start += stride) starts[s] = start;
-    return;
-  }
-  std::byte* start = data;
-  for (int s = 0; s < Samples; ++s) {
-    if (s < tile.live)
-      start = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
-    starts[s] = start;
-  }
-}
+// A variant is the count of elements that move together: a block, or fewer if that is the whole
+// row. The last block of a longer row overlaps the one before.
+inline constexpr int transfer_variants = 4;
+template <class T, int Variant>
+inline constexpr int moved_together =
+    !std::is_floating_point_v<T> || is_fallback ? 1 : min_of(Variant + 1, simd::block_lanes<T>);
 
-template <class S, class T>
-void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride, int span, T* to) {
-  if constexpr (std::is_floating_point_v<T> && S::width > 1) {
-    if (column_stride == 1) {
-      constexpr int lanes = simd::lane_count<T>;
-      for (int s = 0; s < span; s += lanes) {
-        simd::transpose_from_memory<S::width, T>(
-            [&](int i) FG_INLINE_LAMBDA { return reinterpret_cast<const T*>(rows[s + i]); },
-            [&](int i, auto column)
-                FG_INLINE_LAMBDA { simd::store(to + i * S::samples + s, column); });
-      }
-      return;
-    }
-  }
-  for (int element = 0; element < S::width; ++element) {
-    for (int s = 0; s < span; ++s) {
-      to[element * S::samples + s] = read_stored<S::storage, T>(rows[s], element * column_stride);
+template <class T, int Used>
+FG_INLINE void read_rows(const std::byte* const* rows, std::ptrdiff_t column_stride,
+                         const Tile& tile, T* to) {
+  if (Used == 1 || column_stride != 1) return read_numbers(rows, column_stride, tile, to);
+  if constexpr (Used > 1) {
+    constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
+    const int width = tile.sizes->width, span = tile.span;
+    const std::ptrdiff_t pitch = tile.sizes->samples;
+    for (int s = 0; s < span; s += lanes) {
+      int done = 0;
+      do {
+        const int first = Used < block ? 0 : min_of(done, width - Used);
+        simd::Lanes<T> square[block];
+        FG_UNROLL
+        for (int i = 0; i < block; ++i)
+          square[i] = simd::Lanes<T>::from(simd::load_blocks<Used, T>(rows + s + i, first));
+        simd::transpose_within_blocks(square);
+        FG_UNROLL
+        for (int i = 0; i < Used; ++i) simd::store(to + (first + i) * pitch + s, square[i]);
+      } while (Used == block && (done += Used) < width);
     }
   }
 }
@@ -5719,22 +6301,31 @@ template <>
 struct KernelFor<Kind::row> {
   template <class S, class View>
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    read_row<S>(*tile.at<const Source>(addresses[1]), tile.first, 0,
+                tile.at<typename S::Element>(addresses[0]));
+  }
+
+  static constexpr int variants = transfer_variants;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
     const Source& source = *tile.at<const Source>(addresses[1]);
-    auto* const to = tile.at<typename S::Element>(addresses[0]);
-    if constexpr (S::samples == 0) {
-      read_row<S>(source, tile.first, 0, to);
-    } else {
-      const std::byte* rows[S::samples];
-      locate_samples(source, tile, simd::abs(S::storage), rows);
-      read_rows<S>(rows, source.column_stride, span_of(tile.live), to);
+    T* const to = tile.at<T>(addresses[0]);
+    if constexpr (std::is_floating_point_v<T> && Variant == 0) {  // A column is a tile already.
+      if (sizes.width == 1 && source.sample_stride == 1 && source.index_bytes == 0 &&
+          tile.live == tile.span)
+        return copy_elements(to, static_cast<const T*>(source.data) + tile.first, tile.live);
     }
+    std::byte* rows[CpuTuning::largest_tile];
+    locate_samples(source, tile, simd::abs(sizes.option), rows);
+    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile, to);
   }
 };
 
 template <>
 struct KernelFor<Kind::series_row> {
   template <class S, class RowNumber, class View>
-    requires(S::samples == 0)
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     const Index number = *tile.at<Index>(addresses[1]);
     const Source& source = *tile.at<const Source>(addresses[2]);
@@ -5742,28 +6333,21 @@ struct KernelFor<Kind::series_row> {
     read_row<S>(source, tile.first, number, tile.at<typename S::Element>(addresses[0]));
   }
 
-  template <class S, class RowNumber, class View>
-    requires(S::samples > 0)
-  static void run(const Tile& tile, const Address* addresses) {
-    constexpr std::ptrdiff_t element_bytes = simd::abs(S::storage);
-    const Index* numbers = tile.at<Index>(addresses[1]);
+  static constexpr int variants = transfer_variants;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[2]);
-    const std::byte* rows[S::samples];
-    locate_samples(source, tile, element_bytes, rows);
-    for (int s = 0; s < S::samples; ++s) {
-      const Index number = numbers[RowNumber::offset(0, sample_in_lane(s, tile.live))];
-      check_index(number, source.length);
-      rows[s] += number * source.row_stride * element_bytes;
-    }
-    read_rows<S>(rows, source.column_stride, span_of(tile.live),
-                 tile.at<typename S::Element>(addresses[0]));
+    std::byte* rows[CpuTuning::largest_tile];
+    locate_rows(source, tile, simd::abs(tile.sizes->option), tile.at<Index>(addresses[1]), rows);
+    read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile,
+                                             tile.at<T>(addresses[0]));
   }
 };
 
 template <>
 struct KernelFor<Kind::output_row> {
   template <class S, class Row>
-    requires(S::samples == 0)
   FG_INLINE static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     const Source& source = *tile.at<const Source>(addresses[0]);
@@ -5771,35 +6355,34 @@ struct KernelFor<Kind::output_row> {
     for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = tile.at<T>(addresses[1])[i];
   }
 
-  template <class S, class Row>
-    requires(S::samples > 0)
-  static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    constexpr int lanes = simd::lane_count<T>;
+  static constexpr int variants = transfer_variants;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[0]);
-    const T* from = tile.at<T>(addresses[1]);
-    std::byte* rows[S::samples];
+    const T* const from = tile.at<T>(addresses[1]);
+    std::byte* rows[CpuTuning::largest_tile];
     locate_samples(source, tile, sizeof(T), rows);
     int s = 0;
-    if constexpr (S::width > 1) {
+    if constexpr (constexpr int used = moved_together<T, Variant>; used > 1) {
+      constexpr int lanes = simd::lane_count<T>, block = simd::block_lanes<T>;
+      const int width = tile.sizes->width;
+      const std::ptrdiff_t pitch = tile.sizes->samples;
       for (; source.column_stride == 1 && s + lanes <= tile.live; s += lanes) {
-        simd::for_each_register<S::width, T>([&](int first, auto used) FG_INLINE_LAMBDA {
-          constexpr int count = decltype(used)::value;
-          simd::transpose_block<count, lanes, T>(
-              [&](int i)
-                  FG_INLINE_LAMBDA { return simd::load(from + (first + i) * S::samples + s); },
-              [&](int i, auto row) FG_INLINE_LAMBDA {
-                simd::store_first<count>(reinterpret_cast<T*>(rows[s + i]) + first, row);
-              });
-        });
+        for (int done = 0; done < width; done += used) {
+          const int first = min_of(done, width - used);
+          simd::Lanes<T> square[block];
+          FG_UNROLL
+          for (int i = 0; i < block; ++i)
+            square[i] = simd::load(from + (first + i % used) * pitch + s);
+          simd::transpose_within_blocks(square);
+          FG_UNROLL
+          for (int i = 0; i < block; ++i)
+            simd::store_blocks<used, T>(rows + s + i, first, square[i].raw());
+        }
       }
     }
-    for (; s < tile.live; ++s) {
-      for (int element = 0; element < S::width; ++element) {
-        reinterpret_cast<T*>(rows[s])[element * source.column_stride] =
-            from[element * S::samples + s];
-      }
-    }
+    if (s < tile.live) write_numbers(rows, source.column_stride, tile, s, from);
   }
 };
 
@@ -5822,51 +6405,58 @@ struct KernelFor<Kind::record> {
   template <class S, class Table, class Row, class Step>
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
-    constexpr int count = Row::width * samples_or_one<Row>;
     const Index step = *tile.at<Index>(addresses[3]);
-    copy_elements<count>(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]));
+    copy_elements<Row::width>(tile.at<T>(addresses[0]) + step * Row::width,
+                              tile.at<T>(addresses[2]));
   }
-};
 
-// One sample's trajectory goes into a table, which is sized through this.
-struct GrowingTable {
-  void* table = nullptr;
-  void* (*resize)(void* table, std::size_t rows, std::size_t cols) = nullptr;
-  void* values = nullptr;
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize row = tile.sizes->operands[1];
+    const std::ptrdiff_t count = row.offset(row.width, 0);
+    const Index step = *tile.at<Index>(addresses[3]);
+    copy_elements(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]), count);
+  }
 };
 
 template <>
 struct KernelFor<Kind::output_length> {
-  template <class S, class Steps>
-  static void run(const Tile& tile, const Address* addresses) {
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
     const Index steps = *tile.at<Index>(addresses[1]);
-    if constexpr (S::columns == 0) {
+    if (tile.sizes->columns == 0) {
       const std::size_t length = tile.at<const Source>(addresses[0])->length;
       if (static_cast<std::size_t>(steps) != length) refuse(KernelError::trajectory, steps, length);
     } else if (steps > 0) {  // The loop itself refuses a negative count.
       check_step_count(steps);
       GrowingTable& out = *tile.at<GrowingTable>(addresses[0]);
-      out.values = out.resize(out.table, static_cast<std::size_t>(steps), S::columns);
+      out.values = out.resize(out.table, static_cast<std::size_t>(steps), tile.sizes->columns);
     }
   }
 };
 
 template <>
 struct KernelFor<Kind::output_step> {
-  template <class S, class Row, class Step>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    using T = typename S::Element;
-    const T* from = tile.at<T>(addresses[1]);
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const ValueSize row = tile.sizes->operands[0];
+    const T* const from = tile.at<T>(addresses[1]);
     const Index step = *tile.at<Index>(addresses[2]);
-    if constexpr (S::columns != 0) {
-      T* values = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values);
-      copy_elements<S::width>(values + step * S::width, from);
-    } else {
-      const Source& source = *tile.at<const Source>(addresses[0]);
-      for (int s = 0; s < tile.live; ++s) {
-        T* row = source.sample<T>(tile.first + s) + step * source.row_stride;
-        for (int i = 0; i < S::width; ++i) row[i * source.column_stride] = from[Row::offset(i, s)];
-      }
+    if (tile.sizes->columns != 0) {
+      T* const to = static_cast<T*>(tile.at<GrowingTable>(addresses[0])->values) + step * row.width;
+      for (int i = 0; i < row.width; ++i) to[i] = from[i];
+      return;
+    }
+    const Source& source = *tile.at<const Source>(addresses[0]);
+    for (int s = 0; s < tile.live; ++s) {
+      T* const to = source.sample<T>(tile.first + s) + step * source.row_stride;
+      for (int i = 0; i < row.width; ++i) to[i * source.column_stride] = from[row.offset(i, s)];
     }
   }
 };
@@ -5883,16 +6473,24 @@ struct KernelFor<Kind::output_step> {
 #define FG_RUNTIME_LOWER_HPP
 #endif
 
+#include <cstdint>
+#include <utility>
+
 namespace fg::FG_SET {
 
 template <class Function>
 using Passes = Planned<Function, FG_LANE_BYTES>;
 
 struct OnLanes {
+  // Of what it loads, a kernel needs to know only whether it is wide.
+  static constexpr int width_named(const Instruction& code) {
+    return code.action == Action::load && code.width > 1 ? 2 : code.width;
+  }
+
   template <class P, int Number, int At>
   using Memory = Values<ElementOf<entry_of<InstructionsOf<P>, At>.code.type>,
                         entry_of<InstructionsOf<P>, At>.code.per_sample ? P::tile : 0,
-                        entry_of<InstructionsOf<P>, At>.code.width>;
+                        width_named(entry_of<InstructionsOf<P>, At>.code)>;
 
   template <class Op, class T, int Arity>
   using Operation = typename ops::Vectorized<Op>::type;
@@ -5900,20 +6498,19 @@ struct OnLanes {
 
 // The runner itself starts and ends a loop.
 template <>
-struct KernelFor<Kind::loop> {
-  template <class S, class Operand>
-  static constexpr Kernel run = nullptr;
-};
+struct KernelFor<Kind::loop> {};
 
 template <>
-struct KernelFor<Kind::end_loop> : KernelFor<Kind::loop> {};
+struct KernelFor<Kind::end_loop> {};
 
 template <>
 struct KernelFor<Kind::stop> {
-  template <class S, class Loop, class Going>
-  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
-    const auto* going = tile.at<typename S::Element>(addresses[2]);
-    for (int s = 0; s < (Going::samples == 0 ? 1 : tile.live); ++s) {
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
+    const T* const going = tile.at<T>(addresses[2]);
+    for (int s = 0; s < (tile.sizes->operands[1].samples == 0 ? 1 : tile.live); ++s) {
       if (going[s] != 0) return;
     }
     LoopState& loop = *tile.at<LoopState>(addresses[1]);
@@ -5923,40 +6520,56 @@ struct KernelFor<Kind::stop> {
 
 static_assert(has_every_kernel<KernelFor>());
 
-template <class S, class Positions, class First, class... Operands>
-constexpr Kernel kernel_for(Body<Positions, First, Operands...> code) {
-  if constexpr (is_fused(S::head)) {
-    return FusedKernel<S, decltype(code)>::run;
-  } else {
-    return KernelFor<S::head>::template run<S, typename Operands::Memory...>;
-  }
+template <Kind Head>
+concept Shareable = KernelFor<Head>::variants > 0;
+
+template <int... Number>
+constexpr std::uint64_t list_shareable(std::integer_sequence<int, Number...> /*kinds*/) {
+  return ((std::uint64_t{Shareable<Kind{Number}>} << Number) | ...);
 }
 
+inline constexpr std::uint64_t shareable_kinds =
+    list_shareable(std::make_integer_sequence<int, kind_count>{});
+
+// A kernel that is compiled for its sizes.
+template <class S, class Code>
+struct OwnKernel;
+
+template <class S, class Code>
+  requires(is_fused(S::head))
+struct OwnKernel<S, Code> : FusedKernel<S, Code> {};
+
 template <class S, class Positions, class First, class... Operands>
-FG_INLINE void run_here(Body<Positions, First, Operands...> code, const Tile& tile,
-                        const Address* addresses) {
-  if constexpr (is_fused(S::head)) {
-    FusedKernel<S, decltype(code)>::run_inline(tile, addresses);
-  } else {
-    KernelFor<S::head>::template run<S, typename Operands::Memory...>(tile, addresses);
+  requires(!is_fused(S::head))
+struct OwnKernel<S, Body<Positions, First, Operands...>> {
+  static constexpr Sizes sizes{{S::samples, S::width},
+                               S::node.payload().option,
+                               static_cast<int>(S::node.payload().bits),
+                               {Operands::Memory::size...}};
+
+  FG_INLINE static void run(const Tile& tile, const Address* addresses) {
+    using Rule = KernelFor<S::head>;
+    if constexpr (requires {
+                    Rule::template run<S, typename Operands::Memory...>(tile, addresses);
+                  }) {
+      Rule::template run<S, typename Operands::Memory...>(tile, addresses);
+    } else {
+      constexpr Type types[] = {type_of<typename Operands::Memory::Element>..., Type::f32};
+      Tile sized = tile;
+      sized.sizes = &sizes;
+      Rule::template run_any<typename S::Element, variant_of(S::head, sizes, types[0])>(sized, addresses);
+    }
   }
-}
+};
 
 template <class P, int Number>
-inline constexpr Kernel kernel_at = kernel_for<typename KernelType<OnLanes, P, Number>::S>(
-    typename KernelType<OnLanes, P, Number>::Code{});
+using KernelAt = OwnKernel<typename KernelType<OnLanes, P, Number>::S,
+                           typename KernelType<OnLanes, P, Number>::Code>;
 
 // Not constexpr, or nvcc would copy the whole code for each kernel; see compiler/plan/entries.hpp.
 template <class P>
 FG_INLINE const Address* addresses_from(int instruction) {
   return P::code.addresses + instruction;
-}
-
-// A kernel with its addresses built in.
-template <class P, int Number>
-FG_INLINE void run_placed(const Tile& tile) {
-  using K = KernelType<OnLanes, P, Number>;
-  run_here<typename K::S>(typename K::Code{}, tile, addresses_from<P>(K::code.first));
 }
 
 }  // namespace fg::FG_SET
@@ -5985,6 +6598,11 @@ template <int Spaces>
 struct BaseTable {
   std::byte* of[Spaces];
 };
+
+template <class K>
+void called_kernel(const Tile& tile, const Address* addresses) {
+  K::run(tile, addresses);
+}
 
 template <class P>
 class Inlined {
@@ -6032,9 +6650,9 @@ class Inlined {
     } else if constexpr (code.head == Kind::loop) {
       run_loop<Number>();
     } else if constexpr (is_short(entry_of<HeadsOf<P>, Number>.node)) {
-      run_placed<P, Number>({bases.of, sample});
+      KernelAt<P, code.same_as>::run({bases.of, sample}, addresses_from<P>(code.first));
     } else {
-      kernel_at<P, code.same_as>({copy.of, sample}, addresses_from<P>(code.first));
+      called_kernel<KernelAt<P, code.same_as>>({copy.of, sample}, addresses_from<P>(code.first));
     }
   }
 
@@ -6088,7 +6706,7 @@ class Inlined {
 #endif
 
 // ---- fusegrad/backends/cpu/runtime/lowered.hpp ----
-// Builds the Executable of a function.
+// Builds the Executable of a function, with fused kernels that are compiled for it.
 #if defined(FG_RUNTIME_LOWERED_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_RUNTIME_LOWERED_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -6100,78 +6718,79 @@ class Inlined {
 
 namespace fg::FG_SET {
 
-template <class P, int Number>
-void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
-  run_placed<P, Number>(tile);
-}
-
 // Over a register or two, looking up the addresses would take longer than the work.
 template <class P, int Number>
-constexpr Kernel stage_kernel() {
+void placed_kernel(const Tile& tile, const Address* /*addresses*/) {
   constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
-  if constexpr (P::direct && code.head == Kind::map) {
-    return placed_kernel<P, Number>;
+  KernelAt<P, code.same_as>::run(tile, addresses_from<P>(code.first));
+}
+
+// Set has the shared kernels. The others are those of this instruction set.
+template <class Set, class P, KernelName Name>
+constexpr Kernel kernel_named() {
+  using T = ElementOf<Name.type>;
+  if constexpr (Name.own == none && Name.kind == Kind::map) {
+    return Set::template shared<Interpreter<T>>;
+  } else if constexpr (Name.own == none) {
+    return Set::template shared<NodeKernel<Name.kind, T, Name.variant>>;
+  } else if constexpr (P::direct && Name.kind == Kind::map) {
+    return placed_kernel<P, Name.own>;
   } else {
-    return kernel_at<P, code.same_as>;
+    return KernelAt<P, Name.own>::run;
   }
 }
+
+template <class Set, class P, const auto& Staged,
+          class Numbers = std::make_integer_sequence<int, Staged.count>>
+struct KernelTable;
+
+template <class Set, class P, const auto& Staged, int... Number>
+struct KernelTable<Set, P, Staged, std::integer_sequence<int, Number...>> {
+  static constexpr Kernel kernels[] = {kernel_named<Set, P, entry_of<NamesOf<Staged>, Number>>()...,
+                                       nullptr};
+};
+
+template <class Set, class P, Sharing How,
+          class Numbers = std::make_integer_sequence<int, P::sums.count>>
+struct Collections;
+
+template <class Set, class P, Sharing How, int... Number>
+struct Collections<Set, P, How, std::integer_sequence<int, Number...>> {
+  template <SumSlot Slot>
+  static constexpr Collector collector() {
+    using T = ElementOf<Slot.type>;
+    if constexpr (Slot.layout == SumLayout::gram) {
+      return GramSums<Slot.columns, P::batched>::collect;
+    } else if constexpr (Slot.layout == SumLayout::factored && How != Sharing::all) {
+      return collect_factors<T, Slot.rows, Slot.columns, Slot.overwrites>;
+    } else {
+      return Set::template shared<CollectorKernel<T, Slot.layout>>;
+    }
+  }
+
+  static constexpr Collection list[] = {
+      {collector<P::sums.slots[Number]>(), P::sums.slots[Number]}..., {}};
+
+  static constexpr void add_to(Executable& built) {
+    built.collections = {list, sizeof...(Number)};
+    if constexpr (P::sums.slots[0].layout == SumLayout::gram)  // It is then the only slot.
+      built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
+  }
+};
 
 template <class Function>
 struct Lowered {
   using P = Passes<Function>;
+  static constexpr Sharing sharing = P::batched ? Sharing::unfused : Sharing::none;
 
-  template <int... Number>
-  static constexpr auto list_stages(std::integer_sequence<int, Number...> /*kernels*/) {
-    return std::array<Stage, sizeof...(Number)>{
-        Stage{loops_of<P>[Number], stage_kernel<P, Number>(), P::code.kernels[Number].first}...};
-  }
-
-  template <int Number>
-  static constexpr Collection collection() {
-    constexpr SumSlot slot = P::sums.slots[Number];
-    if constexpr (slot.layout == SumLayout::gram) {
-      return {GramSums<slot.columns, P::batched>::collect, slot.target};
-    } else {
-      return {collect<ElementOf<slot.type>, slot.layout, slot.rows, slot.columns, slot.overwrites>,
-              slot.target, slot.first * size_of(slot.type), slot.offset};
-    }
-  }
-
-  template <int... Number>
-  static constexpr auto list_collections(std::integer_sequence<int, Number...> /*slots*/) {
-    return std::array<Collection, sizeof...(Number) + 1>{collection<Number>()...};
-  }
+  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
 
   static constexpr auto list_addresses() {
     std::array<Address, P::code.size> list;
     for (int i = 0; i < P::code.size; ++i) list[i] = P::code.addresses[i];
     return list;
   }
-
-  struct Cleared {
-    std::array<int, Function::spaces.targets + 1> targets{};
-    std::size_t count = 0;
-  };
-
-  static constexpr Cleared list_cleared() {
-    List<bool> overwritten(Function::spaces.targets);
-    for (int i = 0; i < P::sums.count; ++i) {
-      if (P::sums.slots[i].overwrites) overwritten[P::sums.slots[i].target] = true;
-    }
-    Cleared list;
-    for (int target = 0; target < overwritten.size(); ++target) {
-      if (!overwritten[target]) list.targets[list.count++] = target;
-    }
-    return list;
-  }
-
-  template <int Count = P::fusion.count>  // A template, so that an inlined program compiles none.
-  static constexpr auto stages = list_stages(std::make_integer_sequence<int, Count>{});
   static constexpr auto addresses = list_addresses();
-  static constexpr auto collections =
-      list_collections(std::make_integer_sequence<int, P::sums.count>{});
-
-  static constexpr Cleared cleared = list_cleared();
 
   template <int... Number>
   static constexpr auto list_packers(std::integer_sequence<int, Number...> /*matrices*/) {
@@ -6185,54 +6804,27 @@ struct Lowered {
   static constexpr auto packers = list_packers(std::make_integer_sequence<int, Count>{});
 
   static constexpr Executable build() {
-    Executable built{.collections = {collections.data(), collections.size() - 1},
-                     .cleared_targets = {cleared.targets.data(), cleared.count},
-                     .spaces = Function::spaces,
-                     .loops = P::memory.loops,
-                     .tile = P::batched ? P::tile : 1,
-                     .double_sum_bytes = P::sums.double_bytes,
-                     .sum_bytes = P::sums.bytes};
-    built.least_chunk =
-        P::batched ? least_chunk(effort_of(P::graph, FG_LANE_BYTES), P::sums.bytes, P::tile)
-                   : most_samples<Function>;
-    if constexpr (P::sums.slots[0].layout == SumLayout::gram) {  // It is then the only slot.
-      built.end_chunk = GramSums<P::sums.slots[0].columns, P::batched>::empty_panel;
-      built.most_chunks = CpuTuning::most_gram_chunks;
-    }
+    Executable built = outline<P>();
+    Collections<SharedKernels, P, sharing>::add_to(built);
     if constexpr (RoundsProducts<Function> && P::batched) {
-      built.packers = packers<Function::packed.count>;
+      built.packers = {packers<Function::packed.count>.data(), Function::packed.count};
       built.packed_bytes = packed_bytes<Function>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
+      built.stage_count = built.first_tile_stage = built.scratch_bytes = 0;
     } else {
-      built.stages = stages<>.data();
+      built.stages = staged.stages;
+      built.kernels = KernelTable<SharedKernels, P, staged>::kernels;
       built.addresses = addresses.data();
-      built.stage_count = P::fusion.count;
-      built.first_tile_stage = count_once(P::fusion);
-      built.scratch_bytes = P::memory.scratch_bytes;
     }
     return built;
   }
 
   static constexpr Executable executable = build();
 };
-
-// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
-// compile.
-template <class Function>
-using SinglyOf =
-    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, FG_LANE_BYTES))>;
-
-template <class Function>
-inline constexpr bool may_run_singly =
-#if defined(FG_TILES_ONLY)
-    false;
-#else
-    Function::mode == Mode::batch && !IsUnfused<Function>;
-#endif
 
 }  // namespace fg::FG_SET
 
@@ -6289,15 +6881,16 @@ struct StreamLoop {
     constexpr int lanes = simd::lane_count<T>;
     FG_UNROLL
     for (int i = 0; i < 4; ++i) {
-      execute<Step, true>(each[i][position], each[i], memory,
-                          AcrossElements<T, lanes>{at + i * lanes, 1});
+      execute<typename Step::Rule>(each[i][position], each[i][Step::a], each[i][Step::b],
+                                   each[i][Step::c], memory,
+                                   AcrossElements<T, lanes>{at + i * lanes, 1});
     }
   }
 
   template <int... I, class... Steps>
-  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> code, T* const* bases,
-                            std::size_t first, std::ptrdiff_t end, std::size_t pitch,
-                            const void* const* upcoming, std::size_t streams) {
+  FG_INLINE static void run(Body<std::integer_sequence<int, I...>, Steps...> /*code*/,
+                            T* const* bases, std::size_t first, std::ptrdiff_t end,
+                            std::size_t pitch, const void* const* upcoming, std::size_t streams) {
     constexpr int lanes = simd::lane_count<T>;
     // Local copies of the numbers cannot alias the arrays, so they stay in registers.
     T numbers[] = {(is_number<Steps>() ? *locate<I, Steps>(bases, first, pitch) : T{})...};
@@ -6315,7 +6908,8 @@ struct StreamLoop {
     };
     std::ptrdiff_t at = 0;
     // Cheap operations wait for each other, so several registers take each step together.
-    if constexpr (P::mode == Mode::stream && !is_costly(decltype(code){}) && sizeof...(I) > 24) {
+    if constexpr (P::mode == Mode::stream && !any_costly<typename Steps::Rule...>() &&
+                  sizeof...(I) > 24) {
       for (; at + 4 * lanes <= end; at += 4 * lanes) {
         prefetch(at, 4 * lanes);
         simd::Lanes<T> each[4][sizeof...(I)];
@@ -6325,15 +6919,19 @@ struct StreamLoop {
     }
     for (; at + lanes <= end; at += lanes) {
       prefetch(at, lanes);
-      execute_all<true>(code, memory, AcrossElements<T, lanes>{at, 1}, registers);
+      const AcrossElements<T, lanes> position{at, 1};
+      FG_EXECUTE_ALL(registers, memory, position);
     }
     // An update's arrays are often short.
     if constexpr (P::mode != Mode::stream && lanes > 4) {
-      for (; at + 4 <= end; at += 4)
-        execute_all<true>(code, memory, AcrossElements<T, 4>{at, 1}, registers);
+      for (; at + 4 <= end; at += 4) {
+        const AcrossElements<T, 4> position{at, 1};
+        FG_EXECUTE_ALL(registers, memory, position);
+      }
     }
     for (; at < end; ++at) {
-      execute_all<true>(code, memory, AcrossElements<T, 1>{at, 1}, registers);
+      const AcrossElements<T, 1> position{at, 1};
+      FG_EXECUTE_ALL(registers, memory, position);
     }
   }
 };
@@ -6364,54 +6962,30 @@ void run_stream(T* const* bases, const Stretch& stretch) {
 
 namespace fg::FG_SET {
 
+template <class T>
+struct Shared<ScreenKernel<T>> {
+  static constexpr auto run = [] {
+    if constexpr (is_fallback)
+      return all_below<T>;
+    else
+      return are_small<T>;
+  }();
+};
+
 // No register passes through these, so code for any instruction set may call them.
-struct KernelSet {
-  template <class Function>
-  using Plan = Passes<Function>;
-
-  // Calls use(std::type_identity<F>), with the form of Function that runs this many samples.
-  template <class Function>
-  static decltype(auto) with_form([[maybe_unused]] std::size_t samples, auto use) {
-    if constexpr (may_run_singly<Function>) {
-      if (samples <= most_samples<SinglyOf<Function>>)
-        return use(std::type_identity<SinglyOf<Function>>{});
-    }
-    return use(std::type_identity<Function>{});
-  }
-
-  template <PermitsRounding Function>
-  static decltype(auto) with_form(std::size_t samples, auto use) {
-    using InFloats = typename Function::InFloats;
-    if constexpr (simd::may_have_bfloat16) {
-      using Form = Rounded<InFloats, InPairs>;
-      if constexpr (Form::packed.changes_graph) {
-        if (samples >= CpuTuning::least_samples_to_pack &&
-            set_for_pairs() != InstructionSet::generic)
-          return use(std::type_identity<Form>{});
-      }
-    }
-    return with_form<InFloats>(samples, use);
-  }
-
-  static InstructionSet for_pairs() { return set_for_pairs(); }
+struct KernelSet : SharedKernels {
+  static constexpr int register_bytes = FG_LANE_BYTES;
 
   template <class Function>
-  static const Executable& executable(std::size_t samples) {
-    return with_form<Function>(samples, []<class F>(std::type_identity<F>) -> const Executable& {
-      have_verified<Passes<F>>();
-      return Lowered<F>::executable;
-    });
-  }
+  using Form = Lowered<Function>;
 
   template <class Function, class T>
   static constexpr auto stream = run_stream<Function, T>;
 
-  template <class T>
-  static constexpr BlockKernels<T> blocks{gather_block<T>, add_blocks<T>, fold_block<T>,
-                                          merge_block<T>};
-
-  template <class T>
-  static constexpr auto screen = are_small<T>;
+  template <class Function>
+  using InBfloat16 = Rounded<Function, InPairs>;
+  static constexpr bool may_have_bfloat16 = simd::may_have_bfloat16;
+  static InstructionSet for_pairs() { return set_for_pairs(); }
 
   template <class Op, int Width, class T, class... Array>
   static void elementwise(T* result, const Array&... arrays) {
@@ -6450,7 +7024,7 @@ struct KernelSet {
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 4
+#define FG_VERSION_MINOR 5
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -6526,6 +7100,26 @@ struct KernelSet {
 // An element of a plain Vec is a float. Without this, an unqualified abs of it is C's, for int.
 #include <stdlib.h>  // NOLINT(modernize-deprecated-headers)
 
+// A program may rely on fusegrad.hpp for these, whichever of them the parts need.
+#if defined(FG_WITH_ALL)
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+#include <condition_variable>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <system_error>
+#include <thread>
+#endif
+
 // ---- fusegrad/base/host/optimise.inc ----
 // In an unoptimised translation unit, g++ still optimises the library, up to stop_optimising.inc.
 // Standard headers come first, so that the host's own use of them stays as it asked.
@@ -6538,18 +7132,20 @@ struct KernelSet {
 #endif
 
 #if defined(FG_OPTIMIZES_ITSELF)
-#include <algorithm>
 #include <array>
-#include <atomic>
-#include <cmath>
-#include <memory>
-#include <numeric>
-#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
 #include <vector>
-#if defined(FG_WITH_THREADS)
+#if defined(FG_WITH_ARRAYS) || defined(FG_WITH_SOLVE) || defined(FG_WITH_IO) || \
+    defined(FG_WITH_INSPECT) || defined(FG_WITH_EXPORT)
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <numeric>
+#include <optional>
+#endif
+#if defined(FG_WITH_THREADS) && !defined(FG_COMPILED)
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -6563,15 +7159,267 @@ struct KernelSet {
 #endif
 
 #pragma GCC push_options
+#if defined(FG_QUICK) && !FG_QUICK
 #pragma GCC optimize("O2,inline")
+#else  // It takes two thirds of the time, and the second option fuses multiply-adds.
+#pragma GCC optimize("O1,expensive-optimizations,inline,strict-aliasing,align-loops")
+#endif
 #endif
 
 // The core.
+// ---- fusegrad/base/target.hpp ----
+// What this translation unit is compiled for. Beside config.hpp, only backends/cpu reads it.
+
+#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
+#define FG_OPTIMIZED 1
+#else
+#define FG_OPTIMIZED 0
+#endif
+
+// nvcc's two passes may disagree on __OPTIMIZE__.
+#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
+#define FG_DEBUG_BUILD 0
+#else
+#define FG_DEBUG_BUILD 1
+#endif
+
+// Hides a number's or a vector's origin from the optimiser, and holds it in a register.
+#if defined(__SSE2__)
+#define FG_PIN(value) asm("" : "+v"(value))
+#elif defined(__aarch64__)
+#define FG_PIN(value) asm("" : "+w"(value))
+#else
+#define FG_PIN(value) asm("" : "+m"(value))
+#endif
+
+#if defined(__AVX2__) && defined(__FMA__)
+#define FG_BUILT_FOR_AVX2 1
+#else
+#define FG_BUILT_FOR_AVX2 0
+#endif
+
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+#define FG_ISA_BASE avx512
+#define FG_REGISTER_BYTES 64
+#elif FG_BUILT_FOR_AVX2
+#define FG_ISA_BASE avx2
+#define FG_REGISTER_BYTES 32
+#elif defined(__AVX__)
+#define FG_ISA_BASE avx
+#define FG_REGISTER_BYTES 32
+#elif defined(__SSE4_1__)
+#define FG_ISA_BASE sse4
+#define FG_REGISTER_BYTES 16
+#elif defined(__SSE2__)
+#define FG_ISA_BASE sse2
+#define FG_REGISTER_BYTES 16
+#elif defined(__aarch64__)
+#define FG_ISA_BASE neon
+#define FG_REGISTER_BYTES 16
+#else
+#define FG_ISA_BASE generic
+#define FG_REGISTER_BYTES 16
+#define FG_GENERIC_TARGET
+#endif
+
+#if defined(__FMA__)
+#define FG_HAS_FMA 1
+#else
+#define FG_HAS_FMA 0
+#endif
+#if defined(__AVX512VL__)
+#define FG_HAS_AVX512VL 1
+#else
+#define FG_HAS_AVX512VL 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
+#endif
+
+// Whether batch calls interpret their plans.
+#if !defined(FG_QUICK)
+#define FG_QUICK FG_DEBUG_BUILD
+#endif
+
+// Whether fusegrad::compiled is linked, and has the shared kernels for AVX2 and AVX-512.
+#if defined(FG_COMPILED) && defined(__x86_64__) && (!defined(_WIN32) || defined(__clang__)) && \
+    !defined(FG_TEST_LANE_BYTES)
+#define FG_LIBRARY_WIDENS 1
+#else
+#define FG_LIBRARY_WIDENS 0
+#endif
+
+// Whether the instruction set is chosen at run time. With the library, that needs no copies.
+#if FG_WIDENS || (FG_QUICK && FG_LIBRARY_WIDENS && !FG_BUILT_FOR_AVX2 && \
+                  (!defined(FG_DISPATCH) || FG_DISPATCH + 0 != 0))
+#define FG_CHOOSES 1
+#else
+#define FG_CHOOSES 0
+#endif
+
+#define FG_TOKENS_TEXT(a) #a
+#define FG_TEXT(a) FG_TOKENS_TEXT(a)
+#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
+#define FG_JOIN_TOKENS(a, b) a##b
+#define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
+
+// xsimd takes long to compile, and would serve neither the copies nor unoptimised code.
+#if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
+#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
+#define FG_LANE_BYTES FG_TEST_LANE_BYTES
+#elif FG_CHOOSES
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
+#elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
+    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
+#define FG_USES_XSIMD
+#define FG_LANES FG_ISA_BASE
+#else
+#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
+#endif
+#if !defined(FG_LANE_BYTES)
+#define FG_LANE_BYTES FG_REGISTER_BYTES
+#endif
+
+// The name of all that decides which kernels this translation unit runs.
+#if FG_QUICK && FG_DEBUG_BUILD
+#define FG_ISA FG_JOIN(FG_LANES, _debug_quick)
+#elif FG_QUICK
+#define FG_ISA FG_JOIN(FG_LANES, _quick)
+#elif FG_DEBUG_BUILD
+#define FG_ISA FG_JOIN(FG_LANES, _debug)
+#else
+#define FG_ISA FG_LANES
+#endif
+
+// ---- fusegrad/base/config.hpp ----
+// The library's attributes and pragmas.
+
+/// Marks a function or class that leads to lanes. It gives it a symbol for each instruction set, so
+/// the linker cannot hand one translation unit the kernels of another.
+#if defined(_MSC_VER)  // whose symbols have no tags
+#define FG_PER_ISA [[clang::internal_linkage]]
+#else
+#define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
+#endif
+#if defined(__NVCC__)  // It takes the mark of a member template for a second one.
+#pragma nv_diag_suppress 2648
+#endif
+
+// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
+// goes for a user's function too, into which a front would be inlined.
+#if FG_OPTIMIZED
+#define FG_ALWAYS_INLINE [[gnu::always_inline]]
+#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
+#else
+#define FG_ALWAYS_INLINE
+#define FG_INLINE_LAMBDA FG_TARGET
+#endif
+#define FG_INLINE FG_ALWAYS_INLINE FG_PER_ISA FG_TARGET inline
+#if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
+#define FG_FRONT FG_INLINE
+#else
+#define FG_FRONT FG_PER_ISA inline
+#endif
+
+// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
+#define FG_TARGET
+
+// Marks code that GPU kernels call too.
+#if defined(__CUDACC__)
+#define FG_HOST_DEVICE __host__ __device__
+#else
+#define FG_HOST_DEVICE
+#endif
+#define FG_FORMULA FG_INLINE FG_HOST_DEVICE
+
+#if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
+#define FG_UNROLL
+#define FG_UNROLL_TWICE
+#define FG_UNROLL_FOUR
+#define FG_NO_UNROLL
+#elif defined(__clang__) || defined(__CUDA_ARCH__)
+#define FG_UNROLL _Pragma("unroll")
+#define FG_UNROLL_TWICE _Pragma("unroll 2")
+#define FG_UNROLL_FOUR _Pragma("unroll 4")
+#define FG_NO_UNROLL _Pragma("nounroll")
+#else
+#define FG_UNROLL _Pragma("GCC unroll 32")
+#define FG_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define FG_UNROLL_FOUR _Pragma("GCC unroll 4")
+#define FG_NO_UNROLL _Pragma("GCC unroll 1")
+#endif
+
+// Formulas and kernels are read several times, in the namespace fg::FG_SET. The first reading is of
+// the formulas on plain numbers, and backends/cpu redefines these for the others.
+#define FG_SET detail
+#define FG_OPERATION(Name) Name
+
+// ---- fusegrad/base/compiled.hpp ----
+// Functions that are no templates of the user's code. By default the headers define them. With
+// FG_COMPILED, which the target fusegrad::compiled defines, one source in src/ does:
+//
+//   FG_FUNC [[gnu::cold]] std::string join(std::initializer_list<MessagePart> parts);
+//
+//   #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)  // src/core.cpp defines that macro
+//   FG_FUNC std::string join(std::initializer_list<MessagePart> parts) { ... }
+//   #endif
+//
+// Helpers, and the includes that only the bodies need, go inside the #if too. FG_FUNC comes first,
+// in place of `inline`. It also marks a member or a constructor, but no destructor. A template for
+// a few known types needs no mark: its source instantiates it.
+//
+// A program may hold both forms of a function, so what they share is an inline variable outside the
+// #if, and never a static in the body. No type's layout may depend on FG_COMPILED.
+// Every source in src/ is built with FG_COMPILED and FG_SRC; cmake/Components.cmake lists them.
+
+// In place of `inline`, or before a class, whose type is then Name<>. Compilers instantiate all
+// that an inline function uses even if nothing calls it, but a template waits for its first use.
+#define FG_LAZY template <class...>
+
+// The two forms have different symbols, so the linker never takes one for the other.
+#if defined(FG_COMPILED)
+#define FG_FUNC
+#else
+#define FG_FUNC FG_LAZY
+#endif
+
+// Follows FG_FUNC where the body leads to lanes, but serves the kernels of any instruction set.
+#if defined(FG_COMPILED)
+#define FG_FUNC_PER_ISA
+#else
+#define FG_FUNC_PER_ISA FG_PER_ISA
+#endif
+
+// Marks an inline function that the program defines for the library to call.
+#if defined(FG_COMPILED)
+#define FG_CALLBACK [[gnu::used]]
+#else
+#define FG_CALLBACK
+#endif
+
+// Marks an inline variable that shared libraries have in common, even if they hide their symbols.
+#if defined(_WIN32)
+#define FG_PER_PROCESS
+#else
+#define FG_PER_PROCESS [[gnu::visibility("default")]]
+#endif
+
 // ---- fusegrad/base/error.hpp ----
 // How failures are reported, with and without exceptions.
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
@@ -6592,62 +7440,81 @@ using ErrorHandler = void (*)(const char* message);
 namespace detail {
 
 inline void print_error(const char* message) { std::fprintf(stderr, "fusegrad: %s\n", message); }
-inline ErrorHandler error_handler = print_error;
+FG_PER_PROCESS inline ErrorHandler error_handler = print_error;
 
 // A piece of a message. It is formatted only in `join`, so a check costs its caller little code.
-class MessagePart {
- public:
+struct MessagePart {
+  enum class Kind : unsigned char { c_string, text, signed_integer, unsigned_integer, real };
+
   template <class Part>
   explicit MessagePart(const Part& part) {
     if constexpr (std::is_floating_point_v<Part>) {
-      kind_ = Kind::real;
-      real_ = static_cast<double>(part);
+      kind = Kind::real;
+      real = static_cast<double>(part);
     } else if constexpr (std::is_integral_v<Part>) {
-      kind_ = std::is_signed_v<Part> ? Kind::signed_integer : Kind::unsigned_integer;
-      integer_ = static_cast<unsigned long long>(part);
+      kind = std::is_signed_v<Part> ? Kind::signed_integer : Kind::unsigned_integer;
+      integer = static_cast<unsigned long long>(part);
     } else {
-      text_ = part;
+      const std::string_view view = part;
+      kind = Kind::text;
+      text = view.data();
+      integer = view.size();
     }
   }
+  explicit MessagePart(const char* part) : kind(Kind::c_string), text(part) {}
 
-  void append_to(std::string& message) const {
-    char digits[32] = {};
-    if (kind_ == Kind::real) std::snprintf(digits, sizeof digits, "%g", real_);
-    if (kind_ == Kind::unsigned_integer) std::snprintf(digits, sizeof digits, "%llu", integer_);
-    if (kind_ == Kind::signed_integer) {
-      std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(integer_));
-    }
-    message += kind_ == Kind::text ? text_ : digits;
-  }
-
- private:
-  enum class Kind : unsigned char { text, signed_integer, unsigned_integer, real };
-  Kind kind_ = Kind::text;
-  std::string_view text_;
-  unsigned long long integer_ = 0;
-  double real_ = 0;
+  // Only those that the kind needs are set.
+  Kind kind;
+  const char* text;
+  union {
+    unsigned long long integer;  // or the text's length
+    double real;
+  };
 };
 
-[[gnu::cold]] inline std::string join(std::initializer_list<MessagePart> parts) {
-  std::string message;
-  for (const MessagePart& part : parts) part.append_to(message);
-  return message;
-}
+FG_FUNC [[gnu::cold]] std::string join(std::initializer_list<MessagePart> parts);
+FG_FUNC [[noreturn, gnu::cold]] void report(std::initializer_list<MessagePart> parts);
 
 template <class... Parts>
 std::string message_of(const Parts&... parts) {
   return join({MessagePart(parts)...});
 }
 
-[[noreturn, gnu::cold]] inline void report(std::initializer_list<MessagePart> parts) {
-  const std::string message = join(parts);
+// The compiled library takes this from the program, whose flags decide how a failure ends.
+#if defined(FG_SRC)
+[[noreturn]] void throw_or_abort(const char* message);
+#else
+FG_CALLBACK [[noreturn, gnu::cold]] inline void throw_or_abort(const char* message) {
 #if defined(__cpp_exceptions)
   throw Error(message);
 #else
-  error_handler(message.c_str());
+  error_handler(message);
   std::abort();
 #endif
 }
+#endif
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC std::string join(std::initializer_list<MessagePart> parts) {
+  std::string message;
+  for (const MessagePart& part : parts) {
+    using Kind = MessagePart::Kind;
+    char digits[32] = {};
+    if (part.kind == Kind::real) std::snprintf(digits, sizeof digits, "%g", part.real);
+    if (part.kind == Kind::unsigned_integer)
+      std::snprintf(digits, sizeof digits, "%llu", part.integer);
+    if (part.kind == Kind::signed_integer)
+      std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(part.integer));
+    const char* const text = part.kind <= Kind::text ? part.text : digits;
+    message.append(text, part.kind == Kind::text ? part.integer : std::strlen(text));
+  }
+  return message;
+}
+
+FG_FUNC void report(std::initializer_list<MessagePart> parts) {
+  throw_or_abort(join(parts).c_str());
+}
+#endif
 
 // Joins text and numbers into a message and reports it.
 template <class... Parts>
@@ -6809,6 +7676,91 @@ using Table = BasicTable<float>;
 
 }  // namespace fg
 
+// ---- fusegrad/base/atomic.hpp ----
+// A number that threads share, on the compiler's primitives, since <atomic> is slow to compile.
+
+namespace fg::detail {
+
+// Its operations are sequentially consistent.
+template <class T>
+class Atomic {
+ public:
+  constexpr explicit Atomic(T value = {}) : value_(value) {}
+  Atomic(const Atomic&) = delete;
+  Atomic& operator=(const Atomic&) = delete;
+
+  T load() const {
+    T value;
+    __atomic_load(&value_, &value, __ATOMIC_SEQ_CST);
+    return value;
+  }
+  void store(T value) { __atomic_store(&value_, &value, __ATOMIC_SEQ_CST); }
+  T fetch_add(T step) { return __atomic_fetch_add(&value_, step, __ATOMIC_SEQ_CST); }
+  T exchange(T value) { return __atomic_exchange_n(&value_, value, __ATOMIC_SEQ_CST); }
+
+ private:
+  T value_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/keeper.hpp ----
+// Shared ownership of any object, since <memory> is slow to compile.
+
+#include <utility>
+
+namespace fg::detail {
+
+// The object that it makes lasts as long as any copy of it.
+class Keeper {
+ public:
+  Keeper() = default;
+  Keeper(const Keeper& other) noexcept : owner_(other.owner_) {
+    if (owner_ != nullptr) owner_->keepers.fetch_add(1);
+  }
+  Keeper(Keeper&& other) noexcept : owner_(other.owner_) { other.owner_ = nullptr; }
+  Keeper& operator=(Keeper other) noexcept {
+    other.owner_ = std::exchange(owner_, other.owner_);
+    return *this;
+  }
+  ~Keeper() {
+    if (owner_ != nullptr) release(owner_);
+  }
+
+  template <class T, class From>
+  T& make(From&& from) {
+    auto* const kept = new Kept<T>(std::in_place, std::forward<From>(from));
+    *this = Keeper(kept);
+    return kept->object;
+  }
+
+ private:
+  struct Owner {
+    void (*destroy)(Owner*);
+    Atomic<long> keepers{1};
+  };
+
+  template <class T>
+  struct Kept : Owner {
+    T object;
+
+    template <class From>
+    Kept(std::in_place_t /*tag*/, From&& from)
+        : Owner{[](Owner* self) { delete static_cast<Kept*>(self); }},
+          object(std::forward<From>(from)) {}
+  };
+
+  explicit Keeper(Owner* owner) : owner_(owner) {}
+
+  [[gnu::noinline]] static void release(Owner* owner) noexcept {
+    if (owner->keepers.fetch_add(-1) == 1) owner->destroy(owner);
+  }
+
+  Owner* owner_ = nullptr;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/base/members.hpp ----
 // Reflection: visits the members of an aggregate, array or tuple in declaration order.
 
@@ -6842,6 +7794,12 @@ constexpr auto first_not_void() {
   } else {
     return first_not_void<Rest...>();
   }
+}
+
+// std::apply would add several functions, and the traits for its noexcept.
+template <class Tuple, class Visit, std::size_t... Position>
+constexpr auto with_elements(Tuple& tuple, Visit visit, std::index_sequence<Position...> /*all*/) {
+  return visit(std::get<Position>(tuple)...);
 }
 
 // C++20 can neither count members nor bind a pack of them, so each count is spelled out.
@@ -6895,7 +7853,9 @@ template <class Object, class Visit>
 constexpr auto with_members(Object& object, Visit visit) {
   using T = std::remove_cv_t<Object>;
   // clang-format off
-  if constexpr (is_tuple<T>) { return std::apply(visit, object); }
+  if constexpr (is_tuple<T>) {
+    return with_elements(object, visit, std::make_index_sequence<std::tuple_size_v<T>>{});
+  }
   else if constexpr (std::is_empty_v<T>) { return visit(); }
   FG_BIND_MEMBERS(1, 2) FG_BIND_MEMBERS(2, 3) FG_BIND_MEMBERS(3, 4) FG_BIND_MEMBERS(4, 5)
   FG_BIND_MEMBERS(5, 6) FG_BIND_MEMBERS(6, 7) FG_BIND_MEMBERS(7, 8) FG_BIND_MEMBERS(8, 9)
@@ -7165,15 +8125,11 @@ inline constexpr bool is_mat<Mat<R, C, T>> = true;
 // Reads off a user's container where its rows lie, and keeps a temporary one alive.
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
 
 namespace fg::detail {
-
-// Keeps a temporary container alive for as long as a view of it.
-using Keeper = std::shared_ptr<const void>;
 
 template <class C>
 inline constexpr bool is_span = false;
@@ -7189,9 +8145,7 @@ auto& keep_alive(Container&& container, Keeper& keeper) {
   if constexpr (outlives_view<Container>) {
     return container;
   } else {
-    auto owner = std::make_shared<Bare<Container>>(std::forward<Container>(container));
-    keeper = owner;
-    return *owner;
+    return keeper.make<Bare<Container>>(std::forward<Container>(container));
   }
 }
 
@@ -7526,172 +8480,70 @@ concept View = is_rows<V> || is_series<V>;
 }  // namespace detail
 }  // namespace fg
 
-// ---- fusegrad/base/target.hpp ----
-// What this translation unit is compiled for. Beside config.hpp, only backends/cpu reads it.
+// ---- fusegrad/base/extremes.hpp ----
+// std::min, std::max and std::clamp for numbers, since <algorithm> is slow to compile.
 
-#if defined(__OPTIMIZE__) || defined(FG_OPTIMIZES_ITSELF)
-#define FG_OPTIMIZED 1
+namespace fg::detail {
+
+template <class T>
+FG_ALWAYS_INLINE constexpr T min_of(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+FG_ALWAYS_INLINE constexpr T max_of(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+FG_ALWAYS_INLINE constexpr T clamped(T x, T low, T high) {
+  return min_of(max_of(x, low), high);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/libm.hpp ----
+// The C library's mathematics by the compiler's names for it, since <cmath> is slow to compile.
+
+#if defined(__CUDACC__)  // which has read it anyway, and has the GPU's functions under its names
+#include <cmath>
+#define FG_LIBM(name) using std::name;
 #else
-#define FG_OPTIMIZED 0
+#define FG_LIBM(name)                                                    \
+  template <class T, class... Same>                                      \
+  FG_ALWAYS_INLINE constexpr T name(T x, Same... rest) {                 \
+    static_assert(T(0.5) != 0, "fg: libm takes floating-point numbers"); \
+    if constexpr (sizeof(T) == sizeof(float)) {                          \
+      return __builtin_##name##f(x, rest...);                            \
+    } else if constexpr (sizeof(T) == sizeof(double)) {                  \
+      return __builtin_##name(x, rest...);                               \
+    } else {                                                             \
+      return __builtin_##name##l(x, rest...);                            \
+    }                                                                    \
+  }
 #endif
 
-// Hides a number's or a vector's origin from the optimiser, and holds it in a register.
-#if defined(__SSE2__)
-#define FG_PIN(value) asm("" : "+v"(value))
-#elif defined(__aarch64__)
-#define FG_PIN(value) asm("" : "+w"(value))
-#else
-#define FG_PIN(value) asm("" : "+m"(value))
-#endif
+// Each computes in the type of its first argument.
+namespace fg::detail::libm {
 
-#if defined(__AVX2__) && defined(__FMA__)
-#define FG_BUILT_FOR_AVX2 1
-#else
-#define FG_BUILT_FOR_AVX2 0
-#endif
+FG_LIBM(sqrt)
+FG_LIBM(pow)
+FG_LIBM(log)
+FG_LIBM(log1p)
+FG_LIBM(sin)
+FG_LIBM(cos)
+FG_LIBM(tan)
+FG_LIBM(atan)
+FG_LIBM(floor)
+FG_LIBM(fmod)
 
-#if defined(__AVX512F__) && defined(__AVX512DQ__)
-#define FG_ISA_BASE avx512
-#define FG_REGISTER_BYTES 64
-#elif FG_BUILT_FOR_AVX2
-#define FG_ISA_BASE avx2
-#define FG_REGISTER_BYTES 32
-#elif defined(__AVX__)
-#define FG_ISA_BASE avx
-#define FG_REGISTER_BYTES 32
-#elif defined(__SSE4_1__)
-#define FG_ISA_BASE sse4
-#define FG_REGISTER_BYTES 16
-#elif defined(__SSE2__)
-#define FG_ISA_BASE sse2
-#define FG_REGISTER_BYTES 16
-#elif defined(__aarch64__)
-#define FG_ISA_BASE neon
-#define FG_REGISTER_BYTES 16
-#else
-#define FG_ISA_BASE generic
-#define FG_REGISTER_BYTES 16
-#define FG_GENERIC_TARGET
-#endif
+}  // namespace fg::detail::libm
 
-#if defined(__FMA__)
-#define FG_HAS_FMA 1
-#else
-#define FG_HAS_FMA 0
-#endif
-#if defined(__AVX512VL__)
-#define FG_HAS_AVX512VL 1
-#else
-#define FG_HAS_AVX512VL 0
-#endif
-
-// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
-// stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
-    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
-#define FG_WIDENS 0
-#elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH + 0 != 0)
-#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
-#define FG_WIDENS 0
-#else
-#define FG_WIDENS 1
-#endif
-
-#define FG_TOKENS_TEXT(a) #a
-#define FG_TEXT(a) FG_TOKENS_TEXT(a)
-#define FG_EXPANDED_PRAGMA(a) _Pragma(FG_TEXT(a))
-#define FG_JOIN_TOKENS(a, b) a##b
-#define FG_JOIN(a, b) FG_JOIN_TOKENS(a, b)
-
-// xsimd takes long to compile, and would serve neither the copies nor unoptimised code.
-#if defined(FG_TEST_LANE_BYTES)  // Lets the tests run another processor's shapes on this one.
-#define FG_LANES FG_JOIN(emulated, FG_TEST_LANE_BYTES)
-#define FG_LANE_BYTES FG_TEST_LANE_BYTES
-#elif FG_WIDENS
-#define FG_LANES FG_JOIN(FG_ISA_BASE, _and_wider)
-#elif !defined(FG_NO_XSIMD) && !defined(__CUDACC__) && !defined(FG_GENERIC_TARGET) && \
-    !defined(FG_OPTIMIZES_ITSELF) && __has_include(<xsimd/xsimd.hpp>)
-#define FG_USES_XSIMD
-#define FG_LANES FG_ISA_BASE
-#else
-#define FG_LANES FG_JOIN(FG_ISA_BASE, _portable)
-#endif
-#if !defined(FG_LANE_BYTES)
-#define FG_LANE_BYTES FG_REGISTER_BYTES
-#endif
-
-// The name of all that decides which kernels this translation unit runs.
-#if (FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)) || defined(__CUDACC__)
-#define FG_ISA FG_LANES
-#else
-#define FG_ISA FG_JOIN(FG_LANES, _debug)
-#endif
-
-// ---- fusegrad/base/config.hpp ----
-// The library's attributes and pragmas.
-
-/// Marks a function or class that leads to lanes. It gives it a symbol for each instruction set, so
-/// the linker cannot hand one translation unit the kernels of another.
-#if defined(_MSC_VER)  // whose symbols have no tags
-#define FG_PER_ISA [[clang::internal_linkage]]
-#else
-#define FG_PER_ISA [[gnu::abi_tag(FG_TEXT(FG_ISA))]]
-#endif
-#if defined(__NVCC__)  // It takes the mark of a member template for a second one.
-#pragma nv_diag_suppress 2648
-#endif
-
-// Unoptimised code never shares stack slots, so forced inlining would overflow small stacks. That
-// goes for a user's function too, into which a front would be inlined.
-#if FG_OPTIMIZED
-#define FG_ALWAYS_INLINE [[gnu::always_inline]]
-#define FG_INLINE_LAMBDA __attribute__((always_inline)) FG_TARGET
-#else
-#define FG_ALWAYS_INLINE
-#define FG_INLINE_LAMBDA FG_TARGET
-#endif
-#define FG_INLINE FG_ALWAYS_INLINE FG_PER_ISA FG_TARGET inline
-#if FG_OPTIMIZED && !defined(FG_OPTIMIZES_ITSELF)  // g++ 16's pragma defines __OPTIMIZE__ too.
-#define FG_FRONT FG_INLINE
-#else
-#define FG_FRONT FG_PER_ISA inline
-#endif
-
-// The instruction set of a copy of the kernels. g++'s pragma for that misses friends and lambdas.
-#define FG_TARGET
-
-// Marks code that GPU kernels call too.
-#if defined(__CUDACC__)
-#define FG_HOST_DEVICE __host__ __device__
-#else
-#define FG_HOST_DEVICE
-#endif
-#define FG_FORMULA FG_INLINE FG_HOST_DEVICE
-
-#if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
-#define FG_UNROLL
-#define FG_UNROLL_TWICE
-#define FG_NO_UNROLL
-#elif defined(__clang__) || defined(__CUDA_ARCH__)
-#define FG_UNROLL _Pragma("unroll")
-#define FG_UNROLL_TWICE _Pragma("unroll 2")
-#define FG_NO_UNROLL _Pragma("nounroll")
-#else
-#define FG_UNROLL _Pragma("GCC unroll 32")
-#define FG_UNROLL_TWICE _Pragma("GCC unroll 2")
-#define FG_NO_UNROLL _Pragma("GCC unroll 1")
-#endif
-
-// Formulas and kernels are read several times, in the namespace fg::FG_SET. The first reading is of
-// the formulas on plain numbers, and backends/cpu redefines these for the others.
-#define FG_SET detail
-#define FG_OPERATION(Name) Name
+#undef FG_LIBM
 
 // ---- fusegrad/base/random.hpp ----
 // Counter-based random numbers.
 
-#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <type_traits>
@@ -7766,8 +8618,8 @@ struct Rng {
   }
 
   double normal(double mean = 0, double deviation = 1) {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return mean + deviation * radius * std::cos(2 * std::numbers::pi * uniform());
+    const double radius = detail::libm::sqrt(-2 * detail::libm::log(1 - uniform()));
+    return mean + deviation * radius * detail::libm::cos(2 * std::numbers::pi * uniform());
   }
 
   /// Uniform among 0, ..., count - 1.
@@ -7792,7 +8644,6 @@ struct Rng {
 // ---- fusegrad/language/calls/batches.hpp ----
 // Draws shuffled indices for mini-batches.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -7824,7 +8675,7 @@ class Batches {
     if (count_ == 0) detail::fail("this Batches is empty; give it a count and a batch size");
     if (position_ == 0 || order_.size() != count_) shuffle();
     const std::span<const Index> batch(&order_[position_],
-                                       (std::min)(batch_size_, count_ - position_));
+                                       detail::min_of(batch_size_, count_ - position_));
     position_ += batch.size();
     if (position_ == count_) {
       position_ = 0;
@@ -7879,7 +8730,6 @@ class Batches {
 // ---- fusegrad/backends/cpu/dispatch/instruction_set.hpp ----
 // The instruction sets by name, and the widest that this process may use.
 
-#include <atomic>
 #include <iosfwd>
 
 #if defined(__linux__) && defined(__x86_64__)
@@ -7906,11 +8756,7 @@ constexpr const char* name_of(InstructionSet set) {
   return names[static_cast<int>(set)];
 }
 
-// Shared libraries have one between them, even if they hide their symbols.
-#if !defined(_WIN32)
-[[gnu::visibility("default")]]
-#endif
-inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
+FG_PER_PROCESS inline Atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
 
 // Of the sets that are chosen at run time, and that are faster here than those before them.
 // __builtin_cpu_supports needs a library that clang-cl does not link, and <cpuid.h> clashes with
@@ -7955,7 +8801,7 @@ inline std::atomic<InstructionSet> instruction_set_limit{InstructionSet::amx};
 
 inline InstructionSet widest_allowed() {
   static const InstructionSet supported = widest_supported();
-  const InstructionSet limit = instruction_set_limit.load(std::memory_order_relaxed);
+  const InstructionSet limit = instruction_set_limit.load();
   return limit < supported ? limit : supported;
 }
 
@@ -7988,92 +8834,568 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 
 }  // namespace fg
 
-// ---- fusegrad/compiler/ops/kernel_error.hpp ----
-// The errors that kernels find. A GPU cannot throw, so it records one of these and two numbers.
+// ---- fusegrad/backends/cpu/kernels/strided.hpp ----
+// The part of a strided array that a kernel sees at a time.
 
-#include <cstdint>
+#include <cstddef>
 
 namespace fg::detail {
 
-enum class KernelError : unsigned char {
-  none,
-  index,
-  division,
-  deferred,
-  logits,
-  step_count,
-  tape,
-  trajectory,
-};
+inline constexpr int most_axes = 4;
 
-// On a GPU, the codes from here on are for the errors of other enumerations.
-inline constexpr unsigned char first_other_error = 128;
+// A short expression would notice std::array's call of memcmp, and in a Debug build its other
+// calls.
+template <class T>
+struct PerAxis {
+  T along[most_axes];
 
-// Those that count only where a result depends on them. They travel through a graph as numbers, so
-// the kernel that raises one cannot know the function that it came from, and their messages are
-// here.
-enum class DeferredError : unsigned char {
-  singular = 1,
-  indefinite,
-  unfinished,
-  no_root,
-  too_many_steps
-};
-
-template <class Number>
-[[gnu::cold, gnu::noinline]] void report_kernel_error(KernelError why, Number first,
-                                                      std::int64_t second) {
-  switch (why) {
-    case KernelError::none:
-      return;
-    case KernelError::index:
-      return check_index(static_cast<std::int64_t>(first), second);
-    case KernelError::division:
-      fail("integer division by zero: ", first, " / 0");
-    case KernelError::deferred:
-      if (first == static_cast<Number>(DeferredError::unfinished))
-        fail("a while_loop has not stopped within its max_steps");
-      if (first == static_cast<Number>(DeferredError::no_root))
-        fail("find_root has not converged; there may be no root, none near the guess, or a ",
-             "singular Jacobian");
-      if (first == static_cast<Number>(DeferredError::too_many_steps))
-        fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
-             ".stiff), blow up or give NaN, or max_step or the tolerances may be too small");
-      if (first == static_cast<Number>(DeferredError::indefinite))
-        fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
-      fail(
-          "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
-          "logdet or derivative of det");
-    case KernelError::logits:
-      fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
-    case KernelError::step_count:
-      if (first > 0) fail("a scan of ", first, " steps is too long: the limit is 10^12");
-      fail("a scan's step count must not be negative, but is ", first);
-    case KernelError::tape:
-      fail("a scan has ", first, " steps on the GPU, but ", second,
-           " by the host's rounding; compute the count beforehand, and pass it as an integer");
-    case KernelError::trajectory:
-      fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
+  FG_INLINE T& operator[](int axis) { return along[axis]; }
+  FG_INLINE const T& operator[](int axis) const { return along[axis]; }
+  FG_INLINE friend bool operator==(const PerAxis& a, const PerAxis& b) {
+    return a[3] == b[3] && a[2] == b[2] && a[1] == b[1] && a[0] == b[0];
   }
+};
+
+using Box = PerAxis<std::size_t>;
+using Strides = PerAxis<std::ptrdiff_t>;
+
+// How new values meet those that an output has.
+enum class Merge : unsigned char { replace, add, larger, smaller };
+
+// `rows` consecutive rows of a box, from the element `at`: whole ones, or a part of one.
+struct Block {
+  Box at{};
+  std::size_t rows = 0;
+  std::size_t length = 0;
+
+  std::size_t size() const { return rows * length; }
+
+  std::ptrdiff_t offset(const Strides& strides) const {
+    std::ptrdiff_t total = 0;
+    FG_UNROLL
+    for (int axis = 0; axis < most_axes; ++axis)
+      total += static_cast<std::ptrdiff_t>(at[axis]) * strides[axis];
+    return total;
+  }
+
+  void skip_rows(const Box& box, std::size_t count) {
+    for (int axis = 2; axis > 0; --axis) {
+      at[axis] += count;
+      if (at[axis] < box[axis]) return;
+      count = at[axis] / box[axis];
+      at[axis] %= box[axis];
+    }
+    at[0] += count;
+  }
+};
+
+// One instruction set's; see blocks.hpp.
+template <class T>
+struct BlockKernels {
+  void (*gather)(const T* array, const Strides&, const Box&, const Block&, T* buffer);
+  void (*add)(T* to, const T* a, const T* b, const T* c, std::size_t size);
+  double (*fold)(Merge, double total, const T* values, std::size_t length);
+  void (*merge)(Merge, const T* buffer, const Box&, const Block&, T* array, const Strides&);
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/plan/tuning.hpp ----
+// What the passes must be told of the machine. Each back end has a tuning.hpp with its figures.
+
+namespace fg::detail {
+
+constexpr int round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
 }
 
-// GPU kernels ask an operation's `refuses` first, and so never get here.
-template <class Number>
-FG_HOST_DEVICE void refuse([[maybe_unused]] KernelError why, [[maybe_unused]] Number first,
-                           [[maybe_unused]] std::size_t second = 0) {
-#if !defined(__CUDA_ARCH__)
-  report_kernel_error(why, first, static_cast<std::int64_t>(second));
+// It is a template argument, so back ends with equal figures share the passes' results.
+struct Tuning {
+  int most_fused;                // nodes in a kernel, unless the program sets a `fusion_limit`
+  int most_fused_after_product;  // in one that starts with a product of several results
+  int most_inlined_nodes;        // in a program for one sample that becomes one function
+  int line_bytes;                // each block of memory starts at a multiple of this
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/tuning.hpp ----
+// The figures by which programs are planned for a processor and shared out among its threads.
+//
+// They are heuristics, so judge a change by scripts/bench. One in a tile, a layout or a chunk
+// changes the order of a sum, and so the results' last bits.
+
+namespace fg::detail {
+
+// Of x86-64 and most Arm cores. It is also a multiple of every register's size.
+inline constexpr int cache_line = 64;
+
+constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
+
+struct CpuTuning {
+  // g++ takes worse than linear time in the size of a function, and a product repeats its epilogue
+  // for every register of a block.
+  static constexpr Tuning passes{.most_fused = 64,
+                                 .most_fused_after_product = 16,
+                                 .most_inlined_nodes = 1000,
+                                 .line_bytes = cache_line};
+  // Over whole arrays, each further kernel is another pass through memory.
+  static constexpr int most_fused_over_arrays = 4 * passes.most_fused;
+
+  // The registers of samples in a tile: enough for a weight to serve several once it is loaded, and
+  // fewer where a tape competes with the weights for the cache.
+  static constexpr int tile_registers = 4;
+  static constexpr int tile_registers_with_tape = 2;
+  static constexpr int widest_register_bytes = 64;
+  static constexpr int largest_tile = tile_registers * widest_register_bytes / sizeof(float);
+
+  // A weight gradient of up to this many elements keeps a sum for each lane: 8 KB of the L1 cache
+  // in the widest registers. A larger one transposes an operand, at the cost of about four rows of
+  // the product.
+  static constexpr int most_sums_per_lane = 128;
+  static constexpr int rows_per_transpose = 4;
+  // The side of the square fragments that AMX multiplies.
+  static constexpr int fragment_side = 16;
+
+  // A Gram matrix of up to this order keeps a sum for each lane, which takes about as much. A
+  // larger one adds a panel of rows at a time, in strips of as many registers as a block of sums
+  // can have.
+  static constexpr int most_gram_order_per_lane = 16;
+  static constexpr int gram_panel_rows = 32;
+  static constexpr int gram_strip_registers = 3;
+
+  // Estimates of effort, in multiply-adds: a function such as exp, which is a reduction and a
+  // polynomial; an element of code that is not traced, which is a guess; and the wait of one
+  // sample's kernel for the one before.
+  static constexpr int costly_effort = 16;
+  static constexpr int external_effort = 256;
+  static constexpr int kernel_effort = 2;
+
+  // A batch runs its samples in turn while that is estimated at no more than this share of a
+  // register of samples. The margin and the cap are there because the estimate flatters a sample
+  // alone, which wider registers help less than they help a tile.
+  static constexpr int singly_percent = 75;
+  static constexpr int most_singly = 5;
+
+  // A chunk must outweigh clearing and adding its sums, by this effort for each of their bytes.
+  // Waking a thread counts as sums of `least_chunk_sum_bytes`.
+  static constexpr int chunk_effort_per_sum_byte = 48;
+  static constexpr int least_chunk_sum_bytes = 8192;
+  // However light a sample is, this many are worth a chunk.
+  static constexpr int sufficient_chunk = 256;
+  // Beyond that, chunks grow with the batch, of which they are an eighth, up to this many samples.
+  static constexpr int usual_chunks = 8;
+  static constexpr int most_usual_chunk = 1024;
+  // More would not help any number of cores, and each of a Gram matrix's clears a large triangle.
+  static constexpr int most_chunks = 1024;
+  static constexpr int most_gram_chunks = 32;
+
+  // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
+  static constexpr int strip_elements = 2048;
+  // Up to this depth, a product is no more than element-wise work, and needs no strip.
+  static constexpr int most_unrolled_depth = 4;
+  // The interpreter's registers share about this much of L1.
+  static constexpr int interpreter_bytes = 16 * 1024;
+  // A matrix of more bytes does not fit in L1, so it is read in its own order.
+  static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
+  // The hardware's prefetchers follow no stride this long.
+  static constexpr int least_prefetched_stride_bytes = 2048;
+
+  // In an inlined program, a kernel of more effort than this is still called.
+  static constexpr int most_inlined_effort = 32;
+  // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call
+  // with one sample, which beyond this allocates the thread's workspace.
+  static constexpr int most_inlined_scratch_bytes = 16 * 1024;
+  static constexpr int most_scratch_on_stack = 128 * 1024;
+
+  // Rounding the weights to bfloat16 must be repaid by this many samples, and it is worth waking
+  // threads for from this size on.
+  static constexpr int least_samples_to_pack = 32;
+  static constexpr int least_bytes_packed_on_threads = 64 * 1024;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/list.hpp ----
+// A growable array for constant expressions. Compilers evaluate it far faster than std::vector.
+
+#include <utility>
+
+namespace fg::detail {
+
+template <class T>
+class List {
+ public:
+  T* at;  // For the hottest loops, as each call costs a constant expression steps.
+
+  constexpr List() : List(0) {}
+  // `count` value-initialised items, or with 0 room for `capacity` of them.
+  constexpr explicit List(int count, int capacity = 4)
+      : at(count > 0 ? allocate<true>(count) : allocate<false>(capacity)),
+        capacity_(count > 0 ? count : capacity),
+        size_(count) {}
+  constexpr List(List&& other) noexcept
+      : at(other.at), capacity_(other.capacity_), size_(other.size_) {
+    other.at = nullptr;
+  }
+  List& operator=(List&&) = delete;
+  constexpr ~List() { delete[] at; }
+
+  constexpr int size() const { return size_; }
+  constexpr T& operator[](int i) { return at[i]; }
+  constexpr const T& operator[](int i) const { return at[i]; }
+  constexpr const T* begin() const { return at; }
+  constexpr const T* end() const { return at + size_; }
+
+  // Returns the new item's position. References to other items do not survive it.
+  constexpr int push(T item) {
+    if (size_ == capacity_) {
+      T* larger = allocate<false>(capacity_ *= 4);
+      for (int i = 0; i < size_; ++i) larger[i] = at[i];
+      delete[] std::exchange(at, larger);
+    }
+    at[size_] = item;
+    return size_++;
+  }
+
+  constexpr void pop() { --size_; }
+  constexpr void clear() { size_ = 0; }
+
+  constexpr void erase(int position) {
+    for (--size_; position < size_; ++position) at[position] = at[position + 1];
+  }
+
+ private:
+  // nvcc takes some stack for each item, until a scope with a variable ends. And where its stack
+  // grows past a multiple of 64 KiB, it forgets the destructors of the current scope.
+  template <bool Initialised>
+  static constexpr T* allocate(int count) {
+    T* const items = Initialised ? new T[count]() : new T[count];
+    return items;
+  }
+
+  int capacity_;
+  int size_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/kinds.hpp ----
+// The kinds of node, and the one table that tells the passes what each is.
+
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+// Node has a constructor of the same name for each, which says what it means.
+// clang-format off
+enum class Kind : unsigned char {
+  literal, argument, row, series_row, noise, identity,
+  map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
+  factor, solve, pivots, ruled, external,
+  loop, state, carry, next, record, stop, end_loop, final,
+  accumulate, accumulate_outer, accumulate_at, accumulate_gram,
+  output, output_row, output_length, output_step,
+  pack, packed_product, accumulate_packed, rounded,
+};
+// clang-format on
+
+// The part that a node plays in a kernel.
+enum class Form : unsigned char {
+  view,     // none: it names what is there already
+  formula,  // joins a fused kernel, and applies an operation to registers
+  load,     // joins one, and reads its operand into a register
+  sink,     // joins one, and writes its operand to memory
+  head,     // starts one, and hands its result to the rest
+  alone,    // is a whole kernel
+};
+
+// Where its value lies.
+enum class Home : unsigned char {
+  nowhere,
+  leaf,     // in an argument of the call
+  own,      // in a register, scratch memory or a tape
+  operand,  // within its first operand, if it has one
+  state,    // within a loop's state
+  sum,      // added to a target of the call
+  target,   // written to one
+};
+
+// How often a value is computed.
+enum class Level : unsigned char { once, per_tile, per_sample };
+
+// What `explain` counts as its arithmetic.
+enum class Work : unsigned char { nothing, result, operand, product, elimination, unknown };
+
+enum Access : unsigned char {
+  plain,
+  reads_view,     // its leaf is a view, which its kernel is pointed to
+  follows_link,   // its first operand is not read, and only leads to the memory that it writes
+  needs_samples,  // its kernels take no operand that the samples share
+};
+
+struct KindTraits {
+  const char* name = "";  // in reports and messages
+  Form form = Form::view;
+  Home home = Home::nowhere;
+  Level least = Level::once;
+  Work work = Work::nothing;
+  Access access = plain;
+};
+
+// No switch over a Kind has a default, so the compiler points to each that lacks a new one.
+constexpr KindTraits describe(Kind kind) {
+  constexpr Level once = Level::once, tile = Level::per_tile, sample = Level::per_sample;
+  // clang-format off
+  // NOLINTBEGIN(bugprone-branch-clone): a row for each kind
+  switch (kind) {
+    case Kind::literal:          return {"literal",         Form::view,    Home::nowhere, once};
+    case Kind::argument:         return {"argument",        Form::view,    Home::leaf,    once};
+    case Kind::row:              return {"read a row",      Form::alone,   Home::own,     sample, Work::nothing, reads_view};
+    case Kind::series_row:       return {"read a row",      Form::alone,   Home::own,     sample, Work::nothing, reads_view};
+    case Kind::noise:            return {"noise",           Form::alone,   Home::own,     sample};
+    case Kind::identity:         return {"identity",        Form::alone,   Home::own,     once};
+    case Kind::map:              return {"map",             Form::formula, Home::own,     once,   Work::result};
+    case Kind::convert:          return {"cast",            Form::alone,   Home::own,     once};
+    case Kind::slice:            return {"slice",           Form::view,    Home::operand, once};
+    case Kind::insert:           return {"concat",          Form::sink,    Home::operand, once,   Work::nothing, follows_link};
+    case Kind::sum:              return {"sum",             Form::head,    Home::own,     once,   Work::operand};
+    case Kind::maximum:          return {"max",             Form::head,    Home::own,     once,   Work::operand};
+    case Kind::gather:           return {"index",           Form::alone,   Home::own,     once};
+    case Kind::scatter:          return {"scatter",         Form::alone,   Home::own,     once};
+    case Kind::product:          return {"product",         Form::head,    Home::own,     once,   Work::product};
+    case Kind::transpose:        return {"transpose",       Form::alone,   Home::own,     once};
+    case Kind::cumulate:         return {"cumsum",          Form::alone,   Home::own,     once,   Work::operand};
+    case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
+    case Kind::ruled:            return {"custom_vjp",      Form::view,    Home::operand, once};
+    case Kind::external:         return {"external",        Form::alone,   Home::own,     once,   Work::unknown};
+    case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
+    case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
+    case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
+    case Kind::next:             return {"next state",      Form::sink,    Home::state,   tile,   Work::nothing, follows_link};
+    case Kind::record:           return {"record",          Form::alone,   Home::state,   tile};
+    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, tile};
+    case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, tile};
+    case Kind::final:            return {"last state",      Form::view,    Home::operand, tile};
+    case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
+    case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
+    case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
+    case Kind::accumulate_gram:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
+    case Kind::output:           return {"write",           Form::sink,    Home::target,  tile};
+    case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
+    case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};
+    case Kind::output_step:      return {"write",           Form::alone,   Home::target,  sample};
+    case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
+    case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
+    case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
+    case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
+  }
+  // NOLINTEND(bugprone-branch-clone)
+  // clang-format on
+  return {};
+}
+
+inline constexpr int kind_count = [] {
+  int count = 0;
+  while (describe(static_cast<Kind>(count)).name[0] != 0) ++count;
+  return count;
+}();
+
+// The same as an array, which a constant expression reads in fewer steps.
+struct KindTable {
+  KindTraits of[kind_count];
+
+  constexpr KindTable() {
+    for (int i = 0; i < kind_count; ++i) of[i] = describe(static_cast<Kind>(i));
+  }
+};
+
+inline constexpr KindTable kinds;
+
+// Whether a kernel that starts with this kind runs element-wise code.
+constexpr bool is_fused(Kind head) { return kinds.of[static_cast<int>(head)].form != Form::alone; }
+
+constexpr bool can_start_kernel(Form form) {
+  return form == Form::formula || form == Form::head || form == Form::alone;
+}
+
+// A back end specialises its Rule for each kind that can start a kernel. Where it has not, this
+// fails with the kind's name.
+template <template <Kind> class Rule, int... Number>
+constexpr bool has_rules(std::integer_sequence<int, Number...> /*kinds*/) {
+  return (
+      std::is_empty_v<
+          Rule<can_start_kernel(kinds.of[Number].form) ? static_cast<Kind>(Number) : Kind::map>> &&
+      ...);
+}
+
+template <template <Kind> class Rule>
+constexpr bool has_every_kernel() {
+  return has_rules<Rule>(std::make_integer_sequence<int, kind_count>{});
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/ops/linalg.hpp ----
+// The decompositions and solves that there are, and how their factors are laid out.
+//
+// LU factors of order n are the n * n elements of L and U, then the row that each step took its
+// pivot from, and last a 1 if the matrix is singular. A Cholesky factor is an ordinary matrix.
+
+namespace fg::detail {
+
+enum class Factoring : unsigned char { lu, cholesky };
+
+FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
+  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
+}
+
+// What a solve is given: LU factors, or a lower triangle.
+enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
+
+FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
+FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
+constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
+
+// Of the diagonal of LU factors; the last also of a triangle's.
+enum class Summary : unsigned char { determinant, log_determinant, any_zero };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/payload.hpp ----
+// What a node holds besides its operands: each field, its type, and the kinds that have it.
+
+#include <cstdint>
+#include <initializer_list>
+
+namespace fg::detail {
+
+inline constexpr int none = -1;
+
+// The reversal of a recomputed loop runs each step again, and so stores only the states.
+enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
+
+// Which index of a product's matrix moves slowest in memory.
+enum Major : unsigned char { input_major, output_major };
+
+// What a value is rounded for. The back end lays it out for that, within the value's own size.
+enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
+
+// All fields share three words, which are compared and hashed whatever they hold. Compilers are
+// slow to copy a constant with more members, or with nested ones such as unions.
+struct Payload {
+  int option = 0;
+  int place = none;  // says only where memory lies, and so is no part of a kernel's type
+  std::uint64_t bits = 0;
+};
+
+enum class InWord : unsigned char { option, place, bits };
+
+template <class T, InWord In>
+struct Field {
+  static_assert(kind_count <= 64);
+  std::uint64_t owners = 0;  // a bit for each kind
+
+  constexpr Field(std::initializer_list<Kind> of) {
+    for (const Kind kind : of) owners |= std::uint64_t{1} << static_cast<int>(kind);
+  }
+};
+
+// It is not constexpr, so the mistake stops the compilation of a graph.
+[[noreturn]] inline void this_kind_has_no_such_field(Kind kind) {
+  fail("a node of the kind \"", describe(kind).name, "\" has no such field");
+}
+
+// Node's constructors say what each means.
+// clang-format off
+namespace fields {
+inline constexpr Field<double, InWord::bits>        number{Kind::literal};
+inline constexpr Field<std::uint64_t, InWord::bits> operation{Kind::map, Kind::external};
+inline constexpr Field<int, InWord::bits>           order{Kind::factor, Kind::pivots};
+inline constexpr Field<int, InWord::bits>           columns{
+    Kind::product, Kind::transpose, Kind::cumulate, Kind::solve, Kind::accumulate_outer,
+    Kind::accumulate_gram, Kind::output_length, Kind::output_step, Kind::pack,
+    Kind::packed_product, Kind::accumulate_packed};
+
+inline constexpr Field<int, InWord::place>          leaf{Kind::argument, Kind::row, Kind::series_row};
+inline constexpr Field<int, InWord::place>          target{
+    Kind::accumulate, Kind::accumulate_outer, Kind::accumulate_at, Kind::accumulate_gram,
+    Kind::accumulate_packed, Kind::output, Kind::output_row, Kind::output_length, Kind::output_step};
+
+inline constexpr Field<int, InWord::option>         storage{Kind::row, Kind::series_row};
+inline constexpr Field<int, InWord::option>         first{Kind::slice, Kind::insert, Kind::accumulate};
+inline constexpr Field<int, InWord::option>         rows{
+    Kind::identity, Kind::gather, Kind::scatter, Kind::transpose, Kind::accumulate_at};
+inline constexpr Field<bool, InWord::option>        has_derivative{Kind::map};
+inline constexpr Field<bool, InWord::option>        from_last{Kind::cumulate};
+inline constexpr Field<bool, InWord::option>        keeps_factors{Kind::accumulate_outer};
+inline constexpr Field<Major, InWord::option>       left_major{Kind::product, Kind::packed_product};
+inline constexpr Field<Factoring, InWord::option>   factoring{Kind::factor};
+inline constexpr Field<System, InWord::option>      system{Kind::solve};
+inline constexpr Field<Summary, InWord::option>     summary{Kind::pivots};
+inline constexpr Field<LoopKind, InWord::option>    loop_kind{Kind::loop};
+inline constexpr Field<Packing, InWord::option>     packing{Kind::pack};
+}  // namespace fields
+// clang-format on
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/registry.hpp ----
+// Leads from an operation's type to an integer key and back, so that nodes stay plain data while
+// the set of operations stays open.
+
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail {
+
+// FNV-1a of this function's name, which spells out Op.
+template <class Op>
+constexpr std::uint64_t hash_of_name() {
+  std::uint64_t hash = 0xCBF29CE484222325U;
+  for (const char* c = __PRETTY_FUNCTION__; *c != 0; ++c) {
+    hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001B3U;
+  }
+  return hash;
+}
+
+// Declares a function for each key. Registration<Op> defines it, and its return type names Op.
+// Two operations with one key would define it twice, which does not compile.
+template <std::uint64_t Key>
+struct OperationKey {
+#if defined(__NVCC__)
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1301
 #endif
-  __builtin_unreachable();
-}
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+  friend constexpr auto operation_for(OperationKey);
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+#if defined(__NVCC__)
+#pragma nv_diagnostic pop
+#endif
+};
 
-FG_HOST_DEVICE constexpr bool is_step_count(std::int64_t steps) {
-  return steps >= 0 && steps <= most_items;
-}
+template <class Op>
+struct Registration {
+  static constexpr std::uint64_t key = hash_of_name<Op>();
+  // The declaration must come first: g++ refuses it once the return type has been deduced.
+  static_assert(std::is_empty_v<OperationKey<key>>);
+  friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
+};
 
-constexpr void check_step_count(std::int64_t steps) {
-  if (!is_step_count(steps)) refuse(KernelError::step_count, steps);
-}
+template <class Op>
+inline constexpr std::uint64_t key_of = Registration<Op>::key;
+
+template <std::uint64_t Key>
+using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
 
 }  // namespace fg::detail
 
@@ -8087,7 +9409,6 @@ constexpr void check_step_count(std::int64_t steps) {
 #endif
 
 #include <bit>
-#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <limits>
@@ -8121,7 +9442,7 @@ FG_FORMULA constexpr T fma(T a, T b, T c) {
 
 template <std::floating_point T>
 FG_FORMULA constexpr T sqrt(T x) {
-  return std::sqrt(x);
+  return libm::sqrt(x);
 }
 
 template <Scalar T>
@@ -8349,2065 +9670,6 @@ struct FG_OPERATION(Where) {
 
 #endif
 
-// ---- fusegrad/compiler/ops/arithmetic.hpp ----
-// The arithmetic operators.
-#if defined(FG_OPS_ARITHMETIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_ARITHMETIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_ARITHMETIC_HPP
-#endif
-
-#include <concepts>
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(Add) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} + {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
-    return std::array{g, g};
-  }
-};
-
-struct FG_OPERATION(Subtract) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} - {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
-    return std::array{g, -g};
-  }
-};
-
-struct FG_OPERATION(Negate) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "-{0}";
-  FG_FORMULA static constexpr auto value(auto x) { return -x; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
-};
-
-struct FG_OPERATION(Multiply) {
-  static constexpr Slope slope = Slope::operand;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} * {1}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g * b, g * a};
-  }
-};
-
-// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
-struct FG_OPERATION(ScaleTangent) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
-  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
-    return tangent * simd::zero_unless(tangent, factor);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
-    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
-  }
-};
-
-struct NeedsDivisor {
-  static constexpr KernelError error = KernelError::division;
-  template <std::integral V>
-  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
-    return b == 0;
-  }
-};
-
-// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
-struct FG_OPERATION(Divide) : NeedsDivisor {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} / {1}";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    if constexpr (std::integral<V>) {
-      if (refuses(a, b)) refuse(error, a);
-    }
-    return a / b;
-  }
-  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
-    return std::array{g / b, -(g / b * y)};
-  }
-};
-
-struct FG_OPERATION(Square) {
-  static constexpr Slope slope = Slope::operand;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} * {0}";
-  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/exponential.hpp ----
-// exp, and the functions built on its range reduction.
-#if defined(FG_MATH_EXPONENTIAL_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_EXPONENTIAL_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_EXPONENTIAL_HPP
-#endif
-
-#include <numbers>
-
-namespace fg::FG_SET::simd {
-
-// ln 2 in two parts. The first is short, so its product with an exponent is exact.
-template <class V>
-inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
-template <class V>
-inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
-
-// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
-template <class V>
-FG_FORMULA constexpr V expm1_reduced(V r) {
-  const V r2 = r * r;
-  if constexpr (Format<V>::single) {
-    const V low = polynomial(r, 0.499999982, 0.166665437);
-    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
-    return simd::fma(simd::fma(high, r2, low), r2, r);
-  } else {
-    const V even =
-        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
-    const V odd =
-        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
-    return simd::fma(simd::fma(odd, r, even), r2, r);
-  }
-}
-
-// x - n ln 2
-template <class V>
-FG_FORMULA constexpr V subtract_doublings(V x, V n) {
-  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
-}
-
-// exp(x) / 2^Halvings, which overflows only if the quotient does.
-template <int Halvings, class V>
-FG_FORMULA constexpr V exp_over_two_to(V x) {
-  using F = Format<V>;
-  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
-  const V rounder(F::rounder + (2 * F::bias - Halvings));
-  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V n = rounded_here(shifted - rounder);
-  const V r = subtract_doublings(x, n);
-  if constexpr (HasNativeMath<V> && Halvings == 0) {
-    return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
-  }
-  // 2^n is applied in two halves, which reach both infinity and the subnormals.
-  const auto both = to_bits(shifted);
-  const auto first = both >> 1;
-  const V half = from_bits<V>(first << F::mantissa_bits);
-  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
-  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
-}
-
-template <class V>
-FG_FORMULA constexpr V exp(V x) {
-  return exp_over_two_to<0>(x);
-}
-
-// Half of it is computed, because 2^n can overflow where the result does not.
-template <class V>
-FG_FORMULA constexpr V expm1(V x) {
-  using F = Format<V>;
-  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
-  const V rounder(F::rounder + (F::bias - 1));
-  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
-  const V n = rounded_here(shifted - rounder);
-  const V small = expm1_reduced(subtract_doublings(bounded, n));
-  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return select(n == V(0), small,
-                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
-}
-
-// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
-// grows with |x|, as it would from rounding x.
-template <int Offset, class V>
-FG_FORMULA constexpr V short_exp_plus(V x) {
-  using F = Format<V>;
-  const V rounder(F::rounder + F::bias);
-  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
-  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
-  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
-  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
-}
-
-// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
-// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
-template <class V>
-FG_FORMULA constexpr V tanh(V x) {
-  if constexpr (HasNativeMath<V>) return native_tanh(x);
-  using F = Format<V>;
-  const V saturated(F::single ? 10 : 20);
-#if !defined(__CUDA_ARCH__)
-  // In a loop over one number, what follows a predicted branch does not wait for x.
-  if constexpr (Scalar<V>) {
-    if (x > saturated) return 1;
-    if (x < -saturated) return -1;
-  }
-#endif
-  const V magnitude = at_most(simd::abs(x), saturated);
-  const V rounder(F::rounder + (F::bias - 1));
-  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
-  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
-  const V z = r * r;
-  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
-                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
-                                     -1382. / 638512875);
-  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
-  const V sum = rounded_here(d + r);
-  return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
-}
-
-template <class V>
-FG_FORMULA constexpr V sigmoid(V x) {
-  const V e = simd::exp(-simd::abs(x));  // never overflows
-  return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/logarithm.hpp ----
-// log, and the functions built on it.
-#if defined(FG_MATH_LOGARITHM_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_LOGARITHM_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_LOGARITHM_HPP
-#endif
-
-#include <cmath>
-#include <numbers>
-
-// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
-#if defined(__CUDACC__)
-extern "C" __device__ float __nv_powf(float base, float exponent);
-#endif
-
-namespace fg::FG_SET::simd {
-
-// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
-// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
-template <class V>
-FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
-  using F = Format<V>;
-  using T = typename F::Element;
-  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
-  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
-  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
-
-  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
-  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
-  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
-  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
-  const V s = f / (f + V(2));
-  const V z = s * s;
-  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
-                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
-                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
-  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
-  return simd::fma(e, V(std::numbers::ln2), fraction);
-}
-
-// The other cases would double the work, so only a register that has one pays for them.
-template <class V>
-FG_FORMULA constexpr V log(V x) {
-  if constexpr (HasNativeMath<V>) return native_log(x);
-  using F = Format<V>;
-  const V least(F::least), most(F::most);
-  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
-    return log_of_normal(x, V(0));
-  const auto subnormal = x < least;
-  const V result =
-      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
-  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
-  return select(x > V(0), select(x > most, x, result), not_positive);
-}
-
-// For a finite x above -1. The last term restores what rounding 1 + x loses.
-template <class V>
-FG_FORMULA constexpr V log1p_inside(V x) {
-  const V sum = rounded_here(V(1) + x);
-  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
-}
-
-template <class V>
-FG_FORMULA constexpr V log1p(V x) {
-  using F = Format<V>;
-  const V inside =
-      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
-  return select(x > V(F::most), x, inside);
-}
-
-template <class V>
-FG_FORMULA constexpr V softplus(V x) {
-  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
-}
-
-template <std::floating_point T>
-FG_FORMULA constexpr T pow(T base, T exponent) {
-#if defined(__CUDA_ARCH__)
-  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
-#endif
-  return std::pow(base, exponent);
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/logic.hpp ----
-// Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
-#if defined(FG_OPS_LOGIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_LOGIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_LOGIC_HPP
-#endif
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(Less) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} < {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return simd::select(a < b, V(1), V(0));
-  }
-};
-
-struct FG_OPERATION(LessEqual) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} <= {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return simd::select(a <= b, V(1), V(0));
-  }
-};
-
-struct FG_OPERATION(Equal) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} == {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return simd::select(a == b, V(1), V(0));
-  }
-};
-
-struct FG_OPERATION(NotEqual) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} != {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return simd::select(a == b, V(0), V(1));
-  }
-};
-
-struct FG_OPERATION(Not) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} == 0";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return Equal::value(x, V(0));
-  }
-};
-
-struct FG_OPERATION(And) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return Where::value(a, NotEqual::value(b, V(0)), V(0));
-  }
-};
-
-struct FG_OPERATION(Or) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    return Where::value(a, V(1), NotEqual::value(b, V(0)));
-  }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/piecewise.hpp ----
-// Functions with kinks. A NaN operand gives NaN.
-#if defined(FG_OPS_PIECEWISE_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_PIECEWISE_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_PIECEWISE_HPP
-#endif
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(Sign) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
-  }
-};
-
-struct FG_OPERATION(Abs) {
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "fabs{f}({0})";
-  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
-};
-
-// The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
-struct FG_OPERATION(LargerShare) {
-  static constexpr Slope slope = Slope::choice;
-  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
-    return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*adjoint*/, Term a, Term b) {
-    return std::array<Term, 3>{call<LargerShare>(g, a, b), {}, {}};
-  }
-};
-
-struct FG_OPERATION(Max) {
-  static constexpr Slope slope = Slope::choice;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
-  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) {
-    return simd::select(b == b, simd::at_least(a, b), b);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{call<LargerShare>(g, a, b), call<LargerShare>(g, b, a)};
-  }
-};
-
-struct FG_OPERATION(Min) {
-  static constexpr Slope slope = Slope::choice;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
-  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto a, auto b) {
-    return simd::select(b == b, simd::at_most(a, b), b);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{call<LargerShare>(g, b, a), call<LargerShare>(g, a, b)};
-  }
-};
-
-struct FG_OPERATION(Clamp) {
-  static constexpr Slope slope = Slope::choice;
-  static constexpr bool on_integers = true;
-  static constexpr const char* c_spelling =
-      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
-      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
-  static constexpr const char* c_for_integers =
-      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
-  FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
-    return Min::value(Max::value(x, low), high);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
-    const auto below = call<Less>(x, low);
-    const auto above = call<Or>(call<Less>(high, x), call<Less>(high, low));
-    return std::array{call<Where>(call<Or>(below, above), 0, g),
-                      call<Where>(call<And>(below, call<Not>(above)), g, 0),
-                      call<Where>(above, g, 0)};
-  }
-};
-
-struct FG_OPERATION(ZeroIfInfinite) {
-  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
-  }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/activations.hpp ----
-// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
-// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
-#if defined(FG_OPS_ACTIVATIONS_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_ACTIVATIONS_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_ACTIVATIONS_HPP
-#endif
-
-namespace fg::FG_SET::ops {
-
-// x where `gate` is positive or NaN, and 0 elsewhere.
-struct FG_OPERATION(PassIfPositive) {
-  static constexpr Slope slope = Slope::gate;
-  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x, V gate) {
-    return simd::select(gate <= V(0), V(0), x);
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
-    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
-  }
-};
-
-struct FG_OPERATION(Relu) {
-  static constexpr Slope slope = Slope::gate;
-  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::at_least(x, V(0));
-  }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
-    return call<PassIfPositive>(g, y);
-  }
-};
-
-struct FG_OPERATION(TanhSlope) {
-  static constexpr const char* c_spelling = "1 - {0} * {0}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V tanh) {
-    return simd::fma(-tanh, tanh, V(1));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
-};
-
-struct FG_OPERATION(Tanh) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "tanh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
-};
-
-struct FG_OPERATION(SigmoidSlope) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    const V e = simd::exp(-simd::abs(x));
-    return e / Square::value(V(1) + e);
-  }
-  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
-};
-
-struct FG_OPERATION(Sigmoid) {
-  using Alongside = SigmoidSlope;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
-};
-
-struct FG_OPERATION(Softsign) {
-  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return x / (V(1) + simd::abs(x));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g * call<Square>(1 / (1 + call<Abs>(x)));
-  }
-};
-
-struct FG_OPERATION(Softplus) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
-};
-
-inline constexpr double selu_scale = 1.0507009873554804934;
-inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
-
-// exp(x) + Offset where x is negative, and anything elsewhere.
-template <int Offset, class V>
-FG_FORMULA constexpr V selu_tail(V x) {
-  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
-  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
-  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
-  return simd::short_exp_plus<Offset>(bounded);
-}
-
-struct FG_OPERATION(SeluSlope) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
-  }
-  static constexpr auto derivative(auto g, auto y, auto x) {
-    return g * call<Where>(call<Less>(0, x), 0, y);
-  }
-};
-
-struct FG_OPERATION(Selu) {
-  using Alongside = SeluSlope;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/checks.hpp ----
-// Operations that give their operand back, unless it is an error.
-#if defined(FG_OPS_CHECKS_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_CHECKS_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_CHECKS_HPP
-#endif
-
-namespace fg::FG_SET::ops {
-
-template <class Op, class V, class... Same>
-FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
-  const auto stop = [](auto bad, auto) { return refuse(Op::error, bad), bad; };
-  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
-}
-
-// A result, after the error that it depends on; see compiler/graph/deferred_errors.hpp.
-struct FG_OPERATION(Checked) {
-  static constexpr KernelError error = KernelError::deferred;
-  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
-  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
-  FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
-    return found > decltype(found)(0);
-  }
-  template <class V>
-  FG_FORMULA static constexpr V value(V found, V x) {
-    if constexpr (std::integral<V>) {
-      if (refuses(found, x)) refuse(error, found);
-    } else {
-      unless_refused<Checked>(found, x);
-    }
-    return x;
-  }
-  template <class Term>
-  static constexpr auto derivative(Term g, Term /*y*/, Term /*found*/, Term /*x*/) {
-    return std::array<Term, 2>{Term{}, g};
-  }
-};
-
-// Marks the start of a state whose last value is a deferred error of its loop.
-struct FG_OPERATION(LoopError) : StopGradient {};
-
-// Hides the errors of a trial whose result is checked in another way.
-struct FG_OPERATION(Unchecked) : Copy {};
-
-// See compiler/autodiff/solver_tangents.hpp.
-struct FG_OPERATION(SolverStart) : Copy {};
-struct FG_OPERATION(SolverEnd) : Copy {};
-struct FG_OPERATION(AskedTangent) : Copy {};
-
-// The sum of the probabilities that a sample is drawn from must be finite.
-struct FG_OPERATION(TotalProbability) {
-  static constexpr KernelError error = KernelError::logits;
-  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
-
-  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
-  template <class V>
-  FG_FORMULA static constexpr auto refuses(V x) {
-    using F = simd::Format<V>;
-    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
-           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
-  }
-  FG_FORMULA static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/error_function.hpp ----
-// erf, from Chebyshev fits.
-#if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_ERROR_FUNCTION_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_ERROR_FUNCTION_HPP
-#endif
-
-namespace fg::FG_SET::simd {
-
-// erf(x) / x - 1 for |x| <= 1, in z = x^2.
-template <class V>
-FG_FORMULA constexpr V erf_centre(V z) {
-  if constexpr (Format<V>::single) {
-    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
-                      -0.000801686429, 7.87587506e-5);
-  } else {
-    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
-                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
-                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
-                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
-  }
-}
-
-// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
-template <class V>
-FG_FORMULA constexpr V scaled_erfc(V x) {
-  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
-  if constexpr (Format<V>::single) {
-    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
-                      -3.4323474);
-  } else {
-    return polynomial(
-        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
-        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
-        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
-        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
-  }
-}
-
-template <class V>
-FG_FORMULA constexpr V erf(V x) {
-  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
-  const V z = a * a;
-  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
-  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/elementary.hpp ----
-// Roots, powers, logarithms and the error function.
-#if defined(FG_OPS_ELEMENTARY_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_ELEMENTARY_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_ELEMENTARY_HPP
-#endif
-
-#include <numbers>
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(Sqrt) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
-};
-
-// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
-// correctly, nor infinite at infinity, as no such update is kept.
-struct FG_OPERATION(MomentRoot) {
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    if constexpr (simd::HasNativeMath<V>) return native_sqrt(x);
-    return simd::sqrt(x);
-  }
-};
-
-// The root of a sum of squares, whose slope at 0 is taken as 0.
-struct FG_OPERATION(NormRoot) {
-  static constexpr const char* c_spelling = "sqrt{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
-    return call<Where>(y, g * 0.5 / y, 0);
-  }
-};
-
-struct FG_OPERATION(Exp) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "exp{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
-};
-
-struct FG_OPERATION(Log) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "log{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
-};
-
-struct FG_OPERATION(Expm1) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "expm1{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
-};
-
-struct FG_OPERATION(Log1p) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "log1p{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
-};
-
-struct FG_OPERATION(Pow) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
-  FG_FORMULA static constexpr auto value(auto base, auto power) {
-    using simd::pow;  // Lanes bring their own.
-    return pow(base, power);
-  }
-  // At a base of 0 both formulas would multiply 0 by infinity.
-  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
-    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
-    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
-                      call<Where>(flat, 0, g * y * call<Log>(base))};
-  }
-};
-
-struct FG_OPERATION(Erf) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "erf{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
-  }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/keys.hpp ----
-// Derives one noise key from another.
-#if defined(FG_OPS_KEYS_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_KEYS_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_KEYS_HPP
-#endif
-
-#include <cstdint>
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(DeriveKey) {
-  static constexpr bool on_integers = true;
-  FG_FORMULA static constexpr Index value(Index key, Index number) {
-    return static_cast<Index>(
-        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
-  }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/linalg.hpp ----
-// The decompositions and solves that there are, and how their factors are laid out.
-//
-// LU factors of order n are the n * n elements of L and U, then the row that each step took its
-// pivot from, and last a 1 if the matrix is singular. A Cholesky factor is an ordinary matrix.
-
-namespace fg::detail {
-
-enum class Factoring : unsigned char { lu, cholesky };
-
-FG_HOST_DEVICE constexpr int width_of_factors(Factoring how, int order) {
-  return order * order + (how == Factoring::cholesky ? 0 : order + 1);
-}
-
-// What a solve is given: LU factors, or a lower triangle.
-enum class System : unsigned char { general, general_transposed, lower, lower_transposed };
-
-FG_HOST_DEVICE constexpr bool is_triangular(System with) { return with >= System::lower; }
-FG_HOST_DEVICE constexpr bool is_transposed(System with) { return static_cast<int>(with) % 2 == 1; }
-constexpr System transposed(System with) { return static_cast<System>(static_cast<int>(with) ^ 1); }
-
-// Of the diagonal of LU factors; the last also of a triangle's.
-enum class Summary : unsigned char { determinant, log_determinant, any_zero };
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/ops/math/elimination.hpp ----
-// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
-// operand is a grid: it has get(element) and, if it is written, set(element, value).
-#if defined(FG_MATH_ELIMINATION_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_ELIMINATION_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_ELIMINATION_HPP
-#endif
-
-namespace fg::FG_SET {
-
-// Up to this order, a matrix is worked on in local variables, and every loop over it is unrolled.
-inline constexpr int most_local_order = 4;
-
-// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
-template <class V, bool Unrolled = true>
-struct Locals {
-  static constexpr int most_unrolled = most_local_order;
-  static constexpr bool is_contiguous = false;
-
-  V* at;
-
-  FG_FORMULA constexpr V get(int element) const { return at[element]; }
-  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
-};
-
-template <int Count, class To, class From>
-FG_FORMULA constexpr void copy_grid(To to, From from) {
-  if constexpr (Count <= 32) {
-    FG_UNROLL
-    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
-  } else {
-    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
-  }
-}
-
-// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
-// length would cost more than the arithmetic, so they are unrolled.
-template <int N, class Grid>
-FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
-  if constexpr (N <= Grid::most_unrolled) {
-    FG_UNROLL
-    for (int i = 0; i < N; ++i) {
-      if (i >= first && i < end) visit(i);
-    }
-  } else {
-    for (int i = first; i < end; ++i) visit(i);
-  }
-}
-
-// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
-template <int Columns, class Grid, class V>
-FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
-                                       V factor) {
-  const int to = row * Columns, from = source * Columns;
-  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
-    end = grid.subtract_in_registers(to, from, first, end, factor);
-  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
-    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
-  });
-}
-
-// Row k changes places with row `other`, which is no earlier one and differs by lane.
-template <int Rows, int Columns, class Grid, class V>
-FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
-  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
-    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
-      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
-      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
-      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
-    });
-  };
-  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
-    exchange(static_cast<int>(other), true);
-  } else if (simd::all(other == V(k), other)) {
-    return;
-  } else if constexpr (simd::Scalar<V> || Rows > 16) {
-    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
-      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
-    });
-  } else {  // Few rows go a column at a time, which keeps row k out of memory.
-    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
-      const V upper = grid.get(k * Columns + j);
-      V chosen = upper;
-      FG_UNROLL
-      for (int i = Rows - 1; i > 0; --i) {
-        if (i == k) break;
-        const V lower = grid.get(i * Columns + j);
-        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
-        chosen = simd::select(other == V(i), lower, chosen);
-      }
-      grid.set(k * Columns + j, chosen);
-    });
-  }
-}
-
-// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
-template <class V>
-FG_FORMULA constexpr V rough_reciprocal(V x) {
-  using F = simd::Format<V>;
-  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
-  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
-}
-
-// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
-// xGEEQU, so that no row wins by its unit. This gives each row's factor.
-template <int N, class Weights, class Grid>
-FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
-  using V = decltype(weights.get(0));
-  if constexpr (Grid::is_contiguous) {
-    if (a.template weigh_in_registers<N>(weights.at)) return;
-  }
-  V columns[N] = {};
-  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
-    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
-      columns[j] = columns[j] + simd::abs(a.get(i * N + j));
-    });
-  });
-  for_range<N, Grid>(0, N,
-                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
-  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
-    V total = simd::abs(a.get(i * N)) * columns[0];
-    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
-      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
-    });
-    weights.set(i, rough_reciprocal(total));
-  });
-}
-
-// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
-template <int N, class Grid, class Weights>
-FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
-  using V = decltype(f.get(0));
-  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
-  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
-    row = simd::select(size > largest, V(i), row);
-    largest = simd::at_least(largest, size);
-  });
-  return row;
-}
-
-// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
-// with the pivot in any units of the rows and columns.
-template <int N, class Grid>
-FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
-  using V = decltype(f.get(0));
-  V terms = V(0);
-  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
-    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
-  });
-  return terms;
-}
-
-// Lays its result out as compiler/ops/linalg.hpp says. A pivot is lost if it is no more
-// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
-// grown beyond the matrix's own element, which it cannot in a positive-definite one.
-template <int N, bool Exchanges = true, class Out, class In>
-FG_FORMULA constexpr void factor_lu(Out f, In a) {
-  using V = decltype(f.get(0));
-  constexpr double rounding = 4 * simd::Format<V>::epsilon;
-  V row_factors[N];
-  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
-  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
-  // A copy in memory would be read before its stores have arrived.
-  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
-  copy_grid<N * N>(f, a);
-  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
-  V lost = V(0);
-  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    V row = V(k);
-    if constexpr (Exchanges) {
-      row = pivot_row<N>(f, weights, k);
-      exchange_rows<N, N>(f, k, row);
-      exchange_rows<N, 1>(weights, k, row);
-    }
-    f.set(N * N + k, row);
-    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
-    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
-    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
-    const V divisor = simd::select(pivot == V(0), V(1), pivot);
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      const V factor = f.get(i * N + k) / divisor;
-      f.set(i * N + k, factor);
-      subtract_row<N>(f, i, k, k + 1, N, factor);
-    });
-  });
-  f.set(N * N + N, lost);
-}
-
-// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
-// empty part of its row, so that only rows are subtracted.
-template <int N, class Out, class In>
-FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
-  using V = decltype(l.get(0));
-  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
-  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
-    const V pivot = simd::at_least(l.get(k * N + k), V(0));
-    const V root = simd::sqrt(pivot);
-    l.set(k * N + k, root);
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      l.set(i * N + k, l.get(i * N + k) / root);
-      l.set(k * N + i, l.get(i * N + k));
-    });
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
-      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
-    });
-    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
-  });
-}
-
-template <Factoring How, int N, class Out, class In>
-FG_FORMULA constexpr void factor(Out out, In a) {
-  if constexpr (How == Factoring::cholesky) {
-    factor_cholesky<N>(out, a);
-  } else if constexpr (N <= most_local_order) {
-    using V = decltype(out.get(0));
-    V f[width_of_factors(How, N)];
-    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
-      factor_lu<N, false>(Locals<V>{f}, a);
-      if (f[N * N + N] != 0) [[unlikely]]
-        factor_lu<N>(Locals<V>{f}, a);
-    } else {
-      factor_lu<N>(Locals<V>{f}, a);
-    }
-    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
-  } else {
-    factor_lu<N>(out, a);
-  }
-}
-
-enum class Triangle : unsigned char { unit_lower, lower, upper };
-
-// Overwrites x with its solution by one triangle of f.
-template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
-FG_FORMULA constexpr void substitute(Out x, In f) {
-  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
-  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
-  const auto entry = [&](int i, int j)
-                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
-  if constexpr (Columns == 1) {
-    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
-      const int i = row_at(step);
-      auto rest = x.get(i);
-      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
-        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
-      });
-      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
-    });
-  } else {
-    for (int step = 0; step < N; ++step) {
-      const int i = row_at(step);
-      for (int k = 0; k < step; ++k)
-        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
-      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
-        x.set(j, x.get(j) / entry(i, i));
-    }
-  }
-}
-
-template <System With, int N, int Columns, class Out, class Factors>
-FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
-  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
-    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
-  };
-  if constexpr (is_triangular(With)) {
-    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
-  } else if constexpr (is_transposed(With)) {
-    substitute<Triangle::upper, true, N, Columns>(x, f);
-    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
-    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
-  } else {
-    for_range<N, Out>(0, N - 1, exchange);
-    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
-    substitute<Triangle::upper, false, N, Columns>(x, f);
-  }
-}
-
-template <System With, int N, int Columns, class Out, class Factors, class Sides>
-FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
-  if constexpr (N <= most_local_order) {
-    using V = decltype(x.get(0));
-    for (int j = 0; j < Columns; ++j) {
-      V column[N];
-      for_range<N, Locals<V>>(0, N,
-                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
-      solve_in_place<With, N, 1>(Locals<V>{column}, f);
-      for_range<N, Locals<V>>(0, N,
-                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
-    }
-  } else {
-    copy_grid<N * Columns>(x, b);
-    solve_in_place<With, N, Columns>(x, f);
-  }
-}
-
-template <Summary What, int N, class Factors>
-FG_FORMULA constexpr auto summarise_pivots(Factors f) {
-  using V = decltype(f.get(0));
-  V product = V(1), total = V(0);
-  for (int k = 0; k < N; ++k) {
-    const V pivot = f.get(k * N + k);
-    if constexpr (What == Summary::any_zero) {
-      total = simd::select(pivot == V(0), V(1), total);
-    } else {
-      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
-      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
-      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
-    }
-  }
-  if constexpr (What == Summary::determinant) return product;
-  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
-}
-
-}  // namespace fg::FG_SET
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/rounding.hpp ----
-// Rounding to whole numbers, and exact remainders.
-#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_ROUNDING_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_ROUNDING_HPP
-#endif
-
-#include <cmath>
-
-namespace fg::FG_SET::simd {
-
-// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
-template <class V>
-FG_FORMULA constexpr V round(V x) {
-  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
-  const V a = simd::abs(x);
-  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
-}
-
-template <class V>
-FG_FORMULA constexpr V floor(V x) {
-  const V nearest = simd::round(x);
-  return select(nearest > x, nearest - V(1), nearest);
-}
-
-template <class V>
-FG_FORMULA constexpr V trunc(V x) {
-  return with_sign_of(x, simd::floor(simd::abs(x)));
-}
-
-// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
-// quotients and the limiting cases go to the C library.
-template <class V>
-FG_FORMULA constexpr V fmod(V x, V divisor) {
-  using F = Format<V>;
-  constexpr int cut = F::single ? 12 : 27;
-  const V a = simd::abs(x);
-  const V b = simd::abs(divisor);
-  const V high = from_bits<V>(to_bits(b) >> cut << cut);
-  const V quotient = simd::floor(a / b);
-  const V rest =
-      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
-  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
-  const V served =
-      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return std::fmod(dividend, by); };
-  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
-}
-
-// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
-template <class V>
-FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
-  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/rounding.hpp ----
-// Rounding, which passes no gradient, and remainders.
-#if defined(FG_OPS_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_ROUNDING_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_ROUNDING_HPP
-#endif
-
-#include <concepts>
-
-namespace fg::FG_SET::ops {
-
-struct FG_OPERATION(Round) {
-  static constexpr const char* c_spelling = "nearbyint{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
-};
-
-struct FG_OPERATION(Floor) {
-  static constexpr const char* c_spelling = "floor{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
-};
-
-struct FG_OPERATION(Ceil) {
-  static constexpr const char* c_spelling = "ceil{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
-};
-
-struct FG_OPERATION(Trunc) {
-  static constexpr const char* c_spelling = "trunc{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
-};
-
-// What rounding took from `sum`, which is a + b, as in Kahan's summation.
-struct FG_OPERATION(LostInSum) {
-  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
-  FG_FORMULA static constexpr auto value(auto a, auto b, auto sum) {
-    return b - simd::rounded_here(simd::rounded_here(sum) - a);
-  }
-};
-
-// Has the dividend's sign.
-struct FG_OPERATION(Fmod) : NeedsDivisor {
-  static constexpr bool on_integers = true;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    if constexpr (std::integral<V>) {
-      return a - Divide::value(a, b) * b;
-    } else {
-      return simd::fmod(a, b);
-    }
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g, -(g * call<Trunc>(a / b))};
-  }
-};
-
-// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
-struct FG_OPERATION(FloorQuotient) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
-      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
-    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
-  }
-};
-
-// Has the divisor's sign.
-struct FG_OPERATION(Remainder) : NeedsDivisor {
-  static constexpr bool on_integers = true;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling =
-      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
-  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
-  template <class V>
-  FG_FORMULA static constexpr V value(V a, V b) {
-    const V rest = Fmod::value(a, b);
-    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
-    return std::array{g, -(g * call<FloorQuotient>(a, b))};
-  }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/hyperbolic.hpp ----
-// sinh, cosh and the inverse hyperbolic functions.
-#if defined(FG_MATH_HYPERBOLIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_HYPERBOLIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_HYPERBOLIC_HPP
-#endif
-
-#include <numbers>
-
-namespace fg::FG_SET::simd {
-
-template <class V>
-FG_FORMULA constexpr V cosh(V x) {
-  const V half = exp_over_two_to<1>(simd::abs(x));
-  return half + V(0.25) / half;
-}
-
-// The Taylor series serves below 1, where the difference would cancel.
-template <class V>
-FG_FORMULA constexpr V sinh(V x) {
-  const V a = simd::abs(x);
-  const V z = a * a;
-  const V series = Format<V>::single
-                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
-                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
-                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
-  const V half = exp_over_two_to<1>(a);
-  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
-}
-
-// log(1 + excess) where x can be squared, and beyond that log(2x).
-template <class V>
-FG_FORMULA constexpr V log_near_double(V x, V excess) {
-  const auto huge = x > V(0x1p60);
-  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
-}
-
-template <class V>
-FG_FORMULA constexpr V asinh(V x) {
-  const V a = simd::abs(x);
-  const V z = a * a;
-  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
-}
-
-template <class V>
-FG_FORMULA constexpr V acosh(V x) {
-  const V t = rounded_here(x - V(1));
-  return select(t < V(0), V(Format<V>::nan),
-                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
-}
-
-template <class V>
-FG_FORMULA constexpr V atanh(V x) {
-  const V a = simd::abs(x);
-  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/inverse_trigonometric.hpp ----
-// atan2, and the inverse functions built on it.
-#if defined(FG_MATH_INVERSE_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_INVERSE_TRIGONOMETRIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_INVERSE_TRIGONOMETRIC_HPP
-#endif
-
-#include <numbers>
-
-namespace fg::FG_SET::simd {
-
-// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
-template <class V>
-FG_FORMULA constexpr V atan_reduced(V t) {
-  const V z = t * t;
-  if constexpr (Format<V>::single) {
-    return simd::fma(
-        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
-                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
-        t * z, t);
-  } else {
-    return simd::fma(
-        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
-                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
-                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
-                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
-                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
-                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
-                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
-        t * z, t);
-  }
-}
-
-template <class V>
-FG_FORMULA constexpr V atan2(V y, V x) {
-  const V rise = simd::abs(y);
-  const V run = simd::abs(x);
-  const auto steep = rise > run;
-  // Two zeros and two infinities have no quotient.
-  const V tie = select(run == V(0), V(0), V(1));
-  const V small =
-      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
-  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
-  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
-}
-
-// sqrt(1 - x^2), without cancellation near 1.
-template <class V>
-FG_FORMULA constexpr V other_leg(V x) {
-  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/trigonometric.hpp ----
-// sin, cos and tan.
-#if defined(FG_MATH_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_TRIGONOMETRIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_TRIGONOMETRIC_HPP
-#endif
-
-#include <cmath>
-#include <numbers>
-
-namespace fg::FG_SET::simd {
-
-// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
-template <class V>
-inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
-
-// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
-template <class V>
-struct QuarterTurns {
-  V turns;
-  V rest;
-  V lost;  // to the rounding of the rest
-};
-
-// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
-// then `lost` is wrong.
-template <bool LongParts, class V>
-FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
-  const V rounder(Format<V>::rounder);
-  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
-  const V n = rounded_here(turns - rounder);
-  V lost(0);
-  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
-    const V before = x;
-    x = rounded_here(simd::fma(n, V(-part), x));
-    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
-  };
-  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
-    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
-    (subtract_part(parts), ...);
-  };
-  if constexpr (Format<V>::single && LongParts) {
-    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
-  } else if constexpr (Format<V>::single) {
-    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
-  } else {
-    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
-  }
-  return {turns, x, lost};
-}
-
-template <class V>
-struct ReducedAngle {
-  V turns;
-  V sine;  // of the rest
-  V cosine;
-
-  // sin(angle + Quarters * pi/2)
-  template <unsigned Quarters>
-  FG_FORMULA constexpr V shifted_sin() const {
-    using F = Format<V>;
-    const auto quadrant = to_bits(turns) + Quarters;
-    const auto use_cosine = -(quadrant & 1U);
-    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
-    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
-  }
-};
-
-// sin and cos of one angle share this, where a kernel has both.
-template <class V>
-FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
-  using F = Format<V>;
-  const auto [shifted, r, lost] = quarter_turns<HasFma<V>>(x);
-  const V z = r * r;
-  if constexpr (F::single) {  // Chebyshev fits
-    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
-    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
-    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
-  }
-  // Taylor series
-  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
-                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
-  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
-                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
-  return {shifted, simd::fma(odd, r * z, r), cosine};
-}
-
-// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
-template <class V>
-FG_FORMULA constexpr V sin(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::sin(double{angle})); };
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
-               exact, x, x);
-}
-
-template <class V>
-FG_FORMULA constexpr V cos(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::cos(double{angle})); };
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
-               exact, x, x);
-}
-
-template <class V>
-FG_FORMULA constexpr V tan(V x) {
-  const auto exact = []<class T>(T angle, T) { return static_cast<T>(std::tan(double{angle})); };
-  const auto [turns, r, lost] = quarter_turns<false>(x);
-  const V z = r * r;
-  const V odd =
-      Format<V>::single
-          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
-                       0.00117222086, 0.00385090632)  // Chebyshev fits
-          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
-                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
-                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
-                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
-                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
-  // The slope doubles the error of the rest, so what that has lost is put back.
-  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
-  const auto invert = -(to_bits(turns) & 1U);
-  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
-  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
-  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
-}
-
-}  // namespace fg::FG_SET::simd
-
-#endif
-
-// ---- fusegrad/compiler/ops/trigonometric.hpp ----
-// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
-#if defined(FG_OPS_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_TRIGONOMETRIC_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_TRIGONOMETRIC_HPP
-#endif
-
-namespace fg::FG_SET::ops {
-
-struct Sin;
-
-struct FG_OPERATION(Cos) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "cos{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
-};
-
-struct FG_OPERATION(Sin) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "sin{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
-};
-
-struct FG_OPERATION(Tan) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "tan{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
-  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
-};
-
-struct FG_OPERATION(Asin) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "asin{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g / call<Sqrt>((1 - x) * (1 + x));
-  }
-};
-
-struct FG_OPERATION(Acos) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "acos{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
-  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
-};
-
-struct FG_OPERATION(Atan) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atan{f}({0})";
-  template <class V>
-  FG_FORMULA static constexpr V value(V x) {
-    return simd::atan2(x, V(1));
-  }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
-};
-
-struct FG_OPERATION(Atan2) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
-  FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
-
-  // At the origin both slopes are 0.
-  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
-    const auto square = rise * rise + run * run;
-    const auto scale = call<Where>(square, 1 / square, 0);
-    return std::array{g * (run * scale), -(g * (rise * scale))};
-  }
-};
-
-struct Sinh;
-
-struct FG_OPERATION(Cosh) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "cosh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
-};
-
-struct FG_OPERATION(Sinh) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "sinh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
-};
-
-struct FG_OPERATION(Asinh) {
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "asinh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
-};
-
-struct FG_OPERATION(Acosh) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "acosh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
-    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
-  }
-};
-
-struct FG_OPERATION(Atanh) {
-  static constexpr Slope slope = Slope::pole;
-  static constexpr bool costly = true;
-  static constexpr const char* c_spelling = "atanh{f}({0})";
-  FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
-};
-
-}  // namespace fg::FG_SET::ops
-
-#endif
-
-// ---- fusegrad/compiler/ops/ops.hpp ----
-// Every operation and formula. The processor reads these again for each instruction set.
-#if defined(FG_OPS_OPS_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_OPS_OPS_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_OPS_OPS_HPP
-#endif
-
-#endif
-
-// ---- fusegrad/backends/cpu/lanes/own_set.hpp ----
-// Begins the instruction set that this translation unit is built for. Up to here, formulas were
-// read for plain numbers.
-
-#undef FG_SET
-#define FG_SET detail::FG_ISA::own
-
-// Completes `struct FG_OPERATION(Name) {`, after saying which of the graph's operations that is.
-#undef FG_OPERATION
-#define FG_OPERATION(Name)               \
-  Name;                                  \
-  template <>                            \
-  struct Vectorized<detail::ops::Name> { \
-    using type = Name;                   \
-  };                                     \
-  struct Name
-
-namespace fg::FG_SET {
-}
-
-namespace fg::detail {
-namespace cpu = FG_ISA::own;
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/kinds.hpp ----
-// The kinds of node, and the one table that tells the passes what each is.
-
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-// Node has a constructor of the same name for each, which says what it means.
-// clang-format off
-enum class Kind : unsigned char {
-  literal, argument, row, series_row, noise, identity,
-  map, convert, slice, insert, sum, maximum, gather, scatter, product, transpose, cumulate,
-  factor, solve, pivots, ruled, external,
-  loop, state, carry, next, record, stop, end_loop, final,
-  accumulate, accumulate_outer, accumulate_at, accumulate_gram,
-  output, output_row, output_length, output_step,
-  pack, packed_product, accumulate_packed, rounded,
-};
-// clang-format on
-
-// The part that a node plays in a kernel.
-enum class Form : unsigned char {
-  view,     // none: it names what is there already
-  formula,  // joins a fused kernel, and applies an operation to registers
-  load,     // joins one, and reads its operand into a register
-  sink,     // joins one, and writes its operand to memory
-  head,     // starts one, and hands its result to the rest
-  alone,    // is a whole kernel
-};
-
-// Where its value lies.
-enum class Home : unsigned char {
-  nowhere,
-  leaf,     // in an argument of the call
-  own,      // in a register, scratch memory or a tape
-  operand,  // within its first operand, if it has one
-  state,    // within a loop's state
-  sum,      // added to a target of the call
-  target,   // written to one
-};
-
-// How often a value is computed.
-enum class Level : unsigned char { once, per_tile, per_sample };
-
-// What `explain` counts as its arithmetic.
-enum class Work : unsigned char { nothing, result, operand, product, elimination, unknown };
-
-enum Access : unsigned char {
-  plain,
-  reads_view,     // its leaf is a view, which its kernel is pointed to
-  follows_link,   // its first operand is not read, and only leads to the memory that it writes
-  needs_samples,  // its kernels take no operand that the samples share
-};
-
-struct KindTraits {
-  const char* name = "";  // in reports and messages
-  Form form = Form::view;
-  Home home = Home::nowhere;
-  Level least = Level::once;
-  Work work = Work::nothing;
-  Access access = plain;
-};
-
-// No switch over a Kind has a default, so the compiler points to each that lacks a new one.
-constexpr KindTraits describe(Kind kind) {
-  constexpr Level once = Level::once, tile = Level::per_tile, sample = Level::per_sample;
-  // clang-format off
-  // NOLINTBEGIN(bugprone-branch-clone): a row for each kind
-  switch (kind) {
-    case Kind::literal:          return {"literal",         Form::view,    Home::nowhere, once};
-    case Kind::argument:         return {"argument",        Form::view,    Home::leaf,    once};
-    case Kind::row:              return {"read a row",      Form::alone,   Home::own,     sample, Work::nothing, reads_view};
-    case Kind::series_row:       return {"read a row",      Form::alone,   Home::own,     sample, Work::nothing, reads_view};
-    case Kind::noise:            return {"noise",           Form::alone,   Home::own,     sample};
-    case Kind::identity:         return {"identity",        Form::alone,   Home::own,     once};
-    case Kind::map:              return {"map",             Form::formula, Home::own,     once,   Work::result};
-    case Kind::convert:          return {"cast",            Form::alone,   Home::own,     once};
-    case Kind::slice:            return {"slice",           Form::view,    Home::operand, once};
-    case Kind::insert:           return {"concat",          Form::sink,    Home::operand, once,   Work::nothing, follows_link};
-    case Kind::sum:              return {"sum",             Form::head,    Home::own,     once,   Work::operand};
-    case Kind::maximum:          return {"max",             Form::head,    Home::own,     once,   Work::operand};
-    case Kind::gather:           return {"index",           Form::alone,   Home::own,     once};
-    case Kind::scatter:          return {"scatter",         Form::alone,   Home::own,     once};
-    case Kind::product:          return {"product",         Form::head,    Home::own,     once,   Work::product};
-    case Kind::transpose:        return {"transpose",       Form::alone,   Home::own,     once};
-    case Kind::cumulate:         return {"cumsum",          Form::alone,   Home::own,     once,   Work::operand};
-    case Kind::factor:           return {"factor",          Form::alone,   Home::own,     once,   Work::elimination};
-    case Kind::solve:            return {"solve",           Form::alone,   Home::own,     once,   Work::elimination};
-    case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
-    case Kind::ruled:            return {"custom_vjp",      Form::view,    Home::operand, once};
-    case Kind::external:         return {"external",        Form::alone,   Home::own,     once,   Work::unknown};
-    case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
-    case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
-    case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
-    case Kind::next:             return {"next state",      Form::sink,    Home::state,   tile,   Work::nothing, follows_link};
-    case Kind::record:           return {"record",          Form::alone,   Home::state,   tile};
-    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, tile};
-    case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, tile};
-    case Kind::final:            return {"last state",      Form::view,    Home::operand, tile};
-    case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
-    case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
-    case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
-    case Kind::accumulate_gram:return {"normal equations",Form::alone,  Home::sum,     sample, Work::operand, needs_samples};
-    case Kind::output:           return {"write",           Form::sink,    Home::target,  tile};
-    case Kind::output_row:       return {"write",           Form::alone,   Home::target,  sample, Work::nothing, needs_samples};
-    case Kind::output_length:    return {"write",           Form::alone,   Home::target,  tile};
-    case Kind::output_step:      return {"write",           Form::alone,   Home::target,  sample};
-    case Kind::pack:             return {"to bfloat16",     Form::alone,   Home::own,     sample, Work::nothing, needs_samples};
-    case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
-    case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
-    case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
-  }
-  // NOLINTEND(bugprone-branch-clone)
-  // clang-format on
-  return {};
-}
-
-inline constexpr int kind_count = [] {
-  int count = 0;
-  while (describe(static_cast<Kind>(count)).name[0] != 0) ++count;
-  return count;
-}();
-
-// The same as an array, which a constant expression reads in fewer steps.
-struct KindTable {
-  KindTraits of[kind_count];
-
-  constexpr KindTable() {
-    for (int i = 0; i < kind_count; ++i) of[i] = describe(static_cast<Kind>(i));
-  }
-};
-
-inline constexpr KindTable kinds;
-
-// Whether a kernel that starts with this kind runs element-wise code.
-constexpr bool is_fused(Kind head) { return kinds.of[static_cast<int>(head)].form != Form::alone; }
-
-constexpr bool can_start_kernel(Form form) {
-  return form == Form::formula || form == Form::head || form == Form::alone;
-}
-
-// A back end specialises its Rule for each kind that can start a kernel. Where it has not, this
-// fails with the kind's name.
-template <template <Kind> class Rule, int... Number>
-constexpr bool has_rules(std::integer_sequence<int, Number...> /*kinds*/) {
-  return (
-      std::is_empty_v<
-          Rule<can_start_kernel(kinds.of[Number].form) ? static_cast<Kind>(Number) : Kind::map>> &&
-      ...);
-}
-
-template <template <Kind> class Rule>
-constexpr bool has_every_kernel() {
-  return has_rules<Rule>(std::make_integer_sequence<int, kind_count>{});
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/payload.hpp ----
-// What a node holds besides its operands: each field, its type, and the kinds that have it.
-
-#include <cstdint>
-#include <initializer_list>
-
-namespace fg::detail {
-
-inline constexpr int none = -1;
-
-// The reversal of a recomputed loop runs each step again, and so stores only the states.
-enum LoopKind : unsigned char { forward_loop, reversed_loop, recomputed_loop, stopping_loop };
-
-// Which index of a product's matrix moves slowest in memory.
-enum Major : unsigned char { input_major, output_major };
-
-// What a value is rounded for. The back end lays it out for that, within the value's own size.
-enum class Packing : unsigned char { factor, left_of_outer, right_of_outer };
-
-// All fields share three words, which are compared and hashed whatever they hold. Compilers are
-// slow to copy a constant with more members, or with nested ones such as unions.
-struct Payload {
-  int option = 0;
-  int place = none;  // says only where memory lies, and so is no part of a kernel's type
-  std::uint64_t bits = 0;
-};
-
-enum class InWord : unsigned char { option, place, bits };
-
-template <class T, InWord In>
-struct Field {
-  static_assert(kind_count <= 64);
-  std::uint64_t owners = 0;  // a bit for each kind
-
-  constexpr Field(std::initializer_list<Kind> of) {
-    for (const Kind kind : of) owners |= std::uint64_t{1} << static_cast<int>(kind);
-  }
-};
-
-// It is not constexpr, so the mistake stops the compilation of a graph.
-[[noreturn]] inline void this_kind_has_no_such_field(Kind kind) {
-  fail("a node of the kind \"", describe(kind).name, "\" has no such field");
-}
-
-// Node's constructors say what each means.
-// clang-format off
-namespace fields {
-inline constexpr Field<double, InWord::bits>        number{Kind::literal};
-inline constexpr Field<std::uint64_t, InWord::bits> operation{Kind::map, Kind::external};
-inline constexpr Field<int, InWord::bits>           order{Kind::factor, Kind::pivots};
-inline constexpr Field<int, InWord::bits>           columns{
-    Kind::product, Kind::transpose, Kind::cumulate, Kind::solve, Kind::accumulate_outer,
-    Kind::accumulate_gram, Kind::output_length, Kind::output_step, Kind::pack,
-    Kind::packed_product, Kind::accumulate_packed};
-
-inline constexpr Field<int, InWord::place>          leaf{Kind::argument, Kind::row, Kind::series_row};
-inline constexpr Field<int, InWord::place>          target{
-    Kind::accumulate, Kind::accumulate_outer, Kind::accumulate_at, Kind::accumulate_gram,
-    Kind::accumulate_packed, Kind::output, Kind::output_row, Kind::output_length, Kind::output_step};
-
-inline constexpr Field<int, InWord::option>         storage{Kind::row, Kind::series_row};
-inline constexpr Field<int, InWord::option>         first{Kind::slice, Kind::insert, Kind::accumulate};
-inline constexpr Field<int, InWord::option>         rows{
-    Kind::identity, Kind::gather, Kind::scatter, Kind::transpose, Kind::accumulate_at};
-inline constexpr Field<bool, InWord::option>        has_derivative{Kind::map};
-inline constexpr Field<bool, InWord::option>        from_last{Kind::cumulate};
-inline constexpr Field<bool, InWord::option>        keeps_factors{Kind::accumulate_outer};
-inline constexpr Field<Major, InWord::option>       left_major{Kind::product, Kind::packed_product};
-inline constexpr Field<Factoring, InWord::option>   factoring{Kind::factor};
-inline constexpr Field<System, InWord::option>      system{Kind::solve};
-inline constexpr Field<Summary, InWord::option>     summary{Kind::pivots};
-inline constexpr Field<LoopKind, InWord::option>    loop_kind{Kind::loop};
-inline constexpr Field<Packing, InWord::option>     packing{Kind::pack};
-}  // namespace fields
-// clang-format on
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/registry.hpp ----
-// Leads from an operation's type to an integer key and back, so that nodes stay plain data while
-// the set of operations stays open.
-
-#include <cstdint>
-#include <type_traits>
-
-namespace fg::detail {
-
-// FNV-1a of this function's name, which spells out Op.
-template <class Op>
-constexpr std::uint64_t hash_of_name() {
-  std::uint64_t hash = 0xCBF29CE484222325U;
-  for (const char* c = __PRETTY_FUNCTION__; *c != 0; ++c) {
-    hash = (hash ^ static_cast<unsigned char>(*c)) * 0x100000001B3U;
-  }
-  return hash;
-}
-
-// Declares a function for each key. Registration<Op> defines it, and its return type names Op.
-// Two operations with one key would define it twice, which does not compile.
-template <std::uint64_t Key>
-struct OperationKey {
-#if defined(__NVCC__)
-#pragma nv_diagnostic push
-#pragma nv_diag_suppress 1301
-#endif
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wnon-template-friend"
-#endif
-  friend constexpr auto operation_for(OperationKey);
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
-#if defined(__NVCC__)
-#pragma nv_diagnostic pop
-#endif
-};
-
-template <class Op>
-struct Registration {
-  static constexpr std::uint64_t key = hash_of_name<Op>();
-  // The declaration must come first: g++ refuses it once the return type has been deduced.
-  static_assert(std::is_empty_v<OperationKey<key>>);
-  friend constexpr auto operation_for(OperationKey<key>) { return std::type_identity<Op>{}; }
-};
-
-template <class Op>
-inline constexpr std::uint64_t key_of = Registration<Op>::key;
-
-template <std::uint64_t Key>
-using OperationOf = typename decltype(operation_for(OperationKey<Key>{}))::type;
-
-}  // namespace fg::detail
-
 // ---- fusegrad/compiler/graph/node.hpp ----
 // One node of a graph: how each kind is made, and what can be asked of it.
 
@@ -10435,7 +9697,9 @@ inline constexpr int value_target = 0;
 
 class Builder;
 
-// Writes the adjoint of each operand of `node`, given that of its result.
+// Writes the adjoint of each operand of `node`, given that of its result. At -O0, g++
+// keeps the graphs of local functions in the program, and compiles the rules that they point to. So
+// a rule returns at once unless it is in a constant expression.
 using DerivativeRule = void (*)(Builder&, int node, int adjoint, int* operand_adjoints);
 
 inline constexpr int most_operands = 3;
@@ -10472,19 +9736,20 @@ class Node {
   }
 
  public:
-  Kind kind = Kind::literal;
-  Type type = Type::f32;
-  int width = 1;
-  int in[most_operands] = {none, none, none};
-  int scope = none;  // the innermost loop that computes it
-  Level level = Level::once;
-  bool backward = false;        // added by differentiation
-  bool differentiated = false;  // a derivative passes through it
-  bool costly = false;          // a map that takes more than a handful of instructions
-  ops::Slope slope = ops::Slope::ordinary;
-  DerivativeRule rule = nullptr;
+  Kind kind;
+  Type type;
+  int width;
+  int in[most_operands];
+  int scope;  // the innermost loop that computes it
+  Level level;
+  bool backward;        // added by differentiation
+  bool differentiated;  // a derivative passes through it
+  bool costly;          // a map that takes more than a handful of instructions
+  ops::Slope slope;
+  DerivativeRule rule;
 
-  constexpr Node() = default;
+  // Only makes room. It is trivial, or a compiler would run it for each place in an array.
+  Node() = default;
 
   static constexpr Node literal(Type type, double number) {
     return {Kind::literal, type, 1, {}, 0, std::bit_cast<std::uint64_t>(number)};
@@ -10779,7 +10044,15 @@ class Node {
         type(own_type),
         width(own_width),
         in{operands.a, operands.b, operands.c},
+        scope(none),
+        level(Level::once),
+        backward(false),
+        differentiated(false),
+        costly(false),
+        slope(ops::Slope::ordinary),
+        rule(nullptr),
         option_(option),
+        place_(none),
         bits_(bits) {}
 
   static constexpr Node steep(Node node) {
@@ -10788,248 +10061,9 @@ class Node {
   }
 
   // The words of its Payload.
-  int option_ = 0;
-  int place_ = none;
-  std::uint64_t bits_ = 0;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/kernels/strided.hpp ----
-// The part of a strided array that a kernel sees at a time.
-
-#include <cstddef>
-
-namespace fg::detail {
-
-inline constexpr int most_axes = 4;
-
-// A short expression would notice std::array's call of memcmp, and in a Debug build its other
-// calls.
-template <class T>
-struct PerAxis {
-  T along[most_axes];
-
-  FG_INLINE T& operator[](int axis) { return along[axis]; }
-  FG_INLINE const T& operator[](int axis) const { return along[axis]; }
-  FG_INLINE friend bool operator==(const PerAxis& a, const PerAxis& b) {
-    return a[3] == b[3] && a[2] == b[2] && a[1] == b[1] && a[0] == b[0];
-  }
-};
-
-using Box = PerAxis<std::size_t>;
-using Strides = PerAxis<std::ptrdiff_t>;
-
-// How new values meet those that an output has.
-enum class Merge : unsigned char { replace, add, larger, smaller };
-
-// `rows` consecutive rows of a box, from the element `at`: whole ones, or a part of one.
-struct Block {
-  Box at{};
-  std::size_t rows = 0;
-  std::size_t length = 0;
-
-  std::size_t size() const { return rows * length; }
-
-  std::ptrdiff_t offset(const Strides& strides) const {
-    std::ptrdiff_t total = 0;
-    FG_UNROLL
-    for (int axis = 0; axis < most_axes; ++axis)
-      total += static_cast<std::ptrdiff_t>(at[axis]) * strides[axis];
-    return total;
-  }
-
-  void skip_rows(const Box& box, std::size_t count) {
-    for (int axis = 2; axis > 0; --axis) {
-      at[axis] += count;
-      if (at[axis] < box[axis]) return;
-      count = at[axis] / box[axis];
-      at[axis] %= box[axis];
-    }
-    at[0] += count;
-  }
-};
-
-// One instruction set's; see blocks.hpp.
-template <class T>
-struct BlockKernels {
-  void (*gather)(const T* array, const Strides&, const Box&, const Block&, T* buffer);
-  void (*add)(T* to, const T* a, const T* b, const T* c, std::size_t size);
-  double (*fold)(Merge, double total, const T* values, std::size_t length);
-  void (*merge)(Merge, const T* buffer, const Box&, const Block&, T* array, const Strides&);
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/plan/tuning.hpp ----
-// What the passes must be told of the machine. Each back end has a tuning.hpp with its figures.
-
-namespace fg::detail {
-
-constexpr int round_up(int count, int multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
-// It is a template argument, so back ends with equal figures share the passes' results.
-struct Tuning {
-  int most_fused;                // nodes in a kernel, unless the program sets a `fusion_limit`
-  int most_fused_after_product;  // in one that starts with a product of several results
-  int most_inlined_nodes;        // in a program for one sample that becomes one function
-  int line_bytes;                // each block of memory starts at a multiple of this
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/tuning.hpp ----
-// The figures by which programs are planned for a processor and shared out among its threads.
-//
-// They are heuristics, so judge a change by scripts/bench. One in a tile, a layout or a chunk
-// changes the order of a sum, and so the results' last bits.
-
-namespace fg::detail {
-
-// Of x86-64 and most Arm cores. It is also a multiple of every register's size.
-inline constexpr int cache_line = 64;
-
-constexpr int whole_lines(int bytes) { return round_up(bytes, cache_line); }
-
-struct CpuTuning {
-  // g++ takes worse than linear time in the size of a function, and a product repeats its epilogue
-  // for every register of a block.
-  static constexpr Tuning passes{.most_fused = 64,
-                                 .most_fused_after_product = 16,
-                                 .most_inlined_nodes = 1000,
-                                 .line_bytes = cache_line};
-  // Over whole arrays, each further kernel is another pass through memory.
-  static constexpr int most_fused_over_arrays = 4 * passes.most_fused;
-
-  // The registers of samples in a tile: enough for a weight to serve several once it is loaded, and
-  // fewer where a tape competes with the weights for the cache.
-  static constexpr int tile_registers = 4;
-  static constexpr int tile_registers_with_tape = 2;
-
-  // A weight gradient of up to this many elements keeps a sum for each lane: 8 KB of the L1 cache
-  // in the widest registers. A larger one transposes an operand, at the cost of about four rows of
-  // the product.
-  static constexpr int most_sums_per_lane = 128;
-  static constexpr int rows_per_transpose = 4;
-  // The side of the square fragments that AMX multiplies.
-  static constexpr int fragment_side = 16;
-
-  // A Gram matrix of up to this order keeps a sum for each lane, which takes about as much. A
-  // larger one adds a panel of rows at a time, in strips of as many registers as a block of sums
-  // can have.
-  static constexpr int most_gram_order_per_lane = 16;
-  static constexpr int gram_panel_rows = 32;
-  static constexpr int gram_strip_registers = 3;
-
-  // Estimates of effort, in multiply-adds: a function such as exp, which is a reduction and a
-  // polynomial; an element of code that is not traced, which is a guess; and the wait of one
-  // sample's kernel for the one before.
-  static constexpr int costly_effort = 16;
-  static constexpr int external_effort = 256;
-  static constexpr int kernel_effort = 2;
-
-  // A batch runs its samples in turn while that is estimated at no more than this share of a
-  // register of samples. The margin and the cap are there because the estimate flatters a sample
-  // alone, which wider registers help less than they help a tile.
-  static constexpr int singly_percent = 75;
-  static constexpr int most_singly = 5;
-
-  // A chunk must outweigh clearing and adding its sums, by this effort for each of their bytes.
-  // Waking a thread counts as sums of `least_chunk_sum_bytes`.
-  static constexpr int chunk_effort_per_sum_byte = 48;
-  static constexpr int least_chunk_sum_bytes = 8192;
-  // However light a sample is, this many are worth a chunk.
-  static constexpr int sufficient_chunk = 256;
-  // Beyond that, chunks grow with the batch, of which they are an eighth, up to this many samples.
-  static constexpr int usual_chunks = 8;
-  static constexpr int most_usual_chunk = 1024;
-  // More would not help any number of cores, and each of a Gram matrix's clears a large triangle.
-  static constexpr int most_chunks = 1024;
-  static constexpr int most_gram_chunks = 32;
-
-  // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
-  static constexpr int strip_elements = 2048;
-  // A matrix of more bytes does not fit in L1, so it is read in its own order.
-  static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
-  // The hardware's prefetchers follow no stride this long.
-  static constexpr int least_prefetched_stride_bytes = 2048;
-
-  // In an inlined program, a kernel of more effort than this is still called.
-  static constexpr int most_inlined_effort = 32;
-  // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call
-  // with one sample, which beyond this allocates the thread's workspace.
-  static constexpr int most_inlined_scratch_bytes = 16 * 1024;
-  static constexpr int most_scratch_on_stack = 128 * 1024;
-
-  // Rounding the weights to bfloat16 must be repaid by this many samples, and it is worth waking
-  // threads for from this size on.
-  static constexpr int least_samples_to_pack = 32;
-  static constexpr int least_bytes_packed_on_threads = 64 * 1024;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/compiler/graph/list.hpp ----
-// A growable array for constant expressions. Compilers evaluate it far faster than std::vector.
-
-#include <utility>
-
-namespace fg::detail {
-
-template <class T>
-class List {
- public:
-  T* at;  // For the hottest loops, as each call costs a constant expression steps.
-
-  constexpr List() : List(0) {}
-  // `count` value-initialised items.
-  constexpr explicit List(int count, int capacity = 16)
-      : at(allocate(count > capacity ? count : capacity)),
-        capacity_(count > capacity ? count : capacity),
-        size_(count) {}
-  constexpr List(List&& other) noexcept
-      : at(other.at), capacity_(other.capacity_), size_(other.size_) {
-    other.at = nullptr;
-  }
-  List& operator=(List&&) = delete;
-  constexpr ~List() { delete[] at; }
-
-  constexpr int size() const { return size_; }
-  constexpr T& operator[](int i) { return at[i]; }
-  constexpr const T& operator[](int i) const { return at[i]; }
-  constexpr const T* begin() const { return at; }
-  constexpr const T* end() const { return at + size_; }
-
-  // Returns the new item's position. References to other items do not survive it.
-  constexpr int push(T item) {
-    if (size_ == capacity_) {
-      T* larger = allocate(capacity_ *= 4);
-      for (int i = 0; i < size_; ++i) larger[i] = at[i];
-      delete[] std::exchange(at, larger);
-    }
-    at[size_] = item;
-    return size_++;
-  }
-
-  constexpr void pop() { --size_; }
-  constexpr void clear() { size_ = 0; }
-
-  constexpr void erase(int position) {
-    for (--size_; position < size_; ++position) at[position] = at[position + 1];
-  }
-
- private:
-  // nvcc takes some stack for each item, until a scope with a variable ends. And where its stack
-  // grows past a multiple of 64 KiB, it forgets the destructors of the current scope.
-  static constexpr T* allocate(int count) {
-    T* const items = new T[count]();
-    return items;
-  }
-
-  int capacity_;
-  int size_;
+  int option_;
+  int place_;
+  std::uint64_t bits_;
 };
 
 }  // namespace fg::detail
@@ -11057,12 +10091,18 @@ enum class TraceError : unsigned char {
 // room for it.
 template <int Capacity>
 struct Graph {
-  Node nodes[Capacity];
+  Node nodes[Capacity]{};
   int size;
   TraceError error;
 
-  constexpr Graph(const List<Node>& list, TraceError found) : size(list.size()), error(found) {
-    for (int i = 0; i < size && size <= Capacity; ++i) nodes[i] = list.at[i];
+  constexpr Graph(const List<Node>& list, TraceError found) : Graph(list.at, list.size(), found) {}
+  template <int Larger>
+  constexpr explicit Graph(const Graph<Larger>& whole)
+      : Graph(whole.nodes, whole.size, whole.error) {}
+
+ private:
+  constexpr Graph(const Node* from, int count, TraceError found) : size(count), error(found) {
+    for (int i = 0, end = size <= Capacity ? size : 0; i < end; ++i) nodes[i] = from[i];
   }
 };
 
@@ -11091,7 +10131,8 @@ constexpr bool has_kind(Nodes graph, Kind kind) {
 }
 
 // Evaluates Pass::run<Capacity>() as a constant expression of its own, which keeps each pass
-// within the compilers' default limits.
+// within the compilers' default limits. A pass reads its input through a variable that is not
+// const: g++ tries out any initialiser that is made of constants, and would do the work twice.
 template <class Pass, int Guess>
 struct Frozen {
   static constexpr Graph<Guess> attempt = Pass::template run<Guess>();
@@ -11115,6 +10156,76 @@ constexpr int state_of(const Node* nodes, int writer) {
 constexpr bool is_within(const Node* nodes, int scope, int loop) {
   while (scope != loop && scope != none) scope = nodes[scope].scope;
   return scope == loop;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/effort.hpp ----
+// Estimates the work in an arranged batch, to choose how it is shared out.
+
+#include <bit>
+
+namespace fg::detail {
+
+struct Effort {
+  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
+  long long registers = 0;  // for a sample alone, in multiply-adds on a register
+  bool has_loop = false;
+};
+
+constexpr long long operations_of(Nodes graph, const Node& node) {
+  const long long width = node.width;
+  switch (node.traits().work) {
+    case Work::product:
+      return width * (graph.at[node.in[1]].width / node.columns());
+    case Work::elimination:  // n^3 / 3 to factor, and n^2 for each side
+      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
+    case Work::unknown:
+      return CpuTuning::external_effort * width;
+    case Work::operand:
+      return graph.at[node.in[0]].width;
+    case Work::result:
+      return node.costly ? CpuTuning::costly_effort * width : width;
+    case Work::nothing:
+      break;
+  }
+  return width;
+}
+
+// A loop's body counts once.
+constexpr Effort effort_of(Nodes graph, int register_bytes) {
+  Effort effort;
+  for (int id = 0; id < graph.size; ++id) {
+    const Node& node = graph.at[id];
+    if (node.is(Form::view)) continue;
+    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    const long long operations = operations_of(graph, node);
+    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
+    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
+    const bool is_narrow =
+        node.width < lanes && operations < 1LL * CpuTuning::costly_effort * lanes;
+    effort.registers += operations / (is_narrow ? node.width : lanes) + CpuTuning::kernel_effort;
+    if (node.level == Level::per_sample)
+      effort.lanes += operations * (size_of(node.type) / size_of(Type::f32));
+  }
+  return effort;
+}
+
+// The largest batch that is faster one sample at a time than in the first lanes of a register.
+constexpr int most_singly(Effort effort) {
+  const long long count = effort.lanes * CpuTuning::singly_percent / 100 / (effort.registers + 1);
+  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
+  const int most = CpuTuning::most_singly;
+  return count < least ? least : count > most ? most : static_cast<int>(count);
+}
+
+// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
+constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
+  const long long bytes =
+      sum_bytes > CpuTuning::least_chunk_sum_bytes ? sum_bytes : CpuTuning::least_chunk_sum_bytes;
+  const long long wanted = bytes * CpuTuning::chunk_effort_per_sum_byte / (effort.lanes + 1);
+  if (wanted > CpuTuning::sufficient_chunk / 2) return CpuTuning::sufficient_chunk;
+  return round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
 }
 
 }  // namespace fg::detail
@@ -11656,11 +10767,13 @@ struct GramLayout {
 
 struct SumsOnLanes {
   int register_bytes;
-  int samples;  // the most that run in turn, or 0 in tiles
+  int samples;   // the most that run in turn, or 0 in tiles
+  bool any_set;  // Narrower registers must be able to keep the same layouts.
 
   constexpr SumLayout for_samples(Kind kind, const SumSlot& slot) const {
     if (kind == Kind::accumulate_outer)
-      return outer_layout(slot.rows, slot.columns, register_bytes / size_of(slot.type));
+      return outer_layout(slot.rows, slot.columns,
+                          register_bytes / (any_set ? 2 : 1) / size_of(slot.type));
     return kind == Kind::accumulate ? SumLayout::per_lane : SumLayout::dense;
   }
 
@@ -11970,7 +11083,7 @@ class Builder {
   constexpr int scope_for(const int* operands, int count) {
     int innermost = none;
     for (int i = 0; i < count; ++i) {
-      const int home = operands[i] == none ? none : nodes_[operands[i]].scope;
+      const int home = operands[i] == none ? none : nodes_.at[operands[i]].scope;
       if (home == none) continue;
       const int open = loop_that_sees(home);
       if (open == none) report(TraceError::escaped_loop);
@@ -11979,8 +11092,8 @@ class Builder {
     return innermost;
   }
 
-  List<Node> nodes_{0, 64};
-  List<int> chain_{0, 64};  // links count from 1, so that 0 ends a chain
+  List<Node> nodes_{0, 256};
+  List<int> chain_{0, 256};  // links count from 1, so that 0 ends a chain
   List<int> buckets_{bucket_count};
   NodeOrder order_ = NodeOrder::as_traced;
   int loop_ = none;
@@ -12127,6 +11240,7 @@ enum class Mode : unsigned char {
 
 constexpr bool is_single(Mode mode) { return mode == Mode::one_sample || mode == Mode::singly; }
 
+// Its loops name a node's operands one by one, as a range takes a compiler ten times as long.
 class Arrangement {
  public:
   // A program for one sample is scheduled if it has no more than `most_inlined_nodes`.
@@ -12165,48 +11279,51 @@ class Arrangement {
 
  private:
   // A result inside a loop keeps the loop alive, and a live state keeps its `next` alive.
-  constexpr void mark_live() {
-    for (bool changed = true; std::exchange(changed, false);) {
-      for (int id = graph_.size; id-- > 0;) {
-        const Node& node = graph_.at[id];
-        if (node.writes_state()) live_.at[id] = live_.at[state_of(graph_.at, id)];
-        if (node.kind == Kind::end_loop || node.kind == Kind::stop)
-          live_.at[id] = live_.at[id] || live_.at[node.in[0]];
-        if (!live_.at[id] && (!node.is_result() || node.target() == none)) continue;
-        live_.at[id] = true;
-        const int second = node.is_alias() ? none : node.in[1];
-        for (const int needed : {node.in[0], second, node.in[2], node.scope}) {
-          if (needed == none || live_.at[needed]) continue;
-          live_.at[needed] = true;
-          const Kind kind = graph_.at[needed].kind;
-          changed = changed || kind == Kind::state || kind == Kind::loop;
-        }
-      }
-    }
+  constexpr bool is_needed(int id) const {
+    const Node& node = graph_.at[id];
+    if (node.kind == Kind::end_loop || node.kind == Kind::stop) return live_.at[node.in[0]];
+    if (node.writes_state()) return live_.at[state_of(graph_.at, id)];
+    return node.is_result() && node.target() != none;
   }
 
-  constexpr Level own_level(const Node& node) const {
-    return mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+  // Only a node inside a loop can make a later one needed.
+  constexpr void mark_live() {
+    const List<bool> seen(graph_.size);
+    bool* const live = live_.at;
+    for (bool again = true; std::exchange(again, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        if (seen.at[id] || (!live[id] && !is_needed(id))) continue;
+        const Node node = graph_.at[id];
+        seen.at[id] = live[id] = true;
+        if (node.in[0] != none) live[node.in[0]] = true;
+        if (node.in[1] != none && !node.is_alias()) live[node.in[1]] = true;
+        if (node.in[2] != none) live[node.in[2]] = true;
+        if (node.scope != none) live[node.scope] = again = true;
+      }
+    }
   }
 
   // Nodes that share memory share a level, which makes it flow backwards too.
   constexpr bool raise_levels() {
     bool changed = false;
+    Level* const levels = levels_.at;
     for (int id = 0; id < graph_.size; ++id) {
-      if (!live_.at[id]) continue;
-      const Node& node = graph_.at[id];
-      Level& level = levels_.at[id];
-      if (const Level own = own_level(node); own > level) level = own;
-      for (const int operand : node.in) {
-        if (operand == none) continue;
-        if (levels_.at[operand] > level) level = levels_.at[operand];
-        if (node.is_alias()) break;
-      }
-      int sharer = node.writes_state()         ? state_of(graph_.at, id)
-                   : node.kind == Kind::insert ? node.in[0]
-                                               : none;
-      while (sharer != none && levels_.at[sharer] < level) {
-        levels_.at[sharer] = level;
+      Level level = levels[id];
+      if (level == Level::per_sample || !live_.at[id]) continue;
+      const Node node = graph_.at[id];
+      const Level own =
+          mode_ == Mode::stream && node.width > 1 ? Level::per_tile : node.traits().least;
+      if (own > level) level = own;
+      const int a = node.in[0], b = node.in[1], c = node.in[2];
+      if (a != none && levels[a] > level) level = levels[a];
+      if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
+      if (c != none && levels[c] > level) level = levels[c];
+      levels[id] = level;
+      int sharer = node.kind == Kind::insert ? a
+                   : node.writes_state()     ? state_of(graph_.at, id)
+                                             : none;
+      while (sharer != none && levels[sharer] < level) {
+        levels[sharer] = level;
         changed = true;
         sharer = graph_.at[sharer].kind == Kind::insert ? graph_.at[sharer].in[0] : none;
       }
@@ -12238,13 +11355,13 @@ class Arrangement {
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();
-    const bool reads_samples =
-        node.level == Level::per_sample && node.traits().access == needs_samples;
-    for (int& operand : node.in) {
-      if (operand == none) continue;
-      operand = renamed_.at[operand];
-      if (reads_samples && nodes_[operand].level != node.level) {
-        operand = copy_per_sample(operand, node);
+    if (node.in[0] != none) node.in[0] = renamed_.at[node.in[0]];
+    if (node.in[1] != none) node.in[1] = renamed_.at[node.in[1]];
+    if (node.in[2] != none) node.in[2] = renamed_.at[node.in[2]];
+    if (node.level == Level::per_sample && node.traits().access == needs_samples) {
+      for (int& operand : node.in) {
+        if (operand != none && nodes_[operand].level != node.level)
+          operand = copy_per_sample(operand, node);
       }
     }
     renamed_.at[id] =
@@ -12268,6 +11385,192 @@ class Arrangement {
 };
 
 }  // namespace fg::detail
+
+// ---- fusegrad/compiler/ops/kernel_error.hpp ----
+// The errors that kernels find. A GPU cannot throw, so it records one of these and two numbers.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+enum class KernelError : unsigned char {
+  none,
+  index,
+  division,
+  deferred,
+  logits,
+  step_count,
+  tape,
+  trajectory,
+};
+
+// On a GPU, the codes from here on are for the errors of other enumerations.
+inline constexpr unsigned char first_other_error = 128;
+
+// Those that count only where a result depends on them. They travel through a graph as numbers, so
+// the kernel that raises one cannot know the function that it came from, and their messages are
+// here.
+enum class DeferredError : unsigned char {
+  singular = 1,
+  indefinite,
+  unfinished,
+  no_root,
+  too_many_steps
+};
+
+template <class Number>
+[[gnu::cold, gnu::noinline]] void report_kernel_error(KernelError why, Number first,
+                                                      std::int64_t second) {
+  switch (why) {
+    case KernelError::none:
+      return;
+    case KernelError::index:
+      return check_index(static_cast<std::int64_t>(first), second);
+    case KernelError::division:
+      fail("integer division by zero: ", first, " / 0");
+    case KernelError::deferred:
+      if (first == static_cast<Number>(DeferredError::unfinished))
+        fail("a while_loop has not stopped within its max_steps");
+      if (first == static_cast<Number>(DeferredError::no_root))
+        fail("find_root has not converged; there may be no root, none near the guess, or a ",
+             "singular Jacobian");
+      if (first == static_cast<Number>(DeferredError::too_many_steps))
+        fail("odeint has not reached the end within its max_steps. The system may be stiff (set ",
+             ".stiff), blow up or give NaN, or max_step or the tolerances may be too small");
+      if (first == static_cast<Number>(DeferredError::indefinite))
+        fail("cholesky needs a positive-definite matrix, but met a pivot of 0 or less");
+      fail(
+          "a matrix is singular to the precision of its type, so it has no inverse, and no solve, ",
+          "logdet or derivative of det");
+    case KernelError::logits:
+      fail("cannot sample from logits that hold NaN or infinity, or are all -infinity");
+    case KernelError::step_count:
+      if (first > 0) fail("a scan of ", first, " steps is too long: the limit is 10^12");
+      fail("a scan's step count must not be negative, but is ", first);
+    case KernelError::tape:
+      fail("a scan has ", first, " steps on the GPU, but ", second,
+           " by the host's rounding; compute the count beforehand, and pass it as an integer");
+    case KernelError::trajectory:
+      fail("a trajectory of ", first, " steps cannot be written to sequences of length ", second);
+  }
+}
+
+// GPU kernels ask an operation's `refuses` first, and so never get here.
+template <class Number>
+FG_HOST_DEVICE void refuse([[maybe_unused]] KernelError why, [[maybe_unused]] Number first,
+                           [[maybe_unused]] std::size_t second = 0) {
+#if !defined(__CUDA_ARCH__)
+  report_kernel_error(why, first, static_cast<std::int64_t>(second));
+#endif
+  __builtin_unreachable();
+}
+
+FG_HOST_DEVICE constexpr bool is_step_count(std::int64_t steps) {
+  return steps >= 0 && steps <= most_items;
+}
+
+constexpr void check_step_count(std::int64_t steps) {
+  if (!is_step_count(steps)) refuse(KernelError::step_count, steps);
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/ops/arithmetic.hpp ----
+// The arithmetic operators.
+#if defined(FG_OPS_ARITHMETIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ARITHMETIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_ARITHMETIC_HPP
+#endif
+
+#include <concepts>
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(Add) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} + {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, g};
+  }
+};
+
+struct FG_OPERATION(Subtract) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} - {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
+    return std::array{g, -g};
+  }
+};
+
+struct FG_OPERATION(Negate) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "-{0}";
+  FG_FORMULA static constexpr auto value(auto x) { return -x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
+};
+
+struct FG_OPERATION(Multiply) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {1}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g * b, g * a};
+  }
+};
+
+// A tangent times a slope. A tangent of 0 stays 0, even where the slope is infinite.
+struct FG_OPERATION(ScaleTangent) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
+    return tangent * simd::zero_unless(tangent, factor);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tangent, auto factor) {
+    return std::array{call<ScaleTangent>(g, factor), call<ScaleTangent>(tangent, g)};
+  }
+};
+
+struct NeedsDivisor {
+  static constexpr KernelError error = KernelError::division;
+  template <std::integral V>
+  FG_FORMULA static constexpr bool refuses(V /*a*/, V b) {
+    return b == 0;
+  }
+};
+
+// Integers divide as they do in C++, except that a zero divisor is an error and not a crash.
+struct FG_OPERATION(Divide) : NeedsDivisor {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} / {1}";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      if (refuses(a, b)) refuse(error, a);
+    }
+    return a / b;
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*a*/, auto b) {
+    return std::array{g / b, -(g / b * y)};
+  }
+};
+
+struct FG_OPERATION(Square) {
+  static constexpr Slope slope = Slope::operand;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} * {0}";
+  FG_FORMULA static constexpr auto value(auto x) { return x * x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
 
 // ---- fusegrad/compiler/plan/code.hpp ----
 // Turns each group into straight-line register code. Addresses are kept apart from the code, so
@@ -12604,7 +11907,8 @@ struct Arranged {
   struct ArrangePass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Arrangement arranged(Function::graph, Function::mode, Tuned.most_inlined_nodes);
+      Nodes given = Function::graph;
+      const Arrangement arranged(given, Function::mode, Tuned.most_inlined_nodes);
       return freeze<Capacity>(arranged);
     }
   };
@@ -12809,7 +12113,8 @@ struct Rounded : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Rounding<Multiplier> rounding(Program::graph, Program::mode, Program::spaces.leaves);
+      Nodes given = Program::graph;
+      const Rounding<Multiplier> rounding(given, Program::mode, Program::spaces.leaves);
       return freeze<Capacity>(rounding);
     }
   };
@@ -12865,14 +12170,16 @@ inline constexpr int most_samples = 0;
 template <class Function, int Most>
 inline constexpr int most_samples<Singly<Function, Most>> = Most;
 
-constexpr int tile_for(Nodes graph, int register_bytes) {
+// The interpreter needs a long tile more than it needs a tape in the cache.
+constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_floats = false;
   bool has_tape = false;
   for (int id = 0; id < graph.size; ++id) {
     has_floats = has_floats || graph.at[id].type == Type::f32;
     has_tape = has_tape || graph.at[id].is_reversed_loop();
   }
-  const int registers = has_tape ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  const int registers =
+      has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
   return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
 }
 
@@ -12880,7 +12187,8 @@ constexpr int tile_for(Nodes graph, int register_bytes) {
 template <class Function>
 using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
 
-template <class Function, int RegisterBytes>
+// With AnySet, the kernels of narrower registers can run it too.
+template <class Function, int RegisterBytes, bool AnySet = false>
 struct Planned : ArrangedForCpu<Function> {
   using ArrangedForCpu<Function>::graph;
   using ArrangedForCpu<Function>::size;
@@ -12888,16 +12196,23 @@ struct Planned : ArrangedForCpu<Function> {
   static constexpr Mode mode = Function::mode;
   static constexpr bool batched = mode == Mode::batch;
   static constexpr bool direct = !batched && mode != Mode::singly;  // it writes to its targets
-  static constexpr int tile = batched ? tile_for(graph, RegisterBytes) : 0;
+  static constexpr int register_bytes = RegisterBytes, most_singly = most_samples<Function>;
+  static constexpr int tile = batched ? tile_for(graph, RegisterBytes, AnySet) : 0;
   static constexpr int pitch = tile;
   static constexpr Spaces spaces = Function::spaces;
   static constexpr auto memory = allocate<size>(graph, fusion, spaces, tile, CpuTuning::passes);
   static constexpr auto sums =
       lay_out_sums<size>({graph.nodes, direct ? 0 : size}, Function::target_widths.data(),
-                         SumsOnLanes{RegisterBytes, most_samples<Function>}, CpuTuning::passes);
+                         SumsOnLanes{RegisterBytes, most_singly, AnySet}, CpuTuning::passes);
   static constexpr auto code = emit<fusion.count, most_instructions(graph)>(
       graph, fusion, memory.of, {spaces, sums.slots, sums.slot_of, direct});
 };
+
+// The form in which a batch of a few samples runs. FG_TILES_ONLY saves the time that it takes to
+// compile.
+template <class Function, int RegisterBytes>
+using SinglyOf =
+    Singly<Function, most_singly(effort_of(ArrangedForCpu<Function>::graph, RegisterBytes))>;
 
 }  // namespace fg::detail
 
@@ -13033,7 +12348,7 @@ struct KernelsOf {
 // A kernel's first node.
 struct KernelHead {
   int id = none;
-  Node node;
+  Node node{};
   LoopPlan loop;
 };
 
@@ -13054,6 +12369,7 @@ struct HeadsOf {
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 namespace fg::detail {
@@ -13086,24 +12402,36 @@ struct Shape {
 template <class S>
 inline constexpr int samples_or_one = S::samples == 0 ? 1 : S::samples;
 
+// Each step reads the registers a, b and c, or fewer. Its Rule is the same step without their
+// numbers.
 template <std::uint64_t Bits>
 struct Literal {
+  using Rule = Literal;
   static constexpr Action action = Action::literal;
   static constexpr double value = std::bit_cast<double>(Bits);
+  static constexpr int a = 0, b = 0, c = 0;
+  static constexpr bool has_address = false;
 };
 
 template <class Op, int... Register>
 struct Compute {
+  using Rule = Compute<Op, 0 * Register...>;
   using Operation = Op;
   static constexpr Action action = Action::compute;
+  static constexpr int arity = sizeof...(Register), in[most_operands] = {Register...};
+  static constexpr int a = in[0], b = in[1], c = in[2];
+  static constexpr bool has_address = false;
 };
 
 // Any other instruction. From is the register that it writes to memory.
 template <Action Does, class Place, int From>
 struct Touch {
+  using Rule = Touch<Does, std::conditional_t<Does == Action::load, Place, void>, none>;
   using Memory = Place;
   static constexpr Action action = Does;
   static constexpr int from = From;
+  static constexpr int a = From == none ? 0 : From, b = 0, c = 0;
+  static constexpr bool has_address = true;
 };
 
 template <class Positions, class... Steps>
@@ -13190,11 +12518,37 @@ class KernelType {
 
 namespace fg::detail {
 
+// A value in memory, as [element][sample]. `samples` is 0 for one that all samples share.
+struct ValueSize {
+  int samples = 0;
+  int width = 0;
+
+  // From one element to the next.
+  FG_ALWAYS_INLINE constexpr std::ptrdiff_t pitch() const { return samples == 0 ? 1 : samples; }
+  FG_ALWAYS_INLINE constexpr std::ptrdiff_t offset(std::ptrdiff_t element, int sample) const {
+    return samples == 0 ? element : element * samples + sample;
+  }
+};
+
+// What a shared kernel is told at run time: its result's size, and the fields of its node.
+struct Sizes : ValueSize {
+  int option = 0;  // the rows, the storage, the Major or a flag
+  int columns = 0;
+  ValueSize operands[most_operands] = {};
+};
+
+struct Executable;
+
 // The samples that are being computed.
 struct Tile {
   std::byte* const* bases = nullptr;  // by space
   std::size_t first = 0;
   int live = 1;
+  // The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
+  // may be moved or masked but never checked.
+  int span = 1;
+  const Sizes* sizes = nullptr;  // of the kernel that is running
+  const Executable* program = nullptr;
 
   template <class T>
   FG_INLINE T* at(Address address) const {
@@ -13203,7 +12557,42 @@ struct Tile {
 };
 
 using Kernel = void (*)(const Tile&, const Address*);
-using Collector = void (*)(const std::byte* sums, std::byte* target, std::size_t samples);
+
+// Turns a slot of sums into the means in its target.
+using Collector = void (*)(const SumSlot&, const std::byte* sums, std::byte* target,
+                           std::size_t samples);
+
+// A value in the interpreter: rows that lie `pitch` elements apart. A `step` of 0 repeats a row's
+// first register, and otherwise it is 1.
+struct Register {
+  const void* at;
+  int pitch, step;
+};
+
+// One element-wise operation on the registers that `in` numbers.
+using Operation = void (*)(void* result, int pitch, const Register* registers, const short* in,
+                           int rows, int length);
+
+// sums(row, lane) is the sum over k < depth of left(row, k) * right(k, lane). The strides count
+// elements, and the lanes are whole registers.
+template <class T>
+struct Gemm {
+  const T* left;
+  std::ptrdiff_t left_row, left_depth;
+  const T* right;
+  std::ptrdiff_t right_depth;
+  T* sums;
+  std::ptrdiff_t sums_row;
+  int rows, depth, lanes;
+  bool adds = false;  // to what the sums hold
+};
+
+// One sample's trajectory goes into a table, which is sized through this.
+struct GrowingTable {
+  void* table = nullptr;
+  void* (*resize)(void* table, std::size_t rows, std::size_t cols) = nullptr;
+  void* values = nullptr;
+};
 
 // In the graph of a pass over whole arrays, each array is an argument or a target of this width,
 // and each number an argument of width 1. The arrays' true length comes at run time.
@@ -13219,6 +12608,1729 @@ struct Stretch {
   std::size_t streams = 0;
 };
 
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/kernels/shared_names.hpp ----
+// The shared kernels, which take their sizes at run time. Their names are the same for every
+// instruction set, so that fusegrad::compiled can have them in place of a translation unit.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::detail {
+
+// KernelFor's `run_any`.
+template <Kind Head, class T, int Variant>
+struct NodeKernel {
+  using Function = std::remove_pointer_t<Kernel>;
+};
+
+// The element-wise work of any fused kernel, and of any pass over whole arrays.
+template <class T>
+struct Interpreter {
+  using Function = std::remove_pointer_t<Kernel>;
+};
+template <class T>
+struct StreamInterpreter {
+  using Function = void(const Executable&, std::byte* const* bases, const Stretch&,
+                        std::byte* pool);
+};
+
+template <class Op, class T, int Arity>
+struct OperationKernel {
+  using Function = std::remove_pointer_t<Operation>;
+};
+
+template <class T, SumLayout Layout>
+struct CollectorKernel {
+  using Function = std::remove_pointer_t<Collector>;
+};
+
+template <class T>
+struct GemmKernel {
+  using Function = void(Gemm<T>&);
+};
+
+template <class T>
+struct ScreenKernel {
+  using Function = bool(int power, const T* values, std::size_t length);
+};
+
+template <class T>
+struct BlocksKernel {
+  using Function = const BlockKernels<T>&();
+};
+
+// src/kernels.inc defines these, for `generic` and on x86-64 for `avx2` and `avx512`.
+template <InstructionSet Set, class Name, class Function = typename Name::Function>
+struct InLibrary;
+
+template <InstructionSet Set, class Name, class Result, class... Argument>
+struct InLibrary<Set, Name, Result(Argument...)> {
+  static Result run(Argument... arguments);
+};
+
+// Of the built-in operations.
+template <class Op, class T>
+inline constexpr bool library_has = std::is_floating_point_v<T> || ops::OnIntegers<Op>;
+
+template <InstructionSet Set>
+struct LibraryKernels {
+  template <class Name>
+  static constexpr typename Name::Function* shared = InLibrary<Set, Name>::run;
+};
+
+// Which form of its kind's `run_any` a kernel needs, so that no other is compiled. `from` is the type
+// of its first operand, and `layout` that of the sums which it adds to. A tile has `registers` of that.
+constexpr int variant_of(Kind head, const Sizes& sizes, Type from, SumLayout layout = SumLayout::dense, int registers = 0) {
+  if (head == Kind::convert) return static_cast<int>(from);
+  if (head == Kind::accumulate_outer) return 2 * static_cast<int>(layout) + (registers == 2 ? 1 : 0);
+  if (sizes.samples == 0) return 0;
+  if (head == Kind::product) return sizes.operands[0].samples == 0 ? 1 : 2;
+  if (head == Kind::row || head == Kind::series_row || head == Kind::output_row)
+    return sizes.width < 4 ? sizes.width - 1 : 3;
+  return head == Kind::noise ? 1 : 0;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/ops/math/exponential.hpp ----
+// exp, and the functions built on its range reduction.
+#if defined(FG_MATH_EXPONENTIAL_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_EXPONENTIAL_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_EXPONENTIAL_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::simd {
+
+// ln 2 in two parts. The first is short, so its product with an exponent is exact.
+template <class V>
+inline constexpr double ln2_high = Format<V>::single ? 0x1.62ep-1 : 0x1.62e42fefa4p-1;
+template <class V>
+inline constexpr double ln2_low = Format<V>::single ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43;
+
+// exp(r) - 1 for |r| <= ln(2) / 2: a minimax fit in float, the Taylor series in double.
+template <class V>
+FG_FORMULA constexpr V expm1_reduced(V r) {
+  const V r2 = r * r;
+  if constexpr (Format<V>::single) {
+    const V low = polynomial(r, 0.499999982, 0.166665437);
+    const V high = polynomial(r, 0.0416671996, 0.00836651411, 0.0013882523);
+    return simd::fma(simd::fma(high, r2, low), r2, r);
+  } else {
+    const V even =
+        polynomial(r2, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const V odd =
+        polynomial(r2, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    return simd::fma(simd::fma(odd, r, even), r2, r);
+  }
+}
+
+// x - n ln 2
+template <class V>
+FG_FORMULA constexpr V subtract_doublings(V x, V n) {
+  return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
+}
+
+// exp(x) / 2^Halvings, which overflows only if the quotient does.
+template <int Halvings, class V>
+FG_FORMULA constexpr V exp_over_two_to(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -104 : -746)), V((F::single ? 89 : 710) + Halvings));
+  const V rounder(F::rounder + (2 * F::bias - Halvings));
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = subtract_doublings(x, n);
+  if constexpr (HasNativeMath<V> && Halvings == 0) {
+    return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
+  }
+  // 2^n is applied in two halves, which reach both infinity and the subnormals.
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
+template <class V>
+FG_FORMULA constexpr V exp(V x) {
+  return exp_over_two_to<0>(x);
+}
+
+// Half of it is computed, because 2^n can overflow where the result does not.
+template <class V>
+FG_FORMULA constexpr V expm1(V x) {
+  using F = Format<V>;
+  const V bounded = at_most(at_least(x, V(-40)), V(F::single ? 89 : 710));
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(bounded, V(std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V small = expm1_reduced(subtract_doublings(bounded, n));
+  const V half = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return select(n == V(0), small,
+                V(2) * rounded_here(simd::fma(small, half, rounded_here(half - V(0.5)))));
+}
+
+// exp(x) + Offset, down to where 2^n becomes 0. With one part of ln 2, the relative error of exp(x)
+// grows with |x|, as it would from rounding x.
+template <int Offset, class V>
+FG_FORMULA constexpr V short_exp_plus(V x) {
+  using F = Format<V>;
+  const V rounder(F::rounder + F::bias);
+  const V shifted = rounded_here(simd::fma(x, V(std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2), x);
+  const V scale = from_bits<V>(to_bits(shifted) << F::mantissa_bits);
+  return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
+}
+
+// With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
+// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V tanh(V x) {
+  if constexpr (HasNativeMath<V>) return native_tanh(x);
+  using F = Format<V>;
+  const V saturated(F::single ? 10 : 20);
+#if !defined(__CUDA_ARCH__)
+  // In a loop over one number, what follows a predicted branch does not wait for x.
+  if constexpr (Scalar<V>) {
+    if (x > saturated) return 1;
+    if (x < -saturated) return -1;
+  }
+#endif
+  const V magnitude = at_most(simd::abs(x), saturated);
+  const V rounder(F::rounder + (F::bias - 1));
+  const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
+  const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
+  const V z = r * r;
+  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                     -1382. / 638512875);
+  const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
+  const V sum = rounded_here(d + r);
+  return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
+}
+
+template <class V>
+FG_FORMULA constexpr V sigmoid(V x) {
+  const V e = simd::exp(-simd::abs(x));  // never overflows
+  return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/logarithm.hpp ----
+// log, and the functions built on it.
+#if defined(FG_MATH_LOGARITHM_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_LOGARITHM_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_LOGARITHM_HPP
+#endif
+
+#include <numbers>
+
+// Under --use_fast_math, powf stands for a formula that gives NaN for a negative base.
+#if defined(__CUDACC__)
+extern "C" __device__ float __nv_powf(float base, float exponent);
+#endif
+
+namespace fg::FG_SET::simd {
+
+// log(x / 2^doublings) for a positive, normal x. With x = 2^e (1 + f) and s = f / (2 + f),
+// log(1 + f) = 2 atanh(s), whose series is short: a Chebyshev fit in float, Taylor's in double.
+template <class V>
+FG_FORMULA constexpr V log_of_normal(V x, V doublings) {
+  using F = Format<V>;
+  using T = typename F::Element;
+  constexpr auto unit = typename F::Bits{1} << F::mantissa_bits;
+  constexpr T integer_base = unit;  // the low bits of its mantissa read as an integer
+  constexpr auto root_half = to_bits(static_cast<T>(std::numbers::sqrt2 / 2));
+
+  const auto bits = to_bits(x) + (to_bits(T{1}) - root_half);
+  const V biased = from_bits<V>((bits >> F::mantissa_bits) | to_bits(integer_base));
+  const V e = rounded_here(biased - (V(integer_base + F::bias) + doublings));
+  const V f = rounded_here(from_bits<V>((bits & (unit - 1)) + root_half) - V(1));
+  const V s = f / (f + V(2));
+  const V z = s * s;
+  const V series = F::single ? polynomial(z, 0.66666685, 0.399887806, 0.295799494)
+                             : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13,
+                                          2. / 15, 2. / 17, 2. / 19, 2. / 21);
+  const V fraction = simd::fma(s, simd::fma(series, z, -f), f);
+  return simd::fma(e, V(std::numbers::ln2), fraction);
+}
+
+// The other cases would double the work, so only a register that has one pays for them.
+template <class V>
+FG_FORMULA constexpr V log(V x) {
+  if constexpr (HasNativeMath<V>) return native_log(x);
+  using F = Format<V>;
+  const V least(F::least), most(F::most);
+  if (__builtin_expect(all(at_most(at_least(x, least), most) == x, x), 1))
+    return log_of_normal(x, V(0));
+  const auto subnormal = x < least;
+  const V result =
+      log_of_normal(x * select(subnormal, V(0x1p60), V(1)), select(subnormal, V(60), V(0)));
+  const V not_positive = select(x == V(0), V(-F::infinity), V(F::nan));
+  return select(x > V(0), select(x > most, x, result), not_positive);
+}
+
+// For a finite x above -1. The last term restores what rounding 1 + x loses.
+template <class V>
+FG_FORMULA constexpr V log1p_inside(V x) {
+  const V sum = rounded_here(V(1) + x);
+  return log_of_normal(sum, V(0)) + rounded_here(x - rounded_here(sum - V(1))) / sum;
+}
+
+template <class V>
+FG_FORMULA constexpr V log1p(V x) {
+  using F = Format<V>;
+  const V inside =
+      select(x > V(-1), log1p_inside(x), select(x == V(-1), V(-F::infinity), V(F::nan)));
+  return select(x > V(F::most), x, inside);
+}
+
+template <class V>
+FG_FORMULA constexpr V softplus(V x) {
+  return at_least(x, V(0)) + log1p_inside(simd::exp(-simd::abs(x)));
+}
+
+template <std::floating_point T>
+FG_FORMULA constexpr T pow(T base, T exponent) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) return __nv_powf(base, exponent);
+#endif
+  return libm::pow(base, exponent);
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/logic.hpp ----
+// Comparisons and logic. They give 0 or 1, read anything but 0 as true, and pass no gradient.
+#if defined(FG_OPS_LOGIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_LOGIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_LOGIC_HPP
+#endif
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(Less) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return simd::select(a < b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(LessEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} <= {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return simd::select(a <= b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(Equal) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(1), V(0));
+  }
+};
+
+struct FG_OPERATION(NotEqual) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return simd::select(a == b, V(0), V(1));
+  }
+};
+
+struct FG_OPERATION(Not) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} == 0";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return Equal::value(x, V(0));
+  }
+};
+
+struct FG_OPERATION(And) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return Where::value(a, NotEqual::value(b, V(0)), V(0));
+  }
+};
+
+struct FG_OPERATION(Or) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    return Where::value(a, V(1), NotEqual::value(b, V(0)));
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/piecewise.hpp ----
+// Functions with kinks. A NaN operand gives NaN.
+#if defined(FG_OPS_PIECEWISE_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_PIECEWISE_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_PIECEWISE_HPP
+#endif
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(Sign) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
+  }
+};
+
+struct FG_OPERATION(Abs) {
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "fabs{f}({0})";
+  static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
+};
+
+// The part of an adjoint that goes to `a` in max(a, b): all, none, or half at a tie.
+struct FG_OPERATION(LargerShare) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
+    return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*adjoint*/, Term a, Term b) {
+    return std::array<Term, 3>{call<LargerShare>(g, a, b), {}, {}};
+  }
+};
+
+struct FG_OPERATION(Max) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_least(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, a, b), call<LargerShare>(g, b, a)};
+  }
+};
+
+struct FG_OPERATION(Min) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
+  static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  FG_FORMULA static constexpr auto value(auto a, auto b) {
+    return simd::select(b == b, simd::at_most(a, b), b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{call<LargerShare>(g, b, a), call<LargerShare>(g, a, b)};
+  }
+};
+
+struct FG_OPERATION(Clamp) {
+  static constexpr Slope slope = Slope::choice;
+  static constexpr bool on_integers = true;
+  static constexpr const char* c_spelling =
+      "isnan({0}) || isnan({1}) || isnan({2}) ? NAN : "
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* c_for_integers =
+      "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
+    return Min::value(Max::value(x, low), high);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x, auto low, auto high) {
+    const auto below = call<Less>(x, low);
+    const auto above = call<Or>(call<Less>(high, x), call<Less>(high, low));
+    return std::array{call<Where>(call<Or>(below, above), 0, g),
+                      call<Where>(call<And>(below, call<Not>(above)), g, 0),
+                      call<Where>(above, g, 0)};
+  }
+};
+
+struct FG_OPERATION(ZeroIfInfinite) {
+  static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/activations.hpp ----
+// Activations. A slope that is taken from the result needs no stored input, but is lost in a tail,
+// where the result rounds to its limit. Only tanh, which most small networks use, makes that trade.
+#if defined(FG_OPS_ACTIVATIONS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ACTIVATIONS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_ACTIVATIONS_HPP
+#endif
+
+namespace fg::FG_SET::ops {
+
+// x where `gate` is positive or NaN, and 0 elsewhere.
+struct FG_OPERATION(PassIfPositive) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x, V gate) {
+    return simd::select(gate <= V(0), V(0), x);
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*x*/, Term gate) {
+    return std::array<Term, 2>{call<PassIfPositive>(g, gate), {}};
+  }
+};
+
+struct FG_OPERATION(Relu) {
+  static constexpr Slope slope = Slope::gate;
+  static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::at_least(x, V(0));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<PassIfPositive>(g, y);
+  }
+};
+
+struct FG_OPERATION(TanhSlope) {
+  static constexpr const char* c_spelling = "1 - {0} * {0}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V tanh) {
+    return simd::fma(-tanh, tanh, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto tanh) { return g * -2 * tanh; }
+};
+
+struct FG_OPERATION(Tanh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tanh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
+};
+
+struct FG_OPERATION(SigmoidSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    const V e = simd::exp(-simd::abs(x));
+    return e / Square::value(V(1) + e);
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) { return g * y * call<Tanh>(x * -0.5); }
+};
+
+struct FG_OPERATION(Sigmoid) {
+  using Alongside = SigmoidSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
+};
+
+struct FG_OPERATION(Softsign) {
+  static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return x / (V(1) + simd::abs(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * call<Square>(1 / (1 + call<Abs>(x)));
+  }
+};
+
+struct FG_OPERATION(Softplus) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
+};
+
+inline constexpr double selu_scale = 1.0507009873554804934;
+inline constexpr double selu_depth = selu_scale * 1.6732632423543772848;  // -selu(-infinity)
+
+// exp(x) + Offset where x is negative, and anything elsewhere.
+template <int Offset, class V>
+FG_FORMULA constexpr V selu_tail(V x) {
+  V bounded = simd::at_least(x, V(simd::Format<V>::single ? -88 : -709));
+  // Lanes discard what a large x overflows to; a constant expression may not overflow at all.
+  if constexpr (simd::Scalar<V>) bounded = simd::at_most(bounded, V(0));
+  return simd::short_exp_plus<Offset>(bounded);
+}
+
+struct FG_OPERATION(SeluSlope) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
+  }
+  static constexpr auto derivative(auto g, auto y, auto x) {
+    return g * call<Where>(call<Less>(0, x), 0, y);
+  }
+};
+
+struct FG_OPERATION(Selu) {
+  using Alongside = SeluSlope;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SeluSlope>(x); }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/checks.hpp ----
+// Operations that give their operand back, unless it is an error.
+#if defined(FG_OPS_CHECKS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_CHECKS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_CHECKS_HPP
+#endif
+
+namespace fg::FG_SET::ops {
+
+template <class Op, class V, class... Same>
+FG_FORMULA constexpr V unless_refused(V x, Same... rest) {
+  const auto stop = [](auto bad, auto) { return refuse(Op::error, bad), bad; };
+  return simd::patch(Op::refuses(x, rest...), x, stop, x, x);
+}
+
+// A result, after the error that it depends on; see compiler/graph/deferred_errors.hpp.
+struct FG_OPERATION(Checked) {
+  static constexpr KernelError error = KernelError::deferred;
+  static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
+  static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
+    return found > decltype(found)(0);
+  }
+  template <class V>
+  FG_FORMULA static constexpr V value(V found, V x) {
+    if constexpr (std::integral<V>) {
+      if (refuses(found, x)) refuse(error, found);
+    } else {
+      unless_refused<Checked>(found, x);
+    }
+    return x;
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term /*y*/, Term /*found*/, Term /*x*/) {
+    return std::array<Term, 2>{Term{}, g};
+  }
+};
+
+// Marks the start of a state whose last value is a deferred error of its loop.
+struct FG_OPERATION(LoopError) : StopGradient {};
+
+// Hides the errors of a trial whose result is checked in another way.
+struct FG_OPERATION(Unchecked) : Copy {};
+
+// See compiler/autodiff/solver_tangents.hpp.
+struct FG_OPERATION(SolverStart) : Copy {};
+struct FG_OPERATION(SolverEnd) : Copy {};
+struct FG_OPERATION(AskedTangent) : Copy {};
+
+// The sum of the probabilities that a sample is drawn from must be finite.
+struct FG_OPERATION(TotalProbability) {
+  static constexpr KernelError error = KernelError::logits;
+  static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+
+  // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
+  template <class V>
+  FG_FORMULA static constexpr auto refuses(V x) {
+    using F = simd::Format<V>;
+    return simd::from_bits<V>((simd::to_bits(x) & F::exponent) >> 1) ==
+           V(simd::from_bits<typename F::Element>(F::exponent >> 1));
+  }
+  FG_FORMULA static constexpr auto value(auto x) { return unless_refused<TotalProbability>(x); }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/error_function.hpp ----
+// erf, from Chebyshev fits.
+#if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ERROR_FUNCTION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ERROR_FUNCTION_HPP
+#endif
+
+namespace fg::FG_SET::simd {
+
+// erf(x) / x - 1 for |x| <= 1, in z = x^2.
+template <class V>
+FG_FORMULA constexpr V erf_centre(V z) {
+  if constexpr (Format<V>::single) {
+    return polynomial(z, 0.128379166, -0.376126267, 0.112835947, -0.026854212, 0.00518908742,
+                      -0.000801686429, 7.87587506e-5);
+  } else {
+    return polynomial(z, 0.12837916709551257, -0.3761263890318354, 0.11283791670945006,
+                      -0.02686617064323777, 0.0052239776071164227, -0.00085483259753896921,
+                      0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
+                      -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10);
+  }
+}
+
+// erfc(x) exp(x^2), from x = 1 to where erf rounds to 1.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc(V x) {
+  const V u = rounded_here(V(1) / (x + V(2)) - V(0.25));
+  if constexpr (Format<V>::single) {
+    return polynomial(u, 0.255395676, 1.70874396, 3.86653122, 5.05397159, 0.95548717, -6.97460749,
+                      -3.4323474);
+  } else {
+    return polynomial(
+        u, 0.25539567631050572, 1.708743389655834, 3.866531107879802, 5.0546291850056124,
+        0.95562045482405073, -7.1654008209413885, -3.4698982315685206, 16.088712994391188,
+        2.8542667062102477, -45.7086789412631, 28.899124452186719, 115.93361526636037,
+        -237.67173049181665, -124.78405966087505, 1113.0145172794721, 239.24359154423946);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V erf(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 4 : 6));
+  const V z = a * a;
+  const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
+  return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/elementary.hpp ----
+// Roots, powers, logarithms and the error function.
+#if defined(FG_OPS_ELEMENTARY_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ELEMENTARY_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_ELEMENTARY_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(Sqrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
+};
+
+// For an optimizer's mean square, where the divider would set the pace. It need not be rounded
+// correctly, nor infinite at infinity, as no such update is kept.
+struct FG_OPERATION(MomentRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    if constexpr (simd::HasNativeMath<V>) return native_sqrt(x);
+    return simd::sqrt(x);
+  }
+};
+
+// The root of a sum of squares, whose slope at 0 is taken as 0.
+struct FG_OPERATION(NormRoot) {
+  static constexpr const char* c_spelling = "sqrt{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) {
+    return call<Where>(y, g * 0.5 / y, 0);
+  }
+};
+
+struct FG_OPERATION(Exp) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
+};
+
+struct FG_OPERATION(Log) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
+};
+
+struct FG_OPERATION(Expm1) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "expm1{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
+};
+
+struct FG_OPERATION(Log1p) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log1p{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
+};
+
+struct FG_OPERATION(Pow) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  FG_FORMULA static constexpr auto value(auto base, auto power) {
+    using simd::pow;  // Lanes bring their own.
+    return pow(base, power);
+  }
+  // At a base of 0 both formulas would multiply 0 by infinity.
+  static constexpr auto derivative(auto g, auto y, auto base, auto power) {
+    const auto flat = call<And>(call<Equal>(base, 0), call<LessEqual>(0, power));
+    return std::array{call<Where>(power, g * power * call<Pow>(base, power - 1), 0),
+                      call<Where>(flat, 0, g * y * call<Log>(base))};
+  }
+};
+
+struct FG_OPERATION(Erf) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erf{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/keys.hpp ----
+// Derives one noise key from another.
+#if defined(FG_OPS_KEYS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_KEYS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_KEYS_HPP
+#endif
+
+#include <cstdint>
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(DeriveKey) {
+  static constexpr bool on_integers = true;
+  FG_FORMULA static constexpr Index value(Index key, Index number) {
+    return static_cast<Index>(
+        random_bits(static_cast<std::uint64_t>(key), static_cast<std::uint64_t>(number)));
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/elimination.hpp ----
+// Decompositions and substitution, on one matrix of numbers or on a register of matrices. Each
+// operand is a grid: it has get(element) and, if it is written, set(element, value).
+#if defined(FG_MATH_ELIMINATION_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ELIMINATION_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ELIMINATION_HPP
+#endif
+
+namespace fg::FG_SET {
+
+// Up to this order, a matrix is worked on in local variables, and every loop over it is unrolled.
+inline constexpr int most_local_order = 4;
+
+// A grid of local variables. If every loop over it is unrolled, no index is left at run time.
+template <class V, bool Unrolled = true>
+struct Locals {
+  static constexpr int most_unrolled = most_local_order;
+  static constexpr bool is_contiguous = false;
+
+  V* at;
+
+  FG_FORMULA constexpr V get(int element) const { return at[element]; }
+  FG_FORMULA constexpr void set(int element, V value) const { at[element] = value; }
+};
+
+template <int Count, class To, class From>
+FG_FORMULA constexpr void copy_grid(To to, From from) {
+  if constexpr (Count <= 32) {
+    FG_UNROLL
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  } else {
+    for (int i = 0; i < Count; ++i) to.set(i, from.get(i));
+  }
+}
+
+// Visits first, ..., end - 1, which lie in [0, N). For one small matrix, short loops of changing
+// length would cost more than the arithmetic, so they are unrolled.
+template <int N, class Grid>
+FG_FORMULA constexpr void for_range(int first, int end, auto visit) {
+  if constexpr (N <= Grid::most_unrolled) {
+    FG_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (i >= first && i < end) visit(i);
+    }
+  } else {
+    for (int i = first; i < end; ++i) visit(i);
+  }
+}
+
+// Subtracts a multiple of one row from another, in the columns from `first` to before `end`.
+template <int Columns, class Grid, class V>
+FG_FORMULA constexpr void subtract_row(Grid grid, int row, int source, int first, int end,
+                                       V factor) {
+  const int to = row * Columns, from = source * Columns;
+  if constexpr (Columns > Grid::most_unrolled && Grid::is_contiguous)
+    end = grid.subtract_in_registers(to, from, first, end, factor);
+  for_range<Columns, Grid>(first, end, [&](int j) FG_INLINE_LAMBDA {
+    grid.set(to + j, grid.get(to + j) - factor * grid.get(from + j));
+  });
+}
+
+// Row k changes places with row `other`, which is no earlier one and differs by lane.
+template <int Rows, int Columns, class Grid, class V>
+FG_FORMULA constexpr void exchange_rows(Grid grid, int k, V other) {
+  const auto exchange = [&](int i, auto wanted) FG_INLINE_LAMBDA {
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j), lower = grid.get(i * Columns + j);
+      grid.set(k * Columns + j, simd::select(wanted, lower, upper));
+      grid.set(i * Columns + j, simd::select(wanted, upper, lower));
+    });
+  };
+  if constexpr (simd::Scalar<V> && !std::is_same_v<Grid, Locals<V>>) {
+    exchange(static_cast<int>(other), true);
+  } else if (simd::all(other == V(k), other)) {
+    return;
+  } else if constexpr (simd::Scalar<V> || Rows > 16) {
+    for_range<Rows, Grid>(k + 1, Rows, [&](int i) FG_INLINE_LAMBDA {
+      if (simd::any(other == V(i), other)) exchange(i, other == V(i));
+    });
+  } else {  // Few rows go a column at a time, which keeps row k out of memory.
+    for_range<Columns, Grid>(0, Columns, [&](int j) FG_INLINE_LAMBDA {
+      const V upper = grid.get(k * Columns + j);
+      V chosen = upper;
+      FG_UNROLL
+      for (int i = Rows - 1; i > 0; --i) {
+        if (i == k) break;
+        const V lower = grid.get(i * Columns + j);
+        grid.set(i * Columns + j, simd::select(other == V(i), upper, lower));
+        chosen = simd::select(other == V(i), lower, chosen);
+      }
+      grid.set(k * Columns + j, chosen);
+    });
+  }
+}
+
+// 1 / x to within an eighth, and finite at 0, by negating the logarithm that the bits are.
+template <class V>
+FG_FORMULA constexpr V rough_reciprocal(V x) {
+  using F = simd::Format<V>;
+  constexpr typename F::Bits twice_one = 2 * F::bias << F::mantissa_bits;
+  return simd::from_bits<V>(twice_one - simd::to_bits(simd::at_most(x, V(F::most / 8))));
+}
+
+// The pivots are chosen as if the columns and then the rows were equilibrated, as by LAPACK's
+// xGEEQU, so that no row wins by its unit. This gives each row's factor.
+template <int N, class Weights, class Grid>
+FG_FORMULA constexpr void weigh_rows(Weights weights, Grid a) {
+  using V = decltype(weights.get(0));
+  if constexpr (Grid::is_contiguous) {
+    if (a.template weigh_in_registers<N>(weights.at)) return;
+  }
+  V columns[N] = {};
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    for_range<N, Grid>(0, N, [&](int j) FG_INLINE_LAMBDA {
+      columns[j] = columns[j] + simd::abs(a.get(i * N + j));
+    });
+  });
+  for_range<N, Grid>(0, N,
+                     [&](int j) FG_INLINE_LAMBDA { columns[j] = rough_reciprocal(columns[j]); });
+  for_range<N, Grid>(0, N, [&](int i) FG_INLINE_LAMBDA {
+    V total = simd::abs(a.get(i * N)) * columns[0];
+    for_range<N, Grid>(1, N, [&](int j) FG_INLINE_LAMBDA {
+      total = simd::fma(simd::abs(a.get(i * N + j)), columns[j], total);
+    });
+    weights.set(i, rough_reciprocal(total));
+  });
+}
+
+// Row k stays unless another is twice as good, so most positive-definite matrices need no exchange.
+template <int N, class Grid, class Weights>
+FG_FORMULA constexpr auto pivot_row(Grid f, Weights weights, int k) {
+  using V = decltype(f.get(0));
+  V largest = simd::abs(f.get(k * N + k)) * (V(2) * weights.get(k)), row = V(k);
+  for_range<N, Grid>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+    const V size = simd::abs(f.get(i * N + k)) * weights.get(i);
+    row = simd::select(size > largest, V(i), row);
+    largest = simd::at_least(largest, size);
+  });
+  return row;
+}
+
+// The size of all that was subtracted from pivot k. Unlike the largest element, it can be compared
+// with the pivot in any units of the rows and columns.
+template <int N, class Grid>
+FG_FORMULA constexpr auto subtracted_from(Grid f, int k) {
+  using V = decltype(f.get(0));
+  V terms = V(0);
+  for_range<N, Grid>(0, k, [&](int j) FG_INLINE_LAMBDA {
+    terms = terms + simd::abs(f.get(k * N + j) * f.get(j * N + k));
+  });
+  return terms;
+}
+
+// Lays its result out as compiler/ops/linalg.hpp says. A pivot is lost if it is no more
+// than the rounding of what was subtracted. Without Exchanges, it also counts as lost if that has
+// grown beyond the matrix's own element, which it cannot in a positive-definite one.
+template <int N, bool Exchanges = true, class Out, class In>
+FG_FORMULA constexpr void factor_lu(Out f, In a) {
+  using V = decltype(f.get(0));
+  constexpr double rounding = 4 * simd::Format<V>::epsilon;
+  V row_factors[N];
+  constexpr bool is_local = std::is_same_v<Out, Locals<V>>;
+  [[maybe_unused]] const Locals<V, is_local> weights{row_factors};
+  // A copy in memory would be read before its stores have arrived.
+  if constexpr (Exchanges && !is_local) weigh_rows<N>(weights, a);
+  copy_grid<N * N>(f, a);
+  if constexpr (Exchanges && is_local) weigh_rows<N>(weights, f);
+  V lost = V(0);
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    V row = V(k);
+    if constexpr (Exchanges) {
+      row = pivot_row<N>(f, weights, k);
+      exchange_rows<N, N>(f, k, row);
+      exchange_rows<N, 1>(weights, k, row);
+    }
+    f.set(N * N + k, row);
+    const V pivot = f.get(k * N + k), terms = subtracted_from<N>(f, k);
+    lost = simd::select(simd::abs(pivot) <= terms * V(rounding), V(1), lost);
+    if constexpr (!Exchanges) lost = terms <= 2 * simd::abs(a.get(k * N + k)) ? lost : 1;
+    const V divisor = simd::select(pivot == V(0), V(1), pivot);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      const V factor = f.get(i * N + k) / divisor;
+      f.set(i * N + k, factor);
+      subtract_row<N>(f, i, k, k + 1, N, factor);
+    });
+  });
+  f.set(N * N + N, lost);
+}
+
+// A pivot that is not positive leaves a 0 on the diagonal. Each step lays its column along the
+// empty part of its row, so that only rows are subtracted.
+template <int N, class Out, class In>
+FG_FORMULA constexpr void factor_cholesky(Out l, In a) {
+  using V = decltype(l.get(0));
+  for (int i = 0; i < N * N; ++i) l.set(i, a.get(i));
+  for_range<N, Out>(0, N, [&](int k) FG_INLINE_LAMBDA {
+    const V pivot = simd::at_least(l.get(k * N + k), V(0));
+    const V root = simd::sqrt(pivot);
+    l.set(k * N + k, root);
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      l.set(i * N + k, l.get(i * N + k) / root);
+      l.set(k * N + i, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA {
+      subtract_row<N>(l, i, k, k + 1, i + 1, l.get(i * N + k));
+    });
+    for_range<N, Out>(k + 1, N, [&](int i) FG_INLINE_LAMBDA { l.set(k * N + i, V(0)); });
+  });
+}
+
+template <Factoring How, int N, class Out, class In>
+FG_FORMULA constexpr void factor(Out out, In a) {
+  if constexpr (How == Factoring::cholesky) {
+    factor_cholesky<N>(out, a);
+  } else if constexpr (N <= most_local_order) {
+    using V = decltype(out.get(0));
+    V f[width_of_factors(How, N)];
+    if constexpr (simd::Scalar<V>) {  // Alone, choosing pivots would take as long as the rest.
+      factor_lu<N, false>(Locals<V>{f}, a);
+      if (f[N * N + N] != 0) [[unlikely]]
+        factor_lu<N>(Locals<V>{f}, a);
+    } else {
+      factor_lu<N>(Locals<V>{f}, a);
+    }
+    copy_grid<width_of_factors(How, N)>(out, Locals<V>{f});
+  } else {
+    factor_lu<N>(out, a);
+  }
+}
+
+enum class Triangle : unsigned char { unit_lower, lower, upper };
+
+// Overwrites x with its solution by one triangle of f.
+template <Triangle Part, bool Transposed, int N, int Columns, class Out, class In>
+FG_FORMULA constexpr void substitute(Out x, In f) {
+  constexpr bool downwards = (Part == Triangle::upper) == Transposed;
+  const auto row_at = [](int step) FG_INLINE_LAMBDA { return downwards ? step : N - 1 - step; };
+  const auto entry = [&](int i, int j)
+                         FG_INLINE_LAMBDA { return f.get(Transposed ? j * N + i : i * N + j); };
+  if constexpr (Columns == 1) {
+    for_range<N, Out>(0, N, [&](int step) FG_INLINE_LAMBDA {
+      const int i = row_at(step);
+      auto rest = x.get(i);
+      for_range<N, Out>(0, step, [&](int k) FG_INLINE_LAMBDA {
+        rest = rest - entry(i, row_at(k)) * x.get(row_at(k));
+      });
+      x.set(i, Part == Triangle::unit_lower ? rest : rest / entry(i, i));
+    });
+  } else {
+    for (int step = 0; step < N; ++step) {
+      const int i = row_at(step);
+      for (int k = 0; k < step; ++k)
+        subtract_row<Columns>(x, i, row_at(k), 0, Columns, entry(i, row_at(k)));
+      for (int j = i * Columns; Part != Triangle::unit_lower && j < (i + 1) * Columns; ++j)
+        x.set(j, x.get(j) / entry(i, i));
+    }
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors>
+FG_FORMULA constexpr void solve_in_place(Out x, Factors f) {
+  [[maybe_unused]] const auto exchange = [&](int k) FG_INLINE_LAMBDA {
+    exchange_rows<N, Columns>(x, k, f.get(N * N + k));
+  };
+  if constexpr (is_triangular(With)) {
+    substitute<Triangle::lower, is_transposed(With), N, Columns>(x, f);
+  } else if constexpr (is_transposed(With)) {
+    substitute<Triangle::upper, true, N, Columns>(x, f);
+    substitute<Triangle::unit_lower, true, N, Columns>(x, f);
+    for_range<N, Out>(1, N, [&](int back) FG_INLINE_LAMBDA { exchange(N - 1 - back); });
+  } else {
+    for_range<N, Out>(0, N - 1, exchange);
+    substitute<Triangle::unit_lower, false, N, Columns>(x, f);
+    substitute<Triangle::upper, false, N, Columns>(x, f);
+  }
+}
+
+template <System With, int N, int Columns, class Out, class Factors, class Sides>
+FG_FORMULA constexpr void solve_system(Out x, Factors f, Sides b) {
+  if constexpr (N <= most_local_order) {
+    using V = decltype(x.get(0));
+    for (int j = 0; j < Columns; ++j) {
+      V column[N];
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { column[i] = b.get(i * Columns + j); });
+      solve_in_place<With, N, 1>(Locals<V>{column}, f);
+      for_range<N, Locals<V>>(0, N,
+                              [&](int i) FG_INLINE_LAMBDA { x.set(i * Columns + j, column[i]); });
+    }
+  } else {
+    copy_grid<N * Columns>(x, b);
+    solve_in_place<With, N, Columns>(x, f);
+  }
+}
+
+template <Summary What, int N, class Factors>
+FG_FORMULA constexpr auto summarise_pivots(Factors f) {
+  using V = decltype(f.get(0));
+  V product = V(1), total = V(0);
+  for (int k = 0; k < N; ++k) {
+    const V pivot = f.get(k * N + k);
+    if constexpr (What == Summary::any_zero) {
+      total = simd::select(pivot == V(0), V(1), total);
+    } else {
+      const V term = simd::select(f.get(N * N + k) == V(k), pivot, -pivot);
+      product = product * (What == Summary::determinant ? term : simd::with_sign_of(term, V(1)));
+      if constexpr (What == Summary::log_determinant) total = total + simd::log(simd::abs(pivot));
+    }
+  }
+  if constexpr (What == Summary::determinant) return product;
+  return simd::select(product < V(0), V(simd::Format<V>::nan), total);
+}
+
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ROUNDING_HPP
+#endif
+
+namespace fg::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/rounding.hpp ----
+// Rounding, which passes no gradient, and remainders.
+#if defined(FG_OPS_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_ROUNDING_HPP
+#endif
+
+#include <concepts>
+
+namespace fg::FG_SET::ops {
+
+struct FG_OPERATION(Round) {
+  static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
+};
+
+struct FG_OPERATION(Floor) {
+  static constexpr const char* c_spelling = "floor{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
+};
+
+struct FG_OPERATION(Ceil) {
+  static constexpr const char* c_spelling = "ceil{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
+};
+
+struct FG_OPERATION(Trunc) {
+  static constexpr const char* c_spelling = "trunc{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
+};
+
+// What rounding took from `sum`, which is a + b, as in Kahan's summation.
+struct FG_OPERATION(LostInSum) {
+  static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  FG_FORMULA static constexpr auto value(auto a, auto b, auto sum) {
+    return b - simd::rounded_here(simd::rounded_here(sum) - a);
+  }
+};
+
+// Has the dividend's sign.
+struct FG_OPERATION(Fmod) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    if constexpr (std::integral<V>) {
+      return a - Divide::value(a, b) * b;
+    } else {
+      return simd::fmod(a, b);
+    }
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<Trunc>(a / b))};
+  }
+};
+
+// The quotient that goes with Remainder. floor(a / b) would be one too high where a / b rounds up.
+struct FG_OPERATION(FloorQuotient) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
+      "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
+    return simd::round((a - rest) / b) - simd::signs_differ(rest, b);
+  }
+};
+
+// Has the divisor's sign.
+struct FG_OPERATION(Remainder) : NeedsDivisor {
+  static constexpr bool on_integers = true;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling =
+      "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
+  static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    const V rest = Fmod::value(a, b);
+    return simd::select(simd::signs_differ(rest, b) == V(0), rest, rest + b);
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
+    return std::array{g, -(g * call<FloorQuotient>(a, b))};
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/hyperbolic.hpp ----
+// sinh, cosh and the inverse hyperbolic functions.
+#if defined(FG_MATH_HYPERBOLIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_HYPERBOLIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_HYPERBOLIC_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::simd {
+
+template <class V>
+FG_FORMULA constexpr V cosh(V x) {
+  const V half = exp_over_two_to<1>(simd::abs(x));
+  return half + V(0.25) / half;
+}
+
+// The Taylor series serves below 1, where the difference would cancel.
+template <class V>
+FG_FORMULA constexpr V sinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  const V series = Format<V>::single
+                       ? polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880)
+                       : polynomial(z, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800,
+                                    1. / 6227020800, 1. / 1307674368000, 1. / 355687428096000);
+  const V half = exp_over_two_to<1>(a);
+  return with_sign_of(x, select(a < V(1), simd::fma(series, a * z, a), half - V(0.25) / half));
+}
+
+// log(1 + excess) where x can be squared, and beyond that log(2x).
+template <class V>
+FG_FORMULA constexpr V log_near_double(V x, V excess) {
+  const auto huge = x > V(0x1p60);
+  return simd::log1p(select(huge, x, excess)) + select(huge, V(std::numbers::ln2), V(0));
+}
+
+template <class V>
+FG_FORMULA constexpr V asinh(V x) {
+  const V a = simd::abs(x);
+  const V z = a * a;
+  return with_sign_of(x, log_near_double(a, a + z / (V(1) + simd::sqrt(z + V(1)))));
+}
+
+template <class V>
+FG_FORMULA constexpr V acosh(V x) {
+  const V t = rounded_here(x - V(1));
+  return select(t < V(0), V(Format<V>::nan),
+                log_near_double(x, t + simd::sqrt(simd::fma(t, t, t + t))));
+}
+
+template <class V>
+FG_FORMULA constexpr V atanh(V x) {
+  const V a = simd::abs(x);
+  return with_sign_of(x, V(0.5) * simd::log1p((a + a) / rounded_here(V(1) - a)));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/inverse_trigonometric.hpp ----
+// atan2, and the inverse functions built on it.
+#if defined(FG_MATH_INVERSE_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_INVERSE_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_INVERSE_TRIGONOMETRIC_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::simd {
+
+// atan(t) for 0 <= t <= 1, from a Chebyshev fit of (atan(t) / t - 1) / t^2.
+template <class V>
+FG_FORMULA constexpr V atan_reduced(V t) {
+  const V z = t * t;
+  if constexpr (Format<V>::single) {
+    return simd::fma(
+        polynomial(z, -0.333333317, 0.199997393, -0.142785687, 0.110337641, -0.0865688043,
+                   0.0625016944, -0.035871539, 0.0135077714, -0.00238699732),
+        t * z, t);
+  } else {
+    return simd::fma(
+        polynomial(z, -0.33333333333333333, 0.19999999999999553, -0.14285714285648404,
+                   0.11111111107234799, -0.090909089695574031, 0.076923053546786548,
+                   -0.066666364357776927, 0.058820749563712946, -0.052612657357094544,
+                   0.047520867735766561, -0.043081196553304713, 0.038726402140426325,
+                   -0.033750132001619734, 0.027567942297344677, -0.020238706986393516,
+                   0.012756172907694297, -0.0065756833441516986, 0.002622977891906089,
+                   -0.00075184725269738215, 0.0001368724853148122, -1.1832505417555693e-5),
+        t * z, t);
+  }
+}
+
+template <class V>
+FG_FORMULA constexpr V atan2(V y, V x) {
+  const V rise = simd::abs(y);
+  const V run = simd::abs(x);
+  const auto steep = rise > run;
+  // Two zeros and two infinities have no quotient.
+  const V tie = select(run == V(0), V(0), V(1));
+  const V small =
+      atan_reduced(select(rise == run, tie, select(steep, run, rise) / select(steep, rise, run)));
+  const V acute = rounded_here(select(steep, V(std::numbers::pi / 2) - small, small));
+  return with_sign_of(y, select(with_sign_of(x, V(1)) < V(0), V(std::numbers::pi) - acute, acute));
+}
+
+// sqrt(1 - x^2), without cancellation near 1.
+template <class V>
+FG_FORMULA constexpr V other_leg(V x) {
+  return simd::sqrt(rounded_here(V(1) - x) * rounded_here(V(1) + x));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/trigonometric.hpp ----
+// sin, cos and tan.
+#if defined(FG_MATH_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_TRIGONOMETRIC_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::simd {
+
+// Beyond this, n * pi/2 below is no longer exact, and the C library takes over.
+template <class V>
+inline constexpr double trigonometric_limit = Format<V>::single ? 6000 : 1.5e6;
+
+// An angle as whole quarter turns, which are in the low bits of `turns`, and a rest within pi/4.
+template <class V>
+struct QuarterTurns {
+  V turns;
+  V rest;
+  V lost;  // to the rounding of the rest
+};
+
+// pi/2 is cut into parts so short that each product is exact. FMA allows fewer, longer ones, but
+// then `lost` is wrong.
+template <bool LongParts, class V>
+FG_FORMULA constexpr QuarterTurns<V> quarter_turns(V x) {
+  const V rounder(Format<V>::rounder);
+  const V turns = rounded_here(simd::fma(x, V(2 / std::numbers::pi), rounder));
+  const V n = rounded_here(turns - rounder);
+  V lost(0);
+  const auto subtract_part = [&](double part) FG_INLINE_LAMBDA {
+    const V before = x;
+    x = rounded_here(simd::fma(n, V(-part), x));
+    lost = lost + rounded_here(simd::fma(n, V(-part), rounded_here(before - x)));
+  };
+  const auto subtract = [&](double first, auto... parts) FG_INLINE_LAMBDA {
+    x = rounded_here(simd::fma(n, V(-first), x));  // exactly
+    (subtract_part(parts), ...);
+  };
+  if constexpr (Format<V>::single && LongParts) {
+    subtract(0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50);
+  } else if constexpr (Format<V>::single) {
+    subtract(0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44, 0x1.a62634p-58);
+  } else {
+    subtract(0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104);
+  }
+  return {turns, x, lost};
+}
+
+template <class V>
+struct ReducedAngle {
+  V turns;
+  V sine;  // of the rest
+  V cosine;
+
+  // sin(angle + Quarters * pi/2)
+  template <unsigned Quarters>
+  FG_FORMULA constexpr V shifted_sin() const {
+    using F = Format<V>;
+    const auto quadrant = to_bits(turns) + Quarters;
+    const auto use_cosine = -(quadrant & 1U);
+    const auto sign = (quadrant << (8 * sizeof(typename F::Bits) - 2)) & F::sign;
+    return from_bits<V>(((to_bits(cosine) & use_cosine) | (to_bits(sine) & ~use_cosine)) ^ sign);
+  }
+};
+
+// sin and cos of one angle share this, where a kernel has both.
+template <class V>
+FG_FORMULA constexpr ReducedAngle<V> reduce_angle(V x) {
+  using F = Format<V>;
+  const auto [shifted, r, lost] = quarter_turns<HasFma<V>>(x);
+  const V z = r * r;
+  if constexpr (F::single) {  // Chebyshev fits
+    const V odd = polynomial(z, -0.166666646, 0.0083327423, -0.000195866053);
+    const V even = polynomial(z, 0.0416666646, -0.00138882971, 0.0000245466538);
+    return {shifted, simd::fma(odd, r * z, r), simd::fma(even, z * z, polynomial(z, 1, -0.5))};
+  }
+  // Taylor series
+  const V odd = polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                           1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000);
+  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                              1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  return {shifted, simd::fma(odd, r * z, r), cosine};
+}
+
+// Huge angles go to the C library in double, which nvcc's --use_fast_math leaves exact.
+template <class V>
+FG_FORMULA constexpr V sin(V x) {
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::sin(double{angle})); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<0>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V cos(V x) {
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::cos(double{angle})); };
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), reduce_angle(x).template shifted_sin<1>(),
+               exact, x, x);
+}
+
+template <class V>
+FG_FORMULA constexpr V tan(V x) {
+  const auto exact = []<class T>(T angle, T) { return static_cast<T>(libm::tan(double{angle})); };
+  const auto [turns, r, lost] = quarter_turns<false>(x);
+  const V z = r * r;
+  const V odd =
+      Format<V>::single
+          ? polynomial(z, 0.33333334, 0.133332296, 0.0539947626, 0.0216187846, 0.00997035527,
+                       0.00117222086, 0.00385090632)  // Chebyshev fits
+          : polynomial(z, 0.33333333333333334, 0.1333333333333299, 0.05396825396866708,
+                       0.021869488516558924, 0.0088632360153675078, 0.0035921208171326287,
+                       0.0014559041902735998, 0.00058956688694421386, 0.00024126275474583146,
+                       0.00008987843293214714, 0.000055807070730360436, -0.000011322049695514645,
+                       0.000036799409136971447, -0.000018468216863701403, 8.5201265169592889e-6);
+  // The slope doubles the error of the rest, so what that has lost is put back.
+  const V small = r + rounded_here(simd::fma(odd, r * z, simd::fma(lost, z, lost)));
+  const auto invert = -(to_bits(turns) & 1U);
+  const V divisor = from_bits<V>((to_bits(-small) & invert) | (to_bits(V(1)) & ~invert));
+  const V ratio = from_bits<V>((to_bits(V(1)) & invert) | (to_bits(small) & ~invert)) / divisor;
+  return patch(simd::abs(x) > V(trigonometric_limit<V>), ratio, exact, x, x);
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/trigonometric.hpp ----
+// The trigonometric and hyperbolic functions, and their inverses. tanh is among the activations.
+#if defined(FG_OPS_TRIGONOMETRIC_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_TRIGONOMETRIC_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_TRIGONOMETRIC_HPP
+#endif
+
+namespace fg::FG_SET::ops {
+
+struct Sin;
+
+struct FG_OPERATION(Cos) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cos{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
+};
+
+struct FG_OPERATION(Sin) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sin{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
+};
+
+struct FG_OPERATION(Tan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "tan{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
+};
+
+struct FG_OPERATION(Asin) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asin{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((1 - x) * (1 + x));
+  }
+};
+
+struct FG_OPERATION(Acos) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acos{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
+  static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
+};
+
+struct FG_OPERATION(Atan) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan{f}({0})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    return simd::atan2(x, V(1));
+  }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (1 + x * x); }
+};
+
+struct FG_OPERATION(Atan2) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
+
+  // At the origin both slopes are 0.
+  static constexpr auto derivative(auto g, auto /*y*/, auto rise, auto run) {
+    const auto square = rise * rise + run * run;
+    const auto scale = call<Where>(square, 1 / square, 0);
+    return std::array{g * (run * scale), -(g * (rise * scale))};
+  }
+};
+
+struct Sinh;
+
+struct FG_OPERATION(Cosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cosh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
+};
+
+struct FG_OPERATION(Sinh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "sinh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
+};
+
+struct FG_OPERATION(Asinh) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "asinh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
+};
+
+struct FG_OPERATION(Acosh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "acosh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
+  }
+};
+
+struct FG_OPERATION(Atanh) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "atanh{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/ops.hpp ----
+// Every operation and formula. The processor reads these again for each instruction set.
+#if defined(FG_OPS_OPS_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_OPS_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_OPS_HPP
+#endif
+
+#endif
+
+// ---- fusegrad/backends/cpu/lanes/own_set.hpp ----
+// Begins the instruction set that this translation unit is built for. Up to here, formulas were
+// read for plain numbers.
+
+#undef FG_SET
+#define FG_SET detail::FG_ISA::own
+
+// Completes `struct FG_OPERATION(Name) {`, after saying which of the graph's operations that is.
+#undef FG_OPERATION
+#define FG_OPERATION(Name)               \
+  Name;                                  \
+  template <>                            \
+  struct Vectorized<detail::ops::Name> { \
+    using type = Name;                   \
+  };                                     \
+  struct Name
+
+namespace fg::FG_SET {
+}
+
+namespace fg::detail {
+namespace cpu = FG_ISA::own;
 }  // namespace fg::detail
 
 // ---- fusegrad/backends/cpu/runtime/lease.hpp ----
@@ -13293,13 +14405,13 @@ class Lease {
     return own;
   }
 
-  [[gnu::noinline]] static Item* make() {
+  [[gnu::cold, gnu::noinline]] static Item* make() {
     if (!spares().closed) {
       [[maybe_unused]] thread_local const Closer closer;
     }
     return within_memory("a call's working memory", [] { return new Item(); });
   }
-  [[gnu::noinline]] static void destroy(Item* item) { delete item; }
+  [[gnu::cold, gnu::noinline]] static void destroy(Item* item) { delete item; }
 
   Item* item_;
 };
@@ -13311,53 +14423,73 @@ class Lease {
 
 #include <cstddef>
 #include <cstring>
-#include <memory>
 #include <new>
-#include <vector>
+#include <utility>
 
 namespace fg::detail {
 
 // Uninitialised bytes that start on a cache line.
 class Arena {
  public:
-  std::byte* data() const { return bytes_.get(); }
+  Arena() = default;
+  Arena(Arena&& other) noexcept { *this = std::move(other); }
+  Arena& operator=(Arena&& other) noexcept {
+    other.bytes_ = std::exchange(bytes_, other.bytes_);
+    other.capacity_ = std::exchange(capacity_, other.capacity_);
+    return *this;
+  }
+  ~Arena() { release(bytes_); }
+
+  std::byte* data() const { return bytes_; }
 
   // Keeps the first `keep` bytes when it has to move.
   std::byte* reserve(std::size_t size, std::size_t keep = 0) {
     if (size > capacity_) grow(size, keep);
-    return data();
+    return bytes_;
   }
 
  private:
   static constexpr std::align_val_t alignment{cache_line};
 
-  struct Release {
-    void operator()(std::byte* bytes) const { ::operator delete(bytes, alignment); }
-  };
+  static void release(std::byte* bytes) { ::operator delete(bytes, alignment); }
+  FG_FUNC [[gnu::cold, gnu::noinline]] void grow(std::size_t size, std::size_t keep);
 
-  [[gnu::noinline]] void grow(std::size_t size, std::size_t keep) {
-    if (keep == 0) {
-      bytes_.reset();
-      capacity_ = 0;
-    } else if (size < 2 * capacity_) {
-      size = 2 * capacity_;  // so that appending stays linear
-    }
-    auto* larger = static_cast<std::byte*>(
-        within_memory("a call's working memory", [&] { return ::operator new(size, alignment); }));
-    if (keep != 0) std::memcpy(larger, data(), keep);
-    bytes_.reset(larger);
-    capacity_ = size;
-  }
-
-  std::unique_ptr<std::byte, Release> bytes_;
+  std::byte* bytes_ = nullptr;
   std::size_t capacity_ = 0;
 };
 
+// An array that only grows.
 template <class T>
-void provide(std::vector<T>& items, std::size_t count) {
-  if (items.size() < count) [[unlikely]]
-    within_memory("a call's working memory", [&] { items.resize(count); });
-}
+class Reused {
+ public:
+  Reused() = default;
+  Reused(Reused&& other) noexcept { *this = std::move(other); }
+  Reused& operator=(Reused&& other) noexcept {
+    other.items_ = std::exchange(items_, other.items_);
+    other.size_ = std::exchange(size_, other.size_);
+    return *this;
+  }
+  ~Reused() { delete[] items_; }
+
+  T* data() const { return items_; }
+
+  T* provide(std::size_t count) {
+    if (count > size_) grow(count);
+    return items_;
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] void grow(std::size_t count) {
+    Reused larger;
+    larger.items_ = within_memory("a call's working memory", [&] { return new T[count]; });
+    larger.size_ = count;
+    for (std::size_t i = 0; i < size_; ++i) larger.items_[i] = std::move(items_[i]);
+    *this = std::move(larger);
+  }
+
+  T* items_ = nullptr;
+  std::size_t size_ = 0;
+};
 
 // The frames that a loop leaves for its reversal.
 struct Tape {
@@ -13380,7 +14512,7 @@ struct Subtrees {
 // What one thread needs for its share of a batch. Aligned, so that threads share no cache line.
 struct alignas(cache_line) Workspace : Subtrees {
   Arena memory;
-  std::vector<Tape> tapes;
+  Reused<Tape> tapes;
   // Claimed by this thread or the next, after their first.
   alignas(cache_line) std::size_t extra_chunks = 0;
 };
@@ -13389,13 +14521,49 @@ struct alignas(cache_line) Workspace : Subtrees {
 class Workspaces {
  public:
   Workspace* get(std::size_t count, std::size_t loops) const {
-    provide(*all_, count);
-    for (std::size_t i = 0; i < count; ++i) provide((*all_)[i].tapes, loops);
-    return all_->data();
+    Workspace* const all = all_->provide(count);
+    for (std::size_t i = 0; i < count; ++i) all[i].tapes.provide(loops);
+    return all;
   }
 
  private:
-  Lease<std::vector<Workspace>> all_;
+  Lease<Reused<Workspace>> all_;
+};
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC void Arena::grow(std::size_t size, std::size_t keep) {
+  if (keep == 0) {
+    release(bytes_);
+    bytes_ = nullptr;
+    capacity_ = 0;
+  } else if (size < 2 * capacity_) {
+    size = 2 * capacity_;  // so that appending stays linear
+  }
+  void* const larger =
+      within_memory("a call's working memory", [&] { return ::operator new(size, alignment); });
+  if (keep != 0) std::memcpy(larger, bytes_, keep);
+  release(bytes_);
+  bytes_ = static_cast<std::byte*>(larger);
+  capacity_ = size;
+}
+#endif
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/span.hpp ----
+// A run of constant items. Making a std::span checks concepts that are slow to compile.
+
+#include <cstddef>
+
+namespace fg::detail {
+
+template <class T>
+struct Span {
+  const T* data = nullptr;
+  std::size_t size = 0;
+
+  constexpr const T* begin() const { return data; }
+  constexpr const T* end() const { return data + size; }
 };
 
 }  // namespace fg::detail
@@ -13404,21 +14572,36 @@ class Workspaces {
 // A lowered function as plain tables. What runs it is not a template, and so is compiled once.
 
 #include <cstring>
-#include <span>
 
 namespace fg::detail {
 
 // A kernel, or the start of a loop.
-struct Stage : LoopPlan {
-  Kernel kernel = nullptr;
+struct Stage : LoopPlan, Sizes {
+  int kernel = 0;
   int first_address = 0;
+
+  // For the interpreter.
+  int head = 0;  // the kernel that runs first, or none
+  int first_step = 0, steps = 0;
+  int registers = 0, register_bytes = 0;
+};
+
+// An Instruction for the interpreter, whose registers are reused.
+struct Step {
+  Action action = Action::point;
+  bool per_sample = false, is_wide = false;  // of what it loads
+  bool copies = false;  // A store comes before its last reader, and may overwrite what it loads.
+  short out = 0;
+  short in[most_operands] = {};
+  short operation = 0;
+  short store =
+      0;  // An operation may do the work of the store this many steps on, which has it too.
+  double literal = 0;
 };
 
 struct Collection {
   Collector collector = nullptr;
-  int target = 0;
-  int target_offset = 0;  // in bytes, as is the next
-  int sums_offset = 0;
+  SumSlot slot;
 };
 
 // Rounds one matrix of a leaf into the last leaf.
@@ -13443,16 +14626,21 @@ struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
   const Stage* stages = nullptr;
+  const Kernel* kernels = nullptr;
   const Address* addresses = nullptr;
-  std::span<const Collection> collections;
-  std::span<const int> cleared_targets;  // those that no collection overwrites
-  std::span<const Packer> packers{};
+  const Step* steps = nullptr;  // this and the next two are the interpreter's
+  const Operation* operations = nullptr;
+  int pool = 0;  // where its registers start in the scratch memory
+  Span<Collection> collections{};
+  Span<int> cleared_targets;  // those that no collection overwrites
+  Span<Packer> packers{};
   int packed_bytes = 0;
   int stage_count = 0;
   int first_tile_stage = 0;  // the stages before it run once per call
   Spaces spaces;
   int loops = 0;
   int tile = 0;
+  int lanes = 1;  // of which a tile's span is a multiple
   int least_chunk = 0;
   int most_chunks = CpuTuning::most_chunks;
   int scratch_bytes = 0;
@@ -13462,72 +14650,290 @@ struct Executable {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/backends/cpu/effort.hpp ----
-// Estimates the work in an arranged batch, to choose how it is shared out.
+// ---- fusegrad/backends/cpu/runtime/staging.hpp ----
+// Lists the stages of a plan, and the distinct kernels that they run.
 
-#include <bit>
+#include <cstdint>
 
 namespace fg::detail {
 
-struct Effort {
-  long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
-  long long registers = 0;  // for a sample alone, in multiply-adds on a register
-  bool has_loop = false;
+// Which kernels take their sizes at run time.
+enum class Sharing : unsigned char {
+  none,
+  unfused,  // those that are no fused kernels, if their kind has such a form
+  all,      // fused ones too, through the interpreter
 };
 
-constexpr long long operations_of(Nodes graph, const Node& node) {
-  const long long width = node.width;
-  switch (node.traits().work) {
-    case Work::product:
-      return width * (graph.at[node.in[1]].width / node.columns());
-    case Work::elimination:  // n^3 / 3 to factor, and n^2 for each side
-      return width * node.order() / (node.kind == Kind::factor ? 3 : 1);
-    case Work::unknown:
-      return CpuTuning::external_effort * width;
-    case Work::operand:
-      return graph.at[node.in[0]].width;
-    case Work::result:
-      return node.costly ? CpuTuning::costly_effort * width : width;
-    case Work::nothing:
-      break;
+// A shared kernel, or else the plan's kernel number `own`. The interpreter's kind is `map`.
+struct KernelName {
+  Kind kind = Kind::map;
+  Type type = Type::f32;
+  int variant = 0;
+  int own = 0;
+};
+
+template <int Kernels>
+struct Staging {
+  Stage stages[Kernels];
+  KernelName names[Kernels + 3];  // with an interpreter for each Type
+  int count;
+};
+
+struct StagingRules {
+  Sharing sharing;
+  std::uint64_t shareable;  // a bit for each kind that has a `run_any`
+  bool places_maps;         // Each element-wise kernel has its addresses built in.
+};
+
+constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, int variant) {
+  int at = 0;
+  while (at < count && (names[at].kind != kind || names[at].own != none || names[at].type != type ||
+                        names[at].variant != variant))
+    ++at;
+  if (at == count) names[count++] = {kind, type, variant, none};
+  return at;
+}
+
+// Returns the number of names.
+constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
+                          const Instruction* instructions, int tile, int register_bytes, const SumSlot* slots,
+                          const int* slot_of, StagingRules rules, Stage* stages,
+                          KernelName* names) {
+  int count = 0;
+  for (int number = 0; number < fusion.count; ++number) {
+    const KernelCode& code = kernels[number];
+    Stage& stage = stages[number];
+    stage.first_address = code.first;
+    if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
+    const bool is_shared = is_fused(code.head)
+                               ? rules.sharing == Sharing::all
+                               : rules.sharing != Sharing::none &&
+                                     (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
+    if (!is_shared) {
+      const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
+      stage.kernel = is_new ? count : stages[code.same_as].kernel;
+      if (is_new) names[count++] = {code.head, code.type, 0, number};
+      continue;
+    }
+    stage.samples = code.per_sample ? tile : 0;
+    stage.width = code.width;
+    stage.head = none;
+    if (code.head != Kind::map) {
+      const Instruction* const operands = instructions + code.first + 1;
+      for (int i = 0;
+           i < most_operands && i + 1 < code.count && operands[i].action == Action::point; ++i)
+        stage.operands[i] = {operands[i].per_sample ? tile : 0, operands[i].width};
+      stage.option = code.option;
+      stage.columns = static_cast<int>(code.bits);
+      const SumLayout layout = code.head == Kind::accumulate_outer
+                                   ? slots[slot_of[fusion.groups[number].first]].layout
+                                   : SumLayout::dense;
+      const Type from = code.count > 1 ? operands->type : code.type;
+      stage.kernel = stage.head = find_shared(names, count, code.head, code.type,
+                                              variant_of(code.head, stage, from, layout, stage.samples * size_of(from) / register_bytes));
+    }
+    if (is_fused(code.head)) stage.kernel = find_shared(names, count, Kind::map, code.type, 0);
   }
-  return width;
+  return count;
 }
 
-// A loop's body counts once.
-constexpr Effort effort_of(Nodes graph, int register_bytes) {
-  Effort effort;
-  for (int id = 0; id < graph.size; ++id) {
-    const Node& node = graph.at[id];
-    if (node.is(Form::view)) continue;
-    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
-    const long long operations = operations_of(graph, node);
-    // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
-    const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
-    const bool is_narrow =
-        node.width < lanes && operations < 1LL * CpuTuning::costly_effort * lanes;
-    effort.registers += operations / (is_narrow ? node.width : lanes) + CpuTuning::kernel_effort;
-    if (node.level == Level::per_sample)
-      effort.lanes += operations * (size_of(node.type) / size_of(Type::f32));
+template <class P>
+constexpr Staging<P::fusion.count> stage(StagingRules rules) {
+  Staging<P::fusion.count> staging{};
+  if constexpr (P::memory.loops > 0) {
+    for (int number = 0; number < P::fusion.count; ++number)
+      static_cast<LoopPlan&>(staging.stages[number]) = loops_of<P>[number];
   }
-  return effort;
+  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile, P::register_bytes, P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
+  return staging;
 }
 
-// The largest batch that is faster one sample at a time than in the first lanes of a register.
-constexpr int most_singly(Effort effort) {
-  const long long count = effort.lanes * CpuTuning::singly_percent / 100 / (effort.registers + 1);
-  const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
-  const int most = CpuTuning::most_singly;
-  return count < least ? least : count > most ? most : static_cast<int>(count);
+// For `entry_of`.
+template <const auto& Staged>
+struct NamesOf {
+  static constexpr int size = Staged.count;
+  static constexpr KernelName read(int number) { return Staged.names[number]; }
+};
+
+// The targets that no collection overwrites.
+template <int Targets>
+struct Cleared {
+  int targets[Targets + 1] = {};
+  std::size_t count = 0;
+
+  constexpr Cleared(const SumSlot* slots, int slot_count) {
+    bool overwritten[Targets + 1] = {};
+    for (int i = 0; i < slot_count; ++i) {
+      if (slots[i].overwrites) overwritten[slots[i].target] = true;
+    }
+    for (int target = 0; target < Targets; ++target) {
+      if (!overwritten[target]) targets[count++] = target;
+    }
+  }
+};
+
+template <class P>
+inline constexpr Cleared<P::spaces.targets> cleared_of{P::sums.slots, P::sums.count};
+
+// All of an Executable that does not say which kernels it runs.
+template <class P>
+constexpr Executable outline() {
+  Executable built{.cleared_targets = {cleared_of<P>.targets, cleared_of<P>.count},
+                   .stage_count = P::fusion.count,
+                   .first_tile_stage = count_once(P::fusion),
+                   .spaces = P::spaces,
+                   .loops = P::memory.loops,
+                   .tile = P::batched ? P::tile : 1,
+                   .least_chunk = P::most_singly,
+                   .scratch_bytes = P::memory.scratch_bytes,
+                   .double_sum_bytes = P::sums.double_bytes,
+                   .sum_bytes = P::sums.bytes};
+  if constexpr (P::batched) {
+    built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
+    built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);
+  }
+  if (P::sums.slots[0].layout == SumLayout::gram) built.most_chunks = CpuTuning::most_gram_chunks;
+  return built;
 }
 
-// The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
-constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
-  const long long bytes =
-      sum_bytes > CpuTuning::least_chunk_sum_bytes ? sum_bytes : CpuTuning::least_chunk_sum_bytes;
-  const long long wanted = bytes * CpuTuning::chunk_effort_per_sum_byte / (effort.lanes + 1);
-  if (wanted > CpuTuning::sufficient_chunk / 2) return CpuTuning::sufficient_chunk;
-  return round_up(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), tile);
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/steps.hpp ----
+// Turns a plan's fused kernels into the interpreter's steps.
+
+#include <bit>
+#include <cstdint>
+
+namespace fg::detail {
+
+struct OperationName {
+  std::uint64_t key = 0;
+  Type type = Type::f32;
+  int arity = 0;
+};
+
+// The scratch memory is the plan's, then the result of a kernel's head, and then the registers.
+template <int Kernels, int Instructions>
+struct Interpretation : Staging<Kernels> {
+  Step steps[Instructions];
+  Address addresses[Instructions];
+  OperationName operations[Instructions < 1024 ? Instructions : 1024];
+  int operation_count;
+  int head_bytes, pool_bytes;
+};
+
+class StepWriter {
+ public:
+  constexpr StepWriter(const Instruction* instructions, Step* steps, OperationName* operations)
+      : instructions_(instructions), steps_(steps), operations_(operations) {}
+
+  int operation_count = 0;
+
+  // It goes backwards, so a value gets a register at its last reader, and frees it where it is
+  // made. No result shares one with its operands, which may be repeated along a row. The readers of
+  // a copy read its original.
+  constexpr void write(const KernelCode& code, Stage& stage) {
+    const Instruction* const instructions = instructions_ + code.first;
+    Step* const steps = steps_ + code.first;
+    List<bool> is_read(code.count);
+    List<short> free(0, code.count);
+    const auto take = [&] {
+      if (free.size() == 0) return static_cast<short>(stage.registers++);
+      free.pop();
+      return free.at[free.size()];
+    };
+    int first_store = 0;
+    while (first_store < code.count && instructions[first_store].action != Action::store)
+      ++first_store;
+    bool reads_memory_later = false;  // which a result might then overwrite too early
+    for (int at = code.count; at-- > 0;) {
+      const Instruction& instruction = instructions[at];
+      Step& step = steps[at];
+      const bool has_value = instruction.action < Action::store;
+      if (has_value && !is_read.at[at]) continue;
+      step.action = instruction.action;
+      if (step.action != Action::compute || reads_memory_later) {
+        step.store = 0;
+      } else if (step.store != 0) {
+        steps[at + step.store].store = step.store;
+      }
+      int arity = 0;
+      for (; arity < most_operands && instruction.in[arity] != none; ++arity) {
+        int operand = instruction.in[arity];
+        while (instructions[operand].bits == key_of<ops::Copy> &&
+               instructions[operand].action == Action::compute)
+          operand = instructions[operand].in[0];
+        Step& source = steps[operand];
+        if (!is_read.at[operand]) source.out = take(), source.copies = at > first_store;
+        is_read.at[operand] = true;
+        step.in[arity] = source.out;
+        if (step.action == Action::store) source.store = static_cast<short>(at - operand);
+        reads_memory_later = reads_memory_later || instructions[operand].action == Action::load;
+      }
+      if (has_value) free.push(step.out);
+      if (step.action == Action::compute) {
+        step.operation = find({instruction.bits, instruction.type, arity});
+      } else if (step.action == Action::load) {
+        step.per_sample = instruction.per_sample, step.is_wide = instruction.width > 1;
+      } else if (step.action == Action::literal) {
+        step.literal = std::bit_cast<double>(instruction.bits);
+      } else if (step.action == Action::point) {  // the result of the head
+        step = {Action::load, code.per_sample, code.width > 1, false, step.out};
+      }
+    }
+    stage.first_step = code.first;
+  }
+
+ private:
+  constexpr short find(OperationName name) {
+    int at = 0;
+    while (at < operation_count &&
+           (operations_[at].key != name.key || operations_[at].type != name.type ||
+            operations_[at].arity != name.arity))
+      ++at;
+    if (at == operation_count) operations_[operation_count++] = name;
+    return static_cast<short>(at);
+  }
+
+  const Instruction* instructions_;
+  Step* steps_;
+  OperationName* operations_;
+};
+
+// A kernel's registers start with a Register for each.
+constexpr int register_table_bytes(int registers) {
+  return whole_lines(registers * int{sizeof(Register)});
+}
+
+// `streams` says that each value wider than 1 is a whole array.
+template <class P>
+constexpr auto interpret(std::uint64_t shareable, bool streams) {
+  Interpretation<P::fusion.count, P::code.size> all{
+      stage<P>({Sharing::all, shareable, false}), {}, {}, {}, 0, 0, 0};
+  for (int i = 0; i < P::code.size; ++i) all.addresses[i] = P::code.addresses[i];
+  StepWriter writer(P::code.instructions, all.steps, all.operations);
+  for (int number = 0; number < P::fusion.count; ++number) {
+    const KernelCode& code = P::code.kernels[number];
+    if (!is_fused(code.head)) continue;
+    Stage& stage = all.stages[number];
+    if (code.same_as == number) writer.write(code, stage);
+    stage.first_step = all.stages[code.same_as].first_step;
+    stage.registers = all.stages[code.same_as].registers;
+    stage.steps = code.count;
+
+    const int row = code.per_sample ? P::tile * size_of(code.type) : cache_line;
+    const int whole =
+        round_up(static_cast<int>(stage.offset(code.width, 0)) * size_of(code.type), row);
+    const int share = max_of(row, CpuTuning::interpreter_bytes / stage.registers / row * row);
+    stage.register_bytes = streams ? share : min_of(share, whole);
+    all.pool_bytes = max_of(all.pool_bytes, register_table_bytes(stage.registers) +
+                                                stage.registers * stage.register_bytes);
+    if (code.head == Kind::map) continue;
+    all.addresses[code.first] = {Spaces::scratch, P::memory.scratch_bytes};
+    all.head_bytes = max_of(all.head_bytes, whole);
+  }
+  all.operation_count = writer.operation_count;
+  return all;
 }
 
 }  // namespace fg::detail
@@ -13590,6 +14996,91 @@ struct InStrips {
     }
   }
 };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/kernels/rows.hpp ----
+// Finds a tile's samples in a view, and moves them number by number. It needs no lanes, so the
+// instruction sets share it.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::detail {
+
+// The start of each sample in the tile's span.
+FG_PER_ISA [[gnu::noinline]] inline void locate_samples(const Source& source, const Tile& tile,
+                                                        std::ptrdiff_t element_bytes,
+                                                        std::byte** starts) {
+  auto* const data = static_cast<std::byte*>(source.data);
+  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
+  const int live = tile.live;
+  if (source.index_bytes == 0) {
+    std::byte* start = data + static_cast<std::ptrdiff_t>(tile.first) * stride;
+    FG_UNROLL_FOUR
+    for (int s = 0; s < live; ++s, start += stride) starts[s] = start;
+  } else {
+    for (int s = 0; s < live; ++s)
+      starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
+  }
+  for (int s = live; s < tile.span; ++s) starts[s] = starts[live - 1];
+}
+
+// The same for the row of its sequence that each sample's number chooses.
+template <class Number>
+FG_PER_ISA [[gnu::noinline]] void locate_rows(const Source& source, const Tile& tile,
+                                              std::ptrdiff_t element_bytes, const Number* numbers,
+                                              std::byte** starts) {
+  locate_samples(source, tile, element_bytes, starts);
+  for (int s = 0; s < tile.span; ++s) {
+    const Number number = numbers[tile.sizes->operands[0].offset(0, sample_in_lane(s, tile.live))];
+    check_index(number, source.length);
+    starts[s] += number * source.row_stride * element_bytes;
+  }
+}
+
+// For a storage code that is known only at run time.
+template <class T>
+FG_INLINE T read_any(int storage, const std::byte* row, std::ptrdiff_t element) {
+  switch (std::is_floating_point_v<T> ? 0 : storage) {
+    case 1:
+      return read_stored<1, T>(row, element);
+    case -1:
+      return read_stored<-1, T>(row, element);
+    case 2:
+      return read_stored<2, T>(row, element);
+    case -2:
+      return read_stored<-2, T>(row, element);
+    case 4:
+      return read_stored<4, T>(row, element);
+    case -4:
+      return read_stored<-4, T>(row, element);
+    default:
+      return read_stored<-8, T>(row, element);
+  }
+}
+
+template <class T>
+FG_PER_ISA [[gnu::noinline]] void read_numbers(const std::byte* const* rows,
+                                               std::ptrdiff_t column_stride, const Tile& tile,
+                                               T* to) {
+  const int width = tile.sizes->width, storage = tile.sizes->option, span = tile.span;
+  for (int element = 0; element < width; ++element, to += tile.sizes->pitch()) {
+    for (int s = 0; s < span; ++s) to[s] = read_any<T>(storage, rows[s], element * column_stride);
+  }
+}
+
+// The samples from `first` on.
+template <class T>
+FG_PER_ISA [[gnu::noinline]] void write_numbers(std::byte* const* rows,
+                                                std::ptrdiff_t column_stride, const Tile& tile,
+                                                int first, const T* from) {
+  const int width = tile.sizes->width, live = tile.live;
+  for (int element = 0; element < width; ++element, from += tile.sizes->pitch()) {
+    for (int s = first; s < live; ++s)
+      reinterpret_cast<T*>(rows[s])[element * column_stride] = from[s];
+  }
+}
 
 }  // namespace fg::detail
 
@@ -13819,19 +15310,43 @@ constexpr auto is_reflectable() {
   }
 }
 
+template <class Visit>
+struct VisitLeaves;
+
+// Each type of visitor compiles this anew for each part of a model. So what every call needs has
+// visitors that all models share, in place of lambdas.
 template <class Object, class Visit>
 constexpr void for_each_leaf(Object& object, Visit&& visit) {
+  using T = std::remove_cv_t<Object>;
   if constexpr (Leaf<Object>) {
     visit(object);
-  } else if constexpr (is_reflectable<std::remove_cv_t<Object>>()) {
-    for_each_member(object, [&](auto& member) { for_each_leaf(member, visit); });
+  } else if constexpr (is_reflectable<T>()) {
+    if constexpr (is_array<T>) {
+      for_each_member(object, VisitLeaves<Visit&>{visit});
+    } else {
+      with_members(object, VisitLeaves<Visit&>{visit});
+    }
   }
 }
+
+template <class Visit>
+struct VisitLeaves {
+  Visit visit;
+
+  template <class... Member>
+  constexpr void operator()(Member&... members) const {
+    (detail::for_each_leaf(members, visit), ...);
+  }
+};
+
+// A Vec or Mat that stands alone takes the place of a model.
+template <class Object>
+concept StandsAlone = ArrayLeaf<Object> && !ModelArray<Object>;
 
 // The arrays that a gradient covers: a model's parameters, or a Vec or Mat that stands alone.
 template <class Object, class Visit>
 constexpr void for_each_trained(Object& object, Visit&& visit) {
-  if constexpr (ArrayLeaf<Object> && !ModelArray<Object>) {
+  if constexpr (StandsAlone<Object>) {
     visit(object);
   } else {
     for_each_leaf(object, [&]<class L>(L& leaf) {
@@ -13882,18 +15397,32 @@ struct Census {
   bool doubles = false;
 };
 
-template <class Object>
-constexpr Census take_census() {
-  Census found;
-  for_each_leaf(probe<Object>, [&]<class L>(L& /*leaf*/) {
-    ++found.leaves;
+struct CensusTaker {
+  bool stands_alone;
+  int* trained_widths;  // by leaf, if it is not null
+  Census found{};
+
+  template <class L>
+  constexpr void operator()(const L& /*leaf*/) {
     if constexpr (ArrayLeaf<L>) {
-      found.trained += TrainedArray<L> || (ArrayLeaf<Object> && !ModelArray<Object>) ? 1 : 0;
+      if (TrainedArray<L> || stands_alone) {
+        ++found.trained;
+        if (trained_widths != nullptr) trained_widths[found.leaves] = L::width;
+      }
       found.floats = found.floats || std::is_same_v<typename L::value_type, float>;
       found.doubles = found.doubles || std::is_same_v<typename L::value_type, double>;
     }
-  });
-  return found;
+    ++found.leaves;
+  }
+};
+
+// It also writes the width of each leaf that a gradient covers, and skips the places of the others.
+template <class Object>
+constexpr Census take_census(int* trained_widths = nullptr) {
+  CensusTaker taker{StandsAlone<Object>, trained_widths};
+  const Object& object = probe<Object>;
+  for_each_leaf(object, taker);
+  return taker.found;
 }
 
 template <class Object>
@@ -13906,9 +15435,11 @@ struct UntypedArray {
   std::size_t element_bytes = 0;
 
   UntypedArray() = default;
-  template <Real T>
+  template <class T>
   UntypedArray(const T* values, std::size_t count)
       : data(const_cast<T*>(values)), size(count), element_bytes(sizeof(T)) {}
+
+  std::size_t bytes() const { return size * element_bytes; }
 
   // Calls use(float*) or use(double*). Only the types that Model has are compiled.
   template <class Model, class Use>
@@ -13922,13 +15453,35 @@ struct UntypedArray {
   }
 };
 
+// Lists the leaves that are trained, or all the others. A number is an array of one.
+struct ArrayLister {
+  bool trained;
+  UntypedArray* next;
+
+  template <class L>
+  void operator()(const L& leaf) {
+    if (TrainedArray<L> != trained) return;
+    if constexpr (ArrayLeaf<L>) {
+      *next++ = {leaf.values, L::width};
+    } else {
+      *next++ = {&leaf, 1};
+    }
+  }
+};
+
+template <Role Wanted, class Model>
+[[gnu::flatten]] auto arrays_of(const Model& model) {
+  constexpr Census all = census<Owned<Model>>;
+  constexpr bool trained = Wanted == Role::trained;
+  std::array<UntypedArray, trained ? all.trained : all.leaves - all.trained> arrays;
+  ArrayLister lister{trained != StandsAlone<Model>, arrays.data()};
+  for_each_leaf(model, lister);
+  return arrays;
+}
+
 template <class Model>
 auto trained_arrays(const Model& model) {
-  std::array<UntypedArray, census<Owned<Model>>.trained> arrays;
-  std::size_t next = 0;
-  for_each_trained(model,
-                   [&](const auto& array) { arrays[next++] = {array.data(), array.size()}; });
-  return arrays;
+  return arrays_of<Role::trained>(model);
 }
 
 // Larger objects are not returned by value, because they could overflow the stack.
@@ -14437,31 +15990,37 @@ inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) 
 
 class FG_PER_ISA Runner {
  public:
+  Runner() = default;
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(program), bases_(bases), tapes_(tapes), tile_{bases} {}
+      : program_(&program),
+        bases_(bases),
+        tapes_(tapes),
+        tile_{.bases = bases, .program = &program} {}
 
-  void run_once_per_call() { run(0, program_.first_tile_stage); }
+  void run_once_per_call() { run(0, program_->first_tile_stage); }
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
-    if (program_.inlined != nullptr) return program_.inlined(tile_, tapes_);
-    run(program_.first_tile_stage, program_.stage_count);
+    if (program_->inlined != nullptr) return program_->inlined(tile_, tapes_);
+    run(program_->first_tile_stage, program_->stage_count);
   }
 
   void start_tile(std::size_t first, int live) {
     tile_.first = first;
     tile_.live = live;
-    for (int loop = 0; tapes_ != nullptr && loop < program_.loops; ++loop) tapes_[loop].used = 0;
+    tile_.span = (live + program_->lanes - 1) & -program_->lanes;
+    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
   }
 
-  void run_kernel(const Stage& stage) const {
-    stage.kernel(tile_, program_.addresses + stage.first_address);
+  void run_kernel(const Stage& stage) {
+    tile_.sizes = &stage;
+    program_->kernels[stage.kernel](tile_, program_->addresses + stage.first_address);
   }
 
   // Returns the loop's step count.
   Index enter_loop(const Stage& stage) {
-    const Address operand = program_.addresses[stage.first_address + 1];
+    const Address operand = program_->addresses[stage.first_address + 1];
     LoopState& loop = state_of(stage);
     loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
     return loop.count;
@@ -14473,7 +16032,7 @@ class FG_PER_ISA Runner {
     loop.step = stage.reversed ? loop.count - 1 - pass : pass;
     if (stage.frame_bytes == 0) return nullptr;
     std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
-    return bases_[program_.spaces.frame(stage.loop_number)] =
+    return bases_[program_->spaces.frame(stage.loop_number)] =
                frames + loop.step * stage.frame_bytes;
   }
 
@@ -14493,9 +16052,10 @@ class FG_PER_ISA Runner {
 
  private:
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
-  void run(int first, int end, const std::byte* upcoming = nullptr, int lines = 0) {
+  [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
+                             int lines = 0) {
     for (int at = first; at < end; ++at) {
-      const Stage& stage = program_.stages[at];
+      const Stage& stage = program_->stages[at];
       for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
       if (stage.body_end == 0) {
         run_kernel(stage);
@@ -14507,25 +16067,113 @@ class FG_PER_ISA Runner {
   }
 
   LoopState& state_of(const Stage& loop) const {
-    return *tile_.at<LoopState>(program_.addresses[loop.first_address]);
+    return *tile_.at<LoopState>(program_->addresses[loop.first_address]);
   }
 
   LoopState start(const Stage& stage, Index count) {
     const Index repeats =
-        stage.repeated_by == none ? 1 : state_of(program_.stages[stage.repeated_by]).count;
+        stage.repeated_by == none ? 1 : state_of(program_->stages[stage.repeated_by]).count;
     return {0, start_loop(stage, count, repeats, tapes_), count};
   }
 
-  const Executable& program_;
-  std::byte** bases_;
-  Tape* tapes_;
+  const Executable* program_ = nullptr;
+  std::byte** bases_ = nullptr;
+  Tape* tapes_ = nullptr;
   Tile tile_;
 };
+
+// Runs a program of one sample.
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes) {
+  Runner(program, bases, tapes).run_tile(0, 1);
+}
+#endif
 
 }  // namespace fg::detail
 
 #define FG_READ_KERNELS
 #include __FILE_NAME__
+
+// ---- fusegrad/backends/cpu/runtime/interpreted.hpp ----
+// Builds the Executable that interprets a plan, with the shared kernels of any instruction set.
+
+#include <array>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace fg::FG_SET {
+
+// All instruction sets share these tables.
+template <class P, bool Streams>
+inline constexpr auto interpretation = interpret<P>(shareable_kinds, Streams);
+
+template <class P, bool Streams = false>
+inline constexpr int interpreted_scratch_bytes =
+    P::memory.scratch_bytes + interpretation<P, Streams>.head_bytes +
+    interpretation<P, Streams>.pool_bytes;
+
+// A user's operation is compiled with the translation unit's own flags.
+template <class Set, OperationName Name>
+constexpr Operation operation_named() {
+  using Op = OperationOf<Name.key>;
+  using Kernel = OperationKernel<Op, ElementOf<Name.type>, Name.arity>;
+  if constexpr (std::is_same_v<typename ops::Vectorized<Op>::type, Op> ||
+                !library_has<Op, ElementOf<Name.type>>) {
+    return Shared<Kernel>::run;
+  } else {
+    return Set::template shared<Kernel>;
+  }
+}
+
+// Plan is for registers that are no narrower than those of Set and of the translation unit.
+template <class Set, class Plan, bool Streams = false>
+struct Interpreted {
+  using P = Plan;
+  static constexpr const auto& tables = interpretation<P, Streams>;
+
+  template <int... Number>
+  static constexpr auto list_operations(std::integer_sequence<int, Number...> /*operations*/) {
+    return std::array<Operation, sizeof...(Number) + 1>{
+        operation_named<Set, tables.operations[Number]>()...};
+  }
+  static constexpr auto operations =
+      list_operations(std::make_integer_sequence<int, tables.operation_count>{});
+
+  static constexpr Executable build() {
+    Executable built = outline<P>();
+    if constexpr (!Streams) {
+      Collections<Set, P, Sharing::all>::add_to(built);
+      built.kernels = KernelTable<Set, P, tables>::kernels;
+    }
+    built.stages = tables.stages;
+    built.addresses = tables.addresses;
+    built.steps = tables.steps;
+    built.operations = operations.data();
+    if constexpr (P::batched) built.lanes = min_of<int>(cache_line / sizeof(float), P::tile);
+    built.pool = built.scratch_bytes + tables.head_bytes;
+    built.scratch_bytes = interpreted_scratch_bytes<P, Streams>;
+    return built;
+  }
+
+  static constexpr Executable executable = build();
+};
+
+// As `run_stream`.
+template <class Set, class P, class T>
+void interpret_stream(T* const* arrays, const Stretch& stretch) {
+  using Form = Interpreted<Set, P, true>;
+  have_verified<P>();
+  alignas(cache_line) std::byte pool[Form::tables.pool_bytes];
+  std::byte* bases[P::spaces.frame(0)];
+  for (int space = 0; space < P::spaces.frame(0); ++space)
+    bases[space] = reinterpret_cast<std::byte*>(arrays[space]);
+  Set::template shared<StreamInterpreter<T>>(Form::executable, bases, stretch, pool);
+}
+
+}  // namespace fg::FG_SET
 
 // ---- fusegrad/backends/cpu/dispatch/dispatch.hpp ----
 // Chooses at run time among the translation unit's own kernels and their copies for wider
@@ -14664,7 +16312,7 @@ namespace fg {
 /// The one with which this translation unit's batch calls, updates and whole arrays run now.
 FG_PER_ISA inline InstructionSet instruction_set() {
   constexpr InstructionSet own = InstructionSet::FG_ISA_BASE;
-  if constexpr (FG_WIDENS) {
+  if constexpr (FG_CHOOSES) {
     if (const InstructionSet widest = detail::widest_allowed(); widest >= InstructionSet::avx2)
       return widest < InstructionSet::avx512 ? widest : InstructionSet::avx512;
   }
@@ -14678,17 +16326,11 @@ FG_PER_ISA inline InstructionSet limit_instruction_set(InstructionSet widest) {
     detail::fail("this translation unit is compiled for ", detail::name_of(own),
                  ", so it cannot keep to ", detail::name_of(widest), "; compile it without -march");
   }
-  detail::instruction_set_limit = widest;
+  detail::instruction_set_limit.store(widest);
   return instruction_set();
 }
 
 }  // namespace fg
-
-namespace fg::detail {
-
-inline std::atomic_flag has_warned;
-
-}  // namespace fg::detail
 
 namespace fg::FG_SET {
 
@@ -14710,27 +16352,153 @@ FG_INLINE decltype(auto) with_kernels(Use use) {
   return use(KernelSet{});
 }
 
+}  // namespace fg::FG_SET
+
+// ---- fusegrad/backends/cpu/dispatch/forms.hpp ----
+// Chooses the form in which a program runs: compiled or interpreted, in tiles or a sample at a
+// time, and in float or in bfloat16. A form has its plan `P` and its `executable`.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace fg::detail {
+
+inline Atomic<bool> has_warned;
+
+}  // namespace fg::detail
+
+namespace fg::FG_SET {
+
+// The interpreter on the shared kernels of Set, for plans that are made for these registers.
+template <class Set, int RegisterBytes, bool AnySet>
+struct Interpreting : Set {
+  static constexpr int register_bytes = 32;  // for estimates, which then serve every set
+  static constexpr bool may_have_bfloat16 = false;
+  static InstructionSet for_pairs() { return InstructionSet::generic; }
+
+  template <class Function>
+  using Form = Interpreted<Set, Planned<Function, RegisterBytes, AnySet>>;
+
+  template <class Function, class T>
+  static constexpr auto stream = interpret_stream<Set, Planned<Function, RegisterBytes, AnySet>, T>;
+};
+
+template <class Set>
+using Quick = Interpreting<Set, CpuTuning::widest_register_bytes, true>;
+
+template <class Function>
+using QuickPlan = Planned<Function, CpuTuning::widest_register_bytes, true>;
+
+// A unit that has a copy for AVX2 interprets that copy's plans on a processor without it.
+template <class Set>
+using Compiling = std::conditional_t<is_fallback && std::is_same_v<Set, KernelSet>,
+                                     Interpreting<Set, 32, false>, Set>;
+
+// Calls use(what runs plans on the chosen instruction set).
+template <bool Interprets = FG_QUICK, class Use>
+FG_INLINE decltype(auto) with_engine(Use use) {
+  if constexpr (!Interprets) {
+    return with_kernels([&]<class Set>(Set) -> decltype(auto) { return use(Compiling<Set>{}); });
+  } else {
+#if FG_LIBRARY_WIDENS
+    const InstructionSet chosen = fg::instruction_set();
+    if (chosen == InstructionSet::avx512)
+      return use(Quick<LibraryKernels<InstructionSet::avx512>>{});
+    if (chosen == InstructionSet::avx2) return use(Quick<LibraryKernels<InstructionSet::avx2>>{});
+    return use(Quick<LibraryKernels<InstructionSet::generic>>{});
+#else
+    return with_kernels([&]<class Set>(Set) -> decltype(auto) { return use(Quick<Set>{}); });
+#endif
+  }
+}
+
+// Calls with one sample and whole arrays are many times slower in the interpreter, so they take it
+// only where the compiler would not optimise their own kernels.
+inline constexpr bool interprets_all = FG_QUICK && !FG_OPTIMIZED;
+
+// Wider registers help a sample alone little, so a unit with copies compiles that form for AVX2
+// alone.
+template <class Set>
+struct ForFewSamples {
+  using type = Set;
+};
+#if FG_WIDENS
+template <>
+struct ForFewSamples<avx512::KernelSet> {
+#if FG_BUILT_FOR_AVX2
+  using type = KernelSet;
+#else
+  using type = avx2::KernelSet;
+#endif
+};
+#endif
+
+template <class Function>
+concept NeverHasFewSamples = (Function::least_samples > CpuTuning::most_singly);
+
+template <class Function>
+inline constexpr bool may_run_singly =
+#if defined(FG_TILES_ONLY)
+    false;
+#else
+    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function>;
+#endif
+
+// Calls use(std::type_identity<the form of Function that runs this many samples>).
+template <class Set, class Function>
+decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
+  if constexpr (PermitsRounding<Function>) {
+    using InFloats = typename Function::InFloats;
+    if constexpr (Set::may_have_bfloat16) {
+      using Rounded = typename Set::template InBfloat16<InFloats>;
+      if constexpr (Rounded::packed.changes_graph) {
+        if (samples >= CpuTuning::least_samples_to_pack &&
+            Set::for_pairs() != InstructionSet::generic)
+          return use(std::type_identity<typename Set::template Form<Rounded>>{});
+      }
+    }
+    return with_form_on<Set, InFloats>(samples, use);
+  } else {
+    if constexpr (may_run_singly<Function>) {
+      using Few = typename ForFewSamples<Set>::type;
+      using InTurn = SinglyOf<Function, Few::register_bytes>;
+      if (samples <= most_samples<InTurn>)
+        return use(std::type_identity<typename Few::template Form<InTurn>>{});
+    }
+    return use(std::type_identity<typename Set::template Form<Function>>{});
+  }
+}
+
+template <class Function>
+decltype(auto) with_form(std::size_t samples, auto use) {
+  return with_engine(
+      [&]<class Set>(Set) -> decltype(auto) { return with_form_on<Set, Function>(samples, use); });
+}
+
 inline InstructionSet instruction_set_for_rounding() {
-  const InstructionSet set = with_kernels([]<class Set>(Set) { return Set::for_pairs(); });
+  const InstructionSet set = with_engine([]<class Set>(Set) { return Set::for_pairs(); });
   return set != InstructionSet::generic ? set : fg::instruction_set();
 }
 
 inline void warn_if_unoptimised() {
-#if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG)
-  if (has_warned.test_and_set()) return;
+#if !FG_OPTIMIZED && (!defined(FG_OPTIMIZE_DEBUG) || FG_OPTIMIZE_DEBUG) && \
+    !(FG_QUICK && defined(FG_COMPILED))
+  if (has_warned.exchange(true)) return;
   print_error(
-      "this build is not optimised, so batches take about a hundred times as long. Compile the "
-      "files that train with -O2, or name them in CMake's fusegrad_optimize(...). "
-      "-DFG_OPTIMIZE_DEBUG=0 hides this note");
+      "this build is not optimised, so batches take about a hundred times as long. Link CMake's "
+      "fusegrad::compiled, or compile the files that train with -O2. -DFG_OPTIMIZE_DEBUG=0 hides "
+      "this note");
 #endif
 }
 
 template <class Function>
 const Executable& executable_for(std::size_t samples) {
   warn_if_unoptimised();
-  return with_kernels([&]<class Set>(Set) -> const Executable& {
-    return Set::template executable<Function>(samples);
-  });
+  return with_form<Function>(samples,
+                             []<class Form>(std::type_identity<Form>) -> const Executable& {
+                               have_verified<typename Form::P>();
+                               return Form::executable;
+                             });
 }
 
 }  // namespace fg::FG_SET
@@ -14839,13 +16607,38 @@ concept ThreadPolicy = requires(const Policy& policy) {
 // ---- fusegrad/backends/cpu/runtime/parallel_for.hpp ----
 // Spreads independent tasks over the threads of a policy.
 
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <exception>
 #include <utility>
 
 namespace fg {
+namespace detail {
+
+FG_FUNC void run_tasks(const Team& team, std::size_t count, Job task);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC void run_tasks(const Team& team, std::size_t count, Job task) {
+  const std::size_t shares = team.size < count ? team.size : count;
+  Atomic<std::size_t> next(shares);
+  Atomic<bool> failing;
+  std::size_t lowest = count;
+  std::exception_ptr failure;
+  team.for_each_share(shares, [&](std::size_t share) {
+    for (std::size_t i = share; i < count; i = next.fetch_add(1)) {
+      std::exception_ptr thrown = attempt(task, i);
+      if (!thrown) continue;
+      while (failing.exchange(true)) {
+      }
+      if (i < lowest) lowest = i, failure = std::move(thrown);
+      failing.store(false);
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+#endif
+
+}  // namespace detail
 
 /// Calls task(0), ..., task(count - 1), spread over the threads. All are called even if some throw,
 /// and then the failure of the lowest is thrown again.
@@ -14853,28 +16646,10 @@ template <detail::ThreadPolicy Policy, std::integral Count, class Task>
 void parallel_for(const Policy& policy, Count count, const Task& task) {
   if (count < 1) return;
   detail::check_size("tasks", count);
-  const auto end = static_cast<std::size_t>(count);
-  const detail::Team team = team_of(policy);
-  const detail::Job job{[](const void* context, std::size_t i) {
-                          (*static_cast<const Task*>(context))(static_cast<Count>(i));
-                        },
-                        &task};
-  const std::size_t shares = team.size < end ? team.size : end;
-  std::atomic<std::size_t> next{shares};
-  std::atomic_flag failing;
-  std::size_t lowest = end;
-  std::exception_ptr failure;
-  team.for_each_share(shares, [&](std::size_t share) {
-    for (std::size_t i = share; i < end; i = next++) {
-      std::exception_ptr thrown = detail::attempt(job, i);
-      if (!thrown) continue;
-      while (failing.test_and_set()) {
-      }
-      if (i < lowest) lowest = i, failure = std::move(thrown);
-      failing.clear();
-    }
-  });
-  if (failure) std::rethrow_exception(failure);
+  const auto call = [](const void* context, std::size_t i) {
+    (*static_cast<const Task*>(context))(static_cast<Count>(i));
+  };
+  detail::run_tasks(team_of(policy), static_cast<std::size_t>(count), {call, &task});
 }
 
 }  // namespace fg
@@ -14883,11 +16658,9 @@ void parallel_for(const Policy& policy, Count count, const Task& task) {
 // Runs a batch. It is cut into chunks by its size and the graph alone, and the chunks' sums meet in
 // one fixed binary tree, so the result has the same bits on any number of threads.
 
-#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstring>
-#include <span>
 
 namespace fg::FG_SET {
 
@@ -14912,7 +16685,7 @@ class BatchRun {
         chunks_((samples + chunk_ - 1) / chunk_) {}
 
   // Writes the targets only after every sample has succeeded.
-  void run(const Team& team, std::span<const Target> targets) const {
+  void run(const Team& team, const Target* targets) const {
     const KernelFloatMode mode;
     const Subtrees& subtrees = sum(team, 0, chunks_);
     if (program_.sum_bytes != 0) collect_into(targets, total_of(subtrees));
@@ -14921,7 +16694,7 @@ class BatchRun {
   // The largest subtrees that cover the chunks from `first` to `end`, of which there is at least
   // one.
   const Subtrees& sum(const Team& team, std::size_t first, std::size_t end) const {
-    const std::size_t shares = (std::min)(team.size, end - first);
+    const std::size_t shares = min_of(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
     if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
@@ -14937,10 +16710,10 @@ class BatchRun {
   }
 
   // Adds a subtree beside the top one, and merges them for as long as they are siblings.
-  void push(Subtrees& subtrees, PartialSum added) const {
+  [[gnu::noinline]] void push(Subtrees& subtrees, PartialSum added) const {
     for (; subtrees.height > 0; --subtrees.height) {
       const PartialSum& top = subtrees.stack[subtrees.height - 1];
-      const std::size_t first = (std::min)(top.first, added.first);
+      const std::size_t first = min_of(top.first, added.first);
       if (top.count != added.count || first % (2 * added.count) != 0) break;
       add(top.sums, added.sums);
       added = {first, 2 * added.count, top.sums};
@@ -14977,13 +16750,13 @@ class BatchRun {
     add_range<float>(left, right, program_.double_sum_bytes, program_.sum_bytes);
   }
 
-  void collect_into(std::span<const Target> targets, const std::byte* sums) const {
+  void collect_into(const Target* targets, const std::byte* sums) const {
     for (const int target : program_.cleared_targets) {
       targets[target].clear();
     }
-    for (const Collection& slot : program_.collections) {
-      slot.collector(sums + slot.sums_offset, targets[slot.target].data + slot.target_offset,
-                     samples_);
+    for (const auto& [collector, slot] : program_.collections) {
+      collector(slot, sums + slot.offset,
+                targets[slot.target].data + slot.first * size_of(slot.type), samples_);
     }
   }
 
@@ -14993,12 +16766,11 @@ class BatchRun {
     const auto tile = static_cast<std::size_t>(program.tile);
     // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0
-            ? tile
-            : std::clamp<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
-                                      program.least_chunk, CpuTuning::most_usual_chunk);
-    const std::size_t usual = (std::max)(least, samples / most_chunks / tile * tile);
-    return parts == 1 ? usual : std::clamp(samples / parts / tile * tile, tile, usual);
+        program.loops > 0 ? tile
+                          : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                                 program.least_chunk, CpuTuning::most_usual_chunk);
+    const std::size_t usual = max_of(least, samples / most_chunks / tile * tile);
+    return parts == 1 ? usual : clamped(samples / parts / tile * tile, tile, usual);
   }
 
   // A run of chunks is a few subtrees of growing size, and then a few of shrinking size.
@@ -15008,16 +16780,18 @@ class BatchRun {
   }
 
   // All threads read one copy of the rounded matrices, which follows the first one's own memory.
-  void pack(const Team& team, std::size_t shares, Workspace& first, std::size_t chunks) const {
+  [[gnu::noinline]] void pack(const Team& team, std::size_t shares, Workspace& first,
+                              std::size_t chunks) const {
     const std::size_t own = share_bytes(chunks, false);
     packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
-    const std::span packers = program_.packers;
+    const Packer* const packers = program_.packers.data;
+    const std::size_t count = program_.packers.size;
     const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
                                     ? 1
-                                    : (std::min)(shares, packers.size());
+                                    : min_of(shares, count);
     team.for_each_share(helpers, [&](std::size_t share) {
       const KernelFloatMode mode;
-      for (std::size_t i = share; i < packers.size(); i += helpers) {
+      for (std::size_t i = share; i < count; i += helpers) {
         packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
                         reinterpret_cast<float*>(packed_) + packers[i].offset);
       }
@@ -15026,12 +16800,12 @@ class BatchRun {
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
   // more. Each takes at least one, which makes its allocations on the first call.
-  void run_share(Workspace* all, std::size_t share, std::size_t shares, std::size_t start,
-                 std::size_t count) const {
+  [[gnu::noinline]] void run_share(Workspace* all, std::size_t share, std::size_t shares,
+                                   std::size_t start, std::size_t count) const {
     const KernelFloatMode mode;
     Workspace& workspace = all[share];
     const std::size_t pair = share - share % 2;
-    const std::size_t members = (std::min)(shares - pair, std::size_t{2});
+    const std::size_t members = min_of(shares - pair, std::size_t{2});
     const std::size_t first = start + count * pair / shares;
     const std::size_t end = start + count * (pair + members) / shares;
     const auto claim_another = [&](std::size_t taken) {
@@ -15053,15 +16827,16 @@ class BatchRun {
       const std::size_t chunk = share == pair ? first + taken : end - 1 - taken;
       bases[Spaces::sums] = all_sums + workspace.height * sum_bytes;
       std::memset(bases[Spaces::sums], 0, sum_bytes);
-      const std::size_t stop = (std::min)(samples_, (chunk + 1) * chunk_);
+      const std::size_t stop = min_of(samples_, (chunk + 1) * chunk_);
       for (std::size_t sample = chunk * chunk_; sample < stop; sample += tile) {
-        runner.run_tile(sample, static_cast<int>((std::min)(tile, stop - sample)));
+        runner.run_tile(sample, static_cast<int>(min_of(tile, stop - sample)));
       }
       if (program_.end_chunk != nullptr) program_.end_chunk(bases[Spaces::sums]);
       push(workspace, {chunk, 1, bases[Spaces::sums]});
     }
   }
 
+  // Sums fill whole cache lines, so registers of any size serve any program.
   template <class T>
   static void add_range(std::byte* left, const std::byte* right, int first, int end) {
     for (int at = first; at < end; at += FG_LANE_BYTES) {
@@ -15081,15 +16856,30 @@ class BatchRun {
 
 }  // namespace fg::FG_SET
 
+namespace fg::detail {
+
+FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] void run_in_tiles(const Executable& program,
+                                                            std::byte* const* leaves,
+                                                            std::size_t samples, const Team& team,
+                                                            const Target* targets);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_in_tiles(const Executable& program, std::byte* const* leaves,
+                                          std::size_t samples, const Team& team,
+                                          const Target* targets) {
+  cpu::BatchRun(program, leaves, samples).run(team, targets);
+}
+#endif
+
+}  // namespace fg::detail
+
 // ---- fusegrad/backends/cpu/runtime/single.hpp ----
 // Runs one sample on the calling thread, with its elements across the lanes. It leaves the
 // floating-point mode alone, and works on the stack unless a loop needs a tape.
 
-#include <span>
-
 namespace fg::FG_SET {
 
-constexpr bool writes_tape(std::span<const Placement> places) {
+constexpr bool writes_tape(Span<Placement> places) {
   for (const Placement& place : places) {
     if (place.frame_bytes > 0) return true;
   }
@@ -15097,10 +16887,14 @@ constexpr bool writes_tape(std::span<const Placement> places) {
 }
 
 template <class Function>
-void run_single(std::byte* const* leaves, std::span<const Target> targets) {
-  using P = Passes<Function>;
+void run_single(std::byte* const* leaves, const Target* targets) {
+  using P = std::conditional_t<interprets_all, QuickPlan<Function>, Passes<Function>>;
+  have_verified<P>();
   constexpr Spaces spaces = Function::spaces;
-  constexpr int scratch_bytes = P::memory.scratch_bytes;
+  constexpr int scratch_bytes = [] {
+    if constexpr (interprets_all) return interpreted_scratch_bytes<P>;
+    return P::memory.scratch_bytes;
+  }();
   constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
@@ -15119,13 +16913,19 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 
   Tape* tapes = nullptr;
   if constexpr (has_tape) tapes = heap.get(1, P::memory.loops)->tapes.data();
-  if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to pay.
-    Runner(executable_for<Function>(1), bases.of, tapes).run_tile(0, 1);
+  const auto run = [&]<class Set>(Set) {
+    run_stages(Set::template Form<Function>::executable, bases.of, tapes);
+  };
+  if constexpr (interprets_all) {
+    with_engine<true>(run);
+  } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
+                                                    // pay.
+    with_kernels(run);
   } else if constexpr (can_inline<Function>) {
     for (int loop = 0; has_tape && loop < P::memory.loops; ++loop) tapes[loop].used = 0;
     Inlined<P>::run(bases, 0, tapes);
   } else {
-    Runner(Lowered<Function>::executable, bases.of, tapes).run_tile(0, 1);
+    run(KernelSet{});
   }
 }
 
@@ -15134,10 +16934,9 @@ void run_single(std::byte* const* leaves, std::span<const Target> targets) {
 // ---- fusegrad/backends/cpu/runtime/unfused.hpp ----
 // The execution policy that turns fusion off, to show what fusion buys.
 
-#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <span>
-#include <vector>
 
 namespace fg {
 
@@ -15157,13 +16956,18 @@ class Unfused {
 
 namespace detail {
 
+FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                                           std::size_t samples, const Team& team,
+                                           const Target* targets);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
 // Each stage runs on all the tiles before the next starts.
-inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, int first,
-                            int end) {
+FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::span<Runner> tiles,
+                                             int first, int end) {
   for (int at = first; at < end; ++at) {
     const Stage& stage = program.stages[at];
     if (stage.body_end == 0) {
-      for (const Runner& tile : tiles) tile.run_kernel(stage);
+      for (Runner& tile : tiles) tile.run_kernel(stage);
       continue;
     }
     if (stage.stops) {  // Tiles then differ in their steps.
@@ -15180,42 +16984,36 @@ inline void run_in_lockstep(const Executable& program, std::span<Runner> tiles, 
   }
 }
 
-// Every tile has scratch memory and tapes of its own. Without the template's parameters, programs
-// that never run Unfused would instantiate these vectors too.
-template <class Tapes = std::vector<Tape>, class Runners = std::vector<Runner>>
-FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
-                              std::size_t samples, const Team& team,
-                              std::span<const Target> targets) {
+// Every tile has scratch memory and tapes of its own.
+FG_FUNC FG_FUNC_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leaves,
+                                           std::size_t samples, const Team& team,
+                                           const Target* targets) {
   struct Memory {
     Arena bytes;
-    std::vector<Tapes> tapes;
-    Runners runners;
+    Reused<Tape> tapes;
+    Reused<Runner> runners;
   };
-  const Lease<Memory> lease;
-  Memory& memory = *lease;
+  const Lease<Memory> memory;
 
   const cpu::BatchRun batch(program, leaves, samples);
   const auto tile = static_cast<std::size_t>(program.tile);
   const std::size_t tiles = (samples + tile - 1) / tile;
   const std::size_t tile_bytes = batch.table_bytes() + program.scratch_bytes;
   const auto sum_bytes = static_cast<std::size_t>(program.sum_bytes);
-  std::byte* const sums = memory.bytes.reserve(batch.chunks() * sum_bytes + tiles * tile_bytes);
+  std::byte* const sums = memory->bytes.reserve(batch.chunks() * sum_bytes + tiles * tile_bytes);
   std::memset(sums, 0, batch.chunks() * sum_bytes);
-  provide(memory.tapes, tiles);
-  memory.runners.clear();
-  within_memory("a call's working memory", [&] { memory.runners.reserve(tiles); });
+  Tape* const tapes = memory->tapes.provide(tiles * program.loops);
+  Runner* const runners = memory->runners.provide(tiles);
   for (std::size_t i = 0; i < tiles; ++i) {
     std::byte** bases = batch.lay_out(sums + batch.chunks() * sum_bytes + i * tile_bytes);
     bases[Spaces::sums] = sums + i * tile / batch.chunk() * sum_bytes;
-    provide(memory.tapes[i], program.loops);
-    memory.runners.emplace_back(program, bases, memory.tapes[i].data())
-        .start_tile(i * tile, static_cast<int>((std::min)(tile, samples - i * tile)));
+    runners[i] = Runner(program, bases, tapes + i * program.loops);
+    runners[i].start_tile(i * tile, static_cast<int>(min_of(tile, samples - i * tile)));
   }
 
-  const std::size_t shares = (std::min)(team.size, batch.chunks());
+  const std::size_t shares = min_of(team.size, batch.chunks());
   const auto first_tile = [&](std::size_t share) {
-    return memory.runners.data() +
-           (std::min)(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
+    return runners + min_of(tiles, batch.chunks() * share / shares * batch.chunk() / tile);
   };
   team.for_each_share(shares, [&](std::size_t share) {
     const KernelFloatMode mode;
@@ -15232,6 +17030,7 @@ FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leave
   }
   batch.collect_into(targets, sums);
 }
+#endif
 
 }  // namespace detail
 }  // namespace fg
@@ -15240,7 +17039,6 @@ FG_PER_ISA void run_by_passes(const Executable& program, std::byte* const* leave
 // Memory for calls that is allocated ahead of them.
 
 #include <cstddef>
-#include <vector>
 
 namespace fg {
 
@@ -15250,10 +17048,10 @@ class WorkingMemory {
   explicit WorkingMemory(std::size_t bytes = std::size_t{4} << 20, std::size_t threads = 1)
       : bytes_(bytes), threads_(threads) {
     detail::check_size("bytes of working memory", bytes, threads);
-    detail::provide(own_.object, threads);
-    for (detail::Workspace& workspace : own_.object) {
-      workspace.memory.reserve(bytes);
-      detail::provide(workspace.tapes, usual_loops);
+    detail::Workspace* const all = own_.object.provide(threads);
+    for (std::size_t i = 0; i < threads; ++i) {
+      all[i].memory.reserve(bytes);
+      all[i].tapes.provide(usual_loops);
     }
   }
   WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
@@ -15270,7 +17068,7 @@ class WorkingMemory {
   }
 
  private:
-  using Lease = detail::Lease<std::vector<detail::Workspace>>;
+  using Lease = detail::Lease<detail::Reused<detail::Workspace>>;
   static constexpr std::size_t usual_loops = 64;
 
   std::size_t bytes_;
@@ -15283,12 +17081,6 @@ class WorkingMemory {
 // ---- fusegrad/backends/cpu/cpu.hpp ----
 // The processor, as the rest of the library sees it: what runs a plan, and `cpu::`, which holds the
 // lanes and kernels of this translation unit's own instruction set.
-
-namespace fg::detail {
-
-using cpu::all_finite;
-
-}  // namespace fg::detail
 
 // ---- fusegrad/language/calls/aliasing.hpp ----
 // Refuses an output view that would destroy inputs before they are read.
@@ -15489,6 +17281,7 @@ struct AdjointsOf;
 template <class Op, int... I>
 struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
   static constexpr void rule(Builder& builder, int node, int adjoint, int* operand_adjoints) {
+    if (!__builtin_is_constant_evaluated()) return;
     const std::array<Term, sizeof...(I)> adjoints{Op::derivative(
         Term{&builder, adjoint}, Term{&builder, node}, Term{&builder, builder[node].in[I]}...)};
     ((operand_adjoints[I] = adjoints[I].id), ...);
@@ -15770,8 +17563,8 @@ class Hazards {
       for (int id = first; id < builder_.size(); ++id) {
         const Node& node = builder_[id];
         Hazard worst = node.kind == Kind::state ? found_[id] : own(node);
-        for (const int operand : node.in) {
-          if (operand != none && found_[operand] > worst) worst = found_[operand];
+        for (int i = 0; i < most_operands; ++i) {
+          if (node.in[i] != none && found_.at[node.in[i]] > worst) worst = found_.at[node.in[i]];
         }
         if (is_layer(node))
           worst = worst >= Hazard::pole_behind_product ? Hazard::pole_behind_product : Hazard::none;
@@ -17185,6 +18978,36 @@ constexpr void add_solver_tangents(Builder& builder) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/base/flat_tuple.hpp ----
+// A tuple that is an aggregate. Each std::tuple of new types takes a compiler far longer.
+
+#include <cstddef>
+#include <utility>
+
+namespace fg::detail {
+
+template <std::size_t Position, class T>
+struct TupleElement {
+  T value;
+};
+
+template <class Positions, class... T>
+struct FlatTupleOf;
+
+template <std::size_t... Position, class... T>
+struct FlatTupleOf<std::index_sequence<Position...>, T...> : TupleElement<Position, T>... {
+  // Returns use(elements...).
+  template <class Use>
+  constexpr auto apply(Use use) const {
+    return use(static_cast<const TupleElement<Position, T>&>(*this).value...);
+  }
+};
+
+template <class... T>
+using FlatTuple = FlatTupleOf<std::index_sequence_for<T...>, T...>;
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/trace/mistakes.hpp ----
 // Reports the first mistake in a width or shape, and none of those that follow from it.
 //
@@ -17498,7 +19321,9 @@ class DeferredErrors {
     if (node.kind == Kind::end_loop) return errors_[node.in[0]] = of_loop(builder, id);
     if (node.applies<ops::Where>()) return of_choice(builder, node);
     int error = own(builder, id);
-    for (const int operand : node.in) error = worse(builder, known(builder, operand), error);
+    for (int i = 0; i < most_operands; ++i) {
+      if (node.in[i] != none) error = worse(builder, known(builder, node.in[i]), error);
+    }
     return error;
   }
 
@@ -18347,36 +20172,54 @@ class Sequence {
 
 namespace fg::detail {
 
-// The address of each leaf of a call. Numbers are copied here, as doubles or as Indexes.
-template <int Leaves>
-class Bindings {
+// Writes the address of each leaf of a call. It copies numbers, as doubles or as Indexes.
+class HostBinder {
  public:
-  Bindings() = default;
-  Bindings(const Bindings&) = delete;
-  Bindings& operator=(const Bindings&) = delete;
+  union Copy {
+    double real;
+    Index integer;
+  };
 
-  std::byte* const* leaves() const { return leaves_; }
+  HostBinder(std::byte** leaves, Copy* copies) : leaf_(leaves), copy_(copies) {}
 
   void add_address(const void* address) {
-    leaves_[count_++] = static_cast<std::byte*>(const_cast<void*>(address));
+    *leaf_++ = static_cast<std::byte*>(const_cast<void*>(address));
   }
 
   template <class L>
-  void add(const L& leaf) {
+  void operator()(const L& leaf) {
     if constexpr (ArrayLeaf<L>) {
-      add_address(leaf.data());
+      add_address(leaf.values);
     } else if constexpr (std::is_floating_point_v<L>) {
-      add_address(&(reals_[count_] = static_cast<double>(leaf)));
+      add_address(&(copy_++->real = static_cast<double>(leaf)));
     } else {
-      add_address(&(integers_[count_] = static_cast<Index>(leaf)));
+      add_address(&(copy_++->integer = static_cast<Index>(leaf)));
     }
   }
 
  private:
-  std::byte* leaves_[Leaves + 1];
-  double reals_[Leaves + 1];
-  Index integers_[Leaves + 1];
-  int count_ = 0;
+  std::byte** leaf_;
+  Copy* copy_;
+};
+
+template <int Leaves>
+struct Bindings {
+  std::byte* leaves[Leaves + 1];
+  HostBinder::Copy copies[Leaves + 1];
+  HostBinder binder{leaves, copies};
+
+  Bindings() = default;
+  Bindings(const Bindings&) = delete;
+  Bindings& operator=(const Bindings&) = delete;
+};
+
+struct Declarer {
+  Tracer& tracer;
+
+  template <class L>
+  constexpr void operator()(const L& leaf) const {
+    tracer.declare(leaf);
+  }
 };
 
 // A tuple of references is seen as one again, so that a structured binding copies no model.
@@ -18385,11 +20228,11 @@ constexpr decltype(auto) seen_like(const Object& object) {
   if constexpr (std::is_same_v<A, Object>) {
     return object;
   } else {
-    return std::apply([](const auto&... members) { return std::tie(members...); }, object);
+    return with_members(object, [](const auto&... members) { return std::tie(members...); });
   }
 }
 
-// `trace` returns a tuple of what the function sees, which is empty for `samples`.
+// `trace` returns what the function sees. Of `samples` it sees nothing.
 // By default: a model, or an aggregate of run-time values, which is seen as it is.
 template <class A>
 struct Argument {
@@ -18398,23 +20241,21 @@ struct Argument {
   using Probe = Owned<A>;
 
   template <class Scalar>
-  static constexpr auto trace(Tracer& tracer, const Probe& object) {
-    for_each_leaf(object, [&](const auto& leaf) { tracer.declare(leaf); });
+  static constexpr decltype(auto) trace(Tracer& tracer, const Probe& object) {
+    for_each_leaf(object, Declarer{tracer});
     if constexpr (Operand<A> && !ModelArray<A>) {
       const int node = tracer.argument(tracer.leaf_count() - 1);
       if constexpr (Matrix<A>) {
-        return std::tuple(VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node));
+        return VarMat<A::rows(), A::cols(), ScalarOf<A>>(tracer, node);
       } else {
-        return std::tuple(Var<width_of<A>, ScalarOf<A>>(tracer, node));
+        return Var<width_of<A>, ScalarOf<A>>(tracer, node);
       }
     } else {
-      return std::tuple<decltype(seen_like<A>(object))>(seen_like<A>(object));
+      return seen_like<A>(object);
     }
   }
 
-  static void bind(auto& bindings, const auto& object) {
-    for_each_leaf(object, [&](const auto& leaf) { bindings.add(leaf); });
-  }
+  static void bind(auto& binder, const auto& object) { for_each_leaf(object, binder); }
 };
 
 // The function sees a stand-in for such an argument, and no object of its type.
@@ -18431,10 +20272,10 @@ struct Argument<Rows<N, T>> : WithoutProbe<1, true> {
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     using S = ScalarOfElement<T>;
     const Node row = Node::row(type_of<S>, N, tracer.declare_unnamed(type_of<S>), storage_code<T>);
-    return std::tuple(Var<N, S>(tracer, tracer.add(row)));
+    return Var<N, S>(tracer, tracer.add(row));
   }
 
-  static void bind(auto& bindings, const auto& view) { bindings.add_address(&source_of(view)); }
+  static void bind(auto& binder, const auto& view) { binder.add_address(&source_of(view)); }
 };
 
 template <int N, class T>
@@ -18443,12 +20284,12 @@ struct Argument<Series<N, T>> : WithoutProbe<2, true> {
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
     const int source = tracer.declare_unnamed(type_of<T>);
     tracer.declare_unnamed(Type::index);
-    return std::tuple(Sequence<N, T>(tracer, source));
+    return Sequence<N, T>(tracer, source);
   }
 
-  static void bind(auto& bindings, const auto& view) {
-    bindings.add_address(&source_of(view));
-    bindings.add(view.length());
+  static void bind(auto& binder, const auto& view) {
+    binder.add_address(&source_of(view));
+    binder(view.length());
   }
 };
 
@@ -18463,23 +20304,18 @@ template <>
 struct Argument<Rng> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index))));
+    return Noise<Scalar>(tracer, tracer.argument(tracer.declare_unnamed(Type::index)));
   }
 
   template <class Source>
-  static void bind(auto& bindings, Source& rng) {
-    if constexpr (can_advance<Source>()) bindings.add(rng());
+  static void bind(auto& binder, Source& rng) {
+    if constexpr (can_advance<Source>()) binder(rng());
   }
 };
 
 template <>
 struct Argument<Samples> : WithoutProbe<0, true> {
-  template <class Scalar>
-  static constexpr std::tuple<> trace(Tracer& /*tracer*/, const Probe& /*nothing*/) {
-    return {};
-  }
-
-  static void bind(auto& /*bindings*/, const Samples& /*samples*/) {}
+  static void bind(auto& /*binder*/, const Samples& /*samples*/) {}
 };
 
 // What a function sees of an object that came in std::cref. Only fg::external can use it.
@@ -18497,11 +20333,10 @@ template <WrappedReference A>
 struct Argument<A> : WithoutProbe<1, false> {
   template <class Scalar>
   static constexpr auto trace(Tracer& tracer, const Probe& /*nothing*/) {
-    return std::tuple(
-        Borrowed<const typename A::type>{&tracer, tracer.declare_unnamed(Type::index)});
+    return Borrowed<const typename A::type>{&tracer, tracer.declare_unnamed(Type::index)};
   }
 
-  static void bind(auto& bindings, const auto& object) { bindings.add_address(&object.get()); }
+  static void bind(auto& binder, const auto& object) { binder.add_address(&object.get()); }
 };
 
 // An argument whose members are no leaves.
@@ -18851,6 +20686,22 @@ struct Ordering<InGraphOrder<F>> {
   static constexpr NodeOrder order = NodeOrder::by_graph;
 };
 
+// A function may say that its batches have at least this many samples.
+template <class F>
+inline constexpr int least_samples_of = 1;
+template <class F>
+  requires std::is_integral_v<decltype(F::least_samples)>
+inline constexpr int least_samples_of<F> = F::least_samples;
+
+// The argument that a function takes as its parameter of this number.
+template <class... A>
+constexpr std::size_t argument_for(std::size_t parameter) {
+  constexpr bool is_seen[] = {!std::is_same_v<A, Samples>...};
+  std::size_t position = 0;
+  while (!is_seen[position] || parameter-- > 0) ++position;
+  return position;
+}
+
 // The graph ends with one `output` node for each part of the result but a trajectory.
 template <class Given, class... A>
 struct Trace {
@@ -18858,29 +20709,34 @@ struct Trace {
   static constexpr NodeOrder order = Ordering<Given>::order;
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
+  static constexpr int least_samples = least_samples_of<F>;
 
   // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
   using Probes = std::tuple<typename Argument<A>::Probe...>;
 
-  template <int... Position>
-  static constexpr auto see(Tracer& tracer, [[maybe_unused]] const Probes& probes,
-                            std::integer_sequence<int, Position...> /*positions*/) {
-    using S [[maybe_unused]] = CallScalar<A...>;
-    // A braced list, so that leaves are declared from left to right.
-    const std::tuple<decltype(Argument<A>::template trace<S>(tracer,
-                                                             std::get<Position>(probes)))...>
-        each{Argument<A>::template trace<S>(tracer, std::get<Position>(probes))...};
-    return std::tuple_cat(std::get<Position>(each)...);
+  template <std::size_t Position>
+  static constexpr decltype(auto) see_one(Tracer& tracer, const Probes& probes) {
+    using Own = Argument<std::tuple_element_t<Position, std::tuple<A...>>>;
+    return Own::template trace<CallScalar<A...>>(tracer, std::get<Position>(probes));
   }
 
-  using Positions = std::make_integer_sequence<int, sizeof...(A)>;
-  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Positions{}));
-
+  // A braced list, so that leaves are declared from left to right.
   template <std::size_t... I>
-  static constexpr decltype(auto) call(Seen& seen, std::index_sequence<I...> /*positions*/) {
-    constexpr Callable found = callable<F, decltype(std::get<I>(seen))...>;
+  static constexpr auto see([[maybe_unused]] Tracer& tracer, [[maybe_unused]] const Probes& probes,
+                            std::index_sequence<I...> /*parameters*/) {
+    return FlatTuple<decltype(see_one<argument_for<A...>(I)>(tracer, probes))...>{
+        {see_one<argument_for<A...>(I)>(tracer, probes)}...};
+  }
+
+  using Parameters = std::make_index_sequence<(0 + ... + int{!std::is_same_v<A, Samples>})>;
+  using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Parameters{}));
+
+  template <std::size_t... I, class... Value>
+  static constexpr decltype(auto) call(
+      [[maybe_unused]] FlatTupleOf<std::index_sequence<I...>, Value...>& seen) {
+    constexpr Callable found = callable<F, Value&...>;
     if constexpr (found == Callable::yes) {
-      return F{}(std::get<I>(seen)...);
+      return F{}(static_cast<TupleElement<I, Value>&>(seen).value...);
     } else {
       if constexpr (found == Callable::other_parameters)
         static_assert(
@@ -18891,8 +20747,7 @@ struct Trace {
     }
   }
 
-  using Parameters = std::make_index_sequence<std::tuple_size_v<Seen>>;
-  using Result = Bare<decltype(call(std::declval<Seen&>(), Parameters{}))>;
+  using Result = Bare<decltype(call(std::declval<Seen&>()))>;
 
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
@@ -18914,8 +20769,8 @@ struct Trace {
   static constexpr Graph<Capacity> record(const Probes& probes, bool stops_at_taint = false) {
     Tracer tracer(order);
     if (stops_at_taint) tracer.stop_at_taint();
-    Seen seen = see(tracer, probes, Positions{});
-    const auto& result = call(seen, Parameters{});
+    Seen seen = see(tracer, probes, Parameters{});
+    const auto& result = call(seen);
     List<int> parts;
     for_each_part(result, [&]<class Part>(const Part& part) {
       if constexpr (Recording<Part>) {
@@ -18932,7 +20787,15 @@ struct Trace {
   }
 };
 
-template <class T, int Size = T::template run<1>().size>
+// The capacity of the run that shows whether a function can be traced. g++ remembers a call's
+// result and spends nothing on unused room, so there that run gives the graph too.
+#if defined(__clang__) || defined(__CUDACC__)
+inline constexpr int trial_capacity = 1;
+#else
+inline constexpr int trial_capacity = 8192;
+#endif
+
+template <class T, int Size = T::template run<trial_capacity>().size>
 constexpr int count_nodes(int /*preferred*/) {
   return Size;
 }
@@ -18946,7 +20809,10 @@ template <class T>
 inline constexpr int traced_size = count_nodes<T>(0);
 
 template <class T>
-using FrozenTrace = Frozen<T, (traced_size<T> > 0 ? traced_size<T> : 1)>;
+struct FrozenTrace {
+  static constexpr int size = max_of(traced_size<T>, 1);
+  static constexpr Graph<size> graph{T::template run<max_of(size, trial_capacity)>()};
+};
 
 template <class T>
 inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
@@ -18989,7 +20855,8 @@ auto check_function() {
           "through fg::lift(any_traced_value, number). If that error names a limit, the "
           "graph is too large: raise -fconstexpr-ops-limit for g++, or -fconstexpr-steps "
           "for clang");
-      [[maybe_unused]] constexpr auto where_it_stops = Trace<F, A...>::template run<1>();
+      [[maybe_unused]] constexpr auto where_it_stops =
+          Trace<F, A...>::template run<trial_capacity>();
     }
     return std::false_type{};
   }
@@ -19051,20 +20918,13 @@ constexpr const Node& output_of(Nodes traced, int part) {
 template <class T>
 inline constexpr Mode mode_of = T::batched ? Mode::batch : Mode::one_sample;
 
-// Calls visit(leaf, whether it has a gradient) for each leaf of the differentiated argument.
-template <class Model, class Visit>
-constexpr void for_each_target(Model& model, Visit visit) {
-  for_each_leaf(model, [&]<class L>(L& leaf) {
-    visit(leaf, std::bool_constant < TrainedArray<L> || PlainArray < Model >> {});
-  });
-}
-
 // The graph of `Source`, in which solvers see the errors of their derivatives.
 template <class Source, NodeOrder Order = NodeOrder::as_traced>
 struct WithSolverTangents {
   template <int Capacity>
   static constexpr Graph<Capacity> run() {
-    Tracer builder(Source::graph, Order);
+    Nodes given = Source::graph;
+    Tracer builder(given, Order);
     builder.report(Source::graph.error);
     add_solver_tangents(builder);
     return freeze<Capacity>(builder);
@@ -19092,6 +20952,7 @@ struct MeanProgram {
   using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
   static constexpr Mode mode = mode_of<T>;
+  static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
   static constexpr int parts = count_parts(traced_graph<T>);
   static constexpr Spaces spaces{T::leaves, parts + gradients};
@@ -19102,11 +20963,7 @@ struct MeanProgram {
   static constexpr auto list_widths() {
     std::array<int, spaces.targets> widths{};
     for (int i = 0; i < parts; ++i) widths[target_of(i)] = output_of(traced_graph<T>, i).width;
-    int target = 1;
-    for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
-      if constexpr (trained) widths[target] = L::width;
-      ++target;
-    });
+    take_census<Model>(widths.data() + 1);
     return widths;
   }
   static constexpr auto target_widths = list_widths();
@@ -19114,11 +20971,11 @@ struct MeanProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      // A user's rule is traced only now.
-      Tracer builder(without_outputs(traced_graph<T>), T::order);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(without_outputs(traced), T::order);  // A user's rule is traced only now.
       int value = none;
       for (int part = parts; part-- > 0;) {
-        const Node& output = output_of(traced_graph<T>, part);
+        const Node& output = output_of(traced, part);
         value = builder.convert(output.in[0], output.type == Type::f32 ? Type::f32 : Type::f64);
         builder.add_result(Node::accumulate(target_of(part), value));
       }
@@ -19138,20 +20995,22 @@ struct MeanProgram {
 template <class T, class Element>
 struct MapProgram {
   static constexpr Mode mode = Mode::batch;
+  static constexpr int least_samples = T::least_samples;
   static constexpr Spaces spaces{T::leaves + 1, 0};
   static constexpr std::array<int, 1> target_widths{};
 
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Builder builder(without_outputs(traced_graph<T>));
+      Nodes traced = traced_graph<T>;
+      Builder builder(without_outputs(traced));
       if constexpr (Recording<typename T::Result>) {
         for (int id = 0; id < builder.size(); ++id) {
           if (builder[id].is_result() && builder[id].target() == 0)
             builder.send_to_view(id, T::leaves);
         }
       } else {
-        const int value = builder.convert(output_of(traced_graph<T>, 0).in[0], type_of<Element>);
+        const int value = builder.convert(output_of(traced, 0).in[0], type_of<Element>);
         builder.add_result(Node::output_row(T::leaves, builder.stored(value)));
       }
       return freeze<Capacity>(builder);
@@ -19176,7 +21035,8 @@ struct EvalProgram {
 template <class Program, bool OnGpu>
 constexpr TraceError error_of_arranging() {
   if constexpr (OnGpu) {
-    const Arrangement arranged(Program::graph, Program::mode);
+    Nodes given = Program::graph;
+    const Arrangement arranged(given, Program::mode);
     return arranged.error();
   } else {
     return ArrangedForCpu<Program>::graph.error;
@@ -19307,7 +21167,6 @@ FG_INLINE constexpr decltype(auto) as_array(const A& operand) {
 // ---- fusegrad/language/plain/lazy.hpp ----
 // Expression templates over parameters, which do not know yet whether they will be traced.
 
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -19361,17 +21220,15 @@ class FG_PER_ISA Lazy {
   static constexpr MatrixShape shape = shape_of<Recorded>;
 
   constexpr Lazy() = default;  // Reflection counts members by initialising each from {}.
-  constexpr explicit Lazy(const Bare<A>&... operands) : operands_(Captured<A>(operands)...) {}
+  constexpr explicit Lazy(const Bare<A>&... operands) : operands_{{Captured<A>(operands)}...} {}
   FG_ASSIGNED_BY_NAME(Lazy)
 
   constexpr Recorded traced(Tracer& tracer) const {
-    return std::apply(
-        [&](const auto&... held) { return Primitive::traced(tracer, held.get(&tracer)...); },
-        operands_);
+    return operands_.apply(
+        [&](const auto&... held) { return Primitive::traced(tracer, held.get(&tracer)...); });
   }
   constexpr auto plain() const {
-    return std::apply([](const auto&... held) { return Primitive::plain(held.get()...); },
-                      operands_);
+    return operands_.apply([](const auto&... held) { return Primitive::plain(held.get()...); });
   }
 
   constexpr operator Vec<width, value_type>() const
@@ -19410,7 +21267,7 @@ class FG_PER_ISA Lazy {
   static constexpr std::size_t size() { return width; }
 
  private:
-  std::tuple<Captured<A>...> operands_;
+  FlatTuple<Captured<A>...> operands_{};
 };
 
 template <class A>
@@ -20685,7 +22542,6 @@ auto find_step_program() {
 
 #include <array>
 #include <cstddef>
-#include <iterator>
 #include <type_traits>
 #include <vector>
 
@@ -20873,7 +22729,6 @@ FG_PER_ISA auto step_on_host(const auto& back_end, Model& model, Optimizer& opti
 // The back ends that run on this machine's processor: threads, and Unfused.
 
 #include <array>
-#include <span>
 #include <type_traits>
 
 namespace fg::detail {
@@ -20892,8 +22747,22 @@ Target target_for(Part& part) {
   }
 }
 
+// Gives each leaf of a gradient its target, which stays empty unless the leaf is trained.
+struct TargetLister {
+  bool stands_alone;
+  Target* next;
+
+  template <class L>
+  void operator()(L& leaf) {
+    if constexpr (ArrayLeaf<L>) {
+      if (TrainedArray<L> || stands_alone) *next = target_for(leaf);
+    }
+    ++next;
+  }
+};
+
 template <class T>
-cpu::GrowingTable growing(BasicTable<T>& table) {
+GrowingTable growing(BasicTable<T>& table) {
   return {&table, [](void* out, std::size_t rows, std::size_t cols) -> void* {
             return (*static_cast<BasicTable<T>*>(out) = BasicTable<T>(rows, cols)).data();
           }};
@@ -20964,12 +22833,8 @@ struct FG_PER_ISA OnProcessor {
       int part = 0;
       for_each_part(means,
                     [&](auto& own) { targets[Program::target_of(part++)] = target_for(own); });
-      std::size_t next = 1;
-      for_each_target(gradient, [&](auto& leaf, auto trained) {
-        if constexpr (trained) targets[next] = target_for(leaf);
-        ++next;
-      });
-      run_on<Program>(targets, adopted(arguments)...);
+      for_each_leaf(gradient, TargetLister{StandsAlone<Given>, targets.data() + 1});
+      run_on<Program>(targets.data(), adopted(arguments)...);
     }
     return means;
   }
@@ -20983,14 +22848,14 @@ struct FG_PER_ISA OnProcessor {
   void map(const Out& out, A&... arguments) const {
     if (batch_size<true>(arguments..., out) == 0) return;
     check_output(out, arguments...);
-    run_on<Program>({}, adopted(arguments)..., out);
+    run_on<Program>(nullptr, adopted(arguments)..., out);
   }
 
   template <class Program, class... A>
   auto evaluate(A&... arguments) const {
     typename Program::Results results{};
     std::array<Target, Program::spaces.targets> targets;
-    std::array<cpu::GrowingTable, Program::spaces.targets> tables;
+    std::array<GrowingTable, Program::spaces.targets> tables;
     std::size_t next = 0;
     for_each_part(results, [&]<class Part>(Part& part) {
       if constexpr (is_table<Part>) {
@@ -21000,28 +22865,27 @@ struct FG_PER_ISA OnProcessor {
       }
       ++next;
     });
-    run_on<Program>(targets, adopted(arguments)...);
+    run_on<Program>(targets.data(), adopted(arguments)...);
     return results;
   }
 
   // Copies of Eigen's values last as long as this.
   template <class Program, class... A>
-  void run_on(std::span<const Target> targets, A&&... arguments) const {
+  void run_on(const Target* targets, A&&... arguments) const {
     self().template run<Program>(targets, arguments...);
   }
 
   // It checks the arguments before it binds them, so that a refused call advances no Rng.
   template <class Program, class... A>
-  void run(std::span<const Target> targets, A&... arguments) const {
+  void run(const Target* targets, A&... arguments) const {
     [[maybe_unused]] const std::size_t samples = batch_size(arguments...);
     Bindings<Program::spaces.leaves> bindings;
-    (Argument<Canonical<A>>::bind(bindings, arguments), ...);
+    (Argument<Canonical<A>>::bind(bindings.binder, arguments), ...);
 #if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
-      have_verified<cpu::Passes<Program>>();
-      cpu::run_single<Program>(bindings.leaves(), targets);
+      cpu::run_single<Program>(bindings.leaves, targets);
     } else {
-      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves(), samples, targets);
+      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples, targets);
     }
 #endif
   }
@@ -21062,9 +22926,9 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   }
 
   void run_batch(const Executable& program, std::byte* const* leaves, std::size_t samples,
-                 std::span<const Target> targets) const {
+                 const Target* targets) const {
     if constexpr (fuses) {
-      cpu::BatchRun(program, leaves, samples).run(team_of(this->policy), targets);
+      run_in_tiles(program, leaves, samples, team_of(this->policy), targets);
     } else {
       run_by_passes(program, leaves, samples, team_of(this->policy), targets);
     }
@@ -22088,13 +23952,8 @@ constexpr bool check_parameter_count() {
 // Linearises, the Jacobian is none, but a solver still takes the same steps, for the same values.
 template <class Model, bool Linearises = true>
 constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
-  List<int> widths;
-  for_each_target(probe<Model>, [&]<class L>(L& /*leaf*/, auto trained) {
-    if constexpr (trained)
-      widths.push(L::width);
-    else
-      widths.push(0);
-  });
+  List<int> widths(census<Model>.leaves);
+  take_census<Model>(widths.at);
   const int end = builder.size();
   const auto keep_wanted = [&](const Node& result, int value, int slopes) {
     if (result.kind != Kind::output_length && result.target() != none) keep(value, slopes);
@@ -22123,8 +23982,8 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
 // ---- fusegrad/language/calls/model_jacobian.hpp ----
 // The Jacobian by a whole model.
 
-#include <algorithm>
 #include <array>
+#include <cstring>
 #include <type_traits>
 
 namespace fg {
@@ -22140,7 +23999,8 @@ struct JacobianProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(traced);
       replace_results<Model>(builder, true, [&](int /*value*/, int slopes) {
         const int row = builder.convert(slopes, type_of<FlatElement<Model>>);
         builder.add_result(Node::output_row(T::leaves, builder.stored(row)));
@@ -22178,7 +24038,7 @@ void order_columns_for_users(T* rows, std::size_t count) {
   constexpr int width = parameter_count<Model>;
   for (T* row = rows; row != rows + count * width; row += width) {
     T stored[width];
-    std::copy_n(row, width, stored);
+    std::memcpy(stored, row, width * sizeof *row);
     for_each_position<Model>([&](int seen, int kept) { row[seen] = stored[kept]; });
   }
 }
@@ -22224,7 +24084,6 @@ FG_PER_ISA auto jacobian(const F& f, const Model& model, A&&... arguments) {
 // ---- fusegrad/language/calls/packed.hpp ----
 // A copy of a model for one sample at a time, whose large matrices take half the memory traffic.
 
-#include <memory>
 #include <type_traits>
 
 namespace fg {
@@ -22268,7 +24127,7 @@ struct RoundedWeights {
 
 template <>
 struct Argument<RoundedWeights> {
-  static void bind(auto& bindings, RoundedWeights weights) { bindings.add_address(weights.data); }
+  static void bind(auto& binder, RoundedWeights weights) { binder.add_address(weights.data); }
 };
 
 struct CallFirst {
@@ -22287,7 +24146,7 @@ class PackedBfloat16 {
  public:
   explicit PackedBfloat16(const Model& model)
       : contents_(detail::within_memory("a packed model",
-                                        [&] { return std::make_shared<const Contents>(model); })) {}
+                                        [&] { return &keeper_.make<Contents>(model); })) {}
   PackedBfloat16(const PackedBfloat16&) = default;  // and no move, which would leave an empty one
   PackedBfloat16& operator=(const PackedBfloat16&) = default;
 
@@ -22324,7 +24183,8 @@ class PackedBfloat16 {
     }
   };
 
-  std::shared_ptr<const Contents> contents_;
+  detail::Keeper keeper_;
+  const Contents* contents_;
 };
 
 }  // namespace fg
@@ -22583,6 +24443,7 @@ struct FG_PER_ISA OwnRule {
   }
 
   static constexpr void apply(Builder& builder, int node, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     auto& tracer = static_cast<Tracer&>(builder);
     if (adjoint != none) {
       *result = pull_back(tracer, node, adjoint);
@@ -24511,10 +26372,13 @@ using ElementOf = detail::Stored<detail::CommonScalar<X...>>;
 using detail::check_vector;
 using detail::check_width;
 
-using detail::all_finite;
+/// The C library's sqrt, pow, log, log1p, sin, cos, tan, atan, floor and fmod, without <cmath>.
+namespace libm = detail::libm;
+
 using detail::fail;
 using detail::rescaling;
 using detail::succeeds;
+using detail::cpu::all_finite;
 
 /// As a default template argument, it does for a function what FG_PER_ISA does.
 struct FG_PER_ISA ThisIsa {};
@@ -24547,8 +26411,7 @@ FG_PER_ISA constexpr auto draw_index(const Weights& weights, Source&& noise) {
 // ---- fusegrad/toolboxes/nn/initializers.hpp ----
 // Random starting values for parameters, with PyTorch's formulas and defaults.
 
-#include <algorithm>
-#include <cmath>
+#include <cstddef>
 #include <type_traits>
 #include <vector>
 
@@ -24575,55 +26438,28 @@ double mean_fan(Target& target) {
 
 }  // namespace kit
 
-/// Uniform within ±bound.
-template <class Array>
-constexpr void fill_uniform(Array& array, Rng& rng, double bound = 1) {
-  for (auto& element : array.values)
-    element = static_cast<typename Array::value_type>(rng.uniform(-bound, bound));
+namespace toolbox {
+
+// These serve arrays of any size, and so are compiled once.
+
+template <class T>
+[[gnu::noinline]] constexpr void draw_uniform(T* values, std::size_t count, Rng& rng,
+                                              double bound) {
+  for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<T>(rng.uniform(-bound, bound));
 }
 
-template <class Array>
-void fill_normal(Array& array, Rng& rng, double deviation = 1) {
-  for (auto& element : array.values)
-    element = static_cast<typename Array::value_type>(rng.normal(0, deviation));
+template <class T>
+[[gnu::noinline]] void draw_normal(T* values, std::size_t count, Rng& rng, double deviation) {
+  for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<T>(rng.normal(0, deviation));
 }
 
-// Each of the rest takes a matrix, or a layer whose `weight` it sets.
+// Draws `count` orthonormal vectors, one after another, by Gram-Schmidt.
+FG_FUNC std::vector<double> draw_orthonormal(int count, int length, Rng& rng);
 
-template <class Target>
-void xavier_uniform(Target& target, Rng& rng, double gain = 1) {
-  fill_uniform(kit::weight_of(target), rng, gain * std::sqrt(3 / kit::mean_fan(target)));
-}
-
-template <class Target>
-void xavier_normal(Target& target, Rng& rng, double gain = 1) {
-  fill_normal(kit::weight_of(target), rng, gain / std::sqrt(kit::mean_fan(target)));
-}
-
-/// By the fan-in, for a leaky ReLU of this slope.
-template <class Target>
-void kaiming_uniform(Target& target, Rng& rng, double negative_slope = 0) {
-  auto& weight = kit::weight_of(target);
-  fill_uniform(
-      weight, rng,
-      std::sqrt(3.0) * std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
-}
-
-template <class Target>
-void kaiming_normal(Target& target, Rng& rng, double negative_slope = 0) {
-  auto& weight = kit::weight_of(target);
-  fill_normal(weight, rng, std::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
-}
-
-/// Orthonormal rows or columns, whichever are fewer, times `gain`.
-template <class Target>
-void orthogonal(Target& target, Rng& rng, double gain = 1) {
-  auto& weight = kit::weight_of(target);
-  using T = typename std::remove_cvref_t<decltype(weight)>::value_type;
-  const bool wide = weight.rows() < weight.cols();
-  const int length = (std::max)(weight.rows(), weight.cols());
-  std::vector<double> basis(weight.size());
-  for (int k = 0; k * length < weight.width; ++k) {
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC std::vector<double> draw_orthonormal(int count, int length, Rng& rng) {
+  std::vector<double> basis(static_cast<std::size_t>(count) * length);
+  for (int k = 0; k < count; ++k) {
     double* own = basis.data() + k * length;
     const auto dot_own = [&](const double* other) {
       double total = 0;
@@ -24636,11 +26472,65 @@ void orthogonal(Target& target, Rng& rng, double gain = 1) {
       const double along = dot_own(other);
       for (int i = 0; i < length; ++i) own[i] -= along * other[i];
     }
-    const double size = std::sqrt(dot_own(own));
-    for (int i = 0; i < length; ++i) {
-      own[i] /= size;
-      (wide ? weight(k, i) : weight(i, k)) = static_cast<T>(gain * own[i]);
-    }
+    const double size = kit::libm::sqrt(dot_own(own));
+    for (int i = 0; i < length; ++i) own[i] /= size;
+  }
+  return basis;
+}
+#endif
+
+}  // namespace toolbox
+
+/// Uniform within ±bound.
+template <class Array>
+constexpr void fill_uniform(Array& array, Rng& rng, double bound = 1) {
+  toolbox::draw_uniform(array.values, Array::width, rng, bound);
+}
+
+template <class Array>
+void fill_normal(Array& array, Rng& rng, double deviation = 1) {
+  toolbox::draw_normal(array.values, Array::width, rng, deviation);
+}
+
+// Each of the rest takes a matrix, or a layer whose `weight` it sets.
+
+template <class Target>
+void xavier_uniform(Target& target, Rng& rng, double gain = 1) {
+  fill_uniform(kit::weight_of(target), rng, gain * kit::libm::sqrt(3 / kit::mean_fan(target)));
+}
+
+template <class Target>
+void xavier_normal(Target& target, Rng& rng, double gain = 1) {
+  fill_normal(kit::weight_of(target), rng, gain / kit::libm::sqrt(kit::mean_fan(target)));
+}
+
+/// By the fan-in, for a leaky ReLU of this slope.
+template <class Target>
+void kaiming_uniform(Target& target, Rng& rng, double negative_slope = 0) {
+  auto& weight = kit::weight_of(target);
+  fill_uniform(weight, rng,
+               kit::libm::sqrt(3.0) *
+                   kit::libm::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
+}
+
+template <class Target>
+void kaiming_normal(Target& target, Rng& rng, double negative_slope = 0) {
+  auto& weight = kit::weight_of(target);
+  fill_normal(weight, rng,
+              kit::libm::sqrt(2 / (1 + negative_slope * negative_slope) / weight.cols()));
+}
+
+/// Orthonormal rows or columns, whichever are fewer, times `gain`.
+template <class Target>
+void orthogonal(Target& target, Rng& rng, double gain = 1) {
+  auto& weight = kit::weight_of(target);
+  using T = typename std::remove_cvref_t<decltype(weight)>::value_type;
+  const bool wide = weight.rows() < weight.cols();
+  const int length = weight.rows() > weight.cols() ? weight.rows() : weight.cols();
+  const std::vector<double> basis = toolbox::draw_orthonormal(weight.width / length, length, rng);
+  for (int at = 0; at < weight.width; ++at) {
+    const int k = at / length, i = at % length;
+    (wide ? weight(k, i) : weight(i, k)) = static_cast<T>(gain * basis[at]);
   }
 }
 
@@ -25016,6 +26906,18 @@ FG_PER_ISA constexpr auto run_recurrent(const Layer& layer, const Steps& sequenc
 
 }  // namespace kit
 
+namespace toolbox {
+
+// PyTorch's default: everything uniform within 1 / sqrt(Hidden).
+template <int Hidden, class Layer>
+constexpr void reset_recurrent(Layer& layer, Rng& rng) {
+  constexpr double bound = kit::inverse_root(Hidden);
+  fill_uniform(layer.weight_ih_l0, rng, bound), fill_uniform(layer.weight_hh_l0, rng, bound);
+  fill_uniform(layer.bias_ih_l0, rng, bound), fill_uniform(layer.bias_hh_l0, rng, bound);
+}
+
+}  // namespace toolbox
+
 /// One layer of gated recurrent units.
 template <int In, int Hidden, class T = float>
 struct GRU {
@@ -25045,11 +26947,7 @@ struct GRU {
     return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) {
-    constexpr double bound = kit::inverse_root(Hidden);
-    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
-    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
-  }
+  constexpr void reset_parameters(Rng& rng) { toolbox::reset_recurrent<Hidden>(*this, rng); }
 };
 
 /// One layer of long short-term memory. Its state is a tuple of the output h and the cell c.
@@ -25079,11 +26977,7 @@ struct LSTM {
     return kit::run_recurrent(*this, sequence, start);
   }
 
-  constexpr void reset_parameters(Rng& rng) {
-    constexpr double bound = kit::inverse_root(Hidden);
-    fill_uniform(weight_ih_l0, rng, bound), fill_uniform(weight_hh_l0, rng, bound);
-    fill_uniform(bias_ih_l0, rng, bound), fill_uniform(bias_hh_l0, rng, bound);
-  }
+  constexpr void reset_parameters(Rng& rng) { toolbox::reset_recurrent<Hidden>(*this, rng); }
 };
 
 }  // namespace fg
@@ -25633,6 +27527,44 @@ struct TransformerEncoderLayer {
 
 }  // namespace fg
 
+// ---- fusegrad/base/indirect.hpp ----
+// A value on the heap, or none. A std::vector for it would be many times slower to compile.
+
+#include <utility>
+
+namespace fg::detail {
+
+template <class T>
+class Indirect {
+ public:
+  Indirect() = default;
+  Indirect(const Indirect& other)
+      : value_(other.value_ != nullptr ? new T(*other.value_) : nullptr) {}
+  Indirect(Indirect&& other) noexcept : value_(other.value_) { other.value_ = nullptr; }
+  Indirect& operator=(const Indirect& other) {
+    if (value_ == nullptr || other.value_ == nullptr) return *this = Indirect(other);
+    if (this != &other) *value_ = *other.value_;  // without an allocation
+    return *this;
+  }
+  Indirect& operator=(Indirect&& other) noexcept {
+    std::swap(value_, other.value_);
+    return *this;
+  }
+  ~Indirect() { delete value_; }
+
+  bool is_empty() const { return value_ == nullptr; }
+  T& operator*() { return *value_; }
+  const T& operator*() const { return *value_; }
+
+  // Gives an empty one a value-initialised value.
+  void make() { value_ = new T(); }
+
+ private:
+  T* value_ = nullptr;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/calls/update_error.hpp ----
 // Why an optimizer's step is refused, on any back end.
 
@@ -25667,10 +27599,116 @@ enum class UpdateError : unsigned char {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/calls/model_update.hpp ----
+// Checks and applies an optimizer's step. It knows neither the model nor the rule, and so is
+// compiled once.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fg::detail {
+
+// A trial doubles an update's time. A rule's `cannot_overflow(coefficients)` says that it needs
+// none while weights and gradients are below the first of these powers of two, and its moments
+// started below the second.
+inline constexpr int ordinary_power = 24;
+inline constexpr int ordinary_moment_power = 48;
+
+struct ArrayUpdate;
+
+// A rule's code for one element type.
+struct UpdateKernels {
+  // Computes `count` elements from `first` on, in place or else into `trial`, which then holds that
+  // many of the parameter and of each moment. Returns false if a moment vanishes in a trial.
+  bool (*run)(const ArrayUpdate& array, std::size_t first, std::size_t count, void* trial);
+  bool (*are_ordinary)(const void* values, std::size_t length);
+};
+
+// The step of one array of parameters.
+struct ArrayUpdate {
+  const UpdateKernels* kernels;
+  const double* coefficients;
+  UntypedArray gradient;
+  void* const* state;  // the parameter, and then its moments
+  bool is_frozen;
+  bool cannot_overflow;
+};
+
+struct ModelUpdate {
+  Span<ArrayUpdate> arrays;
+  int moments;
+  bool skips_non_finite;
+  bool& has_ordinary_moments;
+};
+
+// Applies it if it is sound and not `only_check`. If it is not sound, this throws or returns false.
+FG_FUNC FG_FUNC_PER_ISA bool update_model(const ModelUpdate& update, bool only_check);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+// Whether all magnitudes are below 2^power, and finite.
+FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] bool is_below(int power, const void* values,
+                                                        std::size_t count,
+                                                        std::size_t element_bytes) {
+  if (element_bytes == sizeof(double))
+    return cpu::all_below(power, static_cast<const double*>(values), count);
+  constexpr int infinite = simd::Format<float>::bias + 1;
+  return cpu::all_below(min_of(power, infinite), static_cast<const float*>(values), count);
+}
+
+// Computes an update without keeping it, and says what is wrong.
+FG_FUNC FG_FUNC_PER_ISA [[gnu::cold]] UpdateError try_update(const ArrayUpdate& array,
+                                                             int moments) {
+  constexpr int infinite = simd::Format<double>::bias + 1;
+  const auto [gradient, length, bytes] = array.gradient;
+  if (!is_below(infinite, gradient, length, bytes)) return UpdateError::gradient;
+  constexpr std::size_t room = 1024, usual_block = 256;
+  alignas(double) std::byte results[room * sizeof(double)];
+  const std::size_t block = min_of(usual_block, room / (1 + moments));
+  for (std::size_t first = 0; first < length; first += block) {
+    const std::size_t count = min_of(block, length - first);
+    if (!array.kernels->run(array, first, count, results)) return UpdateError::vanished_moment;
+    if (!is_below(infinite, results, count * (1 + moments), bytes)) return UpdateError::update;
+  }
+  return UpdateError::none;
+}
+
+FG_FUNC FG_FUNC_PER_ISA bool update_model(const ModelUpdate& update, bool only_check) {
+  const KernelFloatMode mode;
+  for (const ArrayUpdate& array : update.arrays) {
+    if (array.is_frozen) continue;
+    if (update.has_ordinary_moments && array.cannot_overflow &&
+        array.kernels->are_ordinary(array.gradient.data, array.gradient.size) &&
+        array.kernels->are_ordinary(array.state[0], array.gradient.size)) {
+      continue;
+    }
+    update.has_ordinary_moments = false;
+    const UpdateError why = try_update(array, update.moments);
+    if (why == UpdateError::none) continue;
+    if (!update.skips_non_finite)
+      report_update_error(why, &array - update.arrays.data + 1,
+                          static_cast<std::int64_t>(update.arrays.size));
+    return false;
+  }
+  if (only_check) return true;
+
+  bool ordinary = true;
+  for (const ArrayUpdate& array : update.arrays) {
+    const auto [gradient, length, bytes] = array.gradient;
+    if (!array.is_frozen) array.kernels->run(array, 0, length, nullptr);
+    for (int i = 1; i <= update.moments && ordinary && !update.has_ordinary_moments; ++i)
+      ordinary =
+          array.cannot_overflow && is_below(ordinary_moment_power, array.state[i], length, bytes);
+  }
+  update.has_ordinary_moments = ordinary;
+  return true;
+}
+#endif
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/calls/update.hpp ----
 // Traces an element-wise rule, and applies it to arrays as one fused pass.
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <limits>
@@ -25731,76 +27769,58 @@ concept MayUnderflow = requires(const float* numbers) { Rule::underflows(numbers
 template <class Rule>
 concept AdjustsToStep = requires(double* k) { Rule::at_step(k, 1); };
 
-// One parameter array's update.
-template <class Rule, class T, std::size_t Coefficients>
-class FG_PER_ISA ArrayUpdate {
- public:
-  using State = std::array<T*, 1 + Rule::moments>;  // the parameter, and then its moments
-
-  ArrayUpdate(const std::array<T, Coefficients>& numbers, const T* gradient, const State& state,
-              std::size_t length)
-      : numbers_(numbers), gradient_(gradient), state_(state), length_(length) {}
-
-  void apply() { run(0, length_, state_); }
-
-  // Computes it without keeping it, and says what is wrong.
-  [[gnu::cold]] UpdateError trial() {
-    constexpr std::size_t block = 256;
-    T results[1 + Rule::moments][block];
-    State into;
-    for (int i = 0; i <= Rule::moments; ++i) into[i] = results[i];
-    for (std::size_t first = 0; first < length_; first += block) {
-      const std::size_t count = (std::min)(block, length_ - first);
-      run(first, count, into);
-      if constexpr (MayUnderflow<Rule>) {
-        for (std::size_t at = 0; at < count; ++at) {
-          T moments[Rule::moments];
-          for (int i = 0; i < Rule::moments; ++i) moments[i] = results[1 + i][at];
-          if (Rule::underflows(numbers_.data(), gradient_[first + at], moments))
-            return UpdateError::vanished_moment;
-        }
-      }
-      for (const T* result : into) {
-        if (!all_finite(result, count)) return UpdateError::update;
-      }
-    }
-    return UpdateError::none;
+// `state` and `into` have the parameter, and then its moments.
+template <class Rule, class T, int Coefficients>
+FG_PER_ISA void run_update(const T* numbers, const T* gradient, T* const* state, T* const* into,
+                           std::size_t count) {
+  using Program = UpdateProgram<Rule, T, Coefficients>;
+  T* bases[Program::spaces.frame(0)] = {};
+  bases[Spaces::leaf(0)] = const_cast<T*>(gradient);
+  for (int i = 0; i <= Rule::moments; ++i) {
+    bases[Spaces::leaf(1 + i)] = state[i];
+    bases[Program::spaces.target(i)] = into[i];
   }
-
- private:
-  [[gnu::noinline]] void run(std::size_t first, std::size_t count, const State& into) {
-    using Program = UpdateProgram<Rule, T, Coefficients>;
-    T* bases[Program::spaces.frame(0)] = {};
-    bases[Spaces::leaf(0)] = const_cast<T*>(gradient_) + first;
-    for (int i = 0; i <= Rule::moments; ++i) {
-      bases[Spaces::leaf(1 + i)] = state_[i] + first;
-      bases[Program::spaces.target(i)] = into[i];
-    }
-    for (std::size_t i = 0; i < Coefficients; ++i)
-      bases[Spaces::leaf(Program::arrays) + i] = &numbers_[i];
-    constexpr const auto& fusion = cpu::Passes<Program>::fusion;
-    static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
-                  "fg: an optimizer's update must be element-wise, in the parameter's own type");
-    cpu::with_kernels([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
-  }
-
-  std::array<T, Coefficients> numbers_;
-  const T* gradient_;
-  State state_;
-  std::size_t length_;
-};
-
-// A trial doubles an update's time. A rule's `cannot_overflow(coefficients)` says that it needs
-// none while weights and gradients are below the first of these powers of two, and its moments
-// started below the second.
-inline constexpr int ordinary_power = 24;
-inline constexpr int ordinary_moment_power = 48;
-
-template <class T>
-FG_PER_ISA bool are_ordinary(const T* values, std::size_t length) {
-  return cpu::with_kernels(
-      [&]<class Set>(Set) { return Set::template screen<T>(ordinary_power, values, length); });
+  for (int i = 0; i < Coefficients; ++i)
+    bases[Spaces::leaf(Program::arrays) + i] = const_cast<T*>(numbers + i);
+  constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
+  static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
+                "fg: an optimizer's update must be element-wise, in the parameter's own type");
+  cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
 }
+
+template <class Rule, class T, int Coefficients>
+struct FG_PER_ISA UpdateKernelsOf {
+  static_assert(Rule::moments < 1024, "fg: a rule may keep at most 1023 moments");
+
+  static bool run(const ArrayUpdate& array, std::size_t first, std::size_t count, void* trial) {
+    T numbers[Coefficients + 1] = {};
+    for (int i = 0; i < Coefficients; ++i) numbers[i] = as_coefficient<T>(array.coefficients[i]);
+    const T* const gradient = static_cast<const T*>(array.gradient.data) + first;
+    T *state[1 + Rule::moments], *into[1 + Rule::moments];
+    for (int i = 0; i <= Rule::moments; ++i) {
+      state[i] = static_cast<T*>(array.state[i]) + first;
+      into[i] = trial != nullptr ? static_cast<T*>(trial) + i * count : state[i];
+    }
+    run_update<Rule, T, Coefficients>(numbers, gradient, state, into, count);
+    if constexpr (MayUnderflow<Rule>) {
+      for (std::size_t at = 0; trial != nullptr && at < count; ++at) {
+        T moments[Rule::moments];
+        for (int i = 0; i < Rule::moments; ++i) moments[i] = into[1 + i][at];
+        if (Rule::underflows(numbers, gradient[at], moments)) return false;
+      }
+    }
+    return true;
+  }
+
+  static bool are_ordinary(const void* values, std::size_t length) {
+    return cpu::with_engine([&]<class Set>(Set) {
+      return Set::template shared<ScreenKernel<T>>(ordinary_power, static_cast<const T*>(values),
+                                                   length);
+    });
+  }
+
+  static constexpr UpdateKernels kernels{run, are_ordinary};
+};
 
 template <class Rule>
 constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {
@@ -25821,7 +27841,6 @@ constexpr bool cannot_overflow([[maybe_unused]] const auto& coefficients) {
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace fg {
 
@@ -25906,12 +27925,9 @@ class Optimizer {
         "type on the host, but got another. Each model, or tuple of models, has its own optimizer");
     detail::check_lasts<Target>();
     if constexpr (fits) {
-      const auto coefficients = next_coefficients();
-      const auto all = with_moments(model);
-      const Arrays gradients = detail::trained_arrays(gradient);
-      const detail::KernelFloatMode mode;
-      if (!is_sound(all, gradients, coefficients)) return false;
-      update(all, gradients, coefficients);
+      if (!update(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                  /*only_check=*/false))
+        return false;
       count_step();
     }
     return true;
@@ -25920,9 +27936,8 @@ class Optimizer {
   /// Throws or returns as `step` would, and changes nothing.
   template <class Target, class Gradient>
   FG_PER_ISA bool accepts(const Target& model, const Gradient& gradient) {
-    const auto coefficients = next_coefficients();
-    const detail::KernelFloatMode mode;
-    return is_sound(with_moments(model), detail::trained_arrays(gradient), coefficients);
+    return update(detail::trained_arrays(model), detail::trained_arrays(gradient),
+                  /*only_check=*/true);
   }
 
   void list_saved(auto file) {
@@ -25941,9 +27956,9 @@ class Optimizer {
   template <class Fingerprint>  // After a friend with `auto`, nvcc skips the rest of a class.
   friend void add_state(Fingerprint& fingerprint, const Optimizer& self) {
     fingerprint.add(self.options), fingerprint.add(self.lr_change), fingerprint.add(self.slots_);
-    for (std::size_t i = 0; self.steps_ > 0 && i < self.moments_.size(); ++i) {
-      for (const auto& array : detail::trained_arrays(self.moments_[i]))
-        fingerprint.add_bytes(array.data, array.size * array.element_bytes);
+    for (int i = 0; self.steps_ > 0 && !self.moments_.is_empty() && i < Rule::moments; ++i) {
+      for (const auto& array : detail::trained_arrays((*self.moments_)[i]))
+        fingerprint.add_bytes(array.data, array.bytes());
     }
   }
 
@@ -25970,12 +27985,12 @@ class Optimizer {
     fg::for_each_parameter(detail::probe<State>, [&](const std::string& name, auto& /*parameter*/) {
       file.add(detail::joined("parameters", name), *slot++);
     });
-    if (moments_.size() != Rule::moments) start_moments();
+    if (lacks_moments()) start_moments();
     for (int i = 0; i < Rule::moments; ++i) {
       if constexpr (requires { Rule::moment_names; }) {
-        file.add_trained(Rule::moment_names[i], moments_[i]);
+        file.add_trained(Rule::moment_names[i], (*moments_)[i]);
       } else {
-        file.add_trained(detail::message_of("moment", i), moments_[i]);
+        file.add_trained(detail::message_of("moment", i), (*moments_)[i]);
       }
     }
   }
@@ -26004,37 +28019,6 @@ class Optimizer {
     return all;
   }
 
-  // Throws, unless such steps are skipped.
-  bool decline(detail::UpdateError why, std::size_t array) const {
-    if constexpr (requires { options.skip_non_finite; }) {
-      if (options.skip_non_finite) return false;
-    }
-    detail::report_update_error(why, static_cast<std::int64_t>(array) + 1, count);
-    return false;
-  }
-
-  FG_PER_ISA bool is_sound(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    using detail::UpdateError;
-    for (std::size_t at = 0; at < count; ++at) {
-      if (slots_[at].frozen) continue;
-      UpdateError why = UpdateError::none;
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        const std::size_t size = gradients[at].size;
-        if (has_ordinary_moments_ && detail::cannot_overflow<Rule>(coefficients[at]) &&
-            detail::are_ordinary(gradient, size) &&
-            detail::are_ordinary(static_cast<T*>(all[0][at].data), size)) {
-          return;
-        }
-        has_ordinary_moments_ = false;
-        why = detail::all_finite(gradient, size)
-                  ? update_of(all, at, gradient, coefficients[at]).trial()
-                  : UpdateError::gradient;
-      });
-      if (why != UpdateError::none) return decline(why, at);
-    }
-    return true;
-  }
-
   bool starts_counting([[maybe_unused]] const Slot& slot) const {
     if constexpr (requires { Rule::starts_counting(options); }) {
       return Rule::starts_counting(slot.has_options ? slot.options : options);
@@ -26050,54 +28034,47 @@ class Optimizer {
     }
   }
 
-  void start_moments() {
-    detail::within_memory("an optimizer's moments",
-                          [&] { std::vector<State>(Rule::moments).swap(moments_); });
-    for (const State& moment : moments_) {
+  bool lacks_moments() const { return Rule::moments > 0 && moments_.is_empty(); }
+
+  [[gnu::cold]] void start_moments() {
+    detail::within_memory("an optimizer's moments", [&] { moments_.make(); });
+    for (const State& moment : *moments_) {
       for (const auto& array : detail::trained_arrays(moment)) {
-        std::memset(array.data, 0, array.size * array.element_bytes);
+        std::memset(array.data, 0, array.bytes());
       }
     }
   }
 
-  auto with_moments(const auto& model) {
-    if (moments_.size() != Rule::moments) start_moments();
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return std::array<Arrays, 1 + Rule::moments>{detail::trained_arrays(model),
-                                                   detail::trained_arrays(moments_[I])...};
-    }(std::make_integer_sequence<int, Rule::moments>{});
-  }
-
-  template <class T, std::size_t Coefficients>
-  FG_PER_ISA static auto update_of(const auto& all, std::size_t at, const T* gradient,
-                                   const std::array<double, Coefficients>& coefficients) {
-    std::array<T*, 1 + Rule::moments> state{};
-    for (int i = 0; i <= Rule::moments; ++i) state[i] = static_cast<T*>(all[i][at].data);
-    std::array<T, Coefficients> numbers;
-    for (std::size_t i = 0; i < Coefficients; ++i)
-      numbers[i] = detail::as_coefficient<T>(coefficients[i]);
-    return detail::ArrayUpdate<Rule, T, Coefficients>(numbers, gradient, state, all[0][at].size);
-  }
-
-  FG_PER_ISA void update(const auto& all, const Arrays& gradients, const auto& coefficients) {
-    bool ordinary = true;
-    for (std::size_t at = 0; at < count; ++at) {
-      gradients[at].template visit<State>([&]<class T>(T* gradient) {
-        if (!slots_[at].frozen) update_of(all, at, gradient, coefficients[at]).apply();
-        for (int i = 1; i <= Rule::moments && ordinary && !has_ordinary_moments_; ++i) {
-          ordinary = detail::cannot_overflow<Rule>(coefficients[at]) &&
-                     detail::cpu::all_below(detail::ordinary_moment_power,
-                                            static_cast<T*>(all[i][at].data), all[i][at].size);
-        }
-      });
+  [[gnu::noinline]] FG_PER_ISA bool update(const Arrays& parameters, const Arrays& gradients,
+                                           bool only_check) {
+    const auto coefficients = next_coefficients();
+    if (lacks_moments()) start_moments();
+    void* states[count + 1][1 + Rule::moments];
+    for (int i = 0; i <= Rule::moments; ++i) {
+      const Arrays own = i == 0 ? parameters : detail::trained_arrays((*moments_)[i - 1]);
+      for (std::size_t at = 0; at < count; ++at) states[at][i] = own[at].data;
     }
-    has_ordinary_moments_ = ordinary;
+    detail::ArrayUpdate arrays[count + 1];
+    for (std::size_t at = 0; at < count; ++at) {
+      const detail::UpdateKernels* kernels = nullptr;
+      gradients[at].template visit<State>([&]<class T>(T* /*gradient*/) {
+        kernels = &detail::UpdateKernelsOf<Rule, T, std::tuple_size_v<Coefficients>>::kernels;
+      });
+      arrays[at] = {kernels,           coefficients[at].data(),
+                    gradients[at],     states[at],
+                    slots_[at].frozen, detail::cannot_overflow<Rule>(coefficients[at])};
+    }
+    bool skips = false;
+    if constexpr (requires { options.skip_non_finite; }) skips = options.skip_non_finite;
+    return detail::update_model({{arrays, count}, Rule::moments, skips, has_ordinary_moments_},
+                                only_check);
   }
 
   bool has_ordinary_moments_ = true;  // False where that is not known. It only saves time.
   std::int64_t steps_ = 0;
   std::array<Slot, count> slots_;
-  std::vector<State> moments_;  // on the heap, so that a big model's optimizer fits on the stack
+  // On the heap, so that a big model's optimizer fits on the stack.
+  detail::Indirect<std::array<State, Rule::moments>> moments_;
 };
 
 }  // namespace fg
@@ -26136,7 +28113,6 @@ inline constexpr T least_normal = (std::numeric_limits<T>::min)();
 // Adam (Kingma and Ba, 2015) and AdamW, with PyTorch's options and defaults.
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <tuple>
 #include <utility>
@@ -26184,8 +28160,8 @@ struct AdamRule {
   // Both bias corrections are folded into the rate and eps.
   FG_HOST_DEVICE static void at_step(double* k, std::int64_t step) {
     const auto t = static_cast<double>(step);
-    const double root = std::sqrt(1 - std::pow(k[beta2], t));
-    k[rate] = k[rate] * root / (1 - std::pow(k[beta1], t));
+    const double root = kit::libm::sqrt(1 - kit::libm::pow(k[beta2], t));
+    k[rate] = k[rate] * root / (1 - kit::libm::pow(k[beta1], t));
     k[eps] *= root;
   }
 
@@ -26238,7 +28214,6 @@ using AdamW = Optimizer<toolbox::AdamWRule, Model>;
 // ---- fusegrad/language/calls/norms.hpp ----
 // Norms of a model's arrays that neither overflow nor vanish, and clipping to one.
 
-#include <cmath>
 #include <cstddef>
 
 namespace fg::detail {
@@ -26276,7 +28251,7 @@ struct ScaledNorm {
 ScaledNorm norm_from(auto squares_in_unit) {
   const double squares = squares_in_unit(1.0);
   const double unit = unit_for(squares);
-  return {std::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
+  return {libm::sqrt(unit == 1 ? squares : squares_in_unit(unit)), unit};
 }
 
 template <class T>
@@ -26313,6 +28288,7 @@ class NormClipping {
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <tuple>
 #include <type_traits>
 
@@ -26347,26 +28323,19 @@ struct FG_PER_ISA ModelBackEnd {
     const KernelFloatMode mode;
     for (std::size_t at = 0; at < targets.size(); ++at) {
       targets[at].template visit<Owned<Model>>([&]<class T>(T* target) {
-        ArrayUpdate<Rule, T, sizeof...(K)>({static_cast<T>(numbers)...},
-                                           static_cast<const T*>(sources[at].data), {target},
-                                           targets[at].size)
-            .apply();
+        const T own[] = {static_cast<T>(numbers)..., 0};
+        run_update<Rule, T, sizeof...(K)>(own, static_cast<const T*>(sources[at].data), &target,
+                                          &target, targets[at].size);
       });
     }
   }
 
   // The leaves of that role. Numbers and Vecs among a model's members are fixed.
-  template <Role Copied, class From>
-  static void copy(auto& to, const From& from) {
-    std::array<const void*, census<Owned<From>>.leaves> sources;
-    std::size_t next = 0;
-    for_each_leaf(from, [&](const auto& leaf) { sources[next++] = &leaf; });
-    next = 0;
-    for_each_leaf(to, [&]<class L>(L& leaf) {
-      if constexpr ((TrainedArray<L> || PlainArray<Model>) == (Copied == Role::trained))
-        leaf = *static_cast<const L*>(sources[next]);
-      ++next;
-    });
+  template <Role Copied>
+  static void copy(auto& to, const auto& from) {
+    const auto targets = arrays_of<Copied>(to), sources = arrays_of<Copied>(from);
+    for (std::size_t at = 0; at < targets.size(); ++at)
+      std::memmove(targets[at].data, sources[at].data, targets[at].bytes());
   }
 
   static void zero(auto& model) {
@@ -26450,7 +28419,6 @@ FG_PER_ISA auto clip_grad_norm(Gradient&& gradient, double max_norm) {
 // ---- fusegrad/toolboxes/optim/gradients.hpp ----
 // Sums, averages and clamps of whole models and gradients.
 
-#include <iterator>
 #include <utility>
 
 namespace fg {
@@ -26468,9 +28436,9 @@ struct ClampRule {
   static constexpr auto update(auto k, auto x, auto /*same*/) { return clamp(x, k[0], k[1]); }
 };
 
-// std::accumulate and xt::accumulate take these as their second argument.
+// The second argument of std::accumulate is an iterator, and that of xt::accumulate an expression.
 template <class A>
-concept MayBeGradient = !std::input_iterator<A> && !requires { typename A::expression_tag; };
+concept MayBeGradient = !requires(A a) { *++a; } && !requires { typename A::expression_tag; };
 
 }  // namespace toolbox
 
@@ -26572,8 +28540,6 @@ using RMSprop = Optimizer<toolbox::RMSpropRule, Model>;
 // ---- fusegrad/toolboxes/optim/schedules.hpp ----
 // Learning-rate schedules, with PyTorch's names, options and defaults.
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <type_traits>
@@ -26664,7 +28630,7 @@ struct StepLROptions {
   LrChange at(std::int64_t position) const {
     toolbox::check_option("StepLR's gamma", gamma);
     const double length = toolbox::checked_length("StepLR's step_size", step_size);
-    return {std::pow(gamma, std::floor(static_cast<double>(position) / length))};
+    return {kit::libm::pow(gamma, kit::libm::floor(static_cast<double>(position) / length))};
   }
 };
 
@@ -26673,7 +28639,7 @@ struct ExponentialLROptions {
 
   LrChange at(std::int64_t position) const {
     toolbox::check_option("ExponentialLR's gamma", gamma);
-    return {std::pow(gamma, static_cast<double>(position))};
+    return {kit::libm::pow(gamma, static_cast<double>(position))};
   }
 };
 
@@ -26685,7 +28651,7 @@ struct CosineAnnealingLROptions {
     toolbox::check_option("CosineAnnealingLR's eta_min", eta_min);
     const double length = toolbox::checked_length("CosineAnnealingLR's T_max", T_max);
     const double share =
-        (1 + std::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
+        (1 + kit::libm::cos(std::numbers::pi * static_cast<double>(position) / length)) / 2;
     return {share, (1 - share) * eta_min};
   }
 };
@@ -26699,7 +28665,7 @@ struct LinearLROptions {
     toolbox::check_option("LinearLR's start_factor", start_factor);
     toolbox::check_option("LinearLR's end_factor", end_factor);
     const double length = toolbox::checked_length("LinearLR's total_iters", total_iters);
-    const double done = (std::min)(1.0, static_cast<double>(position) / length);
+    const double elapsed = static_cast<double>(position) / length, done = elapsed < 1 ? elapsed : 1;
     return {(1 - done) * start_factor + done * end_factor};
   }
 };
@@ -26826,26 +28792,69 @@ inline long process_number() {
 // ---- fusegrad/backends/cpu/runtime/threads.hpp ----
 // The execution policy that spreads a batch over threads.
 
-#include <algorithm>
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
-#include <memory>
-#include <tuple>
-#include <utility>
 
 // A standard library for a microcontroller has no threads.
 #if (!defined(__GLIBCXX__) || defined(_GLIBCXX_HAS_GTHREADS)) && \
     (__has_include(<pthread.h>) || defined(_WIN32))
 
+namespace fg {
+namespace detail {
+
+class Helper;
+
+}  // namespace detail
+
+/// A pool of `count` threads, the caller's among them. Results do not depend on the count.
+/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
+class Threads {
+ public:
+  /// One thread for each processor.
+  FG_FUNC Threads();
+
+  template <std::integral Count>
+  explicit Threads(Count count) {
+    if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
+    if (static_cast<std::uint64_t>(count) > detail::most_threads)
+      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
+    start(static_cast<std::size_t>(count));
+  }
+
+  ~Threads() { stop(); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+
+  std::size_t size() const { return team_.size; }
+
+  friend detail::Team team_of(const Threads& pool) {
+    return {pool.at_work_.load() ? 1 : pool.size(), &pool, pool.team_.run};
+  }
+
+ private:
+  FG_FUNC void start(std::size_t count);
+  FG_FUNC void stop();
+  FG_FUNC bool is_inherited() const;
+  FG_FUNC static void run(const void* self, detail::Job job, std::size_t shares);
+
+  detail::Team team_;
+  detail::Helper* helpers_ = nullptr;
+  long process_ = 0;
+  mutable detail::Atomic<bool> at_work_;
+};
+
+}  // namespace fg
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_THREADS)
 // In libstdc++ these also declare steady_clock, for a fraction of the time that <chrono> takes to
 // compile.
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #if !defined(__GLIBCXX__)
 #include <chrono>
 #endif
@@ -26864,7 +28873,7 @@ class alignas(cache_line) Signal {
     raised_.notify_one();
   }
 
-  void await(std::uint64_t count) {
+  FG_FUNC void await(std::uint64_t count) {
     const auto reached = [&] { return count_.load() >= count; };
     constexpr int looks_per_yield = 64;
     const auto give_up = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
@@ -26890,8 +28899,8 @@ class alignas(cache_line) Signal {
 #endif
   }
 
-  std::atomic<std::uint64_t> count_{0};
-  std::atomic<bool> sleeping_{false};
+  Atomic<std::uint64_t> count_;
+  Atomic<bool> sleeping_;
   std::mutex mutex_;
   std::condition_variable raised_;
 };
@@ -26899,7 +28908,7 @@ class alignas(cache_line) Signal {
 // One thread of a pool.
 class Helper {
  public:
-  Helper()
+  FG_FUNC Helper()
       : thread_(reporting<std::system_error>("a thread could not be started",
                                              [this] { return std::thread([this] { serve(); }); })) {
   }
@@ -26918,13 +28927,13 @@ class Helper {
   }
 
   // Returns what the job threw.
-  std::exception_ptr finish() {
+  FG_FUNC std::exception_ptr finish() {
     finished_.await(jobs_);
     return std::exchange(failure_, nullptr);
   }
 
  private:
-  void serve() {
+  FG_FUNC void serve() {
     for (std::uint64_t served = 1;; ++served) {
       started_.await(served);
       if (job_.run == nullptr) return;
@@ -26944,65 +28953,43 @@ class Helper {
 
 }  // namespace detail
 
-/// A pool of `count` threads, the caller's among them. Results do not depend on the count.
-/// A call that finds the pool at work, or is made in a forked child, runs on its own thread.
-class Threads {
- public:
-  /// One thread for each processor.
-  Threads()
-      : Threads(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1,
-                                        detail::most_threads)) {}
+FG_FUNC Threads::Threads() {
+  start(detail::clamped<std::size_t>(std::thread::hardware_concurrency(), 1, detail::most_threads));
+}
 
-  template <std::integral Count>
-  explicit Threads(Count count) {
-    if (count < 1) detail::fail("Threads needs a positive count, but got ", count);
-    if (static_cast<std::uint64_t>(count) > detail::most_threads)
-      detail::fail("too many threads: ", count, ", but the limit is ", detail::most_threads);
-    size_ = static_cast<std::size_t>(count);
-    helpers_ = detail::within_memory("a pool of threads",
-                                     [&] { return std::make_unique<detail::Helper[]>(size_ - 1); });
+FG_FUNC void Threads::start(std::size_t count) {
+  team_ = {count, this, run};
+  process_ = detail::process_number();
+  helpers_ =
+      detail::within_memory("a pool of threads", [&] { return new detail::Helper[count - 1]; });
+}
+
+FG_FUNC void Threads::stop() {
+  if (!is_inherited()) delete[] helpers_;  // Those of the parent could never be joined.
+}
+
+// A child of fork has a copy of the pool, but none of its threads.
+FG_FUNC bool Threads::is_inherited() const { return detail::process_number() != process_; }
+
+// Waits for every share, and then rethrows the failure of the lowest. It never waits for the
+// pool, whose present job may be waiting for this one, through other pools, threads or libraries.
+FG_FUNC void Threads::run(const void* self, detail::Job job, std::size_t shares) {
+  const Threads& pool = *static_cast<const Threads*>(self);
+  const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
+  for (std::size_t share = 1; helped && share < shares; ++share)
+    pool.helpers_[share - 1].start(job, share);
+  std::exception_ptr failure = detail::attempt(job, 0);
+  for (std::size_t share = 1; share < shares; ++share) {
+    const std::exception_ptr theirs =
+        helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
+    if (!failure) failure = theirs;
   }
-
-  ~Threads() {
-    if (is_inherited()) std::ignore = helpers_.release();  // They could never be joined.
-  }
-  Threads(const Threads&) = delete;
-  Threads& operator=(const Threads&) = delete;
-
-  std::size_t size() const { return size_; }
-
-  friend detail::Team team_of(const Threads& pool) {
-    return {pool.at_work_.load() ? 1 : pool.size(), &pool, run};
-  }
-
- private:
-  // A child of fork has a copy of the pool, but none of its threads.
-  bool is_inherited() const { return detail::process_number() != process_; }
-
-  // Waits for every share, and then rethrows the failure of the lowest. It never waits for the
-  // pool, whose present job may be waiting for this one, through other pools, threads or libraries.
-  static void run(const void* self, detail::Job job, std::size_t shares) {
-    const Threads& pool = *static_cast<const Threads*>(self);
-    const bool helped = !pool.is_inherited() && !pool.at_work_.exchange(true);
-    for (std::size_t share = 1; helped && share < shares; ++share)
-      pool.helpers_[share - 1].start(job, share);
-    std::exception_ptr failure = detail::attempt(job, 0);
-    for (std::size_t share = 1; share < shares; ++share) {
-      const std::exception_ptr theirs =
-          helped ? pool.helpers_[share - 1].finish() : detail::attempt(job, share);
-      if (!failure) failure = theirs;
-    }
-    if (helped) pool.at_work_.store(false);
-    if (failure) std::rethrow_exception(failure);
-  }
-
-  std::size_t size_ = 1;
-  std::unique_ptr<detail::Helper[]> helpers_;
-  long process_ = detail::process_number();
-  mutable std::atomic<bool> at_work_{false};
-};
+  if (helped) pool.at_work_.store(false);
+  if (failure) std::rethrow_exception(failure);
+}
 
 }  // namespace fg
+#endif
 
 #endif
 
@@ -28553,24 +30540,24 @@ class FG_PER_ISA Walk {
 // Runs whole-array expressions on the processor.
 
 #include <utility>
-#include <vector>
 
 namespace fg::detail {
 
 // Hands out a list's arenas, one after another.
 class Temporaries {
  public:
-  explicit Temporaries(std::vector<Arena>& arenas) : arenas_(arenas) {}
+  explicit Temporaries(Reused<Arena>& arenas) : arenas_(arenas) {}
 
   template <class T>
   Layout<T> next(const Extents& shape) {
-    provide(arenas_, used_ + 1);
-    return Layout<T>::row_major(
-        reinterpret_cast<T*>(arenas_[used_++].reserve(shape.size() * sizeof(T))), shape);
+    Arena& arena = arenas_.provide(used_ + 1)[used_];
+    ++used_;
+    return Layout<T>::row_major(reinterpret_cast<T*>(arena.reserve(shape.size() * sizeof(T))),
+                                shape);
   }
 
  private:
-  std::vector<Arena>& arenas_;
+  Reused<Arena>& arenas_;
   std::size_t used_ = 0;
 };
 
@@ -28610,17 +30597,17 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    const ArrayKernel<T> kernel = cpu::with_kernels([]<class Set>(Set) {
-      using P = typename Set::template Plan<Chosen>;
+    const ArrayKernel<T> kernel = cpu::with_engine<cpu::interprets_all>([]<class Set>(Set) {
+      using P = typename Set::template Form<Chosen>::P;
       return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
-                            fused, Set::template blocks<T>};
+                            fused, Set::template shared<BlocksKernel<T>>()};
     });
     Walk<T>(pass, kernel, team_).run();
   }
 
  private:
   Team team_;
-  Lease<std::vector<Arena>> arenas_;
+  Lease<Reused<Arena>> arenas_;
   Temporaries temporaries_{*arenas_};
 };
 
@@ -28809,7 +30796,8 @@ struct NormalEquationsProgram {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      Tracer builder(traced_graph<T>);
+      Nodes traced = traced_graph<T>;
+      Tracer builder(traced);
       const auto real = [&](int id) {
         return id == none ? none : builder.stored(builder.convert(id, Type::f64));
       };
@@ -28914,8 +30902,7 @@ constexpr bool check_solver() {
   if constexpr (!on_gpu) {
     detail::check_lasts<Model>();
     constexpr bool fits = std::is_same_v<Owned<Model>, Owned<Solved>> &&
-                          !detail::FixedEigen<Model> &&
-                          !std::is_const_v<std::remove_reference_t<Model>>;
+                          !detail::FixedEigen<Model> && detail::is_mutable<Model>;
     static_assert(fits,
                   "fg: a solver needs a non-const model or Vec of its own Model type on the host, "
                   "but got another");
@@ -29059,7 +31046,8 @@ struct Bounds {
   }
 };
 
-inline Indices not_fixed(const std::vector<Bounds>& bounds) {
+template <class = void>
+Indices not_fixed(const std::vector<Bounds>& bounds) {
   Indices chosen;
   for (std::size_t i = 0; i < bounds.size(); ++i) {
     if (!bounds[i].is_fixed()) chosen.push_back(i);
@@ -29072,6 +31060,7 @@ struct SavedBounds {
   std::vector<double> lower, upper;
   std::vector<std::uint8_t> frozen;
 
+  template <class = void>
   explicit SavedBounds(const std::vector<Bounds>& all) {
     for (const Bounds& bounds : all) {
       lower.push_back(bounds.lower), upper.push_back(bounds.upper);
@@ -29314,8 +31303,9 @@ namespace fg::toolbox {
 
 // Of the `chosen` parameters, and 0 for the rest. One that the residuals do not determine has an
 // infinite variance: it shows by depending on a damping at the level of the rounding, `least`.
-FG_PER_ISA inline BasicTable<double> covariance_of(const GaussNewtonModel& equations,
-                                                   const Indices& chosen, double least) {
+template <class = void>
+FG_PER_ISA BasicTable<double> covariance_of(const GaussNewtonModel& equations,
+                                            const Indices& chosen, double least) {
   const std::vector<double> norms = equations.column_norms();
   const DampedSystem system(equations, chosen, norms, least);
   const double freedom = equations.residuals() - static_cast<double>(chosen.size());
@@ -29657,6 +31647,7 @@ struct FG_PER_ISA Subproblem {
   GaussNewtonModel model{{x.size()}};
   SettledParameters settled{x.size()};
 
+  template <class = void>
   Indices free_parameters() const {
     Indices chosen;
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -29665,6 +31656,7 @@ struct FG_PER_ISA Subproblem {
     return chosen;
   }
 
+  template <class = void>
   Indices moving_parameters() const {
     Indices chosen = free_parameters();
     std::erase_if(chosen, [&](std::size_t i) { return settled.is_held(i); });
@@ -29672,6 +31664,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // A parameter that the step would take past a bound stays there, and the others are solved again.
+  template <class = void>
   Vector step(const std::vector<double>& scales, double damping) const {
     Vector next = x;
     Indices chosen = moving_parameters(), stopped;
@@ -29698,6 +31691,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // An undamped one. A damped one is also short where the way is still long.
+  template <class = void>
   Step full_step() const {
     const Indices chosen = moving_parameters();
     const std::vector<double> change = gauss_newton_step(model, chosen, least_damping_for(epsilon));
@@ -29735,6 +31729,7 @@ struct FG_PER_ISA Subproblem {
   }
 
   // With those at a bound, since rounding may be all that keeps them there.
+  template <class = void>
   bool is_singular(double least_pivot) const {
     Indices chosen;
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -30359,6 +32354,8 @@ FG_PER_ISA SolveReport least_squares(F residual, Model&& model, LevenbergMarquar
 namespace fg::toolbox {
 
 // The latest steps and the changes of gradient that they brought, which stand for the curvature.
+// Here and in the other files, a function with an unused template parameter costs a program that
+// solves nothing no instantiations of std::vector.
 struct CurvatureHistory {
   struct Pair {
     Vector step, change;
@@ -30369,6 +32366,7 @@ struct CurvatureHistory {
   Vector last_step, last_gradient;  // empty before the first iteration
   Vector scales{};  // the inverse curvature's diagonal, from which the pairs start; empty for ones
 
+  template <class = void>
   void learn(const Vector& gradient, std::size_t most) {
     Pair pair{last_step, gradient};
     pair.change.add(-1, last_gradient);
@@ -30377,11 +32375,13 @@ struct CurvatureHistory {
     forget(most);
   }
 
+  template <class = void>
   void add(Pair pair, std::size_t most) {
     pairs.push_back(std::move(pair));
     forget(most);
   }
 
+  template <class = void>
   void forget(std::size_t most) {
     if (pairs.size() > most)
       pairs.erase(pairs.begin(), pairs.end() - static_cast<std::ptrdiff_t>(most));
@@ -30393,6 +32393,7 @@ struct CurvatureHistory {
   }
 
   // Minus the inverse curvature times the gradient.
+  template <class = void>
   Vector descent(Vector direction) const {
     direction.scale(-1);
     std::vector<double> shares(pairs.size());
@@ -30417,6 +32418,7 @@ struct SavedHistory {
   using List = std::vector<double>;
   List moves{}, changes{}, products{}, last_move, last_gradient;
 
+  template <class = void>
   explicit SavedHistory(const CurvatureHistory& history)
       : last_move(history.last_step), last_gradient(history.last_gradient) {
     for (const auto& pair : history.pairs) {
@@ -31457,46 +33459,10 @@ FG_PER_ISA SolveReport minimize(F loss, Model&& model, const LBFGS<Solved>& solv
 #endif
 
 #if defined(FG_WITH_IO)
-// ---- fusegrad/toolboxes/io/checkpoint/checksum.hpp ----
-// The CRC-32 of zlib and Ethernet.
-
-#include <array>
-#include <cstdint>
-#include <string_view>
-
-namespace fg::detail {
-
-// Continues from the checksum of what came before.
-inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
-  // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
-  static const auto tables = [] {
-    std::array<std::array<std::uint32_t, 256>, 4> all{};
-    for (std::uint32_t byte = 0; byte < 256; ++byte) {
-      std::uint32_t rest = byte;
-      for (auto& table : all) {
-        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
-        table[byte] = rest;
-      }
-    }
-    return all;
-  }();
-  std::uint32_t crc = ~before;
-  const auto entry = [&](int table, int i) {
-    return tables[table][(crc >> 8 * i ^ static_cast<unsigned char>(bytes[i])) & 0xFF];
-  };
-  for (; bytes.size() >= 4; bytes.remove_prefix(4))
-    crc = entry(3, 0) ^ entry(2, 1) ^ entry(1, 2) ^ entry(0, 3);
-  for (; !bytes.empty(); bytes.remove_prefix(1)) crc = entry(0, 0) ^ crc >> 8;
-  return ~crc;
-}
-
-}  // namespace fg::detail
-
 // ---- fusegrad/toolboxes/io/elements.hpp ----
 // Numbers as binary files hold them.
 
 #include <bit>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -31524,7 +33490,8 @@ inline bool is_finite_bits(double value) {
 }
 
 inline bool overflows_float(double value) {
-  return is_finite_bits(value) && std::fabs(value) >= 0x1.ffffffp127;  // which rounds up
+  constexpr double least = 0x1.ffffffp127;  // which rounds up
+  return is_finite_bits(value) && (value >= least || value <= -least);
 }
 
 struct Encoding {
@@ -31588,197 +33555,25 @@ struct Encoding {
     const auto fraction = static_cast<double>(bits & 1023);
     const double special = std::bit_cast<double>(std::uint64_t{0x7FF} << 52 | (bits & 1023) << 42);
     const double magnitude = exponent == 31  ? special
-                             : exponent == 0 ? std::ldexp(fraction, -24)
-                                             : std::ldexp(1024 + fraction, exponent - 25);
+                             : exponent == 0 ? fraction * 0x1p-24
+                                             : (1024 + fraction) * 0x1p-25 * (1 << exponent);
     return bits >> 15 != 0 ? -magnitude : magnitude;
   }
 };
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/io/checkpoint/tensors.hpp ----
-// A tensor in a safetensors file, and what fusegrad adds to that format.
+// ---- fusegrad/toolboxes/io/checkpoint/entry.hpp ----
+// One array or number of an object in memory.
 
 #include <cstdint>
-#include <cstdio>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace fg::detail {
 
-inline constexpr int checkpoint_version = 1;
-inline constexpr std::string_view version_key = "fusegrad.version";
-inline constexpr std::string_view checksum_key = "fusegrad.crc32";
-inline constexpr std::uint64_t largest_tensor_header = 100'000'000;
-
-struct Dtype {
-  std::string_view name;
-  Encoding encoding;
-};
-
-inline constexpr Dtype dtypes[] = {
-    {"F32", {Encoding::real, 4}},    {"F64", {Encoding::real, 8}},
-    {"F16", {Encoding::real, 2}},    {"BF16", {Encoding::brain_float, 2}},
-    {"I8", {Encoding::integer, 1}},  {"I16", {Encoding::integer, 2}},
-    {"I32", {Encoding::integer, 4}}, {"I64", {Encoding::integer, 8}},
-    {"U8", {Encoding::natural, 1}},  {"U16", {Encoding::natural, 2}},
-    {"U32", {Encoding::natural, 4}}, {"U64", {Encoding::natural, 8}},
-    {"BOOL", {Encoding::boolean, 1}}};
-
-inline Encoding encoding_of(std::string_view dtype) {
-  for (const Dtype& known : dtypes) {
-    if (known.name == dtype) return known.encoding;
-  }
-  return {};
-}
-
-inline std::string_view dtype_of(Encoding encoding) {
-  for (const Dtype& known : dtypes) {
-    if (known.encoding.kind == encoding.kind && known.encoding.bytes == encoding.bytes)
-      return known.name;
-  }
-  return {};
-}
-
 using TensorShape = std::vector<std::uint64_t>;
-
-// "[3, 4]"
-inline std::string shape_text(const TensorShape& shape) {
-  std::string text = "[";
-  for (const std::uint64_t length : shape) text += message_of(text.size() > 1 ? ", " : "", length);
-  return text + "]";
-}
-
-struct StoredTensor {
-  std::string key;
-  std::string dtype;
-  TensorShape shape;
-  std::string_view bytes;  // little-endian and row-major
-};
-
-// Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
-// holds when another program writes them again with the metadata.
-inline std::string checksum_of(const std::vector<StoredTensor>& tensors) {
-  std::uint32_t crc = 0;
-  for (const StoredTensor& tensor : tensors) {
-    crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);
-    crc = crc32_of(tensor.bytes, crc);
-  }
-  char digits[9] = {};
-  std::snprintf(digits, sizeof digits, "%08lx", static_cast<unsigned long>(crc));
-  return digits;
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/io/unicode.hpp ----
-// Text in other encodings as UTF-8, names without their case, and excerpts for messages.
-
-#include <bit>
-#include <cstdint>
-#include <cstring>
-#include <string>
-#include <string_view>
-
-namespace fg::detail {
-
-inline void append_utf8(std::string& text, std::uint32_t point) {
-  const int extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  text += static_cast<char>((extra == 0 ? 0 : 0xFF80U >> extra) | point >> (6 * extra));
-  for (int left = extra; left-- > 0;)
-    text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
-}
-
-// unit(i) is a unit of UTF-16 or UTF-32. Half a surrogate pair becomes the replacement character.
-template <class Unit>
-std::string utf8_of_units(std::size_t count, Unit unit) {
-  std::string text;
-  text.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    std::uint32_t point = unit(i);
-    if (point >> 10 == 0x36 && i + 1 < count && unit(i + 1) >> 10 == 0x37) {
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(++i) & 0x3FF);
-    }
-    append_utf8(text, point >> 11 == 0x1B ? 0xFFFD : point);
-  }
-  return text;
-}
-
-inline constexpr std::uint32_t no_character = ~std::uint32_t{0};
-
-// Takes the first character off UTF-8 text, or one byte if it starts with none.
-inline std::uint32_t take_character(std::string_view& text) {
-  const auto byte = [&](int i) -> std::uint32_t { return static_cast<unsigned char>(text[i]); };
-  const int length = std::countl_one(static_cast<unsigned char>(text[0]));
-  std::uint32_t point = byte(0) & 0x7FU >> length;
-  bool valid = length != 1 && length <= 4 && static_cast<std::size_t>(length) <= text.size();
-  for (int i = 1; valid && i < length; ++i) {
-    valid = byte(i) >> 6 == 2;
-    point = point << 6 | (byte(i) & 0x3F);
-  }
-  constexpr std::uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  valid = valid && point >= least[length] && point <= 0x10FFFF && point >> 11 != 0x1B;
-  text.remove_prefix(valid && length > 0 ? length : 1);
-  return valid ? point : no_character;
-}
-
-inline bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    std::uint64_t eight = 0x80;
-    if (text.size() >= sizeof eight) std::memcpy(&eight, text.data(), sizeof eight);
-    if ((eight & 0x8080808080808080U) == 0) {
-      text.remove_prefix(sizeof eight);
-    } else if (take_character(text) == no_character) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// For the Western European, Greek and Russian alphabets.
-inline std::string lower_case(std::string_view text) {
-  std::string lower;
-  while (!text.empty()) {
-    const std::uint32_t c = take_character(text);
-    const bool capital = (c >= 'A' && c <= 'Z') || (c >= 0xC0 && c <= 0xDE && c != 0xD7) ||
-                         (c >= 0x391 && c <= 0x3A9) || (c >= 0x410 && c <= 0x42F);
-    append_utf8(lower, c == no_character ? 0xFFFD : capital ? c + 0x20 : c);
-  }
-  return lower;
-}
-
-// A file's own text in a message: quoted, short, and without control characters.
-inline std::string excerpt(std::string_view text, std::size_t most = 60) {
-  std::string shown = "\"";
-  while (!text.empty() && shown.size() <= most) {
-    const std::uint32_t c = take_character(text);
-    append_utf8(shown, c == '\t' ? ' ' : c < ' ' || c == no_character ? '?' : c);
-  }
-  return shown + (text.empty() ? "\"" : "...\"");
-}
-
-// Items of a message, of which only the first are spelled out.
-template <class Items, class Spell>
-std::string listed(const Items& items, Spell spell, const char* separator = ", ") {
-  constexpr std::size_t most = 50;
-  std::string text;
-  for (std::size_t i = 0; i < items.size() && i < most; ++i)
-    text.append(i == 0 ? "" : separator).append(spell(items[i]));
-  return items.size() > most ? message_of(text, " and ", items.size() - most, " more") : text;
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/io/checkpoint/entry.hpp ----
-// One array or number of an object in memory, and its conversion from and to a file's tensor.
-
-#include <algorithm>
-#include <bit>
-#include <cstdint>
-#include <string>
-
-namespace fg::detail {
 
 struct Entry {
   std::string key;
@@ -31795,79 +33590,13 @@ struct Entry {
   void* vector = nullptr;
   char* (*resize)(void* vector, std::size_t count) = nullptr;
 
+  // What a load has found for it in the file. The encoding is unknown if there is nothing.
+  Encoding stored_as{};
+  std::string_view stored{};
+
   // By its position in a file, which is row-major.
   char* element(std::size_t i) const {
     return data + (column_major ? i % shape[1] * shape[0] + i / shape[1] : i) * encoding.bytes;
-  }
-
-  std::string file_bytes() const {
-    if (!column_major && !encoding.big_endian) return {data, count * encoding.bytes};
-    std::string bytes;
-    for (std::size_t i = 0; i < count; ++i)
-      append_little_endian(bytes, encoding.bits_at(element(i)), encoding.bytes);
-    return bytes;
-  }
-
-  // Why the tensor cannot be read into this, or nothing.
-  std::string objection_to(const StoredTensor& tensor) const {
-    const Encoding from = encoding_of(tensor.dtype);
-    if (!takes_shape(tensor.shape)) {
-      const bool transposed = shape.size() == 2 && tensor.shape == TensorShape{shape[1], shape[0]};
-      return message_of("is ", shape_text(tensor.shape), " in the file, but ",
-                        vector != nullptr ? "a list" : shape_text(shape), " here",
-                        transposed ? " (transposed)" : "");
-    }
-    if (from.kind == Encoding::unknown || (from.is_real() ? !encoding.is_real() : trained)) {
-      return message_of("has dtype ", excerpt(tensor.dtype, 16), ", which cannot be read as ",
-                        dtype_of(encoding));
-    }
-    if (encoding.is_real() && from.bytes <= encoding.bytes) return {};
-    for (std::size_t at = 0; at < tensor.bytes.size(); at += from.bytes) {
-      if (can_hold(from, &tensor.bytes[at])) continue;
-      return message_of("holds ", from.value_at(&tensor.bytes[at]), ", which is out of range for ",
-                        dtype_of(encoding));
-    }
-    return {};
-  }
-
-  // Only a tensor to which there is no objection.
-  void read(const StoredTensor& tensor) {
-    const Encoding from = encoding_of(tensor.dtype);
-    if (vector != nullptr) data = resize(vector, count = tensor.bytes.size() / from.bytes);
-    if (from == encoding && !column_major) {
-      std::copy(tensor.bytes.begin(), tensor.bytes.end(), data);
-      return;
-    }
-    for (std::size_t i = 0; i < count; ++i)
-      encoding.store_bits(element(i), converted(from, &tensor.bytes[i * from.bytes]));
-  }
-
- private:
-  // PyTorch's scalars and vectors of one element stand for each other.
-  bool takes_shape(const TensorShape& stored) const {
-    if (vector != nullptr) return stored.size() == 1;
-    return stored == shape ||
-           (count == 1 && shape.size() <= 1 && (stored.empty() || stored == TensorShape{1}));
-  }
-
-  bool can_hold(Encoding from, const char* at) const {
-    if (encoding.is_real()) return !overflows_float(from.value_at(at));
-    const std::uint64_t bits = from.bits_at(at);
-    const bool negative = from.kind == Encoding::integer && bits >> 63 != 0;
-    const bool is_signed = encoding.kind == Encoding::integer;
-    const std::size_t digits =
-        encoding.kind == Encoding::boolean ? 1 : 8 * encoding.bytes - (is_signed ? 1 : 0);
-    const auto needed = static_cast<std::size_t>(std::bit_width(negative ? ~bits : bits));
-    return (is_signed || !negative) && needed <= digits;
-  }
-
-  // Equal types go by their bits, which no floating-point mode can change.
-  std::uint64_t converted(Encoding from, const char* at) const {
-    if (!encoding.is_real() || (from.kind == encoding.kind && from.bytes == encoding.bytes))
-      return from.bits_at(at);
-    const double value = from.value_at(at);
-    return encoding.bytes == 8 ? std::bit_cast<std::uint64_t>(value)
-                               : std::bit_cast<std::uint32_t>(static_cast<float>(value));
   }
 };
 
@@ -32077,13 +33806,10 @@ class Contents {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/io/checkpoint/keys.hpp ----
-// Finds the tensor of a file that belongs to each key of an object.
+// ---- fusegrad/toolboxes/io/checkpoint/options.hpp ----
+// What a caller can tell `load` about a file's keys, and what it hears back.
 
-#include <algorithm>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32104,10 +33830,331 @@ struct LoadReport {
   std::vector<std::string> unexpected_keys;  ///< of the file
 };
 
-namespace detail {
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/io/checkpoint/checksum.hpp ----
+// The CRC-32 of zlib and Ethernet.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace fg::detail {
+
+// Continues from the checksum of what came before.
+FG_LAZY std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
+  // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
+  static const auto tables = [] {
+    std::array<std::array<std::uint32_t, 256>, 4> all{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t rest = byte;
+      for (auto& table : all) {
+        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
+        table[byte] = rest;
+      }
+    }
+    return all;
+  }();
+  std::uint32_t crc = ~before;
+  const auto entry = [&](int table, int i) {
+    return tables[table][(crc >> 8 * i ^ static_cast<unsigned char>(bytes[i])) & 0xFF];
+  };
+  for (; bytes.size() >= 4; bytes.remove_prefix(4))
+    crc = entry(3, 0) ^ entry(2, 1) ^ entry(1, 2) ^ entry(0, 3);
+  for (; !bytes.empty(); bytes.remove_prefix(1)) crc = entry(0, 0) ^ crc >> 8;
+  return ~crc;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/checkpoint/tensors.hpp ----
+// A tensor in a safetensors file, and what fusegrad adds to that format.
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+inline constexpr int checkpoint_version = 1;
+inline constexpr std::string_view version_key = "fusegrad.version";
+inline constexpr std::string_view checksum_key = "fusegrad.crc32";
+inline constexpr std::uint64_t largest_tensor_header = 100'000'000;
+
+struct Dtype {
+  std::string_view name;
+  Encoding encoding;
+};
+
+inline constexpr Dtype dtypes[] = {
+    {"F32", {Encoding::real, 4}},    {"F64", {Encoding::real, 8}},
+    {"F16", {Encoding::real, 2}},    {"BF16", {Encoding::brain_float, 2}},
+    {"I8", {Encoding::integer, 1}},  {"I16", {Encoding::integer, 2}},
+    {"I32", {Encoding::integer, 4}}, {"I64", {Encoding::integer, 8}},
+    {"U8", {Encoding::natural, 1}},  {"U16", {Encoding::natural, 2}},
+    {"U32", {Encoding::natural, 4}}, {"U64", {Encoding::natural, 8}},
+    {"BOOL", {Encoding::boolean, 1}}};
+
+inline Encoding encoding_of(std::string_view dtype) {
+  for (const Dtype& known : dtypes) {
+    if (known.name == dtype) return known.encoding;
+  }
+  return {};
+}
+
+inline std::string_view dtype_of(Encoding encoding) {
+  for (const Dtype& known : dtypes) {
+    if (known.encoding.kind == encoding.kind && known.encoding.bytes == encoding.bytes)
+      return known.name;
+  }
+  return {};
+}
+
+// "[3, 4]"
+FG_LAZY std::string shape_text(const TensorShape& shape) {
+  std::string text = "[";
+  for (const std::uint64_t length : shape) text += message_of(text.size() > 1 ? ", " : "", length);
+  return text + "]";
+}
+
+struct StoredTensor {
+  std::string key;
+  std::string dtype;
+  TensorShape shape;
+  std::string_view bytes;  // little-endian and row-major
+};
+
+// By qsort, as std::sort on strings takes as long to compile as all the rest of saving.
+FG_LAZY void sort_by_key(std::vector<StoredTensor>& tensors) {
+  if (tensors.empty()) return;
+  std::vector<StoredTensor*> order(tensors.size());
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] = &tensors[i];
+  std::qsort(order.data(), order.size(), sizeof(StoredTensor*), [](const void* a, const void* b) {
+    const auto key = [](const void* at) -> auto& {
+      return (*static_cast<StoredTensor* const*>(at))->key;
+    };
+    return key(a).compare(key(b));
+  });
+  std::vector<StoredTensor> sorted(tensors.size());
+  for (std::size_t i = 0; i < order.size(); ++i) sorted[i] = std::move(*order[i]);
+  tensors.swap(sorted);
+}
+
+// Of tensors in the order of their keys. It does not depend on how a file arranges them, so it
+// holds when another program writes them again with the metadata.
+FG_LAZY std::string checksum_of(const std::vector<StoredTensor>& tensors) {
+  std::uint32_t crc = 0;
+  for (const StoredTensor& tensor : tensors) {
+    crc = crc32_of(message_of(tensor.key, " ", tensor.dtype, " ", shape_text(tensor.shape)), crc);
+    crc = crc32_of(tensor.bytes, crc);
+  }
+  char digits[9] = {};
+  std::snprintf(digits, sizeof digits, "%08lx", static_cast<unsigned long>(crc));
+  return digits;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/unicode.hpp ----
+// Text in other encodings as UTF-8, names without their case, and excerpts for messages.
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+inline void append_utf8(std::string& text, std::uint32_t point) {
+  const int extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  text += static_cast<char>((extra == 0 ? 0 : 0xFF80U >> extra) | point >> (6 * extra));
+  for (int left = extra; left-- > 0;)
+    text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
+}
+
+// unit(i) is a unit of UTF-16 or UTF-32. Half a surrogate pair becomes the replacement character.
+template <class Unit>
+std::string utf8_of_units(std::size_t count, Unit unit) {
+  std::string text;
+  text.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::uint32_t point = unit(i);
+    if (point >> 10 == 0x36 && i + 1 < count && unit(i + 1) >> 10 == 0x37) {
+      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(++i) & 0x3FF);
+    }
+    append_utf8(text, point >> 11 == 0x1B ? 0xFFFD : point);
+  }
+  return text;
+}
+
+inline constexpr std::uint32_t no_character = ~std::uint32_t{0};
+
+// Takes the first character off UTF-8 text, or one byte if it starts with none.
+inline std::uint32_t take_character(std::string_view& text) {
+  const auto byte = [&](int i) -> std::uint32_t { return static_cast<unsigned char>(text[i]); };
+  const int length = std::countl_one(static_cast<unsigned char>(text[0]));
+  std::uint32_t point = byte(0) & 0x7FU >> length;
+  bool valid = length != 1 && length <= 4 && static_cast<std::size_t>(length) <= text.size();
+  for (int i = 1; valid && i < length; ++i) {
+    valid = byte(i) >> 6 == 2;
+    point = point << 6 | (byte(i) & 0x3F);
+  }
+  constexpr std::uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  valid = valid && point >= least[length] && point <= 0x10FFFF && point >> 11 != 0x1B;
+  text.remove_prefix(valid && length > 0 ? length : 1);
+  return valid ? point : no_character;
+}
+
+inline bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    std::uint64_t eight = 0x80;
+    if (text.size() >= sizeof eight) std::memcpy(&eight, text.data(), sizeof eight);
+    if ((eight & 0x8080808080808080U) == 0) {
+      text.remove_prefix(sizeof eight);
+    } else if (take_character(text) == no_character) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// For the Western European, Greek and Russian alphabets.
+FG_LAZY std::string lower_case(std::string_view text) {
+  std::string lower;
+  while (!text.empty()) {
+    const std::uint32_t c = take_character(text);
+    const bool capital = (c >= 'A' && c <= 'Z') || (c >= 0xC0 && c <= 0xDE && c != 0xD7) ||
+                         (c >= 0x391 && c <= 0x3A9) || (c >= 0x410 && c <= 0x42F);
+    append_utf8(lower, c == no_character ? 0xFFFD : capital ? c + 0x20 : c);
+  }
+  return lower;
+}
+
+// A file's own text in a message: quoted, short, and without control characters.
+FG_LAZY std::string excerpt(std::string_view text, std::size_t most = 60) {
+  std::string shown = "\"";
+  while (!text.empty() && shown.size() <= most) {
+    const std::uint32_t c = take_character(text);
+    append_utf8(shown, c == '\t' ? ' ' : c < ' ' || c == no_character ? '?' : c);
+  }
+  return shown + (text.empty() ? "\"" : "...\"");
+}
+
+// Items of a message, of which only the first are spelled out.
+template <class Items, class Spell>
+std::string listed(const Items& items, Spell spell, const char* separator = ", ") {
+  constexpr std::size_t most = 50;
+  std::string text;
+  for (std::size_t i = 0; i < items.size() && i < most; ++i)
+    text.append(i == 0 ? "" : separator).append(spell(items[i]));
+  return items.size() > most ? message_of(text, " and ", items.size() - most, " more") : text;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/checkpoint/conversion.hpp ----
+// Converts an entry from and to a file's tensor.
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+FG_LAZY std::string file_bytes(const Entry& entry) {
+  const Encoding encoding = entry.encoding;
+  if (!entry.column_major && !encoding.big_endian)
+    return {entry.data, entry.count * encoding.bytes};
+  std::string bytes;
+  for (std::size_t i = 0; i < entry.count; ++i)
+    append_little_endian(bytes, encoding.bits_at(entry.element(i)), encoding.bytes);
+  return bytes;
+}
+
+// PyTorch's scalars and vectors of one element stand for each other.
+FG_LAZY bool takes_shape(const Entry& entry, const TensorShape& stored) {
+  if (entry.vector != nullptr) return stored.size() == 1;
+  return stored == entry.shape || (entry.count == 1 && entry.shape.size() <= 1 &&
+                                   (stored.empty() || stored == TensorShape{1}));
+}
+
+inline bool can_hold(Encoding to, Encoding from, const char* at) {
+  if (to.is_real()) return !overflows_float(from.value_at(at));
+  const std::uint64_t bits = from.bits_at(at);
+  const bool negative = from.kind == Encoding::integer && bits >> 63 != 0;
+  const bool is_signed = to.kind == Encoding::integer;
+  const std::size_t digits = to.kind == Encoding::boolean ? 1 : 8 * to.bytes - (is_signed ? 1 : 0);
+  const auto needed = static_cast<std::size_t>(std::bit_width(negative ? ~bits : bits));
+  return (is_signed || !negative) && needed <= digits;
+}
+
+// Why the tensor cannot be read into the entry, or nothing.
+FG_LAZY std::string objection_to(const StoredTensor& tensor, const Entry& entry) {
+  const Encoding from = encoding_of(tensor.dtype), to = entry.encoding;
+  const TensorShape& shape = entry.shape;
+  if (!takes_shape(entry, tensor.shape)) {
+    const bool transposed = shape.size() == 2 && tensor.shape == TensorShape{shape[1], shape[0]};
+    return message_of("is ", shape_text(tensor.shape), " in the file, but ",
+                      entry.vector != nullptr ? "a list" : shape_text(shape), " here",
+                      transposed ? " (transposed)" : "");
+  }
+  if (from.kind == Encoding::unknown || (from.is_real() ? !to.is_real() : entry.trained)) {
+    return message_of("has dtype ", excerpt(tensor.dtype, 16), ", which cannot be read as ",
+                      dtype_of(to));
+  }
+  if (to.is_real() && from.bytes <= to.bytes) return {};
+  for (std::size_t at = 0; at < tensor.bytes.size(); at += from.bytes) {
+    if (can_hold(to, from, &tensor.bytes[at])) continue;
+    return message_of("holds ", from.value_at(&tensor.bytes[at]), ", which is out of range for ",
+                      dtype_of(to));
+  }
+  return {};
+}
+
+// Equal types go by their bits, which no floating-point mode can change.
+inline std::uint64_t converted(Encoding to, Encoding from, const char* at) {
+  if (!to.is_real() || (from.kind == to.kind && from.bytes == to.bytes)) return from.bits_at(at);
+  const double value = from.value_at(at);
+  return to.bytes == 8 ? std::bit_cast<std::uint64_t>(value)
+                       : std::bit_cast<std::uint32_t>(static_cast<float>(value));
+}
+
+// Only a tensor to which there is no objection.
+inline void read_stored(Entry& entry) {
+  const Encoding from = entry.stored_as, to = entry.encoding;
+  const std::string_view bytes = entry.stored;
+  if (entry.vector != nullptr)
+    entry.data = entry.resize(entry.vector, entry.count = bytes.size() / from.bytes);
+  if (from == to && !entry.column_major) {
+    bytes.copy(entry.data, bytes.size());
+    return;
+  }
+  for (std::size_t i = 0; i < entry.count; ++i)
+    to.store_bits(entry.element(i), converted(to, from, &bytes[i * from.bytes]));
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/checkpoint/keys.hpp ----
+// Finds the tensor of a file that belongs to each key of an object.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
 
 // Drops the names that DataParallel and torch.compile put before whatever they wrap.
-inline std::string unwrapped(std::string_view key) {
+FG_LAZY std::string unwrapped(std::string_view key) {
   std::string plain;
   for (std::size_t dot = 0; (dot = key.find('.')) != key.npos; key.remove_prefix(dot + 1)) {
     const std::string_view name = key.substr(0, dot + 1);
@@ -32121,7 +34168,7 @@ inline std::string_view without_last_dot(std::string_view part) {
 }
 
 // What follows the part, if the key lies within it.
-inline std::optional<std::string> rest_within(const std::string& key, std::string_view part) {
+FG_LAZY std::optional<std::string> rest_within(const std::string& key, std::string_view part) {
   part = without_last_dot(part);
   if (part.empty()) return key;
   for (const std::string& spelling : {key, unwrapped(key)}) {
@@ -32131,7 +34178,7 @@ inline std::optional<std::string> rest_within(const std::string& key, std::strin
   return {};
 }
 
-class KeyMatcher {
+FG_LAZY class KeyMatcher {
  public:
   std::vector<const StoredTensor*> sources;  // for each entry, or null
   LoadReport report;
@@ -32182,7 +34229,7 @@ class KeyMatcher {
     return {unwrapped(text), text, position};
   }
 
-  using Iterator = std::vector<Key>::const_iterator;
+  using Iterator = typename std::vector<Key>::const_iterator;
 
   static std::pair<Iterator, Iterator> alike(const std::vector<Key>& keys, const Key& key) {
     return std::equal_range(keys.begin(), keys.end(), key,
@@ -32224,8 +34271,7 @@ class KeyMatcher {
   }
 };
 
-}  // namespace detail
-}  // namespace fg
+}  // namespace fg::detail
 
 // ---- fusegrad/toolboxes/io/numbers.hpp ----
 // Numbers as text, whatever the locale.
@@ -32302,7 +34348,7 @@ void append_number(std::string& text, T value) {
 
 namespace fg::detail {
 
-class JsonReader {
+FG_LAZY class JsonReader {
  public:
   // `what` starts each message.
   JsonReader(std::string what, std::string_view text) : what_(std::move(what)), text_(text) {
@@ -32443,13 +34489,13 @@ class JsonReader {
 namespace fg::detail {
 
 // The path is quoted for a POSIX shell.
-[[gnu::cold]] inline std::string command_for(const char* verb, const std::string& path) {
+FG_LAZY [[gnu::cold]] std::string command_for(const char* verb, const std::string& path) {
   std::string quoted = path.starts_with('-') ? "./" : "";
   for (const char& c : path) quoted += c == '\'' ? "'\\''" : std::string_view(&c, 1);
   return message_of("With fusegrad's Python package, run:\n  fusegrad ", verb, " '", quoted, "'");
 }
 
-inline void check_needs_no_converting(const std::string& path, std::string_view start) {
+FG_LAZY void check_needs_no_converting(const std::string& path, std::string_view start) {
   const bool is_matlab = start.starts_with("MATLAB 5.0 MAT") || start.starts_with("MATLAB 7.3 MAT");
   if (is_matlab || (start.starts_with("PK\3\4") && path.ends_with(".npz"))) {
     fail(path, is_matlab ? " is a MATLAB file. " : " is a zip archive of arrays. ",
@@ -32472,7 +34518,7 @@ inline void check_needs_no_converting(const std::string& path, std::string_view 
 namespace fg::detail {
 
 // Returns the header's length. The first bytes of the file are enough.
-inline std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
+FG_LAZY std::uint64_t check_safetensors_start(const std::string& path, std::string_view start) {
   // JSON may start with white space, and even with more than is read at first.
   const std::size_t first = start.find_first_not_of(" \t\r\n", 8);
   if (start.size() > 8 && (first == start.npos || start[first] == '{')) {
@@ -32495,7 +34541,7 @@ inline std::uint64_t check_safetensors_start(const std::string& path, std::strin
 }
 
 // Checks a whole file. Its tensors view `bytes`.
-class SafetensorsReader {
+FG_LAZY class SafetensorsReader {
  public:
   SafetensorsReader(std::string path, std::string_view bytes) : path_(std::move(path)) {
     const std::uint64_t length = check_safetensors_start(path_, bytes);
@@ -32506,8 +34552,7 @@ class SafetensorsReader {
     read_members(header, true);
     read_members(header, false);
     check_coverage();
-    std::sort(tensors_.begin(), tensors_.end(),
-              [](const StoredTensor& a, const StoredTensor& b) { return a.key < b.key; });
+    sort_by_key(tensors_);
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       if (tensors_[i].key == tensors_[i - 1].key)
         refuse("the key ", excerpt(tensors_[i].key), " stands twice");
@@ -32530,7 +34575,7 @@ class SafetensorsReader {
   }
 
   void read_members(std::string_view header, bool metadata) {
-    JsonReader json(path_ + ": its header", header);
+    JsonReader<> json(path_ + ": its header", header);
     json.object([&](std::string key) {
       if ((key == "__metadata__") != metadata) return json.skip_value();
       metadata ? read_metadata(json) : read_tensor(json, std::move(key));
@@ -32538,7 +34583,7 @@ class SafetensorsReader {
     json.end();
   }
 
-  void read_metadata(JsonReader& json) {
+  void read_metadata(JsonReader<>& json) {
     if (json.null()) return;
     json.object([&](const std::string& name) {
       const std::string value = json.string();
@@ -32559,7 +34604,7 @@ class SafetensorsReader {
     has_version_ = true;
   }
 
-  void read_tensor(JsonReader& json, std::string key) {
+  void read_tensor(JsonReader<>& json, std::string key) {
     StoredTensor& tensor = tensors_.emplace_back();
     tensor.key = std::move(key);
     const auto refuse_tensor = [&](const auto&... parts) {
@@ -32631,7 +34676,7 @@ class SafetensorsReader {
 };
 
 // The tensors are in the order of their keys, which hold nothing that JSON would escape.
-inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
+FG_LAZY std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
   std::string header =
       message_of(R"({"__metadata__":{"format":"pt",")", version_key, "\":\"", checkpoint_version,
                  "\",\"", checksum_key, "\":\"", checksum_of(tensors), "\"}");
@@ -32663,8 +34708,51 @@ inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/toolboxes/io/files/path.hpp ----
+// The text of whatever names a file.
+
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace fg::detail {
+
+// On Windows a path's text is UTF-8, as a code page cannot spell every name.
+#if defined(_WIN32)
+FG_LAZY std::string text_of(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+FG_LAZY std::filesystem::path native_path(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+#else
+FG_LAZY std::string text_of(const std::filesystem::path& path) { return path.string(); }
+FG_LAZY std::filesystem::path native_path(const std::string& text) { return text; }
+#endif
+
+template <class Path>
+std::string path_text(const Path& path) {
+  constexpr bool is_narrow = std::is_same_v<std::filesystem::path::value_type, char>;
+  if constexpr (is_narrow && std::is_convertible_v<const Path&, std::string_view>) {
+    return std::string(std::string_view(path));
+  } else if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
+                       sizeof(wchar_t) == sizeof(char32_t)) {
+    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
+    return path_text(std::u32string(wide.begin(), wide.end()));
+  } else {
+    return reporting<std::runtime_error>("a path is not valid Unicode",
+                                         [&] { return text_of(std::filesystem::path(path)); });
+  }
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/toolboxes/io/files/read_file.hpp ----
-// Paths, and reading a whole file.
+// Opens files, and reads a whole one.
 
 #include <cerrno>
 #include <cstdio>
@@ -32674,7 +34762,6 @@ inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <type_traits>
 
 #if defined(_WIN32)
 #include <fcntl.h>
@@ -32684,33 +34771,6 @@ inline std::string safetensors_of(const std::vector<StoredTensor>& tensors) {
 
 namespace fg::detail {
 
-// On Windows a path's text is UTF-8, as a code page cannot spell every name.
-#if defined(_WIN32)
-inline std::string text_of(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
-
-inline std::filesystem::path native_path(const std::string& text) {
-  return std::u8string(text.begin(), text.end());
-}
-#else
-inline std::string text_of(const std::filesystem::path& path) { return path.string(); }
-inline std::filesystem::path native_path(const std::string& text) { return text; }
-#endif
-
-template <class Path>
-std::string path_text(const Path& path) {
-  if constexpr (std::is_convertible_v<Path, std::wstring_view> &&
-                sizeof(wchar_t) == sizeof(char32_t)) {
-    const std::wstring_view wide = path;  // libstdc++ 12.2 converts only its ASCII.
-    return path_text(std::u32string(wide.begin(), wide.end()));
-  } else {
-    return reporting<std::runtime_error>("a path is not valid Unicode",
-                                         [&] { return text_of(std::filesystem::path(path)); });
-  }
-}
-
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
@@ -32718,7 +34778,7 @@ struct CloseFile {
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
 // This and the next two set errno if they fail.
-inline File open_file(const std::string& path, const char* mode) {
+FG_LAZY File open_file(const std::string& path, const char* mode) {
 #if defined(_WIN32)
   const std::wstring wide_mode(mode, mode + std::strlen(mode));
   return File(::_wfopen(native_path(path).c_str(), wide_mode.c_str()));
@@ -32728,7 +34788,7 @@ inline File open_file(const std::string& path, const char* mode) {
 }
 
 // Only if there is none of that name.
-inline File create_file(const std::string& path) {
+FG_LAZY File create_file(const std::string& path) {
 #if defined(_WIN32)  // Its older C library ignores the mode "x".
   const int number = ::_wopen(native_path(path).c_str(), _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY,
                               _S_IREAD | _S_IWRITE);
@@ -32738,7 +34798,7 @@ inline File create_file(const std::string& path) {
 #endif
 }
 
-inline bool close_file(File& file) { return std::fclose(file.release()) == 0; }
+FG_LAZY bool close_file(File& file) { return std::fclose(file.release()) == 0; }
 
 // check_start(first bytes) can refuse a large file of the wrong kind before the rest is read.
 template <class Check>
@@ -32766,6 +34826,93 @@ std::string read_file(const std::string& path, Check check_start) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/toolboxes/io/checkpoint/file.hpp ----
+// Lists of entries to and from a checkpoint's bytes.
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CHECKPOINTS)
+#endif
+
+namespace fg::detail {
+
+FG_FUNC std::string checkpoint_of_entries(const std::vector<Entry>& entries);
+FG_FUNC std::string read_checkpoint(const std::string& path);
+
+// Checks the whole file, and points each entry to its tensor within `bytes`.
+FG_FUNC LoadReport find_entries(const std::string& path, std::string_view bytes,
+                                std::vector<Entry>& entries, const LoadOptions& options);
+
+// Of the entries that were found, either those in staged copies or the rest.
+FG_FUNC void read_entries(std::vector<Entry>& entries, bool staged);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CHECKPOINTS)
+FG_FUNC std::string checkpoint_of_entries(const std::vector<Entry>& entries) {
+  std::vector<std::string> bytes(entries.size());
+  std::vector<StoredTensor> tensors(entries.size());
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& entry = entries[i];
+    bytes[i] = file_bytes(entry);
+    tensors[i] = {entry.key, std::string(dtype_of(entry.encoding)), entry.shape, bytes[i]};
+  }
+  sort_by_key(tensors);
+  return safetensors_of(tensors);
+}
+
+FG_FUNC std::string read_checkpoint(const std::string& path) {
+  return read_file(path, [&](std::string_view start) { check_safetensors_start(path, start); });
+}
+
+// Reports all that is wrong at once.
+FG_LAZY void check_fit(const std::string& path, const std::vector<Entry>& entries,
+                       const KeyMatcher<>& match, bool strict) {
+  std::vector<std::string> objections;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const std::string why = match.sources[i] ? objection_to(*match.sources[i], entries[i]) : "";
+    if (!why.empty()) objections.push_back(entries[i].key + " " + why);
+  }
+  std::string faults;
+  const auto& [missing, unexpected] = match.report;
+  // A load that finds nothing at all is a mistake even where it need not be strict.
+  const bool is_any_found = std::any_of(match.sources.begin(), match.sources.end(),
+                                        [](const auto* source) { return source != nullptr; });
+  if (strict || (!entries.empty() && !is_any_found)) {
+    const auto spell = [](const std::string& key) { return excerpt(key, 200); };
+    if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
+    if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);
+    if (!faults.empty() && strict) faults += "\n  (see the options .prefix, .rename and .strict)";
+  }
+  if (!objections.empty())
+    faults += "\n  " + listed(objections, [](const std::string& line) { return line; }, "\n  ");
+  if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
+}
+
+FG_FUNC LoadReport find_entries(const std::string& path, std::string_view bytes,
+                                std::vector<Entry>& entries, const LoadOptions& options) {
+  const SafetensorsReader<> file(path, bytes);
+  KeyMatcher<> match(path, file.tensors(), entries, options);
+  check_fit(path, entries, match, options.strict);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (match.sources[i] == nullptr) continue;
+    entries[i].stored_as = encoding_of(match.sources[i]->dtype);
+    entries[i].stored = match.sources[i]->bytes;
+  }
+  return std::move(match.report);
+}
+
+FG_FUNC void read_entries(std::vector<Entry>& entries, bool staged) {
+  for (Entry& entry : entries) {
+    if (entry.is_staged == staged && entry.stored_as.kind != Encoding::unknown) read_stored(entry);
+  }
+}
+#endif
+
+}  // namespace fg::detail
+
 // ---- fusegrad/toolboxes/io/files/destination.hpp ----
 // What stands at a path that is about to be written, and what a new file must take over from it.
 
@@ -32787,7 +34934,7 @@ namespace fg::detail {
 
 #if defined(__unix__) || defined(__APPLE__)
 
-class Destination {
+FG_LAZY class Destination {
  public:
   explicit Destination(const std::string& given) : path_(given) {
     exists_ = ::stat(given.c_str(), &old_) == 0;
@@ -32863,7 +35010,7 @@ class Destination {
 };
 
 // A file system that cannot do this says EINVAL.
-inline bool send_to_disk(const File& file) {
+FG_LAZY bool send_to_disk(const File& file) {
 #if defined(F_FULLFSYNC)  // macOS's fsync leaves the data in the drive's cache.
   if (::fcntl(::fileno(file.get()), F_FULLFSYNC) == 0) return true;
 #endif
@@ -32872,7 +35019,7 @@ inline bool send_to_disk(const File& file) {
 
 #else
 
-class Destination {
+FG_LAZY class Destination {
  public:
   explicit Destination(const std::string& given) : path_(native_path(given)) {}
   const std::filesystem::path& path() const { return path_; }
@@ -32884,7 +35031,7 @@ class Destination {
   std::filesystem::path path_;
 };
 
-inline bool send_to_disk([[maybe_unused]] const File& file) {
+FG_LAZY bool send_to_disk([[maybe_unused]] const File& file) {
 #if defined(_WIN32)
   return ::_commit(::_fileno(file.get())) == 0;
 #else
@@ -32905,17 +35052,24 @@ inline bool send_to_disk([[maybe_unused]] const File& file) {
 #include <string>
 #include <string_view>
 
+#if !defined(FG_COMPILED) || defined(FG_SRC_FILES)
+#endif
+
 namespace fg::detail {
 
-inline bool write_all(const File& file, std::string_view bytes) {
+// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
+FG_FUNC void replace_file(const std::string& path, std::string_view bytes);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_FILES)
+FG_LAZY bool write_all(const File& file, std::string_view bytes) {
   return std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
          std::fflush(file.get()) == 0;
 }
 
 // Only root can give a temporary file to another user. Anyone else keeps the owner by writing into
 // the old file, while the temporary file holds a whole copy.
-inline void overwrite(const std::string& path, std::string_view bytes,
-                      const std::string& temporary) {
+FG_LAZY void overwrite(const std::string& path, std::string_view bytes,
+                       const std::string& temporary) {
   File file = open_file(path, "wb");
   if (!file || !write_all(file, bytes) || !send_to_disk(file) || !close_file(file))
     fail("cannot write ", path, ": ", std::strerror(errno), "; the new data is whole in ",
@@ -32923,9 +35077,8 @@ inline void overwrite(const std::string& path, std::string_view bytes,
   std::remove(temporary.c_str());
 }
 
-// The bytes go to a new file beside the old one, which takes its name once it is on the disk.
-inline void replace_file(const std::string& path, std::string_view bytes) {
-  const Destination to(path);
+FG_FUNC void replace_file(const std::string& path, std::string_view bytes) {
+  const Destination<> to(path);
   if (to.is_stream()) {
     File file = to.open_stream();
     if (file && write_all(file, bytes) && close_file(file)) return;
@@ -32958,70 +35111,33 @@ inline void replace_file(const std::string& path, std::string_view bytes) {
     fail(path, " is written, but may not survive a loss of power: ", std::strerror(errno));
   }
 }
+#endif
 
 }  // namespace fg::detail
 
 // ---- fusegrad/toolboxes/io/checkpoint/checkpoint.hpp ----
 // Saves and loads models, and whole training runs.
 
-#include <algorithm>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 namespace fg {
 namespace detail {
 
 template <class Object>
 std::string checkpoint_of(const Object& object) {
-  Contents<false> contents({}, object);
-  std::vector<Entry>& entries = contents.entries;
-  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
-  std::vector<std::string> bytes(entries.size());
-  std::vector<StoredTensor> tensors;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const Entry& entry = entries[i];
-    bytes[i] = entry.file_bytes();
-    tensors.push_back({entry.key, std::string(dtype_of(entry.encoding)), entry.shape, bytes[i]});
-  }
-  return safetensors_of(tensors);
-}
-
-// Reports all that is wrong at once.
-inline void check_fit(const std::string& path, const std::vector<Entry>& entries,
-                      const KeyMatcher& match, bool strict) {
-  std::vector<std::string> objections;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const std::string why = match.sources[i] ? entries[i].objection_to(*match.sources[i]) : "";
-    if (!why.empty()) objections.push_back(entries[i].key + " " + why);
-  }
-  std::string faults;
-  const auto& [missing, unexpected] = match.report;
-  // A load that finds nothing at all is a mistake even where it need not be strict.
-  const bool is_any_found = std::any_of(match.sources.begin(), match.sources.end(),
-                                        [](const auto* source) { return source != nullptr; });
-  if (strict || (!entries.empty() && !is_any_found)) {
-    const auto spell = [](const std::string& key) { return excerpt(key, 200); };
-    if (!missing.empty()) faults += "\n  missing from the file: " + listed(missing, spell);
-    if (!unexpected.empty()) faults += "\n  unexpected in the file: " + listed(unexpected, spell);
-    if (!faults.empty() && strict) faults += "\n  (see the options .prefix, .rename and .strict)";
-  }
-  if (!objections.empty())
-    faults += "\n  " + listed(objections, [](const std::string& line) { return line; }, "\n  ");
-  if (!faults.empty()) fail(path, " does not fit the object, so nothing was loaded:", faults);
+  return checkpoint_of_entries(Contents<false>({}, object).entries);
 }
 
 // Making one checks everything, and changes nothing. `bytes` must outlive it.
+template <class Object>
 class PendingLoad {
  public:
-  template <class Object>
   PendingLoad(const std::string& path, std::string_view bytes, Object& object,
               const LoadOptions& options)
-      : file_(path, bytes),
-        contents_(path, object),
-        match_(path, file_.tensors(), contents_.entries, options) {
-    check_fit(path, contents_.entries, match_, options.strict);
-    read(true);
+      : contents_(path, object), report_(find_entries(path, bytes, contents_.entries, options)) {
+    read_entries(contents_.entries, true);
     for (const auto& copy : contents_.staged) {
       copy->check();
       if (copy->within_another) copy->commit();
@@ -33029,30 +35145,17 @@ class PendingLoad {
   }
 
   LoadReport commit() {
-    read(false);
+    read_entries(contents_.entries, false);
     for (const auto& copy : contents_.staged) {
       if (!copy->within_another) copy->commit();
     }
-    return std::move(match_.report);
+    return std::move(report_);
   }
 
  private:
-  void read(bool is_staged) {
-    for (std::size_t i = 0; i < contents_.entries.size(); ++i) {
-      Entry& entry = contents_.entries[i];
-      if (entry.is_staged == is_staged && match_.sources[i] != nullptr)
-        entry.read(*match_.sources[i]);
-    }
-  }
-
-  SafetensorsReader file_;
   Contents<true> contents_;
-  KeyMatcher match_;
+  LoadReport report_;
 };
-
-inline std::string read_checkpoint(const std::string& path) {
-  return read_file(path, [&](std::string_view start) { check_safetensors_start(path, start); });
-}
 
 // What lives on a GPU may be a temporary that shares its memory, as a part does.
 template <class Object>
@@ -33084,6 +35187,58 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
 
 }  // namespace fg
 
+// ---- fusegrad/toolboxes/io/table/options.hpp ----
+// What a caller can tell load_table about a file.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fg {
+
+/// What is not given is read off the file, and an error says when one of these is needed.
+struct TableOptions {
+  /// The columns to read, by name and in this order. Others may hold anything. Empty means all.
+  std::vector<std::string> columns{};
+  /// Whether a line holds names.
+  std::optional<bool> header{};
+  /// ' ' stands for any run of spaces and tabs.
+  std::optional<char> delimiter{};
+  /// '.' or ','. The other may then separate thousands.
+  std::optional<char> decimal{};
+  /// Lines at the top to pass over.
+  std::size_t skip_lines = 0;
+  /// Lines at the end to pass over, not counting blank ones.
+  std::optional<std::size_t> skip_footer{};
+  /// Whether to pass over the row below the header.
+  bool units = false;
+  /// Whether lines that start with #, % or // are comments.
+  std::optional<bool> comments{};
+  /// The columns to read, by their places from 0 and in this order, in place of `columns`.
+  std::vector<std::size_t> positions{};
+  /// Whether empty cells, and those such as NaN, NA or null, are read as NaN.
+  bool gaps_as_nan = false;
+  /// Rows of data to pass over, and then the most to read.
+  std::size_t skip_rows = 0;
+  std::optional<std::size_t> max_rows{};
+};
+
+namespace detail {
+
+FG_LAZY void check_position(const std::string& path, std::size_t position, std::size_t columns) {
+  if (position < columns) return;
+  fail(path, ": .positions has ", position, ", but the table's columns are 0 to ", columns - 1);
+}
+
+FG_LAZY void check_rows_are_left(const std::string& path, std::size_t skipped, std::size_t rows) {
+  if (skipped >= rows)
+    fail(path, ": .skip_rows is ", skipped, ", but the table has ", rows, " rows");
+}
+
+}  // namespace detail
+}  // namespace fg
+
 // ---- fusegrad/toolboxes/io/table/guess/encoding.hpp ----
 // Finds a text table's encoding, and gives its text as UTF-8.
 
@@ -33095,7 +35250,7 @@ LoadReport load(const Path& path, Object&& object, const LoadOptions& options = 
 
 namespace fg::detail {
 
-inline std::string utf8_of_windows_1252(std::string_view bytes) {
+FG_LAZY std::string utf8_of_windows_1252(std::string_view bytes) {
   // 0x80 to 0x9F. All other bytes are their own code points.
   constexpr std::u16string_view differing =
       u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
@@ -33108,7 +35263,7 @@ inline std::string utf8_of_windows_1252(std::string_view bytes) {
 }
 
 // The position of the zero byte in a UTF-16 file's ASCII characters, if it is one.
-inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
+FG_LAZY std::optional<std::size_t> utf16_high_byte(std::string_view start) {
   if (start.starts_with("\xFF\xFE")) return 1;
   if (start.starts_with("\xFE\xFF")) return 0;
   if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return {};
@@ -33117,7 +35272,7 @@ inline std::optional<std::size_t> utf16_high_byte(std::string_view start) {
   return high;
 }
 
-inline void check_is_text(const std::string& path, std::string_view text) {
+FG_LAZY void check_is_text(const std::string& path, std::string_view text) {
   check_needs_no_converting(path, text);
   if (text.starts_with("PK\3\4"))
     fail(path, ": it is a zip archive, such as .xlsx; save the table as CSV or .npy");
@@ -33127,7 +35282,7 @@ inline void check_is_text(const std::string& path, std::string_view text) {
        ": neither text nor .npy: it holds binary data");
 }
 
-inline std::string decoded_text(const std::string& path, std::string bytes) {
+FG_LAZY std::string decoded_text(const std::string& path, std::string bytes) {
   if (const auto high = utf16_high_byte(bytes)) {
     if (bytes.size() % 2 != 0) fail(path, ": the UTF-16 text ends within a character");
     bytes = utf8_of_units(bytes.size() / 2, [&](std::size_t i) {
@@ -33155,7 +35310,7 @@ inline std::string decoded_text(const std::string& path, std::string bytes) {
 namespace fg::detail {
 
 // Whether a number that is out of range is too large, and not too small.
-[[gnu::cold]] inline bool is_huge(std::string_view number) {
+FG_LAZY [[gnu::cold]] bool is_huge(std::string_view number) {
   const std::size_t mark = (std::min)(number.find_first_of("eE"), number.size());
   std::string_view power = number.substr((std::min)(mark + 1, number.size()));
   if (power.starts_with('+')) power.remove_prefix(1);
@@ -33198,7 +35353,7 @@ inline bool is_grouped(std::string_view cell, char mark) {
 }
 
 // Spells a cell as parse_number takes it, or as nothing. The other mark may separate thousands.
-inline void respell(std::string& spelling, std::string_view cell, char decimal) {
+FG_LAZY void respell(std::string& spelling, std::string_view cell, char decimal) {
   constexpr std::string_view minus = "\xE2\x88\x92";
   spelling = cell.starts_with(minus) ? "-" : "";
   cell.remove_prefix(spelling.size() * minus.size());
@@ -33216,7 +35371,7 @@ inline void respell(std::string& spelling, std::string_view cell, char decimal) 
 }
 
 // How programs write a value that is missing.
-inline bool is_gap(std::string_view cell) {
+FG_LAZY bool is_gap(std::string_view cell) {
   const std::string lower =
       lower_case(cell.substr(cell.starts_with('-') || cell.starts_with('+') ? 1 : 0, 16));
   for (const char* missing : {"nan", "n/a", "#n/a", "null", "none"}) {
@@ -33269,7 +35424,7 @@ class FloatResolution {
 
   std::size_t first_merged() const { return first_merged_; }
 
-  static std::string complaint(const char* option) {
+  FG_LAZY static std::string complaint(const char* option) {
     return message_of(
         "float has too few digits to tell this value from the one above it; use "
         "load_table<double>, or leave the column out with ",
@@ -33296,58 +35451,6 @@ class FloatResolution {
 };
 
 }  // namespace fg::detail
-
-// ---- fusegrad/toolboxes/io/table/options.hpp ----
-// What a caller can tell load_table about a file.
-
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <vector>
-
-namespace fg {
-
-/// What is not given is read off the file, and an error says when one of these is needed.
-struct TableOptions {
-  /// The columns to read, by name and in this order. Others may hold anything. Empty means all.
-  std::vector<std::string> columns{};
-  /// Whether a line holds names.
-  std::optional<bool> header{};
-  /// ' ' stands for any run of spaces and tabs.
-  std::optional<char> delimiter{};
-  /// '.' or ','. The other may then separate thousands.
-  std::optional<char> decimal{};
-  /// Lines at the top to pass over.
-  std::size_t skip_lines = 0;
-  /// Lines at the end to pass over, not counting blank ones.
-  std::optional<std::size_t> skip_footer{};
-  /// Whether to pass over the row below the header.
-  bool units = false;
-  /// Whether lines that start with #, % or // are comments.
-  std::optional<bool> comments{};
-  /// The columns to read, by their places from 0 and in this order, in place of `columns`.
-  std::vector<std::size_t> positions{};
-  /// Whether empty cells, and those such as NaN, NA or null, are read as NaN.
-  bool gaps_as_nan = false;
-  /// Rows of data to pass over, and then the most to read.
-  std::size_t skip_rows = 0;
-  std::optional<std::size_t> max_rows{};
-};
-
-namespace detail {
-
-inline void check_position(const std::string& path, std::size_t position, std::size_t columns) {
-  if (position < columns) return;
-  fail(path, ": .positions has ", position, ", but the table's columns are 0 to ", columns - 1);
-}
-
-inline void check_rows_are_left(const std::string& path, std::size_t skipped, std::size_t rows) {
-  if (skipped >= rows)
-    fail(path, ": .skip_rows is ", skipped, ", but the table has ", rows, " rows");
-}
-
-}  // namespace detail
-}  // namespace fg
 
 // ---- fusegrad/toolboxes/io/table/records.hpp ----
 // Cuts delimited text into records of cells.
@@ -33411,7 +35514,7 @@ struct Record {
 };
 
 // Follows RFC 4180, with any line ends. The delimiter ' ' stands for any run of spaces and tabs.
-class Records {
+FG_LAZY class Records {
  public:
   Records(std::string_view text, char delimiter, bool comments)
       : text_(text), delimiter_(delimiter), comments_(comments) {
@@ -33588,7 +35691,7 @@ class CsvReader {
   Record last;  // where the last row of data starts
 
   // `records` stands at the first row of data.
-  CsvReader(const std::string& path, Records& records, const CsvLayout& layout,
+  CsvReader(const std::string& path, Records<>& records, const CsvLayout& layout,
             const TableOptions& options)
       : path_(path), records_(records), layout_(layout), options_(options) {
     for (const std::size_t column : layout.chosen) needed_ = (std::max)(needed_, column + 1);
@@ -33709,7 +35812,7 @@ class CsvReader {
   }
 
   const std::string& path_;
-  Records& records_;
+  Records<>& records_;
   const CsvLayout& layout_;
   const TableOptions& options_;
   std::size_t needed_ = 0;  // the cells up to the last that is chosen
@@ -33759,13 +35862,13 @@ inline bool is_word(std::string_view cell) {
 namespace fg::detail {
 
 // The first records of a text, as one delimiter cuts them.
-class Sample {
+FG_LAZY class Sample {
  public:
   static constexpr std::size_t most_records = 2000;
   static constexpr std::size_t enough_bytes = 1 << 18;
 
   char delimiter;
-  Records records;
+  Records<> records;
   std::vector<Record> rows;
   std::size_t width = 0;  // the most common extent of rows with numbers
 
@@ -33859,10 +35962,10 @@ bool has_only_that_name(const auto& rows, auto named) {
 }
 
 // A single column with decimal commas has no delimiter, so any other stands in for one.
-inline Sample sample_of(std::string_view text, const TableOptions& options) {
+FG_LAZY Sample<> sample_of(std::string_view text, const TableOptions& options) {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',')
     fail("load_table's .decimal must be '.' or ','");
-  Sample sample = Sample::best_of(text, options);
+  Sample<> sample = Sample<>::best_of(text, options);
   if (options.delimiter || sample.delimiter != ',' || sample.width > 2) return sample;
   const auto named = [&](const Record& row) {
     return row.cells.size() == 1 && options.columns.size() == 1 &&
@@ -33873,7 +35976,7 @@ inline Sample sample_of(std::string_view text, const TableOptions& options) {
   const bool one_column =
       (options.decimal == ',' && std::none_of(rows.begin(), rows.end(), quoted)) ||
       (sample.width == 2 && has_only_that_name(rows, named));
-  return one_column ? Sample(text, ';', options) : sample;
+  return one_column ? Sample<>(text, ';', options) : sample;
 }
 
 }  // namespace fg::detail
@@ -33889,10 +35992,10 @@ inline Sample sample_of(std::string_view text, const TableOptions& options) {
 
 namespace fg::detail {
 
-class TableHead : public CsvLayout {
+FG_LAZY class TableHead : public CsvLayout {
  public:
   // Leaves the sample's records at the first row of data.
-  TableHead(const std::string& path, Sample& sample, const TableOptions& options)
+  TableHead(const std::string& path, Sample<>& sample, const TableOptions& options)
       : path_(path), sample_(sample), rows_(sample.rows), options_(options) {
     if (rows_.empty()) fail(path_, ": the file is empty");
     const Record* header = options.header == false   ? nullptr
@@ -34137,7 +36240,7 @@ class TableHead : public CsvLayout {
     const char mark = sample_.delimiter;
     if ((mark != ',' && mark != ' ') || sample_.width != 2 || options_.delimiter) return;
     bool suggested = has_one_name;
-    Records records = sample_.records;
+    Records<> records = sample_.records;
     records.go_to(*data);
     for (Record row; records.next(row);) {
       if (row.cells.size() == 1 || !row.mark.empty()) continue;
@@ -34198,7 +36301,7 @@ class TableHead : public CsvLayout {
   }
 
   const std::string& path_;
-  const Sample& sample_;
+  const Sample<>& sample_;
   const std::vector<Record>& rows_;
   const TableOptions& options_;
   bool units_are_empty_ = false;
@@ -34340,8 +36443,8 @@ class GuessingReader {
   }
 
   const TableOptions& options_;
-  Sample sample_;
-  TableHead head_;
+  Sample<> sample_;
+  TableHead<> head_;
   CsvReader<T> reader_;
   Record& row_ = reader_.row;
   MarkUse points_, commas_;
@@ -34364,7 +36467,7 @@ namespace fg::detail {
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
-inline bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
+FG_LAZY bool has_npy_suffix(std::string_view path) { return lower_case(path).ends_with(".npy"); }
 
 template <class T>
 class NpyReader {
@@ -34528,9 +36631,16 @@ std::string npy_of(const BasicTable<T>& table) {
 #include <string_view>
 #include <utility>
 
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
+#endif
+
 namespace fg {
 namespace detail {
 
+template <class T>
+BasicTable<T> read_table(const std::string& path, const TableOptions& options);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 template <class T>
 BasicTable<T> parse_table(const std::string& path, std::string bytes, const TableOptions& options) {
   if (!options.columns.empty() && !options.positions.empty())
@@ -34545,21 +36655,23 @@ BasicTable<T> parse_table(const std::string& path, std::string bytes, const Tabl
   return NpyReader<T>(path, bytes).table(options);
 }
 
+template <class T>
+BasicTable<T> read_table(const std::string& path, const TableOptions& options) {
+  const auto check_start = [&](std::string_view start) {
+    if (!start.starts_with(npy_magic) && !has_npy_suffix(path) && !utf16_high_byte(start))
+      check_is_text(path, start);
+  };
+  return within_memory(path.c_str(),
+                       [&] { return parse_table<T>(path, read_file(path, check_start), options); });
+}
+#endif
+
 }  // namespace detail
 
 /// Reads a .npy or CSV file. `load_table<double>` keeps double precision.
 template <detail::Real T = float, class Path>
 BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
-  const std::string name = detail::path_text(path);
-  const auto check_start = [&](std::string_view start) {
-    if (!start.starts_with(detail::npy_magic) && !detail::has_npy_suffix(name) &&
-        !detail::utf16_high_byte(start)) {
-      detail::check_is_text(name, start);
-    }
-  };
-  return detail::within_memory(name.c_str(), [&] {
-    return detail::parse_table<T>(name, detail::read_file(name, check_start), options);
-  });
+  return detail::read_table<T>(detail::path_text(path), options);
 }
 
 }  // namespace fg
@@ -34572,11 +36684,18 @@ BasicTable<T> load_table(const Path& path, const TableOptions& options = {}) {
 #include <type_traits>
 #include <vector>
 
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
+#endif
+
 namespace fg {
 namespace detail {
 
+template <class T>
+void write_table(const std::string& path, const BasicTable<T>& table);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_TABLES)
 // Names in quotes above decimals are a header to the reader, whatever they say.
-inline std::string csv_header(const std::vector<std::string>& names) {
+FG_LAZY std::string csv_header(const std::vector<std::string>& names) {
   const bool plain = std::all_of(names.begin(), names.end(), [](const std::string& name) {
     return is_word(name) && !is_digit(name[0]) &&
            std::all_of(name.begin(), name.end(), is_identifier_part);
@@ -34608,20 +36727,24 @@ std::string csv_of(const std::string& path, const BasicTable<T>& table) {
   return text;
 }
 
+template <class T>
+void write_table(const std::string& path, const BasicTable<T>& table) {
+  if (table.size() == 0) fail("cannot write ", path, ": the table is empty");
+  const bool binary = has_npy_suffix(path);
+  if (!binary && table.cols() > most_columns)
+    fail("cannot write ", path, ": text is limited to 1,000,000 columns; save it as .npy");
+  within_memory(path.c_str(),
+                [&] { replace_file(path, binary ? npy_of(table) : csv_of(path, table)); });
+}
+#endif
+
 }  // namespace detail
 
 /// Writes .npy if the path ends so, and otherwise CSV with the table's names. Every number reads
 /// back as it was. If it fails or is killed, an earlier file stays whole.
 template <class Path, detail::Real T>
 void save_table(const Path& path, const BasicTable<T>& table) {
-  const std::string name = detail::path_text(path);
-  if (table.size() == 0) detail::fail("cannot write ", name, ": the table is empty");
-  const bool binary = detail::has_npy_suffix(name);
-  if (!binary && table.cols() > detail::most_columns)
-    detail::fail("cannot write ", name, ": text is limited to 1,000,000 columns; save it as .npy");
-  detail::within_memory(name.c_str(), [&] {
-    detail::replace_file(name, binary ? detail::npy_of(table) : detail::csv_of(name, table));
-  });
+  detail::write_table(detail::path_text(path), table);
 }
 
 /// Integers are written as doubles.
@@ -34667,14 +36790,7 @@ struct GradientCheck {
 
   explicit operator bool() const { return ok; }
 
-  std::string text() const {
-    const char* verdict = ok           ? "the gradient agrees"
-                          : conclusive ? "the gradient is wrong"
-                                       : "finite differences cannot tell here, so try double";
-    return detail::message_of(verdict, "; the worst parameter is ", parameter, ", with derivative ",
-                              derivative, " and finite difference ", finite_difference, " +- ",
-                              uncertainty);
-  }
+  FG_FUNC std::string text() const;
 
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
@@ -34682,6 +36798,17 @@ struct GradientCheck {
     return out << check.text();
   }
 };
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string GradientCheck::text() const {
+  const char* verdict = ok           ? "the gradient agrees"
+                        : conclusive ? "the gradient is wrong"
+                                     : "finite differences cannot tell here, so try double";
+  return detail::message_of(verdict, "; the worst parameter is ", parameter, ", with derivative ",
+                            derivative, " and finite difference ", finite_difference, " +- ",
+                            uncertainty);
+}
+#endif
 
 namespace detail {
 
@@ -34725,7 +36852,7 @@ FG_PER_ISA Slope best_slope(T& parameter, double at_centre, double epsilon, doub
   Slope best = estimate_slope(parameter, at_centre, step, epsilon, loss);
   for (int tries = 0; tries < 4; ++tries) {
     const Slope finer = estimate_slope(parameter, at_centre, step /= 6, epsilon, loss);
-    if (finer.uncertainty < best.uncertainty || !all_finite(&best.value, 1)) {
+    if (finer.uncertainty < best.uncertainty || !cpu::all_finite(&best.value, 1)) {
       best = finer;
       if (best.uncertainty < tolerance / 8 * std::fabs(best.value)) break;
     } else {  // Many small kinks can look smooth, and show only in how the slope drifts.
@@ -34784,7 +36911,7 @@ FG_PER_ISA GradientCheck compare_gradient(const Policy& policy, auto differentia
           (std::max)({std::fabs(derivative), std::fabs(slope.value), largest / 100,
                       2 * slope.uncertainty / tolerance, (std::numeric_limits<double>::min)()});
       double error = std::fabs(derivative - slope.value) / scale;
-      if (!all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
+      if (!cpu::all_finite(&error, 1)) error = (std::numeric_limits<double>::max)();
       // A fault outranks a doubt, and a doubt an agreement.
       const bool vague =
           error <= tolerance && slope.uncertainty > (std::max)(largest, tolerance) / 4;
@@ -34875,48 +37002,8 @@ struct Plan {
   std::size_t scratch_bytes = 0;       ///< of each thread, at most
   std::size_t tape_bytes = 0;          ///< of each thread, for one step of each scan
 
-  std::string text() const {
-    using detail::message_of;
-    std::string all = message_of(
-        title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const Kernel& kernel = kernels[i];
-      all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
-                 message_of(kernel.bytes), message_of(kernel.scratch_bytes));
-      all += message_of(std::string(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
-                        kernel.operations, "\n");
-    }
-    for (const Temporary& temporary : temporaries) {
-      all += message_of("temporary ", temporary.shape, ", ", temporary.bytes,
-                        " bytes: ", temporary.purpose, "\n");
-    }
-    all += message_of("kernels: ", kernels.size(), "; temporaries: ", temporaries.size(),
-                      "; scratch: ", scratch_bytes, " bytes a thread");
-    return all + (tape_bytes == 0
-                      ? "\n"
-                      : message_of("; tape: ", tape_bytes, " bytes a step and thread\n"));
-  }
-
-  std::string graphviz() const {
-    using detail::message_of;
-    std::string all =
-        message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-      const Kernel& kernel = kernels[i];
-      all += message_of("  k", i, " [fillcolor=\"", kernel.backward ? "#fde3cf" : "#dbeafe",
-                        "\", label=\"", i, ": ", kernel.runs, ", ", kernel.flops, " flops, ",
-                        kernel.bytes, " bytes\\n");
-      std::size_t column = 0;
-      for (const char c : kernel.operations) {
-        const bool wraps = ++column > 40 && c == ' ';
-        all += wraps ? std::string("\\n") : std::string(1, c);
-        if (wraps) column = 0;
-      }
-      all += "\"];\n";
-      for (const std::size_t from : kernel.reads) all += message_of("  k", from, " -> k", i, ";\n");
-    }
-    return all + "}\n";
-  }
+  FG_FUNC std::string text() const;
+  FG_FUNC std::string graphviz() const;
 
   template <class Path>
   void write_graphviz(const Path& path) const {
@@ -34940,6 +37027,50 @@ struct Plan {
   }
 };
 
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string Plan::text() const {
+  using detail::message_of;
+  std::string all = message_of(
+      title, "\n", row("kernel", "runs", "width", "flops", "bytes", "scratch"), "  fused\n");
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = kernels[i];
+    all += row(message_of(i), kernel.runs, message_of(kernel.width), message_of(kernel.flops),
+               message_of(kernel.bytes), message_of(kernel.scratch_bytes));
+    all += message_of(std::string(2 + 2 * kernel.loop_depth, ' '), kernel.backward ? "<- " : "",
+                      kernel.operations, "\n");
+  }
+  for (const Temporary& temporary : temporaries) {
+    all += message_of("temporary ", temporary.shape, ", ", temporary.bytes,
+                      " bytes: ", temporary.purpose, "\n");
+  }
+  all += message_of("kernels: ", kernels.size(), "; temporaries: ", temporaries.size(),
+                    "; scratch: ", scratch_bytes, " bytes a thread");
+  return all + (tape_bytes == 0 ? "\n"
+                                : message_of("; tape: ", tape_bytes, " bytes a step and thread\n"));
+}
+
+FG_FUNC std::string Plan::graphviz() const {
+  using detail::message_of;
+  std::string all =
+      message_of("digraph plan {\n  label=\"", title, "\";\n  node [shape=box, style=filled];\n");
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = kernels[i];
+    all += message_of("  k", i, " [fillcolor=\"", kernel.backward ? "#fde3cf" : "#dbeafe",
+                      "\", label=\"", i, ": ", kernel.runs, ", ", kernel.flops, " flops, ",
+                      kernel.bytes, " bytes\\n");
+    std::size_t column = 0;
+    for (const char c : kernel.operations) {
+      const bool wraps = ++column > 40 && c == ' ';
+      all += wraps ? std::string("\\n") : std::string(1, c);
+      if (wraps) column = 0;
+    }
+    all += "\"];\n";
+    for (const std::size_t from : kernel.reads) all += message_of("  k", from, " -> k", i, ";\n");
+  }
+  return all + "}\n";
+}
+#endif
+
 }  // namespace fg
 
 // ---- fusegrad/toolboxes/inspect/describe.hpp ----
@@ -34948,14 +37079,24 @@ struct Plan {
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fg::detail {
 
-class Describer {
+FG_FUNC void describe_kernels(const PlanView& plan, const OperationText* texts, Mode mode,
+                              std::vector<Plan::Kernel>& kernels);
+
+// Appends to the list.
+template <class P>
+void describe_kernels_of(std::vector<Plan::Kernel>& kernels) {
+  describe_kernels(view_of<P>(), texts_of<P>.data(), P::mode, kernels);
+}
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_LAZY class Describer {
  public:
-  template <class P>
-  explicit Describer(std::type_identity<P> /*plan*/)
-      : plan_(view_of<P>()), nodes_(plan_.graph.at), texts_(texts_of<P>.data()), mode_(P::mode) {}
+  Describer(const PlanView& plan, const OperationText* texts, Mode mode)
+      : plan_(plan), nodes_(plan.graph.at), texts_(texts), mode_(mode) {}
 
   void append_to(std::vector<Plan::Kernel>& kernels) const {
     std::vector<std::size_t> position(plan_.fusion.count);
@@ -35073,6 +37214,12 @@ class Describer {
   Mode mode_;
 };
 
+FG_FUNC void describe_kernels(const PlanView& plan, const OperationText* texts, Mode mode,
+                              std::vector<Plan::Kernel>& kernels) {
+  Describer<>(plan, texts, mode).append_to(kernels);
+}
+#endif
+
 }  // namespace fg::detail
 
 // ---- fusegrad/toolboxes/inspect/explain.hpp ----
@@ -35095,7 +37242,7 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
                           P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
                           : samples == 1 ? "one sample"
                                          : message_of(samples, " samples, one at a time"));
-  Describer(std::type_identity<P>{}).append_to(plan.kernels);
+  describe_kernels_of<P>(plan.kernels);
   plan.scratch_bytes = tiles * P::memory.scratch_bytes;
   for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;
   return plan;
@@ -35111,10 +37258,8 @@ FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
     return describe_plan<cpu::Passes<Chosen>>(call, unfused, 1);
   } else {
     const std::size_t samples = batch_size(arguments...);
-    return cpu::with_kernels([&]<class Set>(Set) {
-      return Set::template with_form<Chosen>(samples, [&]<class F>(std::type_identity<F>) {
-        return describe_plan<typename Set::template Plan<F>>(call, unfused, samples);
-      });
+    return cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
+      return describe_plan<typename Form::P>(call, unfused, samples);
     });
   }
 }
@@ -35145,7 +37290,7 @@ class ArrayDescriber {
     using Chosen = ProgramUnder<Policy, Program>;
     std::vector<Plan::Kernel>& kernels = plan_.kernels;
     const std::size_t first = kernels.size();
-    Describer(std::type_identity<cpu::Passes<Chosen>>{}).append_to(kernels);
+    describe_kernels_of<cpu::Passes<Chosen>>(kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) {
       if (kernels[i].runs == "once") continue;
       kernels[i].runs = message_of(pass.size(), " elements");
@@ -35182,7 +37327,7 @@ class ArrayDescriber {
   static constexpr bool fused = BackEnd<Policy>::fuses;
 
   Plan& plan_;
-  std::vector<Arena> memory_;
+  Reused<Arena> memory_;
   Temporaries temporaries_{memory_};
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
@@ -35235,7 +37380,7 @@ FG_PER_ISA Plan plan_of(const Policy& /*policy*/, const E& expression) {
       return plan;
     }
   }
-  std::vector<detail::Arena> memory;
+  detail::Reused<detail::Arena> memory;
   const auto out = detail::Temporaries(memory).next<typename E::value_type>(shape);
   detail::assign_with(detail::ArrayDescriber<Policy>(plan, "eval", shape), out, expression);
   return plan;
@@ -35274,7 +37419,10 @@ FG_PER_ISA Plan explain(const A&... arguments) {
 namespace fg::detail {
 
 // The first column is aligned to the left, and the rest to the right.
-inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
+FG_FUNC std::string as_table(const std::vector<std::vector<std::string>>& rows);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows[0].size());
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = (std::max)(widths[i], row[i].size());
@@ -35288,6 +37436,7 @@ inline std::string as_table(const std::vector<std::vector<std::string>>& rows) {
   }
   return text;
 }
+#endif
 
 }  // namespace fg::detail
 
@@ -35316,15 +37465,7 @@ struct Health {
 
   explicit operator bool() const { return ok; }
 
-  std::string text() const {
-    using detail::message_of;
-    std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
-    for (const Parameter& p : parameters) {
-      rows.push_back({p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change),
-                      p.warning});
-    }
-    return detail::as_table(rows);
-  }
+  FG_FUNC std::string text() const;
 
   template <class Char, class Traits>
   friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
@@ -35332,6 +37473,18 @@ struct Health {
     return out << health.text();
   }
 };
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_INSPECT)
+FG_FUNC std::string Health::text() const {
+  using detail::message_of;
+  std::vector<std::vector<std::string>> rows{{"name", "norm", "gradient", "change", ""}};
+  for (const Parameter& p : parameters) {
+    rows.push_back(
+        {p.name, message_of(p.norm), message_of(p.gradient_norm), message_of(p.change), p.warning});
+  }
+  return detail::as_table(rows);
+}
+#endif
 
 /// How an update with `gradient` took a model from `before` to `after`.
 template <class Model, class Copy>
@@ -35351,8 +37504,8 @@ FG_PER_ISA Health health(const Copy& before, const Model& after, const Copy& gra
       moved[i] = double{array.values[i]} - was[i];
       has_gradient = has_gradient || slope[i] != 0;
     }
-    const bool finite =
-        detail::all_finite(slope, array.size()) && detail::all_finite(array.data(), array.size());
+    const bool finite = detail::cpu::all_finite(slope, array.size()) &&
+                        detail::cpu::all_finite(array.data(), array.size());
     const double change = detail::norm_of(moved.data(), moved.size());
     report.parameters.push_back({name, detail::norm_of(array.data(), array.size()),
                                  detail::norm_of(slope, array.size()), change,
@@ -35376,7 +37529,7 @@ FG_PER_ISA Health report_step(const Policy& policy, F f, Model&& model, Optimize
   fg::value_and_grad_into(policy, *gradient, f, model, detail::unadvanced(arguments)...);
   bool finite = true;
   detail::for_each_trained(*gradient, [&](const auto& array) {
-    finite = finite && detail::all_finite(array.data(), array.size());
+    finite = finite && detail::cpu::all_finite(array.data(), array.size());
   });
   if (finite) fg::train_step(policy, f, model, optimizer, arguments...);
   Health report = fg::health(*before, model, *gradient);
@@ -35431,6 +37584,101 @@ std::string summary(const Model& model) {
 #endif
 
 #if defined(FG_WITH_EXPORT)
+// ---- fusegrad/backends/c/c_program.hpp ----
+// What the exports share: a model's input, and the plan of a function of it.
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+template <int In, int Out, class T, bool Bias>
+constexpr auto input_of(const Linear<In, Out, T, Bias>* /*layer*/) {
+  return Vec<In, T>{};
+}
+
+// The input of the first Linear among the members, or void.
+template <class Object>
+constexpr auto first_input() {
+  if constexpr (requires(Object* object) { input_of(object); }) {
+    return std::type_identity<decltype(input_of(std::declval<Object*>()))>{};
+  } else if constexpr (Leaf<Object> || !Composite<Object>) {
+    return std::type_identity<void>{};
+  } else if constexpr (is_array<Object>) {
+    return first_input<Bare<decltype(std::declval<Object&>()[0])>>();
+  } else {
+    const auto among = []<class... Member>(Member&... /*members*/) {
+      return first_not_void<typename decltype(first_input<Bare<Member>>())::type...>();
+    };
+    return decltype(with_members(std::declval<Object&>(), among)){};
+  }
+}
+
+template <class T>
+struct Forward {
+  constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
+};
+
+constexpr bool has_open_trajectory(Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
+  }
+  return false;
+}
+
+// The Vec that the model takes, or void after an error.
+template <int In, class Model>
+constexpr auto exported_input() {
+  if constexpr (is_reflectable<Model>()) {
+    using First = typename decltype(first_input<Model>())::type;
+    constexpr bool has_width = In > 0 || (In == 0 && !std::is_void_v<First>);
+    static_assert(has_width,
+                  "fg: export_c takes the input's width from the first Linear, but this model has "
+                  "none; give it, as in fg::export_c<4>(path, name, model)");
+    using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
+    if constexpr (has_width) return Vec<(In > 0 ? In : Input::width), typename Input::value_type>{};
+  }
+}
+
+// By its members, as it is traced, and not as it may choose to be saved.
+template <class Model>
+auto leaves_of(const std::string& path, const Model& model) {
+  const std::tuple<> nothing;
+  Contents<false> contents(path, nothing);
+  for_each_named_leaf(model,
+                      [&](const std::string& key, const auto& leaf) { contents.add(key, leaf); });
+  return std::move(contents.entries);
+}
+
+struct CProgram {
+  PlanView plan;
+  const OperationText* texts;
+  int inputs;
+};
+
+// F(model, in), as fg::eval would compute it.
+template <class F, class Model, class Input>
+FG_PER_ISA CProgram c_program() {
+  if constexpr (can_trace<F, Model, Input>) {
+    using T = Trace<F, Model, Input>;
+    static_assert(!has_open_trajectory(traced_graph<T>),
+                  "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
+                  "length; give its steps as a template argument");
+    using P = cpu::Passes<EvalProgram<T>>;
+    static_assert(!has_kind(P::graph, Kind::external),
+                  "fg: export_c cannot write fg::external, whose code it does not see; export "
+                  "the network alone, or write that function with fg's operations");
+    if constexpr (can_lower<EvalProgram<T>>) {
+      have_verified<P>();
+      return {view_of<P>(), texts_of<P>.data(), Input::width};
+    }
+  }
+  __builtin_unreachable();  // The program has an error, and does not compile.
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/backends/c/c_linalg.hpp ----
 // The C of linear algebra, which follows compiler/ops/math/elimination.hpp. Each text writes `y`
 // from `a` and `b`, for matrices of order `n` and `m` right sides. T is the element type.
@@ -35477,7 +37725,7 @@ for (int k = 0; k < n; ++k) {
 
 constexpr const char* c_factor(Factoring how) { return how == Factoring::lu ? c_lu : c_cholesky; }
 
-inline std::string c_solve(System with) {
+FG_LAZY std::string c_solve(System with) {
   const bool transposed = is_transposed(with);
   const std::string down = "for (int i = 0; i < n; ++i) for (int j = 0; j < m; ++j) {\n";
   const std::string up = "for (int i = n - 1; i >= 0; --i) for (int j = 0; j < m; ++j) {\n";
@@ -35666,7 +37914,7 @@ inline bool is_c_letter(char c) {
   return is_identifier_part(c) && static_cast<unsigned char>(c) < 0x80;
 }
 
-inline bool is_reserved_in_c(const std::string& name) {
+FG_LAZY bool is_reserved_in_c(const std::string& name) {
   constexpr std::string_view words =
       " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
       " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
@@ -35696,7 +37944,7 @@ inline bool is_reserved_in_c(const std::string& name) {
          name.starts_with("M_") || name.starts_with("FP_");
 }
 
-inline void check_c_name(const std::string& name) {
+FG_LAZY void check_c_name(const std::string& name) {
   if (name.empty() || is_digit(name[0]) || !std::all_of(name.begin(), name.end(), is_c_letter)) {
     fail("export_c: the name ", excerpt(name), " is not a C identifier; use letters, digits and ",
          "underscores, and start with a letter");
@@ -35708,7 +37956,7 @@ inline void check_c_name(const std::string& name) {
 }
 
 // "fc1.weight" gives fc1_weight, and "0.bias" layer0_bias.
-inline std::string c_member_for(std::string key) {
+FG_LAZY std::string c_member_for(std::string key) {
   std::replace_if(key.begin(), key.end(), [](char c) { return !is_c_letter(c); }, '_');
   return is_digit(key[0]) || key[0] == '_' ? "layer" + key
          : is_reserved_in_c(key)           ? key + "_"
@@ -35736,7 +37984,7 @@ inline bool is_nan_bits(double value) {
   return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
 }
 
-inline std::string c_literal(double value, Type type) {
+FG_LAZY std::string c_literal(double value, Type type) {
   if (type == Type::index) return message_of(static_cast<Index>(value), "LL");
   if (is_nan_bits(value)) return "NAN";
   if (!is_finite_bits(value) || (type == Type::f32 && overflows_float(value)))
@@ -35769,7 +38017,7 @@ struct CPanels {
 };
 
 // One struct, so that an export claims no names that another could have.
-class CWeights {
+FG_LAZY class CWeights {
  public:
   explicit CWeights(const std::string& function) : name_(function + "_weights") {}
 
@@ -35856,10 +38104,10 @@ class CWeights {
 
 namespace fg::detail {
 
-class CFile {
+FG_LAZY class CFile {
  public:
   const std::vector<Entry>& leaves;  // the model's
-  CWeights weights;
+  CWeights<> weights;
 
   // With `all_double`, floats are written as doubles, in the interface too.
   CFile(std::string name, const std::vector<Entry>& model, bool all_double)
@@ -35915,7 +38163,7 @@ class CFile {
 namespace fg::detail {
 
 // Index arithmetic, without the terms that change nothing.
-inline std::string plus(const std::string& a, const std::string& b) {
+FG_LAZY std::string plus(const std::string& a, const std::string& b) {
   return a == "0" ? b : b == "0" ? a : a + " + " + b;
 }
 
@@ -35932,7 +38180,7 @@ std::string modulo(const std::string& index, std::integral auto divisor) {
 }
 
 // The plan's leaves are the model's, and then the input.
-class CVariables {
+FG_LAZY class CVariables {
  public:
   // One for each block of the plan's memory, and each type that it holds there.
   struct Variable {
@@ -35947,7 +38195,7 @@ class CVariables {
   std::vector<Variable> locals;
   int outputs = 0;
 
-  CVariables(CFile& file, const PlanView& plan, const char* input)
+  CVariables(CFile<>& file, const PlanView& plan, const char* input)
       : file_(file), plan_(plan), nodes_(plan.graph.at), leaves_(file.leaves) {
     for (int id = 0; id < plan.graph.size; ++id) {
       const Node& node = nodes_[id];
@@ -36077,7 +38325,7 @@ class CVariables {
     }
   }
 
-  CFile& file_;
+  CFile<>& file_;
   const PlanView& plan_;
   const Node* nodes_;
   const std::vector<Entry>& leaves_;
@@ -36087,7 +38335,7 @@ class CVariables {
 }  // namespace fg::detail
 
 // ---- fusegrad/backends/c/c_writer.hpp ----
-// Generates a plan's kernels as the body of a C function.
+// Generates a plan's kernels as a C function.
 
 #include <algorithm>
 #include <string>
@@ -36096,11 +38344,11 @@ class CVariables {
 
 namespace fg::detail {
 
-class CWriter {
+FG_LAZY class CWriter {
  public:
   std::string body;
 
-  CWriter(CFile& file, const PlanView& plan, const OperationText* texts, int inputs)
+  CWriter(CFile<>& file, const PlanView& plan, const OperationText* texts, int inputs)
       : file_(file),
         plan_(plan),
         texts_(texts),
@@ -36115,7 +38363,7 @@ class CWriter {
     for (int kernel = 0; kernel < plan.fusion.count; ++kernel) write(plan.kernels[kernel]);
   }
 
-  const CVariables& variables() const { return variables_; }
+  const CVariables<>& variables() const { return variables_; }
 
  private:
   const Node& node_at(int position) const {
@@ -36432,112 +38680,27 @@ class CWriter {
     return text.append(rest);
   }
 
-  CFile& file_;
+  CFile<>& file_;
   const PlanView& plan_;
   const OperationText* texts_;
   bool copies_input_;
-  CVariables variables_;
+  CVariables<> variables_;
   std::size_t depth_ = 1;
   bool is_vectorised_ = false;  // whether the present loop has called a helper
 };
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/c/c_function.hpp ----
-// What the exports share: a model's input, and a function of it as C.
-
-#include <string>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-template <int In, int Out, class T, bool Bias>
-constexpr auto input_of(const Linear<In, Out, T, Bias>* /*layer*/) {
-  return Vec<In, T>{};
-}
-
-// The input of the first Linear among the members, or void.
-template <class Object>
-constexpr auto first_input() {
-  if constexpr (requires(Object* object) { input_of(object); }) {
-    return std::type_identity<decltype(input_of(std::declval<Object*>()))>{};
-  } else if constexpr (Leaf<Object> || !Composite<Object>) {
-    return std::type_identity<void>{};
-  } else if constexpr (is_array<Object>) {
-    return first_input<Bare<decltype(std::declval<Object&>()[0])>>();
-  } else {
-    const auto among = []<class... Member>(Member&... /*members*/) {
-      return first_not_void<typename decltype(first_input<Bare<Member>>())::type...>();
-    };
-    return decltype(with_members(std::declval<Object&>(), among)){};
-  }
-}
-
-template <class T>
-struct Forward {
-  constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
-};
-
-constexpr bool has_open_trajectory(Nodes graph) {
-  for (int id = 0; id < graph.size; ++id) {
-    if (graph.at[id].kind == Kind::output_step && graph.at[id].target() != none) return true;
-  }
-  return false;
-}
-
-// The Vec that the model takes, or void after an error.
-template <int In, class Model>
-constexpr auto exported_input() {
-  if constexpr (is_reflectable<Model>()) {
-    using First = typename decltype(first_input<Model>())::type;
-    constexpr bool has_width = In > 0 || (In == 0 && !std::is_void_v<First>);
-    static_assert(has_width,
-                  "fg: export_c takes the input's width from the first Linear, but this model has "
-                  "none; give it, as in fg::export_c<4>(path, name, model)");
-    using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
-    if constexpr (has_width) return Vec<(In > 0 ? In : Input::width), typename Input::value_type>{};
-  }
-}
-
-// By its members, as it is traced, and not as it may choose to be saved.
-template <class Model>
-auto leaves_of(const std::string& path, const Model& model) {
-  const std::tuple<> nothing;
-  Contents<false> contents(path, nothing);
-  for_each_named_leaf(model,
-                      [&](const std::string& key, const auto& leaf) { contents.add(key, leaf); });
-  return std::move(contents.entries);
-}
 
 struct CFunction {
   std::string definition;
   int outputs = 0;
 };
 
-// `name(in, out)` computes F(model, in), as fg::eval would.
-template <class F, class Model, class Input, class File>
-FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
-  if constexpr (can_trace<F, Model, Input>) {
-    using T = Trace<F, Model, Input>;
-    static_assert(!has_open_trajectory(traced_graph<T>),
-                  "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
-                  "length; give its steps as a template argument");
-    using P = cpu::Passes<EvalProgram<T>>;
-    static_assert(!has_kind(P::graph, Kind::external),
-                  "fg: export_c cannot write fg::external, whose code it does not see; export "
-                  "the network alone, or write that function with fg's operations");
-    if constexpr (can_lower<EvalProgram<T>>) {
-      have_verified<P>();
-      const PlanView plan = view_of<P>();
-      const CWriter writer(file, plan, texts_of<P>.data(), Input::width);
-      const char* real = file.type_name(Type::f32);
-      return {message_of("static inline void ", name, "(const ", real, "* in, ", real, "* out) {\n",
-                         writer.body, "}\n\n"),
-              writer.variables().outputs};
-    }
-  }
-  return {};
+// `name(in, out)`
+FG_LAZY CFunction c_function(CFile<>& file, const std::string& name, const CProgram& program) {
+  const CWriter<> writer(file, program.plan, program.texts, program.inputs);
+  const char* real = file.type_name(Type::f32);
+  return {message_of("static inline void ", name, "(const ", real, "* in, ", real, "* out) {\n",
+                     writer.body, "}\n\n"),
+          writer.variables().outputs};
 }
 
 }  // namespace fg::detail
@@ -36548,8 +38711,33 @@ FG_PER_ISA CFunction c_function(File& file, const std::string& name) {
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+#endif
 
 namespace fg {
+namespace detail {
+
+FG_FUNC void write_c_header(const std::string& path, const std::string& name,
+                            const std::vector<Entry>& leaves, const CProgram& program);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+FG_FUNC void write_c_header(const std::string& path, const std::string& name,
+                            const std::vector<Entry>& leaves, const CProgram& program) {
+  check_c_name(name);
+  CFile<> file(name, leaves, false);
+  const auto [definition, outputs] = c_function(file, name, program);
+  replace_file(
+      path, message_of("/* ", name, "(in, out) reads ", program.inputs, " floats and writes ",
+                       outputs, ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_",
+                       name, "\n#define FUSEGRAD_EXPORT_", name, "\n\n#include <math.h>\n\nenum { ",
+                       name, "_inputs = ", program.inputs, ", ", name, "_outputs = ", outputs,
+                       " };\n\n", file.preamble(), definition, "#endif\n"));
+}
+#endif
+
+}  // namespace detail
 
 /// Writes a header that defines `void name(const float* in, float* out)`, which does what model(x)
 /// does. x has the width In, or else that of the model's first Linear.
@@ -36558,19 +38746,9 @@ FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& m
   using namespace detail;
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {
-    const std::string destination = path_text(path), own(name);
-    check_c_name(own);
-    const auto leaves = leaves_of(destination, model);
-    CFile file(own, leaves, false);
-    const auto [definition, outputs] =
-        c_function<Forward<typename Input::value_type>, Model, Vec<Input::width>>(file, own);
-    replace_file(
-        destination,
-        message_of("/* ", own, "(in, out) reads ", Input::width, " floats and writes ", outputs,
-                   ". Exported by fusegrad; C99 or C++. */\n#ifndef FUSEGRAD_EXPORT_", own,
-                   "\n#define FUSEGRAD_EXPORT_", own, "\n\n#include <math.h>\n\nenum { ", own,
-                   "_inputs = ", Input::width, ", ", own, "_outputs = ", outputs, " };\n\n",
-                   file.preamble(), definition, "#endif\n"));
+    const std::string destination = path_text(path);
+    write_c_header(destination, std::string(name), leaves_of(destination, model),
+                   c_program<Forward<typename Input::value_type>, Model, Vec<Input::width>>());
   }
 }
 
@@ -36582,6 +38760,10 @@ FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& m
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+#endif
 
 namespace fg {
 namespace detail {
@@ -36623,6 +38805,14 @@ struct CasadiWeighted {
   }
 };
 
+struct CasadiPrograms {
+  CProgram value, jacobian, gradient, hessian;
+};
+
+FG_FUNC void write_casadi_source(const std::string& path, const std::string& name,
+                                 const std::vector<Entry>& leaves, const CasadiPrograms& programs);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
 // A pattern is the rows, the columns, and then 1 if it is dense, or else where each column starts
 // among no entries. CasADi passes a null pointer for zeros, and for a result that it does not want.
 inline constexpr std::string_view casadi_interface = R"(#if defined(_WIN32)
@@ -36713,6 +38903,25 @@ DEFINE(jac_adj1_$) {
 #endif
 )";
 
+FG_FUNC void write_casadi_source(const std::string& path, const std::string& name,
+                                 const std::vector<Entry>& leaves, const CasadiPrograms& programs) {
+  check_c_name(name);
+  if (name.find("__") != name.npos || name.ends_with('_'))
+    fail("export_casadi: CasADi takes no name with two underscores, or one at its end: ", name);
+  CFile<> file(name, leaves, true);
+  auto [functions, outputs] = c_function(file, name + "_value", programs.value);
+  functions += c_function(file, name + "_jacobian", programs.jacobian).definition;
+  functions += c_function(file, name + "_gradient", programs.gradient).definition;
+  functions += c_function(file, name + "_hessian", programs.hessian).definition;
+  replace_file(
+      path,
+      message_of("/* Exported by fusegrad. Compile it as a shared library for casadi.external(\"",
+                 name, "\", library). */\n#include <math.h>\n\nenum { ", name,
+                 "_inputs = ", programs.value.inputs, ", ", name, "_outputs = ", outputs, " };\n\n",
+                 file.preamble(), functions, file.filled(casadi_interface, "double")));
+}
+#endif
+
 }  // namespace detail
 
 /// Writes a C source with y = model(x), its Jacobian, and the gradient and the Hessian of a
@@ -36726,24 +38935,11 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
   } else if constexpr (can_trace<CasadiValue, Model, X>) {
     constexpr int outputs = width_of<typename Trace<CasadiValue, Model, X>::Result>;
     using Both = Vec<X::width + outputs, typename X::value_type>;
-    const std::string destination = path_text(path), own(name);
-    check_c_name(own);
-    if (own.find("__") != own.npos || own.ends_with('_'))
-      fail("export_casadi: CasADi takes no name with two underscores, or one at its end: ", own);
-    const auto leaves = leaves_of(destination, model);
-    CFile file(own, leaves, true);
-    std::string functions = c_function<CasadiValue, Model, X>(file, own + "_value").definition;
-    functions += c_function<CasadiJacobian, Model, X>(file, own + "_jacobian").definition;
-    functions += c_function<CasadiWeighted<X::width, false>, Model, Both>(file, own + "_gradient")
-                     .definition;
-    functions +=
-        c_function<CasadiWeighted<X::width, true>, Model, Both>(file, own + "_hessian").definition;
-    replace_file(
-        destination,
-        message_of("/* Exported by fusegrad. Compile it as a shared library for casadi.external(\"",
-                   own, "\", library). */\n#include <math.h>\n\nenum { ", own,
-                   "_inputs = ", X::width, ", ", own, "_outputs = ", outputs, " };\n\n",
-                   file.preamble(), functions, file.filled(casadi_interface, "double")));
+    const std::string destination = path_text(path);
+    write_casadi_source(destination, std::string(name), leaves_of(destination, model),
+                        {c_program<CasadiValue, Model, X>(), c_program<CasadiJacobian, Model, X>(),
+                         c_program<CasadiWeighted<X::width, false>, Model, Both>(),
+                         c_program<CasadiWeighted<X::width, true>, Model, Both>()});
   }
 }
 
@@ -38849,13 +41045,15 @@ auto to_device(const Cuda& gpu, const View<N, T>& view) {
   const detail::DeviceMemory memory =
       stream.upload_and_wait(packed.data(), packed.size() * sizeof(T));
   // Other streams may still be reading it when the last view goes.
-  detail::Keeper keeper(memory.get(), [memory, owner = &stream](const void* /*data*/) {
+  std::shared_ptr<const void> guard(memory.get(), [memory, owner = &stream](const void* /*data*/) {
     const detail::OnDevice current(owner->device(), std::nothrow);
     if (owner->is_capturing() || detail::is_any_capturing()) return owner->keep(memory);
     const detail::BesideCaptures allowed;
     owner->watch_until_idle();
     cudaDeviceSynchronize();
   });
+  detail::Keeper keeper;
+  keeper.make<decltype(guard)>(std::move(guard));
   const detail::Source copy = detail::sequences(detail::flat_rows(memory.get(), packed.size(), N),
                                                 source.length, windows ? 1 : source.length);
   return Device<View<N, Element>>(View<N, Element>(copy, std::move(keeper)), stream.device());
@@ -39010,7 +41208,7 @@ class Binder {
       const Source& source = source_of(addresses_of(argument));
       if (source.count != 0) check_device(argument.device(), stream_);  // An empty vector has none.
       source.index_bytes == 0 || is_drawn(argument, stream_) ? put(source) : add_selection(source);
-      if constexpr (is_series<OnHost<A>>) add(argument.length());
+      if constexpr (is_series<OnHost<A>>) (*this)(argument.length());
     } else if constexpr (std::is_same_v<Bare<A>, Device<Rng>>) {
       if constexpr (can_advance<A>())
         add_key(reinterpret_cast<Rng*>(residence_of(argument).on(stream_)));
@@ -39024,7 +41222,7 @@ class Binder {
   }
 
   template <class L>
-  void add(const L& leaf) {
+  void operator()(const L& leaf) {
     if constexpr (ArrayLeaf<L>) {
       put(leaf.values);
     } else {
@@ -40394,7 +42592,8 @@ struct Renumbered : Program {
   struct Pass {
     template <int Capacity>
     static constexpr Graph<Capacity> run() {
-      const Renumbering renumbering(Program::graph);
+      Nodes given = Program::graph;
+      const Renumbering renumbering(given);
       return freeze<Capacity>(renumbering);
     }
   };
@@ -41553,7 +43752,7 @@ class TileLaunch {
     auto* const bytes = reinterpret_cast<std::byte*>(&call);
     [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
     (binder.bind(arguments), ...);
-    if constexpr (TakesDrawNumbers<Form>) binder.add(Form::draw_numbers);
+    if constexpr (TakesDrawNumbers<Form>) binder(Form::draw_numbers);
 
     const TapeSizes<Q> tapes(bytes);
     std::size_t block_bytes = Q::global_tapes;
@@ -41867,11 +44066,10 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
 
   Device() = default;
   Device(detail::Stream& stream, const Host& host) : Host(host) {
-    if (this->moments_.size() != Rule::moments) this->start_moments();
+    if (this->lacks_moments()) this->start_moments();
     for (int i = 0; i < Rule::moments; ++i)
-      resident_moments_[i] = detail::copied_to(stream, this->moments_[i]);
+      resident_moments_[i] = detail::copied_to(stream, (*this->moments_)[i]);
     this->moments_ = {};
-    this->moments_.shrink_to_fit();
     gradient_ = detail::zeros_on<State>(stream);
     const auto start = std::make_unique<Ledger>();
     for (int i = 0; i < count; ++i) start->steps[i] = this->slots_[i].steps;
@@ -42005,8 +44203,8 @@ class Device<Optimizer<Rule, Model>> : private Optimizer<Rule, Model> {
     detail::home_of(ledger_).finish();
     Host host = with_counts(counts());
     host.has_ordinary_moments_ = false;
-    host.moments_.resize(Rule::moments);
-    for (int i = 0; i < Rule::moments; ++i) to_host_into(host.moments_[i], resident_moments_[i]);
+    if (host.lacks_moments()) host.start_moments();
+    for (int i = 0; i < Rule::moments; ++i) to_host_into((*host.moments_)[i], resident_moments_[i]);
     return host;
   }
 
@@ -44108,6 +46306,8 @@ struct OptimalControl {
 
   // The step's Jacobian, the cost's gradient and Hessian, and the next state.
   struct Expansion {
+    static constexpr int least_samples = H;
+
     constexpr auto operator()(auto point, auto t, const auto&... arguments) const {
       const auto step = [&](auto z) {
         return Step{}(slice<0, N>(z), slice<N, M>(z), arguments...);
@@ -44797,6 +46997,7 @@ struct ExternalCall {
 
  private:
   static constexpr void pull_back(Builder& builder, int node, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     const Node own = builder[builder[node].in[0]];
     *result = ExternalCall<Functor, Borrows, In, Out, T, true>::add(builder, own.in[0], own.in[1]);
     if (adjoint == none) return;
@@ -44808,6 +47009,7 @@ struct ExternalCall {
   }
 
   static constexpr void refuse(Builder& builder, int /*node*/, int adjoint, int* result) {
+    if (!__builtin_is_constant_evaluated()) return;
     builder.report(TraceError::second_derivative_of_external);
     *result = builder.widen(builder.literal(0, type_of<T>), adjoint == none ? In * In * Out : In);
   }
@@ -45021,7 +47223,7 @@ class Communicator {
     const auto narrowest = static_cast<InstructionSet>(least[0]);
     // Beside AMD's, Intel's processors would be slower in bfloat16 than in float.
     const bool is_mixed = narrowest == InstructionSet::avx512_bf16 && least[0] != -least[1];
-    instruction_set_limit = is_mixed ? InstructionSet::avx512 : narrowest;
+    instruction_set_limit.store(is_mixed ? InstructionSet::avx512 : narrowest);
     older_ = std::exchange(newest, this);
   }
   ~Communicator() { leave(); }
@@ -45455,7 +47657,7 @@ class FG_PER_ISA RankRun {
       std::memcpy(out + i * sum_bytes_, own.stack[i].sums, sum_bytes_);
   }
 
-  void finish(std::size_t shard_samples, std::span<const Target> targets) {
+  void finish(std::size_t shard_samples, const Target* targets) {
     const cpu::BatchRun batch(program_, leaves_,
                               ranks_.split == Split::shards ? shard_samples : samples_);
     const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
@@ -45534,7 +47736,7 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
   }
 
   template <class Program, class... A>
-  void run(std::span<const Target> targets, A&... arguments) const {
+  void run(const Target* targets, A&... arguments) const {
     const Ranks& ranks = ranks_of(this->policy);
     WithOwnNoise<A...> own(arguments...);
     if constexpr (Program::mode == Mode::one_sample) {  // Each rank computes it.
@@ -45545,14 +47747,14 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     } else {
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
-      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings, each), ...); });
+      own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings.binder, each), ...); });
       std::optional<RankRun> batch;
       const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
         const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
         // Shards differ in size, and their sums must have one layout.
         const Executable& program =
             cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
-        batch.emplace(ranks, program, bindings.leaves()).sum_own(samples);
+        batch.emplace(ranks, program, bindings.leaves).sum_own(samples);
       });
       check_any_samples(ranks, shard_samples);
       batch->finish(shard_samples, targets);
@@ -45583,7 +47785,7 @@ LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::st
     if (mpi.rank() == 0) bytes = produce();
   });
   all.broadcast(bytes);
-  std::optional<PendingLoad> pending;
+  std::optional<PendingLoad<Object>> pending;
   all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
   return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
 }

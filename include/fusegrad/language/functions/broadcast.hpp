@@ -64,7 +64,7 @@ struct Elementwise {
   }
 
   template <class... A>
-  FG_INLINE static constexpr auto plain(const A&... operands) {
+  FG_FRONT static constexpr auto plain(const A&... operands) {
     using R = Result<A...>;
     if constexpr ((Number<A> && ...)) {
       using Common = std::common_type_t<A..., int>;
@@ -103,7 +103,7 @@ constexpr auto applier_among() {
 }
 
 template <class Op, class... A>
-FG_INLINE constexpr auto elementwise(A&&... operands) {
+FG_FRONT constexpr auto elementwise(A&&... operands) {
   if constexpr ((SelfApplying<A> || ...)) {
     return decltype(applier_among<A...>())::template apply<Op>(std::forward<A>(operands)...);
   } else if constexpr ((ColumnMajor<A> || ...) && ((Matrix<A> && !ColumnMajor<A>) || ...)) {

@@ -18,7 +18,7 @@ struct Reshape {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& value) {
+  FG_FRONT static constexpr auto plain(const A& value) {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
@@ -35,13 +35,13 @@ struct Reshape {
 
 // A plain operand's elements, row by row, as a vector of S.
 template <class S, class A>
-FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+FG_FRONT constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
   return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
 }
 
 // The operand itself, unless it is a column-major matrix.
 template <class A>
-FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
+FG_FRONT constexpr decltype(auto) row_major(A&& operand) {
   if constexpr (ColumnMajor<A>) {
     return apply_primitive<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
   } else {

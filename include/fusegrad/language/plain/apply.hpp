@@ -9,7 +9,7 @@
 namespace fg::detail {
 
 template <class Primitive, class... A>
-FG_INLINE constexpr auto apply_primitive(A&&... operands) {
+FG_FRONT constexpr auto apply_primitive(A&&... operands) {
   if constexpr ((Traced<A> || ...)) {
     return Primitive::traced(tracer_of(operands...), operands...);
   } else if constexpr ((LazyOperand<A> || ...) && !(PlainArray<A> || ...)) {

@@ -9,7 +9,7 @@ namespace fg::detail {
 
 // An array of width 1 is repeated.
 template <class Op, class Plain, class... Array>
-FG_INLINE constexpr Plain plain_elementwise(const Array&... arrays) {
+FG_FRONT constexpr Plain plain_elementwise(const Array&... arrays) {
   Plain result;
   if (std::is_constant_evaluated() || Plain::width == 1) {
     for (int i = 0; i < Plain::width; ++i) {

@@ -63,17 +63,18 @@ struct StoredTensor {
   std::string_view bytes;  // little-endian and row-major
 };
 
-// By qsort, as std::sort on strings takes as long to compile as all the rest of saving.
+// By qsort, as std::sort is slow to compile.
 FG_LAZY void sort_by_key(std::vector<StoredTensor>& tensors) {
   if (tensors.empty()) return;
   std::vector<StoredTensor*> order(tensors.size());
   for (std::size_t i = 0; i < order.size(); ++i) order[i] = &tensors[i];
-  std::qsort(order.data(), order.size(), sizeof(StoredTensor*), [](const void* a, const void* b) {
-    const auto key = [](const void* at) -> auto& {
-      return (*static_cast<StoredTensor* const*>(at))->key;
-    };
-    return key(a).compare(key(b));
-  });
+  std::qsort(static_cast<void*>(order.data()), order.size(), sizeof(StoredTensor*),
+             [](const void* a, const void* b) {
+               const auto key = [](const void* at) -> auto& {
+                 return (*static_cast<StoredTensor* const*>(at))->key;
+               };
+               return key(a).compare(key(b));
+             });
   std::vector<StoredTensor> sorted(tensors.size());
   for (std::size_t i = 0; i < order.size(); ++i) sorted[i] = std::move(*order[i]);
   tensors.swap(sorted);

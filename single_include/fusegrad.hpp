@@ -3748,8 +3748,7 @@ struct Shared<StreamInterpreter<T>> {
 #endif
 
 // ---- fusegrad/backends/cpu/kernels/gemm.hpp ----
-// The register-blocked matrix product behind every batched layer and weight gradient: one block
-// with its strides built in, and a whole product with any.
+// One block of a matrix product in registers, with its strides built in.
 #if defined(FG_KERNELS_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_GEMM_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -3846,6 +3845,23 @@ FG_INLINE void gemm_block(const T* left, const T* right, simd::Lanes<T>* sums) {
   } while (right != end);
 }
 
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/backends/cpu/kernels/shared_gemm.hpp ----
+// The register-blocked matrix product with its sizes at run time: for weight gradients, short tiles
+// and the interpreter.
+#if defined(FG_KERNELS_SHARED_GEMM_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_SHARED_GEMM_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_SHARED_GEMM_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
 // A product whose rows and lanes are whole blocks of Rows x Columns registers. Only `distinct` rows
 // of a block are read, and the last of those is repeated.
 template <int Rows, int Columns, class T>
@@ -3884,7 +3900,8 @@ template <int Rows, int Columns, class T>
     FG_UNROLL
     for (int i = 0; i < Rows * Columns; ++i, to += i % Columns == 0 ? product.sums_row : 0)
       simd::store(to + i % Columns * lanes, sums[i]);
-    if ((first += Rows) >= product.rows) first = 0, lane += Columns * lanes;
+    first += Rows;
+    if (first >= product.rows) first = 0, lane += Columns * lanes;
   } while (lane < product.lanes);
 }
 
@@ -3894,8 +3911,8 @@ using GemmBlocks = void (*)(const Gemm<T>&, int distinct);
 // The rows after the last whole block pass through a buffer.
 template <class T>
 [[gnu::noinline]] void gemm_ragged(GemmBlocks<T> blocks, int high, const Gemm<T>& product) {
-  constexpr int lanes = simd::lane_count<T>,
-                most = 12 * lanes;  // a multiple of every block's lanes
+  constexpr int lanes = simd::lane_count<T>;
+  constexpr int most = 12 * lanes;  // a multiple of every block's lanes
   alignas(cache_line) T buffer[8 * most];
   Gemm<T> part = product;
   const int first = part.rows = product.rows / high * high;
@@ -3921,6 +3938,21 @@ FG_INLINE void gemm_in(const Gemm<T>& product) {
   gemm_blocks<Rows, Columns>(product, Rows);
 }
 
+// For two of sixteen registers. Blocks of six rows, with up to two of four, fit any even count.
+template <class T>
+FG_INLINE void gemm_in_pairs(Gemm<T>& product) {
+  const int rows = product.rows, pairs = (rows + 1) / 2;
+  // Four rows barely hide the latency, which serves while the matrix is in L1.
+  if (rows < 6 || (rows < 48 && rows % 4 == 0)) return gemm_in<4, 2>(product);
+  const int sixes = 6 * min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0));
+  const std::ptrdiff_t left = sixes * product.left_row, sums = sixes * product.sums_row;
+  product.rows = sixes;
+  if (sixes > 0) gemm_blocks<6, 2>(product, 6);
+  product.rows = rows - sixes, product.left += left, product.sums += sums;
+  if (rows > sixes) gemm_in<4, 2>(product);
+  product.rows = rows, product.left -= left, product.sums -= sums;
+}
+
 // Cuts a product into parts that one size of block covers, and leaves it changed: a copy would wait
 // for the stores that have just made it.
 template <class T>
@@ -3939,21 +3971,11 @@ template <class T>
       gemm_in<4, 3>(product);
     } else if constexpr (usual == 4) {
       count == 2 ? gemm_in<8, 2>(product) : gemm_in<4, 4>(product);
-    } else if (const int rows = product.rows; rows < 6 || (rows < 48 && rows % 4 == 0)) {
-      gemm_in<4, 2>(
-          product);  // It barely hides the latency, which serves while the matrix is in L1.
-    } else {         // Blocks of six rows, with up to two of four, fit any even count.
-      const int pairs = (rows + 1) / 2,
-                sixes = min_of(rows / 6, pairs / 3 - (pairs % 3 == 1 ? 1 : 0)) * 6;
-      product.rows = sixes;
-      if (sixes > 0) gemm_blocks<6, 2>(product, 6);
-      product.rows = rows - sixes, product.left += sixes * product.left_row,
-      product.sums += sixes * product.sums_row;
-      if (rows > sixes) gemm_in<4, 2>(product);
-      product.rows = rows, product.left -= sixes * product.left_row,
-      product.sums -= sixes * product.sums_row;
+    } else {
+      gemm_in_pairs(product);
     }
-    if ((left -= count) == 0) return;
+    left -= count;
+    if (left == 0) return;
   }
 }
 
@@ -3976,7 +3998,7 @@ struct Shared<GemmKernel<T>> {
 #endif
 
 // ---- fusegrad/backends/cpu/kernels/products.hpp ----
-// Products of any size, for the shared kernels.
+// The other products whose sizes come at run time: of two values of each sample, and of one sample.
 #if defined(FG_KERNELS_PRODUCTS_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_PRODUCTS_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -4229,6 +4251,221 @@ struct KernelFor<Kind::external> {
 
 #endif
 
+// ---- fusegrad/backends/cpu/kernels/execute.hpp ----
+// Runs a kernel's element-wise instructions at one position, in registers.
+#if defined(FG_KERNELS_EXECUTE_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_EXECUTE_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_EXECUTE_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+// Where one register of a per-sample kernel lies: one element of several samples.
+template <class T, int Samples>
+struct AcrossSamples {
+  using V = simd::LanesOf<T>;
+  std::ptrdiff_t element;
+  std::ptrdiff_t sample;
+  int live;
+  // Its place among consecutive registers of that element, which are added up before a store.
+  bool is_first = true, is_last = true;
+
+  template <class From>
+  FG_INLINE V load(const T* from) const {
+    const std::ptrdiff_t at = From::width > 1 ? element : 0;
+    if constexpr (From::samples == 0) {
+      return V(from[at]);
+    } else {
+      return simd::load(from + at * Samples + sample);
+    }
+  }
+  FG_INLINE void store(T* to, V value) const {
+    simd::store(to + element * Samples + sample, value);
+  }
+  // The sum stays in a register meanwhile, so no other instruction may write it.
+  FG_INLINE void accumulate(T* sums, V& running, V value) const {
+    T* sum = sums + element * simd::lane_count<T>;
+    if (live < Samples) value = LiveLanes<T>(live).keep(value, sample);
+    running = (is_first ? simd::load(sum) : running) + value;
+    if (is_last) simd::store(sum, running);
+  }
+};
+
+// Where one register of a shared kernel lies: Used elements, the same for all samples.
+template <class T, int Used>
+struct AcrossElements {
+  using V = simd::LanesOf<T>;
+  std::ptrdiff_t element;
+  int live;
+
+  template <class From>
+  FG_INLINE V load(const T* from) const {
+    return From::width > 1 ? simd::load_first<Used>(from + element) : V(*from);
+  }
+  FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
+  FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
+    store(sums, simd::load_first<Used>(sums + element) + value * V(live));
+  }
+};
+
+// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
+template <class T>
+struct OneElement {
+  int live;
+
+  template <class From>
+  FG_INLINE T load(const T* from) const {
+    return *from;
+  }
+  FG_INLINE void store(T* to, T value) const { *to = value; }
+  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
+    *sum += value * static_cast<T>(live);
+  }
+};
+
+// One instruction. Rule does not say which registers it reads, so there are few of these.
+template <class Rule, class Position, class V, class T>
+FG_INLINE void execute(V& result, [[maybe_unused]] const V& a, [[maybe_unused]] const V& b,
+                       [[maybe_unused]] const V& c, [[maybe_unused]] T* memory,
+                       [[maybe_unused]] const Position& position) {
+  if constexpr (Rule::action == Action::literal) {
+    result = V(static_cast<T>(Rule::value));
+  } else if constexpr (Rule::action == Action::load) {
+    result = position.template load<typename Rule::Memory>(memory);
+  } else if constexpr (Rule::action == Action::store) {
+    position.store(memory, a);
+  } else if constexpr (Rule::action == Action::accumulate) {
+    position.accumulate(memory, result, a);
+  } else if constexpr (Rule::action == Action::compute) {
+    using Op = typename Rule::Operation;
+    if constexpr (Rule::arity == 1) result = ops::value<Op>(a);
+    if constexpr (Rule::arity == 2) result = ops::value<Op>(a, b);
+    if constexpr (Rule::arity == 3) result = ops::value<Op>(a, b, c);
+  }
+}
+
+// Runs the instructions `Steps`, numbered `I`, at one position. Register 0 holds the result of the
+// kernel's head. It is a braced list, because clang limits folds to 256 terms.
+#define FG_EXECUTE_ALL(registers, memory, position)                                                \
+  [[maybe_unused]] const bool in_order[] = {                                                       \
+      (execute<typename Steps::Rule>((registers)[I], (registers)[Steps::a], (registers)[Steps::b], \
+                                     (registers)[Steps::c], (memory)[I], position),                \
+       true)...}
+
+template <class Step>
+concept CostlyStep = ops::Costly<typename Step::Operation>;
+
+template <class... Rules>
+constexpr bool any_costly() {
+  for (const bool costly : {CostlyStep<Rules>...}) {  // no fold, as above
+    if (costly) return true;
+  }
+  return false;
+}
+
+}  // namespace fg::FG_SET
+
+#endif
+
+// ---- fusegrad/backends/cpu/kernels/heads.hpp ----
+// The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
+// memory[2], and it hands its result on a register at a time:
+//
+//   for a tile, Head<Shape, operands...> says how; see fused.hpp;
+//   `shared` calls finish(first element, Int<lanes used>, register);
+//   `run_any` is a whole kernel, which leaves the result in memory for the interpreter.
+#if defined(FG_KERNELS_HEADS_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_HEADS_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_HEADS_HPP
+#endif
+
+#include <cstddef>
+
+namespace fg::FG_SET {
+
+template <class S>
+struct HeadWithoutStrip {
+  static constexpr int rows = S::width, columns = 1;
+  static constexpr int block_rows = 0, strip_rows = 0;
+};
+
+template <>
+struct KernelFor<Kind::map> {
+  template <class S, class Code, bool Costly>
+  using Head = HeadWithoutStrip<S>;
+};
+
+template <Kind Reduction>
+struct Reducing {
+  template <class S, int Count>
+  struct OverTile : HeadWithoutStrip<S> {
+    template <class T>
+    FG_INLINE static auto get(const T* matrix, const T* /*unused*/, std::ptrdiff_t row,
+                              int /*column*/, std::ptrdiff_t sample) {
+      const T* const column = matrix + row * S::samples + sample;
+      simd::LanesOf<T> total = simd::load(column);
+      for (int k = S::width; k < Count; k += S::width)
+        total = ops::value<Combine<Reduction>>(total, simd::load(column + k * S::samples));
+      return total;
+    }
+  };
+
+  template <class S, class Code, bool Costly>
+  using Head = OverTile<S, OperandOf<0, Code>::width>;
+
+  template <class S, class Code, int Unrolled, class T, class Finish>
+  FG_INLINE static void shared(T* const* memory, Finish finish) {
+    using V = simd::LanesOf<T>;
+    constexpr int count = OperandOf<0, Code>::width;
+    if constexpr (S::width == 1) {
+      finish(0, simd::Int<1>{}, V(reduce_elements<Reduction, count>(memory[1])));
+    } else {
+      simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
+        V head = simd::load_first<used()>(memory[1] + element);
+        for (int k = S::width; k < count; k += S::width)
+          head = ops::value<Combine<Reduction>>(head,
+                                                simd::load_first<used()>(memory[1] + k + element));
+        finish(element, used, head);
+      });
+    }
+  }
+
+  static constexpr int variants = 1;
+
+  template <class T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    const Sizes& sizes = *tile.sizes;
+    T* const to = tile.at<T>(addresses[0]);
+    const T* const from = tile.at<T>(addresses[1]);
+    const std::ptrdiff_t row = sizes.offset(sizes.width, 0),
+                         end = sizes.offset(sizes.operands[0].width, 0);
+    const int length = sizes.samples == 0 ? sizes.width : tile.span;
+    for (std::ptrdiff_t first = 0; first < row; first += sizes.samples == 0 ? row : sizes.samples) {
+      simd::for_each_piece<T>(length, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
+        simd::LanesOf<T> total = simd::load_first<used()>(from + first + at);
+        for (std::ptrdiff_t k = row; k < end; k += row)
+          total = ops::value<Combine<Reduction>>(total,
+                                                 simd::load_first<used()>(from + k + first + at));
+        simd::store_first<used()>(to + first + at, total);
+      });
+    }
+  }
+};
+
+template <>
+struct KernelFor<Kind::sum> : Reducing<Kind::sum> {};
+
+template <>
+struct KernelFor<Kind::maximum> : Reducing<Kind::maximum> {};
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/backends/cpu/kernels/matvec.hpp ----
 // Products for one sample, with its elements across the lanes. Each reads exactly its
 // operands, so parameters need no padding.
@@ -4467,29 +4704,18 @@ FG_INLINE void multiply_into(const T* left, const T* right, T* y) {
 
 #endif
 
-// ---- fusegrad/backends/cpu/kernels/heads.hpp ----
-// The start of a fused kernel: a product, a reduction or nothing. Its operands are memory[1] and
-// memory[2], and it hands its result on a register at a time:
-//
-//   for a tile, Head<Shape, operands...> says how; see fused.hpp;
-//   `shared` calls finish(first element, Int<lanes used>, register);
-//   `run_any` is a whole kernel, which leaves the result in memory for the interpreter.
-#if defined(FG_KERNELS_HEADS_HPP) == defined(FG_KERNELS_TOGGLE)
-#undef FG_KERNELS_HEADS_HPP
+// ---- fusegrad/backends/cpu/kernels/product_head.hpp ----
+// A product as the head of a fused kernel; see heads.hpp.
+#if defined(FG_KERNELS_PRODUCT_HEAD_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_PRODUCT_HEAD_HPP
 #if !defined(FG_KERNELS_TOGGLE)
-#define FG_KERNELS_HEADS_HPP
+#define FG_KERNELS_PRODUCT_HEAD_HPP
 #endif
 
 #include <concepts>
 #include <cstddef>
 
 namespace fg::FG_SET {
-
-template <class S>
-struct HeadWithoutStrip {
-  static constexpr int rows = S::width, columns = 1;
-  static constexpr int block_rows = 0, strip_rows = 0;
-};
 
 // Layers of one shape share this, whatever follows them.
 template <int Rows, int Columns, int Depth, GemmStrides Strides, int Samples, class T>
@@ -4520,7 +4746,7 @@ struct ProductHead {
   static constexpr int left_pitch = Left::size.pitch(), right_pitch = Right::size.pitch();
   static constexpr GemmStrides strides{(S::inputs_first ? 1 : depth) * left_pitch,
                                        (S::inputs_first ? rows : 1) * left_pitch,
-                                       columns* right_pitch};
+                                       right_pitch* columns};
   static constexpr int registers = S::samples / simd::lane_count<T>;
 
   // A few rows need more registers each to hide the latency.
@@ -4644,75 +4870,6 @@ struct KernelFor<Kind::product> {
   }
 };
 
-template <>
-struct KernelFor<Kind::map> {
-  template <class S, class Code, bool Costly>
-  using Head = HeadWithoutStrip<S>;
-};
-
-template <Kind Reduction>
-struct Reducing {
-  template <class S, int Count>
-  struct OverTile : HeadWithoutStrip<S> {
-    template <class T>
-    FG_INLINE static auto get(const T* matrix, const T* /*unused*/, std::ptrdiff_t row,
-                              int /*column*/, std::ptrdiff_t sample) {
-      const T* const column = matrix + row * S::samples + sample;
-      simd::LanesOf<T> total = simd::load(column);
-      for (int k = S::width; k < Count; k += S::width)
-        total = ops::value<Combine<Reduction>>(total, simd::load(column + k * S::samples));
-      return total;
-    }
-  };
-
-  template <class S, class Code, bool Costly>
-  using Head = OverTile<S, OperandOf<0, Code>::width>;
-
-  template <class S, class Code, int Unrolled, class T, class Finish>
-  FG_INLINE static void shared(T* const* memory, Finish finish) {
-    using V = simd::LanesOf<T>;
-    constexpr int count = OperandOf<0, Code>::width;
-    if constexpr (S::width == 1) {
-      finish(0, simd::Int<1>{}, V(reduce_elements<Reduction, count>(memory[1])));
-    } else {
-      simd::for_each_register<S::width, T, Unrolled>([&](int element, auto used) FG_INLINE_LAMBDA {
-        V head = simd::load_first<used()>(memory[1] + element);
-        for (int k = S::width; k < count; k += S::width)
-          head = ops::value<Combine<Reduction>>(head,
-                                                simd::load_first<used()>(memory[1] + k + element));
-        finish(element, used, head);
-      });
-    }
-  }
-
-  static constexpr int variants = 1;
-
-  template <class T, int Variant>
-  static void run_any(const Tile& tile, const Address* addresses) {
-    const Sizes& sizes = *tile.sizes;
-    T* const to = tile.at<T>(addresses[0]);
-    const T* const from = tile.at<T>(addresses[1]);
-    const std::ptrdiff_t row = sizes.offset(sizes.width, 0),
-                         end = sizes.offset(sizes.operands[0].width, 0);
-    const int length = sizes.samples == 0 ? sizes.width : tile.span;
-    for (std::ptrdiff_t first = 0; first < row; first += sizes.samples == 0 ? row : sizes.samples) {
-      simd::for_each_piece<T>(length, [&](std::ptrdiff_t at, auto used) FG_INLINE_LAMBDA {
-        simd::LanesOf<T> total = simd::load_first<used()>(from + first + at);
-        for (std::ptrdiff_t k = row; k < end; k += row)
-          total = ops::value<Combine<Reduction>>(total,
-                                                 simd::load_first<used()>(from + k + first + at));
-        simd::store_first<used()>(to + first + at, total);
-      });
-    }
-  }
-};
-
-template <>
-struct KernelFor<Kind::sum> : Reducing<Kind::sum> {};
-
-template <>
-struct KernelFor<Kind::maximum> : Reducing<Kind::maximum> {};
-
 }  // namespace fg::FG_SET
 
 #endif
@@ -4728,110 +4885,10 @@ struct KernelFor<Kind::maximum> : Reducing<Kind::maximum> {};
 #define FG_KERNELS_FUSED_HPP
 #endif
 
+#include <cstddef>
+#include <utility>
+
 namespace fg::FG_SET {
-
-// Where one register of a per-sample kernel lies: one element of several samples.
-template <class T, int Samples>
-struct AcrossSamples {
-  using V = simd::LanesOf<T>;
-  std::ptrdiff_t element;
-  std::ptrdiff_t sample;
-  int live;
-  // Its place among consecutive registers of that element, which are added up before a store.
-  bool is_first = true, is_last = true;
-
-  template <class From>
-  FG_INLINE V load(const T* from) const {
-    const std::ptrdiff_t at = From::width > 1 ? element : 0;
-    if constexpr (From::samples == 0) {
-      return V(from[at]);
-    } else {
-      return simd::load(from + at * Samples + sample);
-    }
-  }
-  FG_INLINE void store(T* to, V value) const {
-    simd::store(to + element * Samples + sample, value);
-  }
-  // The sum stays in a register meanwhile, so no other instruction may write it.
-  FG_INLINE void accumulate(T* sums, V& running, V value) const {
-    T* sum = sums + element * simd::lane_count<T>;
-    if (live < Samples) value = LiveLanes<T>(live).keep(value, sample);
-    running = (is_first ? simd::load(sum) : running) + value;
-    if (is_last) simd::store(sum, running);
-  }
-};
-
-// Where one register of a shared kernel lies: Used elements, the same for all samples.
-template <class T, int Used>
-struct AcrossElements {
-  using V = simd::LanesOf<T>;
-  std::ptrdiff_t element;
-  int live;
-
-  template <class From>
-  FG_INLINE V load(const T* from) const {
-    return From::width > 1 ? simd::load_first<Used>(from + element) : V(*from);
-  }
-  FG_INLINE void store(T* to, V value) const { simd::store_first<Used>(to + element, value); }
-  FG_INLINE void accumulate(T* sums, V& /*running*/, V value) const {
-    store(sums, simd::load_first<Used>(sums + element) + value * V(live));
-  }
-};
-
-// A shared kernel of width 1 works on plain numbers, which need no broadcasts and may branch.
-template <class T>
-struct OneElement {
-  int live;
-
-  template <class From>
-  FG_INLINE T load(const T* from) const {
-    return *from;
-  }
-  FG_INLINE void store(T* to, T value) const { *to = value; }
-  FG_INLINE void accumulate(T* sum, T& /*running*/, T value) const {
-    *sum += value * static_cast<T>(live);
-  }
-};
-
-// One instruction. Rule does not say which registers it reads, so there are few of these.
-template <class Rule, class Position, class V, class T>
-FG_INLINE void execute(V& result, [[maybe_unused]] const V& a, [[maybe_unused]] const V& b,
-                       [[maybe_unused]] const V& c, [[maybe_unused]] T* memory,
-                       [[maybe_unused]] const Position& position) {
-  if constexpr (Rule::action == Action::literal) {
-    result = V(static_cast<T>(Rule::value));
-  } else if constexpr (Rule::action == Action::load) {
-    result = position.template load<typename Rule::Memory>(memory);
-  } else if constexpr (Rule::action == Action::store) {
-    position.store(memory, a);
-  } else if constexpr (Rule::action == Action::accumulate) {
-    position.accumulate(memory, result, a);
-  } else if constexpr (Rule::action == Action::compute) {
-    using Op = typename Rule::Operation;
-    if constexpr (Rule::arity == 1) result = ops::value<Op>(a);
-    if constexpr (Rule::arity == 2) result = ops::value<Op>(a, b);
-    if constexpr (Rule::arity == 3) result = ops::value<Op>(a, b, c);
-  }
-}
-
-// Runs the instructions `Steps`, numbered `I`, at one position. Register 0 holds the result of the
-// kernel's head. It is a braced list, because clang limits folds to 256 terms.
-#define FG_EXECUTE_ALL(registers, memory, position)                                                \
-  [[maybe_unused]] const bool in_order[] = {                                                       \
-      (execute<typename Steps::Rule>((registers)[I], (registers)[Steps::a], (registers)[Steps::b], \
-                                     (registers)[Steps::c], (memory)[I], position),                \
-       true)...}
-
-template <class Step>
-concept CostlyStep = ops::Costly<typename Step::Operation>;
-
-template <class... Rules>
-constexpr bool any_costly() {
-  for (const bool costly : {CostlyStep<Rules>...}) {  // no fold, as above
-    if (costly) return true;
-  }
-  return false;
-}
 
 // Finishes a head of width 1.
 template <class T>
@@ -5004,9 +5061,18 @@ template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
-      Gemm<double> product{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
-                        block, Strip, Strip, rows, Strip, true};
-    SharedKernels::shared<GemmKernel<double>>(product);
+      Gemm<double> product{panel + left * Rows * Strip,
+                           1,
+                           Strip,
+                           panel + right * Rows * Strip,
+                           Strip,
+                           block,
+                           Strip,
+                           Strip,
+                           rows,
+                           Strip,
+                           true};
+      SharedKernels::shared<GemmKernel<double>>(product);
     }
   }
 }
@@ -5454,7 +5520,8 @@ struct KernelFor<Kind::noise> {
         low[count] = lane_numbers + static_cast<std::uint32_t>(counter);
         high[count] = Words{} + static_cast<std::uint32_t>(counter >> 32);
         places[count] = to + result.offset(element, sample);
-        if ((sample += lanes) == tile.span) sample = 0, ++element;
+        sample += lanes;
+        if (sample == tile.span) sample = 0, ++element;
       }
 #if !defined(__CUDA_ARCH__)  // as in ops::value
       threefry(key, low, high);
@@ -6557,7 +6624,8 @@ struct OwnKernel<S, Body<Positions, First, Operands...>> {
       constexpr Type types[] = {type_of<typename Operands::Memory::Element>..., Type::f32};
       Tile sized = tile;
       sized.sizes = &sizes;
-      Rule::template run_any<typename S::Element, variant_of(S::head, sizes, types[0])>(sized, addresses);
+      Rule::template run_any<typename S::Element, variant_of(S::head, sizes, types[0])>(sized,
+                                                                                        addresses);
     }
   }
 };
@@ -6781,7 +6849,7 @@ struct Collections<Set, P, How, std::integer_sequence<int, Number...>> {
 template <class Function>
 struct Lowered {
   using P = Passes<Function>;
-  static constexpr Sharing sharing = P::batched ? Sharing::unfused : Sharing::none;
+  static constexpr Sharing sharing = P::batched ? Sharing::whole : Sharing::none;
 
   static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
 
@@ -12680,11 +12748,14 @@ struct LibraryKernels {
   static constexpr typename Name::Function* shared = InLibrary<Set, Name>::run;
 };
 
-// Which form of its kind's `run_any` a kernel needs, so that no other is compiled. `from` is the type
-// of its first operand, and `layout` that of the sums which it adds to. A tile has `registers` of that.
-constexpr int variant_of(Kind head, const Sizes& sizes, Type from, SumLayout layout = SumLayout::dense, int registers = 0) {
+// Which form of its kind's `run_any` a kernel needs, so that no other is compiled. `from` is the
+// type of its first operand, and `layout` that of the sums which it adds to. A tile has `registers`
+// of that.
+constexpr int variant_of(Kind head, const Sizes& sizes, Type from,
+                         SumLayout layout = SumLayout::dense, int registers = 0) {
   if (head == Kind::convert) return static_cast<int>(from);
-  if (head == Kind::accumulate_outer) return 2 * static_cast<int>(layout) + (registers == 2 ? 1 : 0);
+  if (head == Kind::accumulate_outer)
+    return 2 * static_cast<int>(layout) + (registers == 2 ? 1 : 0);
   if (sizes.samples == 0) return 0;
   if (head == Kind::product) return sizes.operands[0].samples == 0 ? 1 : 2;
   if (head == Kind::row || head == Kind::series_row || head == Kind::output_row)
@@ -14660,8 +14731,8 @@ namespace fg::detail {
 // Which kernels take their sizes at run time.
 enum class Sharing : unsigned char {
   none,
-  unfused,  // those that are no fused kernels, if their kind has such a form
-  all,      // fused ones too, through the interpreter
+  whole,  // those that are not fused, if their kind has such a form
+  all,    // fused ones too, through the interpreter
 };
 
 // A shared kernel, or else the plan's kernel number `own`. The interpreter's kind is `map`.
@@ -14694,45 +14765,54 @@ constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, i
   return at;
 }
 
+// What staging reads of a plan.
+struct StagedPlan {
+  FusionView fusion;
+  const KernelCode* kernels;
+  const Instruction* instructions;
+  const SumSlot* slots;
+  const int* slot_of;
+  int tile, register_bytes;
+};
+
+// Tells a shared kernel its sizes, and returns the variant that they need.
+constexpr int give_sizes(const StagedPlan& plan, int number, Sizes& sizes) {
+  const KernelCode& code = plan.kernels[number];
+  const Instruction* const operands = plan.instructions + code.first + 1;
+  for (int i = 0; i < most_operands && i + 1 < code.count; ++i)
+    sizes.operands[i] = {operands[i].per_sample ? plan.tile : 0, operands[i].width};
+  sizes.option = code.option;
+  sizes.columns = static_cast<int>(code.bits);
+  const Type from = code.count > 1 ? operands->type : code.type;
+  if (code.head != Kind::accumulate_outer) return variant_of(code.head, sizes, from);
+  const SumLayout layout = plan.slots[plan.slot_of[plan.fusion.groups[number].first]].layout;
+  return variant_of(code.head, sizes, from, layout,
+                    sizes.samples * size_of(from) / plan.register_bytes);
+}
+
 // Returns the number of names.
-constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
-                          const Instruction* instructions, int tile, int register_bytes, const SumSlot* slots,
-                          const int* slot_of, StagingRules rules, Stage* stages,
+constexpr int list_stages(const StagedPlan& plan, StagingRules rules, Stage* stages,
                           KernelName* names) {
   int count = 0;
-  for (int number = 0; number < fusion.count; ++number) {
-    const KernelCode& code = kernels[number];
+  for (int number = 0; number < plan.fusion.count; ++number) {
+    const KernelCode& code = plan.kernels[number];
     Stage& stage = stages[number];
     stage.first_address = code.first;
     if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
-    const bool is_shared = is_fused(code.head)
-                               ? rules.sharing == Sharing::all
-                               : rules.sharing != Sharing::none &&
-                                     (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
-    if (!is_shared) {
+    const bool fused = is_fused(code.head);
+    const bool can_share = (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
+    if (fused ? rules.sharing != Sharing::all : rules.sharing == Sharing::none || !can_share) {
       const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
       stage.kernel = is_new ? count : stages[code.same_as].kernel;
       if (is_new) names[count++] = {code.head, code.type, 0, number};
       continue;
     }
-    stage.samples = code.per_sample ? tile : 0;
+    stage.samples = code.per_sample ? plan.tile : 0;
     stage.width = code.width;
-    stage.head = none;
-    if (code.head != Kind::map) {
-      const Instruction* const operands = instructions + code.first + 1;
-      for (int i = 0;
-           i < most_operands && i + 1 < code.count && operands[i].action == Action::point; ++i)
-        stage.operands[i] = {operands[i].per_sample ? tile : 0, operands[i].width};
-      stage.option = code.option;
-      stage.columns = static_cast<int>(code.bits);
-      const SumLayout layout = code.head == Kind::accumulate_outer
-                                   ? slots[slot_of[fusion.groups[number].first]].layout
-                                   : SumLayout::dense;
-      const Type from = code.count > 1 ? operands->type : code.type;
-      stage.kernel = stage.head = find_shared(names, count, code.head, code.type,
-                                              variant_of(code.head, stage, from, layout, stage.samples * size_of(from) / register_bytes));
-    }
-    if (is_fused(code.head)) stage.kernel = find_shared(names, count, Kind::map, code.type, 0);
+    stage.head = code.head == Kind::map ? none
+                                        : find_shared(names, count, code.head, code.type,
+                                                      give_sizes(plan, number, stage));
+    stage.kernel = fused ? find_shared(names, count, Kind::map, code.type, 0) : stage.head;
   }
   return count;
 }
@@ -14744,7 +14824,9 @@ constexpr Staging<P::fusion.count> stage(StagingRules rules) {
     for (int number = 0; number < P::fusion.count; ++number)
       static_cast<LoopPlan&>(staging.stages[number]) = loops_of<P>[number];
   }
-  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile, P::register_bytes, P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
+  staging.count = list_stages({P::fusion, P::code.kernels, P::code.instructions, P::sums.slots,
+                               P::sums.slot_of, P::tile, P::register_bytes},
+                              rules, staging.stages, staging.names);
   return staging;
 }
 
@@ -16383,6 +16465,7 @@ struct Interpreting : Set {
   static constexpr auto stream = interpret_stream<Set, Planned<Function, RegisterBytes, AnySet>, T>;
 };
 
+// A quick build has one plan for all instruction sets.
 template <class Set>
 using Quick = Interpreting<Set, CpuTuning::widest_register_bytes, true>;
 
@@ -16394,9 +16477,10 @@ template <class Set>
 using Compiling = std::conditional_t<is_fallback && std::is_same_v<Set, KernelSet>,
                                      Interpreting<Set, 32, false>, Set>;
 
-// Calls use(what runs plans on the chosen instruction set).
+// Calls use(the lowering for the chosen instruction set): its `Form`, `stream` and `shared`
+// kernels.
 template <bool Interprets = FG_QUICK, class Use>
-FG_INLINE decltype(auto) with_engine(Use use) {
+FG_INLINE decltype(auto) with_lowering(Use use) {
   if constexpr (!Interprets) {
     return with_kernels([&]<class Set>(Set) -> decltype(auto) { return use(Compiling<Set>{}); });
   } else {
@@ -16471,12 +16555,12 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
 
 template <class Function>
 decltype(auto) with_form(std::size_t samples, auto use) {
-  return with_engine(
+  return with_lowering(
       [&]<class Set>(Set) -> decltype(auto) { return with_form_on<Set, Function>(samples, use); });
 }
 
 inline InstructionSet instruction_set_for_rounding() {
-  const InstructionSet set = with_engine([]<class Set>(Set) { return Set::for_pairs(); });
+  const InstructionSet set = with_lowering([]<class Set>(Set) { return Set::for_pairs(); });
   return set != InstructionSet::generic ? set : fg::instruction_set();
 }
 
@@ -16917,7 +17001,7 @@ void run_single(std::byte* const* leaves, const Target* targets) {
     run_stages(Set::template Form<Function>::executable, bases.of, tapes);
   };
   if constexpr (interprets_all) {
-    with_engine<true>(run);
+    with_lowering<true>(run);
   } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
                                                     // pay.
     with_kernels(run);
@@ -21285,7 +21369,7 @@ using CapturedAs =
 namespace fg::detail {
 
 template <class Primitive, class... A>
-FG_INLINE constexpr auto apply_primitive(A&&... operands) {
+FG_FRONT constexpr auto apply_primitive(A&&... operands) {
   if constexpr ((Traced<A> || ...)) {
     return Primitive::traced(tracer_of(operands...), operands...);
   } else if constexpr ((LazyOperand<A> || ...) && !(PlainArray<A> || ...)) {
@@ -21315,7 +21399,7 @@ struct Reshape {
   }
 
   template <class A>
-  FG_INLINE static constexpr auto plain(const A& value) {
+  FG_FRONT static constexpr auto plain(const A& value) {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
@@ -21332,13 +21416,13 @@ struct Reshape {
 
 // A plain operand's elements, row by row, as a vector of S.
 template <class S, class A>
-FG_INLINE constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
+FG_FRONT constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
   return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
 }
 
 // The operand itself, unless it is a column-major matrix.
 template <class A>
-FG_INLINE constexpr decltype(auto) row_major(A&& operand) {
+FG_FRONT constexpr decltype(auto) row_major(A&& operand) {
   if constexpr (ColumnMajor<A>) {
     return apply_primitive<Reshape<shape_of<Bare<A>>.rows>>(std::forward<A>(operand));
   } else {
@@ -21357,7 +21441,7 @@ namespace fg::detail {
 
 // An array of width 1 is repeated.
 template <class Op, class Plain, class... Array>
-FG_INLINE constexpr Plain plain_elementwise(const Array&... arrays) {
+FG_FRONT constexpr Plain plain_elementwise(const Array&... arrays) {
   Plain result;
   if (std::is_constant_evaluated() || Plain::width == 1) {
     for (int i = 0; i < Plain::width; ++i) {
@@ -21439,7 +21523,7 @@ struct Elementwise {
   }
 
   template <class... A>
-  FG_INLINE static constexpr auto plain(const A&... operands) {
+  FG_FRONT static constexpr auto plain(const A&... operands) {
     using R = Result<A...>;
     if constexpr ((Number<A> && ...)) {
       using Common = std::common_type_t<A..., int>;
@@ -21478,7 +21562,7 @@ constexpr auto applier_among() {
 }
 
 template <class Op, class... A>
-FG_INLINE constexpr auto elementwise(A&&... operands) {
+FG_FRONT constexpr auto elementwise(A&&... operands) {
   if constexpr ((SelfApplying<A> || ...)) {
     return decltype(applier_among<A...>())::template apply<Op>(std::forward<A>(operands)...);
   } else if constexpr ((ColumnMajor<A> || ...) && ((Matrix<A> && !ColumnMajor<A>) || ...)) {
@@ -27785,7 +27869,7 @@ FG_PER_ISA void run_update(const T* numbers, const T* gradient, T* const* state,
   constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
   static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                 "fg: an optimizer's update must be element-wise, in the parameter's own type");
-  cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
+  cpu::with_lowering([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
 }
 
 template <class Rule, class T, int Coefficients>
@@ -27813,7 +27897,7 @@ struct FG_PER_ISA UpdateKernelsOf {
   }
 
   static bool are_ordinary(const void* values, std::size_t length) {
-    return cpu::with_engine([&]<class Set>(Set) {
+    return cpu::with_lowering([&]<class Set>(Set) {
       return Set::template shared<ScreenKernel<T>>(ordinary_power, static_cast<const T*>(values),
                                                    length);
     });
@@ -30597,7 +30681,7 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    const ArrayKernel<T> kernel = cpu::with_engine<cpu::interprets_all>([]<class Set>(Set) {
+    const ArrayKernel<T> kernel = cpu::with_lowering<cpu::interprets_all>([]<class Set>(Set) {
       using P = typename Set::template Form<Chosen>::P;
       return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
                             fused, Set::template shared<BlocksKernel<T>>()};
@@ -33928,17 +34012,18 @@ struct StoredTensor {
   std::string_view bytes;  // little-endian and row-major
 };
 
-// By qsort, as std::sort on strings takes as long to compile as all the rest of saving.
+// By qsort, as std::sort is slow to compile.
 FG_LAZY void sort_by_key(std::vector<StoredTensor>& tensors) {
   if (tensors.empty()) return;
   std::vector<StoredTensor*> order(tensors.size());
   for (std::size_t i = 0; i < order.size(); ++i) order[i] = &tensors[i];
-  std::qsort(order.data(), order.size(), sizeof(StoredTensor*), [](const void* a, const void* b) {
-    const auto key = [](const void* at) -> auto& {
-      return (*static_cast<StoredTensor* const*>(at))->key;
-    };
-    return key(a).compare(key(b));
-  });
+  std::qsort(static_cast<void*>(order.data()), order.size(), sizeof(StoredTensor*),
+             [](const void* a, const void* b) {
+               const auto key = [](const void* at) -> auto& {
+                 return (*static_cast<StoredTensor* const*>(at))->key;
+               };
+               return key(a).compare(key(b));
+             });
   std::vector<StoredTensor> sorted(tensors.size());
   for (std::size_t i = 0; i < order.size(); ++i) sorted[i] = std::move(*order[i]);
   tensors.swap(sorted);

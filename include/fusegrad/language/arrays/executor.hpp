@@ -62,7 +62,7 @@ class ArrayExecutor {
     using Chosen = ProgramUnder<Policy, Program>;
     constexpr bool fused = BackEnd<Policy>::fuses;
     if (!fused) pass.keep_whole();
-    const ArrayKernel<T> kernel = cpu::with_engine<cpu::interprets_all>([]<class Set>(Set) {
+    const ArrayKernel<T> kernel = cpu::with_lowering<cpu::interprets_all>([]<class Set>(Set) {
       using P = typename Set::template Form<Chosen>::P;
       return ArrayKernel<T>{Set::template stream<Chosen, T>, P::memory.scratch_bytes / cache_line,
                             fused, Set::template shared<BlocksKernel<T>>()};

@@ -81,7 +81,7 @@ FG_PER_ISA void run_update(const T* numbers, const T* gradient, T* const* state,
   constexpr const auto& fusion = ArrangedForCpu<Program>::fusion;
   static_assert(fusion.count == 1 && fusion.groups[0].head == Kind::map,
                 "fg: an optimizer's update must be element-wise, in the parameter's own type");
-  cpu::with_engine([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
+  cpu::with_lowering([&]<class Set>(Set) { Set::template stream<Program, T>(bases, {0, count}); });
 }
 
 template <class Rule, class T, int Coefficients>
@@ -109,7 +109,7 @@ struct FG_PER_ISA UpdateKernelsOf {
   }
 
   static bool are_ordinary(const void* values, std::size_t length) {
-    return cpu::with_engine([&]<class Set>(Set) {
+    return cpu::with_lowering([&]<class Set>(Set) {
       return Set::template shared<ScreenKernel<T>>(ordinary_power, static_cast<const T*>(values),
                                                    length);
     });

@@ -30,6 +30,7 @@ struct Interpreting : Set {
   static constexpr auto stream = interpret_stream<Set, Planned<Function, RegisterBytes, AnySet>, T>;
 };
 
+// A quick build has one plan for all instruction sets.
 template <class Set>
 using Quick = Interpreting<Set, CpuTuning::widest_register_bytes, true>;
 
@@ -41,9 +42,10 @@ template <class Set>
 using Compiling = std::conditional_t<is_fallback && std::is_same_v<Set, KernelSet>,
                                      Interpreting<Set, 32, false>, Set>;
 
-// Calls use(what runs plans on the chosen instruction set).
+// Calls use(the lowering for the chosen instruction set): its `Form`, `stream` and `shared`
+// kernels.
 template <bool Interprets = FG_QUICK, class Use>
-FG_INLINE decltype(auto) with_engine(Use use) {
+FG_INLINE decltype(auto) with_lowering(Use use) {
   if constexpr (!Interprets) {
     return with_kernels([&]<class Set>(Set) -> decltype(auto) { return use(Compiling<Set>{}); });
   } else {
@@ -118,12 +120,12 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
 
 template <class Function>
 decltype(auto) with_form(std::size_t samples, auto use) {
-  return with_engine(
+  return with_lowering(
       [&]<class Set>(Set) -> decltype(auto) { return with_form_on<Set, Function>(samples, use); });
 }
 
 inline InstructionSet instruction_set_for_rounding() {
-  const InstructionSet set = with_engine([]<class Set>(Set) { return Set::for_pairs(); });
+  const InstructionSet set = with_lowering([]<class Set>(Set) { return Set::for_pairs(); });
   return set != InstructionSet::generic ? set : fg::instruction_set();
 }
 

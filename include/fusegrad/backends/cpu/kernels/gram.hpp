@@ -7,8 +7,7 @@
 
 #include <cstddef>
 
-#include "fusegrad/backends/cpu/kernels/gemm.hpp"
-#include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include "fusegrad/backends/cpu/kernels/shared_gemm.hpp"
 #include "fusegrad/base/libm.hpp"
 #include "fusegrad/compiler/ops/robust_loss.hpp"
 
@@ -41,9 +40,18 @@ template <int Strip, int Rows = GramLayout::panel_rows>
 [[gnu::noinline]] void add_panel(const double* panel, int strips, int rows, double* block) {
   for (int left = 0; left < strips; ++left) {
     for (int right = 0; right <= left; ++right, block += Strip * Strip) {
-      Gemm<double> product{panel + left * Rows * Strip, 1, Strip, panel + right * Rows * Strip, Strip,
-                        block, Strip, Strip, rows, Strip, true};
-    SharedKernels::shared<GemmKernel<double>>(product);
+      Gemm<double> product{panel + left * Rows * Strip,
+                           1,
+                           Strip,
+                           panel + right * Rows * Strip,
+                           Strip,
+                           block,
+                           Strip,
+                           Strip,
+                           rows,
+                           Strip,
+                           true};
+      SharedKernels::shared<GemmKernel<double>>(product);
     }
   }
 }

@@ -53,7 +53,8 @@ struct KernelFor<Kind::noise> {
         low[count] = lane_numbers + static_cast<std::uint32_t>(counter);
         high[count] = Words{} + static_cast<std::uint32_t>(counter >> 32);
         places[count] = to + result.offset(element, sample);
-        if ((sample += lanes) == tile.span) sample = 0, ++element;
+        sample += lanes;
+        if (sample == tile.span) sample = 0, ++element;
       }
 #if !defined(__CUDA_ARCH__)  // as in ops::value
       threefry(key, low, high);

@@ -1,4 +1,4 @@
-// Products of any size, for the shared kernels.
+// The other products whose sizes come at run time: of two values of each sample, and of one sample.
 #if defined(FG_KERNELS_PRODUCTS_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_KERNELS_PRODUCTS_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-#include "fusegrad/backends/cpu/kernels/gemm.hpp"
+#include "fusegrad/backends/cpu/kernels/shared_gemm.hpp"
 #include "fusegrad/backends/cpu/lanes/transpose.hpp"
 
 namespace fg::FG_SET {

@@ -72,11 +72,14 @@ struct LibraryKernels {
   static constexpr typename Name::Function* shared = InLibrary<Set, Name>::run;
 };
 
-// Which form of its kind's `run_any` a kernel needs, so that no other is compiled. `from` is the type
-// of its first operand, and `layout` that of the sums which it adds to. A tile has `registers` of that.
-constexpr int variant_of(Kind head, const Sizes& sizes, Type from, SumLayout layout = SumLayout::dense, int registers = 0) {
+// Which form of its kind's `run_any` a kernel needs, so that no other is compiled. `from` is the
+// type of its first operand, and `layout` that of the sums which it adds to. A tile has `registers`
+// of that.
+constexpr int variant_of(Kind head, const Sizes& sizes, Type from,
+                         SumLayout layout = SumLayout::dense, int registers = 0) {
   if (head == Kind::convert) return static_cast<int>(from);
-  if (head == Kind::accumulate_outer) return 2 * static_cast<int>(layout) + (registers == 2 ? 1 : 0);
+  if (head == Kind::accumulate_outer)
+    return 2 * static_cast<int>(layout) + (registers == 2 ? 1 : 0);
   if (sizes.samples == 0) return 0;
   if (head == Kind::product) return sizes.operands[0].samples == 0 ? 1 : 2;
   if (head == Kind::row || head == Kind::series_row || head == Kind::output_row)

@@ -103,7 +103,8 @@ struct OwnKernel<S, Body<Positions, First, Operands...>> {
       constexpr Type types[] = {type_of<typename Operands::Memory::Element>..., Type::f32};
       Tile sized = tile;
       sized.sizes = &sizes;
-      Rule::template run_any<typename S::Element, variant_of(S::head, sizes, types[0])>(sized, addresses);
+      Rule::template run_any<typename S::Element, variant_of(S::head, sizes, types[0])>(sized,
+                                                                                        addresses);
     }
   }
 };

@@ -77,7 +77,7 @@ struct Collections<Set, P, How, std::integer_sequence<int, Number...>> {
 template <class Function>
 struct Lowered {
   using P = Passes<Function>;
-  static constexpr Sharing sharing = P::batched ? Sharing::unfused : Sharing::none;
+  static constexpr Sharing sharing = P::batched ? Sharing::whole : Sharing::none;
 
   static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
 

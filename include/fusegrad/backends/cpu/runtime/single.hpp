@@ -45,7 +45,7 @@ void run_single(std::byte* const* leaves, const Target* targets) {
     run_stages(Set::template Form<Function>::executable, bases.of, tapes);
   };
   if constexpr (interprets_all) {
-    with_engine<true>(run);
+    with_lowering<true>(run);
   } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
                                                     // pay.
     with_kernels(run);

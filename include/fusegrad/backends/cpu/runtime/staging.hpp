@@ -13,8 +13,8 @@ namespace fg::detail {
 // Which kernels take their sizes at run time.
 enum class Sharing : unsigned char {
   none,
-  unfused,  // those that are no fused kernels, if their kind has such a form
-  all,      // fused ones too, through the interpreter
+  whole,  // those that are not fused, if their kind has such a form
+  all,    // fused ones too, through the interpreter
 };
 
 // A shared kernel, or else the plan's kernel number `own`. The interpreter's kind is `map`.
@@ -47,45 +47,54 @@ constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, i
   return at;
 }
 
+// What staging reads of a plan.
+struct StagedPlan {
+  FusionView fusion;
+  const KernelCode* kernels;
+  const Instruction* instructions;
+  const SumSlot* slots;
+  const int* slot_of;
+  int tile, register_bytes;
+};
+
+// Tells a shared kernel its sizes, and returns the variant that they need.
+constexpr int give_sizes(const StagedPlan& plan, int number, Sizes& sizes) {
+  const KernelCode& code = plan.kernels[number];
+  const Instruction* const operands = plan.instructions + code.first + 1;
+  for (int i = 0; i < most_operands && i + 1 < code.count; ++i)
+    sizes.operands[i] = {operands[i].per_sample ? plan.tile : 0, operands[i].width};
+  sizes.option = code.option;
+  sizes.columns = static_cast<int>(code.bits);
+  const Type from = code.count > 1 ? operands->type : code.type;
+  if (code.head != Kind::accumulate_outer) return variant_of(code.head, sizes, from);
+  const SumLayout layout = plan.slots[plan.slot_of[plan.fusion.groups[number].first]].layout;
+  return variant_of(code.head, sizes, from, layout,
+                    sizes.samples * size_of(from) / plan.register_bytes);
+}
+
 // Returns the number of names.
-constexpr int list_stages(FusionView fusion, const KernelCode* kernels,
-                          const Instruction* instructions, int tile, int register_bytes, const SumSlot* slots,
-                          const int* slot_of, StagingRules rules, Stage* stages,
+constexpr int list_stages(const StagedPlan& plan, StagingRules rules, Stage* stages,
                           KernelName* names) {
   int count = 0;
-  for (int number = 0; number < fusion.count; ++number) {
-    const KernelCode& code = kernels[number];
+  for (int number = 0; number < plan.fusion.count; ++number) {
+    const KernelCode& code = plan.kernels[number];
     Stage& stage = stages[number];
     stage.first_address = code.first;
     if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
-    const bool is_shared = is_fused(code.head)
-                               ? rules.sharing == Sharing::all
-                               : rules.sharing != Sharing::none &&
-                                     (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
-    if (!is_shared) {
+    const bool fused = is_fused(code.head);
+    const bool can_share = (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
+    if (fused ? rules.sharing != Sharing::all : rules.sharing == Sharing::none || !can_share) {
       const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
       stage.kernel = is_new ? count : stages[code.same_as].kernel;
       if (is_new) names[count++] = {code.head, code.type, 0, number};
       continue;
     }
-    stage.samples = code.per_sample ? tile : 0;
+    stage.samples = code.per_sample ? plan.tile : 0;
     stage.width = code.width;
-    stage.head = none;
-    if (code.head != Kind::map) {
-      const Instruction* const operands = instructions + code.first + 1;
-      for (int i = 0;
-           i < most_operands && i + 1 < code.count && operands[i].action == Action::point; ++i)
-        stage.operands[i] = {operands[i].per_sample ? tile : 0, operands[i].width};
-      stage.option = code.option;
-      stage.columns = static_cast<int>(code.bits);
-      const SumLayout layout = code.head == Kind::accumulate_outer
-                                   ? slots[slot_of[fusion.groups[number].first]].layout
-                                   : SumLayout::dense;
-      const Type from = code.count > 1 ? operands->type : code.type;
-      stage.kernel = stage.head = find_shared(names, count, code.head, code.type,
-                                              variant_of(code.head, stage, from, layout, stage.samples * size_of(from) / register_bytes));
-    }
-    if (is_fused(code.head)) stage.kernel = find_shared(names, count, Kind::map, code.type, 0);
+    stage.head = code.head == Kind::map ? none
+                                        : find_shared(names, count, code.head, code.type,
+                                                      give_sizes(plan, number, stage));
+    stage.kernel = fused ? find_shared(names, count, Kind::map, code.type, 0) : stage.head;
   }
   return count;
 }
@@ -97,7 +106,9 @@ constexpr Staging<P::fusion.count> stage(StagingRules rules) {
     for (int number = 0; number < P::fusion.count; ++number)
       static_cast<LoopPlan&>(staging.stages[number]) = loops_of<P>[number];
   }
-  staging.count = list_stages(P::fusion, P::code.kernels, P::code.instructions, P::tile, P::register_bytes, P::sums.slots, P::sums.slot_of, rules, staging.stages, staging.names);
+  staging.count = list_stages({P::fusion, P::code.kernels, P::code.instructions, P::sums.slots,
+                               P::sums.slot_of, P::tile, P::register_bytes},
+                              rules, staging.stages, staging.names);
   return staging;
 }
 

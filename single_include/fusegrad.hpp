@@ -6877,6 +6877,7 @@ struct Lowered {
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = {packers<Function::packed.count>.data(), Function::packed.count};
       built.packed_bytes = packed_bytes<Function>;
+      if (packed_bytes<Function> != 0) built.pack = pack_matrices<>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
@@ -12560,21 +12561,25 @@ struct StepFor<Action::compute> {
       entry_of<InstructionsOf<P>, At>.code.in[2]>::type;
 };
 
+template <class Dialect, class P, int Number, int First, class Positions>
+struct BodyOf;
+template <class Dialect, class P, int Number, int First, int... I>
+struct BodyOf<Dialect, P, Number, First, std::integer_sequence<int, I...>> {
+  using type =
+      Body<std::integer_sequence<int, I...>,
+           typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
+               Dialect, P, Number, First + I>...>;
+};
+
 // Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
 // for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
 template <class Dialect, class P, int Number>
-class KernelType {
-  template <int First, int... I>
-  static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions),
-              typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
-                  Dialect, P, Number, First + I>...>;
-
- public:
+struct KernelType {
   static constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
   using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
                   code.option, code.bits>;
-  using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
+  using Code = typename BodyOf<Dialect, P, Number, code.first,
+                               std::make_integer_sequence<int, code.count>>::type;
 };
 
 }  // namespace fg::detail
@@ -12609,7 +12614,7 @@ struct Executable;
 
 // The samples that are being computed.
 struct Tile {
-  std::byte* const* bases = nullptr;  // by space
+  std::byte** bases = nullptr;  // by space
   std::size_t first = 0;
   int live = 1;
   // The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and
@@ -14404,6 +14409,60 @@ namespace fg::detail {
 namespace cpu = FG_ISA::own;
 }  // namespace fg::detail
 
+// ---- fusegrad/backends/cpu/runtime/team.hpp ----
+// What a batch needs to know of a pool of threads.
+
+#include <concepts>
+#include <cstddef>
+#include <exception>
+
+namespace fg::detail {
+
+struct Job {
+  void (*run)(const void* context, std::size_t share) = nullptr;
+  const void* context = nullptr;
+};
+
+// Returns what the job threw.
+inline std::exception_ptr attempt(Job job, std::size_t share) {
+#if defined(__cpp_exceptions)
+  try {
+    job.run(job.context, share);
+  } catch (...) {
+    return std::current_exception();
+  }
+#else
+  job.run(job.context, share);
+#endif
+  return nullptr;
+}
+
+// By default, the calling thread alone.
+struct Team {
+  std::size_t size = 1;
+  const void* pool = nullptr;
+  void (*run)(const void* pool, Job job, std::size_t shares) = nullptr;
+
+  // Calls work(share) for each share below `shares`, which is at most `size`.
+  template <class Work>
+  void for_each_share(std::size_t shares, const Work& work) const {
+    const Job job{
+        [](const void* context, std::size_t share) { (*static_cast<const Work*>(context))(share); },
+        &work};
+    if (shares == 1) return job.run(job.context, 0);
+    run(pool, job, shares);
+  }
+
+  friend Team team_of(const Team& team) { return team; }
+};
+
+template <class Policy>
+concept ThreadPolicy = requires(const Policy& policy) {
+  { team_of(policy) } -> std::same_as<Team>;
+};
+
+}  // namespace fg::detail
+
 // ---- fusegrad/backends/cpu/runtime/lease.hpp ----
 // An object that a thread's calls reuse, one after another.
 
@@ -14696,6 +14755,10 @@ struct Target {
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
+  // Only the programs that need these two compile them.
+  void (*run_loop)(const Tile&, Tape*, int stage) = nullptr;
+  void (*pack)(const Executable&, std::byte* const* leaves, std::byte* packed, const Team&,
+               std::size_t shares) = nullptr;
   const Stage* stages = nullptr;
   const Kernel* kernels = nullptr;
   const Address* addresses = nullptr;
@@ -14718,6 +14781,146 @@ struct Executable {
   int double_sum_bytes = 0;
   int sum_bytes = 0;
 };
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/runner.hpp ----
+// Runs an executable's stages on one tile.
+
+#include <cstddef>
+
+namespace fg::detail {
+
+// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
+// tape.
+inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
+  check_step_count(count);
+  if (loop.has_reversal) {
+    check_differentiated_steps(count);
+    check_differentiated_steps(count * repeats);  // before the tape has grown
+  }
+  if (loop.frame_bytes == 0) return 0;
+  Tape& tape = tapes[loop.loop_number];
+  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
+  tape.used = tape_bytes(offset, count, loop.frame_bytes);
+  tape.frames.reserve(tape.used, offset);
+  return static_cast<Index>(offset);
+}
+
+// A loop that has stopped early gives the rest of its frames back.
+inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
+  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
+  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
+}
+
+class FG_PER_ISA Runner {
+ public:
+  Runner() = default;
+  // `tapes` may be null if no loop is reversed.
+  Runner(const Executable& program, std::byte** bases, Tape* tapes)
+      : Runner({.bases = bases, .program = &program}, tapes) {}
+  Runner(const Tile& tile, Tape* tapes) : program_(tile.program), tapes_(tapes), tile_(tile) {}
+
+  void run_once_per_call() { run(0, program_->first_tile_stage); }
+
+  void run_tile(std::size_t first, int live) {
+    start_tile(first, live);
+    if (program_->inlined != nullptr) return program_->inlined(tile_, tapes_);
+    run(program_->first_tile_stage, program_->stage_count);
+  }
+
+  void start_tile(std::size_t first, int live) {
+    tile_.first = first;
+    tile_.live = live;
+    tile_.span = (live + program_->lanes - 1) & -program_->lanes;
+    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
+  }
+
+  void run_kernel(const Stage& stage) {
+    tile_.sizes = &stage;
+    program_->kernels[stage.kernel](tile_, program_->addresses + stage.first_address);
+  }
+
+  // Returns the loop's step count.
+  Index enter_loop(const Stage& stage) {
+    const Address operand = program_->addresses[stage.first_address + 1];
+    LoopState& loop = state_of(stage);
+    loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
+    return loop.count;
+  }
+
+  // Readies the body for its pass number `pass`, and returns the frame of that step.
+  std::byte* enter_step(const Stage& stage, Index pass) {
+    LoopState& loop = state_of(stage);
+    loop.step = stage.reversed ? loop.count - 1 - pass : pass;
+    if (stage.frame_bytes == 0) return nullptr;
+    std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
+    return tile_.bases[program_->spaces.frame(stage.loop_number)] =
+               frames + loop.step * stage.frame_bytes;
+  }
+
+  void run_loop(int at) {
+    const Stage& stage = program_->stages[at];
+    const int body = at + 1;
+    enter_loop(stage);
+    const LoopState& loop = state_of(stage);
+    const int stages = stage.body_end - body;
+    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
+    for (Index pass = 0; pass < loop.count; ++pass) {
+      const std::byte* frame = enter_step(stage, pass);
+      // A long tape has left the cache by the time it is read.
+      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
+      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+    }
+    end_loop(stage, loop, tapes_);
+  }
+
+ private:
+  // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
+  [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
+                             int lines = 0) {
+    for (int at = first; at < end; ++at) {
+      const Stage& stage = program_->stages[at];
+      for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
+      if (stage.body_end == 0) {
+        run_kernel(stage);
+      } else {
+        program_->run_loop(tile_, tapes_, at);
+        at = stage.body_end;
+      }
+    }
+  }
+
+  LoopState& state_of(const Stage& loop) const {
+    return *tile_.at<LoopState>(program_->addresses[loop.first_address]);
+  }
+
+  LoopState start(const Stage& stage, Index count) {
+    const Index repeats =
+        stage.repeated_by == none ? 1 : state_of(program_->stages[stage.repeated_by]).count;
+    return {0, start_loop(stage, count, repeats, tapes_), count};
+  }
+
+  const Executable* program_ = nullptr;
+  Tape* tapes_ = nullptr;
+  Tile tile_;
+};
+
+// Runs a program of one sample.
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes);
+
+// Runs the loop that starts at this stage.
+FG_FUNC FG_FUNC_PER_ISA void run_loop(const Tile& tile, Tape* tapes, int stage);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_loop(const Tile& tile, Tape* tapes, int stage) {
+  Runner(tile, tapes).run_loop(stage);
+}
+
+FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes) {
+  Runner(program, bases, tapes).run_tile(0, 1);
+}
+#endif
 
 }  // namespace fg::detail
 
@@ -14870,6 +15073,7 @@ constexpr Executable outline() {
                    .scratch_bytes = P::memory.scratch_bytes,
                    .double_sum_bytes = P::sums.double_bytes,
                    .sum_bytes = P::sums.bytes};
+  if constexpr (P::memory.loops > 0) built.run_loop = run_loop;
   if constexpr (P::batched) {
     built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
     built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);
@@ -15006,7 +15210,9 @@ constexpr auto interpret(std::uint64_t shareable, bool streams) {
     const int row = code.per_sample ? P::tile * size_of(code.type) : cache_line;
     const int whole =
         round_up(static_cast<int>(stage.offset(code.width, 0)) * size_of(code.type), row);
-    const int share = max_of(row, CpuTuning::interpreter_bytes / stage.registers / row * row);
+    // A kernel that only loads a state which no step reads has no registers.
+    const int each = CpuTuning::interpreter_bytes / max_of(stage.registers, 1);
+    const int share = max_of(row, each / row * row);
     stage.register_bytes = streams ? share : min_of(share, whole);
     all.pool_bytes = max_of(all.pool_bytes, register_table_bytes(stage.registers) +
                                                 stage.registers * stage.register_bytes);
@@ -16041,137 +16247,74 @@ constexpr void have_verified() {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/backends/cpu/runtime/runner.hpp ----
-// Runs an executable's stages on one tile.
+// ---- fusegrad/backends/cpu/lanes/float_mode.hpp ----
+// The floating-point mode of batch calls and updates.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+// While it lives, subnormals are flushed (they are slow), rounding is to nearest and nothing traps.
+// Every thread thus computes alike, whatever mode it was started with.
+class KernelFloatMode {
+ public:
+  KernelFloatMode() : callers_(read()) { write(kernel_mode); }
+  ~KernelFloatMode() { write(callers_); }
+  KernelFloatMode(const KernelFloatMode&) = delete;
+  KernelFloatMode& operator=(const KernelFloatMode&) = delete;
+
+ private:
+#if defined(__SSE2__)
+  using Word = std::uint32_t;
+  static constexpr Word kernel_mode = 0x9FC0;  // MXCSR: flush to zero, all masks, subnormals are 0
+  static Word read() {
+    Word mode = 0;
+    asm volatile("stmxcsr %0" : "=m"(mode));
+    return mode;
+  }
+  static void write(Word mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
+#elif defined(__aarch64__)
+  using Word = std::uint64_t;
+  static constexpr Word kernel_mode = Word{1} << 24;  // FPCR: flush to zero
+  static Word read() {
+    Word mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(Word mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+  using Word = std::uint32_t;
+  static constexpr Word kernel_mode = 0;
+  static Word read() { return 0; }
+  static void write(Word /*mode*/) {}
+#endif
+
+  Word callers_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/runtime/packing.hpp ----
+// Rounds a program's large matrices to bfloat16, before its batch runs.
 
 #include <cstddef>
 
 namespace fg::detail {
 
-// Checks a forward loop that will run `repeats` times, and returns where its frames start on its
-// tape.
-inline Index start_loop(const LoopPlan& loop, Index count, Index repeats, Tape* tapes) {
-  check_step_count(count);
-  if (loop.has_reversal) {
-    check_differentiated_steps(count);
-    check_differentiated_steps(count * repeats);  // before the tape has grown
-  }
-  if (loop.frame_bytes == 0) return 0;
-  Tape& tape = tapes[loop.loop_number];
-  const std::size_t offset = loop.keeps_earlier_runs ? tape.used : 0;
-  tape.used = tape_bytes(offset, count, loop.frame_bytes);
-  tape.frames.reserve(tape.used, offset);
-  return static_cast<Index>(offset);
-}
-
-// A loop that has stopped early gives the rest of its frames back.
-inline void end_loop(const LoopPlan& loop, const LoopState& state, Tape* tapes) {
-  if (!loop.stops || loop.reversed || loop.frame_bytes == 0) return;
-  tapes[loop.loop_number].used = state.tape_offset + state.count * loop.frame_bytes;
-}
-
-class FG_PER_ISA Runner {
- public:
-  Runner() = default;
-  // `tapes` may be null if no loop is reversed.
-  Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(&program),
-        bases_(bases),
-        tapes_(tapes),
-        tile_{.bases = bases, .program = &program} {}
-
-  void run_once_per_call() { run(0, program_->first_tile_stage); }
-
-  void run_tile(std::size_t first, int live) {
-    start_tile(first, live);
-    if (program_->inlined != nullptr) return program_->inlined(tile_, tapes_);
-    run(program_->first_tile_stage, program_->stage_count);
-  }
-
-  void start_tile(std::size_t first, int live) {
-    tile_.first = first;
-    tile_.live = live;
-    tile_.span = (live + program_->lanes - 1) & -program_->lanes;
-    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
-  }
-
-  void run_kernel(const Stage& stage) {
-    tile_.sizes = &stage;
-    program_->kernels[stage.kernel](tile_, program_->addresses + stage.first_address);
-  }
-
-  // Returns the loop's step count.
-  Index enter_loop(const Stage& stage) {
-    const Address operand = program_->addresses[stage.first_address + 1];
-    LoopState& loop = state_of(stage);
-    loop = stage.reversed ? *tile_.at<LoopState>(operand) : start(stage, *tile_.at<Index>(operand));
-    return loop.count;
-  }
-
-  // Readies the body for its pass number `pass`, and returns the frame of that step.
-  std::byte* enter_step(const Stage& stage, Index pass) {
-    LoopState& loop = state_of(stage);
-    loop.step = stage.reversed ? loop.count - 1 - pass : pass;
-    if (stage.frame_bytes == 0) return nullptr;
-    std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
-    return bases_[program_->spaces.frame(stage.loop_number)] =
-               frames + loop.step * stage.frame_bytes;
-  }
-
-  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
-    enter_loop(stage);
-    const LoopState& loop = state_of(stage);
-    const int stages = stage.body_end - body;
-    const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
-    for (Index pass = 0; pass < loop.count; ++pass) {
-      const std::byte* frame = enter_step(stage, pass);
-      // A long tape has left the cache by the time it is read.
-      const bool has_upcoming = lines > 0 && pass + 1 < loop.count;
-      run(body, stage.body_end, has_upcoming ? frame - stage.frame_bytes : frame, lines);
+FG_LAZY FG_PER_ISA void pack_matrices(const Executable& program, std::byte* const* leaves,
+                                      std::byte* packed, const Team& team, std::size_t shares) {
+  const Packer* const packers = program.packers.data;
+  const std::size_t count = program.packers.size;
+  const std::size_t helpers =
+      program.packed_bytes < CpuTuning::least_bytes_packed_on_threads ? 1 : min_of(shares, count);
+  team.for_each_share(helpers, [&](std::size_t share) {
+    const KernelFloatMode mode;
+    for (std::size_t i = share; i < count; i += helpers) {
+      packers[i].pack(reinterpret_cast<const float*>(leaves[packers[i].leaf]) + packers[i].first,
+                      reinterpret_cast<float*>(packed) + packers[i].offset);
     }
-    end_loop(stage, loop, tapes_);
-  }
-
- private:
-  // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
-  [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
-                             int lines = 0) {
-    for (int at = first; at < end; ++at) {
-      const Stage& stage = program_->stages[at];
-      for (int i = 0; i < lines; ++i, upcoming += cache_line) __builtin_prefetch(upcoming, 0, 2);
-      if (stage.body_end == 0) {
-        run_kernel(stage);
-      } else {
-        run_loop(stage, at + 1);
-        at = stage.body_end;
-      }
-    }
-  }
-
-  LoopState& state_of(const Stage& loop) const {
-    return *tile_.at<LoopState>(program_->addresses[loop.first_address]);
-  }
-
-  LoopState start(const Stage& stage, Index count) {
-    const Index repeats =
-        stage.repeated_by == none ? 1 : state_of(program_->stages[stage.repeated_by]).count;
-    return {0, start_loop(stage, count, repeats, tapes_), count};
-  }
-
-  const Executable* program_ = nullptr;
-  std::byte** bases_ = nullptr;
-  Tape* tapes_ = nullptr;
-  Tile tile_;
-};
-
-// Runs a program of one sample.
-FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes);
-
-#if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
-FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes) {
-  Runner(program, bases, tapes).run_tile(0, 1);
+  });
 }
-#endif
 
 }  // namespace fg::detail
 
@@ -16587,107 +16730,6 @@ const Executable& executable_for(std::size_t samples) {
 
 }  // namespace fg::FG_SET
 
-// ---- fusegrad/backends/cpu/lanes/float_mode.hpp ----
-// The floating-point mode of batch calls and updates.
-
-#include <cstdint>
-
-namespace fg::detail {
-
-// While it lives, subnormals are flushed (they are slow), rounding is to nearest and nothing traps.
-// Every thread thus computes alike, whatever mode it was started with.
-class KernelFloatMode {
- public:
-  KernelFloatMode() : callers_(read()) { write(kernel_mode); }
-  ~KernelFloatMode() { write(callers_); }
-  KernelFloatMode(const KernelFloatMode&) = delete;
-  KernelFloatMode& operator=(const KernelFloatMode&) = delete;
-
- private:
-#if defined(__SSE2__)
-  using Word = std::uint32_t;
-  static constexpr Word kernel_mode = 0x9FC0;  // MXCSR: flush to zero, all masks, subnormals are 0
-  static Word read() {
-    Word mode = 0;
-    asm volatile("stmxcsr %0" : "=m"(mode));
-    return mode;
-  }
-  static void write(Word mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
-#elif defined(__aarch64__)
-  using Word = std::uint64_t;
-  static constexpr Word kernel_mode = Word{1} << 24;  // FPCR: flush to zero
-  static Word read() {
-    Word mode = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-  }
-  static void write(Word mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
-#else
-  using Word = std::uint32_t;
-  static constexpr Word kernel_mode = 0;
-  static Word read() { return 0; }
-  static void write(Word /*mode*/) {}
-#endif
-
-  Word callers_;
-};
-
-}  // namespace fg::detail
-
-// ---- fusegrad/backends/cpu/runtime/team.hpp ----
-// What a batch needs to know of a pool of threads.
-
-#include <concepts>
-#include <cstddef>
-#include <exception>
-
-namespace fg::detail {
-
-struct Job {
-  void (*run)(const void* context, std::size_t share) = nullptr;
-  const void* context = nullptr;
-};
-
-// Returns what the job threw.
-inline std::exception_ptr attempt(Job job, std::size_t share) {
-#if defined(__cpp_exceptions)
-  try {
-    job.run(job.context, share);
-  } catch (...) {
-    return std::current_exception();
-  }
-#else
-  job.run(job.context, share);
-#endif
-  return nullptr;
-}
-
-// By default, the calling thread alone.
-struct Team {
-  std::size_t size = 1;
-  const void* pool = nullptr;
-  void (*run)(const void* pool, Job job, std::size_t shares) = nullptr;
-
-  // Calls work(share) for each share below `shares`, which is at most `size`.
-  template <class Work>
-  void for_each_share(std::size_t shares, const Work& work) const {
-    const Job job{
-        [](const void* context, std::size_t share) { (*static_cast<const Work*>(context))(share); },
-        &work};
-    if (shares == 1) return job.run(job.context, 0);
-    run(pool, job, shares);
-  }
-
-  friend Team team_of(const Team& team) { return team; }
-};
-
-template <class Policy>
-concept ThreadPolicy = requires(const Policy& policy) {
-  { team_of(policy) } -> std::same_as<Team>;
-};
-
-}  // namespace fg::detail
-
 // ---- fusegrad/backends/cpu/runtime/parallel_for.hpp ----
 // Spreads independent tasks over the threads of a policy.
 
@@ -16781,7 +16823,12 @@ class BatchRun {
     const std::size_t shares = min_of(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
-    if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
+    if (program_.pack != nullptr) {
+      // All threads read one copy of the rounded matrices, which follows the first one's memory.
+      const std::size_t own = share_bytes(end - first, false);
+      packed_ = all[0].memory.reserve(own + program_.packed_bytes) + own;
+      program_.pack(program_, leaves_, packed_, team, shares);
+    }
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
     for (std::size_t share = 1; share < shares; ++share) {
@@ -16861,25 +16908,6 @@ class BatchRun {
   std::size_t share_bytes(std::size_t chunks, bool starts_tree) const {
     const std::size_t depth = std::bit_width(chunks) * (starts_tree ? 1 : 2);
     return table_bytes() + program_.scratch_bytes + depth * program_.sum_bytes;
-  }
-
-  // All threads read one copy of the rounded matrices, which follows the first one's own memory.
-  [[gnu::noinline]] void pack(const Team& team, std::size_t shares, Workspace& first,
-                              std::size_t chunks) const {
-    const std::size_t own = share_bytes(chunks, false);
-    packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
-    const Packer* const packers = program_.packers.data;
-    const std::size_t count = program_.packers.size;
-    const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
-                                    ? 1
-                                    : min_of(shares, count);
-    team.for_each_share(helpers, [&](std::size_t share) {
-      const KernelFloatMode mode;
-      for (std::size_t i = share; i < count; i += helpers) {
-        packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
-                        reinterpret_cast<float*>(packed_) + packers[i].offset);
-      }
-    });
   }
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes
@@ -17055,7 +17083,7 @@ FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::spa
       continue;
     }
     if (stage.stops) {  // Tiles then differ in their steps.
-      for (Runner& tile : tiles) tile.run_loop(stage, at + 1);
+      for (Runner& tile : tiles) tile.run_loop(at);
     } else {
       Index count = 0;
       for (Runner& tile : tiles) count = tile.enter_loop(stage);
@@ -41038,8 +41066,10 @@ class Device<View> {
     chosen.indices = drawn.indices.memory.get();
     chosen.index_count = drawn.size;
     chosen.index_bytes = sizeof(Index);
-    return {View(chosen, std::make_shared<View>(view_), drawn.indices.memory), device_,
-            &drawn.indices.stream()};
+    detail::Keeper data, indices;
+    data.make<View>(view_);
+    indices.make<detail::DeviceMemory>(drawn.indices.memory);
+    return {View(chosen, std::move(data), std::move(indices)), device_, &drawn.indices.stream()};
   }
 
   template <int From, int Count>

@@ -75,8 +75,8 @@ TEST_CASE("a value that is wider than the registers goes in pieces, with a short
   for (const int batch : {1, 17, 64}) {
     const std::vector<float> xs = test::random_values(batch * width, rng);
     std::vector<double> expected(width);
-    for (std::size_t i = 0; i < xs.size(); ++i)
-      expected[i % width] += std::exp(model.scale[i % width]) * xs[i] * xs[i] / batch;
+    for (int i = 0; i < batch * width; ++i)
+      expected[i % width] += std::exp(double{model.scale[i % width]}) * xs[i] * xs[i] / batch;
     const auto gradient = fg::value_and_grad(loss, model, fg::rows<width>(xs)).gradient;
     CHECK(test::largest_error(test::flat(gradient), expected) < 1e-5);
   }
@@ -147,4 +147,14 @@ TEST_CASE("the shared product takes every shape, and writes nothing beside it") 
       CHECK(largest_error(rows, lanes, true) < 1e-5);
     }
   }
+}
+
+TEST_CASE("a kernel may be left with nothing to do") {
+  // No step reads the state, so its load stands alone.
+  const auto last = [](auto x, auto steps) {
+    return sum(fg::scan(
+        steps, x, [&](auto /*state*/, auto t) { return fg::cumsum(x * fg::cast<float>(t)); }));
+  };
+  const std::vector<float> xs(2 * 70, 3);
+  CHECK(fg::value(last, fg::rows<2>(xs), 3) == test::near(6 + 12));
 }

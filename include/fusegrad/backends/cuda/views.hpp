@@ -48,8 +48,10 @@ class Device<View> {
     chosen.indices = drawn.indices.memory.get();
     chosen.index_count = drawn.size;
     chosen.index_bytes = sizeof(Index);
-    return {View(chosen, std::make_shared<View>(view_), drawn.indices.memory), device_,
-            &drawn.indices.stream()};
+    detail::Keeper data, indices;
+    data.make<View>(view_);
+    indices.make<detail::DeviceMemory>(drawn.indices.memory);
+    return {View(chosen, std::move(data), std::move(indices)), device_, &drawn.indices.stream()};
   }
 
   template <int From, int Count>

@@ -129,21 +129,25 @@ struct StepFor<Action::compute> {
       entry_of<InstructionsOf<P>, At>.code.in[2]>::type;
 };
 
+template <class Dialect, class P, int Number, int First, class Positions>
+struct BodyOf;
+template <class Dialect, class P, int Number, int First, int... I>
+struct BodyOf<Dialect, P, Number, First, std::integer_sequence<int, I...>> {
+  using type =
+      Body<std::integer_sequence<int, I...>,
+           typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
+               Dialect, P, Number, First + I>...>;
+};
+
 // Kernel Number of the plan P. A back end's Dialect has `Memory<P, Number, instruction>`, its type
 // for what an instruction names, and `Operation<Op, T, arity>`, its form of an operation.
 template <class Dialect, class P, int Number>
-class KernelType {
-  template <int First, int... I>
-  static auto body(std::integer_sequence<int, I...> positions)
-      -> Body<decltype(positions),
-              typename StepFor<entry_of<InstructionsOf<P>, First + I>.code.action>::template type<
-                  Dialect, P, Number, First + I>...>;
-
- public:
+struct KernelType {
   static constexpr KernelCode code = entry_of<KernelsOf<P>, Number>;
   using S = Shape<code.head, ElementOf<code.type>, code.per_sample ? P::tile : 0, code.width,
                   code.option, code.bits>;
-  using Code = decltype(body<code.first>(std::make_integer_sequence<int, code.count>{}));
+  using Code = typename BodyOf<Dialect, P, Number, code.first,
+                               std::make_integer_sequence<int, code.count>>::type;
 };
 
 }  // namespace fg::detail

@@ -33,7 +33,7 @@ struct Executable;
 
 // The samples that are being computed.
 struct Tile {
-  std::byte* const* bases = nullptr;  // by space
+  std::byte** bases = nullptr;  // by space
   std::size_t first = 0;
   int live = 1;
   // The lanes that a short tile computes: whole registers. What lies beyond them is arbitrary, and

@@ -48,7 +48,12 @@ class BatchRun {
     const std::size_t shares = min_of(team.size, end - first);
     Workspace* const all = workspaces_.get(shares, program_.loops);
     for (std::size_t pair = 0; pair < shares; pair += 2) all[pair].extra_chunks = 0;
-    if (program_.packed_bytes != 0) pack(team, shares, all[0], end - first);
+    if (program_.pack != nullptr) {
+      // All threads read one copy of the rounded matrices, which follows the first one's memory.
+      const std::size_t own = share_bytes(end - first, false);
+      packed_ = all[0].memory.reserve(own + program_.packed_bytes) + own;
+      program_.pack(program_, leaves_, packed_, team, shares);
+    }
     team.for_each_share(
         shares, [&](std::size_t share) { run_share(all, share, shares, first, end - first); });
     for (std::size_t share = 1; share < shares; ++share) {
@@ -128,25 +133,6 @@ class BatchRun {
   std::size_t share_bytes(std::size_t chunks, bool starts_tree) const {
     const std::size_t depth = std::bit_width(chunks) * (starts_tree ? 1 : 2);
     return table_bytes() + program_.scratch_bytes + depth * program_.sum_bytes;
-  }
-
-  // All threads read one copy of the rounded matrices, which follows the first one's own memory.
-  [[gnu::noinline]] void pack(const Team& team, std::size_t shares, Workspace& first,
-                              std::size_t chunks) const {
-    const std::size_t own = share_bytes(chunks, false);
-    packed_ = first.memory.reserve(own + program_.packed_bytes) + own;
-    const Packer* const packers = program_.packers.data;
-    const std::size_t count = program_.packers.size;
-    const std::size_t helpers = program_.packed_bytes < CpuTuning::least_bytes_packed_on_threads
-                                    ? 1
-                                    : min_of(shares, count);
-    team.for_each_share(helpers, [&](std::size_t share) {
-      const KernelFloatMode mode;
-      for (std::size_t i = share; i < count; i += helpers) {
-        packers[i].pack(reinterpret_cast<const float*>(leaves_[packers[i].leaf]) + packers[i].first,
-                        reinterpret_cast<float*>(packed_) + packers[i].offset);
-      }
-    });
   }
 
   // Two threads work through a run of chunks from its two ends until they meet, so the faster takes

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "fusegrad/backends/cpu/kernels/tile.hpp"
+#include "fusegrad/backends/cpu/runtime/team.hpp"
 #include "fusegrad/backends/cpu/runtime/workspace.hpp"
 #include "fusegrad/base/span.hpp"
 #include "fusegrad/compiler/plan/loops.hpp"
@@ -60,6 +61,10 @@ struct Target {
 struct Executable {
   void (*inlined)(const Tile&, Tape*) = nullptr;  // if it has this, it has no stages
   void (*end_chunk)(std::byte* sums) = nullptr;   // for sums that put work off
+  // Only the programs that need these two compile them.
+  void (*run_loop)(const Tile&, Tape*, int stage) = nullptr;
+  void (*pack)(const Executable&, std::byte* const* leaves, std::byte* packed, const Team&,
+               std::size_t shares) = nullptr;
   const Stage* stages = nullptr;
   const Kernel* kernels = nullptr;
   const Address* addresses = nullptr;

@@ -11,6 +11,7 @@
 #include "fusegrad/backends/cpu/kernels/collect.hpp"
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/inlined.hpp"
+#include "fusegrad/backends/cpu/runtime/packing.hpp"
 
 namespace fg::FG_SET {
 
@@ -105,6 +106,7 @@ struct Lowered {
     if constexpr (RoundsProducts<Function> && P::batched) {
       built.packers = {packers<Function::packed.count>.data(), Function::packed.count};
       built.packed_bytes = packed_bytes<Function>;
+      if (packed_bytes<Function> != 0) built.pack = pack_matrices<>;
     }
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&

@@ -37,10 +37,8 @@ class FG_PER_ISA Runner {
   Runner() = default;
   // `tapes` may be null if no loop is reversed.
   Runner(const Executable& program, std::byte** bases, Tape* tapes)
-      : program_(&program),
-        bases_(bases),
-        tapes_(tapes),
-        tile_{.bases = bases, .program = &program} {}
+      : Runner({.bases = bases, .program = &program}, tapes) {}
+  Runner(const Tile& tile, Tape* tapes) : program_(tile.program), tapes_(tapes), tile_(tile) {}
 
   void run_once_per_call() { run(0, program_->first_tile_stage); }
 
@@ -76,11 +74,13 @@ class FG_PER_ISA Runner {
     loop.step = stage.reversed ? loop.count - 1 - pass : pass;
     if (stage.frame_bytes == 0) return nullptr;
     std::byte* const frames = tapes_[stage.loop_number].frames.data() + loop.tape_offset;
-    return bases_[program_->spaces.frame(stage.loop_number)] =
+    return tile_.bases[program_->spaces.frame(stage.loop_number)] =
                frames + loop.step * stage.frame_bytes;
   }
 
-  [[gnu::noinline]] void run_loop(const Stage& stage, int body) {
+  void run_loop(int at) {
+    const Stage& stage = program_->stages[at];
+    const int body = at + 1;
     enter_loop(stage);
     const LoopState& loop = state_of(stage);
     const int stages = stage.body_end - body;
@@ -104,7 +104,7 @@ class FG_PER_ISA Runner {
       if (stage.body_end == 0) {
         run_kernel(stage);
       } else {
-        run_loop(stage, at + 1);
+        program_->run_loop(tile_, tapes_, at);
         at = stage.body_end;
       }
     }
@@ -121,7 +121,6 @@ class FG_PER_ISA Runner {
   }
 
   const Executable* program_ = nullptr;
-  std::byte** bases_ = nullptr;
   Tape* tapes_ = nullptr;
   Tile tile_;
 };
@@ -129,7 +128,14 @@ class FG_PER_ISA Runner {
 // Runs a program of one sample.
 FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes);
 
+// Runs the loop that starts at this stage.
+FG_FUNC FG_FUNC_PER_ISA void run_loop(const Tile& tile, Tape* tapes, int stage);
+
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void run_loop(const Tile& tile, Tape* tapes, int stage) {
+  Runner(tile, tapes).run_loop(stage);
+}
+
 FG_FUNC FG_FUNC_PER_ISA void run_stages(const Executable& program, std::byte** bases, Tape* tapes) {
   Runner(program, bases, tapes).run_tile(0, 1);
 }

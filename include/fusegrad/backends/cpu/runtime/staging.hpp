@@ -5,7 +5,7 @@
 
 #include "fusegrad/backends/cpu/effort.hpp"
 #include "fusegrad/backends/cpu/kernels/shared_names.hpp"
-#include "fusegrad/backends/cpu/runtime/executable.hpp"
+#include "fusegrad/backends/cpu/runtime/runner.hpp"
 #include "fusegrad/base/extremes.hpp"
 
 namespace fg::detail {
@@ -152,6 +152,7 @@ constexpr Executable outline() {
                    .scratch_bytes = P::memory.scratch_bytes,
                    .double_sum_bytes = P::sums.double_bytes,
                    .sum_bytes = P::sums.bytes};
+  if constexpr (P::memory.loops > 0) built.run_loop = run_loop;
   if constexpr (P::batched) {
     built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
     built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);

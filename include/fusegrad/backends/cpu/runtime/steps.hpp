@@ -126,7 +126,9 @@ constexpr auto interpret(std::uint64_t shareable, bool streams) {
     const int row = code.per_sample ? P::tile * size_of(code.type) : cache_line;
     const int whole =
         round_up(static_cast<int>(stage.offset(code.width, 0)) * size_of(code.type), row);
-    const int share = max_of(row, CpuTuning::interpreter_bytes / stage.registers / row * row);
+    // A kernel that only loads a state which no step reads has no registers.
+    const int each = CpuTuning::interpreter_bytes / max_of(stage.registers, 1);
+    const int share = max_of(row, each / row * row);
     stage.register_bytes = streams ? share : min_of(share, whole);
     all.pool_bytes = max_of(all.pool_bytes, register_table_bytes(stage.registers) +
                                                 stage.registers * stage.register_bytes);

@@ -41,7 +41,7 @@ FG_FUNC FG_FUNC_PER_ISA void run_in_lockstep(const Executable& program, std::spa
       continue;
     }
     if (stage.stops) {  // Tiles then differ in their steps.
-      for (Runner& tile : tiles) tile.run_loop(stage, at + 1);
+      for (Runner& tile : tiles) tile.run_loop(at);
     } else {
       Index count = 0;
       for (Runner& tile : tiles) count = tile.enter_loop(stage);

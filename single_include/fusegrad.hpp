@@ -7044,6 +7044,7 @@ struct Shared<ScreenKernel<T>> {
 // No register passes through these, so code for any instruction set may call them.
 struct KernelSet : SharedKernels {
   static constexpr int register_bytes = FG_LANE_BYTES;
+  static constexpr bool interprets = false;
 
   template <class Function>
   using Form = Lowered<Function>;
@@ -7302,19 +7303,6 @@ struct KernelSet : SharedKernels {
 #define FG_HAS_AVX512VL 0
 #endif
 
-// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
-// stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
-    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
-#define FG_WIDENS 0
-#elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH + 0 != 0)
-#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
-#define FG_WIDENS 0
-#else
-#define FG_WIDENS 1
-#endif
-
 // Whether batch calls interpret their plans.
 #if !defined(FG_QUICK)
 #define FG_QUICK FG_DEBUG_BUILD
@@ -7326,6 +7314,19 @@ struct KernelSet : SharedKernels {
 #define FG_LIBRARY_WIDENS 1
 #else
 #define FG_LIBRARY_WIDENS 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES) || (FG_QUICK && FG_LIBRARY_WIDENS)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
 #endif
 
 // Whether the instruction set is chosen at run time. With the library, that needs no copies.
@@ -16561,8 +16562,8 @@ namespace fg::FG_SET {
 
 inline constexpr char build_name[] = FG_TEXT(FG_ISA);
 
-// Whether there are copies to choose from.
-inline constexpr bool dispatches = FG_WIDENS;
+// Whether work on plain values chooses among the copies.
+inline constexpr bool dispatches = FG_WIDENS && !FG_QUICK;
 
 // Calls use(the KernelSet of that choice).
 template <class Use>
@@ -16598,7 +16599,7 @@ namespace fg::FG_SET {
 template <class Set, int RegisterBytes, bool AnySet>
 struct Interpreting : Set {
   static constexpr int register_bytes = 32;  // for estimates, which then serve every set
-  static constexpr bool may_have_bfloat16 = false;
+  static constexpr bool may_have_bfloat16 = false, interprets = true;
   static InstructionSet for_pairs() { return InstructionSet::generic; }
 
   template <class Function>
@@ -16639,9 +16640,13 @@ FG_INLINE decltype(auto) with_lowering(Use use) {
   }
 }
 
-// Calls with one sample and whole arrays are many times slower in the interpreter, so they take it
-// only where the compiler would not optimise their own kernels.
+// Calls with one sample and whole arrays lose more in the interpreter, so they take it only where
+// its kernels are compiled already, or where the compiler would not optimise their own.
+#if defined(FG_COMPILED)
+inline constexpr bool interprets_all = FG_QUICK;
+#else
 inline constexpr bool interprets_all = FG_QUICK && !FG_OPTIMIZED;
+#endif
 
 // Wider registers help a sample alone little, so a unit with copies compiles that form for AVX2
 // alone.
@@ -16658,17 +16663,23 @@ struct ForFewSamples<avx512::KernelSet> {
   using type = avx2::KernelSet;
 #endif
 };
+template <>
+struct ForFewSamples<Quick<avx512::KernelSet>> {
+  using type = Quick<ForFewSamples<avx512::KernelSet>::type>;
+};
 #endif
 
 template <class Function>
 concept NeverHasFewSamples = (Function::least_samples > CpuTuning::most_singly);
 
-template <class Function>
+// The interpreter gains little by that form, except that a loop's tape is shorter.
+template <class Set, class Function>
 inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function>;
+    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function> &&
+    (!Set::interprets || has_kind(Function::graph, Kind::loop));
 #endif
 
 // Calls use(std::type_identity<the form of Function that runs this many samples>).
@@ -16686,7 +16697,7 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
     }
     return with_form_on<Set, InFloats>(samples, use);
   } else {
-    if constexpr (may_run_singly<Function>) {
+    if constexpr (may_run_singly<Set, Function>) {
       using Few = typename ForFewSamples<Set>::type;
       using InTurn = SinglyOf<Function, Few::register_bytes>;
       if (samples <= most_samples<InTurn>)

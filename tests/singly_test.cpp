@@ -47,6 +47,7 @@ struct Squares {
 
 template <class F>
 constexpr bool has_second_form = fg::detail::cpu::may_run_singly<
+    fg::detail::cpu::KernelSet,
     fg::detail::GradientProgram<fg::kit::CallingThread, F, fg::Vec<1>, fg::Rows<1>>>;
 
 }  // namespace

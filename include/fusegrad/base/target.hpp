@@ -64,19 +64,6 @@
 #define FG_HAS_AVX512VL 0
 #endif
 
-// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
-// stack for them.
-#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
-    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES)
-#define FG_WIDENS 0
-#elif defined(FG_DISPATCH)
-#define FG_WIDENS (FG_DISPATCH + 0 != 0)
-#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
-#define FG_WIDENS 0
-#else
-#define FG_WIDENS 1
-#endif
-
 // Whether batch calls interpret their plans.
 #if !defined(FG_QUICK)
 #define FG_QUICK FG_DEBUG_BUILD
@@ -88,6 +75,19 @@
 #define FG_LIBRARY_WIDENS 1
 #else
 #define FG_LIBRARY_WIDENS 0
+#endif
+
+// Whether the kernels are also compiled for wider registers. On Windows, g++ does not align the
+// stack for them.
+#if !defined(__x86_64__) || !defined(__SSE2__) || FG_REGISTER_BYTES == 64 || \
+    defined(__CUDACC__) || defined(FG_TEST_LANE_BYTES) || (FG_QUICK && FG_LIBRARY_WIDENS)
+#define FG_WIDENS 0
+#elif defined(FG_DISPATCH)
+#define FG_WIDENS (FG_DISPATCH + 0 != 0)
+#elif FG_BUILT_FOR_AVX2 || (defined(_WIN32) && !defined(__clang__)) || !FG_OPTIMIZED
+#define FG_WIDENS 0
+#else
+#define FG_WIDENS 1
 #endif
 
 // Whether the instruction set is chosen at run time. With the library, that needs no copies.

@@ -50,8 +50,8 @@ namespace fg::FG_SET {
 
 inline constexpr char build_name[] = FG_TEXT(FG_ISA);
 
-// Whether there are copies to choose from.
-inline constexpr bool dispatches = FG_WIDENS;
+// Whether work on plain values chooses among the copies.
+inline constexpr bool dispatches = FG_WIDENS && !FG_QUICK;
 
 // Calls use(the KernelSet of that choice).
 template <class Use>

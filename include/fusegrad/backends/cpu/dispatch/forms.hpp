@@ -20,7 +20,7 @@ namespace fg::FG_SET {
 template <class Set, int RegisterBytes, bool AnySet>
 struct Interpreting : Set {
   static constexpr int register_bytes = 32;  // for estimates, which then serve every set
-  static constexpr bool may_have_bfloat16 = false;
+  static constexpr bool may_have_bfloat16 = false, interprets = true;
   static InstructionSet for_pairs() { return InstructionSet::generic; }
 
   template <class Function>
@@ -61,9 +61,13 @@ FG_INLINE decltype(auto) with_lowering(Use use) {
   }
 }
 
-// Calls with one sample and whole arrays are many times slower in the interpreter, so they take it
-// only where the compiler would not optimise their own kernels.
+// Calls with one sample and whole arrays lose more in the interpreter, so they take it only where
+// its kernels are compiled already, or where the compiler would not optimise their own.
+#if defined(FG_COMPILED)
+inline constexpr bool interprets_all = FG_QUICK;
+#else
 inline constexpr bool interprets_all = FG_QUICK && !FG_OPTIMIZED;
+#endif
 
 // Wider registers help a sample alone little, so a unit with copies compiles that form for AVX2
 // alone.
@@ -80,17 +84,23 @@ struct ForFewSamples<avx512::KernelSet> {
   using type = avx2::KernelSet;
 #endif
 };
+template <>
+struct ForFewSamples<Quick<avx512::KernelSet>> {
+  using type = Quick<ForFewSamples<avx512::KernelSet>::type>;
+};
 #endif
 
 template <class Function>
 concept NeverHasFewSamples = (Function::least_samples > CpuTuning::most_singly);
 
-template <class Function>
+// The interpreter gains little by that form, except that a loop's tape is shorter.
+template <class Set, class Function>
 inline constexpr bool may_run_singly =
 #if defined(FG_TILES_ONLY)
     false;
 #else
-    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function>;
+    Function::mode == Mode::batch && !IsUnfused<Function> && !NeverHasFewSamples<Function> &&
+    (!Set::interprets || has_kind(Function::graph, Kind::loop));
 #endif
 
 // Calls use(std::type_identity<the form of Function that runs this many samples>).
@@ -108,7 +118,7 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
     }
     return with_form_on<Set, InFloats>(samples, use);
   } else {
-    if constexpr (may_run_singly<Function>) {
+    if constexpr (may_run_singly<Set, Function>) {
       using Few = typename ForFewSamples<Set>::type;
       using InTurn = SinglyOf<Function, Few::register_bytes>;
       if (samples <= most_samples<InTurn>)

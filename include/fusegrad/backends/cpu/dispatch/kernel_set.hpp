@@ -29,6 +29,7 @@ struct Shared<ScreenKernel<T>> {
 // No register passes through these, so code for any instruction set may call them.
 struct KernelSet : SharedKernels {
   static constexpr int register_bytes = FG_LANE_BYTES;
+  static constexpr bool interprets = false;
 
   template <class Function>
   using Form = Lowered<Function>;

@@ -9124,8 +9124,7 @@ class List {
       for (int i = 0; i < size_; ++i) larger[i] = at[i];
       delete[] std::exchange(at, larger);
     }
-    at[size_] = item;
-    return size_++;
+    return at[size_] = item, size_++;
   }
 
   constexpr void pop() { --size_; }
@@ -10935,15 +10934,16 @@ class Builder {
   constexpr int add(Node node) {
     node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
     int& latest = buckets_.at[node.digest() % bucket_count];
-    for (int link = latest; link != 0; link = chain_.at[link - 1]) {
-      if (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node))
-        continue;
+    int link = latest;
+    while (link != 0 &&
+           (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node)))
+      link = chain_.at[link - 1];
+    if (link != 0) {
       // Whichever came first, a value that a derivative shares is the function's own.
       if (order_ == NodeOrder::by_graph && !backward_) nodes_.at[link - 1].backward = false;
       return link - 1;
     }
-    node.backward = backward_;
-    chain_.push(latest);
+    node.backward = backward_, chain_.push(latest);
     return (latest = nodes_.push(node) + 1) - 1;
   }
 
@@ -17411,24 +17411,27 @@ struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
   }
 };
 
-// Adds one element-wise node. Operands of width 1 broadcast.
+template <class Op>
+inline constexpr ops::Slope slope_kind = ops::Slope::ordinary;
+template <class Op>
+  requires requires { Op::slope; }
+inline constexpr ops::Slope slope_kind<Op> = Op::slope;
+
+// Adds one element-wise node. Operands of width 1 broadcast. Each statement here is a step of
+// clang's limit on a constant expression, for each node.
 template <class Op, int Arity>
 constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
-  const Node& last = builder[operands[Arity - 1]];
+  const Node *const nodes = builder.nodes().at, &last = nodes[operands[Arity - 1]];
   Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
-  node.costly = ops::Costly<Op>;
-  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
+  // A constant divisor is no pole.
+  node.slope = std::is_same_v<Op, ops::Divide> && last.kind == Kind::literal ? ops::Slope::ordinary
+                                                                             : slope_kind<Op>;
+  node.costly = ops::Costly<Op>, node.in[Arity - 1] = operands[Arity - 1];
+  for (int i = 0; i < Arity - 1; ++i)
+    node.in[i] = operands[i], node.width = node.width == 1 ? nodes[operands[i]].width : node.width;
   if constexpr (requires { Op::alias; }) node.mark_as_alias();
-  node.in[Arity - 1] = operands[Arity - 1];
-  for (int i = 0; i < Arity - 1; ++i) {
-    node.in[i] = operands[i];
-    if (node.width == 1) node.width = builder[operands[i]].width;
-  }
   if constexpr (ops::Differentiable<Op>)
     node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
-  // A constant divisor is no pole.
-  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
-    node.slope = ops::Slope::ordinary;
   const int id = builder.add(node);
   // The derivative will find this node. Without one, it is dropped.
   if constexpr (requires { typename Op::Alongside; })
@@ -18711,9 +18714,9 @@ class ForwardSweep {
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   constexpr bool passes_loop() const {
-    for (int id = variable_; id < active_.size(); ++id) {
-      if (active_.at[id] && builder_[id].kind == Kind::state) return true;
-    }
+    const Nodes graph{builder_.graph().at, active_.size()};
+    for (int id = variable_; id < graph.size; ++id)
+      if (active_.at[id] && graph.at[id].kind == Kind::state) return true;
     return false;
   }
 
@@ -18742,9 +18745,9 @@ class ForwardSweep {
   // tangents in a fraction of the steps that the general rule takes the compiler, and none for
   // other nodes.
   constexpr int through_arithmetic(const Node node) {
-    const bool multiplies = node.applies<ops::Multiply>();
-    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
-    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
+    const std::uint64_t key = node.kind == Kind::map ? node.payload().bits : 0;
+    const bool multiplies = key == key_of<ops::Multiply>, subtracts = key == key_of<ops::Subtract>;
+    if (!multiplies && !subtracts && key != key_of<ops::Add>) return none;
     int a = tangent(node.in[0]), b = tangent(node.in[1]);
     if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
     if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});
@@ -19516,11 +19519,11 @@ class Patches {
   }
 
   constexpr int slice(Builder& builder, int version, int first, int width) {
+    const bool by_graph = builder.node_order() == NodeOrder::by_graph;
     while (version < none) {
       const Patch& own = patches_.at[none - 1 - version];
-      if (!is_open(builder, version)) break;
-      if (first < own.end && own.first < first + width) {
-        if (first < own.first || first + width > own.end) break;
+      if ((own.joined != none && !by_graph) || (first < own.end && own.first < first + width)) {
+        if (!is_open(builder, version) || first < own.first || first + width > own.end) break;
         return cut(builder, own.part, first - own.first, width);
       }
       version = own.earlier;

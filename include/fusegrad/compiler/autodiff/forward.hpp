@@ -53,9 +53,9 @@ class ForwardSweep {
   constexpr Term term(int id) const { return {&builder_, id}; }
 
   constexpr bool passes_loop() const {
-    for (int id = variable_; id < active_.size(); ++id) {
-      if (active_.at[id] && builder_[id].kind == Kind::state) return true;
-    }
+    const Nodes graph{builder_.graph().at, active_.size()};
+    for (int id = variable_; id < graph.size; ++id)
+      if (active_.at[id] && graph.at[id].kind == Kind::state) return true;
     return false;
   }
 
@@ -84,9 +84,9 @@ class ForwardSweep {
   // tangents in a fraction of the steps that the general rule takes the compiler, and none for
   // other nodes.
   constexpr int through_arithmetic(const Node node) {
-    const bool multiplies = node.applies<ops::Multiply>();
-    const bool subtracts = !multiplies && node.applies<ops::Subtract>();
-    if (!multiplies && !subtracts && !node.applies<ops::Add>()) return none;
+    const std::uint64_t key = node.kind == Kind::map ? node.payload().bits : 0;
+    const bool multiplies = key == key_of<ops::Multiply>, subtracts = key == key_of<ops::Subtract>;
+    if (!multiplies && !subtracts && key != key_of<ops::Add>) return none;
     int a = tangent(node.in[0]), b = tangent(node.in[1]);
     if (multiplies && a != none) a = add_map<ops::Multiply>(builder_, {node.in[1], a});
     if (multiplies && b != none) b = add_map<ops::Multiply>(builder_, {node.in[0], b});

@@ -62,15 +62,16 @@ class Builder {
   constexpr int add(Node node) {
     node.scope = has_loops_ ? scope_for(node.in, most_operands) : none;
     int& latest = buckets_.at[node.digest() % bucket_count];
-    for (int link = latest; link != 0; link = chain_.at[link - 1]) {
-      if (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node))
-        continue;
+    int link = latest;
+    while (link != 0 &&
+           (nodes_.at[link - 1].in[0] != node.in[0] || !nodes_.at[link - 1].computes_same(node)))
+      link = chain_.at[link - 1];
+    if (link != 0) {
       // Whichever came first, a value that a derivative shares is the function's own.
       if (order_ == NodeOrder::by_graph && !backward_) nodes_.at[link - 1].backward = false;
       return link - 1;
     }
-    node.backward = backward_;
-    chain_.push(latest);
+    node.backward = backward_, chain_.push(latest);
     return (latest = nodes_.push(node) + 1) - 1;
   }
 

@@ -36,8 +36,7 @@ class List {
       for (int i = 0; i < size_; ++i) larger[i] = at[i];
       delete[] std::exchange(at, larger);
     }
-    at[size_] = item;
-    return size_++;
+    return at[size_] = item, size_++;
   }
 
   constexpr void pop() { --size_; }

@@ -59,24 +59,27 @@ struct AdjointsOf<Op, std::integer_sequence<int, I...>> {
   }
 };
 
-// Adds one element-wise node. Operands of width 1 broadcast.
+template <class Op>
+inline constexpr ops::Slope slope_kind = ops::Slope::ordinary;
+template <class Op>
+  requires requires { Op::slope; }
+inline constexpr ops::Slope slope_kind<Op> = Op::slope;
+
+// Adds one element-wise node. Operands of width 1 broadcast. Each statement here is a step of
+// clang's limit on a constant expression, for each node.
 template <class Op, int Arity>
 constexpr int add_map(Builder& builder, const int (&operands)[Arity]) {
-  const Node& last = builder[operands[Arity - 1]];
+  const Node *const nodes = builder.nodes().at, &last = nodes[operands[Arity - 1]];
   Node node = Node::map(last.type, last.width, key_of<Op>, ops::Differentiable<Op>);
-  node.costly = ops::Costly<Op>;
-  if constexpr (requires { Op::slope; }) node.slope = Op::slope;
+  // A constant divisor is no pole.
+  node.slope = std::is_same_v<Op, ops::Divide> && last.kind == Kind::literal ? ops::Slope::ordinary
+                                                                             : slope_kind<Op>;
+  node.costly = ops::Costly<Op>, node.in[Arity - 1] = operands[Arity - 1];
+  for (int i = 0; i < Arity - 1; ++i)
+    node.in[i] = operands[i], node.width = node.width == 1 ? nodes[operands[i]].width : node.width;
   if constexpr (requires { Op::alias; }) node.mark_as_alias();
-  node.in[Arity - 1] = operands[Arity - 1];
-  for (int i = 0; i < Arity - 1; ++i) {
-    node.in[i] = operands[i];
-    if (node.width == 1) node.width = builder[operands[i]].width;
-  }
   if constexpr (ops::Differentiable<Op>)
     node.rule = AdjointsOf<Op, std::make_integer_sequence<int, Arity>>::rule;
-  // A constant divisor is no pole.
-  if (std::is_same_v<Op, ops::Divide> && builder[node.in[1]].kind == Kind::literal)
-    node.slope = ops::Slope::ordinary;
   const int id = builder.add(node);
   // The derivative will find this node. Without one, it is dropped.
   if constexpr (requires { typename Op::Alongside; })

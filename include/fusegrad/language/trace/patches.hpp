@@ -17,11 +17,11 @@ class Patches {
   }
 
   constexpr int slice(Builder& builder, int version, int first, int width) {
+    const bool by_graph = builder.node_order() == NodeOrder::by_graph;
     while (version < none) {
       const Patch& own = patches_.at[none - 1 - version];
-      if (!is_open(builder, version)) break;
-      if (first < own.end && own.first < first + width) {
-        if (first < own.first || first + width > own.end) break;
+      if ((own.joined != none && !by_graph) || (first < own.end && own.first < first + width)) {
+        if (!is_open(builder, version) || first < own.first || first + width > own.end) break;
         return cut(builder, own.part, first - own.first, width);
       }
       version = own.earlier;

@@ -37366,9 +37366,10 @@ Plan describe_plan(const char* call, bool unfused, std::size_t samples) {
   const std::size_t tiles =
       unfused && P::batched ? (samples - 1) / (P::batched ? P::tile : 1) + 1 : 1;
   plan.title = message_of(call, unfused ? ", unfused: " : ": ",
-                          P::batched     ? message_of(samples, " samples in tiles of ", P::tile)
-                          : samples == 1 ? "one sample"
-                                         : message_of(samples, " samples, one at a time"));
+                          samples == 1 ? "one sample" : message_of(samples, " samples"),
+                          P::batched     ? message_of(" in tiles of ", P::tile)
+                          : samples == 1 ? ""
+                                         : ", one at a time");
   describe_kernels_of<P>(plan.kernels);
   plan.scratch_bytes = tiles * P::memory.scratch_bytes;
   for (const Placement& place : P::memory.of) plan.tape_bytes += tiles * place.frame_bytes;

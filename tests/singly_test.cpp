@@ -74,6 +74,7 @@ TEST_CASE("each small batch has the value and the gradient that tiles give, nois
           1e-7);
     const std::string title = fg::plan_of(pair_loss, net, a, b, rng).title;
     CHECK(test::mentions(title, count == 1 ? "one sample" : "2 samples"));
+    if (count == 1) CHECK(test::mentions(title, "in tiles") == (FG_QUICK == 1));
   }
 }
 

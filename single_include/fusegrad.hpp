@@ -9241,14 +9241,14 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::pivots:           return {"pivots",          Form::alone,   Home::own,     once,   Work::elimination};
     case Kind::ruled:            return {"custom_vjp",      Form::view,    Home::operand, once};
     case Kind::external:         return {"external",        Form::alone,   Home::own,     once,   Work::unknown};
-    case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     tile};
-    case Kind::state:            return {"first state",     Form::sink,    Home::own,     tile};
-    case Kind::carry:            return {"state",           Form::load,    Home::own,     tile};
-    case Kind::next:             return {"next state",      Form::sink,    Home::state,   tile,   Work::nothing, follows_link};
-    case Kind::record:           return {"record",          Form::alone,   Home::state,   tile};
-    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, tile};
-    case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, tile};
-    case Kind::final:            return {"last state",      Form::view,    Home::operand, tile};
+    case Kind::loop:             return {"scan:",           Form::alone,   Home::own,     once};
+    case Kind::state:            return {"first state",     Form::sink,    Home::own,     once};
+    case Kind::carry:            return {"state",           Form::load,    Home::own,     once};
+    case Kind::next:             return {"next state",      Form::sink,    Home::state,   once,   Work::nothing, follows_link};
+    case Kind::record:           return {"record",          Form::alone,   Home::state,   once};
+    case Kind::stop:             return {"stop if done",    Form::alone,   Home::nowhere, once};
+    case Kind::end_loop:         return {"end of a scan",   Form::alone,   Home::nowhere, once};
+    case Kind::final:            return {"last state",      Form::view,    Home::operand, once};
     case Kind::accumulate:       return {"accumulate",      Form::sink,    Home::sum,     tile,   Work::operand};
     case Kind::accumulate_outer: return {"matrix gradient", Form::alone,   Home::sum,     tile,   Work::product, needs_samples};
     case Kind::accumulate_at:    return {"accumulate",      Form::alone,   Home::sum,     tile,   Work::operand};
@@ -10239,7 +10239,7 @@ namespace fg::detail {
 struct Effort {
   long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
   long long registers = 0;  // for a sample alone, in multiply-adds on a register
-  bool has_loop = false;
+  bool has_loop = false;    // that each tile runs
 };
 
 constexpr long long operations_of(Nodes graph, const Node& node) {
@@ -10267,7 +10267,7 @@ constexpr Effort effort_of(Nodes graph, int register_bytes) {
   for (int id = 0; id < graph.size; ++id) {
     const Node& node = graph.at[id];
     if (node.is(Form::view)) continue;
-    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    effort.has_loop = effort.has_loop || (node.kind == Kind::loop && node.level != Level::once);
     const long long operations = operations_of(graph, node);
     // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
     const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);
@@ -11329,16 +11329,14 @@ class Arrangement {
       while (raise_levels()) {
       }
     }
-    for (int id = 0; id < graph.size; ++id) {
-      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
-    }
+    if (!is_single(mode)) place_scope(none, graph.size, /*once=*/true);
     const int first = is_single(mode) ? first_to_interleave(graph, most_inlined_nodes) : none;
     if (first > 0) {
       in_scheduled_order(graph, first, [this](int id) {
         if (live_.at[id]) place(id);
       });
     } else {
-      place_scope(none, graph.size);
+      place_scope(none, graph.size, /*once=*/false);
     }
   }
 
@@ -11389,6 +11387,8 @@ class Arrangement {
       if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
       if (c != none && levels[c] > level) level = levels[c];
       levels[id] = level;
+      if (node.scope != none || node.kind == Kind::loop) changed = tie_to_loops(id) || changed;
+      level = levels[id];
       int sharer = node.kind == Kind::insert ? a
                    : node.writes_state()     ? state_of(graph_.at, id)
                                              : none;
@@ -11403,14 +11403,41 @@ class Arrangement {
     return changed;
   }
 
+  // A loop runs once only if all of it does, and so do its reversal and the loops around it.
+  constexpr bool tie_to_loops(int id) {
+    const Node& node = graph_.at[id];
+    Level* const levels = levels_.at;
+    const bool follows_scope = node.kind == Kind::carry || node.kind == Kind::loop;
+    if (levels[id] == Level::once && follows_scope && node.scope != none &&
+        levels[node.scope] != Level::once)
+      levels[id] = Level::per_tile;
+    if (levels[id] == Level::once) return false;
+    bool changed = false;
+    for (const int loop : {node.scope, node.is_reversed_loop() ? node.in[0] : none}) {
+      if (loop != none && levels[loop] == Level::once)
+        levels[loop] = Level::per_tile, changed = true;
+    }
+    return changed;
+  }
+
+  // What is computed once stands before the other loops, even if a derivative inside one made it.
+  constexpr int scope_of(int id) const {
+    const int scope = graph_.at[id].scope;
+    const bool leaves =
+        scope != none && levels_.at[id] == Level::once && levels_.at[scope] != Level::once;
+    return leaves ? none : scope;
+  }
+
   // A loop is placed where it ends, after the values that were moved out of its body.
-  constexpr void place_scope(int scope, int end) {
+  constexpr void place_scope(int scope, int end, bool once) {
     for (int id = scope + 1; id < end; ++id) {
       const Node& node = graph_.at[id];
-      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
+      if (!live_.at[id] || (levels_.at[id] == Level::once) != once ||
+          (once && node.scope != none ? scope_of(id) : node.scope) != scope)
+        continue;
       if (node.kind == Kind::end_loop) {
         place(node.in[0]);
-        place_scope(node.in[0], id);
+        place_scope(node.in[0], id, once);
       }
       if (node.kind != Kind::loop) place(id);
     }
@@ -11420,8 +11447,7 @@ class Arrangement {
     Node node = graph_.at[id];
     if (node.is_alias()) node.forget_derivative();
     node.level = levels_.at[id];
-    // What is computed once stands before all loops, even if a derivative inside one made it.
-    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
+    if (node.scope != none) node.scope = scope_of(id) == none ? none : renamed_.at[node.scope];
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();
@@ -12246,7 +12272,7 @@ constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_tape = false;
   for (int id = 0; id < graph.size; ++id) {
     has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || graph.at[id].is_reversed_loop();
+    has_tape = has_tape || (graph.at[id].is_reversed_loop() && graph.at[id].level != Level::once);
   }
   const int registers =
       has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
@@ -14775,8 +14801,8 @@ struct Executable {
   Spaces spaces;
   int loops = 0;
   int tile = 0;
-  int lanes = 1;  // of which a tile's span is a multiple
-  int least_chunk = 0;
+  int lanes = 1;        // of which a tile's span is a multiple
+  int least_chunk = 0;  // or 0 if a tile runs a loop, whose steps are taken to outweigh its sums
   int most_chunks = CpuTuning::most_chunks;
   int scratch_bytes = 0;
   int double_sum_bytes = 0;
@@ -14822,7 +14848,10 @@ class FG_PER_ISA Runner {
       : Runner({.bases = bases, .program = &program}, tapes) {}
   Runner(const Tile& tile, Tape* tapes) : program_(tile.program), tapes_(tapes), tile_(tile) {}
 
-  void run_once_per_call() { run(0, program_->first_tile_stage); }
+  void run_once_per_call() {
+    clear_tapes();
+    run(0, program_->first_tile_stage);
+  }
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
@@ -14834,7 +14863,7 @@ class FG_PER_ISA Runner {
     tile_.first = first;
     tile_.live = live;
     tile_.span = (live + program_->lanes - 1) & -program_->lanes;
-    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
+    clear_tapes();
   }
 
   void run_kernel(const Stage& stage) {
@@ -14877,6 +14906,10 @@ class FG_PER_ISA Runner {
   }
 
  private:
+  void clear_tapes() const {
+    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
+  }
+
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
   [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
                              int lines = 0) {
@@ -15070,14 +15103,15 @@ constexpr Executable outline() {
                    .spaces = P::spaces,
                    .loops = P::memory.loops,
                    .tile = P::batched ? P::tile : 1,
-                   .least_chunk = P::most_singly,
+                   .least_chunk = P::memory.loops > 0 ? 0 : P::most_singly,
                    .scratch_bytes = P::memory.scratch_bytes,
                    .double_sum_bytes = P::sums.double_bytes,
                    .sum_bytes = P::sums.bytes};
   if constexpr (P::memory.loops > 0) built.run_loop = run_loop;
   if constexpr (P::batched) {
     built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
-    built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);
+    const Effort effort = effort_of(P::graph, P::register_bytes);
+    built.least_chunk = effort.has_loop ? 0 : least_chunk(effort, P::sums.bytes, P::tile);
   }
   if (P::sums.slots[0].layout == SumLayout::gram) built.most_chunks = CpuTuning::most_gram_chunks;
   return built;
@@ -16696,6 +16730,8 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
       }
     }
     return with_form_on<Set, InFloats>(samples, use);
+  } else if constexpr (Function::mode == Mode::singly) {
+    return use(std::type_identity<typename ForFewSamples<Set>::type::template Form<Function>>{});
   } else {
     if constexpr (may_run_singly<Set, Function>) {
       using Few = typename ForFewSamples<Set>::type;
@@ -16906,11 +16942,11 @@ class BatchRun {
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     const auto most_chunks = static_cast<std::size_t>(program.most_chunks);
     const auto tile = static_cast<std::size_t>(program.tile);
-    // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0 ? tile
-                          : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
-                                                 program.least_chunk, CpuTuning::most_usual_chunk);
+        program.least_chunk == 0
+            ? tile
+            : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                   program.least_chunk, CpuTuning::most_usual_chunk);
     const std::size_t usual = max_of(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : clamped(samples / parts / tile * tile, tile, usual);
   }
@@ -17176,6 +17212,7 @@ class WorkingMemory {
       all[i].memory.reserve(bytes);
       all[i].tapes.provide(usual_loops);
     }
+    partial_means_.object.reserve(bytes);
   }
   WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
   WorkingMemory(WorkingMemory&&) = default;
@@ -17187,6 +17224,7 @@ class WorkingMemory {
   template <class Work>
   decltype(auto) lend(Work work) {
     const Lease::Loan loan(own_);
+    const detail::Lease<detail::Arena>::Loan second_loan(partial_means_);
     return work();
   }
 
@@ -17197,6 +17235,7 @@ class WorkingMemory {
   std::size_t bytes_;
   std::size_t threads_;
   Lease::Item own_;
+  detail::Lease<detail::Arena>::Item partial_means_;
 };
 
 }  // namespace fg
@@ -17892,6 +17931,12 @@ constexpr Adjoint both_of(Adjoint g, auto rearrange) {
   return {value, g.taken == always ? always : rearrange(g.taken)};
 }
 
+// Values whose adjoints are summed over the batch, as an argument's is, and not followed further.
+struct SummedValues {
+  Span<int> nodes{};
+  int first_target = 0;
+};
+
 class Propagator {
  protected:
   constexpr Propagator(Builder& builder, List<bool> active)
@@ -17901,10 +17946,10 @@ class Propagator {
     if (adjoint.value == none || !active_[to]) return;
     const Node node = builder_[to];
     if (width == 0) width = node.width;
-    if (node.kind == Kind::slice) {
+    if (const int target = target_of(to, node); target != none) {
+      builder_.add_result(Node::accumulate(target, whole(adjoint, width), first));
+    } else if (node.kind == Kind::slice) {
       give(table, node.in[0], adjoint, node.first() + first, width);
-    } else if (node.kind == Kind::argument && sums_arguments_) {
-      builder_.add_result(Node::accumulate(node.leaf() + 1, whole(adjoint, width), first));
     } else {
       table.add(to, adjoint, first, width);
     }
@@ -17978,8 +18023,18 @@ class Propagator {
   List<bool> active_;
   bool gives_results_ = false;  // and no values that the function could still reject
   bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
+  SummedValues summed_;
 
  private:
+  // The sum over the batch that takes a node's adjoint, or none.
+  constexpr int target_of(int id, const Node& node) const {
+    if (node.kind == Kind::argument) return sums_arguments_ ? node.leaf() + 1 : none;
+    for (std::size_t i = 0; i < summed_.nodes.size; ++i) {
+      if (summed_.nodes.data[i] == id) return summed_.first_target + static_cast<int>(i);
+    }
+    return none;
+  }
+
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
 
   constexpr int as_rows(int taken, int rows) {
@@ -18045,14 +18100,14 @@ class Propagator {
 
     int left_taken = g.taken;
     int right_taken = g.taken;
+    int by_row = none;
     if (is_wide(g.taken)) {
       const int flags = as_flags(g.taken);
       right_taken = as_rows(builder_.sum(flags, columns), depth);
       if (!is_parameter) {
-        const int by_row =
-            columns == 1
-                ? flags
-                : add_product(builder_, flags, add_ones(builder_, flags, columns), output_major);
+        by_row = columns == 1 ? flags
+                              : add_product(builder_, flags, add_ones(builder_, flags, columns),
+                                            output_major);
         left_taken = inputs_first ? as_rows(by_row, depth) : as_columns(by_row, depth);
       }
     }
@@ -18061,22 +18116,39 @@ class Propagator {
       give_outer(table, left, inputs_first ? input : output, inputs_first ? output : input, columns,
                  left_taken);
     }
-    if (active_[right]) {
-      const bool whole_rows = is_parameter || !is_wide(left_taken);
-      const int matrix = whole_rows ? left : algebra_.masked({left, left_taken});
-      give(table, right,
-           {add_product(builder_, matrix, output, other_major(node.left_major()), columns),
-            right_taken});
+    if (!active_[right]) return;
+    const Major back = other_major(node.left_major());
+    if (is_parameter || !is_wide(left_taken)) {
+      give(table, right, {add_product(builder_, left, output, back, columns), right_taken});
+    } else if (target_of(left, builder_[left]) != none) {
+      give(table, right, {times_shared_rows(node, output, by_row), right_taken});
+    } else {
+      const int matrix = algebra_.masked({left, left_taken});
+      give(table, right, {add_product(builder_, matrix, output, back, columns), right_taken});
     }
   }
 
-  // Gives a * b transposed. A parameter has a kernel that sums it over the batch.
+  // The same without a masked copy of the matrix for each sample. All samples leave out what is not
+  // finite, and one that has taken such a row gets NaN.
+  constexpr int times_shared_rows(const Node& product, int output, int taken_rows) {
+    const int columns = product.columns();
+    const Term matrix = algebra_.term(product.in[0]), flaws = matrix - matrix;
+    const int finite = call<ops::Where>(flaws, 0, matrix).id;
+    const int ones = add_ones(builder_, output, builder_[product.in[1]].width / columns);
+    const int row_flaws = add_product(builder_, flaws.id, ones, product.left_major());
+    const int flaw = builder_.sum(algebra_.masked({row_flaws, taken_rows}));
+    const int adjoint =
+        add_product(builder_, finite, output, other_major(product.left_major()), columns);
+    return (algebra_.term(adjoint) + algebra_.term(flaw)).id;
+  }
+
+  // Gives a * b transposed. What is summed over the batch has a kernel for that.
   constexpr void give_outer(AdjointTable& table, int matrix, int a, int b, int columns, int taken) {
-    const bool is_parameter = builder_[matrix].kind == Kind::argument;
-    if (is_parameter && sums_arguments_) {
-      builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
+    if (const int target = target_of(matrix, builder_[matrix]); target != none) {
+      builder_.add_result(Node::accumulate_outer(target, a, b, columns));
       return;
     }
+    const bool is_parameter = builder_[matrix].kind == Kind::argument;
     give(table, matrix, {times_transpose(a, b, columns), is_parameter ? always : taken});
   }
 
@@ -18130,8 +18202,8 @@ class Propagator {
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
-    if (source.kind == Kind::argument && sums_arguments_) {
-      builder_.add_result(Node::accumulate_at(source.leaf() + 1, row, node.in[1], node.rows()));
+    if (const int target = target_of(node.in[0], source); target != none) {
+      builder_.add_result(Node::accumulate_at(target, row, node.in[1], node.rows()));
       return;
     }
     give(table, node.in[0], both_of({row, g.taken}, [&](int x) {
@@ -18344,8 +18416,9 @@ class ReverseSweep : Propagator {
 
   // Adds the results that accumulate the gradient of each active argument. `seed` is the root's
   // adjoint.
-  constexpr void accumulate_gradients(Adjoint seed) {
+  constexpr void accumulate_gradients(Adjoint seed, SummedValues summed) {
     AdjointTable table(builder_, end_);
+    summed_ = summed;
     gives_results_ = true;
     run(table, seed, none);
   }
@@ -18467,12 +18540,14 @@ class ReverseSweep : Propagator {
   constexpr void reverse_loop(AdjointTable& outer, int loop, int end) {
     List<Carried> states;  // by their `next` nodes
     List<Carried> records;
+    bool is_reached = false;  // Its results' adjoints may all have gone into sums.
     for (int id = loop; id < end; ++id) {
       if (!builder_[id].writes_state() || builder_[id].scope != loop || !active_[id]) continue;
       const Adjoint last = adjoint_after_loop(outer, state_of(builder_.graph().at, id), end);
       (builder_[id].kind == Kind::next ? states : records).push({id, last});
+      is_reached = is_reached || last.value != none;
     }
-    if (states.size() + records.size() == 0) return;
+    if (!is_reached) return;
     if (builder_[loop].is_reversed_loop()) builder_.report(TraceError::derivative_of_reversed_loop);
     const bool guarded = branches_after(loop);
 
@@ -18523,15 +18598,160 @@ class ReverseSweep : Propagator {
 };
 
 // Accumulates the gradient of `root` by each argument whose leaf is `wanted`.
-constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto wanted) {
+constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto wanted,
+                             SummedValues summed = {}) {
   List<bool> variables(builder.size());
   for (int id = 0; id < builder.size(); ++id) {
     variables[id] = builder[id].kind == Kind::argument && wanted(builder[id].leaf());
   }
   List<bool> active = find_active(builder.graph(), std::move(variables), root);
   builder.mark_differentiated(active);
-  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed);
+  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed, summed);
 }
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/autodiff/shared_values.hpp ----
+// Finds the values that a batch computes from its shared arguments alone, and at which the samples'
+// derivatives enter that work. A derivative is linear in its adjoint, so the batch need not go back
+// through that work for each sample: it can stop at these values, and go on once from their sums.
+
+namespace fg::detail {
+
+class SharedValues {
+ public:
+  // Counts a node's arithmetic.
+  using Operations = long long (*)(Nodes, const Node&);
+
+  // Derivatives are by the leaves that have a width, and are of the graph's first `results`.
+  constexpr SharedValues(Nodes graph, NodeOrder order, Span<int> widths, int results,
+                         Operations operations)
+      : graph_(graph), apart_(graph.size), operations_(operations) {
+    while (spread_samples()) {
+    }
+    if (!has_shared_work()) return;
+    List<bool> chosen(graph.size), active(graph.size);
+    int last = 0;
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      if (!node.is_result() || node.target() == none || node.target() >= results) continue;
+      const List<bool> own = find_active(graph, variables_of(widths), node.in[0]);
+      for (int other = 0; other < graph.size; ++other) active.at[other] |= own.at[other];
+      if (node.in[0] > last) last = node.in[0];
+      if (own.at[node.in[0]]) choose(chosen, node.in[0], false);
+    }
+    measure(active, chosen);
+    const Builder builder(graph, order);
+    const List<int> in_order = list_active(builder, active, 0, last);
+    for (const int id : in_order) {
+      if (chosen.at[id]) values.push(id);
+    }
+  }
+
+  // A loop's body is taken to run this often.
+  static constexpr int usual_steps = 16;
+  // Less work than this is not worth compiling a second program for.
+  static constexpr int least_work = 64;
+
+  List<int> values;
+  long long shared_work = 0;  // that each sample would go back through
+  long long own_work = 0;     // of a sample
+
+ private:
+  // A user's rule need not be linear: it may clip each sample's adjoint.
+  constexpr bool is_for_each_sample(const Node& node) const {
+    if (node.kind == Kind::ruled) return graph_.at[node.in[0]].kind != Kind::external;
+    return kinds.of[static_cast<int>(node.kind)].least != Level::once;
+  }
+
+  // A loop is shared only as a whole, and so are nodes that lie in the same memory.
+  constexpr bool spread_samples() {
+    bool changed = false;
+    bool* const apart = apart_.at;
+    for (int id = 0; id < graph_.size; ++id) {
+      const Node& node = graph_.at[id];
+      const int a = node.in[0], b = node.in[1], c = node.in[2], scope = node.scope;
+      apart[id] = apart[id] || (a != none && apart[a]) || (b != none && apart[b]) ||
+                  (c != none && apart[c]) || (scope != none && apart[scope]) ||
+                  is_for_each_sample(node);
+      if (!apart[id] || (scope == none && node.kind != Kind::insert)) continue;
+      const int sharer = node.kind == Kind::insert ? a
+                         : node.writes_state()     ? state_of(graph_.at, id)
+                                                   : none;
+      for (const int other : {sharer, scope}) {
+        if (other != none && !apart[other]) apart[other] = changed = true;
+      }
+    }
+    return changed;
+  }
+
+  // Most functions have none, and should pay little for this search.
+  constexpr bool has_shared_work() const {
+    for (int id = 0; id < graph_.size; ++id) {
+      const Kind kind = graph_.at[id].kind;
+      if (!apart_.at[id] && kind != Kind::literal && kind != Kind::argument &&
+          graph_.at[id].type != Type::index)
+        return true;
+    }
+    return false;
+  }
+
+  constexpr List<bool> variables_of(Span<int> widths) const {
+    List<bool> variables(graph_.size);
+    for (int id = 0; id < graph_.size; ++id) {
+      const Node& node = graph_.at[id];
+      variables.at[id] = node.kind == Kind::argument &&
+                         node.leaf() < static_cast<int>(widths.size) &&
+                         widths.data[node.leaf()] > 0;
+    }
+    return variables;
+  }
+
+  // Chooses what receives the adjoint of a value that a sample reads. A matrix or a table has its
+  // own kernels for a sum over the batch, which a slice of one needs too.
+  constexpr int choose(List<bool>& chosen, int id, bool is_matrix) const {
+    const Node& node = graph_.at[id];
+    if (node.kind == Kind::factor && node.factoring() != Factoring::cholesky)
+      return choose(chosen, node.in[0], is_matrix);
+    if (node.kind == Kind::slice && !is_matrix) return choose(chosen, node.in[0], false);
+    if (apart_.at[id] || node.kind == Kind::argument || node.scope != none) return none;
+    chosen.at[id] = true;
+    return id;
+  }
+
+  // An adjoint that has passed only sums is the same for all samples, as a penalty's is, and the
+  // work behind it runs once as it is. In a loop, it would run for each tile.
+  constexpr void measure(const List<bool>& active, List<bool>& chosen) {
+    List<bool> varies(graph_.size);
+    for (int id = graph_.size; id-- > 0;) {
+      if (!active.at[id]) continue;
+      const Node& node = graph_.at[id];
+      const long long work = node.is(Form::view) ? 0 : operations_(graph_, node);
+      if (apart_.at[id]) {
+        own_work += work;
+      } else if (varies.at[id] || node.scope != none) {
+        shared_work += node.scope != none ? usual_steps * work : work;
+      }
+      const bool only_adds = node.applies<ops::Add>() || node.applies<ops::Subtract>();
+      const bool has_matrix =
+          node.kind == Kind::product || node.kind == Kind::solve || node.kind == Kind::gather;
+      for (int i = 0; i < most_operands; ++i) {
+        const int operand = node.in[i];
+        if (!node.reads_operand(i) || !active.at[operand]) continue;
+        varies.at[operand] |=
+            varies.at[id] || (apart_.at[id] && (!only_adds || node.scope != none));
+        if (!apart_.at[id]) continue;
+        const int value = choose(chosen, operand, has_matrix && i == 0);
+        if (value != none && has_matrix && i == 0) shared_work += graph_.at[value].width;
+      }
+      if (node.kind == Kind::insert && node.in[0] != none) varies.at[node.in[0]] |= varies.at[id];
+    }
+  }
+
+  Nodes graph_;
+  List<bool> apart_;  // each sample goes back through it
+  Operations operations_;
+};
 
 }  // namespace fg::detail
 
@@ -19131,6 +19351,162 @@ struct FlatTupleOf<std::index_sequence<Position...>, T...> : TupleElement<Positi
 
 template <class... T>
 using FlatTuple = FlatTupleOf<std::index_sequence_for<T...>, T...>;
+
+}  // namespace fg::detail
+
+// ---- fusegrad/compiler/graph/hoisting.hpp ----
+// Moves a loop out of the loops whose steps it does not depend on, as the builder moves any other
+// node. It then runs once, and so does its reversal, from the sum of the steps' adjoints.
+
+#include <cstdint>
+
+namespace fg::detail {
+
+// A reversed loop reads its forward loop's tape, so a graph that has one stays as it is.
+constexpr bool may_hoist_loops(Nodes graph) {
+  bool is_nested = false;
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].kind != Kind::loop) continue;
+    if (graph.at[id].is_reversed_loop()) return false;
+    is_nested = is_nested || graph.at[id].scope != none;
+  }
+  return is_nested;
+}
+
+class LoopHoisting {
+ public:
+  constexpr explicit LoopHoisting(Nodes graph)
+      : graph_(graph),
+        bits_(graph.size),
+        needs_(graph.size),
+        homes_(graph.size),
+        renamed_(graph.size),
+        nodes_(0, graph.size) {
+    for (int id = 0; id < graph.size; ++id) {
+      const int scope = graph.at[id].scope;
+      if (graph.at[id].kind == Kind::loop) bits_.at[id] = scope == none ? 1 : 2 * bits_.at[scope];
+    }
+    while (spread_needs()) {
+    }
+    bool moves_loop = false;
+    for (int id = 0; id < graph.size; ++id) {
+      homes_.at[id] = home_of(id);
+      if (graph.at[id].kind == Kind::loop && homes_.at[id] != graph.at[id].scope) moves_loop = true;
+    }
+    if (moves_loop) {
+      place_scope(none, graph.size);
+    } else {
+      for (int id = 0; id < graph.size; ++id) nodes_.push(graph.at[id]);
+    }
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr TraceError error() const { return TraceError::none; }
+
+ private:
+  // A set of the loops around a node, with a bit for each depth.
+  using Loops = std::uint64_t;
+
+  // The innermost loop whose steps it depends on.
+  constexpr int home_of(int id) const {
+    int scope = graph_.at[id].scope;
+    while (scope != none && (needs_.at[id] & bits_.at[scope]) == 0) scope = graph_.at[scope].scope;
+    return scope;
+  }
+
+  constexpr double fixed_count(int loop) const {
+    const Node& count = graph_.at[graph_.at[loop].in[0]];
+    const bool is_fixed =
+        count.applies<ops::Copy>() && graph_.at[count.in[0]].kind == Kind::literal;
+    return is_fixed ? graph_.at[count.in[0]].number() : -1;
+  }
+
+  // The loops that a node must stay in, whatever it reads. A count may be invalid just where a loop
+  // around it has no steps.
+  constexpr Loops pinned_to(int id) const {
+    const Node& node = graph_.at[id];
+    const Loops all = 2 * bits_.at[node.scope] - 1;
+    const bool marks_solver = node.applies<ops::SolverStart>() || node.applies<ops::SolverEnd>() ||
+                              node.applies<ops::AskedTangent>();
+    if (node.is_result() || marks_solver) return all;
+    if (node.kind == Kind::carry || node.kind == Kind::stop || node.writes_state())
+      return bits_.at[node.scope];
+    Loops unsafe = 0;
+    if (node.kind == Kind::loop && fixed_count(id) < 0) {
+      for (int scope = node.scope; scope != none; scope = graph_.at[scope].scope)
+        unsafe |= fixed_count(scope) > 0 ? 0 : bits_.at[scope];
+    }
+    return unsafe;
+  }
+
+  // A loop needs what its body does, and nodes that share memory need the same.
+  constexpr bool spread_needs() {
+    bool changed = false;
+    const auto add = [&](int id, Loops loops) {
+      if ((loops & ~needs_.at[id]) != 0) needs_.at[id] |= loops, changed = true;
+    };
+    for (int id = 0; id < graph_.size; ++id) {
+      const Node& node = graph_.at[id];
+      if (node.scope == none) continue;
+      Loops own = needs_.at[id] | pinned_to(id);
+      for (int i = 0; i < most_operands; ++i) own |= node.in[i] == none ? 0 : needs_.at[node.in[i]];
+      needs_.at[id] = own;
+      if (node.kind == Kind::insert && node.in[0] != none) add(node.in[0], own);
+      if (node.kind == Kind::carry || node.writes_state()) {
+        needs_.at[id] |= needs_.at[node.scope];
+        add(node.writes_state() ? state_of(graph_.at, id) : node.in[0], needs_.at[node.scope]);
+      }
+      if (const int home = home_of(id); home != none) add(home, own & ~bits_.at[home]);
+    }
+    return changed;
+  }
+
+  // A loop is placed where it ends, after what has left it.
+  constexpr void place_scope(int scope, int end) {
+    for (int id = scope + 1; id < end; ++id) {
+      const Node& node = graph_.at[id];
+      if (homes_.at[id] != scope || node.kind == Kind::loop) continue;
+      if (node.kind == Kind::end_loop) {
+        place(node.in[0]);
+        place_scope(node.in[0], id);
+      }
+      place(id);
+    }
+  }
+
+  constexpr void place(int id) {
+    Node node = graph_.at[id];
+    for (int& operand : node.in) operand = operand == none ? none : renamed_.at[operand];
+    node.scope = homes_.at[id] == none ? none : renamed_.at[homes_.at[id]];
+    renamed_.at[id] = nodes_.push(node);
+  }
+
+  Nodes graph_;
+  List<Loops> bits_;  // of each loop
+  List<Loops> needs_;
+  List<int> homes_;
+  List<int> renamed_;
+  List<Node> nodes_;
+};
+
+// The graph of `Source`, with its loops moved.
+template <class Source>
+struct WithHoistedLoops {
+  template <int Capacity>
+  static constexpr Graph<Capacity> run() {
+    Nodes given = Source::graph;
+    const LoopHoisting hoisting(given);
+    return freeze<Capacity>(hoisting);
+  }
+
+  static constexpr const auto& choose() {
+    if constexpr (Source::graph.error == TraceError::none && may_hoist_loops(Source::graph)) {
+      return Frozen<WithHoistedLoops, Source::graph.size>::graph;
+    } else {
+      return Source::graph;
+    }
+  }
+};
 
 }  // namespace fg::detail
 
@@ -19805,8 +20181,9 @@ class Tracer : public Builder {
     if (id == none) return true;
     const Node& node = (*this)[id];
     if (node.kind == Kind::carry) return (*this)[node.in[0]].kind == Kind::loop;
-    return depth > 0 && node.traits().least == Level::once && is_shared(node.in[0], depth - 1) &&
-           is_shared(node.in[1], depth - 1) && is_shared(node.in[2], depth - 1);
+    return depth > 0 && node.traits().least == Level::once && node.kind != Kind::final &&
+           is_shared(node.in[0], depth - 1) && is_shared(node.in[1], depth - 1) &&
+           is_shared(node.in[2], depth - 1);
   }
 
   template <class T>
@@ -20941,7 +21318,12 @@ struct FrozenTrace {
 };
 
 template <class T>
-inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
+inline constexpr const auto& traced_graph = WithHoistedLoops<FrozenTrace<T>>::choose();
+
+template <class T>
+struct FinishedTrace {
+  static constexpr const auto& graph = traced_graph<T>;
+};
 
 template <class T>
 concept ComputesWithMembers =
@@ -21070,10 +21452,35 @@ inline constexpr const auto& finished_graph =
 
 struct NothingToDifferentiate {};
 
+// Each leaf's count of trained elements.
+template <class Model>
+inline constexpr auto trained_widths = [] {
+  std::array<int, census<Model>.leaves + 1> widths{};
+  take_census<Model>(widths.data());
+  return widths;
+}();
+
+template <class T, class Model>
+constexpr SharedValues find_shared_values(int results) {
+  Nodes traced = traced_graph<T>;
+  return {traced,
+          T::order,
+          {trained_widths<Model>.data(), census<Model>.leaves},
+          results,
+          operations_of};
+}
+
+// A sample goes back through shared work element by element, which takes many times as long as the
+// same count of operations in a product.
+inline constexpr int least_share_of_work = 16;
+
 // The mean over the batch of each part, and the gradient of the first by the first argument, whose
-// type is Model. The targets are the first part, the gradient's leaves, and the other parts.
+// type is Model. The targets are the first part, the gradient's leaves, and the other parts. If it
+// has `shared_values`, it stops at those, and their adjoints follow; see shared_backward.hpp.
 template <class T, class Model = NothingToDifferentiate>
 struct MeanProgram {
+  using Itself = MeanProgram;  // beneath a back end's variants
+  using Traced = T;
   using Differentiated = Model;
   using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
@@ -21081,17 +21488,44 @@ struct MeanProgram {
   static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
   static constexpr int parts = count_parts(traced_graph<T>);
-  static constexpr Spaces spaces{T::leaves, parts + gradients};
+
+  static constexpr int count_shared_values() {
+    if (!T::batched || gradients == 0) return 0;
+    const SharedValues found = find_shared_values<T, Model>(1);
+    const bool pays = found.shared_work >= SharedValues::least_work &&
+                      least_share_of_work * found.shared_work >= found.own_work;
+    return pays ? found.values.size() : 0;
+  }
+
+  static constexpr int shared_values = count_shared_values();
+  static constexpr Spaces spaces{T::leaves, parts + gradients + shared_values};
+
+  static constexpr auto list_shared_values() {
+    std::array<int, shared_values + 1> list{};
+    if constexpr (shared_values > 0) {
+      const SharedValues found = find_shared_values<T, Model>(1);
+      for (int i = 0; i < shared_values; ++i) list[i] = found.values[i];
+    }
+    return list;
+  }
+
+  static constexpr auto shared = list_shared_values();
 
   static constexpr int target_of(int part) { return part == 0 ? value_target : gradients + part; }
+  static constexpr bool is_trained(int leaf) {
+    return leaf < gradients && trained_widths<Model>[leaf] > 0;
+  }
 
   // 0 for a leaf without a gradient.
   static constexpr auto list_widths() {
     std::array<int, spaces.targets> widths{};
     for (int i = 0; i < parts; ++i) widths[target_of(i)] = output_of(traced_graph<T>, i).width;
-    take_census<Model>(widths.data() + 1);
+    for (int i = 0; i < gradients; ++i) widths[i + 1] = trained_widths<Model>[i];
+    for (int i = 0; i < shared_values; ++i)
+      widths[parts + gradients + i] = traced_graph<T>.nodes[shared[i]].width;
     return widths;
   }
+
   static constexpr auto target_widths = list_widths();
 
   struct Pass {
@@ -21106,8 +21540,8 @@ struct MeanProgram {
         builder.add_result(Node::accumulate(target_of(part), value));
       }
       if constexpr (gradients > 0) {
-        add_gradients(builder, value, {builder.literal(1, builder[value].type)},
-                      [](int leaf) { return leaf < gradients && target_widths[leaf + 1] > 0; });
+        add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
+                      {{shared.data(), shared_values}, parts + gradients});
       }
       return freeze<Capacity>(builder);
     }
@@ -21151,7 +21585,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = WithSolverTangents<FrozenTrace<T>>::choose();
+  static constexpr const auto& graph = WithSolverTangents<FinishedTrace<T>>::choose();
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};
@@ -21238,6 +21672,143 @@ using ResultUnder = typename BackEnd<Policy>::template Result<T>;
 
 template <class Policy, class Program>
 using ProgramUnder = typename BackEnd<Policy>::template Form<Program>;
+
+}  // namespace fg::detail
+
+// ---- fusegrad/language/calls/shared_backward.hpp ----
+// The second part of a batch's gradient: once back through the work on its parameters alone.
+//
+// The batch leaves the mean of each shared value's adjoint beside its other means. A program of one
+// sample takes all of those as further leaves, and gives the call's results.
+
+#include <array>
+#include <cstddef>
+
+namespace fg::detail {
+
+template <class Program>
+concept HasSharedBackward = (Program::shared_values > 0);
+
+// Where one of a batch's means waits.
+struct PartialMean {
+  Type type = Type::f32;
+  int width = 0;  // 0 for a leaf that the function does not read
+  int offset = 0;
+
+  constexpr int bytes() const { return width * size_of(type); }
+};
+
+// The doubles come first.
+template <int Targets>
+struct PartialLayout {
+  PartialMean of[Targets];
+  int double_bytes = 0;
+  int bytes = 0;
+
+  constexpr PartialLayout(Nodes graph, const int* widths, int gradients) {
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      const bool is_leaf = node.kind == Kind::argument && node.leaf() < gradients;
+      const int target = is_leaf ? node.leaf() + 1 : node.lies(Home::sum) ? node.target() : none;
+      if (target != none) of[target] = {node.type, widths[target]};
+    }
+    for (const Type type : {Type::f64, Type::f32}) {
+      double_bytes = bytes;
+      for (PartialMean& mean : of) {
+        if (mean.type == type)
+          mean.offset = std::exchange(bytes, bytes + whole_lines(mean.bytes()));
+      }
+    }
+  }
+};
+
+constexpr bool adds_to(Nodes graph, int target) {
+  for (int id = 0; id < graph.size; ++id) {
+    if (graph.at[id].lies(Home::sum) && graph.at[id].target() == target) return true;
+  }
+  return false;
+}
+
+// Batch is a MeanProgram, whose target t is this one's leaf `first_partial + t`.
+template <class Batch>
+struct SharedBackward {
+  using T = typename Batch::Traced;
+  using Differentiated = typename Batch::Differentiated;
+  using Results = typename Batch::Results;
+
+  static constexpr Mode mode = Mode::one_sample;
+  static constexpr int gradients = Batch::gradients, parts = Batch::parts;
+  static constexpr int first_partial = T::leaves, partials = Batch::spaces.targets;
+  static constexpr Spaces spaces{first_partial + partials, parts + gradients};
+  static constexpr const auto& target_widths = Batch::target_widths;
+  static constexpr int target_of(int part) { return Batch::target_of(part); }
+  static constexpr PartialLayout<partials> layout{Batch::graph, target_widths.data(), gradients};
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Nodes traced = traced_graph<T>;
+      Tracer builder(without_outputs(traced), T::order);
+      Term root{&builder, builder.literal(0, Type::f64)};
+      for (int target = 0; target < partials; ++target) {
+        if (!adds_to(Batch::graph, target)) continue;
+        const PartialMean& own = layout.of[target];
+        const Term mean{&builder,
+                        builder.add(Node::argument(own.type, own.width, first_partial + target))};
+        if (target < spaces.targets) {
+          builder.add_result(Node::accumulate(target, mean.id));
+          continue;
+        }
+        // An element that every sample has rejected may be NaN, and its adjoint is 0.
+        const Term value{&builder, Batch::shared[target - spaces.targets]};
+        const int total = builder.sum(call<ops::Where>(mean, mean * value, 0).id);
+        root = root + Term{&builder, builder.convert(total, Type::f64)};
+      }
+      add_gradients(builder, root.id, {builder.literal(1, Type::f64)}, Batch::is_trained);
+      return freeze<Capacity>(builder);
+    }
+  };
+
+  static constexpr const auto& graph = finished_graph<Pass, Batch::guess + 8 * partials, T::order>;
+};
+
+template <class Program>
+constexpr bool can_go_back() {
+  if constexpr (HasSharedBackward<Program>) return is_sound<SharedBackward<Program>::graph.error>();
+  return true;
+}
+
+// The processor's memory for the means between the two parts.
+template <class Program>
+class FG_PER_ISA PartialMeans {
+  using Backward = SharedBackward<typename Program::Itself>;
+
+ public:
+  static constexpr const auto& layout = Backward::layout;
+
+  explicit PartialMeans(std::byte* const* leaves) : memory_(arena_->reserve(layout.bytes)) {
+    for (int i = 0; i < Backward::first_partial; ++i) leaves_[i] = leaves[i];
+    for (int i = 0; i < Backward::partials; ++i) {
+      targets_[i] = {memory_ + layout.of[i].offset, static_cast<std::size_t>(layout.of[i].bytes())};
+      leaves_[Backward::first_partial + i] = targets_[i].data;
+    }
+  }
+
+  // For the batch.
+  const Target* targets() const { return targets_; }
+  std::byte* memory() const { return memory_; }
+
+  // The call's targets may be those same ones.
+  void go_back(const Target* targets) const {
+    run_in_tiles(cpu::executable_for<Singly<Backward, 1>>(1), leaves_, 1, Team{}, targets);
+  }
+
+ private:
+  Lease<Arena> arena_;
+  std::byte* memory_;
+  std::byte* leaves_[Backward::spaces.leaves];
+  Target targets_[Backward::partials];
+};
 
 }  // namespace fg::detail
 
@@ -22596,8 +23167,9 @@ void check_output(const Out& out, const A&... arguments) {
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
-  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>)
-    return ProgramUnder<Policy, Program>{};
+  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>) {
+    if constexpr (can_go_back<Program>()) return ProgramUnder<Policy, Program>{};
+  }
 }
 
 template <class Policy, class F, class Model, class... A>
@@ -23010,6 +23582,11 @@ struct FG_PER_ISA OnProcessor {
 #if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
       cpu::run_single<Program>(bindings.leaves, targets);
+    } else if constexpr (HasSharedBackward<Program>) {
+      const PartialMeans<Program> partial(bindings.leaves);
+      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples,
+                       partial.targets());
+      partial.go_back(targets);
     } else {
       self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples, targets);
     }
@@ -23820,7 +24397,10 @@ class Sensitivities : ForwardSweep {
       : ForwardSweep(builder, active, 0, first_of(widths, widths.size())),
         widths_(widths),
         wanted_(active.size()),
-        swept_(active.size()) {}
+        stops_(active.size()) {}
+
+  // The sweeps go back no further than this value, whose own tangent is found once for a batch.
+  constexpr void stop_at(int shared) { wanted_[shared] = stops_[shared] = true; }
 
   // Calls keep(result, its value, that value's tangent) for each result, inside its loop. With
   // `apart`, one row's infinite slope stays out of the others.
@@ -23844,10 +24424,11 @@ class Sensitivities : ForwardSweep {
         tangents_[id] = builder_.slice(units, first_of(widths_, node.leaf()) * directions_,
                                        node.width * directions_);
       } else {
-        swept_[id] = wanted_[id] && !is_source(node) &&
-                     directions_per_reverse_sweep * node.width <= directions_ &&
-                     builder_[replay_[id]].scope == builder_.current_loop();
-        tangents_[id] = swept_[id] ? rows_in_reverse(id, apart) : tangent_for(id);
+        const bool is_swept = wanted_[id] && !is_source(node) &&
+                              directions_per_reverse_sweep * node.width <= directions_ &&
+                              builder_[replay_[id]].scope == builder_.current_loop();
+        tangents_[id] = is_swept ? rows_in_reverse(id, apart) : tangent_for(id);
+        stops_[id] = stops_[id] || is_swept;
       }
     }
   }
@@ -23890,7 +24471,7 @@ class Sensitivities : ForwardSweep {
         const int leaf = builder_[id].leaf();
         by_leaf[leaf] = builder_.convert(sweep.whole_adjoint(copy), type);
         meets_parameter = true;
-      } else if (is_source(builder_[id]) || (swept_[id] && id != root)) {
+      } else if (is_source(builder_[id]) || (stops_[id] && id != root)) {
         row = add(row, builder_.convert(through_tangent(id, sweep.adjoint(copy)), type));
       } else {
         sweep.pass(copy);
@@ -23919,7 +24500,7 @@ class Sensitivities : ForwardSweep {
 
   const List<int>& widths_;
   List<bool> wanted_;  // by a result or a loop
-  List<bool> swept_;
+  List<bool> stops_;   // later sweeps
 };
 
 // The nodes between the leaves that have a width and the results.
@@ -24087,7 +24668,16 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   if constexpr (Linearises && parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
-    Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
+    const SharedValues shared(builder.graph(), NodeOrder::as_traced,
+                              {widths.at, census<Model>.leaves}, end, operations_of);
+    long long tangent_work = 0;
+    for (const int id : shared.values)
+      tangent_work += 1LL * builder[id].width * parameter_count<Model>;
+    Sensitivities sensitivities(builder, active, widths);
+    for (const int id : shared.values) {
+      if (tangent_work < shared.shared_work) sensitivities.stop_at(id);
+    }
+    sensitivities.run(rows_apart, keep_wanted);
   } else {
     if (has_solver(builder.graph()))
       builder.mark_differentiated(find_sensitive(builder.graph(), widths));
@@ -37386,9 +37976,12 @@ FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
     return describe_plan<cpu::Passes<Chosen>>(call, unfused, 1);
   } else {
     const std::size_t samples = batch_size(arguments...);
-    return cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
+    Plan plan = cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
       return describe_plan<typename Form::P>(call, unfused, samples);
     });
+    if constexpr (HasSharedBackward<Program>)
+      describe_kernels_of<cpu::Passes<Singly<SharedBackward<Program>, 1>>>(plan.kernels);
+    return plan;
   }
 }
 
@@ -41277,9 +41870,36 @@ constexpr LeafInfo describe_leaf(bool resident) {
   }
 }
 
+// The means that a batch has left for its SharedBackward, as an argument.
+template <class Backward>
+struct PartialsAt {
+  static constexpr const auto& partials = Backward::layout.of;
+  std::byte* memory;
+};
+
+template <class A>
+concept Partials = requires { A::partials; };
+
+// An argument for a second launch of the same call, which reads no sample and draws no noise.
+template <class A>
+struct BoundAgain {
+  A& argument;
+};
+
+template <class A>
+constexpr int count_leaves() {
+  if constexpr (Partials<A>) {
+    return static_cast<int>(std::size(A::partials));
+  } else {
+    return Argument<Seen<A>>::leaves;
+  }
+}
+
 template <class A>
 constexpr void describe_leaves(LeafInfo*& next) {
-  if constexpr (DeviceView<A>) {
+  if constexpr (Partials<A>) {
+    for (const auto& mean : A::partials) *next++ = {Origin::array, mean.bytes(), true};
+  } else if constexpr (DeviceView<A>) {
     *next++ = {Origin::value, sizeof(Source)};
     if (is_series<OnHost<A>>) *next++ = describe_leaf<Index>(false);
   } else if constexpr (std::is_same_v<A, Rng>) {
@@ -41294,7 +41914,7 @@ constexpr void describe_leaves(LeafInfo*& next) {
 
 template <class... A>
 constexpr auto list_leaves() {
-  std::array<LeafInfo, (1 + ... + Argument<Seen<A>>::leaves)> table{};
+  std::array<LeafInfo, (1 + ... + count_leaves<A>())> table{};
   [[maybe_unused]] LeafInfo* next = table.data();
   (describe_leaves<A>(next), ...);
   return table;
@@ -41349,6 +41969,23 @@ class Binder {
       if constexpr (std::is_same_v<A, Rng>) refuse_to_repeat("noise", "Rng");
       Argument<Canonical<A>>::bind(*this, argument);
     }
+  }
+
+  template <class A>
+  void bind(const BoundAgain<A>& again) {
+    if constexpr (DeviceView<A>) {
+      ++slots_;
+      if constexpr (is_series<OnHost<A>>) (*this)(again.argument.length());
+    } else if constexpr (std::is_same_v<OnHost<Bare<A>>, Rng>) {
+      ++slots_;
+    } else {
+      bind(again.argument);
+    }
+  }
+
+  template <class Backward>
+  void bind(const PartialsAt<Backward>& means) {
+    for (const auto& mean : means.partials) put(means.memory + mean.offset);
   }
 
   template <class L>
@@ -43536,6 +44173,150 @@ class TapeSizes {
 
 }  // namespace fg::detail::gpu
 
+// ---- fusegrad/backends/cuda/launch.hpp ----
+// Launches a program for one model or many.
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace fg::detail::gpu {
+
+template <class... A>
+BatchShare whole_batch(const A&... arguments) {
+  const std::size_t samples = batch_size(as_on_host(arguments)...);
+  return {0, samples, samples};
+}
+
+// The program without any trace of the order in which a compiler evaluates operands.
+template <class Program>
+using Portable = std::conditional_t<(count_draws(Renumbered<Program>::graph) > 0),
+                                    WithDrawNumbers<Renumbered<Program>>, Renumbered<Program>>;
+
+template <class Program>
+constexpr auto form_for_gpu() {
+  if constexpr (!PermitsRounding<Program>) {
+    return Portable<Program>{};
+  } else if constexpr (!has_tensor_cores()) {
+    return Portable<typename Program::InFloats>{};
+  } else {
+    using InFloats = Portable<typename Program::InFloats>;
+    using Form = Rounded<InFloats, InFragments>;
+    return std::conditional_t<Form::packed.changes_graph, Form, InFloats>{};
+  }
+}
+
+template <class Form, class... A>
+auto leaves_for() {
+  if constexpr (TakesDrawNumbers<Form>) {
+    return Leaves<A..., Vec<Form::draws, Index>>{};
+  } else {
+    return Leaves<A...>{};
+  }
+}
+
+template <class Program, class... A>
+class TileLaunch {
+  using Form = decltype(form_for_gpu<Program>());
+  using AllLeaves = decltype(leaves_for<Form, A...>());
+
+ public:
+  using P = Plan<Form, AllLeaves>;
+
+  explicit TileLaunch(Stream& stream) : stream_(stream) {}
+
+  // Adds one model's call.
+  template <class... Passed>
+  void add(BatchShare share, Passed&... arguments) {
+#if !defined(FG_TILES_ONLY)
+    if constexpr (Program::mode == Mode::batch && P::tile > smallest_tile) {
+      if (share.end - share.first <= std::size_t{smallest_tile} * stream_.multiprocessors())
+        return add_as<Plan<Form, AllLeaves, true>>(share, arguments...);
+    }
+#endif
+    add_as<P>(share, arguments...);
+  }
+
+  // Runs the models from `first` on, as many as have one kernel and fit in the memory. Returns the
+  // first that is left.
+  std::size_t run(std::size_t first = 0) {
+    const auto bytes_of = [](const Arguments& call) {
+      return call.header.blocks * call.header.block_bytes;
+    };
+    const Kernel kernel = kernels_[first];
+    const std::size_t room = first + 1 < calls_.size()
+                                 ? stream_.affordable_workspace(
+                                       (std::min)(budget(), (calls_.size() - first) * most_bytes_))
+                                 : 0;
+    std::size_t bytes = bytes_of(calls_[first]);
+    std::size_t end = first + 1;
+    while (end < calls_.size() && kernels_[end].code == kernel.code &&
+           bytes + bytes_of(calls_[end]) <= room)
+      bytes += bytes_of(calls_[end++]);
+
+    const std::span group(calls_.data() + first, end - first);
+    std::byte* memory = stream_.workspace(bytes);
+    int widest = 0;
+    for (Arguments& call : group) {
+      call.header.memory = std::exchange(memory, memory + bytes_of(call));
+      widest = (std::max)(widest, call.header.blocks);
+    }
+    stream_.launch<Arguments>(kernel.code, group, widest, kernel.threads, kernel.shared_bytes);
+    return end;
+  }
+
+  const CallHeader& header(std::size_t model) const { return calls_[model].header; }
+
+ private:
+  using Arguments = typename CodeOf<P>::Arguments;
+
+  // Each translation unit has its own copy of a kernel, and the one that was readied must be
+  // launched.
+  struct Kernel {
+    Stream::Kernel<Arguments> code;
+    int threads;
+    int shared_bytes;
+  };
+
+  std::size_t budget() const { return stream_.memory_bytes() / 4; }
+
+  template <class Q, class... Passed>
+  void add_as(BatchShare share, Passed&... arguments) {
+    have_verified<Q>();
+    const Kernel kernel{CodeOf<Q>::kernel(), Q::threads, Q::shared.bytes};
+    const int capacity = stream_.capacity(kernel.code, kernel.threads, kernel.shared_bytes);
+    kernels_.push_back(kernel);
+    Arguments& call = calls_.emplace_back();
+    auto* const bytes = reinterpret_cast<std::byte*>(&call);
+    [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
+    (binder.bind(arguments), ...);
+    if constexpr (TakesDrawNumbers<Form>) binder(Form::draw_numbers);
+
+    const TapeSizes<Q> tapes(bytes);
+    std::size_t block_bytes = Q::global_tapes;
+    for (int loop = 0; loop < Q::loops; ++loop) {
+      const TapeSlot slot{block_bytes, tapes.bytes(loop)};
+      std::memcpy(bytes + Q::slots.tape(loop), &slot, sizeof slot);
+      block_bytes += slot.bytes;
+    }
+    // The number of blocks fixes the order of the sums, so it depends on no passing state.
+    const std::size_t tiles = (share.end - share.first + Q::tile - 1) / Q::tile;
+    const std::size_t affordable = budget() / (block_bytes + 1);
+    const std::size_t blocks = (std::min)(
+        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
+    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
+    most_bytes_ = (std::max)(most_bytes_, blocks * block_bytes);
+  }
+
+  Stream& stream_;
+  std::vector<Kernel> kernels_;
+  std::vector<Arguments> calls_;
+  std::size_t most_bytes_ = 0;  // of a call
+  std::vector<DeviceMemory> uploads_;
+};
+
+}  // namespace fg::detail::gpu
+
 // ---- fusegrad/backends/cuda/ledger.hpp ----
 // What an optimizer keeps on its GPU beside its moments. No launch has any of it as an argument, so
 // a CUDA graph that replays a step goes on counting.
@@ -43765,147 +44546,13 @@ void launch_totals(Stream& stream, std::span<const Totals<Count>> calls, Trials 
 
 }  // namespace fg::detail::gpu
 
-// ---- fusegrad/backends/cuda/launch.hpp ----
-// Launches a program for one model or many.
+// ---- fusegrad/backends/cuda/mean_launch.hpp ----
+// Launches a MeanProgram for one model or many.
 
-#include <algorithm>
 #include <cstddef>
 #include <vector>
 
 namespace fg::detail::gpu {
-
-template <class... A>
-BatchShare whole_batch(const A&... arguments) {
-  const std::size_t samples = batch_size(as_on_host(arguments)...);
-  return {0, samples, samples};
-}
-
-// The program without any trace of the order in which a compiler evaluates operands.
-template <class Program>
-using Portable = std::conditional_t<(count_draws(Renumbered<Program>::graph) > 0),
-                                    WithDrawNumbers<Renumbered<Program>>, Renumbered<Program>>;
-
-template <class Program>
-constexpr auto form_for_gpu() {
-  if constexpr (!PermitsRounding<Program>) {
-    return Portable<Program>{};
-  } else if constexpr (!has_tensor_cores()) {
-    return Portable<typename Program::InFloats>{};
-  } else {
-    using InFloats = Portable<typename Program::InFloats>;
-    using Form = Rounded<InFloats, InFragments>;
-    return std::conditional_t<Form::packed.changes_graph, Form, InFloats>{};
-  }
-}
-
-template <class Form, class... A>
-auto leaves_for() {
-  if constexpr (TakesDrawNumbers<Form>) {
-    return Leaves<A..., Vec<Form::draws, Index>>{};
-  } else {
-    return Leaves<A...>{};
-  }
-}
-
-template <class Program, class... A>
-class TileLaunch {
-  using Form = decltype(form_for_gpu<Program>());
-  using AllLeaves = decltype(leaves_for<Form, A...>());
-
- public:
-  using P = Plan<Form, AllLeaves>;
-
-  explicit TileLaunch(Stream& stream) : stream_(stream) {}
-
-  // Adds one model's call.
-  template <class... Passed>
-  void add(BatchShare share, Passed&... arguments) {
-#if !defined(FG_TILES_ONLY)
-    if constexpr (Program::mode == Mode::batch && P::tile > smallest_tile) {
-      if (share.end - share.first <= std::size_t{smallest_tile} * stream_.multiprocessors())
-        return add_as<Plan<Form, AllLeaves, true>>(share, arguments...);
-    }
-#endif
-    add_as<P>(share, arguments...);
-  }
-
-  // Runs the models from `first` on, as many as have one kernel and fit in the memory. Returns the
-  // first that is left.
-  std::size_t run(std::size_t first = 0) {
-    const auto bytes_of = [](const Arguments& call) {
-      return call.header.blocks * call.header.block_bytes;
-    };
-    const Kernel kernel = kernels_[first];
-    const std::size_t room = first + 1 < calls_.size()
-                                 ? stream_.affordable_workspace(
-                                       (std::min)(budget(), (calls_.size() - first) * most_bytes_))
-                                 : 0;
-    std::size_t bytes = bytes_of(calls_[first]);
-    std::size_t end = first + 1;
-    while (end < calls_.size() && kernels_[end].code == kernel.code &&
-           bytes + bytes_of(calls_[end]) <= room)
-      bytes += bytes_of(calls_[end++]);
-
-    const std::span group(calls_.data() + first, end - first);
-    std::byte* memory = stream_.workspace(bytes);
-    int widest = 0;
-    for (Arguments& call : group) {
-      call.header.memory = std::exchange(memory, memory + bytes_of(call));
-      widest = (std::max)(widest, call.header.blocks);
-    }
-    stream_.launch<Arguments>(kernel.code, group, widest, kernel.threads, kernel.shared_bytes);
-    return end;
-  }
-
-  const CallHeader& header(std::size_t model) const { return calls_[model].header; }
-
- private:
-  using Arguments = typename CodeOf<P>::Arguments;
-
-  // Each translation unit has its own copy of a kernel, and the one that was readied must be
-  // launched.
-  struct Kernel {
-    Stream::Kernel<Arguments> code;
-    int threads;
-    int shared_bytes;
-  };
-
-  std::size_t budget() const { return stream_.memory_bytes() / 4; }
-
-  template <class Q, class... Passed>
-  void add_as(BatchShare share, Passed&... arguments) {
-    have_verified<Q>();
-    const Kernel kernel{CodeOf<Q>::kernel(), Q::threads, Q::shared.bytes};
-    const int capacity = stream_.capacity(kernel.code, kernel.threads, kernel.shared_bytes);
-    kernels_.push_back(kernel);
-    Arguments& call = calls_.emplace_back();
-    auto* const bytes = reinterpret_cast<std::byte*>(&call);
-    [[maybe_unused]] Binder binder(stream_, bytes, Q::slots.of, uploads_);
-    (binder.bind(arguments), ...);
-    if constexpr (TakesDrawNumbers<Form>) binder(Form::draw_numbers);
-
-    const TapeSizes<Q> tapes(bytes);
-    std::size_t block_bytes = Q::global_tapes;
-    for (int loop = 0; loop < Q::loops; ++loop) {
-      const TapeSlot slot{block_bytes, tapes.bytes(loop)};
-      std::memcpy(bytes + Q::slots.tape(loop), &slot, sizeof slot);
-      block_bytes += slot.bytes;
-    }
-    // The number of blocks fixes the order of the sums, so it depends on no passing state.
-    const std::size_t tiles = (share.end - share.first + Q::tile - 1) / Q::tile;
-    const std::size_t affordable = budget() / (block_bytes + 1);
-    const std::size_t blocks = (std::min)(
-        {(std::max)(tiles, std::size_t{1}), static_cast<std::size_t>(capacity), affordable + 1});
-    call.header = {nullptr, block_bytes, share, stream_.verdict(), static_cast<int>(blocks)};
-    most_bytes_ = (std::max)(most_bytes_, blocks * block_bytes);
-  }
-
-  Stream& stream_;
-  std::vector<Kernel> kernels_;
-  std::vector<Arguments> calls_;
-  std::size_t most_bytes_ = 0;  // of a call
-  std::vector<DeviceMemory> uploads_;
-};
 
 // Two launches of a MeanProgram: the tiles, and their totals.
 template <class Program, class... A>
@@ -43970,6 +44617,63 @@ class MeanLaunch {
   Stream& stream_;
   Tiles tiles_;
   std::vector<Totals<Program::parts + arrays>> totals_;
+};
+
+// Those two for the batch, and two more for the way back through its shared work. That is linear,
+// so a share of a batch can take it before the shares are added.
+template <HasSharedBackward Program, class... A>
+class MeanLaunch<Program, A...> {
+  using Backward = SharedBackward<typename Program::Itself>;
+  using Tiles = TileLaunch<Program, A...>;
+
+ public:
+  explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream), backward_(stream) {}
+
+  template <class... Passed>
+  auto add(const UntypedArray* gradient, BatchShare share, Passed&... arguments) {
+    std::byte* const memory = memory_.emplace_back(stream_.allocate(Backward::layout.bytes)).get();
+    tiles_.add(share, arguments...);
+    auto& totals = totals_.emplace_back();
+    for (int target = 0; target < Backward::partials; ++target) {
+      const PartialMean& mean = Backward::layout.of[target];
+      totals.of[target] = {memory + mean.offset, mean.width, Tiles::P::sums.homes[target], 0,
+                           mean.type == Type::f64};
+    }
+    const PartialsAt<Backward> partials{memory};
+    const auto again = [&](const auto&... each) {
+      return backward_.add(gradient, {0, 1, 1}, each..., partials);
+    };
+    return again(BoundAgain<Passed>{arguments}...);
+  }
+
+  template <class Trials = NoTrials>
+  void run(Trials trial_of = {}) {
+    run_batches();
+    backward_.run(trial_of);
+  }
+
+  void run_share() {
+    run_batches();
+    backward_.run_share();
+  }
+
+  std::span<const Total> targets() const { return backward_.targets(); }
+  void check(auto trial_of) { backward_.check(trial_of); }
+
+ private:
+  void run_batches() {
+    for (std::size_t first = 0, end = 0; first < totals_.size(); first = end) {
+      end = tiles_.run(first);
+      for (std::size_t i = first; i < end; ++i) totals_[i].sums = tiles_.header(i);
+      launch_totals<Backward::partials>(stream_, {totals_.data() + first, end - first});
+    }
+  }
+
+  Stream& stream_;
+  Tiles tiles_;
+  std::vector<Totals<Backward::partials>> totals_;
+  std::vector<DeviceMemory> memory_;
+  MeanLaunch<Backward, A..., PartialsAt<Backward>> backward_;
 };
 
 }  // namespace fg::detail::gpu
@@ -47878,18 +48582,64 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
       own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings.binder, each), ...); });
-      std::optional<RankRun> batch;
-      const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
-        const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
-        // Shards differ in size, and their sums must have one layout.
-        const Executable& program =
-            cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
-        batch.emplace(ranks, program, bindings.leaves).sum_own(samples);
-      });
-      check_any_samples(ranks, shard_samples);
-      batch->finish(shard_samples, targets);
+      if constexpr (!HasSharedBackward<Program>) {
+        sum_over_ranks<Program>(bindings.leaves, targets, arguments...);
+      } else if (const PartialMeans<Program> partial(bindings.leaves);
+                 ranks.split == Split::shards) {
+        go_back_on_each_rank(partial, bindings.leaves, targets, arguments...);
+      } else {
+        sum_over_ranks<Program>(bindings.leaves, partial.targets(), arguments...);
+        partial.go_back(targets);
+      }
     }
     own.advance(arguments...);
+  }
+
+ private:
+  template <class Program>
+  void sum_over_ranks(std::byte* const* leaves, const Target* targets,
+                      const auto&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    std::optional<RankRun> batch;
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
+      // Shards differ in size, and their sums must have one layout.
+      const Executable& program =
+          cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+      batch.emplace(ranks, program, leaves).sum_own(samples);
+    });
+    check_any_samples(ranks, shard_samples);
+    batch->finish(shard_samples, targets);
+  }
+
+  // Beside shards, the arguments may differ between ranks, and so may the work that a batch shares.
+  template <class Program>
+  void go_back_on_each_rank(const PartialMeans<Program>& partial, std::byte* const* leaves,
+                            const Target* targets, const auto&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    std::size_t samples = 0;
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      samples = declare_mean<Program>(ranks, intent, arguments...);
+      std::memset(partial.memory(), 0, partial.layout.bytes);
+      if (samples == 0) return;
+      run_in_tiles(cpu::executable_for<Program>(samples), leaves, samples, ranks.team,
+                   partial.targets());
+      partial.go_back(partial.targets());
+    });
+    check_any_samples(ranks, shard_samples);
+    const auto add_up = [&]<class T>(T /*type*/, int first, int end) {
+      const std::span means(reinterpret_cast<T*>(partial.memory() + first),
+                            (end - first) / sizeof(T));
+      for (T& mean : means) mean *= static_cast<T>(samples) / static_cast<T>(shard_samples);
+      ranks.all->all_reduce(means);
+    };
+    add_up(double{}, 0, partial.layout.double_bytes);
+    add_up(float{}, partial.layout.double_bytes, partial.layout.bytes);
+    for (int i = 0; i < Program::parts + Program::gradients; ++i) {
+      const Target& mean = partial.targets()[i];
+      targets[i].clear();
+      if (mean.bytes != 0) std::memcpy(targets[i].data, mean.data, mean.bytes);
+    }
   }
 };
 

@@ -39,7 +39,7 @@ set(unoptimised_groups checkpoint control_edges control_units driver export gpus
 # These test the graph more than its kernels. They run on the interpreter, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise odeint odeint_scipy optimizers outputs physics pytorch_edges quick random_graphs slopes solvers transformer units values views xtensor)
+       mppi nested noise odeint odeint_scipy optimizers outputs physics pytorch_edges quick random_graphs shared_work slopes solvers transformer units values views xtensor)
 endif()
 
 # The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.
@@ -49,7 +49,7 @@ if(FUSEGRAD_FLAGS STREQUAL "-O2 -march=native" AND FUSEGRAD_BACKEND STREQUAL cpu
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups dispatch least_squares replay resources singly threads training ${kernel_groups})
+set(singly_groups dispatch least_squares replay resources shared_work singly threads training ${kernel_groups})
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)

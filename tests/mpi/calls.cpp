@@ -120,6 +120,23 @@ TEST_CASE("noise never repeats between shards") {
   CHECK(rng.counter == 1);
 }
 
+TEST_CASE_FIXTURE(Problem, "work that a batch shares, and that shards do differently") {
+  const auto scaled = [](auto p, auto x, auto scale) { return sum(exp(scale * p)) * x[0]; };
+  const fg::Vec<8> p{0.5F};
+  CHECK(flat(fg::value_and_grad(mpi(), scaled, p, first(2817), 2.0F).gradient) ==
+        flat(fg::value_and_grad(scaled, p, first(2817), 2.0F).gradient));
+
+  // Rank r has a scale of r + 1, and as many samples of 1, except that rank 1 has none.
+  const auto count = [](int rank) { return rank == 1 ? 0 : rank + 1; };
+  double total = 0, samples = 0;
+  for (int rank = 0; rank < mpi().size(); samples += count(rank++))
+    total += count(rank) * (rank + 1) * std::exp(0.5 * (rank + 1));
+  const std::vector<float> ones(count(mpi().rank()), 1);
+  const auto [value, gradient] = fg::value_and_grad(mpi().with(fg::Split::shards), scaled, p,
+                                                    fg::rows<1>(ones), mpi().rank() + 1.0F);
+  CHECK(gradient[0] == test::near(total / samples));
+}
+
 TEST_CASE_FIXTURE(Problem, "L-BFGS, and a function of no batch") {
   Net single = net;
   fg::LBFGS<Net> lbfgs({.max_iter = 5}), single_lbfgs({.max_iter = 5});

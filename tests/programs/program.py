@@ -95,6 +95,7 @@ class Program(Statements):
             self.integrate: 2 * (self.physical and self.scope.reversals <= 1),
             self.external: 3 * (self.physical and self.scope.derivatives == 0),
             self.widen: 6 * self.wide,
+            self.shared_work: (self.seed > 1000) * nest * (6 if self.scope.steps else 3),
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)
@@ -112,6 +113,18 @@ class Program(Statements):
                 other = self.fit(value, self.rng.choice([shapes[i], (1,)]))
                 results[i] = self.binary(results[i], other)
         return [self.traced(result) for result in results]
+
+    def shared_work(self) -> None:
+        """A matrix that no step changes, and mostly no sample, and then its product."""
+        outer, side = self.scope, self.rng.choice([3, 5, 9])
+        visible = outer.values[: 4 if outer.steps and self.rng.random() < 0.5 else 2]
+        self.scope = replace(outer.inner(), values=visible, steps=[], first_own=len(visible))
+        self.let((side, side), *self.rng.choice(UNARY), self.traced(self.parameter((side, side))))
+        if outer.reversals <= 1 and not outer.poisoned and self.rng.random() < 0.5:
+            self.scan()
+        [matrix] = self.block([(side, side)])
+        self.scope = outer
+        self.matmul((side,), matrix, self.traced(self.fit(self.pick(), (side,))))
 
     def open_function(self, name: str, parameters: list[str]) -> None:
         cpp = ", ".join(f"[[maybe_unused]] auto {parameter}" for parameter in parameters)

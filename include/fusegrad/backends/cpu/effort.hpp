@@ -11,7 +11,7 @@ namespace fg::detail {
 struct Effort {
   long long lanes = 0;      // for each sample of a tile, in multiply-adds on one lane
   long long registers = 0;  // for a sample alone, in multiply-adds on a register
-  bool has_loop = false;
+  bool has_loop = false;    // that each tile runs
 };
 
 constexpr long long operations_of(Nodes graph, const Node& node) {
@@ -39,7 +39,7 @@ constexpr Effort effort_of(Nodes graph, int register_bytes) {
   for (int id = 0; id < graph.size; ++id) {
     const Node& node = graph.at[id];
     if (node.is(Form::view)) continue;
-    effort.has_loop = effort.has_loop || node.kind == Kind::loop;
+    effort.has_loop = effort.has_loop || (node.kind == Kind::loop && node.level != Level::once);
     const long long operations = operations_of(graph, node);
     // Alone, a narrow value leaves lanes empty, and each kernel waits for the one before.
     const int lanes = node.type == Type::index ? 1 : register_bytes / size_of(node.type);

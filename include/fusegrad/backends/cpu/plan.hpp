@@ -24,7 +24,7 @@ constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_tape = false;
   for (int id = 0; id < graph.size; ++id) {
     has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || graph.at[id].is_reversed_loop();
+    has_tape = has_tape || (graph.at[id].is_reversed_loop() && graph.at[id].level != Level::once);
   }
   const int registers =
       has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;

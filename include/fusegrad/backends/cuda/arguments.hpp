@@ -42,9 +42,36 @@ constexpr LeafInfo describe_leaf(bool resident) {
   }
 }
 
+// The means that a batch has left for its SharedBackward, as an argument.
+template <class Backward>
+struct PartialsAt {
+  static constexpr const auto& partials = Backward::layout.of;
+  std::byte* memory;
+};
+
+template <class A>
+concept Partials = requires { A::partials; };
+
+// An argument for a second launch of the same call, which reads no sample and draws no noise.
+template <class A>
+struct BoundAgain {
+  A& argument;
+};
+
+template <class A>
+constexpr int count_leaves() {
+  if constexpr (Partials<A>) {
+    return static_cast<int>(std::size(A::partials));
+  } else {
+    return Argument<Seen<A>>::leaves;
+  }
+}
+
 template <class A>
 constexpr void describe_leaves(LeafInfo*& next) {
-  if constexpr (DeviceView<A>) {
+  if constexpr (Partials<A>) {
+    for (const auto& mean : A::partials) *next++ = {Origin::array, mean.bytes(), true};
+  } else if constexpr (DeviceView<A>) {
     *next++ = {Origin::value, sizeof(Source)};
     if (is_series<OnHost<A>>) *next++ = describe_leaf<Index>(false);
   } else if constexpr (std::is_same_v<A, Rng>) {
@@ -59,7 +86,7 @@ constexpr void describe_leaves(LeafInfo*& next) {
 
 template <class... A>
 constexpr auto list_leaves() {
-  std::array<LeafInfo, (1 + ... + Argument<Seen<A>>::leaves)> table{};
+  std::array<LeafInfo, (1 + ... + count_leaves<A>())> table{};
   [[maybe_unused]] LeafInfo* next = table.data();
   (describe_leaves<A>(next), ...);
   return table;
@@ -114,6 +141,23 @@ class Binder {
       if constexpr (std::is_same_v<A, Rng>) refuse_to_repeat("noise", "Rng");
       Argument<Canonical<A>>::bind(*this, argument);
     }
+  }
+
+  template <class A>
+  void bind(const BoundAgain<A>& again) {
+    if constexpr (DeviceView<A>) {
+      ++slots_;
+      if constexpr (is_series<OnHost<A>>) (*this)(again.argument.length());
+    } else if constexpr (std::is_same_v<OnHost<Bare<A>>, Rng>) {
+      ++slots_;
+    } else {
+      bind(again.argument);
+    }
+  }
+
+  template <class Backward>
+  void bind(const PartialsAt<Backward>& means) {
+    for (const auto& mean : means.partials) put(means.memory + mean.offset);
   }
 
   template <class L>

@@ -8,7 +8,6 @@
 #include "fusegrad/backends/cuda/arguments.hpp"
 #include "fusegrad/backends/cuda/draw_numbers.hpp"
 #include "fusegrad/backends/cuda/tapes.hpp"
-#include "fusegrad/backends/cuda/totals.hpp"
 #include "fusegrad/compiler/plan/renumber.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
 #include "fusegrad/language/calls/checks.hpp"
@@ -146,71 +145,6 @@ class TileLaunch {
   std::vector<Arguments> calls_;
   std::size_t most_bytes_ = 0;  // of a call
   std::vector<DeviceMemory> uploads_;
-};
-
-// Two launches of a MeanProgram: the tiles, and their totals.
-template <class Program, class... A>
-class MeanLaunch {
-  static constexpr int arrays = census<typename Program::Differentiated>.trained;
-  using Means = typename Program::Results;
-
- public:
-  explicit MeanLaunch(Stream& stream) : stream_(stream), tiles_(stream) {}
-
-  template <class... Passed>
-  Device<Means> add(const UntypedArray* gradient, BatchShare share, Passed&... arguments) {
-    const DeviceMemory memory = stream_.allocate(sizeof(Means));
-    tiles_.add(share, arguments...);
-    auto& totals = totals_.emplace_back();
-    totals.arrays = arrays;
-    Total* next = totals.of;
-    int part = 0;
-    for_each_part(probe<Means>, [&]<class Part>(const Part& mean) {
-      using Element = typename std::conditional_t<Number<Part>, Vec<1, Part>, Part>::value_type;
-      const auto* address =
-          reinterpret_cast<const Element*>(memory.get() + offset_within(probe<Means>, mean));
-      *next++ =
-          total_for({address, width_of<Part>}, Tiles::P::sums.homes[Program::target_of(part++)]);
-    });
-    for (int leaf = 0, number = 0; leaf < Program::gradients; ++leaf) {
-      if (Program::target_widths[leaf + 1] == 0) continue;
-      const UntypedArray& own = gradient[number++];
-      *next++ = total_for(own, Tiles::P::sums.homes[leaf + 1], number);
-    }
-    return Device<Means>({memory, &stream_});
-  }
-
-  template <class Trials = NoTrials>
-  void run(Trials trial_of = {}) {
-    for (std::size_t first = 0, end = 0; first < totals_.size(); first = end) {
-      end = tiles_.run(first);
-      for (std::size_t i = first; i < end; ++i) totals_[i].sums = tiles_.header(i);
-      launch_totals<Program::parts + arrays>(stream_, {totals_.data() + first, end - first},
-                                             [&](std::size_t i) { return trial_of(first + i); });
-    }
-  }
-
-  // For one model whose batch is shared out: run_share, then add up `targets` over all the shares,
-  // and then check.
-  void run_share() {
-    tiles_.run();
-    auto unchecked = totals_[0];
-    unchecked.sums = tiles_.header(0);
-    launch_totals<Program::parts + arrays>(stream_, {&unchecked, 1});
-  }
-  std::span<const Total> targets() const { return totals_[0].of; }
-  template <class Trials>
-  void check(Trials trial_of) {
-    totals_[0].sums.verdict = stream_.verdict();
-    launch_totals<Program::parts + arrays>(stream_, totals_, trial_of);
-  }
-
- private:
-  using Tiles = TileLaunch<Program, A...>;
-
-  Stream& stream_;
-  Tiles tiles_;
-  std::vector<Totals<Program::parts + arrays>> totals_;
 };
 
 }  // namespace fg::detail::gpu

@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "fusegrad/backends/cuda/launch.hpp"
+#include "fusegrad/backends/cuda/mean_launch.hpp"
 #include "fusegrad/backends/cuda/update.hpp"
 #include "fusegrad/language/calls/optimizer.hpp"
 

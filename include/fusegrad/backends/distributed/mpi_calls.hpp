@@ -134,18 +134,64 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
       if (ranks.split == Split::shards) own.separate(ranks.all->rank());
       Bindings<Program::spaces.leaves> bindings;
       own.apply([&](auto&... each) { (Argument<Canonical<A>>::bind(bindings.binder, each), ...); });
-      std::optional<RankRun> batch;
-      const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
-        const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
-        // Shards differ in size, and their sums must have one layout.
-        const Executable& program =
-            cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
-        batch.emplace(ranks, program, bindings.leaves).sum_own(samples);
-      });
-      check_any_samples(ranks, shard_samples);
-      batch->finish(shard_samples, targets);
+      if constexpr (!HasSharedBackward<Program>) {
+        sum_over_ranks<Program>(bindings.leaves, targets, arguments...);
+      } else if (const PartialMeans<Program> partial(bindings.leaves);
+                 ranks.split == Split::shards) {
+        go_back_on_each_rank(partial, bindings.leaves, targets, arguments...);
+      } else {
+        sum_over_ranks<Program>(bindings.leaves, partial.targets(), arguments...);
+        partial.go_back(targets);
+      }
     }
     own.advance(arguments...);
+  }
+
+ private:
+  template <class Program>
+  void sum_over_ranks(std::byte* const* leaves, const Target* targets,
+                      const auto&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    std::optional<RankRun> batch;
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      const std::size_t samples = declare_mean<Program>(ranks, intent, arguments...);
+      // Shards differ in size, and their sums must have one layout.
+      const Executable& program =
+          cpu::executable_for<Program>(ranks.split == Split::shards ? SIZE_MAX : samples);
+      batch.emplace(ranks, program, leaves).sum_own(samples);
+    });
+    check_any_samples(ranks, shard_samples);
+    batch->finish(shard_samples, targets);
+  }
+
+  // Beside shards, the arguments may differ between ranks, and so may the work that a batch shares.
+  template <class Program>
+  void go_back_on_each_rank(const PartialMeans<Program>& partial, std::byte* const* leaves,
+                            const Target* targets, const auto&... arguments) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    std::size_t samples = 0;
+    const std::size_t shard_samples = ranks.all->together(Intent::mean, [&](Intent& intent) {
+      samples = declare_mean<Program>(ranks, intent, arguments...);
+      std::memset(partial.memory(), 0, partial.layout.bytes);
+      if (samples == 0) return;
+      run_in_tiles(cpu::executable_for<Program>(samples), leaves, samples, ranks.team,
+                   partial.targets());
+      partial.go_back(partial.targets());
+    });
+    check_any_samples(ranks, shard_samples);
+    const auto add_up = [&]<class T>(T /*type*/, int first, int end) {
+      const std::span means(reinterpret_cast<T*>(partial.memory() + first),
+                            (end - first) / sizeof(T));
+      for (T& mean : means) mean *= static_cast<T>(samples) / static_cast<T>(shard_samples);
+      ranks.all->all_reduce(means);
+    };
+    add_up(double{}, 0, partial.layout.double_bytes);
+    add_up(float{}, partial.layout.double_bytes, partial.layout.bytes);
+    for (int i = 0; i < Program::parts + Program::gradients; ++i) {
+      const Target& mean = partial.targets()[i];
+      targets[i].clear();
+      if (mean.bytes != 0) std::memcpy(targets[i].data, mean.data, mean.bytes);
+    }
   }
 };
 

@@ -1,6 +1,7 @@
 // Passes an adjoint from a node to its operands, for each kind of node but a loop's.
 #pragma once
 
+#include "fusegrad/base/span.hpp"
 #include "fusegrad/compiler/autodiff/activity.hpp"
 #include "fusegrad/compiler/autodiff/adjoints.hpp"
 #include "fusegrad/compiler/autodiff/hazards.hpp"
@@ -16,6 +17,12 @@ constexpr Adjoint both_of(Adjoint g, auto rearrange) {
   return {value, g.taken == always ? always : rearrange(g.taken)};
 }
 
+// Values whose adjoints are summed over the batch, as an argument's is, and not followed further.
+struct SummedValues {
+  Span<int> nodes{};
+  int first_target = 0;
+};
+
 class Propagator {
  protected:
   constexpr Propagator(Builder& builder, List<bool> active)
@@ -25,10 +32,10 @@ class Propagator {
     if (adjoint.value == none || !active_[to]) return;
     const Node node = builder_[to];
     if (width == 0) width = node.width;
-    if (node.kind == Kind::slice) {
+    if (const int target = target_of(to, node); target != none) {
+      builder_.add_result(Node::accumulate(target, whole(adjoint, width), first));
+    } else if (node.kind == Kind::slice) {
       give(table, node.in[0], adjoint, node.first() + first, width);
-    } else if (node.kind == Kind::argument && sums_arguments_) {
-      builder_.add_result(Node::accumulate(node.leaf() + 1, whole(adjoint, width), first));
     } else {
       table.add(to, adjoint, first, width);
     }
@@ -102,8 +109,18 @@ class Propagator {
   List<bool> active_;
   bool gives_results_ = false;  // and no values that the function could still reject
   bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
+  SummedValues summed_;
 
  private:
+  // The sum over the batch that takes a node's adjoint, or none.
+  constexpr int target_of(int id, const Node& node) const {
+    if (node.kind == Kind::argument) return sums_arguments_ ? node.leaf() + 1 : none;
+    for (std::size_t i = 0; i < summed_.nodes.size; ++i) {
+      if (summed_.nodes.data[i] == id) return summed_.first_target + static_cast<int>(i);
+    }
+    return none;
+  }
+
   constexpr bool is_wide(int id) const { return id != always && builder_[id].width > 1; }
 
   constexpr int as_rows(int taken, int rows) {
@@ -169,14 +186,14 @@ class Propagator {
 
     int left_taken = g.taken;
     int right_taken = g.taken;
+    int by_row = none;
     if (is_wide(g.taken)) {
       const int flags = as_flags(g.taken);
       right_taken = as_rows(builder_.sum(flags, columns), depth);
       if (!is_parameter) {
-        const int by_row =
-            columns == 1
-                ? flags
-                : add_product(builder_, flags, add_ones(builder_, flags, columns), output_major);
+        by_row = columns == 1 ? flags
+                              : add_product(builder_, flags, add_ones(builder_, flags, columns),
+                                            output_major);
         left_taken = inputs_first ? as_rows(by_row, depth) : as_columns(by_row, depth);
       }
     }
@@ -185,22 +202,39 @@ class Propagator {
       give_outer(table, left, inputs_first ? input : output, inputs_first ? output : input, columns,
                  left_taken);
     }
-    if (active_[right]) {
-      const bool whole_rows = is_parameter || !is_wide(left_taken);
-      const int matrix = whole_rows ? left : algebra_.masked({left, left_taken});
-      give(table, right,
-           {add_product(builder_, matrix, output, other_major(node.left_major()), columns),
-            right_taken});
+    if (!active_[right]) return;
+    const Major back = other_major(node.left_major());
+    if (is_parameter || !is_wide(left_taken)) {
+      give(table, right, {add_product(builder_, left, output, back, columns), right_taken});
+    } else if (target_of(left, builder_[left]) != none) {
+      give(table, right, {times_shared_rows(node, output, by_row), right_taken});
+    } else {
+      const int matrix = algebra_.masked({left, left_taken});
+      give(table, right, {add_product(builder_, matrix, output, back, columns), right_taken});
     }
   }
 
-  // Gives a * b transposed. A parameter has a kernel that sums it over the batch.
+  // The same without a masked copy of the matrix for each sample. All samples leave out what is not
+  // finite, and one that has taken such a row gets NaN.
+  constexpr int times_shared_rows(const Node& product, int output, int taken_rows) {
+    const int columns = product.columns();
+    const Term matrix = algebra_.term(product.in[0]), flaws = matrix - matrix;
+    const int finite = call<ops::Where>(flaws, 0, matrix).id;
+    const int ones = add_ones(builder_, output, builder_[product.in[1]].width / columns);
+    const int row_flaws = add_product(builder_, flaws.id, ones, product.left_major());
+    const int flaw = builder_.sum(algebra_.masked({row_flaws, taken_rows}));
+    const int adjoint =
+        add_product(builder_, finite, output, other_major(product.left_major()), columns);
+    return (algebra_.term(adjoint) + algebra_.term(flaw)).id;
+  }
+
+  // Gives a * b transposed. What is summed over the batch has a kernel for that.
   constexpr void give_outer(AdjointTable& table, int matrix, int a, int b, int columns, int taken) {
-    const bool is_parameter = builder_[matrix].kind == Kind::argument;
-    if (is_parameter && sums_arguments_) {
-      builder_.add_result(Node::accumulate_outer(builder_[matrix].leaf() + 1, a, b, columns));
+    if (const int target = target_of(matrix, builder_[matrix]); target != none) {
+      builder_.add_result(Node::accumulate_outer(target, a, b, columns));
       return;
     }
+    const bool is_parameter = builder_[matrix].kind == Kind::argument;
     give(table, matrix, {times_transpose(a, b, columns), is_parameter ? always : taken});
   }
 
@@ -254,8 +288,8 @@ class Propagator {
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
-    if (source.kind == Kind::argument && sums_arguments_) {
-      builder_.add_result(Node::accumulate_at(source.leaf() + 1, row, node.in[1], node.rows()));
+    if (const int target = target_of(node.in[0], source); target != none) {
+      builder_.add_result(Node::accumulate_at(target, row, node.in[1], node.rows()));
       return;
     }
     give(table, node.in[0], both_of({row, g.taken}, [&](int x) {

@@ -32,8 +32,9 @@ class ReverseSweep : Propagator {
 
   // Adds the results that accumulate the gradient of each active argument. `seed` is the root's
   // adjoint.
-  constexpr void accumulate_gradients(Adjoint seed) {
+  constexpr void accumulate_gradients(Adjoint seed, SummedValues summed) {
     AdjointTable table(builder_, end_);
+    summed_ = summed;
     gives_results_ = true;
     run(table, seed, none);
   }
@@ -155,12 +156,14 @@ class ReverseSweep : Propagator {
   constexpr void reverse_loop(AdjointTable& outer, int loop, int end) {
     List<Carried> states;  // by their `next` nodes
     List<Carried> records;
+    bool is_reached = false;  // Its results' adjoints may all have gone into sums.
     for (int id = loop; id < end; ++id) {
       if (!builder_[id].writes_state() || builder_[id].scope != loop || !active_[id]) continue;
       const Adjoint last = adjoint_after_loop(outer, state_of(builder_.graph().at, id), end);
       (builder_[id].kind == Kind::next ? states : records).push({id, last});
+      is_reached = is_reached || last.value != none;
     }
-    if (states.size() + records.size() == 0) return;
+    if (!is_reached) return;
     if (builder_[loop].is_reversed_loop()) builder_.report(TraceError::derivative_of_reversed_loop);
     const bool guarded = branches_after(loop);
 
@@ -211,14 +214,15 @@ class ReverseSweep : Propagator {
 };
 
 // Accumulates the gradient of `root` by each argument whose leaf is `wanted`.
-constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto wanted) {
+constexpr void add_gradients(Builder& builder, int root, Adjoint seed, auto wanted,
+                             SummedValues summed = {}) {
   List<bool> variables(builder.size());
   for (int id = 0; id < builder.size(); ++id) {
     variables[id] = builder[id].kind == Kind::argument && wanted(builder[id].leaf());
   }
   List<bool> active = find_active(builder.graph(), std::move(variables), root);
   builder.mark_differentiated(active);
-  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed);
+  ReverseSweep(builder, std::move(active), root).accumulate_gradients(seed, summed);
 }
 
 }  // namespace fg::detail

@@ -36,7 +36,10 @@ class Sensitivities : ForwardSweep {
       : ForwardSweep(builder, active, 0, first_of(widths, widths.size())),
         widths_(widths),
         wanted_(active.size()),
-        swept_(active.size()) {}
+        stops_(active.size()) {}
+
+  // The sweeps go back no further than this value, whose own tangent is found once for a batch.
+  constexpr void stop_at(int shared) { wanted_[shared] = stops_[shared] = true; }
 
   // Calls keep(result, its value, that value's tangent) for each result, inside its loop. With
   // `apart`, one row's infinite slope stays out of the others.
@@ -60,10 +63,11 @@ class Sensitivities : ForwardSweep {
         tangents_[id] = builder_.slice(units, first_of(widths_, node.leaf()) * directions_,
                                        node.width * directions_);
       } else {
-        swept_[id] = wanted_[id] && !is_source(node) &&
-                     directions_per_reverse_sweep * node.width <= directions_ &&
-                     builder_[replay_[id]].scope == builder_.current_loop();
-        tangents_[id] = swept_[id] ? rows_in_reverse(id, apart) : tangent_for(id);
+        const bool is_swept = wanted_[id] && !is_source(node) &&
+                              directions_per_reverse_sweep * node.width <= directions_ &&
+                              builder_[replay_[id]].scope == builder_.current_loop();
+        tangents_[id] = is_swept ? rows_in_reverse(id, apart) : tangent_for(id);
+        stops_[id] = stops_[id] || is_swept;
       }
     }
   }
@@ -106,7 +110,7 @@ class Sensitivities : ForwardSweep {
         const int leaf = builder_[id].leaf();
         by_leaf[leaf] = builder_.convert(sweep.whole_adjoint(copy), type);
         meets_parameter = true;
-      } else if (is_source(builder_[id]) || (swept_[id] && id != root)) {
+      } else if (is_source(builder_[id]) || (stops_[id] && id != root)) {
         row = add(row, builder_.convert(through_tangent(id, sweep.adjoint(copy)), type));
       } else {
         sweep.pass(copy);
@@ -135,7 +139,7 @@ class Sensitivities : ForwardSweep {
 
   const List<int>& widths_;
   List<bool> wanted_;  // by a result or a loop
-  List<bool> swept_;
+  List<bool> stops_;   // later sweeps
 };
 
 // The nodes between the leaves that have a width and the results.

@@ -37,16 +37,14 @@ class Arrangement {
       while (raise_levels()) {
       }
     }
-    for (int id = 0; id < graph.size; ++id) {
-      if (live_.at[id] && levels_.at[id] == Level::once) place(id);
-    }
+    if (!is_single(mode)) place_scope(none, graph.size, /*once=*/true);
     const int first = is_single(mode) ? first_to_interleave(graph, most_inlined_nodes) : none;
     if (first > 0) {
       in_scheduled_order(graph, first, [this](int id) {
         if (live_.at[id]) place(id);
       });
     } else {
-      place_scope(none, graph.size);
+      place_scope(none, graph.size, /*once=*/false);
     }
   }
 
@@ -97,6 +95,8 @@ class Arrangement {
       if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
       if (c != none && levels[c] > level) level = levels[c];
       levels[id] = level;
+      if (node.scope != none || node.kind == Kind::loop) changed = tie_to_loops(id) || changed;
+      level = levels[id];
       int sharer = node.kind == Kind::insert ? a
                    : node.writes_state()     ? state_of(graph_.at, id)
                                              : none;
@@ -111,14 +111,41 @@ class Arrangement {
     return changed;
   }
 
+  // A loop runs once only if all of it does, and so do its reversal and the loops around it.
+  constexpr bool tie_to_loops(int id) {
+    const Node& node = graph_.at[id];
+    Level* const levels = levels_.at;
+    const bool follows_scope = node.kind == Kind::carry || node.kind == Kind::loop;
+    if (levels[id] == Level::once && follows_scope && node.scope != none &&
+        levels[node.scope] != Level::once)
+      levels[id] = Level::per_tile;
+    if (levels[id] == Level::once) return false;
+    bool changed = false;
+    for (const int loop : {node.scope, node.is_reversed_loop() ? node.in[0] : none}) {
+      if (loop != none && levels[loop] == Level::once)
+        levels[loop] = Level::per_tile, changed = true;
+    }
+    return changed;
+  }
+
+  // What is computed once stands before the other loops, even if a derivative inside one made it.
+  constexpr int scope_of(int id) const {
+    const int scope = graph_.at[id].scope;
+    const bool leaves =
+        scope != none && levels_.at[id] == Level::once && levels_.at[scope] != Level::once;
+    return leaves ? none : scope;
+  }
+
   // A loop is placed where it ends, after the values that were moved out of its body.
-  constexpr void place_scope(int scope, int end) {
+  constexpr void place_scope(int scope, int end, bool once) {
     for (int id = scope + 1; id < end; ++id) {
       const Node& node = graph_.at[id];
-      if (node.scope != scope || !live_.at[id] || levels_.at[id] == Level::once) continue;
+      if (!live_.at[id] || (levels_.at[id] == Level::once) != once ||
+          (once && node.scope != none ? scope_of(id) : node.scope) != scope)
+        continue;
       if (node.kind == Kind::end_loop) {
         place(node.in[0]);
-        place_scope(node.in[0], id);
+        place_scope(node.in[0], id, once);
       }
       if (node.kind != Kind::loop) place(id);
     }
@@ -128,8 +155,7 @@ class Arrangement {
     Node node = graph_.at[id];
     if (node.is_alias()) node.forget_derivative();
     node.level = levels_.at[id];
-    // What is computed once stands before all loops, even if a derivative inside one made it.
-    if (node.scope != none) node.scope = node.level == Level::once ? none : renamed_.at[node.scope];
+    if (node.scope != none) node.scope = scope_of(id) == none ? none : renamed_.at[node.scope];
     if (mode_ == Mode::singly && node.kind == Kind::accumulate_outer && node.scope == none &&
         node.columns() == 1)
       node.keep_factors();

@@ -5,6 +5,7 @@
 
 #include "fusegrad/language/calls/aliasing.hpp"
 #include "fusegrad/language/calls/back_end.hpp"
+#include "fusegrad/language/calls/shared_backward.hpp"
 #include "fusegrad/language/functions/trajectory.hpp"
 
 namespace fg::detail {
@@ -99,8 +100,9 @@ void check_output(const Out& out, const A&... arguments) {
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
-  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>)
-    return ProgramUnder<Policy, Program>{};
+  if constexpr (can_lower<ProgramUnder<Policy, Program>, BackEnd<Policy>::on_gpu>) {
+    if constexpr (can_go_back<Program>()) return ProgramUnder<Policy, Program>{};
+  }
 }
 
 template <class Policy, class F, class Model, class... A>

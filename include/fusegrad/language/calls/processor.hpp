@@ -162,6 +162,11 @@ struct FG_PER_ISA OnProcessor {
 #if !defined(__CUDA_ARCH__)  // nvcc's pass for the device would compile all this, and discard it.
     if constexpr (Program::mode == Mode::one_sample) {
       cpu::run_single<Program>(bindings.leaves, targets);
+    } else if constexpr (HasSharedBackward<Program>) {
+      const PartialMeans<Program> partial(bindings.leaves);
+      self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples,
+                       partial.targets());
+      partial.go_back(targets);
     } else {
       self().run_batch(cpu::executable_for<Program>(samples), bindings.leaves, samples, targets);
     }

@@ -6,6 +6,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/autodiff/reverse.hpp"
+#include "fusegrad/compiler/autodiff/shared_values.hpp"
 #include "fusegrad/compiler/autodiff/solver_tangents.hpp"
 #include "fusegrad/language/trace/trace.hpp"
 
@@ -80,10 +81,35 @@ inline constexpr const auto& finished_graph =
 
 struct NothingToDifferentiate {};
 
+// Each leaf's count of trained elements.
+template <class Model>
+inline constexpr auto trained_widths = [] {
+  std::array<int, census<Model>.leaves + 1> widths{};
+  take_census<Model>(widths.data());
+  return widths;
+}();
+
+template <class T, class Model>
+constexpr SharedValues find_shared_values(int results) {
+  Nodes traced = traced_graph<T>;
+  return {traced,
+          T::order,
+          {trained_widths<Model>.data(), census<Model>.leaves},
+          results,
+          operations_of};
+}
+
+// A sample goes back through shared work element by element, which takes many times as long as the
+// same count of operations in a product.
+inline constexpr int least_share_of_work = 16;
+
 // The mean over the batch of each part, and the gradient of the first by the first argument, whose
-// type is Model. The targets are the first part, the gradient's leaves, and the other parts.
+// type is Model. The targets are the first part, the gradient's leaves, and the other parts. If it
+// has `shared_values`, it stops at those, and their adjoints follow; see shared_backward.hpp.
 template <class T, class Model = NothingToDifferentiate>
 struct MeanProgram {
+  using Itself = MeanProgram;  // beneath a back end's variants
+  using Traced = T;
   using Differentiated = Model;
   using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
 
@@ -91,17 +117,44 @@ struct MeanProgram {
   static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
   static constexpr int parts = count_parts(traced_graph<T>);
-  static constexpr Spaces spaces{T::leaves, parts + gradients};
+
+  static constexpr int count_shared_values() {
+    if (!T::batched || gradients == 0) return 0;
+    const SharedValues found = find_shared_values<T, Model>(1);
+    const bool pays = found.shared_work >= SharedValues::least_work &&
+                      least_share_of_work * found.shared_work >= found.own_work;
+    return pays ? found.values.size() : 0;
+  }
+
+  static constexpr int shared_values = count_shared_values();
+  static constexpr Spaces spaces{T::leaves, parts + gradients + shared_values};
+
+  static constexpr auto list_shared_values() {
+    std::array<int, shared_values + 1> list{};
+    if constexpr (shared_values > 0) {
+      const SharedValues found = find_shared_values<T, Model>(1);
+      for (int i = 0; i < shared_values; ++i) list[i] = found.values[i];
+    }
+    return list;
+  }
+
+  static constexpr auto shared = list_shared_values();
 
   static constexpr int target_of(int part) { return part == 0 ? value_target : gradients + part; }
+  static constexpr bool is_trained(int leaf) {
+    return leaf < gradients && trained_widths<Model>[leaf] > 0;
+  }
 
   // 0 for a leaf without a gradient.
   static constexpr auto list_widths() {
     std::array<int, spaces.targets> widths{};
     for (int i = 0; i < parts; ++i) widths[target_of(i)] = output_of(traced_graph<T>, i).width;
-    take_census<Model>(widths.data() + 1);
+    for (int i = 0; i < gradients; ++i) widths[i + 1] = trained_widths<Model>[i];
+    for (int i = 0; i < shared_values; ++i)
+      widths[parts + gradients + i] = traced_graph<T>.nodes[shared[i]].width;
     return widths;
   }
+
   static constexpr auto target_widths = list_widths();
 
   struct Pass {
@@ -116,8 +169,8 @@ struct MeanProgram {
         builder.add_result(Node::accumulate(target_of(part), value));
       }
       if constexpr (gradients > 0) {
-        add_gradients(builder, value, {builder.literal(1, builder[value].type)},
-                      [](int leaf) { return leaf < gradients && target_widths[leaf + 1] > 0; });
+        add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
+                      {{shared.data(), shared_values}, parts + gradients});
       }
       return freeze<Capacity>(builder);
     }
@@ -161,7 +214,7 @@ template <class T>
 struct EvalProgram {
   using Results = typename ReplacedParts<typename T::Result, PlainResult>::type;
 
-  static constexpr const auto& graph = WithSolverTangents<FrozenTrace<T>>::choose();
+  static constexpr const auto& graph = WithSolverTangents<FinishedTrace<T>>::choose();
   static constexpr Mode mode = Mode::one_sample;
   static constexpr Spaces spaces{T::leaves, count_parts(graph)};
   static constexpr std::array<int, 1> target_widths{};

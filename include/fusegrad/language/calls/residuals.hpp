@@ -1,7 +1,9 @@
 // Each sample's Jacobian by a model, within a graph.
 #pragma once
 
+#include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/compiler/autodiff/sensitivities.hpp"
+#include "fusegrad/compiler/autodiff/shared_values.hpp"
 #include "fusegrad/language/calls/flat.hpp"
 #include "fusegrad/language/calls/programs.hpp"
 
@@ -33,7 +35,16 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
   if constexpr (Linearises && parameter_count<Model> > 0) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
-    Sensitivities(builder, active, widths).run(rows_apart, keep_wanted);
+    const SharedValues shared(builder.graph(), NodeOrder::as_traced,
+                              {widths.at, census<Model>.leaves}, end, operations_of);
+    long long tangent_work = 0;
+    for (const int id : shared.values)
+      tangent_work += 1LL * builder[id].width * parameter_count<Model>;
+    Sensitivities sensitivities(builder, active, widths);
+    for (const int id : shared.values) {
+      if (tangent_work < shared.shared_work) sensitivities.stop_at(id);
+    }
+    sensitivities.run(rows_apart, keep_wanted);
   } else {
     if (has_solver(builder.graph()))
       builder.mark_differentiated(find_sensitive(builder.graph(), widths));

@@ -7,6 +7,7 @@
 
 #include "fusegrad/base/extremes.hpp"
 #include "fusegrad/base/flat_tuple.hpp"
+#include "fusegrad/compiler/graph/hoisting.hpp"
 #include "fusegrad/language/trace/arguments.hpp"
 #include "fusegrad/language/trace/callable.hpp"
 #include "fusegrad/language/trace/parts.hpp"
@@ -206,7 +207,12 @@ struct FrozenTrace {
 };
 
 template <class T>
-inline constexpr const auto& traced_graph = FrozenTrace<T>::graph;
+inline constexpr const auto& traced_graph = WithHoistedLoops<FrozenTrace<T>>::choose();
+
+template <class T>
+struct FinishedTrace {
+  static constexpr const auto& graph = traced_graph<T>;
+};
 
 template <class T>
 concept ComputesWithMembers =

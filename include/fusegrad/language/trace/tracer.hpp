@@ -173,8 +173,9 @@ class Tracer : public Builder {
     if (id == none) return true;
     const Node& node = (*this)[id];
     if (node.kind == Kind::carry) return (*this)[node.in[0]].kind == Kind::loop;
-    return depth > 0 && node.traits().least == Level::once && is_shared(node.in[0], depth - 1) &&
-           is_shared(node.in[1], depth - 1) && is_shared(node.in[2], depth - 1);
+    return depth > 0 && node.traits().least == Level::once && node.kind != Kind::final &&
+           is_shared(node.in[0], depth - 1) && is_shared(node.in[1], depth - 1) &&
+           is_shared(node.in[2], depth - 1);
   }
 
   template <class T>

@@ -38,9 +38,12 @@ FG_PER_ISA Plan plan_of_program(const char* call, const A&... arguments) {
     return describe_plan<cpu::Passes<Chosen>>(call, unfused, 1);
   } else {
     const std::size_t samples = batch_size(arguments...);
-    return cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
+    Plan plan = cpu::with_form<Chosen>(samples, [&]<class Form>(std::type_identity<Form>) {
       return describe_plan<typename Form::P>(call, unfused, samples);
     });
+    if constexpr (HasSharedBackward<Program>)
+      describe_kernels_of<cpu::Passes<Singly<SharedBackward<Program>, 1>>>(plan.kernels);
+    return plan;
   }
 }
 

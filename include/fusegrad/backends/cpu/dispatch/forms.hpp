@@ -117,6 +117,8 @@ decltype(auto) with_form_on([[maybe_unused]] std::size_t samples, auto use) {
       }
     }
     return with_form_on<Set, InFloats>(samples, use);
+  } else if constexpr (Function::mode == Mode::singly) {
+    return use(std::type_identity<typename ForFewSamples<Set>::type::template Form<Function>>{});
   } else {
     if constexpr (may_run_singly<Set, Function>) {
       using Few = typename ForFewSamples<Set>::type;

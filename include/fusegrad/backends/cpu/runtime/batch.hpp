@@ -120,11 +120,11 @@ class BatchRun {
   static std::size_t chunk_size(const Executable& program, std::size_t samples, std::size_t parts) {
     const auto most_chunks = static_cast<std::size_t>(program.most_chunks);
     const auto tile = static_cast<std::size_t>(program.tile);
-    // A loop's steps are not known here, and are taken to outweigh its sums.
     const std::size_t least =
-        program.loops > 0 ? tile
-                          : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
-                                                 program.least_chunk, CpuTuning::most_usual_chunk);
+        program.least_chunk == 0
+            ? tile
+            : clamped<std::size_t>(std::bit_floor(samples / CpuTuning::usual_chunks),
+                                   program.least_chunk, CpuTuning::most_usual_chunk);
     const std::size_t usual = max_of(least, samples / most_chunks / tile * tile);
     return parts == 1 ? usual : clamped(samples / parts / tile * tile, tile, usual);
   }

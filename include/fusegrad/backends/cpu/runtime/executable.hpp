@@ -80,8 +80,8 @@ struct Executable {
   Spaces spaces;
   int loops = 0;
   int tile = 0;
-  int lanes = 1;  // of which a tile's span is a multiple
-  int least_chunk = 0;
+  int lanes = 1;        // of which a tile's span is a multiple
+  int least_chunk = 0;  // or 0 if a tile runs a loop, whose steps are taken to outweigh its sums
   int most_chunks = CpuTuning::most_chunks;
   int scratch_bytes = 0;
   int double_sum_bytes = 0;

@@ -40,7 +40,10 @@ class FG_PER_ISA Runner {
       : Runner({.bases = bases, .program = &program}, tapes) {}
   Runner(const Tile& tile, Tape* tapes) : program_(tile.program), tapes_(tapes), tile_(tile) {}
 
-  void run_once_per_call() { run(0, program_->first_tile_stage); }
+  void run_once_per_call() {
+    clear_tapes();
+    run(0, program_->first_tile_stage);
+  }
 
   void run_tile(std::size_t first, int live) {
     start_tile(first, live);
@@ -52,7 +55,7 @@ class FG_PER_ISA Runner {
     tile_.first = first;
     tile_.live = live;
     tile_.span = (live + program_->lanes - 1) & -program_->lanes;
-    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
+    clear_tapes();
   }
 
   void run_kernel(const Stage& stage) {
@@ -95,6 +98,10 @@ class FG_PER_ISA Runner {
   }
 
  private:
+  void clear_tapes() const {
+    for (int loop = 0; tapes_ != nullptr && loop < program_->loops; ++loop) tapes_[loop].used = 0;
+  }
+
   // `upcoming` is memory to fetch meanwhile, `lines` cache lines before each stage.
   [[gnu::noinline]] void run(int first, int end, const std::byte* upcoming = nullptr,
                              int lines = 0) {

@@ -148,14 +148,15 @@ constexpr Executable outline() {
                    .spaces = P::spaces,
                    .loops = P::memory.loops,
                    .tile = P::batched ? P::tile : 1,
-                   .least_chunk = P::most_singly,
+                   .least_chunk = P::memory.loops > 0 ? 0 : P::most_singly,
                    .scratch_bytes = P::memory.scratch_bytes,
                    .double_sum_bytes = P::sums.double_bytes,
                    .sum_bytes = P::sums.bytes};
   if constexpr (P::memory.loops > 0) built.run_loop = run_loop;
   if constexpr (P::batched) {
     built.lanes = min_of<int>(P::register_bytes / sizeof(float), P::tile);
-    built.least_chunk = least_chunk(effort_of(P::graph, P::register_bytes), P::sums.bytes, P::tile);
+    const Effort effort = effort_of(P::graph, P::register_bytes);
+    built.least_chunk = effort.has_loop ? 0 : least_chunk(effort, P::sums.bytes, P::tile);
   }
   if (P::sums.slots[0].layout == SumLayout::gram) built.most_chunks = CpuTuning::most_gram_chunks;
   return built;

@@ -18,6 +18,7 @@ class WorkingMemory {
       all[i].memory.reserve(bytes);
       all[i].tapes.provide(usual_loops);
     }
+    partial_means_.object.reserve(bytes);
   }
   WorkingMemory(const WorkingMemory& other) : WorkingMemory(other.bytes_, other.threads_) {}
   WorkingMemory(WorkingMemory&&) = default;
@@ -29,6 +30,7 @@ class WorkingMemory {
   template <class Work>
   decltype(auto) lend(Work work) {
     const Lease::Loan loan(own_);
+    const detail::Lease<detail::Arena>::Loan second_loan(partial_means_);
     return work();
   }
 
@@ -39,6 +41,7 @@ class WorkingMemory {
   std::size_t bytes_;
   std::size_t threads_;
   Lease::Item own_;
+  detail::Lease<detail::Arena>::Item partial_means_;
 };
 
 }  // namespace fg

@@ -5298,14 +5298,44 @@ struct KernelFor<Kind::scatter> {
   }
 };
 
+// Adds each element's sum over a tile to its number.
+template <class T>
+void add_over_samples(T* sums, const T* from, ValueSize row, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const int last = (live - 1) / lanes * lanes;
+  const auto total_of = [&](int element) FG_INLINE_LAMBDA {
+    const T* const samples = from + row.offset(element, 0);
+    V total = LiveLanes<T>(live).keep(simd::load(samples + last), last);
+    for (int sample = 0; sample < last; sample += lanes)
+      total = total + simd::load(samples + sample);
+    return total;
+  };
+  int first = 0;
+  for (; first + lanes <= row.width; first += lanes) {
+    alignas(cache_line) T totals[lanes * lanes];
+    FG_NO_UNROLL
+    for (int i = 0; i < lanes; ++i) simd::store(totals + i * lanes, total_of(first + i));
+    const V each = simd::sum_each<lanes, T>(
+        [&](int i) FG_INLINE_LAMBDA { return simd::load(totals + i * lanes); });
+    simd::store(sums + first, simd::load(sums + first) + each);
+  }
+  for (; first < row.width; ++first) sums[first] += simd::sum_lanes(total_of(first));
+}
+
 template <>
 struct KernelFor<Kind::accumulate_at> {
   static constexpr int variants = 1;
 
-  template <class T, int Variant>
+  template <std::floating_point T, int Variant>
   FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
     const ValueSize row = tile.sizes->operands[0];
     const T* const from = tile.at<T>(addresses[1]);
+    if (row.samples != 0 && tile.sizes->operands[1].samples == 0) {
+      return add_over_samples(
+          tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width, from, row,
+          tile.live);
+    }
     for (int s = 0; s < tile.live; ++s) {
       T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;
       for (int i = 0; i < row.width; ++i) sums[i] += from[row.offset(i, s)];
@@ -6405,6 +6435,10 @@ struct KernelFor<Kind::series_row> {
   template <class T, int Variant>
   static void run_any(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[2]);
+    if constexpr (std::is_floating_point_v<T> && Variant == 0) {
+      if (tile.sizes->operands[0].samples == 0 && source.index_bytes == 0 && tile.live == tile.span)
+        return read_step(source, tile, *tile.at<Index>(addresses[1]), tile.at<T>(addresses[0]));
+    }
     std::byte* rows[CpuTuning::largest_tile];
     locate_rows(source, tile, simd::abs(tile.sizes->option), tile.at<Index>(addresses[1]), rows);
     read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile,
@@ -6473,6 +6507,7 @@ struct KernelFor<Kind::record> {
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     const Index step = *tile.at<Index>(addresses[3]);
+    check_index(step, S::width / Row::width);
     copy_elements<Row::width>(tile.at<T>(addresses[0]) + step * Row::width,
                               tile.at<T>(addresses[2]));
   }
@@ -6484,6 +6519,7 @@ struct KernelFor<Kind::record> {
     const ValueSize row = tile.sizes->operands[1];
     const std::ptrdiff_t count = row.offset(row.width, 0);
     const Index step = *tile.at<Index>(addresses[3]);
+    check_index(step, tile.sizes->width / row.width);
     copy_elements(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]), count);
   }
 };
@@ -6773,6 +6809,227 @@ class Inlined {
 
 #endif
 
+// ---- fusegrad/backends/cpu/runtime/light_loop.hpp ----
+// A light loop of a batch as one kernel. Its body has no loop left over the elements or over the
+// tile, so that the compiler can keep the states, the sums and each step's values in registers.
+#if defined(FG_RUNTIME_LIGHT_LOOP_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_RUNTIME_LIGHT_LOOP_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_RUNTIME_LIGHT_LOOP_HPP
+#endif
+
+#include <utility>
+
+namespace fg::FG_SET {
+
+// A span has at least this many samples.
+inline constexpr int least_span = simd::lane_count<float>;
+
+template <class S, class Code>
+struct UnrolledKernel;
+
+template <class S, int... I, class... Steps>
+struct UnrolledKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
+  using Code = Body<std::integer_sequence<int, I...>, Steps...>;
+  using T = typename S::Element;
+  using V = simd::LanesOf<T>;
+  static constexpr int lanes = simd::lane_count<T>;
+
+  // `loop.at<T, number>()` gives what an instruction of the plan names.
+  template <int First, class Loop>
+  FG_INLINE static void run(const Loop& loop) {
+    T* memory[] = {(Steps::has_address ? loop.template at<T, First + I>() : nullptr)...};
+    if constexpr (S::head == Kind::gather || S::head == Kind::accumulate_at) {
+      const Index row = *loop.template at<Index, First + 2>();
+      check_index(row, static_cast<std::size_t>(S::rows));
+      if constexpr (S::head == Kind::gather) {
+        gather(memory[0], memory[1] + row * S::width * samples_or_one<S>, loop.span);
+      } else {
+        accumulate(memory[0] + row * S::width, memory[1], loop.live, loop.span);
+      }
+    } else if constexpr (S::head == Kind::convert) {
+      const auto* from = loop.template at<typename OperandOf<0, Code>::Element, First + 1>();
+      FG_UNROLL
+      for (int i = 0; i < S::width; ++i) memory[0][i] = convert_element<T>(from[i]);
+    } else if constexpr (S::samples == 0) {
+      std::conditional_t<S::width == 1, T, V> registers[sizeof...(I)];
+      std::conditional_t<S::width == 1, OneElement<T>, AcrossElements<T, S::width>> position{};
+      position.live = loop.live;
+      FG_EXECUTE_ALL(registers, memory, position);
+    } else {
+      FG_UNROLL
+      for (int sample = 0; sample < S::samples; sample += lanes) {
+        if (sample >= least_span && sample >= loop.span) break;
+        FG_UNROLL
+        for (int element = 0; element < S::width; ++element) {
+          V registers[sizeof...(I)];
+          if constexpr (S::head != Kind::map) registers[0] = head(memory, element, sample);
+          const AcrossSamples<T, S::samples> position{element, sample, loop.live};
+          FG_EXECUTE_ALL(registers, memory, position);
+        }
+      }
+    }
+  }
+
+ private:
+  template <int Operand>
+  FG_INLINE static V load(T* const* memory, int element, int sample) {
+    return AcrossSamples<T, S::samples>{element, sample, 0}.template load<OperandOf<Operand, Code>>(
+        memory[1 + Operand]);
+  }
+
+  FG_INLINE static V head(T* const* memory, int element, int sample) {
+    if constexpr (S::head == Kind::product) {
+      constexpr int rows = S::width / S::columns, depth = OperandOf<1, Code>::width / S::columns;
+      const int row = element / S::columns, column = element % S::columns;
+      V sum(0);
+      FG_UNROLL
+      for (int k = 0; k < depth; ++k) {
+        sum = simd::fma(load<0>(memory, S::inputs_first ? k * rows + row : row * depth + k, sample),
+                        load<1>(memory, k * S::columns + column, sample), sum);
+      }
+      return sum;
+    } else {
+      V total = load<0>(memory, element, sample);
+      FG_UNROLL
+      for (int k = S::width; k < OperandOf<0, Code>::width; k += S::width)
+        total = ops::value<Combine<S::head>>(total, load<0>(memory, k + element, sample));
+      return total;
+    }
+  }
+
+  FG_INLINE static void gather(T* to, const T* row, [[maybe_unused]] int span) {
+    if constexpr (S::samples == 0) {
+      copy_elements<S::width>(to, row);
+    } else {
+      FG_UNROLL
+      for (int sample = 0; sample < S::samples; sample += lanes) {
+        if (sample >= least_span && sample >= span) break;
+        FG_UNROLL
+        for (int at = sample; at < S::width * S::samples; at += S::samples)
+          simd::store(to + at, simd::load(row + at));
+      }
+    }
+  }
+
+  FG_INLINE static void accumulate(T* sums, const T* row, int live, [[maybe_unused]] int span) {
+    FG_UNROLL
+    for (int element = 0; element < S::width; ++element) {
+      if constexpr (S::samples == 0) {
+        sums[element] += row[element] * static_cast<T>(live);
+      } else {
+        V total(0);
+        FG_UNROLL
+        for (int sample = 0; sample < S::samples; sample += lanes) {
+          if (sample >= least_span && sample >= span) break;
+          const V value = simd::load(row + element * S::samples + sample);
+          const V kept = live < S::samples ? LiveLanes<T>(live).keep(value, sample) : value;
+          total = sample == 0 ? kept : total + kept;
+        }
+        sums[element] += simd::sum_lanes(total);
+      }
+    }
+  }
+};
+
+// The loop that starts at kernel Number. The runner has entered it, and its first step.
+template <class P, int Number>
+class LightLoop {
+  static constexpr LoopPlan plan = entry_of<HeadsOf<P>, Number>.loop;
+  static constexpr int start = entry_of<KernelsOf<P>, Number>.first;
+  static constexpr int frame_space = P::spaces.frame(plan.loop_number);
+  static constexpr LocalBlocks<entry_of<KernelsOf<P>, plan.body_end>.first - start> blocks{
+      looped_plan<P>(), light_loops_of<P>.data(), Number, plan.body_end};
+
+  template <int At>
+  static constexpr Address address_at = entry_of<InstructionsOf<P>, At>.address;
+
+ public:
+  static void run(const Tile& tile, const Address* /*addresses*/) {
+    alignas(cache_line) std::byte carried[blocks.carried_bytes + 1];
+    constexpr std::make_integer_sequence<int, blocks.count> each_block;
+    copy_carried<true>(tile, carried, each_block);
+    const Index count = tile.at<LoopState>(address_at<start>)->count;
+    std::byte* const first_frame = plan.frame_bytes > 0 ? tile.bases[frame_space] : nullptr;
+    const int live = tile.live, span = tile.span;
+    FG_NO_UNROLL
+    for (Index pass = 0; pass < count; ++pass) {
+      alignas(cache_line) std::byte values[blocks.step_bytes + 1];
+      Index step = plan.reversed ? count - 1 - pass : pass;
+      std::byte* const frame = first_frame + (plan.reversed ? -pass : pass) * plan.frame_bytes;
+      LightLoop{tile, carried, values, frame, &step, live, span}.run_body(
+          std::make_integer_sequence<int, plan.body_end - Number - 1>{});
+    }
+    copy_carried<false>(tile, carried, each_block);
+  }
+
+  template <class T, int At>
+  FG_INLINE T* at() const {
+    constexpr Address address = address_at<At>;
+    if constexpr (constexpr int local = blocks.find(address); local != none) {
+      constexpr LocalBlock block = blocks.of[local];
+      return reinterpret_cast<T*>((block.is_carried ? carried : values) + block.offset +
+                                  (address.offset - block.address.offset));
+    } else if constexpr (address == address_at<start>) {
+      return reinterpret_cast<T*>(step);
+    } else if constexpr (address.space == frame_space) {
+      return reinterpret_cast<T*>(frame + address.offset);
+    } else {
+      return tile.at<T>(address);
+    }
+  }
+
+  const Tile& tile;
+  std::byte *carried, *values, *frame;
+  Index* step;
+  int live, span;
+
+ private:
+  template <bool In, int... Block>
+  FG_INLINE static void copy_carried([[maybe_unused]] const Tile& tile,
+                                     [[maybe_unused]] std::byte* carried,
+                                     std::integer_sequence<int, Block...> /*blocks*/) {
+    (copy_block<In, blocks.of[Block]>(tile, carried), ...);
+  }
+
+  template <bool In, LocalBlock Block>
+  FG_INLINE static void copy_block([[maybe_unused]] const Tile& tile,
+                                   [[maybe_unused]] std::byte* carried) {
+    if constexpr (Block.is_carried) {
+      using T = ElementOf<Block.type>;
+      T *const own = reinterpret_cast<T*>(carried + Block.offset),
+               *other = tile.at<T>(Block.address);
+      FG_UNROLL
+      for (int at = 0; at < Block.bytes / int{sizeof(T)}; at += simd::lane_count<T>)
+        simd::store((In ? own : other) + at, simd::load((In ? other : own) + at));
+    }
+  }
+
+  template <int... Offset>
+  FG_INLINE void run_body(std::integer_sequence<int, Offset...> /*kernels*/) const {
+    (run_kernel<Number + 1 + Offset>(), ...);
+  }
+
+  template <int Own>
+  FG_INLINE void run_kernel() const {
+    if constexpr (light_loops_of<P>[Own]) {
+      using K = KernelType<OnLanes, P, Own>;
+      UnrolledKernel<typename K::S, typename K::Code>::template run<K::code.first>(*this);
+    } else {
+      const Executable& program = *tile.program;
+      Tile sized = tile;
+      sized.sizes = program.stages + Own;
+      if constexpr (plan.frame_bytes > 0) tile.bases[frame_space] = frame;
+      program.kernels[program.stages[Own].kernel](
+          sized, program.addresses + entry_of<KernelsOf<P>, Own>.first);
+    }
+  }
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/backends/cpu/runtime/lowered.hpp ----
 // Builds the Executable of a function, with fused kernels that are compiled for it.
 #if defined(FG_RUNTIME_LOWERED_HPP) == defined(FG_KERNELS_TOGGLE)
@@ -6801,6 +7058,8 @@ constexpr Kernel kernel_named() {
     return Set::template shared<Interpreter<T>>;
   } else if constexpr (Name.own == none) {
     return Set::template shared<NodeKernel<Name.kind, T, Name.variant>>;
+  } else if constexpr (Name.kind == Kind::loop) {
+    return LightLoop<P, Name.own>::run;
   } else if constexpr (P::direct && Name.kind == Kind::map) {
     return placed_kernel<P, Name.own>;
   } else {
@@ -6851,7 +7110,15 @@ struct Lowered {
   using P = Passes<Function>;
   static constexpr Sharing sharing = P::batched ? Sharing::whole : Sharing::none;
 
-  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
+  static constexpr const bool* inlined_kernels() {
+    if constexpr (P::batched && P::memory.loops > 0 && !IsUnfused<Function>) {
+      return light_loops_of<P>.data();
+    } else {
+      return nullptr;
+    }
+  }
+
+  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct, inlined_kernels()});
 
   static constexpr auto list_addresses() {
     std::array<Address, P::code.size> list;
@@ -6879,6 +7146,8 @@ struct Lowered {
       built.packed_bytes = packed_bytes<Function>;
       if (packed_bytes<Function> != 0) built.pack = pack_matrices<>;
     }
+    if (has_only_light_loops(P::fusion, inlined_kernels()))
+      built.most_chunks = min_of(built.most_chunks, CpuTuning::most_light_chunks);
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
@@ -9059,6 +9328,8 @@ struct CpuTuning {
   // More would not help any number of cores, and each of a Gram matrix's clears a large triangle.
   static constexpr int most_chunks = 1024;
   static constexpr int most_gram_chunks = 32;
+  // A light loop may take no longer than a tile's sums do.
+  static constexpr int most_light_chunks = 64;
 
   // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
   static constexpr int strip_elements = 2048;
@@ -9073,6 +9344,10 @@ struct CpuTuning {
 
   // In an inlined program, a kernel of more effort than this is still called.
   static constexpr int most_inlined_effort = 32;
+  // A batch's loop is one kernel if that has no more instructions than this, and calls no more
+  // work.
+  static constexpr int most_unrolled_instructions = 512;
+  static constexpr int most_effort_called_by_light_loop = 64;
   // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call
   // with one sample, which beyond this allocates the thread's workspace.
   static constexpr int most_inlined_scratch_bytes = 16 * 1024;
@@ -11089,13 +11364,15 @@ class Builder {
   }
 
   // Keeps this step's row in a table, and returns the node whose final value is that table.
-  constexpr int record(int row, int steps) {
+  constexpr int record(int row, int steps) { return record(row, steps, step_number(loop_)); }
+
+  constexpr int record(int row, int steps, int step) {
     const int kept = stored(row);
     const Type type = nodes_[row].type;
     const int width = steps * nodes_[row].width;
     const int zero = literal(0, type);
     const int table = add_distinct(Node::state(type, width, zero), nodes_[loop_].scope);
-    return add_distinct(Node::record(type, width, table, kept, step_number(loop_)), loop_);
+    return add_distinct(Node::record(type, width, table, kept, step), loop_);
   }
 
   constexpr void stop_unless(int going) {
@@ -14734,7 +15011,7 @@ namespace fg::detail {
 
 // A kernel, or the start of a loop.
 struct Stage : LoopPlan, Sizes {
-  int kernel = 0;
+  int kernel = 0;  // or none, as for a loop that is not light
   int first_address = 0;
 
   // For the interpreter.
@@ -14892,7 +15169,10 @@ class FG_PER_ISA Runner {
   void run_loop(int at) {
     const Stage& stage = program_->stages[at];
     const int body = at + 1;
-    enter_loop(stage);
+    if (enter_loop(stage) > 0 && stage.kernel != none) {
+      enter_step(stage, 0);
+      return run_kernel(stage);
+    }
     const LoopState& loop = state_of(stage);
     const int stages = stage.body_end - body;
     const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;
@@ -14989,8 +15269,9 @@ struct Staging {
 
 struct StagingRules {
   Sharing sharing;
-  std::uint64_t shareable;  // a bit for each kind that has a `run_any`
-  bool places_maps;         // Each element-wise kernel has its addresses built in.
+  std::uint64_t shareable;        // a bit for each kind that has a `run_any`
+  bool places_maps;               // Each element-wise kernel has its addresses built in.
+  const bool* inlined = nullptr;  // by kernel; see light_loops.hpp
 };
 
 constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, int variant) {
@@ -15035,13 +15316,20 @@ constexpr int list_stages(const StagedPlan& plan, StagingRules rules, Stage* sta
     const KernelCode& code = plan.kernels[number];
     Stage& stage = stages[number];
     stage.first_address = code.first;
+    stage.kernel = none;
+    if (rules.inlined != nullptr && rules.inlined[number]) {
+      if (code.head == Kind::loop)
+        names[stage.kernel = count++] = {code.head, code.type, 0, number};
+      continue;
+    }
     if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
     const bool fused = is_fused(code.head);
     const bool can_share = (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
     if (fused ? rules.sharing != Sharing::all : rules.sharing == Sharing::none || !can_share) {
-      const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
-      stage.kernel = is_new ? count : stages[code.same_as].kernel;
-      if (is_new) names[count++] = {code.head, code.type, 0, number};
+      int& known =
+          stages[rules.places_maps && code.head == Kind::map ? number : code.same_as].kernel;
+      if (known == none) names[known = count++] = {code.head, code.type, 0, number};
+      stage.kernel = known;
       continue;
     }
     stage.samples = code.per_sample ? plan.tile : 0;
@@ -15359,6 +15647,21 @@ FG_PER_ISA [[gnu::noinline]] void locate_rows(const Source& source, const Tile& 
     const Number number = numbers[tile.sizes->operands[0].offset(0, sample_in_lane(s, tile.live))];
     check_index(number, source.length);
     starts[s] += number * source.row_stride * element_bytes;
+  }
+}
+
+// The same row of sequences that lie evenly apart, which needs no table of their starts.
+template <class T>
+FG_PER_ISA void read_step(const Source& source, const Tile& tile, Index number, T* to) {
+  check_index(number, source.length);
+  const T* const row = static_cast<const T*>(source.data) + number * source.row_stride +
+                       static_cast<std::ptrdiff_t>(tile.first) * source.sample_stride;
+  const std::ptrdiff_t stride = source.sample_stride;
+  const int width = tile.sizes->width, span = tile.span;
+  for (int element = 0; element < width; ++element, to += tile.sizes->pitch()) {
+    const T* from = row + element * source.column_stride;
+    FG_UNROLL_FOUR
+    for (int s = 0; s < span; ++s, from += stride) to[s] = *from;
   }
 }
 
@@ -16279,6 +16582,175 @@ constexpr void have_verified() {
   [[maybe_unused]] const bool* const instantiated = &is_verified<P>;
 #endif
 }
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/light_loops.hpp ----
+// Finds a batch's loops whose steps are so short that calling their kernels would take longer than
+// running them, and the values that such a loop can keep in registers.
+
+namespace fg::detail {
+
+// What the search reads of a plan.
+struct LoopedPlan {
+  Nodes graph;
+  FusionView fusion;
+  const Placement* places;
+  const KernelCode* kernels;
+  const Instruction* instructions;
+  const Address* addresses;
+  int tile, register_bytes;
+
+  constexpr const Node& head(int kernel) const { return graph.at[fusion.groups[kernel].first]; }
+
+  // The instructions of a kernel with no loop left in it, or none if it cannot have that form.
+  constexpr int unrolled_size(int kernel) const {
+    const KernelCode& code = kernels[kernel];
+    const Node& first = head(kernel);
+    const int lanes = code.type == Type::index ? 1 : register_bytes / size_of(code.type);
+    const bool takes_row = code.head == Kind::gather || code.head == Kind::accumulate_at;
+    int size = code.count;
+    for (int id = fusion.groups[kernel].first; id != none; id = fusion.following[id])
+      size += graph.at[id].costly ? CpuTuning::costly_effort : 0;
+    if (!code.per_sample) {
+      const bool is_known = takes_row || code.head == Kind::map || code.head == Kind::convert;
+      return is_known && code.width <= lanes ? size : none;
+    }
+    if (takes_row ? graph.at[first.in[1]].level == Level::per_sample : !is_fused(code.head))
+      return none;
+    if (code.type == Type::index) return none;
+    if (first.is(Form::head)) size += static_cast<int>(operations_of(graph, first) / first.width);
+    return size * code.width * (tile / lanes);
+  }
+};
+
+template <class P>
+constexpr LoopedPlan looped_plan() {
+  return {P::graph,          P::fusion, P::memory.of,     P::code.kernels, P::code.instructions,
+          P::code.addresses, P::tile,   P::register_bytes};
+}
+
+// Marks each light loop, and those kernels of its body that become a part of it. It calls the rest.
+constexpr void find_light_loops(const LoopedPlan& plan, const LoopPlan* loops, bool* inlined) {
+  for (int loop = 0; loop < plan.fusion.count; ++loop) {
+    if (plan.kernels[loop].head != Kind::loop || plan.head(loop).level == Level::once) continue;
+    long long size = 0, called = 0;
+    bool is_light = true;
+    for (int kernel = loop + 1; is_light && kernel < loops[loop].body_end; ++kernel) {
+      const KernelCode& code = plan.kernels[kernel];
+      const int own = plan.unrolled_size(kernel);
+      (own == none ? called : size) +=
+          own == none ? operations_of(plan.graph, plan.head(kernel)) : own;
+      is_light = code.head != Kind::loop && code.head != Kind::stop &&
+                 size <= CpuTuning::most_unrolled_instructions &&
+                 called <= CpuTuning::most_effort_called_by_light_loop;
+    }
+    inlined[loop] = is_light;
+    for (int kernel = loop + 1; is_light && kernel < loops[loop].body_end; ++kernel)
+      inlined[kernel] = plan.unrolled_size(kernel) != none;
+  }
+}
+
+template <class P>
+inline constexpr auto light_loops_of = [] {
+  std::array<bool, P::fusion.count> inlined{};
+  find_light_loops(looped_plan<P>(), loops_of<P>.data(), inlined.data());
+  return inlined;
+}();
+
+// Of those that a tile runs, if it runs any.
+constexpr bool has_only_light_loops(FusionView fusion, const bool* inlined) {
+  bool has_one = false;
+  for (int kernel = 0; inlined != nullptr && kernel < fusion.count; ++kernel) {
+    const Group& group = fusion.groups[kernel];
+    if (group.head != Kind::loop || group.level == Level::once) continue;
+    if (!inlined[kernel]) return false;
+    has_one = true;
+  }
+  return has_one;
+}
+
+// Memory that a light loop replaces by variables of its own.
+struct LocalBlock {
+  Address address;
+  int bytes = 0;
+  Type type = Type::f32;
+  bool is_carried = false;  // from step to step, and so copied in and out
+  int offset = 0;           // among the carried ones, or among the others
+
+  constexpr bool holds(Address other) const {
+    return other.space == address.space && other.offset >= address.offset &&
+           other.offset < address.offset + bytes;
+  }
+};
+
+// They are what its inlined kernels write, unless a call or a run-time index leads there too.
+template <int Most>
+struct LocalBlocks {
+  LocalBlock of[Most + 1];
+  int count = 0;
+  int carried_bytes = 0, step_bytes = 0;
+
+  constexpr LocalBlocks(const LoopedPlan& plan, const bool* inlined, int loop, int end) {
+    for (int kernel = loop + 1; kernel < end; ++kernel) {
+      const KernelCode& code = plan.kernels[kernel];
+      for (int at = code.first; inlined[kernel] && at < code.first + code.count; ++at) {
+        const Action action = plan.instructions[at].action;
+        const bool is_result =
+            at == code.first && plan.head(kernel).is(Form::alone) && !plan.head(kernel).is_result();
+        if (action == Action::store || is_result ||
+            (action == Action::accumulate && code.per_sample))
+          add(written_by(plan, at));
+      }
+    }
+    for (int kernel = loop + 1; kernel < end; ++kernel) {
+      const KernelCode& code = plan.kernels[kernel];
+      if (inlined[kernel] && code.head == Kind::gather) remove(plan.addresses[code.first + 1]);
+      for (int at = code.first; !inlined[kernel] && at < code.first + code.count; ++at)
+        remove(plan.addresses[at]);
+    }
+    for (int i = 0; i < count; ++i) {
+      int& bytes = of[i].is_carried ? carried_bytes : step_bytes;
+      of[i].offset = std::exchange(bytes, bytes + whole_lines(of[i].bytes));
+    }
+  }
+
+  // The block's number, or none.
+  constexpr int find(Address address) const {
+    for (int i = 0; i < count; ++i) {
+      if (of[i].holds(address)) return i;
+    }
+    return none;
+  }
+
+ private:
+  // A state that the samples share stays where it is, and has no bytes here.
+  static constexpr LocalBlock written_by(const LoopedPlan& plan, int at) {
+    const Node* const nodes = plan.graph.at;
+    int id = plan.instructions[at].node;
+    if (nodes[id].kind == Kind::accumulate)
+      return {plan.addresses[at], nodes[id].width * plan.register_bytes, nodes[id].type, true};
+    const bool is_state = nodes[id].writes_state();
+    if (is_state) id = state_of(nodes, id);
+    const Placement& place = plan.places[id];
+    if (place.address.space != Spaces::scratch ||
+        (is_state && nodes[id].level != Level::per_sample))
+      return {};
+    return {place.address, nodes[id].width * place.element_bytes, nodes[id].type, is_state};
+  }
+
+  // Values of one step may lie in the same memory in turn.
+  constexpr void add(const LocalBlock& block) {
+    if (block.bytes == 0) return;
+    const int known = find(block.address);
+    if (known == none) of[count++] = block;
+    if (known != none && block.bytes > of[known].bytes) of[known].bytes = block.bytes;
+  }
+
+  constexpr void remove(Address address) {
+    if (const int known = find(address); known != none) of[known] = of[--count];
+  }
+};
 
 }  // namespace fg::detail
 
@@ -17939,6 +18411,12 @@ struct SummedValues {
 
 class Propagator {
  protected:
+  // An adjoint that a reversed loop carries from step to step, or records row by row.
+  struct Carried {
+    int node = none;
+    Adjoint adjoint;
+  };
+
   constexpr Propagator(Builder& builder, List<bool> active)
       : builder_(builder), algebra_(builder), hazards_(builder), active_(std::move(active)) {}
 
@@ -18024,6 +18502,7 @@ class Propagator {
   bool gives_results_ = false;  // and no values that the function could still reject
   bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
   SummedValues summed_;
+  List<Carried> recorded_{0, 1};  // by the open reversed loops, which give them when they end
 
  private:
   // The sum over the batch that takes a node's adjoint, or none.
@@ -18199,11 +18678,27 @@ class Propagator {
          {(algebra_.term(g.value) * algebra_.term(slopes)).id, g.taken});
   }
 
+  // Each step of the open reversed loop then has a row of that table's adjoint to itself.
+  constexpr bool reads_row_of_step(const Node& gather) const {
+    const int loop = builder_.current_loop();
+    if (loop == none || !builder_[loop].is_reversed_loop()) return false;
+    const int forward = builder_[loop].in[0];
+    return gather.in[1] == Builder::step_number(forward) && gather.scope == forward &&
+           builder_[gather.in[0]].scope != forward;
+  }
+
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
     if (const int target = target_of(node.in[0], source); target != none) {
       builder_.add_result(Node::accumulate_at(target, row, node.in[1], node.rows()));
+      return;
+    }
+    if (reads_row_of_step(node)) {
+      const auto record = [&](int x) {
+        return builder_.record(builder_.widen(x, node.width), node.rows(), node.in[1]);
+      };
+      recorded_.push({node.in[0], both_of({row, g.taken}, record)});
       return;
     }
     give(table, node.in[0], both_of({row, g.taken}, [&](int x) {
@@ -18433,12 +18928,6 @@ class ReverseSweep : Propagator {
   }
 
  private:
-  // An adjoint that a reversed loop carries from step to step.
-  struct Carried {
-    int node = none;
-    Adjoint adjoint;
-  };
-
   constexpr void run(AdjointTable& table, Adjoint seed, int before_first) {
     const bool was_backward = builder_.mark_backward(true);
     seed_is_conditional_ = seed.taken != always;
@@ -18566,7 +19055,7 @@ class ReverseSweep : Propagator {
       const Node record = builder_[id];
       give(inner, replay[record.in[1]], row_at_step(table, record));
     }
-    const int body = recomputes ? reversed : loop;
+    const int body = recomputes ? reversed : loop, recorded_before = recorded_.size();
     sweep(inner, body, body, body_end);
 
     List<Carried> leaving;
@@ -18582,12 +19071,12 @@ class ReverseSweep : Propagator {
       leaving.push({id, sum});
     }
 
+    for (int i = recorded_before; i < recorded_.size(); ++i) leaving.push(recorded_[i]);
+    while (recorded_.size() > recorded_before) recorded_.pop();
     const int reversed_end = builder_.close_loop();
-    for (const auto& [node, carried] : leaving) {
-      const int value = builder_.final_value(carried.value, reversed_end);
+    for (const auto& [node, carried] : leaving)
       give(outer, node,
-           {value, guarded ? builder_.final_value(carried.taken, reversed_end) : always});
-    }
+           both_of(carried, [&](int x) { return builder_.final_value(x, reversed_end); }));
   }
 
   int root_;
@@ -39194,7 +39683,8 @@ FG_LAZY class CWriter {
         return write_block(out, c_summary(head.summary()));
       case Kind::record:
         return for_each_element(node_at(b).width, [&](const std::string& i) {
-          line(at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
+          line("if (", at(b + 1), " < ", head.width / node_at(b).width, ") ",
+               at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
         });
       case Kind::loop:
         return open_scan(out);
@@ -42272,8 +42762,8 @@ struct StageFor<Kind::record> {
   template <class S, class Out, class Table, class Row, class Step, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<Row::width, samples_or_one<S>>(block, [&](int i, int sample) {
-      Out::at(block, static_cast<int>(Step::at(block, 0, 0)) * Row::width + i, sample) =
-          Row::at(block, i, sample);
+      const int step = checked_row<Step>(block, 0, S::width / Row::width);
+      Out::at(block, step * Row::width + i, sample) = Row::at(block, i, sample);
     });
   }
 };

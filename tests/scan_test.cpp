@@ -124,6 +124,34 @@ TEST_CASE("plan.at(t) reads one row for each step") {
   CHECK_FAILS(run::value_and_grad(f, fg::ParamMat<3, 2>{}, x, 4), "index 3 is out of range");
 }
 
+TEST_CASE("a short body that reads parameters and a sample's own table by the step number") {
+  constexpr auto horner = [](const Cell& cell, auto x, auto steps) {
+    const auto table = cell.in(x);
+    const auto step = [&](auto y, auto t) { return y * x[0] + cell.in.bias[t] * table[t]; };
+    return square(fg::scan(steps, x[1], step));
+  };
+  check_scan(horner, 5);
+  check_scan(horner, 3);
+  check_scan(horner, 0);
+  check_scan(
+      [](const Cell& cell, auto x, auto steps) {
+        const auto turn = fg::block<0, 0, 2, 2>(fg::lift(x, cell.in.weight));
+        const auto step = [&](auto s, auto t) {
+          return tanh(turn * s + cell.start * max(s) + cell.in.weight.at(t)) / (t + 1.0);
+        };
+        return sum(fg::scan(steps, x, step));
+      },
+      5);
+
+  // Only the reversed loop is left to find that a row does not exist.
+  const auto slopes = [](auto x, auto steps) {
+    return fg::grad(
+        [&](auto v) { return fg::scan(steps, v[0], [&](auto y, auto t) { return y + v[t]; }); }, x);
+  };
+  CHECK(run::eval(slopes, fg::Vec<3>{}, 2) == fg::Vec<3>{2, 1, 0});
+  CHECK_FAILS(run::eval(slopes, fg::Vec<3>{}, 4), "index 3");
+}
+
 TEST_CASE("a branch that is rejected at a later step, or after the scan, adds no NaN") {
   const auto reset = [](auto w, auto x) {  // The first step's root is discarded by the second.
     return fg::scan(2, x, [&](auto s, auto t) { return sqrt(w * where(t == 1, 4, s)); });

@@ -95,6 +95,7 @@ class Program(Statements):
             self.integrate: 2 * (self.physical and self.scope.reversals <= 1),
             self.external: 3 * (self.physical and self.scope.derivatives == 0),
             self.widen: 6 * self.wide,
+            self.row_of_step: (self.seed > 1000) * 4 * bool(self.scope.steps),
             self.shared_work: (self.seed > 1000) * nest * (6 if self.scope.steps else 3),
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
@@ -125,6 +126,15 @@ class Program(Statements):
         [matrix] = self.block([(side, side)])
         self.scope = outer
         self.matmul((side,), matrix, self.traced(self.fit(self.pick(), (side,))))
+
+    def row_of_step(self) -> None:
+        """Of a table that has more rows than any loop has steps."""
+        width, step = self.rng.choice([1, 1, 2, 17]), self.scope.steps[-1]
+        table = self.parameter((12, width))
+        if self.rng.random() < 0.6:
+            x = self.scope.values[3]
+            table = self.let(table.shape, "fg::sin({0} + {1}[0])", "({0} + {1}[0]).sin()", table, x)
+        self.let((width,), f"{{0}}.at({step})", f"{{0}}[{step}]", table, traced=True)
 
     def open_function(self, name: str, parameters: list[str]) -> None:
         cpp = ", ".join(f"[[maybe_unused]] auto {parameter}" for parameter in parameters)

@@ -142,7 +142,8 @@ FG_LAZY class CWriter {
         return write_block(out, c_summary(head.summary()));
       case Kind::record:
         return for_each_element(node_at(b).width, [&](const std::string& i) {
-          line(at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
+          line("if (", at(b + 1), " < ", head.width / node_at(b).width, ") ",
+               at(out, plus(times(at(b + 1), node_at(b).width), i)), " = ", at(b, i), ";");
         });
       case Kind::loop:
         return open_scan(out);

@@ -70,6 +70,8 @@ struct CpuTuning {
   // More would not help any number of cores, and each of a Gram matrix's clears a large triangle.
   static constexpr int most_chunks = 1024;
   static constexpr int most_gram_chunks = 32;
+  // A light loop may take no longer than a tile's sums do.
+  static constexpr int most_light_chunks = 64;
 
   // A product's sums wait in L1 in strips of this many elements, or 8 KB of floats.
   static constexpr int strip_elements = 2048;
@@ -84,6 +86,10 @@ struct CpuTuning {
 
   // In an inlined program, a kernel of more effort than this is still called.
   static constexpr int most_inlined_effort = 32;
+  // A batch's loop is one kernel if that has no more instructions than this, and calls no more
+  // work.
+  static constexpr int most_unrolled_instructions = 512;
+  static constexpr int most_effort_called_by_light_loop = 64;
   // Scratch memory on the stack: of an inlined loop, which may run on any thread; and of a call
   // with one sample, which beyond this allocates the thread's workspace.
   static constexpr int most_inlined_scratch_bytes = 16 * 1024;

@@ -173,8 +173,8 @@ struct StageFor<Kind::record> {
   template <class S, class Out, class Table, class Row, class Step, class B>
   FG_DEVICE static void run(const B& block) {
     for_each_item<Row::width, samples_or_one<S>>(block, [&](int i, int sample) {
-      Out::at(block, static_cast<int>(Step::at(block, 0, 0)) * Row::width + i, sample) =
-          Row::at(block, i, sample);
+      const int step = checked_row<Step>(block, 0, S::width / Row::width);
+      Out::at(block, step * Row::width + i, sample) = Row::at(block, i, sample);
     });
   }
 };

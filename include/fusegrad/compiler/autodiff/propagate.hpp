@@ -25,6 +25,12 @@ struct SummedValues {
 
 class Propagator {
  protected:
+  // An adjoint that a reversed loop carries from step to step, or records row by row.
+  struct Carried {
+    int node = none;
+    Adjoint adjoint;
+  };
+
   constexpr Propagator(Builder& builder, List<bool> active)
       : builder_(builder), algebra_(builder), hazards_(builder), active_(std::move(active)) {}
 
@@ -110,6 +116,7 @@ class Propagator {
   bool gives_results_ = false;  // and no values that the function could still reject
   bool sums_arguments_ = true;  // over the batch; otherwise their adjoints are values too
   SummedValues summed_;
+  List<Carried> recorded_{0, 1};  // by the open reversed loops, which give them when they end
 
  private:
   // The sum over the batch that takes a node's adjoint, or none.
@@ -285,11 +292,27 @@ class Propagator {
          {(algebra_.term(g.value) * algebra_.term(slopes)).id, g.taken});
   }
 
+  // Each step of the open reversed loop then has a row of that table's adjoint to itself.
+  constexpr bool reads_row_of_step(const Node& gather) const {
+    const int loop = builder_.current_loop();
+    if (loop == none || !builder_[loop].is_reversed_loop()) return false;
+    const int forward = builder_[loop].in[0];
+    return gather.in[1] == Builder::step_number(forward) && gather.scope == forward &&
+           builder_[gather.in[0]].scope != forward;
+  }
+
   constexpr void through_gather(AdjointTable& table, const Node& node, Adjoint g) {
     const Node source = builder_[node.in[0]];
     const int row = whole(g, node.width);
     if (const int target = target_of(node.in[0], source); target != none) {
       builder_.add_result(Node::accumulate_at(target, row, node.in[1], node.rows()));
+      return;
+    }
+    if (reads_row_of_step(node)) {
+      const auto record = [&](int x) {
+        return builder_.record(builder_.widen(x, node.width), node.rows(), node.in[1]);
+      };
+      recorded_.push({node.in[0], both_of({row, g.taken}, record)});
       return;
     }
     give(table, node.in[0], both_of({row, g.taken}, [&](int x) {

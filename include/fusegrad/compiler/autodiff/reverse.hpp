@@ -49,12 +49,6 @@ class ReverseSweep : Propagator {
   }
 
  private:
-  // An adjoint that a reversed loop carries from step to step.
-  struct Carried {
-    int node = none;
-    Adjoint adjoint;
-  };
-
   constexpr void run(AdjointTable& table, Adjoint seed, int before_first) {
     const bool was_backward = builder_.mark_backward(true);
     seed_is_conditional_ = seed.taken != always;
@@ -182,7 +176,7 @@ class ReverseSweep : Propagator {
       const Node record = builder_[id];
       give(inner, replay[record.in[1]], row_at_step(table, record));
     }
-    const int body = recomputes ? reversed : loop;
+    const int body = recomputes ? reversed : loop, recorded_before = recorded_.size();
     sweep(inner, body, body, body_end);
 
     List<Carried> leaving;
@@ -198,12 +192,12 @@ class ReverseSweep : Propagator {
       leaving.push({id, sum});
     }
 
+    for (int i = recorded_before; i < recorded_.size(); ++i) leaving.push(recorded_[i]);
+    while (recorded_.size() > recorded_before) recorded_.pop();
     const int reversed_end = builder_.close_loop();
-    for (const auto& [node, carried] : leaving) {
-      const int value = builder_.final_value(carried.value, reversed_end);
+    for (const auto& [node, carried] : leaving)
       give(outer, node,
-           {value, guarded ? builder_.final_value(carried.taken, reversed_end) : always});
-    }
+           both_of(carried, [&](int x) { return builder_.final_value(x, reversed_end); }));
   }
 
   int root_;

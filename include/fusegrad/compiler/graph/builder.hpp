@@ -217,13 +217,15 @@ class Builder {
   }
 
   // Keeps this step's row in a table, and returns the node whose final value is that table.
-  constexpr int record(int row, int steps) {
+  constexpr int record(int row, int steps) { return record(row, steps, step_number(loop_)); }
+
+  constexpr int record(int row, int steps, int step) {
     const int kept = stored(row);
     const Type type = nodes_[row].type;
     const int width = steps * nodes_[row].width;
     const int zero = literal(0, type);
     const int table = add_distinct(Node::state(type, width, zero), nodes_[loop_].scope);
-    return add_distinct(Node::record(type, width, table, kept, step_number(loop_)), loop_);
+    return add_distinct(Node::record(type, width, table, kept, step), loop_);
   }
 
   constexpr void stop_unless(int going) {

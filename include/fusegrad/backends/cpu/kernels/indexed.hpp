@@ -87,14 +87,44 @@ struct KernelFor<Kind::scatter> {
   }
 };
 
+// Adds each element's sum over a tile to its number.
+template <class T>
+void add_over_samples(T* sums, const T* from, ValueSize row, int live) {
+  using V = simd::Lanes<T>;
+  constexpr int lanes = simd::lane_count<T>;
+  const int last = (live - 1) / lanes * lanes;
+  const auto total_of = [&](int element) FG_INLINE_LAMBDA {
+    const T* const samples = from + row.offset(element, 0);
+    V total = LiveLanes<T>(live).keep(simd::load(samples + last), last);
+    for (int sample = 0; sample < last; sample += lanes)
+      total = total + simd::load(samples + sample);
+    return total;
+  };
+  int first = 0;
+  for (; first + lanes <= row.width; first += lanes) {
+    alignas(cache_line) T totals[lanes * lanes];
+    FG_NO_UNROLL
+    for (int i = 0; i < lanes; ++i) simd::store(totals + i * lanes, total_of(first + i));
+    const V each = simd::sum_each<lanes, T>(
+        [&](int i) FG_INLINE_LAMBDA { return simd::load(totals + i * lanes); });
+    simd::store(sums + first, simd::load(sums + first) + each);
+  }
+  for (; first < row.width; ++first) sums[first] += simd::sum_lanes(total_of(first));
+}
+
 template <>
 struct KernelFor<Kind::accumulate_at> {
   static constexpr int variants = 1;
 
-  template <class T, int Variant>
+  template <std::floating_point T, int Variant>
   FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
     const ValueSize row = tile.sizes->operands[0];
     const T* const from = tile.at<T>(addresses[1]);
+    if (row.samples != 0 && tile.sizes->operands[1].samples == 0) {
+      return add_over_samples(
+          tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width, from, row,
+          tile.live);
+    }
     for (int s = 0; s < tile.live; ++s) {
       T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;
       for (int i = 0; i < row.width; ++i) sums[i] += from[row.offset(i, s)];

@@ -41,6 +41,21 @@ FG_PER_ISA [[gnu::noinline]] void locate_rows(const Source& source, const Tile& 
   }
 }
 
+// The same row of sequences that lie evenly apart, which needs no table of their starts.
+template <class T>
+FG_PER_ISA void read_step(const Source& source, const Tile& tile, Index number, T* to) {
+  check_index(number, source.length);
+  const T* const row = static_cast<const T*>(source.data) + number * source.row_stride +
+                       static_cast<std::ptrdiff_t>(tile.first) * source.sample_stride;
+  const std::ptrdiff_t stride = source.sample_stride;
+  const int width = tile.sizes->width, span = tile.span;
+  for (int element = 0; element < width; ++element, to += tile.sizes->pitch()) {
+    const T* from = row + element * source.column_stride;
+    FG_UNROLL_FOUR
+    for (int s = 0; s < span; ++s, from += stride) to[s] = *from;
+  }
+}
+
 // For a storage code that is known only at run time.
 template <class T>
 FG_INLINE T read_any(int storage, const std::byte* row, std::ptrdiff_t element) {

@@ -17,6 +17,7 @@ struct KernelFor<Kind::record> {
   static void run(const Tile& tile, const Address* addresses) {
     using T = typename S::Element;
     const Index step = *tile.at<Index>(addresses[3]);
+    check_index(step, S::width / Row::width);
     copy_elements<Row::width>(tile.at<T>(addresses[0]) + step * Row::width,
                               tile.at<T>(addresses[2]));
   }
@@ -28,6 +29,7 @@ struct KernelFor<Kind::record> {
     const ValueSize row = tile.sizes->operands[1];
     const std::ptrdiff_t count = row.offset(row.width, 0);
     const Index step = *tile.at<Index>(addresses[3]);
+    check_index(step, tile.sizes->width / row.width);
     copy_elements(tile.at<T>(addresses[0]) + step * count, tile.at<T>(addresses[2]), count);
   }
 };

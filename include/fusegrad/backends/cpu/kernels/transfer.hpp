@@ -101,6 +101,10 @@ struct KernelFor<Kind::series_row> {
   template <class T, int Variant>
   static void run_any(const Tile& tile, const Address* addresses) {
     const Source& source = *tile.at<const Source>(addresses[2]);
+    if constexpr (std::is_floating_point_v<T> && Variant == 0) {
+      if (tile.sizes->operands[0].samples == 0 && source.index_bytes == 0 && tile.live == tile.span)
+        return read_step(source, tile, *tile.at<Index>(addresses[1]), tile.at<T>(addresses[0]));
+    }
     std::byte* rows[CpuTuning::largest_tile];
     locate_rows(source, tile, simd::abs(tile.sizes->option), tile.at<Index>(addresses[1]), rows);
     read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile,

@@ -13,7 +13,7 @@ namespace fg::detail {
 
 // A kernel, or the start of a loop.
 struct Stage : LoopPlan, Sizes {
-  int kernel = 0;
+  int kernel = 0;  // or none, as for a loop that is not light
   int first_address = 0;
 
   // For the interpreter.

@@ -11,6 +11,7 @@
 #include "fusegrad/backends/cpu/kernels/collect.hpp"
 #include "fusegrad/backends/cpu/runtime/executable.hpp"
 #include "fusegrad/backends/cpu/runtime/inlined.hpp"
+#include "fusegrad/backends/cpu/runtime/light_loop.hpp"
 #include "fusegrad/backends/cpu/runtime/packing.hpp"
 
 namespace fg::FG_SET {
@@ -30,6 +31,8 @@ constexpr Kernel kernel_named() {
     return Set::template shared<Interpreter<T>>;
   } else if constexpr (Name.own == none) {
     return Set::template shared<NodeKernel<Name.kind, T, Name.variant>>;
+  } else if constexpr (Name.kind == Kind::loop) {
+    return LightLoop<P, Name.own>::run;
   } else if constexpr (P::direct && Name.kind == Kind::map) {
     return placed_kernel<P, Name.own>;
   } else {
@@ -80,7 +83,15 @@ struct Lowered {
   using P = Passes<Function>;
   static constexpr Sharing sharing = P::batched ? Sharing::whole : Sharing::none;
 
-  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct});
+  static constexpr const bool* inlined_kernels() {
+    if constexpr (P::batched && P::memory.loops > 0 && !IsUnfused<Function>) {
+      return light_loops_of<P>.data();
+    } else {
+      return nullptr;
+    }
+  }
+
+  static constexpr auto staged = stage<P>({sharing, shareable_kinds, P::direct, inlined_kernels()});
 
   static constexpr auto list_addresses() {
     std::array<Address, P::code.size> list;
@@ -108,6 +119,8 @@ struct Lowered {
       built.packed_bytes = packed_bytes<Function>;
       if (packed_bytes<Function> != 0) built.pack = pack_matrices<>;
     }
+    if (has_only_light_loops(P::fusion, inlined_kernels()))
+      built.most_chunks = min_of(built.most_chunks, CpuTuning::most_light_chunks);
     // Outside a loop, inlining would save less than the rest of the call takes.
     if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {

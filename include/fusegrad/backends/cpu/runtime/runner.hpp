@@ -84,7 +84,10 @@ class FG_PER_ISA Runner {
   void run_loop(int at) {
     const Stage& stage = program_->stages[at];
     const int body = at + 1;
-    enter_loop(stage);
+    if (enter_loop(stage) > 0 && stage.kernel != none) {
+      enter_step(stage, 0);
+      return run_kernel(stage);
+    }
     const LoopState& loop = state_of(stage);
     const int stages = stage.body_end - body;
     const int lines = stage.reversed ? stage.frame_bytes / cache_line / stages : 0;

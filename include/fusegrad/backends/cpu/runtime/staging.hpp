@@ -34,8 +34,9 @@ struct Staging {
 
 struct StagingRules {
   Sharing sharing;
-  std::uint64_t shareable;  // a bit for each kind that has a `run_any`
-  bool places_maps;         // Each element-wise kernel has its addresses built in.
+  std::uint64_t shareable;        // a bit for each kind that has a `run_any`
+  bool places_maps;               // Each element-wise kernel has its addresses built in.
+  const bool* inlined = nullptr;  // by kernel; see light_loops.hpp
 };
 
 constexpr int find_shared(KernelName* names, int& count, Kind kind, Type type, int variant) {
@@ -80,13 +81,20 @@ constexpr int list_stages(const StagedPlan& plan, StagingRules rules, Stage* sta
     const KernelCode& code = plan.kernels[number];
     Stage& stage = stages[number];
     stage.first_address = code.first;
+    stage.kernel = none;
+    if (rules.inlined != nullptr && rules.inlined[number]) {
+      if (code.head == Kind::loop)
+        names[stage.kernel = count++] = {code.head, code.type, 0, number};
+      continue;
+    }
     if (code.head == Kind::loop || code.head == Kind::end_loop) continue;  // The runner has these.
     const bool fused = is_fused(code.head);
     const bool can_share = (rules.shareable >> static_cast<int>(code.head) & 1) != 0;
     if (fused ? rules.sharing != Sharing::all : rules.sharing == Sharing::none || !can_share) {
-      const bool is_new = code.same_as == number || (rules.places_maps && code.head == Kind::map);
-      stage.kernel = is_new ? count : stages[code.same_as].kernel;
-      if (is_new) names[count++] = {code.head, code.type, 0, number};
+      int& known =
+          stages[rules.places_maps && code.head == Kind::map ? number : code.same_as].kernel;
+      if (known == none) names[known = count++] = {code.head, code.type, 0, number};
+      stage.kernel = known;
       continue;
     }
     stage.samples = code.per_sample ? plan.tile : 0;

@@ -132,8 +132,8 @@ class Program(Statements):
         width, step = self.rng.choice([1, 1, 2, 17]), self.scope.steps[-1]
         table = self.parameter((12, width))
         if self.rng.random() < 0.6:
-            x = self.scope.values[3]
-            table = self.let(table.shape, "fg::sin({0} + {1}[0])", "({0} + {1}[0]).sin()", table, x)
+            cpp, py = "fg::sin({0} + x[0])", "({0} + x[0]).sin()"
+            table = self.let(table.shape, cpp, py, table, traced=True)
         self.let((width,), f"{{0}}.at({step})", f"{{0}}[{step}]", table, traced=True)
 
     def open_function(self, name: str, parameters: list[str]) -> None:

@@ -3,7 +3,7 @@ set(FUSEGRAD_BACKEND cpu CACHE STRING "cpu, shim (the GPU's kernels on the host)
 
 # These run on every back end; `cuda`, `gpus`, `order`, `phases`, `replay` and `thrust` on the last two; `driver` on the shim.
 set(portable_groups arguments batches bfloat16 derivatives edges layers linear losses matrices modules mppi nested noise
-    odeint odeint_scipy optimizers outputs physics random_graphs scan shared_work slopes solvers transformer units)
+    odeint odeint_scipy optimizers outputs physics ported random_graphs scan shared_work slopes solvers transformer units)
 
 include(${PROJECT_SOURCE_DIR}/cmake/HostThrust.cmake)
 

@@ -97,6 +97,18 @@ TEST_CASE("reductions over an axis, with and without it") {
   CHECK_FAILS(dot(m, fg::array(values)), "(2, 3) and (6,)");
 }
 
+TEST_CASE("logsumexp does not overflow, and its gradient is the softmax") {
+  const Doubles values{1000, 1000 + std::log(3), -test::infinity, -test::infinity};
+  Doubles slopes(4);
+  CHECK(fg::value_and_grad(logsumexp(fg::array(values).grad_into(slopes))) ==
+        test::near(1000 + std::log(4), 1e-15));
+  CHECK(test::largest_error(slopes, {0.25, 0.75, 0, 0}) < 1e-12);
+  const Doubles by_row = fg::eval(logsumexp(fg::array(values, {2, 2}), 1));
+  CHECK(by_row[0] == test::near(1000 + std::log(4), 1e-15));
+  CHECK(by_row[1] == -test::infinity);
+  CHECK(logsumexp(fg::array(values, {2, 2}), 0, true).shape() == Shape{1, 2});
+}
+
 TEST_CASE("gradients through inner reductions against finite differences") {
   const auto f = [](auto x, auto w) {
     const auto shifted = x - amax(x, 1, true);

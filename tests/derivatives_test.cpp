@@ -57,6 +57,12 @@ TEST_CASE("derivatives of the inverse, hyperbolic and other elementary functions
                    -0.9, 0.9);
 }
 
+TEST_CASE("derivatives of the rest of <cmath>") {
+  check_derivative(OF(exp2(a), log2(b + 2), log10(c + 2), cbrt(a - 2), erfc(b), hypot(a, b),
+                      hypot(a, s, c), copysign(a, b), fmax(a, c), fdim(b, c), fma(a, b, c)),
+                   -0.9, 0.9);
+}
+
 TEST_CASE("derivatives of rounding, remainders and functions over all elements") {
   check_derivative(OF(floor(a) * b, sign(a) * c, remainder(3 * a, b), fmod(3 * c, s), norm(a),
                       max(b), min(c), logsumexp(a), softmax(b), log_softmax(c), cumsum(a * b)));

@@ -104,6 +104,38 @@ TEST_CASE_TEMPLATE("elementary functions are within 4 ulp", T, float, double) {
                       [](long double x) { return std::pow(x, -0.75L); }, 0, 1e6) <= 1);
 }
 
+TEST_CASE_TEMPLATE("the rest of <cmath>", T, float, double) {
+  constexpr bool single = sizeof(T) == 4;
+  constexpr double largest = std::numeric_limits<T>::max();
+  CHECK(WORST(exp2, std::exp2(x), single ? -149 : -1074, single ? 127.9 : 1023.9) <= 2);
+  for (const double range : {1.0, 4.0, 1e3, largest / 2}) {
+    CHECK(WORST(log2, std::log2(x), 0, range) <= 4);
+    CHECK(WORST(log10, std::log10(x), 0, range) <= 4);
+    CHECK(WORST(cbrt, std::cbrt(x), -range, range) <= 2);
+    const auto exact = [&](long double x) { return std::hypot(x, 1.0L * static_cast<T>(range / 3)); };
+    CHECK(worst_ulps<T>([&](auto x) { return fg::hypot(x, static_cast<T>(range / 3)); }, exact, -range, range) <= 2);
+  }
+  for (const double high : {1.0, 4.0, 7.0, 30.0}) CHECK(WORST(erfc, std::erfc(x), -2, high) <= 10);
+
+  using Limits = std::numeric_limits<T>;
+  for (int n = Limits::min_exponent - Limits::digits; n < Limits::max_exponent; ++n) {
+    const fg::Vec<2, T> power{std::ldexp(T{1}, n)};
+    CHECK(log2(power)[0] == n);
+    CHECK(exp2(fg::Vec<2, T>{static_cast<T>(n)})[0] == power[0]);
+    CHECK(hypot(power, 0)[0] == power[0]);
+  }
+  for (int n = Limits::min_exponent10; n <= Limits::max_exponent10; ++n)
+    CHECK(log10(fg::Vec<2, T>{static_cast<T>(std::pow(10.0L, n))})[0] == n);
+
+  const fg::Vec<4, T> edges{0, Limits::infinity(), -Limits::infinity(), -27};
+  CHECK(cbrt(edges) == fg::Vec<4, T>{0, edges[1], edges[2], -3});
+  CHECK(erfc(edges) == fg::Vec<4, T>{1, 0, 2, 2});
+  CHECK(exp2(edges) == fg::Vec<4, T>{1, edges[1], 0, 0x1p-27});
+  CHECK(log2(edges)[0] == edges[2]);
+  for (const T result : {fg::cbrt(Limits::quiet_NaN()), fg::erfc(Limits::quiet_NaN()), fg::exp2(Limits::quiet_NaN()), log10(edges)[3]})
+    CHECK(std::isnan(result));
+}
+
 TEST_CASE("one sample's functions stay close under the caller's rounding mode") {
   fg::Rng rng{3};
   for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {

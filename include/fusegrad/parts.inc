@@ -59,6 +59,7 @@
 #include "fusegrad/language/calls/model_jacobian.hpp"
 #include "fusegrad/language/calls/packed.hpp"
 #include "fusegrad/language/calls/train_step.hpp"
+#include "fusegrad/language/functions/cmath.hpp"
 #include "fusegrad/language/functions/custom.hpp"
 #include "fusegrad/language/functions/custom_vjp.hpp"
 #include "fusegrad/language/functions/elementwise.hpp"

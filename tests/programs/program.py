@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from statements import Statements
 from values import Scope, Shape, Value
-from vocabulary import POLES, STEADY, UNARY
+from vocabulary import POLES, PORTED, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
 ROUNDED = ("bfloat16", "bfloat16_gpu")
@@ -96,6 +96,7 @@ class Program(Statements):
             self.external: 3 * (self.physical and self.scope.derivatives == 0),
             self.widen: 6 * self.wide,
             self.row_of_step: (self.seed > 1000) * 4 * bool(self.scope.steps),
+            self.ported: (self.seed > 1000) * 2.5,
             self.shared_work: (self.seed > 1000) * nest * (6 if self.scope.steps else 3),
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
@@ -126,6 +127,21 @@ class Program(Statements):
         [matrix] = self.block([(side, side)])
         self.scope = outer
         self.matmul((side,), matrix, self.traced(self.fit(self.pick(), (side,))))
+
+    def ported(self) -> None:
+        chance = self.rng.random()
+        if chance < 0.2:
+            name, diagonal = self.rng.choice(["tril", "triu"]), self.rng.randint(-1, 1)
+            a = self.matrix()
+            self.let(a.shape, f"fg::{name}<{diagonal}>({{0}})", f"{{0}}.{name}({diagonal})", a)
+        elif chance < 0.35:
+            name, a = self.rng.choice(["argmax", "argmin"]), self.traced(self.pick(clean=True))
+            cpp = f"fg::flatten({{0}})[fg::{name}({{0}})]"
+            self.let((1,), cpp, f"at({{0}}.flatten(), {{0}}.{name}())", a)
+        else:
+            a = self.traced(self.pick())
+            cpp, py = self.rng.choice(PORTED)
+            self.let(a.shape, cpp, py, *[a, self.partner(a.shape)][: 1 + ("{1}" in cpp)])
 
     def row_of_step(self) -> None:
         """Of a table that has more rows than any loop has steps."""

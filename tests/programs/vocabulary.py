@@ -33,6 +33,15 @@ UNARY = [
     ("fg::mish({0})", "{0} * torch.tanh(F.softplus({0}))"),
     ("fg::stop_gradient({0})", "{0}.detach()"),
 ]
+# Those that scalar code brings.
+PORTED = [
+    *_alike("fg::exp2(fg::tanh({0}))", "fg::erfc({0})", "fg::hypot({0}, 1.5 + fg::sin({1}))"),
+    *_alike("fg::log2(1 + fg::square({0}))", "fg::log10(1 + fg::square({0}))"),
+    *_alike("fg::copysign(2 + fg::sin({0}), {1} + 0.123)"),
+    ("fg::cbrt(fg::sin({0}) - 2)", "-(2 - {0}.sin()) ** (1 / 3)"),
+    ("fg::fmax({0}, {1})", "torch.maximum({0}, {1})"),
+    ("fg::fdim({0}, {1})", "F.relu({0} - {1})"),
+]
 LINEAR = _alike("({0} + {1})", "({0} - {1})")
 BINARY = [
     *LINEAR * 2,

@@ -7,6 +7,7 @@
 
 #include "fusegrad/compiler/ops/activations.hpp"
 #include "fusegrad/compiler/ops/checks.hpp"
+#include "fusegrad/compiler/ops/cmath.hpp"
 #include "fusegrad/compiler/ops/elementary.hpp"
 #include "fusegrad/compiler/ops/keys.hpp"
 #include "fusegrad/compiler/ops/logic.hpp"

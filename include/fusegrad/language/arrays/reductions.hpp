@@ -66,6 +66,21 @@ auto norm(const E& x) {
   return detail::elementwise<detail::ops::NormRoot>(sum(square(x * scale))) / scale;
 }
 
+/// log(sum(exp(x))), without overflow.
+template <detail::ArrayExpression E>
+auto logsumexp(const E& x) {
+  const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(stop_gradient((fg::max)(x)));
+  return log(sum(exp(x - shift))) + shift;
+}
+
+template <detail::ArrayExpression E>
+auto logsumexp(const E& x, int axis, bool keepdim = false) {
+  const auto shift = [&](bool keeps) {
+    return detail::elementwise<detail::ops::ZeroIfInfinite>(stop_gradient(amax(x, axis, keeps)));
+  };
+  return log(sum(exp(x - shift(true)), axis, keepdim)) + shift(keepdim);
+}
+
 /// Unlike an operator, this refuses to broadcast.
 template <detail::ArrayExpression A, detail::ArrayExpression B>
 auto dot(const A& a, const B& b) {

@@ -51,6 +51,36 @@ struct DiagonalMatrix {
   }
 };
 
+// Keeps the elements whose column less their row is at most Diagonal, or with Upper at least that.
+template <int Diagonal, bool Upper>
+struct TriangularPart {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& matrix) {
+    using S = ScalarOf<A>;
+    constexpr int rows = shape_of<A>.rows, cols = shape_of<A>.cols;
+    const auto counts = [&](int n) {
+      return add_cumulation(tracer, tracer.widen(tracer.literal(1, Type::f32), n), 1, false);
+    };
+    const Term row{&tracer, repeat_as_columns(tracer, counts(rows), cols)};
+    const Term column{&tracer, repeat_as_rows(tracer, counts(cols), rows)};
+    const Term kept = Upper ? call<ops::LessEqual>(row + Diagonal, column)
+                            : call<ops::LessEqual>(column, row + Diagonal);
+    const Term all{&tracer, intern_row_major<S>(tracer, matrix)};
+    const Term mask{&tracer, tracer.convert(kept.id, type_of<S>)};
+    return VarMat<rows, cols, S>(tracer, call<ops::Where>(mask, all, 0).id);
+  }
+
+  template <class A>
+  FG_PER_ISA static constexpr auto plain(const A& matrix) {
+    auto result = Reshape<shape_of<A>.rows>::plain(matrix);
+    for (int i = 0; i < width_of<A>; ++i) {
+      const int diagonal = i % shape_of<A>.cols - i / shape_of<A>.cols;
+      if (Upper ? diagonal < Diagonal : diagonal > Diagonal) result.values[i] = 0;
+    }
+    return result;
+  }
+};
+
 struct Cross {
   template <class A, class B>
   static constexpr auto traced(Tracer& tracer, const A& a, const B& b) {
@@ -187,6 +217,17 @@ FG_PER_ISA constexpr auto diagonal(const A& matrix) {
                                                    : shape.cols;
   return detail::apply_primitive<detail::Slice<0, count, shape.cols + 1>>(
       detail::row_major(matrix));
+}
+
+/// The lower triangle up to that diagonal, with zeros elsewhere. 1 is the diagonal above the main one.
+template <int Diagonal = 0, detail::Matrix A>
+FG_PER_ISA constexpr auto tril(A&& matrix) {
+  return detail::apply_primitive<detail::TriangularPart<Diagonal, false>>(std::forward<A>(matrix));
+}
+
+template <int Diagonal = 0, detail::Matrix A>
+FG_PER_ISA constexpr auto triu(A&& matrix) {
+  return detail::apply_primitive<detail::TriangularPart<Diagonal, true>>(std::forward<A>(matrix));
 }
 
 template <detail::Operand A>

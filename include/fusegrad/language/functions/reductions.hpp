@@ -134,4 +134,19 @@ FG_PER_ISA constexpr auto cumsum(A&& x) {
   return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }
 
+/// The position of the first largest element, or of the first NaN. A matrix counts row by row. It
+/// takes a pack for the reason in cmath.hpp.
+template <detail::Operand... A>
+  requires(sizeof...(A) == 1)
+FG_PER_ISA constexpr auto argmax(const A&... x) {
+  const auto all = detail::apply_primitive<detail::Reshape<0>>(x...);
+  return cast<Index>(sum(cumsum(all == (fg::max)(all) || all != all) == 0));
+}
+
+template <detail::Operand... A>
+  requires(sizeof...(A) == 1)
+FG_PER_ISA constexpr auto argmin(const A&... x) {
+  return fg::argmax(-x...);
+}
+
 }  // namespace fg

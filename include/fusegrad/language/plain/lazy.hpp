@@ -103,6 +103,8 @@ class FG_PER_ISA Lazy {
   }
 
   static constexpr std::size_t size() { return width; }
+  constexpr ElementIterator<Lazy> begin() const { return {this, 0}; }
+  constexpr ElementIterator<Lazy> end() const { return {this, width}; }
 
  private:
   FlatTuple<Captured<A>...> operands_{};

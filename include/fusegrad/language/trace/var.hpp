@@ -8,6 +8,31 @@
 namespace fg {
 namespace detail {
 
+template <class Whole>
+constexpr auto element_of(const Whole& whole, int position) {
+  if constexpr (Matrix<Whole>) {
+    return whole(position / shape_of<Whole>.cols, position % shape_of<Whole>.cols);
+  } else {
+    return whole[position];
+  }
+}
+
+// Reads the elements of a value that has no memory to point to, row by row.
+template <class Whole>
+struct ElementIterator {
+  using difference_type = std::ptrdiff_t;
+  using value_type = decltype(element_of(std::declval<const Whole&>(), 0));
+
+  const Whole* whole = nullptr;
+  int position = 0;
+
+  // It is const, so that a write through a reference to it is refused.
+  constexpr const value_type operator*() const { return element_of(*whole, position); }
+  constexpr ElementIterator& operator++() { return ++position, *this; }
+  constexpr ElementIterator operator++(int) { return {whole, position++}; }
+  constexpr bool operator==(const ElementIterator&) const = default;
+};
+
 template <int N, class T>
 class TracedValue : public Symbol {
  public:
@@ -113,6 +138,8 @@ class Var : public detail::TracedValue<N, T> {
   }
 
   static constexpr std::size_t size() { return N; }
+  constexpr detail::ElementIterator<Var> begin() const { return {this, 0}; }
+  constexpr detail::ElementIterator<Var> end() const { return {this, N}; }
 
  private:
   struct Interning {};
@@ -160,6 +187,8 @@ class VarMat : public detail::TracedValue<R * C, T> {
   static constexpr detail::MatrixShape shape{R, C, O};
   static constexpr int rows() { return R; }
   static constexpr int cols() { return C; }
+  constexpr detail::ElementIterator<VarMat> begin() const { return {this, 0}; }
+  constexpr detail::ElementIterator<VarMat> end() const { return {this, R * C}; }
 
   template <detail::Operand I>
   constexpr Var<C, T> at(const I& row) const {

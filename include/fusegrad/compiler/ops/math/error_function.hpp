@@ -1,4 +1,4 @@
-// erf, from Chebyshev fits.
+// erf and erfc, from Chebyshev fits.
 #if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_MATH_ERROR_FUNCTION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -45,6 +45,30 @@ FG_FORMULA constexpr V erf(V x) {
   const V z = a * a;
   const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
   return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+// The same beyond that fit, by Laplace's continued fraction, from its far end.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc_tail(V x) {
+  V above = x, below(1);
+  for (int k = Format<V>::single ? 7 : 15; k > 0; --k) {
+    const V next = simd::fma(x, above, V(0.5 * k) * below);
+    below = above, above = next;
+  }
+  return V(std::numbers::inv_sqrtpi) * below / above;
+}
+
+// The square is taken in two parts, of which the larger is exact.
+template <class V>
+FG_FORMULA constexpr V erfc(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 11 : 28));
+  const V rounder(Format<V>::rounder / 64);
+  const V high = rounded_here(rounded_here(a + rounder) - rounder);
+  const V scaled = select(a < V(Format<V>::single ? 4 : 6), scaled_erfc(a), scaled_erfc_tail(a));
+  const V tail = rounded_here(scaled * simd::exp(rounded_here(high - a) * (high + a))) *
+                 simd::exp(-(high * high));
+  const V centre = simd::fma(-erf_centre(a * a), x, rounded_here(V(1) - x));
+  return select(a < V(1), centre, select(x < V(0), V(2) - tail, tail));
 }
 
 }  // namespace fg::FG_SET::simd

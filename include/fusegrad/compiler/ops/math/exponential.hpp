@@ -40,6 +40,18 @@ FG_FORMULA constexpr V subtract_doublings(V x, V n) {
   return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
 }
 
+// exp(r) 2^n, where the low bits of `shifted` are n plus twice the exponent's bias. 2^n is applied
+// in two halves, which reach both infinity and the subnormals.
+template <class V>
+FG_FORMULA constexpr V exp_times_doublings(V r, V shifted) {
+  using F = Format<V>;
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
 // exp(x) / 2^Halvings, which overflows only if the quotient does.
 template <int Halvings, class V>
 FG_FORMULA constexpr V exp_over_two_to(V x) {
@@ -52,12 +64,16 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   if constexpr (HasNativeMath<V> && Halvings == 0) {
     return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
   }
-  // 2^n is applied in two halves, which reach both infinity and the subnormals.
-  const auto both = to_bits(shifted);
-  const auto first = both >> 1;
-  const V half = from_bits<V>(first << F::mantissa_bits);
-  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
-  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+  return exp_times_doublings(r, shifted);
+}
+
+template <class V>
+FG_FORMULA constexpr V exp2(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -151 : -1076)), V(F::single ? 129 : 1025));
+  const V rounder(F::rounder + 2 * F::bias), shifted = rounded_here(x + rounder);
+  const V fraction = rounded_here(x - rounded_here(shifted - rounder));
+  return exp_times_doublings(fraction * V(std::numbers::ln2), shifted);
 }
 
 template <class V>

@@ -854,6 +854,7 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   value_alone(x)           present if plain values, which have no derivative, have a faster way.
 //   alias                    present if its value is its first operand, which has an address, and
 //                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), error   present if some operands are an error, which a GPU cannot throw.
@@ -1078,6 +1079,18 @@ FG_FORMULA constexpr V subtract_doublings(V x, V n) {
   return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
 }
 
+// exp(r) 2^n, where the low bits of `shifted` are n plus twice the exponent's bias. 2^n is applied
+// in two halves, which reach both infinity and the subnormals.
+template <class V>
+FG_FORMULA constexpr V exp_times_doublings(V r, V shifted) {
+  using F = Format<V>;
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
 // exp(x) / 2^Halvings, which overflows only if the quotient does.
 template <int Halvings, class V>
 FG_FORMULA constexpr V exp_over_two_to(V x) {
@@ -1090,12 +1103,16 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   if constexpr (HasNativeMath<V> && Halvings == 0) {
     return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
   }
-  // 2^n is applied in two halves, which reach both infinity and the subnormals.
-  const auto both = to_bits(shifted);
-  const auto first = both >> 1;
-  const V half = from_bits<V>(first << F::mantissa_bits);
-  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
-  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+  return exp_times_doublings(r, shifted);
+}
+
+template <class V>
+FG_FORMULA constexpr V exp2(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -151 : -1076)), V(F::single ? 129 : 1025));
+  const V rounder(F::rounder + 2 * F::bias), shifted = rounded_here(x + rounder);
+  const V fraction = rounded_here(x - rounded_here(shifted - rounder));
+  return exp_times_doublings(fraction * V(std::numbers::ln2), shifted);
 }
 
 template <class V>
@@ -1129,8 +1146,18 @@ FG_FORMULA constexpr V short_exp_plus(V x) {
   return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
 }
 
+// r coth(r) for |r| <= ln(2) / 4. It is even, so its series is short: a fit in float, Taylor's in
+// double.
+template <class V>
+FG_FORMULA constexpr V times_coth(V r) {
+  const V z = r * r;
+  return Format<V>::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                           : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                        -1382. / 638512875);
+}
+
 // With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
-// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+// with tanh's own.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
   if constexpr (HasNativeMath<V>) return native_tanh(x);
@@ -1147,10 +1174,7 @@ FG_FORMULA constexpr V tanh(V x) {
   const V rounder(F::rounder + (F::bias - 1));
   const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
-  const V z = r * r;
-  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
-                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
-                                     -1382. / 638512875);
+  const V d = times_coth(r);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
   return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
@@ -1160,6 +1184,21 @@ template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
   return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
+}
+
+// The same as tanh does it, which takes less time from x to the result, and shares no exp with its
+// slope. It is 0 where that would be subnormal.
+template <class V>
+FG_FORMULA constexpr V sigmoid_alone(V x) {
+  using F = Format<V>;
+  const V limit((F::bias + 1) * std::numbers::ln2), rounder(F::rounder + F::bias);
+  x = at_most(at_least(x, -limit), V(40));
+  const V shifted = rounded_here(simd::fma(x, V(-std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = simd::fma(n, V(-ln2_low<V> / 2),
+                        rounded_here(simd::fma(n, V(-ln2_high<V> / 2), x * V(-0.5))));
+  const V d = times_coth(r), rest = rounded_here(d - r);
+  return rest / simd::fma(from_bits<V>(to_bits(shifted) << F::mantissa_bits), d + r, rest);
 }
 
 }  // namespace fg::FG_SET::simd
@@ -1498,6 +1537,7 @@ struct FG_OPERATION(Sigmoid) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 
@@ -1630,7 +1670,7 @@ struct FG_OPERATION(TotalProbability) {
 #endif
 
 // ---- fusegrad/compiler/ops/math/error_function.hpp ----
-// erf, from Chebyshev fits.
+// erf and erfc, from Chebyshev fits.
 #if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_MATH_ERROR_FUNCTION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -1675,6 +1715,30 @@ FG_FORMULA constexpr V erf(V x) {
   const V z = a * a;
   const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
   return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+// The same beyond that fit, by Laplace's continued fraction, from its far end.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc_tail(V x) {
+  V above = x, below(1);
+  for (int k = Format<V>::single ? 7 : 15; k > 0; --k) {
+    const V next = simd::fma(x, above, V(0.5 * k) * below);
+    below = above, above = next;
+  }
+  return V(std::numbers::inv_sqrtpi) * below / above;
+}
+
+// The square is taken in two parts, of which the larger is exact.
+template <class V>
+FG_FORMULA constexpr V erfc(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 11 : 28));
+  const V rounder(Format<V>::rounder / 64);
+  const V high = rounded_here(rounded_here(a + rounder) - rounder);
+  const V scaled = select(a < V(Format<V>::single ? 4 : 6), scaled_erfc(a), scaled_erfc_tail(a));
+  const V tail = rounded_here(scaled * simd::exp(rounded_here(high - a) * (high + a))) *
+                 simd::exp(-(high * high));
+  const V centre = simd::fma(-erf_centre(a * a), x, rounded_here(V(1) - x));
+  return select(a < V(1), centre, select(x < V(0), V(2) - tail, tail));
 }
 
 }  // namespace fg::FG_SET::simd
@@ -1774,6 +1838,168 @@ struct FG_OPERATION(Erf) {
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ROUNDING_HPP
+#endif
+
+namespace fg::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/cmath.hpp ----
+// The rest of <cmath> that scalar code calls, each built on a formula of math/.
+#if defined(FG_OPS_CMATH_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_CMATH_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_CMATH_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::ops {
+
+// A power of the base must give its exponent, as code takes the floor of that.
+template <class V>
+FG_FORMULA constexpr V log_times(V x, double factor) {
+  const V y = simd::log(x) * V(factor), whole = simd::round(y);
+  const V rounding(simd::Format<V>::single ? 0x1p-23 : 0x1p-52);
+  return simd::select(simd::abs(y - whole) <= rounding * simd::abs(whole), whole, y);
+}
+
+struct FG_OPERATION(Log2) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log2{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log2e / x;
+  }
+};
+
+struct FG_OPERATION(Log10) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log10{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log10e / x;
+  }
+};
+
+struct FG_OPERATION(Exp2) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp2{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::exp2(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * std::numbers::ln2 * y; }
+};
+
+struct FG_OPERATION(Cbrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cbrt{f}({0})";
+  // A step of Newton's method restores the digits that the logarithm has lost.
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    const V a = simd::abs(x), root = simd::exp(simd::log(a) * V(1. / 3));
+    const V step = simd::rounded_here(a / (root * root) - root) * V(1. / 3);
+    return simd::with_sign_of(x, simd::select(simd::abs(step) < root, root + step, root));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g / (3 * y * y); }
+};
+
+struct FG_OPERATION(Erfc) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erfc{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::erfc(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (-2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+// Like a norm's, its slopes at the origin are taken as 0.
+struct FG_OPERATION(Hypot) {
+  static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    constexpr double large = simd::Format<V>::single ? 0x1p50 : 0x1p500;
+    constexpr double factor = simd::Format<V>::single ? 0x1p90 : 0x1p600;
+    const V most = simd::at_least(simd::abs(a), simd::abs(b));
+    const V scale = simd::select(most > V(large), V(1 / factor),
+                                 simd::select(most < V(1 / large), V(factor), V(1)));
+    a = simd::rounded_here(a * scale), b = simd::rounded_here(b * scale);
+    return simd::sqrt(simd::fma(a, a, b * b)) / scale;
+  }
+  static constexpr auto derivative(auto g, auto y, auto a, auto b) {
+    return std::array{call<Where>(y, g * (a / y), 0), call<Where>(y, g * (b / y), 0)};
+  }
+};
+
+struct FG_OPERATION(CopySign) {
+  static constexpr const char* c_spelling = "copysign{f}({0}, {1})";
+  FG_FORMULA static constexpr auto value(auto magnitude, auto sign) {
+    return simd::with_sign_of(sign, simd::abs(magnitude));
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term y, Term magnitude, Term /*sign*/) {
+    return std::array<Term, 2>{g * call<Sign>(y) * call<Sign>(magnitude), {}};
   }
 };
 
@@ -2120,64 +2346,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
 }
 
 }  // namespace fg::FG_SET
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/rounding.hpp ----
-// Rounding to whole numbers, and exact remainders.
-#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_ROUNDING_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_ROUNDING_HPP
-#endif
-
-namespace fg::FG_SET::simd {
-
-// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
-template <class V>
-FG_FORMULA constexpr V round(V x) {
-  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
-  const V a = simd::abs(x);
-  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
-}
-
-template <class V>
-FG_FORMULA constexpr V floor(V x) {
-  const V nearest = simd::round(x);
-  return select(nearest > x, nearest - V(1), nearest);
-}
-
-template <class V>
-FG_FORMULA constexpr V trunc(V x) {
-  return with_sign_of(x, simd::floor(simd::abs(x)));
-}
-
-// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
-// quotients and the limiting cases go to the C library.
-template <class V>
-FG_FORMULA constexpr V fmod(V x, V divisor) {
-  using F = Format<V>;
-  constexpr int cut = F::single ? 12 : 27;
-  const V a = simd::abs(x);
-  const V b = simd::abs(divisor);
-  const V high = from_bits<V>(to_bits(b) >> cut << cut);
-  const V quotient = simd::floor(a / b);
-  const V rest =
-      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
-  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
-  const V served =
-      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
-  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
-}
-
-// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
-template <class V>
-FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
-  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
-}
-
-}  // namespace fg::FG_SET::simd
 
 #endif
 
@@ -3330,9 +3498,65 @@ template <class Op, int Width, class T, class... Array>
 FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
   simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
     constexpr int count = decltype(used)::value;
-    simd::store_first<count>(result + first,
-                             ops::value<Op>(read_register<count>(arrays, first)...));
+    if constexpr (requires(T x) { Op::value_alone(x); }) {
+      simd::store_first<count>(result + first,
+                               Op::value_alone(read_register<count>(arrays, first)...));
+    } else {
+      simd::store_first<count>(result + first,
+                               ops::value<Op>(read_register<count>(arrays, first)...));
+    }
   });
+}
+
+// The register of a selection that starts at element Start, of which Used lanes count.
+template <Selection From, int Start, int Used, class T,
+          class Numbers = std::make_integer_sequence<int, simd::lane_count<T>>>
+struct SelectedRegister;
+
+template <Selection From, int Start, int Used, class T, int... Lane>
+struct SelectedRegister<From, Start, Used, T, std::integer_sequence<int, Lane...>> {
+  static constexpr int lanes = sizeof...(Lane);
+
+  // `source` holds the Width elements from First on. They are read in the registers in which they
+  // were written, as a load across two stores would wait until both had reached the cache.
+  template <int First, int Width>
+  FG_INLINE static void take(simd::Raw<T>& chosen, const T* source) {
+    constexpr int count = min_of(lanes, Width);
+    if constexpr ((has<First, count>(Lane) || ...)) {
+      const auto own = simd::load_raw<count, lanes>(source);
+      if constexpr (!(has<0, First>(Lane) || ...)) chosen = own;
+      chosen = simd::shuffle<(has<First, count>(Lane) ? lanes + From.at(Start + Lane) - First
+                                                      : Lane)...>(chosen, own);
+    }
+    if constexpr (count < Width) take<First + count, Width - count>(chosen, source + count);
+  }
+
+  template <int First, class... Rest>
+  FG_INLINE static void take_each(simd::Raw<T>& chosen, const auto& array, const Rest&... rest) {
+    constexpr int width = Bare<decltype(array)>::width;
+    take<First, width>(chosen, array.values);
+    if constexpr (sizeof...(Rest) > 0) take_each<First + width>(chosen, rest...);
+  }
+
+ private:
+  template <int First, int Count>
+  static constexpr bool has(int lane) {
+    const int position = From.at(Start + lane) - First;
+    return lane < Used && position >= 0 && position < Count;
+  }
+};
+
+// Selects Count elements from the arrays, as if they were joined. The result's further ones get
+// others of theirs, or zeros.
+template <Selection From, int Count, int Width, int Start = 0, class T, class... Array>
+FG_INLINE void select_in_registers(T* result, const Array&... arrays) {
+  constexpr int lanes = simd::lane_count<T>;
+  simd::Raw<T> chosen{};
+  SelectedRegister<From, Start, min_of(lanes, Count - Start), T>::template take_each<0>(chosen,
+                                                                                        arrays...);
+  simd::store_raw<min_of(lanes, Width - Start), lanes>(result + Start, chosen);
+  if constexpr (Start + lanes < Width)
+    select_in_registers<From, Count, Width, Start + lanes>(result, arrays...);
 }
 
 }  // namespace fg::FG_SET
@@ -8357,6 +8581,13 @@ concept GraphIndex = requires { typename I::graph_index; };
 template <class I>
 struct Indexing;
 
+// A compiler sees through this to the registers that were stored, and not through a loop.
+template <int Count, class T>
+FG_ALWAYS_INLINE constexpr void copy_values(T* to, const T* from) {
+  if (!std::is_constant_evaluated()) return void(__builtin_memcpy(to, from, Count * sizeof(T)));
+  for (int i = 0; i < Count; ++i) to[i] = from[i];
+}
+
 }  // namespace detail
 
 /// N numbers, unpadded. Inside a traced function it is a constant.
@@ -8422,7 +8653,7 @@ struct Mat {
   /// A copy of one row.
   constexpr Vec<C, T> at(std::ptrdiff_t row) const {
     Vec<C, T> copy;
-    for (int col = 0; col < C; ++col) copy[col] = (*this)(row, col);
+    detail::copy_values<C>(copy.values, values + offset(row, 0));
     return copy;
   }
   template <detail::GraphIndex I>
@@ -9342,6 +9573,8 @@ struct CpuTuning {
   // The hardware's prefetchers follow no stride this long.
   static constexpr int least_prefetched_stride_bytes = 2048;
 
+  // A plain value of more registers is not kept in them, so its parts are read from memory.
+  static constexpr int most_shuffled_registers = 24;
   // In an inlined program, a kernel of more effort than this is still called.
   static constexpr int most_inlined_effort = 32;
   // A batch's loop is one kernel if that has no more instructions than this, and calls no more
@@ -9928,6 +10161,7 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   value_alone(x)           present if plain values, which have no derivative, have a faster way.
 //   alias                    present if its value is its first operand, which has an address, and
 //                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), error   present if some operands are an error, which a GPU cannot throw.
@@ -12964,6 +13198,13 @@ struct Gemm {
   bool adds = false;  // to what the sums hold
 };
 
+// Element i of a result is element first + i / columns + i % columns * stride of its source.
+struct Selection {
+  int first = 0, columns = 1, stride = 1;
+
+  constexpr int at(int i) const { return first + i / columns + i % columns * stride; }
+};
+
 // One sample's trajectory goes into a table, which is sized through this.
 struct GrowingTable {
   void* table = nullptr;
@@ -13115,6 +13356,18 @@ FG_FORMULA constexpr V subtract_doublings(V x, V n) {
   return simd::fma(n, V(-ln2_low<V>), rounded_here(simd::fma(n, V(-ln2_high<V>), x)));
 }
 
+// exp(r) 2^n, where the low bits of `shifted` are n plus twice the exponent's bias. 2^n is applied
+// in two halves, which reach both infinity and the subnormals.
+template <class V>
+FG_FORMULA constexpr V exp_times_doublings(V r, V shifted) {
+  using F = Format<V>;
+  const auto both = to_bits(shifted);
+  const auto first = both >> 1;
+  const V half = from_bits<V>(first << F::mantissa_bits);
+  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
+  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+}
+
 // exp(x) / 2^Halvings, which overflows only if the quotient does.
 template <int Halvings, class V>
 FG_FORMULA constexpr V exp_over_two_to(V x) {
@@ -13127,12 +13380,16 @@ FG_FORMULA constexpr V exp_over_two_to(V x) {
   if constexpr (HasNativeMath<V> && Halvings == 0) {
     return native_scale(rounded_here(expm1_reduced(r)) + V(1), n);
   }
-  // 2^n is applied in two halves, which reach both infinity and the subnormals.
-  const auto both = to_bits(shifted);
-  const auto first = both >> 1;
-  const V half = from_bits<V>(first << F::mantissa_bits);
-  const V other_half = from_bits<V>((both - first) << F::mantissa_bits);
-  return rounded_here(simd::fma(expm1_reduced(r), half, half)) * other_half;
+  return exp_times_doublings(r, shifted);
+}
+
+template <class V>
+FG_FORMULA constexpr V exp2(V x) {
+  using F = Format<V>;
+  x = at_most(at_least(x, V(F::single ? -151 : -1076)), V(F::single ? 129 : 1025));
+  const V rounder(F::rounder + 2 * F::bias), shifted = rounded_here(x + rounder);
+  const V fraction = rounded_here(x - rounded_here(shifted - rounder));
+  return exp_times_doublings(fraction * V(std::numbers::ln2), shifted);
 }
 
 template <class V>
@@ -13166,8 +13423,18 @@ FG_FORMULA constexpr V short_exp_plus(V x) {
   return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
 }
 
+// r coth(r) for |r| <= ln(2) / 4. It is even, so its series is short: a fit in float, Taylor's in
+// double.
+template <class V>
+FG_FORMULA constexpr V times_coth(V r) {
+  const V z = r * r;
+  return Format<V>::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                           : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                        -1382. / 638512875);
+}
+
 // With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
-// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+// with tanh's own.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
   if constexpr (HasNativeMath<V>) return native_tanh(x);
@@ -13184,10 +13451,7 @@ FG_FORMULA constexpr V tanh(V x) {
   const V rounder(F::rounder + (F::bias - 1));
   const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
-  const V z = r * r;
-  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
-                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
-                                     -1382. / 638512875);
+  const V d = times_coth(r);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
   return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
@@ -13197,6 +13461,21 @@ template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
   return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
+}
+
+// The same as tanh does it, which takes less time from x to the result, and shares no exp with its
+// slope. It is 0 where that would be subnormal.
+template <class V>
+FG_FORMULA constexpr V sigmoid_alone(V x) {
+  using F = Format<V>;
+  const V limit((F::bias + 1) * std::numbers::ln2), rounder(F::rounder + F::bias);
+  x = at_most(at_least(x, -limit), V(40));
+  const V shifted = rounded_here(simd::fma(x, V(-std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = simd::fma(n, V(-ln2_low<V> / 2),
+                        rounded_here(simd::fma(n, V(-ln2_high<V> / 2), x * V(-0.5))));
+  const V d = times_coth(r), rest = rounded_here(d - r);
+  return rest / simd::fma(from_bits<V>(to_bits(shifted) << F::mantissa_bits), d + r, rest);
 }
 
 }  // namespace fg::FG_SET::simd
@@ -13535,6 +13814,7 @@ struct FG_OPERATION(Sigmoid) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 
@@ -13667,7 +13947,7 @@ struct FG_OPERATION(TotalProbability) {
 #endif
 
 // ---- fusegrad/compiler/ops/math/error_function.hpp ----
-// erf, from Chebyshev fits.
+// erf and erfc, from Chebyshev fits.
 #if defined(FG_MATH_ERROR_FUNCTION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_MATH_ERROR_FUNCTION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -13712,6 +13992,30 @@ FG_FORMULA constexpr V erf(V x) {
   const V z = a * a;
   const V tail = simd::fma(-simd::exp(-z), scaled_erfc(a), V(1));
   return with_sign_of(x, select(a < V(1), simd::fma(erf_centre(z), a, a), tail));
+}
+
+// The same beyond that fit, by Laplace's continued fraction, from its far end.
+template <class V>
+FG_FORMULA constexpr V scaled_erfc_tail(V x) {
+  V above = x, below(1);
+  for (int k = Format<V>::single ? 7 : 15; k > 0; --k) {
+    const V next = simd::fma(x, above, V(0.5 * k) * below);
+    below = above, above = next;
+  }
+  return V(std::numbers::inv_sqrtpi) * below / above;
+}
+
+// The square is taken in two parts, of which the larger is exact.
+template <class V>
+FG_FORMULA constexpr V erfc(V x) {
+  const V a = at_most(simd::abs(x), V(Format<V>::single ? 11 : 28));
+  const V rounder(Format<V>::rounder / 64);
+  const V high = rounded_here(rounded_here(a + rounder) - rounder);
+  const V scaled = select(a < V(Format<V>::single ? 4 : 6), scaled_erfc(a), scaled_erfc_tail(a));
+  const V tail = rounded_here(scaled * simd::exp(rounded_here(high - a) * (high + a))) *
+                 simd::exp(-(high * high));
+  const V centre = simd::fma(-erf_centre(a * a), x, rounded_here(V(1) - x));
+  return select(a < V(1), centre, select(x < V(0), V(2) - tail, tail));
 }
 
 }  // namespace fg::FG_SET::simd
@@ -13811,6 +14115,168 @@ struct FG_OPERATION(Erf) {
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+}  // namespace fg::FG_SET::ops
+
+#endif
+
+// ---- fusegrad/compiler/ops/math/rounding.hpp ----
+// Rounding to whole numbers, and exact remainders.
+#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_MATH_ROUNDING_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_MATH_ROUNDING_HPP
+#endif
+
+namespace fg::FG_SET::simd {
+
+// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
+template <class V>
+FG_FORMULA constexpr V round(V x) {
+  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
+  const V a = simd::abs(x);
+  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
+}
+
+template <class V>
+FG_FORMULA constexpr V floor(V x) {
+  const V nearest = simd::round(x);
+  return select(nearest > x, nearest - V(1), nearest);
+}
+
+template <class V>
+FG_FORMULA constexpr V trunc(V x) {
+  return with_sign_of(x, simd::floor(simd::abs(x)));
+}
+
+// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
+// quotients and the limiting cases go to the C library.
+template <class V>
+FG_FORMULA constexpr V fmod(V x, V divisor) {
+  using F = Format<V>;
+  constexpr int cut = F::single ? 12 : 27;
+  const V a = simd::abs(x);
+  const V b = simd::abs(divisor);
+  const V high = from_bits<V>(to_bits(b) >> cut << cut);
+  const V quotient = simd::floor(a / b);
+  const V rest =
+      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
+  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
+  const V served =
+      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
+  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
+  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
+}
+
+// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
+template <class V>
+FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
+  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
+}
+
+}  // namespace fg::FG_SET::simd
+
+#endif
+
+// ---- fusegrad/compiler/ops/cmath.hpp ----
+// The rest of <cmath> that scalar code calls, each built on a formula of math/.
+#if defined(FG_OPS_CMATH_HPP) == defined(FG_FORMULAS_TOGGLE)
+#undef FG_OPS_CMATH_HPP
+#if !defined(FG_FORMULAS_TOGGLE)
+#define FG_OPS_CMATH_HPP
+#endif
+
+#include <numbers>
+
+namespace fg::FG_SET::ops {
+
+// A power of the base must give its exponent, as code takes the floor of that.
+template <class V>
+FG_FORMULA constexpr V log_times(V x, double factor) {
+  const V y = simd::log(x) * V(factor), whole = simd::round(y);
+  const V rounding(simd::Format<V>::single ? 0x1p-23 : 0x1p-52);
+  return simd::select(simd::abs(y - whole) <= rounding * simd::abs(whole), whole, y);
+}
+
+struct FG_OPERATION(Log2) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log2{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log2e / x;
+  }
+};
+
+struct FG_OPERATION(Log10) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "log10{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log10e / x;
+  }
+};
+
+struct FG_OPERATION(Exp2) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "exp2{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::exp2(x); }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * std::numbers::ln2 * y; }
+};
+
+struct FG_OPERATION(Cbrt) {
+  static constexpr Slope slope = Slope::pole;
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "cbrt{f}({0})";
+  // A step of Newton's method restores the digits that the logarithm has lost.
+  template <class V>
+  FG_FORMULA static constexpr V value(V x) {
+    const V a = simd::abs(x), root = simd::exp(simd::log(a) * V(1. / 3));
+    const V step = simd::rounded_here(a / (root * root) - root) * V(1. / 3);
+    return simd::with_sign_of(x, simd::select(simd::abs(step) < root, root + step, root));
+  }
+  static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g / (3 * y * y); }
+};
+
+struct FG_OPERATION(Erfc) {
+  static constexpr bool costly = true;
+  static constexpr const char* c_spelling = "erfc{f}({0})";
+  FG_FORMULA static constexpr auto value(auto x) { return simd::erfc(x); }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * (-2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
+  }
+};
+
+// Like a norm's, its slopes at the origin are taken as 0.
+struct FG_OPERATION(Hypot) {
+  static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  template <class V>
+  FG_FORMULA static constexpr V value(V a, V b) {
+    constexpr double large = simd::Format<V>::single ? 0x1p50 : 0x1p500;
+    constexpr double factor = simd::Format<V>::single ? 0x1p90 : 0x1p600;
+    const V most = simd::at_least(simd::abs(a), simd::abs(b));
+    const V scale = simd::select(most > V(large), V(1 / factor),
+                                 simd::select(most < V(1 / large), V(factor), V(1)));
+    a = simd::rounded_here(a * scale), b = simd::rounded_here(b * scale);
+    return simd::sqrt(simd::fma(a, a, b * b)) / scale;
+  }
+  static constexpr auto derivative(auto g, auto y, auto a, auto b) {
+    return std::array{call<Where>(y, g * (a / y), 0), call<Where>(y, g * (b / y), 0)};
+  }
+};
+
+struct FG_OPERATION(CopySign) {
+  static constexpr const char* c_spelling = "copysign{f}({0}, {1})";
+  FG_FORMULA static constexpr auto value(auto magnitude, auto sign) {
+    return simd::with_sign_of(sign, simd::abs(magnitude));
+  }
+  template <class Term>
+  static constexpr auto derivative(Term g, Term y, Term magnitude, Term /*sign*/) {
+    return std::array<Term, 2>{g * call<Sign>(y) * call<Sign>(magnitude), {}};
   }
 };
 
@@ -14157,64 +14623,6 @@ FG_FORMULA constexpr auto summarise_pivots(Factors f) {
 }
 
 }  // namespace fg::FG_SET
-
-#endif
-
-// ---- fusegrad/compiler/ops/math/rounding.hpp ----
-// Rounding to whole numbers, and exact remainders.
-#if defined(FG_MATH_ROUNDING_HPP) == defined(FG_FORMULAS_TOGGLE)
-#undef FG_MATH_ROUNDING_HPP
-#if !defined(FG_FORMULAS_TOGGLE)
-#define FG_MATH_ROUNDING_HPP
-#endif
-
-namespace fg::FG_SET::simd {
-
-// Halves go to the even neighbour. From 2^mantissa_bits on, every number is whole.
-template <class V>
-FG_FORMULA constexpr V round(V x) {
-  const V whole(Format<V>::single ? 0x1p23 : 0x1p52);
-  const V a = simd::abs(x);
-  return with_sign_of(x, select(a < whole, rounded_here(rounded_here(a + whole) - whole), a));
-}
-
-template <class V>
-FG_FORMULA constexpr V floor(V x) {
-  const V nearest = simd::round(x);
-  return select(nearest > x, nearest - V(1), nearest);
-}
-
-template <class V>
-FG_FORMULA constexpr V trunc(V x) {
-  return with_sign_of(x, simd::floor(simd::abs(x)));
-}
-
-// With a short quotient and a divisor cut in two, both products are exact even without FMA. Longer
-// quotients and the limiting cases go to the C library.
-template <class V>
-FG_FORMULA constexpr V fmod(V x, V divisor) {
-  using F = Format<V>;
-  constexpr int cut = F::single ? 12 : 27;
-  const V a = simd::abs(x);
-  const V b = simd::abs(divisor);
-  const V high = from_bits<V>(to_bits(b) >> cut << cut);
-  const V quotient = simd::floor(a / b);
-  const V rest =
-      rounded_here(rounded_here(a - quotient * high) - quotient * rounded_here(b - high));
-  const V result = select(rest < V(0), rest + b, rest);  // The quotient may have been rounded up.
-  const V served =
-      select(quotient < V(1 << (F::mantissa_bits - cut)), select(result < b, V(1), V(0)), V(0));
-  const auto exact = [](auto dividend, auto by) { return libm::fmod(dividend, by); };
-  return patch(served == V(0), with_sign_of(x, result), exact, x, divisor);
-}
-
-// 1 where a remainder with the dividend's sign lacks the divisor's, and otherwise 0.
-template <class V>
-FG_FORMULA constexpr V signs_differ(V rest, V divisor) {
-  return select(divisor < V(0), select(rest > V(0), V(1), V(0)), select(rest < V(0), V(1), V(0)));
-}
-
-}  // namespace fg::FG_SET::simd
 
 #endif
 
@@ -20885,6 +21293,31 @@ struct ElementRef {
 namespace fg {
 namespace detail {
 
+template <class Whole>
+constexpr auto element_of(const Whole& whole, int position) {
+  if constexpr (Matrix<Whole>) {
+    return whole(position / shape_of<Whole>.cols, position % shape_of<Whole>.cols);
+  } else {
+    return whole[position];
+  }
+}
+
+// Reads the elements of a value that has no memory to point to, row by row.
+template <class Whole>
+struct ElementIterator {
+  using difference_type = std::ptrdiff_t;
+  using value_type = decltype(element_of(std::declval<const Whole&>(), 0));
+
+  const Whole* whole = nullptr;
+  int position = 0;
+
+  // It is const, so that a write through a reference to it is refused.
+  constexpr const value_type operator*() const { return element_of(*whole, position); }
+  constexpr ElementIterator& operator++() { return ++position, *this; }
+  constexpr ElementIterator operator++(int) { return {whole, position++}; }
+  constexpr bool operator==(const ElementIterator&) const = default;
+};
+
 template <int N, class T>
 class TracedValue : public Symbol {
  public:
@@ -20990,6 +21423,8 @@ class Var : public detail::TracedValue<N, T> {
   }
 
   static constexpr std::size_t size() { return N; }
+  constexpr detail::ElementIterator<Var> begin() const { return {this, 0}; }
+  constexpr detail::ElementIterator<Var> end() const { return {this, N}; }
 
  private:
   struct Interning {};
@@ -21037,6 +21472,8 @@ class VarMat : public detail::TracedValue<R * C, T> {
   static constexpr detail::MatrixShape shape{R, C, O};
   static constexpr int rows() { return R; }
   static constexpr int cols() { return C; }
+  constexpr detail::ElementIterator<VarMat> begin() const { return {this, 0}; }
+  constexpr detail::ElementIterator<VarMat> end() const { return {this, R * C}; }
 
   template <detail::Operand I>
   constexpr Var<C, T> at(const I& row) const {
@@ -22451,6 +22888,8 @@ class FG_PER_ISA Lazy {
   }
 
   static constexpr std::size_t size() { return width; }
+  constexpr ElementIterator<Lazy> begin() const { return {this, 0}; }
+  constexpr ElementIterator<Lazy> end() const { return {this, width}; }
 
  private:
   FlatTuple<Captured<A>...> operands_{};
@@ -22483,6 +22922,44 @@ FG_FRONT constexpr auto apply_primitive(A&&... operands) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/plain/select.hpp ----
+// Takes or rearranges the elements of a plain array.
+
+#include <type_traits>
+
+namespace fg::detail {
+
+template <class T, class... Array>
+inline constexpr bool selects_in_registers =
+    !FG_QUICK && Real<T> && ((Array::width > 2) && ...) &&
+    (Array::width + ...) <= CpuTuning::most_shuffled_registers * cpu::simd::lane_count<T>;
+
+// Writes the first Count elements of the result.
+template <Selection From, int Count, class Result, class Array>
+FG_FRONT constexpr void plain_select(Result& result, const Array& array) {
+  if constexpr (Count > 2 && selects_in_registers<typename Array::value_type, Array>) {
+    if (!std::is_constant_evaluated())
+      return cpu::select_in_registers<From, Count, Result::width>(result.values, array);
+  }
+  for (int i = 0; i < Count; ++i) result.values[i] = array.values[From.at(i)];
+}
+
+template <class Result, class... Array>
+FG_FRONT constexpr void plain_join(Result& result, const Array&... arrays) {
+  if constexpr (selects_in_registers<typename Result::value_type, Array...>) {
+    if (!std::is_constant_evaluated())
+      return cpu::select_in_registers<Selection{}, Result::width, Result::width>(result.values,
+                                                                                 arrays...);
+  }
+  int at = 0;
+  const auto append = [&](const auto& array) FG_INLINE_LAMBDA {
+    for (const auto element : array.values) result.values[at++] = element;
+  };
+  (append(arrays), ...);
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/functions/reshape.hpp ----
 // Changes a value's shape or storage order, and keeps its elements.
 
@@ -22502,15 +22979,13 @@ struct Reshape {
 
   template <class A>
   FG_FRONT static constexpr auto plain(const A& value) {
-    constexpr MatrixShape shape = shape_of<A>;
+    [[maybe_unused]] constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
-    for (int i = 0; i < width_of<A>; ++i) {
-      if constexpr (ColumnMajor<A>) {
-        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
-      } else {
-        result.values[i] = array.values[i];
-      }
+    if constexpr (ColumnMajor<A>) {
+      plain_select<Selection{0, shape.cols, shape.rows}, width_of<A>>(result, array);
+    } else {
+      copy_values<width_of<A>>(result.values, array.values);
     }
     return result;
   }
@@ -22519,7 +22994,11 @@ struct Reshape {
 // A plain operand's elements, row by row, as a vector of S.
 template <class S, class A>
 FG_FRONT constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
-  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+  if constexpr (std::is_same_v<decltype(Reshape<0>::plain(operand)), PlainOf<width_of<A>, S>>) {
+    return Reshape<0>::plain(operand);
+  } else {
+    return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+  }
 }
 
 // The operand itself, unless it is a column-major matrix.
@@ -22960,7 +23439,7 @@ struct Slice {
   FG_FRONT static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
-    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
+    plain_select<Selection{From, Count, Stride}, Count>(part, array);
     return part;
   }
 };
@@ -22979,11 +23458,7 @@ struct Concat {
     constexpr bool floats = (Number<A> && ...) && is_among<float, A...> && !is_among<double, A...>;
     using S = std::conditional_t<floats, float, CommonScalar<A...>>;
     PlainOf<(width_of<A> + ...), S> whole;
-    int at = 0;
-    const auto append = [&](const auto& array) FG_INLINE_LAMBDA {
-      for (const auto element : array.values) whole.values[at++] = element;
-    };
-    (append(as_array<Stored<S>>(parts)), ...);
+    plain_join(whole, as_array<Stored<S>>(parts)...);
     return whole;
   }
 };
@@ -25453,6 +25928,92 @@ FG_PER_ISA auto train_each(F f, Models& models, Optimizers& optimizers, A&&... a
 
 }  // namespace fg
 
+// ---- fusegrad/language/functions/cmath.hpp ----
+// The names by which code for Ceres or Eigen calls <cmath> and <algorithm>.
+//
+// Each of <cmath>'s takes a pack, which is less specialised than any other template. So a function
+// of the same name that a program brings, its own or the standard library's, is preferred to it.
+
+#include <utility>
+
+namespace fg {
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define FG_NAMED(name, arity)       \
+  template <detail::Elemental... A> \
+    requires(sizeof...(A) == arity) \
+  FG_FRONT constexpr auto name(const A&... x)
+#define FG_OPERATION_NAMED(name, arity, Op) \
+  FG_NAMED(name, arity) { return detail::elementwise<detail::ops::Op>(x...); }
+// NOLINTEND(bugprone-macro-parentheses)
+
+FG_OPERATION_NAMED(fabs, 1, Abs)
+FG_OPERATION_NAMED(rint, 1, Round)
+FG_OPERATION_NAMED(nearbyint, 1, Round)
+FG_OPERATION_NAMED(exp2, 1, Exp2)
+FG_OPERATION_NAMED(log2, 1, Log2)
+FG_OPERATION_NAMED(log10, 1, Log10)
+FG_OPERATION_NAMED(cbrt, 1, Cbrt)
+FG_OPERATION_NAMED(erfc, 1, Erfc)
+FG_OPERATION_NAMED(hypot, 2, Hypot)
+FG_OPERATION_NAMED(copysign, 2, CopySign)
+
+namespace detail {
+
+template <class Op>
+FG_FRONT constexpr auto unless_nan(const auto& a, const auto& b) {
+  return where(b == b, where(a == a, elementwise<Op>(a, b), b), a);
+}
+
+FG_FRONT constexpr auto hypot_of_three(const auto& a, const auto& b, const auto& c) {
+  return elementwise<ops::Hypot>(elementwise<ops::Hypot>(a, b), c);
+}
+
+FG_FRONT constexpr auto multiply_add(const auto& a, const auto& b, const auto& c) {
+  return mul(a, b) + c;
+}
+
+}  // namespace detail
+
+FG_NAMED(hypot, 3) { return detail::hypot_of_three(x...); }
+/// Unlike max and min, these pass over one NaN.
+FG_NAMED(fmax, 2) { return detail::unless_nan<detail::ops::Max>(x...); }
+FG_NAMED(fmin, 2) { return detail::unless_nan<detail::ops::Min>(x...); }
+FG_NAMED(fdim, 2) { return relu((x - ...)); }
+FG_NAMED(fma, 3) { return detail::multiply_add(x...); }
+
+// Some C libraries have macros of these names.
+FG_NAMED((isnan), 1) { return ((x != x), ...); }
+FG_NAMED((isinf), 1) { return fg::abs(x...) == detail::simd::Format<double>::infinity; }
+FG_NAMED((isfinite), 1) { return fg::abs(x...) < detail::simd::Format<double>::infinity; }
+FG_NAMED((signbit), 1) { return detail::elementwise<detail::ops::CopySign>(1, x...) < 0; }
+
+#undef FG_OPERATION_NAMED
+#undef FG_NAMED
+
+// After `using std::max`, these are more specialised than that one, which needs a bool.
+#define FG_EXTREMES(Value)                                                    \
+  template <int N, class T>                                                   \
+  FG_FRONT constexpr auto(max)(const Value<N, T>& a, const Value<N, T>& b) {  \
+    return detail::elementwise<detail::ops::Max>(a, b);                       \
+  }                                                                           \
+  template <int N, class T>                                                   \
+  FG_FRONT constexpr auto(min)(const Value<N, T>& a, const Value<N, T>& b) {  \
+    return detail::elementwise<detail::ops::Min>(a, b);                       \
+  }                                                                           \
+  template <int N, class T>                                                   \
+  FG_FRONT constexpr auto clamp(const Value<N, T>& x, const Value<N, T>& low, \
+                                const Value<N, T>& high) {                    \
+    return detail::elementwise<detail::ops::Clamp>(x, low, high);             \
+  }
+
+FG_EXTREMES(Var)
+FG_EXTREMES(Vec)
+
+#undef FG_EXTREMES
+
+}  // namespace fg
+
 // ---- fusegrad/language/functions/custom.hpp ----
 // Element-wise operations that users define.
 
@@ -25849,6 +26410,21 @@ FG_PER_ISA constexpr auto cumsum(A&& x) {
   return detail::apply_primitive<detail::Cumulate>(std::forward<A>(x));
 }
 
+/// The position of the first largest element, or of the first NaN. A matrix counts row by row. It
+/// takes a pack for the reason in cmath.hpp.
+template <detail::Operand... A>
+  requires(sizeof...(A) == 1)
+FG_PER_ISA constexpr auto argmax(const A&... x) {
+  const auto all = detail::apply_primitive<detail::Reshape<0>>(x...);
+  return cast<Index>(sum(cumsum(all == (fg::max)(all) || all != all) == 0));
+}
+
+template <detail::Operand... A>
+  requires(sizeof...(A) == 1)
+FG_PER_ISA constexpr auto argmin(const A&... x) {
+  return fg::argmax(-x...);
+}
+
 }  // namespace fg
 
 // ---- fusegrad/language/functions/matrices.hpp ----
@@ -25873,11 +26449,9 @@ struct Transpose {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(matrix);
     PlainShaped<width_of<A>, shape.cols, ScalarOf<A>> result;
-    for (int col = 0; col < shape.cols; ++col) {
-      for (int row = 0; row < shape.rows; ++row) {
-        result.values[col * shape.rows + row] = array.values[shape.position(row, col)];
-      }
-    }
+    constexpr Selection by_columns =
+        ColumnMajor<A> ? Selection{} : Selection{0, shape.rows, shape.cols};
+    plain_select<by_columns, width_of<A>>(result, array);
     return result;
   }
 };
@@ -25898,6 +26472,36 @@ struct DiagonalMatrix {
     const auto& array = as_array<Stored<ScalarOf<A>>>(x);
     PlainShaped<n * n, n, ScalarOf<A>> result{};
     for (int i = 0; i < n; ++i) result.values[i * (n + 1)] = array.values[i];
+    return result;
+  }
+};
+
+// Keeps the elements whose column less their row is at most Diagonal, or with Upper at least that.
+template <int Diagonal, bool Upper>
+struct TriangularPart {
+  template <class A>
+  static constexpr auto traced(Tracer& tracer, const A& matrix) {
+    using S = ScalarOf<A>;
+    constexpr int rows = shape_of<A>.rows, cols = shape_of<A>.cols;
+    const auto counts = [&](int n) {
+      return add_cumulation(tracer, tracer.widen(tracer.literal(1, Type::f32), n), 1, false);
+    };
+    const Term row{&tracer, repeat_as_columns(tracer, counts(rows), cols)};
+    const Term column{&tracer, repeat_as_rows(tracer, counts(cols), rows)};
+    const Term kept = Upper ? call<ops::LessEqual>(row + Diagonal, column)
+                            : call<ops::LessEqual>(column, row + Diagonal);
+    const Term all{&tracer, intern_row_major<S>(tracer, matrix)};
+    const Term mask{&tracer, tracer.convert(kept.id, type_of<S>)};
+    return VarMat<rows, cols, S>(tracer, call<ops::Where>(mask, all, 0).id);
+  }
+
+  template <class A>
+  FG_PER_ISA static constexpr auto plain(const A& matrix) {
+    auto result = Reshape<shape_of<A>.rows>::plain(matrix);
+    for (int i = 0; i < width_of<A>; ++i) {
+      const int diagonal = i % shape_of<A>.cols - i / shape_of<A>.cols;
+      if (Upper ? diagonal < Diagonal : diagonal > Diagonal) result.values[i] = 0;
+    }
     return result;
   }
 };
@@ -26038,6 +26642,18 @@ FG_PER_ISA constexpr auto diagonal(const A& matrix) {
                                                    : shape.cols;
   return detail::apply_primitive<detail::Slice<0, count, shape.cols + 1>>(
       detail::row_major(matrix));
+}
+
+/// The lower triangle up to that diagonal, with zeros elsewhere. 1 is the diagonal above the main
+/// one.
+template <int Diagonal = 0, detail::Matrix A>
+FG_PER_ISA constexpr auto tril(A&& matrix) {
+  return detail::apply_primitive<detail::TriangularPart<Diagonal, false>>(std::forward<A>(matrix));
+}
+
+template <int Diagonal = 0, detail::Matrix A>
+FG_PER_ISA constexpr auto triu(A&& matrix) {
+  return detail::apply_primitive<detail::TriangularPart<Diagonal, true>>(std::forward<A>(matrix));
 }
 
 template <detail::Operand A>
@@ -26354,6 +26970,7 @@ FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
     const auto copy = flat_as<typename Whole::value_type>(part);
+    if constexpr (!ColumnMajor<Whole>) return copy_values<count>(whole.values + first, copy.values);
     for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
   }
 }
@@ -27601,6 +28218,22 @@ FG_INLINE constexpr auto fast_sqrt(const X& x) {
   return detail::elementwise<detail::ops::MomentRoot>(x);
 }
 
+/// slice<From, Count>(x), which for a plain x goes on with arbitrary elements to a width that needs
+/// no register in pieces. A chain of element-wise operations is faster at that width.
+template <int From, int Count, Operand X>
+FG_FRONT constexpr auto padded_slice(const X& x) {
+  using namespace detail;
+  if constexpr (Traced<X>) {
+    return slice<From, Count>(x);
+  } else {
+    using T = kit::ElementOf<X>;
+    constexpr int whole = (Count - 1) / cpu::simd::lane_count<T> * cpu::simd::lane_count<T>;
+    Vec<whole + std::bit_ceil(unsigned{Count - whole}), T> padded;
+    plain_select<Selection{From}, Count>(padded, as_array<T>(x));
+    return padded;
+  }
+}
+
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
 template <Operand Weights, class Source>
 FG_PER_ISA constexpr auto draw_index(const Weights& weights, Source&& noise) {
@@ -27765,6 +28398,24 @@ struct Conv1d {
       weight;  ///< PyTorch's [out][in][k] is weight(out, in * KernelSize + k)
   Param<Out, T> bias;
 
+  /// For `step`: the latest inputs in a ring, and the row of the oldest. It starts as zeros.
+  using State = std::tuple<Mat<Options.dilation*(KernelSize - 1) + 1, In, T>, Vec<1, Index>>;
+
+  /// The output that ends with one more input, which it adds to the state.
+  template <class X, class Ring, class Position>
+  FG_FRONT constexpr auto step(const X& x, std::tuple<Ring, Position>& state) const {
+    static_assert(Options.stride == 1,
+                  "fg: Conv1d::step gives an output for each input, but this layer has a stride; "
+                  "load its weights into one without, and keep every stride-th output");
+    auto& [ring, position] = state;
+    const auto newest = position[0];
+    const auto taps =
+        taps_before(x, ring, newest, std::make_integer_sequence<int, KernelSize - 1>{});
+    set_row(ring, newest, x);
+    position[0] = row_after(newest, 1);
+    return weight * flatten(transpose(taps)) + bias;
+  }
+
   template <class X>
   FG_PER_ISA constexpr auto operator()(const X& x) const {
     constexpr int spare =
@@ -27794,6 +28445,18 @@ struct Conv1d {
   }
 
  private:
+  FG_FRONT static constexpr auto row_after(const auto& row, int distance) {
+    constexpr int rows = Options.dilation * (KernelSize - 1) + 1;
+    return row + distance - rows * (row + distance >= rows);
+  }
+
+  template <int... Tap>
+  FG_FRONT static constexpr auto taps_before(const auto& x, const auto& ring,
+                                             [[maybe_unused]] const auto& newest,
+                                             std::integer_sequence<int, Tap...> /*taps*/) {
+    return stack(ring.at(row_after(newest, 1 + Tap * Options.dilation))..., x);
+  }
+
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
   template <int Length, class Steps, int... Tap>
@@ -28137,12 +28800,17 @@ struct GRU {
   /// The state after one input.
   template <class X, class H>
   FG_PER_ISA constexpr auto step(const X& x, const H& h) const {
-    const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
-    const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
-    const auto gates = sigmoid(slice<0, 2 * Hidden>(from_x) + slice<0, 2 * Hidden>(from_h));
-    const auto candidate = tanh(slice<2 * Hidden, Hidden>(from_x) +
-                                slice<0, Hidden>(gates) * slice<2 * Hidden, Hidden>(from_h));
-    return candidate + slice<Hidden, Hidden>(gates) * (h - candidate);
+    using kit::padded_slice;
+    const auto state = lift(x, h);
+    const auto from_x = weight_ih_l0 * lift(state, concat(x)) + bias_ih_l0;
+    const auto from_h = weight_hh_l0 * state + bias_hh_l0;
+    const auto gates =
+        sigmoid(padded_slice<0, 2 * Hidden>(from_x) + padded_slice<0, 2 * Hidden>(from_h));
+    const auto candidate =
+        tanh(padded_slice<2 * Hidden, Hidden>(from_x) +
+             padded_slice<0, Hidden>(gates) * padded_slice<2 * Hidden, Hidden>(from_h));
+    return slice<0, Hidden>(candidate + padded_slice<Hidden, Hidden>(gates) *
+                                            (padded_slice<0, Hidden>(state) - candidate));
   }
 
   /// The state after a whole sequence.
@@ -28168,12 +28836,14 @@ struct LSTM {
 
   template <class X, class H, class C>
   FG_PER_ISA constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
+    using kit::padded_slice;
     const auto& [h, c] = state;
-    const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
-    const auto gates = sigmoid(slice<0, 2 * Hidden>(z));
-    const auto cell = slice<Hidden, Hidden>(gates) * c +
-                      slice<0, Hidden>(gates) * tanh(slice<2 * Hidden, Hidden>(z));
-    return std::tuple(sigmoid(slice<3 * Hidden, Hidden>(z)) * tanh(cell), cell);
+    const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + bias_hh_l0 + weight_hh_l0 * lift(x, h);
+    const auto gates = sigmoid(padded_slice<0, 2 * Hidden>(z));
+    const auto cell = padded_slice<Hidden, Hidden>(gates) * padded_slice<0, Hidden>(lift(z, c)) +
+                      padded_slice<0, Hidden>(gates) * tanh(padded_slice<2 * Hidden, Hidden>(z));
+    const auto output = sigmoid(padded_slice<3 * Hidden, Hidden>(z)) * tanh(cell);
+    return std::tuple(slice<0, Hidden>(output), slice<0, Hidden>(cell));
   }
 
   template <class Steps, class Start = State>
@@ -31264,6 +31934,21 @@ template <detail::ArrayExpression E>
 auto norm(const E& x) {
   const auto scale = detail::rescaling<typename E::value_type>(sum(square(x)));
   return detail::elementwise<detail::ops::NormRoot>(sum(square(x * scale))) / scale;
+}
+
+/// log(sum(exp(x))), without overflow.
+template <detail::ArrayExpression E>
+auto logsumexp(const E& x) {
+  const auto shift = detail::elementwise<detail::ops::ZeroIfInfinite>(stop_gradient((fg::max)(x)));
+  return log(sum(exp(x - shift))) + shift;
+}
+
+template <detail::ArrayExpression E>
+auto logsumexp(const E& x, int axis, bool keepdim = false) {
+  const auto shift = [&](bool keeps) {
+    return detail::elementwise<detail::ops::ZeroIfInfinite>(stop_gradient(amax(x, axis, keeps)));
+  };
+  return log(sum(exp(x - shift(true)), axis, keepdim)) + shift(keepdim);
 }
 
 /// Unlike an operator, this refuses to broadcast.

@@ -133,6 +133,8 @@ TEST_CASE("softplus and sigmoid do not overflow") {
   CHECK(at(softplus, -1000).value == 0);
   CHECK(at(softplus, -1000).slope == 0);
   const auto sigmoid = [](auto x) { return fg::sigmoid(x); };
+  CHECK(sigmoid(fg::Vec<4>{1000, -1000, INFINITY, -INFINITY}) == fg::Vec<4>{1, 0, 1, 0});
+  CHECK(std::isnan(sigmoid(fg::Vec<4>{NAN})[0]));
   CHECK(at(sigmoid, 1000).value == 1);
   CHECK(at(sigmoid, -1000).value == 0);
   CHECK(at(sigmoid, 1000).slope == 0);

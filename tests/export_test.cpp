@@ -97,7 +97,8 @@ TEST_CASE("every element-wise operation, also at its edges") {
                   silu(x), mish(x), softsign(x), hardtanh(x), 1.0 * (x < y), 1.0 * (x <= y),
                   1.0 * (x == y), 1.0 * (x != y), 1.0 * (x && y), 1.0 * (x || y), 1.0 * !x,
                   where(x, y, -1), min(x, y), max(x, y), clamp(x, y, 1), max(v), norm(v),
-                  logsumexp(v), exp2(x), log2(x), log10(x), cbrt(x), erfc(x), hypot(x, 2), copysign(x, y), fmax(x, y), stop_gradient(x), fg::apply<Hypot>(x, 2));
+                  logsumexp(v), exp2(x), log2(x), log10(x), cbrt(x), erfc(x), hypot(x, 2),
+                  copysign(x, y), fmax(x, y), stop_gradient(x), fg::apply<Hypot>(x, 2));
   };
   std::vector<float> pairs;
   for (const float x : {-100.0F, -1.5F, -0.3F, 0.0F, 0.5F, 2.5F, 100.0F, INFINITY, NAN}) {

@@ -112,8 +112,11 @@ TEST_CASE_TEMPLATE("the rest of <cmath>", T, float, double) {
     CHECK(WORST(log2, std::log2(x), 0, range) <= 4);
     CHECK(WORST(log10, std::log10(x), 0, range) <= 4);
     CHECK(WORST(cbrt, std::cbrt(x), -range, range) <= 2);
-    const auto exact = [&](long double x) { return std::hypot(x, 1.0L * static_cast<T>(range / 3)); };
-    CHECK(worst_ulps<T>([&](auto x) { return fg::hypot(x, static_cast<T>(range / 3)); }, exact, -range, range) <= 2);
+    const auto exact = [&](long double x) {
+      return std::hypot(x, 1.0L * static_cast<T>(range / 3));
+    };
+    CHECK(worst_ulps<T>([&](auto x) { return fg::hypot(x, static_cast<T>(range / 3)); }, exact,
+                        -range, range) <= 2);
   }
   for (const double high : {1.0, 4.0, 7.0, 30.0}) CHECK(WORST(erfc, std::erfc(x), -2, high) <= 10);
 
@@ -132,8 +135,31 @@ TEST_CASE_TEMPLATE("the rest of <cmath>", T, float, double) {
   CHECK(erfc(edges) == fg::Vec<4, T>{1, 0, 2, 2});
   CHECK(exp2(edges) == fg::Vec<4, T>{1, edges[1], 0, 0x1p-27});
   CHECK(log2(edges)[0] == edges[2]);
-  for (const T result : {fg::cbrt(Limits::quiet_NaN()), fg::erfc(Limits::quiet_NaN()), fg::exp2(Limits::quiet_NaN()), log10(edges)[3]})
+  for (const T result : {fg::cbrt(Limits::quiet_NaN()), fg::erfc(Limits::quiet_NaN()),
+                         fg::exp2(Limits::quiet_NaN()), log10(edges)[3]})
     CHECK(std::isnan(result));
+}
+
+// Optimised builds move these between registers.
+TEST_CASE_TEMPLATE("slices, concatenations and transposes of plain values", T, float, double) {
+  const auto counting = []<int N>(std::integral_constant<int, N>, int first) {
+    fg::Vec<N, T> values;
+    for (T& value : values) value = static_cast<T>(first++);
+    return values;
+  };
+  const auto check = [&]<int A, int B>(std::integral_constant<int, A> a,
+                                       std::integral_constant<int, B> b) {
+    const auto joined = concat(counting(a, 0), counting(b, A), counting(a, A + B));
+    CHECK(joined == counting(std::integral_constant<int, 2 * A + B>{}, 0));
+    CHECK(fg::slice<A, B>(joined) == counting(b, A));
+    CHECK(fg::slice<0, B>(fg::kit::padded_slice<A, B>(joined)) == counting(b, A));
+    const auto turned =
+        transpose(fg::reshape<A, B>(counting(std::integral_constant<int, A * B>{}, 0)));
+    for (int i = 0; i < A * B; ++i) CHECK(turned(i % B, i / B) == i);
+  };
+  check(std::integral_constant<int, 3>{}, std::integral_constant<int, 16>{});
+  check(std::integral_constant<int, 5>{}, std::integral_constant<int, 7>{});
+  check(std::integral_constant<int, 3>{}, std::integral_constant<int, 27>{});
 }
 
 TEST_CASE("one sample's functions stay close under the caller's rounding mode") {

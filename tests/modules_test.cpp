@@ -45,6 +45,35 @@ TEST_CASE("Conv1d, whose graph does not grow with the length") {
         traced_graph<Trace<F, Net, fg::Rows<2002, float>>>.size);
 }
 
+TEST_CASE_TEMPLATE("Conv1d step by step gives what it gives for zeros and then all", Layer,
+                   fg::Conv1d<3, 5, 3, double, fg::Conv1dOptions{.dilation = 2}>,
+                   fg::Conv1d<1, 2, 2, double, fg::Conv1dOptions{.dilation = 4}>,
+                   fg::Conv1d<9, 2, 1, double>) {
+  constexpr int in = Layer{}.weight.cols() / Layer::kernel_size, steps = 12;
+  constexpr int before = std::tuple_element_t<0, typename Layer::State>::rows() - 1;
+  fg::Rng rng{4};
+  const auto layer = fg::init<Layer>(rng);
+  const auto inputs = fg::reshape<steps, in>(fg::uniform<steps * in, double>(rng));
+  fg::Mat<before + steps, in, double> padded;
+  fg::set_block<before, 0>(padded, inputs);
+  const auto expected = transpose(layer(transpose(padded)));
+
+  typename Layer::State state;
+  for (int t = 0; t < steps; ++t)
+    CHECK(test::largest_error(flat(layer.step(inputs.at(t), state)), flat(expected.at(t))) < 1e-14);
+
+  const auto last = [](const Layer& own, auto all) {
+    const auto step = [&](auto now, auto t) {
+      std::get<1>(now) = own.step(all.at(t), std::get<0>(now));
+      return now;
+    };
+    const std::tuple start(typename Layer::State{}, fg::Vec<decltype(own.bias)::width, double>{});
+    return std::get<1>(fg::scan(all.rows(), fg::lift(all, start), step));
+  };
+  CHECK(test::largest_error(flat(run::eval(last, layer, inputs)), flat(expected.at(steps - 1))) <
+        1e-14);
+}
+
 TEST_CASE("GRU and LSTM, over a series and step by step") {
   const auto series = [](const auto& inputs) { return fg::series<2>(inputs, 6); };
   const auto by_steps = [](const auto& layer, auto x) {

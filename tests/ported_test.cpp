@@ -45,13 +45,15 @@ TEST_CASE("a function of the program's own is preferred") {
 TEST_CASE("what tests a number, and what passes over NaN") {
   using Four = fg::Vec<4, double>;
   const auto tests = [](auto x) {
-    return concat(isnan(x) + 2 * isinf(x) + 4 * isfinite(x) + 8 * signbit(x), fmax(x, 1), fmin(1, x));
+    return concat(isnan(x) + 2 * isinf(x) + 4 * isfinite(x) + 8 * signbit(x), fmax(x, 1),
+                  fmin(1, x));
   };
   const Four x{test::nan, -test::infinity, -0.0, 3};
   const fg::Vec<12, double> expected{1, 10, 12, 4, 1, 1, 1, 3, 1, -test::infinity, 0, 1};
   CHECK(run::eval(tests, x) == expected);
   CHECK(tests(x) == expected);
-  CHECK(run::value_and_grad([](auto v) { return fmax(sqrt(v[0]), v[1]); }, Point{-1, 2}).gradient == Point{0, 1});
+  CHECK(run::value_and_grad([](auto v) { return fmax(sqrt(v[0]), v[1]); }, Point{-1, 2}).gradient ==
+        Point{0, 1});
   CHECK(run::value_and_grad([](auto v) { return hypot(v[0], v[1]); }, Point{}).gradient == Point{});
 }
 
@@ -66,14 +68,18 @@ TEST_CASE("argmax and argmin give the first position") {
 
   const std::vector<float> scores{1, 3, 2, 5, 4, 0};
   const auto chosen = [](auto prices, auto x) { return prices[fg::argmax(x)]; };
-  CHECK(run::value_and_grad(chosen, fg::Vec<3>{}, fg::rows<3>(scores)).gradient == fg::Vec<3>{0.5, 0.5, 0});
+  CHECK(run::value_and_grad(chosen, fg::Vec<3>{}, fg::rows<3>(scores)).gradient ==
+        fg::Vec<3>{0.5, 0.5, 0});
 }
 
 TEST_CASE("tril and triu") {
   const auto triangles = [](const auto& m, auto any) {
-    return concat(flatten(tril(m)), flatten(triu(m)), flatten(fg::tril<-1>(m)), flatten(fg::triu<1>(m))) + any;
+    return concat(flatten(tril(m)), flatten(triu(m)), flatten(fg::tril<-1>(m)),
+                  flatten(fg::triu<1>(m))) +
+           any;
   };
-  const fg::Vec<24> expected{1, 0, 0, 4, 5, 0, 1, 2, 3, 0, 5, 6, 0, 0, 0, 4, 0, 0, 0, 2, 3, 0, 0, 6};
+  const fg::Vec<24> expected{1, 0, 0, 4, 5, 0, 1, 2, 3, 0, 5, 6,
+                             0, 0, 0, 4, 0, 0, 0, 2, 3, 0, 0, 6};
   struct Model {
     fg::ParamMat<2, 3, float, fg::Order::column_major> m;
   } model;
@@ -81,7 +87,9 @@ TEST_CASE("tril and triu") {
   model.m = m;
   CHECK(triangles(m, 0) == expected);
   CHECK(run::eval(triangles, m, fg::Vec<1>{}) == expected);
-  const auto of_model = [](const Model& own, auto any) { return decltype(triangles){}(own.m, any); };
+  const auto of_model = [](const Model& own, auto any) {
+    return decltype(triangles){}(own.m, any);
+  };
   CHECK(run::eval(of_model, model, fg::Vec<1>{}) == expected);
   CHECK(run::eval([](auto x) { return sum(tril(sqrt(x))); }, fg::Mat<2, 2>{1, -1, 4, 9})[0] == 6);
 }

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "fusegrad/base/assignment.hpp"
+#include "fusegrad/base/config.hpp"
 #include "fusegrad/base/error.hpp"
 
 namespace fg {
@@ -32,6 +33,13 @@ concept GraphIndex = requires { typename I::graph_index; };
 // Defined with the operators; declared here so that `v[i]` and `m.at(t)` can take a traced index.
 template <class I>
 struct Indexing;
+
+// A compiler sees through this to the registers that were stored, and not through a loop.
+template <int Count, class T>
+FG_ALWAYS_INLINE constexpr void copy_values(T* to, const T* from) {
+  if (!std::is_constant_evaluated()) return void(__builtin_memcpy(to, from, Count * sizeof(T)));
+  for (int i = 0; i < Count; ++i) to[i] = from[i];
+}
 
 }  // namespace detail
 
@@ -98,7 +106,7 @@ struct Mat {
   /// A copy of one row.
   constexpr Vec<C, T> at(std::ptrdiff_t row) const {
     Vec<C, T> copy;
-    for (int col = 0; col < C; ++col) copy[col] = (*this)(row, col);
+    detail::copy_values<C>(copy.values, values + offset(row, 0));
     return copy;
   }
   template <detail::GraphIndex I>

@@ -84,6 +84,8 @@ struct CpuTuning {
   // The hardware's prefetchers follow no stride this long.
   static constexpr int least_prefetched_stride_bytes = 2048;
 
+  // A plain value of more registers is not kept in them, so its parts are read from memory.
+  static constexpr int most_shuffled_registers = 24;
   // In an inlined program, a kernel of more effort than this is still called.
   static constexpr int most_inlined_effort = 32;
   // A batch's loop is one kernel if that has no more instructions than this, and calls no more

@@ -71,6 +71,7 @@ struct FG_OPERATION(Sigmoid) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
+  FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
 };
 

@@ -26,7 +26,9 @@ struct FG_OPERATION(Log2) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log2{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * std::numbers::log2e / x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log2e / x;
+  }
 };
 
 struct FG_OPERATION(Log10) {
@@ -34,7 +36,9 @@ struct FG_OPERATION(Log10) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log10{f}({0})";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
-  static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * std::numbers::log10e / x; }
+  static constexpr auto derivative(auto g, auto /*y*/, auto x) {
+    return g * std::numbers::log10e / x;
+  }
 };
 
 struct FG_OPERATION(Exp2) {

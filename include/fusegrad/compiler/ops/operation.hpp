@@ -12,6 +12,7 @@
 //   slope                    present if its Slope is not ordinary.
 //   Alongside                present if its derivative calls this other operation on its operands,
 //                            which shares work with it, and so is computed in the same kernel.
+//   value_alone(x)           present if plain values, which have no derivative, have a faster way.
 //   alias                    present if its value is its first operand, which has an address, and
 //                            the second serves only derivatives. It reaches no kernel.
 //   refuses(x...), error   present if some operands are an error, which a GPU cannot throw.

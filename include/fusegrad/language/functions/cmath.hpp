@@ -13,7 +13,7 @@
 namespace fg {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
-#define FG_NAMED(name, arity)    \
+#define FG_NAMED(name, arity)       \
   template <detail::Elemental... A> \
     requires(sizeof...(A) == arity) \
   FG_FRONT constexpr auto name(const A&... x)
@@ -66,19 +66,19 @@ FG_NAMED((signbit), 1) { return detail::elementwise<detail::ops::CopySign>(1, x.
 #undef FG_NAMED
 
 // After `using std::max`, these are more specialised than that one, which needs a bool.
-#define FG_EXTREMES(Value)                                                   \
-  template <int N, class T>                                                  \
-  FG_FRONT constexpr auto(max)(const Value<N, T>& a, const Value<N, T>& b) { \
-    return detail::elementwise<detail::ops::Max>(a, b);                      \
-  }                                                                          \
-  template <int N, class T>                                                  \
-  FG_FRONT constexpr auto(min)(const Value<N, T>& a, const Value<N, T>& b) { \
-    return detail::elementwise<detail::ops::Min>(a, b);                      \
-  }                                                                          \
-  template <int N, class T>                                                  \
+#define FG_EXTREMES(Value)                                                    \
+  template <int N, class T>                                                   \
+  FG_FRONT constexpr auto(max)(const Value<N, T>& a, const Value<N, T>& b) {  \
+    return detail::elementwise<detail::ops::Max>(a, b);                       \
+  }                                                                           \
+  template <int N, class T>                                                   \
+  FG_FRONT constexpr auto(min)(const Value<N, T>& a, const Value<N, T>& b) {  \
+    return detail::elementwise<detail::ops::Min>(a, b);                       \
+  }                                                                           \
+  template <int N, class T>                                                   \
   FG_FRONT constexpr auto clamp(const Value<N, T>& x, const Value<N, T>& low, \
-                                const Value<N, T>& high) {                   \
-    return detail::elementwise<detail::ops::Clamp>(x, low, high);            \
+                                const Value<N, T>& high) {                    \
+    return detail::elementwise<detail::ops::Clamp>(x, low, high);             \
   }
 
 FG_EXTREMES(Var)

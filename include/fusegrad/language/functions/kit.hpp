@@ -54,6 +54,22 @@ FG_INLINE constexpr auto fast_sqrt(const X& x) {
   return detail::elementwise<detail::ops::MomentRoot>(x);
 }
 
+/// slice<From, Count>(x), which for a plain x goes on with arbitrary elements to a width that needs
+/// no register in pieces. A chain of element-wise operations is faster at that width.
+template <int From, int Count, Operand X>
+FG_FRONT constexpr auto padded_slice(const X& x) {
+  using namespace detail;
+  if constexpr (Traced<X>) {
+    return slice<From, Count>(x);
+  } else {
+    using T = kit::ElementOf<X>;
+    constexpr int whole = (Count - 1) / cpu::simd::lane_count<T> * cpu::simd::lane_count<T>;
+    Vec<whole + std::bit_ceil(unsigned{Count - whole}), T> padded;
+    plain_select<Selection{From}, Count>(padded, as_array<T>(x));
+    return padded;
+  }
+}
+
 /// A position, drawn in proportion to its weight. It throws if their total is not finite.
 template <Operand Weights, class Source>
 FG_PER_ISA constexpr auto draw_index(const Weights& weights, Source&& noise) {

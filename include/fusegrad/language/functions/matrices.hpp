@@ -22,11 +22,9 @@ struct Transpose {
     constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(matrix);
     PlainShaped<width_of<A>, shape.cols, ScalarOf<A>> result;
-    for (int col = 0; col < shape.cols; ++col) {
-      for (int row = 0; row < shape.rows; ++row) {
-        result.values[col * shape.rows + row] = array.values[shape.position(row, col)];
-      }
-    }
+    constexpr Selection by_columns =
+        ColumnMajor<A> ? Selection{} : Selection{0, shape.rows, shape.cols};
+    plain_select<by_columns, width_of<A>>(result, array);
     return result;
   }
 };
@@ -219,7 +217,8 @@ FG_PER_ISA constexpr auto diagonal(const A& matrix) {
       detail::row_major(matrix));
 }
 
-/// The lower triangle up to that diagonal, with zeros elsewhere. 1 is the diagonal above the main one.
+/// The lower triangle up to that diagonal, with zeros elsewhere. 1 is the diagonal above the main
+/// one.
 template <int Diagonal = 0, detail::Matrix A>
 FG_PER_ISA constexpr auto tril(A&& matrix) {
   return detail::apply_primitive<detail::TriangularPart<Diagonal, false>>(std::forward<A>(matrix));

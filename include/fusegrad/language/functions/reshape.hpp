@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fusegrad/language/plain/apply.hpp"
+#include "fusegrad/language/plain/select.hpp"
 
 namespace fg::detail {
 
@@ -19,15 +20,13 @@ struct Reshape {
 
   template <class A>
   FG_FRONT static constexpr auto plain(const A& value) {
-    constexpr MatrixShape shape = shape_of<A>;
+    [[maybe_unused]] constexpr MatrixShape shape = shape_of<A>;
     const auto& array = as_array<Stored<ScalarOf<A>>>(value);
     PlainShaped<width_of<A>, Rows, ScalarOf<A>> result;
-    for (int i = 0; i < width_of<A>; ++i) {
-      if constexpr (ColumnMajor<A>) {
-        result.values[i] = array.values[shape.position(i / shape.cols, i % shape.cols)];
-      } else {
-        result.values[i] = array.values[i];
-      }
+    if constexpr (ColumnMajor<A>) {
+      plain_select<Selection{0, shape.cols, shape.rows}, width_of<A>>(result, array);
+    } else {
+      copy_values<width_of<A>>(result.values, array.values);
     }
     return result;
   }
@@ -36,7 +35,11 @@ struct Reshape {
 // A plain operand's elements, row by row, as a vector of S.
 template <class S, class A>
 FG_FRONT constexpr PlainOf<width_of<A>, S> flat_as(const A& operand) {
-  return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+  if constexpr (std::is_same_v<decltype(Reshape<0>::plain(operand)), PlainOf<width_of<A>, S>>) {
+    return Reshape<0>::plain(operand);
+  } else {
+    return {flattened<Stored<S>, MatrixShape{}>(Reshape<0>::plain(operand))};
+  }
 }
 
 // The operand itself, unless it is a column-major matrix.

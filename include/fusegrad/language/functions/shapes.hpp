@@ -6,6 +6,7 @@
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/language/functions/reshape.hpp"
+#include "fusegrad/language/plain/select.hpp"
 
 namespace fg {
 namespace detail {
@@ -29,7 +30,7 @@ struct Slice {
   FG_FRONT static constexpr auto plain(const A& whole) {
     const auto& array = as_array<Stored<ScalarOf<A>>>(whole);
     PlainOf<Count, ScalarOf<A>> part;
-    for (int i = 0; i < Count; ++i) part.values[i] = array.values[From + i * Stride];
+    plain_select<Selection{From, Count, Stride}, Count>(part, array);
     return part;
   }
 };
@@ -48,11 +49,7 @@ struct Concat {
     constexpr bool floats = (Number<A> && ...) && is_among<float, A...> && !is_among<double, A...>;
     using S = std::conditional_t<floats, float, CommonScalar<A...>>;
     PlainOf<(width_of<A> + ...), S> whole;
-    int at = 0;
-    const auto append = [&](const auto& array) FG_INLINE_LAMBDA {
-      for (const auto element : array.values) whole.values[at++] = element;
-    };
-    (append(as_array<Stored<S>>(parts)), ...);
+    plain_join(whole, as_array<Stored<S>>(parts)...);
     return whole;
   }
 };

@@ -25,6 +25,24 @@ struct Conv1d {
       weight;  ///< PyTorch's [out][in][k] is weight(out, in * KernelSize + k)
   Param<Out, T> bias;
 
+  /// For `step`: the latest inputs in a ring, and the row of the oldest. It starts as zeros.
+  using State = std::tuple<Mat<Options.dilation*(KernelSize - 1) + 1, In, T>, Vec<1, Index>>;
+
+  /// The output that ends with one more input, which it adds to the state.
+  template <class X, class Ring, class Position>
+  FG_FRONT constexpr auto step(const X& x, std::tuple<Ring, Position>& state) const {
+    static_assert(Options.stride == 1,
+                  "fg: Conv1d::step gives an output for each input, but this layer has a stride; "
+                  "load its weights into one without, and keep every stride-th output");
+    auto& [ring, position] = state;
+    const auto newest = position[0];
+    const auto taps =
+        taps_before(x, ring, newest, std::make_integer_sequence<int, KernelSize - 1>{});
+    set_row(ring, newest, x);
+    position[0] = row_after(newest, 1);
+    return weight * flatten(transpose(taps)) + bias;
+  }
+
   template <class X>
   FG_PER_ISA constexpr auto operator()(const X& x) const {
     constexpr int spare =
@@ -54,6 +72,18 @@ struct Conv1d {
   }
 
  private:
+  FG_FRONT static constexpr auto row_after(const auto& row, int distance) {
+    constexpr int rows = Options.dilation * (KernelSize - 1) + 1;
+    return row + distance - rows * (row + distance >= rows);
+  }
+
+  template <int... Tap>
+  FG_FRONT static constexpr auto taps_before(const auto& x, const auto& ring,
+                                             [[maybe_unused]] const auto& newest,
+                                             std::integer_sequence<int, Tap...> /*taps*/) {
+    return stack(ring.at(row_after(newest, 1 + Tap * Options.dilation))..., x);
+  }
+
   // A column for each output position, with all that it reads. `steps` has a row for each input
   // position, so what one tap reads is a run of rows.
   template <int Length, class Steps, int... Tap>

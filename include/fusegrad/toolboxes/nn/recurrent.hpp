@@ -56,12 +56,17 @@ struct GRU {
   /// The state after one input.
   template <class X, class H>
   FG_PER_ISA constexpr auto step(const X& x, const H& h) const {
-    const auto from_x = weight_ih_l0 * concat(x) + bias_ih_l0;
-    const auto from_h = weight_hh_l0 * lift(x, h) + bias_hh_l0;
-    const auto gates = sigmoid(slice<0, 2 * Hidden>(from_x) + slice<0, 2 * Hidden>(from_h));
-    const auto candidate = tanh(slice<2 * Hidden, Hidden>(from_x) +
-                                slice<0, Hidden>(gates) * slice<2 * Hidden, Hidden>(from_h));
-    return candidate + slice<Hidden, Hidden>(gates) * (h - candidate);
+    using kit::padded_slice;
+    const auto state = lift(x, h);
+    const auto from_x = weight_ih_l0 * lift(state, concat(x)) + bias_ih_l0;
+    const auto from_h = weight_hh_l0 * state + bias_hh_l0;
+    const auto gates =
+        sigmoid(padded_slice<0, 2 * Hidden>(from_x) + padded_slice<0, 2 * Hidden>(from_h));
+    const auto candidate =
+        tanh(padded_slice<2 * Hidden, Hidden>(from_x) +
+             padded_slice<0, Hidden>(gates) * padded_slice<2 * Hidden, Hidden>(from_h));
+    return slice<0, Hidden>(candidate + padded_slice<Hidden, Hidden>(gates) *
+                                            (padded_slice<0, Hidden>(state) - candidate));
   }
 
   /// The state after a whole sequence.
@@ -87,12 +92,14 @@ struct LSTM {
 
   template <class X, class H, class C>
   FG_PER_ISA constexpr auto step(const X& x, const std::tuple<H, C>& state) const {
+    using kit::padded_slice;
     const auto& [h, c] = state;
-    const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + (weight_hh_l0 * lift(x, h) + bias_hh_l0);
-    const auto gates = sigmoid(slice<0, 2 * Hidden>(z));
-    const auto cell = slice<Hidden, Hidden>(gates) * c +
-                      slice<0, Hidden>(gates) * tanh(slice<2 * Hidden, Hidden>(z));
-    return std::tuple(sigmoid(slice<3 * Hidden, Hidden>(z)) * tanh(cell), cell);
+    const auto z = weight_ih_l0 * concat(x) + bias_ih_l0 + bias_hh_l0 + weight_hh_l0 * lift(x, h);
+    const auto gates = sigmoid(padded_slice<0, 2 * Hidden>(z));
+    const auto cell = padded_slice<Hidden, Hidden>(gates) * padded_slice<0, Hidden>(lift(z, c)) +
+                      padded_slice<0, Hidden>(gates) * tanh(padded_slice<2 * Hidden, Hidden>(z));
+    const auto output = sigmoid(padded_slice<3 * Hidden, Hidden>(z)) * tanh(cell);
+    return std::tuple(slice<0, Hidden>(output), slice<0, Hidden>(cell));
   }
 
   template <class Steps, class Start = State>

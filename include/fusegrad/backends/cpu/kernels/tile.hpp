@@ -79,6 +79,13 @@ struct Gemm {
   bool adds = false;  // to what the sums hold
 };
 
+// Element i of a result is element first + i / columns + i % columns * stride of its source.
+struct Selection {
+  int first = 0, columns = 1, stride = 1;
+
+  constexpr int at(int i) const { return first + i / columns + i % columns * stride; }
+};
+
 // One sample's trajectory goes into a table, which is sized through this.
 struct GrowingTable {
   void* table = nullptr;

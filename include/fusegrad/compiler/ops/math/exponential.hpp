@@ -107,8 +107,18 @@ FG_FORMULA constexpr V short_exp_plus(V x) {
   return simd::fma(expm1_reduced(r), scale, Offset == 0 ? scale : rounded_here(scale + V(Offset)));
 }
 
+// r coth(r) for |r| <= ln(2) / 4. It is even, so its series is short: a fit in float, Taylor's in
+// double.
+template <class V>
+FG_FORMULA constexpr V times_coth(V r) {
+  const V z = r * r;
+  return Format<V>::single ? polynomial(z, 1, 0.33333294, -0.0221463)
+                           : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
+                                        -1382. / 638512875);
+}
+
 // With |x| = r + n ln(2) / 2 and d = r coth(r), exp(2r) is (d + r) / (d - r). That quotient merges
-// with tanh's own, and d is even in r, so its series is short: a fit in float, Taylor's in double.
+// with tanh's own.
 template <class V>
 FG_FORMULA constexpr V tanh(V x) {
   if constexpr (HasNativeMath<V>) return native_tanh(x);
@@ -125,10 +135,7 @@ FG_FORMULA constexpr V tanh(V x) {
   const V rounder(F::rounder + (F::bias - 1));
   const V shifted = rounded_here(simd::fma(magnitude, V(2 * std::numbers::log2e), rounder));
   const V r = simd::fma(rounded_here(shifted - rounder), V(-std::numbers::ln2 / 2), magnitude);
-  const V z = r * r;
-  const V d = F::single ? polynomial(z, 1, 0.33333294, -0.0221463)
-                        : polynomial(z, 1, 1. / 3, -1. / 45, 2. / 945, -1. / 4725, 2. / 93555,
-                                     -1382. / 638512875);
+  const V d = times_coth(r);
   const V weight = rounded_here(from_bits<V>(to_bits(shifted) << F::mantissa_bits) - V(0.5));
   const V sum = rounded_here(d + r);
   return with_sign_of(x, moderate_quotient(simd::fma(weight, sum, r), simd::fma(weight, sum, d)));
@@ -138,6 +145,21 @@ template <class V>
 FG_FORMULA constexpr V sigmoid(V x) {
   const V e = simd::exp(-simd::abs(x));  // never overflows
   return moderate_quotient(select(x < V(0), e, V(1)), V(1) + e);
+}
+
+// The same as tanh does it, which takes less time from x to the result, and shares no exp with its
+// slope. It is 0 where that would be subnormal.
+template <class V>
+FG_FORMULA constexpr V sigmoid_alone(V x) {
+  using F = Format<V>;
+  const V limit((F::bias + 1) * std::numbers::ln2), rounder(F::rounder + F::bias);
+  x = at_most(at_least(x, -limit), V(40));
+  const V shifted = rounded_here(simd::fma(x, V(-std::numbers::log2e), rounder));
+  const V n = rounded_here(shifted - rounder);
+  const V r = simd::fma(n, V(-ln2_low<V> / 2),
+                        rounded_here(simd::fma(n, V(-ln2_high<V> / 2), x * V(-0.5))));
+  const V d = times_coth(r), rest = rounded_here(d - r);
+  return rest / simd::fma(from_bits<V>(to_bits(shifted) << F::mantissa_bits), d + r, rest);
 }
 
 }  // namespace fg::FG_SET::simd

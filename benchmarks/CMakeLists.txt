@@ -16,7 +16,7 @@ if(FUSEGRAD_BENCH_BUILDS)  # FUSEGRAD_FLAGS is then empty.
   return()
 endif()
 
-add_executable(bench main.cpp fusegrad.cpp robot.cpp peak.cpp roofline.cpp)
+add_executable(bench main.cpp fusegrad.cpp robot.cpp patterns.cpp peak.cpp roofline.cpp)
 target_compile_definitions(bench PRIVATE "DEMO_OUTPUT_DIR=\"${FUSEGRAD_OUTPUT_DIR}\""
                            "BENCH_PEERS_SCRIPT=\"${CMAKE_CURRENT_SOURCE_DIR}/peers.py\"")
 target_link_libraries(bench PRIVATE fusegrad::fusegrad bench_portable)
@@ -45,7 +45,7 @@ function(add_peer name)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
   list(APPEND arg_FLAGS ${peer_flags} -I${PROJECT_SOURCE_DIR}/include)
   if(arg_CLANG AND FUSEGRAD_PEER_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CROSSCOMPILING)
-    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp chain.hpp quadrotor.hpp solves.hpp
+    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} contender.hpp eigen_layer.hpp numbers.hpp solves.hpp
                        COMMAND ${FUSEGRAD_PEER_CLANG} -std=c++20 -fPIE ${fusegrad_flags} ${arg_FLAGS}
                                -c ${source} -o ${name}.o)
     add_library(bench_${name} STATIC ${name}.o)
@@ -109,7 +109,9 @@ endif()
 fusegrad_provide(eigen FETCH ON)
 if(TARGET fusegrad_eigen)
   system_include(eigen ${FUSEGRAD_EIGEN_DIR})
-  add_peer(eigen CLANG FLAGS ${eigen} -DFG_NO_XSIMD)
+  foreach(name eigen eigen_sequences eigen_patterns)
+    add_peer(${name} CLANG FLAGS ${eigen} -DFG_NO_XSIMD)
+  endforeach()
   add_peer(autodiff_scalar FLAGS ${eigen})
   add_executable(bench_widths widths.cpp)
   target_compile_definitions(bench_widths PRIVATE BENCH_WIDTHS=${FUSEGRAD_BENCH_WIDTHS})

@@ -25,11 +25,14 @@ using Forms = std::vector<Form>;
 // Each adds its forms of the named workload, if it has any.
 void add_fusegrad(const std::string& workload, Forms& forms);
 void add_robot(const std::string& workload, Forms& forms);
+void add_patterns(const std::string& workload, Forms& forms);
 void add_plain_loop(const std::string& workload, Forms& forms);
 void add_casadi(const std::string& workload, Forms& forms);
 void add_onnxruntime(const std::string& workload, Forms& forms);
 void add_portable(const std::string& workload, Forms& forms);
 void add_eigen(const std::string& workload, Forms& forms);
+void add_eigen_sequences(const std::string& workload, Forms& forms);
+void add_eigen_patterns(const std::string& workload, Forms& forms);
 void add_autodiff_scalar(const std::string& workload, Forms& forms);
 void add_hand_xsimd(const std::string& workload, Forms& forms);
 void add_xtensor(const std::string& workload, Forms& forms);

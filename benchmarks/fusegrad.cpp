@@ -14,6 +14,7 @@
 #include "../examples/planner.hpp"
 #include "chain.hpp"
 #include "contender.hpp"
+#include "numbers.hpp"
 #include "quadrotor.hpp"
 #include "training.hpp"
 
@@ -30,18 +31,20 @@ using bench::Run;
 
 constexpr std::size_t rollout_batch = 2048;
 
-Run rollout(std::size_t batch, int steps, int threads) {
-  fg::Rng rng{1};
-  std::vector<fg::Vec<3>> starts(batch);
-  draw_starts(starts, rng);
-  return [planner = random_model<Planner>(rng), starts, steps,
-          pool = std::make_shared<fg::Threads>(threads)](int calls) {
-    while (calls-- > 0) {
-      const auto result =
-          fg::value_and_grad(*pool, planner_loss, *planner, fg::rows<3>(starts), steps);
-      bench::touch(&result);
-    }
+bench::Form rollout(const char* name, std::size_t batch, int steps, int threads) {
+  bench::Numbers numbers;
+  const auto planner = std::make_shared<Planner>(), gradient = std::make_shared<Planner>();
+  for (Consumption* net : {&planner->susceptible, &planner->infected, &planner->recovered}) {
+    numbers.fill_layer(net->in);
+    for (auto& layer : net->hidden) numbers.fill_layer(layer);
+    numbers.fill_layer(net->out);
+    net->out.bias[0] = 1;
+  }
+  const auto run = [=, starts = fg::rows<3>(bench::epidemic_starts(batch, numbers)),
+                    pool = std::make_shared<fg::Threads>(threads)](int calls) {
+    while (calls-- > 0) fg::value_and_grad_into(*pool, *gradient, planner_loss, *planner, starts, steps);
   };
+  return {name, run, threads > 1, [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
 }
 
 Run latency() {
@@ -110,11 +113,12 @@ Run batched(const std::string& workload, std::size_t times, int threads) {
   if (workload == "autoencoder")
     return training<Autoencoder, 54>(reconstruction, times * 256, threads);
   if (workload == "wide") return training<Wide, 32, 8>(regression, times * 256, threads);
-  if (workload == "rollout") return rollout(times * rollout_batch, periods, threads);
+  if (workload == "rollout") return rollout("", times * rollout_batch, periods, threads).run;
   return {};
 }
 
 void add(const std::string& workload, const char* name, int threads, bench::Forms& forms) {
+  if (workload == "rollout") return forms.push_back(rollout(name, rollout_batch, periods, threads));
   const Run run = workload == "latency" && threads == 1 ? latency() : batched(workload, 1, threads);
   if (run) forms.push_back({name, run, threads > 1});
   if (workload == "jacobian" && threads == 1) forms.push_back(jacobian(name));
@@ -158,6 +162,6 @@ void bench::add_scaled(const std::string& workload, int times, Forms& forms) {
   forms.push_back({"fusegrad", usual});
   forms.push_back({prefix + "batch", batched(workload, times, 1)});
   if (workload == "rollout")
-    forms.push_back({prefix + "steps", rollout(rollout_batch, times * periods, 1)});
+    forms.push_back({prefix + "steps", rollout("", rollout_batch, times * periods, 1).run});
 }
 #endif

@@ -45,6 +45,11 @@ std::vector<Workload> all_workloads() {
           {"linearize", 0},
           {"chain-cache", 0},
           {"chain-memory", 0},
+          {"plant", 0},
+          {"weight-norm", 0},
+          {"polynomial", 0},
+          {"lstm", 0},
+          {"convolution", 0},
           {"control-bfloat16", 0},
           {"autoencoder-bfloat16", 0},
           {"wide-bfloat16", 0},
@@ -63,6 +68,7 @@ bench::Forms forms_of(const std::string& workload) {
   }
   bench::add_fusegrad(workload, forms);
   bench::add_robot(workload, forms);
+  bench::add_patterns(workload, forms);
   bench::add_portable(workload, forms);
   bench::add_plain_loop(workload, forms);
 #if defined(BENCH_HAS_CASADI)
@@ -74,6 +80,8 @@ bench::Forms forms_of(const std::string& workload) {
 
 #if defined(BENCH_HAS_EIGEN)
   bench::add_eigen(workload, forms);
+  bench::add_eigen_sequences(workload, forms);
+  bench::add_eigen_patterns(workload, forms);
 #endif
 #if defined(BENCH_HAS_AUTODIFF_SCALAR)
   bench::add_autodiff_scalar(workload, forms);

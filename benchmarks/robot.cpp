@@ -6,6 +6,7 @@
 
 #include "contender.hpp"
 #include "drive.hpp"
+#include "numbers.hpp"
 #include "quadrotor.hpp"
 #include "training.hpp"
 
@@ -88,18 +89,16 @@ constexpr auto neural_loss = [](const StateSpace& m, auto log) {
   return total / log.length();
 };
 
-bench::Run record_neural() {
+bench::Form record_neural() {
   constexpr int steps = bench::drive::neural_steps;
-  fg::Rng rng{1};
-  std::vector<double> rows(2 * steps);
-  for (double& value : rows) value = rng.uniform(-1, 1);
-  return [model = random_model<StateSpace>(rng),
-          log = fg::series<2>(std::move(rows), steps)](int calls) {
-    while (calls-- > 0) {
-      const auto both = fg::value_and_grad(neural_loss, *model, log);
-      bench::touch(&both);
-    }
+  bench::Numbers numbers;
+  const auto model = std::make_shared<StateSpace>(), gradient = std::make_shared<StateSpace>();
+  numbers.fill_layer(model->a), numbers.fill_layer(model->c), numbers.fill_layer(model->mlp.a);
+  numbers.fill_layer(model->mlp.b), numbers.fill_layer(model->mlp.c);
+  const auto run = [=, log = fg::series<2>(numbers.take<double>(2 * steps), steps)](int calls) {
+    while (calls-- > 0) fg::value_and_grad_into(*gradient, neural_loss, *model, log);
   };
+  return {"fusegrad", run, false, [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
 }
 
 using Residual = TanhMlp<16, 64, 6>;
@@ -148,6 +147,6 @@ void bench::add_robot(const std::string& workload, Forms& forms) {
     forms.push_back({"fusegrad", policy([](auto walker) { return walker; })});
   if (workload == "record")
     forms.insert(forms.end(), {record<true>("fusegrad"), record<false>("fusegrad-value")});
-  if (workload == "record-neural") forms.push_back({"fusegrad", record_neural()});
+  if (workload == "record-neural") forms.push_back(record_neural());
   if (workload == "linearize") forms.push_back(linearize());
 }

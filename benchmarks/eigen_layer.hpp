@@ -7,7 +7,8 @@
 
 namespace bench {
 
-template <class T, int Rows, int Cols, int Order = Rows == 1 && Cols != 1 ? Eigen::RowMajor : Eigen::ColMajor>
+template <class T, int Rows, int Cols,
+          int Order = Rows == 1 && Cols != 1 ? Eigen::RowMajor : Eigen::ColMajor>
 using Fixed = Eigen::Matrix<T, Rows, Cols, Order>;
 
 template <class T, int In, int Out>

@@ -50,8 +50,8 @@ struct Plant {
       adjoint += error.lazyProduct(x.transpose());
     }
     Fixed<double, 16, 16> both;
-    both << scaled.transpose(), adjoint * (2.0 / 8 / bench::plant_rows), Fixed<double, 8, 8>::Zero(),
-        scaled.transpose();
+    both << scaled.transpose(), adjoint * (2.0 / 8 / bench::plant_rows),
+        Fixed<double, 8, 8>::Zero(), scaled.transpose();
     gradient = bench::plant_period * both.exp().eval().topRightCorner<8, 8>();
   }
 
@@ -154,7 +154,8 @@ struct Lstm {
       Fixed<float, 12, 4> gates;
       numbers.fill(gates, column == 0 ? 1 : 0.3);
       for (int gate = 0; gate < 4; ++gate)
-        weights.col(column).template segment<12>(gate * Padded) = gates.col(gate) / (gate == 2 ? 1 : 2);
+        weights.col(column).template segment<12>(gate * Padded) =
+            gates.col(gate) / (gate == 2 ? 1 : 2);
     }
     numbers.fill_layer(out);
   }
@@ -164,7 +165,9 @@ struct Lstm {
         weights.col(0) * x + weights.col(13) +
         weights.template middleCols<12>(1).lazyProduct(state.h.matrix().template head<12>());
     const Eigen::Array<float, 4 * Padded, 1> t = z.array().tanh();
-    const auto gate = [&](int number) { return 0.5F + 0.5F * t.template segment<Padded>(number * Padded); };
+    const auto gate = [&](int number) {
+      return 0.5F + 0.5F * t.template segment<Padded>(number * Padded);
+    };
     state.c = gate(1) * state.c + gate(0) * t.template segment<Padded>(2 * Padded);
     state.h = gate(3) * state.c.tanh();
     return out(state.h.matrix().template head<12>())[0];

@@ -168,10 +168,13 @@ class NeuralRecord {
       const int first = std::max(end - block, 0), count = end - first;
       for (int i = count; i-- > 0;) {
         by_x_.col(i) = adjoint;
-        by_h2_.col(i) = back_c.lazyProduct(adjoint).array() * (1 - h2_.col(first + i).array().square());
-        by_h1_.col(i) = back_b.lazyProduct(by_h2_.col(i)).array() * (1 - h1_.col(first + i).array().square());
+        by_h2_.col(i) =
+            back_c.lazyProduct(adjoint).array() * (1 - h2_.col(first + i).array().square());
+        by_h1_.col(i) =
+            back_b.lazyProduct(by_h2_.col(i)).array() * (1 - h1_.col(first + i).array().square());
         adjoint = linear_.leftCols<4>().transpose().lazyProduct(by_x_.col(i)) +
-                  back_a.lazyProduct(by_h1_.col(i)) + errors_[first + i] * output_.head<4>().transpose();
+                  back_a.lazyProduct(by_h1_.col(i)) +
+                  errors_[first + i] * output_.head<4>().transpose();
       }
       const auto z = z_.middleCols(first, count);
       by_linear_.noalias() += by_x_.leftCols(count) * z.transpose();

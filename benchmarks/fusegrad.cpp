@@ -42,9 +42,11 @@ bench::Form rollout(const char* name, std::size_t batch, int steps, int threads)
   }
   const auto run = [=, starts = fg::rows<3>(bench::epidemic_starts(batch, numbers)),
                     pool = std::make_shared<fg::Threads>(threads)](int calls) {
-    while (calls-- > 0) fg::value_and_grad_into(*pool, *gradient, planner_loss, *planner, starts, steps);
+    while (calls-- > 0)
+      fg::value_and_grad_into(*pool, *gradient, planner_loss, *planner, starts, steps);
   };
-  return {name, run, threads > 1, [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
+  return {name, run, threads > 1,
+          [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
 }
 
 Run latency() {

@@ -42,7 +42,8 @@ class Numbers {
 double magnitude(const auto&... arrays) {
   double total = 0;
   const auto add = [&](const auto& array) {
-    for (auto *at = array.data(), *end = at + array.size(); at != end; ++at) total += std::fabs(*at);
+    for (auto *at = array.data(), *end = at + array.size(); at != end; ++at)
+      total += std::fabs(*at);
   };
   (add(arrays), ...);
   return total;

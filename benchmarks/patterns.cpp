@@ -114,8 +114,8 @@ Form convolution() {
   const auto m = std::make_shared<Dilated>();
   numbers.fill_layer(m->a), numbers.fill_layer(m->b), numbers.fill_layer(m->c);
   numbers.fill_layer(m->d), numbers.fill_layer(m->out);
-  using States =
-      std::tuple<Causal<1, 1>::State, Causal<16, 2>::State, Causal<16, 4>::State, Causal<16, 8>::State>;
+  using States = std::tuple<Causal<1, 1>::State, Causal<16, 2>::State, Causal<16, 4>::State,
+                            Causal<16, 8>::State>;
   return stream<States>(numbers, [m](const auto& x, States& states) {
     auto& [a, b, c, d] = states;
     const auto half = tanh(m->b.step(tanh(m->a.step(x, a)), b));

@@ -98,7 +98,8 @@ bench::Form record_neural() {
   const auto run = [=, log = fg::series<2>(numbers.take<double>(2 * steps), steps)](int calls) {
     while (calls-- > 0) fg::value_and_grad_into(*gradient, neural_loss, *model, log);
   };
-  return {"fusegrad", run, false, [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
+  return {"fusegrad", run, false,
+          [=] { return bench::magnitude(fg::parameters_to_vector(*gradient)); }};
 }
 
 using Residual = TanhMlp<16, 64, 6>;

@@ -7036,6 +7036,8 @@ class Inlined {
 // ---- fusegrad/backends/cpu/runtime/light_loop.hpp ----
 // A light loop of a batch as one kernel. Its body has no loop left over the elements or over the
 // tile, so that the compiler can keep the states, the sums and each step's values in registers.
+//
+// It computes all of a short tile. The registers beyond the span are copies of the last within it.
 #if defined(FG_RUNTIME_LIGHT_LOOP_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_RUNTIME_LIGHT_LOOP_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -7045,9 +7047,6 @@ class Inlined {
 #include <utility>
 
 namespace fg::FG_SET {
-
-// A span has at least this many samples.
-inline constexpr int least_span = simd::lane_count<float>;
 
 template <class S, class Code>
 struct UnrolledKernel;
@@ -7059,31 +7058,33 @@ struct UnrolledKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   using V = simd::LanesOf<T>;
   static constexpr int lanes = simd::lane_count<T>;
 
-  // `loop.at<T, number>()` gives what an instruction of the plan names.
   template <int First, class Loop>
   FG_INLINE static void run(const Loop& loop) {
-    T* memory[] = {(Steps::has_address ? loop.template at<T, First + I>() : nullptr)...};
     if constexpr (S::head == Kind::gather || S::head == Kind::accumulate_at) {
       const Index row = *loop.template at<Index, First + 2>();
       check_index(row, static_cast<std::size_t>(S::rows));
       if constexpr (S::head == Kind::gather) {
-        gather(memory[0], memory[1] + row * S::width * samples_or_one<S>, loop.span);
+        gather<First>(loop, row);
       } else {
-        accumulate(memory[0] + row * S::width, memory[1], loop.live, loop.span);
+        accumulate<First>(loop, loop.template at<T, First>() + row * S::width);
       }
     } else if constexpr (S::head == Kind::convert) {
       const auto* from = loop.template at<typename OperandOf<0, Code>::Element, First + 1>();
       FG_UNROLL
-      for (int i = 0; i < S::width; ++i) memory[0][i] = convert_element<T>(from[i]);
+      for (int i = 0; i < S::width; ++i)
+        loop.template at<T, First>()[i] = convert_element<T>(from[i]);
     } else if constexpr (S::samples == 0) {
+      T* const memory[] = {(Steps::has_address ? loop.template at<T, First + I>() : nullptr)...};
       std::conditional_t<S::width == 1, T, V> registers[sizeof...(I)];
       std::conditional_t<S::width == 1, OneElement<T>, AcrossElements<T, S::width>> position{};
       position.live = loop.live;
       FG_EXECUTE_ALL(registers, memory, position);
     } else {
+      // The copies come first, as a result may overwrite what they read.
       FG_UNROLL
-      for (int sample = 0; sample < S::samples; sample += lanes) {
-        if (sample >= least_span && sample >= loop.span) break;
+      for (int sample = S::samples - lanes; sample >= 0; sample -= lanes) {
+        T* const memory[] = {
+            (Steps::has_address ? loop.template at<T, First + I>(sample) : nullptr)...};
         FG_UNROLL
         for (int element = 0; element < S::width; ++element) {
           V registers[sizeof...(I)];
@@ -7122,32 +7123,36 @@ struct UnrolledKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     }
   }
 
-  FG_INLINE static void gather(T* to, const T* row, [[maybe_unused]] int span) {
+  template <int First, class Loop>
+  FG_INLINE static void gather(const Loop& loop, Index row) {
+    T* const to = loop.template at<T, First>();
     if constexpr (S::samples == 0) {
-      copy_elements<S::width>(to, row);
+      copy_elements<S::width>(to, loop.template at<T, First + 1>() + row * S::width);
     } else {
       FG_UNROLL
       for (int sample = 0; sample < S::samples; sample += lanes) {
-        if (sample >= least_span && sample >= span) break;
+        const T* const from = loop.template at<T, First + 1>(sample) + row * S::width * S::samples;
         FG_UNROLL
         for (int at = sample; at < S::width * S::samples; at += S::samples)
-          simd::store(to + at, simd::load(row + at));
+          simd::store(to + at, simd::load(from + at));
       }
     }
   }
 
-  FG_INLINE static void accumulate(T* sums, const T* row, int live, [[maybe_unused]] int span) {
+  template <int First, class Loop>
+  FG_INLINE static void accumulate(const Loop& loop, T* sums) {
     FG_UNROLL
     for (int element = 0; element < S::width; ++element) {
       if constexpr (S::samples == 0) {
-        sums[element] += row[element] * static_cast<T>(live);
+        sums[element] += loop.template at<T, First + 1>()[element] * static_cast<T>(loop.live);
       } else {
+        const T* const row = loop.template at<T, First + 1>() + element * S::samples;
+        const bool is_short = loop.live < S::samples;
         V total(0);
         FG_UNROLL
         for (int sample = 0; sample < S::samples; sample += lanes) {
-          if (sample >= least_span && sample >= span) break;
-          const V value = simd::load(row + element * S::samples + sample);
-          const V kept = live < S::samples ? LiveLanes<T>(live).keep(value, sample) : value;
+          const V value = simd::load(row + sample);
+          const V kept = is_short ? LiveLanes<T>(loop.live).keep(value, sample) : value;
           total = sample == 0 ? kept : total + kept;
         }
         sums[element] += simd::sum_lanes(total);
@@ -7187,6 +7192,7 @@ class LightLoop {
     copy_carried<false>(tile, carried, each_block);
   }
 
+  // What an instruction of the plan names.
   template <class T, int At>
   FG_INLINE T* at() const {
     constexpr Address address = address_at<At>;
@@ -7203,12 +7209,30 @@ class LightLoop {
     }
   }
 
+  // The same, for the register that starts at this sample.
+  template <class T, int At>
+  FG_INLINE T* at([[maybe_unused]] int sample) const {
+    constexpr bool was_written_here =
+        blocks.find(address_at<At>) != none ||
+        (address_at<At>.space == frame_space && !plan.reversed && !blocks.has_calls);
+    if constexpr (entry_of<InstructionsOf<P>, At>.code.per_sample && !was_written_here) {
+      return at<T, At>() + within_span<T>(sample, span) - sample;
+    } else {
+      return at<T, At>();
+    }
+  }
+
   const Tile& tile;
   std::byte *carried, *values, *frame;
   Index* step;
   int live, span;
 
  private:
+  template <class T>
+  FG_INLINE static int within_span(int sample, int span) {
+    return sample < simd::lane_count<float> || sample < span ? sample : span - simd::lane_count<T>;
+  }
+
   template <bool In, int... Block>
   FG_INLINE static void copy_carried([[maybe_unused]] const Tile& tile,
                                      [[maybe_unused]] std::byte* carried,
@@ -7224,8 +7248,15 @@ class LightLoop {
       T *const own = reinterpret_cast<T*>(carried + Block.offset),
                *other = tile.at<T>(Block.address);
       FG_UNROLL
-      for (int at = 0; at < Block.bytes / int{sizeof(T)}; at += simd::lane_count<T>)
-        simd::store((In ? own : other) + at, simd::load((In ? other : own) + at));
+      for (int at = 0; at < Block.bytes / int{sizeof(T)}; at += simd::lane_count<T>) {
+        const int sample = Block.address.space == Spaces::sums ? 0 : at % P::tile;
+        if constexpr (In) {
+          simd::store(own + at,
+                      simd::load(other + at - sample + within_span<T>(sample, tile.span)));
+        } else {
+          simd::store(other + at, simd::load(own + at));
+        }
+      }
     }
   }
 
@@ -9516,6 +9547,8 @@ struct CpuTuning {
   // fewer where a tape competes with the weights for the cache.
   static constexpr int tile_registers = 4;
   static constexpr int tile_registers_with_tape = 2;
+  // Loops whose values have no more elements than this wait for each step, and not for the cache.
+  static constexpr int most_narrow_step = 32;
   static constexpr int widest_register_bytes = 64;
   static constexpr int largest_tile = tile_registers * widest_register_bytes / sizeof(float);
 
@@ -12781,12 +12814,15 @@ inline constexpr int most_samples<Singly<Function, Most>> = Most;
 constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_floats = false;
   bool has_tape = false;
+  int step_width = 0;
   for (int id = 0; id < graph.size; ++id) {
-    has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || (graph.at[id].is_reversed_loop() && graph.at[id].level != Level::once);
+    const Node& node = graph.at[id];
+    has_floats = has_floats || node.type == Type::f32;
+    has_tape = has_tape || (node.is_reversed_loop() && node.level != Level::once);
+    if (node.scope != none && node.level == Level::per_sample) step_width += node.width;
   }
-  const int registers =
-      has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  const bool is_long = has_tape && !is_interpreted && step_width > CpuTuning::most_narrow_step;
+  const int registers = is_long ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
   return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
 }
 
@@ -17098,6 +17134,7 @@ struct LocalBlocks {
   LocalBlock of[Most + 1];
   int count = 0;
   int carried_bytes = 0, step_bytes = 0;
+  bool has_calls = false;
 
   constexpr LocalBlocks(const LoopedPlan& plan, const bool* inlined, int loop, int end) {
     for (int kernel = loop + 1; kernel < end; ++kernel) {
@@ -17113,6 +17150,7 @@ struct LocalBlocks {
     }
     for (int kernel = loop + 1; kernel < end; ++kernel) {
       const KernelCode& code = plan.kernels[kernel];
+      has_calls = has_calls || !inlined[kernel];
       if (inlined[kernel] && code.head == Kind::gather) remove(plan.addresses[code.first + 1]);
       for (int at = code.first; !inlined[kernel] && at < code.first + code.count; ++at)
         remove(plan.addresses[at]);
@@ -22387,13 +22425,10 @@ inline constexpr auto trained_widths = [] {
 }();
 
 template <class T, class Model>
-constexpr SharedValues find_shared_values(int results) {
+constexpr SharedValues find_shared_values() {
   Nodes traced = traced_graph<T>;
-  return {traced,
-          T::order,
-          {trained_widths<Model>.data(), census<Model>.leaves},
-          results,
-          operations_of};
+  const Span<int> widths{trained_widths<Model>.data(), trained_widths<Model>.size()};
+  return {traced, T::order, widths, 1, operations_of};
 }
 
 // A sample goes back through shared work element by element, which takes many times as long as the
@@ -22417,7 +22452,7 @@ struct MeanProgram {
 
   static constexpr int count_shared_values() {
     if (!T::batched || gradients == 0) return 0;
-    const SharedValues found = find_shared_values<T, Model>(1);
+    const SharedValues found = find_shared_values<T, Model>();
     const bool pays = found.shared_work >= SharedValues::least_work &&
                       least_share_of_work * found.shared_work >= found.own_work;
     return pays ? found.values.size() : 0;
@@ -22429,7 +22464,7 @@ struct MeanProgram {
   static constexpr auto list_shared_values() {
     std::array<int, shared_values + 1> list{};
     if constexpr (shared_values > 0) {
-      const SharedValues found = find_shared_values<T, Model>(1);
+      const SharedValues found = find_shared_values<T, Model>();
       for (int i = 0; i < shared_values; ++i) list[i] = found.values[i];
     }
     return list;
@@ -22467,7 +22502,7 @@ struct MeanProgram {
       }
       if constexpr (gradients > 0) {
         add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
-                      {{shared.data(), shared_values}, parts + gradients});
+                      {{shared.data(), shared.size() - 1}, parts + gradients});
       }
       return freeze<Capacity>(builder);
     }
@@ -25633,7 +25668,8 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
     const SharedValues shared(builder.graph(), NodeOrder::as_traced,
-                              {widths.at, census<Model>.leaves}, end, operations_of);
+                              {widths.at, static_cast<std::size_t>(widths.size())}, end,
+                              operations_of);
     long long tangent_work = 0;
     for (const int id : shared.values)
       tangent_work += 1LL * builder[id].width * parameter_count<Model>;

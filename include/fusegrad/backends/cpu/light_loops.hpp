@@ -107,6 +107,7 @@ struct LocalBlocks {
   LocalBlock of[Most + 1];
   int count = 0;
   int carried_bytes = 0, step_bytes = 0;
+  bool has_calls = false;
 
   constexpr LocalBlocks(const LoopedPlan& plan, const bool* inlined, int loop, int end) {
     for (int kernel = loop + 1; kernel < end; ++kernel) {
@@ -122,6 +123,7 @@ struct LocalBlocks {
     }
     for (int kernel = loop + 1; kernel < end; ++kernel) {
       const KernelCode& code = plan.kernels[kernel];
+      has_calls = has_calls || !inlined[kernel];
       if (inlined[kernel] && code.head == Kind::gather) remove(plan.addresses[code.first + 1]);
       for (int at = code.first; !inlined[kernel] && at < code.first + code.count; ++at)
         remove(plan.addresses[at]);

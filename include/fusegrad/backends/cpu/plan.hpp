@@ -22,12 +22,15 @@ inline constexpr int most_samples<Singly<Function, Most>> = Most;
 constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
   bool has_floats = false;
   bool has_tape = false;
+  int step_width = 0;
   for (int id = 0; id < graph.size; ++id) {
-    has_floats = has_floats || graph.at[id].type == Type::f32;
-    has_tape = has_tape || (graph.at[id].is_reversed_loop() && graph.at[id].level != Level::once);
+    const Node& node = graph.at[id];
+    has_floats = has_floats || node.type == Type::f32;
+    has_tape = has_tape || (node.is_reversed_loop() && node.level != Level::once);
+    if (node.scope != none && node.level == Level::per_sample) step_width += node.width;
   }
-  const int registers =
-      has_tape && !is_interpreted ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
+  const bool is_long = has_tape && !is_interpreted && step_width > CpuTuning::most_narrow_step;
+  const int registers = is_long ? CpuTuning::tile_registers_with_tape : CpuTuning::tile_registers;
   return registers * register_bytes / size_of(has_floats ? Type::f32 : Type::f64);
 }
 

@@ -27,6 +27,8 @@ struct CpuTuning {
   // fewer where a tape competes with the weights for the cache.
   static constexpr int tile_registers = 4;
   static constexpr int tile_registers_with_tape = 2;
+  // Loops whose values have no more elements than this wait for each step, and not for the cache.
+  static constexpr int most_narrow_step = 32;
   static constexpr int widest_register_bytes = 64;
   static constexpr int largest_tile = tile_registers * widest_register_bytes / sizeof(float);
 

@@ -90,13 +90,10 @@ inline constexpr auto trained_widths = [] {
 }();
 
 template <class T, class Model>
-constexpr SharedValues find_shared_values(int results) {
+constexpr SharedValues find_shared_values() {
   Nodes traced = traced_graph<T>;
-  return {traced,
-          T::order,
-          {trained_widths<Model>.data(), census<Model>.leaves},
-          results,
-          operations_of};
+  const Span<int> widths{trained_widths<Model>.data(), trained_widths<Model>.size()};
+  return {traced, T::order, widths, 1, operations_of};
 }
 
 // A sample goes back through shared work element by element, which takes many times as long as the
@@ -120,7 +117,7 @@ struct MeanProgram {
 
   static constexpr int count_shared_values() {
     if (!T::batched || gradients == 0) return 0;
-    const SharedValues found = find_shared_values<T, Model>(1);
+    const SharedValues found = find_shared_values<T, Model>();
     const bool pays = found.shared_work >= SharedValues::least_work &&
                       least_share_of_work * found.shared_work >= found.own_work;
     return pays ? found.values.size() : 0;
@@ -132,7 +129,7 @@ struct MeanProgram {
   static constexpr auto list_shared_values() {
     std::array<int, shared_values + 1> list{};
     if constexpr (shared_values > 0) {
-      const SharedValues found = find_shared_values<T, Model>(1);
+      const SharedValues found = find_shared_values<T, Model>();
       for (int i = 0; i < shared_values; ++i) list[i] = found.values[i];
     }
     return list;
@@ -170,7 +167,7 @@ struct MeanProgram {
       }
       if constexpr (gradients > 0) {
         add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
-                      {{shared.data(), shared_values}, parts + gradients});
+                      {{shared.data(), shared.size() - 1}, parts + gradients});
       }
       return freeze<Capacity>(builder);
     }

@@ -36,7 +36,8 @@ constexpr void replace_results(Tracer& builder, bool rows_apart, auto keep) {
     const List<bool> active = find_sensitive(builder.graph(), widths);
     builder.mark_differentiated(active);
     const SharedValues shared(builder.graph(), NodeOrder::as_traced,
-                              {widths.at, census<Model>.leaves}, end, operations_of);
+                              {widths.at, static_cast<std::size_t>(widths.size())}, end,
+                              operations_of);
     long long tangent_work = 0;
     for (const int id : shared.values)
       tangent_work += 1LL * builder[id].width * parameter_count<Model>;

@@ -1,5 +1,7 @@
 // A light loop of a batch as one kernel. Its body has no loop left over the elements or over the
 // tile, so that the compiler can keep the states, the sums and each step's values in registers.
+//
+// It computes all of a short tile. The registers beyond the span are copies of the last within it.
 #if defined(FG_RUNTIME_LIGHT_LOOP_HPP) == defined(FG_KERNELS_TOGGLE)
 #undef FG_RUNTIME_LIGHT_LOOP_HPP
 #if !defined(FG_KERNELS_TOGGLE)
@@ -14,9 +16,6 @@
 
 namespace fg::FG_SET {
 
-// A span has at least this many samples.
-inline constexpr int least_span = simd::lane_count<float>;
-
 template <class S, class Code>
 struct UnrolledKernel;
 
@@ -27,31 +26,33 @@ struct UnrolledKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
   using V = simd::LanesOf<T>;
   static constexpr int lanes = simd::lane_count<T>;
 
-  // `loop.at<T, number>()` gives what an instruction of the plan names.
   template <int First, class Loop>
   FG_INLINE static void run(const Loop& loop) {
-    T* memory[] = {(Steps::has_address ? loop.template at<T, First + I>() : nullptr)...};
     if constexpr (S::head == Kind::gather || S::head == Kind::accumulate_at) {
       const Index row = *loop.template at<Index, First + 2>();
       check_index(row, static_cast<std::size_t>(S::rows));
       if constexpr (S::head == Kind::gather) {
-        gather(memory[0], memory[1] + row * S::width * samples_or_one<S>, loop.span);
+        gather<First>(loop, row);
       } else {
-        accumulate(memory[0] + row * S::width, memory[1], loop.live, loop.span);
+        accumulate<First>(loop, loop.template at<T, First>() + row * S::width);
       }
     } else if constexpr (S::head == Kind::convert) {
       const auto* from = loop.template at<typename OperandOf<0, Code>::Element, First + 1>();
       FG_UNROLL
-      for (int i = 0; i < S::width; ++i) memory[0][i] = convert_element<T>(from[i]);
+      for (int i = 0; i < S::width; ++i)
+        loop.template at<T, First>()[i] = convert_element<T>(from[i]);
     } else if constexpr (S::samples == 0) {
+      T* const memory[] = {(Steps::has_address ? loop.template at<T, First + I>() : nullptr)...};
       std::conditional_t<S::width == 1, T, V> registers[sizeof...(I)];
       std::conditional_t<S::width == 1, OneElement<T>, AcrossElements<T, S::width>> position{};
       position.live = loop.live;
       FG_EXECUTE_ALL(registers, memory, position);
     } else {
+      // The copies come first, as a result may overwrite what they read.
       FG_UNROLL
-      for (int sample = 0; sample < S::samples; sample += lanes) {
-        if (sample >= least_span && sample >= loop.span) break;
+      for (int sample = S::samples - lanes; sample >= 0; sample -= lanes) {
+        T* const memory[] = {
+            (Steps::has_address ? loop.template at<T, First + I>(sample) : nullptr)...};
         FG_UNROLL
         for (int element = 0; element < S::width; ++element) {
           V registers[sizeof...(I)];
@@ -90,32 +91,36 @@ struct UnrolledKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     }
   }
 
-  FG_INLINE static void gather(T* to, const T* row, [[maybe_unused]] int span) {
+  template <int First, class Loop>
+  FG_INLINE static void gather(const Loop& loop, Index row) {
+    T* const to = loop.template at<T, First>();
     if constexpr (S::samples == 0) {
-      copy_elements<S::width>(to, row);
+      copy_elements<S::width>(to, loop.template at<T, First + 1>() + row * S::width);
     } else {
       FG_UNROLL
       for (int sample = 0; sample < S::samples; sample += lanes) {
-        if (sample >= least_span && sample >= span) break;
+        const T* const from = loop.template at<T, First + 1>(sample) + row * S::width * S::samples;
         FG_UNROLL
         for (int at = sample; at < S::width * S::samples; at += S::samples)
-          simd::store(to + at, simd::load(row + at));
+          simd::store(to + at, simd::load(from + at));
       }
     }
   }
 
-  FG_INLINE static void accumulate(T* sums, const T* row, int live, [[maybe_unused]] int span) {
+  template <int First, class Loop>
+  FG_INLINE static void accumulate(const Loop& loop, T* sums) {
     FG_UNROLL
     for (int element = 0; element < S::width; ++element) {
       if constexpr (S::samples == 0) {
-        sums[element] += row[element] * static_cast<T>(live);
+        sums[element] += loop.template at<T, First + 1>()[element] * static_cast<T>(loop.live);
       } else {
+        const T* const row = loop.template at<T, First + 1>() + element * S::samples;
+        const bool is_short = loop.live < S::samples;
         V total(0);
         FG_UNROLL
         for (int sample = 0; sample < S::samples; sample += lanes) {
-          if (sample >= least_span && sample >= span) break;
-          const V value = simd::load(row + element * S::samples + sample);
-          const V kept = live < S::samples ? LiveLanes<T>(live).keep(value, sample) : value;
+          const V value = simd::load(row + sample);
+          const V kept = is_short ? LiveLanes<T>(loop.live).keep(value, sample) : value;
           total = sample == 0 ? kept : total + kept;
         }
         sums[element] += simd::sum_lanes(total);
@@ -155,6 +160,7 @@ class LightLoop {
     copy_carried<false>(tile, carried, each_block);
   }
 
+  // What an instruction of the plan names.
   template <class T, int At>
   FG_INLINE T* at() const {
     constexpr Address address = address_at<At>;
@@ -171,12 +177,30 @@ class LightLoop {
     }
   }
 
+  // The same, for the register that starts at this sample.
+  template <class T, int At>
+  FG_INLINE T* at([[maybe_unused]] int sample) const {
+    constexpr bool was_written_here =
+        blocks.find(address_at<At>) != none ||
+        (address_at<At>.space == frame_space && !plan.reversed && !blocks.has_calls);
+    if constexpr (entry_of<InstructionsOf<P>, At>.code.per_sample && !was_written_here) {
+      return at<T, At>() + within_span<T>(sample, span) - sample;
+    } else {
+      return at<T, At>();
+    }
+  }
+
   const Tile& tile;
   std::byte *carried, *values, *frame;
   Index* step;
   int live, span;
 
  private:
+  template <class T>
+  FG_INLINE static int within_span(int sample, int span) {
+    return sample < simd::lane_count<float> || sample < span ? sample : span - simd::lane_count<T>;
+  }
+
   template <bool In, int... Block>
   FG_INLINE static void copy_carried([[maybe_unused]] const Tile& tile,
                                      [[maybe_unused]] std::byte* carried,
@@ -192,8 +216,15 @@ class LightLoop {
       T *const own = reinterpret_cast<T*>(carried + Block.offset),
                *other = tile.at<T>(Block.address);
       FG_UNROLL
-      for (int at = 0; at < Block.bytes / int{sizeof(T)}; at += simd::lane_count<T>)
-        simd::store((In ? own : other) + at, simd::load((In ? other : own) + at));
+      for (int at = 0; at < Block.bytes / int{sizeof(T)}; at += simd::lane_count<T>) {
+        const int sample = Block.address.space == Spaces::sums ? 0 : at % P::tile;
+        if constexpr (In) {
+          simd::store(own + at,
+                      simd::load(other + at - sample + within_span<T>(sample, tile.span)));
+        } else {
+          simd::store(other + at, simd::load(own + at));
+        }
+      }
     }
   }
 

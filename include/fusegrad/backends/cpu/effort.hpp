@@ -60,6 +60,12 @@ constexpr int most_singly(Effort effort) {
   return count < least ? least : count > most ? most : static_cast<int>(count);
 }
 
+// Whether a program of one sample repays a call to kernels with registers of 32 bytes, and not 16.
+constexpr bool gains_by_width(Nodes graph) {
+  const long long narrow = effort_of(graph, 16).registers, wide = effort_of(graph, 32).registers;
+  return narrow - wide >= max_of<long long>(CpuTuning::least_gain_by_width, wide / 5);
+}
+
 // The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
 constexpr int least_chunk(Effort effort, int sum_bytes, int tile) {
   const long long bytes =

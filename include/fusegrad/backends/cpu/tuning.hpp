@@ -60,6 +60,8 @@ struct CpuTuning {
   static constexpr int singly_percent = 75;
   static constexpr int most_singly = 5;
 
+  // One sample leaves its translation unit's instruction set for a gain of this much effort.
+  static constexpr int least_gain_by_width = 256;
   // A chunk must outweigh clearing and adding its sums, by this effort for each of their bytes.
   // Waking a thread counts as sums of `least_chunk_sum_bytes`.
   static constexpr int chunk_effort_per_sum_byte = 48;

@@ -44,7 +44,7 @@ class Inlined {
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
     Bases bases{{scratch}};
-    constexpr int end = P::spaces.target(0);
+    constexpr int end = P::spaces.target(P::direct ? P::spaces.targets : 0);
     FG_UNROLL
     for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);

@@ -14,16 +14,28 @@ constexpr bool writes_tape(Span<Placement> places) {
   return false;
 }
 
+// Whether it is compiled for AVX2 in place of the translation unit's own set.
+template <class Function>
+constexpr bool runs_widened() {
+  if constexpr (is_fallback && !FG_QUICK && !RoundsProducts<Function>) {
+    return gains_by_width(ArrangedForCpu<Function>::graph);
+  } else {
+    return false;
+  }
+}
+
 template <class Function>
 void run_single(std::byte* const* leaves, const Target* targets) {
-  using P = std::conditional_t<interprets_all, QuickPlan<Function>, Passes<Function>>;
+  constexpr bool widened = runs_widened<Function>();
+  using P = std::conditional_t<interprets_all, QuickPlan<Function>,
+                               Planned<Function, widened ? 32 : FG_LANE_BYTES>>;
   have_verified<P>();
   constexpr Spaces spaces = Function::spaces;
   constexpr int scratch_bytes = [] {
-    if constexpr (interprets_all) return interpreted_scratch_bytes<P>;
+    if constexpr (interprets_all || runs_widened<Function>()) return interpreted_scratch_bytes<P>;
     return P::memory.scratch_bytes;
   }();
-  constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
+  constexpr bool on_stack = (widened ? P::memory.scratch_bytes : scratch_bytes) <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
   BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
@@ -46,6 +58,8 @@ void run_single(std::byte* const* leaves, const Target* targets) {
   };
   if constexpr (interprets_all) {
     with_lowering<true>(run);
+  } else if constexpr (widened) {
+    with_lowering([&]<class Set>(Set) { run(typename ForFewSamples<Set>::type{}); });
   } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
                                                     // pay.
     with_kernels(run);

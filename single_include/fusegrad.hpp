@@ -1919,7 +1919,7 @@ namespace fg::FG_SET::ops {
 template <class V>
 FG_FORMULA constexpr V log_times(V x, double factor) {
   const V y = simd::log(x) * V(factor), whole = simd::round(y);
-  const V rounding(simd::Format<V>::single ? 0x1p-23 : 0x1p-52);
+  const V rounding(simd::Format<V>::single ? 0x1.8p-23 : 0x1.8p-52);
   return simd::select(simd::abs(y - whole) <= rounding * simd::abs(whole), whole, y);
 }
 
@@ -5555,10 +5555,11 @@ struct KernelFor<Kind::accumulate_at> {
   FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
     const ValueSize row = tile.sizes->operands[0];
     const T* const from = tile.at<T>(addresses[1]);
-    if (row.samples != 0 && tile.sizes->operands[1].samples == 0) {
-      return add_over_samples(
-          tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width, from, row,
-          tile.live);
+    if (tile.sizes->operands[1].samples == 0) {
+      T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width;
+      if (row.samples != 0) return add_over_samples(sums, from, row, tile.live);
+      const T one = 1;
+      return add_outer<T>(sums, 1, row.width, tile.live, &one, 1, from);
     }
     for (int s = 0; s < tile.live; ++s) {
       T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;
@@ -6559,6 +6560,47 @@ struct KernelFor<Kind::accumulate_packed> {
 
 #endif
 
+// ---- fusegrad/backends/cpu/kernels/tile_mean.hpp ----
+// The mean over a tile's samples of a value, or of the outer product of two.
+#if defined(FG_KERNELS_TILE_MEAN_HPP) == defined(FG_KERNELS_TOGGLE)
+#undef FG_KERNELS_TILE_MEAN_HPP
+#if !defined(FG_KERNELS_TOGGLE)
+#define FG_KERNELS_TILE_MEAN_HPP
+#endif
+
+namespace fg::FG_SET {
+
+template <>
+struct KernelFor<Kind::tile_mean> {
+  static constexpr int variants = 1;
+
+  template <std::floating_point T, int Variant>
+  static void run_any(const Tile& tile, const Address* addresses) {
+    constexpr int lanes = simd::lane_count<T>;
+    const ValueSize left = tile.sizes->operands[0], right = tile.sizes->operands[1];
+    const T share = 1 / static_cast<T>(tile.live);
+    T* const mean = tile.at<T>(addresses[0]);
+    __builtin_memset(mean, 0, sizeof(T) * tile.sizes->width);
+    if (right.width == 0) {
+      add_over_samples(mean, tile.at<T>(addresses[1]), left, tile.live);
+      for (int i = 0; i < left.width; ++i) mean[i] *= share;
+      return;
+    }
+    outer_by_transposing<T>({tile.at<T>(addresses[1]), left.width},
+                            {tile.at<T>(addresses[2]), right.width}, left.pitch(), mean, tile.live);
+    // Its rows were padded to whole registers, and each moves up to the one before.
+    const T* from = mean;
+    for (std::ptrdiff_t row = 0; row < left.width; ++row) {
+      for (int at = 0; at < right.width; at += lanes, from += lanes)
+        simd::store(mean + row * right.width + at, simd::load(from) * simd::Lanes<T>(share));
+    }
+  }
+};
+
+}  // namespace fg::FG_SET
+
+#endif
+
 // ---- fusegrad/backends/cpu/kernels/transfer.hpp ----
 // Moves samples between a view and a tile.
 #if defined(FG_KERNELS_TRANSFER_HPP) == defined(FG_KERNELS_TOGGLE)
@@ -6947,7 +6989,7 @@ class Inlined {
   static void run_tile(const Tile& tile, Tape* tapes) {
     alignas(cache_line) std::byte scratch[P::memory.scratch_bytes + 1];
     Bases bases{{scratch}};
-    constexpr int end = P::spaces.target(0);
+    constexpr int end = P::spaces.target(P::direct ? P::spaces.targets : 0);
     FG_UNROLL
     for (int space = Spaces::sums; space < end; ++space) bases.of[space] = tile.bases[space];
     run(bases, tile.first, tapes);
@@ -7403,8 +7445,9 @@ struct Lowered {
     }
     if (has_only_light_loops(P::fusion, inlined_kernels()))
       built.most_chunks = min_of(built.most_chunks, CpuTuning::most_light_chunks);
-    // Outside a loop, inlining would save less than the rest of the call takes.
-    if constexpr (!P::direct && P::memory.loops > 0 && can_inline<Function> &&
+    // Outside a loop, inlining would save less than the rest of a batch call takes.
+    if constexpr ((P::direct ? !RoundsProducts<Function> : P::memory.loops > 0) &&
+                  can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
       built.stage_count = built.first_tile_stage = built.scratch_bytes = 0;
@@ -9574,12 +9617,22 @@ struct CpuTuning {
   static constexpr int external_effort = 256;
   static constexpr int kernel_effort = 2;
 
+  // A tile goes back through a loop's shared values with its mean if one of them is this wide, and
+  // that saves effort. To sum an element across the lanes, and to call a kernel for a tile, each
+  // cost a sample this much. An outer product with a shorter side is found for each sample.
+  static constexpr int least_averaged_width = 16;
+  static constexpr int crossing_effort = 3;
+  static constexpr int tile_kernel_effort = 16;
+  static constexpr int least_averaged_side = 8;
+
   // A batch runs its samples in turn while that is estimated at no more than this share of a
   // register of samples. The margin and the cap are there because the estimate flatters a sample
   // alone, which wider registers help less than they help a tile.
   static constexpr int singly_percent = 75;
   static constexpr int most_singly = 5;
 
+  // One sample leaves its translation unit's instruction set for a gain of this much effort.
+  static constexpr int least_gain_by_width = 256;
   // A chunk must outweigh clearing and adding its sums, by this effort for each of their bytes.
   // Waking a thread counts as sums of `least_chunk_sum_bytes`.
   static constexpr int chunk_effort_per_sum_byte = 48;
@@ -9707,7 +9760,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_gram,
   output, output_row, output_length, output_step,
-  pack, packed_product, accumulate_packed, rounded,
+  pack, packed_product, accumulate_packed, rounded, tile_mean,
 };
 // clang-format on
 
@@ -9802,6 +9855,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
     case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
     case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
+    case Kind::tile_mean:        return {"mean of the tile",Form::alone,   Home::own,     tile,   Work::result};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on
@@ -10553,6 +10607,12 @@ class Node {
     return {Kind::rounded, Type::f32, width, {value}};
   }
 
+  // See backends/cpu/tile_means.hpp. With `right`, it is of their outer product, and has room for
+  // rows of whole registers while it works.
+  static constexpr Node tile_mean(Type type, int width, int value, int right = none) {
+    return {Kind::tile_mean, type, width, {value, right}};
+  }
+
   // What a kernel's type keeps of its head.
   static constexpr Node head(Kind kind, int width, int option, std::uint64_t bits) {
     return {kind, {}, width, {}, option, bits};
@@ -10828,6 +10888,12 @@ constexpr int most_singly(Effort effort) {
   const int least = effort.has_loop ? 2 : 1;  // Alone, a loop also saves the calls of its kernels.
   const int most = CpuTuning::most_singly;
   return count < least ? least : count > most ? most : static_cast<int>(count);
+}
+
+// Whether a program of one sample repays a call to kernels with registers of 32 bytes, and not 16.
+constexpr bool gains_by_width(Nodes graph) {
+  const long long narrow = effort_of(graph, 16).registers, wide = effort_of(graph, 32).registers;
+  return narrow - wide >= max_of<long long>(CpuTuning::least_gain_by_width, wide / 5);
 }
 
 // The fewest samples that are worth clearing and adding a block of sums for, and waking a thread.
@@ -11930,7 +11996,7 @@ class Arrangement {
       if (a != none && levels[a] > level) level = levels[a];
       if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
       if (c != none && levels[c] > level) level = levels[c];
-      levels[id] = level;
+      levels[id] = node.kind == Kind::tile_mean ? own : level;
       if (node.scope != none || node.kind == Kind::loop) changed = tie_to_loops(id) || changed;
       level = levels[id];
       int sharer = node.kind == Kind::insert ? a
@@ -12427,13 +12493,15 @@ constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const
                                            ResultPlaces results) {
   Code<Kernels, Instructions> code{};
   Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
-  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
-  constexpr int chains = 61;
+  // The distinct kernels are chained by their size and last operation, as comparing with all would
+  // be quadratic.
+  constexpr int chains = 251;
   int latest[chains] = {};  // links count from 1, so that 0 ends a chain
   List<int> earlier(Kernels);
   for (int index = 0; index < Kernels; ++index) {
     KernelCode& kernel = code.kernels[index] = emitter.emit(index);
-    int& head = latest[(7 * kernel.count + kernel.width) % chains];
+    const std::uint64_t last = kernel.count > 1 ? code.instructions[emitter.size() - 2].bits : 0;
+    int& head = latest[(last + static_cast<unsigned>(7 * kernel.count + kernel.width)) % chains];
     int link = head;
     while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
       link = earlier[link - 1];
@@ -12563,6 +12631,194 @@ constexpr int count_once(FusionView fusion) {
   int count = 0;
   while (count < fusion.count && fusion.groups[count].level == Level::once) ++count;
   return count;
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/cpu/tile_means.hpp ----
+// A loop may compute values that change from step to step, but not from sample to sample: a matrix
+// for each step, or a Kalman filter's covariance. The way back through them is linear in what each
+// sample brings, and ends in a sum over the batch. So a tile goes that way once, with its mean.
+
+namespace fg::detail {
+
+// Most programs have no such value, and should pay little for the search.
+constexpr bool may_gain_by_tile_means(Nodes arranged) {
+  for (int id = 0; id < arranged.size; ++id) {
+    const Node& node = arranged.at[id];
+    if (node.scope != none && node.level == Level::per_tile && node.differentiated &&
+        node.width >= CpuTuning::least_averaged_width)
+      return true;
+  }
+  return false;
+}
+
+// Rewrites an arranged batch. Arranging it again finds that the averaged nodes run for each tile.
+class TileMeans {
+ public:
+  constexpr explicit TileMeans(Nodes arranged)
+      : graph_(arranged), averaged_(arranged.size), renamed_(arranged.size) {
+    for (int id = 0; id < graph_.size; ++id) {
+      const Node& node = graph_.at[id];
+      averaged_[id] = node.backward && varies(id) && (is_linear(node) || is_outer(node));
+    }
+    while (keep_what_samples_need()) {
+    }
+    keep_what_does_not_pay();
+    for (int id = 0; id < graph_.size; ++id) renamed_[id] = copy(id);
+  }
+
+  constexpr const List<Node>& nodes() const { return nodes_; }
+  constexpr TraceError error() const { return TraceError::none; }
+  constexpr bool changes_graph() const { return changes_graph_; }
+
+ private:
+  // Some kernels get a copy of a shared operand for each sample.
+  constexpr bool varies(int id) const {
+    if (id == none || graph_.at[id].level != Level::per_sample) return false;
+    return !graph_.at[id].applies<ops::Copy>() || varies(graph_.at[id].in[0]);
+  }
+
+  // In the operands that vary, apart from a constant.
+  constexpr bool is_linear(const Node& node) const {
+    const bool first = varies(node.in[0]), second = varies(node.in[1]);
+    const auto is = [&](auto... kind) { return ((node.kind == kind) || ...); };
+    if (node.type == Type::index) return false;
+    if (node.applies<ops::Multiply>() || is(Kind::product, Kind::accumulate_outer))
+      return !first || !second;
+    if (node.applies<ops::Where>() || is(Kind::solve)) return !first;
+    if (node.applies<ops::Divide>() || is(Kind::gather, Kind::scatter, Kind::accumulate_at))
+      return !second;
+    if (is(Kind::record)) return !varies(node.in[2]);
+    return node.applies<ops::Add>() || node.applies<ops::Subtract>() ||
+           node.applies<ops::Negate>() || node.applies<ops::Copy>() ||
+           is(Kind::slice, Kind::insert, Kind::sum, Kind::transpose, Kind::cumulate, Kind::state,
+              Kind::carry, Kind::next, Kind::final, Kind::accumulate);
+  }
+
+  // Of two vectors of each sample's. Its mean is a product of matrices, as a weight's gradient is.
+  constexpr bool is_outer(const Node& node) const {
+    return node.kind == Kind::product && varies(node.in[0]) && varies(node.in[1]) &&
+           graph_.at[node.in[1]].width == node.columns() &&
+           min_of(node.columns(), node.width / node.columns()) >= CpuTuning::least_averaged_side;
+  }
+
+  // Whether that operand of the node is to be a mean.
+  constexpr bool takes_mean(int id, int operand) const {
+    return averaged_[id] && varies(operand) && !is_outer(graph_.at[id]);
+  }
+
+  // A value stays with the samples if they read it, or if it lies in the memory of one that stays.
+  // So does a sum of one, as its own mean is the shorter.
+  constexpr bool keep_what_samples_need() {
+    bool changed = false;
+    const auto keep = [&](int id) { changed = std::exchange(averaged_[id], false) || changed; };
+    for (int id = graph_.size; id-- > 0;) {
+      const Node& node = graph_.at[id];
+      if (node.level != Level::per_sample) continue;
+      const bool follows_first = node.lies_in_operand() || node.writes_state() ||
+                                 node.kind == Kind::carry || node.kind == Kind::sum;
+      if (follows_first && !averaged_[node.in[0]]) keep(id);
+      for (const int operand : node.in) {
+        if (operand != none && !takes_mean(id, operand)) keep(operand);
+      }
+    }
+    return changed;
+  }
+
+  // The effort that a sample saves by this node, less that of the means which it needs.
+  constexpr long long gain_of(int id) const {
+    const Node& node = graph_.at[id];
+    const long long operations = operations_of(graph_, node);
+    const bool crosses_lanes = node.kind == Kind::accumulate_at || is_outer(node);
+    long long gain = node.is(Form::view)
+                         ? 0
+                         : (crosses_lanes ? CpuTuning::crossing_effort * operations : operations) -
+                               CpuTuning::tile_kernel_effort;
+    for (const int operand : node.in) {
+      if (!takes_mean(id, operand) || averaged_[operand]) continue;
+      gain -= CpuTuning::crossing_effort * graph_.at[operand].width + CpuTuning::tile_kernel_effort;
+    }
+    return gain;
+  }
+
+  // Nodes that are connected can only change together.
+  constexpr void keep_what_does_not_pay() {
+    List<int> leader(graph_.size);
+    const auto leader_of = [&](int id) {
+      while (leader[id] != id) id = leader[id] = leader[leader[id]];
+      return id;
+    };
+    for (int id = 0; id < graph_.size; ++id) {
+      leader[id] = id;
+      if (!averaged_[id]) continue;
+      for (const int operand : graph_.at[id].in) {
+        if (operand != none && averaged_[operand]) leader[leader_of(operand)] = id;
+      }
+    }
+    List<long long> gains(graph_.size);
+    for (int id = 0; id < graph_.size; ++id) {
+      if (averaged_[id]) gains[leader_of(id)] += gain_of(id);
+    }
+    for (int id = 0; id < graph_.size; ++id) {
+      averaged_[id] = averaged_[id] && gains[leader_of(id)] > 0;
+      changes_graph_ = changes_graph_ || averaged_[id];
+    }
+  }
+
+  constexpr int add_beside(const Node& user, Node added) {
+    added.scope = user.scope, added.backward = true;
+    return nodes_.push(added);
+  }
+
+  constexpr int copy(int id) {
+    Node node = graph_.at[id];
+    if (node.scope != none) node.scope = renamed_[node.scope];
+    for (int& operand : node.in) {
+      if (operand == none) continue;
+      const bool needs_mean = takes_mean(id, operand) && !averaged_[operand];
+      const Node& given = graph_.at[operand];
+      operand = renamed_[operand];
+      if (needs_mean) operand = add_beside(node, Node::tile_mean(given.type, given.width, operand));
+    }
+    if (!averaged_[id] || !is_outer(graph_.at[id])) return nodes_.push(node);
+    const int lanes = CpuTuning::widest_register_bytes / size_of(node.type);
+    const int room = node.width / node.columns() * round_up(node.columns(), lanes);
+    const int mean = add_beside(node, Node::tile_mean(node.type, room, node.in[0], node.in[1]));
+    return add_beside(node, Node::slice(node.type, node.width, mean, 0));
+  }
+
+  Nodes graph_;
+  List<bool> averaged_;
+  List<int> renamed_;
+  List<Node> nodes_;
+  bool changes_graph_ = false;
+};
+
+template <class Function>
+struct WithTileMeans : Function {
+  static constexpr const auto& given = Arranged<Function, CpuTuning::passes>::graph;
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Nodes arranged = given;
+      const TileMeans rewritten(arranged);
+      return freeze<Capacity>(rewritten);
+    }
+  };
+
+  static constexpr const auto& graph = Frozen<Pass, given.size + 16>::graph;
+};
+
+template <class Function>
+constexpr bool gains_by_tile_means() {
+  if constexpr (Function::mode == Mode::batch) {
+    Nodes arranged = Arranged<Function, CpuTuning::passes>::graph;
+    return Arranged<Function, CpuTuning::passes>::graph.error == TraceError::none &&
+           may_gain_by_tile_means(arranged) && TileMeans(arranged).changes_graph();
+  }
+  return false;
 }
 
 }  // namespace fg::detail
@@ -12828,7 +13084,9 @@ constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
 
 // All instruction sets share this much.
 template <class Function>
-using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
+using ArrangedForCpu =
+    Arranged<std::conditional_t<gains_by_tile_means<Function>(), WithTileMeans<Function>, Function>,
+             CpuTuning::passes>;
 
 // With AnySet, the kernels of narrower registers can run it too.
 template <class Function, int RegisterBytes, bool AnySet = false>
@@ -14232,7 +14490,7 @@ namespace fg::FG_SET::ops {
 template <class V>
 FG_FORMULA constexpr V log_times(V x, double factor) {
   const V y = simd::log(x) * V(factor), whole = simd::round(y);
-  const V rounding(simd::Format<V>::single ? 0x1p-23 : 0x1p-52);
+  const V rounding(simd::Format<V>::single ? 0x1.8p-23 : 0x1.8p-52);
   return simd::select(simd::abs(y - whole) <= rounding * simd::abs(whole), whole, y);
 }
 
@@ -17963,16 +18221,29 @@ constexpr bool writes_tape(Span<Placement> places) {
   return false;
 }
 
+// Whether it is compiled for AVX2 in place of the translation unit's own set.
+template <class Function>
+constexpr bool runs_widened() {
+  if constexpr (is_fallback && !FG_QUICK && !RoundsProducts<Function>) {
+    return gains_by_width(ArrangedForCpu<Function>::graph);
+  } else {
+    return false;
+  }
+}
+
 template <class Function>
 void run_single(std::byte* const* leaves, const Target* targets) {
-  using P = std::conditional_t<interprets_all, QuickPlan<Function>, Passes<Function>>;
+  constexpr bool widened = runs_widened<Function>();
+  using P = std::conditional_t<interprets_all, QuickPlan<Function>,
+                               Planned<Function, widened ? 32 : FG_LANE_BYTES>>;
   have_verified<P>();
   constexpr Spaces spaces = Function::spaces;
   constexpr int scratch_bytes = [] {
-    if constexpr (interprets_all) return interpreted_scratch_bytes<P>;
+    if constexpr (interprets_all || runs_widened<Function>()) return interpreted_scratch_bytes<P>;
     return P::memory.scratch_bytes;
   }();
-  constexpr bool on_stack = scratch_bytes <= CpuTuning::most_scratch_on_stack;
+  constexpr bool on_stack =
+      (widened ? P::memory.scratch_bytes : scratch_bytes) <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
   BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};
@@ -17995,6 +18266,8 @@ void run_single(std::byte* const* leaves, const Target* targets) {
   };
   if constexpr (interprets_all) {
     with_lowering<true>(run);
+  } else if constexpr (widened) {
+    with_lowering([&]<class Set>(Set) { run(typename ForFewSamples<Set>::type{}); });
   } else if constexpr (RoundsProducts<Function>) {  // It is large enough for wider registers to
                                                     // pay.
     with_kernels(run);
@@ -18263,7 +18536,7 @@ namespace fg::detail {
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
-  case Kind::accumulate_gram: case Kind::external:                                          \
+  case Kind::accumulate_gram: case Kind::external: case Kind::tile_mean:                       \
   case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded
 // clang-format on
 
@@ -31302,6 +31575,7 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
   static constexpr int arrays = 1, numbers = 0, reductions = 1 + Operand::reductions;
   static constexpr int gradients = Operand::gradients;
   static constexpr Reduction how = How;
+  static constexpr bool has_adjoint = gradients > 0;
 
   Operand operand;
   Extents from;
@@ -31331,6 +31605,18 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
 
 template <class E>
 concept ReductionExpression = requires { E::how; };
+
+// Under stop_gradient. Its adjoint would be 0, and cost several passes.
+template <ReductionExpression Reduced>
+struct StoppedReduction : Reduced {
+  static constexpr bool has_adjoint = false;
+
+  template <class Caller>
+  static constexpr int intern(StreamGraph& graph) {
+    return graph.array(false);
+  }
+  FG_INLINE void visit(auto&& f) const { f(*this); }
+};
 
 // The node that stands for an operand: itself, the leaf that a wrapper is, or a number.
 template <class T, class A>
@@ -31365,7 +31651,11 @@ FG_INLINE auto ArrayApplier::apply(const A&... operands) {
                 "fg: the arrays of an expression must have one element type, but float met double; "
                 "convert one of them first");
   using T = std::conditional_t<has_floats, float, double>;
-  return MapNode<Op, T, Bare<decltype(as_node<T>(operands))>...>{{}, {as_node<T>(operands)...}};
+  if constexpr (std::is_same_v<Op, ops::StopGradient> && (ReductionExpression<A> && ...)) {
+    return MapNode<Op, T, StoppedReduction<A>...>{{}, {StoppedReduction<A>{operands}...}};
+  } else {
+    return MapNode<Op, T, Bare<decltype(as_node<T>(operands))>...>{{}, {as_node<T>(operands)...}};
+  }
 }
 
 }  // namespace fg::detail
@@ -31745,7 +32035,7 @@ class FG_PER_ISA Evaluation {
         if constexpr (ReductionExpression<N>) {
           Inner& inner = inner_[std::exchange(reduction, reduction + N::reductions)];
           ports[Spaces::leaf(array)] = input_port(inner.result);
-          gradient = &inner.adjoint;
+          if constexpr (N::has_adjoint) gradient = &inner.adjoint;
         } else {
           static_assert(!std::is_same_v<decltype(node.leaf().values.keeper), InDeviceMemory>,
                         "fg: this call runs on the host, but got an array on a GPU. Pass an "
@@ -31754,8 +32044,9 @@ class FG_PER_ISA Evaluation {
           if constexpr (N::gradients > 0) gradient = find_gradient(node.leaf().gradient);
         }
         ++array;
-        if constexpr (N::gradients > 0 && From != Seed::absent)
-          ports[spaces.target(array)] = gradient_port(*gradient);
+        if constexpr (N::gradients > 0 && From != Seed::absent) {
+          if (gradient != nullptr) ports[spaces.target(array)] = gradient_port(*gradient);
+        }
       }
     });
     executor_.template run<Program>(Pass<T>(shape, ports));
@@ -31768,7 +32059,7 @@ class FG_PER_ISA Evaluation {
                             : N::how == Reduction::min ? Merge::smaller
                                                        : Merge::add;
     const Extents& shape = node.from;
-    if (is_extreme(N::how) && N::gradients > 0 && kept != nullptr) {
+    if (is_extreme(N::how) && N::has_adjoint && kept != nullptr) {
       *kept = executor_.template temporary<T>(shape, "the elements of a maximum or a minimum");
       run<true, Seed::absent>(node.operand, shape, first_inner, value_port(*kept, Merge::replace));
       return write(node.over_operand(out), leaf_for(*kept), merge);
@@ -31790,13 +32081,13 @@ class FG_PER_ISA Evaluation {
   template <bool WritesValue, Seed From, class E>
   void differentiate(const E& expression, int first, Port<T> value, Port<T> seed) {
     for_each_reduction(expression, first, [&]<class N>(const N& node, int number) {
-      if (N::gradients == 0) return;
+      if (!N::has_adjoint) return;
       inner_[number].adjoint.layout =
           executor_.template temporary<T>(node.extents(), "an inner reduction's adjoint");
     });
     run<WritesValue, From>(expression, expression.extents(), first, value, seed);
     for_each_reduction(expression, first, [&]<class N>(const N& node, int number) {
-      if constexpr (N::gradients > 0) {
+      if constexpr (N::has_adjoint) {
         differentiate<false, Seed::array>(node.operand, number + 1, {},
                                           input_port(seed_of(node, inner_[number])));
       }
@@ -40417,7 +40708,7 @@ FG_LAZY class CWriter {
         // clang-format off
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
-      case Kind::accumulate_at: case Kind::accumulate_gram:
+      case Kind::accumulate_at: case Kind::accumulate_gram: case Kind::tile_mean:
       case Kind::output_row: case Kind::output_length: case Kind::output_step:
       case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded:
       // The first is refused earlier, and no kernel starts with the rest.
@@ -43490,6 +43781,10 @@ struct StageFor<Kind::record> {
 };
 
 // Several samples may add to one row, so one thread takes them in turn.
+// Only the processor's plans have it.
+template <>
+struct StageFor<Kind::tile_mean> {};
+
 template <>
 struct StageFor<Kind::accumulate_at> {
   template <class S, class Sums, class Row, class RowNumber, class B>

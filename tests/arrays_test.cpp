@@ -103,6 +103,7 @@ TEST_CASE("logsumexp does not overflow, and its gradient is the softmax") {
   CHECK(fg::value_and_grad(logsumexp(fg::array(values).grad_into(slopes))) ==
         test::near(1000 + std::log(4), 1e-15));
   CHECK(test::largest_error(slopes, {0.25, 0.75, 0, 0}) < 1e-12);
+  CHECK(fg::plan_of(logsumexp(fg::array(values).grad_into(slopes))).temporaries.size() <= 4);
   const Doubles by_row = fg::eval(logsumexp(fg::array(values, {2, 2}), 1));
   CHECK(by_row[0] == test::near(1000 + std::log(4), 1e-15));
   CHECK(by_row[1] == -test::infinity);

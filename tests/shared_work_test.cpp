@@ -149,6 +149,26 @@ TEST_CASE_FIXTURE(Problem, "a loop that a scan's steps share leaves the scan") {
   CHECK(run::value_and_grad(triangle, fg::Vec<1>{2}, 0).value == 2);
 }
 
+TEST_CASE_FIXTURE(Problem, "a tile goes back once through what a scan's samples share") {
+  const auto filter = [](const Layer& m, auto x) {
+    const auto a = 0.4 * fg::lift(x, m.w);
+    const auto step = [&](auto state, auto t) {
+      const auto& [mean, covariance] = state;
+      const auto spread = covariance + fg::eye<n, double>();
+      const auto gain = transpose(solve(spread, covariance)) * (1 + m.b[t]);
+      return std::tuple(a * (mean + gain * (x - mean)),
+                        a * (covariance - gain * covariance) * transpose(a));
+    };
+    return sum(square(std::get<0>(fg::scan(4, std::tuple(0 * x, a * transpose(a)), step))));
+  };
+  data.resize(70, data[1]);
+  check(filter);
+  std::size_t per_sample = 0;
+  for (const auto& kernel : fg::plan_of(filter, layer, fg::rows<n>(data)).kernels)
+    per_sample += kernel.runs == "each sample" ? kernel.flops : 0;
+  CHECK(per_sample < 2 * n * n * n);  // one product of matrices
+}
+
 #if !defined(TEST_ON_GPU)
 
 TEST_CASE_FIXTURE(Problem, "threads and an unfused call") {

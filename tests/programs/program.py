@@ -98,6 +98,7 @@ class Program(Statements):
             self.row_of_step: (self.seed > 1000) * 4 * bool(self.scope.steps),
             self.ported: (self.seed > 1000) * 2.5,
             self.shared_work: (self.seed > 1000) * nest * (6 if self.scope.steps else 3),
+            self.matrix_of_step: (self.seed > 1000) * nest * 3 * (self.scope.reversals <= 1),
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)
@@ -151,6 +152,24 @@ class Program(Statements):
             cpp, py = "fg::sin({0} + x[0])", "({0} + x[0]).sin()"
             table = self.let(table.shape, cpp, py, table, traced=True)
         self.let((width,), f"{{0}}.at({step})", f"{{0}}[{step}]", table, traced=True)
+
+    def matrix_of_step(self) -> None:
+        """A scan whose samples share one state, and each step's matrix, but not the other state."""
+        side, rows = self.rng.choice([4, 9, 17]), self.rng.choice([3, 8, 19])
+        start = self.traced(self.parameter((side, side)))
+        table = self.traced(self.parameter((3, rows * side)))
+        vector = self.traced(self.fit(self.pick(), (side,)))
+        own = f"fg::reshape<{rows}, {side}>({{2}}.at(t))", f"{{2}}[t].reshape({rows}, {side})"
+        cpp = (
+            "std::get<1>(fg::scan(3, std::make_tuple({0}, {1}), [&](auto now, auto t) {{ "
+            f"const auto& [p, v] = now; const auto k = {own[0]}; const auto u = fg::sin(k * v); "
+            "return std::make_tuple(fg::sin(p * {0}), fg::tanh(p * v + fg::transpose(k) * u)); }}))"
+        )
+        py = (
+            "scan(3, ({0}, {1}), lambda now, t: ((now[0] @ {0}).sin(), "
+            f"(now[0] @ now[1] + {own[1]}.T @ ({own[1]} @ now[1]).sin()).tanh()))[1]"
+        )
+        self.let((side,), cpp, py, start, vector, table)
 
     def open_function(self, name: str, parameters: list[str]) -> None:
         cpp = ", ".join(f"[[maybe_unused]] auto {parameter}" for parameter in parameters)

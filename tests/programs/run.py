@@ -52,6 +52,8 @@ class Build:
 
     def compile(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         flags = ["-std=c++20", "-pthread", "-w", "-DFG_VERIFY_PLANS", f"-I{self.include}"]
+        if "clang" in self.name:  # A few programs are larger than its default limit allows.
+            flags.append("-fconstexpr-steps=4194304")
         command = [*shlex.split(self.name), *flags, *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 

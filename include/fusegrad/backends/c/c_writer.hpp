@@ -155,7 +155,7 @@ FG_LAZY class CWriter {
         // clang-format off
       // These belong to a batch, to noise or to an open trajectory, which a model's call has not.
       case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate_outer:
-      case Kind::accumulate_at: case Kind::accumulate_gram:
+      case Kind::accumulate_at: case Kind::accumulate_gram: case Kind::tile_mean:
       case Kind::output_row: case Kind::output_length: case Kind::output_step:
       case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded:
       // The first is refused earlier, and no kernel starts with the rest.

@@ -3,6 +3,7 @@
 
 #include "fusegrad/backends/cpu/effort.hpp"
 #include "fusegrad/backends/cpu/sums.hpp"
+#include "fusegrad/backends/cpu/tile_means.hpp"
 #include "fusegrad/compiler/plan/rounded.hpp"
 
 namespace fg::detail {
@@ -36,7 +37,9 @@ constexpr int tile_for(Nodes graph, int register_bytes, bool is_interpreted) {
 
 // All instruction sets share this much.
 template <class Function>
-using ArrangedForCpu = Arranged<Function, CpuTuning::passes>;
+using ArrangedForCpu =
+    Arranged<std::conditional_t<gains_by_tile_means<Function>(), WithTileMeans<Function>, Function>,
+             CpuTuning::passes>;
 
 // With AnySet, the kernels of narrower registers can run it too.
 template <class Function, int RegisterBytes, bool AnySet = false>

@@ -54,6 +54,14 @@ struct CpuTuning {
   static constexpr int external_effort = 256;
   static constexpr int kernel_effort = 2;
 
+  // A tile goes back through a loop's shared values with its mean if one of them is this wide, and
+  // that saves effort. To sum an element across the lanes, and to call a kernel for a tile, each
+  // cost a sample this much. An outer product with a shorter side is found for each sample.
+  static constexpr int least_averaged_width = 16;
+  static constexpr int crossing_effort = 3;
+  static constexpr int tile_kernel_effort = 16;
+  static constexpr int least_averaged_side = 8;
+
   // A batch runs its samples in turn while that is estimated at no more than this share of a
   // register of samples. The margin and the cap are there because the estimate flatters a sample
   // alone, which wider registers help less than they help a tile.

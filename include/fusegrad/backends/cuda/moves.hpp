@@ -180,6 +180,10 @@ struct StageFor<Kind::record> {
 };
 
 // Several samples may add to one row, so one thread takes them in turn.
+// Only the processor's plans have it.
+template <>
+struct StageFor<Kind::tile_mean> {};
+
 template <>
 struct StageFor<Kind::accumulate_at> {
   template <class S, class Sums, class Row, class RowNumber, class B>

@@ -13,7 +13,7 @@ namespace fg::detail {
   case Kind::noise: case Kind::identity: case Kind::loop: case Kind::stop: case Kind::end_loop:\
   case Kind::accumulate: case Kind::accumulate_outer: case Kind::accumulate_at:                \
   case Kind::output: case Kind::output_row: case Kind::output_length: case Kind::output_step: \
-  case Kind::accumulate_gram: case Kind::external:                                          \
+  case Kind::accumulate_gram: case Kind::external: case Kind::tile_mean:                       \
   case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded
 // clang-format on
 

@@ -15,7 +15,7 @@ enum class Kind : unsigned char {
   loop, state, carry, next, record, stop, end_loop, final,
   accumulate, accumulate_outer, accumulate_at, accumulate_gram,
   output, output_row, output_length, output_step,
-  pack, packed_product, accumulate_packed, rounded,
+  pack, packed_product, accumulate_packed, rounded, tile_mean,
 };
 // clang-format on
 
@@ -110,6 +110,7 @@ constexpr KindTraits describe(Kind kind) {
     case Kind::packed_product:   return {"bfloat16 product",Form::alone,   Home::own,     once,   Work::product};
     case Kind::accumulate_packed:return {"bfloat16 matrix gradient",Form::alone,Home::sum,sample, Work::product};
     case Kind::rounded:          return {"to bfloat16",     Form::sink,    Home::own,     sample};
+    case Kind::tile_mean:        return {"mean of the tile",Form::alone,   Home::own,     tile,   Work::result};
   }
   // NOLINTEND(bugprone-branch-clone)
   // clang-format on

@@ -275,6 +275,12 @@ class Node {
     return {Kind::rounded, Type::f32, width, {value}};
   }
 
+  // See backends/cpu/tile_means.hpp. With `right`, it is of their outer product, and has room for
+  // rows of whole registers while it works.
+  static constexpr Node tile_mean(Type type, int width, int value, int right = none) {
+    return {Kind::tile_mean, type, width, {value, right}};
+  }
+
   // What a kernel's type keeps of its head.
   static constexpr Node head(Kind kind, int width, int option, std::uint64_t bits) {
     return {kind, {}, width, {}, option, bits};

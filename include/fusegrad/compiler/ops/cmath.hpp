@@ -17,7 +17,7 @@ namespace fg::FG_SET::ops {
 template <class V>
 FG_FORMULA constexpr V log_times(V x, double factor) {
   const V y = simd::log(x) * V(factor), whole = simd::round(y);
-  const V rounding(simd::Format<V>::single ? 0x1p-23 : 0x1p-52);
+  const V rounding(simd::Format<V>::single ? 0x1.8p-23 : 0x1.8p-52);
   return simd::select(simd::abs(y - whole) <= rounding * simd::abs(whole), whole, y);
 }
 

@@ -94,7 +94,7 @@ class Arrangement {
       if (a != none && levels[a] > level) level = levels[a];
       if (b != none && levels[b] > level && !node.is_alias()) level = levels[b];
       if (c != none && levels[c] > level) level = levels[c];
-      levels[id] = level;
+      levels[id] = node.kind == Kind::tile_mean ? own : level;
       if (node.scope != none || node.kind == Kind::loop) changed = tie_to_loops(id) || changed;
       level = levels[id];
       int sharer = node.kind == Kind::insert ? a

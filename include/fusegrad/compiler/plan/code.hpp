@@ -216,13 +216,15 @@ constexpr Code<Kernels, Instructions> emit(Nodes graph, FusionView fusion, const
                                            ResultPlaces results) {
   Code<Kernels, Instructions> code{};
   Emitter emitter(graph, fusion, places, results, code.instructions, code.addresses);
-  // The distinct kernels are chained by their size, as comparing with all would be quadratic.
-  constexpr int chains = 61;
+  // The distinct kernels are chained by their size and last operation, as comparing with all would
+  // be quadratic.
+  constexpr int chains = 251;
   int latest[chains] = {};  // links count from 1, so that 0 ends a chain
   List<int> earlier(Kernels);
   for (int index = 0; index < Kernels; ++index) {
     KernelCode& kernel = code.kernels[index] = emitter.emit(index);
-    int& head = latest[(7 * kernel.count + kernel.width) % chains];
+    const std::uint64_t last = kernel.count > 1 ? code.instructions[emitter.size() - 2].bits : 0;
+    int& head = latest[(last + static_cast<unsigned>(7 * kernel.count + kernel.width)) % chains];
     int link = head;
     while (link != 0 && !same_code(kernel, code.kernels[link - 1], code.instructions))
       link = earlier[link - 1];

@@ -162,7 +162,7 @@ class FG_PER_ISA Evaluation {
         if constexpr (ReductionExpression<N>) {
           Inner& inner = inner_[std::exchange(reduction, reduction + N::reductions)];
           ports[Spaces::leaf(array)] = input_port(inner.result);
-          gradient = &inner.adjoint;
+          if constexpr (N::has_adjoint) gradient = &inner.adjoint;
         } else {
           static_assert(!std::is_same_v<decltype(node.leaf().values.keeper), InDeviceMemory>,
                         "fg: this call runs on the host, but got an array on a GPU. Pass an "
@@ -171,8 +171,9 @@ class FG_PER_ISA Evaluation {
           if constexpr (N::gradients > 0) gradient = find_gradient(node.leaf().gradient);
         }
         ++array;
-        if constexpr (N::gradients > 0 && From != Seed::absent)
-          ports[spaces.target(array)] = gradient_port(*gradient);
+        if constexpr (N::gradients > 0 && From != Seed::absent) {
+          if (gradient != nullptr) ports[spaces.target(array)] = gradient_port(*gradient);
+        }
       }
     });
     executor_.template run<Program>(Pass<T>(shape, ports));
@@ -185,7 +186,7 @@ class FG_PER_ISA Evaluation {
                             : N::how == Reduction::min ? Merge::smaller
                                                        : Merge::add;
     const Extents& shape = node.from;
-    if (is_extreme(N::how) && N::gradients > 0 && kept != nullptr) {
+    if (is_extreme(N::how) && N::has_adjoint && kept != nullptr) {
       *kept = executor_.template temporary<T>(shape, "the elements of a maximum or a minimum");
       run<true, Seed::absent>(node.operand, shape, first_inner, value_port(*kept, Merge::replace));
       return write(node.over_operand(out), leaf_for(*kept), merge);
@@ -207,13 +208,13 @@ class FG_PER_ISA Evaluation {
   template <bool WritesValue, Seed From, class E>
   void differentiate(const E& expression, int first, Port<T> value, Port<T> seed) {
     for_each_reduction(expression, first, [&]<class N>(const N& node, int number) {
-      if (N::gradients == 0) return;
+      if (!N::has_adjoint) return;
       inner_[number].adjoint.layout =
           executor_.template temporary<T>(node.extents(), "an inner reduction's adjoint");
     });
     run<WritesValue, From>(expression, expression.extents(), first, value, seed);
     for_each_reduction(expression, first, [&]<class N>(const N& node, int number) {
-      if constexpr (N::gradients > 0) {
+      if constexpr (N::has_adjoint) {
         differentiate<false, Seed::array>(node.operand, number + 1, {},
                                           input_port(seed_of(node, inner_[number])));
       }

@@ -155,6 +155,7 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
   static constexpr int arrays = 1, numbers = 0, reductions = 1 + Operand::reductions;
   static constexpr int gradients = Operand::gradients;
   static constexpr Reduction how = How;
+  static constexpr bool has_adjoint = gradients > 0;
 
   Operand operand;
   Extents from;
@@ -184,6 +185,18 @@ struct ReductionNode : ArrayNode<ReductionNode<How, Operand>, typename Operand::
 
 template <class E>
 concept ReductionExpression = requires { E::how; };
+
+// Under stop_gradient. Its adjoint would be 0, and cost several passes.
+template <ReductionExpression Reduced>
+struct StoppedReduction : Reduced {
+  static constexpr bool has_adjoint = false;
+
+  template <class Caller>
+  static constexpr int intern(StreamGraph& graph) {
+    return graph.array(false);
+  }
+  FG_INLINE void visit(auto&& f) const { f(*this); }
+};
 
 // The node that stands for an operand: itself, the leaf that a wrapper is, or a number.
 template <class T, class A>
@@ -218,7 +231,11 @@ FG_INLINE auto ArrayApplier::apply(const A&... operands) {
                 "fg: the arrays of an expression must have one element type, but float met double; "
                 "convert one of them first");
   using T = std::conditional_t<has_floats, float, double>;
-  return MapNode<Op, T, Bare<decltype(as_node<T>(operands))>...>{{}, {as_node<T>(operands)...}};
+  if constexpr (std::is_same_v<Op, ops::StopGradient> && (ReductionExpression<A> && ...)) {
+    return MapNode<Op, T, StoppedReduction<A>...>{{}, {StoppedReduction<A>{operands}...}};
+  } else {
+    return MapNode<Op, T, Bare<decltype(as_node<T>(operands))>...>{{}, {as_node<T>(operands)...}};
+  }
 }
 
 }  // namespace fg::detail

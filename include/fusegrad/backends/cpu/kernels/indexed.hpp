@@ -6,6 +6,7 @@
 #endif
 
 #include "fusegrad/backends/cpu/kernels/kernel.hpp"
+#include "fusegrad/backends/cpu/kernels/products.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
 
 namespace fg::FG_SET {
@@ -120,10 +121,11 @@ struct KernelFor<Kind::accumulate_at> {
   FG_INLINE static void run_any(const Tile& tile, const Address* addresses) {
     const ValueSize row = tile.sizes->operands[0];
     const T* const from = tile.at<T>(addresses[1]);
-    if (row.samples != 0 && tile.sizes->operands[1].samples == 0) {
-      return add_over_samples(
-          tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width, from, row,
-          tile.live);
+    if (tile.sizes->operands[1].samples == 0) {
+      T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, 0) * row.width;
+      if (row.samples != 0) return add_over_samples(sums, from, row, tile.live);
+      const T one = 1;
+      return add_outer<T>(sums, 1, row.width, tile.live, &one, 1, from);
     }
     for (int s = 0; s < tile.live; ++s) {
       T* const sums = tile.at<T>(addresses[0]) + checked_row(tile, addresses, s) * row.width;

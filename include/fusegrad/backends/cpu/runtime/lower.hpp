@@ -17,6 +17,7 @@
 #include "fusegrad/backends/cpu/kernels/outer.hpp"
 #include "fusegrad/backends/cpu/kernels/packed.hpp"
 #include "fusegrad/backends/cpu/kernels/rearrange.hpp"
+#include "fusegrad/backends/cpu/kernels/tile_mean.hpp"
 #include "fusegrad/backends/cpu/kernels/trajectory.hpp"
 #include "fusegrad/backends/cpu/kernels/transfer.hpp"
 #include "fusegrad/backends/cpu/runtime/staging.hpp"

@@ -122,7 +122,8 @@ struct Lowered {
     if (has_only_light_loops(P::fusion, inlined_kernels()))
       built.most_chunks = min_of(built.most_chunks, CpuTuning::most_light_chunks);
     // Outside a loop, inlining would save less than the rest of a batch call takes.
-    if constexpr ((P::direct ? !RoundsProducts<Function> : P::memory.loops > 0) && can_inline<Function> &&
+    if constexpr ((P::direct ? !RoundsProducts<Function> : P::memory.loops > 0) &&
+                  can_inline<Function> &&
                   P::memory.scratch_bytes <= CpuTuning::most_inlined_scratch_bytes) {
       built.inlined = Inlined<P>::run_tile;
       built.stage_count = built.first_tile_stage = built.scratch_bytes = 0;

@@ -35,7 +35,8 @@ void run_single(std::byte* const* leaves, const Target* targets) {
     if constexpr (interprets_all || runs_widened<Function>()) return interpreted_scratch_bytes<P>;
     return P::memory.scratch_bytes;
   }();
-  constexpr bool on_stack = (widened ? P::memory.scratch_bytes : scratch_bytes) <= CpuTuning::most_scratch_on_stack;
+  constexpr bool on_stack =
+      (widened ? P::memory.scratch_bytes : scratch_bytes) <= CpuTuning::most_scratch_on_stack;
 
   alignas(cache_line) std::byte scratch[on_stack ? scratch_bytes + 1 : 1];
   BaseTable<spaces.frame(P::memory.loops)> bases{{scratch}};

@@ -37,6 +37,11 @@ HEADLINES = {
     "linearize": "40 Jacobians with a network",
     "chain-cache": "Array gradients, 4,096 elements",
     "chain-memory": "Array gradients, 2²⁴ elements",
+    "plant": "Fit a plant through matrix_exp",
+    "weight-norm": "A layer with weight norm",
+    "polynomial": "Fit a polynomial by a scan",
+    "lstm": "Stream through an LSTM of 12",
+    "convolution": "Stream through 4 convolutions",
 }
 LEAST_JUDGED_BATCH = 16
 
@@ -70,7 +75,9 @@ def headline(records: list[Record]) -> str:
         if peers := [record for record in own if record["contender"] in PEERS]:
             ours[name], best[name] = own[0], min(peers, key=lambda record: record["ratio"])
     unit = longest / max(record["ratio"] for record in best.values())
-    shapes = [text(8, 18, "Times as fast as the fastest peer, on one core")]
+    mean = statistics.geometric_mean(record["ratio"] for record in best.values())
+    title = f"Times as fast as the fastest peer, on one core: {mean:.2f} in the geometric mean"
+    shapes = [text(8, 18, title)]
     for i, (name, peer) in enumerate(best.items()):
         y, length = top + row * i, unit * peer["ratio"]
         shapes += [

@@ -48,7 +48,7 @@ void unicycle() {
   solve<50>(fg::Vec<3, double>{-1, -1, 1}, fg::Vec<2, double>{1, 2}, step, stage_cost, final_cost);
 }
 
-// One iteration, from the plan for another state.
+// One iteration, from the plan for another state. The two plans soon repeat, and so do their costs.
 void neural_mpc() {
   using Net = fg::BasicMlp<double, fg::Tanh, 3, 128, 128, 128, 128, 128, 2>;
   const auto net = std::make_unique<Net>();
@@ -64,15 +64,13 @@ void neural_mpc() {
   };
   fg::Ilqr<2, 1, 10, double> mpc({.max_iter = 1});
   mpc.lower = -1, mpc.upper = 1;
-  const double digest = sum(fg::jacobian(
-      [](auto z, const Net& own) { return decltype(step){}(fg::slice<0, 2>(z), z[2], own); },
-      fg::Vec<3, double>{1, 0.5, 0.2}, *net));
+  double digest = 0;
   int call = 0;
   report([&] {
     const fg::Vec<2, double> x{++call % 2 == 0 ? 1 : 0.5, 0.5};
-    if (mpc.solve(step, plants::stage_cost, plants::final_cost, x, *net).iterations != 1)
-      std::abort();
-    return digest;
+    const auto solved = mpc.solve(step, plants::stage_cost, plants::final_cost, x, *net);
+    if (solved.iterations != 1) std::abort();
+    return digest = call % 2 == 0 ? solved.cost : digest;
   });
 }
 

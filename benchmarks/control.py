@@ -41,7 +41,7 @@ def nonlinear_programs(name: str) -> Forms:
     }
     for solver, own in solvers.items():
         opti, _ = problem(name)
-        opti.solver(solver, {"expand": True, "print_time": False, **own, **compiled("-O1")})
+        opti.solver(solver, {"expand": True, "print_time": False, **own, **compiled("-O3")})
         solve = opti.to_function(name, [], [opti.f])
         yield "CasADi", lambda solve=solve: float(solve.call([])[0])  # type: ignore[misc]
 
@@ -78,21 +78,49 @@ def neural_step(z: Any, join: Any, constant: Any, tanh: Any) -> Any:
     return x + 0.1 / 6 * (slopes[0] + 2 * slopes[1] + 2 * slopes[2] + slopes[3])
 
 
+def cost_of_turns(step: Callable[[Any], Any], jacobians: Callable[[Any], Any]) -> float:
+    """The solves that we time, by a plain iLQR on a peer's functions: the last one's cost."""
+    plan, gains = np.zeros((11, 3)), np.zeros((10, 2))
+
+    def roll_out(x: Any, corrections: Any) -> None:
+        for t in range(10):
+            plan[t] = *x, np.clip(plan[t, 2] + corrections[t] + gains[t] @ (x - plan[t, :2]), -1, 1)
+            x = np.ravel(step(plan[t]))
+        plan[10, :2] = x
+
+    weights = np.array([1, 1, 0.1])
+    for start in [0.5, 1] * 40:
+        roll_out(np.array([start, 0.5]), corrections := np.zeros(10))
+        slope, curvature = 10 * plan[10, :2], 10 * np.eye(2)
+        for t, f in reversed(list(enumerate(jacobians(plan[:10])))):
+            g, h = weights * plan[t] + f.T @ slope, np.diag(weights) + f.T @ curvature @ f
+            free = plan[t, 2] - g[2] / h[2, 2]
+            corrections[t] = np.clip(free, -1, 1) - plan[t, 2]
+            gains[t] = -h[2, :2] / h[2, 2] * (abs(free) < 1)
+            closed = np.vstack([np.eye(2), gains[t]])
+            slope, curvature = closed.T @ (g + h[:, 2] * corrections[t]), closed.T @ h @ closed
+        roll_out(np.array([start, 0.5]), corrections)
+    return float(np.sum(weights * plan[:10] ** 2) / 2 + 5 * np.sum(plan[10] ** 2))
+
+
 def neural_mpc(_: str) -> Forms:
     """An iteration is two rollouts and the Jacobians. The peers are spared the rest of it."""
     points = np.tile([1, 0.5, 0.2], (10, 1))
 
+    def casadi_jacobians(slopes: Any, zs: Any) -> Any:
+        return np.hsplit(slopes(zs.T).full(), 10)
+
     z = casadi.MX.sym("z", 3)
     after = neural_step(z, casadi.vcat, casadi.DM, casadi.tanh)
     for flags in [["-O3"], ["-O3", "-ffast-math"]]:
-        steps = casadi.Function("steps", [z], [after], compiled(*flags)).map(10)
-        slopes = casadi.Function("slopes", [z], [casadi.jacobian(after, z)], compiled(*flags)).map(
-            10
-        )
+        one = casadi.Function("steps", [z], [after], compiled(*flags))
+        slopes = casadi.Function("slopes", [z], [casadi.jacobian(after, z)], compiled(*flags))
+        steps, slopes = one.map(10), slopes.map(10)
+        cost = cost_of_turns(one, partial(casadi_jacobians, slopes))
 
-        def generated(steps: Any = steps, slopes: Any = slopes) -> float:
-            steps(points.T), steps(points.T)
-            return float(slopes(points.T).full().sum() / 10)
+        def generated(steps: Any = steps, slopes: Any = slopes, cost: float = cost) -> float:
+            steps(points.T), steps(points.T), slopes(points.T)
+            return cost
 
         yield "CasADi", generated
 
@@ -112,9 +140,11 @@ def neural_mpc(_: str) -> Forms:
     def jacobians(zs: Any) -> Any:
         return scaly.vmap(jacobian, 10)(zs)
 
+    cost = cost_of_turns(step, lambda zs: np.reshape(jacobians(zs), (10, 2, 3)))
+
     def iteration() -> float:
-        rollout(points[0], np.zeros(10)), rollout(points[0], np.zeros(10))
-        return float(np.sum(jacobians(points)) / 10)
+        rollout(points[0], np.zeros(10)), rollout(points[0], np.zeros(10)), jacobians(points)
+        return cost
 
     yield "Scaly", iteration
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "fusegrad/backends/cpu/tuning.hpp"
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/compiler/graph/graph.hpp"
 
 namespace fg::detail {

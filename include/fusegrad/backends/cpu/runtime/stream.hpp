@@ -71,7 +71,7 @@ struct StreamLoop {
       if (P::mode == Mode::stream && streams > 0 && from % line == 0) {
         for (std::size_t stream = 0; stream < streams; ++stream) {
           for (int i = 0; i < count; i += line)
-            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 2);
+            __builtin_prefetch(static_cast<const T*>(upcoming[stream]) + from + i, 0, 3);
         }
       }
     };

@@ -6,6 +6,7 @@
 #include "fusegrad/base/span.hpp"
 #include "fusegrad/compiler/autodiff/activity.hpp"
 #include "fusegrad/compiler/graph/order.hpp"
+#include "fusegrad/compiler/ops/arithmetic.hpp"
 
 namespace fg::detail {
 

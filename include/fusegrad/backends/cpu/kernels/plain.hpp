@@ -5,7 +5,9 @@
 #define FG_KERNELS_PLAIN_HPP
 #endif
 
+#include "fusegrad/backends/cpu/kernels/tile.hpp"
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
+#include "fusegrad/base/extremes.hpp"
 
 namespace fg::FG_SET {
 

@@ -5,7 +5,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 gate=(lint tests python asan shim clang nvcc compiled tsan bfloat16)
 beyond_gate=(nvcc-all slow examples tidy-old programs newest-gcc shim-asan clang14 avx512 neon clang-more
   packages newest-clang gpu-check shim-more debug demo-gpu gcc-xsimd windows shim-tsan libc++ links pytorch demo
-  asan-quick ubsan-gcc budget firmware other-targets)
+  learning asan-quick ubsan-gcc budget firmware other-targets)
 
 install_packages() {
   (($(dpkg-query --show --showformat='${Status}\n' "$@" 2>/dev/null | grep -c 'ok installed') < $#)) || return 0

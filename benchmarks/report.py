@@ -194,6 +194,22 @@ def controllers(records: list[Record]) -> str:
     return races(records, "controllers")
 
 
+def learning(records: list[Record]) -> str:
+    rows = [
+        [
+            f"`{r['name']}`",
+            f"{r['steps']:,}",
+            number(r["s"]),
+            " to ".join(dict.fromkeys(f"{pick(r['returns']):.0f}" for pick in (min, max))),
+            str(len(r["returns"])),
+            number(r["jax"]) if "jax" in r else "",
+        ]
+        for r in records
+        if r["workload"] == "learning"
+    ]
+    return table(["Workload", "Steps", "Seconds", "Return", "Seeds", "JAX's time over it"], rows)
+
+
 def exports(records: list[Record]) -> str:
     seconds = next(r["compile_s"] for r in records if "compile_s" in r)
     return f"{races(records, 'exports')}\n\nThe file for CasADi compiles in {seconds:.1f} s."
@@ -265,6 +281,7 @@ def main() -> None:
         ode,
         fits,
         controllers,
+        learning,
         exports,
         machine,
     )

@@ -47,6 +47,23 @@ provide_conda() {
   fi
 }
 
+# provide_python FOLDER REQUIREMENTS_FILE sets `venv`.
+provide_python() {
+  local wanted
+  venv=$build/$1 wanted=$(cat "$2")
+  [[ $(cat "$venv/requirements.txt" 2>/dev/null) != "$wanted" ]] || return 0
+  echo "Installing Python packages into $venv" >&2
+  quietly python3 -m venv "$venv"
+  quietly "$venv/bin/pip" install -r <(echo "$wanted")
+  echo "$wanted" >"$venv/requirements.txt"
+}
+
+# Sets `venv` and its `packages`.
+provide_mujoco() {
+  provide_python mujoco <(printf '%s\n' mujoco==4.2.0 gymnasium==1.4.0 imageio)
+  packages=$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')
+}
+
 provide_onnxruntime() { provide_conda conda-onnxruntime 'onnxruntime-cpp=*=*cpu*'; }
 
 # Sets `pytorch` to a Python that has PyTorch, which it installs into the build folder.

@@ -6683,6 +6683,7 @@ struct KernelFor<Kind::row> {
     std::byte* rows[CpuTuning::largest_tile];
     locate_samples(source, tile, simd::abs(sizes.option), rows);
     read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile, to);
+    if (source.index_bytes != 0) prefetch_selected(source, tile, simd::abs(sizes.option));
   }
 };
 
@@ -7650,8 +7651,8 @@ struct KernelSet : SharedKernels {
 // fusegrad: automatic differentiation and small neural networks on fused SIMD kernels.
 
 // The single header is made from this one, and has only these macros to choose its parts.
-#if !defined(FG_CORE) || defined(FG_CONTROL) || defined(FG_EIGEN) || defined(FG_MPI) || \
-    defined(FG_NCCL)
+#if !defined(FG_CORE) || defined(FG_CONTROL) || defined(FG_RL) || defined(FG_EIGEN) || \
+    defined(FG_MPI) || defined(FG_NCCL)
 #define FG_WITH_ALL
 #endif
 // ---- fusegrad/parts.inc ----
@@ -8513,6 +8514,24 @@ constexpr auto with_members(Object& object, Visit visit) {
 #undef FG_MEMBER
 #undef FG_BRACES
 
+template <class... Part>
+struct PartList {
+  static constexpr std::size_t size = sizeof...(Part);
+
+  template <class... More>
+  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
+    return {};
+  }
+};
+
+// As a visitor, it gives the members' types.
+struct ListMembers {
+  template <class... M>
+  constexpr PartList<std::remove_cv_t<M>...> operator()(M&... /*members*/) const {
+    return {};
+  }
+};
+
 template <Composite Object, class Visit>
 constexpr void for_each_member(Object& object, Visit&& visit) {
   if constexpr (is_array<std::remove_cv_t<Object>>) {
@@ -8979,6 +8998,16 @@ class BasicView {
   }
 
   friend const Source& source_of(const BasicView& view) { return view.source_; }
+
+  // Of a view of structs as bytes: the member at this offset.
+  template <class Member>
+  friend Member member_of(const BasicView& view, std::ptrdiff_t offset) {
+    Source part = view.source_;
+    if (part.data != nullptr) part.data = static_cast<char*>(part.data) + offset;
+    part.sample_stride = part.row_stride /= std::ptrdiff_t{sizeof(typename Member::value_type)};
+    part.column_stride = 1;
+    return Member(part, view.data_, view.indices_);
+  }
 
  private:
   template <class Indices>
@@ -9658,6 +9687,8 @@ struct CpuTuning {
   static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
   // The hardware's prefetchers follow no stride this long.
   static constexpr int least_prefetched_stride_bytes = 2048;
+  // Data of fewer bytes stays in L2.
+  static constexpr int least_prefetched_selection_bytes = 1024 * 1024;
 
   // A plain value of more registers is not kept in them, so its parts are read from memory.
   static constexpr int most_shuffled_registers = 24;
@@ -16339,6 +16370,26 @@ FG_PER_ISA [[gnu::noinline]] inline void locate_samples(const Source& source, co
   for (int s = live; s < tile.span; ++s) starts[s] = starts[live - 1];
 }
 
+// No hardware foresees a selection from data beyond the cache, so this asks for the next tile's
+// rows.
+FG_PER_ISA [[gnu::noinline]] inline void prefetch_selected(const Source& source, const Tile& tile,
+                                                           std::ptrdiff_t element_bytes) {
+  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
+  const std::ptrdiff_t bytes =
+      min_of<std::ptrdiff_t>(tile.sizes->width * element_bytes, 8 * cache_line);
+  if (static_cast<std::ptrdiff_t>(source.count) * stride <
+      CpuTuning::least_prefetched_selection_bytes)
+    return;
+  const std::size_t first = tile.first + tile.live,
+                    end = min_of(first + tile.live, source.index_count);
+  for (std::size_t sample = first; sample < end; ++sample) {
+    const std::byte* const row = static_cast<const std::byte*>(source.data) +
+                                 static_cast<std::ptrdiff_t>(source.selected(sample)) * stride;
+    for (std::ptrdiff_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+    __builtin_prefetch(row + bytes - 1, 0, 2);
+  }
+}
+
 // The same for the row of its sequence that each sample's number chooses.
 template <class Number>
 FG_PER_ISA [[gnu::noinline]] void locate_rows(const Source& source, const Tile& tile,
@@ -16820,6 +16871,7 @@ inline constexpr std::size_t largest_by_value = std::size_t{1} << 20;
 // ---- fusegrad/base/names.hpp ----
 // The names of an aggregate's members, read from how the compiler prints their addresses.
 
+#include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -16932,6 +16984,81 @@ void for_each_named_leaf(Object& object, Visit&& visit, const std::string& key =
     });
   }
 }
+
+// Writes the keys of the arrays that a gradient covers, each with a 0 at its end. It runs only at
+// compile time, so that an error can name a key at no cost in code.
+struct KeyWriter {
+  char* text = nullptr;  // or null, to find the size
+  std::size_t size = 0;
+
+  struct Path {
+    const Path* parent;
+    std::string_view name;  // or else a position
+    std::size_t position = 0;
+  };
+
+  constexpr void put(char c) {
+    if (text != nullptr) text[size] = c;
+    ++size;
+  }
+
+  constexpr void put_number(std::size_t number) {
+    if (number >= 10) put_number(number / 10);
+    put(static_cast<char>('0' + number % 10));
+  }
+
+  constexpr void put_path(const Path* path) {
+    if (path == nullptr) return;
+    put_path(path->parent);
+    if (path->parent != nullptr) put('.');
+    if (path->name.empty()) put_number(path->position);
+    for (const char c : path->name) put(c);
+  }
+
+  template <class T, class... Member, std::size_t... Position>
+  constexpr void add_members(const Path* path, PartList<Member...> /*members*/,
+                             std::index_sequence<Position...> /*positions*/) {
+    if constexpr (requires { typename T::unnamed_members; }) {
+      (add<Member>(path), ...);
+    } else if constexpr (is_tuple<T>) {
+      (add<Member>(Path{path, {}, Position}), ...);
+    } else {
+      (add<Member>(Path{path, member_name<T, Position>}), ...);
+    }
+  }
+
+  template <class T>
+  constexpr void add(const Path& path) {
+    add<T>(&path);
+  }
+
+  template <class T>
+  constexpr void add(const Path* path) {
+    if constexpr (Leaf<T>) {
+      if (TrainedArray<T>) put_path(path), put(0);
+    } else if constexpr (is_array<T>) {
+      using Element = Bare<decltype(std::declval<T&>()[0])>;
+      for (std::size_t i = 0; i < sizeof(T) / sizeof(Element); ++i) add<Element>(Path{path, {}, i});
+    } else if constexpr (Composite<T>) {
+      using Members = decltype(with_members(std::declval<T&>(), ListMembers{}));
+      add_members<T>(path, Members{}, std::make_index_sequence<Members::size>{});
+    }
+  }
+};
+
+template <class Model>
+constexpr std::size_t write_keys(char* text) {
+  KeyWriter writer{text};
+  writer.add<Model>(nullptr);
+  return writer.size;
+}
+
+template <class Model>
+inline constexpr auto trained_keys = [] {
+  std::array<char, write_keys<Model>(nullptr) + 1> text{};
+  write_keys<Model>(text.data());
+  return text;
+}();
 
 }  // namespace fg::detail
 
@@ -18082,6 +18209,29 @@ class BatchRun {
     return stack[0].sums;
   }
 
+  // The first sample that adds something to the sums that is not finite, or the batch's size.
+  std::size_t first_non_finite() const {
+    const KernelFloatMode mode;
+    std::byte* const memory = workspaces_.get(1, program_.loops)
+                                  ->memory.reserve(share_bytes(1, true) + program_.packed_bytes);
+    if (program_.pack != nullptr)
+      program_.pack(program_, leaves_, packed_ = memory + share_bytes(1, true), Team{}, 1);
+    std::byte** const bases = lay_out(memory);
+    std::byte* const sums = bases[Spaces::sums] = bases[Spaces::scratch] + program_.scratch_bytes;
+    Runner runner(program_, bases, workspaces_.get(1, program_.loops)->tapes.data());
+    runner.run_once_per_call();
+    const int doubles = program_.double_sum_bytes, floats = program_.sum_bytes - doubles;
+    std::size_t sample = 0;
+    for (; sample < samples_; ++sample) {
+      std::memset(sums, 0, doubles + floats);
+      runner.run_tile(sample, 1);
+      if (!all_finite(reinterpret_cast<const double*>(sums), doubles / sizeof(double)) ||
+          !all_finite(reinterpret_cast<const float*>(sums + doubles), floats / sizeof(float)))
+        break;
+    }
+    return sample;
+  }
+
   std::size_t chunk() const { return chunk_; }
   std::size_t chunks() const { return chunks_; }
 
@@ -18198,7 +18348,19 @@ FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] void run_in_tiles(const Executable& pr
                                                             std::size_t samples, const Team& team,
                                                             const Target* targets);
 
+// Reports a refused update again, with the first sample whose gradient is not finite.
+FG_FUNC FG_FUNC_PER_ISA [[gnu::cold]] void report_with_sample(const char* message,
+                                                              const Executable& program,
+                                                              std::byte* const* leaves,
+                                                              std::size_t samples);
+
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void report_with_sample(const char* message, const Executable& program,
+                                                std::byte* const* leaves, std::size_t samples) {
+  const std::size_t sample = cpu::BatchRun(program, leaves, samples).first_non_finite();
+  if (sample < samples) fail("at sample ", sample, " of the batch, ", message);
+}
+
 FG_FUNC FG_FUNC_PER_ISA void run_in_tiles(const Executable& program, std::byte* const* leaves,
                                           std::size_t samples, const Team& team,
                                           const Target* targets) {
@@ -18434,94 +18596,6 @@ class WorkingMemory {
 // ---- fusegrad/backends/cpu/cpu.hpp ----
 // The processor, as the rest of the library sees it: what runs a plan, and `cpu::`, which holds the
 // lanes and kernels of this translation unit's own instruction set.
-
-// ---- fusegrad/language/calls/aliasing.hpp ----
-// Refuses an output view that would destroy inputs before they are read.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-
-namespace fg::detail {
-
-// The addresses from a strided array's lowest element to beyond its highest.
-struct AddressRange {
-  std::intptr_t low = 0;
-  std::intptr_t high = 0;
-  std::intptr_t element_bytes = 0;
-
-  AddressRange() = default;
-  AddressRange(const void* first, std::size_t bytes)
-      : low(reinterpret_cast<std::intptr_t>(first)),
-        high(low + static_cast<std::intptr_t>(bytes)),
-        element_bytes(static_cast<std::intptr_t>(bytes)) {}
-
-  void add_axis(std::size_t extent, std::ptrdiff_t stride) {
-    (stride < 0 ? low : high) += (static_cast<std::intptr_t>(extent) - 1) * stride * element_bytes;
-  }
-
-  // Also true of arrays whose elements lie between each other's.
-  bool overlaps(const AddressRange& other) const { return low < other.high && other.low < high; }
-};
-
-template <class View>
-AddressRange addresses_of(const View& view) {
-  const Source& source = source_of(view);
-  AddressRange range(source.data, sizeof(typename View::value_type));
-  range.add_axis(source.count, source.sample_stride);
-  range.add_axis(source.length, source.row_stride);
-  range.add_axis(View::width, source.column_stride);
-  return range;
-}
-
-// A sample may overwrite its own inputs, which were read before, but not another sample's.
-// Selections are not examined.
-template <int N, class T, class Input>
-void check_overlap(const Rows<N, T>& out, const Input& input) {
-  if constexpr (View<Input>) {
-    const Source& to = source_of(out);
-    const Source& from = source_of(input);
-    if (!std::is_same_v<T, typename Input::value_type> || to.index_bytes + from.index_bytes != 0 ||
-        to.sample_stride != from.sample_stride || to.sample_stride <= 0 || to.count < 2) {
-      return;
-    }
-    const auto address = [](const Source& source) {
-      return reinterpret_cast<std::intptr_t>(source.data);
-    };
-    const std::ptrdiff_t apart = (address(to) - address(from)) / std::ptrdiff_t{sizeof(T)};
-    const std::ptrdiff_t length = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
-    if (apart <= -length || apart >= length || to.column_stride != 1 || from.column_stride != 1)
-      return;
-    // Element (i, j) of `out` against the input's rows, which all have this stride or a part of it.
-    for (std::ptrdiff_t column = apart; column < apart + N; ++column) {
-      const bool own = column >= 0 && column < to.sample_stride;
-      const std::ptrdiff_t within = (column % from.row_stride + from.row_stride) % from.row_stride;
-      const bool shared = from.length > 1 && from.row_stride == from.sample_stride;
-      if (within < Input::width && (shared || !own)) {
-        fail("map would overwrite rows that other samples read; give it an output of its own");
-      }
-    }
-  }
-}
-
-// A trajectory is written while its inputs are read, so it shares no element with them or with
-// another trajectory. Data that lies between its elements is refused too.
-template <int N, class T, class... Input>
-void check_apart(const Series<N, T>& out, const Input&... inputs) {
-  const Source& to = source_of(out);
-  if (to.count > 1 && to.length > 1 && to.sample_stride == to.row_stride) {
-    fail("map cannot write trajectories to windows, which overlap; use fg::series");
-  }
-  [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
-    if constexpr (View<In>) {
-      if (!addresses_of(out).overlaps(addresses_of(input))) return;
-      fail("map would overwrite data that it reads; give the trajectories an array of their own");
-    }
-  };
-  (check(inputs), ...);
-}
-
-}  // namespace fg::detail
 
 // ---- fusegrad/compiler/autodiff/activity.hpp ----
 // Finds the nodes that a derivative passes through.
@@ -20532,6 +20606,94 @@ constexpr void add_solver_tangents(Builder& builder) {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/calls/aliasing.hpp ----
+// Refuses an output view that would destroy inputs before they are read.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace fg::detail {
+
+// The addresses from a strided array's lowest element to beyond its highest.
+struct AddressRange {
+  std::intptr_t low = 0;
+  std::intptr_t high = 0;
+  std::intptr_t element_bytes = 0;
+
+  AddressRange() = default;
+  AddressRange(const void* first, std::size_t bytes)
+      : low(reinterpret_cast<std::intptr_t>(first)),
+        high(low + static_cast<std::intptr_t>(bytes)),
+        element_bytes(static_cast<std::intptr_t>(bytes)) {}
+
+  void add_axis(std::size_t extent, std::ptrdiff_t stride) {
+    (stride < 0 ? low : high) += (static_cast<std::intptr_t>(extent) - 1) * stride * element_bytes;
+  }
+
+  // Also true of arrays whose elements lie between each other's.
+  bool overlaps(const AddressRange& other) const { return low < other.high && other.low < high; }
+};
+
+template <class View>
+AddressRange addresses_of(const View& view) {
+  const Source& source = source_of(view);
+  AddressRange range(source.data, sizeof(typename View::value_type));
+  range.add_axis(source.count, source.sample_stride);
+  range.add_axis(source.length, source.row_stride);
+  range.add_axis(View::width, source.column_stride);
+  return range;
+}
+
+// A sample may overwrite its own inputs, which were read before, but not another sample's.
+// Selections are not examined.
+template <int N, class T, class Input>
+void check_overlap(const Rows<N, T>& out, const Input& input) {
+  if constexpr (View<Input>) {
+    const Source& to = source_of(out);
+    const Source& from = source_of(input);
+    if (!std::is_same_v<T, typename Input::value_type> || to.index_bytes + from.index_bytes != 0 ||
+        to.sample_stride != from.sample_stride || to.sample_stride <= 0 || to.count < 2) {
+      return;
+    }
+    const auto address = [](const Source& source) {
+      return reinterpret_cast<std::intptr_t>(source.data);
+    };
+    const std::ptrdiff_t apart = (address(to) - address(from)) / std::ptrdiff_t{sizeof(T)};
+    const std::ptrdiff_t length = static_cast<std::ptrdiff_t>(to.count) * to.sample_stride;
+    if (apart <= -length || apart >= length || to.column_stride != 1 || from.column_stride != 1)
+      return;
+    // Element (i, j) of `out` against the input's rows, which all have this stride or a part of it.
+    for (std::ptrdiff_t column = apart; column < apart + N; ++column) {
+      const bool own = column >= 0 && column < to.sample_stride;
+      const std::ptrdiff_t within = (column % from.row_stride + from.row_stride) % from.row_stride;
+      const bool shared = from.length > 1 && from.row_stride == from.sample_stride;
+      if (within < Input::width && (shared || !own)) {
+        fail("map would overwrite rows that other samples read; give it an output of its own");
+      }
+    }
+  }
+}
+
+// A trajectory is written while its inputs are read, so it shares no element with them or with
+// another trajectory. Data that lies between its elements is refused too.
+template <int N, class T, class... Input>
+void check_apart(const Series<N, T>& out, const Input&... inputs) {
+  const Source& to = source_of(out);
+  if (to.count > 1 && to.length > 1 && to.sample_stride == to.row_stride) {
+    fail("map cannot write trajectories to windows, which overlap; use fg::series");
+  }
+  [[maybe_unused]] const auto check = [&]<class In>(const In& input) {
+    if constexpr (View<In>) {
+      if (!addresses_of(out).overlaps(addresses_of(input))) return;
+      fail("map would overwrite data that it reads; give the trajectories an array of their own");
+    }
+  };
+  (check(inputs), ...);
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/base/flat_tuple.hpp ----
 // A tuple that is an aggregate. Each std::tuple of new types takes a compiler far longer.
 
@@ -20776,6 +20938,229 @@ constexpr auto check_width() {
 }
 
 }  // namespace fg::detail
+
+// ---- fusegrad/language/trace/callable.hpp ----
+// Tells a user's function that takes other parameters from one with an error in its body.
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+struct NoMatch {};
+
+// A call of it gives NoMatch if, and only if, no call operator of F takes the arguments.
+template <class F>
+struct WithFallback : std::conditional_t<std::is_class_v<F> && !std::is_final_v<F>, F, NoMatch> {
+  using Fallback = NoMatch (*)(...);
+  operator Fallback() const;
+};
+
+// The compiler says what is wrong with this call, unless it has said so already.
+template <class F, class... A>
+constexpr void refuse_call(F&& f, A&&... arguments) {
+  std::forward<F>(f)(std::forward<A>(arguments)...);
+}
+
+enum class Callable : unsigned char { yes, other_parameters, has_error };
+
+// The order matters: once clang has found an error in a body, that body matches no call.
+template <class F, class... A>
+constexpr auto try_call() {
+  using Derived = WithFallback<std::remove_cvref_t<F>>;
+  using Probe =
+      std::conditional_t<std::is_const_v<std::remove_reference_t<F>>, const Derived, Derived>;
+  constexpr bool no_match = requires(Probe& probe) {
+    { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
+  };
+  if constexpr (requires { std::declval<F>()(std::declval<A>()...); }) {
+    return Callable::yes;
+  } else if constexpr (no_match) {
+    return Callable::other_parameters;
+  } else {
+    constexpr bool dropped = requires(Probe& probe) {
+      { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
+    };
+    if constexpr (!already_reported<Probe, A...> && !dropped)
+      static_cast<void>(&refuse_call<F, A...>);
+    return Callable::has_error;
+  }
+}
+
+// The caller reports other_parameters, in its own words.
+template <class F, class... A>
+inline constexpr Callable callable = try_call<F, A...>();
+
+// f(x, arguments...) for a solver or a loop. After a mistake it is x, so that no errors follow.
+template <class F, class X, class... A>
+FG_FRONT constexpr decltype(auto) call_or_keep(F& f, X&& x, A&&... arguments) {
+  constexpr Callable found = callable<F&, X, A...>;
+  if constexpr (found == Callable::yes) {
+    return f(std::forward<X>(x), std::forward<A>(arguments)...);
+  } else {
+    if constexpr (found == Callable::other_parameters)
+      static_assert(already_reported<F, X>,
+                    "fg: a loop's body takes the state and the step number, and a function that is "
+                    "differentiated or solved takes the point and the further arguments, but this "
+                    "one does not");
+    return std::remove_cvref_t<X>(x);
+  }
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/base/records.hpp ----
+// A view of an array of structs. Each member is a view of its own, so a call reads only those that
+// its function uses.
+
+#include <cstddef>
+#include <initializer_list>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+namespace detail {
+
+template <class Member>
+struct MemberRow : RowElement<Member> {};
+template <int R, int C, class T>
+struct MemberRow<Mat<R, C, T>> : RowElement<Vec<R * C, T>> {};
+
+template <class Member, bool IsConst, class T = typename MemberRow<Member>::type>
+using RowsOfMember = Rows<MemberRow<Member>::width, std::conditional_t<IsConst, const T, T>>;
+
+template <bool IsConst, class Member>
+auto member_rows(const Rows<1, const char>& all, const void* record, const Member& member) {
+  using T = typename MemberRow<Member>::type;
+  constexpr bool is_row = Real<T> || std::is_integral_v<T>;
+  static_assert(is_row,
+                "fg: rows takes structs of numbers, Vecs, Mats and arrays of numbers, but this one "
+                "has another member");
+  using View = RowsOfMember<std::conditional_t<is_row, Member, float>, IsConst>;
+  return member_of<View>(all,
+                         reinterpret_cast<const char*>(&member) - static_cast<const char*>(record));
+}
+
+}  // namespace detail
+
+/// One struct for each sample. Record is const unless the data may be written.
+template <class Record>
+class Records {
+  using Plain = std::remove_const_t<Record>;
+  using Bytes = Rows<1, const char>;
+  static constexpr bool is_const = std::is_const_v<Record>;
+
+  static auto members_of(const Bytes& all) {
+    return detail::with_members(detail::probe<Plain>, [&](const auto&... member) {
+      return std::make_tuple(detail::member_rows<is_const>(all, &detail::probe<Plain>, member)...);
+    });
+  }
+
+ public:
+  using value_type = Plain;
+  using Members = decltype(members_of(std::declval<Bytes>()));
+
+  explicit Records(Bytes all) : all_(std::move(all)), members_(members_of(all_)) {}
+
+  std::size_t size() const { return all_.size(); }
+
+  /// The samples at `indices`, in that order.
+  template <detail::Contiguous Indices>
+  Records select(Indices&& indices) const {
+    return Records(all_.select(std::forward<Indices>(indices)));
+  }
+  Records select(std::initializer_list<Index> indices) const {
+    return Records(all_.select(indices));
+  }
+
+  /// One member, as rows.
+  template <class Member>
+  auto operator[](Member Plain::* member) const {
+    return detail::member_rows<is_const>(all_, &detail::probe<Plain>, detail::probe<Plain>.*member);
+  }
+
+  friend const Members& views_of(const Records& records) { return records.members_; }
+
+ private:
+  Bytes all_;
+  Members members_;
+};
+
+/// The structs in a vector, an array or a span. Of Vecs, it gives rows of their width.
+template <detail::Contiguous Container>
+auto rows(Container&& data) {
+  using Record = std::remove_reference_t<decltype(*std::data(data))>;
+  if constexpr (detail::PlainVec<Record>) {
+    return rows<Record::width>(std::forward<Container>(data));
+  } else if constexpr (std::is_aggregate_v<Record> && !detail::is_array<detail::Bare<Record>>) {
+    detail::Keeper keeper;
+    auto& kept = detail::keep_alive(std::forward<Container>(data), keeper);
+    return Records<Record>(Rows<1, const char>(
+        detail::flat_rows(std::data(kept), std::size(kept), 1, sizeof(Record)), std::move(keeper)));
+  } else {
+    static_assert(detail::never<Container>,
+                  "fg: rows(data) takes plain structs or Vecs; for numbers, give the width, as in "
+                  "fg::rows<3>(data)");
+  }
+}
+
+/// Where a call writes the last results of each sample.
+template <class... Out>
+struct Into {
+  std::tuple<Out...> outputs;
+};
+
+/// As a call's last argument, it takes the last elements of the tuple that the function returns,
+/// one for each view, and writes them as `map` would.
+template <class... Out>
+Into<Out...> into(const Out&... outputs) {
+  return {{outputs...}};
+}
+
+namespace detail {
+
+template <class V>
+inline constexpr bool is_records = false;
+template <class Record>
+inline constexpr bool is_records<Records<Record>> = true;
+
+template <class V>
+inline constexpr bool is_into = false;
+template <class... Out>
+inline constexpr bool is_into<Into<Out...>> = true;
+
+// What stands for several views.
+template <class V>
+concept ViewGroup = is_records<V> || is_into<V>;
+
+// A tuple of references to the single views in a group, or in a tuple of groups and views.
+template <class V>
+auto single_views(const V& views) {
+  if constexpr (is_records<V>) {
+    return single_views(views_of(views));
+  } else if constexpr (is_into<V>) {
+    return single_views(views.outputs);
+  } else if constexpr (is_tuple<V>) {
+    return with_members(views,
+                        [](const auto&... each) { return std::tuple_cat(single_views(each)...); });
+  } else {
+    return std::tie(views);
+  }
+}
+
+template <class V>
+using SingleViews = Owned<decltype(single_views(std::declval<const V&>()))>;
+
+template <class V>
+void for_each_view(const V& views, auto visit) {
+  const auto all = single_views(views);
+  for_each_member(all, visit);
+}
+
+}  // namespace detail
+}  // namespace fg
 
 // ---- fusegrad/language/trace/operands.hpp ----
 // The kinds of operand, with their shapes and element types.
@@ -21847,6 +22232,10 @@ template <class T = float>
 class Noise {
  public:
   constexpr Noise(detail::Tracer& tracer, int key) : tracer_(&tracer), key_(key) {}
+  /// The same source, with another type for its draws.
+  template <class Other>
+  constexpr Noise(const Noise<Other>& source) : Noise(source.tracer(), source.key_) {}
+
   constexpr detail::Tracer& tracer() const { return *tracer_; }
 
   // The graph numbers the draws, so two copies of a source never repeat one. The step of every
@@ -21862,6 +22251,9 @@ class Noise {
   }
 
  private:
+  template <class Other>
+  friend class Noise;
+
   detail::Tracer* tracer_;
   int key_;
 };
@@ -22081,7 +22473,10 @@ struct Argument<A> : WithoutProbe<1, false> {
 
 // An argument whose members are no leaves.
 template <class A>
-concept Opaque = is_among<A, Rng, Samples> || WrappedReference<A>;
+concept Opaque = is_among<A, Rng, Samples> || WrappedReference<A> || ViewGroup<A>;
+
+template <class A>
+concept Unseen = std::is_same_v<A, Samples> || is_into<A>;
 
 // Arguments that trace alike share one graph.
 template <class A>
@@ -22131,83 +22526,13 @@ std::size_t batch_size(const A&... arguments) {
     found = true;
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
-    if constexpr (View<B>) agree(argument.size());
+    if constexpr (View<B> || is_records<B>) agree(argument.size());
+    if constexpr (is_into<B>) for_each_view(argument, [&](const auto& out) { agree(out.size()); });
     if constexpr (std::is_same_v<B, Samples>)
       agree(checked_count(argument.count, "a sample count"));
   };
   (visit(arguments), ...);
   return size;
-}
-
-}  // namespace fg::detail
-
-// ---- fusegrad/language/trace/callable.hpp ----
-// Tells a user's function that takes other parameters from one with an error in its body.
-
-#include <concepts>
-#include <type_traits>
-#include <utility>
-
-namespace fg::detail {
-
-struct NoMatch {};
-
-// A call of it gives NoMatch if, and only if, no call operator of F takes the arguments.
-template <class F>
-struct WithFallback : std::conditional_t<std::is_class_v<F> && !std::is_final_v<F>, F, NoMatch> {
-  using Fallback = NoMatch (*)(...);
-  operator Fallback() const;
-};
-
-// The compiler says what is wrong with this call, unless it has said so already.
-template <class F, class... A>
-constexpr void refuse_call(F&& f, A&&... arguments) {
-  std::forward<F>(f)(std::forward<A>(arguments)...);
-}
-
-enum class Callable : unsigned char { yes, other_parameters, has_error };
-
-// The order matters: once clang has found an error in a body, that body matches no call.
-template <class F, class... A>
-constexpr auto try_call() {
-  using Derived = WithFallback<std::remove_cvref_t<F>>;
-  using Probe =
-      std::conditional_t<std::is_const_v<std::remove_reference_t<F>>, const Derived, Derived>;
-  constexpr bool no_match = requires(Probe& probe) {
-    { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
-  };
-  if constexpr (requires { std::declval<F>()(std::declval<A>()...); }) {
-    return Callable::yes;
-  } else if constexpr (no_match) {
-    return Callable::other_parameters;
-  } else {
-    constexpr bool dropped = requires(Probe& probe) {
-      { probe(std::declval<A>()...) } -> std::same_as<NoMatch>;
-    };
-    if constexpr (!already_reported<Probe, A...> && !dropped)
-      static_cast<void>(&refuse_call<F, A...>);
-    return Callable::has_error;
-  }
-}
-
-// The caller reports other_parameters, in its own words.
-template <class F, class... A>
-inline constexpr Callable callable = try_call<F, A...>();
-
-// f(x, arguments...) for a solver or a loop. After a mistake it is x, so that no errors follow.
-template <class F, class X, class... A>
-FG_FRONT constexpr decltype(auto) call_or_keep(F& f, X&& x, A&&... arguments) {
-  constexpr Callable found = callable<F&, X, A...>;
-  if constexpr (found == Callable::yes) {
-    return f(std::forward<X>(x), std::forward<A>(arguments)...);
-  } else {
-    if constexpr (found == Callable::other_parameters)
-      static_assert(already_reported<F, X>,
-                    "fg: a loop's body takes the state and the step number, and a function that is "
-                    "differentiated or solved takes the point and the further arguments, but this "
-                    "one does not");
-    return std::remove_cvref_t<X>(x);
-  }
 }
 
 }  // namespace fg::detail
@@ -22266,14 +22591,6 @@ constexpr void zip_parts(To& to, const From& from, Visit&& visit) {
   }
 }
 
-template <class... Part>
-struct PartList {
-  template <class... More>
-  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
-    return {};
-  }
-};
-
 // The types of the parts; an array's element type stands once.
 template <class Whole>
 constexpr auto list_parts() {
@@ -22294,13 +22611,6 @@ using PartsOf = decltype(list_parts<Bare<Whole>>());
 
 struct Widths {
   int expected = 1, given = 1;
-};
-
-struct ListMembers {
-  template <class... M>
-  constexpr PartList<Bare<M>...> operator()(M&... /*members*/) const {
-    return {};
-  }
 };
 
 template <class To, class From>
@@ -22353,6 +22663,114 @@ struct ReplacedParts<Whole<Member...>, Replace> {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/trace/record_arguments.hpp ----
+// Views of structs as arguments, and the views that a call writes beside its means.
+
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+template <class Member, class S = ScalarOfElement<typename MemberRow<Member>::type>>
+using SeenMember = TracedOf<MemberRow<Member>::width, shape_of<Member>.rows, Order::row_major, S>;
+
+// What a function sees of a struct whose members' types are fixed. It takes a structured binding.
+template <class Record, class... Seen>
+struct TracedRecord {
+  std::tuple<Seen...> members;
+
+  template <std::size_t Position>
+  constexpr auto get() const {
+    return std::get<Position>(members);
+  }
+
+  template <class Member>
+  constexpr SeenMember<Member> operator[](Member Record::* wanted) const {
+    return with_members(probe<Record>, [&](const auto&... member) {
+      const void* const addresses[] = {&member...};
+      return find<SeenMember<Member>>(addresses, &(probe<Record>.*wanted),
+                                      std::index_sequence_for<Seen...>{});
+    });
+  }
+
+ private:
+  template <class Wanted, std::size_t... Position>
+  constexpr Wanted find(const void* const* addresses, const void* wanted,
+                        std::index_sequence<Position...> /*all*/) const {
+    Wanted found;
+    const auto take = [&]<class Own>(const Own& value, const void* address) {
+      if constexpr (std::is_same_v<Own, Wanted>) {
+        if (address == wanted) found = value;
+      }
+    };
+    (take(get<Position>(), addresses[Position]), ...);
+    return found;
+  }
+};
+
+// The same struct with traced members, where its template arguments allow that.
+template <class Record>
+struct WithTracedMembers {
+  template <class Member>
+  using Seen = SeenMember<Member>;
+  using type = typename ReplacedParts<Record, Seen>::type;
+};
+template <template <template <int, class> class> class Record>
+struct WithTracedMembers<Record<Vec>> {
+  using type = Record<Var>;
+};
+
+template <class Views>
+inline constexpr int leaves_of_views = 0;
+template <class... V>
+inline constexpr int leaves_of_views<std::tuple<V...>> = (0 + ... + Argument<V>::leaves);
+
+template <class Group>
+struct GroupArgument : WithoutProbe<leaves_of_views<SingleViews<Group>>, true> {
+  static void bind(auto& binder, const auto& group) {
+    for_each_view(group, [&]<class V>(const V& view) { Argument<V>::bind(binder, view); });
+  }
+};
+
+template <class Record>
+struct Argument<Records<Record>> : GroupArgument<Records<Record>> {
+  template <class Scalar>
+  static constexpr auto trace(Tracer& tracer, const char& nothing) {
+    const auto read = [&]<class Member>(const Member& /*type*/) {
+      const auto row =
+          Argument<RowsOfMember<Member, false>>::template trace<Scalar>(tracer, nothing);
+      return SeenMember<Member>(tracer, row.node());
+    };
+    return with_members(probe<Record>, [&]<class... Member>(const Member&... member) {
+      using Same = typename WithTracedMembers<Record>::type;
+      if constexpr (std::is_same_v<decltype(with_members(std::declval<Same&>(), ListMembers{})),
+                                   PartList<SeenMember<Member>...>>) {
+        return Same{read(member)...};
+      } else {
+        return TracedRecord<Record, SeenMember<Member>...>{{read(member)...}};
+      }
+    });
+  }
+};
+
+template <class... Out>
+struct Argument<Into<Out...>> : GroupArgument<Into<Out...>> {};
+
+template <class Record>
+struct CanonicalType<Records<Record>> {
+  using type = Records<std::remove_const_t<Record>>;
+};
+
+}  // namespace fg::detail
+
+template <class Record, class... Seen>
+struct std::tuple_size<fg::detail::TracedRecord<Record, Seen...>>
+    : std::tuple_size<std::tuple<Seen...>> {};
+template <std::size_t Position, class Record, class... Seen>
+struct std::tuple_element<Position, fg::detail::TracedRecord<Record, Seen...>>
+    : std::tuple_element<Position, std::tuple<Seen...>> {};
+
 // ---- fusegrad/language/trace/trace.hpp ----
 // Calls a function at compile time, and keeps the graph that it records.
 
@@ -22400,6 +22818,8 @@ constexpr bool holds_arrays_of() {
   bool found = false;
   if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
+  } else if constexpr (is_records<A>) {
+    found = holds_arrays_of<T, typename A::value_type>();
   } else if constexpr (!Opaque<A>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
   }
@@ -22436,7 +22856,7 @@ inline constexpr int least_samples_of<F> = F::least_samples;
 // The argument that a function takes as its parameter of this number.
 template <class... A>
 constexpr std::size_t argument_for(std::size_t parameter) {
-  constexpr bool is_seen[] = {!std::is_same_v<A, Samples>...};
+  constexpr bool is_seen[] = {!Unseen<A>...};
   std::size_t position = 0;
   while (!is_seen[position] || parameter-- > 0) ++position;
   return position;
@@ -22450,6 +22870,8 @@ struct Trace {
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
   static constexpr int least_samples = least_samples_of<F>;
+  using LastArgument =
+      typename decltype((std::type_identity<void>{}, ..., std::type_identity<A>{}))::type;
 
   // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
   using Probes = std::tuple<typename Argument<A>::Probe...>;
@@ -22468,7 +22890,7 @@ struct Trace {
         {see_one<argument_for<A...>(I)>(tracer, probes)}...};
   }
 
-  using Parameters = std::make_index_sequence<(0 + ... + int{!std::is_same_v<A, Samples>})>;
+  using Parameters = std::make_index_sequence<(0 + ... + int{!Unseen<A>})>;
   using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Parameters{}));
 
   template <std::size_t... I, class... Value>
@@ -22481,7 +22903,8 @@ struct Trace {
       if constexpr (found == Callable::other_parameters)
         static_assert(
             already_reported<F, Seen>,
-            "fg: the function must take one parameter for each argument but fg::samples, and "
+            "fg: the function must take one parameter for each argument but fg::samples and "
+            "fg::into, and "
             "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
       return Var<1>{};
     }
@@ -22612,6 +23035,147 @@ inline constexpr bool can_trace = decltype(check_function<F, A...>())::value;
 
 }  // namespace fg::detail
 
+// ---- fusegrad/language/calls/outputs.hpp ----
+// Sends the parts of each sample's result to views, for `map` and for fg::into.
+
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg::detail {
+
+constexpr int count_parts(Nodes traced) {
+  int count = 0;
+  for (int id = 0; id < traced.size; ++id) {
+    const Node& node = traced.at[id];
+    if (node.is_result() && node.target() >= count) count = node.target() + 1;
+  }
+  return count;
+}
+
+// The node that writes a part: an `output`, or for a trajectory an `output_step`.
+constexpr const Node& output_of(Nodes traced, int part) {
+  int id = traced.size - 1;
+  while (!traced.at[id].is_result() || traced.at[id].target() != part) --id;
+  return traced.at[id];
+}
+
+// `builder` has the nodes of `traced`, but for its outputs. With the leaf none, the part is
+// dropped.
+constexpr void send_part(Builder& builder, Nodes traced, int part, int leaf, Type type) {
+  if (const Node& output = output_of(traced, part); output.kind == Kind::output) {
+    if (leaf != none)
+      builder.add_result(
+          Node::output_row(leaf, builder.stored(builder.convert(output.in[0], type))));
+    return;
+  }
+  for (int id = 0; id < traced.size; ++id) {
+    if (traced.at[id].is_result() && traced.at[id].target() == part) builder.send_to_view(id, leaf);
+  }
+}
+
+template <class Views>
+struct Outputs;
+
+// They take the last parts of a result, and are the call's last leaves.
+template <class... View>
+struct Outputs<std::tuple<View...>> {
+  static constexpr int count = sizeof...(View), leaves = leaves_of_views<std::tuple<View...>>;
+
+  static constexpr void send([[maybe_unused]] Builder& builder, [[maybe_unused]] Nodes traced,
+                             [[maybe_unused]] int part, [[maybe_unused]] int leaf) {
+    (send_part(builder, traced, part++, std::exchange(leaf, leaf + Argument<View>::leaves),
+               type_of<typename View::value_type>),
+     ...);
+  }
+
+  template <class T, int First>
+  static constexpr bool fit() {
+    constexpr bool enough = count_parts(traced_graph<T>) == First + count;
+    if constexpr (!enough)
+      static_assert(already_reported<T>,
+                    "fg: a call writes one value to each view, and to each member of a struct, but "
+                    "the function returns another number of values; fg::concat joins them");
+    if constexpr (enough) {
+      return []<int... I>(std::integer_sequence<int, I...>) {
+        return (fits<T, First + I>(static_cast<const View*>(nullptr)) && ...);
+      }(std::make_integer_sequence<int, count>{});
+    }
+    return false;
+  }
+
+ private:
+  template <class T, int Part, int N, class Element>
+  static constexpr bool fits(const Rows<N, Element>* /*out*/) {
+    constexpr Node output = output_of(traced_graph<T>, Part);
+    static_assert(Real<Element>,
+                  "fg: a call writes to rows of float or double, but these are const or integers");
+    static_assert(output.kind == Kind::output,
+                  "fg: a call writes a trajectory to an fg::series, but got rows");
+    if constexpr (Real<Element> && output.kind == Kind::output)
+      return check_width<N, output.width>();
+    return false;
+  }
+
+  template <class T, int Part, int N, class Element>
+  static constexpr bool fits(const Series<N, Element>* /*out*/) {
+    constexpr Node output = output_of(traced_graph<T>, Part);
+    constexpr bool alike = output.kind == Kind::output_step && Real<Element> &&
+                           output.type == type_of<Element> && output.width == N;
+    static_assert(alike,
+                  "fg: a call writes an fg::trajectory(steps, ...) to a writable series of its "
+                  "width and element type, but this result or this series is something else");
+    return alike;
+  }
+};
+
+// What a mean makes of a function's Result, given its last argument.
+template <class Result, class Last>
+struct SplitResult {
+  using Averaged = Result;
+  using Written = Outputs<std::tuple<>>;
+};
+
+template <class Result, class... Out>
+struct SplitResult<Result, Into<Out...>> {
+  static constexpr int count_averaged() {
+    int count = 0;
+    if constexpr (is_tuple<Result>) count = int{std::tuple_size_v<Result>} - int{sizeof...(Out)};
+    return max_of(count, 0);
+  }
+
+  template <std::size_t... I>
+  static auto first(std::index_sequence<I...>) {
+    if constexpr (sizeof...(I) == 1) {
+      return Bare<std::tuple_element_t<0, Result>>{};
+    } else {
+      return std::tuple<Bare<std::tuple_element_t<I, Result>>...>{};
+    }
+  }
+
+  using Averaged = decltype(first(std::make_index_sequence<count_averaged()>{}));
+  using Written = Outputs<SingleViews<Into<Out...>>>;
+};
+
+template <class Out, class... A>
+void check_output(const Out& out, const A&... arguments) {
+  const auto against = [&](const auto& input) {
+    if constexpr (is_rows<Out>) {
+      check_overlap(out, input);
+    } else {
+      check_apart(out, input);
+    }
+  };
+  if constexpr (is_series<Out>) check_apart(out);
+  [[maybe_unused]] const auto check = [&]<class Input>(const Input& input) {
+    if constexpr (View<Input> || is_records<Input>) for_each_view(input, against);
+  };
+  (check(arguments), ...);
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/language/calls/programs.hpp ----
 // What each kind of call adds to a traced graph before it is lowered.
 
@@ -22644,20 +23208,6 @@ using PlainResult = decltype(plain_result<Part>());
 constexpr Nodes without_outputs(Nodes traced) {
   while (traced.at[traced.size - 1].kind == Kind::output) --traced.size;
   return traced;
-}
-
-constexpr int count_parts(Nodes traced) {
-  int count = 0;
-  for (int id = 0; id < traced.size; ++id) {
-    const Node& node = traced.at[id];
-    if (node.is_result() && node.target() >= count) count = node.target() + 1;
-  }
-  return count;
-}
-
-// The output node of one part, for a trace that returns no trajectory.
-constexpr const Node& output_of(Nodes traced, int part) {
-  return traced.at[without_outputs(traced).size + part];
 }
 
 template <class T>
@@ -22716,12 +23266,14 @@ struct MeanProgram {
   using Itself = MeanProgram;  // beneath a back end's variants
   using Traced = T;
   using Differentiated = Model;
-  using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
+  using Split = SplitResult<typename T::Result, typename T::LastArgument>;
+  using Results = typename ReplacedParts<typename Split::Averaged, MeanOfPart>::type;
+  using Written = typename Split::Written;
 
   static constexpr Mode mode = mode_of<T>;
   static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
-  static constexpr int parts = count_parts(traced_graph<T>);
+  static constexpr int parts = count_parts(traced_graph<T>) - Written::count;
 
   static constexpr int count_shared_values() {
     if (!T::batched || gradients == 0) return 0;
@@ -22777,6 +23329,7 @@ struct MeanProgram {
         add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
                       {{shared.data(), shared.size() - 1}, parts + gradients});
       }
+      Written::send(builder, traced, parts, T::leaves - Written::leaves);
       return freeze<Capacity>(builder);
     }
   };
@@ -22785,12 +23338,14 @@ struct MeanProgram {
   static constexpr const auto& graph = finished_graph<Pass, guess, T::order>;
 };
 
-// Each sample's result, written to a view that is bound after the arguments.
-template <class T, class Element>
+// Each sample's result, written to a tuple of views that are bound after the arguments.
+template <class T, class Views>
 struct MapProgram {
+  using Written = Outputs<Views>;
+
   static constexpr Mode mode = Mode::batch;
   static constexpr int least_samples = T::least_samples;
-  static constexpr Spaces spaces{T::leaves + 1, 0};
+  static constexpr Spaces spaces{T::leaves + Written::leaves, 0};
   static constexpr std::array<int, 1> target_widths{};
 
   struct Pass {
@@ -22798,20 +23353,13 @@ struct MapProgram {
     static constexpr Graph<Capacity> run() {
       Nodes traced = traced_graph<T>;
       Builder builder(without_outputs(traced));
-      if constexpr (Recording<typename T::Result>) {
-        for (int id = 0; id < builder.size(); ++id) {
-          if (builder[id].is_result() && builder[id].target() == 0)
-            builder.send_to_view(id, T::leaves);
-        }
-      } else {
-        const int value = builder.convert(output_of(traced, 0).in[0], type_of<Element>);
-        builder.add_result(Node::output_row(T::leaves, builder.stored(value)));
-      }
+      Written::send(builder, traced, 0, T::leaves);
       return freeze<Capacity>(builder);
     }
   };
 
-  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2, T::order>;
+  static constexpr const auto& graph =
+      finished_graph<Pass, traced_graph<T>.size + 2 * Written::count, T::order>;
 };
 
 // One sample's result, with a target for each part.
@@ -22866,10 +23414,11 @@ namespace fg::detail {
 // and, unless it is collective,
 //
 //   step_each<Program>(losses, models, optimizers, a...)
-//   map<Program>(out, a...)
+//   map<Program>(outs, a...)           with a tuple of single views
 //   evaluate<Program>(a...)            on the processor only
 //
-// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program.
+// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program, and
+// if it is collective, what rank_kit.hpp calls.
 //
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>
@@ -22983,6 +23532,8 @@ struct SharedBackward {
     static constexpr Graph<Capacity> run() {
       Nodes traced = traced_graph<T>;
       Tracer builder(without_outputs(traced), T::order);
+      for (int i = 0; i < Batch::Written::count; ++i)
+        send_part(builder, traced, parts + i, none, {});
       Term root{&builder, builder.literal(0, Type::f64)};
       for (int target = 0; target < partials; ++target) {
         if (!adds_to(Batch::graph, target)) continue;
@@ -23045,6 +23596,36 @@ class FG_PER_ISA PartialMeans {
 };
 
 }  // namespace fg::detail
+
+// ---- fusegrad/language/functions/lift.hpp ----
+// Brings a value that has no traced operand into the graph.
+
+namespace fg {
+namespace detail {
+
+template <class A>
+using Lifted = TracedLike<A, ScalarOf<A>>;
+
+}  // namespace detail
+
+/// `value`, or a tuple of values, as a part of the graph that `traced` belongs to.
+template <class Source, class A>
+FG_PER_ISA constexpr auto lift(const Source& traced, const A& value) {
+  constexpr bool tracing = requires { traced.tracer(); };
+  static_assert(tracing || detail::Operand<Source>,
+                "fg: lift's first argument must be a value of the running function");
+  if constexpr (tracing) {
+    typename detail::ReplacedParts<A, detail::Lifted>::type lifted{};
+    detail::zip_parts(lifted, value, [&]<class Part>(Part& part, const auto& source) {
+      part = Part(traced.tracer(), detail::intern<detail::ScalarOf<Part>>(traced.tracer(), source));
+    });
+    return lifted;
+  } else {
+    return value;  // The function is running on plain values.
+  }
+}
+
+}  // namespace fg
 
 // ---- fusegrad/language/plain/elements.hpp ----
 // A plain operand's elements as one array of the type that is computed in, and back.
@@ -24204,10 +24785,121 @@ FG_PER_ISA constexpr auto checkpointed_scan(const Steps& steps, const State& ini
 
 }  // namespace fg
 
+// ---- fusegrad/language/functions/states.hpp ----
+// Operations on whole states: the tuples, arrays and aggregates of values that a scan carries.
+
+#include <type_traits>
+
+namespace fg {
+namespace detail {
+
+template <class State>
+concept WholeOfParts = Composite<State> && !Elemental<State>;
+
+template <class... Part>
+constexpr int count_numbers(PartList<Part...> /*parts*/) {
+  return (0 + ... + int{Number<Part>});
+}
+
+// float if all parts are; double holds the others too.
+template <class... Part>
+auto common_element(PartList<Part...> /*parts*/)
+    -> std::conditional_t<(std::is_same_v<ScalarOf<Part>, float> && ...), float, double>;
+
+template <class State>
+constexpr int total_width() {
+  int total = 0;
+  const State state{};
+  for_each_part(state, [&]<class Part>(const Part& /*part*/) { total += width_of<Part>; });
+  return total;
+}
+
+}  // namespace detail
+
+/// One state or the other, by a condition of width 1.
+template <detail::Operand Condition, detail::WholeOfParts A, detail::WholeOfParts B>
+FG_PER_ISA constexpr auto where(const Condition& condition, const A& chosen, const B& otherwise) {
+  using namespace detail;
+  constexpr auto parts = PartsOf<A>{} + PartsOf<B>{};
+  constexpr bool traced = Traced<Condition> || any_traced(parts);
+  // A number fits any part, so the state with fewer of them gives the types.
+  using Model =
+      std::conditional_t<(count_numbers(PartsOf<B>{}) < count_numbers(PartsOf<A>{})), B, A>;
+  using State = typename CarriedState<Model, decltype(real_scalar(parts)), traced>::type;
+  if constexpr (!check_width<1, width_of<Condition>>()) {
+    return chosen;
+  } else if constexpr (traced) {
+    Tracer& tracer = tracer_of_scan(condition, std::tie(chosen, otherwise));
+    const auto test = lift(Var<1>(tracer, tracer.literal(0, Type::f32)), condition);
+    State state = as_state<State>(tracer, chosen);
+    zip_parts(
+        state, as_state<State>(tracer, otherwise), [&]<class Part>(Part& part, const Part& other) {
+          part =
+              Part(tracer, node_of<Part::width, ScalarOf<Part>>(tracer, where(test, part, other)));
+        });
+    return state;
+  } else if constexpr (std::is_same_v<A, B>) {
+    return flat_as<double>(condition)[0] != 0 ? chosen : otherwise;
+  } else {
+    State state{};
+    flat_as<double>(condition)[0] != 0 ? assign_state(state, chosen)
+                                       : assign_state(state, otherwise);
+    return state;
+  }
+}
+
+namespace kit {
+
+/// double if a part of the state is, and otherwise float.
+template <class State>
+using ElementOfState = std::conditional_t<
+    std::is_same_v<decltype(detail::real_scalar(detail::PartsOf<State>{})), double>, double, float>;
+
+/// `value` as a State of traced values, in the graph that `traced` belongs to.
+template <class State, class Source, class Value>
+constexpr State traced_state(const Source& traced, const Value& value) {
+  constexpr detail::Widths widths = detail::first_mismatch<State, Value>();
+  detail::check_width<widths.expected, widths.given>();
+  return detail::as_state<State>(traced.tracer(), value);
+}
+
+/// All parts of a traced state in one vector: of floats if they all are, and otherwise of doubles.
+template <class State>
+constexpr auto flatten_state(const State& state) {
+  using namespace detail;
+  using T = decltype(common_element(PartsOf<State>{}));
+  Tracer& tracer = tracer_of_scan(0, state);
+  List<int> parts;
+  for_each_part(state, [&](const auto& part) {
+    parts.push(tracer.convert(part.node_in(tracer), type_of<T>));
+  });
+  return Var<total_width<State>(), T>(tracer, tracer.concat(parts.begin(), parts.size()));
+}
+
+/// The inverse, for a State of traced values.
+template <class State, int N, class T>
+constexpr State unflatten_state(const Var<N, T>& flat) {
+  using namespace detail;
+  check_width<total_width<State>(), N>();
+  Tracer& tracer = flat.tracer();
+  State state{};
+  int first = 0;
+  for_each_part(state, [&]<class Part>(Part& part) {
+    const int own = tracer.slice(flat.node_in(tracer), first, Part::width);
+    part = Part(tracer, tracer.convert(own, type_of<ScalarOf<Part>>));
+    first += Part::width;
+  });
+  return state;
+}
+
+}  // namespace kit
+}  // namespace fg
+
 // ---- fusegrad/language/functions/trajectory.hpp ----
 // A scan that keeps the state after every step.
 
 #include <type_traits>
+#include <utility>
 
 namespace fg {
 namespace detail {
@@ -24240,13 +24932,7 @@ struct StateRow {
   using Scalar = decltype(real_scalar(PartsOf<C>{}));
   using Element = Stored<Scalar>;
 
-  static constexpr int total_width() {
-    int total = 0;
-    const C state{};
-    for_each_part(state, [&]<class Part>(const Part& /*part*/) { total += width_of<Part>; });
-    return total;
-  }
-  static constexpr int width = total_width();
+  static constexpr int width = total_width<C>();
 
   static constexpr int traced(Tracer& tracer, const C& state) {
     List<int> parts;
@@ -24269,18 +24955,17 @@ struct WholeState {
 template <class C, class Observe, bool Tracing>
 using ObservedRow = StateRow<Bare<std::invoke_result_t<Observe&, const C&, StepNumber<Tracing>>>>;
 
-// Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
+// Calls keep(the node of the new state's row) inside the loop. Returns the last state.
 template <class C, class Body, class Observe, class Keep>
-constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
-                               Observe& observe, Keep keep) {
-  add_loop(tracer, count, start, [&](const C& state, auto t) {
+constexpr C add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
+                             Observe& observe, Keep keep) {
+  return add_loop(tracer, count, start, [&](const C& state, auto t) {
     const C next = trace_body(body, state, t);
     tracer.steps().push(t.node_in(tracer));
     keep(ObservedRow<C, Observe, true>::traced(tracer, observe(next, t)));
     tracer.steps().pop();
     return next;
   });
-  return tracer[tracer.size() - 1].in[1];
 }
 
 }  // namespace detail
@@ -24296,9 +24981,10 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
   if constexpr (traced) {
     detail::Tracer& tracer = detail::tracer_of_scan(Steps, initial);
     int record = detail::none;
-    const int end = detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
-                                             detail::as_state<C>(tracer, initial), body, observe,
-                                             [&](int row) { record = tracer.record(row, Steps); });
+    detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
+                             detail::as_state<C>(tracer, initial), body, observe,
+                             [&](int row) { record = tracer.record(row, Steps); });
+    const int end = tracer[tracer.size() - 1].in[1];
     return VarMat<Steps, Row::width, typename Row::Scalar>(tracer, tracer.final_value(record, end));
   } else {
     detail::PlainShaped<Steps * Row::width, Steps, typename Row::Scalar> rows;
@@ -24309,10 +24995,11 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
   }
 }
 
-/// The same for a run-time count. On plain values it gives a table at once.
+/// A pair of a scan's last state, and its trajectory for a run-time count. On plain values, that is
+/// a table at once.
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
-FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
-                                     Observe observe = {}) {
+FG_PER_ISA constexpr auto scan_with_trajectory(const Steps& steps, const State& initial, Body body,
+                                               Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
@@ -24322,22 +25009,31 @@ FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, B
     const int count = tracer.stored(detail::intern<Index>(tracer, steps));
     const int length = tracer.add_result(Node::output_length(none, count, Row::width));
     int step = none;
-    detail::add_keeping_loop(
+    const C last = detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, observe, [&](int row) {
           row = tracer.deferred_errors().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });
-    return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
+    return std::pair(last,
+                     detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step));
   } else {
     const auto count = static_cast<Index>(steps);
     detail::check_step_count(count);
     BasicTable<typename Row::Element> rows(count, Row::width);
-    detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
+    const C last = detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
       Row::write(rows.data() + t * Row::width, observe(state, t));
     });
-    return rows;
+    return std::pair(last, std::move(rows));
   }
+}
+
+/// That trajectory alone.
+template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
+FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                                     Observe observe = {}) {
+  using Checked [[maybe_unused]] = std::bool_constant<detail::scan_is_traced<Steps, State, Body>()>;
+  return scan_with_trajectory(steps, initial, body, observe).second;
 }
 
 }  // namespace fg
@@ -24354,16 +25050,44 @@ constexpr bool is_loss_and_outputs(PartList<First, Rest...> /*parts*/) {
   return requires { requires(Operand<First> && ... && Operand<Rest>) && width_of<First> == 1; };
 }
 
+template <class T, class Split>
+constexpr bool can_write_beside_means() {
+  constexpr bool has_loss = Split::count_averaged() > 0;
+  if constexpr (!has_loss)
+    static_assert(
+        already_reported<T>,
+        "fg: with fg::into, the function must return a tuple of its loss and then a value "
+        "for each view, but it returns something else");
+  constexpr int averaged = [] {
+    int count = 0;
+    const typename Split::Averaged means{};
+    for_each_part(means, [&](const auto& /*part*/) { ++count; });
+    return count;
+  }();
+  if constexpr (has_loss) return Split::Written::template fit<T, averaged>();
+  return false;
+}
+
+constexpr bool is_loss_and_outputs(PartList<> /*parts*/) {
+  return true;  // Only fg::into leaves none, and has its own message.
+}
+
 template <class F, class... A>
 constexpr bool gives_one_number() {
+  constexpr int intos = (0 + ... + int{is_into<A>});
   if constexpr (can_trace<F, A...>) {
-    constexpr bool one = is_loss_and_outputs(PartsOf<typename Trace<F, A...>::Result>{});
+    using T = Trace<F, A...>;
+    using Split = SplitResult<typename T::Result, typename T::LastArgument>;
+    constexpr bool in_order = intos == int{is_into<typename T::LastArgument>};
+    static_assert(in_order, "fg: fg::into must be a call's last argument, but another follows it");
+    constexpr bool one = !in_order || is_loss_and_outputs(PartsOf<typename Split::Averaged>{});
     if constexpr (!one)
       static_assert(already_reported<F>,
                     "fg: the function must return width 1, or a tuple of values that starts with "
                     "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
                     "fg::eval take any width");
-    return one;
+    if constexpr (in_order && one && intos > 0) return can_write_beside_means<T, Split>();
+    return in_order && one;
   }
   return false;
 }
@@ -24395,47 +25119,6 @@ inline void check_own_gradient(const void* gradient, const void* model) {
       "object");
 }
 
-template <class Result, int N, class T>
-constexpr bool can_write(const Rows<N, T>* /*out*/) {
-  static_assert(Real<T>,
-                "fg: map writes to rows of float or double, but these are const or integers");
-  static_assert(Operand<Result>,
-                "fg: map writes one value to rows; join parts with fg::concat, and write a "
-                "trajectory to an fg::series");
-  if constexpr (Real<T> && Operand<Result>) {
-    return check_width<N, width_of<Result>>();
-  } else {
-    return false;
-  }
-}
-
-template <class Result, int N, class T>
-constexpr bool can_write(const Series<N, T>* /*out*/) {
-  constexpr bool fits = std::is_same_v<Result, Trajectory<N, T>>;
-  static_assert(fits,
-                "fg: map writes an fg::trajectory(steps, ...) to a writable series of its width "
-                "and element type, but this result or this series is something else");
-  return fits;
-}
-
-template <class F, class Out, class... A>
-constexpr bool can_map() {
-  if constexpr (is_argument<Out>()) {
-    if constexpr (can_trace<F, A...>)
-      return can_write<typename Trace<F, A...>::Result>(static_cast<const Out*>(nullptr));
-  }
-  return false;
-}
-
-template <class Out, class... A>
-void check_output(const Out& out, const A&... arguments) {
-  if constexpr (is_rows<Out>) {
-    (check_overlap(out, arguments), ...);
-  } else {
-    check_apart(out, arguments...);
-  }
-}
-
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
@@ -24465,14 +25148,18 @@ using GradientProgram =
                                Owned<typename BackEnd<Policy>::template OnHost<Model>>, Bare<Model>,
                                Bare<A>...>());
 
-template <class Policy, class F, class Out, class... A>
-auto find_map_program() {
-  if constexpr (BackEnd<Policy>::template takes<false, A..., Out>()) {
-    using View = typename BackEnd<Policy>::template OnHost<Out>;
+template <class Policy, class F, class... A, class... Out>
+auto find_map_program(const std::tuple<Out...>* /*views*/) {
+  if constexpr (BackEnd<Policy>::template takes<false, A..., Out...>()) {
+    using Views = std::tuple<typename BackEnd<Policy>::template OnHost<Out>...>;
     using Own = FunctionUnder<Policy, F>;
-    if constexpr (can_map<Own, View, SeenUnder<Policy, A>...>())
-      return if_sound<Policy,
-                      MapProgram<Trace<Own, SeenUnder<Policy, A>...>, typename View::value_type>>();
+    if constexpr ((is_argument<typename BackEnd<Policy>::template OnHost<Out>>() && ...)) {
+      if constexpr (can_trace<Own, SeenUnder<Policy, A>...>) {
+        using T = Trace<Own, SeenUnder<Policy, A>...>;
+        if constexpr (Outputs<Views>::template fit<T, 0>())
+          return if_sound<Policy, MapProgram<T, Views>>();
+      }
+    }
   }
 }
 
@@ -24683,12 +25370,24 @@ FG_PER_ISA auto step_on_host(const auto& back_end, Model& model, Optimizer& opti
     const Lease<Owned<Model>> gradient;  // on the heap, for big models
     const auto loss =
         back_end.template mean<Program>(*gradient, std::as_const(model), arguments...);
-    if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
-      step_tied(optimizer, model, *gradient,
-                std::make_index_sequence<std::tuple_size_v<Bare<Model>>>{});
-    } else {
-      optimizer.step(model, *gradient);
+#if defined(__cpp_exceptions)
+    try {
+#endif
+      if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
+        step_tied(optimizer, model, *gradient,
+                  std::make_index_sequence<std::tuple_size_v<Bare<Model>>>{});
+      } else {
+        optimizer.step(model, *gradient);
+      }
+#if defined(__cpp_exceptions)
+    } catch ([[maybe_unused]] const Error& error) {
+      // What a call has written may have been its input, so that call cannot be repeated.
+      if constexpr (!Bare<decltype(back_end)>::is_collective && Program::Written::count == 0)
+        back_end.template blame_sample<Program>(error, adopted(std::as_const(model)),
+                                                adopted(arguments)...);
+      throw;
     }
+#endif
     return loss;
   }
 }
@@ -24747,6 +25446,9 @@ const void* address_of(const Model& model) {
   }
 }
 
+inline void rewind_noise(Rng& rng) { --rng.counter; }
+void rewind_noise(const auto& /*other*/) {}
+
 template <class Policy>
 class ArrayExecutor;
 
@@ -24799,6 +25501,10 @@ struct FG_PER_ISA OnProcessor {
     if constexpr (alike) {
       if constexpr (Program::gradients > 0)
         check_gradient_apart<Program::mode>(gradient, arguments...);
+      if constexpr (Program::Written::count > 0) {
+        for_each_view(std::get<sizeof...(A) - 1>(std::tie(arguments...)),
+                      [&](const auto& out) { check_output(out, arguments...); });
+      }
       std::array<Target, Program::spaces.targets> targets;
       int part = 0;
       for_each_part(means,
@@ -24814,11 +25520,13 @@ struct FG_PER_ISA OnProcessor {
     return step_on_host<Program>(self(), arguments...);
   }
 
-  template <class Program, class Out, class... A>
-  void map(const Out& out, A&... arguments) const {
-    if (batch_size<true>(arguments..., out) == 0) return;
-    check_output(out, arguments...);
-    run_on<Program>(nullptr, adopted(arguments)..., out);
+  template <class Program, class... Out, class... A>
+  void map(const std::tuple<Out...>& outs, A&... arguments) const {
+    with_members(outs, [&](const Out&... out) {
+      if (batch_size<true>(arguments..., out...) == 0) return;
+      for_each_view(outs, [&](const auto& each) { check_output(each, arguments...); });
+      run_on<Program>(nullptr, adopted(arguments)..., out...);
+    });
   }
 
   template <class Program, class... A>
@@ -24888,6 +25596,21 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   static constexpr bool fuses = !std::is_same_v<Policy, Unfused>;
   template <class Program>
   using Form = std::conditional_t<fuses, Program, WithoutFusion<Program>>;
+
+  // The batch runs again, with the same noise, to find the sample behind a refused update.
+  template <class Program, class... A>
+  [[gnu::cold]] static void blame_sample(const Error& error, A&&... arguments) {
+#if !defined(__CUDA_ARCH__)
+    if constexpr (fuses && Program::mode == Mode::batch) {
+      const std::size_t samples = batch_size(arguments...);
+      (rewind_noise(arguments), ...);
+      Bindings<Program::spaces.leaves> bindings;
+      (Argument<Canonical<A>>::bind(bindings.binder, arguments), ...);
+      report_with_sample(error.what(), cpu::executable_for<Program>(samples), bindings.leaves,
+                         samples);
+    }
+#endif
+  }
 
   // Each model's step stays on one thread.
   template <class Program, class... A>
@@ -25007,7 +25730,7 @@ namespace detail {
 
 // One on a GPU is taken by every policy, to be refused in a few words.
 template <class Out>
-concept OutputView = View<Out> || LivesOnDevice<Out>;
+concept OutputView = View<Out> || is_records<Out> || is_tuple<Out> || LivesOnDevice<Out>;
 
 }  // namespace detail
 
@@ -25051,7 +25774,8 @@ FG_PER_ISA auto value_and_grad(const Policy& policy, F f, const Model& model, A&
   return result;
 }
 
-/// Writes each sample's result to its row of `out`, or its trajectory to its sequence.
+/// Writes each sample's result to its row of `out`, or its trajectory to its sequence. The parts
+/// of a result go to a tuple of views, or to the members of structs.
 template <detail::ExecutionPolicy Policy, class F, detail::OutputView Out, class... A>
 FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
@@ -25059,9 +25783,10 @@ FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... argume
                 "fg: map does not share a batch among ranks or GPUs. Call it "
                 "on each rank without the fg::Mpi, or on one GPU: fg::map(gpus[0], ...)");
   if constexpr (!BackEnd::is_collective) {
-    using Program = decltype(detail::find_map_program<Policy, F, Out, detail::Bare<A>...>());
+    using Program = decltype(detail::find_map_program<Policy, F, detail::Bare<A>...>(
+        static_cast<detail::SingleViews<Out>*>(nullptr)));
     if constexpr (!std::is_void_v<Program>)
-      BackEnd(policy).template map<Program>(out, arguments...);
+      BackEnd(policy).template map<Program>(detail::single_views(out), arguments...);
   }
 }
 
@@ -25262,36 +25987,6 @@ class Differentiation {
 };
 
 }  // namespace fg::detail
-
-// ---- fusegrad/language/functions/lift.hpp ----
-// Brings a value that has no traced operand into the graph.
-
-namespace fg {
-namespace detail {
-
-template <class A>
-using Lifted = TracedLike<A, ScalarOf<A>>;
-
-}  // namespace detail
-
-/// `value`, or a tuple of values, as a part of the graph that `traced` belongs to.
-template <class Source, class A>
-FG_PER_ISA constexpr auto lift(const Source& traced, const A& value) {
-  constexpr bool tracing = requires { traced.tracer(); };
-  static_assert(tracing || detail::Operand<Source>,
-                "fg: lift's first argument must be a value of the running function");
-  if constexpr (tracing) {
-    typename detail::ReplacedParts<A, detail::Lifted>::type lifted{};
-    detail::zip_parts(lifted, value, [&]<class Part>(Part& part, const auto& source) {
-      part = Part(traced.tracer(), detail::intern<detail::ScalarOf<Part>>(traced.tracer(), source));
-    });
-    return lifted;
-  } else {
-    return value;  // The function is running on plain values.
-  }
-}
-
-}  // namespace fg
 
 // ---- fusegrad/language/functions/derivatives.hpp ----
 // Derivatives as values: inside a function they are traced, and on plain values they run at once.
@@ -29540,21 +30235,20 @@ struct RunningNorm {
     for (int i = 0; i < N; ++i) means[i] = running_mean[i], squares[i] = seen * running_var[i];
 
     for (std::size_t row = 0; row < batch.size(); ++row) {
-      const auto values = batch.at(row);
-      seen += 1;
-      for (int i = 0; i < N; ++i) {
-        const auto value = static_cast<double>(values[i]);
-        const double surprise = value - means[i];
-        means[i] += surprise / seen;
-        squares[i] += surprise * (value - means[i]);
-      }
+      const Vec<N, double> values = cast<double>(batch.at(row)), surprise = values - means;
+      means += surprise / ++seen;
+      squares += surprise * (values - means);
     }
     if (batch.size() == 0) return;
     const Vec<N, double> variances = squares / seen;
     if (!kit::all_finite(variances.data(), N)) {
-      kit::fail(
-          "RunningNorm::update got a value that is NaN, infinite or too large, so nothing was "
-          "updated");
+      for (std::size_t row = 0; row < batch.size(); ++row) {
+        const auto values = cast<double>(batch.at(row));
+        if (kit::all_finite(values.data(), N)) continue;
+        kit::fail("RunningNorm::update got a value that is NaN or infinite, in sample ", row,
+                  ", so nothing was updated");
+      }
+      kit::fail("RunningNorm::update got a value that is too large, so nothing was updated");
     }
     running_mean = means;
     running_var = variances;
@@ -29752,8 +30446,6 @@ class Indirect {
 // ---- fusegrad/language/calls/update_error.hpp ----
 // Why an optimizer's step is refused, on any back end.
 
-#include <cstdint>
-
 namespace fg::detail {
 
 enum class UpdateError : unsigned char {
@@ -29763,21 +30455,20 @@ enum class UpdateError : unsigned char {
   vanished_moment
 };
 
-// `array` counts from 1.
-[[gnu::cold]] inline void report_update_error(UpdateError why, std::int64_t array,
-                                              std::int64_t arrays) {
+// `array` says which parameters it is about.
+[[gnu::cold]] inline void report_update_error(UpdateError why, const char* array) {
   switch (why) {
     case UpdateError::none:
       return;
     case UpdateError::gradient:
-      fail("the gradient is not finite (NaN or infinity in parameter array ", array, " of ", arrays,
+      fail("the gradient is not finite (NaN or infinity in ", array,
            "), so nothing was updated; set .skip_non_finite to pass over such steps");
     case UpdateError::update:
-      fail("the update of parameter array ", array, " of ", arrays, " or of its moments is not ",
-           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
+      fail("the update of ", array, " or of its moments is not finite, so nothing was updated; ",
+           "clip the gradient, lower lr or raise eps");
     case UpdateError::vanished_moment:
-      fail("a gradient in parameter array ", array, " of ", arrays, " is above eps, but too small ",
-           "to be squared, so nothing was updated; raise eps, or scale the loss up");
+      fail("a gradient in ", array, " is above eps, but too small to be squared, so nothing was ",
+           "updated; raise eps, or scale the loss up");
   }
 }
 
@@ -29788,7 +30479,6 @@ enum class UpdateError : unsigned char {
 // compiled once.
 
 #include <cstddef>
-#include <cstdint>
 
 namespace fg::detail {
 
@@ -29823,6 +30513,7 @@ struct ModelUpdate {
   int moments;
   bool skips_non_finite;
   bool& has_ordinary_moments;
+  const char* keys;  // of the arrays, each with a 0 at its end
 };
 
 // Applies it if it is sound and not `only_check`. If it is not sound, this throws or returns false.
@@ -29868,9 +30559,10 @@ FG_FUNC FG_FUNC_PER_ISA bool update_model(const ModelUpdate& update, bool only_c
     update.has_ordinary_moments = false;
     const UpdateError why = try_update(array, update.moments);
     if (why == UpdateError::none) continue;
-    if (!update.skips_non_finite)
-      report_update_error(why, &array - update.arrays.data + 1,
-                          static_cast<std::int64_t>(update.arrays.size));
+    const char* key = update.keys;
+    for (const ArrayUpdate* at = update.arrays.data; at != &array; ++at)
+      key += __builtin_strlen(key) + 1;
+    if (!update.skips_non_finite) report_update_error(why, *key != 0 ? key : "the parameters");
     return false;
   }
   if (only_check) return true;
@@ -30250,7 +30942,11 @@ class Optimizer {
     }
     bool skips = false;
     if constexpr (requires { options.skip_non_finite; }) skips = options.skip_non_finite;
-    return detail::update_model({{arrays, count}, Rule::moments, skips, has_ordinary_moments_},
+    return detail::update_model({{arrays, count},
+                                 Rule::moments,
+                                 skips,
+                                 has_ordinary_moments_,
+                                 detail::trained_keys<State>.data()},
                                 only_check);
   }
 
@@ -35840,6 +36536,28 @@ inline constexpr bool is_vector<std::vector<T, Allocator>> = !std::is_same_v<T, 
 template <class T>
 concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
 
+template <class T>
+constexpr bool is_saveable();
+
+template <class... Member>
+constexpr bool are_saveable(PartList<Member...> /*members*/) {
+  return (is_saveable<Member>() && ...);
+}
+
+// It follows Contents::add.
+template <class T>
+constexpr bool is_saveable() {
+  if constexpr (SavedNumber<T> || ArrayLeaf<T> || requires(T object) { object.list_saved(0); }) {
+    return true;
+  } else if constexpr (is_vector<T> || is_array<T>) {
+    return is_saveable<Bare<decltype(std::declval<T&>()[0])>>();
+  } else if constexpr (Composite<T> && std::is_default_constructible_v<T> &&
+                       std::is_copy_assignable_v<T>) {
+    return are_saveable(decltype(with_members(std::declval<T&>(), ListMembers{})){});
+  }
+  return false;
+}
+
 // A copy that a load reads into, and that replaces its original when all has been checked.
 struct StagedCopy {
   bool within_another = false;
@@ -36050,7 +36768,7 @@ struct LoadReport {
 }  // namespace fg
 
 // ---- fusegrad/toolboxes/io/checkpoint/checksum.hpp ----
-// The CRC-32 of zlib and Ethernet.
+// Cyclic redundancy checks of 32 bits.
 
 #include <array>
 #include <cstdint>
@@ -36058,15 +36776,19 @@ struct LoadReport {
 
 namespace fg::detail {
 
+// That of zlib and Ethernet, and Castagnoli's.
+inline constexpr std::uint32_t crc32_polynomial = 0xEDB88320U, crc32c_polynomial = 0x82F63B78U;
+
 // Continues from the checksum of what came before.
-FG_LAZY std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
+template <std::uint32_t Polynomial = crc32_polynomial>
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
   // tables[k][b] is the remainder of the byte b followed by k zeros, so four bytes go at once.
   static const auto tables = [] {
     std::array<std::array<std::uint32_t, 256>, 4> all{};
     for (std::uint32_t byte = 0; byte < 256; ++byte) {
       std::uint32_t rest = byte;
       for (auto& table : all) {
-        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? 0xEDB88320U : 0);
+        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? Polynomial : 0);
         table[byte] = rest;
       }
     }
@@ -37383,6 +38105,14 @@ constexpr void check_loadable() {
 
 }  // namespace detail
 
+namespace kit {
+
+/// What `save` and `load` take.
+template <class T>
+concept Saveable = detail::is_saveable<T>();
+
+}  // namespace kit
+
 /// Writes a model, or any aggregate of models, optimizers, schedules, Rngs, Batches and numbers, as
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>
@@ -37670,6 +38400,32 @@ class FloatResolution {
 
 }  // namespace fg::detail
 
+// ---- fusegrad/toolboxes/io/table/quoting.hpp ----
+// Writes a column's name so that it stays text.
+
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+// A spreadsheet evaluates a name that starts like a formula, even in quotes. This makes it text.
+inline constexpr std::string_view text_mark = "' ";
+
+inline bool needs_text_mark(std::string_view name) {
+  while (name.starts_with(text_mark)) name.remove_prefix(text_mark.size());
+  const std::size_t first = name.find_first_not_of(" \t\r\n");
+  return first != name.npos && std::string_view("=+-@").find(name[first]) != name.npos;
+}
+
+inline void append_quoted(std::string& line, std::string_view name) {
+  line += '"';
+  if (needs_text_mark(name)) line += text_mark;
+  for (const char c : name) line.append(c == '"' ? 2 : 1, c);
+  line += '"';
+}
+
+}  // namespace fg::detail
+
 // ---- fusegrad/toolboxes/io/table/records.hpp ----
 // Cuts delimited text into records of cells.
 
@@ -37707,15 +38463,6 @@ constexpr std::size_t comment_mark(std::string_view line) {
   // A spreadsheet's other errors, such as #DIV/0! and #NAME?, are cells too.
   const std::size_t end = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ/0", 1);
   return end > 2 && end < line.size() && (line[end] == '!' || line[end] == '?') ? 0 : 1;
-}
-
-// A spreadsheet evaluates a name that starts like a formula, even in quotes. This makes it text.
-inline constexpr std::string_view text_mark = "' ";
-
-inline bool needs_text_mark(std::string_view name) {
-  while (name.starts_with(text_mark)) name.remove_prefix(text_mark.size());
-  const std::size_t first = name.find_first_not_of(" \t\r\n");
-  return first != name.npos && std::string_view("=+-@").find(name[first]) != name.npos;
 }
 
 struct Record {
@@ -38920,10 +39667,8 @@ FG_LAZY std::string csv_header(const std::vector<std::string>& names) {
   });
   std::string line;
   for (const std::string& name : names) {
-    line += plain ? "" : "\"";
-    if (needs_text_mark(name)) line += text_mark;
-    for (const char c : name) line.append(c == '"' ? 2 : 1, c);
-    line += plain ? "," : "\",";
+    plain ? void(line += name) : append_quoted(line, name);
+    line += ',';
   }
   if (!line.empty()) line.back() = '\n';
   return line;
@@ -39554,6 +40299,10 @@ class ArrayDescriber {
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
 
+// A plan does not depend on the widths of the views that it writes.
+template <class T, std::size_t... Part>
+auto rows_for(std::index_sequence<Part...> /*parts*/) -> std::tuple<Rows<1 + 0 * Part, T>...>;
+
 }  // namespace detail
 
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
@@ -39562,7 +40311,9 @@ template <detail::ThreadPolicy Policy, detail::Function F, class... A>
 FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
   if constexpr (detail::can_trace<F, detail::Canonical<A>...>) {
     using T = detail::Trace<F, detail::Canonical<A>...>;
-    constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<typename T::Result>{});
+    using Averaged =
+        typename detail::SplitResult<typename T::Result, typename T::LastArgument>::Averaged;
+    constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<Averaged>{});
     if constexpr (is_loss && detail::starts_with_model<A...>) {
       using Model = detail::Owned<std::tuple_element_t<0, std::tuple<A...>>>;
       return detail::plan_of_program<Policy, detail::MeanProgram<T, Model>>("value_and_grad",
@@ -39571,7 +40322,11 @@ FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments
       return detail::plan_of_program<Policy, detail::MeanProgram<T>>("value", arguments...);
     } else if constexpr (T::batched) {
       using Element = detail::CallScalar<detail::Canonical<A>...>;
-      return detail::plan_of_program<Policy, detail::MapProgram<T, Element>>("map", arguments...);
+      return detail::plan_of_program<
+          Policy, detail::MapProgram<T, decltype(detail::rows_for<Element>(
+                                            std::make_index_sequence<detail::count_parts(
+                                                detail::traced_graph<T>)>{}))>>("map",
+                                                                                arguments...);
     } else {
       return detail::plan_of_program<Policy, detail::EvalProgram<T>>("eval", arguments...);
     }
@@ -42542,7 +43297,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
       if (yields && theirs.error != 0) found = theirs;
     }
     if (found.error >= first_other_error)
-      return report_update_error(static_cast<UpdateError>(found.error), found.first, found.second);
+      return report_update_error(
+          static_cast<UpdateError>(found.error),
+          message_of("parameter array ", found.first, " of ", found.second).c_str());
     const auto why = static_cast<KernelError>(found.error);
     if (why == KernelError::deferred && found.real != 0)
       report_kernel_error(why, found.real, found.second);
@@ -43444,7 +44201,11 @@ constexpr auto check_residence() {
   static_assert(data || !models,
                 "fg: this call runs on a GPU, but got data on the host. Move it there once: "
                 "auto x = fg::to_device(gpu, fg::rows<N>(data))");
-  return std::bool_constant<(models && data)>{};
+  constexpr bool single = !(ViewGroup<A> || ...);
+  static_assert(single,
+                "fg: a GPU takes no rows of structs and no fg::into. Move each member there, as in "
+                "fg::to_device(gpu, records[&Record::member]), and write with fg::map");
+  return std::bool_constant<(models && data && single)>{};
 }
 
 // Fills the slots of a Call in the order of the leaves.
@@ -46893,12 +47654,22 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     all.run();
   }
 
-  template <class Program, class Out, class... A>
-  void map(const Out& out, A&... arguments) const {
-    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(out)) == 0) return;
-    check_output(addresses_of(out), gpu::as_on_host(arguments)...);
-    gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(device));
-    launch.add(gpu::whole_batch(arguments..., out), arguments..., out);
+  template <class Program, class... Out, class... A>
+  void map(const std::tuple<Out...>& outs, A&... arguments) const {
+    map_each<Program>(outs, std::index_sequence_for<Out...>{}, arguments...);
+  }
+
+ private:
+  template <class Program, class... Out, std::size_t... I, class... A>
+  void map_each(const std::tuple<Out...>& outs, std::index_sequence<I...> /*positions*/,
+                A&... arguments) const {
+    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(std::get<I>(outs))...) == 0)
+      return;
+    const auto check = [&](const auto& out) { check_output(out, gpu::as_on_host(arguments)...); };
+    (check(addresses_of(std::get<I>(outs))), ...);
+    gpu::TileLaunch<Program, Bare<A>..., Bare<Out>...> launch(stream_of(device));
+    launch.add(gpu::whole_batch(arguments..., std::get<I>(outs)...), arguments...,
+               std::get<I>(outs)...);
     launch.run();
   }
 };
@@ -49189,6 +49960,2215 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
 }  // namespace fg
 
 #endif
+
+#if defined(FG_RL)
+// ---- fusegrad/toolboxes/rl/advantages.hpp ----
+// From rewards and estimated values to advantages, in any units.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace fg {
+
+/// Where rewards are costs, a termination ends the costs, and a learner would seek it. This tells a
+/// crash from reaching a goal: its last reward is negative, and clearly worse than usual. The cost
+/// of a crash then goes on for ever. One that has observed nothing charges nothing.
+struct CrashPrice {
+  float threshold = 0;  // below which a last reward is a crash's
+  float worst = 0;      // of the other rewards. What lies beyond it is a penalty, and is paid once.
+  double usual = 0, weight = 0;
+
+  /// Each step has a `reward` and `terminated`.
+  template <class Steps>
+  void observe(const Steps& steps) {
+    double total = 0, count = 0;
+    for (const auto& step : steps) {
+      if (step.terminated != 0) continue;
+      total += step.reward, ++count;
+      worst = (std::min)(worst, step.reward);
+    }
+    if (count == 0) return;
+    weight = (std::min)(weight, memory) + count;
+    usual += (total - count * usual) / weight;
+    threshold = static_cast<float>(margin * (std::min)(usual, 0.0));
+  }
+
+  /// The reward of each step after a termination.
+  template <class Reward>
+  FG_FRONT constexpr auto after(const Reward& last) const {
+    return fg::where(last < threshold, (fg::max)(last, worst), 0);
+  }
+
+ private:
+  static constexpr double memory = 2000;  // steps
+  static constexpr double margin = 1.25;
+};
+
+struct AdvantageOptions {
+  double discount = 0.99;
+  double lambda = 0.95;
+  CrashPrice crashes{};
+};
+
+/// Generalised advantage estimates (Schulman et al., 2016), for runs of `length` steps one after
+/// another. Each step has a `reward`, `terminated` and `truncated`. `values` are of the steps'
+/// observations, and `next_values` of those that follow, which a termination makes needless.
+template <class Steps>
+void estimate_advantages(std::vector<double>& advantages, const Steps& steps, std::size_t length,
+                         std::span<const double> values, std::span<const double> next_values,
+                         const AdvantageOptions& options = {}) {
+  if (values.size() != steps.size() || next_values.size() != steps.size() || length == 0 ||
+      steps.size() % length != 0) {
+    kit::fail("estimate_advantages needs two values for each step, and whole runs, but got ",
+              values.size(), " and ", next_values.size(), " values for ", steps.size(),
+              " steps in runs of ", length);
+  }
+  const double discount = options.discount;
+  advantages.resize(steps.size());
+  for (std::size_t first = 0; first < steps.size(); first += length) {
+    double later = 0;
+    for (std::size_t i = first + length; i-- > first;) {
+      const auto& step = steps[i];
+      double next = next_values[i];
+      if (step.terminated != 0) {
+        const double cost = options.crashes.after(step.reward);
+        next = cost == 0 ? 0 : cost / (1 - discount);
+      }
+      if (step.terminated != 0 || step.truncated != 0) later = 0;
+      advantages[i] = later =
+          step.reward + discount * next - values[i] + discount * options.lambda * later;
+    }
+  }
+}
+
+namespace toolbox::rl {
+
+struct Moments {
+  double mean = 0, deviation = 0;
+
+  explicit Moments(std::span<const double> numbers) {
+    const auto count = static_cast<double>(numbers.size());
+    for (const double number : numbers) mean += number;
+    mean /= count;
+    for (const double number : numbers) deviation += (number - mean) * (number - mean);
+    deviation = std::sqrt(deviation / count);
+  }
+};
+
+// A critic learns in standard units: a value is offset + scale * its output.
+class ValueScale {
+ public:
+  double scale() const { return scale_; }
+  double rounding() const { return 1e-10 * std::abs(offset_); }
+
+  // `outputs` and `next_outputs` are the critic's. This gives the advantages, and replaces
+  // `outputs` by what the critic should learn.
+  template <class Steps>
+  void estimate(std::vector<double>& advantages, const Steps& steps, std::size_t length,
+                std::vector<double>& outputs, std::vector<double>& next_outputs,
+                const AdvantageOptions& options) {
+    for (auto* values : {&outputs, &next_outputs}) {
+      for (double& value : *values) value = offset_ + scale_ * value;
+    }
+    // Bootstrapping would take hundreds of rollouts to find the values' common level. The one at
+    // which the temporal differences have a mean of 0 is known at once.
+    estimate_advantages(advantages, steps, length, outputs, next_outputs,
+                        {options.discount, 0, options.crashes});
+    double weight = 0;
+    for (const auto& step : steps) weight += step.terminated != 0 ? 1 : 1 - options.discount;
+    const double shift = Moments(advantages).mean * static_cast<double>(steps.size()) / weight;
+    for (auto* values : {&outputs, &next_outputs}) {
+      for (double& value : *values) value += shift;
+    }
+
+    estimate_advantages(advantages, steps, length, outputs, next_outputs, options);
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] += advantages[i];
+    const Moments targets(outputs);
+    const double share = (std::max)(1 / ++rollouts_, least_share);
+    offset_ += shift + share * (targets.mean - offset_ - shift);
+    scale_ =
+        std::sqrt((1 - share) * scale_ * scale_ + share * targets.deviation * targets.deviation);
+    for (double& target : outputs) target = scale_ > 0 ? (target - offset_) / scale_ : 0;
+  }
+
+  void list_saved(auto file) {
+    file.add("offset", offset_), file.add("scale", scale_), file.add("rollouts", rollouts_);
+  }
+
+ private:
+  static constexpr double least_share = 0.05;  // of a rollout in the running figures
+
+  double offset_ = 0, scale_ = 0;
+  double rollouts_ = 0;
+};
+
+}  // namespace toolbox::rl
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/io/log/progress_line.hpp ----
+// One line on a terminal, which says how far some work has come and how long it will still take.
+
+#include <cstdint>
+#include <cstdio>
+#include <string>
+
+#if defined(_WIN32)
+#include <io.h>
+#else
+#include <unistd.h>
+#endif
+
+namespace fg {
+
+/// It is rewritten in place on the standard error, and writes nothing unless that is a terminal.
+class ProgressLine {
+ public:
+  explicit ProgressLine(bool wanted = true) : shows_(wanted && ::isatty(2) != 0) {}
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (width_ > 0) std::fputc('\n', stderr);
+  }
+
+  /// `describe()` gives a std::string, and is called only a few times a second.
+  void show(std::int64_t done, std::int64_t total, double seconds, auto describe) {
+    if (!shows_ || done <= 0 || (done < total && seconds < shown_at_ + interval)) return;
+    shown_at_ = seconds;
+    const double share = static_cast<double>(done) / static_cast<double>(total);
+    const auto left = static_cast<long long>(seconds / share - seconds + 0.999);
+    const std::string bar(static_cast<std::size_t>(share * bar_width), '#');
+    const int width = std::fprintf(stderr, "\r[%-*s] %3.0f%%  %s, %lld:%02lld:%02lld left",
+                                   bar_width, bar.c_str(), 100 * share, describe().c_str(),
+                                   left / 3600, left / 60 % 60, left % 60);
+    if (width < width_) std::fprintf(stderr, "%*s", width_ - width, "");
+    width_ = width;
+    std::fflush(stderr);
+  }
+
+ private:
+  static constexpr double interval = 0.1;
+  static constexpr int bar_width = 20;
+
+  bool shows_;
+  double shown_at_ = 0;
+  int width_ = 0;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/io/log/protobuf.hpp ----
+// Writes messages in Protocol Buffers' wire format.
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+template <class Unsigned>
+void append_little_endian(std::string& bytes, Unsigned number) {
+  for (std::size_t i = 0; i < sizeof number; ++i)
+    bytes += static_cast<char>(number >> 8 * i & 0xFF);
+}
+
+// Each call adds a field of that number.
+class ProtoMessage {
+ public:
+  const std::string& bytes() const { return bytes_; }
+
+  ProtoMessage& add(int field, std::int64_t number) {
+    start(field, Wire::varint), append_varint(static_cast<std::uint64_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, float number) {
+    start(field, Wire::fixed32), append_little_endian(bytes_, std::bit_cast<std::uint32_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, double number) {
+    start(field, Wire::fixed64), append_little_endian(bytes_, std::bit_cast<std::uint64_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, std::string_view text) {
+    start(field, Wire::delimited), append_varint(text.size()), bytes_ += text;
+    return *this;
+  }
+  ProtoMessage& add(int field, const ProtoMessage& inner) { return add(field, inner.bytes_); }
+
+ private:
+  enum class Wire : unsigned char { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
+
+  void start(int field, Wire wire) { append_varint(8U * field + static_cast<unsigned>(wire)); }
+
+  void append_varint(std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7) bytes_ += static_cast<char>(number % 0x80 + 0x80);
+    bytes_ += static_cast<char>(number);
+  }
+
+  std::string bytes_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/log/training_log.hpp ----
+// Writes the figures of a run as it goes, as CSV and for TensorBoard.
+
+#include <cerrno>
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace fg {
+namespace detail {
+
+// A TFRecord: the length and the data, each with a checksum.
+inline std::string tensorboard_record(const ProtoMessage& event) {
+  const auto append_checked = [](std::string& record, std::string_view bytes) {
+    const std::uint32_t crc = crc32_of<crc32c_polynomial>(bytes);
+    record += bytes;
+    append_little_endian(record, std::uint32_t{(crc >> 15 | crc << 17) + 0xA282EAD8U});
+  };
+  std::string length, record;
+  append_little_endian(length, std::uint64_t{event.bytes().size()});
+  append_checked(record, length), append_checked(record, event.bytes());
+  return record;
+}
+
+}  // namespace detail
+
+/// Adds to log.csv and to a file of TensorBoard's events in a folder, which it makes. Each row is
+/// on its way to the disk when `add` returns. Without a folder, it does nothing.
+class TrainingLog {
+ public:
+  using Figure = std::pair<std::string_view, double>;
+
+  TrainingLog() = default;
+  template <class Path>
+    requires std::constructible_from<std::filesystem::path, const Path&>
+  explicit TrainingLog(const Path& folder) : folder_(detail::path_text(folder)) {}
+
+  /// Every row must have the same names, which are those of a log that is there already.
+  void add(std::int64_t step, std::initializer_list<Figure> figures) {
+    if (folder_.empty()) return;
+    std::string header = "\"step\"", row = detail::message_of(step);
+    detail::ProtoMessage summary;
+    for (const auto& [name, value] : figures) {
+      detail::append_quoted(header += ',', name);
+      detail::append_number(row += ',', value);
+      summary.add(1, detail::ProtoMessage().add(1, name).add(2, static_cast<float>(value)));
+    }
+    const double now =
+        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    if ((header += '\n') != header_) start(header, now);
+    append(folder_ + "/log.csv", row + '\n');
+    append(events_, detail::tensorboard_record(
+                        detail::ProtoMessage().add(1, now).add(2, step).add(5, summary)));
+  }
+
+ private:
+  void start(const std::string& header, double now) {
+    std::error_code error;
+    std::filesystem::create_directories(detail::native_path(folder_), error);
+    if (error) detail::fail("cannot make the folder ", folder_, ": ", error.message());
+    const std::string table = folder_ + "/log.csv";
+    std::string first(header.size(), '\0');
+    const detail::File earlier = detail::open_file(table, "rb");
+    if (!earlier || std::fread(first.data(), 1, first.size(), earlier.get()) == 0) {
+      append(table, header);
+    } else if (first != header) {
+      detail::fail("cannot add to ", table,
+                   ", which has other columns; give this log a folder of its own");
+    }
+    // TensorBoard reads a folder's files in the order of their names.
+    events_ = detail::message_of(folder_, "/events.out.tfevents.", static_cast<std::int64_t>(now),
+                                 ".fusegrad");
+    append(events_,
+           detail::tensorboard_record(detail::ProtoMessage().add(1, now).add(3, "brain.Event:2")));
+    header_ = header;
+  }
+
+  static void append(const std::string& path, std::string_view bytes) {
+    const detail::File file = detail::open_file(path, "ab");
+    if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+        std::fflush(file.get()) != 0)
+      detail::fail("cannot write ", path, ": ", std::strerror(errno));
+  }
+
+  std::string folder_, events_, header_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/language/calls/rank_kit.hpp ----
+// What a loop of calls needs to run under any policy on processors, on one rank or on several.
+
+#include <cstddef>
+#include <span>
+#include <type_traits>
+
+namespace fg::kit {
+
+template <class Policy>
+inline constexpr bool runs_on_gpu = detail::BackEnd<Policy>::on_gpu;
+
+/// This rank's own threads, in the same precision.
+template <detail::ExecutionPolicy Policy>
+decltype(auto) on_this_rank(const Policy& policy) {
+  if constexpr (!detail::BackEnd<Policy>::is_collective) {
+    return policy;
+  } else if constexpr (detail::is_bfloat16<Policy>) {
+    return Bfloat16<>(detail::BackEnd<Policy>(policy).own_team());
+  } else {
+    return detail::BackEnd<Policy>(policy).own_team();
+  }
+}
+
+template <detail::ExecutionPolicy Policy>
+bool is_first_rank([[maybe_unused]] const Policy& policy) {
+  if constexpr (detail::BackEnd<Policy>::is_collective)
+    return detail::BackEnd<Policy>(policy).rank() == 0;
+  return true;
+}
+
+/// Calls work(first, end) with this rank's share of `count` things. If one rank throws, all do.
+template <detail::ExecutionPolicy Policy, class Work>
+void share_out([[maybe_unused]] const Policy& policy, std::size_t count, Work work) {
+  if constexpr (detail::BackEnd<Policy>::is_collective) {
+    detail::BackEnd<Policy>(policy).share_out(count, work);
+  } else {
+    work(std::size_t{0}, count);
+  }
+}
+
+/// After that, it gives every rank the others' items, of which each thing has as many. They travel
+/// as bytes, or with AsSaved as `save` would write them.
+template <bool AsSaved = false, detail::ExecutionPolicy Policy, class Items>
+void gather([[maybe_unused]] const Policy& policy, [[maybe_unused]] std::size_t count,
+            [[maybe_unused]] Items& items) {
+  static_assert(AsSaved || std::is_trivially_copyable_v<typename Items::value_type>,
+                "fg: gather copies bytes, but these items are no plain values; use gather<true>");
+  if constexpr (detail::BackEnd<Policy>::is_collective)
+    detail::BackEnd<Policy>(policy).template gather<AsSaved>(count, std::span(items));
+}
+
+}  // namespace fg::kit
+
+// ---- fusegrad/toolboxes/rl/episodes.hpp ----
+// Keeps the time and the return of each copy's episode, and names a copy that fails.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <exception>
+#include <string>
+#include <vector>
+
+namespace fg {
+
+/// Sums over episodes that have ended.
+struct Episodes {
+  double count = 0;
+  double returns = 0;
+  double lengths = 0;
+};
+
+namespace toolbox::rl {
+
+// A file holds a vector of these plain structs as one tensor, and not with keys for each.
+template <class Word, class Item>
+void add_packed(auto file, const char* name, std::vector<Item>& items) {
+  static_assert(sizeof(Item) % sizeof(Word) == 0);
+  constexpr std::size_t width = sizeof(Item) / sizeof(Word);
+  std::vector<Word> words(file.loads ? 0 : items.size() * width);
+  if (!words.empty()) std::memcpy(words.data(), items.data(), words.size() * sizeof(Word));
+  file.add_copy(
+      items, std::move(words), [name](auto own, auto& copy) { own.add(name, copy); },
+      [](auto own, const std::vector<Word>& copy) {
+        if (copy.size() % width != 0) own.refuse("is of a task with other widths");
+        std::vector<Item> loaded(copy.size() / width);
+        if (!copy.empty())
+          std::memcpy(static_cast<void*>(loaded.data()), copy.data(), copy.size() * sizeof(Word));
+        return loaded;
+      });
+}
+
+// The message of what `work` throws, or nothing.
+std::string failure_of(const auto& work) {
+#if defined(__cpp_exceptions)
+  try {
+    work();
+  } catch (const std::exception& error) {
+    return *error.what() != 0 ? error.what() : "an exception without a message";
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+#else
+  work();
+#endif
+  return {};
+}
+
+// A batch fails as a whole. Given that attempt(count) does, this finds the last sample of a
+// shortest start that fails.
+std::size_t first_failing(std::size_t count, const auto& attempt) {
+  std::size_t sound = 0;
+  while (count - sound > 1) {
+    const std::size_t middle = sound + (count - sound) / 2;
+    (failure_of([&] { attempt(middle); }).empty() ? sound : count) = middle;
+  }
+  return sound;
+}
+
+FG_PER_ISA void check_finite(const auto* values, std::size_t count, const char* what) {
+  if (!kit::all_finite(values, count)) kit::fail("its ", what, " is NaN or infinite");
+}
+
+// It holds only floats, so one pass finds whether there is anything to name.
+template <class Transition>
+FG_PER_ISA void check_finite(const Transition& step) {
+  const auto numbers = std::bit_cast<std::array<float, sizeof step / sizeof(float)>>(step);
+  if (kit::all_finite(numbers.data(), numbers.size())) return;
+  check_finite(step.observation.data(), step.observation.size(), "observation");
+  check_finite(step.action.data(), step.action.size(), "action");
+  check_finite(step.next_observation.data(), step.observation.size(), "observation");
+  check_finite(&step.reward, 1, "reward");
+}
+
+// Of one copy. Doubles count exactly, and make it one type of number for a file.
+struct Clock {
+  double steps = 0;       // in all
+  double length = 0;      // of this episode
+  double head_start = 0;  // by which its time limit is shorter
+  double total = 0;       // of its rewards
+  Episodes ended{};
+
+  double steps_left(double time_limit) const { return time_limit - head_start - length; }
+
+  // Returns whether the time limit ends the episode. One that was cut short is not counted.
+  bool advance(float reward, bool terminated, double time_limit) {
+    ++steps, ++length, total += reward;
+    const bool truncated = !terminated && steps_left(time_limit) <= 0;
+    if (terminated || (truncated && head_start == 0))
+      ++ended.count, ended.returns += total, ended.lengths += length;
+    if (terminated || truncated) length = head_start = total = 0;
+    return truncated;
+  }
+
+  // `ahead` counts the steps from now to the one that failed, and is 0 for a reset.
+  [[noreturn]] void fail(std::size_t copy, double ahead, const std::string& why) const {
+    kit::fail("copy ", copy, " of the task failed at step ", static_cast<Index>(length + ahead),
+              " of its episode, which is its step ", static_cast<Index>(steps + ahead),
+              " in all: ", why);
+  }
+};
+
+// What the two kinds of copies share.
+template <class Task>
+class BasicCopies {
+ public:
+  Task task;
+
+  std::size_t size() const { return clocks_.size(); }
+
+  /// Those that have ended since the last call.
+  Episodes take_episodes() {
+    Episodes all;
+    for (Clock& clock : clocks_) {
+      const Episodes own = std::exchange(clock.ended, {});
+      all.count += own.count, all.returns += own.returns, all.lengths += own.lengths;
+    }
+    return all;
+  }
+
+  /// Ends each copy's present episode at a random step, so that they do not keep in step. Those
+  /// episodes are not counted.
+  void stagger() {
+    for (Clock& clock : clocks_)
+      clock.head_start = static_cast<double>(rng_.below(static_cast<std::uint64_t>(time_limit())));
+  }
+
+ protected:
+  BasicCopies(Task given, std::size_t count, Rng& rng) : task(std::move(given)), rng_{rng()} {
+    if (count < 1 || count > most_copies)
+      kit::fail("a task takes 1 to ", most_copies, " copies, but got ", static_cast<Index>(count));
+    clocks_.resize(count);
+  }
+
+  double time_limit() const {
+    const auto limit = static_cast<double>(task.time_limit);
+    if (!(limit >= 1)) kit::fail("a task's time_limit must be at least 1, but is ", limit);
+    return limit;
+  }
+
+  void make_room(auto& transitions, std::size_t steps) const {
+    if (steps < 1 || steps > most_transitions / size()) {
+      kit::fail("a rollout takes 1 to ", most_transitions, " steps, but got ", size(),
+                " copies of ", static_cast<Index>(steps));
+    }
+    kit::within_memory("a rollout", [&] { transitions.resize(size() * steps); });
+  }
+
+  void list_saved(auto file) {
+    file.add("rng", rng_);
+    add_packed<double>(file, "clocks", clocks_);
+  }
+
+  static constexpr std::size_t most_copies = 1 << 20, most_transitions = 1 << 28;
+
+  Rng rng_;
+  std::vector<Clock> clocks_;
+};
+
+}  // namespace toolbox::rl
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/task.hpp ----
+// What a task looks like to the learners.
+
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace fg {
+
+/// N numbers, each within [-1, 1].
+template <int N>
+struct Continuous {
+  static_assert(N > 0, "fg: a task needs at least one action");
+  static constexpr int size = N, width = N;
+  static constexpr bool is_discrete = false;
+};
+
+/// One of N choices.
+template <int N>
+struct Discrete {
+  static_assert(N > 0, "fg: a task needs at least one action");
+  static constexpr int size = N, width = 1;
+  static constexpr bool is_discrete = true;
+};
+
+/// What a task's step returns. A time limit is no termination, and the learners keep it themselves.
+template <class Next, class Reward = float, class Terminated = bool>
+struct Step {
+  Next next;
+  Reward reward;
+  Terminated terminated = false;
+};
+
+template <class Next, class Reward>
+Step(Next, Reward) -> Step<Next, Reward>;
+template <class Next, class Reward, class Terminated>
+Step(Next, Reward, Terminated) -> Step<Next, Reward, Terminated>;
+
+/// Its functions are constexpr and generic, so its copies can be SIMD lanes.
+template <class Task>
+concept TracedTask = requires(const Task& task, Noise<>& noise) {
+  typename Task::Actions;
+  task.time_limit;
+  task.reset(noise);
+};
+
+namespace toolbox::rl {
+
+template <class Actions>
+using PlainAction = std::conditional_t<Actions::is_discrete, Index, Vec<Actions::size>>;
+
+}  // namespace toolbox::rl
+
+/// It keeps its own state, and may call anything.
+template <class Task>
+concept BlackBoxTask =
+    std::is_copy_constructible_v<Task> &&
+    requires(Task& task, toolbox::rl::PlainAction<typename Task::Actions> action, Rng& rng) {
+      task.time_limit;
+      { task.reset(rng) } -> kit::Operand;
+      task.step(action, rng).terminated;
+    };
+
+namespace toolbox::rl {
+
+// Runs a traced task's functions on one type of state, and with one type of result.
+template <class Task>
+struct Tracing {
+  using Actions = typename Task::Actions;
+  using Start = decltype(std::declval<const Task&>().reset(std::declval<Noise<>&>()));
+
+  static constexpr auto as_action(const auto& action) {
+    if constexpr (Actions::is_discrete) {
+      return cast<Index>(action);
+    } else {
+      return cast<kit::ElementOfState<Start>>(clamp(action, -1, 1));
+    }
+  }
+
+  static constexpr auto carried(const Task& task, Noise<>& noise) {
+    return fg::scan(lift(noise, 0), task.reset(noise), [&](const auto& state, auto /*t*/) {
+      return task.step(state, as_action(Var<Actions::width>{}), noise).next;
+    });
+  }
+
+  using State = decltype(carried(std::declval<const Task&>(), std::declval<Noise<>&>()));
+  using Row = decltype(kit::flatten_state(std::declval<State>()));
+
+  static constexpr auto observe(const Task& task, const State& state, const Noise<>& noise) {
+    return cast<float>(lift(noise, task.observe(state)));
+  }
+
+  static constexpr auto step(const Task& task, const State& state, const auto& action,
+                             Noise<>& noise) {
+    const auto [next, reward, terminated] = task.step(state, as_action(action), noise);
+    kit::check_width<1, kit::width_of<decltype(reward)>>();
+    kit::check_width<1, kit::width_of<decltype(terminated)>>();
+    return Step{kit::traced_state<State>(noise, next), cast<float>(lift(noise, reward)),
+                cast<float>(lift(noise, terminated) != 0)};
+  }
+};
+
+template <class Task>
+constexpr int count_observations() {
+  static_assert(TracedTask<Task> || BlackBoxTask<Task>,
+                "fg: a task needs `using Actions`, a time_limit, and either the const functions "
+                "reset(noise), observe(state) and step(state, action, noise), or as a black box "
+                "that can be copied, reset(rng) and step(action, rng)");
+  if constexpr (TracedTask<Task>) {
+    using State = typename Tracing<Task>::State;
+    return kit::width_of<decltype(std::declval<const Task&>().observe(
+        std::declval<const State&>()))>;
+  } else if constexpr (BlackBoxTask<Task>) {
+    return kit::width_of<decltype(std::declval<Task&>().reset(std::declval<Rng&>()))>;
+  }
+  return 1;
+}
+
+template <class Observation, class Action, class Number>
+struct BasicTransition {
+  Observation observation;
+  Action action;    // as it was drawn, before its limits
+  Number log_prob;  // of that, if the model gives it
+  Number reward;
+  Number terminated, truncated;  // 0 or 1, and never both
+  Observation next_observation;  // also at an episode's end, and so before the reset
+};
+
+// A pair of a model's action and its log-probability. The model may take noise, and may give both.
+template <class Model>
+FG_FRONT constexpr auto act(const Model& model, const auto& observation, auto& noise) {
+  const auto chosen = kit::call_layer(model, observation, noise);
+  if constexpr (kit::Operand<decltype(chosen)>) {
+    return std::pair(cast<float>(chosen), 0.0F);
+  } else {
+    return std::pair(cast<float>(std::get<0>(chosen)), std::get<1>(chosen));
+  }
+}
+
+}  // namespace toolbox::rl
+
+template <class Task>
+inline constexpr int observation_size = toolbox::rl::count_observations<Task>();
+
+/// One step of one copy of a task.
+template <class Task>
+using Transition =
+    toolbox::rl::BasicTransition<Vec<observation_size<Task>>, Vec<Task::Actions::width>, float>;
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/black_box_copies.hpp ----
+// Copies of a black box. Each runs its whole rollout on one thread, with noise of its own.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace fg::toolbox::rl {
+
+template <class Task>
+class BlackBoxCopies : public BasicCopies<Task> {
+  using Actions = typename Task::Actions;
+  using Observation = Vec<observation_size<Task>>;
+
+ public:
+  BlackBoxCopies(Task given, std::size_t count, Rng& rng)
+      : BasicCopies<Task>(std::move(given), count, rng) {
+    kit::within_memory("the copies of a task", [&] { add_copies(); });
+  }
+
+  template <class Policy, class Model>
+  FG_PER_ISA void run(const Policy& policy, const Model& model, std::size_t steps,
+                      std::vector<Transition<Task>>& transitions) {
+    const std::size_t count = this->size();
+    this->make_room(transitions, steps);
+    add_copies();
+    const std::uint64_t key = this->rng_();
+    kit::share_out(policy, count, [&](std::size_t first, std::size_t end) {
+      for (std::size_t copy = 0; copy < count; ++copy) {
+        if (!kit::Saveable<Task> && (copy < first || copy >= end)) in_episode_[copy] = 0;
+      }
+      fg::parallel_for(kit::on_this_rank(policy), end - first, [&](std::size_t i) {
+        run_copy(first + i, model, Rng{key + first + i},
+                 {&transitions[(first + i) * steps], steps});
+      });
+    });
+    kit::gather(policy, count, transitions);
+    kit::gather(policy, count, this->clocks_);
+    if constexpr (kit::Saveable<Task>) {
+      kit::gather<true>(policy, count, tasks_);
+      kit::gather(policy, count, observations_);
+      kit::gather(policy, count, in_episode_);
+    }
+  }
+
+  // If the task cannot be saved, its copies start new episodes after a load.
+  void list_saved(auto file) {
+    BasicCopies<Task>::list_saved(file);
+    if constexpr (kit::Saveable<Task>) {
+      file.add("tasks", tasks_);
+      file.add("in_episode", in_episode_);
+      add_packed<float>(file, "observations", observations_);
+    } else {
+      file.add_copy(
+          in_episode_, 0, [](auto, int) {}, [](auto, int) { return std::vector<std::uint8_t>{}; });
+    }
+  }
+
+ private:
+  void add_copies() {
+    while (tasks_.size() < this->size()) tasks_.push_back(this->task);
+    observations_.resize(this->size());
+    in_episode_.resize(this->size());
+  }
+
+  static auto as_action(const Vec<Actions::width>& action) {
+    if constexpr (Actions::is_discrete) {
+      return static_cast<Index>(action[0]);
+    } else {
+      return Vec<Actions::size>(clamp(action, -1, 1));
+    }
+  }
+
+  FG_PER_ISA static Observation as_observation(const auto& given) {
+    return cast<float>(concat(given));
+  }
+
+  // It works on local variables, as neighbouring copies run on other threads.
+  template <class Model>
+  FG_PER_ISA void run_copy(std::size_t copy, const Model& model, Rng rng,
+                           std::span<Transition<Task>> steps) {
+    Task& own = tasks_[copy];
+    Clock clock = this->clocks_[copy];
+    Observation observation = observations_[copy];
+    const double limit = this->time_limit();
+    if (in_episode_[copy] == 0) clock.length = clock.total = 0;
+    double ahead = 0;
+    const std::string failure = failure_of([&] {
+      for (Transition<Task>& step : steps) {
+        ahead = 0;
+        if (clock.length == 0) {
+          observation = as_observation(own.reset(rng));
+          check_finite(observation.data(), observation.size(), "observation");
+        }
+        ahead = 1;
+        const auto [action, log_prob] = act(model, observation, rng);
+        step.observation = observation, step.action = action, step.log_prob = log_prob;
+        const auto result = own.step(as_action(step.action), rng);
+        step.next_observation = observation = as_observation(result.next);
+        step.reward = static_cast<float>(result.reward);
+        check_finite(step);
+        step.terminated = result.terminated ? 1 : 0;
+        step.truncated = clock.advance(step.reward, step.terminated != 0, limit);
+      }
+    });
+    this->clocks_[copy] = clock, observations_[copy] = observation;
+    in_episode_[copy] = failure.empty() ? 1 : 0;
+    if (!failure.empty()) clock.fail(copy, ahead, failure);
+  }
+
+  std::vector<Task> tasks_;
+  std::vector<Observation> observations_;
+  std::vector<std::uint8_t>
+      in_episode_;  // 0 where the task may not be in the state that its clock says
+};
+
+}  // namespace fg::toolbox::rl
+
+// ---- fusegrad/toolboxes/rl/traced_copies.hpp ----
+// Copies of a traced task. They are the samples of a batch, so a step is fused with the model.
+
+#include <cstddef>
+#include <numeric>
+#include <span>
+#include <tuple>
+#include <vector>
+
+namespace fg::toolbox::rl {
+
+// A few copies are slow in any case, and a second form of each function would be slow to compile.
+struct InTiles {
+  static constexpr int least_samples = 8;
+};
+
+template <class Task>
+class TracedCopies : public BasicCopies<Task> {
+  using Own = Tracing<Task>;
+
+ public:
+  using Row = Vec<Own::Row::width, kit::ElementOf<typename Own::Row>>;
+
+  TracedCopies(Task given, std::size_t count, Rng& rng)
+      : BasicCopies<Task>(std::move(given), count, rng) {}
+
+  // Every rank steps all copies, which is little work beside learning from them.
+  template <class Policy, class Model>
+  FG_PER_ISA void run(const Policy& policy, const Model& model, std::size_t steps,
+                      std::vector<Transition<Task>>& transitions) {
+    const auto& on = kit::on_this_rank(policy);
+    this->make_room(transitions, steps);
+    places_.resize(this->size());
+    start(policy);
+    for (std::size_t t = 0; t < steps; ++t) {
+      for (std::size_t copy = 0; copy < places_.size(); ++copy) places_[copy] = copy * steps + t;
+      run_named([](std::size_t copy) { return copy; }, this->size(), 1,
+                [&](std::size_t count, Rng noise) {
+                  const auto written = rows(transitions).select(std::span(places_).first(count));
+                  fg::map(on, Advance{}, std::tuple(written, rows(std::span(next_).first(count))),
+                          model, this->task, rows(std::span(states_).first(count)), noise);
+                  for (std::size_t copy = 0; copy < count; ++copy) {
+                    check_finite(transitions[places_[copy]]);
+                    check_finite(next_[copy].data(), Row::width, "state");
+                  }
+                });
+      const double limit = this->time_limit();
+      for (std::size_t copy = 0; copy < places_.size(); ++copy) {
+        auto& step = transitions[places_[copy]];
+        step.truncated = this->clocks_[copy].advance(step.reward, step.terminated != 0, limit);
+      }
+      go_on(on);
+    }
+  }
+
+  void list_saved(auto file) {
+    BasicCopies<Task>::list_saved(file);
+    if constexpr (!std::is_empty_v<Task>) file.add("task", this->task);
+    add_packed<typename Row::value_type>(file, "states", states_);
+  }
+
+ protected:
+  template <class Policy>
+  FG_PER_ISA void start(const Policy& policy) {
+    kit::share_out(policy, this->size(), [](std::size_t, std::size_t) {});  // The ranks agree.
+    next_.resize(this->size());
+    if (states_.size() == this->size()) return;
+    for (Clock& clock : this->clocks_) clock.length = clock.total = 0;
+    go_on(kit::on_this_rank(policy));
+  }
+
+  // Takes the next states, and resets the copies whose episodes have ended.
+  FG_PER_ISA void go_on(const auto& on) {
+    places_to_reset_.clear();
+    for (std::size_t copy = 0; copy < this->size(); ++copy) {
+      if (this->clocks_[copy].length == 0) places_to_reset_.push_back(copy);
+    }
+    const std::span<const std::size_t> ended = places_to_reset_;
+    if (!ended.empty()) {
+      run_named([&](std::size_t i) { return ended[i]; }, ended.size(), 0,
+                [&](std::size_t count, Rng noise) {
+                  fg::map(on, Reset{}, rows(next_).select(ended.first(count)), this->task, noise);
+                  for (const std::size_t copy : ended.first(count))
+                    check_finite(next_[copy].data(), Row::width, "state");
+                });
+    }
+    states_.swap(next_);
+    next_.resize(this->size());
+  }
+
+  // After a failure, all copies start again.
+  [[noreturn]] void fail(std::size_t copy, double ahead, const std::string& why) {
+    states_.clear();
+    this->clocks_[copy].fail(copy, ahead, why);
+  }
+
+  std::vector<Row> states_, next_;
+
+ private:
+  struct Reset : InTiles {
+    constexpr auto operator()(const Task& task, Noise<> noise) const {
+      return kit::flatten_state(kit::traced_state<typename Own::State>(noise, task.reset(noise)));
+    }
+  };
+
+  struct Advance : InTiles {
+    constexpr auto operator()(const auto& model, const Task& task, auto row, Noise<> noise) const {
+      const auto state = kit::unflatten_state<typename Own::State>(row);
+      const auto observation = Own::observe(task, state, noise);
+      const auto [action, log_prob] = act(model, observation, noise);
+      const auto [next, reward, terminated] = Own::step(task, state, action, noise);
+      return std::tuple(observation, action, log_prob, reward, terminated, 0,
+                        Own::observe(task, next, noise), kit::flatten_state(next));
+    }
+  };
+
+  // attempt(n, noise) runs the first n of `count` samples.
+  void run_named(auto copy_of, std::size_t count, double ahead, auto attempt) {
+    const Rng noise{this->rng_()};
+    const auto first = [&](std::size_t n) { attempt(n, noise); };
+    if (failure_of([&] { first(count); }).empty()) return;
+    const std::size_t sample = first_failing(count, first);
+    fail(copy_of(sample), ahead, failure_of([&] { first(sample + 1); }));
+  }
+
+  std::vector<std::size_t> places_, places_to_reset_;
+};
+
+}  // namespace fg::toolbox::rl
+
+// ---- fusegrad/toolboxes/rl/copies.hpp ----
+// Steps many copies of a task of either kind, and judges a policy on them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+namespace fg {
+namespace toolbox::rl {
+
+template <class Task>
+using CopiesOf = std::conditional_t<TracedTask<Task>, TracedCopies<Task>, BlackBoxCopies<Task>>;
+
+template <class Policy>
+constexpr bool check_processor() {
+  static_assert(!kit::runs_on_gpu<Policy>,
+                "fg: reinforcement learning runs on the processor, on threads or on ranks, but got "
+                "a GPU");
+  return !kit::runs_on_gpu<Policy>;
+}
+
+}  // namespace toolbox::rl
+
+/// Copies of a task. Each starts at a reset of its own, and again whenever its episode ends.
+template <class Task>
+class Copies : public toolbox::rl::CopiesOf<Task> {
+  using Base = toolbox::rl::CopiesOf<Task>;
+
+ public:
+  Copies(Task given, std::size_t count, Rng& rng) : Base(std::move(given), count, rng) {}
+
+  /// Each copy takes `steps` steps, and step t of copy i goes to transitions[i * steps + t]. The
+  /// model is called with an observation, and with noise if it takes that. It returns the action,
+  /// or a tuple of the action and its log-probability.
+  template <kit::ExecutionPolicy Policy, class Model>
+  FG_PER_ISA void run(const Policy& policy, const Model& model, std::size_t steps,
+                      std::vector<Transition<Task>>& transitions) {
+    if constexpr (toolbox::rl::check_processor<Policy>())
+      Base::run(policy, model, steps, transitions);
+  }
+
+  template <class Model>
+  FG_PER_ISA void run(const Model& model, std::size_t steps,
+                      std::vector<Transition<Task>>& transitions) {
+    run(kit::CallingThread{}, model, steps, transitions);
+  }
+};
+
+/// Of whole episodes.
+struct Evaluation {
+  double mean_return = 0;
+  double deviation = 0;  ///< of the returns
+  double mean_length = 0;
+  double terminated = 0;  ///< the share that ended before their time limit
+};
+
+/// Runs a policy for whole episodes from fresh starts.
+template <kit::ExecutionPolicy Policy, class Task, class Model>
+FG_PER_ISA Evaluation evaluate(const Policy& policy, const Task& task, const Model& model,
+                               int episodes = 100, std::uint64_t seed = 0) {
+  if (episodes < 1) kit::fail("evaluate needs at least one episode, but got ", episodes);
+  constexpr int most_at_once = TracedTask<Task> ? 1024 : 32;
+  constexpr std::size_t steps = 10;
+  Rng rng{~seed};  // The starts differ from those of a run with this seed.
+  Evaluation means;
+  double seen = 0, squares = 0;
+  std::vector<Transition<Task>> transitions;
+  for (int left = episodes; left > 0; left -= most_at_once) {
+    Copies<Task> copies(task, (std::min)(left, most_at_once), rng);
+    std::vector<double> returns(copies.size());
+    std::vector<bool> has_ended(copies.size());
+    // Only each copy's first episode counts, as short ones would otherwise count more often.
+    while (std::find(has_ended.begin(), has_ended.end(), false) != has_ended.end()) {
+      copies.run(policy, model, steps, transitions);
+      for (std::size_t i = 0; i < transitions.size(); ++i) {
+        if (has_ended[i / steps]) continue;
+        const auto& step = transitions[i];
+        returns[i / steps] += step.reward;
+        ++means.mean_length, means.terminated += step.terminated;
+        has_ended[i / steps] = step.terminated + step.truncated != 0;
+      }
+    }
+    for (const double total : returns) {  // Welford's method
+      const double surprise = total - means.mean_return;
+      means.mean_return += surprise / ++seen;
+      squares += surprise * (total - means.mean_return);
+    }
+  }
+  return {means.mean_return, std::sqrt(squares / seen), means.mean_length / seen,
+          means.terminated / seen};
+}
+
+template <kit::Function Task, class Model>
+FG_PER_ISA Evaluation evaluate(const Task& task, const Model& model, int episodes = 100,
+                               std::uint64_t seed = 0) {
+  return fg::evaluate(kit::CallingThread{}, task, model, episodes, seed);
+}
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/policy.hpp ----
+// The model that a run gives, and the networks that it starts from.
+
+#include <numbers>
+#include <tuple>
+
+namespace fg::toolbox::rl {
+
+// An eps that could be felt would depend on the units.
+template <int N>
+struct ObservationNorm {
+  using unnamed_members = void;
+
+  RunningNorm<N, float, 1e-30> running;
+
+  FG_FRONT constexpr auto operator()(const auto& observation) const {
+    return clamp(running(cast<float>(observation)), -10, 10);
+  }
+};
+
+// From a raw observation to the best action. Choice makes that of the actor's output.
+template <int Observations, class Actor, class Choice>
+struct Policy {
+  ObservationNorm<Observations> norm;
+  Actor actor;
+
+  template <class X>
+  FG_FRONT constexpr auto operator()(const X& observation) const {
+    return Choice{}(actor(norm(observation)));
+  }
+};
+
+template <int N>
+struct Squashed {
+  FG_FRONT constexpr auto operator()(const auto& output) const { return tanh(slice<0, N>(output)); }
+};
+
+template <class Task, class Activation, int Outputs, int MoreInputs = 0>
+using DefaultNetwork = Mlp<Activation, observation_size<Task> + MoreInputs, 64, 64, Outputs>;
+
+template <class Network, int Inputs, int Outputs>
+constexpr bool check_network() {
+  return kit::check_width<Outputs,
+                          kit::width_of<decltype(std::declval<const Network&>()(Var<Inputs>{}))>>();
+}
+
+template <class Network>
+void initialise(Network& network, Rng& rng, double /*last_gain*/) {
+  fg::init(network, rng);
+}
+
+// Orthogonal layers, of which a small last one starts with outputs near 0 (Andrychowicz et al.,
+// 2021). Without biases, a tanh network would start as an odd function, and a value is often even.
+template <class... Layer>
+void initialise(Sequential<Layer...>& network, Rng& rng, double last_gain) {
+  fg::init(network, rng);
+  std::size_t left = sizeof...(Layer);
+  const auto set = [&]<class Own>(Own& layer) {
+    --left;
+    if constexpr (requires { layer.weight.cols(), layer.bias.size(); }) {
+      orthogonal(layer, rng, left == 0 ? last_gain : std::numbers::sqrt2);
+      fill_uniform(layer.bias, rng, left == 0 ? 0 : 0.3);
+    }
+  };
+  std::apply([&](auto&... layer) { (set(layer), ...); }, network.layers);
+}
+
+}  // namespace fg::toolbox::rl
+
+// ---- fusegrad/toolboxes/rl/learner.hpp ----
+// What the learners share: the count of steps, the policy that they give, and their reports.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <limits>
+
+namespace fg {
+
+/// Where a run stands.
+struct Progress {
+  std::int64_t steps = 0;
+  std::int64_t episodes = 0;  ///< that have ended
+  double mean_return = 0;     ///< of the latest ones, which explore
+  double mean_length = 0;
+  double actor_loss = 0;
+  double critic_loss = 0;
+  double seconds = 0;  ///< in this call of `learn`
+};
+
+namespace toolbox::rl {
+
+inline void check_option(const char* name, double value, double least,
+                         double most = (std::numeric_limits<int>::max)()) {
+  if (value >= least && value <= most) return;
+  kit::fail("the option ", name, " must be from ", least, " to ", most, ", but is ", value);
+}
+
+void check_common_options(const auto& options, std::size_t copies) {
+  if (static_cast<std::size_t>(options.copies) != copies)
+    kit::fail("this run has ", copies, " copies, and cannot change them to ", options.copies);
+  check_option("lr", options.lr, 0);
+  check_option("discount", options.discount, 0, 0.999999);
+}
+
+// Of about that size, and none of them much shorter.
+inline Batches even_batches(std::size_t count, std::size_t size, Rng& rng) {
+  const std::size_t batches = (std::max)((count + size / 2) / size, std::size_t{1});
+  return {count, (count + batches - 1) / batches, rng};
+}
+
+// What one rollout and its updates came to.
+struct Iteration {
+  std::int64_t steps = 0;
+  Episodes episodes{};
+  double actor_loss = 0, critic_loss = 0;
+};
+
+// Self has `check_options()`, and `iterate(on)`, which returns an Iteration and calls `average`.
+template <class Self, class Result>
+class Learner {
+ public:
+  using Policy = Result;
+
+  /// Called after each rollout and its updates. It returns false to stop.
+  std::function<bool(const Progress&)> on_iteration;
+  /// Gets the progress whenever episodes have ended, if it has a folder.
+  TrainingLog log;
+  /// On a terminal.
+  bool shows_progress = true;
+
+  /// Goes on for this many steps of the task. It runs whole rollouts, and takes what that adds off
+  /// the next call. So a run is the same however it is cut into calls.
+  template <kit::ExecutionPolicy On>
+  FG_PER_ISA Progress learn(const On& on, std::int64_t steps) {
+    if constexpr (check_processor<On>()) {
+      if (steps < 0 || steps > most_steps)
+        kit::fail("learn takes 0 to 10^15 steps, but got ", steps);
+      Self& self = static_cast<Self&>(*this);
+      self.check_options();
+      const std::int64_t first = progress_.steps, goal = first + steps;
+      const auto start = std::chrono::steady_clock::now();
+      const bool reports = kit::is_first_rank(on);
+      ProgressLine line(shows_progress && reports);
+      progress_.steps = (std::min)(taken_, goal), progress_.seconds = 0;
+      while (taken_ < goal) {
+        const Iteration done = self.iterate(on);
+        note(done, goal);
+        progress_.seconds =
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        if (reports && done.episodes.count > 0) write_log();
+        line.show(progress_.steps - first, steps, progress_.seconds, [&] { return summary(); });
+        if (on_iteration && !on_iteration(progress_)) break;
+      }
+    }
+    return progress_;
+  }
+
+  FG_PER_ISA Progress learn(std::int64_t steps) { return learn(kit::CallingThread{}, steps); }
+
+  const Progress& progress() const { return progress_; }
+
+  /// A plain model from a raw observation to the best action.
+  const Policy& policy() const { return average_; }
+
+ protected:
+  bool has_started() const { return taken_ > 0; }
+
+  // An average over the last part of the run takes the updates' noise out, as a falling learning
+  // rate would. But it needs no end to be known.
+  FG_PER_ISA void average(const Policy& latest) {
+    polyak(average_, latest, (std::min)(1.0, averaging / ++averaged_));
+  }
+
+  void start_from(const Policy& first) { average_ = first; }
+
+  void list_saved(auto file) {
+    file.add("policy", average_);
+    file.add("averaged", averaged_);
+    file.add("steps", progress_.steps);
+    file.add("steps_taken", taken_);
+    file.add("episodes", progress_.episodes);
+    file.add("mean_return", progress_.mean_return);
+    file.add("mean_length", progress_.mean_length);
+  }
+
+ private:
+  static constexpr std::int64_t most_steps = 1'000'000'000'000'000;
+  static constexpr double averaging = 20;       // It spans about the last twentieth of the run.
+  static constexpr double least_episodes = 10;  // in a mean
+
+  void note(const Iteration& done, std::int64_t goal) {
+    taken_ += done.steps;
+    progress_.steps = (std::min)(taken_, goal);
+    progress_.actor_loss = done.actor_loss, progress_.critic_loss = done.critic_loss;
+    const auto& [count, returns, lengths] = done.episodes;
+    if (count == 0) return;
+    const double earlier =
+        std::clamp(least_episodes - count, 0.0, static_cast<double>(progress_.episodes));
+    progress_.mean_return = (earlier * progress_.mean_return + returns) / (earlier + count);
+    progress_.mean_length = (earlier * progress_.mean_length + lengths) / (earlier + count);
+    progress_.episodes += static_cast<std::int64_t>(count);
+  }
+
+  void write_log() {
+    log.add(progress_.steps, {{"return", progress_.mean_return},
+                              {"length", progress_.mean_length},
+                              {"actor_loss", progress_.actor_loss},
+                              {"critic_loss", progress_.critic_loss},
+                              {"seconds", progress_.seconds}});
+  }
+
+  std::string summary() const {
+    const std::string steps = kit::message_of(progress_.steps, " steps");
+    return progress_.episodes == 0 ? steps
+                                   : kit::message_of(steps, ", return ", progress_.mean_return);
+  }
+
+  Policy average_;
+  double averaged_ = 0;
+  Progress progress_;
+  std::int64_t taken_ = 0;
+};
+
+}  // namespace toolbox::rl
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/ppo.hpp ----
+// Proximal policy optimisation (Schulman et al., 2017).
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+namespace fg {
+
+struct PpoOptions {
+  std::uint64_t seed = 0;
+  int copies = 16;
+  int steps = 128;  ///< of each copy, in a rollout
+  int epochs = 8;
+  int batch = 256;
+  double lr = 1e-3;
+  double discount = 0.99;
+  double lambda = 0.95;
+  double clip = 0.2;
+  double target_kl = 0.02;  ///< The rate falls while a rollout's updates change the policy by more.
+  double entropy = 0;       ///< the weight of its bonus
+  double deviation = 0.6;   ///< of continuous actions, at the start
+  bool charge_crashes = true;
+};
+
+namespace toolbox::rl {
+
+template <class Actions>
+struct MostLikely {
+  FG_FRONT constexpr auto operator()(const auto& output) const {
+    if constexpr (Actions::is_discrete) {
+      return argmax(output);
+    } else {
+      return clamp(output, -1, 1);
+    }
+  }
+};
+
+template <class Task, class Actor>
+using PpoPolicy = Policy<observation_size<Task>, Actor, MostLikely<typename Task::Actions>>;
+
+// The policy while it explores.
+template <class Task, class Actor>
+struct PpoExplorer {
+  using Actions = typename Task::Actions;
+
+  PpoPolicy<Task, Actor> policy;
+  std::conditional_t<Actions::is_discrete, std::tuple<>, Param<Actions::size>> log_deviation;
+
+  FG_FRONT constexpr auto distribution(const auto& features) const {
+    if constexpr (Actions::is_discrete) {
+      return Categorical(policy.actor(features));
+    } else {
+      return Normal(policy.actor(features), exp(log_deviation));
+    }
+  }
+
+  FG_FRONT constexpr auto operator()(const auto& observation, auto&& noise) const {
+    const auto choices = distribution(policy.norm(observation));
+    const auto action = choices.sample(noise);
+    return std::pair(action, sum(choices.log_prob(action)));
+  }
+};
+
+// What the loss reads of a step. Its observation is normalised already, as it was in the rollout.
+template <class Features, class Action, class Number>
+struct PpoSample {
+  Features features;
+  Action action;
+  Number log_prob, advantage, target;
+};
+
+struct PpoLoss : InTiles {
+  constexpr auto operator()(const auto& both, const auto& sample, auto clip, auto entropy) const {
+    const auto& [explorer, critic] = both;
+    const auto choices = explorer.distribution(sample.features);
+    const auto log_ratio = sum(choices.log_prob(sample.action)) - sample.log_prob;
+    const auto ratio = exp((fg::min)(log_ratio, most_log_ratio));
+    const auto gain =
+        (fg::min)(ratio * sample.advantage, clamp(ratio, 1 - clip, 1 + clip) * sample.advantage);
+    const auto error = square(critic(sample.features) - sample.target);
+    return std::tuple(0.5 * error - gain - entropy * sum(choices.entropy()), -gain, error,
+                      ratio - 1 - log_ratio);
+  }
+
+  static constexpr double most_log_ratio = 10;  // It cannot overflow then.
+};
+
+struct Assess : InTiles {
+  constexpr auto operator()(const auto& norm, const auto& critic, auto observation) const {
+    const auto features = norm(observation);
+    return std::pair(features, critic(features));
+  }
+};
+
+// For train_step: an optimizer that clips the gradient first.
+template <class Optimizer>
+struct Clipped {
+  Optimizer inner;
+  double max_norm = 0.5;
+
+  FG_PER_ISA void step(auto&& model, auto& gradient) {
+    clip_grad_norm(gradient, max_norm);
+    inner.step(model, gradient);
+  }
+};
+
+}  // namespace toolbox::rl
+
+/// The actor gives the mean of each action or the logits of the choices, and the critic one number.
+template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, Tanh, Task::Actions::size>,
+          class Critic = toolbox::rl::DefaultNetwork<Task, Tanh, 1>>
+class Ppo
+    : public toolbox::rl::Learner<Ppo<Task, Actor, Critic>, toolbox::rl::PpoPolicy<Task, Actor>> {
+  using Base = toolbox::rl::Learner<Ppo, toolbox::rl::PpoPolicy<Task, Actor>>;
+  friend Base;
+
+ public:
+  using Options = PpoOptions;
+
+  Options options;
+
+  explicit Ppo(Task task, const Options& initial = {})
+      : Ppo(std::move(task), Actor{}, Critic{}, initial) {
+    toolbox::rl::initialise(explorer_.policy.actor, rng_, 0.01);
+    toolbox::rl::initialise(critic_, rng_, 1);
+    this->start_from(explorer_.policy);
+  }
+
+  /// Starts from these networks as they are.
+  Ppo(Task task, const Actor& actor, const Critic& critic, const Options& initial = {})
+      : options(initial),
+        rng_{initial.seed},
+        copies_(std::move(task), initial.copies, rng_),
+        critic_(critic) {
+    toolbox::rl::check_network<Actor, observations, Actions::size>();
+    toolbox::rl::check_network<Critic, observations, 1>();
+    check_options();
+    explorer_.policy.actor = actor;
+    if constexpr (!Actions::is_discrete) {
+      for (float& element : explorer_.log_deviation)
+        element = static_cast<float>(std::log(options.deviation));
+    }
+    copies_.stagger();
+    this->start_from(explorer_.policy);
+  }
+
+  Task& task() { return copies_.task; }
+
+  void list_saved(auto file) {
+    Base::list_saved(file);
+    file.add("options", options), file.add("rng", rng_), file.add("copies", copies_);
+    file.add("explorer", explorer_), file.add("critic", critic_), file.add("adam", adam_.inner);
+    file.add("value_scale", value_scale_), file.add("crashes", crashes_);
+    file.add("lr_factor", lr_factor_);
+  }
+
+ private:
+  using Actions = typename Task::Actions;
+  static constexpr int observations = observation_size<Task>;
+  using Explorer = toolbox::rl::PpoExplorer<Task, Actor>;
+  using Sample = toolbox::rl::PpoSample<Vec<observations>, Vec<Actions::width>, float>;
+
+  void check_options() const {
+    using toolbox::rl::check_option;
+    toolbox::rl::check_common_options(options, copies_.size());
+    check_option("steps", options.steps, 1), check_option("epochs", options.epochs, 1);
+    check_option("batch", options.batch, 1), check_option("lambda", options.lambda, 0, 1);
+    check_option("clip", options.clip, 1e-6), check_option("entropy", options.entropy, 0);
+    check_option("deviation", options.deviation, 1e-6),
+        check_option("target_kl", options.target_kl, 1e-6);
+  }
+
+  // The first rollout only shows the normaliser what to expect. Later, it changes after the
+  // updates.
+  FG_PER_ISA toolbox::rl::Iteration iterate(const auto& on) {
+    copies_.run(on, explorer_, options.steps, transitions_);
+    toolbox::rl::Iteration done{std::ssize(transitions_), copies_.take_episodes()};
+    if (this->has_started()) {
+      make_samples(kit::on_this_rank(on));
+      update(on, done);
+      this->average(explorer_.policy);
+    }
+    explorer_.policy.norm.running.update(rows(transitions_)[&Transition<Task>::observation]);
+    if (!this->has_started()) this->start_from(explorer_.policy);
+    return done;
+  }
+
+  FG_PER_ISA void assess(const auto& on, std::vector<Sample>& samples, const auto& seen) const {
+    samples.resize(seen.size());
+    const auto all = rows(samples);
+    fg::map(on, toolbox::rl::Assess{}, std::pair(all[&Sample::features], all[&Sample::target]),
+            explorer_.policy.norm, critic_, seen);
+  }
+
+  FG_PER_ISA void make_samples(const auto& on) {
+    const std::size_t count = transitions_.size(), length = options.steps;
+    // A step's next observation is the next step's, unless its episode or its rollout is cut there.
+    cuts_.clear();
+    for (std::size_t end = length; end <= count; end += length) {
+      for (std::size_t i = end - length; i < end; ++i) {
+        if (transitions_[i].truncated != 0 || i + 1 == end) cuts_.push_back(i);
+      }
+    }
+    const auto all = rows(transitions_);
+    assess(on, samples_, all[&Transition<Task>::observation]);
+    assess(on, after_cuts_, all[&Transition<Task>::next_observation].select(cuts_));
+    values_.resize(count), next_values_.resize(count);
+    for (std::size_t i = 0; i < count; ++i) values_[i] = samples_[i].target;
+    std::copy(values_.begin() + 1, values_.end(), next_values_.begin());
+    for (std::size_t i = 0; i < cuts_.size(); ++i) next_values_[cuts_[i]] = after_cuts_[i].target;
+
+    crashes_.observe(transitions_);
+    value_scale_.estimate(
+        advantages_, transitions_, length, values_, next_values_,
+        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+    const toolbox::rl::Moments moments(advantages_);
+    // Until a reward differs from the rest, as a rare goal's does, the advantages are only
+    // rounding.
+    const double factor = moments.deviation > value_scale_.rounding() ? 1 / moments.deviation : 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      Sample& sample = samples_[i];
+      sample.action = transitions_[i].action, sample.log_prob = transitions_[i].log_prob;
+      sample.advantage = static_cast<float>((advantages_[i] - moments.mean) * factor);
+      sample.target = static_cast<float>(values_[i]);
+    }
+  }
+
+  FG_PER_ISA void update(const auto& on, toolbox::rl::Iteration& done) {
+    adam_.inner.options.lr = options.lr * lr_factor_;
+    Batches batches = toolbox::rl::even_batches(samples_.size(), options.batch, rng_);
+    const auto per_epoch = static_cast<double>(batches.per_epoch());
+    double divergence = 0;
+    for (int epoch = 0; epoch < options.epochs; ++epoch) {
+      done.actor_loss = done.critic_loss = divergence = 0;
+      for (std::size_t i = 0; i < batches.per_epoch(); ++i) {
+        const auto [loss, actor_loss, critic_loss, change] =
+            fg::train_step(on, toolbox::rl::PpoLoss{}, std::tie(explorer_, critic_), adam_,
+                           rows(samples_).select(batches.next()), options.clip, options.entropy);
+        done.actor_loss += actor_loss / per_epoch, done.critic_loss += critic_loss / per_epoch;
+        divergence += change / per_epoch;
+      }
+    }
+    adapt_rate(divergence);
+  }
+
+  // A policy with little noise is changed much by a small step, so the rate follows that change.
+  void adapt_rate(double divergence) {
+    const double wanted = std::pow(options.target_kl / (std::abs(divergence) + 1e-12), 0.25);
+    lr_factor_ = std::clamp(lr_factor_ * std::clamp(wanted, 0.5, 1.2), 1e-3, 1.0);
+  }
+
+  Rng rng_;
+  Copies<Task> copies_;
+  Explorer explorer_;
+  Critic critic_;
+  toolbox::rl::Clipped<Adam<std::tuple<Explorer, Critic>>> adam_{{{.eps = 1e-5}}};
+  toolbox::rl::ValueScale value_scale_;
+  CrashPrice crashes_;
+  double lr_factor_ = 1;
+
+  // Of one rollout.
+  std::vector<Transition<Task>> transitions_;
+  std::vector<Sample> samples_, after_cuts_;
+  std::vector<std::size_t> cuts_;
+  std::vector<double> values_, next_values_, advantages_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/replay.hpp ----
+// Keeps the latest steps, to learn from them again.
+
+#include <cstddef>
+#include <vector>
+
+namespace fg {
+
+/// A ring of records, which are structs of floats and Vecs. It takes all its memory at once.
+template <class Record>
+class ReplayBuffer {
+ public:
+  explicit ReplayBuffer(std::size_t capacity) : capacity_(capacity) {
+    if (capacity < 1 || capacity > most_records)
+      kit::fail("a replay buffer holds 1 to ", most_records, " records, but got ",
+                static_cast<Index>(capacity));
+    kit::within_memory("a replay buffer", [&] { records_.resize(capacity); });
+    records_.clear();
+  }
+
+  std::size_t size() const { return records_.size(); }
+  std::size_t capacity() const { return capacity_; }
+
+  /// Once it is full, this replaces the oldest.
+  void add(const Record& record) {
+    if (size() < capacity_) return records_.push_back(record);
+    oldest_ %= size();
+    records_[oldest_++] = record;
+  }
+
+  /// Rows that are drawn with replacement, and are valid until the next call.
+  Records<const Record> sample(std::size_t count, Rng& rng) {
+    if (records_.empty()) kit::fail("cannot sample an empty replay buffer");
+    picks_.resize(count);
+    for (std::size_t& pick : picks_)
+      pick = static_cast<std::size_t>(rng.uniform() * static_cast<double>(size()));
+    return rows(std::as_const(records_)).select(picks_);
+  }
+
+  void list_saved(auto file) {
+    file.add("capacity", capacity_), file.add("oldest", oldest_);
+    toolbox::rl::add_packed<float>(file, "records", records_);
+  }
+
+ private:
+  static constexpr std::size_t most_records = 1 << 30;
+
+  std::size_t capacity_;
+  std::size_t oldest_ = 0;
+  std::vector<Record> records_;
+  std::vector<std::size_t> picks_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/sac.hpp ----
+// Soft actor-critic, with a temperature that tunes itself (Haarnoja et al., 2018).
+
+#include <cmath>
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+namespace fg {
+
+struct SacOptions {
+  std::uint64_t seed = 0;
+  int copies = 4;
+  int steps = 8;         ///< of each copy, between updates
+  double updates = 0.5;  ///< for each step
+  int batch = 64;
+  double lr = 2e-3;
+  double discount = 0.99;
+  double tau = 0.03;  ///< how far the target critics follow, after each update
+  int warm_up = 500;  ///< steps before the first update
+  int capacity = 250'000;
+  bool charge_crashes = true;
+};
+
+namespace toolbox::rl {
+
+template <class Task, class Actor>
+using SacPolicy = Policy<observation_size<Task>, Actor, Squashed<Task::Actions::size>>;
+
+template <class Task, class Actor>
+struct SacExplorer {
+  static constexpr int actions = Task::Actions::size;
+
+  SacPolicy<Task, Actor> policy;
+  Param<1> log_temperature{-3};
+
+  FG_FRONT constexpr auto distribution(const auto& features) const {
+    const auto output = policy.actor(features);
+    return TanhNormal(slice<0, actions>(output),
+                      exp(clamp(slice<actions, actions>(output), -10, 2)));
+  }
+
+  FG_FRONT constexpr auto operator()(const auto& observation, auto&& noise) const {
+    return distribution(policy.norm(observation)).sample(noise);
+  }
+
+  // An action, and by how much its entropy exceeds the target. The temperature keeps that at 0 on
+  // average, so its bonus makes neither living nor ending an episode look better.
+  constexpr auto draw(const auto& features, auto& noise) const {
+    const auto [action, log_prob] = distribution(features).rsample_with_log_prob(noise);
+    return std::pair(action, actions - sum(log_prob));
+  }
+};
+
+// Two estimates of an action's value. Trusting the lower curbs over-estimation.
+template <class Critic>
+struct TwinCritics {
+  Critic first, second;
+
+  constexpr auto operator()(const auto& features, const auto& action) const {
+    const auto both = concat(features, action);
+    return concat(first(both), second(both));
+  }
+};
+
+// The critics learn values less a common level, in a unit of the rewards' own. That is exact if
+// each reward loses `mean`, and a termination all the means that would have followed.
+class RewardScale {
+ public:
+  struct Numbers {
+    float mean, at_termination, factor, discount;
+  };
+
+  void add(double reward, double terminated) {
+    ++count_, rewards_ += reward, squares_ += reward * reward;
+    terminations_ += terminated, last_rewards_ += terminated * reward;
+  }
+
+  Numbers numbers(double discount) const {
+    const double tail = discount / (1 - discount);
+    const double mean = rewards_ / (count_ + tail * terminations_);
+    const double squares = squares_ - 2 * mean * (rewards_ + tail * last_rewards_) +
+                           mean * mean * (count_ + tail * (2 + tail) * terminations_);
+    // Values then vary by a few units, which a network reaches soon.
+    const double unit = squares > 0 ? std::sqrt(squares / count_ / (1 - discount)) / 3 : 1;
+    return {static_cast<float>(mean), static_cast<float>(tail * mean), static_cast<float>(1 / unit),
+            static_cast<float>(discount)};
+  }
+
+  void list_saved(auto file) {
+    file.add("count", count_), file.add("rewards", rewards_), file.add("squares", squares_);
+    file.add("terminations", terminations_), file.add("last_rewards", last_rewards_);
+  }
+
+ private:
+  double count_ = 0, rewards_ = 0, squares_ = 0, terminations_ = 0, last_rewards_ = 0;
+};
+
+// Only the first model is differentiated, so the goal is a constant.
+struct SacCriticLoss : InTiles {
+  constexpr auto operator()(const auto& critics, const auto& targets, const auto& explorer,
+                            const RewardScale::Numbers& scale, const auto& step, auto noise) const {
+    const auto next = explorer.policy.norm(step.next_observation);
+    const auto [action, surplus] = explorer.draw(next, noise);
+    const auto later = (fg::min)(targets(next, action)) + exp(explorer.log_temperature) * surplus;
+    const auto reward = step.reward - scale.mean - step.terminated * scale.at_termination;
+    const auto goal = reward * scale.factor + (1 - step.terminated) * scale.discount * later;
+    return mean(square(critics(explorer.policy.norm(step.observation), step.action) - goal));
+  }
+};
+
+// The gradient flows through the critics into the actor. The last term tunes the temperature.
+struct SacActorLoss : InTiles {
+  constexpr auto operator()(const auto& explorer, const auto& critics, const auto& step,
+                            auto noise) const {
+    const auto features = explorer.policy.norm(step.observation);
+    const auto [action, surplus] = explorer.draw(features, noise);
+    const auto loss =
+        -(fg::min)(critics(features, action))-stop_gradient(exp(explorer.log_temperature)) *
+        surplus;
+    return std::pair(loss + explorer.log_temperature * stop_gradient(surplus), loss);
+  }
+};
+
+}  // namespace toolbox::rl
+
+/// The actor gives the actions' means and then the logarithms of their deviations, before a tanh.
+/// A critic takes an observation and then an action.
+template <class Task,
+          class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, 2 * Task::Actions::size>,
+          class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1, Task::Actions::size>>
+class Sac
+    : public toolbox::rl::Learner<Sac<Task, Actor, Critic>, toolbox::rl::SacPolicy<Task, Actor>> {
+  static_assert(!Task::Actions::is_discrete,
+                "fg: Sac needs continuous actions; for discrete ones, use fg::Ppo");
+  using Base = toolbox::rl::Learner<Sac, toolbox::rl::SacPolicy<Task, Actor>>;
+  friend Base;
+
+ public:
+  using Options = SacOptions;
+
+  Options options;
+
+  explicit Sac(Task task, const Options& initial = {})
+      : Sac(std::move(task), Actor{}, Critic{}, initial) {
+    fg::init(explorer_.policy.actor, rng_);
+    fg::init(critics_, rng_);
+    targets_ = critics_;
+    this->start_from(explorer_.policy);
+  }
+
+  /// Starts from these networks as they are, and from a second critic that is new.
+  Sac(Task task, const Actor& actor, const Critic& critic, const Options& initial = {})
+      : options(initial),
+        rng_{initial.seed},
+        copies_(std::move(task), initial.copies, rng_),
+        replay_(initial.capacity) {
+    toolbox::rl::check_network<Actor, observations, 2 * actions>();
+    toolbox::rl::check_network<Critic, observations + actions, 1>();
+    check_options();
+    explorer_.policy.actor = actor;
+    critics_ = {critic, critic};
+    fg::init(critics_.second, rng_);
+    targets_ = critics_;
+    copies_.stagger();
+    this->start_from(explorer_.policy);
+  }
+
+  Task& task() { return copies_.task; }
+
+  void list_saved(auto file) {
+    Base::list_saved(file);
+    file.add("options", options), file.add("rng", rng_), file.add("copies", copies_);
+    file.add("explorer", explorer_), file.add("critics", critics_), file.add("targets", targets_);
+    file.add("actor_adam", actor_adam_), file.add("critic_adam", critic_adam_);
+    file.add("replay", replay_), file.add("reward_scale", reward_scale_),
+        file.add("crashes", crashes_);
+    file.add("updates_due", updates_due_);
+  }
+
+ private:
+  static constexpr int observations = observation_size<Task>, actions = Task::Actions::size;
+  using Explorer = toolbox::rl::SacExplorer<Task, Actor>;
+  using Critics = toolbox::rl::TwinCritics<Critic>;
+
+  void check_options() const {
+    using toolbox::rl::check_option;
+    toolbox::rl::check_common_options(options, copies_.size());
+    check_option("steps", options.steps, 1), check_option("updates", options.updates, 0, 1000);
+    check_option("batch", options.batch, 1, 1e7), check_option("tau", options.tau, 0, 1);
+    const auto capacity = static_cast<double>(replay_.capacity());
+    check_option("capacity", options.capacity, capacity, capacity);
+    check_option("warm_up", options.warm_up, 0, capacity);
+  }
+
+  FG_PER_ISA toolbox::rl::Iteration iterate(const auto& on) {
+    copies_.run(on, explorer_, options.steps, transitions_);
+    toolbox::rl::Iteration done{std::ssize(transitions_), copies_.take_episodes()};
+    remember();
+    if (replay_.size() < static_cast<std::size_t>(options.warm_up)) return done;
+
+    actor_adam_.options.lr = critic_adam_.options.lr = options.lr;
+    const auto scale = reward_scale_.numbers(options.discount);
+    for (updates_due_ += options.updates * static_cast<double>(done.steps); updates_due_ >= 1;
+         --updates_due_) {
+      const auto batch = replay_.sample(options.batch, rng_);
+      done.critic_loss = fg::train_step(on, toolbox::rl::SacCriticLoss{}, critics_, critic_adam_,
+                                        targets_, explorer_, scale, batch, rng_);
+      done.actor_loss = fg::train_step(on, toolbox::rl::SacActorLoss{}, explorer_, actor_adam_,
+                                       critics_, batch, rng_)
+                            .second;
+      polyak(targets_, critics_, options.tau);
+    }
+    this->average(explorer_.policy);
+    return done;
+  }
+
+  FG_PER_ISA void remember() {
+    explorer_.policy.norm.running.update(rows(transitions_)[&Transition<Task>::observation]);
+    crashes_.observe(transitions_);
+    const auto tail = static_cast<float>(options.discount / (1 - options.discount));
+    for (Transition<Task> step : transitions_) {
+      if (step.terminated != 0 && options.charge_crashes)
+        step.reward += tail * crashes_.after(step.reward);
+      reward_scale_.add(step.reward, step.terminated);
+      replay_.add(step);
+    }
+  }
+
+  Rng rng_;
+  Copies<Task> copies_;
+  Explorer explorer_;
+  Critics critics_, targets_;
+  Adam<Explorer> actor_adam_;
+  Adam<Critics> critic_adam_;
+  ReplayBuffer<Transition<Task>> replay_;
+  toolbox::rl::RewardScale reward_scale_;
+  CrashPrice crashes_;
+  double updates_due_ = 0;
+  std::vector<Transition<Task>> transitions_;
+};
+
+}  // namespace fg
+
+// ---- fusegrad/toolboxes/rl/horizon.hpp ----
+// A short stretch of a traced task as a function of the policy, for Shac.
+
+#include <cstddef>
+#include <span>
+#include <tuple>
+#include <vector>
+
+namespace fg::toolbox::rl {
+
+struct HorizonSettings {
+  Index steps;
+  float discount;
+  float deviation;     // of the noise before the actions' tanh
+  float reward_unit;   // of the loss
+  float value_weight;  // of the critic's output, in units of reward
+};
+
+struct Outcome {
+  float reward, terminated, truncated;
+};
+
+// A copy whose episode ends holds its state until the stretch ends too. So the critic is called
+// once, on the true last observation, and the loop has no reset in it. It is called after a
+// termination too: that has no derivative, and only the critic's slope can lead away from a crash
+// or towards a goal.
+template <class Task>
+struct HorizonLoss : InTiles {
+  using Own = Tracing<Task>;
+
+  // Returns the loss; and for each copy its last state, the critic's output there, and for each
+  // step the observation, the reward and whether it terminated.
+  constexpr auto operator()(const auto& policy, const auto& critic, const Task& task,
+                            const HorizonSettings& k, auto row, auto steps_left,
+                            Noise<> noise) const {
+    const auto step = [&](const auto& now, auto t) {
+      const auto& [state, going, weight, total, unused] = now;
+      const auto observation = Own::observe(task, state, noise);
+      const auto output = policy.actor(policy.norm(observation));
+      const auto action = tanh(output + normal_like(output, noise) * k.deviation);
+      const auto [next, reward, terminated] = Own::step(task, state, action, noise);
+      return std::tuple(where(going, next, state), going && !terminated && t + 1 < steps_left,
+                        weight * where(going, k.discount, 1),
+                        total + weight * where(going, reward, 0),
+                        stop_gradient(concat(observation, reward, terminated)));
+    };
+    const auto one = lift(noise, Vec<1>{1});
+    const auto start = std::tuple(kit::unflatten_state<typename Own::State>(row), one, one, 0 * one,
+                                  Vec<observation_size<Task> + 2>{});
+    const auto [end, steps] =
+        scan_with_trajectory(lift(noise, k.steps), start, step,
+                             [](const auto& now, auto /*t*/) { return std::get<4>(now); });
+    const auto& [state, going, weight, total, unused] = end;
+    const auto value = critic(policy.norm(Own::observe(task, state, noise)));
+    const auto loss = -(total + weight * value * k.value_weight) / k.reward_unit / k.steps;
+    return std::tuple(loss, kit::flatten_state(state), value, steps);
+  }
+};
+
+// Copies that are differentiated as they step.
+template <class Task>
+class DifferentiatedCopies : public TracedCopies<Task> {
+ public:
+  static constexpr int observations = observation_size<Task>;
+
+  using TracedCopies<Task>::TracedCopies;
+
+  // Of the steps that were really taken, copy after copy. Each copy's last counts as truncated.
+  std::vector<Outcome> outcomes;
+  std::vector<std::size_t> last_outcomes;  // by copy
+  std::vector<float> last_values;
+
+  auto seen() const { return rows(steps_).template columns<0, observations>().select(taken_); }
+
+  // Returns the loss.
+  template <class On, class Policy>
+  FG_PER_ISA double run(const On& on, Policy& gradient, const Policy& policy, const auto& critic,
+                        const HorizonSettings& settings) {
+    const std::size_t count = this->size(), length = settings.steps;
+    this->make_room(steps_, length);
+    this->start(on);
+    last_values.resize(count), steps_left_.clear();
+    for (const Clock& clock : this->clocks_)
+      steps_left_.push_back(static_cast<float>(clock.steps_left(this->time_limit())));
+
+    const Rng noise{this->rng_()};
+    double loss = 0;
+    const auto attempt = [&](const auto& where, std::size_t copies, std::size_t steps) {
+      HorizonSettings shorter = settings;
+      shorter.steps = static_cast<Index>(steps);
+      Rng own = noise;
+      loss = fg::value_and_grad_into(
+          where, gradient, HorizonLoss<Task>{}, policy, critic, this->task, shorter,
+          rows(std::span(this->states_).first(copies)),
+          rows<1>(std::span(steps_left_).first(copies)), own,
+          into(rows(std::span(this->next_).first(copies)),
+               rows<1>(std::span(last_values).first(copies)),
+               series<observations + 2>(std::span(steps_).first(copies * steps), steps)));
+      list_outcomes(copies, steps);
+      const double norm = clip_grad_norm(gradient, (std::numeric_limits<double>::max)());
+      check_finite(&norm, 1, "gradient");
+    };
+    if (const std::string why = failure_of([&] { attempt(on, count, length); }); !why.empty()) {
+      const auto alone = [&](std::size_t copies, std::size_t steps) {
+        attempt(kit::on_this_rank(on), copies, steps);
+      };
+      if (failure_of([&] { alone(count, length); }).empty())
+        kit::fail(why);  // It is not the task's.
+      const std::size_t copy = first_failing(count, [&](std::size_t n) { alone(n, length); });
+      const std::size_t step = first_failing(length, [&](std::size_t n) { alone(copy + 1, n); });
+      this->fail(copy, static_cast<double>(step + 1),
+                 failure_of([&] { alone(copy + 1, step + 1); }));
+    }
+
+    const double limit = this->time_limit();
+    for (std::size_t i = 0, copy = 0; i < outcomes.size();
+         copy += i++ == last_outcomes[copy] ? 1 : 0)
+      this->clocks_[copy].advance(outcomes[i].reward, outcomes[i].terminated != 0, limit);
+    this->go_on(kit::on_this_rank(on));
+    return loss;
+  }
+
+ private:
+  FG_PER_ISA void list_outcomes(std::size_t copies, std::size_t length) {
+    outcomes.clear(), last_outcomes.clear(), taken_.clear();
+    for (std::size_t copy = 0; copy < copies; ++copy) {
+      const std::size_t first = copy * length;
+      const std::size_t end = first + static_cast<std::size_t>(std::clamp<double>(
+                                          steps_left_[copy], 1, static_cast<double>(length)));
+      for (std::size_t i = first; i < end && (i == first || outcomes.back().terminated == 0); ++i) {
+        outcomes.push_back({steps_[i][observations], steps_[i][observations + 1], 0});
+        taken_.push_back(i);
+      }
+      if (!kit::all_finite(steps_[first].data(),
+                           (taken_.back() + 1 - first) * (observations + 2))) {
+        check_finite(&outcomes.back().reward, 1, "reward");
+        kit::fail("its observation or its reward is NaN or infinite");
+      }
+      check_finite(this->next_[copy].data(), this->next_[copy].size(), "state");
+      check_finite(&last_values[copy], 1, "observation");
+      outcomes.back().truncated = 1 - outcomes.back().terminated;
+      last_outcomes.push_back(outcomes.size() - 1);
+    }
+  }
+
+  std::vector<Vec<observations + 2>> steps_;
+  std::vector<std::size_t> taken_;  // of those
+  std::vector<float> steps_left_;
+};
+
+}  // namespace fg::toolbox::rl
+
+// ---- fusegrad/toolboxes/rl/shac.hpp ----
+// Short-horizon actor-critic (Xu et al., 2022): the policy learns through the task's equations.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace fg {
+
+struct ShacOptions {
+  std::uint64_t seed = 0;
+  int copies = 32;
+  int horizon = 16;    ///< the steps that a gradient goes back through
+  bool critic = true;  ///< whether a learned value stands for the steps after them
+  double lr = 3e-3;    ///< at the start; it falls with the root of the updates made
+  double discount = 0.99;
+  double lambda = 0.95;
+  double deviation = 0.4;  ///< of the noise before the actions' tanh
+  int epochs = 2;          ///< of the critic, after each horizon
+  int batch = 256;
+  bool charge_crashes = true;
+};
+
+namespace toolbox::rl {
+
+template <class Task, class Actor>
+using ShacPolicy = Policy<observation_size<Task>, Actor, Squashed<Task::Actions::size>>;
+
+struct ValueOf : InTiles {
+  constexpr auto operator()(const auto& critic, const auto& norm, auto observation) const {
+    return critic(norm(observation));
+  }
+};
+
+struct ValueLoss : InTiles {
+  constexpr auto operator()(const auto& critic, const auto& norm, auto observation,
+                            auto target) const {
+    return square(critic(norm(observation)) - cast<float>(target));
+  }
+};
+
+}  // namespace toolbox::rl
+
+/// The actor gives the actions before a tanh, and the critic one number.
+template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, Task::Actions::size>,
+          class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1>>
+class Shac
+    : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, toolbox::rl::ShacPolicy<Task, Actor>> {
+  static_assert(
+      TracedTask<Task> && !Task::Actions::is_discrete,
+      "fg: Shac differentiates its task, which must be traced and have continuous actions; "
+      "for any other, use fg::Ppo");
+  using Base = toolbox::rl::Learner<Shac, toolbox::rl::ShacPolicy<Task, Actor>>;
+  friend Base;
+
+ public:
+  using Options = ShacOptions;
+  using typename Base::Policy;
+
+  Options options;
+
+  explicit Shac(Task task, const Options& initial = {})
+      : Shac(std::move(task), Actor{}, Critic{}, initial) {
+    toolbox::rl::initialise(latest_.actor, rng_, 0.01);
+    toolbox::rl::initialise(critic_, rng_, 0.01);
+    this->start_from(latest_);
+  }
+
+  /// Starts from these networks as they are.
+  Shac(Task task, const Actor& actor, const Critic& critic, const Options& initial = {})
+      : options(initial),
+        rng_{initial.seed},
+        copies_(std::move(task), initial.copies, rng_),
+        critic_(critic) {
+    toolbox::rl::check_network<Actor, observation_size<Task>, Task::Actions::size>();
+    toolbox::rl::check_network<Critic, observation_size<Task>, 1>();
+    check_options();
+    latest_.actor = actor;
+    copies_.stagger();
+    this->start_from(latest_);
+  }
+
+  Task& task() { return copies_.task; }
+
+  void list_saved(auto file) {
+    Base::list_saved(file);
+    file.add("options", options), file.add("rng", rng_), file.add("copies", copies_);
+    file.add("latest", latest_), file.add("critic", critic_);
+    file.add("actor_adam", actor_adam_), file.add("critic_adam", critic_adam_);
+    file.add("value_scale", value_scale_), file.add("crashes", crashes_);
+    file.add("reward_unit", reward_unit_), file.add("usual_norm", usual_norm_);
+  }
+
+ private:
+  void check_options() const {
+    using toolbox::rl::check_option;
+    toolbox::rl::check_common_options(options, copies_.size());
+    check_option("horizon", options.horizon, 1), check_option("lambda", options.lambda, 0, 1);
+    check_option("deviation", options.deviation, 0), check_option("epochs", options.epochs, 1);
+    check_option("batch", options.batch, 1);
+  }
+
+  // The first horizon only shows the units of the observations and the rewards.
+  FG_PER_ISA toolbox::rl::Iteration iterate(const auto& on) {
+    const toolbox::rl::HorizonSettings settings{
+        options.horizon, static_cast<float>(options.discount),
+        static_cast<float>(options.deviation), reward_unit_,
+        static_cast<float>(options.critic ? value_scale_.scale() : 0)};
+    const double loss = copies_.run(on, gradient_, latest_, critic_, settings);
+    toolbox::rl::Iteration done{std::int64_t{options.copies} * options.horizon,
+                                copies_.take_episodes(), loss};
+    crashes_.observe(copies_.outcomes);
+    if (this->has_started()) {
+      if (options.critic) done.critic_loss = update_critic(on);
+      update_actor();
+      this->average(latest_);
+    } else {
+      find_reward_unit();
+    }
+    latest_.norm.running.update(copies_.seen());
+    if (!this->has_started()) this->start_from(latest_);
+    return done;
+  }
+
+  void find_reward_unit() {
+    values_.clear();
+    for (const auto& outcome : copies_.outcomes) values_.push_back(outcome.reward);
+    const double deviation = toolbox::rl::Moments(values_).deviation;
+    reward_unit_ = deviation > 0 ? static_cast<float>(deviation) : 1;
+  }
+
+  double rate() const {
+    return options.lr / std::sqrt(1 + static_cast<double>(actor_adam_.steps()) / 100);
+  }
+
+  // Gradients through a simulator have rare large ones among them.
+  FG_PER_ISA void update_actor() {
+    const double limit = usual_norm_ > 0 ? 1.5 * usual_norm_ : (std::numeric_limits<double>::max)();
+    const double norm = (std::min)(clip_grad_norm(gradient_, limit), limit);
+    usual_norm_ += (usual_norm_ > 0 ? 0.1 : 1) * (norm - usual_norm_);
+    actor_adam_.options.lr = rate();
+    actor_adam_.step(latest_, gradient_);
+  }
+
+  FG_PER_ISA double update_critic(const auto& on) {
+    const auto seen = copies_.seen();
+    values_.resize(seen.size()), next_values_.resize(seen.size());
+    fg::map(kit::on_this_rank(on), toolbox::rl::ValueOf{}, rows<1>(values_), critic_, latest_.norm,
+            seen);
+    std::copy(values_.begin() + 1, values_.end(), next_values_.begin());
+    for (std::size_t copy = 0; copy < copies_.size(); ++copy)
+      next_values_[copies_.last_outcomes[copy]] = copies_.last_values[copy];
+    value_scale_.estimate(
+        advantages_, copies_.outcomes, seen.size(), values_, next_values_,
+        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+
+    critic_adam_.options.lr = rate();
+    double loss = 0;
+    Batches batches = toolbox::rl::even_batches(seen.size(), options.batch, rng_);
+    while (batches.epoch() < static_cast<std::size_t>(options.epochs)) {
+      const auto chosen = batches.next();
+      loss = fg::train_step(on, toolbox::rl::ValueLoss{}, critic_, critic_adam_, latest_.norm,
+                            seen.select(chosen), rows<1>(values_).select(chosen));
+    }
+    return loss;
+  }
+
+  Rng rng_;
+  toolbox::rl::DifferentiatedCopies<Task> copies_;
+  Policy latest_, gradient_;
+  Critic critic_;
+  Adam<Policy> actor_adam_{{.betas = {0.7, 0.95}}};  // as in the paper
+  Adam<Critic> critic_adam_{actor_adam_.options};
+  toolbox::rl::ValueScale value_scale_;
+  CrashPrice crashes_;
+  float reward_unit_ = 1;
+  double usual_norm_ = 0;  // of the actor's gradient
+  std::vector<double> values_, next_values_, advantages_;
+};
+
+}  // namespace fg
+
+#endif
 #endif
 
 // ---- fusegrad/base/host/stop_optimising.inc ----
@@ -49505,7 +52485,7 @@ inline void check_calling_thread() {
 }
 
 struct Intent {
-  enum Call : unsigned char { leave, mean, broadcast, save, load };
+  enum Call : unsigned char { leave, mean, broadcast, save, load, share };
 
   std::uint64_t call = leave;       // Whole words leave no padding to send.
   std::uint64_t failure_bytes = 0;  // of its message
@@ -49637,6 +52617,17 @@ class Communicator {
     return all;
   }
 
+  // Each rank packs its own blocks, which start at first_of(rank), and unpacks all.
+  void gather_blocks(std::size_t bytes, auto first_of, auto pack, auto unpack) {
+    const std::size_t pitch = (bytes + 7) / 8 * 8, first = first_of(rank_),
+                      end = first_of(rank_ + 1);
+    std::byte* const own = outgoing.reserve((end - first + 1) * pitch);
+    for (std::size_t i = first; i < end; ++i) pack(i, own + (i - first) * pitch);
+    std::byte* const all =
+        gather(pitch, [&](int rank) { return first_of(rank + 1) - first_of(rank); });
+    for (std::size_t i = 0; i < first_of(size_); ++i) unpack(i, all + i * pitch);
+  }
+
   // MPI_Allreduce need not give all ranks the same bits. Here one rank makes each sum.
   template <class T>
   void all_reduce(std::span<T> values) {
@@ -49678,7 +52669,8 @@ class Communicator {
     const auto differ = [&](const auto&... what) {
       fail("ranks 0 and ", rank, " disagree on ", what..., "; nothing was changed");
     };
-    constexpr const char* calls[] = {"", "a training call", "broadcast", "save", "load"};
+    constexpr const char* calls[] = {"",     "a training call", "broadcast", "save",
+                                     "load", "shared work"};
     if (first.call != other.call)
       differ("the call: ", calls[first.call], " and ", calls[other.call]);
     if (first.parameters != other.parameters)
@@ -49931,6 +52923,10 @@ class IntentWriter {
     const bool differentiated = std::exchange(first_, false) && Program::gradients > 0;
     if constexpr (View<A>) {
       if (!shards_) data_.add_samples(argument, hop_);
+    } else if constexpr (is_records<A>) {
+      for_each_view(argument, [&](const auto& member) { add(member); });
+    } else if constexpr (is_into<A>) {
+      return;
     } else if (differentiated || is_model) {
       models_.add(argument);
     } else if (!shards_) {
@@ -49955,6 +52951,78 @@ inline void check_any_samples(const Ranks& ranks, std::size_t shard_samples) {
 }
 
 }  // namespace fg::detail
+
+// ---- fusegrad/backends/distributed/mpi_files.hpp ----
+// Makes the ranks' objects equal: to rank 0's, or to a file that only rank 0 touches.
+
+#include <optional>
+#include <span>
+#include <string>
+
+namespace fg {
+namespace detail {
+
+// Rank 0 calls produce() for the bytes. All ranks take them, or none does.
+template <class Object, class Produce>
+LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::string& name,
+                                Object& object, const LoadOptions& options, Produce produce) {
+  Communicator& all = *ranks_of(mpi).all;
+  std::string bytes;
+  all.together(call, [&](Intent& /*intent*/) {
+    if (mpi.rank() == 0) bytes = produce();
+  });
+  all.broadcast(bytes);
+  std::optional<PendingLoad<Object>> pending;
+  all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
+  return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
+}
+
+// Each rank has the items from first_item(rank) on, and gets the others'.
+template <class Item>
+void gather_saved(const Communicator& all, std::span<Item> items, auto first_item) {
+  for (int rank = 0; rank < all.size(); ++rank) {
+    for (std::size_t i = first_item(rank); i < first_item(rank + 1); ++i) {
+      std::string bytes = rank == all.rank() ? checkpoint_of(items[i]) : "";
+      all.broadcast(bytes, rank);
+      if (rank != all.rank())
+        PendingLoad<Item>("another rank's item", bytes, items[i], {}).commit();
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Makes every rank's objects equal to rank 0's. They may be anything that `save` takes.
+template <class... Object>
+void broadcast(const Mpi& mpi, Object&&... objects) {
+  (detail::check_loadable<Object>(), ...);
+  auto tied = std::tie(objects...);
+  detail::load_from_first_rank(mpi, detail::Intent::broadcast, "rank 0's object", tied, {},
+                               [&] { return detail::checkpoint_of(tied); });
+}
+
+/// Rank 0 writes its object. All ranks return once the file is whole, or all throw.
+template <class Path, class Object>
+void save(const Mpi& mpi, const Path& path, const Object& object) {
+  detail::Communicator& all = *ranks_of(mpi).all;
+  all.together(detail::Intent::save,
+               [](detail::Intent& /*intent*/) {});  // before the old file goes
+  all.together(detail::Intent::save, [&](detail::Intent& /*intent*/) {
+    if (mpi.rank() == 0) fg::save(path, object);
+  });
+}
+
+/// Rank 0 reads the file for all, so the others need not see it.
+template <class Path, class Object>
+LoadReport load(const Mpi& mpi, const Path& path, Object&& object,
+                const LoadOptions& options = {}) {
+  detail::check_loadable<Object>();
+  const std::string name = detail::path_text(path);
+  return detail::load_from_first_rank(mpi, detail::Intent::load, name, object, options,
+                                      [&] { return detail::read_checkpoint(name); });
+}
+
+}  // namespace fg
 
 // ---- fusegrad/backends/distributed/mpi_calls.hpp ----
 // Runs a mean on the processors of all ranks.
@@ -49985,6 +53053,7 @@ class FG_PER_ISA RankRun {
     const bool shards = ranks_.split == Split::shards;
     const cpu::BatchRun batch(program_, leaves_, samples_ = samples,
                               ranks_.split == Split::all_reduce ? all_.size() : 1);
+    chunk_ = batch.chunk(), chunks_ = batch.chunks();
     const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
     const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
     std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
@@ -50003,6 +53072,32 @@ class FG_PER_ISA RankRun {
     const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
     const KernelFloatMode mode;
     batch.collect_into(targets, sums);
+  }
+
+  // Each rank has written its own samples of the view, and gets the others'.
+  template <class View>
+  void gather(const View& view) {
+    using T = typename View::value_type;
+    const Source& source = source_of(view);
+    const auto first_sample = [&](int rank) {
+      return std::min(samples_, chunks_ * rank / all_.size() * chunk_);
+    };
+    const auto for_each_element = [&](std::size_t sample, std::byte* block, auto move) {
+      for (std::size_t i = 0; i < source.length * View::width; ++i) {
+        const auto row = static_cast<std::ptrdiff_t>(i / View::width);
+        const auto column = static_cast<std::ptrdiff_t>(i % View::width);
+        move(source.sample<T>(sample)[row * source.row_stride + column * source.column_stride],
+             reinterpret_cast<T*>(block)[i]);
+      }
+    };
+    all_.gather_blocks(
+        source.length * View::width * sizeof(T), first_sample,
+        [&](std::size_t sample, std::byte* block) {
+          for_each_element(sample, block, [](T own, T& sent) { sent = own; });
+        },
+        [&](std::size_t sample, std::byte* block) {
+          for_each_element(sample, block, [](T& own, T sent) { own = sent; });
+        });
   }
 
  private:
@@ -50051,6 +53146,7 @@ class FG_PER_ISA RankRun {
   std::byte* const* leaves_;
   std::size_t sum_bytes_;
   std::size_t samples_ = 0;
+  std::size_t chunk_ = 0, chunks_ = 0;
 };
 
 template <class Program, class... A>
@@ -50101,7 +53197,44 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     own.advance(arguments...);
   }
 
+  // For rank_kit.hpp.
+
+  int rank() const { return this->policy.rank(); }
+  Team own_team() const { return ranks_of(this->policy).team; }
+
+  void share_out(std::size_t count, auto work) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    if (ranks.split == Split::shards)
+      fail("this call shares out its own work, so it takes no fg::Split::shards");
+    ranks.all->together(Intent::share, [&](Intent& intent) {
+      intent.samples = count;
+      work(first_of(rank(), count), first_of(rank() + 1, count));
+    });
+  }
+
+  template <bool AsSaved, class Item>
+  void gather(std::size_t count, std::span<Item> items) const {
+    Communicator& all = *ranks_of(this->policy).all;
+    const auto first_item = [&](int rank) {
+      return first_of(rank, count) * (items.size() / count);
+    };
+    if constexpr (AsSaved) {
+      gather_saved(all, items, first_item);
+    } else {
+      all.gather_blocks(
+          sizeof(Item), first_item,
+          [&](std::size_t i, std::byte* block) { std::memcpy(block, &items[i], sizeof(Item)); },
+          [&](std::size_t i, std::byte* block) {
+            std::memcpy(static_cast<void*>(&items[i]), block, sizeof(Item));
+          });
+    }
+  }
+
  private:
+  std::size_t first_of(int rank, std::size_t count) const {
+    return count * rank / this->policy.size();
+  }
+
   template <class Program>
   void sum_over_ranks(std::byte* const* leaves, const Target* targets,
                       const auto&... arguments) const {
@@ -50116,6 +53249,11 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     });
     check_any_samples(ranks, shard_samples);
     batch->finish(shard_samples, targets);
+    [[maybe_unused]] const auto gather_outputs = [&]<class A>(const A& argument) {
+      if constexpr (is_into<A>)
+        for_each_view(argument, [&](const auto& out) { batch->gather(out); });
+    };
+    if (ranks.split != Split::shards) (gather_outputs(arguments), ...);
   }
 
   // Beside shards, the arguments may differ between ranks, and so may the work that a batch shares.
@@ -50150,64 +53288,6 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
 };
 
 }  // namespace detail
-}  // namespace fg
-
-// ---- fusegrad/backends/distributed/mpi_files.hpp ----
-// Makes the ranks' objects equal: to rank 0's, or to a file that only rank 0 touches.
-
-#include <optional>
-#include <string>
-
-namespace fg {
-namespace detail {
-
-// Rank 0 calls produce() for the bytes. All ranks take them, or none does.
-template <class Object, class Produce>
-LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::string& name,
-                                Object& object, const LoadOptions& options, Produce produce) {
-  Communicator& all = *ranks_of(mpi).all;
-  std::string bytes;
-  all.together(call, [&](Intent& /*intent*/) {
-    if (mpi.rank() == 0) bytes = produce();
-  });
-  all.broadcast(bytes);
-  std::optional<PendingLoad<Object>> pending;
-  all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
-  return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
-}
-
-}  // namespace detail
-
-/// Makes every rank's objects equal to rank 0's. They may be anything that `save` takes.
-template <class... Object>
-void broadcast(const Mpi& mpi, Object&&... objects) {
-  (detail::check_loadable<Object>(), ...);
-  auto tied = std::tie(objects...);
-  detail::load_from_first_rank(mpi, detail::Intent::broadcast, "rank 0's object", tied, {},
-                               [&] { return detail::checkpoint_of(tied); });
-}
-
-/// Rank 0 writes its object. All ranks return once the file is whole, or all throw.
-template <class Path, class Object>
-void save(const Mpi& mpi, const Path& path, const Object& object) {
-  detail::Communicator& all = *ranks_of(mpi).all;
-  all.together(detail::Intent::save,
-               [](detail::Intent& /*intent*/) {});  // before the old file goes
-  all.together(detail::Intent::save, [&](detail::Intent& /*intent*/) {
-    if (mpi.rank() == 0) fg::save(path, object);
-  });
-}
-
-/// Rank 0 reads the file for all, so the others need not see it.
-template <class Path, class Object>
-LoadReport load(const Mpi& mpi, const Path& path, Object&& object,
-                const LoadOptions& options = {}) {
-  detail::check_loadable<Object>();
-  const std::string name = detail::path_text(path);
-  return detail::load_from_first_rank(mpi, detail::Intent::load, name, object, options,
-                                      [&] { return detail::read_checkpoint(name); });
-}
-
 }  // namespace fg
 
 #endif

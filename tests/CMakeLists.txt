@@ -3,7 +3,7 @@ set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test
 option(FUSEGRAD_TEST_COMPILED "Build the groups on fusegrad::compiled" OFF)
 
 # These would take the usual run beyond eight minutes. The name `slow` stands for them.
-set(slow_groups bfloat16 control eigen export limits mpi odeint odeint_scipy)
+set(slow_groups bfloat16 control eigen export limits mpi odeint odeint_scipy rl_learning)
 set(is_usual_build OFF)
 if(NOT FUSEGRAD_TESTS OR "slow" IN_LIST FUSEGRAD_TESTS)
   set(is_usual_build ON)
@@ -39,7 +39,7 @@ set(unoptimised_groups checkpoint control_edges control_units driver export gpus
 # These test the graph more than its kernels. They run on the interpreter, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise odeint odeint_scipy optimizers outputs physics ported pytorch_edges quick random_graphs shared_work slopes solvers transformer units values views xtensor)
+       mppi nested noise odeint odeint_scipy optimizers outputs physics ported pytorch_edges quick random_graphs records rl rl_learning shared_work slopes solvers transformer units values views xtensor)
 endif()
 
 # The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.
@@ -49,7 +49,7 @@ if(FUSEGRAD_FLAGS STREQUAL "-O2 -march=native" AND FUSEGRAD_BACKEND STREQUAL cpu
 endif()
 
 # In the other groups, even a batch of one is a short tile.
-set(singly_groups dispatch least_squares replay resources shared_work singly threads training ${kernel_groups})
+set(singly_groups dispatch least_squares records replay resources shared_work singly threads training ${kernel_groups})
 
 # Each NAME_test.cpp is a group, and a program of its own.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
@@ -78,13 +78,13 @@ foreach(source IN LISTS sources)
     endif()
     # The others have flags or headers of their own.
     if(backend STREQUAL FUSEGRAD_BACKEND AND NOT backend STREQUAL cuda
-       AND NOT group MATCHES "^(control|dispatch|eigen|export|fast_math|gpus|quick|thrust|xtensor)$")
+       AND NOT group MATCHES "^(control|dispatch|eigen|export|fast_math|gpus|quick|rl|rl_learning|thrust|xtensor)$")
       share_headers(${group}_test ${family} ${CMAKE_CURRENT_SOURCE_DIR}/support/check.hpp)
     endif()
   endif()
 endforeach()
 
-foreach(group control eigen least_squares mppi resources)
+foreach(group control eigen least_squares mppi resources rl)
   if(TARGET ${group}_test AND NOT FUSEGRAD_BACKEND STREQUAL cuda)
     target_sources(${group}_test PRIVATE support/allocations.cpp)
   endif()
@@ -147,7 +147,7 @@ if(wanted)
   set(FUSEGRAD_FIT_WIDTHS 3_1)
   set(FUSEGRAD_SYSID_WIDTHS 2_1)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
-  foreach(name checks pendulum planner fit pinn mpc shooting quadrotor sac sysid ensemble autoencoder gan deploy)
+  foreach(name checks hover cartpole pendulum planner fit pinn mpc shooting quadrotor sac sysid ensemble autoencoder gan deploy)
     add_test(NAME example.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh ${name} ${CMAKE_CURRENT_BINARY_DIR}/examples)
   endforeach()

@@ -72,6 +72,8 @@ foreach(page IN LISTS pages)
     target_compile_options(docs_eigen PRIVATE -O0 -DFG_TILES_ONLY)
   elseif(name MATCHES control)
     target_compile_options(docs_${name} PRIVATE -O0 -DFG_TILES_ONLY -DFG_CONTROL)
+  elseif(name MATCHES "^(hover|reinforcement)")
+    target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL)
   elseif(name STREQUAL README)
     set_target_properties(docs_README PROPERTIES FUSEGRAD_PLAIN ON)
   elseif(name STREQUAL installing)  # It limits the instruction set, which a native build cannot.
@@ -88,13 +90,18 @@ foreach(page IN LISTS pages)
 endforeach()
 set_tests_properties(docs.README PROPERTIES PASS_REGULAR_EXPRESSION "is about 0[.](3[7-9]|4[0-3])\n")
 
-# The tutorial's C program includes the header that its C++ program exports.
-file(READ ${PROJECT_SOURCE_DIR}/docs/tutorial.md text)
-string(REGEX MATCH "```c\n([^`]*)```" block "${text}")
-file(CONFIGURE OUTPUT docs/tutorial/control.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
-add_test(NAME docs.tutorial_in_c WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs/tutorial
-         COMMAND sh -c "\"$0\" -x c -std=c99 -Wall -Wextra -Werror control.c -o control -lm && ./control"
-                 ${CMAKE_CXX_COMPILER})
-set_tests_properties(docs.tutorial PROPERTIES FIXTURES_SETUP exported_policy)
-set_tests_properties(docs.tutorial_in_c PROPERTIES FIXTURES_REQUIRED exported_policy
-                     PASS_REGULAR_EXPRESSION "^torque -[0-9]")
+# A tutorial's C program includes the header that its C++ program exports.
+function(add_c_program page expected)
+  file(READ ${PROJECT_SOURCE_DIR}/docs/${page}.md text)
+  string(REGEX MATCH "```c\n([^`]*)```" block "${text}")
+  file(CONFIGURE OUTPUT docs/${page}/control.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
+  add_test(NAME docs.${page}_in_c WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}
+           COMMAND sh -c "\"$0\" -x c -std=c99 -Wall -Wextra -Werror control.c -o control -lm && ./control"
+                   ${CMAKE_CXX_COMPILER})
+  set_tests_properties(docs.${page} PROPERTIES FIXTURES_SETUP ${page}_exported)
+  set_tests_properties(docs.${page}_in_c PROPERTIES FIXTURES_REQUIRED ${page}_exported
+                       PASS_REGULAR_EXPRESSION ${expected})
+endfunction()
+
+add_c_program(tutorial "^torque -[0-9]")
+add_c_program(hover "^motors 0[.][1-9][0-9] 0[.][1-9]")

@@ -35,6 +35,14 @@ refuses() {
   grep -qF -- "$1" "$work/error" || fail "expected \"$1\" in: $(cat "$work/error")"
 }
 
+hover() {
+  holds "$("$programs/hover" --seed 1 | tail -1)" 'v["return"] >= 200 && v["crashes"] < 0.05 && v["seconds"] > 0'
+}
+
+cartpole() {
+  holds "$("$programs/cartpole" --seed 1 --threads 2 | tail -1)" 'v["return"] >= 475'
+}
+
 pendulum() {
   holds "$("$programs/pendulum" --seed 3 | tail -1)" 'v["return"] >= -155 && v["return"] < -100'
   [[ $("$programs/pendulum" --help) == usage:* ]] || fail "no usage"
@@ -73,7 +81,7 @@ quadrotor() {
 }
 
 sac() {
-  holds "$("$programs/sac" --seed 1 | tail -1)" 'v["return"] >= -200 && v["return"] < -100 && v["seconds"] > 0'
+  holds "$("$programs/sac" --seed 1 | tail -1)" 'v["return"] >= -175 && v["return"] < -100 && v["seconds"] > 0'
 }
 
 # The tests build it for two inputs. A lightly damped spring has one output that is linear, and one that

@@ -77,7 +77,7 @@ TEST_CASE("a gradient that is not finite changes neither the model nor the optim
       if (at >= 19) bad.second[at - 19] = poison;
       fg::clip_grad_norm(bad, 1);
       adam.options.skip_non_finite = false;
-      CHECK_FAILS(adam.step(model, bad), at < 19 ? "array 1 of 2" : "array 2 of 2");
+      CHECK_FAILS(adam.step(model, bad), at < 19 ? "in first)" : "in second)");
       adam.options.skip_non_finite = true;
       CHECK_FALSE(adam.step(model, bad));
     }

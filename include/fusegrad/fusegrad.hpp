@@ -2,8 +2,8 @@
 #pragma once
 
 // The single header is made from this one, and has only these macros to choose its parts.
-#if !defined(FG_CORE) || defined(FG_CONTROL) || defined(FG_EIGEN) || defined(FG_MPI) || \
-    defined(FG_NCCL)
+#if !defined(FG_CORE) || defined(FG_CONTROL) || defined(FG_RL) || defined(FG_EIGEN) || \
+    defined(FG_MPI) || defined(FG_NCCL)
 #define FG_WITH_ALL
 #endif
 #include "fusegrad/parts.inc"

@@ -136,6 +136,12 @@
 #include "fusegrad/toolboxes/control/ilqr.hpp"
 #include "fusegrad/toolboxes/control/mppi.hpp"
 #endif
+
+#if defined(FG_RL)
+#include "fusegrad/toolboxes/rl/ppo.hpp"
+#include "fusegrad/toolboxes/rl/sac.hpp"
+#include "fusegrad/toolboxes/rl/shac.hpp"
+#endif
 #endif
 
 #include "fusegrad/base/host/stop_optimising.inc"

@@ -228,6 +228,23 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
     fg::Vec<9> plain;
     return fg::set_slice<1>(plain, v), sum(v);
   });
+// expect MAP_PARTS: returns another number of values
+#elif defined(MAP_PARTS)
+  fg::map([](auto v) { return std::pair(v, v); }, fg::rows<3>(std::vector<float>(3)), x);
+// expect MAP_WIDTH: width mismatch
+#elif defined(MAP_WIDTH)
+  const auto out = fg::rows<3>(std::vector<float>(3));
+  fg::map([](auto v) { return std::pair(v, v[0]); }, std::pair(out, out), x);
+// expect INTO_WITHOUT_LOSS: a tuple of its loss and then a value for each view
+#elif defined(INTO_WITHOUT_LOSS)
+  fg::value([](auto v) { return v; }, x, fg::into(fg::rows<3>(std::vector<float>(3))));
+// expect INTO_NOT_LAST: must be a call's last argument
+#elif defined(INTO_NOT_LAST)
+  fg::value([](auto v) { return std::pair(v[0], v); }, fg::into(fg::rows<3>(std::vector<float>(3))),
+            x);
+// expect ROWS_WITHOUT_WIDTH: give the width
+#elif defined(ROWS_WITHOUT_WIDTH)
+  fg::rows(data);
 // expect EXPORT_WIDTH: fg::export_c<4>
 #elif defined(EXPORT_WIDTH)
   fg::export_c("net.h", "net", fg::LayerNorm<3>{});

@@ -51,7 +51,7 @@ alone() {
 
 # Against the order in which fusegrad.hpp reads them.
 together() {
-  use export inspect io solve arrays threads core control fusegrad
+  use export inspect io solve arrays threads core control rl fusegrad
 }
 
 "$check"

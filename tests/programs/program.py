@@ -99,6 +99,7 @@ class Program(Statements):
             self.ported: (self.seed > 1000) * 2.5,
             self.shared_work: (self.seed > 1000) * nest * (6 if self.scope.steps else 3),
             self.matrix_of_step: (self.seed > 1000) * nest * 3 * (self.scope.reversals <= 1),
+            self.choose_state: (self.seed > 1000) * 1.5,
         }
         kind = self.rng.choices(list(kinds), list(kinds.values()))[0]
         self.features.add(kind.__name__)
@@ -143,6 +144,16 @@ class Program(Statements):
             a = self.traced(self.pick())
             cpp, py = self.rng.choice(PORTED)
             self.let(a.shape, cpp, py, *[a, self.partner(a.shape)][: 1 + ("{1}" in cpp)])
+
+    def choose_state(self) -> None:
+        a, b, test = self.traced(self.pick()), self.traced(self.pick()), self.pick(clean=True)
+        chosen = (
+            "fg::where(fg::flatten({2})[0] > 0.05, std::tuple({0}, 0), std::tuple(fg::sin({0}), {1}))"
+        )
+        taken = "torch.where({2}.flatten()[0] > 0.05"
+        operands = a, b, self.traced(test)
+        self.let(a.shape, f"std::get<0>({chosen})", taken + ", {0}, {0}.sin())", *operands)
+        self.let(b.shape, f"std::get<1>({chosen})", taken + ", 0, {1})", *operands)
 
     def row_of_step(self) -> None:
         """Of a table that has more rows than any loop has steps."""

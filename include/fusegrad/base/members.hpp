@@ -115,6 +115,24 @@ constexpr auto with_members(Object& object, Visit visit) {
 #undef FG_MEMBER
 #undef FG_BRACES
 
+template <class... Part>
+struct PartList {
+  static constexpr std::size_t size = sizeof...(Part);
+
+  template <class... More>
+  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
+    return {};
+  }
+};
+
+// As a visitor, it gives the members' types.
+struct ListMembers {
+  template <class... M>
+  constexpr PartList<std::remove_cv_t<M>...> operator()(M&... /*members*/) const {
+    return {};
+  }
+};
+
 template <Composite Object, class Visit>
 constexpr void for_each_member(Object& object, Visit&& visit) {
   if constexpr (is_array<std::remove_cv_t<Object>>) {

@@ -1,6 +1,7 @@
 // The names of an aggregate's members, read from how the compiler prints their addresses.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -115,6 +116,81 @@ void for_each_named_leaf(Object& object, Visit&& visit, const std::string& key =
     });
   }
 }
+
+// Writes the keys of the arrays that a gradient covers, each with a 0 at its end. It runs only at
+// compile time, so that an error can name a key at no cost in code.
+struct KeyWriter {
+  char* text = nullptr;  // or null, to find the size
+  std::size_t size = 0;
+
+  struct Path {
+    const Path* parent;
+    std::string_view name;  // or else a position
+    std::size_t position = 0;
+  };
+
+  constexpr void put(char c) {
+    if (text != nullptr) text[size] = c;
+    ++size;
+  }
+
+  constexpr void put_number(std::size_t number) {
+    if (number >= 10) put_number(number / 10);
+    put(static_cast<char>('0' + number % 10));
+  }
+
+  constexpr void put_path(const Path* path) {
+    if (path == nullptr) return;
+    put_path(path->parent);
+    if (path->parent != nullptr) put('.');
+    if (path->name.empty()) put_number(path->position);
+    for (const char c : path->name) put(c);
+  }
+
+  template <class T, class... Member, std::size_t... Position>
+  constexpr void add_members(const Path* path, PartList<Member...> /*members*/,
+                             std::index_sequence<Position...> /*positions*/) {
+    if constexpr (requires { typename T::unnamed_members; }) {
+      (add<Member>(path), ...);
+    } else if constexpr (is_tuple<T>) {
+      (add<Member>(Path{path, {}, Position}), ...);
+    } else {
+      (add<Member>(Path{path, member_name<T, Position>}), ...);
+    }
+  }
+
+  template <class T>
+  constexpr void add(const Path& path) {
+    add<T>(&path);
+  }
+
+  template <class T>
+  constexpr void add(const Path* path) {
+    if constexpr (Leaf<T>) {
+      if (TrainedArray<T>) put_path(path), put(0);
+    } else if constexpr (is_array<T>) {
+      using Element = Bare<decltype(std::declval<T&>()[0])>;
+      for (std::size_t i = 0; i < sizeof(T) / sizeof(Element); ++i) add<Element>(Path{path, {}, i});
+    } else if constexpr (Composite<T>) {
+      using Members = decltype(with_members(std::declval<T&>(), ListMembers{}));
+      add_members<T>(path, Members{}, std::make_index_sequence<Members::size>{});
+    }
+  }
+};
+
+template <class Model>
+constexpr std::size_t write_keys(char* text) {
+  KeyWriter writer{text};
+  writer.add<Model>(nullptr);
+  return writer.size;
+}
+
+template <class Model>
+inline constexpr auto trained_keys = [] {
+  std::array<char, write_keys<Model>(nullptr) + 1> text{};
+  write_keys<Model>(text.data());
+  return text;
+}();
 
 }  // namespace fg::detail
 

@@ -69,6 +69,16 @@ class BasicView {
 
   friend const Source& source_of(const BasicView& view) { return view.source_; }
 
+  // Of a view of structs as bytes: the member at this offset.
+  template <class Member>
+  friend Member member_of(const BasicView& view, std::ptrdiff_t offset) {
+    Source part = view.source_;
+    if (part.data != nullptr) part.data = static_cast<char*>(part.data) + offset;
+    part.sample_stride = part.row_stride /= std::ptrdiff_t{sizeof(typename Member::value_type)};
+    part.column_stride = 1;
+    return Member(part, view.data_, view.indices_);
+  }
+
  private:
   template <class Indices>
   std::vector<Index> resolve(const Indices& indices) const {

@@ -95,6 +95,8 @@ struct CpuTuning {
   static constexpr int most_matrix_bytes_in_l1 = 64 * 1024;
   // The hardware's prefetchers follow no stride this long.
   static constexpr int least_prefetched_stride_bytes = 2048;
+  // Data of fewer bytes stays in L2.
+  static constexpr int least_prefetched_selection_bytes = 1024 * 1024;
 
   // A plain value of more registers is not kept in them, so its parts are read from memory.
   static constexpr int most_shuffled_registers = 24;

@@ -114,7 +114,11 @@ constexpr auto check_residence() {
   static_assert(data || !models,
                 "fg: this call runs on a GPU, but got data on the host. Move it there once: "
                 "auto x = fg::to_device(gpu, fg::rows<N>(data))");
-  return std::bool_constant<(models && data)>{};
+  constexpr bool single = !(ViewGroup<A> || ...);
+  static_assert(single,
+                "fg: a GPU takes no rows of structs and no fg::into. Move each member there, as in "
+                "fg::to_device(gpu, records[&Record::member]), and write with fg::map");
+  return std::bool_constant<(models && data && single)>{};
 }
 
 // Fills the slots of a Call in the order of the leaves.

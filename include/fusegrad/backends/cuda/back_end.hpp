@@ -112,12 +112,22 @@ struct BackEnd<Policy> : gpu::OnGpus<BackEnd<Policy>> {
     all.run();
   }
 
-  template <class Program, class Out, class... A>
-  void map(const Out& out, A&... arguments) const {
-    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(out)) == 0) return;
-    check_output(addresses_of(out), gpu::as_on_host(arguments)...);
-    gpu::TileLaunch<Program, Bare<A>..., Out> launch(stream_of(device));
-    launch.add(gpu::whole_batch(arguments..., out), arguments..., out);
+  template <class Program, class... Out, class... A>
+  void map(const std::tuple<Out...>& outs, A&... arguments) const {
+    map_each<Program>(outs, std::index_sequence_for<Out...>{}, arguments...);
+  }
+
+ private:
+  template <class Program, class... Out, std::size_t... I, class... A>
+  void map_each(const std::tuple<Out...>& outs, std::index_sequence<I...> /*positions*/,
+                A&... arguments) const {
+    if (batch_size<true>(gpu::as_on_host(arguments)..., gpu::as_on_host(std::get<I>(outs))...) == 0)
+      return;
+    const auto check = [&](const auto& out) { check_output(out, gpu::as_on_host(arguments)...); };
+    (check(addresses_of(std::get<I>(outs))), ...);
+    gpu::TileLaunch<Program, Bare<A>..., Bare<Out>...> launch(stream_of(device));
+    launch.add(gpu::whole_batch(arguments..., std::get<I>(outs)...), arguments...,
+               std::get<I>(outs)...);
     launch.run();
   }
 };

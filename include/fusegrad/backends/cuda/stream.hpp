@@ -163,7 +163,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
       if (yields && theirs.error != 0) found = theirs;
     }
     if (found.error >= first_other_error)
-      return report_update_error(static_cast<UpdateError>(found.error), found.first, found.second);
+      return report_update_error(
+          static_cast<UpdateError>(found.error),
+          message_of("parameter array ", found.first, " of ", found.second).c_str());
     const auto why = static_cast<KernelError>(found.error);
     if (why == KernelError::deferred && found.real != 0)
       report_kernel_error(why, found.real, found.second);

@@ -47,7 +47,7 @@ inline void check_calling_thread() {
 }
 
 struct Intent {
-  enum Call : unsigned char { leave, mean, broadcast, save, load };
+  enum Call : unsigned char { leave, mean, broadcast, save, load, share };
 
   std::uint64_t call = leave;       // Whole words leave no padding to send.
   std::uint64_t failure_bytes = 0;  // of its message
@@ -179,6 +179,17 @@ class Communicator {
     return all;
   }
 
+  // Each rank packs its own blocks, which start at first_of(rank), and unpacks all.
+  void gather_blocks(std::size_t bytes, auto first_of, auto pack, auto unpack) {
+    const std::size_t pitch = (bytes + 7) / 8 * 8, first = first_of(rank_),
+                      end = first_of(rank_ + 1);
+    std::byte* const own = outgoing.reserve((end - first + 1) * pitch);
+    for (std::size_t i = first; i < end; ++i) pack(i, own + (i - first) * pitch);
+    std::byte* const all =
+        gather(pitch, [&](int rank) { return first_of(rank + 1) - first_of(rank); });
+    for (std::size_t i = 0; i < first_of(size_); ++i) unpack(i, all + i * pitch);
+  }
+
   // MPI_Allreduce need not give all ranks the same bits. Here one rank makes each sum.
   template <class T>
   void all_reduce(std::span<T> values) {
@@ -220,7 +231,8 @@ class Communicator {
     const auto differ = [&](const auto&... what) {
       fail("ranks 0 and ", rank, " disagree on ", what..., "; nothing was changed");
     };
-    constexpr const char* calls[] = {"", "a training call", "broadcast", "save", "load"};
+    constexpr const char* calls[] = {"",     "a training call", "broadcast", "save",
+                                     "load", "shared work"};
     if (first.call != other.call)
       differ("the call: ", calls[first.call], " and ", calls[other.call]);
     if (first.parameters != other.parameters)

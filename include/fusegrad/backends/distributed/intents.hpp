@@ -51,6 +51,10 @@ class IntentWriter {
     const bool differentiated = std::exchange(first_, false) && Program::gradients > 0;
     if constexpr (View<A>) {
       if (!shards_) data_.add_samples(argument, hop_);
+    } else if constexpr (is_records<A>) {
+      for_each_view(argument, [&](const auto& member) { add(member); });
+    } else if constexpr (is_into<A>) {
+      return;
     } else if (differentiated || is_model) {
       models_.add(argument);
     } else if (!shards_) {

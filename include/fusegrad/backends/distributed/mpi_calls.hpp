@@ -10,6 +10,7 @@
 
 #include "fusegrad/backends/distributed/draws.hpp"
 #include "fusegrad/backends/distributed/intents.hpp"
+#include "fusegrad/backends/distributed/mpi_files.hpp"
 #include "fusegrad/language/calls/processor.hpp"
 
 namespace fg {
@@ -31,6 +32,7 @@ class FG_PER_ISA RankRun {
     const bool shards = ranks_.split == Split::shards;
     const cpu::BatchRun batch(program_, leaves_, samples_ = samples,
                               ranks_.split == Split::all_reduce ? all_.size() : 1);
+    chunk_ = batch.chunk(), chunks_ = batch.chunks();
     const std::size_t first = shards ? 0 : first_chunk(batch, all_.rank());
     const std::size_t end = shards ? batch.chunks() : first_chunk(batch, all_.rank() + 1);
     std::memset(all_.outgoing.reserve(sum_bytes_), 0, sum_bytes_);
@@ -49,6 +51,32 @@ class FG_PER_ISA RankRun {
     const std::byte* sums = ranks_.split == Split::same_bits ? join_subtrees(batch) : reduce();
     const KernelFloatMode mode;
     batch.collect_into(targets, sums);
+  }
+
+  // Each rank has written its own samples of the view, and gets the others'.
+  template <class View>
+  void gather(const View& view) {
+    using T = typename View::value_type;
+    const Source& source = source_of(view);
+    const auto first_sample = [&](int rank) {
+      return std::min(samples_, chunks_ * rank / all_.size() * chunk_);
+    };
+    const auto for_each_element = [&](std::size_t sample, std::byte* block, auto move) {
+      for (std::size_t i = 0; i < source.length * View::width; ++i) {
+        const auto row = static_cast<std::ptrdiff_t>(i / View::width);
+        const auto column = static_cast<std::ptrdiff_t>(i % View::width);
+        move(source.sample<T>(sample)[row * source.row_stride + column * source.column_stride],
+             reinterpret_cast<T*>(block)[i]);
+      }
+    };
+    all_.gather_blocks(
+        source.length * View::width * sizeof(T), first_sample,
+        [&](std::size_t sample, std::byte* block) {
+          for_each_element(sample, block, [](T own, T& sent) { sent = own; });
+        },
+        [&](std::size_t sample, std::byte* block) {
+          for_each_element(sample, block, [](T& own, T sent) { own = sent; });
+        });
   }
 
  private:
@@ -97,6 +125,7 @@ class FG_PER_ISA RankRun {
   std::byte* const* leaves_;
   std::size_t sum_bytes_;
   std::size_t samples_ = 0;
+  std::size_t chunk_ = 0, chunks_ = 0;
 };
 
 template <class Program, class... A>
@@ -147,7 +176,44 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     own.advance(arguments...);
   }
 
+  // For rank_kit.hpp.
+
+  int rank() const { return this->policy.rank(); }
+  Team own_team() const { return ranks_of(this->policy).team; }
+
+  void share_out(std::size_t count, auto work) const {
+    const Ranks& ranks = ranks_of(this->policy);
+    if (ranks.split == Split::shards)
+      fail("this call shares out its own work, so it takes no fg::Split::shards");
+    ranks.all->together(Intent::share, [&](Intent& intent) {
+      intent.samples = count;
+      work(first_of(rank(), count), first_of(rank() + 1, count));
+    });
+  }
+
+  template <bool AsSaved, class Item>
+  void gather(std::size_t count, std::span<Item> items) const {
+    Communicator& all = *ranks_of(this->policy).all;
+    const auto first_item = [&](int rank) {
+      return first_of(rank, count) * (items.size() / count);
+    };
+    if constexpr (AsSaved) {
+      gather_saved(all, items, first_item);
+    } else {
+      all.gather_blocks(
+          sizeof(Item), first_item,
+          [&](std::size_t i, std::byte* block) { std::memcpy(block, &items[i], sizeof(Item)); },
+          [&](std::size_t i, std::byte* block) {
+            std::memcpy(static_cast<void*>(&items[i]), block, sizeof(Item));
+          });
+    }
+  }
+
  private:
+  std::size_t first_of(int rank, std::size_t count) const {
+    return count * rank / this->policy.size();
+  }
+
   template <class Program>
   void sum_over_ranks(std::byte* const* leaves, const Target* targets,
                       const auto&... arguments) const {
@@ -162,6 +228,11 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
     });
     check_any_samples(ranks, shard_samples);
     batch->finish(shard_samples, targets);
+    [[maybe_unused]] const auto gather_outputs = [&]<class A>(const A& argument) {
+      if constexpr (is_into<A>)
+        for_each_view(argument, [&](const auto& out) { batch->gather(out); });
+    };
+    if (ranks.split != Split::shards) (gather_outputs(arguments), ...);
   }
 
   // Beside shards, the arguments may differ between ranks, and so may the work that a batch shares.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "fusegrad/backends/distributed/mpi_policy.hpp"
@@ -23,6 +24,19 @@ LoadReport load_from_first_rank(const Mpi& mpi, Intent::Call call, const std::st
   std::optional<PendingLoad<Object>> pending;
   all.together(call, [&](Intent& /*intent*/) { pending.emplace(name, bytes, object, options); });
   return pending->commit();  // NOLINT(*-optional-access): it has thrown otherwise
+}
+
+// Each rank has the items from first_item(rank) on, and gets the others'.
+template <class Item>
+void gather_saved(const Communicator& all, std::span<Item> items, auto first_item) {
+  for (int rank = 0; rank < all.size(); ++rank) {
+    for (std::size_t i = first_item(rank); i < first_item(rank + 1); ++i) {
+      std::string bytes = rank == all.rank() ? checkpoint_of(items[i]) : "";
+      all.broadcast(bytes, rank);
+      if (rank != all.rank())
+        PendingLoad<Item>("another rank's item", bytes, items[i], {}).commit();
+    }
+  }
 }
 
 }  // namespace detail

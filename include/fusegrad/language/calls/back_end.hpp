@@ -24,10 +24,11 @@ namespace fg::detail {
 // and, unless it is collective,
 //
 //   step_each<Program>(losses, models, optimizers, a...)
-//   map<Program>(out, a...)
+//   map<Program>(outs, a...)           with a tuple of single views
 //   evaluate<Program>(a...)            on the processor only
 //
-// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program.
+// A back end on processors also has `run_on<Program>(targets, a...)`, for any other program, and
+// if it is collective, what rank_kit.hpp calls.
 //
 // `takes` and `steps` report a misuse themselves. The fronts check all else.
 template <class Policy>

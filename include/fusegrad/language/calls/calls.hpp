@@ -19,7 +19,7 @@ namespace detail {
 
 // One on a GPU is taken by every policy, to be refused in a few words.
 template <class Out>
-concept OutputView = View<Out> || LivesOnDevice<Out>;
+concept OutputView = View<Out> || is_records<Out> || is_tuple<Out> || LivesOnDevice<Out>;
 
 }  // namespace detail
 
@@ -63,7 +63,8 @@ FG_PER_ISA auto value_and_grad(const Policy& policy, F f, const Model& model, A&
   return result;
 }
 
-/// Writes each sample's result to its row of `out`, or its trajectory to its sequence.
+/// Writes each sample's result to its row of `out`, or its trajectory to its sequence. The parts
+/// of a result go to a tuple of views, or to the members of structs.
 template <detail::ExecutionPolicy Policy, class F, detail::OutputView Out, class... A>
 FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... arguments) {
   using BackEnd = detail::BackEnd<Policy>;
@@ -71,9 +72,10 @@ FG_PER_ISA void map(const Policy& policy, F /*f*/, const Out& out, A&&... argume
                 "fg: map does not share a batch among ranks or GPUs. Call it "
                 "on each rank without the fg::Mpi, or on one GPU: fg::map(gpus[0], ...)");
   if constexpr (!BackEnd::is_collective) {
-    using Program = decltype(detail::find_map_program<Policy, F, Out, detail::Bare<A>...>());
+    using Program = decltype(detail::find_map_program<Policy, F, detail::Bare<A>...>(
+        static_cast<detail::SingleViews<Out>*>(nullptr)));
     if constexpr (!std::is_void_v<Program>)
-      BackEnd(policy).template map<Program>(out, arguments...);
+      BackEnd(policy).template map<Program>(detail::single_views(out), arguments...);
   }
 }
 

@@ -3,7 +3,6 @@
 
 #include <type_traits>
 
-#include "fusegrad/language/calls/aliasing.hpp"
 #include "fusegrad/language/calls/back_end.hpp"
 #include "fusegrad/language/calls/shared_backward.hpp"
 #include "fusegrad/language/functions/trajectory.hpp"
@@ -15,16 +14,44 @@ constexpr bool is_loss_and_outputs(PartList<First, Rest...> /*parts*/) {
   return requires { requires(Operand<First> && ... && Operand<Rest>) && width_of<First> == 1; };
 }
 
+template <class T, class Split>
+constexpr bool can_write_beside_means() {
+  constexpr bool has_loss = Split::count_averaged() > 0;
+  if constexpr (!has_loss)
+    static_assert(
+        already_reported<T>,
+        "fg: with fg::into, the function must return a tuple of its loss and then a value "
+        "for each view, but it returns something else");
+  constexpr int averaged = [] {
+    int count = 0;
+    const typename Split::Averaged means{};
+    for_each_part(means, [&](const auto& /*part*/) { ++count; });
+    return count;
+  }();
+  if constexpr (has_loss) return Split::Written::template fit<T, averaged>();
+  return false;
+}
+
+constexpr bool is_loss_and_outputs(PartList<> /*parts*/) {
+  return true;  // Only fg::into leaves none, and has its own message.
+}
+
 template <class F, class... A>
 constexpr bool gives_one_number() {
+  constexpr int intos = (0 + ... + int{is_into<A>});
   if constexpr (can_trace<F, A...>) {
-    constexpr bool one = is_loss_and_outputs(PartsOf<typename Trace<F, A...>::Result>{});
+    using T = Trace<F, A...>;
+    using Split = SplitResult<typename T::Result, typename T::LastArgument>;
+    constexpr bool in_order = intos == int{is_into<typename T::LastArgument>};
+    static_assert(in_order, "fg: fg::into must be a call's last argument, but another follows it");
+    constexpr bool one = !in_order || is_loss_and_outputs(PartsOf<typename Split::Averaged>{});
     if constexpr (!one)
       static_assert(already_reported<F>,
                     "fg: the function must return width 1, or a tuple of values that starts with "
                     "it, but returns more. Reduce it with fg::sum, fg::mean or a loss; fg::map and "
                     "fg::eval take any width");
-    return one;
+    if constexpr (in_order && one && intos > 0) return can_write_beside_means<T, Split>();
+    return in_order && one;
   }
   return false;
 }
@@ -56,47 +83,6 @@ inline void check_own_gradient(const void* gradient, const void* model) {
       "object");
 }
 
-template <class Result, int N, class T>
-constexpr bool can_write(const Rows<N, T>* /*out*/) {
-  static_assert(Real<T>,
-                "fg: map writes to rows of float or double, but these are const or integers");
-  static_assert(Operand<Result>,
-                "fg: map writes one value to rows; join parts with fg::concat, and write a "
-                "trajectory to an fg::series");
-  if constexpr (Real<T> && Operand<Result>) {
-    return check_width<N, width_of<Result>>();
-  } else {
-    return false;
-  }
-}
-
-template <class Result, int N, class T>
-constexpr bool can_write(const Series<N, T>* /*out*/) {
-  constexpr bool fits = std::is_same_v<Result, Trajectory<N, T>>;
-  static_assert(fits,
-                "fg: map writes an fg::trajectory(steps, ...) to a writable series of its width "
-                "and element type, but this result or this series is something else");
-  return fits;
-}
-
-template <class F, class Out, class... A>
-constexpr bool can_map() {
-  if constexpr (is_argument<Out>()) {
-    if constexpr (can_trace<F, A...>)
-      return can_write<typename Trace<F, A...>::Result>(static_cast<const Out*>(nullptr));
-  }
-  return false;
-}
-
-template <class Out, class... A>
-void check_output(const Out& out, const A&... arguments) {
-  if constexpr (is_rows<Out>) {
-    (check_overlap(out, arguments), ...);
-  } else {
-    check_apart(out, arguments...);
-  }
-}
-
 // Each of the rest gives a program, or void after a misuse.
 template <class Policy, class Program>
 auto if_sound() {
@@ -126,14 +112,18 @@ using GradientProgram =
                                Owned<typename BackEnd<Policy>::template OnHost<Model>>, Bare<Model>,
                                Bare<A>...>());
 
-template <class Policy, class F, class Out, class... A>
-auto find_map_program() {
-  if constexpr (BackEnd<Policy>::template takes<false, A..., Out>()) {
-    using View = typename BackEnd<Policy>::template OnHost<Out>;
+template <class Policy, class F, class... A, class... Out>
+auto find_map_program(const std::tuple<Out...>* /*views*/) {
+  if constexpr (BackEnd<Policy>::template takes<false, A..., Out...>()) {
+    using Views = std::tuple<typename BackEnd<Policy>::template OnHost<Out>...>;
     using Own = FunctionUnder<Policy, F>;
-    if constexpr (can_map<Own, View, SeenUnder<Policy, A>...>())
-      return if_sound<Policy,
-                      MapProgram<Trace<Own, SeenUnder<Policy, A>...>, typename View::value_type>>();
+    if constexpr ((is_argument<typename BackEnd<Policy>::template OnHost<Out>>() && ...)) {
+      if constexpr (can_trace<Own, SeenUnder<Policy, A>...>) {
+        using T = Trace<Own, SeenUnder<Policy, A>...>;
+        if constexpr (Outputs<Views>::template fit<T, 0>())
+          return if_sound<Policy, MapProgram<T, Views>>();
+      }
+    }
   }
 }
 

@@ -108,12 +108,24 @@ FG_PER_ISA auto step_on_host(const auto& back_end, Model& model, Optimizer& opti
     const Lease<Owned<Model>> gradient;  // on the heap, for big models
     const auto loss =
         back_end.template mean<Program>(*gradient, std::as_const(model), arguments...);
-    if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
-      step_tied(optimizer, model, *gradient,
-                std::make_index_sequence<std::tuple_size_v<Bare<Model>>>{});
-    } else {
-      optimizer.step(model, *gradient);
+#if defined(__cpp_exceptions)
+    try {
+#endif
+      if constexpr (OneOptimizerEach<Bare<Optimizer>, Bare<Model>>) {
+        step_tied(optimizer, model, *gradient,
+                  std::make_index_sequence<std::tuple_size_v<Bare<Model>>>{});
+      } else {
+        optimizer.step(model, *gradient);
+      }
+#if defined(__cpp_exceptions)
+    } catch ([[maybe_unused]] const Error& error) {
+      // What a call has written may have been its input, so that call cannot be repeated.
+      if constexpr (!Bare<decltype(back_end)>::is_collective && Program::Written::count == 0)
+        back_end.template blame_sample<Program>(error, adopted(std::as_const(model)),
+                                                adopted(arguments)...);
+      throw;
     }
+#endif
     return loss;
   }
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "fusegrad/backends/cpu/cpu.hpp"
 #include "fusegrad/base/compiled.hpp"
@@ -45,6 +44,7 @@ struct ModelUpdate {
   int moments;
   bool skips_non_finite;
   bool& has_ordinary_moments;
+  const char* keys;  // of the arrays, each with a 0 at its end
 };
 
 // Applies it if it is sound and not `only_check`. If it is not sound, this throws or returns false.
@@ -90,9 +90,10 @@ FG_FUNC FG_FUNC_PER_ISA bool update_model(const ModelUpdate& update, bool only_c
     update.has_ordinary_moments = false;
     const UpdateError why = try_update(array, update.moments);
     if (why == UpdateError::none) continue;
-    if (!update.skips_non_finite)
-      report_update_error(why, &array - update.arrays.data + 1,
-                          static_cast<std::int64_t>(update.arrays.size));
+    const char* key = update.keys;
+    for (const ArrayUpdate* at = update.arrays.data; at != &array; ++at)
+      key += __builtin_strlen(key) + 1;
+    if (!update.skips_non_finite) report_update_error(why, *key != 0 ? key : "the parameters");
     return false;
   }
   if (only_check) return true;

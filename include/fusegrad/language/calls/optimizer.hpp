@@ -238,7 +238,11 @@ class Optimizer {
     }
     bool skips = false;
     if constexpr (requires { options.skip_non_finite; }) skips = options.skip_non_finite;
-    return detail::update_model({{arrays, count}, Rule::moments, skips, has_ordinary_moments_},
+    return detail::update_model({{arrays, count},
+                                 Rule::moments,
+                                 skips,
+                                 has_ordinary_moments_,
+                                 detail::trained_keys<State>.data()},
                                 only_check);
   }
 

@@ -55,6 +55,9 @@ const void* address_of(const Model& model) {
   }
 }
 
+inline void rewind_noise(Rng& rng) { --rng.counter; }
+void rewind_noise(const auto& /*other*/) {}
+
 template <class Policy>
 class ArrayExecutor;
 
@@ -107,6 +110,10 @@ struct FG_PER_ISA OnProcessor {
     if constexpr (alike) {
       if constexpr (Program::gradients > 0)
         check_gradient_apart<Program::mode>(gradient, arguments...);
+      if constexpr (Program::Written::count > 0) {
+        for_each_view(std::get<sizeof...(A) - 1>(std::tie(arguments...)),
+                      [&](const auto& out) { check_output(out, arguments...); });
+      }
       std::array<Target, Program::spaces.targets> targets;
       int part = 0;
       for_each_part(means,
@@ -122,11 +129,13 @@ struct FG_PER_ISA OnProcessor {
     return step_on_host<Program>(self(), arguments...);
   }
 
-  template <class Program, class Out, class... A>
-  void map(const Out& out, A&... arguments) const {
-    if (batch_size<true>(arguments..., out) == 0) return;
-    check_output(out, arguments...);
-    run_on<Program>(nullptr, adopted(arguments)..., out);
+  template <class Program, class... Out, class... A>
+  void map(const std::tuple<Out...>& outs, A&... arguments) const {
+    with_members(outs, [&](const Out&... out) {
+      if (batch_size<true>(arguments..., out...) == 0) return;
+      for_each_view(outs, [&](const auto& each) { check_output(each, arguments...); });
+      run_on<Program>(nullptr, adopted(arguments)..., out...);
+    });
   }
 
   template <class Program, class... A>
@@ -196,6 +205,21 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Policy> {
   static constexpr bool fuses = !std::is_same_v<Policy, Unfused>;
   template <class Program>
   using Form = std::conditional_t<fuses, Program, WithoutFusion<Program>>;
+
+  // The batch runs again, with the same noise, to find the sample behind a refused update.
+  template <class Program, class... A>
+  [[gnu::cold]] static void blame_sample(const Error& error, A&&... arguments) {
+#if !defined(__CUDA_ARCH__)
+    if constexpr (fuses && Program::mode == Mode::batch) {
+      const std::size_t samples = batch_size(arguments...);
+      (rewind_noise(arguments), ...);
+      Bindings<Program::spaces.leaves> bindings;
+      (Argument<Canonical<A>>::bind(bindings.binder, arguments), ...);
+      report_with_sample(error.what(), cpu::executable_for<Program>(samples), bindings.leaves,
+                         samples);
+    }
+#endif
+  }
 
   // Each model's step stays on one thread.
   template <class Program, class... A>

@@ -8,7 +8,7 @@
 #include "fusegrad/compiler/autodiff/reverse.hpp"
 #include "fusegrad/compiler/autodiff/shared_values.hpp"
 #include "fusegrad/compiler/autodiff/solver_tangents.hpp"
-#include "fusegrad/language/trace/trace.hpp"
+#include "fusegrad/language/calls/outputs.hpp"
 
 namespace fg::detail {
 
@@ -36,20 +36,6 @@ using PlainResult = decltype(plain_result<Part>());
 constexpr Nodes without_outputs(Nodes traced) {
   while (traced.at[traced.size - 1].kind == Kind::output) --traced.size;
   return traced;
-}
-
-constexpr int count_parts(Nodes traced) {
-  int count = 0;
-  for (int id = 0; id < traced.size; ++id) {
-    const Node& node = traced.at[id];
-    if (node.is_result() && node.target() >= count) count = node.target() + 1;
-  }
-  return count;
-}
-
-// The output node of one part, for a trace that returns no trajectory.
-constexpr const Node& output_of(Nodes traced, int part) {
-  return traced.at[without_outputs(traced).size + part];
 }
 
 template <class T>
@@ -108,12 +94,14 @@ struct MeanProgram {
   using Itself = MeanProgram;  // beneath a back end's variants
   using Traced = T;
   using Differentiated = Model;
-  using Results = typename ReplacedParts<typename T::Result, MeanOfPart>::type;
+  using Split = SplitResult<typename T::Result, typename T::LastArgument>;
+  using Results = typename ReplacedParts<typename Split::Averaged, MeanOfPart>::type;
+  using Written = typename Split::Written;
 
   static constexpr Mode mode = mode_of<T>;
   static constexpr int least_samples = T::least_samples;
   static constexpr int gradients = census<Model>.leaves;
-  static constexpr int parts = count_parts(traced_graph<T>);
+  static constexpr int parts = count_parts(traced_graph<T>) - Written::count;
 
   static constexpr int count_shared_values() {
     if (!T::batched || gradients == 0) return 0;
@@ -169,6 +157,7 @@ struct MeanProgram {
         add_gradients(builder, value, {builder.literal(1, builder[value].type)}, is_trained,
                       {{shared.data(), shared.size() - 1}, parts + gradients});
       }
+      Written::send(builder, traced, parts, T::leaves - Written::leaves);
       return freeze<Capacity>(builder);
     }
   };
@@ -177,12 +166,14 @@ struct MeanProgram {
   static constexpr const auto& graph = finished_graph<Pass, guess, T::order>;
 };
 
-// Each sample's result, written to a view that is bound after the arguments.
-template <class T, class Element>
+// Each sample's result, written to a tuple of views that are bound after the arguments.
+template <class T, class Views>
 struct MapProgram {
+  using Written = Outputs<Views>;
+
   static constexpr Mode mode = Mode::batch;
   static constexpr int least_samples = T::least_samples;
-  static constexpr Spaces spaces{T::leaves + 1, 0};
+  static constexpr Spaces spaces{T::leaves + Written::leaves, 0};
   static constexpr std::array<int, 1> target_widths{};
 
   struct Pass {
@@ -190,20 +181,13 @@ struct MapProgram {
     static constexpr Graph<Capacity> run() {
       Nodes traced = traced_graph<T>;
       Builder builder(without_outputs(traced));
-      if constexpr (Recording<typename T::Result>) {
-        for (int id = 0; id < builder.size(); ++id) {
-          if (builder[id].is_result() && builder[id].target() == 0)
-            builder.send_to_view(id, T::leaves);
-        }
-      } else {
-        const int value = builder.convert(output_of(traced, 0).in[0], type_of<Element>);
-        builder.add_result(Node::output_row(T::leaves, builder.stored(value)));
-      }
+      Written::send(builder, traced, 0, T::leaves);
       return freeze<Capacity>(builder);
     }
   };
 
-  static constexpr const auto& graph = finished_graph<Pass, traced_graph<T>.size + 2, T::order>;
+  static constexpr const auto& graph =
+      finished_graph<Pass, traced_graph<T>.size + 2 * Written::count, T::order>;
 };
 
 // One sample's result, with a target for each part.

@@ -74,6 +74,8 @@ struct SharedBackward {
     static constexpr Graph<Capacity> run() {
       Nodes traced = traced_graph<T>;
       Tracer builder(without_outputs(traced), T::order);
+      for (int i = 0; i < Batch::Written::count; ++i)
+        send_part(builder, traced, parts + i, none, {});
       Term root{&builder, builder.literal(0, Type::f64)};
       for (int target = 0; target < partials; ++target) {
         if (!adds_to(Batch::graph, target)) continue;

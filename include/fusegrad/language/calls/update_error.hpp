@@ -1,8 +1,6 @@
 // Why an optimizer's step is refused, on any back end.
 #pragma once
 
-#include <cstdint>
-
 #include "fusegrad/compiler/ops/kernel_error.hpp"
 
 namespace fg::detail {
@@ -14,21 +12,20 @@ enum class UpdateError : unsigned char {
   vanished_moment
 };
 
-// `array` counts from 1.
-[[gnu::cold]] inline void report_update_error(UpdateError why, std::int64_t array,
-                                              std::int64_t arrays) {
+// `array` says which parameters it is about.
+[[gnu::cold]] inline void report_update_error(UpdateError why, const char* array) {
   switch (why) {
     case UpdateError::none:
       return;
     case UpdateError::gradient:
-      fail("the gradient is not finite (NaN or infinity in parameter array ", array, " of ", arrays,
+      fail("the gradient is not finite (NaN or infinity in ", array,
            "), so nothing was updated; set .skip_non_finite to pass over such steps");
     case UpdateError::update:
-      fail("the update of parameter array ", array, " of ", arrays, " or of its moments is not ",
-           "finite, so nothing was updated; clip the gradient, lower lr or raise eps");
+      fail("the update of ", array, " or of its moments is not finite, so nothing was updated; ",
+           "clip the gradient, lower lr or raise eps");
     case UpdateError::vanished_moment:
-      fail("a gradient in parameter array ", array, " of ", arrays, " is above eps, but too small ",
-           "to be squared, so nothing was updated; raise eps, or scale the loss up");
+      fail("a gradient in ", array, " is above eps, but too small to be squared, so nothing was ",
+           "updated; raise eps, or scale the loss up");
   }
 }
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
-#include "fusegrad/language/functions/scan.hpp"
+#include "fusegrad/language/functions/states.hpp"
 
 namespace fg {
 namespace detail {
@@ -36,13 +37,7 @@ struct StateRow {
   using Scalar = decltype(real_scalar(PartsOf<C>{}));
   using Element = Stored<Scalar>;
 
-  static constexpr int total_width() {
-    int total = 0;
-    const C state{};
-    for_each_part(state, [&]<class Part>(const Part& /*part*/) { total += width_of<Part>; });
-    return total;
-  }
-  static constexpr int width = total_width();
+  static constexpr int width = total_width<C>();
 
   static constexpr int traced(Tracer& tracer, const C& state) {
     List<int> parts;
@@ -65,18 +60,17 @@ struct WholeState {
 template <class C, class Observe, bool Tracing>
 using ObservedRow = StateRow<Bare<std::invoke_result_t<Observe&, const C&, StepNumber<Tracing>>>>;
 
-// Calls keep(the node of the new state's row) inside the loop. Returns the node that ends it.
+// Calls keep(the node of the new state's row) inside the loop. Returns the last state.
 template <class C, class Body, class Observe, class Keep>
-constexpr int add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
-                               Observe& observe, Keep keep) {
-  add_loop(tracer, count, start, [&](const C& state, auto t) {
+constexpr C add_keeping_loop(Tracer& tracer, int count, const C& start, Body& body,
+                             Observe& observe, Keep keep) {
+  return add_loop(tracer, count, start, [&](const C& state, auto t) {
     const C next = trace_body(body, state, t);
     tracer.steps().push(t.node_in(tracer));
     keep(ObservedRow<C, Observe, true>::traced(tracer, observe(next, t)));
     tracer.steps().pop();
     return next;
   });
-  return tracer[tracer.size() - 1].in[1];
 }
 
 }  // namespace detail
@@ -92,9 +86,10 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
   if constexpr (traced) {
     detail::Tracer& tracer = detail::tracer_of_scan(Steps, initial);
     int record = detail::none;
-    const int end = detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
-                                             detail::as_state<C>(tracer, initial), body, observe,
-                                             [&](int row) { record = tracer.record(row, Steps); });
+    detail::add_keeping_loop(tracer, tracer.literal(Steps, detail::Type::index),
+                             detail::as_state<C>(tracer, initial), body, observe,
+                             [&](int row) { record = tracer.record(row, Steps); });
+    const int end = tracer[tracer.size() - 1].in[1];
     return VarMat<Steps, Row::width, typename Row::Scalar>(tracer, tracer.final_value(record, end));
   } else {
     detail::PlainShaped<Steps * Row::width, Steps, typename Row::Scalar> rows;
@@ -105,10 +100,11 @@ FG_PER_ISA constexpr auto trajectory(const State& initial, Body body, Observe ob
   }
 }
 
-/// The same for a run-time count. On plain values it gives a table at once.
+/// A pair of a scan's last state, and its trajectory for a run-time count. On plain values, that is
+/// a table at once.
 template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
-FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
-                                     Observe observe = {}) {
+FG_PER_ISA constexpr auto scan_with_trajectory(const Steps& steps, const State& initial, Body body,
+                                               Observe observe = {}) {
   constexpr bool traced = detail::scan_is_traced<Steps, State, Body>();
   using C = detail::Carried<State, Body, traced>;
   using Row = detail::ObservedRow<C, Observe, traced>;
@@ -118,22 +114,31 @@ FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, B
     const int count = tracer.stored(detail::intern<Index>(tracer, steps));
     const int length = tracer.add_result(Node::output_length(none, count, Row::width));
     int step = none;
-    detail::add_keeping_loop(
+    const C last = detail::add_keeping_loop(
         tracer, count, detail::as_state<C>(tracer, initial), body, observe, [&](int row) {
           row = tracer.deferred_errors().checked(tracer, row);
           step = tracer.add_result(
               Node::output_step(none, row, tracer.step_number(tracer.current_loop()), Row::width));
         });
-    return detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step);
+    return std::pair(last,
+                     detail::Trajectory<Row::width, typename Row::Element>(tracer, length, step));
   } else {
     const auto count = static_cast<Index>(steps);
     detail::check_step_count(count);
     BasicTable<typename Row::Element> rows(count, Row::width);
-    detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
+    const C last = detail::plain_scan(count, initial, body, [&](const C& state, Index t) {
       Row::write(rows.data() + t * Row::width, observe(state, t));
     });
-    return rows;
+    return std::pair(last, std::move(rows));
   }
+}
+
+/// That trajectory alone.
+template <detail::Operand Steps, class State, class Body, class Observe = detail::WholeState>
+FG_PER_ISA constexpr auto trajectory(const Steps& steps, const State& initial, Body body,
+                                     Observe observe = {}) {
+  using Checked [[maybe_unused]] = std::bool_constant<detail::scan_is_traced<Steps, State, Body>()>;
+  return scan_with_trajectory(steps, initial, body, observe).second;
 }
 
 }  // namespace fg

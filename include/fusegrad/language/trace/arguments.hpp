@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "fusegrad/base/random.hpp"
-#include "fusegrad/base/views.hpp"
+#include "fusegrad/base/records.hpp"
 #include "fusegrad/language/trace/noise.hpp"
 #include "fusegrad/language/trace/sequence.hpp"
 
@@ -183,7 +183,10 @@ struct Argument<A> : WithoutProbe<1, false> {
 
 // An argument whose members are no leaves.
 template <class A>
-concept Opaque = is_among<A, Rng, Samples> || WrappedReference<A>;
+concept Opaque = is_among<A, Rng, Samples> || WrappedReference<A> || ViewGroup<A>;
+
+template <class A>
+concept Unseen = std::is_same_v<A, Samples> || is_into<A>;
 
 // Arguments that trace alike share one graph.
 template <class A>
@@ -233,7 +236,8 @@ std::size_t batch_size(const A&... arguments) {
     found = true;
   };
   [[maybe_unused]] const auto visit = [&]<class B>(const B& argument) {
-    if constexpr (View<B>) agree(argument.size());
+    if constexpr (View<B> || is_records<B>) agree(argument.size());
+    if constexpr (is_into<B>) for_each_view(argument, [&](const auto& out) { agree(out.size()); });
     if constexpr (std::is_same_v<B, Samples>)
       agree(checked_count(argument.count, "a sample count"));
   };

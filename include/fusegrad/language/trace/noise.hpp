@@ -11,6 +11,10 @@ template <class T = float>
 class Noise {
  public:
   constexpr Noise(detail::Tracer& tracer, int key) : tracer_(&tracer), key_(key) {}
+  /// The same source, with another type for its draws.
+  template <class Other>
+  constexpr Noise(const Noise<Other>& source) : Noise(source.tracer(), source.key_) {}
+
   constexpr detail::Tracer& tracer() const { return *tracer_; }
 
   // The graph numbers the draws, so two copies of a source never repeat one. The step of every
@@ -26,6 +30,9 @@ class Noise {
   }
 
  private:
+  template <class Other>
+  friend class Noise;
+
   detail::Tracer* tracer_;
   int key_;
 };

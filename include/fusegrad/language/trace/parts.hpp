@@ -55,14 +55,6 @@ constexpr void zip_parts(To& to, const From& from, Visit&& visit) {
   }
 }
 
-template <class... Part>
-struct PartList {
-  template <class... More>
-  constexpr PartList<Part..., More...> operator+(PartList<More...> /*more*/) const {
-    return {};
-  }
-};
-
 // The types of the parts; an array's element type stands once.
 template <class Whole>
 constexpr auto list_parts() {
@@ -83,13 +75,6 @@ using PartsOf = decltype(list_parts<Bare<Whole>>());
 
 struct Widths {
   int expected = 1, given = 1;
-};
-
-struct ListMembers {
-  template <class... M>
-  constexpr PartList<Bare<M>...> operator()(M&... /*members*/) const {
-    return {};
-  }
 };
 
 template <class To, class From>

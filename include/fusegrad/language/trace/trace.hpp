@@ -8,9 +8,8 @@
 #include "fusegrad/base/extremes.hpp"
 #include "fusegrad/base/flat_tuple.hpp"
 #include "fusegrad/compiler/graph/hoisting.hpp"
-#include "fusegrad/language/trace/arguments.hpp"
 #include "fusegrad/language/trace/callable.hpp"
-#include "fusegrad/language/trace/parts.hpp"
+#include "fusegrad/language/trace/record_arguments.hpp"
 
 namespace fg::detail {
 
@@ -52,6 +51,8 @@ constexpr bool holds_arrays_of() {
   bool found = false;
   if constexpr (View<A>) {
     found = std::is_same_v<typename A::value_type, T>;
+  } else if constexpr (is_records<A>) {
+    found = holds_arrays_of<T, typename A::value_type>();
   } else if constexpr (!Opaque<A>) {
     found = std::is_same_v<T, float> ? census<Owned<A>>.floats : census<Owned<A>>.doubles;
   }
@@ -88,7 +89,7 @@ inline constexpr int least_samples_of<F> = F::least_samples;
 // The argument that a function takes as its parameter of this number.
 template <class... A>
 constexpr std::size_t argument_for(std::size_t parameter) {
-  constexpr bool is_seen[] = {!std::is_same_v<A, Samples>...};
+  constexpr bool is_seen[] = {!Unseen<A>...};
   std::size_t position = 0;
   while (!is_seen[position] || parameter-- > 0) ++position;
   return position;
@@ -102,6 +103,8 @@ struct Trace {
   static constexpr int leaves = (0 + ... + Argument<A>::leaves);
   static constexpr bool batched = (Argument<A>::batched || ...);
   static constexpr int least_samples = least_samples_of<F>;
+  using LastArgument =
+      typename decltype((std::type_identity<void>{}, ..., std::type_identity<A>{}))::type;
 
   // One object for all, because under its sanitizers g++ cannot compare the addresses of two.
   using Probes = std::tuple<typename Argument<A>::Probe...>;
@@ -120,7 +123,7 @@ struct Trace {
         {see_one<argument_for<A...>(I)>(tracer, probes)}...};
   }
 
-  using Parameters = std::make_index_sequence<(0 + ... + int{!std::is_same_v<A, Samples>})>;
+  using Parameters = std::make_index_sequence<(0 + ... + int{!Unseen<A>})>;
   using Seen = decltype(see(std::declval<Tracer&>(), probe<Probes>, Parameters{}));
 
   template <std::size_t... I, class... Value>
@@ -133,7 +136,8 @@ struct Trace {
       if constexpr (found == Callable::other_parameters)
         static_assert(
             already_reported<F, Seen>,
-            "fg: the function must take one parameter for each argument but fg::samples, and "
+            "fg: the function must take one parameter for each argument but fg::samples and "
+            "fg::into, and "
             "this one does not. Take models and structs as `const auto&`, the rest as `auto`");
       return Var<1>{};
     }

@@ -115,6 +115,10 @@ class ArrayDescriber {
   std::vector<std::pair<const void*, std::size_t>> written_;
 };
 
+// A plan does not depend on the widths of the views that it writes.
+template <class T, std::size_t... Part>
+auto rows_for(std::index_sequence<Part...> /*parts*/) -> std::tuple<Rows<1 + 0 * Part, T>...>;
+
 }  // namespace detail
 
 /// How value_and_grad would run f. Where that call does not apply, how map or eval would.
@@ -123,7 +127,9 @@ template <detail::ThreadPolicy Policy, detail::Function F, class... A>
 FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments) {
   if constexpr (detail::can_trace<F, detail::Canonical<A>...>) {
     using T = detail::Trace<F, detail::Canonical<A>...>;
-    constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<typename T::Result>{});
+    using Averaged =
+        typename detail::SplitResult<typename T::Result, typename T::LastArgument>::Averaged;
+    constexpr bool is_loss = detail::is_loss_and_outputs(detail::PartsOf<Averaged>{});
     if constexpr (is_loss && detail::starts_with_model<A...>) {
       using Model = detail::Owned<std::tuple_element_t<0, std::tuple<A...>>>;
       return detail::plan_of_program<Policy, detail::MeanProgram<T, Model>>("value_and_grad",
@@ -132,7 +138,11 @@ FG_PER_ISA Plan plan_of(const Policy& /*policy*/, F /*f*/, const A&... arguments
       return detail::plan_of_program<Policy, detail::MeanProgram<T>>("value", arguments...);
     } else if constexpr (T::batched) {
       using Element = detail::CallScalar<detail::Canonical<A>...>;
-      return detail::plan_of_program<Policy, detail::MapProgram<T, Element>>("map", arguments...);
+      return detail::plan_of_program<
+          Policy, detail::MapProgram<T, decltype(detail::rows_for<Element>(
+                                            std::make_index_sequence<detail::count_parts(
+                                                detail::traced_graph<T>)>{}))>>("map",
+                                                                                arguments...);
     } else {
       return detail::plan_of_program<Policy, detail::EvalProgram<T>>("eval", arguments...);
     }

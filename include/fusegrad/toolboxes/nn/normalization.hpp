@@ -132,21 +132,20 @@ struct RunningNorm {
     for (int i = 0; i < N; ++i) means[i] = running_mean[i], squares[i] = seen * running_var[i];
 
     for (std::size_t row = 0; row < batch.size(); ++row) {
-      const auto values = batch.at(row);
-      seen += 1;
-      for (int i = 0; i < N; ++i) {
-        const auto value = static_cast<double>(values[i]);
-        const double surprise = value - means[i];
-        means[i] += surprise / seen;
-        squares[i] += surprise * (value - means[i]);
-      }
+      const Vec<N, double> values = cast<double>(batch.at(row)), surprise = values - means;
+      means += surprise / ++seen;
+      squares += surprise * (values - means);
     }
     if (batch.size() == 0) return;
     const Vec<N, double> variances = squares / seen;
     if (!kit::all_finite(variances.data(), N)) {
-      kit::fail(
-          "RunningNorm::update got a value that is NaN, infinite or too large, so nothing was "
-          "updated");
+      for (std::size_t row = 0; row < batch.size(); ++row) {
+        const auto values = cast<double>(batch.at(row));
+        if (kit::all_finite(values.data(), N)) continue;
+        kit::fail("RunningNorm::update got a value that is NaN or infinite, in sample ", row,
+                  ", so nothing was updated");
+      }
+      kit::fail("RunningNorm::update got a value that is too large, so nothing was updated");
     }
     running_mean = means;
     running_var = variances;

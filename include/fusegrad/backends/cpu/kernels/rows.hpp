@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "fusegrad/backends/cpu/kernels/tile.hpp"
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/base/source.hpp"
 
 namespace fg::detail {
@@ -26,6 +27,26 @@ FG_PER_ISA [[gnu::noinline]] inline void locate_samples(const Source& source, co
       starts[s] = data + static_cast<std::ptrdiff_t>(source.selected(tile.first + s)) * stride;
   }
   for (int s = live; s < tile.span; ++s) starts[s] = starts[live - 1];
+}
+
+// No hardware foresees a selection from data beyond the cache, so this asks for the next tile's
+// rows.
+FG_PER_ISA [[gnu::noinline]] inline void prefetch_selected(const Source& source, const Tile& tile,
+                                                           std::ptrdiff_t element_bytes) {
+  const std::ptrdiff_t stride = source.sample_stride * element_bytes;
+  const std::ptrdiff_t bytes =
+      min_of<std::ptrdiff_t>(tile.sizes->width * element_bytes, 8 * cache_line);
+  if (static_cast<std::ptrdiff_t>(source.count) * stride <
+      CpuTuning::least_prefetched_selection_bytes)
+    return;
+  const std::size_t first = tile.first + tile.live,
+                    end = min_of(first + tile.live, source.index_count);
+  for (std::size_t sample = first; sample < end; ++sample) {
+    const std::byte* const row = static_cast<const std::byte*>(source.data) +
+                                 static_cast<std::ptrdiff_t>(source.selected(sample)) * stride;
+    for (std::ptrdiff_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+    __builtin_prefetch(row + bytes - 1, 0, 2);
+  }
 }
 
 // The same for the row of its sequence that each sample's number chooses.

@@ -83,6 +83,7 @@ struct KernelFor<Kind::row> {
     std::byte* rows[CpuTuning::largest_tile];
     locate_samples(source, tile, simd::abs(sizes.option), rows);
     read_rows<T, moved_together<T, Variant>>(rows, source.column_stride, tile, to);
+    if (source.index_bytes != 0) prefetch_selected(source, tile, simd::abs(sizes.option));
   }
 };
 

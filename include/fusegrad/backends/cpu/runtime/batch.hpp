@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "fusegrad/backends/cpu/lanes/finite.hpp"
 #include "fusegrad/backends/cpu/lanes/float_mode.hpp"
 #include "fusegrad/backends/cpu/lanes/simd.hpp"
 #include "fusegrad/backends/cpu/runtime/runner.hpp"
@@ -82,6 +83,29 @@ class BatchRun {
     const PartialSum* stack = subtrees.stack;
     for (std::size_t i = subtrees.height - 1; i > 0; --i) add(stack[i - 1].sums, stack[i].sums);
     return stack[0].sums;
+  }
+
+  // The first sample that adds something to the sums that is not finite, or the batch's size.
+  std::size_t first_non_finite() const {
+    const KernelFloatMode mode;
+    std::byte* const memory = workspaces_.get(1, program_.loops)
+                                  ->memory.reserve(share_bytes(1, true) + program_.packed_bytes);
+    if (program_.pack != nullptr)
+      program_.pack(program_, leaves_, packed_ = memory + share_bytes(1, true), Team{}, 1);
+    std::byte** const bases = lay_out(memory);
+    std::byte* const sums = bases[Spaces::sums] = bases[Spaces::scratch] + program_.scratch_bytes;
+    Runner runner(program_, bases, workspaces_.get(1, program_.loops)->tapes.data());
+    runner.run_once_per_call();
+    const int doubles = program_.double_sum_bytes, floats = program_.sum_bytes - doubles;
+    std::size_t sample = 0;
+    for (; sample < samples_; ++sample) {
+      std::memset(sums, 0, doubles + floats);
+      runner.run_tile(sample, 1);
+      if (!all_finite(reinterpret_cast<const double*>(sums), doubles / sizeof(double)) ||
+          !all_finite(reinterpret_cast<const float*>(sums + doubles), floats / sizeof(float)))
+        break;
+    }
+    return sample;
   }
 
   std::size_t chunk() const { return chunk_; }
@@ -200,7 +224,19 @@ FG_FUNC FG_FUNC_PER_ISA [[gnu::noinline]] void run_in_tiles(const Executable& pr
                                                             std::size_t samples, const Team& team,
                                                             const Target* targets);
 
+// Reports a refused update again, with the first sample whose gradient is not finite.
+FG_FUNC FG_FUNC_PER_ISA [[gnu::cold]] void report_with_sample(const char* message,
+                                                              const Executable& program,
+                                                              std::byte* const* leaves,
+                                                              std::size_t samples);
+
 #if !defined(FG_COMPILED) || defined(FG_SRC_CORE)
+FG_FUNC FG_FUNC_PER_ISA void report_with_sample(const char* message, const Executable& program,
+                                                std::byte* const* leaves, std::size_t samples) {
+  const std::size_t sample = cpu::BatchRun(program, leaves, samples).first_non_finite();
+  if (sample < samples) fail("at sample ", sample, " of the batch, ", message);
+}
+
 FG_FUNC FG_FUNC_PER_ISA void run_in_tiles(const Executable& program, std::byte* const* leaves,
                                           std::size_t samples, const Team& team,
                                           const Target* targets) {

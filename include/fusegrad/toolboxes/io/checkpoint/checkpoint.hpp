@@ -52,6 +52,14 @@ constexpr void check_loadable() {
 
 }  // namespace detail
 
+namespace kit {
+
+/// What `save` and `load` take.
+template <class T>
+concept Saveable = detail::is_saveable<T>();
+
+}  // namespace kit
+
 /// Writes a model, or any aggregate of models, optimizers, schedules, Rngs, Batches and numbers, as
 /// a safetensors file. If it fails or is killed, an earlier file stays whole.
 template <class Path, class Object>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fusegrad/base/compiled.hpp"
+#include "fusegrad/toolboxes/io/table/quoting.hpp"
 
 namespace fg::detail {
 
@@ -37,15 +38,6 @@ constexpr std::size_t comment_mark(std::string_view line) {
   // A spreadsheet's other errors, such as #DIV/0! and #NAME?, are cells too.
   const std::size_t end = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ/0", 1);
   return end > 2 && end < line.size() && (line[end] == '!' || line[end] == '?') ? 0 : 1;
-}
-
-// A spreadsheet evaluates a name that starts like a formula, even in quotes. This makes it text.
-inline constexpr std::string_view text_mark = "' ";
-
-inline bool needs_text_mark(std::string_view name) {
-  while (name.starts_with(text_mark)) name.remove_prefix(text_mark.size());
-  const std::size_t first = name.find_first_not_of(" \t\r\n");
-  return first != name.npos && std::string_view("=+-@").find(name[first]) != name.npos;
 }
 
 struct Record {

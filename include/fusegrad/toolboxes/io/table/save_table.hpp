@@ -32,10 +32,8 @@ FG_LAZY std::string csv_header(const std::vector<std::string>& names) {
   });
   std::string line;
   for (const std::string& name : names) {
-    line += plain ? "" : "\"";
-    if (needs_text_mark(name)) line += text_mark;
-    for (const char c : name) line.append(c == '"' ? 2 : 1, c);
-    line += plain ? "," : "\",";
+    plain ? void(line += name) : append_quoted(line, name);
+    line += ',';
   }
   if (!line.empty()) line.back() = '\n';
   return line;

@@ -99,7 +99,6 @@ def main() -> None:
     examples = [
         Example("fit", "test_mse", r"epoch +(\d+):.* held out (\S+)", 1, fit),
         Example("pendulum", "return", r"update +(\d+) .* return +(\S+)", -1),
-        Example("sac", "return", r"step +(\d+): return +(\S+)", -1),
         Example("planner", "loss", r"update +(\d+) .* loss (\S+)", 1, ("--threads", "1")),
     ]
     with tempfile.TemporaryDirectory() as name:

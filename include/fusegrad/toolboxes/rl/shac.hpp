@@ -20,12 +20,12 @@ struct ShacOptions {
   int copies = 32;
   int horizon = 16;    ///< the steps that a gradient goes back through
   bool critic = true;  ///< whether a learned value stands for the steps after them
-  double lr = 3e-3;    ///< at the start; it falls with the root of the updates made
+  int epochs = 2;      ///< of the critic, after each horizon
+  int batch = 256;
+  double lr = 3e-3;  ///< at the start; it falls with the root of the updates made
   double discount = 0.99;
   double lambda = 0.95;
   double deviation = 0.4;  ///< of the noise before the actions' tanh
-  int epochs = 2;          ///< of the critic, after each horizon
-  int batch = 256;
   bool charge_crashes = true;
 };
 

@@ -1,4 +1,4 @@
-"""What bfloat16 costs four examples, over five seeds: precision.py TABLE OUTPUTS
+"""What bfloat16 costs three examples, over five seeds: precision.py TABLE OUTPUTS
 
 Each is built twice, the second time with fg::Bfloat16 in the calls that train. TABLE and OUTPUTS
 are for `fit`. A processor without the instructions rounds by formulas, and then no time is given.

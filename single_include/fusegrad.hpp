@@ -16931,17 +16931,21 @@ union Unmade {
 template <class T>
 inline Unmade<T> unmade;
 
-template <class Object, std::size_t Position>
-constexpr auto address_of_member() {
-  return with_members(unmade<Object>.object, [](auto&... members) {
-    auto& member = std::get<Position>(std::tie(members...));
-    return AddressOf<Bare<decltype(member)>>{&member};
-  });
-}
+template <std::size_t Position>
+struct AddressOfMember {
+  template <class First, class... Rest>
+  constexpr auto operator()([[maybe_unused]] First& first, [[maybe_unused]] Rest&... rest) const {
+    if constexpr (Position == 0) {
+      return AddressOf<First>{&first};
+    } else {
+      return AddressOfMember<Position - 1>{}(rest...);
+    }
+  }
+};
 
 template <class Object, std::size_t Position>
-inline constexpr std::string_view member_name =
-    last_identifier(spelling_of<address_of_member<Object, Position>()>());
+inline constexpr std::string_view member_name = last_identifier(
+    spelling_of<with_members(unmade<Object>.object, AddressOfMember<Position>{})>());
 
 // Keys are PyTorch's: "fc1.weight", "blocks.0.bias".
 inline std::string joined(const std::string& key, std::string_view name) {
@@ -18210,7 +18214,7 @@ class BatchRun {
   }
 
   // The first sample that adds something to the sums that is not finite, or the batch's size.
-  std::size_t first_non_finite() const {
+  [[gnu::cold]] std::size_t first_non_finite() const {
     const KernelFloatMode mode;
     std::byte* const memory = workspaces_.get(1, program_.loops)
                                   ->memory.reserve(share_bytes(1, true) + program_.packed_bytes);
@@ -50257,7 +50261,7 @@ class TrainingLog {
   explicit TrainingLog(const Path& folder) : folder_(detail::path_text(folder)) {}
 
   /// Every row must have the same names, which are those of a log that is there already.
-  void add(std::int64_t step, std::initializer_list<Figure> figures) {
+  [[gnu::cold]] void add(std::int64_t step, std::initializer_list<Figure> figures) {
     if (folder_.empty()) return;
     std::string header = "\"step\"", row = detail::message_of(step);
     detail::ProtoMessage summary;

@@ -104,4 +104,4 @@ function(add_c_program page expected)
 endfunction()
 
 add_c_program(tutorial "^torque -[0-9]")
-add_c_program(hover "^motors 0[.][1-9][0-9] 0[.][1-9]")
+add_c_program(hover "^thrust [+](0[.][1-9]|1)")

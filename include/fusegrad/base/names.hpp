@@ -63,17 +63,21 @@ union Unmade {
 template <class T>
 inline Unmade<T> unmade;
 
-template <class Object, std::size_t Position>
-constexpr auto address_of_member() {
-  return with_members(unmade<Object>.object, [](auto&... members) {
-    auto& member = std::get<Position>(std::tie(members...));
-    return AddressOf<Bare<decltype(member)>>{&member};
-  });
-}
+template <std::size_t Position>
+struct AddressOfMember {
+  template <class First, class... Rest>
+  constexpr auto operator()([[maybe_unused]] First& first, [[maybe_unused]] Rest&... rest) const {
+    if constexpr (Position == 0) {
+      return AddressOf<First>{&first};
+    } else {
+      return AddressOfMember<Position - 1>{}(rest...);
+    }
+  }
+};
 
 template <class Object, std::size_t Position>
-inline constexpr std::string_view member_name =
-    last_identifier(spelling_of<address_of_member<Object, Position>()>());
+inline constexpr std::string_view member_name = last_identifier(
+    spelling_of<with_members(unmade<Object>.object, AddressOfMember<Position>{})>());
 
 // Keys are PyTorch's: "fc1.weight", "blocks.0.bias".
 inline std::string joined(const std::string& key, std::string_view name) {

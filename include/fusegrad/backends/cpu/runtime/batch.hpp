@@ -86,7 +86,7 @@ class BatchRun {
   }
 
   // The first sample that adds something to the sums that is not finite, or the batch's size.
-  std::size_t first_non_finite() const {
+  [[gnu::cold]] std::size_t first_non_finite() const {
     const KernelFloatMode mode;
     std::byte* const memory = workspaces_.get(1, program_.loops)
                                   ->memory.reserve(share_bytes(1, true) + program_.packed_bytes);

@@ -48,7 +48,7 @@ class TrainingLog {
   explicit TrainingLog(const Path& folder) : folder_(detail::path_text(folder)) {}
 
   /// Every row must have the same names, which are those of a log that is there already.
-  void add(std::int64_t step, std::initializer_list<Figure> figures) {
+  [[gnu::cold]] void add(std::int64_t step, std::initializer_list<Figure> figures) {
     if (folder_.empty()) return;
     std::string header = "\"step\"", row = detail::message_of(step);
     detail::ProtoMessage summary;

@@ -1,4 +1,4 @@
-"""Checks with TensorBoard's own reader that a log's events agree with its CSV: read_log.py FOLDER."""
+"""Checks with TensorBoard's reader that a log's events agree with its CSV: read_log.py FOLDER."""
 
 import csv
 import math

@@ -147,9 +147,8 @@ class Program(Statements):
 
     def choose_state(self) -> None:
         a, b, test = self.traced(self.pick()), self.traced(self.pick()), self.pick(clean=True)
-        chosen = (
-            "fg::where(fg::flatten({2})[0] > 0.05, std::tuple({0}, 0), std::tuple(fg::sin({0}), {1}))"
-        )
+        states = "std::tuple({0}, 0), std::tuple(fg::sin({0}), {1})"
+        chosen = "fg::where(fg::flatten({2})[0] > 0.05, " + states + ")"
         taken = "torch.where({2}.flatten()[0] > 0.05"
         operands = a, b, self.traced(test)
         self.let(a.shape, f"std::get<0>({chosen})", taken + ", {0}, {0}.sin())", *operands)

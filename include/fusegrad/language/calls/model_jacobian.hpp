@@ -87,7 +87,7 @@ FG_PER_ISA auto jacobian(const Policy& policy, F /*f*/, const Model& model, A&&.
     if constexpr (Traced::batched) result = BasicTable<T>(samples * outputs, columns);
     if constexpr (can_lower<Program>) {
       BackEnd<Policy>(policy).template map<Program>(
-          fg::rows<outputs * columns>(result.data(), samples), model, arguments...);
+          std::tuple(fg::rows<outputs * columns>(result.data(), samples)), model, arguments...);
     }
     order_columns_for_users<Model>(result.data(), samples * outputs);
     return result;

@@ -36519,15 +36519,11 @@ struct Entry {
 
 }  // namespace fg::detail
 
-// ---- fusegrad/toolboxes/io/checkpoint/contents.hpp ----
-// Lists every array and number of an object under its key.
+// ---- fusegrad/toolboxes/io/checkpoint/saveable.hpp ----
+// Tells whether a file can hold a type, without an error if it cannot.
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
+#include <cstddef>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace fg::detail {
@@ -36539,6 +36535,39 @@ inline constexpr bool is_vector<std::vector<T, Allocator>> = !std::is_same_v<T, 
 
 template <class T>
 concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
+
+// Stand-ins for a member's initialiser, by which an aggregate is examined without decomposing it.
+struct AnyValue {
+  template <class Member>
+  operator Member() const;
+};
+struct AnyDefault {
+  template <class Member>
+    requires requires(void (*take)(Member)) { take({}); }
+  operator Member() const;
+};
+template <class T>
+struct AnyBase {
+  template <class Base>
+    requires(std::is_base_of_v<Base, T> && !std::is_same_v<Base, T>)
+  operator Base() const;
+};
+
+// `with_members` counts members by empty braces, which a base or a member without a default
+// defeats.
+template <class T, std::size_t... Taken>
+constexpr bool has_countable_members() {
+  if constexpr (sizeof...(Taken) < 64 &&
+                requires { T{(void(Taken), AnyValue{})..., AnyValue{}}; }) {
+    return has_countable_members<T, Taken..., 0>();
+  } else {
+    return requires { T{(void(Taken), AnyDefault{})...}; } && !requires { T{AnyBase<T>{}}; } &&
+           !requires {
+             T{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {},
+               {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}};
+           };
+  }
+}
 
 template <class T>
 constexpr bool is_saveable();
@@ -36557,10 +36586,26 @@ constexpr bool is_saveable() {
     return is_saveable<Bare<decltype(std::declval<T&>()[0])>>();
   } else if constexpr (Composite<T> && std::is_default_constructible_v<T> &&
                        std::is_copy_assignable_v<T>) {
-    return are_saveable(decltype(with_members(std::declval<T&>(), ListMembers{})){});
+    if constexpr (is_tuple<T> || std::is_empty_v<T> || has_countable_members<T>())
+      return are_saveable(decltype(with_members(std::declval<T&>(), ListMembers{})){});
   }
   return false;
 }
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/checkpoint/contents.hpp ----
+// Lists every array and number of an object under its key.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
 
 // A copy that a load reads into, and that replaces its original when all has been checked.
 struct StagedCopy {
@@ -49977,49 +50022,59 @@ class Mppi : public toolbox::control::Planner<States, Controls, Horizon, T> {
 
 namespace fg {
 
-/// Where rewards are costs, a termination ends the costs, and a learner would seek it. This tells a
-/// crash from reaching a goal: its last reward is negative, and clearly worse than usual. The cost
-/// of a crash then goes on for ever. One that has observed nothing charges nothing.
-struct CrashPrice {
-  float threshold = 0;  // below which a last reward is a crash's
-  float worst = 0;      // of the other rewards. What lies beyond it is a penalty, and is paid once.
-  double usual = 0, weight = 0;
+/// What a task's terminations mean.
+enum class Termination : unsigned char {
+  judged,  ///< Each is a crash if its reward is negative, and clearly worse than usual.
+  crash,
+  end,  ///< Nothing follows it, so the plain sum of rewards is learnt.
+};
 
-  /// Each step has a `reward` and `terminated`.
+/// Where rewards are costs, a termination ends the costs, and a learner would seek it. So the cost
+/// of a crash goes on for ever. One that has observed nothing charges nothing.
+struct CrashPrice {
+  float usual = 0;    // the recent mean of the rewards that end no episode
+  float worst = 0;    // of those. What lies beyond it is a penalty, and is paid once.
+  float longest = 0;  // episode. A task that ends itself at a fixed time has not crashed then.
+  float weight = 0;   // of `usual`, in steps
+
+  /// Each step has a `reward`, `terminated` and its `number` in the episode.
   template <class Steps>
   void observe(const Steps& steps) {
     double total = 0, count = 0;
     for (const auto& step : steps) {
+      longest = (std::max)(longest, step.number);
       if (step.terminated != 0) continue;
       total += step.reward, ++count;
       worst = (std::min)(worst, step.reward);
     }
     if (count == 0) return;
-    weight = (std::min)(weight, memory) + count;
-    usual += (total - count * usual) / weight;
-    threshold = static_cast<float>(margin * (std::min)(usual, 0.0));
+    weight = (std::min)(weight, memory) + static_cast<float>(count);
+    usual += static_cast<float>((total - count * usual) / weight);
   }
 
-  /// The reward of each step after a termination.
-  template <class Reward>
-  FG_FRONT constexpr auto after(const Reward& last) const {
-    return fg::where(last < threshold, (fg::max)(last, worst), 0);
+  /// The reward of each step after this one, which has terminated.
+  float after(const auto& last, Termination meaning = Termination::judged) const {
+    const bool is_judged_crash = last.reward < margin * usual && last.number != longest;
+    const bool is_crash =
+        meaning == Termination::judged ? is_judged_crash : meaning == Termination::crash;
+    return is_crash ? std::clamp(last.reward, worst, 0.0F) : 0;
   }
 
  private:
-  static constexpr double memory = 2000;  // steps
-  static constexpr double margin = 1.25;
+  static constexpr float memory = 2000;  // steps
+  static constexpr float margin = 1.25;
 };
 
 struct AdvantageOptions {
   double discount = 0.99;
   double lambda = 0.95;
   CrashPrice crashes{};
+  Termination termination = Termination::judged;
 };
 
 /// Generalised advantage estimates (Schulman et al., 2016), for runs of `length` steps one after
-/// another. Each step has a `reward`, `terminated` and `truncated`. `values` are of the steps'
-/// observations, and `next_values` of those that follow, which a termination makes needless.
+/// another. Each step has a `reward`, `terminated`, `truncated` and `number`. `values` are of the
+/// steps' observations, and `next_values` of those that follow, which a termination makes needless.
 template <class Steps>
 void estimate_advantages(std::vector<double>& advantages, const Steps& steps, std::size_t length,
                          std::span<const double> values, std::span<const double> next_values,
@@ -50038,7 +50093,7 @@ void estimate_advantages(std::vector<double>& advantages, const Steps& steps, st
       const auto& step = steps[i];
       double next = next_values[i];
       if (step.terminated != 0) {
-        const double cost = options.crashes.after(step.reward);
+        const double cost = options.crashes.after(step, options.termination);
         next = cost == 0 ? 0 : cost / (1 - discount);
       }
       if (step.terminated != 0 || step.truncated != 0) later = 0;
@@ -50080,7 +50135,7 @@ class ValueScale {
     // Bootstrapping would take hundreds of rollouts to find the values' common level. The one at
     // which the temporal differences have a mean of 0 is known at once.
     estimate_advantages(advantages, steps, length, outputs, next_outputs,
-                        {options.discount, 0, options.crashes});
+                        {options.discount, 0, options.crashes, options.termination});
     double weight = 0;
     for (const auto& step : steps) weight += step.terminated != 0 ? 1 : 1 - options.discount;
     const double shift = Moments(advantages).mean * static_cast<double>(steps.size()) / weight;
@@ -50458,9 +50513,12 @@ struct Clock {
 
   double steps_left(double time_limit) const { return time_limit - head_start - length; }
 
-  // Returns whether the time limit ends the episode. One that was cut short is not counted.
-  bool advance(float reward, bool terminated, double time_limit) {
-    ++steps, ++length, total += reward;
+  // Numbers the step, and returns whether the time limit ends the episode. One that was cut short
+  // is not counted.
+  bool advance(auto& step, double time_limit) {
+    const bool terminated = step.terminated != 0;
+    ++steps, total += step.reward;
+    step.number = static_cast<float>(++length);
     const bool truncated = !terminated && steps_left(time_limit) <= 0;
     if (terminated || (truncated && head_start == 0))
       ++ended.count, ended.returns += total, ended.lengths += length;
@@ -50495,7 +50553,7 @@ class BasicCopies {
   }
 
   /// Ends each copy's present episode at a random step, so that they do not keep in step. Those
-  /// episodes are not counted.
+  /// that are cut are not counted.
   void stagger() {
     for (Clock& clock : clocks_)
       clock.head_start = static_cast<double>(rng_.below(static_cast<std::uint64_t>(time_limit())));
@@ -50515,7 +50573,7 @@ class BasicCopies {
   }
 
   void make_room(auto& transitions, std::size_t steps) const {
-    if (steps < 1 || steps > most_transitions / size()) {
+    if (steps < 1 || size() == 0 || steps > most_transitions / size()) {
       kit::fail("a rollout takes 1 to ", most_transitions, " steps, but got ", size(),
                 " copies of ", static_cast<Index>(steps));
     }
@@ -50632,12 +50690,38 @@ struct Tracing {
   static constexpr auto step(const Task& task, const State& state, const auto& action,
                              Noise<>& noise) {
     const auto [next, reward, terminated] = task.step(state, as_action(action), noise);
-    kit::check_width<1, kit::width_of<decltype(reward)>>();
-    kit::check_width<1, kit::width_of<decltype(terminated)>>();
+    static_assert(kit::width_of<decltype(reward)> == 1 && kit::width_of<decltype(terminated)> == 1,
+                  "fg: a step's reward and `terminated` are one number each, but one of them is "
+                  "wider; reduce it with fg::sum or fg::max");
     return Step{kit::traced_state<State>(noise, next), cast<float>(lift(noise, reward)),
                 cast<float>(lift(noise, terminated) != 0)};
   }
 };
+
+// A state of nearly the final type, with which the other functions can be tried.
+template <class Task>
+constexpr auto first_state(const Task& task, Noise<>& noise) {
+  return fg::scan(lift(noise, 0), task.reset(noise),
+                  [](const auto& state, auto /*t*/) { return state; });
+}
+
+template <class Task, class State = decltype(first_state(std::declval<const Task&>(),
+                                                         std::declval<Noise<>&>()))>
+constexpr void check_traced() {
+  using Actions = typename Task::Actions;
+  using Action = Var<Actions::width,
+                     std::conditional_t<Actions::is_discrete, Index, kit::ElementOfState<State>>>;
+  static_assert(
+      requires(const Task& task, const State& state, const Action& action, Noise<>& noise) {
+        task.step(state, action, noise).terminated;
+      },
+      "fg: a traced task needs a const function step(state, action, noise) that returns an "
+      "fg::Step, but this one has none");
+  static_assert(
+      requires(const Task& task, const State& state) { task.observe(state); },
+      "fg: a traced task needs a const function observe(state), but this one has none. A "
+      "sensor's noise belongs in the state");
+}
 
 template <class Task>
 constexpr int count_observations() {
@@ -50646,6 +50730,7 @@ constexpr int count_observations() {
                 "reset(noise), observe(state) and step(state, action, noise), or as a black box "
                 "that can be copied, reset(rng) and step(action, rng)");
   if constexpr (TracedTask<Task>) {
+    using Checked [[maybe_unused]] = std::bool_constant<(check_traced<Task>(), true)>;
     using State = typename Tracing<Task>::State;
     return kit::width_of<decltype(std::declval<const Task&>().observe(
         std::declval<const State&>()))>;
@@ -50662,6 +50747,7 @@ struct BasicTransition {
   Number log_prob;  // of that, if the model gives it
   Number reward;
   Number terminated, truncated;  // 0 or 1, and never both
+  Number number;                 // of the step in its episode, from 1
   Observation next_observation;  // also at an episode's end, and so before the reset
 };
 
@@ -50753,15 +50839,21 @@ class BlackBoxCopies : public BasicCopies<Task> {
     in_episode_.resize(this->size());
   }
 
-  static auto as_action(const Vec<Actions::width>& action) {
+  FG_PER_ISA static auto as_action(const Vec<Actions::width>& action) {
     if constexpr (Actions::is_discrete) {
+      if (!(action[0] >= 0 && action[0] < Actions::size))
+        kit::fail("its action is ", action[0], ", but there are ", Actions::size, " choices");
       return static_cast<Index>(action[0]);
     } else {
+      check_finite(action.data(), action.size(), "action");
       return Vec<Actions::size>(clamp(action, -1, 1));
     }
   }
 
   FG_PER_ISA static Observation as_observation(const auto& given) {
+    static_assert(
+        kit::width_of<decltype(given)> == Observation::width,
+        "fg: a task's step must give an observation as wide as its reset's, but gives another");
     return cast<float>(concat(given));
   }
 
@@ -50790,7 +50882,7 @@ class BlackBoxCopies : public BasicCopies<Task> {
         step.reward = static_cast<float>(result.reward);
         check_finite(step);
         step.terminated = result.terminated ? 1 : 0;
-        step.truncated = clock.advance(step.reward, step.terminated != 0, limit);
+        step.truncated = clock.advance(step, limit);
       }
     });
     this->clocks_[copy] = clock, observations_[copy] = observation;
@@ -50855,7 +50947,7 @@ class TracedCopies : public BasicCopies<Task> {
       const double limit = this->time_limit();
       for (std::size_t copy = 0; copy < places_.size(); ++copy) {
         auto& step = transitions[places_[copy]];
-        step.truncated = this->clocks_[copy].advance(step.reward, step.terminated != 0, limit);
+        step.truncated = this->clocks_[copy].advance(step, limit);
       }
       go_on(on);
     }
@@ -50864,6 +50956,12 @@ class TracedCopies : public BasicCopies<Task> {
   void list_saved(auto file) {
     BasicCopies<Task>::list_saved(file);
     if constexpr (!std::is_empty_v<Task>) file.add("task", this->task);
+    file.add_copy(
+        width_, width_, [](auto own, int& copy) { own.add("state_width", copy); },
+        [](auto own, int copy) {
+          if (copy != Row::width) own.refuse("is of a task with another state");
+          return copy;
+        });
     add_packed<typename Row::value_type>(file, "states", states_);
   }
 
@@ -50917,7 +51015,7 @@ class TracedCopies : public BasicCopies<Task> {
       const auto observation = Own::observe(task, state, noise);
       const auto [action, log_prob] = act(model, observation, noise);
       const auto [next, reward, terminated] = Own::step(task, state, action, noise);
-      return std::tuple(observation, action, log_prob, reward, terminated, 0,
+      return std::tuple(observation, action, log_prob, reward, terminated, 0, 0,
                         Own::observe(task, next, noise), kit::flatten_state(next));
     }
   };
@@ -50931,6 +51029,7 @@ class TracedCopies : public BasicCopies<Task> {
     fail(copy_of(sample), ahead, failure_of([&] { first(sample + 1); }));
   }
 
+  int width_ = Row::width;
   std::vector<std::size_t> places_, places_to_reset_;
 };
 
@@ -51077,10 +51176,17 @@ struct Squashed {
 template <class Task, class Activation, int Outputs, int MoreInputs = 0>
 using DefaultNetwork = Mlp<Activation, observation_size<Task> + MoreInputs, 64, 64, Outputs>;
 
-template <class Network, int Inputs, int Outputs>
-constexpr bool check_network() {
-  return kit::check_width<Outputs,
-                          kit::width_of<decltype(std::declval<const Network&>()(Var<Inputs>{}))>>();
+template <class Network, int Inputs>
+inline constexpr int outputs_of =
+    kit::width_of<decltype(std::declval<const Network&>()(Var<Inputs>{}))>;
+
+template <int ActorOutputs, int Needed, int CriticOutputs>
+constexpr void check_networks() {
+  static_assert(
+      ActorOutputs == Needed,
+      "fg: the actor must give one number for each action or choice, and for Sac two, but "
+      "gives another count");
+  static_assert(CriticOutputs == 1, "fg: the critic must give one number, but gives more");
 }
 
 template <class Network>
@@ -51139,7 +51245,7 @@ inline void check_option(const char* name, double value, double least,
 void check_common_options(const auto& options, std::size_t copies) {
   if (static_cast<std::size_t>(options.copies) != copies)
     kit::fail("this run has ", copies, " copies, and cannot change them to ", options.copies);
-  check_option("lr", options.lr, 0);
+  check_option("copies", options.copies, 1), check_option("lr", options.lr, 0);
   check_option("discount", options.discount, 0, 0.999999);
 }
 
@@ -51156,8 +51262,9 @@ struct Iteration {
   double actor_loss = 0, critic_loss = 0;
 };
 
-// Self has `check_options()`, and `iterate(on)`, which returns an Iteration and calls `average`.
-template <class Self, class Result>
+// Self has `copies_`, `check_options()` and `latest()`, the policy that it trains. Its
+// `iterate(on)` returns an Iteration, and calls `average`.
+template <class Self, class Task, class Result>
 class Learner {
  public:
   using Policy = Result;
@@ -51176,15 +51283,14 @@ class Learner {
     if constexpr (check_processor<On>()) {
       if (steps < 0 || steps > most_steps)
         kit::fail("learn takes 0 to 10^15 steps, but got ", steps);
-      Self& self = static_cast<Self&>(*this);
-      self.check_options();
+      self().check_options();
       const std::int64_t first = progress_.steps, goal = first + steps;
       const auto start = std::chrono::steady_clock::now();
       const bool reports = kit::is_first_rank(on);
       ProgressLine line(shows_progress && reports);
       progress_.steps = (std::min)(taken_, goal), progress_.seconds = 0;
       while (taken_ < goal) {
-        const Iteration done = self.iterate(on);
+        const Iteration done = self().iterate(on);
         note(done, goal);
         progress_.seconds =
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -51203,16 +51309,25 @@ class Learner {
   /// A plain model from a raw observation to the best action.
   const Policy& policy() const { return average_; }
 
+  /// Goes on from that policy, with its normaliser.
+  void start_from(const Policy& given) {
+    self().latest() = given;
+    restart_average();
+  }
+
+  /// A black box has been copied, so only a traced task's settings can be changed.
+  std::conditional_t<TracedTask<Task>, Task&, const Task&> task() { return self().copies_.task; }
+
  protected:
   bool has_started() const { return taken_ > 0; }
 
   // An average over the last part of the run takes the updates' noise out, as a falling learning
   // rate would. But it needs no end to be known.
-  FG_PER_ISA void average(const Policy& latest) {
-    polyak(average_, latest, (std::min)(1.0, averaging / ++averaged_));
+  FG_PER_ISA void average() {
+    polyak(average_, self().latest(), (std::min)(1.0, averaging / ++averaged_));
   }
 
-  void start_from(const Policy& first) { average_ = first; }
+  void restart_average() { average_ = self().latest(), averaged_ = 0; }
 
   void list_saved(auto file) {
     file.add("policy", average_);
@@ -51229,6 +51344,8 @@ class Learner {
   static constexpr double averaging = 20;       // It spans about the last twentieth of the run.
   static constexpr double least_episodes = 10;  // in a mean
 
+  Self& self() { return static_cast<Self&>(*this); }
+
   void note(const Iteration& done, std::int64_t goal) {
     taken_ += done.steps;
     progress_.steps = (std::min)(taken_, goal);
@@ -51243,11 +51360,11 @@ class Learner {
   }
 
   void write_log() {
-    log.add(progress_.steps, {{"return", progress_.mean_return},
-                              {"length", progress_.mean_length},
-                              {"actor_loss", progress_.actor_loss},
-                              {"critic_loss", progress_.critic_loss},
-                              {"seconds", progress_.seconds}});
+    log.add(taken_, {{"return", progress_.mean_return},
+                     {"length", progress_.mean_length},
+                     {"actor_loss", progress_.actor_loss},
+                     {"critic_loss", progress_.critic_loss},
+                     {"seconds", progress_.seconds}});
   }
 
   std::string summary() const {
@@ -51289,7 +51406,7 @@ struct PpoOptions {
   double target_kl = 0.02;  ///< The rate falls while a rollout's updates change the policy by more.
   double entropy = 0;       ///< the weight of its bonus
   double deviation = 0.6;   ///< of continuous actions, at the start
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -51379,9 +51496,9 @@ struct Clipped {
 /// The actor gives the mean of each action or the logits of the choices, and the critic one number.
 template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, Tanh, Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, Tanh, 1>>
-class Ppo
-    : public toolbox::rl::Learner<Ppo<Task, Actor, Critic>, toolbox::rl::PpoPolicy<Task, Actor>> {
-  using Base = toolbox::rl::Learner<Ppo, toolbox::rl::PpoPolicy<Task, Actor>>;
+class Ppo : public toolbox::rl::Learner<Ppo<Task, Actor, Critic>, Task,
+                                        toolbox::rl::PpoPolicy<Task, Actor>> {
+  using Base = toolbox::rl::Learner<Ppo, Task, toolbox::rl::PpoPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -51389,11 +51506,15 @@ class Ppo
 
   Options options;
 
+  Ppo()
+    requires std::is_default_constructible_v<Task>
+      : Ppo(Task{}) {}
+
   explicit Ppo(Task task, const Options& initial = {})
       : Ppo(std::move(task), Actor{}, Critic{}, initial) {
     toolbox::rl::initialise(explorer_.policy.actor, rng_, 0.01);
     toolbox::rl::initialise(critic_, rng_, 1);
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are.
@@ -51402,8 +51523,9 @@ class Ppo
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         critic_(critic) {
-    toolbox::rl::check_network<Actor, observations, Actions::size>();
-    toolbox::rl::check_network<Critic, observations, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observations>, Actions::size,
+                                outputs_of<Critic, observations>>();
     check_options();
     explorer_.policy.actor = actor;
     if constexpr (!Actions::is_discrete) {
@@ -51411,10 +51533,8 @@ class Ppo
         element = static_cast<float>(std::log(options.deviation));
     }
     copies_.stagger();
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -51429,6 +51549,8 @@ class Ppo
   static constexpr int observations = observation_size<Task>;
   using Explorer = toolbox::rl::PpoExplorer<Task, Actor>;
   using Sample = toolbox::rl::PpoSample<Vec<observations>, Vec<Actions::width>, float>;
+
+  auto& latest() { return explorer_.policy; }
 
   void check_options() const {
     using toolbox::rl::check_option;
@@ -51448,10 +51570,10 @@ class Ppo
     if (this->has_started()) {
       make_samples(kit::on_this_rank(on));
       update(on, done);
-      this->average(explorer_.policy);
+      this->average();
     }
     explorer_.policy.norm.running.update(rows(transitions_)[&Transition<Task>::observation]);
-    if (!this->has_started()) this->start_from(explorer_.policy);
+    if (!this->has_started()) this->restart_average();
     return done;
   }
 
@@ -51480,9 +51602,8 @@ class Ppo
     for (std::size_t i = 0; i < cuts_.size(); ++i) next_values_[cuts_[i]] = after_cuts_[i].target;
 
     crashes_.observe(transitions_);
-    value_scale_.estimate(
-        advantages_, transitions_, length, values_, next_values_,
-        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+    value_scale_.estimate(advantages_, transitions_, length, values_, next_values_,
+                          {options.discount, options.lambda, crashes_, options.termination});
     const toolbox::rl::Moments moments(advantages_);
     // Until a reward differs from the rest, as a rare goal's does, the advantages are only
     // rounding.
@@ -51613,7 +51734,7 @@ struct SacOptions {
   double tau = 0.03;  ///< how far the target critics follow, after each update
   int warm_up = 500;  ///< steps before the first update
   int capacity = 250'000;
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -51723,11 +51844,11 @@ struct SacActorLoss : InTiles {
 template <class Task,
           class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, 2 * Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1, Task::Actions::size>>
-class Sac
-    : public toolbox::rl::Learner<Sac<Task, Actor, Critic>, toolbox::rl::SacPolicy<Task, Actor>> {
+class Sac : public toolbox::rl::Learner<Sac<Task, Actor, Critic>, Task,
+                                        toolbox::rl::SacPolicy<Task, Actor>> {
   static_assert(!Task::Actions::is_discrete,
                 "fg: Sac needs continuous actions; for discrete ones, use fg::Ppo");
-  using Base = toolbox::rl::Learner<Sac, toolbox::rl::SacPolicy<Task, Actor>>;
+  using Base = toolbox::rl::Learner<Sac, Task, toolbox::rl::SacPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -51735,12 +51856,16 @@ class Sac
 
   Options options;
 
+  Sac()
+    requires std::is_default_constructible_v<Task>
+      : Sac(Task{}) {}
+
   explicit Sac(Task task, const Options& initial = {})
       : Sac(std::move(task), Actor{}, Critic{}, initial) {
     fg::init(explorer_.policy.actor, rng_);
     fg::init(critics_, rng_);
     targets_ = critics_;
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are, and from a second critic that is new.
@@ -51749,18 +51874,17 @@ class Sac
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         replay_(initial.capacity) {
-    toolbox::rl::check_network<Actor, observations, 2 * actions>();
-    toolbox::rl::check_network<Critic, observations + actions, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observations>, 2 * actions,
+                                outputs_of<Critic, observations + actions>>();
     check_options();
     explorer_.policy.actor = actor;
     critics_ = {critic, critic};
     fg::init(critics_.second, rng_);
     targets_ = critics_;
     copies_.stagger();
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -51777,6 +51901,8 @@ class Sac
   using Explorer = toolbox::rl::SacExplorer<Task, Actor>;
   using Critics = toolbox::rl::TwinCritics<Critic>;
 
+  auto& latest() { return explorer_.policy; }
+
   void check_options() const {
     using toolbox::rl::check_option;
     toolbox::rl::check_common_options(options, copies_.size());
@@ -51784,6 +51910,7 @@ class Sac
     check_option("batch", options.batch, 1, 1e7), check_option("tau", options.tau, 0, 1);
     const auto capacity = static_cast<double>(replay_.capacity());
     check_option("capacity", options.capacity, capacity, capacity);
+    check_option("capacity", capacity, 1);
     check_option("warm_up", options.warm_up, 0, capacity);
   }
 
@@ -51795,8 +51922,8 @@ class Sac
 
     actor_adam_.options.lr = critic_adam_.options.lr = options.lr;
     const auto scale = reward_scale_.numbers(options.discount);
-    for (updates_due_ += options.updates * static_cast<double>(done.steps); updates_due_ >= 1;
-         --updates_due_) {
+    const double more = options.updates * static_cast<double>(done.steps);
+    for (updates_due_ = std::fmod(updates_due_, 1) + more; updates_due_ >= 1; --updates_due_) {
       const auto batch = replay_.sample(options.batch, rng_);
       done.critic_loss = fg::train_step(on, toolbox::rl::SacCriticLoss{}, critics_, critic_adam_,
                                         targets_, explorer_, scale, batch, rng_);
@@ -51805,7 +51932,7 @@ class Sac
                             .second;
       polyak(targets_, critics_, options.tau);
     }
-    this->average(explorer_.policy);
+    this->average();
     return done;
   }
 
@@ -51814,8 +51941,7 @@ class Sac
     crashes_.observe(transitions_);
     const auto tail = static_cast<float>(options.discount / (1 - options.discount));
     for (Transition<Task> step : transitions_) {
-      if (step.terminated != 0 && options.charge_crashes)
-        step.reward += tail * crashes_.after(step.reward);
+      if (step.terminated != 0) step.reward += tail * crashes_.after(step, options.termination);
       reward_scale_.add(step.reward, step.terminated);
       replay_.add(step);
     }
@@ -51855,7 +51981,7 @@ struct HorizonSettings {
 };
 
 struct Outcome {
-  float reward, terminated, truncated;
+  float reward, terminated, truncated = 0, number = 0;
 };
 
 // A copy whose episode ends holds its state until the stretch ends too. So the critic is called
@@ -51953,7 +52079,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     const double limit = this->time_limit();
     for (std::size_t i = 0, copy = 0; i < outcomes.size();
          copy += i++ == last_outcomes[copy] ? 1 : 0)
-      this->clocks_[copy].advance(outcomes[i].reward, outcomes[i].terminated != 0, limit);
+      this->clocks_[copy].advance(outcomes[i], limit);
     this->go_on(kit::on_this_rank(on));
     return loss;
   }
@@ -51966,7 +52092,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
       const std::size_t end = first + static_cast<std::size_t>(std::clamp<double>(
                                           steps_left_[copy], 1, static_cast<double>(length)));
       for (std::size_t i = first; i < end && (i == first || outcomes.back().terminated == 0); ++i) {
-        outcomes.push_back({steps_[i][observations], steps_[i][observations + 1], 0});
+        outcomes.push_back({steps_[i][observations], steps_[i][observations + 1]});
         taken_.push_back(i);
       }
       if (!kit::all_finite(steps_[first].data(),
@@ -52010,7 +52136,7 @@ struct ShacOptions {
   double discount = 0.99;
   double lambda = 0.95;
   double deviation = 0.4;  ///< of the noise before the actions' tanh
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -52036,13 +52162,13 @@ struct ValueLoss : InTiles {
 /// The actor gives the actions before a tanh, and the critic one number.
 template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1>>
-class Shac
-    : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, toolbox::rl::ShacPolicy<Task, Actor>> {
+class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
+                                         toolbox::rl::ShacPolicy<Task, Actor>> {
   static_assert(
       TracedTask<Task> && !Task::Actions::is_discrete,
       "fg: Shac differentiates its task, which must be traced and have continuous actions; "
       "for any other, use fg::Ppo");
-  using Base = toolbox::rl::Learner<Shac, toolbox::rl::ShacPolicy<Task, Actor>>;
+  using Base = toolbox::rl::Learner<Shac, Task, toolbox::rl::ShacPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -52051,11 +52177,15 @@ class Shac
 
   Options options;
 
+  Shac()
+    requires std::is_default_constructible_v<Task>
+      : Shac(Task{}) {}
+
   explicit Shac(Task task, const Options& initial = {})
       : Shac(std::move(task), Actor{}, Critic{}, initial) {
     toolbox::rl::initialise(latest_.actor, rng_, 0.01);
     toolbox::rl::initialise(critic_, rng_, 0.01);
-    this->start_from(latest_);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are.
@@ -52064,15 +52194,14 @@ class Shac
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         critic_(critic) {
-    toolbox::rl::check_network<Actor, observation_size<Task>, Task::Actions::size>();
-    toolbox::rl::check_network<Critic, observation_size<Task>, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observation_size<Task>>, Task::Actions::size,
+                                outputs_of<Critic, observation_size<Task>>>();
     check_options();
     latest_.actor = actor;
     copies_.stagger();
-    this->start_from(latest_);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -52084,6 +52213,8 @@ class Shac
   }
 
  private:
+  auto& latest() { return latest_; }
+
   void check_options() const {
     using toolbox::rl::check_option;
     toolbox::rl::check_common_options(options, copies_.size());
@@ -52105,12 +52236,12 @@ class Shac
     if (this->has_started()) {
       if (options.critic) done.critic_loss = update_critic(on);
       update_actor();
-      this->average(latest_);
+      this->average();
     } else {
       find_reward_unit();
     }
     latest_.norm.running.update(copies_.seen());
-    if (!this->has_started()) this->start_from(latest_);
+    if (!this->has_started()) this->restart_average();
     return done;
   }
 
@@ -52142,9 +52273,8 @@ class Shac
     std::copy(values_.begin() + 1, values_.end(), next_values_.begin());
     for (std::size_t copy = 0; copy < copies_.size(); ++copy)
       next_values_[copies_.last_outcomes[copy]] = copies_.last_values[copy];
-    value_scale_.estimate(
-        advantages_, copies_.outcomes, seen.size(), values_, next_values_,
-        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+    value_scale_.estimate(advantages_, copies_.outcomes, seen.size(), values_, next_values_,
+                          {options.discount, options.lambda, crashes_, options.termination});
 
     critic_adam_.options.lr = rate();
     double loss = 0;

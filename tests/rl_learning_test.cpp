@@ -30,6 +30,21 @@ struct Hurry {
   }
 };
 
+// Five steps of x += u, at a cost of u^2 each and of 10 x^2 at the end. By the Riccati recursion,
+// the least cost from x is x^2 / 5.1.
+struct Docking {
+  using Actions = fg::Continuous<1>;
+  static constexpr int time_limit = 1000;
+
+  constexpr auto reset(auto&& noise) const { return concat(2 * fg::uniform<1>(noise) - 1, 0); }
+  constexpr auto observe(const auto& state) const { return state; }
+  constexpr auto step(const auto& state, const auto& u, auto&& /*noise*/) const {
+    const auto next = state + concat(u, 1);
+    const auto is_over = next[1] >= 5;
+    return fg::Step{next, -square(u) - 10 * is_over * square(next[0]), is_over};
+  }
+};
+
 struct OwnActor {
   fg::Linear<1, 1> line;
   constexpr auto operator()(const auto& x) const { return line(x); }
@@ -73,6 +88,13 @@ TEST_CASE_TEMPLATE("a goal is no crash", Run, fg::Ppo<Hurry>, fg::Sac<Hurry>, fg
   Run run(Hurry{});
   run.learn(steps_for<Run>);
   CHECK(fg::evaluate(Hurry{}, run.policy(), 1000).mean_length < 2.5 + 0.3);
+}
+
+TEST_CASE_TEMPLATE("a final cost is no crash", Run, fg::Ppo<Docking>, fg::Sac<Docking>,
+                   fg::Shac<Docking>) {
+  Run run(Docking{});
+  run.learn(3 * steps_for<Run>);
+  CHECK(fg::evaluate(Docking{}, run.policy(), 2000).mean_return > -1.25 / 3 / 5.1);
 }
 
 TEST_CASE("a time limit is no termination") {

@@ -11,7 +11,7 @@ using test::near;
 namespace {
 
 struct Outcome {
-  float reward, terminated, truncated;
+  float reward, terminated, truncated, number = 1;
 };
 
 struct Push {
@@ -58,6 +58,21 @@ class Opaque {
   float reward_, time_ = -1;
 };
 
+struct Wrapped {
+  Opaque inner{1};
+  float more = 0;
+};
+struct Derived : BoxedPoint {
+  float more = 0;
+};
+struct WithLists {
+  float numbers[100];
+  std::vector<std::pair<BoxedPoint, fg::Rng>> others;
+};
+static_assert(!fg::kit::Saveable<Opaque> && !fg::kit::Saveable<Wrapped> &&
+              !fg::kit::Saveable<Derived>);
+static_assert(fg::kit::Saveable<BoxedPoint> && fg::kit::Saveable<WithLists>);
+
 template <class Run>
 void check_repeats(const Run& start, int steps) {
   const test::Folder folder;
@@ -101,11 +116,14 @@ TEST_CASE("a time limit bootstraps, a termination does not, and neither looks pa
 
 TEST_CASE("a crash goes on costing, and a goal or a penalty does not") {
   fg::CrashPrice crashes;
-  crashes.observe(std::vector<Outcome>{{-1, 0, 0}, {-1, 0, 0}, {-4, 0, 0}, {-100, 1, 0}});
-  CHECK(crashes.after(-3.0F) == -3);
-  CHECK(crashes.after(-100.0F) == -4);
-  CHECK(crashes.after(-2.2F) == 0);
-  CHECK(crashes.after(10.0F) == 0);
+  crashes.observe(std::vector<Outcome>{{-1, 0, 0}, {-1, 0, 0}, {-4, 0, 0}, {-100, 1, 0, 4}});
+  CHECK(crashes.after(Outcome{-3, 1, 0}) == -3);
+  CHECK(crashes.after(Outcome{-100, 1, 0}) == -4);
+  CHECK(crashes.after(Outcome{-2.25, 1, 0}) == 0);
+  CHECK(crashes.after(Outcome{10, 1, 0}) == 0);
+  CHECK(crashes.after(Outcome{-100, 1, 0, 4}) == 0);  // at the end of a fixed horizon
+  CHECK(crashes.after(Outcome{-2.25, 1, 0}, fg::Termination::crash) == -2.25);
+  CHECK(crashes.after(Outcome{-3, 1, 0}, fg::Termination::end) == 0);
   std::vector<double> advantages;
   const std::vector<double> zero{0};
   fg::estimate_advantages(advantages, std::vector<Outcome>{{-3, 1, 0}}, 1, zero, zero,
@@ -186,6 +204,24 @@ TEST_CASE("a task that cannot be saved starts new episodes after a load") {
   CHECK(other.policy()(fg::Vec<1>{1}) == 1);
 }
 
+TEST_CASE("a run may be a member of what is saved, and may start from a policy") {
+  struct Experiment {
+    fg::Ppo<Point> run{Point{.origin = 50}, {.steps = 10}};
+    int trial = 0;
+  } first, second;
+  const test::Folder folder;
+  first.run.learn(400);
+  fg::save(folder / "experiment", first);
+  fg::load(folder / "experiment", second);
+  CHECK(numbers_of(second.run) == numbers_of(first.run));
+
+  fg::Ppo next(Point{.origin = 50}, {.steps = 10, .lr = 0});
+  next.start_from(first.run.policy());
+  CHECK(next.policy()(fg::Vec<1>{50.5}) == first.run.policy()(fg::Vec<1>{50.5}));
+  next.learn(400);
+  CHECK(test::flat(next.policy()) == test::flat(first.run.policy()));
+}
+
 TEST_CASE("the loss sees the observations as the rollout did") {
   // Without updates, each ratio is 1, so the actor's loss is the mean of the centred advantages.
   fg::Ppo run(Point{.origin = 50}, {.copies = 8, .steps = 4, .lr = 0});
@@ -203,6 +239,7 @@ TEST_CASE("a failure names its copy and step, and leaves the policy") {
   CHECK(box.learn(60).steps == 180);
   CHECK_FAILS(fg::evaluate(BoxedPoint{.fails_at = 3}, Push{}),
               "step 3 of its episode, which is its step 3 in all: the gearbox broke");
+  CHECK_FAILS(fg::evaluate(Opaque(0), Second{}), "its action is 2, but there are 2 choices");
   CHECK_FAILS(fg::Ppo(Opaque(NAN)).learn(1), "step 5 of its episode");
   CHECK_FAILS(fg::Ppo(Opaque(INFINITY)).learn(1), "its reward is NaN or infinite");
 

@@ -8,53 +8,62 @@
 #include <vector>
 
 #include "fusegrad/language/functions/kit.hpp"
-#include "fusegrad/language/functions/lift.hpp"
 
 namespace fg {
 
-/// Where rewards are costs, a termination ends the costs, and a learner would seek it. This tells a
-/// crash from reaching a goal: its last reward is negative, and clearly worse than usual. The cost
-/// of a crash then goes on for ever. One that has observed nothing charges nothing.
-struct CrashPrice {
-  float threshold = 0;  // below which a last reward is a crash's
-  float worst = 0;      // of the other rewards. What lies beyond it is a penalty, and is paid once.
-  double usual = 0, weight = 0;
+/// What a task's terminations mean.
+enum class Termination : unsigned char {
+  judged,  ///< Each is a crash if its reward is negative, and clearly worse than usual.
+  crash,
+  end,  ///< Nothing follows it, so the plain sum of rewards is learnt.
+};
 
-  /// Each step has a `reward` and `terminated`.
+/// Where rewards are costs, a termination ends the costs, and a learner would seek it. So the cost
+/// of a crash goes on for ever. One that has observed nothing charges nothing.
+struct CrashPrice {
+  float usual = 0;    // the recent mean of the rewards that end no episode
+  float worst = 0;    // of those. What lies beyond it is a penalty, and is paid once.
+  float longest = 0;  // episode. A task that ends itself at a fixed time has not crashed then.
+  float weight = 0;   // of `usual`, in steps
+
+  /// Each step has a `reward`, `terminated` and its `number` in the episode.
   template <class Steps>
   void observe(const Steps& steps) {
     double total = 0, count = 0;
     for (const auto& step : steps) {
+      longest = (std::max)(longest, step.number);
       if (step.terminated != 0) continue;
       total += step.reward, ++count;
       worst = (std::min)(worst, step.reward);
     }
     if (count == 0) return;
-    weight = (std::min)(weight, memory) + count;
-    usual += (total - count * usual) / weight;
-    threshold = static_cast<float>(margin * (std::min)(usual, 0.0));
+    weight = (std::min)(weight, memory) + static_cast<float>(count);
+    usual += static_cast<float>((total - count * usual) / weight);
   }
 
-  /// The reward of each step after a termination.
-  template <class Reward>
-  FG_FRONT constexpr auto after(const Reward& last) const {
-    return fg::where(last < threshold, (fg::max)(last, worst), 0);
+  /// The reward of each step after this one, which has terminated.
+  float after(const auto& last, Termination meaning = Termination::judged) const {
+    const bool is_judged_crash = last.reward < margin * usual && last.number != longest;
+    const bool is_crash =
+        meaning == Termination::judged ? is_judged_crash : meaning == Termination::crash;
+    return is_crash ? std::clamp(last.reward, worst, 0.0F) : 0;
   }
 
  private:
-  static constexpr double memory = 2000;  // steps
-  static constexpr double margin = 1.25;
+  static constexpr float memory = 2000;  // steps
+  static constexpr float margin = 1.25;
 };
 
 struct AdvantageOptions {
   double discount = 0.99;
   double lambda = 0.95;
   CrashPrice crashes{};
+  Termination termination = Termination::judged;
 };
 
 /// Generalised advantage estimates (Schulman et al., 2016), for runs of `length` steps one after
-/// another. Each step has a `reward`, `terminated` and `truncated`. `values` are of the steps'
-/// observations, and `next_values` of those that follow, which a termination makes needless.
+/// another. Each step has a `reward`, `terminated`, `truncated` and `number`. `values` are of the
+/// steps' observations, and `next_values` of those that follow, which a termination makes needless.
 template <class Steps>
 void estimate_advantages(std::vector<double>& advantages, const Steps& steps, std::size_t length,
                          std::span<const double> values, std::span<const double> next_values,
@@ -73,7 +82,7 @@ void estimate_advantages(std::vector<double>& advantages, const Steps& steps, st
       const auto& step = steps[i];
       double next = next_values[i];
       if (step.terminated != 0) {
-        const double cost = options.crashes.after(step.reward);
+        const double cost = options.crashes.after(step, options.termination);
         next = cost == 0 ? 0 : cost / (1 - discount);
       }
       if (step.terminated != 0 || step.truncated != 0) later = 0;
@@ -115,7 +124,7 @@ class ValueScale {
     // Bootstrapping would take hundreds of rollouts to find the values' common level. The one at
     // which the temporal differences have a mean of 0 is known at once.
     estimate_advantages(advantages, steps, length, outputs, next_outputs,
-                        {options.discount, 0, options.crashes});
+                        {options.discount, 0, options.crashes, options.termination});
     double weight = 0;
     for (const auto& step : steps) weight += step.terminated != 0 ? 1 : 1 - options.discount;
     const double shift = Moments(advantages).mean * static_cast<double>(steps.size()) / weight;

@@ -68,15 +68,21 @@ class BlackBoxCopies : public BasicCopies<Task> {
     in_episode_.resize(this->size());
   }
 
-  static auto as_action(const Vec<Actions::width>& action) {
+  FG_PER_ISA static auto as_action(const Vec<Actions::width>& action) {
     if constexpr (Actions::is_discrete) {
+      if (!(action[0] >= 0 && action[0] < Actions::size))
+        kit::fail("its action is ", action[0], ", but there are ", Actions::size, " choices");
       return static_cast<Index>(action[0]);
     } else {
+      check_finite(action.data(), action.size(), "action");
       return Vec<Actions::size>(clamp(action, -1, 1));
     }
   }
 
   FG_PER_ISA static Observation as_observation(const auto& given) {
+    static_assert(
+        kit::width_of<decltype(given)> == Observation::width,
+        "fg: a task's step must give an observation as wide as its reset's, but gives another");
     return cast<float>(concat(given));
   }
 
@@ -105,7 +111,7 @@ class BlackBoxCopies : public BasicCopies<Task> {
         step.reward = static_cast<float>(result.reward);
         check_finite(step);
         step.terminated = result.terminated ? 1 : 0;
-        step.truncated = clock.advance(step.reward, step.terminated != 0, limit);
+        step.truncated = clock.advance(step, limit);
       }
     });
     this->clocks_[copy] = clock, observations_[copy] = observation;

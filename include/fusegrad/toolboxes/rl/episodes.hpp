@@ -92,9 +92,12 @@ struct Clock {
 
   double steps_left(double time_limit) const { return time_limit - head_start - length; }
 
-  // Returns whether the time limit ends the episode. One that was cut short is not counted.
-  bool advance(float reward, bool terminated, double time_limit) {
-    ++steps, ++length, total += reward;
+  // Numbers the step, and returns whether the time limit ends the episode. One that was cut short
+  // is not counted.
+  bool advance(auto& step, double time_limit) {
+    const bool terminated = step.terminated != 0;
+    ++steps, total += step.reward;
+    step.number = static_cast<float>(++length);
     const bool truncated = !terminated && steps_left(time_limit) <= 0;
     if (terminated || (truncated && head_start == 0))
       ++ended.count, ended.returns += total, ended.lengths += length;
@@ -129,7 +132,7 @@ class BasicCopies {
   }
 
   /// Ends each copy's present episode at a random step, so that they do not keep in step. Those
-  /// episodes are not counted.
+  /// that are cut are not counted.
   void stagger() {
     for (Clock& clock : clocks_)
       clock.head_start = static_cast<double>(rng_.below(static_cast<std::uint64_t>(time_limit())));
@@ -149,7 +152,7 @@ class BasicCopies {
   }
 
   void make_room(auto& transitions, std::size_t steps) const {
-    if (steps < 1 || steps > most_transitions / size()) {
+    if (steps < 1 || size() == 0 || steps > most_transitions / size()) {
       kit::fail("a rollout takes 1 to ", most_transitions, " steps, but got ", size(),
                 " copies of ", static_cast<Index>(steps));
     }

@@ -20,7 +20,7 @@ struct HorizonSettings {
 };
 
 struct Outcome {
-  float reward, terminated, truncated;
+  float reward, terminated, truncated = 0, number = 0;
 };
 
 // A copy whose episode ends holds its state until the stretch ends too. So the critic is called
@@ -118,7 +118,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     const double limit = this->time_limit();
     for (std::size_t i = 0, copy = 0; i < outcomes.size();
          copy += i++ == last_outcomes[copy] ? 1 : 0)
-      this->clocks_[copy].advance(outcomes[i].reward, outcomes[i].terminated != 0, limit);
+      this->clocks_[copy].advance(outcomes[i], limit);
     this->go_on(kit::on_this_rank(on));
     return loss;
   }
@@ -131,7 +131,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
       const std::size_t end = first + static_cast<std::size_t>(std::clamp<double>(
                                           steps_left_[copy], 1, static_cast<double>(length)));
       for (std::size_t i = first; i < end && (i == first || outcomes.back().terminated == 0); ++i) {
-        outcomes.push_back({steps_[i][observations], steps_[i][observations + 1], 0});
+        outcomes.push_back({steps_[i][observations], steps_[i][observations + 1]});
         taken_.push_back(i);
       }
       if (!kit::all_finite(steps_[first].data(),

@@ -38,7 +38,7 @@ inline void check_option(const char* name, double value, double least,
 void check_common_options(const auto& options, std::size_t copies) {
   if (static_cast<std::size_t>(options.copies) != copies)
     kit::fail("this run has ", copies, " copies, and cannot change them to ", options.copies);
-  check_option("lr", options.lr, 0);
+  check_option("copies", options.copies, 1), check_option("lr", options.lr, 0);
   check_option("discount", options.discount, 0, 0.999999);
 }
 
@@ -55,8 +55,9 @@ struct Iteration {
   double actor_loss = 0, critic_loss = 0;
 };
 
-// Self has `check_options()`, and `iterate(on)`, which returns an Iteration and calls `average`.
-template <class Self, class Result>
+// Self has `copies_`, `check_options()` and `latest()`, the policy that it trains. Its
+// `iterate(on)` returns an Iteration, and calls `average`.
+template <class Self, class Task, class Result>
 class Learner {
  public:
   using Policy = Result;
@@ -75,15 +76,14 @@ class Learner {
     if constexpr (check_processor<On>()) {
       if (steps < 0 || steps > most_steps)
         kit::fail("learn takes 0 to 10^15 steps, but got ", steps);
-      Self& self = static_cast<Self&>(*this);
-      self.check_options();
+      self().check_options();
       const std::int64_t first = progress_.steps, goal = first + steps;
       const auto start = std::chrono::steady_clock::now();
       const bool reports = kit::is_first_rank(on);
       ProgressLine line(shows_progress && reports);
       progress_.steps = (std::min)(taken_, goal), progress_.seconds = 0;
       while (taken_ < goal) {
-        const Iteration done = self.iterate(on);
+        const Iteration done = self().iterate(on);
         note(done, goal);
         progress_.seconds =
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -102,16 +102,25 @@ class Learner {
   /// A plain model from a raw observation to the best action.
   const Policy& policy() const { return average_; }
 
+  /// Goes on from that policy, with its normaliser.
+  void start_from(const Policy& given) {
+    self().latest() = given;
+    restart_average();
+  }
+
+  /// A black box has been copied, so only a traced task's settings can be changed.
+  std::conditional_t<TracedTask<Task>, Task&, const Task&> task() { return self().copies_.task; }
+
  protected:
   bool has_started() const { return taken_ > 0; }
 
   // An average over the last part of the run takes the updates' noise out, as a falling learning
   // rate would. But it needs no end to be known.
-  FG_PER_ISA void average(const Policy& latest) {
-    polyak(average_, latest, (std::min)(1.0, averaging / ++averaged_));
+  FG_PER_ISA void average() {
+    polyak(average_, self().latest(), (std::min)(1.0, averaging / ++averaged_));
   }
 
-  void start_from(const Policy& first) { average_ = first; }
+  void restart_average() { average_ = self().latest(), averaged_ = 0; }
 
   void list_saved(auto file) {
     file.add("policy", average_);
@@ -128,6 +137,8 @@ class Learner {
   static constexpr double averaging = 20;       // It spans about the last twentieth of the run.
   static constexpr double least_episodes = 10;  // in a mean
 
+  Self& self() { return static_cast<Self&>(*this); }
+
   void note(const Iteration& done, std::int64_t goal) {
     taken_ += done.steps;
     progress_.steps = (std::min)(taken_, goal);
@@ -142,11 +153,11 @@ class Learner {
   }
 
   void write_log() {
-    log.add(progress_.steps, {{"return", progress_.mean_return},
-                              {"length", progress_.mean_length},
-                              {"actor_loss", progress_.actor_loss},
-                              {"critic_loss", progress_.critic_loss},
-                              {"seconds", progress_.seconds}});
+    log.add(taken_, {{"return", progress_.mean_return},
+                     {"length", progress_.mean_length},
+                     {"actor_loss", progress_.actor_loss},
+                     {"critic_loss", progress_.critic_loss},
+                     {"seconds", progress_.seconds}});
   }
 
   std::string summary() const {

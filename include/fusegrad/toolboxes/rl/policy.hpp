@@ -43,10 +43,17 @@ struct Squashed {
 template <class Task, class Activation, int Outputs, int MoreInputs = 0>
 using DefaultNetwork = Mlp<Activation, observation_size<Task> + MoreInputs, 64, 64, Outputs>;
 
-template <class Network, int Inputs, int Outputs>
-constexpr bool check_network() {
-  return kit::check_width<Outputs,
-                          kit::width_of<decltype(std::declval<const Network&>()(Var<Inputs>{}))>>();
+template <class Network, int Inputs>
+inline constexpr int outputs_of =
+    kit::width_of<decltype(std::declval<const Network&>()(Var<Inputs>{}))>;
+
+template <int ActorOutputs, int Needed, int CriticOutputs>
+constexpr void check_networks() {
+  static_assert(
+      ActorOutputs == Needed,
+      "fg: the actor must give one number for each action or choice, and for Sac two, but "
+      "gives another count");
+  static_assert(CriticOutputs == 1, "fg: the critic must give one number, but gives more");
 }
 
 template <class Network>

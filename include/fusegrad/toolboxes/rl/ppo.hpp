@@ -28,7 +28,7 @@ struct PpoOptions {
   double target_kl = 0.02;  ///< The rate falls while a rollout's updates change the policy by more.
   double entropy = 0;       ///< the weight of its bonus
   double deviation = 0.6;   ///< of continuous actions, at the start
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -118,9 +118,9 @@ struct Clipped {
 /// The actor gives the mean of each action or the logits of the choices, and the critic one number.
 template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, Tanh, Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, Tanh, 1>>
-class Ppo
-    : public toolbox::rl::Learner<Ppo<Task, Actor, Critic>, toolbox::rl::PpoPolicy<Task, Actor>> {
-  using Base = toolbox::rl::Learner<Ppo, toolbox::rl::PpoPolicy<Task, Actor>>;
+class Ppo : public toolbox::rl::Learner<Ppo<Task, Actor, Critic>, Task,
+                                        toolbox::rl::PpoPolicy<Task, Actor>> {
+  using Base = toolbox::rl::Learner<Ppo, Task, toolbox::rl::PpoPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -128,11 +128,15 @@ class Ppo
 
   Options options;
 
+  Ppo()
+    requires std::is_default_constructible_v<Task>
+      : Ppo(Task{}) {}
+
   explicit Ppo(Task task, const Options& initial = {})
       : Ppo(std::move(task), Actor{}, Critic{}, initial) {
     toolbox::rl::initialise(explorer_.policy.actor, rng_, 0.01);
     toolbox::rl::initialise(critic_, rng_, 1);
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are.
@@ -141,8 +145,9 @@ class Ppo
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         critic_(critic) {
-    toolbox::rl::check_network<Actor, observations, Actions::size>();
-    toolbox::rl::check_network<Critic, observations, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observations>, Actions::size,
+                                outputs_of<Critic, observations>>();
     check_options();
     explorer_.policy.actor = actor;
     if constexpr (!Actions::is_discrete) {
@@ -150,10 +155,8 @@ class Ppo
         element = static_cast<float>(std::log(options.deviation));
     }
     copies_.stagger();
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -168,6 +171,8 @@ class Ppo
   static constexpr int observations = observation_size<Task>;
   using Explorer = toolbox::rl::PpoExplorer<Task, Actor>;
   using Sample = toolbox::rl::PpoSample<Vec<observations>, Vec<Actions::width>, float>;
+
+  auto& latest() { return explorer_.policy; }
 
   void check_options() const {
     using toolbox::rl::check_option;
@@ -187,10 +192,10 @@ class Ppo
     if (this->has_started()) {
       make_samples(kit::on_this_rank(on));
       update(on, done);
-      this->average(explorer_.policy);
+      this->average();
     }
     explorer_.policy.norm.running.update(rows(transitions_)[&Transition<Task>::observation]);
-    if (!this->has_started()) this->start_from(explorer_.policy);
+    if (!this->has_started()) this->restart_average();
     return done;
   }
 
@@ -219,9 +224,8 @@ class Ppo
     for (std::size_t i = 0; i < cuts_.size(); ++i) next_values_[cuts_[i]] = after_cuts_[i].target;
 
     crashes_.observe(transitions_);
-    value_scale_.estimate(
-        advantages_, transitions_, length, values_, next_values_,
-        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+    value_scale_.estimate(advantages_, transitions_, length, values_, next_values_,
+                          {options.discount, options.lambda, crashes_, options.termination});
     const toolbox::rl::Moments moments(advantages_);
     // Until a reward differs from the rest, as a rare goal's does, the advantages are only
     // rounding.

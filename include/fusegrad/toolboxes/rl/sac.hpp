@@ -26,7 +26,7 @@ struct SacOptions {
   double tau = 0.03;  ///< how far the target critics follow, after each update
   int warm_up = 500;  ///< steps before the first update
   int capacity = 250'000;
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -136,11 +136,11 @@ struct SacActorLoss : InTiles {
 template <class Task,
           class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, 2 * Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1, Task::Actions::size>>
-class Sac
-    : public toolbox::rl::Learner<Sac<Task, Actor, Critic>, toolbox::rl::SacPolicy<Task, Actor>> {
+class Sac : public toolbox::rl::Learner<Sac<Task, Actor, Critic>, Task,
+                                        toolbox::rl::SacPolicy<Task, Actor>> {
   static_assert(!Task::Actions::is_discrete,
                 "fg: Sac needs continuous actions; for discrete ones, use fg::Ppo");
-  using Base = toolbox::rl::Learner<Sac, toolbox::rl::SacPolicy<Task, Actor>>;
+  using Base = toolbox::rl::Learner<Sac, Task, toolbox::rl::SacPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -148,12 +148,16 @@ class Sac
 
   Options options;
 
+  Sac()
+    requires std::is_default_constructible_v<Task>
+      : Sac(Task{}) {}
+
   explicit Sac(Task task, const Options& initial = {})
       : Sac(std::move(task), Actor{}, Critic{}, initial) {
     fg::init(explorer_.policy.actor, rng_);
     fg::init(critics_, rng_);
     targets_ = critics_;
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are, and from a second critic that is new.
@@ -162,18 +166,17 @@ class Sac
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         replay_(initial.capacity) {
-    toolbox::rl::check_network<Actor, observations, 2 * actions>();
-    toolbox::rl::check_network<Critic, observations + actions, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observations>, 2 * actions,
+                                outputs_of<Critic, observations + actions>>();
     check_options();
     explorer_.policy.actor = actor;
     critics_ = {critic, critic};
     fg::init(critics_.second, rng_);
     targets_ = critics_;
     copies_.stagger();
-    this->start_from(explorer_.policy);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -190,6 +193,8 @@ class Sac
   using Explorer = toolbox::rl::SacExplorer<Task, Actor>;
   using Critics = toolbox::rl::TwinCritics<Critic>;
 
+  auto& latest() { return explorer_.policy; }
+
   void check_options() const {
     using toolbox::rl::check_option;
     toolbox::rl::check_common_options(options, copies_.size());
@@ -197,6 +202,7 @@ class Sac
     check_option("batch", options.batch, 1, 1e7), check_option("tau", options.tau, 0, 1);
     const auto capacity = static_cast<double>(replay_.capacity());
     check_option("capacity", options.capacity, capacity, capacity);
+    check_option("capacity", capacity, 1);
     check_option("warm_up", options.warm_up, 0, capacity);
   }
 
@@ -208,8 +214,8 @@ class Sac
 
     actor_adam_.options.lr = critic_adam_.options.lr = options.lr;
     const auto scale = reward_scale_.numbers(options.discount);
-    for (updates_due_ += options.updates * static_cast<double>(done.steps); updates_due_ >= 1;
-         --updates_due_) {
+    const double more = options.updates * static_cast<double>(done.steps);
+    for (updates_due_ = std::fmod(updates_due_, 1) + more; updates_due_ >= 1; --updates_due_) {
       const auto batch = replay_.sample(options.batch, rng_);
       done.critic_loss = fg::train_step(on, toolbox::rl::SacCriticLoss{}, critics_, critic_adam_,
                                         targets_, explorer_, scale, batch, rng_);
@@ -218,7 +224,7 @@ class Sac
                             .second;
       polyak(targets_, critics_, options.tau);
     }
-    this->average(explorer_.policy);
+    this->average();
     return done;
   }
 
@@ -227,8 +233,7 @@ class Sac
     crashes_.observe(transitions_);
     const auto tail = static_cast<float>(options.discount / (1 - options.discount));
     for (Transition<Task> step : transitions_) {
-      if (step.terminated != 0 && options.charge_crashes)
-        step.reward += tail * crashes_.after(step.reward);
+      if (step.terminated != 0) step.reward += tail * crashes_.after(step, options.termination);
       reward_scale_.add(step.reward, step.terminated);
       replay_.add(step);
     }

@@ -26,7 +26,7 @@ struct ShacOptions {
   double discount = 0.99;
   double lambda = 0.95;
   double deviation = 0.4;  ///< of the noise before the actions' tanh
-  bool charge_crashes = true;
+  Termination termination = Termination::judged;
 };
 
 namespace toolbox::rl {
@@ -52,13 +52,13 @@ struct ValueLoss : InTiles {
 /// The actor gives the actions before a tanh, and the critic one number.
 template <class Task, class Actor = toolbox::rl::DefaultNetwork<Task, ReLU, Task::Actions::size>,
           class Critic = toolbox::rl::DefaultNetwork<Task, ReLU, 1>>
-class Shac
-    : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, toolbox::rl::ShacPolicy<Task, Actor>> {
+class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
+                                         toolbox::rl::ShacPolicy<Task, Actor>> {
   static_assert(
       TracedTask<Task> && !Task::Actions::is_discrete,
       "fg: Shac differentiates its task, which must be traced and have continuous actions; "
       "for any other, use fg::Ppo");
-  using Base = toolbox::rl::Learner<Shac, toolbox::rl::ShacPolicy<Task, Actor>>;
+  using Base = toolbox::rl::Learner<Shac, Task, toolbox::rl::ShacPolicy<Task, Actor>>;
   friend Base;
 
  public:
@@ -67,11 +67,15 @@ class Shac
 
   Options options;
 
+  Shac()
+    requires std::is_default_constructible_v<Task>
+      : Shac(Task{}) {}
+
   explicit Shac(Task task, const Options& initial = {})
       : Shac(std::move(task), Actor{}, Critic{}, initial) {
     toolbox::rl::initialise(latest_.actor, rng_, 0.01);
     toolbox::rl::initialise(critic_, rng_, 0.01);
-    this->start_from(latest_);
+    this->restart_average();
   }
 
   /// Starts from these networks as they are.
@@ -80,15 +84,14 @@ class Shac
         rng_{initial.seed},
         copies_(std::move(task), initial.copies, rng_),
         critic_(critic) {
-    toolbox::rl::check_network<Actor, observation_size<Task>, Task::Actions::size>();
-    toolbox::rl::check_network<Critic, observation_size<Task>, 1>();
+    using toolbox::rl::outputs_of;
+    toolbox::rl::check_networks<outputs_of<Actor, observation_size<Task>>, Task::Actions::size,
+                                outputs_of<Critic, observation_size<Task>>>();
     check_options();
     latest_.actor = actor;
     copies_.stagger();
-    this->start_from(latest_);
+    this->restart_average();
   }
-
-  Task& task() { return copies_.task; }
 
   void list_saved(auto file) {
     Base::list_saved(file);
@@ -100,6 +103,8 @@ class Shac
   }
 
  private:
+  auto& latest() { return latest_; }
+
   void check_options() const {
     using toolbox::rl::check_option;
     toolbox::rl::check_common_options(options, copies_.size());
@@ -121,12 +126,12 @@ class Shac
     if (this->has_started()) {
       if (options.critic) done.critic_loss = update_critic(on);
       update_actor();
-      this->average(latest_);
+      this->average();
     } else {
       find_reward_unit();
     }
     latest_.norm.running.update(copies_.seen());
-    if (!this->has_started()) this->start_from(latest_);
+    if (!this->has_started()) this->restart_average();
     return done;
   }
 
@@ -158,9 +163,8 @@ class Shac
     std::copy(values_.begin() + 1, values_.end(), next_values_.begin());
     for (std::size_t copy = 0; copy < copies_.size(); ++copy)
       next_values_[copies_.last_outcomes[copy]] = copies_.last_values[copy];
-    value_scale_.estimate(
-        advantages_, copies_.outcomes, seen.size(), values_, next_values_,
-        {options.discount, options.lambda, options.charge_crashes ? crashes_ : CrashPrice{}});
+    value_scale_.estimate(advantages_, copies_.outcomes, seen.size(), values_, next_values_,
+                          {options.discount, options.lambda, crashes_, options.termination});
 
     critic_adam_.options.lr = rate();
     double loss = 0;

@@ -97,12 +97,38 @@ struct Tracing {
   static constexpr auto step(const Task& task, const State& state, const auto& action,
                              Noise<>& noise) {
     const auto [next, reward, terminated] = task.step(state, as_action(action), noise);
-    kit::check_width<1, kit::width_of<decltype(reward)>>();
-    kit::check_width<1, kit::width_of<decltype(terminated)>>();
+    static_assert(kit::width_of<decltype(reward)> == 1 && kit::width_of<decltype(terminated)> == 1,
+                  "fg: a step's reward and `terminated` are one number each, but one of them is "
+                  "wider; reduce it with fg::sum or fg::max");
     return Step{kit::traced_state<State>(noise, next), cast<float>(lift(noise, reward)),
                 cast<float>(lift(noise, terminated) != 0)};
   }
 };
+
+// A state of nearly the final type, with which the other functions can be tried.
+template <class Task>
+constexpr auto first_state(const Task& task, Noise<>& noise) {
+  return fg::scan(lift(noise, 0), task.reset(noise),
+                  [](const auto& state, auto /*t*/) { return state; });
+}
+
+template <class Task, class State = decltype(first_state(std::declval<const Task&>(),
+                                                         std::declval<Noise<>&>()))>
+constexpr void check_traced() {
+  using Actions = typename Task::Actions;
+  using Action = Var<Actions::width,
+                     std::conditional_t<Actions::is_discrete, Index, kit::ElementOfState<State>>>;
+  static_assert(
+      requires(const Task& task, const State& state, const Action& action, Noise<>& noise) {
+        task.step(state, action, noise).terminated;
+      },
+      "fg: a traced task needs a const function step(state, action, noise) that returns an "
+      "fg::Step, but this one has none");
+  static_assert(
+      requires(const Task& task, const State& state) { task.observe(state); },
+      "fg: a traced task needs a const function observe(state), but this one has none. A "
+      "sensor's noise belongs in the state");
+}
 
 template <class Task>
 constexpr int count_observations() {
@@ -111,6 +137,7 @@ constexpr int count_observations() {
                 "reset(noise), observe(state) and step(state, action, noise), or as a black box "
                 "that can be copied, reset(rng) and step(action, rng)");
   if constexpr (TracedTask<Task>) {
+    using Checked [[maybe_unused]] = std::bool_constant<(check_traced<Task>(), true)>;
     using State = typename Tracing<Task>::State;
     return kit::width_of<decltype(std::declval<const Task&>().observe(
         std::declval<const State&>()))>;
@@ -127,6 +154,7 @@ struct BasicTransition {
   Number log_prob;  // of that, if the model gives it
   Number reward;
   Number terminated, truncated;  // 0 or 1, and never both
+  Number number;                 // of the step in its episode, from 1
   Observation next_observation;  // also at an episode's end, and so before the reset
 };
 

@@ -51,7 +51,7 @@ class TracedCopies : public BasicCopies<Task> {
       const double limit = this->time_limit();
       for (std::size_t copy = 0; copy < places_.size(); ++copy) {
         auto& step = transitions[places_[copy]];
-        step.truncated = this->clocks_[copy].advance(step.reward, step.terminated != 0, limit);
+        step.truncated = this->clocks_[copy].advance(step, limit);
       }
       go_on(on);
     }
@@ -60,6 +60,12 @@ class TracedCopies : public BasicCopies<Task> {
   void list_saved(auto file) {
     BasicCopies<Task>::list_saved(file);
     if constexpr (!std::is_empty_v<Task>) file.add("task", this->task);
+    file.add_copy(
+        width_, width_, [](auto own, int& copy) { own.add("state_width", copy); },
+        [](auto own, int copy) {
+          if (copy != Row::width) own.refuse("is of a task with another state");
+          return copy;
+        });
     add_packed<typename Row::value_type>(file, "states", states_);
   }
 
@@ -113,7 +119,7 @@ class TracedCopies : public BasicCopies<Task> {
       const auto observation = Own::observe(task, state, noise);
       const auto [action, log_prob] = act(model, observation, noise);
       const auto [next, reward, terminated] = Own::step(task, state, action, noise);
-      return std::tuple(observation, action, log_prob, reward, terminated, 0,
+      return std::tuple(observation, action, log_prob, reward, terminated, 0, 0,
                         Own::observe(task, next, noise), kit::flatten_state(next));
     }
   };
@@ -127,6 +133,7 @@ class TracedCopies : public BasicCopies<Task> {
     fail(copy_of(sample), ahead, failure_of([&] { first(sample + 1); }));
   }
 
+  int width_ = Row::width;
   std::vector<std::size_t> places_, places_to_reset_;
 };
 

@@ -11,38 +11,9 @@
 
 #include "fusegrad/base/names.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
+#include "fusegrad/toolboxes/io/checkpoint/saveable.hpp"
 
 namespace fg::detail {
-
-template <class T>
-inline constexpr bool is_vector = false;
-template <class T, class Allocator>
-inline constexpr bool is_vector<std::vector<T, Allocator>> = !std::is_same_v<T, bool>;
-
-template <class T>
-concept SavedNumber = (Number<T> || std::is_enum_v<T>) && sizeof(T) <= 8;
-
-template <class T>
-constexpr bool is_saveable();
-
-template <class... Member>
-constexpr bool are_saveable(PartList<Member...> /*members*/) {
-  return (is_saveable<Member>() && ...);
-}
-
-// It follows Contents::add.
-template <class T>
-constexpr bool is_saveable() {
-  if constexpr (SavedNumber<T> || ArrayLeaf<T> || requires(T object) { object.list_saved(0); }) {
-    return true;
-  } else if constexpr (is_vector<T> || is_array<T>) {
-    return is_saveable<Bare<decltype(std::declval<T&>()[0])>>();
-  } else if constexpr (Composite<T> && std::is_default_constructible_v<T> &&
-                       std::is_copy_assignable_v<T>) {
-    return are_saveable(decltype(with_members(std::declval<T&>(), ListMembers{})){});
-  }
-  return false;
-}
 
 // A copy that a load reads into, and that replaces its original when all has been checked.
 struct StagedCopy {

@@ -50327,7 +50327,8 @@ class TrainingLog {
     }
     const double now =
         std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-    if ((header += '\n') != header_) start(header, now);
+    header += '\n';
+    if (header != header_) start(header, now);
     append(folder_ + "/log.csv", row + '\n');
     append(events_, detail::tensorboard_record(
                         detail::ProtoMessage().add(1, now).add(2, step).add(5, summary)));
@@ -51340,6 +51341,9 @@ class Learner {
   }
 
  private:
+  friend Self;
+  Learner() = default;
+
   static constexpr std::int64_t most_steps = 1'000'000'000'000'000;
   static constexpr double averaging = 20;       // It spans about the last twentieth of the run.
   static constexpr double least_episodes = 10;  // in a mean
@@ -51747,7 +51751,10 @@ struct SacExplorer {
   static constexpr int actions = Task::Actions::size;
 
   SacPolicy<Task, Actor> policy;
-  Param<1> log_temperature{-3};
+  Param<1> warmth{-0.6F};
+
+  // It must cross orders of magnitude, so it moves five times as fast as a weight.
+  constexpr auto temperature() const { return exp(5 * warmth); }
 
   FG_FRONT constexpr auto distribution(const auto& features) const {
     const auto output = policy.actor(features);
@@ -51817,7 +51824,7 @@ struct SacCriticLoss : InTiles {
                             const RewardScale::Numbers& scale, const auto& step, auto noise) const {
     const auto next = explorer.policy.norm(step.next_observation);
     const auto [action, surplus] = explorer.draw(next, noise);
-    const auto later = (fg::min)(targets(next, action)) + exp(explorer.log_temperature) * surplus;
+    const auto later = (fg::min)(targets(next, action)) + explorer.temperature() * surplus;
     const auto reward = step.reward - scale.mean - step.terminated * scale.at_termination;
     const auto goal = reward * scale.factor + (1 - step.terminated) * scale.discount * later;
     return mean(square(critics(explorer.policy.norm(step.observation), step.action) - goal));
@@ -51830,10 +51837,9 @@ struct SacActorLoss : InTiles {
                             auto noise) const {
     const auto features = explorer.policy.norm(step.observation);
     const auto [action, surplus] = explorer.draw(features, noise);
-    const auto loss =
-        -(fg::min)(critics(features, action))-stop_gradient(exp(explorer.log_temperature)) *
-        surplus;
-    return std::pair(loss + explorer.log_temperature * stop_gradient(surplus), loss);
+    const auto value = (fg::min)(critics(features, action));
+    const auto loss = -value - stop_gradient(explorer.temperature()) * surplus;
+    return std::pair(loss + explorer.warmth * stop_gradient(surplus), loss);
   }
 };
 
@@ -53382,10 +53388,10 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
       batch.emplace(ranks, program, leaves).sum_own(samples);
     });
     check_any_samples(ranks, shard_samples);
-    batch->finish(shard_samples, targets);
+    RankRun& run = *batch;  // NOLINT(*-optional-access): it has thrown otherwise
+    run.finish(shard_samples, targets);
     [[maybe_unused]] const auto gather_outputs = [&]<class A>(const A& argument) {
-      if constexpr (is_into<A>)
-        for_each_view(argument, [&](const auto& out) { batch->gather(out); });
+      if constexpr (is_into<A>) for_each_view(argument, [&](const auto& out) { run.gather(out); });
     };
     if (ranks.split != Split::shards) (gather_outputs(arguments), ...);
   }

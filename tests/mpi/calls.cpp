@@ -132,8 +132,9 @@ TEST_CASE_FIXTURE(Problem, "work that a batch shares, and that shards do differe
   for (int rank = 0; rank < mpi().size(); samples += count(rank++))
     total += count(rank) * (rank + 1) * std::exp(0.5 * (rank + 1));
   const std::vector<float> ones(count(mpi().rank()), 1);
-  const auto [value, gradient] = fg::value_and_grad(mpi().with(fg::Split::shards), scaled, p,
-                                                    fg::rows<1>(ones), mpi().rank() + 1.0F);
+  const auto [value, gradient] =
+      fg::value_and_grad(mpi().with(fg::Split::shards), scaled, p, fg::rows<1>(ones),
+                         static_cast<float>(mpi().rank() + 1));
   CHECK(gradient[0] == test::near(total / samples));
 }
 

@@ -227,10 +227,10 @@ struct BackEnd<Policy> : OnProcessor<BackEnd<Policy>, Mpi> {
       batch.emplace(ranks, program, leaves).sum_own(samples);
     });
     check_any_samples(ranks, shard_samples);
-    batch->finish(shard_samples, targets);
+    RankRun& run = *batch;  // NOLINT(*-optional-access): it has thrown otherwise
+    run.finish(shard_samples, targets);
     [[maybe_unused]] const auto gather_outputs = [&]<class A>(const A& argument) {
-      if constexpr (is_into<A>)
-        for_each_view(argument, [&](const auto& out) { batch->gather(out); });
+      if constexpr (is_into<A>) for_each_view(argument, [&](const auto& out) { run.gather(out); });
     };
     if (ranks.split != Split::shards) (gather_outputs(arguments), ...);
   }

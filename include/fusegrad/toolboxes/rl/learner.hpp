@@ -133,6 +133,9 @@ class Learner {
   }
 
  private:
+  friend Self;
+  Learner() = default;
+
   static constexpr std::int64_t most_steps = 1'000'000'000'000'000;
   static constexpr double averaging = 20;       // It spans about the last twentieth of the run.
   static constexpr double least_episodes = 10;  // in a mean

@@ -39,7 +39,10 @@ struct SacExplorer {
   static constexpr int actions = Task::Actions::size;
 
   SacPolicy<Task, Actor> policy;
-  Param<1> log_temperature{-3};
+  Param<1> warmth{-0.6F};
+
+  // It must cross orders of magnitude, so it moves five times as fast as a weight.
+  constexpr auto temperature() const { return exp(5 * warmth); }
 
   FG_FRONT constexpr auto distribution(const auto& features) const {
     const auto output = policy.actor(features);
@@ -109,7 +112,7 @@ struct SacCriticLoss : InTiles {
                             const RewardScale::Numbers& scale, const auto& step, auto noise) const {
     const auto next = explorer.policy.norm(step.next_observation);
     const auto [action, surplus] = explorer.draw(next, noise);
-    const auto later = (fg::min)(targets(next, action)) + exp(explorer.log_temperature) * surplus;
+    const auto later = (fg::min)(targets(next, action)) + explorer.temperature() * surplus;
     const auto reward = step.reward - scale.mean - step.terminated * scale.at_termination;
     const auto goal = reward * scale.factor + (1 - step.terminated) * scale.discount * later;
     return mean(square(critics(explorer.policy.norm(step.observation), step.action) - goal));
@@ -122,10 +125,9 @@ struct SacActorLoss : InTiles {
                             auto noise) const {
     const auto features = explorer.policy.norm(step.observation);
     const auto [action, surplus] = explorer.draw(features, noise);
-    const auto loss =
-        -(fg::min)(critics(features, action))-stop_gradient(exp(explorer.log_temperature)) *
-        surplus;
-    return std::pair(loss + explorer.log_temperature * stop_gradient(surplus), loss);
+    const auto value = (fg::min)(critics(features, action));
+    const auto loss = -value - stop_gradient(explorer.temperature()) * surplus;
+    return std::pair(loss + explorer.warmth * stop_gradient(surplus), loss);
   }
 };
 

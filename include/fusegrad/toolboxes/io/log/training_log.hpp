@@ -59,7 +59,8 @@ class TrainingLog {
     }
     const double now =
         std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-    if ((header += '\n') != header_) start(header, now);
+    header += '\n';
+    if (header != header_) start(header, now);
     append(folder_ + "/log.csv", row + '\n');
     append(events_, detail::tensorboard_record(
                         detail::ProtoMessage().add(1, now).add(2, step).add(5, summary)));

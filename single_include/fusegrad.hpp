@@ -51984,6 +51984,7 @@ struct HorizonSettings {
   float deviation;     // of the noise before the actions' tanh
   float reward_unit;   // of the loss
   float value_weight;  // of the critic's output, in units of reward
+  float longest;       // episode so far
 };
 
 struct Outcome {
@@ -51993,7 +51994,8 @@ struct Outcome {
 // A copy whose episode ends holds its state until the stretch ends too. So the critic is called
 // once, on the true last observation, and the loop has no reset in it. It is called after a
 // termination too: that has no derivative, and only the critic's slope can lead away from a crash
-// or towards a goal.
+// or towards a goal. But no policy can move an end that comes at a fixed time, and there the slope
+// would only mislead.
 template <class Task>
 struct HorizonLoss : InTiles {
   using Own = Tracing<Task>;
@@ -52001,18 +52003,20 @@ struct HorizonLoss : InTiles {
   // Returns the loss; and for each copy its last state, the critic's output there, and for each
   // step the observation, the reward and whether it terminated.
   constexpr auto operator()(const auto& policy, const auto& critic, const Task& task,
-                            const HorizonSettings& k, auto row, auto steps_left,
-                            Noise<> noise) const {
+                            const HorizonSettings& k, auto row, auto clock, Noise<> noise) const {
+    const auto steps_left = clock[0];
+    const auto to_longest = k.longest - clock[1];
     const auto step = [&](const auto& now, auto t) {
       const auto& [state, going, weight, total, unused] = now;
       const auto observation = Own::observe(task, state, noise);
       const auto output = policy.actor(policy.norm(observation));
       const auto action = tanh(output + normal_like(output, noise) * k.deviation);
       const auto [next, reward, terminated] = Own::step(task, state, action, noise);
-      return std::tuple(where(going, next, state), going && !terminated && t + 1 < steps_left,
-                        weight * where(going, k.discount, 1),
-                        total + weight * where(going, reward, 0),
-                        stop_gradient(concat(observation, reward, terminated)));
+      return std::tuple(
+          where(going, next, state), going && !terminated && t + 1 < steps_left,
+          weight * where(going, where(terminated && t + 1 >= to_longest, 0, k.discount), 1),
+          total + weight * where(going, reward, 0),
+          stop_gradient(concat(observation, reward, terminated)));
     };
     const auto one = lift(noise, Vec<1>{1});
     const auto start = std::tuple(kit::unflatten_state<typename Own::State>(row), one, one, 0 * one,
@@ -52049,9 +52053,11 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     const std::size_t count = this->size(), length = settings.steps;
     this->make_room(steps_, length);
     this->start(on);
-    last_values.resize(count), steps_left_.clear();
-    for (const Clock& clock : this->clocks_)
-      steps_left_.push_back(static_cast<float>(clock.steps_left(this->time_limit())));
+    last_values.resize(count), clock_rows_.clear();
+    for (const Clock& clock : this->clocks_) {
+      clock_rows_.push_back({static_cast<float>(clock.steps_left(this->time_limit())),
+                             static_cast<float>(clock.length)});
+    }
 
     const Rng noise{this->rng_()};
     double loss = 0;
@@ -52061,8 +52067,8 @@ class DifferentiatedCopies : public TracedCopies<Task> {
       Rng own = noise;
       loss = fg::value_and_grad_into(
           where, gradient, HorizonLoss<Task>{}, policy, critic, this->task, shorter,
-          rows(std::span(this->states_).first(copies)),
-          rows<1>(std::span(steps_left_).first(copies)), own,
+          rows(std::span(this->states_).first(copies)), rows(std::span(clock_rows_).first(copies)),
+          own,
           into(rows(std::span(this->next_).first(copies)),
                rows<1>(std::span(last_values).first(copies)),
                series<observations + 2>(std::span(steps_).first(copies * steps), steps)));
@@ -52096,7 +52102,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     for (std::size_t copy = 0; copy < copies; ++copy) {
       const std::size_t first = copy * length;
       const std::size_t end = first + static_cast<std::size_t>(std::clamp<double>(
-                                          steps_left_[copy], 1, static_cast<double>(length)));
+                                          clock_rows_[copy][0], 1, static_cast<double>(length)));
       for (std::size_t i = first; i < end && (i == first || outcomes.back().terminated == 0); ++i) {
         outcomes.push_back({steps_[i][observations], steps_[i][observations + 1]});
         taken_.push_back(i);
@@ -52115,7 +52121,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
 
   std::vector<Vec<observations + 2>> steps_;
   std::vector<std::size_t> taken_;  // of those
-  std::vector<float> steps_left_;
+  std::vector<Vec<2>> clock_rows_;  // the steps that an episode has left, and has taken
 };
 
 }  // namespace fg::toolbox::rl
@@ -52141,7 +52147,7 @@ struct ShacOptions {
   double lr = 3e-3;  ///< at the start; it falls with the root of the updates made
   double discount = 0.99;
   double lambda = 0.95;
-  double deviation = 0.4;  ///< of the noise before the actions' tanh
+  double deviation = 0.4;  ///< of the noise before the actions' tanh; it falls as `lr` does
   Termination termination = Termination::judged;
 };
 
@@ -52232,9 +52238,12 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
   // The first horizon only shows the units of the observations and the rewards.
   FG_PER_ISA toolbox::rl::Iteration iterate(const auto& on) {
     const toolbox::rl::HorizonSettings settings{
-        options.horizon, static_cast<float>(options.discount),
-        static_cast<float>(options.deviation), reward_unit_,
-        static_cast<float>(options.critic ? value_scale_.scale() : 0)};
+        options.horizon,
+        static_cast<float>(options.discount),
+        static_cast<float>(options.deviation * decay()),
+        reward_unit_,
+        static_cast<float>(options.critic ? value_scale_.scale() : 0),
+        crashes_.longest};
     const double loss = copies_.run(on, gradient_, latest_, critic_, settings);
     toolbox::rl::Iteration done{std::int64_t{options.copies} * options.horizon,
                                 copies_.take_episodes(), loss};
@@ -52258,16 +52267,15 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
     reward_unit_ = deviation > 0 ? static_cast<float>(deviation) : 1;
   }
 
-  double rate() const {
-    return options.lr / std::sqrt(1 + static_cast<double>(actor_adam_.steps()) / 100);
-  }
+  // Under noise that stayed, the policy would learn to escape it by saturating its actions.
+  double decay() const { return 1 / std::sqrt(1 + static_cast<double>(actor_adam_.steps()) / 100); }
 
   // Gradients through a simulator have rare large ones among them.
   FG_PER_ISA void update_actor() {
     const double limit = usual_norm_ > 0 ? 1.5 * usual_norm_ : (std::numeric_limits<double>::max)();
     const double norm = (std::min)(clip_grad_norm(gradient_, limit), limit);
     usual_norm_ += (usual_norm_ > 0 ? 0.1 : 1) * (norm - usual_norm_);
-    actor_adam_.options.lr = rate();
+    actor_adam_.options.lr = options.lr * decay();
     actor_adam_.step(latest_, gradient_);
   }
 
@@ -52282,7 +52290,7 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
     value_scale_.estimate(advantages_, copies_.outcomes, seen.size(), values_, next_values_,
                           {options.discount, options.lambda, crashes_, options.termination});
 
-    critic_adam_.options.lr = rate();
+    critic_adam_.options.lr = options.lr * decay();
     double loss = 0;
     Batches batches = toolbox::rl::even_batches(seen.size(), options.batch, rng_);
     while (batches.epoch() < static_cast<std::size_t>(options.epochs)) {

@@ -97,6 +97,12 @@ TEST_CASE_TEMPLATE("a final cost is no crash", Run, fg::Ppo<Docking>, fg::Sac<Do
   CHECK(fg::evaluate(Docking{}, run.policy(), 2000).mean_return > -1.25 / 3 / 5.1);
 }
 
+TEST_CASE("a long run does not learn to escape its own noise") {
+  fg::Shac run(Docking{});
+  run.learn(600'000);
+  CHECK(fg::evaluate(Docking{}, run.policy(), 2000).mean_return > -1.05 / 3 / 5.1);
+}
+
 TEST_CASE("a time limit is no termination") {
   fg::Ppo run(Patience{}, {.discount = 0.9});
   run.learn(60'000);

@@ -17,6 +17,7 @@ struct HorizonSettings {
   float deviation;     // of the noise before the actions' tanh
   float reward_unit;   // of the loss
   float value_weight;  // of the critic's output, in units of reward
+  float longest;       // episode so far
 };
 
 struct Outcome {
@@ -26,7 +27,8 @@ struct Outcome {
 // A copy whose episode ends holds its state until the stretch ends too. So the critic is called
 // once, on the true last observation, and the loop has no reset in it. It is called after a
 // termination too: that has no derivative, and only the critic's slope can lead away from a crash
-// or towards a goal.
+// or towards a goal. But no policy can move an end that comes at a fixed time, and there the slope
+// would only mislead.
 template <class Task>
 struct HorizonLoss : InTiles {
   using Own = Tracing<Task>;
@@ -34,18 +36,20 @@ struct HorizonLoss : InTiles {
   // Returns the loss; and for each copy its last state, the critic's output there, and for each
   // step the observation, the reward and whether it terminated.
   constexpr auto operator()(const auto& policy, const auto& critic, const Task& task,
-                            const HorizonSettings& k, auto row, auto steps_left,
-                            Noise<> noise) const {
+                            const HorizonSettings& k, auto row, auto clock, Noise<> noise) const {
+    const auto steps_left = clock[0];
+    const auto to_longest = k.longest - clock[1];
     const auto step = [&](const auto& now, auto t) {
       const auto& [state, going, weight, total, unused] = now;
       const auto observation = Own::observe(task, state, noise);
       const auto output = policy.actor(policy.norm(observation));
       const auto action = tanh(output + normal_like(output, noise) * k.deviation);
       const auto [next, reward, terminated] = Own::step(task, state, action, noise);
-      return std::tuple(where(going, next, state), going && !terminated && t + 1 < steps_left,
-                        weight * where(going, k.discount, 1),
-                        total + weight * where(going, reward, 0),
-                        stop_gradient(concat(observation, reward, terminated)));
+      return std::tuple(
+          where(going, next, state), going && !terminated && t + 1 < steps_left,
+          weight * where(going, where(terminated && t + 1 >= to_longest, 0, k.discount), 1),
+          total + weight * where(going, reward, 0),
+          stop_gradient(concat(observation, reward, terminated)));
     };
     const auto one = lift(noise, Vec<1>{1});
     const auto start = std::tuple(kit::unflatten_state<typename Own::State>(row), one, one, 0 * one,
@@ -82,9 +86,11 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     const std::size_t count = this->size(), length = settings.steps;
     this->make_room(steps_, length);
     this->start(on);
-    last_values.resize(count), steps_left_.clear();
-    for (const Clock& clock : this->clocks_)
-      steps_left_.push_back(static_cast<float>(clock.steps_left(this->time_limit())));
+    last_values.resize(count), clock_rows_.clear();
+    for (const Clock& clock : this->clocks_) {
+      clock_rows_.push_back({static_cast<float>(clock.steps_left(this->time_limit())),
+                             static_cast<float>(clock.length)});
+    }
 
     const Rng noise{this->rng_()};
     double loss = 0;
@@ -94,8 +100,8 @@ class DifferentiatedCopies : public TracedCopies<Task> {
       Rng own = noise;
       loss = fg::value_and_grad_into(
           where, gradient, HorizonLoss<Task>{}, policy, critic, this->task, shorter,
-          rows(std::span(this->states_).first(copies)),
-          rows<1>(std::span(steps_left_).first(copies)), own,
+          rows(std::span(this->states_).first(copies)), rows(std::span(clock_rows_).first(copies)),
+          own,
           into(rows(std::span(this->next_).first(copies)),
                rows<1>(std::span(last_values).first(copies)),
                series<observations + 2>(std::span(steps_).first(copies * steps), steps)));
@@ -129,7 +135,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
     for (std::size_t copy = 0; copy < copies; ++copy) {
       const std::size_t first = copy * length;
       const std::size_t end = first + static_cast<std::size_t>(std::clamp<double>(
-                                          steps_left_[copy], 1, static_cast<double>(length)));
+                                          clock_rows_[copy][0], 1, static_cast<double>(length)));
       for (std::size_t i = first; i < end && (i == first || outcomes.back().terminated == 0); ++i) {
         outcomes.push_back({steps_[i][observations], steps_[i][observations + 1]});
         taken_.push_back(i);
@@ -148,7 +154,7 @@ class DifferentiatedCopies : public TracedCopies<Task> {
 
   std::vector<Vec<observations + 2>> steps_;
   std::vector<std::size_t> taken_;  // of those
-  std::vector<float> steps_left_;
+  std::vector<Vec<2>> clock_rows_;  // the steps that an episode has left, and has taken
 };
 
 }  // namespace fg::toolbox::rl

@@ -25,7 +25,7 @@ struct ShacOptions {
   double lr = 3e-3;  ///< at the start; it falls with the root of the updates made
   double discount = 0.99;
   double lambda = 0.95;
-  double deviation = 0.4;  ///< of the noise before the actions' tanh
+  double deviation = 0.4;  ///< of the noise before the actions' tanh; it falls as `lr` does
   Termination termination = Termination::judged;
 };
 
@@ -116,9 +116,12 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
   // The first horizon only shows the units of the observations and the rewards.
   FG_PER_ISA toolbox::rl::Iteration iterate(const auto& on) {
     const toolbox::rl::HorizonSettings settings{
-        options.horizon, static_cast<float>(options.discount),
-        static_cast<float>(options.deviation), reward_unit_,
-        static_cast<float>(options.critic ? value_scale_.scale() : 0)};
+        options.horizon,
+        static_cast<float>(options.discount),
+        static_cast<float>(options.deviation * decay()),
+        reward_unit_,
+        static_cast<float>(options.critic ? value_scale_.scale() : 0),
+        crashes_.longest};
     const double loss = copies_.run(on, gradient_, latest_, critic_, settings);
     toolbox::rl::Iteration done{std::int64_t{options.copies} * options.horizon,
                                 copies_.take_episodes(), loss};
@@ -142,16 +145,15 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
     reward_unit_ = deviation > 0 ? static_cast<float>(deviation) : 1;
   }
 
-  double rate() const {
-    return options.lr / std::sqrt(1 + static_cast<double>(actor_adam_.steps()) / 100);
-  }
+  // Under noise that stayed, the policy would learn to escape it by saturating its actions.
+  double decay() const { return 1 / std::sqrt(1 + static_cast<double>(actor_adam_.steps()) / 100); }
 
   // Gradients through a simulator have rare large ones among them.
   FG_PER_ISA void update_actor() {
     const double limit = usual_norm_ > 0 ? 1.5 * usual_norm_ : (std::numeric_limits<double>::max)();
     const double norm = (std::min)(clip_grad_norm(gradient_, limit), limit);
     usual_norm_ += (usual_norm_ > 0 ? 0.1 : 1) * (norm - usual_norm_);
-    actor_adam_.options.lr = rate();
+    actor_adam_.options.lr = options.lr * decay();
     actor_adam_.step(latest_, gradient_);
   }
 
@@ -166,7 +168,7 @@ class Shac : public toolbox::rl::Learner<Shac<Task, Actor, Critic>, Task,
     value_scale_.estimate(advantages_, copies_.outcomes, seen.size(), values_, next_values_,
                           {options.discount, options.lambda, crashes_, options.termination});
 
-    critic_adam_.options.lr = rate();
+    critic_adam_.options.lr = options.lr * decay();
     double loss = 0;
     Batches batches = toolbox::rl::even_batches(seen.size(), options.batch, rng_);
     while (batches.epoch() < static_cast<std::size_t>(options.epochs)) {

@@ -124,6 +124,13 @@ class Harness {
     }
   };
 
+  struct Keeping {
+    constexpr auto operator()(const auto&... all) const {
+      const auto [loss, rest] = OfSample{}(all...);
+      return std::tuple(loss, rest, fg::concat(loss, rest));
+    }
+  };
+
   // The loss and the other outputs, and then the loss's slope by x and v in one direction.
   struct Forward {
     constexpr auto operator()(const M& m, const W& w, auto noise, auto x, auto y, auto k, auto s,
@@ -252,6 +259,15 @@ class Harness {
       fg::map(pool_, Forward{}, fg::rows<P::outputs + 1>(out), m_, w_, fg::Rng{noise_seed}, x, y, k,
               s, length, v_, c_, n);
       Result("forward", "each", batch).add(out);
+    }
+    if constexpr (P::into) {
+      std::vector<T> out(batch * P::outputs);
+      report(
+          "into", batch,
+          [&](auto /*f*/, auto&&... all) { return fg::value(pool_, Keeping{}, all...); },
+          [&](auto /*f*/, auto&&... all) { return fg::value_and_grad(pool_, Keeping{}, all...); },
+          x, y, k, s, length, v_, c_, n, fg::into(fg::rows<P::outputs>(out)));
+      Result("into", "rows", batch).add(out);
     }
     if constexpr (P::by_model) {
       if (batch < 100) run_jacobian(batch, x, y, k, s, length, v_, c_, n);

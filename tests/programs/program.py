@@ -12,7 +12,7 @@ from vocabulary import POLES, PORTED, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
 ROUNDED = ("bfloat16", "bfloat16_gpu")
-BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model", *ROUNDED)
+BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model", "into", *ROUNDED)
 
 
 class Program(Statements):

@@ -194,6 +194,7 @@ def run_batches(
         point, slopes = torch.cat([x, v], 1), torch.cat([by_x, by_v], 1)
         tangent = batch * (slopes * torch.cos(point)).sum(1, True)
         results[f"each:{batch}"] = torch.cat([each, tangent], 1)
+        results[f"rows:{batch}"] = each
         results[f"mean:{batch}"] = each.mean(0)
         results[f"grad:{batch}"] = cat(*by_model)
         if batch == CASES[0][0]:

@@ -73,7 +73,7 @@ foreach(page IN LISTS pages)
   elseif(name MATCHES control)
     target_compile_options(docs_${name} PRIVATE -O0 -DFG_TILES_ONLY -DFG_CONTROL)
   elseif(name MATCHES "^(hover|reinforcement)")
-    target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL)
+    target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL=)  # Empty, as the tutorial defines it.
   elseif(name STREQUAL README)
     set_target_properties(docs_README PROPERTIES FUSEGRAD_PLAIN ON)
   elseif(name STREQUAL installing)  # It limits the instruction set, which a native build cannot.

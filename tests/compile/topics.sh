@@ -24,7 +24,8 @@ small_core() {
   for flags in -O0 -O2 "-O2 -DFG_DISPATCH=0"; do
     # Some standard libraries, and some versions of xsimd, include such a header themselves.
     others=$(printf '#include <%s>\n' array span stdexcept string tuple vector)
-    [[ "${compile[*]} $flags" != *DISPATCH* ]] || others+=$'\n#if __has_include(<xsimd/xsimd.hpp>)\n#include <xsimd/xsimd.hpp>\n#endif'
+    read_by_core=$("${compile[@]}" $flags -M -x c++ - <<<'#include <fusegrad/core.hpp>')
+    [[ $read_by_core != *xsimd/xsimd.hpp* ]] || others+=$'\n#include <xsimd/xsimd.hpp>'
     unavoidable=$(heavy $flags <<<"$others")
     for source in '#include <fusegrad/core.hpp>' $'#define FG_CORE\n#include "'"$root"'/single_include/fusegrad.hpp"'; do
       found=$(heavy $flags <<<"$source")

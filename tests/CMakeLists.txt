@@ -39,7 +39,7 @@ set(unoptimised_groups checkpoint control_edges control_units driver export gpus
 # These test the graph more than its kernels. They run on the interpreter, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
-       mppi nested noise odeint odeint_scipy optimizers outputs physics ported pytorch_edges quick random_graphs records rl rl_learning shared_work slopes solvers transformer units values views xtensor)
+       mppi nested noise odeint odeint_scipy optimizers outputs physics ported pytorch_edges quick random_graphs records rl shared_work slopes solvers transformer units values views xtensor)
 endif()
 
 # The kernels' groups are built as users build them: plain -O2, which chooses its instruction set when it runs.

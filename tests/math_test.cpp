@@ -160,6 +160,19 @@ TEST_CASE_TEMPLATE("slices, concatenations and transposes of plain values", T, f
   check(std::integral_constant<int, 3>{}, std::integral_constant<int, 16>{});
   check(std::integral_constant<int, 5>{}, std::integral_constant<int, 7>{});
   check(std::integral_constant<int, 3>{}, std::integral_constant<int, 27>{});
+  // With AVX-512, these have a shuffle that g++ 12 misreads.
+  check(std::integral_constant<int, 13>{}, std::integral_constant<int, 13>{});
+  check(std::integral_constant<int, 17>{}, std::integral_constant<int, 4>{});
+}
+
+TEST_CASE("a shuffle whose lanes stay within their pairs, but for one") {
+  namespace simd = fg::detail::cpu::simd;
+  const auto moved = [](auto values) {
+    return simd::shuffle<0, 1, 2, 7, 4, 5, 6, 7>(values, values);
+  };
+  if constexpr (simd::lanes_per_register<double> == 8) {
+    CHECK(moved(simd::pinned(simd::Raw<double, 8>{0, 1, 2, 3, 4, 5, 6, 7}))[3] == 7);
+  }
 }
 
 TEST_CASE("one sample's functions stay close under the caller's rounding mode") {

@@ -23,6 +23,25 @@ inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
 template <class T, int Count = lanes_per_register<T>>
 using Raw = typename RawType<T, Count>::type;
 
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) FG_PIN(value);
+  return value;
+}
+
+// g++ 12 takes a shuffle of eight doubles for vpermilpd if all lanes but 2 and 3 stay within their
+// pairs, and so gives those two the wrong elements.
+template <class Vector, int... I>
+inline constexpr bool misread_by_gcc = [] {
+  constexpr int from[]{(I % 8 / 2)...};
+  if constexpr (sizeof(Vector) == 64 && sizeof(Vector{}[0]) == 8 && sizeof...(I) == 8) {
+    return from[0] + from[1] == 0 && from[2] + from[3] > 2 && from[4] == 2 && from[5] == 2 &&
+           from[6] + from[7] == 6;
+  }
+  return false;
+}();
+
 // The lanes I of a followed by b.
 template <int... I, class Vector>
 FG_INLINE auto shuffle(Vector a, Vector b) {
@@ -30,8 +49,14 @@ FG_INLINE auto shuffle(Vector a, Vector b) {
   constexpr int count = sizeof a / sizeof a[0];
   return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
       (I < count ? a : b)[I % count]...};
-#else
+#elif defined(__clang__)
   return __builtin_shufflevector(a, b, I...);
+#else
+  if constexpr (misread_by_gcc<Vector, I...>) {
+    return __builtin_shuffle(a, b, pinned(Raw<long long, 8>{I...}));
+  } else {
+    return __builtin_shufflevector(a, b, I...);
+  }
 #endif
 }
 
@@ -43,13 +68,6 @@ FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>
 template <int From, class Whole, int... I>
 FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
   return shuffle<(From + I)...>(whole, whole);
-}
-
-// Hides a value's origin from the optimiser and holds it in a register.
-template <class Vector>
-FG_INLINE Vector pinned(Vector value) {
-  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) FG_PIN(value);
-  return value;
 }
 
 // Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor

@@ -94,7 +94,7 @@ target_link_libraries(bench_links PRIVATE fusegrad::fusegrad)
 add_executable(bench_ode ode.cpp)
 target_link_libraries(bench_ode PRIVATE fusegrad::fusegrad)
 
-foreach(name control learning nist)
+foreach(name control learning limits nist)
   add_executable(bench_${name} ${name}.cpp)
   target_link_libraries(bench_${name} PRIVATE fusegrad::fusegrad)
 endforeach()

@@ -6,6 +6,7 @@ figures are those of scripts/bench, or the timings.jsonl of scripts/gpu-check.
 
 import json
 import re
+import statistics
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -194,6 +195,16 @@ def controllers(records: list[Record]) -> str:
     return races(records, "controllers")
 
 
+def limits(records: list[Record]) -> str:
+    own = [r for r in records if r["workload"] == "limits"]
+    rows = [
+        [r["name"], number(r["us"]), number(r["fatrop"]), f"{r['cost']:.4f}"] for r in own
+    ]
+    cold = statistics.geometric_mean(r["fatrop"] for r in own if r["cold"])
+    headings = ["Problem", "µs", "Fatrop's time over it", "Cost over Fatrop's"]
+    return f"{table(headings, rows)}\n\nThe geometric mean for the cold solves is {number(cold)}."
+
+
 def learning(records: list[Record]) -> str:
     rows = [
         [
@@ -281,6 +292,7 @@ def main() -> None:
         ode,
         fits,
         controllers,
+        limits,
         learning,
         exports,
         machine,

@@ -27,6 +27,25 @@ inline constexpr int lanes_per_register = FG_LANE_BYTES / sizeof(T);
 template <class T, int Count = lanes_per_register<T>>
 using Raw = typename RawType<T, Count>::type;
 
+// Hides a value's origin from the optimiser and holds it in a register.
+template <class Vector>
+FG_INLINE Vector pinned(Vector value) {
+  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) FG_PIN(value);
+  return value;
+}
+
+// g++ 12 takes a shuffle of eight doubles for vpermilpd if all lanes but 2 and 3 stay within their
+// pairs, and so gives those two the wrong elements.
+template <class Vector, int... I>
+inline constexpr bool misread_by_gcc = [] {
+  constexpr int from[]{(I % 8 / 2)...};
+  if constexpr (sizeof(Vector) == 64 && sizeof(Vector{}[0]) == 8 && sizeof...(I) == 8) {
+    return from[0] + from[1] == 0 && from[2] + from[3] > 2 && from[4] == 2 && from[5] == 2 &&
+           from[6] + from[7] == 6;
+  }
+  return false;
+}();
+
 // The lanes I of a followed by b.
 template <int... I, class Vector>
 FG_INLINE auto shuffle(Vector a, Vector b) {
@@ -34,8 +53,14 @@ FG_INLINE auto shuffle(Vector a, Vector b) {
   constexpr int count = sizeof a / sizeof a[0];
   return Raw<std::remove_reference_t<decltype(a[0])>, sizeof...(I)>{
       (I < count ? a : b)[I % count]...};
-#else
+#elif defined(__clang__)
   return __builtin_shufflevector(a, b, I...);
+#else
+  if constexpr (misread_by_gcc<Vector, I...>) {
+    return __builtin_shuffle(a, b, pinned(Raw<long long, 8>{I...}));
+  } else {
+    return __builtin_shufflevector(a, b, I...);
+  }
 #endif
 }
 
@@ -47,13 +72,6 @@ FG_INLINE auto join_halves(Half low, Half high, std::integer_sequence<int, I...>
 template <int From, class Whole, int... I>
 FG_INLINE auto half_of(Whole whole, std::integer_sequence<int, I...>) {
   return shuffle<(From + I)...>(whole, whole);
-}
-
-// Hides a value's origin from the optimiser and holds it in a register.
-template <class Vector>
-FG_INLINE Vector pinned(Vector value) {
-  if constexpr (sizeof(Vector) <= FG_REGISTER_BYTES) FG_PIN(value);
-  return value;
 }
 
 // Reads Used elements and zeroes the rest. The pieces match those of store_raw, so the processor
@@ -7662,7 +7680,7 @@ struct KernelSet : SharedKernels {
 // The library's version. CMake reads it from here.
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 5
+#define FG_VERSION_MINOR 6
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.
@@ -23834,7 +23852,10 @@ FG_FRONT constexpr void plain_select(Result& result, const Array& array) {
     if (!std::is_constant_evaluated())
       return cpu::select_in_registers<From, Count, Result::width>(result.values, array);
   }
-  for (int i = 0; i < Count; ++i) result.values[i] = array.values[From.at(i)];
+  for (int row = 0; row < Count / From.columns; ++row) {  // in two loops, to spare a division
+    for (int col = 0; col < From.columns; ++col)
+      result.values[row * From.columns + col] = array.values[From.first + row + col * From.stride];
+  }
 }
 
 template <class Result, class... Array>
@@ -27622,6 +27643,13 @@ FG_FRONT constexpr auto block(A&& matrix) {
     return matrix;
   } else if constexpr (Cols == shape.cols) {
     return reshape<Rows, Cols>(slice<Row * Cols, Rows * Cols>(std::forward<A>(matrix)));
+  } else if constexpr (detail::is_mat<detail::Bare<A>> && shape.rows * shape.cols > 64) {
+    // Beyond a few registers, copying its rows is faster than two transposes.
+    Mat<Rows, Cols, typename detail::Bare<A>::value_type> part;
+    for (int row = 0; row < Rows; ++row)
+      detail::copy_values<Cols>(part.values + row * Cols,
+                                matrix.values + (Row + row) * shape.cols + Col);
+    return part;
   } else {
     return transpose(block<Col, 0, Cols, Rows>(
         transpose(block<Row, 0, Rows, shape.cols>(std::forward<A>(matrix)))));
@@ -33876,11 +33904,18 @@ struct SolveReport {
   int iterations = 0;
   double cost = 0;
   const char* reason = "";  ///< why it stopped; the text lasts as long as the program
+  /// For a plan with limits: the largest violation of a hard one. If the plan has not converged,
+  /// also which limit that is and at which step, or -1.
+  double violation = 0;
+  int limit = -1, step = -1;
 
   std::string text() const {
-    return kit::message_of(converged ? "converged" : "not converged", " after ", iterations,
-                           iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost,
-                           ": ", reason);
+    const std::string outcome = kit::message_of(
+        converged ? "converged" : "not converged", " after ", iterations,
+        iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost, ": ", reason);
+    if (limit < 0) return outcome;
+    return kit::message_of(outcome, "; limit ", limit, " is violated by ", violation, " at step ",
+                           step);
   }
 
   template <class Char, class Traits>
@@ -49089,6 +49124,60 @@ FG_PER_ISA bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
   return sum(fg::abs(matrix - given) > 16 * N * epsilon<T> * bounds) > 0;
 }
 
+// A curvature as L D Lᵀ, without the elements that are held.
+template <int N, class T>
+class FG_PER_ISA Factors {
+ public:
+  // Returns the first free element whose pivot is not positive, or N.
+  int decompose(const Mat<N, N, T>& curvature, const std::array<bool, N>& held) {
+    for (int i = 0; i < N; ++i) {
+      Vec<N, T> row = curvature.at(i);
+      for (int j = 0; j <= i; ++j) {
+        for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
+        if (j < i) factors_(i, j) = row[j] * factors_(j, j);
+      }
+      if (!held[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return i;
+      factors_(i, i) = held[i] ? 0 : 1 / row[i];
+    }
+    return N;
+  }
+
+  // Replaces N slopes, or N rows of them, by the free elements' answer.
+  template <class Slope>
+  FG_INLINE void descend(Slope* slopes) const {
+    for (int i = 0; i < N; ++i) {
+      for (int j = 0; j < i; ++j) slopes[i] = slopes[i] - factors_(i, j) * slopes[j];
+    }
+    for (int i = N; i-- > 0;) {
+      slopes[i] = -factors_(i, i) * slopes[i];
+      for (int j = i + 1; j < N; ++j) slopes[i] = slopes[i] - factors_(j, i) * slopes[j];
+    }
+  }
+
+  FG_INLINE Vec<N, T> descent(Vec<N, T> slopes) const { return descend(slopes.data()), slopes; }
+
+  template <int Columns>
+  Mat<N, Columns, T> descent(Mat<N, Columns, T> slopes) const {
+    std::array<Vec<Columns, T>, N> rows;
+    for (int i = 0; i < N; ++i) rows[i] = slopes.at(i);
+    descend(rows.data());
+    for (int i = 0; i < N; ++i) set_row(slopes, i, rows[i]);
+    return slopes;
+  }
+
+  Vec<N, T> flat_direction(int failed) const {
+    Vec<N, T> direction;
+    direction[failed] = 1;
+    for (int i = failed; i-- > 0;) {
+      for (int j = i + 1; j <= failed; ++j) direction[i] -= factors_(j, i) * direction[j];
+    }
+    return direction;
+  }
+
+ private:
+  Mat<N, N, T> factors_;  // The diagonal has the reciprocal of D, which is 0 for a held element.
+};
+
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
 // least. It is an active-set method, which holds or frees one element at a time.
 template <int N, class T>
@@ -49102,7 +49191,8 @@ class FG_PER_ISA BoxProblem {
     for (int i = 0; i < N; ++i)
       held_[i] = (lower[i] >= 0 && slope[i] >= 0) || (upper[i] <= 0 && slope[i] <= 0);
     for (int changes_left = 4 * N;; --changes_left) {
-      if (!factor(curvature)) return false;
+      failed_ = factors_.decompose(curvature, held_);
+      if (failed_ < N) return false;
       if (changes_left == 0) return true;
       const Vec<N, T> step = descent(slope + matmul(curvature, x));
       int changed = advance(step, lower, upper);
@@ -49114,50 +49204,15 @@ class FG_PER_ISA BoxProblem {
 
   bool holds(int i) const { return held_[i]; }
 
-  // How the free elements answer a slope, or each column of slopes.
   template <class Slopes>
-  Slopes descent(Slopes slopes) const {
-    constexpr int columns = Slopes::width / N;
-    T* const rows = slopes.data();
-    const auto eliminate = [&](int row, int known, T factor) {
-      for (int c = 0; c < columns; ++c)
-        rows[row * columns + c] -= factor * rows[known * columns + c];
-    };
-    for (int i = 0; i < N; ++i) {
-      for (int j = 0; j < i; ++j) eliminate(i, j, factors_(i, j));
-    }
-    for (int i = N; i-- > 0;) {
-      for (int c = 0; c < columns; ++c) rows[i * columns + c] *= -factors_(i, i);
-      for (int j = i + 1; j < N; ++j) eliminate(i, j, factors_(j, i));
-    }
-    return slopes;
+  Slopes descent(const Slopes& slopes) const {
+    return factors_.descent(slopes);
   }
 
   // After a failure, a direction of the free elements in which the curvature is not positive.
-  Vec<N, T> flat_direction() const {
-    Vec<N, T> direction;
-    direction[failed_] = 1;
-    for (int i = failed_; i-- > 0;) {
-      for (int j = i + 1; j <= failed_; ++j) direction[i] -= factors_(j, i) * direction[j];
-    }
-    return direction;
-  }
+  Vec<N, T> flat_direction() const { return factors_.flat_direction(failed_); }
 
  private:
-  // L D Lᵀ, with the reciprocal of D on the diagonal. That is 0 for a held element.
-  bool factor(const Mat<N, N, T>& curvature) {
-    for (int i = 0; i < N; ++i) {
-      Vec<N, T> row = curvature.at(i);
-      for (int j = 0; j <= i; ++j) {
-        for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
-        if (j < i) factors_(i, j) = row[j] * factors_(j, j);
-      }
-      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return failed_ = i, false;
-      factors_(i, i) = held_[i] ? 0 : 1 / row[i];
-    }
-    return true;
-  }
-
   // Returns the element whose bound cuts the step short, or -1.
   int advance(const Vec<N, T>& step, const Vec<N, T>& lower, const Vec<N, T>& upper) {
     T share = 1;
@@ -49181,7 +49236,7 @@ class FG_PER_ISA BoxProblem {
   }
 
   std::array<bool, N> held_{};
-  Mat<N, N, T> factors_;
+  Factors<N, T> factors_;
   int failed_ = 0;
 };
 
@@ -49248,6 +49303,9 @@ class BackwardPass {
   BasicTable<T> expansions{H, expansion_width};
   Vec<N, T> final_slope;
   Mat<N, N, T> final_curvature;
+
+  // Row i of step t: N rows of the Jacobian, the gradient, and then the Hessian's.
+  const T* row(int t, int i) const { return expansions.data() + t * expansion_width + i * width; }
 
   // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
   // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
@@ -49376,73 +49434,15 @@ class BackwardPass {
 
 }  // namespace fg::toolbox::control
 
-// ---- fusegrad/toolboxes/control/planner.hpp ----
-// What the predictive controllers share.
+// ---- fusegrad/toolboxes/control/optimal_control.hpp ----
+// The functions of Ilqr that are traced, made from the user's.
 
-#include <limits>
-
-namespace fg::toolbox::control {
-
-// Each row takes the next one's values, and the last stays.
-template <int Rows, int Cols, class T>
-void shift_rows(Mat<Rows, Cols, T>& rows) {
-  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
-}
-
-// The part of a predictive controller that its user sees.
-template <int States, int Controls, int Horizon, class T>
-struct Planner {
-  /// The limits of the controls. By default there are none.
-  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
-  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
-
-  /// The plan, from which the next solve starts. Row 0 is the control to apply.
-  Mat<Horizon, Controls, T> controls;
-  /// Where it leads, from the state of the last solve.
-  Mat<Horizon + 1, States, T> states;
-
- protected:
-  template <class State>
-  FG_PER_ISA Vec<States, T> checked_start(const State& state) const {
-    const auto x = as_vec<T>(state);
-    kit::check_width<States, kit::width_of<decltype(x)>>();
-    if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");
-    if (!is_finite(controls)) kit::fail("the controls that the plan starts from are not finite");
-    for (int i = 0; i < Controls; ++i) {
-      if (!(lower[i] <= upper[i]))
-        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
-    }
-    return x;
-  }
-};
-
-}  // namespace fg::toolbox::control
-
-// ---- fusegrad/toolboxes/control/ilqr.hpp ----
-// Model-predictive control by the iterative linear-quadratic regulator, with limits on the controls
-// (Tassa, Mansard and Todorov, 2014).
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <limits>
-#include <numeric>
 #include <tuple>
 #include <utility>
 
-namespace fg {
+namespace fg::toolbox::control {
 
-struct IlqrOptions {
-  int max_iter = 100;
-  /// It has converged when each control's slope would gain less than this share of what its terms
-  /// would if they did not cancel.
-  double tolerance = 1e-10;
-  int max_trials = 8;  ///< rollouts in an iteration's line search
-};
-
-namespace toolbox::control {
-
-// The functions that are traced. A point is a state and then a control.
+// A point is a state and then a control.
 template <int N, int M, int H, class Step, class StageCost, class FinalCost>
 struct OptimalControl {
   // The cost, and for each step its control and the state after it.
@@ -49489,10 +49489,1479 @@ struct OptimalControl {
   };
 };
 
+// An outcome is a control and the state that it reaches.
+template <int N, int M, int H, int L, class Limited>
+struct LimitFunctions {
+  struct Values {
+    static constexpr int least_samples = H;
+
+    constexpr auto operator()(auto outcome, auto t, const auto&... arguments) const {
+      const auto values = Limited{}(slice<M, N>(outcome), slice<0, M>(outcome), t, arguments...);
+      static_assert(kit::width_of<decltype(values)> == L,
+                    "fg: the function of the limits must give as many values as Ilqr's last "
+                    "template argument says");
+      return fg::flatten(values);
+    }
+  };
+
+  struct Slopes {
+    static constexpr int least_samples = H;
+
+    constexpr auto operator()(auto outcome, auto t, const auto&... arguments) const {
+      return fg::flatten(
+          fg::jacobian([&](auto at) { return Values{}(at, t, arguments...); }, outcome));
+    }
+  };
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/planner.hpp ----
+// What the predictive controllers share.
+
+#include <limits>
+
+namespace fg::toolbox::control {
+
+// Each row takes the next one's values, and the last stays.
+template <int Rows, int Cols, class T>
+void shift_rows(Mat<Rows, Cols, T>& rows) {
+  for (int i = Cols; i < Rows * Cols; ++i) rows.data()[i - Cols] = rows.data()[i];
+}
+
+// The part of a predictive controller that its user sees.
+template <int States, int Controls, int Horizon, class T>
+struct Planner {
+  /// The limits of the controls. By default there are none.
+  Vec<Controls, T> lower = filled<Controls>(std::numeric_limits<T>::lowest());
+  Vec<Controls, T> upper = filled<Controls>((std::numeric_limits<T>::max)());
+
+  /// The plan, from which the next solve starts. Row 0 is the control to apply.
+  Mat<Horizon, Controls, T> controls;
+  /// Where it leads, from the state of the last solve.
+  Mat<Horizon + 1, States, T> states;
+
+ protected:
+  template <class State>
+  FG_PER_ISA Vec<States, T> checked_start(const State& state) const {
+    const auto x = as_vec<T>(state);
+    kit::check_width<States, kit::width_of<decltype(x)>>();
+    if (!is_finite(x)) kit::fail("the state is not finite, so the last plan stays");
+    if (!is_finite(controls)) kit::fail("the controls that the plan starts from are not finite");
+    for (int i = 0; i < Controls; ++i) {
+      if (!(lower[i] <= upper[i]))
+        kit::fail("control ", i, " cannot lie between ", lower[i], " and ", upper[i]);
+    }
+    return x;
+  }
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/limits.hpp ----
+// Limits on functions of a plan's states and controls, as the user sets them.
+
+#include <limits>
+
+namespace fg::toolbox::control {
+
+template <class T>
+inline constexpr T infinity = std::numeric_limits<T>::infinity();
+
+// False for an infinity and for the largest number. It holds under -ffast-math too.
+template <class T>
+constexpr bool is_bound(T value) {
+  constexpr T largest = (std::numeric_limits<T>::max)();
+  return value > -largest && value < largest;
+}
+
+template <int Horizon, int Count, class T>
+struct PlanLimits {
+  /// Limit i of step t lies between these. They are equal for an equality.
+  Mat<Horizon, Count, T> lower = everywhere(-infinity<T>), upper;
+  /// The cost of a unit of violation at one step. Infinity makes the limit hard.
+  Vec<Count, T> price = filled<Count>(infinity<T>);
+
+ private:
+  static constexpr Mat<Horizon, Count, T> everywhere(T value) {
+    Mat<Horizon, Count, T> all;
+    for (T& element : all.values) element = value;
+    return all;
+  }
+};
+
+template <int H, int L, class T>
+void check_limits(const PlanLimits<H, L, T>& limits) {
+  for (int i = 0; i < L; ++i) {
+    if (!(limits.price[i] >= 0))
+      kit::fail("limit ", i, " needs a price of 0 or more, but got ", limits.price[i]);
+    for (int t = 0; t < H; ++t) {
+      const T lower = limits.lower(t, i), upper = limits.upper(t, i);
+      if (!(lower <= upper) || (lower > 0 && !is_bound(lower)) || (upper < 0 && !is_bound(upper)))
+        kit::fail("limit ", i, " of step ", t, " cannot lie between ", lower, " and ", upper);
+    }
+  }
+}
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/padded.hpp ----
+// Small matrices in double whose rows are padded to whole registers. Work goes a row at a time, as
+// a load that spans two recent stores waits until both have reached the cache.
+
+namespace fg::toolbox::control {
+
+template <int Size>
+using Vector = Vec<Size, double>;
+template <int Rows, int Cols>
+using Matrix = Mat<Rows, Cols, double>;
+
+constexpr int padded(int width) { return (width + 3) / 4 * 4; }
+
+template <int Width, int Count, class T>
+FG_INLINE Vector<Width> widened(const Vec<Count, T>& values) {
+  if constexpr (Count < Width) {
+    return concat(cast<double>(values), Vector<Width - Count>{});
+  } else {
+    return cast<double>(values);
+  }
+}
+
+// Reads Count numbers, and pads them with zeros.
+template <int Width, int Count, class T>
+FG_INLINE Vector<Width> read_padded(const T* first) {
+  Vec<Count, T> values;
+  __builtin_memcpy(values.data(), first, sizeof values);
+  return widened<Width>(values);
+}
+
+// The sum of the rows of a matrix, each times its factor.
+template <int Rows, int Width>
+FG_INLINE Vector<Width> combine(const double* factors, const Matrix<Rows, Width>& rows,
+                                Vector<Width> total = {}) {
+  FG_UNROLL
+  for (int i = 0; i < Rows; ++i) total = fg::fma(factors[i], rows.at(i), total);
+  return total;
+}
+
+template <int Rows, int Cols, int Width>
+FG_INLINE void transpose_into(Matrix<Cols, Rows>& to, const Matrix<Rows, Width>& from) {
+  for (int i = 0; i < Rows; ++i) {
+    for (int j = 0; j < Cols; ++j) to.values[j * Rows + i] = from.values[i * Width + j];
+  }
+}
+
+// The symmetric matrix of a lower triangle. An unstable plant would magnify any asymmetry.
+template <int Size, int Rows, int Width>
+FG_INLINE void mirror_into(Matrix<Size, Size>& to, const Matrix<Rows, Width>& from, int first = 0) {
+  for (int i = 0; i < Size; ++i) {
+    for (int j = 0; j <= i; ++j)
+      to.values[i * Size + j] = to.values[j * Size + i] =
+          from.values[(first + i) * Width + first + j];
+  }
+}
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/linear_quadratic.hpp ----
+// A linear-quadratic problem along a plan, solved by the Riccati recursion. It is always in double,
+// as the weights of binding limits exceed the cost's curvature by more digits than a float has.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+namespace fg::toolbox::control {
+
+// The unknowns are the changes of each step's point: its state and then its control. A step also
+// has rows, which are linear in those: its L limits, and then the point itself.
+template <int N, int M, int H, int L>
+class FG_PER_ISA LinearQuadratic {
+ public:
+  static constexpr int width = N + M, wide = padded(width), rows = L + wide, first_control = L + N;
+  using Point = Vector<wide>;
+  using Square = Matrix<width, wide>;
+  using Rows = Matrix<H, rows>;
+  using Lanes = Vector<8>;  // for the rows' bounds
+
+  // The last stage has only a cost.
+  struct alignas(64) Stage {
+    Point slope, solution, step;
+    Square convex;     // the cost's Hessian, made convex
+    Square remainder;  // what the Lagrangian's Hessian has beyond that
+    Matrix<N, wide> dynamics;
+    Matrix<L, wide> limits;
+    Matrix<M, wide> gain;  // Only the states' columns count.
+
+    Matrix<width, N> dynamics_t;  // transposes
+    Matrix<width, L> limits_t;
+    Matrix<N, M> gain_t;
+    Factors<M, double> factors;
+    Vector<M> correction;
+    bool limited = false;  // whether any limit has a bound here
+
+    // The slope with those of the rows, each times its pull.
+    FG_INLINE Point pulled(const double* pulls) const {
+      const Point own = slope + read_padded<wide, wide>(pulls + L);
+      return limited ? combine(pulls, limits, own) : own;
+    }
+  };
+
+  std::vector<Stage> stages{H + 1};
+  double remainder_share = 0;
+  Vector<M> damping;
+  double linear = 0;  // the slopes times the last solution
+
+  // Each row adds half its weight times its square. It fails unless the whole is positive definite.
+  bool factor(const Rows& weights) {
+    Matrix<N, N> vv;
+    Square qq;
+    for (int i = 0; i < N; ++i) set_row(qq, i, curvature(stages[H], i));
+    mirror_into(vv, qq);
+    for (int t = H; t-- > 0;) {
+      Stage& stage = stages[t];
+      const double* const weight = &weights(t, 0);
+      qq = matmul(stage.dynamics_t, matmul(vv, stage.dynamics));
+      if (stage.limited) {
+        Matrix<L, wide> weighted;
+        for (int i = 0; i < L; ++i) set_row(weighted, i, weight[i] * stage.limits.at(i));
+        for (int i = 0; i < width; ++i)
+          set_row(qq, i, qq.at(i) + combine(&stage.limits_t(i, 0), weighted, curvature(stage, i)));
+      } else {
+        for (int i = 0; i < width; ++i) set_row(qq, i, qq.at(i) + curvature(stage, i));
+      }
+      if (!eliminate(stage, qq, damping + read_padded<M, M>(weight + first_control), vv))
+        return false;
+    }
+    return true;
+  }
+
+  // Each row also adds its pull times itself. `changes` gets the rows at the solution.
+  void solve(const Rows& pulls, Rows& changes) {
+    Point v = stages[H].slope;
+    for (int t = H; t-- > 0;) {
+      Stage& stage = stages[t];
+      const Point q = combine(v.data(), stage.dynamics, stage.pulled(&pulls(t, 0)));
+      v = combine(q.data() + N, stage.gain, q);
+      stage.correction = stage.factors.descent(slice<N, M>(q));
+    }
+    Vector<N> x;
+    Point slopes;
+    for (int t = 0; t < H; ++t) {
+      Stage& stage = stages[t];
+      const Vector<width> z = concat(x, stage.correction + matmul(x, stage.gain_t));
+      x = matmul(z, stage.dynamics_t);
+      const Point point = stage.solution = widened<wide>(z);
+      slopes = slopes + stage.slope * point;
+      set_row(changes, t, concat(stage.limited ? matmul(z, stage.limits_t) : Vector<L>{}, point));
+    }
+    stages[H].solution = widened<wide>(x);
+    linear = sum(slopes + stages[H].slope * stages[H].solution);
+  }
+
+  void forget_step() {
+    for (Stage& stage : stages) stage.step = {};
+  }
+
+  // Moves the step by a share of its way to the last solution.
+  void advance(double share) {
+    for (Stage& stage : stages) stage.step = stage.step + share * (stage.solution - stage.step);
+  }
+
+  double cost_of_step() const {
+    Point total;
+    for (const Stage& stage : stages) {
+      Point bent;
+      for (int i = 0; i < width; ++i)
+        bent = fg::fma(stage.step.values[i], curvature(stage, i), bent);
+      total = total + stage.step * (stage.slope + 0.5 * bent);
+    }
+    return sum(total);
+  }
+
+  // One step of the recursion, from the curvature qq by the point to vv by the state.
+  FG_INLINE static bool eliminate(Stage& stage, Square& qq, const Vector<M>& added,
+                                  Matrix<N, N>& vv) {
+    Matrix<M, M> q_uu;
+    mirror_into(q_uu, qq, N);
+    for (int i = 0; i < M; ++i) q_uu(i, i) += added[i];
+    if (stage.factors.decompose(q_uu, {}) < M) return false;
+    std::array<Point, M> gain;
+    for (int i = 0; i < M; ++i) gain[i] = qq.at(N + i);
+    stage.factors.descend(gain.data());
+    for (int i = 0; i < M; ++i) set_row(stage.gain, i, gain[i]);
+    for (int i = 0; i < N; ++i) {
+      Point row = qq.at(i);
+      for (int k = 0; k < M; ++k) row = fg::fma(qq(N + k, i), gain[k], row);
+      set_row(qq, i, row);
+    }
+    mirror_into(vv, qq);
+    transpose_into(stage.gain_t, stage.gain);
+    return true;
+  }
+
+ private:
+  FG_INLINE Point curvature(const Stage& stage, int row) const {
+    return fg::fma(remainder_share, stage.remainder.at(row), stage.convex.at(row));
+  }
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/penalty_barrier.hpp ----
+// The bounds of a plan's rows, and what they add to its cost: an augmented Lagrangian around a
+// logarithmic barrier. It is smooth, and finite outside the bounds too.
+
+#include <array>
+#include <cstdint>
+
+namespace fg::toolbox::control {
+
+// A bound's slack or its violation, with the dual that says how far the multiplier is from making
+// that worth its price. At a solution, one of the two is 0.
+template <class Lanes>
+struct FG_PER_ISA Complementary {
+  Lanes price;  // of a unit of the amount
+  Lanes amount, dual;
+  Lanes residual;  // price - multiplier - dual
+  Lanes inverse_dual, amount_step, dual_step;
+
+  // Takes the pair with this product that keeps dual - amount / variance as it is.
+  void centre(const Lanes& distance, const Lanes& multiplier, const Lanes& variance,
+              double product) {
+    const Lanes lead = (price - multiplier) * variance - distance;
+    const Lanes larger = 0.5 * (fg::abs(lead) + fg::sqrt(lead * lead + 4 * product * variance));
+    amount = where(lead > 0, product * variance / larger, larger);
+    dual = product / amount;
+    residual = price - multiplier - dual;
+  }
+
+  // The amount's response to the multiplier.
+  Lanes compliance() {
+    inverse_dual = 1 / dual;
+    return amount * inverse_dual;
+  }
+
+  // The amount after Newton's step to `product`, if the multiplier stayed. A corrector trusts the
+  // last step's term of second order.
+  Lanes aim(double product, double trust) {
+    const Lanes target = product - trust * amount_step * dual_step;
+    amount_step = (target - amount * (dual + residual)) * inverse_dual;
+    return amount + amount_step;
+  }
+
+  // Completes the step. Returns 1 over the share of it that takes the amount or the dual to 0.
+  Lanes follow(const Lanes& multiplier_step) {
+    amount_step = amount_step + amount * inverse_dual * multiplier_step;
+    dual_step = residual - multiplier_step;
+    return (fg::max)(-amount_step / amount, -dual_step * inverse_dual);
+  }
+
+  Lanes advance(double share) {
+    amount = amount + share * amount_step, dual = dual + share * dual_step;
+    residual = (1 - share) * residual;
+    return amount * dual;
+  }
+};
+
+enum class BoundKind : std::uint8_t { inequality, equality, soft };
+
+// Bounds of one kind, side by side. The lanes beyond `count` repeat the first.
+template <class Lanes>
+struct alignas(64) FG_PER_ISA BoundBlock {
+  using Pair = Complementary<Lanes>;
+
+  Lanes sign, value;
+  Lanes used, of_limit, two_sided;  // 0 or 1
+
+  Lanes excess;     // of the plan: sign * (row - value)
+  Lanes predicted;  // the same after the step, if all were linear
+  Lanes multiplier;
+  Lanes variance;  // about how far a unit of the multiplier moves the excess
+  // The bound gives way by give * (multiplier - estimate), so there is always a solution.
+  Lanes estimate, give;
+
+  Pair slack, violation;
+  Lanes weight, offset, change, multiplier_step;  // of the interior-point method's step
+
+  std::array<int, Lanes::width> at{};  // among the rows of all steps
+  int count = 0;
+  BoundKind kind = BoundKind::inequality;
+
+  bool has_slack() const { return kind != BoundKind::equality; }
+  bool is_soft() const { return kind == BoundKind::soft; }
+
+  Lanes gather(const double* rows) const {
+    Lanes own;
+    for (int lane = 0; lane < Lanes::width; ++lane) own.values[lane] = rows[at[lane]];
+    return own;
+  }
+
+  void add_to(double* rows, const Lanes& own) const {
+    for (int lane = 0; lane < count; ++lane) rows[at[lane]] += own.values[lane];
+  }
+
+  Lanes excess_of(const double* rows) const { return sign * (gather(rows) - value); }
+  Lanes violated(const Lanes& by) const { return (fg::max)(by, -by * two_sided); }
+  Lanes beyond_give() const { return excess - give * (multiplier - estimate); }
+
+  // The nearest multipliers that the prices allow.
+  Lanes allowed(const Lanes& wanted) const {
+    const Lanes raised = has_slack() ? (fg::max)(wanted, -slack.price) : wanted;
+    return is_soft() ? (fg::min)(raised, violation.price) : raised;
+  }
+
+  // What the bounds add to the cost at the excess g, under a barrier of this height. It is the
+  // largest, over the multipliers y, of g y - give (y - estimate)² / 2 + height * log(duals).
+  Lanes penalty(const Lanes& g, double height) const {
+    const auto at_multiplier = [&](const Lanes& y) {
+      return g * y - 0.5 * give * square(y - estimate);
+    };
+    if (!has_slack()) return used * at_multiplier(estimate + g / give);
+    if (!is_soft()) {
+      const Lanes y = dual_for(g + give * estimate, height);
+      return used * (at_multiplier(y) + height * fg::log(y));
+    }
+    // The nearer end of the multiplier's range has a closed form, and Newton's method adds the
+    // other.
+    const Lanes span = slack.price + violation.price;
+    const Lanes from_below = g + give * (estimate + slack.price),
+                from_above = give * span - from_below;
+    const Lanes lead = (fg::min)(from_below, from_above);
+    Lanes dual = (fg::min)(dual_for(lead, height), span / 2);
+    for (int i = 0; i < 3; ++i) {
+      const Lanes own = 1 / dual, other = 1 / (span - dual);
+      dual = dual + (lead - give * dual + height * (own - other)) /
+                        (give + height * (own * own + other * other));
+    }
+    const Lanes y = where(from_below < from_above, dual - slack.price, violation.price - dual);
+    return used * (at_multiplier(y) + height * fg::log(dual * (span - dual)));
+  }
+
+ private:
+  // The positive root of give * dual² - lead * dual - height.
+  Lanes dual_for(const Lanes& lead, double height) const {
+    const Lanes larger = 0.5 * (fg::abs(lead) + fg::sqrt(lead * lead + 4 * height * give));
+    return where(lead > 0, larger, height) / where(lead > 0, give, larger);
+  }
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/bound_set.hpp ----
+// All the bounds of a plan: listing them, giving them units, and judging whether they hold.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <vector>
+
+namespace fg::toolbox::control {
+
+// What the bounds and their multipliers lack of an optimum. The numbers are costs.
+struct Complementarity {
+  bool feasible = true;
+  double gap = 0;       // the slacks times the multipliers
+  double mismatch = 0;  // what it would take to make the two agree
+  double rounding = 0;  // of the penalty
+};
+
+// The bounds are on the rows of a LinearQuadratic.
+template <int N, int M, int H, int L>
+class FG_PER_ISA BoundSet {
+ public:
+  using Problem = LinearQuadratic<N, M, H, L>;
+  using Rows = typename Problem::Rows;
+  using Lanes = typename Problem::Lanes;
+  using Bounds = BoundBlock<Lanes>;
+  static constexpr int rows = Problem::rows;
+
+  std::span<Bounds> all() { return {blocks_.data(), used_}; }
+  std::span<const Bounds> all() const { return {blocks_.data(), used_}; }
+
+  template <class T>
+  void list(const PlanLimits<H, L, T>& limits, const Vec<M, T>& lower, const Vec<M, T>& upper) {
+    used_ = 0;
+    std::array<Bounds*, 3> open{};
+    const auto add = [&](int t, int i, double sign, double value, bool equality) {
+      const bool soft = i < L && is_bound(limits.price[i]);
+      const double price = soft ? limits.price[i] : 0;
+      if (!is_bound(static_cast<T>(value)) || (soft && price == 0)) return;
+      const BoundKind kind = soft       ? BoundKind::soft
+                             : equality ? BoundKind::equality
+                                        : BoundKind::inequality;
+      Bounds*& bounds = open[static_cast<int>(kind)];
+      if (bounds == nullptr || bounds->count == Lanes::width) {
+        bounds = &blocks_[used_++];
+        bounds->kind = kind, bounds->count = 0, bounds->used = {};
+      }
+      const int first = bounds->count++;
+      for (int lane = first; lane < (first == 0 ? Lanes::width : first + 1); ++lane) {
+        bounds->at[lane] = t * rows + (i < L ? i : i + N);
+        bounds->sign[lane] = sign, bounds->value[lane] = value;
+        bounds->of_limit[lane] = i < L, bounds->two_sided[lane] = equality;
+        bounds->violation.price[lane] = price, bounds->slack.price[lane] = equality ? price : 0;
+      }
+      bounds->used[first] = 1;
+      if (i < L) limited[t] = true;
+    };
+    limited = {};
+    for (int t = 0; t < H; ++t) {
+      for (int i = 0; i < L + M; ++i) {
+        const T least = i < L ? limits.lower(t, i) : lower[i - L],
+                most = i < L ? limits.upper(t, i) : upper[i - L];
+        add(t, i, 1, most, least == most);
+        if (least != most) add(t, i, -1, least, false);
+      }
+    }
+  }
+
+  std::array<bool, H> limited{};  // whether a step has a bound on any limit
+
+  void take_values(const Rows& values) {
+    for (Bounds& bounds : all()) bounds.excess = bounds.excess_of(values.data());
+  }
+
+  void check_finite() const {
+    const double sums = total([](const Bounds& own) { return own.excess; });
+    if (kit::all_finite(&sums, 1)) return;
+    for_each_bound([](const Bounds& bounds, int lane, int row) {
+      if (!kit::all_finite(&bounds.excess[lane], 1))
+        kit::fail("limit ", row, " is not finite at step ", bounds.at[lane] / rows,
+                  " of the first plan, so the last plan stays");
+    });
+  }
+
+  // A row's multiplier is positive at its upper bound, and negative at its lower one.
+  void take_multipliers(const Rows& multipliers) {
+    for (Bounds& bounds : all())
+      bounds.estimate = bounds.multiplier =
+          bounds.allowed(bounds.sign * bounds.gather(multipliers.data()));
+  }
+
+  void give_multipliers(Rows& multipliers) const {
+    multipliers = {};
+    for (const Bounds& bounds : all())
+      bounds.add_to(multipliers.data(), bounds.sign * bounds.multiplier);
+  }
+
+  // Gives each row its largest variance among the steps that bound it, if that has changed by more
+  // than a factor. A row that nothing moves,
+  // such as the lane of a car at rest, is measured by its distance from the bound.
+  void take_variances(const double* variances, double cost, double least_change) {
+    Vector<rows> largest, distance;
+    for_each_bound([&](const Bounds& bounds, int lane, int row) {
+      largest[row] = (std::max)(largest[row], variances[bounds.at[lane]]);
+      const double own = std::fabs(bounds.excess[lane]);
+      if (own > 0 && (distance[row] == 0 || own < distance[row])) distance[row] = own;
+    });
+    const Vector<rows> found = where(
+        largest > 0, largest, where(distance > 0, square(distance) / (cost > 0 ? cost : 1), 1));
+    const auto differs = found > least_change * variances_ || variances_ > least_change * found;
+    variances_ = where(differs, found, variances_);
+    for (Bounds& bounds : all()) {
+      for (int lane = 0; lane < Lanes::width; ++lane)
+        bounds.variance[lane] = variances_[bounds.at[lane] % rows];
+    }
+  }
+
+  // The limits give way by their variance over this. The controls' bounds hardly do.
+  void stiffen(double stiffness) {
+    for (Bounds& bounds : all())
+      bounds.give = bounds.variance * where(bounds.of_limit, 1 / stiffness,
+                                            1e-10 / (std::max)(1e-4 * stiffness, 1.0));
+  }
+
+  // What removing the worst violation would cost, if it did not cost more to leave it.
+  double cost_of_violation() const {
+    Lanes worst;
+    for (const Bounds& bounds : all()) {
+      const Lanes by = bounds.violated(bounds.excess), cost = by * by / bounds.variance;
+      worst =
+          (fg::max)(worst, bounds.is_soft() ? (fg::min)(cost, by * bounds.violation.price) : cost);
+    }
+    return (fg::max)(worst);
+  }
+
+  // A limit holds within the tolerance both in the user's unit and in its own, which is how far
+  // a cost of `size` moves it.
+  Complementarity judge(const Rows& noise, double tolerance, double size) {
+    Lanes outside, gap, mismatch, rounding;
+    for (Bounds& bounds : all()) {
+      const Lanes g = bounds.excess, y = bounds.multiplier, own_noise = bounds.gather(noise.data());
+      const Lanes pushed = bounds.allowed(y + bounds.beyond_give() / bounds.variance);
+      mismatch = mismatch + bounds.used * square(y - pushed) * bounds.variance;
+      rounding = rounding + bounds.used * own_noise *
+                                (fg::abs(y) + where(bounds.of_limit && g > -own_noise,
+                                                    own_noise / bounds.give, 0));
+      const Lanes beyond = bounds.used * fg::relu(fg::abs(g) - own_noise);
+      if (bounds.is_soft()) {
+        // A huge price would magnify the least excess, so its multiplier's own size counts too.
+        const Lanes room = where(g > 0, bounds.violation.price - y, y + bounds.slack.price);
+        gap = gap +
+              beyond * (fg::min)(fg::abs(room),
+                                 (fg::max)(fg::abs(y), fg::abs(g) / bounds.variance / tolerance));
+        continue;
+      }
+      const Lanes unit = (fg::min)(fg::sqrt(size * bounds.variance), 1.0);
+      outside = (fg::max)(outside, bounds.violated(g) - (fg::max)(tolerance * unit, own_noise));
+      if (bounds.has_slack()) gap = gap + where(g < 0, beyond * fg::abs(y), 0);
+    }
+    return {!((fg::max)(outside) > 0), sum(gap), sum(mismatch), sum(rounding)};
+  }
+
+  double total(const auto& each) const {
+    Lanes sums;
+    for (const Bounds& bounds : all()) sums = sums + each(bounds);
+    return sum(sums);
+  }
+
+  // Adds the soft limits' prices to the cost, and names the hard limit that is violated most.
+  void describe(SolveReport& report) const {
+    for_each_bound([&](const Bounds& bounds, int lane, int row) {
+      const double g = bounds.excess[lane], by = (std::max)(g, -g * bounds.two_sided[lane]);
+      if (bounds.is_soft()) {
+        report.cost += by * bounds.violation.price[lane];
+      } else if (row < L && by > report.violation) {
+        report.violation = by, report.limit = row, report.step = bounds.at[lane] / rows;
+      }
+    });
+  }
+
+ private:
+  void for_each_bound(const auto& visit) const {
+    for (const Bounds& bounds : all()) {
+      for (int lane = 0; lane < bounds.count; ++lane) visit(bounds, lane, bounds.at[lane] % rows);
+    }
+  }
+
+  std::vector<Bounds> blocks_{2 * H * (L + M) / Lanes::width + 3};
+  std::size_t used_ = 0;
+  Vector<rows> variances_;
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/interior_point.hpp ----
+// A primal-dual interior-point method with Mehrotra's corrector, for a linear-quadratic problem
+// whose rows have bounds.
+
+#include <algorithm>
+#include <span>
+
+namespace fg::toolbox::control {
+
+template <class Problem>
+class FG_PER_ISA InteriorPoint {
+  using Lanes = typename Problem::Lanes;
+  using Bounds = BoundBlock<Lanes>;
+  using Pair = typename Bounds::Pair;
+
+ public:
+  // The sum of the complementary products, and the share of the first residuals that is left.
+  double gap = 0, residual = 1;
+  double energy = 0;  // what Newton's last step would cost by the curvature alone, twice
+
+  // The barrier's height.
+  double height() const { return gap / (std::max)(pairs_, 1); }
+
+  // Starts without a step, from the bounds' multipliers.
+  void start(Problem& problem, std::span<Bounds> all, double first_gap) {
+    pairs_ = 0;
+    for (const Bounds& bounds : all)
+      pairs_ += bounds.count * (int{bounds.has_slack()} + int{bounds.is_soft()});
+    gap = first_gap, residual = 1;
+    for (Bounds& bounds : all) {
+      const Lanes excess = bounds.beyond_give();
+      for_pairs(bounds, [&](Pair& pair, double side) {
+        pair.centre(side * excess, side * bounds.multiplier, bounds.variance, height());
+        pair.amount_step = pair.dual_step = Lanes{};
+      });
+      bounds.predicted = bounds.excess;
+    }
+    problem.forget_step();
+  }
+
+  // One Newton step, which takes the gap no lower than `floor(energy)`. It fails if the problem is
+  // not convex.
+  bool improve(Problem& problem, std::span<Bounds> all, const auto& floor) {
+    weights_ = {};
+    for (Bounds& bounds : all) {
+      Lanes compliance = bounds.give;
+      for_pairs(bounds, [&](Pair& pair, double) { compliance = compliance + pair.compliance(); });
+      bounds.weight = 1 / compliance;
+      bounds.add_to(weights_.data(), bounds.weight);
+    }
+    if (!problem.factor(weights_)) return false;
+
+    double share = direct(problem, all, 0, 0);
+    Lanes work, bend;
+    for (Bounds& bounds : all) {
+      work = work + bounds.used * (bounds.multiplier + bounds.multiplier_step) * bounds.change;
+      for_pairs(bounds, [&](Pair& pair, double) {
+        bend = bend + bounds.used * pair.amount_step * pair.dual_step;
+      });
+    }
+    energy = std::fabs(problem.linear + sum(work));
+    if (pairs_ > 0) {
+      const double reached = (std::min)(share, 1.0);
+      const double left =
+          (std::min)(std::fabs(1 - reached + reached * reached * sum(bend) / gap), 1.0);
+      const double target =
+          std::clamp((std::max)(left * left * left * gap, 0.3 * floor(energy)), 1e-4 * gap, gap);
+      // After a step that was blocked at once, the terms of second order are no guide.
+      share = direct(problem, all, target / pairs_, (std::min)(1.0, reached / 0.1));
+    }
+
+    // It stops short of the boundary, and by more after a short step.
+    share = (std::min)(share * (1 - (std::max)(0.1 * (1 - share), 1e-4)), 1.0);
+    problem.advance(share);
+    Lanes products;
+    for (Bounds& bounds : all) {
+      bounds.multiplier = bounds.multiplier + share * bounds.multiplier_step;
+      bounds.predicted =
+          bounds.predicted + share * (bounds.excess + bounds.change - bounds.predicted);
+      for_pairs(bounds, [&](Pair& pair, double) {
+        products = products + bounds.used * pair.advance(share);
+      });
+    }
+    gap = sum(products), residual *= 1 - share;
+    return true;
+  }
+
+ private:
+  // The excess is the violation less the slack, so those have the sides 1 and -1.
+  FG_INLINE static void for_pairs(Bounds& bounds, const auto& visit) {
+    if (bounds.has_slack()) visit(bounds.slack, -1);
+    if (bounds.is_soft()) visit(bounds.violation, 1);
+  }
+
+  // Finds Newton's step towards this product. Returns the share of it that stays inside, up to 2.
+  double direct(Problem& problem, std::span<Bounds> all, double product, double trust) {
+    pulls_ = {};
+    for (Bounds& bounds : all) {
+      Lanes offset = bounds.beyond_give();
+      for_pairs(bounds, [&](Pair& pair, double side) {
+        offset = offset - side * pair.aim(product, trust);
+      });
+      bounds.offset = offset;
+      bounds.add_to(pulls_.data(), bounds.sign * (bounds.multiplier + bounds.weight * offset));
+    }
+    problem.solve(pulls_, changes_);
+    Lanes steepest = filled<Lanes::width>(0.5);
+    for (Bounds& bounds : all) {
+      bounds.change = bounds.sign * bounds.gather(changes_.data());
+      bounds.multiplier_step = bounds.weight * (bounds.offset + bounds.change);
+      for_pairs(bounds, [&](Pair& pair, double side) {
+        steepest = (fg::max)(steepest, pair.follow(side * bounds.multiplier_step));
+      });
+    }
+    return 1 / (fg::max)(steepest);
+  }
+
+  typename Problem::Rows weights_, pulls_, changes_;
+  int pairs_ = 0;
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/scales.hpp ----
+// How far a plan's quantities move for a given cost, which gives each a unit of its own.
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace fg::toolbox::control {
+
+// The variances are those of plans that are drawn with a density of exp(-cost), without limits.
+template <int N, int M, int H, int L>
+class FG_PER_ISA Scales {
+  using Problem = LinearQuadratic<N, M, H, L>;
+  static constexpr int width = Problem::width, wide = Problem::wide;
+
+ public:
+  Vector<M> curvature;  // the largest, for each control
+  Matrix<H + 1, Problem::rows> variances;
+
+  // `spans` are the widths of the controls' ranges, or 0. It leaves the problem with the feedback
+  // of no limits, and fails if a number is not finite.
+  bool find(Problem& problem, const Vector<M>& spans) {
+    if (!go_back(problem, spans, {})) return false;
+    if (const auto runaway = spread(problem, 30)) {  // The cost alone does not hold the plant.
+      if (!go_back(problem, spans, where(*runaway > 0, 1 / *runaway, 0))) return false;
+      spread(problem, (std::numeric_limits<double>::max)());
+    }
+    curvature =
+        where(curvature > 0, curvature, 1 / slice<Problem::first_control, M>(variances.at(0)));
+    return true;
+  }
+
+ private:
+  bool go_back(Problem& problem, const Vector<M>& spans, const Vector<N>& state_weights) {
+    curvature = {};
+    Matrix<N, N> vv;
+    mirror_into(vv, problem.stages[H].convex);
+    auto v = problem.stages[H].slope;
+    for (int t = H; t-- > 0;) {
+      auto& stage = problem.stages[t];
+      for (int i = 0; i < N; ++i) vv(i, i) += state_weights[i];
+      auto qq = stage.convex + matmul(stage.dynamics_t, matmul(vv, stage.dynamics));
+      const auto q = combine(v.data(), stage.dynamics, stage.slope);
+      Vector<M> added;
+      for (int i = 0; i < M; ++i) {  // The cost may be linear in a control, or leave it free.
+        const double own = std::fabs(qq(N + i, N + i));
+        const double least = spans[i] > 0 ? std::fabs(q[N + i]) / (100 * spans[i]) : 0;
+        curvature[i] = (std::max)({curvature[i], own, least});
+        added[i] = (std::max)(least - own, 0.0) + 1e-6 * curvature[i];
+        if (!(added[i] > 0)) added[i] = spans[i] > 0 ? 1 / (spans[i] * spans[i]) : 1;
+      }
+      if (!Problem::eliminate(stage, qq, added, vv)) return false;
+      v = combine(q.data() + N, stage.gain, q);
+    }
+    return true;
+  }
+
+  // Carries the covariance forward, under the feedback and the controls' own noise. Where a state's
+  // error has grown by itself beyond `most`, it stops, and returns the states' variances.
+  std::optional<Vector<N>> spread(const Problem& problem, double most) {
+    Matrix<N, N> xx, growth = eye<N, double>();
+    for (int t = 0; t < H; ++t) {
+      const auto& stage = problem.stages[t];
+      const Matrix<M, N> gain = block<0, 0, M, N>(stage.gain), ux = matmul(gain, xx);
+      const Matrix<M, M> uu = matmul(ux, stage.gain_t) - stage.factors.descent(eye<M, double>());
+      Matrix<width, width> zz;
+      for (int i = 0; i < N; ++i) set_row(zz, i, widened<width>(xx.at(i)));
+      for (int i = 0; i < M; ++i) set_row(zz, N + i, concat(ux.at(i), uu.at(i)));
+      mirror_into(zz, zz);
+      const Vector<L> limits =
+          stage.limited ? sum<0>(mul(matmul(zz, stage.limits_t), stage.limits_t)) : Vector<L>{};
+      set_row(variances, t, concat(limits, widened<wide>(diagonal(zz))));
+      const Matrix<N, width> dynamics = block<0, 0, N, width>(stage.dynamics);
+      xx = matmul(dynamics, matmul(zz, stage.dynamics_t));
+      growth = matmul(dynamics, reshape<width, N>(concat(growth, matmul(gain, growth))));
+      if ((fg::max)(fg::abs(diagonal(growth))) > most) return diagonal(xx);
+    }
+    set_row(variances, H, concat(Vector<L>{}, widened<wide>(diagonal(xx))));
+    return std::nullopt;
+  }
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/lagrangian.hpp ----
+// The Lagrangian of a plan with limits: its linear-quadratic model, and how stationary it is.
+
+#include <cmath>
+#include <vector>
+
+namespace fg::toolbox::control {
+
+// Each is a cost, and none changes with the units or with a constant in the cost.
+template <int M>
+struct Slopes {
+  // For each control: what its slope above rounding would gain (Newton's decrement), and what the
+  // slope's terms would if they did not cancel.
+  Vector<M> decrement, scale;
+  double size = 0;    // the same for the terms of the cost alone
+  double extent = 0;  // rounding the plan changes its cost by epsilon times this
+};
+
+template <int N, int M, int H, int L, class T>
+class FG_PER_ISA Lagrangian {
+ public:
+  using Problem = LinearQuadratic<N, M, H, L>;
+  using Rows = typename Problem::Rows;
+  static constexpr int width = Problem::width, wide = Problem::wide;
+
+  Problem problem;
+  Scales<N, M, H, L> scales;
+  Rows noise;  // the rounding of each row
+
+  // `limit_slopes` are by each step's control and next state, and `values` are the rows.
+  void linearise(const Policy<N, M, H, T>& plan, const BackwardPass<N, M, H, T>& derivatives,
+                 const T* limit_slopes, const Rows& values) {
+    constexpr double rounding = 4 * epsilon<T>;
+    for (int t = 0; t < H; ++t) {
+      Stage& stage = problem.stages[t];
+      Secant& secant = secants_[t];
+      const Point point = widened<wide>(concat(plan.states.at(t), plan.controls.at(t)));
+      secant.move = point - secant.point, secant.point = point;
+      for (int i = 0; i < N; ++i)
+        replace(stage.dynamics, i, read(derivatives.row(t, i)), secant.dynamics);
+      transpose_into(stage.dynamics_t, stage.dynamics);
+      stage.slope = read(derivatives.row(t, N));
+      take_curvature<width>(stage, derivatives.row(t, N + 1));
+
+      set_row(noise, t, rounding * fg::abs(values.at(t)));
+      if (stage.limited) {
+        for (int i = 0; i < L; ++i) {
+          const Point by_outcome = read(limit_slopes + (t * L + i) * width);
+          const Point direct = widened<wide>(concat(Vector<N>{}, slice<0, M>(by_outcome)));
+          replace(stage.limits, i, combine(by_outcome.data() + M, stage.dynamics, direct),
+                  secant.limits);
+          noise(t, i) += rounding * dot(fg::abs(point), fg::abs(stage.limits.at(i)));
+        }
+        transpose_into(stage.limits_t, stage.limits);
+      }
+    }
+    problem.stages[H].slope = widened<wide>(derivatives.final_slope);
+    take_curvature<N>(problem.stages[H], derivatives.final_curvature.data());
+  }
+
+  // Goes back along the plan under its last feedback, which keeps the costates of an unstable plant
+  // finite. With `learns`, it updates the curvature from the last step.
+  Slopes<M> slopes(const Rows& multipliers, bool learns) {
+    const auto size_at = [&](int t) {
+      return square(problem.stages[t].slope) * read_padded<wide, wide>(&scales.variances(t, L));
+    };
+    Point v = problem.stages[H].slope, size = size_at(H), decrement, scale, extent;
+    for (int t = H; t-- > 0;) {
+      const Stage& stage = problem.stages[t];
+      Secant& secant = secants_[t];
+      const double* const y = &multipliers(t, 0);
+      const Point q = combine(v.data(), stage.dynamics, stage.pulled(y)),
+                  sizes = fg::abs(secant.point);
+      Point terms = fg::abs(stage.slope), rounding;
+      for (int i = 0; i < N; ++i) terms = terms + fg::abs(v.values[i] * stage.dynamics.at(i));
+      for (int i = 0; i < width; ++i)
+        rounding = rounding + fg::abs(sizes.values[i] * stage.convex.at(i));
+      decrement = decrement + square(fg::relu(fg::abs(q) - epsilon<T> * (4 * terms + rounding)));
+      scale = scale + square(terms), size = size + size_at(t), extent = extent + terms * sizes;
+      if (learns)
+        secant.learn(combine(v.data(), secant.dynamics,
+                             stage.limited ? combine(y, secant.limits) : Point{}));
+      v = combine(q.data() + N, stage.gain, q);
+    }
+    return {slice<N, M>(decrement) / scales.curvature, slice<N, M>(scale) / scales.curvature,
+            sum(size), sum(extent)};
+  }
+
+  void add_learned_curvature() {
+    for (int t = 0; t < H; ++t) {
+      Square& remainder = problem.stages[t].remainder;
+      for (int i = 0; i < width; ++i)
+        set_row(remainder, i, remainder.at(i) + secants_[t].curvature.at(i));
+    }
+  }
+
+  void scale_learned_curvature(double factor) {
+    for (Secant& secant : secants_)
+      secant.curvature = factor > 0 ? factor * secant.curvature : Square{};
+  }
+
+  void shift() {
+    for (int t = 0; t + 1 < H; ++t) secants_[t].curvature = secants_[t + 1].curvature;
+  }
+
+ private:
+  using Stage = typename Problem::Stage;
+  using Point = typename Problem::Point;
+  using Square = typename Problem::Square;
+
+  // The curvature that the step and the limits add, by symmetric rank-one updates for each step
+  // (Griewank and Toint, 1982). So neither needs a second derivative.
+  struct alignas(64) Secant {
+    Point point, move;
+    Matrix<N, wide> dynamics;  // how the move changed the Jacobians
+    Matrix<L, wide> limits;
+    Square curvature;
+
+    FG_INLINE void learn(const Point& change) {
+      const Point error = change - combine(move.data(), curvature), terms = error * move;
+      const double along = sum(terms);
+      // Terms that cancel would give a huge update, and a move within rounding a random one.
+      if (!(std::fabs(along) > 0.1 * sum(fg::abs(terms)))) return;
+      if (!((fg::max)(fg::abs(move) - 1000 * epsilon<T> * fg::abs(point)) > 0)) return;
+      const Point scaled = error * (1 / along);
+      for (int i = 0; i < width; ++i)
+        set_row(curvature, i, fg::fma(error.values[i], scaled, curvature.at(i)));
+    }
+  };
+
+  FG_INLINE static Point read(const T* first) { return read_padded<wide, width>(first); }
+
+  FG_INLINE static void replace(auto& jacobian, int i, const Point& row, auto& change) {
+    set_row(change, i, row - jacobian.at(i));
+    set_row(jacobian, i, row);
+  }
+
+  template <int Size>
+  FG_INLINE static void take_curvature(Stage& stage, const T* hessian) {
+    for (int i = 0; i < width; ++i) set_row(stage.remainder, i, Point{});
+    static constexpr Matrix<wide, wide> unit = eye<wide, double>();
+    Point rest;  // It stays 0 if nothing is coupled or bends down, as is usual.
+    for (int i = 0; i < Size; ++i) {
+      const Point row = read_padded<wide, Size>(hessian + i * Size);
+      set_row(stage.convex, i, row);
+      rest = rest + (fg::abs(row) - unit.at(i) * row);
+    }
+    if (sum(rest) == 0) return;
+    Matrix<Size, Size> convex;
+    mirror_into(convex, stage.convex);
+    if (!make_convex(convex, {})) return;
+    for (int i = 0; i < Size; ++i)
+      replace(stage.convex, i, widened<wide>(convex.at(i)), stage.remainder);
+    stage.remainder = -stage.remainder;
+  }
+
+  std::vector<Secant> secants_{H};
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/stiffening.hpp ----
+// The outer loop of the method of multipliers: when the estimates move, and how stiff limits are.
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+namespace fg::toolbox::control {
+
+// At a stiffness of 1, a violated limit curves the cost as much as the cost itself does. Soft
+// limits let a plan find its way, and stiff ones make the multipliers converge in one step.
+template <class T>
+class FG_PER_ISA Stiffening {
+ public:
+  void begin(bool warm) {
+    stiffness_ = warm ? std::clamp(stiffness_, 100.0, tracking) : 0.1;
+    violations_ = 0, stuck_ = false;
+  }
+
+  // The limits must be stiff by the end of the budget.
+  double with_iterations_left(int left) {
+    return stiffness_ = (std::max)(stiffness_, tracking * std::pow(0.1, left - 1));
+  }
+
+  // No stiffness lowers the violation any more.
+  bool is_stuck() const { return stuck_; }
+
+  struct Outcome {
+    bool updated = false;
+    double coming = 0;  // the penalty of a violation that resists, at the new stiffness
+  };
+
+  // The estimates take the multipliers once the model's error is no longer large beside that
+  // change. The smaller the error, the more the limits then stiffen.
+  Outcome update(auto& bounds, double promised, double model_error) {
+    const auto moved = [](const auto& own) {
+      return own.used * own.of_limit * own.give * square(own.multiplier - own.estimate);
+    };
+    const double change = bounds.total(moved);
+    const double soft_change =
+        bounds.total([&](const auto& own) { return moved(own) * double(own.is_soft()); });
+    const double violations = bounds.total([](const auto& own) {
+      return own.used * square(own.violated(own.excess)) / own.variance * double(!own.is_soft());
+    });
+    if (violations < 0.9 * violations_) stuck_ = false;
+    Outcome outcome{!stuck_ && model_error <= 10 * change};
+    if (outcome.updated) {
+      // A soft limit's multiplier may have a long way to its price.
+      const bool climbing = soft_change > 0.01 * change;
+      stuck_ = stiffness_ >= most && !climbing && violations > 0.99 * violations_ &&
+               promised < 1e-3 * change;
+      const double growth =
+          100 * model_error > change ? (std::max)(change / model_error, 1.0) : 100;
+      if (!stuck_) stiffness_ = (std::min)(growth * stiffness_, climbing ? 1000 * most : most);
+      if (!stuck_ && violations > 0.25 * violations_) outcome.coming = stiffness_ * violations;
+      outcome.updated = !stuck_, violations_ = violations;
+    }
+    for (auto& own : bounds.all())
+      own.estimate =
+          outcome.updated ? own.multiplier : where(own.of_limit, own.estimate, own.multiplier);
+    return outcome;
+  }
+
+ private:
+  static constexpr double tracking = 1e4;  // More would make a disturbance hard to follow.
+  // More would leave the cost no digits, or magnify the rounding of floats.
+  static constexpr double most = std::is_same_v<T, float> ? 1e7 : 1e9;
+
+  double stiffness_ = 1;
+  double violations_ = 0;  // their squares, at the last update
+  bool stuck_ = false;
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/sqp.hpp ----
+// Improves a plan with limits by stabilised sequential quadratic programming. Each iteration
+// linearises, takes a few interior-point steps on that model, and searches along the result for a
+// lower cost with penalties (penalty_barrier.hpp). The barrier follows the size of the steps down.
+// Its factors were measured on swing-ups, obstacles and a chain; none is sharp within threefold.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace fg::toolbox::control {
+
+// The user's functions, as they run on the plan.
+template <class RollOut, class Adopt, class Expand, class Evaluate, class Differentiate>
+struct PlanCalls {
+  RollOut roll_out;  // gives the cost and the path for a share of the corrections
+  Adopt adopt;       // makes those the plan
+  Expand expand;     // finds the derivatives of the step and the costs
+  Evaluate evaluate_limits;
+  Differentiate differentiate_limits;
+};
+
+template <class... Call>
+PlanCalls(Call...) -> PlanCalls<Call...>;
+
+template <int N, int M, int H, int L, class T>
+class FG_PER_ISA Sqp {
+  static constexpr int width = N + M;
+  using Plan = Policy<N, M, H, T>;
+  using Problem = LinearQuadratic<N, M, H, L>;
+  using Rows = typename Problem::Rows;
+  using Lanes = typename Problem::Lanes;
+  using Bounds = BoundBlock<Lanes>;
+
+ public:
+  // For each step: its control and its next state, and the limits' values and Jacobian there.
+  Mat<H, width, T> outcomes;
+  Mat<H, L, T> values;
+  BasicTable<T> slopes{H, L* width};
+
+  Rows multipliers;
+  // The feedback without limits. A binding limit's is too stiff to start from after a disturbance.
+  Mat<H, M * N, T> free_gains;
+
+  void shift() {
+    shift_rows(multipliers), shift_rows(free_gains);
+    lagrangian_.shift();
+  }
+
+  SolveReport solve(Plan& plan, T cost, const BackwardPass<N, M, H, T>& derivatives,
+                    const PlanLimits<H, L, T>& limits, const auto& options, bool warm,
+                    const auto& calls) {
+    begin(plan, cost, limits, warm, calls);
+    SolveReport report{false, 0, 0, "max_iter was reached"};
+    for (int& iteration = report.iterations; iteration < options.max_iter; ++iteration) {
+      if (!run_.unsolved) {
+        const bool moved = iteration == 0 || run_.share > 0;
+        if (moved) linearise(plan, derivatives, calls);
+        if (!assess(plan, options, iteration, moved)) {
+          report.reason = "a derivative or the cost to go is not finite";
+          break;
+        }
+        if (is_finished(options, report)) break;
+        if (moved) lagrangian_.add_learned_curvature();
+        if (moved && iteration == 1) break_symmetry();
+        pose_model(iteration, least_gap(options));
+      }
+      run_.unsolved = !solve_model(least_gap(options), iteration + 1 == options.max_iter);
+      if (run_.unsolved) continue;
+      search_line(plan, options.max_trials, calls);
+      adapt(iteration);
+    }
+    finish(plan, report);
+    return report;
+  }
+
+ private:
+  static constexpr int most_passes = 10;  // of the Riccati recursion, in an iteration
+  static constexpr int patience = 8;      // idle iterations
+
+  // What one solve keeps from iteration to iteration.
+  struct Run {
+    bool warm = false;
+    bool unsolved = false;  // The model needs more passes, which the next iteration takes.
+    T cost = 0;
+    double size = 1;      // of the costs that are at stake
+    double rounding = 0;  // of the cost with penalties
+    double damping = 0;   // as a share of the controls' curvature
+    // Of the last step: the share that was taken, the model's gain, and the true one.
+    double share = 0, promised = 0, gained = 0;
+    double penalty = 0;  // before that step
+    double next_gap = 0, least_error = 0;
+    int idle = 0, refusals = 0, scaled_at = 0;
+  };
+
+  void begin(const Plan& plan, T cost, const PlanLimits<H, L, T>& limits, bool warm,
+             const auto& calls) {
+    run_ = {.warm = warm, .cost = cost, .share = warm ? 1.0 : 0.0};
+    if (!std::exchange(resumes_, false) || !warm) {
+      multipliers = {};
+      lagrangian_.scale_learned_curvature(0);
+    }
+    stiffening_.begin(warm);
+    model().remainder_share = warm ? 1 : 0;
+    bounds_.list(limits, plan.lower, plan.upper);
+    for (int t = 0; t < H; ++t) {
+      model().stages[t].limited = bounds_.limited[t];
+      set_row(outcomes, t, concat(plan.controls.at(t), plan.states.at(t + 1)));
+    }
+    evaluate(calls);
+    bounds_.take_values(rows_);
+    bounds_.check_finite();
+    bounds_.take_multipliers(multipliers);
+    bounds_.give_multipliers(multipliers);
+  }
+
+  void evaluate(const auto& calls) {
+    calls.evaluate_limits();
+    for (int t = 0; t < H; ++t) {
+      std::copy_n(&values(t, 0), L, &rows_(t, 0));
+      std::copy_n(&outcomes(t, 0), M, &rows_(t, Problem::first_control));
+    }
+  }
+
+  void linearise(const Plan& plan, const BackwardPass<N, M, H, T>& derivatives, const auto& calls) {
+    calls.expand(), calls.differentiate_limits();
+    // At the tip of a cone, such as the centre of a round obstacle, 0 is a slope.
+    const auto is_undefined = [](T slope) { return !kit::all_finite(&slope, 1); };
+    if (!is_finite(slopes))
+      std::replace_if(slopes.data(), slopes.data() + slopes.size(), is_undefined, T(0));
+    lagrangian_.linearise(plan, derivatives, slopes.data(), rows_);
+  }
+
+  bool find_scales(const Plan& plan) {
+    Vector<M> spans;
+    for (int i = 0; i < M; ++i) {
+      if (is_bound(plan.lower[i]) && is_bound(plan.upper[i]))
+        spans[i] = double{plan.upper[i]} - plan.lower[i];
+    }
+    if (!lagrangian_.scales.find(model(), spans)) return false;
+    copy_gains(free_gains);
+    return true;
+  }
+
+  void copy_gains(Mat<H, M * N, T>& gains) {
+    for (int t = 0; t < H; ++t)
+      set_row(gains, t, flatten(cast<T>(block<0, 0, M, N>(model().stages[t].gain))));
+  }
+
+  // Measures how far the plan is from an optimum. It fails if a number is not finite.
+  bool assess(const Plan& plan, const auto& options, int iteration, bool moved) {
+    // The first plan may be far from the last, or singular, so the units are checked now and then.
+    const bool rescales = iteration == 0 || iteration >= 4 * (std::max)(run_.scaled_at, 1);
+    if (rescales && !find_scales(plan)) return false;
+    slopes_ = lagrangian_.slopes(multipliers, moved && iteration > 0);
+    if (rescales) {
+      bounds_.take_variances(lagrangian_.scales.variances.data(), slopes_.size,
+                             iteration == 0 ? 0 : 100);
+      run_.scaled_at = iteration;
+    }
+    const double size = slopes_.size + bounds_.cost_of_violation();
+    run_.size = size > 0 ? size : 1;
+    bounds_.stiffen(stiffening_.with_iterations_left(options.max_iter - iteration));
+    fit_ = bounds_.judge(lagrangian_.noise, options.max_violation, run_.size);
+    run_.rounding = epsilon<T> * (16 * std::fabs(run_.cost) + slopes_.extent) + fit_.rounding;
+    return is_finite(concat(slopes_.decrement, slopes_.scale, size, fit_.mismatch));
+  }
+
+  double error() const { return sum(slopes_.decrement) + fit_.mismatch; }
+  double least_gap(const auto& options) const {
+    return (0.01 * options.tolerance + 1e-30) * run_.size;
+  }
+
+  bool is_finished(const auto& options, SolveReport& report) const {
+    const auto ends = [&](const char* reason) { return report.reason = reason, true; };
+    // The others' scale counts a little, as a control that rests has none.
+    const Vector<M> scale = slopes_.scale + 1e-6 * sum(slopes_.scale);
+    const bool stationary =
+        sum(slopes_.decrement > (options.tolerance + 4 * epsilon<T>)*scale) == 0 &&
+        fit_.gap <= (100 * options.tolerance + 4 * epsilon<T>)*run_.size;
+    const bool nothing_at_stake = slopes_.size == 0 && bounds_.cost_of_violation() == 0;
+    report.converged = fit_.feasible && (stationary || nothing_at_stake);
+    if (report.converged) return ends("the limits hold, and each control is stationary");
+    // Among the plans that violate least, it still looks for the cheapest.
+    const bool settled =
+        run_.idle > 2 || interior_.gap + sum(slopes_.decrement) <= 1e-6 * run_.size;
+    if (!fit_.feasible && stiffening_.is_stuck() && settled)
+      return ends("no plan nearby keeps the limits");
+    if (run_.idle > patience || run_.damping > 1e8)
+      return ends("no step lowers the cost, as at a kink or in noise");
+    return false;
+  }
+
+  // A plan that aims at the very centre of an obstacle is on a saddle, and would stay there.
+  void break_symmetry() {
+    const Vector<M> nudge = 1e-3 * fg::sqrt(run_.promised * lagrangian_.scales.curvature) / H;
+    for (int i = 0; i < M; ++i) {
+      const double own = nudge[i] * std::cos(2.0 * i);  // So no two are alike.
+      for (int t = 0; t < H; ++t) model().stages[t].slope[N + i] += own;
+    }
+  }
+
+  // A barrier that is too low for the coming step would block it.
+  void pose_model(int iteration, double least_gap) {
+    const double first = run_.warm ? 0.01 * error() : run_.size;
+    const double later = (std::max)(run_.next_gap, (std::min)(0.1 * error(), 0.01 * run_.promised));
+    interior_.start(model(), bounds_.all(), (iteration == 0 ? first : later) + least_gap);
+    double& share = model().remainder_share;
+    share = run_.share >= 0.25 ? (std::min)(share + 0.25, 1.0) : 0;
+    model().damping = (run_.damping + 1e-12) * lagrangian_.scales.curvature;
+  }
+
+  // Solves the model only as exactly as its step is short. A cold start keeps the barrier high,
+  // which leaves the controls room for feedback. It fails if the step promises no gain yet.
+  bool solve_model(double least_gap, bool last) {
+    const double looseness = stiffening_.is_stuck() ? 1e-6 : last ? 0.01 : run_.warm ? 0.1 : 10;
+    const auto wanted_gap = [&](double energy) {
+      return (std::max)(looseness * energy, least_gap);
+    };
+    for (int pass = 1; pass <= most_passes; ++pass) {
+      const bool improved = interior_.improve(model(), bounds_.all(), wanted_gap);
+      if (!improved) make_convex();
+      const bool solved = improved && interior_.residual <= (last ? 0.01 : 0.3) &&
+                          interior_.gap <= wanted_gap(interior_.energy);
+      if (!solved && pass < most_passes) continue;
+      run_.penalty = penalty([](const Bounds& own) { return own.excess; });
+      const double gain = run_.penalty - penalty([](const Bounds& own) { return own.predicted; }) -
+                          model().cost_of_step();
+      if (!(gain > -run_.rounding) && !(solved && interior_.gap <= least_gap)) continue;
+      run_.promised = std::fabs(gain);
+      if (model().remainder_share > 0) run_.refusals = 0;
+      return true;
+    }
+    return false;
+  }
+
+  double penalty(const auto& excess) const {
+    return bounds_.total(
+        [&](const Bounds& own) { return own.penalty(excess(own), interior_.height()); });
+  }
+
+  // Takes less of the remainder, and forgets learned curvature of which no share has served lately.
+  void make_convex() {
+    double& share = model().remainder_share;
+    if (share == 1) lagrangian_.scale_learned_curvature(0.5);
+    if (share > 0 && share < 0.3 && ++run_.refusals % 5 == 0)
+      lagrangian_.scale_learned_curvature(0);
+    if (share == 0) model().damping = 100 * model().damping;
+    share = share > 0.6 ? 0.3 * share : 0;
+  }
+
+  void search_line(Plan& plan, int max_trials, const auto& calls) {
+    copy_gains(plan.gains);
+    for (int t = 0; t < H; ++t) {
+      const auto& stage = model().stages[t];
+      set_row(plan.corrections, t,
+              cast<T>(slice<N, M>(stage.step) - matmul(slice<0, N>(stage.step), stage.gain_t)));
+    }
+    double share = run_.share > 0 ? (std::min)(4 * run_.share, 1.0) : 1;
+    const auto attempt = [&] {
+      const auto [total, path] = calls.roll_out(static_cast<T>(share));
+      if (!is_finite(total) || !is_finite(path)) return false;
+      for (int t = 0; t < H; ++t) set_row(outcomes, t, slice<0, width>(path.at(t)));
+      evaluate(calls);
+      const double after = penalty([&](const Bounds& own) { return own.excess_of(rows_.data()); });
+      const double gained = (run_.cost - double{total[0]}) + (run_.penalty - after);
+      // The barrier's minimum is no goal, so a loss within its gap is harmless.
+      const double needed = 0.1 * share * run_.promised - run_.rounding - interior_.gap;
+      if (!kit::all_finite(&gained, 1) || gained < needed || !calls.adopt(total[0], path))
+        return false;
+      run_.cost = total, run_.gained = gained, run_.share = share;
+      return true;
+    };
+    run_.share = run_.gained = 0;
+    for (int trial = 0; trial < max_trials; ++trial, share /= 2) {
+      if (kit::succeeds(attempt)) return bounds_.take_values(rows_);
+    }
+  }
+
+  void adapt(int iteration) {
+    double& damping = run_.damping;
+    if (run_.share < 0.3)
+      damping = run_.share > 0 ? (std::max)(4 * damping, 1e-4) : (std::max)(100 * damping, 0.1);
+    if (run_.share == 1) damping = damping > 1e-5 ? damping / 3 : 0;
+
+    bounds_.give_multipliers(multipliers);
+    const double model_error =
+        (std::max)(std::fabs(run_.promised - run_.gained) - run_.rounding, 0.0);
+    const auto [updated, coming] = stiffening_.update(bounds_, run_.promised, model_error);
+    run_.next_gap = (std::max)(3 * interior_.gap, iteration > 0 ? 0.01 * coming : 0);
+
+    const bool progress = run_.gained > run_.rounding || error() < run_.least_error / 2 ||
+                          (updated && !fit_.feasible);
+    run_.idle = progress ? 0 : run_.idle + 1;
+    if (progress) run_.least_error = error();
+  }
+
+  void finish(const Plan& plan, SolveReport& report) {
+    report.cost = run_.cost;
+    bounds_.describe(report);
+    if (report.converged) report.limit = report.step = -1;
+    if (report.iterations > run_.scaled_at + 8)
+      find_scales(plan);  // for free gains along this plan
+    // Without a solution the multipliers grow without bound, and are no start for the next solve.
+    resumes_ = !stiffening_.is_stuck() && is_finite(multipliers);
+  }
+
+  Problem& model() { return lagrangian_.problem; }
+
+  Lagrangian<N, M, H, L, T> lagrangian_;
+  BoundSet<N, M, H, L> bounds_;
+  InteriorPoint<Problem> interior_;
+  Stiffening<T> stiffening_;
+  Rows rows_;  // the limits and the controls of the last rollout
+  Slopes<M> slopes_;
+  Complementarity fit_;
+  Run run_;
+  bool resumes_ = false;
+};
+
+}  // namespace fg::toolbox::control
+
+// ---- fusegrad/toolboxes/control/ilqr.hpp ----
+// Model-predictive control by the iterative linear-quadratic regulator, with limits on the controls
+// (Tassa, Mansard and Todorov, 2014). With limits on the states too, sqp.hpp does the iterations.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+namespace fg {
+
+struct IlqrOptions {
+  int max_iter = 100;
+  /// It has converged when each control's slope would gain less than this share of what its terms
+  /// would if they did not cancel.
+  double tolerance = 1e-10;
+  int max_trials = 8;           ///< rollouts in an iteration's line search
+  double max_violation = 1e-6;  ///< of a hard limit, in a plan that has converged
+};
+
+namespace toolbox::control {
+
+// What an Ilqr has only if it has limits.
+template <int N, int M, int H, int L, class T>
+class WithLimits {
+ public:
+  PlanLimits<H, L, T> limits;
+
+  /// By how much the plan violates a hard limit at the most.
+  T violation() const { return violation_; }
+
+  /// What the cost would gain for each unit by which limit i of step t were relaxed. It is positive
+  /// at an upper bound, negative at a lower one, and about 0 where the limit does not bind.
+  T multiplier(int t, int i) const {
+    return static_cast<T>(slice<0, L>(sqp_.multipliers.at(t))[i]);
+  }
+
+ protected:
+  Sqp<N, M, H, L, T> sqp_;
+  T violation_ = 0;
+};
+
+template <int N, int M, int H, class T>
+class WithLimits<N, M, H, 0, T> {};
+
 }  // namespace toolbox::control
 
-template <int States, int Controls, int Horizon, class T = float>
-class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
+template <int States, int Controls, int Horizon, class T = float, int Limits = 0>
+class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T>,
+             public toolbox::control::WithLimits<States, Controls, Horizon, Limits, T> {
  public:
   using Options = IlqrOptions;
 
@@ -49505,28 +50974,45 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
   /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
+    requires(!std::is_empty_v<State>)
   FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                                const State& state, const A&... arguments) {
-    using Problem =
-        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
-    if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
-      kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
-    const Vec<States, T> x = this->checked_start(state);
-    const auto roll_out = [&](T share) {
-      return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
+    static_assert(Limits == 0,
+                  "fg: an Ilqr with limits needs their function, which captures nothing, before "
+                  "the state: solve(step, stage_cost, final_cost, limited, x)");
+    return with_calls<Step, StageCost, FinalCost>(
+        state,
+        [&](const auto& x, const auto& roll_out, const auto& expand) {
+          return iterate(x, roll_out, expand);
+        },
+        arguments...);
+  }
+
+  /// The same within `limits` on limited(next, u, t, arguments...), whose values are of step t's
+  /// control and of the state that it reaches.
+  template <class Step, class StageCost, class FinalCost, class Limited, class State, class... A>
+    requires std::is_empty_v<Limited>
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               Limited /*limited*/, const State& state, const A&... arguments) {
+    static_assert(Limits > 0,
+                  "fg: this Ilqr has no limits; give their number as its last template argument, "
+                  "as in Ilqr<4, 2, 40, double, 6>");
+    using Functions = toolbox::control::LimitFunctions<States, Controls, Horizon, Limits, Limited>;
+    toolbox::control::check_limits(this->limits);
+    auto& sqp = this->sqp_;
+    const auto on_outcomes = [&](auto function, auto results) {
+      fg::map(function, results, fg::rows<width>(sqp.outcomes), fg::rows<1>(steps_), arguments...);
     };
-    const auto expand = [&] {
-      fg::map(typename Problem::Expansion{},
-              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
-              fg::rows<1>(steps_), arguments...);
-      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
-          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
+    const auto improve = [&](const auto& x, const auto& roll_out, const auto& expand) {
+      const toolbox::control::PlanCalls calls{
+          roll_out, [&](T cost, const auto& rows) { return adopt(x, cost, rows); }, expand,
+          [&] { on_outcomes(typename Functions::Values{}, fg::rows<Limits>(sqp.values)); },
+          [&] { on_outcomes(typename Functions::Slopes{}, fg::rows<Limits * width>(sqp.slopes)); }};
+      const T cost = start(x, roll_out, expand, sqp.free_gains);
+      return sqp.solve(policy_, cost, backward_, this->limits, options, is_warm(), calls);
     };
-    const SolveReport report = memory_.lend([&] { return iterate(x, roll_out, expand); });
-    this->controls = solved_controls_ = policy_.controls;
-    this->states = solved_states_ = policy_.states;
-    gains_ = policy_.gains;
-    has_solved_ = true;
+    const SolveReport report = with_calls<Step, StageCost, FinalCost>(state, improve, arguments...);
+    this->violation_ = static_cast<T>(report.violation);
     return report;
   }
 
@@ -49535,6 +51021,7 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     for (auto* rows : {&this->controls, &solved_controls_}) toolbox::control::shift_rows(*rows);
     for (auto* rows : {&this->states, &solved_states_}) toolbox::control::shift_rows(*rows);
     toolbox::control::shift_rows(gains_);
+    if constexpr (Limits > 0) this->sqp_.shift();
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
@@ -49579,9 +51066,38 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     }
   };
 
+  // Calls improve(x, roll_out, expand), and then makes its plan the user's.
+  template <class Step, class StageCost, class FinalCost>
+  FG_PER_ISA SolveReport with_calls(const auto& state, const auto& improve,
+                                    const auto&... arguments) {
+    using Problem =
+        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
+    if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0) ||
+        !(options.max_violation >= 0))
+      kit::fail(
+          "Ilqr needs a positive max_trials, and no negative max_iter, max_violation or tolerance");
+    const Vec<States, T> x = this->checked_start(state);
+    const auto roll_out = [&](T share) {
+      return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
+    };
+    const auto expand = [&] {
+      fg::map(typename Problem::Expansion{},
+              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
+              fg::rows<1>(steps_), arguments...);
+      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
+          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
+    };
+    const SolveReport report = memory_.lend([&] { return improve(x, roll_out, expand); });
+    this->controls = solved_controls_ = policy_.controls;
+    this->states = solved_states_ = policy_.states;
+    gains_ = policy_.gains;
+    has_solved_ = true;
+    return report;
+  }
+
   FG_PER_ISA SolveReport iterate(const Vec<States, T>& x, const auto& roll_out,
                                  const auto& expand) {
-    T cost = start(x, roll_out, expand);
+    T cost = start(x, roll_out, expand, gains_);
     int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
       return SolveReport{converged, iterations, cost, reason};
@@ -49621,25 +51137,31 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     return end(false, "max_iter was reached");
   }
 
+  bool is_warm() const {
+    return has_solved_ && std::ranges::equal(solved_controls_.values, this->controls.values);
+  }
+
   // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
   // new controls that of a plan which stands still, if it is cheaper than none.
-  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
-    const bool warm = has_solved_ && std::equal(solved_controls_.data(),
-                                                solved_controls_.data() + Horizon * Controls,
-                                                this->controls.data());
-    policy_ = {this->controls, {}, solved_states_, gains_, this->lower, this->upper};
+  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand,
+                     const Mat<Horizon, Controls * States, T>& last_gains) {
+    policy_ = {this->controls, {}, solved_states_, last_gains, this->lower, this->upper};
     T cost = 0;
     const auto follow = [&](T share) {
       const auto [total, rows] = roll_out(share);
       return adopt(x, cost = total, rows);
     };
-    if (warm && kit::succeeds([&] { return follow(0); })) return cost;
+    if (is_warm() && kit::succeeds([&] { return follow(0); })) return cost;
 
     constexpr T unusable = (std::numeric_limits<T>::max)();
     policy_.gains = {};
     const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
     const bool guessed = open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0;
     const Mat<Horizon, Controls, T> given = policy_.controls;
+    // A guess that varies picks a way between the limits, of which the cost knows nothing.
+    if (Limits > 0 && guessed &&
+        !std::equal(given.values + Controls, std::end(given.values), given.values))
+      return cost;
     policy_.states = as_rows<Horizon + 1>(x);
     for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
     const auto closes_loop = [&] {

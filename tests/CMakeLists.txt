@@ -3,7 +3,7 @@ set(FUSEGRAD_TRAINING_STEPS 100 CACHE STRING "Steps in the longest training test
 option(FUSEGRAD_TEST_COMPILED "Build the groups on fusegrad::compiled" OFF)
 
 # These would take the usual run beyond eight minutes. The name `slow` stands for them.
-set(slow_groups bfloat16 control eigen export limits mpi odeint odeint_scipy rl_learning)
+set(slow_groups bfloat16 control control_optima eigen export limits mpi odeint odeint_scipy rl_learning)
 set(is_usual_build OFF)
 if(NOT FUSEGRAD_TESTS OR "slow" IN_LIST FUSEGRAD_TESTS)
   set(is_usual_build ON)
@@ -35,7 +35,7 @@ if(FUSEGRAD_BACKEND STREQUAL cpu)
 endif()
 
 # These test no kernel, and compile in half the time this way.
-set(unoptimised_groups checkpoint control_edges control_units driver export gpus hosts kit limits order resume tables verifier)
+set(unoptimised_groups checkpoint control_edges control_limits control_units driver export gpus hosts kit limits order resume tables verifier)
 # These test the graph more than its kernels. They run on the interpreter, and are optimised only when they are named.
 if(is_usual_build)
   list(APPEND unoptimised_groups arguments derivatives eigen fit_units inspect least_squares linear losses matrices modules
@@ -84,7 +84,7 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-foreach(group control eigen least_squares mppi resources rl)
+foreach(group control control_limits eigen least_squares mppi resources rl)
   if(TARGET ${group}_test AND NOT FUSEGRAD_BACKEND STREQUAL cuda)
     target_sources(${group}_test PRIVATE support/allocations.cpp)
   endif()
@@ -147,7 +147,7 @@ if(wanted)
   set(FUSEGRAD_FIT_WIDTHS 3_1)
   set(FUSEGRAD_SYSID_WIDTHS 2_1)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
-  foreach(name checks hover cartpole pendulum planner fit pinn mpc shooting quadrotor sac sysid ensemble autoencoder gan deploy)
+  foreach(name checks hover cartpole pendulum planner fit pinn mpc obstacles shooting quadrotor sac sysid ensemble autoencoder gan deploy)
     add_test(NAME example.${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples.sh ${name} ${CMAKE_CURRENT_BINARY_DIR}/examples)
   endforeach()

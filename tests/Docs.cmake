@@ -70,7 +70,7 @@ foreach(page IN LISTS pages)
     fusegrad_provide(eigen FETCH ON REQUIRED)
     target_link_libraries(docs_eigen PRIVATE fusegrad_eigen)
     target_compile_options(docs_eigen PRIVATE -O0 -DFG_TILES_ONLY)
-  elseif(name MATCHES control)
+  elseif(name MATCHES "control|state-limits")
     target_compile_options(docs_${name} PRIVATE -O0 -DFG_TILES_ONLY -DFG_CONTROL)
   elseif(name MATCHES "^(hover|reinforcement)")
     target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL=)  # Empty, as the tutorial defines it.

@@ -72,6 +72,11 @@ mpc() {
   holds "$("$programs/mpc" --seed 1 | tail -1)" 'v["final_angle"] < 0.02 && v["swings"] > 1 && v["step_us"] > 0'
 }
 
+obstacles() {
+  holds "$("$programs/obstacles" --seed 1 | tail -1)" \
+    'v["distance"] < 0.1 && v["distance"] < v["distance_unlearned"] / 3 && v["clearance"] > -0.002 && v["worst_us"] >= v["median_us"]'
+}
+
 shooting() {
   holds "$("$programs/shooting" --seed 1 | tail -1)" 'v["relative_error"] < 1e-3 && v["optimum"] > 0'
 }

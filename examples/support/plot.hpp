@@ -21,7 +21,7 @@ namespace demo {
 
 // The texts of a plot must need no XML escapes.
 struct Curve {
-  std::string name;
+  std::string name;  // An empty one is left out of the legend.
   std::vector<double> y{};
   std::vector<double> x{};  // by default 0, 1, 2, ...
   int colour = -1;          // by default, by its position
@@ -35,7 +35,8 @@ struct Curve {
   double x_at(std::size_t i) const { return x.empty() ? static_cast<double>(i) : x[i]; }
 };
 
-enum class Scale : unsigned char { linear, logarithmic };
+// With `equal`, a unit is as long on one axis as on the other.
+enum class Scale : unsigned char { linear, logarithmic, equal };
 
 class Axis {
  public:
@@ -50,6 +51,13 @@ class Axis {
 
   double pixel(double value) const {
     return first_ + (last_ - first_) * (place(value) - low()) / span();
+  }
+
+  double units_per_pixel() const { return span() / std::fabs(last_ - first_); }
+
+  void widen_to(double units_per_pixel) {
+    const double more = (units_per_pixel * std::fabs(last_ - first_) - span()) / 2;
+    low_ -= more, high_ += more;
   }
 
   // A handful of multiples of 1, 2 or 5 times a power of ten.
@@ -92,7 +100,7 @@ inline std::string write_plot(const std::string& file, const std::string& title,
                               const std::string& x_label, const std::vector<Curve>& curves,
                               Scale scale = Scale::linear) {
   constexpr int left = 70, right = 600, top = 40, bottom = 360;
-  constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7"};
+  constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#555555"};
   Axis x(scale, left, right);
   Axis y(scale, bottom, top);
   for (const Curve& curve : curves) {
@@ -100,6 +108,10 @@ inline std::string write_plot(const std::string& file, const std::string& title,
       x.cover(curve.x_at(at));
       y.cover(curve.y[at]);
     }
+  }
+  if (scale == Scale::equal) {
+    const double both = std::max(x.units_per_pixel(), y.units_per_pixel());
+    x.widen_to(both), y.widen_to(both);
   }
 
   std::string path = output_path(file);
@@ -124,7 +136,8 @@ inline std::string write_plot(const std::string& file, const std::string& title,
     const double legend = top + 10 + 20 * static_cast<double>(i);
     text(right + 40, legend, "start", colour, curve.name);
     svg << "<path fill='none' stroke-width='1.5' stroke='" << colour << "' stroke-dasharray='"
-        << curve.dashes << "' d='M" << right + 12 << ' ' << legend - 4 << "h22";
+        << curve.dashes << "' d='";
+    if (!curve.name.empty()) svg << 'M' << right + 12 << ' ' << legend - 4 << "h22";
     char command = 'M';
     for (std::size_t at = 0; at < curve.y.size(); ++at) {
       const double height = y.pixel(curve.y[at]);
@@ -139,8 +152,8 @@ inline std::string write_plot(const std::string& file, const std::string& title,
 }
 
 inline void plot(const std::string& file, const std::string& title, const std::string& x_label,
-                 const std::vector<Curve>& curves) {
-  std::printf("wrote %s\n", write_plot(file, title, x_label, curves).c_str());
+                 const std::vector<Curve>& curves, Scale scale = Scale::linear) {
+  std::printf("wrote %s\n", write_plot(file, title, x_label, curves, scale).c_str());
 }
 
 }  // namespace demo

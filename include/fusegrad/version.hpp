@@ -2,7 +2,7 @@
 #pragma once
 
 #define FG_VERSION_MAJOR 1
-#define FG_VERSION_MINOR 5
+#define FG_VERSION_MINOR 6
 #define FG_VERSION_PATCH 0
 
 /// For comparisons: 1.2.3 is 10203.

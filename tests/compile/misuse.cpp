@@ -1,6 +1,6 @@
 // Programs that must not compile. Each line that starts with "// expect" gives a case's name and a
 // part of its first error. Without a case, the file compiles.
-#include <fusegrad/fusegrad.hpp>
+#include <fusegrad/control.hpp>
 #include <vector>
 
 using Layer = fg::Linear<3, 2>;
@@ -13,6 +13,10 @@ struct Big {
 struct Cube {
   static constexpr auto value(auto x) { return x * x * x; }
 };
+
+inline constexpr auto step = [](auto x, auto u) { return x + u; };
+inline constexpr auto stage_cost = [](auto x, auto u, auto /*t*/) { return x * x + u * u; };
+inline constexpr auto final_cost = [](auto x) { return x * x; };
 
 void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rng& rng) {
   const auto x = fg::rows<3>(data);
@@ -248,6 +252,15 @@ void misuse(Layer& layer, const Big& big, const std::vector<float>& data, fg::Rn
 // expect EXPORT_WIDTH: fg::export_c<4>
 #elif defined(EXPORT_WIDTH)
   fg::export_c("net.h", "net", fg::LayerNorm<3>{});
+// expect LIMITS_WITHOUT_FUNCTION: needs their function
+#elif defined(LIMITS_WITHOUT_FUNCTION)
+  fg::Ilqr<1, 1, 5, float, 2>().solve(step, stage_cost, final_cost, 0.0F);
+// expect FUNCTION_WITHOUT_LIMITS: give their number
+#elif defined(FUNCTION_WITHOUT_LIMITS)
+  fg::Ilqr<1, 1, 5>().solve(step, stage_cost, final_cost, stage_cost, 0.0F);
+// expect LIMITS_WIDTH: as many values
+#elif defined(LIMITS_WIDTH)
+  fg::Ilqr<1, 1, 5, float, 2>().solve(step, stage_cost, final_cost, stage_cost, 0.0F);
 #else
   run([](const auto& net, auto v) {
     return sum(net(fg::apply<Cube>(v)) * stop_gradient(fg::apply<Cube>(net(v))));

@@ -18,7 +18,7 @@ inline const std::map<std::string, Doubles>& references() {
   static const auto all = [] {
     std::map<std::string, Doubles> lines;
     for (const char* path : {TEST_REFERENCE_DIR "/nn.txt", TEST_REFERENCE_DIR "/ode.txt",
-                             TEST_REFERENCE_DIR "/solvers.txt"}) {
+                             TEST_REFERENCE_DIR "/solvers.txt", TEST_REFERENCE_DIR "/limits.txt"}) {
       std::ifstream file(path);
       for (std::string name, rest; file >> name && std::getline(file, rest);) {
         std::istringstream words(rest);

@@ -187,6 +187,13 @@ FG_FRONT constexpr auto block(A&& matrix) {
     return matrix;
   } else if constexpr (Cols == shape.cols) {
     return reshape<Rows, Cols>(slice<Row * Cols, Rows * Cols>(std::forward<A>(matrix)));
+  } else if constexpr (detail::is_mat<detail::Bare<A>> && shape.rows * shape.cols > 64) {
+    // Beyond a few registers, copying its rows is faster than two transposes.
+    Mat<Rows, Cols, typename detail::Bare<A>::value_type> part;
+    for (int row = 0; row < Rows; ++row)
+      detail::copy_values<Cols>(part.values + row * Cols,
+                                matrix.values + (Row + row) * shape.cols + Col);
+    return part;
   } else {
     return transpose(block<Col, 0, Cols, Rows>(
         transpose(block<Row, 0, Rows, shape.cols>(std::forward<A>(matrix)))));

@@ -19,7 +19,10 @@ FG_FRONT constexpr void plain_select(Result& result, const Array& array) {
     if (!std::is_constant_evaluated())
       return cpu::select_in_registers<From, Count, Result::width>(result.values, array);
   }
-  for (int i = 0; i < Count; ++i) result.values[i] = array.values[From.at(i)];
+  for (int row = 0; row < Count / From.columns; ++row) {  // in two loops, to spare a division
+    for (int col = 0; col < From.columns; ++col)
+      result.values[row * From.columns + col] = array.values[From.first + row + col * From.stride];
+  }
 }
 
 template <class Result, class... Array>

@@ -63,6 +63,9 @@ class BackwardPass {
   Vec<N, T> final_slope;
   Mat<N, N, T> final_curvature;
 
+  // Row i of step t: N rows of the Jacobian, the gradient, and then the Hessian's.
+  const T* row(int t, int i) const { return expansions.data() + t * expansion_width + i * width; }
+
   // The Riccati recursion. v and vv are the slope and the curvature of the cost to go, by the
   // state; q and qq the same by the state and the control. `damping` is a share of the curvature.
   // It gives nothing if a number is not finite.

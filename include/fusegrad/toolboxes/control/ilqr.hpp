@@ -1,5 +1,5 @@
 // Model-predictive control by the iterative linear-quadratic regulator, with limits on the controls
-// (Tassa, Mansard and Todorov, 2014).
+// (Tassa, Mansard and Todorov, 2014). With limits on the states too, sqp.hpp does the iterations.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,9 @@
 #include <utility>
 
 #include "fusegrad/toolboxes/control/backward_pass.hpp"
+#include "fusegrad/toolboxes/control/optimal_control.hpp"
 #include "fusegrad/toolboxes/control/planner.hpp"
+#include "fusegrad/toolboxes/control/sqp.hpp"
 
 namespace fg {
 
@@ -20,62 +22,40 @@ struct IlqrOptions {
   /// It has converged when each control's slope would gain less than this share of what its terms
   /// would if they did not cancel.
   double tolerance = 1e-10;
-  int max_trials = 8;  ///< rollouts in an iteration's line search
+  int max_trials = 8;           ///< rollouts in an iteration's line search
+  double max_violation = 1e-6;  ///< of a hard limit, in a plan that has converged
 };
 
 namespace toolbox::control {
 
-// The functions that are traced. A point is a state and then a control.
-template <int N, int M, int H, class Step, class StageCost, class FinalCost>
-struct OptimalControl {
-  // The cost, and for each step its control and the state after it.
-  struct Rollout {
-    constexpr auto operator()(auto start, const auto& policy, auto share,
-                              const auto&... arguments) const {
-      const auto body = [&](const auto& now, auto t) {
-        const auto& [last, x, cost] = now;
-        const auto feedback = matmul(reshape<M, N>(policy.gains.at(t)), x - policy.states.at(t));
-        const auto u =
-            fg::clamp(policy.controls.at(t) + share * policy.corrections.at(t) + feedback,
-                      policy.lower, policy.upper);
-        return std::tuple(u, Step{}(x, u, arguments...), cost + StageCost{}(x, u, t, arguments...));
-      };
-      const auto rows =
-          fg::trajectory<H>(std::tuple(fg::lift(start, policy.lower), start, 0), body);
-      const auto end = rows.at(H - 1);
-      return std::pair(end[M + N] + FinalCost{}(slice<M, N>(end), arguments...), rows);
-    }
-  };
+// What an Ilqr has only if it has limits.
+template <int N, int M, int H, int L, class T>
+class WithLimits {
+ public:
+  PlanLimits<H, L, T> limits;
 
-  // The step's Jacobian, the cost's gradient and Hessian, and the next state.
-  struct Expansion {
-    static constexpr int least_samples = H;
+  /// By how much the plan violates a hard limit at the most.
+  T violation() const { return violation_; }
 
-    constexpr auto operator()(auto point, auto t, const auto&... arguments) const {
-      const auto step = [&](auto z) {
-        return Step{}(slice<0, N>(z), slice<N, M>(z), arguments...);
-      };
-      const auto cost = [&](auto z) {
-        return StageCost{}(slice<0, N>(z), slice<N, M>(z), t, arguments...);
-      };
-      const auto [slope, curvature] =
-          fg::value_and_jacobian([&](auto z) { return fg::grad(cost, z); }, point);
-      const auto [next, slopes] = fg::value_and_jacobian(step, point);
-      return concat(slopes, slope, curvature, next);
-    }
-  };
+  /// What the cost would gain for each unit by which limit i of step t were relaxed. It is positive
+  /// at an upper bound, negative at a lower one, and about 0 where the limit does not bind.
+  T multiplier(int t, int i) const {
+    return static_cast<T>(slice<0, L>(sqp_.multipliers.at(t))[i]);
+  }
 
-  struct FinalSlope {
-    constexpr auto operator()(auto x, const auto&... arguments) const {
-      return fg::grad(FinalCost{}, x, arguments...);
-    }
-  };
+ protected:
+  Sqp<N, M, H, L, T> sqp_;
+  T violation_ = 0;
 };
+
+template <int N, int M, int H, class T>
+class WithLimits<N, M, H, 0, T> {};
 
 }  // namespace toolbox::control
 
-template <int States, int Controls, int Horizon, class T = float>
-class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
+template <int States, int Controls, int Horizon, class T = float, int Limits = 0>
+class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T>,
+             public toolbox::control::WithLimits<States, Controls, Horizon, Limits, T> {
  public:
   using Options = IlqrOptions;
 
@@ -88,28 +68,45 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
   /// Improves the plan for this state, with step(x, u, arguments...), stage_cost(x, u, t,
   /// arguments...) and final_cost(x, arguments...). If it throws, the last plan stays.
   template <class Step, class StageCost, class FinalCost, class State, class... A>
+    requires(!std::is_empty_v<State>)
   FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
                                const State& state, const A&... arguments) {
-    using Problem =
-        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
-    if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0))
-      kit::fail("Ilqr needs a positive max_trials, and no negative max_iter or tolerance");
-    const Vec<States, T> x = this->checked_start(state);
-    const auto roll_out = [&](T share) {
-      return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
+    static_assert(Limits == 0,
+                  "fg: an Ilqr with limits needs their function, which captures nothing, before "
+                  "the state: solve(step, stage_cost, final_cost, limited, x)");
+    return with_calls<Step, StageCost, FinalCost>(
+        state,
+        [&](const auto& x, const auto& roll_out, const auto& expand) {
+          return iterate(x, roll_out, expand);
+        },
+        arguments...);
+  }
+
+  /// The same within `limits` on limited(next, u, t, arguments...), whose values are of step t's
+  /// control and of the state that it reaches.
+  template <class Step, class StageCost, class FinalCost, class Limited, class State, class... A>
+    requires std::is_empty_v<Limited>
+  FG_PER_ISA SolveReport solve(Step /*step*/, StageCost /*stage_cost*/, FinalCost /*final_cost*/,
+                               Limited /*limited*/, const State& state, const A&... arguments) {
+    static_assert(Limits > 0,
+                  "fg: this Ilqr has no limits; give their number as its last template argument, "
+                  "as in Ilqr<4, 2, 40, double, 6>");
+    using Functions = toolbox::control::LimitFunctions<States, Controls, Horizon, Limits, Limited>;
+    toolbox::control::check_limits(this->limits);
+    auto& sqp = this->sqp_;
+    const auto on_outcomes = [&](auto function, auto results) {
+      fg::map(function, results, fg::rows<width>(sqp.outcomes), fg::rows<1>(steps_), arguments...);
     };
-    const auto expand = [&] {
-      fg::map(typename Problem::Expansion{},
-              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
-              fg::rows<1>(steps_), arguments...);
-      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
-          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
+    const auto improve = [&](const auto& x, const auto& roll_out, const auto& expand) {
+      const toolbox::control::PlanCalls calls{
+          roll_out, [&](T cost, const auto& rows) { return adopt(x, cost, rows); }, expand,
+          [&] { on_outcomes(typename Functions::Values{}, fg::rows<Limits>(sqp.values)); },
+          [&] { on_outcomes(typename Functions::Slopes{}, fg::rows<Limits * width>(sqp.slopes)); }};
+      const T cost = start(x, roll_out, expand, sqp.free_gains);
+      return sqp.solve(policy_, cost, backward_, this->limits, options, is_warm(), calls);
     };
-    const SolveReport report = memory_.lend([&] { return iterate(x, roll_out, expand); });
-    this->controls = solved_controls_ = policy_.controls;
-    this->states = solved_states_ = policy_.states;
-    gains_ = policy_.gains;
-    has_solved_ = true;
+    const SolveReport report = with_calls<Step, StageCost, FinalCost>(state, improve, arguments...);
+    this->violation_ = static_cast<T>(report.violation);
     return report;
   }
 
@@ -118,6 +115,7 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     for (auto* rows : {&this->controls, &solved_controls_}) toolbox::control::shift_rows(*rows);
     for (auto* rows : {&this->states, &solved_states_}) toolbox::control::shift_rows(*rows);
     toolbox::control::shift_rows(gains_);
+    if constexpr (Limits > 0) this->sqp_.shift();
   }
 
   /// The feedback around the plan: u = controls.at(t) - gain(t) * (x - states.at(t)).
@@ -162,9 +160,38 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     }
   };
 
+  // Calls improve(x, roll_out, expand), and then makes its plan the user's.
+  template <class Step, class StageCost, class FinalCost>
+  FG_PER_ISA SolveReport with_calls(const auto& state, const auto& improve,
+                                    const auto&... arguments) {
+    using Problem =
+        toolbox::control::OptimalControl<States, Controls, Horizon, Step, StageCost, FinalCost>;
+    if (options.max_iter < 0 || options.max_trials < 1 || !(options.tolerance >= 0) ||
+        !(options.max_violation >= 0))
+      kit::fail(
+          "Ilqr needs a positive max_trials, and no negative max_iter, max_violation or tolerance");
+    const Vec<States, T> x = this->checked_start(state);
+    const auto roll_out = [&](T share) {
+      return fg::eval(typename Problem::Rollout{}, x, policy_, share, arguments...);
+    };
+    const auto expand = [&] {
+      fg::map(typename Problem::Expansion{},
+              fg::rows<Backward::expansion_width>(backward_.expansions), fg::rows<width>(points_),
+              fg::rows<1>(steps_), arguments...);
+      std::tie(backward_.final_slope, backward_.final_curvature) = fg::value_and_jacobian(
+          typename Problem::FinalSlope{}, policy_.states.at(Horizon), arguments...);
+    };
+    const SolveReport report = memory_.lend([&] { return improve(x, roll_out, expand); });
+    this->controls = solved_controls_ = policy_.controls;
+    this->states = solved_states_ = policy_.states;
+    gains_ = policy_.gains;
+    has_solved_ = true;
+    return report;
+  }
+
   FG_PER_ISA SolveReport iterate(const Vec<States, T>& x, const auto& roll_out,
                                  const auto& expand) {
-    T cost = start(x, roll_out, expand);
+    T cost = start(x, roll_out, expand, gains_);
     int iterations = 0;
     const auto end = [&](bool converged, const char* reason) {
       return SolveReport{converged, iterations, cost, reason};
@@ -204,25 +231,31 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T> {
     return end(false, "max_iter was reached");
   }
 
+  bool is_warm() const {
+    return has_solved_ && std::ranges::equal(solved_controls_.values, this->controls.values);
+  }
+
   // An unstable plant needs feedback to stay near its first plan. That is the last solve's, or for
   // new controls that of a plan which stands still, if it is cheaper than none.
-  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand) {
-    const bool warm = has_solved_ && std::equal(solved_controls_.data(),
-                                                solved_controls_.data() + Horizon * Controls,
-                                                this->controls.data());
-    policy_ = {this->controls, {}, solved_states_, gains_, this->lower, this->upper};
+  FG_PER_ISA T start(const Vec<States, T>& x, const auto& roll_out, const auto& expand,
+                     const Mat<Horizon, Controls * States, T>& last_gains) {
+    policy_ = {this->controls, {}, solved_states_, last_gains, this->lower, this->upper};
     T cost = 0;
     const auto follow = [&](T share) {
       const auto [total, rows] = roll_out(share);
       return adopt(x, cost = total, rows);
     };
-    if (warm && kit::succeeds([&] { return follow(0); })) return cost;
+    if (is_warm() && kit::succeeds([&] { return follow(0); })) return cost;
 
     constexpr T unusable = (std::numeric_limits<T>::max)();
     policy_.gains = {};
     const T open_loop = kit::succeeds([&] { return follow(0); }) ? cost : unusable;
     const bool guessed = open_loop < unusable && (fg::max)(fg::abs(this->controls)) > 0;
     const Mat<Horizon, Controls, T> given = policy_.controls;
+    // A guess that varies picks a way between the limits, of which the cost knows nothing.
+    if (Limits > 0 && guessed &&
+        !std::equal(given.values + Controls, std::end(given.values), given.values))
+      return cost;
     policy_.states = as_rows<Horizon + 1>(x);
     for (int t = 0; t < Horizon; ++t) points_[t] = concat(x, given.at(t));
     const auto closes_loop = [&] {

@@ -41,6 +41,60 @@ FG_PER_ISA bool make_convex(Mat<N, N, T>& matrix, const Mat<N, N, T>& beside) {
   return sum(fg::abs(matrix - given) > 16 * N * epsilon<T> * bounds) > 0;
 }
 
+// A curvature as L D Lᵀ, without the elements that are held.
+template <int N, class T>
+class FG_PER_ISA Factors {
+ public:
+  // Returns the first free element whose pivot is not positive, or N.
+  int decompose(const Mat<N, N, T>& curvature, const std::array<bool, N>& held) {
+    for (int i = 0; i < N; ++i) {
+      Vec<N, T> row = curvature.at(i);
+      for (int j = 0; j <= i; ++j) {
+        for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
+        if (j < i) factors_(i, j) = row[j] * factors_(j, j);
+      }
+      if (!held[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return i;
+      factors_(i, i) = held[i] ? 0 : 1 / row[i];
+    }
+    return N;
+  }
+
+  // Replaces N slopes, or N rows of them, by the free elements' answer.
+  template <class Slope>
+  FG_INLINE void descend(Slope* slopes) const {
+    for (int i = 0; i < N; ++i) {
+      for (int j = 0; j < i; ++j) slopes[i] = slopes[i] - factors_(i, j) * slopes[j];
+    }
+    for (int i = N; i-- > 0;) {
+      slopes[i] = -factors_(i, i) * slopes[i];
+      for (int j = i + 1; j < N; ++j) slopes[i] = slopes[i] - factors_(j, i) * slopes[j];
+    }
+  }
+
+  FG_INLINE Vec<N, T> descent(Vec<N, T> slopes) const { return descend(slopes.data()), slopes; }
+
+  template <int Columns>
+  Mat<N, Columns, T> descent(Mat<N, Columns, T> slopes) const {
+    std::array<Vec<Columns, T>, N> rows;
+    for (int i = 0; i < N; ++i) rows[i] = slopes.at(i);
+    descend(rows.data());
+    for (int i = 0; i < N; ++i) set_row(slopes, i, rows[i]);
+    return slopes;
+  }
+
+  Vec<N, T> flat_direction(int failed) const {
+    Vec<N, T> direction;
+    direction[failed] = 1;
+    for (int i = failed; i-- > 0;) {
+      for (int j = i + 1; j <= failed; ++j) direction[i] -= factors_(j, i) * direction[j];
+    }
+    return direction;
+  }
+
+ private:
+  Mat<N, N, T> factors_;  // The diagonal has the reciprocal of D, which is 0 for a held element.
+};
+
 // Finds the x between `lower` and `upper`, which enclose 0, that makes x (slope + curvature x / 2)
 // least. It is an active-set method, which holds or frees one element at a time.
 template <int N, class T>
@@ -54,7 +108,8 @@ class FG_PER_ISA BoxProblem {
     for (int i = 0; i < N; ++i)
       held_[i] = (lower[i] >= 0 && slope[i] >= 0) || (upper[i] <= 0 && slope[i] <= 0);
     for (int changes_left = 4 * N;; --changes_left) {
-      if (!factor(curvature)) return false;
+      failed_ = factors_.decompose(curvature, held_);
+      if (failed_ < N) return false;
       if (changes_left == 0) return true;
       const Vec<N, T> step = descent(slope + matmul(curvature, x));
       int changed = advance(step, lower, upper);
@@ -66,50 +121,15 @@ class FG_PER_ISA BoxProblem {
 
   bool holds(int i) const { return held_[i]; }
 
-  // How the free elements answer a slope, or each column of slopes.
   template <class Slopes>
-  Slopes descent(Slopes slopes) const {
-    constexpr int columns = Slopes::width / N;
-    T* const rows = slopes.data();
-    const auto eliminate = [&](int row, int known, T factor) {
-      for (int c = 0; c < columns; ++c)
-        rows[row * columns + c] -= factor * rows[known * columns + c];
-    };
-    for (int i = 0; i < N; ++i) {
-      for (int j = 0; j < i; ++j) eliminate(i, j, factors_(i, j));
-    }
-    for (int i = N; i-- > 0;) {
-      for (int c = 0; c < columns; ++c) rows[i * columns + c] *= -factors_(i, i);
-      for (int j = i + 1; j < N; ++j) eliminate(i, j, factors_(j, i));
-    }
-    return slopes;
+  Slopes descent(const Slopes& slopes) const {
+    return factors_.descent(slopes);
   }
 
   // After a failure, a direction of the free elements in which the curvature is not positive.
-  Vec<N, T> flat_direction() const {
-    Vec<N, T> direction;
-    direction[failed_] = 1;
-    for (int i = failed_; i-- > 0;) {
-      for (int j = i + 1; j <= failed_; ++j) direction[i] -= factors_(j, i) * direction[j];
-    }
-    return direction;
-  }
+  Vec<N, T> flat_direction() const { return factors_.flat_direction(failed_); }
 
  private:
-  // L D Lᵀ, with the reciprocal of D on the diagonal. That is 0 for a held element.
-  bool factor(const Mat<N, N, T>& curvature) {
-    for (int i = 0; i < N; ++i) {
-      Vec<N, T> row = curvature.at(i);
-      for (int j = 0; j <= i; ++j) {
-        for (int k = 0; k < j; ++k) row[j] -= row[k] * factors_(j, k);
-        if (j < i) factors_(i, j) = row[j] * factors_(j, j);
-      }
-      if (!held_[i] && !(row[i] > 4 * epsilon<T> * curvature(i, i))) return failed_ = i, false;
-      factors_(i, i) = held_[i] ? 0 : 1 / row[i];
-    }
-    return true;
-  }
-
   // Returns the element whose bound cuts the step short, or -1.
   int advance(const Vec<N, T>& step, const Vec<N, T>& lower, const Vec<N, T>& upper) {
     T share = 1;
@@ -133,7 +153,7 @@ class FG_PER_ISA BoxProblem {
   }
 
   std::array<bool, N> held_{};
-  Mat<N, N, T> factors_;
+  Factors<N, T> factors_;
   int failed_ = 0;
 };
 

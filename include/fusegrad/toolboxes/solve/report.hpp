@@ -13,11 +13,18 @@ struct SolveReport {
   int iterations = 0;
   double cost = 0;
   const char* reason = "";  ///< why it stopped; the text lasts as long as the program
+  /// For a plan with limits: the largest violation of a hard one. If the plan has not converged,
+  /// also which limit that is and at which step, or -1.
+  double violation = 0;
+  int limit = -1, step = -1;
 
   std::string text() const {
-    return kit::message_of(converged ? "converged" : "not converged", " after ", iterations,
-                           iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost,
-                           ": ", reason);
+    const std::string outcome = kit::message_of(
+        converged ? "converged" : "not converged", " after ", iterations,
+        iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost, ": ", reason);
+    if (limit < 0) return outcome;
+    return kit::message_of(outcome, "; limit ", limit, " is violated by ", violation, " at step ",
+                           step);
   }
 
   template <class Char, class Traits>

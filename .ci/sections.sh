@@ -25,7 +25,7 @@ install_beyond_gate() {
     wine wine64 gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib libnewlib-arm-none-eabi
   "$build/tools/python/bin/pip" install --quiet conan==2.35.0
   # Several sections use each of these, and two must not fetch one at once.
-  provide_pytorch
+  provide_onnx
   provide_onnxruntime
   configure fetched tests -DFUSEGRAD_IGNORE_INSTALLED=ON -DFUSEGRAD_TESTS=values
 }

@@ -197,9 +197,7 @@ def controllers(records: list[Record]) -> str:
 
 def limits(records: list[Record]) -> str:
     own = [r for r in records if r["workload"] == "limits"]
-    rows = [
-        [r["name"], number(r["us"]), number(r["fatrop"]), f"{r['cost']:.4f}"] for r in own
-    ]
+    rows = [[r["name"], number(r["us"]), number(r["fatrop"]), f"{r['cost']:.4f}"] for r in own]
     cold = statistics.geometric_mean(r["fatrop"] for r in own if r["cold"])
     headings = ["Problem", "µs", "Fatrop's time over it", "Cost over Fatrop's"]
     return f"{table(headings, rows)}\n\nThe geometric mean for the cold solves is {number(cold)}."
@@ -219,6 +217,15 @@ def learning(records: list[Record]) -> str:
         if r["workload"] == "learning"
     ]
     return table(["Workload", "Steps", "Seconds", "Return", "Seeds", "JAX's time over it"], rows)
+
+
+def firmware(records: list[Record]) -> str:
+    rows = [
+        [f"`{r['level']}`", f"{r['instructions']:,}", f"{r['flash']:,}"]
+        for r in records
+        if r["workload"] == "firmware"
+    ]
+    return table(["Optimisation", "Instructions for a call", "Flash, bytes"], rows)
 
 
 def exports(records: list[Record]) -> str:
@@ -295,6 +302,7 @@ def main() -> None:
         limits,
         learning,
         exports,
+        firmware,
         machine,
     )
     timed = [r for r in records if "ratio" in r]

@@ -96,3 +96,9 @@ section() {
 build_target() {
   quietly cmake --build "$build/$1" --parallel "$jobs" --target "$2"
 }
+
+# PyTorch, with ONNX and its runtime beside it.
+provide_onnx() {
+  provide_pytorch
+  quietly "$pytorch" -m pip install onnx==1.24.0 onnxruntime==1.32.0
+}

@@ -879,6 +879,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
+//   onnx_spelling            its value in ONNX's operators, as backends/onnx/spelling.hpp reads
+//   them.
 #if defined(FG_OPS_OPERATION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_OPS_OPERATION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -922,6 +924,7 @@ concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
 struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
@@ -929,6 +932,7 @@ struct FG_OPERATION(Copy) {
 struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
@@ -945,6 +949,7 @@ struct FG_OPERATION(StraightThrough) {
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  static constexpr const char* onnx_spelling = "Where({0}, {1}, {2})";
   template <class V>
   FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);
@@ -974,6 +979,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
+  static constexpr const char* onnx_spelling = "Add({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
@@ -983,6 +989,7 @@ struct FG_OPERATION(Add) {
 struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
+  static constexpr const char* onnx_spelling = "Sub({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
@@ -992,6 +999,7 @@ struct FG_OPERATION(Subtract) {
 struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
+  static constexpr const char* onnx_spelling = "Neg({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
@@ -1000,6 +1008,7 @@ struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
@@ -1010,6 +1019,7 @@ struct FG_OPERATION(Multiply) {
 struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, Mul({0}, {1}), 0)";
   FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
     return tangent * simd::zero_unless(tangent, factor);
   }
@@ -1032,6 +1042,7 @@ struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  static constexpr const char* onnx_spelling = "Div({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -1048,6 +1059,7 @@ struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
@@ -1323,6 +1335,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
+  static constexpr const char* onnx_spelling = "Less({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
@@ -1332,6 +1345,7 @@ struct FG_OPERATION(Less) {
 struct FG_OPERATION(LessEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
+  static constexpr const char* onnx_spelling = "LessOrEqual({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
@@ -1341,6 +1355,7 @@ struct FG_OPERATION(LessEqual) {
 struct FG_OPERATION(Equal) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
+  static constexpr const char* onnx_spelling = "Equal({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
@@ -1350,6 +1365,7 @@ struct FG_OPERATION(Equal) {
 struct FG_OPERATION(NotEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
+  static constexpr const char* onnx_spelling = "Not(Equal({0}, {1}))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
@@ -1359,6 +1375,7 @@ struct FG_OPERATION(NotEqual) {
 struct FG_OPERATION(Not) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
+  static constexpr const char* onnx_spelling = "Not({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return Equal::value(x, V(0));
@@ -1368,6 +1385,7 @@ struct FG_OPERATION(Not) {
 struct FG_OPERATION(And) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
+  static constexpr const char* onnx_spelling = "And({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
@@ -1377,6 +1395,7 @@ struct FG_OPERATION(And) {
 struct FG_OPERATION(Or) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
+  static constexpr const char* onnx_spelling = "Or({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));
@@ -1400,6 +1419,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  static constexpr const char* onnx_spelling = "Sign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
@@ -1410,6 +1430,7 @@ struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  static constexpr const char* onnx_spelling = "Abs({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
@@ -1418,6 +1439,8 @@ struct FG_OPERATION(Abs) {
 struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  static constexpr const char* onnx_spelling =
+      "Where(Less({1}, {2}), 0, Where(Equal({1}, {2}), Div({0}, 2), {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
@@ -1433,6 +1456,7 @@ struct FG_OPERATION(Max) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Max({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
@@ -1446,6 +1470,7 @@ struct FG_OPERATION(Min) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
@@ -1462,6 +1487,7 @@ struct FG_OPERATION(Clamp) {
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   static constexpr const char* c_for_integers =
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min(Max({0}, {1}), {2})";
   FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
@@ -1476,6 +1502,7 @@ struct FG_OPERATION(Clamp) {
 
 struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(Equal(Abs({0}), inf), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
@@ -1501,6 +1528,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(PassIfPositive) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(LessOrEqual({1}, 0), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
@@ -1514,6 +1542,7 @@ struct FG_OPERATION(PassIfPositive) {
 struct FG_OPERATION(Relu) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Relu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
@@ -1525,6 +1554,7 @@ struct FG_OPERATION(Relu) {
 
 struct FG_OPERATION(TanhSlope) {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
+  static constexpr const char* onnx_spelling = "Sub(1, Mul({0}, {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
@@ -1535,6 +1565,7 @@ struct FG_OPERATION(TanhSlope) {
 struct FG_OPERATION(Tanh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
+  static constexpr const char* onnx_spelling = "Tanh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
@@ -1542,6 +1573,7 @@ struct FG_OPERATION(Tanh) {
 struct FG_OPERATION(SigmoidSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  static constexpr const char* onnx_spelling = "Mul(Sigmoid({0}), Sigmoid(Neg({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     const V e = simd::exp(-simd::abs(x));
@@ -1554,6 +1586,7 @@ struct FG_OPERATION(Sigmoid) {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  static constexpr const char* onnx_spelling = "Sigmoid({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
@@ -1561,6 +1594,7 @@ struct FG_OPERATION(Sigmoid) {
 
 struct FG_OPERATION(Softsign) {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  static constexpr const char* onnx_spelling = "Softsign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return x / (V(1) + simd::abs(x));
@@ -1573,6 +1607,7 @@ struct FG_OPERATION(Softsign) {
 struct FG_OPERATION(Softplus) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  static constexpr const char* onnx_spelling = "Softplus({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
@@ -1593,6 +1628,8 @@ struct FG_OPERATION(SeluSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(0, {0}), 1.0507009873554805, Mul(1.7580993408473768, Exp({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
@@ -1607,6 +1644,7 @@ struct FG_OPERATION(Selu) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  static constexpr const char* onnx_spelling = "Selu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
@@ -1639,6 +1677,7 @@ struct FG_OPERATION(Checked) {
   static constexpr KernelError error = KernelError::deferred;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, nan, {1})";
   FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
     return found > decltype(found)(0);
   }
@@ -1672,6 +1711,7 @@ struct FG_OPERATION(AskedTangent) : Copy {};
 struct FG_OPERATION(TotalProbability) {
   static constexpr KernelError error = KernelError::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+  static constexpr const char* onnx_spelling = "{0}";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>
@@ -1778,6 +1818,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Sqrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
@@ -1786,6 +1827,7 @@ struct FG_OPERATION(Sqrt) {
 // correctly, nor infinite at infinity, as no such update is kept.
 struct FG_OPERATION(MomentRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     if constexpr (simd::HasNativeMath<V>) return native_sqrt(x);
@@ -1796,6 +1838,7 @@ struct FG_OPERATION(MomentRoot) {
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct FG_OPERATION(NormRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
@@ -1806,6 +1849,7 @@ struct FG_OPERATION(Exp) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
+  static constexpr const char* onnx_spelling = "Exp({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
@@ -1814,6 +1858,7 @@ struct FG_OPERATION(Log) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
+  static constexpr const char* onnx_spelling = "Log({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
@@ -1822,6 +1867,7 @@ struct FG_OPERATION(Expm1) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Tanh(Mul({0}, 0.5)), Add(Exp({0}), 1))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
@@ -1830,6 +1876,8 @@ struct FG_OPERATION(Log1p) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(Abs({0}), 0.25), Mul(2, Atanh(Div({0}, Add({0}, 2)))), Log(Add({0}, 1)))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
@@ -1838,6 +1886,7 @@ struct FG_OPERATION(Pow) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  static constexpr const char* onnx_spelling = "Pow({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) {
     using simd::pow;  // Lanes bring their own.
     return pow(base, power);
@@ -1853,6 +1902,7 @@ struct FG_OPERATION(Pow) {
 struct FG_OPERATION(Erf) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erf{f}({0})";
+  static constexpr const char* onnx_spelling = "Erf({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -1945,6 +1995,7 @@ struct FG_OPERATION(Log2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log2{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 1.4426950408889634)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log2e / x;
@@ -1955,6 +2006,7 @@ struct FG_OPERATION(Log10) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log10{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 0.4342944819032518)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log10e / x;
@@ -1965,6 +2017,7 @@ struct FG_OPERATION(Exp2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp2{f}({0})";
+  static constexpr const char* onnx_spelling = "Pow(2, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp2(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * std::numbers::ln2 * y; }
 };
@@ -1973,6 +2026,7 @@ struct FG_OPERATION(Cbrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cbrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Sign({0}), Pow(Abs({0}), 0.3333333333333333))";
   // A step of Newton's method restores the digits that the logarithm has lost.
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
@@ -1986,6 +2040,7 @@ struct FG_OPERATION(Cbrt) {
 struct FG_OPERATION(Erfc) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erfc{f}({0})";
+  static constexpr const char* onnx_spelling = "Sub(1, Erf({0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erfc(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (-2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -1995,6 +2050,7 @@ struct FG_OPERATION(Erfc) {
 // Like a norm's, its slopes at the origin are taken as 0.
 struct FG_OPERATION(Hypot) {
   static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  static constexpr const char* onnx_spelling = "Sqrt(Add(Mul({0}, {0}), Mul({1}, {1})))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     constexpr double large = simd::Format<V>::single ? 0x1p50 : 0x1p500;
@@ -2012,6 +2068,8 @@ struct FG_OPERATION(Hypot) {
 
 struct FG_OPERATION(CopySign) {
   static constexpr const char* c_spelling = "copysign{f}({0}, {1})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(Add({1}, Div(1, {1})), 0), Neg(Abs({0})), Abs({0}))";
   FG_FORMULA static constexpr auto value(auto magnitude, auto sign) {
     return simd::with_sign_of(sign, simd::abs(magnitude));
   }
@@ -2381,27 +2439,32 @@ namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Round) {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  static constexpr const char* onnx_spelling = "Round({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct FG_OPERATION(Floor) {
   static constexpr const char* c_spelling = "floor{f}({0})";
+  static constexpr const char* onnx_spelling = "Floor({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct FG_OPERATION(Ceil) {
   static constexpr const char* c_spelling = "ceil{f}({0})";
+  static constexpr const char* onnx_spelling = "Ceil({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
+  static constexpr const char* onnx_spelling = "Where(Less({0}, 0), Ceil({0}), Floor({0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
 // What rounding took from `sum`, which is a + b, as in Kahan's summation.
 struct FG_OPERATION(LostInSum) {
   static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  static constexpr const char* onnx_spelling = "Sub({1}, Sub({2}, {0}))";
   FG_FORMULA static constexpr auto value(auto a, auto b, auto sum) {
     return b - simd::rounded_here(simd::rounded_here(sum) - a);
   }
@@ -2413,6 +2476,7 @@ struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  static constexpr const char* onnx_spelling = "Mod({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -2432,6 +2496,9 @@ struct FG_OPERATION(FloorQuotient) {
   static constexpr const char* c_spelling =
       "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
       "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  static constexpr const char* onnx_spelling =
+      "Sub(Round(Div(Sub({0}, Mod({0}, {1})), {1})), And(Mod({0}, {1}), Not(Equal(Less({0}, 0), "
+      "Less({1}, 0)))))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
@@ -2446,6 +2513,9 @@ struct FG_OPERATION(Remainder) : NeedsDivisor {
   static constexpr const char* c_spelling =
       "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  static constexpr const char* onnx_spelling =
+      "Add(Mod({0}, {1}), Where(And(Mod({0}, {1}), Not(Equal(Less({0}, 0), Less({1}, 0)))), {1}, "
+      "0))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);
@@ -2722,6 +2792,7 @@ struct Sin;
 struct FG_OPERATION(Cos) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cos{f}({0})";
+  static constexpr const char* onnx_spelling = "Cos({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
@@ -2729,6 +2800,7 @@ struct FG_OPERATION(Cos) {
 struct FG_OPERATION(Sin) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sin{f}({0})";
+  static constexpr const char* onnx_spelling = "Sin({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
@@ -2736,6 +2808,7 @@ struct FG_OPERATION(Sin) {
 struct FG_OPERATION(Tan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tan{f}({0})";
+  static constexpr const char* onnx_spelling = "Tan({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
@@ -2744,6 +2817,7 @@ struct FG_OPERATION(Asin) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
+  static constexpr const char* onnx_spelling = "Asin({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
@@ -2754,6 +2828,7 @@ struct FG_OPERATION(Acos) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
+  static constexpr const char* onnx_spelling = "Acos({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
@@ -2761,6 +2836,7 @@ struct FG_OPERATION(Acos) {
 struct FG_OPERATION(Atan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan{f}({0})";
+  static constexpr const char* onnx_spelling = "Atan({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::atan2(x, V(1));
@@ -2771,6 +2847,9 @@ struct FG_OPERATION(Atan) {
 struct FG_OPERATION(Atan2) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  static constexpr const char* onnx_spelling =
+      "Add(Where({0}, Atan(Div({0}, {1})), 0), Where(Less(Add({1}, Div(1, {1})), 0), "
+      "Where(Less(Add({0}, Div(1, {0})), 0), -3.141592653589793, 3.141592653589793), 0))";
   FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
@@ -2787,6 +2866,7 @@ struct FG_OPERATION(Cosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
+  static constexpr const char* onnx_spelling = "Cosh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
@@ -2795,6 +2875,7 @@ struct FG_OPERATION(Sinh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
+  static constexpr const char* onnx_spelling = "Sinh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
@@ -2802,6 +2883,7 @@ struct FG_OPERATION(Sinh) {
 struct FG_OPERATION(Asinh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asinh{f}({0})";
+  static constexpr const char* onnx_spelling = "Asinh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
@@ -2810,6 +2892,7 @@ struct FG_OPERATION(Acosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
+  static constexpr const char* onnx_spelling = "Acosh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
@@ -2820,6 +2903,7 @@ struct FG_OPERATION(Atanh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
+  static constexpr const char* onnx_spelling = "Atanh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
@@ -10304,6 +10388,8 @@ FG_FORMULA constexpr V polynomial(V x, double c0, Higher... higher) {
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
+//   onnx_spelling            its value in ONNX's operators, as backends/onnx/spelling.hpp reads
+//   them.
 #if defined(FG_OPS_OPERATION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_OPS_OPERATION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -10347,6 +10433,7 @@ concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
 struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
@@ -10354,6 +10441,7 @@ struct FG_OPERATION(Copy) {
 struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
@@ -10370,6 +10458,7 @@ struct FG_OPERATION(StraightThrough) {
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  static constexpr const char* onnx_spelling = "Where({0}, {1}, {2})";
   template <class V>
   FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);
@@ -12245,6 +12334,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
+  static constexpr const char* onnx_spelling = "Add({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
@@ -12254,6 +12344,7 @@ struct FG_OPERATION(Add) {
 struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
+  static constexpr const char* onnx_spelling = "Sub({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
@@ -12263,6 +12354,7 @@ struct FG_OPERATION(Subtract) {
 struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
+  static constexpr const char* onnx_spelling = "Neg({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
@@ -12271,6 +12363,7 @@ struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
@@ -12281,6 +12374,7 @@ struct FG_OPERATION(Multiply) {
 struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, Mul({0}, {1}), 0)";
   FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
     return tangent * simd::zero_unless(tangent, factor);
   }
@@ -12303,6 +12397,7 @@ struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  static constexpr const char* onnx_spelling = "Div({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -12319,6 +12414,7 @@ struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };
@@ -13925,6 +14021,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Less) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1}";
+  static constexpr const char* onnx_spelling = "Less({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a < b, V(1), V(0));
@@ -13934,6 +14031,7 @@ struct FG_OPERATION(Less) {
 struct FG_OPERATION(LessEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} <= {1}";
+  static constexpr const char* onnx_spelling = "LessOrEqual({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a <= b, V(1), V(0));
@@ -13943,6 +14041,7 @@ struct FG_OPERATION(LessEqual) {
 struct FG_OPERATION(Equal) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == {1}";
+  static constexpr const char* onnx_spelling = "Equal({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(1), V(0));
@@ -13952,6 +14051,7 @@ struct FG_OPERATION(Equal) {
 struct FG_OPERATION(NotEqual) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != {1}";
+  static constexpr const char* onnx_spelling = "Not(Equal({0}, {1}))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return simd::select(a == b, V(0), V(1));
@@ -13961,6 +14061,7 @@ struct FG_OPERATION(NotEqual) {
 struct FG_OPERATION(Not) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} == 0";
+  static constexpr const char* onnx_spelling = "Not({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return Equal::value(x, V(0));
@@ -13970,6 +14071,7 @@ struct FG_OPERATION(Not) {
 struct FG_OPERATION(And) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 && {1} != 0";
+  static constexpr const char* onnx_spelling = "And({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, NotEqual::value(b, V(0)), V(0));
@@ -13979,6 +14081,7 @@ struct FG_OPERATION(And) {
 struct FG_OPERATION(Or) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 || {1} != 0";
+  static constexpr const char* onnx_spelling = "Or({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     return Where::value(a, V(1), NotEqual::value(b, V(0)));
@@ -14002,6 +14105,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  static constexpr const char* onnx_spelling = "Sign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
@@ -14012,6 +14116,7 @@ struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  static constexpr const char* onnx_spelling = "Abs({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
@@ -14020,6 +14125,8 @@ struct FG_OPERATION(Abs) {
 struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  static constexpr const char* onnx_spelling =
+      "Where(Less({1}, {2}), 0, Where(Equal({1}, {2}), Div({0}, 2), {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
@@ -14035,6 +14142,7 @@ struct FG_OPERATION(Max) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Max({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
@@ -14048,6 +14156,7 @@ struct FG_OPERATION(Min) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
@@ -14064,6 +14173,7 @@ struct FG_OPERATION(Clamp) {
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   static constexpr const char* c_for_integers =
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min(Max({0}, {1}), {2})";
   FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
@@ -14078,6 +14188,7 @@ struct FG_OPERATION(Clamp) {
 
 struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(Equal(Abs({0}), inf), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);
@@ -14103,6 +14214,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(PassIfPositive) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(LessOrEqual({1}, 0), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
@@ -14116,6 +14228,7 @@ struct FG_OPERATION(PassIfPositive) {
 struct FG_OPERATION(Relu) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Relu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
@@ -14127,6 +14240,7 @@ struct FG_OPERATION(Relu) {
 
 struct FG_OPERATION(TanhSlope) {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
+  static constexpr const char* onnx_spelling = "Sub(1, Mul({0}, {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
@@ -14137,6 +14251,7 @@ struct FG_OPERATION(TanhSlope) {
 struct FG_OPERATION(Tanh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
+  static constexpr const char* onnx_spelling = "Tanh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
@@ -14144,6 +14259,7 @@ struct FG_OPERATION(Tanh) {
 struct FG_OPERATION(SigmoidSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  static constexpr const char* onnx_spelling = "Mul(Sigmoid({0}), Sigmoid(Neg({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     const V e = simd::exp(-simd::abs(x));
@@ -14156,6 +14272,7 @@ struct FG_OPERATION(Sigmoid) {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  static constexpr const char* onnx_spelling = "Sigmoid({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
@@ -14163,6 +14280,7 @@ struct FG_OPERATION(Sigmoid) {
 
 struct FG_OPERATION(Softsign) {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  static constexpr const char* onnx_spelling = "Softsign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return x / (V(1) + simd::abs(x));
@@ -14175,6 +14293,7 @@ struct FG_OPERATION(Softsign) {
 struct FG_OPERATION(Softplus) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  static constexpr const char* onnx_spelling = "Softplus({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
@@ -14195,6 +14314,8 @@ struct FG_OPERATION(SeluSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(0, {0}), 1.0507009873554805, Mul(1.7580993408473768, Exp({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
@@ -14209,6 +14330,7 @@ struct FG_OPERATION(Selu) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  static constexpr const char* onnx_spelling = "Selu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));
@@ -14241,6 +14363,7 @@ struct FG_OPERATION(Checked) {
   static constexpr KernelError error = KernelError::deferred;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, nan, {1})";
   FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
     return found > decltype(found)(0);
   }
@@ -14274,6 +14397,7 @@ struct FG_OPERATION(AskedTangent) : Copy {};
 struct FG_OPERATION(TotalProbability) {
   static constexpr KernelError error = KernelError::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+  static constexpr const char* onnx_spelling = "{0}";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>
@@ -14380,6 +14504,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Sqrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * 0.5 / y; }
 };
@@ -14388,6 +14513,7 @@ struct FG_OPERATION(Sqrt) {
 // correctly, nor infinite at infinity, as no such update is kept.
 struct FG_OPERATION(MomentRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     if constexpr (simd::HasNativeMath<V>) return native_sqrt(x);
@@ -14398,6 +14524,7 @@ struct FG_OPERATION(MomentRoot) {
 // The root of a sum of squares, whose slope at 0 is taken as 0.
 struct FG_OPERATION(NormRoot) {
   static constexpr const char* c_spelling = "sqrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Sqrt({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sqrt(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) {
     return call<Where>(y, g * 0.5 / y, 0);
@@ -14408,6 +14535,7 @@ struct FG_OPERATION(Exp) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp{f}({0})";
+  static constexpr const char* onnx_spelling = "Exp({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * y; }
 };
@@ -14416,6 +14544,7 @@ struct FG_OPERATION(Log) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log{f}({0})";
+  static constexpr const char* onnx_spelling = "Log({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / x; }
 };
@@ -14424,6 +14553,7 @@ struct FG_OPERATION(Expm1) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "expm1{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Tanh(Mul({0}, 0.5)), Add(Exp({0}), 1))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::expm1(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Exp>(x); }
 };
@@ -14432,6 +14562,8 @@ struct FG_OPERATION(Log1p) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log1p{f}({0})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(Abs({0}), 0.25), Mul(2, Atanh(Div({0}, Add({0}, 2)))), Log(Add({0}, 1)))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::log1p(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / (x + 1); }
 };
@@ -14440,6 +14572,7 @@ struct FG_OPERATION(Pow) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "pow{f}({0}, {1})";
+  static constexpr const char* onnx_spelling = "Pow({0}, {1})";
   FG_FORMULA static constexpr auto value(auto base, auto power) {
     using simd::pow;  // Lanes bring their own.
     return pow(base, power);
@@ -14455,6 +14588,7 @@ struct FG_OPERATION(Pow) {
 struct FG_OPERATION(Erf) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erf{f}({0})";
+  static constexpr const char* onnx_spelling = "Erf({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erf(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -14547,6 +14681,7 @@ struct FG_OPERATION(Log2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log2{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 1.4426950408889634)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log2e / x;
@@ -14557,6 +14692,7 @@ struct FG_OPERATION(Log10) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log10{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 0.4342944819032518)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log10e / x;
@@ -14567,6 +14703,7 @@ struct FG_OPERATION(Exp2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp2{f}({0})";
+  static constexpr const char* onnx_spelling = "Pow(2, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp2(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * std::numbers::ln2 * y; }
 };
@@ -14575,6 +14712,7 @@ struct FG_OPERATION(Cbrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cbrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Sign({0}), Pow(Abs({0}), 0.3333333333333333))";
   // A step of Newton's method restores the digits that the logarithm has lost.
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
@@ -14588,6 +14726,7 @@ struct FG_OPERATION(Cbrt) {
 struct FG_OPERATION(Erfc) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erfc{f}({0})";
+  static constexpr const char* onnx_spelling = "Sub(1, Erf({0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erfc(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (-2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -14597,6 +14736,7 @@ struct FG_OPERATION(Erfc) {
 // Like a norm's, its slopes at the origin are taken as 0.
 struct FG_OPERATION(Hypot) {
   static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  static constexpr const char* onnx_spelling = "Sqrt(Add(Mul({0}, {0}), Mul({1}, {1})))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     constexpr double large = simd::Format<V>::single ? 0x1p50 : 0x1p500;
@@ -14614,6 +14754,8 @@ struct FG_OPERATION(Hypot) {
 
 struct FG_OPERATION(CopySign) {
   static constexpr const char* c_spelling = "copysign{f}({0}, {1})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(Add({1}, Div(1, {1})), 0), Neg(Abs({0})), Abs({0}))";
   FG_FORMULA static constexpr auto value(auto magnitude, auto sign) {
     return simd::with_sign_of(sign, simd::abs(magnitude));
   }
@@ -14983,27 +15125,32 @@ namespace fg::FG_SET::ops {
 
 struct FG_OPERATION(Round) {
   static constexpr const char* c_spelling = "nearbyint{f}({0})";
+  static constexpr const char* onnx_spelling = "Round({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::round(x); }
 };
 
 struct FG_OPERATION(Floor) {
   static constexpr const char* c_spelling = "floor{f}({0})";
+  static constexpr const char* onnx_spelling = "Floor({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::floor(x); }
 };
 
 struct FG_OPERATION(Ceil) {
   static constexpr const char* c_spelling = "ceil{f}({0})";
+  static constexpr const char* onnx_spelling = "Ceil({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -simd::floor(-x); }
 };
 
 struct FG_OPERATION(Trunc) {
   static constexpr const char* c_spelling = "trunc{f}({0})";
+  static constexpr const char* onnx_spelling = "Where(Less({0}, 0), Ceil({0}), Floor({0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::trunc(x); }
 };
 
 // What rounding took from `sum`, which is a + b, as in Kahan's summation.
 struct FG_OPERATION(LostInSum) {
   static constexpr const char* c_spelling = "{1} - ({2} - {0})";
+  static constexpr const char* onnx_spelling = "Sub({1}, Sub({2}, {0}))";
   FG_FORMULA static constexpr auto value(auto a, auto b, auto sum) {
     return b - simd::rounded_here(simd::rounded_here(sum) - a);
   }
@@ -15015,6 +15162,7 @@ struct FG_OPERATION(Fmod) : NeedsDivisor {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "fmod{f}({0}, {1})";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} % {1}";
+  static constexpr const char* onnx_spelling = "Mod({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -15034,6 +15182,9 @@ struct FG_OPERATION(FloorQuotient) {
   static constexpr const char* c_spelling =
       "nearbyint{f}(({0} - ({1} == 0 ? 0 : fmod{f}({0}, {1}))) / {1}) - "
       "(fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0))";
+  static constexpr const char* onnx_spelling =
+      "Sub(Round(Div(Sub({0}, Mod({0}, {1})), {1})), And(Mod({0}, {1}), Not(Equal(Less({0}, 0), "
+      "Less({1}, 0)))))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = simd::select(b == V(0), V(0), simd::fmod(a, b));
@@ -15048,6 +15199,9 @@ struct FG_OPERATION(Remainder) : NeedsDivisor {
   static constexpr const char* c_spelling =
       "fmod{f}({0}, {1}) + (fmod{f}({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : ({0} % {1} + {1}) % {1}";
+  static constexpr const char* onnx_spelling =
+      "Add(Mod({0}, {1}), Where(And(Mod({0}, {1}), Not(Equal(Less({0}, 0), Less({1}, 0)))), {1}, "
+      "0))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     const V rest = Fmod::value(a, b);
@@ -15324,6 +15478,7 @@ struct Sin;
 struct FG_OPERATION(Cos) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cos{f}({0})";
+  static constexpr const char* onnx_spelling = "Cos({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cos(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return -(g * call<Sin>(x)); }
 };
@@ -15331,6 +15486,7 @@ struct FG_OPERATION(Cos) {
 struct FG_OPERATION(Sin) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sin{f}({0})";
+  static constexpr const char* onnx_spelling = "Sin({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sin(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cos>(x); }
 };
@@ -15338,6 +15494,7 @@ struct FG_OPERATION(Sin) {
 struct FG_OPERATION(Tan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tan{f}({0})";
+  static constexpr const char* onnx_spelling = "Tan({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tan(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * (1 + y * y); }
 };
@@ -15346,6 +15503,7 @@ struct FG_OPERATION(Asin) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asin{f}({0})";
+  static constexpr const char* onnx_spelling = "Asin({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(x, simd::other_leg(x)); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((1 - x) * (1 + x));
@@ -15356,6 +15514,7 @@ struct FG_OPERATION(Acos) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acos{f}({0})";
+  static constexpr const char* onnx_spelling = "Acos({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atan2(simd::other_leg(x), x); }
   static constexpr auto derivative(auto g, auto y, auto x) { return Asin::derivative(-g, y, x); }
 };
@@ -15363,6 +15522,7 @@ struct FG_OPERATION(Acos) {
 struct FG_OPERATION(Atan) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan{f}({0})";
+  static constexpr const char* onnx_spelling = "Atan({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::atan2(x, V(1));
@@ -15373,6 +15533,9 @@ struct FG_OPERATION(Atan) {
 struct FG_OPERATION(Atan2) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atan2{f}({0}, {1})";
+  static constexpr const char* onnx_spelling =
+      "Add(Where({0}, Atan(Div({0}, {1})), 0), Where(Less(Add({1}, Div(1, {1})), 0), "
+      "Where(Less(Add({0}, Div(1, {0})), 0), -3.141592653589793, 3.141592653589793), 0))";
   FG_FORMULA static constexpr auto value(auto rise, auto run) { return simd::atan2(rise, run); }
 
   // At the origin both slopes are 0.
@@ -15389,6 +15552,7 @@ struct FG_OPERATION(Cosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cosh{f}({0})";
+  static constexpr const char* onnx_spelling = "Cosh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::cosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sinh>(x); }
 };
@@ -15397,6 +15561,7 @@ struct FG_OPERATION(Sinh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "sinh{f}({0})";
+  static constexpr const char* onnx_spelling = "Sinh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Cosh>(x); }
 };
@@ -15404,6 +15569,7 @@ struct FG_OPERATION(Sinh) {
 struct FG_OPERATION(Asinh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "asinh{f}({0})";
+  static constexpr const char* onnx_spelling = "Asinh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::asinh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / call<Sqrt>(1 + x * x); }
 };
@@ -15412,6 +15578,7 @@ struct FG_OPERATION(Acosh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "acosh{f}({0})";
+  static constexpr const char* onnx_spelling = "Acosh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::acosh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g / call<Sqrt>((x - 1) * (x + 1) + 0);  // The sum turns -0 into 0.
@@ -15422,6 +15589,7 @@ struct FG_OPERATION(Atanh) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "atanh{f}({0})";
+  static constexpr const char* onnx_spelling = "Atanh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::atanh(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g / ((1 - x) * (1 + x)); }
 };
@@ -27174,7 +27342,8 @@ struct Custom<Op> : CustomValue<Op> {
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
 ///                            result y and its adjoint g. Only a gradient needs it.
 ///
-/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
+/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})". If its value
+/// takes plain numbers only, export_onnx needs an `onnx_spelling`, such as "Mul({0}, Tanh({1}))".
 template <class Op, detail::Elemental... A>
 FG_FRONT constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,
@@ -40645,12 +40814,14 @@ std::string summary(const Model& model) {
 #endif
 
 #if defined(FG_WITH_EXPORT)
-// ---- fusegrad/backends/c/c_program.hpp ----
-// What the exports share: a model's input, and the plan of a function of it.
+// ---- fusegrad/backends/export/exported_model.hpp ----
+// What the exports share: a model's input, and its numbers under their names.
 
+#include <cstddef>
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace fg::detail {
 
@@ -40678,7 +40849,9 @@ constexpr auto first_input() {
 
 template <class T>
 struct Forward {
-  constexpr auto operator()(const auto& model, auto input) const { return model(cast<T>(input)); }
+  constexpr auto operator()(const auto& model, auto... inputs) const {
+    return model(cast<T>(inputs)...);
+  }
 };
 
 constexpr bool has_open_trajectory(Nodes graph) {
@@ -40695,22 +40868,245 @@ constexpr auto exported_input() {
     using First = typename decltype(first_input<Model>())::type;
     constexpr bool has_width = In > 0 || (In == 0 && !std::is_void_v<First>);
     static_assert(has_width,
-                  "fg: export_c takes the input's width from the first Linear, but this model has "
+                  "fg: an export takes the input's width from the first Linear, but this model has "
                   "none; give it, as in fg::export_c<4>(path, name, model)");
     using Input = std::conditional_t<std::is_void_v<First>, Vec<1, CallScalar<Model>>, First>;
     if constexpr (has_width) return Vec<(In > 0 ? In : Input::width), typename Input::value_type>{};
   }
 }
 
+// A value that is computed from the model's numbers alone; see folding.hpp.
+struct FoldedValue {
+  int node = none;
+  Type type = Type::f32;
+  int width = 0;
+  int source = none;     // a leaf that it depends on
+  bool is_cast = false;  // of that leaf
+};
+
+// The model's leaves, and then the folded values.
+struct ExportedLeaves {
+  std::vector<Entry> entries;
+  std::size_t own = entries.size();
+  std::vector<std::vector<std::byte>> folded{};
+};
+
 // By its members, as it is traced, and not as it may choose to be saved.
 template <class Model>
-auto leaves_of(const std::string& path, const Model& model) {
+ExportedLeaves leaves_of(const std::string& path, const Model& model) {
   const std::tuple<> nothing;
   Contents<false> contents(path, nothing);
   for_each_named_leaf(model,
                       [&](const std::string& key, const auto& leaf) { contents.add(key, leaf); });
-  return std::move(contents.entries);
+  return {std::move(contents.entries)};
 }
+
+// Returns the room for its numbers.
+FG_FUNC std::byte* add_folded(ExportedLeaves& leaves, const FoldedValue& value);
+
+// Refuses a NaN among the model's numbers that the graph reads, and an infinite parameter.
+FG_FUNC void check_numbers(const char* call, const ExportedLeaves& leaves, Nodes graph);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+inline bool is_nan_bits(double value) {
+  return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
+}
+
+FG_FUNC std::byte* add_folded(ExportedLeaves& leaves, const FoldedValue& value) {
+  const auto count = static_cast<std::size_t>(value.width);
+  std::byte* const room = leaves.folded.emplace_back(count * size_of(value.type)).data();
+  const std::string key =
+      value.source == none ? "constant"
+                           : leaves.entries[value.source].key + (value.is_cast ? "" : ".derived");
+  const Encoding encoding{value.type == Type::index ? Encoding::integer : Encoding::real,
+                          static_cast<std::size_t>(size_of(value.type))};
+  leaves.entries.push_back({key, encoding, reinterpret_cast<char*>(room), count, {count}});
+  return room;
+}
+
+FG_FUNC void check_numbers(const char* call, const ExportedLeaves& leaves, Nodes graph) {
+  for (int id = 0; id < graph.size; ++id) {
+    for (const int operand : graph.at[id].in) {
+      if (operand == none || graph.at[operand].kind != Kind::argument) continue;
+      const auto number = static_cast<std::size_t>(graph.at[operand].leaf());
+      if (number >= leaves.own || graph.at[operand].type == Type::index) continue;
+      const Entry& leaf = leaves.entries[number];
+      for (std::size_t i = 0; i < leaf.count; ++i) {
+        const double value = leaf.encoding.value_at(leaf.element(i));
+        if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
+          fail(call, ": ", leaf.key, " holds ", value, ", so nothing was written");
+      }
+    }
+  }
+}
+#endif
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/export/folding.hpp ----
+// Constant folding: what depends on a model's numbers alone is computed when the model is exported.
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace fg::detail {
+
+// Finds the values at which work on constant leaves meets the rest.
+class ConstantValues {
+ public:
+  List<int> values;
+  List<int> sources;  // for each node, the first leaf that it depends on, or none
+
+  constexpr ConstantValues(Nodes graph, auto is_constant_leaf)
+      : sources(graph.size), graph_(graph), varies_(graph.size), live_(graph.size) {
+    for (int id = 0; id < graph.size; ++id) {
+      const Node& node = graph.at[id];
+      varies_[id] = node.kind == Kind::argument && !is_constant_leaf(node.leaf());
+      sources[id] = node.kind == Kind::argument ? node.leaf() : none;
+      for (int i = 0; i < (node.is_alias() ? 1 : most_operands); ++i) {
+        if (node.in[i] == none) continue;
+        varies_[id] = varies_[id] || varies_[node.in[i]];
+        if (sources[id] == none) sources[id] = sources[node.in[i]];
+      }
+      for (int loop = node.scope; varies_[id] && loop != none; loop = graph.at[loop].scope)
+        varies_[loop] = true;
+    }
+    mark_live();
+  }
+
+ private:
+  constexpr bool is_ones(int id) const {
+    return graph_.at[id].applies<ops::Copy>() &&
+           graph_.at[graph_.at[id].in[0]].kind == Kind::literal;
+  }
+
+  // A view costs nothing, and a broadcast would only take more memory.
+  constexpr bool folds(int id) const {
+    const Node& node = graph_.at[id];
+    if (varies_[id] || node.scope != none || node.is_alias() || node.applies<ops::Copy>())
+      return false;
+    if (node.kind == Kind::insert) return node.first() + graph_.at[node.in[1]].width == node.width;
+    if (node.kind == Kind::product) return !is_ones(node.in[0]) && !is_ones(node.in[1]);
+    const bool computes = node.lies(Home::own) && node.in[0] != none;
+    return node.kind == Kind::final ||
+           (computes && node.kind != Kind::loop && node.kind != Kind::state);
+  }
+
+  constexpr bool is_needed(int id) const {
+    const Node& node = graph_.at[id];
+    if (node.kind == Kind::end_loop || node.kind == Kind::stop) return live_[node.in[0]];
+    return node.writes_state() ? live_[state_of(graph_.at, id)] : node.is_result();
+  }
+
+  constexpr void mark_live() {
+    const List<bool> seen(graph_.size);
+    for (bool again = true; std::exchange(again, false);) {
+      for (int id = graph_.size; id-- > 0;) {
+        if (seen.at[id] || (!live_[id] && !is_needed(id))) continue;
+        const Node& node = graph_.at[id];
+        seen.at[id] = live_[id] = true;
+        if (folds(id)) {
+          values.push(id);
+          continue;
+        }
+        for (int i = 0; i < (node.is_alias() ? 1 : most_operands); ++i) {
+          if (node.in[i] != none) live_[node.in[i]] = true;
+        }
+        if (node.scope != none) live_[node.scope] = again = true;
+      }
+    }
+  }
+
+  Nodes graph_;
+  List<bool> varies_, live_;
+};
+
+template <class Program>
+struct Unfolded {
+  using Rest = Program;
+};
+
+// A program whose leaves are the model's, then the folded values, and then the inputs. Trained
+// parameters count as constants only with `All`.
+template <class Program, class Model, bool All>
+struct Folded {
+  static constexpr int own = census<Model>.leaves;
+
+  static constexpr ConstantValues find() {
+    Nodes given = Program::graph;
+    return {given,
+            [](int leaf) { return leaf < own && (All || trained_widths<Model>[leaf] == 0); }};
+  }
+
+  static constexpr int count = find().values.size();
+
+  static constexpr auto list_values() {
+    const ConstantValues found = find();
+    std::array<FoldedValue, count + 1> list{};
+    for (int i = 0; i < count; ++i) {
+      const int id = found.values[i];
+      const Node& node = Program::graph.nodes[id];
+      const bool is_cast =
+          node.kind == Kind::convert && Program::graph.nodes[node.in[0]].kind == Kind::argument;
+      list[i] = {id, node.type, node.width, found.sources[id], is_cast};
+    }
+    return list;
+  }
+
+  static constexpr auto values = list_values();
+
+  // With `Before`, the graph gives the folded values. Otherwise it takes them.
+  template <bool Before>
+  struct Part {
+    static constexpr Mode mode = Mode::one_sample;
+    static constexpr Spaces spaces{Before ? own : Program::spaces.leaves + count,
+                                   Before ? count : Program::spaces.targets};
+    static constexpr std::array<int, 1> target_widths{};
+
+    struct Pass {
+      template <int Capacity>
+      static constexpr Graph<Capacity> run() {
+        Nodes given = Program::graph;
+        List<Node> nodes(0, given.size);
+        for (int id = 0; id < given.size; ++id) {
+          Node node = given.at[id];
+          if (node.kind == Kind::argument && node.leaf() >= own)
+            node = Node::argument(node.type, node.width, node.leaf() + count);
+          if (Before && node.is_result()) node.set_target(none);
+          nodes.push(node);
+        }
+        for (int i = 0; i < count && !Before; ++i)
+          nodes[values[i].node] = Node::argument(values[i].type, values[i].width, own + i);
+        Builder builder(Nodes(nodes.begin(), nodes.size()));
+        for (int i = 0; i < count && Before; ++i)
+          builder.add_result(Node::output(i, values[i].node));
+        return freeze<Capacity>(builder);
+      }
+    };
+
+    static constexpr const auto& graph = Frozen<Pass, Program::graph.size + count>::graph;
+  };
+
+  using Rest = std::conditional_t<(count > 0), Part<false>, Program>;
+
+  // Adds the folded values to the leaves.
+  FG_PER_ISA static void compute([[maybe_unused]] const Model& model,
+                                 [[maybe_unused]] ExportedLeaves& leaves) {
+    if constexpr (count > 0) {
+      std::array<Target, count> targets;
+      for (int i = 0; i < count; ++i) targets[i].data = add_folded(leaves, values[i]);
+      BackEnd<Team>(Team{}).template run<Part<true>>(targets.data(), model);
+    }
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/c/c_program.hpp ----
+// The plan of an exported function.
+
+namespace fg::detail {
 
 struct CProgram {
   PlanView plan;
@@ -40718,20 +41114,26 @@ struct CProgram {
   int inputs;
 };
 
-// F(model, in), as fg::eval would compute it.
-template <class F, class Model, class Input>
-FG_PER_ISA CProgram c_program() {
+// F(model, in), as fg::eval would compute it. With `Folds`, it adds the folded values to the
+// leaves.
+template <class F, class Input, bool Folds = false, class Model>
+FG_PER_ISA CProgram c_program(const Model& model, ExportedLeaves& leaves) {
   if constexpr (can_trace<F, Model, Input>) {
     using T = Trace<F, Model, Input>;
     static_assert(!has_open_trajectory(traced_graph<T>),
                   "fg: export_c needs a result of fixed width, but got a trajectory of run-time "
                   "length; give its steps as a template argument");
-    using P = cpu::Passes<EvalProgram<T>>;
+    using Whole = EvalProgram<T>;
+    using Folding = Folded<Whole, Model, true>;
+    using Program = typename std::conditional_t<Folds, Folding, Unfolded<Whole>>::Rest;
+    using P = cpu::Passes<Program>;
     static_assert(!has_kind(P::graph, Kind::external),
                   "fg: export_c cannot write fg::external, whose code it does not see; export "
                   "the network alone, or write that function with fg's operations");
-    if constexpr (can_lower<EvalProgram<T>>) {
+    if constexpr (can_lower<Program>) {
       have_verified<P>();
+      check_numbers("export_c", leaves, plain_graph<Whole>);
+      if constexpr (Folds) Folding::compute(model, leaves);
       return {view_of<P>(), texts_of<P>.data(), Input::width};
     }
   }
@@ -40844,14 +41246,25 @@ inline constexpr std::string_view c_register_size = R"(#if !defined(FUSEGRAD_LAN
 #endif
 #endif
 
-#if FUSEGRAD_LANE_BYTES && defined(__OPTIMIZE__)
+#if FUSEGRAD_LANE_BYTES
 #define FUSEGRAD_ALIGNED __attribute__((aligned(64)))
-#define FUSEGRAD_INLINE static inline __attribute__((always_inline, unused))
-#define FUSEGRAD_UNROLL _Pragma("GCC unroll 8")
 #else
 #define FUSEGRAD_ALIGNED
+#endif
+
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define FUSEGRAD_INLINE static inline __attribute__((always_inline, unused))
+#define FUSEGRAD_UNROLL _Pragma("GCC unroll 16")
+#else
 #define FUSEGRAD_INLINE static inline
 #define FUSEGRAD_UNROLL
+#endif
+
+/* Without vectors, as on a microcontroller, a fused multiply-add is worth asking for. */
+#if !FUSEGRAD_LANE_BYTES && defined(__GNUC__) && defined(__FP_FAST_FMAF)
+#define FUSEGRAD_FMA_float(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define FUSEGRAD_FMA_float(a, b, c) ((a) * (b) + (c))
 #endif
 
 )";
@@ -40862,9 +41275,6 @@ inline constexpr int c_panel_bytes = 8 * c_register_bytes;
 
 inline constexpr std::string_view c_product = R"(#if FUSEGRAD_LANE_BYTES
 typedef @ $_fg_@s __attribute__((vector_size(FUSEGRAD_LANE_BYTES), aligned(sizeof(@)), may_alias));
-#else
-typedef @ $_fg_@s;
-#endif
 
 /* Up to 8 registers of rows, for up to 3 columns, whose sums stay in registers. */
 FUSEGRAD_INLINE void $_fg_block_of_@s(@* y, int pitch, const @* panel, int rows, const @* x,
@@ -40895,22 +41305,53 @@ FUSEGRAD_INLINE void $_fg_strip_of_@s(@* y, int pitch, const @* panel, int rows,
   if (rest > 0) $_fg_block_of_@s(y + whole, pitch, panel + whole, rows, x, depth, columns, rest, together);
 }
 
-/* y[column * pitch + row] is the sum of panel[k * rows + row] * x[k * columns + column]. */
-FUSEGRAD_INLINE void $_fg_multiply_@s(@* y, int pitch, const @* panel, int rows, const @* x,
-    int depth, int columns) {
+/* y[column * pitch + row] is the sum of panel[k * rows + row] * x[k * columns + column].
+   The rows beyond `used` are padding. */
+FUSEGRAD_INLINE void $_fg_multiply_@s(@* y, int pitch, const @* panel, int rows, int used,
+    const @* x, int depth, int columns) {
   const int rest = columns % 3, whole = columns - rest;
+  (void)used;
   for (int c = 0; c < whole; c += 3) $_fg_strip_of_@s(y + c * pitch, pitch, panel, rows, x + c, depth, columns, 3);
   if (rest > 0) $_fg_strip_of_@s(y + whole * pitch, pitch, panel, rows, x + whole, depth, columns, rest);
 }
+#else
+#if !defined(FUSEGRAD_FMA_@)
+#define FUSEGRAD_FMA_@(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* Up to 16 rows, whose sums stay in registers. */
+FUSEGRAD_INLINE void $_fg_block_of_@s(@* y, const @* panel, int rows, const @* x, int depth,
+    int columns, int count) {
+  @ sums[16];
+  FUSEGRAD_UNROLL for (int r = 0; r < count; ++r) sums[r] = panel[r] * *x;
+  for (int k = 1; k < depth; ++k) {
+    const @ factor = *(x += columns);
+    panel += rows;
+    FUSEGRAD_UNROLL for (int r = 0; r < count; ++r) sums[r] = FUSEGRAD_FMA_@(panel[r], factor, sums[r]);
+  }
+  FUSEGRAD_UNROLL for (int r = 0; r < count; ++r) y[r] = sums[r];
+}
+
+FUSEGRAD_INLINE void $_fg_multiply_@s(@* y, int pitch, const @* panel, int rows, int used,
+    const @* x, int depth, int columns) {
+  const int rest = used % 16, whole = used - rest;
+  for (int c = 0; c < columns; ++c, y += pitch, ++x) {
+    for (int row = 0; row < whole; row += 16) $_fg_block_of_@s(y + row, panel + row, rows, x, depth, columns, 16);
+    if (rest > 0) $_fg_block_of_@s(y + whole, panel + whole, rows, x, depth, columns, rest);
+  }
+}
+#endif
 
 )";
 
-// The compiler vectorises a loop over these, as it does none over <math.h>'s without fast math.
-inline constexpr std::string_view c_elementary = R"(#if FUSEGRAD_LANE_BYTES
+// The compiler vectorises a loop over these, as it does none over <math.h>'s without fast math. On
+// a microcontroller they take a third of the instructions. They need an int of 32 bits.
+inline constexpr std::string_view c_elementary = R"(#if defined(__GNUC__) && __SIZEOF_INT__ == 4
 typedef union { float real; unsigned bits; } $_fg_word;
 
 /* By a mask, as a branch would keep its loop from being vectorised. */
 FUSEGRAD_INLINE float $_fg_where(int condition, float chosen, float otherwise) {
+  if (!FUSEGRAD_LANE_BYTES) return condition ? chosen : otherwise;
   const unsigned mask = 0u - (unsigned)condition;
   $_fg_word a = {chosen}, b = {otherwise};
   a.bits = (a.bits & mask) | (b.bits & ~mask);
@@ -40925,11 +41366,13 @@ FUSEGRAD_INLINE float $_fg_two_to(int n) {
 
 /* exp(x) is 2^n (1 + the result). */
 FUSEGRAD_INLINE float $_fg_reduce(float x, int* n) {
-  const $_fg_word shifted = {x * 1.44269504f + 12582912.0f};
-  *n = (int)(shifted.bits & 511u) - (int)(shifted.bits & 256u) * 2;
-  const float r = x - (float)*n * 0.693115234f - (float)*n * 3.19461849e-5f, square = r * r;
-  const float high = (0.0013882523f * r + 0.00836651411f) * r + 0.0416671996f;
-  return (high * square + (0.166665437f * r + 0.499999982f)) * square + r;
+  const $_fg_word shifted = {FUSEGRAD_FMA_float(x, 1.44269504f, 12582912.0f)};
+  *n = (int)(short)shifted.bits;
+  const float whole = (float)*n;
+  const float r = FUSEGRAD_FMA_float(whole, -3.19461849e-5f, FUSEGRAD_FMA_float(whole, -0.693115234f, x));
+  const float square = r * r, low = FUSEGRAD_FMA_float(0.166665437f, r, 0.499999982f);
+  const float high = FUSEGRAD_FMA_float(FUSEGRAD_FMA_float(0.0013882523f, r, 0.00836651411f), r, 0.0416671996f);
+  return FUSEGRAD_FMA_float(FUSEGRAD_FMA_float(high, square, low), square, r);
 }
 
 FUSEGRAD_INLINE float $_fg_expf(float x) {
@@ -40948,14 +41391,34 @@ FUSEGRAD_INLINE float $_fg_expm1f(float x) {
 FUSEGRAD_INLINE float $_fg_tanhf(float x) {
   int n;
   const float rest = $_fg_reduce($_fg_where(fabsf(x) > 10, 20, 2 * fabsf(x)), &n);
-  const float grown = rest * $_fg_two_to(n) + ($_fg_two_to(n) - 1);
+  const float grown = FUSEGRAD_FMA_float(rest, $_fg_two_to(n), $_fg_two_to(n) - 1);
   return copysignf(grown / (grown + 2), x);
+}
+
+/* log(1 + e), for e = exp(-|x|), is twice the series of atanh at e / (2 + e). */
+FUSEGRAD_INLINE float $_fg_softplusf(float x) {
+  const float e = $_fg_expf(-fabsf(x)), s = e / (2 + e);
+  float series = 0.17f;
+  FUSEGRAD_UNROLL for (int k = 11; k > 0; k -= 2) series = FUSEGRAD_FMA_float(series, s * s, 2.0f / (float)k);
+  return FUSEGRAD_FMA_float(s, series, $_fg_where(x > 0, x, 0));
+}
+
+FUSEGRAD_INLINE float $_fg_erff(float x) {
+  const float centre[] = {0.128379166f, -0.376126267f, 0.112835947f, -0.026854212f, 0.00518908742f, -0.000801686429f, 7.87587506e-5f};
+  const float tail[] = {0.255395676f, 1.70874396f, 3.86653122f, 5.05397159f, 0.95548717f, -6.97460749f, -3.4323474f};
+  const float a = $_fg_where(fabsf(x) > 4, 4, fabsf(x)), u = 1 / (a + 2) - 0.25f;
+  float inner = centre[6], outer = tail[6];
+  FUSEGRAD_UNROLL for (int k = 5; k >= 0; --k)
+    inner = FUSEGRAD_FMA_float(inner, a * a, centre[k]), outer = FUSEGRAD_FMA_float(outer, u, tail[k]);
+  return copysignf($_fg_where(a < 1, a + inner * a, 1 - $_fg_expf(-a * a) * outer), x);
 }
 #else
 FUSEGRAD_INLINE float $_fg_where(int condition, float chosen, float otherwise) { return condition ? chosen : otherwise; }
 FUSEGRAD_INLINE float $_fg_expf(float x) { return expf(x); }
 FUSEGRAD_INLINE float $_fg_expm1f(float x) { return expm1f(x); }
 FUSEGRAD_INLINE float $_fg_tanhf(float x) { return tanhf(x); }
+FUSEGRAD_INLINE float $_fg_softplusf(float x) { return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x))); }
+FUSEGRAD_INLINE float $_fg_erff(float x) { return erff(x); }
 #endif
 
 )";
@@ -41041,10 +41504,6 @@ inline const char* c_type(Type type) {
   return type == Type::f32 ? "float" : type == Type::f64 ? "double" : "long long";
 }
 
-inline bool is_nan_bits(double value) {
-  return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
-}
-
 FG_LAZY std::string c_literal(double value, Type type) {
   if (type == Type::index) return message_of(static_cast<Index>(value), "LL");
   if (is_nan_bits(value)) return "NAN";
@@ -41120,7 +41579,7 @@ FG_LAZY class CWeights {
   // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
   std::string add_member(const Entry& leaf, Type type, std::size_t count, std::size_t run,
                          const std::string& note, auto element, const char* attribute = "") {
-    const std::string form = message_of(leaf.key, "\n", note);
+    const std::string form = message_of(reinterpret_cast<std::uintptr_t>(&leaf), "\n", note);
     if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
       return name_ + "." + members_[known - forms_.begin()];
     std::string member = c_member_for(leaf.key);
@@ -41142,10 +41601,7 @@ FG_LAZY class CWeights {
   static std::string element_text(const Entry& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
-    const double value = leaf.encoding.value_at(element);
-    if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
-      fail("export_c: ", leaf.key, " holds ", value, ", so nothing was written");
-    return c_literal(value, type);
+    return c_literal(leaf.encoding.value_at(element), type);
   }
 
   std::string name_;
@@ -41616,19 +42072,19 @@ FG_LAZY class CWriter {
     const CPanels panels(head, left.width, file_.written(head.type));
     const std::string weights =
         file_.weights.add(file_.leaves[left.leaf()], file_.written(head.type), panels);
-    const auto call = [&](const std::string& row, int height) {
+    const auto call = [&](const std::string& row, int height, int used) {
       return message_of(file_.product(head.type), "(", plus("p", row), ", ", panels.padded_rows,
-                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", &",
-                        at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
+                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", ", used,
+                        ", &", at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
     };
     line("FUSEGRAD_ALIGNED ", file_.type_name(head.type), " p[",
          panels.padded_rows * head.columns(), "];");
     const int rest = panels.padded_rows % panels.height, whole = panels.padded_rows - rest;
     if (whole > 0) {
       line("for (int row = 0; row < ", whole, "; row += ", panels.height, ")");
-      line("  ", call("row", panels.height));
+      line("  ", call("row", panels.height, panels.height));
     }
-    if (rest > 0) line(call(message_of(whole), rest));
+    if (rest > 0) line(call(message_of(whole), rest, panels.rows - whole));
     return panels.padded_rows;
   }
 
@@ -41656,7 +42112,7 @@ FG_LAZY class CWriter {
         };
         if (std::any_of(steps, steps + code.count, stores_it_late)) keep(at(position, i));
       } else if (step.action == Action::compute) {
-        keep(operation(step, registers, code.width > 1));
+        keep(operation(step, registers));
       } else if (step.action == Action::store) {
         const bool narrows =
             node_at(position).is_result() && file_.written(step.type) != file_.written(Type::f32);
@@ -41699,12 +42155,13 @@ FG_LAZY class CWriter {
     }
   }
 
-  // The spelling with the helpers that let a compiler vectorise a loop over floats.
+  // The spelling with the helpers for floats, which are faster than <math.h>.
   std::string vectorised(const OperationText& operation) {
     std::string text(operation.c_for_reals);
     if (is_vectorised_ && text == ops::Where::c_spelling)
       return file_.elementary("where") + "({0} != 0, {1}, {2})";
-    for (const std::string function : {"exp", "expm1", "tanh"}) {
+    if (text == ops::Softplus::c_spelling) text = "softplus{f}({0})";
+    for (const std::string function : {"erf", "exp", "expm1", "softplus", "tanh"}) {
       const std::size_t at = text.find(function + "{f}(");
       if (at == text.npos || (at > 0 && is_c_letter(text[at - 1]))) continue;
       text.replace(at, function.size(), file_.elementary(function));
@@ -41713,11 +42170,10 @@ FG_LAZY class CWriter {
     return text;
   }
 
-  std::string operation(const Instruction& step, const std::vector<std::string>& registers,
-                        bool in_loop) {
+  std::string operation(const Instruction& step, const std::vector<std::string>& registers) {
     const OperationText& found = texts_[step.node];
     const std::string spelling =
-        in_loop && file_.written(step.type) == Type::f32
+        file_.written(step.type) == Type::f32
             ? vectorised(found)
             : std::string(step.type == Type::index ? found.c_for_integers : found.c_for_reals);
     std::string_view rest = spelling;
@@ -41809,8 +42265,10 @@ FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& m
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {
     const std::string destination = path_text(path);
-    write_c_header(destination, std::string(name), leaves_of(destination, model),
-                   c_program<Forward<typename Input::value_type>, Model, Vec<Input::width>>());
+    ExportedLeaves leaves = leaves_of(destination, model);
+    const CProgram program =
+        c_program<Forward<typename Input::value_type>, Vec<Input::width>, true>(model, leaves);
+    write_c_header(destination, std::string(name), leaves.entries, program);
   }
 }
 
@@ -41893,6 +42351,9 @@ static const casadi_int $_y_by_x[] = {$_outputs, $_inputs, 1}, $_x_by_y[] = {$_i
 static const casadi_int $_x_by_x[] = {$_inputs, $_inputs, 1};
 static const casadi_int $_no_x[4] = {$_inputs, 1}, $_no_y[4] = {$_outputs, 1};
 static const casadi_int $_no_x_by_y[3 + $_outputs] = {$_inputs, $_outputs};
+static const casadi_int $_no_y_by_x[3 + $_inputs] = {$_outputs, $_inputs};
+static const casadi_int $_yx_by_x[] = {$_outputs * $_inputs, $_inputs, 1};
+static const casadi_int $_no_yx_by_y[3 + $_outputs] = {$_outputs * $_inputs, $_outputs};
 
 #define LIST(...) {__VA_ARGS__}
 #define DESCRIBE(f, ins, outs, patterns, names) \
@@ -41937,6 +42398,18 @@ DESCRIBE(jac_$, 2, 1, ($_x, $_no_y, $_y_by_x), ("x", "out_y", "jac_y_x"))
 DEFINE(jac_$) {
   GATHER(0);
   if (res[0]) $_jacobian(both, res[0]);
+  return 0;
+}
+
+DESCRIBE(jac_jac_$, 3, 2, ($_x, $_no_y, $_no_y_by_x, $_yx_by_x, $_no_yx_by_y),
+         ("x", "out_y", "out_jac_y_x", "jac_jac_y_x_x", "jac_jac_y_x_out_y"))
+DEFINE(jac_jac_$) {
+  GATHER(0);
+  for (int y = 0; res[0] && y < $_outputs; ++y) {
+    double bends[$_inputs * $_inputs];
+    both[$_inputs + y] = 1, $_hessian(both, bends), both[$_inputs + y] = 0;
+    for (int i = 0; i < $_inputs * $_inputs; ++i) res[0][i * $_outputs + y] = bends[i];
+  }
   return 0;
 }
 
@@ -41998,11 +42471,1189 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
     constexpr int outputs = width_of<typename Trace<CasadiValue, Model, X>::Result>;
     using Both = Vec<X::width + outputs, typename X::value_type>;
     const std::string destination = path_text(path);
-    write_casadi_source(destination, std::string(name), leaves_of(destination, model),
-                        {c_program<CasadiValue, Model, X>(), c_program<CasadiJacobian, Model, X>(),
-                         c_program<CasadiWeighted<X::width, false>, Model, Both>(),
-                         c_program<CasadiWeighted<X::width, true>, Model, Both>()});
+    ExportedLeaves leaves = leaves_of(destination, model);  // Folding would round them to floats.
+    write_casadi_source(
+        destination, std::string(name), leaves.entries,
+        {c_program<CasadiValue, X>(model, leaves), c_program<CasadiJacobian, X>(model, leaves),
+         c_program<CasadiWeighted<X::width, false>, Both>(model, leaves),
+         c_program<CasadiWeighted<X::width, true>, Both>(model, leaves)});
   }
+}
+
+}  // namespace fg
+
+// ---- fusegrad/language/calls/operation_program.hpp ----
+// A user's operation as a graph of built-in ones, for what cannot call its `value`: a GPU's kernel,
+// or an ONNX file.
+
+#include <array>
+
+namespace fg::detail {
+
+template <class Op, class T, int... Operand>
+struct OperationProgram {
+  static constexpr Mode mode = Mode::stream;
+  static constexpr Spaces spaces{sizeof...(Operand), 1};
+  static constexpr std::array<int, 1> target_widths{};
+  static constexpr bool generic = requires { Op::value((void(Operand), Handle<Term>{})...); };
+
+  struct Pass {
+    template <int Capacity>
+    static constexpr Graph<Capacity> run() {
+      Builder builder;
+      const Term operands[] = {{&builder, builder.add(Node::argument(type_of<T>, 1, Operand))}...};
+      const auto result = Op::value(Handle<Term>{operands[Operand]}...);
+      if constexpr (Number<decltype(result)>) {
+        builder.add_result(Node::output(0, operands[0].literal(result).id));
+      } else {
+        builder.add_result(Node::output(0, result.inner.id));
+      }
+      return freeze<Capacity>(builder);
+    }
+  };
+};
+
+template <class Operation>
+struct WithGraph : Operation {
+  static constexpr const auto& graph = Frozen<typename Operation::Pass, 32>::graph;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_program.hpp ----
+// A graph with what the ONNX writer must know of its operations, as plain tables.
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+namespace fg::detail {
+
+struct OnnxOperation;
+
+struct OnnxProgram {
+  Nodes graph{nullptr, 0};
+  const OnnxOperation* operations = nullptr;  // by node
+};
+
+struct OnnxOperation {
+  std::string_view name{}, spelling{};
+  OnnxProgram (*body)() = nullptr;  // of a user's operation without a spelling
+};
+
+template <class Program>
+OnnxProgram onnx_program();
+
+template <std::uint64_t Key, Type Of, int... Operand>
+constexpr OnnxOperation onnx_operation(std::integer_sequence<int, Operand...> /*operands*/) {
+  using Op = OperationOf<Key>;
+  if constexpr (requires { Op::Definition::onnx_spelling; }) {
+    return {text_of<Op>().name, Op::Definition::onnx_spelling};
+  } else if constexpr (requires { typename Op::Definition; }) {
+    using Body = OperationProgram<typename Op::Definition, ElementOf<Of>, Operand...>;
+    if constexpr (Body::generic) return {text_of<Op>().name, {}, onnx_program<WithGraph<Body>>};
+  } else if constexpr (requires { Op::onnx_spelling; }) {
+    return {text_of<Op>().name, Op::onnx_spelling};
+  }
+  return {text_of<Op>().name};
+}
+
+template <class Program, int Id>
+constexpr OnnxOperation onnx_operation_at() {
+  constexpr const Node& node = Program::graph.nodes[Id];
+  if constexpr (node.kind == Kind::map) {
+    return onnx_operation<node.operation(), node.type>(
+        std::make_integer_sequence<int, count_operands(node.in)>{});
+  } else {
+    return {node.traits().name};
+  }
+}
+
+template <class Program, int... Id>
+constexpr std::array<OnnxOperation, sizeof...(Id)> list_onnx_operations(
+    std::integer_sequence<int, Id...> /*nodes*/) {
+  return {onnx_operation_at<Program, Id>()...};
+}
+
+template <class Program>
+OnnxProgram onnx_program() {
+  static constexpr auto operations =
+      list_onnx_operations<Program>(std::make_integer_sequence<int, Program::graph.size>{});
+  return {plain_graph<Program>, operations.data()};
+}
+
+}  // namespace fg::detail
+
+// ---- fusegrad/toolboxes/io/protobuf.hpp ----
+// Writes messages in Protocol Buffers' wire format.
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace fg::detail {
+
+template <class Unsigned>
+void append_little_endian(std::string& bytes, Unsigned number) {
+  for (std::size_t i = 0; i < sizeof number; ++i)
+    bytes += static_cast<char>(number >> 8 * i & 0xFF);
+}
+
+// Each call adds a field of that number.
+class ProtoMessage {
+ public:
+  const std::string& bytes() const { return bytes_; }
+
+  ProtoMessage& add(int field, std::int64_t number) {
+    start(field, Wire::varint), append_varint(static_cast<std::uint64_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, float number) {
+    start(field, Wire::fixed32), append_little_endian(bytes_, std::bit_cast<std::uint32_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, double number) {
+    start(field, Wire::fixed64), append_little_endian(bytes_, std::bit_cast<std::uint64_t>(number));
+    return *this;
+  }
+  ProtoMessage& add(int field, std::string_view text) {
+    start(field, Wire::delimited), append_varint(text.size()), bytes_ += text;
+    return *this;
+  }
+  ProtoMessage& add(int field, const ProtoMessage& inner) { return add(field, inner.bytes_); }
+
+ private:
+  enum class Wire : unsigned char { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
+
+  void start(int field, Wire wire) { append_varint(8U * field + static_cast<unsigned>(wire)); }
+
+  void append_varint(std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7) bytes_ += static_cast<char>(number % 0x80 + 0x80);
+    bytes_ += static_cast<char>(number);
+  }
+
+  std::string bytes_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_graph.hpp ----
+// An ONNX graph, and its file. Equal nodes are shared, and only what the outputs need is written.
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+using OnnxShape = std::vector<Index>;
+
+// The numbers of the fields and of the enumerators are those of onnx.proto.
+constexpr Index onnx_type(Type type) { return type == Type::f32 ? 1 : type == Type::f64 ? 11 : 7; }
+
+// Each call adds one to a node.
+FG_LAZY class OnnxAttributes {
+ public:
+  ProtoMessage fields;
+
+  OnnxAttributes& integer(std::string_view name, Index value) {
+    return add(named(name, 2).add(3, value));
+  }
+  OnnxAttributes& real(std::string_view name, double value) {
+    return add(named(name, 1).add(2, static_cast<float>(value)));
+  }
+  OnnxAttributes& list(std::string_view name, const OnnxShape& values) {
+    ProtoMessage attribute = named(name, 7);
+    for (const Index value : values) attribute.add(8, value);
+    return add(attribute);
+  }
+
+ private:
+  static ProtoMessage named(std::string_view name, Index type) {
+    return ProtoMessage().add(1, name).add(20, type);
+  }
+  OnnxAttributes& add(const ProtoMessage& attribute) { return fields.add(5, attribute), *this; }
+};
+
+// A tensor is known by a number until the file is written.
+template <class... Lazy>
+class OnnxGraph {
+ public:
+  static constexpr Index opset = 17, ir_version = 8;
+
+  int size() const { return static_cast<int>(items_.size()); }
+
+  int input(const std::string& name, Type type, Index width) {
+    graph_.add(11, described(name, type, width));
+    return add({Role::input, name});
+  }
+
+  // `bytes` are its elements by rows, each with its low byte first.
+  int constant(const std::string& name, Type type, const OnnxShape& shape, std::string_view bytes) {
+    ProtoMessage tensor;
+    for (const Index extent : shape) tensor.add(1, extent);
+    return add({Role::constant, name, {}, tensor.add(2, onnx_type(type)).add(9, bytes)});
+  }
+
+  int node(std::string_view operation, std::vector<int> inputs,
+           OnnxAttributes<Lazy...> attributes = {}) {
+    return add({Role::node, std::string(operation), std::move(inputs),
+                attributes.fields.add(4, operation)});
+  }
+
+  // Stands for what cannot be written. It is an error only if an output needs it.
+  int refusal(const std::string& what) { return add({Role::refusal, what}); }
+
+  void output(const std::string& name, int tensor, Type type, Index width) {
+    if (items_[tensor].role != Role::node || !items_[tensor].name.empty()) {
+      items_.push_back({Role::node, "Identity", {tensor}, ProtoMessage().add(4, "Identity")});
+      tensor = size() - 1;
+    }
+    graph_.add(12, described(name, type, width));
+    items_[tensor].name = name, items_[tensor].needed = true;
+  }
+
+  std::string file() {
+    for (Item& item : items_) {
+      if (item.role == Role::input) item.name = item.label;
+      if (!item.name.empty() && !names_.emplace(item.name, 0).second)
+        fail("export_onnx: the name ", excerpt(item.name), " is given twice");
+    }
+    for (int id = size(); id-- > 0;) {
+      if (!items_[id].needed) continue;
+      if (items_[id].role == Role::refusal)
+        fail("export_onnx cannot write ", items_[id].label, "; nothing was written");
+      for (const int input : items_[id].inputs) items_[input].needed = true;
+    }
+    for (Item& item : items_) {
+      if (!item.needed || item.role == Role::input) continue;
+      if (item.name.empty()) item.name = free_name(item.label, item.role == Role::node);
+      if (item.role == Role::constant) {
+        graph_.add(5, item.fields.add(8, item.name));
+        continue;
+      }
+      for (const int input : item.inputs) item.fields.add(1, items_[input].name);
+      graph_.add(1, item.fields.add(2, item.name).add(3, item.name));
+    }
+    if (graph_.bytes().size() >> 31 != 0)
+      fail("export_onnx: an ONNX file holds less than 2 GiB, but this model is larger");
+    const std::string version =
+        message_of(FG_VERSION_MAJOR, ".", FG_VERSION_MINOR, ".", FG_VERSION_PATCH);
+    return ProtoMessage()
+        .add(1, ir_version)
+        .add(2, "fusegrad")
+        .add(3, version)
+        .add(7, graph_.add(2, "model"))
+        .add(8, ProtoMessage().add(1, "").add(2, opset))
+        .bytes();
+  }
+
+ private:
+  enum class Role : unsigned char { input, constant, node, refusal };
+
+  struct Item {
+    Role role;
+    std::string label;  // the name that it would like, its operator, or what is refused
+    std::vector<int> inputs{};
+    ProtoMessage fields{};
+    std::string name{};
+    bool needed = false;
+  };
+
+  int add(Item item) {
+    std::string key = message_of(item.role == Role::input ? size() : none, " ", item.label);
+    for (const int input : item.inputs) key += message_of(" ", input);
+    const auto [known, is_new] = known_.emplace(key + item.fields.bytes(), size());
+    if (is_new) items_.push_back(std::move(item));
+    return known->second;
+  }
+
+  std::string free_name(const std::string& wish, bool numbered) {
+    if (!numbered && names_.emplace(wish, 0).second) return wish;
+    int& number = counts_[wish];
+    while (!names_.emplace(message_of(wish, "_", ++number), 0).second) {
+    }
+    return message_of(wish, "_", number);
+  }
+
+  static ProtoMessage described(const std::string& name, Type type, Index width) {
+    const ProtoMessage shape =
+        ProtoMessage().add(1, ProtoMessage().add(2, "batch")).add(1, ProtoMessage().add(1, width));
+    return ProtoMessage().add(1, name).add(
+        2, ProtoMessage().add(1, ProtoMessage().add(1, onnx_type(type)).add(2, shape)));
+  }
+
+  std::vector<Item> items_;
+  std::map<std::string, int> known_, names_, counts_;
+  ProtoMessage graph_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_values.hpp ----
+// The graph's flat values as ONNX's tensors. Broadcasts and reshapes are written only where needed.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+// Its shapes leave out the batch axis, which comes first if it has one.
+struct OnnxValue {
+  int tensor = none;
+  Type type = Type::f32;
+  OnnxShape shape{};   // of the tensor
+  OnnxShape extent{};  // of the value, to which the tensor broadcasts
+  bool batched = false;
+  bool is_truth = false;           // The tensor holds bools for the value's 0 and 1.
+  bool is_turned = false;          // The tensor is the transpose, as of a column-major matrix.
+  std::optional<double> number{};  // if all its elements are known to be this
+};
+
+template <class... Lazy>
+class OnnxValues {
+ public:
+  using Value = OnnxValue;
+  using Attributes = OnnxAttributes<Lazy...>;
+
+  OnnxGraph<Lazy...> graph;
+
+  static Index size_of(const OnnxShape& shape) {
+    Index size = 1;
+    for (const Index extent : shape) size *= extent;
+    return size;
+  }
+
+  Value input(const std::string& name, Type type, Index width) {
+    const int tensor = graph.input(name, type, width);
+    if (first_input_ == none) first_input_ = tensor;
+    return {tensor, type, {width}, {width}, true};
+  }
+
+  Value number(double value, Type type) {
+    if (type == Type::index && !is_finite_bits(value)) value = 0;
+    std::string bytes;
+    append(bytes, value, type);
+    return {.tensor = graph.constant("constant", type, {}, bytes), .type = type, .number = value};
+  }
+
+  // A matrix is stored by rows, in the shape that it has in a checkpoint.
+  Value leaf(const Entry& entry, Type type) {
+    std::string bytes;
+    for (std::size_t i = 0; i < entry.count; ++i) {
+      if (type == Type::index)
+        append_little_endian(bytes, entry.encoding.bits_at(entry.element(i)));
+      else
+        append(bytes, entry.encoding.value_at(entry.element(i)), type);
+    }
+    const OnnxShape shape(entry.shape.begin(), entry.shape.end());
+    Value value{graph.constant(entry.key, type, shape, bytes), type, shape, shape};
+    if (entry.column_major) value.is_turned = true, value.extent = {shape[1], shape[0]};
+    if (type == Type::index && entry.count == 1) value.number = entry.encoding.value_at(entry.data);
+    return value;
+  }
+
+  int list(const OnnxShape& values, const char* name, const OnnxShape& shape = {-1}) {
+    std::string bytes;
+    for (const Index value : values) append_little_endian(bytes, static_cast<std::uint64_t>(value));
+    return graph.constant(name, Type::index,
+                          shape == OnnxShape{-1} ? OnnxShape{std::ssize(values)} : shape, bytes);
+  }
+
+  // A node that gives a value of this shape, with the type and the batch axis of `like`.
+  Value make(std::string_view operation, std::vector<int> inputs, const Value& like,
+             const OnnxShape& shape, const Attributes& attributes = {}) {
+    return {graph.node(operation, std::move(inputs), attributes), like.type, shape, shape,
+            like.batched};
+  }
+
+  Value cast(Value value, Type type) {
+    if (value.is_truth || value.type != type)
+      value.tensor =
+          graph.node("Cast", {value.tensor}, Attributes().integer("to", onnx_type(type)));
+    if (value.type != type) value.number.reset();
+    value.type = type, value.is_truth = false;
+    return value;
+  }
+
+  // Numbers in exactly this shape.
+  Value shaped(const Value& given, const OnnxShape& shape) {
+    Value value = cast(given, given.type);
+    if (value.is_turned)
+      value =
+          make("Transpose", {value.tensor}, value, value.extent, Attributes().list("perm", {1, 0}));
+    if (size_of(value.shape) == 1 && !value.batched) value.extent = shape;
+    if (size_of(value.shape) != size_of(value.extent))
+      value = make("Expand", {value.tensor, list(value.extent, "shape")}, value, value.extent);
+    if (value.shape == shape) return value.extent = shape, value;
+    OnnxShape whole = shape;
+    if (value.batched) whole.insert(whole.begin(), 0);  // which keeps that axis
+    return make("Reshape", {value.tensor, list(whole, "shape")}, value, shape);
+  }
+
+  Value flat(const Value& value) { return shaped(value, {size_of(value.extent)}); }
+
+  // Flat, and with the batch axis.
+  Value for_each_sample(const Value& given) {
+    Value value = flat(given);
+    if (value.batched) return value;
+    const int samples = graph.node("Shape", {first_input_}, Attributes().integer("end", 1));
+    const int shape = graph.node("Concat", {samples, list(value.shape, "shape")},
+                                 Attributes().integer("axis", 0));
+    value.batched = true;
+    return make("Expand", {value.tensor, shape}, value, value.shape);
+  }
+
+  // Lets the operands of an element-wise operation broadcast against each other, and gives the
+  // extent of its result.
+  OnnxShape align(std::vector<Value>& operands, Index width) {
+    OnnxShape extent{width};
+    for (const bool broadcasts : {false, true}) {  // A broadcast's extent is the one to keep.
+      for (const Value& own : operands) {
+        const bool counts =
+            broadcasts ? own.extent.size() > 1 && own.shape != own.extent : own.batched;
+        if (counts && !own.is_turned && size_of(own.extent) == width && width > 1)
+          extent = own.extent;
+      }
+    }
+    for (Value& own : operands) {
+      if (size_of(own.shape) == 1) {
+        own.extent = own.shape;
+        if (own.batched ? own.shape.size() != extent.size() : own.shape.size() > 1)
+          own = shaped(own, OnnxShape(extent.size(), 1));
+      } else if (own.extent != extent || own.is_turned) {
+        own = shaped(own, extent);
+      }
+    }
+    return extent;
+  }
+
+  // One element-wise operator on aligned operands. `type` is that of the numbers.
+  Value elementwise(std::string_view operation, std::vector<Value> operands, Type type,
+                    Attributes attributes = {}) {
+    const auto is_among = [&](std::string_view names) {
+      return names.find(message_of(" ", operation, " ")) != names.npos;
+    };
+    // ONNX Runtime has these for floats only.
+    const bool narrows = type == Type::f64 && is_among(
+                                                  " Acos Acosh Asin Asinh Atan Atanh Cosh Elu Erf "
+                                                  "LeakyRelu Selu Sinh Softplus Softsign Tan ");
+    if (operation == "Mod") attributes.integer("fmod", 1);
+    Value result{.type = narrows ? Type::f32 : type};
+    std::vector<int> inputs;
+    for (const Value& own : operands) {
+      const bool takes_truth = is_among(" And Not Or ") || (operation == "Where" && inputs.empty());
+      inputs.push_back(takes_truth ? truth_of(own) : cast(own, result.type).tensor);
+      result.batched = result.batched || own.batched;
+      if (own.shape.size() > result.shape.size())
+        result.shape.insert(result.shape.begin(), own.shape.size() - result.shape.size(), 1);
+      std::transform(own.shape.rbegin(), own.shape.rend(), result.shape.rbegin(),
+                     result.shape.rbegin(), [](Index a, Index b) { return max_of(a, b); });
+    }
+    result = make(operation, inputs, result, result.shape, attributes);
+    result.is_truth = is_among(" And Equal Greater GreaterOrEqual IsNaN Less LessOrEqual Not Or ");
+    return narrows ? cast(result, type) : result;
+  }
+
+ private:
+  int truth_of(const Value& value) {
+    if (value.is_truth) return value.tensor;
+    return graph.node("Not", {graph.node("Equal", {value.tensor, number(0, value.type).tensor})});
+  }
+
+  static void append(std::string& bytes, double value, Type type) {
+    if (type == Type::f32)
+      return append_little_endian(bytes, std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+    append_little_endian(bytes, type == Type::f64
+                                    ? std::bit_cast<std::uint64_t>(value)
+                                    : static_cast<std::uint64_t>(static_cast<Index>(value)));
+  }
+
+  int first_input_ = none;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_arrays.hpp ----
+// The nodes that are not element-wise, as ONNX's operators.
+
+#include <numeric>
+#include <vector>
+
+namespace fg::detail {
+
+template <class... Lazy>
+class OnnxArrays : public OnnxValues<Lazy...> {
+ public:
+  using Value = OnnxValue;
+  using Attributes = OnnxAttributes<Lazy...>;
+
+  Value slice(const Value& whole, Index first, Index width) {
+    if (size(whole) == width) return whole;
+    if (whole.number) return repeated(whole, width);
+    const Value x = this->flat(whole);
+    return this->make("Slice",
+                      {x.tensor, this->list({first}, "starts"), this->list({first + width}, "ends"),
+                       this->list({-1}, "axes")},
+                      x, {width});
+  }
+
+  static Value repeated(Value value, Index width) {
+    if (size(value) != width) value.extent = {width};
+    return value;
+  }
+
+  Value concat(const std::vector<Value>& parts) {
+    Value like = parts[0];
+    for (const Value& part : parts) like.batched = like.batched || part.batched;
+    std::vector<int> inputs;
+    Index width = 0;
+    for (const Value& part : parts) {
+      inputs.push_back((like.batched ? this->for_each_sample(part) : this->flat(part)).tensor);
+      width += size(part);
+    }
+    return this->make("Concat", inputs, like, {width}, Attributes().integer("axis", -1));
+  }
+
+  // Of each column.
+  Value reduce(Kind kind, const Value& matrix, Index columns) {
+    const Value x = by_rows(matrix, columns);
+    const OnnxShape axes{columns == 1 ? -1 : -2};
+    Attributes attributes = Attributes().integer("keepdims", columns == 1 ? 1 : 0);
+    if (kind == Kind::sum)
+      return this->make("ReduceSum", {x.tensor, this->list(axes, "axes")}, x, {columns},
+                        attributes);
+    return this->make("ReduceMax", {x.tensor}, x, {columns}, attributes.list("axes", axes));
+  }
+
+  Value cumulate(const Value& matrix, Index columns, bool from_last) {
+    const Value x = by_rows(matrix, columns);
+    return this->make("CumSum", {x.tensor, this->list({columns == 1 ? -1 : -2}, "axis", {})}, x,
+                      x.shape, Attributes().integer("reverse", from_last ? 1 : 0));
+  }
+
+  Value transpose(const Value& matrix, Index rows, Index columns) {
+    const Index block = size(matrix) / rows / columns;
+    OnnxShape from{rows, columns}, to{columns, rows};
+    if (block > 1) from.push_back(block), to.push_back(block);
+    if (matrix.is_turned && matrix.shape == to) return {matrix.tensor, matrix.type, to, to};
+    const Value x = this->shaped(matrix, from);
+    OnnxShape order(from.size() + (x.batched ? 1 : 0));
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[x.batched ? 1 : 0], order[x.batched ? 2 : 1]);
+    return this->make("Transpose", {x.tensor}, x, to, Attributes().list("perm", order));
+  }
+
+  Value identity(Index rows, Type type) {
+    std::vector<Value> numbers{counting(rows, {rows, 1}), counting(rows, {rows})};
+    return this->cast(this->elementwise("Equal", numbers, Type::index), type);
+  }
+
+  Value gather(const Value& table, const Value& row, Index width) {
+    const Index rows = size(table) / width;
+    if (row.number && *row.number >= 0 && *row.number < static_cast<double>(rows))
+      return slice(table, static_cast<Index>(*row.number) * width, width);
+    Value from = this->shaped(table, {rows, width});
+    if (from.batched && row.batched)
+      return this->make("GatherND", {from.tensor, this->flat(row).tensor}, from, {width},
+                        Attributes().integer("batch_dims", 1));
+    const Attributes axis = Attributes().integer("axis", from.batched ? 1 : 0);
+    from.batched = from.batched || row.batched;
+    return this->make("Gather", {from.tensor, this->shaped(row, {}).tensor}, from, {width}, axis);
+  }
+
+  Value scatter(const Value& part, const Value& row, Index rows) {
+    const Value chosen = this->elementwise(
+        "Equal", {counting(rows, {rows, 1}), this->shaped(row, {1, 1})}, Type::index);
+    return this->elementwise(
+        "Where", {chosen, this->shaped(part, {1, size(part)}), this->number(0, part.type)},
+        part.type);
+  }
+
+  // The left operand's memory is [depth][rows] if it is input-major.
+  Value product(const Node& node, const Value& left, const Value& right,
+                const Value* bias = nullptr) {
+    const Index columns = node.columns(), rows = node.width / columns,
+                depth = size(right) / columns;
+    const bool by_inputs = node.left_major() == input_major;
+    if (depth == 1 && columns > 1 && rows > 1) return outer(left, right, rows, columns);
+    if (columns == 1 && right.batched && !left.batched) {
+      const OnnxShape stored = by_inputs ? OnnxShape{depth, rows} : OnnxShape{rows, depth};
+      const bool turned = left.is_turned && left.extent == stored;
+      std::vector<int> inputs{this->flat(right).tensor,
+                              turned ? left.tensor : this->shaped(left, stored).tensor};
+      if (bias != nullptr) inputs.push_back(this->flat(*bias).tensor);
+      return this->make("Gemm", inputs, right, {rows},
+                        Attributes().integer("transB", by_inputs == turned ? 1 : 0));
+    }
+    Value a = by_inputs ? transpose(left, depth, rows) : this->shaped(left, {rows, depth});
+    a.batched = left.batched || right.batched;
+    return this->make("MatMul", {a.tensor, this->shaped(right, {depth, columns}).tensor}, a,
+                      {rows, columns});
+  }
+
+ private:
+  static Index size(const Value& value) { return OnnxValues<Lazy...>::size_of(value.extent); }
+
+  Value by_rows(const Value& matrix, Index columns) {
+    return columns == 1 ? this->flat(matrix)
+                        : this->shaped(matrix, {size(matrix) / columns, columns});
+  }
+
+  Value counting(Index count, const OnnxShape& shape) {
+    OnnxShape numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return {this->list(numbers, "positions", shape), Type::index, shape, shape};
+  }
+
+  // With ones on one side, it only repeats the other.
+  Value outer(const Value& left, const Value& right, Index rows, Index columns) {
+    const Value a = this->shaped(left, {rows, 1}), b = this->shaped(right, {1, columns});
+    Value result = right.number == 1  ? a
+                   : left.number == 1 ? b
+                                      : this->elementwise("Mul", {a, b}, a.type);
+    result.extent = {rows, columns};
+    return result;
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/spelling.hpp ----
+// Reads nested calls such as "Where(Less({0}, 0), Neg({0}), {0})", in which {0} is the first
+// operand.
+
+#include <limits>
+#include <string_view>
+#include <vector>
+
+namespace fg::detail {
+
+template <class... Lazy>
+struct Spelling {
+  std::string_view name;  // of a call
+  std::vector<Spelling> parts;
+  int operand = -1;
+  double number = 0;  // if it is neither of those
+
+  // `owner` is for the message.
+  static Spelling of(std::string_view text, std::string_view owner) {
+    std::string_view rest = text;
+    Spelling whole;
+    if (!whole.read(rest) || !rest.empty())
+      fail("export_onnx: the spelling of ", owner,
+           " is no call such as \"Add({0}, 1)\": ", excerpt(text));
+    return whole;
+  }
+
+ private:
+  static bool takes(std::string_view& text, char mark) {
+    const bool found = text.starts_with(mark);
+    if (found) text.remove_prefix(text.size() > 1 && text[1] == ' ' ? 2 : 1);
+    return found;
+  }
+
+  bool read(std::string_view& text) {
+    const std::string_view word = text.substr(0, text.find_first_of("(,)"));
+    text.remove_prefix(word.size());
+    if (takes(text, '(')) {
+      name = word;
+      do {
+        if (!parts.emplace_back().read(text)) return false;
+      } while (takes(text, ','));
+      return takes(text, ')') && !name.empty();
+    }
+    if (word.size() == 3 && word[0] == '{' && word[2] == '}') return (operand = word[1] - '0') >= 0;
+    if (word == "inf") return number = std::numeric_limits<double>::infinity(), true;
+    if (word == "nan") return number = std::numeric_limits<double>::quiet_NaN(), true;
+    return !word.empty() && read_number(word, number).ptr == word.data() + word.size();
+  }
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_patterns.hpp ----
+// Recognises the functions that this library composes, and for which ONNX has one operator.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fg::detail {
+
+template <class... Lazy>
+class OnnxPatterns {
+ public:
+  using Value = OnnxValue;
+
+  OnnxPatterns(OnnxValues<Lazy...>& out, const OnnxProgram& program,
+               const std::vector<Value>& values)
+      : out_(out), program_(program), values_(values) {
+    const std::string shifted = "Subtract({0}, StopGradient(max({0})))";
+    const std::string rough = "Subtract({0}, StopGradient(Divide(sum({0}), {3})))";
+    const std::string scaled =
+        message_of("Multiply(Subtract(", rough, ", Divide(sum(", rough, "), {3})), {4})");
+    texts_ = {"Where(Less(0, {0}), {0}, Multiply({1}, Expm1({0})))",
+              "Multiply({0}, Where(Less(0, {0}), 1, {1}))",
+              "Clamp({0}, {1}, {2})",
+              message_of("Divide(Exp(", shifted, "), sum(Exp(", shifted, ")))"),
+              message_of("Subtract(", shifted, ", Log(sum(Exp(", shifted, "))))"),
+              "cast(sum(Equal(cumsum(Or(Equal({0}, max({0})), NotEqual({0}, {0}))), 0)))",
+              message_of("Add(Multiply(Divide(", scaled, ", Sqrt(Add(Divide(sum(Square(", scaled,
+                         ")), {3}), Multiply(Multiply({5}, {4}), {4})))), {1}), {2})")};
+    for (const std::string& text : texts_)
+      patterns_.push_back(Spelling<Lazy...>::of(text, "a pattern"));
+  }
+
+  std::optional<Value> recognised(int id) {
+    for (std::size_t i = 0; i < patterns_.size(); ++i) {
+      found_.fill(none);
+      if (!matches(patterns_[i], id)) continue;
+      if (auto value = written(static_cast<Pattern>(i), program_.graph.at[id])) return value;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  enum class Pattern : unsigned char {
+    elu,
+    leaky_relu,
+    clip,
+    softmax,
+    log_softmax,
+    argmax,
+    layer_norm
+  };
+  using Attributes = OnnxAttributes<Lazy...>;
+
+  bool matches(const Spelling<Lazy...>& pattern, int id) {
+    const Node& node = program_.graph.at[id];
+    if (pattern.operand != none)
+      return (found_[pattern.operand] == none ? found_[pattern.operand] = id
+                                              : found_[pattern.operand]) == id;
+    if (pattern.name.empty()) return node.kind == Kind::literal && node.number() == pattern.number;
+    const bool by_columns = node.kind == Kind::cumulate ? node.columns() > 1 || node.from_last()
+                                                        : node.is(Form::head) && node.width > 1;
+    if (program_.operations[id].name != pattern.name || by_columns ||
+        program_.operations[id].body != nullptr)
+      return false;
+    for (std::size_t i = 0; i < pattern.parts.size(); ++i) {
+      if (node.in[i] == none || !matches(pattern.parts[i], node.in[i])) return false;
+    }
+    return true;
+  }
+
+  std::optional<Value> written(Pattern pattern, const Node& node) {
+    const auto operand = [&](int i) { return values_[found_[i]]; };
+    const auto number = [&](int i) { return operand(i).number; };
+    const auto width = [&](int i) { return program_.graph.at[found_[i]].width; };
+    if (width(0) != node.width && pattern != Pattern::argmax) return std::nullopt;
+    if (pattern <= Pattern::clip) {
+      if (!number(1) || (pattern == Pattern::clip && !(number(2) >= number(1))) ||
+          node.type == Type::index)
+        return std::nullopt;
+      std::vector<Value> x{operand(0)};
+      const OnnxShape extent = out_.align(x, node.width);
+      if (pattern == Pattern::clip)
+        x.insert(x.end(), {out_.number(*number(1), node.type), out_.number(*number(2), node.type)});
+      Value y = pattern == Pattern::clip
+                    ? out_.elementwise("Clip", x, node.type)
+                    : out_.elementwise(pattern == Pattern::elu ? "Elu" : "LeakyRelu", x, node.type,
+                                       Attributes().real("alpha", *number(1)));
+      return y.extent = extent, y;
+    }
+    Value x = out_.flat(operand(0));
+    const Attributes last = Attributes().integer("axis", -1);
+    if (pattern == Pattern::argmax) {
+      if (node.type != Type::index) return std::nullopt;
+      return x.type = Type::index, out_.make("ArgMax", {x.tensor}, x, {1}, last);
+    }
+    if (pattern != Pattern::layer_norm)
+      return out_.make(pattern == Pattern::softmax ? "Softmax" : "LogSoftmax", {x.tensor}, x,
+                       x.shape, last);
+    if (number(3) != node.width || !number(5) || width(1) != node.width || width(2) != node.width ||
+        operand(1).batched || operand(2).batched)
+      return std::nullopt;
+    return out_.make("LayerNormalization",
+                     {x.tensor, out_.flat(operand(1)).tensor, out_.flat(operand(2)).tensor}, x,
+                     x.shape, Attributes(last).real("epsilon", *number(5)));
+  }
+
+  OnnxValues<Lazy...>& out_;
+  OnnxProgram program_;
+  const std::vector<Value>& values_;
+  std::vector<std::string> texts_;  // in the order of Pattern
+  std::vector<Spelling<Lazy...>> patterns_;
+  std::array<int, 6> found_{};
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/onnx_writer.hpp ----
+// Writes a graph's nodes as ONNX's. A loop is unrolled, as few runtimes have ONNX's own.
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace fg::detail {
+
+template <class... Lazy>
+class OnnxWriter {
+ public:
+  using Value = OnnxValue;
+
+  std::vector<Value> results;  // by target
+
+  // With `aligned`, the graph is that of a user's operation, on values of any one extent.
+  OnnxWriter(OnnxArrays<Lazy...>& out, const OnnxProgram& program, const std::vector<Value>& leaves,
+             bool aligned = false)
+      : aligned_(aligned),
+        out_(out),
+        program_(program),
+        nodes_(program.graph.at),
+        values_(program.graph.size),
+        parts_(program.graph.size),
+        tapes_(program.graph.size),
+        readers_(program.graph.size),
+        patterns_(out, program, values_) {
+    for (int id = 0; id < program.graph.size; ++id) {
+      if (nodes_[id].kind == Kind::argument) values_[id] = leaves[nodes_[id].leaf()];
+      for (const int operand : nodes_[id].in) {
+        if (operand != none) ++readers_[operand];
+      }
+    }
+    write_scope(none, program.graph.size);
+  }
+
+ private:
+  static constexpr int most_nodes = 100'000;
+
+  // What each step of a loop computed, for its reversal.
+  struct Step;
+  using Tape = std::shared_ptr<std::vector<Step>>;
+  struct Step {
+    std::vector<Value> values;
+    std::vector<Tape> tapes;
+  };
+
+  // A loop is written where it ends, after the values that were moved out of its body.
+  void write_scope(int scope, int end) {
+    for (int id = scope + 1; id < end; ++id) {
+      const Node& node = nodes_[id];
+      if (node.scope != scope || node.kind == Kind::loop || node.kind == Kind::argument) continue;
+      if (node.kind == Kind::end_loop)
+        write_loop(node.in[0], id);
+      else if (const auto known = aligned_ ? std::nullopt : patterns_.recognised(id))
+        values_[id] = *known;
+      else
+        values_[id] = write(id);
+    }
+  }
+
+  void write_loop(int loop, int end) {
+    const int forward = nodes_[loop].is_reversed_loop() ? nodes_[loop].in[0] : loop;
+    const Value count = values_[nodes_[forward].in[0]];
+    const double steps = count.number.value_or(-1);
+    const auto tape =
+        forward == loop ? tapes_[loop] = std::make_shared<std::vector<Step>>() : tapes_[forward];
+    if (steps < 0 || steps * (end - loop) + out_.graph.size() > most_nodes ||
+        (forward != loop && (!tape || static_cast<double>(tape->size()) != steps))) {
+      return refuse_states(
+          loop, end,
+          steps < 0 ? "a loop whose step count depends on the input"
+                    : message_of(nodes_[forward].loop_kind() == stopping_loop
+                                     ? "a while_loop, odeint or find_root of up to "
+                                     : "a loop of ",
+                                 static_cast<Index>(steps), " steps, which unrolled would exceed ",
+                                 most_nodes, " nodes"));
+    }
+    for (int t = 0; t < steps; ++t) {
+      if (forward == loop)
+        values_[loop] = out_.number(t, Type::index);
+      else
+        recall(forward, (*tape)[tape->size() - 1 - t]);
+      write_scope(loop, end);
+      if (forward == loop)
+        tape->push_back({{&values_[loop], &values_[end]}, {&tapes_[loop], &tapes_[end]}});
+    }
+  }
+
+  void recall(int loop, const Step& step) {
+    for (int i = 0; i < std::ssize(step.values); ++i) {
+      if (is_within(nodes_, nodes_[loop + i].scope, loop))
+        values_[loop + i] = step.values[i], tapes_[loop + i] = step.tapes[i];
+    }
+  }
+
+  void refuse_states(int loop, int end, const std::string& what) {
+    for (int id = loop; id < end; ++id) {
+      if (nodes_[id].kind == Kind::state)
+        values_[id] = refused(nodes_[id], what), parts_[id].clear();
+    }
+  }
+
+  Value refused(const Node& node, const std::string& what) {
+    return {out_.graph.refusal(what), node.type, {node.width}, {node.width}};
+  }
+
+  Value write(int id) {
+    const Node& node = nodes_[id];
+    const auto operand = [&](int i) -> const Value& { return values_[node.in[i]]; };
+    if (node.is_alias()) return operand(0);
+    switch (node.kind) {
+      case Kind::literal:
+        return out_.number(node.number(), node.type);
+      case Kind::identity:
+        return out_.identity(node.rows(), node.type);
+      case Kind::map:
+        return write_map(id);
+      case Kind::convert:
+        return out_.cast(operand(0), node.type);
+      case Kind::slice:
+        return out_.slice(operand(0), node.first(), node.width);
+      case Kind::insert:
+        parts_[id] = node.in[0] == none ? std::vector<Value>{} : std::move(parts_[node.in[0]]);
+        parts_[id].push_back(operand(1));
+        return node.first() + nodes_[node.in[1]].width == node.width ? out_.concat(parts_[id])
+                                                                     : Value{};
+      case Kind::sum:
+      case Kind::maximum:
+        return out_.reduce(node.kind, operand(0), node.width);
+      case Kind::gather:
+        return out_.gather(operand(0), operand(1), node.width);
+      case Kind::scatter:
+        return out_.scatter(operand(0), operand(1), node.rows());
+      case Kind::product:
+        return out_.product(node, operand(0), operand(1));
+      case Kind::transpose:
+        return out_.transpose(operand(0), node.rows(), node.columns());
+      case Kind::cumulate:
+        return out_.cumulate(operand(0), node.columns(), node.from_last());
+      case Kind::state:
+        return parts_[id].clear(), out_.repeated(operand(0), node.width);
+      case Kind::carry:
+        return operand(0);
+      case Kind::next:
+        return values_[state_of(nodes_, id)] = out_.repeated(operand(1), node.width);
+      case Kind::record:
+        return record(node), Value{};
+      case Kind::final:
+        return parts_[node.in[0]].empty() ? operand(0) : out_.concat(parts_[node.in[0]]);
+      case Kind::output:
+        results.resize(max_of<std::size_t>(results.size(), node.target() + 1));
+        return results[node.target()] = operand(0);
+      case Kind::stop:
+        return {};  // The body holds the state of a sample that has stopped.
+      case Kind::factor:
+      case Kind::solve:
+      case Kind::pivots:
+        return refused(node,
+                       "solve, inverse, cholesky or a determinant, for which ONNX has no operator");
+      case Kind::external:
+        return refused(node, "fg::external, whose code it does not see");
+        // clang-format off
+      // The first are written elsewhere, and the rest belong to a batch, to noise or to an open trajectory.
+      case Kind::argument: case Kind::ruled: case Kind::loop: case Kind::end_loop:
+      case Kind::row: case Kind::series_row: case Kind::noise: case Kind::accumulate: case Kind::accumulate_outer:
+      case Kind::accumulate_at: case Kind::accumulate_gram: case Kind::tile_mean:
+      case Kind::output_row: case Kind::output_length: case Kind::output_step:
+      case Kind::pack: case Kind::packed_product: case Kind::accumulate_packed: case Kind::rounded:
+        // clang-format on
+        break;
+    }
+    fail("export_onnx cannot write the step \"", node.traits().name, "\"; nothing was written");
+  }
+
+  void record(const Node& node) {
+    const int width = nodes_[node.in[1]].width;
+    std::vector<Value>& rows = parts_[node.in[0]];
+    rows.resize(node.width / width, out_.repeated(out_.number(0, node.type), width));
+    const double step = values_[node.in[2]].number.value_or(-1);
+    if (step < 0)
+      rows[0] = refused(nodes_[node.in[1]], "a trajectory whose rows depend on the input");
+    else if (step < static_cast<double>(rows.size()))
+      rows[static_cast<std::size_t>(step)] = values_[node.in[1]];
+  }
+
+  Value write_map(int id) {
+    const Node& node = nodes_[id];
+    const OnnxOperation& operation = program_.operations[id];
+    std::vector<Value> operands;
+    for (int i = 0; i < count_operands(node.in); ++i) operands.push_back(values_[node.in[i]]);
+    if (operation.spelling == "{0}")
+      return aligned_ ? operands[0] : out_.repeated(operands[0], node.width);
+    if (const auto known = counted(node, operands))
+      return out_.repeated(out_.number(*known, node.type), node.width);
+    if (is_layer(node)) {
+      const Node& product = nodes_[node.in[0]];
+      return out_.product(product, values_[product.in[0]], values_[product.in[1]], &operands[1]);
+    }
+    const OnnxShape extent = aligned_ ? OnnxShape{} : out_.align(operands, node.width);
+    Value result;
+    if (operation.body != nullptr) {
+      result = OnnxWriter(out_, operation.body(), operands, true).results[0];
+    } else if (operation.spelling.empty()) {
+      return refused(
+          node,
+          message_of("the operation ", operation.name,
+                     ", whose value takes plain numbers. Give it a spelling, such as\n",
+                     "  static constexpr const char* onnx_spelling = \"Mul({0}, Tanh({1}))\""));
+    } else {
+      result = spelled(Spelling<Lazy...>::of(operation.spelling, operation.name), operands, id);
+    }
+    result.extent = extent;
+    return result;
+  }
+
+  // A product with a bias that the samples share.
+  bool is_layer(const Node& sum) const {
+    if (!sum.applies<ops::Add>() || nodes_[sum.in[0]].kind != Kind::product ||
+        readers_[sum.in[0]] > 1)
+      return false;
+    const Node& product = nodes_[sum.in[0]];
+    return product.columns() == 1 && product.width == sum.width &&
+           nodes_[sum.in[1]].width == sum.width && values_[product.in[1]].batched &&
+           !values_[product.in[0]].batched && !values_[sum.in[1]].batched;
+  }
+
+  // Arithmetic on step numbers, which must be known for an inner loop's count.
+  static std::optional<double> counted(const Node& node, const std::vector<Value>& operands) {
+    if (node.type != Type::index || operands.size() != 2 || !operands[0].number ||
+        !operands[1].number)
+      return std::nullopt;
+    const double a = *operands[0].number, b = *operands[1].number;
+    if (max_of(a * a, b * b) > 1e15) return std::nullopt;  // A double would not hold the product.
+    if (node.applies<ops::Add>()) return a + b;
+    if (node.applies<ops::Subtract>()) return a - b;
+    if (node.applies<ops::Multiply>()) return a * b;
+    if (node.applies<ops::Min>()) return min_of(a, b);
+    return std::nullopt;
+  }
+
+  Value spelled(const Spelling<Lazy...>& spelling, const std::vector<Value>& operands, int id) {
+    if (spelling.operand >= std::ssize(operands))
+      fail("export_onnx: the spelling of ", program_.operations[id].name, " has {",
+           spelling.operand, "}, which is none of its operands");
+    if (spelling.operand != none) return operands[spelling.operand];
+    if (spelling.name.empty()) return out_.number(spelling.number, nodes_[id].type);
+    std::vector<Value> parts;
+    for (const auto& part : spelling.parts) parts.push_back(spelled(part, operands, id));
+    return out_.elementwise(spelling.name, parts, nodes_[id].type);
+  }
+
+  bool aligned_;
+  OnnxArrays<Lazy...>& out_;
+  OnnxProgram program_;
+  const Node* nodes_;
+  std::vector<Value> values_;
+  std::vector<std::vector<Value>> parts_;  // of a concatenation or a trajectory, so far
+  std::vector<Tape> tapes_;
+  std::vector<int> readers_;
+  OnnxPatterns<Lazy...> patterns_;
+};
+
+}  // namespace fg::detail
+
+// ---- fusegrad/backends/onnx/export_onnx.hpp ----
+// Writes a model as an ONNX file.
+
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+#endif
+
+namespace fg {
+
+/// By default they are "input" and "output", or "input_0", "input_1" and so on.
+struct OnnxNames {
+  std::vector<std::string> inputs{}, outputs{};
+};
+
+namespace detail {
+
+struct OnnxInputs {
+  Type type;
+  std::vector<int> widths;
+};
+
+FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
+                        const OnnxProgram& program, const OnnxInputs& inputs,
+                        const OnnxNames& names);
+
+#if !defined(FG_COMPILED) || defined(FG_SRC_EXPORT)
+FG_LAZY std::string onnx_name(const std::vector<std::string>& given, const char* kind,
+                              std::size_t i, std::size_t count) {
+  if (given.empty()) return count == 1 ? kind : message_of(kind, "_", i);
+  if (given.size() != count)
+    fail("export_onnx: the model has ", count, " ", kind, count == 1 ? "" : "s", ", but got ",
+         given.size(), " names");
+  if (given[i].empty() || !is_utf8(given[i]))
+    fail("export_onnx: the name of ", kind, " ", i, " is empty, or is not UTF-8");
+  return given[i];
+}
+
+FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
+                        const OnnxProgram& program, const OnnxInputs& inputs,
+                        const OnnxNames& names) {
+  OnnxArrays<> out;
+  std::vector<OnnxValue> given(leaves.size());
+  for (int id = 0; id < program.graph.size; ++id) {
+    const Node& node = program.graph.at[id];
+    if (node.kind == Kind::argument && node.leaf() < std::ssize(leaves))
+      given[node.leaf()] = out.leaf(leaves[node.leaf()], node.type);
+  }
+  for (std::size_t i = 0; i < inputs.widths.size(); ++i)
+    given.push_back(out.input(onnx_name(names.inputs, "input", i, inputs.widths.size()),
+                              inputs.type, inputs.widths[i]));
+  const OnnxWriter<> writer(out, program, given);
+  for (std::size_t i = 0; i < writer.results.size(); ++i) {
+    const OnnxValue result = out.for_each_sample(writer.results[i]);
+    out.graph.output(onnx_name(names.outputs, "output", i, writer.results.size()), result.tensor,
+                     result.type, result.shape[0]);
+  }
+  replace_file(path, out.graph.file());
+}
+#endif
+
+template <class T, int... Width, class Model>
+FG_PER_ISA void export_onnx_of(const std::string& path, const Model& model,
+                               const OnnxNames& names) {
+  if constexpr (can_trace<Forward<T>, Model, Vec<Width, T>...>) {
+    using Whole = EvalProgram<Trace<Forward<T>, Model, Vec<Width, T>...>>;
+    static_assert(!has_open_trajectory(Whole::graph),
+                  "fg: export_onnx needs a result of fixed width, but got a trajectory of run-time "
+                  "length; give its steps as a template argument");
+    using Folding =
+        Folded<Whole, Model, false>;  // Trained weights stay as they are, under their names.
+    ExportedLeaves leaves = leaves_of(path, model);
+    check_numbers("export_onnx", leaves, plain_graph<Whole>);
+    Folding::compute(model, leaves);
+    write_onnx(path, leaves.entries, onnx_program<typename Folding::Rest>(),
+               {type_of<T>, {Width...}}, names);
+  }
+}
+
+}  // namespace detail
+
+/// Writes a file that does what model(x, more...) does, for each row of a batch. x has the width
+/// In, or else that of the model's first Linear.
+template <int In = 0, int... More, class Path, class Model>
+FG_PER_ISA void export_onnx(const Path& path, const Model& model, const OnnxNames& names = {}) {
+  using Input = decltype(detail::exported_input<In, Model>());
+  if constexpr (!std::is_void_v<Input>)
+    detail::export_onnx_of<typename Input::value_type, Input::width, More...>(
+        detail::path_text(path), model, names);
 }
 
 }  // namespace fg
@@ -45823,34 +47474,6 @@ using ElementCodeOf = decltype(lower_element<ElementPlan<Renumbered<Program>>, T
     std::make_integer_sequence<int, ElementPlan<Renumbered<Program>>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
-template <class Op, class T, int... Operand>
-struct OperationProgram {
-  static constexpr Mode mode = Mode::stream;
-  static constexpr Spaces spaces{sizeof...(Operand), 1};
-  static constexpr std::array<int, 1> target_widths{};
-  static constexpr bool generic = requires { Op::value((void(Operand), Handle<Term>{})...); };
-
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      Builder builder;
-      const Term operands[] = {{&builder, builder.add(Node::argument(type_of<T>, 1, Operand))}...};
-      const auto result = Op::value(Handle<Term>{operands[Operand]}...);
-      if constexpr (Number<decltype(result)>) {
-        builder.add_result(Node::output(0, operands[0].literal(result).id));
-      } else {
-        builder.add_result(Node::output(0, result.inner.id));
-      }
-      return freeze<Capacity>(builder);
-    }
-  };
-};
-
-template <class Operation>
-struct WithGraph : Operation {
-  static constexpr const auto& graph = Frozen<typename Operation::Pass, 32>::graph;
-};
-
 template <class Code>
 struct TracedOperation {
   template <class... T>
@@ -51739,60 +53362,6 @@ class ProgressLine {
 };
 
 }  // namespace fg
-
-// ---- fusegrad/toolboxes/io/log/protobuf.hpp ----
-// Writes messages in Protocol Buffers' wire format.
-
-#include <bit>
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace fg::detail {
-
-template <class Unsigned>
-void append_little_endian(std::string& bytes, Unsigned number) {
-  for (std::size_t i = 0; i < sizeof number; ++i)
-    bytes += static_cast<char>(number >> 8 * i & 0xFF);
-}
-
-// Each call adds a field of that number.
-class ProtoMessage {
- public:
-  const std::string& bytes() const { return bytes_; }
-
-  ProtoMessage& add(int field, std::int64_t number) {
-    start(field, Wire::varint), append_varint(static_cast<std::uint64_t>(number));
-    return *this;
-  }
-  ProtoMessage& add(int field, float number) {
-    start(field, Wire::fixed32), append_little_endian(bytes_, std::bit_cast<std::uint32_t>(number));
-    return *this;
-  }
-  ProtoMessage& add(int field, double number) {
-    start(field, Wire::fixed64), append_little_endian(bytes_, std::bit_cast<std::uint64_t>(number));
-    return *this;
-  }
-  ProtoMessage& add(int field, std::string_view text) {
-    start(field, Wire::delimited), append_varint(text.size()), bytes_ += text;
-    return *this;
-  }
-  ProtoMessage& add(int field, const ProtoMessage& inner) { return add(field, inner.bytes_); }
-
- private:
-  enum class Wire : unsigned char { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
-
-  void start(int field, Wire wire) { append_varint(8U * field + static_cast<unsigned>(wire)); }
-
-  void append_varint(std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7) bytes_ += static_cast<char>(number % 0x80 + 0x80);
-    bytes_ += static_cast<char>(number);
-  }
-
-  std::string bytes_;
-};
-
-}  // namespace fg::detail
 
 // ---- fusegrad/toolboxes/io/log/training_log.hpp ----
 // Writes the figures of a run as it goes, as CSV and for TensorBoard.

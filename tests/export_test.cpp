@@ -16,8 +16,8 @@ void compile(const std::string& language, const std::string& files) {
         files);
 }
 
-// Runs the function `net` of net.h on each row, in place.
-std::vector<double> run_export(const std::vector<float>& inputs) {
+// Runs the function `net` of net.h on each row, in place. `scalar` is as on a microcontroller.
+std::vector<double> run_export(const std::vector<float>& inputs, bool scalar = false) {
   folder.write("main.c",
                "#include <stdio.h>\n#include \"net.h\"\n"
                "int main(void) {\n"
@@ -27,7 +27,8 @@ std::vector<double> run_export(const std::vector<float>& inputs) {
                "  return 0;\n}\n");
   compile("-x c++ -std=c++11 -fsyntax-only", "main.c");
   const bool single = !test::mentions(test::bytes_of(folder / "net.h"), "double");
-  compile(single ? "-x c -std=c99 -Wdouble-promotion" : "-x c -std=c99", "main.c -lm -o main");
+  compile(single ? "-x c -std=c99 -Wdouble-promotion" : "-x c -std=c99",
+          (scalar ? "-DFUSEGRAD_LANE_BYTES=0 " : "") + std::string("main.c -lm -o main"));
   folder.write("in", {reinterpret_cast<const char*>(inputs.data()), inputs.size() * sizeof(float)});
   shell(folder / "main" + " <" + folder / "in" + " >" + folder / "out");
   const std::string bytes = test::bytes_of(folder / "out");
@@ -37,12 +38,12 @@ std::vector<double> run_export(const std::vector<float>& inputs) {
 }
 
 template <int In, class T = float, class Model>
-void check_export(Model model, std::vector<float> inputs = {}) {
+void check_export(Model model, std::vector<float> inputs = {}, bool scalar = false) {
   fg::Rng rng{In};
   test::randomise(model, rng);
   if (inputs.empty()) inputs = test::random_values(20 * In, rng, -2, 2);
   fg::export_c<In>(folder / "net.h", "net", model);
-  const std::vector<double> got = run_export(inputs);
+  const std::vector<double> got = run_export(inputs, scalar);
   const auto forward = [](const Model& net, auto x) { return net(x); };
   std::size_t next = 0;
   for (std::size_t first = 0; first < inputs.size(); first += In) {
@@ -201,20 +202,28 @@ struct Slopes {
 
 }  // namespace
 
-TEST_CASE("loops over floats have exp, expm1 and tanh of their own, to the ends of the range") {
-  const auto all = [](auto x) { return concat(exp(x), expm1(x), tanh(x), elu(x), sigmoid(x)); };
+TEST_CASE("loops over floats have activations of their own, to the ends of the range") {
+  const auto all = [](auto x) {
+    return concat(exp(x), expm1(x), tanh(x), elu(x), sigmoid(x), softplus(x), erf(x));
+  };
   std::vector<float> xs{0,    -0.0F, 1e-30F,   -1e-6F,    88.7F, 88.8F,
                         -103, 1e30F, INFINITY, -INFINITY, NAN,   -NAN};
   for (int i = -200; i < 200; ++i) xs.push_back(static_cast<float>(i * std::abs(i)) / 450);
   fg::export_c<4>(folder / "net.h", "net", all);
   CHECK(test::mentions(test::bytes_of(folder / "net.h"), "= net_fg_tanhf("));
-  const std::vector<double> got = run_export(xs);
-  for (std::size_t i = 0; i < xs.size(); ++i) {
-    const double x = xs[i];
-    const double exact[] = {std::exp(x), std::expm1(x), std::tanh(x), x > 0 ? x : std::expm1(x),
-                            1 / (1 + std::exp(-x))};
-    for (std::size_t f = 0; f < 5; ++f) {
-      const double value = got.at(i / 4 * 20 + f * 4 + i % 4),
+  std::vector<double> got = run_export(xs);
+  for (const double value : run_export(xs, true)) got.push_back(value);
+  for (std::size_t i = 0; i < 2 * xs.size(); ++i) {
+    const double x = xs[i % xs.size()];
+    const double exact[] = {std::exp(x),
+                            std::expm1(x),
+                            std::tanh(x),
+                            x > 0 ? x : std::expm1(x),
+                            1 / (1 + std::exp(-x)),
+                            std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))),
+                            std::erf(x)};
+    for (std::size_t f = 0; f < 7; ++f) {
+      const double value = got.at(i / 4 * 28 + f * 4 + i % 4),
                    expected = static_cast<float>(exact[f]);
       CHECK_MESSAGE((std::isnan(x) ? std::isnan(value)
                                    : value == expected || std::abs(value - expected) <
@@ -245,6 +254,41 @@ TEST_CASE("large products, from panels") {
   check_export<5>(Panels<float>{});
   CHECK(test::mentions(test::bytes_of(folder / "net.h"), "75 by 5, in panels"));
   check_export<5, double>(Panels<double>{});
+}
+
+TEST_CASE("the same products without vectors") {
+  check_export<5>(Panels<float>{}, {}, true);
+  check_export<5, double>(Panels<double>{}, {}, true);
+}
+
+namespace {
+
+struct Derived {
+  fg::RunningNorm<4> norm;
+  fg::ParamMat<16, 4> direction;
+  fg::ParamMat<4, 4> rates;
+  fg::Param<1> gain;
+
+  constexpr auto operator()(auto x) const {
+    const auto weight = fg::lift(x, direction) * (exp(gain) / fg::norm(fg::lift(x, direction)));
+    const auto undefined = fg::sqrt(-1 - square(fg::lift(x, gain)));
+    return where(x[0] > 99, undefined, weight * (fg::matrix_exp(fg::lift(x, rates)) * norm(x)));
+  }
+};
+
+}  // namespace
+
+TEST_CASE("what depends on the weights alone is computed when they are exported") {
+  Derived model;
+  for (const float value : {1.0F, 4.0F, -2.0F})
+    model.norm.update(fg::Vec<4>{value, 2 * value, 1, value * value});
+  check_export<4>(model);
+  const std::string header = test::bytes_of(folder / "net.h");
+  const std::string body = header.substr(header.find("static inline void net("));
+  CHECK_FALSE(test::mentions(header, "double "));
+  for (const char* work : {"sqrt", "exp", "long long"}) CHECK_FALSE(test::mentions(body, work));
+  model.gain[0] = INFINITY;
+  CHECK_FAILS(fg::export_c<4>(folder / "net.h", "net", model), "gain holds inf");
 }
 
 TEST_CASE("every layer") { check_export<12>(Layers{}); }

@@ -118,6 +118,7 @@
 #if defined(FG_WITH_EXPORT)
 #include "fusegrad/backends/c/export_c.hpp"
 #include "fusegrad/backends/c/export_casadi.hpp"
+#include "fusegrad/backends/onnx/export_onnx.hpp"
 #endif
 
 #if defined(FG_WITH_ALL)

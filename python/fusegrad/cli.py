@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fusegrad.converter.convert import convert
 from fusegrad.files import Refusal, write_all
-from fusegrad.importer.graph import read_model
 from fusegrad.importer.header import Header
+from fusegrad.importer.model import read_model
 from fusegrad.importer.stamp import check_nothing_is_lost, stamped
 
 
@@ -36,12 +36,19 @@ def parser() -> argparse.ArgumentParser:
     add("--untie", action="store_true", help="give layers that share a weight a copy each")
     add("--force", action="store_true", help="replace the two files even if they were changed")
     add(
+        "--output",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="take only this output, and what it needs; repeat it for more",
+    )
+    add(
         "--dim",
         type=dimension,
         action="append",
         default=[],
         metavar="NAME=EXTENT",
-        help="of a symbolic axis, which otherwise is 1",
+        help="of a dynamic axis, which otherwise is 1; one without a name is INPUT:NUMBER",
     )
 
     summary = "PyTorch's files to safetensors, and .mat or .npz to a table"
@@ -59,7 +66,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def imported(options: argparse.Namespace) -> dict[Path, bytes]:
-    header = Header(options.name, read_model(options.file, dict(options.dim), options.untie))
+    model = read_model(options.file, dict(options.dim), options.untie, options.output)
+    header = Header(options.name, model)
     weights, source = (options.out / f"{options.name}.{kind}" for kind in ("safetensors", "hpp"))
     files = {weights: header.weights(), source: header.text(options.embed).encode()}
     if not options.force:

@@ -43,6 +43,7 @@ def test_derivatives(networks: list[casadi.Function]) -> None:
         slopes = casadi.gradient(casadi.dot(w, net(x)), x)
         wanted = [net(x), casadi.jacobian(net(x), x), slopes]
         wanted += [casadi.jacobian(slopes, x), casadi.jacobian(slopes, w)]
+        wanted += [casadi.jacobian(net.jacobian()(x, casadi.MX(2, 1)), x)]
         results.append(casadi.Function("all", [x, w], wanted)([0.3, -1, 2], [0.7, -2]))
     for got, expected in zip(*results, strict=True):
         assert abs(expected.full()).max() > 1e-3
@@ -67,3 +68,26 @@ def test_ipopt_finds_the_same_optimum(networks: list[casadi.Function]) -> None:
         solutions.append((solution.value(controls), solution.stats()["iter_count"]))
     np.testing.assert_allclose(solutions[0][0], solutions[1][0], atol=1e-9)
     assert solutions[0][1] == solutions[1][1]  # A wrong Hessian would take other steps.
+
+
+def implicit_step(net: casadi.Function, method: str) -> casadi.Function:
+    x, before, u = casadi.MX.sym("x", 2), casadi.MX.sym("before", 2), casadi.MX.sym("u")
+    rates = casadi.vertcat(x[1], u) + net(casadi.vertcat(x, u))
+    if method == "newton":
+        residual = casadi.Function("residual", [x, before, u], [x - before - 0.1 * rates])
+        after = casadi.rootfinder("root", method, residual)(before, before, u)
+    else:
+        integrator = casadi.integrator("integrator", method, {"x": x, "p": u, "ode": rates}, 0, 0.1)
+        after = integrator(x0=before, p=u)["xf"]
+    return casadi.Function("step", [before, u], [after])
+
+
+@pytest.mark.parametrize("method", ["newton", "collocation", "cvodes", "idas"])
+def test_second_derivatives_of_implicit_steps(networks: list[casadi.Function], method: str) -> None:
+    z, hessians = casadi.MX.sym("z", 3), []
+    for net in networks:
+        after = implicit_step(net, method)(z[:2], z[2])
+        hessian = casadi.hessian(after[0] - 2 * after[1], z)[0]
+        hessians.append(casadi.Function("hessian", [z], [hessian])([0.3, -1, 2]).full())
+    assert abs(hessians[1]).max() > 1e-3
+    np.testing.assert_allclose(*hessians, rtol=0, atol=1e-7)

@@ -12,12 +12,25 @@ from harness import Case, imported, wrong_among
 from onnx.backend.test.case.node import collect_testcases
 
 TYPES = {"float32", "float64", "int32", "int64", "bool"}
-WEIGHTED = {"BatchNormalization", "Conv", "Dropout", "GRU", "LSTM", "Pad", "Range"}
-ON_INTEGERS = {"Add", "Sub", "Mul", "Div", "Min", "Max", "Equal", "Less", "Greater", "Where", "Pow"}
+WEIGHTED = {"BatchNormalization", "Conv", "Dropout", "GRU", "LSTM", "Pad", "RNN", "Range"}
+ON_INTEGERS = {
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Min",
+    "Max",
+    "Equal",
+    "Less",
+    "Greater",
+    "Where",
+    "Pow",
+    "Mod",
+}
 
 # What the manual lists as refused.
 REFUSED = re.compile(
-    r"dimensions, and only one|peepholes|training|is empty|mode = |select_last_index"
+    r"dimensions, and only one|peepholes|training|is empty|reduction = |select_last_index"
     r"|its output .* is not supported|a power of integers|a cast to|no input"
 )
 

@@ -41,7 +41,7 @@ def refusal(file: Path, capsys: Capture, *options: str) -> str:
     return capsys.readouterr().err
 
 
-def test_weights(tmp_path: Path) -> None:
+def test_weights(tmp_path: Path, capsys: Capture) -> None:
     net, file = torch.nn.Linear(3, 2), tmp_path / "run.pt"
     weights = {key: tensor.tolist() for key, tensor in net.state_dict().items()}
     adam = torch.optim.Adam(net.parameters())
@@ -60,9 +60,11 @@ def test_weights(tmp_path: Path) -> None:
 
     torch.save(net.state_dict(), inner := io.BytesIO())
     with zipfile.ZipFile(agent := tmp_path / "agent.zip", "w") as archive:
-        archive.writestr("data", "{}")
+        archive.writestr("data", '{"action_space": {"low": "[-2.]", "high": "[3.]"}}')
         archive.writestr("policy.pth", inner.getvalue())
     assert converted(agent) == weights
+    said = capsys.readouterr().out
+    assert "actions, low '[-2.]' and high '[3.]'" in said and "VecNormalize" in said
 
 
 def test_tensors_beside_a_model(tmp_path: Path, capsys: Capture) -> None:

@@ -110,6 +110,52 @@ def test_types_and_layouts(tmp_path: Path) -> None:
     assert wrong_among(cases, tmp_path, 1e-5) == []
 
 
+def test_assignments_pads_and_scalers(tmp_path: Path) -> None:
+    node, x = helper.make_node, numbers(2, 4)
+    nodes = [
+        node("Slice", ["x", "start", "end", "axes"], ["left"]),
+        node("ScatterND", ["x", "places", "left"], ["assigned"]),
+        node("Pad", ["x", "pads"], ["mirrored"], mode="reflect"),
+        node("Greater", ["left", "zero"], ["positive"]),
+        node("Cast", ["positive"], ["chosen"], to=onnx.TensorProto.INT64),
+        node("GatherND", ["x", "chosen"], ["elements"]),
+        node(
+            "Scaler",
+            ["x"],
+            ["scaled"],
+            domain="ai.onnx.ml",
+            offset=[1.0, 2.0, 3.0, 4.0],
+            scale=[0.5],
+        ),
+    ]
+    places = [[[row, column] for column in (2, -1)] for row in range(2)]
+    weights = {"start": [0], "end": [2], "axes": [1], "places": places, "pads": [1, 3, 0, 2]}
+    outputs = ["assigned", "mirrored", "elements", "scaled"]
+    model = model_of(nodes, {"x": [2, 4]}, outputs, zero=np.float32(0), **weights)
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    assert wrong_among([case_of(model, tmp_path, "More", x)], tmp_path, 1e-5) == []
+
+
+def test_only_some_outputs(tmp_path: Path, capsys: Capture) -> None:
+    nodes = [
+        helper.make_node("Tanh", ["x"], ["mean"]),
+        helper.make_node("RandomNormalLike", ["mean"], ["noise"]),
+        helper.make_node("Mul", ["noise", "mask"], ["action"]),
+    ]
+    model = model_of(
+        nodes, {"mask": [1, 3], "x": [None, 3]}, ["version", "action", "mean"], version=[3.0]
+    )
+    onnx.save(model, file := tmp_path / "agent.onnx")
+    assert "The outputs ['version', 'mean'] would import" in refusal(file, capsys)
+    assert "no output 'men', but ['version'," in refusal(file, capsys, "--output", "men")
+    assert imported(model, tmp_path, "One", "--output", "mean") == 0
+    assert "the axis 'x:0' is taken as 1" in capsys.readouterr().out
+    assert imported(model, tmp_path, "Two", "--output=mean", "--output=version", "--dim=x:0=2") == 0
+    x = numbers(2, 3)
+    cases = [Case("One", [x[0]], [np.tanh(x[0])]), Case("Two", [x], [np.tanh(x), np.array(3.0)])]
+    assert wrong_among(cases, tmp_path, 1e-5) == []
+
+
 def refusal(file: Path, capsys: Capture, *options: str) -> str:
     out = file.parent / "out"
     assert main(["import", str(file), "--out", str(out), *options]) == 1

@@ -343,6 +343,15 @@ class Harness {
       Result("plain", "mean", 1).add_parts(P::body(m_, w_, 0, x, y, ks_[0], s, length, v_, c_, n));
     if constexpr (P::exported)
       fg::export_c<Exported<P>::inputs>(header, "program", Exported<P>{m_, w_, v_, c_, length, n});
+    if constexpr (P::onnx) {
+      try {
+        fg::export_onnx<Exported<P>::inputs>(header + std::string(".onnx"),
+                                             Exported<P>{m_, w_, v_, c_, length, n});
+      } catch (const fg::Error& error) {  // It has no linear algebra, and no solver's loop.
+        const std::string said = error.what();
+        if (said.find("solve, inverse") == said.npos && said.find("odeint") == said.npos) throw;
+      }
+    }
   }
 
   M m_;

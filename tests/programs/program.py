@@ -12,7 +12,18 @@ from vocabulary import POLES, PORTED, STEADY, UNARY
 
 # Beside a batch on one thread and on several.
 ROUNDED = ("bfloat16", "bfloat16_gpu")
-BACK_ENDS = ("one", "forward", "plain", "unfused", "gpu", "exported", "by_model", "into", *ROUNDED)
+BACK_ENDS = (
+    "one",
+    "forward",
+    "plain",
+    "unfused",
+    "gpu",
+    "exported",
+    "onnx",
+    "by_model",
+    "into",
+    *ROUNDED,
+)
 
 
 class Program(Statements):
@@ -55,7 +66,7 @@ class Program(Statements):
         if not self.train or seed % 3 != 0:  # It is slow to compile.
             self.back_ends.discard("by_model")
         if self.draws > 0:
-            self.back_ends -= {"plain", "exported"}  # They have no noise that a key decides.
+            self.back_ends -= {"plain", "exported", "onnx"}  # They have no noise of a key.
 
     def statement(self) -> None:
         self.budget -= 1

@@ -272,7 +272,7 @@ class Statements(Writer):
         self.let((2,), cpp, "torch.sin({0}) * torch.exp(-torch.tanh({1}))", x, t)
 
     def external(self) -> None:
-        self.back_ends -= {"gpu", "exported"}
+        self.back_ends -= {"gpu", "exported", "onnx"}
         py = "cat(torch.sin({0}[0]) * {0}[1], ({0} ** 2).sum())"
         self.let((2,), "fg::external<2, Twist>({0})", py, self.traced(self.shaped((3,))))
 

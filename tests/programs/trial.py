@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import reference
 from array_program import ArrayProgram
 from program import ROUNDED, Program
@@ -18,6 +20,8 @@ from reference import Numbers, Results
 MOST_LINES = 75  # It keeps a program well within the compilers' default limits.
 
 ROUNDED_TOLERANCE = 0.03
+# C writes floats, and ONNX Runtime has some functions only for those.
+EXPORT_TOLERANCES = {"exported": 1e-6, "onnx": 1e-5}
 
 # In place, which a caller may do.
 C_DRIVER = """#include <stdio.h>
@@ -93,6 +97,17 @@ class Trial:
         output_of(["cc", "-std=c99", source, "-o", binary, "-lm"])
         return np.array(output_of([binary]).split(), float)
 
+    def run_onnx(self, file: Path) -> Numbers:
+        """On the sample that is expected, after another."""
+        onnx.checker.check_model(file, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        session = onnxruntime.InferenceSession(file, options)
+        (given,) = session.get_inputs()
+        rows = [np.concatenate([self.data[name][i].ravel() for name in "xyks"]) for i in (1, 0)]
+        inputs = np.array(rows, "d" if "double" in given.type else "f")
+        return np.concatenate([it[1] for it in session.run(None, {given.name: inputs})], dtype="d")
+
     def faults(self, binary: Path) -> list[str]:
         header = binary.with_name(f"p{self.program.seed}.h")
         given = np.concatenate([array.ravel() for array in self.data.values()]).tobytes()
@@ -100,11 +115,17 @@ class Trial:
             results = parse_results(output_of([binary, str(self.program.seed), header], given))
             if "exported" in self.program.back_ends:
                 results["exported:mean:1"] = self.run_export(header)
+            if (file := Path(f"{header}.onnx")).exists():
+                results["onnx:mean:1"] = self.run_onnx(file)
+            else:  # It was not drawn, or was refused for a solver.
+                self.program.back_ends.discard("onnx")
         except subprocess.CalledProcessError as failure:
             said = " ".join(failure.stderr.decode().split())
             return [f"it ended with {failure.returncode}: {said[-400:]}"]
         except subprocess.TimeoutExpired:
             return ["it does not end"]
+        except Exception as failure:  # ONNX Runtime raises many kinds.
+            return [f"its ONNX file fails: {str(failure)[-400:]}"]
         silent = {"batch", "threads", *self.program.back_ends} - {t.split(":")[0] for t in results}
         faults = [f"{name} gave nothing" for name in sorted(silent)]
         for tag, got in results.items():
@@ -113,7 +134,7 @@ class Trial:
             if back_end in ROUNDED:
                 if (off := rounding_error(got, self.expected[key])) > ROUNDED_TOLERANCE:
                     faults.append(f"{tag} is off by {off:.2g} of its norm")
-            elif worst > max(self.tolerance, 1e-6 * (back_end == "exported")):  # It writes floats.
+            elif worst > max(self.tolerance, EXPORT_TOLERANCES.get(back_end, 0)):
                 faults.append(f"{tag} is off by {worst:.2g}")
             elif back_end == "threads" and got.tobytes() != results[f"batch:{key}"].tobytes():
                 faults.append(f"{tag} has other bits than one thread gives")

@@ -24,7 +24,7 @@ class Problem:
     horizon: int
     start: Sequence[float]
     goal: Sequence[float]
-    weights: tuple[Any, Any, Any]  # of the squares of the state's error, the control, the last error
+    weights: tuple[Any, Any, Any]  # of the state's error, the control and the last error
     guess: Sequence[float]  # the control of each step
     controls: tuple[Any, Any]
     states: tuple[Any, Any] = (-INF, INF)

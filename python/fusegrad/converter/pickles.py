@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusegrad.converter.report import print_left_out
+from fusegrad.converter.stable_baselines import print_what_weights_lack
 from fusegrad.files import Refusal
 
 TORCHSCRIPT = (
@@ -61,6 +62,7 @@ def unpickled(data: bytes) -> Any:
         if "policy.pth" in archive.namelist():
             others = (name for name in archive.namelist() if name != "policy.pth")
             print_left_out((name, "unzip them, and convert each .pth") for name in others)
+            print_what_weights_lack(archive)
             return unpickled(archive.read("policy.pth"))
         if any(name.endswith("/constants.pkl") for name in archive.namelist()):
             raise Refusal(TORCHSCRIPT)

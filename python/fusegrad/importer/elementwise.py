@@ -10,9 +10,18 @@ import numpy as np
 
 from fusegrad.files import Refusal
 from fusegrad.importer.integers import converts_to
-from fusegrad.importer.moves import broadcast, permuted
+from fusegrad.importer.moves import broadcast, joined, moved, permuted, rows_of
 from fusegrad.importer.node import Node, axes_of, rule
-from fusegrad.importer.values import Code, Constant, Tensor, Value, element_of, literal, stored
+from fusegrad.importer.values import (
+    Code,
+    Constant,
+    Tensor,
+    Value,
+    element_of,
+    literal,
+    stored,
+    template,
+)
 
 SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Mish Relu Round
     Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh""".split()
@@ -94,6 +103,22 @@ def tested(node: Node) -> Tensor:
     node.require(axis=[])
     operands = map(node.value, range(len(node.inputs)))
     return cast(applied(node, TESTS[node.operator], *operands), "float", always=True)
+
+
+@rule("Mod")
+def modulo(node: Node) -> Tensor:
+    function = "fmod" if node.get("fmod") else "remainder"
+    return applied(node, f"fg::{function}($0, $1)", node.value(0), node.value(1))
+
+
+@rule("Scaler")
+def scaler(node: Node) -> Tensor:
+    """Of scikit-learn. Its result is a float, whatever it is given."""
+    x = node.tensor() if node.value(0).element == "double" else cast(node.tensor(), "float")
+    for name, text in ("offset", "$0 - $1"), ("scale", "$0 * $1"):
+        if numbers := node.get(name):
+            x = applied(node, text, x, Constant(np.array(numbers, x.element[0]), name))
+    return cast(x, "float")
 
 
 @rule("Where")
@@ -230,6 +255,25 @@ def reduction(node: Node) -> Tensor:
     if node.operator == "ReduceMean" and axes == [len(x.shape) - 1]:
         kept.origin = ("MeanOfRows", x)
     return without_axes(node, kept, axes)
+
+
+@rule("CumSum")
+def running_sum(node: Node) -> Tensor:
+    x = node.tensor()
+    (axis,) = axes_of(node.integers("axis", 1) or [], len(x.shape))
+    count, hop = x.shape[axis], -1 if node.get("reverse") else 1
+    lines, back = with_axes_last(x, [axis])
+
+    def along(line: Tensor) -> Tensor:
+        line = stored(moved(line, lambda array: array[::hop]))
+        sums = Tensor(Code("fg::cumsum($0)", (line.flat(),)), (count,), x.element)
+        if node.get("exclusive"):
+            zero = Tensor(Code(template("Vec", 1, element=x.element) + "{}"), (1,), x.element)
+            sums = stored(moved(joined([zero, sums]), lambda array: array[:-1]))
+        return stored(moved(sums, lambda array: array[::hop]))
+
+    whole = joined([along(line) for line in rows_of(lines, lines.size // count)])
+    return permuted(whole.reshaped(lines.shape), back)
 
 
 @rule("ArgMax")

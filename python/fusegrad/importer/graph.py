@@ -1,9 +1,9 @@
-"""Reads an ONNX file, and runs its nodes on constants and expressions."""
+"""Runs an ONNX graph's nodes on constants and expressions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,38 +13,26 @@ import onnx.inliner
 from onnx.reference import ReferenceEvaluator
 
 from fusegrad.files import Refusal
-from fusegrad.importer import recurrent  # noqa: F401 (It and its imports fill RULES.)
-from fusegrad.importer.elementwise import TESTS, cast
-from fusegrad.importer.exporters import restore_parameters
-from fusegrad.importer.expressions import members_in, without_repeats
+from fusegrad.importer import indexing, recurrent  # noqa: F401 (They and their imports fill RULES.)
+from fusegrad.importer.elementwise import TESTS
 from fusegrad.importer.integers import converts_to, wrapped
 from fusegrad.importer.node import RULES, Node
 from fusegrad.importer.patterns import recognised
 from fusegrad.importer.ties import Ties
 from fusegrad.importer.values import (
-    Code,
     Constant,
     Tensor,
     Value,
     checked_shape,
-    element_of,
-    stored,
 )
 
-ONLY_ON_CONSTANTS = {"Constant", "If", "Mod", "ReduceProd", "ScatterND", "Trilu"}
+ONLY_ON_CONSTANTS = {"Constant", "If", "ReduceProd", "Trilu"}
 # Their rules take constants too, and check a size before it is allocated.
 OWN_FOLDING = {"Cast", "CastLike", "ConstantOfShape", "Expand", "Identity", "Range", "Tile"}
 # The reference lacks their old forms.
-OWN_FOLDING |= {"BatchNormalization", "LogSoftmax", "Softmax"}
+OWN_FOLDING |= {"BatchNormalization", "LogSoftmax", "Softmax", "Scaler"}
 KEEP_NAME = {"Concat", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
 MOVES = KEEP_NAME | {"Flatten", "Gather"}
-
-
-@dataclass
-class Model:
-    inputs: list[tuple[str, Tensor, Code]]  # a name, its value, and the argument that gives it
-    outputs: list[tuple[str, Tensor]]
-    results: list[Code]  # the outputs as flat vectors, without repeated expressions
 
 
 def described(node: onnx.NodeProto) -> str:
@@ -62,9 +50,15 @@ def needed(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
     return nodes[::-1], read
 
 
+def is_of_its_domain(node: onnx.NodeProto) -> bool:
+    return node.domain in (["ai.onnx.ml"] if node.op_type == "Scaler" else ["", "ai.onnx"])
+
+
 def type_of_results(node: Node) -> np.dtype:
     if node.operator in ("Cast", "CastLike"):
         return converts_to(node)
+    if node.operator == "Scaler":
+        return np.dtype("f")
     if node.operator == "ArgMax" or node.operator in TESTS:
         return np.dtype(bool if node.operator in TESTS else np.int64)
     return node.types[1 if node.operator == "Where" else 0]
@@ -139,9 +133,7 @@ class Reader:
     def run(self, graph: onnx.GraphProto, arrays: dict[str, np.ndarray]) -> list[Value]:
         nodes, read = needed(graph)
         known = RULES.keys() | ONLY_ON_CONSTANTS
-        foreign = [
-            it for it in nodes if it.domain not in ("", "ai.onnx") or it.op_type not in known
-        ]
+        foreign = [it for it in nodes if not is_of_its_domain(it) or it.op_type not in known]
         if foreign:
             firsts = {node.op_type: described(node) for node in reversed(foreign)}
             raise Refusal(f"fusegrad does not support {'; nor '.join(reversed(firsts.values()))}")
@@ -208,72 +200,3 @@ class Reader:
         if isinstance(result, Tensor):
             return [wrapped(result, node, dtype)]
         return [result] if isinstance(result, Constant) else result
-
-
-def type_of_input(given: onnx.ValueInfoProto) -> np.dtype:
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type))
-
-
-def input_of(given: onnx.ValueInfoProto, extents: dict[str, int]) -> tuple[str, Tensor, Code]:
-    kind = given.type.tensor_type
-    if not kind.HasField("shape") or not kind.elem_type:
-        raise Refusal(f"the input {given.name!r} is no tensor with a stated shape")
-    shape = checked_shape(
-        max(it.dim_value, 0) or extents.get(it.dim_param, 1) for it in kind.shape.dim
-    )
-    element = element_of(type_of_input(given))
-    tensor = Tensor(argument := Code(""), shape, element)
-    return given.name, cast(tensor, element, always=element == "fg::Index"), argument
-
-
-def read_model(path: Path, extents: dict[str, int], untie: bool) -> Model:
-    data = path.read_bytes()
-    if data.startswith(b"version https://git-lfs"):
-        raise Refusal("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")
-    try:
-        model = onnx.load_model_from_string(data)
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        (opset,) = {it.version for it in model.opset_import if it.domain in ("", "ai.onnx")}
-    except Exception:
-        raise Refusal("it is no whole ONNX file; PyTorch's own take `fusegrad convert`") from None
-
-    weights = {tensor.name for tensor in model.graph.initializer}
-    given = [value for value in model.graph.input if value.name not in weights]
-    symbols = {it.dim_param for value in given for it in value.type.tensor_type.shape.dim} - {""}
-    if unknown := extents.keys() - symbols:
-        raise Refusal(f"it has no symbolic axis {min(unknown)!r}, but {sorted(symbols)}")
-    if not given or not model.graph.output:
-        raise Refusal("it has no input or no output")
-    if silent := [node for node in model.graph.node if not node.output]:
-        raise Refusal(f"{described(silent[0])}, has no output")
-    inputs = [input_of(value, extents) for value in given]
-    reader = Reader(path.parent, opset)
-    arrays = reader.arrays_of(model.graph)
-    restore_parameters(model, arrays)
-
-    def run() -> Model:
-        reader.values = {name: tensor for name, tensor, _ in inputs}
-        reader.types = {value.name: type_of_input(value) for value in given}
-        outputs = [
-            it if isinstance(it, Tensor) else stored(it).then("fg::lift($1, $0)", inputs[0][2])
-            for it in reader.run(model.graph, arrays)
-        ]
-        named = list(zip((it.name for it in model.graph.output), outputs, strict=True))
-        return Model(inputs, named, without_repeats([tensor.flat() for tensor in outputs]))
-
-    result = run()
-    if not untie and reader.ties.find(members_in(result.results)):
-        shared = f"layers share {reader.ties.shared_names()}"
-        try:
-            result = run()
-        except Refusal as refusal:
-            raise Refusal(
-                f"{shared}, which cannot stay one weight for {refusal}. --untie gives each a copy, "
-                "which computes the same but trains apart"
-            ) from None
-        print(f"{shared}; each is one member")
-    if any(it.name in ("float16", "bfloat16") for it in reader.types.values()):
-        print("half precision becomes float, and is not rounded")
-    for symbol in sorted(symbols - extents.keys()):
-        print(f"the axis {symbol!r} is taken as 1; --dim gives another extent")
-    return result

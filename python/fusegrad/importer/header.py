@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from fusegrad.files import Refusal
 from fusegrad.importer.expressions import in_order
-from fusegrad.importer.graph import Model
+from fusegrad.importer.model import Model
 from fusegrad.importer.names import Names, check_struct_name
 from fusegrad.importer.values import Code, Member, Tensor, literal
 

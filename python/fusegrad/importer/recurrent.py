@@ -1,4 +1,4 @@
-"""LSTM and GRU, with their states as inputs and outputs."""
+"""LSTM, GRU and RNN, with their states as inputs and outputs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,11 @@ from fusegrad.importer.node import Node, rule
 from fusegrad.importer.values import Code, Constant, Member, Tensor, cells_of, stored, template
 
 GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}  # where ONNX has each of PyTorch's
-ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"]}
+ACTIVATIONS = {
+    "LSTM": [["Sigmoid", "Tanh", "Tanh"]],
+    "GRU": [["Sigmoid", "Tanh"]],
+    "RNN": [["Tanh"], ["Relu"], ["Sigmoid"]],
+}
 
 
 @dataclass
@@ -95,6 +99,31 @@ class Cell:
         return applied(self.node, "$0 + $1 * ($2 - $0)", fresh, update, h)
 
 
+@dataclass
+class PlainCell:
+    """One direction of an RNN. The library has no such layer, so it is two Linears."""
+
+    node: Node
+    direction: int
+
+    def run(self, steps: Tensor, start: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        node, states = self.node, start
+        activation = node.get("activations", ["Tanh"] * 2)[self.direction].lower()
+
+        def product(source: int, value: Tensor) -> Tensor:
+            weight = node.constant(1 + source).moved(lambda array: array[self.direction].T)
+            name = ["input", "hidden"][source] + "_reverse" * self.direction
+            bias = node.optional(3) and node.constant(3).moved(
+                lambda array: np.split(array[self.direction], 2)[source]
+            )
+            return linear(value, replace(weight, name=name), bias, node.name)
+
+        for x in rows_of(steps, steps.shape[0]):
+            terms = product(0, x), product(1, states[-1])
+            states = [*states, applied(node, f"fg::{activation}($0 + $1)", *terms)]
+        return joined(states[1:]), states[-1:]
+
+
 def starts_of(node: Node, position: int, count: int, hidden: int) -> list[Tensor]:
     """For each direction, and within that for each sequence."""
     given, x = node.optional(position), node.tensor()
@@ -105,10 +134,12 @@ def starts_of(node: Node, position: int, count: int, hidden: int) -> list[Tensor
     return rows_of(permuted(start, [1, 0, 2]) if node.get("layout") else start, count)
 
 
-@rule("LSTM", "GRU")
+@rule("LSTM", "GRU", "RNN")
 def recurrent(node: Node) -> list[Tensor | None]:
-    usual = ACTIVATIONS[node.operator]
-    node.require(activations=[usual, usual * 2], clip=[], input_forget=[0])
+    known = ACTIVATIONS[node.operator]
+    node.require(
+        activations=known + [a + b for a in known for b in known], clip=[], input_forget=[0]
+    )
     x = permuted(node.tensor(), [0, 1, 2] if node.get("layout") else [1, 0, 2])
     batch, length, _ = x.shape
     if node.optional(4) and (node.constant(4).array != length).any():
@@ -118,8 +149,12 @@ def recurrent(node: Node) -> list[Tensor | None]:
     hops = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}[
         node.get("direction", "forward")
     ]
-    cells = [Cell.of(node, direction) for direction in range(len(hops))]
-    hidden, states = cells[0].hidden, 2 if node.operator == "LSTM" else 1
+    hidden = node.constant(2).shape[2]
+    cells: list[Cell | PlainCell] = [
+        PlainCell(node, direction) if node.operator == "RNN" else Cell.of(node, direction)
+        for direction in range(len(hops))
+    ]
+    states = 2 if node.operator == "LSTM" else 1
     starts = [starts_of(node, 5 + i, len(hops) * batch, hidden) for i in range(states)]
 
     def in_order(steps: Tensor, hop: int) -> Tensor:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fusegrad.files import Refusal
-from fusegrad.importer.elementwise import applied, with_axes_last
-from fusegrad.importer.moves import concatenated, joined, moved, permuted, rows_of
+from fusegrad.importer.moves import concatenated, moved
 from fusegrad.importer.node import Node, axes_of, rule
 from fusegrad.importer.values import (
     Code,
     Constant,
-    Member,
     Tensor,
     Value,
-    cells_of,
     checked_shape,
     stored,
     template,
@@ -153,69 +151,23 @@ def padded(x: Tensor, axis: int, before: int, after: int, number: Constant | Non
     return concatenated(parts + ([filling(after)] if after > 0 else []), axis)
 
 
+def continued(x: Tensor, axis: int, before: int, after: int, mode: Any) -> Tensor:
+    """Pads it with its own elements."""
+    checked_shape([x.size // x.shape[axis], x.shape[axis] + before + after])
+    places = np.pad(np.arange(x.shape[axis]), (max(before, 0), max(after, 0)), mode)
+    return stored(moved(x, lambda array: array.take(places, axis)))
+
+
 @rule("Pad")
 def pad(node: Node) -> Tensor:
-    node.require(mode=["constant"], paddings=[])
+    node.require(mode=["constant", "edge", "reflect", "wrap"], paddings=[])
     x, pads = node.tensor(), node.integers("pads", 1) or []
     usual = Constant(np.array(np.float32(node.get("value", 0)), node.types[0]))
     number = node.constant(2) if node.optional(2) else usual
     axes = axes_of(node.integers("axes", 3) or range(len(x.shape)), len(x.shape))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        x = padded(x, axis, before, after, number)
+        if (mode := node.get("mode", "constant")) == "constant":
+            x = padded(x, axis, before, after, number)
+        else:
+            x = continued(padded(x, axis, min(before, 0), min(after, 0)), axis, before, after, mode)
     return x
-
-
-def table_of(node: Node, axis: int) -> tuple[str, Code | Member]:
-    """How to take a row of a Gather's data, with `axis` in front."""
-    data = node.value(0)
-    rows, order = data.shape[axis], [axis, *(a for a in range(len(data.shape)) if a != axis)]
-    if not isinstance(data, Constant) or data.element == "fg::Index":
-        return "$0.at($1)", permuted(stored(data), order).matrix(rows)
-    values = data.reals().transpose(order).reshape(rows, -1)
-    hints = (data.name, node.name, node.outputs[0])
-    if data.is_trained or data.name.split(".")[-1] == "weight":
-        layer = template("Embedding", *values.shape, element=data.element)
-        return "$0($1)", Member(layer, {"weight": values}, hints, "embedding", cells_of(data))
-    matrix = template("Mat", *values.shape, element=data.element)
-    return "$0.at($1)", Member(matrix, {"": values}, hints, "table", cells_of(data))
-
-
-def from_start(node: Node, indices: Tensor, count: int) -> Tensor:
-    """A negative index counts from the end."""
-    return applied(node, "fg::where($0 < 0, $0 + $1, $0)", indices, Constant(np.array(count)))
-
-
-@rule("Gather")
-def gather(node: Node) -> Value:
-    data, indices, axis = node.value(0), node.value(1), node.axis(0)
-    if isinstance(indices, Constant):
-        return moved(data, lambda array: array.take(indices.array, axis))
-    text, table = table_of(node, axis)
-    others = data.shape[:axis] + data.shape[axis + 1 :]
-    rows = [
-        Tensor(Code(text, (table, index.flat())), others, data.element)
-        for index in rows_of(from_start(node, indices, data.shape[axis]), indices.size)
-    ]
-    taken = joined(rows).reshaped(
-        [indices.size, math.prod(others[:axis]), math.prod(others[axis:])]
-    )
-    return permuted(taken, [1, 0, 2]).reshaped(others[:axis] + indices.shape + others[axis:])
-
-
-@rule("GatherElements")
-def gather_elements(node: Node) -> Tensor:
-    data, indices, axis = node.tensor(), node.tensor(1), node.axis(0)
-    count = data.shape[axis]
-    covered = tuple(slice(count if i == axis else n) for i, n in enumerate(indices.shape))
-    lines = with_axes_last(stored(moved(data, lambda array: array[covered])), [axis])[0]
-    wanted, back = with_axes_last(from_start(node, indices, count), [axis])
-    rows = rows_of(lines, lines.size // count)
-    elements = [
-        Tensor(
-            Code("$0.at($1)", (rows[i // wanted.shape[-1]].matrix(count), index.flat())),
-            (),
-            data.element,
-        )
-        for i, index in enumerate(rows_of(wanted, wanted.size))
-    ]
-    return permuted(joined(elements).reshaped(wanted.shape), back)

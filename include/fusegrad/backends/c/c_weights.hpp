@@ -9,6 +9,7 @@
 
 #include "fusegrad/backends/c/c_helpers.hpp"
 #include "fusegrad/backends/c/c_names.hpp"
+#include "fusegrad/backends/export/exported_model.hpp"
 #include "fusegrad/compiler/graph/node.hpp"
 #include "fusegrad/compiler/plan/memory.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/tensors.hpp"
@@ -17,10 +18,6 @@ namespace fg::detail {
 
 inline const char* c_type(Type type) {
   return type == Type::f32 ? "float" : type == Type::f64 ? "double" : "long long";
-}
-
-inline bool is_nan_bits(double value) {
-  return !is_finite_bits(value) && std::bit_cast<std::uint64_t>(value) << 12 != 0;
 }
 
 FG_LAZY std::string c_literal(double value, Type type) {
@@ -98,7 +95,7 @@ FG_LAZY class CWeights {
   // A line of values breaks at each `run`. The note tells the forms of one leaf apart.
   std::string add_member(const Entry& leaf, Type type, std::size_t count, std::size_t run,
                          const std::string& note, auto element, const char* attribute = "") {
-    const std::string form = message_of(leaf.key, "\n", note);
+    const std::string form = message_of(reinterpret_cast<std::uintptr_t>(&leaf), "\n", note);
     if (const auto known = std::find(forms_.begin(), forms_.end(), form); known != forms_.end())
       return name_ + "." + members_[known - forms_.begin()];
     std::string member = c_member_for(leaf.key);
@@ -120,10 +117,7 @@ FG_LAZY class CWeights {
   static std::string element_text(const Entry& leaf, const char* element, Type type) {
     if (element == nullptr) return "0";
     if (type == Type::index) return message_of(static_cast<Index>(leaf.encoding.bits_at(element)));
-    const double value = leaf.encoding.value_at(element);
-    if (leaf.trained ? !is_finite_bits(value) : is_nan_bits(value))
-      fail("export_c: ", leaf.key, " holds ", value, ", so nothing was written");
-    return c_literal(value, type);
+    return c_literal(leaf.encoding.value_at(element), type);
   }
 
   std::string name_;

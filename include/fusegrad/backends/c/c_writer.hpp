@@ -224,19 +224,19 @@ FG_LAZY class CWriter {
     const CPanels panels(head, left.width, file_.written(head.type));
     const std::string weights =
         file_.weights.add(file_.leaves[left.leaf()], file_.written(head.type), panels);
-    const auto call = [&](const std::string& row, int height) {
+    const auto call = [&](const std::string& row, int height, int used) {
       return message_of(file_.product(head.type), "(", plus("p", row), ", ", panels.padded_rows,
-                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", &",
-                        at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
+                        ", ", plus(weights, times(row, panels.depth)), ", ", height, ", ", used,
+                        ", &", at(position + 2), ", ", panels.depth, ", ", head.columns(), ");");
     };
     line("FUSEGRAD_ALIGNED ", file_.type_name(head.type), " p[",
          panels.padded_rows * head.columns(), "];");
     const int rest = panels.padded_rows % panels.height, whole = panels.padded_rows - rest;
     if (whole > 0) {
       line("for (int row = 0; row < ", whole, "; row += ", panels.height, ")");
-      line("  ", call("row", panels.height));
+      line("  ", call("row", panels.height, panels.height));
     }
-    if (rest > 0) line(call(message_of(whole), rest));
+    if (rest > 0) line(call(message_of(whole), rest, panels.rows - whole));
     return panels.padded_rows;
   }
 
@@ -264,7 +264,7 @@ FG_LAZY class CWriter {
         };
         if (std::any_of(steps, steps + code.count, stores_it_late)) keep(at(position, i));
       } else if (step.action == Action::compute) {
-        keep(operation(step, registers, code.width > 1));
+        keep(operation(step, registers));
       } else if (step.action == Action::store) {
         const bool narrows =
             node_at(position).is_result() && file_.written(step.type) != file_.written(Type::f32);
@@ -307,12 +307,13 @@ FG_LAZY class CWriter {
     }
   }
 
-  // The spelling with the helpers that let a compiler vectorise a loop over floats.
+  // The spelling with the helpers for floats, which are faster than <math.h>.
   std::string vectorised(const OperationText& operation) {
     std::string text(operation.c_for_reals);
     if (is_vectorised_ && text == ops::Where::c_spelling)
       return file_.elementary("where") + "({0} != 0, {1}, {2})";
-    for (const std::string function : {"exp", "expm1", "tanh"}) {
+    if (text == ops::Softplus::c_spelling) text = "softplus{f}({0})";
+    for (const std::string function : {"erf", "exp", "expm1", "softplus", "tanh"}) {
       const std::size_t at = text.find(function + "{f}(");
       if (at == text.npos || (at > 0 && is_c_letter(text[at - 1]))) continue;
       text.replace(at, function.size(), file_.elementary(function));
@@ -321,11 +322,10 @@ FG_LAZY class CWriter {
     return text;
   }
 
-  std::string operation(const Instruction& step, const std::vector<std::string>& registers,
-                        bool in_loop) {
+  std::string operation(const Instruction& step, const std::vector<std::string>& registers) {
     const OperationText& found = texts_[step.node];
     const std::string spelling =
-        in_loop && file_.written(step.type) == Type::f32
+        file_.written(step.type) == Type::f32
             ? vectorised(found)
             : std::string(step.type == Type::index ? found.c_for_integers : found.c_for_reals);
     std::string_view rest = spelling;

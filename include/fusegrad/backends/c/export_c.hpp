@@ -44,8 +44,10 @@ FG_PER_ISA void export_c(const Path& path, std::string_view name, const Model& m
   using Input = decltype(exported_input<In, Model>());
   if constexpr (!std::is_void_v<Input>) {
     const std::string destination = path_text(path);
-    write_c_header(destination, std::string(name), leaves_of(destination, model),
-                   c_program<Forward<typename Input::value_type>, Model, Vec<Input::width>>());
+    ExportedLeaves leaves = leaves_of(destination, model);
+    const CProgram program =
+        c_program<Forward<typename Input::value_type>, Vec<Input::width>, true>(model, leaves);
+    write_c_header(destination, std::string(name), leaves.entries, program);
   }
 }
 

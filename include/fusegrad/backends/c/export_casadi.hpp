@@ -81,6 +81,9 @@ static const casadi_int $_y_by_x[] = {$_outputs, $_inputs, 1}, $_x_by_y[] = {$_i
 static const casadi_int $_x_by_x[] = {$_inputs, $_inputs, 1};
 static const casadi_int $_no_x[4] = {$_inputs, 1}, $_no_y[4] = {$_outputs, 1};
 static const casadi_int $_no_x_by_y[3 + $_outputs] = {$_inputs, $_outputs};
+static const casadi_int $_no_y_by_x[3 + $_inputs] = {$_outputs, $_inputs};
+static const casadi_int $_yx_by_x[] = {$_outputs * $_inputs, $_inputs, 1};
+static const casadi_int $_no_yx_by_y[3 + $_outputs] = {$_outputs * $_inputs, $_outputs};
 
 #define LIST(...) {__VA_ARGS__}
 #define DESCRIBE(f, ins, outs, patterns, names) \
@@ -125,6 +128,18 @@ DESCRIBE(jac_$, 2, 1, ($_x, $_no_y, $_y_by_x), ("x", "out_y", "jac_y_x"))
 DEFINE(jac_$) {
   GATHER(0);
   if (res[0]) $_jacobian(both, res[0]);
+  return 0;
+}
+
+DESCRIBE(jac_jac_$, 3, 2, ($_x, $_no_y, $_no_y_by_x, $_yx_by_x, $_no_yx_by_y),
+         ("x", "out_y", "out_jac_y_x", "jac_jac_y_x_x", "jac_jac_y_x_out_y"))
+DEFINE(jac_jac_$) {
+  GATHER(0);
+  for (int y = 0; res[0] && y < $_outputs; ++y) {
+    double bends[$_inputs * $_inputs];
+    both[$_inputs + y] = 1, $_hessian(both, bends), both[$_inputs + y] = 0;
+    for (int i = 0; i < $_inputs * $_inputs; ++i) res[0][i * $_outputs + y] = bends[i];
+  }
   return 0;
 }
 
@@ -186,10 +201,12 @@ FG_PER_ISA void export_casadi(const Path& path, std::string_view name, const Mod
     constexpr int outputs = width_of<typename Trace<CasadiValue, Model, X>::Result>;
     using Both = Vec<X::width + outputs, typename X::value_type>;
     const std::string destination = path_text(path);
-    write_casadi_source(destination, std::string(name), leaves_of(destination, model),
-                        {c_program<CasadiValue, Model, X>(), c_program<CasadiJacobian, Model, X>(),
-                         c_program<CasadiWeighted<X::width, false>, Model, Both>(),
-                         c_program<CasadiWeighted<X::width, true>, Model, Both>()});
+    ExportedLeaves leaves = leaves_of(destination, model);  // Folding would round them to floats.
+    write_casadi_source(
+        destination, std::string(name), leaves.entries,
+        {c_program<CasadiValue, X>(model, leaves), c_program<CasadiJacobian, X>(model, leaves),
+         c_program<CasadiWeighted<X::width, false>, Both>(model, leaves),
+         c_program<CasadiWeighted<X::width, true>, Both>(model, leaves)});
   }
 }
 

@@ -10,6 +10,7 @@
 #include "fusegrad/compiler/plan/passes.hpp"
 #include "fusegrad/compiler/plan/renumber.hpp"
 #include "fusegrad/compiler/plan/verify.hpp"
+#include "fusegrad/language/calls/operation_program.hpp"
 #include "fusegrad/language/functions/custom.hpp"
 
 namespace fg::detail::gpu {
@@ -108,34 +109,6 @@ using ElementCodeOf = decltype(lower_element<ElementPlan<Renumbered<Program>>, T
     std::make_integer_sequence<int, ElementPlan<Renumbered<Program>>::fusion.count>{}));
 
 // Kernels cannot call a user's host function, so a generic `value` is traced like any other code.
-template <class Op, class T, int... Operand>
-struct OperationProgram {
-  static constexpr Mode mode = Mode::stream;
-  static constexpr Spaces spaces{sizeof...(Operand), 1};
-  static constexpr std::array<int, 1> target_widths{};
-  static constexpr bool generic = requires { Op::value((void(Operand), Handle<Term>{})...); };
-
-  struct Pass {
-    template <int Capacity>
-    static constexpr Graph<Capacity> run() {
-      Builder builder;
-      const Term operands[] = {{&builder, builder.add(Node::argument(type_of<T>, 1, Operand))}...};
-      const auto result = Op::value(Handle<Term>{operands[Operand]}...);
-      if constexpr (Number<decltype(result)>) {
-        builder.add_result(Node::output(0, operands[0].literal(result).id));
-      } else {
-        builder.add_result(Node::output(0, result.inner.id));
-      }
-      return freeze<Capacity>(builder);
-    }
-  };
-};
-
-template <class Operation>
-struct WithGraph : Operation {
-  static constexpr const auto& graph = Frozen<typename Operation::Pass, 32>::graph;
-};
-
 template <class Code>
 struct TracedOperation {
   template <class... T>

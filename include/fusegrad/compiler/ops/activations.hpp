@@ -17,6 +17,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(PassIfPositive) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{1} <= 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(LessOrEqual({1}, 0), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x, V gate) {
     return simd::select(gate <= V(0), V(0), x);
@@ -30,6 +31,7 @@ struct FG_OPERATION(PassIfPositive) {
 struct FG_OPERATION(Relu) {
   static constexpr Slope slope = Slope::gate;
   static constexpr const char* c_spelling = "{0} < 0 ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Relu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::at_least(x, V(0));
@@ -41,6 +43,7 @@ struct FG_OPERATION(Relu) {
 
 struct FG_OPERATION(TanhSlope) {
   static constexpr const char* c_spelling = "1 - {0} * {0}";
+  static constexpr const char* onnx_spelling = "Sub(1, Mul({0}, {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V tanh) {
     return simd::fma(-tanh, tanh, V(1));
@@ -51,6 +54,7 @@ struct FG_OPERATION(TanhSlope) {
 struct FG_OPERATION(Tanh) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "tanh{f}({0})";
+  static constexpr const char* onnx_spelling = "Tanh({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::tanh(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * call<TanhSlope>(y); }
 };
@@ -58,6 +62,7 @@ struct FG_OPERATION(Tanh) {
 struct FG_OPERATION(SigmoidSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (2 + 2 * cosh{f}({0}))";
+  static constexpr const char* onnx_spelling = "Mul(Sigmoid({0}), Sigmoid(Neg({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     const V e = simd::exp(-simd::abs(x));
@@ -70,6 +75,7 @@ struct FG_OPERATION(Sigmoid) {
   using Alongside = SigmoidSlope;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "1 / (1 + exp{f}(-{0}))";
+  static constexpr const char* onnx_spelling = "Sigmoid({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::sigmoid(x); }
   FG_FORMULA static constexpr auto value_alone(auto x) { return simd::sigmoid_alone(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<SigmoidSlope>(x); }
@@ -77,6 +83,7 @@ struct FG_OPERATION(Sigmoid) {
 
 struct FG_OPERATION(Softsign) {
   static constexpr const char* c_spelling = "{0} / (1 + fabs{f}({0}))";
+  static constexpr const char* onnx_spelling = "Softsign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return x / (V(1) + simd::abs(x));
@@ -89,6 +96,7 @@ struct FG_OPERATION(Softsign) {
 struct FG_OPERATION(Softplus) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "({0} > 0 ? {0} : 0) + log1p{f}(exp{f}(-fabs{f}({0})))";
+  static constexpr const char* onnx_spelling = "Softplus({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::softplus(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sigmoid>(x); }
 };
@@ -109,6 +117,8 @@ struct FG_OPERATION(SeluSlope) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} : 1.7580993408473768{f} * exp{f}({0})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(0, {0}), 1.0507009873554805, Mul(1.7580993408473768, Exp({0})))";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(selu_scale), V(selu_depth) * selu_tail<0>(x));
@@ -123,6 +133,7 @@ struct FG_OPERATION(Selu) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling =
       "{0} > 0 ? 1.0507009873554805{f} * {0} : 1.7580993408473768{f} * expm1{f}({0})";
+  static constexpr const char* onnx_spelling = "Selu({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), x * V(selu_scale), V(selu_depth) * selu_tail<-1>(x));

@@ -15,6 +15,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Add) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} + {1}";
+  static constexpr const char* onnx_spelling = "Add({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a + b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, g};
@@ -24,6 +25,7 @@ struct FG_OPERATION(Add) {
 struct FG_OPERATION(Subtract) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} - {1}";
+  static constexpr const char* onnx_spelling = "Sub({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a - b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*a*/, auto /*b*/) {
     return std::array{g, -g};
@@ -33,6 +35,7 @@ struct FG_OPERATION(Subtract) {
 struct FG_OPERATION(Negate) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "-{0}";
+  static constexpr const char* onnx_spelling = "Neg({0})";
   FG_FORMULA static constexpr auto value(auto x) { return -x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return -g; }
 };
@@ -41,6 +44,7 @@ struct FG_OPERATION(Multiply) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {1}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) { return a * b; }
   static constexpr auto derivative(auto g, auto /*y*/, auto a, auto b) {
     return std::array{g * b, g * a};
@@ -51,6 +55,7 @@ struct FG_OPERATION(Multiply) {
 struct FG_OPERATION(ScaleTangent) {
   static constexpr Slope slope = Slope::pole;
   static constexpr const char* c_spelling = "{0} == 0 ? 0 : {0} * {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, Mul({0}, {1}), 0)";
   FG_FORMULA static constexpr auto value(auto tangent, auto factor) {
     return tangent * simd::zero_unless(tangent, factor);
   }
@@ -73,6 +78,7 @@ struct FG_OPERATION(Divide) : NeedsDivisor {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} / {1}";
   static constexpr const char* c_for_integers = "{1} == 0 ? 0 : {0} / {1}";
+  static constexpr const char* onnx_spelling = "Div({0}, {1})";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     if constexpr (std::integral<V>) {
@@ -89,6 +95,7 @@ struct FG_OPERATION(Square) {
   static constexpr Slope slope = Slope::operand;
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} * {0}";
+  static constexpr const char* onnx_spelling = "Mul({0}, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return x * x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * 2 * x; }
 };

@@ -21,6 +21,7 @@ struct FG_OPERATION(Checked) {
   static constexpr KernelError error = KernelError::deferred;
   static constexpr const char* c_spelling = "{0} != 0 ? NAN : {1}";
   static constexpr const char* c_for_integers = "{0} != 0 ? 0 : {1}";
+  static constexpr const char* onnx_spelling = "Where({0}, nan, {1})";
   FG_FORMULA static constexpr auto refuses(auto found, auto /*x*/) {
     return found > decltype(found)(0);
   }
@@ -54,6 +55,7 @@ struct FG_OPERATION(AskedTangent) : Copy {};
 struct FG_OPERATION(TotalProbability) {
   static constexpr KernelError error = KernelError::logits;
   static constexpr const char* c_spelling = "isfinite({0}) ? {0} : NAN";
+  static constexpr const char* onnx_spelling = "{0}";
 
   // The exponent's bits, shifted into a finite number, which -ffast-math cannot assume away.
   template <class V>

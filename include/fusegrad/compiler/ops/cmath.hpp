@@ -25,6 +25,7 @@ struct FG_OPERATION(Log2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log2{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 1.4426950408889634)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log2e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log2e / x;
@@ -35,6 +36,7 @@ struct FG_OPERATION(Log10) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "log10{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Log({0}), 0.4342944819032518)";
   FG_FORMULA static constexpr auto value(auto x) { return log_times(x, std::numbers::log10e); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * std::numbers::log10e / x;
@@ -45,6 +47,7 @@ struct FG_OPERATION(Exp2) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "exp2{f}({0})";
+  static constexpr const char* onnx_spelling = "Pow(2, {0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::exp2(x); }
   static constexpr auto derivative(auto g, auto y, auto /*x*/) { return g * std::numbers::ln2 * y; }
 };
@@ -53,6 +56,7 @@ struct FG_OPERATION(Cbrt) {
   static constexpr Slope slope = Slope::pole;
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "cbrt{f}({0})";
+  static constexpr const char* onnx_spelling = "Mul(Sign({0}), Pow(Abs({0}), 0.3333333333333333))";
   // A step of Newton's method restores the digits that the logarithm has lost.
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
@@ -66,6 +70,7 @@ struct FG_OPERATION(Cbrt) {
 struct FG_OPERATION(Erfc) {
   static constexpr bool costly = true;
   static constexpr const char* c_spelling = "erfc{f}({0})";
+  static constexpr const char* onnx_spelling = "Sub(1, Erf({0}))";
   FG_FORMULA static constexpr auto value(auto x) { return simd::erfc(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) {
     return g * (-2 * std::numbers::inv_sqrtpi) * call<Exp>(-(x * x));
@@ -75,6 +80,7 @@ struct FG_OPERATION(Erfc) {
 // Like a norm's, its slopes at the origin are taken as 0.
 struct FG_OPERATION(Hypot) {
   static constexpr const char* c_spelling = "hypot{f}({0}, {1})";
+  static constexpr const char* onnx_spelling = "Sqrt(Add(Mul({0}, {0}), Mul({1}, {1})))";
   template <class V>
   FG_FORMULA static constexpr V value(V a, V b) {
     constexpr double large = simd::Format<V>::single ? 0x1p50 : 0x1p500;
@@ -92,6 +98,8 @@ struct FG_OPERATION(Hypot) {
 
 struct FG_OPERATION(CopySign) {
   static constexpr const char* c_spelling = "copysign{f}({0}, {1})";
+  static constexpr const char* onnx_spelling =
+      "Where(Less(Add({1}, Div(1, {1})), 0), Neg(Abs({0})), Abs({0}))";
   FG_FORMULA static constexpr auto value(auto magnitude, auto sign) {
     return simd::with_sign_of(sign, simd::abs(magnitude));
   }

@@ -19,6 +19,8 @@
 //   c_spelling               its value in C, with {0}, {1} and {2} for the operands, and {f} for
 //                            the suffix of float functions and literals.
 //   c_for_integers           the same for integers, where that differs.
+//   onnx_spelling            its value in ONNX's operators, as backends/onnx/spelling.hpp reads
+//   them.
 #if defined(FG_OPS_OPERATION_HPP) == defined(FG_FORMULAS_TOGGLE)
 #undef FG_OPS_OPERATION_HPP
 #if !defined(FG_FORMULAS_TOGGLE)
@@ -64,6 +66,7 @@ concept Differentiable = !requires { &DerivativeLookup<Op>::derivative; };
 struct FG_OPERATION(Copy) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
   static constexpr auto derivative(auto g, auto /*y*/, auto /*x*/) { return g; }
 };
@@ -71,6 +74,7 @@ struct FG_OPERATION(Copy) {
 struct FG_OPERATION(StopGradient) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0}";
+  static constexpr const char* onnx_spelling = "{0}";
   FG_FORMULA static constexpr auto value(auto x) { return x; }
 };
 
@@ -87,6 +91,7 @@ struct FG_OPERATION(StraightThrough) {
 struct FG_OPERATION(Where) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} != 0 ? {1} : {2}";
+  static constexpr const char* onnx_spelling = "Where({0}, {1}, {2})";
   template <class V>
   FG_FORMULA static constexpr V value(V condition, V chosen, V otherwise) {
     return simd::select(condition == V(0), otherwise, chosen);

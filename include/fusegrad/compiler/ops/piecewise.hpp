@@ -12,6 +12,7 @@ namespace fg::FG_SET::ops {
 struct FG_OPERATION(Sign) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}";
+  static constexpr const char* onnx_spelling = "Sign({0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(x > V(0), V(1), simd::select(x < V(0), V(-1), x));
@@ -22,6 +23,7 @@ struct FG_OPERATION(Abs) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "fabs{f}({0})";
   static constexpr const char* c_for_integers = "{0} < 0 ? -{0} : {0}";
+  static constexpr const char* onnx_spelling = "Abs({0})";
   FG_FORMULA static constexpr auto value(auto x) { return simd::abs(x); }
   static constexpr auto derivative(auto g, auto /*y*/, auto x) { return g * call<Sign>(x); }
 };
@@ -30,6 +32,8 @@ struct FG_OPERATION(Abs) {
 struct FG_OPERATION(LargerShare) {
   static constexpr Slope slope = Slope::choice;
   static constexpr const char* c_spelling = "{1} < {2} ? 0 : {1} == {2} ? {0} / 2 : {0}";
+  static constexpr const char* onnx_spelling =
+      "Where(Less({1}, {2}), 0, Where(Equal({1}, {2}), Div({0}, 2), {0}))";
   template <class V>
   FG_FORMULA static constexpr V value(V adjoint, V a, V b) {
     return simd::select(a < b, V(0), simd::select(a == b, adjoint * V(0.5), adjoint));
@@ -45,6 +49,7 @@ struct FG_OPERATION(Max) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{0} < {1} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Max({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_least(a, b), b);
   }
@@ -58,6 +63,7 @@ struct FG_OPERATION(Min) {
   static constexpr bool on_integers = true;
   static constexpr const char* c_spelling = "{1} < {0} || isnan({1}) ? {1} : {0}";
   static constexpr const char* c_for_integers = "{1} < {0} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min({0}, {1})";
   FG_FORMULA static constexpr auto value(auto a, auto b) {
     return simd::select(b == b, simd::at_most(a, b), b);
   }
@@ -74,6 +80,7 @@ struct FG_OPERATION(Clamp) {
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
   static constexpr const char* c_for_integers =
       "{2} < {0} || {2} < {1} ? {2} : {0} < {1} ? {1} : {0}";
+  static constexpr const char* onnx_spelling = "Min(Max({0}, {1}), {2})";
   FG_FORMULA static constexpr auto value(auto x, auto low, auto high) {
     return Min::value(Max::value(x, low), high);
   }
@@ -88,6 +95,7 @@ struct FG_OPERATION(Clamp) {
 
 struct FG_OPERATION(ZeroIfInfinite) {
   static constexpr const char* c_spelling = "isinf({0}) ? 0 : {0}";
+  static constexpr const char* onnx_spelling = "Where(Equal(Abs({0}), inf), 0, {0})";
   template <class V>
   FG_FORMULA static constexpr V value(V x) {
     return simd::select(simd::abs(x) > V(simd::Format<V>::most), V(0), x);

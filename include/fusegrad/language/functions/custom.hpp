@@ -131,7 +131,8 @@ struct Custom<Op> : CustomValue<Op> {
 ///   derivative(g, y, x...)   the adjoint of x, or a tuple of one for each operand, given the
 ///                            result y and its adjoint g. Only a gradient needs it.
 ///
-/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})".
+/// For export_c it also has a string `c_spelling`, such as "hypot{f}({0}, {1})". If its value
+/// takes plain numbers only, export_onnx needs an `onnx_spelling`, such as "Mul({0}, Tanh({1}))".
 template <class Op, detail::Elemental... A>
 FG_FRONT constexpr auto apply(A&&... operands) {
   static_assert(sizeof...(A) >= 1 && sizeof...(A) <= 3,

@@ -14,8 +14,8 @@
 
 #include "fusegrad/toolboxes/io/checkpoint/checksum.hpp"
 #include "fusegrad/toolboxes/io/files/read_file.hpp"
-#include "fusegrad/toolboxes/io/log/protobuf.hpp"
 #include "fusegrad/toolboxes/io/numbers.hpp"
+#include "fusegrad/toolboxes/io/protobuf.hpp"
 #include "fusegrad/toolboxes/io/table/quoting.hpp"
 
 namespace fg {

@@ -113,9 +113,11 @@ class PlainCell:
         def product(source: int, value: Tensor) -> Tensor:
             weight = node.constant(1 + source).moved(lambda array: array[self.direction].T)
             name = ["input", "hidden"][source] + "_reverse" * self.direction
-            bias = node.optional(3) and node.constant(3).moved(
-                lambda array: np.split(array[self.direction], 2)[source]
-            )
+            bias = None
+            if node.optional(3) is not None:
+                bias = node.constant(3).moved(
+                    lambda both: np.split(both[self.direction], 2)[source]
+                )
             return linear(value, replace(weight, name=name), bias, node.name)
 
         for x in rows_of(steps, steps.shape[0]):

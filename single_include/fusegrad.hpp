@@ -43396,8 +43396,9 @@ class OnnxWriter {
 
   void refuse_states(int loop, int end, const std::string& what) {
     for (int id = loop; id < end; ++id) {
-      if (nodes_[id].kind == Kind::state)
-        values_[id] = refused(nodes_[id], what), parts_[id].clear();
+      if (!nodes_[id].writes_state()) continue;
+      const int state = state_of(nodes_, id);  // It may stand before the loop.
+      values_[state] = refused(nodes_[state], what), parts_[state].clear();
     }
   }
 

@@ -189,6 +189,13 @@ int main() {
       return fg::scan(1'000'000, x, [](auto now, auto) { return sin(now); });
     });
   });
+  refuse("hoisted", [](auto path) {  // The inner loop moves out, and its state comes before it.
+    fg::export_onnx<1>(path, [](auto x) {
+      return fg::scan(2, x, [&](auto now, auto) {
+        return now + fg::scan(1'000'000, x, [](auto inner, auto) { return sin(inner); });
+      });
+    });
+  });
   refuse("twice", [&](auto path) { fg::export_onnx(path, layer, {{"x"}, {"x"}}); });
   refuse("count", [&](auto path) { fg::export_onnx(path, layer, {{"x", "y"}}); });
   refuse("bytes", [&](auto path) { fg::export_onnx(path, layer, {{"\xFF"}}); });

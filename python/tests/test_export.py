@@ -82,6 +82,7 @@ def test_a_person_recognises_it(folder: Path) -> None:
         "solve: export_onnx cannot write solve, inverse",
         "operation: export_onnx cannot write the operation Opaque",
         "long: export_onnx cannot write a loop of 1000000 steps",
+        "hoisted: export_onnx cannot write a loop of 1000000 steps",
         'twice: export_onnx: the name "x" is given twice',
         "count: export_onnx: the model has 1 input, but got 2 names",
         "bytes: export_onnx: the name of input 0 is empty, or is not UTF-8",

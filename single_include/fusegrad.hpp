@@ -51773,6 +51773,7 @@ class FG_PER_ISA BoundSet {
 // whose rows have bounds.
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 namespace fg::toolbox::control {

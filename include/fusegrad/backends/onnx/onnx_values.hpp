@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusegrad/backends/onnx/onnx_graph.hpp"
+#include "fusegrad/base/extremes.hpp"
 #include "fusegrad/toolboxes/io/checkpoint/entry.hpp"
 
 namespace fg::detail {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "fusegrad/toolboxes/control/penalty_barrier.hpp"

@@ -2,6 +2,7 @@
 // a load that spans two recent stores waits until both have reached the cache.
 #pragma once
 
+#include "fusegrad/language/functions/cmath.hpp"
 #include "fusegrad/toolboxes/control/plain_values.hpp"
 
 namespace fg::toolbox::control {

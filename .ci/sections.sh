@@ -2,7 +2,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 
 # The slowest come first, so that no core is left waiting at the end.
-gate=(lint tests python asan shim clang nvcc compiled tsan bfloat16)
+gate=(lint tests python asan shim clang nvcc compiled tsan bfloat16 site)
 beyond_gate=(nvcc-all slow examples tidy-old programs newest-gcc shim-asan clang14 avx512 neon clang-more
   packages newest-clang gpu-check shim-more debug demo-gpu gcc-xsimd windows shim-tsan libc++ links pytorch demo
   learning asan-quick ubsan-gcc budget firmware other-targets)

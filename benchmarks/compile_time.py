@@ -1,6 +1,7 @@
-"""Times the compilers on the README's program and on examples, in processor seconds, with linking.
+"""Times the compilers on the manual's programs and on examples, in processor seconds, with linking.
 
-An edit is compiled in Debug, on fusegrad::compiled and with a precompiled header.
+An edit is compiled in Debug, on fusegrad::compiled and with a precompiled header. The README's
+drone is also run, which gives the time from an edit to a result.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
+DRONE = "drone, and its run"
+NETWORK_PAGE = "docs/fit-a-network.md"
 EXAMPLES = ["sac", "pendulum", "mpc"]
 DEPTHS = [4, 8, 16, 32, 64]
 LINKS = [8, 12]
@@ -40,22 +43,32 @@ def cost_of(command: Command, folder: Path) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def readme_of(tree: Path, header: str) -> str:
-    """The README's program on that header, or on fusegrad.hpp in a tree that lacks it."""
-    if not (tree / "include/fusegrad" / header).exists():
-        header = "fusegrad.hpp"
-    program = re.findall(r"```cpp\n(.*?)```", (tree / "README.md").read_text(), re.DOTALL)[0]
-    include = r'(#define FG_CORE.*\n)?#include "fusegrad.hpp"'
+def program_of(page: str, header: str) -> str:
+    """A page's first program, on that header in place of the single one."""
+    program = re.findall(r"```cpp\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[0]
+    include = r'(#define FG_\w+.*\n)?#include "fusegrad.hpp"'
     return re.sub(include, f"#include <fusegrad/{header}>", program)
 
 
 def programs_of(tree: Path, folder: Path, sources: list[Path]) -> dict[str, Path]:
-    programs = {}
+    """An older tree may lack a header."""
+    texts = {}
+    if (tree / "include/fusegrad/rl.hpp").exists():
+        texts[DRONE] = program_of("README.md", "rl.hpp")
     for header in ("core.hpp", "fusegrad.hpp"):
-        source = programs[f"README, {header}"] = folder / f"{tree.name}_{header}.cpp"
-        source.write_text(readme_of(tree, header))
+        present = header if (tree / "include/fusegrad" / header).exists() else "fusegrad.hpp"
+        texts[f"network, {header}"] = program_of(NETWORK_PAGE, present)
+    programs = {name: folder / f"{tree.name}_{i}.cpp" for i, name in enumerate(texts)}
+    for name, text in texts.items():
+        programs[name].write_text(text)
     programs |= {name: tree / f"examples/{name}.cpp" for name in EXAMPLES}
     return programs | {source.stem: source.resolve() for source in sources}
+
+
+def timed_part(program: str, command: Command) -> Command:
+    if program != DRONE:
+        return command
+    return ["sh", "-c", f"{shlex.join(map(str, command))} && ./a.out"]
 
 
 @dataclass
@@ -116,6 +129,7 @@ def check_out(revision: str, tree: Path) -> Path:
 def time_table(args: argparse.Namespace, compilers: list[Compiler], folder: Path) -> None:
     for compiler in compilers:
         report(args.json, "fusegrad::compiled", compiler.name, "once", compiler.build_library())
+    earlier = {}
     if args.against:
         before = Compiler("g++", folder, check_out(args.against, folder / "revision"))
         earlier = programs_of(before.tree, folder, args.sources)
@@ -128,8 +142,9 @@ def time_table(args: argparse.Namespace, compilers: list[Compiler], folder: Path
             for level in ("-O2", "-O0"):
                 builds[compiler.name, level] = compiler.command(level, source), compiler.folder
             builds[compiler.name, "edit"] = compiler.prepare_edit(source), compiler.folder
-        baseline = [(before.command("-O2", earlier[program]), folder)] if args.against else []
-        costs = time_in_turn([*builds.values(), *baseline], args.rounds)
+        baseline = [(before.command("-O2", earlier[program]), folder)] if program in earlier else []
+        commands = [(timed_part(program, it), where) for it, where in [*builds.values(), *baseline]]
+        costs = time_in_turn(commands, args.rounds)
         for build, cost in zip(builds, costs, strict=False):
             report(args.json, program, *build, cost, costs[-1] if baseline else None)
 
@@ -139,9 +154,9 @@ def time_larger(as_json: bool, compiler: Compiler) -> None:
         cost = cost_of(compiler.command("-O2", *arguments), compiler.folder)
         report(as_json, program, compiler.name, "-O2", cost)
 
-    source, readme = compiler.folder / "deep.cpp", readme_of(ROOT, "core.hpp")
+    source, network = compiler.folder / "deep.cpp", program_of(NETWORK_PAGE, "core.hpp")
     for depth in DEPTHS:
-        source.write_text(re.sub(r"Mlp<.*?>", f"Mlp<fg::Tanh, 2, {'32, ' * depth}1>", readme))
+        source.write_text(re.sub(r"Mlp<.*?>", f"Mlp<fg::Tanh, 2, {'32, ' * depth}1>", network))
         once(f"{depth} hidden layers", source)
     for links in LINKS:
         once(f"{links} links", f"-DLINKS={links}", ROOT / "benchmarks/links.cpp")

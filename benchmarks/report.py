@@ -73,18 +73,28 @@ def scaling(records: list[Record]) -> str:
     )
 
 
-def packed(records: list[Record]) -> str:
-    plain, rounded = (r["us"] for r in records if r["workload"] == "policy-bfloat16")
-    return (
-        f"`policy` takes {number(rounded)} µs packed and {number(plain)} µs in float: it is "
-        f"{plain / rounded:.1f} times as fast."
+def bfloat16(records: list[Record]) -> str:
+    rows = []
+    for name in ("control", "autoencoder", "wide", "policy"):
+        own = {r["contender"]: r["us"] for r in records if r["workload"] == f"{name}-bfloat16"}
+        plain, rounded = own.pop("fusegrad"), own.pop("fusegrad-bfloat16")
+        peers = "; ".join(
+            f"{charts.PEERS[peer]} {number(own[key] / rounded)}"
+            for peer in charts.PEERS
+            for key in (peer, f"{peer}-bfloat16")
+            if key in own
+        )
+        rows.append([f"`{name}`", number(rounded), number(plain / rounded), peers])
+    return table(
+        ["Workload", "µs in bfloat16", "Speedup over float", "Over peers in bfloat16"], rows
     )
 
 
 def compile_time(records: list[Record]) -> str:
     programs = {
-        "the README's, on `core.hpp`": "README, core.hpp",
-        "the README's, on `fusegrad.hpp`": "README, fusegrad.hpp",
+        "the README's drone, compiled and trained": "drone, and its run",
+        "a small network, on `core.hpp`": "network, core.hpp",
+        "a small network, on `fusegrad.hpp`": "network, fusegrad.hpp",
         **{f"`{name}`": name for name in ("sac", "pendulum", "mpc")},
     }
     own = [r for r in records if r["workload"] == "compile"]
@@ -106,7 +116,7 @@ def compile_time(records: list[Record]) -> str:
 
 def larger_programs(records: list[Record]) -> str:
     programs = {
-        "the README's, with 4 to 64 hidden layers": r"\d+ hidden",
+        "the small network, with 4 to 64 hidden layers": r"\d+ hidden",
         "the Jacobian of 8 to 12 links": r"\d+ links",
         "the examples that train, with `-march=native`": r"(?!fit_widths).*\.cpp",
     }
@@ -153,7 +163,7 @@ def tables(records: list[Record]) -> str:
         for r in records
         if r["workload"] == "load_table"
     ]
-    return table(["Numbers", "File, MB", "ms", "`numpy.loadtxt` over it", "Peak MB"], rows)
+    return table(["Numbers", "File, MB", "ms", "Speedup over `numpy.loadtxt`", "Peak MB"], rows)
 
 
 def solves(records: list[Record]) -> str:
@@ -162,7 +172,9 @@ def solves(records: list[Record]) -> str:
         for r in records
         if r["workload"] == "solves"
     ]
-    return table(["Method", "Unknowns", "Eigen, µs", "One at a time", "A batch"], rows)
+    return table(
+        ["Method", "Unknowns", "Eigen, µs", "Speedup, one at a time", "Speedup, as a batch"], rows
+    )
 
 
 def ode(records: list[Record]) -> str:
@@ -171,7 +183,7 @@ def ode(records: list[Record]) -> str:
         for r in records
         if r["workload"] == "ode"
     ]
-    return table(["`rtol`", "ms", "Diffrax over it"], rows)
+    return table(["`rtol`", "ms", "Speedup over Diffrax"], rows)
 
 
 def races(records: list[Record], workload: str) -> str:
@@ -184,7 +196,7 @@ def races(records: list[Record], workload: str) -> str:
         for r in records
         if r["workload"] == workload
     ]
-    return table(["Problem", "µs", "Peers' times over it"], rows)
+    return table(["Problem", "µs", "Speedup over each peer"], rows)
 
 
 def fits(records: list[Record]) -> str:
@@ -199,7 +211,7 @@ def limits(records: list[Record]) -> str:
     own = [r for r in records if r["workload"] == "limits"]
     rows = [[r["name"], number(r["us"]), number(r["fatrop"]), f"{r['cost']:.4f}"] for r in own]
     cold = statistics.geometric_mean(r["fatrop"] for r in own if r["cold"])
-    headings = ["Problem", "µs", "Fatrop's time over it", "Cost over Fatrop's"]
+    headings = ["Problem", "µs", "Speedup over Fatrop", "Our cost / Fatrop's"]
     return f"{table(headings, rows)}\n\nThe geometric mean for the cold solves is {number(cold)}."
 
 
@@ -216,7 +228,7 @@ def learning(records: list[Record]) -> str:
         for r in records
         if r["workload"] == "learning"
     ]
-    return table(["Workload", "Steps", "Seconds", "Return", "Seeds", "JAX's time over it"], rows)
+    return table(["Workload", "Steps", "Seconds", "Return", "Seeds", "Speedup over JAX"], rows)
 
 
 def firmware(records: list[Record]) -> str:
@@ -230,7 +242,15 @@ def firmware(records: list[Record]) -> str:
 
 def exports(records: list[Record]) -> str:
     seconds = next(r["compile_s"] for r in records if "compile_s" in r)
-    return f"{races(records, 'exports')}\n\nThe file for CasADi compiles in {seconds:.1f} s."
+    own = {r["name"]: r for r in records if r["workload"] == "exports"}
+    policy, latency = (number(own[name]["peers"]["exported C"]) for name in ("policy", "latency"))
+    jacobian = own["jacobian"]
+    return (
+        f"Exported C takes {policy} times the library's time for `policy`, and {latency} times for "
+        f"`latency`.\nThe exported Jacobian takes {number(jacobian['us'])} µs, and CasADi's own "
+        f"takes {number(jacobian['peers']['CasADi'])} times as long.\n"
+        f"The file for CasADi compiles in {seconds:.1f} s."
+    )
 
 
 def machine(records: list[Record]) -> str:
@@ -290,7 +310,7 @@ def main() -> None:
         workloads,
         scaling,
         builds,
-        packed,
+        bfloat16,
         compile_time,
         larger_programs,
         ranks,

@@ -23,7 +23,7 @@ endif()
 fusegrad_use_xsimd(fusegrad)
 
 separate_arguments(fusegrad_flags UNIX_COMMAND "${FUSEGRAD_FLAGS}")
-# A target with the property FUSEGRAD_PLAIN is built as the README says, and so dispatches.
+# A target with the property FUSEGRAD_PLAIN is built as the manual says, and so dispatches.
 set(own_flags ${fusegrad_flags})
 list(TRANSFORM own_flags REPLACE "^-march=native$" "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:FUSEGRAD_PLAIN>>>:-march=native>")
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${own_flags};-Wall;-Wextra>"

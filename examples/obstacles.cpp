@@ -23,7 +23,8 @@ constexpr int horizon = 30, ticks = 130, pillars = 3;
 constexpr fg::Vec<3> goal{12, 0, 1};
 
 constexpr auto rates(auto x, auto u, auto drag) {
-  const auto velocity = fg::slice<3, 3>(x), tilt = fg::slice<6, 2>(x);
+  const auto velocity = fg::slice<3, 3>(x);
+  const auto tilt = fg::slice<6, 2>(x);
   const auto s = sin(tilt), c = cos(tilt);
   const auto push = (9.81 + u[0]) * fg::concat(s[1] * c[0], -s[0], c[1] * c[0]);
   return concat(velocity, push - fg::Vec<3>{0, 0, 9.81F} + drag(velocity),

@@ -102,3 +102,12 @@ provide_onnx() {
   provide_pytorch
   quietly "$pytorch" -m pip install onnx==1.24.0 onnxruntime==1.32.0
 }
+
+# Prints the C++ of a page of the manual.
+program_of() { awk '/^```/ { inside = 0 } inside; /^```cpp/ { inside = 1 }' "$root/$1"; }
+
+# write_drawn_programs FOLDER gives scripts/drawing/ the manual's programs, without their main.
+write_drawn_programs() {
+  program_of README.md | sed '/^int main/,$d' >"$1/readme.hpp"
+  program_of docs/identify-and-control.md | sed '/^constexpr double goal/,$d' >"$1/tanks.hpp"
+}

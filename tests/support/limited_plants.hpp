@@ -72,6 +72,10 @@ template <class Plant>
 struct WithFixedEnd {
   static constexpr auto limited(auto x) { return x; }
   static void bound(auto& limits) { fix_end(limits, 0, Plant::figures.goal); }
+
+ private:
+  friend Plant;
+  WithFixedEnd() = default;
 };
 
 struct Pendulum : WithFixedEnd<Pendulum> {

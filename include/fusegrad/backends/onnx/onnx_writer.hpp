@@ -233,10 +233,10 @@ class OnnxWriter {
 
   // Arithmetic on step numbers, which must be known for an inner loop's count.
   static std::optional<double> counted(const Node& node, const std::vector<Value>& operands) {
-    if (node.type != Type::index || operands.size() != 2 || !operands[0].number ||
-        !operands[1].number)
-      return std::nullopt;
-    const double a = *operands[0].number, b = *operands[1].number;
+    if (node.type != Type::index || operands.size() != 2) return std::nullopt;
+    const std::optional<double> first = operands[0].number, second = operands[1].number;
+    if (!first || !second) return std::nullopt;
+    const double a = *first, b = *second;
     if (max_of(a * a, b * b) > 1e15) return std::nullopt;  // A double would not hold the product.
     if (node.applies<ops::Add>()) return a + b;
     if (node.applies<ops::Subtract>()) return a - b;

@@ -19,7 +19,7 @@ struct SolveReport {
   int limit = -1, step = -1;
 
   std::string text() const {
-    const std::string outcome = kit::message_of(
+    std::string outcome = kit::message_of(
         converged ? "converged" : "not converged", " after ", iterations,
         iterations == 1 ? " iteration" : " iterations", ", at a cost of ", cost, ": ", reason);
     if (limit < 0) return outcome;

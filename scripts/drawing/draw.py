@@ -21,13 +21,12 @@ def flights(axes: Axes, file: str, title: str) -> None:
     for flight in np.unique(rows[:, 0]):
         x, height, tilt = rows[rows[:, 0] == flight, 1:].T
         colour = COLOURS[int(flight) % len(COLOURS)]
-        axes.plot(x, height, color=colour, linewidth=0.8)
-        for t in range(0, min(len(x), 100), 20):
-            arm = 0.12 * np.array([-1, 1])
-            ends = x[t] + arm * np.cos(tilt[t]), height[t] + arm * np.sin(tilt[t])
-            axes.plot(*ends, color=colour, linewidth=2, marker="^", markersize=3)
+        axes.plot(x, height, color=colour, linewidth=1.2)
+        arms = np.array([-0.11, 0.11])  # The drone is drawn at its start.
+        ends = x[0] + arms * np.cos(tilt[0]), height[0] + arms * np.sin(tilt[0])
+        axes.plot(*ends, color=colour, linewidth=2.5, marker="o", markersize=4)
     axes.plot(0, 0, "k+", markersize=12)
-    axes.set(title=title, xlim=(-1.8, 1.8), ylim=(-1.8, 1.8), aspect="equal", xlabel="x, m")
+    axes.set(title=title, xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect="equal", xlabel="x, m")
 
 
 def drone() -> Figure:
@@ -75,7 +74,7 @@ def tile() -> Figure:
             cell(sample, 3 + element, element, sample)
         for first in range(0, samples, lanes):
             axes.add_patch(Rectangle((first, -3 - element), lanes, 1, fill=False, linewidth=1.2))
-    axes.text(lanes / 2, -5.9, "one AVX2 register", ha="center")
+    axes.text(0, -5.9, "Each black frame is one AVX2 register.")
     axes.set(xlim=(-0.2, samples + 1), ylim=(-6.2, 2.2), aspect="equal")
     axes.axis("off")
     return figure

@@ -8,8 +8,8 @@ namespace {
 
 void write_flights(const char* path, const auto& policy) {
   std::ofstream file(path);
-  for (std::uint64_t flight = 0; flight < 8; ++flight) {
-    fg::Rng rng{flight};
+  fg::Rng rng{1};
+  for (int flight = 0; flight < 7; ++flight) {
     std::vector<fg::Transition<Drone>> steps;
     fg::Copies(Drone{}, 1, rng).run(policy, Drone::time_limit, steps);
     for (const auto& step : steps) {

@@ -70,11 +70,11 @@ foreach(page IN LISTS pages)
     fusegrad_provide(eigen FETCH ON REQUIRED)
     target_link_libraries(docs_eigen PRIVATE fusegrad_eigen)
     target_compile_options(docs_eigen PRIVATE -O0 -DFG_TILES_ONLY)
-  elseif(name MATCHES "control|state-limits")  # The macros are empty, as the tutorials define them.
+  elseif(name MATCHES "control|state-limits")  # The macro is empty, as the tutorial defines it.
     target_compile_options(docs_${name} PRIVATE -O0 -DFG_TILES_ONLY -DFG_CONTROL=)
-  elseif(name MATCHES "^(README|learn-to-hover|reinforcement)")
-    target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL=)
-  elseif(name STREQUAL fit-a-network)
+  elseif(name STREQUAL reinforcement-learning)
+    target_compile_options(docs_${name} PRIVATE -O0 -DFG_RL)
+  elseif(name MATCHES "README|fit-a-network|learn-to-hover")
     set_target_properties(docs_${name} PROPERTIES FUSEGRAD_PLAIN ON)
   elseif(name STREQUAL platforms)  # It limits the instruction set, which a native build cannot.
     set_target_properties(docs_${name} PROPERTIES FUSEGRAD_PLAIN ON)

@@ -80,6 +80,9 @@ class Compiler:
     def command(self, *arguments: str | Path) -> Command:
         return [*shlex.split(self.name), "-std=c++20", f"-I{self.tree / 'include'}", *arguments]
 
+    def is_clang(self) -> bool:
+        return "clang" in subprocess.check_output(self.command("--version"), text=True)
+
     def build_library(self) -> Cost:
         configure: Command = ["cmake", "-S", ROOT, "-B", ".", "-DCMAKE_BUILD_TYPE=Debug"]
         cost_of(["env", f"CXX={self.name}", *configure], self.folder)
@@ -91,8 +94,7 @@ class Compiler:
         header = self.folder / "precompiled.hpp"
         public = re.findall(r"include/(fusegrad/\w+\.hpp)", read)
         header.write_text("".join(f"#include <{name}>\n" for name in public))
-        is_clang = "clang" in subprocess.check_output(self.command("--version"), text=True)
-        flags = [*DEBUG_FLAGS, *(["-fpch-instantiate-templates"] if is_clang else [])]
+        flags = [*DEBUG_FLAGS, *(["-fpch-instantiate-templates"] if self.is_clang() else [])]
         cost_of(self.command(*flags, "-xc++-header", header, "-o", f"{header}.gch"), self.folder)
         return self.command(*flags, "-include", header, source, "libfusegrad_compiled.a")
 
@@ -139,7 +141,8 @@ def time_table(args: argparse.Namespace, compilers: list[Compiler], folder: Path
             continue
         builds = {}
         for compiler in compilers:
-            for level in ("-O2", "-O0"):
+            is_too_slow = program == DRONE and compiler.is_clang()  # It would train for minutes.
+            for level in ["-O2"] if is_too_slow else ["-O2", "-O0"]:
                 builds[compiler.name, level] = compiler.command(level, source), compiler.folder
             builds[compiler.name, "edit"] = compiler.prepare_edit(source), compiler.folder
         baseline = [(before.command("-O2", earlier[program]), folder)] if program in earlier else []

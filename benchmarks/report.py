@@ -86,7 +86,7 @@ def bfloat16(records: list[Record]) -> str:
         )
         rows.append([f"`{name}`", number(rounded), number(plain / rounded), peers])
     return table(
-        ["Workload", "µs in bfloat16", "Speedup over float", "Over peers in bfloat16"], rows
+        ["Workload", "µs in bfloat16", "Speedup over float", "Speedup over peers in bfloat16"], rows
     )
 
 
@@ -99,11 +99,12 @@ def compile_time(records: list[Record]) -> str:
     }
     own = [r for r in records if r["workload"] == "compile"]
     seconds = {(r["program"], r["compiler"], r["build"]): r["s"] for r in own}
+    cells = {case: f"{s:.1f}" for case, s in seconds.items()}
     compilers = list(dict.fromkeys(r["compiler"] for r in own))
     builds = {"-O2": "`-O2`", "-O0": "`-O0`", "edit": "an edit"}
     columns = [(compiler, build) for compiler in compilers for build in builds]
     rows = (
-        [label, *(f"{seconds[program, compiler, build]:.1f}" for compiler, build in columns)]
+        [label, *(cells.get((program, *column), "") for column in columns)]
         for label, program in programs.items()
     )
     header = ["Program", *(f"{compiler}, {builds[build]}" for compiler, build in columns)]

@@ -18252,7 +18252,7 @@ inline void warn_if_unoptimised() {
     !(FG_QUICK && defined(FG_COMPILED))
   if (has_warned.exchange(true)) return;
   print_error(
-      "this build is not optimised, so batches take about a hundred times as long. Link CMake's "
+      "this build is not optimised, so batches take 100 to 3,000 times as long. Link CMake's "
       "fusegrad::compiled, or compile the files that train with -O2. -DFG_OPTIMIZE_DEBUG=0 hides "
       "this note");
 #endif
@@ -50782,10 +50782,12 @@ class FG_PER_ISA Factors {
 
   template <int Columns>
   Mat<N, Columns, T> descent(Mat<N, Columns, T> slopes) const {
-    std::array<Vec<Columns, T>, N> rows;
-    for (int i = 0; i < N; ++i) rows[i] = slopes.at(i);
-    descend(rows.data());
-    for (int i = 0; i < N; ++i) set_row(slopes, i, rows[i]);
+    for (int column = 0; column < Columns; ++column) {  // Rows of odd widths are slower.
+      Vec<N, T> own;
+      for (int i = 0; i < N; ++i) own[i] = slopes(i, column);
+      descend(own.data());
+      for (int i = 0; i < N; ++i) slopes(i, column) = own[i];
+    }
     return slopes;
   }
 

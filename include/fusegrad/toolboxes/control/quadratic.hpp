@@ -75,10 +75,12 @@ class FG_PER_ISA Factors {
 
   template <int Columns>
   Mat<N, Columns, T> descent(Mat<N, Columns, T> slopes) const {
-    std::array<Vec<Columns, T>, N> rows;
-    for (int i = 0; i < N; ++i) rows[i] = slopes.at(i);
-    descend(rows.data());
-    for (int i = 0; i < N; ++i) set_row(slopes, i, rows[i]);
+    for (int column = 0; column < Columns; ++column) {  // Rows of odd widths are slower.
+      Vec<N, T> own;
+      for (int i = 0; i < N; ++i) own[i] = slopes(i, column);
+      descend(own.data());
+      for (int i = 0; i < N; ++i) slopes(i, column) = own[i];
+    }
     return slopes;
   }
 

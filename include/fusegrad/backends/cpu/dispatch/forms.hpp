@@ -146,7 +146,7 @@ inline void warn_if_unoptimised() {
     !(FG_QUICK && defined(FG_COMPILED))
   if (has_warned.exchange(true)) return;
   print_error(
-      "this build is not optimised, so batches take about a hundred times as long. Link CMake's "
+      "this build is not optimised, so batches take 100 to 3,000 times as long. Link CMake's "
       "fusegrad::compiled, or compile the files that train with -O2. -DFG_OPTIMIZE_DEBUG=0 hides "
       "this note");
 #endif

@@ -165,15 +165,13 @@ TEST_CASE_TEMPLATE("slices, concatenations and transposes of plain values", T, f
   check(std::integral_constant<int, 17>{}, std::integral_constant<int, 4>{});
 }
 
+#if FG_LANE_BYTES == 64
 TEST_CASE("a shuffle whose lanes stay within their pairs, but for one") {
   namespace simd = fg::detail::cpu::simd;
-  const auto moved = [](auto values) {
-    return simd::shuffle<0, 1, 2, 7, 4, 5, 6, 7>(values, values);
-  };
-  if constexpr (simd::lanes_per_register<double> == 8) {
-    CHECK(moved(simd::pinned(simd::Raw<double, 8>{0, 1, 2, 3, 4, 5, 6, 7}))[3] == 7);
-  }
+  const auto values = simd::pinned(simd::Raw<double, 8>{0, 1, 2, 3, 4, 5, 6, 7});
+  CHECK(simd::shuffle<0, 1, 2, 7, 4, 5, 6, 7>(values, values)[3] == 7);
 }
+#endif
 
 TEST_CASE("one sample's functions stay close under the caller's rounding mode") {
   fg::Rng rng{3};

@@ -134,6 +134,7 @@ class Program(Statements):
         outer, side = self.scope, self.rng.choice([3, 5, 9])
         visible = outer.values[: 4 if outer.steps and self.rng.random() < 0.5 else 2]
         self.scope = replace(outer.inner(), values=visible, steps=[], first_own=len(visible))
+        self.scope.hidden_steps = (*outer.hidden_steps, *outer.steps)
         self.let((side, side), *self.rng.choice(UNARY), self.traced(self.parameter((side, side))))
         if outer.reversals <= 1 and not outer.poisoned and self.rng.random() < 0.5:
             self.scan()

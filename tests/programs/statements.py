@@ -278,7 +278,7 @@ class Statements(Writer):
 
     def noise(self) -> None:
         a = self.traced(self.pick())
-        steps = "".join(f"{step}, " for step in self.scope.steps)
+        steps = "".join(f"{step}, " for step in (*self.scope.hidden_steps, *self.scope.steps))
         place = f"{{0}}, {self.draws}, ({steps})"
         kind = self.rng.choice(["uniform", "normal", "dropout"])
         self.draws += 2 if kind == "normal" else 1

@@ -44,6 +44,7 @@ class Scope:
 
     values: list[Value]
     steps: list[str] = field(default_factory=list)
+    hidden_steps: tuple[str, ...] = ()  # of outer loops, on which only noise may depend
     depth: int = 0
     reversals: int = 0  # reverse-mode derivatives around this block
     derivatives: int = 0

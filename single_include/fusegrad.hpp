@@ -636,6 +636,15 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 #endif
 }
 
+// The same where no derivative follows.
+template <class Op, class V, class... Same>
+FG_INLINE V value_alone(V first, Same... rest) {
+#if !defined(__CUDACC__)
+  if constexpr (requires { Op::value_alone(first); }) return Op::value_alone(first);
+#endif
+  return value<Op>(first, rest...);
+}
+
 // `Vectorized<Op>::type` is the form in which the kernels compute an operation of the graph.
 // FG_OPERATION specialises it for the built-in ones, so these serve a user's.
 #if !defined(FG_COPY)
@@ -3600,13 +3609,8 @@ template <class Op, int Width, class T, class... Array>
 FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
   simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
     constexpr int count = decltype(used)::value;
-    if constexpr (requires(T x) { Op::value_alone(x); }) {
-      simd::store_first<count>(result + first,
-                               Op::value_alone(read_register<count>(arrays, first)...));
-    } else {
-      simd::store_first<count>(result + first,
-                               ops::value<Op>(read_register<count>(arrays, first)...));
-    }
+    simd::store_first<count>(result + first,
+                             ops::value_alone<Op>(read_register<count>(arrays, first)...));
   });
 }
 
@@ -5246,7 +5250,11 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
     const int live = tile.live, span = tile.span;
     if (span < lanes) __builtin_unreachable();  // so that constants leave the outer loops too
+#if defined(__CUDACC__)  // Nothing is unrolled there, so g++ cannot see that a sum is set first.
+    V registers[sizeof...(I)]{};
+#else
     V registers[sizeof...(I)];
+#endif
     FG_NO_UNROLL
     for (int column = 0; column < Head::columns; ++column) {
       int first = 0;
@@ -28175,8 +28183,11 @@ FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
     const auto copy = flat_as<typename Whole::value_type>(part);
-    if constexpr (!ColumnMajor<Whole>) return copy_values<count>(whole.values + first, copy.values);
-    for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
+    if constexpr (ColumnMajor<Whole>) {
+      for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
+    } else {
+      copy_values<count>(whole.values + first, copy.values);
+    }
   }
 }
 

@@ -30,8 +30,11 @@ FG_PER_ISA constexpr void write_run(Whole& whole, int first, const Part& part) {
   } else {
     using Checked [[maybe_unused]] = CommonScalar<Whole, Part>;
     const auto copy = flat_as<typename Whole::value_type>(part);
-    if constexpr (!ColumnMajor<Whole>) return copy_values<count>(whole.values + first, copy.values);
-    for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
+    if constexpr (ColumnMajor<Whole>) {
+      for (int i = 0; i < count; ++i) whole.values[shape.stored_at(first + i)] = copy.values[i];
+    } else {
+      copy_values<count>(whole.values + first, copy.values);
+    }
   }
 }
 

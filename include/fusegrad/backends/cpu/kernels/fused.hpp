@@ -47,7 +47,11 @@ struct FusedKernel<S, Body<std::integer_sequence<int, I...>, Steps...>> {
     T* const memory[] = {(Steps::has_address ? tile.at<T>(addresses[I]) : nullptr)...};
     const int live = tile.live, span = tile.span;
     if (span < lanes) __builtin_unreachable();  // so that constants leave the outer loops too
+#if defined(__CUDACC__)  // Nothing is unrolled there, so g++ cannot see that a sum is set first.
+    V registers[sizeof...(I)]{};
+#else
     V registers[sizeof...(I)];
+#endif
     FG_NO_UNROLL
     for (int column = 0; column < Head::columns; ++column) {
       int first = 0;

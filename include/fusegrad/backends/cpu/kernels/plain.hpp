@@ -25,13 +25,8 @@ template <class Op, int Width, class T, class... Array>
 FG_INLINE void compute_in_registers(T* result, const Array&... arrays) {
   simd::for_each_register<Width, T, 8>([&](int first, auto used) FG_INLINE_LAMBDA {
     constexpr int count = decltype(used)::value;
-    if constexpr (requires(T x) { Op::value_alone(x); }) {
-      simd::store_first<count>(result + first,
-                               Op::value_alone(read_register<count>(arrays, first)...));
-    } else {
-      simd::store_first<count>(result + first,
-                               ops::value<Op>(read_register<count>(arrays, first)...));
-    }
+    simd::store_first<count>(result + first,
+                             ops::value_alone<Op>(read_register<count>(arrays, first)...));
   });
 }
 

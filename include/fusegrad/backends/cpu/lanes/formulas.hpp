@@ -20,6 +20,15 @@ FG_INLINE constexpr V value(V first, [[maybe_unused]] Same... rest) {
 #endif
 }
 
+// The same where no derivative follows.
+template <class Op, class V, class... Same>
+FG_INLINE V value_alone(V first, Same... rest) {
+#if !defined(__CUDACC__)
+  if constexpr (requires { Op::value_alone(first); }) return Op::value_alone(first);
+#endif
+  return value<Op>(first, rest...);
+}
+
 // `Vectorized<Op>::type` is the form in which the kernels compute an operation of the graph.
 // FG_OPERATION specialises it for the built-in ones, so these serve a user's.
 #if !defined(FG_COPY)

@@ -51134,10 +51134,15 @@ struct LimitFunctions {
 
     constexpr auto operator()(auto outcome, auto t, const auto&... arguments) const {
       const auto values = Limited{}(slice<M, N>(outcome), slice<0, M>(outcome), t, arguments...);
-      static_assert(kit::width_of<decltype(values)> == L,
+      constexpr bool fits = kit::width_of<decltype(values)> == L;
+      static_assert(fits,
                     "fg: the function of the limits must give as many values as Ilqr's last "
                     "template argument says");
-      return fg::flatten(values);
+      if constexpr (fits) {
+        return fg::flatten(values);
+      } else {  // so that no other error follows
+        return fg::lift(outcome, Vec<L, kit::ElementOf<decltype(outcome)>>{});
+      }
     }
   };
 
@@ -52635,23 +52640,9 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T>,
     static_assert(Limits > 0,
                   "fg: this Ilqr has no limits; give their number as its last template argument, "
                   "as in Ilqr<4, 2, 40, double, 6>");
-    using Functions = toolbox::control::LimitFunctions<States, Controls, Horizon, Limits, Limited>;
-    toolbox::control::check_limits(this->limits);
-    auto& sqp = this->sqp_;
-    const auto on_outcomes = [&](auto function, auto results) {
-      fg::map(function, results, fg::rows<width>(sqp.outcomes), fg::rows<1>(steps_), arguments...);
-    };
-    const auto improve = [&](const auto& x, const auto& roll_out, const auto& expand) {
-      const toolbox::control::PlanCalls calls{
-          roll_out, [&](T cost, const auto& rows) { return adopt(x, cost, rows); }, expand,
-          [&] { on_outcomes(typename Functions::Values{}, fg::rows<Limits>(sqp.values)); },
-          [&] { on_outcomes(typename Functions::Slopes{}, fg::rows<Limits * width>(sqp.slopes)); }};
-      const T cost = start(x, roll_out, expand, sqp.free_gains);
-      return sqp.solve(policy_, cost, backward_, this->limits, options, is_warm(), calls);
-    };
-    const SolveReport report = with_calls<Step, StageCost, FinalCost>(state, improve, arguments...);
-    this->violation_ = static_cast<T>(report.violation);
-    return report;
+    if constexpr (Limits > 0)
+      return solve_within_limits<Step, StageCost, FinalCost, Limited>(state, arguments...);
+    return {};
   }
 
   /// Moves the plan on by a step, for the next solve.
@@ -52703,6 +52694,27 @@ class Ilqr : public toolbox::control::Planner<States, Controls, Horizon, T>,
       share = taken, slope = taken > 0 ? model.linear : 0;
     }
   };
+
+  template <class Step, class StageCost, class FinalCost, class Limited>
+  FG_PER_ISA SolveReport solve_within_limits(const auto& state, const auto&... arguments) {
+    using Functions = toolbox::control::LimitFunctions<States, Controls, Horizon, Limits, Limited>;
+    toolbox::control::check_limits(this->limits);
+    auto& sqp = this->sqp_;
+    const auto on_outcomes = [&](auto function, auto results) {
+      fg::map(function, results, fg::rows<width>(sqp.outcomes), fg::rows<1>(steps_), arguments...);
+    };
+    const auto improve = [&](const auto& x, const auto& roll_out, const auto& expand) {
+      const toolbox::control::PlanCalls calls{
+          roll_out, [&](T cost, const auto& rows) { return adopt(x, cost, rows); }, expand,
+          [&] { on_outcomes(typename Functions::Values{}, fg::rows<Limits>(sqp.values)); },
+          [&] { on_outcomes(typename Functions::Slopes{}, fg::rows<Limits * width>(sqp.slopes)); }};
+      const T cost = start(x, roll_out, expand, sqp.free_gains);
+      return sqp.solve(policy_, cost, backward_, this->limits, options, is_warm(), calls);
+    };
+    const SolveReport report = with_calls<Step, StageCost, FinalCost>(state, improve, arguments...);
+    this->violation_ = static_cast<T>(report.violation);
+    return report;
+  }
 
   // Calls improve(x, roll_out, expand), and then makes its plan the user's.
   template <class Step, class StageCost, class FinalCost>

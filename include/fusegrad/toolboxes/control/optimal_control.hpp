@@ -63,10 +63,15 @@ struct LimitFunctions {
 
     constexpr auto operator()(auto outcome, auto t, const auto&... arguments) const {
       const auto values = Limited{}(slice<M, N>(outcome), slice<0, M>(outcome), t, arguments...);
-      static_assert(kit::width_of<decltype(values)> == L,
+      constexpr bool fits = kit::width_of<decltype(values)> == L;
+      static_assert(fits,
                     "fg: the function of the limits must give as many values as Ilqr's last "
                     "template argument says");
-      return fg::flatten(values);
+      if constexpr (fits) {
+        return fg::flatten(values);
+      } else {  // so that no other error follows
+        return fg::lift(outcome, Vec<L, kit::ElementOf<decltype(outcome)>>{});
+      }
     }
   };
 

@@ -133,10 +133,11 @@ function(fusegrad_precompile target)
   endforeach()
 endfunction()
 
-# fusegrad_import(TARGET MODEL.onnx [NAME Policy] [EMBED] [UNTIE] [DIMS AXIS=EXTENT...] [OUTPUTS NAME...]) runs
-# `fusegrad import` when the target is built. The target finds NAME.hpp, and the macro NAME_WEIGHTS is its weights' path.
+# fusegrad_import(TARGET MODEL.onnx [NAME Policy] [EMBED] [UNTIE] [DETERMINISTIC] [DIMS AXIS=EXTENT...]
+# [OUTPUTS NAME...]) runs `fusegrad import` when the target is built. The target finds NAME.hpp, and the macro
+# NAME_WEIGHTS is its weights' path.
 function(fusegrad_import target model)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "EMBED;UNTIE" "NAME" "DIMS;OUTPUTS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "EMBED;UNTIE;DETERMINISTIC" "NAME" "DIMS;OUTPUTS")
   find_program(FUSEGRAD_COMMAND fusegrad DOC "The command of fusegrad's Python package")
   if(NOT FUSEGRAD_COMMAND)
     message(FATAL_ERROR "fusegrad_import needs the command fusegrad: run `pip install` on fusegrad's "
@@ -154,6 +155,7 @@ function(fusegrad_import target model)
   add_custom_command(OUTPUT "${out}/${arg_NAME}.hpp" "${out}/${arg_NAME}.safetensors"
                      COMMAND "${FUSEGRAD_COMMAND}" import "${model}" --name ${arg_NAME} --out "${out}" ${arg_DIMS} ${arg_OUTPUTS}
                              "$<$<BOOL:${arg_EMBED}>:--embed>" "$<$<BOOL:${arg_UNTIE}>:--untie>"
+                             "$<$<BOOL:${arg_DETERMINISTIC}>:--deterministic>"
                      DEPENDS "${model}" ${beside} "${FUSEGRAD_COMMAND}" VERBATIM COMMAND_EXPAND_LISTS)
   target_sources(${target} PRIVATE "${out}/${arg_NAME}.hpp")
   target_include_directories(${target} PRIVATE "${out}")

@@ -34,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path(), help="the folder; by default this one")
     add("--embed", action="store_true", help="also put the weights into the header")
     add("--untie", action="store_true", help="give layers that share a weight a copy each")
+    add("--deterministic", action="store_true", help="take each random draw's likeliest value")
     add("--force", action="store_true", help="replace the two files even if they were changed")
     add(
         "--output",
@@ -66,7 +67,9 @@ def parser() -> argparse.ArgumentParser:
 
 
 def imported(options: argparse.Namespace) -> dict[Path, bytes]:
-    model = read_model(options.file, dict(options.dim), options.untie, options.output)
+    model = read_model(
+        options.file, dict(options.dim), options.untie, options.output, options.deterministic
+    )
     header = Header(options.name, model)
     weights, source = (options.out / f"{options.name}.{kind}" for kind in ("safetensors", "hpp"))
     files = {weights: header.weights(), source: header.text(options.embed).encode()}

@@ -156,6 +156,30 @@ def test_only_some_outputs(tmp_path: Path, capsys: Capture) -> None:
     assert wrong_among(cases, tmp_path, 1e-5) == []
 
 
+def test_likeliest_values_for_random_draws(tmp_path: Path, capsys: Capture) -> None:
+    nodes = [
+        helper.make_node("RandomNormalLike", ["x"], ["noise"]),
+        helper.make_node("RandomNormal", [], ["gust"], shape=[2, 1], mean=0.5, scale=3.0),
+        helper.make_node("Sum", ["noise", "x", "gust"], ["sum"]),
+        helper.make_node("Tanh", ["sum"], ["action"]),
+        helper.make_node("Multinomial", ["x"], ["choice"]),
+    ]
+    model = model_of(nodes, {"x": [2, 3]}, ["action", "choice"])
+    onnx.save(model, file := tmp_path / "agent.onnx")
+    assert "With --deterministic it would import" in refusal(file, capsys)
+    assert imported(model, tmp_path, "Agent", "--deterministic") == 0
+    x = np.array([[0.1, 0.9, -0.4], [-0.3, -0.8, 0.2]], "f")
+    case = Case("Agent", [x], [np.tanh(x + 0.5), np.array([1, 2])])
+    assert wrong_among([case], tmp_path, 1e-5) == []
+
+    # These have no single likeliest value.
+    for kind, attributes in [("RandomUniformLike", {}), ("Multinomial", {"sample_size": 2})]:
+        node = helper.make_node(kind, ["x"], ["y"], **attributes)
+        onnx.save(model_of([node], {"x": [2, 3]}, ["y"]), file)
+        assert "--deterministic" not in refusal(file, capsys)
+        assert f"the operator {kind!r}" in refusal(file, capsys, "--deterministic")
+
+
 def refusal(file: Path, capsys: Capture, *options: str) -> str:
     out = file.parent / "out"
     assert main(["import", str(file), "--out", str(out), *options]) == 1

@@ -13,6 +13,7 @@ import onnx
 import onnx.inliner
 
 from fusegrad.files import Refusal
+from fusegrad.importer.draws import without_draws
 from fusegrad.importer.elementwise import cast
 from fusegrad.importer.exporters import restore_parameters
 from fusegrad.importer.expressions import in_order, members_in, without_repeats
@@ -135,15 +136,18 @@ def translated(
     return result
 
 
-def read_model(path: Path, extents: dict[str, int], untie: bool, outputs: list[str]) -> Model:
+def read_model(
+    path: Path, extents: dict[str, int], untie: bool, outputs: list[str], deterministic: bool
+) -> Model:
     whole, opset = opened(path)
+    whole = without_draws(whole) if deterministic else whole
     symbols = {symbol for value in inputs_of(whole.graph) for symbol in symbols_of(value) if symbol}
     if unknown := extents.keys() - symbols:
         raise Refusal(f"it has no symbolic axis {min(unknown)!r}, but {sorted(symbols)}")
 
-    def imports_alone(name: str) -> bool:
+    def imports(model: onnx.ModelProto, names: list[str]) -> bool:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Refusal):
-            translated(with_outputs(whole, [name]), Reader(path.parent, opset), extents, untie)
+            translated(with_outputs(model, names), Reader(path.parent, opset), extents, untie)
             return True
         return False
 
@@ -151,7 +155,9 @@ def read_model(path: Path, extents: dict[str, int], untie: bool, outputs: list[s
     try:
         return translated(model, Reader(path.parent, opset), extents, untie)
     except Refusal as refusal:
-        names = [it.name for it in whole.graph.output]
-        if len(names) < 2 or not (able := list(filter(imports_alone, names))):
-            raise
-        raise Refusal(f"{refusal}. The outputs {able} would import; choose with --output") from None
+        said, names = [str(refusal)], [it.name for it in whole.graph.output]
+        if (likeliest := without_draws(whole)) != whole and imports(likeliest, outputs):
+            said.append("With --deterministic it would import, taking each draw's likeliest value")
+        if len(names) > 1 and (able := [name for name in names if imports(whole, [name])]):
+            said.append(f"The outputs {able} would import; choose with --output")
+        raise Refusal(". ".join(said)) from None

@@ -13,6 +13,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+extra_css: [docs/site.css]
 plugins: [search]
 markdown_extensions:
   - toc: { permalink: true }

@@ -14,7 +14,9 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
 extra_css: [docs/site.css]
-plugins: [search]
+plugins:
+  - search:
+      separator: '[\s\-:;,.(){}\[\]]+|&[lg]t;'  # so that `export_onnx` finds `fg::export_onnx(path)`
 markdown_extensions:
   - toc: { permalink: true }
   - pymdownx.highlight

@@ -42652,9 +42652,10 @@ class ProtoMessage {
 // ---- fusegrad/backends/onnx/onnx_graph.hpp ----
 // An ONNX graph, and its file. Equal nodes are shared, and only what the outputs need is written.
 
-#include <map>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -42798,7 +42799,8 @@ class OnnxGraph {
   }
 
   std::vector<Item> items_;
-  std::map<std::string, int> known_, names_, counts_;
+  // The conditional only puts off the map's instantiation.
+  std::unordered_map<std::string, std::conditional_t<true, int, Item>> known_, names_, counts_;
   ProtoMessage graph_;
 };
 
@@ -42816,7 +42818,7 @@ class OnnxGraph {
 namespace fg::detail {
 
 // Its shapes leave out the batch axis, which comes first if it has one.
-struct OnnxValue {
+FG_LAZY struct OnnxValue {
   int tensor = none;
   Type type = Type::f32;
   OnnxShape shape{};   // of the tensor
@@ -42830,7 +42832,7 @@ struct OnnxValue {
 template <class... Lazy>
 class OnnxValues {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
   using Attributes = OnnxAttributes<Lazy...>;
 
   OnnxGraph<Lazy...> graph;
@@ -43002,7 +43004,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxArrays : public OnnxValues<Lazy...> {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
   using Attributes = OnnxAttributes<Lazy...>;
 
   Value slice(const Value& whole, Index first, Index width) {
@@ -43202,7 +43204,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxPatterns {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
 
   OnnxPatterns(OnnxValues<Lazy...>& out, const OnnxProgram& program,
                const std::vector<Value>& values)
@@ -43320,7 +43322,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxWriter {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
 
   std::vector<Value> results;  // by target
 
@@ -43615,11 +43617,12 @@ FG_LAZY std::string onnx_name(const std::vector<std::string>& given, const char*
   return given[i];
 }
 
-FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
-                        const OnnxProgram& program, const OnnxInputs& inputs,
-                        const OnnxNames& names) {
-  OnnxArrays<> out;
-  std::vector<OnnxValue> given(leaves.size());
+// Its types depend on Lazy, so a program that exports nothing instantiates none of them.
+template <class... Lazy>
+std::string onnx_file(const std::vector<Entry>& leaves, const OnnxProgram& program,
+                      const OnnxInputs& inputs, const OnnxNames& names) {
+  OnnxArrays<Lazy...> out;
+  std::vector<OnnxValue<Lazy...>> given(leaves.size());
   for (int id = 0; id < program.graph.size; ++id) {
     const Node& node = program.graph.at[id];
     if (node.kind == Kind::argument && node.leaf() < std::ssize(leaves))
@@ -43628,13 +43631,19 @@ FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leave
   for (std::size_t i = 0; i < inputs.widths.size(); ++i)
     given.push_back(out.input(onnx_name(names.inputs, "input", i, inputs.widths.size()),
                               inputs.type, inputs.widths[i]));
-  const OnnxWriter<> writer(out, program, given);
+  const OnnxWriter<Lazy...> writer(out, program, given);
   for (std::size_t i = 0; i < writer.results.size(); ++i) {
-    const OnnxValue result = out.for_each_sample(writer.results[i]);
+    const auto result = out.for_each_sample(writer.results[i]);
     out.graph.output(onnx_name(names.outputs, "output", i, writer.results.size()), result.tensor,
                      result.type, result.shape[0]);
   }
-  replace_file(path, out.graph.file());
+  return out.graph.file();
+}
+
+FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
+                        const OnnxProgram& program, const OnnxInputs& inputs,
+                        const OnnxNames& names) {
+  replace_file(path, onnx_file(leaves, program, inputs, names));
 }
 #endif
 

@@ -44,11 +44,12 @@ FG_LAZY std::string onnx_name(const std::vector<std::string>& given, const char*
   return given[i];
 }
 
-FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
-                        const OnnxProgram& program, const OnnxInputs& inputs,
-                        const OnnxNames& names) {
-  OnnxArrays<> out;
-  std::vector<OnnxValue> given(leaves.size());
+// Its types depend on Lazy, so a program that exports nothing instantiates none of them.
+template <class... Lazy>
+std::string onnx_file(const std::vector<Entry>& leaves, const OnnxProgram& program,
+                      const OnnxInputs& inputs, const OnnxNames& names) {
+  OnnxArrays<Lazy...> out;
+  std::vector<OnnxValue<Lazy...>> given(leaves.size());
   for (int id = 0; id < program.graph.size; ++id) {
     const Node& node = program.graph.at[id];
     if (node.kind == Kind::argument && node.leaf() < std::ssize(leaves))
@@ -57,13 +58,19 @@ FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leave
   for (std::size_t i = 0; i < inputs.widths.size(); ++i)
     given.push_back(out.input(onnx_name(names.inputs, "input", i, inputs.widths.size()),
                               inputs.type, inputs.widths[i]));
-  const OnnxWriter<> writer(out, program, given);
+  const OnnxWriter<Lazy...> writer(out, program, given);
   for (std::size_t i = 0; i < writer.results.size(); ++i) {
-    const OnnxValue result = out.for_each_sample(writer.results[i]);
+    const auto result = out.for_each_sample(writer.results[i]);
     out.graph.output(onnx_name(names.outputs, "output", i, writer.results.size()), result.tensor,
                      result.type, result.shape[0]);
   }
-  replace_file(path, out.graph.file());
+  return out.graph.file();
+}
+
+FG_FUNC void write_onnx(const std::string& path, const std::vector<Entry>& leaves,
+                        const OnnxProgram& program, const OnnxInputs& inputs,
+                        const OnnxNames& names) {
+  replace_file(path, onnx_file(leaves, program, inputs, names));
 }
 #endif
 

@@ -11,7 +11,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxArrays : public OnnxValues<Lazy...> {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
   using Attributes = OnnxAttributes<Lazy...>;
 
   Value slice(const Value& whole, Index first, Index width) {

@@ -1,9 +1,10 @@
 // An ONNX graph, and its file. Equal nodes are shared, and only what the outputs need is written.
 #pragma once
 
-#include <map>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -153,7 +154,8 @@ class OnnxGraph {
   }
 
   std::vector<Item> items_;
-  std::map<std::string, int> known_, names_, counts_;
+  // The conditional only puts off the map's instantiation.
+  std::unordered_map<std::string, std::conditional_t<true, int, Item>> known_, names_, counts_;
   ProtoMessage graph_;
 };
 

@@ -15,7 +15,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxPatterns {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
 
   OnnxPatterns(OnnxValues<Lazy...>& out, const OnnxProgram& program,
                const std::vector<Value>& values)

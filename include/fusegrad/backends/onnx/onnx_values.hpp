@@ -14,7 +14,7 @@
 namespace fg::detail {
 
 // Its shapes leave out the batch axis, which comes first if it has one.
-struct OnnxValue {
+FG_LAZY struct OnnxValue {
   int tensor = none;
   Type type = Type::f32;
   OnnxShape shape{};   // of the tensor
@@ -28,7 +28,7 @@ struct OnnxValue {
 template <class... Lazy>
 class OnnxValues {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
   using Attributes = OnnxAttributes<Lazy...>;
 
   OnnxGraph<Lazy...> graph;

@@ -14,7 +14,7 @@ namespace fg::detail {
 template <class... Lazy>
 class OnnxWriter {
  public:
-  using Value = OnnxValue;
+  using Value = OnnxValue<Lazy...>;
 
   std::vector<Value> results;  // by target
 

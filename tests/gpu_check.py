@@ -4,9 +4,11 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -121,6 +123,28 @@ class GpuCheck(unittest.TestCase):
         self.assertIn("timings: NOT FINISHED", self.check("rollout --no-peers --seconds 2", 1))
         (self.work / "layers_test").write_text("#!/bin/bash\nsleep 600\n")
         self.assertIn("tests: NOT FINISHED", self.check("layers --seconds 3 --patience 9", 1))
+
+
+class Rebuilding(unittest.TestCase):
+    def test_a_changed_header_is_compiled(self) -> None:
+        """With the real CMake and make."""
+        work = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        variables = {"FUSEGRAD_BUILD_DIR": str(work), "CMAKE_BUILD_PARALLEL_LEVEL": "1"}
+        self.enterContext(mock.patch.dict(os.environ, variables))
+        self.enterContext(mock.patch.object(sys, "path", [f"{ROOT}/scripts/gpu_check", *sys.path]))
+        from builds import build_command
+
+        (work / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.21)\nproject(one CXX)\nadd_executable(one one.cpp)"
+        )
+        (work / "one.cpp").write_text('int main() { return\n#include "status.hpp"\n; }')
+        configure = ["cmake", "-S", work, "-B", work / "build", "-G", "Unix Makefiles"]
+        subprocess.run(configure, check=True, capture_output=True)
+        for status in (3, 4):
+            (work / "status.hpp").write_text(str(status))
+            build = ["bash", "-c", build_command("one", "", has_make=True), work / "build"]
+            subprocess.run(build, check=True, capture_output=True)
+            self.assertEqual(subprocess.call([work / "build/one"]), status)
 
 
 if __name__ == "__main__":

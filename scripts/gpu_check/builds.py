@@ -12,10 +12,19 @@ from processes import Process
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["FUSEGRAD_BUILD_DIR"])
 MOST_KB = 8_000_000  # of a compiler's address space
-PROGRESS = re.compile(r"(Building|Linking) |g?make.*: ")
+PROGRESS = re.compile(r"(Building|Consolidate|Linking) |g?make.*: ")
 
 # Its queue is the order of worth. A job may wait only for those that were queued before it.
 cores = ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"]))
+
+
+def build_command(target: str, library: str, has_make: bool) -> str:
+    """It touches only the target's own files. Two ninjas at once would spoil their log."""
+    if has_make:  # A `fast` target alone would not see that a header has changed.
+        scan = f"find * -name {target}.dir | xargs -I@ make -f @/build.make @/depend"
+        return f'cd "$0" && {scan} && cmake --build "$0" --parallel 1 --target {target}/fast'
+    others = f"ninja -t commands {library}" if library else "echo"
+    return f'cd "$0" && ninja -t commands {target} | grep -vxFf <({others}) | bash -e'
 
 
 class Folder:
@@ -41,16 +50,9 @@ class Folder:
         """Queues the target once, after the library that it links, if the folder has that."""
         if target not in self._builds:
             linked = self.build(library, log) if library in self.targets else None
-            command = self._command(target, library if linked else "")
+            command = build_command(target, library if linked else "", self._has_make)
             self._builds[target] = cores.submit(self._build, target, command, log, linked)
         return self._builds[target]
-
-    def _command(self, target: str, library: str) -> str:
-        """It touches only the target's own files. Two ninjas at once would spoil their log."""
-        if self._has_make:
-            return f'cmake --build "$0" --parallel 1 --target {target}/fast'
-        others = f"ninja -t commands {library}" if library else "echo"
-        return f'cd "$0" && ninja -t commands {target} | grep -vxFf <({others}) | bash -e'
 
     def _build(self, target: str, command: str, log: Log, linked: Future[bool] | None) -> bool:
         if not self.targets or (linked and not linked.result()):
